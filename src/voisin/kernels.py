@@ -1,0 +1,67 @@
+"""How kernels are compiled: lazily, without the GIL, and cached on disk.
+
+Numba's cache watches only the file that defines a kernel, but a kernel also holds the code of all
+that it calls. A kernel may therefore call only into its own folder and ``voisin.simd``, and its cache
+is stamped with the contents of both.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching
+
+from voisin import progress
+from voisin.locale import msg
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_STEP_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True}
+_COMPILING = msg("Compiling for this processor (first use only)")
+
+
+def kernel(function: Function) -> Function:
+    """Compile a serial function on arrays that Python calls. Division by zero follows NumPy."""
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    # With no writable folder, Numba refuses to build a cache: compile in each process instead.
+    with contextlib.suppress(RuntimeError):
+        compiled._cache = _FolderCache(function)
+    return cast(Function, compiled)
+
+
+def step(function: Function) -> Function:
+    """Compile a function that only kernels call. LLVM inlines it, and it has no Python wrapper."""
+    return cast(Function, numba.njit(forceinline=True, **_STEP_OPTIONS)(function))
+
+
+class _FolderCache(caching.FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = caching.IndexDataCacheFile(
+            cache_path=self._cache_path,
+            filename_base=self._impl.filename_base,
+            source_stamp=_fingerprint(Path(function.__code__.co_filename).parent),
+        )
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        cached = super().load_overload(sig, target_context)
+        if cached is None:
+            progress.advance(_COMPILING)
+        return cached
+
+
+@functools.cache
+def _fingerprint(folder: Path) -> str:
+    digest = hashlib.sha256()
+    shared = [_PACKAGE / "kernels.py", *_PACKAGE.glob("simd.py"), *_PACKAGE.glob("simd/*.py")]
+    for source in sorted([*folder.glob("*.py"), *shared]):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()

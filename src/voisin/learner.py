@@ -1,0 +1,202 @@
+"""What a family of models implements, so that studies, reports and model files can use it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, clone
+
+from voisin import parallel
+from voisin.document.blocks import Document
+from voisin.legend import Coding, Legend, class_number
+from voisin.locale import Message, Text
+from voisin.notices import Notice
+
+Params = Mapping[str, Any]
+Rows = NDArray[np.intp]
+# JSON values, and arrays of numbers or booleans.
+State = dict[str, Any]
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Prepared rows. With classes, ``y`` counts them from 0, and some may have no row here."""
+
+    X: NDArray[np.float64]
+    y: NDArray[Any]
+    # 0 for a numeric target.
+    n_classes: int = 0
+
+    def take(self, rows: Rows) -> Sample:
+        return replace(self, X=self.X[rows], y=self.y[rows])
+
+
+@dataclass(frozen=True)
+class Split:
+    """Row numbers. With ``leave_out``, each validation row is predicted from ``train`` less itself."""
+
+    train: Rows
+    validation: Rows
+    leave_out: bool = False
+
+    @property
+    def n_train(self) -> int:
+        return len(self.train) - self.leave_out
+
+    def fits(self) -> Iterator[Split]:
+        """The plain splits that this one stands for."""
+        if not self.leave_out:
+            yield self
+            return
+        for position, row in enumerate(self.validation):
+            yield Split(self.train[self.train != row], self.validation[position : position + 1])
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What several candidates predict for the same rows."""
+
+    # (candidates, rows): class numbers, or numbers.
+    values: NDArray[Any]
+    # (candidates, rows, classes), when asked for.
+    shares: NDArray[np.float64] | None = None
+
+    @classmethod
+    def join(cls, parts: Sequence[Predictions], axis: int) -> Predictions:
+        """Put together more candidates (axis 0) or more rows (axis 1)."""
+        if len(parts) == 1:
+            return parts[0]
+        shares = [part.shares for part in parts if part.shares is not None]
+        values = np.concatenate([part.values for part in parts], axis)
+        return cls(values, np.concatenate(shares, axis) if shares else None)
+
+
+@dataclass(frozen=True)
+class Search:
+    """The values to try for each parameter."""
+
+    values: dict[str, list[Any]]
+    notices: tuple[Notice, ...] = ()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What ``describe`` may draw on. No raw row may be shown unless ``show_rows`` is set."""
+
+    legend: Legend
+    # The rows that the learner was fitted on, in that order, and rows that it never saw.
+    train: Sample | None = None
+    held_out: Sample | None = None
+    seed: int = 0
+    show_rows: bool = False
+
+
+@dataclass(frozen=True)
+class Case:
+    """One prepared row to explain."""
+
+    legend: Legend
+    x: NDArray[np.float64]
+    # The number in the file, and the original cells by column, of the learner's training row i.
+    # A Model gives it when the learner keeps its rows.
+    training_row: Callable[[int], tuple[int, Mapping[str, Text]]] | None = field(default=None)
+
+
+class Learner(BaseEstimator):
+    """A scikit-learn estimator on matrices, with what voisin needs beyond ``fit`` and ``predict``."""
+
+    title: ClassVar[Message]
+    # What reports call the parameters. The first is the horizontal axis of the tuning chart.
+    labels: ClassVar[Mapping[str, Message]] = {}
+    # The parameters whose values one computation can answer together.
+    swept: ClassVar[frozenset[str]] = frozenset()
+    # Whether the fitted model holds the training rows themselves.
+    keeps_rows: ClassVar[bool] = False
+
+    def coding(self) -> Coding:
+        return Coding()
+
+    def adapt(self, legend: Legend) -> Self:
+        """Before a fit, turn parameters given in the user's terms into the matrix's terms."""
+        weights = getattr(self, "class_weight", None)
+        if isinstance(weights, Mapping):
+            self.class_weight = {class_number(legend.classes, label): w for label, w in weights.items()}
+        return self
+
+    def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
+        """Complete and check the user's grid, for training parts of at least ``rows`` rows."""
+        return Search(dict(given))
+
+    def complexity(self) -> tuple[float, ...]:
+        """Smaller is simpler. Among candidates that score alike, the simplest is chosen."""
+        return ()
+
+    def sweep(
+        self,
+        candidates: Sequence[Params],
+        sample: Sample,
+        splits: Sequence[Split],
+        shares: bool,
+        collect: Callable[[int, Predictions], Result],
+    ) -> list[Result]:
+        """For each split, pass its position and its validation predictions to ``collect``.
+
+        The candidates differ only in ``swept`` parameters. The law: the predictions are those of
+        separate fits. Override ``sweep_split`` to share work between candidates, and this method
+        to share it between splits.
+        """
+
+        def answer(position: int) -> Result:
+            parts = [
+                self.sweep_split(candidates, sample.take(fit.train), sample.X[fit.validation], shares)
+                for fit in splits[position].fits()
+            ]
+            return collect(position, Predictions.join(parts, axis=1))
+
+        return parallel.run(answer, range(len(splits)))
+
+    def sweep_split(
+        self, candidates: Sequence[Params], train: Sample, queries: NDArray[np.float64], shares: bool
+    ) -> Predictions:
+        """Fit on ``train`` and predict ``queries``, for each candidate."""
+        parts = []
+        for params in candidates:
+            fitted = self.with_params(params).fit(train.X, train.y)
+            table = fitted.class_shares(queries, train.n_classes)[np.newaxis] if shares else None
+            parts.append(Predictions(fitted.predict(queries)[np.newaxis], table))
+        return Predictions.join(parts, axis=0)
+
+    def with_params(self, params: Params) -> Self:
+        """An unfitted copy with other parameters."""
+        copy: Self = clone(self).set_params(**params)
+        return copy
+
+    def class_shares(self, X: NDArray[np.float64], n_classes: int) -> NDArray[np.float64]:
+        """``predict_proba`` with a column for every class number, seen in training or not."""
+        table = np.zeros((len(X), n_classes))
+        table[:, self.classes_] = self.predict_proba(X)
+        return table
+
+    def describe(self, evidence: Evidence) -> Document:
+        """The fitted model's own section of a report."""
+        raise NotImplementedError
+
+    def explain(self, case: Case) -> Document:
+        """One prediction worked through, with the numbers that ``predict`` used."""
+        raise NotImplementedError
+
+    def state(self) -> State:
+        """All that ``fit`` learned, for a learner fitted on a Sample. Parameters are saved apart."""
+        raise NotImplementedError
+
+    def restore(self, state: State) -> Self:
+        """Take back ``state``, which comes from a file: check every type, shape and index range.
+
+        Raises ValueError, TypeError or KeyError for a state that ``fit`` could not have produced.
+        """
+        raise NotImplementedError

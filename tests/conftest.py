@@ -1,0 +1,20 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# A kernel's first call compiles it, so no example can have a deadline.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def examples():
+    return Path(__file__).parents[1] / "examples"
