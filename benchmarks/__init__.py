@@ -1,0 +1,1 @@
+"""Speed and memory, measured against other libraries. Run each as ``python -m benchmarks.NAME``."""

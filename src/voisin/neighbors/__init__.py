@@ -1,0 +1,1 @@
+"""Nearest neighbours: the exact search, and the estimators built on it."""

@@ -1,0 +1,179 @@
+"""The neighbour search behind scikit-learn's interface."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from voisin import parallel
+from voisin.errors import VoisinError, suggest
+from voisin.locale import msg
+from voisin.neighbors.search.index import Index
+from voisin.neighbors.search.metric import Metric
+
+_ALGORITHMS = ("auto", "brute", "kd_tree")
+_FLOATS = (np.float64, np.float32)
+
+
+class NeighborSearch:
+    """What every neighbour estimator shares: checks, the index, and the queries."""
+
+    n_neighbors: int
+    algorithm: str
+    leaf_size: int
+    metric: str
+    p: float
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+
+    def _fit_index(self, X: Any) -> None:
+        """Check the search's parameters and the training rows, and index them."""
+        _check_count("n_neighbors", self.n_neighbors)
+        _check_count("leaf_size", self.leaf_size)
+        if self.algorithm not in _ALGORITHMS:
+            name = str(self.algorithm)
+            raise VoisinError(
+                msg('algorithm="{name}" is not available. {hint}', name=name, hint=suggest(name, _ALGORITHMS))
+            )
+        X = self._check_matrix(X, reset=True)
+        metric = Metric.parse(self.metric, X.shape[1], self.p, self.metric_params)
+        with parallel.budget(self.n_jobs):
+            self._index = Index(X, metric, self.algorithm)
+        self._fit_X = X
+        self.n_samples_fit_ = len(X)
+        self.effective_metric_ = metric.name
+        self.effective_metric_params_ = dict(self.metric_params or {})
+        if metric.name == "minkowski":
+            self.effective_metric_params_["p"] = metric.p
+
+    def _check_queries(self, X: Any) -> NDArray[Any]:
+        """The queries as a float matrix of the training width."""
+        self._check_fitted()
+        return self._check_matrix(X, reset=False)
+
+    def _check_k(self, k: Any, others: bool = False) -> int:
+        """K, if there are that many training rows. With ``others``, a row may not count itself."""
+        _check_count("n_neighbors", k)
+        rows = self.n_samples_fit_ - others
+        if k > rows:
+            raise VoisinError(
+                msg(
+                    "K is {k}, but the number of training rows to choose from is {rows} "
+                    "(n_samples = {total}). Use a smaller K, or more rows.",
+                    k=int(k),
+                    rows=rows,
+                    total=self.n_samples_fit_,
+                )
+            )
+        return int(k)
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "_index"):
+            check_is_fitted(self, "_index")
+
+    def _check_matrix(self, X: Any, reset: bool) -> NDArray[Any]:
+        # scikit-learn's checks cost more than a small search, so a plainly valid array skips them.
+        if (
+            type(X) is np.ndarray
+            and X.ndim == 2
+            and X.size
+            and X.dtype in _FLOATS
+            and not hasattr(self, "feature_names_in_")
+            and (reset or X.shape[1] == self.n_features_in_)
+            and np.isfinite(X).all()
+        ):
+            self.n_features_in_: int = X.shape[1]
+            return X
+        if sparse.issparse(X):
+            raise VoisinError(msg("X is a sparse matrix, which is not supported. Pass X.toarray()."))
+        finite = "allow-nan" if self.metric == "gower" else True
+        return validate_data(self, X, reset=reset, dtype=list(_FLOATS), ensure_all_finite=finite)
+
+    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+        """The K nearest training rows of each query, by distance and then row number.
+
+        Without ``X``, each training row is a query, and is not its own neighbour.
+        """
+        self._check_fitted()
+        k = self._check_k(self.n_neighbors if n_neighbors is None else n_neighbors, others=X is None)
+        with parallel.budget(self.n_jobs):
+            if X is None:
+                distances, rows = _without_self(*self._index.nearest(self._fit_X, k + 1))
+            else:
+                distances, rows = self._index.nearest(self._check_queries(X), k)
+        return (distances, rows) if return_distance else rows
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> sparse.csr_matrix:
+        """A sparse matrix of queries by training rows: 1, or the distance, at each neighbour."""
+        _check_mode(mode)
+        distances, rows = self.kneighbors(X, n_neighbors)
+        return self._graph(np.arange(0, rows.size + 1, rows.shape[1]), rows.ravel(), distances.ravel(), mode)
+
+    def _graph(
+        self, starts: NDArray[np.intp], rows: NDArray[np.intp], distances: NDArray[np.float64], mode: str
+    ) -> sparse.csr_matrix:
+        values = distances if mode == "distance" else np.ones(len(rows))
+        return sparse.csr_matrix((values, rows, starts), shape=(len(starts) - 1, self.n_samples_fit_))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.allow_nan = self.metric == "gower"
+        return tags
+
+
+class NearestNeighbors(NeighborSearch, BaseEstimator):
+    """Exact neighbour search, with the parameters and methods of scikit-learn's class."""
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Index the rows of ``X``."""
+        self._fit_index(X)
+        return self
+
+
+def _check_count(name: str, value: Any) -> None:
+    if not isinstance(value, numbers.Integral) or int(value) < 1:
+        raise VoisinError(msg("{name} is {value}. Give a whole number from 1.", name=name, value=repr(value)))
+
+
+def _check_mode(mode: Any) -> None:
+    if mode not in ("connectivity", "distance"):
+        raise VoisinError(msg('mode is {value}. Use "connectivity" or "distance".', value=repr(mode)))
+
+
+def _without_self(
+    distances: NDArray[np.float64], rows: NDArray[np.intp]
+) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """Drop each row from its own neighbours; or the last neighbour, if its copies crowded it out."""
+    others = rows != np.arange(len(rows))[:, np.newaxis]
+    others[others.all(axis=1), -1] = False
+    return distances[others].reshape(len(rows), -1), rows[others].reshape(len(rows), -1)
