@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from voisin.locale import Text
+from voisin.document.charts import Chart, Panels
+from voisin.locale import Message, Text
 
 
 @dataclass(frozen=True)
@@ -46,15 +47,42 @@ class Code:
 
 
 @dataclass(frozen=True)
+class Formula:
+    """``left = steps[0] = steps[1]...``, one step a line, with the equals signs aligned.
+
+    Write it in Unicode (Σ, √, ², ᵢ, ×, −), and build steps that hold numbers with ``joined``.
+    """
+
+    left: Text
+    steps: Sequence[Text]
+
+
+@dataclass(frozen=True)
 class Section:
     title: Text
     blocks: Sequence[Block]
 
 
-Block = Paragraph | Bullets | Facts | Grid | Code | Section
+Block = Paragraph | Bullets | Facts | Grid | Code | Formula | Chart | Panels | Section
 
 
 @dataclass(frozen=True)
 class Document:
     title: Text
     blocks: Sequence[Block]
+
+
+def joined(parts: Iterable[Text], separator: str = "") -> Message:
+    """Texts end to end, where nothing is to translate: ``joined([Number(2.5), "x"], " × ")``."""
+    values: dict[str, Text] = {f"p{position}": part for position, part in enumerate(parts)}
+    return Message("{between}".join(f"{{{name}}}" for name in values), values | {"between": separator})
+
+
+def charts_in(blocks: Sequence[Block]) -> Iterator[Chart]:
+    for block in blocks:
+        if isinstance(block, Chart):
+            yield block
+        elif isinstance(block, Panels):
+            yield from block.charts
+        elif isinstance(block, Section):
+            yield from charts_in(block.blocks)

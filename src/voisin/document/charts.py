@@ -1,0 +1,251 @@
+"""A Chart is two axes and a few layers of raw numbers, drawn only when a report is written.
+
+Every coordinate is a number. On an axis with ``categories``, category ``i`` stands at ``i``.
+Every ``group`` is a position in ``Chart.groups``, which names it in the legend and gives it a colour
+and a shape; without one, a layer is drawn in a neutral colour. Layers are drawn in order, the first at
+the back. A mark with a NaN or infinite coordinate is left out, and makes a gap in a line.
+
+    Chart(
+        msg("Score by K"), Axis("K", whole=True), Axis(msg("Accuracy"), percent=True),
+        [Line(k, mean, low, high, markers=True), Rule(x=best, label=msg("chosen"))],
+    )
+
+All that a layer holds is drawn: give at most about 1,500 points (see ``spread``), 300 points a line
+and 100 x 100 tiles. Terminals show no charts, so put what matters in words or a Grid as well.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from voisin.locale import Language, Text, render
+
+
+@dataclass(frozen=True)
+class Axis:
+    """By default an axis spans what the layers draw, and includes zero only under bars."""
+
+    title: Text | None = None
+    # The names of positions 0, 1, 2... On a vertical axis the first is at the top.
+    categories: Sequence[Text] = ()
+    # (start, end). Marks outside are clipped. With start > end, the axis runs backwards.
+    limits: tuple[float, float] | None = None
+    log: bool = False
+    # Shares from 0 to 1, labelled as percentages.
+    percent: bool = False
+    # Ticks at whole numbers only.
+    whole: bool = False
+    # No line, ticks, grid or title: for drawings such as trees.
+    hidden: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """Points joined in the order given, over a band from ``low`` to ``high`` if there is one."""
+
+    x: ArrayLike
+    y: ArrayLike
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
+    group: int | None = None
+    markers: bool = False
+    dashed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """A "centre" is large and outlined, a "ring" circles a dot, and a "star" is the one point of interest."""
+
+    x: ArrayLike
+    y: ArrayLike
+    # One for all, or one for each.
+    group: ArrayLike | None = None
+    style: Literal["dot", "centre", "ring", "star"] = "dot"
+
+
+@dataclass(frozen=True, eq=False)
+class Bars:
+    """Bars from zero, with whiskers from ``low`` to ``high`` if given.
+
+    They lie down when the vertical axis has categories, which suits long names; else they stand.
+    """
+
+    position: ArrayLike
+    value: ArrayLike
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
+    group: ArrayLike | None = None
+    # In units of position. For a histogram, the width of a bin.
+    thickness: float = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """Box plots, which lie down or stand as Bars do. ``Boxes.of`` computes them."""
+
+    position: ArrayLike
+    low: ArrayLike
+    first_quartile: ArrayLike
+    median: ArrayLike
+    third_quartile: ArrayLike
+    high: ArrayLike
+    group: ArrayLike | None = None
+
+    @classmethod
+    def of(cls, samples: Sequence[ArrayLike], coloured: bool = True) -> Boxes:
+        """Sample ``i`` at position ``i``, in group ``i``. Whiskers follow Tukey's rule; NaN is ignored."""
+        figures = np.full((len(samples), 5), np.nan)
+        for position, sample in enumerate(samples):
+            values = np.asarray(sample, float)
+            values = values[np.isfinite(values)]
+            if len(values):
+                first, median, third = np.quantile(values, [0.25, 0.5, 0.75])
+                reach = 1.5 * (third - first)
+                inside = values[(values >= first - reach) & (values <= third + reach)]
+                figures[position] = inside.min(), first, median, third, inside.max()
+        positions = np.arange(len(samples))
+        low, first, median, third, high = figures.T
+        return cls(positions, low, first, median, third, high, positions if coloured else None)
+
+
+@dataclass(frozen=True, eq=False)
+class Tiles:
+    """A grid of cells: ``values[j, i]`` is centred on ``(x[i], y[j])``, and both ascend.
+
+    With ``grouped``, values are groups, in pale colours fit to lie under Points (decision regions).
+    Otherwise they are amounts, from light to dark (a confusion matrix, a cost surface). Text in Labels
+    stays legible on either.
+    """
+
+    x: ArrayLike
+    y: ArrayLike
+    values: ArrayLike
+    grouped: bool = False
+    # What the amounts are. With a title they get a colour legend.
+    title: Text | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """A dashed line across the chart: upright at ``x``, or level at ``y``."""
+
+    x: float | None = None
+    y: float | None = None
+    label: Text | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """Straight lines from (x, y) to (x2, y2): branches, dendrograms, residuals, intervals, a diagonal."""
+
+    x: ArrayLike
+    y: ArrayLike
+    x2: ArrayLike
+    y2: ArrayLike
+    group: ArrayLike | None = None
+    dashed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Text at points. A label is one Text, or a list of Texts for several lines.
+
+    A character takes about 6 pixels and a line 14; a line is cut with "…" past ``longest`` characters.
+    ``boxed`` labels hide what is behind them and are tinted by group: the nodes of a tree. The chart
+    grows to hold labels at its edges, but keeping them apart is up to the caller, through ``Chart.size``.
+    """
+
+    x: ArrayLike
+    y: ArrayLike
+    texts: Sequence[Text | Sequence[Text]]
+    group: ArrayLike | None = None
+    boxed: bool = False
+    # Where the text stands in relation to its point.
+    side: Literal["centre", "above", "below", "left", "right"] = "centre"
+    longest: int = 28
+
+
+Layer = Line | Points | Bars | Boxes | Tiles | Rule | Segments | Labels
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    title: Text
+    x: Axis
+    y: Axis
+    layers: Sequence[Layer]
+    groups: Sequence[Text] = ()
+    # What the groups are, such as the name of the target.
+    legend: Text | None = None
+    # A sentence under the chart, on how to read it.
+    caption: Text | None = None
+    # The plotting area in pixels. By default it suits the place and the number of categories.
+    # A page is 640 wide: a wider chart is shrunk on paper, and scrolls on a small screen.
+    size: tuple[int, int] | None = None
+
+    def numbers(self, lang: Language = "en") -> list[dict[str, Any]]:
+        """One record for each mark, with groups by name: ready for ``pandas.DataFrame``."""
+        records = []
+        for layer in self.layers:
+            for record in marks(layer):
+                if "group" in record and 0 <= record["group"] < len(self.groups):
+                    record["group"] = render(self.groups[record["group"]], lang)
+                if "text" in record:
+                    record["text"] = render(record["text"], lang)
+                records.append({"layer": type(layer).__name__.lower(), **record})
+        return records
+
+    def save(self, path: str | os.PathLike[str], lang: Language = "en") -> None:
+        """Write the chart as a picture: FILE.svg or FILE.png."""
+        from voisin.document.pictures import save
+
+        save(self, path, lang)
+
+    def __repr__(self) -> str:
+        return f"Chart({render(self.title)!r})"
+
+    def _repr_svg_(self) -> str:
+        from voisin.document.pictures import titled_svg
+
+        return titled_svg(self, "en")
+
+
+@dataclass(frozen=True)
+class Panels:
+    """Small charts side by side, in rows of two or three, and one under another on a phone."""
+
+    charts: Sequence[Chart]
+    caption: Text | None = None
+
+
+def spread(count: int, most: int = 1000, seed: int = 0) -> NDArray[np.intp]:
+    """The rows to draw: all of them, or a seeded sample of ``most``, in ascending order."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(seed).choice(count, most, replace=False))
+
+
+def marks(layer: Layer) -> list[dict[str, Any]]:
+    """A layer's numbers, mark by mark, under the names of its fields."""
+    if isinstance(layer, Tiles):
+        x, y = np.meshgrid(np.asarray(layer.x), np.asarray(layer.y))
+        columns = {"x": x, "y": y, "group" if layer.grouped else "value": layer.values}
+    else:
+        columns = {field.name: getattr(layer, field.name) for field in fields(layer)}
+        columns = {name: held for name, held in columns.items() if name in _NUMERIC and held is not None}
+    arrays = [np.asarray(held, int if name == "group" else float).ravel() for name, held in columns.items()]
+    rows = zip(*(array.tolist() for array in np.broadcast_arrays(*arrays)), strict=True)
+    records = [dict(zip(columns, row, strict=True)) for row in rows]
+    if isinstance(layer, Labels):
+        return [record | {"text": text} for record, text in zip(records, layer.texts, strict=True)]
+    return records
+
+
+_NUMERIC = {"x", "y", "x2", "y2", "position", "value", "low", "high", "group"}
+_NUMERIC |= {"first_quartile", "median", "third_quartile"}

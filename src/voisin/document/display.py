@@ -1,0 +1,41 @@
+"""What makes a result show itself: in a terminal, in a notebook and in a report."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from voisin.document.blocks import Document, charts_in
+from voisin.document.charts import Chart
+from voisin.locale import Language, render
+
+
+class Displayed:
+    """A result that has a Document. On a dataclass, pass ``repr=False`` to keep the ``__repr__`` below."""
+
+    def document(self) -> Document:
+        """The short form, for a terminal or a notebook."""
+        raise NotImplementedError
+
+    def full_document(self, **options: Any) -> Document:
+        """The long form, for a report. It holds no raw rows unless the option ``show_rows`` is true."""
+        return self.document()
+
+    def text(self, lang: Language = "en") -> str:
+        """The short form as plain text."""
+        from voisin.document.terminal import as_text
+
+        return as_text(self.document(), lang)
+
+    def charts(self, **options: Any) -> dict[str, Chart]:
+        """The charts of the report, by their English titles."""
+        found: dict[str, Chart] = {}
+        for chart in charts_in(self.full_document(**options).blocks):
+            title = render(chart.title)
+            found[f"{title} ({len(found) + 1})" if title in found else title] = chart
+        return found
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def __repr__(self) -> str:
+        return self.text()

@@ -1,0 +1,164 @@
+"""A Document as lines for a terminal. Charts are left out."""
+
+from __future__ import annotations
+
+import io
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+from rich.cells import cell_len
+
+from voisin.document.blocks import Block, Bullets, Code, Document, Facts, Formula, Grid, Paragraph, Section
+from voisin.document.text import numeric_columns, plain, shorten, written
+from voisin.locale import Language
+
+__all__ = ["as_text", "plain", "show"]
+
+# Pieces of text, each with its style.
+Line = list[tuple[str, str]]
+
+_WIDEST = 100
+_GAP = "  "
+_NARROWEST_COLUMN = 14
+
+
+def show(document: Document, lang: Language = "en", file: IO[str] | None = None) -> None:
+    """Print to standard output or to ``file``, with emphasis if that is a terminal."""
+    file = file or sys.stdout
+    if isinstance(file, io.TextIOWrapper) and file.errors == "strict":
+        file.reconfigure(errors="replace")
+    if not file.isatty():
+        print(as_text(document, lang), file=file)
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    width = max(40, min(shutil.get_terminal_size().columns, _WIDEST))
+    lines = (Text.assemble(*line) for line in _document(document, lang, width))
+    Console(file=file, soft_wrap=True).print(Text("\n").join(lines))
+
+
+def as_text(document: Document, lang: Language = "en", width: int = _WIDEST) -> str:
+    return "\n".join("".join(text for text, _ in line).rstrip() for line in _document(document, lang, width))
+
+
+def _document(document: Document, lang: Language, width: int) -> Iterator[Line]:
+    yield from _wrapped(written(document.title, lang), width, "bold")
+    for lines in _blocks(document.blocks, lang, width):
+        yield []
+        yield from lines
+
+
+def _blocks(blocks: Sequence[Block], lang: Language, width: int) -> list[list[Line]]:
+    return [lines for block in blocks if (lines := list(_block(block, lang, width)))]
+
+
+def _block(block: Block, lang: Language, width: int) -> Iterator[Line]:
+    match block:
+        case Section():
+            for position, lines in enumerate(_blocks(block.blocks, lang, width - len(_GAP))):
+                yield from [[]] if position else _wrapped(written(block.title, lang), width, "bold cyan")
+                yield from ([(_GAP, ""), *line] for line in lines)
+        case Paragraph():
+            yield from _wrapped(written(block.text, lang), width, "bold" if block.lead else "")
+        case Bullets():
+            for item in block.items:
+                yield from _wrapped(written(item, lang), width, first="- ")
+        case Facts():
+            yield from _facts([(written(k, lang), written(v, lang)) for k, v in block.pairs], width)
+        case Grid():
+            yield from _grid(block, lang, width)
+        case Code():
+            yield from ([(written(line, lang), "")] for line in block.lines)
+        case Formula():
+            left = written(block.left, lang)
+            for position, step in enumerate(block.steps):
+                start = " " * cell_len(left) if position else left
+                yield from _wrapped(written(step, lang), width, first=f"{start} = ")
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    if cell_len(text) <= width:
+        return [text]
+    return textwrap.wrap(text, max(width, _NARROWEST_COLUMN), break_on_hyphens=False) or [""]
+
+
+def _wrapped(text: str, width: int, style: str = "", first: str = "") -> Iterator[Line]:
+    """``first`` starts the first line, and the others are indented to match."""
+    indent = cell_len(first)
+    for position, line in enumerate(_wrap(text, width - indent)):
+        yield [(" " * indent if position else first, ""), (line, style)]
+
+
+def _pad(text: str, width: int, right: bool = False) -> str:
+    room = " " * (width - cell_len(text))
+    return room + text if right else text + room
+
+
+def _facts(pairs: list[tuple[str, str]], width: int) -> Iterator[Line]:
+    """Many short facts stand in columns, read downwards."""
+    for count in (3, 2) if len(pairs) >= 6 else ():
+        height = -(-len(pairs) // count)
+        columns = [pairs[start : start + height] for start in range(0, len(pairs), height)]
+        widths = [[max(map(cell_len, side)) for side in zip(*column, strict=True)] for column in columns]
+        if sum(map(sum, widths)) + len(_GAP) * (3 * len(columns) - 2) <= width:
+            for row in range(height):
+                cells = (
+                    _pad(column[row][0], names) + _GAP + _pad(column[row][1], values)
+                    for column, (names, values) in zip(columns, widths, strict=True)
+                    if row < len(column)
+                )
+                yield [((2 * _GAP).join(cells), "")]
+            return
+    pairs = [(shorten(name, width // 2), value) for name, value in pairs]
+    names = max((cell_len(name) for name, _ in pairs), default=0)
+    for name, value in pairs:
+        yield from _wrapped(value, width, first=_pad(name, names) + _GAP)
+
+
+def _grid(grid: Grid, lang: Language, width: int) -> Iterator[Line]:
+    if grid.caption is not None:
+        yield from _wrapped(written(grid.caption, lang), width, "italic")
+    rows = [[written(cell, lang) for cell in row] for row in (grid.header, *grid.rows)]
+    right = numeric_columns(grid)
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    gap = _GAP if _span(widths, _GAP) <= width or len(widths) < 12 else " "
+    floors = [
+        max(_NARROWEST_COLUMN, *(cell_len(row[i]) for row in rows[1:])) if numeric else _NARROWEST_COLUMN
+        for i, numeric in enumerate(right)
+    ]
+    # Words wrap; numbers never do.
+    while _span(widths, gap) > width and (loose := [i for i, w in enumerate(widths) if w > floors[i]]):
+        widths[max(loose, key=widths.__getitem__)] -= 1
+    for position, columns in enumerate(_column_runs(widths, gap, width)):
+        if position:
+            yield []
+        for number, row in enumerate(rows, -1):
+            if number < 0 and not any(row):
+                continue
+            cells = {i: _wrap(row[i], widths[i]) for i in columns}
+            for depth in range(max(map(len, cells.values()))):
+                yield [
+                    (
+                        (gap if i else "") + _pad("".join(cell[depth : depth + 1]), widths[i], right[i]),
+                        "dim" if number < 0 else "bold green" if (number, i) in grid.marked else "",
+                    )
+                    for i, cell in cells.items()
+                ]
+
+
+def _span(widths: Sequence[int], gap: str) -> int:
+    return sum(widths) + len(gap) * (len(widths) - 1)
+
+
+def _column_runs(widths: list[int], gap: str, width: int) -> list[list[int]]:
+    """A table too wide for the screen continues below, with its first column repeated."""
+    runs = [[0]]
+    for column in range(1, len(widths)):
+        if len(runs[-1]) > 1 and _span([widths[i] for i in (*runs[-1], column)], gap) > width:
+            runs.append([0])
+        runs[-1].append(column)
+    return runs
