@@ -68,8 +68,12 @@ Block = Paragraph | Bullets | Facts | Grid | Code | Formula | Chart | Panels | S
 
 @dataclass(frozen=True)
 class Document:
+    """In a report of three sections or more, a table of contents comes before the first."""
+
     title: Text
     blocks: Sequence[Block]
+    subtitle: Text | None = None
+    author: str | None = None
 
 
 def joined(parts: Iterable[Text], separator: str = "") -> Message:

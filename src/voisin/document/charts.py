@@ -222,6 +222,7 @@ class Panels:
 
     charts: Sequence[Chart]
     caption: Text | None = None
+    title: Text | None = None
 
 
 def spread(count: int, most: int = 1000, seed: int = 0) -> NDArray[np.intp]:

@@ -39,3 +39,8 @@ class Displayed:
 
     def __repr__(self) -> str:
         return self.text()
+
+    def _repr_html_(self) -> str:
+        from voisin.document.html import fragment
+
+        return fragment(self.document(), "en")

@@ -12,7 +12,8 @@ from typing import IO
 from rich.cells import cell_len
 
 from voisin.document.blocks import Block, Bullets, Code, Document, Facts, Formula, Grid, Paragraph, Section
-from voisin.document.text import numeric_columns, plain, shorten, written
+from voisin.document.columns import NARROWEST, Cells, runs, span
+from voisin.document.text import plain, shorten, written
 from voisin.locale import Language
 
 __all__ = ["as_text", "plain", "show"]
@@ -22,7 +23,6 @@ Line = list[tuple[str, str]]
 
 _WIDEST = 100
 _GAP = "  "
-_NARROWEST_COLUMN = 14
 
 
 def show(document: Document, lang: Language = "en", file: IO[str] | None = None) -> None:
@@ -47,6 +47,8 @@ def as_text(document: Document, lang: Language = "en", width: int = _WIDEST) -> 
 
 def _document(document: Document, lang: Language, width: int) -> Iterator[Line]:
     yield from _wrapped(written(document.title, lang), width, "bold")
+    if document.subtitle is not None:
+        yield from _wrapped(written(document.subtitle, lang), width)
     for lines in _blocks(document.blocks, lang, width):
         yield []
         yield from lines
@@ -83,7 +85,7 @@ def _block(block: Block, lang: Language, width: int) -> Iterator[Line]:
 def _wrap(text: str, width: int) -> list[str]:
     if cell_len(text) <= width:
         return [text]
-    return textwrap.wrap(text, max(width, _NARROWEST_COLUMN), break_on_hyphens=False) or [""]
+    return textwrap.wrap(text, max(width, NARROWEST), break_on_hyphens=False) or [""]
 
 
 def _wrapped(text: str, width: int, style: str = "", first: str = "") -> Iterator[Line]:
@@ -122,43 +124,23 @@ def _facts(pairs: list[tuple[str, str]], width: int) -> Iterator[Line]:
 def _grid(grid: Grid, lang: Language, width: int) -> Iterator[Line]:
     if grid.caption is not None:
         yield from _wrapped(written(grid.caption, lang), width, "italic")
-    rows = [[written(cell, lang) for cell in row] for row in (grid.header, *grid.rows)]
-    right = numeric_columns(grid)
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    gap = _GAP if _span(widths, _GAP) <= width or len(widths) < 12 else " "
-    floors = [
-        max(_NARROWEST_COLUMN, *(cell_len(row[i]) for row in rows[1:])) if numeric else _NARROWEST_COLUMN
-        for i, numeric in enumerate(right)
-    ]
-    # Words wrap; numbers never do.
-    while _span(widths, gap) > width and (loose := [i for i, w in enumerate(widths) if w > floors[i]]):
-        widths[max(loose, key=widths.__getitem__)] -= 1
-    for position, columns in enumerate(_column_runs(widths, gap, width)):
+    table = Cells.of(grid, lang)
+    crowded = len(table.header) >= 12 and span(table.natural_widths(), len(_GAP)) > width
+    gap = " " if crowded else _GAP
+    widths = table.widths(width, len(gap))
+    for position, columns in enumerate(runs(widths, width, len(gap))):
         if position:
             yield []
-        for number, row in enumerate(rows, -1):
+        for number, row in enumerate([table.header, *table.rows], -1):
             if number < 0 and not any(row):
                 continue
             cells = {i: _wrap(row[i], widths[i]) for i in columns}
             for depth in range(max(map(len, cells.values()))):
                 yield [
                     (
-                        (gap if i else "") + _pad("".join(cell[depth : depth + 1]), widths[i], right[i]),
+                        (gap if i else "")
+                        + _pad("".join(cell[depth : depth + 1]), widths[i], table.numeric[i]),
                         "dim" if number < 0 else "bold green" if (number, i) in grid.marked else "",
                     )
                     for i, cell in cells.items()
                 ]
-
-
-def _span(widths: Sequence[int], gap: str) -> int:
-    return sum(widths) + len(gap) * (len(widths) - 1)
-
-
-def _column_runs(widths: list[int], gap: str, width: int) -> list[list[int]]:
-    """A table too wide for the screen continues below, with its first column repeated."""
-    runs = [[0]]
-    for column in range(1, len(widths)):
-        if len(runs[-1]) > 1 and _span([widths[i] for i in (*runs[-1], column)], gap) > width:
-            runs.append([0])
-        runs[-1].append(column)
-    return runs

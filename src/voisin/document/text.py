@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from voisin.document.blocks import Grid
-from voisin.locale import Language, Number, render
+from voisin.locale import Language, render
 
 # Controls, line separators, overrides of the writing direction, and what XML or UTF-8 cannot hold.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -27,9 +26,3 @@ def shorten(text: str, longest: int) -> str:
         return text
     tail = (longest - 1) // 3
     return f"{text[: longest - 1 - tail]}…{text[len(text) - tail :]}"
-
-
-def numeric_columns(grid: Grid) -> list[bool]:
-    """Whether each column aligns to the right: most of its filled cells are numbers."""
-    columns = [[row[i] for row in grid.rows if row[i] != ""] for i in range(len(grid.header))]
-    return [2 * sum(isinstance(cell, Number) for cell in cells) >= max(len(cells), 1) for cells in columns]

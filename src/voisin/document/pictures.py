@@ -1,0 +1,53 @@
+"""Charts drawn as SVG or PNG, by Vega, with no browser and no network."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import textwrap
+from pathlib import Path
+
+import vl_convert
+
+from voisin.document.charts import Chart
+from voisin.document.text import written
+from voisin.document.vega import Spec, specification
+from voisin.errors import VoisinError
+from voisin.locale import Language, msg
+
+_NUMBERS = {
+    "en": {"decimal": ".", "thousands": ",", "percent": "%"},
+    "fr": {"decimal": ",", "thousands": "\u00a0", "percent": "\u00a0%"},
+}
+_TAG = re.compile(r"<[^>]+>")
+_FINE_DIGITS = re.compile(r"(?<=\d\.\d\d)\d+")
+_CLASSES = re.compile(r' (?:class|pointer-events|role|aria-[a-z]+)="[^"]*"')
+_NAME = re.compile(r'(?<= id=")|(?<=url\(#)')
+
+
+def svg(spec: Spec, lang: Language) -> str:
+    numbers = _NUMBERS[lang] | {"grouping": [3], "currency": ["", ""]}
+    drawn = vl_convert.vega_to_svg(spec, allowed_base_urls=[], format_locale=numbers)
+    # Pictures share a page, and Vega gives the same names to the clips and gradients of each.
+    prefix = "c" + hashlib.sha256(drawn.encode()).hexdigest()[:8]
+    return _TAG.sub(lambda tag: _NAME.sub(prefix, _CLASSES.sub("", _FINE_DIGITS.sub("", tag[0]))), drawn)
+
+
+def titled_svg(chart: Chart, lang: Language) -> str:
+    """A picture that stands alone, outside a report."""
+    spec = specification(chart, lang)
+    title = textwrap.wrap(
+        written(chart.title, lang), max(30, spec["width"] // 7), max_lines=3, placeholder="…"
+    )
+    return svg(spec | {"title": {"text": title}}, lang)
+
+
+def save(chart: Chart, path: str | os.PathLike[str], lang: Language) -> None:
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".svg", ".png"):
+        raise VoisinError(
+            msg('A chart cannot be saved as "{path}". End the name with .svg or .png.', path=os.fspath(path))
+        )
+    picture = titled_svg(chart, lang)
+    Path(path).write_bytes(picture.encode() if suffix == ".svg" else vl_convert.svg_to_png(picture, scale=3))

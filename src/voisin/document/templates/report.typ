@@ -1,0 +1,121 @@
+// Every string below comes from JSON, and Typst shows a string as it is.
+#let report = json(bytes(sys.inputs.document))
+#let (ink, muted, accent) = (rgb("#1f2933"), rgb("#5b6770"), rgb("#0b5f94"))
+#let (wash, hairline) = (rgb("#eef5fa"), 0.4pt + rgb("#cfd6dc"))
+#let pixel = 0.7pt
+
+#set document(title: report.title, author: if report.author == "" { () } else { report.author })
+#set text(font: "Libertinus Serif", size: 10.5pt, lang: report.lang, fill: ink)
+#set par(leading: 0.62em, spacing: 1em)
+#set page(paper: "a4", margin: (x: 2.2cm, y: 2.3cm), footer: context {
+  set text(size: 8.5pt, fill: muted)
+  align(center, counter(page).display("1 / 1", both: true))
+})
+#set heading(numbering: (..path) => text(fill: accent, path.pos().map(str).join(".")))
+#show heading: set block(above: 1.6em, below: 0.9em)
+#show heading.where(level: 1): set text(size: 14.5pt)
+#show heading.where(level: 2): set text(size: 11.5pt)
+
+// A word too long for its line may break anywhere. Boxes allow that without adding a character.
+#let breakable(body, longest: 30) = {
+  show regex("[^ \n]{" + str(longest) + ",}"): word => word.text.clusters().map(box).join()
+  body
+}
+#let note(body) = text(size: 9.5pt, fill: muted, breakable(body))
+
+#let drawing(picture) = layout(room => {
+  let scale = calc.min(pixel, room.width / picture.width, 19cm / picture.height)
+  image(bytes(picture.svg), format: "svg", width: picture.width * scale, alt: picture.title)
+})
+
+#let chart(node) = {
+  let titled(picture) = align(center, {
+    if node.in_row > 1 { block(below: 0.4em, text(size: 9.5pt, breakable(picture.title, longest: 20))) }
+    drawing(picture)
+  })
+  let kept = block.with(breakable: false, width: 100%, above: 0.7em, below: 0.7em)
+  let rows = node.pictures.chunks(node.in_row)
+  let followed = node.legend != none or node.caption != ""
+  kept(sticky: true, above: 1.6em, text(size: 10pt, weight: "bold", breakable(node.label)))
+  for (i, row) in rows.enumerate() {
+    let panels = grid(columns: (1fr,) * node.in_row, column-gutter: 6pt, ..row.map(titled))
+    kept(sticky: followed and i == rows.len() - 1, panels)
+  }
+  kept(below: 1.4em, {
+    if node.legend != none { kept(align(center, drawing(node.legend))) }
+    note(node.caption)
+  })
+}
+
+#let cells(node) = {
+  if node.caption != "" { block(sticky: true, above: 1.3em, below: 0.7em, note(node.caption)) }
+  set text(size: if node.small { 7.3pt } else { 9.3pt }, number-width: "tabular")
+  set par(leading: 0.5em)
+  let fitted(value, column) = {
+    let share = node.shares.at(column)
+    if share == 0 { value } else { breakable(value, longest: calc.max(11, calc.quo(share * 2, 3))) }
+  }
+  let headed = node.header.any(name => name != "")
+  for run in node.runs {
+    let header = run.map(column => table.cell(align: bottom, strong(fitted(node.header.at(column), column))))
+    let body = for (number, row) in node.rows.enumerate() {
+      run.map(column => {
+        let value = fitted(row.at(column), column)
+        if (number, column) in node.marked { table.cell(fill: wash, text(fill: accent, strong(value))) } else { value }
+      })
+    }
+    block(breakable: node.rows.len() > if node.small { 30 } else { 12 }, below: 1.3em, table(
+      columns: run.map(column => if node.shares.at(column) == 0 { auto } else { node.shares.at(column) * 1fr }),
+      align: run.map(column => if node.numeric.at(column) { right } else { left }),
+      inset: if node.small { (x: 2.6pt, y: 3pt) } else { (x: 5pt, y: 4pt) },
+      stroke: (_, y) => (bottom: if y == 0 and headed { 0.8pt + ink } else { hairline }),
+      ..if headed { (table.header(..header),) },
+      ..body,
+    ))
+  }
+}
+
+#let facts(node) = layout(room => {
+  let names = node.pairs.map(pair => measure(pair.first()).width)
+  grid(
+    columns: (calc.min(calc.max(..names) + 1pt, room.width * 0.45), 1fr),
+    column-gutter: 1.4em,
+    row-gutter: 0.7em,
+    ..node.pairs.map(((name, value)) => (text(fill: muted, breakable(name)), breakable(value))).flatten(),
+  )
+})
+
+#let formula(node) = align(center, block(breakable: false, grid(
+  columns: 3,
+  align: (right, center, left),
+  column-gutter: 0.45em,
+  row-gutter: 0.7em,
+  ..node.steps.enumerate().map(((i, step)) => (if i == 0 { breakable(node.left) }, "=", breakable(step))).flatten(),
+)))
+
+#let shown = (
+  heading: node => heading(level: node.level, breakable(node.title)),
+  contents: node => block(above: 2em, below: 2em, {
+    block(sticky: true, strong(node.title))
+    outline(title: none, depth: 2, indent: 1.2em)
+  }),
+  paragraph: node => if node.lead {
+    block(width: 100%, fill: wash, stroke: (left: 2.5pt + accent), inset: 10pt, text(size: 11pt, breakable(node.text)))
+  } else { par(breakable(node.text)) },
+  bullets: node => list(spacing: 0.8em, ..node.lines.map(breakable)),
+  facts: node => block(breakable: node.pairs.len() > 12, facts(node)),
+  code: node => block(width: 100%, fill: rgb("#f5f7f9"), inset: 8pt, radius: 3pt, {
+    set text(size: 10pt)
+    breakable(raw(node.lines.join("\n", default: ""), block: true), longest: 80)
+  }),
+  formula: formula,
+  grid: cells,
+  figure: chart,
+)
+
+#block(below: 1.8em, {
+  block(below: 0.9em, text(size: 22pt, weight: "bold", breakable(report.title)))
+  if report.subtitle != "" { par(text(size: 12pt, fill: muted, breakable(report.subtitle))) }
+  if report.author != "" { par(text(size: 11pt, weight: "bold", breakable(report.author))) }
+})
+#for node in report.nodes { shown.at(node.kind)(node) }

@@ -1,0 +1,91 @@
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from tests.document.samples import AWKWARD, charts
+from voisin import VoisinError
+from voisin.document import palette
+from voisin.document.charts import Axis, Bars, Boxes, Chart, Line, Points, Tiles, spread
+from voisin.document.pictures import titled_svg
+from voisin.document.text import plain
+from voisin.document.vega_marks import draw
+
+
+def chart(*layers, x=None, y=None, groups=()):
+    return Chart("title", x or Axis("x"), y or Axis("y"), layers, groups)
+
+
+def words(svg):
+    return ["".join(node.itertext()) for node in ElementTree.fromstring(svg).findall(".//{*}text")]
+
+
+def test_a_chart_gives_its_numbers():
+    drawn = chart(Line([1, 2], [0.5, 0.75], group=0), Points([3], [4], [1]), groups=["a", "b"])
+    assert drawn.numbers() == [
+        {"layer": "line", "x": 1, "y": 0.5, "group": "a"},
+        {"layer": "line", "x": 2, "y": 0.75, "group": "a"},
+        {"layer": "points", "x": 3, "y": 4, "group": "b"},
+    ]
+
+
+def test_a_chart_is_saved_as_svg_or_png(tmp_path):
+    drawn = chart(Line([1, 2], [0.5, 0.75]))
+    drawn.save(tmp_path / "a.svg", lang="fr")
+    drawn.save(tmp_path / "a.PNG")
+    assert {"title", "0,60"} <= set(words((tmp_path / "a.svg").read_text("utf-8")))
+    assert (tmp_path / "a.PNG").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(VoisinError, match=r"\.svg or \.png"):
+        drawn.save(tmp_path / "a.gif")
+
+
+@pytest.mark.parametrize("text", AWKWARD, ids=range(len(AWKWARD)))
+def test_awkward_text_is_drawn_as_text(text):
+    assert plain(text) in words(titled_svg(charts(text)[1], "en"))
+
+
+def test_a_missing_value_makes_a_gap_in_a_line():
+    marks = draw(chart(Line([1, 2, 3, 4, 5], [1, 2, np.nan, 4, 5])), "en")
+    assert [mark.along("x") for mark in marks] == [[1, 2], [4, 5]]
+
+
+@pytest.mark.parametrize(
+    "drawn",
+    [
+        chart(Points([], [])),
+        chart(Points([1, 1], [0, 0])),
+        chart(Points([1, np.inf], [np.nan, 2])),
+        chart(Line([0, 1, 10], [1e-30, 1e30, 1]), x=Axis(log=True)),
+        chart(Bars([0], [0]), y=Axis(categories=[""])),
+        chart(Tiles([0], [0], [[3]], title="t")),
+    ],
+)
+def test_degenerate_numbers_draw_a_sound_picture(drawn):
+    svg = titled_svg(drawn, "en")
+    assert "title" in words(svg) and not re.search("NaN|Infinity|undefined", svg)
+
+
+def test_bars_lie_down_beside_names():
+    (bars,) = draw(chart(Bars([0], [5], thickness=1), y=Axis(categories=["a"])), "en")
+    assert (bars.along("x"), bars.along("y")) == ([0, 5], [-0.5, 0.5])
+
+
+def test_like_tiles_merge():
+    grid = np.arange(100)
+    (tiles,) = draw(chart(Tiles(grid, grid, np.tile(grid >= 30, (100, 1)), grouped=True)), "en")
+    assert len(tiles.records) == 200 and tiles.along("x")[:4] == [-0.5, 29.5, 29.5, 99.5]
+
+
+def test_whiskers_stop_short_of_an_outlier():
+    boxes = Boxes.of([[1, 2, 3, 4, 100, np.nan]])
+    assert (boxes.low[0], boxes.median[0], boxes.high[0]) == (1, 3, 4)
+
+
+def test_a_sample_of_rows_is_bounded_and_seeded():
+    assert len(set(spread(10**6, 500))) == 500 and (spread(10**6, 500) == spread(10**6, 500)).all()
+
+
+def test_groups_differ_by_shape_as_well_as_colour():
+    assert len({(palette.colour(group), palette.shape(group)) for group in range(26)}) == 26
+    assert len({palette.shape(group) for group in range(7)}) == 7
