@@ -25,12 +25,25 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _STEP_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True}
+_UNCOUNTED: dict[str, Any] = {"_nrt": False}
 _COMPILING = msg("Compiling for this processor (first use only)")
 
 
 def kernel(function: Function) -> Function:
     """Compile a serial function on arrays that Python calls. Division by zero follows NumPy."""
-    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    return _entry_point(function, _OPTIONS)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing, and so need not count references to its arrays.
+
+    Counting is atomic, and dominates a loop that hands tuples of arrays to its steps.
+    """
+    return _entry_point(function, _OPTIONS | _UNCOUNTED)
+
+
+def _entry_point(function: Function, options: dict[str, Any]) -> Function:
+    compiled: Any = numba.njit(nogil=True, **options)(function)
     # With no writable folder, Numba refuses to build a cache: compile in each process instead.
     with contextlib.suppress(RuntimeError):
         compiled._cache = _FolderCache(function)
@@ -40,6 +53,11 @@ def kernel(function: Function) -> Function:
 def step(function: Function) -> Function:
     """Compile a function that only kernels call. LLVM inlines it, and it has no Python wrapper."""
     return cast(Function, numba.njit(forceinline=True, **_STEP_OPTIONS)(function))
+
+
+def lean_step(function: Function) -> Function:
+    """A step of a lean kernel."""
+    return cast(Function, numba.njit(forceinline=True, **_STEP_OPTIONS, **_UNCOUNTED)(function))
 
 
 class _FolderCache(caching.FunctionCache):

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
 from voisin import parallel
 from voisin.document.blocks import Document
 from voisin.legend import Coding, Legend, class_number
 from voisin.locale import Message, Text
 from voisin.notices import Notice
+from voisin.table.columns import Label
 
 Params = Mapping[str, Any]
 Rows = NDArray[np.intp]
@@ -104,7 +107,7 @@ class Case:
     x: NDArray[np.float64]
     # The number in the file, and the original cells by column, of the learner's training row i.
     # A Model gives it when the learner keeps its rows.
-    training_row: Callable[[int], tuple[int, Mapping[str, Text]]] | None = field(default=None)
+    training_row: Callable[[int], tuple[int, Mapping[str, Text]]] | None = None
 
 
 class Learner(BaseEstimator):
@@ -123,9 +126,13 @@ class Learner(BaseEstimator):
 
     def adapt(self, legend: Legend) -> Self:
         """Before a fit, turn parameters given in the user's terms into the matrix's terms."""
+        return self.number_classes(legend.classes)
+
+    def number_classes(self, classes: Sequence[Label]) -> Self:
+        """Replace class labels in the parameters by their positions in ``classes``."""
         weights = getattr(self, "class_weight", None)
         if isinstance(weights, Mapping):
-            self.class_weight = {class_number(legend.classes, label): w for label, w in weights.items()}
+            self.class_weight = {class_number(classes, label): w for label, w in weights.items()}
         return self
 
     def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
@@ -173,8 +180,14 @@ class Learner(BaseEstimator):
 
     def with_params(self, params: Params) -> Self:
         """An unfitted copy with other parameters."""
-        copy: Self = clone(self).set_params(**params)
-        return copy
+        # Several times cheaper than clone and set_params, which a small study calls hundreds of times.
+        own = {name: getattr(self, name) for name in self.parameter_names()}
+        return type(self)(**(own | dict(params)))
+
+    @classmethod
+    @functools.cache
+    def parameter_names(cls) -> tuple[str, ...]:
+        return tuple(inspect.signature(cls).parameters)
 
     def class_shares(self, X: NDArray[np.float64], n_classes: int) -> NDArray[np.float64]:
         """``predict_proba`` with a column for every class number, seen in training or not."""
