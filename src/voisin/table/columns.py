@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 import unicodedata
 from dataclasses import dataclass
 from typing import Literal
@@ -13,7 +14,11 @@ from numpy.typing import NDArray
 Label = str | int | float | bool
 Kind = Literal["number", "date", "category"]
 
-_EPOCH = datetime.datetime(1970, 1, 1)
+EPOCH = datetime.datetime(1970, 1, 1)
+
+_TRUTH = dict.fromkeys(("yes", "oui", "vrai"), "true") | dict.fromkeys(("no", "non", "faux"), "false")
+# Neither "01" nor "1e3" matches: those are codes, and differ from "1" and "1000".
+_FRACTIONAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+(?:e[-+]?[0-9]+)?|e[-+][0-9]+)")
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,13 @@ class ColumnType:
     """How a column's cells are read. Every field is a JSON value, since a model file keeps it."""
 
     kind: Kind
+    # The marks and the order that the column was seen to use. They only settle cells such as 1,234 or
+    # 01/02/2024 in a later table that gives no clue of its own.
+    decimal: str = ""
+    thousands: str = ""
+    date_order: str = ""
+    # The sign or word beside each number: "%", "€", "kg".
+    unit: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,11 +48,19 @@ class Column:
 
 def level_key(label: Label) -> str:
     """What two spellings of one level have in common."""
-    if isinstance(label, float) and label.is_integer():
-        label = int(label)
-    return " ".join(unicodedata.normalize("NFC", str(label)).casefold().split())
+    key = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
+    key = key.rstrip(".") or key
+    if key[-1:].isdigit() and _FRACTIONAL.fullmatch(key):
+        number = float(key.replace(",", "."))
+        return str(int(number)) if number.is_integer() else repr(number)
+    return _TRUTH.get(key, key)
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one column name have in common."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def date_text(days: float) -> str:
-    moment = _EPOCH + datetime.timedelta(seconds=round(days * 86400))
+    moment = EPOCH + datetime.timedelta(seconds=round(days * 86400))
     return moment.isoformat(sep=" ").removesuffix(" 00:00:00")

@@ -1,0 +1,152 @@
+"""The cells of one column, left in the container that they came in until their type is asked for."""
+
+from __future__ import annotations
+
+import datetime
+import decimal
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Cell = str | int | float | bool | datetime.date | None
+Positions = NDArray[np.intp]
+
+
+class Cells(ABC):
+    # Whether the container itself says that the column is a category.
+    categorical = False
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def array(self) -> NDArray[Any] | None:
+        """The cells as NumPy numbers or dates, where the container holds them so."""
+        return None
+
+    def text(self) -> pl.Series | None:
+        """The cells as polars text, where the container holds them so."""
+        return None
+
+    def take(self, positions: Positions) -> Cells:
+        return type(self)(self.data[positions])
+
+    @abstractmethod
+    def distinct(self) -> tuple[list[Cell], Positions]:
+        """The different cells, and for each row the position of its cell among them."""
+
+    def to_list(self) -> list[Cell]:
+        values, codes = self.distinct()
+        return [values[code] for code in codes.tolist()]
+
+
+class ListCells(Cells):
+    """Python values of any types."""
+
+    def take(self, positions: Positions) -> Cells:
+        return type(self)([self.data[position] for position in positions.tolist()])
+
+    def distinct(self) -> tuple[list[Cell], Positions]:
+        cells = self.to_list()
+        if len(cells) == 1:
+            return cells, np.zeros(1, np.intp)
+        return _factorise(cells)
+
+    def to_list(self) -> list[Cell]:
+        return [plain(value) for value in self.data]
+
+
+class TextCells(ListCells):
+    """Python strings."""
+
+    def to_list(self) -> list[Cell]:
+        return list(self.data)
+
+
+class ArrayCells(Cells):
+    """A NumPy array of numbers, truth values or dates."""
+
+    def array(self) -> NDArray[Any] | None:
+        return None if self.data.dtype.kind == "b" else self.data
+
+    def distinct(self) -> tuple[list[Cell], Positions]:
+        values, codes = np.unique(self.data, return_inverse=True)
+        return [plain(value) for value in values], codes
+
+
+class PandasCells(Cells):
+    """One of pandas' own arrays: text, categories, or numbers with a mask."""
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data)
+        self.categorical = data.dtype.name == "category"
+
+    def array(self) -> NDArray[Any] | None:
+        return self.data.to_numpy(np.float64, na_value=np.nan) if self.data.dtype.kind in "iuf" else None
+
+    def distinct(self) -> tuple[list[Cell], Positions]:
+        codes, values = self.data.factorize(use_na_sentinel=False)
+        return [plain(value) for value in np.asarray(values.astype(object)).tolist()], codes
+
+
+class PolarsCells(Cells):
+    def __init__(self, data: pl.Series) -> None:
+        import polars as pl
+
+        super().__init__(data)
+        self.categorical = isinstance(data.dtype, pl.Categorical | pl.Enum)
+
+    def array(self) -> NDArray[Any] | None:
+        import polars as pl
+
+        if self.data.dtype.is_numeric():
+            return self.data.cast(pl.Float64).to_numpy()
+        return self.data.to_numpy() if isinstance(self.data.dtype, pl.Date | pl.Datetime) else None
+
+    def text(self) -> pl.Series | None:
+        import polars as pl
+
+        return self.data if self.data.dtype == pl.String else None
+
+    def distinct(self) -> tuple[list[Cell], Positions]:
+        import polars as pl
+
+        series = self.data.cast(pl.String) if self.categorical else self.data
+        if series.dtype == pl.String:
+            values = series.drop_nulls().unique()
+            codes = series.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(len(values))
+            return values.to_list() + [None] * series.has_nulls(), codes.to_numpy()
+        if not series.has_nulls() and (series.dtype.is_integer() or series.dtype == pl.Boolean):
+            return ArrayCells(series.to_numpy()).distinct()
+        return ListCells(series.to_list()).distinct()
+
+
+def plain(value: Any) -> Cell:
+    """A cell as a built-in value, with None for every library's missing value."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if isinstance(value, float | np.floating | decimal.Decimal):
+        return None if math.isnan(value) else float(value)
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return plain(value.astype(f"{value.dtype.kind}8[us]").item())
+    if isinstance(value, np.generic):
+        return plain(value.item())
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, datetime.timedelta):
+        return value / datetime.timedelta(days=1)
+    return value if isinstance(value, datetime.date) else str(value)
+
+
+def _factorise(cells: Sequence[Cell]) -> tuple[list[Cell], Positions]:
+    position = {cell: index for index, cell in enumerate(dict.fromkeys(cells))}
+    return list(position), np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))

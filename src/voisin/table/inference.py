@@ -1,0 +1,153 @@
+"""Decides whether a column holds numbers, dates or a category, and reads it so."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from voisin.errors import VoisinError
+from voisin.locale import msg
+from voisin.table.cells import Cell, Cells, ListCells
+from voisin.table.columns import Column, ColumnType
+from voisin.table.levels import category_column
+from voisin.table.moments import read_moment
+from voisin.table.numerals import CURRENCIES, Numeral, read_numeral
+from voisin.table.quantities import DATE, NUMBER, date_column, infinite, number_column
+from voisin.table.spellings import Spellings
+
+if TYPE_CHECKING:
+    from voisin.table.table import Table
+
+# Beyond this many different words, a column is text unless nearly all of it is numbers.
+_FEW_WORDS = 3
+_NEARLY_ALL = 0.9
+_MANY_NUMBERS = 10
+_SAMPLE = 48
+_SIGNS = frozenset(["", "%", *CURRENCIES])
+
+
+def read_column(table: Table, name: str, cells: Cells, known: ColumnType | None) -> Column:
+    kind = known.kind if known else "category" if cells.categorical else None
+    if kind != "category" and not table.reading.missing and (column := _native(table, name, cells, kind)):
+        return column
+    spellings = Spellings(table, name, cells)
+    if kind == "category":
+        return category_column(spellings)
+    present = spellings.present(among_words=False)
+    return _inferred(spellings, present) if known is None else _imposed(spellings, present, known)
+
+
+def _native(table: Table, name: str, cells: Cells, kind: str | None) -> Column | None:
+    """The column, where its container already holds numbers or dates."""
+    if kind != "date" and type(cells) is ListCells and len(cells) == 1:
+        cell = cells.data[0]
+        if isinstance(cell, float | int) and not isinstance(cell, bool) and abs(cell) < 1e300:
+            return Column(name, NUMBER, np.array([cell], np.float64))
+    array = cells.array()
+    if array is None or kind not in (None, "date" if array.dtype.kind == "M" else "number"):
+        return None
+    if array.dtype.kind == "M":
+        return Column(name, DATE, (array.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
+    values = array.astype(np.float64)
+    if np.isinf(values).any():
+        row = int(np.argmax(np.isinf(values)))
+        raise infinite({"column": name, "place": table.place(row), "value": str(values[row])})
+    return Column(name, NUMBER, values)
+
+
+def _imposed(spellings: Spellings, present: list[int], known: ColumnType) -> Column:
+    if known.kind == "date":
+        moments = _read_all(spellings, present, read_moment)
+        if len(moments) == len(present):
+            return date_column(spellings, moments, known)
+        raise VoisinError(
+            msg(
+                'Column "{column}", {place}: "{value}" is not a date. '
+                "Write it as 2024-01-31, or empty the cell.",
+                **spellings.first(set(present) - set(moments)),
+            )
+        )
+    numerals = _read_all(spellings, present, read_numeral)
+    numerals = {p: n for p, n in numerals.items() if n.unit in _SIGNS or n.unit == known.unit}
+    if len(numerals) == len(present):
+        return number_column(spellings, numerals, known)
+    raise VoisinError(
+        msg(
+            'Column "{column}", {place}: "{value}" is not a number. Correct the cell, or list it under '
+            "--missing if it stands for a missing value.",
+            **spellings.first(set(present) - set(numerals)),
+        )
+    )
+
+
+def _inferred(spellings: Spellings, present: list[int]) -> Column:
+    if not present:
+        return Column(spellings.name, NUMBER, spellings.spread([], []))
+    if all(isinstance(spellings.cells[position], bool) for position in present):
+        return category_column(spellings)
+    counts = spellings.counts()
+    if _worth_trying(spellings, present, read_numeral):
+        numerals = _in_main_unit(_read_all(spellings, present, read_numeral), counts)
+        if len(numerals) == len(present):
+            return number_column(spellings, numerals, None)
+        _refuse_strays(spellings, present, counts, numerals, dates=False)
+    if _worth_trying(spellings, present, read_moment):
+        moments = _read_all(spellings, present, read_moment)
+        if len(moments) == len(present):
+            return date_column(spellings, moments, None)
+        _refuse_strays(spellings, present, counts, moments, dates=True)
+    return category_column(spellings)
+
+
+def _worth_trying(spellings: Spellings, present: list[int], read: Callable[[Cell], Any]) -> bool:
+    """Spare a column of names or free text from being parsed cell by cell."""
+    if len(present) <= _SAMPLE:
+        return True
+    sample = present[:: len(present) // _SAMPLE]
+    return any(read(spellings.cells[position]) for position in sample)
+
+
+def _read_all(spellings: Spellings, present: list[int], read: Callable[[Cell], Any]) -> dict[int, Any]:
+    cells = spellings.cells
+    return {position: value for position in present if (value := read(cells[position])) is not None}
+
+
+def _in_main_unit(numerals: dict[int, Numeral], counts: list[int]) -> dict[int, Numeral]:
+    """Keep "12 kg" as a number only where most numbers have that word, unlike "1st" or "3B"."""
+    totals: dict[str, int] = {}
+    for position, numeral in numerals.items():
+        totals[numeral.unit] = totals.get(numeral.unit, 0) + counts[position]
+    if totals.keys() <= _SIGNS:
+        return numerals
+    main = max(sorted(totals), key=totals.__getitem__)
+    several = sum(numeral.unit == main for numeral in numerals.values()) > 1
+    return {p: n for p, n in numerals.items() if n.unit in _SIGNS or (n.unit == main and several)}
+
+
+def _refuse_strays(
+    spellings: Spellings, present: list[int], counts: list[int], read: dict[int, Any], *, dates: bool
+) -> None:
+    """Stop at words among numbers or dates, rather than let them turn the column into a category."""
+    strays = [position for position in present if position not in read]
+    share = sum(counts[position] for position in read) / sum(counts[position] for position in present)
+    measured = dates or any(value.point % 1 or math.isnan(value.point) for value in read.values())
+    few = len(strays) <= _FEW_WORDS
+    if share >= _NEARLY_ALL or (share >= 0.5 and (few or measured)) or (few and len(read) >= _MANY_NUMBERS):
+        raise VoisinError(
+            msg(
+                'Column "{column}" holds {kind}, but {place} has "{value}". Correct the cell, list it under '
+                "--missing if it stands for a missing value, or name the column under --categorical "
+                "or --drop.",
+                kind=msg("dates") if dates else msg("numbers"),
+                **spellings.first(strays),
+            )
+        )
+    if share >= 0.5 and 2 * len(present) <= len(spellings.codes):
+        message = msg(
+            'Column "{column}" mixes numbers with text such as "{value}", so it was read as a category.',
+            **spellings.first(strays),
+        )
+        spellings.table.notify("mixed-column", spellings.name, message)

@@ -1,0 +1,82 @@
+"""The options that settle what a file leaves ambiguous."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from voisin.errors import VoisinError, suggest
+from voisin.locale import msg
+
+_MARK_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read a table. What is left unset is found from the table itself.
+
+    Parameters
+    ----------
+    sheet
+        The sheet of a workbook: its name, or its number from 1.
+    encoding
+        The encoding of a text file, such as utf-8, cp1252 or mac-roman.
+    delimiter
+        The character between cells, or "tab" or "space".
+    decimal
+        The decimal mark: "." or ",".
+    date_order
+        Whether 01/02/2024 starts with the day (dmy) or the month (mdy).
+    header
+        The line that holds the column names, from 1. With 0, there is none: the columns are V1, V2...
+    missing
+        More words that stand for a missing cell.
+    not_missing
+        Words such as NA that are real values in this table.
+    """
+
+    sheet: str | int | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    header: int | None = None
+    missing: Sequence[str] = ()
+    not_missing: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("delimiter", "decimal"):
+            mark = getattr(self, name)
+            object.__setattr__(self, name, _MARK_NAMES.get(mark, mark))
+        for name in ("missing", "not_missing"):
+            words = getattr(self, name) or ()
+            words = [words] if isinstance(words, str | int | float) else words
+            object.__setattr__(self, name, tuple(str(word).strip() for word in words))
+        _check_choice("--decimal", self.decimal, ("point", "comma", ".", ","))
+        _check_choice("--date-order", self.date_order, ("dmy", "mdy"))
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise VoisinError(
+                msg('"{value}" cannot be a delimiter. Give one character, or "tab".', value=self.delimiter)
+            )
+        if self.header is not None and self.header < 0:
+            raise VoisinError(
+                msg("--header is {value}. Give a line from 1, or 0 for none.", value=self.header)
+            )
+        if self.encoding is not None:
+            _check_encoding(self.encoding)
+
+
+def _check_choice(option: str, value: str | None, choices: tuple[str, ...]) -> None:
+    if value is not None and value not in choices:
+        hint = suggest(str(value), choices[:2])
+        raise VoisinError(msg('{option} cannot be "{value}". {hint}', option=option, value=value, hint=hint))
+
+
+def _check_encoding(name: str) -> None:
+    try:
+        "a".encode(codecs.lookup(name).name)
+    except (LookupError, ValueError):
+        hint = suggest(name, ("utf-8", "utf-16", "cp1252", "latin-1", "mac-roman"))
+        raise VoisinError(msg('There is no encoding "{name}". {hint}', name=name, hint=hint)) from None

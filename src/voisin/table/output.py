@@ -1,0 +1,84 @@
+"""Writes files so that a failure loses nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from voisin.errors import VoisinError
+from voisin.locale import msg
+
+PathLike = str | os.PathLike[str]
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Give a temporary path to write, and move it over ``path`` once the block ends without error."""
+    check_output(path)
+    named = Path(path).expanduser()
+    try:
+        if named.exists() and not named.is_file():
+            # A device or a pipe cannot be replaced, and has nothing to lose.
+            yield named
+        else:
+            yield from _replace(named.resolve())
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise _unwritable(path, error.strerror or str(error)) from error
+
+
+def check_output(path: PathLike, *inputs: Any) -> None:
+    """Refuse, before any work is done, a path that cannot be written or that is one of the inputs.
+
+    An input is a path, "-" for standard input, or a Table. Anything else is no file, and is ignored.
+    """
+    target = Path(path).expanduser()
+    try:
+        if target.is_dir():
+            raise _unwritable(path, msg("it is a folder"))
+        if not target.parent.is_dir():
+            raise _unwritable(path, msg("its folder does not exist"))
+        if not os.access(target if target.exists() else target.parent, os.W_OK):
+            raise _unwritable(path, msg("it is read-only"))
+    except OSError as error:
+        raise _unwritable(path, error.strerror or str(error)) from error
+    if any(_same_file(target, getattr(source, "path", source)) for source in inputs):
+        raise VoisinError(
+            msg('"{path}" is also an input, and would be overwritten. Choose another name.', path=str(path))
+        )
+
+
+def _replace(target: Path) -> Iterator[Path]:
+    draft = target.with_name(f".{target.stem[:40]}-{secrets.token_hex(4)}{target.suffix}")
+    try:
+        draft.touch(exist_ok=False)
+        if target.exists():
+            shutil.copymode(target, draft)
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _same_file(target: Path, source: Any) -> bool:
+    if not isinstance(source, str | os.PathLike):
+        return False
+    try:
+        other = os.fstat(0) if source == "-" else Path(source).expanduser().stat()
+        return target.is_file() and os.path.samestat(target.stat(), other)
+    except OSError:
+        return False
+
+
+def _unwritable(path: PathLike, reason: Any) -> VoisinError:
+    return VoisinError(
+        msg('"{path}" cannot be written: {reason}. Choose another place.', path=str(path), reason=reason)
+    )

@@ -1,0 +1,91 @@
+"""A column as its different cells, so that each is interpreted once however often it occurs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.errors import abridge
+from voisin.locale import plural
+from voisin.table.cells import Cell, Cells
+
+if TYPE_CHECKING:
+    from voisin.table.table import Table
+
+_SPREADSHEET_ERRORS = (
+    "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #VALEUR! #NOM? #NOMBRE! #NUL! #N/D "
+    "Err:502 Err:503 Err:504"
+)
+# Missing in any column. Letter case counts, since "Na" and "Nan" are names.
+MISSING = frozenset(f"NA N/A n/a NaN nan NaT <NA> NULL null ? \\N {_SPREADSHEET_ERRORS}".split())
+# Missing among numbers and dates, in any letter case. Among words, "None" or "-" may be a level.
+_NO_VALUE = frozenset(word.lower() for word in MISSING) | frozenset(
+    ["none", "-", "--", "–", "—", ".", "..", "...", "n.a.", "n.d.", "nd", "n/d", "missing", "manquant"]
+)
+_SHOWN = 60
+
+
+class Spellings:
+    """``cells[codes[row]]`` is the cell of a row."""
+
+    def __init__(self, table: Table, name: str, cells: Cells) -> None:
+        self.table = table
+        self.name = name
+        self.cells, self.codes = cells.distinct()
+
+    def counts(self) -> list[int]:
+        return np.bincount(self.codes, minlength=len(self.cells)).tolist()
+
+    def present(self, *, among_words: bool) -> list[int]:
+        """The positions of the cells that are not missing."""
+        reading = self.table.reading
+        words = {"", *reading.missing}
+        kept = reading.not_missing
+        words.update(MISSING.difference(kept) if kept else MISSING)
+        found = []
+        for position, cell in enumerate(self.cells):
+            if type(cell) is str:
+                text = cell.strip()
+                if text in words or (not among_words and text.lower() in _NO_VALUE and text not in kept):
+                    continue
+            elif cell is None or (reading.missing and str(cell).removesuffix(".0") in words):
+                continue
+            found.append(position)
+        return found
+
+    def spread(self, present: Sequence[int], values: Any) -> NDArray[np.float64]:
+        """Give each row the value of its cell, and say which words were taken as missing."""
+        if len(present) == len(self.cells):
+            return np.asarray(values, np.float64)[self.codes]
+        by_cell = np.full(len(self.cells), np.nan)
+        by_cell[present] = values
+        marked = [p for p in np.flatnonzero(np.isnan(by_cell)) if str(self.cells[p] or "").strip()]
+        if marked:
+            counts = self.counts()
+            message = plural(
+                'In column "{column}", {n} cell was read as missing: {words}.',
+                'In column "{column}", {n} cells were read as missing: {words}.',
+                sum(counts[position] for position in marked),
+                column=self.name,
+                words=abridge(sorted({str(self.cells[position]).strip() for position in marked})),
+            )
+            self.table.notify("missing-words", self.name, message)
+        return by_cell[self.codes]
+
+    def first(self, positions: Iterable[int]) -> dict[str, Any]:
+        """The column, place and value of the first row that holds one of these cells, for a message."""
+        row = int(np.argmax(np.isin(self.codes, list(positions))))
+        return {
+            "column": self.name,
+            "place": self.table.place(row),
+            "value": shown(self.cells[self.codes[row]]),
+        }
+
+
+def shown(cell: Cell) -> str:
+    """A cell as a message quotes it: short, and on one line."""
+    text = "".join(letter if letter.isprintable() else " " for letter in str(cell)[: _SHOWN + 1]).strip()
+    return text if len(text) <= _SHOWN else text[:_SHOWN] + "…"

@@ -1,0 +1,141 @@
+"""A table: the cells as they were written, and the rows that they came from."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from voisin.errors import VoisinError, suggest
+from voisin.locale import Message, msg
+from voisin.notices import Notice
+from voisin.table.cells import Cells
+from voisin.table.columns import Column, ColumnType, name_key
+from voisin.table.habits import Habits
+from voisin.table.inference import read_column
+from voisin.table.options import Reading
+
+Types = Sequence[ColumnType | None] | Mapping[str, ColumnType | None]
+
+
+class Table:
+    """Named columns that are typed only when asked for. Build one with ``read_table``."""
+
+    def __init__(
+        self,
+        columns: Mapping[str, Cells],
+        reading: Reading,
+        *,
+        source: str | None = None,
+        lines: NDArray[np.int64] | None = None,
+        first_row: int = 1,
+        habits: Habits | None = None,
+        notices: Iterable[Notice] = (),
+        digest: Callable[[], str] | None = None,
+    ) -> None:
+        self.cells = dict(columns)
+        self.names = tuple(columns)
+        self.reading = reading
+        self.source = source
+        count = len(self.cells[self.names[0]]) if columns else 0
+        self.row_numbers = np.arange(first_row, first_row + count, dtype=np.int64)
+        # The line of the file, or the row of the sheet, on which each row starts.
+        self.lines = lines
+        self.habits = habits or Habits(list(self.cells.values()))
+        self.notices = list(notices)
+        self._notified: set[tuple[str, str]] = set()
+        self._digest = digest
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def __repr__(self) -> str:
+        return f"Table({len(self)} rows, names={self.names!r})"
+
+    @functools.cached_property
+    def checksum(self) -> str:
+        """The SHA-256 of the file, or of the cells where there is no file."""
+        if self._digest is not None:
+            return self._digest()
+        digest = hashlib.sha256()
+        for name, cells in self.cells.items():
+            array = cells.array()
+            digest.update(ascii(name).encode())
+            digest.update(ascii(cells.to_list()).encode() if array is None else array.tobytes())
+        return digest.hexdigest()
+
+    def find(self, name: str) -> str | None:
+        """The table's own spelling of a column name, or None if it has no such column."""
+        if name in self.cells:
+            return name
+        matches = self._by_key.get(name_key(str(name)), [])
+        if len(matches) > 1:
+            raise VoisinError(
+                msg(
+                    '"{name}" could be any of the columns {names}. Write it exactly.',
+                    name=name,
+                    names=matches,
+                )
+            )
+        return matches[0] if matches else None
+
+    def resolve(self, name: str) -> str:
+        """The table's own spelling of a column name, whatever its letter case and spaces."""
+        found = self.find(name)
+        if found is None:
+            hint = suggest(str(name), self.names)
+            raise VoisinError(msg('There is no column "{name}". {hint}', name=str(name), hint=hint))
+        return found
+
+    def column(self, name: str, type: ColumnType | None = None) -> Column:
+        """One column, read by the given type or else by what its cells look like."""
+        return self.columns([name], [type])[0]
+
+    def columns(self, names: Iterable[str], types: Types | None = None) -> list[Column]:
+        """Many columns at once. ``types`` is in the order of ``names``, or keyed by them."""
+        names = list(names)
+        if types is None or isinstance(types, Mapping):
+            types = [types.get(name) if types else None for name in names]
+        own = [self.resolve(name) for name in names]
+        return [
+            read_column(self, name, self.cells[name], known) for name, known in zip(own, types, strict=True)
+        ]
+
+    def take(self, positions: ArrayLike) -> Table:
+        """The rows at these positions, counted from 0. They keep their row numbers."""
+        chosen: Any = np.asarray(positions)
+        rows = np.arange(len(self))[chosen if chosen.size else []]
+        part = copy.copy(self)
+        vars(part).pop("checksum", None)
+        part.cells = {name: cells.take(rows) for name, cells in self.cells.items()}
+        part.row_numbers = self.row_numbers[rows]
+        part.lines = None if self.lines is None else self.lines[rows]
+        part.notices, part._notified, part._digest = list(self.notices), set(self._notified), None
+        return part
+
+    def place(self, position: int) -> Message:
+        """Where a row is, for a message."""
+        row = str(self.row_numbers[position])
+        if self.lines is None:
+            return msg("row {row}", row=row)
+        return msg(
+            "row {row} (line {line} of {file})", row=row, line=str(self.lines[position]), file=self.source
+        )
+
+    def notify(self, code: str, column: str, message: Message) -> None:
+        """Add a notice, once however often the column is read."""
+        if (code, column) not in self._notified:
+            self._notified.add((code, column))
+            self.notices.append(Notice(code, message))
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.names:
+            names.setdefault(name_key(name), []).append(name)
+        return names
