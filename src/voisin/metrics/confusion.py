@@ -1,0 +1,209 @@
+"""The confusion matrix, with the statistics that caret's confusionMatrix prints."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from voisin.document.blocks import Document
+from voisin.document.display import Displayed
+from voisin.errors import VoisinError
+from voisin.legend import class_number
+from voisin.locale import Language, msg
+from voisin.metrics import rates
+from voisin.metrics.labels import number_classes, paired
+from voisin.metrics.rates import Floats, Margins, or_none
+from voisin.metrics.uncertainty import binomial_interval
+from voisin.table.columns import Label
+
+MOST_CLASSES = 2_000
+
+OVERALL = (
+    "n",
+    "accuracy",
+    "accuracy_interval",
+    "no_information_rate",
+    "accuracy_p",
+    "kappa",
+    "mcnemar_p",
+    "mcc",
+)
+BY_CLASS = (
+    "sensitivity",
+    "specificity",
+    "pos_pred_value",
+    "neg_pred_value",
+    "precision",
+    "recall",
+    "f1",
+    "prevalence",
+    "detection_rate",
+    "detection_prevalence",
+    "balanced_accuracy",
+)
+
+
+def confusion(
+    truth: Any, predicted: Any, *, positive: Label | None = None, labels: Sequence[Label] | None = None
+) -> Confusion:
+    """Compare predicted classes with the true ones.
+
+    With two classes, the positive one is the later in sorted order unless ``positive`` names it.
+    ``labels`` fixes the classes and their order, so that a class with no row keeps its place.
+    """
+    classes, (actual, guessed) = number_classes(paired(truth, predicted), labels)
+    chosen = class_number(classes, positive) if positive is not None else 1 if len(classes) == 2 else None
+    return Confusion.count(actual, guessed, classes, chosen)
+
+
+class _ByClass:
+    """A statistic of the positive class or, when there is none, a dict of it by class."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, matrix: Confusion | None, owner: type) -> Any:
+        if matrix is None:
+            return self
+        if matrix.positive is not None:
+            return matrix.by_class[matrix.positive][self.name]
+        return {label: row[self.name] for label, row in matrix.by_class.items()}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Confusion(Displayed):
+    """``counts[i, j]`` rows were predicted as ``labels[i]`` and truly are ``labels[j]``, as in caret."""
+
+    counts: NDArray[np.int64]
+    labels: tuple[Label, ...]
+    positive: Label | None = None
+
+    sensitivity = _ByClass()
+    specificity = _ByClass()
+    pos_pred_value = _ByClass()
+    neg_pred_value = _ByClass()
+    precision = _ByClass()
+    recall = _ByClass()
+    f1 = _ByClass()
+    prevalence = _ByClass()
+    detection_rate = _ByClass()
+    detection_prevalence = _ByClass()
+    balanced_accuracy = _ByClass()
+
+    @classmethod
+    def count(
+        cls, truth: NDArray[Any], predicted: NDArray[Any], labels: tuple[Label, ...], positive: int | None
+    ) -> Confusion:
+        """From class numbers."""
+        size = len(labels)
+        check_class_count(size)
+        cells = np.bincount(predicted.astype(np.intp) * size + truth, minlength=size * size)
+        return cls(cells.reshape(size, size), labels, None if positive is None else labels[positive])
+
+    @cached_property
+    def margins(self) -> Margins:
+        return Margins.of_matrix(self.counts)
+
+    @property
+    def n(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def correct(self) -> int:
+        return int(np.trace(self.counts))
+
+    @property
+    def accuracy(self) -> float:
+        return self.correct / self.n
+
+    @property
+    def accuracy_interval(self) -> tuple[float, float]:
+        """The exact (Clopper-Pearson) 95% interval."""
+        return binomial_interval(self.correct, self.n)
+
+    @property
+    def no_information_rate(self) -> float:
+        return float(self.margins.actual.max() / self.n)
+
+    @property
+    def accuracy_p(self) -> float:
+        """The chance of so many right answers from a model no better than the no-information rate."""
+        return float(special.bdtrc(self.correct - 1, self.n, self.no_information_rate))
+
+    @property
+    def kappa(self) -> float | None:
+        return or_none(rates.kappa(self.margins))
+
+    @property
+    def mcc(self) -> float | None:
+        return or_none(rates.matthews(self.margins))
+
+    @property
+    def mcnemar_p(self) -> float | None:
+        """R's test of symmetry. It is undefined when two classes are never confused."""
+        above = np.triu_indices(len(self.labels), k=1)
+        one_way, other_way = self.counts[above], self.counts.T[above]
+        if not len(one_way):
+            return None
+        gap = np.abs(one_way - other_way).astype(np.float64)
+        if len(self.labels) == 2 and gap.any():
+            gap -= 1  # R's continuity correction
+        return or_none(special.chdtrc(len(gap), rates.ratio(gap**2, one_way + other_way).sum()))
+
+    @cached_property
+    def by_class(self) -> dict[Label, dict[str, float | None]]:
+        """Every statistic of each class against the others."""
+        m = self.margins
+        sensitivity, specificity, precision = rates.sensitivity(m), rates.specificity(m), rates.precision(m)
+        columns: dict[str, Floats] = {
+            "sensitivity": sensitivity,
+            "specificity": specificity,
+            "pos_pred_value": precision,
+            "neg_pred_value": rates.negative_predictive_value(m),
+            "precision": precision,
+            "recall": sensitivity,
+            # caret takes F1 from precision and recall, so it is undefined with either.
+            "f1": rates.ratio(2 * precision * sensitivity, precision + sensitivity),
+            "prevalence": m.actual / m.n,
+            "detection_rate": m.hits / m.n,
+            "detection_prevalence": m.predicted / m.n,
+            "balanced_accuracy": (sensitivity + specificity) / 2,
+        }
+        return {
+            label: {name: or_none(columns[name][position]) for name in BY_CLASS}
+            for position, label in enumerate(self.labels)
+        }
+
+    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+        return {
+            **{name: getattr(self, name) for name in OVERALL},
+            "positive": self.positive,
+            **({} if self.positive is None else self.by_class[self.positive]),
+            "labels": list(self.labels),
+            "axes": {"rows": "predicted", "columns": "truth"},
+            "counts": self.counts.tolist(),
+            "by_class": [{"label": label, **row} for label, row in self.by_class.items()],
+        }
+
+    def document(self) -> Document:
+        from voisin.metrics.presenting import confusion_document
+
+        return confusion_document(self)
+
+
+def check_class_count(count: int) -> None:
+    if count > MOST_CLASSES:
+        raise VoisinError(
+            msg(
+                "There are {count} classes, and the limit is {limit}. "
+                "Is this a numeric target or an identifier?",
+                count=count,
+                limit=MOST_CLASSES,
+            )
+        )

@@ -1,0 +1,59 @@
+"""A score of held-out rows, with its 95% interval."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.metrics.outcome import Outcome
+from voisin.metrics.rates import or_none
+from voisin.metrics.scores import Score
+from voisin.metrics.uncertainty import binomial_interval, pseudo_values, standard_error, student_margin
+
+
+@dataclass(frozen=True)
+class Estimate:
+    score: Score
+    value: float | None
+    interval: tuple[float, float] | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"score": self.score.name, "value": self.value, "interval": self.interval}
+
+
+def estimate(score: Score, outcome: Outcome, groups: NDArray[Any] | None = None) -> Estimate:
+    """Score the outcome's one candidate. Rows that share a group are not taken as independent."""
+    value = or_none(score.measure(outcome)[0])
+    if value is None:
+        return Estimate(score, None, None)
+    exact = _exact_interval(score, outcome)
+    if exact is not None and groups is None:
+        return Estimate(score, value, exact)
+    units = np.arange(len(outcome.truth)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    replicates = pseudo_values(lambda rows: score.measure(outcome.take(rows)), units)[0]
+    margin = student_margin(float(standard_error(replicates)), len(replicates))
+    if np.isnan(margin):
+        return Estimate(score, value, None)
+    low, high = max(value - margin, score.bounds[0]), min(value + margin, score.bounds[1])
+    if exact is not None:
+        low, high = min(low, exact[0]), max(high, exact[1])
+    # With no spread between the rows, the jackknife would claim certainty.
+    return Estimate(score, value, (low, high) if low < high else None)
+
+
+def _exact_interval(score: Score, outcome: Outcome) -> tuple[float, float] | None:
+    """The binomial interval, for a score that is a plain share of some rows."""
+    trials: Any = None
+    if score.name == "accuracy":
+        trials = len(outcome.truth)
+    elif outcome.positive is not None:
+        actual = outcome.truth == outcome.positive
+        alerts = outcome.predicted[0] == outcome.positive
+        among = {"recall": actual, "specificity": ~actual, "precision": alerts}.get(score.name)
+        trials = None if among is None else among.sum()
+    if trials is None:
+        return None
+    return binomial_interval(round(float(score.measure(outcome)[0]) * int(trials)), int(trials))

@@ -1,0 +1,79 @@
+"""Scores of predicted numbers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from voisin.document.blocks import Document
+from voisin.document.display import Displayed
+from voisin.errors import VoisinError
+from voisin.locale import Language, msg
+from voisin.metrics.labels import paired
+from voisin.metrics.rates import Floats, or_none, ratio
+
+
+def mse(truth: Floats, predicted: Floats) -> Floats:
+    return np.asarray(np.square(predicted - truth).mean(axis=-1))
+
+
+def rmse(truth: Floats, predicted: Floats) -> Floats:
+    return np.sqrt(mse(truth, predicted))
+
+
+def mae(truth: Floats, predicted: Floats) -> Floats:
+    return np.asarray(np.abs(predicted - truth).mean(axis=-1))
+
+
+def r2(truth: Floats, predicted: Floats) -> Floats:
+    """One minus the share of the variance left in the errors. caret squares a correlation instead."""
+    # Shifting first makes the variance of a constant exactly zero.
+    return 1 - ratio(mse(truth, predicted), (truth - truth[0]).var())
+
+
+def errors(truth: Any, predicted: Any) -> Errors:
+    """Compare predicted numbers with the true ones."""
+    actual, guessed = (column.astype(np.float64) for column in paired(truth, predicted))
+    if not (np.isfinite(actual).all() and np.isfinite(guessed).all()):
+        raise VoisinError(msg("Some values are missing or infinite. Leave those rows out before scoring."))
+    return Errors(actual, guessed)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Errors(Displayed):
+    truth: Floats
+    predicted: Floats
+
+    @property
+    def n(self) -> int:
+        return len(self.truth)
+
+    @property
+    def residuals(self) -> Floats:
+        return self.truth - self.predicted
+
+    @property
+    def mse(self) -> float:
+        return float(mse(self.truth, self.predicted))
+
+    @property
+    def rmse(self) -> float:
+        return float(rmse(self.truth, self.predicted))
+
+    @property
+    def mae(self) -> float:
+        return float(mae(self.truth, self.predicted))
+
+    @property
+    def r2(self) -> float | None:
+        return or_none(r2(self.truth, self.predicted))
+
+    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("n", "rmse", "mse", "mae", "r2")}
+
+    def document(self) -> Document:
+        from voisin.metrics.presenting import errors_document
+
+        return errors_document(self)
