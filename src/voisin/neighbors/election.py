@@ -1,0 +1,129 @@
+"""Joins the search to the vote, and searches deeper for a query whose neighbours run out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.errors import VoisinError
+from voisin.learner import Predictions
+from voisin.locale import msg
+from voisin.neighbors.electorate import CLASSES, Electorate, Floats, Ints
+from voisin.neighbors.search.index import Index, Neighbourhoods
+from voisin.neighbors.votes import GIVEN, MEASURE, NO_VOTES, RAN_OUT, Desk, Poll, Results, Rule, vote
+
+Weighting = str | Callable[[Floats], Any] | None
+
+POWERS = {"uniform": 0, "distance": 1, "inverse_square": 2}
+NOBODY = np.zeros(0, np.intp)
+
+_NO_PLACES = np.zeros((0, 0))
+_DEEPENING = 4
+
+
+@dataclass(frozen=True)
+class Method:
+    """A Rule, and the user's weight function when its power is GIVEN."""
+
+    rule: Rule
+    weigh: Callable[[Floats], Any] | None = None
+
+
+def methods(options: Sequence[tuple[int, Weighting, str, int]]) -> list[Method]:
+    """Group the candidates, each (K, weights, ties, favourite), into as few passes as possible."""
+    groups: dict[tuple[Any, ...], list[int]] = {}
+    for candidate, (k, weights, ties, favourite) in enumerate(options):
+        # A function sees all K distances at once, so its weights at one K say nothing of another.
+        key = (weights or "uniform", ties, favourite, k if callable(weights) else 0)
+        groups.setdefault(key, []).append(candidate)
+    found = []
+    for (weights, ties, favourite, _), candidates in groups.items():
+        candidates.sort(key=lambda candidate: options[candidate][0])
+        ks = np.array([options[candidate][0] for candidate in candidates], np.float64)
+        power = GIVEN if callable(weights) else POWERS[weights]
+        rule = Rule(ks, np.array(candidates, np.intp), power, ties == "share", int(favourite))
+        found.append(Method(rule, weights if callable(weights) else None))
+    return found
+
+
+class Election:
+    """Collects the answers of some queries under several methods."""
+
+    def __init__(self, voters: Electorate, methods: Sequence[Method], queries: int, shares: bool) -> None:
+        self.voters, self.methods = voters, methods
+        self.largest_k = int(max(method.rule.ks[-1] for method in methods))
+        shape = (sum(len(method.rule.ks) for method in methods), queries)
+        classes = voters.kind == CLASSES
+        self.results = Results(
+            np.empty(shape if classes else (0, 0), np.intp),
+            np.empty((0, 0) if classes else shape),
+            np.zeros((*shape, voters.channels) if classes and shares else (0, 0, 0)),
+        )
+
+    def predictions(self) -> Predictions:
+        classes, numbers, shares = self.results
+        return Predictions(
+            classes if self.voters.kind == CLASSES else numbers, shares if shares.size else None
+        )
+
+    def search(self, index: Index, queries: NDArray[Any], targets: Ints, depth: int) -> None:
+        """Search and answer the queries, which are the rows ``targets`` of the results."""
+        depth = min(depth, index.n_rows)
+        unanswered: list[Ints] = []
+
+        def consume(found: Neighbourhoods) -> None:
+            slots = np.arange(len(found.queries))
+            ran_out = self.poll(found, desk_for(found, self.voters), depth, slots, targets[found.queries])
+            unanswered.append(found.queries[ran_out])
+
+        index.search(queries, depth, consume)
+        again = np.concatenate(unanswered)
+        if len(again):
+            assert depth < index.n_rows, "K was checked against the rows that can vote"
+            self.search(index, queries[again], targets[again], depth * _DEEPENING)
+
+    def poll(
+        self,
+        found: Neighbourhoods,
+        desk: Desk,
+        depth: int,
+        slots: Ints,
+        targets: Ints,
+        own: tuple[Ints, Ints] = (NOBODY, NOBODY),
+    ) -> NDArray[np.bool_]:
+        """Answer from neighbourhoods already found, and say which queries need a deeper search."""
+        status = np.zeros(len(slots), np.int8)
+        poll = Poll(slots, targets, float(depth), *own, _NO_PLACES, status)
+        for method in self.methods:
+            if method.weigh is not None:
+                poll = poll._replace(by_place=np.ones((len(slots), int(method.rule.ks[0]))))
+                vote(found, poll, self.voters, method.rule._replace(power=MEASURE), desk, self.results)
+                poll = poll._replace(by_place=_weights_from(method.weigh, poll.by_place))
+            vote(found, poll, self.voters, method.rule, desk, self.results)
+        if (status == NO_VOTES).any():
+            raise VoisinError(
+                msg(
+                    "All the neighbours of a row have weight 0, so nothing can be predicted. "
+                    "Give weights above 0, or use a larger K."
+                )
+            )
+        return status == RAN_OUT
+
+
+def desk_for(found: Neighbourhoods, voters: Electorate) -> Desk:
+    return Desk.of(int((found.starts[1:] - found.starts[:-1]).max()), voters.channels)
+
+
+def _weights_from(weigh: Callable[[Floats], Any], distances: Floats) -> Floats:
+    weights = np.array(weigh(distances), np.float64, order="C")
+    if weights.shape != distances.shape or not (weights >= 0).all():
+        raise VoisinError(
+            msg("The weight function must return one weight for each distance, none negative or missing.")
+        )
+    # As under 1/d, infinite weights vote alone.
+    infinite = np.isinf(weights)
+    return np.where(infinite.any(axis=1, keepdims=True), infinite, weights)

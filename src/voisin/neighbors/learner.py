@@ -1,0 +1,218 @@
+"""What the KNN classifier and regressor share: the election, and their part in a study."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin import parallel
+from voisin.document.blocks import Document
+from voisin.errors import VoisinError, suggest
+from voisin.learner import Case, Evidence, Learner, Params, Predictions, Result, Sample, Search, Split, State
+from voisin.legend import Coding, Legend
+from voisin.locale import Message, msg
+from voisin.neighbors.election import POWERS, Election, Method, Weighting, methods
+from voisin.neighbors.electorate import Electorate, Floats
+from voisin.neighbors.graph import Graph, depth_for
+from voisin.neighbors.grid import complete_grid
+from voisin.neighbors.nearest import NeighborSearch
+from voisin.neighbors.tally import Tally, take_tally
+
+
+class NeighborLearner(NeighborSearch, Learner):
+    title = msg("k nearest neighbours")
+    labels: ClassVar[Mapping[str, Message]] = {
+        "n_neighbors": msg("K"),
+        "weights": msg("vote weights"),
+        "metric": msg("distance"),
+        "p": msg("power"),
+        "ties": msg("distance ties"),
+        "tied_vote": msg("tied votes"),
+        "aggregate": msg("aggregate"),
+    }
+    swept = frozenset({"n_neighbors", "weights", "ties", "tied_vote"})
+    keeps_rows = True
+
+    weights: Weighting
+    ties: str
+    # One for each column of the target.
+    _electorates: list[Electorate]
+    _present: int
+    _places: float
+
+    def _enrol(self, y: NDArray[Any], n_classes: int, weights: Floats | None) -> Electorate:
+        """The indexed rows as voters, for one column of class numbers or targets."""
+        raise NotImplementedError
+
+    def _reweigh(self, voters: Electorate, weights: Floats) -> Electorate:
+        return voters.reweighed(weights)
+
+    def _favourite(self, tied_vote: Any) -> int:
+        """The class number that wins tied votes, or -1."""
+        return -1
+
+    def _count_voters(self, weights: Floats | None) -> None:
+        self._present = self.n_samples_fit_ if weights is None else int(np.count_nonzero(weights))
+        self._places = self._present if weights is None else np.maximum(weights, weights > 0).sum()
+
+    def _methods(self, candidates: Sequence[Params], places: float) -> list[Method]:
+        options = []
+        for params in candidates:
+            k, weights, ties, tied_vote = (
+                params.get(name, getattr(self, name, None))
+                for name in ("n_neighbors", "weights", "ties", "tied_vote")
+            )
+            check_options(weights, ties)
+            options.append((_checked_k(k, places), weights, ties, self._favourite(tied_vote)))
+        return methods(options)
+
+    def _depth(self, k: int) -> int:
+        """Rows of weight 0 fill no place, so the search goes past as many as it can expect to meet."""
+        return k if self._present == self.n_samples_fit_ else 2 + 2 * k * self.n_samples_fit_ // self._present
+
+    def _elect(self, X: Any, shares: bool, candidates: Sequence[Params] = ({},)) -> list[Predictions]:
+        queries = self._check_queries(X)
+        chosen = self._methods(candidates, self._places)
+        elections = [Election(voters, chosen, len(queries), shares) for voters in self._electorates]
+        with parallel.budget(self.n_jobs):
+            for election in elections:
+                election.search(
+                    self._index, queries, np.arange(len(queries)), self._depth(election.largest_k)
+                )
+        return [election.predictions() for election in elections]
+
+    def predict_by_k(self, X: Any, ks: Sequence[int]) -> Predictions:
+        """What each K would predict, from one search. Classes are positions in ``classes_``."""
+        return self._elect(X, True, [{"n_neighbors": k} for k in ks])[0]
+
+    def tally(self, x: Any) -> Tally:
+        """The neighbours, weights and sums behind the prediction for one row."""
+        query = self._check_queries(x if np.ndim(x) == 2 else np.reshape(x, (1, -1)))[:1]
+        election = Election(self._electorates[0], self._methods([{}], self._places), 1, shares=True)
+        return take_tally(election, self._index, query, self._depth(election.largest_k))
+
+    def coding(self) -> Coding:
+        # Gower has its own rules for categories, ranges and missing cells.
+        return Coding("codes", fill=False, scale="none") if self.metric == "gower" else Coding()
+
+    def adapt(self, legend: Legend) -> Self:
+        if self.metric == "gower":
+            coded = [position for position, feature in enumerate(legend.features) if feature.kind == "codes"]
+            self.metric_params = {**(self.metric_params or {}), "categorical": coded}
+        return super().adapt(legend)
+
+    def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
+        return complete_grid(given, rows)
+
+    def complexity(self) -> tuple[float, ...]:
+        return (-self.n_neighbors, self.weights != "uniform")
+
+    def sweep(
+        self,
+        candidates: Sequence[Params],
+        sample: Sample,
+        splits: Sequence[Split],
+        shares: bool,
+        collect: Callable[[int, Predictions], Result],
+    ) -> list[Result]:
+        fewest = min(split.n_train for split in splits)
+        k = max(_checked_k(params.get("n_neighbors", self.n_neighbors), fewest) for params in candidates)
+        depth = depth_for(splits, len(sample.X), k)
+        graph = None
+        if depth is not None and self._can_share(splits):
+            fitted = self._fitted_on(sample)
+            graph = Graph.build(fitted._index, sample.X, splits, depth)
+        if graph is None:
+            return super().sweep(candidates, sample, splits, shares, collect)
+        chosen = fitted._methods(candidates, fewest)
+
+        def answer(position: int) -> Result:
+            # A row drawn twice, as in a bootstrap, counts as a row of weight 2.
+            copies = np.bincount(splits[position].train, minlength=len(sample.X)).astype(np.float64)
+            voters = fitted._reweigh(fitted._electorates[0], copies)
+            return collect(position, graph.predict(splits[position], voters, chosen, shares))
+
+        return parallel.run(answer, range(len(splits)))
+
+    def _can_share(self, splits: Sequence[Split]) -> bool:
+        """Whether nothing but the voters depends on which rows train."""
+        balanced = getattr(self, "class_weight", None) == "balanced"
+        return self.metric != "gower" and not (balanced and splits[0].leave_out)
+
+    def sweep_split(
+        self, candidates: Sequence[Params], train: Sample, queries: Floats, shares: bool
+    ) -> Predictions:
+        return self._fitted_on(train)._elect(queries, shares, candidates)[0]
+
+    def _fitted_on(self, sample: Sample) -> Self:
+        """A fitted copy that knows every class of the sample, even one with no row."""
+        fitted = self.with_params({})
+        fitted._fit_index(sample.X)
+        if sample.n_classes:
+            fitted.classes_ = np.arange(sample.n_classes)
+        fitted._count_voters(None)
+        fitted._electorates = [fitted._enrol(sample.y, sample.n_classes, None)]
+        return fitted
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # joblib may map the arrays read-only, which to Numba is another type.
+        for position, voters in enumerate(state.get("_electorates", [])):
+            arrays = (np.require(array, requirements=["W", "E"]) for array in voters[1:])
+            self._electorates[position] = Electorate(voters.kind, *arrays)
+
+    def describe(self, evidence: Evidence) -> Document:
+        from voisin.neighbors.describing import describe
+
+        return describe(self, evidence)
+
+    def explain(self, case: Case) -> Document:
+        from voisin.neighbors.explaining import explain
+
+        return explain(self, case)
+
+    def training_targets(self) -> NDArray[Any]:
+        """What ``fit`` was given as ``y``."""
+        raise NotImplementedError
+
+    def state(self) -> State:
+        return {"X": np.asarray(self._fit_X), "y": self.training_targets()}
+
+    def restore(self, state: State) -> Self:
+        X, y = state["X"], state["y"]
+        if not (isinstance(X, np.ndarray) and isinstance(y, np.ndarray) and y.ndim == 1):
+            raise TypeError("the training rows and their targets must be arrays")
+        self.fit(X, y)
+        self._methods([{}], self._places)
+        return self
+
+
+def check_options(weights: Any, ties: Any) -> None:
+    if not (callable(weights) or weights is None):
+        check_choice("weights", weights, tuple(POWERS))
+    check_choice("ties", ties, ("share", "all"))
+
+
+def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        hint = suggest(str(value), choices)
+        raise VoisinError(
+            msg('{name}="{value}" is not available. {hint}', name=name, value=str(value), hint=hint)
+        )
+
+
+def _checked_k(k: Any, places: float) -> int:
+    if not isinstance(k, int | np.integer) or k < 1:
+        raise VoisinError(msg("K is {value}. Give a whole number from 1.", value=repr(k)))
+    if k > places:
+        raise VoisinError(
+            msg(
+                "K is {k}, but there are only {rows} training rows (n_samples = {rows}). Use K up to {rows}.",
+                k=int(k),
+                rows=int(places),
+            )
+        )
+    return int(k)

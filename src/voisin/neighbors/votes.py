@@ -1,0 +1,359 @@
+"""The vote of one query's neighbours, for every K in one pass.
+
+Let d be the distance at which K places are filled. Points nearer than d's tie vote in full, and their
+sums only grow with K. Points within TIE of d share the places that remain, or all vote in full.
+
+Sums carry their own rounding error, so they come out the same in whatever order points at equal
+distance arrive. That is why the order of the training rows changes no bit of a prediction.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.kernels import lean_kernel, lean_step
+from voisin.neighbors.electorate import (
+    AMOUNT,
+    CHANNEL,
+    CLASSES,
+    FIRST,
+    MASS,
+    MEAN,
+    MOMENT,
+    PLACES,
+    ROWS,
+    STOP,
+    Electorate,
+    Floats,
+    Ints,
+    count,
+)
+from voisin.neighbors.search.index import TIE, Neighbourhoods
+
+# Rule.power, beside 0, 1 and 2: take the weights from Poll.by_place, or write the distances there.
+GIVEN, MEASURE = -1, -2
+# Poll.status.
+DONE, RAN_OUT, NO_VOTES = range(3)
+# What settled the vote, in Desk.last[SETTLED_BY].
+MAJORITY, FAVOURITE, NEAREST, LARGEST, SORTED_FIRST = range(5)
+# Desk.last: the tie is desk.points[LOW:HIGH], and each of its rows has SHARE of a vote.
+LOW, HIGH, SHARE, SETTLED_BY = range(4)
+# Columns of Desk.sums. NEARER and TIED are each followed by their rounding error.
+NEARER, TIED, TOTAL, CLOSEST = 0, 2, 4, 5
+
+# Fractional places may fall short of K by a rounding error.
+_ALMOST = 1 - 1e-12
+# To Numba a literal 0 is a type of its own, for which it would compile each step a second time.
+_ZERO: Any = np.intp(0)
+
+
+class Rule(NamedTuple):
+    """One way of voting, at several K. The answer for ``ks[i]`` goes to candidate ``outputs[i]``."""
+
+    ks: Floats
+    outputs: Ints
+    # A neighbour weighs 1 / distance ** power.
+    power: int
+    share_ties: bool
+    # The class that wins any tied vote that it is part of, or -1.
+    favourite: int
+
+
+class Poll(NamedTuple):
+    """Query i has neighbourhood ``slots[i]``, ``depth`` rows deep, and row ``targets[i]`` of the Results."""
+
+    slots: Ints
+    targets: Ints
+    depth: float
+    # Empty, or for each query the point and row that may not vote for it.
+    own_points: Ints
+    own_rows: Ints
+    # (queries, K), under GIVEN or MEASURE.
+    by_place: Floats
+    status: NDArray[np.int8]
+
+
+class Results(NamedTuple):
+    """(candidates, rows), and (candidates, rows, classes). What is not wanted is empty."""
+
+    classes: Ints
+    numbers: Floats
+    shares: Floats
+
+
+class Desk(NamedTuple):
+    """Working space. After a call it holds the tally of the last query at the last K."""
+
+    points: Ints
+    distances: Floats
+    weights: Floats
+    # The places filled before each point.
+    reached: Floats
+    sums: Floats
+    # The channels that have had a vote. Any other has sums of zero, and CLOSEST below zero.
+    touched: Ints
+    last: Floats
+
+    @classmethod
+    def of(cls, longest: int, channels: int) -> Desk:
+        distances, weights, reached = np.zeros((3, longest + 1))
+        points, touched = np.empty(longest + 1, np.intp), np.empty(channels, np.intp)
+        return cls(points, distances, weights, reached, np.zeros((channels, 6)), touched, np.zeros(4))
+
+
+@lean_kernel
+def vote(found: Neighbourhoods, poll: Poll, voters: Electorate, rule: Rule, desk: Desk, out: Results) -> None:
+    """With ``poll.own_rows``, the electorate changes during the call: give each thread its own."""
+    touched, weight = len(desk.touched), 0.0
+    for i in range(touched):
+        desk.touched[i] = i
+    for query in range(len(poll.slots)):
+        for i in range(touched):
+            channel = desk.touched[i]
+            desk.sums[channel, NEARER] = desk.sums[channel, NEARER + 1] = 0.0
+            desk.sums[channel, CLOSEST] = -1.0
+        touched = _ZERO
+        if len(poll.own_rows):
+            weight = voters.weights[poll.own_rows[query]]
+            _reweigh(voters, poll.own_points[query], poll.own_rows[query], 0.0)
+        size = _gather(found, poll.slots[query], poll.depth, voters.boxes, rule.ks[-1], desk)
+        if size == 0:
+            poll.status[query] = RAN_OUT
+        elif rule.power == MEASURE:
+            _measure(desk, poll.by_place, query)
+        else:
+            _weigh(desk, size, rule.power, poll.by_place, query)
+            touched = _decide(voters, rule, desk, size, out, poll, query)
+        if len(poll.own_rows):
+            _reweigh(voters, poll.own_points[query], poll.own_rows[query], weight)
+
+
+@lean_step
+def _reweigh(voters: Electorate, point: int, row: int, weight: float) -> None:
+    if voters.kind == CLASSES:
+        voters.class_sizes[int(voters.values[row])] += weight - voters.weights[row]
+    voters.weights[row] = weight
+    count(voters, point)
+
+
+@lean_step
+def _gather(found: Neighbourhoods, slot: int, depth: float, boxes: Floats, k: float, desk: Desk) -> int:
+    """Copy the points that have voters, up to the end of K's tie. 0 if the search may have missed some."""
+    size, places, searched, horizon, limit = 0, 0.0, 0.0, 0.0, np.inf
+    for entry in range(found.starts[slot], found.starts[slot + 1]):
+        point, distance = found.points[entry], found.distances[entry]
+        if distance > limit:
+            break
+        # The search is complete up to the tie of its last row, so for any tie that starts no farther.
+        if searched < depth:
+            horizon = distance
+        searched += boxes[point, ROWS]
+        places += boxes[point, PLACES]
+        desk.points[size], desk.distances[size], desk.reached[size + 1] = point, distance, places
+        size += boxes[point, PLACES] > 0
+        if places >= k * _ALMOST and limit == np.inf:
+            if distance > horizon:
+                return 0
+            limit = distance * (1 + TIE)
+    return size if places >= k * _ALMOST else 0
+
+
+@lean_step
+def _measure(desk: Desk, by_place: Floats, query: int) -> None:
+    i = 0
+    for place in range(by_place.shape[1]):
+        while desk.reached[i + 1] < (place + 1) * _ALMOST:
+            i += 1
+        by_place[query, place] = desk.distances[i]
+
+
+@lean_step
+def _weigh(desk: Desk, size: int, power: int, by_place: Floats, query: int) -> None:
+    distances, weights = desk.distances, desk.weights
+    # Only ratios of weights matter, so extreme distances may be rescaled to keep their squares finite.
+    unit = 1.0 if 1e-100 < distances[0] < 1e100 else distances[0]
+    for i in range(size):
+        if power == 0:
+            weights[i] = 1.0
+        elif power == GIVEN:
+            tied = i > 0 and distances[i] <= distances[i - 1] * (1 + TIE)
+            place = min(int(desk.reached[i]), by_place.shape[1] - 1)
+            weights[i] = weights[i - 1] if tied else by_place[query, place]
+        elif unit == 0:
+            weights[i] = distances[i] == 0
+        else:
+            inverse = unit / distances[i]
+            weights[i] = inverse if power == 1 else inverse * inverse
+
+
+@lean_step
+def _decide(
+    voters: Electorate, rule: Rule, desk: Desk, size: int, out: Results, poll: Poll, query: int
+) -> int:
+    """Answer every K for the gathered points, and return the number of channels touched."""
+    distances, reached, sums, target = desk.distances, desk.reached, desk.sums, poll.targets[query]
+    touched = low = high = pivot = _ZERO
+    share = 1.0
+    for position in range(len(rule.ks)):
+        k, candidate = rule.ks[position], rule.outputs[position]
+        while reached[pivot + 1] < k * _ALMOST:
+            pivot += 1
+        before, summed = low, high
+        while distances[low] < distances[pivot] * (1 - TIE):
+            low += 1
+        while high < size and distances[high] <= distances[pivot] * (1 + TIE):
+            high += 1
+        if rule.share_ties:
+            share = (k - reached[low]) / (reached[high] - reached[low])
+        if voters.kind != CLASSES and voters.kind != MEAN:
+            number = _median(voters, desk, low, high, share)
+        else:
+            if low != before or high != summed:
+                touched = _sum_up(voters, desk, before, low, high, touched)
+            total = _totals(voters, desk, touched, share)
+            number = sums[MOMENT, TOTAL] / sums[MASS, TOTAL] if voters.kind == MEAN else total / total
+            if voters.kind == CLASSES:
+                _elect(voters, rule.favourite, desk, touched, total, out, candidate, target)
+        if np.isnan(number):
+            poll.status[query] = NO_VOTES
+        elif voters.kind != CLASSES:
+            out.numbers[candidate, target] = number
+    desk.last[LOW], desk.last[HIGH], desk.last[SHARE] = low, high, share
+    return touched
+
+
+@lean_step
+def _two_sum(total: float, error: float, term: float) -> tuple[float, float]:
+    """Knuth's exact addition: what rounding drops from the sum is added to ``error``."""
+    rounded = total + term
+    part = rounded - total
+    return rounded, error + ((total - (rounded - part)) + (term - part))
+
+
+@lean_step
+def _sum_up(voters: Electorate, desk: Desk, start: int, low: int, high: int, touched: int) -> int:
+    """Add points ``start:low`` to the nearer sums, and make the tied sums those of ``low:high``."""
+    sums = desk.sums
+    for i in range(touched):
+        sums[desk.touched[i], TIED] = sums[desk.touched[i], TIED + 1] = 0.0
+    for i in range(start, high):
+        point, column = desk.points[i], NEARER if i < low else TIED
+        for entry in range(int(voters.boxes[point, FIRST]), int(voters.boxes[point, STOP])):
+            channel = int(voters.entries[entry, CHANNEL])
+            if sums[channel, CLOSEST] < 0:
+                sums[channel, CLOSEST] = desk.distances[i]
+                sums[channel, TIED] = sums[channel, TIED + 1] = 0.0
+                desk.touched[touched] = channel
+                touched += 1
+            term = desk.weights[i] * voters.entries[entry, AMOUNT]
+            sums[channel, column], sums[channel, column + 1] = _two_sum(
+                sums[channel, column], sums[channel, column + 1], term
+            )
+    return touched
+
+
+@lean_step
+def _totals(voters: Electorate, desk: Desk, touched: int, share: float) -> float:
+    sums, total, error = desk.sums, 0.0, 0.0
+    for i in range(touched):
+        channel = desk.touched[i]
+        nearer = sums[channel, NEARER] + sums[channel, NEARER + 1]
+        votes = nearer + share * (sums[channel, TIED] + sums[channel, TIED + 1])
+        if voters.kind == CLASSES:
+            votes *= voters.class_weights[channel]
+        sums[channel, TOTAL] = votes
+        total, error = _two_sum(total, error, votes)
+    return total + error
+
+
+@lean_step
+def _elect(
+    voters: Electorate,
+    favourite: int,
+    desk: Desk,
+    touched: int,
+    total: float,
+    out: Results,
+    candidate: int,
+    target: int,
+) -> None:
+    sums, winner, most, second = desk.sums, desk.touched[0], 0.0, 0.0
+    for i in range(touched):
+        votes = sums[desk.touched[i], TOTAL]
+        winner = desk.touched[i] if votes > most else winner
+        most, second = max(most, votes), max(second, min(most, votes))
+    level = most * (1 - TIE)
+    desk.last[SETTLED_BY] = MAJORITY
+    if second >= level:
+        winner = _break_tie(voters.class_sizes, favourite, desk, touched, level)
+    out.classes[candidate, target] = winner
+    if out.shares.size:
+        for i in range(touched):
+            votes = sums[desk.touched[i], TOTAL]
+            out.shares[candidate, target, desk.touched[i]] = (most if votes >= level else votes) / total
+        if second >= level:
+            out.shares[candidate, target, winner] = np.nextafter(most / total, 2.0)
+
+
+@lean_step
+def _break_tie(sizes: Floats, favourite: int, desk: Desk, touched: int, level: float) -> int:
+    """The favourite; else the class of the nearest neighbour, then the largest, then the first."""
+    sums, winner, reach, reason = desk.sums, -1, np.inf, NEAREST
+    if favourite >= 0 and sums[favourite, CLOSEST] >= 0 and sums[favourite, TOTAL] >= level:
+        desk.last[SETTLED_BY] = FAVOURITE
+        return favourite
+    # Classes were touched in order of their nearest neighbour.
+    for i in range(touched):
+        label = desk.touched[i]
+        if sums[label, TOTAL] < level or sums[label, CLOSEST] > reach:
+            continue
+        if winner < 0:
+            winner, reach = label, sums[label, CLOSEST] * (1 + TIE)
+        elif sizes[label] * (1 - TIE) > sizes[winner]:
+            winner, reason = label, LARGEST
+        elif sizes[label] >= sizes[winner] * (1 - TIE):
+            winner, reason = min(label, winner), SORTED_FIRST
+        else:
+            reason = max(reason, LARGEST)
+    desk.last[SETTLED_BY] = reason
+    return winner
+
+
+@lean_step
+def _median(voters: Electorate, desk: Desk, low: int, high: int, share: float) -> float:
+    """The target with half the votes on each side: midway between two when they split exactly."""
+    top = len(voters.targets) - 1
+    half = _votes_up_to(voters, desk, low, high, share, top) / 2
+    if not half > 0:
+        return np.nan
+    middle = 0.0
+    for side in range(2):
+        needed, first, last = half * (1 + (2 * side - 1) * TIE), 0, top
+        while first < last:
+            rank = (first + last) // 2
+            if _votes_up_to(voters, desk, low, high, share, rank) >= needed:
+                last = rank
+            else:
+                first = rank + 1
+        middle += voters.targets[first] / 2
+    return middle
+
+
+@lean_step
+def _votes_up_to(voters: Electorate, desk: Desk, low: int, high: int, share: float, rank: int) -> float:
+    votes = 0.0
+    for i in range(high):
+        start = int(voters.boxes[desk.points[i], FIRST])
+        first, stop = start, int(voters.boxes[desk.points[i], STOP])
+        while first < stop:
+            middle = (first + stop) // 2
+            if voters.entries[middle, CHANNEL] <= rank:
+                first = middle + 1
+            else:
+                stop = middle
+        if first > start:
+            votes += voters.entries[first - 1, AMOUNT] * desk.weights[i] * (1.0 if i < low else share)
+    return votes

@@ -1,0 +1,79 @@
+"""Checks of ``y`` and ``sample_weight`` for every estimator.
+
+scikit-learn's checks cost more than a small fit, so a plainly valid array skips them.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_array, column_or_1d, get_tags
+from sklearn.utils.multiclass import check_classification_targets
+
+from voisin.errors import VoisinError
+from voisin.factors import factorise
+from voisin.locale import msg
+
+
+def class_targets(estimator: Any, y: Any, rows: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The sorted classes, and each row's position among them."""
+    _require(estimator, y)
+    if not (type(y) is np.ndarray and y.ndim == 1):
+        y = column_or_1d(y, warn=True)
+    _check_length("y", y, rows)
+    if y.dtype.kind in "iubU":
+        return factorise(y)
+    try:
+        classes, numbers = factorise(check_array(y, dtype=None, ensure_2d=False, input_name="y"))
+    except TypeError:
+        raise VoisinError(msg("y has missing labels, or mixes text and numbers. Mend those rows.")) from None
+    # Three copies, lest scikit-learn warn that every row has a class of its own.
+    check_classification_targets(np.tile(classes, 3))
+    return classes, numbers
+
+
+def numeric_targets(estimator: Any, y: Any, rows: int) -> NDArray[np.float64]:
+    """Finite numbers: one for each row, or several if the estimator's tags allow."""
+    _require(estimator, y)
+    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiu" and np.isfinite(y).all()):
+        y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+        if not get_tags(estimator).target_tags.multi_output:
+            y = column_or_1d(y, warn=True)
+    _check_length("y", y, rows)
+    return np.asarray(y, np.float64)
+
+
+def row_weights(sample_weight: Any, rows: int) -> NDArray[np.float64] | None:
+    if sample_weight is None:
+        return None
+    weights = np.array(sample_weight, np.float64)
+    if weights.ndim == 0:
+        weights = np.full(rows, weights)
+    _check_length("sample_weight", weights, rows)
+    if weights.ndim != 1 or not (np.isfinite(weights).all() and (weights >= 0).all()):
+        raise VoisinError(msg("sample_weight must hold one number for each row, none negative or missing."))
+    if not weights.any():
+        raise VoisinError(
+            msg("Every weight in sample_weight is zero. Give at least one row a weight above 0.")
+        )
+    return weights
+
+
+def _require(estimator: Any, y: Any) -> None:
+    if y is None:
+        name = type(estimator).__name__
+        raise VoisinError(msg("{name} requires y to be passed, but the target y is None.", name=name))
+
+
+def _check_length(name: str, values: NDArray[Any], rows: int) -> None:
+    if len(values) != rows:
+        raise VoisinError(
+            msg(
+                "X has {rows} rows, but {name} has {count} values. Give one for each row.",
+                rows=rows,
+                name=name,
+                count=len(values),
+            )
+        )
