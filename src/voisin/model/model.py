@@ -1,0 +1,138 @@
+"""Predicting from raw rows."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.errors import VoisinError, abridge
+from voisin.learner import Case, Learner, Predictions
+from voisin.legend import Legend, Task
+from voisin.locale import Text, msg, plural
+from voisin.notices import VoisinWarning
+from voisin.recipe.account import Gaps
+from voisin.recipe.inputs import Floats, Inputs
+from voisin.recipe.recipe import Recipe
+from voisin.table.columns import Label
+
+
+@dataclass(frozen=True, eq=False)
+class Predicted:
+    # Labels as the user wrote them, or numbers.
+    values: NDArray[Any]
+    # (rows, classes), in the order of ``Model.classes``. None for a numeric target.
+    shares: Floats | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Takes a path, a frame or a dict of columns. Columns are matched by name, and extra ones ignored."""
+
+    family: str
+    recipe: Recipe
+    # Fitted on the recipe's matrix, with classes as positions in ``classes``.
+    learner: Learner
+    target: str
+    classes: tuple[Label, ...] = ()
+    positive: Label | None = None
+    # With two classes: the positive one is predicted from this probability up. None takes the likelier.
+    threshold: float | None = None
+    # The raw training rows, for a learner whose explanations show them.
+    training: Inputs | None = None
+
+    @property
+    def task(self) -> Task:
+        return "classification" if self.classes else "regression"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(source.name for source in self.recipe.sources)
+
+    @cached_property
+    def classes_(self) -> NDArray[Any]:
+        plain = len({type(label) for label in self.classes}) == 1 and not isinstance(self.classes[0], str)
+        return np.array(self.classes, dtype=None if plain else object)
+
+    @cached_property
+    def legend(self) -> Legend:
+        positive = None if self.positive is None else self.classes.index(self.positive)
+        return Legend(self.recipe.features, self.target, self.classes, positive)
+
+    def predict(self, rows: Any) -> NDArray[Any]:
+        """One label or number for each row. Filled cells and unseen levels raise a VoisinWarning."""
+        return self.apply(self._read_aloud(rows), shares=False).values
+
+    def predict_proba(self, rows: Any) -> Floats:
+        """The probability of each of ``classes``, for each row."""
+        if not self.classes:
+            raise VoisinError(
+                msg('"{target}" is a number, so there are no class probabilities.', target=self.target)
+            )
+        shares = self.apply(self._read_aloud(rows)).shares
+        assert shares is not None
+        return shares
+
+    def read(self, rows: Any) -> Inputs:
+        """The model's columns, typed as they were in training."""
+        from voisin.table.read import read_table
+
+        table = read_table(rows)
+        absent = [name for name in self.columns if table.find(name) is None]
+        if absent:
+            raise VoisinError(
+                plural(
+                    "The model needs the column {names}, which the table lacks. The table has: {present}.",
+                    "The model needs the columns {names}, which the table lacks. The table has: {present}.",
+                    len(absent),
+                    names=abridge(absent),
+                    present=abridge(table.names),
+                )
+            )
+        columns = table.columns(self.columns, [source.type for source in self.recipe.sources])
+        return Inputs.of(self.recipe.sources, columns, table.row_numbers)
+
+    def apply(self, inputs: Inputs, shares: bool = True) -> Predicted:
+        """Predict, in silence. ``Gaps(model.recipe).add(inputs).notices()`` is what the user should hear."""
+        predictions = self.decide(self.recipe.matrix(inputs), shares)
+        values = self.classes_[predictions.values[0]] if self.classes else predictions.values[0]
+        return Predicted(values, None if predictions.shares is None else predictions.shares[0])
+
+    def decide(self, X: Floats, shares: bool = True) -> Predictions:
+        """Predict prepared rows, as class numbers."""
+        if not (self.classes and (shares or self.threshold is not None)):
+            values = self.learner.predict(X) if len(X) else np.zeros(0, np.intp if self.classes else float)
+            return Predictions(values[np.newaxis])
+        table = (
+            self.learner.class_shares(X, len(self.classes)) if len(X) else np.zeros((0, len(self.classes)))
+        )
+        numbers = choose_classes(table, self.legend.positive, self.threshold)
+        return Predictions(numbers[np.newaxis], table[np.newaxis])
+
+    def case(self, inputs: Inputs, row: int) -> Case:
+        """One row, prepared for ``learner.explain``."""
+        x = self.recipe.matrix(inputs, np.array([row]))[0]
+        return Case(self.legend, x, None if self.training is None else self._training_row)
+
+    def __repr__(self) -> str:
+        return f"Model({self.family}, target={self.target!r}, {len(self.columns)} columns, {self.learner!r})"
+
+    def _training_row(self, row: int) -> tuple[int, dict[str, Text]]:
+        assert self.training is not None
+        return int(self.training.row_numbers[row]), self.training.cells(row)
+
+    def _read_aloud(self, rows: Any) -> Inputs:
+        inputs = self.read(rows)
+        for notice in Gaps(self.recipe).add(inputs).notices():
+            warnings.warn(str(notice), VoisinWarning, stacklevel=3)
+        return inputs
+
+
+def choose_classes(shares: Floats, positive: int | None, threshold: float | None) -> NDArray[np.intp]:
+    if threshold is None or positive is None:
+        return shares.argmax(axis=-1)
+    return np.where(shares[..., positive] >= threshold, positive, 1 - positive)

@@ -1,0 +1,84 @@
+"""A Model as nested JSON values and arrays, and back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from voisin.errors import VoisinError
+from voisin.learner import Learner, State
+from voisin.legend import Task
+from voisin.locale import msg
+from voisin.model.model import Model
+from voisin.recipe.state import expect, inputs_state, labels, recipe_state, restore_inputs, restore_recipe
+
+
+def model_state(model: Model) -> State:
+    learner = model.learner
+    # The number of threads belongs to a machine, and not to a model.
+    names = [name for name in learner.parameter_names() if name != "n_jobs"]
+    return {
+        "family": model.family,
+        "target": model.target,
+        "classes": list(model.classes),
+        "positive": model.positive,
+        "threshold": model.threshold,
+        "recipe": recipe_state(model.recipe),
+        "parameters": {name: _plain(name, getattr(learner, name)) for name in names},
+        "learner": learner.state(),
+        "training": None if model.training is None else inputs_state(model.training),
+    }
+
+
+def restore_model(state: State, create: Callable[[str, Task], Learner]) -> Model:
+    """``create`` gives a family's unfitted learner. A bad state raises ValueError, TypeError or KeyError."""
+    classes, positive, threshold = labels(state["classes"]), state["positive"], state["threshold"]
+    expect(isinstance(state["target"], str) and isinstance(state["family"], str), "the target or the family")
+    expect(positive is None or positive in classes, "the positive class")
+    expect(
+        threshold is None or (len(classes) == 2 and positive is not None and threshold >= 0), "the threshold"
+    )
+    recipe = restore_recipe(state["recipe"])
+    parameters = {name: _original(value) for name, value in dict(state["parameters"]).items()}
+    learner = create(state["family"], "classification" if classes else "regression")
+    learner = learner.with_params(parameters).restore(state["learner"])
+    expect(learner.n_features_in_ == recipe.starts[-1], "the number of columns")
+    if classes:
+        numbers = learner.classes_
+        expect(numbers.dtype.kind in "iu" and np.isin(numbers, np.arange(len(classes))).all(), "the classes")
+    training = None
+    if learner.keeps_rows:
+        training = restore_inputs(state["training"], recipe.sources)
+        expect(len(training) == learner.n_samples_fit_, "the number of training rows")
+    return Model(state["family"], recipe, learner, state["target"], classes, positive, threshold, training)
+
+
+def _plain(name: str, value: Any) -> Any:
+    """JSON has no infinity, and only text as keys."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {"pairs": [[_plain(name, key), _plain(name, item)] for key, item in value.items()]}
+    if isinstance(value, list | tuple):
+        return [_plain(name, item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise VoisinError(
+        msg(
+            "The parameter {name} is a Python object, which a model file cannot hold. Use a built-in choice.",
+            name=name,
+        )
+    )
+
+
+def _original(value: Any) -> Any:
+    if isinstance(value, dict):
+        if "float" in value:
+            return float(value["float"])
+        return {key: _original(item) for key, item in value["pairs"]}
+    return [_original(item) for item in value] if isinstance(value, list) else value

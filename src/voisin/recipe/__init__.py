@@ -1,0 +1,1 @@
+"""Turns a Table into a matrix. This is the only place where preparation is learned."""

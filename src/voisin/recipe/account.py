@@ -1,0 +1,170 @@
+"""Says what a Recipe does to each column, and what it had to make up for some rows."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from voisin.errors import abridge
+from voisin.locale import Language, Message, msg, plural, render
+from voisin.notices import Notice
+from voisin.recipe.inputs import Inputs
+from voisin.recipe.recipe import Recipe
+
+ROLES = {
+    "number": msg("number"),
+    "date": msg("date"),
+    "ordinal": msg("ordinal"),
+    "category": msg("category"),
+}
+SCALINGS = {
+    "range": msg("scaled to 0–1"),
+    "standard": msg("standardised"),
+    "rank": msg("replaced by its rank"),
+    "none": msg("not scaled"),
+}
+_UNSEEN_LISTED = 100
+
+
+@dataclass(frozen=True)
+class ColumnNote:
+    """What was done to one column. One that was left out has no role, and its reason as its one step."""
+
+    name: str
+    role: str | None
+    steps: tuple[Message, ...]
+    missing: int = 0
+
+    @property
+    def used(self) -> bool:
+        return self.role is not None
+
+    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+        steps = [render(step, lang) for step in self.steps]
+        return {
+            "name": self.name,
+            "used": self.used,
+            "role": self.role,
+            "missing": self.missing,
+            "steps": steps,
+        }
+
+
+def column_notes(recipe: Recipe, inputs: Inputs) -> list[ColumnNote]:
+    """``inputs`` are all the rows that the recipe was applied to."""
+    notes = []
+    for column, source in enumerate(recipe.sources):
+        missing = int(inputs.missing[column])
+        steps = [_treatment_of_missing(recipe, inputs, column, missing)] if missing else []
+        steps += (
+            _category_steps(recipe, column) if source.role == "category" else _number_steps(recipe, column)
+        )
+        notes.append(ColumnNote(source.name, source.role, tuple(steps), missing))
+    return notes
+
+
+def _number_steps(recipe: Recipe, column: int) -> list[Message]:
+    source = recipe.sources[column]
+    if recipe.scaling.unit[np.searchsorted(recipe.numeric, column)] == np.inf:
+        return [msg("constant in training, so ignored")]
+    steps = [msg("counted in days")] if source.role == "date" else []
+    if source.order:
+        steps.append(msg("coded in the order {levels}", levels=abridge(map(str, source.order))))
+    return [*steps, SCALINGS[recipe.plan.scale]]
+
+
+def _category_steps(recipe: Recipe, column: int) -> list[Message]:
+    encoding = recipe.encodings[column]
+    count, width = len(encoding.levels), encoding.table.shape[1]
+    if count < 2:
+        return [msg("constant in training, so ignored")]
+    if encoding.style == "codes":
+        return [msg("{count} levels, kept as they are", count=count)]
+    return [
+        plural("{count} levels, as one 0/1 column", "{count} levels, as {n} 0/1 columns", width, count=count)
+    ]
+
+
+def _treatment_of_missing(recipe: Recipe, inputs: Inputs, column: int, count: int) -> Message:
+    if not recipe.plan.coding.fill:
+        return plural("{n} missing cell kept as missing", "{n} missing cells kept as missing", count)
+    if column not in recipe.encodings:
+        value = inputs.show(column, recipe.scaling.fill[np.searchsorted(recipe.numeric, column)])
+        return plural(
+            "{n} missing cell filled with the median, {value}",
+            "{n} missing cells filled with the median, {value}",
+            count,
+            value=value,
+        )
+    if None in recipe.encodings[column].levels:
+        return plural(
+            "{n} missing cell as a level of its own", "{n} missing cells as a level of their own", count
+        )
+    return plural("{n} missing cell as an unseen level", "{n} missing cells as an unseen level", count)
+
+
+@dataclass
+class Gaps:
+    """Counts missing cells and unseen levels over any number of batches of new rows."""
+
+    recipe: Recipe
+    missing: Counter[int] = field(default_factory=Counter)
+    unseen_cells: Counter[int] = field(default_factory=Counter)
+    unseen_levels: dict[int, dict[str, None]] = field(default_factory=dict)
+
+    def add(self, inputs: Inputs) -> Gaps:
+        for column in np.flatnonzero(inputs.missing).tolist():
+            self.missing[column] += int(inputs.missing[column])
+        for column, encoding in self.recipe.encodings.items():
+            levels = inputs.levels[column]
+            new = encoding.positions(levels)[:-1] == len(encoding.levels)
+            if new.any():
+                counts = np.bincount(inputs.codes(column, np.arange(len(inputs))), minlength=len(new) + 1)[
+                    :-1
+                ]
+                self.unseen_cells[column] += int(counts[new].sum())
+                listed = self.unseen_levels.setdefault(column, {})
+                room = _UNSEEN_LISTED - len(listed)
+                listed.update(
+                    dict.fromkeys(str(levels[code]) for code in np.flatnonzero(new * counts)[:room])
+                )
+        return self
+
+    def missing_notices(self) -> list[Notice]:
+        sources = self.recipe.sources
+        blank = Inputs(
+            sources, np.zeros((0, len(sources))), tuple(s.order for s in sources), np.zeros(0, np.int64)
+        )
+        return [
+            Notice(
+                "missing-cells",
+                msg(
+                    'Column "{column}": {treatment}.',
+                    column=sources[column].name,
+                    treatment=_treatment_of_missing(self.recipe, blank, column, count),
+                ),
+            )
+            for column, count in sorted(self.missing.items())
+        ]
+
+    def unseen_notices(self) -> list[Notice]:
+        return [
+            Notice(
+                "unseen-level",
+                plural(
+                    'Column "{column}": {n} row has a level not seen in training ({levels}).',
+                    'Column "{column}": {n} rows have a level not seen in training ({levels}).',
+                    count,
+                    column=self.recipe.sources[column].name,
+                    levels=abridge(self.unseen_levels[column]),
+                ),
+            )
+            for column, count in sorted(self.unseen_cells.items())
+            if count
+        ]
+
+    def notices(self) -> list[Notice]:
+        return self.missing_notices() + self.unseen_notices()

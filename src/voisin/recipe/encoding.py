@@ -1,0 +1,73 @@
+"""Coding of one category column as numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from voisin.legend import Coding, Feature, level_text
+from voisin.recipe.inputs import Floats, Inputs, Rows
+from voisin.table.columns import Label, level_key
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """The levels seen in training. None, which comes last, is the level of missing cells."""
+
+    levels: tuple[Label | None, ...]
+    style: str
+
+    @classmethod
+    def learn(cls, inputs: Inputs, column: int, rows: Rows, coding: Coding) -> Encoding:
+        known = (*inputs.levels[column], None)
+        counts = np.bincount(inputs.codes(column, rows), minlength=len(known))
+        counts[-1] *= coding.fill
+        return cls(tuple(known[code] for code in np.flatnonzero(counts)), coding.categories)
+
+    @cached_property
+    def table(self) -> Floats:
+        """The matrix columns of each level, and last those of a level never seen."""
+        size = len(self.levels)
+        if self.style == "codes":
+            return np.append(np.arange(size), np.nan)[:, np.newaxis]
+        if size < 2:
+            return np.zeros((size + 1, 1))
+        # Either way, an unseen level is equally far from all the others.
+        if self.style == "contrast" or size == 2:
+            return np.vstack([np.eye(size)[:, 1:], np.full(size - 1, 1 / size)])
+        return np.eye(size + 1, size)
+
+    def positions(self, levels: Sequence[Label]) -> Rows:
+        """The row of ``table`` for each of a column's levels, and last for its missing cells."""
+        exact, unseen = self._exact, len(self.levels)
+        found = [
+            exact[level] if level in exact else self._keys.get(level_key(level), unseen) for level in levels
+        ]
+        return np.array([*found, exact.get(None, unseen)])
+
+    def features(self, source: str) -> list[Feature]:
+        if self.style == "codes":
+            return [Feature(source, source, "codes", self.levels)]
+        if len(self.levels) < 2:
+            return [Feature(source, source, "indicator", unit=0.0)]
+        shown = self.levels[-self.table.shape[1] :]
+        return [
+            Feature(
+                f"{source}={level_text(level)}",
+                source,
+                "indicator",
+                self.levels if len(self.levels) == 2 else (level,),
+            )
+            for level in shown
+        ]
+
+    @cached_property
+    def _exact(self) -> dict[Label | None, int]:
+        return {level: position for position, level in enumerate(self.levels)}
+
+    @cached_property
+    def _keys(self) -> dict[str, int]:
+        return {level_key(level): position for level, position in self._exact.items() if level is not None}

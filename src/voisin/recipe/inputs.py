@@ -1,0 +1,119 @@
+"""The columns that a model reads, as numbers, before anything is learned from them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.errors import VoisinError, abridge
+from voisin.legend import level_text
+from voisin.locale import Number, Text, msg
+from voisin.table.columns import Column, ColumnType, Label, date_text, level_key
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table column, and how to read it."""
+
+    name: str
+    type: ColumnType
+    # The levels of an ordinal column, lowest first.
+    order: tuple[Label, ...] = ()
+
+    @property
+    def role(self) -> Literal["number", "date", "ordinal", "category"]:
+        return "ordinal" if self.order else self.type.kind
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """One column of ``values`` for each source. A category holds positions in its ``levels``."""
+
+    sources: tuple[Source, ...]
+    values: Floats
+    levels: tuple[tuple[Label, ...], ...]
+    row_numbers: NDArray[np.int64]
+
+    @classmethod
+    def of(
+        cls, sources: Sequence[Source], columns: Sequence[Column], row_numbers: NDArray[np.int64]
+    ) -> Inputs:
+        cells = [
+            _ranks(source, column, row_numbers) if source.order else column.values
+            for source, column in zip(sources, columns, strict=True)
+        ]
+        levels = tuple(source.order or column.levels for source, column in zip(sources, columns, strict=True))
+        return cls(tuple(sources), np.array(np.array(cells).T, order="C"), levels, row_numbers)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def missing(self) -> NDArray[np.intp]:
+        """The number of missing cells in each column."""
+        gaps = np.isnan(self.values)
+        return gaps.sum(axis=0) if gaps.any() else np.zeros(len(self.sources), np.intp)
+
+    @cached_property
+    def numeric(self) -> Rows:
+        """The positions of the columns that have an order: all but the categories."""
+        return np.flatnonzero([source.role != "category" for source in self.sources])
+
+    @cached_property
+    def categorical(self) -> list[int]:
+        return [position for position, source in enumerate(self.sources) if source.role == "category"]
+
+    def codes(self, column: int, rows: Rows) -> Rows:
+        """A category's positions in its levels, with one past the last for a missing cell."""
+        return np.fmin(self.values[rows, column], len(self.levels[column])).astype(np.intp)
+
+    def take(self, rows: Rows) -> Inputs:
+        """These rows, and no trace of the others: a level that only they had is gone."""
+        values, levels = self.values[rows], list(self.levels)
+        for column in self.categorical:
+            codes = self.codes(column, rows)
+            seen = np.bincount(codes, minlength=len(levels[column]) + 1)[:-1] > 0
+            values[:, column] = np.append(np.cumsum(seen) - 1, np.nan)[codes]
+            levels[column] = tuple(level for level, kept in zip(levels[column], seen, strict=True) if kept)
+        return replace(self, values=values, levels=tuple(levels), row_numbers=self.row_numbers[rows])
+
+    def show(self, column: int, value: float) -> Text:
+        """A value of one column, as the user would write it."""
+        if np.isnan(value):
+            return level_text(None)
+        if self.levels[column] and float(value).is_integer():
+            return level_text(self.levels[column][int(value)])
+        return date_text(value) if self.sources[column].role == "date" else Number(float(value))
+
+    def cells(self, row: int) -> dict[str, Text]:
+        return {
+            source.name: self.show(column, self.values[row, column])
+            for column, source in enumerate(self.sources)
+        }
+
+
+def _ranks(source: Source, column: Column, row_numbers: NDArray[np.int64]) -> Floats:
+    rank_of = {level_key(level): rank for rank, level in enumerate(source.order)}
+    ranks = np.array([*(rank_of.get(level_key(level), -1) for level in column.levels), np.nan])
+    values = ranks[np.fmin(column.values, len(column.levels)).astype(np.intp)]
+    if (values < 0).any():
+        row = int(np.argmax(values < 0))
+        raise VoisinError(
+            msg(
+                'Column "{column}", row {row}: "{value}" has no place in the order {order}. '
+                "Correct the cell, or add the level to --ordinal.",
+                column=source.name,
+                row=int(row_numbers[row]),
+                value=str(column.levels[int(column.values[row])]),
+                order=abridge(map(str, source.order)),
+            )
+        )
+    return values

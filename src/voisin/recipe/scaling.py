@@ -1,0 +1,144 @@
+"""Filling and scaling of the columns that have an order: numbers, dates and ordinals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from voisin.kernels import lean_kernel
+from voisin.legend import Scale
+from voisin.recipe.inputs import Floats, Inputs, Rows
+
+SCALES: tuple[Scale, ...] = ("range", "standard", "rank", "none")
+
+# A column with more distinct values than this is ranked by interpolation between as many quantiles.
+_MOST_KNOTS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """For each of ``Inputs.numeric``: a missing cell becomes ``fill``, and x becomes (x - offset) / unit.
+
+    A column that did not vary in training has an infinite unit, so any new value becomes 0.
+    """
+
+    fill: Floats
+    offset: Floats
+    unit: Floats
+    # Under rank scaling, for each column: training values, and their mean ranks from 0 to 1.
+    knots: tuple[Floats, ...] = ()
+
+    @classmethod
+    def learn(cls, inputs: Inputs, rows: Rows, scale: Scale, fill: bool, final: bool) -> Scaling:
+        """Unless ``final``, a column with no missing cell anywhere is spared its median."""
+        columns = inputs.numeric
+        low, high = np.full((2, len(inputs.sources)), [[np.inf], [-np.inf]])
+        _extremes(inputs.values, rows, low, high)
+        low, high = low[columns], high[columns]
+        empty, varies = low > high, low < high
+        low = np.where(empty, 0.0, low)
+        span = np.where(varies, high - low, np.inf)
+        medians = np.zeros(len(columns)) if fill else np.full(len(columns), np.nan)
+        if fill:
+            for position in np.flatnonzero(~empty & (final or inputs.missing[columns] > 0)):
+                medians[position] = median(inputs.values[rows, columns[position]])
+        if scale == "range":
+            return cls(medians, low, span)
+        if scale == "standard":
+            mean, deviation = _standard(inputs.values, rows, columns, medians, low, span)
+            return cls(medians, np.where(varies, mean, low), np.where(varies, deviation, np.inf))
+        knots: tuple[Floats, ...] = ()
+        if scale == "rank":
+            cells = (inputs.values[rows, column] for column in columns)
+            knots = tuple(_knots(values, median) for values, median in zip(cells, medians, strict=True))
+        return cls(medians, np.where(varies, 0.0, low), np.where(varies, 1.0, np.inf), knots)
+
+    def write(self, values: Floats, rows: Rows, columns: Rows, out: Floats, places: Rows) -> None:
+        """Put ``values[rows, columns]``, prepared, into ``out[:, places]``."""
+        _rescale(values, rows, columns, self.fill, self.offset, self.unit, out, places)
+        for place, knots in zip(places, self.knots, strict=False):
+            if knots.shape[1] > 1:
+                out[:, place] = np.interp(out[:, place], knots[0], knots[1])
+
+    def key(self) -> bytes:
+        return b"".join(array.tobytes() for array in (self.fill, self.offset, self.unit, *self.knots))
+
+
+def median(values: Floats) -> float:
+    """Of the values that are not NaN. np.nanmedian costs five times as much on a small column."""
+    values = values[~np.isnan(values)]
+    middle = len(values) // 2
+    values.partition(middle)
+    return float(values[middle] if len(values) % 2 else values[:middle].max() / 2 + values[middle] / 2)
+
+
+def _standard(
+    values: Floats, rows: Rows, columns: Rows, fill: Floats, low: Floats, span: Floats
+) -> tuple[Floats, Floats]:
+    """The mean and n - 1 deviation, computed in units of the range so that no square overflows."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        count, total, _ = _moments_about(values, rows, columns, fill, low, span)
+        mean = low + span * (total / count)
+        _, total, squares = _moments_about(values, rows, columns, fill, mean, span)
+        return mean, span * np.sqrt((squares - total**2 / count) / (count - 1))
+
+
+def _moments_about(
+    values: Floats, rows: Rows, columns: Rows, fill: Floats, centre: Floats, unit: Floats
+) -> Floats:
+    sums = np.zeros((3, len(columns)))
+    _add_moments(values, rows, columns, fill, centre, unit, sums)
+    return sums
+
+
+def _knots(values: Floats, fill: float) -> Floats:
+    values = np.where(np.isnan(values), fill, values)
+    ascending = np.sort(values[~np.isnan(values)])
+    distinct = ascending[np.diff(ascending, prepend=-np.inf) > 0]
+    if len(distinct) > _MOST_KNOTS:
+        distinct = np.unique(ascending[np.linspace(0, len(ascending) - 1, _MOST_KNOTS).astype(np.intp)])
+    first, after = np.searchsorted(ascending, distinct), np.searchsorted(ascending, distinct, "right")
+    return np.array([distinct, (first + after - 1) / (2 * max(1, len(ascending) - 1))])
+
+
+@lean_kernel
+def _extremes(values: Floats, rows: Rows, low: Floats, high: Floats) -> None:
+    for row in rows:
+        for column in range(values.shape[1]):
+            # A comparison with NaN is false, so missing cells are passed over.
+            value = values[row, column]
+            low[column] = value if value < low[column] else low[column]
+            high[column] = value if value > high[column] else high[column]
+
+
+@lean_kernel
+def _add_moments(
+    values: Floats, rows: Rows, columns: Rows, fill: Floats, centre: Floats, unit: Floats, sums: Floats
+) -> None:
+    for row in rows:
+        for i in range(len(columns)):
+            value = values[row, columns[i]]
+            gap = ((fill[i] if np.isnan(value) else value) - centre[i]) / unit[i]
+            if not np.isnan(gap):
+                sums[0, i] += 1.0
+                sums[1, i] += gap
+                sums[2, i] += gap * gap
+
+
+@lean_kernel
+def _rescale(
+    values: Floats,
+    rows: Rows,
+    columns: Rows,
+    fill: Floats,
+    offset: Floats,
+    unit: Floats,
+    out: Floats,
+    places: Rows,
+) -> None:
+    for position in range(len(rows)):
+        for i in range(len(columns)):
+            value = values[rows[position], columns[i]]
+            # Adding zero turns -0.0 into 0.0.
+            out[position, places[i]] = ((fill[i] if np.isnan(value) else value) - offset[i]) / unit[i] + 0.0

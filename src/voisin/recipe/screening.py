@@ -1,0 +1,74 @@
+"""Recognises columns that name rows and cannot help to predict them."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from voisin.errors import VoisinError
+from voisin.locale import Message, msg
+from voisin.recipe.inputs import Floats, Rows
+from voisin.table.columns import Column
+
+MOST_LEVELS = 1_000
+
+# Text with no more levels than this is a category, however few the rows.
+_FEW_LEVELS = 10
+_FEW_ROWS = 20
+_WORD = re.compile(r"n°|[A-Z]?[a-zé]+|[A-Z]+(?![a-z])")
+_IDENTIFIER_WORDS = {"id", "identifier", "identifiant", "uuid", "key", "matricule", "n°", "rownames"}
+# These also name measurements, so they count only as a column's whole name.
+_COUNTER_NAMES = {"", "index", "row", "ligne", "no", "num", "numero", "numéro", "obs", "unnamed"}
+
+
+def named_as_identifier(name: str) -> bool:
+    words = [word.casefold() for word in _WORD.findall(name.replace("N°", "n°"))]
+    return bool(_IDENTIFIER_WORDS.intersection(words[:1] + words[-1:]))
+
+
+def reason_to_leave_out(column: Column, rows: Rows) -> Message | None:
+    """Judged on ``rows`` alone, which are positions in the file, ascending."""
+    values = column.values[rows]
+    present = values[~np.isnan(values)]
+    if not len(present):
+        return msg("empty")
+    if column.type.kind == "category":
+        count = np.count_nonzero(np.bincount(present.astype(np.intp)))
+        if count > _FEW_LEVELS and 2 * count > len(present):
+            return msg("identifier or free text")
+        return msg("more than {limit} levels", limit=MOST_LEVELS) if count > MOST_LEVELS else None
+    return (
+        msg("identifier")
+        if column.type.kind == "number" and _numbers_rows(column.name, values, rows)
+        else None
+    )
+
+
+def _numbers_rows(name: str, values: Floats, rows: Rows) -> bool:
+    if (
+        len(rows) >= _FEW_ROWS
+        and values[0] - rows[0] in (0, 1)
+        and (values - rows == values[0] - rows[0]).all()
+    ):
+        return True
+    counter = " ".join(_WORD.findall(name)).casefold() in _COUNTER_NAMES and not name.isdigit()
+    if not (counter or named_as_identifier(name)):
+        return False
+    present = values[~np.isnan(values)]
+    distinct = len(np.unique(present))
+    repeats_as_a_key = not counter and distinct > _FEW_ROWS
+    return bool((present == np.round(present)).all()) and (distinct == len(present) or repeats_as_a_key)
+
+
+def check_levels(column: Column) -> None:
+    if len(column.levels) > MOST_LEVELS:
+        raise VoisinError(
+            msg(
+                'Column "{column}" has {count} levels, and the limit is {limit}. '
+                "Merge its rare levels, or leave it out with --drop.",
+                column=column.name,
+                count=len(column.levels),
+                limit=MOST_LEVELS,
+            )
+        )

@@ -1,0 +1,99 @@
+"""A Recipe and its Inputs as JSON values and arrays, and back.
+
+What comes back is from a file, so it is checked before a kernel can index with it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any, get_args
+
+import numpy as np
+
+from voisin.legend import Coding
+from voisin.recipe.encoding import Encoding
+from voisin.recipe.inputs import Floats, Inputs, Source
+from voisin.recipe.recipe import Plan, Recipe
+from voisin.recipe.scaling import Scaling
+from voisin.recipe.screening import MOST_LEVELS
+from voisin.table.columns import ColumnType, Kind, Label
+
+
+def recipe_state(recipe: Recipe) -> dict[str, Any]:
+    scaling = recipe.scaling
+    return {
+        "coding": asdict(recipe.plan.coding),
+        "scale": recipe.plan.scale,
+        "columns": [
+            {"name": source.name, "type": asdict(source.type), "order": list(source.order)}
+            for source in recipe.sources
+        ],
+        "fill": scaling.fill,
+        "offset": scaling.offset,
+        "unit": scaling.unit,
+        "knots": list(scaling.knots),
+        "levels": [list(encoding.levels) for encoding in recipe.encodings.values()],
+    }
+
+
+def restore_recipe(state: dict[str, Any]) -> Recipe:
+    plan = Plan.of(Coding(**state["coding"]), state)
+    sources = tuple(
+        Source(column["name"], ColumnType(**column["type"]), labels(column["order"]))
+        for column in state["columns"]
+    )
+    expect(plan.coding.categories in ("one-hot", "contrast", "codes"), "the coding")
+    expect(all(isinstance(s.name, str) and s.type.kind in get_args(Kind) for s in sources), "the columns")
+    expect(0 < len({source.name for source in sources}) == len(sources), "the column names")
+    categorical = [column for column, source in enumerate(sources) if source.role == "category"]
+    numeric = len(sources) - len(categorical)
+    fill, offset, unit = (floats(state[name], (numeric,)) for name in ("fill", "offset", "unit"))
+    knots = tuple(floats(array, (2, None)) for array in state["knots"])
+    expect(len(knots) == (numeric if plan.scale == "rank" else 0), "the ranks")
+    expect(np.isfinite(offset).all() and (unit > 0).all(), "the scaling")
+    expect((np.isfinite(fill) if plan.coding.fill else np.isnan(fill)).all(), "the fill values")
+    expect(all(np.isfinite(array).all() and (np.diff(array) > 0).all() for array in knots), "the ranks")
+    encodings = {}
+    for column, levels in zip(categorical, state["levels"], strict=True):
+        missing = (None,) if levels and levels[-1] is None else ()
+        named = labels(levels[: len(levels) - len(missing)])
+        expect(len(named) <= MOST_LEVELS, "the levels")
+        encodings[column] = Encoding((*named, *missing), plan.coding.categories)
+    return Recipe(plan, sources, Scaling(fill, offset, unit, knots), encodings)
+
+
+def inputs_state(inputs: Inputs) -> dict[str, Any]:
+    levels = [list(levels) for levels in inputs.levels]
+    return {"values": inputs.values, "levels": levels, "row_numbers": inputs.row_numbers}
+
+
+def restore_inputs(state: dict[str, Any], sources: tuple[Source, ...]) -> Inputs:
+    values, numbers = floats(state["values"], (None, len(sources))), state["row_numbers"]
+    levels = tuple(map(labels, state["levels"]))
+    expect(isinstance(numbers, np.ndarray) and numbers.dtype.kind == "i", "the row numbers")
+    expect(numbers.shape == (len(values),) and not np.isinf(values).any(), "the training rows")
+    for cells, known, source in zip(values.T, levels, sources, strict=True):
+        if source.type.kind == "category":
+            expect(np.isin(cells[~np.isnan(cells)], np.arange(len(known))).all(), "the training levels")
+        else:
+            expect(not known, "the training levels")
+    return Inputs(sources, values, levels, numbers)
+
+
+def labels(values: Any) -> tuple[Label, ...]:
+    expect(isinstance(values, list) and all(isinstance(value, Label) for value in values), "a list of labels")
+    expect(len(set(values)) == len(values), "a list of labels")
+    return tuple(values)
+
+
+def floats(array: Any, shape: tuple[int | None, ...]) -> Floats:
+    expect(isinstance(array, np.ndarray) and array.dtype.kind == "f" and array.ndim == len(shape), "an array")
+    expect(
+        all(size in (None, found) for size, found in zip(shape, array.shape, strict=True)), "an array's shape"
+    )
+    return np.require(array, np.float64, ["C", "W", "A"])
+
+
+def expect(condition: Any, part: str) -> None:
+    if not condition:
+        raise ValueError(f"{part} cannot be right")
