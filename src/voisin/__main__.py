@@ -1,0 +1,5 @@
+import sys
+
+from voisin.cli import main
+
+sys.exit(main())

@@ -1,0 +1,48 @@
+"""The command line. Each command's module parses, calls and prints, and imports the heavy parts late."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from voisin import __version__
+from voisin.cli.common import MISTAKE
+from voisin.document.text import plain
+
+_COMMANDS = ("study", "predict", "explain", "evaluate", "partition")
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    app = App(
+        name="voisin",
+        help="Learn from a table: a tuned model, an honest score, and the reason for each prediction.",
+        version=__version__,
+        default_parameter=Parameter(negative=(), show_default=False),
+        help_format="plaintext",
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    for name in _COMMANDS:
+        app.command(f"voisin.cli.{name}:{name}", name=name)
+    try:
+        app(sys.argv[1:] if arguments is None else list(arguments), exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        error.verbose = False
+        print(f"voisin: {plain(str(error))}", file=sys.stderr)
+        return MISTAKE
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python would otherwise fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    return 0

@@ -1,0 +1,102 @@
+"""What every command shares: three options, the handling of mistakes, and the two output streams."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter
+
+from voisin import parallel, progress
+from voisin.document.text import plain
+from voisin.errors import VoisinError
+from voisin.locale import Language, Text, msg, render
+from voisin.notices import Notice
+
+MISTAKE = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Common:
+    """
+    Parameters
+    ----------
+    json
+        Print the result as JSON.
+    lang
+        The language of the output.
+    jobs
+        The most threads to use. Default: every core.
+    """
+
+    json: bool = False
+    lang: Language = "en"
+    jobs: int | None = None
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Enclose a command's work: show its progress, and turn a mistake into a message and status 2."""
+        from voisin.cli.meter import Meter
+
+        try:
+            with ExitStack() as stack:
+                stack.enter_context(parallel.budget(self.jobs))
+                stack.enter_context(progress.listening(stack.enter_context(Meter(self.lang)).advance))
+                if self.jobs is not None:
+                    from threadpoolctl import threadpool_limits
+
+                    stack.enter_context(threadpool_limits(parallel.threads()))
+                yield
+        except VoisinError as error:
+            self.say(msg("Error: {reason}", reason=error.message))
+            raise SystemExit(MISTAKE) from None
+        except MemoryError:
+            self.say(
+                msg("Error: {reason}", reason=msg("There is not enough memory. Use fewer rows or columns."))
+            )
+            raise SystemExit(MISTAKE) from None
+        except KeyboardInterrupt:
+            self.say(msg("Interrupted."))
+            raise
+
+    def say(self, text: Text) -> None:
+        """One line on standard error."""
+        print(plain(render(text, self.lang)), file=sys.stderr)
+
+    def notify(self, notices: Iterable[Notice]) -> None:
+        for notice in notices:
+            self.say(msg("Notice: {text}", text=notice.message))
+
+    def print_json(self, value: Any) -> None:
+        print(json.dumps(_finite(value), indent=2, default=repr))
+
+    def show(self, result: Any) -> None:
+        """Print a result that has ``document()`` and ``to_dict(lang)``."""
+        if self.json:
+            self.print_json(result.to_dict(self.lang))
+            return
+        from voisin.document.terminal import show
+
+        show(result.document(), self.lang)
+
+
+CommonOptions = Annotated[Common, Parameter(name="*", group=Group("Output", sort_key=9))]
+DEFAULTS = Common()
+
+
+def _finite(value: Any) -> Any:
+    """JSON has neither NumPy's types nor NaN, and what is undefined is null."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value

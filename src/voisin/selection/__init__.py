@@ -1,0 +1,1 @@
+"""Splits, the tuner, and the choice between candidates."""

@@ -1,0 +1,174 @@
+"""The design of a study: which rows test, and how the others validate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from voisin.errors import VoisinError
+from voisin.learner import Rows, Split
+from voisin.locale import Language, Message, msg, plural, render
+from voisin.notices import Notice
+from voisin.selection.splits import Kind, Units, check_size, from_splitter, leave_one_out, rows_for
+
+_FOLDS = 10
+_VALIDATION_SHARE = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    # Positions among the usable rows. The final model is fitted on ``train``.
+    train: Rows
+    test: Rows
+    # Positions within ``train``.
+    splits: list[Split]
+    kind: Kind
+    repeats: int
+    description: Message
+    notices: tuple[Notice, ...] = ()
+
+    @property
+    def fewest_training_rows(self) -> int:
+        return min(split.n_train for split in self.splits)
+
+    @property
+    def validation_rows(self) -> int:
+        """In one split, on average."""
+        if self.kind == "leave-one-out" and self.splits[0].leave_out:
+            return 1
+        return round(sum(len(split.validation) for split in self.splits) / len(self.splits))
+
+    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "description": render(self.description, lang),
+            "train_rows": len(self.train),
+            "test_rows": len(self.test),
+            "splits": len(self.train) if self.splits[0].leave_out else len(self.splits),
+            "repeats": self.repeats,
+            "validation_rows": self.validation_rows,
+        }
+
+
+@dataclass(frozen=True)
+class Protocol:
+    test_size: float = 0.2
+    # A number of folds, "loo", "holdout", a scikit-learn splitter, or pairs of row positions.
+    cv: Any = None
+    validation_size: float | None = None
+    repeats: int = 1
+    seed: int = 0
+
+    def set_aside(self, units: Units) -> Split:
+        """The test rows, as the validation side of a split."""
+        rows = len(units.of_row)
+        size = rows_for(self.test_size, rows, "--test-size")
+        if size == 0:
+            return Split(np.arange(rows), np.arange(0))
+        _check_units(units)
+        return units.hold_out(size, np.random.default_rng([self.seed, 0]))
+
+    def design(self, everyone: Units, aside: Split, X: Callable[[], Any]) -> Design:
+        """``X`` gives the training rows, for a splitter that looks at them."""
+        units, rng = everyone.take(aside.train), np.random.default_rng([self.seed, 1])
+        _check_units(units)
+        kind, rows = self._kind(units), len(aside.train)
+        notices: list[Notice] = []
+        check_size(self.repeats, self.repeats * rows)
+        if kind == "holdout":
+            share = _VALIDATION_SHARE if self.validation_size is None else self.validation_size
+            size = min(rows - 1, max(1, rows_for(share, len(everyone.of_row), "--validation-size")))
+            splits = [units.hold_out(size, rng) for _ in range(self.repeats)]
+            description = plural("{n} holdout", "{n} holdouts", self.repeats)
+        elif kind == "splitter":
+            splits = self._from_splitter(units, X())
+            description = plural("{n} split given by the user", "{n} splits given by the user", len(splits))
+            if splits[0].leave_out:
+                kind, description = "leave-one-out", msg("leave-one-out")
+        elif kind == "leave-one-out" and not units.grouped:
+            splits, description = leave_one_out(rows), msg("leave-one-out")
+        else:
+            folds = len(units) if kind == "leave-one-out" else self._folds(units, notices)
+            check_size(folds * self.repeats, folds * self.repeats * rows)
+            splits = [split for _ in range(self.repeats) for split in units.folds(folds, rng)]
+            description = msg("{folds}-fold cross-validation", folds=folds)
+            if self.repeats > 1:
+                description = msg("{protocol}, repeated {n} times", protocol=description, n=self.repeats)
+        if units.grouped and kind != "splitter":
+            description = msg("{protocol}, with groups kept whole", protocol=description)
+        if units.ordered:
+            description = msg("{protocol}, always training on the past", protocol=description)
+        return Design(aside.train, aside.validation, splits, kind, self.repeats, description, tuple(notices))
+
+    def _kind(self, units: Units) -> Kind:
+        cv = "holdout" if self.cv is None and self.validation_size is not None else self.cv
+        names: dict[str, Kind] = {"loo": "leave-one-out", "holdout": "holdout"}
+        kind: Kind | None = "folds" if cv is None or isinstance(cv, int | np.integer) else "splitter"
+        if isinstance(cv, str | float):
+            kind = names.get(str(cv).casefold())
+        if kind is None or (kind == "folds" and cv is not None and int(cv) < 2):
+            raise VoisinError(
+                msg('--cv is {value}. Give a number of folds from 2, "loo" or "holdout".', value=str(cv))
+            )
+        if not (isinstance(self.repeats, int | np.integer) and self.repeats >= 1):
+            raise VoisinError(
+                msg("--repeats is {value}. Give a whole number from 1.", value=str(self.repeats))
+            )
+        if self.repeats > 1 and (units.ordered or kind not in ("folds", "holdout")):
+            raise VoisinError(
+                msg("These splits are not random, so they cannot be repeated. Remove --repeats.")
+            )
+        if self.validation_size is not None and kind != "holdout":
+            raise VoisinError(msg("--validation-size goes with --cv holdout. Remove one of the two options."))
+        if units.ordered and kind not in ("folds", "holdout"):
+            raise VoisinError(msg('With --time, --cv must be a number of folds or "holdout".'))
+        return kind
+
+    def _folds(self, units: Units, notices: list[Notice]) -> int:
+        most = len(units) - units.ordered
+        if self.cv is None and most < _FOLDS:
+            notices.append(Notice("folds-cut", msg("The data allow only {folds} folds.", folds=most)))
+        if self.cv is not None and self.cv > most:
+            raise VoisinError(
+                msg(
+                    "--cv is {folds}, but the data allow only {most} folds. Use fewer.",
+                    folds=self.cv,
+                    most=most,
+                )
+            )
+        return min(most, _FOLDS) if self.cv is None else int(self.cv)
+
+    def _from_splitter(self, units: Units, X: Any) -> list[Split]:
+        try:
+            splits = from_splitter(self.cv, X, units.y, units.of_row if units.grouped else None)
+        except VoisinError:
+            raise
+        except (ValueError, TypeError) as error:
+            raise VoisinError(
+                msg("The splitter cannot split these rows: {reason}", reason=str(error))
+            ) from error
+        for split in splits:
+            trains = np.zeros(len(units), bool)
+            trains[units.of_row[split.train]] = True
+            leaks = units.grouped if split.leave_out else trains[units.of_row[split.validation]].any()
+            if leaks:
+                raise VoisinError(
+                    msg(
+                        "A split has one row or group in both training and validation, "
+                        "which would flatter the scores."
+                    )
+                )
+        return splits
+
+
+def _check_units(units: Units) -> None:
+    if len(units) < 2:
+        raise VoisinError(
+            msg(
+                "Too few rows, groups or dates remain to both train and validate. "
+                "Give more data, or use --test-size 0."
+            )
+        )

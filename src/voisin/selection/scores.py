@@ -1,0 +1,120 @@
+"""Validation scores by candidate, split and metric, and the choice that they lead to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.errors import VoisinError, suggest
+from voisin.locale import msg
+from voisin.metrics.rates import Floats, defined_mean, or_none
+from voisin.metrics.scores import Score
+from voisin.metrics.uncertainty import deviation, standard_error
+from voisin.selection.candidates import Candidate
+
+Rule = Literal["best", "one-se"]
+
+# Means that differ by less than this differ only by rounding.
+_ALIKE = 1e-12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scores(Sequence[dict[str, Any]]):
+    """A list of records, one for each candidate: ``pandas.DataFrame(list(study.scores))`` is its table.
+
+    Methods take a metric's name, and default to the first metric, which is the one that chooses.
+    """
+
+    candidates: tuple[Candidate, ...]
+    metrics: tuple[Score, ...]
+    # (candidates, splits, metrics). NaN is undefined. Leave-one-out counts as one split of all the rows.
+    values: Floats
+    # (candidates, any): the first metric on each split or, with only one, its jackknife pseudo-values.
+    replicates: Floats
+
+    @classmethod
+    def join(cls, parts: Sequence[Scores]) -> Scores:
+        candidates = tuple(candidate for part in parts for candidate in part.candidates)
+        values = np.concatenate([part.values for part in parts])
+        return cls(candidates, parts[0].metrics, values, np.concatenate([part.replicates for part in parts]))
+
+    def by_split(self, metric: str | None = None) -> Floats:
+        names = [known.name for known in self.metrics]
+        if metric is not None and metric not in names:
+            raise VoisinError(
+                msg('The study did not measure "{name}". {hint}', name=metric, hint=suggest(metric, names))
+            )
+        return self.values[:, :, 0 if metric is None else names.index(metric)]
+
+    def mean(self, metric: str | None = None) -> Floats:
+        return defined_mean(self.by_split(metric))
+
+    def sd(self, metric: str | None = None) -> Floats:
+        """The spread over the splits."""
+        return deviation(self.by_split(metric))
+
+    def se(self) -> Floats:
+        """The standard error of each mean, taking the splits as independent, as caret does."""
+        return standard_error(self.replicates)
+
+    def wins(self) -> Floats:
+        """In how many splits each candidate was best. Equal winners share a split."""
+        merit = np.nan_to_num(self.by_split() * self.metrics[0].sign, nan=-np.inf)
+        best = np.isclose(merit, merit.max(axis=0), rtol=_ALIKE, atol=0) & (merit > -np.inf)
+        return (best / np.maximum(1, best.sum(axis=0))).sum(axis=1)
+
+    def among_best(self, count: int | None = None) -> NDArray[np.intp]:
+        """How many of the best scores, over all candidates and splits, each candidate has.
+
+        ``count`` is the number of splits by default. Equal scores are taken in the order of the splits.
+        """
+        loss = -self.metrics[0].sign * self.by_split().T
+        best = np.argsort(loss, axis=None, kind="stable")[: count or len(loss)]
+        return np.bincount(best % len(self.candidates), minlength=len(self.candidates))
+
+    def choose(self, rule: Rule = "best", among: Sequence[int] | None = None) -> int:
+        """The simplest candidate with the best mean or, under "one-se", within one standard error of it."""
+        members = np.arange(len(self)) if among is None else np.asarray(among)
+        # A mean over fewer splits is not comparable, and is often lucky.
+        defined = np.count_nonzero(~np.isnan(self.by_split()[members]), axis=1)
+        if not defined.any():
+            raise VoisinError(
+                msg(
+                    "The score ({score}) is undefined on every validation split. "
+                    "Use fewer folds, or another --score.",
+                    score=self.metrics[0].title,
+                )
+            )
+        members = members[defined == defined.max()]
+        merit = self.mean()[members] * self.metrics[0].sign
+        leader = self.candidates[members[merit.argmax()]]
+        slack = abs(merit.max()) * _ALIKE
+        if rule == "one-se":
+            slack += np.nan_to_num(self.se()[members[merit.argmax()]])
+        rivals = [
+            i for i in members[merit >= merit.max() - slack] if self.candidates[i].family == leader.family
+        ]
+        merits = dict(zip(members, merit, strict=True))
+        return int(min(rivals, key=lambda i: (self.candidates[i].learner.complexity(), -merits[i])))
+
+    def __len__(self) -> int:
+        return len(self.candidates)
+
+    def __getitem__(self, position: Any) -> Any:
+        return list(self)[position]
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        columns: dict[str, Floats] = {}
+        for metric in self.metrics:
+            columns |= {metric.name: self.mean(metric.name), f"{metric.name}_sd": self.sd(metric.name)}
+        columns["wins"] = self.wins()
+        for position, candidate in enumerate(self.candidates):
+            figures = {name: or_none(column[position]) for name, column in columns.items()}
+            yield {"model": candidate.family, **candidate.params, **figures}
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self))

@@ -1,0 +1,158 @@
+"""How rows are set aside for the test, and split for validation."""
+
+from __future__ import annotations
+
+import numbers
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.errors import VoisinError
+from voisin.learner import Rows, Split
+from voisin.locale import msg
+
+# Above these, the splits alone would take gigabytes.
+MOST_SPLITS = 10_000
+MOST_SPLIT_ROWS = 500_000_000
+
+_NUMERIC_STRATA = 10
+
+Kind = Literal["folds", "holdout", "leave-one-out", "splitter"]
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """What is drawn as a whole: rows, groups of rows, or moments in time."""
+
+    # By row: its unit, counted from 0, in time order if ``ordered``; and its class number or target.
+    of_row: Rows
+    y: NDArray[Any]
+    numeric: bool
+    grouped: bool = False
+    ordered: bool = False
+
+    @classmethod
+    def of(
+        cls, y: NDArray[Any], numeric: bool, keys: NDArray[Any] | None = None, ordered: bool = False
+    ) -> Units:
+        if keys is None:
+            return cls(np.arange(len(y)), y, numeric)
+        return cls(np.unique(keys, return_inverse=True)[1], y, numeric, not ordered, ordered)
+
+    def __len__(self) -> int:
+        return int(self.of_row.max()) + 1
+
+    def take(self, rows: Rows) -> Units:
+        keys = self.of_row[rows] if self.grouped or self.ordered else None
+        return Units.of(self.y[rows], self.numeric, keys, self.ordered)
+
+    def dealt(self, rng: np.random.Generator) -> Rows:
+        """Each row's unit's place in a list by stratum, shuffled within strata.
+
+        Any evenly spaced choice of places is then a stratified sample.
+        """
+        count = len(self)
+        if self.numeric:
+            means = np.bincount(self.of_row, self.y) / np.bincount(self.of_row)
+            bins = min(_NUMERIC_STRATA, max(1, count // 4))
+            strata = np.searchsorted(np.sort(means)[np.arange(1, bins) * count // bins], means, "right")
+        else:
+            # A group counts for the rarest class in it, which most needs spreading.
+            rarity = np.argsort(np.argsort(np.bincount(self.y), kind="stable"))
+            strata = np.full(count, len(rarity))
+            np.minimum.at(strata, self.of_row, rarity[self.y])
+        shuffled = rng.permutation(count)
+        places = np.empty(count, np.intp)
+        places[shuffled[np.argsort(strata[shuffled].astype(np.int16), kind="stable")]] = np.arange(count)
+        return places[self.of_row]
+
+    def hold_out(self, size: int, rng: np.random.Generator) -> Split:
+        """About ``size`` rows: the latest, or else a stratified sample. Neither side is empty."""
+        count, rows = len(self), len(self.of_row)
+        if self.ordered:
+            cut = np.partition(self.of_row, rows - size)[rows - size]
+            return _split(self.of_row >= max(1, cut))
+        wanted = min(count - 1, max(1, round(count * size / rows)))
+        chosen = np.zeros(count, bool)
+        chosen[((np.arange(wanted) + rng.random()) * count / wanted).astype(np.intp)] = True
+        return _split(chosen[self.dealt(rng)])
+
+    def folds(self, count: int, rng: np.random.Generator) -> list[Split]:
+        if not self.ordered:
+            fold_of = self.dealt(rng) % count
+            return [_split(fold_of == fold) for fold in range(count)]
+        period = self.of_row * (count + 1) // len(self)
+        return [
+            Split(np.flatnonzero(period < fold), np.flatnonzero(period == fold))
+            for fold in range(1, count + 1)
+        ]
+
+
+def _split(held_out: NDArray[np.bool_]) -> Split:
+    return Split(np.flatnonzero(~held_out), np.flatnonzero(held_out))
+
+
+def rows_for(size: Any, rows: int, option: str) -> int:
+    """A share of the rows below 1, or a whole number of them."""
+    valid = isinstance(size, numbers.Real) and 0 <= float(size) < rows
+    if not valid or (size >= 1 and size != int(size)):
+        raise VoisinError(
+            msg(
+                "{option} is {value}. Give a share from 0 to below 1, or a number of rows below {rows}.",
+                option=option,
+                value=str(size),
+                rows=rows,
+            )
+        )
+    return int(size) if size >= 1 else round(size * rows)
+
+
+def from_splitter(splitter: Any, X: Any, y: Any, groups: Any) -> list[Split]:
+    """The splits of a scikit-learn splitter, or of a list of (train, validation) pairs."""
+    rows = len(y)
+    if type(splitter).__name__ == "LeaveOneOut":
+        return leave_one_out(rows)
+    splits, stored = [], 0
+    for pair in splitter.split(X, y, groups) if hasattr(splitter, "split") else splitter:
+        train, validation = (_positions(part, rows) for part in pair)
+        splits.append(Split(train, validation))
+        stored += len(train) + len(validation)
+        check_size(len(splits), stored)
+    if not splits:
+        raise VoisinError(msg("The splitter gave no split."))
+    return splits
+
+
+def leave_one_out(rows: int) -> list[Split]:
+    everyone = np.arange(rows)
+    return [Split(everyone, everyone, leave_out=True)]
+
+
+def check_size(splits: int, stored: int) -> None:
+    if splits > MOST_SPLITS or stored > MOST_SPLIT_ROWS:
+        raise VoisinError(
+            msg(
+                "There are too many splits: the limit is {splits}, and {rows} rows over all of them. "
+                "Use fewer folds or repeats.",
+                splits=MOST_SPLITS,
+                rows=MOST_SPLIT_ROWS,
+            )
+        )
+
+
+def _positions(part: Any, rows: int) -> Rows:
+    positions = np.asarray(part)
+    if positions.dtype == bool and positions.shape == (rows,):
+        positions = np.flatnonzero(positions)
+    whole = positions.ndim == 1 and len(positions) and positions.dtype.kind in "iu"
+    if not (whole and positions.min() >= 0 and positions.max() < rows):
+        raise VoisinError(
+            msg(
+                "A split is empty, or names a row outside 0 to {last}. "
+                "Splits count only the rows that remain after the test rows are set aside.",
+                last=rows - 1,
+            )
+        )
+    return np.array(positions, np.intp)

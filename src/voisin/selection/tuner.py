@@ -1,0 +1,91 @@
+"""The one tuner: every candidate on every split, in as few computations as the learner allows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple
+
+from voisin import parallel, progress
+from voisin.learner import Learner, Params, Predictions, Result, Sample, Split
+from voisin.legend import Legend
+from voisin.locale import msg
+from voisin.table.columns import Label
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Splits that share one prepared matrix. It is made only when their turn comes, to bound memory."""
+
+    positions: Sequence[int]
+    splits: Sequence[Split]
+    # The legend is None when no Recipe made the matrix.
+    prepare: Callable[[], tuple[Sample, Legend | None]]
+
+
+class Piece(NamedTuple, Generic[Result]):
+    """What was collected for some candidates, on one split or on some rows of it."""
+
+    candidates: list[int]
+    position: int
+    split: Split
+    result: Result
+
+
+def tune(
+    learner: Learner,
+    candidates: Sequence[Params],
+    batches: Sequence[Batch],
+    classes: Sequence[Label],
+    shares: bool,
+    collect: Callable[[Sample, Split, Predictions], Result],
+) -> list[Piece[Result]]:
+    """``collect`` reduces each split's predictions as soon as they are made."""
+    groups = _groups(learner, candidates, classes)
+    task = msg("Tuning {model}", model=learner.title)
+    total = len(groups) * sum(len(batch.splits) for batch in batches)
+
+    def run_batch(batch: Batch) -> list[list[Piece[Result]]]:
+        sample, legend = batch.prepare()
+
+        def run_group(group: _Group) -> list[Piece[Result]]:
+            def keep(position: int, predictions: Predictions) -> Piece[Result]:
+                split = batch.splits[position]
+                result = collect(sample, split, predictions)
+                progress.advance(task, 1, total)
+                return Piece(group.members, batch.positions[position], split, result)
+
+            base = learner.with_params(group.fixed)
+            base = base.number_classes(classes) if legend is None else base.adapt(legend)
+            return base.sweep(group.swept, sample, batch.splits, shares, keep)
+
+        return parallel.run(run_group, groups)
+
+    progress.advance(task, 0, total)
+    return [piece for batch in parallel.run(run_batch, batches) for group in batch for piece in group]
+
+
+class _Group(NamedTuple):
+    """Candidates that differ only in swept parameters."""
+
+    fixed: Params
+    members: list[int]
+    swept: list[Params]
+
+
+def _groups(learner: Learner, candidates: Sequence[Params], classes: Sequence[Label]) -> list[_Group]:
+    groups: dict[Hashable, _Group] = {}
+    for position, params in enumerate(candidates):
+        fixed = {name: value for name, value in params.items() if name not in learner.swept}
+        swept = {name: value for name, value in params.items() if name in learner.swept}
+        numbered = learner.with_params(swept).number_classes(classes)
+        key = frozenset((name, identity(value)) for name, value in fixed.items()), frozenset(swept)
+        group = groups.setdefault(key, _Group(fixed, [], []))
+        group.members.append(position)
+        group.swept.append({name: getattr(numbered, name) for name in swept})
+    return list(groups.values())
+
+
+def identity(value: Any) -> Any:
+    """A parameter's value as a key. 1 and 1.0 differ, as they do in ``max_features``."""
+    return (type(value), value) if isinstance(value, str | int | float | None) else id(value)

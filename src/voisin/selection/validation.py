@@ -1,0 +1,133 @@
+"""Scores candidates on the training rows, with each split prepared from its own training part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin import parallel
+from voisin.learner import Predictions, Result, Rows, Sample, Split
+from voisin.legend import Legend
+from voisin.metrics.outcome import Outcome
+from voisin.metrics.scores import Score
+from voisin.metrics.uncertainty import pseudo_values
+from voisin.recipe.inputs import Floats, Inputs
+from voisin.recipe.recipe import Plan, Recipe
+from voisin.selection.baseline import trivial_predictions
+from voisin.selection.candidates import Candidate
+from voisin.selection.scores import Scores
+from voisin.selection.tuner import Batch, Piece, tune
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    inputs: Inputs
+    y: NDArray[Any]
+    # The target and its classes. Each recipe adds its own features.
+    legend: Legend
+    splits: Sequence[Split]
+    # The first is the one that chooses.
+    metrics: tuple[Score, ...]
+    # By row: rows with one number are not independent.
+    units: Rows
+
+    def score(self, candidates: Sequence[Candidate]) -> Scores:
+        shares = any(metric.needs_shares for metric in self.metrics)
+        if len(self.splits) == 1:
+            return self._scores_of_one_split(candidates, self.predict(candidates, shares)[1])
+        values = np.empty((len(candidates), len(self.splits), len(self.metrics)))
+        for piece in self._run(
+            candidates, shares, lambda _, split, made: self._measure(split.validation, made)
+        ):
+            values[piece.candidates, piece.position] = piece.result
+        return Scores(tuple(candidates), self.metrics, values, values[:, :, 0])
+
+    def baseline(self) -> Floats:
+        """The first metric of the trivial prediction, as a row of ``Scores.replicates``."""
+        made = [trivial_predictions(self.y, split, len(self.legend.classes)) for split in self.splits]
+        if len(made) == 1:
+            return self._scores_of_one_split((), made[0]).replicates[0]
+        return np.array(
+            [self._measure(s.validation, p)[0, 0] for s, p in zip(self.splits, made, strict=True)]
+        )
+
+    def predict(self, candidates: Sequence[Candidate], shares: bool) -> tuple[Rows, Predictions]:
+        """The validation rows of every split, end to end, and what each candidate predicts for them."""
+        rows = np.concatenate([split.validation for split in self.splits])
+        starts = np.cumsum([0, *(len(split.validation) for split in self.splits)])
+        n_classes = len(self.legend.classes)
+        values = np.empty((len(candidates), len(rows)), np.intp if n_classes else np.float64)
+        table = np.empty((*values.shape, n_classes)) if shares and n_classes else None
+        for piece in self._run(candidates, table is not None, lambda _, split, made: made):
+            # Leave-one-out comes back in parts, and its rows are its positions.
+            split = piece.split
+            places = split.validation if split.leave_out else np.arange(*starts[piece.position :][:2])
+            cells = np.ix_(np.array(piece.candidates), places)
+            values[cells] = piece.result.values
+            if table is not None:
+                table[cells] = piece.result.shares
+        return rows, Predictions(values, table)
+
+    def outcome(self, rows: Rows, made: Predictions) -> Outcome:
+        return Outcome(self.y[rows], made.values, made.shares, len(self.legend.classes), self.legend.positive)
+
+    def _measure(self, rows: Rows, made: Predictions) -> Floats:
+        outcome = self.outcome(rows, made)
+        return np.array([metric.measure(outcome) for metric in self.metrics]).T
+
+    def _scores_of_one_split(self, candidates: Sequence[Candidate], made: Predictions) -> Scores:
+        rows = self.splits[0].validation
+        outcome, units = self.outcome(rows, made), np.unique(self.units[rows], return_inverse=True)[1]
+        replicates = pseudo_values(lambda some: self.metrics[0].measure(outcome.take(some)), units)
+        return Scores(tuple(candidates), self.metrics, self._measure(rows, made)[:, np.newaxis], replicates)
+
+    def _run(
+        self,
+        candidates: Sequence[Candidate],
+        shares: bool,
+        collect: Callable[[Sample, Split, Predictions], Result],
+    ) -> list[Piece[Result]]:
+        alike: dict[tuple[str, Plan], list[int]] = {}
+        for position, candidate in enumerate(candidates):
+            alike.setdefault((candidate.family, candidate.plan), []).append(position)
+        pieces = []
+        for (_, plan), members in alike.items():
+            learner, params = candidates[members[0]].base, [candidates[i].learner_params for i in members]
+            for piece in tune(learner, params, self._batches(plan), self.legend.classes, shares, collect):
+                pieces.append(piece._replace(candidates=[members[i] for i in piece.candidates]))
+        return pieces
+
+    def _batches(self, plan: Plan) -> list[Batch]:
+        """Splits that learn the same recipe share a matrix, and so can share a neighbour graph."""
+        if self.splits[0].leave_out:
+            return self._leave_one_out_batches(plan)
+        recipes = parallel.run(lambda split: plan.learn(self.inputs, split.train, final=False), self.splits)
+        alike: dict[Hashable, list[int]] = {}
+        for position, recipe in enumerate(recipes):
+            alike.setdefault(recipe.key(), []).append(position)
+        return [
+            Batch(
+                positions, [self.splits[i] for i in positions], partial(self._prepare, recipes[positions[0]])
+            )
+            for positions in alike.values()
+        ]
+
+    def _leave_one_out_batches(self, plan: Plan) -> list[Batch]:
+        everyone, kinds = self.splits[0].train, plan.alike_when_left_out(self.inputs)
+
+        def prepare(row: int) -> tuple[Sample, Legend]:
+            return self._prepare(plan.learn(self.inputs, np.delete(everyone, row), final=False))
+
+        groups = np.split(np.argsort(kinds, kind="stable"), np.cumsum(np.bincount(kinds))[:-1])
+        return [
+            Batch([0], [Split(everyone, rows, leave_out=True)], partial(prepare, rows[0])) for rows in groups
+        ]
+
+    def _prepare(self, recipe: Recipe) -> tuple[Sample, Legend]:
+        sample = Sample(recipe.matrix(self.inputs), self.y, len(self.legend.classes))
+        return sample, replace(self.legend, features=recipe.features)

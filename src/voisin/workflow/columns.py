@@ -1,0 +1,154 @@
+"""Which columns of a table are used, and as what."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.errors import VoisinError, abridge
+from voisin.locale import Message, msg, plural
+from voisin.notices import Notice
+from voisin.recipe.account import ColumnNote
+from voisin.recipe.inputs import Inputs, Rows, Source
+from voisin.recipe.screening import check_levels, reason_to_leave_out
+from voisin.table.columns import Column, ColumnType, Label, level_key
+from voisin.workflow.values import assignments, listed, words
+
+if TYPE_CHECKING:
+    from voisin.table.table import Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnOptions:
+    columns: Any = None
+    drop: Any = None
+    categorical: Any = None
+    ordinal: Any = None
+    drop_missing: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Chosen:
+    inputs: Inputs
+    left_out: list[ColumnNote]
+    notices: list[Notice]
+
+
+def column_names(table: Table, given: Any) -> list[str]:
+    """The table's own spelling of each name. A text is cut at its commas, unless it is one name."""
+    items = [] if given is None else [str(item) for item in listed(given)]
+    names = [name for item in items for name in ([item] if table.find(item) else words(item))]
+    return list(dict.fromkeys(map(table.resolve, names)))
+
+
+def complete_rows(table: Table, options: ColumnOptions, kept: NDArray[np.bool_]) -> tuple[Rows, list[Notice]]:
+    """The positions of the kept rows that ``drop_missing`` spares."""
+    notices = []
+    for name in column_names(table, options.drop_missing):
+        as_text = name in column_names(table, options.categorical)
+        lacking = kept & np.isnan(table.column(name, ColumnType("category") if as_text else None).values)
+        notices += rows_left_out(table, name, lacking)
+        kept = kept & ~lacking
+    if not kept.any():
+        raise VoisinError(msg("No row is left once those with missing cells are dropped."))
+    return np.flatnonzero(kept), notices
+
+
+def rows_left_out(table: Table, name: str, lacking: NDArray[np.bool_]) -> list[Notice]:
+    numbers = table.row_numbers[lacking]
+    text = plural(
+        '{n} row has no "{column}" and is left out (row {rows}).',
+        '{n} rows have no "{column}" and are left out (rows {rows}).',
+        len(numbers),
+        column=name,
+        rows=abridge(map(str, numbers[:9]), 8),
+    )
+    return [Notice("rows-left-out", text)] if len(numbers) else []
+
+
+def choose_columns(
+    table: Table, options: ColumnOptions, reserved: Mapping[str, Message | None], rows: Rows, judged: Rows
+) -> Chosen:
+    """The inputs of ``rows``. Identifiers are recognised on the rows ``judged`` alone.
+
+    ``reserved`` columns have another use, and map to the reason to give. One with no reason is the target.
+    """
+    wanted, dropped = column_names(table, options.columns), column_names(table, options.drop)
+    orders = _orders(table, options.ordinal)
+    categories = {*column_names(table, options.categorical), *orders}
+    reasons: dict[str, Message] = {}
+    for name in table.names:
+        reason = reserved.get(name)
+        if name in dropped or (wanted and name not in wanted and name not in reserved):
+            reasons[name] = msg("not chosen")
+        elif reason is not None and name not in wanted:
+            reasons[name] = reason
+    targets = {name for name, reason in reserved.items() if reason is None}
+    names = [name for name in table.names if name not in reasons and name not in targets]
+    columns = table.columns(names, [ColumnType("category") if name in categories else None for name in names])
+    insisted = {*wanted, *categories}
+    screened = {c.name: reason_to_leave_out(c, judged) for c in columns if c.name not in insisted}
+    useless = {name: reason for name, reason in screened.items() if reason is not None}
+    columns = [column for column in columns if column.name not in useless]
+    _check(columns, list(useless))
+    sources = [Source(column.name, column.type, orders.get(column.name, ())) for column in columns]
+    if len(rows) < len(table):
+        columns = [Column(column.name, column.type, column.values[rows], column.levels) for column in columns]
+    left_out = [
+        ColumnNote(name, None, (why,)) for name, why in (reasons | useless).items() if name not in targets
+    ]
+    return Chosen(Inputs.of(sources, columns, table.row_numbers[rows]), left_out, _notices(useless))
+
+
+def _orders(table: Table, given: Any) -> dict[str, tuple[Label, ...]]:
+    orders = {}
+    for name, levels in assignments(given, "--ordinal").items():
+        order = tuple(words(levels))
+        if len(order) < 2 or len(set(map(level_key, order))) < len(order):
+            raise VoisinError(
+                msg(
+                    '--ordinal needs two levels or more for "{column}", each once, lowest first.', column=name
+                )
+            )
+        orders[table.resolve(name)] = order
+    return orders
+
+
+def _check(columns: list[Column], useless: list[str]) -> None:
+    if not columns and useless:
+        raise VoisinError(
+            msg(
+                "No column is left to learn from: {names} seemed to be empty, identifiers or free text. "
+                "To use one all the same, name it in --columns.",
+                names=abridge(useless),
+            )
+        )
+    if not columns:
+        raise VoisinError(
+            msg("No column is left to learn from. Check --columns, --drop and the file's delimiter.")
+        )
+    for column in columns:
+        check_levels(column)
+
+
+def _notices(useless: Mapping[str, Message]) -> list[Notice]:
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in useless.items():
+        by_reason.setdefault(reason.template, []).append(name)
+    return [
+        Notice(
+            "column-left-out",
+            plural(
+                "Column left out ({reason}): {names}. To keep it, use --columns.",
+                "Columns left out ({reason}): {names}. To keep one, use --columns.",
+                len(names),
+                reason=useless[names[0]],
+                names=names,
+            ),
+        )
+        for names in by_reason.values()
+    ]

@@ -1,0 +1,105 @@
+"""What a study aims at: the positive class, the score that chooses, and the decision threshold."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from voisin.errors import VoisinError
+from voisin.legend import class_number
+from voisin.locale import msg
+from voisin.metrics.scores import SCORES, Score, find_score
+from voisin.notices import Notice
+from voisin.workflow.options import Options
+from voisin.workflow.problem import Problem
+from voisin.workflow.values import grid_values, words
+
+# A class is rare below this part of an even share: under 10% of the rows when there are two classes.
+_RARE = 0.2
+
+
+@dataclass(frozen=True)
+class Goal:
+    positive: int | None
+    # Measured on every split. The first chooses.
+    metrics: tuple[Score, ...]
+    # A fixed probability; a score or (false alert, miss) costs to tune it for; None for the likelier class.
+    threshold: float | Score | tuple[float, float] | None
+    notices: tuple[Notice, ...] = ()
+
+
+def set_goal(problem: Problem, options: Options) -> Goal:
+    classes = problem.classes
+    score = None if options.score is None else find_score(options.score, problem.task)
+    threshold = _threshold(options, len(classes))
+    if not classes:
+        if options.positive is not None:
+            raise VoisinError(
+                msg(
+                    '"{target}" is predicted as a number. Remove --positive, or use --task classification.',
+                    target=problem.target,
+                )
+            )
+        return Goal(None, _with(score or SCORES["rmse"], "rmse", "mae", "r2"), None)
+
+    counts = np.bincount(problem.y[problem.design.train], minlength=len(classes))
+    rarest = int(np.where(counts > 0, counts, np.inf).argmin())
+    share = counts[rarest] / counts.sum()
+    rare = share < _RARE / len(classes)
+    positive = (rarest if rare else 1) if len(classes) == 2 else None
+    if options.positive is not None:
+        positive = class_number(classes, options.positive)
+    notices: tuple[Notice, ...] = ()
+    if score is None and rare:
+        ranks = len(classes) == 2 and positive == rarest
+        score = SCORES["average_precision" if ranks else "balanced_accuracy"]
+        if ranks and threshold is None:
+            threshold = SCORES["f1"]
+        reason = msg(
+            'The class "{label}" is rare ({share:.2%} of the training rows), and a model could reach a high '
+            "accuracy by ignoring it. The score is therefore {score}. --score changes it.",
+            label=str(classes[rarest]),
+            share=share,
+            score=score.title,
+        )
+        notices = (Notice("rare-class", reason),)
+    return Goal(
+        positive, _with(score or SCORES["accuracy"], "accuracy", "recall", "kappa"), threshold, notices
+    )
+
+
+def _with(first: Score, *others: str) -> tuple[Score, ...]:
+    return (first, *(SCORES[name] for name in others if name != first.name))
+
+
+def _threshold(options: Options, n_classes: int) -> float | Score | tuple[float, float] | None:
+    if options.threshold is None and options.costs is None:
+        return None
+    if n_classes != 2:
+        raise VoisinError(msg("--threshold and --costs need a target with two classes."))
+    if options.costs is not None:
+        costs = [value for word in words(options.costs) for value in grid_values(word, "--costs")]
+        if len(costs) != 2 or not all(_is_number(cost) and 0 < cost < math.inf for cost in costs):
+            raise VoisinError(
+                msg('--costs takes the cost of a false alert and that of a miss, both above 0: "1,20".')
+            )
+        return float(costs[0]), float(costs[1])
+    value, *others = grid_values(options.threshold, "--threshold")
+    if not others and _is_number(value) and 0 <= value <= 1:
+        return float(value)
+    if not others and isinstance(value, str) and (score := find_score(value, "classification")).from_margins:
+        return score
+    raise VoisinError(
+        msg(
+            '--threshold is "{value}". Give a probability such as 0.3, '
+            "or a score of predicted classes such as f1.",
+            value=str(options.threshold),
+        )
+    )
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)

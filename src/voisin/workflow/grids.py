@@ -1,0 +1,68 @@
+"""Gives each family the parameter values that the user asked for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from voisin import families
+from voisin.errors import VoisinError, suggest
+from voisin.learner import Learner
+from voisin.legend import Task
+from voisin.locale import msg
+from voisin.recipe.recipe import Plan
+from voisin.workflow.options import Options
+from voisin.workflow.values import assignments, grid_values, words
+
+_SHORTCUTS = {"k": "n_neighbors", "weights": "weights", "metric": "metric", "scale": "scale"}
+
+
+@dataclass(frozen=True)
+class Entrant:
+    family: str
+    learner: Learner
+    given: dict[str, list[Any]]
+
+
+def entrants(options: Options, task: Task) -> list[Entrant]:
+    names = [str(name).casefold() for name in words(options.model)] or ["knn"]
+    names = families.available(task) if "all" in names else list(dict.fromkeys(names))
+    field = [Entrant(name, _seeded(families.create(name, task), options.seed), {}) for name in names]
+    for option, name in _SHORTCUTS.items():
+        if getattr(options, option) is not None:
+            _give(field, name, grid_values(getattr(options, option), f"--{option}"))
+    # A value for one family, as in forest.max_depth, overrides the same value for all.
+    for name, given in sorted(assignments(options.param, "--param").items(), key=lambda item: "." in item[0]):
+        values = grid_values(given, name)
+        # "none" is the name of a choice only for the recipe.
+        _give(
+            field,
+            name,
+            values if name.split(".")[-1] in Plan.labels else [None if v == "none" else v for v in values],
+        )
+    return field
+
+
+def _seeded(learner: Learner, seed: int) -> Learner:
+    return learner.with_params({"random_state": seed} if "random_state" in learner.parameter_names() else {})
+
+
+def _give(field: list[Entrant], qualified: str, values: list[Any]) -> None:
+    family, _, name = qualified.replace("-", "_").rpartition(".")
+    name = _SHORTCUTS.get(name, name)
+    known = {
+        e.family: (*e.learner.parameter_names(), *Plan.labels) for e in field if family in ("", e.family)
+    }
+    takers = [entrant for entrant in field if name in known.get(entrant.family, ())]
+    if not takers:
+        names = [known_name for own in known.values() for known_name in own]
+        raise VoisinError(
+            msg(
+                'No model of this study ({models}) has the parameter "{name}". {hint}',
+                models=[entrant.family for entrant in field],
+                name=qualified,
+                hint=suggest(name, names) if names else suggest(family, [e.family for e in field]),
+            )
+        )
+    for entrant in takers:
+        entrant.given[name] = values

@@ -1,0 +1,118 @@
+"""The options of a study, under the names that the command gives them."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from voisin.errors import VoisinError, suggest
+from voisin.locale import msg
+from voisin.table.columns import Label
+from voisin.table.options import Reading
+from voisin.workflow.columns import ColumnOptions
+from voisin.workflow.values import listed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(ColumnOptions):
+    """docs/studies.md explains each. A list may also be written as on the command line: "1:25", "a,b"."""
+
+    model: Any = "knn"
+    task: str | None = None
+    positive: Label | None = None
+    score: str | None = None
+    choose: str = "best"
+    test_size: float = 0.2
+    cv: Any = None
+    validation_size: float | None = None
+    repeats: int = 1
+    group: str | None = None
+    time: str | None = None
+    seed: int = 0
+    k: Any = None
+    weights: Any = None
+    metric: Any = None
+    scale: Any = None
+    param: Any = None
+    threshold: float | str | None = None
+    costs: Any = None
+
+    def __post_init__(self) -> None:
+        _check_choice("--task", self.task, ("classification", "regression"))
+        _check_choice("--choose", self.choose, ("best", "one-se"))
+        if not (isinstance(self.seed, int | np.integer) and 0 <= self.seed < 2**32):
+            raise VoisinError(
+                msg("--seed is {value}. Give a whole number from 0 to 4294967295.", value=str(self.seed))
+            )
+        if self.group is not None and self.time is not None:
+            raise VoisinError(msg("A study is split either by --group or by --time. Remove one of the two."))
+        if self.threshold is not None and self.costs is not None:
+            raise VoisinError(msg("--costs sets the threshold. Remove it, or remove --threshold."))
+        if isinstance(self.cv, str) and self.cv.strip().isdecimal():
+            object.__setattr__(self, "cv", int(self.cv))
+
+
+def _check_choice(option: str, value: Any, choices: tuple[str, ...]) -> None:
+    if value is not None and value not in choices:
+        hint = suggest(str(value), choices)
+        raise VoisinError(
+            msg('{option} cannot be "{value}". {hint}', option=option, value=str(value), hint=hint)
+        )
+
+
+def sort_keywords(given: Mapping[str, Any], *kinds: Any) -> list[Any]:
+    """Build one dataclass of each kind from the keywords that it has."""
+    names = [[field.name for field in fields(kind)] for kind in kinds]
+    known = [name for own in names for name in own]
+    for name in given:
+        if name not in known:
+            raise VoisinError(
+                msg('There is no option "{name}". {hint}', name=name, hint=suggest(name, known))
+            )
+    return [
+        kind(**{name: given[name] for name in own if given.get(name) is not None})
+        for kind, own in zip(kinds, names, strict=True)
+    ]
+
+
+def command_line(source: str | None, target: str, options: Options, reading: Reading) -> str | None:
+    """The command that repeats a study. None if it had a frame, or an option that only Python can give."""
+    if source is None:
+        return None
+    arguments = ["voisin", "study", source, "--target", target]
+    for chosen in (options, reading):
+        for field in fields(chosen):
+            value = getattr(chosen, field.name)
+            if field.name == "seed" or repr(value) != repr(field.default):
+                texts = _texts(value, repeated=field.name in ("param", "ordinal", "missing", "not_missing"))
+                if texts is None:
+                    return None
+                arguments += [word for text in texts for word in _option(field.name, text)]
+    return shlex.join(arguments)
+
+
+def _option(name: str, text: str | None) -> list[str]:
+    flag = "--" + name.replace("_", "-")
+    return [flag] if text is None else [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+
+
+def _texts(value: Any, repeated: bool) -> list[str | None] | None:
+    if value is True:
+        return [None]
+    if isinstance(value, Mapping):
+        parts = {name: _text(values) for name, values in value.items()}
+        return None if None in parts.values() else [f"{name}={text}" for name, text in parts.items()]
+    texts = [_text(item) for item in listed(value)] if repeated else [_text(value)]
+    return None if None in texts else texts
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, range) and value.step > 0 and value:
+        return f"{value.start}:{value[-1]}" + (f":{value.step}" if value.step > 1 else "")
+    items = listed(value)
+    plain = all(isinstance(item, str | int | float | None) for item in items)
+    return ",".join(map(str, items)) if plain and (items or not isinstance(value, Iterable)) else None

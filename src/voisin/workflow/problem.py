@@ -1,0 +1,86 @@
+"""From a table and options to the rows, columns and splits of a study. No model is fitted here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.errors import VoisinError
+from voisin.learner import Rows
+from voisin.legend import Task
+from voisin.locale import Message, msg
+from voisin.notices import Notice
+from voisin.recipe.account import ColumnNote
+from voisin.recipe.inputs import Inputs
+from voisin.selection.design import Design, Protocol
+from voisin.selection.splits import Units
+from voisin.table.columns import ColumnType, Label
+from voisin.workflow.columns import choose_columns, complete_rows, rows_left_out
+from voisin.workflow.options import Options
+from voisin.workflow.target import read_target, target_of
+
+if TYPE_CHECKING:
+    from voisin.table.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The usable rows, test rows included."""
+
+    target: str
+    classes: tuple[Label, ...]
+    inputs: Inputs
+    y: NDArray[Any]
+    units: Units
+    design: Design
+    left_out: list[ColumnNote]
+    notices: list[Notice]
+
+    @property
+    def task(self) -> Task:
+        return "classification" if self.classes else "regression"
+
+
+def pose(table: Table, target: str, options: Options) -> Problem:
+    name = table.resolve(target)
+    column, notices = read_target(table, name, options.task)
+    notices += rows_left_out(table, name, np.isnan(column.values))
+    rows, dropped = complete_rows(table, options, ~np.isnan(column.values))
+    read = target_of(column, rows)
+
+    reserved: dict[str, Message | None] = {name: None}
+    keys = None
+    if (splitting := options.group if options.time is None else options.time) is not None:
+        splitting = table.resolve(splitting)
+        keys = _keys(table, splitting, rows, ordered=options.time is not None)
+        if splitting == name:
+            raise VoisinError(msg("The target cannot also be the column of --group or --time."))
+        reserved[splitting] = msg("used to split the rows")
+    units = Units.of(read.y, not read.classes, keys, ordered=options.time is not None)
+
+    protocol = Protocol(options.test_size, options.cv, options.validation_size, options.repeats, options.seed)
+    aside = protocol.set_aside(units)
+    chosen = choose_columns(table, options, reserved, rows, judged=rows[aside.train])
+    design = protocol.design(units, aside, lambda: chosen.inputs.values[aside.train])
+    notices += [*dropped, *chosen.notices, *design.notices]
+    return Problem(name, read.classes, chosen.inputs, read.y, units, design, chosen.left_out, notices)
+
+
+def _keys(table: Table, name: str, rows: Rows, ordered: bool) -> NDArray[np.float64]:
+    # As text, long numeric identifiers that float64 would merge stay apart.
+    column = table.column(name, None if ordered else ColumnType("category"))
+    if ordered and column.type.kind == "category":
+        raise VoisinError(msg('--time needs dates or numbers, but "{column}" holds text.', column=name))
+    lacking = rows[np.isnan(column.values[rows])]
+    if len(lacking):
+        raise VoisinError(
+            msg(
+                'Column "{column}" splits the rows, but is empty in {place}. Fill it, or use --drop-missing.',
+                column=name,
+                place=table.place(int(lacking[0])),
+            )
+        )
+    return column.values[rows]

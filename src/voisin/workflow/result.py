@@ -1,0 +1,173 @@
+"""The result of a study, of one type for every protocol and family."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from voisin import __version__
+from voisin.document.blocks import Document
+from voisin.document.display import Displayed
+from voisin.learner import Evidence, Rows, Sample
+from voisin.legend import Task
+from voisin.locale import Language
+from voisin.metrics.confusion import Confusion
+from voisin.metrics.estimate import Estimate, estimate
+from voisin.metrics.outcome import Outcome
+from voisin.metrics.rates import or_none
+from voisin.metrics.regression import Errors
+from voisin.metrics.scores import SCORES, Score
+from voisin.model import Model
+from voisin.notices import Notice
+from voisin.recipe.account import ColumnNote
+from voisin.selection.candidates import Candidate
+from voisin.selection.comparison import Standing
+from voisin.selection.design import Design
+from voisin.selection.scores import Scores
+from voisin.selection.threshold import Threshold
+from voisin.table.columns import Label
+from voisin.workflow.options import Options, command_line
+
+if TYPE_CHECKING:
+    from voisin.table.table import Table
+
+_RANKING_SCORES = ("roc_auc", "average_precision", "log_loss", "brier")
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """The final model's one meeting with the test rows."""
+
+    sample: Sample
+    # One candidate each: the model, with its class shares, and the trivial baseline.
+    outcome: Outcome
+    trivial: Outcome
+    row_numbers: Rows
+    # By row, when the study is grouped.
+    groups: Rows | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study(Displayed):
+    table: Table
+    options: Options
+    # Every column but the target, in the table's order.
+    columns: tuple[ColumnNote, ...]
+    design: Design
+    scores: Scores
+    # The position of the chosen candidate in ``scores``.
+    choice: int
+    # Empty unless several families were tuned.
+    standings: tuple[Standing, ...]
+    threshold: Threshold | None
+    model: Model
+    # The rows that the model was fitted on, prepared.
+    training: Sample
+    # None when no row was set aside, as are ``test``, ``headline`` and ``baseline``.
+    trial: Trial | None
+    notices: list[Notice]
+
+    @property
+    def target(self) -> str:
+        return self.model.target
+
+    @property
+    def task(self) -> Task:
+        return self.model.task
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        return self.model.classes
+
+    @property
+    def positive(self) -> Label | None:
+        return self.model.positive
+
+    @property
+    def score(self) -> Score:
+        """The score that chose the model."""
+        return self.scores.metrics[0]
+
+    @property
+    def best(self) -> Candidate:
+        return self.scores.candidates[self.choice]
+
+    @property
+    def best_params(self) -> dict[str, Any]:
+        return dict(self.best.params)
+
+    @property
+    def validation_score(self) -> float | None:
+        """The chosen candidate's mean. Being the best of many, it flatters the model."""
+        return or_none(self.scores.mean()[self.choice])
+
+    @cached_property
+    def test(self) -> Confusion | Errors | None:
+        if self.trial is None:
+            return None
+        outcome = self.trial.outcome
+        if self.classes:
+            return Confusion.count(outcome.truth, outcome.predicted[0], self.classes, outcome.positive)
+        return Errors(outcome.truth, outcome.predicted[0])
+
+    @cached_property
+    def headline(self) -> Estimate | None:
+        """The test score, with its 95% interval."""
+        return None if self.trial is None else estimate(self.score, self.trial.outcome, self.trial.groups)
+
+    @property
+    def baseline(self) -> float | None:
+        """The test score of always predicting the commonest training class, or the training mean."""
+        return None if self.trial is None else or_none(self.score.measure(self.trial.trivial)[0])
+
+    @cached_property
+    def probability_scores(self) -> dict[str, float | None]:
+        """ROC AUC, average precision, log loss and Brier score on the test rows."""
+        if self.trial is None or not self.classes:
+            return {}
+        return {name: or_none(SCORES[name].measure(self.trial.outcome)[0]) for name in _RANKING_SCORES}
+
+    @property
+    def command(self) -> str | None:
+        """The command that repeats this study, if one can."""
+        return command_line(self.table.source, self.target, self.options, self.table.reading)
+
+    def evidence(self, show_rows: bool = False) -> Evidence:
+        held_out = None if self.trial is None else self.trial.sample
+        return Evidence(self.model.legend, self.training, held_out, self.options.seed, show_rows)
+
+    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+        """What ``--json`` prints."""
+        return {
+            "target": self.target,
+            "task": self.task,
+            "classes": list(self.classes),
+            "positive": self.positive,
+            "model": self.best.family,
+            "best_params": self.best_params,
+            "score": self.score.name,
+            "choose": self.options.choose,
+            "validation_score": self.validation_score,
+            "threshold": self.threshold.to_dict() if self.threshold else None,
+            "headline": self.headline.to_dict() if self.headline else None,
+            "baseline": self.baseline,
+            "test": self.test.to_dict() | self.probability_scores if self.test else None,
+            "comparison": [standing.to_dict() for standing in self.standings],
+            "design": self.design.to_dict(lang),
+            "columns": [note.to_dict(lang) for note in self.columns],
+            "scores": list(self.scores),
+            "notices": [notice.to_dict(lang) for notice in self.notices],
+            "seed": self.options.seed,
+            "version": __version__,
+        }
+
+    def document(self) -> Document:
+        from voisin.reporting.summary import summarise
+
+        return summarise(self)
+
+    def full_document(self, **options: Any) -> Document:
+        from voisin.reporting.study import compose
+
+        return compose(self, **options)

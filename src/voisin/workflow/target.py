@@ -1,0 +1,95 @@
+"""Reads the column to predict, and decides whether it holds classes or numbers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.errors import VoisinError
+from voisin.factors import factorise
+from voisin.locale import msg
+from voisin.metrics.confusion import check_class_count
+from voisin.notices import Notice
+from voisin.recipe.inputs import Floats, Rows
+from voisin.table.columns import Column, ColumnType, Label
+
+if TYPE_CHECKING:
+    from voisin.table.table import Table
+
+# Whole numbers are classes when there are no more distinct ones than this, and they repeat.
+_FEW_VALUES = 10
+# Squared errors must stay finite.
+_LARGEST_TARGET = 1e150
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    # Class numbers, or numbers.
+    y: NDArray[Any]
+    classes: tuple[Label, ...]
+
+
+def read_target(table: Table, name: str, task: str | None) -> tuple[Column, list[Notice]]:
+    """A column of type "category" for classification, and "number" for regression."""
+    column = table.column(name, ColumnType("category") if task == "classification" else None)
+    if np.isnan(column.values).all():
+        raise VoisinError(msg('The target "{column}" has no value in any row.', column=name))
+    if column.type.kind == "date":
+        raise VoisinError(
+            msg('The target "{column}" holds dates. Predict a duration or a class instead.', column=name)
+        )
+    if task == "regression" and column.type.kind == "category":
+        return table.column(name, ColumnType("number")), []
+    count = _class_count(column.values) if task is None and column.type.kind == "number" else None
+    if count is None:
+        return column, []
+    guess = msg(
+        'The target "{column}" has only {count} whole values, which are taken as classes. '
+        "To predict it as a number, use --task regression.",
+        column=name,
+        count=count,
+    )
+    return table.column(name, ColumnType("category")), [Notice("task-guessed", guess)] if count > 2 else []
+
+
+def target_of(column: Column, rows: Rows) -> Target:
+    values = column.values[rows]
+    if values.min() == values.max():
+        value = column.levels[int(values[0])] if column.levels else f"{values[0]:g}"
+        raise VoisinError(
+            msg(
+                'The target "{column}" has a single class or value, "{value}", so there is nothing to learn.',
+                column=column.name,
+                value=str(value),
+            )
+        )
+    if column.type.kind == "number":
+        if np.abs(values).max() > _LARGEST_TARGET:
+            raise VoisinError(
+                msg('The target "{column}" has values beyond 1e150. Use a larger unit.', column=column.name)
+            )
+        return Target(values, ())
+    present, numbers = factorise(values.astype(np.intp))
+    check_class_count(len(present))
+    if len(present) == len(rows) > _FEW_VALUES:
+        raise VoisinError(
+            msg(
+                'Every row has its own class of "{column}", so there is nothing to learn. '
+                "Is it an identifier?",
+                column=column.name,
+            )
+        )
+    return Target(numbers, tuple(column.levels[code] for code in present))
+
+
+def _class_count(values: Floats) -> int | None:
+    present = values[~np.isnan(values)]
+    # A look at the first rows settles most numeric targets without a sort.
+    if len(np.unique(present[:1000])) > _FEW_VALUES:
+        return None
+    distinct = np.unique(present)
+    few = len(distinct) <= min(_FEW_VALUES, len(present) / 2) and (distinct == np.round(distinct)).all()
+    return len(distinct) if few or len(distinct) <= 2 else None
