@@ -1,0 +1,35 @@
+"""The check of ``X`` for every estimator."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from voisin.errors import VoisinError
+from voisin.locale import msg
+
+_FLOATS = (np.float64, np.float32)
+
+
+def checked_matrix(estimator: Any, X: Any, reset: bool, allow_nan: bool = False) -> NDArray[Any]:
+    """A float64 or float32 matrix, copied only if it must be. ``reset`` records its width and names."""
+    # scikit-learn's checks cost more than a small prediction, so a plainly valid array skips them.
+    if (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.size
+        and X.dtype in _FLOATS
+        and not hasattr(estimator, "feature_names_in_")
+        and (reset or X.shape[1] == estimator.n_features_in_)
+        and (not np.isinf(X).any() if allow_nan else np.isfinite(X).all())
+    ):
+        estimator.n_features_in_ = X.shape[1]
+        return X
+    if sparse.issparse(X):
+        raise VoisinError(msg("X is a sparse matrix, which is not supported. Pass X.toarray()."))
+    finite = "allow-nan" if allow_nan else True
+    return validate_data(estimator, X, reset=reset, dtype=list(_FLOATS), ensure_all_finite=finite)
