@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 Cell = str | int | float | bool | datetime.date | None
 Positions = NDArray[np.intp]
 
+# Up to this length, Python is done before polars has planned its work.
+_SHORT = 300
+
 
 class Cells(ABC):
     # Whether the container itself says that the column is a category.
@@ -33,9 +36,22 @@ class Cells(ABC):
         """The cells as NumPy numbers or dates, where the container holds them so."""
         return None
 
-    def text(self) -> pl.Series | None:
-        """The cells as polars text, where the container holds them so."""
-        return None
+    def is_polars_text(self) -> bool:
+        return False
+
+    def blank(self) -> NDArray[np.bool_]:
+        values, codes = self.distinct()
+        return np.array([cell is None or not str(cell).strip() for cell in values], bool)[codes]
+
+    def series(self) -> pl.Series:
+        """The cells for polars to write or join: in their own type if they share one, else as text."""
+        import polars as pl
+
+        cells = [None if cell == "" else cell for cell in self.to_list()]
+        kinds = set(map(type, cells)) - {type(None)}
+        if len(kinds) == 1 or kinds in ({int, float}, {datetime.date, datetime.datetime}):
+            return pl.Series(cells, strict=False)
+        return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
 
     def take(self, positions: Positions) -> Cells:
         return type(self)(self.data[positions])
@@ -70,6 +86,11 @@ class TextCells(ListCells):
 
     def to_list(self) -> list[Cell]:
         return list(self.data)
+
+    def series(self) -> pl.Series:
+        import polars as pl
+
+        return pl.Series(self.data, dtype=pl.String).replace("", None)
 
 
 class ArrayCells(Cells):
@@ -112,16 +133,25 @@ class PolarsCells(Cells):
             return self.data.cast(pl.Float64).to_numpy()
         return self.data.to_numpy() if isinstance(self.data.dtype, pl.Date | pl.Datetime) else None
 
-    def text(self) -> pl.Series | None:
+    def is_polars_text(self) -> bool:
         import polars as pl
 
-        return self.data if self.data.dtype == pl.String else None
+        return bool(self.data.dtype == pl.String)
+
+    def blank(self) -> NDArray[np.bool_]:
+        return (self.data.str.strip_chars() == "").fill_null(True).to_numpy()
+
+    def series(self) -> pl.Series:
+        return self.data
+
+    def to_list(self) -> list[Cell]:
+        return [plain(value) for value in self.data.to_list()]
 
     def distinct(self) -> tuple[list[Cell], Positions]:
         import polars as pl
 
         series = self.data.cast(pl.String) if self.categorical else self.data
-        if series.dtype == pl.String:
+        if series.dtype == pl.String and len(series) > _SHORT:
             values = series.drop_nulls().unique()
             codes = series.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(len(values))
             return values.to_list() + [None] * series.has_nulls(), codes.to_numpy()

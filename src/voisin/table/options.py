@@ -26,15 +26,17 @@ class Reading:
     delimiter
         The character between cells, or "tab" or "space".
     decimal
-        The decimal mark: "." or ",".
+        The decimal mark: "point" or "comma".
     date_order
         Whether 01/02/2024 starts with the day (dmy) or the month (mdy).
     header
         The line that holds the column names, from 1. With 0, there is none: the columns are V1, V2...
+    uneven
+        What to do with a row that has too few or too many cells: pad a short one, or skip the row.
     missing
-        More words that stand for a missing cell.
+        Another word that stands for a missing cell. Repeat it for several.
     not_missing
-        Words such as NA that are real values in this table.
+        A word such as NA that is a real value in this table.
     """
 
     sheet: str | int | None = None
@@ -43,6 +45,7 @@ class Reading:
     decimal: str | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     header: int | None = None
+    uneven: Literal["pad", "skip"] | None = None
     missing: Sequence[str] = ()
     not_missing: Sequence[str] = ()
 
@@ -56,6 +59,7 @@ class Reading:
             object.__setattr__(self, name, tuple(str(word).strip() for word in words))
         _check_choice("--decimal", self.decimal, ("point", "comma", ".", ","))
         _check_choice("--date-order", self.date_order, ("dmy", "mdy"))
+        _check_choice("--uneven", self.uneven, ("pad", "skip"))
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise VoisinError(
                 msg('"{value}" cannot be a delimiter. Give one character, or "tab".', value=self.delimiter)

@@ -1,33 +1,99 @@
-"""The one way in for a table."""
+"""The way in for a table: whole, or a part at a time."""
 
 from __future__ import annotations
 
-import csv
 import dataclasses
-import gzip
-import hashlib
-import io
+import itertools
 import os
-import sys
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
-from voisin.table.cells import TextCells
+from voisin.errors import VoisinError
+from voisin.locale import msg
+from voisin.notices import Notice
+from voisin.table.assembly import Assembly, distinct_columns
+from voisin.table.blocks import join
+from voisin.table.delimited import DelimitedFile
 from voisin.table.frames import frame_cells
 from voisin.table.options import Reading
+from voisin.table.sources import Source, open_source
 from voisin.table.table import Table
 
 _DEFAULTS = Reading()
 
 
 def read_table(source: Any, reading: Reading | None = None, **options: Any) -> Table:
-    """Read a file, standard input ("-"), a frame, a dict or a list of dicts."""
+    """Read a file, standard input ("-"), a data frame, a dict of columns or of one row, or a list of dicts.
+
+    The options are the fields of ``Reading``: sheet, encoding, delimiter, decimal and so on.
+    """
     if isinstance(source, Table):
         return source
     reading = dataclasses.replace(reading or _DEFAULTS, **options) if options else reading or _DEFAULTS
     if not isinstance(source, str | os.PathLike):
-        return Table(dict(zip(*frame_cells(source), strict=True)), reading)
-    raw = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
-    text = (gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw).decode()
-    columns = {cells[0]: TextCells(cells[1:]) for cells in zip(*csv.reader(io.StringIO(text)), strict=True)}
-    return Table(columns, reading, source=Path(source).name, digest=lambda: hashlib.sha256(raw).hexdigest())
+        return _from_frame(source, reading)
+    with open_source(source, held=True) as opened:
+        (table,) = _parts(opened, reading, held=True)
+        table.checksum = opened.checksum()
+    return table
+
+
+def read_parts(source: Any, reading: Reading | None = None) -> Iterator[Table]:
+    """A table as runs of rows, in bounded memory where the source is delimited text or Parquet."""
+    if not isinstance(source, str | os.PathLike):
+        yield read_table(source, reading)
+        return
+    with open_source(source, held=False) as opened:
+        yield from _parts(opened, reading or _DEFAULTS, held=False)
+
+
+def _parts(source: Source, reading: Reading, *, held: bool) -> Iterator[Table]:
+    if reading.sheet is not None and source.format != "workbook":
+        raise VoisinError(msg('"{file}" is not a workbook. Leave out --sheet.', file=source.name))
+    read = {"text": _text_parts, "workbook": _sheet_parts, "parquet": _parquet_parts}[source.format]
+    parts = filter(len, read(source, reading, held))
+    first = next(parts, None)
+    if first is None:
+        raise VoisinError(msg('"{file}" has column names but no rows. Check the export.', file=source.name))
+    parts = itertools.chain([first], parts)
+    del first
+    yield from parts
+
+
+def _text_parts(source: Source, reading: Reading, held: bool) -> Iterator[Table]:
+    file = DelimitedFile(source, reading, held=held)
+    assembly = Assembly(source, file.layout, reading, "," if file.dialect.delimiter == ";" else ".")
+    if held:
+        yield assembly.table(join(list(file.blocks())), last=True)
+    else:
+        yield from (assembly.table(block, last=file.finished) for block in file.blocks())
+
+
+def _sheet_parts(source: Source, reading: Reading, held: bool) -> Iterator[Table]:
+    from voisin.table.workbooks import read_sheet
+
+    layout, block = read_sheet(source, reading)
+    yield Assembly(source, layout, reading).table(block, last=True)
+
+
+def _parquet_parts(source: Source, reading: Reading, held: bool) -> Iterator[Table]:
+    from voisin.table.parquet import parquet_frames
+
+    rows, habits = 0, None
+    for frame in parquet_frames(source, held=held):
+        table = _from_frame(frame, reading)
+        habits = table.habits = habits or table.habits
+        table.source, table.path = source.name, source.path
+        table.row_numbers += rows
+        rows += len(table)
+        yield table
+
+
+def _from_frame(frame: Any, reading: Reading) -> Table:
+    notices: list[Notice] = []
+    columns = distinct_columns(*frame_cells(frame), notices)
+    # pandas writes its index to Parquet and Arrow under this name.
+    row_names = columns.pop("__index_level_0__", None)
+    table = Table(columns, reading, notices=notices)
+    table.row_names = row_names
+    return table

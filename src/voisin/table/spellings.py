@@ -22,7 +22,7 @@ _SPREADSHEET_ERRORS = (
 # Missing in any column. Letter case counts, since "Na" and "Nan" are names.
 MISSING = frozenset(f"NA N/A n/a NaN nan NaT <NA> NULL null ? \\N {_SPREADSHEET_ERRORS}".split())
 # Missing among numbers and dates, in any letter case. Among words, "None" or "-" may be a level.
-_NO_VALUE = frozenset(word.lower() for word in MISSING) | frozenset(
+NO_VALUE = frozenset(word.lower() for word in MISSING) | frozenset(
     ["none", "-", "--", "–", "—", ".", "..", "...", "n.a.", "n.d.", "nd", "n/d", "missing", "manquant"]
 )
 _SHOWN = 60
@@ -49,7 +49,7 @@ class Spellings:
         for position, cell in enumerate(self.cells):
             if type(cell) is str:
                 text = cell.strip()
-                if text in words or (not among_words and text.lower() in _NO_VALUE and text not in kept):
+                if text in words or (not among_words and text.lower() in NO_VALUE and text not in kept):
                     continue
             elif cell is None or (reading.missing and str(cell).removesuffix(".0") in words):
                 continue

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,16 @@ from numpy.typing import ArrayLike, NDArray
 from voisin.errors import VoisinError, suggest
 from voisin.locale import Message, msg
 from voisin.notices import Notice
-from voisin.table.cells import Cells
+from voisin.table.cells import Cells, Positions
 from voisin.table.columns import Column, ColumnType, name_key
 from voisin.table.habits import Habits
 from voisin.table.inference import read_column
+from voisin.table.numerals import read_numeral
 from voisin.table.options import Reading
 
 Types = Sequence[ColumnType | None] | Mapping[str, ColumnType | None]
+
+_LONG = 100
 
 
 class Table:
@@ -31,25 +33,24 @@ class Table:
         columns: Mapping[str, Cells],
         reading: Reading,
         *,
-        source: str | None = None,
-        lines: NDArray[np.int64] | None = None,
         first_row: int = 1,
         habits: Habits | None = None,
         notices: Iterable[Notice] = (),
-        digest: Callable[[], str] | None = None,
     ) -> None:
         self.cells = dict(columns)
         self.names = tuple(columns)
         self.reading = reading
-        self.source = source
         count = len(self.cells[self.names[0]]) if columns else 0
         self.row_numbers = np.arange(first_row, first_row + count, dtype=np.int64)
-        # The line of the file, or the row of the sheet, on which each row starts.
-        self.lines = lines
         self.habits = habits or Habits(list(self.cells.values()))
         self.notices = list(notices)
+        # For a table from a file: its name, its path, and the line on which each row starts.
+        self.source: str | None = None
+        self.path: str | None = None
+        self.lines: NDArray[np.int64] | None = None
+        # The unnamed first column that R and pandas write. It is copied beside predictions.
+        self.row_names: Cells | None = None
         self._notified: set[tuple[str, str]] = set()
-        self._digest = digest
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -60,8 +61,6 @@ class Table:
     @functools.cached_property
     def checksum(self) -> str:
         """The SHA-256 of the file, or of the cells where there is no file."""
-        if self._digest is not None:
-            return self._digest()
         digest = hashlib.sha256()
         for name, cells in self.cells.items():
             array = cells.array()
@@ -101,22 +100,28 @@ class Table:
         names = list(names)
         if types is None or isinstance(types, Mapping):
             types = [types.get(name) if types else None for name in names]
-        own = [self.resolve(name) for name in names]
+        asked = [(self.resolve(name), known) for name, known in zip(names, types, strict=True)]
+        ready = self._read_in_bulk(dict(asked)) if len(self) >= _LONG else {}
         return [
-            read_column(self, name, self.cells[name], known) for name, known in zip(own, types, strict=True)
+            ready.pop(name, None) or read_column(self, name, self.cells[name], known) for name, known in asked
         ]
 
     def take(self, positions: ArrayLike) -> Table:
         """The rows at these positions, counted from 0. They keep their row numbers."""
         chosen: Any = np.asarray(positions)
         rows = np.arange(len(self))[chosen if chosen.size else []]
-        part = copy.copy(self)
-        vars(part).pop("checksum", None)
-        part.cells = {name: cells.take(rows) for name, cells in self.cells.items()}
-        part.row_numbers = self.row_numbers[rows]
-        part.lines = None if self.lines is None else self.lines[rows]
-        part.notices, part._notified, part._digest = list(self.notices), set(self._notified), None
-        return part
+        taken = self._rows(self.names, rows)
+        taken.notices, taken._notified = list(self.notices), set(self._notified)
+        taken.row_names = None if self.row_names is None else self.row_names.take(rows)
+        return taken
+
+    def part(self, name: str, rows: Positions) -> Table:
+        """Some rows of one column, with no notices yet."""
+        return self._rows([name], rows)
+
+    def adopt_notices(self, part: Table) -> None:
+        for notice in part.notices:
+            self.notify(notice.code, part.names[0], notice.message)
 
     def place(self, position: int) -> Message:
         """Where a row is, for a message."""
@@ -132,6 +137,25 @@ class Table:
         if (code, column) not in self._notified:
             self._notified.add((code, column))
             self.notices.append(Notice(code, message))
+
+    def _rows(self, names: Sequence[str], rows: Positions) -> Table:
+        table = Table({name: self.cells[name].take(rows) for name in names}, self.reading, habits=self.habits)
+        table.row_numbers, table.source, table.path = self.row_numbers[rows], self.source, self.path
+        table.lines = None if self.lines is None else self.lines[rows]
+        return table
+
+    def _read_in_bulk(self, asked: Mapping[str, ColumnType | None]) -> dict[str, Column]:
+        wanted = {
+            name: known
+            for name, known in asked.items()
+            if (known is None or known.kind == "number") and self.cells[name].is_polars_text()
+        }
+        # A number such as -999 that stands for a missing cell would be converted like any other.
+        if not wanted or any(map(read_numeral, self.reading.missing)):
+            return {}
+        from voisin.table.bulk import read_numbers
+
+        return read_numbers(self, wanted)
 
     @functools.cached_property
     def _by_key(self) -> dict[str, list[str]]:

@@ -1,0 +1,123 @@
+"""Opens a file or standard input as bytes that can be read twice, and tells its format."""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import hashlib
+import io
+import os
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, Literal
+
+from voisin.errors import VoisinError
+from voisin.locale import Text, msg
+from voisin.table.limits import check_unpacked
+
+Format = Literal["text", "workbook", "parquet"]
+
+_SIGNATURES: dict[bytes, Format] = {
+    b"PK\x03\x04": "workbook",
+    b"\xd0\xcf\x11\xe0": "workbook",
+    b"PAR1": "parquet",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    path: str | None
+    format: Format
+    # The file as it is stored, and its content, which differ for gzip.
+    stored: IO[bytes]
+    content: IO[bytes]
+
+    def checksum(self) -> str:
+        self.stored.seek(0)
+        return hashlib.file_digest(self.stored, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+@contextlib.contextmanager
+def open_source(source: str | os.PathLike[str], *, held: bool) -> Iterator[Source]:
+    """Open a path, or "-". ``held`` says that the whole content will be kept in memory."""
+    path = None if source == "-" else str(Path(source).expanduser())
+    name = "stdin" if path is None else Path(path).name
+    with contextlib.ExitStack() as stack:
+        try:
+            stored = _standard_input() if path is None else stack.enter_context(Path(path).open("rb"))
+            if path is None or not stored.seekable():
+                pipe, stored = stored, stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(pipe, stored)
+        except FileNotFoundError:
+            raise VoisinError(
+                msg('There is no file "{path}". Check its name and folder.', path=path)
+            ) from None
+        except OSError as error:
+            raise unreadable(path or name, error.strerror or str(error)) from error
+        content = stored
+        if _start(stored).startswith(b"\x1f\x8b"):
+            content = io.BufferedReader(_Unpacked(name, stored, held))
+        yield Source(name, path, _SIGNATURES.get(_start(content), "text"), stored, content)
+
+
+def unreadable(file: str, reason: Text) -> VoisinError:
+    return VoisinError(msg('"{file}" cannot be read: {reason}.', file=file, reason=reason))
+
+
+def damaged(file: str, error: BaseException) -> VoisinError:
+    return VoisinError(
+        msg(
+            '"{file}" is damaged or incomplete ({reason}). Save or download it again.',
+            file=file,
+            reason=" ".join(str(error).split())[:120] or type(error).__name__,
+        )
+    )
+
+
+def _standard_input() -> IO[bytes]:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise unreadable("-", msg("nothing is piped to standard input"))
+    return sys.stdin.buffer
+
+
+def _start(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    start = file.read(4)
+    file.seek(0)
+    return start
+
+
+class _Unpacked(io.RawIOBase):
+    """The content of a gzip file, within the limit on unpacked size."""
+
+    _STEP = 1 << 20
+
+    def __init__(self, name: str, stored: IO[bytes], held: bool) -> None:
+        self._name, self._stored, self._held = name, stored, held
+        self._gzip = gzip.GzipFile(fileobj=stored, mode="rb")
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._gzip.seek(offset, whence)
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self.read(self._STEP), b""))
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            count = self._gzip.readinto(memoryview(buffer)[: self._STEP])
+        except (OSError, EOFError, zlib.error) as error:
+            raise damaged(self._name, error) from error
+        check_unpacked(self._name, self._stored.tell(), self._gzip.tell(), held=self._held)
+        return count
