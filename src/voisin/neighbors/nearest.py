@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import numbers
 from typing import Any, Self
 
@@ -17,9 +18,10 @@ from voisin.errors import VoisinError, suggest
 from voisin.locale import msg
 from voisin.neighbors.search.index import Index
 from voisin.neighbors.search.metric import Metric
+from voisin.neighbors.search.planner import ALGORITHMS
 
-_ALGORITHMS = ("auto", "brute", "kd_tree")
 _FLOATS = (np.float64, np.float32)
+_CELLS_PER_CHECK = 1 << 20
 
 
 class NeighborSearch:
@@ -37,15 +39,15 @@ class NeighborSearch:
         """Check the search's parameters and the training rows, and index them."""
         _check_count("n_neighbors", self.n_neighbors)
         _check_count("leaf_size", self.leaf_size)
-        if self.algorithm not in _ALGORITHMS:
+        if self.algorithm not in ALGORITHMS:
             name = str(self.algorithm)
             raise VoisinError(
-                msg('algorithm="{name}" is not available. {hint}', name=name, hint=suggest(name, _ALGORITHMS))
+                msg('algorithm="{name}" is not available. {hint}', name=name, hint=suggest(name, ALGORITHMS))
             )
         X = self._check_matrix(X, reset=True)
         metric = Metric.parse(self.metric, X.shape[1], self.p, self.metric_params)
         with parallel.budget(self.n_jobs):
-            self._index = Index(X, metric, self.algorithm)
+            self._index = Index(X, metric, self.algorithm, int(self.leaf_size))
         self._fit_X = X
         self.n_samples_fit_ = len(X)
         self.effective_metric_ = metric.name
@@ -87,7 +89,7 @@ class NeighborSearch:
             and X.dtype in _FLOATS
             and not hasattr(self, "feature_names_in_")
             and (reset or X.shape[1] == self.n_features_in_)
-            and np.isfinite(X).all()
+            and self._acceptable(X)
         ):
             self.n_features_in_: int = X.shape[1]
             return X
@@ -95,6 +97,16 @@ class NeighborSearch:
             raise VoisinError(msg("X is a sparse matrix, which is not supported. Pass X.toarray()."))
         finite = "allow-nan" if self.metric == "gower" else True
         return validate_data(self, X, reset=reset, dtype=list(_FLOATS), ensure_all_finite=finite)
+
+    def _acceptable(self, X: NDArray[Any]) -> bool:
+        def check(part: tuple[int, int]) -> bool:
+            cells = X[part[0] : part[1]]
+            return bool(not np.isinf(cells).any() if self.metric == "gower" else np.isfinite(cells).all())
+
+        if X.size <= _CELLS_PER_CHECK:
+            return check((0, len(X)))
+        with parallel.budget(self.n_jobs):
+            return all(parallel.run(check, parallel.blocks(len(X), 1 + _CELLS_PER_CHECK // X.shape[1])))
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """The K nearest training rows of each query, by distance and then row number.
@@ -156,8 +168,62 @@ class NearestNeighbors(NeighborSearch, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index the rows of ``X``."""
+        _check_radius(self.radius)
         self._fit_index(X)
         return self
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """For each query, an array of the training rows at ``radius`` or nearer.
+
+        They always come by distance and then row number, which satisfies either ``sort_results``.
+        """
+        starts, distances, rows = self._within(X, radius)
+        return (
+            (_ragged(distances, starts), _ragged(rows, starts)) if return_distance else _ragged(rows, starts)
+        )
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> sparse.csr_matrix:
+        """A sparse matrix of queries by training rows: 1, or the distance, at each row within ``radius``."""
+        _check_mode(mode)
+        starts, distances, rows = self._within(X, radius)
+        return self._graph(starts, rows, distances, mode)
+
+    def _within(
+        self, X: Any, radius: float | None
+    ) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.intp]]:
+        self._check_fitted()
+        radius = self.radius if radius is None else radius
+        _check_radius(radius)
+        with parallel.budget(self.n_jobs):
+            starts, distances, rows = self._index.within(
+                self._fit_X if X is None else self._check_queries(X), radius
+            )
+        if X is not None:
+            return starts, distances, rows
+        others = rows != np.repeat(np.arange(self.n_samples_fit_), np.diff(starts))
+        return np.concatenate([[0], np.cumsum(others)])[starts], distances[others], rows[others]
+
+
+def _ragged(values: NDArray[Any], starts: NDArray[np.intp]) -> NDArray[np.object_]:
+    parts = (values[start:stop] for start, stop in itertools.pairwise(starts.tolist()))
+    return np.fromiter(parts, object, len(starts) - 1)
+
+
+def _check_radius(radius: Any) -> None:
+    if not isinstance(radius, numbers.Real) or not float(radius) >= 0:
+        raise VoisinError(msg("radius is {value}. Give a number from 0.", value=repr(radius)))
 
 
 def _check_count(name: str, value: Any) -> None:

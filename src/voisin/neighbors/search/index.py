@@ -1,91 +1,108 @@
-"""Finds, for each query, every training row as near as its K-th nearest."""
+"""Finds, for each query, every training row as near as its K-th nearest.
+
+Identical rows are merged into points. A layout shortlists points in a narrow number type, the
+shortlist is measured in float64, and an answer is given only once it is proven whole.
+"""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin import parallel
+from voisin.neighbors.search.batch import Batch
+from voisin.neighbors.search.directions import directions
+from voisin.neighbors.search.exact import TIE, Neighbourhoods
+from voisin.neighbors.search.frame import Frame
 from voisin.neighbors.search.metric import Metric
+from voisin.neighbors.search.planner import Planner
+from voisin.neighbors.search.points import Points, merge_rows
+from voisin.neighbors.search.rows import list_rows
+from voisin.neighbors.search.shortlist import UNKNOWN
 
-TIE = 1e-9
+__all__ = ["TIE", "Index", "Neighbourhoods", "Points"]
 
-
-class Points(NamedTuple):
-    """The distinct training rows. Point i stands for ``rows[starts[i]:starts[i + 1]]``, ascending."""
-
-    starts: NDArray[np.intp]
-    rows: NDArray[np.intp]
-
-
-class Neighbourhoods(NamedTuple):
-    """For query ``queries[i]``, the points at ``starts[i]:starts[i + 1]``, nearest first."""
-
-    queries: NDArray[np.intp]
-    starts: NDArray[np.intp]
-    points: NDArray[np.int32]
-    distances: NDArray[np.float64]
+Consumer = Callable[[Neighbourhoods], None]
 
 
 class Index:
-    """Training rows, arranged for searching."""
+    """Training rows, arranged for searching. The caller has checked every matrix.
 
-    def __init__(self, X: NDArray[Any], metric: Metric | str, algorithm: str = "auto") -> None:
-        X = np.asarray(X, dtype=np.float64)
+    Like scikit-learn, the index keeps ``X`` itself when that is a C-ordered float array.
+    """
+
+    def __init__(
+        self, X: NDArray[Any], metric: Metric | str, algorithm: str = "auto", leaf_size: int = 30
+    ) -> None:
         self.metric = Metric.parse(metric, X.shape[1]) if isinstance(metric, str) else metric
         self.n_rows = len(X)
-        self._values, inverse, counts = np.unique(X, axis=0, return_inverse=True, return_counts=True)
-        self.points = Points(np.r_[0, np.cumsum(counts)], np.argsort(inverse, kind="stable"))
+        self._arguments = (X, self.metric, algorithm, leaf_size)
+        X = self._matrix(X)
+        firsts, self._copies = merge_rows(X)
+        self._planner = Planner(Frame(X, firsts, self.metric), algorithm, leaf_size)
 
-    def search(self, queries: NDArray[Any], k: int, consume: Callable[[Neighbourhoods], None]) -> None:
-        """Pass the neighbourhoods to ``consume``, a block at a time, on the worker threads."""
-        counts = np.diff(self.points.starts)
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Layouts are quick to build and depend on the processor. Points always get the same numbers.
+        return Index, self._arguments
 
-        def answer(block: tuple[int, int]) -> None:
-            found = self._distances(np.asarray(queries[block[0] : block[1]], dtype=np.float64))
-            order = np.argsort(found, axis=1)
-            found = np.take_along_axis(found, order, 1)
-            last = (np.cumsum(counts[order], axis=1) < k).sum(axis=1, keepdims=True)
-            kept = found <= np.take_along_axis(found, last, 1) * (1 + TIE)
-            starts = np.r_[0, np.cumsum(kept.sum(axis=1))]
-            consume(Neighbourhoods(np.arange(*block), starts, order[kept].astype(np.int32), found[kept]))
+    @functools.cached_property
+    def points(self) -> Points:
+        """The distinct rows, in the order of their first appearance."""
+        if len(self._copies.rows):
+            return Points(*self._copies)
+        return Points(np.arange(self.n_rows + 1), np.arange(self.n_rows))
 
-        parallel.run(answer, parallel.blocks(len(queries), 1 + 1_000_000 // self._values.size))
+    def search(self, queries: NDArray[Any], k: int, consume: Consumer) -> None:
+        """Pass each query's neighbourhood to ``consume``, a block at a time, on the worker threads.
 
-    def _distances(self, queries: NDArray[np.float64]) -> Any:
-        from scipy.spatial.distance import cdist
-
-        metric = self.metric
-        if metric.name in ("hamming", "cosine", "sqeuclidean"):
-            return cdist(queries, self._values, metric.name)
-        if metric.name != "gower":
-            return cdist(queries, self._values, "minkowski", p=metric.p, w=metric.weights)
-        gaps = np.abs(queries[:, None] - self._values)
-        spans = np.fmax.reduce(self._values) - np.fmin.reduce(self._values)
-        terms = gaps / np.where(spans > 0, spans, np.inf)
-        terms[..., metric.categorical] = gaps[..., metric.categorical] > 0
-        weights = ~np.isnan(gaps) * np.asarray(metric.weights or 1.0)
-        total = weights.sum(axis=2)
-        return np.divide(np.nansum(terms * weights, axis=2), total, out=np.ones_like(total), where=total > 0)
+        With d the distance of the K-th nearest row, that is every point within ``d * (1 + TIE)``.
+        """
+        self._run(queries, min(int(k), self.n_rows), UNKNOWN, consume)
 
     def nearest(self, queries: NDArray[Any], k: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
         """The distances and numbers of exactly ``k`` rows a query, by distance and then row number."""
-        distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.intp)
-        starts, members = self.points
+        distances, rows = np.empty(len(queries) * k), np.empty(len(queries) * k, np.intp)
 
         def keep(found: Neighbourhoods) -> None:
-            for query, start, stop in zip(found.queries, found.starts, found.starts[1:], strict=False):
-                pairs = sorted(
-                    (distance, row)
-                    for distance, point in zip(
-                        found.distances[start:stop], found.points[start:stop], strict=True
-                    )
-                    for row in members[starts[point] : starts[point + 1]][:k]
-                )
-                distances[query], rows[query] = zip(*pairs[:k], strict=True)
+            starts = found.queries * k
+            list_rows(found, self._copies, starts, starts + k, distances, rows)
 
         self.search(queries, k, keep)
-        return distances, rows
+        return distances.reshape(-1, k), rows.reshape(-1, k)
+
+    def within(
+        self, queries: NDArray[Any], radius: float
+    ) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.intp]]:
+        """The rows at ``radius`` or nearer, in the same order: each query's start, distances and rows."""
+        blocks: list[Neighbourhoods] = []
+        self._run(queries, 0, float(radius), blocks.append)
+        counts, starts = np.diff(self.points.starts), np.zeros(len(queries) + 1, np.intp)
+        for found in blocks:
+            before = np.concatenate([[0], np.cumsum(counts[found.points])])
+            starts[found.queries + 1] = np.diff(before[found.starts])
+        np.cumsum(starts, out=starts)
+        distances, rows = np.empty(starts[-1]), np.empty(starts[-1], np.intp)
+        while blocks:
+            found = blocks.pop()
+            list_rows(found, self._copies, starts[found.queries], starts[found.queries + 1], distances, rows)
+        return starts, distances, rows
+
+    def _run(self, queries: NDArray[Any], k: int, radius: float, consume: Consumer) -> None:
+        if queries.shape[1] != self._arguments[0].shape[1]:
+            raise ValueError("The queries and the index differ in width.")
+        if len(queries):
+            Batch(self._planner, self._copies, self._matrix(queries), k, radius, consume).run()
+
+    def _matrix(self, X: NDArray[Any]) -> NDArray[Any]:
+        X = _read_only(np.ascontiguousarray(X, np.float32 if X.dtype == np.float32 else np.float64))
+        return _read_only(directions(X)) if self.metric.name == "cosine" else X
+
+
+def _read_only(X: NDArray[Any]) -> NDArray[Any]:
+    """Numba compiles apart for writable and read-only arrays, and users bring both."""
+    view = X.view()
+    view.flags.writeable = False
+    return view

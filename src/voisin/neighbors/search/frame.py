@@ -1,0 +1,176 @@
+"""The coordinates in which keys are computed: centred, scaled, narrowed and stored column by column."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin import parallel
+from voisin.kernels import lean_kernel
+from voisin.neighbors.search import terms
+from voisin.neighbors.search.metric import Metric
+from voisin.neighbors.search.shortlist import Gauge
+
+# Coordinates are clamped here, so that no key overflows. Clamping never lengthens a gap.
+_FARTHEST = 2.0**50
+_SAMPLE = 31
+# Above this power, relative to log2 of the columns, float32 keys would mostly vanish.
+_STEEPEST = 4
+# The cells that one task converts.
+CELLS_PER_TASK = 1 << 18
+
+
+class Frame:
+    """A metric fitted to the training rows. ``firsts`` has one row number for each distinct row."""
+
+    def __init__(self, X: NDArray[Any], firsts: NDArray[np.int32], metric: Metric) -> None:
+        self.X, self.firsts, self.metric = X, firsts, metric
+        self.columns = X.shape[1]
+        # What a NaN becomes. Outside Gower there is none, unless the user has since changed the array.
+        self.missing = math.nan if metric.name == "gower" else 0.0
+        weights = np.ones(self.columns) if metric.weights is None else np.array(metric.weights)
+        if metric.name == "gower":
+            self._fit_ranges(weights / weights.max())
+        else:
+            self._fit_norm(weights if metric.weights is None else (weights > 0) * weights ** (1 / metric.p))
+
+    def sample(self, size: int) -> NDArray[np.float64]:
+        """Up to ``size`` evenly spaced points."""
+        return self.X[self.firsts[:: -(-len(self.firsts) // size)]].astype(np.float64, copy=False)
+
+    def thinned(self, every: int) -> Frame:
+        """The same coordinates, for a part of the points."""
+        thin = copy.copy(self)
+        thin.firsts = self.firsts[::every].copy()
+        return thin
+
+    def busy_columns(self) -> float:
+        """The number of equally varied columns that would spread the points as these do."""
+        with np.errstate(all="ignore"):
+            squares = np.nansum(((self.sample(_SAMPLE) - self.centre) * self.scales) ** 2, axis=0)
+            return float(np.sqrt(squares).sum() ** 2 / squares.sum())
+
+    def _fit_norm(self, gains: NDArray[np.float64]) -> None:
+        name, p = self.metric.name, self.metric.p
+        # Medians, because the error of a key grows with the query's distance from the centre, and an
+        # outlier must not move the centre away from everything else.
+        sample = self.sample(_SAMPLE)
+        self.centre = np.sort(sample, axis=0)[len(sample) // 2]
+        with np.errstate(over="ignore", invalid="ignore"):
+            typical = float(np.sort((np.abs(sample - self.centre) * gains).max(axis=1))[len(sample) // 2])
+        self.zoom = 1 / typical if 1e-250 < typical < 1e250 else 1.0
+        self.gains, self.scales = gains, gains * self.zoom
+        self.term: Any = _term(name, p)
+        steep = name == "minkowski" and p > _STEEPEST * math.log2(self.columns + 1)
+        self.key_term: Any = terms.Largest() if steep else self.term
+
+    def _fit_ranges(self, weights: NDArray[np.float64]) -> None:
+        low, high = (extreme.reduce(self.X).astype(np.float64) for extreme in (np.fmin, np.fmax))
+        spans = np.where(high > low, high - low, np.inf)
+        self.centre, self.scales, self.gains = np.nan_to_num(low), 1 / spans, weights
+        # A weight too small for float32 is raised in the denominator, which can only lower a key.
+        counted = np.maximum(weights, 2.0**-100 * (weights > 0))
+        shapes = np.column_stack([weights, np.full(self.columns, np.inf), counted]).astype(np.float32)
+        levels = list(self.metric.categorical)
+        self.scales[levels] = np.where(high > low, self.scales, 1)[levels]
+        spans[levels], shapes[levels, 0], shapes[levels, 1] = 0, 2.0**70, weights[levels]
+        self.term = self.key_term = terms.Mixed(weights, spans, shapes)
+
+    def gauge(self, dtype: Any) -> Gauge:
+        """The bound on keys computed from coordinates of this type.
+
+        Let u be half the type's epsilon. Centring, scaling and narrowing move a coordinate c by at most
+        3u|c|. Since |x| <= |q| + |x - q|, a computed gap is at most (1 + 4u)|x - q| + 7u|q|. By the
+        triangle inequality the norm of the gaps is then at most (1 + 4u) t + 7u size: the error depends
+        on the query alone, so no outlier among the points widens it. Adding up the terms rounds once or
+        twice a column, which ``stretch`` covers, and ``floor`` covers underflow. The gaps to a box are no
+        longer than those to any point in it, so the same bound holds for boxes.
+        """
+        name, p, columns = self.metric.name, self.metric.p, self.columns
+        stretch = (1 + 2.0**-22) ** (columns + 8)
+        drift = 2.0**-22 if dtype == np.float32 else 2.0**-50  # For float32 only the narrowing counts.
+        tiny = columns * 2.0**-120
+        if name == "hamming":
+            # Equal values stay equal, so rounding can only hide a mismatch.
+            return Gauge(1.0, stretch, float(columns), 1.0, 0.0, 0.0, 1.0, 2.0)
+        if name == "gower":
+            # A weighted mean of gaps errs by no more than their sum does; levels behave as under Hamming.
+            return Gauge(1.0, stretch, 1.0, 1.0, 2.0**-40, drift, 1.0, 2.0)
+        if isinstance(self.key_term, terms.Largest):
+            # The largest gap is at most the Minkowski distance.
+            return Gauge(1.0, stretch, self.zoom, 1.0, tiny, drift, 1.0, 2.0)
+        if name == "minkowski":
+            stretch *= 1 + terms.POWER_ERROR
+        if p < 1:
+            # Here the key itself obeys the triangle inequality, and each column errs by (drift size)^p.
+            spread = min(math.log2(2 * columns) / p, 900)
+            floor = 2 * columns * 2.0 ** (-120 * p) if spread < 900 else math.inf
+            return Gauge(1.0, stretch, self.zoom**p, p, floor, drift * 2**spread, p, 2.0)
+        factor = getattr(self.term, "factor", 0.0)
+        if factor:
+            # Squares of gaps under 1e-150 vanish in float64 too, and such points tie at 0.
+            floor = math.sqrt(tiny) + self.zoom * 1e-150
+            return Gauge(2.0, stretch, self.zoom / math.sqrt(factor), 0.5, floor, drift, 1.0, 2.0)
+        return Gauge(p, stretch, self.zoom, 1.0, tiny ** (1 / p), drift, 1.0, 2.0)
+
+    def pack(self, source: NDArray[Any], rows: NDArray[np.int32], out: NDArray[Any]) -> NDArray[np.float64]:
+        """Fill ``out``, of shape (groups, columns, rows in a group), and return the size of each row."""
+        sizes = np.empty(len(rows))
+
+        def convert(part: tuple[int, int]) -> None:
+            _pack(source, rows, *part, self.centre, self.scales, self.missing, out, sizes)
+
+        in_parts(convert, len(rows), self.columns)
+        return sizes
+
+
+def _term(name: str, p: float) -> Any:
+    simple = {"manhattan": terms.Absolutes, "chebyshev": terms.Largest, "hamming": terms.Mismatches}
+    if name in simple:
+        return simple[name]()
+    if name == "minkowski":
+        return terms.Powers(p)
+    return terms.Squares({"sqeuclidean": 1.0, "cosine": 0.5}.get(name, 0.0))
+
+
+def in_parts(task: Any, rows: int, columns: int) -> None:
+    """Call ``task((start, stop))`` over all the rows, on several threads if they are many."""
+    size = -(-CELLS_PER_TASK // (columns + 4) // 32) * 32
+    if rows <= size:
+        task((0, rows))
+    else:
+        parallel.run(task, parallel.blocks(rows, size))
+
+
+@lean_kernel
+def _pack(
+    source: Any,
+    rows: Any,
+    start: int,
+    stop: int,
+    centre: Any,
+    scales: Any,
+    missing: float,
+    out: Any,
+    sizes: Any,
+) -> None:
+    width = out.shape[2]
+    group, lane = start // width, start % width
+    for position in range(start, stop):
+        row, size = np.uint64(rows[position]), 0.0
+        for column in range(len(centre)):
+            value = (source[row, column] - centre[column]) * scales[column]
+            if not abs(value) <= _FARTHEST:
+                value = math.copysign(_FARTHEST, value) if value == value else missing
+                size += _FARTHEST if value == value else 0.0
+            else:
+                size += abs(value)
+            out[np.uint64(group), column, np.uint64(lane)] = value
+        sizes[position] = size
+        lane += 1
+        if lane == width:
+            group, lane = group + 1, 0

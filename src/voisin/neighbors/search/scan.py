@@ -1,0 +1,234 @@
+"""Shortlists by comparing every query with every point.
+
+Points are stored in blocks of LANES, column by column. The keys of TILE queries against one block stay
+in registers, and are logged only if one is under its query's limit; the inner loop has no branch on
+the data. After a strip of blocks, small enough to stay in the cache while every query visits it, the
+log is drained into the shortlists.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.kernels import lean_kernel, lean_step
+from voisin.neighbors.search.frame import Frame
+from voisin.neighbors.search.scratch import scratch
+from voisin.neighbors.search.shortlist import (
+    CLOSED,
+    UNKNOWN,
+    Gauge,
+    Shortlists,
+    append,
+    error_of,
+    first_lanes,
+    first_limit,
+    guess_limit,
+    tighten,
+)
+from voisin.neighbors.search.terms import add_term, add_weight, method, to_key
+from voisin.simd.across import bits
+from voisin.simd.host import LANES, TILE
+from voisin.simd.lanes import filled, lane_numbers, minimum, unstack
+from voisin.simd.memory import aligned, load, load_tile, store
+
+_STRIP_BYTES = 384 << 10
+_STRIP_BLOCKS = 128
+
+
+class Log(NamedTuple):
+    """The keys that one tile met in one strip, LANES to an entry."""
+
+    keys: NDArray[np.float32]
+    # For each entry, block * TILE + the query's place in the tile.
+    tags: NDArray[np.int32]
+    # Room for a number for each entry, and for the minima of each query in the tile.
+    hits: NDArray[np.int32]
+    minima: NDArray[np.float32]
+
+
+class Scan:
+    """The points in blocks of float32."""
+
+    # Their tiles and shortlists share the cache with a strip.
+    MOST_QUERIES = 256
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+        self.n_points = len(frame.firsts)
+        self.term: Any = frame.key_term
+        self.gauge = frame.gauge(np.float32)
+        self.blocks, _ = self._pack(frame.X, frame.firsts, LANES)
+
+    def _pack(self, source: NDArray[Any], rows: NDArray[np.int32], width: int) -> tuple[Any, Any]:
+        packed = aligned((-(-len(rows) // width), self.frame.columns, width), np.float32)
+        packed[-1] = 0
+        return packed, self.frame.pack(source, rows, packed)
+
+    def order(self, queries: NDArray[Any]) -> NDArray[np.int32]:
+        """The order in which to ask the queries."""
+        return np.arange(len(queries), dtype=np.int32)
+
+    def probes(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
+        """These queries in tiles, and their sizes."""
+        return self._pack(queries, rows, TILE)
+
+    def shortlist(self, probes: NDArray[Any], lists: Shortlists, k: int) -> None:
+        k = k or self.n_points
+        strip = min(max(_STRIP_BYTES // self.blocks.strides[0], 2), _STRIP_BLOCKS)
+        # Equal strips, since a short last one would cost as much to drain as a full one.
+        strip = -(-len(self.blocks) // -(-len(self.blocks) // strip))
+        # Minima over about 2K groups of points put the K-th minimum near the K-th key.
+        groups = min(1 << (2 * k // LANES).bit_length(), _STRIP_BLOCKS)
+        log = Log(*scratch("log", _LOG_SHAPES))
+        _scan(self.term, self.gauge, self.blocks, self.n_points, probes, lists, k, log, strip, groups)
+
+
+_ENTRIES = _STRIP_BLOCKS * TILE + LANES
+_LOG_SHAPES = (
+    (_ENTRIES * LANES, np.float32),
+    (_ENTRIES, np.int32),
+    (_ENTRIES, np.int32),
+    (_ENTRIES * LANES, np.float32),
+)
+
+
+@method
+def tile_keys(term: Any, blocks: Any, block: int, probes: Any, tile: int) -> Any:
+    """The keys of a tile of queries against a block of points."""
+    columns = blocks.shape[1]
+    total = weight = filled(load_tile(probes, 0), 0)
+    for column in range(columns):
+        gap = load(blocks, (block * columns + column) * LANES) - load_tile(
+            probes, (tile * columns + column) * TILE
+        )
+        total = add_term(term, total, gap, column)
+        weight = add_weight(term, weight, gap, column)
+    return to_key(term, total, weight)
+
+
+@lean_kernel
+def _scan(
+    term: Any,
+    gauge: Gauge,
+    blocks: Any,
+    n_points: int,
+    probes: Any,
+    lists: Shortlists,
+    k: int,
+    log: Log,
+    strip: int,
+    groups: int,
+) -> None:
+    _open(gauge, lists, len(probes) * TILE)
+    for start in range(0, len(blocks), strip):
+        stop = min(start + strip, len(blocks))
+        for tile in range(len(probes)):
+            logged = np.uint64(0)
+            for block in range(start, stop):
+                for slot, keys in enumerate(unstack(tile_keys(term, blocks, block, probes, tile))):
+                    store(log.keys, logged * LANES, keys)
+                    log.tags[logged] = block * TILE + slot
+                    logged += np.uint64(bits(keys <= lists.limits[np.uint64(tile * TILE + slot)]) != 0)
+            _drain(gauge, lists, tile * TILE, k, log, np.int64(logged), n_points, groups, stop == len(blocks))
+    _close(lists)
+
+
+@lean_step
+def _open(gauge: Gauge, lists: Shortlists, slots: int) -> None:
+    """During the scan, query i writes from ``i * room``, and ``starts[i + 1]`` counts its points."""
+    for query in range(slots):
+        lists.limits[query] = CLOSED
+    for query in range(len(lists.radii)):
+        lists.limits[query] = first_limit(gauge, lists.radii[query], error_of(gauge, lists.sizes[query]))
+        lists.starts[query + 1] = 0
+
+
+@lean_step
+def _close(lists: Shortlists) -> None:
+    """Move the shortlists together."""
+    end = lists.starts[0] = 0
+    for query in range(len(lists.radii)):
+        count = lists.starts[query + 1]
+        for done in range(0, count, LANES):
+            store(lists.points, end + done, load(lists.points, query * lists.room + done))
+        end += count
+        lists.starts[query + 1] = end
+
+
+@lean_step
+def _drain(
+    gauge: Gauge,
+    lists: Shortlists,
+    first: int,
+    k: int,
+    log: Log,
+    logged: int,
+    n_points: int,
+    groups: int,
+    last: bool,
+) -> None:
+    """Move the logged keys of the tile whose first query is ``first`` into its shortlists."""
+    queries = min(TILE, len(lists.radii) - first)
+    if logged * LANES > 2 * k * queries and (logged > 2 * k * queries or lists.starts[first + 1] < k):
+        _guess_from_minima(gauge, lists, first, queries, k, log, logged, n_points // LANES, groups)
+    hits = 0
+    for entry in range(logged):
+        log.hits[np.uint64(hits)] = entry
+        hits += (
+            bits(
+                load(log.keys, entry * LANES) <= lists.limits[np.uint64(first + (log.tags[entry] & TILE - 1))]
+            )
+            != 0
+        )
+    for hit in range(hits):
+        entry = np.uint32(log.hits[hit])
+        tag = np.uint32(log.tags[entry])
+        query, point = np.uint64(first + tag % TILE), tag // TILE * LANES
+        keys, count = load(log.keys, entry * LANES), lists.starts[query + np.uint64(1)]
+        chosen = bits(keys <= lists.limits[query]) & first_lanes(n_points - point)
+        count += append(lists, np.int64(query) * lists.room + count, keys, lane_numbers() + point, chosen)
+        if count > lists.room - 2 * LANES:
+            count = _tighten(gauge, lists, np.int64(query), count, k)
+        lists.starts[query + np.uint64(1)] = count
+    for query in range(first, first + queries):
+        count = lists.starts[query + 1]
+        if count > k + (k >> 2) + (2 if last else 4):
+            lists.starts[query + 1] = _tighten(gauge, lists, query, count, k)
+
+
+@lean_step
+def _tighten(gauge: Gauge, lists: Shortlists, query: int, count: int, k: int) -> int:
+    return tighten(lists, gauge, query, query * lists.room, count, k, error_of(gauge, lists.sizes[query]))
+
+
+@lean_step
+def _guess_from_minima(
+    gauge: Gauge,
+    lists: Shortlists,
+    first: int,
+    queries: int,
+    k: int,
+    log: Log,
+    logged: int,
+    full_blocks: int,
+    groups: int,
+) -> None:
+    """Lower the limits before any key is appended: K minima, each over other points, are K keys."""
+    width = groups * LANES
+    for position in range(0, TILE * width, LANES):
+        store(log.minima, position, filled(load(log.keys, 0), math.inf))
+    for entry in range(logged):
+        tag = np.uint32(log.tags[entry])
+        block = tag // TILE
+        if block < full_blocks:
+            position = tag % TILE * width + (block & groups - 1) * LANES
+            store(log.minima, position, minimum(load(log.keys, entry * LANES), load(log.minima, position)))
+    for query in range(first, first + queries):
+        if lists.radii[query] == UNKNOWN:
+            error = error_of(gauge, lists.sizes[query])
+            guess = guess_limit(gauge, log.minima, (query - first) * width, width, k, error)
+            lists.limits[query] = min(lists.limits[query], guess)

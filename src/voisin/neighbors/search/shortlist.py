@@ -1,0 +1,188 @@
+"""The points that may be among a query's neighbours, and the proof that none is missing.
+
+The invariant: a shortlist holds every point seen so far whose key is at most its ``limit``. The limit
+only falls, and where it falls to is a guess. Exactness rests on ``reach`` alone: once the shortlist
+is measured in float64, it is accepted only if its limit covers the K-th true distance.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.kernels import lean_step
+from voisin.neighbors.search.scratch import scratch
+from voisin.simd.across import bits, count_bits, first_bit, highest, lowest
+from voisin.simd.host import LANES, TILE
+from voisin.simd.lanes import filled, lane_numbers, maximum, minimum, to_float32, where
+from voisin.simd.memory import load, store_chosen
+
+# Above every key, and below the infinity that marks an empty lane.
+NO_LIMIT = np.float32(3e38)
+# A shortlist that ran out of room has its limit negated, and at most this, so that no key is under it.
+CLOSED = np.float32(-1e-37)
+# The radius of a query whose K-th distance has no known bound yet.
+UNKNOWN = -1.0
+_ROUNDS = 4
+
+
+class Gauge(NamedTuple):
+    """How far above its true distance t the key of a pair can be. Each layout proves that
+
+    key <= (stretch * unit * t^shape + error)^power, where error = floor + (drift * size)^bend
+
+    and ``size`` is the sum of the query's absolute coordinates in that layout.
+    """
+
+    power: float
+    stretch: float
+    unit: float
+    shape: float
+    floor: float
+    drift: float
+    bend: float
+    # The errors to leave above the K-th key: one for the proof, the rest in case that key is too low.
+    leeway: float
+
+
+class Shortlists(NamedTuple):
+    """The shortlists of a block of queries. When a search ends, query i has ``starts[i]:starts[i + 1]``."""
+
+    keys: NDArray[np.float32]
+    points: NDArray[np.int32]
+    starts: NDArray[np.intp]
+    limits: NDArray[np.float32]
+    # By query: its size, and the distance to search, or UNKNOWN to look for the K nearest.
+    sizes: NDArray[np.float64]
+    radii: NDArray[np.float64]
+    # The elements of ``keys`` and ``points`` that each query may use.
+    room: int
+
+
+def first_room(k: int, n_points: int) -> int:
+    """Room for K points and ordinary ties. An odd number of cache lines spreads the lists over the cache."""
+    return (min(2 * (k or 256) + 384, n_points * 4 // 3 + 4 * LANES) // 16 | 1) * 16
+
+
+def new_shortlists(sizes: NDArray[np.float64], radii: NDArray[np.float64], room: int) -> Shortlists:
+    """Empty shortlists, in this thread's scratch memory."""
+    count = len(radii)
+    keys, points = scratch(
+        "shortlists", ((count * room + LANES, np.float32), (count * room + LANES, np.int32))
+    )
+    return Shortlists(
+        keys, points, np.empty(count + 1, np.intp), np.empty(count + TILE, np.float32), sizes, radii, room
+    )
+
+
+def blurred(gauge: Gauge, limits: NDArray[np.float32], sizes: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which shortlists overflowed because rounding is large beside the distances, and not through ties."""
+    roots = np.abs(limits, dtype=np.float64) ** (1 / gauge.power)
+    return (limits < 0) & (roots < 30 * (gauge.drift * sizes) ** gauge.bend)
+
+
+@lean_step
+def _raised(x: float, exponent: float) -> float:
+    if exponent == 1:
+        return x
+    if exponent == 2:
+        return x * x
+    return math.sqrt(x) if exponent == 0.5 else x**exponent
+
+
+@lean_step
+def error_of(gauge: Gauge, size: float) -> float:
+    return gauge.floor + _raised(gauge.drift * size, gauge.bend)
+
+
+@lean_step
+def reach(gauge: Gauge, distance: float, error: float) -> np.float32:
+    """A limit under which lies the key of every point within ``distance``."""
+    limit = _raised(gauge.stretch * gauge.unit * _raised(distance, gauge.shape) + error, gauge.power)
+    # Rounding to nearest keeps the order, and keys are float32 too, so none is lost.
+    return np.float32(limit) if limit < NO_LIMIT else NO_LIMIT
+
+
+@lean_step
+def first_limit(gauge: Gauge, radius: float, error: float) -> np.float32:
+    return NO_LIMIT if radius == UNKNOWN else reach(gauge, radius, error)
+
+
+@lean_step
+def guess_limit(gauge: Gauge, keys: Any, start: int, count: int, k: int, error: float) -> np.float32:
+    """A limit that should cover the K-th true distance, from some of the query's keys."""
+    root = _raised(np.float64(_kth_key(keys, start, count, k)), 1 / gauge.power)
+    return np.float32(_raised(root * gauge.stretch * gauge.stretch + gauge.leeway * error, gauge.power))
+
+
+@lean_step
+def count_under(keys: Any, start: int, count: int, pivots: Any) -> Any:
+    """For each lane, how many of the keys are at most its pivot."""
+    counts = filled(lane_numbers(), 0)
+    for position in range(np.uint64(start), np.uint64(start + count)):
+        counts = where(pivots >= keys[position], counts + 1, counts)
+    return counts
+
+
+@lean_step
+def _kth_key(keys: Any, start: int, count: int, k: int) -> np.float32:
+    """A value with K finite keys at or under it, and few more; infinite if there is none.
+
+    Each round counts the keys under LANES evenly spaced pivots at once, with no branch on the data.
+    """
+    lows = filled(load(keys, start), math.inf)
+    highs = filled(lows, 0)
+    for done in range(0, count, LANES):
+        some = where(lane_numbers() < count - done, load(keys, start + done), math.inf)
+        lows = minimum(some, lows)
+        highs = maximum(where(some < math.inf, some, 0), highs)
+    low, high = lowest(lows), highest(highs)
+    if k == 1:
+        return low
+    for _ in range(_ROUNDS):
+        spacing = (high - low) * np.float32(1 / LANES)
+        pivots = to_float32(lane_numbers() - (LANES - 1)) * spacing + high
+        counts = count_under(keys, start, count, pivots)
+        enough = bits(counts >= k)
+        if not enough:
+            return np.float32(math.inf)
+        high = np.float32(first_bit(enough) - (LANES - 1)) * spacing + high
+        low = high - spacing
+        if enough & bits(counts <= k + (k + 2 >> 3)):
+            break
+    return high
+
+
+@lean_step
+def append(lists: Shortlists, end: int, keys: Any, points: Any, chosen: int) -> int:
+    """Write the chosen lanes at ``end``, and return how many they are."""
+    store_chosen(lists.keys, end, keys, chosen)
+    store_chosen(lists.points, end, points, chosen)
+    return count_bits(chosen)
+
+
+@lean_step
+def first_lanes(count: int) -> int:
+    """The bits of the first ``count`` lanes."""
+    return (1 << min(count, LANES)) - 1
+
+
+@lean_step
+def tighten(lists: Shortlists, gauge: Gauge, query: int, start: int, count: int, k: int, error: float) -> int:
+    """Lower the query's limit, drop the points above it, and return how many are left."""
+    kept = count
+    if lists.radii[query] == UNKNOWN:
+        limit = min(lists.limits[query], guess_limit(gauge, lists.keys, start, count, k, error))
+        lists.limits[query] = limit
+        kept = 0
+        for done in range(0, count, LANES):
+            keys, points = load(lists.keys, start + done), load(lists.points, start + done)
+            kept += append(lists, start + kept, keys, points, bits(keys <= limit) & first_lanes(count - done))
+    # A list that stayed nearly full would be tightened again after every few points.
+    if kept > (lists.room - 2 * LANES) * 3 // 4:
+        lists.limits[query] = min(-lists.limits[query], CLOSED)
+        return 0
+    return kept

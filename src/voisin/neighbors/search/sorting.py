@@ -1,0 +1,74 @@
+"""Sorts a shortlist by distance. On short lists, mispredicted branches cost more than comparisons."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from voisin.kernels import lean_step
+from voisin.neighbors.search.shortlist import count_under
+from voisin.simd.host import LANES
+from voisin.simd.lanes import float_bits, lane_numbers, to_float32
+from voisin.simd.memory import load, store
+
+# The most that are ranked at once: ranking is quadratic. A power of two.
+RUN = 128
+
+
+@lean_step
+def sort_into(
+    distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int, ranks: Any
+) -> None:
+    """Write ``count`` pairs from ``start``, sorted, at ``end`` of the outputs. The inputs are overwritten."""
+    for done in range(0, count, RUN):
+        _sort_run(distances, points, start + done, min(RUN, count - done), out, out_points, end + done, ranks)
+    run = RUN
+    while run < count:
+        for position in range(count):
+            distances[start + position], points[start + position] = (
+                out[end + position],
+                out_points[end + position],
+            )
+        for done in range(0, count, 2 * run):
+            middle, stop = start + min(done + run, count), start + min(done + 2 * run, count)
+            _merge(distances, points, start + done, middle, stop, out, out_points, end + done)
+        run *= 2
+
+
+@lean_step
+def _sort_run(
+    distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int, ranks: Any
+) -> None:
+    """Rank by counting, on the leading bits. The position fills the last bits, so no two are equal."""
+    for done in range(0, count, LANES):
+        leading = float_bits(to_float32(load(distances, start + done))) & -RUN
+        store(ranks, done, leading | lane_numbers() + done)
+    for done in range(0, count, LANES):
+        store(ranks, RUN + done, count_under(ranks, 0, count, load(ranks, done)))
+    for position in range(count):
+        place, origin = np.uint64(end + ranks[RUN + position] - 1), np.uint64(start + position)
+        out[place], out_points[place] = distances[origin], points[origin]
+    # Distances that agree in their leading bits may still be out of order.
+    for position in range(np.uint64(end + 1), np.uint64(end + count)):
+        if out[position] < out[position - np.uint64(1)]:
+            place, distance, point = np.int64(position), out[position], out_points[position]
+            while place > end and out[place - 1] > distance:
+                out[place], out_points[place] = out[place - 1], out_points[place - 1]
+                place -= 1
+            out[place], out_points[place] = distance, point
+
+
+@lean_step
+def _merge(
+    distances: Any, points: Any, left: int, middle: int, stop: int, out: Any, out_points: Any, end: int
+) -> None:
+    right = middle
+    for place in range(np.uint64(end), np.uint64(end + stop - left)):
+        from_right = (left == middle) | (right < stop) & (
+            distances[np.uint64(right)] < distances[np.uint64(left)]
+        )
+        origin = np.uint64(right if from_right else left)
+        out[place], out_points[place] = distances[origin], points[origin]
+        right += from_right
+        left += 1 - from_right

@@ -1,0 +1,198 @@
+"""Shortlists by walking a tree of boxes, nearest box first, and skipping those beyond the limit.
+
+A node has up to LANES children and a leaf, by default, up to LANES points, so either is one pass over
+the columns.
+Boxes are the tightest that hold their points.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.kernels import lean_kernel, lean_step
+from voisin.neighbors.search.frame import Frame, in_parts
+from voisin.neighbors.search.growth import Cloud, grow, spread_out
+from voisin.neighbors.search.scratch import scratch
+from voisin.neighbors.search.shortlist import (
+    Gauge,
+    Shortlists,
+    append,
+    error_of,
+    first_lanes,
+    first_limit,
+    tighten,
+)
+from voisin.neighbors.search.terms import add_term, add_weight, to_key
+from voisin.simd.across import bits, first_bit, highest, lowest
+from voisin.simd.host import LANES
+from voisin.simd.lanes import filled, lane_numbers, maximum, minimum, where
+from voisin.simd.memory import aligned, load, store
+
+_CACHE_BYTES = 1 << 20
+_FEW_QUERIES = 2_000
+
+
+class Nodes(NamedTuple):
+    """Node 0 is the root."""
+
+    # (nodes, LANES + 1): see ``grow``.
+    edges: NDArray[np.int32]
+    # (nodes, LANES): the number of each child that is itself a node, and 0 for a leaf.
+    children: NDArray[np.int32]
+    # (nodes, columns, 2, LANES): the lowest and highest coordinates in each child.
+    boxes: NDArray[Any]
+
+
+class Tree:
+    """The points in a tree, as float32; or as float64, where the table spans too many scales for that."""
+
+    MOST_QUERIES = 1024
+
+    def __init__(self, frame: Frame, leaf: int = LANES, dtype: Any = np.float32) -> None:
+        self.frame = frame
+        self.n_points = len(frame.firsts)
+        self.gauge = frame.gauge(dtype)
+        self.cloud = spread_out(frame, frame.X, frame.firsts, dtype)
+        levels = grow(self.cloud, len(frame.firsts), leaf)
+        self.depth = len(levels)
+        edges = np.concatenate(levels)
+        children = np.zeros((len(edges), LANES), np.int32)
+        children[edges[:, 1:] - edges[:, :-1] > leaf] = np.arange(1, len(edges))
+        self.nodes = Nodes(edges, children, aligned((len(edges), frame.columns, 2, LANES), dtype))
+        columns = self.cloud.columns
+        in_parts(lambda part: _box_leaves(columns, self.nodes, *part), len(edges), 128 * frame.columns)
+        _box_nodes(self.nodes)
+
+    def order(self, queries: NDArray[Any]) -> NDArray[np.int32]:
+        """Near queries one after another, so that each finds its leaves in the cache."""
+        rows = np.arange(len(queries), dtype=np.int32)
+        if self.cloud.columns.nbytes < _CACHE_BYTES or len(queries) < _FEW_QUERIES:
+            return rows
+        cloud = spread_out(self.frame, queries, rows, np.float32)
+        # Each group of queries then covers points that take a small part of the cache.
+        grow(cloud, len(rows), max(len(rows) * _CACHE_BYTES // 16 // self.cloud.columns.nbytes, 2 * LANES))
+        return cloud.numbers[: len(rows)]
+
+    def probes(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
+        """These queries in the tree's coordinates, and their sizes."""
+        packed = np.empty((len(rows), self.frame.columns, 1), self.cloud.columns.dtype)
+        return packed, self.frame.pack(queries, rows, packed)
+
+    def shortlist(self, probes: NDArray[Any], lists: Shortlists, k: int) -> int:
+        """Returns how many nodes and leaves were visited."""
+        path = scratch("path", ((self.depth, np.int32), (self.depth * LANES, np.float32)))
+        return _walk(
+            self.frame.key_term, self.gauge, self.cloud, self.nodes, probes, lists, k or self.n_points, *path
+        )
+
+
+@lean_kernel
+def _box_leaves(columns: Any, nodes: Nodes, start: int, stop: int) -> None:
+    for node in range(start, stop):
+        for column in range(len(columns)):
+            for child in range(LANES):
+                first, last = nodes.edges[node, child], nodes.edges[node, child + 1]
+                lows = filled(load(columns, 0), math.inf)
+                highs = -lows
+                for position in range(first, first if nodes.children[node, child] else last, LANES):
+                    values = load(columns, column * columns.shape[1] + position)
+                    held = lane_numbers() < last - position
+                    # A missing cell is at no distance from anything in its column.
+                    lows = where(held, minimum(maximum(values, -math.inf), lows), lows)
+                    highs = where(held, maximum(minimum(values, math.inf), highs), highs)
+                nodes.boxes[node, column, 0, child] = lowest(lows)
+                nodes.boxes[node, column, 1, child] = highest(highs)
+
+
+@lean_kernel
+def _box_nodes(nodes: Nodes) -> None:
+    """Children come after their parents, so going backwards finds their boxes ready."""
+    columns = nodes.boxes.shape[1]
+    for node in range(len(nodes.edges) - 1, -1, -1):
+        for child in range(LANES):
+            inner = nodes.children[node, child]
+            for column in range(columns if inner else 0):
+                at = (inner * columns + column) * 2 * LANES
+                nodes.boxes[node, column, 0, child] = lowest(load(nodes.boxes, at))
+                nodes.boxes[node, column, 1, child] = highest(load(nodes.boxes, at + LANES))
+
+
+@lean_kernel
+def _walk(
+    term: Any,
+    gauge: Gauge,
+    cloud: Cloud,
+    nodes: Nodes,
+    probes: Any,
+    lists: Shortlists,
+    k: int,
+    path: Any,
+    pending: Any,
+) -> int:
+    """``path`` holds the open node of each level, and ``pending`` the keys of its boxes yet to visit."""
+    visits = lists.starts[0] = 0
+    for query in range(len(probes)):
+        start, count, due = lists.starts[query], np.int64(0), k
+        error = error_of(gauge, lists.sizes[query])
+        limit = lists.limits[query] = first_limit(gauge, lists.radii[query], error)
+        level = path[0] = np.int64(0)
+        store(pending, 0, _box_keys(term, nodes, level, probes, query))
+        while level >= 0:
+            boxes = load(pending, level * LANES)
+            nearest = lowest(boxes)
+            if nearest > limit:
+                level -= 1
+                continue
+            child, parent = np.uint64(first_bit(bits(boxes == nearest))), np.uint32(path[np.uint64(level)])
+            store(pending, level * LANES, where(lane_numbers() == child, math.inf, boxes))
+            node = np.int64(nodes.children[parent, child])
+            if node:
+                level += 1
+                path[np.uint64(level)] = node
+                store(pending, level * LANES, _box_keys(term, nodes, node, probes, query))
+                visits += 1
+                continue
+            first, last = np.int64(nodes.edges[parent, child]), nodes.edges[parent, child + np.uint64(1)]
+            while first < last:
+                keys = _leaf_keys(term, cloud.columns, first, probes, query)
+                chosen = bits(keys <= limit) & first_lanes(last - first)
+                count += append(lists, start + count, keys, load(cloud.numbers, first), chosen)
+                if count >= min(due, lists.room - 2 * LANES):
+                    count = tighten(lists, gauge, query, start, count, k, error)
+                    limit, due = lists.limits[query], count + (count >> 1) + 2
+                first += LANES
+                visits += 1
+        if count > k + (k >> 2) + 2:
+            count = tighten(lists, gauge, query, start, count, k, error)
+        lists.starts[query + 1] = start + count
+    return visits
+
+
+@lean_step
+def _box_keys(term: Any, nodes: Nodes, node: int, probes: Any, query: int) -> Any:
+    """For each child, a key that obeys the gauge for every point in it; infinite for an empty child."""
+    columns = probes.shape[1]
+    total = weight = filled(load(nodes.boxes, 0), 0)
+    for column in range(columns):
+        at, value = (node * columns + column) * 2 * LANES, probes[query, column, 0]
+        gap = maximum(maximum(load(nodes.boxes, at) - value, value - load(nodes.boxes, at + LANES)), 0)
+        total = add_term(term, total, gap, column)
+        weight = add_weight(term, weight, gap, column)
+    edges = node * (LANES + 1)
+    return where(
+        load(nodes.edges, edges) < load(nodes.edges, edges + 1), to_key(term, total, weight), math.inf
+    )
+
+
+@lean_step
+def _leaf_keys(term: Any, columns: Any, first: int, probes: Any, query: int) -> Any:
+    total = weight = filled(load(columns, 0), 0)
+    for column in range(len(columns)):
+        gap = load(columns, column * columns.shape[1] + first) - probes[query, column, 0]
+        total = add_term(term, total, gap, column)
+        weight = add_weight(term, weight, gap, column)
+    return to_key(term, total, weight)

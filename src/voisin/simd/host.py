@@ -1,0 +1,19 @@
+"""The sizes and instructions that suit the processor for which Numba compiles."""
+
+from __future__ import annotations
+
+from numba.core import codegen, config
+
+_features = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = set((codegen.get_host_cpu_features() if _features is None else _features).split(","))
+
+AVX512 = {"+avx512f", "+avx512bw", "+avx512vl"} <= _FEATURES
+AVX2 = "+avx2" in _FEATURES
+
+# The lanes of an ordinary value. The same everywhere, so that data has one layout.
+LANES = 32
+# The float32 lanes of one register.
+REGISTER = 16 if AVX512 else 8 if AVX2 else 4
+# How many values a loop can accumulate and still have registers for its operands: 16 of the
+# 32 registers of AVX-512 or NEON, and 8 of the 16 of AVX2.
+TILE = 8 if AVX512 else 2
