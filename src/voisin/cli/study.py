@@ -9,8 +9,8 @@ from cyclopts import Group, Parameter
 
 from voisin.cli.columns import ALL_COLUMNS, ColumnOptions
 from voisin.cli.common import DEFAULTS, CommonOptions
+from voisin.cli.reading import ReadingOptions, keywords
 from voisin.locale import msg
-from voisin.table.options import Reading
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +20,8 @@ class Tuning:
     ----------
     model
         knn (the default), tree, forest, linear, logistic or bayes; a list of them; or all.
+    classic
+        Use the classic KNN recipe: range scaling, Euclidean distance, equal votes, K from 1 to 25.
     task
         By default, text and a few whole numbers are classes.
     positive
@@ -46,6 +48,7 @@ class Tuning:
     """
 
     model: str | None = None
+    classic: bool = False
     task: Literal["classification", "regression"] | None = None
     positive: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     score: str | None = None
@@ -89,7 +92,7 @@ class Splitting:
     seed: int | None = None
 
 
-_TUNING, _SPLITTING, _READING = Tuning(), Splitting(), Reading()
+_TUNING, _SPLITTING = Tuning(), Splitting()
 
 
 def study(
@@ -105,7 +108,7 @@ def study(
     columns: ColumnOptions = ALL_COLUMNS,
     tuning: Annotated[Tuning, Parameter(name="*", group=Group("Model", sort_key=2))] = _TUNING,
     splitting: Annotated[Splitting, Parameter(name="*", group=Group("Validation", sort_key=3))] = _SPLITTING,
-    reading: Annotated[Reading, Parameter(name="*", group=Group("Reading", sort_key=4))] = _READING,
+    reading: ReadingOptions = None,
     common: CommonOptions = DEFAULTS,
 ) -> None:
     """Tune a model, test it once, and summarise.
@@ -130,7 +133,7 @@ def study(
     with common.running():
         from voisin.workflow import studying
 
-        options = vars(columns) | vars(tuning) | vars(splitting) | vars(reading)
+        options = vars(columns) | vars(tuning) | vars(splitting) | keywords(reading)
         result = studying.study(
             data,
             target,
@@ -146,7 +149,5 @@ def study(
     common.show(result)
     if save is not None:
         common.say(msg("Model saved as {path}.", path=save))
-        if result.model.training is not None:
-            common.say(msg("The file contains the training rows: share it as you would share the table."))
     if report is not None:
         common.say(msg("Report written to {path}.", path=report))

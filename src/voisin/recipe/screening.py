@@ -19,7 +19,7 @@ _FEW_ROWS = 20
 _WORD = re.compile(r"n°|[A-Z]?[a-zé]+|[A-Z]+(?![a-z])")
 _IDENTIFIER_WORDS = {"id", "identifier", "identifiant", "uuid", "key", "matricule", "n°", "rownames"}
 # These also name measurements, so they count only as a column's whole name.
-_COUNTER_NAMES = {"", "index", "row", "ligne", "no", "num", "numero", "numéro", "obs", "unnamed"}
+_COUNTER_NAMES = {"index", "row", "ligne", "no", "num", "numero", "numéro", "obs", "unnamed"}
 
 
 def named_as_identifier(name: str) -> bool:
@@ -52,7 +52,7 @@ def _numbers_rows(name: str, values: Floats, rows: Rows) -> bool:
         and (values - rows == values[0] - rows[0]).all()
     ):
         return True
-    counter = " ".join(_WORD.findall(name)).casefold() in _COUNTER_NAMES and not name.isdigit()
+    counter = " ".join(_WORD.findall(name)).casefold() in _COUNTER_NAMES
     if not (counter or named_as_identifier(name)):
         return False
     present = values[~np.isnan(values)]

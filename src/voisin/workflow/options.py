@@ -22,6 +22,7 @@ class Options(ColumnOptions):
     """docs/studies.md explains each. A list may also be written as on the command line: "1:25", "a,b"."""
 
     model: Any = "knn"
+    classic: bool = False
     task: str | None = None
     positive: Label | None = None
     score: str | None = None

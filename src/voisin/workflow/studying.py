@@ -69,7 +69,7 @@ def study(
         if save is not None:
             from voisin.store import save as save_model
 
-            save_model(result.model, save)
+            result.notices.extend(save_model(result.model, save))
         if report is not None:
             publishing.report(result, report, lang, title=title, author=author, show_rows=show_rows)
     return result

@@ -1,0 +1,65 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import voisin as vs
+
+CARET = json.loads((Path(__file__).parents[1] / "fixtures" / "caret_confusion.json").read_text("utf-8"))
+
+
+def like(expected):
+    return None if expected is None else pytest.approx(expected, rel=1e-9, abs=1e-300)
+
+
+@pytest.mark.parametrize("case", CARET, ids=lambda case: str(case["counts"]))
+def test_every_statistic_equals_carets(case):
+    labels, counts = np.array(case["labels"]), np.array(case["counts"])
+    predicted, truth = (np.repeat(labels[axis.ravel()], counts.ravel()) for axis in np.indices(counts.shape))
+    c = vs.confusion(truth=truth, predicted=predicted, positive=case["positive"], labels=case["labels"])
+    assert c.counts.tolist() == case["counts"]
+    ours = [c.accuracy, c.kappa, *c.accuracy_interval, c.no_information_rate, c.accuracy_p, c.mcnemar_p]
+    assert ours == [like(value) for value in case["overall"].values()]
+    rows = [case["by_class"]] if case["positive"] else case["by_class"]
+    for label, row in zip([case["positive"]] if case["positive"] else case["labels"], rows, strict=True):
+        for title, expected in row.items():
+            if title != "_row":
+                statistic = getattr(c, title.lower().replace(" ", "_"))
+                assert (statistic if case["positive"] else statistic[label]) == like(expected), title
+
+
+def test_the_positive_class_is_the_later_one_and_is_named():
+    c = vs.confusion(truth=[0, 1, 0, 1, 0, 1, 1], predicted=[0, 0, 0, 0, 0, 1, 1])
+    assert (c.positive, c.sensitivity, c.specificity) == (1, 0.5, 1)
+    assert "Positive class" in str(c)
+
+
+def test_an_undefined_score_is_null_and_never_zero():
+    c = vs.confusion(["ok", "fraud"], ["ok", "ok"], positive="fraud")
+    assert json.loads(json.dumps(c.to_dict(), allow_nan=False))["precision"] is None
+    assert "undefined" in str(c)
+
+
+def test_spellings_of_one_class_are_one_class():
+    c = vs.confusion(pd.Series([0, 1, 1]), [0.0, 1.0, 0.0], positive="1")
+    assert (c.labels, c.positive, c.counts.tolist()) == ((0, 1), 1, [[1, 1], [0, 1]])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"truth": [0, 1], "predicted": [0]}, "2 true values and 1 predictions"),
+        ({"truth": [], "predicted": []}, "0 true values"),
+        ({"truth": ["a", None], "predicted": ["a", "a"]}, "missing"),
+        ({"truth": ["a", np.nan], "predicted": ["a", "a"]}, "missing"),
+        ({"truth": pd.Series([1, pd.NA]), "predicted": [1, 1]}, "missing"),
+        ({"truth": ["no", "yes"], "predicted": ["no", "no"], "positive": "yess"}, 'Did you mean "yes"'),
+        ({"truth": ["a", "b"], "predicted": ["a", "c"], "labels": ["a", "b"]}, '"c" is not among'),
+        ({"truth": np.arange(3000) / 7, "predicted": np.arange(3000) / 7}, "numeric target"),
+    ],
+)
+def test_mistakes_are_named(arguments, words):
+    with pytest.raises(vs.VoisinError, match=words):
+        vs.confusion(**arguments)

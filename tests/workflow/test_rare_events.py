@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+import voisin as vs
+from tests.workflow.tables import rare_events, shop
+from voisin.metrics.outcome import Outcome
+from voisin.metrics.scores import SCORES
+from voisin.selection.threshold import tune_threshold
+
+
+def test_the_default_model_finds_a_rare_class():
+    study = vs.study(rare_events(), "kind")
+    assert (study.positive, study.score.name) == ("fraud", "average_precision")
+    assert "rare-class" in [notice.code for notice in study.notices]
+    assert study.test.sensitivity > 0
+    assert study.headline.value > 2 * study.baseline
+
+
+def test_even_classes_keep_accuracy_and_the_likelier_class():
+    study = vs.study(shop(), "buys", drop="spend", classic=True)
+    assert (study.score.name, study.model.threshold) == ("accuracy", None)
+    assert "rare-class" not in [notice.code for notice in study.notices]
+
+
+def test_a_dearer_miss_raises_more_alerts():
+    cheap, dear = (
+        vs.study(rare_events(), "kind", costs=costs, k=25, classic=True) for costs in ("1,1", (1, 40))
+    )
+    assert dear.model.threshold < cheap.model.threshold
+    assert dear.test.sensitivity > cheap.test.sensitivity
+
+
+def test_a_given_threshold_decides_and_is_saved(tmp_path):
+    rows = rare_events(1)
+    vs.study(rare_events(), "kind", threshold=0.1, k=20, classic=True, save=tmp_path / "m.voisin")
+    model = vs.load(tmp_path / "m.voisin")
+    assert ((model.predict(rows) == "fraud") == (model.predict_proba(rows)[:, 0] >= 0.1)).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_tuned_threshold_is_the_best_of_all(seed):
+    rng = np.random.default_rng(seed)
+    share = rng.integers(0, 8, 200) / 7
+    truth = (rng.random(200) < share**2).astype(int)
+    shares = np.column_stack([1 - share, share])[np.newaxis]
+
+    def f1(cut):
+        return 2 * truth[share >= cut].sum() / (truth.sum() + (share >= cut).sum())
+
+    def cost(cut):
+        return (1 - truth[share >= cut]).sum() + 4 * truth[share < cut].sum()
+
+    outcome = Outcome(truth, shares.argmax(axis=2), shares, 2, 1)
+    assert f1(tune_threshold(outcome, SCORES["f1"]).value) == max(map(f1, share))
+    assert cost(tune_threshold(outcome, (1.0, 4.0)).value) == min(map(cost, [*share, 2]))
+
+
+@pytest.mark.parametrize(
+    "score", [*(name for name in SCORES if SCORES[name].task == "classification"), "precision_at_5"]
+)
+def test_every_score_can_choose(score):
+    study = vs.study(shop(), "buys", drop="spend", score=score, k="1,9", cv=3, classic=True)
+    assert study.validation_score * study.score.sign == max(study.scores.mean() * study.score.sign)
+    assert (
+        study.headline.value * study.score.sign > (study.baseline or 0) * study.score.sign
+        or score == "recall"
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"threshold": 2}, "probability"),
+        ({"threshold": "roc_auc"}, "predicted classes"),
+        ({"costs": "1"}, "false alert"),
+    ],
+)
+def test_mistakes_are_named(options, words):
+    with pytest.raises(vs.VoisinError, match=words):
+        vs.study(shop(), "buys", **options)
