@@ -61,6 +61,8 @@ class Formula:
 class Section:
     title: Text
     blocks: Sequence[Block]
+    # Notices, which a command has already printed on standard error, and so leaves out.
+    aside: bool = False
 
 
 Block = Paragraph | Bullets | Facts | Grid | Code | Formula | Chart | Panels | Section

@@ -232,6 +232,24 @@ def spread(count: int, most: int = 1000, seed: int = 0) -> NDArray[np.intp]:
     return np.sort(np.random.default_rng(seed).choice(count, most, replace=False))
 
 
+def snapped(values: ArrayLike, low: float, high: float, steps: int = 40) -> NDArray[np.float64]:
+    """Each value as the middle of its step, so that points show where rows lie but give away no cell."""
+    step = (high - low) / steps or 1.0
+    return low + step * (np.minimum((np.asarray(values, float) - low) // step, steps - 1) + 0.5)
+
+
+def histogram(values: ArrayLike, bins: int = 30) -> Bars:
+    """Whole numbers over a short range get one bar each."""
+    numbers = np.asarray(values, float)
+    low, high = numbers.min(), numbers.max()
+    if high - low <= bins * np.spacing(max(-low, high)) * 4:
+        return Bars([low], [len(numbers)])
+    whole = high - low <= bins and (numbers == numbers.round()).all()
+    edges = np.arange(low - 0.5, high + 1) if whole else np.linspace(low, high, bins + 1)
+    counts = np.histogram(numbers, edges)[0]
+    return Bars((edges[1:] + edges[:-1]) / 2, counts, thickness=edges[1] - edges[0])
+
+
 def marks(layer: Layer) -> list[dict[str, Any]]:
     """A layer's numbers, mark by mark, under the names of its fields."""
     if isinstance(layer, Tiles):

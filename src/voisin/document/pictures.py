@@ -15,6 +15,7 @@ from voisin.document.text import written
 from voisin.document.vega import Spec, specification
 from voisin.errors import VoisinError
 from voisin.locale import Language, msg
+from voisin.table.output import replacing
 
 _NUMBERS = {
     "en": {"decimal": ".", "thousands": ",", "percent": "%"},
@@ -50,4 +51,5 @@ def save(chart: Chart, path: str | os.PathLike[str], lang: Language) -> None:
             msg('A chart cannot be saved as "{path}". End the name with .svg or .png.', path=os.fspath(path))
         )
     picture = titled_svg(chart, lang)
-    Path(path).write_bytes(picture.encode() if suffix == ".svg" else vl_convert.svg_to_png(picture, scale=3))
+    with replacing(path) as draft:
+        draft.write_bytes(picture.encode() if suffix == ".svg" else vl_convert.svg_to_png(picture, scale=3))

@@ -7,6 +7,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import IO
 
 from rich.cells import cell_len
@@ -28,6 +29,8 @@ _GAP = "  "
 def show(document: Document, lang: Language = "en", file: IO[str] | None = None) -> None:
     """Print to standard output or to ``file``, with emphasis if that is a terminal."""
     file = file or sys.stdout
+    blocks = [block for block in document.blocks if not (isinstance(block, Section) and block.aside)]
+    document = replace(document, blocks=blocks)
     if isinstance(file, io.TextIOWrapper) and file.errors == "strict":
         file.reconfigure(errors="replace")
     if not file.isatty():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from voisin.locale import Language, render
+from voisin.locale import Language, Message, Text, render
 
 # Controls, line separators, overrides of the writing direction, and what XML or UTF-8 cannot hold.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -16,8 +16,18 @@ def plain(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+class _Capitalised(Message):
+    pass
+
+
+def capitalised(text: Text) -> Text:
+    """A message made for the middle of a sentence, to stand alone. The user's own text is left as it is."""
+    return _Capitalised(text.template, text.values, text.plural) if isinstance(text, Message) else text
+
+
 def written(text: Any, lang: Language) -> str:
-    return plain(render(text, lang))
+    shown = plain(render(text, lang))
+    return shown[:1].upper() + shown[1:] if isinstance(text, _Capitalised) else shown
 
 
 def shorten(text: str, longest: int) -> str:

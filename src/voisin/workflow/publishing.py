@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from voisin.document.blocks import Document
 from voisin.document.display import Displayed
 from voisin.errors import VoisinError
 from voisin.locale import LANGUAGES, Language, msg
+from voisin.table.output import check_output, replacing
 
 _FORMATS = {".html": "html", ".htm": "html", ".pdf": "pdf", ".md": "markdown"}
 
@@ -41,8 +43,11 @@ def report(
     document = result.full_document(show_rows=show_rows) if isinstance(result, Displayed) else result
     document = replace(document, title=title or document.title, author=author or document.author)
     for file, content in _files(document, lang, target).items():
-        file.parent.mkdir(exist_ok=True)
-        file.write_bytes(content)
+        # If the folder cannot be made, the writer says so.
+        with contextlib.suppress(OSError):
+            file.parent.mkdir(exist_ok=True)
+        with replacing(file) as draft:
+            draft.write_bytes(content)
     return target
 
 
@@ -56,6 +61,7 @@ def check_report_path(path: str | os.PathLike[str]) -> Path:
                 path=str(path),
             )
         )
+    check_output(target)
     return target
 
 

@@ -1,0 +1,220 @@
+"""How the model was chosen: the families compared, the scores along a parameter, and the threshold."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from voisin.document.blocks import Block, Grid, Paragraph, Section
+from voisin.document.charts import Axis, Bars, Boxes, Chart, Layer, Line, Panels, Points, Rule, Segments
+from voisin.document.text import capitalised
+from voisin.locale import Number, Text, msg, plural
+from voisin.metrics.curves import thinned
+from voisin.reporting.curve import Curve, score_axis
+from voisin.reporting.wording import interval_text, settings
+from voisin.selection.comparison import Standing
+
+if TYPE_CHECKING:
+    from voisin.workflow.result import Study
+
+_MOST_ROWS = 30
+_LEADERS = 10
+# More splits than plain cross-validation has.
+_MANY_SPLITS = 10
+
+
+def choice_sentence(study: Study) -> Text:
+    score, value = study.score, study.score.show(study.validation_score)
+    if len(study.scores) == 1:
+        return msg(
+            "There was one candidate. Its validation score is {value} ({score}).",
+            value=value,
+            score=score.title,
+        )
+    rule = (
+        msg("the simplest within one standard error of the best")
+        if study.options.choose == "one-se"
+        else msg("the best on validation")
+    )
+    return msg(
+        "Chosen among {count} candidates as {rule}: {choice}, at {value}.",
+        count=len(study.scores),
+        rule=rule,
+        choice=settings(study.best) if study.best.params and not study.standings else study.best.base.title,
+        value=value,
+    )
+
+
+def comparison_table(study: Study, with_settings: bool) -> Grid:
+    score, rows = study.score, []
+    for standing in study.standings:
+        gap = "" if standing.difference is None else Number(standing.difference, "+" + (score.spec or ",.5g"))
+        interval = "" if standing.interval is None else interval_text(score, standing.interval)
+        chosen = [settings(standing.candidate) if standing.candidate else ""] * with_settings
+        rows.append([_family(standing), *chosen, score.show(standing.mean), gap, interval])
+    header = [msg("Model"), *[msg("Best settings")] * with_settings, capitalised(score.title)]
+    marked = [(i, 0) for i, standing in enumerate(study.standings) if standing.candidate is study.best]
+    return Grid([*header, msg("Difference"), msg("95% interval")], rows, marked=frozenset(marked))
+
+
+def threshold_sentence(study: Study) -> list[Paragraph]:
+    threshold = study.threshold
+    if threshold is None:
+        return []
+    origin = msg("as given")
+    if threshold.score is not None:
+        origin = msg("tuned on validation predictions for {score}", score=threshold.score.title)
+    elif threshold.costs is not None:
+        origin = msg(
+            "tuned on validation predictions, where a false alert costs {alert} and a miss {miss}",
+            alert=threshold.costs[0],
+            miss=threshold.costs[1],
+        )
+    sentence = msg(
+        '"{label}" is predicted from a probability of {threshold:.3g} up, {origin}.',
+        label=str(study.positive),
+        threshold=threshold.value,
+        origin=origin,
+    )
+    if threshold.value > 1:
+        sentence = msg(
+            'At these costs, it is cheapest never to predict "{label}".', label=str(study.positive)
+        )
+    return [Paragraph(sentence)]
+
+
+def choosing(study: Study) -> Section:
+    blocks: list[Block] = [Paragraph(choice_sentence(study))]
+    if study.trial is not None and len(study.scores) > 1:
+        warning = msg(
+            "The scores in this section are validation scores. They served to choose, so the best of them "
+            "flatters the model. The test gives the honest figure."
+        )
+        blocks.append(Paragraph(warning))
+    if study.standings:
+        blocks.append(Section(msg("The families compared"), _comparison(study)))
+    curve = Curve.of(study.scores, study.choice)
+    if curve is not None:
+        blocks.append(Section(msg("The score by {parameter}", parameter=curve.label), _along(study, curve)))
+        if len(study.design.splits) > _MANY_SPLITS or study.design.repeats > 1:
+            blocks.append(Section(msg("From split to split"), _stability(curve.thinned(_MOST_ROWS))))
+    blocks.append(Section(msg("The best candidates"), _leaders(study, curve)))
+    blocks.append(
+        Section(msg("The decision threshold"), [*threshold_sentence(study), *_threshold_chart(study)])
+    )
+    return Section(msg("Choosing the model"), blocks)
+
+
+def _family(standing: Standing) -> Text:
+    return capitalised(standing.candidate.base.title if standing.candidate else msg("trivial baseline"))
+
+
+def _comparison(study: Study) -> list[Block]:
+    standings, places = study.standings, np.arange(len(study.standings))
+    leader = np.nan if study.validation_score is None else study.validation_score
+    low, high = leader + np.array([standing.interval or (np.nan, np.nan) for standing in standings]).T
+    means = np.array([standing.mean for standing in standings], float)
+    chart = Chart(
+        msg("The best candidate of each family"),
+        score_axis(study.score),
+        Axis(categories=[_family(standing) for standing in standings]),
+        [Rule(x=leader), Segments(low, places, high, places), Points(means, places)],
+        caption=msg(
+            "Each line is the 95% interval of the difference from the chosen model, and allows for the overlap "
+            "of the splits. Where it crosses the dashed line, these data cannot tell the two apart."
+        ),
+    )
+    fairness = msg("Every family was tuned on the same splits. Only the winner met the test rows.")
+    return [Paragraph(fairness), comparison_table(study, with_settings=True), chart]
+
+
+def _along(study: Study, curve: Curve) -> list[Block]:
+    splits, metrics = study.scores.values.shape[1], curve.scores.metrics
+    band = msg("The mean over {splits} splits, in a band of one standard deviation.", splits=splits)
+    blocks: list[Block] = [curve.chart(study.score, band if splits > 1 else None)]
+    if len(study.best.params) > 1:
+        blocks.insert(0, Paragraph(msg("The other settings are held at their chosen values.")))
+    note = None
+    if study.classes:
+        note = msg("Recall is the mean over the classes.")
+        if study.positive is not None:
+            note = msg('Recall is that of the class "{label}".', label=str(study.positive))
+    blocks.append(Panels([curve.chart(metric) for metric in metrics[1:]], note, msg("Other scores")))
+
+    shown = curve.thinned(_MOST_ROWS)
+    header = [capitalised(curve.label), *(capitalised(metric.title) for metric in metrics)]
+    columns = [shown.texts, *([metric.show(v) for v in shown.scores.mean(metric.name)] for metric in metrics)]
+    if splits > 1:
+        header.insert(2, msg("Standard deviation"))
+        columns.insert(2, [study.score.show(value) for value in shown.scores.sd()])
+    marked = frozenset((shown.chosen, column) for column in range(len(header)))
+    return [*blocks, Grid(header, list(zip(*columns, strict=True)), marked=marked)]
+
+
+def _stability(curve: Curve) -> list[Block]:
+    scores, places = curve.scores, np.arange(len(curve.values))
+    score, values = scores.metrics[0], scores.by_split()
+    splits, wins, among = values.shape[1], scores.wins(), scores.among_best()
+    overview = msg(
+        "Over all {splits} splits and {count} candidates, the score averages {mean}, and the best is {best}. "
+        "The choice depends on the split: {parameter} = {value} wins most often, in {share:.0%} of them.",
+        splits=splits,
+        count=len(places),
+        mean=score.show(np.nanmean(values)),
+        best=score.show(score.sign * np.nanmax(score.sign * values)),
+        parameter=curve.label,
+        value=curve.texts[wins.argmax()],
+        share=wins.max() / splits,
+    )
+    axis, times = curve.named_axis(), Axis(msg("Times"), whole=True)
+    won = msg("Splits won")
+    lowest = plural("Among the {n} best score", "Among the {n} best scores", splits)
+    spread = Chart(
+        msg("The score on each split"),
+        axis,
+        score_axis(score),
+        [Boxes.of(list(values), coloured=False)],
+        caption=msg("A box holds the middle half of the splits, and its line is the median."),
+    )
+    counts = Panels(
+        [Chart(won, axis, times, [Bars(places, wins)]), Chart(lowest, axis, times, [Bars(places, among)])],
+        msg(
+            "First, how often each value was the best of its split; equal winners share the split. "
+            "Then, how often it appears among the best scores, that is the lowest errors, of all the splits."
+        ),
+        msg("Which values do best"),
+    )
+    rows = [
+        [curve.texts[i], Number(round(wins[i], 1)), Number(int(among[i]))]
+        for i in np.argsort(-wins, kind="stable")[:_LEADERS]
+    ]
+    return [Paragraph(overview), spread, counts, Grid([capitalised(curve.label), won, lowest], rows)]
+
+
+def _leaders(study: Study, curve: Curve | None) -> list[Block]:
+    """Only where the curve does not show the whole of the chosen family."""
+    scores, score = study.scores, study.score
+    members = np.flatnonzero([candidate.family == study.best.family for candidate in scores.candidates])
+    if len(members) <= (len(curve.values) if curve else 1):
+        return []
+    # A candidate that was scored on fewer splits is not comparable.
+    scored = np.isfinite(scores.by_split()).sum(axis=1)
+    members, means = members[scored[members] == scored[study.choice]], scores.mean()
+    best = members[np.argsort(-score.sign * means[members], kind="stable")][:_LEADERS].tolist()
+    rows = [[settings(scores.candidates[i]), score.show(means[i])] for i in best]
+    marked = frozenset((row, column) for row, i in enumerate(best) if i == study.choice for column in (0, 1))
+    return [Grid([msg("Settings"), capitalised(score.title)], rows, marked=marked)]
+
+
+def _threshold_chart(study: Study) -> list[Chart]:
+    threshold = study.threshold
+    if threshold is None or threshold.tried is None or threshold.figures is None:
+        return []
+    kept = np.union1d(thinned(len(threshold.tried)), np.flatnonzero(threshold.tried == threshold.value))
+    axis = score_axis(threshold.score) if threshold.score else Axis(msg("Mean cost of a row"))
+    layers: list[Layer] = [
+        Rule(x=threshold.value, label=msg("chosen: {value}", value=Number(threshold.value, ".3g"))),
+        Line(threshold.tried[kept], threshold.figures[kept]),
+    ]
+    return [Chart(msg("Tuning the threshold"), Axis(msg("Threshold")), axis, layers)]

@@ -1,0 +1,111 @@
+"""The report's account of the table: its target, its columns and, if asked, some of its rows."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from voisin.document.blocks import Block, Grid, Paragraph, Section, joined
+from voisin.document.charts import Axis, Bars, Chart, histogram
+from voisin.document.text import shorten
+from voisin.locale import Number, Text, msg, plural
+from voisin.reporting.columns import column_table
+
+if TYPE_CHECKING:
+    from voisin.table.table import Table
+    from voisin.workflow.result import Study, Trial
+
+_CLASSES_IN_TABLE = 8
+_CLASSES_IN_CHART = 30
+_ROWS_SHOWN = 10
+_COLUMNS_SHOWN = 12
+
+
+def data_section(study: Study, show_rows: bool) -> Section:
+    table, used = study.table, sum(note.used for note in study.columns)
+    sentences = [
+        msg(
+            'The table has {rows} and {columns}. The model predicts "{target}" from {used} of the others.',
+            rows=plural("{n} row", "{n} rows", len(table)),
+            columns=plural("{n} column", "{n} columns", len(table.names)),
+            target=study.target,
+            used=used,
+        )
+    ]
+    if dropped := len(table) - len(study.design.train) - len(study.design.test):
+        sentences.append(
+            plural(
+                "{n} row was left out, as a notice explains.",
+                "{n} rows were left out, as the notices explain.",
+                dropped,
+            )
+        )
+    blocks = [Paragraph(joined(sentences, " ")), _target(study), column_table(study.columns)]
+    if show_rows:
+        header, rows = _cells(table.take(np.arange(min(len(table), _ROWS_SHOWN))), list(table.names))
+        blocks.append(Grid(header, rows, msg("The first rows")))
+    return Section(msg("The data"), blocks)
+
+
+def worst_rows(study: Study, trial: Trial) -> Block:
+    """The test rows with the largest errors, or whose true class was thought least likely."""
+    truth, predicted, shares = trial.outcome.truth, trial.outcome.predicted[0], trial.outcome.shares
+    if shares is None:
+        faults = np.abs(truth - predicted)
+    else:
+        faults = (truth != predicted) * (2 - shares[0, np.arange(len(truth)), truth])
+    worst = np.argsort(-faults, kind="stable")[: min(_ROWS_SHOWN, np.count_nonzero(faults))]
+    if not len(worst):
+        return Paragraph(msg("Every test row was predicted exactly."))
+    order = np.argsort(study.table.row_numbers)
+    positions = order[np.searchsorted(study.table.row_numbers, trial.row_numbers[worst], sorter=order)]
+    header, rows = _cells(study.table.take(positions), [study.target, *study.model.columns])
+    for row, value in zip(rows, predicted[worst].tolist(), strict=True):
+        row.insert(1, str(study.classes[value]) if study.classes else Number(value))
+    return Grid([header[0], msg("Prediction"), *header[1:]], rows)
+
+
+def _cells(table: Table, names: list[str]) -> tuple[list[Text], list[list[Text]]]:
+    """The cells as they were written."""
+    shown = names[:_COLUMNS_SHOWN]
+    columns: list[list[Text]] = [[Number(number, "d") for number in table.row_numbers.tolist()]]
+    columns += [[_written(cell) for cell in table.cells[name].to_list()] for name in shown]
+    more = ["…"] * (len(names) > len(shown))
+    return [msg("Row"), *shown, *more], [[*row, *more] for row in zip(*columns, strict=True)]
+
+
+def _written(cell: Any) -> Text:
+    if cell is None or cell != cell:
+        return ""
+    return Number(cell, ".10g") if isinstance(cell, float) else shorten(str(cell), 60)
+
+
+def _target(study: Study) -> Block:
+    y, size, rows = study.training.y, len(study.classes), Axis(msg("Training rows"), whole=True)
+    title = msg("The target in the training rows")
+    if not size:
+        figures = msg(
+            "Mean {mean}, median {median}, standard deviation {spread}.",
+            mean=y.mean(),
+            median=np.median(y),
+            spread=y.std(ddof=1),
+        )
+        return Chart(title, Axis(study.target), rows, [histogram(y)], caption=figures)
+    train, names = np.bincount(y, minlength=size), [str(label) for label in study.classes]
+    if size > _CLASSES_IN_TABLE:
+        largest = np.sort(np.argsort(-train, kind="stable")[:_CLASSES_IN_CHART])
+        caption = msg("The {shown} largest of {count} classes.", shown=len(largest), count=size)
+        axis, bars = (
+            Axis(study.target, [names[i] for i in largest]),
+            Bars(np.arange(len(largest)), train[largest]),
+        )
+        x, up = (axis, rows) if max(map(len, names)) <= 2 else (rows, axis)
+        return Chart(title, x, up, [bars], caption=caption if size > len(largest) else None)
+    test = np.bincount(study.trial.outcome.truth, minlength=size) if study.trial else np.zeros(size, int)
+    shares = (train + test) / (train + test).sum()
+    lines: list[list[Text]] = [
+        [name, Number(int(train[i])), Number(int(test[i])), Number(shares[i], ".1%")]
+        for i, name in enumerate(names)
+    ]
+    return Grid([study.target, msg("Training rows"), msg("Test rows"), msg("Share")], lines)

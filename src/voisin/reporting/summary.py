@@ -1,0 +1,69 @@
+"""A study on one screen."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from voisin.document.blocks import Block, Document, Grid, Paragraph, Section, joined
+from voisin.document.text import capitalised
+from voisin.locale import Text, msg, plural
+from voisin.metrics.confusion import Confusion
+from voisin.metrics.presenting import confusion_summary
+from voisin.reporting import wording
+from voisin.reporting.choosing import choice_sentence, comparison_table, threshold_sentence
+from voisin.reporting.columns import column_summary
+from voisin.reporting.curve import Curve
+
+if TYPE_CHECKING:
+    from voisin.workflow.result import Study
+
+_MOST_VALUES = 25
+
+
+def summarise(study: Study) -> Document:
+    """The conclusion comes last, where the eye is when a command ends."""
+    blocks = [
+        wording.notices(study),
+        Section(msg("Columns"), [column_summary(study.columns)]),
+        Section(msg("Validation: {protocol}", protocol=study.design.description), _validation(study)),
+        Section(msg("Test"), _test(study)),
+        wording.conclusion(study),
+    ]
+    return Document(joined([wording.title(study), _rows(study)], " · "), blocks)
+
+
+def _rows(study: Study) -> Text:
+    train, test = len(study.design.train), len(study.design.test)
+    rows = msg("{train} training rows, {test} for the test", train=train, test=test)
+    if dropped := len(study.table) - train - test:
+        return joined([rows, plural("{n} row left out", "{n} rows left out", dropped)], ", ")
+    return rows
+
+
+def _validation(study: Study) -> list[Block]:
+    blocks: list[Block] = []
+    curve = Curve.of(study.scores, study.choice)
+    if study.standings:
+        blocks.append(comparison_table(study, with_settings=False))
+    elif curve is not None:
+        shown = curve.thinned(_MOST_VALUES)
+        means = [study.score.show(mean) for mean in shown.scores.mean()]
+        header, row = [capitalised(curve.label), *shown.texts], [capitalised(study.score.title), *means]
+        blocks += [Grid(header, [row], marked=frozenset({(0, shown.chosen + 1)})), curve.chart(study.score)]
+    sentences = [choice_sentence(study), *(paragraph.text for paragraph in threshold_sentence(study))]
+    if curve is not None and study.design.repeats > 1:
+        wins = curve.scores.wins()
+        sentences.append(
+            msg(
+                "Its standard deviation over the splits is {spread}, and it wins {share:.0%} of them.",
+                spread=study.score.show(curve.scores.sd()[curve.chosen]),
+                share=wins[curve.chosen] / len(study.design.splits),
+            )
+        )
+    return [*blocks, Paragraph(joined(sentences, " "))]
+
+
+def _test(study: Study) -> list[Block]:
+    if isinstance(study.test, Confusion):
+        return confusion_summary(study.test)
+    return [] if study.test is None else list(study.test.document().blocks)

@@ -1,0 +1,129 @@
+"""How a study's model, parameters and conclusion are put into words."""
+
+from __future__ import annotations
+
+import numbers
+import reprlib
+from typing import TYPE_CHECKING, Any
+
+from voisin.document.blocks import Bullets, Paragraph, Section, joined
+from voisin.locale import Number, Text, msg, plural
+from voisin.metrics.confusion import Confusion
+from voisin.metrics.scores import Score
+from voisin.selection.candidates import Candidate
+
+if TYPE_CHECKING:
+    from voisin.workflow.result import Study
+
+# The values of options that read badly in a sentence, or need translating. Any other is shown as typed.
+_VALUES = {
+    "uniform": msg("uniform"),
+    "distance": "1/d",
+    "inverse_square": "1/d²",
+    "euclidean": msg("Euclidean"),
+    "manhattan": "Manhattan",
+    "range": "0–1",
+    "standard": msg("standard"),
+    "rank": msg("rank"),
+    "none": msg("none"),
+    "entropy": msg("entropy"),
+    "mean": msg("mean"),
+    "median": msg("median"),
+    "balanced": msg("balanced"),
+}
+
+
+def value_text(value: Any) -> Text:
+    if isinstance(value, bool):
+        return msg("yes") if value else msg("no")
+    if isinstance(value, numbers.Real):
+        return Number(value)  # type: ignore[arg-type]
+    if isinstance(value, str):
+        return _VALUES.get(value, value)
+    return "–" if value is None else getattr(value, "__name__", None) or reprlib.repr(value)
+
+
+def settings(candidate: Candidate) -> Text:
+    """A parameter at None is not in force, and is not named."""
+    pairs = [(candidate.label(name), value) for name, value in candidate.params.items() if value is not None]
+    return joined([joined([label, value_text(value)], "\u00a0=\u00a0") for label, value in pairs], ", ")
+
+
+def model_text(candidate: Candidate) -> Text:
+    if all(value is None for value in candidate.params.values()):
+        return candidate.base.title
+    return msg("{model}, with {settings}", model=candidate.base.title, settings=settings(candidate))
+
+
+def title(study: Study) -> Text:
+    return msg('Predicting "{target}"', target=study.target)
+
+
+def interval_text(score: Score, interval: tuple[float, float]) -> Text:
+    return msg("{low} to {high}", low=score.show(interval[0]), high=score.show(interval[1]))
+
+
+def conclusion(study: Study) -> Paragraph:
+    """The model, its test score with an interval, and the trivial baseline."""
+    sentences = [msg("The model: {model}.", model=model_text(study.best)), *_performance(study)]
+    return Paragraph(joined(sentences, " "), lead=True)
+
+
+def _performance(study: Study) -> list[Text]:
+    score, headline, trial = study.score, study.headline, study.trial
+    if headline is None or trial is None:
+        return [
+            msg(
+                "No row was kept for a test, so its performance is not known. Its validation score, "
+                "{value} ({score}), served to choose it, and flatters it.",
+                score=score.title,
+                value=score.show(study.validation_score),
+            )
+        ]
+    value, rows = score.show(headline.value), len(trial.row_numbers)
+    margin = msg("no interval can be given")
+    if headline.interval is not None:
+        margin = msg("95% interval: {interval}", interval=interval_text(score, headline.interval))
+    tested = plural("{n} test row that it had never seen", "{n} test rows that it had never seen", rows)
+    if score.name == "accuracy":
+        result = msg(
+            "On {rows}, it is right {value} of the time ({margin}).", rows=tested, value=value, margin=margin
+        )
+    else:
+        result = msg(
+            "On {rows}, its {score} is {value} ({margin}).",
+            rows=tested,
+            score=score.title,
+            value=value,
+            margin=margin,
+        )
+    guess, baseline = trial.trivial.predicted[0, 0], score.show(study.baseline)
+    if study.classes:
+        label = str(study.classes[guess])
+        return [result, msg('Always predicting "{label}" would score {value}.', label=label, value=baseline)]
+    return [result, msg("Always predicting the mean would score {value}.", value=baseline)]
+
+
+def detection(study: Study) -> list[Paragraph]:
+    """What the score means in rows, for the class of interest."""
+    matrix = study.test
+    if not isinstance(matrix, Confusion) or matrix.positive is None:
+        return []
+    position, margins = matrix.labels.index(matrix.positive), matrix.margins
+    found, actual, alerts = (
+        int(part[position]) for part in (margins.hits, margins.actual, margins.predicted)
+    )
+    sentence = plural(
+        'The positive class is "{label}". The model finds {found} of its {n} test row, with {false}.',
+        'The positive class is "{label}". The model finds {found} of its {n} test rows, with {false}.',
+        actual,
+        label=str(matrix.positive),
+        found=found,
+        false=plural("{n} false alert", "{n} false alerts", alerts - found),
+    )
+    return [Paragraph(sentence)]
+
+
+def notices(study: Study) -> Section:
+    listed = [Bullets([notice.message for notice in study.notices])] if study.notices else []
+    return Section(msg("Notices"), listed, aside=True)
