@@ -59,7 +59,7 @@ def test_the_tuned_threshold_is_the_best_of_all(seed):
     "score", [*(name for name in SCORES if SCORES[name].task == "classification"), "precision_at_5"]
 )
 def test_every_score_can_choose(score):
-    study = vs.study(shop(), "buys", drop="spend", score=score, k="1,9", cv=3, classic=True)
+    study = vs.study(shop(rows=600), "buys", drop="spend", score=score, k="1,41", cv=3, classic=True)
     assert study.validation_score * study.score.sign == max(study.scores.mean() * study.score.sign)
     assert (
         study.headline.value * study.score.sign > (study.baseline or 0) * study.score.sign

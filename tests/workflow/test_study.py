@@ -142,7 +142,7 @@ def test_the_task_follows_the_target(column, task):
 
 @pytest.mark.parametrize("metric", ["manhattan", "hamming", "gower", "minkowski"])
 def test_other_distances(metric):
-    assert buys(metric=metric, param={"p": 3}, k="3,7").test.accuracy > 0.7
+    assert buys(shop(rows=600), metric=metric, param={"p": 3}, k="3,7").test.accuracy > 0.7
 
 
 def test_groups_and_time_are_not_predictors():
