@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +41,14 @@ class Block:
         blank = np.zeros(len(self), bool)
         blank[rows] = True
         return blank
+
+
+class Split(NamedTuple):
+    """The whole rows at the start of some text: how many lines they take, and at which byte they end."""
+
+    block: Block
+    lines: int
+    end: int
 
 
 def from_rows(rows: list[Any], lines: Sequence[int], layout: Layout, container: type[Cells]) -> Block:

@@ -24,66 +24,77 @@ from voisin.table.quantities import proven_readings
 if TYPE_CHECKING:
     from voisin.table.table import Table
 
-_SAMPLE = 24
+_SAMPLE = 12
 _SPACES = " \u00a0\u202f"
-_BARE = re.compile(r"[-+]?[0-9]*[.,]?[0-9]*(?:[eE][-+]?[0-9]+)?")
+_BARE = {mark: re.compile(rf"[-+]?[0-9]*[{mark}]?[0-9]*(?:[eE][-+]?[0-9]+)?") for mark in ".,"}
 _AROUND = re.compile(r"-?([^-0-9.,]*)[0-9.,].*?([^0-9]*)")
 
 
 class _Guess(NamedTuple):
     mark: str
-    unit: str
-    convert: pl.Expr
+    unit: str = ""
+    padded: bool = False
+    # What stands before and after the digits, where the cells are more than bare numbers.
+    around: tuple[str, str] | None = None
 
 
 def read_numbers(table: Table, wanted: Mapping[str, ColumnType | None]) -> dict[str, Column]:
     """Those of the wanted columns, all polars text, that prove to be numbers."""
-    texts = {name: table.cells[name].data for name in wanted}
-    guesses = {name: guess for name, series in texts.items() if (guess := _guess(table, series))}
-    if not guesses:
-        return {}
-    # Users' names could be read as patterns, so the columns are numbered.
-    frame = pl.DataFrame({str(n): texts[name] for n, name in enumerate(guesses)})
-    alike: dict[str, tuple[pl.Expr, list[str]]] = {}
-    for n, guess in enumerate(guesses.values()):
-        alike.setdefault(str(guess.convert), (guess.convert, []))[1].append(str(n))
-    converted = {}
-    for convert, names in alike.values():
-        converted.update(frame.select(names).select(convert).to_dict())
-    columns = {
-        name: _complete(table, name, wanted[name], guess, converted.pop(str(n)).to_numpy(writable=True))
-        for n, (name, guess) in enumerate(guesses.items())
-    }
-    return {name: column for name, column in columns.items() if column is not None}
+    alike: dict[_Guess, list[str]] = {}
+    types = {}
+    for name in wanted:
+        if found := _guess(table, table.cells[name].data):
+            guess, types[name] = found
+            alike.setdefault(guess, []).append(name)
+    columns = {}
+    for guess, names in alike.items():
+        # Users' names could be read as patterns, so the columns are numbered.
+        texts = pl.DataFrame({str(number): table.cells[name].data for number, name in enumerate(names)})
+        numbers = texts.select(_conversion(guess).cast(pl.Float64, strict=False).name.keep())
+        for name, converted, text in zip(names, numbers, texts, strict=True):
+            values = converted.to_numpy(writable=True)
+            known, plain_type = wanted[name], types[name]
+            if (
+                plain_type
+                and np.count_nonzero(np.isfinite(values)) + text.null_count() == len(values)
+                and not (known and known.unit)
+            ):
+                columns[name] = Column(name, plain_type, values)
+            elif column := _complete(table, name, known, guess, values):
+                columns[name] = column
+    return columns
 
 
-def _guess(table: Table, series: pl.Series) -> _Guess | None:
-    sample = series.drop_nulls().head(_SAMPLE).to_list()
-    numerals = {text: numeral for text in sample if (numeral := read_numeral(text))}
+def _guess(table: Table, series: pl.Series) -> tuple[_Guess, ColumnType | None] | None:
+    """How the first cells are written, and the column's type if every cell is bare and leaves no doubt."""
+    sample = list(filter(None, series.head(_SAMPLE).to_list())) or series.drop_nulls().head(_SAMPLE).to_list()
+    numerals = {text.strip(): numeral for text in sample if (numeral := read_numeral(text))}
     if not numerals:
         return None
     proven = proven_readings(numerals.values(), (".", ","))
-    mark = table.reading.decimal or (proven.pop() if len(proven) == 1 else table.habits.usual_mark)
+    shown = table.reading.decimal or (proven.pop() if len(proven) == 1 else "")
+    mark = shown or table.habits.usual_mark
+    padded = any(text != text.strip() for text in sample)
+    if all(map(_BARE[mark].fullmatch, numerals)):
+        return _Guess(mark, padded=padded), ColumnType("number", shown)
     example = max(numerals, key=len)
     unit = numerals[example].unit
-    text = pl.all()
-    if any(cell != cell.strip() for cell in numerals):
-        text = text.str.strip_chars()
-    if not all(
-        _BARE.fullmatch(cell.strip()) and mark in cell + mark * cell.strip("-+ ").isdigit()
-        for cell in numerals
-    ):
-        text = _undecorated(text, example.strip(), mark, unit)
-    elif mark == ",":
-        # A point must not pass for the decimal mark.
-        text = pl.when(~text.str.contains(".", literal=True)).then(text.str.replace(",", ".", literal=True))
-    return _Guess(mark, unit, text.cast(pl.Float64, strict=False).name.keep())
-
-
-def _undecorated(text: pl.Expr, example: str, mark: str, unit: str) -> pl.Expr:
-    """Bare numbers, from cells that have the example's unit and perhaps marks between thousands."""
     around = _AROUND.fullmatch(example) if unit else None
-    before, after = around.groups() if around else ("", "")
+    return _Guess(mark, unit, padded, (around[1], around[2]) if around else ("", "")), None
+
+
+def _conversion(guess: _Guess) -> pl.Expr:
+    text = pl.all().str.strip_chars() if guess.padded else pl.all()
+    if guess.around is not None:
+        return _undecorated(text, guess.mark, guess.unit, *guess.around)
+    if guess.mark == ",":
+        # A point must not pass for the decimal mark.
+        return text.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
+    return text
+
+
+def _undecorated(text: pl.Expr, mark: str, unit: str, before: str, after: str) -> pl.Expr:
+    """Bare numbers, from cells that have the unit and perhaps marks between thousands."""
     groups = [*_SPACES, "." if mark == "," else ","]
     whole = "|".join(["[0-9]+", *(f"[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}})+" for group in groups)])
     pattern = f"^-?{pl.escape_regex(before)}(?:{whole})(?:[{mark}][0-9]+)?{pl.escape_regex(after)}$"

@@ -20,6 +20,7 @@ Positions = NDArray[np.intp]
 
 # Up to this length, Python is done before polars has planned its work.
 _SHORT = 300
+_LEVELS_SHOWN = 50_000
 
 
 class Cells(ABC):
@@ -139,7 +140,11 @@ class PolarsCells(Cells):
         return bool(self.data.dtype == pl.String)
 
     def blank(self) -> NDArray[np.bool_]:
-        return (self.data.str.strip_chars() == "").fill_null(True).to_numpy()
+        # Only text that sorts before "!" can start with a space, which is far quicker to test.
+        blank = (self.data < "!").fill_null(True).to_numpy(writable=True)
+        if blank.any():
+            blank[blank] = (self.data.filter(blank).str.strip_chars() == "").fill_null(True).to_numpy()
+        return blank
 
     def series(self) -> pl.Series:
         return self.data
@@ -152,9 +157,7 @@ class PolarsCells(Cells):
 
         series = self.data.cast(pl.String) if self.categorical else self.data
         if series.dtype == pl.String and len(series) > _SHORT:
-            values = series.drop_nulls().unique()
-            codes = series.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(len(values))
-            return values.to_list() + [None] * series.has_nulls(), codes.to_numpy()
+            return _distinct_texts(series)
         if not series.has_nulls() and (series.dtype.is_integer() or series.dtype == pl.Boolean):
             return ArrayCells(series.to_numpy()).distinct()
         return ListCells(series.to_list()).distinct()
@@ -175,6 +178,20 @@ def plain(value: Any) -> Cell:
     if isinstance(value, datetime.timedelta):
         return value / datetime.timedelta(days=1)
     return value if isinstance(value, datetime.date) else str(value)
+
+
+def _distinct_texts(series: pl.Series) -> tuple[list[Cell], Positions]:
+    import polars as pl
+
+    # The first rows usually show every level, which spares a pass over the rest.
+    for searched in (series.head(_LEVELS_SHOWN), series):
+        values = searched.unique().drop_nulls()
+        codes = series.cast(pl.Enum(values), strict=False).to_physical()
+        if codes.null_count() == series.null_count():
+            break
+    if series.has_nulls():
+        return [*values.to_list(), None], codes.cast(pl.Int64).fill_null(len(values)).to_numpy()
+    return values.to_list(), codes.to_numpy()
 
 
 def _factorise(cells: Sequence[Cell]) -> tuple[list[Cell], Positions]:

@@ -65,7 +65,7 @@ def _filled(row: Row) -> list[int]:
 
 
 def _holds_numbers(rows: list[Row], column: int) -> bool:
-    cells = [row.cells[column] for row in rows[:20] if row.text(column).lower() not in ("", *NO_VALUE)]
+    cells = [row.cells[column] for row in rows[:20] if row.text(column).lower() not in NO_VALUE]
     return 2 * sum(map(is_quantity, cells)) > len(cells)
 
 

@@ -15,7 +15,7 @@ from voisin.table.columns import Column, ColumnType
 from voisin.table.levels import category_column
 from voisin.table.moments import read_moment
 from voisin.table.numerals import CURRENCIES, Numeral, read_numeral
-from voisin.table.quantities import DATE, NUMBER, date_column, infinite, number_column
+from voisin.table.quantities import DATE, NUMBER, date_column, infinite, number_column, rows_by_unit
 from voisin.table.spellings import Spellings
 
 if TYPE_CHECKING:
@@ -88,25 +88,22 @@ def _inferred(spellings: Spellings, present: list[int]) -> Column:
         return Column(spellings.name, NUMBER, spellings.spread([], []))
     if all(isinstance(spellings.cells[position], bool) for position in present):
         return category_column(spellings)
-    counts = spellings.counts()
     if _worth_trying(spellings, present, read_numeral):
-        numerals = _in_main_unit(_read_all(spellings, present, read_numeral), counts)
+        numerals = _in_main_unit(spellings, _read_all(spellings, present, read_numeral))
         if len(numerals) == len(present):
             return number_column(spellings, numerals, None)
-        _refuse_strays(spellings, present, counts, numerals, dates=False)
+        _refuse_strays(spellings, present, numerals, dates=False)
     if _worth_trying(spellings, present, read_moment):
         moments = _read_all(spellings, present, read_moment)
         if len(moments) == len(present):
             return date_column(spellings, moments, None)
-        _refuse_strays(spellings, present, counts, moments, dates=True)
+        _refuse_strays(spellings, present, moments, dates=True)
     return category_column(spellings)
 
 
 def _worth_trying(spellings: Spellings, present: list[int], read: Callable[[Cell], Any]) -> bool:
     """Spare a column of names or free text from being parsed cell by cell."""
-    if len(present) <= _SAMPLE:
-        return True
-    sample = present[:: len(present) // _SAMPLE]
+    sample = present[:: len(present) // _SAMPLE or 1]
     return any(read(spellings.cells[position]) for position in sample)
 
 
@@ -115,23 +112,20 @@ def _read_all(spellings: Spellings, present: list[int], read: Callable[[Cell], A
     return {position: value for position in present if (value := read(cells[position])) is not None}
 
 
-def _in_main_unit(numerals: dict[int, Numeral], counts: list[int]) -> dict[int, Numeral]:
+def _in_main_unit(spellings: Spellings, numerals: dict[int, Numeral]) -> dict[int, Numeral]:
     """Keep "12 kg" as a number only where most numbers have that word, unlike "1st" or "3B"."""
-    totals: dict[str, int] = {}
-    for position, numeral in numerals.items():
-        totals[numeral.unit] = totals.get(numeral.unit, 0) + counts[position]
-    if totals.keys() <= _SIGNS:
+    if all(numeral.unit in _SIGNS for numeral in numerals.values()):
         return numerals
-    main = max(sorted(totals), key=totals.__getitem__)
+    totals = rows_by_unit(spellings, numerals)
+    main = max(totals, key=totals.__getitem__)
     several = sum(numeral.unit == main for numeral in numerals.values()) > 1
     return {p: n for p, n in numerals.items() if n.unit in _SIGNS or (n.unit == main and several)}
 
 
-def _refuse_strays(
-    spellings: Spellings, present: list[int], counts: list[int], read: dict[int, Any], *, dates: bool
-) -> None:
+def _refuse_strays(spellings: Spellings, present: list[int], read: dict[int, Any], *, dates: bool) -> None:
     """Stop at words among numbers or dates, rather than let them turn the column into a category."""
     strays = [position for position in present if position not in read]
+    counts = spellings.counts
     share = sum(counts[position] for position in read) / sum(counts[position] for position in present)
     measured = dates or any(value.point % 1 or math.isnan(value.point) for value in read.values())
     few = len(strays) <= _FEW_WORDS

@@ -91,7 +91,7 @@ class _Body:
 
     def __init__(self, rows: list[Row], reading: Reading) -> None:
         self.rows = rows
-        self.missing = NO_VALUE | {"", *(word.lower() for word in reading.missing)}
+        self.missing = NO_VALUE | {word.lower() for word in reading.missing}
         sample = rows[max(1, len(rows) // 2) :][:_ROWS_JUDGED]
         columns = range(max((len(row.cells) for row in sample), default=0))
         used = (c for c in columns if 2 * _filled(sample, c) > len(sample))

@@ -56,7 +56,7 @@ def _merge(spellings: Spellings, present: list[int], labels: list[str]) -> list[
     keys = [level_key(label) for label in labels]
     if len(set(keys)) == len(keys):
         return list(labels)
-    counts = spellings.counts()
+    counts = spellings.counts
     groups: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
     for position, key, label in zip(present, keys, labels, strict=True):
         groups[key][label] += counts[position]

@@ -8,7 +8,7 @@ from voisin.locale import msg
 MOST_COLUMNS = 100_000
 # The csv module's own limit, and four times Excel's.
 LONGEST_CELL = 131_072
-LONGEST_LINE = 16_000_000
+LONGEST_LINE = 8_000_000
 # Sheets are held as Python objects, and as a full rectangle however few cells are filled.
 MOST_SHEET_CELLS = 30_000_000
 MOST_PARQUET_CELLS = 500_000_000

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import functools
 import math
 import re
 import unicodedata
@@ -46,6 +47,7 @@ _SPELLINGS = (
     rf"{_WEEKDAY}{_NAME} {_DAY},? {_YEAR}",
     rf"{_NAME}[- ](?P<year>\d{{4}})",
 )
+_DIGITS = re.compile(r"\d\d")
 _LONGEST = 60
 _DAY_LENGTH = datetime.timedelta(days=1)
 
@@ -60,11 +62,11 @@ class Moment(NamedTuple):
 def read_moment(cell: Cell) -> Moment | None:
     if isinstance(cell, datetime.date):
         return Moment(days_of(cell), days_of(cell))
-    if not isinstance(cell, str) or len(cell) > _LONGEST:
+    if not isinstance(cell, str) or len(cell) > _LONGEST or not _DIGITS.search(cell):
         return None
     text = " ".join(unicodedata.normalize("NFKD", cell).lower().split())
     text = re.sub("[\u0300-\u036f]", "", text)
-    match = next(filter(None, (re.fullmatch(spelling + _TIME, text) for spelling in _SPELLINGS)), None)
+    match = next(filter(None, (pattern.fullmatch(text) for pattern in _patterns())), None)
     if match is None:
         return None
     parts = match.groupdict("")
@@ -76,6 +78,11 @@ def read_moment(cell: Cell) -> Moment | None:
         days = _days(parts, parts.get("month") or _MONTHS.get(parts["name"], "0"), parts.get("day", "1"))
         moment = Moment(days, days)
     return None if math.isnan(moment.dmy) and math.isnan(moment.mdy) else moment
+
+
+@functools.cache
+def _patterns() -> list[re.Pattern[str]]:
+    return [re.compile(spelling + _TIME) for spelling in _SPELLINGS]
 
 
 def days_of(date: datetime.date) -> float:

@@ -19,6 +19,8 @@ _NUMERAL = re.compile(
     (?P<close>\))?""",
     re.VERBOSE,
 )
+# The commonest spelling, where the point cannot be one between thousands.
+_POINTED = re.compile(r"-?(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))")
 _LONGEST = 400
 _INFINITE = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 
@@ -48,6 +50,8 @@ def read_numeral(cell: Cell) -> Numeral | None:
         return None
     if cell.isdecimal():
         return Numeral(float(cell), float(cell))
+    if _POINTED.fullmatch(cell):
+        return Numeral(float(cell), math.nan)
     text = (cell if cell.isascii() else cell.translate(_TYPOGRAPHY)).strip()
     parts = _NUMERAL.fullmatch(text)
     if parts is None:

@@ -14,7 +14,7 @@ _CELLS_AT_ONCE = 2_000_000
 
 
 def parquet_frames(source: Source, *, held: bool) -> Iterator[pl.DataFrame]:
-    file = source.stored if source.content is source.stored else io.BytesIO(source.content.read())
+    file = source.stored if source.content is source.stored else io.BytesIO(source.read())
     try:
         scan = pl.scan_parquet(file)
         width, height = len(scan.collect_schema()), scan.select(pl.len()).collect().item()

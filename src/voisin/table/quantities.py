@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -49,7 +50,7 @@ def date_column(spellings: Spellings, moments: dict[int, Moment], known: ColumnT
     proven = proven_readings(moments.values(), ("dmy", "mdy"))
     order = table.reading.date_order or table.habits.orders.get(spellings.name, "")
     if not order and proven:
-        counts = spellings.counts()
+        counts = spellings.counts
         lead = sum(counts[p] * (math.isnan(mdy) - math.isnan(dmy)) for p, (dmy, mdy) in moments.items())
         order = "dmy" if lead >= 0 else "mdy"
     if proven - {order}:
@@ -127,16 +128,19 @@ def _decimal_mark(
     return mark
 
 
+def rows_by_unit(spellings: Spellings, numerals: dict[int, Numeral]) -> dict[str, int]:
+    totals: Counter[str] = Counter()
+    for position, numeral in numerals.items():
+        totals[numeral.unit] += spellings.counts[position]
+    return dict(sorted(totals.items()))
+
+
 def _unit(spellings: Spellings, numerals: dict[int, Numeral], known: ColumnType | None) -> str:
     """The one unit of a column. Only a currency or a zero may go without it."""
     units = {numeral.unit for numeral in numerals.values() if numeral.unit or numeral.point}
     if units <= {""}:
         return ""
-    counts = spellings.counts()
-    totals = dict.fromkeys(sorted(units), 0)
-    for position, numeral in numerals.items():
-        if numeral.unit in totals:
-            totals[numeral.unit] += counts[position]
+    totals = {unit: rows for unit, rows in rows_by_unit(spellings, numerals).items() if unit in units}
     if units <= {"", *CURRENCIES}:
         totals.pop("", None)
     unit = known.unit if known and known.unit else max(totals, key=totals.__getitem__)

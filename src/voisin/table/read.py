@@ -34,7 +34,7 @@ def read_table(source: Any, reading: Reading | None = None, **options: Any) -> T
         return _from_frame(source, reading)
     with open_source(source, held=True) as opened:
         (table,) = _parts(opened, reading, held=True)
-        table.checksum = opened.checksum()
+        table.file_checksum = opened.checksum()
     return table
 
 

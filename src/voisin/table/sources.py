@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gzip
 import hashlib
 import io
@@ -11,7 +12,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Literal
@@ -38,15 +39,28 @@ class Source:
     stored: IO[bytes]
     content: IO[bytes]
 
-    def checksum(self) -> str:
-        self.stored.seek(0)
-        return hashlib.file_digest(self.stored, "sha256").hexdigest()  # type: ignore[arg-type]
+    def read(self, size: int = -1) -> bytes:
+        """The content from its start, which is then left to be read again."""
+        if size < 0 and self.content is self.stored:
+            # With its size known, the file is not gathered in pieces and copied.
+            size = self.stored.seek(0, os.SEEK_END)
+        self.content.seek(0)
+        data = self.content.read(size)
+        self.content.seek(0)
+        return data
+
+    def checksum(self) -> Callable[[], str | None]:
+        """A function that gives the file's SHA-256, or None once the file has changed or gone."""
+        if self.path is None or not Path(self.path).is_file():
+            self.stored.seek(0)
+            return functools.partial(str, _sha256(self.stored))
+        return functools.partial(_checksum_if_same, Path(self.path), _version(Path(self.path)))
 
 
 @contextlib.contextmanager
 def open_source(source: str | os.PathLike[str], *, held: bool) -> Iterator[Source]:
     """Open a path, or "-". ``held`` says that the whole content will be kept in memory."""
-    path = None if source == "-" else str(Path(source).expanduser())
+    path = None if source == "-" else str(Path(source).expanduser().absolute())
     name = "stdin" if path is None else Path(path).name
     with contextlib.ExitStack() as stack:
         try:
@@ -56,10 +70,10 @@ def open_source(source: str | os.PathLike[str], *, held: bool) -> Iterator[Sourc
                 shutil.copyfileobj(pipe, stored)
         except FileNotFoundError:
             raise VoisinError(
-                msg('There is no file "{path}". Check its name and folder.', path=path)
+                msg('There is no file "{path}". Check its name and folder.', path=str(source))
             ) from None
         except OSError as error:
-            raise unreadable(path or name, error.strerror or str(error)) from error
+            raise unreadable(str(source), error.strerror or str(error)) from error
         content = stored
         if _start(stored).startswith(b"\x1f\x8b"):
             content = io.BufferedReader(_Unpacked(name, stored, held))
@@ -78,6 +92,22 @@ def damaged(file: str, error: BaseException) -> VoisinError:
             reason=" ".join(str(error).split())[:120] or type(error).__name__,
         )
     )
+
+
+def _version(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _checksum_if_same(path: Path, version: tuple[int, int]) -> str | None:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        if _version(path) == version:
+            return _sha256(file)
+    return None
+
+
+def _sha256(file: Any) -> str:
+    return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _standard_input() -> IO[bytes]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from voisin.errors import abridge
 from voisin.locale import plural
 from voisin.table.cells import Cell, Cells
+from voisin.table.options import Reading
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
@@ -20,7 +22,7 @@ _SPREADSHEET_ERRORS = (
     "Err:502 Err:503 Err:504"
 )
 # Missing in any column. Letter case counts, since "Na" and "Nan" are names.
-MISSING = frozenset(f"NA N/A n/a NaN nan NaT <NA> NULL null ? \\N {_SPREADSHEET_ERRORS}".split())
+MISSING = frozenset(f"NA N/A n/a NaN nan NaT <NA> NULL null ? \\N {_SPREADSHEET_ERRORS}".split()) | {""}
 # Missing among numbers and dates, in any letter case. Among words, "None" or "-" may be a level.
 NO_VALUE = frozenset(word.lower() for word in MISSING) | frozenset(
     ["none", "-", "--", "–", "—", ".", "..", "...", "n.a.", "n.d.", "nd", "n/d", "missing", "manquant"]
@@ -36,15 +38,14 @@ class Spellings:
         self.name = name
         self.cells, self.codes = cells.distinct()
 
+    @functools.cached_property
     def counts(self) -> list[int]:
         return np.bincount(self.codes, minlength=len(self.cells)).tolist()
 
     def present(self, *, among_words: bool) -> list[int]:
         """The positions of the cells that are not missing."""
         reading = self.table.reading
-        words = {"", *reading.missing}
-        kept = reading.not_missing
-        words.update(MISSING.difference(kept) if kept else MISSING)
+        words, kept = missing_words(reading), reading.not_missing
         found = []
         for position, cell in enumerate(self.cells):
             if type(cell) is str:
@@ -59,12 +60,12 @@ class Spellings:
     def spread(self, present: Sequence[int], values: Any) -> NDArray[np.float64]:
         """Give each row the value of its cell, and say which words were taken as missing."""
         if len(present) == len(self.cells):
-            return np.asarray(values, np.float64)[self.codes]
+            return np.asarray(values, np.float64).take(self.codes)
         by_cell = np.full(len(self.cells), np.nan)
         by_cell[present] = values
         marked = [p for p in np.flatnonzero(np.isnan(by_cell)) if str(self.cells[p] or "").strip()]
         if marked:
-            counts = self.counts()
+            counts = self.counts
             message = plural(
                 'In column "{column}", {n} cell was read as missing: {words}.',
                 'In column "{column}", {n} cells were read as missing: {words}.',
@@ -73,7 +74,7 @@ class Spellings:
                 words=abridge(sorted({str(self.cells[position]).strip() for position in marked})),
             )
             self.table.notify("missing-words", self.name, message)
-        return by_cell[self.codes]
+        return by_cell.take(self.codes)
 
     def first(self, positions: Iterable[int]) -> dict[str, Any]:
         """The column, place and value of the first row that holds one of these cells, for a message."""
@@ -83,6 +84,12 @@ class Spellings:
             "place": self.table.place(row),
             "value": shown(self.cells[self.codes[row]]),
         }
+
+
+def missing_words(reading: Reading) -> frozenset[str]:
+    if not reading.missing and not reading.not_missing:
+        return MISSING
+    return MISSING.difference(reading.not_missing).union(reading.missing)
 
 
 def shown(cell: Cell) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,7 @@ class Table:
         self.source: str | None = None
         self.path: str | None = None
         self.lines: NDArray[np.int64] | None = None
+        self.file_checksum: Callable[[], str | None] | None = None
         # The unnamed first column that R and pandas write. It is copied beside predictions.
         self.row_names: Cells | None = None
         self._notified: set[tuple[str, str]] = set()
@@ -61,6 +62,8 @@ class Table:
     @functools.cached_property
     def checksum(self) -> str:
         """The SHA-256 of the file, or of the cells where there is no file."""
+        if self.file_checksum and (checksum := self.file_checksum()):
+            return checksum
         digest = hashlib.sha256()
         for name, cells in self.cells.items():
             array = cells.array()
@@ -145,17 +148,19 @@ class Table:
         return table
 
     def _read_in_bulk(self, asked: Mapping[str, ColumnType | None]) -> dict[str, Column]:
-        wanted = {
-            name: known
-            for name, known in asked.items()
-            if (known is None or known.kind == "number") and self.cells[name].is_polars_text()
-        }
-        # A number such as -999 that stands for a missing cell would be converted like any other.
-        if not wanted or any(map(read_numeral, self.reading.missing)):
+        texts = {name: known for name, known in asked.items() if self.cells[name].is_polars_text()}
+        if not texts:
             return {}
         from voisin.table.bulk import read_numbers
+        from voisin.table.identifiers import read_identifiers
 
-        return read_numbers(self, wanted)
+        numbers = {name: known for name, known in texts.items() if known is None or known.kind == "number"}
+        # A number such as -999 that stands for a missing cell would be converted like any other.
+        ready = {} if any(map(read_numeral, self.reading.missing)) else read_numbers(self, numbers)
+        for name, known in texts.items():
+            if name not in ready and (column := read_identifiers(self, name, known)):
+                ready[name] = column
+        return ready
 
     @functools.cached_property
     def _by_key(self) -> dict[str, list[str]]:

@@ -32,7 +32,7 @@ _SCANNED = 1 << 22
 
 
 def read_sheet(source: Source, reading: Reading) -> tuple[Layout, Block]:
-    data = source.content.read()
+    data = source.read()
     with _failures(source.name):
         _check_size(source.name, data)
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
@@ -105,7 +105,7 @@ def _choose(book: Any, file: str, wanted: str | int | None) -> tuple[Any, list[N
     sheets = [book.get_sheet_by_name(name) for name in shown or book.sheet_names[:1]]
     filled = [sheet for sheet in sheets if sheet.height] or sheets[:1]
     tables = [sheet for sheet in filled if sheet.height > 1 and sheet.width > 1] or filled
-    *others, largest = sorted(tables[::-1], key=_area)
+    *others, largest = sorted(tables, key=lambda sheet: (_area(sheet), sheet is tables[0]))
     if largest is not tables[0] and (
         _area(largest) < _MUCH_LARGER * _area(others[-1]) or _alike(tables[0], largest)
     ):
