@@ -5,16 +5,20 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from voisin.errors import VoisinError, suggest
 from voisin.locale import msg
 from voisin.table.columns import Label
-from voisin.table.options import Reading
 from voisin.workflow.columns import ColumnOptions
 from voisin.workflow.values import listed
+
+if TYPE_CHECKING:
+    from voisin.table.table import Table
+
+_REPEATED = ("param", "ordinal", "missing", "not_missing", "by")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,12 +47,9 @@ class Options(ColumnOptions):
     costs: Any = None
 
     def __post_init__(self) -> None:
-        _check_choice("--task", self.task, ("classification", "regression"))
-        _check_choice("--choose", self.choose, ("best", "one-se"))
-        if not (isinstance(self.seed, int | np.integer) and 0 <= self.seed < 2**32):
-            raise VoisinError(
-                msg("--seed is {value}. Give a whole number from 0 to 4294967295.", value=str(self.seed))
-            )
+        check_choice("--task", self.task, ("classification", "regression"))
+        check_choice("--choose", self.choose, ("best", "one-se"))
+        check_seed(self.seed)
         if self.group is not None and self.time is not None:
             raise VoisinError(msg("A study is split either by --group or by --time. Remove one of the two."))
         if self.threshold is not None and self.costs is not None:
@@ -57,7 +58,14 @@ class Options(ColumnOptions):
             object.__setattr__(self, "cv", int(self.cv))
 
 
-def _check_choice(option: str, value: Any, choices: tuple[str, ...]) -> None:
+def check_seed(seed: Any) -> None:
+    if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**32):
+        raise VoisinError(
+            msg("--seed is {value}. Give a whole number from 0 to 4294967295.", value=str(seed))
+        )
+
+
+def check_choice(option: str, value: Any, choices: tuple[str, ...]) -> None:
     if value is not None and value not in choices:
         hint = suggest(str(value), choices)
         raise VoisinError(
@@ -80,16 +88,16 @@ def sort_keywords(given: Mapping[str, Any], *kinds: Any) -> list[Any]:
     ]
 
 
-def command_line(source: str | None, target: str, options: Options, reading: Reading) -> str | None:
-    """The command that repeats a study. None if it had a frame, or an option that only Python can give."""
-    if source is None:
+def command_line(command: str, table: Table, options: Any, *words: str) -> str | None:
+    """The command that repeats a result. None if it had a frame, or an option that only Python can give."""
+    if table.source is None:
         return None
-    arguments = ["voisin", "study", source, "--target", target]
-    for chosen in (options, reading):
+    arguments = ["voisin", command, table.source, *words]
+    for chosen in (options, table.reading):
         for field in fields(chosen):
             value = getattr(chosen, field.name)
             if field.name == "seed" or repr(value) != repr(field.default):
-                texts = _texts(value, repeated=field.name in ("param", "ordinal", "missing", "not_missing"))
+                texts = _texts(value, repeated=field.name in _REPEATED)
                 if texts is None:
                     return None
                 arguments += [word for text in texts for word in _option(field.name, text)]

@@ -131,7 +131,7 @@ class Study(Displayed):
     @property
     def command(self) -> str | None:
         """The command that repeats this study, if one can."""
-        return command_line(self.table.source, self.target, self.options, self.table.reading)
+        return command_line("study", self.table, self.options, "--target", self.target)
 
     def evidence(self, show_rows: bool = False) -> Evidence:
         held_out = None if self.trial is None else self.trial.sample
