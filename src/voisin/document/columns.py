@@ -52,10 +52,15 @@ def span(widths: Sequence[int], gap: int) -> int:
 
 
 def runs(widths: Sequence[int], room: int, gap: int) -> list[list[int]]:
-    """A table that is still too wide continues below, with its first column repeated."""
-    found = [[0]]
-    for column in range(1, len(widths)):
-        if len(found[-1]) > 1 and span([widths[i] for i in (*found[-1], column)], gap) > room:
-            found.append([0])
-        found[-1].append(column)
-    return found
+    """A table that is still too wide continues below, in even parts, with its first column repeated."""
+
+    def parts(limit: int) -> list[list[int]]:
+        found = [[0]]
+        for column in range(1, len(widths)):
+            if len(found[-1]) > 1 and span([widths[i] for i in (*found[-1], column)], gap) > limit:
+                found.append([0])
+            found[-1].append(column)
+        return found
+
+    fewest = len(parts(room))
+    return next(even for limit in range(room // 2, room + 1) if len(even := parts(limit)) == fewest)

@@ -10,12 +10,12 @@ import numpy as np
 
 from voisin.document.blocks import Block
 from voisin.document.charts import Chart, Panels
-from voisin.locale import Language, Message, Number, render
+from voisin.locale import Language, Message, Number, Text, render
 
 _APPEARANCE = ("marked", "lead", "aside")
 
 
-def as_data(blocks: Sequence[Block], lang: Language) -> list[dict[str, Any]]:
+def as_data(blocks: Sequence[Block | Text], lang: Language) -> list[Any]:
     """Each block under the names of its fields. Charts are left out."""
     return [_value(block, lang) for block in blocks if not isinstance(block, Chart | Panels)]
 

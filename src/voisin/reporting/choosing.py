@@ -121,8 +121,8 @@ def _comparison(study: Study) -> list[Block]:
         Axis(categories=[_family(standing) for standing in standings]),
         [Rule(x=leader), Segments(low, places, high, places), Points(means, places)],
         caption=msg(
-            "Each line is the 95% interval of the difference from the chosen model, and allows for the overlap "
-            "of the splits. Where it crosses the dashed line, these data cannot tell the two apart."
+            "Each line is the 95% interval of the difference from the chosen model, and allows for the "
+            "overlap of the splits. Where it crosses the dashed line, these data cannot tell them apart."
         ),
     )
     fairness = msg("Every family was tuned on the same splits. Only the winner met the test rows.")

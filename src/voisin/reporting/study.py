@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import platform
 import reprlib
 from dataclasses import fields
-from importlib import metadata
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from voisin import __version__
-from voisin.document.blocks import Block, Code, Document, Facts, Paragraph, Section, joined
+from voisin.document.blocks import Block, Document, Facts, Paragraph, Section, joined
 from voisin.document.text import capitalised
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
@@ -19,12 +16,11 @@ from voisin.metrics.curves import probability_curves, probability_table
 from voisin.metrics.presenting import confusion_report, errors_report
 from voisin.reporting import wording
 from voisin.reporting.choosing import choosing
+from voisin.reporting.closing import notices_section, repeating_section
 from voisin.reporting.data import data_section, worst_rows
 
 if TYPE_CHECKING:
     from voisin.workflow.result import Study
-
-_LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn")
 
 
 def compose(study: Study, show_rows: bool = False) -> Document:
@@ -38,8 +34,8 @@ def compose(study: Study, show_rows: bool = False) -> Document:
         choosing(study),
         Section(msg("The test"), _test(study, show_rows)),
         Section(capitalised(model.title), model.blocks),
-        wording.notices(study),
-        _repeating(study),
+        notices_section(study.notices),
+        repeating_section(study.table, study.command or _call(study), study.options.seed),
     ]
     parts = [study.table.source, plural("{n} row", "{n} rows", len(study.table)), study.best.base.title]
     return Document(wording.title(study), blocks, joined([part for part in parts if part], " · "))
@@ -96,17 +92,6 @@ def _test(study: Study, show_rows: bool) -> list[Block]:
             probability_curves(outcome.truth == outcome.positive, probabilities, str(study.positive))
         )
     return [Section(matrix.title, matrix.blocks), Section(msg("Predicted probabilities"), shares), rows]
-
-
-def _repeating(study: Study) -> Section:
-    versions = [f"voisin {__version__}", f"Python {platform.python_version()}"]
-    versions += [f"{name} {metadata.version(name)}" for name in _LIBRARIES]
-    pairs: list[tuple[Text, Text]] = [
-        (msg("Seed"), str(study.options.seed)),
-        (msg("SHA-256 of the data"), study.table.checksum),
-        (msg("Versions"), ", ".join(versions)),
-    ]
-    return Section(msg("Repeating the study"), [Code([study.command or _call(study)]), Facts(pairs)])
 
 
 def _call(study: Study) -> str:

@@ -11,6 +11,7 @@ from voisin.metrics.confusion import Confusion
 from voisin.metrics.presenting import confusion_summary
 from voisin.reporting import wording
 from voisin.reporting.choosing import choice_sentence, comparison_table, threshold_sentence
+from voisin.reporting.closing import notices_section
 from voisin.reporting.columns import column_summary
 from voisin.reporting.curve import Curve
 
@@ -23,7 +24,7 @@ _MOST_VALUES = 25
 def summarise(study: Study) -> Document:
     """The conclusion comes last, where the eye is when a command ends."""
     blocks = [
-        wording.notices(study),
+        notices_section(study.notices),
         Section(msg("Columns"), [column_summary(study.columns)]),
         Section(msg("Validation: {protocol}", protocol=study.design.description), _validation(study)),
         Section(msg("Test"), _test(study)),

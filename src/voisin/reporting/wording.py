@@ -6,7 +6,7 @@ import numbers
 import reprlib
 from typing import TYPE_CHECKING, Any
 
-from voisin.document.blocks import Bullets, Paragraph, Section, joined
+from voisin.document.blocks import Paragraph, joined
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.scores import Score
@@ -122,8 +122,3 @@ def detection(study: Study) -> list[Paragraph]:
         false=plural("{n} false alert", "{n} false alerts", alerts - found),
     )
     return [Paragraph(sentence)]
-
-
-def notices(study: Study) -> Section:
-    listed = [Bullets([notice.message for notice in study.notices])] if study.notices else []
-    return Section(msg("Notices"), listed, aside=True)

@@ -1,0 +1,173 @@
+"""One KNN prediction, worked through. Distances, weights and sums are read from the vote that predicts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, Section, joined
+from voisin.document.charts import Axis, Bars, Chart
+from voisin.learner import Case
+from voisin.locale import Number, Text, msg, plural
+from voisin.neighbors.counting import by_k, count, tie_notes, votes_of
+from voisin.neighbors.describing import settings
+from voisin.neighbors.electorate import Floats
+from voisin.neighbors.surroundings import Nearby, surroundings
+from voisin.neighbors.tally import Tally
+from voisin.neighbors.terms import column_terms
+
+if TYPE_CHECKING:
+    from voisin.neighbors.learner import NeighborLearner
+
+_LISTED = 30
+_RUNNERS_UP = 2
+_DRAWN = 200
+_COLUMNS_SHOWN = 12
+_TERMS_WRITTEN = 6
+# A tie can bring in any number of rows. The shares of the columns are taken over this many.
+_MOST_SUMMED = 2000
+
+
+def explain(learner: NeighborLearner, case: Case) -> Document:
+    tally = learner.tally(case.x)
+    nearby = _nearby(learner, case, tally)
+    shares = _column_shares(learner, case, tally)
+    neighbours = [
+        Facts(settings(learner)),
+        _neighbour_table(learner, case, tally, nearby),
+        *tie_notes(learner, tally),
+        _value_table(case, nearby, shares),
+        surroundings(nearby, case),
+    ]
+    return Document(
+        learner.title,
+        [
+            Section(msg("The neighbours"), neighbours),
+            Section(
+                msg("What makes the distance"), [*_worked(learner, case, nearby), *_share_blocks(shares)]
+            ),
+            Section(msg("The tally"), count(learner, tally, case.legend)),
+            Section(msg("With another K"), by_k(learner, case)),
+        ],
+    )
+
+
+def _nearby(learner: NeighborLearner, case: Case, tally: Tally) -> Nearby:
+    """The voters, as many as can be drawn, and then some rows that came next."""
+    rows, distances = tally.rows[:_DRAWN], tally.distances[:_DRAWN]
+    voters = len(rows)
+    if voters < _DRAWN:
+        depth = min(learner.n_samples_fit_, _DRAWN, 2 * voters + 10)
+        further, others = (found[0] for found in learner.kneighbors(case.x[np.newaxis], depth))
+        beyond = (further > distances[-1]) & ~np.isin(others, rows)
+        rows, distances = np.append(rows, others[beyond]), np.append(distances, further[beyond])
+    numbers = [case.training_row(row)[0] if case.training_row else row + 1 for row in rows.tolist()]
+    X = np.asarray(learner._fit_X[rows], np.float64)
+    return Nearby(rows, numbers, X, distances, learner.training_targets()[rows], voters)
+
+
+def _listed(nearby: Nearby) -> range:
+    return range(min(len(nearby.rows), nearby.voters + _RUNNERS_UP, _LISTED))
+
+
+def _neighbour_table(learner: NeighborLearner, case: Case, tally: Tally, nearby: Nearby) -> Grid:
+    listed, classes, votes = _listed(nearby), case.legend.classes, votes_of(tally)
+
+    def of_voters(values: Floats) -> list[Text]:
+        return [Number(values[i]) if i < nearby.voters else "" for i in listed]
+
+    columns: list[tuple[Text, list[Text]]] = [
+        (msg("Row"), [Number(nearby.numbers[i], "d") for i in listed]),
+        (msg("Distance"), [Number(nearby.distances[i]) for i in listed]),
+    ]
+    if learner.effective_metric_ == "euclidean" and nearby.distances[-1] < 1e150:
+        columns.append((msg("Squared"), [Number(nearby.distances[i] ** 2) for i in listed]))
+    targets = nearby.values.tolist()
+    columns.append(
+        (case.legend.target, [str(classes[targets[i]]) if classes else Number(targets[i]) for i in listed])
+    )
+    columns.append((msg("Weight"), of_voters(tally.weights)))
+    if (tally.row_weights != 1).any():
+        columns.append((msg("Row weight"), of_voters(tally.row_weights)))
+    if tally.tie_share != 1:
+        columns.append((msg("Share of a place"), of_voters(np.where(tally.tied, tally.tie_share, 1))))
+    columns.append((msg("Vote"), [Number(votes[i] if i < nearby.voters else 0) for i in listed]))
+    caption = msg("The rows that vote, nearest first")
+    if len(tally.rows) > _LISTED:
+        caption = msg(
+            "The nearest {shown} of the {count} rows that vote", shown=_LISTED, count=len(tally.rows)
+        )
+    elif len(listed) > nearby.voters:
+        caption = msg("The rows that vote, nearest first, and those that come next")
+    return Grid(
+        [title for title, _ in columns], list(zip(*(cells for _, cells in columns), strict=True)), caption
+    )
+
+
+def _value_table(case: Case, nearby: Nearby, shares: Mapping[str, float]) -> Grid:
+    sources = case.legend.sources()
+    kept = set(list(shares)[:_COLUMNS_SHOWN])
+    names = [name for name in sources if name in kept]
+    rows = []
+    for i in _listed(nearby):
+        if case.training_row is not None:
+            cells = case.training_row(int(nearby.rows[i]))[1]
+        else:
+            cells = {
+                name: case.legend.features[sources[name][0]].show(nearby.X[i, sources[name][0]])
+                for name in names
+            }
+        rows.append([Number(nearby.numbers[i], "d"), *(cells[name] for name in names)])
+    caption = msg("Their values")
+    if len(names) < len(sources):
+        caption = msg("Their values in the {count} columns that make most of the distance", count=len(names))
+    return Grid([msg("Row"), *names], rows, caption)
+
+
+def _column_shares(learner: NeighborLearner, case: Case, tally: Tally) -> dict[str, float]:
+    """By table column, largest first. All are 0 if every neighbour equals the row."""
+    terms = column_terms(learner._index.metric, learner._fit_X, tally.rows[:_MOST_SUMMED], case.x).sum(axis=0)
+    shares = {name: float(terms[at].sum() / (terms.sum() or 1)) for name, at in case.legend.sources().items()}
+    return dict(sorted(shares.items(), key=lambda entry: -entry[1]))
+
+
+def _worked(learner: NeighborLearner, case: Case, nearby: Nearby) -> list[Block]:
+    """The distance to the nearest row that differs, written out, if that is short."""
+    metric, position = learner._index.metric, int(np.argmax(nearby.distances > 0))
+    differing = np.flatnonzero(nearby.X[position] != case.x)
+    if (
+        metric.name not in ("euclidean", "manhattan")
+        or metric.weights
+        or not 0 < len(differing) <= _TERMS_WRITTEN
+    ):
+        return []
+    squared, terms = metric.name == "euclidean", []
+    for own, other in zip(case.x[differing], nearby.X[position, differing], strict=True):
+        gap = joined([Number(own), Number(abs(other))], " − " if other >= 0 else " + ")
+        terms.append(joined(["(", gap, ")²"] if squared else ["|", gap, "|"]))
+    total, distance = joined(terms, " + "), nearby.distances[position]
+    steps = [joined(["√(", total, ")"]), joined(["√", Number(distance * distance)])] if squared else [total]
+    lead = msg(
+        "The distance to row {row}, from the prepared values. Columns that are equal add nothing.",
+        row=Number(nearby.numbers[position], "d"),
+    )
+    return [Paragraph(lead), Formula("d", [*steps, Number(distance)])]
+
+
+def _share_blocks(shares: Mapping[str, float]) -> list[Block]:
+    largest = [(name, share) for name, share in shares.items() if share > 0][:_COLUMNS_SHOWN]
+    if not largest:
+        return [Paragraph(msg("No column separates the row from its neighbours."))]
+    rows: list[list[Text]] = [[name, Number(share, ".1%")] for name, share in largest]
+    if others := len(shares) - len(largest):
+        rest = sum(list(shares.values())[len(largest) :])
+        rows.append([plural("{n} other", "{n} others", others), Number(rest, ".1%")])
+    title = msg("Share of the distance")
+    blocks: list[Block] = [Grid([msg("Column"), title], rows, msg("Over all the rows that vote"))]
+    if len(largest) > 2:
+        names, values = zip(*largest, strict=True)
+        bars = Bars(np.arange(len(names)), values)
+        blocks.append(Chart(title, Axis(percent=True), Axis(categories=names), [bars]))
+    return blocks
