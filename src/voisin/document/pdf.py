@@ -32,4 +32,9 @@ def _fit(cells: Cells) -> Node:
     widths = cells.widths(room, gap)
     # Only a column that wraps is told its share of the width.
     shares = [width * (width < full) for width, full in zip(widths, cells.natural_widths(), strict=True)]
-    return {"small": small, "shares": shares, "runs": runs(widths, room, gap)}
+    return {
+        "small": small,
+        "roomy": span(widths, 2 * gap) <= room,
+        "shares": shares,
+        "runs": runs(widths, room, gap),
+    }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from voisin.locale import Language, Message, Text, render
+from voisin.locale import Language, Message, Number, Text, render
 
 # Controls, line separators, overrides of the writing direction, and what XML or UTF-8 cannot hold.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -23,6 +23,11 @@ class _Capitalised(Message):
 def capitalised(text: Text) -> Text:
     """A message made for the middle of a sentence, to stand alone. The user's own text is left as it is."""
     return _Capitalised(text.template, text.values, text.plural) if isinstance(text, Message) else text
+
+
+def in_full(cell: Text) -> Text:
+    """A user's own number, with the digits that they wrote."""
+    return Number(cell.value, ".12g") if isinstance(cell, Number) else cell
 
 
 def written(text: Any, lang: Language) -> str:

@@ -248,7 +248,13 @@ def _add_group_legend(spec: Spec, chart: Chart, lang: Language, room: int) -> No
         "encode": {"labels": {"update": {"text": {"signal": "data('groups')[datum.value].text"}}}},
     }
     if chart.legend is not None:
-        legend["title"] = shorten(written(chart.legend, lang), int(room / _CHARACTER))
+        title = shorten(written(chart.legend, lang), int(room / _CHARACTER))
+        beside = sum(widths) + _CHARACTER * len(title) <= room
+        legend |= {
+            "title": title,
+            "titleOrient": "left" if beside else "top",
+            "titlePadding": 10 if beside else 5,
+        }
     spec["legends"].append(legend)
 
 

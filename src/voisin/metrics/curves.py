@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from voisin.document.blocks import Grid
 from voisin.document.charts import Axis, Chart, Line, Panels, Rule, Segments
+from voisin.document.text import capitalised
 from voisin.locale import Number, Text, msg
 from voisin.metrics.ranking import Calibration, Ranking
 from voisin.metrics.rates import Floats
@@ -21,7 +22,7 @@ _POINTS = 120
 
 def probability_table(scores: Mapping[str, float | None], caption: Text | None = None) -> Grid:
     rows: list[list[Text]] = [
-        [statistic.title, Number(scores[name], statistic.spec), statistic.meaning]
+        [capitalised(statistic.title), Number(scores[name], statistic.spec), statistic.meaning]
         for name, statistic in PROBABILITIES.items()
         if name in scores
     ]

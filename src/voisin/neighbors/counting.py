@@ -101,7 +101,10 @@ def _class_votes(tally: Tally, names: list[str]) -> list[Block]:
             label=names[winner],
             reason=_SETTLEMENTS[tally.settled_by],
         )
-    return [Grid(header, rows, marked=frozenset({(0, 0), (0, len(header) - 1)})), Paragraph(outcome)]
+    return [
+        Grid(header, rows, marked=frozenset((0, column) for column in range(len(header)))),
+        Paragraph(outcome),
+    ]
 
 
 def _mean(tally: Tally) -> list[Block]:

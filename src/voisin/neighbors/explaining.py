@@ -9,6 +9,7 @@ import numpy as np
 
 from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, Section, joined
 from voisin.document.charts import Axis, Bars, Chart
+from voisin.document.text import in_full
 from voisin.learner import Case
 from voisin.locale import Number, Text, msg, plural
 from voisin.neighbors.counting import by_k, count, tie_notes, votes_of
@@ -119,7 +120,7 @@ def _value_table(case: Case, nearby: Nearby, shares: Mapping[str, float]) -> Gri
                 name: case.legend.features[sources[name][0]].show(nearby.X[i, sources[name][0]])
                 for name in names
             }
-        rows.append([Number(nearby.numbers[i], "d"), *(cells[name] for name in names)])
+        rows.append([Number(nearby.numbers[i], "d"), *(in_full(cells[name]) for name in names)])
     caption = msg("Their values")
     if len(names) < len(sources):
         caption = msg("Their values in the {count} columns that make most of the distance", count=len(names))

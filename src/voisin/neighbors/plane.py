@@ -36,7 +36,7 @@ class Side:
     @classmethod
     def of(cls, feature: Feature, values: Floats) -> Side:
         # A long tail would squeeze all the other rows into a corner.
-        ends = np.quantile(values, [0.02, 0.98])
+        ends = np.quantile(values, [0.02, 0.96])
         if ends[0] == ends[1] or np.ptp(ends) > np.ptp(values) / 2:
             ends = np.array([values.min(), values.max()])
         low, high = np.sort(feature.original(ends))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from voisin.document.charts import Axis, Chart, Labels, Layer, Line, Points, Segments
 from voisin.learner import Case
+from voisin.legend import Feature
 from voisin.locale import Number, msg
 from voisin.neighbors.electorate import Floats, Ints
 from voisin.neighbors.plane import on_axis
@@ -16,6 +18,10 @@ _SIDE = 320
 _MOST_LABELS = 15
 # The room that a label needs across and up, in pixels.
 _LABEL_ROOM = np.array([32, 13])
+# Rows further than this many times the last voter would shrink the voters to a dot.
+_FURTHEST = 1.7
+# Radians between two rows that would be drawn at one place.
+_FAN = 0.14
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,20 +38,20 @@ class Nearby:
 
 
 def surroundings(nearby: Nearby, case: Case) -> Chart:
-    features, voters = case.legend.features, nearby.voters
-    layers: list[Layer] = []
-    if len(features) == 2 and np.isfinite([*nearby.X.ravel(), *case.x]).all():
-        every = np.vstack([case.x, nearby.X])
-        x, y = (on_axis(feature, every[:, column]) for column, feature in enumerate(features))
-        across, up = (
-            Axis(feature.name, limits=_padded(v)) for feature, v in zip(features, (x, y), strict=True)
-        )
+    radius = nearby.distances[nearby.voters - 1]
+    count = np.count_nonzero(nearby.distances <= (_FURTHEST * radius or np.inf))
+    X, distances, voters = nearby.X[:count], nearby.distances[:count], slice(1, nearby.voters + 1)
+    features, layers = case.legend.features, list[Layer]()
+    # Position 0 is the row itself.
+    every = np.vstack([case.x, X])
+    if len(features) == 2 and np.isfinite(every).all() and all(map(_is_measure, features)):
+        x, y = (on_axis(feature, values) for feature, values in zip(features, every.T, strict=True))
+        across, up = _square(features, every)
         caption = msg("The star is the row to predict. Lines join it to the rows that vote.")
     else:
-        turn = np.linspace(0, 2 * np.pi, 97)
-        angles, radius = _bearings(np.nan_to_num(nearby.X - case.x)), nearby.distances[voters - 1]
-        x, y = (np.append(0, nearby.distances * wave(angles)) for wave in (np.cos, np.sin))
-        reach = 1.08 * nearby.distances.max() or 1.0
+        angles, turn = _bearings(np.nan_to_num(X - case.x), distances), np.linspace(0, 2 * np.pi, 97)
+        x, y = (np.append(0, distances * wave(angles)) for wave in (np.cos, np.sin))
+        reach = 1.08 * distances.max() or 1.0
         across = up = Axis(limits=(-reach, reach), hidden=True)
         layers.append(Line(radius * np.cos(turn), radius * np.sin(turn), dashed=True))
         caption = msg(
@@ -53,14 +59,13 @@ def surroundings(nearby: Nearby, case: Case) -> Chart:
             "of radius {radius}, holds those that vote. Directions are only approximate.",
             radius=radius,
         )
-    groups = nearby.values.astype(int) if case.legend.classes else None
-    labelled = _apart(np.column_stack([x[1 : voters + 1], y[1 : voters + 1]]), across, up)
+    labelled = _apart(np.column_stack([x, y]), across, up)
     layers += [
-        Segments(x[0], y[0], x[1 : voters + 1], y[1 : voters + 1]),
+        Segments(x[0], y[0], x[voters], y[voters]),
         Points(x[:1], y[:1], style="star"),
-        Points(x[1:], y[1:], groups),
+        Points(x[1:], y[1:], nearby.values[:count].astype(int) if case.legend.classes else None),
         Labels(
-            x[1:][labelled], y[1:][labelled], [Number(nearby.numbers[i], "d") for i in labelled], side="right"
+            x[labelled], y[labelled], [Number(nearby.numbers[i - 1], "d") for i in labelled], side="right"
         ),
     ]
     names = [str(label) for label in case.legend.classes]
@@ -68,26 +73,41 @@ def surroundings(nearby: Nearby, case: Case) -> Chart:
     return Chart(title, across, up, layers, names, case.legend.target, caption, (_SIDE, _SIDE))
 
 
-def _padded(values: Floats) -> tuple[float, float]:
-    room = np.ptp(values) / 10 or abs(values[0]) / 10 or 1
-    return values.min() - room, values.max() + room
+def _is_measure(feature: Feature) -> bool:
+    return feature.kind in ("number", "date") and feature.knots is None and feature.unit != 0
 
 
-def _bearings(gaps: Floats) -> Floats:
-    """The angle of each gap in the plane that keeps most of their directions."""
+def _square(features: Sequence[Feature], prepared: Floats) -> list[Axis]:
+    """Axes of one length in prepared units, so that the nearer row looks nearer."""
+    middles = (prepared.min(axis=0) + prepared.max(axis=0)) / 2
+    half = 0.6 * np.ptp(prepared, axis=0).max() or 1.0
+    ends = [on_axis(f, middle + np.array([-half, half])) for f, middle in zip(features, middles, strict=True)]
+    return [
+        Axis(feature.name, limits=(low, high)) for feature, (low, high) in zip(features, ends, strict=True)
+    ]
+
+
+def _bearings(gaps: Floats, distances: Floats) -> Floats:
+    """The angle of each gap in the plane that keeps most of their directions, with no two rows at one place."""
     largest = np.abs(gaps).max(axis=1, keepdims=True)
     directions = gaps / np.where(largest > 0, largest, 1)
     plane = directions @ np.linalg.svd(directions, full_matrices=False)[2][:2].T
-    return np.arctan2(plane[:, 1] if plane.shape[1] > 1 else 0.0, plane[:, 0])
+    angles = np.arctan2(plane[:, 1] if plane.shape[1] > 1 else 0.0, plane[:, 0])
+    for row in range(1, len(angles)):
+        tried = angles[row] + _FAN * np.arange(2 * np.pi / _FAN)
+        placed = distances[:row] * np.exp(1j * angles[:row])
+        room = np.abs(distances[row] * np.exp(1j * tried)[:, np.newaxis] - placed).min(axis=1)
+        angles[row] = tried[np.argmax(room > distances.max() / 20)]
+    return angles
 
 
 def _apart(places: Floats, across: Axis, up: Axis) -> list[int]:
-    """The nearest rows whose labels cover neither each other nor a point."""
+    """The nearest rows whose labels cover neither each other, nor a point, nor the star."""
     pixels = places / [np.ptp(axis.limits or (0, 1)) for axis in (across, up)] * _SIDE
     kept: list[int] = []
-    for position, place in enumerate(pixels[:_MOST_LABELS]):
-        ahead = pixels - place
-        covers = (ahead[:, 0] > 4) & (ahead[:, 0] < _LABEL_ROOM[0] + 9) & (np.abs(ahead[:, 1]) < 8)
+    for position in range(1, min(len(pixels), _MOST_LABELS + 1)):
+        ahead = pixels - pixels[position]
+        covers = (ahead[:, 0] > 2) & (ahead[:, 0] < _LABEL_ROOM[0] + 9) & (np.abs(ahead[:, 1]) < 9)
         if not covers.any() and not (np.abs(ahead[kept]) < _LABEL_ROOM).all(axis=1).any():
             kept.append(position)
     return kept

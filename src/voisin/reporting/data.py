@@ -8,7 +8,7 @@ import numpy as np
 
 from voisin.document.blocks import Block, Grid, Paragraph, Section, joined
 from voisin.document.charts import Axis, Bars, Chart, histogram
-from voisin.document.text import shorten
+from voisin.document.text import in_full, shorten
 from voisin.locale import Number, Text, msg, plural
 from voisin.reporting.columns import column_table
 
@@ -78,7 +78,7 @@ def _cells(table: Table, names: list[str]) -> tuple[list[Text], list[list[Text]]
 def _written(cell: Any) -> Text:
     if cell is None or cell != cell:
         return ""
-    return Number(cell, ".10g") if isinstance(cell, float) else shorten(str(cell), 60)
+    return in_full(Number(cell)) if isinstance(cell, float) else shorten(str(cell), 60)
 
 
 def _target(study: Study) -> Block:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from voisin.document.blocks import Block, Document, Facts, Grid, Paragraph, Section, joined
-from voisin.document.text import capitalised
+from voisin.document.text import capitalised, in_full
 from voisin.locale import Number, Text, msg
 from voisin.reporting.closing import notices_section
 
@@ -22,12 +22,12 @@ def prediction_document(explanation: Explanation) -> Document:
         steps = [Section(capitalised(working.title), steps)]
     blocks = [
         Paragraph(_answer(explanation), lead=True),
-        notices_section(explanation.notices),
         Section(msg("The row"), _row(explanation)),
         *steps,
+        notices_section(explanation.notices),
     ]
     title = msg(
-        'Row {row}: predicting "{target}"',
+        "Row {row}: predicting {target}",
         row=Number(explanation.row_number, "d"),
         target=explanation.case.legend.target,
     )
@@ -80,9 +80,11 @@ def _row(explanation: Explanation) -> list[Block]:
         )
 
     rows = [
-        [name, cell, prepared(sources[name])] for name, cell in explanation.cells.items() if name in sources
+        [name, in_full(cell), prepared(sources[name])]
+        for name, cell in explanation.cells.items()
+        if name in sources
     ]
-    if all(before == after for _, before, after in rows):
+    if all(before == in_full(after) for _, before, after in rows):
         return [Facts([(name, cell) for name, cell, _ in rows])]
     if len(rows) <= _LONGEST_TABLE:
         return [Grid([msg("Column"), msg("As given"), msg("Prepared")], rows)]

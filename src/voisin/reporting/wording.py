@@ -56,7 +56,7 @@ def model_text(candidate: Candidate) -> Text:
 
 
 def title(study: Study) -> Text:
-    return msg('Predicting "{target}"', target=study.target)
+    return msg("Predicting {target}", target=study.target)
 
 
 def interval_text(score: Score, interval: tuple[float, float]) -> Text:

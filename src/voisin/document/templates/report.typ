@@ -64,10 +64,10 @@
         if (number, column) in node.marked { table.cell(fill: wash, text(fill: accent, strong(value))) } else { value }
       })
     }
-    block(breakable: node.rows.len() > if node.small { 30 } else { 12 }, below: 1.3em, table(
+    block(breakable: node.rows.len() > if node.small { 30 } else { 16 }, below: 1.3em, table(
       columns: run.map(column => if node.shares.at(column) == 0 { auto } else { node.shares.at(column) * 1fr }),
       align: run.map(column => if node.numeric.at(column) { right } else { left }),
-      inset: if node.small { (x: 2.6pt, y: 3pt) } else { (x: 5pt, y: 4pt) },
+      inset: if node.small { (x: 2.6pt, y: 3pt) } else { (x: if node.roomy { 9pt } else { 5pt }, y: 4pt) },
       stroke: (_, y) => (bottom: if y == 0 and headed { 0.8pt + ink } else { hairline }),
       ..if headed { (table.header(..header),) },
       ..body,
