@@ -1,0 +1,229 @@
+"""What trees and forests share as estimators: parameters, inputs, predictions and saving."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from voisin import parallel
+from voisin.learner import Learner, Predictions, Search, State
+from voisin.legend import Coding, Legend
+from voisin.locale import msg
+from voisin.trees import inputs, saving, settings
+from voisin.trees.statistics import Statistics, gain_shares
+from voisin.trees.structure import Tree
+from voisin.trees.training import Rows, Training
+from voisin.trees.walker import MEANS, SHARES, Grove
+
+LABELS = {
+    "max_depth": msg("Greatest depth"),
+    "min_samples_leaf": msg("Fewest rows in a leaf"),
+    "min_samples_split": msg("Fewest rows to split"),
+    "max_leaf_nodes": msg("Most leaves"),
+    "criterion": msg("Criterion"),
+}
+
+
+# scikit-learn reads an estimator's parameters from the signature of __init__, which dataclasses inherit.
+@dataclass(kw_only=True, repr=False, eq=False)
+class TreeLearner(Learner):
+    criterion: str = ""
+    max_depth: int | None = None
+    min_samples_split: int | float = 2
+    min_samples_leaf: int | float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: int | float | str | None = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    monotonic_cst: None = None
+    categorical_features: Any = None
+    random_state: Any = None
+    n_jobs: int | None = None
+
+    _class_weight_presets: ClassVar[tuple[str, ...]] = ("balanced",)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow on the rows of ``X``, in which NaN is a missing value."""
+        before = dict(vars(self))
+        try:
+            with parallel.budget(self._checked().n_jobs):
+                self._fit(self._read(X, y, sample_weight), before)
+        except BaseException:
+            # The kernels trust that the trees match the numbers of columns and classes.
+            self.__dict__ = before
+            raise
+        return self
+
+    def _fit(self, rows: Rows, before: Mapping[str, Any]) -> None:
+        """``before`` has the attributes that this fit found."""
+        raise NotImplementedError
+
+    def _checked(self) -> Self:
+        self._check({name: getattr(self, name) for name in self.parameter_names()})
+        return self
+
+    def _check(self, params: Mapping[str, Any]) -> None:
+        settings.check(params, isinstance(self, Classifier))
+        settings.check_class_weight(params.get("class_weight"), self._class_weight_presets)
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Rows:
+        return inputs.training_rows(self, X, y, sample_weight, isinstance(self, Classifier))
+
+    def _training(self, rows: Rows, shuffle: bool) -> Training:
+        n, columns = rows.X.shape
+        rules = settings.rules_of(self, n, columns, rows.n_classes, shuffle)
+        self._criterion, self._n_classes = rules.criterion, rows.n_classes
+        names = getattr(self, "feature_names_in_", None)
+        return Training(rows, rules, settings.categorical_mask(self.categorical_features, columns, names))
+
+    def _keep(self, trees: Iterable[Tree]) -> None:
+        self._grove = Grove(list(trees), self.n_features_in_, self._n_classes)
+        self._taken = SHARES if self._n_classes else MEANS
+        self.n_outputs_ = 1
+
+    def _statistics(self, tree: Tree) -> Statistics:
+        return Statistics(tree, self._criterion, self._n_classes, self.n_features_in_)
+
+    def _averages(self, X: Any) -> NDArray[np.float64]:
+        """Each row's class shares, or its prediction alone in a column."""
+        X = inputs.queries(self, X)
+        return self._grove.averages(X, self._taken, self.n_jobs)
+
+    def _predictions(self, averages: NDArray[np.float64], n_classes: int, shares: bool) -> Predictions:
+        """What a sweep reports for one candidate."""
+        if not n_classes:
+            return Predictions(averages.T)
+        table = np.zeros((1, len(averages), n_classes)) if shares else None
+        if table is not None:
+            table[0][:, self.classes_] = averages
+        return Predictions(self.classes_[averages.argmax(axis=1)][np.newaxis], table)
+
+    def _leaves(self, X: Any) -> NDArray[np.intp]:
+        X = inputs.queries(self, X)
+        return self._grove.leaves(X, self.n_jobs)
+
+    def _paths(self, X: Any) -> list[sparse.csr_matrix]:
+        leaves = self._leaves(X)
+        return [
+            _path_matrix(self._statistics(tree), leaves[:, t]) for t, tree in enumerate(self._grove.trees)
+        ]
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each column's share of the fall in impurity. It favours columns with many values, even of noise."""
+        check_is_fitted(self)
+        total = np.sum([gain_shares(tree, self.n_features_in_) for tree in self._grove.trees], axis=0)
+        shares: NDArray[np.float64] = total / (total.sum() or 1)
+        return shares
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_grove" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _legend(self) -> Legend:
+        """The names that the estimator itself knows, when no study made its matrix."""
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
+        return Legend.plain(list(names), self.classes_.tolist() if self._n_classes else ())
+
+    def _class_names(self, legend: Legend) -> list[str]:
+        """The name of each class that the trees know, which may be fewer than a study's."""
+        if not self._n_classes:
+            return []
+        known = range(self._n_classes) if len(legend.classes) == self._n_classes else self.classes_
+        return [str(legend.classes[number]) for number in known]
+
+    def coding(self) -> Coding:
+        return Coding(categories="codes", fill=False, scale="none")
+
+    def adapt(self, legend: Legend) -> Self:
+        self.categorical_features = [
+            j for j, feature in enumerate(legend.features) if feature.kind == "codes"
+        ]
+        return super().adapt(legend)
+
+    def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
+        for name, values in given.items():
+            for value in values:
+                self._check({name: value})
+        return Search(self._default_grid(given, rows, columns) | dict(given))
+
+    def _default_grid(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> dict[str, list[Any]]:
+        raise NotImplementedError
+
+    def complexity(self) -> tuple[float, ...]:
+        limits = self.max_leaf_nodes or np.inf, self.max_depth or np.inf
+        sizes = self.min_samples_leaf, self.min_samples_split, self.min_weight_fraction_leaf
+        return -self.ccp_alpha, *limits, *(-size for size in sizes), -self.min_impurity_decrease
+
+    def state(self) -> State:
+        classes = {"classes": self.classes_.astype(np.int64)} if self._n_classes else {}
+        return {"columns": self.n_features_in_, **classes, **saving.flatten(self._grove.trees)}
+
+    def restore(self, state: State) -> Self:
+        vars(self._checked()).pop("_grove", None)
+        self.n_features_in_, self._n_classes = saving.whole(state, "columns", 1, 2**28), 0
+        if isinstance(self, Classifier):
+            classes = saving.vector(state, "classes", np.int64)
+            saving.require(len(classes) and classes[0] >= 0 and (classes[1:] > classes[:-1]).all(), "classes")
+            self.classes_, self._n_classes = classes, len(classes)
+        self._criterion = settings.criterion_of(self, self._n_classes)
+        trees = saving.rebuild(state, self.n_features_in_, self._n_classes)
+        saving.require(len(trees) == getattr(self, "n_estimators", 1), "sizes")
+        self._keep(trees)
+        return self
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Classifier(ClassifierMixin, TreeLearner):
+    criterion: str = "gini"
+    class_weight: Any = None
+
+    @property
+    def n_classes_(self) -> int:
+        return len(self.classes_)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The class with the greatest share. Of tied classes, the first in sorted order."""
+        winners = self._averages(X).argmax(1)
+        predicted: NDArray[Any] = self.classes_[winners]
+        return predicted
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        return self._averages(X)
+
+    def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
+        with np.errstate(divide="ignore"):
+            return np.log(self._averages(X))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Regressor(RegressorMixin, TreeLearner):
+    criterion: str = "squared_error"
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        return self._averages(X).ravel()
+
+
+def _path_matrix(statistics: Statistics, leaves: NDArray[np.intp]) -> sparse.csr_matrix:
+    """For each row, a 1 at every node on the way to its leaf."""
+    ends = np.cumsum(statistics.depths[leaves] + 1)
+    nodes, places = np.empty(ends[-1], np.intp), ends - 1
+    while len(leaves):
+        nodes[places] = leaves
+        places, leaves = places[leaves > 0] - 1, statistics.parents[leaves[leaves > 0]]
+    return sparse.csr_matrix(
+        (np.ones(len(nodes), np.intp), nodes, [0, *ends]), (len(ends), statistics.node_count)
+    )

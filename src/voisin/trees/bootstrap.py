@@ -1,0 +1,83 @@
+"""The rows that each tree of a forest is grown on, as the number of times that each was drawn.
+
+Rows are drawn from a line on which they stand in the order of a hash of their contents, each over a length
+equal to its weight. A forest is thus the same whatever the order of the table's rows, and whether a row
+is repeated or given a whole weight.
+"""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.kernels import lean_kernel
+from voisin.trees.draws import scramble, uniform
+from voisin.trees.pointers import either, pointers
+from voisin.trees.training import Rows
+
+_TARGET_FACTOR = 0x2545F4914F6CDD1D
+# Whole weights count as repeated rows up to this mean. Beyond it, every tree would draw nearly every row.
+_MOST_REPEATS = 10
+
+
+class _Line(NamedTuple):
+    # The rows along the line, and where each one ends. Under equal weights, there are no ends.
+    order: Any
+    ends: Any
+    draws: int
+
+
+class Bootstrap:
+    def __init__(self, rows: Rows, hashes: NDArray[np.int64], max_samples: Any) -> None:
+        n = len(rows.y)
+        targets = rows.y if rows.n_classes else np.unique(rows.y, return_inverse=True)[1]
+        # With its number in its last bits, each key is distinct, and any way of sorting gives one order.
+        number_bits = (1 << n.bit_length()) - 1
+        keys = (hashes + targets * _TARGET_FACTOR) & ~number_bits | np.arange(n)
+        keys.sort()
+        order = (keys & number_bits).astype(np.int32)
+        ends = np.empty(0) if rows.weights is None else rows.weights[order].cumsum()
+        self.rows, self.draws = n, _count_draws(rows, max_samples)
+        self._line = _Line(order, ends, self.draws)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # joblib may hand back read-only arrays, for which the kernel would be compiled again.
+        order, ends, draws = state["_line"]
+        vars(self).update(state, _line=_Line(np.array(order), np.array(ends), draws))
+
+    def counts(self, seed: int, out: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
+        """The number of times that each row is drawn."""
+        out = np.empty(self.rows) if out is None else out
+        _draw(self._line, seed, out)
+        return out
+
+
+def _count_draws(rows: Rows, max_samples: Any) -> int:
+    if isinstance(max_samples, Integral):
+        return int(max_samples)
+    size, repeats = len(rows.y), rows.repeats
+    if repeats is not None and repeats.mean() <= _MOST_REPEATS and (repeats == np.floor(repeats)).all():
+        size = int(repeats.sum())
+    return size if max_samples is None else max(int(max_samples * size), 1)
+
+
+@lean_kernel
+def _draw(arrays: _Line, seed: int, counts: NDArray[np.float64]) -> None:
+    line, n = pointers(arrays), len(arrays.order)
+    for row in range(n):
+        counts[row] = 0.0
+    first = scramble(~seed)
+    for counter in range(line.draws):
+        share = uniform(first + counter)
+        if len(arrays.ends):
+            point, place, span = share * line.ends[n - 1], 0, n
+            while span > 1:
+                half = span >> 1
+                place = either(line.ends[place + half - 1] <= point, place + half, place)
+                span -= half
+        else:
+            place = int(share * n)
+        counts[line.order[place]] += 1.0

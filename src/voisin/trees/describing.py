@@ -1,0 +1,199 @@
+"""The sections that a report gives to a tree and to a forest."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.document.blocks import Block, Document, Facts, Grid, Paragraph, Section
+from voisin.document.charts import Axis, Bars, Chart, Line, spread
+from voisin.learner import Evidence, Sample
+from voisin.locale import Message, Number, Text, msg, plural
+from voisin.trees import settings
+from voisin.trees.drawing import draw
+from voisin.trees.importance import Importance, permutation_importance, rows_affordable
+from voisin.trees.out_of_bag import OutOfBag, never_out_of_bag
+from voisin.trees.wording import IMPURITIES, Wording
+
+if TYPE_CHECKING:
+    from voisin.trees.base import TreeLearner
+    from voisin.trees.forest import RandomForest
+    from voisin.trees.tree import DecisionTree
+
+_MOST_RULES, _MOST_COLUMNS, _CURVE_POINTS = 20, 20, 300
+_DETOURS = msg(
+    "A missing value takes the branch that training chose for missing values or, at a node that met none, "
+    "the branch with more training weight. A level that the node never saw goes the same way."
+)
+
+
+def describe_tree(learner: DecisionTree, evidence: Evidence) -> Document:
+    words = Wording(learner, evidence.legend)
+    tree = words.tree
+    weights, leaves = tree.weighted_n_node_samples, tree.children_left < 0
+    impurity = IMPURITIES[learner._criterion]
+    facts: list[tuple[Text, Text]] = [
+        (msg("Leaves"), Number(tree.n_leaves)),
+        (msg("Depth"), Number(tree.max_depth)),
+        (msg("{impurity} at the root", impurity=impurity), Number(tree.impurity[0], ",.4g")),
+        (
+            msg("{impurity} in the leaves", impurity=impurity),
+            Number(np.average(tree.impurity[leaves], weights=weights[leaves]), ",.4g"),
+        ),
+    ]
+    if tree.n_leaves == 1:
+        lone = msg(
+            "The tree has no split: it predicts {prediction} for every row.", prediction=words.prediction(0)
+        )
+        return Document(learner.title, [Facts(facts), Paragraph(lone)])
+    blocks: list[Block] = [
+        Facts(facts),
+        draw(words, evidence.legend.target),
+        _rules(words),
+        Paragraph(_DETOURS),
+    ]
+    return Document(learner.title, [*blocks, *_held_out_importance(learner, evidence)])
+
+
+def _rules(words: Wording) -> Grid:
+    tree = words.tree
+    leaves = np.flatnonzero(tree.children_left < 0)
+    shown = leaves[np.argsort(-tree.n_node_samples[leaves], kind="stable")[:_MOST_RULES]].tolist()
+    header: list[Text] = [msg("Rule"), msg("Rows"), msg("Prediction")]
+    rows = [
+        [words.rule(leaf), Number(int(tree.n_node_samples[leaf])), words.prediction(leaf)] for leaf in shown
+    ]
+    if not words.classes:
+        header.append(msg("Standard deviation"))
+        rows = [
+            [*row, Number(np.sqrt(tree.impurity[leaf]), ",.4g")]
+            for row, leaf in zip(rows, shown, strict=True)
+        ]
+    caption = msg("The rules, one for each leaf, with their training rows")
+    if len(shown) < len(leaves):
+        caption = msg(
+            "The rules of the {shown} largest of {leaves} leaves, with {share:.0%} of the training rows",
+            shown=len(shown),
+            leaves=len(leaves),
+            share=tree.n_node_samples[shown].sum() / tree.n_node_samples[0],
+        )
+    return Grid(header, rows, caption)
+
+
+def describe_forest(forest: RandomForest, evidence: Evidence) -> Document:
+    trees = forest._grove.trees
+    tried = settings.tried_columns(forest.max_features, forest.n_features_in_)
+    facts: list[tuple[Text, Text]] = [
+        (forest.labels["n_estimators"], Number(len(trees))),
+        (forest.labels["max_features"], msg("{some} of {all}", some=tried, all=forest.n_features_in_)),
+        (
+            msg("Mean leaves in a tree"),
+            Number(np.mean([(len(tree.nodes) + 1) / 2 for tree in trees]), ",.0f"),
+        ),
+        (msg("Mean depth"), Number(np.mean([forest._statistics(tree).max_depth for tree in trees]), ",.1f")),
+    ]
+    blocks: list[Block] = [Facts(facts), Paragraph(_DETOURS)]
+    train = evidence.train
+    if train is not None and forest._bootstrap is not None and len(train.y) == forest._n_rows:
+        X, y = np.ascontiguousarray(train.X), _positions(forest, train)
+        result = forest._out_of_bag(X, y)
+        if result.predicted.any():
+            blocks += [_out_of_bag(forest, result), _out_of_bag_importance(forest, evidence, X, y, result)]
+            return Document(forest.title, blocks)
+    return Document(forest.title, [*blocks, *_held_out_importance(forest, evidence)])
+
+
+def _out_of_bag(forest: RandomForest, result: OutOfBag) -> Section:
+    classifying = forest._n_classes > 0
+    errors = result.errors if classifying else np.sqrt(result.errors)
+    rows = int(result.predicted.sum())
+    if classifying:
+        score = msg("{error:.1%} of the {rows} rows are misclassified.", error=errors[-1], rows=rows)
+    else:
+        score = msg("The RMSE over the {rows} rows is {error:,.4g}.", error=errors[-1], rows=rows)
+    text = msg(
+        "Each training row is predicted by the trees that did not draw it. {score} This figure is not the "
+        "performance: it is too kind if the settings were tuned on these rows, or if the rows come in groups "
+        "or follow one another in time.",
+        score=score,
+    )
+    blocks: list[Block] = [Paragraph(text)]
+    if rows < len(result.predicted):
+        blocks.append(Paragraph(never_out_of_bag(len(result.predicted) - rows)))
+    shown = np.unique(np.linspace(0, len(errors) - 1, _CURVE_POINTS).round().astype(int))
+    chart = Chart(
+        msg("Out-of-bag error by number of trees"),
+        Axis(forest.labels["n_estimators"], whole=True),
+        Axis(msg("Error rate") if classifying else msg("RMSE"), percent=classifying),
+        [Line(shown + 1, errors[shown], markers=len(shown) == 1)],
+        caption=msg("Once the curve is flat, more trees bring nothing."),
+    )
+    return Section(msg("Out-of-bag error"), [*blocks, chart])
+
+
+def _positions(learner: TreeLearner, sample: Sample) -> NDArray[Any]:
+    """The targets, with each class as its position among the learner's, or -1."""
+    if not learner._n_classes:
+        return sample.y
+    return np.where(np.isin(sample.y, learner.classes_), np.searchsorted(learner.classes_, sample.y), -1)
+
+
+def _out_of_bag_importance(
+    forest: RandomForest, evidence: Evidence, X: NDArray[np.float64], y: NDArray[Any], result: OutOfBag
+) -> Section:
+    sources, known = evidence.legend.sources(), np.flatnonzero(result.predicted)
+    rows = known[spread(len(known), rows_affordable(len(sources), len(forest._grove)), evidence.seed)]
+    counted = np.array([counts[rows] == 0 for counts in forest._counts()])
+    found = permutation_importance(
+        forest._grove, forest._taken, X[rows], y[rows], sources, counted, evidence.seed
+    )
+    return _importance(
+        found, forest._n_classes > 0, plural("{n} out-of-bag row", "{n} out-of-bag rows", len(rows))
+    )
+
+
+def _held_out_importance(learner: TreeLearner, evidence: Evidence) -> list[Block]:
+    if evidence.held_out is None or len(evidence.held_out.y) < 2:
+        return []
+    sources, grove = evidence.legend.sources(), learner._grove
+    most = rows_affordable(len(sources), len(grove))
+    sample = evidence.held_out.take(spread(len(evidence.held_out.y), most, evidence.seed))
+    y = _positions(learner, sample)
+    found = permutation_importance(grove, learner._taken, sample.X, y, sources, None, evidence.seed)
+    return [
+        _importance(found, learner._n_classes > 0, plural("{n} held-out row", "{n} held-out rows", len(y)))
+    ]
+
+
+def _importance(found: list[Importance], classifying: bool, rows: Message) -> Section:
+    shown = found[:_MOST_COLUMNS]
+    rise = msg("Rise in Brier score") if classifying else msg("Rise in RMSE")
+    text = msg(
+        "Each column in turn is shuffled among {rows}, {shuffles} times. The more the error rises, the more "
+        "the model relies on that column. Columns that repeat one another share their importance.",
+        rows=rows,
+        shuffles=len(found[0].loss),
+    )
+    losses = np.array([column.loss for column in shown])
+    chart = Chart(
+        msg("Permutation importance"),
+        Axis(rise),
+        Axis(categories=[column.name for column in shown]),
+        [Bars(np.arange(len(shown)), losses.mean(axis=1), losses.min(axis=1), losses.max(axis=1))],
+        caption=msg("Whiskers span the shuffles."),
+    )
+    header: list[Text] = [msg("Column"), rise]
+    table: list[list[Text]] = [
+        [column.name, Number(column.loss.mean(), "z.4f" if classifying else "z,.4g")] for column in shown
+    ]
+    if classifying:
+        header.append(msg("Fall in accuracy"))
+        table = [
+            [*row, Number(column.errors.mean(), "z.1%")] for row, column in zip(table, shown, strict=True)
+        ]
+    caption = None
+    if len(shown) < len(found):
+        caption = msg("The {shown} most important of {all} columns", shown=len(shown), all=len(found))
+    return Section(msg("Importance of the columns"), [Paragraph(text), chart, Grid(header, table, caption)])

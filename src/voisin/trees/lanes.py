@@ -1,0 +1,204 @@
+"""Sixty-four bytes of numbers as one value, so that eight cuts are scored at once.
+
+Lanes take the arithmetic operators and comparisons, with each other or with a number on their right.
+LLVM lowers them to the host's vector unit, whatever its width. No operation is fused or reordered, so
+every host computes the same bits.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+# How many 64-bit numbers make one value. Twice as many 32-bit ones do.
+WIDTH = 8
+
+# Each operator's LLVM instruction for integers and for floats.
+_ARITHMETIC = {
+    (operator.add, operator.iadd): ("add", "fadd"),
+    (operator.sub, operator.isub): ("sub", "fsub"),
+    (operator.mul, operator.imul): ("mul", "fmul"),
+    (operator.truediv,): ("sdiv", "fdiv"),
+    (operator.and_, operator.iand): ("and_", "and_"),
+    (operator.rshift,): ("ashr", "ashr"),
+    (operator.lshift,): ("shl", "shl"),
+}
+_COMPARISONS = {operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.ge: ">=", operator.eq: "=="}
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any, count: int | None = None) -> None:
+        self.dtype, self.count = dtype, count or 64 * WIDTH // dtype.bitwidth
+        super().__init__(f"TreeLanes({self.dtype} x {self.count})")
+
+
+@register_model(Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        super().__init__(
+            manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.count)
+        )
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(picks))(picks))
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, given: Any, wanted: Lanes) -> Any:
+    if isinstance(given, Lanes):
+        return value
+    number = context.cast(builder, value, given, wanted.dtype)
+    one = builder.insert_element(context.get_value_type(wanted)(None), number, ir.IntType(32)(0))
+    return _shuffle(builder, one, one, [0] * wanted.count)
+
+
+def _define(operation: Any, emit: Any, compares: bool) -> None:
+    class Template(AbstractTemplate):
+        def generic(self, args: Any, _: Any) -> Any:
+            if not isinstance(args[0], Lanes):
+                return None
+            return (Lanes(types.boolean, args[0].count) if compares else args[0])(*args)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, right = signature.args
+        second = _as_lanes(context, builder, args[1], right, left)
+        return emit(builder, isinstance(left.dtype, types.Float), args[0], second)
+
+    infer_global(operation)(Template)
+    lower_builtin(operation, Lanes, types.Any)(build)
+
+
+for _operations, _names in _ARITHMETIC.items():
+    for _operation in _operations:
+        _define(_operation, lambda b, real, x, y, names=_names: getattr(b, names[real])(x, y), False)
+for _operation, _sign in _COMPARISONS.items():
+    _define(
+        _operation, lambda b, real, *xy, s=_sign: (b.fcmp_ordered if real else b.icmp_signed)(s, *xy), True
+    )
+
+
+def _place(context: Any, builder: Any, kind: Lanes, pointer: Any, offset: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [offset]), context.get_value_type(kind).as_pointer())
+
+
+@intrinsic
+def load(_: Any, pointer: Any, offset: Any) -> Any:
+    kind = Lanes(pointer.dtype)
+    return kind(pointer, types.int64), lambda c, b, _, args: b.load(_place(c, b, kind, *args), align=4)
+
+
+@intrinsic
+def store(_: Any, pointer: Any, offset: Any, lanes: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store(args[2], _place(context, builder, lanes, *args[:2]), align=4)
+
+    return types.void(pointer, types.int64, Lanes(pointer.dtype)), build
+
+
+@intrinsic
+def splat(_: Any, number: Any) -> Any:
+    """A number in every lane."""
+    kind = Lanes(number)
+    return kind(number), lambda c, b, _, args: _as_lanes(c, b, args[0], number, kind)
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.select(args[0], args[1], _as_lanes(context, builder, args[2], other, chosen))
+
+    return chosen(mask, chosen, other), build
+
+
+@intrinsic
+def larger(_: Any, first: Any, second: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        other = _as_lanes(context, builder, args[1], second, first)
+        return builder.select(builder.fcmp_ordered(">", args[0], other), args[0], other)
+
+    return first(first, second), build
+
+
+@intrinsic
+def largest(_: Any, lanes: Any) -> Any:
+    """The largest of the floats, none of which is NaN."""
+
+    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        top, half = args[0], WIDTH
+        while half := half // 2:
+            other = _shuffle(builder, top, top, [lane ^ half for lane in range(WIDTH)])
+            top = builder.select(builder.fcmp_ordered(">", top, other), top, other)
+        return builder.extract_element(top, ir.IntType(32)(0))
+
+    return types.float64(lanes), build
+
+
+@intrinsic
+def running_sum(_: Any, lanes: Any) -> Any:
+    """In each lane, the sum of the integers up to and including it."""
+
+    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        sums = args[0]
+        for gap in (1, 2, 4):
+            moved = _shuffle(builder, sums.type(None), sums, [WIDTH - gap + lane for lane in range(WIDTH)])
+            sums = builder.add(sums, moved)
+        return sums
+
+    return lanes(lanes), build
+
+
+@intrinsic
+def last(_: Any, lanes: Any) -> Any:
+    """The last lane in every lane."""
+    return lanes(lanes), lambda _, b, __, args: _shuffle(b, args[0], args[0], [WIDTH - 1] * WIDTH)
+
+
+@intrinsic
+def reinterpret(_: Any, value: Any) -> Any:
+    """The bits of 64-bit floats as integers, or the reverse, in lanes or for one number."""
+    is_real = isinstance(getattr(value, "dtype", value), types.Float)
+    other = types.int64 if is_real else types.float64
+    kind = Lanes(other) if isinstance(value, Lanes) else other
+    return kind(value), lambda c, b, _, args: b.bitcast(args[0], c.get_value_type(kind))
+
+
+@intrinsic
+def to_float(_: Any, lanes: Any) -> Any:
+    """Integers from 0 to 2**52 as floats. Before AVX-512, x86 has no vector instruction for it."""
+    kind = Lanes(types.float64)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        offset = context.get_value_type(kind)([2.0**52] * WIDTH)
+        filled = builder.or_(args[0], builder.bitcast(offset, args[0].type))
+        return builder.fsub(builder.bitcast(filled, offset.type), offset)
+
+    return kind(lanes), build
+
+
+@intrinsic
+def bits(_: Any, mask: Any) -> Any:
+    """A comparison's result, one bit for each lane."""
+
+    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.count)), ir.IntType(64))
+
+    return types.int64(mask), build
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda _, b, __, args: b.cttz(args[0], cgutils.false_bit)
+
+
+@intrinsic
+def bit_length(_: Any, word: Any) -> Any:
+    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.sub(ir.IntType(64)(64), builder.ctlz(args[0], cgutils.false_bit))
+
+    return types.int64(types.int64), build

@@ -1,0 +1,174 @@
+"""One decision tree, for classes or for numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import Bunch
+from sklearn.utils.validation import check_is_fitted
+
+from voisin import parallel
+from voisin.document.blocks import Document
+from voisin.learner import Case, Evidence, Params, Predictions, Sample, State
+from voisin.locale import Language, Message, msg, render
+from voisin.trees import inputs, pruning, saving, settings
+from voisin.trees.base import LABELS, Classifier, Regressor, TreeLearner
+from voisin.trees.pruning import Limits, Pruner
+from voisin.trees.statistics import Statistics
+from voisin.trees.structure import Tree
+from voisin.trees.training import Rows, Training
+from voisin.trees.walker import Grove
+
+_RIVALS = 5
+# Under this many cells, finding the rivals takes less time than waking a thread.
+_FEWEST_SHARED = 50_000
+_CP_STEPS = [0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 5e-4, 2e-4, 1e-4, 5e-5, 2e-5, 1e-5, 5e-6, 2e-6, 1e-6]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class DecisionTree(TreeLearner):
+    splitter: str = "best"
+    cp: float = 0.0
+
+    title: ClassVar[Message] = msg("Decision tree")
+    labels: ClassVar[Mapping[str, Message]] = {
+        "cp": msg("Pruning (cp)"),
+        "ccp_alpha": msg("Pruning (alpha)"),
+        **LABELS,
+    }
+    swept: ClassVar[frozenset[str]] = frozenset(Limits._fields)
+
+    def _fit(self, rows: Rows, before: Mapping[str, Any]) -> None:
+        training = self._training(rows.weighed()[0], shuffle=False)
+        jobs = [
+            lambda: [self._pruned(self._grow(training), training.rows)],
+            lambda: self._find_rivals(training),
+        ]
+        with parallel.budget(1 if rows.X.size < _FEWEST_SHARED else None):
+            trees, self._rivals = parallel.run(lambda job: job(), jobs)
+        self._keep(trees)
+
+    def _keep(self, trees: Any) -> None:
+        super()._keep(trees)
+        self.max_features_ = settings.tried_columns(self.max_features, self.n_features_in_)
+        self._figures: Statistics | None = None
+
+    def _grow(self, training: Training) -> Tree:
+        rules = training.use_row_weights()
+        return training.grow(rules, settings.seed_of(self.random_state) if rules.shuffle else 0)
+
+    def _find_rivals(self, training: Training) -> list[Tree]:
+        return training.best_stumps(training.use_row_weights(), _RIVALS)
+
+    def _limits(self) -> Limits:
+        return Limits(self.max_depth, self.max_leaf_nodes, self.ccp_alpha, self.cp)
+
+    def _pruned(self, tree: Tree, rows: Rows) -> Tree:
+        return Pruner(tree, self._statistics(tree), rows).cut(self._limits()) if any(self._limits()) else tree
+
+    @property
+    def tree_(self) -> Statistics:
+        """The nodes, as arrays."""
+        check_is_fitted(self)
+        if self._figures is None:
+            self._figures = self._statistics(self._grove.trees[0])
+        return self._figures
+
+    def get_depth(self) -> int:
+        return self.tree_.max_depth
+
+    def get_n_leaves(self) -> int:
+        return self.tree_.n_leaves
+
+    def apply(self, X: Any) -> NDArray[np.intp]:
+        """The leaf of each row."""
+        return self._leaves(X).ravel()
+
+    def decision_path(self, X: Any) -> sparse.csr_matrix:
+        """For each row, a 1 at every node that it passes."""
+        return self._paths(X)[0]
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """``ccp_alphas``, at each of which the tree loses a branch, and its leaves' ``impurities`` there."""
+        grown = self.with_params({"ccp_alpha": 0.0, "cp": 0.0}).fit(X, y, sample_weight)
+        alphas, impurities = pruning.path(grown.tree_)
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+    def export_text(self, max_depth: int = 10, lang: Language = "en") -> str:
+        """The tree as an indented outline."""
+        from voisin.trees.wording import Wording
+
+        return "\n".join(render(line, lang) for line in Wording(self, self._legend()).outline(max_depth))
+
+    def _default_grid(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> dict[str, list[Any]]:
+        if self.swept & given.keys():
+            return {}
+        # Setting one row apart removes about 1 / rows of the impurity, so a much smaller cp prunes nothing.
+        # A numeric target can be foretold much more finely than that.
+        finest = (0.2 if isinstance(self, Classifier) else 0.02) / rows
+        return {"cp": [cp for cp in reversed(_CP_STEPS) if cp >= min(finest, 0.01)]}
+
+    def complexity(self) -> tuple[float, ...]:
+        return -self.cp, *super().complexity()
+
+    def sweep_split(
+        self, candidates: Sequence[Params], train: Sample, queries: NDArray[np.float64], shares: bool
+    ) -> Predictions:
+        learners = [self.with_params(params)._checked() for params in candidates]
+        limits = [learner._limits() for learner in learners]
+        grower = learners[0]
+        if settings.tried_columns(grower.max_features, train.X.shape[1]) < train.X.shape[1]:
+            # Columns are drawn by node number, and a limit on depth changes the numbers.
+            return super().sweep_split(candidates, train, queries, shares)
+        depths = [limit.max_depth or settings.UNLIMITED for limit in limits]
+        grower.max_depth, grower.max_leaf_nodes = max(depths), None
+        training = grower._training(grower._read(train.X, train.y, None).weighed()[0], shuffle=False)
+        full = grower._grow(training)
+        grower._keep([full])
+        pruner, queries = Pruner(full, grower.tree_, training.rows), inputs.queries(grower, queries)
+        parts = []
+        for limit in limits:
+            grove = Grove([pruner.cut(limit) if any(limit) else full], queries.shape[1], grower._n_classes)
+            parts.append(grower._predictions(grove.averages(queries, grower._taken), train.n_classes, shares))
+        return Predictions.join(parts, axis=0)
+
+    def describe(self, evidence: Evidence | None = None) -> Document:
+        from voisin.trees.describing import describe_tree
+
+        return describe_tree(self, evidence or Evidence(self._legend()))
+
+    def explain(self, case: Case) -> Document:
+        from voisin.trees.explaining import explain_tree
+
+        return explain_tree(self, [self._statistics(stump) for stump in self._rivals], case)
+
+    def state(self) -> State:
+        return super().state() | {
+            f"rival_{name}": part for name, part in saving.flatten(self._rivals).items()
+        }
+
+    def restore(self, state: State) -> Self:
+        super().restore(state)
+        rivals = {name: state[f"rival_{name}"] for name in saving.flatten([])}
+        self._rivals = saving.rebuild(rivals, self.n_features_in_, self._n_classes)
+        saving.require(all(len(stump.nodes) == 3 for stump in self._rivals), "rival_sizes")
+        return self
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class DecisionTreeClassifier(Classifier, DecisionTree):
+    """A classification tree with exact splits, missing values and categories.
+
+    Beside scikit-learn's parameters, ``categorical_features`` lists the columns whose numbers stand for
+    levels, and ``cp`` prunes as ``ccp_alpha`` does, in shares of the root's impurity.
+    """
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class DecisionTreeRegressor(Regressor, DecisionTree):
+    """A regression tree with exact splits. Its other parameters are those of ``DecisionTreeClassifier``."""
