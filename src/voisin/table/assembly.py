@@ -18,14 +18,16 @@ from voisin.table.layout import Layout
 from voisin.table.limits import check_columns
 from voisin.table.options import Reading
 from voisin.table.sources import Source
-from voisin.table.table import Table
+from voisin.table.table import Table, TextStyle
 
 
 class Assembly:
     """Makes the successive parts of one table."""
 
-    def __init__(self, source: Source, layout: Layout, reading: Reading, usual_mark: str = ".") -> None:
-        self.source, self.layout, self.reading, self.usual_mark = source, layout, reading, usual_mark
+    def __init__(
+        self, source: Source, layout: Layout, reading: Reading, style: TextStyle | None = None
+    ) -> None:
+        self.source, self.layout, self.reading, self.style = source, layout, reading, style
         self._habits: Habits | None = None
         self._rows = 0
 
@@ -39,9 +41,11 @@ class Assembly:
         named = [(name, cells) for name, cells in zip(self.layout.names, block.columns, strict=True) if name]
         notices += self._unnamed(block)
         columns = distinct_columns([name for name, _ in named], [cells for _, cells in named], notices)
-        self._habits = self._habits or Habits(list(columns.values()), self.usual_mark)
+        usual_mark = "," if self.style and self.style.delimiter == ";" else "."
+        self._habits = self._habits or Habits(list(columns.values()), usual_mark)
         table = Table(columns, self.reading, first_row=self._rows + 1, habits=self._habits, notices=notices)
         table.source, table.path, table.lines = self.source.name, self.source.path, block.lines
+        table.style = self.style
         table.row_names = block.columns[0] if self.layout.row_names else None
         self._rows += len(table)
         return table

@@ -49,9 +49,13 @@ class Cells(ABC):
         import polars as pl
 
         cells = [None if cell == "" else cell for cell in self.to_list()]
-        kinds = set(map(type, cells)) - {type(None)}
-        if len(kinds) == 1 or kinds in ({int, float}, {datetime.date, datetime.datetime}):
-            return pl.Series(cells, strict=False)
+        kinds = frozenset(map(type, cells)) - {type(None)}
+        shared = {
+            frozenset({int, float}): pl.Float64,
+            frozenset({datetime.date, datetime.datetime}): pl.Datetime,
+        }
+        if len(kinds) == 1 or kinds in shared:
+            return pl.Series(cells, dtype=shared.get(kinds), strict=False)
         return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
 
     def take(self, positions: Positions) -> Cells:
@@ -103,6 +107,13 @@ class ArrayCells(Cells):
     def distinct(self) -> tuple[list[Cell], Positions]:
         values, codes = np.unique(self.data, return_inverse=True)
         return [plain(value) for value in values], codes
+
+    def series(self) -> pl.Series:
+        import polars as pl
+
+        if self.data.dtype.kind == "M":
+            return super().series()
+        return pl.Series(np.ascontiguousarray(self.data), nan_to_null=True)
 
 
 class PandasCells(Cells):

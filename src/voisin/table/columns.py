@@ -50,6 +50,9 @@ def level_key(label: Label) -> str:
     """What two spellings of one level have in common."""
     key = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
     key = key.rstrip(".") or key
+    if key.startswith(("'=", "'+", "'-", "'@")):
+        # The apostrophe that keeps a spreadsheet from running the label.
+        key = key[1:]
     if key[-1:].isdigit() and _FRACTIONAL.fullmatch(key):
         number = float(key.replace(",", "."))
         return str(int(number)) if number.is_integer() else repr(number)

@@ -51,12 +51,12 @@ def _pandas_columns(frame: Any) -> list[Cells]:
     if len(frame) == 1 and frame.shape[1] > 1:
         # Far quicker than a Series for each cell.
         return [ListCells([cell]) for cell in frame.to_numpy(dtype=object)[0]]
-    return [_cells(series) for _, series in frame.items()]
+    return [cells_of(series) for _, series in frame.items()]
 
 
 def _named_columns(columns: dict[Any, Any]) -> tuple[list[str], list[Cells]]:
     names = [str(name) for name in columns]
-    cells = [_cells(values) for values in columns.values()]
+    cells = [cells_of(values) for values in columns.values()]
     for name, column in zip(names, cells, strict=True):
         if len(column) != len(cells[0]):
             raise VoisinError(
@@ -72,7 +72,7 @@ def _named_columns(columns: dict[Any, Any]) -> tuple[list[str], list[Cells]]:
     return names, cells
 
 
-def _cells(values: Any) -> Cells:
+def cells_of(values: Any) -> Cells:
     if isinstance(values, str | bytes) or not isinstance(values, Sized):
         return ListCells([values])
     if isinstance(values, Sequence):

@@ -44,10 +44,13 @@ def check_cells(file: str, rows: int, columns: int, limit: int) -> None:
         )
 
 
+def most_unpacked(packed: int) -> int:
+    return max(FREELY_UNPACKED, MOST_EXPANSION * packed)
+
+
 def check_unpacked(file: str, packed: int, unpacked: int, *, held: bool = True) -> None:
     """Refuse an archive that swells. One that is streamed, and not ``held``, may have any size."""
-    limit = max(FREELY_UNPACKED, MOST_EXPANSION * packed)
-    limit = min(limit, MOST_UNPACKED) if held else limit
+    limit = min(most_unpacked(packed), MOST_UNPACKED) if held else most_unpacked(packed)
     if unpacked > limit:
         raise VoisinError(
             msg(

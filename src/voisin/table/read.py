@@ -17,7 +17,7 @@ from voisin.table.delimited import DelimitedFile
 from voisin.table.frames import frame_cells
 from voisin.table.options import Reading
 from voisin.table.sources import Source, open_source
-from voisin.table.table import Table
+from voisin.table.table import Table, TextStyle
 
 _DEFAULTS = Reading()
 
@@ -32,9 +32,9 @@ def read_table(source: Any, reading: Reading | None = None, **options: Any) -> T
     reading = dataclasses.replace(reading or _DEFAULTS, **options) if options else reading or _DEFAULTS
     if not isinstance(source, str | os.PathLike):
         return _from_frame(source, reading)
-    with open_source(source, held=True) as opened:
-        (table,) = _parts(opened, reading, held=True)
-        table.file_checksum = opened.checksum()
+    with open_source(source, held=True) as file:
+        (table,) = _parts(file, reading, held=True)
+        table.file_checksum = file.checksum()
     return table
 
 
@@ -43,8 +43,8 @@ def read_parts(source: Any, reading: Reading | None = None) -> Iterator[Table]:
     if not isinstance(source, str | os.PathLike):
         yield read_table(source, reading)
         return
-    with open_source(source, held=False) as opened:
-        yield from _parts(opened, reading or _DEFAULTS, held=False)
+    with open_source(source, held=False) as file:
+        yield from _parts(file, reading or _DEFAULTS, held=False)
 
 
 def _parts(source: Source, reading: Reading, *, held: bool) -> Iterator[Table]:
@@ -62,7 +62,7 @@ def _parts(source: Source, reading: Reading, *, held: bool) -> Iterator[Table]:
 
 def _text_parts(source: Source, reading: Reading, held: bool) -> Iterator[Table]:
     file = DelimitedFile(source, reading, held=held)
-    assembly = Assembly(source, file.layout, reading, "," if file.dialect.delimiter == ";" else ".")
+    assembly = Assembly(source, file.layout, reading, TextStyle(file.dialect.delimiter, file.encoding))
     if held:
         yield assembly.table(join(list(file.blocks())), last=True)
     else:

@@ -62,22 +62,33 @@ def open_source(source: str | os.PathLike[str], *, held: bool) -> Iterator[Sourc
     """Open a path, or "-". ``held`` says that the whole content will be kept in memory."""
     path = None if source == "-" else str(Path(source).expanduser().absolute())
     name = "stdin" if path is None else Path(path).name
-    with contextlib.ExitStack() as stack:
-        try:
-            stored = _standard_input() if path is None else stack.enter_context(Path(path).open("rb"))
-            if path is None or not stored.seekable():
-                pipe, stored = stored, stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(pipe, stored)
-        except FileNotFoundError:
-            raise VoisinError(
-                msg('There is no file "{path}". Check its name and folder.', path=str(source))
-            ) from None
-        except OSError as error:
-            raise unreadable(str(source), error.strerror or str(error)) from error
+    with opened(source) as stored:
         content = stored
         if _start(stored).startswith(b"\x1f\x8b"):
             content = io.BufferedReader(_Unpacked(name, stored, held))
         yield Source(name, path, _SIGNATURES.get(_start(content), "text"), stored, content)
+
+
+@contextlib.contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A file, or "-", that can be rewound: a pipe is first copied to a temporary file."""
+    with contextlib.ExitStack() as stack:
+        try:
+            file = (
+                _standard_input() if path == "-" else stack.enter_context(Path(path).expanduser().open("rb"))
+            )
+            if path == "-" or not file.seekable():
+                pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(pipe, file)
+        except FileNotFoundError:
+            raise VoisinError(
+                msg('There is no file "{path}". Check its name and folder.', path=str(path))
+            ) from None
+        except IsADirectoryError:
+            raise unreadable(str(path), msg("it is a folder")) from None
+        except OSError as error:
+            raise unreadable(str(path), error.strerror or str(error)) from error
+        yield file
 
 
 def unreadable(file: str, reason: Text) -> VoisinError:

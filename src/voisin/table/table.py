@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,6 +23,13 @@ from voisin.table.options import Reading
 Types = Sequence[ColumnType | None] | Mapping[str, ColumnType | None]
 
 _LONG = 100
+
+
+class TextStyle(NamedTuple):
+    """How a text file was saved, so that what is written from it opens in the same program."""
+
+    delimiter: str
+    encoding: str
 
 
 class Table:
@@ -48,6 +55,7 @@ class Table:
         self.source: str | None = None
         self.path: str | None = None
         self.lines: NDArray[np.int64] | None = None
+        self.style: TextStyle | None = None
         self.file_checksum: Callable[[], str | None] | None = None
         # The unnamed first column that R and pandas write. It is copied beside predictions.
         self.row_names: Cells | None = None
@@ -115,6 +123,7 @@ class Table:
         rows = np.arange(len(self))[chosen if chosen.size else []]
         taken = self._rows(self.names, rows)
         taken.notices, taken._notified = list(self.notices), set(self._notified)
+        taken.style = self.style
         taken.row_names = None if self.row_names is None else self.row_names.take(rows)
         return taken
 

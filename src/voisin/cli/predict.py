@@ -1,0 +1,90 @@
+"""voisin predict."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from voisin.cli.common import DEFAULTS, Common, CommonOptions
+from voisin.cli.reading import ReadingOptions
+from voisin.locale import plural
+
+if TYPE_CHECKING:
+    from voisin.workflow.predicting import Predicting
+
+
+def predict(
+    model: str,
+    data: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    output: Annotated[str | None, Parameter(name=("--output", "-o"), allow_leading_hyphen=True)] = None,
+    verbatim: bool = False,
+    reading: ReadingOptions = None,
+    common: CommonOptions = DEFAULTS,
+) -> None:
+    """Predict each row of a table with a saved model.
+
+    Parameters
+    ----------
+    model
+        A file from voisin study --save.
+    data
+        A CSV, workbook or Parquet file, or - for standard input.
+    output
+        Write the rows and their predictions to FILE.csv, FILE.xlsx or FILE.parquet. Default: print CSV.
+    verbatim
+        In CSV, put no apostrophe before text that a spreadsheet would run as a formula.
+    """
+    output = None if output == "-" else output
+    with common.running():
+        from voisin.store import load
+        from voisin.table.writing import check_table_path, write_parts
+        from voisin.workflow.predicting import Batch, Predicting
+
+        if output is not None:
+            check_table_path(output, model, data)
+        run = Predicting(load(model), data, reading)
+        if common.json and output is None:
+            _print_rows(run, common)
+            return
+        written = write_parts(map(Batch.extended, run), output, verbatim=verbatim)
+    notices = run.notices() + written
+    common.notify(notices)
+    if common.json:
+        listed = [notice.to_dict(common.lang) for notice in notices]
+        common.print_json(_heading(run) | {"n": run.rows, "output": output, "notices": listed})
+    elif output is not None:
+        common.say(
+            plural(
+                "{n} prediction written to {path}.",
+                "{n} predictions written to {path}.",
+                run.rows,
+                path=output,
+            )
+        )
+
+
+def _heading(run: Predicting) -> dict[str, object]:
+    model = run.model
+    return {"target": model.target, "task": model.task, "classes": model.classes, "positive": model.positive}
+
+
+def _print_rows(run: Predicting, common: Common) -> None:
+    """One JSON object, printed as it grows, and begun only once the first rows are known to be good."""
+    lead = json.dumps(_heading(run)).removesuffix("}") + ', "predictions": [\n'
+    for batch in run:
+        values, shares = batch.predicted.values.tolist(), batch.predicted.shares
+        rows = [
+            {"row": n, "prediction": x} for n, x in zip(batch.table.row_numbers.tolist(), values, strict=True)
+        ]
+        if shares is not None:
+            for row, own in zip(rows, shares.tolist(), strict=True):
+                row["probabilities"] = dict(zip(map(str, run.model.classes), own, strict=True))
+        print(lead + ",\n".join(map(json.dumps, rows)), end="")
+        lead = ",\n"
+    common.notify(run.notices())
+    notices = [notice.to_dict(common.lang) for notice in run.notices()]
+    print("\n], " + json.dumps({"n": run.rows, "notices": notices}).removeprefix("{"))

@@ -1,0 +1,114 @@
+"""Writes a table's rows, with new columns beside them, as CSV, xlsx or Parquet."""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import itertools
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from voisin.errors import VoisinError
+from voisin.locale import msg
+from voisin.notices import Notice
+from voisin.table.cells import ArrayCells
+from voisin.table.extended import Extended
+from voisin.table.output import PathLike, check_output, replacing
+from voisin.table.table import Table
+from voisin.table.xlsx_writing import write_workbook
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_FORMATS = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".txt", ".xlsx", ".parquet")
+
+
+def check_table_path(path: PathLike, *inputs: Any) -> None:
+    """Refuse, before the work, a path that is an input, cannot be written, or names no known format."""
+    check_output(path, *inputs)
+    if Path(path).suffix and not Path(path).name.lower().endswith(_FORMATS):
+        raise VoisinError(
+            msg(
+                '"{path}" names no format that can be written. End it with .csv, .xlsx or .parquet.',
+                path=str(path),
+            )
+        )
+
+
+def write_beside(table: Table, columns: Mapping[str, Any], path: PathLike | None) -> list[Notice]:
+    """Write the table and more columns, given as arrays or lists in which NaN and None are missing."""
+    return write_parts([Extended(table, columns)], path)
+
+
+def write_parts(parts: Iterable[Extended], path: PathLike | None, *, verbatim: bool = False) -> list[Notice]:
+    """Write the parts of one table, holding one at a time. With no path, CSV goes to standard output."""
+    from voisin.table.csv_writing import write_csv
+
+    parts = iter(parts)
+    first = next(parts)
+    notices, table = first.renamings(), first.table
+    parts = itertools.chain([first], parts)
+    if path is None:
+        return notices + write_csv(parts, _StandardOutput(), verbatim=verbatim, mark_encoding=False)
+    check_table_path(path, table)
+    del first, table
+    name = Path(path).name.lower()
+    with replacing(path) as draft:
+        if name.endswith(".xlsx"):
+            write_workbook(parts, draft)
+        elif name.endswith(".parquet"):
+            _write_parquet(parts, draft)
+        else:
+            with _text_file(draft, packed=name.endswith(".gz")) as file:
+                tabs = name.removesuffix(".gz").endswith(".tsv")
+                notices += write_csv(parts, file, verbatim=verbatim, tabs=tabs)
+    return notices
+
+
+@contextlib.contextmanager
+def _text_file(path: Path, *, packed: bool) -> Iterator[Any]:
+    with path.open("wb") as file:
+        if not packed:
+            yield file
+            return
+        with gzip.GzipFile("", "wb", 3, file, mtime=0) as packing:
+            yield packing
+
+
+class _StandardOutput:
+    """UTF-8 bytes for a pipe or a file. A terminal gets text, less what it would take as a command."""
+
+    _CONTROLS = dict.fromkeys({*range(32), *range(127, 160)} - {9, 10}, "\ufffd")
+
+    def write(self, data: bytes) -> None:
+        buffer: IO[bytes] | None = getattr(sys.stdout, "buffer", None)
+        if sys.stdout.isatty() or buffer is None:
+            sys.stdout.write(data.decode().translate(self._CONTROLS))
+        else:
+            buffer.write(data)
+
+
+def _write_parquet(parts: Iterable[Extended], path: Path) -> None:
+    """polars cannot add to a Parquet file, so the parts are put aside and then streamed into one."""
+    import polars as pl
+
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".voisin-") as folder:
+        pieces = []
+        for number, part in enumerate(parts):
+            pieces.append(Path(folder, f"{number}.parquet"))
+            with pieces[-1].open("wb") as file:
+                _typed_frame(part).write_parquet(file, compression="lz4", statistics=False)
+        with path.open("wb") as file:
+            pl.scan_parquet(pieces, glob=False, hive_partitioning=False).sink_parquet(file)
+
+
+def _typed_frame(part: Extended) -> pl.DataFrame:
+    import polars as pl
+
+    columns = part.columns()
+    if part.table.style is not None:
+        columns |= {name: ArrayCells(values) for name, values in part.numbers.items()}
+    return pl.DataFrame({name: cells.series() for name, cells in columns.items()})

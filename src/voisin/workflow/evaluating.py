@@ -1,0 +1,271 @@
+"""Scores predictions that any tool has written beside the true values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from voisin.errors import VoisinError, abridge
+from voisin.legend import class_number
+from voisin.locale import msg, plural
+from voisin.metrics.confusion import Confusion, check_class_count
+from voisin.metrics.estimate import estimate
+from voisin.metrics.labels import number_classes
+from voisin.metrics.outcome import Outcome
+from voisin.metrics.rates import or_none
+from voisin.metrics.regression import Errors
+from voisin.metrics.scores import SCORES, find_score
+from voisin.model.model import choose_classes
+from voisin.notices import Notice
+from voisin.table.columns import Column, ColumnType, Label, level_key
+from voisin.table.read import read_table
+from voisin.table.table import Table
+from voisin.workflow.evaluation import Evaluation
+from voisin.workflow.predicting import PREDICTION, PROBABILITY
+from voisin.workflow.probabilities import Probabilities, read_probabilities
+from voisin.workflow.target import read_target
+
+_NUMBER, _CATEGORY = ColumnType("number"), ColumnType("category")
+_RANKING_SCORES, _PROBABILITY_SCORES = ("roc_auc", "average_precision"), ("log_loss", "brier")
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """The rows that have every value."""
+
+    truth: Column
+    predicted: Column | None
+    probabilities: list[Column]
+
+
+def evaluate(
+    data: Any,
+    truth: str,
+    predicted: str | None = None,
+    *,
+    probability: str | Sequence[str] | None = None,
+    positive: Label | None = None,
+    threshold: float | None = None,
+    score: str | None = None,
+    task: str | None = None,
+    **reading: Any,
+) -> Evaluation:
+    """Score a table of predictions. The keywords are the options of ``voisin evaluate``."""
+    table = read_table(data, **reading)
+    truth = table.resolve(truth)
+    predicted, named = _prediction_columns(table, truth, predicted, probability, threshold)
+    if task not in (None, "classification", "regression"):
+        raise VoisinError(msg("--task is classification or regression."))
+    if named or positive is not None or threshold is not None:
+        if task == "regression":
+            raise VoisinError(msg("--probability, --positive and --threshold need classes, not numbers."))
+        task = "classification"
+    notices: list[Notice] = []
+    if task is None:
+        task = _guess_task(table, truth, str(predicted), notices)
+    kind = _NUMBER if task == "regression" else _CATEGORY
+    columns = _complete_rows(
+        table.column(truth, kind),
+        None if predicted is None else table.column(predicted, kind),
+        table.columns(named, [_NUMBER] * len(named)),
+        table,
+        notices,
+    )
+    notices[:0] = table.notices
+    if task == "regression":
+        return _of_numbers(columns, score, notices)
+    return _of_classes(columns, positive, threshold, score, notices)
+
+
+def _prediction_columns(
+    table: Table,
+    truth: str,
+    predicted: str | None,
+    probability: str | Sequence[str] | None,
+    threshold: float | None,
+) -> tuple[str | None, list[str]]:
+    given = [probability] if isinstance(probability, str) else list(probability or ())
+    named = [
+        table.resolve(name) for text in given for name in ([text] if table.find(text) else text.split(","))
+    ]
+    if predicted is None and not named:
+        # After a second run of voisin predict, the bare names hold the older predictions.
+        if not table.find(PREDICTION) or table.find(f"{PREDICTION} (2)"):
+            raise VoisinError(
+                msg(
+                    "Name the predictions with --predicted or --probability. The columns are: {names}.",
+                    names=abridge(table.names),
+                )
+            )
+        named = [name for name in table.names if name.startswith(PROBABILITY) and name != truth]
+        predicted = PREDICTION if threshold is None else None
+    if threshold is not None and (predicted is not None or not named):
+        raise VoisinError(
+            msg("--threshold turns probabilities into classes. Give --probability and no --predicted.")
+        )
+    predicted = None if predicted is None else table.resolve(predicted)
+    if truth in (predicted, *named):
+        raise VoisinError(msg('"{name}" is given as both the truth and the prediction.', name=truth))
+    return predicted, named
+
+
+def _guess_task(table: Table, truth: str, predicted: str, notices: list[Notice]) -> str:
+    """As a study would guess it, unless the predictions themselves show that they are numbers."""
+    column, guesses = read_target(table, truth, None)
+    if table.column(truth).type.kind == "category":
+        return "classification"
+    own = table.column(predicted)
+    values = own.values[~np.isnan(own.values)]
+    whole = own.type.kind == "category" or bool((values == np.round(values)).all())
+    if column.type.kind == "category" and whole:
+        notices += guesses
+        return "classification"
+    if set(map(level_key, column.levels)) == {"0", "1"} and values.min() >= 0 and values.max() <= 1:
+        raise VoisinError(
+            msg(
+                'Column "{name}" looks like probabilities. Name it with --probability, '
+                "or use --task regression.",
+                name=predicted,
+            )
+        )
+    if whole and not (np.nan_to_num(column.values) % 1).any():
+        message = msg(
+            "Both columns hold whole numbers, scored as numbers. "
+            "If they are classes, use --task classification."
+        )
+        notices.append(Notice("task-guessed", message))
+    return "regression"
+
+
+def _complete_rows(
+    truth: Column, predicted: Column | None, probabilities: list[Column], table: Table, notices: list[Notice]
+) -> _Columns:
+    gaps = np.any(
+        [np.isnan(column.values) for column in (truth, predicted, *probabilities) if column], axis=0
+    )
+    if gaps.all():
+        raise VoisinError(msg("No row has both a true value and a prediction."))
+    if gaps.any():
+        message = plural(
+            "{n} row with no true value or no prediction was left out: {rows}.",
+            "{n} rows with no true value or no prediction were left out: {rows}.",
+            gaps.sum(),
+            rows=abridge(map(str, table.row_numbers[gaps][:11]), 10),
+        )
+        notices.append(Notice("rows-left-out", message))
+
+    def kept(column: Column) -> Column:
+        return Column(column.name, column.type, column.values[~gaps], column.levels)
+
+    return _Columns(kept(truth), predicted and kept(predicted), list(map(kept, probabilities)))
+
+
+def _of_numbers(columns: _Columns, score: str | None, notices: list[Notice]) -> Evaluation:
+    assert columns.predicted is not None
+    errors = Errors(columns.truth.values, columns.predicted.values)
+    outcome = Outcome(errors.truth, errors.predicted[np.newaxis])
+    headline = estimate(find_score(score, "regression"), outcome) if score else None
+    return Evaluation(errors.n, errors, None, {}, headline, notices)
+
+
+def _of_classes(
+    columns: _Columns,
+    positive: Label | None,
+    threshold: float | None,
+    score: str | None,
+    notices: list[Notice],
+) -> Evaluation:
+    classes, truth, guessed = _numbered(columns, notices)
+    chosen = None if positive is None else class_number(classes, positive)
+    shares = (
+        read_probabilities(columns.probabilities, classes, chosen, notices) if columns.probabilities else None
+    )
+    if shares is not None:
+        chosen = shares.positive
+    elif chosen is None and len(classes) == 2:
+        chosen = 1
+    if guessed is None and shares is not None:
+        guessed = _decided(shares, classes, threshold, notices)
+    result = None if guessed is None else Confusion.count(truth, guessed, classes, chosen)
+    scores: dict[str, float | None] = {}
+    if shares is not None:
+        names = _RANKING_SCORES + _PROBABILITY_SCORES * shares.bounded
+        scores = {name: or_none(SCORES[name].measure(shares.outcome(truth))[0]) for name in names}
+    headline = None
+    if score:
+        asked = find_score(score, "classification")
+        if shares is not None and asked.needs_shares and (shares.bounded or asked.higher_is_better):
+            headline = estimate(asked, shares.outcome(truth))
+        elif guessed is not None and not asked.needs_shares:
+            headline = estimate(asked, Outcome(truth, guessed[np.newaxis], None, len(classes), chosen))
+        else:
+            needed = "--probability" if asked.needs_shares else "--predicted"
+            raise VoisinError(
+                msg(
+                    "The score {name} needs a suitable column under {option}.", name=asked.name, option=needed
+                )
+            )
+    label = None if chosen is None else classes[chosen]
+    return Evaluation(len(truth), result, label, scores, headline, notices)
+
+
+def _numbered(columns: _Columns, notices: list[Notice]) -> tuple[tuple[Label, ...], Any, Any]:
+    """One list of classes, and the truth and the predictions as positions in it."""
+    lists, codes = [], []
+    for column in filter(None, (columns.truth, columns.predicted)):
+        seen, positions = np.unique(column.values.astype(np.intp), return_inverse=True)
+        check_class_count(len(seen))
+        lists.append(np.array([column.levels[code] for code in seen], dtype=object))
+        codes.append(positions)
+    # A class of the model may have no row in this file.
+    modelled = [
+        c.name.removeprefix(PROBABILITY) for c in columns.probabilities if c.name.startswith(PROBABILITY)
+    ]
+    if len(modelled) > 1:
+        whole = all(type(label) is int for label in lists[0]) and all(
+            n.lstrip("-").isdecimal() for n in modelled
+        )
+        lists.append(np.array([int(name) if whole else name for name in modelled], dtype=object))
+    classes, numbers = number_classes(lists)
+    if columns.predicted is None:
+        return classes, numbers[0][codes[0]], None
+    strangers = [str(classes[number]) for number in np.setdiff1d(numbers[1], numbers[0])]
+    if len(strangers) == len(numbers[1]) and len(classes) > 2 and len(modelled) < 2:
+        raise VoisinError(
+            msg(
+                "The true classes are {truth}, but the predicted ones are {predicted}. Write both with the "
+                "same labels, or name probabilities with --probability.",
+                truth=abridge(map(str, lists[0]), 5),
+                predicted=abridge(strangers, 5),
+            )
+        )
+    if strangers:
+        message = msg("Some predicted classes are never the true one: {labels}.", labels=abridge(strangers))
+        notices.append(Notice("class-only-predicted", message))
+    return classes, numbers[0][codes[0]], numbers[1][codes[1]]
+
+
+def _decided(
+    shares: Probabilities, classes: tuple[Label, ...], threshold: float | None, notices: list[Notice]
+) -> Any:
+    """The classes that the probabilities stand for, where they stand for any."""
+    if len(classes) != 2:
+        if threshold is not None:
+            raise VoisinError(msg("--threshold needs two classes."))
+        return shares.table.argmax(axis=1) if shares.table.shape[1] == len(classes) else None
+    if threshold is None and not shares.bounded:
+        return None
+    threshold = 0.5 if threshold is None else threshold
+    if shares.bounded and not 0 <= threshold <= 1:
+        raise VoisinError(msg("--threshold is {value}. Give a probability, from 0 to 1.", value=threshold))
+    assert shares.positive is not None
+    message = msg(
+        'A row counts as predicted "{label}" from {threshold} up. --threshold changes that.',
+        label=str(classes[shares.positive]),
+        threshold=threshold,
+    )
+    notices.append(Notice("threshold-applied", message))
+    return choose_classes(shares.table, shares.positive, threshold)

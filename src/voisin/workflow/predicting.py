@@ -1,0 +1,89 @@
+"""Applies a model to a table of any length, a part at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from voisin import parallel
+from voisin.model import Model, Predicted
+from voisin.notices import Notice
+from voisin.recipe.account import Gaps
+from voisin.recipe.inputs import Inputs
+from voisin.table.extended import Extended
+from voisin.table.options import Reading
+from voisin.table.read import read_parts
+from voisin.table.table import Table
+
+PREDICTION = "prediction"
+PROBABILITY = "probability_"
+
+# Of the matrix and of the class shares, which may be far wider than the file.
+_CELLS_AT_ONCE = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    model: Model
+    table: Table
+    inputs: Inputs
+    predicted: Predicted
+
+    def added(self) -> dict[str, Any]:
+        """The columns that go beside the input rows."""
+        columns = {PREDICTION: self.predicted.values}
+        if self.predicted.shares is not None:
+            names = [f"{PROBABILITY}{label}" for label in self.model.classes]
+            columns |= dict(zip(names, self.predicted.shares.T, strict=True))
+        return columns
+
+    def extended(self) -> Extended:
+        numbers = {
+            self.table.resolve(source.name): self.inputs.values[:, column]
+            for column, source in enumerate(self.inputs.sources)
+            if source.role == "number"
+        }
+        return Extended(self.table, self.added(), numbers)
+
+
+class Predicting:
+    """Iterate for the batches. Afterwards, ``rows`` and ``notices()`` cover them all."""
+
+    def __init__(self, model: Model, data: Any, reading: Reading | None = None) -> None:
+        self.model, self.rows = model, 0
+        self._data, self._reading = data, reading
+        self._gaps = Gaps(model.recipe)
+        self._notices: dict[tuple[Any, ...], Notice] = {}
+
+    def __iter__(self) -> Iterator[Batch]:
+        size = max(1, _CELLS_AT_ONCE // (int(self.model.recipe.starts[-1]) + len(self.model.classes)))
+        for table in read_parts(self._data, self._reading):
+            inputs = self.model.read(table)
+            self._gaps.add(inputs)
+            self._gather(table.notices)
+            self.rows += len(table)
+            for start, stop in parallel.blocks(len(table), size):
+                part = table if len(table) <= size else table.take(np.arange(start, stop))
+                rows = replace(inputs, values=inputs.values[start:stop], row_numbers=part.row_numbers)
+                yield Batch(self.model, part, rows, self.model.apply(rows))
+
+    def notices(self) -> list[Notice]:
+        return [*self._notices.values(), *self._gaps.notices()]
+
+    def _gather(self, notices: list[Notice]) -> None:
+        """Say once, with the counts added up, what every part of a long file would say."""
+        earlier = dict(self._notices)
+        for notice in notices:
+            message = notice.message
+            key = (message.template, *(message.values.get(name) for name in ("column", "name", "line")))
+            if key not in earlier:
+                self._notices[key] = notice
+            elif "n" in message.values and "numbers" not in message.values:
+                first = earlier[key].message
+                total = {**first.values, "n": first.values["n"] + message.values["n"]}
+                if "lines" in total and total["lines"][-1] != "…":
+                    total["lines"] = [*total["lines"], "…"]
+                self._notices[key] = Notice(notice.code, replace(first, values=total))
