@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voisin.neighbors.search.coarse import CoarseScan
+from voisin.neighbors.search.coarse import ByteScan, CoarseScan
 from voisin.neighbors.search.index import Index
 from voisin.neighbors.search.planner import Plan
 from voisin.neighbors.search.scan import Scan
@@ -11,6 +11,7 @@ from voisin.neighbors.search.tree import Tree
 LAYOUTS = {
     "scan": Scan,
     "coarse": CoarseScan,
+    "bytes": ByteScan,
     "tree": Tree,
     "wide tree": lambda frame: Tree(frame, 64, np.float64),
 }

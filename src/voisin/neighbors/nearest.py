@@ -11,17 +11,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel
 from voisin.errors import VoisinError, suggest
 from voisin.locale import msg
+from voisin.matrices import checked_matrix
 from voisin.neighbors.search.index import Index
 from voisin.neighbors.search.metric import Metric
 from voisin.neighbors.search.planner import ALGORITHMS
-
-_FLOATS = (np.float64, np.float32)
-_CELLS_PER_CHECK = 1 << 20
 
 
 class NeighborSearch:
@@ -81,32 +79,7 @@ class NeighborSearch:
             check_is_fitted(self, "_index")
 
     def _check_matrix(self, X: Any, reset: bool) -> NDArray[Any]:
-        # scikit-learn's checks cost more than a small search, so a plainly valid array skips them.
-        if (
-            type(X) is np.ndarray
-            and X.ndim == 2
-            and X.size
-            and X.dtype in _FLOATS
-            and not hasattr(self, "feature_names_in_")
-            and (reset or X.shape[1] == self.n_features_in_)
-            and self._acceptable(X)
-        ):
-            self.n_features_in_: int = X.shape[1]
-            return X
-        if sparse.issparse(X):
-            raise VoisinError(msg("X is a sparse matrix, which is not supported. Pass X.toarray()."))
-        finite = "allow-nan" if self.metric == "gower" else True
-        return validate_data(self, X, reset=reset, dtype=list(_FLOATS), ensure_all_finite=finite)
-
-    def _acceptable(self, X: NDArray[Any]) -> bool:
-        def check(part: tuple[int, int]) -> bool:
-            cells = X[part[0] : part[1]]
-            return bool(not np.isinf(cells).any() if self.metric == "gower" else np.isfinite(cells).all())
-
-        if X.size <= _CELLS_PER_CHECK:
-            return check((0, len(X)))
-        with parallel.budget(self.n_jobs):
-            return all(parallel.run(check, parallel.blocks(len(X), 1 + _CELLS_PER_CHECK // X.shape[1])))
+        return checked_matrix(self, X, reset, allow_nan=self.metric == "gower")
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """The K nearest training rows of each query, by distance and then row number.

@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.core.typing import signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from voisin.simd.host import AVX512, LANES, REGISTER, TILE
+from voisin.simd.host import AVX512, LANES, REGISTER
 
 INT32 = ir.IntType(32)
 INT64 = ir.IntType(64)
@@ -173,6 +173,12 @@ def floor(builder: Any, a: Any) -> Any:
     return _unary("floor")(builder, a)
 
 
+@_function(1)
+def rounded(builder: Any, a: Any) -> Any:
+    """Round to the nearest whole number."""
+    return _unary("rint")(builder, a)
+
+
 @_function(2)
 def minimum(builder: Any, a: Any, b: Any) -> Any:
     """The smaller; ``b`` if either is NaN."""
@@ -203,6 +209,12 @@ def dot_pairs(builder: Any, a: Any, b: Any, c: Any) -> Any:
     halves = ir.VectorType(ir.IntType(16), 2 * a.type.count)
     name = "llvm.x86.avx512.pmaddw.d.512" if AVX512 else "llvm.x86.avx2.pmadd.wd"
     return builder.add(c, call(builder, name, a.type, builder.bitcast(a, halves), builder.bitcast(b, halves)))
+
+
+@_function(3)
+def dot_bytes(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """The same for four bytes, unsigned in ``a`` and signed in ``b``. Needs BYTE_DOTS."""
+    return call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * a.type.count}", a.type, c, a, b)
 
 
 @_function(1, types.float32)
@@ -268,11 +280,12 @@ def lane_numbers(_: Any) -> Any:
 
 @primitive
 def unstack(_: Any, tile: Lanes) -> Any:
-    """The TILE ordinary values that make up a tile, as a tuple."""
+    """The ordinary values that make up a tile, as a tuple."""
+    count = tile.count // LANES
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         parts, each = registers(builder, values[0]), LANES // REGISTER
-        rows = [cgutils.pack_array(builder, parts[row * each : (row + 1) * each]) for row in range(TILE)]
+        rows = [cgutils.pack_array(builder, parts[row * each : (row + 1) * each]) for row in range(count)]
         return cgutils.pack_array(builder, rows)
 
-    return types.UniTuple(Lanes(tile.dtype), TILE)(tile), emit
+    return types.UniTuple(Lanes(tile.dtype), count)(tile), emit

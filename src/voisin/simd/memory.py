@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import DTypeLike, NDArray
 
-from voisin.simd.host import AVX2, AVX512, LANES, TILE
+from voisin.simd.host import AVX2, AVX512, LANES
 from voisin.simd.lanes import INT32, INT64, Lanes, broadcast, call, primitive, registers, suffix
 
 OCTET = 8
@@ -58,17 +58,19 @@ def load(_: Any, array: Any, position: Any) -> Any:
 
 
 @primitive
-def load_tile(_: Any, array: Any, position: Any) -> Any:
-    """TILE consecutive elements, each repeated in LANES lanes."""
+def load_tile(_: Any, array: Any, position: Any, count: Any) -> Any:
+    """``count`` consecutive elements, each repeated in LANES lanes. The count must be a constant."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
     lanes = Lanes(array.dtype)
 
     def emit(context: Any, builder: Any, typed: Any, values: Any) -> Any:
         address = _address(context, builder, typed, values)
-        scalars = [builder.load(builder.gep(address, [INT64(row)])) for row in range(TILE)]
+        scalars = [builder.load(builder.gep(address, [INT64(row)])) for row in range(count.literal_value)]
         rows = [broadcast(builder, scalar, lanes.width) for scalar in scalars]
         return cgutils.pack_array(builder, [row for row in rows for _ in lanes.offsets])
 
-    return Lanes(array.dtype, TILE * LANES)(array, types.intp), emit
+    return Lanes(array.dtype, count.literal_value * LANES)(array, types.intp, count), emit
 
 
 @primitive
@@ -100,6 +102,31 @@ def store(_: Any, array: Any, position: Any, lanes: Lanes) -> Any:
             builder.store(part, _at(builder, address, INT64(offset), part.type), align=1)
 
     return (types.void(array, types.intp, lanes), emit) if array.dtype == lanes.dtype else None
+
+
+@primitive
+def store_whole(_: Any, array: Any, position: Any, lanes: Lanes) -> Any:
+    """Write lanes of floats that hold whole numbers to an array of narrow integers, keeping the low bits."""
+
+    def emit(context: Any, builder: Any, typed: Any, values: Any) -> None:
+        address = _address(context, builder, typed, values)
+        narrow = ir.VectorType(ir.IntType(array.dtype.bitwidth), lanes.width)
+        for offset, part in zip(lanes.offsets, registers(builder, values[2]), strict=True):
+            whole = builder.trunc(builder.fptosi(part, ir.VectorType(INT32, lanes.width)), narrow)
+            builder.store(whole, _at(builder, address, INT64(offset), narrow), align=1)
+
+    return types.void(array, types.intp, lanes), emit
+
+
+@primitive
+def store_one(_: Any, array: Any, position: Any, value: Any) -> Any:
+    """Write one element, in a way that LLVM will not merge into a scatter, which is slower."""
+
+    def emit(context: Any, builder: Any, typed: Any, values: Any) -> None:
+        address = _address(context, builder, typed, values)
+        builder.store_atomic(values[2], address, "unordered", array.dtype.bitwidth // 8)
+
+    return types.void(array, types.intp, array.dtype), emit
 
 
 @primitive

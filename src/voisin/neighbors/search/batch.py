@@ -13,7 +13,6 @@ from voisin import parallel
 from voisin.neighbors.search.coarse import CoarseScan
 from voisin.neighbors.search.exact import Neighbourhoods, neighbourhoods
 from voisin.neighbors.search.planner import Plan, Planner
-from voisin.neighbors.search.points import Copies
 from voisin.neighbors.search.shortlist import UNKNOWN, blurred, first_room, new_shortlists
 from voisin.simd.host import TILE
 
@@ -38,7 +37,6 @@ class Batch:
     """The K nearest rows of each query or, if K is 0, those within the radius."""
 
     planner: Planner
-    copies: Copies
     queries: NDArray[Any]
     k: int
     radius: float
@@ -76,7 +74,9 @@ class Batch:
         probes, sizes = layout.probes(self.queries, rows)
         lists = new_shortlists(sizes, radii, room)
         layout.shortlist(probes, lists, self.k)
-        found = neighbourhoods(layout.frame, layout.gauge, self.copies, self.queries, rows, lists, self.k)
+        found = neighbourhoods(
+            layout.frame, layout.gauge, self.planner.copies, self.queries, rows, lists, self.k
+        )
         if len(found.queries):
             self.consume(found)
         if len(found.queries) == len(rows):

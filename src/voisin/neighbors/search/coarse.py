@@ -1,8 +1,7 @@
-"""A Euclidean scan on 16-bit whole numbers, which the processor multiplies two to a lane.
+"""Euclidean scans on small whole numbers, which the processor multiplies two or four to a lane.
 
-Rows are moved onto a grid inside a ball around the centre. On whole numbers,
-|x - q|^2 = |x|^2 + |q|^2 - 2 x.q holds exactly, so the cancellation that spoils this formula in
-floating point does not arise.
+Rows are moved onto a grid. On whole numbers, |x - q|^2 / 2 = |x|^2 / 2 + |q|^2 / 2 - x.q holds
+exactly, so the cancellation that spoils this formula in floating point does not arise.
 """
 
 from __future__ import annotations
@@ -13,95 +12,165 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.kernels import lean_kernel
+from voisin.kernels import lean_kernel, lean_step
 from voisin.neighbors.search.frame import Frame, in_parts
 from voisin.neighbors.search.scan import Scan
-from voisin.neighbors.search.terms import Squares
+from voisin.neighbors.search.shortlist import Gauge
+from voisin.neighbors.search.terms import Squares, method
 from voisin.simd.across import lane_sum
-from voisin.simd.host import AVX2, LANES, TILE
-from voisin.simd.lanes import dot_pairs, maximum, minimum, multiply_add, to_float32
-from voisin.simd.memory import OCTET, aligned, load, load_octet, load_tile, store
+from voisin.simd.host import AVX2, BYTE_DOTS, LANES, TILE
+from voisin.simd.lanes import dot_bytes, dot_pairs, maximum, minimum, multiply_add, rounded, to_float32
+from voisin.simd.memory import OCTET, aligned, load, load_octet, load_tile, prefetch, store_one, store_whole
 
-# The ball's radius in steps of the grid. Rounding adds at most sqrt(columns) / 2, which leaves a norm
-# under 2^14: twice a coordinate fits int16, and a key fits int32.
-_RADIUS = 16_000.0
-_MOST_COLUMNS = 500_000
+# No row is further than this many steps from the centre. Rounding adds at most sqrt(columns) / 2, which
+# leaves a norm under 2^15: a coordinate fits int16, and a key fits int32.
+_RADIUS = 32_000.0
+_MOST_COLUMNS = 2_000_000
 _SAMPLE = 255
+_AHEAD = 512
+# With fewer, the products are not most of the work.
+_FEWEST_BYTE_COLUMNS = 24
 
 
-class Dots(NamedTuple):
-    """The last cell of a packed row is its squared norm. Queries are stored times -2."""
+class Grid(NamedTuple):
+    """A row's place is ``(row - centre) * scales``, clamped to ``low:high`` and then into the ball."""
+
+    centre: NDArray[np.float64]
+    scales: NDArray[np.float64]
+    low: float
+    high: float
+
+
+@method
+def multiply(term: Any, points: Any, queries: Any, total: Any) -> Any:
+    return dot_pairs(points, queries, total)
+
+
+class ShortDots(NamedTuple):
+    """Keys from two int16 to a word."""
 
     def tile_keys(self, blocks: Any, block: int, probes: Any, tile: int) -> Any:
-        pairs = blocks.shape[1] - 1
-        points, queries = block * (pairs + 1) * LANES, tile * (pairs + 1) * TILE
-        total = load(blocks, points + pairs * LANES) + load_tile(probes, queries + pairs * TILE)
-        for pair in range(pairs):
-            total = dot_pairs(
-                load(blocks, points + pair * LANES), load_tile(probes, queries + pair * TILE), total
-            )
+        """The last word of a packed row is its own part of the key."""
+        words = blocks.shape[1] - 1
+        points, queries = block * (words + 1) * LANES, tile * (words + 1) * TILE
+        total = load(blocks, points + words * LANES) + load_tile(probes, queries + words * TILE, TILE)
+        for word in range(words):
+            some = load_tile(probes, queries + word * TILE, TILE)
+            total = multiply(self, load(blocks, points + word * LANES), some, total)
         return to_float32(total)
+
+
+class ByteDots(ShortDots):
+    """Keys from four bytes to a word."""
+
+    def multiply(self, points: Any, queries: Any, total: Any) -> Any:
+        return dot_bytes(points, queries, total)
 
 
 class CoarseScan(Scan):
     """The points in blocks of int16."""
 
+    CELL: Any = np.int16
+    TERM: Any = ShortDots
+
     @staticmethod
     def suits(frame: Frame) -> bool:
-        return AVX2 and isinstance(frame.term, Squares) and frame.columns <= _MOST_COLUMNS
+        if not AVX2 or frame.columns > _MOST_COLUMNS:
+            return False
+        if frame.metric.name != "hamming":
+            return isinstance(frame.term, Squares)
+        sample = frame.sample(_SAMPLE // 4)
+        return bool(((sample == sample.min(axis=0)) | (sample == sample.max(axis=0))).all())
 
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
         self.n_points = len(frame.firsts)
-        self.term = Dots()
-        steps = _RADIUS / _ball(frame)
-        self._scales = frame.scales * steps
-        # Pulling a far row onto the ball never lengthens a gap. Rounding then moves each of the two rows
-        # by at most sqrt(columns) / 2 steps; one more step in a hundred covers the float64 before it.
-        exact = frame.gauge(np.float64)
-        floor = math.sqrt(frame.columns) + 0.01 + exact.floor * steps
-        # Along any one direction, rounding rarely shortens a gap by two steps.
-        self.gauge = exact._replace(
-            stretch=1 + 2.0**-20, unit=exact.unit * steps, floor=floor, drift=0.0, leeway=1 + 2.5 / floor
-        )
-        self.blocks, _ = self._pack(frame.X, frame.firsts, LANES)
+        self.term = self.TERM()
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._grid, steps = (_binary_grid if frame.metric.name == "hamming" else self._fit_grid)(frame)
+        self.blocks, moves = self._pack(frame.X, frame.firsts, LANES)
+        self.gauge = _gauge(frame, steps, float(moves.max()))
 
-    def _pack(
-        self, source: NDArray[Any], rows: NDArray[np.int32], width: int, factor: int = 1
-    ) -> tuple[Any, Any]:
-        columns = self.frame.columns
-        packed = aligned((-(-len(rows) // width), (columns + 1) // 2 + 1, width), np.int32)
+    @staticmethod
+    def _fit_grid(frame: Frame) -> tuple[Grid, float]:
+        """The grid, and its steps in one unit of the frame.
+
+        The ball holds nearly every row, without being so wide that the grid is useless for most.
+        """
+        sample = (frame.sample(_SAMPLE) - frame.centre) * frame.scales
+        squares = np.sort(np.einsum("ij,ij->i", sample, sample))
+        radius = min(4 * math.sqrt(squares[-1]), 64 * math.sqrt(squares[len(squares) // 2]))
+        steps = _RADIUS / radius if 1e-9 < radius < 1e9 else 1.0
+        return Grid(frame.centre, frame.scales * steps, -_RADIUS, _RADIUS), steps
+
+    def _pack(self, source: NDArray[Any], rows: NDArray[np.int32], width: int) -> tuple[Any, Any]:
+        size = np.dtype(self.CELL).itemsize
+        words = -(-self.frame.columns * size // 4)
+        packed, moves = aligned((-(-len(rows) // width), words + 1, width), np.int32), np.empty(len(rows))
+
         packed[-1] = 0
 
         def convert(part: tuple[int, int]) -> None:
-            row, halves = np.zeros(columns + LANES), np.zeros(columns + LANES & ~1, np.int16)
-            _round(
-                source,
-                rows,
-                *part,
-                self.frame.centre,
-                self._scales,
-                factor,
-                row,
-                halves,
-                halves.view(np.int32),
-                packed,
-            )
+            row = np.zeros(words + OCTET, np.int32)
+            _round(source, rows, *part, self._grid, width == LANES, row.view(self.CELL), row, packed, moves)
 
-        in_parts(convert, len(rows), columns // 2)
-        return packed, np.zeros(len(rows))
+        in_parts(convert, len(rows), self.frame.columns // 2)
+        return packed, moves
 
     def probes(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
-        return self._pack(queries, rows, TILE, -2)
+        return self._pack(queries, rows, TILE)
 
 
-def _ball(frame: Frame) -> float:
-    """A radius that holds nearly every row, without being so wide that the grid is useless for most."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        sample = (frame.sample(_SAMPLE) - frame.centre) * frame.scales
-        squares = np.sort(np.einsum("ij,ij->i", sample, sample))
-    radius = min(3 * math.sqrt(squares[-1]), 32 * math.sqrt(squares[len(squares) // 2]))
-    return radius if 1e-9 < radius < 1e9 else 1.0
+class ByteScan(CoarseScan):
+    """The points in blocks of bytes, for columns of like ranges without long tails."""
+
+    CELL = np.int8
+    TERM = ByteDots
+
+    @staticmethod
+    def suits(frame: Frame) -> bool:
+        if not (BYTE_DOTS and frame.columns >= _FEWEST_BYTE_COLUMNS and CoarseScan.suits(frame)):
+            return False
+        with np.errstate(over="ignore", invalid="ignore"):
+            sample = frame.sample(_SAMPLE // 4) * frame.scales
+            gaps, span = np.abs(sample[1:] - sample[:-1]).sum(), np.ptp(sample, axis=0).max()
+            # A typical gap must span many of the 255 steps.
+            return frame.metric.name == "hamming" or bool(gaps > span * sample.size / 16)
+
+    @staticmethod
+    def _fit_grid(frame: Frame) -> tuple[Grid, float]:
+        sample = frame.sample(2 * _SAMPLE)
+        low, high = sample.min(axis=0), sample.max(axis=0)
+        # Where the columns share a range, as pixels do, each has shown only a part of it.
+        if high.max() - low.min() < 1.2 * (high - low).max():
+            low[:], high[:] = low.min(), high.max()
+        span = float(((high - low) * frame.scales).max())
+        steps = 255 / span if 1e-9 < span < 1e9 else 1.0
+        scales = frame.scales * steps
+        centre = low / 2 + high / 2 + 0.5 / np.where(scales > 1e-300, scales, np.inf)
+        return Grid(centre, scales, -128.0, 127.0), steps
+
+
+def _binary_grid(frame: Frame) -> tuple[Grid, float]:
+    """For Hamming on columns of two values, which become 0 and 2."""
+    sample = frame.sample(_SAMPLE)
+    low, high = sample.min(axis=0), sample.max(axis=0)
+    return Grid(low, 2 / np.where(high - low > 1e-300, high - low, 1), 0.0, 2.0), 1.0
+
+
+def _gauge(frame: Frame, steps: float, longest_move: float) -> Gauge:
+    """A key is half a squared distance on the grid, rounded up by at most 1/2."""
+    exact = frame.gauge(np.float64)._replace(stretch=1 + 2.0**-20, excess=0.5)
+    if frame.metric.name == "hamming":
+        # Whatever the values, equal ones stay equal, and a mismatch adds at most 2^2 / 2.
+        return exact._replace(unit=2 * exact.unit)
+    # Clamping into a box or a ball never lengthens a gap. Rounding then moves a point by at most the
+    # longest move, and a query by its own, which is its ``size`` here. The 0.01 covers float64.
+    half = math.sqrt(0.5)
+    floor = half * (longest_move + 0.01 + exact.floor * steps)
+    # Along any one direction, rounding rarely shortens a gap by more than a step or two.
+    leeway = 1 + 0.7 / max(floor, 0.7)
+    return exact._replace(unit=half * exact.unit * steps, floor=floor, drift=half, leeway=leeway)
 
 
 @lean_kernel
@@ -110,37 +179,49 @@ def _round(
     rows: Any,
     start: int,
     stop: int,
-    centre: Any,
-    scales: Any,
-    factor: int,
-    row: Any,
-    halves: Any,
-    pairs: Any,
+    grid: Grid,
+    points: bool,
+    cells: Any,
+    words: Any,
     out: Any,
+    moves: Any,
 ) -> None:
-    """``row`` and ``halves`` hold one row as float64 and as int16. ``pairs`` is ``halves`` read as int32."""
-    columns, width, last = len(centre), out.shape[2], out.shape[1] - 1
+    """Pack points or queries. ``cells`` and ``words`` are the same memory, for one row."""
+    columns, width, last = len(grid.centre), out.shape[2], out.shape[1] - 1
+    # Points are stored negated, and as bytes raised by 127, since the processor wants one side unsigned.
+    lift = 127.0 if cells.itemsize == 1 else 0.0
+    sign, bias = (-1.0, lift) if points else (1.0, 0.0)
     group, lane = start // width, start % width
     for position in range(start, stop):
-        squares = load_octet(centre, 0, 0)
-        for column in range(0, columns, OCTET):
-            left = columns - column
-            values = load_octet(source, rows[position] * columns + column, left) - load_octet(
-                centre, column, left
-            )
-            values = minimum(maximum(values * load_octet(scales, column, left), -1e100), 1e100)
-            squares = multiply_add(values, values, squares)
-            store(row, column, values)
-        square = lane_sum(squares)
-        shrink = _RADIUS / math.sqrt(square) if square > _RADIUS**2 else 1.0
-        norm = np.int32(0)
-        for column in range(columns + LANES - 1 & -LANES):
-            whole = np.int32(np.rint(row[column] * shrink))
-            norm = np.int32(norm + whole * whole)
-            halves[column] = whole * factor
-        for pair in range(last):
-            out[np.uint64(group), pair, np.uint64(lane)] = pairs[pair]
-        out[group, last, lane] = norm
+        shrink = 1.0
+        while True:
+            lengths = squares = sums = slips = load_octet(grid.centre, 0, 0)
+            for column in range(0, columns, OCTET):
+                place = _place(source, rows[position] * columns, column, grid) * shrink
+                lengths, whole = multiply_add(place, place, lengths), rounded(place)
+                store_whole(cells, column, multiply_add(whole, sign, bias))
+                squares, sums = multiply_add(whole, whole, squares), sums + whole
+                slips = multiply_add(place - whole, place - whole, slips)
+            length = lane_sum(lengths)
+            if length <= _RADIUS**2 + 1 or shrink < 1:
+                break
+            shrink = _RADIUS / math.sqrt(length)
+        moves[position] = math.sqrt(lane_sum(slips))
+        # Rounding one half up and the other down keeps a key from being negative. The sum may wrap
+        # around in int32, as the products do, and still ends at the key.
+        own = np.int64(lane_sum(squares)) + points >> 1
+        words[last] = own if points else own - np.int64(lift * lane_sum(sums))
+        for word in range(last + 1):
+            store_one(out, (group * (last + 1) + word) * width + lane, words[word])
         lane += 1
         if lane == width:
             group, lane = group + 1, 0
+
+
+@lean_step
+def _place(source: Any, row: int, column: int, grid: Grid) -> Any:
+    left = len(grid.centre) - column
+    # The processor does not run ahead of masked loads by itself.
+    prefetch(source, row + column + _AHEAD)
+    offsets = load_octet(source, row + column, left) - load_octet(grid.centre, column, left)
+    return minimum(maximum(offsets * load_octet(grid.scales, column, left), grid.low), grid.high)

@@ -42,7 +42,7 @@ class Index:
         self._arguments = (X, self.metric, algorithm, leaf_size)
         X = self._matrix(X)
         firsts, self._copies = merge_rows(X)
-        self._planner = Planner(Frame(X, firsts, self.metric), algorithm, leaf_size)
+        self._planner = Planner(Frame(X, firsts, self.metric), self._copies, algorithm, leaf_size)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Layouts are quick to build and depend on the processor. Points always get the same numbers.
@@ -52,7 +52,7 @@ class Index:
     def points(self) -> Points:
         """The distinct rows, in the order of their first appearance."""
         if len(self._copies.rows):
-            return Points(*self._copies)
+            return Points(self._copies.starts, self._copies.rows)
         return Points(np.arange(self.n_rows + 1), np.arange(self.n_rows))
 
     def search(self, queries: NDArray[Any], k: int, consume: Consumer) -> None:
@@ -94,7 +94,7 @@ class Index:
         if queries.shape[1] != self._arguments[0].shape[1]:
             raise ValueError("The queries and the index differ in width.")
         if len(queries):
-            Batch(self._planner, self._copies, self._matrix(queries), k, radius, consume).run()
+            Batch(self._planner, self._matrix(queries), k, radius, consume).run()
 
     def _matrix(self, X: NDArray[Any]) -> NDArray[Any]:
         X = _read_only(np.ascontiguousarray(X, np.float32 if X.dtype == np.float32 else np.float64))

@@ -17,8 +17,10 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.neighbors.search import terms
-from voisin.neighbors.search.coarse import CoarseScan
+from voisin.neighbors.search.coarse import ByteScan, CoarseScan
+from voisin.neighbors.search.exact import neighbourhoods
 from voisin.neighbors.search.frame import Frame
+from voisin.neighbors.search.points import Copies
 from voisin.neighbors.search.scan import Scan
 from voisin.neighbors.search.shortlist import UNKNOWN, Shortlists, first_room, new_shortlists
 from voisin.neighbors.search.tree import Tree
@@ -28,7 +30,8 @@ Layout = Scan | Tree
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 
 # What one column of a block costs a query.
-_COLUMN = 0.5 * 16 / REGISTER
+_COLUMN = 0.3 * 16 / REGISTER
+_SCAN_COSTS = {Scan: 1.0, CoarseScan: 0.45, ByteScan: 0.23}
 _TERM_COSTS = {terms.Powers: 6.0, terms.Mixed: 2.5}
 # A smaller saving would not repay a trial.
 _WORTH_A_TRIAL = 200_000
@@ -45,8 +48,8 @@ class Plan(NamedTuple):
 class Planner:
     """Keeps the layouts built so far. Threads that race to build one get equal copies, so it has no lock."""
 
-    def __init__(self, frame: Frame, algorithm: str, leaf_size: int) -> None:
-        self.frame, self.algorithm = frame, algorithm
+    def __init__(self, frame: Frame, copies: Copies, algorithm: str, leaf_size: int) -> None:
+        self.frame, self.copies, self.algorithm = frame, copies, algorithm
         self._leaf = min(-(-leaf_size // LANES) * LANES, 1 << 30)
         self._built: dict[Callable[..., Layout], Layout] = {}
         self._tried: dict[tuple[Any, ...], float] = {}
@@ -62,44 +65,55 @@ class Planner:
         finishing = 300 + k * self._measuring
         if self.algorithm.endswith("_tree"):
             return Plan(self._layout(Tree), trial(Tree) + finishing)
-        coarse = CoarseScan.suits(self.frame) and (
-            self._queries * (self._scanning - self._coarse_scanning) > _WORTH_A_TRIAL
-        )
-        scanning = self._coarse_scanning if coarse else self._scanning
-        walking = math.inf
-        if self.algorithm == "auto" and self._tree_may_pay(scanning, trial):
-            walking = trial(Tree)
-        costs: dict[Any, float] = {Tree: walking, Scan: self._scanning}
-        if coarse and walking > scanning:
-            costs[CoarseScan] = trial(CoarseScan)
+        grids = self._grids()
+        costs: dict[Any, float] = {Scan: self._scanning(Scan)}
+        if self.algorithm == "auto" and self._tree_may_pay(self._scanning([*grids, Scan][0]), trial):
+            costs[Tree] = trial(Tree)
+        for grid in grids:
+            if self._scanning(grid) < min(costs.values()):
+                costs[grid] = trial(grid)
         best = min(costs, key=costs.__getitem__)
         return Plan(self._layout(best), costs[best] + finishing)
 
     def finer(self, plan: Plan, blurred: int) -> Plan:
         """The plan for queries whose shortlists overflowed, ``blurred`` of them for want of digits."""
         if isinstance(plan.layout, CoarseScan):
-            return Plan(self._layout(Scan), self._scanning)
+            finer = CoarseScan if isinstance(plan.layout, ByteScan) else Scan
+            return Plan(self._layout(finer), self._scanning(finer))
         if self.algorithm != "brute" and blurred > 8 and blurred * self._blocks > 30_000:
-            return Plan(self._layout(_wide_tree), max(plan.cost, self._scanning))
+            return Plan(self._layout(_wide_tree), max(plan.cost, self._scanning(Scan)))
         return plan
 
     def _layout(self, build: Callable[..., Layout]) -> Layout:
         if build not in self._built:
-            scans = build in (Scan, CoarseScan)
+            scans = build in _SCAN_COSTS
             self._built[build] = build(self.frame) if scans else build(self.frame, self._leaf)
         return self._built[build]
 
-    @property
-    def _scanning(self) -> float:
-        return self._blocks * (self.frame.columns * self._column + 1)
+    def _grids(self) -> list[Any]:
+        """The whole-number scans that could repay building them, the quickest first."""
+        floats, shorts, packing = (
+            self._scanning(Scan),
+            self._scanning(CoarseScan),
+            self._blocks * LANES * self.frame.columns,
+        )
+        if self._queries * (floats - shorts) < _WORTH_A_TRIAL or not CoarseScan.suits(self.frame):
+            return []
+        saving = self._queries * (shorts - self._scanning(ByteScan))
+        if saving > 4 * (_WORTH_A_TRIAL + packing / 2) and self._bytes_suit:
+            return [ByteScan, CoarseScan]
+        return [CoarseScan]
 
-    @property
-    def _coarse_scanning(self) -> float:
-        return self._blocks * (self.frame.columns * self._column * 0.28 + 1.5)
+    @functools.cached_property
+    def _bytes_suit(self) -> bool:
+        return ByteScan.suits(self.frame)
+
+    def _scanning(self, scan: Any) -> float:
+        return self._blocks * (self.frame.columns * self._column * _SCAN_COSTS[scan] + 1.4)
 
     @property
     def _visiting(self) -> float:
-        return 25 + self.frame.columns * (self._column + 0.8)
+        return 25 + self.frame.columns * (self._column + 1)
 
     @property
     def _measuring(self) -> float:
@@ -119,29 +133,25 @@ class Planner:
 
     def _trial(self, queries: NDArray[Any], k: int, radius: float, build: Any) -> float:
         """What a query costs in a layout, from a few evenly spaced ones."""
-        wanted = 2 * TILE if build is CoarseScan else 32
+        wanted = 16 if build in _SCAN_COSTS else 32
         size = min(len(queries), wanted)
         # A trial stands for searches of about its K or radius, and of no more queries than it saw.
         key = (build, k.bit_length(), math.frexp(radius)[1], size.bit_length())
         if key not in self._tried:
             rows = np.arange(size, dtype=np.int32) * (len(queries) // size)
-            run = self._try_coarse if build is CoarseScan else self._try_tree
+            run = self._try_grid if build in _SCAN_COSTS else self._try_tree
             self._tried[key] = run(self._layout(build), queries, rows, k, radius)
         return self._tried[key]
 
-    def _try_coarse(
+    def _try_grid(
         self, layout: Any, queries: NDArray[Any], rows: NDArray[np.int32], k: int, radius: float
     ) -> float:
         lists, _ = _shortlist(layout, queries, rows, k, radius)
-        # A radius search has no K to compare with, so its whole error in steps is set against the radius.
-        listed = lists.starts[-1] / len(rows)
-        spare = (
-            listed - 1.2 * k
-            if k
-            else listed * (layout.gauge.unit * radius**layout.gauge.shape < 30 * layout.gauge.floor)
-        )
-        overflowed = np.count_nonzero(lists.limits[: len(rows)] < 0) / len(rows)
-        return float(self._coarse_scanning + max(spare, 0) * self._measuring + overflowed * self._scanning)
+        found = neighbourhoods(self.frame, layout.gauge, self.copies, queries, rows, lists, k)
+        # An answer that was not proven costs a second scan, often in floats.
+        waste = (lists.starts[-1] - len(found.points)) * 2 * self._measuring
+        waste += (len(rows) - len(found.queries)) * self._scanning(Scan)
+        return float(self._scanning(type(layout)) + waste / len(rows))
 
     def _try_tree(
         self, tree: Any, queries: NDArray[Any], rows: NDArray[np.int32], k: int, radius: float
@@ -155,7 +165,7 @@ class Planner:
             # it visits the same share of them.
             share = min(visits / (1.5 * tree.n_points / LANES), 1)
             cost = visits * thinning ** math.sqrt(share) * self._visiting
-            if cost > 2 * self._scanning:
+            if cost > 2 * self._scanning(Scan):
                 break
         return float(cost)
 

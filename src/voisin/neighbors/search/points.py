@@ -23,15 +23,19 @@ class Points(NamedTuple):
 
 
 class Copies(NamedTuple):
-    """Points as kernels read them. If no row has a copy, point i is row i and both arrays are empty."""
+    """Points as kernels read them. If no row has a copy, point i is row i and the arrays are empty."""
 
     starts: NDArray[np.intp]
     rows: NDArray[np.intp]
+    firsts: NDArray[np.int32]
+
+
+_NO_COPIES = Copies(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.int32))
 
 
 @lean_step
 def first_row(copies: Copies, point: int) -> int:
-    return copies.rows[copies.starts[point]] if len(copies.rows) else point
+    return copies.firsts[np.uint64(point)] if len(copies.rows) else point
 
 
 @lean_step
@@ -53,14 +57,11 @@ def merge_rows(X: NDArray[Any]) -> tuple[NDArray[np.int32], Copies]:
         X, hashes, suspects, np.zeros(2 << len(suspects).bit_length(), np.int32), leaders
     )
     if n_points == n:
-        return leaders, Copies(np.empty(0, np.intp), np.empty(0, np.intp))
+        return leaders, _NO_COPIES
     # The hashes have served, and their memory is already mapped.
-    firsts, copies = (
-        np.empty(n_points, np.int32),
-        Copies(np.zeros(n_points + 1, np.intp), hashes.view(np.intp)),
-    )
-    _group(leaders, firsts, copies)
-    return firsts, copies
+    copies = Copies(np.zeros(n_points + 1, np.intp), hashes.view(np.intp), np.empty(n_points, np.int32))
+    _group(leaders, copies)
+    return copies.firsts, copies
 
 
 @functools.lru_cache(maxsize=8)
@@ -126,12 +127,12 @@ def _same(X: Any, first: int, second: int) -> bool:
 
 
 @lean_kernel
-def _group(leaders: Any, firsts: Any, copies: Copies) -> None:
+def _group(leaders: Any, copies: Copies) -> None:
     """A counting sort of the rows by point. ``leaders`` is overwritten with point numbers."""
     n_points = 0
     for row in range(len(leaders)):
         if leaders[row] == row:
-            firsts[n_points], leaders[row] = row, n_points
+            copies.firsts[n_points], leaders[row] = row, n_points
             n_points += 1
         else:
             leaders[row] = leaders[leaders[row]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from voisin.kernels import lean_kernel, lean_step
 from voisin.neighbors.search.exact import Neighbourhoods
-from voisin.neighbors.search.points import Copies, multiplicity
+from voisin.neighbors.search.points import Copies, first_row, multiplicity
 
 
 @lean_kernel
@@ -20,8 +20,17 @@ def list_rows(
         end, stop = starts[query], stops[query]
         position, last = found.starts[query], found.starts[query + 1]
         while end < stop and position < last:
+            distance, point = (
+                found.distances[np.uint64(position)],
+                np.int64(found.points[np.uint64(position)]),
+            )
+            alone = position + 1 == last or found.distances[np.uint64(position + 1)] != distance
+            if alone and multiplicity(copies, point) == 1:
+                distances[np.uint64(end)], rows[np.uint64(end)] = distance, first_row(copies, point)
+                end, position = end + 1, position + 1
+                continue
             # Gather the rows at one distance. Where several points are, a heap keeps the lowest numbers.
-            distance, first = found.distances[np.uint64(position)], end
+            first = end
             while position < last and found.distances[np.uint64(position)] == distance:
                 point = np.int64(found.points[np.uint64(position)])
                 for copy in range(multiplicity(copies, point)):

@@ -1,6 +1,6 @@
 """Shortlists by comparing every query with every point.
 
-Points are stored in blocks of LANES, column by column. The keys of TILE queries against one block stay
+Points are stored in blocks of LANES, column by column. The keys of a tile of queries against one block stay
 in registers, and are logged only if one is under its query's limit; the inner loop has no branch on
 the data. After a strip of blocks, small enough to stay in the cache while every query visits it, the
 log is drained into the shortlists.
@@ -31,7 +31,7 @@ from voisin.neighbors.search.shortlist import (
 )
 from voisin.neighbors.search.terms import add_term, add_weight, method, to_key
 from voisin.simd.across import bits
-from voisin.simd.host import LANES, TILE
+from voisin.simd.host import LANES, NARROW_TILE, TILE
 from voisin.simd.lanes import filled, lane_numbers, minimum, unstack
 from voisin.simd.memory import aligned, load, load_tile, store
 
@@ -74,7 +74,7 @@ class Scan:
 
     def probes(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
         """These queries in tiles, and their sizes."""
-        return self._pack(queries, rows, TILE)
+        return self._pack(queries, rows, NARROW_TILE)
 
     def shortlist(self, probes: NDArray[Any], lists: Shortlists, k: int) -> None:
         k = k or self.n_points
@@ -100,11 +100,10 @@ _LOG_SHAPES = (
 def tile_keys(term: Any, blocks: Any, block: int, probes: Any, tile: int) -> Any:
     """The keys of a tile of queries against a block of points."""
     columns = blocks.shape[1]
-    total = weight = filled(load_tile(probes, 0), 0)
+    total = weight = filled(load_tile(probes, 0, NARROW_TILE), 0)
     for column in range(columns):
-        gap = load(blocks, (block * columns + column) * LANES) - load_tile(
-            probes, (tile * columns + column) * TILE
-        )
+        queries = load_tile(probes, (tile * columns + column) * NARROW_TILE, NARROW_TILE)
+        gap = load(blocks, (block * columns + column) * LANES) - queries
         total = add_term(term, total, gap, column)
         weight = add_weight(term, weight, gap, column)
     return to_key(term, total, weight)
@@ -123,17 +122,21 @@ def _scan(
     strip: int,
     groups: int,
 ) -> None:
-    _open(gauge, lists, len(probes) * TILE)
+    width = probes.shape[2]
+    _open(gauge, lists, len(probes) * width)
     for start in range(0, len(blocks), strip):
         stop = min(start + strip, len(blocks))
         for tile in range(len(probes)):
-            logged = np.uint64(0)
+            logged, first = np.uint64(0), tile * width
             for block in range(start, stop):
                 for slot, keys in enumerate(unstack(tile_keys(term, blocks, block, probes, tile))):
                     store(log.keys, logged * LANES, keys)
                     log.tags[logged] = block * TILE + slot
-                    logged += np.uint64(bits(keys <= lists.limits[np.uint64(tile * TILE + slot)]) != 0)
-            _drain(gauge, lists, tile * TILE, k, log, np.int64(logged), n_points, groups, stop == len(blocks))
+                    logged += np.uint64(bits(keys <= lists.limits[np.uint64(first + slot)]) != 0)
+            queries = min(width, len(lists.radii) - first)
+            _drain(
+                gauge, lists, first, queries, k, log, np.int64(logged), n_points, groups, stop == len(blocks)
+            )
     _close(lists)
 
 
@@ -164,6 +167,7 @@ def _drain(
     gauge: Gauge,
     lists: Shortlists,
     first: int,
+    queries: int,
     k: int,
     log: Log,
     logged: int,
@@ -172,7 +176,6 @@ def _drain(
     last: bool,
 ) -> None:
     """Move the logged keys of the tile whose first query is ``first`` into its shortlists."""
-    queries = min(TILE, len(lists.radii) - first)
     if logged * LANES > 2 * k * queries and (logged > 2 * k * queries or lists.starts[first + 1] < k):
         _guess_from_minima(gauge, lists, first, queries, k, log, logged, n_points // LANES, groups)
     hits = 0
@@ -219,7 +222,7 @@ def _guess_from_minima(
 ) -> None:
     """Lower the limits before any key is appended: K minima, each over other points, are K keys."""
     width = groups * LANES
-    for position in range(0, TILE * width, LANES):
+    for position in range(0, queries * width, LANES):
         store(log.minima, position, filled(load(log.keys, 0), math.inf))
     for entry in range(logged):
         tag = np.uint32(log.tags[entry])

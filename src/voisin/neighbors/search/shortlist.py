@@ -32,7 +32,7 @@ _ROUNDS = 4
 class Gauge(NamedTuple):
     """How far above its true distance t the key of a pair can be. Each layout proves that
 
-    key <= (stretch * unit * t^shape + error)^power, where error = floor + (drift * size)^bend
+    key <= (stretch * unit * t^shape + error)^power + excess, where error = floor + (drift * size)^bend
 
     and ``size`` is the sum of the query's absolute coordinates in that layout.
     """
@@ -46,6 +46,7 @@ class Gauge(NamedTuple):
     bend: float
     # The errors to leave above the K-th key: one for the proof, the rest in case that key is too low.
     leeway: float
+    excess: float = 0.0
 
 
 class Shortlists(NamedTuple):
@@ -102,6 +103,7 @@ def error_of(gauge: Gauge, size: float) -> float:
 def reach(gauge: Gauge, distance: float, error: float) -> np.float32:
     """A limit under which lies the key of every point within ``distance``."""
     limit = _raised(gauge.stretch * gauge.unit * _raised(distance, gauge.shape) + error, gauge.power)
+    limit += gauge.excess
     # Rounding to nearest keeps the order, and keys are float32 too, so none is lost.
     return np.float32(limit) if limit < NO_LIMIT else NO_LIMIT
 
@@ -115,7 +117,8 @@ def first_limit(gauge: Gauge, radius: float, error: float) -> np.float32:
 def guess_limit(gauge: Gauge, keys: Any, start: int, count: int, k: int, error: float) -> np.float32:
     """A limit that should cover the K-th true distance, from some of the query's keys."""
     root = _raised(np.float64(_kth_key(keys, start, count, k)), 1 / gauge.power)
-    return np.float32(_raised(root * gauge.stretch * gauge.stretch + gauge.leeway * error, gauge.power))
+    root = root * gauge.stretch * gauge.stretch + gauge.leeway * error
+    return np.float32(_raised(root, gauge.power) + gauge.excess)
 
 
 @lean_step

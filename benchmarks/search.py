@@ -1,0 +1,141 @@
+"""Neighbour search, fit and query together, against the fastest other library on each table.
+
+python -m benchmarks.search                        the ten standard tables
+python -m benchmarks.search spam letter --all      two of them, with every peer's time
+python -m benchmarks.search others                 tables of other shapes
+python -m benchmarks.search --metric manhattan cosine
+python -m benchmarks.search shuttle --algorithms   "auto" against each forced algorithm
+python -m benchmarks.search noise-1100000x32 --alone
+"""
+
+import argparse
+import math
+import time
+from functools import partial
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+import voisin
+from benchmarks import datasets, harness
+from benchmarks.harness import megabytes, milliseconds
+from benchmarks.search_peers import POWERS, estimator, peers
+
+STANDARD = ["spam", "letter", "satellite", "dna", "shuttle", "diamonds", "flights", "fashion"]
+STANDARD += ["noise-105000x32", "noise-1100000x3"]
+OTHERS = ["concrete", "credit_data", "mlc_churn", "lending_club", "noise-60000x8", "noise-9000x500"]
+FOR_OTHER_METRICS = ["spam", "letter", "dna", "shuttle"]
+CHECKED_QUERIES = 40
+
+
+def ours(metric, k, algorithm="auto"):
+    return partial(estimator, voisin.NearestNeighbors, metric, k, algorithm)
+
+
+def timed(fit, X, queries):
+    # The last library's idle threads spin for a while.
+    time.sleep(0.15)
+    return harness.best_time(lambda: fit(X)(queries), repeats=30, seconds=0.4)
+
+
+def estimated(fit, X, queries):
+    """The time that all the queries would take, from a part of them."""
+    some = queries[: max(len(queries) // 40, 64)]
+    start = time.perf_counter()
+    query = fit(X)
+    fitted = time.perf_counter()
+    query(some)
+    return fitted - start + (time.perf_counter() - fitted) * len(queries) / len(some)
+
+
+def check_exact(distances, X, queries, metric):
+    """Some of voisin's answers, against SciPy's float64 distances to every row."""
+    some = np.linspace(0, len(queries) - 1, CHECKED_QUERIES).astype(int)
+    options = {"p": POWERS[metric]} if metric == "minkowski" else {}
+    every = cdist(queries[some], X, {"manhattan": "cityblock"}.get(metric, metric), **options)
+    k = distances.shape[1]
+    nearest = np.sort(np.partition(every, k - 1, axis=1)[:, :k], axis=1)
+    np.testing.assert_allclose(distances[some], nearest, rtol=1e-11, atol=1e-14)
+
+
+def race(metric, k, X, queries, distances):
+    """(seconds, name, run) for each peer. One that is far behind is estimated, and has no ``run``."""
+    entrants = []
+    for name, dtype, fit in peers(metric, k, X):
+        data = X.astype(dtype), queries.astype(dtype)
+        fit(data[0][: k + 200])(data[1][:64])
+        entrants.append((estimated(fit, *data), name, fit, dtype))
+    results, best = [], math.inf
+    for estimate, name, fit, dtype in sorted(entrants, key=lambda entrant: entrant[0]):
+        if estimate > max(3 * best, 0.3):
+            results.append((estimate, name, None))
+            continue
+        data = X.astype(dtype), queries.astype(dtype)
+        seconds, theirs = timed(fit, *data)
+        # The peers may use float32 and dot products, which lose the digits of short distances.
+        differ = ~np.isclose(theirs.reshape(distances.shape), distances, rtol=1e-3, atol=0.03).all(axis=1)
+        if differ.any():
+            check_exact(distances[differ], X, queries[differ], metric)
+            name += f" (wrong on {differ.sum():,} queries)"
+        results.append((seconds, name, partial(lambda fit, X, queries: fit(X)(queries), fit, *data)))
+        best = min(best, seconds)
+    return sorted(results, key=lambda result: (result[2] is None, result[0]))
+
+
+def measure(name, metric, options, ratios):
+    """One row of the table."""
+    X, _, queries, _ = datasets.split(name, standardise=metric != "hamming")
+    fit = ours(metric, options.k)
+    check_exact(distances := fit(X)(queries), X, queries, metric)
+    seconds, _ = timed(fit, X, queries)
+    row = [name, metric, f"{len(X):,} x {X.shape[1]}, {len(queries):,}", milliseconds(seconds)]
+    if options.algorithms:
+        forced = [
+            timed(ours(metric, options.k, algorithm), X, queries)[0] for algorithm in ("brute", "kd_tree")
+        ]
+        return [*row, *map(milliseconds, forced), f"{seconds / min(forced):.2f}"]
+    row.append(megabytes(harness.peak_memory(lambda: fit(X)(queries))))
+    if options.alone:
+        return [*row, megabytes(X.nbytes + queries.nbytes)]
+    results = race(metric, options.k, X, queries, distances)
+    best, peer, run = results[0]
+    ratios.append(best / seconds)
+    row += [peer, milliseconds(best), megabytes(harness.peak_memory(run)), f"{ratios[-1]:.1f}x"]
+    if options.all:
+        row.append(
+            "; ".join(f"{peer} {'' if run else '~'}{milliseconds(took)}" for took, peer, run in results)
+        )
+    return row
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tables", nargs="*", help='names from benchmarks.datasets, or "others"')
+    parser.add_argument("--metric", nargs="+", default=["euclidean"], choices=[*POWERS, "hamming", "cosine"])
+    parser.add_argument("--k", type=int, default=10)
+    shown = parser.add_mutually_exclusive_group()
+    shown.add_argument("--all", action="store_true", help="show every peer's time; ~ marks an estimate")
+    shown.add_argument("--alone", action="store_true", help="run no peer")
+    shown.add_argument("--algorithms", action="store_true", help='compare "auto" with each forced algorithm')
+    options = parser.parse_args()
+    tables = options.tables or (STANDARD if options.metric == ["euclidean"] else FOR_OTHER_METRICS)
+    tables = OTHERS if tables == ["others"] else tables
+
+    header = ["Table", "Distance", "Rows x columns, queries", "voisin, ms"]
+    if options.algorithms:
+        header += ["brute, ms", "kd_tree, ms", "auto / best"]
+    elif options.alone:
+        header += ["MB", "Input, MB"]
+    else:
+        header += ["MB", "Fastest peer", "ms", "MB", "Ratio", *["Every peer, ms"] * options.all]
+    print(f"{harness.machine()}, K = {options.k}\n")
+    ratios = []
+    harness.print_table(
+        header, (measure(name, metric, options, ratios) for metric in options.metric for name in tables)
+    )
+    if ratios:
+        print(f"\nGeometric mean: {harness.geometric_mean(ratios):.1f}x. Lowest: {min(ratios):.1f}x.")
+
+
+if __name__ == "__main__":
+    main()
