@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import tree as sklearn_tree
+
+import voisin as vs
+from tests.trees import twin
+from tests.trees.tables import CRITERIA, messy, tree_for
+
+
+@pytest.fixture(scope="module")
+def untied():
+    """Rows on which no two splits are equally good, so that scikit-learn's tree is the only one."""
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(300, 4)).astype(np.float32).astype(float)
+    return X, X[:, 0] * X[:, 1] + X[:, 2] + generator.normal(size=300), generator.random(300) + 0.1
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"max_depth": 3},
+        {"min_samples_leaf": 0.03},
+        {"min_samples_split": 0.2},
+        {"min_weight_fraction_leaf": 0.04},
+        {"max_leaf_nodes": 11},
+        {"min_impurity_decrease": 0.02},
+        {"ccp_alpha": 0.02},
+        {"max_depth": 5, "max_leaf_nodes": 14, "ccp_alpha": 0.03},
+    ],
+    ids=str,
+)
+def test_limits_mean_what_they_do_in_scikit_learn(untied, params):
+    X = untied[0]
+    ours = vs.DecisionTreeRegressor(**params).fit(*untied)
+    theirs = sklearn_tree.DecisionTreeRegressor(**params, random_state=0).fit(*untied)
+    assert (ours.get_n_leaves(), ours.get_depth()) == (theirs.get_n_leaves(), theirs.get_depth())
+    assert_allclose(ours.predict(X), theirs.predict(X))
+    assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-12)
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {"no": 0.3, "yes": 4}])
+def test_class_weights_mean_what_they_do_in_scikit_learn(untied, class_weight):
+    X, y = untied[0], np.where(untied[1] > 1, "yes", "no")
+    params = {"class_weight": class_weight, "max_depth": 2}
+    ours, theirs = vs.DecisionTreeClassifier(**params), sklearn_tree.DecisionTreeClassifier(**params)
+    assert_allclose(ours.fit(X, y).predict_proba(X), theirs.fit(X, y).predict_proba(X))
+
+
+def test_the_pruning_path_is_scikit_learns(untied):
+    ours = vs.DecisionTreeRegressor(min_samples_leaf=4).cost_complexity_pruning_path(*untied)
+    theirs = sklearn_tree.DecisionTreeRegressor(min_samples_leaf=4).cost_complexity_pruning_path(*untied)
+    assert_allclose(ours.ccp_alphas, theirs.ccp_alphas)
+    assert_allclose(ours.impurities, theirs.impurities)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_each_penalty_of_the_path_gives_the_smallest_best_pruning(criterion):
+    X, y = messy(0)
+    full = tree_for(criterion).fit(X, y)
+    for alpha in full.cost_complexity_pruning_path(X, y).ccp_alphas[1::2]:
+        by_alpha = tree_for(criterion, ccp_alpha=alpha).fit(X, y)
+        by_share = tree_for(criterion, cp=alpha / full.tree_.impurity[0]).fit(X, y)
+        assert by_alpha.get_n_leaves() == by_share.get_n_leaves() == twin.least_cost(full.tree_, alpha)[1]
+
+
+@pytest.mark.parametrize("rows", [1, 255, 700, 12_000])
+def test_rows_reach_the_leaves_of_a_plain_descent(rows):
+    fitted = vs.DecisionTreeClassifier(categorical_features=[0], min_samples_leaf=3).fit(*messy(0, 300))
+    X = messy(1, rows)[0]
+    X[::7, 0] = 99
+    leaves = twin.leaves(fitted.tree_, X)
+    assert_array_equal(fitted.apply(X), leaves)
+    assert_array_equal(fitted.predict_proba(X), fitted.tree_.value[leaves, 0])
+
+
+def test_the_decision_path_marks_the_nodes_that_a_row_passes():
+    X, y = messy(0)
+    fitted = vs.DecisionTreeRegressor(categorical_features=[0]).fit(X, y)
+    passed = fitted.decision_path(X).toarray()
+    for node, rows in twin.route(fitted.tree_, X, range(len(X))).items():
+        assert_array_equal(np.flatnonzero(passed[:, node]), rows)
+
+
+def test_many_impure_leaves_of_many_classes_outgrow_the_first_pool():
+    x = np.repeat(np.arange(600.0), 2)
+    y = np.arange(1200) % 300
+    shares = vs.DecisionTreeClassifier().fit(x[:, None], y).predict_proba(x[:, None])
+    assert_array_equal(shares[np.arange(1200), y], 0.5)
+
+
+def test_the_rivals_are_the_best_columns_at_the_root():
+    X, y = messy(0)
+    X = np.c_[X, np.random.default_rng(0).normal(size=(len(X), 4)), np.ones(len(X))]
+    rivals = vs.DecisionTreeClassifier(categorical_features=[0]).fit(X, y)._rivals
+    found = twin.splits(twin.Problem(X, y, np.ones(len(y)), "gini", (0,)), np.arange(len(y)))
+    best = sorted(found, key=lambda split: -split[2])[:5]
+    assert [stump.columns[0] for stump in rivals] == [column for column, *_ in best]
+    assert_allclose([stump.mass[0] for stump in rivals], [gain for *_, gain in best])
