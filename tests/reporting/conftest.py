@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import voisin as vs
+
 
 @pytest.fixture(scope="session")
 def browser():
@@ -13,3 +15,10 @@ def browser():
         if not Path(program).exists():
             pytest.skip("No Chromium: install it, or run `playwright install chromium`")
         yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture(scope="session")
+def titanic(examples):
+    return vs.study(
+        examples / "titanic.csv", "Survived", k="1:25", scale="range", weights="uniform", metric="euclidean"
+    )

@@ -24,6 +24,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from voisin.document.palette import DISTINCT_COLOURS
 from voisin.locale import Language, Text, render
 
 
@@ -129,6 +130,8 @@ class Tiles:
     grouped: bool = False
     # What the amounts are. With a title they get a colour legend.
     title: Text | None = None
+    # The amounts of the lightest and darkest shades. By default, the least and greatest values.
+    limits: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,6 +239,12 @@ def snapped(values: ArrayLike, low: float, high: float, steps: int = 40) -> NDAr
     """Each value as the middle of its step, so that points show where rows lie but give away no cell."""
     step = (high - low) / steps or 1.0
     return low + step * (np.minimum((np.asarray(values, float) - low) // step, steps - 1) + 0.5)
+
+
+def renumbered(names: Sequence[Text], drawn: ArrayLike) -> tuple[list[Text], NDArray[np.intp]]:
+    """``Chart.groups``, and each class's group. If colours would repeat, only those ``drawn`` get one."""
+    kept = np.arange(len(names)) if len(names) <= DISTINCT_COLOURS else np.unique(np.asarray(drawn, np.intp))
+    return [names[number] for number in kept], np.searchsorted(kept, np.arange(len(names)))
 
 
 def histogram(values: ArrayLike, bins: int = 30) -> Bars:

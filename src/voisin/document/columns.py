@@ -38,13 +38,14 @@ class Cells:
     def widths(self, room: int, gap: int) -> list[int]:
         """Narrow the widest columns until the table fits, if it can. Words wrap; numbers never do."""
         widths = [min(width, room) for width in self.natural_widths()]
-        floors = [
-            max([NARROWEST, *(cell_len(row[i]) for row in self.rows if numeric)])
-            for i, numeric in enumerate(self.numeric)
-        ]
+        floors = [self._floor(i) if numeric else NARROWEST for i, numeric in enumerate(self.numeric)]
         while span(widths, gap) > room and (loose := [i for i, w in enumerate(widths) if w > floors[i]]):
             widths[max(loose, key=widths.__getitem__)] -= 1
         return widths
+
+    def _floor(self, column: int) -> int:
+        word = max(map(cell_len, self.header[column].split()), default=0)
+        return max([min(word, NARROWEST), *(cell_len(row[column]) for row in self.rows)])
 
 
 def span(widths: Sequence[int], gap: int) -> int:

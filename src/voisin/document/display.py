@@ -6,7 +6,8 @@ from typing import Any
 
 from voisin.document.blocks import Document, charts_in
 from voisin.document.charts import Chart
-from voisin.locale import Language, render
+from voisin.document.text import written
+from voisin.locale import Language
 
 
 class Displayed:
@@ -30,7 +31,7 @@ class Displayed:
         """The charts of the report, by their English titles."""
         found: dict[str, Chart] = {}
         for chart in charts_in(self.full_document(**options).blocks):
-            title = render(chart.title)
+            title = written(chart.title, "en")
             found[f"{title} ({len(found) + 1})" if title in found else title] = chart
         return found
 

@@ -88,13 +88,13 @@ def _block(block: Block, lang: Language, width: int) -> Iterator[Line]:
 def _wrap(text: str, width: int) -> list[str]:
     if cell_len(text) <= width:
         return [text]
-    return textwrap.wrap(text, max(width, NARROWEST), break_on_hyphens=False) or [""]
+    return textwrap.wrap(text, max(width, 1), break_on_hyphens=False) or [""]
 
 
 def _wrapped(text: str, width: int, style: str = "", first: str = "") -> Iterator[Line]:
     """``first`` starts the first line, and the others are indented to match."""
     indent = cell_len(first)
-    for position, line in enumerate(_wrap(text, width - indent)):
+    for position, line in enumerate(_wrap(text, max(width - indent, NARROWEST))):
         yield [(" " * indent if position else first, ""), (line, style)]
 
 

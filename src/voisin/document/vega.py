@@ -187,7 +187,7 @@ def _log_ticks(low: float, high: float, whole: bool) -> list[float]:
     decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     for multiples in ((1,), (1, 2, 5), range(1, 10)):
         ticks = [tick for power in decades for m in multiples if low <= (tick := m * 10.0**power) <= high]
-        if len(ticks) >= 4:
+        if len(ticks) >= 3:
             break
     return [tick for tick in ticks if tick >= 1 or not whole] or [low, high]
 

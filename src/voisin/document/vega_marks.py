@@ -37,6 +37,8 @@ _LINE_HEIGHT = 14
 _SHADES = 24
 _COORDINATES = ("x", "x2", "y", "y2")
 _DASH = [5, 4]
+# Under a label, it keeps the lines of the chart off the letters.
+_HALO = {"stroke": "white", "strokeWidth": 4, "strokeJoin": "round"}
 # Alignment, the shift across, and the shift down in half heights of the text.
 _SIDES = {
     "centre": ("center", 0, 0),
@@ -99,7 +101,10 @@ def _layer(layer: Layer, chart: Chart, lang: Language) -> Iterator[Mark]:
             records = [_at(m, *_COORDINATES) | {"stroke": _ink(m, palette.MUTED)} for m in marks(layer)]
             yield Mark("rule", records, {"strokeWidth": 1.3, "strokeDash": _DASH if layer.dashed else None})
         case Labels():
-            yield _labels(layer, lang)
+            text = _labels(layer, lang)
+            if layer.side != "centre" and not layer.boxed:
+                yield Mark("text", text.records, text.style | _HALO)
+            yield text
 
 
 def _at(mark: Record, *keys: str) -> Record:
@@ -181,6 +186,8 @@ def _laid_down(mark: Mark) -> Mark:
 
 def amounts(tiles: Tiles) -> tuple[float, float]:
     """The amounts that the lightest and the darkest cells stand for."""
+    if tiles.limits is not None:
+        return float(tiles.limits[0]), float(tiles.limits[1])
     values = np.asarray(tiles.values, float)
     values = values[np.isfinite(values)]
     return (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
@@ -198,7 +205,7 @@ def _tiles(tiles: Tiles, chart: Chart) -> Mark:
     values = np.asarray(tiles.values, float)
     if not tiles.grouped:
         least, most = amounts(tiles)
-        values = np.ceil((values - least) / ((most - least) or 1) * _SHADES) / _SHADES
+        values = np.ceil(np.clip((values - least) / ((most - least) or 1), 0, 1) * _SHADES) / _SHADES
     records = []
     for j, row in enumerate(values):
         starts = [0, *(np.flatnonzero(row[1:] != row[:-1]) + 1)]

@@ -36,18 +36,16 @@ def confusion_summary(matrix: Confusion) -> list[Block]:
     if len(matrix.labels) > _SUMMARISED:
         recall = {str(label): row["sensitivity"] for label, row in matrix.by_class.items()}
         worst = sorted((value, label) for label, value in recall.items() if value is not None)[:4]
-        lowest = [
-            msg("{name}: {value}", name=shorten(name, 20), value=_share(value)) for value, name in worst
-        ]
+        lowest = [joined([shorten(name, 20), " (", _share(value), ")"]) for value, name in worst]
         note = msg(
             "Lowest sensitivity: {classes}. The report and --json have more on the {count} classes.",
-            classes=joined(lowest, " · "),
+            classes=lowest,
             count=len(matrix.labels),
         )
         return [_commonest_mistakes(matrix, 5), _facts(matrix), Paragraph(note)]
     counts = _counts(matrix)
     if len(matrix.labels) > 2:
-        rates = [
+        rates: list[list[Text]] = [
             [BY_CLASS[name].title, *(_share(row[name]) for row in matrix.by_class.values())]
             for name in _BRIEF
         ]

@@ -68,6 +68,7 @@ def _cloud(x: Floats, y: Floats, show_rows: bool) -> tuple[Layer, Message]:
         return Points(across, up), msg("Positions are rounded, so that no row can be read off.")
     columns, lines = (np.linspace(values.min(), values.max(), _STEPS) for values in (x, y))
     counts = np.histogram2d(y, x, _STEPS)[0]
-    # Squeezed, so that a lone row shows beside thousands; an empty cell stays the lightest.
-    shades = np.where(counts > 0, np.log1p(counts) + 1, 0)
-    return Tiles(columns, lines, shades), msg("The darker a cell, the more rows it holds.")
+    # Squeezed, so that a lone row shows beside thousands.
+    shades = np.where(counts > 0, np.log1p(counts) + 1, np.nan)
+    tiles = Tiles(columns, lines, shades, limits=(0, np.nanmax(shades)))
+    return tiles, msg("The darker a cell, the more rows it holds.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from voisin.document.blocks import Block, Formula, Grid, Paragraph, joined
-from voisin.document.charts import Axis, Chart, Layer, Line, Rule
+from voisin.document.charts import Axis, Chart, Layer, Line, Rule, renumbered
 from voisin.learner import Case
 from voisin.legend import Legend
 from voisin.locale import Number, Text, msg, plural
@@ -48,7 +48,7 @@ def tie_notes(learner: NeighborLearner, tally: Tally) -> list[Paragraph]:
             distance=tally.distances[-1],
         )
         notes.append(joined([tie, rule], " "))
-    if identical := np.count_nonzero(tally.distances == 0):
+    if identical := int((tally.distances == 0).sum()):
         notes.append(
             plural(
                 "{n} training row is at distance 0. If it is this very row, the model has seen the answer.",
@@ -129,7 +129,7 @@ def by_k(learner: NeighborLearner, case: Case) -> list[Block]:
     made = learner.predict_by_k(case.x[np.newaxis], ks)
     values, at = made.values[:, 0], [ks.index(k) for k in listed]
     layers: list[Layer] = [Rule(x=chosen, label=msg("K = {k}", k=chosen))]
-    header, names = [msg("K"), msg("Prediction")], []
+    header, groups = [msg("K"), msg("Prediction")], list[Text]()
     if made.shares is None:
         rows: list[list[Text]] = [[Number(ks[i]), Number(values[i])] for i in at]
         layers.append(Line(ks, values, markers=True))
@@ -139,14 +139,14 @@ def by_k(learner: NeighborLearner, case: Case) -> list[Block]:
         header.append(msg("Share of the vote"))
         rows = [[Number(ks[i]), names[values[i]], Number(shares[i, values[i]], ".1%")] for i in at]
         leading = np.argsort(-shares.max(axis=0), kind="stable")[:_CLASSES_FOLLOWED]
-        layers += [
-            Line(ks, shares[:, i], group=learner.classes_[i], markers=True)
-            for i in leading
-            if shares[:, i].any()
-        ]
-        names, up = [str(label) for label in case.legend.classes], Axis(header[-1], percent=True)
+        leading = leading[shares[:, leading].any(axis=0)]
+        groups, group_of = renumbered(
+            [str(label) for label in case.legend.classes], learner.classes_[leading]
+        )
+        layers += [Line(ks, shares[:, i], group=group_of[learner.classes_[i]], markers=True) for i in leading]
+        up = Axis(header[-1], percent=True)
     marked = frozenset((listed.index(chosen), column) for column in range(len(header)))
     chart = Chart(
-        msg("The prediction by K"), Axis(msg("K"), whole=True), up, layers, names, case.legend.target
+        msg("The prediction by K"), Axis(msg("K"), whole=True), up, layers, groups, case.legend.target
     )
     return [Grid(header, rows, marked=marked), chart]

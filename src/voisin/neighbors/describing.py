@@ -70,7 +70,7 @@ def _regions(learner: NeighborLearner, evidence: Evidence) -> list[Block]:
     legend, notes = evidence.legend, []
     sample = evidence.train
     rows = np.arange(len(sample.y))
-    if sample.n_classes > _CLASSES_DRAWN and learner.class_weight is None:  # type: ignore[attr-defined]
+    if sample.n_classes > _CLASSES_DRAWN:
         largest = np.argsort(-np.bincount(sample.y), kind="stable")[:_CLASSES_DRAWN]
         rows = np.flatnonzero(np.isin(sample.y, largest))
         notes.append(msg("Only the {count} largest classes take part.", count=_CLASSES_DRAWN))
@@ -85,8 +85,10 @@ def _regions(learner: NeighborLearner, evidence: Evidence) -> list[Block]:
         notes.insert(
             0, msg("This illustration fits the model again on the columns drawn, without the others.")
         )
-    if sample.n_classes and len(columns) == 2 and not evidence.show_rows:
-        notes.append(msg("Points are training rows, at rounded positions."))
+    if sample.n_classes and len(columns) == 2:
+        notes.append(msg("The background shows the class with most votes."))
+        if not evidence.show_rows:
+            notes.append(msg("Points are training rows, at rounded positions."))
     lesson = msg("A small K follows every row, noise included; a large K smooths the detail away.")
     charts = regions(
         learner, sample, columns, _contrasting_ks(learner.n_neighbors, sample), legend, evidence.show_rows

@@ -35,7 +35,7 @@ def explain(learner: NeighborLearner, case: Case) -> Document:
     tally = learner.tally(case.x)
     nearby = _nearby(learner, case, tally)
     shares = _column_shares(learner, case, tally)
-    neighbours = [
+    neighbours: list[Block] = [
         Facts(settings(learner)),
         _neighbour_table(learner, case, tally, nearby),
         *tie_notes(learner, tally),

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.document.charts import Axis, Chart, Layer, Line, Points, Tiles, snapped, spread
+from voisin.document.charts import Axis, Chart, Layer, Line, Points, Tiles, renumbered, snapped, spread
 from voisin.learner import Predictions, Sample
 from voisin.legend import Feature, Legend
 from voisin.locale import Text, msg
@@ -108,31 +108,35 @@ def regions(
     """One chart for each K. ``sample`` has no missing value in ``columns``."""
     sides = [Side.of(legend.features[column], sample.X[:, column]) for column in columns]
     grid = np.stack(np.meshgrid(*(side.prepared for side in sides)), axis=-1).reshape(-1, len(sides))
-    flat = _on_columns(learner, columns).fit(sample.X[:, columns], sample.y)
+    flat = _on_columns(learner, columns, sample).fit(sample.X[:, columns], sample.y)
     predicted = flat.predict_by_k(grid, ks)
     titles = [msg("K = {k}, chosen", k=k) if k == learner.n_neighbors else msg("K = {k}", k=k) for k in ks]
     if len(sides) == 1:
         return _profiles(titles, sides[0], predicted, flat, legend)
     x, y = sides
-    values = flat.classes_[predicted.values] if sample.n_classes else predicted.values
-    points = [_points(sample, columns, sides, show_rows)] if sample.n_classes else []
-    groups = [str(label) for label in legend.classes]
-    charts = []
+    groups, group_of = renumbered([str(label) for label in legend.classes], sample.y)
+    values = group_of[flat.classes_[predicted.values]] if groups else predicted.values
+    points = [_points(replace(sample, y=group_of[sample.y]), columns, sides, show_rows)] if groups else []
+    limits, charts = (values.min(), values.max()), []
     for title, cells in zip(titles, values, strict=True):
-        tiles = Tiles(x.drawn, y.drawn, cells.reshape(_STEPS, _STEPS), bool(groups), legend.target)
+        tiles = Tiles(x.drawn, y.drawn, cells.reshape(_STEPS, _STEPS), bool(groups), legend.target, limits)
         layers: list[Layer] = [tiles, *points]
         charts.append(Chart(title, x.axis(), y.axis(), layers, groups, legend.target))
     return charts
 
 
-def _on_columns(learner: NeighborLearner, columns: list[int]) -> NeighborLearner:
+def _on_columns(learner: NeighborLearner, columns: list[int], sample: Sample) -> NeighborLearner:
     """An unfitted copy, less the options that name a column or a class that the drawing may lack."""
     per_column = {key: held for key, held in (learner.metric_params or {}).items() if held is not None}
     per_column |= {key: np.asarray(per_column[key])[columns] for key in ("w", "V") if key in per_column}
     per_column.pop("categorical", None)
     params: dict[str, Any] = {"metric_params": per_column}
-    if hasattr(learner, "classes_"):
-        params["tied_vote"] = "nearest"
+    if sample.n_classes:
+        present, own = np.unique(sample.y).tolist(), learner.get_params()
+        if own["tied_vote"] not in present:
+            params["tied_vote"] = "nearest"
+        if isinstance(own["class_weight"], Mapping):
+            params["class_weight"] = {number: own["class_weight"].get(number, 1) for number in present}
     return learner.with_params(params)
 
 
@@ -144,7 +148,9 @@ def _points(sample: Sample, columns: list[int], sides: list[Side], show_rows: bo
     ends = np.array([side.drawn[[0, -1]] for side in sides])
     inside = ((places >= ends[:, :1]) & (places <= ends[:, 1:])).all(axis=0)
     if not show_rows:
-        places = np.array([snapped(place, *end, _STEPS) for place, end in zip(places, ends, strict=True)])
+        places = np.array(
+            [snapped(at, low, high, _STEPS) for at, (low, high) in zip(places, ends, strict=True)]
+        )
     return Points(places[0, inside], places[1, inside], sample.y[rows][inside])
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voisin.document.charts import Axis, Chart, Labels, Layer, Line, Points, Segments
+from voisin.document.charts import Axis, Chart, Labels, Layer, Line, Points, Segments, renumbered
 from voisin.learner import Case
 from voisin.legend import Feature
 from voisin.locale import Number, msg
@@ -16,8 +16,6 @@ from voisin.neighbors.plane import on_axis
 
 _SIDE = 320
 _MOST_LABELS = 15
-# The room that a label needs across and up, in pixels.
-_LABEL_ROOM = np.array([32, 13])
 # Rows further than this many times the last voter would shrink the voters to a dot.
 _FURTHEST = 1.7
 # Radians between two rows that would be drawn at one place.
@@ -59,16 +57,13 @@ def surroundings(nearby: Nearby, case: Case) -> Chart:
             "of radius {radius}, holds those that vote. Directions are only approximate.",
             radius=radius,
         )
-    labelled = _apart(np.column_stack([x, y]), across, up)
+    names, group_of = renumbered([str(label) for label in case.legend.classes], nearby.values[:count])
     layers += [
         Segments(x[0], y[0], x[voters], y[voters]),
+        *_row_labels(x, y, nearby.numbers, across, up),
         Points(x[:1], y[:1], style="star"),
-        Points(x[1:], y[1:], nearby.values[:count].astype(int) if case.legend.classes else None),
-        Labels(
-            x[labelled], y[labelled], [Number(nearby.numbers[i - 1], "d") for i in labelled], side="right"
-        ),
+        Points(x[1:], y[1:], group_of[nearby.values[:count].astype(int)] if names else None),
     ]
-    names = [str(label) for label in case.legend.classes]
     title = msg("The row among its neighbours")
     return Chart(title, across, up, layers, names, case.legend.target, caption, (_SIDE, _SIDE))
 
@@ -88,7 +83,7 @@ def _square(features: Sequence[Feature], prepared: Floats) -> list[Axis]:
 
 
 def _bearings(gaps: Floats, distances: Floats) -> Floats:
-    """The angle of each gap in the plane that keeps most of their directions, with no two rows at one place."""
+    """The angle of each gap in the plane that keeps most of their directions. No two rows coincide."""
     largest = np.abs(gaps).max(axis=1, keepdims=True)
     directions = gaps / np.where(largest > 0, largest, 1)
     plane = directions @ np.linalg.svd(directions, full_matrices=False)[2][:2].T
@@ -101,13 +96,23 @@ def _bearings(gaps: Floats, distances: Floats) -> Floats:
     return angles
 
 
-def _apart(places: Floats, across: Axis, up: Axis) -> list[int]:
-    """The nearest rows whose labels cover neither each other, nor a point, nor the star."""
-    pixels = places / [np.ptp(axis.limits or (0, 1)) for axis in (across, up)] * _SIDE
-    kept: list[int] = []
-    for position in range(1, min(len(pixels), _MOST_LABELS + 1)):
-        ahead = pixels - pixels[position]
-        covers = (ahead[:, 0] > 2) & (ahead[:, 0] < _LABEL_ROOM[0] + 9) & (np.abs(ahead[:, 1]) < 9)
-        if not covers.any() and not (np.abs(ahead[kept]) < _LABEL_ROOM).all(axis=1).any():
-            kept.append(position)
-    return kept
+def _row_labels(x: Floats, y: Floats, numbers: list[int], across: Axis, up: Axis) -> list[Labels]:
+    """The numbers of the nearest rows, on the side away from the star, where they cover nothing."""
+    pixels = np.column_stack([x, y]) / [np.ptp(axis.limits or (0, 1)) for axis in (across, up)] * _SIDE
+    leftward, taken = x < x[0], list(pixels)
+    kept: dict[bool, list[int]] = {True: [], False: []}
+    for row in range(1, min(len(x), _MOST_LABELS + 1)):
+        half = 3 * len(str(numbers[row - 1]))
+        middle = pixels[row] + [(9 + half) * (-1 if leftward[row] else 1), 0]
+        if not (np.abs(taken - middle) < [half + 5, 11]).all(axis=1).any():
+            kept[bool(leftward[row])].append(row)
+            taken += [middle + np.array([shift, 0]) for shift in (-half, 0, half)]
+    return [
+        Labels(
+            x[rows],
+            y[rows],
+            [Number(numbers[row - 1], "d") for row in rows],
+            side="left" if left else "right",
+        )
+        for left, rows in kept.items()
+    ]

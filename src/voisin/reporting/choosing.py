@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from voisin.document.blocks import Block, Grid, Paragraph, Section
+from voisin.document.blocks import Block, Grid, Paragraph, Section, joined
 from voisin.document.charts import Axis, Bars, Boxes, Chart, Layer, Line, Panels, Points, Rule, Segments
 from voisin.document.text import capitalised
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.curves import thinned
-from voisin.reporting.curve import Curve, score_axis
+from voisin.reporting.curve import Curve, aligned, score_axis
 from voisin.reporting.wording import interval_text, settings
 from voisin.selection.comparison import Standing
 
@@ -133,21 +134,25 @@ def _along(study: Study, curve: Curve) -> list[Block]:
     splits, metrics = study.scores.values.shape[1], curve.scores.metrics
     band = msg("The mean over {splits} splits, in a band of one standard deviation.", splits=splits)
     blocks: list[Block] = [curve.chart(study.score, band if splits > 1 else None)]
-    if len(study.best.params) > 1:
+    if len(curve.values) < sum(
+        candidate.family == study.best.family for candidate in study.scores.candidates
+    ):
         blocks.insert(0, Paragraph(msg("The other settings are held at their chosen values.")))
     note = None
     if study.classes:
         note = msg("Recall is the mean over the classes.")
         if study.positive is not None:
             note = msg('Recall is that of the class "{label}".', label=str(study.positive))
+    if note is not None and study.threshold is not None:
+        note = joined([note, msg("These scores are those of the likelier class, before any threshold.")], " ")
     blocks.append(Panels([curve.chart(metric) for metric in metrics[1:]], note, msg("Other scores")))
 
     shown = curve.thinned(_MOST_ROWS)
     header = [capitalised(curve.label), *(capitalised(metric.title) for metric in metrics)]
-    columns = [shown.texts, *([metric.show(v) for v in shown.scores.mean(metric.name)] for metric in metrics)]
+    columns: list[Sequence[Text]] = [shown.texts, *(shown.means(metric) for metric in metrics)]
     if splits > 1:
         header.insert(2, msg("Standard deviation"))
-        columns.insert(2, [study.score.show(value) for value in shown.scores.sd()])
+        columns.insert(2, aligned(study.score, shown.scores.sd()))
     marked = frozenset((shown.chosen, column) for column in range(len(header)))
     return [*blocks, Grid(header, list(zip(*columns, strict=True)), marked=marked)]
 
@@ -161,7 +166,7 @@ def _stability(curve: Curve) -> list[Block]:
         "The choice depends on the split: {parameter} = {value} wins most often, in {share:.0%} of them.",
         splits=splits,
         count=len(places),
-        mean=score.show(np.nanmean(values)),
+        mean=score.show(float(np.nanmean(values))),
         best=score.show(score.sign * np.nanmax(score.sign * values)),
         parameter=curve.label,
         value=curve.texts[wins.argmax()],

@@ -11,7 +11,7 @@ from voisin.recipe.account import ROLES, ColumnNote
 
 _LINES_ON_SCREEN = 9
 _NAMES_ON_SCREEN = 34
-_LISTED_SINGLY = 25
+_LISTED_SINGLY = 15
 _LINES_IN_REPORT = 300
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from voisin.document.charts import Axis, Chart, Line, Rule
 from voisin.document.text import capitalised
-from voisin.locale import Text, msg
+from voisin.locale import Number, Text, msg
 from voisin.metrics.rates import Floats
 from voisin.metrics.scores import Score
 from voisin.reporting.wording import value_text
@@ -60,6 +60,9 @@ class Curve:
     def texts(self) -> list[Text]:
         return [value_text(value) for value in self.values]
 
+    def means(self, score: Score) -> list[Number]:
+        return aligned(score, self.scores.mean(score.name))
+
     def title(self, score: Score) -> Text:
         return capitalised(msg("{score} by {parameter}", score=score.title, parameter=self.label))
 
@@ -88,6 +91,15 @@ class Curve:
             Line(places, mean, low, high, markers=len(places) <= _MOST_MARKERS),
         ]
         return Chart(self.title(score), axis, score_axis(score), layers, caption=caption)
+
+
+def aligned(score: Score, values: Floats) -> list[Number]:
+    """A column of scores, with as many decimals in each."""
+    largest = np.abs(values[np.isfinite(values)]).max(initial=0)
+    spec = score.spec
+    if not spec and 1e-3 <= largest < 1e12:
+        spec = f",.{max(0, 3 - int(np.floor(np.log10(largest))))}f"
+    return [Number(value, spec) for value in values]
 
 
 def score_axis(score: Score) -> Axis:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from voisin.document.blocks import Block, Document, Grid, Paragraph, Section, joined
 from voisin.document.text import capitalised
-from voisin.locale import Text, msg, plural
+from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.presenting import confusion_summary
+from voisin.metrics.scores import Score
 from voisin.reporting import wording
 from voisin.reporting.choosing import choice_sentence, comparison_table, threshold_sentence
 from voisin.reporting.closing import notices_section
@@ -23,7 +24,7 @@ _MOST_VALUES = 25
 
 def summarise(study: Study) -> Document:
     """The conclusion comes last, where the eye is when a command ends."""
-    blocks = [
+    blocks: list[Block] = [
         notices_section(study.notices),
         Section(msg("Columns"), [column_summary(study.columns)]),
         Section(msg("Validation: {protocol}", protocol=study.design.description), _validation(study)),
@@ -47,10 +48,7 @@ def _validation(study: Study) -> list[Block]:
     if study.standings:
         blocks.append(comparison_table(study, with_settings=False))
     elif curve is not None:
-        shown = curve.thinned(_MOST_VALUES)
-        means = [study.score.show(mean) for mean in shown.scores.mean()]
-        header, row = [capitalised(curve.label), *shown.texts], [capitalised(study.score.title), *means]
-        blocks += [Grid(header, [row], marked=frozenset({(0, shown.chosen + 1)})), curve.chart(study.score)]
+        blocks += [_score_line(curve.thinned(_MOST_VALUES), study.score), curve.chart(study.score)]
     sentences = [choice_sentence(study), *(paragraph.text for paragraph in threshold_sentence(study))]
     if curve is not None and study.design.repeats > 1:
         wins = curve.scores.wins()
@@ -62,6 +60,17 @@ def _validation(study: Study) -> list[Block]:
             )
         )
     return [*blocks, Paragraph(joined(sentences, " "))]
+
+
+def _score_line(curve: Curve, score: Score) -> Grid:
+    title, means = capitalised(score.title), curve.means(score)
+    if score.spec.endswith("%"):
+        # One sign for the whole line makes room for more values.
+        title = capitalised(joined([score.title, "(%)"], " "))
+        means = [Number(100 * mean, ".1f") for mean in curve.scores.mean()]
+    return Grid(
+        [capitalised(curve.label), *curve.texts], [[title, *means]], marked=frozenset({(0, curve.chosen + 1)})
+    )
 
 
 def _test(study: Study) -> list[Block]:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from voisin.workflow.result import Study
 
 # The values of options that read badly in a sentence, or need translating. Any other is shown as typed.
-_VALUES = {
+_VALUES: dict[str, Text] = {
     "uniform": msg("uniform"),
     "distance": "1/d",
     "inverse_square": "1/d²",

@@ -135,7 +135,8 @@ def _of_estimator(estimator: Learner, rows: Any, row: int) -> Explanation:
 
     # A Learner explains with its classes numbered from 0, as in a study.
     learner, classes = copy.copy(estimator), estimator.classes_.tolist() if is_classifier(estimator) else []
-    vars(learner).pop("feature_names_in_", None)
+    if names:
+        del learner.feature_names_in_
     predicted = learner.predict(x)
     if predicted.size > 1:
         raise VoisinError(msg("The estimator predicts several targets. Fit one for each, to explain them."))

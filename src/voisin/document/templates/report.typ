@@ -53,7 +53,7 @@
   set par(leading: 0.5em)
   let fitted(value, column) = {
     let share = node.shares.at(column)
-    if share == 0 { value } else { breakable(value, longest: calc.max(11, calc.quo(share * 2, 3))) }
+    if share == 0 { value } else { breakable(value, longest: calc.max(13, calc.quo(share * 2, 3))) }
   }
   let headed = node.header.any(name => name != "")
   for run in node.runs {
@@ -67,7 +67,7 @@
     block(breakable: node.rows.len() > if node.small { 30 } else { 16 }, below: 1.3em, table(
       columns: run.map(column => if node.shares.at(column) == 0 { auto } else { node.shares.at(column) * 1fr }),
       align: run.map(column => if node.numeric.at(column) { right } else { left }),
-      inset: if node.small { (x: 2.6pt, y: 3pt) } else { (x: if node.roomy { 9pt } else { 5pt }, y: 4pt) },
+      inset: if node.small { (x: if run.len() < 15 { 4pt } else { 2.6pt }, y: 3pt) } else { (x: if node.roomy { 9pt } else { 5pt }, y: 4pt) },
       stroke: (_, y) => (bottom: if y == 0 and headed { 0.8pt + ink } else { hairline }),
       ..if headed { (table.header(..header),) },
       ..body,
