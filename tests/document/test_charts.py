@@ -3,6 +3,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 from tests.document.samples import AWKWARD, charts
 from voisin import VoisinError
@@ -89,3 +90,22 @@ def test_a_sample_of_rows_is_bounded_and_seeded():
 def test_groups_differ_by_shape_as_well_as_colour():
     assert len({(palette.colour(group), palette.shape(group)) for group in range(26)}) == 26
     assert len({palette.shape(group) for group in range(7)}) == 7
+
+
+# Machado, Oliveira and Fernandes (2009), on linear RGB.
+VISION = {
+    "usual": np.eye(3),
+    "protanopia": [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
+    "deuteranopia": [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
+    "tritanopia": [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
+}
+TO_XYZ = np.array([[0.4339, 0.3762, 0.1899], [0.2126, 0.7152, 0.0722], [0.0177, 0.1095, 0.8728]])
+
+
+@pytest.mark.parametrize("vision", VISION)
+@pytest.mark.parametrize(("paint", "groups"), [(palette.colour, 8), (palette.pale, 5)])
+def test_colour_blind_readers_can_tell_the_colours_apart(paint, groups, vision):
+    rgb = np.array([list(bytes.fromhex(paint(group)[1:])) for group in range(groups)]).T / 255
+    x, y, z = np.cbrt(TO_XYZ @ np.clip(VISION[vision] @ ((rgb + 0.055) / 1.055) ** 2.4, 0, 1))
+    # In CIELAB, a difference of about 2.3 is just noticeable.
+    assert pdist(np.column_stack([116 * y, 500 * (x - y), 200 * (y - z)])).min() > 9

@@ -7,7 +7,7 @@ import pytest
 import voisin as vs
 from tests.reporting.tables import grid, study, table, words
 from voisin.cli import main
-from voisin.neighbors.terms import column_terms
+from voisin.neighbors.contributions import column_terms
 
 CUSTOMERS = [[20, 20], [25, 25], [40, 60], [50, 50], [30, 40]]
 

@@ -18,7 +18,7 @@ Spec = dict[str, Any]
 Names = list[list[str]]
 
 # The plotting area, by the number of charts in a row. Even the largest is legible on a phone.
-_AREAS = {1: (400, 230), 2: (255, 200), 3: (175, 165)}
+_AREAS = {1: (375, 220), 2: (255, 200), 3: (175, 165)}
 _CHARACTER = 6.4
 _ROW = 22
 _TWO_LINES = 31

@@ -211,9 +211,7 @@ def _tiles(tiles: Tiles, chart: Chart) -> Mark:
         starts = [0, *(np.flatnonzero(row[1:] != row[:-1]) + 1)]
         for start, end in zip(starts, [*starts[1:], len(row)], strict=True):
             if np.isfinite(value := row[start]):
-                fill = (
-                    palette.tint(palette.colour(int(value)), 0.22) if tiles.grouped else palette.shade(value)
-                )
+                fill = palette.pale(int(value)) if tiles.grouped else palette.shade(value)
                 cell = {"x": x[start], "x2": x[end], "y": y[j], "y2": y[j + 1]}
                 records.append(cell | {"fill": fill, "stroke": fill})
     return Mark("rect", records, {"strokeWidth": 0.6})
@@ -245,7 +243,7 @@ def _labels(labels: Labels, lang: Language) -> Mark:
         record = _at(mark, "x", "y") | {"text": lines, "dy": _LINE_HEIGHT / 2 - half + down * (half + 6)}
         if labels.boxed:
             record |= {
-                "_fill": palette.tint(_ink(mark, palette.GRID), 0.18),
+                "_fill": palette.pale(mark["group"]) if mark.get("group", -1) >= 0 else "#f7f9fa",
                 "_stroke": _ink(mark, "#9aa5b1"),
             }
         records.append(record | {"fill": palette.INK if labels.boxed else _ink(mark, palette.INK)})

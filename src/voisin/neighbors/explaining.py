@@ -12,12 +12,12 @@ from voisin.document.charts import Axis, Bars, Chart
 from voisin.document.text import in_full
 from voisin.learner import Case
 from voisin.locale import Number, Text, msg, plural
+from voisin.neighbors.contributions import column_terms
 from voisin.neighbors.counting import by_k, count, tie_notes, votes_of
 from voisin.neighbors.describing import settings
 from voisin.neighbors.electorate import Floats
 from voisin.neighbors.surroundings import Nearby, surroundings
 from voisin.neighbors.tally import Tally
-from voisin.neighbors.terms import column_terms
 
 if TYPE_CHECKING:
     from voisin.neighbors.learner import NeighborLearner

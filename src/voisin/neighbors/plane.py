@@ -130,7 +130,8 @@ def _on_columns(learner: NeighborLearner, columns: list[int], sample: Sample) ->
     per_column = {key: held for key, held in (learner.metric_params or {}).items() if held is not None}
     per_column |= {key: np.asarray(per_column[key])[columns] for key in ("w", "V") if key in per_column}
     per_column.pop("categorical", None)
-    params: dict[str, Any] = {"metric_params": per_column}
+    # A tree would be quicker on two columns, but by less than it takes to compile.
+    params: dict[str, Any] = {"metric_params": per_column, "algorithm": "brute"}
     if sample.n_classes:
         present, own = np.unique(sample.y).tolist(), learner.get_params()
         if own["tied_vote"] not in present:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from voisin.neighbors.electorate import Floats, Ints
+from voisin.neighbors.search.directions import directions
 from voisin.neighbors.search.metric import Metric
 
 
@@ -13,8 +14,8 @@ def column_terms(metric: Metric, training: Floats, rows: Ints, query: Floats) ->
     neighbours = np.asarray(training[rows], np.float64)
     weights = np.asarray(metric.weights or 1.0)
     if metric.name == "cosine":
-        # One less the cosine is half the squared distance between the directions.
-        return (_direction(neighbours) - _direction(query)) ** 2 / 2
+        units = directions(np.vstack([query, neighbours]))[:, :-1]
+        return (units[1:] - units[0]) ** 2 / 2
     gaps = np.abs(neighbours - query)
     if metric.name == "hamming":
         return (gaps > 0) * weights
@@ -29,8 +30,3 @@ def column_terms(metric: Metric, training: Floats, rows: Ints, query: Floats) ->
         return gaps * (gaps == largest)
     # In units of the largest gap, no power overflows.
     return (gaps / (largest.max() or 1)) ** metric.p * weights
-
-
-def _direction(rows: Floats) -> Floats:
-    lengths = np.linalg.norm(rows, axis=-1, keepdims=True)
-    return rows / np.where(lengths > 0, lengths, 1)
