@@ -109,3 +109,9 @@ def test_colour_blind_readers_can_tell_the_colours_apart(paint, groups, vision):
     x, y, z = np.cbrt(TO_XYZ @ np.clip(VISION[vision] @ ((rgb + 0.055) / 1.055) ** 2.4, 0, 1))
     # In CIELAB, a difference of about 2.3 is just noticeable.
     assert pdist(np.column_stack([116 * y, 500 * (x - y), 200 * (y - z)])).min() > 9
+
+
+def test_long_names_stay_distinct_when_cut():
+    names = [f"{'a' * 40} {middle} {'b' * 40}" for middle in "xy"]
+    drawn = words(titled_svg(chart(Bars([0, 1], [1, 2]), y=Axis(categories=names)), "en"))
+    assert len({text for text in drawn if "…" in text}) == 2

@@ -21,8 +21,13 @@ def test_the_summary_gives_the_columns_the_scores_the_choice_and_the_test(titani
 @pytest.mark.parametrize("lang", ["en", "fr"])
 @pytest.mark.parametrize(
     "shape",
-    [{"columns": 180, "gaps": True}, {"classes": string.ascii_uppercase, "rows": 520}, {"classes": ()}],
-    ids=["180 columns", "26 classes", "numbers"],
+    [
+        {"columns": 180, "gaps": True},
+        {"classes": string.ascii_uppercase, "rows": 520},
+        {"classes": ()},
+        {"classes": [f"{'a long name ' * 5}{n}" for n in range(8)]},
+    ],
+    ids=["180 columns", "26 classes", "numbers", "long labels"],
 )
 def test_the_summary_fits_a_screen(shape, lang):
     lines = study(table(**shape), k="1:60").text(lang).splitlines()

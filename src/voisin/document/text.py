@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from voisin.locale import Language, Message, Number, Text, render
@@ -41,3 +42,11 @@ def shorten(text: str, longest: int) -> str:
         return text
     tail = (longest - 1) // 3
     return f"{text[: longest - 1 - tail]}…{text[len(text) - tail :]}"
+
+
+def shorten_all(texts: Sequence[str], longest: int) -> list[str]:
+    """Names that cutting would make alike are numbered."""
+    short = [shorten(text, longest) for text in texts]
+    if len(set(short)) == len(set(texts)):
+        return short
+    return [shorten(f"[{number}] {text}", longest) for number, text in enumerate(texts, 1)]

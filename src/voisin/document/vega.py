@@ -9,7 +9,7 @@ from typing import Any
 
 from voisin.document import palette
 from voisin.document.charts import Axis, Bars, Boxes, Chart, Labels, Line, Points, Tiles, marks
-from voisin.document.text import shorten, written
+from voisin.document.text import shorten, shorten_all, written
 from voisin.document.vega_marks import Mark, amounts, draw
 from voisin.locale import Language
 
@@ -107,8 +107,10 @@ def _category_names(name: str, axis: Axis, lang: Language, in_row: int, length: 
             return upright
     elif step >= _TWO_LINES:
         wrapped = [textwrap.wrap(text, longest) or [""] for text in names]
-        return [[first, shorten(" ".join(rest), longest)] if rest else [first] for first, *rest in wrapped]
-    return [[shorten(text, longest)] for text in names]
+        lines = [[first, shorten(" ".join(rest), longest)] if rest else [first] for first, *rest in wrapped]
+        if len(set(map(tuple, lines))) == len(set(names)):
+            return lines
+    return [[text] for text in shorten_all(names, longest)]
 
 
 def _longest(names: Names) -> float:
@@ -227,7 +229,7 @@ def _add_group_legend(spec: Spec, chart: Chart, lang: Language, room: int) -> No
     symbols = _symbols(chart)
     if not symbols or chart.groups in (chart.x.categories, chart.y.categories):
         return
-    names = [shorten(written(chart.groups[group], lang), int(room / _CHARACTER) - 4) for group in symbols]
+    names = shorten_all([written(chart.groups[group], lang) for group in symbols], int(room / _CHARACTER) - 4)
     domain = list(range(len(names)))
     spec["data"].append({"name": "groups", "values": [{"text": name} for name in names]})
     ranges = {"colour": [palette.colour(group) for group in symbols], "shape": list(symbols.values())}

@@ -22,6 +22,7 @@ Values = list[tuple[Statistic, Text]]
 # The most classes for which a matrix is a small table, fits a study's summary, and is shown at all.
 _FEW, _SUMMARISED, _SHOWN = 4, 8, 30
 _CLASSES_LISTED = 100
+_HEADER_ROOM = 56
 _BRIEF = ("sensitivity", "specificity", "pos_pred_value")
 
 
@@ -124,9 +125,13 @@ def _explained(values: Values, caption: Text | None = None) -> Grid:
 
 
 def _counts(matrix: Confusion) -> Grid:
-    names = [str(label) for label in matrix.labels]
+    names = heads = [str(label) for label in matrix.labels]
+    if sum(map(len, names)) > max(_HEADER_ROOM, 4 * len(names)):
+        # Too long to head the columns, the names are numbered.
+        heads = [f"[{number}]" for number in range(1, len(names) + 1)]
+        names = [f"{head} {shorten(name, 40)}" for head, name in zip(heads, names, strict=True)]
     return Grid(
-        [msg("Predicted \\ true"), *names],
+        [msg("Predicted \\ true"), *heads],
         [[name, *map(Number, row)] for name, row in zip(names, matrix.counts.tolist(), strict=True)],
         marked=frozenset((position, position + 1) for position in range(len(names))),
     )

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from voisin.neighbors.learner import NeighborLearner
 
 _ROWS_FOR_REGIONS = 4000
+_CELLS_JUDGED = 1_000_000
 # More classes than this cannot be told apart by pale colours.
 _CLASSES_DRAWN = 5
 _DISTANCES = {
@@ -77,7 +78,8 @@ def _regions(learner: NeighborLearner, evidence: Evidence) -> list[Block]:
     if len(rows) > _ROWS_FOR_REGIONS:
         notes.append(msg("It uses a sample of {count} training rows.", count=_ROWS_FOR_REGIONS))
     sample = sample.take(rows[spread(len(rows), _ROWS_FOR_REGIONS, evidence.seed)])
-    columns = telling_columns(sample, legend.features, learner._index.metric.weights)
+    judged = spread(len(sample.y), max(200, _CELLS_JUDGED // len(legend.features)), evidence.seed)
+    columns = telling_columns(sample.take(judged), legend.features, learner._index.metric.weights)
     sample = sample.take(np.flatnonzero(np.isfinite(sample.X[:, columns]).all(axis=1)))
     if not columns or len(sample.y) < 2 or (np.ptp(sample.X[:, columns], axis=0) == 0).any():
         return []

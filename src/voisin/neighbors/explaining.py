@@ -64,7 +64,7 @@ def _nearby(learner: NeighborLearner, case: Case, tally: Tally) -> Nearby:
         further, others = (found[0] for found in learner.kneighbors(case.x[np.newaxis], depth))
         beyond = (further > distances[-1]) & ~np.isin(others, rows)
         rows, distances = np.append(rows, others[beyond]), np.append(distances, further[beyond])
-    numbers = [case.training_row(row)[0] if case.training_row else row + 1 for row in rows.tolist()]
+    numbers = [case.training_row(row)[0] if case.training_row else row + 1 for row in rows[:_LISTED].tolist()]
     X = np.asarray(learner._fit_X[rows], np.float64)
     return Nearby(rows, numbers, X, distances, learner.training_targets()[rows], voters)
 

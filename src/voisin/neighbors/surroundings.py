@@ -27,6 +27,7 @@ class Nearby:
     """Training rows by distance. The first ``voters`` of them vote."""
 
     rows: Ints
+    # The numbers in the file of the first rows, which are those named.
     numbers: list[int]
     X: Floats
     distances: Floats

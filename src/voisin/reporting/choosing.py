@@ -42,7 +42,7 @@ def choice_sentence(study: Study) -> Text:
         "Chosen among {count} candidates as {rule}: {choice}, at {value}.",
         count=len(study.scores),
         rule=rule,
-        choice=settings(study.best) if study.best.params and not study.standings else study.best.base.title,
+        choice=study.best.base.title if study.standings else settings(study.best, _searched(study) or None),
         value=value,
     )
 
@@ -105,6 +105,12 @@ def choosing(study: Study) -> Section:
         Section(msg("The decision threshold"), [*threshold_sentence(study), *_threshold_chart(study)])
     )
     return Section(msg("Choosing the model"), blocks)
+
+
+def _searched(study: Study) -> list[str]:
+    """The parameters of the chosen family that took more than one value."""
+    family = [other.params for other in study.scores.candidates if other.family == study.best.family]
+    return [name for name in study.best.params if len({repr(params.get(name)) for params in family}) > 1]
 
 
 def _family(standing: Standing) -> Text:

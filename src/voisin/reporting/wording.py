@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import reprlib
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from voisin.document.blocks import Paragraph, joined
@@ -43,10 +44,12 @@ def value_text(value: Any) -> Text:
     return "–" if value is None else getattr(value, "__name__", None) or reprlib.repr(value)
 
 
-def settings(candidate: Candidate) -> Text:
-    """A parameter at None is not in force, and is not named."""
-    pairs = [(candidate.label(name), value) for name, value in candidate.params.items() if value is not None]
-    return joined([joined([label, value_text(value)], "\u00a0=\u00a0") for label, value in pairs], ", ")
+def settings(candidate: Candidate, names: Iterable[str] | None = None) -> Text:
+    """By default, all the parameters in force: those that are not None."""
+    params = candidate.params
+    names = [name for name in params if params[name] is not None] if names is None else names
+    pairs = [joined([candidate.label(name), value_text(params[name])], "\u00a0=\u00a0") for name in names]
+    return joined(pairs, ", ")
 
 
 def model_text(candidate: Candidate) -> Text:

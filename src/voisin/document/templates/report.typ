@@ -118,4 +118,9 @@
   if report.subtitle != "" { par(text(size: 12pt, fill: muted, breakable(report.subtitle))) }
   if report.author != "" { par(text(size: 11pt, weight: "bold", breakable(report.author))) }
 })
-#for node in report.nodes { shown.at(node.kind)(node) }
+#for (node, next) in report.nodes.zip(report.nodes.slice(calc.min(1, report.nodes.len())) + (none,)) {
+  let body = shown.at(node.kind)(node)
+  // A sentence stays with what it introduces.
+  let introduces = node.kind == "paragraph" and next != none and next.kind in ("figure", "facts", "formula", "grid")
+  if introduces { block(sticky: true, body) } else { body }
+}
