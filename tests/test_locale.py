@@ -22,7 +22,7 @@ def messages_in_source():
 def french_entries():
     for path in sorted((PACKAGE / "locale" / "fr").glob("*.po")):
         with path.open("rb") as file:
-            yield from ((path.name, entry) for entry in pofile.read_po(file, locale="fr") if entry.id)
+            yield from ((path.name, entry) for entry in pofile.read_po(file) if entry.id)
 
 
 def forms(text):
@@ -75,3 +75,10 @@ def test_a_value_is_never_read_as_a_template():
 
 def test_plural_follows_the_count():
     assert [str(plural("{n} row", "{n} rows", n)) for n in (0, 1, 2)] == ["0 rows", "1 row", "2 rows"]
+    french = [render(plural("{n} row", "{n} rows", n), "fr") for n in (0, 1, 2, 10**6)]
+    assert [text.split(" ")[1] for text in french] == ["ligne", "ligne", "lignes", "lignes"]
+
+
+def test_a_singular_is_never_also_a_plain_message():
+    templates = [forms(text)[0] for text in messages_in_source()]
+    assert [template for template in set(templates) if templates.count(template) > 1] == []

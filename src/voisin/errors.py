@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from voisin.locale import Message, msg
 
@@ -31,3 +31,11 @@ def abridge(items: Iterable[object], most: int = _NAMES_LISTED) -> list[object]:
     """The first few items, so that a message stays short on a wide table."""
     listed = list(items)
     return listed if len(listed) <= most else [*listed[:most], "…"]
+
+
+def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        hint = suggest(str(value), choices)
+        raise VoisinError(
+            msg('{option} cannot be "{value}". {hint}', option=option, value=str(value), hint=hint)
+        )

@@ -88,6 +88,17 @@ class Search:
 
 
 @dataclass(frozen=True)
+class Exploration:
+    """A search too wide for a grid. From ``start``, each stage tries one change on the best so far."""
+
+    start: dict[str, list[Any]]
+    # A parameter, of the learner or of the recipe, and the values to try for it.
+    stages: tuple[tuple[str, list[Any]], ...]
+    # A swept parameter, and larger values to add when the best is at the top of those tried.
+    ladder: tuple[str, list[Any]] | None = None
+
+
+@dataclass(frozen=True)
 class Evidence:
     """What ``describe`` may draw on. No raw row may be shown unless ``show_rows`` is set."""
 
@@ -138,6 +149,10 @@ class Learner(BaseEstimator):
     def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
         """Complete and check the user's grid, for training parts of at least ``rows`` rows."""
         return Search(dict(given))
+
+    def exploration(self, given: Mapping[str, list[Any]], rows: int) -> Exploration | None:
+        """A wider search than ``search``, which a study makes unless told to be classic."""
+        return None
 
     def complexity(self) -> tuple[float, ...]:
         """Smaller is simpler. Among candidates that score alike, the simplest is chosen."""

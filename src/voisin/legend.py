@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +14,7 @@ from voisin.locale import Number, Text, msg
 from voisin.table.columns import Label, date_text, level_key
 
 Task = Literal["classification", "regression"]
-Scale = Literal["range", "standard", "rank", "none"]
+Scale = Literal["range", "standard", "rank", "learned", "none"]
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,9 @@ class Feature:
 
     name: str
     source: str
-    kind: Literal["number", "date", "ordinal", "indicator", "codes"] = "number"
+    # An "effect" places a category's levels by their mean target. A "trend" is a linear prediction of the
+    # target from all the other columns, and is its own source.
+    kind: Literal["number", "date", "ordinal", "indicator", "codes", "effect", "trend"] = "number"
     # Codes and ordinals: the levels in order. An indicator: the level at 1, after the level at 0 when
     # the column has only those two. None is the level of missing cells.
     levels: tuple[Label | None, ...] = ()
@@ -45,6 +47,13 @@ class Feature:
     unit: float = 1.0
     # Where it is not, matrix values and the user's values that they stand for, both ascending.
     knots: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None
+
+    def weighted(self, weight: float) -> Feature:
+        """The same feature, once its matrix column is multiplied by ``weight``."""
+        if not weight:
+            return replace(self, unit=0.0, knots=None)
+        knots = None if self.knots is None else (self.knots[0] * weight, self.knots[1])
+        return replace(self, unit=self.unit / weight, knots=knots)
 
     def original(self, x: Any) -> Any:
         """Matrix values in the user's units: days since 1970 for a date, a position for an ordinal."""

@@ -48,6 +48,13 @@ def budget(n_jobs: int | None) -> Iterator[None]:
         _budget.reset(token)
 
 
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep NumPy's matrix products on their caller's thread, so that no sum depends on the cores."""
+    with _libraries().limit(limits=1, user_api="blas"):
+        yield
+
+
 def blocks(count: int, size: int) -> list[tuple[int, int]]:
     """Cut ``range(count)`` into (start, stop) pairs of at most ``size``."""
     return [(start, min(start + size, count)) for start in range(0, count, size)]
@@ -102,6 +109,13 @@ def _cores() -> int:
     announced = os.environ.get("OMP_NUM_THREADS", "")
     cores: int = joblib.cpu_count()
     return max(1, min(cores, int(announced))) if announced.isdecimal() else cores
+
+
+@functools.cache
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 @functools.lru_cache(maxsize=4)

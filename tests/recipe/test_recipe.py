@@ -9,7 +9,7 @@ import voisin as vs
 from voisin.legend import Coding
 from voisin.recipe.account import Gaps
 from voisin.recipe.inputs import Inputs, Source
-from voisin.recipe.recipe import Plan
+from voisin.recipe.plan import Plan
 from voisin.recipe.screening import reason_to_leave_out
 from voisin.recipe.state import recipe_state, restore_recipe
 

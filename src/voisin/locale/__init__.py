@@ -6,13 +6,12 @@ The French catalogues are the gettext files in ``fr/``, one for each part of the
 from __future__ import annotations
 
 import functools
-import gettext
 import io
 import math
 import numbers
 import re
 import string
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any, Literal
@@ -62,11 +61,10 @@ def plural(one: str, many: str, /, n: int, **values: Any) -> Message:
 def render(value: Any, lang: Language = "en", spec: str = "") -> str:
     """Write a message, a number, a list or plain text in one language."""
     if isinstance(value, Message):
-        catalogue = _catalogue(lang)
-        if value.plural is None:
-            template = catalogue.gettext(value.template)
-        else:
-            template = catalogue.ngettext(value.template, value.plural, value.values["n"])
+        forms = _catalogue(lang).get(value.template) or (value.template, value.plural or "")
+        # French takes the singular for 0 as well as 1.
+        many = value.plural is not None and value.values["n"] not in ((0, 1) if lang == "fr" else (1,))
+        template = forms[many]
         if lang == "fr":
             template = _FRENCH_SPACES.sub("\u00a0", template)
         return "".join(
@@ -93,20 +91,18 @@ def _number(value: Any, lang: Language, spec: str) -> str:
 
 
 @functools.cache
-def _catalogue(lang: Language) -> gettext.NullTranslations:
+def _catalogue(lang: Language) -> dict[str, tuple[str, ...]]:
+    """For each English template, its translation, followed by the plural if it has one."""
     if lang == "en":
-        return gettext.NullTranslations()
+        return {}
     if lang not in LANGUAGES:
         raise ValueError(f"Unknown language {lang!r}. Use one of: {', '.join(LANGUAGES)}.")
-    from babel.messages import Catalog, mofile, pofile
+    from babel.messages import pofile
 
-    merged = Catalog(locale=lang, fuzzy=False)
-    for path in sorted((resources.files(__name__) / lang).iterdir(), key=str):
-        if path.name.endswith(".po"):
-            for entry in pofile.read_po(io.BytesIO(path.read_bytes()), locale=lang):
-                if entry.id:
-                    merged[entry.id] = entry
-    compiled = io.BytesIO()
-    mofile.write_mo(compiled, merged)
-    compiled.seek(0)
-    return gettext.GNUTranslations(compiled)
+    files = [path for path in (resources.files(__name__) / lang).iterdir() if path.name.endswith(".po")]
+    entries: list[Any] = [entry for path in files for entry in pofile.read_po(io.BytesIO(path.read_bytes()))]
+    return {_forms(entry.id)[0]: _forms(entry.string) for entry in entries if entry.id}
+
+
+def _forms(text: str | Sequence[str]) -> tuple[str, ...]:
+    return (text,) if isinstance(text, str) else tuple(text)

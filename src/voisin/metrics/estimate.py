@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.metrics.outcome import Outcome
-from voisin.metrics.rates import or_none
+from voisin.metrics.rates import Floats, defined_mean, or_none
 from voisin.metrics.scores import Score
 from voisin.metrics.uncertainty import binomial_interval, pseudo_values, standard_error, student_margin
 
@@ -32,8 +32,7 @@ def estimate(score: Score, outcome: Outcome, groups: NDArray[Any] | None = None)
     exact = _exact_interval(score, outcome)
     if exact is not None and groups is None:
         return Estimate(score, value, exact)
-    units = np.arange(len(outcome.truth)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    replicates = pseudo_values(lambda rows: score.measure(outcome.take(rows)), units)[0]
+    replicates = pseudo_values(lambda rows: score.measure(outcome.take(rows)), _units(outcome, groups))[0]
     margin = student_margin(float(standard_error(replicates)), len(replicates))
     if np.isnan(margin):
         return Estimate(score, value, None)
@@ -57,3 +56,20 @@ def _exact_interval(score: Score, outcome: Outcome) -> tuple[float, float] | Non
     if trials is None:
         return None
     return binomial_interval(round(float(score.measure(outcome)[0]) * int(trials)), int(trials))
+
+
+def beats(score: Score, outcome: Outcome, rival: Outcome, groups: NDArray[Any] | None = None) -> bool:
+    """Whether the 95% interval of the difference, on the same rows, lies wholly on the better side."""
+
+    def advantage(rows: NDArray[np.intp]) -> Floats:
+        theirs = score.measure(rival.take(rows))
+        # A constant prediction has no correlation, and no precision if it never raises an alert.
+        return score.sign * (score.measure(outcome.take(rows)) - np.nan_to_num(theirs))
+
+    replicates = pseudo_values(advantage, _units(outcome, groups))[0]
+    margin = student_margin(float(standard_error(replicates)), len(replicates))
+    return bool(defined_mean(replicates) > margin)
+
+
+def _units(outcome: Outcome, groups: NDArray[Any] | None) -> NDArray[np.intp]:
+    return np.arange(len(outcome.truth)) if groups is None else np.unique(groups, return_inverse=True)[1]

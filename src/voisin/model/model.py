@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ from voisin.errors import VoisinError, abridge
 from voisin.learner import Case, Learner, Predictions
 from voisin.legend import Legend, Task
 from voisin.locale import Text, msg, plural
+from voisin.model.conformal import Calibration
 from voisin.notices import VoisinWarning
 from voisin.recipe.account import Gaps
 from voisin.recipe.inputs import Floats, Inputs
@@ -27,6 +29,8 @@ class Predicted:
     values: NDArray[Any]
     # (rows, classes), in the order of ``Model.classes``. None for a numeric target.
     shares: Floats | None
+    # At the coverage asked for: (rows, 2) ends of intervals, or (rows, classes) members of sets.
+    region: NDArray[Any] | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +48,7 @@ class Model:
     threshold: float | None = None
     # The raw training rows, for a learner whose explanations show them.
     training: Inputs | None = None
+    calibration: Calibration | None = None
 
     @property
     def task(self) -> Task:
@@ -77,6 +82,19 @@ class Model:
         assert shares is not None
         return shares
 
+    def predict_interval(self, rows: Any, coverage: float = 0.9) -> Floats:
+        """For each row, the two ends of an interval that holds the true number that often."""
+        if self.classes:
+            raise VoisinError(msg('"{target}" holds classes. Use predict_set.', target=self.target))
+        return np.asarray(self.apply(self._read_aloud(rows), coverage=coverage).region)
+
+    def predict_set(self, rows: Any, coverage: float = 0.9) -> list[tuple[Label, ...]]:
+        """For each row, classes among which the true one is that often."""
+        if not self.classes:
+            raise VoisinError(msg('"{target}" is a number. Use predict_interval.', target=self.target))
+        members = np.asarray(self.apply(self._read_aloud(rows), coverage=coverage).region)
+        return [tuple(itertools.compress(self.classes, row)) for row in members.tolist()]
+
     def read(self, rows: Any) -> Inputs:
         """The model's columns, typed as they were in training."""
         from voisin.table.read import read_table
@@ -96,11 +114,19 @@ class Model:
         columns = table.columns(self.columns, [source.type for source in self.recipe.sources])
         return Inputs.of(self.recipe.sources, columns, table.row_numbers)
 
-    def apply(self, inputs: Inputs, shares: bool = True) -> Predicted:
+    def apply(self, inputs: Inputs, shares: bool = True, coverage: float | None = None) -> Predicted:
         """Predict, in silence. ``Gaps(model.recipe).add(inputs).notices()`` is what the user should hear."""
-        predictions = self.decide(self.recipe.matrix(inputs), shares)
-        values = self.classes_[predictions.values[0]] if self.classes else predictions.values[0]
-        return Predicted(values, None if predictions.shares is None else predictions.shares[0])
+        made = self.decide(self.recipe.matrix(inputs), shares or coverage is not None)
+        values, table = made.values[0], None if made.shares is None else made.shares[0]
+        region: NDArray[Any] | None = None
+        if coverage is not None:
+            calibration = self.calibration or Calibration(np.zeros(0))
+            region = (
+                calibration.intervals(values, coverage)
+                if table is None
+                else calibration.sets(values, table, coverage)
+            )
+        return Predicted(self.classes_[values] if self.classes else values, table, region)
 
     def decide(self, X: Floats, shares: bool = True) -> Predictions:
         """Predict prepared rows, as class numbers."""

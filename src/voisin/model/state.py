@@ -12,8 +12,17 @@ from voisin.errors import VoisinError
 from voisin.learner import Learner, State
 from voisin.legend import Task
 from voisin.locale import msg
+from voisin.model.conformal import Calibration
 from voisin.model.model import Model
-from voisin.recipe.state import expect, inputs_state, labels, recipe_state, restore_inputs, restore_recipe
+from voisin.recipe.state import (
+    expect,
+    floats,
+    inputs_state,
+    labels,
+    recipe_state,
+    restore_inputs,
+    restore_recipe,
+)
 
 
 def model_state(model: Model) -> State:
@@ -26,6 +35,7 @@ def model_state(model: Model) -> State:
         "classes": list(model.classes),
         "positive": model.positive,
         "threshold": model.threshold,
+        "calibration": None if model.calibration is None else model.calibration.misses,
         "recipe": recipe_state(model.recipe),
         "parameters": {name: _plain(name, getattr(learner, name)) for name in names},
         "learner": learner.state(),
@@ -45,7 +55,7 @@ def restore_model(state: State, create: Callable[[str, Task], Learner]) -> Model
     parameters = {name: _original(value) for name, value in dict(state["parameters"]).items()}
     learner = create(state["family"], "classification" if classes else "regression")
     learner = learner.with_params(parameters).restore(state["learner"])
-    expect(learner.n_features_in_ == recipe.starts[-1], "the number of columns")
+    expect(learner.n_features_in_ == recipe.width, "the number of columns")
     if classes:
         numbers = learner.classes_
         expect(numbers.dtype.kind in "iu" and np.isin(numbers, np.arange(len(classes))).all(), "the classes")
@@ -53,7 +63,13 @@ def restore_model(state: State, create: Callable[[str, Task], Learner]) -> Model
     if learner.keeps_rows:
         training = restore_inputs(state["training"], recipe.sources)
         expect(len(training) == learner.n_samples_fit_, "the number of training rows")
-    return Model(state["family"], recipe, learner, state["target"], classes, positive, threshold, training)
+    calibration = None
+    if state["calibration"] is not None:
+        calibration = Calibration(floats(state["calibration"], (None,)))
+        expect((np.diff(calibration.misses, prepend=-1e-9) >= 0).all(), "the calibration")
+    return Model(
+        state["family"], recipe, learner, state["target"], classes, positive, threshold, training, calibration
+    )
 
 
 def _plain(name: str, value: Any) -> Any:

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from voisin.errors import VoisinError
+from voisin.errors import VoisinError, check_choice
 from voisin.legend import class_number
 from voisin.locale import msg
 from voisin.neighbors.election import Weighting
 from voisin.neighbors.electorate import CLASSES, MEAN, MEDIAN, Electorate, Floats, enrol
-from voisin.neighbors.learner import NeighborLearner, check_choice, check_options
+from voisin.neighbors.learner import NeighborLearner, check_options
 from voisin.table.columns import Label
 from voisin.targets import class_targets, numeric_targets, row_weights
 

@@ -10,14 +10,26 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.document.blocks import Document
-from voisin.errors import VoisinError, suggest
-from voisin.learner import Case, Evidence, Learner, Params, Predictions, Result, Sample, Search, Split, State
+from voisin.errors import VoisinError, check_choice
+from voisin.learner import (
+    Case,
+    Evidence,
+    Exploration,
+    Learner,
+    Params,
+    Predictions,
+    Result,
+    Sample,
+    Search,
+    Split,
+    State,
+)
 from voisin.legend import Coding, Legend
 from voisin.locale import Message, msg
 from voisin.neighbors.election import POWERS, Election, Method, Weighting, methods
 from voisin.neighbors.electorate import Electorate, Floats
 from voisin.neighbors.graph import Graph, depth_for
-from voisin.neighbors.grid import complete_grid
+from voisin.neighbors.grid import complete_grid, explore
 from voisin.neighbors.nearest import NeighborSearch
 from voisin.neighbors.tally import Tally, take_tally
 
@@ -107,6 +119,9 @@ class NeighborLearner(NeighborSearch, Learner):
     def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
         return complete_grid(given, rows)
 
+    def exploration(self, given: Mapping[str, list[Any]], rows: int) -> Exploration:
+        return explore(given, rows)
+
     def complexity(self) -> tuple[float, ...]:
         return (-self.n_neighbors, self.weights != "uniform")
 
@@ -194,14 +209,6 @@ def check_options(weights: Any, ties: Any) -> None:
     if not (callable(weights) or weights is None):
         check_choice("weights", weights, tuple(POWERS))
     check_choice("ties", ties, ("share", "all"))
-
-
-def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if not (isinstance(value, str) and value in choices):
-        hint = suggest(str(value), choices)
-        raise VoisinError(
-            msg('{name}="{value}" is not available. {hint}', name=name, value=str(value), hint=hint)
-        )
 
 
 def _checked_k(k: Any, places: float) -> int:

@@ -24,6 +24,7 @@ SCALINGS = {
     "range": msg("scaled to 0–1"),
     "standard": msg("standardised"),
     "rank": msg("replaced by its rank"),
+    "learned": msg("stretched where the target changes"),
     "none": msg("not scaled"),
 }
 _UNSEEN_LISTED = 100
@@ -37,6 +38,8 @@ class ColumnNote:
     role: str | None
     steps: tuple[Message, ...]
     missing: int = 0
+    # False for a column that the user left out, which may hold anything.
+    readable: bool = True
 
     @property
     def used(self) -> bool:
@@ -81,6 +84,8 @@ def _category_steps(recipe: Recipe, column: int) -> list[Message]:
     count, width = len(encoding.levels), encoding.table.shape[1]
     if count < 2:
         return [msg("constant in training, so ignored")]
+    if encoding.effects is not None:
+        return [msg("{count} levels, placed by their mean target", count=count)]
     if encoding.style == "codes":
         return [msg("{count} levels, kept as they are", count=count)]
     return [
@@ -108,12 +113,15 @@ def _treatment_of_missing(recipe: Recipe, inputs: Inputs, column: int, count: in
 
 @dataclass
 class Gaps:
-    """Counts missing cells and unseen levels over any number of batches of new rows."""
+    """Counts missing cells, unseen levels and outlying rows over any number of batches of new rows."""
 
     recipe: Recipe
     missing: Counter[int] = field(default_factory=Counter)
     unseen_cells: Counter[int] = field(default_factory=Counter)
     unseen_levels: dict[int, dict[str, None]] = field(default_factory=dict)
+    far_rows: int = 0
+    far_examples: list[str] = field(default_factory=list)
+    far_columns: dict[str, None] = field(default_factory=dict)
 
     def add(self, inputs: Inputs) -> Gaps:
         for column in np.flatnonzero(inputs.missing).tolist():
@@ -131,7 +139,20 @@ class Gaps:
                 listed.update(
                     dict.fromkeys(str(levels[code]) for code in np.flatnonzero(new * counts)[:room])
                 )
+        self._add_far_rows(inputs)
         return self
+
+    def _add_far_rows(self, inputs: Inputs) -> None:
+        """A value more than one training range outside that range is far from every training row."""
+        scaling, values = self.recipe.scaling, inputs.values[:, self.recipe.numeric]
+        span = np.where(scaling.low < scaling.high, scaling.high - scaling.low, np.nan)
+        far = (values > scaling.high + span) | (values < scaling.low - span)
+        if far.any():
+            rows = inputs.row_numbers[far.any(axis=1)]
+            self.far_rows += len(rows)
+            self.far_examples += map(str, rows[: _UNSEEN_LISTED - len(self.far_examples)])
+            names = (self.recipe.sources[column].name for column in self.recipe.numeric[far.any(axis=0)])
+            self.far_columns.update(dict.fromkeys(names))
 
     def missing_notices(self) -> list[Notice]:
         sources = self.recipe.sources
@@ -166,5 +187,17 @@ class Gaps:
             if count
         ]
 
+    def far_notices(self) -> list[Notice]:
+        text = plural(
+            "{n} row is far from all the training rows, in {columns} (row {rows}). "
+            "Check its units, and do not rely on its prediction.",
+            "{n} rows are far from all the training rows, in {columns} (rows {rows}). "
+            "Check their units, and do not rely on their predictions.",
+            self.far_rows,
+            columns=abridge(self.far_columns),
+            rows=abridge(self.far_examples, 8),
+        )
+        return [Notice("far-rows", text)] if self.far_rows else []
+
     def notices(self) -> list[Notice]:
-        return self.missing_notices() + self.unseen_notices()
+        return self.missing_notices() + self.unseen_notices() + self.far_notices()

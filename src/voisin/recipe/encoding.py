@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from voisin.legend import Coding, Feature, level_text
+from voisin.recipe.guide import Guide
 from voisin.recipe.inputs import Floats, Inputs, Rows
 from voisin.table.columns import Label, level_key
 
@@ -19,18 +20,25 @@ class Encoding:
 
     levels: tuple[Label | None, ...]
     style: str
+    # Under target coding: where each level stands. An unseen level stands at the overall mean, which is 0.
+    effects: Floats | None = None
 
     @classmethod
-    def learn(cls, inputs: Inputs, column: int, rows: Rows, coding: Coding) -> Encoding:
+    def learn(cls, inputs: Inputs, column: int, rows: Rows, coding: Coding, guide: Guide | None) -> Encoding:
+        """With a guide, three levels or more are placed by their mean target."""
         known = (*inputs.levels[column], None)
         counts = np.bincount(inputs.codes(column, rows), minlength=len(known))
         counts[-1] *= coding.fill
-        return cls(tuple(known[code] for code in np.flatnonzero(counts)), coding.categories)
+        seen = np.flatnonzero(counts)
+        effects = guide.effects(column)[seen] if guide is not None and len(seen) > 2 else None
+        return cls(tuple(known[code] for code in seen), coding.categories, effects)
 
     @cached_property
     def table(self) -> Floats:
         """The matrix columns of each level, and last those of a level never seen."""
         size = len(self.levels)
+        if self.effects is not None:
+            return np.vstack([self.effects, np.zeros(self.effects.shape[1])])
         if self.style == "codes":
             return np.append(np.arange(size), np.nan)[:, np.newaxis]
         if size < 2:
@@ -49,6 +57,10 @@ class Encoding:
         return np.array([*found, exact.get(None, unseen)])
 
     def features(self, source: str) -> list[Feature]:
+        if self.effects is not None:
+            count = self.effects.shape[1]
+            names = [f"{source} ({axis + 1})" for axis in range(count)] if count > 1 else [source]
+            return [Feature(name, source, "effect") for name in names]
         if self.style == "codes":
             return [Feature(source, source, "codes", self.levels)]
         if len(self.levels) < 2:

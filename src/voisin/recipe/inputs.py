@@ -117,3 +117,11 @@ def _ranks(source: Source, column: Column, row_numbers: NDArray[np.int64]) -> Fl
             )
         )
     return values
+
+
+def median(values: Floats) -> float:
+    """Of the values that are not NaN. np.nanmedian costs five times as much on a small column."""
+    values = values[~np.isnan(values)]
+    middle = len(values) // 2
+    values.partition(middle)
+    return float(values[middle] if len(values) % 2 else values[:middle].max() / 2 + values[middle] / 2)

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 
 from voisin.kernels import lean_kernel
 from voisin.legend import Scale
-from voisin.recipe.inputs import Floats, Inputs, Rows
+from voisin.recipe.guide import Guide
+from voisin.recipe.inputs import Floats, Inputs, Rows, median
+from voisin.recipe.knots import learned_knots, rank_knots
 
-SCALES: tuple[Scale, ...] = ("range", "standard", "rank", "none")
-
-# A column with more distinct values than this is ranked by interpolation between as many quantiles.
-_MOST_KNOTS = 1000
+SCALES: tuple[Scale, ...] = get_args(Scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,33 +26,43 @@ class Scaling:
     fill: Floats
     offset: Floats
     unit: Floats
-    # Under rank scaling, for each column: training values, and their mean ranks from 0 to 1.
+    # The training range, or (inf, -inf) for an empty column.
+    low: Floats
+    high: Floats
+    # For each column, where the scaling bends.
     knots: tuple[Floats, ...] = ()
 
     @classmethod
-    def learn(cls, inputs: Inputs, rows: Rows, scale: Scale, fill: bool, final: bool) -> Scaling:
+    def learn(
+        cls, inputs: Inputs, rows: Rows, scale: Scale, fill: bool, final: bool, guide: Guide | None
+    ) -> Scaling:
         """Unless ``final``, a column with no missing cell anywhere is spared its median."""
         columns = inputs.numeric
         low, high = np.full((2, len(inputs.sources)), [[np.inf], [-np.inf]])
         _extremes(inputs.values, rows, low, high)
         low, high = low[columns], high[columns]
         empty, varies = low > high, low < high
-        low = np.where(empty, 0.0, low)
-        span = np.where(varies, high - low, np.inf)
+        start, span = np.where(empty, 0.0, low), np.where(varies, high - low, np.inf)
         medians = np.zeros(len(columns)) if fill else np.full(len(columns), np.nan)
         if fill:
             for position in np.flatnonzero(~empty & (final or inputs.missing[columns] > 0)):
                 medians[position] = median(inputs.values[rows, columns[position]])
+        offset, unit, knots = np.zeros(len(columns)), np.ones(len(columns)), []
         if scale == "range":
-            return cls(medians, low, span)
-        if scale == "standard":
-            mean, deviation = _standard(inputs.values, rows, columns, medians, low, span)
-            return cls(medians, np.where(varies, mean, low), np.where(varies, deviation, np.inf))
-        knots: tuple[Floats, ...] = ()
-        if scale == "rank":
-            cells = (inputs.values[rows, column] for column in columns)
-            knots = tuple(_knots(values, median) for values, median in zip(cells, medians, strict=True))
-        return cls(medians, np.where(varies, 0.0, low), np.where(varies, 1.0, np.inf), knots)
+            offset, unit = start, span
+        elif scale == "standard":
+            offset, unit = _standard(inputs.values, rows, columns, medians, start, span)
+        elif scale != "none":
+            sample = rows if guide is None or scale == "rank" else guide.sample
+            for i, column in enumerate(columns):
+                values = _filled(inputs.values[sample, column], medians[i])
+                if guide is None or scale == "rank":
+                    knots.append(rank_knots(values))
+                else:
+                    ends = [] if empty[i] else [low[i], high[i]]
+                    knots.append(learned_knots(np.append(values, ends), *guide.cuts[column]))
+        offset, unit = np.where(varies, offset, start), np.where(varies, unit, np.inf)
+        return cls(medians, offset, unit, low, high, tuple(knots))
 
     def write(self, values: Floats, rows: Rows, columns: Rows, out: Floats, places: Rows) -> None:
         """Put ``values[rows, columns]``, prepared, into ``out[:, places]``."""
@@ -63,14 +73,6 @@ class Scaling:
 
     def key(self) -> bytes:
         return b"".join(array.tobytes() for array in (self.fill, self.offset, self.unit, *self.knots))
-
-
-def median(values: Floats) -> float:
-    """Of the values that are not NaN. np.nanmedian costs five times as much on a small column."""
-    values = values[~np.isnan(values)]
-    middle = len(values) // 2
-    values.partition(middle)
-    return float(values[middle] if len(values) % 2 else values[:middle].max() / 2 + values[middle] / 2)
 
 
 def _standard(
@@ -92,14 +94,9 @@ def _moments_about(
     return sums
 
 
-def _knots(values: Floats, fill: float) -> Floats:
-    values = np.where(np.isnan(values), fill, values)
-    ascending = np.sort(values[~np.isnan(values)])
-    distinct = ascending[np.diff(ascending, prepend=-np.inf) > 0]
-    if len(distinct) > _MOST_KNOTS:
-        distinct = np.unique(ascending[np.linspace(0, len(ascending) - 1, _MOST_KNOTS).astype(np.intp)])
-    first, after = np.searchsorted(ascending, distinct), np.searchsorted(ascending, distinct, "right")
-    return np.array([distinct, (first + after - 1) / (2 * max(1, len(ascending) - 1))])
+def _filled(values: Floats, fill: float) -> Floats:
+    gaps = np.isnan(values)
+    return values[~gaps] if np.isnan(fill) else np.where(gaps, fill, values)
 
 
 @lean_kernel

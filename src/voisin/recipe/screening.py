@@ -16,10 +16,12 @@ MOST_LEVELS = 1_000
 # Text with no more levels than this is a category, however few the rows.
 _FEW_LEVELS = 10
 _FEW_ROWS = 20
-_WORD = re.compile(r"n°|[A-Z]?[a-zé]+|[A-Z]+(?![a-z])")
+_WORD = re.compile(r"n°|[A-ZÉ]?[a-zéè]+|[A-Z]+(?![a-z])")
 _IDENTIFIER_WORDS = {"id", "identifier", "identifiant", "uuid", "key", "matricule", "n°", "rownames"}
 # These also name measurements, so they count only as a column's whole name.
 _COUNTER_NAMES = {"index", "row", "ligne", "no", "num", "numero", "numéro", "obs", "unnamed"}
+_ENTITIES = {"patient", "subject", "sujet", "customer", "client", "user", "utilisateur", "participant"}
+_ENTITIES |= {"person", "personne", "individual", "individu", "student", "élève", "étudiant", "household"}
 
 
 def named_as_identifier(name: str) -> bool:
@@ -72,3 +74,8 @@ def check_levels(column: Column) -> None:
                 limit=MOST_LEVELS,
             )
         )
+
+
+def names_an_entity(name: str) -> bool:
+    """Whether a column's name suggests that its values stand for people or things."""
+    return named_as_identifier(name) or " ".join(_WORD.findall(name)).casefold() in _ENTITIES

@@ -5,7 +5,7 @@ What comes back is from a file, so it is checked before a kernel can index with 
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -13,17 +13,19 @@ import numpy as np
 from voisin.legend import Coding
 from voisin.recipe.encoding import Encoding
 from voisin.recipe.inputs import Floats, Inputs, Source
-from voisin.recipe.recipe import Plan, Recipe
+from voisin.recipe.plan import Plan
+from voisin.recipe.recipe import Recipe
 from voisin.recipe.scaling import Scaling
 from voisin.recipe.screening import MOST_LEVELS
+from voisin.recipe.weighting import Weighting
 from voisin.table.columns import ColumnType, Kind, Label
 
 
 def recipe_state(recipe: Recipe) -> dict[str, Any]:
-    scaling = recipe.scaling
+    scaling, weighting = recipe.scaling, recipe.weighting
     return {
         "coding": asdict(recipe.plan.coding),
-        "scale": recipe.plan.scale,
+        **{name: getattr(recipe.plan, name) for name in Plan.labels},
         "columns": [
             {"name": source.name, "type": asdict(source.type), "order": list(source.order)}
             for source in recipe.sources
@@ -31,8 +33,12 @@ def recipe_state(recipe: Recipe) -> dict[str, Any]:
         "fill": scaling.fill,
         "offset": scaling.offset,
         "unit": scaling.unit,
+        "low": scaling.low,
+        "high": scaling.high,
         "knots": list(scaling.knots),
         "levels": [list(encoding.levels) for encoding in recipe.encodings.values()],
+        "effects": [encoding.effects for encoding in recipe.encodings.values()],
+        "weighting": None if weighting is None else dict(vars(weighting)),
     }
 
 
@@ -46,20 +52,40 @@ def restore_recipe(state: dict[str, Any]) -> Recipe:
     expect(all(isinstance(s.name, str) and s.type.kind in get_args(Kind) for s in sources), "the columns")
     expect(0 < len({source.name for source in sources}) == len(sources), "the column names")
     categorical = [column for column, source in enumerate(sources) if source.role == "category"]
-    numeric = len(sources) - len(categorical)
-    fill, offset, unit = (floats(state[name], (numeric,)) for name in ("fill", "offset", "unit"))
+    encodings = {
+        column: _encoding(levels, effects, plan.coding)
+        for column, levels, effects in zip(categorical, state["levels"], state["effects"], strict=True)
+    }
+    recipe = Recipe(plan, sources, _scaling(state, plan, len(sources) - len(categorical)), encodings)
+    if state["weighting"] is None:
+        return recipe
+    width = recipe.width
+    shapes = {"weights": (width,), "centre": (width,), "directions": (None, width)}
+    arrays = {name: floats(state["weighting"][name], shape) for name, shape in shapes.items()}
+    expect(all(np.isfinite(array).all() for array in arrays.values()), "the column weights")
+    return replace(recipe, weighting=Weighting(**arrays))
+
+
+def _scaling(state: dict[str, Any], plan: Plan, columns: int) -> Scaling:
+    fill, offset, unit, low, high = (
+        floats(state[name], (columns,)) for name in ("fill", "offset", "unit", "low", "high")
+    )
     knots = tuple(floats(array, (2, None)) for array in state["knots"])
-    expect(len(knots) == (numeric if plan.scale == "rank" else 0), "the ranks")
+    expect(len(knots) == (columns if plan.scale in ("rank", "learned") else 0), "the knots")
+    expect(all(np.isfinite(array).all() and (np.diff(array) >= 0).all() for array in knots), "the knots")
     expect(np.isfinite(offset).all() and (unit > 0).all(), "the scaling")
     expect((np.isfinite(fill) if plan.coding.fill else np.isnan(fill)).all(), "the fill values")
-    expect(all(np.isfinite(array).all() and (np.diff(array) > 0).all() for array in knots), "the ranks")
-    encodings = {}
-    for column, levels in zip(categorical, state["levels"], strict=True):
-        missing = (None,) if levels and levels[-1] is None else ()
-        named = labels(levels[: len(levels) - len(missing)])
-        expect(len(named) <= MOST_LEVELS, "the levels")
-        encodings[column] = Encoding((*named, *missing), plan.coding.categories)
-    return Recipe(plan, sources, Scaling(fill, offset, unit, knots), encodings)
+    return Scaling(fill, offset, unit, low, high, knots)
+
+
+def _encoding(levels: Any, effects: Any, coding: Coding) -> Encoding:
+    missing = (None,) if levels and levels[-1] is None else ()
+    named = labels(levels[: len(levels) - len(missing)])
+    expect(len(named) <= MOST_LEVELS, "the levels")
+    if effects is not None:
+        effects = floats(effects, (len(levels), None))
+        expect(effects.size and np.isfinite(effects).all(), "the effects of the levels")
+    return Encoding((*named, *missing), coding.categories, effects)
 
 
 def inputs_state(inputs: Inputs) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any
 from voisin.errors import VoisinError
 from voisin.learner import Learner, Params
 from voisin.locale import Message, msg
-from voisin.recipe.recipe import Plan
+from voisin.recipe.plan import Plan
 
 MOST_CANDIDATES = 10_000
 

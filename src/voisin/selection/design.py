@@ -16,6 +16,11 @@ from voisin.selection.splits import Kind, Units, check_size, from_splitter, leav
 
 _FOLDS = 10
 _VALIDATION_SHARE = 0.2
+# Beyond this many training rows, a sample of validation rows tells the candidates apart well enough.
+_LARGE_TABLE = 50_000
+_SAMPLED_FOLDS, _SAMPLED_ROWS = 3, 7_000
+# The sample grows until each fold can expect this many rows of the rarest class.
+_SAMPLED_RARE_ROWS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +100,9 @@ class Protocol:
             check_size(folds * self.repeats, folds * self.repeats * rows)
             splits = [split for _ in range(self.repeats) for split in units.folds(folds, rng)]
             description = msg("{folds}-fold cross-validation", folds=folds)
+            if self.cv is None and self.repeats == 1 and rows > _LARGE_TABLE and folds > _SAMPLED_FOLDS:
+                splits = _sampled(splits, units, rng, notices)
+                description = msg("{used} folds out of {folds}", used=len(splits), folds=folds)
             if self.repeats > 1:
                 description = msg("{protocol}, repeated {n} times", protocol=description, n=self.repeats)
         if units.grouped and kind != "splitter":
@@ -162,6 +170,28 @@ class Protocol:
                     )
                 )
         return splits
+
+
+def _sampled(
+    splits: list[Split], units: Units, rng: np.random.Generator, notices: list[Notice]
+) -> list[Split]:
+    """The last few folds, each with all its training rows and a sample of its validation rows."""
+    size = _SAMPLED_ROWS
+    if not units.numeric:
+        counts = np.bincount(units.y)
+        size = max(size, _SAMPLED_RARE_ROWS * len(units.y) // int(counts[counts > 0].min()))
+    kept = [
+        Split(split.train, np.sort(rng.permutation(split.validation)[:size]))
+        for split in splits[-_SAMPLED_FOLDS:]
+    ]
+    text = msg(
+        "The table is large, so validation scores a random sample of {rows} rows, in {folds} folds. "
+        "To use every row, give --cv 10. The test uses all its rows.",
+        rows=sum(len(split.validation) for split in kept),
+        folds=len(kept),
+    )
+    notices.append(Notice("validation-sampled", text))
+    return kept
 
 
 def _check_units(units: Units) -> None:

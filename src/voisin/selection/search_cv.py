@@ -54,6 +54,7 @@ class SweepSearchCV(GridSearchCV):
     def _sweep(self, X: Any, y: Any, groups: Any, scorers: Scorers) -> dict[str, Any]:
         start, candidates = time.perf_counter(), list(ParameterGrid(self.param_grid))
         setups = list(_setups(self.estimator, candidates))
+        target: Any
         if is_classifier(self.estimator):
             classes, target = class_targets(self.estimator, y, len(y))
         else:
@@ -114,7 +115,7 @@ def _setups(
     mark = f"{estimator.steps[-1][0]}__" if piped else ""
     alike: dict[Any, tuple[Params, list[int], list[Params]]] = {}
     for position, params in enumerate(candidates):
-        outer = {name: value for name, value in params.items() if not name.startswith(mark)}
+        outer: Params = {name: value for name, value in params.items() if not name.startswith(mark)}
         key = frozenset((name, identity(value)) for name, value in outer.items())
         _, members, own = alike.setdefault(key, (outer, [], []))
         members.append(position)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -16,8 +16,10 @@ from voisin.legend import Legend
 from voisin.metrics.outcome import Outcome
 from voisin.metrics.scores import Score
 from voisin.metrics.uncertainty import pseudo_values
+from voisin.recipe.guide import Guide
 from voisin.recipe.inputs import Floats, Inputs
-from voisin.recipe.recipe import Plan, Recipe
+from voisin.recipe.plan import Plan
+from voisin.recipe.recipe import Recipe
 from voisin.selection.baseline import trivial_predictions
 from voisin.selection.candidates import Candidate
 from voisin.selection.scores import Scores
@@ -35,6 +37,16 @@ class Validation:
     metrics: tuple[Score, ...]
     # By row: rows with one number are not independent.
     units: Rows
+    seed: int = 0
+    # By split, since every candidate's recipe starts from the same one.
+    _guides: dict[int, tuple[Split, Guide]] = field(default_factory=dict)
+
+    def guide(self, rows: Rows) -> Guide:
+        grow = partial(_cut_gains, classes=bool(self.legend.classes), seed=self.seed)
+        return Guide(self.inputs, rows, self.y, len(self.legend.classes), grow, self.seed)
+
+    def on(self, splits: Sequence[Split]) -> Validation:
+        return replace(self, splits=splits)
 
     def score(self, candidates: Sequence[Candidate]) -> Scores:
         shares = any(metric.needs_shares for metric in self.metrics)
@@ -106,7 +118,7 @@ class Validation:
         """Splits that learn the same recipe share a matrix, and so can share a neighbour graph."""
         if self.splits[0].leave_out:
             return self._leave_one_out_batches(plan)
-        recipes = parallel.run(lambda split: plan.learn(self.inputs, split.train, final=False), self.splits)
+        recipes = parallel.run(partial(self._learn, plan), self.splits)
         alike: dict[Hashable, list[int]] = {}
         for position, recipe in enumerate(recipes):
             alike.setdefault(recipe.key(), []).append(position)
@@ -117,11 +129,19 @@ class Validation:
             for positions in alike.values()
         ]
 
+    def _learn(self, plan: Plan, split: Split) -> Recipe:
+        if id(split) not in self._guides:
+            self._guides[id(split)] = split, self.guide(split.train)
+        return plan.learn(self.inputs, split.train, False, self._guides[id(split)][1])
+
     def _leave_one_out_batches(self, plan: Plan) -> list[Batch]:
         everyone, kinds = self.splits[0].train, plan.alike_when_left_out(self.inputs)
 
         def prepare(row: int) -> tuple[Sample, Legend]:
-            return self._prepare(plan.learn(self.inputs, np.delete(everyone, row), final=False))
+            others = np.delete(everyone, row)
+            return self._prepare(
+                plan.learn(self.inputs, others, False, self.guide(others) if plan.guided else None)
+            )
 
         groups = np.split(np.argsort(kinds, kind="stable"), np.cumsum(np.bincount(kinds))[:-1])
         return [
@@ -131,3 +151,10 @@ class Validation:
     def _prepare(self, recipe: Recipe) -> tuple[Sample, Legend]:
         sample = Sample(recipe.matrix(self.inputs), self.y, len(self.legend.classes))
         return sample, replace(self.legend, features=recipe.features)
+
+
+def _cut_gains(X: Floats, y: NDArray[Any], classes: bool, seed: int) -> tuple[Rows, Floats, Floats]:
+    # A classic study is spared the import.
+    from voisin.trees.gains import cut_gains
+
+    return cut_gains(X, y, classes, seed)

@@ -10,7 +10,7 @@ from voisin.errors import VoisinError, suggest
 from voisin.learner import Learner
 from voisin.legend import Task
 from voisin.locale import msg
-from voisin.recipe.recipe import Plan
+from voisin.recipe.plan import Plan
 from voisin.workflow.options import Options
 from voisin.workflow.values import assignments, grid_values, words
 

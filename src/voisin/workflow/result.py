@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from voisin import __version__
 from voisin.document.blocks import Document
 from voisin.document.display import Displayed
@@ -24,15 +26,20 @@ from voisin.recipe.account import ColumnNote
 from voisin.selection.candidates import Candidate
 from voisin.selection.comparison import Standing
 from voisin.selection.design import Design
+from voisin.selection.explorer import Gain
 from voisin.selection.scores import Scores
 from voisin.selection.threshold import Threshold
 from voisin.table.columns import Label
+from voisin.workflow.checks import check
+from voisin.workflow.novelty import Novel, suspect_repeats
 from voisin.workflow.options import Options, command_line
+from voisin.workflow.problem import Problem
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
 
 _RANKING_SCORES = ("roc_auc", "average_precision", "log_loss", "brier")
+_ROWS_FOR_SHARES = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,21 +59,32 @@ class Trial:
 class Study(Displayed):
     table: Table
     options: Options
+    problem: Problem
     # Every column but the target, in the table's order.
     columns: tuple[ColumnNote, ...]
-    design: Design
     scores: Scores
     # The position of the chosen candidate in ``scores``.
     choice: int
     # Empty unless several families were tuned.
     standings: tuple[Standing, ...]
+    # What each stage of the chosen family's search gained. Empty for a plain grid.
+    gains: tuple[Gain, ...]
     threshold: Threshold | None
     model: Model
     # The rows that the model was fitted on, prepared.
     training: Sample
     # None when no row was set aside, as are ``test``, ``headline`` and ``baseline``.
     trial: Trial | None
-    notices: list[Notice]
+    # What was done without being asked. ``notices`` adds the checks of the conclusion.
+    remarks: list[Notice]
+
+    @cached_property
+    def notices(self) -> list[Notice]:
+        return [*self.remarks, *check(self)]
+
+    @property
+    def design(self) -> Design:
+        return self.problem.design
 
     @property
     def target(self) -> str:
@@ -116,6 +134,26 @@ class Study(Displayed):
         """The test score, with its 95% interval."""
         return None if self.trial is None else estimate(self.score, self.trial.outcome, self.trial.groups)
 
+    @cached_property
+    def novel(self) -> Novel | None:
+        """The test score without the rows that repeat a training row, when there are many of those."""
+        repeats = suspect_repeats(self.problem.inputs.values, self.design, self.options.seed)
+        if self.trial is None or repeats is None or repeats.all():
+            return None
+        rows, groups = np.flatnonzero(~repeats), self.trial.groups
+        return Novel(
+            len(rows),
+            estimate(self.score, self.trial.outcome.take(rows), None if groups is None else groups[rows]),
+        )
+
+    @cached_property
+    def column_shares(self) -> dict[str, float]:
+        """Each column's part in the squared distance between two training rows, on average."""
+        X = self.training.X[:: 1 + len(self.training.X) // _ROWS_FOR_SHARES]
+        variances = np.nanvar(X / (np.nanmax(np.abs(X)) or 1), axis=0)
+        parts = {name: variances[columns].sum() for name, columns in self.model.legend.sources().items()}
+        return {name: float(part / (variances.sum() or 1)) for name, part in parts.items()}
+
     @property
     def baseline(self) -> float | None:
         """The test score of always predicting the commonest training class, or the training mean."""
@@ -151,9 +189,11 @@ class Study(Displayed):
             "validation_score": self.validation_score,
             "threshold": self.threshold.to_dict() if self.threshold else None,
             "headline": self.headline.to_dict() if self.headline else None,
+            "without_duplicates": self.novel and {"n": self.novel.rows, **self.novel.estimate.to_dict()},
             "baseline": self.baseline,
             "test": self.test.to_dict() | self.probability_scores if self.test else None,
             "comparison": [standing.to_dict() for standing in self.standings],
+            "gains": [vars(gain) for gain in self.gains],
             "design": self.design.to_dict(lang),
             "columns": [note.to_dict(lang) for note in self.columns],
             "scores": list(self.scores),

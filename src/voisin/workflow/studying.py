@@ -14,11 +14,13 @@ from voisin.legend import Legend
 from voisin.locale import Language, msg
 from voisin.metrics.outcome import Outcome
 from voisin.model import Model
+from voisin.model.conformal import Calibration
 from voisin.notices import Notice
 from voisin.recipe.account import Gaps, column_notes
 from voisin.selection.baseline import trivial_predictions
 from voisin.selection.candidates import Candidate, combinations
 from voisin.selection.comparison import compare, finalists
+from voisin.selection.explorer import Explorer, Gain
 from voisin.selection.scores import Scores
 from voisin.selection.threshold import Threshold, tune_threshold
 from voisin.selection.validation import Validation
@@ -33,6 +35,9 @@ from voisin.workflow.problem import Problem, pose
 from voisin.workflow.result import Study, Trial
 
 Path = str | os.PathLike[str]
+
+# Enough to know a coverage of 90% within about one point.
+_CALIBRATION_ROWS = 1_500
 
 
 def study(
@@ -51,9 +56,9 @@ def study(
     """Tune a model that predicts ``target``, and test it once on rows that took no part.
 
     ``data`` is a path, or a pandas, polars or Arrow frame. The keywords are the options of
-    ``voisin study`` in snake case: ``model``, ``columns``, ``drop``, ``categorical``, ``ordinal``,
-    ``drop_missing``, ``task``, ``positive``, ``score``, ``choose``, ``test_size``, ``cv``,
-    ``validation_size``, ``repeats``, ``group``, ``time``, ``seed``, ``k``, ``weights``, ``metric``,
+    ``voisin study`` in snake case: ``model``, ``classic``, ``columns``, ``drop``, ``categorical``,
+    ``ordinal``, ``drop_missing``, ``task``, ``positive``, ``score``, ``choose``, ``test_size``,
+    ``cv``, ``validation_size``, ``repeats``, ``group``, ``time``, ``seed``, ``k``, ``weights``, ``metric``,
     ``scale``, ``param``, ``threshold``, ``costs``, and those of ``read_table``.
     """
     from voisin.workflow import publishing
@@ -65,7 +70,8 @@ def study(
         check_output(save, data, report)
     with parallel.budget(jobs):
         table = read_table(data, **{name: options[name] for name in vars(reading) if name in options})
-        result = _conduct(table, target, chosen)
+        with parallel.serial_blas():
+            result = _conduct(table, target, chosen)
         if save is not None:
             from voisin.store import save as save_model
 
@@ -85,57 +91,70 @@ def _conduct(table: Table, target: str, options: Options) -> Study:
         design.splits,
         goal.metrics,
         problem.units.of_row[design.train],
+        options.seed,
     )
     notices = [*problem.notices, *goal.notices]
-    parts = [_tune(entrant, validation, problem, notices) for entrant in entrants(options, problem.task)]
-    scores = Scores.join(parts)
+    field = entrants(options, problem.task)
+    tuned = {entrant.family: _tune(entrant, validation, options.classic, notices) for entrant in field}
+    scores = Scores.join([part for part, _ in tuned.values()])
     rivals = finalists(scores, "one-se" if options.choose == "one-se" else "best")
     choice = scores.choose(among=rivals)
+    best = scores.candidates[choice]
     standings = compare(scores, rivals, choice, validation.baseline(), design) if len(rivals) > 1 else []
-    threshold = _threshold(goal, validation, scores.candidates[choice])
-    model, training = _refit(scores.candidates[choice], validation, threshold)
-
-    notes = {note.name: note for note in column_notes(model.recipe, problem.inputs) + problem.left_out}
-    columns = tuple(notes[name] for name in table.names if name in notes)
+    threshold, calibration = _calibrate(goal, validation, best)
+    model, training = _refit(best, validation, threshold, calibration)
     trial = _test(model, problem, notices)
-    notices = [*table.notices, *notices]
+    notes = {note.name: note for note in column_notes(model.recipe, problem.inputs) + problem.left_out}
     return Study(
-        table,
-        options,
-        columns,
-        design,
-        scores,
-        choice,
-        tuple(standings),
-        threshold,
-        model,
-        training,
-        trial,
-        notices,
+        table=table,
+        options=options,
+        problem=problem,
+        columns=tuple(notes[name] for name in table.names if name in notes),
+        scores=scores,
+        choice=choice,
+        standings=tuple(standings),
+        gains=tuple(tuned[best.family][1]),
+        threshold=threshold,
+        model=model,
+        training=training,
+        trial=trial,
+        remarks=[*table.notices, *notices],
     )
 
 
-def _tune(entrant: Entrant, validation: Validation, problem: Problem, notices: list[Notice]) -> Scores:
-    search = entrant.learner.search(
-        entrant.given, problem.design.fewest_training_rows, len(problem.inputs.sources)
-    )
+def _tune(
+    entrant: Entrant, validation: Validation, classic: bool, notices: list[Notice]
+) -> tuple[Scores, list[Gain]]:
+    learner, rows = entrant.learner, min(split.n_train for split in validation.splits)
+    search = learner.search(entrant.given, rows, len(validation.inputs.sources))
     notices += search.notices
-    return validation.score(
-        [Candidate(entrant.family, p, entrant.learner) for p in combinations(search.values)]
-    )
+    exploration = None if classic else learner.exploration(entrant.given, rows)
+    if exploration is None:
+        return validation.score(
+            [Candidate(entrant.family, p, learner) for p in combinations(search.values)]
+        ), []
+    explorer = Explorer(validation, entrant.family, learner)
+    return explorer.explore(exploration), explorer.gains
 
 
-def _threshold(goal: Goal, validation: Validation, best: Candidate) -> Threshold | None:
-    if goal.threshold is None:
-        return None
-    if isinstance(goal.threshold, float):
-        return Threshold(goal.threshold)
-    return tune_threshold(validation.outcome(*validation.predict([best], shares=True)), goal.threshold)
+def _calibrate(goal: Goal, validation: Validation, best: Candidate) -> tuple[Threshold | None, Calibration]:
+    """Both come from the chosen candidate's validation predictions, and never from the test rows."""
+    aim = goal.threshold
+    if aim is None or isinstance(aim, float):
+        sizes = np.cumsum([len(split.validation) for split in validation.splits])
+        validation = validation.on(validation.splits[: 1 + int(np.searchsorted(sizes, _CALIBRATION_ROWS))])
+    rows, made = validation.predict([best], shares=True)
+    calibration = Calibration.of(validation.y[rows], made)
+    if aim is None or isinstance(aim, float):
+        return None if aim is None else Threshold(aim), calibration
+    return tune_threshold(validation.outcome(rows, made), aim), calibration
 
 
-def _refit(best: Candidate, validation: Validation, threshold: Threshold | None) -> tuple[Model, Sample]:
-    inputs, legend = validation.inputs, validation.legend
-    recipe = best.plan.learn(inputs, np.arange(len(inputs)))
+def _refit(
+    best: Candidate, validation: Validation, threshold: Threshold | None, calibration: Calibration
+) -> tuple[Model, Sample]:
+    inputs, legend, everyone = validation.inputs, validation.legend, np.arange(len(validation.inputs))
+    recipe = best.plan.learn(inputs, everyone, guide=validation.guide(everyone))
     sample = Sample(recipe.matrix(inputs), validation.y, len(legend.classes))
     learner = best.learner.with_params({}).adapt(replace(legend, features=recipe.features))
     model = Model(
@@ -147,6 +166,7 @@ def _refit(best: Candidate, validation: Validation, threshold: Threshold | None)
         None if legend.positive is None else legend.classes[legend.positive],
         None if threshold is None else threshold.value,
         inputs if learner.keeps_rows else None,
+        calibration,
     )
     return model, sample
 

@@ -1,0 +1,118 @@
+"""What the target says about the columns, in one training part.
+
+A small forest is grown on the part. The gain of its cuts says which columns matter, and where along
+each of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.recipe.inputs import Floats, Inputs, Rows, median
+
+Learned = TypeVar("Learned")
+# From a matrix and its target: the column, threshold and gain of every cut of a forest.
+Grower = Callable[[Floats, NDArray[Any]], tuple[Rows, Floats, Floats]]
+
+# More rows than these hardly change what is learned.
+_FEWEST_SAMPLED, _MOST_SAMPLED, _SAMPLED_SHARE = 5_000, 40_000, 0.05
+_MOST_RESPONSES = 32
+# A level is drawn towards the overall mean as if it had this many more rows, all average.
+_PRIOR_ROWS = 10
+_MOST_EFFECTS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    inputs: Inputs
+    rows: Rows
+    # By row of ``inputs``. Only ``rows`` are ever read.
+    y: NDArray[Any]
+    n_classes: int
+    grow: Grower
+    seed: int
+    _memory: dict[Hashable, Any] = field(default_factory=dict)
+
+    def remember(self, key: Hashable, learn: Callable[[], Learned]) -> Learned:
+        """Candidates share most steps of their recipes, so each step is learned once."""
+        if key not in self._memory:
+            self._memory[key] = learn()
+        learned: Learned = self._memory[key]
+        return learned
+
+    @cached_property
+    def sample(self) -> Rows:
+        size = min(_MOST_SAMPLED, max(_FEWEST_SAMPLED, int(len(self.rows) * _SAMPLED_SHARE)))
+        if len(self.rows) <= size:
+            return self.rows
+        return np.sort(np.random.default_rng(self.seed).choice(self.rows, size, replace=False))
+
+    def responses(self, rows: Rows) -> Floats:
+        """The target as centred columns: the number itself, or an indicator for each common class."""
+        y = self.y[rows][:, np.newaxis]
+        if not self.n_classes:
+            # The range cannot overflow where the variance would.
+            table = (y - y[0]) / (np.ptp(y) or 1.0)
+        elif self.n_classes == 2:
+            table = y.astype(np.float64)
+        else:
+            common = np.argsort(-np.bincount(y[:, 0]), kind="stable")[:_MOST_RESPONSES]
+            table = (y == common).astype(np.float64)
+        centred: Floats = table - table.mean(axis=0)
+        return centred
+
+    def effects(self, column: int) -> Floats:
+        """For each of ``inputs.codes``: how far the level's mean response is from the overall mean."""
+        return self.remember(("effects", column), lambda: self._effects(column))
+
+    def _effects(self, column: int) -> Floats:
+        codes, size = self.inputs.codes(column, self.sample), len(self.inputs.levels[column]) + 1
+        counts = np.bincount(codes, minlength=size)[:, np.newaxis]
+        sums = np.column_stack([np.bincount(codes, values, size) for values in self.responses(self.sample).T])
+        table = sums / (counts + _PRIOR_ROWS)
+        if table.shape[1] > _MOST_EFFECTS:
+            seen = counts[:, 0] > 0
+            axes = main_axes(table[seen] * np.sqrt(counts[seen]), _MOST_EFFECTS)
+            table = (table[:, :, np.newaxis] * axes).sum(axis=1)
+        scaled: Floats = table / (np.ptp(table, axis=0).max() or 1.0)
+        return scaled
+
+    @cached_property
+    def cuts(self) -> list[tuple[Floats, Floats]]:
+        """For each source: the thresholds of the forest's cuts, ascending, and their gains."""
+        inputs, blocks = self.inputs, []
+        # In the order of their names, so that the order of the table's columns changes nothing.
+        order = sorted(range(len(inputs.sources)), key=lambda column: inputs.sources[column].name)
+        for column in order:
+            if inputs.sources[column].role == "category":
+                blocks.append(self.effects(column)[inputs.codes(column, self.sample)].T)
+                continue
+            values = inputs.values[self.sample, column]
+            gaps = np.isnan(values)
+            if gaps.any():
+                values[gaps] = 0.0 if gaps.all() else median(values)
+            blocks.append(values[np.newaxis])
+        columns, thresholds, gains = self.grow(np.ascontiguousarray(np.vstack(blocks).T), self.y[self.sample])
+        sources = np.repeat(order, [len(block) for block in blocks])[columns]
+        ascending = np.lexsort((thresholds, sources))
+        ends = np.cumsum(np.bincount(sources, minlength=len(order)))[:-1]
+        return list(zip(np.split(thresholds[ascending], ends), np.split(gains[ascending], ends), strict=True))
+
+    @cached_property
+    def importance(self) -> Floats:
+        """Each source's gain, as a share of the largest. All are 1 if the forest found no cut."""
+        gains = np.array([gains.sum() for _, gains in self.cuts])
+        return gains / gains.max() if gains.max() > 0 else np.ones(len(gains))
+
+
+def main_axes(points: Floats, count: int) -> Floats:
+    """The directions in which the rows spread most, as columns. Their signs are fixed, not LAPACK's."""
+    axes = np.linalg.eigh(points.T @ points)[1][:, ::-1][:, :count]
+    signed: Floats = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
+    return signed

@@ -1,0 +1,168 @@
+"""Notices that protect a study's conclusion. None of them changes the model or its score."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.errors import abridge
+from voisin.locale import msg, plural
+from voisin.metrics.estimate import beats
+from voisin.notices import Notice
+from voisin.recipe.inputs import Floats
+from voisin.recipe.screening import names_an_entity
+
+if TYPE_CHECKING:
+    from voisin.workflow.result import Study
+
+_MOST_ROWS_SORTED = 10_000
+# A column gives the target away when sorting by it leaves this little of the target's variation.
+_GIVEN_AWAY = 0.03
+_FEWEST_CHANGES = 15
+_FEW_ENTITIES, _REPEATED_SHARE = 20, 0.1
+_SMALL_TEST, _WIDE_INTERVAL = 30, 0.25
+_FEW_OF_A_CLASS = 10
+_DOMINANT = 0.8
+
+
+def check(study: Study) -> list[Notice]:
+    checks = (_leaks, _duplicates, _dependence, _skill, _test_size, _scarce_classes, _dominance)
+    return [notice for run in checks for notice in run(study)]
+
+
+def _leaks(study: Study) -> Iterator[Notice]:
+    inputs, y = study.problem.inputs, study.problem.y
+    # Shuffled, since a file sorted by its target would otherwise convict every column with ties.
+    rows = np.random.default_rng(study.options.seed).permutation(study.design.train)[:_MOST_ROWS_SORTED]
+    target, classes = y[rows], bool(study.classes)
+    by_chance = _variation(target, classes)
+    if len(inputs.sources) < 2 or (by_chance if classes else len(rows) / 2) < _FEWEST_CHANGES:
+        return
+    unavoidable = len(np.unique(target)) - 1 if classes else 0
+    telling = [
+        source.name
+        for source, values in zip(inputs.sources, inputs.values[rows].T, strict=True)
+        if _variation(target[np.argsort(values, kind="stable")], classes) - unavoidable
+        < by_chance * (_GIVEN_AWAY if classes else _GIVEN_AWAY / 3)
+    ]
+    if telling:
+        text = plural(
+            'The column {names} predicts "{target}" almost perfectly by itself. If it is not known '
+            "before the target is, the score is false: leave it out with --drop.",
+            'The columns {names} each predict "{target}" almost perfectly. If one is not known '
+            "before the target is, the score is false: leave it out with --drop.",
+            len(telling),
+            names=abridge(telling),
+            target=study.target,
+        )
+        yield Notice("target-leak", text)
+
+
+def _variation(y: NDArray[Any], classes: bool) -> float:
+    """How much the target changes from each row to the next."""
+    return float(np.count_nonzero(np.diff(y)) if classes else np.square(np.diff(y)).sum())
+
+
+def _duplicates(study: Study) -> Iterator[Notice]:
+    if (novel := study.novel) is not None:
+        text = msg(
+            "{count} of the {rows} test rows repeat a training row. On the others, the score is {value} "
+            "({score}). If the repeats are copies, remove them or keep them together with --group.",
+            count=len(study.design.test) - novel.rows,
+            rows=len(study.design.test),
+            value=study.score.show(novel.estimate.value),
+            score=study.score.title,
+        )
+        yield Notice("duplicate-rows", text)
+
+
+def _dependence(study: Study) -> Iterator[Notice]:
+    if study.options.group is not None or study.options.time is not None:
+        return
+    entities = [note.name for note in study.columns if note.readable and names_an_entity(note.name)]
+    for name in entities:
+        if _repeats(study.table.column(name).values):
+            text = msg(
+                'Several rows share a value of "{column}". If the model is meant for new ones, the score '
+                "is too good: use --group {column}.",
+                column=name,
+            )
+            yield Notice("repeated-identifier", text)
+    for name in [note.name for note in study.columns if note.role == "date"][:1]:
+        text = msg(
+            '"{column}" holds dates, but the rows were split at random. If the model is meant for later '
+            "rows, the score is too good: use --time {column}.",
+            column=name,
+        )
+        yield Notice("time-column", text)
+
+
+def _repeats(values: Floats) -> bool:
+    present = values[~np.isnan(values)]
+    distinct = len(np.unique(present))
+    return _FEW_ENTITIES < distinct < len(present) * (1 - _REPEATED_SHARE) and not (present % 1).any()
+
+
+def _skill(study: Study) -> Iterator[Notice]:
+    trial = study.trial
+    if trial is not None and not beats(study.score, trial.outcome, trial.trivial, trial.groups):
+        text = msg(
+            "On the test rows, the model is not clearly better than a prediction that looks at no column. "
+            "Do not rely on it: try more rows, other columns, or --model all."
+        )
+        yield Notice("no-skill", text)
+
+
+def _test_size(study: Study) -> Iterator[Notice]:
+    if study.headline is None:
+        return
+    (low, high), rows = study.headline.interval or (0, np.inf), len(study.design.test)
+    bounded = np.isfinite(study.score.bounds).all()
+    if rows < _SMALL_TEST or (bounded and high - low > _WIDE_INTERVAL * np.ptp(study.score.bounds)):
+        text = plural(
+            "With {n} test row, the test score is too uncertain to tell much. "
+            "Give more rows, or a larger --test-size.",
+            "With {n} test rows, the test score is too uncertain to tell much. "
+            "Give more rows, or a larger --test-size.",
+            rows,
+        )
+        yield Notice("small-test", text)
+
+
+def _scarce_classes(study: Study) -> Iterator[Notice]:
+    if not study.classes:
+        return
+    counts = np.bincount(study.training.y, minlength=len(study.classes))
+    scarce = [
+        str(label) for label, count in zip(study.classes, counts, strict=True) if count < _FEW_OF_A_CLASS
+    ]
+    if scarce:
+        text = plural(
+            "The class {names} has fewer than {limit} training rows, too few to validate. "
+            "Collect more, or merge it with another.",
+            "The classes {names} have fewer than {limit} training rows, too few to validate. "
+            "Collect more, or merge them with others.",
+            len(scarce),
+            names=abridge(scarce),
+            limit=_FEW_OF_A_CLASS,
+        )
+        yield Notice("scarce-class", text)
+
+
+def _dominance(study: Study) -> Iterator[Notice]:
+    plan, learner = study.best.plan, study.model.learner
+    if plan.scale != "none" or plan.guided or not learner.keeps_rows or learner.coding().scale == "none":
+        return
+    shares = study.column_shares
+    name = max(shares, key=shares.__getitem__)
+    if len(shares) > 1 and shares[name] > _DOMINANT:
+        text = msg(
+            'Unscaled, "{column}" makes {share:.0%} of the squared distances, and the other columns hardly '
+            "count. Remove --scale none unless that is intended.",
+            column=name,
+            share=shares[name],
+        )
+        yield Notice("dominant-column", text)
