@@ -63,11 +63,9 @@ def lean_step(function: Function) -> Function:
 class _FolderCache(caching.FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file = caching.IndexDataCacheFile(
-            cache_path=self._cache_path,
-            filename_base=self._impl.filename_base,
-            source_stamp=_fingerprint(Path(function.__code__.co_filename).parent),
-        )
+        # The version is compared before the index is unpickled, which could fail on a type since renamed.
+        folder = Path(function.__code__.co_filename).parent
+        self._cache_file._version = (numba.__version__, _fingerprint(folder))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         cached = super().load_overload(sig, target_context)

@@ -210,6 +210,10 @@ class Learner(BaseEstimator):
         table[:, self.classes_] = self.predict_proba(X)
         return table
 
+    def notices(self, legend: Legend) -> list[Notice]:
+        """What a user should know about this fit, such as columns that are collinear."""
+        return []
+
     def describe(self, evidence: Evidence) -> Document:
         """The fitted model's own section of a report."""
         raise NotImplementedError

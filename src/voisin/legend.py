@@ -47,6 +47,8 @@ class Feature:
     unit: float = 1.0
     # Where it is not, matrix values and the user's values that they stand for, both ascending.
     knots: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None
+    # An indicator under "contrast" coding: the one level that has no column of its own.
+    reference: tuple[Label | None, ...] = ()
 
     def weighted(self, weight: float) -> Feature:
         """The same feature, once its matrix column is multiplied by ``weight``."""

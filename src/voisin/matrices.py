@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
+from voisin import parallel
 from voisin.errors import VoisinError
 from voisin.locale import msg
 
 _FLOATS = (np.float64, np.float32)
+_CELLS_PER_TASK = 1 << 19
 
 
 def checked_matrix(estimator: Any, X: Any, reset: bool, allow_nan: bool = False) -> NDArray[Any]:
@@ -25,7 +27,7 @@ def checked_matrix(estimator: Any, X: Any, reset: bool, allow_nan: bool = False)
         and X.dtype in _FLOATS
         and not hasattr(estimator, "feature_names_in_")
         and (reset or X.shape[1] == estimator.n_features_in_)
-        and (not np.isinf(X).any() if allow_nan else np.isfinite(X).all())
+        and _finite(X, allow_nan)
     ):
         estimator.n_features_in_ = X.shape[1]
         return X
@@ -33,3 +35,11 @@ def checked_matrix(estimator: Any, X: Any, reset: bool, allow_nan: bool = False)
         raise VoisinError(msg("X is a sparse matrix, which is not supported. Pass X.toarray()."))
     finite = "allow-nan" if allow_nan else True
     return validate_data(estimator, X, reset=reset, dtype=list(_FLOATS), ensure_all_finite=finite)
+
+
+def _finite(X: NDArray[Any], allow_nan: bool) -> bool:
+    if X.size <= _CELLS_PER_TASK or min(X.shape) == 1:
+        return bool(not np.isinf(X).any() if allow_nan else np.isfinite(X).all())
+    lines = X.T if X.flags.f_contiguous else X
+    blocks = parallel.blocks(len(lines), max(1, _CELLS_PER_TASK // lines.shape[1]))
+    return all(parallel.run(lambda block: _finite(lines[slice(*block)], allow_nan), blocks))

@@ -196,6 +196,11 @@ class Confusion(Displayed):
 
         return confusion_document(self)
 
+    def full_document(self, **options: Any) -> Document:
+        from voisin.metrics.presenting import confusion_report
+
+        return confusion_report(self)
+
 
 def check_class_count(count: int) -> None:
     if count > MOST_CLASSES:

@@ -77,3 +77,8 @@ class Errors(Displayed):
         from voisin.metrics.presenting import errors_document
 
         return errors_document(self)
+
+    def full_document(self, **options: Any) -> Document:
+        from voisin.metrics.presenting import errors_report
+
+        return errors_report(self, **options)

@@ -72,6 +72,7 @@ class Encoding:
                 source,
                 "indicator",
                 self.levels if len(self.levels) == 2 else (level,),
+                reference=self.levels[:1] if self.style == "contrast" else (),
             )
             for level in shown
         ]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from voisin.errors import VoisinError, suggest
+from voisin.errors import VoisinError, check_choice, suggest
 from voisin.locale import msg
 from voisin.table.columns import Label
 from voisin.workflow.columns import ColumnOptions
@@ -47,7 +47,8 @@ class Options(ColumnOptions):
     costs: Any = None
 
     def __post_init__(self) -> None:
-        check_choice("--task", self.task, ("classification", "regression"))
+        if self.task is not None:
+            check_choice("--task", self.task, ("classification", "regression"))
         check_choice("--choose", self.choose, ("best", "one-se"))
         check_seed(self.seed)
         if self.group is not None and self.time is not None:
@@ -62,14 +63,6 @@ def check_seed(seed: Any) -> None:
     if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**32):
         raise VoisinError(
             msg("--seed is {value}. Give a whole number from 0 to 4294967295.", value=str(seed))
-        )
-
-
-def check_choice(option: str, value: Any, choices: tuple[str, ...]) -> None:
-    if value is not None and value not in choices:
-        hint = suggest(str(value), choices)
-        raise VoisinError(
-            msg('{option} cannot be "{value}". {hint}', option=option, value=str(value), hint=hint)
         )
 
 

@@ -103,6 +103,7 @@ def _conduct(table: Table, target: str, options: Options) -> Study:
     standings = compare(scores, rivals, choice, validation.baseline(), design) if len(rivals) > 1 else []
     threshold, calibration = _calibrate(goal, validation, best)
     model, training = _refit(best, validation, threshold, calibration)
+    notices += model.learner.notices(model.legend)
     trial = _test(model, problem, notices)
     notes = {note.name: note for note in column_notes(model.recipe, problem.inputs) + problem.left_out}
     return Study(
