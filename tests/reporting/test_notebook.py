@@ -16,3 +16,9 @@ def test_results_display_themselves(titanic, examples):
 
 def test_a_chart_displays_itself(titanic):
     assert "ROC curve" in DisplayFormatter().format(titanic.charts()["ROC curve"])[0]["image/svg+xml"]
+
+
+def test_a_result_can_display_itself_in_french(titanic):
+    shown = DisplayFormatter().format(titanic.in_language("fr"))[0]
+    assert "Exactitude" in shown["text/html"] and "Exactitude" in shown["text/plain"]
+    assert "Exactitude" not in str(titanic)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 from voisin.document.blocks import Document, charts_in
 from voisin.document.charts import Chart
@@ -13,6 +14,9 @@ from voisin.locale import Language
 class Displayed:
     """A result that has a Document. On a dataclass, pass ``repr=False`` to keep the ``__repr__`` below."""
 
+    # The language in which it shows itself.
+    _lang: Language = "en"
+
     def document(self) -> Document:
         """The short form, for a terminal or a notebook."""
         raise NotImplementedError
@@ -21,11 +25,18 @@ class Displayed:
         """The long form, for a report. It holds no raw rows unless the option ``show_rows`` is true."""
         return self.document()
 
-    def text(self, lang: Language = "en") -> str:
+    def in_language(self, lang: Language) -> Self:
+        """The same result, showing itself in "en" or "fr" when printed or in a notebook."""
+        translated = copy.copy(self)
+        # Most results are frozen.
+        object.__setattr__(translated, "_lang", lang)
+        return translated
+
+    def text(self, lang: Language | None = None) -> str:
         """The short form as plain text."""
         from voisin.document.terminal import as_text
 
-        return as_text(self.document(), lang)
+        return as_text(self.document(), lang or self._lang)
 
     def charts(self, **options: Any) -> dict[str, Chart]:
         """The charts of the report, by their English titles."""
@@ -44,4 +55,4 @@ class Displayed:
     def _repr_html_(self) -> str:
         from voisin.document.html import fragment
 
-        return fragment(self.document(), "en")
+        return fragment(self.document(), self._lang)

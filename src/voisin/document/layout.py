@@ -70,7 +70,10 @@ class _Layout:
             case Bullets() if block.items:
                 return {"kind": "bullets", "lines": [self.text(item) for item in block.items]}
             case Facts() if block.pairs:
-                return {"kind": "facts", "pairs": [[self.text(k), self.text(v)] for k, v in block.pairs]}
+                pairs = [[self.text(name), self.text(value)] for name, value in block.pairs]
+                # Many short facts stand in two columns.
+                many = len(pairs) >= 10 and max(len(name + value) for name, value in pairs) <= 46
+                return {"kind": "facts", "pairs": pairs, "many": many}
             case Code():
                 return {"kind": "code", "lines": [self.text(line) for line in block.lines]}
             case Formula():

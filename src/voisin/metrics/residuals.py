@@ -28,12 +28,12 @@ _STEPS = 50
 def residual_charts(truth: Floats, predicted: Floats, show_rows: bool) -> list[Block]:
     residuals = truth - predicted
     low, high = min(truth.min(), predicted.min()), max(truth.max(), predicted.max())
-    cloud, marks = _cloud(truth, predicted, show_rows)
+    rows, marks = cloud(truth, predicted, show_rows)
     fit = Chart(
         msg("Predicted against true values"),
         Axis(msg("True value")),
         Axis(msg("Predicted value")),
-        [cloud, Segments([low], [low], [high], [high], dashed=True)],
+        [rows, Segments([low], [low], [high], [high], dashed=True)],
         caption=msg("A perfect model would put every row on the dashed line. {marks}", marks=marks),
         size=(340, 300),
     )
@@ -41,7 +41,7 @@ def residual_charts(truth: Floats, predicted: Floats, show_rows: bool) -> list[B
         msg("Residuals against predictions"),
         Axis(msg("Predicted value")),
         Axis(msg("Residual")),
-        [_cloud(predicted, residuals, show_rows)[0], Rule(y=0)],
+        [cloud(predicted, residuals, show_rows)[0], Rule(y=0)],
     )
     sizes = Chart(
         msg("Distribution of the residuals"),
@@ -56,7 +56,8 @@ def residual_charts(truth: Floats, predicted: Floats, show_rows: bool) -> list[B
     return [fit, Panels([against, sizes], reading, msg("Residuals"))]
 
 
-def _cloud(x: Floats, y: Floats, show_rows: bool) -> tuple[Layer, Message]:
+def cloud(x: Floats, y: Floats, show_rows: bool) -> tuple[Layer, Message]:
+    """Any number of rows as one layer, and a sentence on how to read it."""
     if show_rows:
         rows = spread(len(x), _MOST_POINTS)
         return Points(x[rows], y[rows]), msg(

@@ -103,7 +103,10 @@
     block(width: 100%, fill: wash, stroke: (left: 2.5pt + accent), inset: 10pt, text(size: 11pt, breakable(node.text)))
   } else { par(breakable(node.text)) },
   bullets: node => list(spacing: 0.8em, ..node.lines.map(breakable)),
-  facts: node => block(breakable: node.pairs.len() > 12, facts(node)),
+  facts: node => if node.many {
+    let halves = node.pairs.chunks(calc.ceil(node.pairs.len() / 2))
+    grid(columns: (1fr, 1fr), column-gutter: 1em, ..halves.map(pairs => facts((pairs: pairs))))
+  } else { block(breakable: node.pairs.len() > 12, facts(node)) },
   code: node => block(width: 100%, fill: rgb("#f5f7f9"), inset: 8pt, radius: 3pt, {
     set text(size: 10pt)
     breakable(raw(node.lines.join("\n", default: ""), block: true), longest: 80)
