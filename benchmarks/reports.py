@@ -20,7 +20,7 @@ from benchmarks.harness import machine, print_table
 
 COLUMNS = 6
 # The report's cost does not depend on how long the tuning was.
-QUICK = {"k": "1:25", "scale": "range", "weights": "uniform", "metric": "euclidean", "cv": "holdout"}
+QUICK = {"classic": True, "cv": "holdout"}
 
 
 def measure(rows, task, suffix):

@@ -6,7 +6,7 @@ import voisin as vs
 from voisin.document.blocks import Grid, Section
 from voisin.locale import Number, render
 
-CLASSIC = {"k": "1:7", "scale": "range", "weights": "uniform", "metric": "euclidean", "cv": 3}
+CLASSIC = {"k": "1:7", "classic": True, "cv": 3}
 
 
 def table(rows=150, columns=3, classes=("no", "yes"), gaps=False):

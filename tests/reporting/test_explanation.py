@@ -78,6 +78,15 @@ def test_neighbours_have_their_numbers_and_values_in_the_file(titanic, examples)
     assert explanation.prediction == titanic.model.predict(file)[row]
 
 
+def test_a_learned_distance_is_explained_in_the_table_s_columns(learned, examples):
+    explanation = vs.explain(learned, examples / "titanic.csv", row=1)
+    document = explanation.document()
+    assert list(grid(document, "Fare")) == ["Row", *learned.model.columns]
+    assert sum(grid(document, "Share of the distance")["Share of the distance"]) == pytest.approx(1)
+    assert grid(document, "Prepared")["Prepared"][-1] == explanation.case.x[-1]
+    assert "ŷ is not in the table" in words(explanation)
+
+
 def test_rows_are_drawn_at_their_true_distances():
     data = table(columns=5)
     explanation = vs.explain(study(data, k=5), data, row=3)

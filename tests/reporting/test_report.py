@@ -1,4 +1,5 @@
 import hashlib
+import re
 import shlex
 import string
 
@@ -63,7 +64,7 @@ def test_the_command_in_the_report_repeats_the_study(titanic, examples, monkeypa
 
 
 def test_a_study_of_a_frame_is_repeated_by_a_call():
-    assert "vs.study(data, 'y', cv=3, seed=0, k='1:7'" in as_text(study().full_document())
+    assert re.search(r"vs.study\(data, 'y', .*cv=3, seed=0, k='1:7'", as_text(study().full_document()))
 
 
 def test_repeated_splits_show_how_often_each_k_wins():
@@ -123,7 +124,7 @@ def test_the_worst_predictions_are_listed_with_their_rows():
         (table(rows=8), {"k": "1:2", "cv": "loo"}),
         (table(columns=1), {"k": 3, "cv": "holdout"}),
         (table(columns=1, classes=()), {"scale": "rank", "test_size": 1}),
-        (table(gaps=True), {"metric": "gower", "scale": None}),
+        (table(gaps=True), {"metric": "gower"}),
         (table(rows=400, classes=string.ascii_letters[:40]), {"param": {"tied_vote": ["a"]}}),
         (table(classes="abcdef"), {"positive": "c", "test_size": 5}),
         ({"kind": list("abc") * 20, "same": [1] * 60, "y": list("xyy") * 20}, {"test_size": 0}),
@@ -163,3 +164,12 @@ def test_awkward_names_and_labels_crash_nothing(suffix, tmp_path):
         )
         assert "\x1b" not in shown.text() and "</script>" in shown.text()
         assert suffix == "pdf" or not any(raw in written.read_text("utf-8") for raw in ("<script>", "\x1b"))
+
+
+def test_a_staged_search_shows_its_gains_and_its_column_weights(learned):
+    stages, charts = grid(learned.full_document(), "Stage"), learned.charts()
+    assert stages["accuracy"] == [gain.score for gain in learned.gains]
+    assert stages["accuracy"][-1] == learned.validation_score
+    weights = marks(charts["The weight of each column"], "bars", "value")[0]
+    assert weights.tolist() == sorted(learned.column_shares.values(), reverse=True)
+    assert {charts["K = 1"].x.title, charts["K = 1"].y.title} == {"Age", "Fare"}

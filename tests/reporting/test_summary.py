@@ -4,6 +4,8 @@ import pytest
 
 from tests.reporting.tables import grid, study, table, words
 from voisin.cli import main
+from voisin.document.terminal import show
+from voisin.locale import render
 
 
 def test_the_summary_gives_the_columns_the_scores_the_choice_and_the_test(titanic):
@@ -29,8 +31,9 @@ def test_the_summary_gives_the_columns_the_scores_the_choice_and_the_test(titani
     ],
     ids=["180 columns", "26 classes", "numbers", "long labels"],
 )
-def test_the_summary_fits_a_screen(shape, lang):
-    lines = study(table(**shape), k="1:60").text(lang).splitlines()
+def test_the_summary_fits_a_screen(shape, lang, capsys):
+    show(study(table(**shape), k="1:60").document(), lang)
+    lines = capsys.readouterr().out.splitlines()
     assert len(lines) <= 45 and max(map(len, lines)) <= 100
 
 
@@ -52,8 +55,15 @@ def test_french_has_decimal_commas_and_plurals(titanic):
 
 def test_notices_are_given_once_by_a_command_and_also_in_python(titanic, examples, capsys):
     assert (
-        main(["study", str(examples / "titanic.csv"), "--target", "Survived", "--k", "3", "--cv", "2"]) == 0
+        main(["study", str(examples / "titanic.csv"), "--target", "Survived", "--k", "3", "--classic"]) == 0
     )
     out, err = capsys.readouterr()
     notice = str(titanic.notices[0])
     assert notice in err and notice not in out and notice in words(titanic)
+
+
+def test_the_conclusion_names_what_the_search_changed_and_the_score_without_repeats(learned):
+    conclusion = render(learned.document().blocks[-1].text).replace("\u00a0", " ")
+    assert "linear trend = 1" in conclusion
+    assert ("distance = " in conclusion) == (learned.best_params["metric"] != "euclidean")
+    assert f"repeat a training row, the score is {learned.novel.estimate.value:.1%}" in conclusion

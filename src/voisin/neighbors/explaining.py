@@ -18,6 +18,7 @@ from voisin.neighbors.describing import settings
 from voisin.neighbors.electorate import Floats
 from voisin.neighbors.surroundings import Nearby, surroundings
 from voisin.neighbors.tally import Tally
+from voisin.recipe.trend_note import trend_note
 
 if TYPE_CHECKING:
     from voisin.neighbors.learner import NeighborLearner
@@ -47,7 +48,8 @@ def explain(learner: NeighborLearner, case: Case) -> Document:
         [
             Section(msg("The neighbours"), neighbours),
             Section(
-                msg("What makes the distance"), [*_worked(learner, case, nearby), *_share_blocks(shares)]
+                msg("What makes the distance"),
+                [*_worked(learner, case, nearby), *_share_blocks(shares, case)],
             ),
             Section(msg("The tally"), count(learner, tally, case.legend)),
             Section(msg("With another K"), by_k(learner, case)),
@@ -108,18 +110,16 @@ def _neighbour_table(learner: NeighborLearner, case: Case, tally: Tally, nearby:
 
 
 def _value_table(case: Case, nearby: Nearby, shares: Mapping[str, float]) -> Grid:
-    sources = case.legend.sources()
-    kept = set(list(shares)[:_COLUMNS_SHOWN])
+    features = case.legend.features
+    sources = {name: at for name, at in case.legend.sources().items() if features[at[0]].kind != "trend"}
+    kept = [name for name in shares if name in sources][:_COLUMNS_SHOWN]
     names = [name for name in sources if name in kept]
     rows = []
     for i in _listed(nearby):
         if case.training_row is not None:
             cells = case.training_row(int(nearby.rows[i]))[1]
         else:
-            cells = {
-                name: case.legend.features[sources[name][0]].show(nearby.X[i, sources[name][0]])
-                for name in names
-            }
+            cells = {name: features[sources[name][0]].show(nearby.X[i, sources[name][0]]) for name in names}
         rows.append([Number(nearby.numbers[i], "d"), *(in_full(cells[name]) for name in names)])
     caption = msg("Their values")
     if len(names) < len(sources):
@@ -157,7 +157,7 @@ def _worked(learner: NeighborLearner, case: Case, nearby: Nearby) -> list[Block]
     return [Paragraph(lead), Formula("d", [*steps, Number(distance)])]
 
 
-def _share_blocks(shares: Mapping[str, float]) -> list[Block]:
+def _share_blocks(shares: Mapping[str, float], case: Case) -> list[Block]:
     largest = [(name, share) for name, share in shares.items() if share > 0][:_COLUMNS_SHOWN]
     if not largest:
         return [Paragraph(msg("No column separates the row from its neighbours."))]
@@ -167,6 +167,7 @@ def _share_blocks(shares: Mapping[str, float]) -> list[Block]:
         rows.append([plural("{n} other", "{n} others", others), Number(rest, ".1%")])
     title = msg("Share of the distance")
     blocks: list[Block] = [Grid([msg("Column"), title], rows, msg("Over all the rows that vote"))]
+    blocks += [Paragraph(note) for note in trend_note(case.legend)]
     if len(largest) > 2:
         names, values = zip(*largest, strict=True)
         bars = Bars(np.arange(len(names)), values)

@@ -23,6 +23,7 @@ _MOST_POINTS = 250
 _DAYS_IN_YEAR = 365.2425
 # With fewer distinct values, a column draws stripes.
 _CONTINUOUS = 12
+_DRAWABLE = ("number", "date", "ordinal", "indicator")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,11 @@ def telling_columns(
     ranks, merit = np.zeros(sample.X.shape), np.zeros(len(features))
     for column, feature in enumerate(features):
         values = sample.X[:, column]
-        if feature.kind == "codes" or np.isnan(values).mean() > 0.5 or (weights and not weights[column]):
+        if (
+            feature.kind not in _DRAWABLE
+            or np.isnan(values).mean() > 0.5
+            or (weights and not weights[column])
+        ):
             continue
         ranks[:, column], distinct = _standard_ranks(values)
         if distinct > 1:

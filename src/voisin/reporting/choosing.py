@@ -13,7 +13,8 @@ from voisin.document.text import capitalised
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.curves import thinned
 from voisin.reporting.curve import Curve, aligned, score_axis
-from voisin.reporting.wording import interval_text, settings
+from voisin.reporting.stages import column_weights, gains
+from voisin.reporting.wording import interval_text, notable, searched, settings, signed
 from voisin.selection.comparison import Standing
 
 if TYPE_CHECKING:
@@ -38,22 +39,29 @@ def choice_sentence(study: Study) -> Text:
         if study.options.choose == "one-se"
         else msg("the best on validation")
     )
-    return msg(
+    best, staged = study.best, len(study.gains) > 1
+    names = searched(study, best) or list(best.params)
+    sentence = msg(
         "Chosen among {count} candidates as {rule}: {choice}, at {value}.",
         count=len(study.scores),
         rule=rule,
-        choice=study.best.base.title if study.standings else settings(study.best, _searched(study) or None),
+        choice=best.base.title if study.standings else settings(best, names[:1] if staged else names),
         value=value,
     )
+    if not staged:
+        return sentence
+    start = msg("Its search started from {value}.", value=score.show(study.gains[0].score))
+    return joined([sentence, start], " ")
 
 
 def comparison_table(study: Study, with_settings: bool) -> Grid:
     score, rows = study.score, []
     for standing in study.standings:
-        gap = "" if standing.difference is None else Number(standing.difference, "+" + (score.spec or ",.5g"))
+        mean, candidate = score.show(standing.mean), standing.candidate
+        gap = "" if standing.difference is None else signed(mean, standing.difference)
         interval = "" if standing.interval is None else interval_text(score, standing.interval)
-        chosen = [settings(standing.candidate) if standing.candidate else ""] * with_settings
-        rows.append([_family(standing), *chosen, score.show(standing.mean), gap, interval])
+        chosen = [settings(candidate, notable(study, candidate)) if candidate else ""] * with_settings
+        rows.append([_family(standing), *chosen, mean, gap, interval])
     header = [msg("Model"), *[msg("Best settings")] * with_settings, capitalised(score.title)]
     marked = [(i, 0) for i, standing in enumerate(study.standings) if standing.candidate is study.best]
     return Grid([*header, msg("Difference"), msg("95% interval")], rows, marked=frozenset(marked))
@@ -95,6 +103,7 @@ def choosing(study: Study) -> Section:
         blocks.append(Paragraph(warning))
     if study.standings:
         blocks.append(Section(msg("The families compared"), _comparison(study)))
+    blocks.append(Section(msg("What each choice gained"), [*gains(study), *column_weights(study)]))
     curve = Curve.of(study.scores, study.choice)
     if curve is not None:
         blocks.append(Section(msg("The score by {parameter}", parameter=curve.label), _along(study, curve)))
@@ -105,12 +114,6 @@ def choosing(study: Study) -> Section:
         Section(msg("The decision threshold"), [*threshold_sentence(study), *_threshold_chart(study)])
     )
     return Section(msg("Choosing the model"), blocks)
-
-
-def _searched(study: Study) -> list[str]:
-    """The parameters of the chosen family that took more than one value."""
-    family = [other.params for other in study.scores.candidates if other.family == study.best.family]
-    return [name for name in study.best.params if len({repr(params.get(name)) for params in family}) > 1]
 
 
 def _family(standing: Standing) -> Text:
@@ -204,16 +207,15 @@ def _stability(curve: Curve) -> list[Block]:
 
 
 def _leaders(study: Study, curve: Curve | None) -> list[Block]:
-    """Only where the curve does not show the whole of the chosen family."""
+    """For a grid that the curve does not show whole."""
     scores, score = study.scores, study.score
     members = np.flatnonzero([candidate.family == study.best.family for candidate in scores.candidates])
-    if len(members) <= (len(curve.values) if curve else 1):
+    if len(study.gains) > 1 or len(members) <= (len(curve.values) if curve else 1):
         return []
-    # A candidate that was scored on fewer splits is not comparable.
-    scored = np.isfinite(scores.by_split()).sum(axis=1)
-    members, means = members[scored[members] == scored[study.choice]], scores.mean()
+    means = scores.mean()
     best = members[np.argsort(-score.sign * means[members], kind="stable")][:_LEADERS].tolist()
-    rows = [[settings(scores.candidates[i]), score.show(means[i])] for i in best]
+    names = searched(study, study.best)
+    rows = [[settings(scores.candidates[i], names), score.show(means[i])] for i in best]
     marked = frozenset((row, column) for row, i in enumerate(best) if i == study.choice for column in (0, 1))
     return [Grid([msg("Settings"), capitalised(score.title)], rows, marked=marked)]
 

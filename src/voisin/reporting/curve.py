@@ -35,8 +35,11 @@ class Curve:
     def of(cls, scores: Scores, choice: int) -> Curve | None:
         """Along the first parameter that varies, in the order of the learner's labels."""
         best = scores.candidates[choice]
+        # The mean of a candidate that was dropped after a few splits is not comparable.
+        scored = np.isfinite(scores.by_split()).sum(axis=1)
+        rivals = np.flatnonzero(scored >= scored[choice]).tolist()
         for name in dict.fromkeys([*best.base.labels, *best.params]):
-            members = [i for i, other in enumerate(scores.candidates) if _differs_only_in(name, best, other)]
+            members = [i for i in rivals if _differs_only_in(name, best, scores.candidates[i])]
             if len(members) > 1:
                 value_of = {i: scores.candidates[i].params[name] for i in members}
                 members.sort(key=lambda i: value_of[i] if _is_number(value_of[i]) else np.inf)
@@ -58,7 +61,7 @@ class Curve:
 
     @property
     def texts(self) -> list[Text]:
-        return [value_text(value) for value in self.values]
+        return [value_text(value, self.parameter) for value in self.values]
 
     def means(self, score: Score) -> list[Number]:
         return aligned(score, self.scores.mean(score.name))

@@ -70,9 +70,9 @@ def _row(explanation: Explanation) -> list[Block]:
     def prepared(columns: list[int]) -> Text:
         if len(columns) == 1:
             return Number(x[columns[0]])
+        if features[columns[0]].kind != "indicator":
+            return joined([Number(x[i]) for i in columns], " · ")
         parts = [joined([features[i].name, Number(x[i])], " → ") for i in columns if x[i] != 0]
-        if len(parts) == len(columns):
-            return joined(parts, " · ")
         return (
             msg("{ones}, the other levels → 0", ones=joined(parts, " · "))
             if parts
@@ -84,9 +84,12 @@ def _row(explanation: Explanation) -> list[Block]:
         for name, cell in explanation.cells.items()
         if name in sources
     ]
+    rows += [
+        [name, "", prepared(columns)] for name, columns in sources.items() if name not in explanation.cells
+    ]
     if all(before == in_full(after) for _, before, after in rows):
         return [Facts([(name, cell) for name, cell, _ in rows])]
     if len(rows) <= _LONGEST_TABLE:
         return [Grid([msg("Column"), msg("As given"), msg("Prepared")], rows)]
-    pairs = [(name, joined([before, after], " → ")) for name, before, after in rows]
+    pairs = [(name, joined([before, after], " → ") if before else after) for name, before, after in rows]
     return [Paragraph(msg("Each value as given, and once prepared.")), Facts(pairs)]

@@ -11,6 +11,7 @@ from voisin.document.blocks import Paragraph, joined
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.scores import Score
+from voisin.recipe.plan import Plan
 from voisin.selection.candidates import Candidate
 
 if TYPE_CHECKING:
@@ -31,31 +32,62 @@ _VALUES: dict[str, Text] = {
     "mean": msg("mean"),
     "median": msg("median"),
     "balanced": msg("balanced"),
+    "one-hot": msg("one-hot"),
+    "target": msg("by mean target"),
+    "equal": msg("equal"),
+    "learned": msg("learned"),
+    "strong": msg("strong"),
 }
+# Where a word takes another sense, or in French another gender, under one parameter.
+_VALUES_OF = {("scale", "learned"): msg("guided by the target")}
 
 
-def value_text(value: Any) -> Text:
+def value_text(value: Any, parameter: str = "") -> Text:
     if isinstance(value, bool):
         return msg("yes") if value else msg("no")
     if isinstance(value, numbers.Real):
         return Number(value)  # type: ignore[arg-type]
     if isinstance(value, str):
-        return _VALUES.get(value, value)
+        return _VALUES_OF.get((parameter, value)) or _VALUES.get(value, value)
     return "–" if value is None else getattr(value, "__name__", None) or reprlib.repr(value)
 
 
-def settings(candidate: Candidate, names: Iterable[str] | None = None) -> Text:
-    """By default, all the parameters in force: those that are not None."""
+def signed(like: Number, difference: float) -> Number:
+    return Number(difference, "+" + (like.spec or ",.5g"))
+
+
+def settings(candidate: Candidate, names: Iterable[str]) -> Text:
     params = candidate.params
-    names = [name for name in params if params[name] is not None] if names is None else names
-    pairs = [joined([candidate.label(name), value_text(params[name])], "\u00a0=\u00a0") for name in names]
+    pairs = [
+        joined([candidate.label(name), value_text(params[name], name)], "\u00a0=\u00a0") for name in names
+    ]
     return joined(pairs, ", ")
 
 
-def model_text(candidate: Candidate) -> Text:
-    if all(value is None for value in candidate.params.values()):
-        return candidate.base.title
-    return msg("{model}, with {settings}", model=candidate.base.title, settings=settings(candidate))
+def searched(study: Study, candidate: Candidate) -> list[str]:
+    """The parameters that took more than one value in the candidate's family."""
+    family = [other.params for other in study.scores.candidates if other.family == candidate.family]
+    return [name for name in candidate.params if len({repr(params.get(name)) for params in family}) > 1]
+
+
+def notable(study: Study, candidate: Candidate) -> list[str]:
+    """The main parameter, and the others unless they are off or a staged search left them alone."""
+    main = next(iter(candidate.base.labels), None)
+    start = next(other for other in study.scores.candidates if other.family == candidate.family)
+    staged = searched(study, candidate) if study.gains and candidate.family == study.best.family else []
+
+    def idle(name: str, value: Any) -> bool:
+        unmoved = name != main and name in staged and repr(value) == repr(start.params.get(name))
+        return value is None or unmoved or (name in Plan.labels and getattr(Plan, name, None) == value)
+
+    return [name for name, value in candidate.params.items() if not idle(name, value)]
+
+
+def _model_text(study: Study) -> Text:
+    best, names = study.best, notable(study, study.best)
+    if not names:
+        return best.base.title
+    return msg("{model}, with {settings}", model=best.base.title, settings=settings(best, names))
 
 
 def title(study: Study) -> Text:
@@ -68,7 +100,7 @@ def interval_text(score: Score, interval: tuple[float, float]) -> Text:
 
 def conclusion(study: Study) -> Paragraph:
     """The model, its test score with an interval, and the trivial baseline."""
-    sentences = [msg("The model: {model}.", model=model_text(study.best)), *_performance(study)]
+    sentences = [msg("The model: {model}.", model=_model_text(study)), *_performance(study)]
     return Paragraph(joined(sentences, " "), lead=True)
 
 
@@ -100,11 +132,21 @@ def _performance(study: Study) -> list[Text]:
             value=value,
             margin=margin,
         )
+    sentences: list[Text] = [result]
+    if study.novel is not None:
+        novel = msg(
+            "Without the test rows that repeat a training row, the score is {value}.",
+            value=score.show(study.novel.estimate.value),
+        )
+        sentences.append(novel)
     guess, baseline = trial.trivial.predicted[0, 0], score.show(study.baseline)
     if study.classes:
         label = str(study.classes[guess])
-        return [result, msg('Always predicting "{label}" would score {value}.', label=label, value=baseline)]
-    return [result, msg("Always predicting the mean would score {value}.", value=baseline)]
+        return [
+            *sentences,
+            msg('Always predicting "{label}" would score {value}.', label=label, value=baseline),
+        ]
+    return [*sentences, msg("Always predicting the mean would score {value}.", value=baseline)]
 
 
 def detection(study: Study) -> list[Paragraph]:
