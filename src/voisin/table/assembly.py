@@ -33,13 +33,13 @@ class Assembly:
 
     def table(self, block: Block, *, last: bool) -> Table:
         notices = [] if self._rows else list(self.layout.notices)
+        notices += self._unnamed(block)
         block = self._without_blanks(block, notices, last)
         if last:
             block, below = without_footer(block, self.reading)
             notices += below
         block = self._evened(block, notices)
         named = [(name, cells) for name, cells in zip(self.layout.names, block.columns, strict=True) if name]
-        notices += self._unnamed(block)
         columns = distinct_columns([name for name, _ in named], [cells for _, cells in named], notices)
         usual_mark = "," if self.style and self.style.delimiter == ";" else "."
         self._habits = self._habits or Habits(list(columns.values()), usual_mark)
@@ -51,7 +51,10 @@ class Assembly:
         return table
 
     def _without_blanks(self, block: Block, notices: list[Notice], last: bool) -> Block:
-        blank = block.blank()
+        named = [0] * self.layout.row_names + [
+            column for column, name in enumerate(self.layout.names) if name
+        ]
+        blank = block.blank(named or [0])
         trailing = np.logical_and.accumulate(blank[::-1])[::-1] & last
         if len(block.columns) == 1:
             # In a single column, that is how a missing cell looks.

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from voisin.table.cells import Cells, PolarsCells
 from voisin.table.layout import Layout
+from voisin.table.limits import MOST_PADDED_CELLS, too_uneven
 
 
 @dataclass
@@ -33,11 +34,14 @@ class Block:
         uneven = {line: count for line, count in self.uneven.items() if line in kept}
         return Block([cells.take(rows) for cells in self.columns], lines, uneven)
 
-    def blank(self) -> NDArray[np.bool_]:
-        """Which rows have nothing in them."""
-        rows = np.flatnonzero(self.columns[0].blank())
-        for cells in self.columns[1:]:
-            rows = rows[cells.take(rows).blank()] if len(rows) else rows
+    def packed(self) -> Block:
+        return Block([PolarsCells(cells.series()) for cells in self.columns], self.lines, self.uneven)
+
+    def blank(self, columns: Sequence[int]) -> NDArray[np.bool_]:
+        """Which rows have nothing in these columns."""
+        rows = np.flatnonzero(self.columns[columns[0]].blank())
+        for column in columns[1:]:
+            rows = rows[self.columns[column].take(rows).blank()] if len(rows) else rows
         blank = np.zeros(len(self), bool)
         blank[rows] = True
         return blank
@@ -63,6 +67,8 @@ def from_rows(rows: list[Any], lines: Sequence[int], layout: Layout, container: 
                     continue
                 if len(cells) not in layout.widths and cells:
                     uneven[line] = len(cells)
+                if len(uneven) * width > MOST_PADDED_CELLS:
+                    raise too_uneven(next(iter(uneven)), width)
                 cells = [*cells[:width], *[""] * (width - len(cells))]
             even.append(cells)
             starts.append(line)

@@ -86,11 +86,15 @@ class ListCells(Cells):
         return [plain(value) for value in self.data]
 
 
-class TextCells(ListCells):
-    """Python strings."""
+class SheetCells(ListCells):
+    """Python values that are already plain."""
 
     def to_list(self) -> list[Cell]:
         return list(self.data)
+
+
+class TextCells(SheetCells):
+    """Python strings."""
 
     def series(self) -> pl.Series:
         import polars as pl

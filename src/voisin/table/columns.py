@@ -33,6 +33,8 @@ class ColumnType:
     date_order: str = ""
     # The sign or word beside each number: "%", "€", "kg".
     unit: str = ""
+    # "kept" for a category whose levels may differ by letter case alone.
+    letter_case: str = ""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 
 from voisin.errors import VoisinError
 from voisin.locale import msg
-from voisin.table.blocks import Block, Split, from_rows
+from voisin.table.blocks import Block, Split, from_rows, join
 from voisin.table.cells import TextCells
 from voisin.table.decoding import SAMPLE_SIZE, find_encoding, undecodable, utf8_chunks
 from voisin.table.dialect import SEP_LINE, find_dialect
@@ -29,6 +29,7 @@ BLOCK_SIZE = 4_000_000
 # Below this, the csv module has finished before polars is imported.
 SMALL_FILE = 1_000_000
 
+_PIECE = 1_000_000
 _HEAD_CELLS = 30_000
 _FEWEST_HEAD_ROWS = 8
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
@@ -64,8 +65,9 @@ class DelimitedFile:
             for chunk, self.finished in _with_end(chunks):
                 data, start = data + chunk[start:], max(0, start - len(chunk))
                 split = None if small else self._split_regular(data, 0, last=self.finished)
-                split = split or self._split(data)
-                self._line += split.lines
+                if split:
+                    self._line += split.lines
+                split = split or self._split_in_pieces(data)
                 data = data[split.end :]
                 self._check_length(len(data))
                 yield split.block
@@ -120,15 +122,27 @@ class DelimitedFile:
         except csv.Error as error:
             raise self._malformed(start, too_long="limit" in str(error)) from error
 
-    def _split(self, data: bytes) -> Split:
+    def _split_in_pieces(self, data: bytes) -> Split:
+        """Python's lists take fifty times the room of their text, so only one piece is held as lists."""
+        blocks, start, size, first = [], 0, _PIECE, self._line
+        while True:
+            final = start + size >= len(data)
+            piece = self._split(data[start : start + size], last=final and self.finished)
+            blocks.append(piece.block if len(data) <= _PIECE else piece.block.packed())
+            self._line += piece.lines
+            start, size = start + piece.end, _PIECE if piece.end else 2 * size
+            if final:
+                return Split(join(blocks), self._line - first, start)
+
+    def _split(self, data: bytes, *, last: bool) -> Split:
         raw = data.splitlines(keepends=True)
-        if not self.finished:
+        if not last:
             del raw[-1:]
         lines = [line.rstrip(b"\r\n").decode() + "\n" for line in raw]
         self._check_length(max(map(len, raw), default=0))
         records = list(self._records(lines, self._line))
         # The last record may go on in the next block.
-        count = len(lines) if self.finished or not records else records.pop()[1] - self._line
+        count = len(lines) if last or not records else records.pop()[1] - self._line
         for cells, start, end in records:
             # A cell over several lines must close properly, or a stray quote has swallowed rows.
             if end > start or (cells and cells[-1].endswith("\n")):

@@ -35,7 +35,8 @@ def without_footer(block: Block, reading: Reading) -> tuple[Block, list[Notice]]
         return block, []
     top = _rows(block, 0, min(len(block) - 1, _ROWS_COMPARED, max(3, 20_000 // len(block.columns))))
     tail = _rows(block, max(1, len(block) - min(_LONGEST_FOOTER, len(top))), len(block))
-    end, notices = len(block), []
+    end = len(block)
+    notices: list[Notice] = []
     while len(tail) > 1 and end > 2:
         row = tail.pop()
         above = [other for other in top + tail if other.line < row.line]
@@ -112,5 +113,5 @@ def _adds_up(cells: Cells, position: int, reading: Reading, *, means: bool) -> b
         return False
     above = values[:-1][~np.isnan(values[:-1])]
     totals = [above.sum(), above.mean()] if means and len(above) else [above.sum()]
-    several = np.count_nonzero(above) > 1
+    several = bool(np.count_nonzero(above) > 1)
     return several and any(math.isclose(values[-1], total, rel_tol=_TOLERANCE) for total in totals)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,7 +73,7 @@ def _named_columns(columns: dict[Any, Any]) -> tuple[list[str], list[Cells]]:
 
 
 def cells_of(values: Any) -> Cells:
-    if isinstance(values, str | bytes) or not isinstance(values, Sized):
+    if isinstance(values, str | bytes) or not hasattr(values, "__len__"):
         return ListCells([values])
     if isinstance(values, Sequence):
         return ListCells(values)

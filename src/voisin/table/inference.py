@@ -16,7 +16,7 @@ from voisin.table.levels import category_column
 from voisin.table.moments import read_moment
 from voisin.table.numerals import CURRENCIES, Numeral, read_numeral
 from voisin.table.quantities import DATE, NUMBER, date_column, infinite, number_column, rows_by_unit
-from voisin.table.spellings import Spellings
+from voisin.table.spellings import Spellings, read_as_missing
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
@@ -31,13 +31,46 @@ _SIGNS = frozenset(["", "%", *CURRENCIES])
 
 def read_column(table: Table, name: str, cells: Cells, known: ColumnType | None) -> Column:
     kind = known.kind if known else "category" if cells.categorical else None
-    if kind != "category" and not table.reading.missing and (column := _native(table, name, cells, kind)):
+    if kind != "category" and (column := _native(table, name, cells, kind)):
         return column
     spellings = Spellings(table, name, cells)
     if kind == "category":
-        return category_column(spellings)
+        return category_column(spellings, known)
     present = spellings.present(among_words=False)
     return _inferred(spellings, present) if known is None else _imposed(spellings, present, known)
+
+
+def reviewed(table: Table, column: Column, known: ColumnType | None) -> Column:
+    """The last steps for a column of numbers, by whichever path it was read."""
+    if column.type.kind != "number":
+        return column
+    if table.reading.missing:
+        codes = [
+            numeral[math.isnan(numeral.point)]
+            for numeral in map(read_numeral, table.reading.missing)
+            if numeral
+        ]
+        marked = np.isin(column.values, codes)
+        if marked.any():
+            words = [format(code, ".15g") for code in np.unique(column.values[marked])]
+            table.notify(
+                "missing-numbers", column.name, read_as_missing(column.name, int(marked.sum()), words)
+            )
+            column.values[marked] = np.nan
+    if known and known.unit == "%" and not column.type.unit:
+        sizes = np.nan_to_num(np.abs(column.values))
+        if 2 * np.count_nonzero(sizes > 1) > np.count_nonzero(sizes):
+            row = int(np.argmax(sizes > 1))
+            raise VoisinError(
+                msg(
+                    'Column "{column}", {place}: "{value}" has no % sign, but the model learned from '
+                    "percentages. Add the sign, or give a share such as 0.12.",
+                    column=column.name,
+                    place=table.place(row),
+                    value=format(column.values[row], "g"),
+                )
+            )
+    return column
 
 
 def _native(table: Table, name: str, cells: Cells, kind: str | None) -> Column | None:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import math
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from voisin.errors import VoisinError
 from voisin.locale import Message, msg, plural
@@ -135,7 +136,7 @@ class _Body:
         """Numbers can be names where they run in order, as years and pixel numbers do."""
         row, below = self.rows[position], self.rows[position + 1 :]
         cells = [row.cells[column] for column in self.numeric if self.is_number(row, column)]
-        values = [min(read_numeral(cell) or read_moment(cell) or (), key=_as_number) for cell in cells]
+        values = [_value(cell) for cell in cells]
         steps = {b > a if a != b else None for a, b in itertools.pairwise(values)}
         if steps not in (set(), {True}, {False}) or self._repeats_below(row, below):
             raise VoisinError(
@@ -162,8 +163,9 @@ class _Body:
         return any(other.text(column) == row.text(column) for column in words for other in below)
 
 
-def _as_number(value: float | str) -> float:
-    return value if isinstance(value, float) and value == value else float("inf")
+def _value(cell: Cell) -> float:
+    readings: Any = read_numeral(cell) or read_moment(cell)
+    return float(readings[math.isnan(readings[0])])
 
 
 def _filled(rows: Sequence[Row], column: int) -> int:

@@ -11,6 +11,8 @@ LONGEST_CELL = 131_072
 LONGEST_LINE = 8_000_000
 # Sheets are held as Python objects, and as a full rectangle however few cells are filled.
 MOST_SHEET_CELLS = 30_000_000
+# In each megabyte of text, since a short row takes as much memory as a full one.
+MOST_PADDED_CELLS = 10_000_000
 MOST_PARQUET_CELLS = 500_000_000
 # Real tables pack 3 to 50 times; deflate reaches 1,000 only on a file made to fill the memory.
 FREELY_UNPACKED = 100_000_000
@@ -42,6 +44,16 @@ def check_cells(file: str, rows: int, columns: int, limit: int) -> None:
                 limit=limit,
             )
         )
+
+
+def too_uneven(line: int, width: int) -> VoisinError:
+    return VoisinError(
+        msg(
+            "From line {line}, most rows have far fewer than {width} cells. Check the delimiter.",
+            line=str(line),
+            width=width,
+        )
+    )
 
 
 def most_unpacked(packed: int) -> int:

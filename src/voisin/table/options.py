@@ -37,6 +37,8 @@ class Reading:
         Another word that stands for a missing cell. Repeat it for several.
     not_missing
         A word such as NA that is a real value in this table.
+    keep_case
+        Take labels that differ only in letter case as different levels.
     """
 
     sheet: str | int | None = None
@@ -48,6 +50,7 @@ class Reading:
     uneven: Literal["pad", "skip"] | None = None
     missing: Sequence[str] = ()
     not_missing: Sequence[str] = ()
+    keep_case: bool = False
 
     def __post_init__(self) -> None:
         for name in ("delimiter", "decimal"):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -51,13 +50,12 @@ def _parts(source: Source, reading: Reading, *, held: bool) -> Iterator[Table]:
     if reading.sheet is not None and source.format != "workbook":
         raise VoisinError(msg('"{file}" is not a workbook. Leave out --sheet.', file=source.name))
     read = {"text": _text_parts, "workbook": _sheet_parts, "parquet": _parquet_parts}[source.format]
-    parts = filter(len, read(source, reading, held))
-    first = next(parts, None)
-    if first is None:
+    empty = True
+    for table in filter(len, read(source, reading, held)):
+        empty = False
+        yield table
+    if empty:
         raise VoisinError(msg('"{file}" has column names but no rows. Check the export.', file=source.name))
-    parts = itertools.chain([first], parts)
-    del first
-    yield from parts
 
 
 def _text_parts(source: Source, reading: Reading, held: bool) -> Iterator[Table]:

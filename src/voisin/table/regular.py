@@ -23,6 +23,9 @@ def split_regular(
 ) -> Split | None:
     """The rows from byte ``start``, which begins the given line. None if anything is irregular."""
     codes = np.frombuffer(data, np.uint8)[start:]
+    # Each cell takes a byte at least. With more lines than that allows, padding would fill the memory.
+    if _count(codes, _NEWLINE) * layout.widths[0] > len(codes):
+        return None
     breaks, quotes, returns = (
         _positions(codes, byte) if data.find(byte, start) >= 0 else np.zeros(0, np.intp)
         for byte in (_NEWLINE, _QUOTE, _RETURN)
@@ -55,6 +58,11 @@ def split_regular(
     columns: list[Cells] = [PolarsCells(series) for series in (*frame.get_columns(), *spare)]
     block = Block(columns, np.append(line, line + 1 + ends[:-1]))
     return Split(block.keep((lengths > 1) | (frame.width == 1)), int(ends[-1]) + 1, start + size)
+
+
+def _count(codes: Bytes, byte: int) -> int:
+    starts = range(0, len(codes), _PIECE)
+    return sum(int(np.count_nonzero(codes[start : start + _PIECE] == byte)) for start in starts)
 
 
 def _positions(codes: Bytes, byte: int) -> NDArray[np.intp]:
@@ -91,9 +99,7 @@ def _rows_are_whole(
     # polars refuses a long row. A short one leaves the last column empty, and some delimiters wanting.
     if not frame[:, -1].has_nulls():
         return True
-    count = sum(
-        np.count_nonzero(codes[s : s + _PIECE] == ord(delimiter)) for s in range(0, len(codes), _PIECE)
-    )
+    count = _count(codes, ord(delimiter))
     if len(quotes):
         count -= sum(frame.select(pl.all().str.count_matches(delimiter, literal=True).sum()).row(0))
     return bool(count == (frame.width - 1) * np.count_nonzero(lengths > 1))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.errors import abridge
-from voisin.locale import plural
+from voisin.locale import Message, plural
 from voisin.table.cells import Cell, Cells
 from voisin.table.options import Reading
 
@@ -65,15 +65,9 @@ class Spellings:
         by_cell[present] = values
         marked = [p for p in np.flatnonzero(np.isnan(by_cell)) if str(self.cells[p] or "").strip()]
         if marked:
-            counts = self.counts
-            message = plural(
-                'In column "{column}", {n} cell was read as missing: {words}.',
-                'In column "{column}", {n} cells were read as missing: {words}.',
-                sum(counts[position] for position in marked),
-                column=self.name,
-                words=abridge(sorted({str(self.cells[position]).strip() for position in marked})),
-            )
-            self.table.notify("missing-words", self.name, message)
+            count = sum(self.counts[position] for position in marked)
+            words = sorted({str(self.cells[position]).strip() for position in marked})
+            self.table.notify("missing-words", self.name, read_as_missing(self.name, count, words))
         return by_cell.take(self.codes)
 
     def first(self, positions: Iterable[int]) -> dict[str, Any]:
@@ -84,6 +78,16 @@ class Spellings:
             "place": self.table.place(row),
             "value": shown(self.cells[self.codes[row]]),
         }
+
+
+def read_as_missing(column: str, count: int, words: list[str]) -> Message:
+    return plural(
+        'In column "{column}", {n} cell was read as missing: {words}.',
+        'In column "{column}", {n} cells were read as missing: {words}.',
+        count,
+        column=column,
+        words=abridge(words),
+    )
 
 
 def missing_words(reading: Reading) -> frozenset[str]:

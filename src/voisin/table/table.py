@@ -16,8 +16,7 @@ from voisin.notices import Notice
 from voisin.table.cells import Cells, Positions
 from voisin.table.columns import Column, ColumnType, name_key
 from voisin.table.habits import Habits
-from voisin.table.inference import read_column
-from voisin.table.numerals import read_numeral
+from voisin.table.inference import read_column, reviewed
 from voisin.table.options import Reading
 
 Types = Sequence[ColumnType | None] | Mapping[str, ColumnType | None]
@@ -113,9 +112,11 @@ class Table:
             types = [types.get(name) if types else None for name in names]
         asked = [(self.resolve(name), known) for name, known in zip(names, types, strict=True)]
         ready = self._read_in_bulk(dict(asked)) if len(self) >= _LONG else {}
-        return [
-            ready.pop(name, None) or read_column(self, name, self.cells[name], known) for name, known in asked
-        ]
+        columns = (
+            ready.pop(name) if name in ready else read_column(self, name, self.cells[name], known)
+            for name, known in asked
+        )
+        return [reviewed(self, column, known) for column, (_, known) in zip(columns, asked, strict=True)]
 
     def take(self, positions: ArrayLike) -> Table:
         """The rows at these positions, counted from 0. They keep their row numbers."""
@@ -164,8 +165,7 @@ class Table:
         from voisin.table.identifiers import read_identifiers
 
         numbers = {name: known for name, known in texts.items() if known is None or known.kind == "number"}
-        # A number such as -999 that stands for a missing cell would be converted like any other.
-        ready = {} if any(map(read_numeral, self.reading.missing)) else read_numbers(self, numbers)
+        ready = read_numbers(self, numbers)
         for name, known in texts.items():
             if name not in ready and (column := read_identifiers(self, name, known)):
                 ready[name] = column

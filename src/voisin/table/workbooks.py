@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import io
-import re
-import zipfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,36 +13,40 @@ from voisin.errors import VoisinError, abridge, suggest
 from voisin.locale import msg
 from voisin.notices import Notice
 from voisin.table.blocks import Block, from_rows
-from voisin.table.cells import Cell, ListCells, plain
+from voisin.table.cells import Cell, SheetCells, plain
 from voisin.table.columns import name_key
+from voisin.table.extents import check_workbook
 from voisin.table.layout import HEAD_ROWS, Layout, Row, find_layout
-from voisin.table.limits import MOST_SHEET_CELLS, check_cells, check_unpacked
+from voisin.table.limits import MOST_SHEET_CELLS, check_cells
 from voisin.table.options import Reading
 from voisin.table.sources import Source, damaged
 
 # A sheet this many times larger than the rest is the data, and they are notes about it.
 _MUCH_LARGER = 5
-_WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
-# Only a cell in column AA or beyond can make a sheet too large.
-_FAR_COLUMN = re.compile(rb"""\br=["']([A-Z]{2,})\d""")
-_ROW = re.compile(rb"""\br=["'][A-Z]*(\d{5,12})""")
-_SCANNED = 1 << 22
 
 
 def read_sheet(source: Source, reading: Reading) -> tuple[Layout, Block]:
     data = source.read()
     with _failures(source.name):
-        _check_size(source.name, data)
+        check_workbook(source.name, data)
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheet, notices = _choose(book, source.name, reading.sheet)
         check_cells(source.name, sheet.height, sheet.width, MOST_SHEET_CELLS)
-        first = (sheet.start or (0, 0))[0] + 1
-        rows = [[_cell(value) for value in row] for row in sheet.to_python(preserve_errors=True)]
-    head = [Row(line, row) for line, row in enumerate(rows[: HEAD_ROWS + (reading.header or 0)], first)]
-    layout = find_layout(head, source.name, reading)
+        rows = list(_rows(sheet))
+    layout = find_layout(rows[: HEAD_ROWS + (reading.header or 0)], source.name, reading)
     layout.notices[:0] = notices
-    above = max(0, layout.last_line - first + 1)
-    return layout, from_rows(rows[above:], range(first + above, first + len(rows)), layout, ListCells)
+    rows = [row for row in rows if row.line > layout.last_line]
+    return layout, from_rows([row.cells for row in rows], [row.line for row in rows], layout, SheetCells)
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
+    """Empty rows are passed over, except in a single column, where they are missing cells."""
+    if not sheet.height:
+        return
+    # The rows start at the top of the sheet, and the columns at the first that is filled.
+    for line, row in enumerate(sheet.iter_rows(preserve_errors=True), 1):
+        if row.count("") < len(row) or len(row) == 1:
+            yield Row(line, [value if type(value) is str else _cell(value) for value in row])
 
 
 def _cell(value: Any) -> Cell:
@@ -64,33 +66,6 @@ def _failures(file: str) -> Iterator[None]:
         raise
     except BaseException as error:  # A panic in the reader's Rust is no Exception.
         raise damaged(file, error) from error
-
-
-def _check_size(file: str, data: bytes) -> None:
-    """The reader allocates a sheet's whole rectangle, and aborts the process if that fails."""
-    if not data.startswith(b"PK"):
-        return
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if _WORKBOOK_PARTS.isdisjoint(archive.namelist()):
-            raise VoisinError(
-                msg('"{file}" is a zip archive, not a workbook. Unpack the table first.', file=file)
-            )
-        check_unpacked(file, len(data), sum(entry.file_size for entry in archive.infolist()))
-        for name in archive.namelist():
-            if "worksheets/" in name and name.endswith(".xml"):
-                with archive.open(name) as part:
-                    check_cells(file, *_extent(part), MOST_SHEET_CELLS)
-
-
-def _extent(part: Any) -> tuple[int, int]:
-    """At most the rows and columns that a sheet's filled cells span, where that could be many."""
-    rows, letters, tail = 1, b"A", b""
-    while chunk := part.read(_SCANNED):
-        # Cells that carry only a style close at once, and take no room.
-        chunk, tail = re.sub(rb"<(?:c|row) [^<>]*/>", b"", tail + chunk), chunk[-40:]
-        letters = max([letters, *set(_FAR_COLUMN.findall(chunk))], key=lambda name: (len(name), name))
-        rows = max([rows, *map(int, set(_ROW.findall(chunk)))])
-    return rows, sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1][:8]))
 
 
 def _choose(book: Any, file: str, wanted: str | int | None) -> tuple[Any, list[Notice]]:

@@ -1,0 +1,94 @@
+"""The fast paths for long files against the plain ones, and all of them against damaged files."""
+
+import gzip
+import os
+import random
+
+import polars as pl
+import pytest
+
+import voisin as vs
+from tests.table.conftest import take_long_paths
+from tests.table.forms import HEADER, ROWS, ods, ods_rows, read, saved, text, xlsx
+from voisin.table import delimited
+from voisin.table.read import read_parts
+
+# Set higher for a longer search.
+ROUNDS = int(os.environ.get("VOISIN_MUTATIONS", 120))
+PIECES = [*',;"\n\r \t.-%0e\0é', '""', "\r\n", "NA", "inf", "1,234", "1.234", "Total", "\n\n"]
+
+
+def outcome(path):
+    try:
+        table = vs.read_table(path)
+        return read(table), table.lines.tolist(), list(map(str, table.notices))
+    except vs.VoisinError as error:
+        return str(error)
+
+
+def mutated_text(chance):
+    rows = [HEADER, *ROWS * chance.choice([1, 4])]
+    content = text(rows, chance.choice(",;\t"), chance.choice(["\n", "\r\n"]))
+    content = content.replace(".", ",") if ";" in content and chance.random() < 0.7 else content
+    for _ in range(chance.randint(1, 3)):
+        start = chance.randrange(len(content))
+        content = (
+            content[:start] + chance.choice(["", *PIECES]) + content[start + chance.choice([0, 0, 1, 5]) :]
+        )
+    return content
+
+
+def test_long_and_short_paths_agree_on_mutated_text(tmp_path, monkeypatch):
+    paths = [saved(tmp_path, mutated_text(random.Random(seed)), f"{seed}.csv") for seed in range(ROUNDS)]
+    expected = list(map(outcome, paths))
+    assert 0.1 < sum(isinstance(result, str) for result in expected) / ROUNDS < 0.9
+    take_long_paths(monkeypatch)
+    for path, plain in zip(paths, expected, strict=True):
+        found = outcome(path)
+        # The long path reads numbers first, which changes only the order of the notices.
+        assert isinstance(found, str) == isinstance(plain, str), path.read_bytes()
+        if isinstance(plain, str):
+            assert found == plain, path.read_bytes()
+        else:
+            assert (found[0][0], found[1], sorted(found[2])) == (plain[0][0], plain[1], sorted(plain[2]))
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("odd", ["plain", '"two\nlines, ""quoted"""', "5'10\" é"])
+def test_a_stream_is_the_whole_table_wherever_blocks_end(tmp_path, monkeypatch, end, odd):
+    lines = ["Titre", "a,b,c", *(f"{n},{odd if n % 3 else 'x'},{n % 5 or ''}" for n in range(60)), "Total,,"]
+    path = saved(tmp_path, end.join(lines).encode("utf-16" if end == "\r\n" else "utf-8"))
+    whole = vs.read_table(path)
+    take_long_paths(monkeypatch)
+    monkeypatch.setattr(delimited, "_PIECE", 40)
+    for size in (101, 150):
+        monkeypatch.setattr(delimited, "BLOCK_SIZE", size)
+        parts = list(read_parts(path))
+        assert len(parts) > 2
+        assert [n for part in parts for n in part.row_numbers] == list(range(1, 61))
+        assert [line for part in parts for line in part.lines] == whole.lines.tolist()
+        assert [cell for part in parts for cell in read(part)[0]["b"]] == read(whole)[0]["b"]
+
+
+@pytest.mark.parametrize("kind", ["csv", "gzip", "xlsx", "ods", "parquet"])
+def test_damaged_bytes_give_a_table_or_a_clean_error(tmp_path, kind):
+    rows = [HEADER, *ROWS]
+    pl.read_csv(text(rows).encode()).write_parquet(tmp_path / "table.parquet")
+    original = {
+        "csv": lambda: text(rows).encode("utf-16"),
+        "gzip": lambda: gzip.compress(text(rows).encode(), mtime=0),
+        "xlsx": lambda: xlsx(tmp_path, data=rows).read_bytes(),
+        "ods": lambda: ods(tmp_path, ods_rows(rows)).read_bytes(),
+        "parquet": (tmp_path / "table.parquet").read_bytes,
+    }[kind]()
+    refused = 0
+    for seed in range(ROUNDS // 2):
+        chance, data = random.Random(seed), bytearray(original)
+        for _ in range(chance.randint(1, 3)):
+            data[chance.randrange(len(data))] = chance.randrange(256)
+        try:
+            values, _ = read(saved(tmp_path, bytes(data[: len(data) - chance.choice([0, 0, 0, 9])])))
+            assert len(set(map(len, values.values()))) == 1
+        except vs.VoisinError:
+            refused += 1
+    assert refused

@@ -1,0 +1,206 @@
+import datetime
+import decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import voisin as vs
+from tests.table.forms import cells_of, read, saved, text
+from voisin.table import identifiers
+from voisin.table.columns import ColumnType, level_key
+
+pytestmark = pytest.mark.usefixtures("either_path")
+
+NUMBER, CATEGORY = ColumnType("number"), ColumnType("category")
+JANUARY_31 = 19753
+
+
+@pytest.fixture
+def column(tmp_path):
+    def column(cells, delimiter=",", known=None, beside="7", **options):
+        rows = [["i", "x", "other"], *([str(n), cell, beside] for n, cell in enumerate(cells))]
+        return vs.read_table(saved(tmp_path, text(rows, delimiter)), **options).column("x", known)
+
+    return column
+
+
+@pytest.mark.parametrize(
+    ("cells", "delimiter", "values"),
+    [
+        (["1,234.5", "12", "1,000,000"], ",", [1234.5, 12, 1e6]),
+        (["1.234,5", "1.234", "12"], ";", [1234.5, 1234, 12]),
+        (["1 234,5", "1\u00a0234", "12\u202f000,25", "3"], ";", [1234.5, 1234, 12000.25, 3]),
+        (["1'234.5", "2"], ";", [1234.5, 2]),
+        (["1.234", "2.500"], ",", [1.234, 2.5]),
+        (["1,234", "2,500"], ";", [1.234, 2.5]),
+        (["1,5", "2.5", "3"], ";", [1.5, 2.5, 3]),
+        (["12,3 %", "0", "-5 %"], ";", [0.123, 0, -0.05]),
+        (["$1,200.50", "-$3", "($4.00)", "5"], ",", [1200.5, -3, -4, 5]),
+        (["1 200,50 €", "-3,00 €"], ";", [1200.5, -3]),
+        (["3.5 kg", "4 kg", "5kg"], ",", [3.5, 4, 5]),
+        (["−1.5", "2.5-", "+3", "１２", ".5", "1E-3"], ",", [-1.5, -2.5, 3, 12, 0.5, 0.001]),
+        (["1", "NA", "N/A", "NaN", "?", "#DIV/0!", "#VALEUR!", "-", "none"], ",", [1, *[None] * 8]),
+    ],
+)
+def test_numbers(column, cells, delimiter, values):
+    assert cells_of(column(cells, delimiter)) == values
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("2024-01-31", "2024/1/31", "31/01/2024", "1/31/24", "31.01.2024", "31-Jan-24", "January 31, 2024"),
+        *("mercredi 31 janvier 2024", "31 janv. 2024", "2024-01-31T01:30:00+01:30", "1/31/2024 12:00 AM"),
+    ],
+)
+def test_dates(column, cell):
+    found = column([cell, "", cell])
+    assert (found.type.kind, cells_of(found)) == ("date", [JANUARY_31, None, JANUARY_31])
+
+
+@pytest.mark.parametrize(
+    ("cells", "delimiter", "message"),
+    [
+        (["1,234", "12,500", "3"], ",", '"1,234".*--decimal'),
+        (["3", "1.234", "12.500"], ";", 'row 2 .*"1.234".*--decimal'),
+        (["1,5", "2.5", "1.234"], ";", "--decimal"),
+        (["01/02/2024", "03/04/2024"], ",", "--date-order"),
+        (["31/01/2024", "30/01/2024", "01/31/2024"], ",", "row 3 .*dmy"),
+        (["2024-01-31", "2024-02-30", "2024-03-01"], ",", 'dates.*"2024-02-30"'),
+        (["1", "inf", "2"], ",", "row 2 .*infinite"),
+        (["1", "1e999", "2"], ",", "infinite"),
+        (["5%", "6%", "7"], ",", "row 3 .*unit"),
+        (["€5", "€6", "$7"], ",", "row 3 .*unit"),
+        (["5k", "6k", "800"], ",", "row 3 .*unit"),
+        (["0", "1", "2", "3+", "3+"], ",", '"3\\+".*--categorical'),
+        ([*map(str, range(12)), *["absent"] * 20], ",", '"absent".*--missing'),
+    ],
+)
+def test_a_doubt_is_never_settled_in_silence(column, cells, delimiter, message):
+    with pytest.raises(vs.VoisinError, match=message):
+        column(cells, delimiter)
+
+
+def test_options_and_other_columns_settle_a_doubt(column):
+    assert cells_of(column(["1,234"], decimal="point")) == cells_of(column(["1,234"], beside="2.5")) == [1234]
+    assert cells_of(column(["1.234"], ";", beside="2,5")) == [1234]
+    assert cells_of(column(["1.234"], ";", beside="2.5")) == [1.234]
+    assert cells_of(column(["01/02/2024"], date_order="dmy")) == [JANUARY_31 + 1]
+    assert cells_of(column(["01/02/2024"], beside="12/25/2024")) == [JANUARY_31 - 29]
+    assert cells_of(column(["1", "abs", "-999", "-999.0"], missing=["abs", "-999"])) == [1, None, None, None]
+    assert column(["EU", "NA"], not_missing="NA").levels == ("EU", "NA")
+
+
+def test_a_known_type_reads_another_convention_rightly(column):
+    french, english = column(["1,5"], ";").type, column(["1.5"]).type
+    assert cells_of(column(["2.125"], known=french)) == cells_of(column(["2,125"], ";", english)) == [2.125]
+    assert cells_of(vs.read_table({"x": "2,125"}).column("x", french)) == [2.125]
+    assert cells_of(column(["2.125"], ";", column(["1.234,5"], ";").type)) == [2125]
+    assert cells_of(column(["01/02/2024"], known=column(["31/01/2024"]).type)) == [JANUARY_31 + 1]
+
+
+def test_a_known_type_refuses_what_does_not_fit(column):
+    with pytest.raises(vs.VoisinError, match='"x", row 2: "a" is not a number'):
+        vs.read_table({"x": [1, "a"]}).column("x", NUMBER)
+    with pytest.raises(vs.VoisinError, match="not a date"):
+        column(["45000"], known=ColumnType("date"))
+    shares = column(["12%"]).type
+    assert cells_of(column(["0.12"], known=shares)) == [0.12]
+    with pytest.raises(vs.VoisinError, match="no % sign"):
+        column(["12"], known=shares)
+
+
+@pytest.mark.parametrize(
+    ("cells", "levels"),
+    [
+        (["10", "2", " 2"], (2, 10)),
+        (["01", "1", "2"], ("01", "1", "2")),
+        (["1", "1", "1.0", "0"], (0, 1)),
+        (["homme", "Homme", "homme ", "Femme", "homme."], ("Femme", "homme")),
+        (["VRAI", "FAUX", "VRAI", "TRUE"], ("FAUX", "VRAI")),
+        (["None", "Some", "NA", "?"], ("None", "Some")),
+        (["AA", "Aa", "aa"], ("AA", "Aa", "aa")),
+    ],
+)
+def test_levels_are_as_written(column, cells, levels):
+    found = column(cells, known=CATEGORY).levels
+    assert [(type(level), level) for level in found] == [(type(level), level) for level in levels]
+
+
+def test_letter_case_once_kept_is_kept_for_new_rows(column):
+    known = column(["A", "a"], keep_case=True).type
+    assert column(["a", "A", "A"], known=known).values.tolist() == [1, 0, 0]
+
+
+def test_level_keys():
+    groups = [
+        [1, 1.0, "1", "1,0", "1.00"],
+        [True, "VRAI", "true", "Yes", "oui"],
+        [0.5, "0,50"],
+        ["01"],
+        ["1e3"],
+    ]
+    keys = [set(map(level_key, group)) for group in groups]
+    assert [len(group) for group in keys] == [1] * 5
+    assert len(set.union(*keys)) == 5
+
+
+def test_titanic_from_any_source(examples):
+    frame = pd.read_csv(examples / "titanic.csv")
+    expected, notices = read(examples / "titanic.csv")
+    assert notices == []
+    assert (expected["age"].count(None), len(set(expected["ticket"]))) == (177, 681)
+    polars = pl.from_pandas(frame)
+    for source in (
+        frame,
+        frame.astype(object),
+        frame.convert_dtypes(),
+        polars,
+        polars.lazy(),
+        polars.to_arrow(),
+    ):
+        assert read(source) == (expected, [])
+    assert read(frame.to_dict("records"))[0] == read(frame.to_dict("list"))[0] == expected
+
+
+def test_every_librarys_missing_value_is_missing():
+    frame = pd.DataFrame({"n": [1.5, None, np.nan, pd.NA], "c": ["a", None, np.nan, pd.NA]}, dtype=object)
+    assert read(frame)[0] == {"n": [1.5, None, None, None], "c": ["a", None, None, None]}
+
+
+def test_a_frames_own_types_are_kept():
+    day = datetime.date(2024, 1, 31)
+    frame = pd.DataFrame({"b": [True, False], "c": pd.Categorical([3, 1]), "f": [0.5, 2.0]})
+    frame["d"] = pd.to_datetime([day, None])
+    frame["z"] = frame["d"].dt.tz_localize("UTC").dt.tz_convert("Europe/Paris")
+    frame["m"] = [decimal.Decimal("1.5"), None]
+    table = vs.read_table(frame)
+    assert [column.levels for column in table.columns("bc")] == [(False, True), (1, 3)]
+    assert table.column("f", CATEGORY).levels == (0.5, 2.0)
+    assert list(map(cells_of, table.columns("dzm"))) == [[JANUARY_31, None]] * 2 + [[1.5, None]]
+    for row in (frame.iloc[:1], frame.iloc[0], frame.iloc[0].to_dict(), pl.from_pandas(frame).head(1)):
+        assert list(map(cells_of, vs.read_table(row).columns("bfdz"))) == [
+            ["true"],
+            [0.5],
+            *[[JANUARY_31]] * 2,
+        ]
+
+
+def test_identifiers_read_alike_when_too_many_to_compare(column, monkeypatch):
+    cells = ["NA", "", *(f" id{number % 2500}" for number in range(3000))]
+    expected = column(cells)
+    monkeypatch.setattr(identifiers, "MOST_LEVELS_COMPARED", 100)
+    found = column(cells)
+    assert found.levels == expected.levels
+    np.testing.assert_array_equal(found.values, expected.values)
+
+
+def test_what_is_no_table_is_refused():
+    with pytest.raises(vs.VoisinError, match="ndarray"):
+        vs.read_table(np.zeros((2, 2)))
+    with pytest.raises(vs.VoisinError, match='"a" and "b" differ in length'):
+        vs.read_table({"a": [1, 2], "b": [1]})
+    with pytest.raises(vs.VoisinError, match="no file"):
+        vs.read_table("absent.csv")
