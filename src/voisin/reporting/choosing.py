@@ -50,7 +50,7 @@ def choice_sentence(study: Study) -> Text:
     )
     if not staged:
         return sentence
-    start = msg("Its search started from {value}.", value=score.show(study.gains[0].score))
+    start = msg("The search started at {value}.", value=score.show(study.gains[0].score))
     return joined([sentence, start], " ")
 
 

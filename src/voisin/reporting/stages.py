@@ -12,7 +12,7 @@ from voisin.document.text import capitalised
 from voisin.locale import Text, msg
 from voisin.recipe.trend_note import trend_note
 from voisin.reporting.curve import aligned
-from voisin.reporting.wording import signed, value_text
+from voisin.reporting.wording import searched, signed, value_text
 
 if TYPE_CHECKING:
     from voisin.workflow.result import Study
@@ -39,7 +39,9 @@ def gains(study: Study) -> list[Block]:
     )
     header = [msg("Stage"), msg("Tried"), msg("Kept"), capitalised(score.title), msg("Change")]
     marked = frozenset((row, 2) for row, gain in enumerate(study.gains) if gain.change)
-    return [Paragraph(method), Grid(header, rows, marked=marked)]
+    afresh = [study.best.label(name) for name in searched(study, study.best) if name in study.best.base.swept]
+    caption = msg("Chosen afresh at every stage: {names}.", names=afresh) if afresh else None
+    return [Paragraph(method), Grid(header, rows, caption, marked)]
 
 
 def column_weights(study: Study) -> list[Block]:

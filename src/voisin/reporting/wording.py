@@ -87,7 +87,11 @@ def _model_text(study: Study) -> Text:
     best, names = study.best, notable(study, study.best)
     if not names:
         return best.base.title
-    return msg("{model}, with {settings}", model=best.base.title, settings=settings(best, names))
+    text = msg("{model}, with {settings}", model=best.base.title, settings=settings(best, names[:1]))
+    others = [
+        msg("{name}: {value}", name=best.label(n), value=value_text(best.params[n], n)) for n in names[1:]
+    ]
+    return joined([text, " (", joined(others, ", "), ")"]) if others else text
 
 
 def title(study: Study) -> Text:
