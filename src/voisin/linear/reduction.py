@@ -1,0 +1,109 @@
+"""All that least squares needs to know of any number of rows, in one small triangle.
+
+With each row multiplied by the root of its weight, [1, X - origin, Y - origin] = QR. Q preserves
+lengths, so R gives the same sum of squares as the rows for every choice of coefficients. Triangles of
+separate blocks, stacked and factorised again, give the triangle of all their rows. No product XᵀX is
+ever formed, so the digits lost are those of the condition number and not of its square.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+from voisin import parallel
+from voisin.linear.libraries import serial_blas
+
+Floats = NDArray[np.float64]
+
+# A block stays in the processor's cache. Its size depends on nothing but the width, so neither do the bits.
+_CELLS_PER_BLOCK = 1 << 15
+_LEAST_ROWS_PER_COLUMN = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    # (at most 1 + columns + targets, 1 + columns + targets), zero below the diagonal.
+    triangle: Floats
+    # (columns + targets,). A row of the data, so that a large offset such as a date costs no digits.
+    origin: Floats
+    columns: int
+    # Those with a weight above 0.
+    rows: int
+
+    @classmethod
+    def of(cls, X: NDArray[Any], Y: Floats, weights: Floats | None = None) -> Reduction:
+        """``Y`` has a column for each target. There may be no rows."""
+        width = 1 + X.shape[1] + Y.shape[1]
+        rows = len(X) if weights is None else int(np.count_nonzero(weights))
+        if not rows:
+            return cls(np.zeros((0, width)), np.zeros(width - 1), X.shape[1], 0)
+        first = 0 if weights is None else weights.argmax()
+        origin = np.concatenate([X[first], Y[first]])
+
+        def factorise(bounds: tuple[int, int]) -> Floats:
+            part, block = slice(*bounds), np.empty((width, bounds[1] - bounds[0]))
+            block[0], block[1 : 1 + X.shape[1]], block[1 + X.shape[1] :] = 1, X[part].T, Y[part].T
+            block[1:] -= origin[:, np.newaxis]
+            if weights is not None:
+                block *= np.sqrt(weights[part])
+            return triangle_of(block.T)
+
+        size = max(_CELLS_PER_BLOCK // width, _LEAST_ROWS_PER_COLUMN * width)
+        with serial_blas:
+            return cls(
+                _merged(parallel.run(factorise, parallel.blocks(len(X), size))), origin, X.shape[1], rows
+            )
+
+    @classmethod
+    def merge(cls, parts: Sequence[Reduction]) -> Reduction:
+        """The reduction of all the parts' rows."""
+        filled = [part for part in parts if part.rows] or [parts[0]]
+        origin = filled[0].origin
+        with serial_blas:
+            triangle = _merged([part.about(origin) for part in filled])
+        return cls(triangle, origin, filled[0].columns, sum(part.rows for part in filled))
+
+    def about(self, origin: Floats | float) -> Floats:
+        """The triangle for another origin. The column of ones lies in the first row, which alone changes."""
+        moved = self.triangle.copy()
+        moved[:1, 1:] += moved[:1, :1] * (self.origin - origin)
+        return moved
+
+    @property
+    def weight(self) -> float:
+        return float(self.triangle[0, 0] ** 2)
+
+    @property
+    def means(self) -> Floats:
+        """Of the columns, then of the targets."""
+        return self.origin + self.triangle[0, 1:] / self.triangle[0, 0]
+
+    def system(self, centred: bool) -> Floats:
+        """The triangle of [X, Y] alone: about their means, or about zero."""
+        return self.triangle[1:, 1:] if centred else triangle_of(self.about(0.0)[:, 1:])
+
+
+def triangle_of(matrix: Floats) -> Floats:
+    """R, by Householder reflections. A matrix in Fortran order is overwritten."""
+    size = min(matrix.shape)
+    panel = min(size, 4 if size < 64 else 32)
+    return np.triu(lapack.dgeqrt(panel, matrix, overwrite_a=True)[0][:size])
+
+
+def lengths(matrix: Floats) -> Floats:
+    """Of the columns, with no square that could overflow."""
+    return np.hypot.reduce(matrix, axis=0, initial=0.0)
+
+
+def _merged(triangles: list[Floats]) -> Floats:
+    while len(triangles) > 1:
+        count = max(_LEAST_ROWS_PER_COLUMN, _CELLS_PER_BLOCK // triangles[0].size)
+        groups = [triangles[start:stop] for start, stop in parallel.blocks(len(triangles), count)]
+        triangles = parallel.run(lambda group: triangle_of(np.vstack(group)), groups)
+    return triangles[0]

@@ -1,0 +1,83 @@
+"""The least-squares coefficients of a Reduction."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+from voisin.linear.libraries import serial_blas
+from voisin.linear.reduction import Floats, Reduction, lengths
+
+# R's: a column is collinear when the earlier ones explain all but this share of its length.
+TOLERANCE = 1e-7
+# What is left of a column may also be no more than the rounding of its cells.
+_ROUNDING = 2 * np.finfo(np.float64).eps
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """As in R, a column that adds nothing to those before it is left out. Its coefficient is 0."""
+
+    # (targets, columns) and (targets,).
+    coef: Floats
+    intercept: Floats
+    kept: NDArray[np.intp]
+    # (kept, kept): the triangle of the kept columns, centred if there is an intercept.
+    triangle: Floats
+    # (targets,): the roots of the sums of squares that the columns explain, and that they leave.
+    explained: Floats
+    unexplained: Floats
+
+    @classmethod
+    def of(
+        cls, reduction: Reduction, fit_intercept: bool, tol: float = TOLERANCE, positive: bool = False
+    ) -> Solution:
+        columns, means = reduction.columns, reduction.means
+        with serial_blas:
+            system = reduction.system(fit_intercept)
+            noise = _ROUNDING * abs(means[:columns] * reduction.triangle[0, 0])
+            floors = np.maximum(tol * lengths(system[:, :columns]), noise)
+            kept, reduced = _without_collinear(system, floors)
+            triangle, targets = reduced[: len(kept), kept], reduced[:, columns:]
+            coef = np.zeros((targets.shape[1], columns))
+            if len(kept) and positive:
+                coef[:] = [_non_negative(system[:, :columns], target) for target in system[:, columns:].T]
+            elif len(kept):
+                coef[:, kept] = lapack.dtrtrs(triangle, targets[: len(kept)])[0].T
+        intercept = means[columns:] - (coef * means[:columns]).sum(axis=1)
+        explained, unexplained = lengths(targets[: len(kept)]), lengths(targets[len(kept) :])
+        return cls(
+            coef, intercept if fit_intercept else 0 * explained, kept, triangle, explained, unexplained
+        )
+
+
+def _without_collinear(system: Floats, floors: Floats) -> tuple[NDArray[np.intp], Floats]:
+    """The columns to keep, and the system rotated so that they form a triangle."""
+    columns = len(floors)
+    if len(system) >= columns and (abs(system.diagonal()[:columns]) > floors).all():
+        return np.arange(columns), system
+    system = system.copy()
+    kept: list[int] = []
+    for column, floor in enumerate(floors):
+        # Each column left out leaves one more row to clear below the diagonal.
+        rest = system[len(kept) : column + 1, column:]
+        if not len(rest) or lengths(rest[:, 0]) <= floor:
+            continue
+        kept.append(column)
+        if len(rest) > 1:
+            length, tail, factor = lapack.dlarfg(len(rest), rest[0, 0], rest[1:, 0])
+            mirror = np.append(1.0, tail)
+            rest -= np.outer(factor * mirror, mirror @ rest)
+            rest[0, 0], rest[1:, 0] = length, 0.0
+    return np.array(kept, np.intp), system
+
+
+def _non_negative(matrix: Floats, target: Floats) -> Floats:
+    from scipy.optimize import nnls
+
+    units = lengths(matrix)
+    units[units == 0] = 1.0
+    return nnls(matrix / units, target)[0] / units

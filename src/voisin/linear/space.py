@@ -1,0 +1,83 @@
+"""The columns that a descent works on, and the shape of its cost there."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import solve_triangular
+
+from voisin.linear.reduction import Floats, Reduction, lengths
+from voisin.linear.solution import Solution
+
+# Descent gains a digit every 2.3 x (steepest / flattest curvature) steps. Past this ratio, it crawls.
+_MOST_CONDITION = 100.0
+
+Kind = Literal["raw", "standardised", "decorrelated"]
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """A row x works as [1, x - centre] @ basis. A point is a coefficient for each working column."""
+
+    kind: Kind
+    # (columns,) and (1 + columns, working columns).
+    centre: Floats
+    basis: Floats
+    # A few rows that stand for all: the cost at a point is the sum of (targets - design @ point)².
+    design: Floats
+    targets: Floats
+    # The second derivative of the cost in its steepest direction, and in the flattest that is not level.
+    steepest: float
+    flattest: float
+    left_out: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, reduction: Reduction, best: Solution, intercept: bool, scale: bool, free: bool) -> Space:
+        """When ``free``, the space may be any that makes the descent quick."""
+        columns, root = reduction.columns, reduction.weight**0.5
+        centre = reduction.means[:columns] if scale and intercept else np.zeros(columns)
+        rows = reduction.about(np.append(centre, 0.0)) / root
+        rank, everything = intercept + len(best.kept), np.arange(columns)
+
+        def spanned(kind: Kind, chosen: NDArray[np.intp], mixing: Floats) -> Space:
+            basis = np.zeros((1 + columns, intercept + len(chosen)))
+            basis[0, : int(intercept)], basis[1 + chosen, int(intercept) :] = 1.0, mixing
+            design = rows[:, :-1] @ basis
+            with np.errstate(over="ignore"):
+                curvatures = 2 * np.linalg.svdvals(design)[:rank] ** 2 if rank else np.ones(1)
+            left_out = np.setdiff1d(everything, chosen, assume_unique=True)
+            targets = rows[:, -1].copy()
+            return cls(kind, centre, basis, design, targets, curvatures[0], curvatures[-1], left_out)
+
+        if not scale:
+            return spanned("raw", everything, np.eye(columns))
+        deviations = lengths(reduction.system(intercept)[:, :columns]) / root
+        chosen = best.kept if free else np.flatnonzero(deviations)
+        space = spanned("standardised", chosen, np.diag(1 / deviations[chosen]))
+        if not free or space.steepest <= _MOST_CONDITION * space.flattest:
+            return space
+        return spanned("decorrelated", chosen, solve_triangular(best.triangle, root * np.eye(len(chosen))))
+
+    def rows(self, X: NDArray[Any]) -> Floats:
+        working = (X - self.centre) @ self.basis[1:]
+        working += self.basis[0]
+        return working
+
+    def lines(self, points: Floats) -> Floats:
+        """The intercept and then the slopes, in the units of X, for one point or several."""
+        lines = points @ self.basis.T
+        lines[..., 0] -= lines[..., 1:] @ self.centre
+        return lines
+
+    def point(self, line: Floats) -> Floats:
+        centred = np.append(line[0] + line[1:] @ self.centre, line[1:])
+        used = self.basis.any(axis=1)
+        return np.asarray(np.linalg.solve(self.basis[used], centred[used]), np.float64)
+
+    def cost(self, points: Floats) -> Floats:
+        """The mean squared error."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.asarray(((self.targets - points @ self.design.T) ** 2).sum(axis=-1))

@@ -1,0 +1,108 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+from sklearn import linear_model
+from sklearn.datasets import load_digits, load_iris, load_wine
+
+import voisin as vs
+from tests.linear import twin
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def reference(**options):
+    return linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-10, **options)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"C": 0.01}, {"fit_intercept": False}, {"class_weight": "balanced"}, {"class_weight": {0: 3}}],
+)
+def test_matches_scikit_learn_on_unscaled_columns(classes, options):
+    X, y = load_wine(return_X_y=True)
+    y, weights = y % classes, np.arange(len(y)) % 3
+    ours, theirs = (
+        model.fit(X, y, weights) for model in (vs.LogisticRegression(**options), reference(**options))
+    )
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=2e-3)
+    expected = [twin.probabilities(x, ours.coef_, ours.intercept_) for x in X]
+    np.testing.assert_allclose(ours.predict_proba(X), expected)
+
+
+def test_a_large_fit_with_a_rare_class_reaches_the_same_optimum():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 3))
+    y = rng.random(len(X)) < special.expit(X[:, 0] - 7)
+    np.testing.assert_allclose(
+        vs.LogisticRegression().fit(X, y).coef_, reference().fit(X, y).coef_, atol=1e-3
+    )
+
+
+def test_a_huge_column_with_an_offset_loses_nothing(passengers):
+    X, y = passengers[["Age", "Fare"]].to_numpy(), passengers.Survived
+    plain, huge = (vs.LogisticRegression().fit(Z, y).coef_ for Z in (X, X * [1, 1e12] + [1.7e9, 0]))
+    np.testing.assert_allclose(huge * [1, 1e12], plain, rtol=1e-4)
+
+
+def test_the_lasso_drops_columns():
+    X, y = load_iris(return_X_y=True)
+    assert (vs.LogisticRegression(C=0.05, l1_ratio=1).fit(X, y == 0).coef_ != 0).tolist() == [[0, 0, 1, 0]]
+
+
+@pytest.mark.parametrize(("positive", "sign"), [(1, 1), (0, -1)])
+def test_an_odds_ratio_is_that_of_the_two_by_two_table(passengers, positive, sign):
+    options = {"columns": ["Sex"], "param": "C=inf", "test_size": 0, "positive": positive}
+    odds = vs.study(passengers, "Survived", model="logistic", **options).model.learner.summary()
+    (a, b), (c, d) = pd.crosstab(passengers.Sex, passengers.Survived).to_numpy()
+    ratio, error = (a * d / (b * c)) ** sign, np.sqrt(1 / a + 1 / b + 1 / c + 1 / d)
+    assert (odds.classes, odds.odds_ratios[0, 1]) == ([positive], pytest.approx(ratio, rel=1e-6))
+    assert odds.intervals[0, 1] == pytest.approx(
+        ratio * np.exp([-1.959964 * error, 1.959964 * error]), rel=1e-6
+    )
+
+
+def test_odds_ratios_are_in_the_units_of_the_table(passengers):
+    options = {"model": "logistic", "columns": ["Age", "Fare"], "param": "C=inf", "test_size": 0}
+    raw, *scaled = (
+        vs.study(passengers, "Survived", scale=scale, **options).model.learner.summary()
+        for scale in ("none", "range", "standard")
+    )
+    np.testing.assert_allclose(
+        raw.estimates[0, 1:],
+        reference(C=np.inf).fit(passengers[["Age", "Fare"]], passengers.Survived).coef_[0],
+        rtol=1e-5,
+    )
+    for odds in scaled:
+        np.testing.assert_allclose(odds.intervals, raw.intervals)
+
+
+@pytest.mark.parametrize("y", [[0, 0, 0, 1, 1, 1], [0, 0, 1, 0, 1, 1], [0, 0, 1, 1, 2, 2]])
+def test_separated_classes_are_announced_without_a_penalty(y):
+    X = np.array([[0], [1], [2], [2 + (y[3] == 1) / 2], [4], [5]])
+    vs.LogisticRegression().fit(X, y)
+    with pytest.warns(vs.VoisinWarning, match="separate the classes") as heard:
+        fitted = vs.LogisticRegression(C=np.inf).fit(X, y)
+    assert len(heard) == 1
+    assert np.isnan(fitted.summary().std_errors).all()
+
+
+def test_collinear_columns_are_left_out_without_a_penalty(passengers):
+    X = passengers[["Age"]].assign(Months=12 * passengers.Age)
+    with pytest.warns(vs.VoisinWarning, match="Months"):
+        assert vs.LogisticRegression(C=np.inf).fit(X, passengers.Survived).coef_[0, 1] == 0
+
+
+def test_an_unfinished_fit_warns_once_and_leaves_the_filters_alone():
+    before = list(warnings.filters)
+    with pytest.warns(vs.VoisinWarning, match="stopped after 2 steps") as heard:
+        vs.LogisticRegression(max_iter=2).fit(*load_digits(return_X_y=True))
+    assert (len(heard), warnings.filters) == (1, before)
+
+
+def test_a_study_of_separable_rows_is_silent():
+    table = {"x": np.r_[0:30, 40:70], "twice": 2 * np.r_[0:30, 40:70], "y": ["a"] * 30 + ["b"] * 30}
+    assert vs.study(table, "y", model="logistic,bayes", jobs=2).test.accuracy == 1
