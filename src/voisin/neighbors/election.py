@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.errors import VoisinError
+from voisin.errors import VoisinError, check_choice
 from voisin.learner import Predictions
 from voisin.locale import msg
 from voisin.neighbors.electorate import CLASSES, Electorate, Floats, Ints
@@ -33,8 +33,16 @@ class Method:
     weigh: Callable[[Floats], Any] | None = None
 
 
-def methods(options: Sequence[tuple[int, Weighting, str, int]]) -> list[Method]:
-    """Group the candidates, each (K, weights, ties, favourite), into as few passes as possible."""
+def check_options(weights: Any, ties: Any) -> None:
+    if not (callable(weights) or weights is None):
+        check_choice("weights", weights, tuple(POWERS))
+    check_choice("ties", ties, ("share", "all"))
+
+
+def methods(
+    options: Sequence[tuple[int, Weighting, str, Any]], class_of: Callable[[Any], int]
+) -> list[Method]:
+    """Group the candidates, each (K, weights, ties, tied_vote), into as few passes as possible."""
     groups: dict[tuple[Any, ...], list[int]] = {}
     for candidate, (k, weights, ties, favourite) in enumerate(options):
         # A function sees all K distances at once, so its weights at one K say nothing of another.
@@ -42,10 +50,11 @@ def methods(options: Sequence[tuple[int, Weighting, str, int]]) -> list[Method]:
         groups.setdefault(key, []).append(candidate)
     found = []
     for (weights, ties, favourite, _), candidates in groups.items():
+        check_options(weights, ties)
         candidates.sort(key=lambda candidate: options[candidate][0])
         ks = np.array([options[candidate][0] for candidate in candidates], np.float64)
         power = GIVEN if callable(weights) else POWERS[weights]
-        rule = Rule(ks, np.array(candidates, np.intp), power, ties == "share", int(favourite))
+        rule = Rule(ks, np.array(candidates, np.intp), power, ties == "share", class_of(favourite))
         found.append(Method(rule, weights if callable(weights) else None))
     return found
 

@@ -13,9 +13,9 @@ from sklearn.utils import Tags
 from voisin.errors import VoisinError, check_choice
 from voisin.legend import class_number
 from voisin.locale import msg
-from voisin.neighbors.election import Weighting
+from voisin.neighbors.election import Weighting, check_options
 from voisin.neighbors.electorate import CLASSES, MEAN, MEDIAN, Electorate, Floats, enrol
-from voisin.neighbors.learner import NeighborLearner, check_options
+from voisin.neighbors.learner import NeighborLearner
 from voisin.table.columns import Label
 from voisin.targets import class_targets, numeric_targets, row_weights
 

@@ -26,9 +26,10 @@ _CLASSIC = {
 # The changes that help most often come first, since each builds on those before.
 _STAGES: tuple[tuple[str, list[Any]], ...] = (
     ("weights", ["distance", "inverse_square"]),
+    ("scale", ["standard"]),
     ("column_weights", ["learned"]),
     ("metric", ["manhattan"]),
-    ("scale", ["learned", "standard", "rank"]),
+    ("scale", ["learned", "rank"]),
     ("categories", ["target"]),
     ("trend", [1, 3]),
     ("column_weights", ["learned", "strong"]),

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.document.blocks import Document
-from voisin.errors import VoisinError, check_choice
+from voisin.errors import VoisinError
 from voisin.learner import (
     Case,
     Evidence,
@@ -26,7 +26,7 @@ from voisin.learner import (
 )
 from voisin.legend import Coding, Legend
 from voisin.locale import Message, msg
-from voisin.neighbors.election import POWERS, Election, Method, Weighting, methods
+from voisin.neighbors.election import Election, Method, Weighting, methods
 from voisin.neighbors.electorate import Electorate, Floats
 from voisin.neighbors.graph import Graph, depth_for
 from voisin.neighbors.grid import complete_grid, explore
@@ -71,15 +71,12 @@ class NeighborLearner(NeighborSearch, Learner):
         self._places = self._present if weights is None else np.maximum(weights, weights > 0).sum()
 
     def _methods(self, candidates: Sequence[Params], places: float) -> list[Method]:
-        options = []
-        for params in candidates:
-            k, weights, ties, tied_vote = (
-                params.get(name, getattr(self, name, None))
-                for name in ("n_neighbors", "weights", "ties", "tied_vote")
-            )
-            check_options(weights, ties)
-            options.append((_checked_k(k, places), weights, ties, self._favourite(tied_vote)))
-        return methods(options)
+        own = {name: getattr(self, name, None) for name in self.swept}
+        options = [
+            (_checked_k(given["n_neighbors"], places), given["weights"], given["ties"], given["tied_vote"])
+            for given in (own | dict(params) for params in candidates)
+        ]
+        return methods(options, self._favourite)
 
     def _depth(self, k: int) -> int:
         """Rows of weight 0 fill no place, so the search goes past as many as it can expect to meet."""
@@ -203,12 +200,6 @@ class NeighborLearner(NeighborSearch, Learner):
         self.fit(X, y)
         self._methods([{}], self._places)
         return self
-
-
-def check_options(weights: Any, ties: Any) -> None:
-    if not (callable(weights) or weights is None):
-        check_choice("weights", weights, tuple(POWERS))
-    check_choice("ties", ties, ("share", "all"))
 
 
 def _checked_k(k: Any, places: float) -> int:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -46,8 +45,11 @@ class Guide:
         learned: Learned = self._memory[key]
         return learned
 
-    @cached_property
+    @property
     def sample(self) -> Rows:
+        return self.remember("sample", self._sample)
+
+    def _sample(self) -> Rows:
         size = min(_MOST_SAMPLED, max(_FEWEST_SAMPLED, int(len(self.rows) * _SAMPLED_SHARE)))
         if len(self.rows) <= size:
             return self.rows
@@ -83,9 +85,13 @@ class Guide:
         scaled: Floats = table / (np.ptp(table, axis=0).max() or 1.0)
         return scaled
 
-    @cached_property
+    @property
     def cuts(self) -> list[tuple[Floats, Floats]]:
         """For each source: the thresholds of the forest's cuts, ascending, and their gains."""
+        # Not a cached_property, whose lock in Python 3.11 would make the splits take turns.
+        return self.remember("cuts", self._cuts)
+
+    def _cuts(self) -> list[tuple[Floats, Floats]]:
         inputs, blocks = self.inputs, []
         # In the order of their names, so that the order of the table's columns changes nothing.
         order = sorted(range(len(inputs.sources)), key=lambda column: inputs.sources[column].name)
@@ -104,10 +110,10 @@ class Guide:
         ends = np.cumsum(np.bincount(sources, minlength=len(order)))[:-1]
         return list(zip(np.split(thresholds[ascending], ends), np.split(gains[ascending], ends), strict=True))
 
-    @cached_property
+    @property
     def importance(self) -> Floats:
         """Each source's gain, as a share of the largest. All are 1 if the forest found no cut."""
-        gains = np.array([gains.sum() for _, gains in self.cuts])
+        gains = self.remember("gains", lambda: np.array([gains.sum() for _, gains in self.cuts]))
         return gains / gains.max() if gains.max() > 0 else np.ones(len(gains))
 
 

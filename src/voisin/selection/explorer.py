@@ -1,27 +1,30 @@
-"""Searches one parameter at a time, and drops a hopeless change after a few splits."""
+"""Searches one parameter at a time, and drops an unpromising change after a few splits."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from voisin.learner import Exploration, Learner, Params
-from voisin.metrics.rates import defined_mean, or_none
-from voisin.metrics.uncertainty import deviation
+from voisin.metrics.rates import Floats, defined_mean, or_none
+from voisin.metrics.uncertainty import standard_error
 from voisin.recipe.plan import Plan
 from voisin.selection.candidates import Candidate, combinations
 from voisin.selection.scores import Scores
 from voisin.selection.tuner import identity
 from voisin.selection.validation import Validation
 
-_EARLY_SPLITS = 3
-# A change is dropped when it trails by this many standard errors of the difference on the early splits.
-_HOPELESS = 3
-_RUNGS_AT_ONCE = 4
-_EDGE = 2
+# The share of the splits that every change is tried on.
+_EARLY_SHARE, _FEWEST_EARLY = 0.4, 3
+# A change is dropped if it then trails by more than this many standard errors.
+_PATIENCE = 0.5
+# The ladder is climbed, by so many values at once, when the best is among the last few.
+_RUNGS_AT_ONCE, _EDGE = 4, 2
+# Later stages try the ladder's values up to twice the best so far, and at least so many of them.
+_FEWEST_RUNGS = 20
 
 
 @dataclass(frozen=True)
@@ -36,91 +39,95 @@ class Gain:
     change: float = 0.0
 
 
-@dataclass(eq=False)
 class Explorer:
-    validation: Validation
-    family: str
-    learner: Learner
-    gains: list[Gain] = field(default_factory=list)
-    _scores: Scores | None = None
-    _tried: set[Any] = field(default_factory=set)
-    _best: int = 0
+    def __init__(self, validation: Validation, family: str, learner: Learner, plan: Exploration) -> None:
+        self._validation, self._family, self._learner = validation, family, learner
+        idle = Plan.idle(validation.inputs).intersection(name for name, _ in plan.stages)
+        self._stages = [stage for stage in plan.stages if stage[0] not in idle]
+        self._values = {name: list(options) for name, options in plan.start.items() if name not in idle}
+        self._ladder = plan.ladder and (plan.ladder[0], [*plan.start[plan.ladder[0]], *plan.ladder[1]])
+        self._tried: set[Any] = set()
+        self.scores = validation.score(self._untried(self._values))
+        self._best = self.scores.choose()
+        self.gains = [Gain(None, (), None, self._score)]
 
-    def explore(self, plan: Exploration) -> Scores:
-        idle = Plan.idle(self.validation.inputs)
-        values = {
-            name: list(options)
-            for name, options in plan.start.items()
-            if name not in idle.intersection(stage for stage, _ in plan.stages)
-        }
-        rungs = list(plan.ladder[1]) if plan.ladder else []
-        self._try(combinations(values))
-        self.gains.append(Gain(None, (), None, self._score))
-        for name, options in [*(stage for stage in plan.stages if stage[0] not in idle), (None, [])]:
-            while plan.ladder and rungs and self._params[plan.ladder[0]] in values[plan.ladder[0]][-_EDGE:]:
-                self._stage(values, plan.ladder[0], rungs[:_RUNGS_AT_ONCE])
-                del rungs[:_RUNGS_AT_ONCE]
-            if name is not None:
-                self._stage(values, name, options)
-        assert self._scores is not None
-        return self._scores
+    def explore(self) -> None:
+        self._climb()
+        for name, options in self._stages:
+            self._stage(name, options)
+            self._climb()
 
     @property
     def _params(self) -> Params:
-        assert self._scores is not None
-        return self._scores.candidates[self._best].params
+        return self.scores.candidates[self._best].params
 
     @property
     def _score(self) -> float | None:
-        assert self._scores is not None
-        return or_none(defined_mean(self._scores.by_split()[self._best]))
+        return or_none(defined_mean(self.scores.by_split()[self._best]))
 
-    def _stage(self, values: dict[str, list[Any]], name: str, options: list[Any]) -> None:
+    def _climb(self) -> None:
+        if self._ladder is None:
+            return
+        name, rungs = self._ladder
+        while self._params[name] in self._values[name][-_EDGE:] and len(self._values[name]) < len(rungs):
+            self._stage(name, rungs[len(self._values[name]) :][:_RUNGS_AT_ONCE])
+        within_reach = sum(rung <= 2 * self._params[name] for rung in rungs)
+        del self._values[name][max(_FEWEST_RUNGS, within_reach) :]
+
+    def _stage(self, name: str, options: list[Any]) -> None:
         """Swept parameters cost next to nothing, so all their values stay in every later stage."""
-        swept, before = self.learner.swept, self._score
-        held = {other: values[other] if other in swept else [self._params[other]] for other in values}
+        swept, before = self._learner.swept, self._score
+        held = {
+            other: values if other in swept else [self._params[other]]
+            for other, values in self._values.items()
+        }
         batches = [options] if name in swept else [[option] for option in options]
-        tried = [
-            option for batch in batches if self._try(combinations(held | {name: batch})) for option in batch
-        ]
+        rivals = [rival for batch in batches if (rival := self._untried(held | {name: batch}))]
         if name in swept:
-            values[name] += options
-        if tried:
-            change = (self._score or 0.0) - (before or 0.0)
-            self.gains.append(Gain(name, tuple(tried), self._params[name], self._score, change))
+            self._values[name] = self._values[name] + options
+        if not rivals:
+            return
+        parts = [self._validation.score(rivals[0])] if name in swept else self._race(rivals)
+        self.scores = Scores.join([self.scores, *parts])
+        self._best = self.scores.choose()
+        tried = tuple(dict.fromkeys(candidate.params[name] for rival in rivals for candidate in rival))
+        self.gains.append(
+            Gain(name, tried, self._params[name], self._score, (self._score or 0) - (before or 0))
+        )
 
-    def _try(self, grid: Sequence[Params]) -> bool:
-        candidates = [
-            Candidate(self.family, params, self.learner) for params in grid if _key(params) not in self._tried
-        ]
-        # Under leave-one-out, a recipe that every row alters would be learned once for each row.
-        if self._scores is not None and self.validation.splits[0].leave_out:
-            candidates = [candidate for candidate in candidates if candidate.plan.steady]
-        if not candidates:
-            return False
-        self._tried.update(_key(candidate.params) for candidate in candidates)
-        if self._scores is None:
-            self._scores = self.validation.score(candidates)
-        else:
-            self._scores = Scores.join([self._scores, self._race(candidates, self._scores)])
-        self._best = self._scores.choose()
-        return True
+    def _untried(self, values: dict[str, list[Any]]) -> list[Candidate]:
+        fresh = {
+            key: Candidate(self._family, params, self._learner)
+            for params in combinations(values)
+            if (key := tuple((name, identity(params[name])) for name in self._values)) not in self._tried
+        }
+        # Under leave-one-out, a recipe that every row alters would have to be learned once for each row.
+        steady_only = self._tried and self._validation.splits[0].leave_out
+        self._tried.update(fresh)
+        return [candidate for candidate in fresh.values() if not steady_only or candidate.plan.steady]
 
-    def _race(self, candidates: Sequence[Candidate], earlier: Scores) -> Scores:
-        splits = self.validation.splits
-        if len(splits) < 2 * _EARLY_SPLITS:
-            return self.validation.score(candidates)
-        first = self.validation.on(splits[:_EARLY_SPLITS]).score(candidates)
-        sign, leader = first.metrics[0].sign, earlier.by_split()[self._best, :_EARLY_SPLITS]
-        gaps = sign * (first.by_split() - leader)
-        closest = gaps[np.nan_to_num(defined_mean(gaps), nan=-np.inf).argmax()]
-        if (closest < 0).all() and closest.mean() < -_HOPELESS * deviation(closest) / np.sqrt(_EARLY_SPLITS):
-            rest = np.full((len(candidates), len(splits) - _EARLY_SPLITS, len(first.metrics)), np.nan)
-        else:
-            rest = self.validation.on(splits[_EARLY_SPLITS:]).score(candidates).values
-        values = np.concatenate([first.values, rest], axis=1)
-        return replace(first, values=values, replicates=values[:, :, 0])
+    def _race(self, rivals: Sequence[Sequence[Candidate]]) -> list[Scores]:
+        """All run the early splits. Only the most promising may run the rest, where the others score NaN."""
+        splits = self._validation.splits
+        early = max(_FEWEST_EARLY, round(len(splits) * _EARLY_SHARE))
+        if len(splits) < 2 * _FEWEST_EARLY:
+            return [self._validation.score(rival) for rival in rivals]
+        starts = [self._validation.on(splits[:early]).score(rival) for rival in rivals]
+        leads = [self._lead(start) for start in starts]
+        favourite = int(np.nan_to_num([defined_mean(lead) for lead in leads], nan=-np.inf).argmax())
+        hopeless = defined_mean(leads[favourite]) < -_PATIENCE * standard_error(leads[favourite])
+        parts = []
+        for position, start in enumerate(starts):
+            rest = np.full((len(start), len(splits) - early, len(start.metrics)), np.nan)
+            if position == favourite and not hopeless:
+                rest = self._validation.on(splits[early:]).score(start.candidates).values
+            values = np.concatenate([start.values, rest], axis=1)
+            parts.append(replace(start, values=values, replicates=values[:, :, 0]))
+        return parts
 
-
-def _key(params: Mapping[str, Any]) -> frozenset[Any]:
-    return frozenset((name, identity(value)) for name, value in params.items())
+    def _lead(self, start: Scores) -> Floats:
+        """By split, how far its best candidate is ahead of the best so far."""
+        leader = self.scores.by_split()[self._best, : start.values.shape[1]]
+        leads = start.metrics[0].sign * (start.by_split() - leader)
+        lead: Floats = leads[np.nan_to_num(defined_mean(leads), nan=-np.inf).argmax()]
+        return lead

@@ -23,7 +23,7 @@ from voisin.recipe.recipe import Recipe
 from voisin.selection.baseline import trivial_predictions
 from voisin.selection.candidates import Candidate
 from voisin.selection.scores import Scores
-from voisin.selection.tuner import Batch, Piece, tune
+from voisin.selection.tuner import Batch, Piece, identity, tune
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,11 +104,17 @@ class Validation:
         shares: bool,
         collect: Callable[[Sample, Split, Predictions], Result],
     ) -> list[Piece[Result]]:
-        alike: dict[tuple[str, Plan], list[int]] = {}
+        alike: dict[Any, list[int]] = {}
         for position, candidate in enumerate(candidates):
-            alike.setdefault((candidate.family, candidate.plan), []).append(position)
+            # A swept parameter cannot alter the coding, so the plan need not be built for each candidate.
+            fixed = (item for item in candidate.params.items() if item[0] not in candidate.base.swept)
+            key = candidate.family, *((name, identity(value)) for name, value in fixed)
+            alike.setdefault(key, []).append(position)
+        plans: dict[tuple[str, Plan], list[int]] = {}
+        for members in alike.values():
+            plans.setdefault((candidates[members[0]].family, candidates[members[0]].plan), []).extend(members)
         pieces = []
-        for (_, plan), members in alike.items():
+        for (_, plan), members in plans.items():
             learner, params = candidates[members[0]].base, [candidates[i].learner_params for i in members]
             for piece in tune(learner, params, self._batches(plan), self.legend.classes, shares, collect):
                 pieces.append(piece._replace(candidates=[members[i] for i in piece.candidates]))

@@ -134,8 +134,9 @@ def _tune(
         return validation.score(
             [Candidate(entrant.family, p, learner) for p in combinations(search.values)]
         ), []
-    explorer = Explorer(validation, entrant.family, learner)
-    return explorer.explore(exploration), explorer.gains
+    explorer = Explorer(validation, entrant.family, learner, exploration)
+    explorer.explore()
+    return explorer.scores, explorer.gains
 
 
 def _calibrate(goal: Goal, validation: Validation, best: Candidate) -> tuple[Threshold | None, Calibration]:
