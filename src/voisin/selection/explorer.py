@@ -102,7 +102,7 @@ class Explorer:
             if (key := tuple((name, identity(params[name])) for name in self._values)) not in self._tried
         }
         # Under leave-one-out, a recipe that every row alters would have to be learned once for each row.
-        steady_only = self._tried and self._validation.splits[0].leave_out
+        steady_only = bool(self._tried) and self._validation.splits[0].leave_out
         self._tried.update(fresh)
         return [candidate for candidate in fresh.values() if not steady_only or candidate.plan.steady]
 

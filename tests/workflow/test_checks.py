@@ -1,0 +1,107 @@
+"""Each notice fires on the fault that it names, and none on a clean table."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import voisin as vs
+
+ROWS = 400
+
+
+def clean(seed=0, rows=ROWS):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(rows, 3)), columns=["a", "b", "c"])
+    amount = table["a"] + table["b"] + rng.normal(0, 0.4, rows)
+    return table.assign(
+        colour=rng.choice(["red", "blue"], rows), y=np.where(amount > 0, "up", "down")
+    ), amount
+
+
+def codes(table, **options):
+    return [notice.code for notice in vs.study(table, "y", classic=True, cv=3, **options).notices]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_clean_table_raises_none(seed):
+    table, amount = clean(seed)
+    assert codes(table) == codes(table.assign(y=amount)) == codes(table, scale="none") == []
+    assert codes(table.sort_values("y")) == []
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        lambda table, amount: amount * 3,
+        lambda table, amount: table["y"].str.upper().str[:2],
+        lambda table, amount: np.where(table["y"] == "up", table["c"], np.nan),
+    ],
+)
+def test_a_column_that_gives_the_class_away(leak):
+    table, amount = clean()
+    assert codes(table.assign(later=leak(table, amount))) == ["target-leak"]
+
+
+def test_a_column_that_gives_the_number_away():
+    table, amount = clean()
+    assert codes(table.assign(y=amount, with_tax=amount * 1.2)) == ["target-leak"]
+
+
+def test_repeated_rows_are_scored_apart():
+    table, _ = clean()
+    study = vs.study(pd.concat([table, table[:200]]), "y", k=1, classic=True)
+    assert [notice.code for notice in study.notices] == ["duplicate-rows"]
+    trained = {row % ROWS for row in study.design.train}
+    assert study.novel.rows == sum(row % ROWS not in trained for row in study.design.test)
+    assert study.novel.estimate.value < study.test.accuracy
+
+
+def test_rows_that_repeat_by_chance_are_not_duplicates():
+    table, _ = clean()
+    assert codes(table.assign(a=table["a"].round(), b=table["b"].round()).drop(columns="c")) == []
+
+
+@pytest.mark.parametrize("name", ["patient", "customer_id"])
+def test_a_repeated_identifier_calls_for_group(name):
+    table = clean()[0].assign(**{name: [f"p{row // 4}" for row in range(ROWS)]})
+    assert "repeated-identifier" in codes(table)
+    assert "repeated-identifier" not in codes(table, group=name)
+
+
+def test_a_date_calls_for_time():
+    table = clean()[0].assign(day=pd.date_range("2024-01-01", periods=ROWS))
+    assert (codes(table), codes(table, time="day")) == (["time-column"], [])
+
+
+def test_shuffled_labels_show_no_skill():
+    quiet = 0
+    for seed in range(8):
+        table, amount = clean(seed, 150)
+        y = np.random.default_rng(seed).permutation(amount if seed % 2 else table["y"])
+        quiet += "no-skill" not in [notice.code for notice in vs.study(table.assign(y=y), "y", cv=3).notices]
+    assert quiet <= 1
+
+
+def test_a_small_test():
+    assert "small-test" in codes(clean()[0], test_size=12)
+
+
+def test_a_scarce_class():
+    table, _ = clean()
+    table.loc[:4, "y"] = "flat"
+    assert "scarce-class" in codes(table)
+
+
+def test_a_column_that_dominates_unscaled_distances():
+    table, _ = clean()
+    table["a"] *= 1000
+    assert (codes(table, scale="none"), codes(table)) == (["dominant-column"], [])
+
+
+@pytest.mark.filterwarnings("error")
+def test_rows_far_from_training():
+    model, rows = vs.study(clean()[0], "y", classic=True).model, clean(1)[0]
+    model.predict(rows)
+    rows.loc[6, "b"] = 500
+    with pytest.warns(vs.VoisinWarning, match=r"far from all the training rows, in b \(row 7\)"):
+        model.predict(rows)
