@@ -153,3 +153,7 @@ def test_the_command_counts_rows_from_one(titanic, examples, tmp_path, capsys):
     assert "filled with the median" in err and "Row 6" in (tmp_path / "row.md").read_text("utf-8")
     assert main([*command, "--row", "0"]) == 2
     assert "from 1 to 891" in capsys.readouterr().err
+
+
+def test_the_manual_shows_the_real_output(examples):
+    assert customers().text() in (examples.parent / "docs" / "explaining.md").read_text("utf-8")

@@ -123,7 +123,7 @@ def _performance(study: Study) -> list[Text]:
     margin = msg("no interval can be given")
     if headline.interval is not None:
         margin = msg("95% interval: {interval}", interval=interval_text(score, headline.interval))
-    tested = plural("{n} test row that it had never seen", "{n} test rows that it had never seen", rows)
+    tested = plural("{n} row kept aside for the test", "{n} rows kept aside for the test", rows)
     if score.name == "accuracy":
         result = msg(
             "On {rows}, it is right {value} of the time ({margin}).", rows=tested, value=value, margin=margin
