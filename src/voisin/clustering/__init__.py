@@ -1,0 +1,1 @@
+"""Groups of rows: how to measure them, compare them and find them."""
