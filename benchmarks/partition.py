@@ -1,0 +1,135 @@
+"""Inertia against pandas, and the search for classes against scikit-learn.
+
+python -m benchmarks.partition inertia
+python -m benchmarks.partition clusters [TABLE...]
+python -m benchmarks.partition command [TABLE...]
+
+A table is a name that benchmarks.datasets knows, or blobs-ROWSxCOLUMNS for six overlapping classes.
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import voisin as vs
+from benchmarks import datasets
+from benchmarks.harness import best_time, machine, megabytes, milliseconds, peak_memory, print_table
+
+ROWS = 1_000_000
+COUNTS = range(2, 11)
+TABLES = ["blobs-1000000x10", "noise-1000000x10"]
+# Run from a small process, since a child starts with the peak memory of its parent.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
+
+
+def groupby_inertia(frame, labels):
+    """The least that pandas needs: the total is taken as the sum of the other two, and so checks nothing."""
+    groups = frame.groupby(labels, observed=True)
+    sizes, centres = groups.size(), groups.mean()
+    within = groups.var().sum(axis=1) @ (sizes - 1)
+    return within, ((centres - sizes @ centres / len(frame)) ** 2).sum(axis=1) @ sizes
+
+
+def inertia_cases():
+    random = np.random.default_rng(0)
+    for width, count in ((2, 3), (10, 5), (10, 1_000), (40, 5)):
+        X, labels = random.standard_normal((ROWS, width)), random.integers(count, size=ROWS)
+        frame = pd.DataFrame(X)
+        yield f"{width} columns, {count:,} classes", X, frame, labels
+        if (width, count) == (10, 5):
+            words = pd.Series(np.array(["north", "south", "east", "west", "centre"])[labels])
+            separate = pd.concat([frame[column].copy() for column in frame], axis=1)
+            yield "The same as a frame", frame, frame, labels
+            yield "The same as a frame of separate columns", separate, separate, labels
+            yield "The same as a frame, with categorical labels", frame, frame, words.astype("category")
+            yield "The same as a frame, with text labels", frame, frame, words
+
+
+def inertia_rows():
+    for name, X, frame, labels in inertia_cases():
+        vs.inertia(X, labels)
+        theirs, expected = best_time(partial(groupby_inertia, frame, labels), seconds=0.3)
+        ours, result = best_time(partial(vs.inertia, X, labels), seconds=0.2)
+        np.testing.assert_allclose([result.within, result.between], expected, rtol=1e-9)
+        yield name, milliseconds(theirs), milliseconds(ours), f"{theirs / ours:.1f}"
+
+
+def load(name):
+    if shape := re.fullmatch(r"blobs-(\d+)x(\d+)", name):
+        random, rows, width = np.random.default_rng(0), int(shape[1]), int(shape[2])
+        X = random.normal(0, 3, (6, width))[random.integers(6, size=rows)] + random.normal(size=(rows, width))
+    else:
+        X = datasets.load(name)[0]
+    return pd.DataFrame(X).add_prefix("x")
+
+
+def peer(frame):
+    """The time and the inertias of scikit-learn's k-means, with its single start, on rows already scaled."""
+    from sklearn.cluster import KMeans
+
+    X = np.ascontiguousarray(((frame - frame.mean()) / frame.std()).fillna(0))
+    return best_time(lambda: [KMeans(count, random_state=0).fit(X).inertia_ for count in COUNTS])
+
+
+def cluster_rows(names):
+    for name in names:
+        frame = load(name)
+        vs.partition(frame[:200], clusters=2)
+        theirs, inertias = peer(frame)
+        run = partial(vs.partition, frame, clusters=COUNTS)
+        ours, result = best_time(run)
+        tightness = np.mean([score["within"] for score in result.scores] / np.array(inertias))
+        ward, _ = best_time(partial(run, method="ward"), repeats=1)
+        times = map(milliseconds, (theirs, ours))
+        yield (
+            name,
+            *times,
+            f"{theirs / ours:.1f}",
+            f"{tightness:.3f}",
+            megabytes(peak_memory(run)),
+            milliseconds(ward),
+        )
+
+
+def command_rows(names):
+    """The whole process: starting Python, reading a CSV file and printing the summary."""
+    import polars as pl
+
+    for name in names:
+        frame = load(name).round(6)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "table.csv")
+            pl.DataFrame(frame.to_numpy(), schema=list(frame)).write_csv(path)
+            command = [sys.executable, "-m", "voisin", "partition", path, "--clusters", "2:10"]
+            ours, peak = best_time(
+                partial(subprocess.check_output, [sys.executable, "-c", MEASURE, *command])
+            )
+        theirs, _ = peer(frame)
+        yield name, milliseconds(theirs), milliseconds(ours), f"{theirs / ours:.1f}", megabytes(int(peak))
+
+
+def main(part="inertia", *names):
+    print(machine())
+    against = ["Table", "scikit-learn, ms", "voisin, ms", "Ratio"]
+    if part == "inertia":
+        print_table(["A million rows", "pandas, ms", "voisin, ms", "Ratio"], inertia_rows())
+    elif part == "clusters":
+        print_table([*against, "Relative inertia", "Added MB", "Ward, ms"], cluster_rows(names or TABLES))
+    elif part == "command":
+        print_table([*against, "Peak MB"], command_rows(names or TABLES))
+    else:
+        raise SystemExit(__doc__)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,88 @@
+"""voisin partition"""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from voisin.cli.columns import ALL_COLUMNS, ColumnOptions
+from voisin.cli.common import DEFAULTS, CommonOptions
+from voisin.cli.reading import ReadingOptions, keywords
+from voisin.locale import msg
+
+
+def partition(
+    data: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    by: list[str] | None = None,
+    clusters: str | None = None,
+    method: Literal["kmeans", "ward"] | None = None,
+    scale: Literal["standard", "range", "rank", "none"] | None = None,
+    seed: int | None = None,
+    output: Annotated[str | None, Parameter(name=["--output", "-o"])] = None,
+    report: str | None = None,
+    plot: list[str] | None = None,
+    title: str | None = None,
+    author: str | None = None,
+    show_rows: bool = False,
+    columns: ColumnOptions = ALL_COLUMNS,
+    reading: ReadingOptions = None,
+    common: CommonOptions = DEFAULTS,
+) -> None:
+    """Measure, compare or find groups of rows.
+
+    Parameters
+    ----------
+    data
+        A CSV, workbook or Parquet file, or - for standard input.
+    by
+        Measure the classes that this column gives. Several columns are compared: A,B.
+    clusters
+        Find classes, and suggest how many: 2:10, 2,4,8 or 3.
+    method
+        How to find them. Default: kmeans.
+    scale
+        How to scale the columns. Default: standard.
+    seed
+        The seed of every random draw. Default: 0.
+    output
+        Write the rows with the class found: FILE.csv, FILE.xlsx or FILE.parquet.
+    report
+        Write a report: FILE.html, FILE.pdf or FILE.md.
+    plot
+        The two columns of the report's scatter plot: A,B. Default: the principal components.
+    title
+        The report's title.
+    author
+        The report's author.
+    show_rows
+        Let the report show rows of the table.
+    """
+    with common.running():
+        from voisin.workflow import partitioning
+
+        result = partitioning.partition(
+            data,
+            by,
+            clusters=clusters,
+            method=method,
+            scale=scale,
+            seed=seed,
+            output=output,
+            report=report,
+            plot=plot,
+            title=title,
+            author=author,
+            show_rows=show_rows,
+            lang=common.lang,
+            **vars(columns),
+            **keywords(reading),
+        )
+        common.notify(result.notices)
+        common.show(result)
+    if output is not None:
+        common.say(msg("Rows and their classes written to {path}.", path=output))
+    if report is not None:
+        common.say(msg("Report written to {path}.", path=report))

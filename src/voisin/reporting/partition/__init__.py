@@ -1,0 +1,1 @@
+"""A Partitioning as Documents."""

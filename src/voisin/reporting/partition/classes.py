@@ -1,0 +1,145 @@
+"""Tables that describe each class in the user's units."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.clustering.ledger import Floats
+from voisin.clustering.partition import Partition
+from voisin.clustering.presenting import (
+    MOST_COLUMNS_SHOWN,
+    captions,
+    classes_caption,
+    columns_caption,
+    in_steps_of,
+    shown_classes,
+)
+from voisin.clustering.profiles import Profile, Trait, traits
+from voisin.document.blocks import Block, Grid, Paragraph, joined
+from voisin.document.text import shorten
+from voisin.locale import Number, Text, msg
+from voisin.table.columns import date_text
+
+_TRAITS_IN_BRIEF = 3
+_TRAITS_IN_FULL = 5
+_LEVELS_SHOWN = 6
+_LONGEST_NAME = 28
+
+
+def overview(partition: Partition) -> Grid:
+    inertia = partition.inertia
+    rows: list[list[Text]] = []
+    for code in shown_classes(inertia).tolist():
+        brief = [_brief(trait) for trait in traits(partition.profiles, code)[:_TRAITS_IN_BRIEF]]
+        count, width = int(inertia.counts[code]), float(partition.silhouette.by_class[code])
+        figures = [Number(count), Number(count / inertia.n, ".1%"), Number(width, ".3f")]
+        rows.append([str(partition.classes[code]), *figures, joined(brief or ["–"], ", ")])
+    header: list[Text] = [msg("Class"), msg("Rows"), msg("Share"), msg("Silhouette"), msg("Set apart by")]
+    return Grid(header, rows, classes_caption(inertia))
+
+
+def trait_table(partition: Partition) -> Block:
+    rows: list[list[Text]] = []
+    for code in shown_classes(partition.inertia).tolist():
+        for rank, trait in enumerate(traits(partition.profiles, code)[:_TRAITS_IN_FULL]):
+            label = "" if rank else str(partition.classes[code])
+            means = _written(trait.profile, trait.measure, trait.means)
+            figures = [Number(trait.gap, "+.2f"), Number(trait.test_value, "+.1f")]
+            rows.append([label, _measure_name(trait.profile, trait.measure), *means, *figures])
+    if not rows:
+        return Paragraph(msg("No column sets any class clearly apart."))
+    header: list[Text] = [
+        msg("Class"),
+        msg("Column"),
+        msg("In the class"),
+        msg("All rows"),
+        msg("Gap"),
+        msg("Test value"),
+    ]
+    guide = msg(
+        "The gap runs from the other rows to the class, in standard deviations. A class drawn at random "
+        "would seldom have a test value beyond ±2."
+    )
+    warning = msg("These classes were made from the same columns, so the values rank them but prove nothing.")
+    return Grid(header, rows, captions(guide, warning if partition.by is None else None))
+
+
+def profile_table(partition: Partition) -> Grid:
+    codes, columns = shown_classes(partition.inertia).tolist(), shown_columns(partition, MOST_COLUMNS_SHOWN)
+    striking = {
+        (trait.profile.name, trait.measure, code)
+        for code in codes
+        for trait in traits(partition.profiles, code)[:_TRAITS_IN_BRIEF]
+    }
+    rows: list[list[Text]] = []
+    marked = set()
+    for profile in (partition.profiles[column] for column in columns):
+        for measure in shown_levels(profile).tolist():
+            marked |= {
+                (len(rows), i + 1) for i, c in enumerate(codes) if (profile.name, measure, c) in striking
+            }
+            means = _written(profile, measure, profile.means[[*codes, -1], measure])
+            rows.append([_measure_name(profile, measure), *means])
+    header: list[Text] = [msg("Column"), *(str(partition.classes[code]) for code in codes), msg("All rows")]
+    ordinal = any(profile.role == "ordinal" for profile in partition.profiles)
+    crowded = any(profile.means.shape[1] > _LEVELS_SHOWN for profile in partition.profiles)
+    caption = captions(
+        msg(
+            "Means and shares by class, before filling and scaling. The most telling of each class stand out."
+        ),
+        msg("The levels of an ordinal column count as 1, 2, 3…") if ordinal else None,
+        msg("A category shows its {count} commonest levels at most.", count=_LEVELS_SHOWN)
+        if crowded
+        else None,
+        columns_caption(len(columns), len(partition.profiles)),
+    )
+    return Grid(header, rows, caption, frozenset(marked))
+
+
+def typical_rows(partition: Partition, X: Floats) -> Grid:
+    codes, inputs, centres = shown_classes(partition.inertia), partition.inputs, partition.inertia.centres
+    nearest = []
+    for code in codes:
+        members = np.flatnonzero(partition.codes == code)
+        nearest.append(members[((X[members] - centres[code]) ** 2).sum(axis=1).argmin()])
+    rows: list[list[Text]] = [[msg("Row"), *(Number(int(inputs.row_numbers[row]), "d") for row in nearest)]]
+    for column in shown_columns(partition, MOST_COLUMNS_SHOWN):
+        cells = [inputs.show(column, inputs.values[row, column]) for row in nearest]
+        rows.append([inputs.sources[column].name, *cells])
+    header: list[Text] = [msg("Class"), *(str(partition.classes[code]) for code in codes)]
+    return Grid(header, rows, msg("The row nearest to the centre of each class."))
+
+
+def shown_columns(partition: Partition, most: int) -> list[int]:
+    """The columns that the classes explain best, in the table's order."""
+    shares = np.array([profile.explained for profile in partition.profiles])
+    return sorted(np.argsort(-shares, kind="stable")[:most].tolist())
+
+
+def shown_levels(profile: Profile) -> NDArray[np.intp]:
+    """The commonest, in their own order. A column that is no category has one measure."""
+    return np.sort(np.argsort(-profile.means[-1], kind="stable")[:_LEVELS_SHOWN])
+
+
+def _brief(trait: Trait) -> Text:
+    if trait.profile.role == "category":
+        return _measure_name(trait.profile, trait.measure)
+    return shorten(trait.profile.name, _LONGEST_NAME) + ("\u00a0↑" if trait.gap > 0 else "\u00a0↓")
+
+
+def _measure_name(profile: Profile, measure: int) -> Text:
+    return (
+        joined([profile.name, profile.levels[measure]], " = ") if profile.role == "category" else profile.name
+    )
+
+
+def _written(profile: Profile, measure: int, means: Floats) -> list[Text]:
+    deviation = float(profile.deviations[measure])
+    if profile.role == "category":
+        return [Number(float(share), ".1%") for share in means]
+    if profile.role == "date":
+        # The time of day is noise in dates that span weeks.
+        days = np.round(means) if deviation > 7 else means
+        return [Number(None) if np.isnan(day) else date_text(day) for day in days]
+    return list(in_steps_of(means + (profile.role == "ordinal"), deviation / 10))
