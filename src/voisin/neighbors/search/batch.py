@@ -19,7 +19,7 @@ from voisin.simd.host import TILE
 # A block's shortlists take this many points, unless one query needs more.
 _POINTS_PER_BLOCK = 480_000
 # In nanoseconds. A shorter block would not repay its call, and a longer one would delay Ctrl-C.
-_SHORTEST_BLOCK = 150_000
+_SHORTEST_BLOCK = 220_000
 _LONGEST_BLOCK = 50_000_000
 
 

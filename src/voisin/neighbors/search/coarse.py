@@ -19,7 +19,7 @@ from voisin.neighbors.search.shortlist import Gauge
 from voisin.neighbors.search.terms import Squares, method
 from voisin.simd.across import lane_sum
 from voisin.simd.host import AVX2, BYTE_DOTS, LANES, TILE
-from voisin.simd.lanes import dot_bytes, dot_pairs, maximum, minimum, multiply_add, rounded, to_float32
+from voisin.simd.lanes import dot_bytes, dot_pairs, maximum, minimum, multiply_add, rounded, to_float32, unstack
 from voisin.simd.memory import OCTET, aligned, load, load_octet, load_tile, prefetch, store_one, store_whole
 
 # No row is further than this many steps from the centre. Rounding adds at most sqrt(columns) / 2, which
@@ -57,7 +57,7 @@ class ShortDots(NamedTuple):
         for word in range(words):
             some = load_tile(probes, queries + word * TILE, TILE)
             total = multiply(self, load(blocks, points + word * LANES), some, total)
-        return to_float32(total)
+        return unstack(to_float32(total))
 
 
 class ByteDots(ShortDots):

@@ -62,7 +62,7 @@ class Planner:
         """How to find the K nearest rows or, if K is 0, those within the radius."""
         self._queries += max(len(queries), TILE)
         trial = functools.partial(self._trial, queries, k, radius)
-        finishing = 300 + k * self._measuring
+        finishing = 200 + k * self._measuring
         if self.algorithm.endswith("_tree"):
             return Plan(self._layout(Tree), trial(Tree) + finishing)
         grids = self._grids()
@@ -113,7 +113,7 @@ class Planner:
 
     @property
     def _visiting(self) -> float:
-        return 25 + self.frame.columns * (self._column + 1)
+        return 16 + self.frame.columns * (self._column + 1)
 
     @property
     def _measuring(self) -> float:

@@ -37,6 +37,7 @@ from voisin.simd.memory import aligned, load, load_tile, store
 
 _STRIP_BYTES = 384 << 10
 _STRIP_BLOCKS = 128
+_HALF = NARROW_TILE // 2
 
 
 class Log(NamedTuple):
@@ -98,15 +99,19 @@ _LOG_SHAPES = (
 
 @method
 def tile_keys(term: Any, blocks: Any, block: int, probes: Any, tile: int) -> Any:
-    """The keys of a tile of queries against a block of points."""
+    """For each query of a tile, its keys against a block of points.
+
+    The tile goes in two halves, or LLVM would hold every gap at once and run out of registers.
+    """
     columns = blocks.shape[1]
-    total = weight = filled(load_tile(probes, 0, NARROW_TILE), 0)
+    first = second = first_weight = second_weight = filled(load_tile(probes, 0, _HALF), 0)
     for column in range(columns):
-        queries = load_tile(probes, (tile * columns + column) * NARROW_TILE, NARROW_TILE)
-        gap = load(blocks, (block * columns + column) * LANES) - queries
-        total = add_term(term, total, gap, column)
-        weight = add_weight(term, weight, gap, column)
-    return to_key(term, total, weight)
+        points, at = load(blocks, (block * columns + column) * LANES), (tile * columns + column) * NARROW_TILE
+        gap = points - load_tile(probes, at, _HALF)
+        first, first_weight = add_term(term, first, gap, column), add_weight(term, first_weight, gap, column)
+        gap = points - load_tile(probes, at + _HALF, _HALF)
+        second, second_weight = add_term(term, second, gap, column), add_weight(term, second_weight, gap, column)
+    return unstack(to_key(term, first, first_weight)) + unstack(to_key(term, second, second_weight))
 
 
 @lean_kernel
@@ -129,7 +134,7 @@ def _scan(
         for tile in range(len(probes)):
             logged, first = np.uint64(0), tile * width
             for block in range(start, stop):
-                for slot, keys in enumerate(unstack(tile_keys(term, blocks, block, probes, tile))):
+                for slot, keys in enumerate(tile_keys(term, blocks, block, probes, tile)):
                     store(log.keys, logged * LANES, keys)
                     log.tags[logged] = block * TILE + slot
                     logged += np.uint64(bits(keys <= lists.limits[np.uint64(first + slot)]) != 0)

@@ -136,6 +136,10 @@ def _kth_key(keys: Any, start: int, count: int, k: int) -> np.float32:
 
     Each round counts the keys under LANES evenly spaced pivots at once, with no branch on the data.
     """
+    if count <= LANES:
+        # So few keys can be their own pivots.
+        own = where(lane_numbers() < count, load(keys, start), math.inf)
+        return lowest(where(count_under(keys, start, count, own) >= k, own, math.inf))
     lows = filled(load(keys, start), math.inf)
     highs = filled(lows, 0)
     for done in range(0, count, LANES):

@@ -18,6 +18,7 @@ from voisin.neighbors.search.frame import Frame, in_parts
 from voisin.neighbors.search.growth import Cloud, grow, spread_out
 from voisin.neighbors.search.scratch import scratch
 from voisin.neighbors.search.shortlist import (
+    NO_LIMIT,
     Gauge,
     Shortlists,
     append,
@@ -134,38 +135,49 @@ def _walk(
     pending: Any,
 ) -> int:
     """``path`` holds the open node of each level, and ``pending`` the keys of its boxes yet to visit."""
-    visits = lists.starts[0] = 0
+    visits = lists.starts[0] = np.int64(0)
     for query in range(len(probes)):
         start, count, due = lists.starts[query], np.int64(0), k
         error = error_of(gauge, lists.sizes[query])
         limit = lists.limits[query] = first_limit(gauge, lists.radii[query], error)
+        # After this many visits the limit has mostly settled, and finding the nearest leaf no longer pays.
+        settled = visits + 3 + (k >> 3 if limit == NO_LIMIT else 0)
         level = path[0] = np.int64(0)
         store(pending, 0, _box_keys(term, nodes, level, probes, query))
         while level >= 0:
-            boxes = load(pending, level * LANES)
+            boxes, node = load(pending, level * LANES), np.uint32(path[np.uint64(level)])
             nearest = lowest(boxes)
             if nearest > limit:
                 level -= 1
                 continue
-            child, parent = np.uint64(first_bit(bits(boxes == nearest))), np.uint32(path[np.uint64(level)])
-            store(pending, level * LANES, where(lane_numbers() == child, math.inf, boxes))
-            node = np.int64(nodes.children[parent, child])
-            if node:
-                level += 1
-                path[np.uint64(level)] = node
-                store(pending, level * LANES, _box_keys(term, nodes, node, probes, query))
-                visits += 1
+            taken = (boxes <= (limit if visits > settled else nearest)) & (
+                load(nodes.children, node * LANES) == 0
+            )
+            leaves = bits(taken)
+            if not leaves:
+                child = first_bit(bits(boxes == nearest))
+                store(pending, level * LANES, where(lane_numbers() == child, math.inf, boxes))
+                level, visits = level + 1, visits + 1
+                inner = path[np.uint64(level)] = np.int64(nodes.children[node, np.uint64(child)])
+                store(pending, level * LANES, _box_keys(term, nodes, inner, probes, query))
                 continue
-            first, last = np.int64(nodes.edges[parent, child]), nodes.edges[parent, child + np.uint64(1)]
-            while first < last:
+            store(pending, level * LANES, where(taken, math.inf, boxes))
+            first = last = np.int64(0)
+            while leaves or first < last:
+                if first >= last:
+                    child = first_bit(leaves)
+                    leaves &= leaves - 1
+                    first, last = nodes.edges[node, np.uint64(child)], nodes.edges[node, np.uint64(child + 1)]
                 keys = _leaf_keys(term, cloud.columns, first, probes, query)
                 chosen = bits(keys <= limit) & first_lanes(last - first)
-                count += append(lists, start + count, keys, load(cloud.numbers, first), chosen)
-                if count >= min(due, lists.room - 2 * LANES):
-                    count = tighten(lists, gauge, query, start, count, k, error)
-                    limit, due = lists.limits[query], count + (count >> 1) + 2
-                first += LANES
-                visits += 1
+                # Early leaves often hold a neighbour, so a branch on that would often be mispredicted.
+                if (chosen != 0) | (visits < settled + 16):
+                    count += append(lists, start + count, keys, load(cloud.numbers, first), chosen)
+                    if count >= min(due, lists.room - 2 * LANES):
+                        count = tighten(lists, gauge, query, start, count, k, error)
+                        limit, due = lists.limits[query], count + (count >> 1) + 2
+                        leaves &= bits(boxes <= limit)
+                first, visits = first + LANES, visits + 1
         if count > k + (k >> 2) + 2:
             count = tighten(lists, gauge, query, start, count, k, error)
         lists.starts[query + 1] = start + count
