@@ -13,7 +13,7 @@ from voisin.simd.lanes import dot_pairs, multiply_add, rounded, unstack
 from voisin.simd.memory import load, load_octet, load_tile, store, store_chosen, store_first
 
 
-@numba.njit
+@numba.njit(_nrt=False)
 def exercise(values, out):
     lanes = load(values, 0)
     chosen = bits(lanes > 0)
@@ -23,7 +23,7 @@ def exercise(values, out):
     return count_bits(chosen), lowest(lanes), lane_sum(load_octet(values, 1, 5))
 
 
-@numba.njit
+@numba.njit(_nrt=False)
 def dots(words):
     return lane_sum(dot_pairs(load(words, 0), load(words, LANES), 0))
 

@@ -7,20 +7,22 @@ from tests.search import twin
 from voisin import parallel
 from voisin.neighbors.search.coarse import ByteScan, CoarseScan
 from voisin.neighbors.search.index import Index
+from voisin.neighbors.search.planner import Question
 from voisin.neighbors.search.scan import Scan
+from voisin.neighbors.search.shortlist import UNKNOWN
 from voisin.neighbors.search.tree import Tree
 from voisin.simd.host import AVX2
 
 
 def chosen(X, queries, algorithm="auto"):
     with parallel.budget(2):
-        return type(Index(X, "euclidean", algorithm)._planner.plan(read_only(queries), 10, -1.0).layout)
+        return type(Index(X, "euclidean", algorithm)._planner.plan(question(queries)).layout)
 
 
-def read_only(X):
+def question(X):
     X = X.view()
     X.flags.writeable = False
-    return X
+    return Question(X, 10, UNKNOWN)
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +45,7 @@ def test_a_forced_algorithm_is_obeyed(noise):
 def test_single_queries_add_up_to_a_tree(noise):
     X = noise[:, :2].copy()
     planner = Index(X, "euclidean")._planner
-    layouts = [type(planner.plan(read_only(X[:1]), 3, -1.0).layout) for _ in range(500)]
+    layouts = [type(planner.plan(question(X[:1])).layout) for _ in range(500)]
     assert (layouts[0], layouts[-1]) == (Scan, Tree)
 
 
@@ -52,11 +54,18 @@ def test_clusters_too_far_apart_for_float32_move_to_float64(noise):
     index = Index(X, "euclidean")
     _, rows = index.nearest(X[:3_000], 5)
     np.testing.assert_array_equal(rows[:9], np.argsort(twin.distances(X, X[:9], "euclidean"))[:, :5])
-    trees = [layout for layout in index._planner._built.values() if isinstance(layout, Tree)]
+    trees = [layout for layout in index._planner._kept.values() if isinstance(layout, Tree)]
     assert trees[-1].cloud.columns.dtype == np.float64
 
 
 def test_one_hot_columns_do_not_make_a_tree_as_deep_as_they_are_many():
     index = Index(np.eye(700), "euclidean", "kd_tree")
     assert index.nearest(np.eye(700)[[699]], 2)[1].tolist() == [[699, 0]]
-    assert index._planner._built[Tree].depth < 12
+    assert index._planner._kept[Tree].depth < 12
+
+
+def test_a_layout_that_lost_its_trial_is_not_kept(noise):
+    planner = Index(noise[:3_000], "manhattan")._planner
+    planner.plan(question(noise))
+    assert any(key[0] is Tree for key in planner._tried)
+    assert list(planner._kept) == [Scan]

@@ -21,6 +21,9 @@ from voisin.neighbors.search.index import Index
 from voisin.neighbors.search.metric import Metric
 from voisin.neighbors.search.planner import ALGORITHMS
 
+# Points are numbered in int32.
+_MOST_ROWS = 2_000_000_000
+
 
 class NeighborSearch:
     """What every neighbour estimator shares: checks, the index, and the queries."""
@@ -43,6 +46,14 @@ class NeighborSearch:
                 msg('algorithm="{name}" is not available. {hint}', name=name, hint=suggest(name, ALGORITHMS))
             )
         X = self._check_matrix(X, reset=True)
+        if len(X) > _MOST_ROWS:
+            raise VoisinError(
+                msg(
+                    "X has {rows} rows, and a search takes at most {most}. Use a sample.",
+                    rows=len(X),
+                    most=_MOST_ROWS,
+                )
+            )
         metric = Metric.parse(self.metric, X.shape[1], self.p, self.metric_params)
         with parallel.budget(self.n_jobs):
             self._index = Index(X, metric, self.algorithm, int(self.leaf_size))
@@ -79,7 +90,8 @@ class NeighborSearch:
             check_is_fitted(self, "_index")
 
     def _check_matrix(self, X: Any, reset: bool) -> NDArray[Any]:
-        return checked_matrix(self, X, reset, allow_nan=self.metric == "gower")
+        with parallel.budget(self.n_jobs):
+            return checked_matrix(self, X, reset, allow_nan=self.metric == "gower")
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """The K nearest training rows of each query, by distance and then row number.

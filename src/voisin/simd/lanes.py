@@ -121,7 +121,11 @@ def _lanewise(function: Any, arity: int, emit: Callable[..., Any], gives: Any = 
         return cgutils.pack_array(builder, [emit(builder, *each) for each in zip(*operands, strict=True)])
 
     # Numba reads the number of arguments from the typing function.
-    typers = {1: lambda a: result(a), 2: lambda a, b: result(a, b), 3: lambda a, b, c: result(a, b, c)}
+    typers: dict[int, Any] = {
+        1: lambda a: result(a),
+        2: lambda a, b: result(a, b),
+        3: lambda a, b, c: result(a, b, c),
+    }
     type_callable(function)(lambda _: typers[arity])
     lower_builtin(function, Lanes, *[types.Any] * (arity - 1))(lower)
     if arity == 2:

@@ -6,6 +6,7 @@ A position counts elements from the start of the array, whatever its shape. No b
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,11 @@ from voisin.simd.lanes import INT32, INT64, Lanes, broadcast, call, primitive, r
 
 OCTET = 8
 _LINE = 64
+# Numba tests every signed index in case it counts from the end; an unsigned one costs nothing.
+unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
+# Widens an element to the type of an index. Numba compiles a step again for each constant it is given,
+# and this also stops a counter that starts at 0 from being one.
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 # LLVM 22 took the alignment out of the arguments of masked loads and stores.
 _ALIGNMENT = [INT32(1)] if binding.llvm_version_info < (22,) else []
 

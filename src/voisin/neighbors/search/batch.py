@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +12,17 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.neighbors.search.coarse import CoarseScan
 from voisin.neighbors.search.exact import Neighbourhoods, neighbourhoods
-from voisin.neighbors.search.planner import Plan, Planner
-from voisin.neighbors.search.shortlist import UNKNOWN, blurred, first_room, new_shortlists
+from voisin.neighbors.search.planner import Plan, Planner, Question
+from voisin.neighbors.search.shortlist import blurred, first_room, new_shortlists
 from voisin.simd.host import TILE
 
 # A block's shortlists take this many points, unless one query needs more.
 _POINTS_PER_BLOCK = 480_000
-# In nanoseconds. A shorter block would not repay its call, and a longer one would delay Ctrl-C.
+# In nanoseconds. A shorter block would not repay waking a thread, and a longer one, as expected or at
+# the very worst, would delay Ctrl-C.
 _SHORTEST_BLOCK = 220_000
 _LONGEST_BLOCK = 50_000_000
+_WORST_BLOCK = 700_000_000
 
 
 class Unanswered(NamedTuple):
@@ -34,24 +36,23 @@ class Unanswered(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """The K nearest rows of each query or, if K is 0, those within the radius."""
+    """A question, and where its answers go."""
 
     planner: Planner
-    queries: NDArray[Any]
-    k: int
-    radius: float
+    question: Question
     consume: Callable[[Neighbourhoods], None]
 
     def run(self) -> None:
-        plan = self.planner.plan(self.queries, self.k, self.radius)
-        rows = plan.layout.order(self.queries)
-        self._ask(plan, rows, np.full(len(rows), self.radius), first_room(self.k, plan.layout.n_points))
+        queries, k, radius = self.question
+        plan = self.planner.plan(self.question)
+        rows = plan.layout.order(queries)
+        self._ask(plan, rows, np.full(len(rows), radius), first_room(k, plan.layout.n_points))
 
     def _ask(self, plan: Plan, rows: NDArray[np.int32], radii: NDArray[np.float64], room: int) -> None:
         def answer(part: tuple[int, int]) -> Unanswered | None:
             return self._answer(plan, rows[part[0] : part[1]], radii[part[0] : part[1]], room)
 
-        parts = parallel.blocks(len(rows), _block_size(plan, len(rows), room))
+        parts = parallel.blocks(len(rows), self._block_size(plan, len(rows), room))
         results = parallel.run(answer, parts) if len(parts) > 1 else [answer(parts[0])]
         if not any(results):
             return
@@ -63,20 +64,18 @@ class Batch:
             rows, radii = left.rows[left.overflowed], left.radii[left.overflowed]
             if isinstance(plan.layout, CoarseScan):
                 # A radius found on the grid for a query outside its ball can be far too wide.
-                radii[:] = UNKNOWN if self.k else self.radius
-            finer = self.planner.finer(plan, np.count_nonzero(left.blurred))
+                radii[:] = self.question.radius
+            finer = self.planner.finer(plan, int(left.blurred.sum()))
             self._ask(finer, rows, radii, first_room(4 * room, plan.layout.n_points))
 
     def _answer(
         self, plan: Plan, rows: NDArray[np.int32], radii: NDArray[np.float64], room: int
     ) -> Unanswered | None:
-        layout = plan.layout
-        probes, sizes = layout.probes(self.queries, rows)
+        layout, (queries, k, _) = plan.layout, self.question
+        probes, sizes = layout.probes(queries, rows)
         lists = new_shortlists(sizes, radii, room)
-        layout.shortlist(probes, lists, self.k)
-        found = neighbourhoods(
-            layout.frame, layout.gauge, self.planner.copies, self.queries, rows, lists, self.k
-        )
+        layout.shortlist(probes, lists, k)
+        found = neighbourhoods(layout.frame, layout.gauge, self.planner.copies, queries, rows, lists, k)
         if len(found.queries):
             self.consume(found)
         if len(found.queries) == len(rows):
@@ -85,14 +84,14 @@ class Batch:
         limits = lists.limits[: len(rows)][left]
         return Unanswered(rows[left], radii[left], limits < 0, blurred(layout.gauge, limits, sizes[left]))
 
-
-def _block_size(plan: Plan, queries: int, room: int) -> int:
-    """As large as memory and Ctrl-C allow, in a number of blocks that the threads share evenly."""
-    work = queries * plan.cost
-    most = min(plan.layout.MOST_QUERIES, _POINTS_PER_BLOCK // room, max(_LONGEST_BLOCK // plan.cost, TILE))
-    count = int(-(-queries // max(most, 1)))
-    if work > 2 * _SHORTEST_BLOCK:
-        threads = min(parallel.threads(), int(work // _SHORTEST_BLOCK))
-        count = -(-count // threads) * threads
-    size = -(-queries // count)
-    return size if size < TILE else -(-size // TILE) * TILE
+    def _block_size(self, plan: Plan, queries: int, room: int) -> int:
+        """As large as memory and Ctrl-C allow, in a number of blocks that the threads share evenly."""
+        in_time = min(_LONGEST_BLOCK / plan.cost, _WORST_BLOCK / self.planner.costs.worst(room))
+        most = min(plan.layout.MOST_QUERIES, _POINTS_PER_BLOCK // room or 1, max(int(in_time), TILE))
+        count = -(-queries // most)
+        threads = int(queries * plan.cost / _SHORTEST_BLOCK)
+        if threads > 1:
+            threads = min(threads, parallel.threads())
+            count = -(-count // threads) * threads
+        size = -(-queries // count)
+        return min(-(-size // TILE) * TILE, most)

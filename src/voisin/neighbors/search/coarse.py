@@ -19,8 +19,27 @@ from voisin.neighbors.search.shortlist import Gauge
 from voisin.neighbors.search.terms import Squares, method
 from voisin.simd.across import lane_sum
 from voisin.simd.host import AVX2, BYTE_DOTS, LANES, TILE
-from voisin.simd.lanes import dot_bytes, dot_pairs, maximum, minimum, multiply_add, rounded, to_float32, unstack
-from voisin.simd.memory import OCTET, aligned, load, load_octet, load_tile, prefetch, store_one, store_whole
+from voisin.simd.lanes import (
+    dot_bytes,
+    dot_pairs,
+    maximum,
+    minimum,
+    multiply_add,
+    rounded,
+    to_float32,
+    unstack,
+)
+from voisin.simd.memory import (
+    OCTET,
+    aligned,
+    load,
+    load_octet,
+    load_tile,
+    prefetch,
+    signed,
+    store_one,
+    store_whole,
+)
 
 # No row is further than this many steps from the centre. Rounding adds at most sqrt(columns) / 2, which
 # leaves a norm under 2^15: a coordinate fits int16, and a key fits int32.
@@ -209,8 +228,8 @@ def _round(
         moves[position] = math.sqrt(lane_sum(slips))
         # Rounding one half up and the other down keeps a key from being negative. The sum may wrap
         # around in int32, as the products do, and still ends at the key.
-        own = np.int64(lane_sum(squares)) + points >> 1
-        words[last] = own if points else own - np.int64(lift * lane_sum(sums))
+        own = signed(lane_sum(squares)) + points >> 1
+        words[last] = own if points else own - signed(lift * lane_sum(sums))
         for word in range(last + 1):
             store_one(out, (group * (last + 1) + word) * width + lane, words[word])
         lane += 1

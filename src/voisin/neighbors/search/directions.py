@@ -21,7 +21,7 @@ from voisin.simd.memory import OCTET, load_octet, store_first
 def directions(X: NDArray[Any]) -> NDArray[np.float64]:
     """A row of zeros has no direction: it points along one added column, at distance 1 from all others."""
     out = np.empty((len(X), X.shape[1] + 1))
-    in_parts(lambda part: _normalise(X, *part, out), *X.shape)
+    in_parts(lambda part: _normalise(X, part[0], part[1], out), *X.shape)
     return out
 
 

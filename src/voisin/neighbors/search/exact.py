@@ -15,7 +15,7 @@ from voisin.neighbors.search.shortlist import Gauge, Shortlists, error_of, reach
 from voisin.neighbors.search.sorting import RUN, sort_into
 from voisin.neighbors.search.terms import Pair, distance
 from voisin.simd.host import LANES
-from voisin.simd.memory import prefetch
+from voisin.simd.memory import prefetch, signed, unsigned
 
 TIE = 1e-9
 _AHEAD = 12
@@ -84,11 +84,11 @@ def _measure(
     """The true distance of every shortlisted point. ``X`` and ``queries`` are flat."""
     columns, last = len(gains), starts[len(rows)] - 1
     for query in range(len(rows)):
-        for position in range(np.uint64(starts[query]), np.uint64(starts[query + 1])):
-            coming = first_row(copies, np.int64(points[min(np.int64(position) + _AHEAD, last)])) * columns
+        for position in range(unsigned(starts[query]), unsigned(starts[query + 1])):
+            coming = first_row(copies, signed(points[min(signed(position) + _AHEAD, last)])) * columns
             prefetch(X, coming)
             prefetch(X, coming + columns - 1)
-            row = first_row(copies, np.int64(points[position]))
+            row = first_row(copies, signed(points[position]))
             found = distance(term, Pair(X, row * columns, queries, rows[query] * columns, gains))
             # Only a difference that overflowed gives NaN.
             distances[position] = found if found == found else math.inf
@@ -105,7 +105,7 @@ def _select(
     ranks: Any,
     out: Neighbourhoods,
 ) -> int:
-    answered = end = out.starts[0] = np.int64(0)
+    answered = end = out.starts[0] = signed(0)
     for query in range(len(rows)):
         if lists.limits[query] < 0:
             continue

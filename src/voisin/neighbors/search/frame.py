@@ -14,6 +14,7 @@ from voisin.kernels import lean_kernel
 from voisin.neighbors.search import terms
 from voisin.neighbors.search.metric import Metric
 from voisin.neighbors.search.shortlist import Gauge
+from voisin.simd.memory import unsigned
 
 # Coordinates are clamped here, so that no key overflows. Clamping never lengthens a gap.
 _FARTHEST = 2.0**50
@@ -48,11 +49,18 @@ class Frame:
         thin.firsts = self.firsts[::every].copy()
         return thin
 
-    def busy_columns(self) -> float:
-        """The number of equally varied columns that would spread the points as these do."""
+    def dimension(self) -> float:
+        """Roughly, in how many directions the points spread around one of them.
+
+        In D dimensions, eight times more neighbours lie 8^(1/D) times further.
+        """
         with np.errstate(all="ignore"):
-            squares = np.nansum(((self.sample(_SAMPLE) - self.centre) * self.scales) ** 2, axis=0)
-            return float(np.sqrt(squares).sum() ** 2 / squares.sum())
+            sample = (self.sample(8 * _SAMPLE) - self.centre) * self.scales
+            sample[np.isnan(sample)] = 0
+            norms = np.einsum("ij,ij->i", sample, sample)
+            squares = norms[::16, np.newaxis] + norms - 2 * np.einsum("ij,kj->ik", sample[::16], sample)
+            near, far = np.sort(squares).take([2, 16], axis=1, mode="clip").T
+            return float(2 * math.log(8) / np.log(far / near).mean())
 
     def _fit_norm(self, gains: NDArray[np.float64]) -> None:
         name, p = self.metric.name, self.metric.p
@@ -161,7 +169,7 @@ def _pack(
     width = out.shape[2]
     group, lane = start // width, start % width
     for position in range(start, stop):
-        row, size = np.uint64(rows[position]), 0.0
+        row, size = unsigned(rows[position]), 0.0
         for column in range(len(centre)):
             value = (source[row, column] - centre[column]) * scales[column]
             if not abs(value) <= _FARTHEST:
@@ -169,7 +177,7 @@ def _pack(
                 size += _FARTHEST if value == value else 0.0
             else:
                 size += abs(value)
-            out[np.uint64(group), column, np.uint64(lane)] = value
+            out[unsigned(group), column, unsigned(lane)] = value
         sizes[position] = size
         lane += 1
         if lane == width:

@@ -20,7 +20,7 @@ from voisin.neighbors.search.shortlist import first_lanes
 from voisin.simd.across import bits, count_bits, first_bit, highest, lane_sum
 from voisin.simd.host import LANES
 from voisin.simd.lanes import filled, lane_numbers, multiply_add, where
-from voisin.simd.memory import aligned, load, store, store_chosen, store_first
+from voisin.simd.memory import aligned, load, signed, store, store_chosen, store_first
 
 # Each level up holds this many times more points. Cuts are uneven, so it leaves spare children.
 _FAN = 18
@@ -92,11 +92,11 @@ def _divide(
         for _ in range(LANES - 1):
             ends = load(edges, at + 1)
             sizes = ends - load(edges, at)
-            size = np.int64(highest(sizes))
+            size = signed(highest(sizes))
             if size <= most:
                 break
             child = first_bit(bits(sizes == size))
-            start = np.int64(edges[node, child])
+            start = signed(edges[node, child])
             left = _choose_sides(cloud.columns, start, size, sides) if by_value else 0
             if 0 < left < size:
                 for column in range(len(cloud.columns)):

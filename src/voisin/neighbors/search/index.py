@@ -18,7 +18,7 @@ from voisin.neighbors.search.directions import directions
 from voisin.neighbors.search.exact import TIE, Neighbourhoods
 from voisin.neighbors.search.frame import Frame
 from voisin.neighbors.search.metric import Metric
-from voisin.neighbors.search.planner import Planner
+from voisin.neighbors.search.planner import Planner, Question
 from voisin.neighbors.search.points import Points, merge_rows
 from voisin.neighbors.search.rows import list_rows
 from voisin.neighbors.search.shortlist import UNKNOWN
@@ -94,7 +94,7 @@ class Index:
         if queries.shape[1] != self._arguments[0].shape[1]:
             raise ValueError("The queries and the index differ in width.")
         if len(queries):
-            Batch(self._planner, self._matrix(queries), k, radius, consume).run()
+            Batch(self._planner, Question(self._matrix(queries), k, radius), consume).run()
 
     def _matrix(self, X: NDArray[Any]) -> NDArray[Any]:
         X = _read_only(np.ascontiguousarray(X, np.float32 if X.dtype == np.float32 else np.float64))

@@ -1,8 +1,8 @@
 """Chooses how to search, from the amount of work and from how the data behave.
 
 A layout is built when a search first needs it, since only then is it known whether it will pay for
-itself. Costs are counted, never timed, in nanoseconds of one core of the machine in
-docs/search-speed.md. A wrong choice costs time, and changes no answer.
+itself, and is then tried on a few of the queries. Work is counted, never timed. A wrong choice costs
+time, and changes no answer.
 """
 
 from __future__ import annotations
@@ -16,26 +16,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
-from voisin.neighbors.search import terms
 from voisin.neighbors.search.coarse import ByteScan, CoarseScan
+from voisin.neighbors.search.costs import Costs
 from voisin.neighbors.search.exact import neighbourhoods
 from voisin.neighbors.search.frame import Frame
 from voisin.neighbors.search.points import Copies
 from voisin.neighbors.search.scan import Scan
-from voisin.neighbors.search.shortlist import UNKNOWN, Shortlists, first_room, new_shortlists
+from voisin.neighbors.search.shortlist import Shortlists, first_room, new_shortlists
 from voisin.neighbors.search.tree import Tree
-from voisin.simd.host import LANES, REGISTER, TILE
+from voisin.simd.host import LANES, TILE
 
 Layout = Scan | Tree
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 
-# What one column of a block costs a query.
-_COLUMN = 0.3 * 16 / REGISTER
-_SCAN_COSTS = {Scan: 1.0, CoarseScan: 0.45, ByteScan: 0.23}
-_TERM_COSTS = {terms.Powers: 6.0, terms.Mixed: 2.5}
-# A smaller saving would not repay a trial.
+# In nanoseconds. A smaller saving would not repay a trial.
 _WORTH_A_TRIAL = 200_000
 _THINNING = 16
+
+
+class Question(NamedTuple):
+    """The K nearest rows of each query or, if K is 0, those within the radius."""
+
+    queries: NDArray[Any]
+    k: int
+    radius: float
 
 
 class Plan(NamedTuple):
@@ -46,128 +50,135 @@ class Plan(NamedTuple):
 
 
 class Planner:
-    """Keeps the layouts built so far. Threads that race to build one get equal copies, so it has no lock."""
+    """Keeps the layouts in use. Threads that race to build one get equal copies, so it has no lock."""
 
     def __init__(self, frame: Frame, copies: Copies, algorithm: str, leaf_size: int) -> None:
         self.frame, self.copies, self.algorithm = frame, copies, algorithm
+        self.costs = Costs(frame)
         self._leaf = min(-(-leaf_size // LANES) * LANES, 1 << 30)
-        self._built: dict[Callable[..., Layout], Layout] = {}
+        self._kept: dict[Callable[..., Layout], Layout] = {}
         self._tried: dict[tuple[Any, ...], float] = {}
         # Small searches add up, and in the end deserve a better layout.
         self._queries = 0
-        self._blocks = -(-len(frame.firsts) // LANES)
-        self._column = _COLUMN * _TERM_COSTS.get(type(frame.key_term), 1.0)
 
-    def plan(self, queries: NDArray[Any], k: int, radius: float) -> Plan:
-        """How to find the K nearest rows or, if K is 0, those within the radius."""
-        self._queries += max(len(queries), TILE)
-        trial = functools.partial(self._trial, queries, k, radius)
-        finishing = 200 + k * self._measuring
-        if self.algorithm.endswith("_tree"):
-            return Plan(self._layout(Tree), trial(Tree) + finishing)
-        grids = self._grids()
-        costs: dict[Any, float] = {Scan: self._scanning(Scan)}
-        if self.algorithm == "auto" and self._tree_may_pay(self._scanning([*grids, Scan][0]), trial):
-            costs[Tree] = trial(Tree)
-        for grid in grids:
-            if self._scanning(grid) < min(costs.values()):
-                costs[grid] = trial(grid)
-        best = min(costs, key=costs.__getitem__)
-        return Plan(self._layout(best), costs[best] + finishing)
+    def plan(self, question: Question) -> Plan:
+        """The cheapest way to answer."""
+        self._queries += max(len(question.queries), TILE)
+        scanning = self.costs.scanning
+        best, layout = Scan, None
+        cost = math.inf if self._tree_forced else scanning[Scan]
+        for kind in self._candidates(question):
+            if scanning.get(kind, 0) < cost:
+                tried, built = self._trial(question, kind)
+                if tried < cost:
+                    best, cost, layout = kind, tried, built
+                # A layout that lost is freed before the next is built.
+                del built
+        return Plan(self._keep(best, layout), cost + 200 + question.k * self.costs.measuring)
 
     def finer(self, plan: Plan, blurred: int) -> Plan:
         """The plan for queries whose shortlists overflowed, ``blurred`` of them for want of digits."""
+        scanning = self.costs.scanning
         if isinstance(plan.layout, CoarseScan):
             finer = CoarseScan if isinstance(plan.layout, ByteScan) else Scan
-            return Plan(self._layout(finer), self._scanning(finer))
-        if self.algorithm != "brute" and blurred > 8 and blurred * self._blocks > 30_000:
-            return Plan(self._layout(_wide_tree), max(plan.cost, self._scanning(Scan)))
+            return Plan(self._keep(finer), scanning[finer])
+        if self.algorithm != "brute" and blurred > 8 and blurred * self.costs.points > 1_000_000:
+            return Plan(self._keep(_wide_tree), plan.cost)
         return plan
 
-    def _layout(self, build: Callable[..., Layout]) -> Layout:
-        if build not in self._built:
-            scans = build in _SCAN_COSTS
-            self._built[build] = build(self.frame) if scans else build(self.frame, self._leaf)
-        return self._built[build]
+    @property
+    def _tree_forced(self) -> bool:
+        return self.algorithm.endswith("_tree")
 
-    def _grids(self) -> list[Any]:
-        """The whole-number scans that could repay building them, the quickest first."""
-        floats, shorts, packing = (
-            self._scanning(Scan),
-            self._scanning(CoarseScan),
-            self._blocks * LANES * self.frame.columns,
-        )
-        if self._queries * (floats - shorts) < _WORTH_A_TRIAL or not CoarseScan.suits(self.frame):
-            return []
-        saving = self._queries * (shorts - self._scanning(ByteScan))
-        if saving > 4 * (_WORTH_A_TRIAL + packing / 2) and self._bytes_suit:
-            return [ByteScan, CoarseScan]
-        return [CoarseScan]
+    def _keep(self, kind: Any, built: Layout | None = None) -> Layout:
+        self._kept[kind] = layout = built or self._layout(kind)
+        return layout
+
+    def _layout(self, kind: Any) -> Layout:
+        if kind in self._kept:
+            return self._kept[kind]
+        return kind(self.frame) if kind in self.costs.scanning else kind(self.frame, self._leaf)
+
+    def _candidates(self, question: Question) -> list[Any]:
+        """The layouts that could repay building them."""
+        if self._tree_forced:
+            return [Tree]
+        scanning = self.costs.scanning
+        grids: list[Any] = []
+        if self._queries * (scanning[Scan] - scanning[CoarseScan]) > _WORTH_A_TRIAL and self._shorts_suit:
+            saving = self._queries * (scanning[CoarseScan] - scanning[ByteScan])
+            small = saving > 2 * (_WORTH_A_TRIAL + self.costs.packing) and self._bytes_suit
+            grids = [ByteScan, CoarseScan] if small else [CoarseScan]
+        if self.algorithm == "auto" and self._tree_may_pay(question, scanning[grids[0] if grids else Scan]):
+            return [Tree, *grids]
+        return grids
+
+    @functools.cached_property
+    def _shorts_suit(self) -> bool:
+        return CoarseScan.suits(self.frame)
 
     @functools.cached_property
     def _bytes_suit(self) -> bool:
         return ByteScan.suits(self.frame)
 
-    def _scanning(self, scan: Any) -> float:
-        return self._blocks * (self.frame.columns * self._column * _SCAN_COSTS[scan] + 1.4)
+    @functools.cached_property
+    def _dimension(self) -> float:
+        return self.frame.dimension()
 
-    @property
-    def _visiting(self) -> float:
-        return 16 + self.frame.columns * (self._column + 1)
-
-    @property
-    def _measuring(self) -> float:
-        return 15 + self.frame.columns * 0.3
-
-    def _tree_may_pay(self, scanning: float, trial: Callable[..., float]) -> bool:
-        if Tree in self._built:
+    def _tree_may_pay(self, question: Question, scanning: float) -> bool:
+        if Tree in self._kept:
             return True
-        points, threads = len(self.frame.firsts), parallel.threads()
-        building = 200_000 + points * (self.frame.columns + 2) * (1 + 3 / threads)
-        stake = self._queries * (scanning - 4 * self._visiting) / threads / building
-        if not 1.2 < stake < 16:
-            return stake >= 16
-        if building > 2_000_000:
-            return trial(_thin_tree) < scanning * (1 - 1 / stake)
-        return stake > 8 or self.frame.busy_columns() < 8
+        threads = parallel.threads()
+        growing = self.costs.growing(threads)
+        # The most that a tree could save, over what it costs to build beyond what a scan does.
+        stake = (
+            self._queries
+            * (scanning - 4 * self.costs.visiting)
+            / threads
+            / (growing - self.costs.packing - 100_000)
+        )
+        if stake < 1.2:
+            return False
+        if growing < 10 * _WORTH_A_TRIAL:
+            return stake > 12 or self._dimension < 3.2 + stake / 2
+        # A small tree only hints at a large one, so with much at stake it gets the benefit of the doubt.
+        doubt = 3 if stake > 16 else 1 - 1 / stake
+        return self._trial(question, _thin_tree)[0] < scanning * doubt
 
-    def _trial(self, queries: NDArray[Any], k: int, radius: float, build: Any) -> float:
-        """What a query costs in a layout, from a few evenly spaced ones."""
-        wanted = 16 if build in _SCAN_COSTS else 32
-        size = min(len(queries), wanted)
-        # A trial stands for searches of about its K or radius, and of no more queries than it saw.
-        key = (build, k.bit_length(), math.frexp(radius)[1], size.bit_length())
-        if key not in self._tried:
-            rows = np.arange(size, dtype=np.int32) * (len(queries) // size)
-            run = self._try_grid if build in _SCAN_COSTS else self._try_tree
-            self._tried[key] = run(self._layout(build), queries, rows, k, radius)
-        return self._tried[key]
+    def _trial(self, question: Question, kind: Any) -> tuple[float, Layout | None]:
+        """What a query costs in a layout, from a few evenly spaced ones; and the layout, if it was needed."""
+        grid = kind in self.costs.scanning
+        size = min(len(question.queries), 16 if grid else 32)
+        # A trial stands for later searches of about its K or radius, and of about as many queries.
+        key = (kind, question.k.bit_length(), math.frexp(question.radius)[1], size.bit_length())
+        if key in self._tried:
+            return self._tried[key], None
+        layout = self._layout(kind)
+        rows = np.arange(size, dtype=np.int32) * (len(question.queries) // size)
+        self._tried[key] = cost = float((self._try_grid if grid else self._try_tree)(layout, question, rows))
+        return cost, layout
 
-    def _try_grid(
-        self, layout: Any, queries: NDArray[Any], rows: NDArray[np.int32], k: int, radius: float
-    ) -> float:
-        lists, _ = _shortlist(layout, queries, rows, k, radius)
-        found = neighbourhoods(self.frame, layout.gauge, self.copies, queries, rows, lists, k)
+    def _try_grid(self, grid: Layout, question: Question, rows: NDArray[np.int32]) -> float:
+        lists, _ = _shortlist(grid, question, rows)
+        found = neighbourhoods(self.frame, grid.gauge, self.copies, question.queries, rows, lists, question.k)
+        waste = (lists.starts[-1] - len(found.points)) * 2 * self.costs.measuring
         # An answer that was not proven costs a second scan, often in floats.
-        waste = (lists.starts[-1] - len(found.points)) * 2 * self._measuring
-        waste += (len(rows) - len(found.queries)) * self._scanning(Scan)
-        return float(self._scanning(type(layout)) + waste / len(rows))
+        waste += (len(rows) - len(found.queries)) * self.costs.scanning[Scan]
+        return self.costs.scanning[type(grid)] + waste / len(rows)
 
-    def _try_tree(
-        self, tree: Any, queries: NDArray[Any], rows: NDArray[np.int32], k: int, radius: float
-    ) -> float:
-        thinning = len(self.frame.firsts) / tree.n_points
-        k = math.ceil(k / thinning)
+    def _try_tree(self, tree: Layout, question: Question, rows: NDArray[np.int32]) -> float:
+        thinning = self.costs.points / tree.n_points
+        question = question._replace(k=math.ceil(question.k / thinning))
         # A hopeless tree is slow even to try, and shows it on the first few queries.
-        for some in (np.ascontiguousarray(rows[::8]), rows):
-            visits = _shortlist(tree, queries, some, k, radius)[1] / len(some)
+        for some in (rows[::8].copy(), rows):
+            visits = _shortlist(tree, question, some)[1] / len(some)
             # In few dimensions a query visits as many leaves in a small tree as in a large one; in many,
             # it visits the same share of them.
             share = min(visits / (1.5 * tree.n_points / LANES), 1)
-            cost = visits * thinning ** math.sqrt(share) * self._visiting
-            if cost > 2 * self._scanning(Scan):
+            cost = visits * thinning ** math.sqrt(share) * self.costs.visiting
+            if cost > 2 * self.costs.scanning[Scan]:
                 break
-        return float(cost)
+        return cost
 
 
 def _wide_tree(frame: Frame, leaf: int) -> Tree:
@@ -178,11 +189,10 @@ def _thin_tree(frame: Frame, leaf: int) -> Tree:
     return Tree(frame.thinned(_THINNING), leaf)
 
 
-def _shortlist(
-    layout: Layout, queries: NDArray[Any], rows: NDArray[np.int32], k: int, radius: float
-) -> tuple[Shortlists, int]:
-    probes, sizes = layout.probes(queries, rows)
+def _shortlist(layout: Layout, question: Question, rows: NDArray[np.int32]) -> tuple[Shortlists, int]:
+    """The shortlists of some queries, and how many nodes and leaves they visited."""
+    probes, sizes = layout.probes(question.queries, rows)
     lists = new_shortlists(
-        sizes, np.full(len(rows), UNKNOWN if k else radius), first_room(k, layout.n_points)
+        sizes, np.full(len(rows), question.radius), first_room(question.k, layout.n_points)
     )
-    return lists, layout.shortlist(probes, lists, k) or 0
+    return lists, layout.shortlist(probes, lists, question.k) or 0

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from voisin.kernels import lean_kernel, lean_step
 from voisin.neighbors.search.frame import in_parts
-from voisin.simd.memory import prefetch
+from voisin.simd.memory import prefetch, signed, unsigned
 
 _AHEAD = 16
 
@@ -35,7 +35,7 @@ _NO_COPIES = Copies(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.i
 
 @lean_step
 def first_row(copies: Copies, point: int) -> int:
-    return copies.firsts[np.uint64(point)] if len(copies.rows) else point
+    return copies.firsts[unsigned(point)] if len(copies.rows) else point
 
 
 @lean_step
@@ -47,7 +47,7 @@ def merge_rows(X: NDArray[Any]) -> tuple[NDArray[np.int32], Copies]:
     """The first row of each point, ascending, and the rows of each. NaN equals NaN here."""
     n = len(X)
     hashes, salts = np.empty(n, np.uint64), _salts(X.shape[1])
-    in_parts(lambda part: _hash_rows(X, *part, salts, hashes), n, X.shape[1] // 4)
+    in_parts(lambda part: _hash_rows(X, part[0], part[1], salts, hashes), n, X.shape[1] // 4)
     # Most tables have few copies. A bitmap that fits the cache clears nearly all the other rows, so
     # that only the suspects meet a hash table.
     suspects = np.empty(n, np.int32)
@@ -71,7 +71,7 @@ def _salts(columns: int) -> NDArray[np.uint64]:
 
 @lean_kernel
 def _hash_rows(X: Any, start: int, stop: int, salts: Any, hashes: Any) -> None:
-    for row in range(np.uint64(start), np.uint64(stop)):
+    for row in range(unsigned(start), unsigned(stop)):
         total = np.uint64(0)
         for column in range(len(salts)):
             # Adding 0 turns -0 into 0, and every NaN gets the same bits.
@@ -92,7 +92,7 @@ def _find_suspects(hashes: Any, marks: Any, suspects: Any) -> int:
     count = 0
     for row in range(len(hashes)):
         suspects[count] = row
-        count += marks[hashes[row] & last] >> 4 + np.int64(hashes[row] >> np.uint64(62)) & 1
+        count += marks[hashes[row] & last] >> 4 + signed(hashes[row] >> np.uint64(62)) & 1
     return count
 
 
@@ -103,10 +103,10 @@ def _find_leaders(X: Any, hashes: Any, suspects: Any, table: Any, leaders: Any) 
     for position in range(len(suspects)):
         prefetch(
             table,
-            np.int64(hashes[suspects[min(position + _AHEAD, len(suspects) - 1)]] >> np.uint64(29)) & last,
+            signed(hashes[suspects[min(position + _AHEAD, len(suspects) - 1)]] >> np.uint64(29)) & last,
         )
         row = suspects[position]
-        slot = np.int64(hashes[row] >> np.uint64(29)) & last
+        slot = signed(hashes[row] >> np.uint64(29)) & last
         while table[slot] and not (hashes[table[slot] - 1] == hashes[row] and _same(X, table[slot] - 1, row)):
             slot = slot + 1 & last
         if table[slot]:

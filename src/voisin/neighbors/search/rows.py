@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from voisin.kernels import lean_kernel, lean_step
 from voisin.neighbors.search.exact import Neighbourhoods
 from voisin.neighbors.search.points import Copies, first_row, multiplicity
+from voisin.simd.memory import signed, unsigned
 
 
 @lean_kernel
@@ -21,22 +20,22 @@ def list_rows(
         position, last = found.starts[query], found.starts[query + 1]
         while end < stop and position < last:
             distance, point = (
-                found.distances[np.uint64(position)],
-                np.int64(found.points[np.uint64(position)]),
+                found.distances[unsigned(position)],
+                signed(found.points[unsigned(position)]),
             )
-            alone = position + 1 == last or found.distances[np.uint64(position + 1)] != distance
+            alone = position + 1 == last or found.distances[unsigned(position + 1)] != distance
             if alone and multiplicity(copies, point) == 1:
-                distances[np.uint64(end)], rows[np.uint64(end)] = distance, first_row(copies, point)
+                distances[unsigned(end)], rows[unsigned(end)] = distance, first_row(copies, point)
                 end, position = end + 1, position + 1
                 continue
             # Gather the rows at one distance. Where several points are, a heap keeps the lowest numbers.
             first = end
-            while position < last and found.distances[np.uint64(position)] == distance:
-                point = np.int64(found.points[np.uint64(position)])
+            while position < last and found.distances[unsigned(position)] == distance:
+                point = signed(found.points[unsigned(position)])
                 for copy in range(multiplicity(copies, point)):
                     row = copies.rows[copies.starts[point] + copy] if len(copies.rows) else point
                     if end < stop:
-                        distances[np.uint64(end)] = distance
+                        distances[unsigned(end)] = distance
                         _rise(rows, first, end - first, row)
                         end += 1
                     elif row < rows[first]:
@@ -55,7 +54,7 @@ def _rise(rows: Any, first: int, place: int, row: int) -> None:
     while place and rows[first + (place - 1 >> 1)] < row:
         rows[first + place] = rows[first + (place - 1 >> 1)]
         place = place - 1 >> 1
-    rows[np.uint64(first + place)] = row
+    rows[unsigned(first + place)] = row
 
 
 @lean_step

@@ -8,6 +8,7 @@ log is drained into the shortlists.
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -33,11 +34,13 @@ from voisin.neighbors.search.terms import add_term, add_weight, method, to_key
 from voisin.simd.across import bits
 from voisin.simd.host import LANES, NARROW_TILE, TILE
 from voisin.simd.lanes import filled, lane_numbers, minimum, unstack
-from voisin.simd.memory import aligned, load, load_tile, store
+from voisin.simd.memory import aligned, load, load_tile, signed, store, unsigned
 
 _STRIP_BYTES = 384 << 10
 _STRIP_BLOCKS = 128
 _HALF = NARROW_TILE // 2
+_ENTRIES = _STRIP_BLOCKS * TILE + 1
+_LOG_SHAPES = [(_ENTRIES * LANES, np.float32), (_ENTRIES, np.int32)] * 2
 
 
 class Log(NamedTuple):
@@ -46,9 +49,9 @@ class Log(NamedTuple):
     keys: NDArray[np.float32]
     # For each entry, block * TILE + the query's place in the tile.
     tags: NDArray[np.int32]
-    # Room for a number for each entry, and for the minima of each query in the tile.
-    hits: NDArray[np.int32]
+    # Room for the minima of each query in the tile, and for the numbers of the entries worth reading.
     minima: NDArray[np.float32]
+    hits: NDArray[np.int32]
 
 
 class Scan:
@@ -79,22 +82,22 @@ class Scan:
 
     def shortlist(self, probes: NDArray[Any], lists: Shortlists, k: int) -> None:
         k = k or self.n_points
-        strip = min(max(_STRIP_BYTES // self.blocks.strides[0], 2), _STRIP_BLOCKS)
-        # Equal strips, since a short last one would cost as much to drain as a full one.
-        strip = -(-len(self.blocks) // -(-len(self.blocks) // strip))
         # Minima over about 2K groups of points put the K-th minimum near the K-th key.
         groups = min(1 << (2 * k // LANES).bit_length(), _STRIP_BLOCKS)
+        strips = _strips(len(self.blocks), self.blocks.strides[0], k)
         log = Log(*scratch("log", _LOG_SHAPES))
-        _scan(self.term, self.gauge, self.blocks, self.n_points, probes, lists, k, log, strip, groups)
+        _scan(self.term, self.gauge, self.blocks, self.n_points, probes, lists, k, log, strips, groups)
 
 
-_ENTRIES = _STRIP_BLOCKS * TILE + LANES
-_LOG_SHAPES = (
-    (_ENTRIES * LANES, np.float32),
-    (_ENTRIES, np.int32),
-    (_ENTRIES, np.int32),
-    (_ENTRIES * LANES, np.float32),
-)
+@functools.lru_cache(maxsize=64)
+def _strips(blocks: int, block_bytes: int, k: int) -> NDArray[np.intp]:
+    """The edges of the strips. All of the first is logged, so it is only as long as a good limit needs."""
+    longest = min(max(_STRIP_BYTES // block_bytes, 2), _STRIP_BLOCKS)
+    edges, length = [0], min(16 + 2 * k, longest)
+    while left := blocks - edges[-1]:
+        edges.append(edges[-1] + (left if left <= min(1.5 * length, _STRIP_BLOCKS) else length))
+        length = longest
+    return np.array(edges, np.intp)
 
 
 @method
@@ -110,7 +113,10 @@ def tile_keys(term: Any, blocks: Any, block: int, probes: Any, tile: int) -> Any
         gap = points - load_tile(probes, at, _HALF)
         first, first_weight = add_term(term, first, gap, column), add_weight(term, first_weight, gap, column)
         gap = points - load_tile(probes, at + _HALF, _HALF)
-        second, second_weight = add_term(term, second, gap, column), add_weight(term, second_weight, gap, column)
+        second, second_weight = (
+            add_term(term, second, gap, column),
+            add_weight(term, second_weight, gap, column),
+        )
     return unstack(to_key(term, first, first_weight)) + unstack(to_key(term, second, second_weight))
 
 
@@ -124,23 +130,23 @@ def _scan(
     lists: Shortlists,
     k: int,
     log: Log,
-    strip: int,
+    strips: Any,
     groups: int,
 ) -> None:
     width = probes.shape[2]
     _open(gauge, lists, len(probes) * width)
-    for start in range(0, len(blocks), strip):
-        stop = min(start + strip, len(blocks))
+    for strip in range(len(strips) - 1):
+        start, stop = strips[strip], strips[strip + 1]
         for tile in range(len(probes)):
-            logged, first = np.uint64(0), tile * width
+            logged, first = unsigned(0), tile * width
             for block in range(start, stop):
                 for slot, keys in enumerate(tile_keys(term, blocks, block, probes, tile)):
                     store(log.keys, logged * LANES, keys)
                     log.tags[logged] = block * TILE + slot
-                    logged += np.uint64(bits(keys <= lists.limits[np.uint64(first + slot)]) != 0)
+                    logged += unsigned(bits(keys <= lists.limits[unsigned(first + slot)]) != 0)
             queries = min(width, len(lists.radii) - first)
             _drain(
-                gauge, lists, first, queries, k, log, np.int64(logged), n_points, groups, stop == len(blocks)
+                gauge, lists, first, queries, k, log, signed(logged), n_points, groups, stop == len(blocks)
             )
     _close(lists)
 
@@ -185,23 +191,23 @@ def _drain(
         _guess_from_minima(gauge, lists, first, queries, k, log, logged, n_points // LANES, groups)
     hits = 0
     for entry in range(logged):
-        log.hits[np.uint64(hits)] = entry
+        log.hits[unsigned(hits)] = entry
         hits += (
             bits(
-                load(log.keys, entry * LANES) <= lists.limits[np.uint64(first + (log.tags[entry] & TILE - 1))]
+                load(log.keys, entry * LANES) <= lists.limits[unsigned(first + (log.tags[entry] & TILE - 1))]
             )
             != 0
         )
     for hit in range(hits):
-        entry = np.uint32(log.hits[hit])
-        tag = np.uint32(log.tags[entry])
-        query, point = np.uint64(first + tag % TILE), tag // TILE * LANES
-        keys, count = load(log.keys, entry * LANES), lists.starts[query + np.uint64(1)]
-        chosen = bits(keys <= lists.limits[query]) & first_lanes(n_points - point)
-        count += append(lists, np.int64(query) * lists.room + count, keys, lane_numbers() + point, chosen)
+        entry = signed(log.hits[hit])
+        tag = unsigned(log.tags[unsigned(entry)])
+        query, point = first + signed(tag % unsigned(TILE)), signed(tag // unsigned(TILE)) * LANES
+        keys, count = load(log.keys, entry * LANES), lists.starts[unsigned(query + 1)]
+        chosen = bits(keys <= lists.limits[unsigned(query)]) & first_lanes(n_points - point)
+        count += append(lists, query * lists.room + count, keys, lane_numbers() + point, chosen)
         if count > lists.room - 2 * LANES:
-            count = _tighten(gauge, lists, np.int64(query), count, k)
-        lists.starts[query + np.uint64(1)] = count
+            count = _tighten(gauge, lists, query, count, k)
+        lists.starts[unsigned(query + 1)] = count
     for query in range(first, first + queries):
         count = lists.starts[query + 1]
         if count > k + (k >> 2) + (2 if last else 4):
@@ -230,10 +236,10 @@ def _guess_from_minima(
     for position in range(0, queries * width, LANES):
         store(log.minima, position, filled(load(log.keys, 0), math.inf))
     for entry in range(logged):
-        tag = np.uint32(log.tags[entry])
-        block = tag // TILE
+        tag = unsigned(log.tags[entry])
+        block, slot = signed(tag // unsigned(TILE)), signed(tag % unsigned(TILE))
         if block < full_blocks:
-            position = tag % TILE * width + (block & groups - 1) * LANES
+            position = slot * width + (block & groups - 1) * LANES
             store(log.minima, position, minimum(load(log.keys, entry * LANES), load(log.minima, position)))
     for query in range(first, first + queries):
         if lists.radii[query] == UNKNOWN:

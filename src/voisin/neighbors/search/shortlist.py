@@ -18,7 +18,7 @@ from voisin.neighbors.search.scratch import scratch
 from voisin.simd.across import bits, count_bits, first_bit, highest, lowest
 from voisin.simd.host import LANES, TILE
 from voisin.simd.lanes import filled, lane_numbers, maximum, minimum, to_float32, where
-from voisin.simd.memory import load, store_chosen
+from voisin.simd.memory import load, store_chosen, unsigned
 
 # Above every key, and below the infinity that marks an empty lane.
 NO_LIMIT = np.float32(3e38)
@@ -125,7 +125,7 @@ def guess_limit(gauge: Gauge, keys: Any, start: int, count: int, k: int, error: 
 def count_under(keys: Any, start: int, count: int, pivots: Any) -> Any:
     """For each lane, how many of the keys are at most its pivot."""
     counts = filled(lane_numbers(), 0)
-    for position in range(np.uint64(start), np.uint64(start + count)):
+    for position in range(unsigned(start), unsigned(start + count)):
         counts = where(pivots >= keys[position], counts + 1, counts)
     return counts
 

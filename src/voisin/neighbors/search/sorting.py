@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from voisin.kernels import lean_step
 from voisin.neighbors.search.shortlist import count_under
 from voisin.simd.host import LANES
 from voisin.simd.lanes import float_bits, lane_numbers, to_float32
-from voisin.simd.memory import load, store
+from voisin.simd.memory import load, signed, store, unsigned
 
 # The most that are ranked at once: ranking is quadratic. A power of two.
 RUN = 128
@@ -47,12 +45,12 @@ def _sort_run(
     for done in range(0, count, LANES):
         store(ranks, RUN + done, count_under(ranks, 0, count, load(ranks, done)))
     for position in range(count):
-        place, origin = np.uint64(end + ranks[RUN + position] - 1), np.uint64(start + position)
+        place, origin = unsigned(end + ranks[RUN + position] - 1), unsigned(start + position)
         out[place], out_points[place] = distances[origin], points[origin]
     # Distances that agree in their leading bits may still be out of order.
-    for position in range(np.uint64(end + 1), np.uint64(end + count)):
-        if out[position] < out[position - np.uint64(1)]:
-            place, distance, point = np.int64(position), out[position], out_points[position]
+    for position in range(unsigned(end + 1), unsigned(end + count)):
+        if out[position] < out[position - unsigned(1)]:
+            place, distance, point = signed(position), out[position], out_points[position]
             while place > end and out[place - 1] > distance:
                 out[place], out_points[place] = out[place - 1], out_points[place - 1]
                 place -= 1
@@ -64,11 +62,11 @@ def _merge(
     distances: Any, points: Any, left: int, middle: int, stop: int, out: Any, out_points: Any, end: int
 ) -> None:
     right = middle
-    for place in range(np.uint64(end), np.uint64(end + stop - left)):
+    for place in range(unsigned(end), unsigned(end + stop - left)):
         from_right = (left == middle) | (right < stop) & (
-            distances[np.uint64(right)] < distances[np.uint64(left)]
+            distances[unsigned(right)] < distances[unsigned(left)]
         )
-        origin = np.uint64(right if from_right else left)
+        origin = unsigned(right if from_right else left)
         out[place], out_points[place] = distances[origin], points[origin]
         right += from_right
         left += 1 - from_right

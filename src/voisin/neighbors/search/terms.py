@@ -39,7 +39,7 @@ def method(default: Function) -> Function:
 
     The choice is made while compiling, so a kernel written once is compiled for each class that it meets.
     """
-    options = {**lean_step(default).targetoptions}  # type: ignore[attr-defined]
+    options: Any = {**lean_step(default).targetoptions}  # type: ignore[attr-defined]
     del options["nopython"]
 
     def choose(*arguments: Any) -> Any:

@@ -31,7 +31,7 @@ from voisin.neighbors.search.terms import add_term, add_weight, to_key
 from voisin.simd.across import bits, first_bit, highest, lowest
 from voisin.simd.host import LANES
 from voisin.simd.lanes import filled, lane_numbers, maximum, minimum, where
-from voisin.simd.memory import aligned, load, store
+from voisin.simd.memory import aligned, load, signed, store, unsigned
 
 _CACHE_BYTES = 1 << 20
 _FEW_QUERIES = 2_000
@@ -135,17 +135,17 @@ def _walk(
     pending: Any,
 ) -> int:
     """``path`` holds the open node of each level, and ``pending`` the keys of its boxes yet to visit."""
-    visits = lists.starts[0] = np.int64(0)
+    visits = lists.starts[0] = signed(0)
     for query in range(len(probes)):
-        start, count, due = lists.starts[query], np.int64(0), k
+        start, count, due = lists.starts[query], signed(0), k
         error = error_of(gauge, lists.sizes[query])
         limit = lists.limits[query] = first_limit(gauge, lists.radii[query], error)
         # After this many visits the limit has mostly settled, and finding the nearest leaf no longer pays.
         settled = visits + 3 + (k >> 3 if limit == NO_LIMIT else 0)
-        level = path[0] = np.int64(0)
+        level = path[0] = signed(0)
         store(pending, 0, _box_keys(term, nodes, level, probes, query))
         while level >= 0:
-            boxes, node = load(pending, level * LANES), np.uint32(path[np.uint64(level)])
+            boxes, node = load(pending, level * LANES), signed(path[unsigned(level)])
             nearest = lowest(boxes)
             if nearest > limit:
                 level -= 1
@@ -158,16 +158,19 @@ def _walk(
                 child = first_bit(bits(boxes == nearest))
                 store(pending, level * LANES, where(lane_numbers() == child, math.inf, boxes))
                 level, visits = level + 1, visits + 1
-                inner = path[np.uint64(level)] = np.int64(nodes.children[node, np.uint64(child)])
+                inner = path[unsigned(level)] = signed(nodes.children[unsigned(node), unsigned(child)])
                 store(pending, level * LANES, _box_keys(term, nodes, inner, probes, query))
                 continue
             store(pending, level * LANES, where(taken, math.inf, boxes))
-            first = last = np.int64(0)
+            first = last = signed(0)
             while leaves or first < last:
                 if first >= last:
                     child = first_bit(leaves)
                     leaves &= leaves - 1
-                    first, last = nodes.edges[node, np.uint64(child)], nodes.edges[node, np.uint64(child + 1)]
+                    first, last = (
+                        nodes.edges[unsigned(node), unsigned(child)],
+                        nodes.edges[unsigned(node), unsigned(child + 1)],
+                    )
                 keys = _leaf_keys(term, cloud.columns, first, probes, query)
                 chosen = bits(keys <= limit) & first_lanes(last - first)
                 # Early leaves often hold a neighbour, so a branch on that would often be mispredicted.
