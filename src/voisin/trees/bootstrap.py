@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.kernels import lean_kernel
-from voisin.trees.draws import scramble, uniform
-from voisin.trees.pointers import either, pointers
+from voisin.trees.draws import scramble
+from voisin.trees.pointers import address, at, either, pointers
+from voisin.trees.steps import step
 from voisin.trees.training import Rows
 
 _TARGET_FACTOR = 0x2545F4914F6CDD1D
@@ -24,8 +25,8 @@ _MOST_REPEATS = 10
 
 
 class _Line(NamedTuple):
-    # The rows along the line, and where each one ends. Under equal weights, there are no ends.
-    order: Any
+    # Each row's place along the line, and where each place ends. Under equal weights, there are no ends.
+    places: Any
     ends: Any
     draws: int
 
@@ -38,20 +39,21 @@ class Bootstrap:
         number_bits = (1 << n.bit_length()) - 1
         keys = (hashes + targets * _TARGET_FACTOR) & ~number_bits | np.arange(n)
         keys.sort()
-        order = (keys & number_bits).astype(np.int32)
+        order, places = keys & number_bits, np.empty(n, np.int32)
+        places[order] = np.arange(n)
         ends = np.empty(0) if rows.weights is None else rows.weights[order].cumsum()
         self.rows, self.draws = n, _count_draws(rows, max_samples)
-        self._line = _Line(order, ends, self.draws)
+        self._line = _Line(places, ends, self.draws)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # joblib may hand back read-only arrays, for which the kernel would be compiled again.
-        order, ends, draws = state["_line"]
-        vars(self).update(state, _line=_Line(np.array(order), np.array(ends), draws))
+        places, ends, draws = state["_line"]
+        vars(self).update(state, _line=_Line(np.array(places), np.array(ends), draws))
 
     def counts(self, seed: int, out: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
         """The number of times that each row is drawn."""
         out = np.empty(self.rows) if out is None else out
-        _draw(self._line, seed, out)
+        _draw(self._line, seed, np.zeros(self.rows, np.int32), out)
         return out
 
 
@@ -65,19 +67,25 @@ def _count_draws(rows: Rows, max_samples: Any) -> int:
 
 
 @lean_kernel
-def _draw(arrays: _Line, seed: int, counts: NDArray[np.float64]) -> None:
-    line, n = pointers(arrays), len(arrays.order)
+def _draw(arrays: _Line, seed: int, hits: NDArray[np.int32], counts: NDArray[np.float64]) -> None:
+    line, n, first = pointers(arrays), len(counts), scramble(~seed)
+    by_place, weighted = at(address(hits), np.int32), len(arrays.ends) > 0
+    for counter in range(0, line.draws, 2):
+        word = scramble(first + counter)
+        by_place[_place(line, n, weighted, word & (2**32 - 1))] += 1
+        by_place[_place(line, n, weighted, (word >> 32) & (2**32 - 1))] += counter + 1 < line.draws
     for row in range(n):
-        counts[row] = 0.0
-    first = scramble(~seed)
-    for counter in range(line.draws):
-        share = uniform(first + counter)
-        if len(arrays.ends):
-            point, place, span = share * line.ends[n - 1], 0, n
-            while span > 1:
-                half = span >> 1
-                place = either(line.ends[place + half - 1] <= point, place + half, place)
-                span -= half
-        else:
-            place = int(share * n)
-        counts[line.order[place]] += 1.0
+        counts[row] = by_place[line.places[row]]
+
+
+@step
+def _place(line: _Line, n: int, weighted: bool, share: int) -> int:
+    """The place that lies ``share / 2**32`` of the way along the line."""
+    if not weighted:
+        return (share * n) >> 32
+    point, place, span = share * 2.0**-32 * line.ends[n - 1], 0, n
+    while span > 1:
+        half = span >> 1
+        place = either(line.ends[place + half - 1] <= point, place + half, place)
+        span -= half
+    return place

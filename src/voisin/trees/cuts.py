@@ -13,14 +13,13 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from voisin.trees.lanes import (
     WIDTH,
     bit_length,
     bits,
     last,
     load,
+    load_double,
     lowest_bit,
     running_sum,
     splat,
@@ -28,7 +27,7 @@ from voisin.trees.lanes import (
     where,
 )
 from voisin.trees.node import Node
-from voisin.trees.pointers import ahead, either
+from voisin.trees.pointers import ahead, either, keep_rolled
 from voisin.trees.scores import promising, score_cuts
 from voisin.trees.steps import step
 from voisin.trees.workspace import FEWEST_BINS, MOST_BINS, PLANE, SLOTS, SQUARED_ERROR, Rules, Work
@@ -57,7 +56,7 @@ NO_CUT = -2
 def best_cut(work: Work, rules: Rules, node: Node, low: int, high: int, to_beat: float) -> Cut:
     """The best cut of the keys, which run from ``low`` to ``high``. Of tied cuts, the lowest."""
     best = Cut(to_beat, NO_CUT, 0.0)
-    start, stop = 0, node.count
+    start, stop = node.start, node.start + node.count
     record = _HEADER + node.planes
     waiting = 0
     window = work.windows
@@ -71,7 +70,7 @@ def best_cut(work: Work, rules: Rules, node: Node, low: int, high: int, to_beat:
             _count_smaller(keys, count, work.slot)
             keys, origin, slots = work.slot, 0, count
         tally(work, rules, node, start, count, keys, origin, shift)
-        _accumulate(work, node.planes, slots, ahead(window, _HEADER), start > 0)
+        _accumulate(work, node, slots, ahead(window, _HEADER), start > node.start)
         top = score_cuts(work, rules, node, slots)
 
         beats = top > best.score + node.tolerance
@@ -82,7 +81,7 @@ def best_cut(work: Work, rules: Rules, node: Node, low: int, high: int, to_beat:
             if by_count:
                 key = work.key[start + _find(keys, slot)]
             if beats or key < best.key:
-                best = Cut(score, key, work.left_weight[slot])
+                best = take_cut(work, node, score, key, slot)
         if shift:
             needed = best.score - node.tolerance
             waiting = _push_windows(work, rules, node, slots, origin, shift, start, stop, needed, waiting)
@@ -112,9 +111,10 @@ def _choose_slots(count: int, span: int, planes: int) -> tuple[bool, int]:
 @step
 def _count_smaller(keys: Any, count: int, slots: Any) -> None:
     for block in range(0, count, 2 * _KEYS):
-        first, second = load(keys, block), load(keys, block + _KEYS)
-        under_first = under_second = splat(np.int32(0))
+        first, second = load_double(keys, block), load_double(keys, block + _KEYS)
+        under_first = under_second = first - first
         for i in range(count):
+            keep_rolled()
             under_first = where(first > keys[i], under_first + 1, under_first)
             under_second = where(second > keys[i], under_second + 1, under_second)
         store(slots, block, under_first)
@@ -128,27 +128,41 @@ def tally(
     planes, amounts, units = ahead(work.plane, start), ahead(work.amount, start), ahead(work.units, start)
     if rules.criterion == SQUARED_ERROR:
         for i in range(count):
+            keep_rolled()
             slot = (keys[i] - origin) >> shift
             work.tally[planes[i] + slot] += amounts[i]
             work.tally[2 * PLANE + slot] += units[i]
     else:
         for i in range(count):
+            keep_rolled()
             work.tally[planes[i] + ((keys[i] - origin) >> shift)] += amounts[i]
     if rules.min_leaf_rows > 1:
         for i in range(count):
-            work.tally[(node.planes - 1) * PLANE + ((keys[i] - origin) >> shift)] += 1
+            keep_rolled()
+            work.tally[(rules.most_planes - 1) * PLANE + ((keys[i] - origin) >> shift)] += 1
 
 
 @step
-def _accumulate(work: Work, planes: int, slots: int, before: Any, in_window: bool) -> None:
+def _accumulate(work: Work, node: Node, slots: int, before: Any, in_window: bool) -> None:
     """Move the tally into ``work.left`` as running sums, and leave it zero."""
-    for plane in range(planes):
+    for plane in range(node.planes):
+        cells, left = ahead(work.tally, node.homes[plane]), ahead(work.left, plane * PLANE)
         carried = splat(before[plane] if in_window else 0)
-        for cell in range(plane * PLANE, plane * PLANE + slots, WIDTH):
-            sums = running_sum(load(work.tally, cell))
-            store(work.tally, cell, splat(0))
-            store(work.left, cell, sums + carried)
+        for slot in range(0, slots, WIDTH):
+            keep_rolled()
+            sums = running_sum(load(cells, slot))
+            store(cells, slot, splat(0))
+            store(left, slot, sums + carried)
             carried += last(sums)
+
+
+@step
+def take_cut(work: Work, node: Node, score: float, key: int, slot: int) -> Cut:
+    """Make the cut after a slot the best so far."""
+    for plane in range(node.planes):
+        keep_rolled()
+        work.best_left[plane] = work.left[plane * PLANE + slot]
+    return Cut(score, key, work.left_weight[slot])
 
 
 @step
@@ -163,9 +177,9 @@ def first_reaching(scores: Any, needed: float) -> int:
 def _find(slots: Any, slot: int) -> int:
     """A row in the slot, which is not empty: an empty one only repeats the score before it."""
     i = 0
-    while bits(load(slots, i) == slot) == 0:
+    while bits(load_double(slots, i) == slot) == 0:
         i += _KEYS
-    return i + lowest_bit(bits(load(slots, i) == slot))
+    return i + lowest_bit(bits(load_double(slots, i) == slot))
 
 
 @step
@@ -192,6 +206,7 @@ def _push_windows(
             window[0], window[1] = origin + ((before + 1) << shift), origin + ((final + 1) << shift) - 1
             window[2], window[3] = start, stop
             for plane in range(node.planes):
+                keep_rolled()
                 window[_HEADER + plane] = work.left[plane * PLANE + before]
             waiting += 1
     return waiting
@@ -202,7 +217,7 @@ def _open_window(work: Work, lowest: int, highest: int, start: int, stop: int) -
     """Copy the parent's rows that fall in a window after them. Return where they stop, and their range."""
     end, low, high = stop, highest, lowest
     for block in range(start, stop, _KEYS):
-        keys = load(work.key, block)
+        keys = load_double(work.key, block)
         inside = bits((keys >= lowest) & (keys <= highest))
         while inside:
             i = block + lowest_bit(inside)

@@ -17,9 +17,3 @@ def scramble(counter: int) -> int:
     word = (word ^ ((word >> 30) & (2**34 - 1))) * _FIRST
     word = (word ^ ((word >> 27) & (2**37 - 1))) * _SECOND
     return word ^ ((word >> 31) & (2**33 - 1))
-
-
-@step
-def uniform(counter: int) -> float:
-    """A number from 0 up to, but not including, 1."""
-    return (scramble(counter) & (2**53 - 1)) * 2.0**-53

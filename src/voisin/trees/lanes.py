@@ -1,4 +1,4 @@
-"""Sixty-four bytes of numbers as one value, so that eight cuts are scored at once.
+"""Eight numbers as one value, so that eight rows are moved, or eight cuts scored, at once.
 
 Lanes take the arithmetic operators and comparisons, with each other or with a number on their right.
 LLVM lowers them to the host's vector unit, whatever its width. No operation is fused or reordered, so
@@ -16,7 +16,6 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-# How many 64-bit numbers make one value. Twice as many 32-bit ones do.
 WIDTH = 8
 
 # Each operator's LLVM instruction for integers and for floats.
@@ -26,6 +25,7 @@ _ARITHMETIC = {
     (operator.mul, operator.imul): ("mul", "fmul"),
     (operator.truediv,): ("sdiv", "fdiv"),
     (operator.and_, operator.iand): ("and_", "and_"),
+    (operator.xor,): ("xor", "xor"),
     (operator.rshift,): ("ashr", "ashr"),
     (operator.lshift,): ("shl", "shl"),
 }
@@ -33,8 +33,8 @@ _COMPARISONS = {operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: Any, count: int | None = None) -> None:
-        self.dtype, self.count = dtype, count or 64 * WIDTH // dtype.bitwidth
+    def __init__(self, dtype: Any, count: int = WIDTH) -> None:
+        self.dtype, self.count = dtype, count
         super().__init__(f"TreeLanes({self.dtype} x {self.count})")
 
 
@@ -87,10 +87,17 @@ def _place(context: Any, builder: Any, kind: Lanes, pointer: Any, offset: Any) -
     return builder.bitcast(builder.gep(pointer, [offset]), context.get_value_type(kind).as_pointer())
 
 
-@intrinsic
-def load(_: Any, pointer: Any, offset: Any) -> Any:
-    kind = Lanes(pointer.dtype)
-    return kind(pointer, types.int64), lambda c, b, _, args: b.load(_place(c, b, kind, *args), align=4)
+def _loader(count: int) -> Any:
+    @intrinsic
+    def load(_: Any, pointer: Any, offset: Any) -> Any:
+        kind = Lanes(pointer.dtype, count)
+        return kind(pointer, types.int64), lambda c, b, _, args: b.load(_place(c, b, kind, *args), align=4)
+
+    return load
+
+
+# Sixteen keys take the room of eight other numbers.
+load, load_double = _loader(WIDTH), _loader(2 * WIDTH)
 
 
 @intrinsic
@@ -98,7 +105,49 @@ def store(_: Any, pointer: Any, offset: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, args: Any) -> None:
         builder.store(args[2], _place(context, builder, lanes, *args[:2]), align=4)
 
-    return types.void(pointer, types.int64, Lanes(pointer.dtype)), build
+    return types.void(pointer, types.int64, Lanes(pointer.dtype, lanes.count)), build
+
+
+@intrinsic
+def gather_words(_: Any, pointer: Any, positions: Any, width: Any) -> Any:
+    """For each of eight positions in memory, the four bytes at ``position * width``, aligned or not."""
+    kind = Lanes(types.int32)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        words = context.get_value_type(kind)(ir.Undefined)
+        for lane in map(ir.IntType(32), range(WIDTH)):
+            position = builder.zext(builder.load(builder.gep(args[1], [lane])), ir.IntType(64))
+            place = builder.gep(args[0], [builder.mul(position, args[2])])
+            word = builder.load(builder.bitcast(place, ir.IntType(32).as_pointer()), align=1)
+            words = builder.insert_element(words, word, lane)
+        return words
+
+    return kind(pointer, positions, types.int64), build
+
+
+@intrinsic
+def compress(_: Any, lanes: Any, mask: Any) -> Any:
+    """The integers that a mask picks, moved to the first lanes. The other lanes may hold anything."""
+
+    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        vector = args[0].type
+        name = f"llvm.experimental.vector.compress.v{WIDTH}i{lanes.dtype.bitwidth}"
+        signature = ir.FunctionType(vector, [vector, args[1].type, vector])
+        function = cgutils.get_or_insert_function(builder.module, signature, name)
+        return builder.call(function, [*args, vector(ir.Undefined)])
+
+    return lanes(lanes, mask), build
+
+
+@intrinsic
+def first_lanes(_: Any, count: Any) -> Any:
+    """A mask of the first ``count`` lanes."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        counts = _as_lanes(context, builder, args[0], types.int64, Lanes(types.int32))
+        return builder.icmp_signed("<", counts.type(list(range(WIDTH))), counts)
+
+    return Lanes(types.boolean)(types.int64), build
 
 
 @intrinsic
@@ -116,27 +165,50 @@ def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     return chosen(mask, chosen, other), build
 
 
-@intrinsic
-def larger(_: Any, first: Any, second: Any) -> Any:
-    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        other = _as_lanes(context, builder, args[1], second, first)
-        return builder.select(builder.fcmp_ordered(">", args[0], other), args[0], other)
+def _picker(sign: str) -> Any:
+    def pick(builder: Any, real: bool, first: Any, second: Any) -> Any:
+        compare = builder.fcmp_ordered if real else builder.icmp_signed
+        return builder.select(compare(sign, first, second), first, second)
 
-    return first(first, second), build
+    return pick
 
 
-@intrinsic
-def largest(_: Any, lanes: Any) -> Any:
-    """The largest of the floats, none of which is NaN."""
+def _pairwise(emit: Any) -> Any:
+    @intrinsic
+    def combine(_: Any, first: Any, second: Any) -> Any:
+        def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            other = _as_lanes(context, builder, args[1], second, first)
+            return emit(builder, isinstance(first.dtype, types.Float), args[0], other)
 
-    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        top, half = args[0], WIDTH
-        while half := half // 2:
-            other = _shuffle(builder, top, top, [lane ^ half for lane in range(WIDTH)])
-            top = builder.select(builder.fcmp_ordered(">", top, other), top, other)
-        return builder.extract_element(top, ir.IntType(32)(0))
+        return first(first, second), build
 
-    return types.float64(lanes), build
+    return combine
+
+
+def _across(emit: Any) -> Any:
+    @intrinsic
+    def reduce(_: Any, lanes: Any) -> Any:
+        real = isinstance(lanes.dtype, types.Float)
+        result = types.float64 if real else types.int64
+
+        def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            folded, half = args[0], WIDTH
+            while half := half // 2:
+                other = _shuffle(builder, folded, folded, [lane ^ half for lane in range(WIDTH)])
+                folded = emit(builder, real, folded, other)
+            return context.cast(
+                builder, builder.extract_element(folded, ir.IntType(32)(0)), lanes.dtype, result
+            )
+
+        return result(lanes), build
+
+    return reduce
+
+
+# Lane by lane, and across the lanes. None of them expects NaN.
+larger, smaller = _pairwise(_picker(">")), _pairwise(_picker("<"))
+largest, smallest = _across(_picker(">")), _across(_picker("<"))
+summed = _across(lambda builder, real, *pair: (builder.fadd if real else builder.add)(*pair))
 
 
 @intrinsic
@@ -182,6 +254,20 @@ def to_float(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def to_whole(_: Any, lanes: Any) -> Any:
+    """Floats from 0 to 2**52, rounded to integers."""
+    kind = Lanes(types.int64)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        offset, whole = args[0].type([2.0**52] * WIDTH), context.get_value_type(kind)
+        return builder.xor(
+            builder.bitcast(builder.fadd(args[0], offset), whole), builder.bitcast(offset, whole)
+        )
+
+    return kind(lanes), build
+
+
+@intrinsic
 def bits(_: Any, mask: Any) -> Any:
     """A comparison's result, one bit for each lane."""
 
@@ -189,6 +275,11 @@ def bits(_: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(args[0], ir.IntType(mask.count)), ir.IntType(64))
 
     return types.int64(mask), build
+
+
+@intrinsic
+def bit_count(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
 @intrinsic

@@ -6,8 +6,9 @@ With a numeric target, one plane is for the rows above the node's mean and one f
 is the weight times the distance to the mean over the target's range, and a third plane sums the weights.
 A last plane counts rows, if a leaf must have several.
 
-The node's weight is cut into about 2**50 units and amounts are whole units. Their sums are therefore
-exact and independent of the order of the rows, and the target's offset and scale drop out.
+Weight is cut into about 2**50 units, and amounts are whole units. Their sums are therefore exact and
+independent of the order of the rows, and the target's offset and scale drop out. With classes, a node
+inherits its amounts and their totals, and reads no row unless it has become too light for its units.
 """
 
 from __future__ import annotations
@@ -15,29 +16,61 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from voisin.trees.lanes import largest, reinterpret, splat
+from voisin.trees.lanes import (
+    WIDTH,
+    first_lanes,
+    larger,
+    largest,
+    load,
+    reinterpret,
+    smaller,
+    smallest,
+    splat,
+    store,
+    summed,
+    to_float,
+    to_whole,
+    where,
+)
 from voisin.trees.logarithm import x_log_x
-from voisin.trees.pointers import either
+from voisin.trees.pointers import ahead, either, keep_rolled
 from voisin.trees.steps import step
 from voisin.trees.workspace import ENTROPY, GINI, PLANE, SQUARED_ERROR, Rules, Work
 
 # Scores that differ by less than this share of the node's weight, or of its sum of squares, are tied.
 # It is far above their rounding errors, so that a tie is settled by rule and not by rounding.
 TIE = 2.0**-40
+_FEWEST_UNITS_A_ROW = 2**28
 _EXPONENT = 0x7FF << 52
 
 
-class Node(NamedTuple):
+class Task(NamedTuple):
+    """A node that waits to be grown."""
+
+    number: int
+    start: int
     count: int
-    weight: float
-    # The mean target, or the heaviest class.
-    value: float
-    # The planes that hold amounts, which is 0 in a pure node, and the planes in all.
+    depth: int
+    # With classes: how many are present, and the units in a weight of 1, which the root has yet to learn.
+    classes: int
+    scale: float
+
+
+class Node(NamedTuple):
+    start: int
+    count: int
+    # The planes that hold amounts, which is 1 in a pure node, and the planes in all.
     classes: int
     planes: int
-    # In units: the weight, and the least that a side may have.
+    # By plane: where it starts in the tally, and its sum.
+    homes: Any
+    totals: Any
+    # The weight in units, the least that a side may have, and the units in a weight of 1.
     units: float
     least_units: float
+    scale: float
+    # The mean target, or the heaviest class.
+    value: float
     # The scores of no split and of a perfect one, the tolerance of a tie, and what 1 of score is
     # worth in weight times impurity.
     floor: float
@@ -47,84 +80,114 @@ class Node(NamedTuple):
 
 
 @step
-def read_node(work: Work, rules: Rules, rows: Any, count: int) -> Node:
-    first = low = high = work.y[rows[0]]
-    weight = moment = 0.0
-    for i in range(count):
-        y, w = work.y[rows[i]], work.weight[rows[i]]
-        work.node_y[i], work.node_weight[i] = y, w
-        weight += w
-        moment += w * (y - first)
-        low, high = either(y < low, y, low), either(y > high, y, high)
-    # The inverse of a smaller range would overflow.
-    if high - low < 1e-290:
-        return Node(count, weight, first, 0, 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
-
-    # A power of two, so that whole weights stay exact.
-    scale = 2.0**49 / reinterpret(reinterpret(weight) & _EXPONENT)
+def read_node(work: Work, rules: Rules, task: Task, height: int) -> Node:
+    homes, totals = (
+        ahead(work.homes, height * rules.most_planes),
+        ahead(work.totals, height * rules.most_planes),
+    )
     if rules.criterion == SQUARED_ERROR:
-        classes, planes, value = 2, 3, first + moment / weight
-        units, ceiling = _read_targets(work, count, scale, first, moment / weight, 1 / (high - low))
-        floor, tolerance, worth = 0.0, TIE * ceiling, (high - low) * (high - low) / scale
+        value, spread, scale, units, ceiling = _read_targets(work, task.start, task.count, totals)
+        homes[0], homes[1], homes[2] = 0, PLANE, 2 * PLANE
+        classes, planes = 1 + (spread > 0), 3
+        floor, tolerance, worth = 0.0, TIE * ceiling, spread * spread / scale
     else:
-        classes = planes = _read_classes(work, count, scale)
-        units, value, floor = _sum_classes(work, classes, rules.criterion)
-        ceiling = units if rules.criterion == GINI else 0.0
+        classes, scale = task.classes, task.scale
+        while True:
+            units, value, floor = _sum_classes(homes, totals, classes, rules.criterion)
+            if units >= min(_FEWEST_UNITS_A_ROW * task.count, 2**48):
+                break
+            scale = _weigh_classes(work, task, homes, totals)
+        planes, ceiling = classes, units if rules.criterion == GINI else 0.0
         tolerance, worth = TIE * units, (1 if rules.criterion == GINI else 1 / math.log(2)) / scale
-    work.total[planes] = count
+    homes[planes] = (rules.most_planes - 1) * PLANE
     planes += rules.min_leaf_rows > 1
     least = max(rules.min_leaf_weight * scale * (1 - TIE), 1.0)
-    return Node(count, weight, value, classes, planes, units, least, floor, ceiling, tolerance, worth)
+    figures = units, least, scale, value, floor, ceiling, tolerance, worth
+    return Node(task.start, task.count, classes, planes, homes, totals, *figures)
+
+
+@step
+def _scale_for(weight: float) -> float:
+    """A power of two, so that whole weights stay exact."""
+    return 2.0**49 / reinterpret(reinterpret(weight) & _EXPONENT)
 
 
 @step
 def _read_targets(
-    work: Work, count: int, scale: float, first: float, mean: float, per_range: float
-) -> tuple[float, float]:
-    """Return the weight and the sum of squares. ``mean`` is counted from ``first``, to lose no digit."""
-    units = amounts = below = 0
-    squares = 0.0
-    for i in range(count):
-        deviation = (work.node_y[i] - first - mean) * per_range
-        whole = int(work.node_weight[i] * scale) or 1
-        amount = int(abs(deviation) * whole + 0.5)
-        work.plane[i], work.amount[i], work.units[i] = PLANE * (deviation < 0), amount, whole
-        units += whole
-        amounts += amount
-        below += either(deviation < 0, amount, 0)
-        squares += deviation * deviation * whole
-    work.total[0], work.total[1], work.total[2] = amounts - below, below, units
-    return float(units), squares
+    work: Work, start: int, count: int, totals: Any
+) -> tuple[float, float, float, float, float]:
+    """Return the mean, the range, the scale, the weight in units and the sum of squares."""
+    first = reinterpret(work.target_bits[start])
+    if count == 1:
+        return first, 0.0, 1.0, reinterpret(work.weight_bits[start]), 0.0
+    # Targets are counted from the first, so that a large offset costs no digit.
+    weights = moments = low = high = splat(0.0)
+    for i in range(start, start + count, WIDTH):
+        keep_rolled()
+        y, w = _targets(work, i, start + count, first)
+        weights, moments, low, high = weights + w, moments + w * y, smaller(y, low), larger(y, high)
+    weight, spread = summed(weights), largest(high) - smallest(low)
+    # The inverse of a smaller range would overflow.
+    if spread < 1e-290:
+        return first, 0.0, 1.0, weight, 0.0
+    mean, scale, per_spread = summed(moments) / weight, _scale_for(weight), 1 / spread
+    all_units = amounts = below = splat(0)
+    squares = splat(0.0)
+    for i in range(start, start + count, WIDTH):
+        keep_rolled()
+        y, w = _targets(work, i, start + count, first)
+        deviation = (y - mean) * per_spread
+        units = to_whole(where(w > 0.0, larger(w * scale, 1.0), 0.0))
+        amount = to_whole(larger(deviation, deviation * -1.0) * to_float(units))
+        store(work.plane, i, where(deviation < 0.0, splat(PLANE), 0))
+        store(work.amount, i, amount)
+        store(work.units, i, units)
+        all_units, amounts, below = (
+            all_units + units,
+            amounts + amount,
+            below + where(deviation < 0.0, amount, 0),
+        )
+        squares += deviation * deviation * to_float(units)
+    totals[0], totals[1], totals[2] = summed(amounts - below), summed(below), summed(all_units)
+    return first + mean, spread, scale, float(totals[2]), summed(squares)
 
 
 @step
-def _read_classes(work: Work, count: int, scale: float) -> int:
-    """Give a plane to each class that is present, and return their number."""
-    classes = 0
-    for i in range(count):
-        label = int(work.node_y[i])
-        plane = work.plane_of[label]
-        if plane < 0:
-            plane = work.plane_of[label] = classes
-            work.class_of[plane], work.total[plane] = label, 0
-            classes += 1
-        amount = int(work.node_weight[i] * scale) or 1
-        work.plane[i], work.amount[i] = plane * PLANE, amount
-        work.total[plane] += amount
-    return classes
+def _targets(work: Work, i: int, stop: int, origin: float) -> tuple[Any, Any]:
+    """Targets and weights, with zeros past the end of the node."""
+    inside = first_lanes(stop - i)
+    y = where(inside, reinterpret(load(work.target_bits, i)), origin) - origin
+    return y, where(inside, reinterpret(load(work.weight_bits, i)), 0.0)
 
 
 @step
-def _sum_classes(work: Work, classes: int, criterion: int) -> tuple[float, float, float]:
+def _weigh_classes(work: Work, task: Task, homes: Any, totals: Any) -> float:
+    """Cut the node's weight into new units, and return how many make a weight of 1."""
+    weight = 0.0
+    for i in range(task.start, task.start + task.count):
+        keep_rolled()
+        weight += work.weight[work.rows[i]]
+    scale = _scale_for(weight)
+    for i in range(task.start, task.start + task.count):
+        keep_rolled()
+        amount = work.amount[i] = int(work.weight[work.rows[i]] * scale + 0.5) or 1
+        work.tally[work.plane[i]] += amount
+    for plane in range(task.classes):
+        keep_rolled()
+        totals[plane], work.tally[homes[plane]] = work.tally[homes[plane]], 0
+    return scale
+
+
+@step
+def _sum_classes(homes: Any, totals: Any, classes: int, criterion: int) -> tuple[float, float, float]:
     """The weight, the heaviest class and the score of no split."""
-    units = terms = most = 0.0
-    heaviest = 0
+    units = most = heaviest = 0
+    terms = 0.0
     for plane in range(classes):
-        label, total = work.class_of[plane], float(work.total[plane])
-        work.plane_of[label] = -1
+        keep_rolled()
+        total = totals[plane]
         units += total
-        terms += largest(x_log_x(splat(total))) if criterion == ENTROPY else total * total
-        heaviest = either((total > most) | ((total == most) & (label < heaviest)), label, heaviest)
-        most = either(total > most, total, most)
-    floor = terms - largest(x_log_x(splat(units))) if criterion == ENTROPY else terms / units
-    return units, float(heaviest), floor
+        terms += largest(x_log_x(splat(float(total)))) if criterion == ENTROPY else float(total) * total
+        heaviest, most = either(total > most, homes[plane], heaviest), max(total, most)
+    floor = terms - largest(x_log_x(splat(float(units)))) if criterion == ENTROPY else terms / units
+    return float(units), float(heaviest // PLANE), floor

@@ -70,17 +70,6 @@ def ahead(_: Any, pointer: Any, items: Any) -> Any:
 
 
 @intrinsic
-def read_word(_: Any, pointer: Any, offset: Any) -> Any:
-    """The four bytes at any offset, aligned or not, as a little-endian number."""
-
-    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        place = builder.bitcast(builder.gep(args[0], [args[1]]), ir.IntType(32).as_pointer())
-        return builder.zext(builder.load(place, align=1), ir.IntType(64))
-
-    return types.int64(pointer, types.int64), build
-
-
-@intrinsic
 def either(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
     """``chosen if condition else other`` without a branch, for a condition that cannot be predicted."""
 
@@ -95,7 +84,7 @@ def either(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
 
 @intrinsic
 def write_word(_: Any, pointer: Any, offset: Any, word: Any) -> Any:
-    """The reverse of ``read_word``."""
+    """Write four bytes at any offset, aligned or not."""
 
     def build(_: Any, builder: Any, __: Any, args: Any) -> None:
         builder.store(
@@ -103,3 +92,17 @@ def write_word(_: Any, pointer: Any, offset: Any, word: Any) -> Any:
         )
 
     return types.void(pointer, types.int64, types.int32), build
+
+
+@intrinsic
+def keep_rolled(_: Any) -> Any:
+    """Stops LLVM from unrolling the enclosing loop.
+
+    Most loops here run a few times, and the pieces of an unrolled one would each end on a mispredicted branch.
+    """
+    nothing = ir.FunctionType(ir.VoidType(), [])
+
+    def build(_: Any, builder: Any, *__: Any) -> None:
+        builder.asm(nothing, "", "", [], side_effect=True)
+
+    return types.void(), build

@@ -14,6 +14,7 @@ import numpy as np
 from voisin.trees.lanes import WIDTH, bits, larger, largest, load, splat, store, to_float, where
 from voisin.trees.logarithm import x_log_x
 from voisin.trees.node import Node
+from voisin.trees.pointers import keep_rolled
 from voisin.trees.steps import step
 from voisin.trees.workspace import ENTROPY, GINI, PLANE, SQUARED_ERROR, Rules, Work
 
@@ -44,18 +45,20 @@ def _parts(work: Work, criterion: int, node: Node, slot: int) -> tuple[Any, Any,
     if criterion == SQUARED_ERROR:
         weight = _sums(work, 2, slot)
         left = _sums(work, 0, slot) - _sums(work, 1, slot)
-        right = left - (work.total[0] - work.total[1])
+        right = left - (node.totals[0] - node.totals[1])
         left, right = left * left, right * right
     elif criterion == GINI:
         for plane in range(node.classes):
+            keep_rolled()
             sums = _sums(work, plane, slot)
-            rest = sums - work.total[plane]
+            rest = sums - node.totals[plane]
             weight, left, right = weight + sums, left + sums * sums, right + rest * rest
     else:
         for plane in range(node.classes):
+            keep_rolled()
             sums = _sums(work, plane, slot)
             weight, left = weight + sums, left + x_log_x(sums)
-            right += x_log_x(splat(float(work.total[plane])) - sums)
+            right += x_log_x(splat(float(node.totals[plane])) - sums)
         return weight, left - x_log_x(weight), right - x_log_x(splat(node.units) - weight)
     return weight, left / larger(weight, 1.0), right / larger(splat(node.units) - weight, 1.0)
 
@@ -97,11 +100,12 @@ def _excess(work: Work, criterion: int, node: Node, slot: int, before: Any, afte
             _sums(work, 0, slot + 1) - _sums(work, 1, slot), _sums(work, 1, slot + 1) - _sums(work, 0, slot)
         )
         # The right side's sum is the opposite, but for the rounding that keeps the total from being 0.
-        reach += abs(work.total[0] - work.total[1])
+        reach += abs(node.totals[0] - node.totals[1])
         return reach * reach
     squares = splat(0.0)
     for plane in range(node.classes):
-        share = work.total[plane] / node.units
+        keep_rolled()
+        share = node.totals[plane] / node.units
         start, end = _sums(work, plane, slot), _sums(work, plane, slot + 1)
         # D is highest when only this class's rows go left, and lowest when all the others do.
         own = end - start

@@ -144,6 +144,7 @@ def rules_of(learner: Any, rows: int, columns: int, n_classes: int, shuffle: boo
         min_split_rows=max(in_rows(learner.min_samples_split), 2 * leaf_rows),
         min_leaf_rows=leaf_rows,
         min_leaf_weight=float(learner.min_weight_fraction_leaf),
+        most_planes=(n_classes or 3) + 1,
         min_gain=float(learner.min_impurity_decrease),
     )
 

@@ -11,46 +11,65 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voisin.trees.cuts import NO_CUT, Cut, best_cut, first_reaching, tally
+from voisin.trees.cuts import NO_CUT, Cut, best_cut, first_reaching, take_cut, tally
 from voisin.trees.draws import scramble
-from voisin.trees.node import Node
-from voisin.trees.pointers import ahead, either, read_word
+from voisin.trees.lanes import (
+    WIDTH,
+    gather_words,
+    larger,
+    largest,
+    load,
+    load_double,
+    smaller,
+    smallest,
+    splat,
+    store,
+    where,
+)
+from voisin.trees.node import Node, Task
+from voisin.trees.pointers import ahead, keep_rolled
 from voisin.trees.ranks import Ranks
 from voisin.trees.scores import score_cuts
 from voisin.trees.steps import step
-from voisin.trees.subsets import MOST_LEVELS, list_levels, next_class, sort_levels, sum_subsets
-from voisin.trees.workspace import SQUARED_ERROR, Rules, Work
+from voisin.trees.subsets import MOST_LEVELS, list_levels, sort_levels, sum_subsets
+from voisin.trees.workspace import BLOCK, Rules, Work
 
 
 class Split(NamedTuple):
     # -1 when nothing can be split. For a categorical column, the sides are in ``work.goes_right``.
     column: int
     cut: Cut
+    missing_seen: bool
     missing_first: bool
 
 
 @step
-def best_split(work: Work, rules: Rules, ranks: Ranks, node: Node, start: int, seed: int) -> Split:
-    best = Split(-1, Cut(-np.inf, NO_CUT, 0.0), False)
+def best_split(work: Work, rules: Rules, ranks: Ranks, task: Task, node: Node, seed: int) -> Split:
+    best = Split(-1, Cut(-np.inf, NO_CUT, 0.0), False, False)
+    stamp = work.path[task.depth] = (task.depth << 32) + task.number + 1
+    # Keys are read in whole vectors, and copies of a row change neither the lowest nor the highest.
+    store(work.rows, node.start + node.count, splat(work.rows[node.start]))
     varied = False
     for tried in range(rules.n_columns):
         # As in scikit-learn, a constant column counts as tried, but the draw goes on until one varies.
-        if (varied and tried >= rules.tried_columns) or best.cut.score >= node.ceiling - node.tolerance:
+        if varied and tried >= rules.tried_columns:
             break
         column = _draw_column(work, rules, tried, seed)
-        # Nodes are grown from left to right, so one that starts before another's stop descends from it.
-        if start < work.constant_until[column]:
+        constant_in = work.constant_in[column]
+        if (constant_in < stamp) & (work.path[constant_in >> 32] == constant_in):
             continue
-        low, high = read_keys(work, ranks, column, ahead(work.rows, start), node.count)
+        low, high = read_keys(work, ranks, column, node)
         if low == high:
-            work.constant_until[column] = start + node.count
+            work.constant_in[column] = stamp
             continue
         varied = True
         found = _search_column(work, rules, ranks, node, column, low, high, best)
         if rules.surveying:
             work.surveyed_gain[column] = (found.cut.score - node.floor) * node.worth
-        else:
-            best = found
+            continue
+        best = found
+        if best.cut.score >= node.ceiling - node.tolerance:
+            break
     return best
 
 
@@ -63,26 +82,29 @@ def _draw_column(work: Work, rules: Rules, tried: int, seed: int) -> int:
 
 
 @step
-def read_keys(work: Work, ranks: Ranks, column: int, rows: Any, count: int) -> tuple[int, int]:
+def read_keys(work: Work, ranks: Ranks, column: int, node: Node) -> tuple[int, int]:
     """Take the ranks of the node's rows as their keys, and return the lowest and the highest."""
     packed, width = ahead(ranks.packed, ranks.start[column]), ranks.width[column]
-    mask = (1 << 8 * width) - 1
-    low, high = mask, 0
-    for i in range(count):
-        key = read_word(packed, rows[i] * width) & mask
-        work.key[i] = key
-        low, high = either(key < low, key, low), either(key > high, key, high)
-    return low, high
+    low, high = splat(np.int32(2**31 - 1)), splat(np.int32(0))
+    for i in range(node.start, node.start + node.count, WIDTH):
+        keep_rolled()
+        keys = gather_words(packed, ahead(work.rows, i), width) & ((1 << 8 * width) - 1)
+        store(work.key, i, keys)
+        low, high = smaller(keys, low), larger(keys, high)
+    return smallest(low), largest(high)
 
 
 @step
-def put_missing_first(work: Work, count: int, missing: int, low: int) -> int:
+def _put_missing_first(work: Work, node: Node, missing: int, low: int) -> int:
     """Give missing values the key below ``low``, and return the highest key that remains."""
-    high = low
-    for i in range(count):
-        key = work.key[i] = either(work.key[i] == missing, low - 1, work.key[i])
-        high = either(key > high, key, high)
-    return high
+    high = splat(np.int32(low))
+    for i in range(node.start, node.start + node.count, WIDTH):
+        keep_rolled()
+        keys = load(work.key, i)
+        keys = where(keys < missing, keys, low - 1)
+        store(work.key, i, keys)
+        high = larger(keys, high)
+    return largest(high)
 
 
 @step
@@ -90,24 +112,28 @@ def _search_column(
     work: Work, rules: Rules, ranks: Ranks, node: Node, column: int, low: int, high: int, best: Split
 ) -> Split:
     """``best``, or a better split on this column."""
-    categorical = ranks.categorical[column] != 0
-    arrangements = 1 + (high == ranks.missing[column])
+    categorical, missing_seen = ranks.categorical[column] != 0, high == ranks.missing[column]
+    arrangements = 1 + missing_seen
     if categorical:
         arrangements = node.classes if node.classes > 2 else 1
-    label, n_levels, every_set = -1, 0, False
+    n_levels, every_set = 0, False
     for arrangement in range(arrangements):
         if categorical:
-            label, n_levels, every_set = _arrange_levels(work, rules, node, label)
+            n_levels, every_set = _arrange_levels(work, rules, node, arrangement)
             low, high = 0, n_levels - 1
         elif arrangement:
-            low, high = low - 1, put_missing_first(work, node.count, high, low)
+            low, high = low - 1, _put_missing_first(work, node, high, low)
         if every_set:
             cut = _best_set(work, rules, node, n_levels, best.cut.score)
         else:
             cut = best_cut(work, rules, node, low, high, best.cut.score)
         if cut.key != NO_CUT:
-            best = Split(column, cut, arrangement > 0 and not categorical)
+            best = Split(column, cut, missing_seen, arrangement > 0)
+            for i in range(0, node.count, BLOCK):
+                keep_rolled()
+                store(work.best_key, i, load_double(work.key, node.start + i))
             for j in range(n_levels):
+                keep_rolled()
                 work.goes_right[work.levels[j]] = (cut.key >> j) & 1 == 0 if every_set else j > cut.key
         if every_set:
             break
@@ -115,32 +141,37 @@ def _search_column(
 
 
 @step
-def _arrange_levels(work: Work, rules: Rules, node: Node, previous: int) -> tuple[int, int, bool]:
-    """Take each level's position as its key, in the order for the class after ``previous``.
+def _arrange_levels(work: Work, rules: Rules, node: Node, plane: int) -> tuple[int, bool]:
+    """Take each level's position as its key, in the order for one plane, after that for the one before.
 
-    Return that class, the number of levels, and whether every set of them is to be scored.
+    Return the number of levels, and whether every set of them is to be scored.
     """
-    if previous >= 0:
-        for i in range(node.count):
-            work.key[i] = work.levels[work.key[i]]
-    plane = 0 if rules.criterion == SQUARED_ERROR else next_class(work, node.classes, previous)
+    if plane:
+        recode(ahead(work.key, node.start), node.count, work.levels)
     n_levels = list_levels(work, rules, node, plane)
     limited = rules.min_leaf_rows > 1 or rules.min_leaf_weight > 0
     every_set = n_levels <= MOST_LEVELS and (node.classes > 2 or limited)
     sort_levels(work, n_levels, not every_set)
     for j in range(n_levels):
+        keep_rolled()
         work.position[work.levels[j]] = j
-    for i in range(node.count):
-        work.key[i] = work.position[work.key[i]]
-    return work.class_of[plane], n_levels, every_set
+    recode(ahead(work.key, node.start), node.count, work.position)
+    return n_levels, every_set
+
+
+@step
+def recode(keys: Any, count: int, table: Any) -> None:
+    for i in range(count):
+        keep_rolled()
+        keys[i] = table[keys[i]]
 
 
 @step
 def _best_set(work: Work, rules: Rules, node: Node, n_levels: int, to_beat: float) -> Cut:
     """The key of this cut has a bit for each level that goes left."""
-    tally(work, rules, node, 0, node.count, work.key, 0, 0)
-    top = score_cuts(work, rules, node, sum_subsets(work, node.planes, n_levels))
+    tally(work, rules, node, node.start, node.count, ahead(work.key, node.start), 0, 0)
+    top = score_cuts(work, rules, node, sum_subsets(work, node, n_levels))
     if top <= to_beat + node.tolerance:
         return Cut(to_beat, NO_CUT, 0.0)
     slot = first_reaching(work.score, top - node.tolerance)
-    return Cut(top, slot, work.left_weight[slot])
+    return take_cut(work, node, top, slot, slot)

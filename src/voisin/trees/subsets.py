@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from voisin.trees.lanes import WIDTH
 from voisin.trees.node import Node
+from voisin.trees.pointers import ahead, keep_rolled
 from voisin.trees.steps import step
 from voisin.trees.workspace import PLANE, SLOTS, SQUARED_ERROR, Rules, Work
 
@@ -20,7 +21,8 @@ MOST_LEVELS = SLOTS.bit_length()
 def list_levels(work: Work, rules: Rules, node: Node, plane: int) -> int:
     """Put the node's levels in ``work.levels`` with their mean target, or their share in one plane."""
     n_levels = 0
-    for i in range(node.count):
+    for i in range(node.start, node.start + node.count):
+        keep_rolled()
         level = work.key[i]
         if work.level_weight[level] == 0:
             work.levels[n_levels], work.level_amount[level] = level, 0.0
@@ -30,8 +32,9 @@ def list_levels(work: Work, rules: Rules, node: Node, plane: int) -> int:
             work.level_amount[level] += work.amount[i] * (1 - 2 * (work.plane[i] > 0))
         else:
             work.level_weight[level] += work.amount[i]
-            work.level_amount[level] += work.amount[i] * (work.plane[i] == plane * PLANE)
+            work.level_amount[level] += work.amount[i] * (work.plane[i] == node.homes[plane])
     for j in range(n_levels):
+        keep_rolled()
         level = work.levels[j]
         work.level_amount[level] /= work.level_weight[level]
         work.level_weight[level] = 0.0
@@ -57,29 +60,18 @@ def sort_levels(work: Work, n_levels: int, by_mean: bool) -> None:
 
 
 @step
-def sum_subsets(work: Work, planes: int, n_levels: int) -> int:
+def sum_subsets(work: Work, node: Node, n_levels: int) -> int:
     """From a tally by level, fill ``work.left`` for every set that leaves the last level on the right.
 
     Bit j of a slot says whether level j goes left. Return the number of slots.
     """
-    for plane in range(planes):
-        first = plane * PLANE
+    for plane in range(node.planes):
+        first, cells = plane * PLANE, ahead(work.tally, node.homes[plane])
         for slot in range(WIDTH):
             work.left[first + slot] = 0
         for j in range(n_levels - 1):
-            amount, work.tally[first + j] = work.tally[first + j], 0
+            amount, cells[j] = cells[j], 0
             for cell in range(first, first + (1 << j)):
                 work.left[cell + (1 << j)] = work.left[cell] + amount
-        work.tally[first + n_levels - 1] = 0
+        cells[n_levels - 1] = 0
     return 1 << (n_levels - 1)
-
-
-@step
-def next_class(work: Work, classes: int, after: int) -> int:
-    """The plane of the first class above ``after``. Planes themselves follow the order of the rows."""
-    found = -1
-    for plane in range(classes):
-        label = work.class_of[plane]
-        if label > after and (found < 0 or label < work.class_of[found]):
-            found = plane
-    return found

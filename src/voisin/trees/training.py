@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from voisin.trees.grower import grow
 from voisin.trees.ranks import Ranks, rank
 from voisin.trees.structure import FLAG_BITS, NODE, Tree
-from voisin.trees.workspace import Rules, Work, allocate
+from voisin.trees.workspace import PLANE, Rules, Work, allocate
 
 _FIRST_POOL = 2**16
 
@@ -41,7 +41,7 @@ class Training:
         self.ranks, self.hashes = rank(rows.X, categorical)
         self._n_levels = int(self.ranks.missing[categorical].max(initial=0)) + 1
         self._rules = rules._replace(most_pooled=max(rules.n_classes, self._n_levels + 1))
-        self._y = rows.y.astype(np.float64)
+        self._y = rows.y.astype(np.int64) * PLANE if rows.n_classes else rows.y.copy().view(np.int64)
         self._threads = threading.local()
 
     @property

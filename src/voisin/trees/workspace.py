@@ -17,6 +17,10 @@ SLOTS = 2048
 PLANE = SLOTS + 3 * WIDTH
 # A coarse tally has this many slots at least and at most.
 FEWEST_BINS, MOST_BINS = 64, 1024
+# A node's rows start at a multiple of this.
+BLOCK = 2 * WIDTH
+# The length of a waiting node's record.
+TASK = 6
 
 
 class Rules(NamedTuple):
@@ -34,6 +38,8 @@ class Rules(NamedTuple):
     min_leaf_rows: int
     min_leaf_weight: float
     min_gain: float
+    # The planes of the tally. The last one counts rows.
+    most_planes: int
     # The most that one node can add to the tree's pool.
     most_pooled: int = 0
     # Split nothing, but note the best gain of each column at the root.
@@ -43,33 +49,36 @@ class Rules(NamedTuple):
 class Work(NamedTuple):
     """One thread's memory. Most of it is sized for the worst case, and never touched."""
 
-    # By training row: its class number or its target, and its weight in this tree.
+    # By training row: where the plane of its class starts, or the bits of its target; its weight in this tree.
     y: Any
     weight: Any
-    # The rows of the tree. Those of a node are side by side.
+    # The rows of the nodes that wait, as a stack with the current node on top, and its windows above that.
+    # By row: its number, where its plane starts, what it adds to that plane, and its key in the column tried.
     rows: Any
-    spare_rows: Any
-    # For each node still to grow: its number, start, stop and depth.
-    pending: Any
-    # By column: the order of the draw, and the stop of the last node in which it was constant, and its gain.
-    columns: Any
-    constant_until: Any
-    surveyed_gain: Any
-    # By row of the node, and then of each nested window: the rank in the column being tried, where the
-    # plane of its class starts, what it adds to that plane, and its weight in units.
-    key: Any
     plane: Any
     amount: Any
+    key: Any
+    # The same for a numeric target: the bits of the target and of the weight, and the weight in units.
+    target_bits: Any
+    weight_bits: Any
     units: Any
-    # The same for the node alone: the slot that stands for its key, its target and its weight.
+    # By row of the current node alone: the slot that stands for its key, and its key in the best split.
     slot: Any
-    node_y: Any
-    node_weight: Any
-    # The plane of each class, or -1 between nodes; the class and the total of each plane.
-    plane_of: Any
-    class_of: Any
-    total: Any
+    best_key: Any
+    # For each node that waits: its task, and for each of its planes, where that starts and its total.
+    tasks: Any
+    homes: Any
+    totals: Any
+    # By plane of the current node: the sum on the left of the best split.
+    best_left: Any
+    # By depth, the stamp of the node on the way to the current one.
+    path: Any
+    # By column: the order of the draw, the stamp of the last node in which it was constant, and its gain.
+    columns: Any
+    constant_in: Any
+    surveyed_gain: Any
     # By plane and slot: the sum in the slot, which is zero between uses, and the sum up to it.
+    # In ``left``, the planes of the current node follow one another.
     tally: Any
     left: Any
     # By slot, for the cut after it: its score, each side's part of that, and the weight on its left.
@@ -93,40 +102,44 @@ class Work(NamedTuple):
 
 def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
     """Memory for trees on the targets ``y``, whose categorical columns have under ``n_levels`` levels."""
-    n = len(y)
-    planes = max(rules.n_classes, 2) + 2
+    n, planes = len(y), rules.most_planes
+    # The child that goes on top of its parent is the smaller, so each has at most half the rows of the last.
+    height = n.bit_length() + 1
     # A window spans under a quarter of its parent's keys, and under a 63rd if that has many rows.
-    nesting = n.bit_length() // 2 + 2
-    nested = min(nesting * n, (n.bit_length() // 5 + 2) * n + nesting * 8 * MOST_BINS) + 8 * WIDTH
-    # A vector that straddles two cache lines is slower, so these come from one aligned array.
-    aligned = np.zeros((2 * planes + 4) * PLANE + WIDTH, np.int64)
-    aligned = aligned[-aligned.ctypes.data % 64 // 8 :]
-    by_slot = aligned[: 4 * PLANE].view(np.float64).reshape(4, PLANE)
+    nesting = height // 2 + 2
+    stacked = min((nesting + 1) * n, (height // 5 + 3) * n + nesting * 8 * MOST_BINS) + (height + 4) * BLOCK
+    stacked, node = (size + -size % BLOCK for size in (stacked, n + 2 * BLOCK))
+    plane, amount, target_bits, weight_bits, units = _aligned(5, stacked, np.int64)
+    rows, key = _aligned(2, stacked, np.int32)
+    slot, best_key = _aligned(2, node, np.int32)
+    tally, left = _aligned(2, planes * PLANE, np.int64, np.zeros)
+    score, left_score, right_score, left_weight = _aligned(4, PLANE, np.float64, np.zeros)
     return Work(
         y=y,
         weight=np.empty(n),
-        rows=np.empty(n + 1, np.int32),
-        spare_rows=np.empty(n, np.int32),
-        pending=np.empty(4 * (n + 1), np.int32),
+        rows=rows,
+        plane=plane,
+        amount=amount,
+        key=key,
+        target_bits=target_bits,
+        weight_bits=weight_bits,
+        units=units,
+        slot=slot,
+        best_key=best_key,
+        tasks=np.empty(height * TASK, np.int64),
+        homes=np.empty(height * planes, np.int64),
+        totals=np.empty(height * planes, np.int64),
+        best_left=np.empty(planes, np.int64),
+        path=np.empty(n, np.int64),
         columns=np.empty(rules.n_columns, np.int32),
-        constant_until=np.empty(rules.n_columns, np.int32),
+        constant_in=np.empty(rules.n_columns, np.int64),
         surveyed_gain=np.zeros(rules.n_columns),
-        key=np.empty(nested, np.int32),
-        plane=np.empty(nested, np.int32),
-        amount=np.empty(nested, np.int64),
-        units=np.empty(nested, np.int64),
-        slot=np.empty(n + 8 * WIDTH, np.int32),
-        node_y=np.empty(n),
-        node_weight=np.empty(n),
-        plane_of=np.full(planes, -1, np.int32),
-        class_of=np.zeros(planes, np.int32),
-        total=np.empty(planes, np.int64),
-        tally=aligned[4 * PLANE :],
-        left=aligned[(4 + planes) * PLANE :],
-        score=by_slot[0],
-        left_score=by_slot[1],
-        right_score=by_slot[2],
-        left_weight=by_slot[3],
+        tally=tally,
+        left=left,
+        score=score,
+        left_score=left_score,
+        right_score=right_score,
+        left_weight=left_weight,
         windows=np.empty(nesting * (MOST_BINS // WIDTH + 1) * (planes + 4), np.int64),
         levels=np.empty(n_levels, np.int32),
         level_amount=np.empty(n_levels),
@@ -137,3 +150,10 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
         mass=np.empty(2 * n),
         pool=np.empty(pool_size),
     )
+
+
+def _aligned(count: int, size: int, kind: Any, make: Any = np.empty) -> Any:
+    """Arrays that start on a cache line, since a vector that straddles two is slower."""
+    cells = make(count * size + BLOCK, kind)
+    first = -cells.ctypes.data % 64 // cells.itemsize
+    return cells[first : first + count * size].reshape(count, size)

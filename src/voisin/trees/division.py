@@ -1,0 +1,176 @@
+"""Carries out a split: writes its node, and puts its two children on the stack.
+
+The larger child keeps its parent's place, and the smaller one is copied above it and grown first. The current
+node is thus always on top: a vector may spill over its end, and the stack holds under twice the rows.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from voisin.trees.lanes import (
+    WIDTH,
+    bit_count,
+    bits,
+    compress,
+    first_lanes,
+    larger,
+    largest,
+    load,
+    reinterpret,
+    smaller,
+    smallest,
+    splat,
+    store,
+    where,
+)
+from voisin.trees.node import Node, Task
+from voisin.trees.pointers import ahead, either, keep_rolled
+from voisin.trees.ranks import Ranks
+from voisin.trees.splits import Split, read_keys
+from voisin.trees.steps import step
+from voisin.trees.structure import CATEGORICAL, FLAG_BITS, MISSING_LEFT, MISSING_SEEN, write_node
+from voisin.trees.subsets import list_levels, sort_levels
+from voisin.trees.workspace import BLOCK, SQUARED_ERROR, TASK, Rules, Work
+
+
+@step
+def push(work: Work, height: int, task: Task) -> None:
+    record = ahead(work.tasks, TASK * height)
+    record[0], record[1], record[2], record[3] = task.number, task.start, task.count, task.depth
+    record[4], record[5] = task.classes, reinterpret(task.scale)
+
+
+@step
+def pop(work: Work, height: int) -> Task:
+    record = ahead(work.tasks, TASK * height)
+    return Task(record[0], record[1], record[2], record[3], record[4], reinterpret(record[5]))
+
+
+@step
+def carried(work: Work, rules: Rules) -> tuple[Any, Any]:
+    """What goes with a row from a node to its child, beside its number."""
+    if rules.criterion == SQUARED_ERROR:
+        return work.target_bits, work.weight_bits
+    return work.plane, work.amount
+
+
+@step
+def divide(
+    work: Work,
+    rules: Rules,
+    ranks: Ranks,
+    task: Task,
+    node: Node,
+    split: Split,
+    height: int,
+    child: int,
+    pooled: int,
+) -> int:
+    """``child`` is the number of the left child. Return the size of the pool."""
+    column, missing, key = split.column, ranks.missing[split.column], split.cut.key
+    values = ahead(ranks.values, ranks.first_value[column])
+    # Where the node has no missing value to learn from, one will follow the greater weight.
+    missing_left = 2 * split.cut.left_units > node.units
+    if split.missing_seen:
+        missing_left = not work.goes_right[missing] if ranks.categorical[column] else split.missing_first
+    cut = float(pooled)
+    if ranks.categorical[column]:
+        read_keys(work, ranks, column, node)
+        key, pooled = 0, _pool_levels(work, rules, node, values, missing_left, pooled)
+    n_left, below, above = _measure_sides(work.best_key, node.count, key)
+    if not ranks.categorical[column]:
+        cut = values[below] / 2 + values[above] / 2
+        # Between neighbouring floats, the middle rounds to one of them.
+        if above != missing and not values[below] <= cut < values[above]:
+            cut = values[below]
+    flags = (
+        CATEGORICAL * ranks.categorical[column]
+        + MISSING_LEFT * missing_left
+        + MISSING_SEEN * split.missing_seen
+    )
+    write_node(work.nodes, task.number, cut, (column << FLAG_BITS) + flags, child - task.number)
+
+    left_moves = 2 * n_left <= node.count
+    moving = either(left_moves, n_left, node.count - n_left)
+    top = node.start + (node.count + BLOCK - 1 & -BLOCK)
+    _move_rows(work, rules, node, key, left_moves, top)
+    staying_classes, moving_classes = _share_classes(work, rules, node, left_moves)
+    depth = task.depth + 1
+    push(
+        work,
+        height,
+        Task(child + left_moves, node.start, node.count - moving, depth, staying_classes, node.scale),
+    )
+    push(work, height + 1, Task(child + 1 - left_moves, top, moving, depth, moving_classes, node.scale))
+    return pooled
+
+
+@step
+def _pool_levels(work: Work, rules: Rules, node: Node, values: Any, missing_left: bool, pooled: int) -> int:
+    """List the levels that do not go with missing values, and take each row's side as its key."""
+    n_levels = list_levels(work, rules, node, 0)
+    sort_levels(work, n_levels, False)
+    listed = 0
+    for j in range(n_levels):
+        keep_rolled()
+        level = work.levels[j]
+        if work.goes_right[level] == missing_left:
+            listed += 1
+            work.pool[pooled + listed] = values[level]
+    work.pool[pooled] = listed
+    for i in range(node.count):
+        keep_rolled()
+        work.best_key[i] = work.goes_right[work.key[node.start + i]]
+    return pooled + listed + 1
+
+
+@step
+def _measure_sides(keys: Any, count: int, cut: int) -> tuple[int, int, int]:
+    """How many keys go left, the highest of them, and the lowest of the others."""
+    n_left, below, above = 0, splat(np.int32(0)), splat(np.int32(2**31 - 1))
+    for i in range(0, count, WIDTH):
+        keep_rolled()
+        inside, block = first_lanes(count - i), load(keys, i)
+        left = inside & (block <= cut)
+        n_left += bit_count(bits(left))
+        below, above = (
+            where(left, larger(block, below), below),
+            where(inside ^ left, smaller(block, above), above),
+        )
+    return n_left, largest(below), smallest(above)
+
+
+@step
+def _move_rows(work: Work, rules: Rules, node: Node, cut: int, left_moves: bool, top: int) -> None:
+    """Copy one side's rows to ``top``, and close up the others."""
+    first, second = carried(work, rules)
+    kept = node.start
+    for i in range(node.start, node.start + node.count, WIDTH):
+        keep_rolled()
+        inside = first_lanes(node.start + node.count - i)
+        moves = inside & ((load(work.best_key, i - node.start) > cut) ^ left_moves)
+        rows, firsts, seconds = load(work.rows, i), load(first, i), load(second, i)
+        for end, mask in ((kept, inside ^ moves), (top, moves)):
+            store(work.rows, end, compress(rows, mask))
+            store(first, end, compress(firsts, mask))
+            store(second, end, compress(seconds, mask))
+        top += bit_count(bits(moves))
+        kept += WIDTH - bit_count(bits(moves))
+
+
+@step
+def _share_classes(work: Work, rules: Rules, node: Node, left_moves: bool) -> tuple[int, int]:
+    """List the classes of the child that stays, in its parent's place, and of the one that moves, above it."""
+    staying, moving = 0, rules.most_planes
+    for plane in range(node.classes if rules.n_classes else 0):
+        keep_rolled()
+        home, total, left = node.homes[plane], node.totals[plane], work.best_left[plane]
+        moved = either(left_moves, left, total - left)
+        node.homes[staying], node.totals[staying] = home, total - moved
+        node.homes[moving], node.totals[moving] = home, moved
+        staying += moved < total
+        moving += moved > 0
+    return staying, moving - rules.most_planes
