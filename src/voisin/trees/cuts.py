@@ -17,17 +17,20 @@ from voisin.trees.lanes import (
     WIDTH,
     bit_length,
     bits,
-    last,
+    first_lane,
+    first_lanes,
+    lane_numbers,
     load,
     load_double,
     lowest_bit,
-    running_sum,
     splat,
     store,
+    sums_to_end,
     where,
+    widen,
 )
 from voisin.trees.node import Node
-from voisin.trees.pointers import ahead, either, keep_rolled
+from voisin.trees.pointers import address, ahead, either, keep_rolled
 from voisin.trees.scores import promising, score_cuts
 from voisin.trees.steps import step
 from voisin.trees.workspace import FEWEST_BINS, MOST_BINS, PLANE, SLOTS, SQUARED_ERROR, Rules, Work
@@ -38,8 +41,9 @@ _PAIRS_PER_CELL = 16
 _WINDOWS_COST = 1000
 _ROWS_PER_BIN = 8
 # A window's record holds its lowest and highest key and its parent's start and stop, then, for each
-# plane, the sum of the node's rows that lie before it.
+# plane, the sum of the node's rows up to its end.
 _HEADER = 4
+NO_CUT = -2
 
 
 class Cut(NamedTuple):
@@ -49,51 +53,74 @@ class Cut(NamedTuple):
     left_units: float
 
 
-NO_CUT = -2
+class Window(NamedTuple):
+    """Some rows of a node, the range of their keys, and the node's sums up to the end of that range."""
+
+    start: int
+    stop: int
+    low: int
+    high: int
+    sums: Any
+
+
+class Slots(NamedTuple):
+    """A row's slot is ``(keys[row] - origin) >> shift``. ``keys`` may hold counts of smaller keys."""
+
+    keys: Any
+    origin: int
+    shift: int
+    count: int
 
 
 @step
-def best_cut(work: Work, rules: Rules, node: Node, low: int, high: int, to_beat: float) -> Cut:
-    """The best cut of the keys, which run from ``low`` to ``high``. Of tied cuts, the lowest."""
-    best = Cut(to_beat, NO_CUT, 0.0)
-    start, stop = node.start, node.start + node.count
-    record = _HEADER + node.planes
-    waiting = 0
-    window = work.windows
+def best_cut(work: Work, rules: Rules, node: Node, low: int, high: int, sparse: bool, to_beat: float) -> Cut:
+    """The best cut of the keys, which run from ``low`` to ``high``. Of tied cuts, the lowest.
+
+    ``sparse`` says that most keys are probably ``low``. Those rows are then known from the others' sums.
+    """
+    best, waiting = Cut(to_beat, NO_CUT, 0.0), 0
+    window = Window(node.start, node.start + node.count, low, high, node.totals)
+    if sparse:
+        window = _narrow(work, Window(window.start, window.stop, low + 1, high, window.sums))
     while True:
-        count = stop - start
-        by_count, shift = _choose_slots(count, high - low, node.planes)
-        # A coarse tally leaves its first slot empty, so that each slot has one before it.
-        keys, origin = ahead(work.key, start), low - (shift > 0) * (1 << shift)
-        slots = ((high - origin) >> shift) + 1
-        if by_count:
-            _count_smaller(keys, count, work.slot)
-            keys, origin, slots = work.slot, 0, count
-        tally(work, rules, node, start, count, keys, origin, shift)
-        _accumulate(work, node, slots, ahead(window, _HEADER), start > node.start)
-        top = score_cuts(work, rules, node, slots)
+        slots = _lay_slots(work, node, window)
+        tally(work, rules, window.start, window.stop - window.start, slots)
+        _accumulate(work, node, slots.count, window.sums)
+        best = _improve(work, node, window, slots, score_cuts(work, rules, node, slots.count), best)
+        if slots.shift:
+            waiting = _push_windows(work, rules, node, window, slots, best.score - node.tolerance, waiting)
+        if not waiting:
+            return best
+        waiting -= 1
+        record = ahead(work.windows, waiting * (_HEADER + node.planes))
+        window = _narrow(work, Window(record[2], record[3], record[0], record[1], ahead(record, _HEADER)))
 
-        beats = top > best.score + node.tolerance
-        if beats or (best.key != NO_CUT and top >= best.score - node.tolerance):
-            score = top if beats else best.score
-            slot = first_reaching(work.score, score - node.tolerance)
-            key = min(origin + ((slot + 1) << shift) - 1, high)
-            if by_count:
-                key = work.key[start + _find(keys, slot)]
-            if beats or key < best.key:
-                best = take_cut(work, node, score, key, slot)
-        if shift:
-            needed = best.score - node.tolerance
-            waiting = _push_windows(work, rules, node, slots, origin, shift, start, stop, needed, waiting)
 
-        low = high
-        while low == high:
-            if not waiting:
-                return best
-            waiting -= 1
-            window = ahead(work.windows, waiting * record)
-            start = window[3]
-            stop, low, high = _open_window(work, window[0], window[1], window[2], start)
+@step
+def _lay_slots(work: Work, node: Node, window: Window) -> Slots:
+    keys, count = ahead(work.key, window.start), window.stop - window.start
+    by_count, shift = _choose_slots(count, window.high - window.low, node.planes)
+    # An empty first slot gives the cut before a window, and the lower end of the next slot's bound.
+    empty = (window.start > node.start) | (shift > 0)
+    if by_count:
+        _count_smaller(keys, count, work.slot)
+        return Slots(work.slot, 0 - empty, 0, count + empty)
+    origin = window.low - empty * (1 << shift)
+    return Slots(keys, origin, shift, ((window.high - origin) >> shift) + 1)
+
+
+@step
+def _improve(work: Work, node: Node, window: Window, slots: Slots, top: float, best: Cut) -> Cut:
+    """``best``, or the cut after the first slot that scores ``top``, if that is better, or tied and lower."""
+    beats = top > best.score + node.tolerance
+    if not beats and (best.key == NO_CUT or top < best.score - node.tolerance):
+        return best
+    score = top if beats else best.score
+    slot = first_reaching(work.score, score - node.tolerance)
+    key = min(slots.origin + ((slot + 1) << slots.shift) - 1, window.high)
+    if address(slots.keys) == address(work.slot):
+        key = window.low - 1 if key < 0 else work.key[window.start + _find(work.slot, key)]
+    return take_cut(work, node, score, key, slot) if beats or key < best.key else best
 
 
 @step
@@ -122,38 +149,39 @@ def _count_smaller(keys: Any, count: int, slots: Any) -> None:
 
 
 @step
-def tally(
-    work: Work, rules: Rules, node: Node, start: int, count: int, keys: Any, origin: int, shift: int
-) -> None:
-    planes, amounts, units = ahead(work.plane, start), ahead(work.amount, start), ahead(work.units, start)
-    if rules.criterion == SQUARED_ERROR:
-        for i in range(count):
-            keep_rolled()
-            slot = (keys[i] - origin) >> shift
-            work.tally[planes[i] + slot] += amounts[i]
-            work.tally[2 * PLANE + slot] += units[i]
-    else:
-        for i in range(count):
-            keep_rolled()
-            work.tally[planes[i] + ((keys[i] - origin) >> shift)] += amounts[i]
-    if rules.min_leaf_rows > 1:
-        for i in range(count):
-            keep_rolled()
-            work.tally[(rules.most_planes - 1) * PLANE + ((keys[i] - origin) >> shift)] += 1
+def tally(work: Work, rules: Rules, start: int, count: int, slots: Slots) -> None:
+    for i in range(0, count, WIDTH):
+        keep_rolled()
+        inside, slot = first_lanes(count - i), (widen(load(slots.keys, i)) - slots.origin) >> slots.shift
+        _add(work, inside, load(work.plane, start + i) + slot, ahead(work.amount, start + i))
+        if rules.criterion == SQUARED_ERROR:
+            _add(work, inside, slot + 2 * PLANE, ahead(work.units, start + i))
+        if rules.min_leaf_rows > 1:
+            _add(work, inside, slot + (rules.most_planes - 1) * PLANE, work.ones)
 
 
 @step
-def _accumulate(work: Work, node: Node, slots: int, before: Any, in_window: bool) -> None:
-    """Move the tally into ``work.left`` as running sums, and leave it zero."""
+def _add(work: Work, inside: Any, cells: Any, amounts: Any) -> None:
+    """Add eight amounts. Those past the last row go to spare cells, which costs less than a test."""
+    store(work.cells, 0, where(inside, cells, lane_numbers() + (PLANE - WIDTH)))
+    for lane in range(WIDTH):
+        work.tally[work.cells[lane]] += amounts[lane]
+
+
+@step
+def _accumulate(work: Work, node: Node, slots: int, ends: Any) -> None:
+    """Turn the tally into the sums up to each slot, counting back from ``ends``, and leave it zero."""
     for plane in range(node.planes):
         cells, left = ahead(work.tally, node.homes[plane]), ahead(work.left, plane * PLANE)
-        carried = splat(before[plane] if in_window else 0)
-        for slot in range(0, slots, WIDTH):
+        through, slot = splat(ends[plane]), slots - 1 & -WIDTH
+        while slot >= 0:
             keep_rolled()
-            sums = running_sum(load(cells, slot))
+            own = load(cells, slot)
+            onward = sums_to_end(own)
             store(cells, slot, splat(0))
-            store(left, slot, sums + carried)
-            carried += last(sums)
+            store(left, slot, through - onward + own)
+            through -= first_lane(onward)
+            slot -= WIDTH
 
 
 @step
@@ -184,48 +212,41 @@ def _find(slots: Any, slot: int) -> int:
 
 @step
 def _push_windows(
-    work: Work,
-    rules: Rules,
-    node: Node,
-    slots: int,
-    origin: int,
-    shift: int,
-    start: int,
-    stop: int,
-    needed: float,
-    waiting: int,
+    work: Work, rules: Rules, node: Node, parent: Window, slots: Slots, needed: float, waiting: int
 ) -> int:
     """Make one window of the promising slots in each vector, and return how many now wait."""
-    for slot in range(0, slots - 1, WIDTH):
-        alive = promising(work, rules.criterion, node, slot, needed) & (
-            (1 << min(WIDTH, slots - 1 - slot)) - 1
+    for slot in range(0, slots.count - 1, WIDTH):
+        alive = promising(work, rules.criterion, node, slot, needed) & bits(
+            first_lanes(slots.count - 1 - slot)
         )
         if alive:
-            before, final = slot + lowest_bit(alive), slot + bit_length(alive)
-            window = ahead(work.windows, waiting * (_HEADER + node.planes))
-            window[0], window[1] = origin + ((before + 1) << shift), origin + ((final + 1) << shift) - 1
-            window[2], window[3] = start, stop
+            first, final = slot + 1 + lowest_bit(alive), slot + bit_length(alive)
+            record = ahead(work.windows, waiting * (_HEADER + node.planes))
+            record[0] = slots.origin + (first << slots.shift)
+            record[1] = slots.origin + ((final + 1) << slots.shift) - 1
+            record[2], record[3] = parent.start, parent.stop
             for plane in range(node.planes):
                 keep_rolled()
-                window[_HEADER + plane] = work.left[plane * PLANE + before]
+                record[_HEADER + plane] = work.left[plane * PLANE + final]
             waiting += 1
     return waiting
 
 
 @step
-def _open_window(work: Work, lowest: int, highest: int, start: int, stop: int) -> tuple[int, int, int]:
-    """Copy the parent's rows that fall in a window after them. Return where they stop, and their range."""
-    end, low, high = stop, highest, lowest
-    for block in range(start, stop, _KEYS):
-        keys = load_double(work.key, block)
-        inside = bits((keys >= lowest) & (keys <= highest))
+def _narrow(work: Work, wide: Window) -> Window:
+    """Copy, above the rows of ``wide``, those whose keys lie in its range."""
+    end, low, high = wide.stop, wide.high, wide.low
+    for block in range(wide.start, wide.stop, 64):
+        inside = 0
+        for part in range(0, 64, _KEYS):
+            keys = load_double(work.key, block + part)
+            inside |= bits((keys >= wide.low) & (keys <= wide.high)) << part
+        inside &= either(wide.stop - block < 64, (1 << wide.stop - block) - 1, -1)
         while inside:
             i = block + lowest_bit(inside)
-            if i >= stop:
-                break
             inside &= inside - 1
             key = work.key[end] = work.key[i]
             work.plane[end], work.amount[end], work.units[end] = work.plane[i], work.amount[i], work.units[i]
-            low, high = either(key < low, key, low), either(key > high, key, high)
+            low, high = min(key, low), max(key, high)
             end += 1
-    return end, low, high
+    return Window(wide.stop, end, low, high, wide.sums)

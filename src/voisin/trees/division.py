@@ -81,11 +81,9 @@ def divide(
         read_keys(work, ranks, column, node)
         key, pooled = 0, _pool_levels(work, rules, node, values, missing_left, pooled)
     n_left, below, above = _measure_sides(work.best_key, node.count, key)
-    if not ranks.categorical[column]:
-        cut = values[below] / 2 + values[above] / 2
-        # Between neighbouring floats, the middle rounds to one of them.
-        if above != missing and not values[below] <= cut < values[above]:
-            cut = values[below]
+    gap = ahead(work.gaps, 3 * (child >> 1))
+    gap[0] = -1 if ranks.categorical[column] else task.number
+    gap[1], gap[2] = ranks.first_value[column] + below, ranks.first_value[column] + above
     flags = (
         CATEGORICAL * ranks.categorical[column]
         + MISSING_LEFT * missing_left
@@ -163,7 +161,7 @@ def _move_rows(work: Work, rules: Rules, node: Node, cut: int, left_moves: bool,
 
 @step
 def _share_classes(work: Work, rules: Rules, node: Node, left_moves: bool) -> tuple[int, int]:
-    """List the classes of the child that stays, in its parent's place, and of the one that moves, above it."""
+    """List the classes of the child that stays, in its parent's place, and above it those of the other."""
     staying, moving = 0, rules.most_planes
     for plane in range(node.classes if rules.n_classes else 0):
         keep_rolled()
@@ -174,3 +172,16 @@ def _share_classes(work: Work, rules: Rules, node: Node, left_moves: bool) -> tu
         staying += moved < total
         moving += moved > 0
     return staying, moving - rules.most_planes
+
+
+@step
+def place_thresholds(work: Work, ranks: Ranks, n_splits: int) -> None:
+    """Put each threshold in the middle of its gap. Values are out of the cache: fetch them together."""
+    for split in range(n_splits):
+        keep_rolled()
+        gap = ahead(work.gaps, 3 * split)
+        if gap[0] >= 0:
+            below, above = ranks.values[gap[1]], ranks.values[gap[2]]
+            middle = below / 2 + above / 2
+            # Between neighbouring floats, the middle rounds to one. Before missing values, it is infinite.
+            work.nodes[2 * gap[0]] = middle if below <= middle < above or above == np.inf else below

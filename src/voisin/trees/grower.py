@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from voisin.kernels import lean_kernel
-from voisin.trees.division import carried, divide, pop, push
+from voisin.trees.division import carried, divide, place_thresholds, pop, push
 from voisin.trees.draws import scramble
 from voisin.trees.lanes import reinterpret
 from voisin.trees.node import Node, Task, read_node
@@ -40,6 +40,7 @@ def grow(work_arrays: Work, rules: Rules, rank_arrays: Ranks, seed: int) -> tupl
                 continue
         pooled = _make_leaf(work, rules, node, task.number, pooled)
         height -= 1
+    place_thresholds(work, ranks, n_nodes // 2)
     return n_nodes, pooled
 
 

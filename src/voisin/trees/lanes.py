@@ -25,6 +25,7 @@ _ARITHMETIC = {
     (operator.mul, operator.imul): ("mul", "fmul"),
     (operator.truediv,): ("sdiv", "fdiv"),
     (operator.and_, operator.iand): ("and_", "and_"),
+    (operator.or_,): ("or_", "or_"),
     (operator.xor,): ("xor", "xor"),
     (operator.rshift,): ("ashr", "ashr"),
     (operator.lshift,): ("shl", "shl"),
@@ -125,6 +126,43 @@ def gather_words(_: Any, pointer: Any, positions: Any, width: Any) -> Any:
     return kind(pointer, positions, types.int64), build
 
 
+def _gatherer(fields: int) -> Any:
+    @intrinsic
+    def gather(_: Any, addresses: Any) -> Any:
+        kind = Lanes(types.int64)
+
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            record = ir.VectorType(ir.IntType(64), fields)
+            places = [builder.load(builder.gep(args[0], [ir.IntType(32)(lane)])) for lane in range(WIDTH)]
+            parts = [builder.load(builder.inttoptr(place, record.as_pointer()), align=8) for place in places]
+            while len(parts) > 1:
+                both = list(range(2 * parts[0].type.count))
+                parts = [_shuffle(builder, *parts[i : i + 2], both) for i in range(0, len(parts), 2)]
+            picks = [list(range(field, fields * WIDTH, fields)) for field in range(fields)]
+            lanes = [_shuffle(builder, parts[0], parts[0], picked) for picked in picks]
+            return context.make_tuple(builder, signature.return_type, lanes)
+
+        return types.UniTuple(kind, fields)(addresses), build
+
+    return gather
+
+
+# For each of eight addresses in memory, the one or two 64-bit words there: a tuple of lanes, by word.
+gather_one, gather_two = _gatherer(1), _gatherer(2)
+
+
+@intrinsic
+def widen(_: Any, lanes: Any) -> Any:
+    kind = Lanes(types.int64)
+    return kind(lanes), lambda context, builder, _, args: builder.sext(args[0], context.get_value_type(kind))
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    kind = Lanes(types.int64)
+    return kind(), lambda context, *_: context.get_value_type(kind)(list(range(WIDTH)))
+
+
 @intrinsic
 def compress(_: Any, lanes: Any, mask: Any) -> Any:
     """The integers that a mask picks, moved to the first lanes. The other lanes may hold anything."""
@@ -212,13 +250,13 @@ summed = _across(lambda builder, real, *pair: (builder.fadd if real else builder
 
 
 @intrinsic
-def running_sum(_: Any, lanes: Any) -> Any:
-    """In each lane, the sum of the integers up to and including it."""
+def sums_to_end(_: Any, lanes: Any) -> Any:
+    """In each lane, the sum of the integers from it to the last."""
 
     def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
         sums = args[0]
         for gap in (1, 2, 4):
-            moved = _shuffle(builder, sums.type(None), sums, [WIDTH - gap + lane for lane in range(WIDTH)])
+            moved = _shuffle(builder, sums, sums.type(None), [gap + lane for lane in range(WIDTH)])
             sums = builder.add(sums, moved)
         return sums
 
@@ -226,9 +264,9 @@ def running_sum(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def last(_: Any, lanes: Any) -> Any:
-    """The last lane in every lane."""
-    return lanes(lanes), lambda _, b, __, args: _shuffle(b, args[0], args[0], [WIDTH - 1] * WIDTH)
+def first_lane(_: Any, lanes: Any) -> Any:
+    """The first lane in every lane."""
+    return lanes(lanes), lambda _, b, __, args: _shuffle(b, args[0], args[0], [0] * WIDTH)
 
 
 @intrinsic

@@ -99,7 +99,7 @@ def read_node(work: Work, rules: Rules, task: Task, height: int) -> Node:
             scale = _weigh_classes(work, task, homes, totals)
         planes, ceiling = classes, units if rules.criterion == GINI else 0.0
         tolerance, worth = TIE * units, (1 if rules.criterion == GINI else 1 / math.log(2)) / scale
-    homes[planes] = (rules.most_planes - 1) * PLANE
+    homes[planes], totals[planes] = (rules.most_planes - 1) * PLANE, task.count
     planes += rules.min_leaf_rows > 1
     least = max(rules.min_leaf_weight * scale * (1 - TIE), 1.0)
     figures = units, least, scale, value, floor, ceiling, tolerance, worth

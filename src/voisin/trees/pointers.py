@@ -98,7 +98,7 @@ def write_word(_: Any, pointer: Any, offset: Any, word: Any) -> Any:
 def keep_rolled(_: Any) -> Any:
     """Stops LLVM from unrolling the enclosing loop.
 
-    Most loops here run a few times, and the pieces of an unrolled one would each end on a mispredicted branch.
+    Most loops here run a few times, and each piece of an unrolled one would end on a mispredicted branch.
     """
     nothing = ir.FunctionType(ir.VoidType(), [])
 

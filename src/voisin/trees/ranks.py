@@ -21,6 +21,9 @@ from voisin.trees.steps import step
 # Columns are ranked in blocks of about this many cells, which stay in the cache.
 _BLOCK_CELLS = 2**18
 _FEWEST_CELLS = 2**15
+# Ranks are copied row by row from this size, if a row has this many bytes, for nodes of up to that size.
+_LARGE_BYTES, _WIDE_BYTES, _CACHED_BYTES = 2**23, 32, 2**21
+_SPARSE_SHARE = 0.6
 # Up to this size, the table of ranks is kept nearly empty, so that a look-up rarely takes a second try.
 _SPARSE_TABLE = 2**15
 # Ranks are read four bytes at a time, even the last.
@@ -37,10 +40,18 @@ class Ranks(NamedTuple):
     first_value: Any
     missing: Any
     categorical: Any
+    # Whether most of the column has its lowest value.
+    sparse: Any
+    # A large table is also kept row by row, which nodes of up to ``cached_rows`` read instead: all the
+    # columns of their rows then stay in the cache. Column c is at offset[c] in a row.
+    by_row: Any
+    offset: Any
+    row_bytes: int
+    cached_rows: int
 
     def from_column(self, column: int) -> Ranks:
         """The same, with this column as the first."""
-        by_column = ("start", "width", "first_value", "missing", "categorical")
+        by_column = ("start", "width", "first_value", "missing", "categorical", "sparse", "offset")
         return self._replace(**{name: getattr(self, name)[column:] for name in by_column})
 
 
@@ -51,6 +62,7 @@ class _Block(NamedTuple):
     values: Any
     width: Any
     missing: Any
+    sparse: Any
     hashes: Any
     # An open-addressed table from a value to its rank.
     table: Any
@@ -70,18 +82,45 @@ def rank(X: NDArray[np.float64], categorical: NDArray[np.bool_]) -> tuple[Ranks,
         return tuple(ranked)
 
     blocks = parallel.run(rank_block, parallel.blocks(columns, max(1, cells // rows)))
-    packed, values, width, missing = zip(*blocks, strict=True)
-    widths, counts = np.concatenate(width), np.concatenate(missing)
-    ranks = Ranks(
-        np.concatenate([*packed, _OVERREAD]),
-        (widths.cumsum() - widths) * rows,
-        widths,
-        np.concatenate(values),
-        (counts + 1).cumsum() - counts - 1,
-        counts,
+    return _join(blocks, rows, categorical), shared
+
+
+def _join(blocks: list[tuple[Any, ...]], rows: int, categorical: NDArray[np.bool_]) -> Ranks:
+    parts = list(zip(*blocks, strict=True))
+    packed = np.concatenate([*parts[0], _OVERREAD])
+    values, width, missing, sparse = map(np.concatenate, parts[1:])
+    offset, row_bytes = width.cumsum() - width, int(width.sum())
+    first_value = (missing + 1).cumsum() - missing - 1
+    by_column = (
+        packed,
+        offset * rows,
+        width,
+        values,
+        first_value,
+        missing,
         categorical.astype(np.int64),
+        sparse,
     )
-    return ranks, shared
+    if len(packed) < _LARGE_BYTES or row_bytes < _WIDE_BYTES:
+        return Ranks(*by_column, packed, offset, row_bytes, 0)
+    ranks = Ranks(*by_column, np.empty_like(packed), offset, row_bytes, _CACHED_BYTES // row_bytes)
+    parallel.run(lambda span: _copy_by_row(ranks, *span), parallel.blocks(rows, max(64, ranks.cached_rows)))
+    return ranks
+
+
+@lean_kernel
+def _copy_by_row(arrays: Ranks, first: int, stop: int) -> None:
+    ranks = pointers(arrays)
+    for block in range(first, stop, 32):
+        for column in range(len(arrays.width)):
+            width = ranks.width[column]
+            for byte in range(width):
+                source, copy = (
+                    ahead(ranks.packed, ranks.start[column] + byte),
+                    ahead(ranks.by_row, ranks.offset[column] + byte),
+                )
+                for row in range(block, min(block + 32, stop)):
+                    copy[row * ranks.row_bytes] = source[row * width]
 
 
 def _rank_columns(X: NDArray[np.float64], first: int, stop: int) -> tuple[Any, ...]:
@@ -94,11 +133,12 @@ def _rank_columns(X: NDArray[np.float64], first: int, stop: int) -> tuple[Any, .
         np.empty(cells.size + columns),
         np.empty(columns, np.int64),
         np.empty(columns, np.int64),
+        np.empty(columns, np.int64),
         np.zeros(rows, np.int64),
         np.empty(max(_SPARSE_TABLE, 4 * rows), np.int32),
     )
     n_bytes, n_values = _pack(block, rows, columns, first)
-    return block.packed[:n_bytes].copy(), block.values[:n_values].copy(), *block[4:7]
+    return block.packed[:n_bytes].copy(), block.values[:n_values].copy(), *block[4:8]
 
 
 @lean_kernel
@@ -118,6 +158,7 @@ def _pack(arrays: _Block, rows: int, columns: int, first: int) -> tuple[int, int
             write_word(block.packed, n_bytes + row * width, found)
             block.hashes[row] += found * factor
         block.width[column], block.missing[column] = width, distinct
+        block.sparse[column] = block.ordered[column * rows + int(_SPARSE_SHARE * rows)] == values[0]
         n_bytes += rows * width
         n_values += distinct + 1
     return n_bytes, n_values

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voisin.trees.cuts import NO_CUT, Cut, best_cut, first_reaching, take_cut, tally
+from voisin.trees.cuts import NO_CUT, Cut, Slots, best_cut, first_reaching, take_cut, tally
 from voisin.trees.draws import scramble
 from voisin.trees.lanes import (
     WIDTH,
@@ -33,6 +33,9 @@ from voisin.trees.scores import score_cuts
 from voisin.trees.steps import step
 from voisin.trees.subsets import MOST_LEVELS, list_levels, sort_levels, sum_subsets
 from voisin.trees.workspace import BLOCK, Rules, Work
+
+# Setting the rows of a column's usual value aside pays from this many.
+_FEWEST_SPARSE = 16
 
 
 class Split(NamedTuple):
@@ -85,10 +88,13 @@ def _draw_column(work: Work, rules: Rules, tried: int, seed: int) -> int:
 def read_keys(work: Work, ranks: Ranks, column: int, node: Node) -> tuple[int, int]:
     """Take the ranks of the node's rows as their keys, and return the lowest and the highest."""
     packed, width = ahead(ranks.packed, ranks.start[column]), ranks.width[column]
+    stride = width
+    if node.count <= ranks.cached_rows:
+        packed, stride = ahead(ranks.by_row, ranks.offset[column]), ranks.row_bytes
     low, high = splat(np.int32(2**31 - 1)), splat(np.int32(0))
     for i in range(node.start, node.start + node.count, WIDTH):
         keep_rolled()
-        keys = gather_words(packed, ahead(work.rows, i), width) & ((1 << 8 * width) - 1)
+        keys = gather_words(packed, ahead(work.rows, i), stride) & ((1 << 8 * width) - 1)
         store(work.key, i, keys)
         low, high = smaller(keys, low), larger(keys, high)
     return smallest(low), largest(high)
@@ -126,7 +132,10 @@ def _search_column(
         if every_set:
             cut = _best_set(work, rules, node, n_levels, best.cut.score)
         else:
-            cut = best_cut(work, rules, node, low, high, best.cut.score)
+            sparse = (
+                (low == 0) & (ranks.sparse[column] != 0) & (node.count > _FEWEST_SPARSE) & (not categorical)
+            )
+            cut = best_cut(work, rules, node, low, high, sparse, best.cut.score)
         if cut.key != NO_CUT:
             best = Split(column, cut, missing_seen, arrangement > 0)
             for i in range(0, node.count, BLOCK):
@@ -169,7 +178,7 @@ def recode(keys: Any, count: int, table: Any) -> None:
 @step
 def _best_set(work: Work, rules: Rules, node: Node, n_levels: int, to_beat: float) -> Cut:
     """The key of this cut has a bit for each level that goes left."""
-    tally(work, rules, node, node.start, node.count, ahead(work.key, node.start), 0, 0)
+    tally(work, rules, node.start, node.count, Slots(ahead(work.key, node.start), 0, 0, n_levels))
     top = score_cuts(work, rules, node, sum_subsets(work, node, n_levels))
     if top <= to_beat + node.tolerance:
         return Cut(to_beat, NO_CUT, 0.0)

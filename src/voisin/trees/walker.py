@@ -16,7 +16,21 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.kernels import lean_kernel
-from voisin.trees.pointers import address, ahead, at, either, local
+from voisin.trees.lanes import (
+    WIDTH,
+    bits,
+    first_lanes,
+    gather_one,
+    gather_two,
+    lane_numbers,
+    load,
+    lowest_bit,
+    reinterpret,
+    splat,
+    store,
+    where,
+)
+from voisin.trees.pointers import address, ahead, at, either, keep_rolled, local
 from voisin.trees.steps import step
 from voisin.trees.structure import CATEGORICAL, FLAG_BITS, MISSING_LEFT, NODE_BYTES, PURE, Tree, read_fields
 
@@ -24,11 +38,15 @@ from voisin.trees.structure import CATEGORICAL, FLAG_BITS, MISSING_LEFT, NODE_BY
 MEANS, SHARES, VOTES, LEAVES = range(4)
 
 _PAIRS = 256
+_ROOM = _PAIRS + WIDTH
+# The pairs that have arrived are taken out after this many rounds.
+_STEPS = 3
 # The table has a line for each tree: the addresses of its nodes and of its pool.
 _LINE_BYTES = 16
-# A block of rows stays in the cache while every tree is walked.
+# A block of rows stays in the cache while every tree is walked. Large trees take larger blocks, since
+# each block must fetch them again.
 _BLOCK_CELLS = 2**16
-_FEWEST_ROWS, _MOST_ROWS = 64, 4096
+_FEWEST_ROWS = 64
 # Fewer descents than this take less time than waking a thread.
 _FEWEST_SHARED = 10_000
 
@@ -40,6 +58,7 @@ class Grove:
         self.trees, self._columns, self._n_classes = tuple(trees), columns, n_classes
         # How many totals a row has.
         self.width = max(n_classes, 1)
+        self._block_cells = max(_BLOCK_CELLS, len(self.trees[0].nodes) * 8)
         self._places = np.array([(_start(tree.nodes), _start(tree.pool)) for tree in self.trees], np.int64)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -72,10 +91,13 @@ class Grove:
             return
         with parallel.budget(n_jobs):
             threads = parallel.threads()
-            most = min(max(_BLOCK_CELLS // columns, _FEWEST_ROWS), _MOST_ROWS)
+            most = max(self._block_cells // columns, _FEWEST_ROWS)
             rounds = math.ceil(rows / (most * threads))
             spans = parallel.blocks(rows, math.ceil(rows / (rounds * threads)))
-            parallel.run(lambda span: _walk(places, cells, columns, flags, taken, totals, *span), spans)
+            parallel.run(
+                lambda span: _walk(places, cells, columns, flags, taken, totals, *span),
+                spans,
+            )
 
     def averages(self, X: NDArray[np.float64], taken: int, n_jobs: int | None = None) -> NDArray[np.float64]:
         totals = np.zeros((len(X), self.width))
@@ -97,13 +119,15 @@ def _start(array: NDArray[Any]) -> int:
 
 
 class _Pairs(NamedTuple):
-    # The addresses of each pair's node, of its row's cells and totals, and of its tree's line in the table.
-    node: Any
-    row: Any
+    # By pair: the addresses of its row's totals, of its tree's line in the table, and of its leaf.
     total: Any
     tree: Any
-    # The pairs that have yet to reach a leaf.
-    moving: Any
+    leaf: Any
+    # By pair still on its way: its number, and the addresses of its node, its row and the cell being tested.
+    number: Any
+    node: Any
+    row: Any
+    cell: Any
 
 
 @lean_kernel
@@ -117,54 +141,85 @@ def _walk(
     start: int,
     stop: int,
 ) -> None:
-    pairs = _Pairs(local(_PAIRS), local(_PAIRS), local(_PAIRS), local(_PAIRS), local(_PAIRS))
+    pairs = _Pairs(
+        local(_ROOM), local(_ROOM), local(_ROOM), local(_ROOM), local(_ROOM), local(_ROOM), local(_ROOM)
+    )
     rows, width = totals.shape
     tree, row = 0, start
     while tree < len(places) and start < stop:
         count = 0
         while count < _PAIRS and tree < len(places):
-            line = address(places) + _LINE_BYTES * tree
-            pairs.node[count], pairs.tree[count], pairs.moving[count] = at(line, np.int64)[0], line, count
-            pairs.row[count], pairs.total[count] = (
-                cells + 8 * columns * row,
-                address(totals) + 8 * width * row,
-            )
-            count += at(flags, np.uint8)[tree * rows + row] if flags else 1
-            row += 1
-            if row == stop:
-                tree, row = tree + 1, start
+            line, last = address(places) + _LINE_BYTES * tree, min(stop, row + _PAIRS - count)
+            root = at(line, np.int64)[0]
+            for r in range(row, last):
+                keep_rolled()
+                pairs.total[count], pairs.tree[count] = address(totals) + 8 * width * r, line
+                pairs.number[count], pairs.node[count], pairs.row[count] = (
+                    count,
+                    root,
+                    cells + 8 * columns * r,
+                )
+                count += at(flags, np.uint8)[tree * rows + r] if flags else 1
+            tree, row = (tree + 1, start) if last == stop else (tree, last)
         _descend(pairs, count)
         for pair in range(count):
             line, total = at(pairs.tree[pair], np.int64), at(pairs.total[pair], np.float64)
             if taken == LEAVES:
                 total[(pairs.tree[pair] - address(places)) // _LINE_BYTES] = (
-                    pairs.node[pair] - line[0]
+                    pairs.leaf[pair] - line[0]
                 ) // NODE_BYTES
             else:
-                _add_leaf(pairs.node[pair], at(line[1], np.float64), taken, total, width)
+                _add_leaf(pairs.leaf[pair], at(line[1], np.float64), taken, total, width)
 
 
 @step
 def _descend(pairs: _Pairs, moving: int) -> None:
     while moving:
+        # Copies of the first pair fill the last vector.
+        store(pairs.node, moving, splat(pairs.node[0]))
+        store(pairs.row, moving, splat(pairs.row[0]))
+        for _ in range(_STEPS):
+            for i in range(0, moving, WIDTH):
+                keep_rolled()
+                _step_down(pairs, i, moving)
         still = 0
         for i in range(moving):
-            pair = pairs.moving[i]
-            node = pairs.node[pair]
-            cut, test, child = read_fields(node)
-            # A pair that has reached its leaf takes a step of nothing, and leaves the list.
-            is_split = test >= 0
-            test = either(is_split, test, 0)
-            x = at(pairs.row[pair], np.float64)[test >> FLAG_BITS]
-            right = x > cut
-            if test & CATEGORICAL or x != x:
-                pool = at(at(pairs.tree[pair], np.int64)[1], np.float64)
-                listed = x == x and _is_listed(x, ahead(pool, int(cut)))
-                right = listed == (test & MISSING_LEFT > 0)
-            pairs.node[pair] = either(is_split, node + NODE_BYTES * (child + right), node)
-            pairs.moving[still] = pair
-            still += is_split
+            keep_rolled()
+            number, node, row = pairs.number[i], pairs.node[i], pairs.row[i]
+            pairs.leaf[number] = node
+            pairs.number[still], pairs.node[still], pairs.row[still] = number, node, row
+            still += read_fields(node)[1] >= 0
         moving = still
+
+
+@step
+def _step_down(pairs: _Pairs, i: int, moving: int) -> None:
+    """Move eight pairs to their next nodes. From a leaf, that is the leaf."""
+    cuts, words = gather_two(ahead(pairs.node, i))
+    tests, children = (words << 32) >> 32, words >> 32
+    is_split = tests >= 0
+    tests = where(is_split, tests, 0)
+    store(pairs.cell, i, load(pairs.row, i) + ((tests >> FLAG_BITS) << 3))
+    x = reinterpret(gather_one(ahead(pairs.cell, i))[0])
+    missing_right = tests & MISSING_LEFT == 0
+    right = where(x == x, x > reinterpret(cuts), missing_right)
+    jumps = where(is_split, where(right, children + 1, children), 0)
+    categorical = bits((tests & CATEGORICAL > 0) & first_lanes(moving - i))
+    if categorical:
+        jumps = _jumps_by_level(pairs, i, categorical, jumps)
+    store(pairs.node, i, load(pairs.node, i) + jumps * NODE_BYTES)
+
+
+@step
+def _jumps_by_level(pairs: _Pairs, first: int, categorical: int, jumps: Any) -> Any:
+    while categorical:
+        lane = lowest_bit(categorical)
+        categorical &= categorical - 1
+        entry, test, child = read_fields(pairs.node[first + lane])
+        pool = at(at(pairs.tree[pairs.number[first + lane]], np.int64)[1], np.float64)
+        listed = _is_listed(at(pairs.cell[first + lane], np.float64)[0], ahead(pool, int(entry)))
+        jumps = where(lane_numbers() == lane, splat(child + (listed == (test & MISSING_LEFT > 0))), jumps)
+    return jumps
 
 
 @step

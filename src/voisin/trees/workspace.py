@@ -49,7 +49,7 @@ class Rules(NamedTuple):
 class Work(NamedTuple):
     """One thread's memory. Most of it is sized for the worst case, and never touched."""
 
-    # By training row: where the plane of its class starts, or the bits of its target; its weight in this tree.
+    # By training row: where the plane of its class starts, or the bits of its target; its current weight.
     y: Any
     weight: Any
     # The rows of the nodes that wait, as a stack with the current node on top, and its windows above that.
@@ -81,6 +81,9 @@ class Work(NamedTuple):
     # In ``left``, the planes of the current node follow one another.
     tally: Any
     left: Any
+    # For eight rows: their cells of the tally, and what each adds to a count.
+    cells: Any
+    ones: Any
     # By slot, for the cut after it: its score, each side's part of that, and the weight on its left.
     score: Any
     left_score: Any
@@ -94,6 +97,8 @@ class Work(NamedTuple):
     level_weight: Any
     position: Any
     goes_right: Any
+    # For each split: its node, or -1 if it is categorical, and where the values on each side of its cut are.
+    gaps: Any
     # The tree, as in structure.py.
     nodes: Any
     mass: Any
@@ -107,7 +112,7 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
     height = n.bit_length() + 1
     # A window spans under a quarter of its parent's keys, and under a 63rd if that has many rows.
     nesting = height // 2 + 2
-    stacked = min((nesting + 1) * n, (height // 5 + 3) * n + nesting * 8 * MOST_BINS) + (height + 4) * BLOCK
+    stacked = min((nesting + 2) * n, (height // 5 + 4) * n + nesting * 8 * MOST_BINS) + (height + 6) * BLOCK
     stacked, node = (size + -size % BLOCK for size in (stacked, n + 2 * BLOCK))
     plane, amount, target_bits, weight_bits, units = _aligned(5, stacked, np.int64)
     rows, key = _aligned(2, stacked, np.int32)
@@ -136,6 +141,8 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
         surveyed_gain=np.zeros(rules.n_columns),
         tally=tally,
         left=left,
+        cells=_aligned(1, WIDTH, np.int64)[0],
+        ones=np.ones(WIDTH, np.int64),
         score=score,
         left_score=left_score,
         right_score=right_score,
@@ -146,6 +153,7 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
         level_weight=np.zeros(n_levels),
         position=np.empty(n_levels, np.int32),
         goes_right=np.empty(n_levels, np.int32),
+        gaps=np.empty(3 * n, np.int64),
         nodes=np.empty(4 * n),
         mass=np.empty(2 * n),
         pool=np.empty(pool_size),
