@@ -23,7 +23,7 @@ _COLUMNS_DRAWN = 20
 def gains(study: Study) -> list[Block]:
     if len(study.gains) < 2:
         return []
-    score, rows = study.score, []
+    score, rows = study.score, list[list[Text]]()
     values = aligned(score, np.array([gain.score for gain in study.gains], float))
     for gain, value in zip(study.gains, values, strict=True):
         if gain.parameter is None:
