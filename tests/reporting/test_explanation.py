@@ -116,7 +116,8 @@ def test_a_huge_tie_has_a_short_explanation():
     knn = vs.KNeighborsClassifier(1).fit(np.ones((100_000, 2)), np.arange(100_000) % 2)
     explanation = vs.explain(knn, [0, 0])
     assert "100,000 rows are at the K-th distance" in words(explanation)
-    assert len(explanation.text().splitlines()) < 150
+    assert len(explanation.text().splitlines()) < 150 and "180 more rows" in words(explanation)
+    assert grid(explanation.document(), "Vote")["Row"] == list(range(1, 201))
 
 
 def test_a_threshold_that_overrules_the_vote_is_explained():

@@ -37,6 +37,8 @@ class Grid:
     caption: Text | None = None
     # The (row, column) of each cell to emphasise.
     marked: frozenset[tuple[int, int]] = frozenset()
+    # The most rows that a terminal shows. A report has them all.
+    on_screen: int | None = None
 
 
 @dataclass(frozen=True)

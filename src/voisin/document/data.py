@@ -12,7 +12,7 @@ from voisin.document.blocks import Block
 from voisin.document.charts import Chart, Panels
 from voisin.locale import Language, Message, Number, Text, render
 
-_APPEARANCE = ("marked", "lead", "aside")
+_APPEARANCE = ("marked", "lead", "aside", "on_screen")
 
 
 def as_data(blocks: Sequence[Block | Text], lang: Language) -> list[Any]:

@@ -15,7 +15,7 @@ from rich.cells import cell_len
 from voisin.document.blocks import Block, Bullets, Code, Document, Facts, Formula, Grid, Paragraph, Section
 from voisin.document.columns import NARROWEST, Cells, runs, span
 from voisin.document.text import plain, shorten, written
-from voisin.locale import Language
+from voisin.locale import Language, plural
 
 __all__ = ["as_text", "plain", "show"]
 
@@ -127,7 +127,7 @@ def _facts(pairs: list[tuple[str, str]], width: int) -> Iterator[Line]:
 def _grid(grid: Grid, lang: Language, width: int) -> Iterator[Line]:
     if grid.caption is not None:
         yield from _wrapped(written(grid.caption, lang), width, "italic")
-    table = Cells.of(grid, lang)
+    table = Cells.of(replace(grid, rows=grid.rows[: grid.on_screen]), lang)
     crowded = len(table.header) >= 12 and span(table.natural_widths(), len(_GAP)) > width
     gap = " " if crowded else _GAP
     widths = table.widths(width, len(gap))
@@ -147,3 +147,8 @@ def _grid(grid: Grid, lang: Language, width: int) -> Iterator[Line]:
                     )
                     for i, cell in cells.items()
                 ]
+    if hidden := len(grid.rows) - len(table.rows):
+        more = plural(
+            "… and {n} more row, in a report or --json", "… and {n} more rows, in a report or --json", hidden
+        )
+        yield from _wrapped(written(more, lang), width, "dim")

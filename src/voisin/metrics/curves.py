@@ -18,6 +18,8 @@ from voisin.metrics.statistics import PROBABILITIES
 
 _DIAGONAL = Segments([0], [0], [1], [1], dashed=True)
 _POINTS = 120
+# The share of positives among fewer rows is mostly noise.
+_ROWS_IN_BIN = 15
 
 
 def probability_table(scores: Mapping[str, float | None], caption: Text | None = None) -> Grid:
@@ -38,7 +40,9 @@ def probability_curves(is_positive: NDArray[Any], probabilities: Floats, label: 
     recall, precision = np.append(0, ranking.recall[kept]), ranking.precision[kept]
     alerts = np.unique(np.geomspace(1, len(probabilities), _POINTS).round())
     hits = np.interp(alerts, np.append(0, ranking.alerts), np.append(0, ranking.hits))
-    calibration = Calibration.of(is_positive, probabilities)
+    calibration = Calibration.of(
+        is_positive, probabilities, min(10, max(3, len(is_positive) // _ROWS_IN_BIN))
+    )
     # The probabilities of a rare class would all lie in one corner.
     top = min(1.0, 1.1 * max(calibration.predicted.max(), calibration.observed.max()))
     charts = [

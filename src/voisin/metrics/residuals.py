@@ -66,7 +66,7 @@ def cloud(x: Floats, y: Floats, show_rows: bool) -> tuple[Layer, Message]:
     x, y = (snapped(values, values.min(), values.max(), _STEPS) for values in (x, y))
     if len(x) <= _MOST_POINTS or np.ptp(x) == 0 or np.ptp(y) == 0:
         across, up = np.unique(np.column_stack([x, y]), axis=0).T
-        return Points(across, up), msg("Positions are rounded, so that no row can be read off.")
+        return Points(across, up), msg("Positions are rounded, to hide the rows' exact values.")
     columns, lines = (np.linspace(values.min(), values.max(), _STEPS) for values in (x, y))
     counts = np.histogram2d(y, x, _STEPS)[0]
     # Squeezed, so that a lone row shows beside thousands.

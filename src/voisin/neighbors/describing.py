@@ -102,6 +102,6 @@ def _regions(learner: NeighborLearner, evidence: Evidence) -> list[Block]:
 def _contrasting_ks(chosen: int, sample: Sample) -> list[int]:
     """A small K, the chosen one and a large one. If the chosen K is at either end, one between."""
     rows = len(sample.y)
-    large = min(rows, max(chosen, min(max(5 * chosen, 100), max(rows // 3, 5), 500)))
+    large = min(rows, max(2 * chosen, min(max(5 * chosen, 100), max(rows // 3, 5), 500)))
     middle = chosen if 1 < chosen < large else round(large**0.5)
     return sorted({1, middle, large})

@@ -23,9 +23,9 @@ from voisin.recipe.trend_note import trend_note
 if TYPE_CHECKING:
     from voisin.neighbors.learner import NeighborLearner
 
-_LISTED = 30
+_LISTED = 200
+_ON_SCREEN = 20
 _RUNNERS_UP = 2
-_DRAWN = 200
 _COLUMNS_SHOWN = 12
 _TERMS_WRITTEN = 6
 # A tie can bring in any number of rows. The shares of the columns are taken over this many.
@@ -58,15 +58,15 @@ def explain(learner: NeighborLearner, case: Case) -> Document:
 
 
 def _nearby(learner: NeighborLearner, case: Case, tally: Tally) -> Nearby:
-    """The voters, as many as can be drawn, and then some rows that came next."""
-    rows, distances = tally.rows[:_DRAWN], tally.distances[:_DRAWN]
+    """The voters, as many as are listed, and then some rows that came next."""
+    rows, distances = tally.rows[:_LISTED], tally.distances[:_LISTED]
     voters = len(rows)
-    if voters < _DRAWN:
-        depth = min(learner.n_samples_fit_, _DRAWN, 2 * voters + 10)
+    if voters < _LISTED:
+        depth = min(learner.n_samples_fit_, _LISTED, 2 * voters + 10)
         further, others = (found[0] for found in learner.kneighbors(case.x[np.newaxis], depth))
         beyond = (further > distances[-1]) & ~np.isin(others, rows)
         rows, distances = np.append(rows, others[beyond]), np.append(distances, further[beyond])
-    numbers = [case.training_row(row)[0] if case.training_row else row + 1 for row in rows[:_LISTED].tolist()]
+    numbers = [case.training_row(row)[0] if case.training_row else row + 1 for row in rows.tolist()]
     X = np.asarray(learner._fit_X[rows], np.float64)
     return Nearby(rows, numbers, X, distances, learner.training_targets()[rows], voters)
 
@@ -104,9 +104,8 @@ def _neighbour_table(learner: NeighborLearner, case: Case, tally: Tally, nearby:
         )
     elif len(listed) > nearby.voters:
         caption = msg("The rows that vote, nearest first, and those that come next")
-    return Grid(
-        [title for title, _ in columns], list(zip(*(cells for _, cells in columns), strict=True)), caption
-    )
+    header, cells = zip(*columns, strict=True)
+    return Grid(header, list(zip(*cells, strict=True)), caption, on_screen=_ON_SCREEN)
 
 
 def _value_table(case: Case, nearby: Nearby, shares: Mapping[str, float]) -> Grid:
@@ -124,7 +123,7 @@ def _value_table(case: Case, nearby: Nearby, shares: Mapping[str, float]) -> Gri
     caption = msg("Their values")
     if len(names) < len(sources):
         caption = msg("Their values in the {count} columns that make most of the distance", count=len(names))
-    return Grid([msg("Row"), *names], rows, caption)
+    return Grid([msg("Row"), *names], rows, caption, on_screen=_ON_SCREEN)
 
 
 def _column_shares(learner: NeighborLearner, case: Case, tally: Tally) -> dict[str, float]:

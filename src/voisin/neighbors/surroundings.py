@@ -27,7 +27,7 @@ class Nearby:
     """Training rows by distance. The first ``voters`` of them vote."""
 
     rows: Ints
-    # The numbers in the file of the first rows, which are those named.
+    # As in the file.
     numbers: list[int]
     X: Floats
     distances: Floats

@@ -56,10 +56,11 @@ def choice_sentence(study: Study) -> Text:
 
 def comparison_table(study: Study, with_settings: bool) -> Grid:
     score, rows = study.score, []
-    for standing in study.standings:
-        mean, candidate = score.show(standing.mean), standing.candidate
+    means = aligned(score, np.array([standing.mean for standing in study.standings], float))
+    for standing, mean in zip(study.standings, means, strict=True):
+        candidate = standing.candidate
         gap = "" if standing.difference is None else signed(mean, standing.difference)
-        interval = "" if standing.interval is None else interval_text(score, standing.interval)
+        interval = "" if standing.interval is None else interval_text(mean, standing.interval)
         chosen = [settings(candidate, notable(study, candidate)) if candidate else ""] * with_settings
         rows.append([_family(standing), *chosen, mean, gap, interval])
     header = [msg("Model"), *[msg("Best settings")] * with_settings, capitalised(score.title)]

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from voisin.document.blocks import Paragraph, joined
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
-from voisin.metrics.scores import Score
 from voisin.recipe.plan import Plan
 from voisin.selection.candidates import Candidate
 
@@ -98,8 +97,8 @@ def title(study: Study) -> Text:
     return msg("Predicting {target}", target=study.target)
 
 
-def interval_text(score: Score, interval: tuple[float, float]) -> Text:
-    return msg("{low} to {high}", low=score.show(interval[0]), high=score.show(interval[1]))
+def interval_text(like: Number, interval: tuple[float, float]) -> Text:
+    return msg("{low} to {high}", low=Number(interval[0], like.spec), high=Number(interval[1], like.spec))
 
 
 def conclusion(study: Study) -> Paragraph:
@@ -122,7 +121,7 @@ def _performance(study: Study) -> list[Text]:
     value, rows = score.show(headline.value), len(trial.row_numbers)
     margin = msg("no interval can be given")
     if headline.interval is not None:
-        margin = msg("95% interval: {interval}", interval=interval_text(score, headline.interval))
+        margin = msg("95% interval: {interval}", interval=interval_text(value, headline.interval))
     tested = plural("{n} row kept aside for the test", "{n} rows kept aside for the test", rows)
     if score.name == "accuracy":
         result = msg(
