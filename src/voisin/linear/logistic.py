@@ -19,7 +19,7 @@ from voisin.legend import Coding, Legend, class_number
 from voisin.linear.learner import LinearLearner, ascending, reduction_state, restore_reduction
 from voisin.linear.logistic_fit import Options, Problem
 from voisin.linear.reduction import Floats, Reduction
-from voisin.linear.scoring import scores
+from voisin.linear.scoring import LEVEL, scores
 from voisin.locale import Message, msg
 from voisin.matrices import checked_matrix
 from voisin.notices import Notice
@@ -89,11 +89,15 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
             self.classes_, problem = self._pose(X, classes, numbers, row_weights(sample_weight, len(X)))
             if len(self.classes_) < 2:
                 raise VoisinError(msg("The rows have only one class. Logistic regression needs two or more."))
-            self.coef_, self.intercept_, self.collinear_, self.n_iter_ = problem.fit(options)
+            fit = problem.fit(options)
+            self.coef_, self.intercept_, self.collinear_, self.n_iter_ = fit
             self._means, self._deviations = problem.moments
             self._information, self._separated = None, False
-            if math.isinf(self.C):
-                self._examine(problem)
+            # With no penalty, coefficients may be infinite. If they are not, they have standard errors.
+            if math.isinf(self.C) and self.n_iter_ < self.max_iter:
+                steps = problem.newton_steps(fit)
+                self._separated = any(map(problem.runs_away, steps))
+                self._information = steps[0] if len(steps) == 1 and not self._separated else None
         self.converged_ = self.n_iter_ < self.max_iter and not self._separated
         self._warn()
         return self
@@ -136,14 +140,6 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
                 found[class_number(labels, label)] = weight
         return found
 
-    def _examine(self, problem: Problem) -> None:
-        """With no penalty, coefficients may be infinite. If they are not, they have standard errors."""
-        shares = scores(problem.X, self.coef_, self.intercept_, as_shares=True)
-        self._separated = problem.separates(self._options(), shares)
-        if len(self.classes_) == 2 and not self._separated:
-            weights = shares[:, 0] * shares[:, 1] * (1 if problem.weights is None else problem.weights)
-            self._information = Reduction.of(problem.X, np.empty((len(shares), 0)), weights)
-
     def decision_function(self, X: Any) -> Floats:
         found = self._scores(X)
         return found[:, 0] if found.shape[1] == 1 else found
@@ -156,8 +152,10 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
             return np.log(self.predict_proba(X))
 
     def predict(self, X: Any) -> NDArray[Any]:
-        best = self._scores(X, as_shares=True).argmax(axis=1)
-        return self.classes_[best]
+        self._check_fitted()
+        if len(self.classes_) == 2:
+            return self.classes_.take(self._scores(X)[:, 0] > LEVEL)
+        return self.classes_[self._scores(X, as_shares=True).argmax(axis=1)]
 
     def summary(self, legend: Legend | None = None, level: float = 0.95) -> OddsRatios:
         """Odds ratios, with intervals if there are two classes and no penalty."""
@@ -236,5 +234,5 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
         self._restore_equations(state, 1 if count == 2 else count)
         if state["information"] is not None:
             expect(count == 2, "the classes")
-            self._information = restore_reduction(state["information"], self.n_features_in_, 0)
+            self._information = restore_reduction(state["information"], self.n_features_in_, 1)
         return self

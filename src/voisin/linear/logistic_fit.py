@@ -29,6 +29,9 @@ _WIDEST = 1e5
 _PILOT_SHARE = 8
 _PILOT_ROWS_PER_UNKNOWN = 30
 _LEAST_PILOT_ROWS = 2000
+_PILOT_C = 100.0
+_PILOT_TOL = 1e-4
+_LEAST_SHARE = 1e-15
 _CELLS_PER_TASK = 1 << 17
 # With no penalty, the coefficients are wanted for themselves, to the digits that R prints.
 _STRICTER = 1e-4
@@ -103,13 +106,21 @@ class Problem:
         intercept = fitted.intercept_ - (coef * centre).sum(axis=1)
         return Fit(coef, intercept, np.flatnonzero(units == 0), int(fitted.n_iter_.max()))
 
-    def separates(self, options: Options, shares: Floats) -> bool:
-        """Whether the fit that gave ``shares`` has no optimum: some log-odds grow for as long as it runs."""
-        early = self.fit(options._replace(tol=options.tol / _STRICTER))
-        earlier = scores(self.X, early.coef, early.intercept, as_shares=True)
-        # Near a true optimum, a looser tolerance changes little. Without one, the probability left to
-        # the wrong class follows the tolerance.
-        return bool(((shares < earlier / 100) & (earlier > options.tol * _STRICTER)).any())
+    def newton_steps(self, fit: Fit) -> list[Reduction]:
+        """For each equation, the least-squares problem whose answer is Newton's next step from ``fit``."""
+        shares = scores(self.X, fit.coef, fit.intercept, as_shares=True).clip(_LEAST_SHARE, 1 - _LEAST_SHARE)
+        steps = []
+        for label in range(self.n_classes - len(fit.coef), self.n_classes):
+            variances = shares[:, label] * (1 - shares[:, label])
+            residuals = ((self.y == label) - shares[:, label]) / variances
+            weights = variances if self.weights is None else variances * self.weights
+            steps.append(Reduction.of(self.X, residuals[:, np.newaxis], weights))
+        return steps
+
+    def runs_away(self, step: Reduction) -> bool:
+        """At an optimum a step changes nothing. For separated rows, each adds about 1 to the log-odds."""
+        change = Solution.of(step, self.fit_intercept)
+        return bool(abs(scores(self.X, change.coef, change.intercept)).max() > 0.5)
 
     def _blocks(self) -> list[tuple[int, int]]:
         return parallel.blocks(len(self.X), 1 + _CELLS_PER_TASK // self.X.shape[1])
@@ -136,24 +147,26 @@ class Problem:
             return options.solver
         if options.l1_ratio and math.isfinite(options.C):
             return "saga"
+        if self._unknowns() <= (_MOST_UNKNOWNS if self.n_classes == 2 else _FEW_UNKNOWNS):
+            return "newton-cholesky"
         varying = sizes[sizes > 0]
         uneven = len(varying) and max(varying.max(), 1) > _UNLIKE_SCALES * min(np.median(varying), 1)
-        demanding = self.n_classes == 2 or math.isinf(options.C) or uneven
-        return (
-            "newton-cholesky"
-            if self._unknowns() <= (_MOST_UNKNOWNS if demanding else _FEW_UNKNOWNS)
-            else "lbfgs"
-        )
+        demanding = math.isinf(options.C) or uneven
+        return "newton-cholesky" if demanding and self._unknowns() <= _MOST_UNKNOWNS else "lbfgs"
 
     def _fitted(self, X: Floats, y: NDArray[np.intp], weights: Floats | None, options: Options) -> Any:
         needed = max(_LEAST_PILOT_ROWS, _PILOT_ROWS_PER_UNKNOWN * self._unknowns())
-        if len(X) < _PILOT_SHARE * needed or math.isinf(options.C):
+        if len(X) < _PILOT_SHARE * needed:
             model = linear_model.LogisticRegression(fit_intercept=self.fit_intercept, warm_start=True)
+            # Start from the shares of the classes, which spares several steps when one is rare.
+            odds = np.log(np.bincount(y, weights)) * self.fit_intercept
+            model.intercept_ = odds[1:] - odds[0] if len(odds) == 2 else odds - odds.mean()
+            model.coef_ = np.zeros((len(model.intercept_), X.shape[1]))
         else:
             rows, counts = _pilot_rows(y, self.n_classes)
-            model = self._fitted(
-                X[rows], y[rows], counts if weights is None else counts * weights[rows], options
-            )
+            # Fewer rows may be separable where all are not, so the pilot always has a penalty.
+            pilot = options._replace(C=min(options.C, _PILOT_C), tol=max(options.tol, _PILOT_TOL))
+            model = self._fitted(X[rows], y[rows], counts if weights is None else counts * weights[rows], pilot)
         vars(model).update(options._asdict())
         return model.fit(X, y, weights)
 

@@ -17,6 +17,8 @@ from voisin.kernels import lean_kernel
 from voisin.linear.reduction import Floats
 
 _PRODUCTS_PER_TASK = 1 << 19
+# Log-odds nearer than this give equal probabilities, and any farther apart give unequal ones.
+LEVEL = 1e-15
 
 
 def scores(X: NDArray[Any], coef: Floats, intercept: Floats, as_shares: bool = False) -> Floats:
@@ -59,7 +61,7 @@ def _score(X: Floats, coef: Floats, intercept: Floats, as_shares: bool, out: Flo
         for label in range(out.shape[1]):
             top = out[row, label] if out[row, label] > top else top
         for label in range(out.shape[1]):
-            out[row, label] = 1.0 if out[row, label] == top else math.exp(out[row, label] - top)
+            out[row, label] = math.exp(out[row, label] - top) if top - out[row, label] > LEVEL else 1.0
             total += out[row, label]
         for label in range(out.shape[1]):
             out[row, label] /= total
