@@ -48,12 +48,13 @@ def test_every_step_is_the_one_worked_by_hand(seed, batch, passes):
 
 
 @pytest.mark.filterwarnings("ignore:The column")
-@pytest.mark.parametrize(("batch_size", "near"), [(None, 1e-7), (32, 0.05), (1, 0.05)])
+@pytest.mark.parametrize(("batch_size", "near"), [(None, 1e-6), (32, 0.05), (1, 0.05)])
 @pytest.mark.parametrize("awkward", [False, True])
 def test_the_default_reaches_least_squares(batch_size, near, awkward):
     X, y = load_diabetes(return_X_y=True)
     X, y, weights = X[np.argsort(y), :4], np.sort(y), None
     if awkward:
+        y = y + 1e6
         twins = X[:, 0] + 1e-5 * np.cos(np.arange(len(X)))
         X, weights = np.column_stack([X * [1, 1e9, 1e-9, 1] + [0, 0, 0, 1e3], twins, 2 * twins]), 1 + y % 3
     fitted = Descent(batch_size=batch_size).fit(X, y, weights)

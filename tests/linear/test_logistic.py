@@ -84,10 +84,18 @@ def test_odds_ratios_are_in_the_units_of_the_table(passengers):
 def test_separated_classes_are_announced_without_a_penalty(y):
     X = np.array([[0], [1], [2], [2 + (y[3] == 1) / 2], [4], [5]])
     vs.LogisticRegression().fit(X, y)
-    with pytest.warns(vs.VoisinWarning, match="separate the classes") as heard:
+    with pytest.warns(vs.VoisinWarning, match="infinite coefficients.*: x1") as heard:
         fitted = vs.LogisticRegression(C=np.inf).fit(X, y)
     assert len(heard) == 1
-    assert np.isnan(fitted.summary().std_errors).all()
+    assert np.isnan(fitted.summary().std_errors[:, 1]).all()
+
+
+def test_a_level_of_one_class_is_named_and_the_other_terms_keep_their_errors(passengers):
+    X, y = passengers[["Age"]].assign(Rich=passengers.Fare > 500), passengers.Survived
+    with pytest.warns(vs.VoisinWarning, match=r"without fail: Rich\."):
+        odds = vs.LogisticRegression(C=np.inf).fit(X, y).summary()
+    others = vs.LogisticRegression(C=np.inf).fit(X.loc[~X.Rich, ["Age"]], y[~X.Rich]).summary()
+    np.testing.assert_allclose(odds.intervals[:, :2], others.intervals, rtol=1e-4)
 
 
 def test_collinear_columns_are_left_out_without_a_penalty(passengers):

@@ -43,9 +43,14 @@ def describe(learner: NaiveBayes, legend: Legend) -> Document:
         [msg("Prior probability"), *(Number(priors[label], ".1%") for label in classes)]
     ]
     for column in order:
-        rows += _law_rows(laws, legend.features[column], column, classes, priors)
+        rows += _law_rows(learner, legend.features[column], column, classes)
     caption = [
-        msg("In each class: a number's mean ± standard deviation, and a level's share. Both are smoothed.")
+        msg(
+            "In each class: a number's mean ± standard deviation, and a level's share, with {alpha} added to "
+            "each count. The model adds {smoothing} × a column's variance to its variance in each class.",
+            alpha=learner.alpha,
+            smoothing=learner.var_smoothing,
+        )
     ]
     if len(order) < len(telling):
         caption.append(
@@ -105,8 +110,9 @@ def _separation(laws: Likelihood, column: int, priors: Floats) -> float:
 
 
 def _law_rows(
-    laws: Likelihood, feature: Feature, column: int, classes: NDArray[np.intp], priors: Floats
+    learner: NaiveBayes, feature: Feature, column: int, classes: NDArray[np.intp]
 ) -> list[list[Text]]:
+    laws, priors = learner._likelihood, learner.class_prior_
     if laws.levels[column]:
         shares = _level_shares(laws, column)
         common = np.sort(np.argsort(-(shares @ priors), kind="stable")[:_MOST_LEVELS])
@@ -125,7 +131,8 @@ def _law_rows(
         return rows
     if not laws.sharpness[column].all():
         return []
-    means, deviations = _in_units(laws, feature, column)
+    means, counts = _in_units(laws, feature, column)[0], learner._counts
+    deviations = np.where(counts.present[column] > 0, feature.unit * counts.deviations[column], np.nan)
     shown = [
         feature.show(laws.means[column, k])
         if feature.kind == "date" and feature.knots is None

@@ -16,6 +16,7 @@ class GradientDescentRegressor(LinearRegressor):
     - ``max_iter``: the most passes over the rows. None goes on until convergence, up to 10,000.
     - ``batch_size``: the rows of one step. None is all of them.
     - ``initial``: the first slope, one for each column, or the intercept and then the slopes.
+      None starts from 0 or, under the automatic rate, from the level line at the mean.
     - ``scale``: descend on standardised columns. ``initial`` and ``coef_`` stay in the units of X.
     - ``shuffle``: take the rows in a new order on each pass. ``"auto"`` does so unless you give the rate,
       so that steps can be followed by hand.

@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin
 
 from voisin import parallel
 from voisin.document.blocks import Document
-from voisin.errors import VoisinError, check_choice
+from voisin.errors import VoisinError, abridge, check_choice
 from voisin.factors import factorise
 from voisin.learner import Case, Evidence, Params, Predictions, Sample, Search, State
 from voisin.legend import Coding, Legend, class_number
@@ -56,7 +56,8 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
     classes_: NDArray[Any]
     # With two classes and no penalty: the rows, weighted by what each tells of the coefficients.
     _information: Reduction | None = None
-    _separated = False
+    # With no penalty: the positions of the columns whose coefficients would grow without end.
+    separating_: NDArray[np.intp]
 
     def __init__(
         self,
@@ -92,13 +93,13 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
             fit = problem.fit(options)
             self.coef_, self.intercept_, self.collinear_, self.n_iter_ = fit
             self._means, self._deviations = problem.moments
-            self._information, self._separated = None, False
+            self._information, self.separating_ = None, np.zeros(0, np.intp)
             # With no penalty, coefficients may be infinite. If they are not, they have standard errors.
             if math.isinf(self.C) and self.n_iter_ < self.max_iter:
                 steps = problem.newton_steps(fit)
-                self._separated = any(map(problem.runs_away, steps))
-                self._information = steps[0] if len(steps) == 1 and not self._separated else None
-        self.converged_ = self.n_iter_ < self.max_iter and not self._separated
+                self.separating_ = np.unique(np.concatenate([problem.runaways(step) for step in steps]))
+                self._information = steps[0] if len(steps) == 1 else None
+        self.converged_ = self.n_iter_ < self.max_iter and not len(self.separating_)
         self._warn()
         return self
 
@@ -195,10 +196,11 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
 
     def notices(self, legend: Legend) -> list[Notice]:
         found = super().notices(legend)
-        if self._separated:
+        if len(self.separating_):
             separated = msg(
-                "Some columns separate the classes perfectly, so with no penalty their coefficients are "
-                "infinite, and those shown mean nothing. Give a finite C."
+                "With no penalty, these terms have infinite coefficients, because they tell the class of "
+                "some rows without fail: {names}. Give a finite C, or merge rare levels.",
+                names=abridge(legend.features[column].name for column in self.separating_),
             )
             found.append(Notice("classes-separated", separated))
         elif not self.converged_:
@@ -222,16 +224,17 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
         information = self._information and reduction_state(self._information)
         return super().state() | {
             "classes": self.classes_,
-            "separated": self._separated,
+            "separating": self.separating_,
             "information": information,
         }
 
     def restore(self, state: State) -> Self:
         self._options()
-        self.classes_, self._separated = ascending(state["classes"], math.inf), state["separated"]
+        self.classes_ = ascending(state["classes"], math.inf)
         count = len(self.classes_)
-        expect(count >= 2 and type(self._separated) is bool, "the classes")
+        expect(count >= 2, "the classes")
         self._restore_equations(state, 1 if count == 2 else count)
+        self.separating_ = ascending(state["separating"], self.n_features_in_)
         if state["information"] is not None:
             expect(count == 2, "the classes")
             self._information = restore_reduction(state["information"], self.n_features_in_, 1)

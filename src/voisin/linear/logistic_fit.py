@@ -19,10 +19,11 @@ from voisin.linear.scoring import scores
 from voisin.linear.solution import Solution
 
 # Newton's method reaches every digit in a few steps, whatever the scales, but a step costs the square
-# of the number of unknowns. L-BFGS serves for many classes, unless it would stall.
+# of the number of unknowns. L-BFGS serves for large problems, unless unscaled columns would stall it.
 _FEW_UNKNOWNS = 100
+_FEW_ROWS = 10_000
 _MOST_UNKNOWNS = 1000
-_UNLIKE_SCALES = 100.0
+_UNSCALED = 10.0
 # A column this wide feels no penalty. Narrowing it changes no coefficient, and keeps the Hessian regular.
 _WIDEST = 1e5
 # A large fit starts from the answer for one row in so many, and then needs few steps on all the rows.
@@ -68,13 +69,17 @@ class Problem:
     def moments(self) -> tuple[Floats, Floats]:
         """The mean and the deviation of each column."""
         origin = self.X[0].astype(np.float64)
+        # A rough unit, from a few rows, keeps the squares from overflowing.
+        unit = abs(self.X[:: 1 + len(self.X) // 32] - origin).max(axis=0)
+        unit[unit == 0] = 1.0
 
         def sums(bounds: tuple[int, int]) -> tuple[Floats, Floats]:
             gaps = self.X[slice(*bounds)] - origin
+            gaps /= unit
             return np.einsum("ij->j", gaps), np.einsum("ij,ij->j", gaps, gaps)
 
         mean, square = np.sum(parallel.run(sums, self._blocks()), axis=0) / len(self.X)
-        return origin + mean, np.sqrt(np.maximum(square - mean * mean, 0))
+        return origin + unit * mean, unit * np.sqrt(np.maximum(square - mean * mean, 0))
 
     def fit(self, options: Options) -> Fit:
         means, deviations = self.moments
@@ -117,10 +122,16 @@ class Problem:
             steps.append(Reduction.of(self.X, residuals[:, np.newaxis], weights))
         return steps
 
-    def runs_away(self, step: Reduction) -> bool:
-        """At an optimum a step changes nothing. For separated rows, each adds about 1 to the log-odds."""
+    def runaways(self, step: Reduction) -> NDArray[np.intp]:
+        """The columns whose coefficients grow without end, because they separate some rows.
+
+        At an optimum a step changes nothing. For separated rows, each adds about 1 to the log-odds.
+        """
         change = Solution.of(step, self.fit_intercept)
-        return bool(abs(scores(self.X, change.coef, change.intercept)).max() > 0.5)
+        if abs(scores(self.X, change.coef, change.intercept)).max() < 0.5:
+            return np.zeros(0, np.intp)
+        sizes = abs(change.coef[0]) * abs(self.X - self.moments[0] * self.fit_intercept).max(axis=0)
+        return np.flatnonzero(sizes > sizes.max() / 1000)
 
     def _blocks(self) -> list[tuple[int, int]]:
         return parallel.blocks(len(self.X), 1 + _CELLS_PER_TASK // self.X.shape[1])
@@ -147,12 +158,13 @@ class Problem:
             return options.solver
         if options.l1_ratio and math.isfinite(options.C):
             return "saga"
-        if self._unknowns() <= (_MOST_UNKNOWNS if self.n_classes == 2 else _FEW_UNKNOWNS):
-            return "newton-cholesky"
-        varying = sizes[sizes > 0]
-        uneven = len(varying) and max(varying.max(), 1) > _UNLIKE_SCALES * min(np.median(varying), 1)
-        demanding = math.isinf(options.C) or uneven
-        return "newton-cholesky" if demanding and self._unknowns() <= _MOST_UNKNOWNS else "lbfgs"
+        if math.isinf(options.C) or sizes.max(initial=0) > _UNSCALED:
+            most = _MOST_UNKNOWNS
+        elif self.n_classes == 2:
+            most = 2 * _FEW_UNKNOWNS
+        else:
+            most = _FEW_UNKNOWNS * (len(self.X) <= _FEW_ROWS)
+        return "newton-cholesky" if self._unknowns() <= most else "lbfgs"
 
     def _fitted(self, X: Floats, y: NDArray[np.intp], weights: Floats | None, options: Options) -> Any:
         needed = max(_LEAST_PILOT_ROWS, _PILOT_ROWS_PER_UNKNOWN * self._unknowns())
@@ -166,7 +178,9 @@ class Problem:
             rows, counts = _pilot_rows(y, self.n_classes)
             # Fewer rows may be separable where all are not, so the pilot always has a penalty.
             pilot = options._replace(C=min(options.C, _PILOT_C), tol=max(options.tol, _PILOT_TOL))
-            model = self._fitted(X[rows], y[rows], counts if weights is None else counts * weights[rows], pilot)
+            model = self._fitted(
+                X[rows], y[rows], counts if weights is None else counts * weights[rows], pilot
+            )
         vars(model).update(options._asdict())
         return model.fit(X, y, weights)
 

@@ -74,6 +74,7 @@ class OddsRatios(Displayed):
         if (information := learner._information) is not None:
             solution = Solution.of(information, learner.fit_intercept)
             errors[0] = unit_errors(information, solution, learner.fit_intercept, equations[0])
+            errors[0, 1 + learner.separating_] = np.nan
         effects = np.array([equation.coef * learner._deviations for equation in equations])
         named, penalised = [labels[position] for position in others], bool(np.isfinite(learner.C))
         notices = learner.notices(legend)
@@ -138,8 +139,8 @@ class OddsRatios(Displayed):
             for i in (0, *(1 + used[strongest(abs(self.effects[k, used]), most)]))[
                 several and most < len(used) :
             ]:
-                row: list[Text] = [names[i], Number(self.estimates[k, i]), Number(ratios[k, i])]
-                test = [*map(Number, intervals[k, i]), p_value(p[k, i])] if tested else []
+                row: list[Text] = [names[i], Number(self.estimates[k, i]), Number(ratios[k, i], ",.6g")]
+                test = [*(Number(end, ",.6g") for end in intervals[k, i]), p_value(p[k, i])] if tested else []
                 rows.append([str(label), *row] if several else row + test)
         header: list[Text] = [msg("Term"), msg("Coefficient"), msg("Odds ratio")]
         header = [msg("Class"), *header] if several else header + [*bounds(self.level), "p"] * tested

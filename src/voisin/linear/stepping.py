@@ -88,20 +88,11 @@ def passes_allowed(max_iter: Any) -> int:
 
 class Descent:
     def __init__(self, X: NDArray[Any], y: Floats, weights: Floats | None, settings: Settings) -> None:
-        self.settings, self.in_batches = settings, (settings.batch_size or len(X)) < len(X)
+        self.settings = settings
         with serial_blas:
             self.reduction = Reduction.of(X, y[:, np.newaxis], weights)
-            best = Solution.of(self.reduction, settings.fit_intercept)
-            self.space = Space.of(
-                self.reduction, best, settings.fit_intercept, settings.scale, settings.automatic
-            )
-            self.point = self.space.point(settings.start(X.shape[1]))
-            root = self.reduction.weight**0.5
-            self._least = float(best.unexplained[0]) / root
-            self._deviation = (
-                math.hypot(best.explained[0] / root, self._least) or abs(self.reduction.means[-1]) or 1.0
-            )
-            self._first_distance = self._distance()
+            self._survey(settings.start(X.shape[1]))
+            self.in_batches = (settings.batch_size or len(X)) < len(X) and len(self.point) > 0
             self._course = self._batches(X, y, weights) if self.in_batches else self._whole()
         self._per_pass = -(-len(self._course.rows) // self._course.batch)
         shuffled = settings.automatic if settings.shuffle == "auto" else settings.shuffle
@@ -110,17 +101,34 @@ class Descent:
         self._log = Log(_LOGGED, points, gradients, np.empty((len(points), 3)))
         self.passes, self._arrived = 0, False
 
+    def _survey(self, start: Floats) -> None:
+        """The optimum serves to choose the working columns and to know when to stop, but guides no step."""
+        settings, root = self.settings, self.reduction.weight**0.5
+        best = Solution.of(self.reduction, settings.fit_intercept)
+        self.space = Space.of(
+            self.reduction, best, settings.fit_intercept, settings.scale, settings.automatic
+        )
+        if not 0 < self.space.flattest <= self.space.steepest < math.inf:
+            raise VoisinError(msg("The columns are too large or too small to descend on. Use scale=True."))
+        if settings.automatic and settings.initial is None and settings.fit_intercept:
+            # A falling rate would never cover the way to a far mean.
+            start[0] = self.reduction.means[-1]
+        self.point = self.space.point(start)
+        self._least = float(best.unexplained[0]) / root
+        deviation = math.hypot(best.explained[0] / root, self._least)
+        self._deviation = deviation or abs(self.reduction.means[-1]) or 1.0
+        self._first_distance = self._distance()
+
     def _whole(self) -> Course:
         """A step on all the rows is a step on the few that stand for them, however many there are."""
         space, count = self.space, len(self.space.design)
-        if not 0 < space.flattest <= space.steepest < math.inf:
-            raise VoisinError(msg("The columns are too large or too small to descend on. Use scale=True."))
         self._safe_rate = 1 / space.steepest
         rate = self._safe_rate if self.settings.automatic else float(self.settings.learning_rate)
         # Each step multiplies the distance along the steepest direction by 1 - rate x curvature.
         if rate * space.steepest >= 2 * (1 - 1e-12):
             raise self._divergence(rate)
-        flat = _NEAR * self._deviation * math.sqrt(space.flattest)
+        rounding = np.finfo(np.float64).eps * float(lengths(space.targets)) * math.sqrt(space.steepest)
+        flat = max(_NEAR * self._deviation * math.sqrt(space.flattest), rounding)
         weights = np.full(count, float(count))
         return Course(space.design, space.targets, weights, np.arange(count), count, rate, 0.0, flat)
 

@@ -24,6 +24,7 @@ MOST_TERMS = 60
 # Residuals this small beside the target's deviation are rounding errors.
 _EXACT = 1e-14
 _SIGNIFICANT = 0.05
+_LEAST_P = 2e-16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -190,8 +191,10 @@ def unit_errors(reduction: Reduction, solution: Solution, intercept: bool, equat
     return errors
 
 
-def p_value(value: float | None) -> Number:
-    return Number(value, ".1e" if value is not None and 0 < value < 1e-4 else ".4f")
+def p_value(value: float | None) -> Text:
+    if value is not None and value < _LEAST_P:
+        return joined(["<\u00a0", Number(_LEAST_P, ".0e")])
+    return Number(value, ".1e" if value is not None and value < 1e-4 else ".4f")
 
 
 def bounds(level: float) -> list[Text]:
