@@ -53,6 +53,7 @@ def inertia_cases():
             yield "The same as a frame of separate columns", separate, separate, labels
             yield "The same as a frame, with categorical labels", frame, frame, words.astype("category")
             yield "The same as a frame, with text labels", frame, frame, words
+            yield "The same as an array, with labels of type U", X, frame, words.to_numpy(str)
 
 
 def inertia_rows():

@@ -136,6 +136,21 @@ def test_rows_with_no_label_are_left_out_with_a_notice(labels):
     assert [notice.code for notice in result.notices] == ["rows-left-out"]
 
 
+@pytest.mark.parametrize("dtype", ["i2", "i8", "f2", "f8", "U3", "S3", "T", "O", "?", "M8[D]"])
+def test_labels_of_any_type_make_the_classes_of_a_sort(dtype):
+    random = np.random.default_rng(0)
+    labels, values = random.integers(-20, 300, 1_000).astype(dtype)[::2], random.random(500)
+    distinct, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    result = vs.inertia(values, labels)
+    assert len(result.classes) == len(distinct)
+    assert sorted(result.centres[:, 0]) == pytest.approx(sorted(np.bincount(codes, values) / counts))
+
+
+def test_equal_labels_are_one_class_and_classes_are_sorted():
+    result = vs.inertia(X, ["".join("ab"), 0.0, "".join("ab"), -0.0, -3])
+    assert (result.classes, result.centres[:, 0].tolist()) == ((-3, 0, "ab"), [4, 8, 5])
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.int64, ">i4"])
 def test_a_negative_label_is_a_class(dtype):
     assert vs.inertia(X, np.array([-1, -1, 5, 5, 5], dtype)).classes == (-1, 5)
@@ -145,6 +160,8 @@ def test_a_negative_label_is_a_class(dtype):
     ("arguments", "words"),
     [
         ((X, [0, 1]), r"5 rows, but labels has shape \(2,\)"),
+        ((X, "guess"), r"labels has shape \(\)"),
+        ((X, []), r"labels has shape \(0,\)"),
         ((X, [0] * 5, [1, 1, -2, 1, 1]), "row 3 is -2"),
         ((X, [0] * 5, [1, np.nan, 1, 1, 1]), "row 2 is nan"),
         ((X, [0] * 5, [0] * 5), "No row has both"),

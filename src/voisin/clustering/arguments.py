@@ -10,15 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin.clustering.labels import number_labels
 from voisin.clustering.ledger import Codes, Floats
 from voisin.errors import VoisinError
-from voisin.factors import factorise
 from voisin.locale import msg
-from voisin.table.cells import Cells, plain
+from voisin.table.cells import Cells
 from voisin.table.frames import frame_cells
-
-# Whole numbers below this serve as codes as they are, and the classes that have no row are dropped later.
-_DIRECT_CODES = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,27 +53,10 @@ def read_matrix(X: Any) -> tuple[NDArray[Any] | Columns, tuple[str, ...]]:
 
 
 def read_labels(labels: Any, rows: int) -> tuple[list[Any], Codes]:
-    """The classes in sorted order, some perhaps empty, and each row's position among them, or -1."""
-    if hasattr(labels, "to_frame") and not isinstance(labels.dtype, np.dtype):
-        # A series of text or categories knows its distinct values far sooner than NumPy can find them.
-        distinct, codes = frame_cells({"labels": labels})[1][0].distinct()
-        _check_length("labels", codes, rows)
-        return _sorted(distinct, codes)
-    if isinstance(labels, np.ma.MaskedArray):
-        labels = labels.tolist()
-    # NumPy would turn a NaN in a list of strings into the class "nan".
-    array = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
-    array = array[:, 0] if array.shape[1:] == (1,) else array
-    _check_length("labels", array, rows)
-    # Read as unsigned, a negative number is 128 or more.
-    if array.dtype.kind in "iu" and (highest := array.view(f"u{array.itemsize}").max()) < _DIRECT_CODES:
-        return list(range(int(highest) + 1)), array
-    if array.dtype.kind != "O":
-        values, codes = factorise(array)
-        return _sorted(list(values), codes)
-    cells = array.tolist()
-    number = {label: position for position, label in enumerate(dict.fromkeys(cells))}
-    return _sorted(list(number), np.fromiter(map(number.__getitem__, cells), np.intp, rows))
+    classes, codes = number_labels(labels)
+    codes = codes[:, 0] if codes.shape[1:] == (1,) else codes
+    _check_length("labels", codes, rows)
+    return classes, codes
 
 
 def read_weights(weights: Any, rows: int) -> Floats | None:
@@ -126,14 +106,6 @@ def _numbers(values: Any, name: str) -> NDArray[Any]:
             name=name,
         )
     )
-
-
-def _sorted(distinct: list[Any], codes: Codes) -> tuple[list[Any], Codes]:
-    labels = [None if label == "" else label for label in map(plain, distinct)]
-    classes = sorted(set(labels) - {None}, key=lambda label: (not isinstance(label, int | float), label))
-    number = {label: position for position, label in enumerate(classes)}
-    positions = np.array([number.get(label, -1) for label in labels])
-    return classes, codes if np.array_equal(positions, np.arange(len(labels))) else positions[codes]
 
 
 def _check_length(name: str, values: NDArray[Any], rows: int) -> None:

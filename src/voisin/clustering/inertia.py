@@ -11,6 +11,7 @@ import numpy as np
 
 from voisin import parallel
 from voisin.clustering.arguments import read_labels, read_matrix, read_weights
+from voisin.clustering.labels import sorted_order
 from voisin.clustering.ledger import Codes, Counts, Floats
 from voisin.clustering.moments import Moments
 from voisin.document.blocks import Document
@@ -196,7 +197,9 @@ def inertia(X: Any, labels: Any, weights: Any = None, *, jobs: int | None = None
     if not _finite(moments):
         _refuse_gaps(matrix, columns, codes, weights)
     passed_over = rows - int(moments.counts[-1])
-    return Inertia.of(moments, classes, columns, _notices(codes, passed_over) if passed_over else ())
+    notices = _notices(codes, passed_over) if passed_over else []
+    order = sorted_order(classes)
+    return Inertia.of(moments.take(order), [classes[code] for code in order.tolist()], columns, notices)
 
 
 @np.errstate(over="ignore")
