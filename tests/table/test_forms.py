@@ -8,6 +8,7 @@ import unicodedata
 
 import polars as pl
 import pytest
+import xlsxwriter
 
 import voisin as vs
 from tests.table.forms import EXPECTED, HEADER, ROWS, changed, ods, ods_rows, read, saved, text, xlsx
@@ -91,6 +92,7 @@ REFUSED = {
         CLEAN.replace("71.25", "71,25").replace("femme,1", "femme,", 1),
         "Line 3 .* 8",
     ),
+    "long last row": (CLEAN.rstrip() + ",", "Line 7 .* 8 cells"),
     "one row, too long": ("id,x,y\n1,2,5,a\n", "Line 2 .* 4 cells"),
     "open quote": (CLEAN.replace("Al,", '"Al,'), "Line 5 .* quotation mark"),
     "two stray quotes": ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', "Line 2 .* quotation mark"),
@@ -177,6 +179,15 @@ def test_workbooks(tmp_path):
     book = xlsx(tmp_path, notes=[["Lisez-moi"], ["Données de 2024"]], data=dressed)
     assert read(book) == (EXPECTED, ["sheet-chosen", "title-rows", "units-row", "totals-row"])
     assert vs.read_table(book).lines[0] == 6
+
+
+def test_a_merged_cell_counts_for_each_of_its_rows(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "merged.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("C2", ["x", 1, 2, 3, 4])
+        sheet.write("B2", "region")
+        sheet.merge_range("B3:B5", "nord")
+    assert read(tmp_path / "merged.xlsx")[0] == {"region": ["nord"] * 3 + [None], "x": [1, 2, 3, 4]}
 
 
 def test_a_sheet_is_chosen_by_name_or_number_and_never_guessed_between_equals(tmp_path):

@@ -21,6 +21,7 @@ def predict(
     /,
     *,
     output: Annotated[str | None, Parameter(name=("--output", "-o"), allow_leading_hyphen=True)] = None,
+    coverage: float | None = None,
     verbatim: bool = False,
     reading: ReadingOptions = None,
     common: CommonOptions = DEFAULTS,
@@ -35,6 +36,8 @@ def predict(
         A CSV, workbook or Parquet file, or - for standard input.
     output
         Write the rows and their predictions to FILE.csv, FILE.xlsx or FILE.parquet. Default: print CSV.
+    coverage
+        Add an interval, or a set of classes, that holds the truth this often: 0.9.
     verbatim
         In CSV, put no apostrophe before text that a spreadsheet would run as a formula.
     """
@@ -46,7 +49,7 @@ def predict(
 
         if output is not None:
             check_table_path(output, model, data)
-        run = Predicting(load(model), data, reading)
+        run = Predicting(load(model), data, reading, coverage)
         if common.json and output is None:
             _print_rows(run, common)
             return
@@ -76,14 +79,7 @@ def _print_rows(run: Predicting, common: Common) -> None:
     """One JSON object, printed as it grows, and begun only once the first rows are known to be good."""
     lead = json.dumps(_heading(run)).removesuffix("}") + ', "predictions": [\n'
     for batch in run:
-        values, shares = batch.predicted.values.tolist(), batch.predicted.shares
-        rows = [
-            {"row": n, "prediction": x} for n, x in zip(batch.table.row_numbers.tolist(), values, strict=True)
-        ]
-        if shares is not None:
-            for row, own in zip(rows, shares.tolist(), strict=True):
-                row["probabilities"] = dict(zip(map(str, run.model.classes), own, strict=True))
-        print(lead + ",\n".join(map(json.dumps, rows)), end="")
+        print(lead + ",\n".join(map(json.dumps, batch.records())), end="")
         lead = ",\n"
     common.notify(run.notices())
     notices = [notice.to_dict(common.lang) for notice in run.notices()]

@@ -35,7 +35,7 @@ def write_archive(file: IO[bytes], content: Mapping[str, Any]) -> None:
         archive.writestr(zipfile.ZipInfo(INDEX), index)
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(name), "w", force_zip64=array.nbytes > 1 << 30) as entry:
-                npy.write_array(entry, array, version=(1, 0), allow_pickle=False)
+                npy.write_array(entry, np.asarray(array, order="C"), version=(1, 0), allow_pickle=False)
 
 
 def read_archive(file: IO[bytes], check: Callable[[dict[str, Any]], None]) -> dict[str, Any]:

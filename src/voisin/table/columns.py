@@ -36,6 +36,11 @@ class ColumnType:
     # "kept" for a category whose levels may differ by letter case alone.
     letter_case: str = ""
 
+    def __post_init__(self) -> None:
+        marks = {self.decimal, self.thousands} <= {"", ".", ","}
+        if not (marks and self.date_order in ("", "dmy", "mdy") and isinstance(self.unit, str)):
+            raise ValueError("a column's type cannot be right")
+
 
 @dataclass(frozen=True)
 class Column:

@@ -162,7 +162,11 @@ def _refuse_strays(spellings: Spellings, present: list[int], read: dict[int, Any
     share = sum(counts[position] for position in read) / sum(counts[position] for position in present)
     measured = dates or any(value.point % 1 or math.isnan(value.point) for value in read.values())
     few = len(strays) <= _FEW_WORDS
-    if share >= _NEARLY_ALL or (share >= 0.5 and (few or measured)) or (few and len(read) >= _MANY_NUMBERS):
+    mostly = (
+        share >= _NEARLY_ALL or (share >= 0.5 and (few or measured)) or (few and len(read) >= _MANY_NUMBERS)
+    )
+    # A single number beside words that recur, as in "0" and "some", is one level among others.
+    if mostly and (len(read) > 1 or counts[strays[0]] == 1):
         raise VoisinError(
             msg(
                 'Column "{column}" holds {kind}, but {place} has "{value}". Correct the cell, list it under '

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from voisin.errors import VoisinError, suggest
+from voisin.errors import VoisinError, check_choice, suggest
 from voisin.locale import msg
 
 _MARK_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
@@ -60,9 +60,10 @@ class Reading:
             words = getattr(self, name) or ()
             words = [words] if isinstance(words, str | int | float) else words
             object.__setattr__(self, name, tuple(str(word).strip() for word in words))
-        _check_choice("--decimal", self.decimal, ("point", "comma", ".", ","))
-        _check_choice("--date-order", self.date_order, ("dmy", "mdy"))
-        _check_choice("--uneven", self.uneven, ("pad", "skip"))
+        if self.decimal not in (None, ".", ","):
+            check_choice("--decimal", self.decimal, ("point", "comma"))
+        check_choice("--date-order", self.date_order or "dmy", ("dmy", "mdy"))
+        check_choice("--uneven", self.uneven or "pad", ("pad", "skip"))
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise VoisinError(
                 msg('"{value}" cannot be a delimiter. Give one character, or "tab".', value=self.delimiter)
@@ -73,12 +74,6 @@ class Reading:
             )
         if self.encoding is not None:
             _check_encoding(self.encoding)
-
-
-def _check_choice(option: str, value: str | None, choices: tuple[str, ...]) -> None:
-    if value is not None and value not in choices:
-        hint = suggest(str(value), choices[:2])
-        raise VoisinError(msg('{option} cannot be "{value}". {hint}', option=option, value=value, hint=hint))
 
 
 def _check_encoding(name: str) -> None:

@@ -46,7 +46,9 @@ def split_regular(
         or not _wrap_cells(codes, quotes, delimiter)
     ):
         return None
-    frame = _parse(data if last else data[: start + size], start, delimiter)
+    # polars overlooks a delimiter that is the very last byte.
+    whole = data + b"\n" if data.endswith(delimiter.encode()) else data
+    frame = _parse(whole if last else data[: start + size], start, delimiter)
     lengths = np.diff(breaks[ends], prepend=-1) - (
         codes[np.maximum(breaks[ends] - 1, 0)] == _RETURN if len(returns) else 0
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
 import io
 from collections.abc import Iterator
@@ -33,10 +34,37 @@ def read_sheet(source: Source, reading: Reading) -> tuple[Layout, Block]:
         sheet, notices = _choose(book, source.name, reading.sheet)
         check_cells(source.name, sheet.height, sheet.width, MOST_SHEET_CELLS)
         rows = list(_rows(sheet))
+        _fill_merged(rows, sheet)
     layout = find_layout(rows[: HEAD_ROWS + (reading.header or 0)], source.name, reading)
     layout.notices[:0] = notices
     rows = [row for row in rows if row.line > layout.last_line]
     return layout, from_rows([row.cells for row in rows], [row.line for row in rows], layout, SheetCells)
+
+
+def _load(book: Any, name: str) -> Any:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except calamine.MergedCellsNotSupported:
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _fill_merged(rows: list[Row], sheet: Any) -> None:
+    """A cell merged over several rows is stored in the first alone, but is shown for them all."""
+    try:
+        ranges = sheet.merged_cell_ranges if rows else []
+    except (calamine.MergedCellsNotSupported, calamine.MergedCellsNotLoaded):
+        return
+    lines = [row.line for row in rows]
+    done: dict[int, int] = {}
+    for (top, left), (bottom, _) in sorted(ranges):
+        column = left - sheet.start[1]
+        first, stop = bisect.bisect(lines, top), bisect.bisect(lines, bottom + 1)
+        # Only a damaged file has ranges that overlap.
+        if done.get(column, 0) <= first < stop and lines[first] == top + 1 and 0 <= column < sheet.width:
+            done[column] = stop
+            for row in rows[first + 1 : stop]:
+                cells: Any = row.cells
+                cells[column] = rows[first].cells[column]
 
 
 def _rows(sheet: Any) -> Iterator[Row]:
@@ -70,14 +98,14 @@ def _failures(file: str) -> Iterator[None]:
 
 def _choose(book: Any, file: str, wanted: str | int | None) -> tuple[Any, list[Notice]]:
     if wanted is not None:
-        return book.get_sheet_by_name(_sheet_name(book.sheet_names, file, wanted)), []
+        return _load(book, _sheet_name(book.sheet_names, file, wanted)), []
     shown = [
         about.name
         for about in book.sheets_metadata
         if about.visible == calamine.SheetVisibleEnum.Visible
         and about.typ == calamine.SheetTypeEnum.WorkSheet
     ]
-    sheets = [book.get_sheet_by_name(name) for name in shown or book.sheet_names[:1]]
+    sheets = [_load(book, name) for name in shown or book.sheet_names[:1]]
     filled = [sheet for sheet in sheets if sheet.height] or sheets[:1]
     tables = [sheet for sheet in filled if sheet.height > 1 and sheet.width > 1] or filled
     *others, largest = sorted(tables, key=lambda sheet: (_area(sheet), sheet is tables[0]))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from voisin.errors import VoisinError, abridge
+from voisin.errors import VoisinError, abridge, check_choice
 from voisin.legend import class_number
 from voisin.locale import msg, plural
 from voisin.metrics.confusion import Confusion, check_class_count
@@ -57,8 +57,7 @@ def evaluate(
     table = read_table(data, **reading)
     truth = table.resolve(truth)
     predicted, named = _prediction_columns(table, truth, predicted, probability, threshold)
-    if task not in (None, "classification", "regression"):
-        raise VoisinError(msg("--task is classification or regression."))
+    check_choice("--task", task or "regression", ("classification", "regression"))
     if named or positive is not None or threshold is not None:
         if task == "regression":
             raise VoisinError(msg("--probability, --positive and --threshold need classes, not numbers."))

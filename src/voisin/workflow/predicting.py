@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +14,7 @@ from voisin.model import Model, Predicted
 from voisin.notices import Notice
 from voisin.recipe.account import Gaps
 from voisin.recipe.inputs import Inputs
+from voisin.table.columns import Label
 from voisin.table.extended import Extended
 from voisin.table.options import Reading
 from voisin.table.read import read_parts
@@ -38,7 +40,29 @@ class Batch:
         if self.predicted.shares is not None:
             names = [f"{PROBABILITY}{label}" for label in self.model.classes]
             columns |= dict(zip(names, self.predicted.shares.T, strict=True))
+        region = self.predicted.region
+        if region is not None and self.model.classes:
+            columns[f"{PREDICTION}_set"] = [" | ".join(map(str, labels)) for labels in self.sets()]
+        elif region is not None:
+            columns |= {f"{PREDICTION}_low": region[:, 0], f"{PREDICTION}_high": region[:, 1]}
         return columns
+
+    def sets(self) -> list[list[Label]]:
+        assert self.predicted.region is not None
+        return [list(itertools.compress(self.model.classes, row)) for row in self.predicted.region.tolist()]
+
+    def records(self) -> list[dict[str, Any]]:
+        """What ``--json`` prints for each row."""
+        predicted = self.predicted
+        fields = {"row": self.table.row_numbers.tolist(), PREDICTION: predicted.values.tolist()}
+        if predicted.shares is not None:
+            labels = list(map(str, self.model.classes))
+            fields["probabilities"] = [
+                dict(zip(labels, row, strict=True)) for row in predicted.shares.tolist()
+            ]
+        if predicted.region is not None:
+            fields |= {"set": self.sets()} if self.model.classes else {"interval": predicted.region.tolist()}
+        return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
 
     def extended(self) -> Extended:
         numbers = {
@@ -52,14 +76,16 @@ class Batch:
 class Predicting:
     """Iterate for the batches. Afterwards, ``rows`` and ``notices()`` cover them all."""
 
-    def __init__(self, model: Model, data: Any, reading: Reading | None = None) -> None:
+    def __init__(
+        self, model: Model, data: Any, reading: Reading | None = None, coverage: float | None = None
+    ) -> None:
         self.model, self.rows = model, 0
-        self._data, self._reading = data, reading
+        self._data, self._reading, self._coverage = data, reading, coverage
         self._gaps = Gaps(model.recipe)
         self._notices: dict[tuple[Any, ...], Notice] = {}
 
     def __iter__(self) -> Iterator[Batch]:
-        size = max(1, _CELLS_AT_ONCE // (int(self.model.recipe.starts[-1]) + len(self.model.classes)))
+        size = max(1, _CELLS_AT_ONCE // (self.model.recipe.width + len(self.model.classes)))
         for table in read_parts(self._data, self._reading):
             inputs = self.model.read(table)
             self._gaps.add(inputs)
@@ -68,7 +94,7 @@ class Predicting:
             for start, stop in parallel.blocks(len(table), size):
                 part = table if len(table) <= size else table.take(np.arange(start, stop))
                 rows = replace(inputs, values=inputs.values[start:stop], row_numbers=part.row_numbers)
-                yield Batch(self.model, part, rows, self.model.apply(rows))
+                yield Batch(self.model, part, rows, self.model.apply(rows, coverage=self._coverage))
 
     def notices(self) -> list[Notice]:
         return [*self._notices.values(), *self._gaps.notices()]
