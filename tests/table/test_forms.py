@@ -93,6 +93,7 @@ REFUSED = {
         "Line 3 .* 8",
     ),
     "long last row": (CLEAN.rstrip() + ",", "Line 7 .* 8 cells"),
+    "decimal commas between commas": ("a,b\n1,2,3,4\n2,5,3,5\n", "Line 2 .* 4 cells"),
     "one row, too long": ("id,x,y\n1,2,5,a\n", "Line 2 .* 4 cells"),
     "open quote": (CLEAN.replace("Al,", '"Al,'), "Line 5 .* quotation mark"),
     "two stray quotes": ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', "Line 2 .* quotation mark"),
@@ -139,6 +140,9 @@ def test_options_settle_the_layout(tmp_path):
         ("a,b,c\nNA,NA,u\n1,2,v\n3,4,w\n", ("a", "b", "c"), 3),
         ("x\n1\n\n3\n\n", ("x",), 3),
         ('a,b\n1,"two\n\nlines"\n2,5\'10"\n', ("a", "b"), 2),
+        ("prix\n1,5\n2\nNA\n1 200,5\n", ("prix",), 4),
+        ("cut\nGood\nVery Good\n", ("cut",), 2),
+        ("floor area\n120\n95\n", ("floor area",), 2),
         ("x^2,y\n1,2\n3,4\n", ("x^2", "y"), 2),
     ],
 )

@@ -10,6 +10,8 @@ from typing import Any
 
 from voisin.errors import VoisinError
 from voisin.locale import msg
+from voisin.table.numerals import read_numeral
+from voisin.table.spellings import NO_VALUE
 
 SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 
@@ -39,9 +41,10 @@ def find_dialect(lines: Sequence[str], file: str, delimiter: str | None) -> Dial
     sample = "".join(lines)[:_SNIFFED_SIZE].replace("\0", "")
     sample = sample[: sample.rfind("\n") + 1] or sample
     bare = [_QUOTED.sub("", line) for line in lines]
-    # Spaces are everywhere in text, so they separate cells only where the first line has nothing else.
-    spaced = all(set(line).isdisjoint(_DELIMITERS) for line in bare[:1])
-    found = sample and clevercsv.Sniffer().sniff(sample, delimiters=delimiter or _DELIMITERS + " " * spaced)
+    if not delimiter and _is_one_column_of_numbers(bare):
+        return Dialect(";")
+    choices = delimiter or _DELIMITERS + " " * _may_be_spaced(bare)
+    found = sample and clevercsv.Sniffer().sniff(sample, delimiters=choices)
     # R's write.table puts a backslash before a quote, where others double it.
     escape = "\\" if found and found.escapechar == "\\" and '\\"' in sample else None
     dialect = Dialect(delimiter or (found and found.delimiter) or ",", escape)
@@ -55,3 +58,18 @@ def find_dialect(lines: Sequence[str], file: str, delimiter: str | None) -> Dial
             )
         )
     return dialect
+
+
+def _is_one_column_of_numbers(lines: Sequence[str]) -> bool:
+    """Under a name with no comma, 1,5 is a number and not two cells."""
+    cells = [line.strip() for line in lines[1:]]
+    numbers = all(cell.lower() in NO_VALUE or read_numeral(cell) for cell in cells)
+    return numbers and any("," in cell for cell in cells) and set(lines[0]).isdisjoint(_DELIMITERS)
+
+
+def _may_be_spaced(lines: Sequence[str]) -> bool:
+    """Spaces are everywhere in text, so they separate cells only where every line has them."""
+    if not lines or not set(lines[0]).isdisjoint(_DELIMITERS):
+        return False
+    # R's header for a single column is one quoted name.
+    return all(" " in line for line in lines[not lines[0].strip() :])

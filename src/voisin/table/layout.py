@@ -126,8 +126,16 @@ class _Body:
         best = max(ranks, key=ranks.__getitem__, default=0)
         if ranks and self.numeric and not self._names_columns(best):
             best = min(ranks)
+            if best and self._is_short_header(best - 1):
+                return best - 1
             self._check_has_names(best, file)
         return best
+
+    def _is_short_header(self, position: int) -> bool:
+        """Names straight above bare numbers are the header, even if the rows are then too long."""
+        row, below = self.rows[position : position + 2]
+        names = sum(self.is_word(row, column) for column in self.used)
+        return names > 1 and not any(self.is_word(below, column) for column in self.used)
 
     def _names_columns(self, position: int) -> bool:
         return any(self.is_word(self.rows[position], column) for column in self.numeric)

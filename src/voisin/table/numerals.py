@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import sys
 from typing import NamedTuple
 
 from voisin.table.cells import Cell
@@ -44,7 +45,7 @@ class Numeral(NamedTuple):
 
 def read_numeral(cell: Cell) -> Numeral | None:
     if isinstance(cell, int | float):
-        value = float(cell) if abs(cell) < 2**1023 else math.inf
+        value = float(cell) if abs(cell) <= sys.float_info.max else math.inf
         return Numeral(value, value)
     if not isinstance(cell, str) or len(cell) > _LONGEST:
         return None
