@@ -119,8 +119,6 @@ class NaiveBayes(ClassifierMixin, Learner):
         if "_likelihood" not in vars(self):
             check_is_fitted(self, "_likelihood")
         X = checked_matrix(self, X, reset=False, allow_nan=True)
-        if self.n_jobs is None:
-            return self._likelihood.joint(X, as_shares)
         with parallel.budget(self.n_jobs):
             return self._likelihood.joint(X, as_shares)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from voisin.document.blocks import Block, Document, Facts, Grid, Paragraph, Section, joined
+from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, Section, joined
 from voisin.document.charts import Axis, Chart, Line, Panels
 from voisin.learner import Evidence
 from voisin.linear.equation import INTERCEPT, Equation, effects_chart, reading_notes, strongest, term_name
@@ -41,7 +41,7 @@ def describe_line(learner: LinearRegressor, evidence: Evidence) -> Document:
         blocks.append(Section(msg("Residuals of the training rows"), residuals))
     if learner._trace is not None:
         descent = learner._trace.named(legend).full_document(show_rows=evidence.show_rows)
-        blocks.append(Section(descent.title, descent.blocks))
+        blocks.append(Section(descent.title, [b for b in descent.blocks if not isinstance(b, Formula)]))
     return Document(msg("Linear regression"), blocks)
 
 

@@ -71,7 +71,9 @@ def strongest(strength: Floats, most: int) -> NDArray[np.intp]:
 def term_name(feature: Feature) -> Text:
     if feature.knots is not None:
         return msg("rank({name})", name=feature.name)
-    return f"[{feature.name}]" if feature.kind == "indicator" and feature.unit else feature.name
+    if feature.kind == "indicator" and feature.levels:
+        return joined(["[", feature.source, "=", level_text(feature.levels[-1]), "]"])
+    return feature.name
 
 
 def reference_name(feature: Feature) -> Text:

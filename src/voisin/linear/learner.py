@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from voisin import parallel
 from voisin.errors import abridge
 from voisin.learner import Learner, State
 from voisin.legend import Legend
@@ -72,7 +73,9 @@ class LinearLearner(Learner):
         X = checked_matrix(self, X, reset=False)
         coef = np.asarray(self.coef_)
         intercept = np.array(self.intercept_, ndmin=1)
-        return scores(X, coef[np.newaxis] if coef.ndim == 1 else coef, intercept, as_shares)
+        coef = coef[np.newaxis] if coef.ndim == 1 else coef
+        with parallel.budget(getattr(self, "n_jobs", None)):
+            return scores(X, coef, intercept, as_shares)
 
     def state(self) -> State:
         return {

@@ -25,7 +25,7 @@ _TILES = 60
 _NAMELESS = Legend(())
 
 _SPACES = {
-    "standardised": msg("Steps are taken on standardised columns, and the table shows their coefficients."),
+    "standardised": msg("Steps are taken, and shown, on standardised columns."),
     "decorrelated": msg(
         "The columns are strongly correlated, so steps are taken on uncorrelated combinations of them."
     ),
