@@ -113,6 +113,15 @@ def test_squares_that_would_overflow_or_vanish(layout, unit):
     np.testing.assert_allclose(distances, [[0, 5 * unit, 10 * unit]], rtol=1e-15)
 
 
+@pytest.mark.parametrize("layout", ["scan", *GRIDS])
+def test_a_tie_that_nearer_points_replace_needs_no_second_pass(layout, monkeypatch):
+    angles = np.linspace(0, 6, 5_000)
+    X = np.r_[np.c_[np.cos(angles), np.sin(angles)], [[0.1, 0], [0, 0.2]]]
+    index = forced(X, "euclidean", layout)
+    monkeypatch.delattr(type(index._planner), "finer")
+    assert index.nearest(np.zeros((1, 2)), 2)[1].tolist() == [[5_000, 5_001]]
+
+
 @pytest.mark.parametrize("layout", GRIDS)
 def test_queries_far_outside_the_grid(layout):
     rng = np.random.default_rng(3)

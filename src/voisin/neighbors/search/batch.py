@@ -13,7 +13,7 @@ from voisin import parallel
 from voisin.neighbors.search.coarse import CoarseScan
 from voisin.neighbors.search.exact import Neighbourhoods, neighbourhoods
 from voisin.neighbors.search.planner import Plan, Planner, Question
-from voisin.neighbors.search.shortlist import blurred, first_room, new_shortlists
+from voisin.neighbors.search.shortlist import blurred, new_shortlists, room_for
 from voisin.simd.host import TILE
 
 # A block's shortlists take this many points, unless one query needs more.
@@ -43,10 +43,9 @@ class Batch:
     consume: Callable[[Neighbourhoods], None]
 
     def run(self) -> None:
-        queries, k, radius = self.question
         plan = self.planner.plan(self.question)
-        rows = plan.layout.order(queries)
-        self._ask(plan, rows, np.full(len(rows), radius), first_room(k, plan.layout.n_points))
+        rows = plan.layout.order(self.question.queries)
+        self._ask(plan, rows, np.full(len(rows), self.question.radius), self.question.room(plan.layout))
 
     def _ask(self, plan: Plan, rows: NDArray[np.int32], radii: NDArray[np.float64], room: int) -> None:
         def answer(part: tuple[int, int]) -> Unanswered | None:
@@ -66,7 +65,7 @@ class Batch:
                 # A radius found on the grid for a query outside its ball can be far too wide.
                 radii[:] = self.question.radius
             finer = self.planner.finer(plan, int(left.blurred.sum()))
-            self._ask(finer, rows, radii, first_room(4 * room, plan.layout.n_points))
+            self._ask(finer, rows, radii, room_for(4 * room, plan.layout.n_points))
 
     def _answer(
         self, plan: Plan, rows: NDArray[np.int32], radii: NDArray[np.float64], room: int

@@ -118,7 +118,9 @@ class CoarseScan(Scan):
         """
         sample = (frame.sample(_SAMPLE) - frame.centre) * frame.scales
         squares = np.sort(np.einsum("ij,ij->i", sample, sample))
-        radius = min(4 * math.sqrt(squares[-1]), 64 * math.sqrt(squares[len(squares) // 2]))
+        typical, largest = np.sqrt(squares[[len(squares) // 2, -1]])
+        # The longer the sample's tail, the further beyond it other rows lie.
+        radius = float(min(1.3 * largest + 3 * (largest - typical), 64 * typical))
         steps = _RADIUS / radius if 1e-9 < radius < 1e9 else 1.0
         return Grid(frame.centre, frame.scales * steps, -_RADIUS, _RADIUS), steps
 

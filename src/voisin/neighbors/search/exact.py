@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from voisin.kernels import lean_kernel
 from voisin.neighbors.search.frame import Frame
 from voisin.neighbors.search.points import Copies, first_row, multiplicity
-from voisin.neighbors.search.shortlist import Gauge, Shortlists, error_of, reach
+from voisin.neighbors.search.shortlist import CRAMPED, UNKNOWN, Gauge, Shortlists, closed, error_of, reach
 from voisin.neighbors.search.sorting import RUN, sort_into
 from voisin.neighbors.search.terms import Pair, distance
 from voisin.simd.host import LANES
@@ -41,7 +41,8 @@ def neighbourhoods(
 ) -> Neighbourhoods:
     """The neighbourhoods that are proven whole. With K = 0, they are cut at the radius.
 
-    The radius of an answered query becomes NaN; that of another, a distance that does hold K rows.
+    The radius of an answered query becomes NaN; that of another, unless it ran out of room, a
+    distance that does hold K rows.
     """
     total = lists.starts[-1]
     distances = np.empty(total + LANES)
@@ -107,6 +108,9 @@ def _select(
 ) -> int:
     answered = end = out.starts[0] = signed(0)
     for query in range(len(rows)):
+        cramped = lists.radii[query] == CRAMPED
+        if cramped:
+            lists.radii[query] = UNKNOWN
         if lists.limits[query] < 0:
             continue
         start = lists.starts[query]
@@ -122,7 +126,10 @@ def _select(
         # The proof of exactness. The shortlist holds every point whose key is under its limit, and
         # every point within the radius has a key under its reach.
         if reach(gauge, radius, error_of(gauge, lists.sizes[query])) > lists.limits[query]:
-            lists.radii[query] = radius
+            if cramped:
+                lists.limits[query] = closed(lists.limits[query])
+            else:
+                lists.radii[query] = radius
             continue
         while cut < stop and out.distances[cut] <= radius:
             cut += 1

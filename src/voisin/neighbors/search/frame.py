@@ -94,12 +94,13 @@ class Frame:
         Let u be half the type's epsilon. Centring, scaling and narrowing move a coordinate c by at most
         3u|c|. Since |x| <= |q| + |x - q|, a computed gap is at most (1 + 4u)|x - q| + 7u|q|. By the
         triangle inequality the norm of the gaps is then at most (1 + 4u) t + 7u size: the error depends
-        on the query alone, so no outlier among the points widens it. Adding up the terms rounds once or
-        twice a column, which ``stretch`` covers, and ``floor`` covers underflow. The gaps to a box are no
-        longer than those to any point in it, so the same bound holds for boxes.
+        on the query alone, so no outlier among the points widens it. ``stretch`` also covers the sum, which
+        rounds once a column, and the root halves that; Gower has two sums. ``floor`` covers underflow. The
+        gaps to a box are no longer than those to any point in it, so the same bound holds for boxes.
         """
         name, p, columns = self.metric.name, self.metric.p, self.columns
-        stretch = (1 + 2.0**-22) ** (columns + 8)
+        roundings = columns * {"gower": 2.0, "minkowski": 1.0, "manhattan": 1.0}.get(name, 0.5)
+        stretch = (1 + 2.0**-23.9) ** (roundings + 24)
         drift = 2.0**-22 if dtype == np.float32 else 2.0**-50  # For float32 only the narrowing counts.
         tiny = columns * 2.0**-120
         if name == "hamming":

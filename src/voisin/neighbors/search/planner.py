@@ -22,7 +22,7 @@ from voisin.neighbors.search.exact import neighbourhoods
 from voisin.neighbors.search.frame import Frame
 from voisin.neighbors.search.points import Copies
 from voisin.neighbors.search.scan import Scan
-from voisin.neighbors.search.shortlist import Shortlists, first_room, new_shortlists
+from voisin.neighbors.search.shortlist import Shortlists, new_shortlists, room_for
 from voisin.neighbors.search.tree import Tree
 from voisin.simd.host import LANES, TILE
 
@@ -40,6 +40,10 @@ class Question(NamedTuple):
     queries: NDArray[Any]
     k: int
     radius: float
+
+    def room(self, layout: Layout) -> int:
+        """Enough for K and ordinary ties; and more on a wide table, where asking again costs more."""
+        return room_for((self.k or 256) + 160 + min(layout.frame.columns, 600), layout.n_points)
 
 
 class Plan(NamedTuple):
@@ -192,7 +196,5 @@ def _thin_tree(frame: Frame, leaf: int) -> Tree:
 def _shortlist(layout: Layout, question: Question, rows: NDArray[np.int32]) -> tuple[Shortlists, int]:
     """The shortlists of some queries, and how many nodes and leaves they visited."""
     probes, sizes = layout.probes(question.queries, rows)
-    lists = new_shortlists(
-        sizes, np.full(len(rows), question.radius), first_room(question.k, layout.n_points)
-    )
+    lists = new_shortlists(sizes, np.full(len(rows), question.radius), question.room(layout))
     return lists, layout.shortlist(probes, lists, question.k) or 0

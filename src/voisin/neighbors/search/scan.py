@@ -20,7 +20,6 @@ from voisin.neighbors.search.frame import Frame
 from voisin.neighbors.search.scratch import scratch
 from voisin.neighbors.search.shortlist import (
     CLOSED,
-    UNKNOWN,
     Gauge,
     Shortlists,
     append,
@@ -242,7 +241,7 @@ def _guess_from_minima(
             position = slot * width + (block & groups - 1) * LANES
             store(log.minima, position, minimum(load(log.keys, entry * LANES), load(log.minima, position)))
     for query in range(first, first + queries):
-        if lists.radii[query] == UNKNOWN:
+        if lists.radii[query] < 0:
             error = error_of(gauge, lists.sizes[query])
             guess = guess_limit(gauge, log.minima, (query - first) * width, width, k, error)
             lists.limits[query] = min(lists.limits[query], guess)

@@ -26,6 +26,8 @@ NO_LIMIT = np.float32(3e38)
 CLOSED = np.float32(-1e-37)
 # The radius of a query whose K-th distance has no known bound yet.
 UNKNOWN = -1.0
+# The same, once its limit has been lowered for want of room.
+CRAMPED = -2.0
 _ROUNDS = 4
 
 
@@ -63,9 +65,9 @@ class Shortlists(NamedTuple):
     room: int
 
 
-def first_room(k: int, n_points: int) -> int:
-    """Room for K points and ordinary ties. An odd number of cache lines spreads the lists over the cache."""
-    return (min(2 * (k or 256) + 384, n_points * 4 // 3 + 4 * LANES) // 16 | 1) * 16
+def room_for(points: int, n_points: int) -> int:
+    """The room to keep this many. An odd number of cache lines spreads the lists over the cache."""
+    return (min(2 * points + 2 * LANES, n_points * 4 // 3 + 4 * LANES) // 16 | 1) * 16
 
 
 def new_shortlists(sizes: NDArray[np.float64], radii: NDArray[np.float64], room: int) -> Shortlists:
@@ -116,9 +118,15 @@ def first_limit(gauge: Gauge, radius: float, error: float) -> np.float32:
 @lean_step
 def guess_limit(gauge: Gauge, keys: Any, start: int, count: int, k: int, error: float) -> np.float32:
     """A limit that should cover the K-th true distance, from some of the query's keys."""
-    root = _raised(np.float64(_kth_key(keys, start, count, k)), 1 / gauge.power)
-    root = root * gauge.stretch * gauge.stretch + gauge.leeway * error
-    return np.float32(_raised(root, gauge.power) + gauge.excess)
+    return _beyond(gauge, _kth_key(keys, start, count, k), error, 1.0)
+
+
+@lean_step
+def _beyond(gauge: Gauge, key: np.float32, error: float, margins: float) -> np.float32:
+    """A key, moved by so many margins. One covers ``reach``, and a key that came out a little low."""
+    root = _raised(np.float64(key), 1 / gauge.power)
+    root += margins * (root * (gauge.stretch - 1) * 1.4 + gauge.leeway * error)
+    return np.float32(_raised(max(root, 0.0), gauge.power) + margins * gauge.excess)
 
 
 @lean_step
@@ -180,16 +188,35 @@ def first_lanes(count: int) -> int:
 @lean_step
 def tighten(lists: Shortlists, gauge: Gauge, query: int, start: int, count: int, k: int, error: float) -> int:
     """Lower the query's limit, drop the points above it, and return how many are left."""
-    kept = count
-    if lists.radii[query] == UNKNOWN:
-        limit = min(lists.limits[query], guess_limit(gauge, lists.keys, start, count, k, error))
-        lists.limits[query] = limit
-        kept = 0
-        for done in range(0, count, LANES):
-            keys, points = load(lists.keys, start + done), load(lists.points, start + done)
-            kept += append(lists, start + kept, keys, points, bits(keys <= limit) & first_lanes(count - done))
     # A list that stayed nearly full would be tightened again after every few points.
-    if kept > (lists.room - 2 * LANES) * 3 // 4:
-        lists.limits[query] = min(-lists.limits[query], CLOSED)
-        return 0
+    most = (lists.room - 2 * LANES) * 3 // 4
+    if lists.radii[query] < 0:
+        kth = _kth_key(lists.keys, start, count, k)
+        limit = _beyond(gauge, kth, error, 1.0)
+        for _ in range(2):
+            limit = lists.limits[query] = min(lists.limits[query], limit)
+            count = _keep_under(lists, start, count, limit)
+            if count <= most:
+                return count
+            # Too many points tie. Nearer ones may yet be found, so go on with a limit under the tie.
+            limit, lists.radii[query] = _beyond(gauge, kth, error, -2.0), CRAMPED
+            if limit <= 0:
+                break
+    if count <= most:
+        return count
+    lists.limits[query] = closed(lists.limits[query])
+    return 0
+
+
+@lean_step
+def closed(limit: np.float32) -> np.float32:
+    return min(-limit, CLOSED)
+
+
+@lean_step
+def _keep_under(lists: Shortlists, start: int, count: int, limit: np.float32) -> int:
+    kept = 0
+    for done in range(0, count, LANES):
+        keys, points = load(lists.keys, start + done), load(lists.points, start + done)
+        kept += append(lists, start + kept, keys, points, bits(keys <= limit) & first_lanes(count - done))
     return kept
