@@ -24,6 +24,7 @@ INT64 = ir.IntType(64)
 _ELEMENTS = {
     types.boolean: ir.IntType(1),
     types.int32: INT32,
+    types.int64: INT64,
     types.float32: ir.FloatType(),
     types.float64: ir.DoubleType(),
 }
@@ -160,6 +161,7 @@ _lanewise(operator.mul, 2, _arithmetic("mul"))
 _lanewise(operator.truediv, 2, ir.IRBuilder.fdiv)
 _lanewise(operator.and_, 2, ir.IRBuilder.and_)
 _lanewise(operator.or_, 2, ir.IRBuilder.or_)
+_lanewise(operator.xor, 2, ir.IRBuilder.xor)
 _lanewise(operator.lshift, 2, ir.IRBuilder.shl)
 _lanewise(operator.rshift, 2, ir.IRBuilder.ashr)
 _lanewise(operator.neg, 1, ir.IRBuilder.fneg)

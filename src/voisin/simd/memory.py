@@ -175,7 +175,7 @@ def _compress(builder: Any, part: Any, chosen: Any, address: Any) -> None:
     vector = part.type
     if AVX2 and vector.element != ir.DoubleType():
         numbers = ir.VectorType(INT32, vector.count)
-        packed = (_compress_avx512 if AVX512 else _compress_avx2)(
+        packed = (_compress_avx512 if AVX512 else compress_avx2)(
             builder, builder.bitcast(part, numbers), chosen
         )
         builder.store(packed, builder.bitcast(address, numbers.as_pointer()), align=1)
@@ -192,7 +192,7 @@ def _compress_avx512(builder: Any, part: Any, chosen: Any) -> Any:
     return call(builder, "llvm.x86.avx512.mask.compress.v16i32", part.type, part, part, mask)
 
 
-def _compress_avx2(builder: Any, part: Any, chosen: Any) -> Any:
+def compress_avx2(builder: Any, part: Any, chosen: Any) -> Any:
     """Permute by a table that lists, for each mask, its set lanes first."""
     orders = bytearray(
         lane for mask in range(256) for lane in sorted(range(8), key=lambda lane: ~mask >> lane & 1)
