@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import datetime
 import decimal
+import itertools
 import math
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 Cell = str | int | float | bool | datetime.date | None
 Positions = NDArray[np.intp]
 
+_PLAIN = {str, int, bool, type(None)}
 # Up to this length, Python is done before polars has planned its work.
 _SHORT = 300
 _LEVELS_SHOWN = 50_000
@@ -77,12 +80,13 @@ class ListCells(Cells):
         return type(self)([self.data[position] for position in positions.tolist()])
 
     def distinct(self) -> tuple[list[Cell], Positions]:
-        cells = self.to_list()
-        if len(cells) == 1:
-            return cells, np.zeros(1, np.intp)
-        return _factorise(cells)
+        if len(self.data) == 1:
+            return [plain(self.data[0])], np.zeros(1, np.intp)
+        return _factorise(self.to_list())
 
     def to_list(self) -> list[Cell]:
+        if set(map(type, self.data)) <= _PLAIN:
+            return list(self.data)
         return [plain(value) for value in self.data]
 
 
@@ -180,7 +184,7 @@ class PolarsCells(Cells):
 
 def plain(value: Any) -> Cell:
     """A cell as a built-in value, with None for every library's missing value."""
-    if value is None or type(value) in (str, int, bool):
+    if type(value) in _PLAIN:
         return value
     if isinstance(value, float | np.floating | decimal.Decimal):
         return None if math.isnan(value) else float(value)
@@ -210,5 +214,6 @@ def _distinct_texts(series: pl.Series) -> tuple[list[Cell], Positions]:
 
 
 def _factorise(cells: Sequence[Cell]) -> tuple[list[Cell], Positions]:
-    position = {cell: index for index, cell in enumerate(dict.fromkeys(cells))}
-    return list(position), np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
+    position: dict[Cell, int] = defaultdict(itertools.count().__next__)
+    codes = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
+    return list(position), codes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Iterator
-from typing import IO
+from typing import Any
 
 from voisin.errors import VoisinError
 from voisin.locale import msg
@@ -15,10 +15,10 @@ SAMPLE_SIZE = 16_000_000
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
-def find_encoding(data: bytes, file: str) -> str:
+def find_encoding(sample: bytes, file: str) -> str:
     import chardet
 
-    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=SAMPLE_SIZE)["encoding"]
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=SAMPLE_SIZE)["encoding"]
     if found is None:
         raise VoisinError(
             msg(
@@ -30,12 +30,11 @@ def find_encoding(data: bytes, file: str) -> str:
     return "utf-8" if found == "ascii" else found
 
 
-def utf8_chunks(stream: IO[bytes], encoding: str, size: int) -> Iterator[bytes]:
+def as_utf8(chunks: Iterator[Any], encoding: str) -> Iterator[Any]:
     """UTF-8 is passed on unchecked, since whatever splits it will decode it."""
-    chunks = iter(lambda: stream.read(size), b"")
     if codecs.lookup(encoding).name in ("ascii", "utf-8", "utf-8-sig"):
         return chunks
-    return (text.encode() for text in codecs.iterdecode(chunks, encoding))
+    return (text.encode() for text in codecs.iterdecode(map(bytes, chunks), encoding))
 
 
 def undecodable(file: str, encoding: str) -> VoisinError:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import codecs
 import contextlib
 import csv
-import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -18,12 +17,12 @@ from voisin.errors import VoisinError
 from voisin.locale import msg
 from voisin.table.blocks import Block, Split, from_rows, join
 from voisin.table.cells import TextCells
-from voisin.table.decoding import SAMPLE_SIZE, find_encoding, undecodable, utf8_chunks
+from voisin.table.decoding import SAMPLE_SIZE, as_utf8, find_encoding, undecodable
 from voisin.table.dialect import SEP_LINE, find_dialect
 from voisin.table.layout import HEAD_ROWS, Row, find_layout
 from voisin.table.limits import LONGEST_CELL, LONGEST_LINE
 from voisin.table.options import Reading
-from voisin.table.sources import Source
+from voisin.table.sources import Content, Source
 
 BLOCK_SIZE = 4_000_000
 # Below this, the csv module has finished before polars is imported.
@@ -38,28 +37,27 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
 class DelimitedFile:
     def __init__(self, source: Source, reading: Reading, *, held: bool) -> None:
         self.name = source.name
-        data = source.read(-1 if held else SAMPLE_SIZE)
-        self.encoding = reading.encoding or find_encoding(data, self.name)
+        data = source.whole() if held else source.read(SAMPLE_SIZE)
+        self.encoding = reading.encoding or find_encoding(data[:SAMPLE_SIZE], self.name)
         self.finished = False
-        self._held = held
+        self._held, self._stream = held, source.content
         with self._decoding():
-            stream, size = (io.BytesIO(data), -1) if held else (source.content, SAMPLE_SIZE)
-            self._data = next(utf8_chunks(stream, self.encoding, size), b"")
-            self._stream = None if held else source.content
+            pieces = as_utf8(iter([data]), self.encoding)
+            self._data: Content = next(pieces, b"")
+            if held:
+                # Fails if the file ends within a character, as a stream's sample may.
+                next(pieces, None)
             self._find_layout(reading)
 
     def blocks(self) -> Iterator[Block]:
-        data, self._data = self._data, b""
-        small = len(data) < SMALL_FILE
-        whole = self._split_regular(data, self._start, last=True) if self._held and not small else None
+        small = len(self._data) < SMALL_FILE
+        whole = self._split_regular(self._data, self._start, last=True) if self._held and not small else None
+        self._data = b""
         if whole:
             yield whole.block
             return
-        if self._stream is None:
-            chunks = utf8_chunks(io.BytesIO(data), "utf-8", BLOCK_SIZE)
-        else:
-            self._stream.seek(0)
-            chunks = utf8_chunks(self._stream, self.encoding, BLOCK_SIZE)
+        self._stream.seek(0)
+        chunks = as_utf8(iter(lambda: self._stream.read(BLOCK_SIZE), b""), self.encoding)
         data, start = b"", self._start
         with self._decoding():
             for chunk, self.finished in _with_end(chunks):
@@ -100,7 +98,7 @@ class DelimitedFile:
         self._start = next(itertools.islice(self._line_matches(), self._line - 1, None)).start()
 
     def _line_matches(self) -> Iterator[re.Match[bytes]]:
-        return _LINE.finditer(self._data, len(codecs.BOM_UTF8) * self._data.startswith(codecs.BOM_UTF8))
+        return _LINE.finditer(self._data, len(codecs.BOM_UTF8) * (self._data[:3] == codecs.BOM_UTF8))
 
     def _top_lines(self) -> Iterator[str]:
         for match in self._line_matches():
@@ -150,7 +148,7 @@ class DelimitedFile:
         block = from_rows([r[0] for r in records], [r[1] for r in records], self.layout, TextCells)
         return Split(block, count, sum(map(len, raw[:count])))
 
-    def _split_regular(self, data: bytes, start: int, *, last: bool) -> Split | None:
+    def _split_regular(self, data: Content, start: int, *, last: bool) -> Split | None:
         from voisin.table.regular import split_regular
 
         delimiter = self.dialect.delimiter

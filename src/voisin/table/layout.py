@@ -22,7 +22,7 @@ from voisin.table.spellings import NO_VALUE, shown
 
 HEAD_ROWS = 200
 _COLUMNS_JUDGED = 40
-_ROWS_JUDGED = 12
+_ROWS_JUDGED = 9
 
 
 class Row(NamedTuple):

@@ -20,8 +20,8 @@ _NUMERAL = re.compile(
     (?P<close>\))?""",
     re.VERBOSE,
 )
-# The commonest spelling, where the point cannot be one between thousands.
-_POINTED = re.compile(r"-?(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))")
+# The commonest spelling. The first branch is where the point could also separate thousands.
+_POINTED = re.compile(r"-?(?:([1-9]\d{0,2}\.\d{3})|\d+\.\d+)")
 _LONGEST = 400
 _INFINITE = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 
@@ -51,8 +51,8 @@ def read_numeral(cell: Cell) -> Numeral | None:
         return None
     if cell.isdecimal():
         return Numeral(float(cell), float(cell))
-    if _POINTED.fullmatch(cell):
-        return Numeral(float(cell), math.nan)
+    if pointed := _POINTED.fullmatch(cell):
+        return Numeral(float(cell), float(cell.replace(".", "")) if pointed[1] else math.nan)
     text = (cell if cell.isascii() else cell.translate(_TYPOGRAPHY)).strip()
     parts = _NUMERAL.fullmatch(text)
     if parts is None:

@@ -7,6 +7,7 @@ import functools
 import gzip
 import hashlib
 import io
+import mmap
 import os
 import shutil
 import sys
@@ -23,11 +24,25 @@ from voisin.table.limits import check_unpacked
 
 Format = Literal["text", "workbook", "parquet"]
 
+_WORTH_MAPPING = 1_000_000
 _SIGNATURES: dict[bytes, Format] = {
     b"PK\x03\x04": "workbook",
     b"\xd0\xcf\x11\xe0": "workbook",
     b"PAR1": "parquet",
 }
+
+
+class Mapped(mmap.mmap):
+    """A file's bytes, where the system already holds them."""
+
+    file: IO[bytes]
+
+    def rewound(self) -> IO[bytes]:
+        self.file.seek(0)
+        return self.file
+
+
+Content = bytes | Mapped
 
 
 @dataclass(frozen=True)
@@ -41,13 +56,19 @@ class Source:
 
     def read(self, size: int = -1) -> bytes:
         """The content from its start, which is then left to be read again."""
-        if size < 0 and self.content is self.stored:
-            # With its size known, the file is not gathered in pieces and copied.
-            size = self.stored.seek(0, os.SEEK_END)
         self.content.seek(0)
         data = self.content.read(size)
         self.content.seek(0)
         return data
+
+    def whole(self) -> Content:
+        if self.content is self.stored and self.stored.seek(0, os.SEEK_END) > _WORTH_MAPPING:
+            # Some file systems cannot map.
+            with contextlib.suppress(OSError):
+                mapped = Mapped(self.stored.fileno(), 0, access=mmap.ACCESS_READ)
+                mapped.file = self.stored
+                return mapped
+        return self.read()
 
     def checksum(self) -> Callable[[], str | None]:
         """A function that gives the file's SHA-256, or None once the file has changed or gone."""

@@ -74,7 +74,13 @@ def _rows(sheet: Any) -> Iterator[Row]:
     # The rows start at the top of the sheet, and the columns at the first that is filled.
     for line, row in enumerate(sheet.iter_rows(preserve_errors=True), 1):
         if row.count("") < len(row) or len(row) == 1:
-            yield Row(line, [value if type(value) is str else _cell(value) for value in row])
+            yield Row(
+                line,
+                [
+                    cell if type(cell) is str or (type(cell) is float and cell % 1) else _cell(cell)
+                    for cell in row
+                ],
+            )
 
 
 def _cell(value: Any) -> Cell:
