@@ -104,7 +104,7 @@ def test_a_sweep_gives_the_bits_of_separate_fits(criterion, make, fixed, candida
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_the_grid_keeps_what_is_given_and_checks_it(kind):
     assert kind().search({"min_samples_leaf": [2, 9]}, 500, 8).values["min_samples_leaf"] == [2, 9]
-    with pytest.raises(vs.VoisinError, match="max_depth cannot be 0"):
+    with pytest.raises(vs.VoisinError, match="max_depth is 0"):
         kind().search({"max_depth": [3, 0]}, 500, 8)
 
 

@@ -23,11 +23,11 @@ from voisin.trees.training import Rows, Training
 from voisin.trees.walker import MEANS, SHARES, Grove
 
 LABELS = {
-    "max_depth": msg("Greatest depth"),
-    "min_samples_leaf": msg("Fewest rows in a leaf"),
-    "min_samples_split": msg("Fewest rows to split"),
-    "max_leaf_nodes": msg("Most leaves"),
-    "criterion": msg("Criterion"),
+    "max_depth": msg("greatest depth"),
+    "min_samples_leaf": msg("fewest rows in a leaf"),
+    "min_samples_split": msg("fewest rows to split"),
+    "max_leaf_nodes": msg("most leaves"),
+    "criterion": msg("criterion"),
 }
 
 
@@ -71,8 +71,7 @@ class TreeLearner(Learner):
         return self
 
     def _check(self, params: Mapping[str, Any]) -> None:
-        settings.check(params, isinstance(self, Classifier))
-        settings.check_class_weight(params.get("class_weight"), self._class_weight_presets)
+        settings.check(params, isinstance(self, Classifier), list(self._class_weight_presets))
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Rows:
         return inputs.training_rows(self, X, y, sample_weight, isinstance(self, Classifier))

@@ -13,23 +13,22 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from voisin.trees.lanes import (
+from voisin.simd.across import bits, first_bit
+from voisin.simd.lanes import where
+from voisin.trees.node import Node
+from voisin.trees.octets import (
     WIDTH,
     bit_length,
-    bits,
     first_lane,
     first_lanes,
     lane_numbers,
     load,
     load_double,
-    lowest_bit,
     splat,
     store,
     sums_to_end,
-    where,
     widen,
 )
-from voisin.trees.node import Node
 from voisin.trees.pointers import address, ahead, either, keep_rolled
 from voisin.trees.scores import promising, score_cuts
 from voisin.trees.steps import step
@@ -81,7 +80,7 @@ def best_cut(work: Work, rules: Rules, node: Node, low: int, high: int, sparse: 
     best, waiting = Cut(to_beat, NO_CUT, 0.0), 0
     window = Window(node.start, node.start + node.count, low, high, node.totals)
     if sparse:
-        window = _narrow(work, Window(window.start, window.stop, low + 1, high, window.sums))
+        window = _narrow(work, rules, Window(window.start, window.stop, low + 1, high, window.sums))
     while True:
         slots = _lay_slots(work, node, window)
         tally(work, rules, window.start, window.stop - window.start, slots)
@@ -93,7 +92,9 @@ def best_cut(work: Work, rules: Rules, node: Node, low: int, high: int, sparse: 
             return best
         waiting -= 1
         record = ahead(work.windows, waiting * (_HEADER + node.planes))
-        window = _narrow(work, Window(record[2], record[3], record[0], record[1], ahead(record, _HEADER)))
+        window = _narrow(
+            work, rules, Window(record[2], record[3], record[0], record[1], ahead(record, _HEADER))
+        )
 
 
 @step
@@ -180,7 +181,7 @@ def _accumulate(work: Work, node: Node, slots: int, ends: Any) -> None:
             onward = sums_to_end(own)
             store(cells, slot, splat(0))
             store(left, slot, through - onward + own)
-            through -= first_lane(onward)
+            through = through - first_lane(onward)
             slot -= WIDTH
 
 
@@ -198,7 +199,7 @@ def first_reaching(scores: Any, needed: float) -> int:
     slot = 0
     while bits(load(scores, slot) >= needed) == 0:
         slot += WIDTH
-    return slot + lowest_bit(bits(load(scores, slot) >= needed))
+    return slot + first_bit(bits(load(scores, slot) >= needed))
 
 
 @step
@@ -207,7 +208,7 @@ def _find(slots: Any, slot: int) -> int:
     i = 0
     while bits(load_double(slots, i) == slot) == 0:
         i += _KEYS
-    return i + lowest_bit(bits(load_double(slots, i) == slot))
+    return i + first_bit(bits(load_double(slots, i) == slot))
 
 
 @step
@@ -220,7 +221,7 @@ def _push_windows(
             first_lanes(slots.count - 1 - slot)
         )
         if alive:
-            first, final = slot + 1 + lowest_bit(alive), slot + bit_length(alive)
+            first, final = slot + 1 + first_bit(alive), slot + bit_length(alive)
             record = ahead(work.windows, waiting * (_HEADER + node.planes))
             record[0] = slots.origin + (first << slots.shift)
             record[1] = slots.origin + ((final + 1) << slots.shift) - 1
@@ -233,7 +234,7 @@ def _push_windows(
 
 
 @step
-def _narrow(work: Work, wide: Window) -> Window:
+def _narrow(work: Work, rules: Rules, wide: Window) -> Window:
     """Copy, above the rows of ``wide``, those whose keys lie in its range."""
     end, low, high = wide.stop, wide.high, wide.low
     for block in range(wide.start, wide.stop, 64):
@@ -243,10 +244,12 @@ def _narrow(work: Work, wide: Window) -> Window:
             inside |= bits((keys >= wide.low) & (keys <= wide.high)) << part
         inside &= either(wide.stop - block < 64, (1 << wide.stop - block) - 1, -1)
         while inside:
-            i = block + lowest_bit(inside)
+            i = block + first_bit(inside)
             inside &= inside - 1
             key = work.key[end] = work.key[i]
-            work.plane[end], work.amount[end], work.units[end] = work.plane[i], work.amount[i], work.units[i]
+            work.plane[end], work.amount[end] = work.plane[i], work.amount[i]
+            if rules.criterion == SQUARED_ERROR:
+                work.units[end] = work.units[i]
             low, high = min(key, low), max(key, high)
             end += 1
     return Window(wide.stop, end, low, high, wide.sums)

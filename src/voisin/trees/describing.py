@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from voisin.document.blocks import Block, Document, Facts, Grid, Paragraph, Section
 from voisin.document.charts import Axis, Bars, Chart, Line, spread
+from voisin.document.text import capitalised
 from voisin.learner import Evidence, Sample
 from voisin.locale import Message, Number, Text, msg, plural
 from voisin.trees import settings
@@ -47,14 +48,14 @@ def describe_tree(learner: DecisionTree, evidence: Evidence) -> Document:
         lone = msg(
             "The tree has no split: it predicts {prediction} for every row.", prediction=words.prediction(0)
         )
-        return Document(learner.title, [Facts(facts), Paragraph(lone)])
+        return Document(capitalised(learner.title), [Facts(facts), Paragraph(lone)])
     blocks: list[Block] = [
         Facts(facts),
         draw(words, evidence.legend.target),
         _rules(words),
         Paragraph(_DETOURS),
     ]
-    return Document(learner.title, [*blocks, *_held_out_importance(learner, evidence)])
+    return Document(capitalised(learner.title), [*blocks, *_held_out_importance(learner, evidence)])
 
 
 def _rules(words: Wording) -> Grid:
@@ -86,8 +87,11 @@ def describe_forest(forest: RandomForest, evidence: Evidence) -> Document:
     trees = forest._grove.trees
     tried = settings.tried_columns(forest.max_features, forest.n_features_in_)
     facts: list[tuple[Text, Text]] = [
-        (forest.labels["n_estimators"], Number(len(trees))),
-        (forest.labels["max_features"], msg("{some} of {all}", some=tried, all=forest.n_features_in_)),
+        (capitalised(forest.labels["n_estimators"]), Number(len(trees))),
+        (
+            capitalised(forest.labels["max_features"]),
+            msg("{some} of {all}", some=tried, all=forest.n_features_in_),
+        ),
         (
             msg("Mean leaves in a tree"),
             Number(np.mean([(len(tree.nodes) + 1) / 2 for tree in trees]), ",.0f"),
@@ -101,8 +105,8 @@ def describe_forest(forest: RandomForest, evidence: Evidence) -> Document:
         result = forest._out_of_bag(X, y)
         if result.predicted.any():
             blocks += [_out_of_bag(forest, result), _out_of_bag_importance(forest, evidence, X, y, result)]
-            return Document(forest.title, blocks)
-    return Document(forest.title, [*blocks, *_held_out_importance(forest, evidence)])
+            return Document(capitalised(forest.title), blocks)
+    return Document(capitalised(forest.title), [*blocks, *_held_out_importance(forest, evidence)])
 
 
 def _out_of_bag(forest: RandomForest, result: OutOfBag) -> Section:
@@ -125,7 +129,7 @@ def _out_of_bag(forest: RandomForest, result: OutOfBag) -> Section:
     shown = np.unique(np.linspace(0, len(errors) - 1, _CURVE_POINTS).round().astype(int))
     chart = Chart(
         msg("Out-of-bag error by number of trees"),
-        Axis(forest.labels["n_estimators"], whole=True),
+        Axis(capitalised(forest.labels["n_estimators"]), whole=True),
         Axis(msg("Error rate") if classifying else msg("RMSE"), percent=classifying),
         [Line(shown + 1, errors[shown], markers=len(shown) == 1)],
         caption=msg("Once the curve is flat, more trees bring nothing."),

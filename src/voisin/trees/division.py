@@ -10,23 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from voisin.trees.lanes import (
+from voisin.simd.across import bits, count_bits, highest, lowest
+from voisin.simd.lanes import maximum, minimum, where
+from voisin.simd.memory import signed
+from voisin.trees.node import Node, Task
+from voisin.trees.octets import (
     WIDTH,
-    bit_count,
-    bits,
-    compress,
     first_lanes,
-    larger,
-    largest,
     load,
     reinterpret,
-    smaller,
-    smallest,
     splat,
-    store,
-    where,
+    store_picked,
 )
-from voisin.trees.node import Node, Task
 from voisin.trees.pointers import ahead, either, keep_rolled
 from voisin.trees.ranks import Ranks
 from voisin.trees.splits import Split, read_keys
@@ -133,12 +128,12 @@ def _measure_sides(keys: Any, count: int, cut: int) -> tuple[int, int, int]:
         keep_rolled()
         inside, block = first_lanes(count - i), load(keys, i)
         left = inside & (block <= cut)
-        n_left += bit_count(bits(left))
+        n_left += count_bits(bits(left))
         below, above = (
-            where(left, larger(block, below), below),
-            where(inside ^ left, smaller(block, above), above),
+            where(left, maximum(block, below), below),
+            where(inside ^ left, minimum(block, above), above),
         )
-    return n_left, largest(below), smallest(above)
+    return n_left, signed(highest(below)), signed(lowest(above))
 
 
 @step
@@ -152,11 +147,11 @@ def _move_rows(work: Work, rules: Rules, node: Node, cut: int, left_moves: bool,
         moves = inside & ((load(work.best_key, i - node.start) > cut) ^ left_moves)
         rows, firsts, seconds = load(work.rows, i), load(first, i), load(second, i)
         for end, mask in ((kept, inside ^ moves), (top, moves)):
-            store(work.rows, end, compress(rows, mask))
-            store(first, end, compress(firsts, mask))
-            store(second, end, compress(seconds, mask))
-        top += bit_count(bits(moves))
-        kept += WIDTH - bit_count(bits(moves))
+            store_picked(work.rows, end, rows, mask)
+            store_picked(first, end, firsts, mask)
+            store_picked(second, end, seconds, mask)
+        top += count_bits(bits(moves))
+        kept += WIDTH - count_bits(bits(moves))
 
 
 @step

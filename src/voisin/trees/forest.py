@@ -20,6 +20,7 @@ from voisin.errors import VoisinError
 from voisin.learner import Case, Evidence, Params, Predictions, Sample, State
 from voisin.locale import Message, msg
 from voisin.notices import VoisinWarning
+from voisin.parameters import check_number
 from voisin.trees import inputs, settings
 from voisin.trees.base import LABELS, Classifier, Regressor, TreeLearner
 from voisin.trees.bootstrap import Bootstrap
@@ -31,7 +32,7 @@ from voisin.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from voisin.trees.walker import VOTES
 
 # Trees with fewer rows times tried columns are grown so fast that threads would only queue for the GIL.
-_FEWEST_SHARED = 2_000
+_FEWEST_SHARED = 600
 _OUT_OF_BAG = ("oob_score_", "oob_errors_", "oob_left_out_", "oob_decision_function_", "oob_prediction_")
 
 
@@ -44,10 +45,10 @@ class RandomForest(TreeLearner):
     warm_start: bool = False
     verbose: int = 0
 
-    title: ClassVar[Message] = msg("Random forest")
+    title: ClassVar[Message] = msg("random forest")
     labels: ClassVar[Mapping[str, Message]] = {
-        "n_estimators": msg("Trees"),
-        "max_features": msg("Columns tried at a node"),
+        "n_estimators": msg("number of trees"),
+        "max_features": msg("columns tried at a node"),
         **LABELS,
     }
     swept: ClassVar[frozenset[str]] = frozenset({"n_estimators"})
@@ -76,8 +77,7 @@ class RandomForest(TreeLearner):
         same_classes = np.array_equal(before.get("classes_", ()), getattr(self, "classes_", ()))
         if before["n_features_in_"] != self.n_features_in_ or not same_classes:
             raise VoisinError(msg("warm_start needs the columns and classes of the first fit. Turn it off."))
-        if self.n_estimators < len(self._grove):
-            raise settings.refusal("n_estimators", self.n_estimators, settings.count_from(len(self._grove)))
+        check_number("n_estimators", self.n_estimators, least=len(self._grove), whole=True)
         return list(self._grove.trees)
 
     def _grow_trees(self, training: Training, numbers: range) -> list[Tree]:

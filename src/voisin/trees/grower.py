@@ -5,8 +5,10 @@ from __future__ import annotations
 from voisin.kernels import lean_kernel
 from voisin.trees.division import carried, divide, place_thresholds, pop, push
 from voisin.trees.draws import scramble
-from voisin.trees.lanes import reinterpret
 from voisin.trees.node import Node, Task, read_node
+from voisin.trees.octets import (
+    reinterpret,
+)
 from voisin.trees.pointers import either, keep_rolled, pointers
 from voisin.trees.ranks import Ranks
 from voisin.trees.splits import best_split

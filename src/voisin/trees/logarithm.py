@@ -5,7 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from voisin.trees.lanes import larger, reinterpret, splat, to_float
+from voisin.simd.lanes import maximum
+from voisin.trees.octets import (
+    reinterpret,
+    splat,
+    to_float,
+)
 from voisin.trees.steps import step
 
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
@@ -14,7 +19,7 @@ _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 @step
 def x_log_x(x: Any) -> Any:
     """x ln x for whole numbers, and 0 for 0."""
-    word = reinterpret(larger(x, 1.0))
+    word = reinterpret(maximum(x, 1.0))
     exponent = (word - _ROOT_HALF_BITS) >> 52
     # Within a factor of √2 of 1, where ln m = 2 (s + s³/3 + s⁵/5 + ...) with |s| < 0.172.
     # The first term left out is under 1e-16.

@@ -16,23 +16,19 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from voisin.trees.lanes import (
+from voisin.simd.across import highest, lane_sum, lowest
+from voisin.simd.lanes import maximum, minimum, where
+from voisin.trees.logarithm import x_log_x
+from voisin.trees.octets import (
     WIDTH,
     first_lanes,
-    larger,
-    largest,
     load,
     reinterpret,
-    smaller,
-    smallest,
     splat,
     store,
-    summed,
     to_float,
     to_whole,
-    where,
 )
-from voisin.trees.logarithm import x_log_x
 from voisin.trees.pointers import ahead, either, keep_rolled
 from voisin.trees.steps import step
 from voisin.trees.workspace import ENTROPY, GINI, PLANE, SQUARED_ERROR, Rules, Work
@@ -125,20 +121,20 @@ def _read_targets(
     for i in range(start, start + count, WIDTH):
         keep_rolled()
         y, w = _targets(work, i, start + count, first)
-        weights, moments, low, high = weights + w, moments + w * y, smaller(y, low), larger(y, high)
-    weight, spread = summed(weights), largest(high) - smallest(low)
+        weights, moments, low, high = weights + w, moments + w * y, minimum(y, low), maximum(y, high)
+    weight, spread = lane_sum(weights), highest(high) - lowest(low)
     # The inverse of a smaller range would overflow.
     if spread < 1e-290:
         return first, 0.0, 1.0, weight, 0.0
-    mean, scale, per_spread = summed(moments) / weight, _scale_for(weight), 1 / spread
+    mean, scale, per_spread = lane_sum(moments) / weight, _scale_for(weight), 1 / spread
     all_units = amounts = below = splat(0)
     squares = splat(0.0)
     for i in range(start, start + count, WIDTH):
         keep_rolled()
         y, w = _targets(work, i, start + count, first)
         deviation = (y - mean) * per_spread
-        units = to_whole(where(w > 0.0, larger(w * scale, 1.0), 0.0))
-        amount = to_whole(larger(deviation, deviation * -1.0) * to_float(units))
+        units = to_whole(where(w > 0.0, maximum(w * scale, 1.0), 0.0))
+        amount = to_whole(abs(deviation) * to_float(units))
         store(work.plane, i, where(deviation < 0.0, splat(PLANE), 0))
         store(work.amount, i, amount)
         store(work.units, i, units)
@@ -147,9 +143,9 @@ def _read_targets(
             amounts + amount,
             below + where(deviation < 0.0, amount, 0),
         )
-        squares += deviation * deviation * to_float(units)
-    totals[0], totals[1], totals[2] = summed(amounts - below), summed(below), summed(all_units)
-    return first + mean, spread, scale, float(totals[2]), summed(squares)
+        squares = squares + deviation * deviation * to_float(units)
+    totals[0], totals[1], totals[2] = lane_sum(amounts - below), lane_sum(below), lane_sum(all_units)
+    return first + mean, spread, scale, float(totals[2]), lane_sum(squares)
 
 
 @step
@@ -187,7 +183,7 @@ def _sum_classes(homes: Any, totals: Any, classes: int, criterion: int) -> tuple
         keep_rolled()
         total = totals[plane]
         units += total
-        terms += largest(x_log_x(splat(float(total)))) if criterion == ENTROPY else float(total) * total
+        terms += highest(x_log_x(splat(float(total)))) if criterion == ENTROPY else float(total) * total
         heaviest, most = either(total > most, homes[plane], heaviest), max(total, most)
-    floor = terms - largest(x_log_x(splat(float(units)))) if criterion == ENTROPY else terms / units
+    floor = terms - highest(x_log_x(splat(float(units)))) if criterion == ENTROPY else terms / units
     return float(units), float(heaviest // PLANE), floor

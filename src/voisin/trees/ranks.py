@@ -14,13 +14,16 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.kernels import lean_kernel
 from voisin.trees.draws import scramble
-from voisin.trees.lanes import bit_length, reinterpret
+from voisin.trees.octets import (
+    bit_length,
+    reinterpret,
+)
 from voisin.trees.pointers import ahead, pointers, write_word
 from voisin.trees.steps import step
 
 # Columns are ranked in blocks of about this many cells, which stay in the cache.
 _BLOCK_CELLS = 2**18
-_FEWEST_CELLS = 2**15
+_FEWEST_CELLS = 2**14
 # Ranks are copied row by row from this size, if a row has this many bytes, for nodes of up to that size.
 _LARGE_BYTES, _WIDE_BYTES, _CACHED_BYTES = 2**23, 32, 2**21
 _SPARSE_SHARE = 0.6
@@ -71,7 +74,7 @@ class _Block(NamedTuple):
 def rank(X: NDArray[np.float64], categorical: NDArray[np.bool_]) -> tuple[Ranks, NDArray[np.int64]]:
     """The ranks of a matrix, and a hash of each row's ranks."""
     rows, columns = X.shape
-    cells = min(_BLOCK_CELLS, max(_FEWEST_CELLS, X.size // (2 * parallel.threads())))
+    cells = min(_BLOCK_CELLS, max(_FEWEST_CELLS, X.size // 32))
     shared = np.zeros(rows, np.int64)
     adding = threading.Lock()
 

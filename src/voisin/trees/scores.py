@@ -11,9 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from voisin.trees.lanes import WIDTH, bits, larger, largest, load, splat, store, to_float, where
+from voisin.simd.across import bits, highest
+from voisin.simd.lanes import maximum, where
 from voisin.trees.logarithm import x_log_x
 from voisin.trees.node import Node
+from voisin.trees.octets import (
+    WIDTH,
+    load,
+    splat,
+    store,
+    to_float,
+)
 from voisin.trees.pointers import keep_rolled
 from voisin.trees.steps import step
 from voisin.trees.workspace import ENTROPY, GINI, PLANE, SQUARED_ERROR, Rules, Work
@@ -28,14 +36,14 @@ def score_cuts(work: Work, rules: Rules, node: Node, slots: int) -> float:
         allowed = (weight >= node.least_units) & (weight <= node.units - node.least_units)
         if rules.min_leaf_rows > 1:
             rows = load(work.left, (node.planes - 1) * PLANE + slot)
-            allowed &= (rows >= rules.min_leaf_rows) & (rows <= node.count - rules.min_leaf_rows)
+            allowed = allowed & (rows >= rules.min_leaf_rows) & (rows <= node.count - rules.min_leaf_rows)
         score = where(allowed, left + right, -np.inf)
         store(work.score, slot, score)
         store(work.left_score, slot, left)
         store(work.right_score, slot, right)
         store(work.left_weight, slot, weight)
-        top = larger(score, top)
-    return largest(top)
+        top = maximum(score, top)
+    return highest(top)
 
 
 @step
@@ -58,9 +66,9 @@ def _parts(work: Work, criterion: int, node: Node, slot: int) -> tuple[Any, Any,
             keep_rolled()
             sums = _sums(work, plane, slot)
             weight, left = weight + sums, left + x_log_x(sums)
-            right += x_log_x(splat(float(node.totals[plane])) - sums)
-        return weight, left - x_log_x(weight), right - x_log_x(splat(node.units) - weight)
-    return weight, left / larger(weight, 1.0), right / larger(splat(node.units) - weight, 1.0)
+            right = right + x_log_x(float(node.totals[plane]) - sums)
+        return weight, left - x_log_x(weight), right - x_log_x(node.units - weight)
+    return weight, left / maximum(weight, 1.0), right / maximum(node.units - weight, 1.0)
 
 
 @step
@@ -77,17 +85,16 @@ def promising(work: Work, criterion: int, node: Node, slot: int, needed: float) 
     # times its squared deviation, which is at most its amount, since deviations are at most 1.
     bound = load(work.left_score, slot) + load(work.right_score, slot + 1)
     if criterion == GINI:
-        bound += inside
+        bound = bound + inside
     elif criterion == SQUARED_ERROR:
-        bound += (
-            _sums(work, 0, slot + 1) - _sums(work, 0, slot) + _sums(work, 1, slot + 1) - _sums(work, 1, slot)
-        )
+        for plane in range(2):
+            bound = bound + _sums(work, plane, slot + 1) - _sums(work, plane, slot)
     alive = bits((bound >= needed) & (inside > 0.0))
     if not alive:
         return 0
     # The gain is ΣD² (1/W_left + 1/W_right), where D is how far the left side's sum in a plane lies
     # from that plane's share of its weight. Each factor is bounded over the slot.
-    sides = splat(1.0) / larger(before, 1.0) + splat(1.0) / larger(splat(node.units) - after, 1.0)
+    sides = 1.0 / maximum(before, 1.0) + 1.0 / maximum(node.units - after, 1.0)
     return alive & bits(_excess(work, criterion, node, slot, before, after) * sides + node.floor >= needed)
 
 
@@ -96,11 +103,11 @@ def _excess(work: Work, criterion: int, node: Node, slot: int, before: Any, afte
     """The most that ΣD² can be inside each slot."""
     if criterion == SQUARED_ERROR:
         # The sum of deviations is highest when only rows above the mean go left, and lowest in reverse.
-        reach = larger(
+        reach = maximum(
             _sums(work, 0, slot + 1) - _sums(work, 1, slot), _sums(work, 1, slot + 1) - _sums(work, 0, slot)
         )
         # The right side's sum is the opposite, but for the rounding that keeps the total from being 0.
-        reach += abs(node.totals[0] - node.totals[1])
+        reach = reach + abs(node.totals[0] - node.totals[1])
         return reach * reach
     squares = splat(0.0)
     for plane in range(node.classes):
@@ -109,9 +116,9 @@ def _excess(work: Work, criterion: int, node: Node, slot: int, before: Any, afte
         start, end = _sums(work, plane, slot), _sums(work, plane, slot + 1)
         # D is highest when only this class's rows go left, and lowest when all the others do.
         own = end - start
-        reach = larger(end - (before + own) * share, (after - own) * share - start)
+        reach = maximum(end - (before + own) * share, (after - own) * share - start)
         # An information gain is a Kullback-Leibler divergence, and so at most chi-squared.
-        squares += reach * reach * (1 / share if criterion == ENTROPY else 1.0)
+        squares = squares + reach * reach * (1 / share if criterion == ENTROPY else 1.0)
     return squares
 
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from voisin.errors import VoisinError, suggest
-from voisin.locale import Message, msg
+from voisin.errors import VoisinError, check_choice, suggest
+from voisin.locale import msg
+from voisin.parameters import check_flag, check_number
 from voisin.trees.workspace import ENTROPY, GINI, SQUARED_ERROR, Rules
 
 # For one target, Friedman's criterion ranks splits as squared error does.
@@ -22,95 +23,63 @@ _CRITERIA = {
 }
 UNLIMITED = 2**31
 
-
-def _whole(value: Any, least: int) -> bool:
-    return isinstance(value, int | Integral) and not isinstance(value, bool) and value >= least
-
-
-def _between(value: Any, least: float, most: float = math.inf) -> bool:
-    return isinstance(value, float | Real) and not isinstance(value, bool) and least <= value <= most
-
-
-def _share(value: Any) -> bool:
-    return _between(value, 0, 1) and value > 0 and not isinstance(value, Integral)
-
-
-def _one_of(value: Any, *choices: str | None) -> bool:
-    return (value is None or isinstance(value, str)) and value in choices
-
-
-def _flag(value: Any) -> bool:
-    return isinstance(value, bool | np.bool_)
-
-
-def count_from(least: int) -> Message:
-    return msg("a whole number from {least}", least=least)
-
-
-def _either(*choices: Message | str) -> Message:
-    return msg("{some} or {last}", some=list(choices[:-1]), last=choices[-1])
-
-
-_SHARE = msg("a share above 0 and up to 1.0")
-_AMOUNT = (lambda v: _between(v, 0), msg("a number from 0"))
-_FLAG = (_flag, _either("True", "False"))
-# Each parameter's test, and what to give instead.
-_ALLOWED: Mapping[str, tuple[Callable[[Any], bool], Message | str]] = {
-    "n_estimators": (lambda v: _whole(v, 1), count_from(1)),
-    "splitter": (lambda v: _one_of(v, "best"), '"best"'),
-    "max_depth": (lambda v: v is None or _whole(v, 1), _either(count_from(1), "None")),
-    "min_samples_split": (lambda v: _whole(v, 2) or _share(v), _either(count_from(2), _SHARE)),
-    "min_samples_leaf": (lambda v: _whole(v, 1) or _share(v), _either(count_from(1), _SHARE)),
-    "min_weight_fraction_leaf": (lambda v: _between(v, 0, 0.5), msg("a number from 0 to 0.5")),
-    "max_features": (
-        lambda v: _one_of(v, None, "sqrt", "log2") or _whole(v, 1) or _share(v),
-        _either(count_from(1), _SHARE, '"sqrt"', '"log2"', "None"),
-    ),
-    "max_leaf_nodes": (lambda v: v is None or _whole(v, 2), _either(count_from(2), "None")),
-    "min_impurity_decrease": _AMOUNT,
-    "ccp_alpha": _AMOUNT,
-    "cp": _AMOUNT,
-    "monotonic_cst": (lambda v: v is None, "None"),
-    "bootstrap": _FLAG,
-    "warm_start": _FLAG,
-    "oob_score": (lambda v: _flag(v) or callable(v), _either("True", "False", msg("a function"))),
-    "max_samples": (
-        lambda v: v is None or _whole(v, 1) or (_between(v, 0, 100) and v > 0),
-        _either(count_from(1), msg("a share of the rows"), "None"),
-    ),
-    "voting": (lambda v: _one_of(v, "soft", "hard"), _either('"soft"', '"hard"')),
-    "verbose": (lambda v: _flag(v) or _whole(v, 0), count_from(0)),
-    "n_jobs": (lambda v: v is None or _whole(v, -UNLIMITED), _either(count_from(1), "-1", "None")),
-    "random_state": (
-        lambda v: v is None or _whole(v, 0) or isinstance(v, np.random.RandomState),
-        _either(count_from(0), "RandomState", "None"),
-    ),
+# What a parameter takes as a whole number, as any other number, and as text.
+_LEAST_WHOLE = {
+    "n_estimators": 1,
+    "max_depth": 1,
+    "max_leaf_nodes": 2,
+    "min_samples_split": 2,
+    "min_samples_leaf": 1,
+    "max_features": 1,
+    "max_samples": 1,
+    "random_state": 0,
+    "verbose": 0,
+    "n_jobs": -UNLIMITED,
+}
+_SHARE: dict[str, Any] = {"above": 0, "most": 1}
+_RANGES: dict[str, dict[str, Any]] = {
+    **dict.fromkeys(["min_samples_split", "min_samples_leaf", "max_features"], _SHARE),
+    **{name: {"least": 0} for name in ("min_impurity_decrease", "ccp_alpha", "cp")},
+    "min_weight_fraction_leaf": {"least": 0, "most": 0.5},
+    "max_samples": {"above": 0, "most": 100},
+}
+_CHOICES = {"splitter": ["best"], "max_features": ["sqrt", "log2"], "voting": ["soft", "hard"]}
+_OPTIONAL = {"max_depth", "max_leaf_nodes", "max_features", "max_samples", "random_state", "n_jobs"}
+# Any value of these types will do.
+_TYPES: dict[str, Any] = {
+    "class_weight": Mapping | None,
+    "random_state": np.random.RandomState,
+    "oob_score": Callable,
+    "verbose": bool,
+    "monotonic_cst": type(None),
+    "categorical_features": object,
 }
 
 
-def check(params: Mapping[str, Any], classifying: bool) -> None:
+def check(params: Mapping[str, Any], classifying: bool, class_weights: list[str]) -> None:
     """Refuse, by name, any value that would not work."""
+    choices = _CHOICES | {"criterion": list(_CRITERIA[classifying]), "class_weight": class_weights}
     for name, value in params.items():
-        if name in _ALLOWED and not _ALLOWED[name][0](value):
-            raise refusal(name, value, _ALLOWED[name][1])
-        if name == "criterion" and not _one_of(value, *_CRITERIA[classifying]):
-            raise refusal(name, value, _either(*(f'"{known}"' for known in _CRITERIA[classifying])))
+        if (value is None and name in _OPTIONAL) or isinstance(value, _TYPES.get(name, ())):
+            continue
+        if name in choices and (isinstance(value, str) or name not in _RANGES):
+            check_choice(name, value, choices[name])
+        elif name in _LEAST_WHOLE and (_is_whole(value) or name not in _RANGES):
+            check_number(name, value, least=_LEAST_WHOLE[name], whole=True)
+        elif name in _RANGES:
+            check_number(name, value, **_RANGES[name])
+        elif name == "monotonic_cst":
+            raise VoisinError(msg("monotonic_cst is not supported. Leave it out."))
+        else:
+            check_flag(name, value)
 
 
-def check_class_weight(value: Any, presets: tuple[str, ...]) -> None:
-    if not (isinstance(value, Mapping) or _one_of(value, None, *presets)):
-        choices = msg("a weight for each class"), *(f'"{preset}"' for preset in presets), "None"
-        raise refusal("class_weight", value, _either(*choices))
-
-
-def refusal(name: str, value: Any, allowed: Message | str) -> VoisinError:
-    return VoisinError(
-        msg("{name} cannot be {value}. Give {allowed}.", name=name, value=repr(value), allowed=allowed)
-    )
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def seed_of(random_state: Any) -> int:
-    if not _whole(random_state, 0):
+    if not _is_whole(random_state):
         random_state = check_random_state(random_state).randint(2**31)
     return int(random_state) % 2**32
 
@@ -124,14 +93,14 @@ def tried_columns(max_features: Any, columns: int) -> int:
         return columns
     if isinstance(max_features, str):
         return max(1, math.isqrt(columns) if max_features == "sqrt" else columns.bit_length() - 1)
-    return min(int(max_features), columns) if _whole(max_features, 1) else max(1, int(max_features * columns))
+    return min(int(max_features), columns) if _is_whole(max_features) else max(1, int(max_features * columns))
 
 
 def rules_of(learner: Any, rows: int, columns: int, n_classes: int, shuffle: bool) -> Rules:
     """The rules for a total weight of 1. Only the limits that can be applied while growing are here."""
 
     def in_rows(limit: Any) -> int:
-        return min(int(limit), UNLIMITED) if _whole(limit, 1) else math.ceil(limit * rows)
+        return min(int(limit), UNLIMITED) if _is_whole(limit) else math.ceil(limit * rows)
 
     tried, leaf_rows = tried_columns(learner.max_features, columns), in_rows(learner.min_samples_leaf)
     return Rules(
@@ -155,7 +124,11 @@ def categorical_mask(chosen: Any, columns: int, names: NDArray[Any] | None) -> N
     if chosen is None:
         return mask
     items = np.asarray(chosen, object).tolist()
-    if isinstance(items, list) and len(items) == columns and all(map(_flag, items)):
+    if (
+        isinstance(items, list)
+        and len(items) == columns
+        and all(isinstance(item, bool | np.bool_) for item in items)
+    ):
         return np.array(items)
     if isinstance(items, list) and names is not None and all(isinstance(item, str) for item in items):
         for unknown in set(items) - set(names):
@@ -166,10 +139,12 @@ def categorical_mask(chosen: Any, columns: int, names: NDArray[Any] | None) -> N
                 )
             )
         return np.isin(names, items)
-    if not (isinstance(items, list) and all(_whole(item, 0) and item < columns for item in items)):
-        allowed = msg(
-            "a list of column numbers from 0 to {last}, of column names, or of flags", last=columns - 1
+    if not (isinstance(items, list) and all(_is_whole(item) and 0 <= item < columns for item in items)):
+        problem = msg(
+            "categorical_features is {value}. List column numbers up to {last}, names or flags.",
+            value=repr(chosen),
+            last=columns - 1,
         )
-        raise refusal("categorical_features", chosen, allowed)
+        raise VoisinError(problem)
     mask[items] = True
     return mask

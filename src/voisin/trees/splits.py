@@ -11,22 +11,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from voisin.simd.across import highest, lowest
+from voisin.simd.lanes import maximum, minimum, where
+from voisin.simd.memory import signed
 from voisin.trees.cuts import NO_CUT, Cut, Slots, best_cut, first_reaching, take_cut, tally
 from voisin.trees.draws import scramble
-from voisin.trees.lanes import (
+from voisin.trees.node import Node, Task
+from voisin.trees.octets import (
     WIDTH,
     gather_words,
-    larger,
-    largest,
     load,
     load_double,
-    smaller,
-    smallest,
     splat,
     store,
-    where,
 )
-from voisin.trees.node import Node, Task
 from voisin.trees.pointers import ahead, keep_rolled
 from voisin.trees.ranks import Ranks
 from voisin.trees.scores import score_cuts
@@ -96,8 +94,8 @@ def read_keys(work: Work, ranks: Ranks, column: int, node: Node) -> tuple[int, i
         keep_rolled()
         keys = gather_words(packed, ahead(work.rows, i), stride) & ((1 << 8 * width) - 1)
         store(work.key, i, keys)
-        low, high = smaller(keys, low), larger(keys, high)
-    return smallest(low), largest(high)
+        low, high = minimum(keys, low), maximum(keys, high)
+    return signed(lowest(low)), signed(highest(high))
 
 
 @step
@@ -109,8 +107,8 @@ def _put_missing_first(work: Work, node: Node, missing: int, low: int) -> int:
         keys = load(work.key, i)
         keys = where(keys < missing, keys, low - 1)
         store(work.key, i, keys)
-        high = larger(keys, high)
-    return largest(high)
+        high = maximum(keys, high)
+    return signed(highest(high))
 
 
 @step

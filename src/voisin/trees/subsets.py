@@ -8,8 +8,10 @@ classes, or a limit on the size of a leaf, that no longer holds, and every set i
 
 from __future__ import annotations
 
-from voisin.trees.lanes import WIDTH
 from voisin.trees.node import Node
+from voisin.trees.octets import (
+    WIDTH,
+)
 from voisin.trees.pointers import ahead, keep_rolled
 from voisin.trees.steps import step
 from voisin.trees.workspace import PLANE, SLOTS, SQUARED_ERROR, Rules, Work

@@ -35,10 +35,10 @@ class DecisionTree(TreeLearner):
     splitter: str = "best"
     cp: float = 0.0
 
-    title: ClassVar[Message] = msg("Decision tree")
+    title: ClassVar[Message] = msg("decision tree")
     labels: ClassVar[Mapping[str, Message]] = {
-        "cp": msg("Pruning (cp)"),
-        "ccp_alpha": msg("Pruning (alpha)"),
+        "cp": msg("pruning (cp)"),
+        "ccp_alpha": msg("pruning (alpha)"),
         **LABELS,
     }
     swept: ClassVar[frozenset[str]] = frozenset(Limits._fields)

@@ -16,19 +16,18 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.kernels import lean_kernel
-from voisin.trees.lanes import (
+from voisin.simd.across import bits, first_bit
+from voisin.simd.lanes import where
+from voisin.trees.octets import (
     WIDTH,
-    bits,
     first_lanes,
     gather_one,
     gather_two,
     lane_numbers,
     load,
-    lowest_bit,
     reinterpret,
     splat,
     store,
-    where,
 )
 from voisin.trees.pointers import address, ahead, at, either, keep_rolled, local
 from voisin.trees.steps import step
@@ -213,7 +212,7 @@ def _step_down(pairs: _Pairs, i: int, moving: int) -> None:
 @step
 def _jumps_by_level(pairs: _Pairs, first: int, categorical: int, jumps: Any) -> Any:
     while categorical:
-        lane = lowest_bit(categorical)
+        lane = first_bit(categorical)
         categorical &= categorical - 1
         entry, test, child = read_fields(pairs.node[first + lane])
         pool = at(at(pairs.tree[pairs.number[first + lane]], np.int64)[1], np.float64)

@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voisin.trees.lanes import WIDTH
+from voisin.simd.memory import aligned
+from voisin.trees.octets import (
+    WIDTH,
+)
 
 GINI, ENTROPY, SQUARED_ERROR = range(3)
 
@@ -113,12 +116,10 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
     # A window spans under a quarter of its parent's keys, and under a 63rd if that has many rows.
     nesting = height // 2 + 2
     stacked = min((nesting + 2) * n, (height // 5 + 4) * n + nesting * 8 * MOST_BINS) + (height + 6) * BLOCK
-    stacked, node = (size + -size % BLOCK for size in (stacked, n + 2 * BLOCK))
-    plane, amount, target_bits, weight_bits, units = _aligned(5, stacked, np.int64)
-    rows, key = _aligned(2, stacked, np.int32)
-    slot, best_key = _aligned(2, node, np.int32)
-    tally, left = _aligned(2, planes * PLANE, np.int64, np.zeros)
-    score, left_score, right_score, left_weight = _aligned(4, PLANE, np.float64, np.zeros)
+    plane, amount, target_bits, weight_bits, units = (aligned((stacked,), np.int64) for _ in range(5))
+    rows, key = (aligned((stacked,), np.int32) for _ in range(2))
+    slot, best_key = (aligned((n + 2 * BLOCK,), np.int32) for _ in range(2))
+    score, left_score, right_score, left_weight = aligned((4, PLANE), np.float64)
     return Work(
         y=y,
         weight=np.empty(n),
@@ -139,9 +140,9 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
         columns=np.empty(rules.n_columns, np.int32),
         constant_in=np.empty(rules.n_columns, np.int64),
         surveyed_gain=np.zeros(rules.n_columns),
-        tally=tally,
-        left=left,
-        cells=_aligned(1, WIDTH, np.int64)[0],
+        tally=_zeros(planes * PLANE),
+        left=aligned((planes * PLANE,), np.int64),
+        cells=aligned((WIDTH,), np.int64),
         ones=np.ones(WIDTH, np.int64),
         score=score,
         left_score=left_score,
@@ -160,8 +161,7 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
     )
 
 
-def _aligned(count: int, size: int, kind: Any, make: Any = np.empty) -> Any:
-    """Arrays that start on a cache line, since a vector that straddles two is slower."""
-    cells = make(count * size + BLOCK, kind)
-    first = -cells.ctypes.data % 64 // cells.itemsize
-    return cells[first : first + count * size].reshape(count, size)
+def _zeros(size: int) -> Any:
+    """Aligned integers, which the system zeroes only as they are first used."""
+    cells = np.zeros(size + WIDTH, np.int64)
+    return cells[-cells.ctypes.data % 64 // cells.itemsize :]
