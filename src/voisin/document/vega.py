@@ -266,5 +266,6 @@ def _add_amount_legend(spec: Spec, chart: Chart, lang: Language) -> None:
             ends = [palette.shade(0), palette.shade(1)]
             spec["scales"].append({"name": "amount", "domain": amounts(layer), "range": ends, "zero": False})
             legend = {"fill": "amount", "orient": "bottom", "direction": "horizontal", "gradientThickness": 9}
+            legend |= {"gradientLength": min(200, spec["width"]), "labelSeparation": 6}
             spec["legends"].append(legend | {"title": shorten(written(layer.title, lang), 40)})
             return
