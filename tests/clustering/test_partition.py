@@ -40,6 +40,12 @@ def test_columns_are_compared_and_none_of_them_is_measured(wine):
     assert last.adjusted_rand == pytest.approx(adjusted_rand_score(wine.guess, wine.cultivar))
 
 
+def test_classes_follow_the_order_of_an_ordinal(wine):
+    result = vs.partition(wine, "guess", ordinal="guess=C,unused,A,B")
+    assert (result.inertia.classes, result.inertia.counts.tolist()) == (("C", "A", "B"), [78, 50, 50])
+    assert result.labels.tolist() == wine.guess.tolist()
+
+
 def test_the_rand_index_does_not_overflow():
     rows = np.arange(200_000)
     table = {"a": rows % 2, "b": rows % 4 % 3, "x": np.sin(rows)}

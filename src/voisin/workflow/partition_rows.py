@@ -19,13 +19,14 @@ from voisin.legend import Coding
 from voisin.locale import msg
 from voisin.notices import Notice
 from voisin.recipe.account import ColumnNote, Gaps, column_notes
-from voisin.recipe.inputs import Inputs, Rows
+from voisin.recipe.inputs import Inputs, Rows, Source
 from voisin.recipe.plan import Plan
 from voisin.recipe.recipe import Recipe
 from voisin.recipe.screening import MOST_LEVELS
 from voisin.table.columns import Column, ColumnType, Label
 from voisin.workflow.columns import choose_columns, column_names, complete_rows, rows_left_out
 from voisin.workflow.partition_options import PartitionOptions
+from voisin.workflow.values import assignments, words
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
@@ -106,11 +107,16 @@ def _dividers(table: Table, options: PartitionOptions) -> list[Column]:
                 "--by names {count} columns, and the limit is {limit}.", count=len(names), limit=MOST_COMPARED
             )
         )
-    columns = [table.column(name, ColumnType("category")) for name in names]
-    for column in columns:
-        if not column.levels:
-            raise VoisinError(msg('"{column}" is empty. Give --by another column.', column=column.name))
-    return columns
+    orders = {table.resolve(name): order for name, order in assignments(options.ordinal, "--ordinal").items()}
+    return [_divider(table, name, tuple(words(orders.get(name, ())))) for name in names]
+
+
+def _divider(table: Table, name: str, order: tuple[Label, ...]) -> Column:
+    column = table.column(name, ColumnType("category"))
+    if not column.levels:
+        raise VoisinError(msg('"{column}" is empty. Give --by another column.', column=name))
+    ranked = Inputs.of([Source(name, column.type, order)], [column], table.row_numbers)
+    return Column(name, column.type, ranked.values[:, 0], ranked.levels[0])
 
 
 def _classes(column: Column, rows: Rows) -> tuple[tuple[Label, ...], Codes]:

@@ -83,15 +83,12 @@ def profile_table(partition: Partition) -> Grid:
             rows.append([_measure_name(profile, measure), *means])
     header: list[Text] = [msg("Column"), *(str(partition.classes[code]) for code in codes), msg("All rows")]
     ordinal = any(profile.role == "ordinal" for profile in partition.profiles)
-    crowded = any(profile.means.shape[1] > _LEVELS_SHOWN for profile in partition.profiles)
     caption = captions(
         msg(
             "Means and shares by class, before filling and scaling. The most telling of each class stand out."
         ),
         msg("The levels of an ordinal column count as 1, 2, 3…") if ordinal else None,
-        msg("A category shows its {count} commonest levels at most.", count=_LEVELS_SHOWN)
-        if crowded
-        else None,
+        levels_caption(partition),
         columns_caption(len(columns), len(partition.profiles)),
     )
     return Grid(header, rows, caption, frozenset(marked))
@@ -120,6 +117,11 @@ def shown_columns(partition: Partition, most: int) -> list[int]:
 def shown_levels(profile: Profile) -> NDArray[np.intp]:
     """The commonest, in their own order. A column that is no category has one measure."""
     return np.sort(np.argsort(-profile.means[-1], kind="stable")[:_LEVELS_SHOWN])
+
+
+def levels_caption(partition: Partition) -> Text | None:
+    cut = msg("A category shows its {count} commonest levels at most.", count=_LEVELS_SHOWN)
+    return cut if any(profile.means.shape[1] > _LEVELS_SHOWN for profile in partition.profiles) else None
 
 
 def _brief(trait: Trait) -> Text:

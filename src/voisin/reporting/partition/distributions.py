@@ -18,7 +18,7 @@ from voisin.document.blocks import joined
 from voisin.document.charts import Axis, Boxes, Chart, Labels, Panels, Tiles
 from voisin.locale import Number, Text, msg
 from voisin.recipe.inputs import Rows
-from voisin.reporting.partition.classes import shown_columns, shown_levels
+from voisin.reporting.partition.classes import levels_caption, shown_columns, shown_levels
 from voisin.reporting.partition.scatter import axis_of, drawable
 
 
@@ -44,7 +44,7 @@ def distributions(partition: Partition, sharing: int) -> Panels:
         "beyond are not drawn."
     )
     cuts = classes_caption(partition.inertia), columns_caption(len(columns), len(inputs.sources))
-    return Panels(charts, captions(guide, *cuts), msg("Each column by class"))
+    return Panels(charts, captions(guide, levels_caption(partition), *cuts), msg("Distributions by class"))
 
 
 def _boxes(title: Text, boxes: Boxes, values: Axis, names: list[str]) -> Chart:
