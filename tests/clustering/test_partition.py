@@ -46,6 +46,11 @@ def test_classes_follow_the_order_of_an_ordinal(wine):
     assert result.labels.tolist() == wine.guess.tolist()
 
 
+def test_labels_in_place_of_a_name_are_refused(wine):
+    with pytest.raises(vs.VoisinError, match="by takes column names"):
+        vs.partition(wine, wine.guess)
+
+
 def test_the_rand_index_does_not_overflow():
     rows = np.arange(200_000)
     table = {"a": rows % 2, "b": rows % 4 % 3, "x": np.sin(rows)}

@@ -16,8 +16,8 @@ from voisin.locale import msg
 
 STARTS = 10
 _FEWEST_SAMPLED, _MOST_SAMPLED = 2_000, 10_000
-# Relative to the mean variance of the columns, as scikit-learn's is, and ten times as strict.
-_TOLERANCE = 1e-5
+# Relative to the mean variance of the columns, and the same as scikit-learn's.
+_TOLERANCE = 1e-4
 _MOST_PASSES = 300
 _SEEKING = msg("Finding classes")
 

@@ -95,7 +95,7 @@ def _ending(inertia: Inertia) -> list[Block]:
         conclusion = msg("All the rows are equal, so there is no inertia to explain.")
     else:
         conclusion = plural(
-            "The {n} class explains {share:.1%} of the inertia.",
+            "A single class explains {share:.1%} of the inertia.",
             "The {n} classes explain {share:.1%} of the inertia.",
             len(inertia.classes),
             share=inertia.explained,

@@ -46,8 +46,8 @@ def find(prepared: Prepared, options: PartitionOptions) -> Found:
     if not counts:
         raise VoisinError(
             msg(
-                "--clusters asks for {asked} classes, but the rows allow {most} at most: "
-                "there are too few, or too many are equal. Ask for fewer.",
+                "The smallest --clusters is {asked}, but the rows allow {most} at most: "
+                "there are too few, or too many are equal. Ask for fewer classes.",
                 asked=asked[0],
                 most=most,
             )

@@ -96,6 +96,8 @@ def plotted_columns(table: Table, inputs: Inputs, given: Any) -> tuple[int, ...]
 
 
 def _dividers(table: Table, options: PartitionOptions) -> list[Column]:
+    if getattr(options.by, "shape", None) == (len(table),):
+        raise VoisinError(msg("by takes column names. Add these labels to the table, or use vs.inertia."))
     names = column_names(table, options.by)
     if not names and options.clusters is None:
         raise VoisinError(

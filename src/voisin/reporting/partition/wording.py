@@ -84,7 +84,7 @@ def _suggestion(result: Partitioning) -> Iterator[Text]:
         )
     else:
         yield plural(
-            "The {n} class explains {share:.1%} of the inertia.",
+            "A single class explains {share:.1%} of the inertia.",
             "The {n} classes explain {share:.1%} of the inertia.",
             result.suggested,
             share=result.explained,
