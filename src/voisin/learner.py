@@ -69,6 +69,11 @@ class Predictions:
     # (candidates, rows, classes), when asked for.
     shares: NDArray[np.float64] | None = None
 
+    def of(self, candidate: int) -> Predictions:
+        return Predictions(
+            self.values[[candidate]], None if self.shares is None else self.shares[[candidate]]
+        )
+
     @classmethod
     def join(cls, parts: Sequence[Predictions], axis: int) -> Predictions:
         """Put together more candidates (axis 0) or more rows (axis 1)."""
@@ -131,6 +136,8 @@ class Learner(BaseEstimator):
     swept: ClassVar[frozenset[str]] = frozenset()
     # Whether the fitted model holds the training rows themselves.
     keeps_rows: ClassVar[bool] = False
+    # Whether those rows are on a cluster.
+    sharded: ClassVar[bool] = False
 
     def coding(self) -> Coding:
         return Coding()

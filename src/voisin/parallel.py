@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any, Protocol, TypeVar
 
 from voisin.errors import VoisinError
 from voisin.locale import msg
@@ -24,6 +25,7 @@ Result = TypeVar("Result")
 _MOST_THREADS = 1024
 
 _budget: contextvars.ContextVar[int | None] = contextvars.ContextVar("budget", default=None)
+_remote: contextvars.ContextVar[Remote | None] = contextvars.ContextVar("remote", default=None)
 _enclosing: contextvars.ContextVar[tuple[threading.Event, ...]] = contextvars.ContextVar(
     "enclosing", default=()
 )
@@ -48,11 +50,55 @@ def budget(n_jobs: int | None) -> Iterator[None]:
         _budget.reset(token)
 
 
+class SharedSetting:
+    """A setting of the whole process, made by the first thread to enter and undone by the last to leave."""
+
+    def __init__(self, setting: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._setting, self._lock, self._users, self._undo = setting, threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._undo.enter_context(self._setting())
+            self._users += 1
+
+    def __exit__(self, *failure: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._undo.close()
+
+
+# BLAS rounds differently on another number of threads, and its threads would compete with voisin's.
+serial_blas = SharedSetting(lambda: _blas().limit(limits=1))
+
+
+class Remote(Protocol):
+    slots: int
+
+    def map(self, task: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]: ...
+
+
 @contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keep NumPy's matrix products on their caller's thread, so that no sum depends on the cores."""
-    with _libraries().limit(limits=1, user_api="blas"):
+def spreading(remote: Remote | None) -> Iterator[None]:
+    token = _remote.set(remote)
+    try:
         yield
+    finally:
+        _remote.reset(token)
+
+
+def spread(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """As ``run``, but on the cluster if one is in use. So the task must be picklable, and change nothing."""
+    remote = _remote.get()
+    return run(task, items) if remote is None else remote.map(task, items)
+
+
+def portions(count: int, fewest: int = 1, most: int | None = None) -> list[tuple[int, int]]:
+    """Blocks that keep a cluster busy. Without a cluster, one block of everything."""
+    remote = _remote.get()
+    size = count if remote is None else min(most or count, max(fewest, math.ceil(count / remote.slots)))
+    return blocks(count, max(1, size))
 
 
 def blocks(count: int, size: int) -> list[tuple[int, int]]:
@@ -112,10 +158,12 @@ def _cores() -> int:
 
 
 @functools.cache
-def _libraries() -> Any:
+def _blas() -> Any:
+    # NumPy and SciPy each bring their own, and only those already loaded are found.
+    import scipy.linalg  # noqa: F401
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
 @functools.lru_cache(maxsize=4)

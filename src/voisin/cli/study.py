@@ -105,6 +105,7 @@ def study(
     title: str | None = None,
     author: str | None = None,
     show_rows: bool = False,
+    scheduler: str | None = None,
     columns: ColumnOptions = ALL_COLUMNS,
     tuning: Annotated[Tuning, Parameter(name="*", group=Group("Model", sort_key=2))] = _TUNING,
     splitting: Annotated[Splitting, Parameter(name="*", group=Group("Validation", sort_key=3))] = _SPLITTING,
@@ -116,7 +117,7 @@ def study(
     Parameters
     ----------
     data
-        A CSV, workbook or Parquet file, or - for standard input.
+        A CSV, workbook or Parquet file, a folder of Parquet files, or - for standard input.
     target
         The column to predict.
     save
@@ -129,6 +130,8 @@ def study(
         The report's author.
     show_rows
         Let the report show rows of the table.
+    scheduler
+        Spread the work over the Dask cluster at this address.
     """
     with common.running():
         from voisin.workflow import studying
@@ -143,6 +146,7 @@ def study(
             author=author,
             show_rows=show_rows,
             lang=common.lang,
+            scheduler=scheduler,
             **options,
         )
     common.notify(result.notices)

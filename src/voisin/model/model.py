@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin import parallel
 from voisin.errors import VoisinError, abridge
 from voisin.learner import Case, Learner, Predictions
 from voisin.legend import Legend, Task
@@ -21,6 +22,9 @@ from voisin.recipe.account import Gaps
 from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.recipe import Recipe
 from voisin.table.columns import Label
+
+# The rows, and the numbers, in one task for a cluster.
+_FEWEST_SENT, _MOST_SENT = 500, 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +133,16 @@ class Model:
         return Predicted(self.classes_[values] if self.classes else values, table, region)
 
     def decide(self, X: Floats, shares: bool = True) -> Predictions:
-        """Predict prepared rows, as class numbers."""
+        """Predict prepared rows, as class numbers. On a cluster, each worker predicts some of them."""
+        portions = (
+            [] if self.learner.sharded else parallel.portions(len(X), _FEWEST_SENT, _MOST_SENT // X.shape[1])
+        )
+        if len(portions) < 2:
+            return self._decide(X, shares)
+        task = partial(replace(self, training=None, calibration=None)._decide, shares=shares)
+        return Predictions.join(parallel.spread(task, [X[slice(*portion)] for portion in portions]), axis=1)
+
+    def _decide(self, X: Floats, shares: bool) -> Predictions:
         if not (self.classes and (shares or self.threshold is not None)):
             values = self.learner.predict(X) if len(X) else np.zeros(0, np.intp if self.classes else float)
             return Predictions(values[np.newaxis])

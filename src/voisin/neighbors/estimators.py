@@ -91,12 +91,9 @@ class KNeighborsClassifier(ClassifierMixin, NeighborLearner):
         return -1 if _is_nearest(tied_vote) else class_number(self.classes_.tolist(), tied_vote)
 
     def _enrol(self, y: NDArray[Any], n_classes: int, weights: Floats | None) -> Electorate:
-        return self._with_class_weights(enrol(self._index.points, CLASSES, y, n_classes, weights))
+        return self._weigh_classes(enrol(self._index.points, CLASSES, y, n_classes, weights))
 
-    def _reweigh(self, voters: Electorate, weights: Floats) -> Electorate:
-        return self._with_class_weights(voters.reweighed(weights))
-
-    def _with_class_weights(self, voters: Electorate) -> Electorate:
+    def _weigh_classes(self, voters: Electorate) -> Electorate:
         if self.class_weight is None:
             return voters
         sizes = voters.class_sizes

@@ -59,8 +59,8 @@ class NeighborLearner(NeighborSearch, Learner):
         """The indexed rows as voters, for one column of class numbers or targets."""
         raise NotImplementedError
 
-    def _reweigh(self, voters: Electorate, weights: Floats) -> Electorate:
-        return voters.reweighed(weights)
+    def _weigh_classes(self, voters: Electorate) -> Electorate:
+        return voters
 
     def _favourite(self, tied_vote: Any) -> int:
         """The class number that wins tied votes, or -1."""
@@ -144,7 +144,7 @@ class NeighborLearner(NeighborSearch, Learner):
         def answer(position: int) -> Result:
             # A row drawn twice, as in a bootstrap, counts as a row of weight 2.
             copies = np.bincount(splits[position].train, minlength=len(sample.X)).astype(np.float64)
-            voters = fitted._reweigh(fitted._electorates[0], copies)
+            voters = fitted._weigh_classes(fitted._electorates[0].reweighed(copies))
             return collect(position, graph.predict(splits[position], voters, chosen, shares))
 
         return parallel.run(answer, range(len(splits)))
@@ -158,6 +158,22 @@ class NeighborLearner(NeighborSearch, Learner):
         self, candidates: Sequence[Params], train: Sample, queries: Floats, shares: bool
     ) -> Predictions:
         return self._fitted_on(train)._elect(queries, shares, candidates)[0]
+
+    def sweep_among(
+        self,
+        candidates: Sequence[Params],
+        found: Sample,
+        class_sizes: Floats | None,
+        queries: Floats,
+        shares: bool,
+    ) -> Predictions:
+        """Predict from a part of the training rows that holds every neighbour of the queries."""
+        fitted = self._fitted_on(found)
+        if class_sizes is not None:
+            fitted._electorates = [
+                fitted._weigh_classes(fitted._electorates[0]._replace(class_sizes=class_sizes))
+            ]
+        return fitted._elect(queries, shares, candidates)[0]
 
     def _fitted_on(self, sample: Sample) -> Self:
         """A fitted copy that knows every class of the sample, even one with no row."""

@@ -11,7 +11,7 @@ import numpy as np
 from voisin.errors import abridge
 from voisin.locale import Language, Message, msg, plural, render
 from voisin.notices import Notice
-from voisin.recipe.inputs import Inputs
+from voisin.recipe.inputs import Inputs, Rows
 from voisin.recipe.recipe import Recipe
 
 ROLES = {
@@ -56,11 +56,11 @@ class ColumnNote:
         }
 
 
-def column_notes(recipe: Recipe, inputs: Inputs) -> list[ColumnNote]:
-    """``inputs`` are all the rows that the recipe was applied to."""
+def column_notes(recipe: Recipe, inputs: Inputs, gaps: Rows | None = None) -> list[ColumnNote]:
+    """``inputs`` are all the rows that the recipe met, unless ``gaps`` counts the missing cells."""
     notes = []
     for column, source in enumerate(recipe.sources):
-        missing = int(inputs.missing[column])
+        missing = int((inputs.missing if gaps is None else gaps)[column])
         steps = [_treatment_of_missing(recipe, inputs, column, missing)] if missing else []
         steps += (
             _category_steps(recipe, column) if source.role == "category" else _number_steps(recipe, column)
@@ -141,6 +141,13 @@ class Gaps:
                 )
         self._add_far_rows(inputs)
         return self
+
+    def absorb(self, other: Gaps) -> None:
+        """Add the missing cells and unseen levels that another machine counted."""
+        self.missing += other.missing
+        self.unseen_cells += other.unseen_cells
+        for column, levels in other.unseen_levels.items():
+            self.unseen_levels.setdefault(column, {}).update(levels)
 
     def _add_far_rows(self, inputs: Inputs) -> None:
         """A value more than one training range outside that range is far from every training row."""

@@ -73,16 +73,16 @@ class Units:
         count, rows = len(self), len(self.of_row)
         if self.ordered:
             cut = np.partition(self.of_row, rows - size)[rows - size]
-            return _split(self.of_row >= max(1, cut))
+            return split_off(self.of_row >= max(1, cut))
         wanted = min(count - 1, max(1, round(count * size / rows)))
         chosen = np.zeros(count, bool)
         chosen[((np.arange(wanted) + rng.random()) * count / wanted).astype(np.intp)] = True
-        return _split(chosen[self.dealt(rng)])
+        return split_off(chosen[self.dealt(rng)])
 
     def folds(self, count: int, rng: np.random.Generator) -> list[Split]:
         if not self.ordered:
             fold_of = self.dealt(rng) % count
-            return [_split(fold_of == fold) for fold in range(count)]
+            return [split_off(fold_of == fold) for fold in range(count)]
         period = self.of_row * (count + 1) // len(self)
         return [
             Split(np.flatnonzero(period < fold), np.flatnonzero(period == fold))
@@ -90,7 +90,7 @@ class Units:
         ]
 
 
-def _split(held_out: NDArray[np.bool_]) -> Split:
+def split_off(held_out: NDArray[np.bool_]) -> Split:
     return Split(np.flatnonzero(~held_out), np.flatnonzero(held_out))
 
 

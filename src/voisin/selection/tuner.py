@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple
 
 from voisin import parallel, progress
-from voisin.learner import Learner, Params, Predictions, Result, Sample, Split
+from voisin.learner import Learner, Params, Predictions, Result, Rows, Sample, Split
 from voisin.legend import Legend
 from voisin.locale import msg
 from voisin.table.columns import Label
@@ -28,7 +28,7 @@ class Piece(NamedTuple, Generic[Result]):
 
     candidates: list[int]
     position: int
-    split: Split
+    rows: Rows
     result: Result
 
 
@@ -45,7 +45,8 @@ def tune(
     task = msg("Tuning {model}", model=learner.title)
     total = len(groups) * sum(len(batch.splits) for batch in batches)
 
-    def run_batch(batch: Batch) -> list[list[Piece[Result]]]:
+    def run_job(number: int) -> list[list[Piece[Result]]]:
+        batch, some_groups = jobs[number]
         sample, legend = batch.prepare()
 
         def run_group(group: _Group) -> list[Piece[Result]]:
@@ -53,16 +54,26 @@ def tune(
                 split = batch.splits[position]
                 result = collect(sample, split, predictions)
                 progress.advance(task, 1, total)
-                return Piece(group.members, batch.positions[position], split, result)
+                return Piece(group.members, batch.positions[position], split.validation, result)
 
             base = learner.with_params(group.fixed)
             base = base.number_classes(classes) if legend is None else base.adapt(legend)
             return base.sweep(group.swept, sample, batch.splits, shares, keep)
 
-        return parallel.run(run_group, groups)
+        return parallel.run(run_group, some_groups)
 
+    # On one machine a job is a whole batch. For a cluster, it is cut by splits and by groups.
+    jobs = [
+        (
+            Batch(batch.positions[slice(*splits)], batch.splits[slice(*splits)], batch.prepare),
+            groups[slice(*some)],
+        )
+        for batch in batches
+        for splits in parallel.portions(len(batch.splits))
+        for some in parallel.portions(len(groups))
+    ]
     progress.advance(task, 0, total)
-    return [piece for batch in parallel.run(run_batch, batches) for group in batch for piece in group]
+    return [piece for job in parallel.spread(run_job, range(len(jobs))) for group in job for piece in group]
 
 
 class _Group(NamedTuple):

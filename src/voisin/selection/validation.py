@@ -45,13 +45,17 @@ class Validation:
         grow = partial(_cut_gains, classes=bool(self.legend.classes), seed=self.seed)
         return Guide(self.inputs, rows, self.y, len(self.legend.classes), grow, self.seed)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A worker is sent recipes already learned.
+        return vars(self) | {"_guides": {}}
+
     def on(self, splits: Sequence[Split]) -> Validation:
         return replace(self, splits=splits)
 
     def score(self, candidates: Sequence[Candidate]) -> Scores:
         shares = any(metric.needs_shares for metric in self.metrics)
         if len(self.splits) == 1:
-            return self._scores_of_one_split(candidates, self.predict(candidates, shares)[1])
+            return self.scores_of(candidates, self.predict(candidates, shares)[1])
         values = np.empty((len(candidates), len(self.splits), len(self.metrics)))
         for piece in self._run(
             candidates, shares, lambda _, split, made: self._measure(split.validation, made)
@@ -63,7 +67,7 @@ class Validation:
         """The first metric of the trivial prediction, as a row of ``Scores.replicates``."""
         made = [trivial_predictions(self.y, split, len(self.legend.classes)) for split in self.splits]
         if len(made) == 1:
-            return self._scores_of_one_split((), made[0]).replicates[0]
+            return self.scores_of((), made[0]).replicates[0]
         return np.array(
             [self._measure(s.validation, p)[0, 0] for s, p in zip(self.splits, made, strict=True)]
         )
@@ -77,8 +81,7 @@ class Validation:
         table = np.empty((*values.shape, n_classes)) if shares and n_classes else None
         for piece in self._run(candidates, table is not None, lambda _, split, made: made):
             # Leave-one-out comes back in parts, and its rows are its positions.
-            split = piece.split
-            places = split.validation if split.leave_out else np.arange(*starts[piece.position :][:2])
+            places = piece.rows if self.splits[0].leave_out else np.arange(*starts[piece.position :][:2])
             cells = np.ix_(np.array(piece.candidates), places)
             values[cells] = piece.result.values
             if table is not None:
@@ -92,7 +95,8 @@ class Validation:
         outcome = self.outcome(rows, made)
         return np.array([metric.measure(outcome) for metric in self.metrics]).T
 
-    def _scores_of_one_split(self, candidates: Sequence[Candidate], made: Predictions) -> Scores:
+    def scores_of(self, candidates: Sequence[Candidate], made: Predictions) -> Scores:
+        """From the predictions for the only split."""
         rows = self.splits[0].validation
         outcome, units = self.outcome(rows, made), np.unique(self.units[rows], return_inverse=True)[1]
         replicates = pseudo_values(lambda some: self.metrics[0].measure(outcome.take(some)), units)

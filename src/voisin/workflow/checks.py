@@ -36,7 +36,9 @@ def check(study: Study) -> list[Notice]:
 def _leaks(study: Study) -> Iterator[Notice]:
     inputs, y = study.problem.inputs, study.problem.y
     # Shuffled, since a file sorted by its target would otherwise convict every column with ties.
-    rows = np.random.default_rng(study.options.seed).permutation(study.design.train)[:_MOST_ROWS_SORTED]
+    rows = np.random.default_rng(study.options.seed).permutation(study.problem.design.train)[
+        :_MOST_ROWS_SORTED
+    ]
     target, classes = y[rows], bool(study.classes)
     by_chance = _variation(target, classes)
     if len(inputs.sources) < 2 or (by_chance if classes else len(rows) / 2) < _FEWEST_CHANGES:
@@ -136,6 +138,8 @@ def _scarce_classes(study: Study) -> Iterator[Notice]:
     if not study.classes:
         return
     counts = np.bincount(study.training.y, minlength=len(study.classes))
+    if study.model.learner.sharded:
+        counts = study.model.learner.class_sizes_
     scarce = [
         str(label) for label, count in zip(study.classes, counts, strict=True) if count < _FEW_OF_A_CLASS
     ]

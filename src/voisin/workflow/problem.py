@@ -16,7 +16,7 @@ from voisin.notices import Notice
 from voisin.recipe.account import ColumnNote
 from voisin.recipe.inputs import Inputs
 from voisin.selection.design import Design, Protocol
-from voisin.selection.splits import Units
+from voisin.selection.splits import Units, split_off
 from voisin.table.columns import ColumnType, Label
 from voisin.workflow.columns import choose_columns, complete_rows, rows_left_out
 from voisin.workflow.options import Options
@@ -44,7 +44,8 @@ class Problem:
         return "classification" if self.classes else "regression"
 
 
-def pose(table: Table, target: str, options: Options) -> Problem:
+def pose(table: Table, target: str, options: Options, tests: NDArray[np.bool_] | None = None) -> Problem:
+    """``tests`` marks the test rows, if they have already been drawn."""
     name = table.resolve(target)
     column, notices = read_target(table, name, options.task)
     notices += rows_left_out(table, name, np.isnan(column.values))
@@ -62,7 +63,7 @@ def pose(table: Table, target: str, options: Options) -> Problem:
     units = Units.of(read.y, not read.classes, keys, ordered=options.time is not None)
 
     protocol = Protocol(options.test_size, options.cv, options.validation_size, options.repeats, options.seed)
-    aside = protocol.set_aside(units)
+    aside = protocol.set_aside(units) if tests is None else split_off(tests[rows])
     chosen = choose_columns(table, options, reserved, rows, judged=rows[aside.train])
     design = protocol.design(units, aside, lambda: chosen.inputs.values[aside.train])
     notices += [*dropped, *chosen.notices, *design.notices]

@@ -55,6 +55,14 @@ class Trial:
     groups: Rows | None
 
 
+@dataclass(frozen=True, eq=False)
+class Whole:
+    """The table of which a study's own is a sample. Only the lengths in its design mean anything."""
+
+    rows: int
+    design: Design
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Displayed):
     table: Table
@@ -77,6 +85,7 @@ class Study(Displayed):
     trial: Trial | None
     # What was done without being asked. ``notices`` adds the checks of the conclusion.
     remarks: list[Notice]
+    whole: Whole | None = None
 
     @cached_property
     def notices(self) -> list[Notice]:
@@ -84,7 +93,12 @@ class Study(Displayed):
 
     @property
     def design(self) -> Design:
-        return self.problem.design
+        return self.problem.design if self.whole is None else self.whole.design
+
+    @property
+    def rows(self) -> int:
+        """In the table, used or not."""
+        return len(self.table) if self.whole is None else self.whole.rows
 
     @property
     def target(self) -> str:
@@ -137,7 +151,7 @@ class Study(Displayed):
     @cached_property
     def novel(self) -> Novel | None:
         """The test score without the rows that repeat a training row, when there are many of those."""
-        repeats = suspect_repeats(self.problem.inputs.values, self.design, self.options.seed)
+        repeats = suspect_repeats(self.problem.inputs.values, self.problem.design, self.options.seed)
         if self.trial is None or repeats is None or repeats.all():
             return None
         rows, groups = np.flatnonzero(~repeats), self.trial.groups

@@ -3,41 +3,21 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from voisin import parallel
-from voisin.learner import Sample, Split
-from voisin.legend import Legend
-from voisin.locale import Language, msg
-from voisin.metrics.outcome import Outcome
-from voisin.model import Model
-from voisin.model.conformal import Calibration
-from voisin.notices import Notice
-from voisin.recipe.account import Gaps, column_notes
-from voisin.selection.baseline import trivial_predictions
-from voisin.selection.candidates import Candidate, combinations
-from voisin.selection.comparison import compare, finalists
-from voisin.selection.explorer import Explorer, Gain
-from voisin.selection.scores import Scores
-from voisin.selection.threshold import Threshold, tune_threshold
-from voisin.selection.validation import Validation
+from voisin import cluster, parallel
+from voisin.locale import Language
+from voisin.table.folder import is_folder
 from voisin.table.options import Reading
 from voisin.table.output import check_output
 from voisin.table.read import read_table
-from voisin.table.table import Table
-from voisin.workflow.goal import Goal, set_goal
-from voisin.workflow.grids import Entrant, entrants
+from voisin.workflow import keeping, publishing
+from voisin.workflow.conducting import conduct, tested
 from voisin.workflow.options import Options, sort_keywords
-from voisin.workflow.problem import Problem, pose
-from voisin.workflow.result import Study, Trial
+from voisin.workflow.problem import pose
+from voisin.workflow.result import Study
 
 Path = str | os.PathLike[str]
-
-# Enough to know a coverage of 90% within about one point.
-_CALIBRATION_ROWS = 1_500
 
 
 def study(
@@ -51,6 +31,8 @@ def study(
     save: Path | None = None,
     lang: Language = "en",
     jobs: int | None = None,
+    client: Any = None,
+    scheduler: str | None = None,
     **options: Any,
 ) -> Study:
     """Tune a model that predicts ``target``, and test it once on rows that took no part.
@@ -60,137 +42,26 @@ def study(
     ``ordinal``, ``drop_missing``, ``task``, ``positive``, ``score``, ``choose``, ``test_size``,
     ``cv``, ``validation_size``, ``repeats``, ``group``, ``time``, ``seed``, ``k``, ``weights``, ``metric``,
     ``scale``, ``param``, ``threshold``, ``costs``, and those of ``read_table``.
-    """
-    from voisin.workflow import publishing
 
+    With a Dask ``client``, or a ``scheduler``'s address, the work is spread over that cluster.
+    """
     chosen, reading = sort_keywords(options, Options, Reading)
     if report is not None:
         check_output(publishing.check_report_path(report), data)
-    if save is not None:
+    # A sharded model is a folder, which its writer checks.
+    if save is not None and not (is_folder(data) and is_folder(save)):
         check_output(save, data, report)
-    with parallel.budget(jobs):
-        table = read_table(data, **{name: options[name] for name in vars(reading) if name in options})
-        with parallel.serial_blas():
-            result = _conduct(table, target, chosen)
-        if save is not None:
-            from voisin.store import save as save_model
+    with parallel.budget(jobs), cluster.using(scheduler if client is None else client):
+        with parallel.serial_blas:
+            if is_folder(data):
+                from voisin.workflow.folder_study import study_folder
 
-            result.notices.extend(save_model(result.model, save))
+                result = study_folder(data, target, chosen, reading)
+            else:
+                table = read_table(data, reading)
+                result = tested(conduct(table, pose(table, target, chosen), chosen))
+        if save is not None:
+            result.notices.extend(keeping.save(result.model, save))
         if report is not None:
             publishing.report(result, report, lang, title=title, author=author, show_rows=show_rows)
     return result
-
-
-def _conduct(table: Table, target: str, options: Options) -> Study:
-    problem = pose(table, target, options)
-    goal, design = set_goal(problem, options), problem.design
-    validation = Validation(
-        problem.inputs.take(design.train),
-        problem.y[design.train],
-        Legend((), problem.target, problem.classes, goal.positive),
-        design.splits,
-        goal.metrics,
-        problem.units.of_row[design.train],
-        options.seed,
-    )
-    notices = [*problem.notices, *goal.notices]
-    field = entrants(options, problem.task)
-    tuned = {entrant.family: _tune(entrant, validation, options.classic, notices) for entrant in field}
-    scores = Scores.join([part for part, _ in tuned.values()])
-    rivals = finalists(scores, "one-se" if options.choose == "one-se" else "best")
-    choice = scores.choose(among=rivals)
-    best = scores.candidates[choice]
-    standings = compare(scores, rivals, choice, validation.baseline(), design) if len(rivals) > 1 else []
-    threshold, calibration = _calibrate(goal, validation, best)
-    model, training = _refit(best, validation, threshold, calibration)
-    notices += model.learner.notices(model.legend)
-    trial = _test(model, problem, notices)
-    notes = {note.name: note for note in column_notes(model.recipe, problem.inputs) + problem.left_out}
-    return Study(
-        table=table,
-        options=options,
-        problem=problem,
-        columns=tuple(notes[name] for name in table.names if name in notes),
-        scores=scores,
-        choice=choice,
-        standings=tuple(standings),
-        gains=tuple(tuned[best.family][1]),
-        threshold=threshold,
-        model=model,
-        training=training,
-        trial=trial,
-        remarks=[*table.notices, *notices],
-    )
-
-
-def _tune(
-    entrant: Entrant, validation: Validation, classic: bool, notices: list[Notice]
-) -> tuple[Scores, list[Gain]]:
-    learner, rows = entrant.learner, min(split.n_train for split in validation.splits)
-    search = learner.search(entrant.given, rows, len(validation.inputs.sources))
-    notices += search.notices
-    exploration = None if classic else learner.exploration(entrant.given, rows)
-    if exploration is None:
-        return validation.score(
-            [Candidate(entrant.family, p, learner) for p in combinations(search.values)]
-        ), []
-    explorer = Explorer(validation, entrant.family, learner, exploration)
-    explorer.explore()
-    return explorer.scores, explorer.gains
-
-
-def _calibrate(goal: Goal, validation: Validation, best: Candidate) -> tuple[Threshold | None, Calibration]:
-    """Both come from the chosen candidate's validation predictions, and never from the test rows."""
-    aim = goal.threshold
-    if aim is None or isinstance(aim, float):
-        sizes = np.cumsum([len(split.validation) for split in validation.splits])
-        validation = validation.on(validation.splits[: 1 + int(np.searchsorted(sizes, _CALIBRATION_ROWS))])
-    rows, made = validation.predict([best], shares=True)
-    calibration = Calibration.of(validation.y[rows], made)
-    if aim is None or isinstance(aim, float):
-        return None if aim is None else Threshold(aim), calibration
-    return tune_threshold(validation.outcome(rows, made), aim), calibration
-
-
-def _refit(
-    best: Candidate, validation: Validation, threshold: Threshold | None, calibration: Calibration
-) -> tuple[Model, Sample]:
-    inputs, legend, everyone = validation.inputs, validation.legend, np.arange(len(validation.inputs))
-    recipe = best.plan.learn(inputs, everyone, guide=validation.guide(everyone))
-    sample = Sample(recipe.matrix(inputs), validation.y, len(legend.classes))
-    learner = best.learner.with_params({}).adapt(replace(legend, features=recipe.features))
-    model = Model(
-        best.family,
-        recipe,
-        learner.fit(sample.X, sample.y),
-        legend.target,
-        legend.classes,
-        None if legend.positive is None else legend.classes[legend.positive],
-        None if threshold is None else threshold.value,
-        inputs if learner.keeps_rows else None,
-        calibration,
-    )
-    return model, sample
-
-
-def _test(model: Model, problem: Problem, notices: list[Notice]) -> Trial | None:
-    design, n_classes = problem.design, len(problem.classes)
-    if not len(design.test):
-        warning = msg(
-            "No row was kept for a test. The validation score chose the model, so it is too flattering "
-            "to report as its performance."
-        )
-        notices.append(Notice("no-test", warning))
-        return None
-    inputs = problem.inputs.take(design.test)
-    notices += Gaps(model.recipe).add(inputs).unseen_notices()
-    sample = Sample(model.recipe.matrix(inputs), problem.y[design.test], n_classes)
-    outcome, trivial = (
-        Outcome(sample.y, made.values, made.shares, n_classes, model.legend.positive)
-        for made in (
-            model.decide(sample.X),
-            trivial_predictions(problem.y, Split(design.train, design.test), n_classes),
-        )
-    )
-    groups = problem.units.of_row[design.test] if problem.units.grouped else None
-    return Trial(sample, outcome, trivial, inputs.row_numbers, groups)

@@ -1,0 +1,130 @@
+"""A sharded model as a folder. Each worker writes and reads its own shards."""
+
+from __future__ import annotations
+
+import json
+import secrets
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dask
+import numpy as np
+
+from voisin import store
+from voisin.distributed.blocks import task
+from voisin.distributed.estimators import sharded_like
+from voisin.distributed.search import Shard, opened
+from voisin.errors import VoisinError
+from voisin.locale import msg
+from voisin.model import Model
+from voisin.notices import Notice
+from voisin.recipe.state import expect, floats
+from voisin.store.archive import read_archive, write_archive
+from voisin.table.output import replacing
+
+FORMAT = 1
+_HEAD = "head.voisin"
+
+
+def save_shards(model: Model, folder: Path, manifest: str) -> list[Notice]:
+    """The files get new names, and the manifest is replaced last, so a failure leaves the old model whole."""
+    learner: Any = model.learner
+    folder, stamp = folder.resolve(), secrets.token_hex(4)
+    if folder.exists() and not (folder / manifest).is_file() and (folder.is_file() or any(folder.iterdir())):
+        raise VoisinError(
+            msg('"{path}" exists, and is not a sharded model. Choose another name.', path=str(folder))
+        )
+    files = [folder / f"{stamp}-{number:06}.shard" for number in range(len(learner.shards_))]
+    content = {
+        "format": FORMAT,
+        "stamp": stamp,
+        "rows": learner.shard_sizes_,
+        "class_sizes": None if learner.class_sizes_ is None else learner.class_sizes_.tolist(),
+    }
+    try:
+        folder.mkdir(exist_ok=True)
+        store.save(
+            replace(model, learner=learner.miniature, training=learner.miniature_rows),
+            folder / f"{stamp}-{_HEAD}",
+        )
+        dask.compute(
+            *(task(_write, source, file) for source, file in zip(learner.shards_, files, strict=True))
+        )
+        with replacing(folder / manifest) as draft:
+            draft.write_text(json.dumps(content), "utf-8")
+    except BaseException as error:
+        _remove(folder, keep=lambda name: not name.startswith(stamp))
+        if isinstance(error, OSError):
+            raise VoisinError(
+                msg(
+                    '"{path}" cannot be written: {reason}. Choose another place.',
+                    path=str(folder),
+                    reason=error.strerror,
+                )
+            ) from error
+        raise
+    _remove(folder, keep=lambda name: name.startswith(stamp))
+    text = msg(
+        '"{file}" contains the {count} training rows. Share it only with people who may see them.',
+        file=folder.name,
+        count=learner.n_samples_fit_,
+    )
+    return [Notice("rows-in-model", text)]
+
+
+def load_shards(folder: Path, manifest: str) -> Model:
+    folder = folder.resolve()
+    try:
+        content = json.loads((folder / manifest).read_bytes())
+        expect(content["format"] == FORMAT, "the format number")
+        stamp, sizes = content["stamp"], content["rows"]
+        expect(
+            stamp.isalnum() and sizes and all(type(size) is int and size > 0 for size in sizes), "the shards"
+        )
+        head = store.load(folder / f"{stamp}-{_HEAD}")
+        classes, width = len(head.classes), head.recipe.width
+        class_sizes = floats(np.array(content["class_sizes"], float), (classes,)) if classes else None
+        learner = sharded_like(head)
+    except VoisinError:
+        raise
+    except (ValueError, TypeError, KeyError, AttributeError, OSError, RecursionError) as error:
+        raise _damaged(folder / manifest, error) from error
+    sources = [
+        partial(_read, folder / f"{stamp}-{number:06}.shard", size, width, classes)
+        for number, size in enumerate(sizes)
+    ]
+    return replace(head, learner=learner.take_shards(sources, sizes, width, class_sizes), training=None)
+
+
+def _write(source: Any, path: Path) -> None:
+    shard = opened(source)
+    with replacing(path) as draft, draft.open("wb") as file:
+        write_archive(file, {"X": shard.X, "y": shard.y})
+
+
+def _read(path: Path, rows: int, width: int, n_classes: int) -> Shard:
+    try:
+        with path.open("rb") as file:
+            content = read_archive(file, lambda _: None)
+        X, y = floats(content["X"], (rows, width)), content["y"]
+        expect(np.isfinite(X).all() and y.shape == (rows,), "the rows")
+        expect(np.isin(y, np.arange(n_classes)).all() if n_classes else np.isfinite(y).all(), "the targets")
+    # Whatever a file from elsewhere makes go wrong, the fault is the file's.
+    except Exception as error:
+        raise _damaged(path, error) from error
+    return Shard(X, y)
+
+
+def _remove(folder: Path, keep: Any) -> None:
+    for path in [*folder.glob("*.shard"), *folder.glob(f"*-{_HEAD}")]:
+        if not keep(path.name):
+            path.unlink(missing_ok=True)
+
+
+def _damaged(path: Path, error: Exception) -> VoisinError:
+    reason = getattr(error, "strerror", None) or str(error)[:160] or type(error).__name__
+    return VoisinError(
+        msg('The model file "{file}" is damaged ({reason}). Save it again.', file=path.name, reason=reason)
+    )

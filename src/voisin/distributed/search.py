@@ -1,0 +1,137 @@
+"""The exact search over shards, as a graph of Dask tasks.
+
+Every shard finds each query's K nearest rows, and only their distances are merged. That gives the
+K-th distance over all the shards. Each shard then sends the rows within that distance's tie. These hold
+every neighbour that one machine would find, so the ordinary estimator, fitted on them, gives its very bits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.delayed import Delayed
+from numpy.typing import NDArray
+
+from voisin.distributed.blocks import task
+from voisin.neighbors.search.index import TIE, Index
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Indexer = Callable[[NDArray[Any]], Index]
+
+_FAN_IN = 8
+
+
+class Shard:
+    """Some training rows, where they live."""
+
+    def __init__(self, X: NDArray[Any], y: NDArray[Any] | None, index: Index | None = None) -> None:
+        self.X, self.y, self.index = X, y, index
+
+    def __sizeof__(self) -> int:
+        # Dask moves and spills by size. An index is about as large as its rows.
+        return int(self.X.nbytes) * (1 if self.index is None else 2)
+
+
+# A shard in a worker's memory, or a function that reads one each time it is needed.
+Source = Delayed | Callable[[], Shard]
+
+
+class Hits(NamedTuple):
+    """One shard's neighbourhoods: hit i is ``points[i]``, at ``distances[i]`` from ``queries[i]``."""
+
+    queries: NDArray[np.int32]
+    points: NDArray[np.int32]
+    distances: Floats
+    point_of_row: NDArray[np.int32]
+    # (queries, at most K): the distances of the nearest rows.
+    nearest: Floats
+
+
+def nearest_rows(
+    sources: Sequence[Source], sizes: Sequence[int], indexer: Indexer, queries: Any, k: int
+) -> Delayed:
+    """The distances and numbers of each query's K nearest rows, by distance and then number."""
+    firsts = np.cumsum([0, *sizes]).tolist()
+    parts = [
+        task(_nearest, source, indexer, queries, k, first)
+        for source, first in zip(sources, firsts, strict=False)
+    ]
+    return _reduced(_merge_rows, parts, k)
+
+
+def contenders(sources: Sequence[Source], indexer: Indexer, queries: Any, k: int) -> list[Delayed]:
+    """From each shard, the (X, y) of every row that is a neighbour of some query, ties included."""
+    hits = [task(_hits, source, indexer, queries, k) for source in sources]
+    merged = _reduced(_merge_distances, [task(_distances, found) for found in hits], k)
+    radii = task(_radii, merged)
+    return [task(_rows_within, source, found, radii) for source, found in zip(sources, hits, strict=True)]
+
+
+def _reduced(merge: Callable[..., Any], parts: list[Delayed], k: int) -> Delayed:
+    while len(parts) > 1:
+        parts = [task(merge, parts[start : start + _FAN_IN], k) for start in range(0, len(parts), _FAN_IN)]
+    return parts[0]
+
+
+def opened(source: Any) -> Shard:
+    return source if isinstance(source, Shard) else source()
+
+
+def _index(source: Any, indexer: Indexer) -> Index:
+    shard = opened(source)
+    return indexer(shard.X) if shard.index is None else shard.index
+
+
+def _nearest(source: Any, indexer: Indexer, queries: Floats, k: int, first: int) -> tuple[Floats, Ints]:
+    index = _index(source, indexer)
+    distances, rows = index.nearest(queries, min(k, index.n_rows))
+    return distances, rows + first
+
+
+def _merge_rows(parts: list[tuple[Floats, Ints]], k: int) -> tuple[Floats, Ints]:
+    # The parts come in the order of their rows, which a stable sort keeps among equal distances.
+    distances, rows = (np.hstack(side) for side in zip(*parts, strict=True))
+    order = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)
+
+
+def _hits(source: Any, indexer: Indexer, queries: Floats, k: int) -> Hits:
+    index = _index(source, indexer)
+    k, copies = min(k, index.n_rows), np.diff(index.points.starts)
+    nearest, blocks = np.empty((len(queries), k)), []
+
+    def keep(found: Any) -> None:
+        owners = np.repeat(found.queries.astype(np.int32), np.diff(found.starts))
+        blocks.append((owners, np.array(found.points), np.array(found.distances)))
+        reached = np.cumsum(copies[found.points])
+        before = np.append(0, reached)[found.starts[:-1], np.newaxis]
+        nearest[found.queries] = found.distances[np.searchsorted(reached, before + np.arange(k), "right")]
+
+    index.search(queries, k, keep)
+    point_of_row = np.empty(index.n_rows, np.int32)
+    point_of_row[index.points.rows] = np.repeat(np.arange(len(copies)), copies)
+    owners, points, distances = (np.concatenate(side) for side in zip(*blocks, strict=True))
+    return Hits(owners, points, distances, point_of_row, nearest)
+
+
+def _distances(hits: Hits) -> Floats:
+    return hits.nearest
+
+
+def _merge_distances(parts: list[Floats], k: int) -> Floats:
+    return np.sort(np.hstack(parts), axis=1)[:, :k].copy()
+
+
+def _radii(nearest: Floats) -> Floats:
+    return nearest[:, -1] * (1 + TIE)
+
+
+def _rows_within(source: Any, hits: Hits, radii: Floats) -> tuple[NDArray[Any], NDArray[Any]]:
+    wanted = np.zeros(len(hits.point_of_row), bool)
+    wanted[hits.points[hits.distances <= radii[hits.queries]]] = True
+    shard, rows = opened(source), wanted[hits.point_of_row]
+    assert shard.y is not None
+    return shard.X[rows], shard.y[rows]

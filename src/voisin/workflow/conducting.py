@@ -1,0 +1,152 @@
+"""The steps of a study: tune on the training rows, choose, refit, and test once."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from voisin.learner import Predictions, Rows, Sample, Split
+from voisin.legend import Legend
+from voisin.locale import msg
+from voisin.metrics.outcome import Outcome
+from voisin.model import Model
+from voisin.model.conformal import Calibration
+from voisin.notices import Notice
+from voisin.recipe.account import Gaps, column_notes
+from voisin.selection.baseline import trivial_predictions
+from voisin.selection.candidates import Candidate, combinations
+from voisin.selection.comparison import compare, finalists
+from voisin.selection.explorer import Explorer, Gain
+from voisin.selection.scores import Scores
+from voisin.selection.threshold import Threshold, tune_threshold
+from voisin.selection.validation import Validation
+from voisin.table.table import Table
+from voisin.workflow.goal import Goal, set_goal
+from voisin.workflow.grids import Entrant, entrants
+from voisin.workflow.options import Options
+from voisin.workflow.problem import Problem
+from voisin.workflow.result import Study, Trial
+
+# Enough to know a coverage of 90% within about one point.
+_CALIBRATION_ROWS = 1_500
+
+
+def conduct(table: Table, problem: Problem, options: Options) -> Study:
+    """All but the test."""
+    goal, design = set_goal(problem, options), problem.design
+    validation = Validation(
+        problem.inputs.take(design.train),
+        problem.y[design.train],
+        Legend((), problem.target, problem.classes, goal.positive),
+        design.splits,
+        goal.metrics,
+        problem.units.of_row[design.train],
+        options.seed,
+    )
+    notices = [*problem.notices, *goal.notices]
+    field = entrants(options, problem.task)
+    tuned = {entrant.family: _tune(entrant, validation, options.classic, notices) for entrant in field}
+    scores = Scores.join([part for part, _ in tuned.values()])
+    rivals = finalists(scores, "one-se" if options.choose == "one-se" else "best")
+    choice = scores.choose(among=rivals)
+    best = scores.candidates[choice]
+    standings = compare(scores, rivals, choice, validation.baseline(), design) if len(rivals) > 1 else []
+    threshold, calibration = _calibrate(goal, validation, best)
+    model, training = _refit(best, validation, threshold, calibration)
+    notices += model.learner.notices(model.legend)
+    notes = {note.name: note for note in column_notes(model.recipe, problem.inputs) + problem.left_out}
+    return Study(
+        table=table,
+        options=options,
+        problem=problem,
+        columns=tuple(notes[name] for name in table.names if name in notes),
+        scores=scores,
+        choice=choice,
+        standings=tuple(standings),
+        gains=tuple(tuned[best.family][1]),
+        threshold=threshold,
+        model=model,
+        training=training,
+        trial=None,
+        remarks=[*table.notices, *notices],
+    )
+
+
+def _tune(
+    entrant: Entrant, validation: Validation, classic: bool, notices: list[Notice]
+) -> tuple[Scores, list[Gain]]:
+    learner, rows = entrant.learner, min(split.n_train for split in validation.splits)
+    search = learner.search(entrant.given, rows, len(validation.inputs.sources))
+    notices += search.notices
+    exploration = None if classic else learner.exploration(entrant.given, rows)
+    if exploration is None:
+        return validation.score(
+            [Candidate(entrant.family, p, learner) for p in combinations(search.values)]
+        ), []
+    explorer = Explorer(validation, entrant.family, learner, exploration)
+    explorer.explore()
+    return explorer.scores, explorer.gains
+
+
+def _calibrate(goal: Goal, validation: Validation, best: Candidate) -> tuple[Threshold | None, Calibration]:
+    """Both come from the chosen candidate's validation predictions, and never from the test rows."""
+    if goal.threshold is None or isinstance(goal.threshold, float):
+        sizes = np.cumsum([len(split.validation) for split in validation.splits])
+        validation = validation.on(validation.splits[: 1 + int(np.searchsorted(sizes, _CALIBRATION_ROWS))])
+    return calibrated(goal, validation, *validation.predict([best], shares=True))
+
+
+def calibrated(
+    goal: Goal, validation: Validation, rows: Rows, made: Predictions
+) -> tuple[Threshold | None, Calibration]:
+    aim, calibration = goal.threshold, Calibration.of(validation.y[rows], made)
+    if aim is None or isinstance(aim, float):
+        return None if aim is None else Threshold(aim), calibration
+    return tune_threshold(validation.outcome(rows, made), aim), calibration
+
+
+def _refit(
+    best: Candidate, validation: Validation, threshold: Threshold | None, calibration: Calibration
+) -> tuple[Model, Sample]:
+    inputs, legend, everyone = validation.inputs, validation.legend, np.arange(len(validation.inputs))
+    recipe = best.plan.learn(inputs, everyone, guide=validation.guide(everyone))
+    sample = Sample(recipe.matrix(inputs), validation.y, len(legend.classes))
+    learner = best.learner.with_params({}).adapt(replace(legend, features=recipe.features))
+    model = Model(
+        best.family,
+        recipe,
+        learner.fit(sample.X, sample.y),
+        legend.target,
+        legend.classes,
+        None if legend.positive is None else legend.classes[legend.positive],
+        None if threshold is None else threshold.value,
+        inputs if learner.keeps_rows else None,
+        calibration,
+    )
+    return model, sample
+
+
+def tested(study: Study) -> Study:
+    """The one meeting of the model and the test rows."""
+    model, problem = study.model, study.problem
+    design, n_classes = problem.design, len(problem.classes)
+    if not len(design.test):
+        warning = msg(
+            "No row was kept for a test. The validation score chose the model, so it is too flattering "
+            "to report as its performance."
+        )
+        return replace(study, remarks=[*study.remarks, Notice("no-test", warning)])
+    inputs = problem.inputs.take(design.test)
+    unseen = Gaps(model.recipe).add(inputs).unseen_notices()
+    sample = Sample(model.recipe.matrix(inputs), problem.y[design.test], n_classes)
+    outcome, trivial = (
+        Outcome(sample.y, made.values, made.shares, n_classes, model.legend.positive)
+        for made in (
+            model.decide(sample.X),
+            trivial_predictions(problem.y, Split(design.train, design.test), n_classes),
+        )
+    )
+    groups = problem.units.of_row[design.test] if problem.units.grouped else None
+    trial = Trial(sample, outcome, trivial, inputs.row_numbers, groups)
+    return replace(study, trial=trial, remarks=[*study.remarks, *unseen])

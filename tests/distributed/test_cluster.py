@@ -1,0 +1,239 @@
+"""On a real cluster of two worker processes, on loopback. One file, so that one cluster serves all."""
+
+import json
+import os
+import socket
+import sys
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import voisin as vs
+from tests.workflow.tables import shop
+from voisin import cluster, parallel
+from voisin import distributed as sharded
+from voisin.cli import main
+from voisin.table import folder as folders
+from voisin.workflow import folder_study
+
+RNG = np.random.default_rng(0)
+X = RNG.integers(0, 4, (300, 3)) / 10
+QUERIES = RNG.integers(0, 8, (40, 3)) / 20
+LABELS = RNG.choice(["a", "b", "c"], 300, p=[0.5, 0.3, 0.2])
+NUMBERS = RNG.normal(size=300)
+UNEVEN = (2, 0, 170, 1, 0, 127)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options, silence_logs=50) as local, Client(local) as connected:
+        yield connected
+
+
+def shards(values, sizes=UNEVEN):
+    return da.from_array(values, chunks=(sizes, *values.shape[1:]))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_neighbours_are_those_of_one_machine(client, metric):
+    expected = vs.NearestNeighbors(n_neighbors=9, metric=metric).fit(X).kneighbors(QUERIES)
+    fitted = sharded.NearestNeighbors(n_neighbors=9, metric=metric).fit(shards(X))
+    np.testing.assert_array_equal(fitted.kneighbors(QUERIES), expected)
+    lazy = fitted.kneighbors(shards(QUERIES, (15, 0, 25)))
+    np.testing.assert_array_equal([side.compute() for side in lazy], expected)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"n_neighbors": 2},
+        {"n_neighbors": 9, "weights": "distance", "class_weight": "balanced"},
+        {"n_neighbors": 4, "ties": "all", "tied_vote": "c"},
+    ],
+)
+def test_votes_have_the_bits_of_one_machine(client, options):
+    local = vs.KNeighborsClassifier(**options).fit(X, LABELS)
+    fitted = sharded.KNeighborsClassifier(**options).fit(shards(X), shards(LABELS, (100, 200)))
+    np.testing.assert_array_equal(fitted.predict_proba(QUERIES), local.predict_proba(QUERIES))
+    np.testing.assert_array_equal(fitted.predict(shards(QUERIES, (9, 31))).compute(), local.predict(QUERIES))
+
+
+@pytest.mark.parametrize("aggregate", ["mean", "median"])
+def test_a_dataframe_gives_the_numbers_of_one_machine(client, aggregate):
+    frame, queries = (
+        pd.DataFrame(X, columns=list("abc")).assign(y=NUMBERS),
+        pd.DataFrame(QUERIES, columns=list("abc")),
+    )
+    spread, options = (
+        dd.from_pandas(frame, npartitions=3),
+        {"weights": "inverse_square", "aggregate": aggregate},
+    )
+    fitted = sharded.KNeighborsRegressor(**options).fit(spread[list("abc")], spread["y"])
+    expected = vs.KNeighborsRegressor(**options).fit(X, NUMBERS).predict(QUERIES)
+    np.testing.assert_array_equal(fitted.predict(queries), expected)
+
+
+def test_inertia_and_least_squares_reduce_over_shards(client):
+    weights = np.where(np.arange(300) < 2, 0, X[:, 0] + 1)
+    ours, local = (
+        sharded.inertia(shards(X + 1e9), shards(LABELS), shards(weights)),
+        vs.inertia(X + 1e9, LABELS, weights),
+    )
+    assert (ours.classes, ours.n, len(ours.notices)) == (local.classes, 298, 1)
+    np.testing.assert_allclose(
+        [ours.total, ours.within, ours.between], [local.total, local.within, local.between]
+    )
+    line = sharded.LinearRegression().fit(shards(X), shards(NUMBERS), shards(weights))
+    expected = vs.LinearRegression().fit(X, NUMBERS, weights).predict(QUERIES)
+    np.testing.assert_allclose(line.predict(shards(QUERIES, (0, 40))).compute(), expected)
+
+
+def test_mistakes_over_shards_are_named(client):
+    with pytest.raises(vs.VoisinError, match="K is 301"):
+        sharded.NearestNeighbors(n_neighbors=301).fit(shards(X)).kneighbors(QUERIES)
+    with pytest.raises(vs.VoisinError, match="Gower"):
+        sharded.NearestNeighbors(metric="gower").fit(shards(X))
+    with pytest.raises(ValueError, match="NaN"):
+        sharded.NearestNeighbors().fit(shards(np.where(X > 0.2, np.nan, X)))
+
+
+@pytest.mark.parametrize("options", [{"cv": 3}, {"classic": True, "scale": "none", "cv": "loo"}])
+def test_a_study_on_the_cluster_equals_one_here(client, options):
+    table = shop(rows=1400)
+    ours, local = (
+        vs.study(table, "buys", drop="spend", test_size=1100, client=one, **options) for one in (client, None)
+    )
+    assert json.dumps(ours.to_dict()) == json.dumps(local.to_dict())
+
+
+def test_searches_and_forests_spread(client, monkeypatch):
+    def results():
+        search = vs.SweepSearchCV(vs.KNeighborsClassifier(), {"n_neighbors": [1, 5], "p": [1, 2]}).fit(
+            X, LABELS
+        )
+        forest = vs.RandomForestClassifier(7, random_state=0).fit(X, LABELS)
+        return search.cv_results_["mean_test_score"], forest.predict_proba(QUERIES)
+
+    calls, send = [], cluster.Cluster.map
+    monkeypatch.setattr(cluster.Cluster, "map", lambda *arguments: calls.append(1) or send(*arguments))
+    with sharded.using(client):
+        ours = results()
+    np.testing.assert_equal(ours, results())
+    assert len(calls) == 2
+
+
+def test_a_table_is_sent_once_and_each_task_has_one_thread(client, monkeypatch):
+    table, sent, scatter = np.arange(100_000.0), [], client.scatter
+    monkeypatch.setattr(
+        client, "scatter", lambda data, **options: sent.extend(data) or scatter(data, **options)
+    )
+    with sharded.using(client):
+        for _ in range(2):
+            assert parallel.spread(lambda row: (table[row], parallel.threads()), [3, 4]) == [(3, 1), (4, 1)]
+    assert sum(item is table for item in sent) == 1
+
+
+class TestFolder:
+    @pytest.fixture
+    def table(self, tmp_path, monkeypatch):
+        monkeypatch.chdir(tmp_path)
+        sizes = {"_GATHERED_ROWS": 500, "_SAMPLE_ROWS": 200, "_VALIDATION_ROWS": 150, "_TEST_ROWS": 200}
+        for name, size in sizes.items():
+            monkeypatch.setattr(folder_study, name, size)
+        monkeypatch.setattr(folders, "_CELLS_PER_PART", 5000)
+        table = shop(rows=1500)
+        table.loc[7, "buys"], table.loc[1400, "buys"] = None, "maybe"
+        os.mkdir("shop")  # noqa: PTH102
+        for number, part in enumerate((table[:1100], table[:0], table[1100:])):
+            part.to_parquet(f"shop/{number}.parquet", index=False)
+        return table
+
+    @pytest.mark.filterwarnings("ignore::voisin.VoisinWarning")
+    @pytest.mark.parametrize(("target", "drop"), [("buys", "spend"), ("spend", "buys")])
+    def test_the_model_is_a_knn_on_every_training_row(self, client, table, target, drop):
+        study = vs.study(
+            "shop", target, drop=drop, classic=True, client=client, save="model", report="report.md"
+        )
+        model, tests = study.model, study.trial.row_numbers - 1
+        train = table.drop(index=tests).dropna(subset=target)
+        assert (study.rows, len(study.design.train)) == (1500, len(train))
+        assert "recipe-sampled" in [notice.code for notice in study.notices]
+        y = train[target].map(model.classes.index) if model.classes else train[target]
+        local = study.best.learner.fit(model.recipe.matrix(model.read(train)), y)
+        np.testing.assert_array_equal(study.trial.outcome.predicted[0], local.predict(study.trial.sample.X))
+        np.testing.assert_array_equal(vs.load("model").predict(table[:50]), model.predict(table[:50]))
+
+    def test_the_commands(self, client, table, capsys):
+        address = ["--scheduler", client.scheduler.address]
+        assert (
+            main(
+                ["study", "shop", "--target", "buys", "--drop", "spend", "--classic", "--save", "m", *address]
+            )
+            == 0
+        )
+        assert "1,299 training rows" in capsys.readouterr().out
+        assert main(["predict", "m", "shop", "-o", "out.parquet", *address]) == 0
+        predicted = pd.read_parquet("out.parquet")
+        assert len(predicted) == 1500
+        assert (predicted["prediction"] == table["buys"]).mean() > 0.8
+
+        next(iter(folders.Path("m").glob("*1.shard"))).write_bytes(b"cut")
+        assert main(["predict", "m", "shop", "-o", "out.parquet", *address]) == 2
+        assert main(["study", "shop", "--target", "buys", "--cv", "5", *address]) == 2
+        errors = capsys.readouterr().err
+        assert ("is damaged" in errors, "Remove --cv" in errors) == (True, True)
+
+
+class TestFaults:
+    def test_another_version_is_refused(self, client, monkeypatch):
+        monkeypatch.setattr(cluster, "__version__", "9.9")
+        with pytest.raises(vs.VoisinError, match=r"this machine has 9\.9"):
+            vs.study(shop(), "buys", client=client)
+
+    def test_an_unreachable_scheduler(self, examples, capsys, monkeypatch):
+        monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.3)
+        with socket.socket() as ours:
+            ours.bind(("127.0.0.1", 0))
+            address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+            assert (
+                main(["study", str(examples / "titanic.csv"), "--target", "Survived", "--scheduler", address])
+                == 2
+            )
+        assert "No Dask scheduler answers" in capsys.readouterr().err
+
+    def test_a_missing_extra(self, monkeypatch):
+        monkeypatch.setitem(sys.modules, "distributed", None)
+        with pytest.raises(vs.VoisinError, match=r"pip install"):
+            vs.study(shop(), "buys", client=object())
+
+    def test_a_worker_killed_in_mid_run_changes_no_result(self, client, tmp_path):
+        table, marker = np.arange(100_000.0), tmp_path / "killed"
+
+        def die_once():
+            if not marker.exists():
+                marker.touch()
+                os._exit(1)
+
+        def task(row):
+            if row == 5:
+                die_once()
+            return table[row]
+
+        with sharded.using(client):
+            assert parallel.spread(task, range(8)) == list(range(8))
+        assert marker.exists()
+
+        client.wait_for_workers(2, timeout=60)
+        marker.unlink()
+        fitted = sharded.KNeighborsRegressor(weights=lambda d: die_once() or 1 / (1 + d)).fit(
+            shards(X), shards(NUMBERS)
+        )
+        predicted = fitted.predict(QUERIES)
+        assert marker.exists()
+        expected = vs.KNeighborsRegressor(weights=lambda d: 1 / (1 + d)).fit(X, NUMBERS).predict(QUERIES)
+        np.testing.assert_array_equal(predicted, expected)
