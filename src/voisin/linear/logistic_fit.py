@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import LinAlgWarning
 from sklearn import config_context, linear_model
+from sklearn.exceptions import ConvergenceWarning
 
 from voisin import parallel
-from voisin.linear.libraries import quiet_solvers, serial_blas
 from voisin.linear.reduction import Floats, Reduction
 from voisin.linear.scoring import scores
 from voisin.linear.solution import Solution
@@ -36,6 +39,19 @@ _LEAST_SHARE = 1e-15
 _CELLS_PER_TASK = 1 << 17
 # With no penalty, the coefficients are wanted for themselves, to the digits that R prints.
 _STRICTER = 1e-4
+
+
+@contextmanager
+def _no_solver_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        # SciPy's LinAlgWarning, when a solver changes method by itself, is one of these.
+        warnings.filterwarnings("ignore", category=RuntimeWarning, module="sklearn")
+        yield
+
+
+# A fit that stops short is reported once, as a notice, and not once for each fold.
+_quiet = parallel.SharedSetting(_no_solver_warnings)
 
 
 class Options(NamedTuple):
@@ -100,7 +116,7 @@ class Problem:
             units = 1 / np.maximum(1, sizes / max(1, _WIDEST / math.sqrt(options.C)))
         X = self._prepared(centre, units, kept)
         solver = self._solver(options, (sizes * units)[kept])
-        with serial_blas, quiet_solvers, config_context(assume_finite=True, skip_parameter_validation=True):
+        with parallel.serial_blas, _quiet, config_context(assume_finite=True, skip_parameter_validation=True):
             try:
                 fitted = self._fitted(X, self.y, self.weights, options._replace(solver=solver))
             except LinAlgWarning:

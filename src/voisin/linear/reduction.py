@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from voisin import parallel
-from voisin.linear.libraries import serial_blas
 
 Floats = NDArray[np.float64]
 
@@ -55,7 +54,7 @@ class Reduction:
             return triangle_of(block.T)
 
         size = max(_CELLS_PER_BLOCK // width, _LEAST_ROWS_PER_COLUMN * width)
-        with serial_blas:
+        with parallel.serial_blas:
             return cls(
                 _merged(parallel.run(factorise, parallel.blocks(len(X), size))), origin, X.shape[1], rows
             )
@@ -65,7 +64,7 @@ class Reduction:
         """The reduction of all the parts' rows."""
         filled = [part for part in parts if part.rows] or [parts[0]]
         origin = filled[0].origin
-        with serial_blas:
+        with parallel.serial_blas:
             triangle = _merged([part.about(origin) for part in filled])
         return cls(triangle, origin, filled[0].columns, sum(part.rows for part in filled))
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from voisin.linear.libraries import serial_blas
 from voisin.linear.reduction import Floats, Reduction, lengths
+from voisin.parallel import serial_blas
 
 # R's: a column is collinear when the earlier ones explain all but this share of its length.
 TOLERANCE = 1e-7

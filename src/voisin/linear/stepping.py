@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from voisin.errors import VoisinError
-from voisin.linear.libraries import serial_blas
 from voisin.linear.reduction import Floats, Reduction, lengths
 from voisin.linear.solution import Solution
 from voisin.linear.space import Space
 from voisin.linear.steps import Course, Log, descend
 from voisin.linear.trace import Trace
 from voisin.locale import Number, msg
+from voisin.parallel import serial_blas
 from voisin.parameters import check_flag, check_number
 
 _DEFAULT_PASSES = 10_000

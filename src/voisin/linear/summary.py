@@ -14,11 +14,11 @@ from voisin.document.display import Displayed
 from voisin.errors import abridge
 from voisin.legend import Legend
 from voisin.linear.equation import INTERCEPT, Equation, reading_notes, strongest, term_name
-from voisin.linear.libraries import serial_blas
 from voisin.linear.reduction import Floats, Reduction, lengths
 from voisin.linear.solution import Solution
 from voisin.locale import Number, Text, msg
 from voisin.metrics.rates import or_none
+from voisin.parallel import serial_blas
 
 MOST_TERMS = 60
 # Residuals this small beside the target's deviation are rounding errors.
