@@ -48,7 +48,8 @@ def choice_sentence(study: Study) -> Text:
         choice=best.base.title if study.standings else settings(best, names[:1] if staged else names),
         value=value,
     )
-    if not staged:
+    # The stages of a folder's search ran on a sample, so their scores are not comparable with its own.
+    if not staged or study.whole is not None:
         return sentence
     start = msg("The search started at {value}.", value=score.show(study.gains[0].score))
     return joined([sentence, start], " ")

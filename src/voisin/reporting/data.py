@@ -27,13 +27,13 @@ def data_section(study: Study, show_rows: bool) -> Section:
     sentences = [
         msg(
             'The table has {rows} and {columns}. The model predicts "{target}" from {used} of the others.',
-            rows=plural("{n} row", "{n} rows", len(table)),
+            rows=plural("{n} row", "{n} rows", study.rows),
             columns=plural("{n} column", "{n} columns", len(table.names)),
             target=study.target,
             used=used,
         )
     ]
-    if dropped := len(table) - len(study.design.train) - len(study.design.test):
+    if dropped := study.rows - len(study.design.train) - len(study.design.test):
         sentences.append(
             plural(
                 "{n} row was left out, as a notice explains.",
@@ -41,6 +41,11 @@ def data_section(study: Study, show_rows: bool) -> Section:
                 dropped,
             )
         )
+    if study.whole is not None:
+        sample = msg(
+            "The target is described from a sample of {count} training rows.", count=len(study.training.y)
+        )
+        sentences.append(sample)
     blocks = [Paragraph(joined(sentences, " ")), _target(study), column_table(study.columns)]
     if show_rows:
         header, rows = _cells(table.take(np.arange(min(len(table), _ROWS_SHOWN))), list(table.names))

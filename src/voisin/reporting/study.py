@@ -37,7 +37,7 @@ def compose(study: Study, show_rows: bool = False) -> Document:
         notices_section(study.notices),
         repeating_section(study.table, study.command or _call(study), study.options.seed),
     ]
-    parts = [study.table.source, plural("{n} row", "{n} rows", len(study.table)), study.best.base.title]
+    parts = [study.table.source, plural("{n} row", "{n} rows", study.rows), study.best.base.title]
     return Document(wording.title(study), blocks, joined([part for part in parts if part], " · "))
 
 

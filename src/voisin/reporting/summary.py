@@ -37,7 +37,7 @@ def summarise(study: Study) -> Document:
 def _rows(study: Study) -> Text:
     train, test = len(study.design.train), len(study.design.test)
     rows = msg("{train} training rows, {test} for the test", train=train, test=test)
-    if dropped := len(study.table) - train - test:
+    if dropped := study.rows - train - test:
         return joined([rows, plural("{n} row left out", "{n} rows left out", dropped)], ", ")
     return rows
 
