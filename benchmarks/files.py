@@ -87,8 +87,8 @@ def check(columns, frame):
 
 def compare(name):
     path = table_file(name)
-    peer, frame = harness.best_time(lambda: pd.read_csv(path, **TABLES[name][1]), repeats=2, seconds=3)
-    own, columns = harness.best_time(lambda: read_and_type(path), repeats=2, seconds=3)
+    peer, frame = harness.best_time(lambda: pd.read_csv(path, **TABLES[name][1]), repeats=5, seconds=2)
+    own, columns = harness.best_time(lambda: read_and_type(path), repeats=5, seconds=2)
     check(columns, frame)
     shape = f"{len(frame):,} x {frame.shape[1]:,}"
     times = map(harness.milliseconds, (peer, own))

@@ -63,6 +63,7 @@ SAME = {
     "group names": (text([["Qui", "", "Achat", "", "", "", "Suite"], *TABLE]), ["title-rows"]),
     "name in the upper row": (text([["Qui", *BLANK[2:], "y"], [*HEADER[:-1], ""], *ROWS]), ["title-rows"]),
     "units": (text([HEADER, UNITS, *ROWS]), ["units-row"]),
+    "no units": (text([HEADER, ["", "-", "-", "", "", "", "-"], *ROWS]), ["units-row"]),
     "totals": (text([*TABLE, TOTALS]), ["totals-row"]),
     "totals with no label": (text([*TABLE, ["", *TOTALS[1:]]]), ["totals-row"]),
     "totals and a source": (text([*TABLE, TOTALS, [], ["Source : INSEE"]]), ["totals-row", "footer-row"]),
@@ -183,6 +184,17 @@ def test_workbooks(tmp_path):
     book = xlsx(tmp_path, notes=[["Lisez-moi"], ["Données de 2024"]], data=dressed)
     assert read(book) == (EXPECTED, ["sheet-chosen", "title-rows", "units-row", "totals-row"])
     assert vs.read_table(book).lines[0] == 6
+
+
+def test_text_in_a_sheet_has_no_usual_decimal_mark(tmp_path):
+    with pytest.raises(vs.VoisinError, match="--decimal"):
+        read(ods(tmp_path, ods_rows([["a"], ["16.100"], ["3.500"]])))
+    assert read(ods(tmp_path, ods_rows([["a", "b"], ["16.100", "2,5"]])))[0] == {"a": [16100], "b": [2.5]}
+
+
+def test_names_are_found_however_their_words_are_joined():
+    table = vs.read_table({"SibSp": 1, "int_rate": 2, "x15": 3})
+    assert [table.find(name) for name in ("Sib Sp", "Int.Rate", "x1.5")] == ["SibSp", "int_rate", None]
 
 
 def test_a_merged_cell_counts_for_each_of_its_rows(tmp_path):

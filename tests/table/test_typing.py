@@ -93,6 +93,11 @@ def test_options_and_other_columns_settle_a_doubt(column):
     assert column(["EU", "NA"], not_missing="NA").levels == ("EU", "NA")
 
 
+def test_a_delimiter_against_the_other_columns_settles_nothing(column):
+    with pytest.raises(vs.VoisinError, match="--decimal"):
+        column(["1.234", "2.500"], beside="2,5")
+
+
 def test_a_known_type_reads_another_convention_rightly(column):
     french, english = column(["1,5"], ";").type, column(["1.5"]).type
     assert cells_of(column(["2.125"], known=french)) == cells_of(column(["2,125"], ";", english)) == [2.125]
@@ -121,6 +126,7 @@ def test_a_known_type_refuses_what_does_not_fit(column):
         (["homme", "Homme", "homme ", "Femme", "homme."], ("Femme", "homme")),
         (["VRAI", "FAUX", "VRAI", "TRUE"], ("FAUX", "VRAI")),
         (["None", "Some", "NA", "?"], ("None", "Some")),
+        (["Côte-d'Or", "Côte–d’Or", "Côte-d'Or"], ("Côte-d'Or",)),
         (["AA", "Aa", "aa"], ("AA", "Aa", "aa")),
     ],
 )

@@ -41,7 +41,7 @@ class Assembly:
         block = self._evened(block, notices)
         named = [(name, cells) for name, cells in zip(self.layout.names, block.columns, strict=True) if name]
         columns = distinct_columns([name for name, _ in named], [cells for _, cells in named], notices)
-        usual_mark = "," if self.style and self.style.delimiter == ";" else "."
+        usual_mark = "" if self.style is None else "," if self.style.delimiter == ";" else "."
         self._habits = self._habits or Habits(list(columns.values()), usual_mark)
         table = Table(columns, self.reading, first_row=self._rows + 1, habits=self._habits, notices=notices)
         table.source, table.path, table.lines = self.source.name, self.source.path, block.lines

@@ -76,7 +76,10 @@ def _guess(table: Table, series: pl.Series) -> tuple[_Guess, ColumnType | None] 
     mark = shown or table.habits.usual_mark
     padded = any(text != text.strip() for text in sample)
     if all(map(_BARE[mark].fullmatch, numerals)):
-        return _Guess(mark, padded=padded), ColumnType("number", shown)
+        sure = (
+            shown or not any(mark in text for text in numerals) or table.habits.decimal_mark() in ("", mark)
+        )
+        return _Guess(mark, padded=padded), ColumnType("number", shown) if sure else None
     example = max(numerals, key=len)
     unit = numerals[example].unit
     around = _AROUND.fullmatch(example) if unit else None

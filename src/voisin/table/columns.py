@@ -16,6 +16,9 @@ Kind = Literal["number", "date", "category"]
 
 EPOCH = datetime.datetime(1970, 1, 1)
 
+_TYPOGRAPHY = str.maketrans("‘’“”‐–—−", "''\"\"----")
+# "Sib Sp", "sib_sp" and R's "Sib.Sp" are one name, but "x1.5" is not "x15", nor "p_-1" "p_1".
+_WORD_GAP = re.compile(r"(?<!\d)[ _.]|[ _.](?!\d)|(?<=[^\W\d_])-(?=[^\W\d_])")
 _TRUTH = dict.fromkeys(("yes", "oui", "vrai"), "true") | dict.fromkeys(("no", "non", "faux"), "false")
 # Neither "01" nor "1e3" matches: those are codes, and differ from "1" and "1000".
 _FRACTIONAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+(?:e[-+]?[0-9]+)?|e[-+][0-9]+)")
@@ -55,7 +58,7 @@ class Column:
 
 def level_key(label: Label) -> str:
     """What two spellings of one level have in common."""
-    key = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
+    key = _folded(str(label))
     key = key.rstrip(".") or key
     if key.startswith(("'=", "'+", "'-", "'@")):
         # The apostrophe that keeps a spreadsheet from running the label.
@@ -68,7 +71,13 @@ def level_key(label: Label) -> str:
 
 def name_key(name: str) -> str:
     """What two spellings of one column name have in common."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return _WORD_GAP.sub("", _folded(name))
+
+
+def _folded(text: str) -> str:
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    return " ".join(text.casefold().split())
 
 
 def date_text(days: float) -> str:

@@ -24,7 +24,7 @@ from voisin.table.limits import LONGEST_CELL, LONGEST_LINE
 from voisin.table.options import Reading
 from voisin.table.sources import Content, Source
 
-BLOCK_SIZE = 4_000_000
+BLOCK_SIZE = 1_500_000
 # Below this, the csv module has finished before polars is imported.
 SMALL_FILE = 1_000_000
 
@@ -57,7 +57,9 @@ class DelimitedFile:
             yield whole.block
             return
         self._stream.seek(0)
-        chunks = as_utf8(iter(lambda: self._stream.read(BLOCK_SIZE), b""), self.encoding)
+        # Each block costs some work for each column, which a wide table spreads over more text.
+        size = BLOCK_SIZE * min(10, 1 + len(self.layout.names) // 100)
+        chunks = as_utf8(iter(lambda: self._stream.read(size), b""), self.encoding)
         data, start = b"", self._start
         with self._decoding():
             for chunk, self.finished in _with_end(chunks):

@@ -12,7 +12,7 @@ from voisin.locale import msg
 from voisin.notices import Notice
 from voisin.table.blocks import Block
 from voisin.table.cells import Cells
-from voisin.table.columns import name_key
+from voisin.table.columns import level_key
 from voisin.table.layout import Row, is_quantity
 from voisin.table.options import Reading
 from voisin.table.spellings import NO_VALUE
@@ -90,7 +90,7 @@ def _is_note(row: Row, above: list[Row]) -> bool:
 def _is_total(row: Row, above: list[Row], block: Block, position: int, reading: Reading) -> bool:
     filled = _filled(row)
     numbers = [column for column in filled if is_quantity(row.cells[column])]
-    label = next((c for c in filled if _TOTAL.fullmatch(name_key(row.text(c)))), None)
+    label = next((c for c in filled if _TOTAL.fullmatch(level_key(row.text(c)))), None)
     gaps = [
         c for c in range(len(row.cells)) if not row.text(c) and all(other.text(c) for other in above[:20])
     ]

@@ -12,14 +12,14 @@ from voisin.table.moments import read_moment
 from voisin.table.numerals import read_numeral
 from voisin.table.quantities import proven_readings
 
-_CELLS_SAMPLED = 50_000
+_CELLS_SAMPLED = 6_000
 
 
 class Habits:
     """Shared by the parts of one table, so that each part is read like the first."""
 
     def __init__(self, columns: Sequence[Cells], usual_mark: str = ".") -> None:
-        # The decimal mark that goes with the delimiter: a comma between semicolons.
+        # The decimal mark that goes with the delimiter: a comma between semicolons. A sheet has none.
         self.usual_mark = usual_mark
         # The order in which each column of dates has been read so far.
         self.orders: dict[str, str] = {}

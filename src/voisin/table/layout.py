@@ -23,6 +23,7 @@ from voisin.table.spellings import NO_VALUE, shown
 HEAD_ROWS = 200
 _COLUMNS_JUDGED = 40
 _ROWS_JUDGED = 9
+_NO_UNIT = frozenset(["-", "--", "---", "–", "—"])
 
 
 class Row(NamedTuple):
@@ -159,11 +160,16 @@ class _Body:
 
     def is_units(self, row: Row, below: list[Row]) -> bool:
         words = [row.text(column) for column in self.numeric if self.is_word(row, column)]
+        filled = set(map(row.text, self.used)) - {""}
+        if filled and filled <= _NO_UNIT and len(self.numeric) > 1:
+            return True
         if not words or any(self.is_number(row, column) for column in self.numeric):
             return False
         others = [row.text(column) for column in self.used if column not in self.numeric]
         # One word may be a slip in the first row of data, unless the rest of the row is bare.
-        marked = len(words) > 1 or words[0][0] in "([" or (len(self.used) > 1 and not any(others))
+        marked = (
+            len(words) > 1 or words[0][0] in "([" or (len(self.used) > 1 and set(others) <= {"", *_NO_UNIT})
+        )
         return marked and not self._repeats_below(row, below)
 
     def _repeats_below(self, row: Row, below: list[Row]) -> bool:

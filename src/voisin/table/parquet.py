@@ -10,7 +10,7 @@ import polars as pl
 from voisin.table.limits import MOST_PARQUET_CELLS, check_cells, check_columns
 from voisin.table.sources import Source, damaged
 
-_CELLS_AT_ONCE = 2_000_000
+_CELLS_AT_ONCE = 500_000
 
 
 def parquet_frames(source: Source, *, held: bool) -> Iterator[pl.DataFrame]:
@@ -21,7 +21,9 @@ def parquet_frames(source: Source, *, held: bool) -> Iterator[pl.DataFrame]:
         check_columns(width)
         if held:
             check_cells(source.name, height, width, MOST_PARQUET_CELLS)
-        step = max(1, height if held else _CELLS_AT_ONCE // max(1, width))
+        # Each run costs some work for each column, which a wide table spreads over more cells.
+        cells = _CELLS_AT_ONCE * min(20, 1 + width // 20)
+        step = max(1, height if held else cells // max(1, width))
         for start in range(0, max(1, height), step):
             yield scan.slice(start, step).collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:

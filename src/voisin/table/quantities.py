@@ -105,7 +105,10 @@ def _decimal_mark(
     mark = ""
     if len(marks) == 1 and not proven:
         (written,) = marks
-        mark = written if written == habits.usual_mark else habits.decimal_mark()
+        mark = habits.decimal_mark()
+        if written == habits.usual_mark:
+            # The delimiter says one thing. If other columns say the opposite, nothing is sure.
+            mark = written if mark in ("", written) else ""
         if not mark and known and written in (known.decimal, known.thousands):
             mark = known.decimal
         if mark == written:

@@ -36,7 +36,7 @@ class Batch:
 
     def added(self) -> dict[str, Any]:
         """The columns that go beside the input rows."""
-        columns = {PREDICTION: self.predicted.values}
+        columns: dict[str, Any] = {PREDICTION: self.predicted.values}
         if self.predicted.shares is not None:
             names = [f"{PROBABILITY}{label}" for label in self.model.classes]
             columns |= dict(zip(names, self.predicted.shares.T, strict=True))
