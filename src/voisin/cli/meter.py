@@ -41,7 +41,7 @@ class Meter:
 
     def _draw(self, text: str, done: int, total: int) -> None:
         if not sys.stderr.isatty():
-            print(f"{text}: {done}/{total}", file=sys.stderr)
+            print(f"{text} ({done}/{total})", file=sys.stderr)
             self._due = time.monotonic() + _LOG_SECONDS
             return
         if self._bar is None:

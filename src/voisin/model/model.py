@@ -120,7 +120,10 @@ class Model:
 
     def apply(self, inputs: Inputs, shares: bool = True, coverage: float | None = None) -> Predicted:
         """Predict, in silence. ``Gaps(model.recipe).add(inputs).notices()`` is what the user should hear."""
-        made = self.decide(self.recipe.matrix(inputs), shares or coverage is not None)
+        X = self.recipe.matrix(inputs)
+        _check_finite(np.isinf(X) | (np.isnan(X) & self.recipe.plan.coding.fill), inputs)
+        made = self.decide(X, shares or coverage is not None)
+        _check_finite(~np.isfinite(made.values.T if made.shares is None else made.shares[0]), inputs)
         values, table = made.values[0], None if made.shares is None else made.shares[0]
         region: NDArray[Any] | None = None
         if coverage is not None:
@@ -169,6 +172,16 @@ class Model:
         for notice in Gaps(self.recipe).add(inputs).notices():
             warnings.warn(str(notice), VoisinWarning, stacklevel=3)
         return inputs
+
+
+def _check_finite(overflowed: NDArray[np.bool_], inputs: Inputs) -> None:
+    if overflowed.any():
+        raise VoisinError(
+            msg(
+                "Row {row} is so far from the training rows that its prediction overflows. Check its values.",
+                row=int(inputs.row_numbers[overflowed.any(axis=1).argmax()]),
+            )
+        )
 
 
 def choose_classes(shares: Floats, positive: int | None, threshold: float | None) -> NDArray[np.intp]:

@@ -18,6 +18,9 @@ from voisin.table.columns import Column, ColumnType, Label, date_text, level_key
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
 
+# Squares and ranges must stay finite.
+LARGEST_VALUE = 1e150
+
 
 @dataclass(frozen=True)
 class Source:
@@ -51,7 +54,19 @@ class Inputs:
             for source, column in zip(sources, columns, strict=True)
         ]
         levels = tuple(source.order or column.levels for source, column in zip(sources, columns, strict=True))
-        return cls(tuple(sources), np.array(np.array(cells).T, order="C"), levels, row_numbers)
+        values = np.array(np.array(cells).T, order="C")
+        if values.size and max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) > LARGEST_VALUE:
+            row, column = np.argwhere(np.abs(values) > LARGEST_VALUE)[0]
+            raise VoisinError(
+                msg(
+                    'Column "{column}", row {row}: {value:.3g} is beyond the limit of 1e150. '
+                    "Use a larger unit, or empty the cell.",
+                    column=sources[column].name,
+                    row=int(row_numbers[row]),
+                    value=float(values[row, column]),
+                )
+            )
+        return cls(tuple(sources), values, levels, row_numbers)
 
     def __len__(self) -> int:
         return len(self.values)

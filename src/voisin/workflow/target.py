@@ -13,7 +13,7 @@ from voisin.factors import factorise
 from voisin.locale import msg
 from voisin.metrics.confusion import check_class_count
 from voisin.notices import Notice
-from voisin.recipe.inputs import Floats, Rows
+from voisin.recipe.inputs import LARGEST_VALUE, Floats, Rows
 from voisin.table.columns import Column, ColumnType, Label
 
 if TYPE_CHECKING:
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 # Whole numbers are classes when there are no more distinct ones than this, and they repeat.
 _FEW_VALUES = 10
-# Squared errors must stay finite.
-_LARGEST_TARGET = 1e150
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +65,7 @@ def target_of(column: Column, rows: Rows) -> Target:
             )
         )
     if column.type.kind == "number":
-        if np.abs(values).max() > _LARGEST_TARGET:
+        if np.abs(values).max() > LARGEST_VALUE:
             raise VoisinError(
                 msg('The target "{column}" has values beyond 1e150. Use a larger unit.', column=column.name)
             )
