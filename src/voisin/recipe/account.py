@@ -89,7 +89,12 @@ def _category_steps(recipe: Recipe, column: int) -> list[Message]:
     if encoding.style == "codes":
         return [msg("{count} levels, kept as they are", count=count)]
     return [
-        plural("{count} levels, as one indicator column", "{count} levels, as {n} indicator columns", width, count=count)
+        plural(
+            "{count} levels, as one indicator column",
+            "{count} levels, as {n} indicator columns",
+            width,
+            count=count,
+        )
     ]
 
 

@@ -55,7 +55,10 @@ class Inputs:
         ]
         levels = tuple(source.order or column.levels for source, column in zip(sources, columns, strict=True))
         values = np.array(np.array(cells).T, order="C")
-        if values.size and max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) > LARGEST_VALUE:
+        if (
+            values.size
+            and max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) > LARGEST_VALUE
+        ):
             row, column = np.argwhere(np.abs(values) > LARGEST_VALUE)[0]
             raise VoisinError(
                 msg(
