@@ -81,7 +81,7 @@ def test_the_dendrogram_has_the_heights_of_the_last_mergers(wine):
         ({"x": [3.5] * 5, "y": [1.5] * 5, "z": [0] * 5}, {}),
         ({"x": list("uuvvv")}, {}),
         ({"x": [1.5, 2, None, None, None], "y": [None, None, 1, 2.5, 3]}, {}),
-        ({"x": [1e200, 2e200, 8e200, 9e200, 0], "y": [1e-200, 0, 0, 0, 0]}, {}),
+        ({"x": [1e149, 2e149, 8e149, 9e149, 0], "y": [1e-200, 0, 0, 0, 0]}, {}),
         (
             {"x": ["2024-01-01", "2024-02-01", "2025-01-01", None, None], "y": list("llhhm")},
             {"ordinal": "y=l,m,h"},

@@ -77,7 +77,7 @@ class Plane:
             msg("{count} of the {rows} rows are drawn.", count=len(rows), rows=len(placed))
             if len(rows) < len(placed)
             else None,
-            msg("Rows are drawn at rounded positions, so that no cell can be read off.") if blurred else None,
+            msg("Positions are rounded, to hide the rows' exact values.") if blurred else None,
             classes_caption(partition.inertia),
         )
         layers = [Points(dots[0], dots[1], groups), Points(centres[0], centres[1], group_of[shown], "centre")]
