@@ -55,7 +55,7 @@ def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
             continue
-        for line in code.splitlines():
+        for line in code.replace("\\\n", "").splitlines():
             program, *arguments = shlex.split(line, comments=True)
             assert (program, main(arguments)) == ("voisin", 0), line
 
