@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import gzip
 import io
@@ -98,6 +99,25 @@ def test_parquet_keeps_its_types(predict, model, tmp_path):
     assert written["prediction"].to_list() == LABELS
     predict(NEW, "-o", "typed.parquet")
     assert pl.read_parquet("typed.parquet")["x"].to_list() == [1.5, 9, None, 8]
+
+
+def test_a_folder_of_parquet_files(predict, model, tmp_path):
+    (tmp_path / "in").mkdir()
+    pl.DataFrame({"x": [1, 9], "kind": ["a", "b"], "note": ["u", "v"]}).write_parquet("in/a.parquet")
+    pl.DataFrame({"note": [None], "kind": ["b"], "x": [8.5]}).write_parquet("in/b.parquet")
+    for name in ("out.csv", "out.parquet"):
+        assert main(["predict", str(model), "in", "-o", name, "--verbatim"]) == 0
+        table = vs.read_table(name)
+        assert table.column("x").values.tolist() == [1, 9, 8.5]
+        assert table.cells["prediction"].to_list() == [*LABELS, LABELS[1]]
+    assert main(["predict", str(model), "in", "-o", "in/c.parquet"]) == 2
+
+
+def test_printing_onto_the_input_is_refused(model, tmp_path):
+    (tmp_path / "new.csv").write_text(NEW)
+    with (tmp_path / "new.csv").open("a") as file, contextlib.redirect_stdout(file):
+        assert main(["predict", str(model), file.name]) == 2
+    assert (tmp_path / "new.csv").read_text() == NEW
 
 
 def test_json(predict):

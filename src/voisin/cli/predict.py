@@ -23,6 +23,7 @@ def predict(
     output: Annotated[str | None, Parameter(name=("--output", "-o"), allow_leading_hyphen=True)] = None,
     coverage: float | None = None,
     verbatim: bool = False,
+    scheduler: str | None = None,
     reading: ReadingOptions = None,
     common: CommonOptions = DEFAULTS,
 ) -> None:
@@ -33,27 +34,34 @@ def predict(
     model
         A file from voisin study --save.
     data
-        A CSV, workbook or Parquet file, or - for standard input.
+        A CSV, workbook or Parquet file, a folder of Parquet files, or - for standard input.
     output
         Write the rows and their predictions to FILE.csv, FILE.xlsx or FILE.parquet. Default: print CSV.
     coverage
         Add an interval, or a set of classes, that holds the truth this often: 0.9.
     verbatim
         In CSV, put no apostrophe before text that a spreadsheet would run as a formula.
+    scheduler
+        Spread the work over the Dask cluster at this address.
     """
     output = None if output == "-" else output
     with common.running():
-        from voisin.store import load
+        from voisin import cluster
+        from voisin.table.output import check_standard_output
         from voisin.table.writing import check_table_path, write_parts
+        from voisin.workflow.keeping import load
         from voisin.workflow.predicting import Batch, Predicting
 
         if output is not None:
             check_table_path(output, model, data)
-        run = Predicting(load(model), data, reading, coverage)
-        if common.json and output is None:
-            _print_rows(run, common)
-            return
-        written = write_parts(map(Batch.extended, run), output, verbatim=verbatim)
+        else:
+            check_standard_output(data)
+        with cluster.using(scheduler):
+            run = Predicting(load(model), data, reading, coverage)
+            if common.json and output is None:
+                _print_rows(run, common)
+                return
+            written = write_parts(map(Batch.extended, run), output, verbatim=verbatim)
     notices = run.notices() + written
     common.notify(notices)
     if common.json:

@@ -47,10 +47,11 @@ def read_numbers(table: Table, wanted: Mapping[str, ColumnType | None]) -> dict[
             guess, types[name] = found
             alike.setdefault(guess, []).append(name)
     columns = {}
+    points = table.style is None or table.style.points
     for guess, names in alike.items():
         # Users' names could be read as patterns, so the columns are numbered.
         texts = pl.DataFrame({str(number): table.cells[name].data for number, name in enumerate(names)})
-        numbers = texts.select(_conversion(guess).cast(pl.Float64, strict=False).name.keep())
+        numbers = texts.select(_conversion(guess, points).cast(pl.Float64, strict=False).name.keep())
         for name, converted, text in zip(names, numbers, texts, strict=True):
             values = converted.to_numpy(writable=True)
             known, plain_type = wanted[name], types[name]
@@ -86,13 +87,14 @@ def _guess(table: Table, series: pl.Series) -> tuple[_Guess, ColumnType | None] 
     return _Guess(mark, unit, padded, (around[1], around[2]) if around else ("", "")), None
 
 
-def _conversion(guess: _Guess) -> pl.Expr:
+def _conversion(guess: _Guess, points: bool) -> pl.Expr:
     text = pl.all().str.strip_chars() if guess.padded else pl.all()
     if guess.around is not None:
         return _undecorated(text, guess.mark, guess.unit, *guess.around)
     if guess.mark == ",":
         # A point must not pass for the decimal mark.
-        return text.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
+        text = text.str.replace(".", "_", literal=True) if points else text
+        return text.str.replace(",", ".", literal=True)
     return text
 
 

@@ -90,6 +90,20 @@ class ListCells(Cells):
         return [plain(value) for value in self.data]
 
 
+class RowCell(ListCells):
+    """A cell of a polars frame of one row: a Python value to read quickly, and its own type to write."""
+
+    def __init__(self, frame: pl.DataFrame, column: int, cell: Any) -> None:
+        super().__init__([cell])
+        self._frame, self._column = frame, column
+
+    def take(self, positions: Positions) -> Cells:
+        return PolarsCells(self.series()).take(positions)
+
+    def series(self) -> pl.Series:
+        return self._frame.to_series(self._column)
+
+
 class SheetCells(ListCells):
     """Python values that are already plain."""
 

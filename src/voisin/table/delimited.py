@@ -48,6 +48,7 @@ class DelimitedFile:
                 # Fails if the file ends within a character, as a stream's sample may.
                 next(pieces, None)
             self._find_layout(reading)
+        self.points = not held or self._data.find(b".", 0) >= 0
 
     def blocks(self) -> Iterator[Block]:
         small = len(self._data) < SMALL_FILE

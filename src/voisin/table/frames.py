@@ -10,7 +10,7 @@ import numpy as np
 
 from voisin.errors import VoisinError
 from voisin.locale import msg
-from voisin.table.cells import ArrayCells, Cells, ListCells, PandasCells, PolarsCells
+from voisin.table.cells import ArrayCells, Cells, ListCells, PandasCells, PolarsCells, RowCell
 
 _PLAIN_KINDS = "biufM"
 
@@ -22,7 +22,7 @@ def frame_cells(source: Any) -> tuple[list[str], list[Cells]]:
         source = source.collect()
     if _is(source, "polars", "DataFrame"):
         if source.height == 1:
-            return source.columns, [ListCells([cell]) for cell in source.row(0)]
+            return source.columns, [RowCell(source, n, cell) for n, cell in enumerate(source.row(0))]
         return source.columns, [PolarsCells(series) for series in source.get_columns()]
     if isinstance(source, Mapping) or _is(source, "pandas", "Series"):
         return _named_columns(dict(source.items()))

@@ -75,7 +75,7 @@ def reviewed(table: Table, column: Column, known: ColumnType | None) -> Column:
 
 def _native(table: Table, name: str, cells: Cells, kind: str | None) -> Column | None:
     """The column, where its container already holds numbers or dates."""
-    if kind != "date" and type(cells) is ListCells and len(cells) == 1:
+    if kind != "date" and isinstance(cells, ListCells) and len(cells) == 1:
         cell = cells.data[0]
         if isinstance(cell, float | int) and not isinstance(cell, bool) and abs(cell) < 1e300:
             return Column(name, NUMBER, np.array([cell], np.float64))

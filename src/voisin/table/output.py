@@ -6,6 +6,7 @@ import contextlib
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -49,9 +50,15 @@ def check_output(path: PathLike, *inputs: Any) -> None:
     except OSError as error:
         raise _unwritable(path, error.strerror or str(error)) from error
     if any(_same_file(target, getattr(source, "path", source)) for source in inputs):
-        raise VoisinError(
-            msg('"{path}" is also an input, and would be overwritten. Choose another name.', path=str(path))
-        )
+        raise _also_an_input(path)
+
+
+def check_standard_output(source: PathLike) -> None:
+    """Refuse to print onto the end of a file that is being read, which would never finish."""
+    with contextlib.suppress(OSError):
+        path = Path(source).expanduser()
+        if path.is_file() and os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno())):
+            raise _also_an_input(source)
 
 
 def _replace(target: Path) -> Iterator[Path]:
@@ -76,6 +83,12 @@ def _same_file(target: Path, source: Any) -> bool:
         return target.is_file() and os.path.samestat(target.stat(), other)
     except OSError:
         return False
+
+
+def _also_an_input(path: PathLike) -> VoisinError:
+    return VoisinError(
+        msg('"{path}" is also an input, and would be overwritten. Choose another name.', path=str(path))
+    )
 
 
 def _unwritable(path: PathLike, reason: Any) -> VoisinError:

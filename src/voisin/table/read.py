@@ -60,7 +60,9 @@ def _parts(source: Source, reading: Reading, *, held: bool) -> Iterator[Table]:
 
 def _text_parts(source: Source, reading: Reading, held: bool) -> Iterator[Table]:
     file = DelimitedFile(source, reading, held=held)
-    assembly = Assembly(source, file.layout, reading, TextStyle(file.dialect.delimiter, file.encoding))
+    assembly = Assembly(
+        source, file.layout, reading, TextStyle(file.dialect.delimiter, file.encoding, file.points)
+    )
     if held:
         yield assembly.table(join(list(file.blocks())), last=True)
     else:

@@ -29,6 +29,8 @@ class TextStyle(NamedTuple):
 
     delimiter: str
     encoding: str
+    # False for a file known to hold no point, whose decimal commas then need one check less.
+    points: bool = True
 
 
 class Table:

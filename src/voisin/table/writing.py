@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gzip
 import itertools
+import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -29,6 +30,10 @@ _FORMATS = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".txt", ".xlsx", ".parquet")
 def check_table_path(path: PathLike, *inputs: Any) -> None:
     """Refuse, before the work, a path that is an input, cannot be written, or names no known format."""
     check_output(path, *inputs)
+    if any(_is_within(path, source) for source in inputs):
+        raise VoisinError(
+            msg('"{path}" is in a folder that is read as input. Choose another place.', path=str(path))
+        )
     if Path(path).suffix and not Path(path).name.lower().endswith(_FORMATS):
         raise VoisinError(
             msg(
@@ -68,6 +73,12 @@ def write_parts(parts: Iterable[Extended], path: PathLike | None, *, verbatim: b
     return notices
 
 
+def _is_within(path: PathLike, source: Any) -> bool:
+    if not isinstance(source, str | os.PathLike) or source in ("", "-"):
+        return False
+    return Path(path).expanduser().resolve().parent == Path(source).expanduser().resolve()
+
+
 @contextlib.contextmanager
 def _text_file(path: Path, *, packed: bool) -> Iterator[Any]:
     with path.open("wb") as file:
@@ -96,13 +107,21 @@ def _write_parquet(parts: Iterable[Extended], path: Path) -> None:
     import polars as pl
 
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".voisin-") as folder:
-        pieces = []
+        pieces, schemas = [], set()
         for number, part in enumerate(parts):
             pieces.append(Path(folder, f"{number}.parquet"))
             with pieces[-1].open("wb") as file:
-                _typed_frame(part).write_parquet(file, compression="lz4", statistics=False)
+                frame = _typed_frame(part)
+                frame.write_parquet(file, compression="lz4", statistics=False)
+            schemas.add(tuple(frame.schema.items()))
+        if len(schemas) > 1:
+            # The files of a folder may hold one column in different types.
+            scans = (pl.scan_parquet(piece, glob=False, hive_partitioning=False) for piece in pieces)
+            rows = pl.concat(scans, how="vertical_relaxed")
+        else:
+            rows = pl.scan_parquet(pieces, glob=False, hive_partitioning=False)
         with path.open("wb") as file:
-            pl.scan_parquet(pieces, glob=False, hive_partitioning=False).sink_parquet(file)
+            rows.sink_parquet(file)
 
 
 def _typed_frame(part: Extended) -> pl.DataFrame:

@@ -16,6 +16,7 @@ from voisin.recipe.account import Gaps
 from voisin.recipe.inputs import Inputs
 from voisin.table.columns import Label
 from voisin.table.extended import Extended
+from voisin.table.folder import is_folder, parts_of
 from voisin.table.options import Reading
 from voisin.table.read import read_parts
 from voisin.table.table import Table
@@ -86,7 +87,7 @@ class Predicting:
 
     def __iter__(self) -> Iterator[Batch]:
         size = max(1, _CELLS_AT_ONCE // (self.model.recipe.width + len(self.model.classes)))
-        for table in read_parts(self._data, self._reading):
+        for table in self._parts():
             inputs = self.model.read(table)
             self._gaps.add(inputs)
             self._gather(table.notices)
@@ -98,6 +99,12 @@ class Predicting:
 
     def notices(self) -> list[Notice]:
         return [*self._notices.values(), *self._gaps.notices()]
+
+    def _parts(self) -> Iterator[Table]:
+        if is_folder(self._data):
+            yield from _in_one_order(part.table(self._reading) for part in parts_of(self._data))
+        else:
+            yield from read_parts(self._data, self._reading)
 
     def _gather(self, notices: list[Notice]) -> None:
         """Say once, with the counts added up, what every part of a long file would say."""
@@ -113,3 +120,12 @@ class Predicting:
                 if "lines" in total and total["lines"][-1] != "…":
                     total["lines"] = [*total["lines"], "…"]
                 self._notices[key] = Notice(notice.code, replace(first, values=total))
+
+
+def _in_one_order(tables: Iterator[Table]) -> Iterator[Table]:
+    """The files of a folder may order their columns differently, and the output has one header."""
+    names: tuple[str, ...] = ()
+    for table in tables:
+        names = table.names = names or table.names
+        table.cells = {name: table.cells[name] for name in names}
+        yield table
