@@ -34,20 +34,25 @@ TABLES = [
 ]
 
 
-def grid_search(table, target, task, jobs):
-    X, y = table.drop(columns=target), table[target]
+def classic_pipeline(X, task):
     prepare = make_pipeline(SimpleImputer(strategy="median"), MinMaxScaler())
-    if X.select_dtypes(exclude="number").empty:
-        X = X.to_numpy(float)
-    else:
+    if not X.select_dtypes(exclude="number").empty:
         coder = OneHotEncoder(drop="if_binary", handle_unknown="ignore", sparse_output=False)
         prepare = make_column_transformer(
             (prepare, make_column_selector(dtype_include="number")), remainder=coder
         )
     knn = neighbors.KNeighborsRegressor() if task == "regression" else neighbors.KNeighborsClassifier()
-    pipeline, folds = Pipeline([("prepare", prepare), ("knn", knn)]), KFold(10, shuffle=True, random_state=0)
-    return GridSearchCV(pipeline, {"knn__n_neighbors": range(1, 26)}, cv=folds, n_jobs=jobs).fit(
-        X, y.to_numpy()
+    return Pipeline([("prepare", prepare), ("knn", knn)])
+
+
+def grid_search(table, target, task, jobs):
+    X, folds = table.drop(columns=target), KFold(10, shuffle=True, random_state=0)
+    search = GridSearchCV(
+        classic_pipeline(X, task), {"knn__n_neighbors": range(1, 26)}, cv=folds, n_jobs=jobs
+    )
+    # An array spares the peer its checks of a frame.
+    return search.fit(
+        X.to_numpy(float) if X.select_dtypes(exclude="number").empty else X, table[target].to_numpy()
     )
 
 

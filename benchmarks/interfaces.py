@@ -1,0 +1,202 @@
+"""Every feature through every interface, beside what a scikit-learn user would run.
+
+    python -m benchmarks.interfaces [estimators study model command start] [narrow wide ...] [100 10000 ...]
+
+Any of the three lists may be left out, and then stands for all its values. The tables are made up.
+"""
+
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+from sklearn import ensemble, linear_model, naive_bayes, neighbors, tree
+
+import voisin as vs
+from benchmarks.default_cost import classic_pipeline, grid_search
+from benchmarks.harness import best_time, machine, milliseconds, print_table
+
+# Name: numeric columns, categorical columns, classes.
+SHAPES = {"narrow": (4, 0, 2), "wide": (120, 0, 2), "categorical": (2, 8, 2), "classes": (12, 0, 40)}
+SIZES = (100, 10_000, 1_000_000)
+# Past this many rows, a peer's grid search or full forest takes many minutes.
+LARGE = 100_000
+PREDICT_SCRIPT = """
+import sys, joblib, pandas
+model, table = joblib.load(sys.argv[1]), pandas.read_csv(sys.argv[2])
+shares = pandas.DataFrame(model.predict_proba(table), columns=model.classes_)
+pandas.concat([table, shares.idxmax(axis=1), shares], axis=1).to_csv(sys.argv[3], index=False)
+"""
+
+
+@functools.lru_cache(maxsize=1)
+def make_table(shape, rows):
+    """Columns that follow four hidden factors, some skewed and some rounded."""
+    numeric, categorical, classes = SHAPES[shape]
+    rng = np.random.default_rng(0)
+    factors = rng.standard_normal((rows, 4))
+
+    def column():
+        return factors @ rng.standard_normal(4) + 0.5 * rng.standard_normal(rows)
+
+    forms = (lambda x: x, lambda x: np.exp(x / 2), lambda x: np.round(3 * x))
+    columns = {f"x{i}": forms[i % 3](column()) for i in range(numeric)}
+    for i in range(categorical):
+        columns[f"c{i}"] = pd.qcut(column(), 3 + i, labels=[f"level {j}" for j in range(3 + i)]).astype(str)
+    signal = factors[:, 0] * factors[:, 1] + factors[:, 2] + 0.2 * rng.standard_normal(rows)
+    labels = pd.qcut(signal, min(classes, rows // 10), labels=False)
+    return pd.DataFrame(columns).assign(y=np.char.add("class ", labels.astype(str))), signal
+
+
+def race(work, ours, peer=None):
+    ours()
+    mine = best_time(ours, 5, 0.5)[0]
+    theirs = best_time(peer, 5, 0.5)[0] if peer else None
+    return [
+        work,
+        milliseconds(mine),
+        *([milliseconds(theirs), f"{theirs / mine:.1f}x"] if peer else ["", ""]),
+    ]
+
+
+def estimators(table, signal):
+    X = pd.get_dummies(table.drop(columns="y")).to_numpy(float)
+    X = np.ascontiguousarray((X - X.mean(axis=0)) / X.std(axis=0))
+    y, queries = pd.factorize(table["y"])[0], X[: min(len(X) // 5, 5_000)] + 0.01
+    trees = {"n_estimators": 100 if len(X) < LARGE else 2, "random_state": 0, "n_jobs": -1}
+    pairs = {
+        "KNN": (vs.KNeighborsClassifier(), neighbors.KNeighborsClassifier(n_jobs=-1), y),
+        "Tree": (vs.DecisionTreeClassifier(max_depth=12), tree.DecisionTreeClassifier(max_depth=12), y),
+        "Forest": (vs.RandomForestClassifier(**trees), ensemble.RandomForestClassifier(**trees), y),
+        "Least squares": (vs.LinearRegression(), linear_model.LinearRegression(), signal),
+        "Logistic": (vs.LogisticRegression(), linear_model.LogisticRegression(max_iter=1000), y),
+        "Naive Bayes": (vs.NaiveBayes(), naive_bayes.GaussianNB(), y),
+    }
+    for name, (*both, target) in pairs.items():
+        yield race(
+            f"{name}, fit and predict", *(lambda m=m, t=target: m.fit(X, t).predict(queries) for m in both)
+        )
+        both[1].set_params(**{key: None for key in both[1].get_params() if key == "n_jobs"})
+        yield race(f"{name}, one row", *(lambda m=m: m.predict(queries[:1]) for m in both))
+
+
+def study(table, signal):
+    peer = None
+    if len(table) < LARGE:
+        train = table.sample(frac=0.8, random_state=0)
+        peer = functools.cache(
+            lambda: min(
+                best_time(lambda j=j: grid_search(train, "y", "classification", j), 2, 1)[0]
+                for j in (None, -1)
+            )
+        )
+    for name, options in (("Classic study", {"classic": True}), ("Default study", {})):
+        vs.study(table[:100], "y", **options)
+        mine = best_time(lambda options=options: vs.study(table, "y", **options).to_dict(), 3, 1)[0]
+        yield [
+            name,
+            milliseconds(mine),
+            *([milliseconds(peer()), f"{peer() / mine:.1f}x"] if peer else ["", ""]),
+        ]
+
+
+def _fitted(table):
+    result = vs.study(
+        table,
+        "y",
+        classic=True,
+        k=5,
+        cv="holdout",
+        test_size=min(len(table) // 5, 2000),
+        validation_size=min(len(table) // 5, 2000),
+    )
+    train = table.iloc[result.design.train]
+    pipeline = classic_pipeline(train.drop(columns="y"), "classification").fit(
+        train.drop(columns="y"), train["y"]
+    )
+    return result, pipeline
+
+
+def model(table, signal):
+    (result, pipeline), row = _fitted(table), table.drop(columns="y")[:1]
+    yield race("Model, one raw row", lambda: result.model.predict(row), lambda: pipeline.predict(row))
+    with tempfile.TemporaryDirectory() as folder:
+        ours, theirs = Path(folder, "m.voisin"), Path(folder, "m.joblib")
+        yield race("Save", lambda: vs.save(result.model, ours), lambda: joblib.dump(pipeline, theirs))
+        yield race(
+            "Load and predict a row",
+            lambda: vs.load(ours).predict(row),
+            lambda: joblib.load(theirs).predict(row),
+        )
+        yield race("Explain a row", lambda: str(vs.explain(result.model, row)))
+        yield race("HTML report", lambda: vs.report(result, Path(folder, "r.html")))
+
+
+def _process(*arguments, **options):
+    return lambda: subprocess.run(
+        [sys.executable, *map(str, arguments)], check=True, capture_output=True, **options
+    )
+
+
+def command(table, signal):
+    result, pipeline = _fitted(table)
+    with tempfile.TemporaryDirectory() as folder:
+        ours, theirs, data, out = (
+            Path(folder, name) for name in ("m.voisin", "m.joblib", "in.csv", "out.csv")
+        )
+        vs.save(result.model, ours)
+        joblib.dump(pipeline, theirs)
+        table.drop(columns="y")[:10_000].to_csv(data, index=False)
+        yield race(
+            "voisin predict",
+            _process("-m", "voisin", "predict", ours, data, "-o", out),
+            _process("-c", PREDICT_SCRIPT, theirs, data, out),
+        )
+
+
+def start():
+    titanic = [
+        "-m",
+        "voisin",
+        "study",
+        Path(__file__).parents[1] / "examples" / "titanic.csv",
+        "--target",
+        "Survived",
+    ]
+    yield race("voisin --help", _process("-m", "voisin", "--help"))
+    for name, options in (
+        ("First classic study, compiling", ["--classic"]),
+        ("First default study, compiling", []),
+    ):
+        with tempfile.TemporaryDirectory() as cache:
+            run = _process(*titanic, *options, env=os.environ | {"NUMBA_CACHE_DIR": cache})
+            yield [name, milliseconds(best_time(run, 1)[0]), "", ""]
+
+
+def rows(parts, shapes, sizes):
+    if "start" in parts:
+        yield from (["", "", *row] for row in start())
+    for size in sizes:
+        for shape in shapes:
+            for part in (estimators, study, model, command):
+                if part.__name__ in parts:
+                    # A million rows of 120 columns would take the peers many minutes.
+                    count = min(size, LARGE) if shape == "wide" else size
+                    yield from ([shape, f"{count:,}", *row] for row in part(*make_table(shape, count)))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    asked = sys.argv[1:]
+    chosen = [
+        [value for value in values if str(value) in asked] or values
+        for values in (("estimators", "study", "model", "command", "start"), SHAPES, SIZES)
+    ]
+    print(machine())
+    print_table(["Shape", "Rows", "Work", "voisin, ms", "scikit-learn, ms", "Ratio"], rows(*chosen))
