@@ -13,7 +13,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, Protocol, TypeVar
 
 from voisin.errors import VoisinError
@@ -23,6 +23,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 1024
+_UNCHANGED = nullcontext()
 
 _budget: contextvars.ContextVar[int | None] = contextvars.ContextVar("budget", default=None)
 _remote: contextvars.ContextVar[Remote | None] = contextvars.ContextVar("remote", default=None)
@@ -36,18 +37,22 @@ def threads() -> int:
     return _budget.get() or _cores()
 
 
-@contextmanager
-def budget(n_jobs: int | None) -> Iterator[None]:
+def budget(n_jobs: int | None) -> AbstractContextManager[None]:
     """Limit the enclosed work to ``n_jobs`` threads: None keeps the limit, -1 is every core."""
+    if n_jobs is None:
+        return _UNCHANGED
     if n_jobs == 0:
         raise VoisinError(msg("The number of jobs is 0. Give a positive number, or -1 for every core."))
-    if n_jobs is not None:
-        n_jobs = min(n_jobs, _MOST_THREADS) if n_jobs > 0 else max(1, threads() + 1 + n_jobs)
-    token = _budget.set(n_jobs or _budget.get())
+    return _set(_budget, min(n_jobs, _MOST_THREADS) if n_jobs > 0 else max(1, threads() + 1 + n_jobs))
+
+
+@contextmanager
+def _set(variable: contextvars.ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _budget.reset(token)
+        variable.reset(token)
 
 
 class SharedSetting:
@@ -79,13 +84,8 @@ class Remote(Protocol):
     def map(self, task: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]: ...
 
 
-@contextmanager
-def spreading(remote: Remote | None) -> Iterator[None]:
-    token = _remote.set(remote)
-    try:
-        yield
-    finally:
-        _remote.reset(token)
+def spreading(remote: Remote | None) -> AbstractContextManager[None]:
+    return _set(_remote, remote)
 
 
 def spread(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -111,6 +111,8 @@ def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
 
     An error or Ctrl-C takes effect between tasks, so keep each task under about 0.2 s, or nest.
     """
+    if len(items) == 1:
+        return [task(items[0])]
     results: list[Any] = [None] * len(items)
     pending = iter(range(len(items)))
     failures: list[BaseException] = []

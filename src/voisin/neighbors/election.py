@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +31,7 @@ class Method:
     """A Rule, and the user's weight function when its power is GIVEN."""
 
     rule: Rule
+    largest_k: int
     weigh: Callable[[Floats], Any] | None = None
 
 
@@ -55,8 +57,14 @@ def methods(
         ks = np.array([options[candidate][0] for candidate in candidates], np.float64)
         power = GIVEN if callable(weights) else POWERS[weights]
         rule = Rule(ks, np.array(candidates, np.intp), power, ties == "share", class_of(favourite))
-        found.append(Method(rule, weights if callable(weights) else None))
+        found.append(Method(rule, int(ks[-1]), weights if callable(weights) else None))
     return found
+
+
+@functools.lru_cache(maxsize=64)
+def lone_method(k: int, weights: str, ties: str, favourite: int) -> list[Method]:
+    """Remembered, since building it takes a fifth of the time of predicting one row."""
+    return methods([(k, weights, ties, favourite)], int)
 
 
 class Election:
@@ -64,8 +72,8 @@ class Election:
 
     def __init__(self, voters: Electorate, methods: Sequence[Method], queries: int, shares: bool) -> None:
         self.voters, self.methods = voters, methods
-        self.largest_k = int(max(method.rule.ks[-1] for method in methods))
-        shape = (sum(len(method.rule.ks) for method in methods), queries)
+        self.largest_k = max([method.largest_k for method in methods])
+        shape = (sum([len(method.rule.ks) for method in methods]), queries)
         classes = voters.kind == CLASSES
         self.results = Results(
             np.empty(shape if classes else (0, 0), np.intp),
@@ -79,21 +87,26 @@ class Election:
             classes if self.voters.kind == CLASSES else numbers, shares if shares.size else None
         )
 
-    def search(self, index: Index, queries: NDArray[Any], targets: Ints, depth: int) -> None:
-        """Search and answer the queries, which are the rows ``targets`` of the results."""
+    def search(self, index: Index, queries: NDArray[Any], targets: Ints | None, depth: int) -> None:
+        """Search and answer the queries, which are the rows ``targets`` of the results, or all of them."""
         depth = min(depth, index.n_rows)
         unanswered: list[Ints] = []
 
         def consume(found: Neighbourhoods) -> None:
-            slots = np.arange(len(found.queries))
-            ran_out = self.poll(found, desk_for(found, self.voters), depth, slots, targets[found.queries])
-            unanswered.append(found.queries[ran_out])
+            slots, own = (
+                np.arange(len(found.queries)),
+                found.queries if targets is None else targets[found.queries],
+            )
+            if len(ran_out := self.poll(found, desk_for(found, self.voters), depth, slots, own)):
+                unanswered.append(found.queries[ran_out])
 
         index.search(queries, depth, consume)
-        again = np.concatenate(unanswered)
-        if len(again):
+        if unanswered:
             assert depth < index.n_rows, "K was checked against the rows that can vote"
-            self.search(index, queries[again], targets[again], depth * _DEEPENING)
+            again = np.concatenate(unanswered)
+            self.search(
+                index, queries[again], again if targets is None else targets[again], depth * _DEEPENING
+            )
 
     def poll(
         self,
@@ -103,8 +116,8 @@ class Election:
         slots: Ints,
         targets: Ints,
         own: tuple[Ints, Ints] = (NOBODY, NOBODY),
-    ) -> NDArray[np.bool_]:
-        """Answer from neighbourhoods already found, and say which queries need a deeper search."""
+    ) -> Ints:
+        """Answer from neighbourhoods already found. Returns the queries that need a deeper search."""
         status = np.zeros(len(slots), np.int8)
         poll = Poll(slots, targets, float(depth), *own, _NO_PLACES, status)
         for method in self.methods:
@@ -113,6 +126,8 @@ class Election:
                 vote(found, poll, self.voters, method.rule._replace(power=MEASURE), desk, self.results)
                 poll = poll._replace(by_place=_weights_from(method.weigh, poll.by_place))
             vote(found, poll, self.voters, method.rule, desk, self.results)
+        if not np.count_nonzero(status):
+            return NOBODY
         if (status == NO_VOTES).any():
             raise VoisinError(
                 msg(
@@ -120,11 +135,12 @@ class Election:
                     "Give weights above 0, or use a larger K."
                 )
             )
-        return status == RAN_OUT
+        return np.flatnonzero(status == RAN_OUT)
 
 
 def desk_for(found: Neighbourhoods, voters: Electorate) -> Desk:
-    return Desk.of(int((found.starts[1:] - found.starts[:-1]).max()), voters.channels)
+    longest = len(found.points) if len(found.queries) == 1 else int(np.diff(found.starts).max())
+    return Desk.of(longest, voters.channels)
 
 
 def _weights_from(weigh: Callable[[Floats], Any], distances: Floats) -> Floats:

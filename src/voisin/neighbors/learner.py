@@ -26,7 +26,7 @@ from voisin.learner import (
 )
 from voisin.legend import Coding, Legend
 from voisin.locale import Message, msg
-from voisin.neighbors.election import Election, Method, Weighting, methods
+from voisin.neighbors.election import Election, Method, Weighting, lone_method, methods
 from voisin.neighbors.electorate import Electorate, Floats
 from voisin.neighbors.graph import Graph, depth_for
 from voisin.neighbors.grid import complete_grid, explore
@@ -82,16 +82,25 @@ class NeighborLearner(NeighborSearch, Learner):
         """Rows of weight 0 fill no place, so the search goes past as many as it can expect to meet."""
         return k if self._present == self.n_samples_fit_ else 2 + 2 * k * self.n_samples_fit_ // self._present
 
-    def _elect(self, X: Any, shares: bool, candidates: Sequence[Params] = ({},)) -> list[Predictions]:
+    def _own_methods(self) -> list[Method]:
+        k, favourite = (
+            _checked_k(self.n_neighbors, self._places),
+            self._favourite(getattr(self, "tied_vote", None)),
+        )
+        if isinstance(self.weights, str) and isinstance(self.ties, str):
+            return lone_method(k, self.weights, self.ties, favourite)
+        return self._methods([{}], self._places)
+
+    def _elect(self, X: Any, shares: bool, candidates: Sequence[Params] | None = None) -> list[Predictions]:
         queries = self._check_queries(X)
-        chosen = self._methods(candidates, self._places)
-        elections = [Election(voters, chosen, len(queries), shares) for voters in self._electorates]
+        chosen = self._own_methods() if candidates is None else self._methods(candidates, self._places)
+        made = []
         with parallel.budget(self.n_jobs):
-            for election in elections:
-                election.search(
-                    self._index, queries, np.arange(len(queries)), self._depth(election.largest_k)
-                )
-        return [election.predictions() for election in elections]
+            for voters in self._electorates:
+                election = Election(voters, chosen, len(queries), shares)
+                election.search(self._index, queries, None, self._depth(election.largest_k))
+                made.append(election.predictions())
+        return made
 
     def predict_by_k(self, X: Any, ks: Sequence[int]) -> Predictions:
         """What each K would predict, from one search. Classes are positions in ``classes_``."""
@@ -100,7 +109,7 @@ class NeighborLearner(NeighborSearch, Learner):
     def tally(self, x: Any) -> Tally:
         """The neighbours, weights and sums behind the prediction for one row."""
         query = self._check_queries(x if np.ndim(x) == 2 else np.reshape(x, (1, -1)))[:1]
-        election = Election(self._electorates[0], self._methods([{}], self._places), 1, shares=True)
+        election = Election(self._electorates[0], self._own_methods(), 1, shares=True)
         return take_tally(election, self._index, query, self._depth(election.largest_k))
 
     def coding(self) -> Coding:
@@ -214,7 +223,7 @@ class NeighborLearner(NeighborSearch, Learner):
         if not (isinstance(X, np.ndarray) and isinstance(y, np.ndarray) and y.ndim == 1):
             raise TypeError("the training rows and their targets must be arrays")
         self.fit(X, y)
-        self._methods([{}], self._places)
+        self._own_methods()
         return self
 
 

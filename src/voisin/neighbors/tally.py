@@ -59,7 +59,7 @@ def take_tally(election: Election, index: Index, query: NDArray[Any], depth: int
 
     def consume(found: Neighbourhoods) -> None:
         desk, only = desk_for(found, voters), np.zeros(1, np.intp)
-        outcomes.append((desk, election.poll(found, desk, depth, only, only)[0]))
+        outcomes.append((desk, len(election.poll(found, desk, depth, only, only))))
 
     index.search(query, depth, consume)
     desk, ran_out = outcomes[0]

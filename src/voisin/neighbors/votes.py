@@ -99,9 +99,9 @@ class Desk(NamedTuple):
 
     @classmethod
     def of(cls, longest: int, channels: int) -> Desk:
-        distances, weights, reached = np.zeros((3, longest + 1))
-        points, touched = np.empty(longest + 1, np.intp), np.empty(channels, np.intp)
-        return cls(points, distances, weights, reached, np.zeros((channels, 6)), touched, np.zeros(4))
+        empty, size = np.empty, longest + 1
+        points, touched, reached = empty(size, np.intp), empty(channels, np.intp), np.zeros(size)
+        return cls(points, empty(size), empty(size), reached, np.zeros((channels, 6)), touched, np.zeros(4))
 
 
 @lean_kernel
