@@ -9,6 +9,7 @@ from sklearn import tree as sklearn_tree
 import voisin as vs
 from tests.trees import twin
 from tests.trees.tables import CRITERIA, forest_for, messy, tree_for
+from voisin.trees import ranks
 
 SEEDS = st.integers(0, 2**31)
 
@@ -184,3 +185,35 @@ def test_titanic_impurities(examples, criterion, root, gain):
     table = pd.read_csv(examples / "titanic.csv")
     tree = tree_for(criterion).fit(table[["Sex"]] == "male", table["Survived"]).tree_
     assert_allclose([tree.impurity[0], tree.gain[0]], [root, gain], atol=5e-7)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("min_rows", [1, 4])
+def test_columns_that_are_mostly_zero(criterion, min_rows):
+    generator = np.random.default_rng(0)
+    X = generator.exponential(size=(600, 3)) * (generator.random((600, 3)) < [0.35, 0.1, 0.2])
+    X[:, 2], X[::31, 0] = X[:, 2] > 0, np.nan
+    y = (generator.random(600) < 0.3 + 0.2 * (X > 0).sum(axis=1)).astype(int)
+    fitted = tree_for(criterion, max_depth=3, min_samples_leaf=min_rows).fit(X, y)
+    assert_exact(fitted.tree_, twin.Problem(X, y, np.ones(600), criterion, (), min_rows), max_depth=3)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_very_light_rows_are_split_as_they_would_be_alone(criterion):
+    X, y = messy(0, missing=0)
+    # One row outweighs the others, which its own column sets apart.
+    wider, weights = (
+        np.c_[np.arange(len(y)) == 0, X],
+        np.r_[1e30, np.random.default_rng(0).random(len(y) - 1)],
+    )
+    together = tree_for(criterion, max_depth=4).fit(wider, np.r_[3, y[1:]], weights)
+    alone = tree_for(criterion, max_depth=3).fit(X[1:], y[1:], weights[1:])
+    assert_allclose(together.predict(wider[1:]), alone.predict(X[1:]))
+
+
+def test_a_copy_of_the_ranks_by_row_changes_nothing(monkeypatch):
+    X, y = messy(0, 900)
+    expected = forest_for("gini", n_estimators=3).fit(X, y).apply(X)
+    for name, value in {"_LARGE_BYTES": 0, "_WIDE_BYTES": 0, "_CACHED_BYTES": 1000}.items():
+        monkeypatch.setattr(ranks, name, value)
+    assert_array_equal(forest_for("gini", n_estimators=3).fit(X, y).apply(X), expected)

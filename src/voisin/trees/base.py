@@ -172,7 +172,7 @@ class TreeLearner(Learner):
         return {"columns": self.n_features_in_, **classes, **saving.flatten(self._grove.trees)}
 
     def restore(self, state: State) -> Self:
-        vars(self._checked()).pop("_grove", None)
+        self._checked().__dict__.pop("_grove", None)
         self.n_features_in_, self._n_classes = saving.whole(state, "columns", 1, 2**28), 0
         if isinstance(self, Classifier):
             classes = saving.vector(state, "classes", np.int64)

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.kernels import lean_kernel
+from voisin.parameters import check_number
 from voisin.trees.draws import scramble
 from voisin.trees.pointers import address, at, either, pointers
 from voisin.trees.steps import step
@@ -59,6 +60,7 @@ class Bootstrap:
 
 def _count_draws(rows: Rows, max_samples: Any) -> int:
     if isinstance(max_samples, Integral):
+        check_number("max_samples", max_samples, most=max(100 * len(rows.y), 10**6), whole=True)
         return int(max_samples)
     size, repeats = len(rows.y), rows.repeats
     if repeats is not None and repeats.mean() <= _MOST_REPEATS and (repeats == np.floor(repeats)).all():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voisin.errors import abridge
+from voisin.document.blocks import joined
 from voisin.legend import Feature, level_text
 from voisin.locale import Number, Text, msg
 from voisin.trees.statistics import Statistics
@@ -54,17 +54,18 @@ class Condition:
         listed = self.among is None or value in self.among
         return listed and value not in self.excluded and self.above < value <= self.up_to
 
-    def text(self, feature: Feature, digits: int) -> Text:
+    def phrases(self, feature: Feature, digits: int) -> list[Text]:
+        """The condition in words, in pieces short enough for the lines of a drawing."""
         present = self._of_levels(feature) if self._has_levels(feature) else self._of_numbers(feature, digits)
-        if present is None:
-            return msg("{column} is missing", column=feature.name)
-        return msg("{condition} or missing", condition=present) if self.saw_missing else present
+        if not present:
+            return [msg("{column} is missing", column=feature.name)]
+        return [*present, msg("(or missing)")] if self.saw_missing else present
 
     def _has_levels(self, feature: Feature) -> bool:
         named = feature.kind in ("codes", "ordinal") or len(feature.levels) == 2
         return named or self.among is not None or bool(self.excluded)
 
-    def _of_levels(self, feature: Feature) -> Text | None:
+    def _of_levels(self, feature: Feature) -> list[Text]:
         name = feature.name
         if feature.levels:
             above, up_to = _in_units(feature, self.above), _in_units(feature, self.up_to)
@@ -76,27 +77,32 @@ class Condition:
             inside = [Number(level) for level in sorted((self.among or frozenset()) - self.excluded)]
             outside = [Number(level) for level in sorted(self.excluded)] if self.among is None else []
         if feature.levels and not inside:
-            return None
+            return []
         if len(inside) == 1:
-            return msg("{column} = {level}", column=name, level=inside[0])
+            return [msg("{column} = {level}", column=name, level=inside[0])]
         if inside and (len(inside) <= max(len(outside), 3) or not feature.levels):
-            return msg("{column} is one of {levels}", column=name, levels=abridge(inside, _LEVELS_SHOWN))
+            return [msg("{column} in", column=name), _listed(inside)]
         if not outside:
-            return msg("{column} is not missing", column=name)
-        return msg("{column} is none of {levels}", column=name, levels=abridge(outside, _LEVELS_SHOWN))
+            return [msg("{column} is not missing", column=name)]
+        return [msg("{column} not in", column=name), _listed(outside)]
 
-    def _of_numbers(self, feature: Feature, digits: int) -> Text | None:
+    def _of_numbers(self, feature: Feature, digits: int) -> list[Text]:
         name = feature.name
         if self.above == math.inf:
-            return None
+            return []
         low, high = (show(feature, bound, digits) for bound in (self.above, self.up_to))
         if self.up_to == math.inf:
             if self.above == -math.inf:
-                return msg("{column} is not missing", column=name)
-            return msg("{column} > {low}", column=name, low=low)
+                return [msg("{column} is not missing", column=name)]
+            return [msg("{column} > {low}", column=name, low=low)]
         if self.above == -math.inf:
-            return msg("{column} ≤ {high}", column=name, high=high)
-        return msg("{low} < {column} ≤ {high}", column=name, low=low, high=high)
+            return [msg("{column} ≤ {high}", column=name, high=high)]
+        return [msg("{low} < {column} ≤ {high}", column=name, low=low, high=high)]
+
+
+def _listed(levels: list[Text]) -> Text:
+    shown = levels if len(levels) <= _LEVELS_SHOWN else [*levels[:_LEVELS_SHOWN], "…"]
+    return joined(["{", joined(shown, ", "), "}"])
 
 
 def _in_units(feature: Feature, x: float) -> float:

@@ -68,7 +68,7 @@ class Slots(NamedTuple):
     keys: Any
     origin: int
     shift: int
-    count: int
+    size: int
 
 
 @step
@@ -78,14 +78,14 @@ def best_cut(work: Work, rules: Rules, node: Node, low: int, high: int, sparse: 
     ``sparse`` says that most keys are probably ``low``. Those rows are then known from the others' sums.
     """
     best, waiting = Cut(to_beat, NO_CUT, 0.0), 0
-    window = Window(node.start, node.start + node.count, low, high, node.totals)
+    window = Window(node.start, node.start + node.size, low, high, node.totals)
     if sparse:
         window = _narrow(work, rules, Window(window.start, window.stop, low + 1, high, window.sums))
     while True:
         slots = _lay_slots(work, node, window)
         tally(work, rules, window.start, window.stop - window.start, slots)
-        _accumulate(work, node, slots.count, window.sums)
-        best = _improve(work, node, window, slots, score_cuts(work, rules, node, slots.count), best)
+        _accumulate(work, node, slots.size, window.sums)
+        best = _improve(work, node, window, slots, score_cuts(work, rules, node, slots.size), best)
         if slots.shift:
             waiting = _push_windows(work, rules, node, window, slots, best.score - node.tolerance, waiting)
         if not waiting:
@@ -216,9 +216,9 @@ def _push_windows(
     work: Work, rules: Rules, node: Node, parent: Window, slots: Slots, needed: float, waiting: int
 ) -> int:
     """Make one window of the promising slots in each vector, and return how many now wait."""
-    for slot in range(0, slots.count - 1, WIDTH):
+    for slot in range(0, slots.size - 1, WIDTH):
         alive = promising(work, rules.criterion, node, slot, needed) & bits(
-            first_lanes(slots.count - 1 - slot)
+            first_lanes(slots.size - 1 - slot)
         )
         if alive:
             first, final = slot + 1 + first_bit(alive), slot + bit_length(alive)

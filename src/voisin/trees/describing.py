@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,10 +39,10 @@ def describe_tree(learner: DecisionTree, evidence: Evidence) -> Document:
     facts: list[tuple[Text, Text]] = [
         (msg("Leaves"), Number(tree.n_leaves)),
         (msg("Depth"), Number(tree.max_depth)),
-        (msg("{impurity} at the root", impurity=impurity), Number(tree.impurity[0], ",.4g")),
+        (msg("{impurity} at the root", impurity=impurity), Number(tree.impurity[0])),
         (
             msg("{impurity} in the leaves", impurity=impurity),
-            Number(np.average(tree.impurity[leaves], weights=weights[leaves]), ",.4g"),
+            Number(np.average(tree.impurity[leaves], weights=weights[leaves])),
         ),
     ]
     if tree.n_leaves == 1:
@@ -68,10 +69,7 @@ def _rules(words: Wording) -> Grid:
     ]
     if not words.classes:
         header.append(msg("Standard deviation"))
-        rows = [
-            [*row, Number(np.sqrt(tree.impurity[leaf]), ",.4g")]
-            for row, leaf in zip(rows, shown, strict=True)
-        ]
+        rows = [[*row, Number(np.sqrt(tree.impurity[leaf]))] for row, leaf in zip(rows, shown, strict=True)]
     caption = msg("The rules, one for each leaf, with their training rows")
     if len(shown) < len(leaves):
         caption = msg(
@@ -92,11 +90,8 @@ def describe_forest(forest: RandomForest, evidence: Evidence) -> Document:
             capitalised(forest.labels["max_features"]),
             msg("{some} of {all}", some=tried, all=forest.n_features_in_),
         ),
-        (
-            msg("Mean leaves in a tree"),
-            Number(np.mean([(len(tree.nodes) + 1) / 2 for tree in trees]), ",.0f"),
-        ),
-        (msg("Mean depth"), Number(np.mean([forest._statistics(tree).max_depth for tree in trees]), ",.1f")),
+        (msg("Mean leaves in a tree"), Number(round(fmean((len(tree.nodes) + 1) / 2 for tree in trees)))),
+        (msg("Mean depth"), Number(fmean(forest._statistics(tree).max_depth for tree in trees), ",.1f")),
     ]
     blocks: list[Block] = [Facts(facts), Paragraph(_DETOURS)]
     train = evidence.train
@@ -116,7 +111,7 @@ def _out_of_bag(forest: RandomForest, result: OutOfBag) -> Section:
     if classifying:
         score = msg("{error:.1%} of the {rows} rows are misclassified.", error=errors[-1], rows=rows)
     else:
-        score = msg("The RMSE over the {rows} rows is {error:,.4g}.", error=errors[-1], rows=rows)
+        score = msg("The RMSE over the {rows} rows is {error}.", error=errors[-1], rows=rows)
     text = msg(
         "Each training row is predicted by the trees that did not draw it. {score} This figure is not the "
         "performance: it is too kind if the settings were tuned on these rows, or if the rows come in groups "
@@ -190,7 +185,7 @@ def _importance(found: list[Importance], classifying: bool, rows: Message) -> Se
     )
     header: list[Text] = [msg("Column"), rise]
     table: list[list[Text]] = [
-        [column.name, Number(column.loss.mean(), "z.4f" if classifying else "z,.4g")] for column in shown
+        [column.name, Number(column.loss.mean(), "z.4f" if classifying else "")] for column in shown
     ]
     if classifying:
         header.append(msg("Fall in accuracy"))

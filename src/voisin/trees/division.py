@@ -34,7 +34,7 @@ from voisin.trees.workspace import BLOCK, SQUARED_ERROR, TASK, Rules, Work
 @step
 def push(work: Work, height: int, task: Task) -> None:
     record = ahead(work.tasks, TASK * height)
-    record[0], record[1], record[2], record[3] = task.number, task.start, task.count, task.depth
+    record[0], record[1], record[2], record[3] = task.number, task.start, task.size, task.depth
     record[4], record[5] = task.classes, reinterpret(task.scale)
 
 
@@ -75,7 +75,7 @@ def divide(
     if ranks.categorical[column]:
         read_keys(work, ranks, column, node)
         key, pooled = 0, _pool_levels(work, rules, node, values, missing_left, pooled)
-    n_left, below, above = _measure_sides(work.best_key, node.count, key)
+    n_left, below, above = _measure_sides(work.best_key, node.size, key)
     gap = ahead(work.gaps, 3 * (child >> 1))
     gap[0] = -1 if ranks.categorical[column] else task.number
     gap[1], gap[2] = ranks.first_value[column] + below, ranks.first_value[column] + above
@@ -86,16 +86,16 @@ def divide(
     )
     write_node(work.nodes, task.number, cut, (column << FLAG_BITS) + flags, child - task.number)
 
-    left_moves = 2 * n_left <= node.count
-    moving = either(left_moves, n_left, node.count - n_left)
-    top = node.start + (node.count + BLOCK - 1 & -BLOCK)
+    left_moves = 2 * n_left <= node.size
+    moving = either(left_moves, n_left, node.size - n_left)
+    top = node.start + (node.size + BLOCK - 1 & -BLOCK)
     _move_rows(work, rules, node, key, left_moves, top)
     staying_classes, moving_classes = _share_classes(work, rules, node, left_moves)
     depth = task.depth + 1
     push(
         work,
         height,
-        Task(child + left_moves, node.start, node.count - moving, depth, staying_classes, node.scale),
+        Task(child + left_moves, node.start, node.size - moving, depth, staying_classes, node.scale),
     )
     push(work, height + 1, Task(child + 1 - left_moves, top, moving, depth, moving_classes, node.scale))
     return pooled
@@ -114,7 +114,7 @@ def _pool_levels(work: Work, rules: Rules, node: Node, values: Any, missing_left
             listed += 1
             work.pool[pooled + listed] = values[level]
     work.pool[pooled] = listed
-    for i in range(node.count):
+    for i in range(node.size):
         keep_rolled()
         work.best_key[i] = work.goes_right[work.key[node.start + i]]
     return pooled + listed + 1
@@ -141,9 +141,9 @@ def _move_rows(work: Work, rules: Rules, node: Node, cut: int, left_moves: bool,
     """Copy one side's rows to ``top``, and close up the others."""
     first, second = carried(work, rules)
     kept = node.start
-    for i in range(node.start, node.start + node.count, WIDTH):
+    for i in range(node.start, node.start + node.size, WIDTH):
         keep_rolled()
-        inside = first_lanes(node.start + node.count - i)
+        inside = first_lanes(node.start + node.size - i)
         moves = inside & ((load(work.best_key, i - node.start) > cut) ^ left_moves)
         rows, firsts, seconds = load(work.rows, i), load(first, i), load(second, i)
         for end, mask in ((kept, inside ^ moves), (top, moves)):

@@ -10,8 +10,8 @@ from voisin.locale import Text, msg
 from voisin.trees.pruning import best_first
 from voisin.trees.wording import Wording
 
-_MOST_LEAVES, _MOST_DEPTH = 14, 4
-_LEVEL_PIXELS, _LEAF_PIXELS, _LONGEST = 165, 58, 23
+_MOST_LEAVES, _MOST_DEPTH = 12, 4
+_LEVEL_PIXELS, _LINE_PIXELS, _LONGEST = 165, 14, 23
 
 
 def draw(words: Wording, target: str) -> Chart:
@@ -38,7 +38,7 @@ def draw(words: Wording, target: str) -> Chart:
 
     def label(node: int) -> list[Text]:
         size = joined([words.size(node), " …" if node in cut_short else ""])
-        return [words.branch(node), words.prediction(node), size]
+        return [*words.branch_lines(node), words.prediction(node), size]
 
     groups = [words.winner(node) for node in nodes] if words.classes else None
     depth = int(tree.depths[nodes].max())
@@ -65,5 +65,8 @@ def draw(words: Wording, target: str) -> Chart:
         groups=words.classes,
         legend=target if words.classes else None,
         caption=caption,
-        size=(int(_LEVEL_PIXELS * (depth + 0.75)), _LEAF_PIXELS * len(tips)),
+        size=(
+            int(_LEVEL_PIXELS * (depth + 0.75)),
+            _LINE_PIXELS * (max(len(label(node)) for node in nodes) + 1) * len(tips),
+        ),
     )

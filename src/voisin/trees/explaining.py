@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -59,8 +60,8 @@ def _path(words: Wording, path: list[int], impurity: Text) -> Grid:
             words.cell(node) if node else "",
             Number(int(tree.n_node_samples[node])),
             words.prediction(node),
-            Number(tree.impurity[node], ",.4g"),
-            Number(tree.gain[node], ",.4g") if node != path[-1] else "",
+            Number(tree.impurity[node]),
+            Number(tree.gain[node]) if node != path[-1] else "",
         ]
         for node in shown
     ]
@@ -92,12 +93,12 @@ def _detours(words: Wording, path: list[int], row: NDArray[np.float64], case: Ca
 
 def _gain_formula(tree: Statistics) -> Formula:
     left, weights = tree.children_left[0], tree.weighted_n_node_samples
-    terms: list[Text] = [Number(tree.impurity[0], ",.4g")]
+    terms: list[Text] = [Number(tree.impurity[0])]
     for child in (left, left + 1):
         share = joined([Number(weights[child]), Number(weights[0])], "/")
-        terms.append(joined([share, Number(tree.impurity[child], ",.4g")], " × "))
+        terms.append(joined([share, Number(tree.impurity[child])], " × "))
     general = msg("impurity − share on the left × its impurity − share on the right × its impurity")
-    return Formula(msg("Gain"), [general, joined(terms, " − "), Number(tree.gain[0], ",.4g")])
+    return Formula(msg("Gain"), [general, joined(terms, " − "), Number(tree.gain[0])])
 
 
 def _rivals(stumps: list[Wording], tree: Statistics, case: Case) -> Grid:
@@ -106,7 +107,7 @@ def _rivals(stumps: list[Wording], tree: Statistics, case: Case) -> Grid:
             case.legend.features[words.tree.feature[0]].name,
             words.branch(1),
             Number(int(words.tree.n_node_samples[1])),
-            Number(words.tree.gain[0], ",.4g"),
+            Number(words.tree.gain[0]),
         ]
         for words in stumps
     ]
@@ -195,7 +196,9 @@ def _contributions(
     ]
     if rest := [j for _, columns in ranked[_MOST_COLUMNS:] for j in columns]:
         lines.append((msg("Other columns"), "", parts[rest].sum()))
-    spec = ",.5g" if label is None else ".1%"
+    # One number of decimals for all the terms, so that they visibly add up.
+    largest = max(abs(start), abs(end), np.abs(parts).max()) or 1
+    spec = f",.{max(4 - math.floor(math.log10(largest)), 0)}f" if label is None else ".1%"
     what = case.legend.target if label is None else msg("Probability of {label}", label=label)
     rows: list[list[Text]] = [
         [msg("Before any split"), "", Number(start, spec)],

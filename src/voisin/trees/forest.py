@@ -1,8 +1,7 @@
-"""Random forests, for classes or for numbers. A tree depends only on the rows, the seed and its number."""
+"""Random forests, for classes or for numbers."""
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +13,6 @@ from scipy import sparse
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from voisin import parallel
 from voisin.document.blocks import Document
 from voisin.errors import VoisinError
 from voisin.learner import Case, Evidence, Params, Predictions, Sample, State
@@ -25,14 +23,15 @@ from voisin.trees import inputs, settings
 from voisin.trees.base import LABELS, Classifier, Regressor, TreeLearner
 from voisin.trees.bootstrap import Bootstrap
 from voisin.trees.out_of_bag import OutOfBag, never_out_of_bag, out_of_bag
-from voisin.trees.pruning import Limits, Pruner
+from voisin.trees.planting import Planter, tree_seed
+from voisin.trees.pruning import Limits
 from voisin.trees.structure import Tree
-from voisin.trees.training import Rows, Training
+from voisin.trees.training import Rows
 from voisin.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from voisin.trees.walker import VOTES
 
-# Trees with fewer rows times tried columns are grown so fast that threads would only queue for the GIL.
-_FEWEST_SHARED = 600
+# From this many rows, the default grid has two candidates instead of four.
+_LARGE = 30_000
 _OUT_OF_BAG = ("oob_score_", "oob_errors_", "oob_left_out_", "oob_decision_function_", "oob_prediction_")
 
 
@@ -66,8 +65,10 @@ class RandomForest(TreeLearner):
         weighed, self._weighed = rows.weighed()
         training, self._n_rows = self._training(weighed, shuffle=True), len(rows.y)
         self._bootstrap = Bootstrap(weighed, training.hashes, self.max_samples) if self.bootstrap else None
-        trees += self._grow_trees(training, range(len(trees), self.n_estimators))
-        self._keep(trees)
+        balancing = getattr(self, "class_weight", None) == "balanced_subsample"
+        limits = Limits(None, self.max_leaf_nodes, self.ccp_alpha)
+        planter = Planter(training, self._bootstrap, self._seed, balancing, limits, bool(self.verbose))
+        self._keep(trees + planter.plant(range(len(trees), self.n_estimators)))
         if self.oob_score:
             self._score_out_of_bag(rows)
 
@@ -80,49 +81,21 @@ class RandomForest(TreeLearner):
         check_number("n_estimators", self.n_estimators, least=len(self._grove), whole=True)
         return list(self._grove.trees)
 
-    def _grow_trees(self, training: Training, numbers: range) -> list[Tree]:
-        bootstrap, rows = self._bootstrap, training.rows
-        rules = training.use_row_weights() if bootstrap is None else training.rules(float(bootstrap.draws))
-        balancing = getattr(self, "class_weight", None) == "balanced_subsample"
-        limits = Limits(None, self.max_leaf_nodes, self.ccp_alpha)
-
-        def grow(number: int) -> Tree:
-            weights = training.weights
-            if bootstrap is None:
-                training.use_row_weights()
-            else:
-                bootstrap.counts(self._tree_seed(number), weights)
-            if balancing:
-                # The total stays as it was, and so do the rules.
-                weights *= inputs.balancing_factors(np.bincount(rows.y, weights))[rows.y]
-            tree = training.grow(rules, self._tree_seed(number))
-            if self.verbose:
-                print(msg("Tree {n} of {total}", n=number + 1, total=self.n_estimators), file=sys.stderr)
-            if not any(limits):
-                return tree
-            return Pruner(tree, self._statistics(tree), rows._replace(weights=weights).weighed()[0]).cut(
-                limits
-            )
-
-        with parallel.budget(1 if len(rows.y) * rules.tried_columns < _FEWEST_SHARED else None):
-            return parallel.run(grow, numbers)
-
-    def _tree_seed(self, number: int) -> int:
-        return (self._seed << 31) + number
-
     def _keep(self, trees: Any) -> None:
         super()._keep(trees)
         if getattr(self, "voting", None) == "hard":
             self._taken = VOTES
         self._members: list[Any] = []
         for name in _OUT_OF_BAG:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def _counts(self) -> Iterator[NDArray[np.float64]]:
         """For each tree, the number of times that it drew each training row."""
         for number in range(len(self._grove)):
             counts = np.zeros(self._n_rows)
-            counts[self._weighed] = self._bootstrap.counts(self._tree_seed(number)) if self._bootstrap else 1
+            counts[self._weighed] = (
+                self._bootstrap.counts(tree_seed(self._seed, number)) if self._bootstrap else 1
+            )
             yield counts
 
     def _out_of_bag(self, X: NDArray[np.float64], y: NDArray[Any]) -> OutOfBag:
@@ -195,8 +168,10 @@ class RandomForest(TreeLearner):
         counts = (
             {root, min(2 * root, columns)} if isinstance(self, Classifier) else {third, max(2 * third, root)}
         )
-        grid: dict[str, list[Any]] = {"max_features": sorted(counts), "min_samples_leaf": [1, 5]}
-        return {name: values for name, values in grid.items() if name not in given}
+        return {
+            "max_features": [max(counts)] if rows >= _LARGE else sorted(counts),
+            "min_samples_leaf": [1, 5],
+        }
 
     def complexity(self) -> tuple[float, ...]:
         tried = settings.tried_columns(self.max_features, settings.UNLIMITED)

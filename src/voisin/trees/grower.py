@@ -71,13 +71,13 @@ def _root(work: Work, rules: Rules, n_rows: int) -> Task:
 
 @step
 def _may_split(rules: Rules, node: Node, depth: int) -> bool:
-    large = node.count >= rules.min_split_rows and node.units >= 2 * node.least_units
+    large = node.size >= rules.min_split_rows and node.units >= 2 * node.least_units
     return node.classes > 1 and depth < rules.max_depth and large
 
 
 @step
 def _make_leaf(work: Work, rules: Rules, node: Node, number: int, pooled: int) -> int:
-    write_node(work.nodes, number, node.value, -node.count, pooled if node.classes > 1 else PURE)
+    write_node(work.nodes, number, node.value, -node.size, pooled if node.classes > 1 else PURE)
     work.mass[number] = node.units / node.scale
     if node.classes == 1:
         return pooled

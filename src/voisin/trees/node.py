@@ -45,7 +45,7 @@ class Task(NamedTuple):
 
     number: int
     start: int
-    count: int
+    size: int
     depth: int
     # With classes: how many are present, and the units in a weight of 1, which the root has yet to learn.
     classes: int
@@ -54,7 +54,7 @@ class Task(NamedTuple):
 
 class Node(NamedTuple):
     start: int
-    count: int
+    size: int
     # The planes that hold amounts, which is 1 in a pure node, and the planes in all.
     classes: int
     planes: int
@@ -82,7 +82,7 @@ def read_node(work: Work, rules: Rules, task: Task, height: int) -> Node:
         ahead(work.totals, height * rules.most_planes),
     )
     if rules.criterion == SQUARED_ERROR:
-        value, spread, scale, units, ceiling = _read_targets(work, task.start, task.count, totals)
+        value, spread, scale, units, ceiling = _read_targets(work, task.start, task.size, totals)
         homes[0], homes[1], homes[2] = 0, PLANE, 2 * PLANE
         classes, planes = 1 + (spread > 0), 3
         floor, tolerance, worth = 0.0, TIE * ceiling, spread * spread / scale
@@ -90,16 +90,16 @@ def read_node(work: Work, rules: Rules, task: Task, height: int) -> Node:
         classes, scale = task.classes, task.scale
         while True:
             units, value, floor = _sum_classes(homes, totals, classes, rules.criterion)
-            if units >= min(_FEWEST_UNITS_A_ROW * task.count, 2**48):
+            if units >= min(_FEWEST_UNITS_A_ROW * task.size, 2**48):
                 break
             scale = _weigh_classes(work, task, homes, totals)
         planes, ceiling = classes, units if rules.criterion == GINI else 0.0
         tolerance, worth = TIE * units, (1 if rules.criterion == GINI else 1 / math.log(2)) / scale
-    homes[planes], totals[planes] = (rules.most_planes - 1) * PLANE, task.count
+    homes[planes], totals[planes] = (rules.most_planes - 1) * PLANE, task.size
     planes += rules.min_leaf_rows > 1
     least = max(rules.min_leaf_weight * scale * (1 - TIE), 1.0)
     figures = units, least, scale, value, floor, ceiling, tolerance, worth
-    return Node(task.start, task.count, classes, planes, homes, totals, *figures)
+    return Node(task.start, task.size, classes, planes, homes, totals, *figures)
 
 
 @step
@@ -160,11 +160,11 @@ def _targets(work: Work, i: int, stop: int, origin: float) -> tuple[Any, Any]:
 def _weigh_classes(work: Work, task: Task, homes: Any, totals: Any) -> float:
     """Cut the node's weight into new units, and return how many make a weight of 1."""
     weight = 0.0
-    for i in range(task.start, task.start + task.count):
+    for i in range(task.start, task.start + task.size):
         keep_rolled()
         weight += work.weight[work.rows[i]]
     scale = _scale_for(weight)
-    for i in range(task.start, task.start + task.count):
+    for i in range(task.start, task.start + task.size):
         keep_rolled()
         amount = work.amount[i] = int(work.weight[work.rows[i]] * scale + 0.5) or 1
         work.tally[work.plane[i]] += amount

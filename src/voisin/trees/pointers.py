@@ -13,8 +13,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from voisin.simd.lanes import primitive
 
-@intrinsic
+_with_constants: Any = intrinsic(prefer_literal=True)
+
+
+@primitive
 def pointers(_: Any, arrays: Any) -> Any:
     """The same named tuple, with a pointer to the first item in place of each array."""
     kinds = [types.CPointer(kind.dtype) if isinstance(kind, types.Array) else kind for kind in arrays]
@@ -30,7 +34,7 @@ def pointers(_: Any, arrays: Any) -> Any:
     return result(arrays), build
 
 
-@intrinsic
+@primitive
 def address(_: Any, items: Any) -> Any:
     """The address of an array's first item, or of a pointer's."""
 
@@ -42,7 +46,7 @@ def address(_: Any, items: Any) -> Any:
     return types.int64(items), build
 
 
-@intrinsic
+@primitive
 def at(_: Any, place: Any, kind: Any) -> Any:
     """A pointer to numbers of one kind, at an address."""
     result = types.CPointer(kind.instance_type)
@@ -53,7 +57,7 @@ def at(_: Any, place: Any, kind: Any) -> Any:
     return result(types.int64, kind), build
 
 
-@intrinsic(prefer_literal=True)
+@_with_constants
 def local(_: Any, count: Any) -> Any:
     """A pointer to a constant number of integers on the stack."""
 
@@ -63,13 +67,13 @@ def local(_: Any, count: Any) -> Any:
     return types.CPointer(types.int64)(count), build
 
 
-@intrinsic
+@primitive
 def ahead(_: Any, pointer: Any, items: Any) -> Any:
     """A pointer moved on by some items."""
     return pointer(pointer, types.int64), lambda _, builder, __, args: builder.gep(args[0], [args[1]])
 
 
-@intrinsic
+@primitive
 def either(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
     """``chosen if condition else other`` without a branch, for a condition that cannot be predicted."""
 
@@ -82,7 +86,7 @@ def either(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
     return kind(types.boolean, kind, kind), build
 
 
-@intrinsic
+@primitive
 def write_word(_: Any, pointer: Any, offset: Any, word: Any) -> Any:
     """Write four bytes at any offset, aligned or not."""
 
@@ -94,7 +98,7 @@ def write_word(_: Any, pointer: Any, offset: Any, word: Any) -> Any:
     return types.void(pointer, types.int64, types.int32), build
 
 
-@intrinsic
+@primitive
 def keep_rolled(_: Any) -> Any:
     """Stops LLVM from unrolling the enclosing loop.
 

@@ -73,7 +73,7 @@ class Pruner:
         y, n_classes, weights = self._rows.y, self._rows.n_classes, self._weights
         leaves = np.empty(count, NODE)
         leaves["test"] = -np.bincount(leaf_of_row, minlength=count)
-        mass = np.bincount(leaf_of_row, weights, count)
+        mass = np.bincount(leaf_of_row, weights, count).astype(np.float64, copy=False)
         if n_classes:
             sums = np.bincount(leaf_of_row * n_classes + y, weights, count * n_classes).reshape(count, -1)
             entries, impure = sums / mass[:, None], np.count_nonzero(sums, axis=1) > 1

@@ -36,7 +36,7 @@ def score_cuts(work: Work, rules: Rules, node: Node, slots: int) -> float:
         allowed = (weight >= node.least_units) & (weight <= node.units - node.least_units)
         if rules.min_leaf_rows > 1:
             rows = load(work.left, (node.planes - 1) * PLANE + slot)
-            allowed = allowed & (rows >= rules.min_leaf_rows) & (rows <= node.count - rules.min_leaf_rows)
+            allowed = allowed & (rows >= rules.min_leaf_rows) & (rows <= node.size - rules.min_leaf_rows)
         score = where(allowed, left + right, -np.inf)
         store(work.score, slot, score)
         store(work.left_score, slot, left)

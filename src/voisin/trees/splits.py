@@ -49,7 +49,7 @@ def best_split(work: Work, rules: Rules, ranks: Ranks, task: Task, node: Node, s
     best = Split(-1, Cut(-np.inf, NO_CUT, 0.0), False, False)
     stamp = work.path[task.depth] = (task.depth << 32) + task.number + 1
     # Keys are read in whole vectors, and copies of a row change neither the lowest nor the highest.
-    store(work.rows, node.start + node.count, splat(work.rows[node.start]))
+    store(work.rows, node.start + node.size, splat(work.rows[node.start]))
     varied = False
     for tried in range(rules.n_columns):
         # As in scikit-learn, a constant column counts as tried, but the draw goes on until one varies.
@@ -87,10 +87,10 @@ def read_keys(work: Work, ranks: Ranks, column: int, node: Node) -> tuple[int, i
     """Take the ranks of the node's rows as their keys, and return the lowest and the highest."""
     packed, width = ahead(ranks.packed, ranks.start[column]), ranks.width[column]
     stride = width
-    if node.count <= ranks.cached_rows:
+    if node.size <= ranks.cached_rows:
         packed, stride = ahead(ranks.by_row, ranks.offset[column]), ranks.row_bytes
     low, high = splat(np.int32(2**31 - 1)), splat(np.int32(0))
-    for i in range(node.start, node.start + node.count, WIDTH):
+    for i in range(node.start, node.start + node.size, WIDTH):
         keep_rolled()
         keys = gather_words(packed, ahead(work.rows, i), stride) & ((1 << 8 * width) - 1)
         store(work.key, i, keys)
@@ -102,7 +102,7 @@ def read_keys(work: Work, ranks: Ranks, column: int, node: Node) -> tuple[int, i
 def _put_missing_first(work: Work, node: Node, missing: int, low: int) -> int:
     """Give missing values the key below ``low``, and return the highest key that remains."""
     high = splat(np.int32(low))
-    for i in range(node.start, node.start + node.count, WIDTH):
+    for i in range(node.start, node.start + node.size, WIDTH):
         keep_rolled()
         keys = load(work.key, i)
         keys = where(keys < missing, keys, low - 1)
@@ -131,12 +131,12 @@ def _search_column(
             cut = _best_set(work, rules, node, n_levels, best.cut.score)
         else:
             sparse = (
-                (low == 0) & (ranks.sparse[column] != 0) & (node.count > _FEWEST_SPARSE) & (not categorical)
+                (low == 0) & (ranks.sparse[column] != 0) & (node.size > _FEWEST_SPARSE) & (not categorical)
             )
             cut = best_cut(work, rules, node, low, high, sparse, best.cut.score)
         if cut.key != NO_CUT:
             best = Split(column, cut, missing_seen, arrangement > 0)
-            for i in range(0, node.count, BLOCK):
+            for i in range(0, node.size, BLOCK):
                 keep_rolled()
                 store(work.best_key, i, load_double(work.key, node.start + i))
             for j in range(n_levels):
@@ -154,7 +154,7 @@ def _arrange_levels(work: Work, rules: Rules, node: Node, plane: int) -> tuple[i
     Return the number of levels, and whether every set of them is to be scored.
     """
     if plane:
-        recode(ahead(work.key, node.start), node.count, work.levels)
+        recode(ahead(work.key, node.start), node.size, work.levels)
     n_levels = list_levels(work, rules, node, plane)
     limited = rules.min_leaf_rows > 1 or rules.min_leaf_weight > 0
     every_set = n_levels <= MOST_LEVELS and (node.classes > 2 or limited)
@@ -162,7 +162,7 @@ def _arrange_levels(work: Work, rules: Rules, node: Node, plane: int) -> tuple[i
     for j in range(n_levels):
         keep_rolled()
         work.position[work.levels[j]] = j
-    recode(ahead(work.key, node.start), node.count, work.position)
+    recode(ahead(work.key, node.start), node.size, work.position)
     return n_levels, every_set
 
 
@@ -176,7 +176,7 @@ def recode(keys: Any, count: int, table: Any) -> None:
 @step
 def _best_set(work: Work, rules: Rules, node: Node, n_levels: int, to_beat: float) -> Cut:
     """The key of this cut has a bit for each level that goes left."""
-    tally(work, rules, node.start, node.count, Slots(ahead(work.key, node.start), 0, 0, n_levels))
+    tally(work, rules, node.start, node.size, Slots(ahead(work.key, node.start), 0, 0, n_levels))
     top = score_cuts(work, rules, node, sum_subsets(work, node, n_levels))
     if top <= to_beat + node.tolerance:
         return Cut(to_beat, NO_CUT, 0.0)

@@ -23,7 +23,7 @@ MOST_LEVELS = SLOTS.bit_length()
 def list_levels(work: Work, rules: Rules, node: Node, plane: int) -> int:
     """Put the node's levels in ``work.levels`` with their mean target, or their share in one plane."""
     n_levels = 0
-    for i in range(node.start, node.start + node.count):
+    for i in range(node.start, node.start + node.size):
         keep_rolled()
         level = work.key[i]
         if work.level_weight[level] == 0:

@@ -44,6 +44,10 @@ class Training:
         self._y = rows.y.astype(np.int64) * PLANE if rows.n_classes else rows.y.copy().view(np.int64)
         self._threads = threading.local()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Another machine ranks the rows again, and has its own threads.
+        return Training, (self.rows, self._rules, self.ranks.categorical.astype(bool))
+
     @property
     def weights(self) -> NDArray[np.float64]:
         """The weight of each row in this thread's next tree, for the caller to fill."""

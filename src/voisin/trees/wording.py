@@ -37,18 +37,24 @@ class Wording:
 
     def branch(self, node: int) -> Text:
         """The condition for going to a node from its parent."""
+        return joined(self.branch_lines(node), " ")
+
+    def branch_lines(self, node: int) -> list[Text]:
         if not node:
-            return ALL_ROWS
+            return [ALL_ROWS]
         path = self.tree.path(node)
         column = self._column(node)
         # Levels that an earlier split has sent elsewhere are left out, but an earlier bound is not repeated.
         steps = path[1:] if self._features[column].levels else [node]
-        return self._text(column, self._conditions(steps)[column], path)
+        return self._phrases(column, self._conditions(steps)[column], path)
 
     def rule(self, node: int) -> Text:
         """All the conditions for reaching a node, one for each column."""
         path = self.tree.path(node)
-        parts = [self._text(column, held, path) for column, held in self._conditions(path[1:]).items()]
+        parts = [
+            joined(self._phrases(column, held, path), " ")
+            for column, held in self._conditions(path[1:]).items()
+        ]
         separated = [piece for part in parts for piece in (msg("and"), part)][1:]
         return joined(separated, " ") if parts else ALL_ROWS
 
@@ -91,8 +97,8 @@ class Wording:
             conditions[column] = conditions.get(column, Condition()).narrowed(self.tree, node)
         return conditions
 
-    def _text(self, column: int, condition: Condition, path: Sequence[int]) -> Text:
-        return condition.text(self._features[column], self._digits(column, path))
+    def _phrases(self, column: int, condition: Condition, path: Sequence[int]) -> list[Text]:
+        return condition.phrases(self._features[column], self._digits(column, path))
 
     def _digits(self, column: int, path: Sequence[int]) -> int:
         splits = np.array(path[:-1])
