@@ -149,6 +149,25 @@ def _read_targets(
 
 
 @step
+def best_possible(work: Work, rules: Rules, node: Node) -> float:
+    """A score that no split of the node exceeds, so that the search may stop there.
+
+    No split of numbers beats the best cut of the targets, which some column of a small node soon matches.
+    """
+    if rules.criterion != SQUARED_ERROR or node.size > WIDTH:
+        return node.ceiling
+    targets = _targets(work, node.start, node.start + node.size, 0.0)[0]
+    left = weight = splat(0.0)
+    for i in range(node.start, node.start + node.size):
+        keep_rolled()
+        goes_left = targets >= reinterpret(work.target_bits[i])
+        left = where(goes_left, left + either(work.plane[i] > 0, -work.amount[i], work.amount[i]), left)
+        weight = where(goes_left, weight + work.units[i], weight)
+    right = left - (node.totals[0] - node.totals[1])
+    return highest(left * left / maximum(weight, 1.0) + right * right / maximum(node.units - weight, 1.0))
+
+
+@step
 def _targets(work: Work, i: int, stop: int, origin: float) -> tuple[Any, Any]:
     """Targets and weights, with zeros past the end of the node."""
     inside = first_lanes(stop - i)

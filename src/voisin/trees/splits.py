@@ -16,7 +16,7 @@ from voisin.simd.lanes import maximum, minimum, where
 from voisin.simd.memory import signed
 from voisin.trees.cuts import NO_CUT, Cut, Slots, best_cut, first_reaching, take_cut, tally
 from voisin.trees.draws import scramble
-from voisin.trees.node import Node, Task
+from voisin.trees.node import Node, Task, best_possible
 from voisin.trees.octets import (
     WIDTH,
     gather_words,
@@ -50,7 +50,7 @@ def best_split(work: Work, rules: Rules, ranks: Ranks, task: Task, node: Node, s
     stamp = work.path[task.depth] = (task.depth << 32) + task.number + 1
     # Keys are read in whole vectors, and copies of a row change neither the lowest nor the highest.
     store(work.rows, node.start + node.size, splat(work.rows[node.start]))
-    varied = False
+    enough, varied = best_possible(work, rules, node) - node.tolerance, False
     for tried in range(rules.n_columns):
         # As in scikit-learn, a constant column counts as tried, but the draw goes on until one varies.
         if varied and tried >= rules.tried_columns:
@@ -69,7 +69,7 @@ def best_split(work: Work, rules: Rules, ranks: Ranks, task: Task, node: Node, s
             work.surveyed_gain[column] = (found.cut.score - node.floor) * node.worth
             continue
         best = found
-        if best.cut.score >= node.ceiling - node.tolerance:
+        if best.cut.score >= enough:
             break
     return best
 
