@@ -120,6 +120,22 @@ def test_printing_onto_the_input_is_refused(model, tmp_path):
     assert (tmp_path / "new.csv").read_text() == NEW
 
 
+@pytest.mark.parametrize(
+    "option",
+    [
+        "--decimal=x",
+        "--delimiter=;;",
+        "--encoding=hex",
+        "--header=-1",
+        "--header=99",
+        "--sheet=1",
+        "--coverage=2",
+    ],
+)
+def test_a_bad_option_is_a_message(predict, option):
+    assert predict(NEW, option, "--lang", "fr", status=2).err.startswith("Erreur")
+
+
 def test_json(predict):
     result = json.loads(predict(NEW, "--json", "--coverage", "0.8").out)
     assert result["n"] == len(result["predictions"]) == 4

@@ -60,6 +60,9 @@ class Reading:
             words = getattr(self, name) or ()
             words = [words] if isinstance(words, str | int | float) else words
             object.__setattr__(self, name, tuple(str(word).strip() for word in words))
+
+    def check(self) -> None:
+        """Apart from construction, which a command's parser does before it can report a mistake."""
         if self.decimal not in (None, ".", ","):
             check_choice("--decimal", self.decimal, ("point", "comma"))
         check_choice("--date-order", self.date_order or "dmy", ("dmy", "mdy"))

@@ -47,6 +47,7 @@ def read_parts(source: Any, reading: Reading | None = None) -> Iterator[Table]:
 
 
 def _parts(source: Source, reading: Reading, *, held: bool) -> Iterator[Table]:
+    reading.check()
     if reading.sheet is not None and source.format != "workbook":
         raise VoisinError(msg('"{file}" is not a workbook. Leave out --sheet.', file=source.name))
     read = {"text": _text_parts, "workbook": _sheet_parts, "parquet": _parquet_parts}[source.format]
@@ -90,6 +91,8 @@ def _parquet_parts(source: Source, reading: Reading, held: bool) -> Iterator[Tab
 
 
 def _from_frame(frame: Any, reading: Reading) -> Table:
+    if reading is not _DEFAULTS:
+        reading.check()
     notices: list[Notice] = []
     columns = distinct_columns(*frame_cells(frame), notices)
     # pandas writes its index to Parquet and Arrow under this name.
