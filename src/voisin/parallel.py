@@ -41,8 +41,13 @@ def budget(n_jobs: int | None) -> AbstractContextManager[None]:
     """Limit the enclosed work to ``n_jobs`` threads: None keeps the limit, -1 is every core."""
     if n_jobs is None:
         return _UNCHANGED
-    if n_jobs == 0:
-        raise VoisinError(msg("The number of jobs is 0. Give a positive number, or -1 for every core."))
+    if not hasattr(n_jobs, "__index__") or n_jobs == 0:
+        raise VoisinError(
+            msg(
+                "The number of jobs is {value}. Give a positive number, or -1 for every core.",
+                value=repr(n_jobs),
+            )
+        )
     return _set(_budget, min(n_jobs, _MOST_THREADS) if n_jobs > 0 else max(1, threads() + 1 + n_jobs))
 
 

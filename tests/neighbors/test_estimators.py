@@ -44,3 +44,11 @@ def test_several_targets_at_once():
 def test_balanced_class_weights_even_out_the_classes():
     knn = KNeighborsClassifier(4, class_weight="balanced").fit([[0], [1], [2], [3]], ["a", "a", "a", "b"])
     assert knn.predict_proba([[0]])[0] == pytest.approx([0.5, 0.5])
+
+
+def test_without_queries_each_row_is_predicted_from_the_others():
+    X, y = load_diabetes(return_X_y=True)
+    expected = neighbors.KNeighborsRegressor().fit(X, y).predict(None)
+    np.testing.assert_allclose(KNeighborsRegressor().fit(X, y).predict(None), expected)
+    knn = KNeighborsClassifier(1).fit([[0], [0], [1], [5]], list("abab"), sample_weight=[1, 1, 0, 1])
+    assert knn.predict(None)[:2].tolist() == ["b", "a"]

@@ -56,6 +56,10 @@ def test_repeated_rows_are_scored_apart():
     assert study.novel.estimate.value < study.test.accuracy
 
 
+def test_a_table_made_of_copies():
+    assert "duplicate-rows" in codes(pd.concat([clean(rows=60)[0]] * 8))
+
+
 def test_rows_that_repeat_by_chance_are_not_duplicates():
     table, _ = clean()
     assert codes(table.assign(a=table["a"].round(), b=table["b"].round()).drop(columns="c")) == []

@@ -30,6 +30,16 @@ def test_a_dearer_miss_raises_more_alerts():
     assert dear.test.sensitivity > cheap.test.sensitivity
 
 
+def test_a_given_threshold_applies_in_validation_too():
+    options = {"score": "recall", "k": 20, "classic": True}
+    low, usual = (vs.study(rare_events(), "kind", threshold=cut, **options) for cut in ("0,04", None))
+    assert low.validation_score > usual.validation_score + 0.3
+
+
+def test_a_threshold_to_tune_makes_a_ranking_score_choose():
+    assert vs.study(shop(), "buys", costs="1,5", classic=True).score.name == "roc_auc"
+
+
 def test_a_given_threshold_decides_and_is_saved(tmp_path):
     rows = rare_events(1)
     vs.study(rare_events(), "kind", threshold=0.1, k=20, classic=True, save=tmp_path / "m.voisin")

@@ -151,6 +151,23 @@ def test_groups_and_time_are_not_predictors():
     assert buys(table, time="day").design.test.tolist() == list(range(96, 120))
 
 
+@pytest.mark.parametrize(("size", "rows"), [("25%", 30), ("0,25", 30), ("30", 30), (0.003, 1)])
+def test_a_size_is_read_as_users_type_it(size, rows):
+    assert buys(test_size=size).test.n == rows
+
+
+def test_a_categorical_target_has_classes():
+    table = shop().assign(level=np.arange(120) % 12)
+    assert vs.study(table, "level", categorical="level", classic=True).task == "classification"
+
+
+def test_levels_that_only_test_rows_have_do_not_count_against_the_limit(monkeypatch):
+    monkeypatch.setattr("voisin.recipe.screening.MOST_LEVELS", 3)
+    table = shop()
+    table.loc[buys(table).design.test[0], "size"] = "huge"
+    assert "size" in buys(table).model.columns
+
+
 def test_the_command_repeats_the_study(tmp_path, monkeypatch, capsys):
     from voisin.cli import main
 
@@ -207,6 +224,11 @@ class TestModel:
         ({"time": "size"}, "needs dates or numbers"),
         ({"group": "town"}, "is empty in row"),
         ({"columns": "buys"}, "No column is left"),
+        ({"k": 3, "param": "n_neighbors=5"}, "given twice"),
+        ({"param": ["p=1", "p=2"]}, "given twice"),
+        ({"k": "1-25"}, "such as 1:25"),
+        ({"validation_size": 0.9}, "108 rows, and 96 remain"),
+        ({"jobs": "2"}, "number of jobs"),
         ({"seed": -1}, "--seed"),
     ],
 )

@@ -83,9 +83,9 @@ class Splitting:
         The seed of every random draw. Default: 0.
     """
 
-    test_size: float | None = None
+    test_size: str | None = None
     cv: str | None = None
-    validation_size: float | None = None
+    validation_size: str | None = None
     repeats: int | None = None
     group: str | None = None
     time: str | None = None

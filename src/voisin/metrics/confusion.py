@@ -13,7 +13,7 @@ from scipy import special
 
 from voisin.document.blocks import Document
 from voisin.document.display import Displayed
-from voisin.errors import VoisinError
+from voisin.errors import VoisinError, abridge
 from voisin.legend import class_number
 from voisin.locale import Language, msg
 from voisin.metrics import rates
@@ -58,8 +58,31 @@ def confusion(
     ``labels`` fixes the classes and their order, so that a class with no row keeps its place.
     """
     classes, (actual, guessed) = number_classes(paired(truth, predicted), labels)
+    if labels is None:
+        _check_comparable(
+            [classes[i] for i in np.flatnonzero(np.bincount(actual))],
+            [classes[i] for i in np.flatnonzero(np.bincount(guessed))],
+        )
     chosen = class_number(classes, positive) if positive is not None else 1 if len(classes) == 2 else None
     return Confusion.count(actual, guessed, classes, chosen)
+
+
+def _check_comparable(truth: list[Label], predicted: list[Label]) -> None:
+    """Probabilities or class numbers given as predictions would otherwise score 0 in silence."""
+    strangers = set(predicted) - set(truth)
+    fractions = any(isinstance(label, float) and not label.is_integer() for label in strangers)
+    other_kind = {isinstance(label, str) for label in predicted}.isdisjoint(
+        isinstance(label, str) for label in truth
+    )
+    if fractions or other_kind:
+        raise VoisinError(
+            msg(
+                "The true classes are {truth}, but the predictions are {predicted}. Give predicted classes, "
+                "written as the true ones are.",
+                truth=abridge(map(str, truth), 5),
+                predicted=abridge(map(str, predicted), 5),
+            )
+        )
 
 
 class _ByClass:

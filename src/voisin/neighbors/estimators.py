@@ -70,6 +70,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborLearner):
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """With ``X=None``, each training row is predicted from the others."""
         winners = self._elect(X, shares=False)[0].values[0]
         return self.classes_[winners]
 
@@ -162,6 +163,7 @@ class KNeighborsRegressor(RegressorMixin, NeighborLearner):
         return self
 
     def predict(self, X: Any) -> Floats:
+        """With ``X=None``, each training row is predicted from the others."""
         columns = [predictions.values[0] for predictions in self._elect(X, shares=False)]
         return columns[0] if self._flat else np.column_stack(columns)
 

@@ -92,6 +92,8 @@ class NeighborLearner(NeighborSearch, Learner):
         return self._methods([{}], self._places)
 
     def _elect(self, X: Any, shares: bool, candidates: Sequence[Params] | None = None) -> list[Predictions]:
+        if X is None:
+            return self._elect_left_out(shares)
         queries = self._check_queries(X)
         chosen = self._own_methods() if candidates is None else self._methods(candidates, self._places)
         made = []
@@ -101,6 +103,23 @@ class NeighborLearner(NeighborSearch, Learner):
                 election.search(self._index, queries, None, self._depth(election.largest_k))
                 made.append(election.predictions())
         return made
+
+    def _elect_left_out(self, shares: bool) -> list[Predictions]:
+        """Each training row, predicted from all the others."""
+        self._check_fitted()
+        everyone, weights = np.arange(self.n_samples_fit_), self._electorates[0].weights
+        chosen = self._methods([{}], self._places - max(1, weights.max()))
+        split, depth = (
+            Split(everyone, everyone, leave_out=True),
+            chosen[0].largest_k + 1 + len(everyone) - self._present,
+        )
+        with parallel.budget(self.n_jobs):
+            graph = Graph.build(self._index, self._fit_X, [split], depth)
+            if graph is None:
+                raise VoisinError(msg("There are too many neighbours to hold at once. Pass X, in parts."))
+            # Leaving out alters an electorate for a moment, and another thread may be predicting.
+            copies = (voters.reweighed(voters.weights.copy()) for voters in self._electorates)
+            return [graph.predict(split, voters, chosen, shares) for voters in copies]
 
     def predict_by_k(self, X: Any, ks: Sequence[int]) -> Predictions:
         """What each K would predict, from one search. Classes are positions in ``classes_``."""
@@ -228,8 +247,13 @@ class NeighborLearner(NeighborSearch, Learner):
 
 
 def _checked_k(k: Any, places: float) -> int:
-    if not isinstance(k, int | np.integer) or k < 1:
-        raise VoisinError(msg("K is {value}. Give a whole number from 1.", value=repr(k)))
+    if not isinstance(k, int | np.integer) or k < 1 or k is True:
+        raise VoisinError(
+            msg(
+                "K is {value}. Give a whole number from 1 or, in a study, a range such as 1:25.",
+                value=repr(k),
+            )
+        )
     if k > places:
         raise VoisinError(
             msg(

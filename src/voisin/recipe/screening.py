@@ -63,8 +63,9 @@ def _numbers_rows(name: str, values: Floats, rows: Rows) -> bool:
     return bool((present == np.round(present)).all()) and (distinct == len(present) or repeats_as_a_key)
 
 
-def check_levels(column: Column) -> None:
-    if len(column.levels) > MOST_LEVELS:
+def check_levels(column: Column, rows: Rows) -> None:
+    values = column.values[rows] if len(column.levels) > MOST_LEVELS else np.zeros(0)
+    if len(np.unique(values[~np.isnan(values)])) > MOST_LEVELS:
         raise VoisinError(
             msg(
                 'Column "{column}" has {count} levels, and the limit is {limit}. '

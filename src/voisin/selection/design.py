@@ -15,6 +15,8 @@ from voisin.notices import Notice
 from voisin.selection.splits import Kind, Units, check_size, from_splitter, leave_one_out, rows_for
 
 _FOLDS = 10
+# By default, a table with fewer rows has none to spare for a test.
+_FEWEST_TESTED = 3
 _VALIDATION_SHARE = 0.2
 # Beyond this many training rows, a sample of validation rows tells the candidates apart well enough.
 _LARGE_TABLE = 50_000
@@ -71,7 +73,7 @@ class Protocol:
         """The test rows, as the validation side of a split."""
         rows = len(units.of_row)
         size = rows_for(self.test_size, rows, "--test-size")
-        if size == 0:
+        if size == 0 or (self.test_size == Protocol.test_size and rows < _FEWEST_TESTED):
             return Split(np.arange(rows), np.arange(0))
         _check_units(units)
         return units.hold_out(size, np.random.default_rng([self.seed, 0]))
@@ -85,7 +87,18 @@ class Protocol:
         check_size(self.repeats, self.repeats * rows)
         if kind == "holdout":
             share = _VALIDATION_SHARE if self.validation_size is None else self.validation_size
-            size = min(rows - 1, max(1, rows_for(share, len(everyone.of_row), "--validation-size")))
+            size = rows_for(share, len(everyone.of_row), "--validation-size")
+            if self.validation_size is None:
+                size = min(size, rows - 1)
+            elif not 0 < size < rows:
+                raise VoisinError(
+                    msg(
+                        "--validation-size gives {size} rows, and {rows} remain after the test. "
+                        "Leave some to validate and some to train.",
+                        size=size,
+                        rows=rows,
+                    )
+                )
             splits = [units.hold_out(size, rng) for _ in range(self.repeats)]
             description = plural("{n} holdout", "{n} holdouts", self.repeats)
         elif kind == "splitter":

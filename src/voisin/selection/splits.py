@@ -106,7 +106,7 @@ def rows_for(size: Any, rows: int, option: str) -> int:
                 rows=rows,
             )
         )
-    return int(size) if size >= 1 else round(size * rows)
+    return int(size) if size >= 1 else max(round(size * rows), int(size > 0))
 
 
 def from_splitter(splitter: Any, X: Any, y: Any, groups: Any) -> list[Split]:

@@ -16,6 +16,7 @@ from voisin.legend import Legend
 from voisin.metrics.outcome import Outcome
 from voisin.metrics.scores import Score
 from voisin.metrics.uncertainty import pseudo_values
+from voisin.model.model import choose_classes
 from voisin.recipe.guide import Guide
 from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.plan import Plan
@@ -38,6 +39,8 @@ class Validation:
     # By row: rows with one number are not independent.
     units: Rows
     seed: int = 0
+    # A decision threshold that is known beforehand, and so applies to every candidate.
+    threshold: float | None = None
     # By split, since every candidate's recipe starts from the same one.
     _guides: dict[int, tuple[Split, Guide]] = field(default_factory=dict)
 
@@ -53,7 +56,7 @@ class Validation:
         return replace(self, splits=splits)
 
     def score(self, candidates: Sequence[Candidate]) -> Scores:
-        shares = any(metric.needs_shares for metric in self.metrics)
+        shares = self.threshold is not None or any(metric.needs_shares for metric in self.metrics)
         if len(self.splits) == 1:
             return self.scores_of(candidates, self.predict(candidates, shares)[1])
         values = np.empty((len(candidates), len(self.splits), len(self.metrics)))
@@ -89,7 +92,10 @@ class Validation:
         return rows, Predictions(values, table)
 
     def outcome(self, rows: Rows, made: Predictions) -> Outcome:
-        return Outcome(self.y[rows], made.values, made.shares, len(self.legend.classes), self.legend.positive)
+        values, positive = made.values, self.legend.positive
+        if self.threshold is not None and made.shares is not None:
+            values = choose_classes(made.shares, positive, self.threshold)
+        return Outcome(self.y[rows], values, made.shares, len(self.legend.classes), positive)
 
     def _measure(self, rows: Rows, made: Predictions) -> Floats:
         outcome = self.outcome(rows, made)

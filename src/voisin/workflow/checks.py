@@ -79,6 +79,12 @@ def _duplicates(study: Study) -> Iterator[Notice]:
             score=study.score.title,
         )
         yield Notice("duplicate-rows", text)
+    elif study.repeated is not None:
+        text = msg(
+            "Every test row repeats a training row, so the score says nothing about new rows. "
+            "Remove the copies, or keep them together with --group."
+        )
+        yield Notice("duplicate-rows", text)
 
 
 def _dependence(study: Study) -> Iterator[Notice]:

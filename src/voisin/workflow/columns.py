@@ -95,6 +95,8 @@ def choose_columns(
     useless = {name: reason for name, reason in screened.items() if reason is not None}
     columns = [column for column in columns if column.name not in useless]
     _check(columns, list(useless))
+    for column in columns:
+        check_levels(column, judged)
     sources = [Source(column.name, column.type, orders.get(column.name, ())) for column in columns]
     if len(rows) < len(table):
         columns = [Column(column.name, column.type, column.values[rows], column.levels) for column in columns]
@@ -132,8 +134,6 @@ def _check(columns: list[Column], useless: list[str]) -> None:
         raise VoisinError(
             msg("No column is left to learn from. Check --columns, --drop and the file's delimiter.")
         )
-    for column in columns:
-        check_levels(column)
 
 
 def _notices(useless: Mapping[str, Message]) -> list[Notice]:

@@ -43,6 +43,7 @@ def conduct(table: Table, problem: Problem, options: Options) -> Study:
         goal.metrics,
         problem.units.of_row[design.train],
         options.seed,
+        goal.fixed_threshold,
     )
     notices = [*problem.notices, *goal.notices]
     field = entrants(options, problem.task)

@@ -32,7 +32,7 @@ from voisin.workflow.conducting import calibrated, conduct, tested
 from voisin.workflow.folder_rows import Preparer, first_of_each_class, gather, take_census
 from voisin.workflow.goal import set_goal
 from voisin.workflow.options import Options
-from voisin.workflow.problem import pose
+from voisin.workflow.problem import pose, task_of
 from voisin.workflow.result import Study, Whole
 from voisin.workflow.target import read_target
 from voisin.workflow.values import words
@@ -131,7 +131,7 @@ def _with_every_class(
     parts: Sequence[Part], sample: Rows, target: str, options: Options, reading: Reading
 ) -> Rows:
     table = gather(parts, sample, reading)
-    column, _ = read_target(table, table.resolve(target), options.task)
+    column, _ = read_target(table, table.resolve(target), task_of(table, table.resolve(target), options))
     if column.type.kind != "category":
         return sample
     seen = set(map(level_key, column.levels))
@@ -166,7 +166,15 @@ def _choose(
     learner = sharded_like(pilot.model).take_shards(*take_census(parts, held_out, preparer)[0])
     made, everyone = learner.predict_candidates(rows.X, swept), np.arange(len(rows.y))
     goal, split = set_goal(pilot.problem, options), Split(everyone[:0], everyone)
-    validation = Validation(pilot.problem.inputs, rows.y, pilot.model.legend, [split], goal.metrics, everyone)
+    validation = Validation(
+        pilot.problem.inputs,
+        rows.y,
+        pilot.model.legend,
+        [split],
+        goal.metrics,
+        everyone,
+        threshold=goal.fixed_threshold,
+    )
     scores = validation.scores_of(candidates, made)
     choice = scores.choose("one-se" if options.choose == "one-se" else "best")
     threshold, calibration = calibrated(goal, validation, everyone, made.of(choice))

@@ -15,7 +15,7 @@ from voisin.metrics.scores import SCORES, Score, find_score
 from voisin.notices import Notice
 from voisin.workflow.options import Options
 from voisin.workflow.problem import Problem
-from voisin.workflow.values import grid_values, words
+from voisin.workflow.values import grid_values, share, words
 
 # A class is rare below this part of an even share: under 10% of the rows when there are two classes.
 _RARE = 0.2
@@ -29,6 +29,10 @@ class Goal:
     # A fixed probability; a score or (false alert, miss) costs to tune it for; None for the likelier class.
     threshold: float | Score | tuple[float, float] | None
     notices: tuple[Notice, ...] = ()
+
+    @property
+    def fixed_threshold(self) -> float | None:
+        return self.threshold if isinstance(self.threshold, float) else None
 
 
 def set_goal(problem: Problem, options: Options) -> Goal:
@@ -66,6 +70,9 @@ def set_goal(problem: Problem, options: Options) -> Goal:
             score=score.title,
         )
         notices = (Notice("rare-class", reason),)
+    # Until a threshold is tuned, only the order of the probabilities can tell the candidates apart.
+    if score is None and isinstance(threshold, Score | tuple):
+        score = SCORES["roc_auc"]
     return Goal(
         positive, _with(score or SCORES["accuracy"], "accuracy", "recall", "kappa"), threshold, notices
     )
@@ -87,10 +94,10 @@ def _threshold(options: Options, n_classes: int) -> float | Score | tuple[float,
                 msg('--costs takes the cost of a false alert and that of a miss, both above 0: "1,20".')
             )
         return float(costs[0]), float(costs[1])
-    value, *others = grid_values(options.threshold, "--threshold")
-    if not others and _is_number(value) and 0 <= value <= 1:
+    value: Any = share(options.threshold)
+    if _is_number(value) and 0 <= value <= 1:
         return float(value)
-    if not others and isinstance(value, str) and (score := find_score(value, "classification")).from_margins:
+    if isinstance(value, str) and (score := find_score(value, "classification")).from_margins:
         return score
     raise VoisinError(
         msg(

@@ -12,7 +12,7 @@ from voisin.legend import Task
 from voisin.locale import msg
 from voisin.recipe.plan import Plan
 from voisin.workflow.options import Options
-from voisin.workflow.values import assignments, grid_values, words
+from voisin.workflow.values import assignments, given_twice, grid_values, words
 
 _SHORTCUTS = {"k": "n_neighbors", "weights": "weights", "metric": "metric", "scale": "scale"}
 
@@ -65,4 +65,6 @@ def _give(field: list[Entrant], qualified: str, values: list[Any]) -> None:
             )
         )
     for entrant in takers:
+        if name in entrant.given and not family:
+            raise given_twice(name)
         entrant.given[name] = values

@@ -30,7 +30,7 @@ def suspect_repeats(values: Floats, design: Design, seed: int) -> NDArray[np.boo
     if repeats.sum() < max(_FEWEST_REPEATS, _SMALLEST_SHARE * len(repeats)):
         return None
     by_chance = _repeats(_fingerprints(np.random.default_rng(seed).permuted(values, axis=0)), design)
-    return repeats if (~by_chance).sum() and repeats.sum() > _BEYOND_CHANCE * by_chance.sum() else None
+    return repeats if repeats.sum() > _BEYOND_CHANCE * by_chance.sum() else None
 
 
 def _repeats(fingerprints: NDArray[np.uint64], design: Design) -> NDArray[np.bool_]:

@@ -13,7 +13,7 @@ from voisin.errors import VoisinError, check_choice, suggest
 from voisin.locale import msg
 from voisin.table.columns import Label
 from voisin.workflow.columns import ColumnOptions
-from voisin.workflow.values import listed
+from voisin.workflow.values import listed, share
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
@@ -55,6 +55,8 @@ class Options(ColumnOptions):
             raise VoisinError(msg("A study is split either by --group or by --time. Remove one of the two."))
         if self.threshold is not None and self.costs is not None:
             raise VoisinError(msg("--costs sets the threshold. Remove it, or remove --threshold."))
+        for name in ("test_size", "validation_size"):
+            object.__setattr__(self, name, share(getattr(self, name)))
         if isinstance(self.cv, str) and self.cv.strip().isdecimal():
             object.__setattr__(self, "cv", int(self.cv))
 

@@ -18,9 +18,10 @@ from voisin.recipe.inputs import Inputs
 from voisin.selection.design import Design, Protocol
 from voisin.selection.splits import Units, split_off
 from voisin.table.columns import ColumnType, Label
-from voisin.workflow.columns import choose_columns, complete_rows, rows_left_out
+from voisin.workflow.columns import choose_columns, column_names, complete_rows, rows_left_out
 from voisin.workflow.options import Options
 from voisin.workflow.target import read_target, target_of
+from voisin.workflow.values import assignments
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
@@ -47,7 +48,7 @@ class Problem:
 def pose(table: Table, target: str, options: Options, tests: NDArray[np.bool_] | None = None) -> Problem:
     """``tests`` marks the test rows, if they have already been drawn."""
     name = table.resolve(target)
-    column, notices = read_target(table, name, options.task)
+    column, notices = read_target(table, name, task_of(table, name, options))
     notices += rows_left_out(table, name, np.isnan(column.values))
     rows, dropped = complete_rows(table, options, ~np.isnan(column.values))
     read = target_of(column, rows)
@@ -68,6 +69,14 @@ def pose(table: Table, target: str, options: Options, tests: NDArray[np.bool_] |
     design = protocol.design(units, aside, lambda: chosen.inputs.values[aside.train])
     notices += [*dropped, *chosen.notices, *design.notices]
     return Problem(name, read.classes, chosen.inputs, read.y, units, design, chosen.left_out, notices)
+
+
+def task_of(table: Table, target: str, options: Options) -> str | None:
+    """Calling the target categorical or ordinal asks for classes, as R's factor does."""
+    declared = column_names(table, options.categorical) + column_names(
+        table, list(assignments(options.ordinal, "--ordinal"))
+    )
+    return options.task or ("classification" if target in declared else None)
 
 
 def _keys(table: Table, name: str, rows: Rows, ordered: bool) -> NDArray[np.float64]:

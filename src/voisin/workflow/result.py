@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voisin import __version__
 from voisin.document.blocks import Document
@@ -149,9 +150,14 @@ class Study(Displayed):
         return None if self.trial is None else estimate(self.score, self.trial.outcome, self.trial.groups)
 
     @cached_property
+    def repeated(self) -> NDArray[np.bool_] | None:
+        """By test row, whether it repeats a training row. None unless suspiciously many do."""
+        return suspect_repeats(self.problem.inputs.values, self.problem.design, self.options.seed)
+
+    @cached_property
     def novel(self) -> Novel | None:
-        """The test score without the rows that repeat a training row, when there are many of those."""
-        repeats = suspect_repeats(self.problem.inputs.values, self.problem.design, self.options.seed)
+        """The test score without those rows."""
+        repeats = self.repeated
         if self.trial is None or repeats is None or repeats.all():
             return None
         rows, groups = np.flatnonzero(~repeats), self.trial.groups

@@ -42,6 +42,18 @@ def grid_values(given: Any, option: str) -> list[Any]:
     return list({(type(value), repr(value)): value for value in values}.values())
 
 
+def share(given: Any) -> Any:
+    """One number, which may be typed as 0.2, 0,2 or 20%. Anything else is returned as it is."""
+    if isinstance(given, np.generic):
+        return given.item()
+    if not isinstance(given, str):
+        return given
+    number = _scalar(given.strip().removesuffix("%").replace(",", "."))
+    if isinstance(number, bool) or not isinstance(number, int | float):
+        return given
+    return number / 100 if given.strip().endswith("%") else number
+
+
 def assignments(given: Any, option: str) -> dict[str, Any]:
     """A dict, or texts of the form NAME=VALUES."""
     if given is None or isinstance(given, Mapping):
@@ -53,8 +65,14 @@ def assignments(given: Any, option: str) -> dict[str, Any]:
             raise VoisinError(
                 msg('{option} is "{value}". Write it as NAME=A,B,C.', option=option, value=str(text))
             )
+        if name.strip() in found:
+            raise given_twice(name.strip())
         found[name.strip()] = values
     return found
+
+
+def given_twice(name: str) -> VoisinError:
+    return VoisinError(msg('"{name}" is given twice. Give it once, with all its values.', name=name))
 
 
 def words(given: Any) -> list[Any]:
