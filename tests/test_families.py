@@ -8,7 +8,7 @@ import pytest
 from sklearn.base import ClassifierMixin
 
 import voisin as vs
-from tests.workflow.tables import shop
+from tests.workflow.tables import rare_events, shop
 from voisin import families
 from voisin.cli import main
 from voisin.document.blocks import Document, Paragraph
@@ -105,3 +105,21 @@ def test_families_are_ranked_beside_the_baseline(target, drop, task):
     # Student's t for three degrees of freedom, and 40 validation rows for 120 training rows.
     margin = 3.182446 * gaps.std(ddof=1) * np.sqrt(1 / 4 + 40 / 120)
     assert runner_up.interval == pytest.approx((gaps.mean() - margin, gaps.mean() + margin))
+
+
+@pytest.mark.parametrize(("scale", "takers"), [("standard", {"knn", "logistic"}), ("learned", {"knn"})])
+def test_a_recipe_goes_to_the_families_that_can_use_it(scale, takers):
+    study = vs.study(
+        shop(), "buys", drop="spend", model="knn,rpart,logistic", scale=scale, classic=True, cv=2
+    )
+    assert {
+        candidate.family for candidate in study.scores.candidates if "scale" in candidate.params
+    } == takers
+
+
+def test_a_family_that_never_raises_an_alert_is_ranked_last():
+    study = vs.study(
+        rare_events(), "kind", model="logistic,knn", score="mcc", classic=True, param={"C": 1e-6}
+    )
+    assert study.model.family == "knn"
+    assert study.standings[1].mean is None

@@ -28,6 +28,13 @@ FAMILIES = {
 }
 
 
+_CARET_NAMES = {"rpart": "tree", "rf": "forest", "lm": "linear", "glm": "logistic", "naive_bayes": "bayes"}
+
+
+def own_name(name: str) -> str:
+    return name if name in FAMILIES else _CARET_NAMES.get(name.casefold(), name.casefold())
+
+
 def available(task: Task) -> list[str]:
     return [name for name, family in FAMILIES.items() if getattr(family, task)]
 

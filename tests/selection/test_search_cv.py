@@ -18,6 +18,11 @@ K = {"n_neighbors": [1, 2, 6]}
 PIPELINE = Pipeline([("fill", SimpleImputer()), ("scale", MinMaxScaler()), ("knn", KNeighborsClassifier())])
 
 
+class Doubling(KNeighborsRegressor):
+    def predict(self, X):
+        return 2 * super().predict(X)
+
+
 def assert_same_results(ours, theirs):
     assert list(ours.cv_results_) == list(theirs.cv_results_)
     for key, expected in theirs.cv_results_.items():
@@ -71,6 +76,7 @@ def test_a_sweep_gives_the_results_of_grid_search(estimator, grid, y, options, m
 @pytest.mark.parametrize(
     ("estimator", "grid", "options", "fit"),
     [
+        (Doubling(), K, {}, {}),
         (Ridge(), {"alpha": [0.1, 9]}, {}, {}),
         (KNeighborsRegressor(), {"n_neighbors": [3, 99]}, {}, {}),
         (KNeighborsRegressor(), K, {"scoring": lambda fitted, X, y: fitted.n_neighbors}, {}),

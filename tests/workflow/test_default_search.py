@@ -64,6 +64,7 @@ def test_one_row_is_predicted_as_in_a_batch(study):
         ({"scale": "none", "k": "1:3"}, {"n_neighbors", "weights", "metric"}),
         ({"metric": "gower", "k": 5}, {"weights"}),
         ({"cv": "loo", "k": 5}, {"weights", "metric"}),
+        ({"cv": "loo", "k": 5, "scale": "standard", "test_size": 90}, {"weights", "metric"}),
         ({"classic": True}, {"n_neighbors"}),
     ],
 )

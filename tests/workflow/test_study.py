@@ -229,6 +229,8 @@ class TestModel:
         ({"k": "1-25"}, "such as 1:25"),
         ({"validation_size": 0.9}, "108 rows, and 96 remain"),
         ({"jobs": "2"}, "number of jobs"),
+        ({"group": ["town"]}, "name of a column"),
+        ({"random_state": 1}, 'Did you mean "seed"'),
         ({"seed": -1}, "--seed"),
     ],
 )

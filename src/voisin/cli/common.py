@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -50,6 +51,9 @@ class Common:
                 if self.jobs is not None:
                     from threadpoolctl import threadpool_limits
 
+                    # polars sizes its pool once, when it is first used.
+                    if "polars" not in sys.modules:
+                        os.environ["POLARS_MAX_THREADS"] = str(parallel.threads())
                     stack.enter_context(threadpool_limits(parallel.threads()))
                 yield
         except VoisinError as error:

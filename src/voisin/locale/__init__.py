@@ -87,6 +87,8 @@ def _number(value: Any, lang: Language, spec: str) -> str:
         whole = isinstance(value, numbers.Integral)
         spec = "," if whole else ",.0f" if 1e5 <= abs(value) < 1e15 else ",.5g"
     text = format(value, spec)
+    if text.startswith("-") and not text.strip("-0.%"):
+        text = text[1:]
     return text.translate(_FRENCH_MARKS) if lang == "fr" else text
 
 

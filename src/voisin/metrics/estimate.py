@@ -40,7 +40,7 @@ def estimate(score: Score, outcome: Outcome, groups: NDArray[Any] | None = None)
     if exact is not None:
         low, high = min(low, exact[0]), max(high, exact[1])
     # With no spread between the rows, the jackknife would claim certainty.
-    return Estimate(score, value, (low, high) if low < high else None)
+    return Estimate(score, value, (low, high) if high - low > 1e-9 * abs(value) else None)
 
 
 def _exact_interval(score: Score, outcome: Outcome) -> tuple[float, float] | None:

@@ -48,6 +48,7 @@ def restore_recipe(state: dict[str, Any]) -> Recipe:
         Source(column["name"], ColumnType(**column["type"]), labels(column["order"]))
         for column in state["columns"]
     )
+    expect(type(plan.coding.fill) is bool, "the coding")
     expect(plan.coding.categories in ("one-hot", "contrast", "codes"), "the coding")
     expect(all(isinstance(s.name, str) and s.type.kind in get_args(Kind) for s in sources), "the columns")
     expect(0 < len({source.name for source in sources}) == len(sources), "the column names")

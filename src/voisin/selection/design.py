@@ -136,7 +136,7 @@ class Protocol:
             )
         if not (isinstance(self.repeats, int | np.integer) and self.repeats >= 1):
             raise VoisinError(
-                msg("--repeats is {value}. Give a whole number from 1.", value=str(self.repeats))
+                msg("--repeats is {value}. Give a whole number from 1.", value=repr(self.repeats))
             )
         if self.repeats > 1 and (units.ordered or kind not in ("folds", "holdout")):
             raise VoisinError(

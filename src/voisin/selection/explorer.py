@@ -102,9 +102,11 @@ class Explorer:
             if (key := tuple((name, identity(params[name])) for name in self._values)) not in self._tried
         }
         # Under leave-one-out, a recipe that every row alters would have to be learned once for each row.
-        steady_only = bool(self._tried) and self._validation.splits[0].leave_out
+        plans = (
+            {self.scores.candidates[0].plan} if self._tried and self._validation.splits[0].leave_out else None
+        )
         self._tried.update(fresh)
-        return [candidate for candidate in fresh.values() if not steady_only or candidate.plan.steady]
+        return [one for one in fresh.values() if plans is None or one.plan.steady or one.plan in plans]
 
     def _race(self, rivals: Sequence[Sequence[Candidate]]) -> list[Scores]:
         """All run the early splits. Only the most promising may run the rest, where the others score NaN."""

@@ -79,8 +79,7 @@ class Scores(Sequence[dict[str, Any]]):
     def choose(self, rule: Rule = "best", among: Sequence[int] | None = None) -> int:
         """The simplest candidate with the best mean or, under "one-se", within one standard error of it."""
         members = np.arange(len(self)) if among is None else np.asarray(among)
-        # A mean over fewer splits is not comparable, and is often lucky.
-        defined = np.count_nonzero(~np.isnan(self.by_split()[members]), axis=1)
+        defined = ~np.isnan(self.by_split()).all(axis=0)
         if not defined.any():
             raise VoisinError(
                 msg(
@@ -89,8 +88,10 @@ class Scores(Sequence[dict[str, Any]]):
                     score=self.metrics[0].title,
                 )
             )
-        members = members[defined == defined.max()]
-        merit = self.mean()[members] * self.metrics[0].sign
+        # A candidate dropped early has no score at all on some splits.
+        members = members[~np.isnan(self.values[members]).all(axis=2).any(axis=1)]
+        # Where others have a precision or a correlation, one that raises no alert counts as 0.
+        merit = np.nan_to_num(self.by_split()[members][:, defined]).mean(axis=1) * self.metrics[0].sign
         leader = self.candidates[members[merit.argmax()]]
         slack = abs(merit.max()) * _ALIKE
         if rule == "one-se":

@@ -111,7 +111,7 @@ def _setups(
     estimator: Any, candidates: list[Params]
 ) -> Iterator[tuple[Prefix, Learner, list[int], list[Params]]]:
     """For each distinct preparation: its steps, the learner, its candidates and their learner parameters."""
-    piped = isinstance(estimator, Pipeline)
+    piped = type(estimator) is Pipeline
     mark = f"{estimator.steps[-1][0]}__" if piped else ""
     alike: dict[Any, tuple[Params, list[int], list[Params]]] = {}
     for position, params in enumerate(candidates):
@@ -123,8 +123,9 @@ def _setups(
     for outer, members, own in alike.values():
         chosen = clone(estimator).set_params(**clone(outer, safe=False)) if outer else estimator
         *steps, learner = [step for _, step in chosen.steps] if piped else [chosen]
-        if not isinstance(learner, Learner):
-            raise TypeError("only a Learner can sweep")
+        # A user's subclass may fit or predict in its own way, which a sweep would pass over.
+        if not (isinstance(learner, Learner) and type(learner).__module__.startswith("voisin.")):
+            raise TypeError("only voisin's own learners can sweep")
         yield [step for step in steps if step not in (None, "passthrough")], learner, members, own
 
 

@@ -144,8 +144,8 @@ def _notices(useless: Mapping[str, Message]) -> list[Notice]:
         Notice(
             "column-left-out",
             plural(
-                "Column left out ({reason}): {names}. To keep it, use --columns.",
-                "Columns left out ({reason}): {names}. To keep one, use --columns.",
+                "Column left out ({reason}): {names}. To keep it, list it in --columns with the others.",
+                "Columns left out ({reason}): {names}. To keep one, list it in --columns with the others.",
                 len(names),
                 reason=useless[names[0]],
                 names=names,

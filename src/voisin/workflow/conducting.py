@@ -14,6 +14,7 @@ from voisin.model import Model
 from voisin.model.conformal import Calibration
 from voisin.notices import Notice
 from voisin.recipe.account import Gaps, column_notes
+from voisin.recipe.plan import Plan
 from voisin.selection.baseline import trivial_predictions
 from voisin.selection.candidates import Candidate, combinations
 from voisin.selection.comparison import compare, finalists
@@ -78,13 +79,14 @@ def _tune(
     entrant: Entrant, validation: Validation, classic: bool, notices: list[Notice]
 ) -> tuple[Scores, list[Gain]]:
     learner, rows = entrant.learner, min(split.n_train for split in validation.splits)
-    search = learner.search(entrant.given, rows, len(validation.inputs.sources))
+    of_recipe = {name: values for name, values in entrant.given.items() if name in Plan.labels}
+    own = {name: values for name, values in entrant.given.items() if name not in of_recipe}
+    search = learner.search(own, rows, len(validation.inputs.sources))
     notices += search.notices
     exploration = None if classic else learner.exploration(entrant.given, rows)
     if exploration is None:
-        return validation.score(
-            [Candidate(entrant.family, p, learner) for p in combinations(search.values)]
-        ), []
+        grid = combinations(search.values | of_recipe)
+        return validation.score([Candidate(entrant.family, params, learner) for params in grid]), []
     explorer = Explorer(validation, entrant.family, learner, exploration)
     explorer.explore()
     return explorer.scores, explorer.gains

@@ -25,7 +25,7 @@ class Entrant:
 
 
 def entrants(options: Options, task: Task) -> list[Entrant]:
-    names = [str(name).casefold() for name in words(options.model)] or ["knn"]
+    names = [families.own_name(str(name)) for name in words(options.model)] or ["knn"]
     names = families.available(task) if "all" in names else list(dict.fromkeys(names))
     field = [Entrant(name, _seeded(families.create(name, task), options.seed), {}) for name in names]
     for option, name in _SHORTCUTS.items():
@@ -64,7 +64,17 @@ def _give(field: list[Entrant], qualified: str, values: list[Any]) -> None:
                 hint=suggest(name, names) if names else suggest(family, [e.family for e in field]),
             )
         )
+    if name in Plan.labels:
+        # In a comparison, a recipe goes to the families that can use it.
+        takers = [entrant for entrant in takers if _suits(entrant.learner, name, values)] or takers
     for entrant in takers:
         if name in entrant.given and not family:
             raise given_twice(name)
         entrant.given[name] = values
+
+
+def _suits(learner: Learner, name: str, values: list[Any]) -> bool:
+    coding = learner.coding()
+    return coding.categories == "one-hot" or (
+        name == "scale" and "learned" not in values and coding.scale != "none"
+    )

@@ -18,6 +18,7 @@ from voisin.workflow.values import listed, share
 if TYPE_CHECKING:
     from voisin.table.table import Table
 
+_SCIKIT_LEARN_NAMES = {"random_state": "seed", "n_neighbors": "k", "scoring": "score"}
 _REPEATED = ("param", "ordinal", "missing", "not_missing", "by")
 
 
@@ -51,6 +52,9 @@ class Options(ColumnOptions):
             check_choice("--task", self.task, ("classification", "regression"))
         check_choice("--choose", self.choose, ("best", "one-se"))
         check_seed(self.seed)
+        for option in ("group", "time"):
+            if getattr(self, option) is not None:
+                check_name(option, getattr(self, option))
         if self.group is not None and self.time is not None:
             raise VoisinError(msg("A study is split either by --group or by --time. Remove one of the two."))
         if self.threshold is not None and self.costs is not None:
@@ -59,6 +63,17 @@ class Options(ColumnOptions):
             object.__setattr__(self, name, share(getattr(self, name)))
         if isinstance(self.cv, str) and self.cv.strip().isdecimal():
             object.__setattr__(self, "cv", int(self.cv))
+
+
+def check_name(option: str, name: Any) -> None:
+    if not isinstance(name, str | int):
+        raise VoisinError(
+            msg(
+                "{option} must be the name of a column of the table, not a {kind}.",
+                option=option,
+                kind=type(name).__name__,
+            )
+        )
 
 
 def check_seed(seed: Any) -> None:
@@ -75,7 +90,11 @@ def sort_keywords(given: Mapping[str, Any], *kinds: Any) -> list[Any]:
     for name in given:
         if name not in known:
             raise VoisinError(
-                msg('There is no option "{name}". {hint}', name=name, hint=suggest(name, known))
+                msg(
+                    'There is no option "{name}". {hint}',
+                    name=name,
+                    hint=suggest(_SCIKIT_LEARN_NAMES.get(name, name), known),
+                )
             )
     return [
         kind(**{name: given[name] for name in own if given.get(name) is not None})

@@ -13,7 +13,7 @@ from voisin.table.output import check_output
 from voisin.table.read import read_table
 from voisin.workflow import keeping, publishing
 from voisin.workflow.conducting import conduct, tested
-from voisin.workflow.options import Options, sort_keywords
+from voisin.workflow.options import Options, check_name, sort_keywords
 from voisin.workflow.problem import pose
 from voisin.workflow.result import Study
 
@@ -45,6 +45,7 @@ def study(
 
     With a Dask ``client``, or a ``scheduler``'s address, the work is spread over that cluster.
     """
+    check_name("target", target)
     chosen, reading = sort_keywords(options, Options, Reading)
     if report is not None:
         check_output(publishing.check_report_path(report), data)
