@@ -14,8 +14,9 @@ from sklearn.base import BaseEstimator
 
 from voisin import parallel
 from voisin.document.blocks import Document
+from voisin.errors import VoisinError
 from voisin.legend import Coding, Legend, class_number
-from voisin.locale import Message, Text
+from voisin.locale import Message, Text, msg
 from voisin.notices import Notice
 from voisin.table.columns import Label
 
@@ -24,6 +25,9 @@ Rows = NDArray[np.intp]
 # JSON values, and arrays of numbers or booleans.
 State = dict[str, Any]
 Result = TypeVar("Result")
+
+# Each fit reads every row, so their cost grows with the square of the rows.
+MOST_FITS_LEFT_OUT = 10_000
 
 
 @dataclass(frozen=True)
@@ -56,8 +60,20 @@ class Split:
         if not self.leave_out:
             yield self
             return
+        check_fits(len(self.validation))
         for position, row in enumerate(self.validation):
             yield Split(self.train[self.train != row], self.validation[position : position + 1])
+
+
+def check_fits(count: int) -> None:
+    if count > MOST_FITS_LEFT_OUT:
+        raise VoisinError(
+            msg(
+                "Leave-one-out would need {count} separate fits here, and the limit is {limit}. Use --cv 10.",
+                count=count,
+                limit=MOST_FITS_LEFT_OUT,
+            )
+        )
 
 
 @dataclass(frozen=True)

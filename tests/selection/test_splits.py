@@ -64,6 +64,15 @@ def test_no_group_is_on_both_sides(seed, cv):
         assert not set(groups[made.train][split.train]) & set(groups[made.train][split.validation])
 
 
+@given(seeds)
+def test_a_grouped_test_is_a_share_of_the_rows(seed):
+    groups = np.maximum(np.arange(200) // 4, 29)
+    made = design(Units.of(CLASSES, False, groups), seed=seed)
+    assert (len(made.test), made.notices) == (40, ())
+    halves = design(Units.of(CLASSES, False, np.arange(200) % 3), seed=seed)
+    assert "test-resized" in [notice.code for notice in halves.notices]
+
+
 @given(seeds, st.sampled_from([4, "holdout"]))
 def test_training_is_always_earlier(seed, cv):
     times = np.random.default_rng(seed).integers(0, 40, 200)

@@ -45,6 +45,7 @@ def test_a_column_that_gives_the_class_away(leak):
 def test_a_column_that_gives_the_number_away():
     table, amount = clean()
     assert codes(table.assign(y=amount, with_tax=amount * 1.2)) == ["target-leak"]
+    assert "target-leak" in codes(table.assign(y=np.exp(2 * amount), logarithm=amount))
 
 
 def test_repeated_rows_are_scored_apart():
@@ -69,12 +70,14 @@ def test_rows_that_repeat_by_chance_are_not_duplicates():
 def test_a_repeated_identifier_calls_for_group(name):
     table = clean()[0].assign(**{name: [f"p{row // 4}" for row in range(ROWS)]})
     assert "repeated-identifier" in codes(table)
+    assert "repeated-identifier" in codes(table, drop=name)
     assert "repeated-identifier" not in codes(table, group=name)
 
 
 def test_a_date_calls_for_time():
     table = clean()[0].assign(day=pd.date_range("2024-01-01", periods=ROWS))
     assert (codes(table), codes(table, time="day")) == (["time-column"], [])
+    assert codes(table, drop="day") == ["time-column"]
 
 
 def test_shuffled_labels_show_no_skill():

@@ -156,6 +156,14 @@ def test_a_size_is_read_as_users_type_it(size, rows):
     assert buys(test_size=size).test.n == rows
 
 
+@pytest.mark.parametrize("options", [{"scale": "standard"}, {"model": "bayes"}])
+def test_leave_one_out_with_a_fit_for_each_row_has_a_limit(options, monkeypatch):
+    monkeypatch.setattr("voisin.learner.MOST_FITS_LEFT_OUT", 20)
+    assert buys(cv="loo").design.kind == "leave-one-out"
+    with pytest.raises(vs.VoisinError, match="96 separate fits"):
+        buys(cv="loo", **options)
+
+
 def test_a_categorical_target_has_classes():
     table = shop().assign(level=np.arange(120) % 12)
     assert vs.study(table, "level", categorical="level", classic=True).task == "classification"

@@ -48,6 +48,8 @@ def column_names(X: Any) -> list[str] | None:
 def as_array(values: Any) -> Any:
     """A Dask array whose blocks are whole rows, of known number."""
     if hasattr(values, "to_dask_array"):
+        if values.ndim == 1 and not isinstance(values.dtype, np.dtype):
+            values = values.astype(object)
         values = values.to_dask_array(lengths=True)
     elif not isinstance(values, da.Array):
         values = da.from_array(np.asarray(values), chunks=-1, name=False)

@@ -72,6 +72,10 @@ def restore_model(state: State, create: Callable[[str, Task], Learner]) -> Model
     )
 
 
+def check_savable(name: str, value: Any) -> None:
+    _plain(name, value)
+
+
 def _plain(name: str, value: Any) -> Any:
     """JSON has no infinity, and only text as keys."""
     if isinstance(value, np.generic | np.ndarray):

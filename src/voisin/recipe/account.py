@@ -38,8 +38,6 @@ class ColumnNote:
     role: str | None
     steps: tuple[Message, ...]
     missing: int = 0
-    # False for a column that the user left out, which may hold anything.
-    readable: bool = True
 
     @property
     def used(self) -> bool:

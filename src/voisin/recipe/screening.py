@@ -80,3 +80,7 @@ def check_levels(column: Column, rows: Rows) -> None:
 def names_an_entity(name: str) -> bool:
     """Whether a column's name suggests that its values stand for people or things."""
     return named_as_identifier(name) or " ".join(_WORD.findall(name)).casefold() in _ENTITIES
+
+
+def names_a_time(name: str) -> bool:
+    return any(word in name.casefold() for word in ("date", "time", "day", "jour", "heure"))

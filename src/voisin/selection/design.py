@@ -15,8 +15,7 @@ from voisin.notices import Notice
 from voisin.selection.splits import Kind, Units, check_size, from_splitter, leave_one_out, rows_for
 
 _FOLDS = 10
-# By default, a table with fewer rows has none to spare for a test.
-_FEWEST_TESTED = 3
+_TEST_SHARE = 0.2
 _VALIDATION_SHARE = 0.2
 # Beyond this many training rows, a sample of validation rows tells the candidates apart well enough.
 _LARGE_TABLE = 50_000
@@ -62,7 +61,7 @@ class Design:
 
 @dataclass(frozen=True)
 class Protocol:
-    test_size: float = 0.2
+    test_size: float | None = None
     # A number of folds, "loo", "holdout", a scikit-learn splitter, or pairs of row positions.
     cv: Any = None
     validation_size: float | None = None
@@ -72,11 +71,16 @@ class Protocol:
     def set_aside(self, units: Units) -> Split:
         """The test rows, as the validation side of a split."""
         rows = len(units.of_row)
-        size = rows_for(self.test_size, rows, "--test-size")
-        if size == 0 or (self.test_size == Protocol.test_size and rows < _FEWEST_TESTED):
+        size = self._test_rows(rows)
+        if size == 0:
             return Split(np.arange(rows), np.arange(0))
         _check_units(units)
         return units.hold_out(size, np.random.default_rng([self.seed, 0]))
+
+    def _test_rows(self, rows: int) -> int:
+        if self.test_size is None:
+            return round(_TEST_SHARE * rows)
+        return rows_for(self.test_size, rows, "--test-size")
 
     def design(self, everyone: Units, aside: Split, X: Callable[[], Any]) -> Design:
         """``X`` gives the training rows, for a splitter that looks at them."""
@@ -84,6 +88,14 @@ class Protocol:
         _check_units(units)
         kind, rows = self._kind(units), len(aside.train)
         notices: list[Notice] = []
+        asked, tested = self._test_rows(len(everyone.of_row)), len(aside.validation)
+        if (units.grouped or units.ordered) and not asked / 1.5 <= tested <= asked * 1.5:
+            text = msg(
+                "The test has {tested} rows and not {asked}, since groups and dates are kept whole.",
+                tested=tested,
+                asked=asked,
+            )
+            notices.append(Notice("test-resized", text))
         check_size(self.repeats, self.repeats * rows)
         if kind == "holdout":
             share = _VALIDATION_SHARE if self.validation_size is None else self.validation_size

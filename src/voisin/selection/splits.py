@@ -74,10 +74,12 @@ class Units:
         if self.ordered:
             cut = np.partition(self.of_row, rows - size)[rows - size]
             return split_off(self.of_row >= max(1, cut))
-        wanted = min(count - 1, max(1, round(count * size / rows)))
-        chosen = np.zeros(count, bool)
+        places = self.dealt(rng)
+        if self.grouped:
+            return split_off(_groups_filling(np.bincount(places), size, rng)[places])
+        wanted, chosen = min(count - 1, size), np.zeros(count, bool)
         chosen[((np.arange(wanted) + rng.random()) * count / wanted).astype(np.intp)] = True
-        return split_off(chosen[self.dealt(rng)])
+        return split_off(chosen[places])
 
     def folds(self, count: int, rng: np.random.Generator) -> list[Split]:
         if not self.ordered:
@@ -88,6 +90,19 @@ class Units:
             Split(np.flatnonzero(period < fold), np.flatnonzero(period == fold))
             for fold in range(1, count + 1)
         ]
+
+
+def _groups_filling(sizes: Rows, rows: int, rng: np.random.Generator) -> NDArray[np.bool_]:
+    """Which groups to hold out, for about so many rows."""
+    # Steps of the golden ratio spread any first few choices evenly over the strata.
+    order = np.argsort((np.arange(len(sizes)) * 0.6180339887498949 + rng.random()) % 1)
+    chosen, left = np.zeros(len(sizes), bool), rows
+    for group, size in zip(order.tolist(), sizes[order].tolist(), strict=True):
+        if size < 1.5 * left:
+            chosen[group], left = True, left - size
+    if chosen.all() or not chosen.any():
+        chosen = np.arange(len(sizes)) == order[sizes[order].argmin()]
+    return chosen
 
 
 def split_off(held_out: NDArray[np.bool_]) -> Split:

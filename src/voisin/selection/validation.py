@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
-from voisin.learner import Predictions, Result, Rows, Sample, Split
+from voisin.learner import Predictions, Result, Rows, Sample, Split, check_fits
 from voisin.legend import Legend
 from voisin.metrics.outcome import Outcome
 from voisin.metrics.scores import Score
@@ -159,6 +159,7 @@ class Validation:
                 plan.learn(self.inputs, others, False, self.guide(others) if plan.guided else None)
             )
 
+        check_fits(kinds.max() + 1)
         groups = np.split(np.argsort(kinds, kind="stable"), np.cumsum(np.bincount(kinds))[:-1])
         return [
             Batch([0], [Split(everyone, rows, leave_out=True)], partial(prepare, rows[0])) for rows in groups

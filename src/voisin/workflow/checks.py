@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.errors import abridge
+from voisin.errors import VoisinError, abridge
 from voisin.locale import msg, plural
 from voisin.metrics.estimate import beats
 from voisin.notices import Notice
-from voisin.recipe.inputs import Floats
-from voisin.recipe.screening import names_an_entity
+from voisin.recipe.screening import names_a_time, names_an_entity
+from voisin.table.columns import Column, ColumnType
 
 if TYPE_CHECKING:
     from voisin.workflow.result import Study
 
 _MOST_ROWS_SORTED = 10_000
 # A column gives the target away when sorting by it leaves this little of the target's variation.
-_GIVEN_AWAY = 0.03
+_CLASSES_GIVEN_AWAY, _NUMBERS_GIVEN_AWAY = 0.05, 0.01
 _FEWEST_CHANGES = 15
-_FEW_ENTITIES, _REPEATED_SHARE = 20, 0.1
+_FEW_ENTITIES, _REPEATED_SHARE = 7, 0.1
 _SMALL_TEST, _WIDE_INTERVAL = 30, 0.25
 _FEW_OF_A_CLASS = 10
 _DOMINANT = 0.8
@@ -39,16 +39,18 @@ def _leaks(study: Study) -> Iterator[Notice]:
     rows = np.random.default_rng(study.options.seed).permutation(study.problem.design.train)[
         :_MOST_ROWS_SORTED
     ]
-    target, classes = y[rows], bool(study.classes)
+    classes = bool(study.classes)
+    # Ranks, since in a skewed target a few large gaps would outweigh a perfect order.
+    target = y[rows] if classes else np.searchsorted(np.sort(y[rows]), y[rows]).astype(np.float64)
     by_chance = _variation(target, classes)
     if len(inputs.sources) < 2 or (by_chance if classes else len(rows) / 2) < _FEWEST_CHANGES:
         return
-    unavoidable = len(np.unique(target)) - 1 if classes else 0
+    unavoidable = _variation(np.sort(target), classes)
     telling = [
         source.name
         for source, values in zip(inputs.sources, inputs.values[rows].T, strict=True)
         if _variation(target[np.argsort(values, kind="stable")], classes) - unavoidable
-        < by_chance * (_GIVEN_AWAY if classes else _GIVEN_AWAY / 3)
+        < by_chance * (_CLASSES_GIVEN_AWAY if classes else _NUMBERS_GIVEN_AWAY)
     ]
     if telling:
         text = plural(
@@ -90,16 +92,21 @@ def _duplicates(study: Study) -> Iterator[Notice]:
 def _dependence(study: Study) -> Iterator[Notice]:
     if study.options.group is not None or study.options.time is not None:
         return
-    entities = [note.name for note in study.columns if note.readable and names_an_entity(note.name)]
-    for name in entities:
-        if _repeats(study.table.column(name).values):
+    names = [note.name for note in study.columns]
+    for name in filter(names_an_entity, names):
+        if _repeats(_column(study, name, ColumnType("category"))):
             text = msg(
                 'Several rows share a value of "{column}". If the model is meant for new ones, the score '
                 "is too good: use --group {column}.",
                 column=name,
             )
             yield Notice("repeated-identifier", text)
-    for name in [note.name for note in study.columns if note.role == "date"][:1]:
+    # A date that the user left out orders the rows all the same.
+    unused = (
+        _column(study, note.name) for note in study.columns if not note.used and names_a_time(note.name)
+    )
+    dates = [note.name for note in study.columns if note.role == "date"]
+    for name in (dates or [column.name for column in unused if column and column.type.kind == "date"])[:1]:
         text = msg(
             '"{column}" holds dates, but the rows were split at random. If the model is meant for later '
             "rows, the score is too good: use --time {column}.",
@@ -108,10 +115,22 @@ def _dependence(study: Study) -> Iterator[Notice]:
         yield Notice("time-column", text)
 
 
-def _repeats(values: Floats) -> bool:
-    present = values[~np.isnan(values)]
-    distinct = len(np.unique(present))
-    return _FEW_ENTITIES < distinct < len(present) * (1 - _REPEATED_SHARE) and not (present % 1).any()
+def _column(study: Study, name: str, read_as: ColumnType | None = None) -> Column | None:
+    """A column that was left out may hold anything."""
+    try:
+        return study.table.column(name, read_as)
+    except VoisinError:
+        return None
+
+
+def _repeats(column: Column | None) -> bool:
+    if column is None:
+        return False
+    return (
+        _FEW_ENTITIES
+        < len(column.levels)
+        < np.count_nonzero(~np.isnan(column.values)) * (1 - _REPEATED_SHARE)
+    )
 
 
 def _skill(study: Study) -> Iterator[Notice]:

@@ -100,9 +100,8 @@ def choose_columns(
     sources = [Source(column.name, column.type, orders.get(column.name, ())) for column in columns]
     if len(rows) < len(table):
         columns = [Column(column.name, column.type, column.values[rows], column.levels) for column in columns]
-    left_out = [ColumnNote(name, None, (why,)) for name, why in useless.items()]
-    left_out += [
-        ColumnNote(name, None, (why,), readable=False) for name, why in reasons.items() if name not in targets
+    left_out = [
+        ColumnNote(name, None, (why,)) for name, why in (reasons | useless).items() if name not in targets
     ]
     return Chosen(Inputs.of(sources, columns, table.row_numbers[rows]), left_out, _notices(useless))
 

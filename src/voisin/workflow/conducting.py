@@ -95,8 +95,9 @@ def _tune(
 def _calibrate(goal: Goal, validation: Validation, best: Candidate) -> tuple[Threshold | None, Calibration]:
     """Both come from the chosen candidate's validation predictions, and never from the test rows."""
     if goal.threshold is None or isinstance(goal.threshold, float):
-        sizes = np.cumsum([len(split.validation) for split in validation.splits])
-        validation = validation.on(validation.splits[: 1 + int(np.searchsorted(sizes, _CALIBRATION_ROWS))])
+        # The last splits, which in time order are the most like the final model.
+        sizes = np.cumsum([len(split.validation) for split in reversed(validation.splits)])
+        validation = validation.on(validation.splits[-1 - int(np.searchsorted(sizes, _CALIBRATION_ROWS)) :])
     return calibrated(goal, validation, *validation.predict([best], shares=True))
 
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from voisin.distributed.estimators import sharded_like
 from voisin.errors import VoisinError
+from voisin.families import own_name
 from voisin.learner import Rows, Split
 from voisin.locale import msg, plural
 from voisin.notices import Notice
@@ -94,7 +95,7 @@ def study_folder(folder: Any, target: str, options: Options, reading: Reading) -
 
 def _check(options: Options) -> None:
     given = [name for name in _UNAVAILABLE if getattr(options, name) != getattr(Options, name)]
-    given += ["model"] if words(options.model) != ["knn"] else []
+    given += ["model"] if [own_name(str(name)) for name in words(options.model)] != ["knn"] else []
     given += ["metric gower"] if "gower" in str([options.metric, options.param]) else []
     if given:
         raise VoisinError(
@@ -109,7 +110,7 @@ def _check(options: Options) -> None:
 
 def _draw(total: int, options: Options) -> list[Rows]:
     """The positions of the sample, the validation rows and the test rows. No row is in two."""
-    default_test = options.test_size == Options.test_size
+    default_test = options.test_size is None
     test = min(_TEST_ROWS, total // 5) if default_test else rows_for(options.test_size, total, "--test-size")
     validation = min(_VALIDATION_ROWS, total // 10)
     if options.validation_size is not None:

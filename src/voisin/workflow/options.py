@@ -32,7 +32,7 @@ class Options(ColumnOptions):
     positive: Label | None = None
     score: str | None = None
     choose: str = "best"
-    test_size: float = 0.2
+    test_size: float | None = None
     cv: Any = None
     validation_size: float | None = None
     repeats: int = 1

@@ -6,7 +6,9 @@ import os
 from typing import Any
 
 from voisin import cluster, parallel
-from voisin.locale import Language
+from voisin.errors import check_choice
+from voisin.locale import LANGUAGES, Language
+from voisin.model.state import check_savable
 from voisin.table.folder import is_folder
 from voisin.table.options import Reading
 from voisin.table.output import check_output
@@ -16,6 +18,7 @@ from voisin.workflow.conducting import conduct, tested
 from voisin.workflow.options import Options, check_name, sort_keywords
 from voisin.workflow.problem import pose
 from voisin.workflow.result import Study
+from voisin.workflow.values import listed
 
 Path = str | os.PathLike[str]
 
@@ -47,6 +50,9 @@ def study(
     """
     check_name("target", target)
     chosen, reading = sort_keywords(options, Options, Reading)
+    check_choice("lang", lang, LANGUAGES)
+    if save is not None:
+        check_savable("weights", listed(chosen.weights))
     if report is not None:
         check_output(publishing.check_report_path(report), data)
     # A sharded model is a folder, which its writer checks.

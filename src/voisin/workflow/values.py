@@ -57,7 +57,7 @@ def share(given: Any) -> Any:
 def assignments(given: Any, option: str) -> dict[str, Any]:
     """A dict, or texts of the form NAME=VALUES."""
     if given is None or isinstance(given, Mapping):
-        return dict(given or {})
+        return {str(name): values for name, values in (given or {}).items()}
     found = {}
     for text in listed(given):
         name, equals, values = str(text).partition("=")
