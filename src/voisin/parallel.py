@@ -79,10 +79,6 @@ class SharedSetting:
                 self._undo.close()
 
 
-# BLAS rounds differently on another number of threads, and its threads would compete with voisin's.
-serial_blas = SharedSetting(lambda: _blas().limit(limits=1))
-
-
 class Remote(Protocol):
     slots: int
 
@@ -171,6 +167,10 @@ def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
+
+
+# BLAS rounds differently on another number of threads, and its threads would compete with voisin's.
+serial_blas = SharedSetting(lambda: _blas().limit(limits=1))
 
 
 @functools.lru_cache(maxsize=4)

@@ -59,10 +59,10 @@ class _Sharded:
         sizes, widths, tallies = zip(
             *dask.compute(*(task(_census, shard, local) for shard in shards)), strict=True
         )
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if (names := column_names(X)) is not None:
             self.feature_names_in_ = np.array(names, dtype=object)
-        class_sizes = None
+        class_sizes: Any = None
         if is_classifier(local):
             labels, counts = (np.concatenate(side) for side in zip(*tallies, strict=True))
             self.classes_, numbers = class_targets(self, labels, len(labels))
@@ -99,7 +99,7 @@ class _Sharded:
         return [source if isinstance(source, Delayed) else literal(source) for source in self.shards_]
 
     def _answer(
-        self, X: Any, k: int, ask: Callable[[Delayed], Delayed], shapes: list[tuple[Any, Any]]
+        self, X: Any, k: int, ask: Callable[[Delayed], Any], shapes: list[tuple[Any, Any]]
     ) -> list[Any]:
         """``ask`` gives a tuple of arrays for a block of queries, with rows of these shapes and types."""
         size = int(np.clip(_BLOCK_BYTES // (8 * k * (self.n_features_in_ + 4)), 1, _MOST_QUERIES))
@@ -179,11 +179,11 @@ class _ShardedLearner(_Sharded):
         return self._answer(X, k, ask, [row])
 
 
-class KNeighborsClassifier(_ShardedLearner, estimators.KNeighborsClassifier):  # type: ignore[misc]
+class KNeighborsClassifier(_ShardedLearner, estimators.KNeighborsClassifier):
     _local_class = estimators.KNeighborsClassifier
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
-        vars(self).pop("classes_", None)
+        self.__dict__.pop("classes_", None)
         return super().fit(X, y)
 
     def predict_proba(self, X: Any) -> Any:

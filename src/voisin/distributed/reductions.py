@@ -27,7 +27,7 @@ class LinearRegression(least_squares.LinearRegression):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_cluster()
         parts = dask.compute(*(task(_reduce, *block) for block in row_blocks(X, y, sample_weight)))
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         merged = Reduction.merge(parts)
         if not merged.rows:
             raise VoisinError(
@@ -42,8 +42,8 @@ class LinearRegression(least_squares.LinearRegression):
         if not dask.is_dask_collection(X):
             return super().predict(X)
         plain = least_squares.LinearRegression()
-        vars(plain).update(vars(self))
-        if (names := vars(plain).pop("feature_names_in_", None)) is not None and column_names(X):
+        plain.__dict__.update(vars(self))
+        if (names := plain.__dict__.pop("feature_names_in_", None)) is not None and column_names(X):
             X = X[list(names)]
         array = as_array(X)
         if self.coef_.ndim == 1:

@@ -71,7 +71,7 @@ class NeighborLearner(NeighborSearch, Learner):
         self._places = self._present if weights is None else np.maximum(weights, weights > 0).sum()
 
     def _methods(self, candidates: Sequence[Params], places: float) -> list[Method]:
-        own = {name: getattr(self, name, None) for name in self.swept}
+        own: dict[str, Any] = {name: getattr(self, name, None) for name in self.swept}
         options = [
             (_checked_k(given["n_neighbors"], places), given["weights"], given["ties"], given["tied_vote"])
             for given in (own | dict(params) for params in candidates)

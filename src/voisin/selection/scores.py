@@ -89,7 +89,7 @@ class Scores(Sequence[dict[str, Any]]):
                 )
             )
         # A candidate dropped early has no score at all on some splits.
-        members = members[~np.isnan(self.values[members]).all(axis=2).any(axis=1)]
+        members = members[~np.any(np.isnan(self.values[members]).all(axis=2), axis=1)]
         # Where others have a precision or a correlation, one that raises no alert counts as 0.
         merit = np.nan_to_num(self.by_split()[members][:, defined]).mean(axis=1) * self.metrics[0].sign
         leader = self.candidates[members[merit.argmax()]]

@@ -126,7 +126,7 @@ def _column(study: Study, name: str, read_as: ColumnType | None = None) -> Colum
 def _repeats(column: Column | None) -> bool:
     if column is None:
         return False
-    return (
+    return bool(
         _FEW_ENTITIES
         < len(column.levels)
         < np.count_nonzero(~np.isnan(column.values)) * (1 - _REPEATED_SHARE)

@@ -65,8 +65,8 @@ class Preparer:
             gaps.add(inputs)
         if model.classes:
             numbers = np.array([class_number(model.classes, level) for level in target.levels], np.intp)
-            y = numbers[y.astype(np.intp)]
-        return Sample(model.recipe.matrix(inputs), y, len(model.classes))
+            return Sample(model.recipe.matrix(inputs), numbers[y.astype(np.intp)], len(model.classes))
+        return Sample(model.recipe.matrix(inputs), y)
 
     def shard(self, part: Part, held_out: Rows, gaps: Gaps | None = None) -> Shard:
         table = part.table(self.reading)
@@ -93,7 +93,9 @@ def take_census(parts: Sequence[Part], held_out: Rows, preparer: Preparer) -> tu
     for part_gaps in found:
         gaps.absorb(part_gaps)
     sources = [
-        partial(preparer.shard, *pair) for *pair, size in zip(parts, excluded, sizes, strict=True) if size
+        partial(preparer.shard, part, rows)
+        for part, rows, size in zip(parts, excluded, sizes, strict=True)
+        if size
     ]
     class_sizes = np.sum(by_class, axis=0, dtype=np.float64) if model.classes else None
     return Census(sources, [size for size in sizes if size], model.recipe.width, class_sizes), gaps

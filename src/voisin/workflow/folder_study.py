@@ -76,7 +76,7 @@ def study_folder(folder: Any, target: str, options: Options, reading: Reading) -
     whole = Whole(
         total, Design(trained, design.test, [split], "holdout", 1, plural("{n} holdout", "{n} holdouts", 1))
     )
-    missing = pilot.problem.inputs.take(design.test).missing + [
+    missing: Any = pilot.problem.inputs.take(design.test).missing + [
         gaps.missing[i] for i in range(len(pilot.model.columns))
     ]
     notes = {note.name: note for note in column_notes(pilot.model.recipe, pilot.problem.inputs, missing)}
