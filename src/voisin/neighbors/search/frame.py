@@ -60,7 +60,9 @@ class Frame:
             norms = np.einsum("ij,ij->i", sample, sample)
             squares = norms[::16, np.newaxis] + norms - 2 * np.einsum("ij,kj->ik", sample[::16], sample)
             near, far = np.sort(squares).take([2, 16], axis=1, mode="clip").T
-            return float(2 * math.log(8) / np.log(far / near).mean())
+            # A sample too small or too uneven to tell counts as one of many dimensions.
+            growth = float(np.log(far / near).mean())
+            return 2 * math.log(8) / growth if growth > 0 else math.inf
 
     def _fit_norm(self, gains: NDArray[np.float64]) -> None:
         name, p = self.metric.name, self.metric.p

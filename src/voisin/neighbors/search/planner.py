@@ -32,6 +32,7 @@ ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 # In nanoseconds. A smaller saving would not repay a trial.
 _WORTH_A_TRIAL = 200_000
 _THINNING = 16
+_FEWEST_VISITS = 4
 
 
 class Question(NamedTuple):
@@ -126,8 +127,12 @@ class Planner:
         return ByteScan.suits(self.frame)
 
     @functools.cached_property
-    def _dimension(self) -> float:
-        return self.frame.dimension()
+    def _likely_visits(self) -> float:
+        """They double with each dimension; and up to once more, as boxes fit badly across the columns."""
+        columns = self.frame.columns
+        dimension = min(self.frame.dimension(), columns, 30)
+        # In so few dimensions neighbours are close, which also makes a grid dearer than it seems.
+        return _FEWEST_VISITS + (dimension > 3) * 2**dimension * (2 - dimension / columns)
 
     def _tree_may_pay(self, question: Question, scanning: float) -> bool:
         if Tree in self._kept:
@@ -137,14 +142,14 @@ class Planner:
         # The most that a tree could save, over what it costs to build beyond what a scan does.
         stake = (
             self._queries
-            * (scanning - 4 * self.costs.visiting)
+            * (scanning - _FEWEST_VISITS * self.costs.visiting)
             / threads
             / (growing - self.costs.packing - 100_000)
         )
         if stake < 1.2:
             return False
         if growing < 10 * _WORTH_A_TRIAL:
-            return stake > 12 or self._dimension < 3.2 + stake / 2
+            return stake > 12 or stake * (1 - self._likely_visits * self.costs.visiting / scanning) > 0.5
         # A small tree only hints at a large one, so with much at stake it gets the benefit of the doubt.
         doubt = 3 if stake > 16 else 1 - 1 / stake
         return self._trial(question, _thin_tree)[0] < scanning * doubt
