@@ -35,7 +35,7 @@ def ours(metric, k, algorithm="auto"):
 def timed(fit, X, queries):
     # The last library's idle threads spin for a while.
     time.sleep(0.15)
-    return harness.best_time(lambda: fit(X)(queries), repeats=30, seconds=0.4)
+    return harness.best_time(lambda: fit(X)(queries), repeats=300, seconds=0.4)
 
 
 def estimated(fit, X, queries):

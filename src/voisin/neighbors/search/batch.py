@@ -86,7 +86,7 @@ class Batch:
     def _block_size(self, plan: Plan, queries: int, room: int) -> int:
         """As large as memory and Ctrl-C allow, in a number of blocks that the threads share evenly."""
         in_time = min(_LONGEST_BLOCK / plan.cost, _WORST_BLOCK / self.planner.costs.worst(room))
-        most = min(plan.layout.MOST_QUERIES, _POINTS_PER_BLOCK // room or 1, max(int(in_time), TILE))
+        most = min(plan.layout.most_queries, _POINTS_PER_BLOCK // room or 1, max(int(in_time), TILE))
         count = -(-queries // most)
         threads = int(queries * plan.cost / _SHORTEST_BLOCK)
         if threads > 1:

@@ -45,7 +45,7 @@ class Costs:
 
     def growing(self, threads: int) -> float:
         """The time that passes while a tree is built."""
-        return 200_000 + self.points * (self.columns + 2) * (1 + 3 / threads)
+        return 100_000 + self.points * (self.columns + 2) * (1 + 3 / threads)
 
     def worst(self, room: int) -> float:
         """A query that meets every point, and fills its shortlist."""

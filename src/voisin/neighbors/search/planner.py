@@ -33,6 +33,7 @@ ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 _WORTH_A_TRIAL = 200_000
 _THINNING = 16
 _FEWEST_VISITS = 4
+_FEW_DIMENSIONS = 3
 
 
 class Question(NamedTuple):
@@ -132,7 +133,7 @@ class Planner:
         columns = self.frame.columns
         dimension = min(self.frame.dimension(), columns, 30)
         # In so few dimensions neighbours are close, which also makes a grid dearer than it seems.
-        return _FEWEST_VISITS + (dimension > 3) * 2**dimension * (2 - dimension / columns)
+        return _FEWEST_VISITS + (dimension > _FEW_DIMENSIONS) * 2**dimension * (2 - dimension / columns)
 
     def _tree_may_pay(self, question: Question, scanning: float) -> bool:
         if Tree in self._kept:
@@ -144,8 +145,10 @@ class Planner:
             self._queries
             * (scanning - _FEWEST_VISITS * self.costs.visiting)
             / threads
-            / (growing - self.costs.packing - 100_000)
+            / (growing - self.costs.packing)
         )
+        if self.frame.columns <= _FEW_DIMENSIONS:
+            return stake > 0.7
         if stake < 1.2:
             return False
         if growing < 10 * _WORTH_A_TRIAL:
@@ -157,6 +160,14 @@ class Planner:
     def _trial(self, question: Question, kind: Any) -> tuple[float, Layout | None]:
         """What a query costs in a layout, from a few evenly spaced ones; and the layout, if it was needed."""
         grid = kind in self.costs.scanning
+        if (
+            not grid
+            and question.k
+            and self.frame.columns <= _FEW_DIMENSIONS
+            and self.frame.metric.name != "hamming"
+        ):
+            # The result is known: a few leaves, and those that K neighbours fill.
+            return (2 * _FEWEST_VISITS + question.k / 8) * self.costs.visiting, None
         size = min(len(question.queries), 16 if grid else 32)
         # A trial stands for later searches of about its K or radius, and of about as many queries.
         key = (kind, question.k.bit_length(), math.frexp(question.radius)[1], size.bit_length())

@@ -56,9 +56,6 @@ class Log(NamedTuple):
 class Scan:
     """The points in blocks of float32."""
 
-    # Their tiles and shortlists share the cache with a strip.
-    MOST_QUERIES = 256
-
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
         self.n_points = len(frame.firsts)
@@ -70,6 +67,11 @@ class Scan:
         packed = aligned((-(-len(rows) // width), self.frame.columns, width), np.float32)
         packed[-1] = 0
         return packed, self.frame.pack(source, rows, packed)
+
+    @property
+    def most_queries(self) -> int:
+        """In one call. Their tiles and shortlists share the cache with a strip."""
+        return 1024 if self.blocks.nbytes < _STRIP_BYTES // 4 else 256
 
     def order(self, queries: NDArray[Any]) -> NDArray[np.int32]:
         """The order in which to ask the queries."""

@@ -51,7 +51,7 @@ class Nodes(NamedTuple):
 class Tree:
     """The points in a tree, as float32; or as float64, where the table spans too many scales for that."""
 
-    MOST_QUERIES = 1024
+    most_queries = 1024
 
     def __init__(self, frame: Frame, leaf: int = LANES, dtype: Any = np.float32) -> None:
         self.frame = frame
