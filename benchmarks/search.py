@@ -23,7 +23,8 @@ from benchmarks.search_peers import POWERS, estimator, peers
 
 STANDARD = ["spam", "letter", "satellite", "dna", "shuttle", "diamonds", "flights", "fashion"]
 STANDARD += ["noise-105000x32", "noise-1100000x3"]
-OTHERS = ["concrete", "credit_data", "mlc_churn", "lending_club", "noise-60000x8", "noise-9000x500"]
+OTHERS = ["titanic", "concrete", "credit_data", "mlc_churn", "lending_club", "noise-3000x2", "noise-300000x2"]
+OTHERS += ["noise-60000x8", "noise-30000x100", "noise-9000x500"]
 FOR_OTHER_METRICS = ["spam", "letter", "dna", "shuttle"]
 CHECKED_QUERIES = 40
 
@@ -35,7 +36,10 @@ def ours(metric, k, algorithm="auto"):
 def timed(fit, X, queries):
     # The last library's idle threads spin for a while.
     time.sleep(0.15)
-    return harness.best_time(lambda: fit(X)(queries), repeats=300, seconds=0.4)
+    seconds, result = harness.best_time(lambda: fit(X)(queries), repeats=300, seconds=0.4)
+    if 0.1 < seconds < 1:
+        seconds = min(seconds, harness.best_time(lambda: fit(X)(queries), repeats=2)[0])
+    return seconds, result
 
 
 def estimated(fit, X, queries):
@@ -64,7 +68,11 @@ def race(metric, k, X, queries, distances):
     for name, dtype, fit in peers(metric, k, X):
         data = X.astype(dtype), queries.astype(dtype)
         fit(data[0][: k + 200])(data[1][:64])
-        entrants.append((estimated(fit, *data), name, fit, dtype))
+        estimate = estimated(fit, *data)
+        # One stall in a short sample must not put a fast peer out of the race.
+        entrants.append(
+            (min(estimate, estimated(fit, *data)) if estimate < 5 else estimate, name, fit, dtype)
+        )
     results, best = [], math.inf
     for estimate, name, fit, dtype in sorted(entrants, key=lambda entrant: entrant[0]):
         if estimate > max(3 * best, 0.3):
