@@ -1,7 +1,7 @@
 """The best cut of a node's rows along one key, found without sorting them.
 
-The rows are tallied in slots that follow the order of their keys, the tallies are summed from left to
-right, and the cut after each slot is scored. A row's slot is whichever of these costs least:
+The rows are tallied in slots that follow the order of their keys, the tallies become running sums, and
+the cut after each slot is scored. A row's slot is whichever of these costs least:
 
 - its key, when the keys span a short range;
 - the number of rows with a smaller key, when the rows are few;
@@ -92,9 +92,8 @@ def best_cut(work: Work, rules: Rules, node: Node, low: int, high: int, sparse: 
             return best
         waiting -= 1
         record = ahead(work.windows, waiting * (_HEADER + node.planes))
-        window = _narrow(
-            work, rules, Window(record[2], record[3], record[0], record[1], ahead(record, _HEADER))
-        )
+        lowest, highest, start, stop = record[0], record[1], record[2], record[3]
+        window = _narrow(work, rules, Window(start, stop, lowest, highest, ahead(record, _HEADER)))
 
 
 @step
@@ -118,9 +117,11 @@ def _improve(work: Work, node: Node, window: Window, slots: Slots, top: float, b
         return best
     score = top if beats else best.score
     slot = first_reaching(work.score, score - node.tolerance)
-    key = min(slots.origin + ((slot + 1) << slots.shift) - 1, window.high)
+    key = slots.origin + ((slot + 1) << slots.shift) - 1
     if address(slots.keys) == address(work.slot):
+        # The slots hold counts, so a row in this one gives the key.
         key = window.low - 1 if key < 0 else work.key[window.start + _find(work.slot, key)]
+    key = min(key, window.high)
     return take_cut(work, node, score, key, slot) if beats or key < best.key else best
 
 

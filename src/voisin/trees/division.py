@@ -53,52 +53,43 @@ def carried(work: Work, rules: Rules) -> tuple[Any, Any]:
 
 
 @step
-def divide(
-    work: Work,
-    rules: Rules,
-    ranks: Ranks,
-    task: Task,
-    node: Node,
-    split: Split,
-    height: int,
-    child: int,
-    pooled: int,
-) -> int:
-    """``child`` is the number of the left child. Return the size of the pool."""
-    column, missing, key = split.column, ranks.missing[split.column], split.cut.key
-    values = ahead(ranks.values, ranks.first_value[column])
+def write_split(
+    work: Work, rules: Rules, ranks: Ranks, number: int, node: Node, split: Split, child: int, pooled: int
+) -> tuple[int, int, int]:
+    """Write the node. Return the highest ``best_key`` on the left, the rows there, and the pool's size."""
+    column, key, entry = split.column, split.cut.key, pooled
+    categorical, first_value = ranks.categorical[column], ranks.first_value[column]
     # Where the node has no missing value to learn from, one will follow the greater weight.
     missing_left = 2 * split.cut.left_units > node.units
     if split.missing_seen:
-        missing_left = not work.goes_right[missing] if ranks.categorical[column] else split.missing_first
-    cut = float(pooled)
-    if ranks.categorical[column]:
+        missing_left = not work.goes_right[ranks.missing[column]] if categorical else split.missing_first
+    if categorical:
         read_keys(work, ranks, column, node)
-        key, pooled = 0, _pool_levels(work, rules, node, values, missing_left, pooled)
+        key, pooled = (
+            0,
+            _pool_levels(work, rules, node, ahead(ranks.values, first_value), missing_left, entry),
+        )
     n_left, below, above = _measure_sides(work.best_key, node.size, key)
     gap = ahead(work.gaps, 3 * (child >> 1))
-    gap[0] = -1 if ranks.categorical[column] else task.number
-    gap[1], gap[2] = ranks.first_value[column] + below, ranks.first_value[column] + above
-    flags = (
-        CATEGORICAL * ranks.categorical[column]
-        + MISSING_LEFT * missing_left
-        + MISSING_SEEN * split.missing_seen
-    )
-    write_node(work.nodes, task.number, cut, (column << FLAG_BITS) + flags, child - task.number)
+    gap[0], gap[1], gap[2] = -1 if categorical else number, first_value + below, first_value + above
+    flags = CATEGORICAL * categorical + MISSING_LEFT * missing_left + MISSING_SEEN * split.missing_seen
+    write_node(work.nodes, number, float(entry), (column << FLAG_BITS) + flags, child - number)
+    return key, n_left, pooled
 
+
+@step
+def push_children(
+    work: Work, rules: Rules, node: Node, cut: int, n_left: int, child: int, depth: int, height: int
+) -> None:
+    """``child`` is the number of the left one, and ``height`` that of their parent on the stack."""
     left_moves = 2 * n_left <= node.size
     moving = either(left_moves, n_left, node.size - n_left)
     top = node.start + (node.size + BLOCK - 1 & -BLOCK)
-    _move_rows(work, rules, node, key, left_moves, top)
+    _move_rows(work, rules, node, cut, left_moves, top)
     staying_classes, moving_classes = _share_classes(work, rules, node, left_moves)
-    depth = task.depth + 1
-    push(
-        work,
-        height,
-        Task(child + left_moves, node.start, node.size - moving, depth, staying_classes, node.scale),
-    )
+    stays = Task(child + left_moves, node.start, node.size - moving, depth, staying_classes, node.scale)
+    push(work, height, stays)
     push(work, height + 1, Task(child + 1 - left_moves, top, moving, depth, moving_classes, node.scale))
-    return pooled
 
 
 @step
@@ -129,10 +120,8 @@ def _measure_sides(keys: Any, count: int, cut: int) -> tuple[int, int, int]:
         inside, block = first_lanes(count - i), load(keys, i)
         left = inside & (block <= cut)
         n_left += count_bits(bits(left))
-        below, above = (
-            where(left, maximum(block, below), below),
-            where(inside ^ left, minimum(block, above), above),
-        )
+        below = where(left, maximum(block, below), below)
+        above = where(inside ^ left, minimum(block, above), above)
     return n_left, signed(highest(below)), signed(lowest(above))
 
 

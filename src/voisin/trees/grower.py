@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from voisin.kernels import lean_kernel
-from voisin.trees.division import carried, divide, place_thresholds, pop, push
+from voisin.trees.division import carried, place_thresholds, pop, push, push_children, write_split
 from voisin.trees.draws import scramble
 from voisin.trees.node import Node, Task, read_node
 from voisin.trees.octets import (
@@ -30,17 +30,18 @@ def grow(work_arrays: Work, rules: Rules, rank_arrays: Ranks, seed: int) -> tupl
         if pooled + rules.most_pooled > len(work_arrays.pool):
             return 0, 0
         task = pop(work, height)
-        node = read_node(work, rules, task, height)
+        number, node = task.number, read_node(work, rules, task, height)
         if _may_split(rules, node, task.depth):
-            split = best_split(work, rules, ranks, task, node, scramble(scramble(seed) + task.number))
+            split = best_split(work, rules, ranks, task, node, scramble(scramble(seed) + number))
             excess = split.cut.score - node.floor
             if split.column >= 0 and (excess + node.tolerance) * node.worth >= rules.min_gain:
-                pooled = divide(work, rules, ranks, task, node, split, height, n_nodes, pooled)
-                work.mass[task.number] = either(excess > node.tolerance, excess * node.worth, 0.0)
+                cut, n_left, pooled = write_split(work, rules, ranks, number, node, split, n_nodes, pooled)
+                push_children(work, rules, node, cut, n_left, n_nodes, task.depth + 1, height)
+                work.mass[number] = either(excess > node.tolerance, excess * node.worth, 0.0)
                 n_nodes += 2
                 height += 1
                 continue
-        pooled = _make_leaf(work, rules, node, task.number, pooled)
+        pooled = _make_leaf(work, rules, node, number, pooled)
         height -= 1
     place_thresholds(work, ranks, n_nodes // 2)
     return n_nodes, pooled

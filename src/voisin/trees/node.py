@@ -77,10 +77,8 @@ class Node(NamedTuple):
 
 @step
 def read_node(work: Work, rules: Rules, task: Task, height: int) -> Node:
-    homes, totals = (
-        ahead(work.homes, height * rules.most_planes),
-        ahead(work.totals, height * rules.most_planes),
-    )
+    homes = ahead(work.homes, height * rules.most_planes)
+    totals = ahead(work.totals, height * rules.most_planes)
     if rules.criterion == SQUARED_ERROR:
         value, spread, scale, units, ceiling = _read_targets(work, task.start, task.size, totals)
         homes[0], homes[1], homes[2] = 0, PLANE, 2 * PLANE
@@ -88,6 +86,7 @@ def read_node(work: Work, rules: Rules, task: Task, height: int) -> Node:
         floor, tolerance, worth = 0.0, TIE * ceiling, spread * spread / scale
     else:
         classes, scale = task.classes, task.scale
+        # The root, or a node too light for its parent's units, goes round twice.
         while True:
             units, value, floor = _sum_classes(homes, totals, classes, rules.criterion)
             if units >= min(_FEWEST_UNITS_A_ROW * task.size, 2**48):
