@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from voisin.simd.lanes import primitive
+from voisin.simd.lanes import INT32, call, primitive
 
 _with_constants: Any = intrinsic(prefer_literal=True)
 
@@ -110,3 +110,14 @@ def keep_rolled(_: Any) -> Any:
         builder.asm(nothing, "", "", [], side_effect=True)
 
     return types.void(), build
+
+
+@primitive
+def prefetch(_: Any, place: Any) -> Any:
+    """Start to bring the bytes at an address into the second-level cache."""
+
+    def build(_: Any, builder: Any, __: Any, args: Any) -> None:
+        pointer = builder.inttoptr(args[0], cgutils.voidptr_t)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(2), INT32(1))
+
+    return types.void(types.int64), build

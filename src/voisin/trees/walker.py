@@ -29,7 +29,7 @@ from voisin.trees.octets import (
     splat,
     store,
 )
-from voisin.trees.pointers import address, ahead, at, either, keep_rolled, local
+from voisin.trees.pointers import address, ahead, at, either, keep_rolled, local, prefetch
 from voisin.trees.steps import step
 from voisin.trees.structure import CATEGORICAL, FLAG_BITS, MISSING_LEFT, NODE_BYTES, PURE, Tree, read_fields
 
@@ -40,8 +40,8 @@ _PAIRS = 256
 _ROOM = _PAIRS + WIDTH
 # The pairs that have arrived are taken out after this many rounds.
 _STEPS = 3
-# The table has a line for each tree: the addresses of its nodes and of its pool.
-_LINE_BYTES = 16
+# The table has a line for each tree: the addresses of its nodes and of its pool, and its size.
+_LINE_BYTES = 24
 # A block of rows stays in the cache while every tree is walked. Large trees take larger blocks, since
 # each block must fetch them again.
 _BLOCK_CELLS = 2**16
@@ -58,7 +58,9 @@ class Grove:
         # How many totals a row has.
         self.width = max(n_classes, 1)
         self._block_cells = max(_BLOCK_CELLS, len(self.trees[0].nodes) * 8)
-        self._places = np.array([(_start(tree.nodes), _start(tree.pool)) for tree in self.trees], np.int64)
+        self._places = np.array(
+            [(_start(tree.nodes), _start(tree.pool), len(tree.nodes)) for tree in self.trees], np.int64
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Addresses mean nothing to a copy.
@@ -150,6 +152,10 @@ def _walk(
         while count < _PAIRS and tree < len(places):
             line, last = address(places) + _LINE_BYTES * tree, min(stop, row + _PAIRS - count)
             root = at(line, np.int64)[0]
+            # Rows this many will visit most of the tree, which comes from memory faster in order.
+            if row == start and at(line, np.int64)[2] < 8 * (stop - start):
+                for place in range(root, root + NODE_BYTES * at(line, np.int64)[2], 64):
+                    prefetch(place)
             for r in range(row, last):
                 keep_rolled()
                 pairs.total[count], pairs.tree[count] = address(totals) + 8 * width * r, line
