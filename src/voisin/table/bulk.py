@@ -20,6 +20,7 @@ from voisin.table.columns import Column, ColumnType
 from voisin.table.inference import read_column
 from voisin.table.numerals import read_numeral
 from voisin.table.quantities import proven_readings
+from voisin.table.spellings import NO_VALUE, missing_words
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
@@ -70,7 +71,8 @@ def _guess(table: Table, series: pl.Series) -> tuple[_Guess, ColumnType | None] 
     """How the first cells are written, and the column's type if every cell is bare and leaves no doubt."""
     sample = list(filter(None, series.head(_SAMPLE).to_list())) or series.drop_nulls().head(_SAMPLE).to_list()
     numerals = {text.strip(): numeral for text in sample if (numeral := read_numeral(text))}
-    if not numerals:
+    words = {text.strip() for text in sample}.difference(numerals, missing_words(table.reading))
+    if not numerals or any(word.lower() not in NO_VALUE for word in words):
         return None
     proven = proven_readings(numerals.values(), (".", ","))
     shown = table.reading.decimal or (proven.pop() if len(proven) == 1 else "")

@@ -182,8 +182,16 @@ class PolarsCells(Cells):
     def series(self) -> pl.Series:
         return self.data
 
+    def take(self, positions: Positions) -> Cells:
+        # To gather even a few rows, polars first copies a long column's chunks into one.
+        first = int(positions.min()) if len(positions) else 0
+        span = self.data.slice(first, int(positions.max(initial=-1)) + 1 - first)
+        whole = len(span) == len(positions) and (positions[1:] > positions[:-1]).all()
+        return PolarsCells(span if whole else span.gather(positions - first))
+
     def to_list(self) -> list[Cell]:
-        return [plain(value) for value in self.data.to_list()]
+        cells = self.data.to_list()
+        return cells if self.is_polars_text() else list(map(plain, cells))
 
     def distinct(self) -> tuple[list[Cell], Positions]:
         import polars as pl
@@ -219,11 +227,13 @@ def _distinct_texts(series: pl.Series) -> tuple[list[Cell], Positions]:
     # The first rows usually show every level, which spares a pass over the rest.
     for searched in (series.head(_LEVELS_SHOWN), series):
         values = searched.unique().drop_nulls()
-        codes = series.cast(pl.Enum(values), strict=False).to_physical()
+        # Only this engine shares one column among the threads.
+        query = series.to_frame("text").lazy().select(pl.all().cast(pl.Enum(values), strict=False))
+        codes = query.collect(engine="streaming").to_series().to_physical()
         if codes.null_count() == series.null_count():
             break
     if series.has_nulls():
-        return [*values.to_list(), None], codes.cast(pl.Int64).fill_null(len(values)).to_numpy()
+        return [*values.to_list(), None], codes.cast(pl.UInt32).fill_null(len(values)).to_numpy()
     return values.to_list(), codes.to_numpy()
 
 

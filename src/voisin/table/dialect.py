@@ -44,6 +44,8 @@ def find_dialect(lines: Sequence[str], file: str, delimiter: str | None) -> Dial
     if not delimiter and _is_one_column_of_numbers(bare):
         return Dialect(";")
     choices = delimiter or _DELIMITERS + " " * _may_be_spaced(bare)
+    # Each choice costs two passes over the sample, even one that is not in it.
+    choices = "".join(filter(sample.__contains__, choices)) or choices
     found = sample and clevercsv.Sniffer().sniff(sample, delimiters=choices)
     # R's write.table puts a backslash before a quote, where others double it.
     escape = "\\" if found and found.escapechar == "\\" and '\\"' in sample else None

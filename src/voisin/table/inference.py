@@ -15,7 +15,15 @@ from voisin.table.columns import Column, ColumnType
 from voisin.table.levels import category_column
 from voisin.table.moments import read_moment
 from voisin.table.numerals import CURRENCIES, Numeral, read_numeral
-from voisin.table.quantities import DATE, NUMBER, date_column, infinite, number_column, rows_by_unit
+from voisin.table.quantities import (
+    DATE,
+    NUMBER,
+    bare_column,
+    date_column,
+    infinite,
+    number_column,
+    rows_by_unit,
+)
 from voisin.table.spellings import Spellings, read_as_missing
 
 if TYPE_CHECKING:
@@ -37,6 +45,8 @@ def read_column(table: Table, name: str, cells: Cells, known: ColumnType | None)
     if kind == "category":
         return category_column(spellings, known)
     present = spellings.present(among_words=False)
+    if kind != "date" and (column := bare_column(spellings, present)):
+        return column
     return _inferred(spellings, present) if known is None else _imposed(spellings, present, known)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -18,6 +19,9 @@ NUMBER = ColumnType("number")
 DATE = ColumnType("date")
 
 _OTHER = {".": ",", ",": "."}
+# Lines that each hold a bare number, and a line whose mark cannot separate thousands.
+_BARE = {mark: re.compile(rf"(?:-?[0-9]{{1,99}}+(?:[{mark}][0-9]{{1,99}}+)?+\n)++") for mark in _OTHER}
+_DECIMAL = re.compile(r"^(?!-?[1-9][0-9]{0,2}[.,][0-9]{3}$).*[.,]", re.MULTILINE)
 
 
 def infinite(cell: dict[str, Any]) -> VoisinError:
@@ -27,6 +31,22 @@ def infinite(cell: dict[str, Any]) -> VoisinError:
             **cell,
         )
     )
+
+
+def bare_column(spellings: Spellings, present: list[int]) -> Column | None:
+    """What ``number_column`` would give, at a stroke, where the cells are bare and leave no doubt."""
+    cells: list[Any] = [spellings.cells[position] for position in present]
+    if set(map(type, cells)) != {str}:
+        return None
+    text = "\n".join(cells) + "\n"
+    written = "," if "," in text else "." if "." in text else ""
+    mark = spellings.table.reading.decimal or written
+    if not _BARE[mark or "."].fullmatch(text) or (written and not _DECIMAL.search(text)):
+        return None
+    values = list(map(float, text.replace(",", ".").split()))
+    if len(values) != len(cells):
+        return None
+    return Column(spellings.name, ColumnType("number", mark), spellings.spread(present, values))
 
 
 def number_column(spellings: Spellings, numerals: dict[int, Numeral], known: ColumnType | None) -> Column:
