@@ -63,6 +63,14 @@ def test_votes_have_the_bits_of_one_machine(client, options):
     np.testing.assert_array_equal(fitted.predict(shards(QUERIES, (9, 31))).compute(), local.predict(QUERIES))
 
 
+def test_many_shards_are_searched_in_waves(client):
+    far = np.where(np.arange(300)[:, np.newaxis] >= 285, X + 50, X)
+    fitted = sharded.KNeighborsRegressor(20).fit(shards(far, (2,) * 9 + (3,) * 94), shards(NUMBERS))
+    np.testing.assert_array_equal(
+        fitted.predict(QUERIES), vs.KNeighborsRegressor(20).fit(far, NUMBERS).predict(QUERIES)
+    )
+
+
 @pytest.mark.parametrize("aggregate", ["mean", "median"])
 def test_a_dataframe_gives_the_numbers_of_one_machine(client, aggregate):
     frame, queries = (

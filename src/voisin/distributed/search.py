@@ -15,7 +15,7 @@ from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from voisin.distributed.blocks import task
-from voisin.neighbors.search.index import TIE, Index
+from voisin.neighbors.search.index import TIE, Index, Neighbourhoods
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -40,14 +40,17 @@ Source = Delayed | Callable[[], Shard]
 
 
 class Hits(NamedTuple):
-    """One shard's neighbourhoods: hit i is ``points[i]``, at ``distances[i]`` from ``queries[i]``."""
+    """One shard's neighbourhoods. Hit i is ``copies[i]`` rows, at ``distances[i]`` from ``queries[i]``.
+
+    A query's hits are together, nearest first.
+    """
 
     queries: NDArray[np.int32]
     points: NDArray[np.int32]
     distances: Floats
+    copies: NDArray[np.int32]
     point_of_row: NDArray[np.int32]
-    # (queries, at most K): the distances of the nearest rows.
-    nearest: Floats
+    n_queries: int
 
 
 def nearest_rows(
@@ -64,9 +67,18 @@ def nearest_rows(
 
 def contenders(sources: Sequence[Source], indexer: Indexer, queries: Any, k: int) -> list[Delayed]:
     """From each shard, the (X, y) of every row that is a neighbour of some query, ties included."""
-    hits = [task(_hits, source, indexer, queries, k) for source in sources]
-    merged = _reduced(_merge_distances, [task(_distances, found) for found in hits], k)
-    radii = task(_radii, merged)
+    hits: list[Delayed] = []
+    nearest: list[Delayed] = []
+    radii = None
+    # Each wave of shards bounds the K-th distance, so that the next, larger one keeps few hits in memory.
+    while len(hits) < len(sources):
+        wave = [
+            task(_hits, source, indexer, queries, k, radii)
+            for source in sources[len(hits) : _FAN_IN * (1 + len(hits))]
+        ]
+        hits += wave
+        nearest = [_reduced(_merge_distances, nearest + [task(_distances, found, k) for found in wave], k)]
+        radii = task(_radii, nearest[0])
     return [task(_rows_within, source, found, radii) for source, found in zip(sources, hits, strict=True)]
 
 
@@ -98,27 +110,33 @@ def _merge_rows(parts: list[tuple[Floats, Ints]], k: int) -> tuple[Floats, Ints]
     return np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)
 
 
-def _hits(source: Any, indexer: Indexer, queries: Floats, k: int) -> Hits:
-    index = _index(source, indexer)
-    k, copies = min(k, index.n_rows), np.diff(index.points.starts)
-    nearest, blocks = np.empty((len(queries), k)), []
+def _hits(source: Any, indexer: Indexer, queries: Floats, k: int, radii: Floats | None) -> Hits:
+    index, blocks = _index(source, indexer), []
 
-    def keep(found: Any) -> None:
+    def keep(found: Neighbourhoods) -> None:
         owners = np.repeat(found.queries.astype(np.int32), np.diff(found.starts))
-        blocks.append((owners, np.array(found.points), np.array(found.distances)))
-        reached = np.cumsum(copies[found.points])
-        before = np.append(0, reached)[found.starts[:-1], np.newaxis]
-        nearest[found.queries] = found.distances[np.searchsorted(reached, before + np.arange(k), "right")]
+        near = found.distances <= (np.inf if radii is None else radii[owners])
+        blocks.append((owners[near], found.points[near], found.distances[near]))
 
     index.search(queries, k, keep)
-    point_of_row = np.empty(index.n_rows, np.int32)
-    point_of_row[index.points.rows] = np.repeat(np.arange(len(copies)), copies)
     owners, points, distances = (np.concatenate(side) for side in zip(*blocks, strict=True))
-    return Hits(owners, points, distances, point_of_row, nearest)
+    copies, point_of_row = np.diff(index.points.starts), np.empty(index.n_rows, np.int32)
+    point_of_row[index.points.rows] = np.repeat(np.arange(len(copies)), copies)
+    return Hits(owners, points, distances, copies[points].astype(np.int32), point_of_row, len(queries))
 
 
-def _distances(hits: Hits) -> Floats:
-    return hits.nearest
+def _distances(hits: Hits, k: int) -> Floats:
+    """(queries, K): the distances of the nearest rows, or infinity where the shard has no more."""
+    nearest = np.full((hits.n_queries, k), np.inf)
+    if not len(hits.queries):
+        return nearest
+    firsts = np.flatnonzero(np.diff(hits.queries, prepend=-1))
+    reached = np.append(0, np.cumsum(hits.copies))
+    places = reached[firsts, np.newaxis] + np.arange(k)
+    filled = places < reached[np.append(firsts, len(hits.queries))[1:], np.newaxis]
+    owners = np.searchsorted(reached, places, "right") - 1
+    nearest[hits.queries[firsts]] = np.where(filled, hits.distances.take(owners, mode="clip"), np.inf)
+    return nearest
 
 
 def _merge_distances(parts: list[Floats], k: int) -> Floats:
