@@ -1,6 +1,7 @@
 """Reading and typing 100 MB of CSV against pandas, and the memory that ``voisin predict`` takes.
 
     python -m benchmarks.files read [TABLE...]
+    python -m benchmarks.files small
     python -m benchmarks.files predict
 
 The files are made once, in the folder that $VOISIN_SCRATCH names or else in the temporary folder.
@@ -76,6 +77,12 @@ def read_and_type(path):
     return table.columns(table.names)
 
 
+def read_small(path):
+    peer, _ = harness.best_time(lambda: pd.read_csv(path), repeats=20, seconds=1)
+    own, _ = harness.best_time(lambda: read_and_type(path), repeats=20, seconds=1)
+    return path.name, *map(harness.milliseconds, (peer, own)), f"{own / peer:.1f}"
+
+
 def check(columns, frame):
     for column in columns:
         expected = frame[column.name]
@@ -134,6 +141,10 @@ def main(what="read", *names):
     if what == "read":
         header = ["Table", "MB", "Rows x columns", "pandas, ms", "voisin, ms", "voisin / pandas"]
         harness.print_table(header, map(compare, names or TABLES))
+        return
+    if what == "small":
+        paths = sorted(Path(__file__).parents[1].glob("examples/*.csv"))
+        harness.print_table(["File", "pandas, ms", "voisin, ms", "voisin / pandas"], map(read_small, paths))
         return
     path, model = table_file("diamonds"), FOLDER / "diamonds.voisin"
     vs.save(vs.study(datasets.path("diamonds"), target="price", model="linear").model, model)

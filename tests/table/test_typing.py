@@ -199,6 +199,8 @@ def test_identifiers_read_alike_when_too_many_to_compare(column, monkeypatch):
     expected = column(cells)
     monkeypatch.setattr(identifiers, "MOST_LEVELS_COMPARED", 100)
     found = column(cells)
+    rows = np.r_[:10, 2500:2600]
+    assert found.tally(rows) == expected.tally(rows) == (108, 100)
     assert found.levels == expected.levels
     np.testing.assert_array_equal(found.values, expected.values)
 

@@ -52,15 +52,12 @@ def read_numbers(table: Table, wanted: Mapping[str, ColumnType | None]) -> dict[
     for guess, names in alike.items():
         # Users' names could be read as patterns, so the columns are numbered.
         texts = pl.DataFrame({str(number): table.cells[name].data for number, name in enumerate(names)})
-        numbers = texts.select(_conversion(guess, points).cast(pl.Float64, strict=False).name.keep())
-        for name, converted, text in zip(names, numbers, texts, strict=True):
-            values = converted.to_numpy(writable=True)
+        query = texts.lazy().select(_conversion(guess, points).cast(pl.Float64, strict=False).name.keep())
+        numbers = query.collect(engine="streaming").to_numpy(order="fortran", writable=True).T
+        for name, values, empty in zip(names, numbers, texts.null_count().row(0), strict=True):
             known, plain_type = wanted[name], types[name]
-            if (
-                plain_type
-                and np.count_nonzero(np.isfinite(values)) + text.null_count() == len(values)
-                and not (known and known.unit)
-            ):
+            converted = np.count_nonzero(np.isfinite(values)) + empty == len(values)
+            if plain_type and converted and not (known and known.unit):
                 columns[name] = Column(name, plain_type, values)
             elif column := _complete(table, name, known, guess, values):
                 columns[name] = column

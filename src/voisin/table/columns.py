@@ -55,6 +55,12 @@ class Column:
     # In sorted order, as the user wrote them.
     levels: tuple[Label, ...] = ()
 
+    def tally(self, rows: NDArray[np.intp]) -> tuple[int, int]:
+        """For a category: how many of these rows are filled, and how many levels they hold."""
+        values = self.values[rows]
+        present = values[~np.isnan(values)].astype(np.intp)
+        return len(present), int(np.count_nonzero(np.bincount(present)))
+
 
 def level_key(label: Label) -> str:
     """What two spellings of one level have in common."""

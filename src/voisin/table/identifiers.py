@@ -5,13 +5,15 @@ It has too many levels to be a feature or a target, so their spellings are not c
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from voisin.errors import VoisinError
-from voisin.table.columns import Column, ColumnType
+from voisin.table.columns import Column, ColumnType, Label
 from voisin.table.inference import read_column
 from voisin.table.spellings import missing_words
 
@@ -38,14 +40,36 @@ def read_identifiers(table: Table, name: str, known: ColumnType | None) -> Colum
         return None
     if not levels or not isinstance(levels[0], str):
         return None
-    texts = series.str.strip_chars()
-    missing = texts.is_in(list(missing_words(table.reading))).fill_null(True).to_numpy()
-    if missing.any():
-        part = table.part(name, np.flatnonzero(missing))
+    text = pl.col("text").str.strip_chars()
+    missing = text.is_in(list(missing_words(table.reading)))
+    query = series.to_frame("text").lazy().select(pl.when(~missing).then(text))
+    texts = query.collect(engine="streaming").to_series()
+    if texts.has_nulls():
+        part = table.part(name, np.flatnonzero(texts.is_null().to_numpy()))
         read_column(part, name, part.cells[name], ColumnType("category"))
         table.adopt_notices(part)
-    ordered = pl.DataFrame({"text": texts}).with_row_index("row").filter(~missing).sort("text")
-    new = (ordered["text"] != ordered["text"].shift()).fill_null(True)
-    values = np.full(len(series), np.nan)
-    values[ordered["row"].to_numpy()] = new.cum_sum().to_numpy() - 1
-    return Column(name, ColumnType("category"), values, tuple(ordered["text"].filter(new).to_list()))
+    return _Identifiers(name, texts)
+
+
+class _Identifiers(Column):
+    """Sorts its levels only when they are asked for: most often, the column is tallied and left out."""
+
+    _texts: pl.Series
+
+    def __init__(self, name: str, texts: pl.Series) -> None:
+        vars(self).update(name=name, type=ColumnType("category"), _texts=texts)
+
+    def tally(self, rows: NDArray[np.intp]) -> tuple[int, int]:
+        texts = self._texts.gather(rows).drop_nulls()
+        return len(texts), texts.n_unique()
+
+    @functools.cached_property
+    def values(self) -> NDArray[np.float64]:  # type: ignore[override]
+        return (self._texts.rank("dense") - 1).cast(pl.Float64).to_numpy(writable=True)
+
+    @functools.cached_property
+    def levels(self) -> tuple[Label, ...]:  # type: ignore[override]
+        filled = np.flatnonzero(~np.isnan(self.values))
+        rows = np.zeros(int(self.values[filled].max()) + 1, np.intp)
+        rows[self.values[filled].astype(np.intp)] = filled
+        return tuple(self._texts.gather(rows).to_list())
