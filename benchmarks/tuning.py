@@ -113,6 +113,7 @@ if __name__ == "__main__":
         "Sweep ratio",
         "Largest gap",
     ]
-    print_table(header, (compare(name, loaders[name]) for name in names if name in loaders))
+    if tables := [name for name in names if name in loaders]:
+        print_table(header, (compare(name, loaders[name]) for name in tables))
     if "process" in names:
         process()

@@ -1,5 +1,5 @@
 import sys
 
-from voisin.cli import main
+from voisin.cli import run
 
-sys.exit(main())
+sys.exit(run())

@@ -177,6 +177,10 @@ class Learner(BaseEstimator):
         """A wider search than ``search``, which a study makes unless told to be classic."""
         return None
 
+    def gains_from_threads(self, cells: int) -> bool:
+        """Whether a fit on so many numbers outlasts the Python around it, for which threads only queue."""
+        return True
+
     def complexity(self) -> tuple[float, ...]:
         """Smaller is simpler. Among candidates that score alike, the simplest is chosen."""
         return ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -15,6 +16,17 @@ from voisin.document.text import plain
 _COMMANDS = ("study", "predict", "explain", "evaluate", "partition")
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+def run() -> int:
+    """``main``, as a whole process."""
+    # Imports make a million lasting objects. Searching them for garbage, as they come and again at exit,
+    # would take a quarter of a small study's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -33,6 +33,8 @@ from voisin.neighbors.grid import complete_grid, explore
 from voisin.neighbors.nearest import NeighborSearch
 from voisin.neighbors.tally import Tally, take_tally
 
+_FEW_CELLS = 8_000
+
 
 class NeighborLearner(NeighborSearch, Learner):
     title = msg("k nearest neighbours")
@@ -146,6 +148,9 @@ class NeighborLearner(NeighborSearch, Learner):
 
     def exploration(self, given: Mapping[str, list[Any]], rows: int) -> Exploration:
         return explore(given, rows)
+
+    def gains_from_threads(self, cells: int) -> bool:
+        return cells > _FEW_CELLS
 
     def complexity(self) -> tuple[float, ...]:
         return (-self.n_neighbors, self.weights != "uniform")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -73,7 +75,9 @@ class SweepSearchCV(GridSearchCV):
             (len(candidates), self.n_splits_ * (1 + self.return_train_score), len(scorers.names))
         )
         data = _Data(X, y, target, len(classes), self.return_train_score)
-        with parallel.budget(self.n_jobs):
+        cells = math.prod(X.shape) if hasattr(X, "shape") else sys.maxsize
+        threaded = any(learner.gains_from_threads(cells) for _, learner, *_ in setups)
+        with parallel.budget(self.n_jobs if threaded else 1):
             for prefix, learner, members, own in setups:
                 batches = data.batches(prefix, learner, splits)
                 for piece in tune(
