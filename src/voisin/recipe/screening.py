@@ -31,15 +31,16 @@ def named_as_identifier(name: str) -> bool:
 
 def reason_to_leave_out(column: Column, rows: Rows) -> Message | None:
     """Judged on ``rows`` alone, which are positions in the file, ascending."""
-    values = column.values[rows]
-    present = values[~np.isnan(values)]
-    if not len(present):
-        return msg("empty")
     if column.type.kind == "category":
-        count = np.count_nonzero(np.bincount(present.astype(np.intp)))
-        if count > _FEW_LEVELS and 2 * count > len(present):
+        filled, count = column.tally(rows)
+        if count > _FEW_LEVELS and 2 * count > filled:
             return msg("identifier or free text")
-        return msg("more than {limit} levels", limit=MOST_LEVELS) if count > MOST_LEVELS else None
+        if count > MOST_LEVELS:
+            return msg("more than {limit} levels", limit=MOST_LEVELS)
+        return None if filled else msg("empty")
+    values = column.values[rows]
+    if np.isnan(values).all():
+        return msg("empty")
     return (
         msg("identifier")
         if column.type.kind == "number" and _numbers_rows(column.name, values, rows)
@@ -64,8 +65,7 @@ def _numbers_rows(name: str, values: Floats, rows: Rows) -> bool:
 
 
 def check_levels(column: Column, rows: Rows) -> None:
-    values = column.values[rows] if len(column.levels) > MOST_LEVELS else np.zeros(0)
-    if len(np.unique(values[~np.isnan(values)])) > MOST_LEVELS:
+    if len(column.levels) > MOST_LEVELS and column.tally(rows)[1] > MOST_LEVELS:
         raise VoisinError(
             msg(
                 'Column "{column}" has {count} levels, and the limit is {limit}. '
