@@ -10,24 +10,22 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
-from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel, progress
-from voisin.distributed import search
+from voisin.distributed import search, steps
 from voisin.distributed.blocks import as_array, check_cluster, column_names, literal, row_blocks, task
-from voisin.distributed.search import Floats, Shard, Source
+from voisin.distributed.search import Floats, Source
 from voisin.document.blocks import Document
 from voisin.errors import VoisinError
-from voisin.learner import Case, Evidence, Learner, Params, Predictions, Sample
+from voisin.learner import Case, Evidence, Learner, Params, Predictions
 from voisin.locale import msg
 from voisin.matrices import checked_matrix
 from voisin.model import Model
 from voisin.neighbors import estimators, nearest
-from voisin.neighbors.search.index import Index
 from voisin.recipe.inputs import Inputs
-from voisin.targets import class_targets, numeric_targets
+from voisin.targets import class_targets
 
 # The neighbours of one block of queries meet in one task, and take about this much.
 _BLOCK_BYTES = 48_000_000
@@ -55,9 +53,9 @@ class _Sharded:
             name = type(self).__name__
             raise VoisinError(msg("{name} requires y to be passed, but the target y is None.", name=name))
         blocks = row_blocks(X, y if supervised else None)
-        shards = dask.persist(*(task(_shard, local, *block) for block in blocks))
+        shards = dask.persist(*(task(steps.make_shard, local, *block) for block in blocks))
         sizes, widths, tallies = zip(
-            *dask.compute(*(task(_census, shard, local) for shard in shards)), strict=True
+            *dask.compute(*(task(steps.census, shard, local) for shard in shards)), strict=True
         )
         self.__dict__.pop("feature_names_in_", None)
         if (names := column_names(X)) is not None:
@@ -93,7 +91,7 @@ class _Sharded:
         return self._local_class(**self.get_params(deep=False) | {"n_jobs": None})
 
     def _indexer(self) -> search.Indexer:
-        return partial(_index_of, self._local())
+        return partial(steps.index_of, self._local())
 
     def _sources(self) -> list[Delayed]:
         return [source if isinstance(source, Delayed) else literal(source) for source in self.shards_]
@@ -121,7 +119,9 @@ class _Sharded:
         array = array.rechunk(
             {0: tuple(b - a for rows in array.chunks[0] for a, b in parallel.blocks(rows, size))}
         )
-        lazy = [ask(task(_queries, self.n_features_in_, block)) for (block,) in row_blocks(array)]
+        lazy = [
+            ask(task(steps.checked_queries, self.n_features_in_, block)) for (block,) in row_blocks(array)
+        ]
         return [
             da.concatenate(
                 [
@@ -155,11 +155,13 @@ class _ShardedLearner(_Sharded):
         )
 
     def predict(self, X: Any) -> Any:
-        return self._vote(X, [{}], False, _numbers if self.class_sizes_ is None else _labels)[0]
+        return self._vote(X, [{}], False, steps.numbers_of if self.class_sizes_ is None else steps.labels_of)[
+            0
+        ]
 
     def predict_candidates(self, X: Floats, candidates: Sequence[Params]) -> Predictions:
         """What candidates that differ in swept parameters predict, from one search."""
-        values, *shares = self._vote(X, candidates, self.class_sizes_ is not None, _by_row)
+        values, *shares = self._vote(X, candidates, self.class_sizes_ is not None, steps.all_by_row)
         return Predictions(values.T, shares[0].transpose(1, 0, 2) if shares else None)
 
     def _vote(
@@ -170,10 +172,10 @@ class _ShardedLearner(_Sharded):
         classes = getattr(self, "classes_", np.zeros(0))
         local = self._local().number_classes(classes.tolist())
         sources, indexer = self._sources(), literal(self._indexer())
-        voter = literal(partial(_elect, local, classes, self.class_sizes_, candidates, shares, pick))
+        voter = literal(partial(steps.elect, local, classes, self.class_sizes_, candidates, shares, pick))
 
         def ask(queries: Delayed) -> Delayed:
-            return task(_apply, voter, search.contenders(sources, indexer, queries, k), queries)
+            return task(steps.call, voter, search.contenders(sources, indexer, queries, k), queries)
 
         row = ((len(classes),), np.float64) if shares else ((), classes.dtype if len(classes) else np.float64)
         return self._answer(X, k, ask, [row])
@@ -187,7 +189,7 @@ class KNeighborsClassifier(_ShardedLearner, estimators.KNeighborsClassifier):
         return super().fit(X, y)
 
     def predict_proba(self, X: Any) -> Any:
-        return self._vote(X, [{}], True, _shares)[0]
+        return self._vote(X, [{}], True, steps.shares_of)[0]
 
 
 class KNeighborsRegressor(_ShardedLearner, estimators.KNeighborsRegressor):  # type: ignore[misc]
@@ -200,67 +202,3 @@ def sharded_like(model: Model) -> Any:
     learner = kind(**model.learner.get_params(deep=False))
     learner.miniature, learner.miniature_rows = model.learner, model.training
     return learner
-
-
-def _index_of(local: Any, X: NDArray[Any]) -> Index:
-    fitted = type(local)(**local.get_params(deep=False))
-    fitted._fit_index(X)
-    index: Index = fitted._index
-    return index
-
-
-def _shard(local: Any, X: Any, y: Any) -> Shard:
-    X = np.ascontiguousarray(checked_matrix(nearest.NearestNeighbors(), X, reset=True))
-    if y is not None:
-        y = np.asarray(y) if is_classifier(local) else numeric_targets(local, y, len(X))
-        if y.ndim != 1:
-            raise VoisinError(msg("Over shards, y must be one column."))
-    return Shard(X, y, _index_of(local, X))
-
-
-def _census(shard: Shard, local: Any) -> tuple[int, int, Any]:
-    if not is_classifier(local):
-        return len(shard.X), shard.X.shape[1], None
-    labels, numbers = class_targets(local, shard.y, len(shard.X))
-    return len(shard.X), shard.X.shape[1], (labels, np.bincount(numbers))
-
-
-def _queries(width: int, block: Any) -> Any:
-    checker = nearest.NearestNeighbors()
-    checker.n_features_in_ = width
-    return checked_matrix(checker, block, reset=False)
-
-
-def _apply(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
-
-
-def _elect(
-    local: Any,
-    classes: NDArray[Any],
-    class_sizes: Floats | None,
-    candidates: Sequence[Params],
-    shares: bool,
-    pick: Callable[..., Any],
-    rows: list[tuple[Any, Any]],
-    queries: Floats,
-) -> Any:
-    X, y = (np.concatenate(side) for side in zip(*rows, strict=True))
-    sample = Sample(X, np.searchsorted(classes, y) if len(classes) else y, len(classes))
-    return pick(local.sweep_among(candidates, sample, class_sizes, queries, shares), classes)
-
-
-def _labels(made: Predictions, classes: NDArray[Any]) -> tuple[Any, ...]:
-    return (classes[made.values[0]],)
-
-
-def _numbers(made: Predictions, classes: NDArray[Any]) -> tuple[Any, ...]:
-    return (made.values[0],)
-
-
-def _shares(made: Any, classes: NDArray[Any]) -> tuple[Any, ...]:
-    return (made.shares[0],)
-
-
-def _by_row(made: Predictions, classes: NDArray[Any]) -> tuple[Any, ...]:
-    return (made.values.T,) if made.shares is None else (made.values.T, made.shares.transpose(1, 0, 2))

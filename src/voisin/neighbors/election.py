@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError, check_choice
 from voisin.learner import Predictions
 from voisin.locale import msg
+from voisin.neighbors.desk import GIVEN, MEASURE, NO_VOTES, RAN_OUT, Desk, Poll, Results, Rule
 from voisin.neighbors.electorate import CLASSES, Electorate, Floats, Ints
 from voisin.neighbors.search.index import Index, Neighbourhoods
-from voisin.neighbors.votes import GIVEN, MEASURE, NO_VOTES, RAN_OUT, Desk, Poll, Results, Rule, vote
+from voisin.neighbors.votes import vote
 
 Weighting = str | Callable[[Floats], Any] | None
 

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.learner import Predictions, Split
+from voisin.neighbors.desk import Desk
 from voisin.neighbors.election import NOBODY, Election, Method
 from voisin.neighbors.electorate import Electorate, Ints
 from voisin.neighbors.search.index import Index, Neighbourhoods
-from voisin.neighbors.votes import Desk
 
 # Below this share of training rows, the graph would be so deep that separate searches are faster.
 _SMALLEST_SHARE = 0.4

@@ -8,18 +8,30 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.neighbors import votes
+from voisin.neighbors.desk import (
+    CLOSEST,
+    FAVOURITE,
+    HIGH,
+    LARGEST,
+    LOW,
+    MAJORITY,
+    NEAREST,
+    SETTLED_BY,
+    SHARE,
+    SORTED_FIRST,
+    TOTAL,
+)
 from voisin.neighbors.election import Election, desk_for
 from voisin.neighbors.electorate import CLASSES, MEAN, Floats, Ints
 from voisin.neighbors.search.index import Index, Neighbourhoods
 
 Settlement = Literal["majority", "favourite", "nearest", "largest", "first"]
 _SETTLEMENTS: dict[int, Settlement] = {
-    votes.MAJORITY: "majority",
-    votes.FAVOURITE: "favourite",
-    votes.NEAREST: "nearest",
-    votes.LARGEST: "largest",
-    votes.SORTED_FIRST: "first",
+    MAJORITY: "majority",
+    FAVOURITE: "favourite",
+    NEAREST: "nearest",
+    LARGEST: "largest",
+    SORTED_FIRST: "first",
 }
 
 
@@ -65,13 +77,13 @@ def take_tally(election: Election, index: Index, query: NDArray[Any], depth: int
     desk, ran_out = outcomes[0]
     if ran_out:
         return take_tally(election, index, query, 2 * depth)
-    low, high = int(desk.last[votes.LOW]), int(desk.last[votes.HIGH])
+    low, high = int(desk.last[LOW]), int(desk.last[HIGH])
     members = [voters.rows[voters.starts[point] : voters.starts[point + 1]] for point in desk.points[:high]]
     rows, place = np.concatenate(members), np.repeat(np.arange(high), [len(part) for part in members])
     order = np.lexsort((rows, desk.distances[place]))
     order = order[voters.weights[rows[order]] > 0]
     rows, place = rows[order], place[order]
-    totals = np.where(desk.sums[:, votes.CLOSEST] >= 0, desk.sums[:, votes.TOTAL], 0)
+    totals = np.where(desk.sums[:, CLOSEST] >= 0, desk.sums[:, TOTAL], 0)
     values: Any = voters.values[rows] if voters.kind == MEAN else voters.values[rows].astype(np.intp)
     predictions = election.predictions()
     return Tally(
@@ -81,10 +93,10 @@ def take_tally(election: Election, index: Index, query: NDArray[Any], depth: int
         weights=desk.weights[place],
         row_weights=voters.weights[rows],
         tied=place >= low,
-        tie_share=float(desk.last[votes.SHARE]),
+        tie_share=float(desk.last[SHARE]),
         totals=totals if voters.kind in (CLASSES, MEAN) else np.zeros(0),
         class_weights=voters.class_weights,
         shares=np.zeros(0) if predictions.shares is None else predictions.shares[0, 0],
         prediction=predictions.values[0, 0].item(),
-        settled_by=_SETTLEMENTS[int(desk.last[votes.SETTLED_BY])],
+        settled_by=_SETTLEMENTS[int(desk.last[SETTLED_BY])],
     )

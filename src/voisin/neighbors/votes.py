@@ -9,12 +9,28 @@ distance arrive. That is why the order of the training rows changes no bit of a 
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voisin.kernels import lean_kernel, lean_step
+from voisin.neighbors.desk import (
+    CLOSEST,
+    GIVEN,
+    HIGH,
+    LOW,
+    MEASURE,
+    NEARER,
+    NO_VOTES,
+    RAN_OUT,
+    SHARE,
+    TIED,
+    TOTAL,
+    Desk,
+    Poll,
+    Results,
+    Rule,
+)
 from voisin.neighbors.electorate import (
     AMOUNT,
     CHANNEL,
@@ -28,80 +44,15 @@ from voisin.neighbors.electorate import (
     STOP,
     Electorate,
     Floats,
-    Ints,
     count,
 )
 from voisin.neighbors.search.index import TIE, Neighbourhoods
-
-# Rule.power, beside 0, 1 and 2: take the weights from Poll.by_place, or write the distances there.
-GIVEN, MEASURE = -1, -2
-# Poll.status.
-DONE, RAN_OUT, NO_VOTES = range(3)
-# What settled the vote, in Desk.last[SETTLED_BY].
-MAJORITY, FAVOURITE, NEAREST, LARGEST, SORTED_FIRST = range(5)
-# Desk.last: the tie is desk.points[LOW:HIGH], and each of its rows has SHARE of a vote.
-LOW, HIGH, SHARE, SETTLED_BY = range(4)
-# Columns of Desk.sums. NEARER and TIED are each followed by their rounding error.
-NEARER, TIED, TOTAL, CLOSEST = 0, 2, 4, 5
+from voisin.neighbors.verdicts import elect, median
 
 # Fractional places may fall short of K by a rounding error.
 _ALMOST = 1 - 1e-12
 # To Numba a literal 0 is a type of its own, for which it would compile each step a second time.
 _ZERO: Any = np.intp(0)
-
-
-class Rule(NamedTuple):
-    """One way of voting, at several K. The answer for ``ks[i]`` goes to candidate ``outputs[i]``."""
-
-    ks: Floats
-    outputs: Ints
-    # A neighbour weighs 1 / distance ** power.
-    power: int
-    share_ties: bool
-    # The class that wins any tied vote that it is part of, or -1.
-    favourite: int
-
-
-class Poll(NamedTuple):
-    """Query i has neighbourhood ``slots[i]``, ``depth`` rows deep, and row ``targets[i]`` of the Results."""
-
-    slots: Ints
-    targets: Ints
-    depth: float
-    # Empty, or for each query the point and row that may not vote for it.
-    own_points: Ints
-    own_rows: Ints
-    # (queries, K), under GIVEN or MEASURE.
-    by_place: Floats
-    status: NDArray[np.int8]
-
-
-class Results(NamedTuple):
-    """(candidates, rows), and (candidates, rows, classes). What is not wanted is empty."""
-
-    classes: Ints
-    numbers: Floats
-    shares: Floats
-
-
-class Desk(NamedTuple):
-    """Working space. After a call it holds the tally of the last query at the last K."""
-
-    points: Ints
-    distances: Floats
-    weights: Floats
-    # The places filled before each point.
-    reached: Floats
-    sums: Floats
-    # The channels that have had a vote. Any other has sums of zero, and CLOSEST below zero.
-    touched: Ints
-    last: Floats
-
-    @classmethod
-    def of(cls, longest: int, channels: int) -> Desk:
-        empty, size = np.empty, longest + 1
-        points, touched, reached = empty(size, np.intp), empty(channels, np.intp), np.zeros(size)
-        return cls(points, empty(size), empty(size), reached, np.zeros((channels, 6)), touched, np.zeros(4))
 
 
 @lean_kernel
@@ -209,14 +160,14 @@ def _decide(
         if rule.share_ties:
             share = (k - reached[low]) / (reached[high] - reached[low])
         if voters.kind != CLASSES and voters.kind != MEAN:
-            number = _median(voters, desk, low, high, share)
+            number = median(voters, desk, low, high, share)
         else:
             if low != before or high != summed:
                 touched = _sum_up(voters, desk, before, low, high, touched)
             total = _totals(voters, desk, touched, share)
             number = sums[MOMENT, TOTAL] / sums[MASS, TOTAL] if voters.kind == MEAN else total / total
             if voters.kind == CLASSES:
-                _elect(voters, rule.favourite, desk, touched, total, out, candidate, target)
+                elect(voters, rule.favourite, desk, touched, total, out, candidate, target)
         if np.isnan(number):
             poll.status[query] = NO_VOTES
         elif voters.kind != CLASSES:
@@ -267,93 +218,3 @@ def _totals(voters: Electorate, desk: Desk, touched: int, share: float) -> float
         sums[channel, TOTAL] = votes
         total, error = _two_sum(total, error, votes)
     return total + error
-
-
-@lean_step
-def _elect(
-    voters: Electorate,
-    favourite: int,
-    desk: Desk,
-    touched: int,
-    total: float,
-    out: Results,
-    candidate: int,
-    target: int,
-) -> None:
-    sums, winner, most, second = desk.sums, desk.touched[0], 0.0, 0.0
-    for i in range(touched):
-        votes = sums[desk.touched[i], TOTAL]
-        winner = desk.touched[i] if votes > most else winner
-        most, second = max(most, votes), max(second, min(most, votes))
-    level = most * (1 - TIE)
-    desk.last[SETTLED_BY] = MAJORITY
-    if second >= level:
-        winner = _break_tie(voters.class_sizes, favourite, desk, touched, level)
-    out.classes[candidate, target] = winner
-    if out.shares.size:
-        for i in range(touched):
-            votes = sums[desk.touched[i], TOTAL]
-            out.shares[candidate, target, desk.touched[i]] = (most if votes >= level else votes) / total
-        if second >= level:
-            out.shares[candidate, target, winner] = np.nextafter(most / total, 2.0)
-
-
-@lean_step
-def _break_tie(sizes: Floats, favourite: int, desk: Desk, touched: int, level: float) -> int:
-    """The favourite; else the class of the nearest neighbour, then the largest, then the first."""
-    sums, winner, reach, reason = desk.sums, -1, np.inf, NEAREST
-    if favourite >= 0 and sums[favourite, CLOSEST] >= 0 and sums[favourite, TOTAL] >= level:
-        desk.last[SETTLED_BY] = FAVOURITE
-        return favourite
-    # Classes were touched in order of their nearest neighbour.
-    for i in range(touched):
-        label = desk.touched[i]
-        if sums[label, TOTAL] < level or sums[label, CLOSEST] > reach:
-            continue
-        if winner < 0:
-            winner, reach = label, sums[label, CLOSEST] * (1 + TIE)
-        elif sizes[label] * (1 - TIE) > sizes[winner]:
-            winner, reason = label, LARGEST
-        elif sizes[label] >= sizes[winner] * (1 - TIE):
-            winner, reason = min(label, winner), SORTED_FIRST
-        else:
-            reason = max(reason, LARGEST)
-    desk.last[SETTLED_BY] = reason
-    return winner
-
-
-@lean_step
-def _median(voters: Electorate, desk: Desk, low: int, high: int, share: float) -> float:
-    """The target with half the votes on each side: midway between two when they split exactly."""
-    top = len(voters.targets) - 1
-    half = _votes_up_to(voters, desk, low, high, share, top) / 2
-    if not half > 0:
-        return np.nan
-    middle = 0.0
-    for side in range(2):
-        needed, first, last = half * (1 + (2 * side - 1) * TIE), 0, top
-        while first < last:
-            rank = (first + last) // 2
-            if _votes_up_to(voters, desk, low, high, share, rank) >= needed:
-                last = rank
-            else:
-                first = rank + 1
-        middle += voters.targets[first] / 2
-    return middle
-
-
-@lean_step
-def _votes_up_to(voters: Electorate, desk: Desk, low: int, high: int, share: float, rank: int) -> float:
-    votes = 0.0
-    for i in range(high):
-        start = int(voters.boxes[desk.points[i], FIRST])
-        first, stop = start, int(voters.boxes[desk.points[i], STOP])
-        while first < stop:
-            middle = (first + stop) // 2
-            if voters.entries[middle, CHANNEL] <= rank:
-                first = middle + 1
-            else:
-                stop = middle
-        if first > start:
-            votes += voters.entries[first - 1, AMOUNT] * desk.weights[i] * (1.0 if i < low else share)
-    return votes
