@@ -55,6 +55,8 @@ class Assembly:
             column for column, name in enumerate(self.layout.names) if name
         ]
         blank = block.blank(named or [0])
+        if not blank.any():
+            return block
         trailing = np.logical_and.accumulate(blank[::-1])[::-1] & last
         if len(block.columns) == 1:
             # In a single column, that is how a missing cell looks.

@@ -21,7 +21,7 @@ def split_regular(
     if len(data) <= start:
         return None
     # polars refuses a long row, so the survey's count of delimiters leaves no room for a short one.
-    found = survey(np.frombuffer(data, np.uint8)[start:], delimiter, layout.widths[0])
+    found = survey(data, start, delimiter, layout.widths[0])
     if found is None:
         return None
     frame = _parse(data, start, delimiter)

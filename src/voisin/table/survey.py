@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from voisin.table.cells import Positions
 from voisin.table.limits import LONGEST_CELL
+from voisin.table.sources import Content
 
 QUOTE, NEWLINE, RETURN = b'"\n\r'
 # A piece at a time keeps the temporary arrays in the processor's cache. A multiple of 64.
@@ -33,12 +34,14 @@ class Survey:
     may_have_long_cell: bool = False
 
 
-def survey(codes: Bytes, delimiter: str, width: int) -> Survey | None:
+def survey(data: Content, start: int, delimiter: str, width: int) -> Survey | None:
     """None if a quote or a return is out of place, or the delimiters do not add up to full rows."""
+    codes = np.frombuffer(data, np.uint8)[start:]
+    absent = {byte for byte in (QUOTE, RETURN) if data.find(bytes([byte]), start) < 0}
     found, inside, delimiters = Survey(), 0, 0
     for window in _windows(codes):
         newlines, quotes, returns, marks = (
-            np.packbits(window == byte, bitorder="little").view("<u8")
+            np.zeros(len(window) // 64, np.uint64) if byte in absent else _mask(window == byte)
             for byte in (NEWLINE, QUOTE, RETURN, ord(delimiter))
         )
         ends, starts = newlines, _next(newlines)
@@ -80,6 +83,10 @@ def _windows(codes: Bytes) -> Iterator[Bytes]:
             end = [NEWLINE] * (size - len(codes)) + [ord("0")] * (-size % 64)
             window = np.concatenate([window, np.array(end, np.uint8)])
         yield window
+
+
+def _mask(marked: NDArray[np.bool_]) -> Mask:
+    return np.packbits(marked, bitorder="little").view("<u8")
 
 
 def _next(mask: Mask) -> Mask:
