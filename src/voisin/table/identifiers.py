@@ -64,11 +64,11 @@ class _Identifiers(Column):
         return len(texts), texts.n_unique()
 
     @functools.cached_property
-    def values(self) -> NDArray[np.float64]:  # type: ignore[override]
+    def values(self) -> NDArray[np.float64]:
         return (self._texts.rank("dense") - 1).cast(pl.Float64).to_numpy(writable=True)
 
     @functools.cached_property
-    def levels(self) -> tuple[Label, ...]:  # type: ignore[override]
+    def levels(self) -> tuple[Label, ...]:
         filled = np.flatnonzero(~np.isnan(self.values))
         rows = np.zeros(int(self.values[filled].max()) + 1, np.intp)
         rows[self.values[filled].astype(np.intp)] = filled

@@ -93,7 +93,7 @@ def _next(mask: Mask) -> Mask:
     """The bytes that follow those of the mask."""
     moved = mask << 1
     moved[1:] |= mask[:-1] >> 63
-    return moved
+    return np.asarray(moved, np.uint64)
 
 
 def _quoted(quotes: Mask, inside: int) -> Mask:
