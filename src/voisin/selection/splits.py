@@ -74,12 +74,12 @@ class Units:
         if self.ordered:
             cut = np.partition(self.of_row, rows - size)[rows - size]
             return split_off(self.of_row >= max(1, cut))
-        places = self.dealt(rng)
         if self.grouped:
+            places = self.dealt(rng)
             return split_off(_groups_filling(np.bincount(places), size, rng)[places])
         wanted, chosen = min(count - 1, size), np.zeros(count, bool)
         chosen[((np.arange(wanted) + rng.random()) * count / wanted).astype(np.intp)] = True
-        return split_off(chosen[places])
+        return split_off(chosen[self.dealt(rng)])
 
     def folds(self, count: int, rng: np.random.Generator) -> list[Split]:
         if not self.ordered:
