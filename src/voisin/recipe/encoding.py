@@ -8,10 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from voisin.legend import Coding, Feature, level_text
+from voisin.legend import Coding, Feature
 from voisin.recipe.guide import Guide
 from voisin.recipe.inputs import Floats, Inputs, Rows
 from voisin.table.columns import Label, level_key
+
+# In the name of a matrix column, which is the same in every language.
+_MISSING = "∅"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +71,7 @@ class Encoding:
         shown = self.levels[-self.table.shape[1] :]
         return [
             Feature(
-                f"{source}={level_text(level)}",
+                f"{source}={_MISSING if level is None else level}",
                 source,
                 "indicator",
                 self.levels if len(self.levels) == 2 else (level,),
