@@ -69,21 +69,27 @@ def forest_predictions(train, test, target, numeric):
     return kind(random_state=0, n_jobs=-1).fit(X[: len(train)], train[target]).predict(X[len(train) :])
 
 
-def nested_errors(name, everything):
+def nested_losses(name, methods, most_rows=MOST_ROWS):
+    """The table's shape, each method's loss on each row, and whether the target is a number."""
     table, target = load(name)
-    table = table.sample(frac=1, random_state=0).iloc[:MOST_ROWS]
+    table = table.sample(frac=1, random_state=0).iloc[:most_rows]
     numeric = pd.api.types.is_numeric_dtype(table[target]) and table[target].nunique() > 10
-    methods = [(study_predictions, {"classic": True}), (study_predictions, {})]
-    methods += [(study_predictions, {"model": "all"}), (forest_predictions, {})] * everything
     fold, losses = np.arange(len(table)) % 5, np.empty((len(methods), len(table)))
     for held in (fold == number for number in range(5)):
         truth = table[target][held].to_numpy()
         for position, (method, options) in enumerate(methods):
             predicted = method(table[~held], table[held], target, numeric, **options)
             losses[position, held] = (predicted - truth) ** 2 if numeric else predicted != truth
+    return table.shape, losses, numeric
+
+
+def nested_errors(name, everything):
+    methods = [(study_predictions, {"classic": True}), (study_predictions, {})]
+    methods += [(study_predictions, {"model": "all"}), (forest_predictions, {})] * everything
+    shape, losses, numeric = nested_losses(name, methods)
     gaps = losses[1] - losses[0]
     z = gaps.mean() / (gaps.std() / np.sqrt(len(gaps)) or 1)
-    return table.shape, losses.mean(axis=1) ** (0.5 if numeric else 1), z, numeric
+    return shape, losses.mean(axis=1) ** (0.5 if numeric else 1), z, numeric
 
 
 def rows(names, everything):
