@@ -31,7 +31,7 @@ def workers(count, memory=None):
         yield client
 
 
-def scaling(rows=1_000_000, columns=32, queries=20_000, k=10):
+def scaling(rows=1_000_000, columns=32, queries=100_000, k=10):
     asked = np.random.default_rng(0).standard_normal((queries, columns))
     X = da.random.default_rng(1).standard_normal((rows, columns), chunks=(rows // 8, -1))
     seconds, answers = [], []
@@ -39,7 +39,7 @@ def scaling(rows=1_000_000, columns=32, queries=20_000, k=10):
         with workers(count):
             knn = distributed.KNeighborsRegressor(k).fit(X, X[:, 0])
             knn.predict(asked[:2000])
-            best, answer = best_time(lambda knn=knn: knn.predict(asked), 3, 8)
+            best, answer = best_time(lambda knn=knn: knn.predict(asked), 2, 12)
         seconds.append(best)
         answers.append(answer)
     np.testing.assert_array_equal(*answers)

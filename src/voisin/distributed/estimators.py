@@ -29,8 +29,11 @@ from voisin.targets import class_targets
 
 # The neighbours of one block of queries meet in one task, and take about this much.
 _BLOCK_BYTES = 48_000_000
-_MOST_QUERIES = 20_000
-_BLOCKS_AT_ONCE = 2
+# They are searched again there, by one thread, so they should be a small share of the training rows.
+_SECOND_SEARCH = 0.04
+_FEWEST_QUERIES, _MOST_QUERIES = 2_000, 20_000
+# Enough to keep workers busy, and few enough to keep the graph small.
+_SEARCHES_AT_ONCE = 200
 _SEARCHING = msg("Searching the shards")
 
 
@@ -100,12 +103,13 @@ class _Sharded:
         self, X: Any, k: int, ask: Callable[[Delayed], Any], shapes: list[tuple[Any, Any]]
     ) -> list[Any]:
         """``ask`` gives a tuple of arrays for a block of queries, with rows of these shapes and types."""
-        size = int(np.clip(_BLOCK_BYTES // (8 * k * (self.n_features_in_ + 4)), 1, _MOST_QUERIES))
+        size = min(_MOST_QUERIES, _BLOCK_BYTES // (8 * k * (self.n_features_in_ + 4)) or 1)
+        size = min(size, max(_FEWEST_QUERIES, int(self.n_samples_fit_ * _SECOND_SEARCH / k)))
         if not dask.is_dask_collection(X):
             queries, answers = checked_matrix(self, X, reset=False), []
             blocks = parallel.blocks(len(queries), size)
             progress.advance(_SEARCHING, 0, len(blocks))
-            for start, stop in parallel.blocks(len(blocks), _BLOCKS_AT_ONCE):
+            for start, stop in parallel.blocks(len(blocks), 2 + _SEARCHES_AT_ONCE // len(self.shards_)):
                 answers += dask.compute(
                     *(ask(literal(queries[slice(*block)])) for block in blocks[start:stop])
                 )
