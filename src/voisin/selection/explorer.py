@@ -23,8 +23,9 @@ _EARLY_SHARE, _FEWEST_EARLY = 0.4, 3
 _PATIENCE = 0.5
 # The ladder is climbed, by so many values at once, when the best is among the last few.
 _RUNGS_AT_ONCE, _EDGE = 4, 2
-# Later stages try the ladder's values up to twice the best so far, and at least so many of them.
-_FEWEST_RUNGS = 20
+# Stages try the ladder's values up to twice the best so far, within these counts. The highest values
+# cost most and hardly alter which change is better, so only the final candidate may climb to them.
+_FEWEST_RUNGS, _MOST_RUNGS = 20, 26
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,10 @@ class Explorer:
         self.gains = [Gain(None, (), None, self._score)]
 
     def explore(self) -> None:
-        self._climb()
         for name, options in self._stages:
+            self._climb(_MOST_RUNGS)
             self._stage(name, options)
-            self._climb()
+        self._climb(None)
 
     @property
     def _params(self) -> Params:
@@ -65,10 +66,10 @@ class Explorer:
     def _score(self) -> float | None:
         return or_none(defined_mean(self.scores.by_split()[self._best]))
 
-    def _climb(self) -> None:
+    def _climb(self, most: int | None) -> None:
         if self._ladder is None:
             return
-        name, rungs = self._ladder
+        name, rungs = self._ladder[0], self._ladder[1][:most]
         while self._params[name] in self._values[name][-_EDGE:] and len(self._values[name]) < len(rungs):
             self._stage(name, rungs[len(self._values[name]) :][:_RUNGS_AT_ONCE])
         within_reach = sum(rung <= 2 * self._params[name] for rung in rungs)
