@@ -14,6 +14,8 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 def reference(**options):
+    if "C" in options and hasattr(linear_model.LogisticRegression(), "alpha"):
+        options["alpha"] = 1 / options.pop("C")
     return linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-10, **options)
 
 

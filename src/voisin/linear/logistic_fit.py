@@ -197,7 +197,11 @@ class Problem:
             model = self._fitted(
                 X[rows], y[rows], counts if weights is None else counts * weights[rows], pilot
             )
-        vars(model).update(options._asdict())
+        settings = options._asdict()
+        # From version 1.10, scikit-learn asks for the inverse of C.
+        if hasattr(model, "alpha"):
+            settings["alpha"] = 1 / settings.pop("C")
+        vars(model).update(settings)
         return model.fit(X, y, weights)
 
 
