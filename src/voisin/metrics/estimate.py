@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +38,10 @@ def estimate(score: Score, outcome: Outcome, groups: NDArray[Any] | None = None)
     if np.isnan(margin):
         return Estimate(score, value, None)
     low, high = max(value - margin, score.bounds[0]), min(value + margin, score.bounds[1])
+    if score.bounds == (0, np.inf) and value > 0:
+        # A few large errors skew a loss to the right, and its logarithm much less.
+        factor = math.exp(min(margin / value, 100))
+        low, high = value / factor, value * factor
     if exact is not None:
         low, high = min(low, exact[0]), max(high, exact[1])
     # With no spread between the rows, the jackknife would claim certainty.
