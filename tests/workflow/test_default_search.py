@@ -59,7 +59,7 @@ def test_one_row_is_predicted_as_in_a_batch(study):
     [
         (
             {"k": 5, "metric": "manhattan", "weights": "uniform"},
-            {"scale", "column_weights", "trend", "categories"},
+            {"scale", "column_weights", "trend"},
         ),
         ({"scale": "none", "k": "1:3"}, {"n_neighbors", "weights", "metric"}),
         ({"metric": "gower", "k": 5}, {"weights"}),

@@ -19,7 +19,6 @@ _CLASSIC = {
     "weights": "uniform",
     "metric": "euclidean",
     "scale": "range",
-    "categories": "one-hot",
     "column_weights": "equal",
     "trend": 0,
 }
@@ -30,12 +29,11 @@ _STAGES: tuple[tuple[str, list[Any]], ...] = (
     ("column_weights", ["learned"]),
     ("metric", ["manhattan"]),
     ("scale", ["learned", "rank"]),
-    ("categories", ["target"]),
     ("trend", [1, 3]),
     ("column_weights", ["learned", "strong"]),
     ("metric", ["euclidean", "manhattan"]),
 )
-_RESCALING = {"categories", "column_weights", "trend"}
+_RESCALING = {"column_weights", "trend"}
 _UNSCALED_METRICS = {"hamming", "gower"}
 
 

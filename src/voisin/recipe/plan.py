@@ -65,11 +65,10 @@ class Plan:
     @staticmethod
     def idle(inputs: Inputs) -> set[str]:
         """The parameters that can make no difference to these columns."""
-        sizes = [len(inputs.levels[column]) + bool(inputs.missing[column]) for column in inputs.categorical]
         # Every scaling sends two values to two ends. A look at the first rows nearly always finds a third.
         columns = (inputs.values[:, column] for column in inputs.numeric)
         graded = any(len(np.unique(values[:100])) > 2 or len(np.unique(values)) > 2 for values in columns)
-        applies = {"scale": graded, "categories": max(sizes, default=0) > 2}
+        applies = {"scale": graded}
         applies |= dict.fromkeys(("column_weights", "trend"), len(inputs.sources) > 1)
         return {name for name, matters in applies.items() if not matters}
 
