@@ -41,10 +41,6 @@ class Part:
         return numbered(self.frame(), self.first + np.arange(self.rows), self.file.parent, reading)
 
 
-def is_folder(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike) and source != "" and Path(source).expanduser().is_dir()
-
-
 def parts_of(folder: str | os.PathLike[str]) -> list[Part]:
     """In the order of the files' names. Only their footers are read."""
     root = Path(folder).expanduser().resolve()

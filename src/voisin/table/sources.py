@@ -116,6 +116,10 @@ def unreadable(file: str, reason: Text) -> VoisinError:
     return VoisinError(msg('"{file}" cannot be read: {reason}.', file=file, reason=reason))
 
 
+def is_folder(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike) and source != "" and Path(source).expanduser().is_dir()
+
+
 def damaged(file: str, error: BaseException) -> VoisinError:
     return VoisinError(
         msg(

@@ -16,9 +16,10 @@ from voisin.recipe.account import Gaps
 from voisin.recipe.inputs import Inputs
 from voisin.table.columns import Label
 from voisin.table.extended import Extended
-from voisin.table.folder import is_folder, parts_of
+from voisin.table.folder import parts_of
 from voisin.table.options import Reading
 from voisin.table.read import read_parts
+from voisin.table.sources import is_folder
 from voisin.table.table import Table
 
 PREDICTION = "prediction"

@@ -9,10 +9,10 @@ from voisin import cluster, parallel
 from voisin.errors import check_choice
 from voisin.locale import LANGUAGES, Language
 from voisin.model.state import check_savable
-from voisin.table.folder import is_folder
 from voisin.table.options import Reading
 from voisin.table.output import check_output
 from voisin.table.read import read_table
+from voisin.table.sources import is_folder
 from voisin.workflow import keeping, publishing
 from voisin.workflow.conducting import conduct, tested
 from voisin.workflow.options import Options, check_name, sort_keywords
