@@ -50,7 +50,7 @@ def conduct(table: Table, problem: Problem, options: Options) -> Study:
     field = entrants(options, problem.task)
     tuned = {entrant.family: _tune(entrant, validation, options.classic, notices) for entrant in field}
     scores = Scores.join([part for part, _ in tuned.values()])
-    rivals = finalists(scores, "one-se" if options.choose == "one-se" else "best")
+    rivals = finalists(scores, options.choose)
     choice = scores.choose(among=rivals)
     best = scores.candidates[choice]
     standings = compare(scores, rivals, choice, validation.baseline(), design) if len(rivals) > 1 else []
@@ -94,7 +94,7 @@ def _tune(
 
 def _calibrate(goal: Goal, validation: Validation, best: Candidate) -> tuple[Threshold | None, Calibration]:
     """Both come from the chosen candidate's validation predictions, and never from the test rows."""
-    if goal.threshold is None or isinstance(goal.threshold, float):
+    if goal.threshold_aim is None:
         # The last splits, which in time order are the most like the final model.
         sizes = np.cumsum([len(split.validation) for split in reversed(validation.splits)])
         validation = validation.on(validation.splits[-1 - int(np.searchsorted(sizes, _CALIBRATION_ROWS)) :])
@@ -104,10 +104,10 @@ def _calibrate(goal: Goal, validation: Validation, best: Candidate) -> tuple[Thr
 def calibrated(
     goal: Goal, validation: Validation, rows: Rows, made: Predictions
 ) -> tuple[Threshold | None, Calibration]:
-    aim, calibration = goal.threshold, Calibration.of(validation.y[rows], made)
-    if aim is None or isinstance(aim, float):
-        return None if aim is None else Threshold(aim), calibration
-    return tune_threshold(validation.outcome(rows, made), aim), calibration
+    calibration = Calibration.of(validation.y[rows], made)
+    if goal.threshold_aim is not None:
+        return tune_threshold(validation.outcome(rows, made), goal.threshold_aim), calibration
+    return None if goal.fixed_threshold is None else Threshold(goal.fixed_threshold), calibration
 
 
 def _refit(

@@ -177,7 +177,7 @@ def _choose(
         threshold=goal.fixed_threshold,
     )
     scores = validation.scores_of(candidates, made)
-    choice = scores.choose("one-se" if options.choose == "one-se" else "best")
+    choice = scores.choose(options.choose)
     threshold, calibration = calibrated(goal, validation, everyone, made.of(choice))
     model = replace(
         pilot.model, threshold=None if threshold is None else threshold.value, calibration=calibration

@@ -31,6 +31,11 @@ class Goal:
     notices: tuple[Notice, ...] = ()
 
     @property
+    def threshold_aim(self) -> Score | tuple[float, float] | None:
+        """What to tune the threshold for, if it is to be tuned."""
+        return None if isinstance(self.threshold, float) else self.threshold
+
+    @property
     def fixed_threshold(self) -> float | None:
         return self.threshold if isinstance(self.threshold, float) else None
 

@@ -16,6 +16,7 @@ from voisin.workflow.columns import ColumnOptions
 from voisin.workflow.values import listed, share
 
 if TYPE_CHECKING:
+    from voisin.selection.scores import Rule
     from voisin.table.table import Table
 
 _SCIKIT_LEARN_NAMES = {"random_state": "seed", "n_neighbors": "k", "scoring": "score"}
@@ -31,7 +32,7 @@ class Options(ColumnOptions):
     task: str | None = None
     positive: Label | None = None
     score: str | None = None
-    choose: str = "best"
+    choose: Rule = "best"
     test_size: float | None = None
     cv: Any = None
     validation_size: float | None = None
