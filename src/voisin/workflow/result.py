@@ -84,13 +84,18 @@ class Study(Displayed):
     training: Sample
     # None when no row was set aside, as are ``test``, ``headline`` and ``baseline``.
     trial: Trial | None
-    # What was done without being asked. ``notices`` adds the checks of the conclusion.
+    # What was done without being asked.
     remarks: list[Notice]
     whole: Whole | None = None
 
     @cached_property
+    def doubts(self) -> list[Notice]:
+        """The notices that bear on the conclusion."""
+        return check(self)
+
+    @property
     def notices(self) -> list[Notice]:
-        return [*self.remarks, *check(self)]
+        return [*self.remarks, *self.doubts]
 
     @property
     def design(self) -> Design:

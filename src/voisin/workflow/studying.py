@@ -68,7 +68,7 @@ def study(
                 table = read_table(data, reading)
                 result = tested(conduct(table, pose(table, target, chosen), chosen))
         if save is not None:
-            result.notices.extend(keeping.save(result.model, save))
+            result.remarks.extend(keeping.save(result.model, save))
         if report is not None:
             publishing.report(result, report, lang, title=title, author=author, show_rows=show_rows)
     return result
