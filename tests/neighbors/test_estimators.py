@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from sklearn import neighbors
 from sklearn.datasets import load_diabetes, load_wine
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from voisin import KNeighborsClassifier, KNeighborsRegressor
+from voisin import KNeighborsClassifier, KNeighborsRegressor, VoisinError
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
@@ -52,3 +53,21 @@ def test_without_queries_each_row_is_predicted_from_the_others():
     np.testing.assert_allclose(KNeighborsRegressor().fit(X, y).predict(None), expected)
     knn = KNeighborsClassifier(1).fit([[0], [0], [1], [5]], list("abab"), sample_weight=[1, 1, 0, 1])
     assert knn.predict(None)[:2].tolist() == ["b", "a"]
+
+
+@pytest.mark.parametrize("knn", [KNeighborsClassifier(1), KNeighborsRegressor(1)])
+def test_a_fit_that_fails_leaves_no_mix_of_old_and_new_rows(knn):
+    knn.fit([[0], [1]], [0, 1])
+    with pytest.raises(VoisinError, match="2 values"):
+        knn.fit(np.arange(500)[:, np.newaxis], [0, 1])
+    with pytest.raises(NotFittedError):
+        knn.predict([[499]])
+
+
+def test_the_order_of_the_columns_does_not_decide_between_rows_of_one_direction():
+    rng = np.random.default_rng(0)
+    X = np.repeat(rng.integers(1, 9, (100, 5)), 4, axis=0) * rng.integers(1, 9, (400, 1)) / 10
+    y, order = rng.integers(2, size=400), [3, 1, 4, 0, 2]
+    knn = KNeighborsClassifier(2, metric="cosine")
+    expected = knn.fit(X, y).predict_proba(X)
+    np.testing.assert_array_equal(knn.fit(X[:, order], y).predict_proba(X[:, order]), expected)

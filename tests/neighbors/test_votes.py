@@ -161,7 +161,7 @@ def test_inverse_weights_survive_extreme_distances(scale):
         (KNeighborsRegressor(2, weights=np.zeros_like), "weight 0"),
         (KNeighborsRegressor(2, weights=np.zeros_like, aggregate="median"), "weight 0"),
         (KNeighborsClassifier(2, weights=np.negative), "none negative"),
-        (KNeighborsClassifier(3), "K is 3, but there are only 2"),
+        (KNeighborsClassifier(3), "K is 3, .* is 2"),
         (KNeighborsClassifier(1, weights="distanse"), 'Did you mean "distance"'),
         (KNeighborsClassifier(1, ties="first"), "share, all"),
         (KNeighborsClassifier(1, tied_vote=7), 'no class "7"'),

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn import neighbors
+from sklearn import config_context, neighbors
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -51,6 +51,7 @@ def test_every_method_agrees_with_scikit_learn(data, settings, own_rows):
     X, queries = data[0], None if own_rows else data[1]
     ours, theirs = NearestNeighbors(**settings).fit(X), neighbors.NearestNeighbors(**settings).fit(X)
     np.testing.assert_allclose(ours.kneighbors(queries), theirs.kneighbors(queries), atol=1e-12)
+    assert ours.effective_metric_params_.keys() == theirs.effective_metric_params_.keys()
     found = ours.radius_neighbors(queries)
     for a, b in zip(found, theirs.radius_neighbors(queries, sort_results=True), strict=True):
         assert [len(part) for part in a] == [len(part) for part in b]
@@ -59,6 +60,18 @@ def test_every_method_agrees_with_scikit_learn(data, settings, own_rows):
         for mode in ("connectivity", "distance"):
             a, b = (getattr(fitted, method)(queries, mode=mode).toarray() for fitted in (ours, theirs))
             np.testing.assert_allclose(a, b, atol=1e-12)
+
+
+def test_a_weighted_euclidean_distance_goes_by_the_name_that_takes_weights(data):
+    fitted = NearestNeighbors(metric_params={"w": [1, 2, 3, 4, 5]}).fit(data[0])
+    assert (fitted.effective_metric_, fitted.effective_metric_params_["p"]) == ("minkowski", 2)
+
+
+def test_graphs_follow_the_sparse_interface_of_scikit_learn(data):
+    fitted = NearestNeighbors().fit(data[0])
+    for interface, kind in (("sparray", sparse.csr_array), ("spmatrix", sparse.csr_matrix)):
+        with config_context(sparse_interface=interface):
+            assert type(fitted.kneighbors_graph()) is type(fitted.radius_neighbors_graph()) is kind
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -181,7 +194,7 @@ def test_mistakes_in_a_query():
         fitted.kneighbors(n_neighbors=2)
     with pytest.raises(VoisinError, match="sparse"):
         fitted.kneighbors(sparse.csr_matrix(column(1)), 1)
-    with pytest.raises(VoisinError, match="mode is 'weights'"):
+    with pytest.raises(VoisinError, match='mode cannot be "weights"'):
         fitted.kneighbors_graph(mode="weights")
     with pytest.raises(ValueError, match="NaN"):
         fitted.kneighbors(column(np.nan), 1)

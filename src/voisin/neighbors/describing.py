@@ -53,10 +53,10 @@ def describe(learner: NeighborLearner, evidence: Evidence) -> Document:
 
 
 def settings(learner: NeighborLearner) -> list[tuple[Text, Text]]:
-    name = learner.effective_metric_
-    distance: Text = _DISTANCES.get(name, name.title())
-    if name == "minkowski":
-        distance = joined([distance, ", p = ", Number(learner.effective_metric_params_["p"])])
+    metric = learner._index.metric
+    distance: Text = _DISTANCES.get(metric.name, metric.name.title())
+    if metric.name == "minkowski":
+        distance = joined([distance, ", p = ", Number(metric.p)])
     weights = learner.weights or "uniform"
     return [
         (msg("K"), Number(learner.n_neighbors)),

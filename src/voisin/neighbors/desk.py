@@ -7,10 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.neighbors.electorate import (
-    Floats,
-    Ints,
-)
+from voisin.neighbors.electorate import Floats, Ints
 
 # Rule.power, beside 0, 1 and 2: take the weights from Poll.by_place, or write the distances there.
 GIVEN, MEASURE = -1, -2

@@ -88,27 +88,6 @@ class Election:
             classes if self.voters.kind == CLASSES else numbers, shares if shares.size else None
         )
 
-    def search(self, index: Index, queries: NDArray[Any], targets: Ints | None, depth: int) -> None:
-        """Search and answer the queries, which are the rows ``targets`` of the results, or all of them."""
-        depth = min(depth, index.n_rows)
-        unanswered: list[Ints] = []
-
-        def consume(found: Neighbourhoods) -> None:
-            slots, own = (
-                np.arange(len(found.queries)),
-                found.queries if targets is None else targets[found.queries],
-            )
-            if len(ran_out := self.poll(found, desk_for(found, self.voters), depth, slots, own)):
-                unanswered.append(found.queries[ran_out])
-
-        index.search(queries, depth, consume)
-        if unanswered:
-            assert depth < index.n_rows, "K was checked against the rows that can vote"
-            again = np.concatenate(unanswered)
-            self.search(
-                index, queries[again], again if targets is None else targets[again], depth * _DEEPENING
-            )
-
     def poll(
         self,
         found: Neighbourhoods,
@@ -137,6 +116,32 @@ class Election:
                 )
             )
         return np.flatnonzero(status == RAN_OUT)
+
+
+def hold(
+    elections: Sequence[Election], index: Index, queries: NDArray[Any], targets: Ints | None, depth: int
+) -> None:
+    """Answer the queries, which are the rows ``targets`` of the results, or all of them.
+
+    The elections differ only in what the rows vote for, so one search serves them all.
+    """
+    depth = min(depth, index.n_rows)
+    unanswered: list[Ints] = []
+
+    def consume(found: Neighbourhoods) -> None:
+        slots, desk = np.arange(len(found.queries)), desk_for(found, elections[0].voters)
+        own = found.queries if targets is None else targets[found.queries]
+        for election in elections:
+            ran_out = election.poll(found, desk, depth, slots, own)
+        if len(ran_out):
+            unanswered.append(found.queries[ran_out])
+
+    index.search(queries, depth, consume)
+    if unanswered:
+        assert depth < index.n_rows, "K was checked against the rows that can vote"
+        again = np.concatenate(unanswered)
+        rows = again if targets is None else targets[again]
+        hold(elections, index, queries[again], rows, depth * _DEEPENING)
 
 
 def desk_for(found: Neighbourhoods, voters: Electorate) -> Desk:

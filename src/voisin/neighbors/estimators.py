@@ -63,6 +63,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborLearner):
         check_options(self.weights, self.ties)
         self._fit_index(X)
         self.classes_, numbers = class_targets(self, y, self.n_samples_fit_)
+        self.outputs_2d_ = False
         self._favourite(self.tied_vote)
         weights = row_weights(sample_weight, self.n_samples_fit_)
         self._count_voters(weights)

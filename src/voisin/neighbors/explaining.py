@@ -85,7 +85,7 @@ def _neighbour_table(learner: NeighborLearner, case: Case, tally: Tally, nearby:
         (msg("Row"), [Number(nearby.numbers[i], "d") for i in listed]),
         (msg("Distance"), [Number(nearby.distances[i]) for i in listed]),
     ]
-    if learner.effective_metric_ == "euclidean" and nearby.distances[-1] < 1e150:
+    if learner._index.metric.name == "euclidean" and nearby.distances[-1] < 1e150:
         columns.append((msg("Squared"), [Number(nearby.distances[i] ** 2) for i in listed]))
     targets = nearby.values.tolist()
     columns.append(

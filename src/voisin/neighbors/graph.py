@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.learner import Predictions, Split
 from voisin.neighbors.desk import Desk
-from voisin.neighbors.election import NOBODY, Election, Method
+from voisin.neighbors.election import NOBODY, Election, Method, hold
 from voisin.neighbors.electorate import Electorate, Ints
 from voisin.neighbors.search.index import Index, Neighbourhoods
 
@@ -96,7 +96,7 @@ class Graph:
             again = np.concatenate(parallel.run(poll, blocks))
         if len(again):
             assert not split.leave_out, "one row deeper always suffices to leave one out"
-            election.search(self.index, self.X[split.validation[again]], again, 2 * self.depth)
+            hold([election], self.index, self.X[split.validation[again]], again, 2 * self.depth)
         return election.predictions()
 
 

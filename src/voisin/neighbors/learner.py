@@ -26,7 +26,7 @@ from voisin.learner import (
 )
 from voisin.legend import Coding, Legend
 from voisin.locale import Message, msg
-from voisin.neighbors.election import Election, Method, Weighting, lone_method, methods
+from voisin.neighbors.election import Election, Method, Weighting, hold, lone_method, methods
 from voisin.neighbors.electorate import Electorate, Floats
 from voisin.neighbors.graph import Graph, depth_for
 from voisin.neighbors.grid import complete_grid, explore
@@ -49,6 +49,7 @@ class NeighborLearner(NeighborSearch, Learner):
     }
     swept = frozenset({"n_neighbors", "weights", "ties", "tied_vote"})
     keeps_rows = True
+    _fitted_mark = "_electorates"
 
     weights: Weighting
     ties: str
@@ -75,7 +76,7 @@ class NeighborLearner(NeighborSearch, Learner):
     def _methods(self, candidates: Sequence[Params], places: float) -> list[Method]:
         own: dict[str, Any] = {name: getattr(self, name, None) for name in self.swept}
         options = [
-            (_checked_k(given["n_neighbors"], places), given["weights"], given["ties"], given["tied_vote"])
+            (self._check_k(given["n_neighbors"], places), given["weights"], given["ties"], given["tied_vote"])
             for given in (own | dict(params) for params in candidates)
         ]
         return methods(options, self._favourite)
@@ -85,10 +86,8 @@ class NeighborLearner(NeighborSearch, Learner):
         return k if self._present == self.n_samples_fit_ else 2 + 2 * k * self.n_samples_fit_ // self._present
 
     def _own_methods(self) -> list[Method]:
-        k, favourite = (
-            _checked_k(self.n_neighbors, self._places),
-            self._favourite(getattr(self, "tied_vote", None)),
-        )
+        k = self._check_k(self.n_neighbors, self._places)
+        favourite = self._favourite(getattr(self, "tied_vote", None))
         if isinstance(self.weights, str) and isinstance(self.ties, str):
             return lone_method(k, self.weights, self.ties, favourite)
         return self._methods([{}], self._places)
@@ -98,23 +97,18 @@ class NeighborLearner(NeighborSearch, Learner):
             return self._elect_left_out(shares)
         queries = self._check_queries(X)
         chosen = self._own_methods() if candidates is None else self._methods(candidates, self._places)
-        made = []
+        elections = [Election(voters, chosen, len(queries), shares) for voters in self._electorates]
         with parallel.budget(self.n_jobs):
-            for voters in self._electorates:
-                election = Election(voters, chosen, len(queries), shares)
-                election.search(self._index, queries, None, self._depth(election.largest_k))
-                made.append(election.predictions())
-        return made
+            hold(elections, self._index, queries, None, self._depth(elections[0].largest_k))
+        return [election.predictions() for election in elections]
 
     def _elect_left_out(self, shares: bool) -> list[Predictions]:
         """Each training row, predicted from all the others."""
         self._check_fitted()
         everyone, weights = np.arange(self.n_samples_fit_), self._electorates[0].weights
         chosen = self._methods([{}], self._places - max(1, weights.max()))
-        split, depth = (
-            Split(everyone, everyone, leave_out=True),
-            chosen[0].largest_k + 1 + len(everyone) - self._present,
-        )
+        split = Split(everyone, everyone, leave_out=True)
+        depth = chosen[0].largest_k + 1 + len(everyone) - self._present
         with parallel.budget(self.n_jobs):
             graph = Graph.build(self._index, self._fit_X, [split], depth)
             if graph is None:
@@ -164,7 +158,7 @@ class NeighborLearner(NeighborSearch, Learner):
         collect: Callable[[int, Predictions], Result],
     ) -> list[Result]:
         fewest = min(split.n_train for split in splits)
-        k = max(_checked_k(params.get("n_neighbors", self.n_neighbors), fewest) for params in candidates)
+        k = max(self._check_k(params.get("n_neighbors", self.n_neighbors), fewest) for params in candidates)
         depth = depth_for(splits, len(sample.X), k)
         graph = None
         if depth is not None and self._can_share(splits):
@@ -249,22 +243,3 @@ class NeighborLearner(NeighborSearch, Learner):
         self.fit(X, y)
         self._own_methods()
         return self
-
-
-def _checked_k(k: Any, places: float) -> int:
-    if not isinstance(k, int | np.integer) or k < 1 or k is True:
-        raise VoisinError(
-            msg(
-                "K is {value}. Give a whole number from 1 or, in a study, a range such as 1:25.",
-                value=repr(k),
-            )
-        )
-    if k > places:
-        raise VoisinError(
-            msg(
-                "K is {k}, but there are only {rows} training rows (n_samples = {rows}). Use K up to {rows}.",
-                k=int(k),
-                rows=int(places),
-            )
-        )
-    return int(k)

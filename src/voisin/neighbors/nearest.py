@@ -9,20 +9,25 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel
-from voisin.errors import VoisinError, suggest
+from voisin.errors import VoisinError, check_choice
 from voisin.locale import msg
 from voisin.matrices import checked_matrix
 from voisin.neighbors.search.index import Index
 from voisin.neighbors.search.metric import Metric
 from voisin.neighbors.search.planner import ALGORITHMS
+from voisin.parameters import check_number
 
 # Points are numbered in int32.
 _MOST_ROWS = 2_000_000_000
+_MODES = ("connectivity", "distance")
+
+Sparse = sparse.csr_matrix | sparse.csr_array
 
 
 class NeighborSearch:
@@ -35,16 +40,15 @@ class NeighborSearch:
     p: float
     metric_params: dict[str, Any] | None
     n_jobs: int | None
+    # What ``fit`` sets last. One that fails leaves no model, since old and new arrays would not match.
+    _fitted_mark = "_index"
 
     def _fit_index(self, X: Any) -> None:
         """Check the search's parameters and the training rows, and index them."""
-        _check_count("n_neighbors", self.n_neighbors)
-        _check_count("leaf_size", self.leaf_size)
-        if self.algorithm not in ALGORITHMS:
-            name = str(self.algorithm)
-            raise VoisinError(
-                msg('algorithm="{name}" is not available. {hint}', name=name, hint=suggest(name, ALGORITHMS))
-            )
+        vars(self).pop(self._fitted_mark, None)
+        check_number("n_neighbors", self.n_neighbors, least=1, whole=True)
+        check_number("leaf_size", self.leaf_size, least=1, whole=True)
+        check_choice("algorithm", self.algorithm, ALGORITHMS)
         X = self._check_matrix(X, reset=True)
         if len(X) > _MOST_ROWS:
             raise VoisinError(
@@ -59,35 +63,37 @@ class NeighborSearch:
             self._index = Index(X, metric, self.algorithm, int(self.leaf_size))
         self._fit_X = X
         self.n_samples_fit_ = len(X)
-        self.effective_metric_ = metric.name
-        self.effective_metric_params_ = dict(self.metric_params or {})
-        if metric.name == "minkowski":
-            self.effective_metric_params_["p"] = metric.p
+        self.effective_metric_, self.effective_metric_params_ = metric.effective(self.metric_params)
 
     def _check_queries(self, X: Any) -> NDArray[Any]:
         """The queries as a float matrix of the training width."""
         self._check_fitted()
         return self._check_matrix(X, reset=False)
 
-    def _check_k(self, k: Any, others: bool = False) -> int:
-        """K, if there are that many training rows. With ``others``, a row may not count itself."""
-        _check_count("n_neighbors", k)
-        rows = self.n_samples_fit_ - others
+    def _check_k(self, k: Any, rows: float | None = None) -> int:
+        """K, if there are that many ``rows`` to choose from: by default, all the training rows."""
+        if not isinstance(k, int | np.integer) or k < 1 or k is True:
+            raise VoisinError(
+                msg(
+                    "K is {value}. Give a whole number from 1 or, in a study, a range such as 1:25.",
+                    value=repr(k),
+                )
+            )
+        rows = self.n_samples_fit_ if rows is None else rows
         if k > rows:
             raise VoisinError(
                 msg(
-                    "K is {k}, but the number of training rows to choose from is {rows} "
-                    "(n_samples = {total}). Use a smaller K, or more rows.",
+                    "K is {k}, but the number of training rows to choose from is {rows}. "
+                    "Use a smaller K, or more rows.",
                     k=int(k),
-                    rows=rows,
-                    total=self.n_samples_fit_,
+                    rows=int(rows),
                 )
             )
         return int(k)
 
     def _check_fitted(self) -> None:
-        if not hasattr(self, "_index"):
-            check_is_fitted(self, "_index")
+        if not hasattr(self, self._fitted_mark):
+            check_is_fitted(self, self._fitted_mark)
 
     def _check_matrix(self, X: Any, reset: bool) -> NDArray[Any]:
         with parallel.budget(self.n_jobs):
@@ -99,7 +105,8 @@ class NeighborSearch:
         Without ``X``, each training row is a query, and is not its own neighbour.
         """
         self._check_fitted()
-        k = self._check_k(self.n_neighbors if n_neighbors is None else n_neighbors, others=X is None)
+        others = self.n_samples_fit_ - (X is None)
+        k = self._check_k(self.n_neighbors if n_neighbors is None else n_neighbors, others)
         with parallel.budget(self.n_jobs):
             if X is None:
                 distances, rows = _without_self(*self._index.nearest(self._fit_X, k + 1))
@@ -109,17 +116,18 @@ class NeighborSearch:
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> sparse.csr_matrix:
+    ) -> Sparse:
         """A sparse matrix of queries by training rows: 1, or the distance, at each neighbour."""
-        _check_mode(mode)
+        check_choice("mode", mode, _MODES)
         distances, rows = self.kneighbors(X, n_neighbors)
         return self._graph(np.arange(0, rows.size + 1, rows.shape[1]), rows.ravel(), distances.ravel(), mode)
 
     def _graph(
         self, starts: NDArray[np.intp], rows: NDArray[np.intp], distances: NDArray[np.float64], mode: str
-    ) -> sparse.csr_matrix:
+    ) -> Sparse:
         values = distances if mode == "distance" else np.ones(len(rows))
-        return sparse.csr_matrix((values, rows, starts), shape=(len(starts) - 1, self.n_samples_fit_))
+        kind = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
+        return kind((values, rows, starts), shape=(len(starts) - 1, self.n_samples_fit_))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
@@ -179,9 +187,9 @@ class NearestNeighbors(NeighborSearch, BaseEstimator):
         radius: float | None = None,
         mode: str = "connectivity",
         sort_results: bool = False,
-    ) -> sparse.csr_matrix:
+    ) -> Sparse:
         """A sparse matrix of queries by training rows: 1, or the distance, at each row within ``radius``."""
-        _check_mode(mode)
+        check_choice("mode", mode, _MODES)
         starts, distances, rows = self._within(X, radius)
         return self._graph(starts, rows, distances, mode)
 
@@ -209,16 +217,6 @@ def _ragged(values: NDArray[Any], starts: NDArray[np.intp]) -> NDArray[np.object
 def _check_radius(radius: Any) -> None:
     if not isinstance(radius, numbers.Real) or not float(radius) >= 0:
         raise VoisinError(msg("radius is {value}. Give a number from 0.", value=repr(radius)))
-
-
-def _check_count(name: str, value: Any) -> None:
-    if not isinstance(value, numbers.Integral) or int(value) < 1:
-        raise VoisinError(msg("{name} is {value}. Give a whole number from 1.", name=name, value=repr(value)))
-
-
-def _check_mode(mode: Any) -> None:
-    if mode not in ("connectivity", "distance"):
-        raise VoisinError(msg('mode is {value}. Use "connectivity" or "distance".', value=repr(mode)))
 
 
 def _without_self(

@@ -17,14 +17,7 @@ from voisin.neighbors.desk import (
     Desk,
     Results,
 )
-from voisin.neighbors.electorate import (
-    AMOUNT,
-    CHANNEL,
-    FIRST,
-    STOP,
-    Electorate,
-    Floats,
-)
+from voisin.neighbors.electorate import AMOUNT, CHANNEL, FIRST, STOP, Electorate, Floats
 from voisin.neighbors.search.index import TIE
 
 

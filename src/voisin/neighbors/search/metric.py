@@ -48,6 +48,12 @@ class Metric:
             return cls(name, 1.0, weights, _positions(params.get("categorical", ()), columns))
         return cls(name, _POWERS.get(name, 2.0))
 
+    def effective(self, params: Mapping[str, Any] | None) -> tuple[str, dict[str, Any]]:
+        """The name and parameters under which scikit-learn and SciPy know this distance."""
+        if self.name == "minkowski" or (self.name in _POWERS and self.weights):
+            return "minkowski", {"w": None, **(params or {}), "p": self.p}
+        return self.name, {} if self.name in _POWERS else dict(params or {})
+
 
 def _known_name(name: Any) -> str:
     if isinstance(name, str) and _ALIASES.get(name, name) in METRICS:
