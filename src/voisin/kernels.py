@@ -16,6 +16,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 from voisin import progress
 from voisin.locale import msg
@@ -68,7 +69,11 @@ class _FolderCache(caching.FunctionCache):
         self._cache_file._version = (numba.__version__, _fingerprint(folder))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        cached = super().load_overload(sig, target_context)
+        # Numba would first import all that compiling needs, for 0.1 s. Compiled code needs only its runtime.
+        rtsys.initialize(target_context)
+        cached = None
+        with self._guard_against_spurious_io_errors():
+            cached = self._load_overload(sig, target_context)
         if cached is None:
             progress.advance(_COMPILING)
         return cached
@@ -77,7 +82,7 @@ class _FolderCache(caching.FunctionCache):
 @functools.cache
 def _fingerprint(folder: Path) -> str:
     digest = hashlib.sha256()
-    shared = [_PACKAGE / "kernels.py", *_PACKAGE.glob("simd.py"), *_PACKAGE.glob("simd/*.py")]
+    shared = [_PACKAGE / "kernels.py", *_PACKAGE.glob("simd/*.py")]
     for source in sorted([*folder.glob("*.py"), *shared]):
         digest.update(source.read_bytes())
     return digest.hexdigest()
