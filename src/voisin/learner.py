@@ -150,7 +150,7 @@ class Learner(BaseEstimator):
     labels: ClassVar[Mapping[str, Message]] = {}
     # The parameters whose values one computation can answer together.
     swept: ClassVar[frozenset[str]] = frozenset()
-    # Whether the fitted model holds the training rows themselves.
+    # Whether the fitted model holds the training rows themselves. Its state then has them as "X".
     keeps_rows: ClassVar[bool] = False
     # Whether those rows are on a cluster.
     sharded: ClassVar[bool] = False

@@ -1,4 +1,4 @@
-"""Adds a model file for each family to kept/, beside the predictions that it must always give.
+"""Adds a model file in the current format, for each family, to kept/, beside what it must always predict.
 
     python -m tests.store.keep
 
@@ -12,6 +12,7 @@ import numpy as np
 
 import voisin as vs
 from voisin import families
+from voisin.store.models import FORMAT
 
 KEPT = Path(__file__).parent / "kept"
 NEW_ROWS = {
@@ -64,7 +65,8 @@ def answers(model, rows=NEW_ROWS):
 if __name__ == "__main__":
     KEPT.mkdir(exist_ok=True)
     for name, options in studies():
-        if not (KEPT / f"{name}.voisin").exists():
+        path = KEPT / f"{name}-{FORMAT}.voisin"
+        if not path.exists():
             model = train(options)
-            vs.save(model, KEPT / f"{name}.voisin")
-            (KEPT / f"{name}.json").write_text(json.dumps(answers(model)) + "\n")
+            vs.save(model, path)
+            path.with_suffix(".json").write_text(json.dumps(answers(model)) + "\n")

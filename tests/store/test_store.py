@@ -31,10 +31,18 @@ def test_a_loaded_model_gives_the_same_bits_alone_or_in_a_batch(tmp_path, name):
     assert (tmp_path / "again").read_bytes() == (tmp_path / "m").read_bytes()
 
 
-@pytest.mark.parametrize("name", STUDIES)
-def test_a_file_from_an_earlier_version_predicts_as_it_did(name):
-    found = answers(vs.load(KEPT / f"{name}.voisin"))
-    for key, expected in json.loads((KEPT / f"{name}.json").read_text()).items():
+def test_a_file_holds_the_training_rows_once(tmp_path):
+    X = np.random.default_rng(0).normal(size=(1_000, 30))
+    study = vs.study({f"x{i}": column for i, column in enumerate(X.T)}, "x0", classic=True, k=3, test_size=0)
+    vs.save(study, tmp_path / "m")
+    assert X.nbytes < (tmp_path / "m").stat().st_size < 1.2 * X.nbytes
+    np.testing.assert_array_equal(vs.load(tmp_path / "m").learner.state()["X"], study.training.X)
+
+
+@pytest.mark.parametrize("path", sorted(KEPT.glob("*.voisin")), ids=lambda path: path.stem)
+def test_a_file_from_an_earlier_version_predicts_as_it_did(path):
+    found = answers(vs.load(path))
+    for key, expected in json.loads(path.with_suffix(".json").read_text()).items():
         if np.asarray(expected).dtype.kind == "f":
             np.testing.assert_allclose(found[key], expected, rtol=1e-9)
         else:
@@ -48,7 +56,7 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch, model, f
 
     path = tmp_path / "m.voisin"
     path.write_bytes(b"old")
-    monkeypatch.setattr(archive.npy, "write_array", fail)
+    monkeypatch.setattr(archive, "_write_array", fail)
     with pytest.raises((KeyboardInterrupt, vs.VoisinError)):
         vs.save(model, path)
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("m.voisin", b"old")]
@@ -82,7 +90,7 @@ def npy(header, data=b""):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("model.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "format 2.*Upgrade"),
+        ("model.json", lambda data: data.replace(b'"format": 1', b'"format": 9'), "format 9.*Upgrade"),
         ("model.json", lambda data: data.replace(b'"knn"', b'"os:system"'), 'no model "os:system"'),
         ("model.json", lambda data: data.replace(b"arrays/1.npy", b"arrays/0.npy"), "damaged"),
         ("model.json", lambda data: b"[" * 100_000, "damaged"),

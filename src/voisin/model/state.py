@@ -29,6 +29,8 @@ def model_state(model: Model) -> State:
     learner = model.learner
     # The number of threads belongs to a machine, and not to a model.
     names = [name for name in learner.parameter_names() if name != "n_jobs"]
+    # The recipe makes the prepared rows again from the raw ones.
+    learned = {key: value for key, value in learner.state().items() if key != "X" or not learner.keeps_rows}
     return {
         "family": model.family,
         "target": model.target,
@@ -38,7 +40,7 @@ def model_state(model: Model) -> State:
         "calibration": None if model.calibration is None else model.calibration.misses,
         "recipe": recipe_state(model.recipe),
         "parameters": {name: _plain(name, getattr(learner, name)) for name in names},
-        "learner": learner.state(),
+        "learner": learned,
         "training": None if model.training is None else inputs_state(model.training),
     }
 
@@ -54,15 +56,15 @@ def restore_model(state: State, create: Callable[[str, Task], Learner]) -> Model
     recipe = restore_recipe(state["recipe"])
     parameters = {name: _original(value) for name, value in dict(state["parameters"]).items()}
     learner = create(state["family"], "classification" if classes else "regression")
-    learner = learner.with_params(parameters).restore(state["learner"])
+    learned, training = dict(state["learner"]), None
+    if learner.keeps_rows:
+        training = restore_inputs(state["training"], recipe.sources)
+        learned["X"] = recipe.matrix(training)
+    learner = learner.with_params(parameters).restore(learned)
     expect(learner.n_features_in_ == recipe.width, "the number of columns")
     if classes:
         numbers = learner.classes_
         expect(numbers.dtype.kind in "iu" and np.isin(numbers, np.arange(len(classes))).all(), "the classes")
-    training = None
-    if learner.keeps_rows:
-        training = restore_inputs(state["training"], recipe.sources)
-        expect(len(training) == learner.n_samples_fit_, "the number of training rows")
     calibration = None
     if state["calibration"] is not None:
         calibration = Calibration(floats(state["calibration"], (None,)))

@@ -27,7 +27,7 @@ def recipe_state(recipe: Recipe) -> dict[str, Any]:
         "coding": asdict(recipe.plan.coding),
         **{name: getattr(recipe.plan, name) for name in Plan.labels},
         "columns": [
-            {"name": source.name, "type": asdict(source.type), "order": list(source.order)}
+            {"name": source.name, "type": dict(vars(source.type)), "order": list(source.order)}
             for source in recipe.sources
         ],
         "fill": scaling.fill,
@@ -101,7 +101,9 @@ def restore_inputs(state: dict[str, Any], sources: tuple[Source, ...]) -> Inputs
     expect(numbers.shape == (len(values),) and not np.isinf(values).any(), "the training rows")
     for cells, known, source in zip(values.T, levels, sources, strict=True):
         if source.type.kind == "category":
-            expect(np.isin(cells[~np.isnan(cells)], np.arange(len(known))).all(), "the training levels")
+            codes = np.array(cells)
+            strays = (codes < 0) | (codes >= len(known)) | (codes > np.floor(codes))
+            expect(not strays.any(), "the training levels")
         else:
             expect(not known, "the training levels")
     return Inputs(sources, values, levels, numbers)

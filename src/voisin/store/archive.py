@@ -20,7 +20,9 @@ INDEX = "model.json"
 # JSON takes many times its size in memory, so it may not swell as the arrays may.
 _FREE_INDEX_SIZE = 16_000_000
 _NUMBER_TYPES = frozenset(["b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"])
-_PIECE = 1 << 22
+_LONGEST_EMPTY_AXIS = 1 << 22
+# Bytes that stay in the processor's cache between their checksum and their copy.
+_PIECE = 1 << 18
 
 
 class NotAnArchiveError(Exception):
@@ -30,12 +32,20 @@ class NotAnArchiveError(Exception):
 def write_archive(file: IO[bytes], content: Mapping[str, Any]) -> None:
     """Entries are undated, so one model always gives the same bytes, and stored, so none swells."""
     arrays: dict[str, NDArray[Any]] = {}
-    index = json.dumps(_encode(content, arrays), allow_nan=False, indent=1)
+    index = json.dumps(_encode(content, arrays), allow_nan=False)
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(INDEX), index)
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(name), "w", force_zip64=array.nbytes > 1 << 30) as entry:
-                npy.write_array(entry, np.asarray(array, order="C"), version=(1, 0), allow_pickle=False)
+                _write_array(entry, np.asarray(array, order="C"))
+
+
+def _write_array(file: IO[bytes], array: NDArray[Any]) -> None:
+    """np.save would copy the numbers on their way."""
+    npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
+    data = array.reshape(-1).view(np.uint8)
+    for start in range(0, len(data), _PIECE):
+        file.write(data[start : start + _PIECE].data)
 
 
 def read_archive(file: IO[bytes], check: Callable[[dict[str, Any]], None]) -> dict[str, Any]:
@@ -71,6 +81,8 @@ def _refuse_constant(name: str) -> None:
 
 
 def _encode(value: Any, arrays: dict[str, NDArray[Any]]) -> Any:
+    if value is None or isinstance(value, str | int):
+        return value
     if isinstance(value, np.ndarray):
         if value.dtype.str[1:] not in _NUMBER_TYPES:
             raise TypeError(f"A model file cannot hold an array of {value.dtype}.")
@@ -107,12 +119,12 @@ def _read_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> NDArray[Any
         shape, by_columns, dtype = npy.read_array_header_1_0(file)
         size = math.prod(shape) * dtype.itemsize
         # An empty array may claim any length along its other axes, at no cost in the file.
-        endless = min(shape, default=0) < 0 or max(shape, default=0) > max(size, _PIECE)
+        endless = min(shape, default=0) < 0 or max(shape, default=0) > max(size, _LONGEST_EMPTY_AXIS)
         if dtype.str[1:] not in _NUMBER_TYPES or size != entry.file_size - file.tell() or endless:
             raise ValueError(f"the type or shape of {entry.filename} is wrong")
         data = np.empty(size, np.uint8)
         for start in range(0, size, _PIECE):
             piece = data[start : start + _PIECE]
-            piece[:] = np.frombuffer(file.read(len(piece)), np.uint8, len(piece))
+            piece.data[:] = file.read(len(piece))
     values = data != 0 if dtype.kind == "b" else data.view(dtype).astype(dtype.newbyteorder("="), copy=False)
     return values.reshape(shape, order="F" if by_columns else "C")

@@ -14,7 +14,7 @@ from voisin.store.archive import NotAnArchiveError, read_archive, write_archive
 from voisin.table.output import PathLike, replacing
 from voisin.table.sources import opened
 
-FORMAT = 1
+FORMAT = 2
 
 
 def save(model: Model, path: PathLike) -> list[Notice]:

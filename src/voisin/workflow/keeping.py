@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 from voisin import store
 from voisin.model import Model
@@ -12,8 +13,9 @@ from voisin.table.output import PathLike
 MANIFEST = "shards.json"
 
 
-def save(model: Model, path: PathLike) -> list[Notice]:
-    """Write the model, or leave the old one whole. Returns what the user should know about it."""
+def save(model: Any, path: PathLike) -> list[Notice]:
+    """Write a Model or a Study's, or leave the old one whole. Returns what the user should know about it."""
+    model = getattr(model, "model", model)
     if isinstance(model, Model) and model.learner.sharded:
         from voisin.distributed.saving import save_shards
 
