@@ -33,6 +33,11 @@ def abridge(items: Iterable[object], most: int = _NAMES_LISTED) -> list[object]:
     return listed if len(listed) <= most else [*listed[:most], "…"]
 
 
+def quoted(names: Iterable[object]) -> list[object]:
+    """The first few of the user's names, each in the reader's quotation marks."""
+    return abridge(msg('"{name}"', name=str(name)) for name in names)
+
+
 def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
     if not (isinstance(value, str) and value in choices):
         hint = suggest(str(value), choices)

@@ -24,8 +24,9 @@ def test_a_french_file_from_another_tool(tmp_path, capsys):
     assert result["log_loss"] == pytest.approx(metrics.log_loss(TRUTH, CHANCES))
     assert result["headline"]["value"] == 1
     assert [notice["code"] for notice in result["notices"]] == ["rows-left-out", "probability-of"]
-    assert main([*command, "--lang", "fr", "--positive", "non"]) == 0
+    assert main([*command, "--lang", "fr", "--positive", "non", "--report", str(tmp_path / "r.html")]) == 0
     assert "0,7143" in capsys.readouterr().out
+    assert "0,7143" in (tmp_path / "r.html").read_text("utf-8")
 
 
 def test_what_predict_writes_needs_only_the_truth(tmp_path, capsys):

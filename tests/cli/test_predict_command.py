@@ -156,7 +156,7 @@ def test_intervals(predict):
 @pytest.mark.parametrize(
     ("content", "output", "words"),
     [
-        ("z,w\n1,2\n", "out.csv", "columns x, kind"),
+        ("z,w\n1,2\n", "out.csv", 'columns "x", "kind"'),
         ("x,kind\n1,a\na,b\n", "out.csv", 'row 2 (line 3 of new.csv): "a" is not a number'),
         (NEW, "./new.csv", "also an input"),
         (NEW, "link.csv", "also an input"),

@@ -59,7 +59,7 @@ def test_an_interruption_is_one_line(examples, monkeypatch, capsys):
 def test_only_long_work_shows_progress(monkeypatch, capsys):
     task = msg("Tuning {model}", model="knn")
     for quiet, expected in ((60, ""), (0, "Tuning knn (1/4)\n")):
-        monkeypatch.setattr(meter, "_QUIET_SECONDS", quiet)
+        monkeypatch.setattr(meter, "_LOG_SECONDS", quiet)
         with meter.Meter("en") as shown, progress.listening(shown.advance):
             progress.advance(task, 1, 4)
         assert capsys.readouterr().err == expected

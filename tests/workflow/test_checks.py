@@ -76,7 +76,7 @@ def test_a_repeated_identifier_calls_for_group(name):
 
 def test_a_date_calls_for_time():
     table = clean()[0].assign(day=pd.date_range("2024-01-01", periods=ROWS))
-    assert (codes(table), codes(table, time="day")) == (["time-column"], [])
+    assert (codes(table), codes(table, time="day")) == (["time-column"], ["column-left-out"])
     assert codes(table, drop="day") == ["time-column"]
 
 

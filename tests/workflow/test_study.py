@@ -186,6 +186,21 @@ def test_the_command_repeats_the_study(tmp_path, monkeypatch, capsys):
     assert f'"validation_score": {study.validation_score}' in capsys.readouterr().out
 
 
+def test_the_command_is_quoted_for_any_shell(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shop().rename(columns={"size": "a $b"}).assign(été=1).to_csv("my shop.csv", index=False)
+    command = buys("my shop.csv", k=3, drop="été", categorical="a $b").command
+    assert '"my shop.csv"' in command
+    assert "--drop été --categorical 'a $b'" in command
+
+
+def test_carets_names():
+    study = buys(shop(), model="rf", param=["mtry=1,2", "ntree=5"], cv=3)
+    assert {(row["max_features"], row["n_estimators"]) for row in study.scores} == {(1, 5), (2, 5)}
+    with pytest.raises(vs.VoisinError, match="use --score"):
+        buys(shop(), metric="ROC")
+
+
 class TestModel:
     def test_columns_are_matched_by_name_and_labels_come_back(self):
         model, rows = buys().model, shop(1).dropna()
@@ -205,7 +220,7 @@ class TestModel:
             buys().model.predict(rows)
 
     def test_missing_columns_are_named(self):
-        with pytest.raises(vs.VoisinError, match="columns visits, town"):
+        with pytest.raises(vs.VoisinError, match='columns "visits", "town"'):
             buys().model.predict({"age": 30, "size": "low"})
 
     def test_it_can_be_pickled(self):

@@ -10,10 +10,16 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from voisin import __version__
-from voisin.cli.common import MISTAKE
-from voisin.document.text import plain
+from voisin.cli.common import MISTAKE, Common
+from voisin.cli.mistakes import asked_language, reword
 
-_COMMANDS = ("study", "predict", "explain", "evaluate", "partition")
+_COMMANDS = {
+    "study": "Tune a model, test it once, and summarise.",
+    "predict": "Predict each row of a table with a saved model.",
+    "explain": "Work through the prediction for one row.",
+    "evaluate": "Score a file of predictions, from voisin or any other tool.",
+    "partition": "Measure, compare or find groups of rows.",
+}
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -40,14 +46,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    for name in _COMMANDS:
-        app.command(f"voisin.cli.{name}:{name}", name=name)
+    for position, (name, summary) in enumerate(_COMMANDS.items()):
+        app.command(f"voisin.cli.{name}:{name}", name=name, help=summary, sort_key=position)
+    words = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        app(sys.argv[1:] if arguments is None else list(arguments), exit_on_error=False, print_error=False)
+        app(words, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
-        error.verbose = False
-        print(f"voisin: {plain(str(error))}", file=sys.stderr)
+        Common(lang=asked_language(words)).refuse(reword(error, _COMMANDS))
         return MISTAKE
     except SystemExit as stop:
         return int(stop.code or 0)

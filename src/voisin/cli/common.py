@@ -57,12 +57,10 @@ class Common:
                     stack.enter_context(threadpool_limits(parallel.threads()))
                 yield
         except VoisinError as error:
-            self.say(msg("Error: {reason}", reason=error.message))
+            self.refuse(error.message)
             raise SystemExit(MISTAKE) from None
         except MemoryError:
-            self.say(
-                msg("Error: {reason}", reason=msg("There is not enough memory. Use fewer rows or columns."))
-            )
+            self.refuse(msg("There is not enough memory. Use fewer rows or columns."))
             raise SystemExit(MISTAKE) from None
         except KeyboardInterrupt:
             self.say(msg("Interrupted."))
@@ -71,6 +69,9 @@ class Common:
     def say(self, text: Text) -> None:
         """One line on standard error."""
         print(plain(render(text, self.lang)), file=sys.stderr)
+
+    def refuse(self, reason: Text) -> None:
+        self.say(msg("Error: {reason}", reason=reason))
 
     def notify(self, notices: Iterable[Notice]) -> None:
         for notice in notices:

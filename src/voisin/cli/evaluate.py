@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from voisin.cli.common import DEFAULTS, CommonOptions
 from voisin.cli.reading import ReadingOptions, keywords
+from voisin.cli.report import NO_REPORT, ReportOptions
 
 
 def evaluate(
@@ -21,11 +22,11 @@ def evaluate(
     threshold: float | None = None,
     score: str | None = None,
     task: Literal["classification", "regression"] | None = None,
+    reporting: ReportOptions = NO_REPORT,
     reading: ReadingOptions = None,
     common: CommonOptions = DEFAULTS,
 ) -> None:
-    """Score a file of predictions, from voisin or any other tool.
-
+    """
     Parameters
     ----------
     data
@@ -48,6 +49,7 @@ def evaluate(
     with common.running():
         from voisin.workflow import evaluating
 
+        reporting.check(data)
         result = evaluating.evaluate(
             data,
             truth,
@@ -59,5 +61,7 @@ def evaluate(
             task=task,
             **keywords(reading),
         )
+        reporting.write(result, common)
     common.notify(result.notices)
     common.show(result)
+    reporting.confirm(common)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from cyclopts import Group, Parameter
+from cyclopts import Parameter
 
 from voisin.cli.common import DEFAULTS, CommonOptions
+from voisin.cli.reading import ReadingOptions
+from voisin.cli.report import NO_REPORT, ReportOptions
+from voisin.cli.startup import import_scikit_learn
 from voisin.errors import VoisinError
 from voisin.locale import msg
-from voisin.table.options import Reading
-
-_READING = Reading()
 
 
 def explain(
@@ -20,12 +20,11 @@ def explain(
     /,
     *,
     row: int = 1,
-    report: str | None = None,
-    reading: Annotated[Reading, Parameter(name="*", group=Group("Reading", sort_key=4))] = _READING,
+    reporting: ReportOptions = NO_REPORT,
+    reading: ReadingOptions = None,
     common: CommonOptions = DEFAULTS,
 ) -> None:
-    """Work through the prediction for one row.
-
+    """
     Parameters
     ----------
     model
@@ -34,17 +33,14 @@ def explain(
         A CSV, workbook or Parquet file, or - for standard input.
     row
         The row to explain, from 1, not counting the header. Default: 1.
-    report
-        Also write it, with its charts: FILE.html, FILE.pdf or FILE.md.
     """
     with common.running():
-        from voisin.store import load
-        from voisin.table.output import check_output
+        import_scikit_learn()
         from voisin.table.read import read_table
-        from voisin.workflow import explaining, publishing
+        from voisin.workflow import explaining
+        from voisin.workflow.keeping import load
 
-        if report is not None:
-            check_output(publishing.check_report_path(report), model, data)
+        reporting.check(model, data)
         fitted, table = load(model), read_table(data, reading)
         if not 1 <= row <= len(table):
             raise VoisinError(
@@ -55,9 +51,7 @@ def explain(
                 )
             )
         result = explaining.explain(fitted, table, row - 1)
-        if report is not None:
-            publishing.report(result, report, common.lang)
+        reporting.write(result, common)
     common.notify(result.notices)
     common.show(result)
-    if report is not None:
-        common.say(msg("Report written to {path}.", path=report))
+    reporting.confirm(common)

@@ -18,7 +18,7 @@ class Meter:
     def __init__(self, lang: Language) -> None:
         self._lang = lang
         self._lock = threading.Lock()
-        self._due = time.monotonic() + _QUIET_SECONDS
+        self._due = time.monotonic() + (_QUIET_SECONDS if sys.stderr.isatty() else _LOG_SECONDS)
         self._done: dict[str, int] = {}
         self._bar: Any = None
 
@@ -36,7 +36,7 @@ class Meter:
             if total is None and text not in self._done:
                 print(f"{text}…", file=sys.stderr)
             done = self._done[text] = self._done.get(text, 0) + steps if steps else 0
-            if total is not None and time.monotonic() >= self._due:
+            if total is not None and done and time.monotonic() >= self._due:
                 self._draw(text, done, total)
 
     def _draw(self, text: str, done: int, total: int) -> None:

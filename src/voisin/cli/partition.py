@@ -9,6 +9,8 @@ from cyclopts import Parameter
 from voisin.cli.columns import ALL_COLUMNS, ColumnOptions
 from voisin.cli.common import DEFAULTS, CommonOptions
 from voisin.cli.reading import ReadingOptions, keywords
+from voisin.cli.report import NO_REPORT, ReportOptions, ShowRows
+from voisin.cli.startup import import_scikit_learn
 from voisin.locale import msg
 
 
@@ -22,17 +24,14 @@ def partition(
     scale: Literal["standard", "range", "rank", "none"] | None = None,
     seed: int | None = None,
     output: Annotated[str | None, Parameter(name=["--output", "-o"])] = None,
-    report: str | None = None,
     plot: list[str] | None = None,
-    title: str | None = None,
-    author: str | None = None,
-    show_rows: bool = False,
+    reporting: ReportOptions = NO_REPORT,
+    show_rows: ShowRows = False,
     columns: ColumnOptions = ALL_COLUMNS,
     reading: ReadingOptions = None,
     common: CommonOptions = DEFAULTS,
 ) -> None:
-    """Measure, compare or find groups of rows.
-
+    """
     Parameters
     ----------
     data
@@ -49,18 +48,11 @@ def partition(
         The seed of every random draw. Default: 0.
     output
         Write the rows with the class found: FILE.csv, FILE.xlsx or FILE.parquet.
-    report
-        Write a report: FILE.html, FILE.pdf or FILE.md.
     plot
         The two columns of the report's scatter plot: A,B. Default: the principal components.
-    title
-        The report's title.
-    author
-        The report's author.
-    show_rows
-        Let the report show rows of the table.
     """
     with common.running():
+        import_scikit_learn()
         from voisin.workflow import partitioning
 
         result = partitioning.partition(
@@ -71,12 +63,10 @@ def partition(
             scale=scale,
             seed=seed,
             output=output,
-            report=report,
             plot=plot,
-            title=title,
-            author=author,
             show_rows=show_rows,
             lang=common.lang,
+            **vars(reporting),
             **vars(columns),
             **keywords(reading),
         )
@@ -84,5 +74,4 @@ def partition(
         common.show(result)
     if output is not None:
         common.say(msg("Rows and their classes written to {path}.", path=output))
-    if report is not None:
-        common.say(msg("Report written to {path}.", path=report))
+    reporting.confirm(common)

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from voisin.cli.common import DEFAULTS, Common, CommonOptions
 from voisin.cli.reading import ReadingOptions
+from voisin.cli.startup import import_scikit_learn
 from voisin.locale import plural
 
 if TYPE_CHECKING:
@@ -27,8 +28,7 @@ def predict(
     reading: ReadingOptions = None,
     common: CommonOptions = DEFAULTS,
 ) -> None:
-    """Predict each row of a table with a saved model.
-
+    """
     Parameters
     ----------
     model
@@ -46,6 +46,7 @@ def predict(
     """
     output = None if output == "-" else output
     with common.running():
+        import_scikit_learn()
         from voisin import cluster
         from voisin.table.output import check_standard_output
         from voisin.table.writing import check_table_path, write_parts

@@ -10,6 +10,8 @@ from cyclopts import Group, Parameter
 from voisin.cli.columns import ALL_COLUMNS, ColumnOptions
 from voisin.cli.common import DEFAULTS, CommonOptions
 from voisin.cli.reading import ReadingOptions, keywords
+from voisin.cli.report import NO_REPORT, ReportOptions, ShowRows
+from voisin.cli.startup import import_scikit_learn
 from voisin.locale import msg
 
 
@@ -38,7 +40,7 @@ class Tuning:
     metric
         euclidean, manhattan, chebyshev, minkowski, hamming, cosine or gower, or a list.
     scale
-        range, standard, rank or none, or a list.
+        range, standard, rank, learned or none, or a list.
     param
         Any other parameter: NAME=V1,V2, or MODEL.NAME=V1,V2. May be repeated.
     threshold
@@ -101,10 +103,8 @@ def study(
     *,
     target: str,
     save: str | None = None,
-    report: str | None = None,
-    title: str | None = None,
-    author: str | None = None,
-    show_rows: bool = False,
+    reporting: ReportOptions = NO_REPORT,
+    show_rows: ShowRows = False,
     scheduler: str | None = None,
     columns: ColumnOptions = ALL_COLUMNS,
     tuning: Annotated[Tuning, Parameter(name="*", group=Group("Model", sort_key=2))] = _TUNING,
@@ -112,8 +112,7 @@ def study(
     reading: ReadingOptions = None,
     common: CommonOptions = DEFAULTS,
 ) -> None:
-    """Tune a model, test it once, and summarise.
-
+    """
     Parameters
     ----------
     data
@@ -122,18 +121,11 @@ def study(
         The column to predict.
     save
         Save the model in this file.
-    report
-        Write a report: FILE.html, FILE.pdf or FILE.md.
-    title
-        The report's title.
-    author
-        The report's author.
-    show_rows
-        Let the report show rows of the table.
     scheduler
         Spread the work over the Dask cluster at this address.
     """
     with common.running():
+        import_scikit_learn()
         from voisin.workflow import studying
 
         options = vars(columns) | vars(tuning) | vars(splitting) | keywords(reading)
@@ -141,17 +133,14 @@ def study(
             data,
             target,
             save=save,
-            report=report,
-            title=title,
-            author=author,
             show_rows=show_rows,
             lang=common.lang,
             scheduler=scheduler,
+            **vars(reporting),
             **options,
         )
     common.notify(result.notices)
     common.show(result)
     if save is not None:
         common.say(msg("Model saved as {path}.", path=save))
-    if report is not None:
-        common.say(msg("Report written to {path}.", path=report))
+    reporting.confirm(common)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
-from voisin.errors import VoisinError, abridge
+from voisin.errors import VoisinError, abridge, quoted
 from voisin.learner import Case, Learner, Predictions
 from voisin.legend import Legend, Task
 from voisin.locale import Text, msg, plural
@@ -111,7 +111,7 @@ class Model:
                     "The model needs the column {names}, which the table lacks. The table has: {present}.",
                     "The model needs the columns {names}, which the table lacks. The table has: {present}.",
                     len(absent),
-                    names=abridge(absent),
+                    names=quoted(absent),
                     present=abridge(table.names),
                 )
             )

@@ -19,7 +19,7 @@ _FEW_ROWS = 20
 _WORD = re.compile(r"n°|[A-ZÉ]?[a-zéè]+|[A-Z]+(?![a-z])")
 _IDENTIFIER_WORDS = {"id", "identifier", "identifiant", "uuid", "key", "matricule", "n°", "rownames"}
 # These also name measurements, so they count only as a column's whole name.
-_COUNTER_NAMES = {"index", "row", "ligne", "no", "num", "numero", "numéro", "obs", "unnamed"}
+_COUNTER_NAMES = {"index", "row", "ligne", "no", "num", "numero", "numéro", "obs", "unnamed", "pid", "uid"}
 _ENTITIES = {"patient", "subject", "sujet", "customer", "client", "user", "utilisateur", "participant"}
 _ENTITIES |= {"person", "personne", "individual", "individu", "student", "élève", "étudiant", "household"}
 

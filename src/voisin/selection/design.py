@@ -138,7 +138,7 @@ class Protocol:
 
     def _kind(self, units: Units) -> Kind:
         cv = "holdout" if self.cv is None and self.validation_size is not None else self.cv
-        names: dict[str, Kind] = {"loo": "leave-one-out", "holdout": "holdout"}
+        names: dict[str, Kind] = {"loo": "leave-one-out", "loocv": "leave-one-out", "holdout": "holdout"}
         kind: Kind | None = "folds" if cv is None or isinstance(cv, int | np.integer) else "splitter"
         if isinstance(cv, str | float):
             kind = names.get(str(cv).casefold())

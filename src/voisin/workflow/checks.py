@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.errors import VoisinError, abridge
+from voisin.errors import VoisinError, quoted
 from voisin.locale import msg, plural
 from voisin.metrics.estimate import beats
 from voisin.notices import Notice
@@ -59,7 +59,7 @@ def _leaks(study: Study) -> Iterator[Notice]:
             'The columns {names} each predict "{target}" almost perfectly. If one is not known '
             "before the target is, the score is false: leave it out with --drop.",
             len(telling),
-            names=abridge(telling),
+            names=quoted(telling),
             target=study.target,
         )
         yield Notice("target-leak", text)
@@ -135,12 +135,21 @@ def _repeats(column: Column | None) -> bool:
 
 def _skill(study: Study) -> Iterator[Notice]:
     trial = study.trial
-    if trial is not None and not beats(study.score, trial.outcome, trial.trivial, trial.groups):
+    if trial is None or beats(study.score, trial.outcome, trial.trivial, trial.groups):
+        return
+    ours, trivial = (study.score.sign * study.score.measure(one)[0] for one in (trial.outcome, trial.trivial))
+    if ours > np.nan_to_num(trivial):
         text = msg(
-            "On the test rows, the model is not clearly better than a prediction that looks at no column. "
-            "Do not rely on it: try more rows, other columns, or --model all."
+            "The model is ahead of a prediction that looks at no column, but on {rows} test rows that lead "
+            "could be luck. Do not rely on it before a test on more rows.",
+            rows=len(trial.outcome.truth),
         )
-        yield Notice("no-skill", text)
+    else:
+        text = msg(
+            "On the test rows, the model is no better than a prediction that looks at no column. "
+            "Do not rely on it: try more rows, other columns or other models."
+        )
+    yield Notice("no-skill", text)
 
 
 def _test_size(study: Study) -> Iterator[Notice]:
@@ -175,7 +184,7 @@ def _scarce_classes(study: Study) -> Iterator[Notice]:
             "The classes {names} have fewer than {limit} training rows, too few to validate. "
             "Collect more, or merge them with others.",
             len(scarce),
-            names=abridge(scarce),
+            names=quoted(scarce),
             limit=_FEW_OF_A_CLASS,
         )
         yield Notice("scarce-class", text)

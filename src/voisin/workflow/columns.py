@@ -103,7 +103,7 @@ def choose_columns(
     left_out = [
         ColumnNote(name, None, (why,)) for name, why in (reasons | useless).items() if name not in targets
     ]
-    return Chosen(Inputs.of(sources, columns, table.row_numbers[rows]), left_out, _notices(useless))
+    return Chosen(Inputs.of(sources, columns, table.row_numbers[rows]), left_out, columns_left_out(useless))
 
 
 def _orders(table: Table, given: Any) -> dict[str, tuple[Label, ...]]:
@@ -135,7 +135,7 @@ def _check(columns: list[Column], useless: list[str]) -> None:
         )
 
 
-def _notices(useless: Mapping[str, Message]) -> list[Notice]:
+def columns_left_out(useless: Mapping[str, Message]) -> list[Notice]:
     by_reason: dict[str, list[str]] = {}
     for name, reason in useless.items():
         by_reason.setdefault(reason.template, []).append(name)

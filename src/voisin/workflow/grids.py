@@ -10,11 +10,13 @@ from voisin.errors import VoisinError, suggest
 from voisin.learner import Learner
 from voisin.legend import Task
 from voisin.locale import msg
+from voisin.metrics.scores import SCORES
 from voisin.recipe.plan import Plan
 from voisin.workflow.options import Options
 from voisin.workflow.values import assignments, given_twice, grid_values, words
 
 _SHORTCUTS = {"k": "n_neighbors", "weights": "weights", "metric": "metric", "scale": "scale"}
+_CARET_NAMES = {"mtry": "max_features", "ntree": "n_estimators", "maxdepth": "max_depth"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ def entrants(options: Options, task: Task) -> list[Entrant]:
     names = [families.own_name(str(name)) for name in words(options.model)] or ["knn"]
     names = families.available(task) if "all" in names else list(dict.fromkeys(names))
     field = [Entrant(name, _seeded(families.create(name, task), options.seed), {}) for name in names]
+    if str(options.metric).casefold() in {*SCORES, "roc", "rsquared"}:
+        raise VoisinError(msg("--metric names a distance between rows. To choose by a score, use --score."))
     for option, name in _SHORTCUTS.items():
         if getattr(options, option) is not None:
             _give(field, name, grid_values(getattr(options, option), f"--{option}"))
@@ -49,7 +53,7 @@ def _seeded(learner: Learner, seed: int) -> Learner:
 
 def _give(field: list[Entrant], qualified: str, values: list[Any]) -> None:
     family, _, name = qualified.replace("-", "_").rpartition(".")
-    name = _SHORTCUTS.get(name, name)
+    name = (_SHORTCUTS | _CARET_NAMES).get(name, name)
     known = {
         e.family: (*e.learner.parameter_names(), *Plan.labels) for e in field if family in ("", e.family)
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
@@ -116,7 +117,14 @@ def command_line(command: str, table: Table, options: Any, *words: str) -> str |
                 if texts is None:
                     return None
                 arguments += [word for text in texts for word in _option(field.name, text)]
-    return shlex.join(arguments)
+    return " ".join(map(_quoted, arguments))
+
+
+def _quoted(word: str) -> str:
+    """Single quotes are a last resort, since Windows' cmd takes them as part of the word."""
+    if re.fullmatch(r"[\w.,:=/+@-]+", word):
+        return word
+    return shlex.quote(word) if re.search(r'[$`"!%]|\\(\\|\n|$)', word) else f'"{word}"'
 
 
 def _option(name: str, text: str | None) -> list[str]:

@@ -18,13 +18,21 @@ from voisin.recipe.inputs import Inputs
 from voisin.selection.design import Design, Protocol
 from voisin.selection.splits import Units, split_off
 from voisin.table.columns import ColumnType, Label
-from voisin.workflow.columns import choose_columns, column_names, complete_rows, rows_left_out
+from voisin.workflow.columns import (
+    choose_columns,
+    column_names,
+    columns_left_out,
+    complete_rows,
+    rows_left_out,
+)
 from voisin.workflow.options import Options
 from voisin.workflow.target import read_target, target_of
 from voisin.workflow.values import assignments
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
+
+_SPLITTING = msg("used to split the rows")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +68,7 @@ def pose(table: Table, target: str, options: Options, tests: NDArray[np.bool_] |
         keys = _keys(table, splitting, rows, ordered=options.time is not None)
         if splitting == name:
             raise VoisinError(msg("The target cannot also be the column of --group or --time."))
-        reserved[splitting] = msg("used to split the rows")
+        reserved[splitting] = _SPLITTING
     units = Units.of(read.y, not read.classes, keys, ordered=options.time is not None)
 
     protocol = Protocol(options.test_size, options.cv, options.validation_size, options.repeats, options.seed)
@@ -68,6 +76,10 @@ def pose(table: Table, target: str, options: Options, tests: NDArray[np.bool_] |
     chosen = choose_columns(table, options, reserved, rows, judged=rows[aside.train])
     design = protocol.design(units, aside, lambda: chosen.inputs.values[aside.train])
     notices += [*dropped, *chosen.notices, *design.notices]
+    if units.ordered and splitting not in column_names(table, options.columns) + column_names(
+        table, options.drop
+    ):
+        notices += columns_left_out({str(splitting): _SPLITTING})
     return Problem(name, read.classes, chosen.inputs, read.y, units, design, chosen.left_out, notices)
 
 

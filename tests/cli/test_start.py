@@ -1,0 +1,59 @@
+import subprocess
+import sys
+
+import pytest
+
+from voisin.cli import main
+
+
+def python(script, *arguments):
+    done = subprocess.run([sys.executable, "-c", script, *map(str, arguments)], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode(errors="replace")
+    return done.stdout.decode(errors="replace").splitlines()[-1]
+
+
+def test_a_process_that_finds_its_kernels_compiled_imports_only_what_it_uses(examples, tmp_path):
+    titanic, model = str(examples / "titanic.csv"), str(tmp_path / "m")
+    assert main(["study", titanic, "--target", "Survived", "--cv", "3", "--save", model]) == 0
+    assert main(["predict", model, titanic, "-o", str(tmp_path / "here.csv")]) == 0
+    script = (
+        "import sys; from voisin.cli import run; assert run() == 0; "
+        "print(sorted({'pandas', 'scipy.stats', 'numba.np.linalg'} & set(sys.modules)))"
+    )
+    assert python(script, "predict", model, titanic, "-o", tmp_path / "there.csv") == "[]"
+    assert (tmp_path / "there.csv").read_bytes() == (tmp_path / "here.csv").read_bytes()
+
+
+def test_scikit_learn_still_reaches_the_modules_that_it_was_spared():
+    script = (
+        "from voisin.cli.startup import import_scikit_learn; import_scikit_learn(); "
+        "import pandas; from sklearn import impute, metrics; from sklearn.utils import fixes; "
+        "filled = impute.SimpleImputer(strategy='most_frequent').fit_transform([[2], [2], [float('nan')]]); "
+        "print(filled.sum(), metrics.roc_auc_score([0, 1], [0, 1]), fixes.pd.Series is pandas.Series)"
+    )
+    assert python(script) == "6.0 1.0 True"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("stud a.csv", 'There is no command "stud". Did you mean "study"?'),
+        ("study", "voisin study needs DATA."),
+        ("study a.csv --cible y", "voisin study needs --target."),
+        ("study a.csv --lang=fr", "Il manque --target à voisin study."),
+        ("study a.csv --target", "--target needs a value."),
+        ("study a.csv --target y --drop a b", '"b" belongs to no option.'),
+        ("study a.csv --target y --sed=3", 'There is no option "--sed". Did you mean "--seed"?'),
+        ("study a.csv --target y --seed x", '--seed cannot be "x".'),
+        ("study a.csv --target y --task regresion", 'Did you mean "regression"?'),
+        ("study a.csv --target y --k 1 --k 2", '"--k" is given twice.'),
+    ],
+)
+def test_what_the_parser_refuses_is_said_plainly(words, message, capsys):
+    assert main(words.split()) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_the_help_says_what_each_command_does(capsys):
+    assert main(["--help"]) == 0
+    assert "Tune a model" in capsys.readouterr().out
