@@ -49,8 +49,8 @@ KINDS = {
 def forced(X, metric, layout):
     """An index that starts every search in this layout."""
     index = Index(X, metric)
-    plan = Plan(LAYOUTS[layout](index._planner.frame), 1000.0)
-    index._planner.plan = lambda *_: plan
+    index.layout = chosen = LAYOUTS[layout](index._planner.frame)
+    index._planner.plan = lambda question: Plan(chosen, 1000.0, question.room(chosen))
     return index
 
 

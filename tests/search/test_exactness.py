@@ -86,7 +86,7 @@ def test_a_limit_guessed_too_low_is_caught_and_mended(layout):
     rng = np.random.default_rng(2)
     X, queries = rng.normal(size=(2_000, 5)), rng.normal(size=(50, 5))
     index = forced(X, "euclidean", layout)
-    chosen = index._planner.plan().layout
+    chosen = index.layout
     chosen.gauge = chosen.gauge._replace(floor=chosen.gauge.unit / 20 + chosen.gauge.floor, leeway=-1.0)
     found = searched(index, queries, 9)
     np.testing.assert_array_equal(

@@ -23,7 +23,7 @@ Weighting = str | Callable[[Floats], Any] | None
 POWERS = {"uniform": 0, "distance": 1, "inverse_square": 2}
 NOBODY = np.zeros(0, np.intp)
 
-_NO_PLACES = np.zeros((0, 0))
+_NO_NUMBERS, _NO_CLASSES, _NO_SHARES = np.zeros((0, 0)), np.zeros((0, 0), np.intp), np.zeros((0, 0, 0))
 _DEEPENING = 4
 
 
@@ -73,14 +73,16 @@ class Election:
 
     def __init__(self, voters: Electorate, methods: Sequence[Method], queries: int, shares: bool) -> None:
         self.voters, self.methods = voters, methods
-        self.largest_k = max([method.largest_k for method in methods])
-        shape = (sum([len(method.rule.ks) for method in methods]), queries)
-        classes = voters.kind == CLASSES
-        self.results = Results(
-            np.empty(shape if classes else (0, 0), np.intp),
-            np.empty((0, 0) if classes else shape),
-            np.zeros((*shape, voters.channels) if classes and shares else (0, 0, 0)),
-        )
+        self.largest_k = candidates = 0
+        for method in methods:
+            self.largest_k = max(self.largest_k, method.largest_k)
+            candidates += len(method.rule.ks)
+        shape = candidates, queries
+        if voters.kind == CLASSES:
+            table = np.zeros((*shape, voters.channels)) if shares else _NO_SHARES
+            self.results = Results(np.empty(shape, np.intp), _NO_NUMBERS, table)
+        else:
+            self.results = Results(_NO_CLASSES, np.empty(shape), _NO_SHARES)
 
     def predictions(self) -> Predictions:
         classes, numbers, shares = self.results
@@ -99,13 +101,13 @@ class Election:
     ) -> Ints:
         """Answer from neighbourhoods already found. Returns the queries that need a deeper search."""
         status = np.zeros(len(slots), np.int8)
-        poll = Poll(slots, targets, float(depth), *own, _NO_PLACES, status)
+        poll = Poll(slots, targets, float(depth), *own, _NO_NUMBERS, status)
         for method in self.methods:
             if method.weigh is not None:
                 poll = poll._replace(by_place=np.ones((len(slots), int(method.rule.ks[0]))))
-                vote(found, poll, self.voters, method.rule._replace(power=MEASURE), desk, self.results)
+                vote(None, found, poll, self.voters, method.rule._replace(power=MEASURE), desk, self.results)
                 poll = poll._replace(by_place=_weights_from(method.weigh, poll.by_place))
-            vote(found, poll, self.voters, method.rule, desk, self.results)
+            vote(None, found, poll, self.voters, method.rule, desk, self.results)
         if not np.count_nonzero(status):
             return NOBODY
         if (status == NO_VOTES).any():

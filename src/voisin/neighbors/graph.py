@@ -85,7 +85,7 @@ class Graph:
 
         def poll(block: tuple[int, int]) -> Ints:
             targets = np.arange(*block)
-            rows = split.validation[targets]
+            rows = split.validation[targets].astype(np.intp, copy=False)
             own = (self.point_of[rows], rows) if split.leave_out else (NOBODY, NOBODY)
             desk = Desk.of(self.longest, voters.channels)
             return targets[election.poll(self.found, desk, self.depth, self.slot_of[rows], targets, own)]

@@ -95,10 +95,10 @@ class NeighborLearner(NeighborSearch, Learner):
     def _elect(self, X: Any, shares: bool, candidates: Sequence[Params] | None = None) -> list[Predictions]:
         if X is None:
             return self._elect_left_out(shares)
-        queries = self._check_queries(X)
-        chosen = self._own_methods() if candidates is None else self._methods(candidates, self._places)
-        elections = [Election(voters, chosen, len(queries), shares) for voters in self._electorates]
         with parallel.budget(self.n_jobs):
+            queries = self._check_queries(X)
+            chosen = self._own_methods() if candidates is None else self._methods(candidates, self._places)
+            elections = [Election(voters, chosen, len(queries), shares) for voters in self._electorates]
             hold(elections, self._index, queries, None, self._depth(elections[0].largest_k))
         return [election.predictions() for election in elections]
 

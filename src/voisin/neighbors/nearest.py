@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import numbers
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,11 +23,9 @@ from voisin.neighbors.search.metric import Metric
 from voisin.neighbors.search.planner import ALGORITHMS
 from voisin.parameters import check_number
 
-# Points are numbered in int32.
-_MOST_ROWS = 2_000_000_000
 _MODES = ("connectivity", "distance")
 
-Sparse = sparse.csr_matrix | sparse.csr_array
+Sparse: TypeAlias = sparse.csr_matrix | sparse.csr_array
 
 
 class NeighborSearch:
@@ -49,17 +47,9 @@ class NeighborSearch:
         check_number("n_neighbors", self.n_neighbors, least=1, whole=True)
         check_number("leaf_size", self.leaf_size, least=1, whole=True)
         check_choice("algorithm", self.algorithm, ALGORITHMS)
-        X = self._check_matrix(X, reset=True)
-        if len(X) > _MOST_ROWS:
-            raise VoisinError(
-                msg(
-                    "X has {rows} rows, and a search takes at most {most}. Use a sample.",
-                    rows=len(X),
-                    most=_MOST_ROWS,
-                )
-            )
-        metric = Metric.parse(self.metric, X.shape[1], self.p, self.metric_params)
         with parallel.budget(self.n_jobs):
+            X = checked_matrix(self, X, reset=True, allow_nan=self.metric == "gower")
+            metric = Metric.parse(self.metric, X.shape[1], self.p, self.metric_params)
             self._index = Index(X, metric, self.algorithm, int(self.leaf_size))
         self._fit_X = X
         self.n_samples_fit_ = len(X)
@@ -68,7 +58,7 @@ class NeighborSearch:
     def _check_queries(self, X: Any) -> NDArray[Any]:
         """The queries as a float matrix of the training width."""
         self._check_fitted()
-        return self._check_matrix(X, reset=False)
+        return checked_matrix(self, X, reset=False, allow_nan=self._index.metric.name == "gower")
 
     def _check_k(self, k: Any, rows: float | None = None) -> int:
         """K, if there are that many ``rows`` to choose from: by default, all the training rows."""
@@ -94,10 +84,6 @@ class NeighborSearch:
     def _check_fitted(self) -> None:
         if not hasattr(self, self._fitted_mark):
             check_is_fitted(self, self._fitted_mark)
-
-    def _check_matrix(self, X: Any, reset: bool) -> NDArray[Any]:
-        with parallel.budget(self.n_jobs):
-            return checked_matrix(self, X, reset, allow_nan=self.metric == "gower")
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """The K nearest training rows of each query, by distance and then row number.

@@ -46,6 +46,7 @@ from voisin.neighbors.electorate import (
     Floats,
     count,
 )
+from voisin.neighbors.search.dispatch import typed_once
 from voisin.neighbors.search.index import TIE, Neighbourhoods
 from voisin.neighbors.verdicts import elect, median
 
@@ -55,6 +56,7 @@ _ALMOST = 1 - 1e-12
 _ZERO: Any = np.intp(0)
 
 
+@typed_once
 @lean_kernel
 def vote(found: Neighbourhoods, poll: Poll, voters: Electorate, rule: Rule, desk: Desk, out: Results) -> None:
     """With ``poll.own_rows``, the electorate changes during the call: give each thread its own."""

@@ -13,7 +13,7 @@ from voisin import parallel
 from voisin.neighbors.search.coarse import CoarseScan
 from voisin.neighbors.search.exact import Neighbourhoods, neighbourhoods
 from voisin.neighbors.search.planner import Plan, Planner, Question
-from voisin.neighbors.search.shortlist import blurred, new_shortlists, room_for
+from voisin.neighbors.search.shortlist import blurred, new_shortlists
 from voisin.simd.host import TILE
 
 # A block's shortlists take this many points, unless one query needs more.
@@ -34,7 +34,7 @@ class Unanswered(NamedTuple):
     blurred: NDArray[np.bool_]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Batch:
     """A question, and where its answers go."""
 
@@ -45,34 +45,33 @@ class Batch:
     def run(self) -> None:
         plan = self.planner.plan(self.question)
         rows = plan.layout.order(self.question.queries)
-        self._ask(plan, rows, np.full(len(rows), self.question.radius), self.question.room(plan.layout))
+        radii = np.empty(len(rows))
+        radii.fill(self.question.radius)
+        self._ask(plan, rows, radii)
 
-    def _ask(self, plan: Plan, rows: NDArray[np.int32], radii: NDArray[np.float64], room: int) -> None:
-        def answer(part: tuple[int, int]) -> Unanswered | None:
-            return self._answer(plan, rows[part[0] : part[1]], radii[part[0] : part[1]], room)
-
-        parts = parallel.blocks(len(rows), self._block_size(plan, len(rows), room))
-        results = parallel.run(answer, parts) if len(parts) > 1 else [answer(parts[0])]
+    def _ask(self, plan: Plan, rows: NDArray[np.int32], radii: NDArray[np.float64]) -> None:
+        if len(rows) == 1:
+            results = [self._answer(plan, rows, radii)]
+        else:
+            parts = [slice(*part) for part in parallel.blocks(len(rows), self._block_size(plan, len(rows)))]
+            results = parallel.run(lambda part: self._answer(plan, rows[part], radii[part]), parts)
         if not any(results):
             return
         left = Unanswered(*map(np.concatenate, zip(*filter(None, results), strict=True)))
         # These now have a radius that holds K rows, so the same layout can prove their answer.
         if not left.overflowed.all():
-            self._ask(plan, left.rows[~left.overflowed], left.radii[~left.overflowed], room)
+            self._ask(plan, left.rows[~left.overflowed], left.radii[~left.overflowed])
         if left.overflowed.any():
             rows, radii = left.rows[left.overflowed], left.radii[left.overflowed]
             if isinstance(plan.layout, CoarseScan):
                 # A radius found on the grid for a query outside its ball can be far too wide.
                 radii[:] = self.question.radius
-            finer = self.planner.finer(plan, int(left.blurred.sum()))
-            self._ask(finer, rows, radii, room_for(4 * room, plan.layout.n_points))
+            self._ask(self.planner.finer(plan, int(left.blurred.sum())), rows, radii)
 
-    def _answer(
-        self, plan: Plan, rows: NDArray[np.int32], radii: NDArray[np.float64], room: int
-    ) -> Unanswered | None:
+    def _answer(self, plan: Plan, rows: NDArray[np.int32], radii: NDArray[np.float64]) -> Unanswered | None:
         layout, (queries, k, _) = plan.layout, self.question
         probes, sizes = layout.probes(queries, rows)
-        lists = new_shortlists(sizes, radii, room)
+        lists = new_shortlists(sizes, radii, plan.room)
         layout.shortlist(probes, lists, k)
         found = neighbourhoods(layout.frame, layout.gauge, self.planner.copies, queries, rows, lists, k)
         if len(found.queries):
@@ -83,10 +82,10 @@ class Batch:
         limits = lists.limits[: len(rows)][left]
         return Unanswered(rows[left], radii[left], limits < 0, blurred(layout.gauge, limits, sizes[left]))
 
-    def _block_size(self, plan: Plan, queries: int, room: int) -> int:
+    def _block_size(self, plan: Plan, queries: int) -> int:
         """As large as memory and Ctrl-C allow, in a number of blocks that the threads share evenly."""
-        in_time = min(_LONGEST_BLOCK / plan.cost, _WORST_BLOCK / self.planner.costs.worst(room))
-        most = min(plan.layout.most_queries, _POINTS_PER_BLOCK // room or 1, max(int(in_time), TILE))
+        in_time = min(_LONGEST_BLOCK / plan.cost, _WORST_BLOCK / self.planner.costs.worst(plan.room))
+        most = min(plan.layout.most_queries, _POINTS_PER_BLOCK // plan.room or 1, max(int(in_time), TILE))
         count = -(-queries // most)
         threads = int(queries * plan.cost / _SHORTEST_BLOCK)
         if threads > 1:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from voisin.kernels import lean_kernel, lean_step
 from voisin.neighbors.search.frame import Frame, in_parts
-from voisin.neighbors.search.scan import Scan
+from voisin.neighbors.search.scan import Scan, tiles
 from voisin.neighbors.search.shortlist import Gauge
 from voisin.neighbors.search.terms import Squares, method
 from voisin.simd.across import lane_sum
@@ -31,7 +31,6 @@ from voisin.simd.lanes import (
 )
 from voisin.simd.memory import (
     OCTET,
-    aligned,
     load,
     load_octet,
     load_tile,
@@ -127,9 +126,7 @@ class CoarseScan(Scan):
     def _pack(self, source: NDArray[Any], rows: NDArray[np.int32], width: int) -> tuple[Any, Any]:
         size = np.dtype(self.CELL).itemsize
         words = -(-self.frame.columns * size // 4)
-        packed, moves = aligned((-(-len(rows) // width), words + 1, width), np.int32), np.empty(len(rows))
-
-        packed[-1] = 0
+        packed, moves = tiles(len(rows), words + 1, width, np.int32), np.empty(len(rows))
 
         def convert(part: tuple[int, int]) -> None:
             row = np.zeros(words + OCTET, np.int32)

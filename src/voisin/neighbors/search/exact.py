@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.kernels import lean_kernel
+from voisin.neighbors.search.dispatch import typed_once
 from voisin.neighbors.search.frame import Frame
 from voisin.neighbors.search.points import Copies, first_row, multiplicity
 from voisin.neighbors.search.shortlist import CRAMPED, UNKNOWN, Gauge, Shortlists, closed, error_of, reach
@@ -46,30 +47,23 @@ def neighbourhoods(
     """
     total = lists.starts[-1]
     distances = np.empty(total + LANES)
-    _measure(
-        frame.term,
-        frame.gains,
-        frame.X.ravel(),
-        copies,
-        queries.ravel(),
-        rows,
-        lists.starts,
-        lists.points,
-        distances,
-    )
+    term, X, asked = frame.term, frame.X.ravel(), queries.ravel()
+    variant = type(term), X.dtype, asked.dtype
+    _measure(variant, term, frame.gains, X, copies, asked, rows, lists.starts, lists.points, distances)
     out = Neighbourhoods(
         np.empty(len(rows), np.intp),
         np.empty(len(rows) + 1, np.intp),
         np.empty(total, np.int32),
         np.empty(total),
     )
-    answered = _select(gauge, lists, distances, copies, rows, k, np.empty(2 * RUN, np.int32), out)
+    answered = _select(None, gauge, lists, distances, copies, rows, k, np.empty(2 * RUN, np.int32), out)
     end = out.starts[answered]
     return Neighbourhoods(
         out.queries[:answered], out.starts[: answered + 1], out.points[:end], out.distances[:end]
     )
 
 
+@typed_once
 @lean_kernel
 def _measure(
     term: Any,
@@ -95,6 +89,7 @@ def _measure(
             distances[position] = found if found == found else math.inf
 
 
+@typed_once
 @lean_kernel
 def _select(
     gauge: Gauge,

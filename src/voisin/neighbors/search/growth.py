@@ -68,14 +68,18 @@ def grow(cloud: Cloud, count: int, leaf: int = LANES) -> list[NDArray[np.int32]]
 def _divide_level(cloud: Cloud, edges: NDArray[np.int32], leaf: int, by_value: bool) -> None:
     sizes = edges[:, -1] - edges[:, 0]
     room, total = int(sizes.max()) + 3 * LANES, int(sizes.sum())
-    dtype = cloud.columns.dtype
 
     def divide(part: tuple[int, int]) -> None:
-        spare = scratch(f"spare {dtype.char}", ((room, dtype), (room, np.int32), (room // LANES, np.int64)))
-        _divide(cloud, edges[part[0] : part[1]], leaf, by_value, *spare)
+        values, numbers, sides = scratch(_spare, room)
+        values = values.view(cloud.columns.dtype)
+        _divide(cloud, edges[part[0] : part[1]], leaf, by_value, values, numbers, sides)
 
     tasks = 1 + min(total * len(cloud.columns) // _CELLS_PER_TASK, 4 * parallel.threads())
     parallel.run(divide, parallel.blocks(len(edges), -(-len(edges) // tasks)))
+
+
+def _spare(room: int) -> tuple[NDArray[Any], ...]:
+    return aligned((room,), np.float64), aligned((room,), np.int32), np.empty(room // LANES, np.int64)
 
 
 @lean_kernel

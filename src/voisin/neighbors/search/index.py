@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin.errors import VoisinError
+from voisin.locale import msg
 from voisin.neighbors.search.batch import Batch
 from voisin.neighbors.search.directions import directions
 from voisin.neighbors.search.exact import TIE, Neighbourhoods
@@ -27,6 +29,10 @@ __all__ = ["TIE", "Index", "Neighbourhoods", "Points"]
 
 Consumer = Callable[[Neighbourhoods], None]
 
+# Points are numbered in int32.
+_MOST_ROWS = 2_000_000_000
+_SINGLE = np.dtype(np.float32)
+
 
 class Index:
     """Training rows, arranged for searching. The caller has checked every matrix.
@@ -37,6 +43,14 @@ class Index:
     def __init__(
         self, X: NDArray[Any], metric: Metric | str, algorithm: str = "auto", leaf_size: int = 30
     ) -> None:
+        if len(X) > _MOST_ROWS:
+            raise VoisinError(
+                msg(
+                    "X has {rows} rows, and a search takes at most {most}. Use a sample.",
+                    rows=len(X),
+                    most=_MOST_ROWS,
+                )
+            )
         self.metric = Metric.parse(metric, X.shape[1]) if isinstance(metric, str) else metric
         self.n_rows = len(X)
         self._arguments = (X, self.metric, algorithm, leaf_size)
@@ -97,12 +111,12 @@ class Index:
             Batch(self._planner, Question(self._matrix(queries), k, radius), consume).run()
 
     def _matrix(self, X: NDArray[Any]) -> NDArray[Any]:
-        X = _read_only(np.ascontiguousarray(X, np.float32 if X.dtype == np.float32 else np.float64))
+        X = _read_only(np.ascontiguousarray(X, None if X.dtype == _SINGLE else np.float64))
         return _read_only(directions(X)) if self.metric.name == "cosine" else X
 
 
 def _read_only(X: NDArray[Any]) -> NDArray[Any]:
     """Numba compiles apart for writable and read-only arrays, and users bring both."""
     view = X.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

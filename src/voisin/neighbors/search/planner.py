@@ -49,10 +49,11 @@ class Question(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """A layout, and what one query costs in it."""
+    """A layout, what one query costs in it, and the room for its shortlist."""
 
     layout: Layout
     cost: float
+    room: int
 
 
 class Planner:
@@ -66,10 +67,19 @@ class Planner:
         self._tried: dict[tuple[Any, ...], float] = {}
         # Small searches add up, and in the end deserve a better layout.
         self._queries = 0
+        # The shape of the last question, the count of queries up to which its plan stands, and that plan.
+        self._last: tuple[Any, ...] = (None, 0, None)
 
     def plan(self, question: Question) -> Plan:
         """The cheapest way to answer."""
         self._queries += max(len(question.queries), TILE)
+        shape, (last, until, plan) = (len(question.queries), question.k, question.radius), self._last
+        if shape != last or self._queries > until:
+            plan = self._choose(question)
+            self._last = shape, 1.25 * self._queries, plan
+        return plan
+
+    def _choose(self, question: Question) -> Plan:
         scanning = self.costs.scanning
         best, layout = Scan, None
         cost = math.inf if self._tree_forced else scanning[Scan]
@@ -80,17 +90,18 @@ class Planner:
                     best, cost, layout = kind, tried, built
                 # A layout that lost is freed before the next is built.
                 del built
-        return Plan(self._keep(best, layout), cost + 200 + question.k * self.costs.measuring)
+        layout = self._keep(best, layout)
+        return Plan(layout, cost + 200 + question.k * self.costs.measuring, question.room(layout))
 
     def finer(self, plan: Plan, blurred: int) -> Plan:
         """The plan for queries whose shortlists overflowed, ``blurred`` of them for want of digits."""
-        scanning = self.costs.scanning
-        if isinstance(plan.layout, CoarseScan):
-            finer = CoarseScan if isinstance(plan.layout, ByteScan) else Scan
-            return Plan(self._keep(finer), scanning[finer])
-        if self.algorithm != "brute" and blurred > 8 and blurred * self.costs.points > 1_000_000:
-            return Plan(self._keep(_wide_tree), plan.cost)
-        return plan
+        layout, cost, room = plan
+        if isinstance(layout, CoarseScan):
+            finer = CoarseScan if isinstance(layout, ByteScan) else Scan
+            layout, cost = self._keep(finer), self.costs.scanning[finer]
+        elif self.algorithm != "brute" and blurred > 8 and blurred * self.costs.points > 1_000_000:
+            layout = self._keep(_wide_tree)
+        return Plan(layout, cost, room_for(4 * room, layout.n_points))
 
     @property
     def _tree_forced(self) -> bool:

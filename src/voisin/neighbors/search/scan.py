@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.kernels import lean_kernel, lean_step
+from voisin.neighbors.search.dispatch import typed_once
 from voisin.neighbors.search.frame import Frame
 from voisin.neighbors.search.scratch import scratch
 from voisin.neighbors.search.shortlist import (
@@ -39,7 +40,6 @@ _STRIP_BYTES = 384 << 10
 _STRIP_BLOCKS = 128
 _HALF = NARROW_TILE // 2
 _ENTRIES = _STRIP_BLOCKS * TILE + 1
-_LOG_SHAPES = [(_ENTRIES * LANES, np.float32), (_ENTRIES, np.int32)] * 2
 
 
 class Log(NamedTuple):
@@ -53,6 +53,22 @@ class Log(NamedTuple):
     hits: NDArray[np.int32]
 
 
+def _new_log(entries: int) -> Log:
+    keys, minima = (aligned((entries * LANES,), np.float32) for _ in range(2))
+    return Log(keys, np.empty(entries, np.int32), minima, np.empty(entries, np.int32))
+
+
+def tiles(rows: int, depth: int, width: int, dtype: Any) -> NDArray[Any]:
+    """Room for rows in groups of ``width``. The last group is padded with zeros."""
+    shape = (-(-rows // width), depth, width)
+    if width < LANES:
+        # Queries are read one number at a time, so they need no alignment.
+        return np.zeros(shape, dtype)
+    packed = aligned(shape, dtype)
+    packed[-1] = 0
+    return packed
+
+
 class Scan:
     """The points in blocks of float32."""
 
@@ -64,8 +80,7 @@ class Scan:
         self.blocks, _ = self._pack(frame.X, frame.firsts, LANES)
 
     def _pack(self, source: NDArray[Any], rows: NDArray[np.int32], width: int) -> tuple[Any, Any]:
-        packed = aligned((-(-len(rows) // width), self.frame.columns, width), np.float32)
-        packed[-1] = 0
+        packed = tiles(len(rows), self.frame.columns, width, np.float32)
         return packed, self.frame.pack(source, rows, packed)
 
     @property
@@ -86,8 +101,20 @@ class Scan:
         # Minima over about 2K groups of points put the K-th minimum near the K-th key.
         groups = min(1 << (2 * k // LANES).bit_length(), _STRIP_BLOCKS)
         strips = _strips(len(self.blocks), self.blocks.strides[0], k)
-        log = Log(*scratch("log", _LOG_SHAPES))
-        _scan(self.term, self.gauge, self.blocks, self.n_points, probes, lists, k, log, strips, groups)
+        log = scratch(_new_log, _ENTRIES)
+        _scan(
+            type(self.term),
+            self.term,
+            self.gauge,
+            self.blocks,
+            self.n_points,
+            probes,
+            lists,
+            k,
+            log,
+            strips,
+            groups,
+        )
 
 
 @functools.lru_cache(maxsize=64)
@@ -121,6 +148,7 @@ def tile_keys(term: Any, blocks: Any, block: int, probes: Any, tile: int) -> Any
     return unstack(to_key(term, first, first_weight)) + unstack(to_key(term, second, second_weight))
 
 
+@typed_once
 @lean_kernel
 def _scan(
     term: Any,

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
-from numpy.typing import NDArray
-
-from voisin.simd.memory import aligned
+Memory = TypeVar("Memory")
 
 # Larger arrays are for long work, which pays for its own.
 _MOST_KEPT = 1 << 19
@@ -16,11 +14,12 @@ _MOST_KEPT = 1 << 19
 _kept = threading.local()
 
 
-def scratch(name: str, wanted: Sequence[tuple[int, Any]]) -> list[NDArray[Any]]:
-    """An array for each (least length, type), valid until this thread asks for ``name`` again."""
-    arrays = getattr(_kept, name, None)
-    if arrays is None or any(len(array) < length for array, (length, _) in zip(arrays, wanted, strict=True)):
-        arrays = [aligned((length,), dtype) for length, dtype in wanted]
-        if all(length <= _MOST_KEPT for length, _ in wanted):
-            setattr(_kept, name, arrays)
-    return arrays
+def scratch(allocate: Callable[[int], Memory], length: int) -> Memory:
+    """``allocate(length)`` or a longer one, valid until this thread asks ``allocate`` for another."""
+    kept: dict[object, tuple[int, Memory]] = _kept.__dict__  # type: ignore[assignment]
+    held = kept.get(allocate)
+    if held is None or held[0] < length:
+        held = length, allocate(length)
+        if length <= _MOST_KEPT:
+            kept[allocate] = held
+    return held[1]

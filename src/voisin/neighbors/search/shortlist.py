@@ -18,7 +18,7 @@ from voisin.neighbors.search.scratch import scratch
 from voisin.simd.across import bits, count_bits, first_bit, highest, lowest
 from voisin.simd.host import LANES, TILE
 from voisin.simd.lanes import filled, lane_numbers, maximum, minimum, to_float32, where
-from voisin.simd.memory import load, store_chosen, unsigned
+from voisin.simd.memory import aligned, load, store_chosen, unsigned
 
 # Above every key, and below the infinity that marks an empty lane.
 NO_LIMIT = np.float32(3e38)
@@ -73,12 +73,14 @@ def room_for(points: int, n_points: int) -> int:
 def new_shortlists(sizes: NDArray[np.float64], radii: NDArray[np.float64], room: int) -> Shortlists:
     """Empty shortlists, in this thread's scratch memory."""
     count = len(radii)
-    keys, points = scratch(
-        "shortlists", ((count * room + LANES, np.float32), (count * room + LANES, np.int32))
-    )
+    keys, points = scratch(_keys_and_points, count * room + LANES)
     return Shortlists(
         keys, points, np.empty(count + 1, np.intp), np.empty(count + TILE, np.float32), sizes, radii, room
     )
+
+
+def _keys_and_points(length: int) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+    return aligned((length,), np.float32), aligned((length,), np.int32)
 
 
 def blurred(gauge: Gauge, limits: NDArray[np.float32], sizes: NDArray[np.float64]) -> NDArray[np.bool_]:

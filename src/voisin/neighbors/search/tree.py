@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.kernels import lean_kernel, lean_step
+from voisin.neighbors.search.dispatch import typed_once
 from voisin.neighbors.search.frame import Frame, in_parts
 from voisin.neighbors.search.growth import Cloud, grow, spread_out
 from voisin.neighbors.search.scratch import scratch
@@ -85,10 +86,14 @@ class Tree:
 
     def shortlist(self, probes: NDArray[Any], lists: Shortlists, k: int) -> int:
         """Returns how many nodes and leaves were visited."""
-        path = scratch("path", ((self.depth, np.int32), (self.depth * LANES, np.float32)))
+        term, k, path = self.frame.key_term, k or self.n_points, scratch(_path, self.depth)
         return _walk(
-            self.frame.key_term, self.gauge, self.cloud, self.nodes, probes, lists, k or self.n_points, *path
+            (type(term), probes.dtype), term, self.gauge, self.cloud, self.nodes, probes, lists, k, *path
         )
+
+
+def _path(depth: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    return np.empty(depth, np.int32), aligned((depth, LANES), np.float32)
 
 
 @lean_kernel
@@ -122,6 +127,7 @@ def _box_nodes(nodes: Nodes) -> None:
                 nodes.boxes[node, column, 1, child] = highest(load(nodes.boxes, at + LANES))
 
 
+@typed_once
 @lean_kernel
 def _walk(
     term: Any,
