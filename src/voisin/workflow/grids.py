@@ -16,7 +16,13 @@ from voisin.workflow.options import Options
 from voisin.workflow.values import assignments, given_twice, grid_values, words
 
 _SHORTCUTS = {"k": "n_neighbors", "weights": "weights", "metric": "metric", "scale": "scale"}
-_CARET_NAMES = {"mtry": "max_features", "ntree": "n_estimators", "maxdepth": "max_depth"}
+_CARET_NAMES = {
+    "mtry": "max_features",
+    "ntree": "n_estimators",
+    "maxdepth": "max_depth",
+    "minsplit": "min_samples_split",
+    "minbucket": "min_samples_leaf",
+}
 
 
 @dataclass(frozen=True)
