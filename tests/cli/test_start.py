@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -22,6 +23,23 @@ def test_a_process_that_finds_its_kernels_compiled_imports_only_what_it_uses(exa
     )
     assert python(script, "predict", model, titanic, "-o", tmp_path / "there.csv") == "[]"
     assert (tmp_path / "there.csv").read_bytes() == (tmp_path / "here.csv").read_bytes()
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page(tmp_path):
+    (tmp_path / "p.csv").write_text("y,p\n" + "Łódź,Łódź\n東京,東京\n" * 3, "utf-8")
+    command = [
+        sys.executable,
+        "-m",
+        "voisin",
+        "evaluate",
+        tmp_path / "p.csv",
+        "--truth",
+        "y",
+        "--predicted",
+        "p",
+    ]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "東京" in done.stdout.decode()
 
 
 def test_scikit_learn_still_reaches_the_modules_that_it_was_spared():

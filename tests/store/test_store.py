@@ -1,4 +1,5 @@
 import json
+import os
 import zipfile
 
 import numpy as np
@@ -42,7 +43,7 @@ def test_a_file_holds_the_training_rows_once(tmp_path):
 @pytest.mark.parametrize("path", sorted(KEPT.glob("*.voisin")), ids=lambda path: path.stem)
 def test_a_file_from_an_earlier_version_predicts_as_it_did(path):
     found = answers(vs.load(path))
-    for key, expected in json.loads(path.with_suffix(".json").read_text()).items():
+    for key, expected in json.loads(path.with_suffix(".json").read_bytes()).items():
         if np.asarray(expected).dtype.kind == "f":
             np.testing.assert_allclose(found[key], expected, rtol=1e-9)
         else:
@@ -62,6 +63,7 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch, model, f
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("m.voisin", b"old")]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs links and POSIX permissions")
 def test_saving_keeps_a_files_permissions_and_links(tmp_path, model):
     (tmp_path / "real").touch(0o600)
     (tmp_path / "link").symlink_to("real")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -30,6 +31,10 @@ def run() -> int:
     # Imports make a million lasting objects. Searching them for garbage, as they come and again at exit,
     # would take a quarter of a small study's time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    for stream in (sys.stdout, sys.stderr):
+        # Windows gives a file or a pipe its local code page, which lacks most of the world's letters.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     status = main()
     gc.freeze()
     return status
