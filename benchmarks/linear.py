@@ -19,7 +19,7 @@ from benchmarks import datasets
 from benchmarks.harness import best_time, machine, milliseconds, print_table
 from voisin.metrics import ranking
 
-SIZES = (1_000, 1_000_000)
+SIZES = (100, 1_000, 1_000_000)
 COLUMNS = 20
 HEADER = ["Work", "Rows", "voisin, ms", "Peers, ms", "Fastest peer / voisin"]
 
@@ -63,7 +63,7 @@ def _fits(X, y, classes, design):
     peers = {"statsmodels": lambda: sm.OLS(y, design).fit().pvalues}
     yield race("With p values", rows, lambda: vs.LinearRegression().fit(X, y).summary().p_values, peers, 1e-8)
     peers = {"SGDRegressor": coef(linear_model.SGDRegressor, y, random_state=0)}
-    yield race("Descent", rows, coef(vs.GradientDescentRegressor, y), peers, 0.1)
+    yield race("Descent", rows, coef(vs.GradientDescentRegressor, y), peers, 0.1 + 30 / rows)
     peers = {
         solver: coef(linear_model.LogisticRegression, classes, solver=solver)
         for solver in ("lbfgs", "newton-cholesky")
@@ -79,15 +79,30 @@ def _fits(X, y, classes, design):
 
 
 def tables():
-    for name in ("titanic", "spam", "lending_club", "satellite", "letter", "shuttle", "flights"):
+    for name in (
+        "titanic",
+        "spam",
+        "mlc_churn",
+        "lending_club",
+        "dna",
+        "satellite",
+        "letter",
+        "shuttle",
+        "flights",
+    ):
         yield _logistic_on(name, *datasets.split(name)[:2])
+    yield _logistic_on("5,000 columns", *datasets.load("noise-200x5000"), solvers=["lbfgs"])
+    yield _logistic_on("spam, lasso", *datasets.split("spam")[:2], solvers=["saga"], l1_ratio=1)
     for name in sorted(datasets.REGRESSIONS):
         yield _least_squares_on(name, *datasets.load(name))
 
 
-def _logistic_on(name, X, y):
-    peers = {"lbfgs": lambda: linear_model.LogisticRegression(max_iter=1000).fit(X, y)}
-    ours = partial(vs.LogisticRegression().fit, X, y)
+def _logistic_on(name, X, y, solvers=("lbfgs", "newton-cholesky"), **options):
+    peers = {
+        solver: partial(linear_model.LogisticRegression(solver=solver, max_iter=1000, **options).fit, X, y)
+        for solver in solvers
+    }
+    ours = partial(vs.LogisticRegression(**options).fit, X, y)
     return race(
         f"Logistic, {name}", len(X), ours, peers, 0.005, lambda m: metrics.log_loss(y, m.predict_proba(X))
     )
@@ -100,7 +115,7 @@ def _least_squares_on(name, X, y):
 
 
 def rows():
-    X, y, classes = table(SIZES[1])
+    X, y, classes = table(SIZES[-1])
     contests = [
         ("Linear", vs.LinearRegression(), linear_model.LinearRegression(), y, "predict"),
         (
@@ -127,7 +142,7 @@ def rows():
 
 
 def scores():
-    for count in SIZES:
+    for count in SIZES[1:]:
         rng = np.random.default_rng(0)
         shares = rng.random(count)
         yield from _scores((rng.random(count) < shares).astype(np.intp), shares)
@@ -158,7 +173,7 @@ def _scores(truth, shares):
 
 
 def main():
-    warnings.simplefilter("ignore", vs.VoisinWarning)
+    warnings.simplefilter("ignore")
     parts = {part.__name__: part for part in (fits, tables, rows, scores)}
     print(machine())
     for name in sys.argv[1:] or parts:

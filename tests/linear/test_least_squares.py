@@ -78,6 +78,20 @@ def test_collinear_columns_are_named_and_change_nothing():
     assert summary.to_dict()["coefficients"][2]["estimate"] is None
 
 
+@given(st.integers(0, 10**6))
+def test_the_columns_that_are_kept_have_their_exact_coefficients(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.integers(-9, 9, (40, 9)) * 1.0, rng.normal(size=40)
+    copies = np.sort(rng.choice(np.arange(1, 9), 4, replace=False))
+    for column in copies:
+        X[:, column] = X[:, :column] @ rng.integers(-1, 2, column)
+    with pytest.warns(vs.VoisinWarning):
+        fitted = vs.LinearRegression().fit(X, y)
+    assert fitted.collinear_.tolist() == copies.tolist()
+    exact = twin.least_squares(np.delete(X, copies, axis=1), y)
+    np.testing.assert_allclose([fitted.intercept_, *np.delete(fitted.coef_, copies)], exact, atol=1e-13)
+
+
 def test_a_rounded_copy_of_a_date_is_collinear():
     seconds = 1.7e9 + np.arange(5.0)
     with pytest.warns(vs.VoisinWarning, match="x2"):

@@ -1,4 +1,4 @@
-"""Least squares in exact fractions, and gradient descent one number at a time."""
+"""Least squares in exact fractions, and logistic slopes and gradient descent one number at a time."""
 
 import math
 from fractions import Fraction
@@ -30,6 +30,22 @@ def probabilities(x, coef, intercepts):
     found = [score(x, slopes, intercept) for slopes, intercept in zip(coef, intercepts, strict=True)]
     odds = [1.0] * (len(found) == 1) + [math.exp(value) for value in found]
     return [value / sum(odds) for value in odds]
+
+
+def steepest_slope(X, y, weights, coef, intercepts, C, l1_ratio):
+    """How fast scikit-learn's cost, C x loss + penalty, can fall by moving one coefficient or intercept."""
+    shares = [probabilities(x, coef, intercepts)[-len(coef) :] for x in X]
+    steepest = 0.0
+    for k, slopes in enumerate(coef):
+        label = k + (len(coef) == 1)
+        errors = [C * w * (p[k] - (own == label)) for p, own, w in zip(shares, y, weights, strict=True)]
+        steepest = max(steepest, abs(sum(errors)))
+        for value, column in zip(slopes, zip(*X, strict=True), strict=True):
+            smooth = score(column, errors, (1 - l1_ratio) * value)
+            steepest = max(
+                steepest, abs(smooth + math.copysign(l1_ratio, value)) if value else abs(smooth) - l1_ratio
+            )
+    return steepest
 
 
 def descend(X, y, start, rate, batch, passes):

@@ -73,7 +73,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """As in R, a weight is a row's precision: it does not add degrees of freedom."""
         self._reduction = None
-        with parallel.budget(self.n_jobs):
+        with parallel.budget(self.n_jobs), parallel.serial_blas:
             self._learn(*self._checked(X, y, sample_weight))
         self._warn()
         return self
@@ -100,8 +100,11 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
                 )
             )
         assert self._reduction is not None
-        solution = Solution.of(self._reduction, self.fit_intercept, self.tol)
-        return LinearSummary.of(self._reduction, solution, self.fit_intercept, legend or self.legend(), level)
+        with parallel.serial_blas:
+            solution = Solution.of(self._reduction, self.fit_intercept, self.tol)
+            return LinearSummary.of(
+                self._reduction, solution, self.fit_intercept, legend or self.legend(), level
+            )
 
     def has_summary(self) -> bool:
         return self._reduction is not None and not self.positive and self.coef_.ndim == 1

@@ -30,6 +30,7 @@ from voisin.targets import class_targets, row_weights
 if TYPE_CHECKING:
     from voisin.linear.odds import OddsRatios
 
+# Not liblinear, which penalises the intercept and so has another optimum.
 _SOLVERS = ("auto", "newton-cholesky", "lbfgs", "newton-cg", "sag", "saga")
 _PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0)
 # With many rows the penalty matters little, and each fit is dear.
@@ -41,7 +42,7 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
     """Log-odds that are linear in the columns, for two classes or more. ``summary()`` gives odds ratios.
 
     The parameters are scikit-learn's. A smaller ``C`` is a stronger penalty, and ``C=inf`` is R's ``glm``.
-    ``solver="auto"`` chooses among scikit-learn's solvers by the size and the scales of the problem.
+    Every ``solver`` names the same optimum, which voisin finds by Newton's method, with no random draw.
     """
 
     title = msg("logistic regression")
@@ -86,20 +87,15 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
         options = self._options()
         X = checked_matrix(self, X, reset=True)
         classes, numbers = class_targets(self, y, len(X))
-        with parallel.budget(self.n_jobs):
+        with parallel.budget(self.n_jobs), parallel.serial_blas:
             self.classes_, problem = self._pose(X, classes, numbers, row_weights(sample_weight, len(X)))
             if len(self.classes_) < 2:
                 raise VoisinError(msg("The rows have only one class. Logistic regression needs two or more."))
             fit = problem.fit(options)
-            self.coef_, self.intercept_, self.collinear_, self.n_iter_ = fit
-            self._means, self._deviations = problem.moments
-            self._information, self.separating_ = None, np.zeros(0, np.intp)
-            # With no penalty, coefficients may be infinite. If they are not, they have standard errors.
-            if math.isinf(self.C) and self.n_iter_ < self.max_iter:
-                steps = problem.newton_steps(fit)
-                self.separating_ = np.unique(np.concatenate([problem.runaways(step) for step in steps]))
-                self._information = steps[0] if len(steps) == 1 else None
-        self.converged_ = self.n_iter_ < self.max_iter and not len(self.separating_)
+        self.coef_, self.intercept_, self.n_iter_ = fit.coef, fit.intercept, fit.n_iter
+        self.collinear_, self.separating_, self._information = fit.collinear, fit.separating, fit.information
+        self.converged_ = fit.converged and not len(fit.separating)
+        self._means, self._deviations = problem.design.means, problem.design.deviations
         self._warn()
         return self
 
@@ -110,14 +106,13 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
         check_number("tol", self.tol, least=0)
         check_number("max_iter", self.max_iter, least=1, below=2**31, whole=True)
         check_flag("fit_intercept", self.fit_intercept)
-        check_choice("solver", self.solver, ("auto", "saga") if self.l1_ratio else _SOLVERS)
+        check_choice("solver", self.solver, _SOLVERS)
         if isinstance(self.class_weight, Mapping):
             for weight in self.class_weight.values():
                 check_number("class_weight", weight, least=0)
         elif self.class_weight is not None:
             check_choice("class_weight", self.class_weight, ("balanced",))
-        l1_ratio = self.l1_ratio if math.isfinite(self.C) else 0.0
-        return Options(float(self.C), l1_ratio, self.tol, self.max_iter, self.solver, self.random_state)
+        return Options(float(self.C), self.l1_ratio, self.tol, self.max_iter)
 
     def _pose(
         self, X: NDArray[Any], classes: NDArray[Any], y: NDArray[np.intp], weights: Floats | None
@@ -180,7 +175,6 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
         self, candidates: Sequence[Params], train: Sample, queries: Floats, shares: bool
     ) -> Predictions:
         # No warm start: it would stop elsewhere within the tolerance than a separate fit does.
-        classes, problem = self._pose(train.X, *factorise(train.y), None)
         table = np.zeros((len(candidates), len(queries), train.n_classes))
 
         def answer(position: int) -> None:
@@ -191,7 +185,9 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
             fit = problem.fit(options)
             table[position][:, classes] = scores(queries, fit.coef, fit.intercept, as_shares=True)
 
-        parallel.run(answer, range(len(candidates)))
+        with parallel.serial_blas:
+            classes, problem = self._pose(train.X, *factorise(train.y), None)
+            parallel.run(answer, range(len(candidates)))
         return Predictions(table.argmax(axis=2), table if shares else None)
 
     def notices(self, legend: Legend) -> list[Notice]:
@@ -206,7 +202,7 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
         elif not self.converged_:
             short = msg(
                 "The logistic fit stopped after {steps} steps, short of its optimum. "
-                "Raise max_iter, lower C, or standardise the columns.",
+                "Raise max_iter, or lower C.",
                 steps=self.n_iter_,
             )
             found.append(Notice("logistic-unfinished", short))

@@ -136,9 +136,10 @@ class OddsRatios(Displayed):
         ratios, intervals, p = self.odds_ratios, self.intervals, self.p_values
         rows: list[list[Text]] = []
         for k, label in enumerate(self.classes[:MOST_TERMS]):
-            for i in (0, *(1 + used[strongest(abs(self.effects[k, used]), most)]))[
-                several and most < len(used) :
-            ]:
+            terms = 1 + used[strongest(abs(self.effects[k, used]), most)]
+            # A table cut short for several classes has no room for their intercepts.
+            has_intercept = self.estimates[k, 0] != 0 or self.std_errors[k, 0] > 0
+            for i in (0, *terms) if has_intercept and not (several and most < len(used)) else terms:
                 row: list[Text] = [names[i], Number(self.estimates[k, i]), Number(ratios[k, i], ",.6g")]
                 test = [*(Number(end, ",.6g") for end in intervals[k, i]), p_value(p[k, i])] if tested else []
                 rows.append([str(label), *row] if several else row + test)

@@ -23,6 +23,7 @@ Floats = NDArray[np.float64]
 # A block stays in the processor's cache. Its size depends on nothing but the width, so neither do the bits.
 _CELLS_PER_BLOCK = 1 << 15
 _LEAST_ROWS_PER_COLUMN = 8
+_FEW_CELLS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,13 @@ def triangle_of(matrix: Floats) -> Floats:
 
 def lengths(matrix: Floats) -> Floats:
     """Of the columns, with no square that could overflow."""
-    return np.hypot.reduce(matrix, axis=0, initial=0.0)
+    if matrix.ndim == 1 or matrix.size < _FEW_CELLS:
+        return np.hypot.reduce(matrix, axis=0, initial=0.0)
+    # Plain squares are many times faster, and serve for all columns but the extreme.
+    found = np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
+    if (extreme := (found > 1e140) | (found < 1e-140)).any():
+        found[extreme] = np.hypot.reduce(matrix[:, extreme], axis=0, initial=0.0)
+    return found
 
 
 def _merged(triangles: list[Floats]) -> Floats:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
+from voisin.kernels import lean_kernel
 from voisin.linear.reduction import Floats, Reduction, lengths
 from voisin.parallel import serial_blas
 
@@ -59,20 +61,34 @@ def _without_collinear(system: Floats, floors: Floats) -> tuple[NDArray[np.intp]
     columns = len(floors)
     if len(system) >= columns and (abs(system.diagonal()[:columns]) > floors).all():
         return np.arange(columns), system
-    system = system.copy()
-    kept: list[int] = []
-    for column, floor in enumerate(floors):
-        # Each column left out leaves one more row to clear below the diagonal.
-        rest = system[len(kept) : column + 1, column:]
-        if not len(rest) or lengths(rest[:, 0]) <= floor:
+    system, kept = np.array(system, order="C"), np.empty(columns, np.intp)
+    return kept[: _rotate(system, floors, kept)], system
+
+
+@lean_kernel
+def _rotate(system: Floats, floors: Floats, kept: NDArray[np.intp]) -> int:
+    """Each column left out leaves one more row to clear below the diagonal, by Givens's rotations."""
+    count = 0
+    for column in range(len(floors)):
+        stop, length = min(column + 1, len(system)), 0.0
+        for row in range(count, stop):
+            length = math.hypot(length, system[row, column])
+        if length <= floors[column]:
             continue
-        kept.append(column)
-        if len(rest) > 1:
-            length, tail, factor = lapack.dlarfg(len(rest), rest[0, 0], rest[1:, 0])
-            mirror = np.append(1.0, tail)
-            rest -= np.outer(factor * mirror, mirror @ rest)
-            rest[0, 0], rest[1:, 0] = length, 0.0
-    return np.array(kept, np.intp), system
+        for row in range(count + 1, stop):
+            upper, lower = system[count, column:], system[row, column:]
+            if lower[0] != 0:
+                length = math.hypot(upper[0], lower[0])
+                cosine, sine = upper[0] / length, lower[0] / length
+                for j in range(len(upper)):
+                    upper[j], lower[j] = (
+                        cosine * upper[j] + sine * lower[j],
+                        cosine * lower[j] - sine * upper[j],
+                    )
+                lower[0] = 0.0
+        kept[count] = column
+        count += 1
+    return count
 
 
 def _non_negative(matrix: Floats, target: Floats) -> Floats:

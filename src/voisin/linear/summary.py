@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import special
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack
 
 from voisin.document.blocks import Block, Document, Facts, Grid, Paragraph, joined
 from voisin.document.display import Displayed
@@ -185,7 +185,8 @@ def unit_errors(reduction: Reduction, solution: Solution, intercept: bool, equat
     gap = (-equation.offsets / equation.units - intercept * reduction.means[: reduction.columns])[kept]
     with serial_blas:
         # The covariance of the coefficients is R⁻¹R⁻ᵀ.
-        spread = solve_triangular(solution.triangle, np.column_stack([gap, np.eye(len(kept))]), trans="T")
+        sides = np.column_stack([gap, np.eye(len(kept))])
+        spread = lapack.dtrtrs(solution.triangle, sides, trans=1)[0] if len(kept) else sides
     errors[np.append(0, 1 + kept)] = lengths(spread) / np.append(1.0, equation.units[kept])
     errors[0] = np.hypot(errors[0], intercept / reduction.weight**0.5)
     return errors

@@ -1,0 +1,93 @@
+"""Newton's steps under a lasso, which has no derivative at 0.
+
+The loss is replaced by its parabola at the latest point, and that plus the penalty is lowered one
+coefficient at a time. No Hessian is formed. With p the probabilities of a row and d the changes in its
+scores so far, the row adds x × pₖ × (dₖ − p · d) to the slope for equation k, so only d and p · d are kept.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from voisin.kernels import lean_kernel
+from voisin.linear.log_loss import LEAST_CURVATURE, LogLoss
+from voisin.linear.reduction import Floats
+from voisin.simd.across import lane_sum
+from voisin.simd.lanes import filled
+from voisin.simd.memory import OCTET, load_octet
+
+_MOST_SWEEPS = 100
+# A step is good enough once a sweep gains no more than this share of what all have gained.
+_SLIGHT = 1e-3
+
+
+class Parabola(NamedTuple):
+    # (working columns, rows)
+    X: Floats
+    # (equations, rows): the probabilities, and the same times the weights.
+    shares: Floats
+    weighted: Floats
+    # (equations, working columns), of the loss alone.
+    slopes: Floats
+    curvatures: Floats
+    ridge: Floats
+    lasso: Floats
+
+
+class Lasso:
+    def __init__(self, loss: LogLoss) -> None:
+        self._loss, self._X, self._weights = loss, np.hstack(loss.blocks), np.hstack(loss.weights)
+
+    def step(self, point: Floats, gradient: Floats) -> tuple[Floats, float]:
+        """The move from the latest point, and a least rate at which the cost falls along it."""
+        loss, X, shares = self._loss, self._X, self._loss.shares()
+        weighted = shares * self._weights
+        curvatures = np.einsum("kr,jr,jr->kj", weighted * (1 - shares), X, X) + LEAST_CURVATURE
+        slopes = gradient - loss.ridge * point
+        parabola = Parabola(X, shares, weighted, slopes, curvatures, loss.ridge, loss.lasso)
+        goal, changes, mean_changes = point.copy(), np.zeros(shares.shape), np.zeros(loss.rows)
+        gained = 0.0
+        for sweep in range(_MOST_SWEEPS):
+            # Coefficients at 0 mostly stay there, and the next step looks at them again.
+            gain = _sweep(parabola, sweep == 0, goal, changes, mean_changes)
+            gained += gain
+            if gain <= _SLIGHT * gained:
+                break
+        move = goal - point
+        return move, -np.vdot(gradient, move) - (loss.lasso * (abs(goal) - abs(point))).sum()
+
+
+@lean_kernel
+def _sweep(parabola: Parabola, zeros_too: bool, goal: Floats, changes: Floats, mean_changes: Floats) -> float:
+    """Move each coefficient of ``goal`` to its best, given the others. Returns about twice the gain."""
+    X, shares, weighted, slopes, curvatures, ridge, lasso = parabola
+    rows, gain = X.shape[1], 0.0
+    for k in range(len(goal)):
+        for j in range(len(X)):
+            if goal[k, j] == 0 and not zeros_too:
+                continue
+            sums = filled(load_octet(X, 0, 0), 0.0)
+            for row in range(0, rows, OCTET):
+                left = rows - row
+                gaps = load_octet(changes, k * rows + row, left) - load_octet(mean_changes, row, left)
+                sums = (
+                    sums
+                    + load_octet(X, j * rows + row, left) * load_octet(weighted, k * rows + row, left) * gaps
+                )
+            pull, curvature = (
+                curvatures[k, j] * goal[k, j] - slopes[k, j] - lane_sum(sums),
+                curvatures[k, j] + ridge[j],
+            )
+            best = (
+                pull - lasso[j] if pull > lasso[j] else pull + lasso[j] if pull < -lasso[j] else 0.0
+            ) / curvature
+            move = best - goal[k, j]
+            if move != 0:
+                goal[k, j] = best
+                gain += curvature * move * move
+                for row in range(rows):
+                    changes[k, row] += move * X[j, row]
+                    mean_changes[row] += move * X[j, row] * shares[k, row]
+    return gain
