@@ -9,7 +9,7 @@ import pytest
 import voisin as vs
 
 ROWS = np.arange(891)
-FOLDS = [(ROWS[ROWS % 5 != fold], ROWS[ROWS % 5 == fold]) for fold in range(5)]
+FOLDS = [(np.setdiff1d(ROWS, ROWS[fold::5]), ROWS[fold::5]) for fold in range(5)]
 
 
 @pytest.mark.parametrize(
