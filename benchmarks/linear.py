@@ -1,6 +1,6 @@
-"""Linear models, naive Bayes and the scores, beside scikit-learn and statsmodels.
+"""Linear models and naive Bayes, beside scikit-learn and statsmodels.
 
-    python -m benchmarks.linear [fits] [tables] [rows] [scores]
+    python -m benchmarks.linear [fits] [tables] [rows]
 
 Every figure is checked against the peer's answer in the same run.
 """
@@ -17,7 +17,6 @@ from sklearn import linear_model, metrics, naive_bayes
 import voisin as vs
 from benchmarks import datasets
 from benchmarks.harness import best_time, machine, milliseconds, print_table
-from voisin.metrics import ranking
 
 SIZES = (100, 1_000, 1_000_000)
 COLUMNS = 20
@@ -141,40 +140,9 @@ def rows():
             yield race(f"{work}, {method}", len(queries), partial(own, queries), peers, 1e-4)
 
 
-def scores():
-    for count in SIZES[1:]:
-        rng = np.random.default_rng(0)
-        shares = rng.random(count)
-        yield from _scores((rng.random(count) < shares).astype(np.intp), shares)
-
-
-def _scores(truth, shares):
-    both, predicted = np.column_stack([1 - shares, shares]), (shares > 0.5).astype(np.intp)
-    contests = [
-        ("ROC AUC", lambda: ranking.Ranking.of(truth, shares).roc_auc, metrics.roc_auc_score, shares),
-        (
-            "Average precision",
-            lambda: ranking.Ranking.of(truth, shares).average_precision,
-            metrics.average_precision_score,
-            shares,
-        ),
-        ("Log loss", lambda: ranking.log_loss(truth, both), metrics.log_loss, both),
-        ("Brier score", lambda: ranking.brier(truth, both), metrics.brier_score_loss, shares),
-        (
-            "Confusion matrix",
-            lambda: vs.confusion(truth, predicted).counts.T,
-            metrics.confusion_matrix,
-            predicted,
-        ),
-        ("Kappa", lambda: vs.confusion(truth, predicted).kappa, metrics.cohen_kappa_score, predicted),
-    ]
-    for work, ours, theirs, given in contests:
-        yield race(work, len(truth), ours, {"scikit-learn": partial(theirs, truth, given)}, 1e-10)
-
-
 def main():
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (fits, tables, rows, scores)}
+    parts = {part.__name__: part for part in (fits, tables, rows)}
     print(machine())
     for name in sys.argv[1:] or parts:
         print()

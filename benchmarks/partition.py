@@ -1,8 +1,8 @@
-"""Inertia against pandas, and the search for classes against scikit-learn.
+"""Inertia against pandas, and partitions against scikit-learn.
 
 python -m benchmarks.partition inertia
 python -m benchmarks.partition clusters [TABLE...]
-python -m benchmarks.partition command [TABLE...]
+python -m benchmarks.partition sizes [ROWS...]
 
 A table is a name that benchmarks.datasets knows, or blobs-ROWSxCOLUMNS for six overlapping classes.
 """
@@ -24,12 +24,33 @@ from benchmarks.harness import best_time, machine, megabytes, milliseconds, peak
 ROWS = 1_000_000
 COUNTS = range(2, 11)
 TABLES = ["blobs-1000000x10", "noise-1000000x10"]
-# Run from a small process, since a child starts with the peak memory of its parent.
-MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, capture_output=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+SIZES = (100, 10_000, 1_000_000)
+# What a user would write for the same table of scores: one start, where voisin makes ten.
+SCRIPT = """
+import sys, pandas
+from sklearn import cluster, metrics
+
+def scores(table, by):
+    labels = table.pop(by) if by else None
+    X = ((table - table.mean()) / table.std()).to_numpy()
+    fits = (cluster.KMeans(count, random_state=0).fit_predict(X) for count in range(2, 11))
+    return [
+        (
+            metrics.silhouette_score(X, found, sample_size=min(len(X), 5000), random_state=0),
+            metrics.calinski_harabasz_score(X, found),
+            table.groupby(found).mean(),
+        )
+        for found in ([labels] if by else fits)
+    ]
+
+if __name__ == "__main__":
+    print(scores(pandas.read_csv(sys.argv[1]), sys.argv[2]))
 """
+
+
+def python(*arguments):
+    """A call that runs a whole process, and returns what it prints."""
+    return partial(subprocess.check_output, [sys.executable, *map(str, arguments)], stderr=subprocess.DEVNULL)
 
 
 def groupby_inertia(frame, labels):
@@ -102,32 +123,52 @@ def cluster_rows(names):
         )
 
 
-def command_rows(names):
-    """The whole process: starting Python, reading a CSV file and printing the summary."""
+def size_rows(sizes):
     import polars as pl
 
-    for name in names:
-        frame = load(name).round(6)
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "table.csv")
-            pl.DataFrame(frame.to_numpy(), schema=list(frame)).write_csv(path)
-            command = [sys.executable, "-m", "voisin", "partition", path, "--clusters", "2:10"]
-            ours, peak = best_time(
-                partial(subprocess.check_output, [sys.executable, "-c", MEASURE, *command])
-            )
-        theirs, _ = peer(frame)
-        yield name, milliseconds(theirs), milliseconds(ours), f"{theirs / ours:.1f}", megabytes(int(peak))
+    script = {"__name__": "script"}
+    exec(SCRIPT, script)
+    for rows in sizes:
+        frame = load(f"blobs-{rows}x10").round(6)
+        labelled = frame.assign(group=np.array(["north", "south", "east"])[np.arange(rows) % 3])
+        pair = frame, labelled["group"]
+        yield _race("vs.inertia", rows, partial(vs.inertia, *pair), partial(groupby_inertia, *pair))
+        for table, option, value, by in ((labelled, "by", "group", "group"), (frame, "clusters", "2:10", "")):
+            ours = lambda table=table, options={option: value}: vs.partition(table, **options).to_dict()  # noqa: E731
+            theirs = lambda table=table, by=by: script["scores"](table.copy(deep=False), by)  # noqa: E731
+            yield _race(f"vs.partition, {option}", rows, ours, theirs)
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, "table.csv")
+                pl.from_pandas(table).write_csv(path)
+                command = python("-m", "voisin", "partition", path, f"--{option}", value)
+                yield _race(f"voisin partition --{option}", rows, command, python("-c", SCRIPT, path, by))
+
+
+def _race(work, rows, ours, theirs):
+    ours()
+    own, other = (best_time(run, seconds=1)[0] for run in (ours, theirs))
+    return work, f"{rows:,}", milliseconds(other), milliseconds(own), f"{other / own:.1f}"
 
 
 def main(part="inertia", *names):
     print(machine())
-    against = ["Table", "scikit-learn, ms", "voisin, ms", "Ratio"]
     if part == "inertia":
         print_table(["A million rows", "pandas, ms", "voisin, ms", "Ratio"], inertia_rows())
     elif part == "clusters":
-        print_table([*against, "Relative inertia", "Added MB", "Ward, ms"], cluster_rows(names or TABLES))
-    elif part == "command":
-        print_table([*against, "Peak MB"], command_rows(names or TABLES))
+        header = [
+            "Table",
+            "scikit-learn, ms",
+            "voisin, ms",
+            "Ratio",
+            "Relative inertia",
+            "Added MB",
+            "Ward, ms",
+        ]
+        print_table(header, cluster_rows(names or TABLES))
+    elif part == "sizes":
+        print_table(
+            ["Work", "Rows", "Script, ms", "voisin, ms", "Ratio"], size_rows(map(int, names or SIZES))
+        )
     else:
         raise SystemExit(__doc__)
 

@@ -92,6 +92,11 @@ def test_the_columns_that_are_kept_have_their_exact_coefficients(seed):
     np.testing.assert_allclose([fitted.intercept_, *np.delete(fitted.coef_, copies)], exact, atol=1e-13)
 
 
+def test_an_exact_fit_has_no_f_and_so_no_infinity_in_json():
+    figures = vs.LinearRegression().fit([[1], [2], [4]], [2, 4, 8]).summary().to_dict()
+    assert (figures["r_squared"], figures["f"], figures["f_p_value"]) == (1, None, None)
+
+
 def test_a_rounded_copy_of_a_date_is_collinear():
     seconds = 1.7e9 + np.arange(5.0)
     with pytest.warns(vs.VoisinWarning, match="x2"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Self
 
+from voisin import parallel
 from voisin.linear.regressor import LinearRegressor
 from voisin.linear.stepping import Settings
 from voisin.locale import msg
@@ -46,7 +47,8 @@ class GradientDescentRegressor(LinearRegressor):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._learn(*self._checked(X, y, sample_weight))
+        with parallel.serial_blas:
+            self._learn(*self._checked(X, y, sample_weight))
         self._warn()
         return self
 

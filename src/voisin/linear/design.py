@@ -51,7 +51,7 @@ class Design:
 
         def copy(block: int) -> tuple[Floats, Floats]:
             gaps = np.subtract(X[parts[block]].T, origin[:, np.newaxis], out=blocks[block][1:])
-            return gaps @ np.ones(gaps.shape[1]), lengths(gaps.T)
+            return np.dot(gaps, np.ones(gaps.shape[1])), lengths(gaps.T)
 
         sums, roots = np.array(each_block(copy, len(parts))).swapaxes(0, 1)
         shift, reach = sums.sum(axis=0) / rows, lengths(roots) / rows**0.5
@@ -101,5 +101,5 @@ def each_block(task: Callable[[int], Result], count: int) -> list[Result]:
 def _parts(rows: int, cells_per_row: int) -> list[slice]:
     count = -(-rows // max(_LEAST_ROWS, _CELLS_PER_BLOCK // cells_per_row))
     # Once every thread has work, larger blocks leave less of the time to Python.
-    count = min(count, max(_BLOCKS_BEFORE_LARGER, count // 2))
+    count = min(count, max(_BLOCKS_BEFORE_LARGER, count // 4))
     return [slice(*bounds) for bounds in parallel.blocks(rows, -(-rows // count))]

@@ -42,6 +42,8 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
 
     # What the summary and the singular values are computed from. None after a descent.
     _reduction: Reduction | None = None
+    # A model file does not keep it.
+    _solution: Solution | None = None
 
     def __init__(
         self,
@@ -101,7 +103,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
             )
         assert self._reduction is not None
         with parallel.serial_blas:
-            solution = Solution.of(self._reduction, self.fit_intercept, self.tol)
+            solution = self._solution or Solution.of(self._reduction, self.fit_intercept, self.tol)
             return LinearSummary.of(
                 self._reduction, solution, self.fit_intercept, legend or self.legend(), level
             )
@@ -145,8 +147,8 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         solution = Solution.of(reduction, self.fit_intercept, self.tol, self.positive)
         left_out = np.count_nonzero(solution.coef, axis=0) == 0
         left_out[solution.kept] = False
-        self._reduction, self.collinear_ = reduction, np.flatnonzero(left_out)
-        return solution.coef, solution.intercept
+        self._reduction, self._solution, self.collinear_ = reduction, solution, np.flatnonzero(left_out)
+        return solution.coef.copy(), solution.intercept
 
     def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
         solvers = given.get("solver", [self.solver])
@@ -165,6 +167,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
 
     def restore(self, state: State) -> Self:
         super().restore(state)
+        self._solution = None
         expect((state["reduction"] is None) == (self.solver == "descent"), "the solver")
         if state["reduction"] is not None:
             self._reduction = restore_reduction(state["reduction"], self.n_features_in_, 1)

@@ -1,6 +1,7 @@
 """The cost that a logistic fit lowers: the mean log loss plus the penalty, and its derivatives.
 
 A point is (equations, working columns). Two classes have one equation, and the first then scores 0.
+A product with a small result is written ``np.dot``, since ``@`` would keep the GIL for it.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ LEAST_CURVATURE = 1e-18
 
 _LEAST_SCORE = -30.0
 _NARROW = 40
-_CELLS_SCALED = 1 << 16
+_CELLS_SCALED = 1 << 15
 _LEAST_ROWS = 256
 _CELLS_HELD = 1 << 20
 
@@ -63,7 +64,7 @@ class LogLoss:
             errors.ravel()[truth] -= 1.0
             errors = errors[-self.equations :]
             errors *= self.weights[block]
-            return (np.log(totals) - own) @ self.weights[block], errors @ X.T
+            return np.dot(np.log(totals) - own, self.weights[block]), np.dot(errors, X.T)
 
         losses, gradients = zip(*each_block(of_block, len(self.blocks)), strict=True)
         pull = self.ridge * point
@@ -103,14 +104,17 @@ class LogLoss:
 
 def _products(X: Floats, weights: Floats) -> Floats:
     """X diag(w) Xᵀ, for each line w of ``weights``."""
+    width = len(X)
     # The product of a matrix with itself takes half the arithmetic, but gains only when it is wide.
-    wide = len(X) > _NARROW
-    pairs = _scaled(X, np.sqrt(weights) if wide else weights)
-    return functools.reduce(np.add, (scaled @ (scaled if wide else plain).mT for plain, scaled in pairs))
+    if width > _NARROW:
+        parts = (scaled @ scaled.mT for _, scaled in _scaled(X, np.sqrt(weights)))
+    else:
+        parts = (np.dot(scaled.reshape(-1, plain.shape[1]), plain.T) for plain, scaled in _scaled(X, weights))
+    return np.reshape(functools.reduce(np.add, parts), (-1, width, width))
 
 
 def _scaled(X: Floats, factors: Floats) -> Iterator[tuple[Floats, Floats]]:
     """As many rows at a time as stay in the cache: as they are, and times each line of ``factors``."""
-    size = max(_LEAST_ROWS, len(X), _CELLS_SCALED // (len(factors) * len(X)))
+    size = max(_LEAST_ROWS, 8 * len(X), _CELLS_SCALED // (len(factors) * len(X)))
     for start, stop in parallel.blocks(X.shape[1], size):
         yield X[:, start:stop], factors[:, np.newaxis, start:stop] * X[:, start:stop]

@@ -116,7 +116,7 @@ def _prices(loss: LogLoss) -> tuple[float, float]:
     rows, equations, width = loss.rows, loss.equations, len(loss.ridge)
     unknowns = equations * width
     one_pass = 40e3 + rows * (0.2 * width + 0.03 * unknowns + 3 * max(2, equations))
-    apart = 15e3 + equations * (5e3 + rows * width * (0.4 + 0.015 * width) + 0.01 * width**3)
+    apart = 15e3 + equations * (5e3 + rows * width * (0.7 + 0.013 * width) + 0.01 * width**3)
     coupled = apart + rows * unknowns * (0.5 + 0.012 * unknowns) + 0.01 * unknowns**3
     return (
         apart / one_pass if unknowns * width <= _MOST_CELLS else np.inf,

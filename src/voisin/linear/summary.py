@@ -59,7 +59,7 @@ class LinearSummary(Displayed):
             sigma = left / np.sqrt(df_residual or np.nan)
             lost = (left / np.hypot(explained, left)) ** 2
             adjusted = 1 - lost * (reduction.rows - intercept) / (df_residual or np.nan)
-            f = (explained / sigma) ** 2 / (df_model or np.nan)
+            f = (explained / (sigma or np.nan)) ** 2 / (df_model or np.nan)
         errors = unit_errors(reduction, solution, intercept, equation)
         estimates = np.where(np.isnan(errors), np.nan, np.append(equation.intercept, equation.slopes))
         # A line through the origin of shifted columns has an intercept in the user's units.
