@@ -1,4 +1,5 @@
 import io
+import multiprocessing
 import re
 import subprocess
 import sys
@@ -91,6 +92,27 @@ def test_a_report_that_cannot_be_written_says_why(tmp_path, result, name, lang, 
     with pytest.raises(vs.VoisinError, match=cause):
         vs.report(result, tmp_path / name, lang=lang)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_tall_table_of_numbers_is_folded_on_paper():
+    rows = [[Number(k), Number(100 + k)] for k in range(1, 16)]
+    lines = pdf_text(Document("t", [Grid(["K", "n"], rows)])).splitlines()
+    assert [line.split() for line in lines[2:10:7]] == [["1", "101", "9", "109"], ["8", "108"]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks by default")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_can_write_a_report_after_its_parent(tmp_path):
+    document = Document("Forked", charts("a")[:1])
+    vs.report(document, tmp_path / "parent.pdf")
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        written = pool.apply_async(vs.report, (document, tmp_path / "child.pdf")).get(60)
+    assert "Forked" in PdfReader(written).pages[0].extract_text()
+
+
+def test_swapped_arguments_are_named():
+    with pytest.raises(vs.VoisinError, match="and then the path"):
+        vs.report("a.html", Document("t", []))
 
 
 def test_building_a_document_loads_no_renderer():

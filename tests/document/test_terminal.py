@@ -5,7 +5,8 @@ from rich.cells import cell_len
 
 from tests.document.samples import AWKWARD, everything
 from voisin.document.blocks import Document, Facts, Grid, Paragraph, Section, joined
-from voisin.document.terminal import as_text, plain, show
+from voisin.document.terminal import as_text, show
+from voisin.document.text import plain
 from voisin.locale import Number, render
 
 
@@ -28,11 +29,30 @@ def test_awkward_text_is_shown_as_text(stream, monkeypatch):
     assert "\x1b[31m" not in shown and "\x07" not in shown
 
 
-def test_a_stream_that_cannot_encode_a_character_still_gets_the_rest():
-    file = io.TextIOWrapper(io.BytesIO(), "ascii")
-    show(Document("a ≤ b", []), "en", file)
+@pytest.mark.parametrize("errors", ["strict", "surrogateescape"])
+def test_a_stream_that_lacks_a_character_gets_a_stand_in(errors):
+    file = io.TextIOWrapper(io.BytesIO(), "cp1252", errors)
+    show(Document(joined(["é ≤ ", Number(-1234.5), " − √xₖ 猫"]), []), "fr", file)
     file.seek(0)
-    assert file.read() == "a ? b\n"
+    assert file.read() == "é <= -1 234,5 - sqrtxk \\u732b\n"
+
+
+def test_ideographs_wrap_within_the_screen():
+    name = "東京都の人口" * 8
+    blocks = [Paragraph(name), Facts([(name, name)]), Grid([name, "n"], [[name, Number(1)]])]
+    text = as_text(Document(name, blocks), width=40)
+    assert max(map(cell_len, text.splitlines())) <= 40 and text.count("京") >= 5 * 8
+
+
+def test_right_to_left_cells_keep_their_places():
+    text = as_text(Document("t", [Grid(["", "כלב", "קוף"], [["n", Number(1), Number(2)]])]))
+    assert "כלב\u200e  \u200eקוף" in text
+
+
+def test_headings_wrap_before_the_names_under_them():
+    name = "a class with a long name"
+    grid = Grid(["Class", "Detection prevalence", "Balanced accuracy"], [[name, Number(1), Number(2)]])
+    assert name in as_text(Document("t", [grid]), width=48)
 
 
 def test_a_wide_table_continues_below_and_loses_no_number():

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rich.cells import cell_len
-
 from voisin.document.blocks import Grid
-from voisin.document.text import written
-from voisin.locale import Language, Number
+from voisin.document.text import width_of, written
+from voisin.locale import Language, Message, Number, Text
 
-NARROWEST = 14
+Measure = Callable[[str], int]
+
+NARROWEST = 15
+_SHORT_HEADING, _LONGEST_WORD = 8, 20
+_FIGURES = re.compile(r"[<>]?[-+–\d\s.,e%]+")
 
 
 @dataclass(frozen=True)
@@ -29,23 +32,41 @@ class Cells:
         return cls(
             [written(cell, lang) for cell in grid.header],
             [[written(cell, lang) for cell in row] for row in grid.rows],
-            [2 * sum(isinstance(cell, Number) for cell in cells) >= max(len(cells), 1) for cells in filled],
+            [2 * sum(map(_is_figure, cells)) >= max(len(cells), 1) for cells in filled],
         )
 
-    def natural_widths(self) -> list[int]:
-        return [max(map(cell_len, column)) for column in zip(self.header, *self.rows, strict=True)]
+    def natural_widths(self, measure: Measure = width_of) -> list[int]:
+        return [max(map(measure, column)) for column in zip(self.header, *self.rows, strict=True)]
 
-    def widths(self, room: int, gap: int) -> list[int]:
-        """Narrow the widest columns until the table fits, if it can. Words wrap; numbers never do."""
-        widths = [min(width, room) for width in self.natural_widths()]
-        floors = [self._floor(i) if numeric else NARROWEST for i, numeric in enumerate(self.numeric)]
-        while span(widths, gap) > room and (loose := [i for i, w in enumerate(widths) if w > floors[i]]):
-            widths[max(loose, key=widths.__getitem__)] -= 1
+    def widths(self, room: int, gap: int, measure: Measure = width_of) -> list[int]:
+        """Narrow the widest columns until the table fits, if it can. Headings wrap first; numbers never."""
+        widths = [min(width, room) for width in self.natural_widths(measure)]
+        if span(widths, gap) <= room:
+            return widths
+        floors = [self._floor(column, measure) for column in range(len(widths))]
+        bodies = [max([floor, *(measure(row[i]) for row in self.rows)]) for i, floor in enumerate(floors)]
+        for least in (bodies, floors):
+            while span(widths, gap) > room and (loose := [i for i, w in enumerate(widths) if w > least[i]]):
+                widths[max(loose, key=widths.__getitem__)] -= 1
         return widths
 
-    def _floor(self, column: int) -> int:
-        word = max(map(cell_len, self.header[column].split()), default=0)
-        return max([min(word, NARROWEST), *(cell_len(row[column]) for row in self.rows)])
+    def _floor(self, column: int, measure: Measure) -> int:
+        """Room for a short cell, for a word of ordinary length, and for any number."""
+        cells = [row[column] for row in self.rows]
+        title = self.header[column]
+        word = max((measure(word) for cell in cells for word in cell.split(" ")), default=0)
+        short = min(max(map(measure, cells), default=0), NARROWEST)
+        # A long heading would otherwise stand as a tower, one word to a line.
+        heading = max(
+            *map(measure, title.split(" ")), measure(title) // 4, min(measure(title), _SHORT_HEADING)
+        )
+        heading = min(heading, _LONGEST_WORD)
+        return max(short, heading, word if self.numeric[column] else min(word, _LONGEST_WORD))
+
+
+def _is_figure(cell: Text) -> bool:
+    """A number, or numbers among signs, such as "< 0.001"."""
+    return isinstance(cell, Number) or (isinstance(cell, Message) and bool(_FIGURES.fullmatch(str(cell))))
 
 
 def span(widths: Sequence[int], gap: int) -> int:

@@ -8,7 +8,8 @@ from typing import Any, Self
 from voisin.document.blocks import Document, charts_in
 from voisin.document.charts import Chart
 from voisin.document.text import written
-from voisin.locale import Language
+from voisin.errors import check_choice
+from voisin.locale import LANGUAGES, Language
 
 
 class Displayed:
@@ -27,6 +28,7 @@ class Displayed:
 
     def in_language(self, lang: Language) -> Self:
         """The same result, showing itself in "en" or "fr" when printed or in a notebook."""
+        check_choice("lang", lang, LANGUAGES)
         translated = copy.copy(self)
         # Most results are frozen.
         object.__setattr__(translated, "_lang", lang)

@@ -8,12 +8,14 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from voisin.document import pictures, vega
 from voisin.document.blocks import Block, Bullets, Code, Document, Facts, Formula, Grid, Paragraph, Section
 from voisin.document.charts import Chart, Panels
 from voisin.document.columns import Cells
+from voisin.document.forks import fork_safe
 from voisin.document.text import written
 from voisin.locale import Language, Text, msg
 
@@ -23,6 +25,7 @@ _SIZE = re.compile(r'<svg[^>]*? width="([\d.]+)" height="([\d.]+)"')
 _SECTIONS_FOR_CONTENTS = 3
 
 
+@fork_safe
 def lay_out(document: Document, lang: Language, contents: bool = True) -> Node:
     """Sections become headings in one flat list of nodes, each with its ``kind``."""
     nodes = list(_Layout(lang).blocks(document.blocks, ()))
@@ -41,6 +44,10 @@ def lay_out(document: Document, lang: Language, contents: bool = True) -> Node:
 
 def walk(nodes: Sequence[Node], kind: str) -> Iterator[Node]:
     return (node for node in nodes if node["kind"] == kind)
+
+
+def cells_of(grid: Node) -> Cells:
+    return Cells(grid["header"], grid["rows"], grid["numeric"])
 
 
 class _Layout:
@@ -94,10 +101,9 @@ class _Layout:
         named = any(chart.y.categories or len(chart.x.categories) > 6 for chart in charts)
         in_row = 1 if len(charts) == 1 else 2 if len(charts) in (2, 4) or named else 3
         legend = None
-        if len(charts) > 1 and all(list(chart.groups) == list(first.groups) for chart in charts):
+        if len(charts) > 1 and all(vega.same_legend(chart, first) for chart in charts):
             layers = [layer for chart in charts for layer in chart.layers]
-            shared = Chart("", first.x, first.y, layers, first.groups, first.legend)
-            legend = vega.legend_specification(shared, self.lang)
+            legend = vega.legend_specification(replace(first, layers=layers), self.lang)
         drawn = [
             self.picture(vega.specification(chart, self.lang, in_row, legend is None), chart.title)
             for chart in charts

@@ -5,13 +5,13 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-import textwrap
 from pathlib import Path
 
 import vl_convert
 
 from voisin.document.charts import Chart
-from voisin.document.text import written
+from voisin.document.forks import fork_safe
+from voisin.document.text import shorten, wrap, written
 from voisin.document.vega import Spec, specification
 from voisin.errors import VoisinError
 from voisin.locale import Language, msg
@@ -29,19 +29,18 @@ _NAME = re.compile(r'(?<= id=")|(?<=url\(#)')
 
 def svg(spec: Spec, lang: Language) -> str:
     numbers = _NUMBERS[lang] | {"grouping": [3], "currency": ["", ""]}
-    drawn = vl_convert.vega_to_svg(spec, allowed_base_urls=[], format_locale=numbers)
+    drawn = vl_convert.vega_to_svg(spec, format_locale=numbers)
     # Pictures share a page, and Vega gives the same names to the clips and gradients of each.
     prefix = "c" + hashlib.sha256(drawn.encode()).hexdigest()[:8]
     return _TAG.sub(lambda tag: _NAME.sub(prefix, _CLASSES.sub("", _FINE_DIGITS.sub("", tag[0]))), drawn)
 
 
+@fork_safe
 def titled_svg(chart: Chart, lang: Language) -> str:
     """A picture that stands alone, outside a report."""
     spec = specification(chart, lang)
-    title = textwrap.wrap(
-        written(chart.title, lang), max(30, spec["width"] // 7), max_lines=3, placeholder="…"
-    )
-    return svg(spec | {"title": {"text": title}}, lang)
+    room = max(30, spec["width"] // 7)
+    return svg(spec | {"title": {"text": wrap(shorten(written(chart.title, lang), 2 * room), room)}}, lang)
 
 
 def save(chart: Chart, path: str | os.PathLike[str], lang: Language) -> None:

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import io
+import re
 import shutil
 import sys
-import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import IO
 
-from rich.cells import cell_len
-
 from voisin.document.blocks import Block, Bullets, Code, Document, Facts, Formula, Grid, Paragraph, Section
 from voisin.document.columns import NARROWEST, Cells, runs, span
-from voisin.document.text import plain, shorten, written
+from voisin.document.streams import allow_any_text
+from voisin.document.text import shorten, width_of, wrap, written
 from voisin.locale import Language, plural
-
-__all__ = ["as_text", "plain", "show"]
 
 # Pieces of text, each with its style.
 Line = list[tuple[str, str]]
 
 _WIDEST = 100
 _GAP = "  "
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
 
 def show(document: Document, lang: Language = "en", file: IO[str] | None = None) -> None:
@@ -31,8 +28,7 @@ def show(document: Document, lang: Language = "en", file: IO[str] | None = None)
     file = file or sys.stdout
     blocks = [block for block in document.blocks if not (isinstance(block, Section) and block.aside)]
     document = replace(document, blocks=blocks)
-    if isinstance(file, io.TextIOWrapper) and file.errors == "strict":
-        file.reconfigure(errors="replace")
+    allow_any_text(file)
     if not file.isatty():
         print(as_text(document, lang), file=file)
         return
@@ -81,25 +77,22 @@ def _block(block: Block, lang: Language, width: int) -> Iterator[Line]:
         case Formula():
             left = written(block.left, lang)
             for position, step in enumerate(block.steps):
-                start = " " * cell_len(left) if position else left
+                start = " " * width_of(left) if position else left
                 yield from _wrapped(written(step, lang), width, first=f"{start} = ")
-
-
-def _wrap(text: str, width: int) -> list[str]:
-    if cell_len(text) <= width:
-        return [text]
-    return textwrap.wrap(text, max(width, 1), break_on_hyphens=False) or [""]
 
 
 def _wrapped(text: str, width: int, style: str = "", first: str = "") -> Iterator[Line]:
     """``first`` starts the first line, and the others are indented to match."""
-    indent = cell_len(first)
-    for position, line in enumerate(_wrap(text, max(width - indent, NARROWEST))):
+    indent = width_of(first)
+    for position, line in enumerate(wrap(text, max(width - indent, NARROWEST))):
         yield [(" " * indent if position else first, ""), (line, style)]
 
 
 def _pad(text: str, width: int, right: bool = False) -> str:
-    room = " " * (width - cell_len(text))
+    room = " " * (width - width_of(text))
+    if _RIGHT_TO_LEFT.search(text):
+        # Without these marks, a terminal would swap this cell with the numbers or names beside it.
+        text = f"\u200e{text}\u200e"
     return room + text if right else text + room
 
 
@@ -108,7 +101,7 @@ def _facts(pairs: list[tuple[str, str]], width: int) -> Iterator[Line]:
     for count in (3, 2) if len(pairs) >= 6 else ():
         height = -(-len(pairs) // count)
         columns = [pairs[start : start + height] for start in range(0, len(pairs), height)]
-        widths = [[max(map(cell_len, side)) for side in zip(*column, strict=True)] for column in columns]
+        widths = [[max(map(width_of, side)) for side in zip(*column, strict=True)] for column in columns]
         if sum(map(sum, widths)) + len(_GAP) * (3 * len(columns) - 2) <= width:
             for row in range(height):
                 cells = (
@@ -119,7 +112,7 @@ def _facts(pairs: list[tuple[str, str]], width: int) -> Iterator[Line]:
                 yield [((2 * _GAP).join(cells), "")]
             return
     pairs = [(shorten(name, width // 2), value) for name, value in pairs]
-    names = max((cell_len(name) for name, _ in pairs), default=0)
+    names = max((width_of(name) for name, _ in pairs), default=0)
     for name, value in pairs:
         yield from _wrapped(value, width, first=_pad(name, names) + _GAP)
 
@@ -137,7 +130,7 @@ def _grid(grid: Grid, lang: Language, width: int) -> Iterator[Line]:
         for number, row in enumerate([table.header, *table.rows], -1):
             if number < 0 and not any(row):
                 continue
-            cells = {i: _wrap(row[i], widths[i]) for i in columns}
+            cells = {i: wrap(row[i], widths[i]) for i in columns}
             for depth in range(max(map(len, cells.values()))):
                 yield [
                     (

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from voisin.locale import Language, Message, Number, Text, render
 
 # Controls, line separators, overrides of the writing direction, and what XML or UTF-8 cannot hold.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+# A word ends at a plain space: the unbreakable ones inside French numbers and quotes are part of it.
+_WORDS = re.compile(r" *[^ ]+")
+_PARTS = re.compile(r"[^_./-]*[_./-]+|[^_./-]+")
+# The longest run of words that starts each of two lines or more, and is the whole of none.
+_SHARED_START = re.compile(r"(.*[ _./-]).+(?:\n\1.+)+")
+# Latin letters end here, and combining accents begin.
+_FIRST_UNUSUAL = "\u0300"
 
 
 def plain(text: str) -> str:
@@ -28,7 +35,9 @@ def capitalised(text: Text) -> Text:
 
 def in_full(cell: Text) -> Text:
     """A user's own number, with the digits that they wrote."""
-    return Number(cell.value, ".12g") if isinstance(cell, Number) else cell
+    if not isinstance(cell, Number):
+        return cell
+    return Number(cell.value, "d" if isinstance(cell.value, int) else ".12g")
 
 
 def written(text: Any, lang: Language) -> str:
@@ -36,17 +45,64 @@ def written(text: Any, lang: Language) -> str:
     return shown[:1].upper() + shown[1:] if isinstance(text, _Capitalised) else shown
 
 
+def width_of(text: str) -> int:
+    """In the cells of a terminal, where an ideograph takes two and a combining accent none."""
+    if text.isascii() or max(text) < _FIRST_UNUSUAL:
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def longest_word(text: str) -> int:
+    return max(map(width_of, text.split(" ")))
+
+
+def wrap(text: str, room: int) -> list[str]:
+    """Lines break between words. A word too long for one breaks after "_" or the like, or else anywhere."""
+    if width_of(text) <= room:
+        return [text]
+    lines = [""]
+    for piece in _pieces(text, room):
+        if lines[-1] and width_of(lines[-1] + piece) > room:
+            lines.append("")
+        lines[-1] += piece if lines[-1] else piece.lstrip(" ")
+    return lines
+
+
+def _pieces(text: str, room: int) -> Iterator[str]:
+    for word in _WORDS.findall(text):
+        for part in [word] if width_of(word.lstrip(" ")) <= room else _PARTS.findall(word):
+            yield from [part] if width_of(part.lstrip(" ")) <= room else part
+
+
 def shorten(text: str, longest: int) -> str:
     """Cut in the middle, since long names often differ only at the end."""
-    if len(text) <= longest:
+    if width_of(text) <= longest:
         return text
-    tail = (longest - 1) // 3
-    return f"{text[: longest - 1 - tail]}…{text[len(text) - tail :]}"
+    tail = _start(text[::-1], (longest - 1) // 3)[::-1]
+    return f"{_start(text, longest - 1 - width_of(tail))}…{tail}"
 
 
-def shorten_all(texts: Sequence[str], longest: int) -> list[str]:
+def _start(text: str, room: int) -> str:
+    start = text[:room]
+    while width_of(start) > room:
+        start = start[:-1]
+    return start
+
+
+def telling_parts(names: Sequence[str], longest: int) -> list[str]:
+    """Where some are too long, the names without the words that they all start with."""
+    too_long = any(width_of(name) > longest for name in names)
+    if too_long and (shared := _SHARED_START.fullmatch("\n".join(names))):
+        return ["…" + name.removeprefix(shared[1]) for name in names]
+    return list(names)
+
+
+def shorten_all(names: Sequence[str], longest: int) -> list[str]:
     """Names that cutting would make alike are numbered."""
-    short = [shorten(text, longest) for text in texts]
-    if len(set(short)) == len(set(texts)):
+    names = telling_parts(names, longest)
+    short = [shorten(name, longest) for name in names]
+    if len(set(short)) == len(set(names)):
         return short
-    return [shorten(f"[{number}] {text}", longest) for number, text in enumerate(texts, 1)]
+    return [shorten(f"[{number}] {name}", longest) for number, name in enumerate(names, 1)]

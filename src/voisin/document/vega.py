@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-import textwrap
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from voisin.document import palette
-from voisin.document.charts import Axis, Bars, Boxes, Chart, Labels, Line, Points, Tiles, marks
-from voisin.document.text import shorten, shorten_all, written
+from voisin.document.charts import Axis, Bars, Boxes, Chart, Labels, Line, Points, Tiles
+from voisin.document.text import longest_word, shorten, shorten_all, telling_parts, width_of, wrap, written
 from voisin.document.vega_marks import Mark, amounts, draw
 from voisin.locale import Language
 
@@ -31,6 +32,8 @@ _CONFIG = {
         "labelFontSize": 12,
         "labelColor": palette.MUTED,
         "labelPadding": 4,
+        # Names are already cut. Under a limit, Vega would measure each label again, which is its main cost.
+        "labelLimit": 0,
         "titleFont": _FONT,
         "titleFontSize": 12,
         "titleFontWeight": "normal",
@@ -76,7 +79,7 @@ def specification(chart: Chart, lang: Language, in_row: int = 1, legend: bool = 
         spec["marks"] += _marks(mark, position, clip=outside and mark.type != "text")
     if legend:
         _add_group_legend(spec, chart, lang, width + 40)
-    _add_amount_legend(spec, chart, lang)
+        _add_amount_legend(spec, chart, lang, width)
     # Vega keeps a legend clear of the axes, but not of labels that hang below the plot.
     lines = [len(record["text"]) for mark in drawn if mark.boxed for record in mark.records]
     for added in spec["legends"]:
@@ -88,7 +91,15 @@ def legend_specification(chart: Chart, lang: Language) -> Spec:
     """The legend alone, for charts that share it."""
     spec = _blank(0, 0)
     _add_group_legend(spec, chart, lang, _AREAS[1][0])
-    return spec
+    _add_amount_legend(spec, chart, lang, _AREAS[1][0])
+    return spec | {"legends": [legend | {"offset": 0} for legend in spec["legends"]]}
+
+
+def same_legend(one: Chart, other: Chart) -> bool:
+    def shades(chart: Chart) -> list[Any]:
+        return [(tiles.title, amounts(tiles)) for tiles in _titled_tiles(chart)]
+
+    return list(one.groups) == list(other.groups) and shades(one) == shades(other)
 
 
 def _blank(width: int, height: int) -> Spec:
@@ -100,21 +111,27 @@ def _category_names(name: str, axis: Axis, lang: Language, in_row: int, length: 
     """Long names take two lines where there is room for that, and are cut where there is none."""
     names = [written(category, lang) for category in axis.categories]
     step, longest = length / max(len(names), 1), 24 if in_row == 1 else 16
+    names = telling_parts(names, longest)
     if name == "x":
         room = max(1, int(step / _CHARACTER) - 1)
-        upright = [textwrap.wrap(text, room, break_long_words=False) or [""] for text in names]
-        if all(len(lines) <= 3 and max(map(len, lines)) <= room for lines in upright):
+        upright = [wrap(text, room) for text in names]
+        if max(map(longest_word, names), default=0) <= room and all(len(lines) <= 3 for lines in upright):
             return upright
     elif step >= _TWO_LINES:
-        wrapped = [textwrap.wrap(text, longest) or [""] for text in names]
-        lines = [[first, shorten(" ".join(rest), longest)] if rest else [first] for first, *rest in wrapped]
+        lines = [_two_lines(text, longest) for text in names]
         if len(set(map(tuple, lines))) == len(set(names)):
             return lines
     return [[text] for text in shorten_all(names, longest)]
 
 
+def _two_lines(text: str, room: int) -> list[str]:
+    first = wrap(text, room)[0]
+    rest = text.strip().removeprefix(first).strip()
+    return [first, shorten(rest, room)] if rest else [first]
+
+
 def _longest(names: Names) -> float:
-    return _CHARACTER * max(len(line) for lines in names for line in lines)
+    return _CHARACTER * max(width_of(line) for lines in names for line in lines)
 
 
 def _area(chart: Chart, lang: Language, in_row: int) -> tuple[int, int]:
@@ -150,7 +167,7 @@ def _axis(name: str, axis: Axis, domain: list[float], length: int, names: Names,
     spec: Spec = {"scale": name, "orient": "bottom" if name == "x" else "left"}
     if axis.title is not None:
         room = max(24, int((length + 30) / _CHARACTER))
-        spec["title"] = textwrap.wrap(shorten(written(axis.title, lang), 2 * room - 10), room)
+        spec["title"] = _two_lines(written(axis.title, lang), room)
     if names:
         return spec | _category_ticks(name, names, length / len(names))
     spec |= {"grid": True, "labelOverlap": True, "labelSeparation": 6, "format": _format(axis, domain)}
@@ -166,7 +183,7 @@ def _category_ticks(name: str, names: Names, step: float) -> Spec:
         {"dy": {"signal": f"7 - 7 * length({text})"}} if name == "y" else {}
     )
     spec: Spec = {"values": list(range(len(names))), "encode": {"labels": {"update": label}}, "ticks": False}
-    spec |= {"labelColor": palette.INK, "labelPadding": 6, "labelLimit": 0, "labelOverlap": step < 12}
+    spec |= {"labelColor": palette.INK, "labelPadding": 6, "labelOverlap": step < 12}
     if name == "x" and _longest(names) > step - 3:
         angle = -40 if step > 20 else -90
         spec |= {"labelAngle": angle, "labelAlign": "right", "labelBaseline": "middle", "labelPadding": 9}
@@ -217,7 +234,8 @@ def _symbols(chart: Chart) -> dict[int, str]:
     for layer in chart.layers:
         shaped = isinstance(layer, Points) or (isinstance(layer, Line) and layer.markers)
         filled = isinstance(layer, Bars | Boxes | Tiles | Labels)
-        for group in {mark.get("group", -1) for mark in marks(layer)} & set(range(len(chart.groups))):
+        groups = layer.values if isinstance(layer, Tiles) and layer.grouped else getattr(layer, "group", None)
+        for group in np.intersect1d(() if groups is None else groups, range(len(chart.groups))).astype(int):
             if shaped:
                 symbols[group] = palette.shape(group)
             else:
@@ -236,7 +254,7 @@ def _add_group_legend(spec: Spec, chart: Chart, lang: Language, room: int) -> No
     spec["scales"] += [
         {"name": k, "type": "ordinal", "domain": domain, "range": v} for k, v in ranges.items()
     ]
-    widths = [_CHARACTER * len(name) + 26 for name in names]
+    widths = [_CHARACTER * width_of(name) + 26 for name in names]
     legend: Spec = {
         "fill": "colour",
         "shape": "shape",
@@ -251,7 +269,7 @@ def _add_group_legend(spec: Spec, chart: Chart, lang: Language, room: int) -> No
     }
     if chart.legend is not None:
         title = shorten(written(chart.legend, lang), int(room / _CHARACTER))
-        beside = sum(widths) + _CHARACTER * len(title) <= room
+        beside = sum(widths) + _CHARACTER * width_of(title) <= room
         legend |= {
             "title": title,
             "titleOrient": "left" if beside else "top",
@@ -260,12 +278,15 @@ def _add_group_legend(spec: Spec, chart: Chart, lang: Language, room: int) -> No
     spec["legends"].append(legend)
 
 
-def _add_amount_legend(spec: Spec, chart: Chart, lang: Language) -> None:
-    for layer in chart.layers:
-        if isinstance(layer, Tiles) and not layer.grouped and layer.title is not None:
-            ends = [palette.shade(0), palette.shade(1)]
-            spec["scales"].append({"name": "amount", "domain": amounts(layer), "range": ends, "zero": False})
-            legend = {"fill": "amount", "orient": "bottom", "direction": "horizontal", "gradientThickness": 9}
-            legend |= {"gradientLength": min(200, spec["width"]), "labelSeparation": 6}
-            spec["legends"].append(legend | {"title": shorten(written(layer.title, lang), 40)})
-            return
+def _titled_tiles(chart: Chart) -> list[Tiles]:
+    tiles = (layer for layer in chart.layers if isinstance(layer, Tiles))
+    return [layer for layer in tiles if not layer.grouped and layer.title is not None]
+
+
+def _add_amount_legend(spec: Spec, chart: Chart, lang: Language, room: int) -> None:
+    for tiles in _titled_tiles(chart)[:1]:
+        ends = [palette.shade(0), palette.shade(1)]
+        spec["scales"].append({"name": "amount", "domain": amounts(tiles), "range": ends, "zero": False})
+        legend = {"fill": "amount", "orient": "bottom", "direction": "horizontal", "gradientThickness": 9}
+        legend |= {"gradientLength": min(240, room), "labelSeparation": 6}
+        spec["legends"].append(legend | {"title": shorten(written(tiles.title, lang), 40)})

@@ -157,10 +157,13 @@ def _bars(bars: Bars, chart: Chart) -> Iterator[Mark]:
     if (chart.x if chart.y.categories else chart.y).log:
         base = min((m["value"] for m in found if m["value"] > 0), default=1) / 2
     records = [
-        _across(m, bars.thickness) | {"y": base, "y2": m["value"], "fill": palette.tint(_ink(m), 0.8)}
+        _across(m, bars.thickness)
+        | {"y": base, "y2": m["value"], "fill": palette.tint(_ink(m), 0.8)}
+        # The edge of an empty bar would rub out the axis.
+        | {"strokeWidth": 0.5 * (m["value"] != base)}
         for m in found
     ]
-    yield Mark("rect", records, {"stroke": "white", "strokeWidth": 0.5})
+    yield Mark("rect", records, {"stroke": "white"})
     yield _whiskers(found)
 
 

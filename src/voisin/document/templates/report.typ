@@ -16,11 +16,17 @@
 #show heading.where(level: 1): set text(size: 14.5pt)
 #show heading.where(level: 2): set text(size: 11.5pt)
 
-// A word too long for its line may break anywhere. Boxes allow that without adding a character.
-#let breakable(body, longest: 30) = {
-  show regex("[^ \n]{" + str(longest) + ",}"): word => word.text.clusters().map(box).join()
+// A word too long for its line breaks after "_" or the like, or else anywhere. Boxes allow that without
+// adding a character. They would also undo joined and right-to-left letters, so those get a space of no width.
+#let breakable(body, room: 15cm) = {
+  show regex("[^ \n\u{590}-\u{dff}]{8,}"): word => context if measure(word).width <= room { word } else {
+    let parts = word.text.matches(regex("[^_./-]*[_./-]+|[^_./-]+")).map(found => found.text)
+    parts.map(part => if measure(part).width <= room { (part,) } else { part.clusters() }).flatten().map(box).join()
+  }
+  show regex("[\u{590}-\u{dff}]_"): end => [#end#sym.zws]
   body
 }
+#let fitted(body) = layout(cell => breakable(body, room: cell.width))
 #let note(body) = text(size: 9.5pt, fill: muted, breakable(body))
 
 #let drawing(picture) = layout(room => {
@@ -30,7 +36,7 @@
 
 #let chart(node) = {
   let titled(picture) = align(center, {
-    if node.in_row > 1 { block(below: 0.4em, text(size: 9.5pt, breakable(picture.title, longest: 20))) }
+    if node.in_row > 1 { block(below: 0.4em, text(size: 9.5pt, fitted(picture.title))) }
     drawing(picture)
   })
   let kept = block.with(breakable: false, width: 100%, above: 0.7em, below: 0.7em)
@@ -51,37 +57,34 @@
   if node.caption != "" { block(sticky: true, above: 1.3em, below: 0.7em, note(node.caption)) }
   set text(size: if node.small { 7.3pt } else { 9.3pt }, number-width: "tabular")
   set par(leading: 0.5em)
-  let fitted(value, column) = {
-    let share = node.shares.at(column)
-    if share == 0 { value } else { breakable(value, longest: calc.max(13, calc.quo(share * 2, 3))) }
-  }
+  let written(value, column) = if node.shares.at(column) == 0 or value.len() < 8 { value } else { fitted(value) }
   let headed = node.header.any(name => name != "")
   for run in node.runs {
-    let header = run.map(column => table.cell(align: bottom, strong(fitted(node.header.at(column), column))))
+    let header = run.map(column => table.cell(align: bottom, strong(written(node.header.at(column), column))))
     let body = for (number, row) in node.rows.enumerate() {
       run.map(column => {
-        let value = fitted(row.at(column), column)
+        let value = written(row.at(column), column)
         if (number, column) in node.marked { table.cell(fill: wash, text(fill: accent, strong(value))) } else { value }
       })
     }
-    block(breakable: node.rows.len() > if node.small { 30 } else { 16 }, below: 1.3em, table(
+    block(breakable: node.breakable, below: 1.3em, table(
       columns: run.map(column => if node.shares.at(column) == 0 { auto } else { node.shares.at(column) * 1fr }),
       align: run.map(column => if node.numeric.at(column) { right } else { left }),
       inset: if node.small { (x: if run.len() < 15 { 4pt } else { 2.6pt }, y: 3pt) } else { (x: if node.roomy { 9pt } else { 5pt }, y: 4pt) },
-      stroke: (_, y) => (bottom: if y == 0 and headed { 0.8pt + ink } else { hairline }),
+      stroke: (x, y) => if run.at(x) != node.at("fold", default: none) { (bottom: if y == 0 and headed { 0.8pt + ink } else { hairline }) },
       ..if headed { (table.header(..header),) },
       ..body,
     ))
   }
 }
 
-#let facts(node) = layout(room => {
+#let facts(node, share: 0.45) = layout(room => {
   let names = node.pairs.map(pair => measure(pair.first()).width)
   grid(
-    columns: (calc.min(calc.max(..names) + 1pt, room.width * 0.45), 1fr),
+    columns: (calc.min(calc.max(..names) + 1pt, room.width * share), 1fr),
     column-gutter: 1.4em,
     row-gutter: 0.7em,
-    ..node.pairs.map(((name, value)) => (text(fill: muted, breakable(name)), breakable(value))).flatten(),
+    ..node.pairs.map(((name, value)) => (text(fill: muted, fitted(name)), fitted(value))).flatten(),
   )
 })
 
@@ -90,7 +93,7 @@
   align: (right, center, left),
   column-gutter: 0.45em,
   row-gutter: 0.7em,
-  ..node.steps.enumerate().map(((i, step)) => (if i == 0 { breakable(node.left) }, "=", breakable(step))).flatten(),
+  ..node.steps.enumerate().map(((i, step)) => (if i == 0 { breakable(node.left, room: 5cm) }, "=", breakable(step, room: 9cm))).flatten(),
 )))
 
 #let shown = (
@@ -105,11 +108,11 @@
   bullets: node => list(spacing: 0.8em, ..node.lines.map(breakable)),
   facts: node => if node.many {
     let halves = node.pairs.chunks(calc.ceil(node.pairs.len() / 2))
-    grid(columns: (1fr, 1fr), column-gutter: 1em, ..halves.map(pairs => facts((pairs: pairs))))
-  } else { block(breakable: node.pairs.len() > 12, facts(node)) },
+    block(below: 1.4em, grid(columns: (1fr, 1fr), column-gutter: 1em, ..halves.map(pairs => facts((pairs: pairs), share: 0.6))))
+  } else { block(breakable: node.pairs.len() > 12, below: 1.4em, facts(node)) },
   code: node => block(width: 100%, fill: rgb("#f5f7f9"), inset: 8pt, radius: 3pt, {
     set text(size: 10pt)
-    breakable(raw(node.lines.join("\n", default: ""), block: true), longest: 80)
+    breakable(raw(node.lines.join("\n", default: ""), block: true))
   }),
   formula: formula,
   grid: cells,
