@@ -3,6 +3,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import voisin as vs
 from tests.reporting.tables import grid, study, table, words
@@ -63,6 +66,19 @@ def test_explaining_leaves_the_estimator_as_it_was():
     explanation = vs.explain(knn, frame[["income", "age"]], row=2)
     assert explanation.prediction == 3 and explanation.to_dict()["values"] == {"age": 40, "income": 60}
     assert knn.predict(frame).tolist() == [7, 7, 3, 3, 7] and knn.class_weight == {7: 2, 3: 1}
+
+
+def test_a_series_is_matched_by_name():
+    knn = vs.KNeighborsRegressor(1).fit(pd.DataFrame(CUSTOMERS, columns=["age", "income"]), range(5))
+    assert vs.explain(knn, pd.Series({"income": 60, "age": 40})).prediction == 2
+
+
+def test_a_pipeline_is_explained_on_the_columns_that_its_last_step_meets():
+    frame = pd.DataFrame(CUSTOMERS, columns=["age", "income"])
+    pipeline = make_pipeline(StandardScaler(), vs.KNeighborsRegressor(2)).fit(frame, range(5))
+    explanation = vs.explain(pipeline, frame, row=3, lang="fr")
+    assert explanation.prediction == pipeline.predict(frame)[3] and "Ligne 4" in str(explanation)
+    assert explanation.to_dict()["values"] == dict(zip(frame, pipeline[0].transform(frame)[3], strict=True))
 
 
 @pytest.mark.filterwarnings("ignore::voisin.VoisinWarning")
@@ -135,6 +151,9 @@ def test_a_threshold_that_overrules_the_vote_is_explained():
         (vs.KNeighborsRegressor(1).fit(CUSTOMERS, range(5)), [1, 2, 3], 0, "rows of 2 numbers"),
         (vs.KNeighborsRegressor(1).fit(CUSTOMERS, range(5)), CUSTOMERS, 5, "there are 5 rows"),
         (vs.KNeighborsRegressor(1).fit(CUSTOMERS, CUSTOMERS), CUSTOMERS, 0, "several targets"),
+        (vs.KNeighborsRegressor(1).fit(CUSTOMERS, range(5)), CUSTOMERS, "1", "one whole number"),
+        (make_pipeline(StandardScaler(), vs.KNeighborsRegressor()), CUSTOMERS, 0, "not fitted"),
+        (KNeighborsRegressor(), CUSTOMERS, 0, "A scikit-learn KNeighborsRegressor cannot"),
         ({}, CUSTOMERS, 0, "A dict cannot be explained"),
     ],
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import os
 from collections.abc import Mapping
@@ -65,31 +66,48 @@ class Explanation(Displayed):
         }
 
 
-def explain(model: Any, rows: Any, row: int = 0) -> Explanation:
+def explain(model: Any, rows: Any, row: int = 0, *, lang: Language = "en") -> Explanation:
     """Work through the prediction for one of ``rows``, counted from 0.
 
-    ``model`` is a Model, the path of a saved one, a Study, or a fitted voisin estimator. A Model takes
-    whatever its ``predict`` takes. An estimator takes a matrix, or one row of numbers.
+    ``model`` is a Model, the path of a saved one, a Study, or a fitted voisin estimator, which may end a
+    Pipeline or be the best of a search. A Model or a Pipeline takes whatever its ``predict`` takes. An
+    estimator takes a matrix, or one row of numbers.
     """
     if isinstance(model, str | os.PathLike):
-        from voisin.store import load
+        from voisin.workflow.keeping import load
 
         model = load(model)
     model = getattr(model, "best_estimator_", getattr(model, "model", model))
     if isinstance(model, Model):
-        return _of_model(model, rows, row)
-    if isinstance(model, Learner):
-        return _of_estimator(model, rows, row)
-    raise VoisinError(
-        msg(
-            "A {kind} cannot be explained. Give study.model, or a fitted estimator of voisin's.",
-            kind=type(model).__name__,
+        return _of_model(model, rows, row).in_language(lang)
+    last = model.steps[-1][1] if hasattr(model, "steps") else model
+    if not isinstance(last, Learner):
+        library, name = type(last).__module__.partition(".")[0], type(last).__name__
+        raise VoisinError(
+            msg(
+                "A {kind} cannot be explained. Give study.model, or a fitted estimator of voisin's.",
+                kind=("scikit-learn " if library == "sklearn" else "") + name,
+            )
         )
-    )
+    try:
+        check_is_fitted(last)
+    except NotFittedError:
+        raise VoisinError(msg("The estimator is not fitted. Call its fit method first.")) from None
+    names = [str(name) for name in getattr(last, "feature_names_in_", ())]
+    if last is not model and len(model) > 1:
+        rows = np.asarray(model[:-1].transform(rows))
+        # Not every step can name its columns.
+        with contextlib.suppress(AttributeError):
+            names = names or model[:-1].get_feature_names_out().tolist()
+    return _of_estimator(last, _matrix(rows, names, last.n_features_in_), names, row).in_language(lang)
 
 
 def _position(row: Any, count: int) -> int:
-    if not (isinstance(row, int | np.integer) and -count <= row < count):
+    if isinstance(row, bool) or not isinstance(row, int | np.integer):
+        raise VoisinError(
+            msg("row is {row}. Give one whole number: a position counted from 0.", row=repr(row))
+        )
+    if not -count <= row < count:
         raise VoisinError(
             plural(
                 "row is {row}, but there is {n} row. Give a position counted from 0.",
@@ -123,19 +141,13 @@ def _of_model(model: Model, rows: Any, row: int) -> Explanation:
     )
 
 
-def _of_estimator(estimator: Learner, rows: Any, row: int) -> Explanation:
-    try:
-        check_is_fitted(estimator)
-    except NotFittedError:
-        raise VoisinError(msg("The estimator is not fitted. Call its fit method first.")) from None
-    names = [str(name) for name in getattr(estimator, "feature_names_in_", ())]
-    matrix = _matrix(rows, names, estimator.n_features_in_)
+def _of_estimator(estimator: Learner, matrix: Any, names: list[str], row: int) -> Explanation:
     position = _position(row, len(matrix))
     x = matrix[position : position + 1]
 
     # A Learner explains with its classes numbered from 0, as in a study.
     learner, classes = copy.copy(estimator), estimator.classes_.tolist() if is_classifier(estimator) else []
-    if names:
+    if hasattr(learner, "feature_names_in_"):
         del learner.feature_names_in_
     predicted = learner.predict(x)
     if predicted.size > 1:
@@ -155,8 +167,8 @@ def _of_estimator(estimator: Learner, rows: Any, row: int) -> Explanation:
 
 
 def _matrix(rows: Any, names: list[str], width: int) -> Any:
-    """A frame's columns are matched by name, where the estimator knows theirs."""
-    if names and (hasattr(rows, "columns") or isinstance(rows, Mapping)):
+    """The columns of a frame, a series or a dict are matched by name, if the estimator has names."""
+    if names and (hasattr(rows, "columns") or hasattr(rows, "keys")):
         columns = read_table(rows).columns(names, [ColumnType("number")] * width)
         return np.column_stack([column.values for column in columns])
     try:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from voisin.document.blocks import Document
 from voisin.document.display import Displayed
-from voisin.errors import VoisinError
+from voisin.errors import VoisinError, check_choice
 from voisin.locale import LANGUAGES, Language, msg
 from voisin.table.output import check_output, replacing
 
@@ -19,7 +19,7 @@ _FORMATS = {".html": "html", ".htm": "html", ".pdf": "pdf", ".md": "markdown"}
 def report(
     result: Displayed | Document,
     path: str | os.PathLike[str],
-    lang: Language = "en",
+    lang: Language | None = None,
     *,
     title: str | None = None,
     author: str | None = None,
@@ -27,19 +27,20 @@ def report(
 ) -> Path:
     """Write a study, an explanation, a confusion matrix or a partition as FILE.html, .pdf or .md.
 
-    A study's report holds no row of the table unless ``show_rows`` is true. The charts of a Markdown
-    report go into the folder FILE-charts beside it.
+    ``lang`` is "en" or "fr"; by default, the language in which the result shows itself. A study's report
+    holds no row of the table unless ``show_rows`` is true. The charts of a Markdown report go into the
+    folder FILE-charts beside it.
     """
-    target = check_report_path(path)
-    if lang not in LANGUAGES:
-        raise VoisinError(msg('There are no reports in "{lang}". Use "en" or "fr".', lang=str(lang)))
     if not isinstance(result, Displayed | Document):
         raise VoisinError(
             msg(
-                "A {kind} has no report. Give a result, such as that of study, explain or partition.",
+                "A {kind} has no report. Give a result of study, explain or partition, and then the path.",
                 kind=type(result).__name__,
             )
         )
+    target = check_report_path(path)
+    lang = lang or getattr(result, "_lang", "en")
+    check_choice("lang", lang, LANGUAGES)
     document = result.full_document(show_rows=show_rows) if isinstance(result, Displayed) else result
     document = replace(document, title=title or document.title, author=author or document.author)
     for file, content in _files(document, lang, target).items():
