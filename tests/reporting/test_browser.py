@@ -24,6 +24,13 @@ INSPECT = """() => [...document.querySelectorAll('.panels svg')].map(svg => {
         faults: texts.filter(t => out(box(t)) || collides(t)).map(t => t.textContent),
     };
 })"""
+# For each table that scrolls: its first heading, and whether that stays in view at the far end.
+SCROLLED = """() => [...document.querySelectorAll('.table')]
+    .filter(t => t.scrollWidth > t.clientWidth).map(t => {
+    t.scrollLeft = t.scrollWidth;
+    const first = t.querySelector('th');
+    return {heading: first.textContent, pinned: first.getBoundingClientRect().left >= 0};
+})"""
 
 
 def opened(browser, path, width):
@@ -58,6 +65,12 @@ def test_every_chart_is_drawn_legibly_with_no_error_and_no_request(
     assert [fault for picture in pictures for fault in picture["faults"]] == []
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert events == []
+
+
+def test_on_a_phone_only_tables_of_numbers_scroll(browser, long_labels, tmp_path):
+    page, _ = opened(browser, vs.report(long_labels, tmp_path / "report.html", "fr"), 360)
+    scrolling = page.evaluate(SCROLLED)
+    assert scrolling == [{"heading": "Classe", "pinned": True}]
 
 
 def test_awkward_text_stays_text(browser, tmp_path):

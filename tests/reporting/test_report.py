@@ -35,6 +35,26 @@ def test_the_report_opens_with_its_conclusion_and_has_every_section(titanic, exa
     assert hashlib.sha256((examples / "titanic.csv").read_bytes()).hexdigest() in as_text(document)
 
 
+def test_a_doubt_stands_under_the_conclusion():
+    data = table()
+    result = study(data | {"copy": [label == "yes" for label in data["y"]]})
+    opening = as_text(result.full_document()).split("The data")[0]
+    assert "almost perfectly" in opening and "Before relying on this result" in opening
+
+
+def test_a_regression_gives_its_mean_error_in_words():
+    result = study(table(classes=()))
+    assert f"off by {result.test.mae:.5g}" in render(result.full_document().blocks[1].text)
+
+
+def test_a_report_is_in_the_language_of_its_result(titanic, tmp_path):
+    assert '<html lang="fr">' in vs.report(titanic.test.in_language("fr"), tmp_path / "a.html").read_text(
+        "utf-8"
+    )
+    with pytest.raises(vs.VoisinError, match='"de"'):
+        titanic.in_language("de")
+
+
 def test_the_charts_hold_the_study_s_own_numbers(titanic):
     charts = titanic.charts()
     for metric in ("accuracy", "recall"):
@@ -73,6 +93,11 @@ def test_repeated_splits_show_how_often_each_k_wins():
     order = np.array(counts["K"]) - 1
     assert counts["Splits won"] == pytest.approx(result.scores.wins()[order], abs=0.05)
     assert sum(counts["Among the 12 best scores"]) == 12
+
+
+def test_of_equal_winners_the_chosen_one_is_named():
+    result = study({"x": [0, 1] * 30, "y": ["a", "b"] * 30}, repeats=2)
+    assert "winner is K = 7," in " ".join(as_text(result.full_document()).split())
 
 
 def test_the_curve_holds_the_other_settings_at_their_chosen_values():

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from voisin.document.blocks import Block, Grid, Paragraph, Section, joined
-from voisin.document.charts import Axis, Bars, Boxes, Chart, Layer, Line, Panels, Points, Rule, Segments
+from voisin.document.charts import Axis, Chart, Layer, Line, Panels, Points, Rule, Segments
 from voisin.document.text import capitalised
-from voisin.locale import Number, Text, msg, plural
+from voisin.locale import Number, Text, msg
 from voisin.metrics.curves import thinned
 from voisin.reporting.curve import Curve, aligned, score_axis
+from voisin.reporting.stability import stability
 from voisin.reporting.stages import column_weights, gains
 from voisin.reporting.wording import interval_text, notable, searched, settings, signed
 from voisin.selection.comparison import Standing
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 30
 _LEADERS = 10
+# With fewer values, the table says as much as more curves would.
+_FEWEST_POINTS = 4
 # More splits than plain cross-validation has.
 _MANY_SPLITS = 10
 
@@ -69,7 +72,7 @@ def comparison_table(study: Study, with_settings: bool) -> Grid:
     return Grid([*header, msg("Difference"), msg("95% interval")], rows, marked=frozenset(marked))
 
 
-def threshold_sentence(study: Study) -> list[Paragraph]:
+def threshold_sentence(study: Study) -> list[Text]:
     threshold = study.threshold
     if threshold is None:
         return []
@@ -92,7 +95,7 @@ def threshold_sentence(study: Study) -> list[Paragraph]:
         sentence = msg(
             'At these costs, it is cheapest never to predict "{label}".', label=str(study.positive)
         )
-    return [Paragraph(sentence)]
+    return [sentence]
 
 
 def choosing(study: Study) -> Section:
@@ -110,11 +113,10 @@ def choosing(study: Study) -> Section:
     if curve is not None:
         blocks.append(Section(msg("The score by {parameter}", parameter=curve.label), _along(study, curve)))
         if len(study.design.splits) > _MANY_SPLITS or study.design.repeats > 1:
-            blocks.append(Section(msg("From split to split"), _stability(curve.thinned(_MOST_ROWS))))
+            blocks.append(Section(msg("From split to split"), stability(curve.thinned(_MOST_ROWS))))
     blocks.append(Section(msg("The best candidates"), _leaders(study, curve)))
-    blocks.append(
-        Section(msg("The decision threshold"), [*threshold_sentence(study), *_threshold_chart(study)])
-    )
+    threshold: list[Block] = [*map(Paragraph, threshold_sentence(study)), *_threshold_chart(study)]
+    blocks.append(Section(msg("The decision threshold"), threshold))
     return Section(msg("Choosing the model"), blocks)
 
 
@@ -142,7 +144,10 @@ def _comparison(study: Study) -> list[Block]:
 
 
 def _along(study: Study, curve: Curve) -> list[Block]:
-    splits, metrics = study.scores.values.shape[1], curve.scores.metrics
+    splits, metrics = study.scores.values.shape[1], list(curve.scores.metrics)
+    if study.score.name == "balanced_accuracy" and study.positive is None:
+        # The mean recall is the same figure.
+        metrics = [metric for metric in metrics if metric.name != "recall"]
     band = msg("The mean over {splits} splits, in a band of one standard deviation.", splits=splits)
     blocks: list[Block] = [curve.chart(study.score, band if splits > 1 else None)]
     if len(curve.values) < sum(
@@ -150,13 +155,15 @@ def _along(study: Study, curve: Curve) -> list[Block]:
     ):
         blocks.insert(0, Paragraph(msg("The other settings are held at their chosen values.")))
     note = None
-    if study.classes:
+    if any(metric.name == "recall" for metric in metrics):
         note = msg("Recall is the mean over the classes.")
         if study.positive is not None:
             note = msg('Recall is that of the class "{label}".', label=str(study.positive))
     if note is not None and study.threshold is not None:
         note = joined([note, msg("These scores are those of the likelier class, before any threshold.")], " ")
-    blocks.append(Panels([curve.chart(metric) for metric in metrics[1:]], note, msg("Other scores")))
+    drawn = len(curve.values) >= _FEWEST_POINTS
+    if drawn:
+        blocks.append(Panels([curve.chart(metric) for metric in metrics[1:]], note, msg("Other scores")))
 
     shown = curve.thinned(_MOST_ROWS)
     header = [capitalised(curve.label), *(capitalised(metric.title) for metric in metrics)]
@@ -165,47 +172,7 @@ def _along(study: Study, curve: Curve) -> list[Block]:
         header.insert(2, msg("Standard deviation"))
         columns.insert(2, aligned(study.score, shown.scores.sd()))
     marked = frozenset((shown.chosen, column) for column in range(len(header)))
-    return [*blocks, Grid(header, list(zip(*columns, strict=True)), marked=marked)]
-
-
-def _stability(curve: Curve) -> list[Block]:
-    scores, places = curve.scores, np.arange(len(curve.values))
-    score, values = scores.metrics[0], scores.by_split()
-    splits, wins, among = values.shape[1], scores.wins(), scores.among_best()
-    overview = msg(
-        "Over all {splits} splits and {count} candidates, the score averages {mean}, and the best is {best}. "
-        "The choice depends on the split: {parameter} = {value} wins most often, in {share:.0%} of them.",
-        splits=splits,
-        count=len(places),
-        mean=score.show(float(np.nanmean(values))),
-        best=score.show(score.sign * np.nanmax(score.sign * values)),
-        parameter=curve.label,
-        value=curve.texts[wins.argmax()],
-        share=wins.max() / splits,
-    )
-    axis, times = curve.named_axis(), Axis(msg("Times"), whole=True)
-    won = msg("Splits won")
-    lowest = plural("Among the {n} best score", "Among the {n} best scores", splits)
-    spread = Chart(
-        msg("The score on each split"),
-        axis,
-        score_axis(score),
-        [Boxes.of(list(values), coloured=False)],
-        caption=msg("A box holds the middle half of the splits, and its line is the median."),
-    )
-    counts = Panels(
-        [Chart(won, axis, times, [Bars(places, wins)]), Chart(lowest, axis, times, [Bars(places, among)])],
-        msg(
-            "First, how often each value was the best of its split; equal winners share the split. "
-            "Then, how often it appears among the best scores, that is the lowest errors, of all the splits."
-        ),
-        msg("Which values do best"),
-    )
-    rows = [
-        [curve.texts[i], Number(round(wins[i], 1)), Number(int(among[i]))]
-        for i in np.argsort(-wins, kind="stable")[:_LEADERS]
-    ]
-    return [Paragraph(overview), spread, counts, Grid([capitalised(curve.label), won, lowest], rows)]
+    return [*blocks, Grid(header, list(zip(*columns, strict=True)), None if drawn else note, marked)]
 
 
 def _leaders(study: Study, curve: Curve | None) -> list[Block]:

@@ -49,7 +49,7 @@ def _names(group: list[ColumnNote]) -> Text:
         return shorten(names, _NAMES_ON_SCREEN)
     return msg(
         "{first} and {others}",
-        first=shorten(group[0].name, 16),
+        first=shorten(group[0].name, _NAMES_ON_SCREEN - 10),
         others=plural("{n} other", "{n} others", len(group) - 1),
     )
 
@@ -75,7 +75,8 @@ def _totals(group: list[ColumnNote]) -> Text:
         return _steps(group[0])
     gaps = [note.missing for note in group if note.missing and note.used]
     last = list({render(note.steps[-1]): note.steps[-1] for note in group}.values())
-    steps: list[Text] = [last[0] if len(last) == 1 else joined([last[0], "…"], ", ")]
+    various = msg("coded in several ways") if group[0].used else joined(last, ", ")
+    steps: list[Text] = [last[0] if len(last) == 1 else various]
     if gaps:
         cells = plural("{n} missing cell", "{n} missing cells", sum(gaps))
         steps.insert(0, plural("{cells} in {n} column", "{cells} in {n} columns", len(gaps), cells=cells))

@@ -17,7 +17,8 @@ from voisin.reporting.wording import value_text
 from voisin.selection.candidates import Candidate
 from voisin.selection.scores import Scores
 
-_LOG_FROM_RATIO = 100
+# The ratio of the last value to the first, from which uneven values get a logarithmic axis.
+_LOG_FROM_COUNTS, _LOG_FROM_FRACTIONS = 100, 20
 _MOST_MARKERS = 40
 _MOST_DRAWN = 300
 
@@ -78,10 +79,11 @@ class Curve:
             return self.named_axis(), np.arange(len(self.values), dtype=float)
         places = np.array(self.values, float)
         steps = np.diff(places)
-        uneven = steps.max() > 2 * steps.min() and places[-1] >= _LOG_FROM_RATIO * places[places != 0][0] > 0
+        whole = bool((places == places.round()).all())
+        ratio = _LOG_FROM_COUNTS if whole else _LOG_FROM_FRACTIONS
+        uneven = steps.max() > 2 * steps.min() and places[-1] >= ratio * places[places != 0][0] > 0
         if uneven and places[0] <= 0:
             return self.named_axis(), np.arange(len(places), dtype=float)
-        whole = bool((places == places.round()).all())
         return Axis(capitalised(self.label), log=bool(uneven), whole=whole), places
 
     def chart(self, score: Score, caption: Text | None = None) -> Chart:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voisin.document.blocks import Block, Grid, Paragraph, Section, joined
 from voisin.document.charts import Axis, Bars, Chart, histogram
@@ -17,9 +18,11 @@ if TYPE_CHECKING:
     from voisin.workflow.result import Study, Trial
 
 _CLASSES_IN_TABLE = 8
-_CLASSES_IN_CHART = 30
+_STANDING_BARS, _LYING_BARS = 30, 12
 _ROWS_SHOWN = 10
 _COLUMNS_SHOWN = 12
+_TARGET = msg("The target in the training rows")
+_ROWS = Axis(msg("Training rows"), whole=True)
 
 
 def data_section(study: Study, show_rows: bool) -> Section:
@@ -83,34 +86,38 @@ def _cells(table: Table, names: list[str]) -> tuple[list[Text], list[list[Text]]
 def _written(cell: Any) -> Text:
     if cell is None or cell != cell:
         return ""
-    return in_full(Number(cell)) if isinstance(cell, float) else shorten(str(cell), 60)
+    return in_full(Number(cell)) if type(cell) in (int, float) else shorten(str(cell), 60)
 
 
 def _target(study: Study) -> Block:
-    y, size, rows = study.training.y, len(study.classes), Axis(msg("Training rows"), whole=True)
-    title = msg("The target in the training rows")
-    if not size:
+    y, names = study.training.y, [str(label) for label in study.classes]
+    if not names:
         figures = msg(
             "Mean {mean}, median {median}, standard deviation {spread}.",
             mean=y.mean(),
             median=np.median(y),
             spread=y.std(ddof=1),
         )
-        return Chart(title, Axis(study.target), rows, [histogram(y)], caption=figures)
-    train, names = np.bincount(y, minlength=size), [str(label) for label in study.classes]
-    if size > _CLASSES_IN_TABLE:
-        largest = np.sort(np.argsort(-train, kind="stable")[:_CLASSES_IN_CHART])
-        caption = msg("The {shown} largest of {count} classes.", shown=len(largest), count=size)
-        axis, bars = (
-            Axis(study.target, [names[i] for i in largest]),
-            Bars(np.arange(len(largest)), train[largest]),
-        )
-        x, up = (axis, rows) if max(map(len, names)) <= 2 else (rows, axis)
-        return Chart(title, x, up, [bars], caption=caption if size > len(largest) else None)
-    test = np.bincount(study.trial.outcome.truth, minlength=size) if study.trial else np.zeros(size, int)
+        return Chart(_TARGET, Axis(study.target), _ROWS, [histogram(y)], caption=figures)
+    train = np.bincount(y, minlength=len(names))
+    if len(names) > _CLASSES_IN_TABLE:
+        return _class_chart(study.target, names, train)
+    test = np.bincount(study.trial.outcome.truth if study.trial else y[:0], minlength=len(names))
     shares = (train + test) / (train + test).sum()
     lines: list[list[Text]] = [
         [name, Number(int(train[i])), Number(int(test[i])), Number(shares[i], ".1%")]
         for i, name in enumerate(names)
     ]
     return Grid([study.target, msg("Training rows"), msg("Test rows"), msg("Share")], lines)
+
+
+def _class_chart(target: str, names: list[str], counts: NDArray[np.intp]) -> Chart:
+    """Letters and digits stand in their own order. Names lie down, the largest class first."""
+    largest = np.argsort(-counts, kind="stable")
+    standing = max(map(len, names)) <= 2
+    drawn = np.sort(largest[:_STANDING_BARS]) if standing else largest[:_LYING_BARS]
+    axis = Axis(target, [names[i] for i in drawn])
+    x, y = (axis, _ROWS) if standing else (_ROWS, axis)
+    cut = msg("The {shown} largest of {count} classes.", shown=len(drawn), count=len(names))
+    bars = Bars(np.arange(len(drawn)), counts[drawn])
+    return Chart(_TARGET, x, y, [bars], caption=cut if len(drawn) < len(names) else None)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from voisin.workflow.explaining import Explanation
 
 _LONGEST_TABLE = 25
+_MOST_VALUES = 3
 
 
 def prediction_document(explanation: Explanation) -> Document:
@@ -22,9 +23,9 @@ def prediction_document(explanation: Explanation) -> Document:
         steps = [Section(capitalised(working.title), steps)]
     blocks = [
         Paragraph(_answer(explanation), lead=True),
+        notices_section(explanation.notices),
         Section(msg("The row"), _row(explanation)),
         *steps,
-        notices_section(explanation.notices),
     ]
     title = msg(
         "Row {row}: predicting {target}",
@@ -71,7 +72,8 @@ def _row(explanation: Explanation) -> list[Block]:
         if len(columns) == 1:
             return Number(x[columns[0]])
         if features[columns[0]].kind != "indicator":
-            return joined([Number(x[i]) for i in columns], " · ")
+            listed: list[Text] = [Number(x[i]) for i in columns]
+            return joined(listed[:_MOST_VALUES] + ["…"] * (len(columns) > _MOST_VALUES), " · ")
         parts = [joined([features[i].name, Number(x[i])], " → ") for i in columns if x[i] != 0]
         return (
             msg("{ones}, the other levels → 0", ones=joined(parts, " · "))

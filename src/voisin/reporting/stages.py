@@ -30,7 +30,7 @@ def gains(study: Study) -> list[Block]:
             rows.append([msg("The start"), "", "", value, ""])
             continue
         tried = joined([value_text(option, gain.parameter) for option in gain.tried], " · ")
-        change: Text = signed(value, gain.change) if gain.change else ""
+        change: Text = signed(value, gain.change) if gain.change or gain.kept in gain.tried else ""
         label = capitalised(study.best.label(gain.parameter))
         rows.append([label, tried, value_text(gain.kept, gain.parameter), value, change])
     method = msg(
@@ -38,7 +38,7 @@ def gains(study: Study) -> list[Block]:
         "at a time, and keeps those that improve the validation score. A small gain may be luck."
     )
     header = [msg("Stage"), msg("Tried"), msg("Kept"), capitalised(score.title), msg("Change")]
-    marked = frozenset((row, 2) for row, gain in enumerate(study.gains) if gain.change)
+    marked = frozenset((row, 2) for row, gain in enumerate(study.gains) if gain.kept in gain.tried)
     afresh = [study.best.label(name) for name in searched(study, study.best) if name in study.best.base.swept]
     caption = msg("Chosen afresh at every stage: {names}.", names=afresh) if afresh else None
     return [Paragraph(method), Grid(header, rows, caption, marked)]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from voisin.document.blocks import Block, Document, Facts, Paragraph, Section, joined
+from voisin.document.blocks import Block, Bullets, Document, Facts, Paragraph, Section, joined
 from voisin.document.text import capitalised
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
@@ -27,27 +27,24 @@ def compose(study: Study, show_rows: bool = False) -> Document:
     model = study.model.learner.describe(study.evidence(show_rows))
     blocks = [
         wording.conclusion(study),
-        *wording.detection(study),
-        *_pointer_to_notices(study),
+        *wording.in_plain_terms(study),
+        *_doubts(study),
         data_section(study, show_rows),
         _protocol(study),
         choosing(study),
         Section(msg("The test"), _test(study, show_rows)),
         Section(capitalised(model.title), model.blocks),
-        notices_section(study.notices),
+        notices_section(study.remarks),
         repeating_section(study.table, study.command or _call(study), study.options.seed),
     ]
     parts = [study.table.source, plural("{n} row", "{n} rows", study.rows), study.best.base.title]
     return Document(wording.title(study), blocks, joined([part for part in parts if part], " · "))
 
 
-def _pointer_to_notices(study: Study) -> list[Block]:
-    pointer = plural(
-        "The study raised {n} notice, given near the end of this report.",
-        "The study raised {n} notices, given near the end of this report.",
-        len(study.notices),
-    )
-    return [Paragraph(pointer)] if study.notices else []
+def _doubts(study: Study) -> list[Block]:
+    """A reader who stops at the conclusion must still learn that it may be false."""
+    doubts = Bullets([notice.message for notice in study.doubts])
+    return [Paragraph(msg("Before relying on this result:")), doubts] if study.doubts else []
 
 
 def _protocol(study: Study) -> Section:

@@ -49,17 +49,18 @@ def _validation(study: Study) -> list[Block]:
         blocks.append(comparison_table(study, with_settings=False))
     elif curve is not None:
         blocks += [_score_line(curve.thinned(_MOST_VALUES), study.score), curve.chart(study.score)]
-    sentences = [choice_sentence(study), *(paragraph.text for paragraph in threshold_sentence(study))]
+    sentences = [choice_sentence(study)]
     if curve is not None and study.design.repeats > 1:
-        wins = curve.scores.wins()
         sentences.append(
             msg(
-                "Its standard deviation over the splits is {spread}, and it wins {share:.0%} of them.",
+                "Over the splits, its score has a standard deviation of {spread}, "
+                "and {setting} wins {share:.0%} of the time.",
                 spread=study.score.show(curve.scores.sd()[curve.chosen]),
-                share=wins[curve.chosen] / len(study.design.splits),
+                setting=wording.settings(study.best, [curve.parameter]),
+                share=curve.scores.wins()[curve.chosen] / len(study.design.splits),
             )
         )
-    return [*blocks, Paragraph(joined(sentences, " "))]
+    return [*blocks, Paragraph(joined([*sentences, *threshold_sentence(study)], " "))]
 
 
 def _score_line(curve: Curve, score: Score) -> Grid:

@@ -12,6 +12,7 @@ from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
 from voisin.recipe.plan import Plan
 from voisin.selection.candidates import Candidate
+from voisin.table.columns import Label
 
 if TYPE_CHECKING:
     from voisin.workflow.result import Study
@@ -152,12 +153,23 @@ def _performance(study: Study) -> list[Text]:
     return [*sentences, msg("Always predicting the mean would score {value}.", value=baseline)]
 
 
-def detection(study: Study) -> list[Paragraph]:
-    """What the score means in rows, for the class of interest."""
-    matrix = study.test
-    if not isinstance(matrix, Confusion) or matrix.positive is None:
+def in_plain_terms(study: Study) -> list[Paragraph]:
+    """What the score means: in the target's units, or in rows of the class of interest."""
+    test = study.test
+    if isinstance(test, Confusion):
+        return [] if test.positive is None else [_detection(test, test.positive)]
+    if test is None:
         return []
-    position, margins = matrix.labels.index(matrix.positive), matrix.margins
+    sentence = msg(
+        'On average, a prediction is off by {error}, in the units of "{target}".',
+        error=Number(test.mae),
+        target=study.target,
+    )
+    return [Paragraph(sentence)]
+
+
+def _detection(matrix: Confusion, positive: Label) -> Paragraph:
+    position, margins = matrix.labels.index(positive), matrix.margins
     found, actual, alerts = (
         int(part[position]) for part in (margins.hits, margins.actual, margins.predicted)
     )
@@ -165,8 +177,8 @@ def detection(study: Study) -> list[Paragraph]:
         'The positive class is "{label}". The model finds {found} of its {n} test row, with {false}.',
         'The positive class is "{label}". The model finds {found} of its {n} test rows, with {false}.',
         actual,
-        label=str(matrix.positive),
+        label=str(positive),
         found=found,
         false=plural("{n} false alert", "{n} false alerts", alerts - found),
     )
-    return [Paragraph(sentence)]
+    return Paragraph(sentence)
