@@ -9,6 +9,7 @@ import voisin as vs
 from voisin.legend import Coding
 from voisin.recipe.account import Gaps
 from voisin.recipe.inputs import Inputs, Source
+from voisin.recipe.knots import Bends
 from voisin.recipe.plan import Plan
 from voisin.recipe.screening import reason_to_leave_out
 from voisin.recipe.state import recipe_state, restore_recipe
@@ -163,3 +164,27 @@ def test_identifiers_and_free_text_are_recognised(examples):
 def test_measurements_are_not_taken_for_identifiers(name, values, left_out):
     column = vs.read_table({name: values}).column(name)
     assert (reason_to_leave_out(column, np.arange(len(values))) is not None) == left_out
+
+
+@given(seeds, st.sampled_from([1, 70, 2_100]))
+def test_bends_are_numpys_interpolation(seed, rows):
+    rng = np.random.default_rng(seed)
+    knots = [np.sort(rng.normal(size=(2, count))) for count in rng.choice([0, 1, 2, 3, 64, 999], 4)]
+    matrix, places = rng.normal(0, 2, (rows, 6)), rng.permutation(6)[:4]
+    for place, (values, _) in zip(places, knots, strict=True):
+        matrix[::3, place] = rng.choice([*values, np.nan], len(matrix[::3]))
+    expected = matrix.copy()
+    for place, (values, images) in zip(places, knots, strict=True):
+        if len(values) > 1:
+            expected[:, place] = np.interp(matrix[:, place], values, images)
+    Bends.of(knots).apply(matrix, places)
+    np.testing.assert_allclose(matrix, expected, rtol=0, atol=1e-14)
+
+
+@given(seeds)
+def test_levels_are_coded_as_by_the_twin(seed):
+    cells = {"c": messy(seed)["c"]}
+    seen = [level for level in ("a", "b", "c", "d", None) if level in cells["c"][:18]]
+    if len(seen) > 2:
+        expected = [[float(cell == level) for level in seen] for cell in cells["c"]]
+        assert prepare(learn(cells, rows=np.arange(18)), cells).tolist() == expected

@@ -8,9 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
+from voisin.kernels import lean_kernel
 from voisin.legend import Coding, Feature
 from voisin.recipe.guide import Guide
 from voisin.recipe.inputs import Floats, Inputs, Rows
+from voisin.simd.memory import unsigned
 from voisin.table.columns import Label, level_key
 
 # In the name of a matrix column, which is the same in every language.
@@ -59,6 +61,12 @@ class Encoding:
         ]
         return np.array([*found, exact.get(None, unseen)])
 
+    def write(
+        self, values: Floats, rows: Rows, column: int, positions: Rows, out: Floats, start: int
+    ) -> None:
+        """Put ``values[rows, column]``, coded, into the columns of ``out`` from ``start``."""
+        _look_up(values, rows, column, positions, self.table, out, start)
+
     def features(self, source: str) -> list[Feature]:
         if self.effects is not None:
             count = self.effects.shape[1]
@@ -87,3 +95,15 @@ class Encoding:
     @cached_property
     def _keys(self) -> dict[str, int]:
         return {level_key(level): position for level, position in self._exact.items() if level is not None}
+
+
+@lean_kernel
+def _look_up(
+    values: Floats, rows: Rows, column: int, positions: Rows, table: Floats, out: Floats, start: int
+) -> None:
+    missing = len(positions) - 1
+    for i in range(len(rows)):
+        code = values[unsigned(rows[i]), unsigned(column)]
+        level = unsigned(positions[int(code) if code < missing else missing])
+        for j in range(table.shape[1]):
+            out[i, unsigned(start + j)] = table[level, j]

@@ -81,8 +81,7 @@ class Recipe:
             chosen, part = rows[slice(*block)], out[slice(*block)]
             self.scaling.write(inputs.values, chosen, self.numeric, part, starts[self.numeric])
             for column, encoding in self.encodings.items():
-                coded = encoding.table[positions[column][inputs.codes(column, chosen)]]
-                part[:, starts[column] : starts[column + 1]] = coded
+                encoding.write(inputs.values, chosen, column, positions[column], part, starts[column])
             if self.weighting is not None:
                 self.weighting.write(part)
 

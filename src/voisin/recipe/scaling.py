@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import get_args
 
 import numpy as np
@@ -11,7 +12,7 @@ from voisin.kernels import lean_kernel
 from voisin.legend import Scale
 from voisin.recipe.guide import Guide
 from voisin.recipe.inputs import Floats, Inputs, Rows, median
-from voisin.recipe.knots import learned_knots, rank_knots
+from voisin.recipe.knots import Bends, learned_knots, rank_knots
 
 SCALES: tuple[Scale, ...] = get_args(Scale)
 
@@ -67,9 +68,12 @@ class Scaling:
     def write(self, values: Floats, rows: Rows, columns: Rows, out: Floats, places: Rows) -> None:
         """Put ``values[rows, columns]``, prepared, into ``out[:, places]``."""
         _rescale(values, rows, columns, self.fill, self.offset, self.unit, out, places)
-        for place, knots in zip(places, self.knots, strict=False):
-            if knots.shape[1] > 1:
-                out[:, place] = np.interp(out[:, place], knots[0], knots[1])
+        if self.knots:
+            self._bends.apply(out, places)
+
+    @cached_property
+    def _bends(self) -> Bends:
+        return Bends.of(self.knots)
 
     def key(self) -> bytes:
         return b"".join(array.tobytes() for array in (self.fill, self.offset, self.unit, *self.knots))
