@@ -15,7 +15,7 @@ from voisin.document.blocks import Document, Paragraph
 from voisin.learner import Learner, Sample, Search, Split
 from voisin.locale import msg
 from voisin.selection.candidates import combinations
-from voisin.selection.tuner import Batch, tune
+from voisin.selection.tuner import Batch, sweep_groups, tune
 
 LEARNERS = [(name, task) for task in ("classification", "regression") for name in families.available(task)]
 
@@ -82,7 +82,14 @@ def test_a_sweep_equals_separate_fits(name, task):
     splits = [Split(np.setdiff1d(np.arange(60), fold), fold) for fold in np.split(rng.permutation(60), 3)]
     batch = Batch(range(3), splits, lambda: (Sample(X, y, classes), None))
     compared = 0
-    for piece in tune(learner, candidates, [batch], list(range(classes)), False, lambda *seen: seen[2]):
+    for piece in tune(
+        learner,
+        sweep_groups(learner, candidates, range(classes)),
+        [batch],
+        range(classes),
+        False,
+        lambda *seen: seen[2],
+    ):
         train = splits[piece.position].train
         for number, swept in zip(piece.candidates, piece.result.values, strict=True):
             alone = learner.with_params(candidates[number]).fit(X[train], y[train]).predict(X[piece.rows])

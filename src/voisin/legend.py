@@ -79,7 +79,7 @@ class Feature:
 class Legend:
     """The names of a matrix's columns and of the target. Class ``i`` of a Learner is ``classes[i]``."""
 
-    features: tuple[Feature, ...]
+    features: Sequence[Feature]
     target: str = "y"
     classes: tuple[Label, ...] = ()
     positive: int | None = None

@@ -61,7 +61,7 @@ def explain(learner: NaiveBayes, case: Case) -> Document:
     header = [msg("Column"), msg("Value"), *(names[label] for label in classes), msg("Ratio")]
     blocks: list[Block] = [Grid(header, rows, caption, frozenset({(len(rows) - 1, 2)}))]
     if not counted.all():
-        silent = abridge(features[column].name for column in np.flatnonzero(~counted))
+        silent = abridge(features[column].name for column in np.flatnonzero(~counted).tolist())
         blocks.append(Paragraph(msg("Not counted, being missing, new or constant: {names}.", names=silent)))
     if shown:
         blocks.append(

@@ -25,14 +25,10 @@ class Candidate:
     # The family's learner, before ``params``.
     base: Learner
 
-    @property
-    def learner_params(self) -> Params:
-        return {name: value for name, value in self.params.items() if name not in Plan.labels}
-
     @cached_property
     def learner(self) -> Learner:
         """Unfitted, and shared: copy it with ``with_params`` before a fit."""
-        return self.base.with_params(self.learner_params)
+        return self.base.with_params(without_plan(self.params))
 
     @cached_property
     def plan(self) -> Plan:
@@ -41,6 +37,10 @@ class Candidate:
     def label(self, name: str) -> Message | str:
         """What reports call a parameter."""
         return self.base.labels.get(name) or Plan.labels.get(name) or name
+
+
+def without_plan(params: Params) -> Params:
+    return {name: value for name, value in params.items() if name not in Plan.labels}
 
 
 def combinations(values: Mapping[str, Sequence[Any]]) -> list[Params]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from voisin.errors import VoisinError, suggest
 from voisin.locale import msg
-from voisin.metrics.rates import Floats, defined_mean, or_none
+from voisin.metrics.rates import Floats, defined_mean
 from voisin.metrics.scores import Score
 from voisin.metrics.uncertainty import deviation, standard_error
 from voisin.selection.candidates import Candidate
@@ -113,8 +114,12 @@ class Scores(Sequence[dict[str, Any]]):
         for metric in self.metrics:
             columns |= {metric.name: self.mean(metric.name), f"{metric.name}_sd": self.sd(metric.name)}
         columns["wins"] = self.wins()
-        for position, candidate in enumerate(self.candidates):
-            figures = {name: or_none(column[position]) for name, column in columns.items()}
+        for candidate, row in zip(
+            self.candidates, np.transpose(list(columns.values())).tolist(), strict=True
+        ):
+            figures = {
+                name: None if math.isnan(value) else value for name, value in zip(columns, row, strict=True)
+            }
             yield {"model": candidate.family, **candidate.params, **figures}
 
     def __repr__(self) -> str:

@@ -23,7 +23,7 @@ from voisin.metrics.rates import Floats
 from voisin.selection.cv_results import cv_results
 from voisin.selection.scorers import Scorers
 from voisin.selection.splits import from_splitter
-from voisin.selection.tuner import Batch, identity, tune
+from voisin.selection.tuner import Batch, identity, sweep_groups, tune
 from voisin.targets import class_targets, numeric_targets
 
 
@@ -80,8 +80,9 @@ class SweepSearchCV(GridSearchCV):
         with parallel.budget(self.n_jobs if threaded else 1):
             for prefix, learner, members, own in setups:
                 batches = data.batches(prefix, learner, splits)
+                labels, shares = classes.tolist(), scorers.need_shares and bool(len(classes))
                 for piece in tune(
-                    learner, own, batches, classes.tolist(), scorers.need_shares and bool(len(classes)), score
+                    learner, sweep_groups(learner, own, labels), batches, labels, shares, score
                 ):
                     places = slice(piece.position, piece.position + piece.result.shape[1])
                     figures[[members[i] for i in piece.candidates], places] = piece.result

@@ -12,6 +12,8 @@ from voisin.legend import Legend
 from voisin.locale import msg
 from voisin.table.columns import Label
 
+_PLAIN = (str, int, float, type(None))
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -32,16 +34,23 @@ class Piece(NamedTuple, Generic[Result]):
     result: Result
 
 
+class Group(NamedTuple):
+    """Candidates that differ only in swept parameters, in which classes are already numbers."""
+
+    fixed: Params
+    members: list[int]
+    swept: list[Params]
+
+
 def tune(
     learner: Learner,
-    candidates: Sequence[Params],
+    groups: Sequence[Group],
     batches: Sequence[Batch],
     classes: Sequence[Label],
     shares: bool,
     collect: Callable[[Sample, Split, Predictions], Result],
 ) -> list[Piece[Result]]:
     """``collect`` reduces each split's predictions as soon as they are made."""
-    groups = _groups(learner, candidates, classes)
     task = msg("Tuning {model}", model=learner.title)
     total = len(groups) * sum(len(batch.splits) for batch in batches)
 
@@ -49,7 +58,7 @@ def tune(
         batch, some_groups = jobs[number]
         sample, legend = batch.prepare()
 
-        def run_group(group: _Group) -> list[Piece[Result]]:
+        def run_group(group: Group) -> list[Piece[Result]]:
             def keep(position: int, predictions: Predictions) -> Piece[Result]:
                 split = batch.splits[position]
                 result = collect(sample, split, predictions)
@@ -76,27 +85,26 @@ def tune(
     return [piece for job in parallel.spread(run_job, range(len(jobs))) for group in job for piece in group]
 
 
-class _Group(NamedTuple):
-    """Candidates that differ only in swept parameters."""
-
-    fixed: Params
-    members: list[int]
-    swept: list[Params]
-
-
-def _groups(learner: Learner, candidates: Sequence[Params], classes: Sequence[Label]) -> list[_Group]:
-    groups: dict[Hashable, _Group] = {}
+def sweep_groups(learner: Learner, candidates: Sequence[Params], classes: Sequence[Label]) -> list[Group]:
+    groups: dict[Hashable, Group] = {}
+    numbered: dict[Hashable, Any] = {}
     for position, params in enumerate(candidates):
-        fixed = {name: value for name, value in params.items() if name not in learner.swept}
-        swept = {name: value for name, value in params.items() if name in learner.swept}
-        numbered = learner.with_params(swept).number_classes(classes)
+        fixed, swept = {}, {}
+        for name, value in params.items():
+            if name not in learner.swept:
+                fixed[name] = value
+                continue
+            if (known := (name, identity(value))) not in numbered:
+                numbered[known] = getattr(learner.with_params({name: value}).number_classes(classes), name)
+            swept[name] = numbered[known]
         key = frozenset((name, identity(value)) for name, value in fixed.items()), frozenset(swept)
-        group = groups.setdefault(key, _Group(fixed, [], []))
-        group.members.append(position)
-        group.swept.append({name: getattr(numbered, name) for name in swept})
+        if key not in groups:
+            groups[key] = Group(fixed, [], [])
+        groups[key].members.append(position)
+        groups[key].swept.append(swept)
     return list(groups.values())
 
 
 def identity(value: Any) -> Any:
     """A parameter's value as a key. 1 and 1.0 differ, as they do in ``max_features``."""
-    return (type(value), value) if isinstance(value, str | int | float | None) else id(value)
+    return (type(value), value) if isinstance(value, _PLAIN) else id(value)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.learner import Predictions, Result, Rows, Sample, Split, check_fits
-from voisin.legend import Legend
+from voisin.legend import Feature, Legend
 from voisin.metrics.outcome import Outcome
 from voisin.metrics.scores import Score
 from voisin.metrics.uncertainty import pseudo_values
@@ -22,9 +22,9 @@ from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.plan import Plan
 from voisin.recipe.recipe import Recipe
 from voisin.selection.baseline import trivial_predictions
-from voisin.selection.candidates import Candidate
+from voisin.selection.candidates import Candidate, without_plan
 from voisin.selection.scores import Scores
-from voisin.selection.tuner import Batch, Piece, identity, tune
+from voisin.selection.tuner import Batch, Group, Piece, sweep_groups, tune
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,21 +114,18 @@ class Validation:
         shares: bool,
         collect: Callable[[Sample, Split, Predictions], Result],
     ) -> list[Piece[Result]]:
-        alike: dict[Any, list[int]] = {}
-        for position, candidate in enumerate(candidates):
-            # A swept parameter cannot alter the coding, so the plan need not be built for each candidate.
-            fixed = (item for item in candidate.params.items() if item[0] not in candidate.base.swept)
-            key = candidate.family, *((name, identity(value)) for name, value in fixed)
-            alike.setdefault(key, []).append(position)
-        plans: dict[tuple[str, Plan], list[int]] = {}
-        for members in alike.values():
-            plans.setdefault((candidates[members[0]].family, candidates[members[0]].plan), []).extend(members)
-        pieces = []
-        for (_, plan), members in plans.items():
-            learner, params = candidates[members[0]].base, [candidates[i].learner_params for i in members]
-            for piece in tune(learner, params, self._batches(plan), self.legend.classes, shares, collect):
-                pieces.append(piece._replace(candidates=[members[i] for i in piece.candidates]))
-        return pieces
+        """The candidates are of one family."""
+        learner, classes = candidates[0].base, self.legend.classes
+        plans: dict[Plan, list[Group]] = {}
+        for group in sweep_groups(learner, [candidate.params for candidate in candidates], classes):
+            # A swept parameter cannot alter the coding, so a group has one plan.
+            own = group._replace(fixed=without_plan(group.fixed))
+            plans.setdefault(candidates[group.members[0]].plan, []).append(own)
+        return [
+            piece
+            for plan, groups in plans.items()
+            for piece in tune(learner, groups, self._batches(plan), classes, shares, collect)
+        ]
 
     def _batches(self, plan: Plan) -> list[Batch]:
         """Splits that learn the same recipe share a matrix, and so can share a neighbour graph."""
@@ -167,7 +164,20 @@ class Validation:
 
     def _prepare(self, recipe: Recipe) -> tuple[Sample, Legend]:
         sample = Sample(recipe.matrix(self.inputs), self.y, len(self.legend.classes))
-        return sample, replace(self.legend, features=recipe.features)
+        return sample, replace(self.legend, features=_Features(recipe))
+
+
+@dataclass(frozen=True)
+class _Features(Sequence[Feature]):
+    """Described only if the learner asks. Few do, and on a wide table it costs more than a search."""
+
+    recipe: Recipe
+
+    def __len__(self) -> int:
+        return self.recipe.width
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.recipe.features[position]
 
 
 def _cut_gains(X: Floats, y: NDArray[Any], classes: bool, seed: int) -> tuple[Rows, Floats, Floats]:
