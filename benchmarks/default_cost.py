@@ -10,16 +10,11 @@ import time
 
 import numpy as np
 import pandas as pd
-from sklearn import neighbors
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV, KFold
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 
 import voisin as vs
 from benchmarks.accuracy import load
 from benchmarks.harness import best_time, machine, megabytes, milliseconds, peak_memory, print_table
+from benchmarks.peers import grid_search
 
 TABLES = [
     "titanic",
@@ -32,28 +27,6 @@ TABLES = [
     "digits",
     "wa_churn",
 ]
-
-
-def classic_pipeline(X, task):
-    prepare = make_pipeline(SimpleImputer(strategy="median"), MinMaxScaler())
-    if not X.select_dtypes(exclude="number").empty:
-        coder = OneHotEncoder(drop="if_binary", handle_unknown="ignore", sparse_output=False)
-        prepare = make_column_transformer(
-            (prepare, make_column_selector(dtype_include="number")), remainder=coder
-        )
-    knn = neighbors.KNeighborsRegressor() if task == "regression" else neighbors.KNeighborsClassifier()
-    return Pipeline([("prepare", prepare), ("knn", knn)])
-
-
-def grid_search(table, target, task, jobs):
-    X, folds = table.drop(columns=target), KFold(10, shuffle=True, random_state=0)
-    search = GridSearchCV(
-        classic_pipeline(X, task), {"knn__n_neighbors": range(1, 26)}, cv=folds, n_jobs=jobs
-    )
-    # An array spares the peer its checks of a frame.
-    return search.fit(
-        X.to_numpy(float) if X.select_dtypes(exclude="number").empty else X, table[target].to_numpy()
-    )
 
 
 def compare(name):

@@ -1,6 +1,6 @@
 """Every feature through every interface, beside what a scikit-learn user would run.
 
-    python -m benchmarks.interfaces [estimators study model command start] [narrow wide ...] [100 10000 ...]
+    python -m benchmarks.interfaces [estimators study families model command start] [narrow ...] [100 ...]
 
 Any of the three lists may be left out, and then stands for all its values. The tables are made up.
 """
@@ -19,7 +19,7 @@ import pandas as pd
 from sklearn import ensemble, linear_model, naive_bayes, neighbors, tree
 
 import voisin as vs
-from benchmarks.default_cost import classic_pipeline, grid_search
+from benchmarks import peers
 from benchmarks.harness import best_time, machine, milliseconds, print_table
 
 # Name: numeric columns, categorical columns, classes.
@@ -27,12 +27,6 @@ SHAPES = {"narrow": (4, 0, 2), "wide": (120, 0, 2), "categorical": (2, 8, 2), "c
 SIZES = (100, 10_000, 1_000_000)
 # Past this many rows, a peer's grid search or full forest takes many minutes.
 LARGE = 100_000
-PREDICT_SCRIPT = """
-import sys, joblib, pandas
-model, table = joblib.load(sys.argv[1]), pandas.read_csv(sys.argv[2])
-shares = pandas.DataFrame(model.predict_proba(table), columns=model.classes_)
-pandas.concat([table, shares.idxmax(axis=1), shares], axis=1).to_csv(sys.argv[3], index=False)
-"""
 
 
 @functools.lru_cache(maxsize=1)
@@ -54,14 +48,15 @@ def make_table(shape, rows):
     return pd.DataFrame(columns).assign(y=np.char.add("class ", labels.astype(str))), signal
 
 
-def race(work, ours, peer=None):
-    ours()
-    mine = best_time(ours, 5, 0.5)[0]
-    theirs = best_time(peer, 5, 0.5)[0] if peer else None
+def race(work, ours, *rivals):
+    """Against the fastest rival. The first run may compile, so it counts only if it is very long."""
+    first = best_time(ours, 1)[0]
+    mine = first if first > 20 else best_time(ours, 5, 0.5)[0]
+    others = [best_time(rival, 5, 1)[0] for rival in rivals]
     return [
         work,
         milliseconds(mine),
-        *([milliseconds(theirs), f"{theirs / mine:.1f}x"] if peer else ["", ""]),
+        *([milliseconds(min(others)), f"{min(others) / mine:.2f}x"] if others else ["", ""]),
     ]
 
 
@@ -86,24 +81,32 @@ def estimators(table, signal):
         yield race(f"{name}, one row", *(lambda m=m: m.predict(queries[:1]) for m in both))
 
 
+def _searches(table, task, *arguments):
+    """GridSearchCV on one core and on all. Past a small table, the second is the faster."""
+    train = table.sample(frac=0.8, random_state=0)
+    jobs = (None, -1) if len(table) < 1_000 else (-1,) if len(table) < LARGE else ()
+    return [functools.partial(peers.grid_search, train, "y", task, count, *arguments) for count in jobs]
+
+
 def study(table, signal):
-    peer = None
-    if len(table) < LARGE:
-        train = table.sample(frac=0.8, random_state=0)
-        peer = functools.cache(
-            lambda: min(
-                best_time(lambda j=j: grid_search(train, "y", "classification", j), 2, 1)[0]
-                for j in (None, -1)
-            )
-        )
     for name, options in (("Classic study", {"classic": True}), ("Default study", {})):
-        vs.study(table[:100], "y", **options)
-        mine = best_time(lambda options=options: vs.study(table, "y", **options).to_dict(), 3, 1)[0]
-        yield [
-            name,
-            milliseconds(mine),
-            *([milliseconds(peer()), f"{peer() / mine:.1f}x"] if peer else ["", ""]),
-        ]
+        yield race(
+            name, lambda o=options: vs.study(table, "y", **o).to_dict(), *_searches(table, "classification")
+        )
+
+
+def families(table, signal):
+    """Three folds and the same grid on both sides."""
+    for family, (_, _, grid) in peers.FAMILIES.items():
+        if family == "knn":
+            continue
+        data, task = (
+            (table.assign(y=signal), "regression") if family == "linear" else (table, "classification")
+        )
+        ours = functools.partial(vs.study, data, "y", model=family, param=grid, cv=3)
+        yield race(
+            f"Study of {family}", lambda ours=ours: ours().to_dict(), *_searches(data, task, family, 3)
+        )
 
 
 def _fitted(table):
@@ -117,7 +120,7 @@ def _fitted(table):
         validation_size=min(len(table) // 5, 2000),
     )
     train = table.iloc[result.design.train]
-    pipeline = classic_pipeline(train.drop(columns="y"), "classification").fit(
+    pipeline = peers.pipeline(train.drop(columns="y"), "classification").fit(
         train.drop(columns="y"), train["y"]
     )
     return result, pipeline
@@ -156,8 +159,14 @@ def command(table, signal):
         yield race(
             "voisin predict",
             _process("-m", "voisin", "predict", ours, data, "-o", out),
-            _process("-c", PREDICT_SCRIPT, theirs, data, out),
+            _process("-m", "benchmarks.peers", "predict", theirs, data, out),
         )
+        yield race("voisin explain", _process("-m", "voisin", "explain", ours, data))
+        table.to_csv(data, index=False)
+        studying = ["-m", "voisin", "study", data, "--target", "y", "--classic"]
+        rivals = [_process("-m", "benchmarks.peers", "study", data, "y")] if len(table) < LARGE else []
+        yield race("voisin study --classic", _process(*studying), *rivals)
+        yield race("The same with a PDF", _process(*studying, "--report", Path(folder, "r.pdf")))
 
 
 def start():
@@ -184,7 +193,7 @@ def rows(parts, shapes, sizes):
         yield from (["", "", *row] for row in start())
     for size in sizes:
         for shape in shapes:
-            for part in (estimators, study, model, command):
+            for part in (estimators, study, families, model, command):
                 if part.__name__ in parts:
                     # A million rows of 120 columns would take the peers many minutes.
                     count = min(size, LARGE) if shape == "wide" else size
@@ -196,7 +205,7 @@ if __name__ == "__main__":
     asked = sys.argv[1:]
     chosen = [
         [value for value in values if str(value) in asked] or values
-        for values in (("estimators", "study", "model", "command", "start"), SHAPES, SIZES)
+        for values in (("estimators", "study", "families", "model", "command", "start"), SHAPES, SIZES)
     ]
     print(machine())
     print_table(["Shape", "Rows", "Work", "voisin, ms", "scikit-learn, ms", "Ratio"], rows(*chosen))

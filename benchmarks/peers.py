@@ -1,0 +1,71 @@
+"""What a scikit-learn user would write in place of a study or a command.
+
+It is also run as a process, and so imports each part of scikit-learn only where it is used:
+
+    python -m benchmarks.peers study TABLE TARGET
+    python -m benchmarks.peers predict MODEL TABLE OUTPUT
+"""
+
+import pkgutil
+import sys
+
+import joblib
+import pandas as pd
+
+# By family: the class for each task, whether its columns are scaled, and a grid that a course would give.
+FAMILIES = {
+    "knn": ("neighbors:KNeighbors{kind}", True, {"n_neighbors": range(1, 26)}),
+    "tree": ("tree:DecisionTree{kind}", False, {"max_depth": [2, 4, 8, 16]}),
+    "forest": ("ensemble:RandomForest{kind}", False, {"max_features": ["sqrt"], "n_estimators": [25, 50]}),
+    "linear": ("linear_model:LinearRegression", False, {"fit_intercept": [True]}),
+    "logistic": ("linear_model:LogisticRegression", True, {"C": [0.01, 1.0, 100.0]}),
+    "bayes": ("naive_bayes:GaussianNB", False, {"var_smoothing": [1e-9, 1e-6, 1e-3]}),
+}
+
+
+def pipeline(X, task, family="knn"):
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import Pipeline, make_pipeline
+    from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
+
+    name, scaled, _ = FAMILIES[family]
+    prepare = make_pipeline(SimpleImputer(strategy="median"), MinMaxScaler() if scaled else None)
+    if not X.select_dtypes(exclude="number").empty:
+        from sklearn.compose import make_column_selector, make_column_transformer
+
+        coder = OneHotEncoder(drop="if_binary", handle_unknown="ignore", sparse_output=False)
+        prepare = make_column_transformer(
+            (prepare, make_column_selector(dtype_include="number")), remainder=coder
+        )
+    kind = "Regressor" if task == "regression" else "Classifier"
+    return Pipeline(
+        [("prepare", prepare), ("learner", pkgutil.resolve_name(f"sklearn.{name.format(kind=kind)}")())]
+    )
+
+
+def grid_search(table, target, task, jobs, family="knn", folds=10):
+    """On the training rows alone: the test is left to voisin's side of the race."""
+    from sklearn.model_selection import GridSearchCV, KFold
+
+    X, grid = table.drop(columns=target), {f"learner__{name}": v for name, v in FAMILIES[family][2].items()}
+    splitter = KFold(folds, shuffle=True, random_state=0)
+    search = GridSearchCV(pipeline(X, task, family), grid, cv=splitter, n_jobs=jobs)
+    # An array spares the peer its checks of a frame.
+    return search.fit(
+        X.to_numpy(float) if X.select_dtypes(exclude="number").empty else X, table[target].to_numpy()
+    )
+
+
+def study(path, target):
+    train = pd.read_csv(path).sample(frac=0.8, random_state=0)
+    print(grid_search(train, target, "classification", -1 if len(train) > 1_000 else None).best_params_)
+
+
+def predict(model_path, path, output):
+    model, table = joblib.load(model_path), pd.read_csv(path)
+    shares = pd.DataFrame(model.predict_proba(table), columns=model.classes_)
+    pd.concat([table, shares.idxmax(axis=1), shares], axis=1).to_csv(output, index=False)
+
+
+if __name__ == "__main__":
+    {"study": study, "predict": predict}[sys.argv[1]](*sys.argv[2:])
