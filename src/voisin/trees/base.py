@@ -67,7 +67,9 @@ class TreeLearner(Learner):
         raise NotImplementedError
 
     def _checked(self) -> Self:
-        self._check({name: getattr(self, name) for name in self.parameter_names()})
+        own, kind = vars(self), type(self)
+        changed = [name for name in self.parameter_names() if own[name] is not getattr(kind, name)]
+        self._check({name: own[name] for name in changed})
         return self
 
     def _check(self, params: Mapping[str, Any]) -> None:

@@ -14,21 +14,16 @@ from voisin.simd.across import bits, count_bits, highest, lowest
 from voisin.simd.lanes import maximum, minimum, where
 from voisin.simd.memory import signed
 from voisin.trees.node import Node, Task
-from voisin.trees.octets import (
-    WIDTH,
-    first_lanes,
-    load,
-    reinterpret,
-    splat,
-    store_picked,
-)
+from voisin.trees.octets import WIDTH, first_lanes, load, reinterpret, splat, store_picked, widen
 from voisin.trees.pointers import ahead, either, keep_rolled
-from voisin.trees.ranks import Ranks
+from voisin.trees.ranks import Ranks, cell_address, cell_value
+from voisin.trees.sorting import sort
 from voisin.trees.splits import Split, read_keys
 from voisin.trees.steps import step
 from voisin.trees.structure import CATEGORICAL, FLAG_BITS, MISSING_LEFT, MISSING_SEEN, write_node
-from voisin.trees.subsets import list_levels, sort_levels
 from voisin.trees.workspace import BLOCK, SQUARED_ERROR, TASK, Rules, Work
+
+_LOW_HALF = 2**32 - 1
 
 
 @step
@@ -54,24 +49,20 @@ def carried(work: Work, rules: Rules) -> tuple[Any, Any]:
 
 @step
 def write_split(
-    work: Work, rules: Rules, ranks: Ranks, number: int, node: Node, split: Split, child: int, pooled: int
+    work: Work, ranks: Ranks, number: int, node: Node, split: Split, child: int, pooled: int, gap: Any
 ) -> tuple[int, int, int]:
     """Write the node. Return the highest ``best_key`` on the left, the rows there, and the pool's size."""
     column, key, entry = split.column, split.cut.key, pooled
-    categorical, first_value = ranks.categorical[column], ranks.first_value[column]
+    categorical = ranks.categorical[column]
     # Where the node has no missing value to learn from, one will follow the greater weight.
     missing_left = 2 * split.cut.left_units > node.units
     if split.missing_seen:
         missing_left = not work.goes_right[ranks.missing[column]] if categorical else split.missing_first
     if categorical:
-        read_keys(work, ranks, column, node)
-        key, pooled = (
-            0,
-            _pool_levels(work, rules, node, ahead(ranks.values, first_value), missing_left, entry),
-        )
-    n_left, below, above = _measure_sides(work.best_key, node.size, key)
-    gap = ahead(work.gaps, 3 * (child >> 1))
-    gap[0], gap[1], gap[2] = -1 if categorical else number, first_value + below, first_value + above
+        key, pooled = 0, _pool_levels(work, ranks, node, column, missing_left, entry)
+    n_left, below, above = _measure_sides(work.best_key, ahead(work.rows, node.start), node.size, key)
+    gap[0] = -1 if categorical else number
+    gap[1], gap[2] = cell_address(ranks, below, column), cell_address(ranks, above, column)
     flags = CATEGORICAL * categorical + MISSING_LEFT * missing_left + MISSING_SEEN * split.missing_seen
     write_node(work.nodes, number, float(entry), (column << FLAG_BITS) + flags, child - number)
     return key, n_left, pooled
@@ -93,36 +84,38 @@ def push_children(
 
 
 @step
-def _pool_levels(work: Work, rules: Rules, node: Node, values: Any, missing_left: bool, pooled: int) -> int:
+def _pool_levels(work: Work, ranks: Ranks, node: Node, column: int, missing_left: bool, pooled: int) -> int:
     """List the levels that do not go with missing values, and take each row's side as its key."""
-    n_levels = list_levels(work, rules, node, 0)
-    sort_levels(work, n_levels, False)
+    read_keys(work, ranks, column, node)
     listed = 0
-    for j in range(n_levels):
+    for i in range(node.start, node.start + node.size):
         keep_rolled()
-        level = work.levels[j]
-        if work.goes_right[level] == missing_left:
-            listed += 1
-            work.pool[pooled + listed] = values[level]
-    work.pool[pooled] = listed
-    for i in range(node.size):
+        level = work.key[i]
+        side = work.best_key[i - node.start] = work.goes_right[level]
+        # A row of the level goes with it, to give its value.
+        work.levels[listed] = (signed(level) << 32) + work.rows[i]
+        listed += (side == missing_left) & (work.level_weight[level] == 0)
+        work.level_weight[level] = side == missing_left
+    ordered, work.pool[pooled] = sort(work.levels, work.spare_levels, listed), listed
+    for j in range(listed):
         keep_rolled()
-        work.best_key[i] = work.goes_right[work.key[node.start + i]]
+        work.level_weight[ordered[j] >> 32] = 0
+        work.pool[pooled + 1 + j] = cell_value(ranks, cell_address(ranks, ordered[j] & _LOW_HALF, column))
     return pooled + listed + 1
 
 
 @step
-def _measure_sides(keys: Any, count: int, cut: int) -> tuple[int, int, int]:
-    """How many keys go left, the highest of them, and the lowest of the others."""
-    n_left, below, above = 0, splat(np.int32(0)), splat(np.int32(2**31 - 1))
+def _measure_sides(keys: Any, rows: Any, count: int, cut: int) -> tuple[int, int, int]:
+    """How many keys go left, a row with the highest of them, and a row with the lowest of the others."""
+    n_left, below, above = 0, splat(-(2**62)), splat(2**63 - 1)
     for i in range(0, count, WIDTH):
         keep_rolled()
         inside, block = first_lanes(count - i), load(keys, i)
-        left = inside & (block <= cut)
+        left, tagged = inside & (block <= cut), (widen(block) << 32) + widen(load(rows, i))
         n_left += count_bits(bits(left))
-        below = where(left, maximum(block, below), below)
-        above = where(inside ^ left, minimum(block, above), above)
-    return n_left, signed(highest(below)), signed(lowest(above))
+        below = where(left, maximum(tagged, below), below)
+        above = where(inside ^ left, minimum(tagged, above), above)
+    return n_left, highest(below) & _LOW_HALF, lowest(above) & _LOW_HALF
 
 
 @step
@@ -165,7 +158,8 @@ def place_thresholds(work: Work, ranks: Ranks, n_splits: int) -> None:
         keep_rolled()
         gap = ahead(work.gaps, 3 * split)
         if gap[0] >= 0:
-            below, above = ranks.values[gap[1]], ranks.values[gap[2]]
+            below, above = cell_value(ranks, gap[1]), cell_value(ranks, gap[2])
             middle = below / 2 + above / 2
-            # Between neighbouring floats, the middle rounds to one. Before missing values, it is infinite.
-            work.nodes[2 * gap[0]] = middle if below <= middle < above or above == np.inf else below
+            # Between neighbouring floats, the middle rounds to one. Before missing values, there is none.
+            cut = middle if below <= middle < above else below
+            work.nodes[2 * gap[0]] = cut if above == above else np.inf

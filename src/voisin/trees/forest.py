@@ -64,9 +64,11 @@ class RandomForest(TreeLearner):
             self._seed = settings.seed_of(self.random_state)
         weighed, self._weighed = rows.weighed()
         training, self._n_rows = self._training(weighed, shuffle=True), len(rows.y)
-        self._bootstrap = Bootstrap(weighed, training.hashes, self.max_samples) if self.bootstrap else None
+        self._bootstrap = (
+            Bootstrap(weighed, training.ranking.hashes, self.max_samples) if self.bootstrap else None
+        )
         balancing = getattr(self, "class_weight", None) == "balanced_subsample"
-        limits = Limits(None, self.max_leaf_nodes, self.ccp_alpha)
+        limits = Limits(self.max_leaf_nodes, self.ccp_alpha)
         planter = Planter(training, self._bootstrap, self._seed, balancing, limits, bool(self.verbose))
         self._keep(trees + planter.plant(range(len(trees), self.n_estimators)))
         if self.oob_score:

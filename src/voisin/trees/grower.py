@@ -2,56 +2,70 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
 from voisin.kernels import lean_kernel
 from voisin.trees.division import carried, place_thresholds, pop, push, push_children, write_split
 from voisin.trees.draws import scramble
 from voisin.trees.node import Node, Task, read_node
-from voisin.trees.octets import (
-    reinterpret,
-)
-from voisin.trees.pointers import either, keep_rolled, pointers
+from voisin.trees.octets import reinterpret
+from voisin.trees.pointers import ahead, either, keep_rolled, pointers
 from voisin.trees.ranks import Ranks
-from voisin.trees.splits import best_split
+from voisin.trees.splits import best_split, no_split
 from voisin.trees.steps import step
 from voisin.trees.structure import PURE, write_node
 from voisin.trees.workspace import PLANE, SQUARED_ERROR, Rules, Work
 
 
 @lean_kernel
-def grow(work_arrays: Work, rules: Rules, rank_arrays: Ranks, seed: int) -> tuple[int, int]:
-    """Grow a tree on the rows of positive weight. Return its number of nodes and the size of its pool.
+def grow(
+    work_arrays: Work, rules: Rules, rank_arrays: Ranks, seed: int, firsts: NDArray[np.int64]
+) -> tuple[int, int, float]:
+    """Grow a tree on the rows of positive weight, and on the ``n_columns`` columns from each of ``firsts``.
 
-    With too small a pool, it stops and returns no nodes.
+    The trees follow one another, and share a pool. Return the number of nodes, the size of the pool, and
+    the root's weight times impurity. With too small a pool, stop and return no nodes.
     """
     work, ranks = pointers(work_arrays), pointers(rank_arrays)
-    push(work, 0, _root(work, rules, len(work_arrays.y)))
-    n_nodes, pooled, height = 1, 0, 0
-    while height >= 0:
-        if pooled + rules.most_pooled > len(work_arrays.pool):
-            return 0, 0
-        task = pop(work, height)
-        number, node = task.number, read_node(work, rules, task, height)
-        if _may_split(rules, node, task.depth):
-            split = best_split(work, rules, ranks, task, node, scramble(scramble(seed) + number))
+    # One node may add a leaf's entry and a list of levels.
+    room = len(work_arrays.pool) - rules.most_planes - len(work_arrays.levels)
+    n_nodes, n_splits, pooled, loss = 0, 0, 0, 0.0
+    for first_column in firsts:
+        push(work, 0, _root(work, rules, len(work_arrays.y), n_nodes, first_column))
+        n_nodes, height = n_nodes + 1, 0
+        while height >= 0:
+            if pooled > room:
+                return 0, 0, loss
+            task = pop(work, height)
+            number, node, split = task.number, read_node(work, rules, task, height), no_split()
+            loss = either(task.depth == 0, (node.ceiling - node.floor) * node.worth, loss)
+            if _may_split(rules, node, task.depth):
+                split = best_split(work, rules, ranks, task, node, scramble(scramble(seed) + number))
             excess = split.cut.score - node.floor
-            if split.column >= 0 and (excess + node.tolerance) * node.worth >= rules.min_gain:
-                cut, n_left, pooled = write_split(work, rules, ranks, number, node, split, n_nodes, pooled)
-                push_children(work, rules, node, cut, n_left, n_nodes, task.depth + 1, height)
-                work.mass[number] = either(excess > node.tolerance, excess * node.worth, 0.0)
-                n_nodes += 2
-                height += 1
+            splits = split.column >= 0 and (excess + node.tolerance) * node.worth >= rules.min_gain
+            if rules.prunable or not splits:
+                nodes, mass = (work.replaced, work.replaced_mass) if splits else (work.nodes, work.mass)
+                pooled = _write_leaf(work, rules, node, nodes, mass, number, pooled)
+            if not splits:
+                height -= 1
                 continue
-        pooled = _make_leaf(work, rules, node, number, pooled)
-        height -= 1
-    place_thresholds(work, ranks, n_nodes // 2)
-    return n_nodes, pooled
+            gap = ahead(work.gaps, 3 * n_splits)
+            cut, n_left, pooled = write_split(work, ranks, number, node, split, n_nodes, pooled, gap)
+            push_children(work, rules, node, cut, n_left, n_nodes, task.depth + 1, height)
+            work.mass[number] = either(excess > node.tolerance, excess * node.worth, 0.0)
+            n_nodes, n_splits, height = n_nodes + 2, n_splits + 1, height + 1
+    place_thresholds(work, ranks, n_splits)
+    return n_nodes, pooled, loss
 
 
 @step
-def _root(work: Work, rules: Rules, n_rows: int) -> Task:
+def _root(work: Work, rules: Rules, n_rows: int, number: int, first_column: int) -> Task:
     """Forget the previous tree, and put the rows of this one on the stack."""
-    for column in range(rules.n_columns):
-        work.columns[column], work.constant_in[column] = column, 0
+    for place in range(rules.n_columns):
+        work.columns[place], work.constant_in[first_column + place] = first_column + place, 0
     first, second = carried(work, rules)
     count = 0
     for row in range(n_rows):
@@ -67,7 +81,7 @@ def _root(work: Work, rules: Rules, n_rows: int) -> Task:
         work.homes[classes], work.totals[classes] = home, 0
         classes += work.tally[home]
         work.tally[home] = 0
-    return Task(0, 0, count, 0, classes, 0.0)
+    return Task(number, 0, count, 0, classes, 0.0)
 
 
 @step
@@ -77,13 +91,13 @@ def _may_split(rules: Rules, node: Node, depth: int) -> bool:
 
 
 @step
-def _make_leaf(work: Work, rules: Rules, node: Node, number: int, pooled: int) -> int:
-    write_node(work.nodes, number, node.value, -node.size, pooled if node.classes > 1 else PURE)
-    work.mass[number] = node.units / node.scale
+def _write_leaf(work: Work, rules: Rules, node: Node, nodes: Any, mass: Any, number: int, pooled: int) -> int:
+    write_node(nodes, number, node.value, -node.size, pooled if node.classes > 1 else PURE)
+    mass[number] = node.units / node.scale
     if node.classes == 1:
         return pooled
     if rules.criterion == SQUARED_ERROR:
-        work.pool[pooled] = node.ceiling * node.worth / work.mass[number]
+        work.pool[pooled] = node.ceiling * node.worth / mass[number]
         return pooled + 1
     for label in range(rules.n_classes):
         work.pool[pooled + label] = 0.0

@@ -21,7 +21,7 @@ _LARGEST = 1e100
 
 def training_rows(learner: Any, X: Any, y: Any, sample_weight: Any, classifying: bool) -> Rows:
     """Check the rows, and note their columns and classes in the learner."""
-    X = np.ascontiguousarray(checked_matrix(learner, X, True, True), np.float64)
+    X = checked_matrix(learner, X, True, True)
     weights = repeats = _weights(targets.row_weights(sample_weight, len(X)), "sample_weight")
     if not classifying:
         return Rows(X, _bounded(targets.numeric_targets(learner, y, len(X)), "y"), 0, repeats, weights)
@@ -32,10 +32,10 @@ def training_rows(learner: Any, X: Any, y: Any, sample_weight: Any, classifying:
     return Rows(X, y, len(learner.classes_), repeats, weights)
 
 
-def queries(learner: Any, X: Any) -> NDArray[np.float64]:
+def queries(learner: Any, X: Any) -> NDArray[Any]:
     if "_grove" not in vars(learner):
         check_is_fitted(learner)
-    return np.ascontiguousarray(checked_matrix(learner, X, False, True), np.float64)
+    return checked_matrix(learner, X, False, True)
 
 
 def balancing_factors(sums: NDArray[Any]) -> NDArray[np.float64]:

@@ -6,11 +6,7 @@ import math
 from typing import Any
 
 from voisin.simd.lanes import maximum
-from voisin.trees.octets import (
-    reinterpret,
-    splat,
-    to_float,
-)
+from voisin.trees.octets import reinterpret, splat, to_float
 from voisin.trees.steps import step
 
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD

@@ -19,16 +19,7 @@ from typing import Any, NamedTuple
 from voisin.simd.across import highest, lane_sum, lowest
 from voisin.simd.lanes import maximum, minimum, where
 from voisin.trees.logarithm import x_log_x
-from voisin.trees.octets import (
-    WIDTH,
-    first_lanes,
-    load,
-    reinterpret,
-    splat,
-    store,
-    to_float,
-    to_whole,
-)
+from voisin.trees.octets import WIDTH, first_lanes, load, reinterpret, splat, store, to_float, to_whole
 from voisin.trees.pointers import ahead, either, keep_rolled
 from voisin.trees.steps import step
 from voisin.trees.workspace import ENTROPY, GINI, PLANE, SQUARED_ERROR, Rules, Work

@@ -29,6 +29,7 @@ def out_of_bag(
 ) -> OutOfBag:
     """``unseen`` marks, for each tree in turn, the rows that it did not draw."""
     totals, voters = np.zeros((len(X), grove.width)), np.zeros(len(X))
+    X = np.ascontiguousarray(X, np.float64)
     errors = np.full(len(grove), np.nan)
     for tree, counted in enumerate(unseen):
         grove.add(X, taken, totals, slice(tree, tree + 1), counted)

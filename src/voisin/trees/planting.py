@@ -14,8 +14,7 @@ from voisin import parallel
 from voisin.locale import msg
 from voisin.trees.bootstrap import Bootstrap
 from voisin.trees.inputs import balancing_factors
-from voisin.trees.pruning import Limits, Pruner
-from voisin.trees.statistics import Statistics
+from voisin.trees.pruning import Limits
 from voisin.trees.structure import Tree
 from voisin.trees.training import Training
 from voisin.trees.workspace import Rules
@@ -59,10 +58,7 @@ class Planter:
         if self.balancing:
             # The total stays as it was, and so do the rules.
             weights *= balancing_factors(np.bincount(rows.y, weights))[rows.y]
-        tree = self.training.grow(rules, seed)
-        if any(self.limits):
-            statistics = Statistics(tree, rules.criterion, rules.n_classes, rules.n_columns)
-            tree = Pruner(tree, statistics, rows._replace(weights=weights).weighed()[0]).cut(self.limits)
+        tree = self.training.grow(rules, seed, self.limits)
         if self.verbose:
             print(msg("Tree {n} is grown.", n=number + 1), file=sys.stderr)
         return tree

@@ -18,6 +18,12 @@ from voisin.simd.lanes import INT32, call, primitive
 _with_constants: Any = intrinsic(prefer_literal=True)
 
 
+def start_of(array: Any) -> int:
+    """An array's address, in Python. Given the array, a kernel is compiled again if it is read-only."""
+    start: int = array.ctypes.data
+    return start
+
+
 @primitive
 def pointers(_: Any, arrays: Any) -> Any:
     """The same named tuple, with a pointer to the first item in place of each array."""

@@ -1,7 +1,7 @@
 """Cuts a grown tree back: to a depth, to a number of leaves, and by cost-complexity.
 
-The leaves that remain are recounted from the training rows. A pruned tree's figures therefore do not
-depend on how far it was first grown, and one grown tree gives the same bits as separate fits.
+The grower notes the leaf that each split replaced. A pruned tree's figures therefore do not depend on
+how far it was first grown, and one grown tree gives the same bits as separate fits.
 """
 
 from __future__ import annotations
@@ -13,82 +13,41 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.kernels import lean_kernel
+from voisin.trees.pointers import address, pointers
 from voisin.trees.statistics import Statistics
-from voisin.trees.structure import NODE, PURE, Tree
-from voisin.trees.training import Rows
-from voisin.trees.walker import Grove
+from voisin.trees.steps import step
+from voisin.trees.structure import CATEGORICAL, NODE, NODE_BYTES, PURE, Tree, read_fields, write_node
 
 # So that a penalty read from the path prunes its branch, whatever the rounding.
 _SLACK = 1 + 1e-9
 
 
 class Limits(NamedTuple):
-    max_depth: int | None = None
     max_leaf_nodes: int | None = None
     ccp_alpha: float = 0.0
     cp: float = 0.0
 
 
-class Pruner:
-    """Prunes one tree in as many ways as asked. ``rows.weights`` are those that it was grown with."""
+class Prunable(NamedTuple):
+    tree: Tree
+    # At the number of each split, the leaf that it replaced. These share the tree's pool.
+    leaves: Tree
+    # The root's weight times impurity, and the length of a leaf's entry in the pool.
+    loss: float
+    width: int
 
-    def __init__(self, tree: Tree, statistics: Statistics, rows: Rows) -> None:
-        self._tree, self._statistics, self._rows = tree, statistics, rows
-        self._weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
-        self._leaves = Grove([tree], rows.X.shape[1], rows.n_classes).leaves(rows.X)[:, 0]
-
-    def cut(self, limits: Limits) -> Tree:
-        tree, statistics = self._tree, self._statistics
-        left = statistics.children_left.copy()
-        if limits.max_depth:
-            left[statistics.depths >= limits.max_depth] = -1
+    def cut(self, limits: Limits, kept_splits: NDArray[np.bool_] | None = None) -> Tree:
+        tree, size = self.tree, len(self.tree.nodes)
+        if size == 1:
+            return tree.copy()
+        left = tree.left_children if kept_splits is None else np.where(kept_splits, tree.left_children, -1)
         if limits.max_leaf_nodes:
             left = best_first(left, tree.mass, limits.max_leaf_nodes)
-        penalty = (
-            max(limits.ccp_alpha, limits.cp and limits.cp * statistics.impurity[0]) * self._weights.sum()
-        )
-        owners = np.arange(len(left))
-        _collapse(left, statistics.parents, tree.mass.copy(), float(penalty * _SLACK), owners)
-
-        kept = owners == np.arange(len(left))
-        numbers = np.cumsum(kept) - 1
-        nodes, mass = tree.nodes[kept], tree.mass[kept]
-        is_split = left[kept] >= 0
-        nodes["child"] = numbers[left[kept]] - numbers[kept]
-        nodes["test"][~is_split] = -1
-        pool = [np.empty(0)]
-        pooled = 0
-        for node in np.flatnonzero(Tree(nodes, mass, tree.pool).is_categorical):
-            entry = int(nodes["cut"][node])
-            pool.append(tree.pool[entry : entry + 1 + int(tree.pool[entry])])
-            nodes["cut"][node] = pooled
-            pooled += len(pool[-1])
-        leaf_of_node = (np.cumsum(~is_split) - 1)[numbers[owners]]
-        leaves = self._recount(leaf_of_node[self._leaves], (len(nodes) + 1) // 2, pooled)
-        nodes[~is_split], mass[~is_split] = leaves.nodes, leaves.mass
-        return Tree(nodes, mass, np.concatenate([*pool, leaves.pool]))
-
-    def _recount(self, leaf_of_row: NDArray[np.intp], count: int, pooled: int) -> Tree:
-        """The leaves alone, with pool entries that start at ``pooled``."""
-        y, n_classes, weights = self._rows.y, self._rows.n_classes, self._weights
-        leaves = np.empty(count, NODE)
-        leaves["test"] = -np.bincount(leaf_of_row, minlength=count)
-        mass = np.bincount(leaf_of_row, weights, count).astype(np.float64, copy=False)
-        if n_classes:
-            sums = np.bincount(leaf_of_row * n_classes + y, weights, count * n_classes).reshape(count, -1)
-            entries, impure = sums / mass[:, None], np.count_nonzero(sums, axis=1) > 1
-            leaves["cut"] = entries.argmax(axis=1)
-        else:
-            # Counted from one of the leaf's own targets, so that equal targets give exactly their value.
-            origin = np.empty(count)
-            origin[leaf_of_row] = y
-            deviations = y - origin[leaf_of_row]
-            means = np.bincount(leaf_of_row, weights * deviations, count) / mass
-            squares = np.bincount(leaf_of_row, weights * (deviations - means[leaf_of_row]) ** 2, count)
-            entries, impure = (squares / mass)[:, None], squares > 0
-            leaves["cut"] = origin + means
-        leaves["child"] = np.where(impure, pooled + (np.cumsum(impure) - 1) * entries.shape[1], PURE)
-        return Tree(leaves, mass, entries[impure].ravel())
+        penalty = max(limits.ccp_alpha * self.leaves.mass[0], limits.cp * self.loss)
+        pruned = np.empty(size, NODE), np.empty(size), np.empty(len(tree.pool))
+        arrays = _Cutting._make([left, tree.mass.copy(), np.full(size, -1), *tree, *self.leaves[:2], *pruned])
+        n_nodes, pooled = _cut(arrays, float(penalty * _SLACK), self.width)
+        return Tree(arrays.new_nodes[:n_nodes], arrays.new_mass[:n_nodes], arrays.new_pool[:pooled]).copy()
 
 
 def best_first(left: NDArray[np.int64], gains: NDArray[np.float64], most_leaves: int) -> NDArray[np.int64]:
@@ -99,35 +58,70 @@ def best_first(left: NDArray[np.int64], gains: NDArray[np.float64], most_leaves:
         if not frontier:
             break
         node = heapq.heappop(frontier)[1]
-        chosen[node] = left[node]
-        for child in (left[node], left[node] + 1):
-            if left[child] >= 0:
-                heapq.heappush(frontier, (-gains[child], child))
+        first = chosen[node] = left.item(node)
+        for child in (first, first + 1):
+            if left.item(child) >= 0:
+                heapq.heappush(frontier, (-gains.item(child), child))
     return chosen
 
 
-@lean_kernel
-def _collapse(
-    left: NDArray[np.int64],
-    parents: NDArray[np.int64],
-    gains: NDArray[np.float64],
-    penalty: float,
-    owners: NDArray[np.intp],
-) -> None:
-    """Make a leaf of each branch that gains no more than ``penalty`` a split, if that is positive.
+class _Cutting(NamedTuple):
+    # By node of the grown tree: its left child if it stays a split, the net gain of its branch, and its
+    # number in the new tree, or -1.
+    left: Any
+    net: Any
+    number: Any
+    nodes: Any
+    mass: Any
+    pool: Any
+    leaves: Any
+    leaf_mass: Any
+    new_nodes: Any
+    new_mass: Any
+    new_pool: Any
 
-    ``gains`` becomes each branch's net gain, and ``owners`` the node that stands for each one that is gone.
-    """
-    for node in range(len(left) - 1, -1, -1):
-        child = left[node]
+
+@lean_kernel
+def _cut(arrays: _Cutting, penalty: float, width: int) -> tuple[int, int]:
+    """Write the pruned tree. Return its number of nodes and the size of its pool."""
+    cutting = pointers(arrays)
+    _collapse(cutting, len(arrays.left), penalty)
+    cutting.number[0], n_nodes, pooled = 0, 1, 0
+    for node in range(len(arrays.left)):
+        number, left = cutting.number[node], cutting.left[node]
+        if number < 0:
+            continue
+        cut, test, child = read_fields(address(cutting.nodes) + NODE_BYTES * node)
+        mass, entry, length = cutting.mass[node], 0, 0
+        if left >= 0:
+            cutting.number[left], cutting.number[left + 1], child = n_nodes, n_nodes + 1, n_nodes - number
+            n_nodes += 2
+            if test & CATEGORICAL:
+                entry, length, cut = int(cut), int(cutting.pool[int(cut)]) + 1, pooled
+        else:
+            if test >= 0:
+                cut, test, child = read_fields(address(cutting.leaves) + NODE_BYTES * node)
+                mass = cutting.leaf_mass[node]
+            if child != PURE:
+                entry, length, child = child, width, pooled
+        for j in range(length):
+            cutting.new_pool[pooled + j] = cutting.pool[entry + j]
+        pooled += length
+        write_node(cutting.new_nodes, number, cut, test, child)
+        cutting.new_mass[number] = mass
+    return n_nodes, pooled
+
+
+@step
+def _collapse(cutting: _Cutting, size: int, penalty: float) -> None:
+    """Make a leaf of each branch that gains no more than ``penalty`` a split, if that is positive."""
+    gains = cutting.net
+    for node in range(size - 1, -1, -1):
+        child = cutting.left[node]
         net = gains[node] - penalty + gains[child] + gains[child + 1] if child >= 0 else 0.0
         if penalty > 0 and net <= 0:
-            left[node], net = -1, 0.0
+            cutting.left[node], net = -1, 0.0
         gains[node] = net
-    for node in range(1, len(left)):
-        parent = parents[node]
-        if left[parent] < 0:
-            left[node], owners[node] = -1, owners[parent]
 
 
 def path(statistics: Statistics) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

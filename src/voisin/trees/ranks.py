@@ -1,6 +1,7 @@
 """Each column's values replaced by their ranks among its distinct values, once for a whole forest.
 
-A rank keeps all that a split needs of a value, in one, two or four bytes. A missing value ranks last.
+A rank keeps all that the search for a split needs, in one to four bytes. A missing value ranks last.
+Thresholds are read from the matrix itself, which is never copied whole.
 """
 
 from __future__ import annotations
@@ -14,15 +15,12 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.kernels import lean_kernel
 from voisin.trees.draws import scramble
-from voisin.trees.octets import (
-    bit_length,
-    reinterpret,
-)
-from voisin.trees.pointers import ahead, pointers, write_word
+from voisin.trees.octets import bit_length, reinterpret
+from voisin.trees.pointers import ahead, at, pointers, start_of, write_word
 from voisin.trees.steps import step
 
 # Columns are ranked in blocks of about this many cells, which stay in the cache.
-_BLOCK_CELLS = 2**18
+_BLOCK_CELLS = 2**17
 _FEWEST_CELLS = 2**14
 # Ranks are copied row by row from this size, if a row has this many bytes, for nodes of up to that size.
 _LARGE_BYTES, _WIDE_BYTES, _CACHED_BYTES = 2**23, 32, 2**21
@@ -30,85 +28,81 @@ _SPARSE_SHARE = 0.6
 # Up to this size, the table of ranks is kept nearly empty, so that a look-up rarely takes a second try.
 _SPARSE_TABLE = 2**15
 # Ranks are read four bytes at a time, even the last.
-_OVERREAD = np.zeros(3, np.uint8)
+_OVERREAD = 3
 
 
 class Ranks(NamedTuple):
-    # Row r of column c is the width[c] bytes at start[c] + r * width[c].
-    packed: Any
+    # Row r of column c is the width[c] bytes at the address start[c] + r * width[c].
     start: Any
     width: Any
-    # The value of rank k is values[first_value[c] + k]. It is infinite for the rank missing[c].
-    values: Any
-    first_value: Any
+    # The rank of a missing value, which is the number of distinct values.
     missing: Any
-    categorical: Any
     # Whether most of the column has its lowest value.
     sparse: Any
+    categorical: Any
     # A large table is also kept row by row, which nodes of up to ``cached_rows`` read instead: all the
-    # columns of their rows then stay in the cache. Column c is at offset[c] in a row.
+    # columns of their rows then stay in the cache. Column c of the first row is at by_row[c].
     by_row: Any
-    offset: Any
     row_bytes: int
     cached_rows: int
-
-    def from_column(self, column: int) -> Ranks:
-        """The same, with this column as the first."""
-        by_column = ("start", "width", "first_value", "missing", "categorical", "sparse", "offset")
-        return self._replace(**{name: getattr(self, name)[column:] for name in by_column})
-
-
-class _Block(NamedTuple):
-    cells: Any
-    ordered: Any
-    packed: Any
-    values: Any
-    width: Any
-    missing: Any
-    sparse: Any
-    hashes: Any
-    # An open-addressed table from a value to its rank.
-    table: Any
+    # The matrix: its address, its strides, and whether it is float32.
+    cells: int
+    row_stride: int
+    column_stride: int
+    single: bool
 
 
-def rank(X: NDArray[np.float64], categorical: NDArray[np.bool_]) -> tuple[Ranks, NDArray[np.int64]]:
-    """The ranks of a matrix, and a hash of each row's ranks."""
-    rows, columns = X.shape
-    cells = min(_BLOCK_CELLS, max(_FEWEST_CELLS, X.size // 32))
-    shared = np.zeros(rows, np.int64)
-    adding = threading.Lock()
+class Ranking:
+    """The ranks of a matrix, the memory that their addresses point into, and a hash of each row's ranks."""
 
-    def rank_block(span: tuple[int, int]) -> tuple[Any, ...]:
-        *ranked, hashes = _rank_columns(X, *span)
-        with adding:
-            np.add(shared, hashes, out=shared)
-        return tuple(ranked)
+    def __init__(self, X: NDArray[Any], categorical: NDArray[np.bool_]) -> None:
+        rows, columns = X.shape
+        by_column = np.empty((6, columns), np.int64)
+        by_column[4] = categorical
+        self._X, self._adding, self.hashes = X, threading.Lock(), np.zeros(rows, np.int64)
+        self.ranks = Ranks._make([*by_column, 0, 0, start_of(X), *X.strides, X.itemsize == 4])
+        cells = min(_BLOCK_CELLS, max(_FEWEST_CELLS, X.size // 32))
+        self._packed = parallel.run(self._rank, parallel.blocks(columns, max(1, cells // rows)))
+        size = sum(map(len, self._packed))
+        if size >= _LARGE_BYTES and size >= _WIDE_BYTES * rows:
+            self._add_copy_by_row()
 
-    blocks = parallel.run(rank_block, parallel.blocks(columns, max(1, cells // rows)))
-    return _join(blocks, rows, categorical), shared
+    def _rank(self, span: tuple[int, int]) -> NDArray[np.uint8]:
+        first, stop = span
+        cells = np.array(self._X[:, first:stop].T, np.float64, order="C")
+        rows = cells.shape[1]
+        block = _Block(
+            cells,
+            np.sort(cells),
+            np.empty(4 * cells.size + 2 * _OVERREAD, np.uint8),
+            np.zeros(rows, np.int64),
+            np.empty(max(_SPARSE_TABLE, 4 * rows), np.int32),
+        )
+        packed: NDArray[np.uint8] = block.packed[: _pack(block, self.ranks, first) + _OVERREAD].copy()
+        self.ranks.start[first:stop] += start_of(packed)
+        with self._adding:
+            self.hashes += block.hashes
+        return packed
+
+    def _add_copy_by_row(self) -> None:
+        rows, width = len(self._X), self.ranks.width
+        row_bytes = int(width.sum())
+        self._by_row = np.empty(rows * row_bytes + _OVERREAD, np.uint8)
+        self.ranks.by_row[:] = start_of(self._by_row) + width.cumsum() - width
+        self.ranks = self.ranks._replace(row_bytes=row_bytes, cached_rows=_CACHED_BYTES // row_bytes)
+        spans = parallel.blocks(rows, max(64, self.ranks.cached_rows))
+        parallel.run(lambda span: _copy_by_row(self.ranks, *span), spans)
 
 
-def _join(blocks: list[tuple[Any, ...]], rows: int, categorical: NDArray[np.bool_]) -> Ranks:
-    parts = list(zip(*blocks, strict=True))
-    packed = np.concatenate([*parts[0], _OVERREAD])
-    values, width, missing, sparse = map(np.concatenate, parts[1:])
-    offset, row_bytes = width.cumsum() - width, int(width.sum())
-    first_value = (missing + 1).cumsum() - missing - 1
-    by_column = (
-        packed,
-        offset * rows,
-        width,
-        values,
-        first_value,
-        missing,
-        categorical.astype(np.int64),
-        sparse,
-    )
-    if len(packed) < _LARGE_BYTES or row_bytes < _WIDE_BYTES:
-        return Ranks(*by_column, packed, offset, row_bytes, 0)
-    ranks = Ranks(*by_column, np.empty_like(packed), offset, row_bytes, _CACHED_BYTES // row_bytes)
-    parallel.run(lambda span: _copy_by_row(ranks, *span), parallel.blocks(rows, max(64, ranks.cached_rows)))
-    return ranks
+@step
+def cell_address(ranks: Ranks, row: int, column: int) -> int:
+    return ranks.cells + row * ranks.row_stride + column * ranks.column_stride
+
+
+@step
+def cell_value(ranks: Ranks, place: int) -> float:
+    # Adding zero turns -0.0 into the 0.0 that it equals.
+    return (at(place, np.float32)[0] if ranks.single else at(place, np.float64)[0]) + 0.0
 
 
 @lean_kernel
@@ -118,64 +112,53 @@ def _copy_by_row(arrays: Ranks, first: int, stop: int) -> None:
         for column in range(len(arrays.width)):
             width = ranks.width[column]
             for byte in range(width):
-                source, copy = (
-                    ahead(ranks.packed, ranks.start[column] + byte),
-                    ahead(ranks.by_row, ranks.offset[column] + byte),
-                )
+                source = at(ranks.start[column] + byte, np.uint8)
+                copy = at(ranks.by_row[column] + byte, np.uint8)
                 for row in range(block, min(block + 32, stop)):
                     copy[row * ranks.row_bytes] = source[row * width]
 
 
-def _rank_columns(X: NDArray[np.float64], first: int, stop: int) -> tuple[Any, ...]:
-    cells = X[:, first:stop].T.copy()
-    columns, rows = cells.shape
-    block = _Block(
-        cells,
-        np.sort(cells),
-        np.empty(4 * cells.size + 4, np.uint8),
-        np.empty(cells.size + columns),
-        np.empty(columns, np.int64),
-        np.empty(columns, np.int64),
-        np.empty(columns, np.int64),
-        np.zeros(rows, np.int64),
-        np.empty(max(_SPARSE_TABLE, 4 * rows), np.int32),
-    )
-    n_bytes, n_values = _pack(block, rows, columns, first)
-    return block.packed[:n_bytes].copy(), block.values[:n_values].copy(), *block[4:8]
+class _Block(NamedTuple):
+    # By column and row: the values, and the same sorted.
+    cells: Any
+    ordered: Any
+    packed: Any
+    hashes: Any
+    # An open-addressed table from a value to its rank.
+    table: Any
 
 
 @lean_kernel
-def _pack(arrays: _Block, rows: int, columns: int, first: int) -> tuple[int, int]:
-    block = pointers(arrays)
-    n_bytes = n_values = 0
-    for column in range(columns):
-        values = ahead(block.values, n_values)
-        distinct = _distinct(ahead(block.ordered, column * rows), rows, values)
+def _pack(arrays: _Block, rank_arrays: Ranks, first: int) -> int:
+    """Rank the columns from ``first``, each with its start counted from the block's. Return their bytes."""
+    block, ranks = pointers(arrays), pointers(rank_arrays)
+    columns, rows = arrays.cells.shape
+    n_bytes = 0
+    for column in range(first, first + columns):
+        cells = ahead(block.cells, (column - first) * rows)
+        values = ahead(block.ordered, (column - first) * rows)
+        ranks.sparse[column] = values[int(_SPARSE_SHARE * rows)] == values[0]
+        distinct = _keep_distinct(values, rows)
         size_bits = _index(values, distinct, block.table)
-        width = 1 if distinct < 2**8 else 2 if distinct < 2**16 else 4
-        factor = scramble(first + column + 1)
+        width, factor = bit_length(distinct | 1) + 7 >> 3, scramble(column + 1)
         for row in range(rows):
-            value = block.cells[column * rows + row]
+            value = cells[row]
             found = distinct if value != value else _look_up(value, values, block.table, size_bits)
             # The next row overwrites the bytes beyond the width.
             write_word(block.packed, n_bytes + row * width, found)
             block.hashes[row] += found * factor
-        block.width[column], block.missing[column] = width, distinct
-        block.sparse[column] = block.ordered[column * rows + int(_SPARSE_SHARE * rows)] == values[0]
+        ranks.start[column], ranks.width[column], ranks.missing[column] = n_bytes, width, distinct
         n_bytes += rows * width
-        n_values += distinct + 1
-    return n_bytes, n_values
+    return n_bytes
 
 
 @step
-def _distinct(ordered: Any, rows: int, values: Any) -> int:
+def _keep_distinct(ordered: Any, rows: int) -> int:
     count, previous = 0, np.nan
     for row in range(rows):
-        value = ordered[row]
-        values[count] = value
+        value = ordered[count] = ordered[row]
         count += (value != previous) & (value == value)
         previous = value
-    values[count] = np.inf
     return count
 
 

@@ -15,13 +15,7 @@ from voisin.simd.across import bits, highest
 from voisin.simd.lanes import maximum, where
 from voisin.trees.logarithm import x_log_x
 from voisin.trees.node import Node
-from voisin.trees.octets import (
-    WIDTH,
-    load,
-    splat,
-    store,
-    to_float,
-)
+from voisin.trees.octets import WIDTH, load, splat, store, to_float
 from voisin.trees.pointers import keep_rolled
 from voisin.trees.steps import step
 from voisin.trees.workspace import ENTROPY, GINI, PLANE, SQUARED_ERROR, Rules, Work

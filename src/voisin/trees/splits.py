@@ -1,13 +1,13 @@
 """The best split of a node over its columns.
 
-A column is searched in one or more *arrangements*, each of which gives every row a key. A numeric column
+A column is searched in one or two *arrangements*, each of which gives every row a key. A numeric column
 has its missing values last and then, if the node has any, first. A categorical one is as subsets.py says.
 Of tied splits, the first found is kept.
 """
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,19 +17,12 @@ from voisin.simd.memory import signed
 from voisin.trees.cuts import NO_CUT, Cut, Slots, best_cut, first_reaching, take_cut, tally
 from voisin.trees.draws import scramble
 from voisin.trees.node import Node, Task, best_possible
-from voisin.trees.octets import (
-    WIDTH,
-    gather_words,
-    load,
-    load_double,
-    splat,
-    store,
-)
-from voisin.trees.pointers import ahead, keep_rolled
+from voisin.trees.octets import WIDTH, gather_words, load, load_double, splat, store
+from voisin.trees.pointers import ahead, at, keep_rolled
 from voisin.trees.ranks import Ranks
 from voisin.trees.scores import score_cuts
 from voisin.trees.steps import step
-from voisin.trees.subsets import MOST_LEVELS, list_levels, sort_levels, sum_subsets
+from voisin.trees.subsets import arrange_levels, sum_subsets
 from voisin.trees.workspace import BLOCK, Rules, Work
 
 # Setting the rows of a column's usual value aside pays from this many.
@@ -45,8 +38,13 @@ class Split(NamedTuple):
 
 
 @step
+def no_split() -> Split:
+    return Split(-1, Cut(-np.inf, NO_CUT, 0.0), False, False)
+
+
+@step
 def best_split(work: Work, rules: Rules, ranks: Ranks, task: Task, node: Node, seed: int) -> Split:
-    best = Split(-1, Cut(-np.inf, NO_CUT, 0.0), False, False)
+    best = no_split()
     stamp = work.path[task.depth] = (task.depth << 32) + task.number + 1
     # Keys are read in whole vectors, and copies of a row change neither the lowest nor the highest.
     store(work.rows, node.start + node.size, splat(work.rows[node.start]))
@@ -85,14 +83,14 @@ def _draw_column(work: Work, rules: Rules, tried: int, seed: int) -> int:
 @step
 def read_keys(work: Work, ranks: Ranks, column: int, node: Node) -> tuple[int, int]:
     """Take the ranks of the node's rows as their keys, and return the lowest and the highest."""
-    packed, width = ahead(ranks.packed, ranks.start[column]), ranks.width[column]
-    stride = width
+    packed, stride = at(ranks.start[column], np.uint8), ranks.width[column]
+    mask = (1 << 8 * stride) - 1
     if node.size <= ranks.cached_rows:
-        packed, stride = ahead(ranks.by_row, ranks.offset[column]), ranks.row_bytes
+        packed, stride = at(ranks.by_row[column], np.uint8), ranks.row_bytes
     low, high = splat(np.int32(2**31 - 1)), splat(np.int32(0))
     for i in range(node.start, node.start + node.size, WIDTH):
         keep_rolled()
-        keys = gather_words(packed, ahead(work.rows, i), stride) & ((1 << 8 * width) - 1)
+        keys = gather_words(packed, ahead(work.rows, i), stride) & mask
         store(work.key, i, keys)
         low, high = minimum(keys, low), maximum(keys, high)
     return signed(lowest(low)), signed(highest(high))
@@ -117,13 +115,10 @@ def _search_column(
 ) -> Split:
     """``best``, or a better split on this column."""
     categorical, missing_seen = ranks.categorical[column] != 0, high == ranks.missing[column]
-    arrangements = 1 + missing_seen
-    if categorical:
-        arrangements = node.classes if node.classes > 2 else 1
     n_levels, every_set = 0, False
-    for arrangement in range(arrangements):
+    for arrangement in range(1 + (missing_seen & (not categorical))):
         if categorical:
-            n_levels, every_set = _arrange_levels(work, rules, node, arrangement)
+            n_levels, every_set = arrange_levels(work, rules, node, high)
             low, high = 0, n_levels - 1
         elif arrangement:
             low, high = low - 1, _put_missing_first(work, node, high, low)
@@ -142,35 +137,7 @@ def _search_column(
             for j in range(n_levels):
                 keep_rolled()
                 work.goes_right[work.levels[j]] = (cut.key >> j) & 1 == 0 if every_set else j > cut.key
-        if every_set:
-            break
     return best
-
-
-@step
-def _arrange_levels(work: Work, rules: Rules, node: Node, plane: int) -> tuple[int, bool]:
-    """Take each level's position as its key, in the order for one plane, after that for the one before.
-
-    Return the number of levels, and whether every set of them is to be scored.
-    """
-    if plane:
-        recode(ahead(work.key, node.start), node.size, work.levels)
-    n_levels = list_levels(work, rules, node, plane)
-    limited = rules.min_leaf_rows > 1 or rules.min_leaf_weight > 0
-    every_set = n_levels <= MOST_LEVELS and (node.classes > 2 or limited)
-    sort_levels(work, n_levels, not every_set)
-    for j in range(n_levels):
-        keep_rolled()
-        work.position[work.levels[j]] = j
-    recode(ahead(work.key, node.start), node.size, work.position)
-    return n_levels, every_set
-
-
-@step
-def recode(keys: Any, count: int, table: Any) -> None:
-    for i in range(count):
-        keep_rolled()
-        keys[i] = table[keys[i]]
 
 
 @step

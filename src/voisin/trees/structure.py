@@ -51,6 +51,10 @@ class Tree(NamedTuple):
     def is_categorical(self) -> NDArray[np.bool_]:
         return self.is_split & (self.nodes["test"] & CATEGORICAL > 0)
 
+    def copy(self) -> Tree:
+        # As plain numbers, which NumPy copies several times faster than records.
+        return Tree(self.nodes.view(np.int64).copy().view(NODE), self.mass.copy(), self.pool.copy())
+
     def listed_levels(self, node: int) -> NDArray[np.float64]:
         """The levels that do not go the way of missing values, at a categorical split."""
         entry = int(self.nodes["cut"][node])

@@ -9,15 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.trees.grower import grow
-from voisin.trees.ranks import Ranks, rank
-from voisin.trees.structure import FLAG_BITS, NODE, Tree
-from voisin.trees.workspace import PLANE, Rules, Work, allocate
+from voisin.trees.pruning import Limits, Prunable
+from voisin.trees.ranks import Ranking
+from voisin.trees.structure import NODE, Tree
+from voisin.trees.workspace import PLANE, RIVALS, Rules, Work, allocate
 
-_FIRST_POOL = 2**16
+_FIRST_POOL = 2**13
+_FROM_FIRST_COLUMN = np.zeros(1, np.int64)
 
 
 class Rows(NamedTuple):
-    X: NDArray[np.float64]
+    # Float64 or float32, in any order.
+    X: NDArray[Any]
     # Class numbers, or numbers.
     y: NDArray[Any]
     # 0 for a numeric target.
@@ -37,16 +40,15 @@ class Rows(NamedTuple):
 
 class Training:
     def __init__(self, rows: Rows, rules: Rules, categorical: NDArray[np.bool_]) -> None:
-        self.rows = rows
-        self.ranks, self.hashes = rank(rows.X, categorical)
-        self._n_levels = int(self.ranks.missing[categorical].max(initial=0)) + 1
-        self._rules = rules._replace(most_pooled=max(rules.n_classes, self._n_levels + 1))
+        self.rows, self._rules, self._categorical = rows, rules, categorical
+        self.ranking = Ranking(rows.X, categorical)
+        self._n_levels = max(self.ranking.ranks.missing[categorical].tolist(), default=0) + 1
         self._y = rows.y.astype(np.int64) * PLANE if rows.n_classes else rows.y.copy().view(np.int64)
         self._threads = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Another machine ranks the rows again, and has its own threads.
-        return Training, (self.rows, self._rules, self.ranks.categorical.astype(bool))
+        return Training, (self.rows, self._rules, self._categorical)
 
     @property
     def weights(self) -> NDArray[np.float64]:
@@ -56,43 +58,56 @@ class Training:
 
     def use_row_weights(self) -> Rules:
         """Give this thread's next tree every row, and return its rules."""
-        self.weights[:] = 1.0 if self.rows.weights is None else self.rows.weights
-        return self.rules(float(self.weights.sum()))
+        weights = self.rows.weights
+        self.weights[:] = 1.0 if weights is None else weights
+        return self.rules(len(self._y) if weights is None else float(weights.sum()))
 
     def rules(self, total_weight: float) -> Rules:
         rules = self._rules
+        if not (rules.min_leaf_weight or rules.min_gain):
+            return rules
         return rules._replace(
             min_leaf_weight=rules.min_leaf_weight * total_weight, min_gain=rules.min_gain * total_weight
         )
 
-    def grow(self, rules: Rules, seed: int, ranks: Ranks | None = None) -> Tree:
+    def grow(self, rules: Rules, seed: int, limits: Limits) -> Tree:
+        if any(limits):
+            return self.grow_prunable(rules, seed).cut(limits)
+        return self._run(rules, seed)[0].copy()
+
+    def grow_prunable(self, rules: Rules, seed: int) -> Prunable:
+        """It lies in this thread's memory, until the next tree is grown."""
+        tree, loss = self._run(rules._replace(prunable=True), seed)
+        work = self._work()
+        leaves = Tree(work.replaced.view(NODE), work.replaced_mass, tree.pool)
+        return Prunable(tree, leaves, loss, max(rules.n_classes, 1))
+
+    def rivals(self, rules: Rules) -> list[Tree]:
+        """The best split of the root on each of the best columns, as trees, from best to worst."""
+        columns, plain = np.arange(rules.n_columns), {"shuffle": False, "max_depth": 1, "min_gain": 0.0}
+        if rules.n_columns > RIVALS:
+            gains = self._work().surveyed_gain
+            gains[:] = -np.inf
+            self._run(rules._replace(tried_columns=rules.n_columns, surveying=True, **plain), 0)
+            columns = np.sort(np.argsort(-gains, kind="stable")[:RIVALS])
+        nodes, mass, pool = self._run(rules._replace(n_columns=1, **plain), 0, columns)[0].copy()
+        roots = [node for node, test in enumerate(nodes["test"].tolist()) if test >= 0]
+        # Rounded, so that tied columns stay in order.
+        roots.sort(key=lambda root: -float(f"{mass.item(root):.9e}"))
+        return [Tree(nodes[root : root + 3], mass[root : root + 3], pool) for root in roots]
+
+    def _run(self, rules: Rules, seed: int, firsts: Any = _FROM_FIRST_COLUMN) -> tuple[Tree, float]:
         while True:
             work = self._work()
-            n_nodes, pooled = grow(work, rules, ranks or self.ranks, seed)
+            n_nodes, pooled, loss = grow(work, rules, self.ranking.ranks, seed, firsts)
             if n_nodes:
-                nodes = work.nodes[: 2 * n_nodes].copy().view(NODE)
-                return Tree(nodes, work.mass[:n_nodes].copy(), work.pool[:pooled].copy())
+                nodes = work.nodes[: 2 * n_nodes].view(NODE)
+                return Tree(nodes, work.mass[:n_nodes], work.pool[:pooled]), loss
             self._threads.work = work._replace(pool=np.empty(8 * len(work.pool)))
-
-    def best_stumps(self, rules: Rules, most: int) -> list[Tree]:
-        """The best split of the root on each of the best columns, as trees, from best to worst."""
-        rules = rules._replace(shuffle=False, tried_columns=rules.n_columns, max_depth=1, min_gain=0.0)
-        gains = self._work().surveyed_gain
-        if rules.n_columns > most:
-            gains[:] = -np.inf
-            self.grow(rules._replace(surveying=True), 0)
-        stumps = []
-        for column in np.sort(np.argsort(-gains, kind="stable")[:most]):
-            stump = self.grow(rules._replace(n_columns=1), 0, self.ranks.from_column(column))
-            if len(stump.nodes) > 1:
-                stump.nodes["test"][0] += column << FLAG_BITS
-                stumps.append(stump)
-        # Rounded, so that tied columns stay in order.
-        return sorted(stumps, key=lambda stump: -float(f"{stump.mass[0]:.9e}"))
 
     def _work(self) -> Work:
         if not hasattr(self._threads, "work"):
-            pool_size = _FIRST_POOL + self._rules.most_pooled + 2 * len(self._y)
+            pool_size = _FIRST_POOL + len(self._y) * min(max(self._rules.n_classes, 2), 16)
             self._threads.work = allocate(self._y, self._rules, self._n_levels, pool_size)
         work: Work = self._threads.work
         return work

@@ -18,13 +18,12 @@ from voisin.learner import Case, Evidence, Params, Predictions, Sample, State
 from voisin.locale import Language, Message, msg, render
 from voisin.trees import inputs, pruning, saving, settings
 from voisin.trees.base import LABELS, Classifier, Regressor, TreeLearner
-from voisin.trees.pruning import Limits, Pruner
+from voisin.trees.pruning import Limits
 from voisin.trees.statistics import Statistics
-from voisin.trees.structure import Tree
 from voisin.trees.training import Rows, Training
 from voisin.trees.walker import Grove
+from voisin.trees.workspace import Rules
 
-_RIVALS = 5
 # Under this many cells, finding the rivals takes less time than waking a thread.
 _FEWEST_SHARED = 50_000
 _CP_STEPS = [0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 5e-4, 2e-4, 1e-4, 5e-5, 2e-5, 1e-5, 5e-6, 2e-6, 1e-6]
@@ -41,16 +40,16 @@ class DecisionTree(TreeLearner):
         "ccp_alpha": msg("pruning (alpha)"),
         **LABELS,
     }
-    swept: ClassVar[frozenset[str]] = frozenset(Limits._fields)
+    swept: ClassVar[frozenset[str]] = frozenset({"max_depth", *Limits._fields})
 
     def _fit(self, rows: Rows, before: Mapping[str, Any]) -> None:
         training = self._training(rows.weighed()[0], shuffle=False)
         jobs = [
-            lambda: [self._pruned(self._grow(training), training.rows)],
-            lambda: self._find_rivals(training),
+            lambda: [training.grow(*self._start(training), self._limits())],
+            lambda: training.rivals(training.use_row_weights()),
         ]
-        with parallel.budget(1 if rows.X.size < _FEWEST_SHARED else None):
-            trees, self._rivals = parallel.run(lambda job: job(), jobs)
+        shared = rows.X.size >= _FEWEST_SHARED
+        trees, self._rivals = parallel.run(lambda job: job(), jobs) if shared else [job() for job in jobs]
         self._keep(trees)
 
     def _keep(self, trees: Any) -> None:
@@ -58,18 +57,13 @@ class DecisionTree(TreeLearner):
         self.max_features_ = settings.tried_columns(self.max_features, self.n_features_in_)
         self._figures: Statistics | None = None
 
-    def _grow(self, training: Training) -> Tree:
+    def _start(self, training: Training) -> tuple[Rules, int]:
+        """The rules and the seed."""
         rules = training.use_row_weights()
-        return training.grow(rules, settings.seed_of(self.random_state) if rules.shuffle else 0)
-
-    def _find_rivals(self, training: Training) -> list[Tree]:
-        return training.best_stumps(training.use_row_weights(), _RIVALS)
+        return rules, settings.seed_of(self.random_state) if rules.shuffle else 0
 
     def _limits(self) -> Limits:
-        return Limits(self.max_depth, self.max_leaf_nodes, self.ccp_alpha, self.cp)
-
-    def _pruned(self, tree: Tree, rows: Rows) -> Tree:
-        return Pruner(tree, self._statistics(tree), rows).cut(self._limits()) if any(self._limits()) else tree
+        return Limits(self.max_leaf_nodes, self.ccp_alpha, self.cp)
 
     @property
     def tree_(self) -> Statistics:
@@ -120,20 +114,19 @@ class DecisionTree(TreeLearner):
         self, candidates: Sequence[Params], train: Sample, queries: NDArray[np.float64], shares: bool
     ) -> Predictions:
         learners = [self.with_params(params)._checked() for params in candidates]
-        limits = [learner._limits() for learner in learners]
-        grower = learners[0]
+        grower = learners[0].with_params({})
         if settings.tried_columns(grower.max_features, train.X.shape[1]) < train.X.shape[1]:
             # Columns are drawn by node number, and a limit on depth changes the numbers.
             return super().sweep_split(candidates, train, queries, shares)
-        depths = [limit.max_depth or settings.UNLIMITED for limit in limits]
+        depths = [learner.max_depth or settings.UNLIMITED for learner in learners]
         grower.max_depth, grower.max_leaf_nodes = max(depths), None
         training = grower._training(grower._read(train.X, train.y, None).weighed()[0], shuffle=False)
-        full = grower._grow(training)
-        grower._keep([full])
-        pruner, queries = Pruner(full, grower.tree_, training.rows), inputs.queries(grower, queries)
-        parts = []
-        for limit in limits:
-            grove = Grove([pruner.cut(limit) if any(limit) else full], queries.shape[1], grower._n_classes)
+        full = training.grow_prunable(*grower._start(training))
+        grower._keep([full.tree])
+        queries, parts = inputs.queries(grower, queries), []
+        for learner, depth in zip(learners, depths, strict=True):
+            shallow = grower.tree_.depths < depth if depth < max(depths) else None
+            grove = Grove([full.cut(learner._limits(), shallow)], queries.shape[1], grower._n_classes)
             parts.append(grower._predictions(grove.averages(queries, grower._taken), train.n_classes, shares))
         return Predictions.join(parts, axis=0)
 

@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.kernels import lean_kernel
-from voisin.simd.across import bits, first_bit
+from voisin.simd.across import bits, count_bits
 from voisin.simd.lanes import where
 from voisin.trees.octets import (
     WIDTH,
+    bit_length,
     first_lanes,
     gather_one,
     gather_two,
@@ -28,8 +29,9 @@ from voisin.trees.octets import (
     reinterpret,
     splat,
     store,
+    store_picked,
 )
-from voisin.trees.pointers import address, ahead, at, either, keep_rolled, local, prefetch
+from voisin.trees.pointers import address, ahead, at, keep_rolled, local, prefetch, start_of
 from voisin.trees.steps import step
 from voisin.trees.structure import CATEGORICAL, FLAG_BITS, MISSING_LEFT, NODE_BYTES, PURE, Tree, read_fields
 
@@ -59,7 +61,7 @@ class Grove:
         self.width = max(n_classes, 1)
         self._block_cells = max(_BLOCK_CELLS, len(self.trees[0].nodes) * 8)
         self._places = np.array(
-            [(_start(tree.nodes), _start(tree.pool), len(tree.nodes)) for tree in self.trees], np.int64
+            [(start_of(tree.nodes), start_of(tree.pool), len(tree.nodes)) for tree in self.trees], np.int64
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -78,7 +80,7 @@ class Grove:
         counted: NDArray[np.bool_] | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        """Add what each row takes from each tree to its row of ``totals``. All arrays are in C order.
+        """Add what each row takes from each tree to its row of ``totals``.
 
         ``counted`` says, for each tree walked and each row, whether that tree counts for that row.
         """
@@ -86,19 +88,19 @@ class Grove:
         rows, columns = X.shape
         if columns != self._columns:
             raise ValueError(f"X has {columns} features, but the trees were grown on {self._columns}.")
-        cells, flags = _start(X), 0 if counted is None else _start(counted)
+        flags = 0 if counted is None else start_of(counted := np.ascontiguousarray(counted, bool))
+
+        def walk(span: tuple[int, int]) -> None:
+            cells = np.ascontiguousarray(X[span[0] : span[1]], np.float64)
+            _walk(places, start_of(cells), columns, flags, taken, totals, *span)
+
         if rows * len(places) < _FEWEST_SHARED:
-            _walk(places, cells, columns, flags, taken, totals, 0, rows)
+            walk((0, rows))
             return
         with parallel.budget(n_jobs):
-            threads = parallel.threads()
-            most = max(self._block_cells // columns, _FEWEST_ROWS)
+            threads, most = parallel.threads(), max(self._block_cells // columns, _FEWEST_ROWS)
             rounds = math.ceil(rows / (most * threads))
-            spans = parallel.blocks(rows, math.ceil(rows / (rounds * threads)))
-            parallel.run(
-                lambda span: _walk(places, cells, columns, flags, taken, totals, *span),
-                spans,
-            )
+            parallel.run(walk, parallel.blocks(rows, math.ceil(rows / (rounds * threads))))
 
     def averages(self, X: NDArray[np.float64], taken: int, n_jobs: int | None = None) -> NDArray[np.float64]:
         totals = np.zeros((len(X), self.width))
@@ -114,11 +116,6 @@ class Grove:
         return numbers.astype(np.intp)
 
 
-def _start(array: NDArray[Any]) -> int:
-    """Kernels take addresses, since a read-only array would be another type, and be compiled again."""
-    return array.ctypes.data
-
-
 class _Pairs(NamedTuple):
     # By pair: the addresses of its row's totals, of its tree's line in the table, and of its leaf.
     total: Any
@@ -129,6 +126,15 @@ class _Pairs(NamedTuple):
     node: Any
     row: Any
     cell: Any
+
+
+class _Searches(NamedTuple):
+    # By pair at a categorical split: its place among those on their way, its level, and the address and
+    # length of the part of the split's list that may hold that level.
+    pair: Any
+    level: Any
+    first: Any
+    span: Any
 
 
 @lean_kernel
@@ -162,7 +168,7 @@ def _walk(
                 pairs.number[count], pairs.node[count], pairs.row[count] = (
                     count,
                     root,
-                    cells + 8 * columns * r,
+                    cells + 8 * columns * (r - start),
                 )
                 count += at(flags, np.uint8)[tree * rows + r] if flags else 1
             tree, row = (tree + 1, start) if last == stop else (tree, last)
@@ -179,14 +185,21 @@ def _walk(
 
 @step
 def _descend(pairs: _Pairs, moving: int) -> None:
+    searches = _Searches(local(_ROOM), local(_ROOM), local(_ROOM), local(_ROOM))
     while moving:
         # Copies of the first pair fill the last vector.
         store(pairs.node, moving, splat(pairs.node[0]))
         store(pairs.row, moving, splat(pairs.row[0]))
         for _ in range(_STEPS):
+            searching = 0
             for i in range(0, moving, WIDTH):
                 keep_rolled()
-                _step_down(pairs, i, moving)
+                categorical = _step_down(pairs, i) & first_lanes(moving - i)
+                if bits(categorical):
+                    store_picked(searches.pair, searching, lane_numbers() + i, categorical)
+                    searching += count_bits(bits(categorical))
+            if searching:
+                _step_by_level(pairs, searches, searching)
         still = 0
         for i in range(moving):
             keep_rolled()
@@ -198,43 +211,48 @@ def _descend(pairs: _Pairs, moving: int) -> None:
 
 
 @step
-def _step_down(pairs: _Pairs, i: int, moving: int) -> None:
-    """Move eight pairs to their next nodes. From a leaf, that is the leaf."""
+def _step_down(pairs: _Pairs, i: int) -> Any:
+    """Move eight pairs to their next nodes, and return a mask of those that stay at a categorical split."""
     cuts, words = gather_two(ahead(pairs.node, i))
     tests, children = (words << 32) >> 32, words >> 32
     is_split = tests >= 0
     tests = where(is_split, tests, 0)
     store(pairs.cell, i, load(pairs.row, i) + ((tests >> FLAG_BITS) << 3))
     x = reinterpret(gather_one(ahead(pairs.cell, i))[0])
-    missing_right = tests & MISSING_LEFT == 0
-    right = where(x == x, x > reinterpret(cuts), missing_right)
-    jumps = where(is_split, where(right, children + 1, children), 0)
-    categorical = bits((tests & CATEGORICAL > 0) & first_lanes(moving - i))
-    if categorical:
-        jumps = _jumps_by_level(pairs, i, categorical, jumps)
+    right = where(x == x, x > reinterpret(cuts), tests & MISSING_LEFT == 0)
+    categorical = tests & CATEGORICAL > 0
+    jumps = where(is_split ^ categorical, where(right, children + 1, children), 0)
     store(pairs.node, i, load(pairs.node, i) + jumps * NODE_BYTES)
+    return categorical
 
 
 @step
-def _jumps_by_level(pairs: _Pairs, first: int, categorical: int, jumps: Any) -> Any:
-    while categorical:
-        lane = first_bit(categorical)
-        categorical &= categorical - 1
-        entry, test, child = read_fields(pairs.node[first + lane])
-        pool = at(at(pairs.tree[pairs.number[first + lane]], np.int64)[1], np.float64)
-        listed = _is_listed(at(pairs.cell[first + lane], np.float64)[0], ahead(pool, int(entry)))
-        jumps = where(lane_numbers() == lane, splat(child + (listed == (test & MISSING_LEFT > 0))), jumps)
-    return jumps
-
-
-@step
-def _is_listed(level: float, entry: Any) -> bool:
-    place, span = 1, int(entry[0])
-    while span > 1:
-        half = span >> 1
-        place = either(entry[place + half] <= level, place + half, place)
-        span -= half
-    return entry[place] == level
+def _step_by_level(pairs: _Pairs, searches: _Searches, count: int) -> None:
+    """Move on the pairs at categorical splits. Their binary searches also go together, one step a round."""
+    longest = 0
+    for k in range(count):
+        keep_rolled()
+        i = searches.pair[k]
+        pool = at(pairs.tree[pairs.number[i]], np.int64)[1]
+        entry = pool + 8 * int(read_fields(pairs.node[i])[0])
+        searches.level[k], searches.first[k] = at(pairs.cell[i], np.int64)[0], entry + 8
+        searches.span[k] = int(at(entry, np.float64)[0])
+        longest = max(longest, searches.span[k])
+    store(searches.first, count, splat(searches.first[0]))
+    store(searches.span, count, splat(1))
+    for _ in range(bit_length(longest - 1)):
+        for k in range(0, count, WIDTH):
+            keep_rolled()
+            first, half = load(searches.first, k), load(searches.span, k) >> 1
+            store(pairs.cell, k, first + (half << 3))
+            reached = reinterpret(gather_one(ahead(pairs.cell, k))[0]) <= reinterpret(load(searches.level, k))
+            store(searches.first, k, where(reached, first + (half << 3), first))
+            store(searches.span, k, load(searches.span, k) - half)
+    for k in range(count):
+        keep_rolled()
+        i, listed = searches.pair[k], at(searches.first[k], np.float64)[0] == reinterpret(searches.level[k])
+        _, test, child = read_fields(pairs.node[i])
+        pairs.node[i] += NODE_BYTES * (child + (listed == (test & MISSING_LEFT > 0)))
 
 
 @step

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voisin.simd.memory import aligned
-from voisin.trees.octets import (
-    WIDTH,
-)
+from voisin.trees.octets import WIDTH
 
 GINI, ENTROPY, SQUARED_ERROR = range(3)
 
@@ -24,6 +22,9 @@ FEWEST_BINS, MOST_BINS = 64, 1024
 BLOCK = 2 * WIDTH
 # The length of a waiting node's record.
 TASK = 6
+# The number of columns whose best split of the root a tree keeps.
+RIVALS = 5
+_ONES = np.ones(WIDTH, np.int64)
 
 
 class Rules(NamedTuple):
@@ -43,8 +44,8 @@ class Rules(NamedTuple):
     min_gain: float
     # The planes of the tally. The last one counts rows.
     most_planes: int
-    # The most that one node can add to the tree's pool.
-    most_pooled: int = 0
+    # Also note the leaf that each split replaces.
+    prunable: bool = False
     # Split nothing, but note the best gain of each column at the root.
     surveying: bool = False
 
@@ -94,18 +95,26 @@ class Work(NamedTuple):
     left_weight: Any
     # The ranges of keys that remain to search.
     windows: Any
-    # By rank of a categorical column: the levels in the node, and each one's sums, position and side.
+    # The levels of a categorical column that are in the node, and room to sort them.
     levels: Any
+    spare_levels: Any
+    # By rank of a level: its sums, which are zero between uses, and its mean, position and side.
     level_amount: Any
     level_weight: Any
+    level_mean: Any
     position: Any
     goes_right: Any
-    # For each split: its node, or -1 if it is categorical, and where the values on each side of its cut are.
+    # By class, or by side of the mean: what its rows count for in a level's mean.
+    axis: Any
+    # For each split: its node, or -1 if it is categorical, and the cells on each side of its cut.
     gaps: Any
     # The tree, as in structure.py.
     nodes: Any
     mass: Any
     pool: Any
+    # By split, the leaf that it replaces.
+    replaced: Any
+    replaced_mass: Any
 
 
 def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
@@ -115,11 +124,16 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
     height = n.bit_length() + 1
     # A window spans under a quarter of its parent's keys, and under a 63rd if that has many rows.
     nesting = height // 2 + 2
-    stacked = min((nesting + 2) * n, (height // 5 + 4) * n + nesting * 8 * MOST_BINS) + (height + 6) * BLOCK
-    plane, amount, target_bits, weight_bits, units = (aligned((stacked,), np.int64) for _ in range(5))
-    rows, key = (aligned((stacked,), np.int32) for _ in range(2))
-    slot, best_key = (aligned((n + 2 * BLOCK,), np.int32) for _ in range(2))
-    score, left_score, right_score, left_weight = aligned((4, PLANE), np.float64)
+    stacked = min((nesting + 2) * n, (height // 5 + 4) * n + nesting * 8 * MOST_BINS)
+    stacked = stacked + (height + 7) * BLOCK & -BLOCK
+    plane, amount = aligned((stacked,), np.int64), aligned((stacked,), np.int64)
+    target_bits, weight_bits, units = (
+        plane[:0] if rules.n_classes else aligned((stacked,), np.int64) for _ in range(3)
+    )
+    rows, key = aligned((2, stacked), np.int32)
+    slot, best_key = aligned((2, n + 3 * BLOCK & -BLOCK), np.int32)
+    by_slot = aligned((5 + planes, PLANE), np.float64)
+    nodes = 2 * n + 3 * RIVALS
     return Work(
         y=y,
         weight=np.empty(n),
@@ -141,23 +155,28 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
         constant_in=np.empty(rules.n_columns, np.int64),
         surveyed_gain=np.zeros(rules.n_columns),
         tally=_zeros(planes * PLANE),
-        left=aligned((planes * PLANE,), np.int64),
-        cells=aligned((WIDTH,), np.int64),
-        ones=np.ones(WIDTH, np.int64),
-        score=score,
-        left_score=left_score,
-        right_score=right_score,
-        left_weight=left_weight,
+        left=by_slot[4:-1].view(np.int64),
+        cells=by_slot[-1, :WIDTH].view(np.int64),
+        ones=_ONES,
+        score=by_slot[0],
+        left_score=by_slot[1],
+        right_score=by_slot[2],
+        left_weight=by_slot[3],
         windows=np.empty(nesting * (MOST_BINS // WIDTH + 1) * (planes + 4), np.int64),
-        levels=np.empty(n_levels, np.int32),
-        level_amount=np.empty(n_levels),
-        level_weight=np.zeros(n_levels),
+        levels=np.empty(n_levels + WIDTH, np.int64),
+        spare_levels=np.empty(n_levels + WIDTH, np.int64),
+        level_amount=np.zeros(n_levels, np.int64),
+        level_weight=np.zeros(n_levels, np.int64),
+        level_mean=np.empty(n_levels),
         position=np.empty(n_levels, np.int32),
         goes_right=np.empty(n_levels, np.int32),
-        gaps=np.empty(3 * n, np.int64),
-        nodes=np.empty(4 * n),
-        mass=np.empty(2 * n),
+        axis=np.empty(planes),
+        gaps=np.empty(3 * nodes // 2, np.int64),
+        nodes=np.empty(2 * nodes),
+        mass=np.empty(nodes),
         pool=np.empty(pool_size),
+        replaced=np.empty(2 * nodes),
+        replaced_mass=np.empty(nodes),
     )
 
 
