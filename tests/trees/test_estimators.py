@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn import ensemble, tree
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -64,6 +65,37 @@ def test_categorical_columns_are_given_by_name_mask_or_position(chosen):
     X, y = messy(0)
     named = vs.DecisionTreeClassifier(categorical_features=chosen).fit(pd.DataFrame(X, columns=[*"cdefg"]), y)
     assert np.unique(named.tree_.feature[np.isnan(named.tree_.threshold)]).tolist() == [0]
+
+
+def test_several_targets_are_refused():
+    X, y = messy(0)
+    with pytest.raises(vs.VoisinError, match="y has 2 columns"):
+        vs.RandomForestRegressor().fit(X, np.c_[y, y])
+
+
+def test_a_sparse_matrix_too_large_to_fill_is_refused():
+    with pytest.raises(vs.VoisinError, match="sparse matrix of 10,000,000,000 cells"):
+        vs.DecisionTreeRegressor().fit(sparse.eye(100_000), np.zeros(100_000))
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        np.asfortranarray,
+        np.float32,
+        pd.DataFrame,
+        sparse.csr_array,
+        lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
+    ],
+)
+def test_the_way_that_a_matrix_is_held_changes_nothing(held):
+    X, y = messy(0, 2500)
+    X = X.astype(np.float32).astype(float)
+    plain, other = (
+        small(vs.RandomForestClassifier, categorical_features=[0]).fit(cells, y) for cells in (X, held(X))
+    )
+    np.testing.assert_equal(other.state(), plain.state())
+    assert_array_equal(other.predict_proba(held(X)), plain.predict_proba(X))
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda fitted: pickle.loads(pickle.dumps(fitted))])

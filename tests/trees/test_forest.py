@@ -85,6 +85,8 @@ def test_a_warm_start_adds_the_trees_of_a_larger_forest():
     forest = forest_for("gini", n_estimators=3, warm_start=True).fit(X, y)
     forest.set_params(n_estimators=8).fit(X, y)
     assert_array_equal(forest.predict_proba(X), forest_for("gini", n_estimators=8).fit(X, y).predict_proba(X))
+    with pytest.warns(vs.VoisinWarning, match="this fit adds none"):
+        forest.fit(X, y)
     for changed in ((X[:, :2], y), (X, y % 2)):
         with pytest.raises(vs.VoisinError, match="warm_start"):
             forest.fit(*changed)

@@ -56,7 +56,7 @@ def test_a_state_that_a_kernel_could_not_trust_is_refused():
         *(changed(state, "child", leaf, entry) for entry in (-2, len(tree.pool) - 1, 2**31 - 1)),
         *(changed(state, "cut", categorical, entry) for entry in (-1, len(tree.pool), np.inf)),
         *(changed(state, "pool", int(tree.nodes["cut"][categorical]), count) for count in (0, -1, 1e9)),
-        changed(state, "mass", leaf, 0),
+        *(changed(state, "mass", leaf, weight) for weight in (0, 1e308)),
         changed(state, "sizes", 0, 1),
         changed(state, "classes", 1, 0),
         changed(state, "rival_test", 0, 5 << 3),

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from sklearn import tree as sklearn_tree
 import voisin as vs
 from tests.trees import twin
 from tests.trees.tables import CRITERIA, forest_for, messy, tree_for
-from voisin.trees import ranks
+from voisin.trees import ranks, workspace
 
 SEEDS = st.integers(0, 2**31)
 
@@ -156,6 +158,73 @@ def test_hundreds_of_levels_are_split_by_their_targets(criterion, classes):
     fitted = tree_for(criterion, categorical_features=[0]).fit(levels[:, None], y)
     assert fitted.get_n_leaves() == classes
     assert_array_equal(fitted.predict(levels[:, None]), y)
+
+
+def gain_of_best_run(problem, places):
+    """The most that any cut gains, with the rows in the order of these places."""
+    rows, lefts = np.arange(len(places)), places <= np.unique(places)[:-1, None]
+    return (
+        twin.loss(problem, rows)
+        - (twin.losses(problem, rows, lefts) + twin.losses(problem, rows, ~lefts)).min()
+    )
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("n_levels", [13, 64, 65, 300])
+def test_many_levels_are_cut_in_the_order_of_their_means(criterion, n_levels):
+    generator = np.random.default_rng(n_levels)
+    levels, weights = np.arange(900) % n_levels, generator.random(900)
+    y = generator.integers(0, 2, 900)
+    means = np.bincount(levels, weights * y) / np.bincount(levels, weights)
+    tree = tree_for(criterion, max_depth=1, categorical_features=[0]).fit(levels[:, None], y, weights).tree_
+    problem = twin.Problem(levels[:, None], y, weights, criterion)
+    assert tree.gain[0] * weights.sum() == pytest.approx(gain_of_best_run(problem, means[levels]))
+    assert_counts(tree, problem)
+
+
+@pytest.mark.parametrize("classes", [3, 12])
+def test_many_levels_of_many_classes_are_cut_along_their_main_axis(classes):
+    generator = np.random.default_rng(0)
+    levels = generator.integers(0, 100, 2000)
+    signal = generator.normal(size=100)[levels] + generator.normal(size=2000)
+    y = generator.permutation(classes)[np.argsort(np.argsort(signal)) * classes // 2000]
+    sizes = np.bincount(levels)
+    shares = np.array([np.bincount(levels, y == label) / sizes for label in range(classes)]).T
+    axis = np.linalg.eigh(np.cov(shares.T, aweights=sizes))[1][:, -1]
+    best = gain_of_best_run(twin.Problem(None, y, np.ones(2000), "gini"), (shares @ axis)[levels])
+    fitted, reversed_rows = (
+        tree_for("gini", categorical_features=[0]).fit(levels[::step, None], y[::step]) for step in (1, -1)
+    )
+    assert fitted.tree_.gain[0] * 2000 == pytest.approx(best, rel=0.02)
+    np.testing.assert_equal(reversed_rows.state(), fitted.state())
+
+
+@pytest.mark.parametrize("values", [255, 256, 257, 65_536])
+@pytest.mark.parametrize("last", [np.nan, 0])
+def test_the_highest_rank_fits_in_its_bytes(values, last):
+    x = np.r_[np.arange(values), last]
+    y = (x == values - 1) + 2 * np.isnan(x)
+    assert_array_equal(vs.DecisionTreeClassifier().fit(x[:, None], y).predict(x[:, None]), y)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("rows", [1, 2, 17, 3000])
+def test_the_grower_neither_leaves_its_memory_nor_reads_what_it_has_not_written(criterion, rows, monkeypatch):
+    X, y = messy(0, rows, 9)
+    # Many levels, and a column whose windows keep most of their rows.
+    X[:, 1], X[rows // 8 :, 2] = np.arange(rows) % 200, 0.1
+    learner, margins = tree_for(criterion, categorical_features=[0, 1], cp=1e-9), []
+    expected = learner.fit(X, y).state()
+
+    def fenced(shape, dtype=float):
+        cells = np.full(np.prod(shape) * np.dtype(dtype).itemsize + 512, 0xA7, np.uint8)
+        margins.extend([cells[:256], cells[-256:]])
+        return cells[256:-256].view(dtype).reshape(shape)
+
+    monkeypatch.setattr(workspace, "aligned", fenced)
+    monkeypatch.setattr(workspace, "np", SimpleNamespace(**vars(np) | {"empty": fenced}))
+    np.testing.assert_equal(learner.fit(X, y).state(), expected)
+    assert (np.concatenate(margins) == 0xA7).all()
 
 
 @pytest.mark.parametrize("heavier", [0, 1])

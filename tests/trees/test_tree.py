@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import tree as sklearn_tree
+from sklearn.inspection import partial_dependence
 
 import voisin as vs
 from tests.trees import twin
 from tests.trees.tables import CRITERIA, messy, tree_for
+from voisin.trees import recognised
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +47,42 @@ def test_class_weights_mean_what_they_do_in_scikit_learn(untied, class_weight):
     params = {"class_weight": class_weight, "max_depth": 2}
     ours, theirs = vs.DecisionTreeClassifier(**params), sklearn_tree.DecisionTreeClassifier(**params)
     assert_allclose(ours.fit(X, y).predict_proba(X), theirs.fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize("name", recognised.__all__)
+def test_scikit_learn_writes_out_a_tree_as_it_does_its_own(untied, name):
+    X, y = untied[0], untied[1].round().clip(-1, 1)
+    ours, theirs = (getattr(module, name)(max_depth=2).fit(X, y) for module in (recognised, sklearn_tree))
+    assert sklearn_tree.export_text(ours, show_weights=True) == sklearn_tree.export_text(
+        theirs, show_weights=True
+    )
+    assert_allclose(ours.tree_.predict(X), theirs.tree_.predict(X.astype(np.float32)))
+    assert_allclose(*(fitted.tree_.compute_feature_importances(False) for fitted in (ours, theirs)))
+
+
+def test_partial_dependence_is_scikit_learns(untied):
+    ours, theirs = (
+        partial_dependence(module.DecisionTreeRegressor(max_depth=3).fit(*untied), untied[0], [2, 0]).average
+        for module in (recognised, sklearn_tree)
+    )
+    assert_allclose(ours, theirs)
+
+
+def test_the_dependence_on_every_column_is_the_prediction():
+    fitted, X = vs.DecisionTreeRegressor(categorical_features=[0]).fit(*messy(0)), messy(1)[0]
+    assert_allclose(fitted._compute_partial_dependence_recursion(X, range(5)), fitted.predict(X))
+
+
+def test_a_nodes_shares_are_its_whole_counts_over_its_size():
+    X, y = messy(0, 900)
+    tree = vs.DecisionTreeClassifier(min_samples_leaf=20).fit(X, y).tree_
+    counts = tree.decision_path(X).T @ np.eye(3)[y]
+    assert_array_equal(tree.value[:, 0], counts / tree.n_node_samples[:, None])
+
+
+def test_pruning_by_writing_to_the_arrays_is_refused():
+    with pytest.raises(ValueError, match="read-only"):
+        vs.DecisionTreeClassifier().fit(*messy(0)).tree_.children_left[1] = -1
 
 
 def test_the_pruning_path_is_scikit_learns(untied):

@@ -17,7 +17,7 @@ from voisin.learner import Learner, Predictions, Search, State
 from voisin.legend import Coding, Legend
 from voisin.locale import msg
 from voisin.trees import inputs, saving, settings
-from voisin.trees.statistics import Statistics, gain_shares
+from voisin.trees.statistics import Statistics
 from voisin.trees.structure import Tree
 from voisin.trees.training import Rows, Training
 from voisin.trees.walker import MEANS, SHARES, Grove
@@ -113,15 +113,15 @@ class TreeLearner(Learner):
 
     def _paths(self, X: Any) -> list[sparse.csr_matrix]:
         leaves = self._leaves(X)
-        return [
-            _path_matrix(self._statistics(tree), leaves[:, t]) for t, tree in enumerate(self._grove.trees)
-        ]
+        return [self._statistics(tree).paths_to(leaves[:, t]) for t, tree in enumerate(self._grove.trees)]
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
         """Each column's share of the fall in impurity. It favours columns with many values, even of noise."""
         check_is_fitted(self)
-        total = np.sum([gain_shares(tree, self.n_features_in_) for tree in self._grove.trees], axis=0)
+        total = np.sum(
+            [self._statistics(tree).compute_feature_importances() for tree in self._grove.trees], 0
+        )
         shares: NDArray[np.float64] = total / (total.sum() or 1)
         return shares
 
@@ -130,7 +130,7 @@ class TreeLearner(Learner):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def _legend(self) -> Legend:
@@ -216,15 +216,3 @@ class Regressor(RegressorMixin, TreeLearner):
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         return self._averages(X).ravel()
-
-
-def _path_matrix(statistics: Statistics, leaves: NDArray[np.intp]) -> sparse.csr_matrix:
-    """For each row, a 1 at every node on the way to its leaf."""
-    ends = np.cumsum(statistics.depths[leaves] + 1)
-    nodes, places = np.empty(ends[-1], np.intp), ends - 1
-    while len(leaves):
-        nodes[places] = leaves
-        places, leaves = places[leaves > 0] - 1, statistics.parents[leaves[leaves > 0]]
-    return sparse.csr_matrix(
-        (np.ones(len(nodes), np.intp), nodes, [0, *ends]), (len(ends), statistics.node_count)
-    )

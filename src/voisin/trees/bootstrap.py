@@ -38,10 +38,13 @@ class Bootstrap:
         targets = rows.y if rows.n_classes else np.unique(rows.y, return_inverse=True)[1]
         # With its number in its last bits, each key is distinct, and any way of sorting gives one order.
         number_bits = (1 << n.bit_length()) - 1
-        keys = (hashes + targets * _TARGET_FACTOR) & ~number_bits | np.arange(n)
-        keys.sort()
-        order, places = keys & number_bits, np.empty(n, np.int32)
-        places[order] = np.arange(n)
+        order = targets * _TARGET_FACTOR + hashes
+        order &= ~number_bits
+        order |= np.arange(n, dtype=np.int32)
+        order.sort()
+        order &= number_bits
+        places = np.empty(n, np.int32)
+        places[order] = np.arange(n, dtype=np.int32)
         ends = np.empty(0) if rows.weights is None else rows.weights[order].cumsum()
         self.rows, self.draws = n, _count_draws(rows, max_samples)
         self._line = _Line(places, ends, self.draws)

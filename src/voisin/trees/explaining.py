@@ -112,7 +112,7 @@ def _rivals(stumps: list[Wording], tree: Statistics, case: Case) -> Grid:
         for words in stumps
     ]
     chosen = [(i, 3) for i, words in enumerate(stumps) if words.tree.feature[0] == tree.feature[0]]
-    header = [msg("Column"), msg("Best split"), msg("Rows"), msg("Gain")]
+    header = [msg("Column"), msg("Best split"), msg("Rows that meet it"), msg("Gain")]
     return Grid(header, rows, msg("The best columns at the root"), frozenset(chosen))
 
 

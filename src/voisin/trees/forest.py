@@ -10,7 +10,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from voisin.document.blocks import Document
@@ -27,7 +26,6 @@ from voisin.trees.planting import Planter, tree_seed
 from voisin.trees.pruning import Limits
 from voisin.trees.structure import Tree
 from voisin.trees.training import Rows
-from voisin.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from voisin.trees.walker import VOTES
 
 # From this many rows, the default grid has two candidates instead of four.
@@ -81,13 +79,16 @@ class RandomForest(TreeLearner):
         if before["n_features_in_"] != self.n_features_in_ or not same_classes:
             raise VoisinError(msg("warm_start needs the columns and classes of the first fit. Turn it off."))
         check_number("n_estimators", self.n_estimators, least=len(self._grove), whole=True)
+        if self.n_estimators == len(self._grove):
+            same = msg("warm_start keeps the trees already grown, so this fit adds none. Raise n_estimators.")
+            warnings.warn(str(same), VoisinWarning, stacklevel=4)
         return list(self._grove.trees)
 
     def _keep(self, trees: Any) -> None:
         super()._keep(trees)
         if getattr(self, "voting", None) == "hard":
             self._taken = VOTES
-        self._members: list[Any] = []
+        self._members: tuple[Any, ...] = ()
         for name in _OUT_OF_BAG:
             self.__dict__.pop(name, None)
 
@@ -104,6 +105,8 @@ class RandomForest(TreeLearner):
         return out_of_bag(self._grove, self._taken, X, y, (counts == 0 for counts in self._counts()))
 
     def _score_out_of_bag(self, rows: Rows) -> None:
+        from sklearn.metrics import accuracy_score, r2_score
+
         result = self._out_of_bag(rows.X, rows.y)
         known = result.predicted
         self.oob_errors_, self.oob_left_out_ = result.errors, int(np.count_nonzero(~known))
@@ -122,17 +125,27 @@ class RandomForest(TreeLearner):
             warnings.warn(str(never_out_of_bag(self.oob_left_out_)), VoisinWarning, stacklevel=4)
 
     @property
-    def estimators_(self) -> list[Any]:
-        """The trees, as fitted estimators. As in scikit-learn, they predict a class by its position."""
-        check_is_fitted(self)
-        if not self._members:
-            self._members = [self._member(tree) for tree in self._grove.trees]
-        return self._members
+    def estimator_(self) -> Any:
+        """An unfitted tree with the parameters of those in the forest."""
+        from voisin.trees.recognised import DecisionTreeClassifier, DecisionTreeRegressor
 
-    def _member(self, tree: Tree) -> Any:
+        check_is_fitted(self)
         kind: Any = DecisionTreeClassifier if self._n_classes else DecisionTreeRegressor
         shared = set(kind.parameter_names()).intersection(self.parameter_names()) - {"class_weight"}
-        member = kind(**{name: getattr(self, name) for name in shared})
+        return kind(**{name: getattr(self, name) for name in shared})
+
+    @property
+    def estimators_(self) -> tuple[Any, ...]:
+        """The trees, as fitted estimators. As in scikit-learn, they predict a class by its position.
+
+        A tuple, since adding to a list would change no prediction.
+        """
+        if not vars(self).get("_members"):
+            template = self.estimator_
+            self._members = tuple(self._member(template.with_params({}), tree) for tree in self._grove.trees)
+        return self._members
+
+    def _member(self, member: Any, tree: Tree) -> Any:
         member.n_features_in_, member._rivals = self.n_features_in_, []
         member._criterion, member._n_classes = self._criterion, self._n_classes
         if self._n_classes:
@@ -144,6 +157,8 @@ class RandomForest(TreeLearner):
     def estimators_samples_(self) -> list[NDArray[np.intp]]:
         """The rows that each tree drew, with repeats."""
         check_is_fitted(self)
+        if not self._n_rows:
+            raise AttributeError(str(msg("A model file does not say which rows each tree drew.")))
         return [np.repeat(np.arange(len(counts)), counts.astype(np.intp)) for counts in self._counts()]
 
     def __len__(self) -> int:
@@ -202,8 +217,8 @@ class RandomForest(TreeLearner):
         return explain_forest(self, case)
 
     def restore(self, state: State) -> Self:
-        # A model file does not say which rows each tree drew.
-        self._bootstrap, self._seed = None, settings.seed_of(self._checked().random_state)
+        self._bootstrap, self._n_rows = None, 0
+        self._seed = settings.seed_of(self._checked().random_state)
         return super().restore(state)
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.utils import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,11 +19,19 @@ from voisin.trees.training import Rows
 
 # Squares of targets, and the inverses of weights, must not overflow.
 _LARGEST = 1e100
+_MOST_SPARSE_CELLS = 500_000_000
 
 
 def training_rows(learner: Any, X: Any, y: Any, sample_weight: Any, classifying: bool) -> Rows:
     """Check the rows, and note their columns and classes in the learner."""
-    X = checked_matrix(learner, X, True, True)
+    X = checked_matrix(learner, _dense(X), True, True)
+    if getattr(y, "ndim", 1) == 2 and y.shape[1] > 1:
+        problem = msg(
+            "y has {count} columns, and a tree predicts one. Give one column of labels, or wrap the "
+            "estimator in MultiOutputClassifier or MultiOutputRegressor.",
+            count=y.shape[1],
+        )
+        raise VoisinError(problem)
     weights = repeats = _weights(targets.row_weights(sample_weight, len(X)), "sample_weight")
     if not classifying:
         return Rows(X, _bounded(targets.numeric_targets(learner, y, len(X)), "y"), 0, repeats, weights)
@@ -35,7 +45,22 @@ def training_rows(learner: Any, X: Any, y: Any, sample_weight: Any, classifying:
 def queries(learner: Any, X: Any) -> NDArray[Any]:
     if "_grove" not in vars(learner):
         check_is_fitted(learner)
-    return checked_matrix(learner, X, False, True)
+    return checked_matrix(learner, _dense(X), False, True)
+
+
+def _dense(X: Any) -> Any:
+    """A one-hot encoder in a Pipeline gives a sparse matrix, which its user has no place to convert."""
+    if type(X) is np.ndarray or not sparse.issparse(X):
+        return X
+    if math.prod(X.shape) > _MOST_SPARSE_CELLS:
+        problem = msg(
+            "X is a sparse matrix of {cells} cells, and the limit is {most}. Keep fewer columns, or give "
+            "categories as numbers with categorical_features.",
+            cells=math.prod(X.shape),
+            most=_MOST_SPARSE_CELLS,
+        )
+        raise VoisinError(problem)
+    return X.toarray()
 
 
 def balancing_factors(sums: NDArray[Any]) -> NDArray[np.float64]:

@@ -138,9 +138,10 @@ def _pack(arrays: _Block, rank_arrays: Ranks, first: int) -> int:
         cells = ahead(block.cells, (column - first) * rows)
         values = ahead(block.ordered, (column - first) * rows)
         ranks.sparse[column] = values[int(_SPARSE_SHARE * rows)] == values[0]
+        complete = values[rows - 1] == values[rows - 1]
         distinct = _keep_distinct(values, rows)
         size_bits = _index(values, distinct, block.table)
-        width, factor = bit_length(distinct | 1) + 7 >> 3, scramble(column + 1)
+        width, factor = bit_length(distinct - complete | 1) + 7 >> 3, scramble(column + 1)
         for row in range(rows):
             value = cells[row]
             found = distinct if value != value else _look_up(value, values, block.table, size_bits)

@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from voisin.learner import State
 from voisin.trees.structure import NODE, PURE, Tree
 
+# Far above any mean or weight that a fit allows, and low enough for their products to stay finite.
+_LARGEST = 1e120
+
 
 def flatten(trees: Sequence[Tree]) -> State:
     """The trees end to end, in the terms of structure.py."""
@@ -69,7 +72,8 @@ def _check_splits(tree: Tree, columns: int) -> None:
 
 def _check_leaves(tree: Tree, n_classes: int) -> None:
     leaves = tree.nodes[~tree.is_split]
-    require(np.isfinite(leaves["cut"]).all() and (tree.mass[~tree.is_split] > 0).all(), "leaves")
+    weights = tree.mass[~tree.is_split]
+    require(((np.abs(leaves["cut"]) < _LARGEST) & (weights > 0) & (weights < _LARGEST)).all(), "leaves")
     first, width = leaves["child"][leaves["child"] != PURE], max(n_classes, 1)
     require((first >= 0).all() and (first <= len(tree.pool) - width).all(), "child")
     require(len(first) * width <= len(tree.pool), "child")

@@ -44,6 +44,7 @@ _RANGES: dict[str, dict[str, Any]] = {
     "max_samples": {"above": 0, "most": 100},
 }
 _CHOICES = {"splitter": ["best"], "max_features": ["sqrt", "log2"], "voting": ["soft", "hard"]}
+_UNSUPPORTED = {("criterion", "absolute_error"), ("criterion", "poisson"), ("splitter", "random")}
 _OPTIONAL = {"max_depth", "max_leaf_nodes", "max_features", "max_samples", "random_state", "n_jobs"}
 # Any value of these types will do.
 _TYPES: dict[str, Any] = {
@@ -62,14 +63,16 @@ def check(params: Mapping[str, Any], classifying: bool, class_weights: list[str]
     for name, value in params.items():
         if (value is None and name in _OPTIONAL) or isinstance(value, _TYPES.get(name, ())):
             continue
+        if name == "monotonic_cst" or (isinstance(value, str) and (name, value) in _UNSUPPORTED):
+            raise VoisinError(
+                msg("{name}={value} is not supported. Leave it out.", name=name, value=repr(value))
+            )
         if name in choices and (isinstance(value, str) or name not in _RANGES):
             check_choice(name, value, choices[name])
         elif name in _LEAST_WHOLE and (_is_whole(value) or name not in _RANGES):
             check_number(name, value, least=_LEAST_WHOLE[name], whole=True)
         elif name in _RANGES:
             check_number(name, value, **_RANGES[name])
-        elif name == "monotonic_cst":
-            raise VoisinError(msg("monotonic_cst is not supported. Leave it out."))
         else:
             check_flag(name, value)
 

@@ -2,18 +2,35 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from voisin.kernels import lean_kernel
 from voisin.trees.structure import MISSING_LEFT, MISSING_SEEN, PURE, Tree
+from voisin.trees.walker import Grove
 from voisin.trees.workspace import ENTROPY
 
 # scikit-learn's column and threshold of a leaf.
 _UNDEFINED = -2
+
+Figure = TypeVar("Figure", bound=NDArray[Any])
+
+
+def _figure(compute: Callable[[Any], Figure]) -> functools.cached_property[Figure]:
+    """An array that is worked out once. It is read-only, since writing to it would change no prediction."""
+
+    @functools.wraps(compute)
+    def frozen(self: Any) -> Figure:
+        array = compute(self)
+        array.flags.writeable = False
+        return array
+
+    return functools.cached_property(frozen)
 
 
 class Statistics:
@@ -24,30 +41,36 @@ class Statistics:
     def __init__(self, tree: Tree, criterion: int, n_classes: int, n_features: int) -> None:
         self._tree, self._criterion, self._n_classes = tree, criterion, n_classes
         self.n_features, self.n_classes = n_features, np.array([max(n_classes, 1)])
-        self.node_count = len(tree.nodes)
-        self.n_leaves = (self.node_count + 1) // 2
-        self.children_left = tree.left_children
-        self._split = self.children_left >= 0
+        self.node_count = self.capacity = len(tree.nodes)
+        self.n_leaves, self.max_n_classes = (self.node_count + 1) // 2, max(n_classes, 1)
+        self._left, self._split = tree.left_children, tree.is_split
 
-    @property
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Statistics, (self._tree, self._criterion, self._n_classes, self.n_features)
+
+    @_figure
+    def children_left(self) -> NDArray[np.int64]:
+        return self._left.view()
+
+    @_figure
     def children_right(self) -> NDArray[np.int64]:
         return self.children_left + self._split
 
-    @cached_property
+    @_figure
     def feature(self) -> NDArray[np.int64]:
         return np.where(self._split, self._tree.columns, _UNDEFINED).astype(np.int64)
 
-    @cached_property
+    @_figure
     def threshold(self) -> NDArray[np.float64]:
         """NaN at a categorical split: see ``levels``."""
         cuts = np.where(self._tree.is_categorical, np.nan, self._tree.nodes["cut"])
         return np.where(self._split, cuts, _UNDEFINED)
 
-    @cached_property
+    @_figure
     def missing_go_to_left(self) -> NDArray[np.bool_]:
         return self._split & (self._tree.nodes["test"] & MISSING_LEFT > 0)
 
-    @cached_property
+    @_figure
     def missing_seen(self) -> NDArray[np.bool_]:
         """Whether the split learned its side for missing values. If not, it is the heavier side."""
         return self._split & (self._tree.nodes["test"] & MISSING_SEEN > 0)
@@ -56,20 +79,20 @@ class Statistics:
         """The levels that a categorical split sends the other way from missing values."""
         return self._tree.listed_levels(node) if np.isnan(self.threshold[node]) else np.empty(0)
 
-    @cached_property
+    @_figure
     def n_node_samples(self) -> NDArray[np.int64]:
         return self._subtotals(np.where(self._split, 0, -self._tree.nodes["test"])).astype(np.int64)
 
-    @cached_property
+    @_figure
     def weighted_n_node_samples(self) -> NDArray[np.float64]:
         return self._subtotals(np.where(self._split, 0, self._tree.mass))
 
-    @cached_property
+    @_figure
     def gain(self) -> NDArray[np.float64]:
         """A node's impurity less the weighted mean of its children's."""
         return np.where(self._split, self._tree.mass / self.weighted_n_node_samples, 0)
 
-    @cached_property
+    @_figure
     def value(self) -> NDArray[np.float64]:
         """(nodes, 1, classes) of class shares, or (nodes, 1, 1) of means."""
         leaves = np.zeros((self.node_count, max(self._n_classes, 1)))
@@ -79,10 +102,14 @@ class Statistics:
             leaves[self._impure] = self._entries
         else:
             leaves[~self._split, 0] = cuts
-        means = self._subtotals(leaves * self._tree.mass[:, None]) / self.weighted_n_node_samples[:, None]
+        sums = leaves * self._tree.mass[:, None]
+        if self._n_classes:
+            # Whole counts stay whole, so that tied classes stay tied.
+            sums = np.where(abs(sums - sums.round()) < 1e-15 * sums, sums.round(), sums)
+        means = self._subtotals(sums) / self.weighted_n_node_samples[:, None]
         return np.where(self._split[:, None], means, leaves)[:, None, :]
 
-    @cached_property
+    @_figure
     def impurity(self) -> NDArray[np.float64]:
         entries, leaves = self._entries, np.zeros(self.node_count)
         if not self._n_classes:
@@ -96,14 +123,14 @@ class Statistics:
             self._subtotals(self._tree.mass * np.where(self._split, 1, leaves)) / self.weighted_n_node_samples
         )
 
-    @cached_property
+    @_figure
     def parents(self) -> NDArray[np.int64]:
         """-1 for the root."""
         parents, splits = np.full(self.node_count, -1), np.flatnonzero(self._split)
         parents[self.children_left[splits]] = parents[self.children_left[splits] + 1] = splits
         return parents
 
-    @cached_property
+    @_figure
     def depths(self) -> NDArray[np.int64]:
         # Each round doubles the distance that ``above`` reaches.
         depths, above = (self.parents >= 0).astype(np.int64), np.maximum(self.parents, 0)
@@ -115,6 +142,36 @@ class Statistics:
     def max_depth(self) -> int:
         return int(self.depths.max())
 
+    def compute_node_depths(self) -> NDArray[np.int64]:
+        """Counted from 1, as in scikit-learn."""
+        return self.depths + 1
+
+    def compute_feature_importances(self, normalize: bool = True) -> NDArray[np.float64]:
+        """Each column's fall in impurity, or its share of all of them: all zero if there is none."""
+        # Leaves fall in an extra first bin.
+        gains = np.bincount(np.maximum(self._tree.columns + 1, 0), self._tree.mass, self.n_features + 1)[1:]
+        return gains / ((gains.sum() or 1) if normalize else self.weighted_n_node_samples[0])
+
+    def apply(self, X: Any) -> NDArray[np.intp]:
+        return Grove([self._tree], self.n_features, self._n_classes).leaves(np.asarray(X)).ravel()
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        return self.value[self.apply(X), 0]
+
+    def decision_path(self, X: Any) -> sparse.csr_matrix:
+        return self.paths_to(self.apply(X))
+
+    def paths_to(self, leaves: NDArray[np.intp]) -> sparse.csr_matrix:
+        """For each leaf, a 1 at every node on the way to it."""
+        ends = np.r_[0, np.cumsum(self.depths[leaves] + 1)]
+        nodes, places = np.empty(ends[-1], np.intp), ends[1:] - 1
+        while len(leaves):
+            nodes[places] = leaves
+            places, leaves = places[leaves > 0] - 1, self.parents[leaves[leaves > 0]]
+        return sparse.csr_matrix(
+            (np.ones(len(nodes), np.intp), nodes, ends), (len(ends) - 1, self.node_count)
+        )
+
     def path(self, node: int) -> list[int]:
         """The nodes from the root to this one."""
         nodes = [node]
@@ -122,7 +179,7 @@ class Statistics:
             nodes.append(int(self.parents[nodes[-1]]))
         return nodes[::-1]
 
-    @cached_property
+    @_figure
     def _impure(self) -> NDArray[np.intp]:
         return np.flatnonzero(~self._split & (self._tree.nodes["child"] != PURE))
 
@@ -133,7 +190,7 @@ class Statistics:
 
     def _subtotals(self, own: NDArray[Any]) -> NDArray[np.float64]:
         totals = np.array(own, np.float64, order="C")
-        _add_up(self.children_left, totals.reshape(self.node_count, -1))
+        _add_up(self._left, totals.reshape(self.node_count, -1))
         return totals
 
 
@@ -145,10 +202,3 @@ def _add_up(left_children: NDArray[np.int64], table: NDArray[np.float64]) -> Non
         if left >= 0:
             for j in range(table.shape[1]):
                 table[node, j] += table[left, j] + table[left + 1, j]
-
-
-def gain_shares(tree: Tree, columns: int) -> NDArray[np.float64]:
-    """Each column's share of the impurity that the tree removes: all zero if it removes none."""
-    # Leaves fall in an extra first bin.
-    gains = np.bincount(np.maximum(tree.columns + 1, 0), tree.mass, columns + 1)[1:]
-    return gains / (gains.sum() or 1)

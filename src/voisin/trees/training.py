@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from typing import Any, NamedTuple
 
@@ -43,7 +44,9 @@ class Training:
         self.rows, self._rules, self._categorical = rows, rules, categorical
         self.ranking = Ranking(rows.X, categorical)
         self._n_levels = max(self.ranking.ranks.missing[categorical].tolist(), default=0) + 1
-        self._y = rows.y.astype(np.int64) * PLANE if rows.n_classes else rows.y.copy().view(np.int64)
+        self._y = (
+            np.multiply(rows.y, PLANE, dtype=np.int64) if rows.n_classes else rows.y.copy().view(np.int64)
+        )
         self._threads = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -84,13 +87,14 @@ class Training:
 
     def rivals(self, rules: Rules) -> list[Tree]:
         """The best split of the root on each of the best columns, as trees, from best to worst."""
-        columns, plain = np.arange(rules.n_columns), {"shuffle": False, "max_depth": 1, "min_gain": 0.0}
+        columns = np.arange(rules.n_columns)
+        stump = functools.partial(rules._replace, shuffle=False, max_depth=1, min_gain=0.0)
         if rules.n_columns > RIVALS:
             gains = self._work().surveyed_gain
             gains[:] = -np.inf
-            self._run(rules._replace(tried_columns=rules.n_columns, surveying=True, **plain), 0)
+            self._run(stump(tried_columns=rules.n_columns, surveying=True), 0)
             columns = np.sort(np.argsort(-gains, kind="stable")[:RIVALS])
-        nodes, mass, pool = self._run(rules._replace(n_columns=1, **plain), 0, columns)[0].copy()
+        nodes, mass, pool = self._run(stump(n_columns=1), 0, columns)[0].copy()
         roots = [node for node, test in enumerate(nodes["test"].tolist()) if test >= 0]
         # Rounded, so that tied columns stay in order.
         roots.sort(key=lambda root: -float(f"{mass.item(root):.9e}"))

@@ -18,6 +18,7 @@ from voisin.learner import Case, Evidence, Params, Predictions, Sample, State
 from voisin.locale import Language, Message, msg, render
 from voisin.trees import inputs, pruning, saving, settings
 from voisin.trees.base import LABELS, Classifier, Regressor, TreeLearner
+from voisin.trees.dependence import partial_dependence
 from voisin.trees.pruning import Limits
 from voisin.trees.statistics import Statistics
 from voisin.trees.training import Rows, Training
@@ -165,3 +166,7 @@ class DecisionTreeClassifier(Classifier, DecisionTree):
 @dataclass(kw_only=True, repr=False, eq=False)
 class DecisionTreeRegressor(Regressor, DecisionTree):
     """A regression tree with exact splits. Its other parameters are those of ``DecisionTreeClassifier``."""
+
+    def _compute_partial_dependence_recursion(self, grid: Any, columns: Any) -> NDArray[np.float64]:
+        """What scikit-learn's ``partial_dependence`` asks of a regression tree."""
+        return partial_dependence(self.tree_, np.asarray(grid, np.float64), np.asarray(columns))
