@@ -91,7 +91,7 @@ class Inputs:
 
     def codes(self, column: int, rows: Rows) -> Rows:
         """A category's positions in its levels, with one past the last for a missing cell."""
-        return np.fmin(self.values[rows, column], len(self.levels[column])).astype(np.intp)
+        return np.fmin(self.values[:, column][rows], len(self.levels[column])).astype(np.intp)
 
     def take(self, rows: Rows) -> Inputs:
         """These rows, and no trace of the others: a level that only they had is gone."""

@@ -71,4 +71,4 @@ def study(
             result.remarks.extend(keeping.save(result.model, save))
         if report is not None:
             publishing.report(result, report, lang, title=title, author=author, show_rows=show_rows)
-    return result
+    return result.in_language(lang)
