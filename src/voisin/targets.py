@@ -1,6 +1,7 @@
 """Checks of ``y`` and ``sample_weight`` for every estimator.
 
-scikit-learn's checks cost more than a small fit, so a plainly valid array skips them.
+scikit-learn's checks cost more than a small fit, so a plainly valid array skips them. They are imported
+only where they are used, since ``inertia`` needs none.
 """
 
 from __future__ import annotations
@@ -9,8 +10,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import check_array, column_or_1d, get_tags
-from sklearn.utils.multiclass import check_classification_targets
 
 from voisin.errors import VoisinError
 from voisin.factors import factorise
@@ -19,10 +18,13 @@ from voisin.locale import msg
 
 def class_targets(estimator: Any, y: Any, rows: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The sorted classes, and each row's position among them."""
+    from sklearn.utils import check_array, column_or_1d
+    from sklearn.utils.multiclass import check_classification_targets
+
     _require(estimator, y)
     if not (type(y) is np.ndarray and y.ndim == 1):
         y = column_or_1d(y, warn=True)
-    _check_length("y", y, rows)
+    check_length("y", y, rows)
     if y.dtype.kind in "iubU":
         return factorise(y)
     try:
@@ -38,10 +40,12 @@ def numeric_targets(estimator: Any, y: Any, rows: int) -> NDArray[np.float64]:
     """Finite numbers: one for each row, or several if the estimator's tags allow."""
     _require(estimator, y)
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiu" and np.isfinite(y).all()):
+        from sklearn.utils import check_array, column_or_1d, get_tags
+
         y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
         if not get_tags(estimator).target_tags.multi_output:
             y = column_or_1d(y, warn=True)
-    _check_length("y", y, rows)
+    check_length("y", y, rows, several=True)
     return np.asarray(y, np.float64)
 
 
@@ -51,8 +55,8 @@ def row_weights(sample_weight: Any, rows: int) -> NDArray[np.float64] | None:
     weights = np.array(sample_weight, np.float64)
     if weights.ndim == 0:
         weights = np.full(rows, weights)
-    _check_length("sample_weight", weights, rows)
-    if weights.ndim != 1 or not (np.isfinite(weights).all() and (weights >= 0).all()):
+    check_length("sample_weight", weights, rows)
+    if not (np.isfinite(weights).all() and (weights >= 0).all()):
         raise VoisinError(msg("sample_weight must hold one number for each row, none negative or missing."))
     if not weights.any():
         raise VoisinError(
@@ -67,13 +71,14 @@ def _require(estimator: Any, y: Any) -> None:
         raise VoisinError(msg("{name} requires y to be passed, but the target y is None.", name=name))
 
 
-def _check_length(name: str, values: NDArray[Any], rows: int) -> None:
-    if len(values) != rows:
+def check_length(name: str, values: NDArray[Any], rows: int, several: bool = False) -> None:
+    """One value for each row, or ``several``."""
+    if (values.shape[:1] if several else values.shape) != (rows,):
         raise VoisinError(
             msg(
-                "X has {rows} rows, but {name} has {count} values. Give one for each row.",
+                "X has {rows} rows, but {name} has shape {shape}. Give one value for each row.",
                 rows=rows,
                 name=name,
-                count=len(values),
+                shape=str(values.shape),
             )
         )

@@ -139,7 +139,7 @@ def test_rows_with_no_label_are_left_out_with_a_notice(labels):
 @pytest.mark.parametrize("dtype", ["i2", "i8", "f2", "f8", "U3", "S3", "T", "O", "?", "M8[D]"])
 def test_labels_of_any_type_make_the_classes_of_a_sort(dtype):
     random = np.random.default_rng(0)
-    labels, values = random.integers(-20, 300, 1_000).astype(dtype)[::2], random.random(500)
+    labels, values = random.integers(-20, 300, 3_000).astype(dtype)[::2], random.random(1_500)
     distinct, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
     result = vs.inertia(values, labels)
     assert len(result.classes) == len(distinct)

@@ -20,7 +20,7 @@ def test_a_report_has_every_part(wine, tmp_path, suffix, lang):
     text = (
         " ".join(page.extract_text() for page in PdfReader(path).pages)
         if suffix == "pdf"
-        else path.read_text()
+        else path.read_text("utf-8")
     )
     parts = {
         "en": ["Dendrogram", "principal components", "What sets each class apart", "Huygens", "531.000"],
@@ -90,7 +90,7 @@ def test_the_dendrogram_has_the_heights_of_the_last_mergers(wine):
 )
 def test_odd_tables_are_reported_without_a_warning(columns, options, tmp_path, recwarn):
     result = vs.partition({"g": list("aabbc"), **columns}, "g", **options)
-    page = vs.report(result, tmp_path / "odd.html", show_rows=True).read_text()
+    page = vs.report(result, tmp_path / "odd.html", show_rows=True).read_text("utf-8")
     assert "<svg" in page and not {"nan", "inf"} & set(as_text(result.full_document(), "en").lower().split())
     assert [str(warning.message) for warning in recwarn if warning.category is RuntimeWarning] == []
 
@@ -105,14 +105,14 @@ def test_many_classes_are_cut_to_the_largest_and_the_report_says_so():
 def test_labels_stay_text(tmp_path):
     table = {"<i>g": ["<script>{0}", "\x1b[2J"] * 3, "x": [1.5, 5, 2, 6, 1, 7]}
     result = vs.partition(table, "<i>g", report=tmp_path / "page.html")
-    page = (tmp_path / "page.html").read_text()
+    page = (tmp_path / "page.html").read_text("utf-8")
     assert "&lt;script&gt;{0}" in page and "<script>{0}" not in page and "<i>g" not in page
     assert "\x1b" not in result.text()
 
 
 def test_an_inertia_has_a_report_of_its_own(tmp_path):
     result = vs.inertia([0, 2, 10, 14], list("aabb"), [1, 3, 2, 2])
-    text = vs.report(result, tmp_path / "inertia.md").read_text()
+    text = vs.report(result, tmp_path / "inertia.md").read_text("utf-8")
     assert "3 × 1 + 3 × 5.3333" in text and "Weight" in text
 
 

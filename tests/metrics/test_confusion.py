@@ -65,3 +65,15 @@ def test_spellings_of_one_class_are_one_class():
 def test_mistakes_are_named(arguments, words):
     with pytest.raises(vs.VoisinError, match=words):
         vs.confusion(**arguments)
+
+
+def test_a_blank_label_is_missing_and_an_unused_category_is_no_class():
+    with pytest.raises(vs.VoisinError, match="missing"):
+        vs.confusion(["a", ""], ["a", "a"])
+    truth = pd.Series(["b", "a"], dtype=pd.CategoricalDtype(["b", "z", "a"]))
+    assert vs.confusion(truth, ["a", "a"]).labels == ("a", "b")
+
+
+def test_labels_given_as_an_array_with_a_repeat_are_plain_classes():
+    c = vs.confusion([1, 2], [1, 1], labels=np.array([2, 1, 2]))
+    assert json.loads(json.dumps(c.to_dict()))["counts"] == [[0, 0], [1, 1]]

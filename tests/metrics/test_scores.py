@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from sklearn import metrics
 
+import voisin as vs
 from voisin import VoisinError
+from voisin.locale import msg
 from voisin.metrics.estimate import estimate
 from voisin.metrics.outcome import Outcome
 from voisin.metrics.ranking import Calibration, Ranking
@@ -94,3 +97,22 @@ def test_intervals_cover_the_true_error(grouped):
         low, high = estimate(SCORES["rmse"], Outcome(residuals, np.zeros((1, 400))), groups).interval
         covered += low <= 1 <= high
     assert 0.91 <= covered / 200 <= 0.99
+
+
+def test_the_interval_of_the_first_alerts_rests_on_those_alone():
+    rng = np.random.default_rng(0)
+    table = {"y": rng.integers(0, 2, 30_000), "p": rng.random(30_000)}
+    headline = vs.evaluate(table, "y", probability="p", score="precision_at_50").headline
+    assert headline.interval == pytest.approx(
+        tuple(stats.binomtest(round(50 * headline.value), 50).proportion_ci())
+    )
+    assert repr(headline).startswith("Estimate(precision of the first 50 alerts: 0.")
+
+
+@pytest.mark.parametrize(("unit", "calibrated"), [(1, True), (100, False)])
+def test_the_report_of_an_evaluation_has_its_notices_and_curves(unit, calibrated):
+    result = vs.evaluate(
+        {"y": [0, 1, 0, 1], "p": np.array([0.1, 0.4, 0.6, 0.9]) * unit}, "y", probability="p"
+    )
+    assert ("ROC curve" in result.charts(), "Calibration" in result.charts()) == (True, calibrated)
+    assert result.full_document().blocks[0].title == msg("Notices")

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.clustering.labels import number_labels
-from voisin.clustering.ledger import Codes, Floats
+from voisin.clustering.ledger import Floats
 from voisin.errors import VoisinError
 from voisin.locale import msg
+from voisin.metrics.numbering import Codes, number_labels
 from voisin.table.cells import Cells
 from voisin.table.frames import frame_cells
+from voisin.targets import check_length
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ def read_matrix(X: Any) -> tuple[NDArray[Any] | Columns, tuple[str, ...]]:
 def read_labels(labels: Any, rows: int) -> tuple[list[Any], Codes]:
     classes, codes = number_labels(labels)
     codes = codes[:, 0] if codes.shape[1:] == (1,) else codes
-    _check_length("labels", codes, rows)
+    check_length("labels", codes, rows)
     return classes, codes
 
 
@@ -63,7 +64,7 @@ def read_weights(weights: Any, rows: int) -> Floats | None:
     if weights is None:
         return None
     array = _numbers(weights, "weights").astype(np.float64, copy=False)
-    _check_length("weights", array, rows)
+    check_length("weights", array, rows)
     if not (array.min() >= 0 and array.max() < np.inf):
         position = int(np.argmin((array >= 0) & (array < np.inf)))
         raise VoisinError(
@@ -106,15 +107,3 @@ def _numbers(values: Any, name: str) -> NDArray[Any]:
             name=name,
         )
     )
-
-
-def _check_length(name: str, values: NDArray[Any], rows: int) -> None:
-    if values.shape != (rows,):
-        raise VoisinError(
-            msg(
-                "X has {rows} rows, but {name} has shape {shape}. Give one value for each row.",
-                rows=rows,
-                name=name,
-                shape=str(values.shape),
-            )
-        )

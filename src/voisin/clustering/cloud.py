@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
-from voisin.clustering.ledger import Codes, Floats
+from voisin.clustering.ledger import Floats
 from voisin.clustering.lloyd import Classes
+from voisin.metrics.numbering import Codes
 
 MOST_CLASSES = 100
 _ROWS_SCANNED = 4096
@@ -19,7 +20,7 @@ _STREAM = 0x70617274
 
 @dataclass(frozen=True, eq=False)
 class Cloud:
-    # Centred, so that no offset spoils scikit-learn's distances or a running sum.
+    # Centred, so that no offset spoils the products that seed a start, or a running sum.
     X: Floats
     seed: int
 
@@ -53,9 +54,9 @@ class Cloud:
         return self.X[drawn], 1 / chances[drawn]
 
 
-def draws(seed: int, count: int) -> Floats:
+def draws(seed: int, count: int, stream: int = 0) -> Floats:
     """Uniform numbers, from a stream of their own: a simulated table may well have used the plain seed."""
-    return np.random.default_rng([seed, _STREAM]).random(count)
+    return np.random.default_rng([seed, _STREAM + stream]).random(count)
 
 
 def by_size(codes: Codes) -> Classes:

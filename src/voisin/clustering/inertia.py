@@ -11,13 +11,13 @@ import numpy as np
 
 from voisin import parallel
 from voisin.clustering.arguments import read_labels, read_matrix, read_weights
-from voisin.clustering.labels import sorted_order
-from voisin.clustering.ledger import Codes, Counts, Floats
+from voisin.clustering.ledger import Counts, Floats
 from voisin.clustering.moments import Moments
 from voisin.document.blocks import Document
 from voisin.document.display import Displayed
 from voisin.errors import VoisinError
 from voisin.locale import Language, msg, plural
+from voisin.metrics.numbering import Codes, sorted_order
 from voisin.notices import Notice
 
 _CELLS_CHECKED = 1 << 20

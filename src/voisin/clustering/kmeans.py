@@ -1,24 +1,27 @@
-"""k-means: scikit-learn tries several starts, on a sample if the table is large, and the best is settled."""
+"""k-means: several starts are tried, on a sample if the table is large, and the best is settled."""
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
+from operator import attrgetter
 
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import ThreadpoolController
+import numpy as np
 
 from voisin import parallel, progress
-from voisin.clustering.cloud import Cloud, by_size
-from voisin.clustering.lloyd import Classes, settle
+from voisin.clustering.cloud import Cloud, by_size, draws
+from voisin.clustering.ledger import Floats
+from voisin.clustering.lloyd import Classes, Lloyd
 from voisin.locale import msg
 
 STARTS = 10
+# The rows drawn for each centre of a start, of which the best is kept.
+_TRIALS = 4
 _FEWEST_SAMPLED, _MOST_SAMPLED = 2_000, 10_000
 # Relative to the mean variance of the columns, and the same as scikit-learn's.
 _TOLERANCE = 1e-4
 _MOST_PASSES = 300
+# On fewer, the time is Python's, for which threads only queue.
+_FEW_CELLS = 5_000
 _SEEKING = msg("Finding classes")
 
 
@@ -31,23 +34,48 @@ def k_means(cloud: Cloud, counts: Sequence[int]) -> list[Classes]:
     """A partition for each number of classes. None depends on which others are asked for."""
     X = cloud.X
     sample, weights = cloud.sample(sample_size(len(X)))
-    tolerance = 0.0 if len(X) <= _MOST_SAMPLED else _TOLERANCE * cloud.squares.sum() / X.size
-    pools = ThreadpoolController()
-    openmp = pools.select(user_api="openmp")
+    loose = _TOLERANCE * cloud.squares.sum() / X.size
+    tolerance = 0.0 if len(X) <= _MOST_SAMPLED else loose
+    starts = spread_centres(sample, weights, max(counts), cloud.seed, STARTS, _TRIALS)
 
     def find(count: int) -> Classes:
-        # OpenMP's threads add up their sums as they finish, so each fit gets one. That limit is set
-        # thread by thread, whereas that of BLAS holds for the process.
-        with openmp.limit(limits=1):
-            model = KMeans(count, n_init=STARTS, random_state=cloud.seed).fit(sample, sample_weight=weights)
-        codes = by_size(settle(X, model.cluster_centers_, tolerance, _MOST_PASSES))
+        on_sample = Lloyd(sample, count, weights)
+        tried = (
+            on_sample.settle(start[:count], tolerance if sample is X else loose, _MOST_PASSES)
+            for start in starts
+        )
+        best = max(tried, key=attrgetter("between"))
+        if sample is not X:
+            best = Lloyd(X, count).settle(best.centres, tolerance, _MOST_PASSES)
         progress.advance(_SEEKING, 1, len(counts))
-        return codes
+        return by_size(best.codes)
 
     # The longest first, so that the threads finish together.
     order = sorted(counts, reverse=True)
-    with pools.limit(limits=1), warnings.catch_warnings():
-        # It warns of classes left empty, which the caller sees from the codes.
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with parallel.budget(1 if X.size < _FEW_CELLS else None):
         found = dict(zip(order, parallel.run(find, order), strict=True))
     return [found[count] for count in counts]
+
+
+def spread_centres(X: Floats, weights: Floats, count: int, seed: int, starts: int, trials: int) -> Floats:
+    """(starts, count, columns), by k-means++: a row is drawn by its squared distance to the centres so far.
+
+    The first centres do not depend on how many follow.
+    """
+    squares, each = np.einsum("ij,ij->i", X, X), np.arange(starts)
+    nearest, chances = np.full((starts, 1, len(X)), np.inf), np.tile(weights, (starts, 1))
+    chosen = np.empty((starts, count), np.intp)
+    with parallel.serial_blas:
+        for centre, uniform in enumerate(
+            draws(seed, count * starts * trials, 1).reshape(count, starts, trials)
+        ):
+            # The best of several first centres would be the same central row in most starts.
+            targets = zip(chances.cumsum(axis=1), uniform if centre else uniform[:, :1], strict=True)
+            rows = np.array([running.searchsorted((1 - own) * running[-1]) for running, own in targets])
+            distances = (-2 * X[rows.ravel()] @ X.T).reshape(*rows.shape, -1)
+            distances += squares
+            distances += squares[rows, np.newaxis]
+            best = (distances.clip(0, nearest, out=distances) @ weights).argmin(axis=1)
+            chosen[:, centre], nearest[:, 0] = rows[each, best], distances[each, best]
+            chances = nearest[:, 0] * weights
+    return X[chosen]

@@ -12,12 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.kernels import lean_kernel, lean_step
+from voisin.metrics.numbering import Codes
 from voisin.simd.memory import OCTET, aligned, load_octet, prefetch, store
 
 Floats = NDArray[np.float64]
 Counts = NDArray[np.int64]
-# Each row's class, from 0. A row with a negative code is in no class, and is passed over.
-Codes = NDArray[np.integer[Any]]
 
 _TILE_ROWS = 64
 # The processor's own prefetching leaves these loops waiting for memory half of the time.

@@ -17,7 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
-from voisin.clustering.ledger import Codes, Floats, Ledger
+from voisin.clustering.ledger import Floats, Ledger
+from voisin.metrics.numbering import Codes
 
 _CELLS_PER_BLOCK = 1 << 19
 # With this many rows for each class, the moments of all the blocks stay smaller than the table.

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from voisin.clustering.inertia import Inertia
-from voisin.clustering.ledger import Codes, Counts
+from voisin.clustering.ledger import Counts
 from voisin.clustering.profiles import Profile, cross_table, profiles, traits
 from voisin.clustering.silhouette import Silhouette
 from voisin.locale import Language
+from voisin.metrics.numbering import Codes
 from voisin.recipe.inputs import Inputs
 
 

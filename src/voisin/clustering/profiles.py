@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from voisin import parallel
-from voisin.clustering.ledger import Codes, Counts, Floats
+from voisin.clustering.ledger import Counts, Floats
 from voisin.clustering.moments import Moments
 from voisin.legend import level_text
 from voisin.locale import Language, Text, render
+from voisin.metrics.numbering import Codes
 from voisin.recipe.inputs import Inputs
 from voisin.table.columns import date_text
 

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.clustering.cloud import draws
-from voisin.clustering.ledger import Codes, Counts, Floats
+from voisin.clustering.ledger import Counts, Floats
 from voisin.clustering.tiles import blank_tile, fill_tile, squared_distances
 from voisin.kernels import lean_kernel
+from voisin.metrics.numbering import Codes
 from voisin.simd.host import LANES
 from voisin.simd.memory import store
 

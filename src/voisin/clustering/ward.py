@@ -13,9 +13,11 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 
 from voisin.clustering.cloud import Cloud, by_size
-from voisin.clustering.ledger import Codes, Counts, Floats
-from voisin.clustering.lloyd import Classes, settle
+from voisin.clustering.kmeans import spread_centres
+from voisin.clustering.ledger import Counts, Floats
+from voisin.clustering.lloyd import Classes, Lloyd
 from voisin.clustering.moments import Moments
+from voisin.metrics.numbering import Codes
 
 # SciPy holds 8 bytes for each ordered pair of rows: 200 MB.
 MOST_ROWS_MERGED = 5_000
@@ -76,13 +78,6 @@ def weighted_linkage(centres: Floats, counts: Counts) -> Floats:
 
 
 def _micro_clusters(cloud: Cloud) -> Codes:
-    from sklearn.cluster import kmeans_plusplus
-    from threadpoolctl import threadpool_limits
-
-    sample, weights = cloud.sample(_SAMPLED)
-    with threadpool_limits(1):
-        seeds, _ = kmeans_plusplus(
-            sample, MICRO_CLUSTERS, sample_weight=weights, random_state=cloud.seed, n_local_trials=1
-        )
-    codes = settle(cloud.X, np.unique(seeds, axis=0), 0.0, _PASSES)
+    seeds = np.unique(spread_centres(*cloud.sample(_SAMPLED), MICRO_CLUSTERS, cloud.seed, 1, 1)[0], axis=0)
+    codes = Lloyd(cloud.X, len(seeds)).settle(seeds, 0.0, _PASSES).codes
     return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]

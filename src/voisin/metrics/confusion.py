@@ -17,9 +17,10 @@ from voisin.errors import VoisinError, abridge
 from voisin.legend import class_number
 from voisin.locale import Language, msg
 from voisin.metrics import rates
-from voisin.metrics.labels import number_classes, paired
+from voisin.metrics.labels import common_classes, read_classes
 from voisin.metrics.rates import Floats, Margins, or_none
 from voisin.metrics.uncertainty import binomial_interval
+from voisin.table.cells import plain
 from voisin.table.columns import Label
 
 MOST_CLASSES = 2_000
@@ -57,14 +58,24 @@ def confusion(
     With two classes, the positive one is the later in sorted order unless ``positive`` names it.
     ``labels`` fixes the classes and their order, so that a class with no row keeps its place.
     """
-    classes, (actual, guessed) = number_classes(paired(truth, predicted), labels)
+    (true_classes, actual), (predicted_classes, guessed) = read_classes(truth), read_classes(predicted)
+    if len(actual) != len(guessed) or not len(actual):
+        raise VoisinError(
+            msg(
+                "There are {truth} true values and {other} predictions. Give one of each for every row.",
+                truth=len(actual),
+                other=len(guessed),
+            )
+        )
+    check_class_count(max(len(true_classes), len(predicted_classes)))
+    listed: Any = None if labels is None else [*dict.fromkeys(map(plain, labels))]
+    classes, (true_numbers, predicted_numbers) = common_classes([true_classes, predicted_classes], listed)
     if labels is None:
         _check_comparable(
-            [classes[i] for i in np.flatnonzero(np.bincount(actual))],
-            [classes[i] for i in np.flatnonzero(np.bincount(guessed))],
+            *([classes[i] for i in np.unique(own)] for own in (true_numbers, predicted_numbers))
         )
     chosen = class_number(classes, positive) if positive is not None else 1 if len(classes) == 2 else None
-    return Confusion.count(actual, guessed, classes, chosen)
+    return Confusion.count(true_numbers[actual], predicted_numbers[guessed], classes, chosen)
 
 
 def _check_comparable(truth: list[Label], predicted: list[Label]) -> None:
@@ -126,7 +137,7 @@ class Confusion(Displayed):
         """From class numbers."""
         size = len(labels)
         check_class_count(size)
-        cells = np.bincount(predicted.astype(np.intp) * size + truth, minlength=size * size)
+        cells = np.bincount(predicted.astype(np.intp, copy=False) * size + truth, minlength=size * size)
         return cls(cells.reshape(size, size), labels, None if positive is None else labels[positive])
 
     @cached_property

@@ -31,8 +31,10 @@ def probability_table(scores: Mapping[str, float | None], caption: Text | None =
     return Grid([msg("Statistic"), msg("Value"), msg("Meaning")], rows, caption)
 
 
-def probability_curves(is_positive: NDArray[Any], probabilities: Floats, label: str) -> Panels:
-    """With rows of one class only, there are no curves."""
+def probability_curves(
+    is_positive: NDArray[Any], probabilities: Floats, label: str, bounded: bool = True
+) -> Panels:
+    """With rows of one class only, there are no curves. Scores not ``bounded`` have no calibration."""
     if is_positive.all() or not is_positive.any():
         return Panels([])
     ranking = Ranking.of(is_positive, probabilities)
@@ -40,11 +42,6 @@ def probability_curves(is_positive: NDArray[Any], probabilities: Floats, label: 
     recall, precision = np.append(0, ranking.recall[kept]), ranking.precision[kept]
     alerts = np.unique(np.geomspace(1, len(probabilities), _POINTS).round())
     hits = np.interp(alerts, np.append(0, ranking.alerts), np.append(0, ranking.hits))
-    calibration = Calibration.of(
-        is_positive, probabilities, min(10, max(3, len(is_positive) // _ROWS_IN_BIN))
-    )
-    # The probabilities of a rare class would all lie in one corner.
-    top = min(1.0, 1.1 * max(calibration.predicted.max(), calibration.observed.max()))
     charts = [
         Chart(
             msg("ROC curve"),
@@ -65,21 +62,27 @@ def probability_curves(is_positive: NDArray[Any], probabilities: Floats, label: 
             _shares(msg("Precision")),
             [chance, Line(alerts, hits / alerts)],
         ),
-        Chart(
-            msg("Calibration"),
-            _shares(msg("Predicted probability"), top),
-            _shares(msg("Observed share"), top),
-            [
-                Segments([0], [0], [top], [top], dashed=True),
-                Line(calibration.predicted, calibration.observed, markers=True),
-            ],
-        ),
     ]
+    title = msg('The probability of the class "{label}"', label=label)
+    if not bounded:
+        return Panels(charts, title=title)
     reading = msg(
         "On the first three charts, higher is better and the dashed line is guessing. On the last, "
         "probabilities that can be taken at their word lie on the dashed line."
     )
-    return Panels(charts, reading, msg('The probability of the class "{label}"', label=label))
+    return Panels([*charts, _calibration(is_positive, probabilities)], reading, title)
+
+
+def _calibration(is_positive: NDArray[Any], probabilities: Floats) -> Chart:
+    bins = Calibration.of(is_positive, probabilities, min(10, max(3, len(is_positive) // _ROWS_IN_BIN)))
+    # The probabilities of a rare class would all lie in one corner.
+    top = min(1.0, 1.1 * max(bins.predicted.max(), bins.observed.max()))
+    return Chart(
+        msg("Calibration"),
+        _shares(msg("Predicted probability"), top),
+        _shares(msg("Observed share"), top),
+        [Segments([0], [0], [top], [top], dashed=True), Line(bins.predicted, bins.observed, markers=True)],
+    )
 
 
 def thinned(count: int) -> NDArray[np.intp]:

@@ -9,17 +9,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin.locale import Message, msg
 from voisin.metrics.outcome import Outcome
 from voisin.metrics.rates import Floats, defined_mean, or_none
 from voisin.metrics.scores import Score
 from voisin.metrics.uncertainty import binomial_interval, pseudo_values, standard_error, student_margin
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Estimate:
     score: Score
     value: float | None
     interval: tuple[float, float] | None
+
+    def __repr__(self) -> str:
+        return f"Estimate({self.text})"
+
+    @property
+    def text(self) -> Message:
+        text = msg("{name}: {value}", name=self.score.title, value=self.score.show(self.value))
+        if self.interval is None:
+            return text
+        low, high = map(self.score.show, self.interval)
+        return msg("{score} (95% interval: {low} to {high})", score=text, low=low, high=high)
 
     def to_dict(self) -> dict[str, Any]:
         return {"score": self.score.name, "value": self.value, "interval": self.interval}
@@ -53,6 +65,8 @@ def _exact_interval(score: Score, outcome: Outcome) -> tuple[float, float] | Non
     trials: Any = None
     if score.name == "accuracy":
         trials = len(outcome.truth)
+    elif outcome.positive is not None and score.alerts:
+        trials = score.alerts
     elif outcome.positive is not None:
         actual = outcome.truth == outcome.positive
         alerts = outcome.predicted[0] == outcome.positive

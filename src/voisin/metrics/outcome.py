@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.kernels import kernel
 from voisin.metrics.rates import Floats, Margins
 
 
@@ -25,9 +24,11 @@ class Outcome:
 
     @cached_property
     def margins(self) -> Margins:
+        from voisin.metrics.tally import tally
+
         hits, predicted = np.zeros((2, len(self.predicted), self.n_classes))
         truth = np.require(self.truth, np.intp, ["C", "W"])
-        _count(truth, np.require(self.predicted, np.intp, ["C", "W"]), hits, predicted)
+        tally(truth, np.require(self.predicted, np.intp, ["C", "W"]), hits, predicted)
         return Margins(hits, predicted, np.bincount(truth, minlength=self.n_classes).astype(np.float64))
 
     def take(self, rows: NDArray[Any]) -> Outcome:
@@ -35,11 +36,8 @@ class Outcome:
         return replace(self, truth=self.truth[rows], predicted=self.predicted[:, rows], shares=shares)
 
 
-@kernel
-def _count(truth: NDArray[np.intp], guesses: NDArray[np.intp], hits: Floats, predicted: Floats) -> None:
-    # Candidates vary fastest, so that consecutive additions go to different counters.
-    for row in range(len(truth)):
-        for candidate in range(len(guesses)):
-            guess = guesses[candidate, row]
-            predicted[candidate, guess] += 1.0
-            hits[candidate, guess] += guess == truth[row]
+def choose_classes(shares: Floats, positive: int | None, threshold: float | None) -> NDArray[np.intp]:
+    """The likeliest class or, given a threshold and two classes, the positive one from there up."""
+    if threshold is None or positive is None:
+        return shares.argmax(axis=-1)
+    return np.where(shares[..., positive] >= threshold, positive, 1 - positive)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -153,7 +154,8 @@ def _by_class(matrix: Confusion) -> list[Block]:
     if matrix.positive is not None and len(matrix.labels) == 2:
         return []
     caption = msg("Each class in turn as the positive one, against all the others")
-    classes = list(matrix.by_class.items())
+    met = matrix.margins.actual + matrix.margins.predicted > 0
+    classes = list(itertools.compress(matrix.by_class.items(), met))
     if len(classes) > _CLASSES_LISTED:
         classes = sorted(classes, key=lambda entry: -(entry[1]["prevalence"] or 0))[:_CLASSES_LISTED]
         caption = msg("The {count} largest classes, each against all the others", count=_CLASSES_LISTED)

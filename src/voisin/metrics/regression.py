@@ -9,9 +9,7 @@ import numpy as np
 
 from voisin.document.blocks import Document
 from voisin.document.display import Displayed
-from voisin.errors import VoisinError
-from voisin.locale import Language, msg
-from voisin.metrics.labels import paired
+from voisin.locale import Language
 from voisin.metrics.rates import Floats, or_none, ratio
 
 
@@ -31,14 +29,6 @@ def r2(truth: Floats, predicted: Floats) -> Floats:
     """One minus the share of the variance left in the errors. caret squares a correlation instead."""
     # Shifting first makes the variance of a constant exactly zero.
     return 1 - ratio(mse(truth, predicted), (truth - truth[0]).var())
-
-
-def errors(truth: Any, predicted: Any) -> Errors:
-    """Compare predicted numbers with the true ones."""
-    actual, guessed = (column.astype(np.float64) for column in paired(truth, predicted))
-    if not (np.isfinite(actual).all() and np.isfinite(guessed).all()):
-        raise VoisinError(msg("Some values are missing or infinite. Leave those rows out before scoring."))
-    return Errors(actual, guessed)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter, methodcaller
 
@@ -32,6 +32,8 @@ class Score:
     spec: str = ".1%"
     # For a score of predicted classes: the same, from margins and the positive class.
     from_margins: Callable[[Margins, int | None], Floats] | None = field(default=None, repr=False)
+    # For the precision of the first alerts: their number.
+    alerts: int = 0
 
     @property
     def sign(self) -> int:
@@ -143,7 +145,7 @@ def find_score(name: str, task: Task) -> Score:
     if alerts := re.fullmatch(r"precision(?:_at_|@)([1-9]\d{0,11})", key):
         k = int(alerts[1])
         title = msg("precision of the first {k} alerts", k=k)
-        score = _ranking_score(f"precision_at_{k}", title, methodcaller("precision_at", k))
+        score = replace(_ranking_score(f"precision_at_{k}", title, methodcaller("precision_at", k)), alerts=k)
     if score is None or score.task != task:
         known = [known.name for known in SCORES.values() if known.task == task]
         known += ["precision_at_100"] if task == "classification" else []

@@ -9,23 +9,22 @@ from typing import Any
 import numpy as np
 
 from voisin.errors import VoisinError, abridge, check_choice
+from voisin.factors import factorise
 from voisin.legend import class_number
 from voisin.locale import msg, plural
 from voisin.metrics.confusion import Confusion, check_class_count
 from voisin.metrics.estimate import estimate
-from voisin.metrics.labels import number_classes
-from voisin.metrics.outcome import Outcome
+from voisin.metrics.labels import common_classes
+from voisin.metrics.outcome import Outcome, choose_classes
 from voisin.metrics.rates import or_none
 from voisin.metrics.regression import Errors
 from voisin.metrics.scores import SCORES, find_score
-from voisin.model.model import choose_classes
 from voisin.notices import Notice
 from voisin.table.columns import Column, ColumnType, Label, level_key
 from voisin.table.read import read_table
 from voisin.table.table import Table
 from voisin.workflow.evaluation import Evaluation
-from voisin.workflow.predicting import PREDICTION, PROBABILITY
-from voisin.workflow.probabilities import Probabilities, read_probabilities
+from voisin.workflow.probabilities import PREDICTION, PROBABILITY, Probabilities, read_probabilities
 from voisin.workflow.target import read_target
 
 _NUMBER, _CATEGORY = ColumnType("number"), ColumnType("category")
@@ -147,14 +146,15 @@ def _complete_rows(
     )
     if gaps.all():
         raise VoisinError(msg("No row has both a true value and a prediction."))
-    if gaps.any():
-        message = plural(
-            "{n} row with no true value or no prediction was left out: {rows}.",
-            "{n} rows with no true value or no prediction were left out: {rows}.",
-            gaps.sum(),
-            rows=abridge(map(str, table.row_numbers[gaps][:11]), 10),
-        )
-        notices.append(Notice("rows-left-out", message))
+    if not gaps.any():
+        return _Columns(truth, predicted, probabilities)
+    message = plural(
+        "{n} row with no true value or no prediction was left out: {rows}.",
+        "{n} rows with no true value or no prediction were left out: {rows}.",
+        gaps.sum(),
+        rows=abridge(map(str, table.row_numbers[gaps][:9]), 8),
+    )
+    notices.append(Notice("rows-left-out", message))
 
     def kept(column: Column) -> Column:
         return Column(column.name, column.type, column.values[~gaps], column.levels)
@@ -190,14 +190,15 @@ def _of_classes(
         guessed = _decided(shares, classes, threshold, notices)
     result = None if guessed is None else Confusion.count(truth, guessed, classes, chosen)
     scores: dict[str, float | None] = {}
-    if shares is not None:
+    outcome = None if shares is None else shares.outcome(truth)
+    if shares is not None and outcome is not None:
         names = _RANKING_SCORES + _PROBABILITY_SCORES * shares.bounded
-        scores = {name: or_none(SCORES[name].measure(shares.outcome(truth))[0]) for name in names}
+        scores = {name: or_none(SCORES[name].measure(outcome)[0]) for name in names}
     headline = None
     if score:
         asked = find_score(score, "classification")
-        if shares is not None and asked.needs_shares and (shares.bounded or asked.higher_is_better):
-            headline = estimate(asked, shares.outcome(truth))
+        if outcome is not None and asked.needs_shares and (asked.higher_is_better or asked.name in scores):
+            headline = estimate(asked, outcome)
         elif guessed is not None and not asked.needs_shares:
             headline = estimate(asked, Outcome(truth, guessed[np.newaxis], None, len(classes), chosen))
         else:
@@ -208,16 +209,16 @@ def _of_classes(
                 )
             )
     label = None if chosen is None else classes[chosen]
-    return Evaluation(len(truth), result, label, scores, headline, notices)
+    return Evaluation(len(truth), result, label, scores, headline, notices, outcome)
 
 
 def _numbered(columns: _Columns, notices: list[Notice]) -> tuple[tuple[Label, ...], Any, Any]:
     """One list of classes, and the truth and the predictions as positions in it."""
-    lists, codes = [], []
+    lists, codes = list[list[Label]](), []
     for column in filter(None, (columns.truth, columns.predicted)):
-        seen, positions = np.unique(column.values.astype(np.intp), return_inverse=True)
+        seen, positions = factorise(column.values.astype(np.intp))
         check_class_count(len(seen))
-        lists.append(np.array([column.levels[code] for code in seen], dtype=object))
+        lists.append([column.levels[code] for code in seen])
         codes.append(positions)
     # A class of the model may have no row in this file.
     modelled = [
@@ -227,8 +228,8 @@ def _numbered(columns: _Columns, notices: list[Notice]) -> tuple[tuple[Label, ..
         whole = all(type(label) is int for label in lists[0]) and all(
             n.lstrip("-").isdecimal() for n in modelled
         )
-        lists.append(np.array([int(name) if whole else name for name in modelled], dtype=object))
-    classes, numbers = number_classes(lists)
+        lists.append([int(name) if whole else name for name in modelled])
+    classes, numbers = common_classes(lists)
     if columns.predicted is None:
         return classes, numbers[0][codes[0]], None
     strangers = [str(classes[number]) for number in np.setdiff1d(numbers[1], numbers[0])]

@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from voisin.document.blocks import Block, Document, Facts, Paragraph
+from voisin.document.blocks import Block, Document, Facts, Paragraph, Section
 from voisin.document.display import Displayed
-from voisin.locale import Language, Number, msg
+from voisin.document.text import capitalised
+from voisin.locale import Language, Number, msg, plural
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.estimate import Estimate
+from voisin.metrics.outcome import Outcome
 from voisin.metrics.regression import Errors
 from voisin.metrics.statistics import PROBABILITIES
 from voisin.notices import Notice
@@ -28,6 +30,8 @@ class Evaluation(Displayed):
     # The score that the user asked for.
     headline: Estimate | None
     notices: list[Notice]
+    # The probabilities, for the report's curves.
+    _outcome: Outcome | None = None
 
     def __getattr__(self, name: str) -> Any:
         fields = vars(self)
@@ -49,19 +53,40 @@ class Evaluation(Displayed):
         }
 
     def document(self) -> Document:
-        blocks: list[Block] = [
-            Facts([(msg("Rows"), Number(self.n)), (msg("Positive class"), str(self.positive))])
-        ]
-        if self.result:
-            blocks = list(self.result.document().blocks)
+        blocks = [*(self.result.document().blocks if self.result else [self._ranked()])]
         if self.probability_scores:
             scores = [(PROBABILITIES[name], value) for name, value in self.probability_scores.items()]
-            blocks.append(Facts([(known.title, Number(value, known.spec)) for known, value in scores]))
-        if self.headline:
-            score, interval = self.headline.score, self.headline.interval
-            text = msg("{name}: {value}", name=score.title, value=score.show(self.headline.value))
-            if interval:
-                low, high = map(score.show, interval)
-                text = msg("{score} (95% interval: {low} to {high})", score=text, low=low, high=high)
-            blocks.append(Paragraph(text, lead=True))
-        return Document(msg("Scores of the predictions"), blocks)
+            blocks.append(
+                Facts([(capitalised(known.title), Number(value, known.spec)) for known, value in scores])
+            )
+        return Document(msg("Scores of the predictions"), [*blocks, *self._conclusion()])
+
+    def full_document(self, **options: Any) -> Document:
+        from voisin.metrics.curves import probability_curves, probability_table
+        from voisin.reporting.closing import notices_section
+
+        blocks: list[Block] = [*self._conclusion(), notices_section(self.notices)]
+        if self.result:
+            own = self.result.full_document(**options)
+            blocks.append(Section(own.title, own.blocks))
+        else:
+            blocks.append(self._ranked())
+        if (outcome := self._outcome) is not None and outcome.shares is not None:
+            means = msg("The first two are means over the classes, each against all the others.")
+            shares: list[Block] = [
+                probability_table(self.probability_scores, means if outcome.positive is None else None)
+            ]
+            if outcome.positive is not None:
+                pair = outcome.truth == outcome.positive, outcome.shares[0, :, outcome.positive]
+                shares.append(
+                    probability_curves(*pair, str(self.positive), "log_loss" in self.probability_scores)
+                )
+            blocks.append(Section(msg("Predicted probabilities"), shares))
+        return Document(msg("Scores of the predictions"), blocks, plural("{n} row", "{n} rows", self.n))
+
+    def _ranked(self) -> Facts:
+        positive = [] if self.positive is None else [(msg("Positive class"), str(self.positive))]
+        return Facts([(msg("Rows"), Number(self.n)), *positive])
+
+    def _conclusion(self) -> list[Block]:
+        return [Paragraph(capitalised(self.headline.text), lead=True)] if self.headline else []

@@ -10,6 +10,7 @@ import numpy as np
 
 from voisin import parallel
 from voisin.clustering.cloud import Cloud
+from voisin.clustering.kmeans import k_means
 from voisin.clustering.lloyd import Classes
 from voisin.clustering.partition import Partition
 from voisin.errors import VoisinError
@@ -65,14 +66,12 @@ def find(prepared: Prepared, options: PartitionOptions) -> Found:
 
 
 def _divide(cloud: Cloud, counts: Sequence[int], method: str) -> tuple[Hierarchy | None, list[Classes]]:
-    """Each method is imported only if it is used."""
     if method == "ward":
+        # SciPy's clustering is slow to import.
         from voisin.clustering.ward import ward
 
         hierarchy = ward(cloud)
         return hierarchy, [hierarchy.cut(count) for count in counts]
-    from voisin.clustering.kmeans import k_means
-
     return None, k_means(cloud, counts)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from voisin.clustering.inertia import Inertia
-from voisin.clustering.ledger import Codes, Floats
+from voisin.clustering.ledger import Floats
 from voisin.clustering.moments import Moments
 from voisin.clustering.partition import Partition
 from voisin.clustering.silhouette import Silhouette
@@ -17,6 +17,7 @@ from voisin.errors import VoisinError
 from voisin.factors import factorise
 from voisin.legend import Coding
 from voisin.locale import msg
+from voisin.metrics.numbering import Codes
 from voisin.notices import Notice
 from voisin.recipe.account import ColumnNote, Gaps, column_notes
 from voisin.recipe.inputs import Inputs, Rows, Source

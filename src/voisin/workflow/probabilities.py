@@ -17,6 +17,10 @@ from voisin.metrics.rates import Floats
 from voisin.notices import Notice
 from voisin.table.columns import Column, Label, level_key
 
+# The columns that voisin predict writes.
+PREDICTION = "prediction"
+PROBABILITY = "probability_"
+
 # What tools put before a class to name its column: probability_yes, .pred_yes, P(yes), prob.yes.
 _PREFIXED = re.compile(r"\.?(?:probability|probabilité|proba|prob|pred|p)[ _.(]+(.+?)\)?", re.IGNORECASE)
 # Probabilities are often rounded to two places.
@@ -36,7 +40,8 @@ class Probabilities:
         positive = self.positive
         if self.against_rest:
             truth, positive = (truth == positive).astype(np.intp), 1
-        guesses = self.table.argmax(axis=1)[np.newaxis]
+        # No score of probabilities looks at the predicted classes.
+        guesses = np.zeros((1, len(truth)), np.intp)
         return Outcome(truth, guesses, self.table[np.newaxis], self.table.shape[1], positive)
 
 
