@@ -19,7 +19,9 @@
 // A word too long for its line breaks after "_" or the like, or else anywhere. Boxes allow that without
 // adding a character. They would also undo joined and right-to-left letters, so those get a space of no width.
 #let breakable(body, room: 15cm) = {
-  show regex("[^ \n\u{590}-\u{dff}]{8,}"): word => context if measure(word).width <= room { word } else {
+  // Measuring is slow, and shorter words are sure to fit.
+  let letters = str(calc.max(4, calc.floor(room / 14pt)))
+  show regex("[^ \n\u{590}-\u{dff}]{" + letters + ",}"): word => context if measure(word).width <= room { word } else {
     let parts = word.text.matches(regex("[^_./-]*[_./-]+|[^_./-]+")).map(found => found.text)
     parts.map(part => if measure(part).width <= room { (part,) } else { part.clusters() }).flatten().map(box).join()
   }
