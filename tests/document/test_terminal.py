@@ -29,14 +29,6 @@ def test_awkward_text_is_shown_as_text(stream, monkeypatch):
     assert "\x1b[31m" not in shown and "\x07" not in shown
 
 
-@pytest.mark.parametrize("errors", ["strict", "surrogateescape"])
-def test_a_stream_that_lacks_a_character_gets_a_stand_in(errors):
-    file = io.TextIOWrapper(io.BytesIO(), "cp1252", errors)
-    show(Document(joined(["é ≤ ", Number(-1234.5), " − √xₖ 猫"]), []), "fr", file)
-    file.seek(0)
-    assert file.read() == "é <= -1 234,5 - sqrtxk \\u732b\n"
-
-
 def test_ideographs_wrap_within_the_screen():
     name = "東京都の人口" * 8
     blocks = [Paragraph(name), Facts([(name, name)]), Grid([name, "n"], [[name, Number(1)]])]

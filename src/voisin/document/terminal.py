@@ -11,7 +11,6 @@ from typing import IO
 
 from voisin.document.blocks import Block, Bullets, Code, Document, Facts, Formula, Grid, Paragraph, Section
 from voisin.document.columns import NARROWEST, Cells, runs, span
-from voisin.document.streams import allow_any_text
 from voisin.document.text import shorten, width_of, wrap, written
 from voisin.locale import Language, plural
 
@@ -28,7 +27,6 @@ def show(document: Document, lang: Language = "en", file: IO[str] | None = None)
     file = file or sys.stdout
     blocks = [block for block in document.blocks if not (isinstance(block, Section) and block.aside)]
     document = replace(document, blocks=blocks)
-    allow_any_text(file)
     if not file.isatty():
         print(as_text(document, lang), file=file)
         return
