@@ -1,12 +1,15 @@
 """The time and size of a study's report, from a thousand rows to a million.
 
 python -m benchmarks.reports [ROWS...]
+python -m benchmarks.reports command
 
-Each report is written in a fresh process, just after its study, so the time includes loading the
-renderers and working out the test's intervals and curves.
+The second times the Titanic study as a whole process, with and without a report. In the first, each
+report is written in a fresh process, just after its study, so the time includes loading the renderers
+and working out the test's intervals and curves.
 """
 
 import multiprocessing
+import subprocess
 import sys
 import tempfile
 import time
@@ -16,8 +19,9 @@ from pathlib import Path
 import numpy as np
 
 import voisin as vs
-from benchmarks.harness import machine, print_table
+from benchmarks.harness import best_time, machine, print_table
 
+TITANIC = Path(__file__).resolve().parents[1] / "examples" / "titanic.csv"
 COLUMNS = 6
 # The report's cost does not depend on how long the tuning was.
 QUICK = {"classic": True, "cv": "holdout"}
@@ -38,9 +42,22 @@ def measure(rows, task, suffix):
     return f"{seconds:.2f} s, {size / 1e6:.2f} MB"
 
 
+def command_time(*options):
+    command = [sys.executable, "-m", "voisin", "study", TITANIC, "--target", "Survived", *options]
+    with tempfile.TemporaryDirectory() as folder:
+        seconds, _ = best_time(
+            lambda: subprocess.run(command, capture_output=True, check=True, cwd=folder), 3, 6
+        )
+    return f"{seconds:.2f} s"
+
+
 def main():
-    sizes = [int(rows) for rows in sys.argv[1:]] or [1_000, 1_000_000]
     print(machine(), end="\n\n")
+    if sys.argv[1:] == ["command"]:
+        reported = [command_time("--report", f"report.{suffix}") for suffix in ("html", "pdf")]
+        print_table(["No report", "HTML", "PDF"], [[command_time(), *reported]])
+        return
+    sizes = [int(rows) for rows in sys.argv[1:]] or [1_000, 1_000_000]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
         lines = (
             [
