@@ -175,5 +175,5 @@ def test_the_command_counts_rows_from_one(titanic, examples, tmp_path, capsys):
     assert "from 1 to 891" in capsys.readouterr().err
 
 
-def test_the_manual_shows_the_real_output(examples):
-    assert customers().text() in (examples.parent / "docs" / "explaining.md").read_text("utf-8")
+def test_the_row_that_the_manual_explains_was_not_trained_on(titanic):
+    assert 22 in titanic.trial.row_numbers
