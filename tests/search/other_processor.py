@@ -9,7 +9,7 @@ from llvmlite import binding
 
 from voisin.simd.across import bits, count_bits, lane_sum, lowest
 from voisin.simd.host import AVX2, AVX512, LANES
-from voisin.simd.lanes import dot_pairs, multiply_add, rounded, unstack
+from voisin.simd.lanes import dot_byte_pairs, dot_pairs, multiply_add, rounded, unstack
 from voisin.simd.memory import load, load_octet, load_tile, store, store_chosen, store_first
 
 
@@ -28,6 +28,11 @@ def dots(words):
     return lane_sum(dot_pairs(load(words, 0), load(words, LANES), 0))
 
 
+@numba.njit(_nrt=False)
+def byte_dots(words):
+    return lane_sum(dot_pairs(dot_byte_pairs(load(words, 0), load(words, LANES), 0), 0x10001, 0))
+
+
 assert not AVX512
 rng = np.random.default_rng(0)
 for _ in range(300):
@@ -41,6 +46,8 @@ for _ in range(300):
 if AVX2:
     halves = rng.integers(-999, 999, (2, 2 * LANES), np.int16)
     assert dots(halves.view(np.int32)) == halves[0].astype(int) @ halves[1]
+    quarters = rng.integers([[0], [-45]], [[91], [46]], (2, 4 * LANES), np.int8)
+    assert byte_dots(quarters.view(np.int32)) == quarters[0].astype(int) @ quarters[1]
 else:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()

@@ -2,16 +2,22 @@
 
 import numpy as np
 
-from voisin.neighbors.search.coarse import ByteScan, CoarseScan
+from voisin.neighbors.search.coarse import ByteScan, CoarseScan, SmallDots
 from voisin.neighbors.search.index import Index
 from voisin.neighbors.search.planner import Plan
 from voisin.neighbors.search.scan import Scan
 from voisin.neighbors.search.tree import Tree
 
+
+class SmallScan(ByteScan):
+    TERM = SmallDots
+
+
 LAYOUTS = {
     "scan": Scan,
     "coarse": CoarseScan,
     "bytes": ByteScan,
+    "small bytes": SmallScan,
     "tree": Tree,
     "wide tree": lambda frame: Tree(frame, 64, np.float64),
 }

@@ -13,7 +13,7 @@ from voisin.neighbors.search.index import Index
 from voisin.neighbors.search.metric import Metric
 from voisin.simd.host import AVX2, BYTE_DOTS
 
-GRIDS = ["coarse"] * AVX2 + ["bytes"] * BYTE_DOTS
+GRIDS = ["coarse", "small bytes"] * AVX2 + ["bytes"] * BYTE_DOTS
 NAMES = ["euclidean", "sqeuclidean", "cosine", "manhattan", "chebyshev", "minkowski", "hamming", "gower"]
 CASES = [(name, layout) for name in NAMES for layout in ("scan", "tree")]
 CASES += [(name, layout) for name in ("euclidean", "sqeuclidean", "cosine", "hamming") for layout in GRIDS]

@@ -223,6 +223,15 @@ def dot_bytes(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * a.type.count}", a.type, c, a, b)
 
 
+@_function(3)
+def dot_byte_pairs(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """The same, added two by two to the two int16 of ``c``, which must not overflow. Needs AVX2."""
+    halves, quarters = (ir.VectorType(ir.IntType(32 // n), n * a.type.count) for n in (2, 4))
+    name = "llvm.x86.avx512.pmaddubs.w.512" if AVX512 else "llvm.x86.avx2.pmadd.ub.sw"
+    pairs = call(builder, name, halves, builder.bitcast(a, quarters), builder.bitcast(b, quarters))
+    return builder.bitcast(builder.add(builder.bitcast(c, halves), pairs), a.type)
+
+
 @_function(1, types.float32)
 def to_float32(builder: Any, a: Any) -> Any:
     """The nearest float32."""

@@ -20,6 +20,7 @@ from voisin.neighbors.search.terms import Squares, method
 from voisin.simd.across import lane_sum
 from voisin.simd.host import AVX2, BYTE_DOTS, LANES, TILE
 from voisin.simd.lanes import (
+    dot_byte_pairs,
     dot_bytes,
     dot_pairs,
     maximum,
@@ -48,6 +49,8 @@ _SAMPLE = 255
 _AHEAD = 512
 # With fewer, the products are not most of the work.
 _FEWEST_BYTE_COLUMNS = 24
+# The words whose products SmallDots adds up in int16.
+_RUN = 4
 
 
 class Grid(NamedTuple):
@@ -57,6 +60,15 @@ class Grid(NamedTuple):
     scales: NDArray[np.float64]
     low: float
     high: float
+
+
+@method
+def add_dots(term: Any, total: Any, blocks: Any, points: int, probes: Any, queries: int, words: int) -> Any:
+    """Add the dot products of the block that starts at ``points`` and the tile that starts at ``queries``."""
+    for word in range(words):
+        some = load_tile(probes, queries + word * TILE, TILE)
+        total = multiply(term, load(blocks, points + word * LANES), some, total)
+    return total
 
 
 @method
@@ -72,17 +84,34 @@ class ShortDots(NamedTuple):
         words = blocks.shape[1] - 1
         points, queries = block * (words + 1) * LANES, tile * (words + 1) * TILE
         total = load(blocks, points + words * LANES) + load_tile(probes, queries + words * TILE, TILE)
-        for word in range(words):
-            some = load_tile(probes, queries + word * TILE, TILE)
-            total = multiply(self, load(blocks, points + word * LANES), some, total)
-        return unstack(to_float32(total))
+        return unstack(to_float32(add_dots(self, total, blocks, points, probes, queries, words)))
 
 
 class ByteDots(ShortDots):
     """Keys from four bytes to a word."""
 
+    LOW, HIGH = -128.0, 127.0
+
     def multiply(self, points: Any, queries: Any, total: Any) -> Any:
         return dot_bytes(points, queries, total)
+
+
+class SmallDots(ShortDots):
+    """The same without BYTE_DOTS. The products of a run of words are added in int16, then widened."""
+
+    # An int16 gets two products from each word, and 2 * _RUN * 90 * 45 < 2^15.
+    LOW, HIGH = -45.0, 45.0
+
+    def add_dots(self, total: Any, blocks: Any, points: int, probes: Any, queries: int, words: int) -> Any:
+        for first in range(0, words, _RUN):
+            some = load_tile(probes, queries + first * TILE, TILE)
+            halves = dot_byte_pairs(load(blocks, points + first * LANES), some, 0)
+            # With a constant count, LLVM would unroll this loop and run out of registers.
+            for word in range(first + 1, min(first + _RUN, words)):
+                some = load_tile(probes, queries + word * TILE, TILE)
+                halves = dot_byte_pairs(load(blocks, points + word * LANES), some, halves)
+            total = dot_pairs(halves, 0x10001, total)
+        return total
 
 
 class CoarseScan(Scan):
@@ -91,8 +120,8 @@ class CoarseScan(Scan):
     CELL: Any = np.int16
     TERM: Any = ShortDots
 
-    @staticmethod
-    def suits(frame: Frame) -> bool:
+    @classmethod
+    def suits(cls, frame: Frame) -> bool:
         if not AVX2 or frame.columns > _MOST_COLUMNS:
             return False
         if frame.metric.name != "hamming":
@@ -109,8 +138,7 @@ class CoarseScan(Scan):
         self.blocks, moves = self._pack(frame.X, frame.firsts, LANES)
         self.gauge = _gauge(frame, steps, float(moves.max()))
 
-    @staticmethod
-    def _fit_grid(frame: Frame) -> tuple[Grid, float]:
+    def _fit_grid(self, frame: Frame) -> tuple[Grid, float]:
         """The grid, and its steps in one unit of the frame.
 
         The ball holds nearly every row, without being so wide that the grid is useless for most.
@@ -124,8 +152,7 @@ class CoarseScan(Scan):
         return Grid(frame.centre, frame.scales * steps, -_RADIUS, _RADIUS), steps
 
     def _pack(self, source: NDArray[Any], rows: NDArray[np.int32], width: int) -> tuple[Any, Any]:
-        size = np.dtype(self.CELL).itemsize
-        words = -(-self.frame.columns * size // 4)
+        words = -(-self.frame.columns * np.dtype(self.CELL).itemsize // 4)
         packed, moves = tiles(len(rows), words + 1, width, np.int32), np.empty(len(rows))
 
         def convert(part: tuple[int, int]) -> None:
@@ -143,30 +170,32 @@ class ByteScan(CoarseScan):
     """The points in blocks of bytes, for columns of like ranges without long tails."""
 
     CELL = np.int8
-    TERM = ByteDots
+    TERM = ByteDots if BYTE_DOTS else SmallDots
 
-    @staticmethod
-    def suits(frame: Frame) -> bool:
-        if not (BYTE_DOTS and frame.columns >= _FEWEST_BYTE_COLUMNS and CoarseScan.suits(frame)):
+    @classmethod
+    def suits(cls, frame: Frame) -> bool:
+        if not (frame.columns >= _FEWEST_BYTE_COLUMNS and CoarseScan.suits(frame)):
             return False
         with np.errstate(over="ignore", invalid="ignore"):
             sample = frame.sample(_SAMPLE // 4) * frame.scales
             gaps, span = np.abs(sample[1:] - sample[:-1]).sum(), np.ptp(sample, axis=0).max()
-            # A typical gap must span many of the 255 steps.
-            return frame.metric.name == "hamming" or bool(gaps > span * sample.size / 16)
+            # A typical gap must span many steps.
+            steps = cls.TERM.HIGH - cls.TERM.LOW
+            return frame.metric.name == "hamming" or bool(gaps * steps > 16 * span * sample.size)
 
-    @staticmethod
-    def _fit_grid(frame: Frame) -> tuple[Grid, float]:
-        sample = frame.sample(2 * _SAMPLE)
+    def _fit_grid(self, frame: Frame) -> tuple[Grid, float]:
+        first, last, sample = self.TERM.LOW, self.TERM.HIGH, frame.sample(2 * _SAMPLE)
         low, high = sample.min(axis=0), sample.max(axis=0)
         # Where the columns share a range, as pixels do, each has shown only a part of it.
         if high.max() - low.min() < 1.2 * (high - low).max():
             low[:], high[:] = low.min(), high.max()
         span = float(((high - low) * frame.scales).max())
-        steps = 255 / span if 1e-9 < span < 1e9 else 1.0
+        steps = (last - first) / span if 1e-9 < span < 1e9 else 1.0
         scales = frame.scales * steps
-        centre = low / 2 + high / 2 + 0.5 / np.where(scales > 1e-300, scales, np.inf)
-        return Grid(centre, scales, -128.0, 127.0), steps
+        step = 1 / np.where(scales > 1e-300, scales, np.inf)
+        # Each median lies on the grid, so that the usual value of a sparse column is not rounded at all.
+        shift = np.round((low / 2 + high / 2 - frame.centre) * scales - (first + last) / 2)
+        return Grid(frame.centre + shift * step, scales, first, last), steps
 
 
 def _binary_grid(frame: Frame) -> tuple[Grid, float]:
@@ -206,8 +235,8 @@ def _round(
 ) -> None:
     """Pack points or queries. ``cells`` and ``words`` are the same memory, for one row."""
     columns, width, last = len(grid.centre), out.shape[2], out.shape[1] - 1
-    # Points are stored negated, and as bytes raised by 127, since the processor wants one side unsigned.
-    lift = 127.0 if cells.itemsize == 1 else 0.0
+    # Points are stored negated, and as bytes raised above 0, since the processor wants one side unsigned.
+    lift = grid.high if cells.itemsize == 1 else 0.0
     sign, bias = (-1.0, lift) if points else (1.0, 0.0)
     group, lane = start // width, start % width
     for position in range(start, stop):

@@ -9,7 +9,7 @@ from voisin.neighbors.search import terms
 from voisin.neighbors.search.coarse import ByteScan, CoarseScan
 from voisin.neighbors.search.frame import Frame
 from voisin.neighbors.search.scan import Scan
-from voisin.simd.host import LANES, REGISTER
+from voisin.simd.host import BYTE_DOTS, LANES, REGISTER
 
 # One column, beside the Euclidean: in a key, and in a float64 distance.
 _KEY_TERMS = {
@@ -20,7 +20,7 @@ _KEY_TERMS = {
     terms.Mismatches: 1.4,
 }
 _EXACT_TERMS = {terms.Powers: 50.0, terms.Mixed: 4.0}
-_NUMBER_TYPES = {Scan: 1.0, CoarseScan: 0.45, ByteScan: 0.23}
+_NUMBER_TYPES = {Scan: 1.0, CoarseScan: 0.45, ByteScan: 0.23 if BYTE_DOTS else 0.3}
 
 
 class Costs:

@@ -12,7 +12,7 @@ from voisin.kernels import lean_kernel
 from voisin.neighbors.search.dispatch import typed_once
 from voisin.neighbors.search.frame import Frame
 from voisin.neighbors.search.points import Copies, first_row, multiplicity
-from voisin.neighbors.search.shortlist import CRAMPED, UNKNOWN, Gauge, Shortlists, closed, error_of, reach
+from voisin.neighbors.search.shortlist import CRAMPED, UNKNOWN, Gauge, Shortlists, closed, reach
 from voisin.neighbors.search.sorting import RUN, sort_into
 from voisin.neighbors.search.terms import Pair, distance
 from voisin.simd.host import LANES
@@ -20,6 +20,7 @@ from voisin.simd.memory import prefetch, signed, unsigned
 
 TIE = 1e-9
 _AHEAD = 12
+_CACHED_CELLS = 30_000
 
 
 class Neighbourhoods(NamedTuple):
@@ -80,9 +81,10 @@ def _measure(
     columns, last = len(gains), starts[len(rows)] - 1
     for query in range(len(rows)):
         for position in range(unsigned(starts[query]), unsigned(starts[query + 1])):
-            coming = first_row(copies, signed(points[min(signed(position) + _AHEAD, last)])) * columns
-            prefetch(X, coming)
-            prefetch(X, coming + columns - 1)
+            if len(X) > _CACHED_CELLS:
+                coming = first_row(copies, signed(points[min(signed(position) + _AHEAD, last)])) * columns
+                prefetch(X, coming)
+                prefetch(X, coming + columns - 1)
             row = first_row(copies, signed(points[position]))
             found = distance(term, Pair(X, row * columns, queries, rows[query] * columns, gains))
             # Only a difference that overflowed gives NaN.
@@ -120,7 +122,7 @@ def _select(
             radius = out.distances[cut - 1] * (1 + TIE) if held >= k else math.inf
         # The proof of exactness. The shortlist holds every point whose key is under its limit, and
         # every point within the radius has a key under its reach.
-        if reach(gauge, radius, error_of(gauge, lists.sizes[query])) > lists.limits[query]:
+        if reach(gauge, radius, lists.sizes[query]) > lists.limits[query]:
             if cramped:
                 lists.limits[query] = closed(lists.limits[query])
             else:

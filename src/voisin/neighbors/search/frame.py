@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import math
 from typing import Any
 
@@ -13,16 +14,17 @@ from voisin import parallel
 from voisin.kernels import lean_kernel
 from voisin.neighbors.search import terms
 from voisin.neighbors.search.metric import Metric
-from voisin.neighbors.search.shortlist import Gauge
-from voisin.simd.memory import unsigned
+from voisin.neighbors.search.shortlist import Gauge, kth_of_few
+from voisin.simd.host import LANES
+from voisin.simd.memory import signed, unsigned
 
 # Coordinates are clamped here, so that no key overflows. Clamping never lengthens a gap.
 _FARTHEST = 2.0**50
 _SAMPLE = 31
 # Above this power, relative to log2 of the columns, float32 keys would mostly vanish.
 _STEEPEST = 4
-# The cells that one task converts.
-CELLS_PER_TASK = 1 << 18
+# The cells that one task converts: enough to repay waking a thread, and few enough for Ctrl-C.
+_FEWEST_CELLS, _MOST_CELLS = 50_000, 1_000_000
 
 
 class Frame:
@@ -33,7 +35,7 @@ class Frame:
         self.columns = X.shape[1]
         # What a NaN becomes. Outside Gower there is none, unless the user has since changed the array.
         self.missing = math.nan if metric.name == "gower" else 0.0
-        weights = np.ones(self.columns) if metric.weights is None else np.array(metric.weights)
+        weights = _ones(self.columns) if metric.weights is None else np.array(metric.weights)
         if metric.name == "gower":
             self._fit_ranges(weights / weights.max())
         else:
@@ -41,7 +43,7 @@ class Frame:
 
     def sample(self, size: int) -> NDArray[np.float64]:
         """Up to ``size`` evenly spaced points."""
-        return self.X[self.firsts[:: -(-len(self.firsts) // size)]].astype(np.float64, copy=False)
+        return self.X.take(self.firsts[:: -(-len(self.firsts) // size)], 0).astype(np.float64, copy=False)
 
     def thinned(self, every: int) -> Frame:
         """The same coordinates, for a part of the points."""
@@ -58,7 +60,7 @@ class Frame:
             sample = (self.sample(8 * _SAMPLE) - self.centre) * self.scales
             sample[np.isnan(sample)] = 0
             norms = np.einsum("ij,ij->i", sample, sample)
-            squares = norms[::16, np.newaxis] + norms - 2 * np.einsum("ij,kj->ik", sample[::16], sample)
+            squares = norms[::16, np.newaxis] + norms - 2 * np.matvec(sample, sample[::16])
             near, far = np.sort(squares).take([2, 16], axis=1, mode="clip").T
             # A sample too small or too uneven to tell counts as one of many dimensions.
             growth = float(np.log(far / near).mean())
@@ -66,12 +68,8 @@ class Frame:
 
     def _fit_norm(self, gains: NDArray[np.float64]) -> None:
         name, p = self.metric.name, self.metric.p
-        # Medians, because the error of a key grows with the query's distance from the centre, and an
-        # outlier must not move the centre away from everything else.
-        sample = self.sample(_SAMPLE)
-        self.centre = np.sort(sample, axis=0)[len(sample) // 2]
-        with np.errstate(over="ignore", invalid="ignore"):
-            typical = float(np.sort((np.abs(sample - self.centre) * gains).max(axis=1))[len(sample) // 2])
+        self.centre = np.empty(self.columns)
+        typical = _locate(self.X, self.firsts, gains, self.centre, np.empty(2 * LANES))
         self.zoom = 1 / typical if 1e-250 < typical < 1e250 else 1.0
         self.gains, self.scales = gains, gains * self.zoom
         self.term: Any = _term(name, p)
@@ -139,6 +137,12 @@ class Frame:
         return sizes
 
 
+@functools.lru_cache(maxsize=8)
+def _ones(columns: int) -> NDArray[np.float64]:
+    return np.ones(columns)
+
+
+@functools.lru_cache(maxsize=8)
 def _term(name: str, p: float) -> Any:
     simple = {"manhattan": terms.Absolutes, "chebyshev": terms.Largest, "hamming": terms.Mismatches}
     if name in simple:
@@ -150,11 +154,31 @@ def _term(name: str, p: float) -> Any:
 
 def in_parts(task: Any, rows: int, columns: int) -> None:
     """Call ``task((start, stop))`` over all the rows, on several threads if they are many."""
-    size = -(-CELLS_PER_TASK // (columns + 4) // 32) * 32
-    if rows <= size:
+    cells = rows * (columns + 4)
+    if cells < 2 * _FEWEST_CELLS:
         task((0, rows))
-    else:
-        parallel.run(task, parallel.blocks(rows, size))
+        return
+    parts = max(min(cells // _FEWEST_CELLS, 2 * parallel.threads()), cells // _MOST_CELLS)
+    parallel.run(task, parallel.blocks(rows, -(-rows // (parts * LANES)) * LANES))
+
+
+@lean_kernel
+def _locate(X: Any, firsts: Any, gains: Any, centre: Any, spare: Any) -> float:
+    """Put the medians of a sample in ``centre``, and return the median of its rows' largest gaps from them.
+
+    The error of a key grows with the query's distance from the centre, so no outlier may move it.
+    """
+    every = -(-len(firsts) // _SAMPLE)
+    count = -(-len(firsts) // every)
+    for row in range(count):
+        spare[LANES + row] = 0.0
+    for column in range(len(centre)):
+        for row in range(count):
+            spare[row] = X[firsts[row * every], column]
+        centre[column] = middle = kth_of_few(spare, signed(0), count, count // 2 + 1)
+        for row in range(count):
+            spare[LANES + row] = max(spare[LANES + row], abs(spare[row] - middle) * gains[column])
+    return kth_of_few(spare, signed(LANES), count, count // 2 + 1)
 
 
 @lean_kernel

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,14 +13,14 @@ from voisin.errors import VoisinError, suggest
 from voisin.locale import msg
 
 _POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
+_NAMES = {power: name for name, power in _POWERS.items()}
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev"}
 _ALIASES["p"] = "minkowski"
 METRICS = (*_POWERS, "minkowski", "sqeuclidean", "seuclidean", "hamming", "cosine", "gower")
 _PARAMETERS = {"minkowski": ("p", "w"), "seuclidean": ("V",), "gower": ("categorical", "w")}
 
 
-@dataclass(frozen=True)
-class Metric:
+class Metric(NamedTuple):
     """A checked choice of distance. Minkowski with p = 1, 2 or infinity goes by its own name."""
 
     name: str = "euclidean"
@@ -39,7 +38,7 @@ class Metric:
         weights = _per_column("w", params["w"], columns) if "w" in params else None
         if name == "minkowski":
             p = _power(params.get("p", p))
-            return cls(next((alias for alias, power in _POWERS.items() if power == p), name), p, weights)
+            return cls(_NAMES.get(p, name), p, weights)
         if name == "seuclidean":
             variances = _per_column("V", params.get("V"), columns)
             # A column that never varies tells no rows apart.

@@ -84,7 +84,9 @@ class Planner:
         best, layout = Scan, None
         cost = math.inf if self._tree_forced else scanning[Scan]
         for kind in self._candidates(question):
-            if scanning.get(kind, 0) < cost:
+            # Once one layout is built, another must also repay its own building.
+            outlay = 0 if layout is None else (_WORTH_A_TRIAL + 2 * self.costs.packing) / self._queries
+            if scanning.get(kind, 0) + outlay < cost:
                 tried, built = self._trial(question, kind)
                 if tried < cost:
                     best, cost, layout = kind, tried, built

@@ -47,7 +47,7 @@ def merge_rows(X: NDArray[Any]) -> tuple[NDArray[np.int32], Copies]:
     """The first row of each point, ascending, and the rows of each. NaN equals NaN here."""
     n = len(X)
     hashes, salts = np.empty(n, np.uint64), _salts(X.shape[1])
-    in_parts(lambda part: _hash_rows(X, part[0], part[1], salts, hashes), n, X.shape[1] // 4)
+    in_parts(lambda part: _hash_rows(X, part[0], part[1], salts, hashes), n, X.shape[1] // 8)
     # Most tables have few copies. A bitmap that fits the cache clears nearly all the other rows, so
     # that only the suspects meet a hash table.
     suspects = np.empty(n, np.int32)
@@ -66,7 +66,7 @@ def merge_rows(X: NDArray[Any]) -> tuple[NDArray[np.int32], Copies]:
 
 @functools.lru_cache(maxsize=8)
 def _salts(columns: int) -> NDArray[np.uint64]:
-    return np.random.default_rng(0).integers(2**64, size=columns, dtype=np.uint64) | np.uint64(1)
+    return np.random.default_rng(0).integers(2**64, size=columns, dtype=np.uint64)
 
 
 @lean_kernel
@@ -76,8 +76,9 @@ def _hash_rows(X: Any, start: int, stop: int, salts: Any, hashes: Any) -> None:
         for column in range(len(salts)):
             # Adding 0 turns -0 into 0, and every NaN gets the same bits.
             value = np.float64(X[row, column]) + 0.0
-            word = np.float64(value if value == value else np.inf).view(np.uint64)
-            total += (word ^ word >> np.uint64(31)) * salts[column]
+            word = np.float64(value if value == value else np.inf).view(np.uint64) + salts[column]
+            # The product of two halves, which any vector unit has, unlike that of two whole words.
+            total += (word >> np.uint64(32)) * (word & np.uint64(0xFFFFFFFF))
         total = (total ^ total >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
         hashes[row] = total ^ total >> np.uint64(32)
 

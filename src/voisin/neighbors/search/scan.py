@@ -24,16 +24,16 @@ from voisin.neighbors.search.shortlist import (
     Gauge,
     Shortlists,
     append,
-    error_of,
+    beyond,
     first_lanes,
     first_limit,
-    guess_limit,
+    kth_key,
     tighten,
 )
 from voisin.neighbors.search.terms import add_term, add_weight, method, to_key
 from voisin.simd.across import bits
 from voisin.simd.host import LANES, NARROW_TILE, TILE
-from voisin.simd.lanes import filled, lane_numbers, minimum, unstack
+from voisin.simd.lanes import filled, float_bits, from_bits, lane_numbers, minimum, unstack
 from voisin.simd.memory import aligned, load, load_tile, signed, store, unsigned
 
 _STRIP_BYTES = 384 << 10
@@ -51,6 +51,18 @@ class Log(NamedTuple):
     # Room for the minima of each query in the tile, and for the numbers of the entries worth reading.
     minima: NDArray[np.float32]
     hits: NDArray[np.int32]
+
+
+class Drain(NamedTuple):
+    """What it takes to move a log into the shortlists."""
+
+    gauge: Gauge
+    lists: Shortlists
+    log: Log
+    k: int
+    n_points: int
+    # The minima are taken over this many blocks' worth of lanes. A power of two.
+    groups: int
 
 
 def _new_log(entries: int) -> Log:
@@ -101,20 +113,8 @@ class Scan:
         # Minima over about 2K groups of points put the K-th minimum near the K-th key.
         groups = min(1 << (2 * k // LANES).bit_length(), _STRIP_BLOCKS)
         strips = _strips(len(self.blocks), self.blocks.strides[0], k)
-        log = scratch(_new_log, _ENTRIES)
-        _scan(
-            type(self.term),
-            self.term,
-            self.gauge,
-            self.blocks,
-            self.n_points,
-            probes,
-            lists,
-            k,
-            log,
-            strips,
-            groups,
-        )
+        drain = Drain(self.gauge, lists, scratch(_new_log, _ENTRIES), k, self.n_points, groups)
+        _scan(type(self.term), self.term, self.blocks, probes, strips, drain)
 
 
 @functools.lru_cache(maxsize=64)
@@ -150,20 +150,9 @@ def tile_keys(term: Any, blocks: Any, block: int, probes: Any, tile: int) -> Any
 
 @typed_once
 @lean_kernel
-def _scan(
-    term: Any,
-    gauge: Gauge,
-    blocks: Any,
-    n_points: int,
-    probes: Any,
-    lists: Shortlists,
-    k: int,
-    log: Log,
-    strips: Any,
-    groups: int,
-) -> None:
-    width = probes.shape[2]
-    _open(gauge, lists, len(probes) * width)
+def _scan(term: Any, blocks: Any, probes: Any, strips: Any, drain: Drain) -> None:
+    lists, log, width = drain.lists, drain.log, probes.shape[2]
+    _open(drain.gauge, lists, len(probes) * width)
     for strip in range(len(strips) - 1):
         start, stop = strips[strip], strips[strip + 1]
         for tile in range(len(probes)):
@@ -174,9 +163,7 @@ def _scan(
                     log.tags[logged] = block * TILE + slot
                     logged += unsigned(bits(keys <= lists.limits[unsigned(first + slot)]) != 0)
             queries = min(width, len(lists.radii) - first)
-            _drain(
-                gauge, lists, first, queries, k, log, signed(logged), n_points, groups, stop == len(blocks)
-            )
+            _drain(drain, first, queries, signed(logged), stop == len(blocks))
     _close(lists)
 
 
@@ -186,7 +173,7 @@ def _open(gauge: Gauge, lists: Shortlists, slots: int) -> None:
     for query in range(slots):
         lists.limits[query] = CLOSED
     for query in range(len(lists.radii)):
-        lists.limits[query] = first_limit(gauge, lists.radii[query], error_of(gauge, lists.sizes[query]))
+        lists.limits[query] = first_limit(gauge, lists.radii[query], lists.sizes[query])
         lists.starts[query + 1] = 0
 
 
@@ -203,30 +190,16 @@ def _close(lists: Shortlists) -> None:
 
 
 @lean_step
-def _drain(
-    gauge: Gauge,
-    lists: Shortlists,
-    first: int,
-    queries: int,
-    k: int,
-    log: Log,
-    logged: int,
-    n_points: int,
-    groups: int,
-    last: bool,
-) -> None:
+def _drain(drain: Drain, first: int, queries: int, logged: int, last: bool) -> None:
     """Move the logged keys of the tile whose first query is ``first`` into its shortlists."""
+    gauge, lists, log, k, n_points, _ = drain
     if logged * LANES > 2 * k * queries and (logged > 2 * k * queries or lists.starts[first + 1] < k):
-        _guess_from_minima(gauge, lists, first, queries, k, log, logged, n_points // LANES, groups)
+        _guess_from_minima(drain, first, queries, logged)
     hits = 0
     for entry in range(logged):
         log.hits[unsigned(hits)] = entry
-        hits += (
-            bits(
-                load(log.keys, entry * LANES) <= lists.limits[unsigned(first + (log.tags[entry] & TILE - 1))]
-            )
-            != 0
-        )
+        limit = lists.limits[unsigned(first + (log.tags[entry] & TILE - 1))]
+        hits += bits(load(log.keys, entry * LANES) <= limit) != 0
     for hit in range(hits):
         entry = signed(log.hits[hit])
         tag = unsigned(log.tags[unsigned(entry)])
@@ -235,33 +208,19 @@ def _drain(
         chosen = bits(keys <= lists.limits[unsigned(query)]) & first_lanes(n_points - point)
         count += append(lists, query * lists.room + count, keys, lane_numbers() + point, chosen)
         if count > lists.room - 2 * LANES:
-            count = _tighten(gauge, lists, query, count, k)
+            count = tighten(lists, gauge, query, query * lists.room, count, k)
         lists.starts[unsigned(query + 1)] = count
     for query in range(first, first + queries):
         count = lists.starts[query + 1]
         if count > k + (k >> 2) + (2 if last else 4):
-            lists.starts[query + 1] = _tighten(gauge, lists, query, count, k)
+            lists.starts[query + 1] = tighten(lists, gauge, query, query * lists.room, count, k)
 
 
 @lean_step
-def _tighten(gauge: Gauge, lists: Shortlists, query: int, count: int, k: int) -> int:
-    return tighten(lists, gauge, query, query * lists.room, count, k, error_of(gauge, lists.sizes[query]))
-
-
-@lean_step
-def _guess_from_minima(
-    gauge: Gauge,
-    lists: Shortlists,
-    first: int,
-    queries: int,
-    k: int,
-    log: Log,
-    logged: int,
-    full_blocks: int,
-    groups: int,
-) -> None:
+def _guess_from_minima(drain: Drain, first: int, queries: int, logged: int) -> None:
     """Lower the limits before any key is appended: K minima, each over other points, are K keys."""
-    width = groups * LANES
+    gauge, lists, log, k, n_points, groups = drain
+    width, full_blocks = groups * LANES, n_points // LANES
     for position in range(0, queries * width, LANES):
         store(log.minima, position, filled(load(log.keys, 0), math.inf))
     for entry in range(logged):
@@ -269,9 +228,10 @@ def _guess_from_minima(
         block, slot = signed(tag // unsigned(TILE)), signed(tag % unsigned(TILE))
         if block < full_blocks:
             position = slot * width + (block & groups - 1) * LANES
-            store(log.minima, position, minimum(load(log.keys, entry * LANES), load(log.minima, position)))
+            # Keys sort as their bits do. As floats they would get a masked store, which stalls.
+            keys, lows = float_bits(load(log.keys, entry * LANES)), float_bits(load(log.minima, position))
+            store(log.minima, position, from_bits(minimum(keys, lows)))
     for query in range(first, first + queries):
         if lists.radii[query] < 0:
-            error = error_of(gauge, lists.sizes[query])
-            guess = guess_limit(gauge, log.minima, (query - first) * width, width, k, error)
-            lists.limits[query] = min(lists.limits[query], guess)
+            kth = kth_key(log.minima, (query - first) * width, width, k)
+            lists.limits[query] = min(lists.limits[query], beyond(gauge, kth, lists.sizes[query], 1.0))

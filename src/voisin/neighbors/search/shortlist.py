@@ -99,13 +99,14 @@ def _raised(x: float, exponent: float) -> float:
 
 
 @lean_step
-def error_of(gauge: Gauge, size: float) -> float:
+def _error(gauge: Gauge, size: float) -> float:
     return gauge.floor + _raised(gauge.drift * size, gauge.bend)
 
 
 @lean_step
-def reach(gauge: Gauge, distance: float, error: float) -> np.float32:
+def reach(gauge: Gauge, distance: float, size: float) -> np.float32:
     """A limit under which lies the key of every point within ``distance``."""
+    error = _error(gauge, size)
     limit = _raised(gauge.stretch * gauge.unit * _raised(distance, gauge.shape) + error, gauge.power)
     limit += gauge.excess
     # Rounding to nearest keeps the order, and keys are float32 too, so none is lost.
@@ -113,21 +114,15 @@ def reach(gauge: Gauge, distance: float, error: float) -> np.float32:
 
 
 @lean_step
-def first_limit(gauge: Gauge, radius: float, error: float) -> np.float32:
-    return NO_LIMIT if radius == UNKNOWN else reach(gauge, radius, error)
+def first_limit(gauge: Gauge, radius: float, size: float) -> np.float32:
+    return NO_LIMIT if radius == UNKNOWN else reach(gauge, radius, size)
 
 
 @lean_step
-def guess_limit(gauge: Gauge, keys: Any, start: int, count: int, k: int, error: float) -> np.float32:
-    """A limit that should cover the K-th true distance, from some of the query's keys."""
-    return _beyond(gauge, _kth_key(keys, start, count, k), error, 1.0)
-
-
-@lean_step
-def _beyond(gauge: Gauge, key: np.float32, error: float, margins: float) -> np.float32:
+def beyond(gauge: Gauge, key: np.float32, size: float, margins: float) -> np.float32:
     """A key, moved by so many margins. One covers ``reach``, and a key that came out a little low."""
     root = _raised(np.float64(key), 1 / gauge.power)
-    root += margins * (root * (gauge.stretch - 1) * 1.4 + gauge.leeway * error)
+    root += margins * (root * (gauge.stretch - 1) * 1.4 + gauge.leeway * _error(gauge, size))
     return np.float32(_raised(max(root, 0.0), gauge.power) + margins * gauge.excess)
 
 
@@ -141,15 +136,20 @@ def count_under(keys: Any, start: int, count: int, pivots: Any) -> Any:
 
 
 @lean_step
-def _kth_key(keys: Any, start: int, count: int, k: int) -> np.float32:
+def kth_of_few(values: Any, start: int, count: int, k: int) -> Any:
+    """The K-th smallest of up to LANES values, which are their own pivots."""
+    own = where(lane_numbers() < count, load(values, start), math.inf)
+    return lowest(where(count_under(values, start, count, own) >= k, own, math.inf))
+
+
+@lean_step
+def kth_key(keys: Any, start: int, count: int, k: int) -> np.float32:
     """A value with K finite keys at or under it, and few more; infinite if there is none.
 
     Each round counts the keys under LANES evenly spaced pivots at once, with no branch on the data.
     """
     if count <= LANES:
-        # So few keys can be their own pivots.
-        own = where(lane_numbers() < count, load(keys, start), math.inf)
-        return lowest(where(count_under(keys, start, count, own) >= k, own, math.inf))
+        return kth_of_few(keys, start, count, k)
     lows = filled(load(keys, start), math.inf)
     highs = filled(lows, 0)
     for done in range(0, count, LANES):
@@ -188,20 +188,20 @@ def first_lanes(count: int) -> int:
 
 
 @lean_step
-def tighten(lists: Shortlists, gauge: Gauge, query: int, start: int, count: int, k: int, error: float) -> int:
+def tighten(lists: Shortlists, gauge: Gauge, query: int, start: int, count: int, k: int) -> int:
     """Lower the query's limit, drop the points above it, and return how many are left."""
     # A list that stayed nearly full would be tightened again after every few points.
     most = (lists.room - 2 * LANES) * 3 // 4
     if lists.radii[query] < 0:
-        kth = _kth_key(lists.keys, start, count, k)
-        limit = _beyond(gauge, kth, error, 1.0)
+        kth = kth_key(lists.keys, start, count, k)
+        limit = beyond(gauge, kth, lists.sizes[query], 1.0)
         for _ in range(2):
             limit = lists.limits[query] = min(lists.limits[query], limit)
             count = _keep_under(lists, start, count, limit)
             if count <= most:
                 return count
             # Too many points tie. Nearer ones may yet be found, so go on with a limit under the tie.
-            limit, lists.radii[query] = _beyond(gauge, kth, error, -2.0), CRAMPED
+            limit, lists.radii[query] = beyond(gauge, kth, lists.sizes[query], -2.0), CRAMPED
             if limit <= 0:
                 break
     if count <= most:

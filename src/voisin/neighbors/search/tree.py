@@ -23,7 +23,6 @@ from voisin.neighbors.search.shortlist import (
     Gauge,
     Shortlists,
     append,
-    error_of,
     first_lanes,
     first_limit,
     tighten,
@@ -144,8 +143,7 @@ def _walk(
     visits = lists.starts[0] = signed(0)
     for query in range(len(probes)):
         start, count, due = lists.starts[query], signed(0), k
-        error = error_of(gauge, lists.sizes[query])
-        limit = lists.limits[query] = first_limit(gauge, lists.radii[query], error)
+        limit = lists.limits[query] = first_limit(gauge, lists.radii[query], lists.sizes[query])
         # After this many visits the limit has mostly settled, and finding the nearest leaf no longer pays.
         settled = visits + 3 + (k >> 3 if limit == NO_LIMIT else 0)
         level = path[0] = signed(0)
@@ -183,12 +181,12 @@ def _walk(
                 if (chosen != 0) | (visits < settled + 16):
                     count += append(lists, start + count, keys, load(cloud.numbers, first), chosen)
                     if count >= min(due, lists.room - 2 * LANES):
-                        count = tighten(lists, gauge, query, start, count, k, error)
+                        count = tighten(lists, gauge, query, start, count, k)
                         limit, due = lists.limits[query], count + (count >> 1) + 2
                         leaves &= bits(boxes <= limit)
                 first, visits = first + LANES, visits + 1
         if count > k + (k >> 2) + 2:
-            count = tighten(lists, gauge, query, start, count, k, error)
+            count = tighten(lists, gauge, query, start, count, k)
         lists.starts[query + 1] = start + count
     return visits
 
