@@ -13,7 +13,7 @@ from voisin.neighbors.search.dispatch import typed_once
 from voisin.neighbors.search.frame import Frame
 from voisin.neighbors.search.points import Copies, first_row, multiplicity
 from voisin.neighbors.search.shortlist import CRAMPED, UNKNOWN, Gauge, Shortlists, closed, reach
-from voisin.neighbors.search.sorting import RUN, sort_into
+from voisin.neighbors.search.sorting import RUN, peel_ties, sort_into
 from voisin.neighbors.search.terms import Pair, distance
 from voisin.simd.host import LANES
 from voisin.simd.memory import prefetch, signed, unsigned
@@ -111,8 +111,12 @@ def _select(
         if lists.limits[query] < 0:
             continue
         start = lists.starts[query]
-        stop = end + lists.starts[query + 1] - start
-        sort_into(distances, lists.points, start, stop - end, out.distances, out.points, end, ranks)
+        count = lists.starts[query + 1] - start
+        stop = end + count
+        if count > k + (k >> 1) + LANES:
+            # So long a list usually ends in one vast tie, which needs no sorting.
+            count = peel_ties(distances, lists.points, start, count, out.distances, out.points, end)
+        sort_into(distances, lists.points, start, count, out.distances, out.points, end, ranks)
         radius, cut = lists.radii[query], end
         if k:
             held = 0

@@ -45,7 +45,8 @@ class Question(NamedTuple):
 
     def room(self, layout: Layout) -> int:
         """Enough for K and ordinary ties; and more on a wide table, where asking again costs more."""
-        return room_for((self.k or 256) + 160 + min(layout.frame.columns, 600), layout.n_points)
+        ties = 160 + min(5 * self.k, 600) + min(layout.frame.columns, 600)
+        return room_for((self.k or 256) + ties, layout.n_points)
 
 
 class Plan(NamedTuple):

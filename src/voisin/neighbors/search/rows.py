@@ -9,6 +9,9 @@ from voisin.neighbors.search.exact import Neighbourhoods
 from voisin.neighbors.search.points import Copies, first_row, multiplicity
 from voisin.simd.memory import signed, unsigned
 
+# Insertion is quadratic, but up to here it mispredicts fewer branches than a heap.
+_FEW = 256
+
 
 @lean_kernel
 def list_rows(
@@ -28,24 +31,37 @@ def list_rows(
                 distances[unsigned(end)], rows[unsigned(end)] = distance, first_row(copies, point)
                 end, position = end + 1, position + 1
                 continue
-            # Gather the rows at one distance. Where several points are, a heap keeps the lowest numbers.
-            first = end
+            # Gather the rows at one distance, and keep the lowest numbers: in order if few, else in a heap.
+            first, few = end, stop - end <= _FEW
             while position < last and found.distances[unsigned(position)] == distance:
                 point = signed(found.points[unsigned(position)])
                 for copy in range(multiplicity(copies, point)):
-                    row = copies.rows[copies.starts[point] + copy] if len(copies.rows) else point
-                    if end < stop:
+                    row = copies.rows[unsigned(copies.starts[point] + copy)] if len(copies.rows) else point
+                    full = end == stop
+                    if not full:
                         distances[unsigned(end)] = distance
-                        _rise(rows, first, end - first, row)
                         end += 1
-                    elif row < rows[first]:
+                    elif row > rows[unsigned(end - 1 if few else first)]:
+                        break
+                    if few:
+                        _insert(rows, first, end - 1, row)
+                    elif full:
                         _sink(rows, first, end - first, row)
                     else:
-                        break
+                        _rise(rows, first, end - 1 - first, row)
                 position += 1
-            for size in range(end - first - 1, 0, -1):
+            for size in range(0 if few else end - first - 1, 0, -1):
                 row, rows[first + size] = rows[first + size], rows[first]
                 _sink(rows, first, size, row)
+
+
+@lean_step
+def _insert(rows: Any, first: int, place: int, row: int) -> None:
+    """Add a row to the sorted ``first:place``."""
+    while place > first and rows[unsigned(place - 1)] > row:
+        rows[unsigned(place)] = rows[unsigned(place - 1)]
+        place -= 1
+    rows[unsigned(place)] = row
 
 
 @lean_step

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from voisin.kernels import lean_step
 from voisin.neighbors.search.scratch import scratch
-from voisin.simd.across import bits, count_bits, first_bit, highest, lowest
+from voisin.simd.across import bits, count_bits, highest, lowest
 from voisin.simd.host import LANES, TILE
-from voisin.simd.lanes import filled, lane_numbers, maximum, minimum, to_float32, where
+from voisin.simd.lanes import filled, lane_numbers, maximum, minimum, where
 from voisin.simd.memory import aligned, load, store_chosen, unsigned
 
 # Above every key, and below the infinity that marks an empty lane.
@@ -28,7 +28,7 @@ CLOSED = np.float32(-1e-37)
 UNKNOWN = -1.0
 # The same, once its limit has been lowered for want of room.
 CRAMPED = -2.0
-_ROUNDS = 4
+_ROUNDS = 24
 
 
 class Gauge(NamedTuple):
@@ -144,32 +144,27 @@ def kth_of_few(values: Any, start: int, count: int, k: int) -> Any:
 
 @lean_step
 def kth_key(keys: Any, start: int, count: int, k: int) -> np.float32:
-    """A value with K finite keys at or under it, and few more; infinite if there is none.
+    """A value with K keys at or under it, and few more but for ties; infinite if there is none.
 
-    Each round counts the keys under LANES evenly spaced pivots at once, with no branch on the data.
+    Each round halves the range, and then shrinks it to the keys that it holds.
     """
     if count <= LANES:
         return kth_of_few(keys, start, count, k)
-    lows = filled(load(keys, start), math.inf)
-    highs = filled(lows, 0)
-    for done in range(0, count, LANES):
-        some = where(lane_numbers() < count - done, load(keys, start + done), math.inf)
-        lows = minimum(some, lows)
-        highs = maximum(where(some < math.inf, some, 0), highs)
-    low, high = lowest(lows), highest(highs)
-    if k == 1:
-        return low
+    low, high, pivot = np.float32(0), np.float32(math.inf), NO_LIMIT
     for _ in range(_ROUNDS):
-        spacing = (high - low) * np.float32(1 / LANES)
-        pivots = to_float32(lane_numbers() - (LANES - 1)) * spacing + high
-        counts = count_under(keys, start, count, pivots)
-        enough = bits(counts >= k)
-        if not enough:
-            return np.float32(math.inf)
-        high = np.float32(first_bit(enough) - (LANES - 1)) * spacing + high
-        low = high - spacing
-        if enough & bits(counts <= k + (k + 2 >> 3)):
+        under, below = 0, filled(load(keys, start), 0)
+        least = above = filled(below, math.inf)
+        for done in range(0, count, LANES):
+            some = where(lane_numbers() < count - done, load(keys, start + done), math.inf)
+            under += count_bits(bits(some <= pivot))
+            below = where(some <= pivot, maximum(some, below), below)
+            above = where(some <= pivot, above, minimum(some, above))
+            least = minimum(some, least)
+        low = max(lowest(least), lowest(above) if under < k else low)
+        high = low if k == 1 else high if under < k else highest(below)
+        if low >= high or k <= under <= k + (k + 2 >> 3):
             break
+        pivot = low + (high - low) * np.float32(0.5)
     return high
 
 

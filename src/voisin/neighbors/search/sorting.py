@@ -15,6 +15,29 @@ RUN = 128
 
 
 @lean_step
+def peel_ties(
+    distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int
+) -> int:
+    """Write the pairs at the largest distance where sorting would, and return how many others are left."""
+    largest = 0.0
+    for position in range(unsigned(start), unsigned(start + count)):
+        largest = max(largest, distances[position])
+    left = 0
+    for position in range(unsigned(start), unsigned(start + count)):
+        left += distances[position] < largest
+    kept, place = unsigned(start), unsigned(end + left)
+    for position in range(unsigned(start), unsigned(start + count)):
+        distance, point = distances[position], points[position]
+        distances[kept], points[kept] = distance, point
+        if distance == largest:
+            out[place], out_points[place] = distance, point
+            place += unsigned(1)
+        else:
+            kept += unsigned(1)
+    return left
+
+
+@lean_step
 def sort_into(
     distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int, ranks: Any
 ) -> None:
