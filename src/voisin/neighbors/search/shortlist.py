@@ -139,7 +139,7 @@ def count_under(keys: Any, start: int, count: int, pivots: Any) -> Any:
 def kth_of_few(values: Any, start: int, count: int, k: int) -> Any:
     """The K-th smallest of up to LANES values, which are their own pivots."""
     own = where(lane_numbers() < count, load(values, start), math.inf)
-    return lowest(where(count_under(values, start, count, own) >= k, own, math.inf))
+    return lowest(own if k == 1 else where(count_under(values, start, count, own) >= k, own, math.inf))
 
 
 @lean_step

@@ -66,6 +66,12 @@ def add_term(term: Any, total: Any, gap: Any, column: int) -> Any:
 
 
 @method
+def join(term: Any, total: Any, other: Any) -> Any:
+    """The total of two sets of columns."""
+    return total + other
+
+
+@method
 def add_weight(term: Any, weight: Any, gap: Any, column: int) -> Any:
     """For a distance that is a mean over the columns present: their weight, with one more column."""
     return weight
@@ -147,6 +153,9 @@ class Largest(NamedTuple):
 
     def add_term(self, total: Any, gap: Any, column: int) -> Any:
         return maximum(abs(gap), total)
+
+    def join(self, total: Any, other: Any) -> Any:
+        return maximum(total, other)
 
     def distance(self, pair: Pair) -> float:
         return highest(_totals(self, pair))

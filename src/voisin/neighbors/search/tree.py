@@ -27,7 +27,7 @@ from voisin.neighbors.search.shortlist import (
     first_limit,
     tighten,
 )
-from voisin.neighbors.search.terms import add_term, add_weight, to_key
+from voisin.neighbors.search.terms import add_term, add_weight, join, to_key
 from voisin.simd.across import bits, first_bit, highest, lowest
 from voisin.simd.host import LANES
 from voisin.simd.lanes import filled, lane_numbers, maximum, minimum, where
@@ -150,10 +150,10 @@ def _walk(
         store(pending, 0, _box_keys(term, nodes, level, probes, query))
         while level >= 0:
             boxes, node = load(pending, level * LANES), signed(path[unsigned(level)])
-            nearest = lowest(boxes)
-            if nearest > limit:
+            if not bits(boxes <= limit):
                 level -= 1
                 continue
+            nearest = lowest(boxes)
             taken = (boxes <= (limit if visits > settled else nearest)) & (
                 load(nodes.children, node * LANES) == 0
             )
@@ -195,23 +195,26 @@ def _walk(
 def _box_keys(term: Any, nodes: Nodes, node: int, probes: Any, query: int) -> Any:
     """For each child, a key that obeys the gauge for every point in it; infinite for an empty child."""
     columns = probes.shape[1]
-    total = weight = filled(load(nodes.boxes, 0), 0)
+    total = other = weight = filled(load(nodes.boxes, 0), 0)
     for column in range(columns):
         at, value = (node * columns + column) * 2 * LANES, probes[query, column, 0]
         gap = maximum(maximum(load(nodes.boxes, at) - value, value - load(nodes.boxes, at + LANES)), 0)
-        total = add_term(term, total, gap, column)
+        total, other = add_term(term, other, gap, column), total
         weight = add_weight(term, weight, gap, column)
     edges = node * (LANES + 1)
     return where(
-        load(nodes.edges, edges) < load(nodes.edges, edges + 1), to_key(term, total, weight), math.inf
+        load(nodes.edges, edges) < load(nodes.edges, edges + 1),
+        to_key(term, join(term, total, other), weight),
+        math.inf,
     )
 
 
 @lean_step
 def _leaf_keys(term: Any, columns: Any, first: int, probes: Any, query: int) -> Any:
-    total = weight = filled(load(columns, 0), 0)
+    """Two totals take turns, here and for boxes, so that a column need not wait for the one before."""
+    total = other = weight = filled(load(columns, 0), 0)
     for column in range(len(columns)):
         gap = load(columns, column * columns.shape[1] + first) - probes[query, column, 0]
-        total = add_term(term, total, gap, column)
+        total, other = add_term(term, other, gap, column), total
         weight = add_weight(term, weight, gap, column)
-    return to_key(term, total, weight)
+    return to_key(term, join(term, total, other), weight)
