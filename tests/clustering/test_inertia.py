@@ -1,3 +1,4 @@
+import datetime
 import json
 
 import numpy as np
@@ -176,3 +177,9 @@ def test_a_negative_label_is_a_class(dtype):
 def test_bad_input_is_named(arguments, words):
     with pytest.raises(vs.VoisinError, match=words):
         vs.inertia(*arguments)
+
+
+def test_dates_serve_as_labels_even_beside_text():
+    day = datetime.date(2020, 1, 2)
+    result = vs.inertia([1, 2, 3, 4], ["none", day, 7, day])
+    assert [record["label"] for record in result.to_dict()["classes"]] == [7, "2020-01-02", "none"]

@@ -148,3 +148,8 @@ def test_noise_and_a_short_range_raise_doubts(blobs):
     assert codes_of(vs.partition(noise, clusters=3)) == ["weak-classes"]
     first_rows = {name: column[:300] for name, column in blobs[0].items()}
     assert codes_of(vs.partition(first_rows, clusters="2:3")) == ["clusters-at-edge"]
+
+
+def test_a_far_outlier_hides_no_gap_between_the_other_rows():
+    result = vs.partition({"x": [1e9, 0, 0.001, 0.002, 0.01, 0.011] * 2}, clusters="2:6", scale="none")
+    assert list(result.candidates) == [2, 3, 4, 5, 6]

@@ -37,7 +37,7 @@ def test_the_decomposition_is_worked_with_the_numbers(wine):
 
 def test_the_scatter_plot_is_on_the_principal_components(wine):
     result = vs.partition(wine, "guess", drop="cultivar")
-    dots, centres = result.charts()[COMPONENTS].layers
+    dots, centres = result.charts(show_rows=True)[COMPONENTS].layers
     variances = np.linalg.eigvalsh(wine.iloc[:, :13].corr())
     assert [np.var(dots.y, ddof=1), np.var(dots.x, ddof=1)] == pytest.approx(variances[-2:])
     assert centres.x[0] == pytest.approx(dots.x[:50].mean())

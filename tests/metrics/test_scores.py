@@ -116,3 +116,22 @@ def test_the_report_of_an_evaluation_has_its_notices_and_curves(unit, calibrated
     )
     assert ("ROC curve" in result.charts(), "Calibration" in result.charts()) == (True, calibrated)
     assert result.full_document().blocks[0].title == msg("Notices")
+
+
+@pytest.mark.parametrize("name", ["p0", "X0", "0_prob", "P(0)", ".pred_0", "probability_0"])
+def test_a_column_named_after_the_first_class_is_read_as_its_probability(name):
+    result = vs.evaluate({"y": [0, 1, 1, 0], name: [0.8, 0.4, 0.1, 0.9]}, "y", probability=name)
+    assert (result.positive, result.roc_auc) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"probability": "p0", "positive": 1, "threshold": 50}, "column of the positive class"),
+        ({"probability": "p0", "threshold": np.nan}, "Give a number"),
+        ({"predicted": "far", "task": "regression"}, '"far" has values beyond'),
+    ],
+)
+def test_an_evaluation_that_would_mislead_is_refused(options, words):
+    with pytest.raises(VoisinError, match=words):
+        vs.evaluate({"y": [0, 1, 1], "p0": [80, 30, 10], "far": [0, 1, -1e200]}, "y", **options)

@@ -58,8 +58,19 @@ def explain(learner: NaiveBayes, case: Case) -> Document:
         second=names[second],
         count=len(names),
     )
+    order = msg(
+        "The {count} likeliest classes are shown, and the most decisive columns come first.",
+        count=len(classes),
+    )
     header = [msg("Column"), msg("Value"), *(names[label] for label in classes), msg("Ratio")]
-    blocks: list[Block] = [Grid(header, rows, caption, frozenset({(len(rows) - 1, 2)}))]
+    blocks: list[Block] = [
+        Grid(
+            header,
+            rows,
+            joined([caption, order], " ") if len(classes) < len(names) else caption,
+            frozenset({(len(rows) - 1, 2)}),
+        )
+    ]
     if not counted.all():
         silent = abridge(features[column].name for column in np.flatnonzero(~counted).tolist())
         blocks.append(Paragraph(msg("Not counted, being missing, new or constant: {names}.", names=silent)))

@@ -20,7 +20,7 @@ _STREAM = 0x70617274
 
 @dataclass(frozen=True, eq=False)
 class Cloud:
-    # Centred, so that no offset spoils the products that seed a start, or a running sum.
+    # Centred, so that no offset spoils a running sum.
     X: Floats
     seed: int
 

@@ -19,6 +19,7 @@ from voisin.errors import VoisinError
 from voisin.locale import Language, msg, plural
 from voisin.metrics.numbering import Codes, sorted_order
 from voisin.notices import Notice
+from voisin.table.columns import Label
 
 _CELLS_CHECKED = 1 << 20
 
@@ -144,7 +145,7 @@ class Inertia(Displayed):
 
     def to_dict(self, lang: Language = "en") -> dict[str, Any]:
         by_class = {
-            "label": self.classes,
+            "label": [label if isinstance(label, Label) else str(label) for label in self.classes],
             "n": self.counts,
             "size": self.sizes,
             "within": self.within_by_class,

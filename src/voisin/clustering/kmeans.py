@@ -11,7 +11,9 @@ from voisin import parallel, progress
 from voisin.clustering.cloud import Cloud, by_size, draws
 from voisin.clustering.ledger import Floats
 from voisin.clustering.lloyd import Classes, Lloyd
+from voisin.clustering.tiles import all_squared_distances, as_tiles
 from voisin.locale import msg
+from voisin.simd.host import LANES
 
 STARTS = 10
 # The rows drawn for each centre of a start, of which the best is kept.
@@ -62,20 +64,17 @@ def spread_centres(X: Floats, weights: Floats, count: int, seed: int, starts: in
 
     The first centres do not depend on how many follow.
     """
-    squares, each = np.einsum("ij,ij->i", X, X), np.arange(starts)
+    tiles, each = as_tiles(X), np.arange(starts)
     nearest, chances = np.full((starts, 1, len(X)), np.inf), np.tile(weights, (starts, 1))
     chosen = np.empty((starts, count), np.intp)
-    with parallel.serial_blas:
-        for centre, uniform in enumerate(
-            draws(seed, count * starts * trials, 1).reshape(count, starts, trials)
-        ):
-            # The best of several first centres would be the same central row in most starts.
-            targets = zip(chances.cumsum(axis=1), uniform if centre else uniform[:, :1], strict=True)
-            rows = np.array([running.searchsorted((1 - own) * running[-1]) for running, own in targets])
-            distances = (-2 * X[rows.ravel()] @ X.T).reshape(*rows.shape, -1)
-            distances += squares
-            distances += squares[rows, np.newaxis]
-            best = (distances.clip(0, nearest, out=distances) @ weights).argmin(axis=1)
-            chosen[:, centre], nearest[:, 0] = rows[each, best], distances[each, best]
-            chances = nearest[:, 0] * weights
+    for centre, uniform in enumerate(draws(seed, count * starts * trials, 1).reshape(count, starts, trials)):
+        # The best of several first centres would be the same central row in most starts.
+        targets = zip(chances.cumsum(axis=1), uniform if centre else uniform[:, :1], strict=True)
+        rows = np.array([running.searchsorted((1 - own) * running[-1]) for running, own in targets])
+        squares = np.empty((*rows.shape, len(tiles) * LANES))
+        all_squared_distances(tiles, X[rows.ravel()], squares)
+        squares = np.minimum(squares[..., : len(X)], nearest)
+        best = np.einsum("str,r->st", squares, weights).argmin(axis=1)
+        chosen[:, centre], nearest[:, 0] = rows[each, best], squares[each, best]
+        chances = nearest[:, 0] * weights
     return X[chosen]

@@ -56,7 +56,7 @@ def explain_odds(learner: LogisticRegression, case: Case) -> Document:
     if len(labels) == 2:
         steps: list[Text] = [
             "1 / (1 + exp(−z))",
-            joined(["1 / (1 + exp(", Number(-odds), "))"]),
+            joined(["1 / (1 + exp(", sum_of(-odds, []), "))"]),
             Number(shares[first], ".1%"),
         ]
         closing: Block = Formula(f"P({labels[first]})", steps)

@@ -100,7 +100,7 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
         return self
 
     def _options(self) -> Options:
-        if not (isinstance(self.C, float) and self.C > 0):
+        if not (isinstance(self.C, float | np.floating) and self.C > 0):
             check_number("C", self.C, above=0)
         check_number("l1_ratio", self.l1_ratio, least=0, most=1)
         check_number("tol", self.tol, least=0)

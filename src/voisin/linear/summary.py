@@ -45,6 +45,8 @@ class LinearSummary(Displayed):
     r_squared: float | None
     adjusted_r_squared: float | None
     f: float | None
+    # By column, in proportion to the change in the prediction for one standard deviation.
+    effects: Floats
 
     @classmethod
     def of(
@@ -65,8 +67,11 @@ class LinearSummary(Displayed):
         # A line through the origin of shifted columns has an intercept in the user's units.
         first = int(not (intercept or equation.intercept))
         sizes = reduction.rows, df_model, df_residual
-        figures = map(or_none, (sigma, 1 - lost, adjusted, f))
-        return cls(equation, not first, estimates[first:], sigma * errors[first:], level, *sizes, *figures)
+        effects = equation.coef * lengths(reduction.triangle[1:, 1:-1])
+        figures = or_none(sigma), or_none(1 - lost), or_none(adjusted), or_none(f)
+        return cls(
+            equation, not first, estimates[first:], sigma * errors[first:], level, *sizes, *figures, effects
+        )
 
     @property
     def terms(self) -> list[str]:
@@ -120,9 +125,8 @@ class LinearSummary(Displayed):
 
     def document(self) -> Document:
         legend = self.equation.legend
-        strength = np.nan_to_num(self.t_values)[self.has_intercept :]
         blocks = [
-            self.equation.formula(legend.target, strength),
+            self.equation.formula(legend.target, self.effects),
             *reading_notes(legend),
             self._table(),
             self._facts(),

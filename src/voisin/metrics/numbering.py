@@ -51,7 +51,11 @@ def number_labels(labels: Any) -> tuple[list[Any], Codes]:
 def sorted_order(classes: list[Any]) -> NDArray[np.intp]:
     """Numbers come before text."""
     mixed = len(set(map(type, classes))) > 1
-    keys = [(not isinstance(label, int | float), label) for label in classes] if mixed else classes
+    keys = (
+        [(0, label) if isinstance(label, int | float) else (1, str(label)) for label in classes]
+        if mixed
+        else classes
+    )
     return np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
 
 

@@ -20,6 +20,8 @@ from voisin.metrics.rates import or_none
 from voisin.metrics.regression import Errors
 from voisin.metrics.scores import SCORES, find_score
 from voisin.notices import Notice
+from voisin.parameters import check_number
+from voisin.recipe.inputs import LARGEST_VALUE
 from voisin.table.columns import Column, ColumnType, Label, level_key
 from voisin.table.read import read_table
 from voisin.table.table import Table
@@ -53,6 +55,8 @@ def evaluate(
     **reading: Any,
 ) -> Evaluation:
     """Score a table of predictions. The keywords are the options of ``voisin evaluate``."""
+    if threshold is not None:
+        check_number("--threshold", threshold)
     table = read_table(data, **reading)
     truth = table.resolve(truth)
     predicted, named = _prediction_columns(table, truth, predicted, probability, threshold)
@@ -164,6 +168,11 @@ def _complete_rows(
 
 def _of_numbers(columns: _Columns, score: str | None, notices: list[Notice]) -> Evaluation:
     assert columns.predicted is not None
+    for column in (columns.truth, columns.predicted):
+        if max(column.values.max(), -column.values.min()) > LARGEST_VALUE:
+            raise VoisinError(
+                msg('Column "{column}" has values beyond 1e150. Use a larger unit.', column=column.name)
+            )
     errors = Errors(columns.truth.values, columns.predicted.values)
     outcome = Outcome(errors.truth, errors.predicted[np.newaxis])
     headline = estimate(find_score(score, "regression"), outcome) if score else None
@@ -258,6 +267,10 @@ def _decided(
         return shares.table.argmax(axis=1) if shares.table.shape[1] == len(classes) else None
     if threshold is None and not shares.bounded:
         return None
+    if shares.opposite and not shares.bounded:
+        raise VoisinError(
+            msg("--threshold needs probabilities from 0 to 1, or the column of the positive class.")
+        )
     threshold = 0.5 if threshold is None else threshold
     if shares.bounded and not 0 <= threshold <= 1:
         raise VoisinError(msg("--threshold is {value}. Give a probability, from 0 to 1.", value=threshold))

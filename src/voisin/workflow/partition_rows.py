@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +18,7 @@ from voisin.legend import Coding
 from voisin.locale import msg
 from voisin.metrics.numbering import Codes
 from voisin.notices import Notice
-from voisin.recipe.account import ColumnNote, Gaps, column_notes
+from voisin.recipe.account import ColumnNote, column_notes
 from voisin.recipe.inputs import Inputs, Rows, Source
 from voisin.recipe.plan import Plan
 from voisin.recipe.recipe import Recipe
@@ -71,8 +70,7 @@ def prepare(table: Table, options: PartitionOptions) -> Prepared:
     inputs = chosen.inputs
     recipe = Plan.of(Coding(), {"scale": options.scale}).learn(inputs, np.arange(len(rows)), final=False)
     notes = {note.name: note for note in column_notes(recipe, inputs) + chosen.left_out}
-    filled = Counter({column: count for column, count in enumerate(inputs.missing.tolist()) if count})
-    notices += [*dropped, *chosen.notices, *Gaps(recipe, filled).missing_notices()]
+    notices += [*dropped, *chosen.notices]
     columns = tuple(notes[name] for name in table.names if name in notes)
     return Prepared(rows, inputs, recipe, recipe.matrix(inputs), given, columns, notices)
 

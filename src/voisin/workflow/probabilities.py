@@ -21,8 +21,17 @@ from voisin.table.columns import Column, Label, level_key
 PREDICTION = "prediction"
 PROBABILITY = "probability_"
 
-# What tools put before a class to name its column: probability_yes, .pred_yes, P(yes), prob.yes.
-_PREFIXED = re.compile(r"\.?(?:probability|probabilité|proba|prob|pred|p)[ _.(]+(.+?)\)?", re.IGNORECASE)
+# How tools name the column of a class: probability_yes, .pred_yes, P(yes), yes_prob, H2O's p0, R's X0.
+_NAMINGS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(.+)",
+        r"\.?(?:probability|probabilité|proba|prob|pred|p)_(.+)",
+        r"\.?(?:probability|probabilité|proba|prob|pred|p)[ _.(]+(.+?)\)?",
+        r"(.+?)[ _.]+(?:probability|probabilité|proba|prob)",
+        r"(?:proba|prob|p|x)(\d+)",
+    )
+]
 # Probabilities are often rounded to two places.
 _ROUNDING = 0.005
 
@@ -35,6 +44,8 @@ class Probabilities:
     # False for scores that only rank the rows.
     bounded: bool
     against_rest: bool = False
+    # Whether the one column given is that of the negative class.
+    opposite: bool = False
 
     def outcome(self, truth: NDArray[Any]) -> Outcome:
         positive = self.positive
@@ -93,17 +104,17 @@ def _of_one(
         notices.append(_only_ranks())
     pair = [1 - values if bounded else -values, values]
     table = np.column_stack(pair[::-1] if owner == 0 and len(classes) == 2 else pair)
-    return Probabilities(table, owner if positive is None else positive, bounded, len(classes) > 2)
+    positive = owner if positive is None else positive
+    return Probabilities(table, positive, bounded, len(classes) > 2, positive != owner)
 
 
 def _owner(name: str, classes: Sequence[Label]) -> int | None:
     """The class that a column is named after."""
-    prefixed = _PREFIXED.fullmatch(name)
     keys = [level_key(label) for label in classes]
-    for label in (name, name.partition("_")[2] * bool(prefixed), prefixed[1] if prefixed else ""):
+    for label in (found[1] for naming in _NAMINGS if (found := naming.fullmatch(name))):
         if label in classes:
             return classes.index(label)
-        if label and level_key(label) in keys:
+        if level_key(label) in keys:
             return keys.index(level_key(label))
     return None
 
