@@ -20,7 +20,7 @@ class Family(NamedTuple):
 
 FAMILIES = {
     "knn": Family("voisin:KNeighborsClassifier", "voisin:KNeighborsRegressor"),
-    "tree": Family("voisin:DecisionTreeClassifier", "voisin:DecisionTreeRegressor"),
+    "tree": Family("voisin.trees.tree:DecisionTreeClassifier", "voisin.trees.tree:DecisionTreeRegressor"),
     "forest": Family("voisin:RandomForestClassifier", "voisin:RandomForestRegressor"),
     "linear": Family(regression="voisin:LinearRegression"),
     "logistic": Family(classification="voisin:LogisticRegression"),

@@ -15,8 +15,10 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import caching
 from numba.core.runtime import rtsys
+from numpy.typing import NDArray
 
 from voisin import progress
 from voisin.locale import msg
@@ -41,6 +43,13 @@ def lean_kernel(function: Function) -> Function:
     Counting is atomic, and dominates a loop that hands tuples of arrays to its steps.
     """
     return _entry_point(function, _OPTIONS | _UNCOUNTED)
+
+
+def plain_floats(array: NDArray[Any]) -> NDArray[np.float64]:
+    """Writable float64 in C order. Numba compiles a kernel again for any other type of array."""
+    return (
+        array if array.dtype == np.float64 and array.flags.carray else np.array(array, np.float64, order="C")
+    )
 
 
 def _entry_point(function: Function, options: dict[str, Any]) -> Function:

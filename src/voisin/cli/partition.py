@@ -10,7 +10,6 @@ from voisin.cli.columns import ALL_COLUMNS, ColumnOptions
 from voisin.cli.common import DEFAULTS, CommonOptions
 from voisin.cli.reading import ReadingOptions, keywords
 from voisin.cli.report import NO_REPORT, ReportOptions, ShowRows
-from voisin.cli.startup import import_scikit_learn
 from voisin.locale import msg
 
 
@@ -52,7 +51,6 @@ def partition(
         The two columns of the report's scatter plot: A,B. Default: the principal components.
     """
     with common.running():
-        import_scikit_learn()
         from voisin.workflow import partitioning
 
         result = partitioning.partition(

@@ -16,6 +16,7 @@ from voisin.errors import VoisinError, abridge, quoted
 from voisin.learner import Case, Learner, Predictions
 from voisin.legend import Legend, Task
 from voisin.locale import Text, msg, plural
+from voisin.metrics.outcome import choose_classes
 from voisin.model.conformal import Calibration
 from voisin.notices import VoisinWarning
 from voisin.recipe.account import Gaps
@@ -182,9 +183,3 @@ def _check_finite(overflowed: NDArray[np.bool_], inputs: Inputs) -> None:
                 row=int(inputs.row_numbers[overflowed.any(axis=1).argmax()]),
             )
         )
-
-
-def choose_classes(shares: Floats, positive: int | None, threshold: float | None) -> NDArray[np.intp]:
-    if threshold is None or positive is None:
-        return shares.argmax(axis=-1)
-    return np.where(shares[..., positive] >= threshold, positive, 1 - positive)

@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from voisin.kernels import plain_floats
 from voisin.legend import Coding
 from voisin.recipe.encoding import Encoding
 from voisin.recipe.inputs import Floats, Inputs, Source
@@ -120,7 +121,7 @@ def floats(array: Any, shape: tuple[int | None, ...]) -> Floats:
     expect(
         all(size in (None, found) for size, found in zip(shape, array.shape, strict=True)), "an array's shape"
     )
-    return np.require(array, np.float64, ["C", "W", "A"])
+    return plain_floats(array)
 
 
 def expect(condition: Any, part: str) -> None:

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.learner import Predictions, Result, Rows, Sample, Split, check_fits
 from voisin.legend import Feature, Legend
-from voisin.metrics.outcome import Outcome
+from voisin.metrics.outcome import Outcome, choose_classes
 from voisin.metrics.scores import Score
 from voisin.metrics.uncertainty import pseudo_values
-from voisin.model.model import choose_classes
 from voisin.recipe.guide import Guide
 from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.plan import Plan
