@@ -73,9 +73,9 @@ def test_a_french_file_comes_back_french(predict, tmp_path):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.parquet", "out.xlsx"])
 def test_a_stream_gives_what_one_batch_does(predict, tmp_path, monkeypatch, name):
-    content = "x,kind\n" + "".join(f"{n % 10 or 'NA'},{'abc'[n % 3]}\n" for n in range(200))
+    content = "x,kind\n" + "".join(f"{n % 10 or 'N/A'},{'abc'[n % 3]}\n" for n in range(200))
     whole = predict(content, "-o", f"whole-{name}")
-    monkeypatch.setattr(delimited, "BLOCK_SIZE", 200)
+    monkeypatch.setattr(delimited, "STREAMED_BLOCK", 200)
     monkeypatch.setattr(predicting, "_CELLS_AT_ONCE", 100)
     parts = predict(content, "-o", name)
     assert parts.err.splitlines()[:-1] == whole.err.splitlines()[:-1]
@@ -174,6 +174,6 @@ def test_a_mistake_loses_nothing(predict, tmp_path, content, output, words):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.parquet"])
 def test_a_late_mistake_leaves_no_file(predict, tmp_path, monkeypatch, name):
-    monkeypatch.setattr(delimited, "BLOCK_SIZE", 100)
+    monkeypatch.setattr(delimited, "STREAMED_BLOCK", 100)
     assert "row 201" in predict("x,kind\n" + "1,a\n" * 200 + "oops,a\n", "-o", name, status=2).err
     assert [path.name for path in tmp_path.iterdir()] == ["new.csv"]

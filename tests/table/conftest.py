@@ -1,11 +1,10 @@
 import pytest
 
-from voisin.table import cells, delimited, sources, survey, table
+from voisin.table import cells, delimited, survey, table
 
 
 def take_long_paths(monkeypatch):
     monkeypatch.setattr(delimited, "SMALL_FILE", 0)
-    monkeypatch.setattr(sources, "_WORTH_MAPPING", 0)
     monkeypatch.setattr(survey, "_PIECE", 64)
     monkeypatch.setattr(table, "_LONG", 1)
     monkeypatch.setattr(cells, "_SHORT", 2)

@@ -70,7 +70,7 @@ SAME = {
     "code fence": (f"```csv\n{CLEAN}```\n", ["title-rows", "footer-row"]),
     "write.csv": (text([["", *HEADER], *NUMBERED], quote_all=True), ["row-names"]),
     "write.csv2": (text([["", *HEADER], *NUMBERED], ";").replace(".", ","), ["row-names"]),
-    "write.table": (write_table(), ["row-names", "missing-words"]),
+    "write.table": (write_table(), ["row-names"]),
     "write.table with commas": (text([HEADER, *NUMBERED], quote_all=True), ["row-names"]),
     "a column twice": (text([[*row, row[1]] for row in TABLE]), ["repeated-name"]),
     "a note beside": (

@@ -10,7 +10,9 @@ import pytest
 import voisin as vs
 from tests.table.conftest import take_long_paths
 from tests.table.forms import HEADER, ROWS, ods, ods_rows, read, saved, text, xlsx
-from voisin.table import delimited
+from voisin.table import decoding, delimited
+from voisin.table.columns import ColumnType
+from voisin.table.parsed import ParsedCells
 from voisin.table.read import read_parts
 
 # Set higher for a longer search.
@@ -43,7 +45,9 @@ def test_long_and_short_paths_agree_on_mutated_text(tmp_path, monkeypatch):
     expected = list(map(outcome, paths))
     assert 0.1 < sum(isinstance(result, str) for result in expected) / ROUNDS < 0.9
     take_long_paths(monkeypatch)
-    for path, plain in zip(paths, expected, strict=True):
+    monkeypatch.setattr(delimited, "HELD_BLOCK", 400)
+    for number, (path, plain) in enumerate(zip(paths, expected, strict=True)):
+        monkeypatch.setattr(delimited, "STREAMED_BLOCK", 150 if number % 2 else 10_000)
         found = outcome(path)
         # The long path reads numbers first, which changes only the order of the notices.
         assert isinstance(found, str) == isinstance(plain, str), path.read_bytes()
@@ -51,6 +55,48 @@ def test_long_and_short_paths_agree_on_mutated_text(tmp_path, monkeypatch):
             assert found == plain, path.read_bytes()
         else:
             assert (found[0][0], found[1], sorted(found[2])) == (plain[0][0], plain[1], sorted(plain[2]))
+
+
+@pytest.fixture
+def many_blocks(monkeypatch):
+    take_long_paths(monkeypatch)
+    monkeypatch.setattr(delimited, "STREAMED_BLOCK", 100)
+    monkeypatch.setattr(delimited, "HELD_BLOCK", 200)
+
+
+@pytest.mark.parametrize("delimiter", ",;")
+@pytest.mark.parametrize(
+    "late", ["07", "", "NA", "nan", "inf", "2.5", "2,5", "1.234", "1,234", "1e10", "4" * 10, "x"]
+)
+def test_a_late_cell_that_belies_the_first_block(tmp_path, request, delimiter, late):
+    rows = [["n", "who", "i"], *([late if n == 30 else str(n % 9), "J. Doe", str(n)] for n in range(50))]
+    path = saved(tmp_path, text([*rows[:20], [], *rows[20:], ["", "Total", "1225"]], delimiter))
+    expected, written = outcome(path), vs.read_table(path).cells["n"].to_list()
+    request.getfixturevalue("many_blocks")
+    assert outcome(path) == expected
+    assert [cell or "" for cell in vs.read_table(path).cells["n"].to_list()] == written
+
+
+@pytest.mark.usefixtures("many_blocks")
+def test_parsed_numbers_keep_their_text_once_the_file_is_gone(tmp_path):
+    path = saved(tmp_path, text([list("abcd"), *([f"{n:02}"] * 4 for n in range(60))]))
+    table = vs.read_table(path)
+    path.unlink()
+    assert all(isinstance(cells, ParsedCells) for cells in table.cells.values())
+    some = table.take([41, 7, 22]).take([0, 1])
+    assert [cells.to_list() for cells in some.cells.values()] == [["41", "07"]] * 4
+    assert some.column("a").values.tolist() == [41, 7]
+    assert table.column("d", ColumnType("category")).levels[:2] == ("00", "01")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_the_first_accent_may_come_anywhere(tmp_path, monkeypatch, encoding, pack):
+    monkeypatch.setattr(decoding, "_PIECE", 16)
+    for length in range(16):
+        path = saved(tmp_path, pack(("a,b\n" + "1,x\n" * 100 + f"2,{'y' * length}é\n3,x\n").encode(encoding)))
+        for table in (vs.read_table(path), *read_parts(path)):
+            assert table.column("b").levels == ("x", "y" * length + "é")
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
@@ -62,7 +108,7 @@ def test_a_stream_is_the_whole_table_wherever_blocks_end(tmp_path, monkeypatch, 
     take_long_paths(monkeypatch)
     monkeypatch.setattr(delimited, "_PIECE", 40)
     for size in (101, 150):
-        monkeypatch.setattr(delimited, "BLOCK_SIZE", size)
+        monkeypatch.setattr(delimited, "STREAMED_BLOCK", size)
         parts = list(read_parts(path))
         assert len(parts) > 2
         assert [n for part in parts for n in part.row_numbers] == list(range(1, 61))

@@ -98,6 +98,11 @@ def test_a_delimiter_against_the_other_columns_settles_nothing(column):
         column(["1.234", "2.500"], beside="2,5")
 
 
+def test_a_doubt_is_seen_however_late_it_comes(column):
+    with pytest.raises(vs.VoisinError, match=r"row 21 .*--decimal"):
+        column([*map(str, range(20)), "1,234"], ";", beside="2.5")
+
+
 def test_a_known_type_reads_another_convention_rightly(column):
     french, english = column(["1,5"], ";").type, column(["1.5"]).type
     assert cells_of(column(["2.125"], known=french)) == cells_of(column(["2,125"], ";", english)) == [2.125]
@@ -212,3 +217,20 @@ def test_what_is_no_table_is_refused():
         vs.read_table({"a": [1, 2], "b": [1]})
     with pytest.raises(vs.VoisinError, match="no file"):
         vs.read_table("absent.csv")
+
+
+def test_a_name_typed_without_its_extension_is_completed(tmp_path):
+    saved(tmp_path, "a\n1\n", "manchots.csv")
+    with pytest.raises(vs.VoisinError, match=r'Did you mean "manchots.csv"'):
+        vs.read_table(tmp_path / "manchots")
+
+
+def test_labels_that_start_with_a_number_are_levels(tmp_path):
+    table = vs.read_table({"style": ["1Story", "2Story", "1Story", "Split"] * 5})
+    assert (table.column("style").levels, table.notices) == (("1Story", "2Story", "Split"), [])
+
+
+def test_na_is_reported_only_where_it_could_be_a_level():
+    table = vs.read_table({"n": ["1", "NA"], "region": ["EU", "NA"]})
+    table.columns(table.names)
+    assert list(map(str, table.notices)) == ['In column "region", 1 cell was read as missing: NA.']

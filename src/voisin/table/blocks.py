@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,14 +47,6 @@ class Block:
         return blank
 
 
-class Split(NamedTuple):
-    """The whole rows at the start of some text: how many lines they take, and at which byte they end."""
-
-    block: Block
-    lines: int
-    end: int
-
-
 def from_rows(rows: list[Any], lines: Sequence[int], layout: Layout, container: type[Cells]) -> Block:
     """Rows of other widths are cut or padded, and noted. Lines that are merely blank are dropped."""
     width = len(layout.names)
@@ -80,9 +72,7 @@ def from_rows(rows: list[Any], lines: Sequence[int], layout: Layout, container: 
 def join(blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
-    import polars as pl
-
     parts = zip(*(block.columns for block in blocks), strict=True)
-    columns: list[Cells] = [PolarsCells(pl.concat([cells.series() for cells in column])) for column in parts]
+    columns = [first.followed_by(others) for first, *others in parts]
     uneven = dict(itertools.chain.from_iterable(block.uneven.items() for block in blocks))
     return Block(columns, np.concatenate([block.lines for block in blocks]), uneven)

@@ -7,23 +7,28 @@ Where it disagrees with the guess made here, the whole column takes the ordinary
 
 from __future__ import annotations
 
+import itertools
+import operator
 import re
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from voisin import parallel
 from voisin.errors import VoisinError
+from voisin.table.cells import Cells
 from voisin.table.columns import Column, ColumnType
 from voisin.table.inference import read_column
 from voisin.table.numerals import read_numeral
+from voisin.table.parsed import ParsedCells
 from voisin.table.quantities import proven_readings
-from voisin.table.spellings import NO_VALUE, missing_words
+from voisin.table.spellings import MISSING, NO_VALUE, missing_words
 
 if TYPE_CHECKING:
-    from voisin.table.table import Table
+    from voisin.table.table import Asked, Table
 
 _SAMPLE = 12
 _SPACES = " \u00a0\u202f"
@@ -39,61 +44,71 @@ class _Guess(NamedTuple):
     around: tuple[str, str] | None = None
 
 
-def read_numbers(table: Table, wanted: Mapping[str, ColumnType | None]) -> dict[str, Column]:
-    """Those of the wanted columns, all polars text, that prove to be numbers."""
+def read_numbers(table: Table, asked: Sequence[Asked]) -> dict[Asked, Column]:
+    """Those of the columns that are polars text and prove to be numbers."""
+    wanted = {name: known for name, known in asked if known is None or known.kind == "number"}
     alike: dict[_Guess, list[str]] = {}
-    types = {}
+    parsed, guesses = {}, {}
     for name in wanted:
-        if found := _guess(table, table.cells[name].data):
-            guess, types[name] = found
-            alike.setdefault(guess, []).append(name)
+        cells = table.cells[name]
+        if cells.is_polars_text() and (found := _guess(table, cells)):
+            guess, _ = guesses[name] = found
+            if isinstance(cells, ParsedCells) and guess.mark == cells.mark and guess.around is None:
+                parsed[name] = cells.numbers
+            else:
+                alike.setdefault(guess, []).append(name)
+    numbers = zip(parsed, parallel.run(operator.call, list(parsed.values())), itertools.repeat(True))
+    converted = (_converted(table, names, guess) for guess, names in alike.items())
     columns = {}
-    points = table.style is None or table.style.points
-    for guess, names in alike.items():
-        # Users' names could be read as patterns, so the columns are numbered.
-        texts = pl.DataFrame({str(number): table.cells[name].data for number, name in enumerate(names)})
-        query = texts.lazy().select(_conversion(guess, points).cast(pl.Float64, strict=False).name.keep())
-        numbers = query.collect(engine="streaming").to_numpy(order="fortran", writable=True).T
-        for name, values, empty in zip(names, numbers, texts.null_count().row(0), strict=True):
-            known, plain_type = wanted[name], types[name]
-            converted = np.count_nonzero(np.isfinite(values)) + empty == len(values)
-            if plain_type and converted and not (known and known.unit):
-                columns[name] = Column(name, plain_type, values)
-            elif column := _complete(table, name, known, guess, values):
-                columns[name] = column
+    for name, values, whole in itertools.chain(numbers, *converted):
+        known, (guess, plain_type) = wanted[name], guesses[name]
+        if plain_type and whole and not (known and known.unit):
+            columns[name, known] = Column(name, plain_type, values)
+        elif column := _complete(table, name, known, guess, values):
+            columns[name, known] = column
     return columns
 
 
-def _guess(table: Table, series: pl.Series) -> tuple[_Guess, ColumnType | None] | None:
-    """How the first cells are written, and the column's type if every cell is bare and leaves no doubt."""
-    sample = list(filter(None, series.head(_SAMPLE).to_list())) or series.drop_nulls().head(_SAMPLE).to_list()
+def _converted(
+    table: Table, names: list[str], guess: _Guess
+) -> Iterator[tuple[str, NDArray[np.float64], bool]]:
+    """Each column's values, and whether every cell that is filled gave one."""
+    # Users' names could be read as patterns, so the columns are numbered.
+    texts = pl.DataFrame({str(number): table.cells[name].data for number, name in enumerate(names)})
+    query = texts.lazy().select(_conversion(guess).cast(pl.Float64, strict=False).name.keep())
+    numbers = query.collect(engine="streaming").to_numpy(order="fortran", writable=True).T
+    for name, values, empty in zip(names, numbers, texts.null_count().row(0), strict=True):
+        yield name, values, np.count_nonzero(np.isfinite(values)) + empty == len(values)
+
+
+def _guess(table: Table, cells: Cells) -> tuple[_Guess, ColumnType | None] | None:
+    """How the first cells are written, and the column's type if every cell is bare."""
+    sample: list[Any] = list(filter(None, cells.listed(0, _SAMPLE)))
+    if set(sample) <= MISSING:
+        sample += cells.data.filter(~cells.data.is_in(list(MISSING))).head(_SAMPLE).to_list()
     numerals = {text.strip(): numeral for text in sample if (numeral := read_numeral(text))}
     words = {text.strip() for text in sample}.difference(numerals, missing_words(table.reading))
     if not numerals or any(word.lower() not in NO_VALUE for word in words):
         return None
     proven = proven_readings(numerals.values(), (".", ","))
     shown = table.reading.decimal or (proven.pop() if len(proven) == 1 else "")
-    mark = shown or table.habits.usual_mark
+    mark = shown or table.habits.decimal_mark() or table.habits.usual_mark
     padded = any(text != text.strip() for text in sample)
     if all(map(_BARE[mark].fullmatch, numerals)):
-        sure = (
-            shown or not any(mark in text for text in numerals) or table.habits.decimal_mark() in ("", mark)
-        )
-        return _Guess(mark, padded=padded), ColumnType("number", shown) if sure else None
+        return _Guess(mark, padded=padded), ColumnType("number", shown)
     example = max(numerals, key=len)
     unit = numerals[example].unit
     around = _AROUND.fullmatch(example) if unit else None
     return _Guess(mark, unit, padded, (around[1], around[2]) if around else ("", "")), None
 
 
-def _conversion(guess: _Guess, points: bool) -> pl.Expr:
+def _conversion(guess: _Guess) -> pl.Expr:
     text = pl.all().str.strip_chars() if guess.padded else pl.all()
     if guess.around is not None:
         return _undecorated(text, guess.mark, guess.unit, *guess.around)
     if guess.mark == ",":
         # A point must not pass for the decimal mark.
-        text = text.str.replace(".", "_", literal=True) if points else text
-        return text.str.replace(",", ".", literal=True)
+        return text.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
     return text
 
 

@@ -40,6 +40,10 @@ class Cells(ABC):
         """The cells as NumPy numbers or dates, where the container holds them so."""
         return None
 
+    def lone_float(self) -> float:
+        """The only cell, where that is a Python number. Otherwise NaN."""
+        return math.nan
+
     def is_polars_text(self) -> bool:
         return False
 
@@ -64,6 +68,11 @@ class Cells(ABC):
     def take(self, positions: Positions) -> Cells:
         return type(self)(self.data[positions])
 
+    def followed_by(self, others: Sequence[Cells]) -> Cells:
+        import polars as pl
+
+        return PolarsCells(pl.concat([cells.series() for cells in (self, *others)]))
+
     @abstractmethod
     def distinct(self) -> tuple[list[Cell], Positions]:
         """The different cells, and for each row the position of its cell among them."""
@@ -72,9 +81,17 @@ class Cells(ABC):
         values, codes = self.distinct()
         return [values[code] for code in codes.tolist()]
 
+    def listed(self, start: int, stop: int) -> list[Cell]:
+        return type(self)(self.data[start:stop]).to_list()
+
 
 class ListCells(Cells):
     """Python values of any types."""
+
+    def lone_float(self) -> float:
+        cell = self.data[0]
+        plain_number = isinstance(cell, float) or (type(cell) is int and abs(cell) < 1e300)
+        return float(cell) if plain_number else math.nan
 
     def take(self, positions: Positions) -> Cells:
         return type(self)([self.data[position] for position in positions.tolist()])
@@ -99,6 +116,9 @@ class RowCell(ListCells):
 
     def take(self, positions: Positions) -> Cells:
         return PolarsCells(self.series()).take(positions)
+
+    def listed(self, start: int, stop: int) -> list[Cell]:
+        return self.to_list()[start:stop]
 
     def series(self) -> pl.Series:
         return self._frame.to_series(self._column)
@@ -233,7 +253,7 @@ def _distinct_texts(series: pl.Series) -> tuple[list[Cell], Positions]:
         if codes.null_count() == series.null_count():
             break
     if series.has_nulls():
-        return [*values.to_list(), None], codes.cast(pl.UInt32).fill_null(len(values)).to_numpy()
+        return [*values.to_list(), None], codes.fill_null(len(values)).to_numpy()
     return values.to_list(), codes.to_numpy()
 
 

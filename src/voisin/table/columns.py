@@ -45,7 +45,7 @@ class ColumnType:
             raise ValueError("a column's type cannot be right")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Column:
     """Numbers, days since 1970, or positions in ``levels``. NaN is a missing cell."""
 

@@ -3,38 +3,44 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterator
-from typing import Any
+import itertools
 
 from voisin.errors import VoisinError
 from voisin.locale import msg
-
-# The same for a file that is held and one that is streamed, so that the two are read alike.
-SAMPLE_SIZE = 16_000_000
+from voisin.table.sources import Chunks, Source
 
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_PIECE = 1 << 18
+_PIECES_SHOWN = 4
 
 
-def find_encoding(sample: bytes, file: str) -> str:
+def find_encoding(source: Source) -> str:
+    """Judged from the whole file, less its stretches of plain ASCII, which say nothing about it."""
     import chardet
 
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=SAMPLE_SIZE)["encoding"]
+    pieces = (piece for piece, _ in source.chunks(_PIECE, _PIECE))
+    telling = (piece for piece in pieces if not piece.isascii() or b"\0" in piece)
+    sample = b"".join(itertools.islice(telling, _PIECES_SHOWN))
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=_PIECES_SHOWN * _PIECE)["encoding"]
     if found is None:
         raise VoisinError(
             msg(
                 '"{file}" is not text, a workbook or a Parquet file. Save the table as CSV or xlsx. '
                 "If it is text, name its encoding with --encoding.",
-                file=file,
+                file=source.name,
             )
         )
     return "utf-8" if found == "ascii" else found
 
 
-def as_utf8(chunks: Iterator[Any], encoding: str) -> Iterator[Any]:
-    """UTF-8 is passed on unchecked, since whatever splits it will decode it."""
-    if codecs.lookup(encoding).name in ("ascii", "utf-8", "utf-8-sig"):
-        return chunks
-    return (text.encode() for text in codecs.iterdecode(map(bytes, chunks), encoding))
+def as_utf8(chunks: Chunks, encoding: str) -> Chunks:
+    """With no byte-order mark. UTF-8 is passed on unchecked, since whatever splits it will decode it."""
+    codec = codecs.lookup(encoding)
+    decoder, mark = codec.incrementaldecoder(), codecs.BOM_UTF8
+    for chunk, last in chunks:
+        text = chunk if codec.name in ("utf-8", "utf-8-sig") else decoder.decode(chunk, last).encode()
+        yield text.removeprefix(mark), last
+        mark = b""
 
 
 def undecodable(file: str, encoding: str) -> VoisinError:

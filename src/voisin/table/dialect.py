@@ -26,6 +26,10 @@ class Dialect:
     delimiter: str
     escape: str | None = None
 
+    def is_plain(self) -> bool:
+        """Whether one byte separates the cells, and only doubling escapes a quote."""
+        return not self.escape and self.delimiter != " " and self.delimiter.isascii()
+
     def reader(self, lines: Iterable[str], *, strict: bool = False) -> Any:
         if self.delimiter == " ":
             lines = (line.rstrip(" \n") + "\n" for line in lines)
@@ -35,8 +39,6 @@ class Dialect:
 
 
 def find_dialect(lines: Sequence[str], file: str, delimiter: str | None) -> Dialect:
-    import clevercsv
-
     lines = [line for line in lines if line.strip()][:_SNIFFED_LINES]
     sample = "".join(lines)[:_SNIFFED_SIZE].replace("\0", "")
     sample = sample[: sample.rfind("\n") + 1] or sample
@@ -45,11 +47,17 @@ def find_dialect(lines: Sequence[str], file: str, delimiter: str | None) -> Dial
         return Dialect(";")
     choices = delimiter or _DELIMITERS + " " * _may_be_spaced(bare)
     # Each choice costs two passes over the sample, even one that is not in it.
-    choices = "".join(filter(sample.__contains__, choices)) or choices
-    found = sample and clevercsv.Sniffer().sniff(sample, delimiters=choices)
+    choices = "".join(filter(sample.__contains__, choices))
+    dialect = Dialect(delimiter or ",")
     # R's write.table puts a backslash before a quote, where others double it.
-    escape = "\\" if found and found.escapechar == "\\" and '\\"' in sample else None
-    dialect = Dialect(delimiter or (found and found.delimiter) or ",", escape)
+    backslashes = '\\"' in sample
+    # Where there is nothing to choose between, the sniffer's import, a tenth of a second, is spared.
+    if backslashes or choices not in ("", dialect.delimiter):
+        import clevercsv
+
+        if found := clevercsv.Sniffer().sniff(sample, delimiters=choices or dialect.delimiter):
+            escape = "\\" if backslashes and found.escapechar == "\\" else None
+            dialect = Dialect(delimiter or found.delimiter or ",", escape)
     semicolons = {line.count(";") for line in bare}
     if not delimiter and dialect.delimiter == "," and len(semicolons) == 1 and semicolons != {0}:
         raise VoisinError(

@@ -13,7 +13,7 @@ from voisin.notices import Notice
 from voisin.table.blocks import Block
 from voisin.table.cells import Cells
 from voisin.table.columns import level_key
-from voisin.table.layout import Row, is_quantity
+from voisin.table.layout import Row, is_quantity, mostly_numbers
 from voisin.table.options import Reading
 from voisin.table.spellings import NO_VALUE
 from voisin.table.table import Table
@@ -31,7 +31,7 @@ _TOLERANCE = 0.005
 
 def without_footer(block: Block, reading: Reading) -> tuple[Block, list[Notice]]:
     """The block, which has no blank rows, less the rows at its end that are not data."""
-    if len(block.columns) < 2 or len(block) < 3:
+    if len(block.columns) < 2 or len(block) < 3 or _is_full(*_rows(block, len(block) - 1, len(block))):
         return block, []
     top = _rows(block, 0, min(len(block) - 1, _ROWS_COMPARED, max(3, 20_000 // len(block.columns))))
     tail = _rows(block, max(1, len(block) - min(_LONGEST_FOOTER, len(top))), len(block))
@@ -55,19 +55,26 @@ def without_footer(block: Block, reading: Reading) -> tuple[Block, list[Notice]]
 
 
 def _rows(block: Block, start: int, stop: int) -> list[Row]:
-    columns = [cells.take(np.arange(start, stop)).to_list() for cells in block.columns]
+    columns = [cells.listed(start, stop) for cells in block.columns]
     return [
         Row(*pair) for pair in zip(block.lines[start:stop].tolist(), zip(*columns, strict=True), strict=True)
     ]
 
 
+def _is_full(row: Row) -> bool:
+    """With no gap and no word for a total, a row is data whatever is above it."""
+    return len(_filled(row)) == len(row.cells) and _label(row) is None
+
+
+def _label(row: Row) -> int | None:
+    return next(
+        (c for c in _filled(row) if row.text(c)[0].isalpha() and _TOTAL.fullmatch(level_key(row.text(c)))),
+        None,
+    )
+
+
 def _filled(row: Row) -> list[int]:
     return [column for column in range(len(row.cells)) if row.text(column)]
-
-
-def _holds_numbers(rows: list[Row], column: int) -> bool:
-    cells = [row.cells[column] for row in rows[:20] if row.text(column).lower() not in NO_VALUE]
-    return 2 * sum(map(is_quantity, cells)) > len(cells)
 
 
 def _is_new_word(row: Row, above: list[Row], column: int) -> bool:
@@ -84,13 +91,15 @@ def _is_note(row: Row, above: list[Row]) -> bool:
     data = [other for other in above if len(_filled(other)) > 1]
     apart = bool(data) and row.line - data[-1].line > len(above) - above.index(data[-1])
     marked = _NOTE.match(row.text(first)) and not any(_NOTE.match(other.text(first)) for other in data)
-    return bool(data) and bool(apart or marked or (" " in row.text(first) and _holds_numbers(data, first)))
+    return bool(data) and bool(
+        apart or marked or (" " in row.text(first) and mostly_numbers(data[:20], first))
+    )
 
 
 def _is_total(row: Row, above: list[Row], block: Block, position: int, reading: Reading) -> bool:
     filled = _filled(row)
     numbers = [column for column in filled if is_quantity(row.cells[column])]
-    label = next((c for c in filled if _TOTAL.fullmatch(level_key(row.text(c)))), None)
+    label = _label(row)
     gaps = [
         c for c in range(len(row.cells)) if not row.text(c) and all(other.text(c) for other in above[:20])
     ]
@@ -100,7 +109,7 @@ def _is_total(row: Row, above: list[Row], block: Block, position: int, reading: 
     if not _is_new_word(row, above, label):
         return False
     # Total is also a company and Average a grade, so the row must differ from data in some other way.
-    if _holds_numbers(above, label) or (gaps and len(filled) == len(numbers) + 1):
+    if mostly_numbers(above[:20], label) or (gaps and len(filled) == len(numbers) + 1):
         return True
     means = "tot" not in row.text(label).lower()
     return any(_adds_up(block.columns[c], position, reading, means=means) for c in numbers)

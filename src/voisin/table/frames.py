@@ -48,9 +48,12 @@ def _is(value: Any, library: str, kind: str) -> bool:
 
 
 def _pandas_columns(frame: Any) -> list[Cells]:
+    # To make a Series of each column takes longer than to predict a few rows.
     if len(frame) == 1 and frame.shape[1] > 1:
-        # Far quicker than a Series for each cell.
         return [ListCells([cell]) for cell in frame.to_numpy(dtype=object)[0]]
+    dtypes = frame.dtypes.tolist()
+    if len(set(dtypes)) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "iuf":
+        return list(map(ArrayCells, frame.to_numpy().T))
     return [cells_of(series) for _, series in frame.items()]
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from voisin.table.cells import Cells
 from voisin.table.moments import read_moment
 from voisin.table.numerals import read_numeral
@@ -36,9 +34,9 @@ class Habits:
         """The way of reading that the top of the table proves, unless it proves both."""
         if names not in self._found:
             proven: set[str] = set()
-            rows = np.arange(min(len(self._columns[0]), max(10, _CELLS_SAMPLED // len(self._columns))))
+            rows = max(10, _CELLS_SAMPLED // len(self._columns))
             for column in self._columns:
-                cells = [read(cell) for cell in column.take(rows).distinct()[0] if isinstance(cell, str)]
+                cells = [read(cell) for cell in set(column.listed(0, rows)) if isinstance(cell, str)]
                 if 2 * cells.count(None) <= len(cells):
                     proven |= proven_readings(filter(None, cells), names)
             self._found[names] = proven.pop() if len(proven) == 1 else ""

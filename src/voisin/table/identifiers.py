@@ -22,17 +22,25 @@ if TYPE_CHECKING:
 
 MOST_LEVELS_COMPARED = 50_000
 _SAMPLE = 2_000
+# From 50,000 levels, a sample has about forty repeats or more.
+_FEW_REPEATS = 10
 
 
 def read_identifiers(table: Table, name: str, known: ColumnType | None) -> Column | None:
     """The column, if it is text with very many levels."""
-    series = table.cells[name].data
-    if len(series) <= MOST_LEVELS_COMPARED or (known and known.kind != "category"):
+    cells = table.cells[name]
+    if (
+        len(cells) <= MOST_LEVELS_COMPARED
+        or (known and known.kind != "category")
+        or not cells.is_polars_text()
+    ):
         return None
+    series = cells.data
     rows = np.sort(np.random.default_rng(0).integers(len(series), size=_SAMPLE))
     sample = table.part(name, rows)
-    # Drawn from so many levels, nearly all the cells differ.
-    if 2 * sample.cells[name].data.n_unique() < _SAMPLE or series.approx_n_unique() <= MOST_LEVELS_COMPARED:
+    # Drawn from so many levels, most of the cells differ. If nearly all do, there is no need to count.
+    repeats = _SAMPLE - sample.cells[name].data.n_unique()
+    if 2 * repeats > _SAMPLE or (repeats > _FEW_REPEATS and series.approx_n_unique() <= MOST_LEVELS_COMPARED):
         return None
     try:
         levels = read_column(sample, name, sample.cells[name], known).levels
@@ -54,21 +62,19 @@ def read_identifiers(table: Table, name: str, known: ColumnType | None) -> Colum
 class _Identifiers(Column):
     """Sorts its levels only when they are asked for: most often, the column is tallied and left out."""
 
-    _texts: pl.Series
-
     def __init__(self, name: str, texts: pl.Series) -> None:
-        vars(self).update(name=name, type=ColumnType("category"), _texts=texts)
+        self.name, self.type, self._texts = name, ColumnType("category"), texts
 
     def tally(self, rows: NDArray[np.intp]) -> tuple[int, int]:
         texts = self._texts.gather(rows).drop_nulls()
         return len(texts), texts.n_unique()
 
     @functools.cached_property
-    def values(self) -> NDArray[np.float64]:
+    def values(self) -> NDArray[np.float64]:  # type: ignore[override]
         return (self._texts.rank("dense") - 1).cast(pl.Float64).to_numpy(writable=True)
 
     @functools.cached_property
-    def levels(self) -> tuple[Label, ...]:
+    def levels(self) -> tuple[Label, ...]:  # type: ignore[override]
         filled = np.flatnonzero(~np.isnan(self.values))
         rows = np.zeros(int(self.values[filled].max()) + 1, np.intp)
         rows[self.values[filled].astype(np.intp)] = filled

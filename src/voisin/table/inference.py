@@ -10,7 +10,7 @@ import numpy as np
 
 from voisin.errors import VoisinError
 from voisin.locale import msg
-from voisin.table.cells import Cell, Cells, ListCells
+from voisin.table.cells import Cell, Cells
 from voisin.table.columns import Column, ColumnType
 from voisin.table.levels import category_column
 from voisin.table.moments import read_moment
@@ -85,17 +85,13 @@ def reviewed(table: Table, column: Column, known: ColumnType | None) -> Column:
 
 def _native(table: Table, name: str, cells: Cells, kind: str | None) -> Column | None:
     """The column, where its container already holds numbers or dates."""
-    if kind != "date" and isinstance(cells, ListCells) and len(cells) == 1:
-        cell = cells.data[0]
-        if isinstance(cell, float | int) and not isinstance(cell, bool) and abs(cell) < 1e300:
-            return Column(name, NUMBER, np.array([cell], np.float64))
     array = cells.array()
     if array is None or kind not in (None, "date" if array.dtype.kind == "M" else "number"):
         return None
     if array.dtype.kind == "M":
         return Column(name, DATE, (array.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
     values = array.astype(np.float64)
-    if np.isinf(values).any():
+    if np.count_nonzero(np.isinf(values)):
         row = int(np.argmax(np.isinf(values)))
         raise infinite({"column": name, "place": table.place(row), "value": str(values[row])})
     return Column(name, NUMBER, values)
@@ -170,6 +166,15 @@ def _refuse_strays(spellings: Spellings, present: list[int], read: dict[int, Any
     strays = [position for position in present if position not in read]
     counts = spellings.counts
     share = sum(counts[position] for position in read) / sum(counts[position] for position in present)
+    recurring = 2 * len(present) <= len(spellings.codes)
+    if (
+        not dates
+        and recurring
+        and len(read) < _MANY_NUMBERS
+        and any(n.unit not in _SIGNS for n in read.values())
+    ):
+        # Labels such as 1Story, 2Story and Split.
+        return
     measured = dates or any(value.point % 1 or math.isnan(value.point) for value in read.values())
     few = len(strays) <= _FEW_WORDS
     mostly = (
@@ -186,7 +191,7 @@ def _refuse_strays(spellings: Spellings, present: list[int], read: dict[int, Any
                 **spellings.first(strays),
             )
         )
-    if share >= 0.5 and 2 * len(present) <= len(spellings.codes):
+    if share >= 0.5 and recurring:
         message = msg(
             'Column "{column}" mixes numbers with text such as "{value}", so it was read as a category.',
             **spellings.first(strays),

@@ -57,6 +57,11 @@ def is_quantity(cell: Cell) -> bool:
     return not isinstance(cell, bool) and bool(read_numeral(cell) or read_moment(cell))
 
 
+def mostly_numbers(rows: Sequence[Row], column: int, missing: frozenset[str] = NO_VALUE) -> bool:
+    cells = [row.cells[column] for row in rows if row.text(column).lower() not in missing]
+    return 2 * sum(map(is_quantity, cells)) > len(cells)
+
+
 def find_layout(head: Sequence[Row], file: str, reading: Reading, *, shifted: bool = False) -> Layout:
     """``shifted`` allows R's layout, where the header has no cell above the row names."""
     rows = [row for row in head if not row.blank()]
@@ -98,9 +103,7 @@ class _Body:
         columns = range(max((len(row.cells) for row in sample), default=0))
         used = (c for c in columns if 2 * _filled(sample, c) > len(sample))
         self.used = list(itertools.islice(used, _COLUMNS_JUDGED))
-        self.numeric = [
-            c for c in self.used if sum(self.is_number(r, c) - self.is_word(r, c) for r in sample) > 0
-        ]
+        self.numeric = [c for c in self.used if mostly_numbers(sample, c, self.missing)]
 
     def is_number(self, row: Row, column: int) -> bool:
         return column < len(row.cells) and is_quantity(row.cells[column])

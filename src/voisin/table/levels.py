@@ -36,7 +36,7 @@ def category_column(spellings: Spellings, known: ColumnType | None = None) -> Co
             )
     levels = sorted(set(labels))
     number = {level: position for position, level in enumerate(levels)}
-    values = spellings.spread(present, [number[label] for label in labels])
+    values = spellings.spread(present, [number[label] for label in labels], among_words=True)
     return Column(spellings.name, _CASED if keep_case else _CATEGORY, values, tuple(levels))
 
 

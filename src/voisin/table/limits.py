@@ -32,6 +32,17 @@ def check_columns(count: int) -> None:
         )
 
 
+def check_line(file: str, length: int) -> None:
+    if length > LONGEST_LINE:
+        raise VoisinError(
+            msg(
+                '"{file}" has a line of more than {limit} MB. Check that it is a table.',
+                file=file,
+                limit=LONGEST_LINE // 1_000_000,
+            )
+        )
+
+
 def check_cells(file: str, rows: int, columns: int, limit: int) -> None:
     if rows * columns > limit:
         raise VoisinError(

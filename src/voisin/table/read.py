@@ -60,14 +60,13 @@ def _parts(source: Source, reading: Reading, *, held: bool) -> Iterator[Table]:
 
 
 def _text_parts(source: Source, reading: Reading, held: bool) -> Iterator[Table]:
-    file = DelimitedFile(source, reading, held=held)
-    assembly = Assembly(
-        source, file.layout, reading, TextStyle(file.dialect.delimiter, file.encoding, file.points)
-    )
+    file = DelimitedFile(source, reading)
+    assembly = Assembly(source, file.layout, reading, TextStyle(file.dialect.delimiter, file.encoding))
+    blocks = file.blocks(held=held)
     if held:
-        yield assembly.table(join(list(file.blocks())), last=True)
+        yield assembly.table(join([block for block, _ in blocks]), last=True)
     else:
-        yield from (assembly.table(block, last=file.finished) for block in file.blocks())
+        yield from (assembly.table(block, last=last) for block, last in blocks)
 
 
 def _sheet_parts(source: Source, reading: Reading, held: bool) -> Iterator[Table]:

@@ -7,7 +7,6 @@ import functools
 import gzip
 import hashlib
 import io
-import mmap
 import os
 import shutil
 import sys
@@ -18,31 +17,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from voisin.errors import VoisinError
+from voisin.errors import VoisinError, suggest
 from voisin.locale import Text, msg
 from voisin.table.limits import check_unpacked
 
 Format = Literal["text", "workbook", "parquet"]
+# Runs of bytes, each with whether it is the last.
+Chunks = Iterator[tuple[bytes, bool]]
 
-_WORTH_MAPPING = 1_000_000
 _SIGNATURES: dict[bytes, Format] = {
     b"PK\x03\x04": "workbook",
     b"\xd0\xcf\x11\xe0": "workbook",
     b"PAR1": "parquet",
 }
-
-
-class Mapped(mmap.mmap):
-    """A file's bytes, where the system already holds them."""
-
-    file: IO[bytes]
-
-    def rewound(self) -> IO[bytes]:
-        self.file.seek(0)
-        return self.file
-
-
-Content = bytes | Mapped
 
 
 @dataclass(frozen=True)
@@ -54,21 +41,22 @@ class Source:
     stored: IO[bytes]
     content: IO[bytes]
 
-    def read(self, size: int = -1) -> bytes:
-        """The content from its start, which is then left to be read again."""
+    def read(self) -> bytes:
         self.content.seek(0)
-        data = self.content.read(size)
-        self.content.seek(0)
-        return data
+        return self.content.read()
 
-    def whole(self) -> Content:
-        if self.content is self.stored and self.stored.seek(0, os.SEEK_END) > _WORTH_MAPPING:
-            # Some file systems cannot map.
-            with contextlib.suppress(OSError):
-                mapped = Mapped(self.stored.fileno(), 0, access=mmap.ACCESS_READ)
-                mapped.file = self.stored
-                return mapped
-        return self.read()
+    def chunks(self, least: int, size: int) -> Chunks:
+        """``size`` bytes at a time, but ``least`` in the first and the last, which are looked at most."""
+        self.content.seek(0)
+        chunk = self.content.read(least)
+        while len(following := self.content.read(size)) >= least:
+            yield chunk, False
+            chunk = following
+        chunk += following
+        if len(chunk) > 2 * least:
+            yield chunk[:-least], False
+            chunk = chunk[-least:]
+        yield chunk, True
 
     def checksum(self) -> Callable[[], str | None]:
         """A function that gives the file's SHA-256, or None once the file has changed or gone."""
@@ -86,7 +74,8 @@ def open_source(source: str | os.PathLike[str], *, held: bool) -> Iterator[Sourc
     with opened(source) as stored:
         content = stored
         if _start(stored).startswith(b"\x1f\x8b"):
-            content = io.BufferedReader(_Unpacked(name, stored, held))
+            unpacked = _Unpacked(name, stored, held)
+            content = io.BytesIO(unpacked.readall()) if held else io.BufferedReader(unpacked)
         yield Source(name, path, _SIGNATURES.get(_start(content), "text"), stored, content)
 
 
@@ -102,9 +91,7 @@ def opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
                 pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(pipe, file)
         except FileNotFoundError:
-            raise VoisinError(
-                msg('There is no file "{path}". Check its name and folder.', path=str(path))
-            ) from None
+            raise _not_found(path) from None
         except IsADirectoryError:
             raise unreadable(str(path), msg("it is a folder")) from None
         except OSError as error:
@@ -128,6 +115,17 @@ def damaged(file: str, error: BaseException) -> VoisinError:
             reason=" ".join(str(error).split())[:120] or type(error).__name__,
         )
     )
+
+
+def _not_found(path: str | os.PathLike[str]) -> VoisinError:
+    # Windows hides the extension, so people leave it out.
+    with contextlib.suppress(OSError):
+        given = Path(path).expanduser()
+        if names := sorted(file.name for file in given.parent.iterdir() if file.stem == given.name):
+            return VoisinError(
+                msg('There is no file "{path}". {hint}', path=str(path), hint=suggest(given.name, names))
+            )
+    return VoisinError(msg('There is no file "{path}". Check its name and folder.', path=str(path)))
 
 
 def _version(path: Path) -> tuple[int, int]:

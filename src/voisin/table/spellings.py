@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,8 @@ MISSING = frozenset(f"NA N/A n/a NaN nan NaT <NA> NULL null ? \\N {_SPREADSHEET_
 NO_VALUE = frozenset(word.lower() for word in MISSING) | frozenset(
     ["none", "-", "--", "–", "—", ".", "..", "...", "n.a.", "n.d.", "nd", "n/d", "missing", "manquant"]
 )
+# Among numbers or dates it can mean nothing else, so it needs no notice.
+R_MISSING = "NA"
 _SHOWN = 60
 
 
@@ -45,30 +47,35 @@ class Spellings:
     def present(self, *, among_words: bool) -> list[int]:
         """The positions of the cells that are not missing."""
         reading = self.table.reading
-        words, kept = missing_words(reading), reading.not_missing
-        found = []
-        for position, cell in enumerate(self.cells):
-            if type(cell) is str:
-                text = cell.strip()
-                if text in words or (not among_words and text.lower() in NO_VALUE and text not in kept):
-                    continue
-            elif cell is None or (reading.missing and str(cell).removesuffix(".0") in words):
-                continue
-            found.append(position)
-        return found
+        words = missing_words(reading)
+        if set(map(type, self.cells)) == {str}:
+            texts = list(map(str.strip, cast(list[str], self.cells)))
+        else:
+            texts = [_as_word(cell, numbers=bool(reading.missing)) for cell in self.cells]
+        absent = words.intersection(texts)
+        if not among_words and not NO_VALUE.isdisjoint(map(str.lower, texts)):
+            absent |= {text for text in texts if text.lower() in NO_VALUE}.difference(reading.not_missing)
+        return (
+            [p for p, text in enumerate(texts) if text not in absent] if absent else list(range(len(texts)))
+        )
 
-    def spread(self, present: Sequence[int], values: Any) -> NDArray[np.float64]:
+    def spread(
+        self, present: Sequence[int], values: Any, *, among_words: bool = False
+    ) -> NDArray[np.float64]:
         """Give each row the value of its cell, and say which words were taken as missing."""
         if len(present) == len(self.cells):
-            return np.asarray(values, np.float64).take(self.codes)
+            return np.asarray(values, np.float64)[self.codes]
         by_cell = np.full(len(self.cells), np.nan)
         by_cell[present] = values
-        marked = [p for p in np.flatnonzero(np.isnan(by_cell)) if str(self.cells[p] or "").strip()]
+        usual = ("",) if among_words else ("", R_MISSING)
+        marked = [
+            p for p in np.flatnonzero(np.isnan(by_cell)) if str(self.cells[p] or "").strip() not in usual
+        ]
         if marked:
             count = sum(self.counts[position] for position in marked)
             words = sorted({str(self.cells[position]).strip() for position in marked})
             self.table.notify("missing-words", self.name, read_as_missing(self.name, count, words))
-        return by_cell.take(self.codes)
+        return by_cell[self.codes]
 
     def first(self, positions: Iterable[int]) -> dict[str, Any]:
         """The column, place and value of the first row that holds one of these cells, for a message."""
@@ -78,6 +85,13 @@ class Spellings:
             "place": self.table.place(row),
             "value": shown(self.cells[self.codes[row]]),
         }
+
+
+def _as_word(cell: Cell, *, numbers: bool) -> str:
+    """A number is spelled out only where the user has listed some as missing, since that is slow."""
+    if isinstance(cell, str) or cell is None:
+        return (cell or "").strip()
+    return str(cell).removesuffix(".0") if numbers else "value"
 
 
 def read_as_missing(column: str, count: int, words: list[str]) -> Message:

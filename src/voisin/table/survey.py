@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from voisin.table.cells import Positions
 from voisin.table.limits import LONGEST_CELL
-from voisin.table.sources import Content
 
 QUOTE, NEWLINE, RETURN = b'"\n\r'
 # A piece at a time keeps the temporary arrays in the processor's cache. A multiple of 64.
@@ -33,11 +32,14 @@ class Survey:
     continued: list[Positions] = field(default_factory=lambda: [np.zeros(0, np.intp)])
     may_have_long_cell: bool = False
 
+    def lines(self) -> int:
+        return self.records + sum(map(len, self.continued))
 
-def survey(data: Content, start: int, delimiter: str, width: int) -> Survey | None:
+
+def survey(data: bytes, delimiter: str, width: int) -> Survey | None:
     """None if a quote or a return is out of place, or the delimiters do not add up to full rows."""
-    codes = np.frombuffer(data, np.uint8)[start:]
-    absent = {byte for byte in (QUOTE, RETURN) if data.find(bytes([byte]), start) < 0}
+    codes = np.frombuffer(data, np.uint8)
+    absent = {byte for byte in (QUOTE, RETURN) if byte not in data}
     found, inside, delimiters = Survey(), 0, 0
     for window in _windows(codes):
         newlines, quotes, returns, marks = (

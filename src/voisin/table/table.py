@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from voisin import parallel
 from voisin.errors import VoisinError, suggest
 from voisin.locale import Message, msg
 from voisin.notices import Notice
@@ -18,8 +21,11 @@ from voisin.table.columns import Column, ColumnType, name_key
 from voisin.table.habits import Habits
 from voisin.table.inference import read_column, reviewed
 from voisin.table.options import Reading
+from voisin.table.quantities import NUMBER
 
 Types = Sequence[ColumnType | None] | Mapping[str, ColumnType | None]
+# A column's name, and its type where that is known.
+Asked = tuple[str, ColumnType | None]
 
 _LONG = 100
 
@@ -29,8 +35,6 @@ class TextStyle(NamedTuple):
 
     delimiter: str
     encoding: str
-    # False for a file known to hold no point, whose decimal commas then need one check less.
-    points: bool = True
 
 
 class Table:
@@ -113,11 +117,12 @@ class Table:
         if types is None or isinstance(types, Mapping):
             types = [types.get(name) if types else None for name in names]
         asked = [(self.resolve(name), known) for name, known in zip(names, types, strict=True)]
-        ready = self._read_in_bulk(dict(asked)) if len(self) >= _LONG else {}
-        columns = (
-            ready.pop(name) if name in ready else read_column(self, name, self.cells[name], known)
-            for name, known in asked
-        )
+        if len(self) == 1:
+            columns = self._read_row(asked)
+        elif len(self) >= _LONG and any(self.cells[name].is_polars_text() for name, _ in asked):
+            columns = self._read_long(asked)
+        else:
+            columns = (read_column(self, name, self.cells[name], known) for name, known in asked)
         return [reviewed(self, column, known) for column, (_, known) in zip(columns, asked, strict=True)]
 
     def take(self, positions: ArrayLike) -> Table:
@@ -159,19 +164,40 @@ class Table:
         table.lines = None if self.lines is None else self.lines[rows]
         return table
 
-    def _read_in_bulk(self, asked: Mapping[str, ColumnType | None]) -> dict[str, Column]:
-        texts = {name: known for name, known in asked.items() if self.cells[name].is_polars_text()}
-        if not texts:
-            return {}
+    def _read_row(self, asked: Sequence[Asked]) -> Iterator[Column]:
+        """The plain numbers of a lone row share one array, since a prediction is timed in microseconds."""
+        numbers = [self.cells[name].lone_float() for name, _ in asked]
+        for (name, known), number, values in zip(asked, numbers, np.array(numbers)[:, None], strict=True):
+            if math.isfinite(number) and (known is None or known.kind == "number"):
+                yield Column(name, NUMBER, values)
+            else:
+                yield read_column(self, name, self.cells[name], known)
+
+    def _read_long(self, asked: Sequence[Asked]) -> Iterator[Column]:
+        """Numbers in bulk, then the other columns side by side. Their notices and errors keep their order."""
         from voisin.table.bulk import read_numbers
         from voisin.table.identifiers import read_identifiers
 
-        numbers = {name: known for name, known in texts.items() if known is None or known.kind == "number"}
-        ready = read_numbers(self, numbers)
-        for name, known in texts.items():
-            if name not in ready and (column := read_identifiers(self, name, known)):
-                ready[name] = column
-        return ready
+        def read_aside(wanted: Asked) -> tuple[Column | VoisinError, Table]:
+            (name, known), aside = wanted, copy.copy(self)
+            aside.names, aside.notices, aside._notified = (name,), [], set()
+            try:
+                column = read_identifiers(aside, name, known)
+                return column or read_column(aside, name, self.cells[name], known), aside
+            except VoisinError as error:
+                return error, aside
+
+        numbers = read_numbers(self, asked)
+        others = iter(parallel.run(read_aside, [pair for pair in asked if pair not in numbers]))
+        for pair in asked:
+            if pair in numbers:
+                yield numbers[pair]
+                continue
+            column, aside = next(others)
+            if isinstance(column, VoisinError):
+                raise column
+            self.adopt_notices(aside)
+            yield column
 
     @functools.cached_property
     def _by_key(self) -> dict[str, list[str]]:
