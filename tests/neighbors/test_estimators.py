@@ -58,7 +58,7 @@ def test_without_queries_each_row_is_predicted_from_the_others():
 @pytest.mark.parametrize("knn", [KNeighborsClassifier(1), KNeighborsRegressor(1)])
 def test_a_fit_that_fails_leaves_no_mix_of_old_and_new_rows(knn):
     knn.fit([[0], [1]], [0, 1])
-    with pytest.raises(VoisinError, match="2 values"):
+    with pytest.raises(VoisinError, match="500 rows"):
         knn.fit(np.arange(500)[:, np.newaxis], [0, 1])
     with pytest.raises(NotFittedError):
         knn.predict([[499]])

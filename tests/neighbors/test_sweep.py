@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.neighbors import twin
 from voisin import KNeighborsClassifier, KNeighborsRegressor
 from voisin.learner import Sample, Split
 from voisin.neighbors import graph
@@ -66,3 +67,15 @@ def test_a_graph_too_large_to_keep_gives_the_same_answers(kind, monkeypatch):
     monkeypatch.setattr("voisin.neighbors.learner.depth_for", lambda splits, rows, k: k + 1)
     monkeypatch.setattr(graph, "_MOST_STORED", 10)
     assert_sweep_equals_separate_fits(KNeighborsClassifier(), kind, 0)
+
+
+@pytest.mark.parametrize("ties", ["share", "all"])
+def test_ties_that_overlap_are_counted_as_at_each_k_alone(ties):
+    X, y = 1 + np.arange(12)[:, np.newaxis] // 2 * 7e-10, np.arange(12) % 3
+    X[:2] = 0.5
+    swept = KNeighborsClassifier(ties=ties).fit(X, y).predict_by_k([[0]], range(1, 13))
+    for k, shares in enumerate(swept.shares, 1):
+        np.testing.assert_array_equal(
+            shares, KNeighborsClassifier(k, ties=ties).fit(X, y).predict_proba([[0]])
+        )
+        np.testing.assert_allclose(shares[0], twin.classify(X, y, [0], k, ties=ties)[1])

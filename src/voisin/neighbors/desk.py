@@ -17,8 +17,8 @@ RAN_OUT, NO_VOTES = 1, 2
 MAJORITY, FAVOURITE, NEAREST, LARGEST, SORTED_FIRST = range(5)
 # Desk.last: the tie is desk.points[LOW:HIGH], and each of its rows has SHARE of a vote.
 LOW, HIGH, SHARE, SETTLED_BY = range(4)
-# Columns of Desk.sums. NEARER and TIED are each followed by their rounding error.
-NEARER, TIED, TOTAL, CLOSEST = 0, 2, 4, 5
+# Columns of Desk.sums. FULL and TIED are each followed by their rounding error.
+FULL, TIED, TOTAL, CLOSEST = 0, 2, 4, 5
 
 
 class Rule(NamedTuple):

@@ -45,7 +45,7 @@ class Electorate(NamedTuple):
     weights: Floats
     boxes: Floats
     entries: Floats
-    # By class: the training rows, and what a vote is multiplied by.
+    # The training rows of each class, and what a vote is multiplied by in each channel.
     class_sizes: Floats
     class_weights: Floats
     # MEDIAN: the target of each rank.
@@ -64,7 +64,7 @@ class Electorate(NamedTuple):
 
     @property
     def channels(self) -> int:
-        return len(self.class_weights) if self.kind == CLASSES else 2
+        return len(self.class_weights)
 
 
 def enrol(points: Points, kind: int, y: NDArray[Any], n_classes: int, weights: Floats | None) -> Electorate:
@@ -81,7 +81,7 @@ def enrol(points: Points, kind: int, y: NDArray[Any], n_classes: int, weights: F
         rows[shared] = members[np.lexsort((weights[members], values[members], owners))]
     nothing = np.zeros(0)
     blank = Electorate(
-        kind, starts, rows, values, nothing, nothing, nothing, nothing, np.ones(n_classes), targets
+        kind, starts, rows, values, nothing, nothing, nothing, nothing, np.ones(n_classes or 2), targets
     )
     return blank.reweighed(weights)
 

@@ -95,7 +95,7 @@ def take_tally(election: Election, index: Index, query: NDArray[Any], depth: int
         tied=place >= low,
         tie_share=float(desk.last[SHARE]),
         totals=totals if voters.kind in (CLASSES, MEAN) else np.zeros(0),
-        class_weights=voters.class_weights,
+        class_weights=voters.class_weights if voters.kind == CLASSES else np.zeros(0),
         shares=np.zeros(0) if predictions.shares is None else predictions.shares[0, 0],
         prediction=predictions.values[0, 0].item(),
         settled_by=_SETTLEMENTS[int(desk.last[SETTLED_BY])],

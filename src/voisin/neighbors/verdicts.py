@@ -19,22 +19,25 @@ from voisin.neighbors.desk import (
 )
 from voisin.neighbors.electorate import AMOUNT, CHANNEL, FIRST, STOP, Electorate, Floats
 from voisin.neighbors.search.index import TIE
+from voisin.simd.memory import unsigned
+
+
+@lean_step
+def two_sum(total: float, error: float, term: float) -> tuple[float, float]:
+    """Knuth's exact addition: what rounding drops from the sum is added to ``error``."""
+    rounded = total + term
+    part = rounded - total
+    return rounded, error + ((total - (rounded - part)) + (term - part))
 
 
 @lean_step
 def elect(
-    voters: Electorate,
-    favourite: int,
-    desk: Desk,
-    touched: int,
-    total: float,
-    out: Results,
-    candidate: int,
-    target: int,
-) -> None:
+    voters: Electorate, favourite: int, desk: Desk, touched: int, out: Results, candidate: int, target: int
+) -> float:
+    """Write the winner and the shares. Returns NaN if there are no votes to go by."""
     sums, winner, most, second = desk.sums, desk.touched[0], 0.0, 0.0
     for i in range(touched):
-        votes = sums[desk.touched[i], TOTAL]
+        votes = sums[unsigned(desk.touched[i]), TOTAL]
         winner = desk.touched[i] if votes > most else winner
         most, second = max(most, votes), max(second, min(most, votes))
     level = most * (1 - TIE)
@@ -43,11 +46,17 @@ def elect(
         winner = _break_tie(voters.class_sizes, favourite, desk, touched, level)
     out.classes[candidate, target] = winner
     if out.shares.size:
+        total = error = 0.0
         for i in range(touched):
-            votes = sums[desk.touched[i], TOTAL]
-            out.shares[candidate, target, desk.touched[i]] = (most if votes >= level else votes) / total
+            total, error = two_sum(total, error, sums[unsigned(desk.touched[i]), TOTAL])
+        total += error
+        for i in range(touched):
+            label = unsigned(desk.touched[i])
+            votes = sums[label, TOTAL]
+            out.shares[candidate, target, label] = (most if votes >= level else votes) / total
         if second >= level:
             out.shares[candidate, target, winner] = np.nextafter(most / total, 2.0)
+    return most if 0 < most < np.inf else np.nan
 
 
 @lean_step
@@ -60,7 +69,9 @@ def _break_tie(sizes: Floats, favourite: int, desk: Desk, touched: int, level: f
     # Classes were touched in order of their nearest neighbour.
     for i in range(touched):
         label = desk.touched[i]
-        if sums[label, TOTAL] < level or sums[label, CLOSEST] > reach:
+        if sums[label, CLOSEST] > reach:
+            break
+        if sums[label, TOTAL] < level:
             continue
         if winner < 0:
             winner, reach = label, sums[label, CLOSEST] * (1 + TIE)

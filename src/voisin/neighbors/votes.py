@@ -16,11 +16,11 @@ import numpy as np
 from voisin.kernels import lean_kernel, lean_step
 from voisin.neighbors.desk import (
     CLOSEST,
+    FULL,
     GIVEN,
     HIGH,
     LOW,
     MEASURE,
-    NEARER,
     NO_VOTES,
     RAN_OUT,
     SHARE,
@@ -38,6 +38,7 @@ from voisin.neighbors.electorate import (
     FIRST,
     MASS,
     MEAN,
+    MEDIAN,
     MOMENT,
     PLACES,
     ROWS,
@@ -48,7 +49,8 @@ from voisin.neighbors.electorate import (
 )
 from voisin.neighbors.search.dispatch import typed_once
 from voisin.neighbors.search.index import TIE, Neighbourhoods
-from voisin.neighbors.verdicts import elect, median
+from voisin.neighbors.verdicts import elect, median, two_sum
+from voisin.simd.memory import signed, unsigned
 
 # Fractional places may fall short of K by a rounding error.
 _ALMOST = 1 - 1e-12
@@ -64,11 +66,6 @@ def vote(found: Neighbourhoods, poll: Poll, voters: Electorate, rule: Rule, desk
     for i in range(touched):
         desk.touched[i] = i
     for query in range(len(poll.slots)):
-        for i in range(touched):
-            channel = desk.touched[i]
-            desk.sums[channel, NEARER] = desk.sums[channel, NEARER + 1] = 0.0
-            desk.sums[channel, CLOSEST] = -1.0
-        touched = _ZERO
         if len(poll.own_rows):
             weight = voters.weights[poll.own_rows[query]]
             _reweigh(voters, poll.own_points[query], poll.own_rows[query], 0.0)
@@ -79,7 +76,7 @@ def vote(found: Neighbourhoods, poll: Poll, voters: Electorate, rule: Rule, desk
             _measure(desk, poll.by_place, query)
         else:
             _weigh(desk, size, rule.power, poll.by_place, query)
-            touched = _decide(voters, rule, desk, size, out, poll, query)
+            touched = _decide(voters, rule, desk, size, touched, out, poll, query)
         if len(poll.own_rows):
             _reweigh(voters, poll.own_points[query], poll.own_rows[query], weight)
 
@@ -96,8 +93,8 @@ def _reweigh(voters: Electorate, point: int, row: int, weight: float) -> None:
 def _gather(found: Neighbourhoods, slot: int, depth: float, boxes: Floats, k: float, desk: Desk) -> int:
     """Copy the points that have voters, up to the end of K's tie. 0 if the search may have missed some."""
     size, places, searched, horizon, limit = 0, 0.0, 0.0, 0.0, np.inf
-    for entry in range(found.starts[slot], found.starts[slot + 1]):
-        point, distance = found.points[entry], found.distances[entry]
+    for entry in range(unsigned(found.starts[slot]), unsigned(found.starts[slot + 1])):
+        point, distance, at = unsigned(found.points[entry]), found.distances[entry], unsigned(size)
         if distance > limit:
             break
         # The search is complete up to the tie of its last row, so for any tie that starts no farther.
@@ -105,7 +102,7 @@ def _gather(found: Neighbourhoods, slot: int, depth: float, boxes: Floats, k: fl
             horizon = distance
         searched += boxes[point, ROWS]
         places += boxes[point, PLACES]
-        desk.points[size], desk.distances[size], desk.reached[size + 1] = point, distance, places
+        desk.points[at], desk.distances[at], desk.reached[unsigned(size + 1)] = point, distance, places
         size += boxes[point, PLACES] > 0
         if places >= k * _ALMOST and limit == np.inf:
             if distance > horizon:
@@ -144,32 +141,50 @@ def _weigh(desk: Desk, size: int, power: int, by_place: Floats, query: int) -> N
 
 @lean_step
 def _decide(
-    voters: Electorate, rule: Rule, desk: Desk, size: int, out: Results, poll: Poll, query: int
+    voters: Electorate, rule: Rule, desk: Desk, size: int, touched: int, out: Results, poll: Poll, query: int
 ) -> int:
-    """Answer every K for the gathered points, and return the number of channels touched."""
-    distances, reached, sums, target = desk.distances, desk.reached, desk.sums, poll.targets[query]
-    touched = low = high = pivot = _ZERO
-    share = 1.0
+    """Answer every K for the gathered points. ``touched`` counts the channels to clear, before and after."""
+    distances, reached, sums = desk.distances, desk.reached, desk.sums
+    target, kth, share = unsigned(poll.targets[query]), -1.0, 1.0
+    low = high = pivot = tied_until = _ZERO
+    # The points before this one are in the FULL sums. At first, those are another query's.
+    summed = size + 1
     for position in range(len(rule.ks)):
-        k, candidate = rule.ks[position], rule.outputs[position]
-        while reached[pivot + 1] < k * _ALMOST:
+        k, candidate = rule.ks[position], unsigned(rule.outputs[position])
+        while reached[unsigned(pivot + 1)] < k * _ALMOST:
             pivot += 1
-        before, summed = low, high
-        while distances[low] < distances[pivot] * (1 - TIE):
-            low += 1
-        while high < size and distances[high] <= distances[pivot] * (1 + TIE):
-            high += 1
-        if rule.share_ties:
-            share = (k - reached[low]) / (reached[high] - reached[low])
-        if voters.kind != CLASSES and voters.kind != MEAN:
+        if distances[unsigned(pivot)] != kth:
+            kth, low, high, tied_until = distances[unsigned(pivot)], pivot, pivot + 1, _ZERO
+            while low and distances[unsigned(low - 1)] >= kth * (1 - TIE):
+                low -= 1
+            while high < size and distances[unsigned(high)] <= kth * (1 + TIE):
+                high += 1
+        share, full = 1.0, high
+        if rule.share_ties and reached[unsigned(high)] > k:
+            share, full = (k - reached[low]) / (reached[high] - reached[low]), low
+        if voters.kind == MEDIAN:
             number = median(voters, desk, low, high, share)
         else:
-            if low != before or high != summed:
-                touched = _sum_up(voters, desk, before, low, high, touched)
-            total = _totals(voters, desk, touched, share)
-            number = sums[MOMENT, TOTAL] / sums[MASS, TOTAL] if voters.kind == MEAN else total / total
-            if voters.kind == CLASSES:
-                elect(voters, rule.favourite, desk, touched, total, out, candidate, target)
+            # Later on, this happens only where two ties overlap.
+            if summed > full:
+                for i in range(touched):
+                    channel = unsigned(desk.touched[i])
+                    sums[channel, FULL] = sums[channel, FULL + 1] = 0.0
+                    sums[channel, TIED] = sums[channel, TIED + 1] = 0.0
+                    sums[channel, CLOSEST] = -1.0
+                touched = summed = _ZERO
+            touched, summed = _add(voters, desk, summed, full, signed(FULL), touched), full
+            if full < high:
+                if tied_until != high:
+                    for i in range(touched):
+                        sums[desk.touched[i], TIED] = sums[desk.touched[i], TIED + 1] = 0.0
+                    touched, tied_until = _add(voters, desk, low, high, signed(TIED), touched), high
+                for i in range(touched):
+                    _total(voters, sums, unsigned(desk.touched[i]), share)
+            if voters.kind == MEAN:
+                number = sums[MOMENT, TOTAL] / sums[MASS, TOTAL]
+            else:
+                number = elect(voters, rule.favourite, desk, touched, out, candidate, target)
         if np.isnan(number):
             poll.status[query] = NO_VOTES
         elif voters.kind != CLASSES:
@@ -179,44 +194,32 @@ def _decide(
 
 
 @lean_step
-def _two_sum(total: float, error: float, term: float) -> tuple[float, float]:
-    """Knuth's exact addition: what rounding drops from the sum is added to ``error``."""
-    rounded = total + term
-    part = rounded - total
-    return rounded, error + ((total - (rounded - part)) + (term - part))
-
-
-@lean_step
-def _sum_up(voters: Electorate, desk: Desk, start: int, low: int, high: int, touched: int) -> int:
-    """Add points ``start:low`` to the nearer sums, and make the tied sums those of ``low:high``."""
-    sums = desk.sums
-    for i in range(touched):
-        sums[desk.touched[i], TIED] = sums[desk.touched[i], TIED + 1] = 0.0
-    for i in range(start, high):
-        point, column = desk.points[i], NEARER if i < low else TIED
-        for entry in range(int(voters.boxes[point, FIRST]), int(voters.boxes[point, STOP])):
-            channel = int(voters.entries[entry, CHANNEL])
+def _add(voters: Electorate, desk: Desk, start: int, stop: int, column: int, touched: int) -> int:
+    """Add the votes of points ``start:stop`` to one column of the sums."""
+    sums, value, error = desk.sums, unsigned(column), unsigned(column + 1)
+    for i in range(unsigned(start), unsigned(stop)):
+        point = unsigned(desk.points[i])
+        for entry in range(
+            unsigned(int(voters.boxes[point, FIRST])), unsigned(int(voters.boxes[point, STOP]))
+        ):
+            channel = unsigned(int(voters.entries[entry, CHANNEL]))
             if sums[channel, CLOSEST] < 0:
-                sums[channel, CLOSEST] = desk.distances[i]
-                sums[channel, TIED] = sums[channel, TIED + 1] = 0.0
-                desk.touched[touched] = channel
+                sums[channel, CLOSEST], desk.touched[unsigned(touched)] = desk.distances[i], channel
                 touched += 1
             term = desk.weights[i] * voters.entries[entry, AMOUNT]
-            sums[channel, column], sums[channel, column + 1] = _two_sum(
-                sums[channel, column], sums[channel, column + 1], term
+            sums[channel, value], sums[channel, error] = two_sum(
+                sums[channel, value], sums[channel, error], term
             )
+            votes = sums[channel, FULL] + sums[channel, FULL + 1]
+            sums[channel, TOTAL] = votes * voters.class_weights[channel]
     return touched
 
 
 @lean_step
-def _totals(voters: Electorate, desk: Desk, touched: int, share: float) -> float:
-    sums, total, error = desk.sums, 0.0, 0.0
-    for i in range(touched):
-        channel = desk.touched[i]
-        nearer = sums[channel, NEARER] + sums[channel, NEARER + 1]
-        votes = nearer + share * (sums[channel, TIED] + sums[channel, TIED + 1])
-        if voters.kind == CLASSES:
-            votes *= voters.class_weights[channel]
-        sums[channel, TOTAL] = votes
-        total, error = _two_sum(total, error, votes)
-    return total + error
+def _total(voters: Electorate, sums: Floats, channel: int, share: float) -> None:
+    votes = (
+        sums[channel, FULL]
+        + sums[channel, FULL + 1]
+        + share * (sums[channel, TIED] + sums[channel, TIED + 1])
+    )
+    sums[channel, TOTAL] = votes * voters.class_weights[channel]
