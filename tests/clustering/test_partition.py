@@ -61,7 +61,8 @@ def test_the_rand_index_does_not_overflow():
 def test_all_that_is_left_out_or_filled_is_said(examples):
     result = vs.partition(examples / "titanic.csv", by=["Embarked", "Pclass"])
     said = " ".join(map(str, result.notices))
-    assert all(words in said for words in ("rows 62, 830", "PassengerId", "Name", "177 missing cells"))
+    assert all(words in said for words in ("rows 62, 830", "PassengerId", "Name"))
+    assert " ".join(result.text().split()).count("177 missing cells") == 1
     assert [partition.inertia.n for partition in result.partitions] == [889, 889]
     assert result.labels[60:63].tolist() == ["C", None, "S"]
 
