@@ -135,6 +135,13 @@ def test_no_row_is_given_away_unless_asked(classes):
     assert "person 0" in as_text(result.full_document(show_rows=True))
 
 
+def test_principal_components_give_no_row_away_unless_asked():
+    result = vs.partition(table(rows=400, columns=2), by="y")
+    title = "The rows on the first principal components"
+    rounded, exact = (result.charts(show_rows=shown)[title].layers[0].x for shown in (False, True))
+    assert len(set(rounded)) <= 100 and len(set(exact)) == 400
+
+
 def test_the_worst_predictions_are_listed_with_their_rows():
     data = table(classes=())
     result = study(data)

@@ -26,8 +26,6 @@ class Plane:
     axes: tuple[Axis, Axis | None]
     # One line for each row. NaN is a missing cell.
     points: Floats
-    # Whether the coordinates are the table's own cells.
-    raw: bool
     seed: int
 
     @classmethod
@@ -37,7 +35,7 @@ class Plane:
         sources = {column: inputs.sources[column] for column in plotted or (0,)}
         points = np.column_stack([drawable(source, inputs.values[:, i]) for i, source in sources.items()])
         first, *second = (axis_of(source, source.name) for source in sources.values())
-        return cls(msg("The rows by class"), (first, second[0] if second else None), points, True, seed)
+        return cls(msg("The rows by class"), (first, second[0] if second else None), points, seed)
 
     @classmethod
     def _principal(cls, X: Floats, seed: int) -> Plane:
@@ -53,7 +51,7 @@ class Plane:
             for number, share in enumerate(analysis.explained_variance_ratio_, 1)
         )
         title = msg("The rows on the first principal components")
-        return cls(title, (first, second[0] if second else None), points, False, seed)
+        return cls(title, (first, second[0] if second else None), points, seed)
 
     def chart(self, partition: Partition, show_rows: bool) -> Chart:
         shown, count = shown_classes(partition.inertia), len(partition.classes)
@@ -66,7 +64,7 @@ class Plane:
         rows = np.flatnonzero(np.isin(placed, shown))
         rows = rows[spread(len(rows), seed=self.seed)]
         dots, groups = self.points[rows].T, group_of[partition.codes[rows]]
-        if blurred := self.raw and not show_rows and len(rows) > 0:
+        if blurred := not show_rows and len(rows) > 0:
             dots = np.array([snapped(line, line.min(), line.max(), _STEPS) for line in dots])
         horizontal, vertical = self.axes
         if vertical is None:
