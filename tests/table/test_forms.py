@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import io
 import unicodedata
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -105,6 +106,7 @@ REFUSED = {
     "empty": ("", "is empty"),
     "only a header": (text([HEADER]), "no rows"),
     "picture": (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not text"),
+    "web page": ("\n<!DOCTYPE html>\n<table><tr><td>1,5</td></tr></table>\n", "web page or XML"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-20], "damaged or incomplete"),
     "cut Parquet": (b"PAR1" + bytes(100), "damaged or incomplete"),
 }
@@ -204,6 +206,18 @@ def test_a_merged_cell_counts_for_each_of_its_rows(tmp_path):
         sheet.write("B2", "region")
         sheet.merge_range("B3:B5", "nord")
     assert read(tmp_path / "merged.xlsx")[0] == {"region": ["nord"] * 3 + [None], "x": [1, 2, 3, 4]}
+
+
+def test_a_merged_cell_in_ods(tmp_path):
+    rows = ods_rows([["", "x", "region"], ["", "1", "nord"], ["", "2"], ["", "3"], ["", "4", "sud"]])
+    merged = rows.replace("><text:p>nord", ' table:number-rows-spanned="2"><text:p>nord')
+    gap = '<table:table-row table:number-rows-repeated="2"><table:table-cell/></table:table-row>'
+    assert read(ods(tmp_path, gap + merged))[0]["region"] == ["nord", "nord", None, "sud"]
+
+
+def test_an_old_excel_workbook():
+    """The table under a title, with real dates and truth values, and one "femme" merged over two rows."""
+    assert read(Path(__file__).with_name("table.xls")) == (EXPECTED, ["title-rows"])
 
 
 def test_a_sheet_is_chosen_by_name_or_number_and_never_guessed_between_equals(tmp_path):

@@ -3,6 +3,7 @@
 import gzip
 import os
 import random
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -116,7 +117,7 @@ def test_a_stream_is_the_whole_table_wherever_blocks_end(tmp_path, monkeypatch, 
         assert [cell for part in parts for cell in read(part)[0]["b"]] == read(whole)[0]["b"]
 
 
-@pytest.mark.parametrize("kind", ["csv", "gzip", "xlsx", "ods", "parquet"])
+@pytest.mark.parametrize("kind", ["csv", "gzip", "xlsx", "xls", "ods", "parquet"])
 def test_damaged_bytes_give_a_table_or_a_clean_error(tmp_path, kind):
     rows = [HEADER, *ROWS]
     pl.read_csv(text(rows).encode()).write_parquet(tmp_path / "table.parquet")
@@ -124,6 +125,7 @@ def test_damaged_bytes_give_a_table_or_a_clean_error(tmp_path, kind):
         "csv": lambda: text(rows).encode("utf-16"),
         "gzip": lambda: gzip.compress(text(rows).encode(), mtime=0),
         "xlsx": lambda: xlsx(tmp_path, data=rows).read_bytes(),
+        "xls": Path(__file__).with_name("table.xls").read_bytes,
         "ods": lambda: ods(tmp_path, ods_rows(rows)).read_bytes(),
         "parquet": (tmp_path / "table.parquet").read_bytes,
     }[kind]()

@@ -18,6 +18,7 @@ SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 _DELIMITERS = ",;\t|"
 _SNIFFED_LINES = 40
 _SNIFFED_SIZE = 6_000
+_MARKUP = re.compile(r"\s*<(?:\?xml|!doctype|html|head|meta|style|table)[\s>]", re.IGNORECASE)
 _QUOTED = re.compile(r'"[^"]*"')
 
 
@@ -40,6 +41,14 @@ class Dialect:
 
 def find_dialect(lines: Sequence[str], file: str, delimiter: str | None) -> Dialect:
     lines = [line for line in lines if line.strip()][:_SNIFFED_LINES]
+    if lines and _MARKUP.match(lines[0]):
+        # Many sites export this under the name .xls, and a failed download leaves it too.
+        raise VoisinError(
+            msg(
+                '"{file}" is a web page or XML. Open it in a spreadsheet, and save it as xlsx or CSV.',
+                file=file,
+            )
+        )
     sample = "".join(lines)[:_SNIFFED_SIZE].replace("\0", "")
     sample = sample[: sample.rfind("\n") + 1] or sample
     bare = [_QUOTED.sub("", line) for line in lines]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import functools
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import python_calamine as calamine
@@ -16,7 +17,7 @@ from voisin.notices import Notice
 from voisin.table.blocks import Block, from_rows
 from voisin.table.cells import Cell, SheetCells, plain
 from voisin.table.columns import name_key
-from voisin.table.extents import check_workbook
+from voisin.table.extents import Merges, check_workbook
 from voisin.table.layout import HEAD_ROWS, Layout, Row, find_layout
 from voisin.table.limits import MOST_SHEET_CELLS, check_cells
 from voisin.table.options import Reading
@@ -29,34 +30,24 @@ _MUCH_LARGER = 5
 def read_sheet(source: Source, reading: Reading) -> tuple[Layout, Block]:
     data = source.read()
     with _failures(source.name):
-        check_workbook(source.name, data)
+        merges = check_workbook(source.name, data)
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
-        sheet, notices = _choose(book, source.name, reading.sheet)
+        load = functools.partial(book.get_sheet_by_name, load_merged_cells=merges is None)
+        sheet, notices = _choose(book, load, source.name, reading.sheet)
         check_cells(source.name, sheet.height, sheet.width, MOST_SHEET_CELLS)
-        rows = list(_rows(sheet))
-        _fill_merged(rows, sheet)
+        if rows := list(_rows(sheet)):
+            _fill_merged(rows, sheet, sheet.merged_cell_ranges if merges is None else merges[sheet.name])
     layout = find_layout(rows[: HEAD_ROWS + (reading.header or 0)], source.name, reading)
     layout.notices[:0] = notices
     rows = [row for row in rows if row.line > layout.last_line]
     return layout, from_rows([row.cells for row in rows], [row.line for row in rows], layout, SheetCells)
 
 
-def _load(book: Any, name: str) -> Any:
-    try:
-        return book.get_sheet_by_name(name, load_merged_cells=True)
-    except calamine.MergedCellsNotSupported:
-        return book.get_sheet_by_name(name, load_merged_cells=False)
-
-
-def _fill_merged(rows: list[Row], sheet: Any) -> None:
+def _fill_merged(rows: list[Row], sheet: Any, merges: Merges) -> None:
     """A cell merged over several rows is stored in the first alone, but is shown for them all."""
-    try:
-        ranges = sheet.merged_cell_ranges if rows else []
-    except (calamine.MergedCellsNotSupported, calamine.MergedCellsNotLoaded):
-        return
     lines = [row.line for row in rows]
     done: dict[int, int] = {}
-    for (top, left), (bottom, _) in sorted(ranges):
+    for (top, left), (bottom, _) in sorted(merges):
         column = left - sheet.start[1]
         first, stop = bisect.bisect(lines, top), bisect.bisect(lines, bottom + 1)
         # Only a damaged file has ranges that overlap.
@@ -102,16 +93,18 @@ def _failures(file: str) -> Iterator[None]:
         raise damaged(file, error) from error
 
 
-def _choose(book: Any, file: str, wanted: str | int | None) -> tuple[Any, list[Notice]]:
+def _choose(
+    book: Any, load: Callable[[str], Any], file: str, wanted: str | int | None
+) -> tuple[Any, list[Notice]]:
     if wanted is not None:
-        return _load(book, _sheet_name(book.sheet_names, file, wanted)), []
+        return load(_sheet_name(book.sheet_names, file, wanted)), []
     shown = [
         about.name
         for about in book.sheets_metadata
         if about.visible == calamine.SheetVisibleEnum.Visible
         and about.typ == calamine.SheetTypeEnum.WorkSheet
     ]
-    sheets = [_load(book, name) for name in shown or book.sheet_names[:1]]
+    sheets = [load(name) for name in shown or book.sheet_names[:1]]
     filled = [sheet for sheet in sheets if sheet.height] or sheets[:1]
     tables = [sheet for sheet in filled if sheet.height > 1 and sheet.width > 1] or filled
     *others, largest = sorted(tables, key=lambda sheet: (_area(sheet), sheet is tables[0]))
