@@ -7,6 +7,7 @@
 The files are made once, in the folder that $VOISIN_SCRATCH names or else in the temporary folder.
 """
 
+import csv
 import os
 import subprocess
 import sys
@@ -24,6 +25,7 @@ from benchmarks import datasets, harness
 SIZE = 100_000_000
 FOLDER = Path(os.environ.get("VOISIN_SCRATCH", tempfile.gettempdir())) / "voisin-files"
 FRENCH = {"sep": ";", "decimal": ",", "encoding": "cp1252"}
+R_STYLE = {"quoting": csv.QUOTE_NONNUMERIC}
 
 
 def numbers(rows, columns=20):
@@ -57,6 +59,8 @@ TABLES = {
     "passengers": (passengers, {}),
     "french": (numbers, FRENCH),
     "sales": (sales, FRENCH | {"thousands": " "}),
+    "loans": (lambda rows: resampled("lending_club", rows), {}),
+    "churn": (lambda rows: resampled("mlc_churn", rows), R_STYLE),
     "wide": (lambda rows: numbers(rows, 2000), {}),
 }
 
@@ -77,10 +81,24 @@ def read_and_type(path):
     return table.columns(table.names)
 
 
-def read_small(path):
-    peer, _ = harness.best_time(lambda: pd.read_csv(path), repeats=20, seconds=1)
+def read_small(path, dialect):
+    """Warm, and then as a new process, where the imports count."""
+    peer, _ = harness.best_time(lambda: pd.read_csv(path, **dialect), repeats=20, seconds=1)
     own, _ = harness.best_time(lambda: read_and_type(path), repeats=20, seconds=1)
-    return path.name, *map(harness.milliseconds, (peer, own)), f"{own / peer:.1f}"
+    scripts = (
+        f"import pandas; pandas.read_csv({str(path)!r}, **{dialect})",
+        f"import voisin; t = voisin.read_table({str(path)!r}); t.columns(t.names)",
+    )
+    commands = ([sys.executable, "-c", script] for script in scripts)
+    cold = [harness.best_time(lambda c=c: subprocess.run(c, check=True), 5)[0] for c in commands]
+    return path.name, *map(harness.milliseconds, (peer, own, *cold))
+
+
+def small_files():
+    titanic, french = datasets.path("titanic"), FOLDER / "titanic-french.csv"
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    pd.read_csv(titanic).rename(columns={"Age": "Âge"}).to_csv(french, index=False, **FRENCH)
+    return [(titanic, {}), (french, FRENCH), (datasets.path("spam"), {})]
 
 
 def check(columns, frame):
@@ -93,8 +111,8 @@ def check(columns, frame):
 
 
 def compare(name):
-    path = table_file(name)
-    peer, frame = harness.best_time(lambda: pd.read_csv(path, **TABLES[name][1]), repeats=5, seconds=2)
+    path, dialect = table_file(name), TABLES[name][1] | {"quoting": csv.QUOTE_MINIMAL}
+    peer, frame = harness.best_time(lambda: pd.read_csv(path, **dialect), repeats=5, seconds=2)
     own, columns = harness.best_time(lambda: read_and_type(path), repeats=5, seconds=2)
     check(columns, frame)
     shape = f"{len(frame):,} x {frame.shape[1]:,}"
@@ -143,8 +161,8 @@ def main(what="read", *names):
         harness.print_table(header, map(compare, names or TABLES))
         return
     if what == "small":
-        paths = sorted(Path(__file__).parents[1].glob("examples/*.csv"))
-        harness.print_table(["File", "pandas, ms", "voisin, ms", "voisin / pandas"], map(read_small, paths))
+        header = ["File", "pandas, ms", "voisin, ms", "pandas as a process, ms", "voisin as a process, ms"]
+        harness.print_table(header, (read_small(*file) for file in small_files()))
         return
     path, model = table_file("diamonds"), FOLDER / "diamonds.voisin"
     vs.save(vs.study(datasets.path("diamonds"), target="price", model="linear").model, model)

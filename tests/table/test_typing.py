@@ -132,6 +132,7 @@ def test_a_known_type_refuses_what_does_not_fit(column):
         (["VRAI", "FAUX", "VRAI", "TRUE"], ("FAUX", "VRAI")),
         (["None", "Some", "NA", "?"], ("None", "Some")),
         (["Côte-d'Or", "Côte–d’Or", "Côte-d'Or"], ("Côte-d'Or",)),
+        (["a", "a", "a\0", "\ufeffa", "a\u200b"], ("a",)),
         (["AA", "Aa", "aa"], ("AA", "Aa", "aa")),
     ],
 )
@@ -216,7 +217,7 @@ def test_what_is_no_table_is_refused():
     with pytest.raises(vs.VoisinError, match='"a" and "b" differ in length'):
         vs.read_table({"a": [1, 2], "b": [1]})
     with pytest.raises(vs.VoisinError, match="no file"):
-        vs.read_table("absent.csv")
+        vs.read_table("~absent/table.csv")
 
 
 def test_a_name_typed_without_its_extension_is_completed(tmp_path):
@@ -228,6 +229,19 @@ def test_a_name_typed_without_its_extension_is_completed(tmp_path):
 def test_labels_that_start_with_a_number_are_levels(tmp_path):
     table = vs.read_table({"style": ["1Story", "2Story", "1Story", "Split"] * 5})
     assert (table.column("style").levels, table.notices) == (("1Story", "2Story", "Split"), [])
+
+
+@pytest.mark.parametrize("end", ["3+", "3 et plus", ">= 3"])
+def test_a_short_scale_with_an_open_end_is_a_category(end):
+    table = vs.read_table({"children": ["0", "1", "2", end] * 5})
+    assert table.column("children").levels == ("0", "1", "2", end)
+    assert [notice.code for notice in table.notices] == ["mixed-column"]
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_a_duration_is_in_days_in_a_batch_as_in_one_row(unit):
+    frame = pd.DataFrame({"wait": np.array([12, 36, "NaT"], "m8[h]").astype(f"m8[{unit}]"), "n": 1})
+    assert (read(frame)[0]["wait"], read(frame[:1])[0]["wait"]) == ([0.5, 1.5, None], [0.5])
 
 
 def test_na_is_reported_only_where_it_could_be_a_level():

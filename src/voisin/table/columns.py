@@ -16,7 +16,7 @@ Kind = Literal["number", "date", "category"]
 
 EPOCH = datetime.datetime(1970, 1, 1)
 
-_TYPOGRAPHY = str.maketrans("‘’“”‐–—−", "''\"\"----")
+_TYPOGRAPHY = str.maketrans("‘’“”‐–—−", "''\"\"----", "\u00ad\u200b\u200e\u200f\ufeff")
 # "Sib Sp", "sib_sp" and R's "Sib.Sp" are one name, but "x1.5" is not "x15", nor "p_-1" "p_1".
 _WORD_GAP = re.compile(r"(?<!\d)[ _.]|[ _.](?!\d)|(?<=[^\W\d_])-(?=[^\W\d_])")
 _TRUTH = dict.fromkeys(("yes", "oui", "vrai"), "true") | dict.fromkeys(("no", "non", "faux"), "false")
@@ -83,7 +83,7 @@ def name_key(name: str) -> str:
 def _folded(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
-    return " ".join(text.casefold().split())
+    return " ".join(text.casefold().replace("\0", "").split())
 
 
 def date_text(days: float) -> str:

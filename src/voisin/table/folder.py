@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,10 +14,10 @@ from numpy.typing import NDArray
 
 from voisin.errors import VoisinError, abridge
 from voisin.locale import msg
-from voisin.table.limits import check_columns
 from voisin.table.options import Reading
+from voisin.table.parquet import failures, measured
 from voisin.table.read import read_table
-from voisin.table.sources import damaged
+from voisin.table.sources import PathLike, located, sha256
 from voisin.table.table import Table
 
 _CELLS_PER_PART = 3_000_000
@@ -41,18 +39,16 @@ class Part:
         return numbered(self.frame(), self.first + np.arange(self.rows), self.file.parent, reading)
 
 
-def parts_of(folder: str | os.PathLike[str]) -> list[Part]:
+def parts_of(folder: PathLike) -> list[Part]:
     """In the order of the files' names. Only their footers are read."""
-    root = Path(folder).expanduser().resolve()
+    root = located(folder).resolve()
     visible = (path for path in root.iterdir() if path.name[0] not in "._")
     files = sorted(path for path in visible if path.suffix.lower() in (".parquet", ".pq"))
     parts: list[Part] = []
     first_names: set[str] = set()
     for file in files:
         with _reading(file):
-            scan = pl.scan_parquet(file, glob=False)
-            names, height = set(scan.collect_schema()), scan.select(pl.len()).collect().item()
-        check_columns(len(names))
+            names, height = measured(pl.scan_parquet(file, glob=False))
         first_names = first_names or names
         if differing := names ^ first_names:
             raise VoisinError(
@@ -101,18 +97,17 @@ def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
 
 def file_checksum(file: Path) -> bytes:
     with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").digest()
+        return sha256(content)
 
 
 @contextmanager
 def _reading(file: Path) -> Iterator[None]:
     try:
-        yield
+        with failures(file.name):
+            yield
     except FileNotFoundError:
         raise VoisinError(
             msg(
                 '"{file}" cannot be found. Every worker must see the folder at the same path.', file=str(file)
             )
         ) from None
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise damaged(file.name, error) from error

@@ -87,6 +87,9 @@ def cells_of(values: Any) -> Cells:
     if isinstance(values, np.ma.MaskedArray):
         return ListCells(values.tolist())
     array = np.atleast_1d(values.to_numpy() if _is(values, "pandas", "Series") else values)
+    if array.dtype.kind == "m":
+        # tolist would give nanoseconds or durations, according to the unit.
+        return ListCells(list(array))
     return (
         ArrayCells(array)
         if array.ndim == 1 and array.dtype.kind in _PLAIN_KINDS

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +35,8 @@ _FEW_WORDS = 3
 _NEARLY_ALL = 0.9
 _MANY_NUMBERS = 10
 _SAMPLE = 48
+# The first or last level of a short scale: 0, 1, 2, 3+.
+_OPEN_ENDED = re.compile(r"\s*(?:(?:[<>]=?|[≤≥]) ?\d+|\d+ ?(?:\+|or more|(?:et|ou) (?:plus|\+)))\s*")
 _SIGNS = frozenset(["", "%", *CURRENCIES])
 
 
@@ -167,21 +170,18 @@ def _refuse_strays(spellings: Spellings, present: list[int], read: dict[int, Any
     counts = spellings.counts
     share = sum(counts[position] for position in read) / sum(counts[position] for position in present)
     recurring = 2 * len(present) <= len(spellings.codes)
-    if (
-        not dates
-        and recurring
-        and len(read) < _MANY_NUMBERS
-        and any(n.unit not in _SIGNS for n in read.values())
-    ):
+    scale = not dates and recurring and len(read) < _MANY_NUMBERS
+    if scale and any(numeral.unit not in _SIGNS for numeral in read.values()):
         # Labels such as 1Story, 2Story and Split.
         return
+    binned = scale and all(_OPEN_ENDED.fullmatch(str(spellings.cells[position])) for position in strays)
     measured = dates or any(value.point % 1 or math.isnan(value.point) for value in read.values())
     few = len(strays) <= _FEW_WORDS
     mostly = (
         share >= _NEARLY_ALL or (share >= 0.5 and (few or measured)) or (few and len(read) >= _MANY_NUMBERS)
     )
     # A single number beside words that recur, as in "0" and "some", is one level among others.
-    if mostly and (len(read) > 1 or counts[strays[0]] == 1):
+    if mostly and not binned and (len(read) > 1 or counts[strays[0]] == 1):
         raise VoisinError(
             msg(
                 'Column "{column}" holds {kind}, but {place} has "{value}". Correct the cell, list it under '
@@ -191,7 +191,7 @@ def _refuse_strays(spellings: Spellings, present: list[int], read: dict[int, Any
                 **spellings.first(strays),
             )
         )
-    if share >= 0.5 and recurring:
+    if (share >= 0.5 or binned) and recurring:
         message = msg(
             'Column "{column}" mixes numbers with text such as "{value}", so it was read as a category.',
             **spellings.first(strays),

@@ -13,15 +13,14 @@ from typing import Any
 
 from voisin.errors import VoisinError
 from voisin.locale import msg
-
-PathLike = str | os.PathLike[str]
+from voisin.table.sources import PathLike, located
 
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Give a temporary path to write, and move it over ``path`` once the block ends without error."""
     check_output(path)
-    named = Path(path).expanduser()
+    named = located(path)
     try:
         if named.exists() and not named.is_file():
             # A device or a pipe cannot be replaced, and has nothing to lose.
@@ -31,7 +30,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise _unwritable(path, error.strerror or str(error)) from error
+        raise _refused(path, error) from error
 
 
 def check_output(path: PathLike, *inputs: Any) -> None:
@@ -39,7 +38,7 @@ def check_output(path: PathLike, *inputs: Any) -> None:
 
     An input is a path, "-" for standard input, or a Table. Anything else is no file, and is ignored.
     """
-    target = Path(path).expanduser()
+    target = located(path)
     try:
         if target.is_dir():
             raise _unwritable(path, msg("it is a folder"))
@@ -47,8 +46,11 @@ def check_output(path: PathLike, *inputs: Any) -> None:
             raise _unwritable(path, msg("its folder does not exist"))
         if not os.access(target if target.exists() else target.parent, os.W_OK):
             raise _unwritable(path, msg("it is read-only"))
+        if target.is_file():
+            # On Windows, this fails while Excel has the file open.
+            target.open("r+b").close()
     except OSError as error:
-        raise _unwritable(path, error.strerror or str(error)) from error
+        raise _refused(path, error) from error
     if any(_same_file(target, getattr(source, "path", source)) for source in inputs):
         raise _also_an_input(path)
 
@@ -56,7 +58,7 @@ def check_output(path: PathLike, *inputs: Any) -> None:
 def check_standard_output(source: PathLike) -> None:
     """Refuse to print onto the end of a file that is being read, which would never finish."""
     with contextlib.suppress(OSError):
-        path = Path(source).expanduser()
+        path = located(source)
         if path.is_file() and os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno())):
             raise _also_an_input(source)
 
@@ -79,7 +81,7 @@ def _same_file(target: Path, source: Any) -> bool:
     if not isinstance(source, str | os.PathLike):
         return False
     try:
-        other = os.fstat(0) if source == "-" else Path(source).expanduser().stat()
+        other = os.fstat(0) if source == "-" else located(source).stat()
         return target.is_file() and os.path.samestat(target.stat(), other)
     except OSError:
         return False
@@ -89,6 +91,17 @@ def _also_an_input(path: PathLike) -> VoisinError:
     return VoisinError(
         msg('"{path}" is also an input, and would be overwritten. Choose another name.', path=str(path))
     )
+
+
+def _refused(path: PathLike, error: OSError) -> VoisinError:
+    if isinstance(error, PermissionError) and os.path.isfile(located(path)):  # noqa: PTH113
+        return VoisinError(
+            msg(
+                '"{path}" is protected, or open in another program. Close it, or choose another name.',
+                path=str(path),
+            )
+        )
+    return _unwritable(path, error.strerror or str(error))
 
 
 def _unwritable(path: PathLike, reason: Any) -> VoisinError:

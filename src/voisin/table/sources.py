@@ -13,7 +13,6 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -21,10 +20,12 @@ from voisin.errors import VoisinError, suggest
 from voisin.locale import Text, msg
 from voisin.table.limits import check_unpacked
 
+PathLike = str | os.PathLike[str]
 Format = Literal["text", "workbook", "parquet"]
 # Runs of bytes, each with whether it is the last.
 Chunks = Iterator[tuple[bytes, bool]]
 
+_STEP = 1 << 20
 _SIGNATURES: dict[bytes, Format] = {
     b"PK\x03\x04": "workbook",
     b"\xd0\xcf\x11\xe0": "workbook",
@@ -32,24 +33,30 @@ _SIGNATURES: dict[bytes, Format] = {
 }
 
 
-@dataclass(frozen=True)
 class Source:
-    name: str
-    path: str | None
-    format: Format
-    # The file as it is stored, and its content, which differ for gzip.
-    stored: IO[bytes]
-    content: IO[bytes]
+    """``held`` says that the whole content will be kept in memory."""
+
+    def __init__(self, path: Path | None, stored: IO[bytes], *, held: bool) -> None:
+        self.name = "stdin" if path is None else path.name
+        self.path = None if path is None else str(path)
+        self._held = held
+        # The file as it is stored, and its content, which differ for gzip.
+        self.stored = stored
+        self.content: Any = stored
+        if self._start().startswith(b"\x1f\x8b"):
+            self.content = gzip.GzipFile(fileobj=stored, mode="rb")
+            if held:
+                self.content = io.BytesIO(self.read())
+        self.format = _SIGNATURES.get(self._start(), "text")
 
     def read(self) -> bytes:
-        self.content.seek(0)
-        return self.content.read()
+        return b"".join(chunk for chunk, _ in self.chunks(_STEP, _STEP))
 
     def chunks(self, least: int, size: int) -> Chunks:
         """``size`` bytes at a time, but ``least`` in the first and the last, which are looked at most."""
         self.content.seek(0)
-        chunk = self.content.read(least)
-        while len(following := self.content.read(size)) >= least:
+        chunk = self._next(least)
+        while len(following := self._next(size)) >= least:
             yield chunk, False
             chunk = following
         chunk += following
@@ -62,31 +69,43 @@ class Source:
         """A function that gives the file's SHA-256, or None once the file has changed or gone."""
         if self.path is None or not Path(self.path).is_file():
             self.stored.seek(0)
-            return functools.partial(str, _sha256(self.stored))
+            return functools.partial(str, sha256(self.stored).hex())
         return functools.partial(_checksum_if_same, Path(self.path), _version(Path(self.path)))
 
+    def _start(self) -> bytes:
+        self.content.seek(0)
+        start = self._next(4)
+        self.content.seek(0)
+        return start
+
+    def _next(self, size: int) -> bytes:
+        try:
+            data: bytes = self.content.read(size)
+        except (OSError, EOFError, zlib.error) as error:
+            raise damaged(self.name, error) from error
+        if isinstance(self.content, gzip.GzipFile):
+            check_unpacked(self.name, self.stored.tell(), self.content.tell(), held=self._held)
+        return data
+
 
 @contextlib.contextmanager
-def open_source(source: str | os.PathLike[str], *, held: bool) -> Iterator[Source]:
-    """Open a path, or "-". ``held`` says that the whole content will be kept in memory."""
-    path = None if source == "-" else str(Path(source).expanduser().absolute())
-    name = "stdin" if path is None else Path(path).name
+def open_source(source: PathLike, *, held: bool) -> Iterator[Source]:
+    """Open a path, or "-"."""
     with opened(source) as stored:
-        content = stored
-        if _start(stored).startswith(b"\x1f\x8b"):
-            unpacked = _Unpacked(name, stored, held)
-            content = io.BytesIO(unpacked.readall()) if held else io.BufferedReader(unpacked)
-        yield Source(name, path, _SIGNATURES.get(_start(content), "text"), stored, content)
+        yield Source(None if source == "-" else located(source).absolute(), stored, held=held)
+
+
+def located(path: PathLike) -> Path:
+    """With ~ expanded. ``Path.expanduser`` would raise on a slip such as ~data/table.csv."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @contextlib.contextmanager
-def opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+def opened(path: PathLike) -> Iterator[IO[bytes]]:
     """A file, or "-", that can be rewound: a pipe is first copied to a temporary file."""
     with contextlib.ExitStack() as stack:
         try:
-            file = (
-                _standard_input() if path == "-" else stack.enter_context(Path(path).expanduser().open("rb"))
-            )
+            file = _standard_input() if path == "-" else stack.enter_context(located(path).open("rb"))
             if path == "-" or not file.seekable():
                 pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(pipe, file)
@@ -104,7 +123,7 @@ def unreadable(file: str, reason: Text) -> VoisinError:
 
 
 def is_folder(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike) and source != "" and Path(source).expanduser().is_dir()
+    return isinstance(source, str | os.PathLike) and source != "" and located(source).is_dir()
 
 
 def damaged(file: str, error: BaseException) -> VoisinError:
@@ -117,10 +136,10 @@ def damaged(file: str, error: BaseException) -> VoisinError:
     )
 
 
-def _not_found(path: str | os.PathLike[str]) -> VoisinError:
+def _not_found(path: PathLike) -> VoisinError:
     # Windows hides the extension, so people leave it out.
     with contextlib.suppress(OSError):
-        given = Path(path).expanduser()
+        given = located(path)
         if names := sorted(file.name for file in given.parent.iterdir() if file.stem == given.name):
             return VoisinError(
                 msg('There is no file "{path}". {hint}', path=str(path), hint=suggest(given.name, names))
@@ -136,52 +155,15 @@ def _version(path: Path) -> tuple[int, int]:
 def _checksum_if_same(path: Path, version: tuple[int, int]) -> str | None:
     with contextlib.suppress(OSError), path.open("rb") as file:
         if _version(path) == version:
-            return _sha256(file)
+            return sha256(file).hex()
     return None
 
 
-def _sha256(file: Any) -> str:
-    return hashlib.file_digest(file, "sha256").hexdigest()
+def sha256(file: Any) -> bytes:
+    return hashlib.file_digest(file, "sha256").digest()
 
 
 def _standard_input() -> IO[bytes]:
     if sys.stdin is None or sys.stdin.isatty():
         raise unreadable("-", msg("nothing is piped to standard input"))
     return sys.stdin.buffer
-
-
-def _start(file: IO[bytes]) -> bytes:
-    file.seek(0)
-    start = file.read(4)
-    file.seek(0)
-    return start
-
-
-class _Unpacked(io.RawIOBase):
-    """The content of a gzip file, within the limit on unpacked size."""
-
-    _STEP = 1 << 20
-
-    def __init__(self, name: str, stored: IO[bytes], held: bool) -> None:
-        self._name, self._stored, self._held = name, stored, held
-        self._gzip = gzip.GzipFile(fileobj=stored, mode="rb")
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return self._gzip.seek(offset, whence)
-
-    def readall(self) -> bytes:
-        return b"".join(iter(lambda: self.read(self._STEP), b""))
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            count = self._gzip.readinto(memoryview(buffer)[: self._STEP])
-        except (OSError, EOFError, zlib.error) as error:
-            raise damaged(self._name, error) from error
-        check_unpacked(self._name, self._stored.tell(), self._gzip.tell(), held=self._held)
-        return count

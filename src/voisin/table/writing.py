@@ -18,6 +18,7 @@ from voisin.notices import Notice
 from voisin.table.cells import ArrayCells
 from voisin.table.extended import Extended
 from voisin.table.output import PathLike, check_output, replacing
+from voisin.table.sources import located
 from voisin.table.table import Table
 from voisin.table.xlsx_writing import write_workbook
 
@@ -76,7 +77,7 @@ def write_parts(parts: Iterable[Extended], path: PathLike | None, *, verbatim: b
 def _is_within(path: PathLike, source: Any) -> bool:
     if not isinstance(source, str | os.PathLike) or source in ("", "-"):
         return False
-    return Path(path).expanduser().resolve().parent == Path(source).expanduser().resolve()
+    return located(path).resolve().parent == located(source).resolve()
 
 
 @contextlib.contextmanager
@@ -106,7 +107,9 @@ def _write_parquet(parts: Iterable[Extended], path: Path) -> None:
     """polars cannot add to a Parquet file, so the parts are put aside and then streamed into one."""
     import polars as pl
 
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".voisin-") as folder:
+    with tempfile.TemporaryDirectory(
+        dir=path.parent, prefix=".voisin-", ignore_cleanup_errors=True
+    ) as folder:
         pieces, schemas = [], set()
         for number, part in enumerate(parts):
             pieces.append(Path(folder, f"{number}.parquet"))
