@@ -136,7 +136,7 @@ def test_no_row_is_given_away_unless_asked(classes):
 
 
 def test_principal_components_give_no_row_away_unless_asked():
-    result = vs.partition(table(rows=400, columns=2), by="y")
+    result = vs.partition(table(rows=400), by="y")
     title = "The rows on the first principal components"
     rounded, exact = (result.charts(show_rows=shown)[title].layers[0].x for shown in (False, True))
     assert len(set(rounded)) <= 100 and len(set(exact)) == 400
