@@ -21,9 +21,7 @@ from voisin.table.options import Reading
 from voisin.table.read import read_parts
 from voisin.table.sources import is_folder
 from voisin.table.table import Table
-
-PREDICTION = "prediction"
-PROBABILITY = "probability_"
+from voisin.workflow.probabilities import PREDICTION, PROBABILITY
 
 # Of the matrix and of the class shares, which may be far wider than the file.
 _CELLS_AT_ONCE = 4_000_000
