@@ -170,7 +170,7 @@ def _axis(name: str, axis: Axis, domain: list[float], length: int, names: Names,
         spec["title"] = _two_lines(written(axis.title, lang), room)
     if names:
         return spec | _category_ticks(name, names, length / len(names))
-    spec |= {"grid": True, "labelOverlap": True, "labelSeparation": 6, "format": _format(axis, domain)}
+    spec |= {"grid": True, "labelOverlap": True, "labelSeparation": 8, "format": _format(axis, domain)}
     spec["tickCount"] = max(3, round(length / (65 if name == "x" else 45)))
     if axis.log:
         spec["values"] = _log_ticks(min(domain), max(domain), axis.whole)
