@@ -12,7 +12,13 @@ ROWS = 60
 CANDIDATES = [
     {"n_neighbors": k, "weights": weights, "ties": ties}
     for k in (7, 1, 2)
-    for weights, ties in (("uniform", "share"), ("inverse_square", "all"), (lambda d: np.exp(-d), "share"))
+    for weights, ties in (
+        ("uniform", "share"),
+        (None, "share"),
+        ("distance", "share"),
+        ("inverse_square", "all"),
+        (lambda d: np.exp(-d), "share"),
+    )
 ]
 LEARNERS = [
     KNeighborsClassifier(),

@@ -8,9 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.neighbors.electorate import Floats, Ints
+from voisin.simd.memory import QUARTET
 
-# Rule.power, beside 0, 1 and 2: take the weights from Poll.by_place, or write the distances there.
-GIVEN, MEASURE = -1, -2
+# The ways to weigh a neighbour, which are all counted at once, in the lanes of a vector.
+UNIFORM, INVERSE, INVERSE_SQUARE = range(3)
+# Rule.mode. Under GIVEN, Poll.by_place replaces the uniform weights; MEASURE only writes the distances there.
+PLAIN, GIVEN, MEASURE = range(3)
 # Poll.status, which is 0 when all went well.
 RAN_OUT, NO_VOTES = 1, 2
 # What settled the vote, in Desk.last[SETTLED_BY].
@@ -18,16 +21,18 @@ MAJORITY, FAVOURITE, NEAREST, LARGEST, SORTED_FIRST = range(5)
 # Desk.last: the tie is desk.points[LOW:HIGH], and each of its rows has SHARE of a vote.
 LOW, HIGH, SHARE, SETTLED_BY = range(4)
 # Columns of Desk.sums. FULL and TIED are each followed by their rounding error.
-FULL, TIED, TOTAL, CLOSEST = 0, 2, 4, 5
+FULL, TIED, TOTAL, COLUMNS = 0, 2, 4, 5
+# Rows of Desk.lead: the class with most votes, its votes, and those of the next.
+LEADER, MOST, SECOND = range(3)
 
 
 class Rule(NamedTuple):
-    """One way of voting, at several K. The answer for ``ks[i]`` goes to candidate ``outputs[i]``."""
+    """Candidates that settle ties alike, by K. Candidate ``outputs[i]`` has ``ks[i]`` and ``ways[i]``."""
 
     ks: Floats
+    ways: Ints
     outputs: Ints
-    # A neighbour weighs 1 / distance ** power.
-    power: int
+    mode: int
     share_ties: bool
     # The class that wins any tied vote that it is part of, or -1.
     favourite: int
@@ -60,16 +65,29 @@ class Desk(NamedTuple):
 
     points: Ints
     distances: Floats
+    # (points, ways).
     weights: Floats
     # The places filled before each point.
     reached: Floats
+    # (channels, COLUMNS, ways).
     sums: Floats
-    # The channels that have had a vote. Any other has sums of zero, and CLOSEST below zero.
+    # The channels that have had a vote, and by channel, the distance of its first; below 0 for any other.
     touched: Ints
+    closest: Floats
+    lead: Floats
     last: Floats
 
     @classmethod
     def of(cls, longest: int, channels: int) -> Desk:
-        empty, size = np.empty, longest + 1
-        points, touched, reached = empty(size, np.intp), empty(channels, np.intp), np.zeros(size)
-        return cls(points, empty(size), empty(size), reached, np.zeros((channels, 6)), touched, np.zeros(4))
+        size = longest + 1
+        return cls(
+            np.empty(size, np.intp),
+            np.empty(size),
+            np.zeros((size, QUARTET)),
+            np.zeros(size),
+            np.zeros((channels, COLUMNS, QUARTET)),
+            np.empty(channels, np.intp),
+            np.zeros(channels),
+            np.empty((3, QUARTET)),
+            np.zeros(4),
+        )

@@ -13,14 +13,27 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError, check_choice
 from voisin.learner import Predictions
 from voisin.locale import msg
-from voisin.neighbors.desk import GIVEN, MEASURE, NO_VOTES, RAN_OUT, Desk, Poll, Results, Rule
+from voisin.neighbors.desk import (
+    GIVEN,
+    INVERSE,
+    INVERSE_SQUARE,
+    MEASURE,
+    NO_VOTES,
+    PLAIN,
+    RAN_OUT,
+    UNIFORM,
+    Desk,
+    Poll,
+    Results,
+    Rule,
+)
 from voisin.neighbors.electorate import CLASSES, Electorate, Floats, Ints
 from voisin.neighbors.search.index import Index, Neighbourhoods
 from voisin.neighbors.votes import vote
 
 Weighting = str | Callable[[Floats], Any] | None
 
-POWERS = {"uniform": 0, "distance": 1, "inverse_square": 2}
+WAYS = {"uniform": UNIFORM, "distance": INVERSE, "inverse_square": INVERSE_SQUARE}
 NOBODY = np.zeros(0, np.intp)
 
 _NO_NUMBERS, _NO_CLASSES, _NO_SHARES = np.zeros((0, 0)), np.zeros((0, 0), np.intp), np.zeros((0, 0, 0))
@@ -29,7 +42,7 @@ _DEEPENING = 4
 
 @dataclass(frozen=True)
 class Method:
-    """A Rule, and the user's weight function when its power is GIVEN."""
+    """A Rule, and the user's weight function when its mode is GIVEN."""
 
     rule: Rule
     largest_k: int
@@ -38,34 +51,30 @@ class Method:
 
 def check_options(weights: Any, ties: Any) -> None:
     if not (callable(weights) or weights is None):
-        check_choice("weights", weights, tuple(POWERS))
+        check_choice("weights", weights, tuple(WAYS))
     check_choice("ties", ties, ("share", "all"))
 
 
-def methods(
-    options: Sequence[tuple[int, Weighting, str, Any]], class_of: Callable[[Any], int]
-) -> list[Method]:
-    """Group the candidates, each (K, weights, ties, tied_vote), into as few passes as possible."""
-    groups: dict[tuple[Any, ...], list[int]] = {}
-    for candidate, (k, weights, ties, favourite) in enumerate(options):
-        # A function sees all K distances at once, so its weights at one K say nothing of another.
-        key = (weights or "uniform", ties, favourite, k if callable(weights) else 0)
-        groups.setdefault(key, []).append(candidate)
-    found = []
-    for (weights, ties, favourite, _), candidates in groups.items():
-        check_options(weights, ties)
-        candidates.sort(key=lambda candidate: options[candidate][0])
-        ks = np.array([options[candidate][0] for candidate in candidates], np.float64)
-        power = GIVEN if callable(weights) else POWERS[weights]
-        rule = Rule(ks, np.array(candidates, np.intp), power, ties == "share", class_of(favourite))
-        found.append(Method(rule, int(ks[-1]), weights if callable(weights) else None))
-    return found
-
-
 @functools.lru_cache(maxsize=64)
-def lone_method(k: int, weights: str, ties: str, favourite: int) -> list[Method]:
-    """Remembered, since building it takes a fifth of the time of predicting one row."""
-    return methods([(k, weights, ties, favourite)], int)
+def methods(options: tuple[tuple[int, Weighting, str, int], ...]) -> list[Method]:
+    """Group the candidates, each (K, weights, ties, favourite class), into as few passes as possible.
+
+    Remembered, since every split of a study asks for the same, as does every row predicted alone.
+    """
+    groups: dict[tuple[Any, ...], list[tuple[int, int, int]]] = {}
+    for candidate, (k, weights, ties, favourite) in enumerate(options):
+        check_options(weights, ties)
+        # A function sees all K distances at once, so its weights at one K say nothing of another.
+        key = (ties, favourite, weights, k) if callable(weights) else (ties, favourite, None, 0)
+        way = WAYS[weights] if isinstance(weights, str) else UNIFORM
+        groups.setdefault(key, []).append((k, way, candidate))
+    found = []
+    for (ties, favourite, weigh, _), members in groups.items():
+        ks, ways, outputs = (np.array(side, np.intp) for side in zip(*sorted(members), strict=True))
+        mode = PLAIN if weigh is None else GIVEN
+        rule = Rule(ks.astype(np.float64), ways, outputs, mode, ties == "share", favourite)
+        found.append(Method(rule, int(ks[-1]), weigh))
+    return found
 
 
 class Election:
@@ -105,7 +114,7 @@ class Election:
         for method in self.methods:
             if method.weigh is not None:
                 poll = poll._replace(by_place=np.ones((len(slots), int(method.rule.ks[0]))))
-                vote(None, found, poll, self.voters, method.rule._replace(power=MEASURE), desk, self.results)
+                vote(None, found, poll, self.voters, method.rule._replace(mode=MEASURE), desk, self.results)
                 poll = poll._replace(by_place=_weights_from(method.weigh, poll.by_place))
             vote(None, found, poll, self.voters, method.rule, desk, self.results)
         if not np.count_nonzero(status):

@@ -26,7 +26,7 @@ from voisin.learner import (
 )
 from voisin.legend import Coding, Legend
 from voisin.locale import Message, msg
-from voisin.neighbors.election import Election, Method, Weighting, hold, lone_method, methods
+from voisin.neighbors.election import Election, Method, Weighting, hold, methods
 from voisin.neighbors.electorate import Electorate, Floats
 from voisin.neighbors.graph import Graph, depth_for
 from voisin.neighbors.grid import complete_grid, explore
@@ -74,30 +74,31 @@ class NeighborLearner(NeighborSearch, Learner):
         self._places = self._present if weights is None else np.maximum(weights, weights > 0).sum()
 
     def _methods(self, candidates: Sequence[Params], places: float) -> list[Method]:
-        own: dict[str, Any] = {name: getattr(self, name, None) for name in self.swept}
+        tied_vote = getattr(self, "tied_vote", None)
         options = [
-            (self._check_k(given["n_neighbors"], places), given["weights"], given["ties"], given["tied_vote"])
-            for given in (own | dict(params) for params in candidates)
+            (
+                self._check_k(params.get("n_neighbors", self.n_neighbors), places),
+                params.get("weights", self.weights),
+                params.get("ties", self.ties),
+                self._favourite(params.get("tied_vote", tied_vote)),
+            )
+            for params in candidates
         ]
-        return methods(options, self._favourite)
+        return methods(tuple(options))
 
     def _depth(self, k: int) -> int:
         """Rows of weight 0 fill no place, so the search goes past as many as it can expect to meet."""
         return k if self._present == self.n_samples_fit_ else 2 + 2 * k * self.n_samples_fit_ // self._present
 
     def _own_methods(self) -> list[Method]:
-        k = self._check_k(self.n_neighbors, self._places)
-        favourite = self._favourite(getattr(self, "tied_vote", None))
-        if isinstance(self.weights, str) and isinstance(self.ties, str):
-            return lone_method(k, self.weights, self.ties, favourite)
         return self._methods([{}], self._places)
 
-    def _elect(self, X: Any, shares: bool, candidates: Sequence[Params] | None = None) -> list[Predictions]:
+    def _elect(self, X: Any, shares: bool, candidates: Sequence[Params] = ({},)) -> list[Predictions]:
         if X is None:
             return self._elect_left_out(shares)
         with parallel.budget(self.n_jobs):
             queries = self._check_queries(X)
-            chosen = self._own_methods() if candidates is None else self._methods(candidates, self._places)
+            chosen = self._methods(candidates, self._places)
             elections = [Election(voters, chosen, len(queries), shares) for voters in self._electorates]
             hold(elections, self._index, queries, None, self._depth(elections[0].largest_k))
         return [election.predictions() for election in elections]

@@ -23,6 +23,7 @@ from voisin.neighbors.search.metric import Metric
 from voisin.neighbors.search.planner import ALGORITHMS
 from voisin.parameters import check_number
 
+_WHOLE = (int, np.integer)
 _MODES = ("connectivity", "distance")
 
 Sparse: TypeAlias = sparse.csr_matrix | sparse.csr_array
@@ -62,7 +63,7 @@ class NeighborSearch:
 
     def _check_k(self, k: Any, rows: float | None = None) -> int:
         """K, if there are that many ``rows`` to choose from: by default, all the training rows."""
-        if not isinstance(k, int | np.integer) or k < 1 or k is True:
+        if not isinstance(k, _WHOLE) or k < 1 or k is True:
             raise VoisinError(
                 msg(
                     "K is {value}. Give a whole number from 1 or, in a study, a range such as 1:25.",

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.neighbors.desk import (
-    CLOSEST,
     FAVOURITE,
     HIGH,
     LARGEST,
@@ -83,14 +82,15 @@ def take_tally(election: Election, index: Index, query: NDArray[Any], depth: int
     order = np.lexsort((rows, desk.distances[place]))
     order = order[voters.weights[rows[order]] > 0]
     rows, place = rows[order], place[order]
-    totals = np.where(desk.sums[:, CLOSEST] >= 0, desk.sums[:, TOTAL], 0)
+    way = election.methods[0].rule.ways[0]
+    totals = np.where(desk.closest >= 0, desk.sums[:, TOTAL, way], 0)
     values: Any = voters.values[rows] if voters.kind == MEAN else voters.values[rows].astype(np.intp)
     predictions = election.predictions()
     return Tally(
         rows=rows,
         distances=desk.distances[place],
         values=values if voters.kind in (CLASSES, MEAN) else voters.targets[values],
-        weights=desk.weights[place],
+        weights=desk.weights[place, way],
         row_weights=voters.weights[rows],
         tied=place >= low,
         tie_share=float(desk.last[SHARE]),

@@ -6,11 +6,14 @@ import numpy as np
 
 from voisin.kernels import lean_step
 from voisin.neighbors.desk import (
-    CLOSEST,
+    COLUMNS,
     FAVOURITE,
     LARGEST,
+    LEADER,
     MAJORITY,
+    MOST,
     NEAREST,
+    SECOND,
     SETTLED_BY,
     SORTED_FIRST,
     TOTAL,
@@ -19,40 +22,54 @@ from voisin.neighbors.desk import (
 )
 from voisin.neighbors.electorate import AMOUNT, CHANNEL, FIRST, STOP, Electorate, Floats
 from voisin.neighbors.search.index import TIE
-from voisin.simd.memory import unsigned
+from voisin.neighbors.sums import two_sum
+from voisin.simd.lanes import filled, maximum, minimum, where
+from voisin.simd.memory import QUARTET, load_quartet, store, unsigned
 
 
 @lean_step
-def two_sum(total: float, error: float, term: float) -> tuple[float, float]:
-    """Knuth's exact addition: what rounding drops from the sum is added to ``error``."""
-    rounded = total + term
-    part = rounded - total
-    return rounded, error + ((total - (rounded - part)) + (term - part))
+def find_lead(desk: Desk, touched: int) -> None:
+    leader = most = second = filled(load_quartet(desk.sums, 0), 0)
+    for i in range(touched):
+        votes = load_quartet(desk.sums, (desk.touched[i] * COLUMNS + TOTAL) * QUARTET)
+        leader = where(votes > most, desk.touched[i], leader)
+        most, second = maximum(votes, most), maximum(minimum(votes, most), second)
+    store(desk.lead, LEADER * QUARTET, leader)
+    store(desk.lead, MOST * QUARTET, most)
+    store(desk.lead, SECOND * QUARTET, second)
 
 
 @lean_step
 def elect(
-    voters: Electorate, favourite: int, desk: Desk, touched: int, out: Results, candidate: int, target: int
+    voters: Electorate,
+    favourite: int,
+    desk: Desk,
+    touched: int,
+    way: int,
+    out: Results,
+    candidate: int,
+    target: int,
 ) -> float:
     """Write the winner and the shares. Returns NaN if there are no votes to go by."""
-    sums, winner, most, second = desk.sums, desk.touched[0], 0.0, 0.0
-    for i in range(touched):
-        votes = sums[unsigned(desk.touched[i]), TOTAL]
-        winner = desk.touched[i] if votes > most else winner
-        most, second = max(most, votes), max(second, min(most, votes))
+    sums, winner, most, second = (
+        desk.sums,
+        int(desk.lead[LEADER, way]),
+        desk.lead[MOST, way],
+        desk.lead[SECOND, way],
+    )
     level = most * (1 - TIE)
     desk.last[SETTLED_BY] = MAJORITY
     if second >= level:
-        winner = _break_tie(voters.class_sizes, favourite, desk, touched, level)
+        winner = _break_tie(voters.class_sizes, favourite, desk, touched, way, level)
     out.classes[candidate, target] = winner
     if out.shares.size:
         total = error = 0.0
         for i in range(touched):
-            total, error = two_sum(total, error, sums[unsigned(desk.touched[i]), TOTAL])
+            total, error = two_sum(total, error, sums[unsigned(desk.touched[i]), TOTAL, way])
         total += error
         for i in range(touched):
             label = unsigned(desk.touched[i])
-            votes = sums[label, TOTAL]
+            votes = sums[label, TOTAL, way]
             out.shares[candidate, target, label] = (most if votes >= level else votes) / total
         if second >= level:
             out.shares[candidate, target, winner] = np.nextafter(most / total, 2.0)
@@ -60,21 +77,21 @@ def elect(
 
 
 @lean_step
-def _break_tie(sizes: Floats, favourite: int, desk: Desk, touched: int, level: float) -> int:
+def _break_tie(sizes: Floats, favourite: int, desk: Desk, touched: int, way: int, level: float) -> int:
     """The favourite; else the class of the nearest neighbour, then the largest, then the first."""
     sums, winner, reach, reason = desk.sums, -1, np.inf, NEAREST
-    if favourite >= 0 and sums[favourite, CLOSEST] >= 0 and sums[favourite, TOTAL] >= level:
+    if favourite >= 0 and desk.closest[favourite] >= 0 and sums[favourite, TOTAL, way] >= level:
         desk.last[SETTLED_BY] = FAVOURITE
         return favourite
     # Classes were touched in order of their nearest neighbour.
     for i in range(touched):
         label = desk.touched[i]
-        if sums[label, CLOSEST] > reach:
+        if desk.closest[label] > reach:
             break
-        if sums[label, TOTAL] < level:
+        if sums[label, TOTAL, way] < level:
             continue
         if winner < 0:
-            winner, reach = label, sums[label, CLOSEST] * (1 + TIE)
+            winner, reach = label, desk.closest[label] * (1 + TIE)
         elif sizes[label] * (1 - TIE) > sizes[winner]:
             winner, reason = label, LARGEST
         elif sizes[label] >= sizes[winner] * (1 - TIE):
@@ -86,10 +103,10 @@ def _break_tie(sizes: Floats, favourite: int, desk: Desk, touched: int, level: f
 
 
 @lean_step
-def median(voters: Electorate, desk: Desk, low: int, high: int, share: float) -> float:
+def median(voters: Electorate, desk: Desk, low: int, high: int, share: float, way: int) -> float:
     """The target with half the votes on each side: midway between two when they split exactly."""
     top = len(voters.targets) - 1
-    half = _votes_up_to(voters, desk, low, high, share, top) / 2
+    half = _votes_up_to(voters, desk, low, high, share, way, top) / 2
     if not half > 0:
         return np.nan
     middle = 0.0
@@ -97,7 +114,7 @@ def median(voters: Electorate, desk: Desk, low: int, high: int, share: float) ->
         needed, first, last = half * (1 + (2 * side - 1) * TIE), 0, top
         while first < last:
             rank = (first + last) // 2
-            if _votes_up_to(voters, desk, low, high, share, rank) >= needed:
+            if _votes_up_to(voters, desk, low, high, share, way, rank) >= needed:
                 last = rank
             else:
                 first = rank + 1
@@ -106,7 +123,9 @@ def median(voters: Electorate, desk: Desk, low: int, high: int, share: float) ->
 
 
 @lean_step
-def _votes_up_to(voters: Electorate, desk: Desk, low: int, high: int, share: float, rank: int) -> float:
+def _votes_up_to(
+    voters: Electorate, desk: Desk, low: int, high: int, share: float, way: int, rank: int
+) -> float:
     votes = 0.0
     for i in range(high):
         start = int(voters.boxes[desk.points[i], FIRST])
@@ -118,5 +137,5 @@ def _votes_up_to(voters: Electorate, desk: Desk, low: int, high: int, share: flo
             else:
                 stop = middle
         if first > start:
-            votes += voters.entries[first - 1, AMOUNT] * desk.weights[i] * (1.0 if i < low else share)
+            votes += voters.entries[first - 1, AMOUNT] * desk.weights[i, way] * (1.0 if i < low else share)
     return votes

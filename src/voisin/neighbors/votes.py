@@ -1,10 +1,7 @@
-"""The vote of one query's neighbours, for every K in one pass.
+"""The vote of one query's neighbours, for every K and way of weighing in one pass.
 
 Let d be the distance at which K places are filled. Points nearer than d's tie vote in full, and their
 sums only grow with K. Points within TIE of d share the places that remain, or all vote in full.
-
-Sums carry their own rounding error, so they come out the same in whatever order points at equal
-distance arrive. That is why the order of the training rows changes no bit of a prediction.
 """
 
 from __future__ import annotations
@@ -15,10 +12,11 @@ import numpy as np
 
 from voisin.kernels import lean_kernel, lean_step
 from voisin.neighbors.desk import (
-    CLOSEST,
     FULL,
     GIVEN,
     HIGH,
+    INVERSE,
+    INVERSE_SQUARE,
     LOW,
     MEASURE,
     NO_VOTES,
@@ -26,30 +24,28 @@ from voisin.neighbors.desk import (
     SHARE,
     TIED,
     TOTAL,
+    UNIFORM,
     Desk,
     Poll,
     Results,
     Rule,
 )
 from voisin.neighbors.electorate import (
-    AMOUNT,
-    CHANNEL,
     CLASSES,
-    FIRST,
     MASS,
     MEAN,
     MEDIAN,
     MOMENT,
     PLACES,
     ROWS,
-    STOP,
     Electorate,
     Floats,
     count,
 )
 from voisin.neighbors.search.dispatch import typed_once
 from voisin.neighbors.search.index import TIE, Neighbourhoods
-from voisin.neighbors.verdicts import elect, median, two_sum
+from voisin.neighbors.sums import add, forget_tie, share_out
+from voisin.neighbors.verdicts import elect, find_lead, median
 from voisin.simd.memory import signed, unsigned
 
 # Fractional places may fall short of K by a rounding error.
@@ -72,10 +68,10 @@ def vote(found: Neighbourhoods, poll: Poll, voters: Electorate, rule: Rule, desk
         size = _gather(found, poll.slots[query], poll.depth, voters.boxes, rule.ks[-1], desk)
         if size == 0:
             poll.status[query] = RAN_OUT
-        elif rule.power == MEASURE:
+        elif rule.mode == MEASURE:
             _measure(desk, poll.by_place, query)
         else:
-            _weigh(desk, size, rule.power, poll.by_place, query)
+            _weigh(desk, size, rule.mode, poll.by_place, query)
             touched = _decide(voters, rule, desk, size, touched, out, poll, query)
         if len(poll.own_rows):
             _reweigh(voters, poll.own_points[query], poll.own_rows[query], weight)
@@ -121,22 +117,19 @@ def _measure(desk: Desk, by_place: Floats, query: int) -> None:
 
 
 @lean_step
-def _weigh(desk: Desk, size: int, power: int, by_place: Floats, query: int) -> None:
-    distances, weights = desk.distances, desk.weights
+def _weigh(desk: Desk, size: int, mode: int, by_place: Floats, query: int) -> None:
+    distances, weights, given = desk.distances, desk.weights, 1.0
     # Only ratios of weights matter, so extreme distances may be rescaled to keep their squares finite.
     unit = 1.0 if 1e-100 < distances[0] < 1e100 else distances[0]
     for i in range(size):
-        if power == 0:
-            weights[i] = 1.0
-        elif power == GIVEN:
-            tied = i > 0 and distances[i] <= distances[i - 1] * (1 + TIE)
-            place = min(int(desk.reached[i]), by_place.shape[1] - 1)
-            weights[i] = weights[i - 1] if tied else by_place[query, place]
-        elif unit == 0:
-            weights[i] = distances[i] == 0
-        else:
-            inverse = unit / distances[i]
-            weights[i] = inverse if power == 1 else inverse * inverse
+        if mode == GIVEN and (i == 0 or distances[i] > distances[i - 1] * (1 + TIE)):
+            given = by_place[query, min(int(desk.reached[i]), by_place.shape[1] - 1)]
+        inverse = unit / distances[i] if distances[i] else 1.0
+        weights[i, UNIFORM], weights[i, INVERSE], weights[i, INVERSE_SQUARE] = (
+            given,
+            inverse,
+            inverse * inverse,
+        )
 
 
 @lean_step
@@ -144,82 +137,55 @@ def _decide(
     voters: Electorate, rule: Rule, desk: Desk, size: int, touched: int, out: Results, poll: Poll, query: int
 ) -> int:
     """Answer every K for the gathered points. ``touched`` counts the channels to clear, before and after."""
-    distances, reached, sums = desk.distances, desk.reached, desk.sums
-    target, kth, share = unsigned(poll.targets[query]), -1.0, 1.0
+    distances, reached = desk.distances, desk.reached
+    target, k, kth, share = unsigned(poll.targets[query]), 0.0, -1.0, 1.0
     low = high = pivot = tied_until = _ZERO
     # The points before this one are in the FULL sums. At first, those are another query's.
     summed = size + 1
     for position in range(len(rule.ks)):
-        k, candidate = rule.ks[position], unsigned(rule.outputs[position])
-        while reached[unsigned(pivot + 1)] < k * _ALMOST:
-            pivot += 1
-        if distances[unsigned(pivot)] != kth:
-            kth, low, high, tied_until = distances[unsigned(pivot)], pivot, pivot + 1, _ZERO
-            while low and distances[unsigned(low - 1)] >= kth * (1 - TIE):
-                low -= 1
-            while high < size and distances[unsigned(high)] <= kth * (1 + TIE):
-                high += 1
-        share, full = 1.0, high
-        if rule.share_ties and reached[unsigned(high)] > k:
-            share, full = (k - reached[low]) / (reached[high] - reached[low]), low
-        if voters.kind == MEDIAN:
-            number = median(voters, desk, low, high, share)
-        else:
-            # Later on, this happens only where two ties overlap.
-            if summed > full:
-                for i in range(touched):
-                    channel = unsigned(desk.touched[i])
-                    sums[channel, FULL] = sums[channel, FULL + 1] = 0.0
-                    sums[channel, TIED] = sums[channel, TIED + 1] = 0.0
-                    sums[channel, CLOSEST] = -1.0
-                touched = summed = _ZERO
-            touched, summed = _add(voters, desk, summed, full, signed(FULL), touched), full
-            if full < high:
-                if tied_until != high:
+        if rule.ks[position] != k:
+            k = rule.ks[position]
+            while reached[unsigned(pivot + 1)] < k * _ALMOST:
+                pivot += 1
+            if distances[unsigned(pivot)] != kth:
+                kth, tied_until = distances[unsigned(pivot)], _ZERO
+                low, high = _tie_around(distances, pivot, size)
+            share, full = 1.0, high
+            if rule.share_ties and reached[unsigned(high)] > k:
+                share, full = (k - reached[low]) / (reached[high] - reached[low]), low
+            if voters.kind != MEDIAN:
+                # Later on, this happens only where two ties overlap.
+                if summed > full:
                     for i in range(touched):
-                        sums[desk.touched[i], TIED] = sums[desk.touched[i], TIED + 1] = 0.0
-                    touched, tied_until = _add(voters, desk, low, high, signed(TIED), touched), high
-                for i in range(touched):
-                    _total(voters, sums, unsigned(desk.touched[i]), share)
-            if voters.kind == MEAN:
-                number = sums[MOMENT, TOTAL] / sums[MASS, TOTAL]
-            else:
-                number = elect(voters, rule.favourite, desk, touched, out, candidate, target)
+                        desk.closest[unsigned(desk.touched[i])] = -1.0
+                    touched = summed = _ZERO
+                touched, summed = add(voters, desk, summed, full, signed(FULL), touched), full
+                if full < high:
+                    if tied_until != high:
+                        forget_tie(desk, touched)
+                        touched, tied_until = add(voters, desk, low, high, signed(TIED), touched), high
+                    share_out(voters, desk, touched, share)
+                find_lead(desk, touched)
+        way, candidate = unsigned(rule.ways[position]), unsigned(rule.outputs[position])
+        if voters.kind == CLASSES:
+            number = elect(voters, rule.favourite, desk, touched, way, out, candidate, target)
+        elif voters.kind == MEAN:
+            number = out.numbers[candidate, target] = (
+                desk.sums[MOMENT, TOTAL, way] / desk.sums[MASS, TOTAL, way]
+            )
+        else:
+            number = out.numbers[candidate, target] = median(voters, desk, low, high, share, way)
         if np.isnan(number):
             poll.status[query] = NO_VOTES
-        elif voters.kind != CLASSES:
-            out.numbers[candidate, target] = number
     desk.last[LOW], desk.last[HIGH], desk.last[SHARE] = low, high, share
     return touched
 
 
 @lean_step
-def _add(voters: Electorate, desk: Desk, start: int, stop: int, column: int, touched: int) -> int:
-    """Add the votes of points ``start:stop`` to one column of the sums."""
-    sums, value, error = desk.sums, unsigned(column), unsigned(column + 1)
-    for i in range(unsigned(start), unsigned(stop)):
-        point = unsigned(desk.points[i])
-        for entry in range(
-            unsigned(int(voters.boxes[point, FIRST])), unsigned(int(voters.boxes[point, STOP]))
-        ):
-            channel = unsigned(int(voters.entries[entry, CHANNEL]))
-            if sums[channel, CLOSEST] < 0:
-                sums[channel, CLOSEST], desk.touched[unsigned(touched)] = desk.distances[i], channel
-                touched += 1
-            term = desk.weights[i] * voters.entries[entry, AMOUNT]
-            sums[channel, value], sums[channel, error] = two_sum(
-                sums[channel, value], sums[channel, error], term
-            )
-            votes = sums[channel, FULL] + sums[channel, FULL + 1]
-            sums[channel, TOTAL] = votes * voters.class_weights[channel]
-    return touched
-
-
-@lean_step
-def _total(voters: Electorate, sums: Floats, channel: int, share: float) -> None:
-    votes = (
-        sums[channel, FULL]
-        + sums[channel, FULL + 1]
-        + share * (sums[channel, TIED] + sums[channel, TIED + 1])
-    )
-    sums[channel, TOTAL] = votes * voters.class_weights[channel]
+def _tie_around(distances: Floats, pivot: int, size: int) -> tuple[int, int]:
+    kth, low, high = distances[unsigned(pivot)], pivot, pivot + 1
+    while low and distances[unsigned(low - 1)] >= kth * (1 - TIE):
+        low -= 1
+    while high < size and distances[unsigned(high)] <= kth * (1 + TIE):
+        high += 1
+    return low, high

@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike, NDArray
 from voisin.simd.host import AVX2, AVX512, LANES
 from voisin.simd.lanes import INT32, INT64, Lanes, broadcast, call, primitive, registers, suffix
 
-OCTET = 8
+QUARTET, OCTET = 4, 8
 _LINE = 64
 # Numba tests every signed index in case it counts from the end; an unsigned one costs nothing.
 unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
@@ -53,8 +53,16 @@ def _before(builder: Any, count: Any, offset: int, width: int) -> Any:
 @primitive
 def load(_: Any, array: Any, position: Any) -> Any:
     """LANES consecutive elements."""
-    lanes = Lanes(array.dtype)
+    return _loading(array, Lanes(array.dtype))
 
+
+@primitive
+def load_quartet(_: Any, array: Any, position: Any) -> Any:
+    """Four consecutive elements."""
+    return _loading(array, Lanes(array.dtype, QUARTET))
+
+
+def _loading(array: Any, lanes: Lanes) -> Any:
     def emit(context: Any, builder: Any, typed: Any, values: Any) -> Any:
         address = _address(context, builder, typed, values)
         places = [_at(builder, address, INT64(offset), lanes.register) for offset in lanes.offsets]
