@@ -44,12 +44,16 @@ class Poll(NamedTuple):
     slots: Ints
     targets: Ints
     depth: float
-    # Empty, or for each query the point and row that may not vote for it.
-    own_points: Ints
-    own_rows: Ints
     # (queries, K), under GIVEN or MEASURE.
     by_place: Floats
     status: NDArray[np.int8]
+
+
+class Own(NamedTuple):
+    """For each query, the point and row that may not vote for it."""
+
+    points: Ints
+    rows: Ints
 
 
 class Results(NamedTuple):

@@ -23,19 +23,20 @@ from voisin.neighbors.desk import (
     RAN_OUT,
     UNIFORM,
     Desk,
+    Own,
     Poll,
     Results,
     Rule,
 )
-from voisin.neighbors.electorate import CLASSES, Electorate, Floats, Ints
+from voisin.neighbors.electorate import CLASSES, MEDIAN, Electorate, Floats, Ints
 from voisin.neighbors.search.index import Index, Neighbourhoods
 from voisin.neighbors.votes import vote
 
 Weighting = str | Callable[[Floats], Any] | None
 
 WAYS = {"uniform": UNIFORM, "distance": INVERSE, "inverse_square": INVERSE_SQUARE}
-NOBODY = np.zeros(0, np.intp)
 
+_NOBODY = np.zeros(0, np.intp)
 _NO_NUMBERS, _NO_CLASSES, _NO_SHARES = np.zeros((0, 0)), np.zeros((0, 0), np.intp), np.zeros((0, 0, 0))
 _DEEPENING = 4
 
@@ -106,19 +107,21 @@ class Election:
         depth: int,
         slots: Ints,
         targets: Ints,
-        own: tuple[Ints, Ints] = (NOBODY, NOBODY),
+        own: Own | None = None,
     ) -> Ints:
         """Answer from neighbourhoods already found. Returns the queries that need a deeper search."""
         status = np.zeros(len(slots), np.int8)
-        poll = Poll(slots, targets, float(depth), *own, _NO_NUMBERS, status)
+        poll = Poll(slots, targets, float(depth), _NO_NUMBERS, status)
+        ranked = self.voters.targets if self.voters.kind == MEDIAN else None
+        variant, rest = (own is None, ranked is None), (desk, self.results, own, ranked)
         for method in self.methods:
             if method.weigh is not None:
-                poll = poll._replace(by_place=np.ones((len(slots), int(method.rule.ks[0]))))
-                vote(None, found, poll, self.voters, method.rule._replace(mode=MEASURE), desk, self.results)
+                poll = poll._replace(by_place=np.ones((len(slots), method.largest_k)))
+                vote(variant, found, poll, self.voters, method.rule._replace(mode=MEASURE), *rest)
                 poll = poll._replace(by_place=_weights_from(method.weigh, poll.by_place))
-            vote(None, found, poll, self.voters, method.rule, desk, self.results)
+            vote(variant, found, poll, self.voters, method.rule, *rest)
         if not np.count_nonzero(status):
-            return NOBODY
+            return _NOBODY
         if (status == NO_VOTES).any():
             raise VoisinError(
                 msg(

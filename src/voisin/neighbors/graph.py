@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.learner import Predictions, Split
-from voisin.neighbors.desk import Desk
-from voisin.neighbors.election import NOBODY, Election, Method, hold
+from voisin.neighbors.desk import Desk, Own
+from voisin.neighbors.election import Election, Method, hold
 from voisin.neighbors.electorate import Electorate, Ints
 from voisin.neighbors.search.index import Index, Neighbourhoods
 
@@ -86,7 +86,7 @@ class Graph:
         def poll(block: tuple[int, int]) -> Ints:
             targets = np.arange(*block)
             rows = split.validation[targets].astype(np.intp, copy=False)
-            own = (self.point_of[rows], rows) if split.leave_out else (NOBODY, NOBODY)
+            own = Own(self.point_of[rows], rows) if split.leave_out else None
             desk = Desk.of(self.longest, voters.channels)
             return targets[election.poll(self.found, desk, self.depth, self.slot_of[rows], targets, own)]
 

@@ -26,6 +26,7 @@ from voisin.neighbors.desk import (
     TOTAL,
     UNIFORM,
     Desk,
+    Own,
     Poll,
     Results,
     Rule,
@@ -33,8 +34,6 @@ from voisin.neighbors.desk import (
 from voisin.neighbors.electorate import (
     CLASSES,
     MASS,
-    MEAN,
-    MEDIAN,
     MOMENT,
     PLACES,
     ROWS,
@@ -56,15 +55,27 @@ _ZERO: Any = np.intp(0)
 
 @typed_once
 @lean_kernel
-def vote(found: Neighbourhoods, poll: Poll, voters: Electorate, rule: Rule, desk: Desk, out: Results) -> None:
-    """With ``poll.own_rows``, the electorate changes during the call: give each thread its own."""
+def vote(
+    found: Neighbourhoods,
+    poll: Poll,
+    voters: Electorate,
+    rule: Rule,
+    desk: Desk,
+    out: Results,
+    own: Own | None,
+    ranked: Floats | None,
+) -> None:
+    """``ranked`` is ``voters.targets`` for a median. What serves an argument that is None is not compiled.
+
+    With ``own``, the electorate changes during the call: give each thread its own.
+    """
     touched, weight = len(desk.touched), 0.0
     for i in range(touched):
         desk.touched[i] = i
     for query in range(len(poll.slots)):
-        if len(poll.own_rows):
-            weight = voters.weights[poll.own_rows[query]]
-            _reweigh(voters, poll.own_points[query], poll.own_rows[query], 0.0)
+        if own is not None:
+            weight = voters.weights[own.rows[query]]
+            _reweigh(voters, own.points[query], own.rows[query], 0.0)
         size = _gather(found, poll.slots[query], poll.depth, voters.boxes, rule.ks[-1], desk)
         if size == 0:
             poll.status[query] = RAN_OUT
@@ -72,9 +83,9 @@ def vote(found: Neighbourhoods, poll: Poll, voters: Electorate, rule: Rule, desk
             _measure(desk, poll.by_place, query)
         else:
             _weigh(desk, size, rule.mode, poll.by_place, query)
-            touched = _decide(voters, rule, desk, size, touched, out, poll, query)
-        if len(poll.own_rows):
-            _reweigh(voters, poll.own_points[query], poll.own_rows[query], weight)
+            touched = _decide(voters, ranked, rule, desk, size, touched, out, poll, query)
+        if own is not None:
+            _reweigh(voters, own.points[query], own.rows[query], weight)
 
 
 @lean_step
@@ -134,7 +145,15 @@ def _weigh(desk: Desk, size: int, mode: int, by_place: Floats, query: int) -> No
 
 @lean_step
 def _decide(
-    voters: Electorate, rule: Rule, desk: Desk, size: int, touched: int, out: Results, poll: Poll, query: int
+    voters: Electorate,
+    ranked: Floats | None,
+    rule: Rule,
+    desk: Desk,
+    size: int,
+    touched: int,
+    out: Results,
+    poll: Poll,
+    query: int,
 ) -> int:
     """Answer every K for the gathered points. ``touched`` counts the channels to clear, before and after."""
     distances, reached = desk.distances, desk.reached
@@ -153,7 +172,7 @@ def _decide(
             share, full = 1.0, high
             if rule.share_ties and reached[unsigned(high)] > k:
                 share, full = (k - reached[low]) / (reached[high] - reached[low]), low
-            if voters.kind != MEDIAN:
+            if ranked is None:
                 # Later on, this happens only where two ties overlap.
                 if summed > full:
                     for i in range(touched):
@@ -167,15 +186,14 @@ def _decide(
                     share_out(voters, desk, touched, share)
                 find_lead(desk, touched)
         way, candidate = unsigned(rule.ways[position]), unsigned(rule.outputs[position])
-        if voters.kind == CLASSES:
-            number = elect(voters, rule.favourite, desk, touched, way, out, candidate, target)
-        elif voters.kind == MEAN:
-            number = out.numbers[candidate, target] = (
-                desk.sums[MOMENT, TOTAL, way] / desk.sums[MASS, TOTAL, way]
-            )
-        else:
+        if ranked is not None:
             number = out.numbers[candidate, target] = median(voters, desk, low, high, share, way)
-        if np.isnan(number):
+        elif voters.kind == CLASSES:
+            number = elect(voters, rule.favourite, desk, touched, way, out, candidate, target)
+        else:
+            number = desk.sums[MOMENT, TOTAL, way] / desk.sums[MASS, TOTAL, way]
+            out.numbers[candidate, target] = number
+        if number != number:
             poll.status[query] = NO_VOTES
     desk.last[LOW], desk.last[HIGH], desk.last[SHARE] = low, high, share
     return touched
