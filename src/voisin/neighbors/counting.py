@@ -17,6 +17,8 @@ from voisin.neighbors.tally import Tally
 if TYPE_CHECKING:
     from voisin.neighbors.learner import NeighborLearner
 
+INVERSE_WEIGHTS = ("distance", "inverse_square")
+
 _TERMS_WRITTEN = 8
 _CLASSES_FOLLOWED = 4
 _KS_DRAWN = 50
@@ -56,7 +58,7 @@ def tie_notes(learner: NeighborLearner, tally: Tally) -> list[Paragraph]:
                 identical,
             )
         )
-        if learner.weights in ("distance", "inverse_square"):
+        if learner.weights in INVERSE_WEIGHTS:
             notes.append(
                 msg("An inverse weight is infinite there, so only rows at distance 0 vote, equally.")
             )
@@ -66,6 +68,10 @@ def tie_notes(learner: NeighborLearner, tally: Tally) -> list[Paragraph]:
 def count(learner: NeighborLearner, tally: Tally, legend: Legend) -> list[Block]:
     if legend.classes:
         return _class_votes(tally, _class_names(learner, legend))
+    if len(tally.rows) == 1:
+        return [
+            Paragraph(msg("One row votes, so its target is the prediction: {value}.", value=tally.prediction))
+        ]
     if len(tally.totals):
         return _mean(tally)
     median = msg(

@@ -13,7 +13,7 @@ from voisin.document.text import in_full
 from voisin.learner import Case
 from voisin.locale import Number, Text, msg, plural
 from voisin.neighbors.contributions import column_terms
-from voisin.neighbors.counting import by_k, count, tie_notes, votes_of
+from voisin.neighbors.counting import INVERSE_WEIGHTS, by_k, count, tie_notes, votes_of
 from voisin.neighbors.describing import settings
 from voisin.neighbors.electorate import Floats
 from voisin.neighbors.surroundings import Nearby, surroundings
@@ -34,8 +34,14 @@ _MOST_SUMMED = 2000
 
 def explain(learner: NeighborLearner, case: Case) -> Document:
     tally = learner.tally(case.x)
+    alone = tally.distances[0] == 0 and learner.weights in INVERSE_WEIGHTS
+    if alone:
+        tally = tally.nearest(np.count_nonzero(tally.distances == 0))
     nearby = _nearby(learner, case, tally)
     shares = _column_shares(learner, case, tally)
+    makings = _worked(learner, case, nearby)
+    if not (alone and makings):
+        makings += _share_blocks(shares, case)
     neighbours: list[Block] = [
         Facts(settings(learner)),
         _neighbour_table(learner, case, tally, nearby),
@@ -47,14 +53,23 @@ def explain(learner: NeighborLearner, case: Case) -> Document:
         learner.title,
         [
             Section(msg("The neighbours"), neighbours),
-            Section(
-                msg("What makes the distance"),
-                [*_worked(learner, case, nearby), *_share_blocks(shares, case)],
-            ),
+            Section(msg("What makes the distance"), makings),
             Section(msg("The tally"), count(learner, tally, case.legend)),
-            Section(msg("With another K"), by_k(learner, case)),
+            *(
+                _without(learner, case, tally)
+                if alone
+                else [Section(msg("With another K"), by_k(learner, case))]
+            ),
         ],
     )
+
+
+def _without(learner: NeighborLearner, case: Case, identical: Tally) -> list[Section]:
+    """Rows that vote alone do so at any K. It says more to show what the others would predict."""
+    others = learner.without(identical.rows)
+    if others._places < learner.n_neighbors:
+        return []
+    return [Section(msg("Without the rows at distance 0"), by_k(others, case))]
 
 
 def _nearby(learner: NeighborLearner, case: Case, tally: Tally) -> Nearby:
@@ -145,7 +160,8 @@ def _worked(learner: NeighborLearner, case: Case, nearby: Nearby) -> list[Block]
         return []
     squared, terms = metric.name == "euclidean", []
     for own, other in zip(case.x[differing], nearby.X[position, differing], strict=True):
-        gap = joined([Number(own), Number(abs(other))], " − " if other >= 0 else " + ")
+        first = joined(["−", Number(-own)]) if own < 0 else Number(own)
+        gap = joined([first, Number(abs(other))], " − " if other >= 0 else " + ")
         terms.append(joined(["(", gap, ")²"] if squared else ["|", gap, "|"]))
     total, distance = joined(terms, " + "), nearby.distances[position]
     steps = [joined(["√(", total, ")"]), joined(["√", Number(distance * distance)])] if squared else [total]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -19,6 +20,7 @@ from voisin.learner import (
     Params,
     Predictions,
     Result,
+    Rows,
     Sample,
     Search,
     Split,
@@ -127,6 +129,14 @@ class NeighborLearner(NeighborSearch, Learner):
         query = self._check_queries(x if np.ndim(x) == 2 else np.reshape(x, (1, -1)))[:1]
         election = Election(self._electorates[0], self._own_methods(), 1, shares=True)
         return take_tally(election, self._index, query, self._depth(election.largest_k))
+
+    def without(self, rows: Rows) -> Self:
+        """A fitted copy in which these training rows do not vote."""
+        weights, other = self._electorates[0].weights.copy(), copy.copy(self)
+        weights[rows] = 0
+        other._count_voters(weights)
+        other._electorates = [voters.reweighed(weights) for voters in self._electorates]
+        return other
 
     def coding(self) -> Coding:
         # Gower has its own rules for categories, ranges and missing cells.

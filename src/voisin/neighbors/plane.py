@@ -37,10 +37,9 @@ class Side:
     @classmethod
     def of(cls, feature: Feature, values: Floats) -> Side:
         # A long tail would squeeze all the other rows into a corner.
-        ends = np.quantile(values, [0.02, 0.96])
-        if ends[0] == ends[1] or np.ptp(ends) > np.ptp(values) / 2:
-            ends = np.array([values.min(), values.max()])
-        low, high = np.sort(feature.original(ends))
+        least, low, high, most = np.quantile(feature.original(values), [0, 0.02, 0.96, 1])
+        if low == high or high - low > (most - least) / 2:
+            low, high = least, most
         original = np.linspace(low - (high - low) / 30, high + (high - low) / 30, _STEPS)
         if feature.knots is None:
             prepared = (original - feature.offset) / feature.unit

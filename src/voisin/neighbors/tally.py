@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -61,6 +61,12 @@ class Tally:
     prediction: float
     # "majority" unless the vote was tied.
     settled_by: Settlement
+
+    def nearest(self, count: int) -> Tally:
+        """The same tally, where only the first ``count`` rows have a vote."""
+        by_row = ("rows", "distances", "values", "weights", "row_weights", "tied")
+        share = self.tie_share if self.tied[count - 1] else 1.0
+        return replace(self, tie_share=share, **{name: getattr(self, name)[:count] for name in by_row})
 
 
 def take_tally(election: Election, index: Index, query: NDArray[Any], depth: int) -> Tally:
