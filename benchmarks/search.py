@@ -3,12 +3,14 @@
 python -m benchmarks.search                        the ten standard tables
 python -m benchmarks.search spam letter --all      two of them, with every peer's time
 python -m benchmarks.search others                 tables of other shapes
+python -m benchmarks.search varied --k 1 10 100    skewed, clustered and categorical tables
 python -m benchmarks.search --metric manhattan cosine
 python -m benchmarks.search shuttle --algorithms   "auto" against each forced algorithm
 python -m benchmarks.search noise-1100000x32 --alone
 """
 
 import argparse
+import itertools
 import math
 import time
 from functools import partial
@@ -17,9 +19,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 import voisin
-from benchmarks import datasets, harness
+from benchmarks import harness
 from benchmarks.harness import megabytes, milliseconds
 from benchmarks.search_peers import POWERS, estimator, peers
+from benchmarks.search_tables import VARIED, rows_and_queries
 
 STANDARD = ["spam", "letter", "satellite", "dna", "shuttle", "diamonds", "flights", "fashion"]
 STANDARD += ["noise-105000x32", "noise-1100000x3"]
@@ -90,22 +93,20 @@ def race(metric, k, X, queries, distances):
     return sorted(results, key=lambda result: (result[2] is None, result[0]))
 
 
-def measure(name, metric, options, ratios):
+def measure(name, metric, k, options, ratios):
     """One row of the table."""
-    X, _, queries, _ = datasets.split(name, standardise=metric != "hamming")
-    fit = ours(metric, options.k)
+    X, queries = rows_and_queries(name, standardise=metric != "hamming")
+    fit = ours(metric, k)
     check_exact(distances := fit(X)(queries), X, queries, metric)
     seconds, _ = timed(fit, X, queries)
-    row = [name, metric, f"{len(X):,} x {X.shape[1]}, {len(queries):,}", milliseconds(seconds)]
+    row = [name, metric, k, f"{len(X):,} x {X.shape[1]}, {len(queries):,}", milliseconds(seconds)]
     if options.algorithms:
-        forced = [
-            timed(ours(metric, options.k, algorithm), X, queries)[0] for algorithm in ("brute", "kd_tree")
-        ]
+        forced = [timed(ours(metric, k, algorithm), X, queries)[0] for algorithm in ("brute", "kd_tree")]
         return [*row, *map(milliseconds, forced), f"{seconds / min(forced):.2f}"]
     row.append(megabytes(harness.peak_memory(lambda: fit(X)(queries))))
     if options.alone:
         return [*row, megabytes(X.nbytes + queries.nbytes)]
-    results = race(metric, options.k, X, queries, distances)
+    results = race(metric, k, X, queries, distances)
     best, peer, run = results[0]
     ratios.append(best / seconds)
     row += [peer, milliseconds(best), megabytes(harness.peak_memory(run)), f"{ratios[-1]:.1f}x"]
@@ -118,29 +119,35 @@ def measure(name, metric, options, ratios):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tables", nargs="*", help='names from benchmarks.datasets, or "others"')
+    parser.add_argument("tables", nargs="*", help='names from benchmarks.datasets, "others" or "varied"')
     parser.add_argument("--metric", nargs="+", default=["euclidean"], choices=[*POWERS, "hamming", "cosine"])
-    parser.add_argument("--k", type=int, default=10)
+    parser.add_argument("--k", type=int, nargs="+", default=[10])
     shown = parser.add_mutually_exclusive_group()
     shown.add_argument("--all", action="store_true", help="show every peer's time; ~ marks an estimate")
     shown.add_argument("--alone", action="store_true", help="run no peer")
     shown.add_argument("--algorithms", action="store_true", help='compare "auto" with each forced algorithm')
     options = parser.parse_args()
     tables = options.tables or (STANDARD if options.metric == ["euclidean"] else FOR_OTHER_METRICS)
-    tables = OTHERS if tables == ["others"] else tables
+    tables = {"others": OTHERS, "varied": VARIED}.get(tables[0], tables)
 
-    header = ["Table", "Distance", "Rows x columns, queries", "voisin, ms"]
+    header = ["Table", "Distance", "K", "Rows x columns, queries", "voisin, ms"]
     if options.algorithms:
         header += ["brute, ms", "kd_tree, ms", "auto / best"]
     elif options.alone:
         header += ["MB", "Input, MB"]
     else:
-        header += ["MB", "Fastest peer", "ms", "MB", "Ratio", *["Every peer, ms"] * options.all]
-    print(f"{harness.machine()}, K = {options.k}\n")
+        header += [
+            "voisin, MB",
+            "Fastest peer",
+            "Peer, ms",
+            "Peer, MB",
+            "Ratio",
+            *["Every peer, ms"] * options.all,
+        ]
+    print(harness.machine(), end="\n\n")
     ratios = []
-    harness.print_table(
-        header, (measure(name, metric, options, ratios) for metric in options.metric for name in tables)
-    )
+    cases = itertools.product(options.metric, tables, options.k)
+    harness.print_table(header, (measure(name, metric, k, options, ratios) for metric, name, k in cases))
     if ratios:
         print(f"\nGeometric mean: {harness.geometric_mean(ratios):.1f}x. Lowest: {min(ratios):.1f}x.")
 
