@@ -1,7 +1,7 @@
 """Sends the tasks of ``parallel.spread`` to a Dask cluster. Dask does all the scheduling.
 
 A task is pickled without its large arrays. Those are scattered apart, once, however many tasks and
-calls refer to them.
+calls refer to them, unless they have changed.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ _WORKER_SECONDS = 30
 _SCATTERED_BYTES = 1 << 16
 _ATTEMPTS = 3
 _WORKING = msg("Working on the cluster")
+_DYING = msg("Workers keep dying during this work. Give each more memory, and see their logs.")
 
 
 def require_dask() -> Any:
@@ -53,10 +54,20 @@ def using(client: Any) -> Iterator[Any]:
             raise VoisinError(msg("client must be a Dask client or the address of a scheduler."))
         check_workers(client)
         stack.enter_context(client.as_current())
-        # By name: a local cluster pickles the configuration to restart a worker, and a client cannot be.
-        stack.enter_context(importlib.import_module("dask").config.set(scheduler="distributed"))
         stack.enter_context(parallel.spreading(Cluster(client)))
-        yield client
+        try:
+            yield client
+        except dask.KilledWorker as error:
+            raise VoisinError(_DYING) from error
+        except (OSError, dask.client.FutureCancelledError) as error:
+            if client.status == "running":
+                raise
+            lost = msg("The cluster was lost during this work. See the scheduler's log, and run it again.")
+            raise VoisinError(lost) from error
+        finally:
+            if client.status == "running":
+                with suppress(OSError):
+                    client.run(_drop_latest, on_error="ignore")
 
 
 def _connect(dask: Any, address: str) -> Any:
@@ -104,8 +115,8 @@ class Cluster:
     def __init__(self, client: Any) -> None:
         self._client = client
         self.slots: int = max(1, sum(client.nthreads().values()))
-        # By the id of a live array: its copy on the cluster.
-        self._sent: dict[int, Any] = {}
+        # By the id of a live array: a digest of what it held, and its copy on the cluster.
+        self._sent: dict[int, tuple[str, Any]] = {}
         self._lock = threading.Lock()
 
     def map(self, task: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
@@ -118,23 +129,14 @@ class Cluster:
             except dask.client.FutureCancelledError:
                 # Scattered arrays cannot be recomputed, and the worker that held them is gone.
                 self._sent.clear()
-            except dask.KilledWorker:
-                break
             else:
                 return [results[position] for position in range(len(items))]
-        raise VoisinError(
-            msg("Workers keep dying during this work. Give each more memory, and see their logs.")
-        )
+        raise VoisinError(_DYING)
 
     def _attempt(self, task: Callable[[Any], Any], items: Sequence[Any], results: dict[int, Any]) -> None:
         client, name = self._client, f"voisin-{uuid.uuid4().hex}"
         pickled, arrays = _pickle_apart(task)
-        with self._lock:
-            if fresh := [array for array in arrays if id(array) not in self._sent]:
-                for array, future in zip(fresh, client.scatter(fresh, hash=False), strict=True):
-                    self._sent[id(array)] = future
-                    weakref.finalize(array, _forget, weakref.ref(self), id(array))
-            parcel = [client.scatter([pickled], hash=False)[0], *(self._sent[id(array)] for array in arrays)]
+        parcel = [client.scatter([pickled], hash=False)[0], *map(self._copy_of, arrays)]
         waiting = {
             client.submit(_work, name, item, *parcel, key=f"{name}-{position}"): position
             for position, item in enumerate(items)
@@ -146,6 +148,18 @@ class Cluster:
                 progress.advance(_WORKING, 1, len(items))
         finally:
             client.cancel([future for future, position in waiting.items() if position not in results])
+
+    def _copy_of(self, array: Any) -> Any:
+        from dask.base import tokenize
+
+        digest = tokenize(array)
+        with self._lock:
+            sent = self._sent.get(id(array))
+            if sent is None or sent[0] != digest:
+                # Under a new key, since Dask may still be releasing an earlier copy with the same contents.
+                sent = self._sent[id(array)] = digest, self._client.scatter([array], hash=False)[0]
+                weakref.finalize(array, _forget, weakref.ref(self), id(array))
+        return sent[1]
 
 
 def _forget(owner: weakref.ref[Cluster], key: int) -> None:
@@ -180,11 +194,15 @@ def _work(name: str, item: Any, pickled: bytes, *arrays: Any) -> Any:
             return np.require(arrays[position], requirements=["W"])
 
     with _latest_lock:
-        if name not in _latest:
+        if (task := _latest.get(name)) is None:
             _latest.clear()
-            _latest[name] = Unpickler(io.BytesIO(pickled)).load()
-        task = _latest[name]
+            task = _latest[name] = Unpickler(io.BytesIO(pickled)).load()
     return alone(task, item)
+
+
+def _drop_latest() -> None:
+    """It holds the table, where Dask can neither see nor free it."""
+    _latest.clear()
 
 
 def alone(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -1,5 +1,6 @@
 """On a real cluster of two worker processes, on loopback. One file, so that one cluster serves all."""
 
+import gc
 import json
 import os
 import socket
@@ -10,13 +11,14 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster
 
 import voisin as vs
 from tests.workflow.tables import shop
 from voisin import cluster, parallel
 from voisin import distributed as sharded
 from voisin.cli import main
+from voisin.distributed import estimators
 from voisin.table import folder as folders
 from voisin.workflow import folder_study
 
@@ -86,6 +88,31 @@ def test_a_dataframe_gives_the_numbers_of_one_machine(client, aggregate):
     np.testing.assert_array_equal(fitted.predict(queries), expected)
 
 
+def test_queries_are_searched_in_blocks(client, monkeypatch):
+    monkeypatch.setattr(estimators, "_FEWEST_QUERIES", 6)
+    fitted, local = (
+        sharded.KNeighborsClassifier().fit(shards(X), LABELS),
+        vs.KNeighborsClassifier().fit(X, LABELS),
+    )
+    np.testing.assert_array_equal(fitted.predict_proba(QUERIES), local.predict_proba(QUERIES))
+    np.testing.assert_array_equal(
+        fitted.predict_proba(da.from_array(QUERIES)).compute(), local.predict_proba(QUERIES)
+    )
+
+
+@pytest.mark.parametrize("kind", ["Int64", "category", "boolean"])
+def test_labels_of_pandas_types_and_a_lazy_result_that_outlives_its_estimator(client, kind):
+    y = (NUMBERS > 0).astype(int)
+    spread = dd.from_pandas(
+        pd.DataFrame(X, columns=[*"abc"]).assign(y=pd.Series(y).astype(kind)), npartitions=2
+    )
+    lazy = sharded.KNeighborsClassifier().fit(spread[[*"abc"]], spread["y"]).predict(spread[[*"abc"]])
+    gc.collect()
+    # By the time this is back, the scheduler has heard of whatever was released.
+    client.submit(int, pure=False).result()
+    np.testing.assert_array_equal(lazy.compute(), vs.KNeighborsClassifier().fit(X, y).predict(X))
+
+
 def test_inertia_and_least_squares_reduce_over_shards(client):
     weights = np.where(np.arange(300) < 2, 0, X[:, 0] + 1)
     ours, local = (
@@ -146,6 +173,15 @@ def test_a_table_is_sent_once_and_each_task_has_one_thread(client, monkeypatch):
     assert sum(item is table for item in sent) == 1
 
 
+def test_a_table_changed_in_place_is_sent_again_and_no_worker_keeps_it(client):
+    table = np.zeros(100_000)
+    with sharded.using(client):
+        for value in (1, 2):
+            table[:] = value
+            assert parallel.spread(lambda row: table[row], [0]) == [value]
+    assert not any(client.run(lambda: len(cluster._latest)).values())
+
+
 class TestFolder:
     @pytest.fixture
     def table(self, tmp_path, monkeypatch):
@@ -154,6 +190,7 @@ class TestFolder:
         for name, size in sizes.items():
             monkeypatch.setattr(folder_study, name, size)
         monkeypatch.setattr(folders, "_CELLS_PER_PART", 5000)
+        monkeypatch.setattr(estimators, "_FEWEST_QUERIES", 45)
         table = shop(rows=1500)
         table.loc[7, "buys"], table.loc[1400, "buys"] = None, "maybe"
         os.mkdir("shop")  # noqa: PTH102
@@ -213,6 +250,16 @@ class TestFaults:
                 == 2
             )
         assert "No Dask scheduler answers" in capsys.readouterr().err
+
+    def test_workers_that_keep_dying(self, client):
+        with pytest.raises(vs.VoisinError, match="keep dying"), sharded.using(client):
+            raise KilledWorker("task", None, 3)
+
+    def test_only_the_errors_of_a_lost_connection_are_blamed_on_the_cluster(self, client):
+        with pytest.raises(FileNotFoundError), sharded.using(client):
+            raise FileNotFoundError
+        with pytest.raises(vs.VoisinError, match="was lost"), sharded.using(client.scheduler.address) as own:
+            raise own.close() or ConnectionResetError
 
     def test_a_missing_extra(self, monkeypatch):
         monkeypatch.setitem(sys.modules, "distributed", None)

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import functools
-import uuid
-from collections.abc import Callable
 from typing import Any
 
-import dask
 import dask.array as da
 import distributed
 import numpy as np
@@ -16,19 +12,6 @@ from dask.delayed import Delayed
 from voisin import cluster
 from voisin.errors import VoisinError
 from voisin.locale import msg
-
-
-def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
-    """A delayed call on one thread. Dask looks into no argument but a list."""
-    plain = (item if isinstance(item, Delayed | list) else literal(item) for item in arguments)
-    name = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
-    return dask.delayed(functools.partial(cluster.alone, function), name=f"call-{name}")(
-        *plain, dask_key_name=name
-    )
-
-
-def literal(value: Any) -> Any:
-    return value if isinstance(value, int | float | str | None) else dask.delayed(value, traverse=False)
 
 
 def check_cluster() -> None:
@@ -48,9 +31,11 @@ def column_names(X: Any) -> list[str] | None:
 def as_array(values: Any) -> Any:
     """A Dask array whose blocks are whole rows, of known number."""
     if hasattr(values, "to_dask_array"):
-        if values.ndim == 1 and not isinstance(values.dtype, np.dtype):
-            values = values.astype(object)
-        values = values.to_dask_array(lengths=True)
+        # NumPy finds the kind of labels behind a pandas type, such as the whole numbers of a category.
+        special = values.ndim == 1 and not isinstance(values.dtype, np.dtype)
+        values = (
+            values.map_partitions(np.asarray, meta=np.zeros(0, object)) if special else values.to_dask_array()
+        )
     elif not isinstance(values, da.Array):
         values = da.from_array(np.asarray(values), chunks=-1, name=False)
     if np.isnan(values.shape).any():
@@ -58,21 +43,39 @@ def as_array(values: Any) -> Any:
     return values.rechunk({1: -1}) if values.ndim == 2 else values
 
 
-def row_blocks(X: Any, *columns: Any) -> list[tuple[Any, ...]]:
-    """For each block of ``X`` that has rows: it, and the same rows of each column, or None."""
+def as_matrix(X: Any) -> Any:
     X = as_array(X)
     if X.ndim != 2 or not X.size:
         raise VoisinError(msg("X must have rows and columns, but its shape is {shape}.", shape=str(X.shape)))
+    return X
+
+
+def check_names(estimator: Any, X: Any) -> None:
+    if (names := column_names(X)) and names != list(getattr(estimator, "feature_names_in_", names)):
+        raise VoisinError(
+            msg("The columns differ from those of the training rows. Give the same, in the same order.")
+        )
+
+
+def note_names(estimator: Any, X: Any) -> None:
+    vars(estimator).pop("feature_names_in_", None)
+    if names := column_names(X):
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+
+
+def row_blocks(X: Any, **columns: Any) -> list[tuple[Any, ...]]:
+    """For each block of ``X`` that has rows: it, and the same rows of each column, or None."""
+    X = as_matrix(X)
     sizes = tuple(size for size in X.chunks[0] if size)
     aligned = []
-    for column in (X, *columns):
+    for name, column in {"X": X, **columns}.items():
         values = None if column is None else as_array(column)
         if values is not None and values.shape[:1] != X.shape[:1]:
             raise VoisinError(
                 msg(
                     "X has {rows} rows, but {name} has {count} values. Give one for each row.",
                     rows=len(X),
-                    name="y",
+                    name=name,
                     count=len(values),
                 )
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
@@ -10,13 +11,15 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
+from dask.task_spec import TaskRef
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel, progress
 from voisin.distributed import search, steps
-from voisin.distributed.blocks import as_array, check_cluster, column_names, literal, row_blocks, task
-from voisin.distributed.search import Floats, Source
+from voisin.distributed.blocks import as_matrix, check_cluster, check_names, note_names, row_blocks
+from voisin.distributed.graph import Graph, Resident, kept, shared, task
+from voisin.distributed.search import Floats, Source, Spans
 from voisin.document.blocks import Document
 from voisin.errors import VoisinError
 from voisin.learner import Case, Evidence, Learner, Params, Predictions
@@ -27,11 +30,15 @@ from voisin.neighbors import estimators, nearest
 from voisin.recipe.inputs import Inputs
 from voisin.targets import class_targets
 
-# The neighbours of one block of queries meet in one task, and take about this much.
-_BLOCK_BYTES = 48_000_000
+Ask = Callable[[Graph, Delayed, Spans], TaskRef]
+
+# The neighbours of one group of queries meet in one task, and take about this much.
+_GROUP_BYTES = 48_000_000
 # They are searched again there, by one thread, so they should be a small share of the training rows.
 _SECOND_SEARCH = 0.04
 _FEWEST_QUERIES, _MOST_QUERIES = 2_000, 20_000
+# Shards in files are read again for each search, so one search serves a block of several groups.
+_GROUPS = 4
 # Enough to keep workers busy, and few enough to keep the graph small.
 _SEARCHES_AT_ONCE = 200
 _SEARCHING = msg("Searching the shards")
@@ -55,14 +62,12 @@ class _Sharded:
         if supervised and y is None:
             name = type(self).__name__
             raise VoisinError(msg("{name} requires y to be passed, but the target y is None.", name=name))
-        blocks = row_blocks(X, y if supervised else None)
-        shards = dask.persist(*(task(steps.make_shard, local, *block) for block in blocks))
+        blocks = row_blocks(X, y=y if supervised else None)
+        shards = kept(task(steps.make_shard, local, *block) for block in blocks)
         sizes, widths, tallies = zip(
             *dask.compute(*(task(steps.census, shard, local) for shard in shards)), strict=True
         )
-        self.__dict__.pop("feature_names_in_", None)
-        if (names := column_names(X)) is not None:
-            self.feature_names_in_ = np.array(names, dtype=object)
+        note_names(self, X)
         class_sizes: Any = None
         if is_classifier(local):
             labels, counts = (np.concatenate(side) for side in zip(*tallies, strict=True))
@@ -86,7 +91,10 @@ class _Sharded:
         if X is None:
             raise VoisinError(msg("Over shards, kneighbors needs its queries. Pass X, and K + 1 neighbours."))
         k = self._check_k(self.n_neighbors if n_neighbors is None else n_neighbors)  # type: ignore[attr-defined]
-        find = partial(search.nearest_rows, self._sources(), self.shard_sizes_, literal(self._indexer()), k=k)
+
+        def find(graph: Graph, queries: Delayed, _: Spans) -> TaskRef:
+            return search.nearest_rows(graph, self.shards_, self.shard_sizes_, self._indexer(), queries, k)
+
         distances, rows = self._answer(X, k, find, [((k,), np.float64), ((k,), np.intp)])
         return (distances, rows) if return_distance else rows
 
@@ -96,43 +104,44 @@ class _Sharded:
     def _indexer(self) -> search.Indexer:
         return partial(steps.index_of, self._local())
 
-    def _sources(self) -> list[Delayed]:
-        return [source if isinstance(source, Delayed) else literal(source) for source in self.shards_]
-
-    def _answer(
-        self, X: Any, k: int, ask: Callable[[Delayed], Any], shapes: list[tuple[Any, Any]]
-    ) -> list[Any]:
+    def _answer(self, X: Any, k: int, ask: Ask, shapes: list[tuple[Any, Any]]) -> list[Any]:
         """``ask`` gives a tuple of arrays for a block of queries, with rows of these shapes and types."""
-        size = min(_MOST_QUERIES, _BLOCK_BYTES // (8 * k * (self.n_features_in_ + 4)) or 1)
-        size = min(size, max(_FEWEST_QUERIES, int(self.n_samples_fit_ * _SECOND_SEARCH / k)))
-        if not dask.is_dask_collection(X):
-            queries, answers = checked_matrix(self, X, reset=False), []
-            blocks = parallel.blocks(len(queries), size)
-            progress.advance(_SEARCHING, 0, len(blocks))
-            for start, stop in parallel.blocks(len(blocks), 2 + _SEARCHES_AT_ONCE // len(self.shards_)):
-                answers += dask.compute(
-                    *(ask(literal(queries[slice(*block)])) for block in blocks[start:stop])
-                )
-                progress.advance(_SEARCHING, stop - start, len(blocks))
-            return [np.concatenate(side) for side in zip(*answers, strict=True)]
-        if (names := column_names(X)) and names != list(getattr(self, "feature_names_in_", names)):
-            raise VoisinError(
-                msg("The columns differ from those of the training rows. Give the same, in the same order.")
-            )
-        array = as_array(X)
-        array = array.rechunk(
-            {0: tuple(b - a for rows in array.chunks[0] for a, b in parallel.blocks(rows, size))}
+        group = min(_MOST_QUERIES, _GROUP_BYTES // (8 * k * (self.n_features_in_ + 4)) or 1)
+        group = min(group, max(_FEWEST_QUERIES, int(self.n_samples_fit_ * _SECOND_SEARCH / k)))
+
+        def answer(queries: Delayed, count: int) -> Delayed:
+            graph = Graph()
+            return graph.result(ask(graph, queries, tuple(parallel.blocks(count, group))))
+
+        size = (
+            group if isinstance(self.shards_[0], Delayed | Resident) else min(_GROUPS * group, _MOST_QUERIES)
         )
-        lazy = [
-            ask(task(steps.checked_queries, self.n_features_in_, block)) for (block,) in row_blocks(array)
+        if dask.is_dask_collection(X):
+            return self._answer_later(X, size, answer, shapes)
+        queries, answers = checked_matrix(self, X, reset=False), []
+        blocks = np.array_split(queries, math.ceil(len(queries) / size))
+        progress.advance(_SEARCHING, 0, len(blocks))
+        for start, stop in parallel.blocks(len(blocks), max(2, _SEARCHES_AT_ONCE // len(self.shards_))):
+            # Queries go in the graph, since scattered ones would be lost with a worker.
+            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+                answers += dask.compute(*(answer(shared(block), len(block)) for block in blocks[start:stop]))
+            progress.advance(_SEARCHING, stop - start, len(blocks))
+        return [np.concatenate(side) for side in zip(*answers, strict=True)]
+
+    def _answer_later(
+        self, X: Any, size: int, answer: Callable[[Delayed, int], Delayed], shapes: list[tuple[Any, Any]]
+    ) -> list[Any]:
+        check_names(self, X)
+        array = as_matrix(X)
+        counts = tuple(
+            stop - start for rows in array.chunks[0] for start, stop in parallel.blocks(rows, size)
+        )
+        lazy: list[tuple[Any, int]] = [
+            (answer(task(steps.checked_queries, self.n_features_in_, block), count), count)
+            for (block,), count in zip(row_blocks(array.rechunk({0: counts})), counts, strict=True)
         ]
         return [
-            da.concatenate(
-                [
-                    da.from_delayed(answer[side], (rows, *shape), dtype)
-                    for answer, rows in zip(lazy, array.chunks[0], strict=True)
-                ]
-            )
+            da.concatenate([da.from_delayed(parts[side], (count, *shape), dtype) for parts, count in lazy])
             for side, (shape, dtype) in enumerate(shapes)
         ]
 
@@ -142,6 +151,8 @@ class NearestNeighbors(_Sharded, nearest.NearestNeighbors):
 
     def radius_neighbors(self, *arguments: Any, **keywords: Any) -> Any:
         raise VoisinError(msg("radius_neighbors is not available over shards. Use kneighbors."))
+
+    radius_neighbors_graph = radius_neighbors
 
 
 class _ShardedLearner(_Sharded):
@@ -159,30 +170,30 @@ class _ShardedLearner(_Sharded):
         )
 
     def predict(self, X: Any) -> Any:
-        return self._vote(X, [{}], False, steps.numbers_of if self.class_sizes_ is None else steps.labels_of)[
-            0
-        ]
+        return self._vote(X, [{}], False, getattr(self, "classes_", None))[0][:, 0]
 
     def predict_candidates(self, X: Floats, candidates: Sequence[Params]) -> Predictions:
         """What candidates that differ in swept parameters predict, from one search."""
-        values, *shares = self._vote(X, candidates, self.class_sizes_ is not None, steps.all_by_row)
+        values, *shares = self._vote(X, candidates, self.class_sizes_ is not None)
         return Predictions(values.T, shares[0].transpose(1, 0, 2) if shares else None)
 
-    def _vote(
-        self, X: Any, candidates: Sequence[Params], shares: bool, pick: Callable[..., Any]
-    ) -> list[Any]:
+    def _vote(self, X: Any, candidates: Sequence[Params], shares: bool, labels: Any = None) -> list[Any]:
         check_is_fitted(self, "shards_")
         k = max(self._check_k(params.get("n_neighbors", self.n_neighbors)) for params in candidates)  # type: ignore[attr-defined]
         classes = getattr(self, "classes_", np.zeros(0))
         local = self._local().number_classes(classes.tolist())
-        sources, indexer = self._sources(), literal(self._indexer())
-        voter = literal(partial(steps.elect, local, classes, self.class_sizes_, candidates, shares, pick))
+        voter = steps.Voter(local, classes, self.class_sizes_, candidates, shares)
 
-        def ask(queries: Delayed) -> Delayed:
-            return task(steps.call, voter, search.contenders(sources, indexer, queries, k), queries)
+        def ask(graph: Graph, queries: Delayed, groups: Spans) -> TaskRef:
+            found = search.contenders(graph, self.shards_, self._indexer(), queries, k, groups)
+            votes = [
+                graph.add(steps.elect, voter, rows, queries, span)
+                for rows, span in zip(found, groups, strict=True)
+            ]
+            return graph.add(steps.by_row, votes, labels)
 
-        row = ((len(classes),), np.float64) if shares else ((), classes.dtype if len(classes) else np.float64)
-        return self._answer(X, k, ask, [row])
+        values = (len(candidates),), np.float64 if labels is None else labels.dtype
+        return self._answer(X, k, ask, [values, ((len(candidates), len(classes)), np.float64)][: 1 + shares])
 
 
 class KNeighborsClassifier(_ShardedLearner, estimators.KNeighborsClassifier):
@@ -193,7 +204,7 @@ class KNeighborsClassifier(_ShardedLearner, estimators.KNeighborsClassifier):
         return super().fit(X, y)
 
     def predict_proba(self, X: Any) -> Any:
-        return self._vote(X, [{}], True, steps.shares_of)[0]
+        return self._vote(X, [{}], True)[1][:, 0]
 
 
 class KNeighborsRegressor(_ShardedLearner, estimators.KNeighborsRegressor):  # type: ignore[misc]

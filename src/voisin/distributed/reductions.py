@@ -6,12 +6,21 @@ from typing import Any, Self
 
 import dask
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from voisin.clustering.arguments import read_labels
 from voisin.clustering.inertia import Inertia
 from voisin.clustering.inertia import inertia as local_inertia
 from voisin.clustering.moments import Moments
-from voisin.distributed.blocks import as_array, check_cluster, column_names, row_blocks, task
+from voisin.distributed.blocks import (
+    as_matrix,
+    check_cluster,
+    check_names,
+    column_names,
+    note_names,
+    row_blocks,
+)
+from voisin.distributed.graph import task
 from voisin.errors import VoisinError
 from voisin.linear import least_squares
 from voisin.linear.reduction import Reduction
@@ -26,26 +35,26 @@ class LinearRegression(least_squares.LinearRegression):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_cluster()
-        parts = dask.compute(*(task(_reduce, *block) for block in row_blocks(X, y, sample_weight)))
-        self.__dict__.pop("feature_names_in_", None)
+        parts = dask.compute(
+            *(task(_reduce, *block) for block in row_blocks(X, y=y, sample_weight=sample_weight))
+        )
         merged = Reduction.merge(parts)
         if not merged.rows:
             raise VoisinError(
                 msg("Every weight in sample_weight is zero. Give at least one row a weight above 0.")
             )
         self.fit_reduction(merged)
-        if (names := column_names(X)) is not None:
-            self.feature_names_in_ = np.array(names, dtype=object)
+        note_names(self, X)
         return self
 
     def predict(self, X: Any) -> Any:
         if not dask.is_dask_collection(X):
             return super().predict(X)
-        plain = least_squares.LinearRegression()
+        check_is_fitted(self)
+        check_names(self, X)
+        plain, array = least_squares.LinearRegression(), as_matrix(X)
         plain.__dict__.update(vars(self))
-        if (names := plain.__dict__.pop("feature_names_in_", None)) is not None and column_names(X):
-            X = X[list(names)]
-        array = as_array(X)
+        plain.__dict__.pop("feature_names_in_", None)
         if self.coef_.ndim == 1:
             return array.map_blocks(_predict, plain, drop_axis=1, meta=np.zeros(0))
         return array.map_blocks(
@@ -56,7 +65,7 @@ class LinearRegression(least_squares.LinearRegression):
 def inertia(X: Any, labels: Any, weights: Any = None) -> Inertia:
     """``vs.inertia`` for a Dask array or dataframe."""
     check_cluster()
-    blocks = row_blocks(X, labels, weights)
+    blocks = row_blocks(X, labels=labels, weights=weights)
     measured, sizes = zip(*dask.compute(*(task(_measure, *block) for block in blocks)), strict=True)
     parts = [part for part in measured if part is not None]
     if not parts:

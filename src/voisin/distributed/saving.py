@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import secrets
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,8 +14,8 @@ import dask
 import numpy as np
 
 from voisin import store
-from voisin.distributed.blocks import task
 from voisin.distributed.estimators import sharded_like
+from voisin.distributed.graph import task
 from voisin.distributed.search import Shard, opened
 from voisin.errors import VoisinError
 from voisin.locale import msg
@@ -119,8 +120,10 @@ def _read(path: Path, rows: int, width: int, n_classes: int) -> Shard:
 
 def _remove(folder: Path, keep: Any) -> None:
     for path in [*folder.glob("*.shard"), *folder.glob(f"*-{_HEAD}")]:
-        if not keep(path.name):
-            path.unlink(missing_ok=True)
+        # On Windows a file that is being read stays, until the next save.
+        with suppress(OSError):
+            if not keep(path.name):
+                path.unlink()
 
 
 def _damaged(path: Path, error: Exception) -> VoisinError:

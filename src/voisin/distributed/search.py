@@ -8,18 +8,21 @@ every neighbour that one machine would find, so the ordinary estimator, fitted o
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import getitem
 from typing import Any, NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed
+from dask.task_spec import TaskRef
 from numpy.typing import NDArray
 
-from voisin.distributed.blocks import task
+from voisin.distributed.graph import Graph, Resident
 from voisin.neighbors.search.index import TIE, Index, Neighbourhoods
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Indexer = Callable[[NDArray[Any]], Index]
+Spans = tuple[tuple[int, int], ...]
 
 _FAN_IN = 8
 
@@ -36,7 +39,7 @@ class Shard:
 
 
 # A shard in a worker's memory, or a function that reads one each time it is needed.
-Source = Delayed | Callable[[], Shard]
+Source = Delayed | Resident | Callable[[], Shard]
 
 
 class Hits(NamedTuple):
@@ -54,37 +57,41 @@ class Hits(NamedTuple):
 
 
 def nearest_rows(
-    sources: Sequence[Source], sizes: Sequence[int], indexer: Indexer, queries: Any, k: int
-) -> Delayed:
+    graph: Graph, sources: Sequence[Source], sizes: Sequence[int], indexer: Indexer, queries: Delayed, k: int
+) -> TaskRef:
     """The distances and numbers of each query's K nearest rows, by distance and then number."""
     firsts = np.cumsum([0, *sizes]).tolist()
     parts = [
-        task(_nearest, source, indexer, queries, k, first)
+        graph.add(_nearest, source, indexer, queries, k, first)
         for source, first in zip(sources, firsts, strict=False)
     ]
-    return _reduced(_merge_rows, parts, k)
+    return _reduced(graph, _merge_rows, parts, k)
 
 
-def contenders(sources: Sequence[Source], indexer: Indexer, queries: Any, k: int) -> list[Delayed]:
-    """From each shard, the (X, y) of every row that is a neighbour of some query, ties included."""
-    hits: list[Delayed] = []
-    nearest: list[Delayed] = []
+def contenders(
+    graph: Graph, sources: Sequence[Source], indexer: Indexer, queries: Delayed, k: int, groups: Spans
+) -> list[list[TaskRef]]:
+    """By group of queries and by shard, the (X, y) of every row that is a neighbour, ties included."""
+    hits: list[TaskRef] = []
+    nearest: list[TaskRef] = []
     radii = None
     # Each wave of shards bounds the K-th distance, so that the next, larger one keeps few hits in memory.
     while len(hits) < len(sources):
         wave = [
-            task(_hits, source, indexer, queries, k, radii)
+            graph.add(_hits, source, indexer, queries, k, radii)
             for source in sources[len(hits) : _FAN_IN * (1 + len(hits))]
         ]
         hits += wave
-        nearest = [_reduced(_merge_distances, nearest + [task(_distances, found, k) for found in wave], k)]
-        radii = task(_radii, nearest[0])
-    return [task(_rows_within, source, found, radii) for source, found in zip(sources, hits, strict=True)]
+        nearest += [graph.add(_distances, found, k) for found in wave]
+        nearest = [_reduced(graph, _merge_distances, nearest, k)]
+        radii = graph.add(_radii, nearest[0])
+    rows = [graph.add(_rows_within, *pair, radii, groups) for pair in zip(sources, hits, strict=True)]
+    return [[graph.add(getitem, found, group) for found in rows] for group in range(len(groups))]
 
 
-def _reduced(merge: Callable[..., Any], parts: list[Delayed], k: int) -> Delayed:
+def _reduced(graph: Graph, merge: Callable[..., Any], parts: list[TaskRef], k: int) -> TaskRef:
     while len(parts) > 1:
-        parts = [task(merge, parts[start : start + _FAN_IN], k) for start in range(0, len(parts), _FAN_IN)]
+        parts = [graph.add(merge, parts[i : i + _FAN_IN], k) for i in range(0, len(parts), _FAN_IN)]
     return parts[0]
 
 
@@ -147,9 +154,13 @@ def _radii(nearest: Floats) -> Floats:
     return nearest[:, -1] * (1 + TIE)
 
 
-def _rows_within(source: Any, hits: Hits, radii: Floats) -> tuple[NDArray[Any], NDArray[Any]]:
-    wanted = np.zeros(len(hits.point_of_row), bool)
-    wanted[hits.points[hits.distances <= radii[hits.queries]]] = True
-    shard, rows = opened(source), wanted[hits.point_of_row]
+def _rows_within(source: Any, hits: Hits, radii: Floats, groups: Spans) -> list[tuple[Any, Any]]:
+    shard, near = opened(source), hits.distances <= radii[hits.queries]
     assert shard.y is not None
-    return shard.X[rows], shard.y[rows]
+    queries, points, found = hits.queries[near], hits.points[near], []
+    for start, stop in groups:
+        wanted = np.zeros(len(hits.point_of_row), bool)
+        wanted[points[(start <= queries) & (queries < stop)]] = True
+        rows = np.flatnonzero(wanted[hits.point_of_row])
+        found.append((shard.X[rows], shard.y[rows]))
+    return found

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -48,36 +49,29 @@ def checked_queries(width: int, block: Any) -> Any:
     return checked_matrix(checker, block, reset=False)
 
 
-def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
+@dataclass(frozen=True, eq=False)
+class Voter:
+    """The ordinary estimator, and what it needs to know of all the shards."""
+
+    local: Any
+    classes: NDArray[Any]
+    class_sizes: Floats | None
+    candidates: Sequence[Params]
+    shares: bool
 
 
-def elect(
-    local: Any,
-    classes: NDArray[Any],
-    class_sizes: Floats | None,
-    candidates: Sequence[Params],
-    shares: bool,
-    pick: Callable[..., Any],
-    rows: list[tuple[Any, Any]],
-    queries: Floats,
-) -> Any:
+def elect(voter: Voter, rows: list[tuple[Any, Any]], queries: Floats, span: tuple[int, int]) -> Predictions:
     X, y = (np.concatenate(side) for side in zip(*rows, strict=True))
+    classes = voter.classes
     sample = Sample(X, np.searchsorted(classes, y) if len(classes) else y, len(classes))
-    return pick(local.sweep_among(candidates, sample, class_sizes, queries, shares), classes)
+    made: Predictions = voter.local.sweep_among(
+        voter.candidates, sample, voter.class_sizes, queries[slice(*span)], voter.shares
+    )
+    return made
 
 
-def labels_of(made: Predictions, classes: NDArray[Any]) -> tuple[Any, ...]:
-    return (classes[made.values[0]],)
-
-
-def numbers_of(made: Predictions, classes: NDArray[Any]) -> tuple[Any, ...]:
-    return (made.values[0],)
-
-
-def shares_of(made: Any, classes: NDArray[Any]) -> tuple[Any, ...]:
-    return (made.shares[0],)
-
-
-def all_by_row(made: Predictions, classes: NDArray[Any]) -> tuple[Any, ...]:
-    return (made.values.T,) if made.shares is None else (made.values.T, made.shares.transpose(1, 0, 2))
+def by_row(parts: list[Predictions], labels: NDArray[Any] | None) -> tuple[Any, ...]:
+    """(queries, candidates) of predictions, and (queries, candidates, classes) of shares if there are any."""
+    made = Predictions.join(parts, axis=1)
+    values = made.values.T if labels is None else labels[made.values.T]
+    return (values,) if made.shares is None else (values, made.shares.transpose(1, 0, 2))

@@ -11,7 +11,7 @@ import dask
 import numpy as np
 import polars as pl
 
-from voisin.distributed.blocks import literal, task
+from voisin.distributed.graph import shared, task
 from voisin.distributed.search import Shard
 from voisin.learner import Rows, Sample
 from voisin.legend import class_number
@@ -85,7 +85,7 @@ class Census(NamedTuple):
 
 def take_census(parts: Sequence[Part], held_out: Rows, preparer: Preparer) -> tuple[Census, Gaps]:
     """Prepare every row once, so that a bad cell is met now and every made-up value is counted."""
-    excluded, sent = [_within(part, held_out) for part in parts], literal(preparer)
+    excluded, sent = [_within(part, held_out) for part in parts], shared(preparer)
     counts = dask.compute(*(task(_count, sent, *pair) for pair in zip(parts, excluded, strict=True)))
     sizes, by_class, found = zip(*counts, strict=True)
     model = preparer.model
