@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 import voisin as vs
 from tests.clustering import twin
 from voisin.clustering import kmeans, lloyd
-from voisin.clustering.silhouette import Silhouette
+from voisin.clustering.silhouette import silhouettes
 from voisin.clustering.ward import weighted_linkage
 
 
@@ -35,7 +35,7 @@ def test_silhouette_with_equal_rows_and_lone_rows(seed, rows, count):
     random = np.random.default_rng(seed)
     X = random.integers(3, size=(rows, 2)).astype(float)
     codes = np.unique(np.append([0, 1], random.integers(count, size=rows - 2)), return_inverse=True)[1]
-    widths, found = twin.silhouettes(X, codes), Silhouette.of(X, codes, np.bincount(codes), 0)
+    widths, found = twin.silhouettes(X, codes), silhouettes(X, [codes], 0)[0]
     assert found.mean == pytest.approx(widths.mean())
     assert found.by_class == pytest.approx(np.bincount(codes, widths) / np.bincount(codes))
 
@@ -44,7 +44,9 @@ def test_a_sampled_silhouette_is_close_and_misses_no_class():
     X = np.random.default_rng(0).standard_normal((60_000, 2))
     codes = (X[:, 0] > 1).astype(int)
     X[:2], codes[:2] = 50, 2
-    found = Silhouette.of(X, codes, np.bincount(codes), 0)
+    found = silhouettes(X, [codes], 0)[0]
+    among = silhouettes(X, [np.zeros(len(X), int), (X[:, 1] > 3.5).astype(int), codes], 0)
+    assert (among[0].mean, among[2].mean, among[2].n) == (None, found.mean, found.n)
     assert found.n < 5_400 and found.by_class[2] == 1
     assert found.mean == pytest.approx(silhouette_score(X[2:2500], codes[2:2500]), abs=0.02)
 

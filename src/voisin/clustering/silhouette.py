@@ -6,7 +6,9 @@ its silhouette is (b - a) / max(a, b). A row that is alone in its class has 0.
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,11 +17,11 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.clustering.cloud import draws
 from voisin.clustering.ledger import Counts, Floats
-from voisin.clustering.tiles import blank_tile, fill_tile, squared_distances
+from voisin.clustering.tiles import as_tiles, blank_tile, squared_distances
 from voisin.kernels import lean_kernel
 from voisin.metrics.numbering import Codes
 from voisin.simd.host import LANES
-from voisin.simd.memory import store
+from voisin.simd.memory import load, store
 
 MOST_ROWS_COMPARED = 5_000
 # However small its share of a large table, about so many rows of a class are drawn.
@@ -35,50 +37,72 @@ class Silhouette:
     # The number of rows compared: fewer than all, in a large table.
     n: int
 
-    @classmethod
-    def of(cls, X: Floats, codes: Codes, counts: Counts, seed: int) -> Silhouette:
-        if len(counts) < 2:
-            return cls(None, np.full(len(counts), np.nan), len(X))
-        rows = _drawn(codes, counts, seed)
-        rows = rows[np.argsort(codes[rows], kind="stable")]
-        sample, own = X[rows], codes[rows].astype(np.intp)
-        sizes = np.bincount(own, minlength=len(counts))
-        parts = parallel.run(
-            lambda block: _widths(sample, np.arange(*block), own, sizes),
-            parallel.blocks(len(rows), _ROWS_PER_TASK),
+
+def silhouettes(X: Floats, divisions: Sequence[Codes], seed: int) -> list[Silhouette]:
+    """One for each division of the rows into classes, none empty. Each distance serves them all."""
+    counts = [np.bincount(codes) for codes in divisions]
+    # Each row has the same draw under every division, so that their silhouettes compare fairly.
+    luck = draws(seed, len(X))
+    drawn = [
+        luck < np.maximum(MOST_ROWS_COMPARED / len(X), _FEWEST_OF_A_CLASS / own)[codes]
+        for codes, own in zip(divisions, counts, strict=True)
+    ]
+    rows = np.flatnonzero(np.any(drawn, axis=0))
+    # Each class of each division has a line of sums. The last is for rows that a division did not draw.
+    firsts = np.cumsum([0, *map(len, counts)])
+    lines = np.column_stack(
+        [
+            np.where(own[rows], first + codes[rows].astype(np.intp), firsts[-1])
+            for codes, own, first in zip(divisions, drawn, firsts, strict=False)
+        ]
+    )
+    sample, sizes = X[rows], np.bincount(lines.ravel(), minlength=firsts[-1] + 1)
+
+    def widths(block: tuple[int, int]) -> Floats:
+        tiles, length = as_tiles(sample[slice(*block)]), block[1] - block[0]
+        sums = np.zeros((len(tiles), len(sizes), LANES))
+        _sum_distances(tiles, sample, lines, blank_tile(1)[0], sums)
+        sums = sums.swapaxes(0, 1).reshape(len(sizes), -1)
+        return np.column_stack(
+            [
+                _widths(sums[first:last, :length], own - first, sizes[first:last])
+                for own, (first, last) in zip(lines[slice(*block)].T, itertools.pairwise(firsts), strict=True)
+            ]
         )
-        by_class = np.bincount(own, np.concatenate(parts)) / sizes
+
+    found = np.vstack(parallel.run(widths, parallel.blocks(len(rows), _ROWS_PER_TASK)))
+    means = np.bincount(lines.ravel(), found.ravel())[: firsts[-1]] / sizes[:-1]
+    return [
         # Each class counts for its size in the table, whatever its share of the sample.
-        return cls(float((by_class * counts).sum() / len(X)), by_class, len(rows))
+        Silhouette(float((by_class * own).sum() / len(X)), by_class, int(compared.sum()))
+        if len(own) > 1
+        else Silhouette(None, np.full(1, np.nan), len(X))
+        for by_class, own, compared in zip(np.split(means, firsts[1:-1]), counts, drawn, strict=True)
+    ]
 
 
-def _drawn(codes: Codes, counts: Counts, seed: int) -> NDArray[np.intp]:
-    """Each row has the same draw under every partition, so that their silhouettes compare fairly."""
-    chances = np.maximum(MOST_ROWS_COMPARED / len(codes), _FEWEST_OF_A_CLASS / counts)
-    return np.flatnonzero(draws(seed, len(codes)) < chances[codes])
-
-
-def _widths(sample: Floats, rows: NDArray[np.intp], codes: Codes, sizes: Counts) -> Floats:
-    sums = np.zeros((len(sizes), -(-len(rows) // LANES) * LANES))
-    _sum_distances(sample, rows, codes, blank_tile(sample.shape[1]), blank_tile(1)[0], sums)
-    own, positions = codes[rows], np.arange(len(rows))
+def _widths(sums: Floats, codes: Codes, sizes: Counts) -> Floats:
+    """``sums`` is (classes, rows). The width of a row that was not drawn means nothing."""
+    own, positions = np.minimum(codes, len(sizes) - 1), np.arange(len(codes))
     inside = sums[own, positions] / np.maximum(sizes[own] - 1, 1)
-    means = sums[:, : len(rows)] / sizes[:, np.newaxis]
+    means = sums / sizes[:, np.newaxis]
     means[own, positions] = np.inf
     outside = means.min(axis=0)
     larger = np.maximum(inside, outside)
-    return np.divide(outside - inside, larger, out=np.zeros(len(rows)), where=(sizes[own] > 1) & (larger > 0))
+    defined = (sizes[own] > 1) & (larger > 0) & (len(sizes) > 1)
+    return np.divide(outside - inside, larger, out=np.zeros(len(codes)), where=defined)
 
 
 @lean_kernel
 def _sum_distances(
-    sample: Floats, rows: NDArray[np.intp], codes: Codes, tile: Floats, squares: Floats, sums: Floats
+    tiles: Floats, sample: Floats, lines: NDArray[np.intp], distances: Floats, sums: Floats
 ) -> None:
-    """``sums[c, i]`` becomes the sum of the distances from ``rows[i]`` to the rows of class c."""
-    for start in range(0, len(rows), LANES):
-        fill_tile(tile, sample, rows[start : start + LANES])
+    """``sums[t, c, i]`` becomes the sum of the distances from row i of tile t to the rows of line c."""
+    for tile in range(len(tiles)):
         for other in range(len(sample)):
-            store(squares, 0, squared_distances(tile, sample, other))
-            running = sums[codes[other], start : start + LANES]
-            for lane in range(len(running)):
-                running[lane] += math.sqrt(squares[lane])
+            store(distances, 0, squared_distances(tiles[tile], sample, other))
+            for lane in range(len(distances)):
+                distances[lane] = math.sqrt(distances[lane])
+            for division in range(lines.shape[1]):
+                place = (tile * sums.shape[1] + lines[other, division]) * LANES
+                store(sums, place, load(sums, place) + load(distances, 0))

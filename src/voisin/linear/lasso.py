@@ -15,7 +15,6 @@ from voisin.kernels import lean_kernel
 from voisin.linear.log_loss import LEAST_CURVATURE, LogLoss
 from voisin.linear.reduction import Floats
 from voisin.simd.across import lane_sum
-from voisin.simd.lanes import filled
 from voisin.simd.memory import OCTET, load_octet
 
 _MOST_SWEEPS = 100
@@ -68,7 +67,7 @@ def _sweep(parabola: Parabola, zeros_too: bool, goal: Floats, changes: Floats, m
         for j in range(len(X)):
             if goal[k, j] == 0 and not zeros_too:
                 continue
-            sums = filled(load_octet(X, 0, 0), 0.0)
+            sums = load_octet(X, 0, 0)
             for row in range(0, rows, OCTET):
                 left = rows - row
                 gaps = load_octet(changes, k * rows + row, left) - load_octet(mean_changes, row, left)

@@ -159,7 +159,8 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
 
         self._check_fitted()
         check_number("level", level, above=0, below=1)
-        return OddsRatios.of(self, legend or self.legend(), level)
+        with parallel.serial_blas:
+            return OddsRatios.of(self, legend or self.legend(), level)
 
     def coding(self) -> Coding:
         # The penalty should not depend on the user's units.

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from voisin import parallel
 from voisin.clustering.cloud import Cloud
 from voisin.clustering.kmeans import k_means
 from voisin.clustering.lloyd import Classes
@@ -54,10 +53,8 @@ def find(prepared: Prepared, options: PartitionOptions) -> Found:
             )
         )
     hierarchy, divisions = _divide(cloud, counts, options.method)
-    measured = parallel.run(
-        lambda codes: prepared.measure(None, tuple(range(1, int(codes.max()) + 2)), codes, options.seed),
-        divisions,
-    )
+    numbered = [(None, tuple(range(1, int(codes.max()) + 2)), codes) for codes in divisions]
+    measured = prepared.measure(numbered, options.seed)
     candidates = {len(partition.classes): partition for partition in measured}
     widths = {count: partition.silhouette.mean for count, partition in candidates.items()}
     suggested = max(widths, key=lambda count: -1.0 if (width := widths[count]) is None else width)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from voisin import parallel
 from voisin.clustering.inertia import Inertia
 from voisin.clustering.ledger import Floats
 from voisin.clustering.moments import Moments
 from voisin.clustering.partition import Partition
-from voisin.clustering.silhouette import Silhouette
+from voisin.clustering.silhouette import silhouettes
 from voisin.errors import VoisinError
 from voisin.factors import factorise
 from voisin.legend import Coding
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
     from voisin.table.table import Table
 
 MOST_COMPARED = 10
+# The column that gave the classes, if any; the classes; and the position of each row among them.
+Division = tuple[str | None, tuple[Any, ...], Codes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +47,7 @@ class Prepared:
     inputs: Inputs
     recipe: Recipe
     X: Floats
-    # For each ``by`` column: its classes, and the position of each row among them.
-    given: dict[str, tuple[tuple[Label, ...], Codes]]
+    given: list[Division]
     # Every other column, in the table's order.
     columns: tuple[ColumnNote, ...]
     notices: list[Notice]
@@ -53,9 +56,13 @@ class Prepared:
         names = [feature.name for feature in self.recipe.features]
         return Inertia.of(Moments.of(self.X, codes, len(classes)), classes, names)
 
-    def measure(self, by: str | None, classes: tuple[Any, ...], codes: Codes, seed: int) -> Partition:
-        inertia = self.inertia(classes, codes)
-        return Partition(by, codes, inertia, Silhouette.of(self.X, codes, inertia.counts, seed), self.inputs)
+    def measure(self, divisions: Sequence[Division], seed: int) -> list[Partition]:
+        widths = silhouettes(self.X, [codes for _, _, codes in divisions], seed) if divisions else []
+        inertias = parallel.run(lambda division: self.inertia(*division[1:]), divisions)
+        return [
+            Partition(by, codes, inertia, silhouette, self.inputs)
+            for (by, _, codes), inertia, silhouette in zip(divisions, inertias, widths, strict=True)
+        ]
 
 
 def prepare(table: Table, options: PartitionOptions) -> Prepared:
@@ -65,8 +72,8 @@ def prepare(table: Table, options: PartitionOptions) -> Prepared:
         notices += rows_left_out(table, column.name, kept & np.isnan(column.values))
         kept &= ~np.isnan(column.values)
     rows, dropped = complete_rows(table, options, kept)
-    given = {column.name: _classes(column, rows) for column in dividers}
-    chosen = choose_columns(table, options, dict.fromkeys(given), rows, judged=rows)
+    given = [_division(column, rows) for column in dividers]
+    chosen = choose_columns(table, options, {column.name: None for column in dividers}, rows, judged=rows)
     inputs = chosen.inputs
     recipe = Plan.of(Coding(), {"scale": options.scale}).learn(inputs, np.arange(len(rows)), final=False)
     notes = {note.name: note for note in column_notes(recipe, inputs) + chosen.left_out}
@@ -120,7 +127,7 @@ def _divider(table: Table, name: str, order: tuple[Label, ...]) -> Column:
     return Column(name, column.type, ranked.values[:, 0], ranked.levels[0])
 
 
-def _classes(column: Column, rows: Rows) -> tuple[tuple[Label, ...], Codes]:
+def _division(column: Column, rows: Rows) -> Division:
     present, codes = factorise(column.values[rows].astype(np.intp))
     if len(present) == 1:
         raise VoisinError(
@@ -142,4 +149,4 @@ def _classes(column: Column, rows: Rows) -> tuple[tuple[Label, ...], Codes]:
                 limit=MOST_LEVELS,
             )
         )
-    return tuple(column.levels[level] for level in present), codes
+    return column.name, tuple(column.levels[level] for level in present), codes

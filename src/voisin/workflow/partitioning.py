@@ -62,7 +62,7 @@ def partition(
 def _conduct(table: Table, options: PartitionOptions) -> Partitioning:
     prepared = prepare(table, options)
     plotted = plotted_columns(table, prepared.inputs, options.plot)
-    partitions = [prepared.measure(name, *given, options.seed) for name, given in prepared.given.items()]
+    partitions = prepared.measure(prepared.given, options.seed)
     notices = [*table.notices, *prepared.notices]
     found = None if options.clusters is None else find(prepared, options)
     if found is not None:
