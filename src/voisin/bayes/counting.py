@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.errors import VoisinError
-from voisin.kernels import lean_kernel
+from voisin.kernels import lean_kernel, plain_floats
 from voisin.locale import msg
 
 Floats = NDArray[np.float64]
@@ -51,7 +51,7 @@ class Counts:
         y = np.require(y, np.intp, ["C", "W"])
 
         def total(add: Callable[[Floats, Positions, Floats], Floats]) -> Floats:
-            sums = parallel.run(lambda part: add(plain(X[part]), y[part], weights[part]), parts)
+            sums = parallel.run(lambda part: add(plain_floats(X[part]), y[part], weights[part]), parts)
             return np.array(sums)
 
         def extremes(rows: Floats, _: Positions, row_weights: Floats) -> Floats:
@@ -83,11 +83,6 @@ class Counts:
             levels[column], means[:, column], deviations[:, column] = len(tables[-1]), 0.0, 0.0
         classes = np.bincount(y, weights, n_classes).astype(np.float64)
         return cls(classes, present.T.copy(), means.T.copy(), deviations.T.copy(), levels, np.vstack(tables))
-
-
-def plain(rows: NDArray[Any]) -> Floats:
-    """The one type of array that the kernels are compiled for."""
-    return rows if rows.dtype == np.float64 and rows.flags.carray else np.array(rows, np.float64, order="C")
 
 
 def _level_counts(cells: NDArray[Any], y: Positions, n_classes: int, weights: Floats, column: int) -> Floats:

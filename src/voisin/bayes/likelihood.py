@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
-from voisin.bayes.counting import Counts, Floats, Positions, plain
-from voisin.kernels import lean_kernel
+from voisin.bayes.counting import Counts, Floats, Positions
+from voisin.kernels import lean_kernel, plain_floats
 
 _TERMS_PER_TASK = 1 << 18
 # A cell this many deviations from a mean counts as no farther, so that no sum overflows.
@@ -75,7 +75,7 @@ class Likelihood:
 
     def _sum(self, X: NDArray[Any], first: Floats, as_shares: bool, out: Floats) -> None:
         laws = self.means, self.sharpness, self.peaks
-        _sum_terms(plain(X), first, *laws, self.levels, self.starts, self.log_shares, as_shares, out)
+        _sum_terms(plain_floats(X), first, *laws, self.levels, self.starts, self.log_shares, as_shares, out)
 
 
 def _normal_laws(counts: Counts, var_smoothing: float) -> tuple[Floats, Floats]:

@@ -7,15 +7,18 @@ scores so far, the row adds x × pₖ × (dₖ − p · d) to the slope for equa
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from voisin.kernels import lean_kernel
+from voisin.kernels import lean_kernel, lean_step
 from voisin.linear.log_loss import LEAST_CURVATURE, LogLoss
 from voisin.linear.reduction import Floats
 from voisin.simd.across import lane_sum
-from voisin.simd.memory import OCTET, load_octet
+from voisin.simd.host import LANES
+from voisin.simd.lanes import filled
+from voisin.simd.memory import load
 
 _MOST_SWEEPS = 100
 # A step is good enough once a sweep gains no more than this share of what all have gained.
@@ -67,21 +70,9 @@ def _sweep(parabola: Parabola, zeros_too: bool, goal: Floats, changes: Floats, m
         for j in range(len(X)):
             if goal[k, j] == 0 and not zeros_too:
                 continue
-            sums = load_octet(X, 0, 0)
-            for row in range(0, rows, OCTET):
-                left = rows - row
-                gaps = load_octet(changes, k * rows + row, left) - load_octet(mean_changes, row, left)
-                sums = (
-                    sums
-                    + load_octet(X, j * rows + row, left) * load_octet(weighted, k * rows + row, left) * gaps
-                )
-            pull, curvature = (
-                curvatures[k, j] * goal[k, j] - slopes[k, j] - lane_sum(sums),
-                curvatures[k, j] + ridge[j],
-            )
-            best = (
-                pull - lasso[j] if pull > lasso[j] else pull + lasso[j] if pull < -lasso[j] else 0.0
-            ) / curvature
+            slope = slopes[k, j] + _slope(X[j], weighted[k], changes[k], mean_changes)
+            pull, curvature = curvatures[k, j] * goal[k, j] - slope, curvatures[k, j] + ridge[j]
+            best = math.copysign(max(abs(pull) - lasso[j], 0.0), pull) / curvature + 0.0
             move = best - goal[k, j]
             if move != 0:
                 goal[k, j] = best
@@ -90,3 +81,16 @@ def _sweep(parabola: Parabola, zeros_too: bool, goal: Floats, changes: Floats, m
                     changes[k, row] += move * X[j, row]
                     mean_changes[row] += move * X[j, row] * shares[k, row]
     return gain
+
+
+@lean_step
+def _slope(x: Floats, weighted: Floats, changes: Floats, mean_changes: Floats) -> float:
+    whole, total = len(x) - len(x) % LANES, 0.0
+    if whole:
+        sums = filled(load(x, 0), 0.0)
+        for row in range(0, whole, LANES):
+            sums = sums + load(x, row) * load(weighted, row) * (load(changes, row) - load(mean_changes, row))
+        total = lane_sum(sums)
+    for row in range(whole, len(x)):
+        total += x[row] * weighted[row] * (changes[row] - mean_changes[row])
+    return total

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
-from voisin.kernels import lean_kernel
+from voisin.kernels import lean_kernel, plain_floats
 from voisin.linear.reduction import Floats
 
 _PRODUCTS_PER_TASK = 1 << 19
@@ -26,23 +26,16 @@ def scores(X: NDArray[Any], coef: Floats, intercept: Floats, as_shares: bool = F
     # One equation for two classes gives the log-odds of the second. The first has the score 0.
     first = int(as_shares and len(coef) == 1)
     out = np.zeros((len(X), first + len(coef)))
-    coef, intercept = _plain(coef), _plain(intercept)
+    coef, intercept = plain_floats(coef), plain_floats(intercept)
     if coef.shape != (len(intercept), X.shape[1]):
         raise ValueError("coef_ and intercept_ do not match the columns of X")
     size = 1 + _PRODUCTS_PER_TASK // coef.size
     if len(X) <= size:
-        _score(_plain(X), coef, intercept, as_shares, out)
+        _score(plain_floats(X), coef, intercept, as_shares, out)
     else:
         parts = [slice(*bounds) for bounds in parallel.blocks(len(X), size)]
-        parallel.run(lambda part: _score(_plain(X[part]), coef, intercept, as_shares, out[part]), parts)
+        parallel.run(lambda part: _score(plain_floats(X[part]), coef, intercept, as_shares, out[part]), parts)
     return out
-
-
-def _plain(array: NDArray[Any]) -> Floats:
-    """The one type of array that the kernel is compiled for."""
-    return (
-        array if array.dtype == np.float64 and array.flags.carray else np.array(array, np.float64, order="C")
-    )
 
 
 @lean_kernel
