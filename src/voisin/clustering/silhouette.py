@@ -62,10 +62,10 @@ def silhouettes(X: Floats, divisions: Sequence[Codes], seed: int) -> list[Silhou
         tiles, length = as_tiles(sample[slice(*block)]), block[1] - block[0]
         sums = np.zeros((len(tiles), len(sizes), LANES))
         _sum_distances(tiles, sample, lines, blank_tile(1)[0], sums)
-        sums = sums.swapaxes(0, 1).reshape(len(sizes), -1)
+        by_line = sums.swapaxes(0, 1).reshape(len(sizes), -1)
         return np.column_stack(
             [
-                _widths(sums[first:last, :length], own - first, sizes[first:last])
+                _widths(by_line[first:last, :length], own - first, sizes[first:last])
                 for own, (first, last) in zip(lines[slice(*block)].T, itertools.pairwise(firsts), strict=True)
             ]
         )
