@@ -13,6 +13,7 @@ import argparse
 import itertools
 import math
 import time
+import warnings
 from functools import partial
 
 import numpy as np
@@ -33,7 +34,7 @@ CHECKED_QUERIES = 40
 
 
 def ours(metric, k, algorithm="auto"):
-    return partial(estimator, voisin.NearestNeighbors, metric, k, algorithm)
+    return partial(estimator, voisin.NearestNeighbors, metric, k, algorithm, jobs=None)
 
 
 def timed(fit, X, queries):
@@ -127,6 +128,7 @@ def main():
     shown.add_argument("--alone", action="store_true", help="run no peer")
     shown.add_argument("--algorithms", action="store_true", help='compare "auto" with each forced algorithm')
     options = parser.parse_args()
+    warnings.simplefilter("ignore")
     tables = options.tables or (STANDARD if options.metric == ["euclidean"] else FOR_OTHER_METRICS)
     tables = {"others": OTHERS, "varied": VARIED}.get(tables[0], tables)
 

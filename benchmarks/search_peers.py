@@ -5,7 +5,6 @@ peer's number type before the clock starts.
 """
 
 import importlib.util
-import warnings
 from functools import partial
 
 import numpy as np
@@ -17,6 +16,7 @@ from voisin import parallel
 POWERS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf, "minkowski": 3}
 # No tree has won on a wider table, and building one there takes seconds.
 WIDEST_FOR_TREES = 127
+THREADS = parallel.threads()
 
 
 def peers(metric, k, X):
@@ -49,11 +49,10 @@ def peers(metric, k, X):
     return found
 
 
-def estimator(kind, metric, k, algorithm, X):
-    """Any class with scikit-learn's interface."""
+def estimator(kind, metric, k, algorithm, X, jobs=THREADS):
+    """Any class with scikit-learn's interface. voisin uses every core without being told."""
     settings = {"n_neighbors": k, "metric": metric, "p": POWERS["minkowski"] if metric == "minkowski" else 2}
-    with warnings.catch_warnings(action="ignore"):
-        fitted = kind(algorithm=algorithm, n_jobs=parallel.threads(), **settings).fit(X)
+    fitted = kind(algorithm=algorithm, n_jobs=jobs, **settings).fit(X)
     return lambda queries: fitted.kneighbors(queries)[0]
 
 
@@ -91,7 +90,7 @@ def _faiss_binary(k, X):
 
 def _scipy(metric, k, balanced, X):
     tree = cKDTree(X, balanced_tree=balanced, compact_nodes=balanced)
-    return lambda queries: tree.query(queries, k, p=POWERS[metric], workers=parallel.threads())[0]
+    return lambda queries: tree.query(queries, k, p=POWERS[metric], workers=THREADS)[0]
 
 
 def _pykdtree(k, X):

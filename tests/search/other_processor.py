@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from llvmlite import binding
 
-from voisin.simd.across import bits, count_bits, lane_sum, lowest
+from voisin.simd.across import any_lane, bits, count_bits, lane_sum, lowest
 from voisin.simd.host import AVX2, AVX512, LANES
 from voisin.simd.lanes import dot_byte_pairs, dot_pairs, multiply_add, rounded, unstack
 from voisin.simd.memory import load, load_octet, load_tile, store, store_chosen, store_first
@@ -20,7 +20,7 @@ def exercise(values, out):
     store_chosen(out, 0, lanes, chosen)
     store_first(out, LANES, rounded(lanes), 13)
     store(out, 2 * LANES, unstack(multiply_add(lanes, load_tile(values, 0, 2), 1))[1])
-    return count_bits(chosen), lowest(lanes), lane_sum(load_octet(values, 1, 5))
+    return any_lane(lanes > 24), count_bits(chosen), lowest(lanes), lane_sum(load_octet(values, 1, 5))
 
 
 @numba.njit(_nrt=False)
@@ -37,7 +37,8 @@ assert not AVX512
 rng = np.random.default_rng(0)
 for _ in range(300):
     values, out = (rng.integers(-99, 99, LANES) / 4).astype(np.float32), np.zeros((3, LANES), np.float32)
-    count, least, total = exercise(values, out)
+    large, count, least, total = exercise(values, out)
+    assert large == (values > 24).any()
     assert (least, total) == (values.min(), values[1:6].sum())
     assert out[0, :count].tolist() == values[values > 0].tolist()
     assert out[1].tolist() == [*np.rint(values[:13]), *[0] * (LANES - 13)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -48,6 +49,17 @@ def bits(_: Any, mask: Lanes) -> Any:
         return builder.zext(builder.bitcast(parts[0], ir.IntType(mask.count)), INT64)
 
     return types.int64(mask), emit
+
+
+@primitive
+def any_lane(_: Any, mask: Lanes) -> Any:
+    """Whether a lane is true. Without AVX-512, this is much cheaper than ``bits``."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        either, word = functools.reduce(builder.or_, registers(builder, values[0])), ir.IntType(mask.width)
+        return builder.icmp_unsigned("!=", builder.bitcast(either, word), word(0))
+
+    return types.boolean(mask), emit
 
 
 @primitive

@@ -184,7 +184,7 @@ class ByteScan(CoarseScan):
             return frame.metric.name == "hamming" or bool(gaps * steps > 16 * span * sample.size)
 
     def _fit_grid(self, frame: Frame) -> tuple[Grid, float]:
-        first, last, sample = self.TERM.LOW, self.TERM.HIGH, frame.sample(2 * _SAMPLE)
+        first, last, sample = self.TERM.LOW, self.TERM.HIGH, frame.sample(_SAMPLE)
         low, high = sample.min(axis=0), sample.max(axis=0)
         # Where the columns share a range, as pixels do, each has shown only a part of it.
         if high.max() - low.min() < 1.2 * (high - low).max():

@@ -82,7 +82,7 @@ class Index:
 
         def keep(found: Neighbourhoods) -> None:
             starts = found.queries * k
-            list_rows(found, self._copies, starts, starts + k, distances, rows)
+            list_rows(None, found, self._copies, starts, starts + k, distances, rows)
 
         self.search(queries, k, keep)
         return distances.reshape(-1, k), rows.reshape(-1, k)
@@ -101,7 +101,7 @@ class Index:
         distances, rows = np.empty(starts[-1]), np.empty(starts[-1], np.intp)
         while blocks:
             found = blocks.pop()
-            list_rows(found, self._copies, starts[found.queries], starts[found.queries + 1], distances, rows)
+            list_rows(None, found, self._copies, starts[found.queries], starts[found.queries + 1], distances, rows)
         return starts, distances, rows
 
     def _run(self, queries: NDArray[Any], k: int, radius: float, consume: Consumer) -> None:

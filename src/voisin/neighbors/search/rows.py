@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from voisin.kernels import lean_kernel, lean_step
+from voisin.neighbors.search.dispatch import typed_once
 from voisin.neighbors.search.exact import Neighbourhoods
 from voisin.neighbors.search.points import Copies, first_row, multiplicity
 from voisin.simd.memory import signed, unsigned
@@ -13,6 +14,7 @@ from voisin.simd.memory import signed, unsigned
 _FEW = 256
 
 
+@typed_once
 @lean_kernel
 def list_rows(
     found: Neighbourhoods, copies: Copies, starts: Any, stops: Any, distances: Any, rows: Any

@@ -31,7 +31,7 @@ from voisin.neighbors.search.shortlist import (
     tighten,
 )
 from voisin.neighbors.search.terms import add_term, add_weight, method, to_key
-from voisin.simd.across import bits
+from voisin.simd.across import any_lane, bits
 from voisin.simd.host import LANES, NARROW_TILE, TILE
 from voisin.simd.lanes import filled, float_bits, from_bits, lane_numbers, minimum, unstack
 from voisin.simd.memory import aligned, load, load_tile, signed, store, unsigned
@@ -161,7 +161,7 @@ def _scan(term: Any, blocks: Any, probes: Any, strips: Any, drain: Drain) -> Non
                 for slot, keys in enumerate(tile_keys(term, blocks, block, probes, tile)):
                     store(log.keys, logged * LANES, keys)
                     log.tags[logged] = block * TILE + slot
-                    logged += unsigned(bits(keys <= lists.limits[unsigned(first + slot)]) != 0)
+                    logged += unsigned(any_lane(keys <= lists.limits[unsigned(first + slot)]))
             queries = min(width, len(lists.radii) - first)
             _drain(drain, first, queries, signed(logged), stop == len(blocks))
     _close(lists)
@@ -199,7 +199,7 @@ def _drain(drain: Drain, first: int, queries: int, logged: int, last: bool) -> N
     for entry in range(logged):
         log.hits[unsigned(hits)] = entry
         limit = lists.limits[unsigned(first + (log.tags[entry] & TILE - 1))]
-        hits += bits(load(log.keys, entry * LANES) <= limit) != 0
+        hits += any_lane(load(log.keys, entry * LANES) <= limit)
     for hit in range(hits):
         entry = signed(log.hits[hit])
         tag = unsigned(log.tags[unsigned(entry)])

@@ -28,7 +28,7 @@ from voisin.neighbors.search.shortlist import (
     tighten,
 )
 from voisin.neighbors.search.terms import add_term, add_weight, join, to_key
-from voisin.simd.across import bits, first_bit, highest, lowest
+from voisin.simd.across import any_lane, bits, first_bit, highest, lowest
 from voisin.simd.host import LANES
 from voisin.simd.lanes import filled, lane_numbers, maximum, minimum, where
 from voisin.simd.memory import aligned, load, signed, store, unsigned
@@ -150,7 +150,7 @@ def _walk(
         store(pending, 0, _box_keys(term, nodes, level, probes, query))
         while level >= 0:
             boxes, node = load(pending, level * LANES), signed(path[unsigned(level)])
-            if not bits(boxes <= limit):
+            if not any_lane(boxes <= limit):
                 level -= 1
                 continue
             nearest = lowest(boxes)
