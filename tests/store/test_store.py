@@ -7,6 +7,7 @@ import pytest
 
 import voisin as vs
 from tests.store.keep import KEPT, NEW_ROWS, answers, studies, train
+from voisin.cli import main
 from voisin.store import archive
 
 STUDIES = dict(studies())
@@ -130,3 +131,29 @@ def test_what_is_no_model_is_named_as_such(examples, tmp_path):
         vs.load(examples / "titanic.csv")
     with pytest.raises(vs.VoisinError, match=r"study\.model"):
         vs.save({}, tmp_path / "m")
+
+
+@pytest.mark.filterwarnings("ignore::voisin.notices.VoisinWarning")
+def test_a_model_remembers_which_words_are_missing(tmp_path, capsys):
+    rows = [f"{i % 7},{['NA', 'FR', ''][i % 3]},{1 + i % 7 + 5 * (i % 3)}" for i in range(60)]
+    file, saved = tmp_path / "rows.csv", tmp_path / "model.voisin"
+    file.write_text("\n".join(["dose,country,effect", *rows]), "utf-8")
+    study = vs.study(file, "effect", model="linear", missing="0", not_missing="NA", test_size=0, save=saved)
+    fitted, model = study.model.learner.predict(study.training.X), vs.load(saved)
+    for source in (file, vs.read_table(file)):
+        assert (model.predict(source) == fitted).all()
+    assert vs.explain(model, file).prediction == fitted[0]
+
+    def first(*options):
+        assert main(["predict", str(saved), str(file), "--json", *options]) == 0
+        return json.loads(capsys.readouterr().out)["predictions"][0]["prediction"]
+
+    assert first() == fitted[0] != first("--not-missing", "0")
+
+
+def test_predicting_in_python_says_how_the_file_was_read(tmp_path):
+    model = vs.study({"x": np.arange(30) / 2, "y": np.arange(30) % 15}, "y", model="linear").model
+    (tmp_path / "new.csv").write_text("x,note\n1.5,a\nn.d.,b\n3,c\n", "utf-8")
+    with pytest.warns(UserWarning, match="missing") as heard:
+        model.predict(tmp_path / "new.csv")
+    assert "n.d." in str(heard[0].message)

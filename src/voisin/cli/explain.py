@@ -41,7 +41,8 @@ def explain(
         from voisin.workflow.keeping import load
 
         reporting.check(model, data)
-        fitted, table = load(model), read_table(data, reading)
+        fitted = load(model)
+        table = read_table(data, fitted.reading(reading))
         if not 1 <= row <= len(table):
             raise VoisinError(
                 msg(

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,10 @@ from voisin.recipe.account import Gaps
 from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.recipe import Recipe
 from voisin.table.columns import Label
+from voisin.table.options import Reading
+
+if TYPE_CHECKING:
+    from voisin.table.table import Table
 
 # The rows, and the numbers, in one task for a cluster.
 _FEWEST_SENT, _MOST_SENT = 500, 1_000_000
@@ -54,6 +59,9 @@ class Model:
     # The raw training rows, for a learner whose explanations show them.
     training: Inputs | None = None
     calibration: Calibration | None = None
+    # The words of --missing and --not-missing in training, which mean the same in new rows.
+    missing: tuple[str, ...] = ()
+    not_missing: tuple[str, ...] = ()
 
     @property
     def task(self) -> Task:
@@ -74,7 +82,7 @@ class Model:
         return Legend(self.recipe.features, self.target, self.classes, positive)
 
     def predict(self, rows: Any) -> NDArray[Any]:
-        """One label or number for each row. Filled cells and unseen levels raise a VoisinWarning."""
+        """One label or number for each row. Each notice about the rows is a VoisinWarning."""
         return self.apply(self._read_aloud(rows), shares=False).values
 
     def predict_proba(self, rows: Any) -> Floats:
@@ -100,11 +108,30 @@ class Model:
         members = np.asarray(self.apply(self._read_aloud(rows), coverage=coverage).region)
         return [tuple(itertools.compress(self.classes, row)) for row in members.tolist()]
 
-    def read(self, rows: Any) -> Inputs:
-        """The model's columns, typed as they were in training."""
+    def reading(self, given: Reading | None = None) -> Reading | None:
+        """The given options, and the model's own words wherever they do not say otherwise."""
+        if not (self.missing or self.not_missing):
+            return given
+        given = given or Reading()
+        said = {*given.missing, *given.not_missing}
+        return replace(
+            given,
+            missing=[*given.missing, *(word for word in self.missing if word not in said)],
+            not_missing=[*given.not_missing, *(word for word in self.not_missing if word not in said)],
+        )
+
+    def table(self, rows: Any) -> Table:
         from voisin.table.read import read_table
 
-        table = read_table(rows)
+        table = read_table(rows, self.reading())
+        if table is rows and (reading := self.reading(table.reading)) and reading != table.reading:
+            table = copy.copy(table)
+            table.reading = reading
+        return table
+
+    def read(self, rows: Any) -> Inputs:
+        """The model's columns, typed as they were in training."""
+        table = self.table(rows)
         absent = [name for name in self.columns if table.find(name) is None]
         if absent:
             raise VoisinError(
@@ -169,8 +196,9 @@ class Model:
         return int(self.training.row_numbers[row]), self.training.cells(row)
 
     def _read_aloud(self, rows: Any) -> Inputs:
-        inputs = self.read(rows)
-        for notice in Gaps(self.recipe).add(inputs).notices():
+        table = self.table(rows)
+        inputs = self.read(table)
+        for notice in [*table.notices, *Gaps(self.recipe).add(inputs).notices()]:
             warnings.warn(str(notice), VoisinWarning, stacklevel=3)
         return inputs
 

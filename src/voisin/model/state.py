@@ -24,6 +24,8 @@ from voisin.recipe.state import (
     restore_recipe,
 )
 
+_WORD_LISTS = ("missing", "not_missing")
+
 
 def model_state(model: Model) -> State:
     learner = model.learner
@@ -38,6 +40,7 @@ def model_state(model: Model) -> State:
         "positive": model.positive,
         "threshold": model.threshold,
         "calibration": None if model.calibration is None else model.calibration.misses,
+        **{name: list(getattr(model, name)) for name in _WORD_LISTS},
         "recipe": recipe_state(model.recipe),
         "parameters": {name: _plain(name, getattr(learner, name)) for name in names},
         "learner": learned,
@@ -69,8 +72,19 @@ def restore_model(state: State, create: Callable[[str, Task], Learner]) -> Model
     if state["calibration"] is not None:
         calibration = Calibration(floats(state["calibration"], (None,)))
         expect((np.diff(calibration.misses, prepend=-1e-9) >= 0).all(), "the calibration")
+    # Format 1 has no such lists.
+    words = {name: tuple(map(str, labels(state.get(name, [])))) for name in _WORD_LISTS}
     return Model(
-        state["family"], recipe, learner, state["target"], classes, positive, threshold, training, calibration
+        state["family"],
+        recipe,
+        learner,
+        state["target"],
+        classes,
+        positive,
+        threshold,
+        training,
+        calibration,
+        **words,
     )
 
 

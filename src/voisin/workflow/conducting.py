@@ -22,6 +22,7 @@ from voisin.selection.explorer import Explorer, Gain
 from voisin.selection.scores import Scores
 from voisin.selection.threshold import Threshold, tune_threshold
 from voisin.selection.validation import Validation
+from voisin.table.options import Reading
 from voisin.table.table import Table
 from voisin.workflow.goal import Goal, set_goal
 from voisin.workflow.grids import Entrant, entrants
@@ -55,7 +56,7 @@ def conduct(table: Table, problem: Problem, options: Options) -> Study:
     best = scores.candidates[choice]
     standings = compare(scores, rivals, choice, validation.baseline(), design) if len(rivals) > 1 else []
     threshold, calibration = _calibrate(goal, validation, best)
-    model, training = _refit(best, validation, threshold, calibration)
+    model, training = _refit(best, validation, threshold, calibration, table.reading)
     notices += model.learner.notices(model.legend)
     notes = {note.name: note for note in column_notes(model.recipe, problem.inputs) + problem.left_out}
     return Study(
@@ -111,7 +112,11 @@ def calibrated(
 
 
 def _refit(
-    best: Candidate, validation: Validation, threshold: Threshold | None, calibration: Calibration
+    best: Candidate,
+    validation: Validation,
+    threshold: Threshold | None,
+    calibration: Calibration,
+    reading: Reading,
 ) -> tuple[Model, Sample]:
     inputs, legend, everyone = validation.inputs, validation.legend, np.arange(len(validation.inputs))
     recipe = best.plan.learn(inputs, everyone, guide=validation.guide(everyone))
@@ -127,6 +132,8 @@ def _refit(
         None if threshold is None else threshold.value,
         inputs if learner.keeps_rows else None,
         calibration,
+        tuple(dict.fromkeys(reading.missing)),
+        tuple(dict.fromkeys(reading.not_missing)),
     )
     return model, sample
 

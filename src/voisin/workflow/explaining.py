@@ -120,7 +120,7 @@ def _position(row: Any, count: int) -> int:
 
 
 def _of_model(model: Model, rows: Any, row: int) -> Explanation:
-    table = read_table(rows)
+    table = model.table(rows)
     # A bad cell in another row is no obstacle.
     one = table.take([_position(row, len(table))])
     inputs = model.read(one)

@@ -80,7 +80,7 @@ class Predicting:
         self, model: Model, data: Any, reading: Reading | None = None, coverage: float | None = None
     ) -> None:
         self.model, self.rows = model, 0
-        self._data, self._reading, self._coverage = data, reading, coverage
+        self._data, self._reading, self._coverage = data, model.reading(reading), coverage
         self._gaps = Gaps(model.recipe)
         self._notices: dict[tuple[Any, ...], Notice] = {}
 
