@@ -1,14 +1,21 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
-from sklearn.metrics import f1_score, make_scorer
+from sklearn.metrics import f1_score, hinge_loss, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
 
-from voisin import KNeighborsClassifier, KNeighborsRegressor, SweepSearchCV
+from voisin import (
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    LogisticRegression,
+    RandomForestRegressor,
+    SweepSearchCV,
+)
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(0, 4, (48, 3)).astype(float)
@@ -48,6 +55,15 @@ def assert_same_results(ours, theirs):
             {"scoring": {"f": make_scorer(f1_score, pos_label="no"), "b": "balanced_accuracy"}, "refit": "f"},
         ),
         (KNeighborsRegressor(), K, NUMBERS, {"refit": lambda results: 1}),
+        (KNeighborsRegressor(), K, pd.Series(NUMBERS), {"scoring": make_scorer(lambda y, p: (y - p).std())}),
+        (
+            Pipeline(
+                [("centre", FunctionTransformer(lambda X: X - X.mean())), ("knn", KNeighborsRegressor())]
+            ),
+            {"knn__n_neighbors": [1, 4]},
+            NUMBERS,
+            {"return_train_score": True},
+        ),
         (
             KNeighborsRegressor(),
             K,
@@ -72,11 +88,18 @@ def test_a_sweep_gives_the_results_of_grid_search(estimator, grid, y, options, m
     assert ours.score(table, y) == theirs.score(table, y)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::sklearn.exceptions.FitFailedWarning")
 @pytest.mark.parametrize(
     ("estimator", "grid", "options", "fit"),
     [
         (Doubling(), K, {}, {}),
+        (RandomForestRegressor(3, random_state=np.random.RandomState(0)), {"max_depth": [1, 2]}, {}, {}),
+        (
+            Pipeline([("scale", StandardScaler()), ("knn", KNeighborsRegressor())]),
+            {"scale__with_mean": [True, "no"]},
+            {},
+            {},
+        ),
         (Ridge(), {"alpha": [0.1, 9]}, {}, {}),
         (KNeighborsRegressor(), {"n_neighbors": [3, 99]}, {}, {}),
         (KNeighborsRegressor(), K, {"scoring": lambda fitted, X, y: fitted.n_neighbors}, {}),
@@ -88,3 +111,43 @@ def test_anything_that_grid_search_takes_works(estimator, grid, options, fit):
     assert_same_results(
         *(kind(estimator, grid, **options).fit(X, NUMBERS, **fit) for kind in (SweepSearchCV, GridSearchCV))
     )
+
+
+def both(estimator, grid, y, fit=None, **options):
+    return (kind(estimator, grid, **options).fit(X, y, **fit or {}) for kind in (SweepSearchCV, GridSearchCV))
+
+
+@pytest.mark.parametrize("method", ["decision_function", ("decision_function", "predict_proba")])
+def test_a_scorer_gets_the_decision_function_that_it_asks_for(method):
+    scoring = make_scorer(hinge_loss, response_method=method)
+    assert_same_results(*both(LogisticRegression(), {"C": [0.1, 1]}, LABELS, scoring=scoring))
+
+
+def test_routed_metadata_reaches_a_scorer():
+    with config_context(enable_metadata_routing=True):
+        scoring = make_scorer(lambda y, p, groups=(): len(groups)).set_score_request(groups=True)
+        options = {"fit": {"groups": X[:, 1]}, "cv": GroupKFold(3), "scoring": scoring}
+        assert_same_results(*both(KNeighborsRegressor(), K, NUMBERS, **options))
+
+
+def test_numpys_seed_repeats_a_search_on_any_number_of_threads():
+    def scores(jobs):
+        np.random.seed(0)  # noqa: NPY002
+        search = SweepSearchCV(RandomForestRegressor(3), {"max_depth": [1, 2, 3]}, n_jobs=jobs)
+        return search.fit(X, NUMBERS).cv_results_["mean_test_score"].tolist()
+
+    assert scores(1) == scores(4)
+
+
+@pytest.mark.parametrize(
+    ("grid", "options", "error"),
+    [
+        ([], {}, ValueError),
+        (K, {"refit": lambda results: -1}, IndexError),
+        (K, {"scoring": ["r2", "r2"], "refit": False}, ValueError),
+        (K, {"scoring": "r3"}, ValueError),
+    ],
+)
+def test_what_grid_search_refuses_is_refused(grid, options, error):
+    with pytest.raises(error):
+        SweepSearchCV(KNeighborsRegressor(), grid, **options).fit(X, NUMBERS)

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import check_scoring, get_scorer
 
-from voisin.learner import Predictions
+from voisin.learner import Learner, Predictions, Rows, Split
 from voisin.metrics.outcome import Outcome
 from voisin.metrics.rates import Floats
 from voisin.metrics.scores import SCORES, Score
+from voisin.selection.split_data import rows_of
 
 # scikit-learn's names for the scores that voisin computes for all the candidates at once.
 _OWN = {
@@ -37,16 +38,17 @@ class Scorers:
     scorers: tuple[tuple[Any, Score | None], ...]
 
     @classmethod
-    def of(cls, estimator: Any, scoring: Any, refit: Any) -> Scorers | None:
-        """None if some scorer needs more than predictions, or if the arguments should be refused."""
+    def of(cls, estimator: Any, scoring: Any, refit: Any) -> Scorers:
+        """Raises TypeError if a scorer may need the estimator itself, or if the arguments are wrong."""
         several = isinstance(scoring, dict | list | tuple | set)
         asked = {"score": scoring}
         if several:
             asked = dict(scoring) if isinstance(scoring, dict) else {name: name for name in scoring}
-            if not asked or (refit and not callable(refit) and refit not in asked):
-                return None
+            named = 0 < len(scoring) == sum(isinstance(name, str) for name in asked)
+            if not named or (refit and not callable(refit) and refit not in asked):
+                raise TypeError("The scores need distinct names, one of which refit gives.")
         if not all(isinstance(one, str | _Scorer | None) for one in asked.values()):
-            return None
+            raise TypeError("A plain function is given the fitted estimator.")
         task, default = ("classification", "accuracy") if is_classifier(estimator) else ("regression", "r2")
         scorers = []
         for one in (default if one is None else one for one in asked.values()):
@@ -59,23 +61,32 @@ class Scorers:
     def need_shares(self) -> bool:
         return any(own is None for _, own in self.scorers)
 
-    def measure(self, classes: NDArray[Any], truth: NDArray[Any], made: Predictions, by_row: bool) -> Floats:
-        """(candidates, splits, scorers). With ``by_row`` each row is a split; otherwise there is one."""
-        outcome = Outcome(truth, made.values, made.shares, len(classes))
-        parts = (outcome.take(np.array([row])) for row in range(len(truth))) if by_row else [outcome]
-        figures = [[_measure(scorer, own, classes, part) for scorer, own in self.scorers] for part in parts]
+    def measure(
+        self, learner: Learner, classes: NDArray[Any], y: Any, sample: Any, split: Split, made: Predictions
+    ) -> Floats:
+        """(candidates, splits, scorers). Under leave-one-out each row is a split; otherwise there is one."""
+        whole = Outcome(sample.y[split.validation], made.values, made.shares, len(classes))
+        origin, parts = sample.origin[split.validation], [(whole, slice(None))]
+        if split.leave_out:
+            parts = [(whole.take(np.array([row])), slice(row, row + 1)) for row in range(len(origin))]
+
+        def measure(scorer: Any, own: Score | None, outcome: Outcome, rows: Rows) -> Floats:
+            # Where a score is undefined, scikit-learn has its own conventions.
+            if own is not None and not np.isnan(values := own.measure(outcome)).any():
+                return values * own.sign
+            # A user's function gets the truth in the user's own container.
+            X, truth = np.zeros((len(rows), 1)), rows_of(y, rows)
+            return np.array([scorer(replay, X, truth) for replay in _replays(learner, classes, outcome)])
+
+        figures = [[measure(*pair, part, origin[rows]) for pair in self.scorers] for part, rows in parts]
         return np.array(figures).transpose(2, 0, 1)
 
 
-def _measure(scorer: Any, own: Score | None, classes: NDArray[Any], outcome: Outcome) -> Floats:
-    # Where a score is undefined, scikit-learn has its own conventions.
-    if own is not None and not np.isnan(values := own.measure(outcome)).any():
-        return values * own.sign
-    rows = np.zeros((len(outcome.truth), 1))
+def _replays(learner: Learner, classes: NDArray[Any], outcome: Outcome) -> list[BaseEstimator]:
     if not len(classes):
-        return np.array([scorer(_PastRegressor(values), rows, outcome.truth) for values in outcome.predicted])
-    replays = (_PastClassifier(classes, outcome, candidate) for candidate in range(len(outcome.predicted)))
-    return np.array([scorer(replay, rows, classes[outcome.truth]) for replay in replays])
+        return list(map(_PastRegressor, outcome.predicted))
+    kind = _PastDecider if hasattr(learner, "decision_function") else _PastClassifier
+    return [kind(classes, outcome, candidate) for candidate in range(len(outcome.predicted))]
 
 
 class _PastRegressor(RegressorMixin, BaseEstimator):
@@ -98,3 +109,10 @@ class _PastClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Floats:
         assert self.outcome.shares is not None
         return self.outcome.shares[self.candidate]
+
+
+class _PastDecider(_PastClassifier):
+    """A scorer that prefers the decision function must not be given probabilities in its place."""
+
+    def decision_function(self, X: Any) -> Floats:
+        raise TypeError("A sweep keeps no decision function.")

@@ -101,7 +101,9 @@ class Index:
         distances, rows = np.empty(starts[-1]), np.empty(starts[-1], np.intp)
         while blocks:
             found = blocks.pop()
-            list_rows(None, found, self._copies, starts[found.queries], starts[found.queries + 1], distances, rows)
+            list_rows(
+                None, found, self._copies, starts[found.queries], starts[found.queries + 1], distances, rows
+            )
         return starts, distances, rows
 
     def _run(self, queries: NDArray[Any], k: int, radius: float, consume: Consumer) -> None:
