@@ -150,6 +150,8 @@ def _performance(study: Study) -> list[Text]:
             *sentences,
             msg('Always predicting "{label}" would score {value}.', label=label, value=baseline),
         ]
+    if score.name == "mae":
+        return [*sentences, msg("Always predicting the median would score {value}.", value=baseline)]
     return [*sentences, msg("Always predicting the mean would score {value}.", value=baseline)]
 
 
