@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold, KFold
 
 from voisin import RShuffleSplit, VoisinError
-from voisin.selection.design import Protocol
+from voisin.selection.protocol import Protocol
 from voisin.selection.splits import Units
 
 DRAWS = json.loads((Path(__file__).parents[1] / "fixtures" / "r_sample.json").read_text())

@@ -66,7 +66,7 @@ def test_rows_that_repeat_by_chance_are_not_duplicates():
     assert codes(table.assign(a=table["a"].round(), b=table["b"].round()).drop(columns="c")) == []
 
 
-@pytest.mark.parametrize("name", ["patient", "customer_id"])
+@pytest.mark.parametrize("name", ["patient", "customer_id", "PatientNumber", "code du client"])
 def test_a_repeated_identifier_calls_for_group(name):
     table = clean()[0].assign(**{name: [f"p{row // 4}" for row in range(ROWS)]})
     assert "repeated-identifier" in codes(table)
@@ -112,3 +112,19 @@ def test_rows_far_from_training():
     rows.loc[6, "b"] = 500
     with pytest.warns(vs.VoisinWarning, match=r"far from all the training rows, in b \(row 7\)"):
         model.predict(rows)
+
+
+@pytest.mark.parametrize("score", ["f1", "recall", "specificity", "precision"])
+def test_guessing_is_no_skill_by_any_score(score):
+    table, rng = clean()[0], np.random.default_rng(1)
+    assert "no-skill" not in codes(table, score=score)
+    for labels in (["no", "no", "yes"], list("abcd")):
+        assert "no-skill" in codes(table.assign(y=rng.choice(labels, ROWS)), score=score, k=1)
+
+
+def test_the_baseline_is_the_best_constant_for_the_score():
+    table = clean()[0].assign(y=["no", "no", "no", "yes"] * (ROWS // 4))
+    baselines = [vs.study(table, "y", classic=True, score=score).baseline for score in ("accuracy", "f1")]
+    assert baselines == pytest.approx([0.75, 2 * 0.25 / 1.25])
+    skewed = vs.study(table.assign(y=[0.5, 1, 1, 1, 100] * (ROWS // 5)), "y", classic=True, score="mae")
+    assert set(skewed.trial.trivial.predicted[0]) == {1}

@@ -4,7 +4,7 @@ import pytest
 
 import voisin as vs
 from tests.workflow.tables import shop
-from voisin.selection import design
+from voisin.selection import protocol
 
 CLASSIC = {
     "weights": "uniform",
@@ -98,8 +98,8 @@ def test_the_order_of_the_columns_changes_no_prediction():
 
 
 def test_a_large_table_validates_on_a_sample_and_says_so(monkeypatch):
-    monkeypatch.setattr(design, "_LARGE_TABLE", 400)
-    monkeypatch.setattr(design, "_SAMPLED_ROWS", 20)
+    monkeypatch.setattr(protocol, "_LARGE_TABLE", 400)
+    monkeypatch.setattr(protocol, "_SAMPLED_ROWS", 20)
     sampled, whole = (vs.study(buried(), "y", classic=True, cv=cv) for cv in (None, 10))
     assert [(len(split.train), len(split.validation)) for split in sampled.design.splits] == [(432, 20)] * 3
     assert [notice.code for notice in sampled.notices] == ["validation-sampled"]

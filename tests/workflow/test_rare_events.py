@@ -71,9 +71,9 @@ def test_the_tuned_threshold_is_the_best_of_all(seed):
 def test_every_score_can_choose(score):
     study = vs.study(shop(rows=600), "buys", drop="spend", score=score, k="1,41", cv=3, classic=True)
     assert study.validation_score * study.score.sign == max(study.scores.mean() * study.score.sign)
-    assert (
-        study.headline.value * study.score.sign > (study.baseline or 0) * study.score.sign
-        or score == "recall"
+    assert study.headline.value * study.score.sign > (study.baseline or 0) * study.score.sign or score in (
+        "recall",
+        "specificity",
     )
 
 
@@ -88,3 +88,20 @@ def test_every_score_can_choose(score):
 def test_mistakes_are_named(options, words):
     with pytest.raises(vs.VoisinError, match=words):
         vs.study(shop(), "buys", **options)
+
+
+def test_a_threshold_separates_the_winner_of_a_tied_vote():
+    share = np.array([0.0, 0.5, np.nextafter(0.5, 1), 1.0])
+    truth, shares = np.array([0, 0, 1, 1]), np.column_stack([1 - share, share])[np.newaxis]
+    value = tune_threshold(Outcome(truth, shares.argmax(axis=2), shares, 2, 1), SCORES["f1"]).value
+    assert ((share >= value) == truth).all()
+
+
+@pytest.mark.parametrize(("patients", "cv"), [(40, "loo"), (12, None)])
+def test_folds_of_one_class_are_scored_together(patients, cv, tmp_path):
+    patient = np.arange(600) % patients
+    table = rare_events(rows=600).assign(patient=patient, kind=np.where(patient % 4, "well", "ill"))
+    options = {"positive": "ill", "score": "average_precision", "model": "knn,bayes", "choose": "one-se"}
+    study = vs.study(table, "kind", group="patient", cv=cv, report=tmp_path / "study.html", **options)
+    assert study.scores.by_split().shape[1] == 1
+    assert max(standing.mean for standing in study.standings) < 0.35

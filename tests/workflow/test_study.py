@@ -260,3 +260,37 @@ class TestModel:
 def test_mistakes_are_named(options, words):
     with pytest.raises(vs.VoisinError, match=words):
         buys(**options)
+
+
+@pytest.mark.parametrize("size", ["100%", "1,000", 1.0, True])
+def test_a_size_that_only_looks_like_one_row_is_refused(size):
+    with pytest.raises(vs.VoisinError, match="--test-size"):
+        buys(test_size=size)
+
+
+def test_an_ordinal_target_keeps_its_order():
+    table = shop()
+    study = vs.study(table, "size", ordinal="size=LOW,mid,high,huge", classic=True, k=1, test_size=0)
+    assert study.classes == ("low", "mid", "high")
+    assert (np.array(study.classes)[study.training.y] == table["size"]).all()
+    assert buys(ordinal="buys=yes,no").positive == "no"
+    with pytest.raises(vs.VoisinError, match='"mid" has no place'):
+        vs.study(table, "size", ordinal="size=low,high")
+
+
+def test_repeats_do_not_count_as_more_rows_to_calibrate_on():
+    study = buys(repeats=5)
+    assert len(study.model.calibration.misses) == len(study.design.train)
+
+
+def test_the_command_names_a_positive_class_of_true(tmp_path):
+    shop().assign(buys=lambda table: table["buys"] == "yes").to_csv(tmp_path / "shop.csv", index=False)
+    assert "--positive True" in buys(tmp_path / "shop.csv", positive=True).command
+
+
+@pytest.mark.parametrize("groups", [5, 30])
+def test_the_confusion_matrix_does_not_take_grouped_rows_as_independent(groups, tmp_path):
+    study = buys(shop().assign(g=np.arange(120) % groups), group="g", report=tmp_path / "study.md")
+    assert study.test.accuracy_interval == study.headline.interval
+    assert study.test.accuracy_p is study.test.mcnemar_p is None
+    assert "95% interval" in str(study)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,9 @@ from voisin.metrics.rates import Floats, Margins, or_none
 from voisin.metrics.uncertainty import binomial_interval
 from voisin.table.cells import plain
 from voisin.table.columns import Label
+
+if TYPE_CHECKING:
+    from voisin.metrics.estimate import Estimate
 
 MOST_CLASSES = 2_000
 
@@ -117,6 +120,8 @@ class Confusion(Displayed):
     counts: NDArray[np.int64]
     labels: tuple[Label, ...]
     positive: Label | None = None
+    # For rows that come in groups: their accuracy. The tests, which need independent rows, are undefined.
+    by_group: Estimate | None = None
 
     sensitivity = _ByClass()
     specificity = _ByClass()
@@ -157,17 +162,19 @@ class Confusion(Displayed):
         return self.correct / self.n
 
     @property
-    def accuracy_interval(self) -> tuple[float, float]:
-        """The exact (Clopper-Pearson) 95% interval."""
-        return binomial_interval(self.correct, self.n)
+    def accuracy_interval(self) -> tuple[float, float] | None:
+        """For independent rows, the exact (Clopper-Pearson) 95% interval."""
+        return self.by_group.interval if self.by_group else binomial_interval(self.correct, self.n)
 
     @property
     def no_information_rate(self) -> float:
         return float(self.margins.actual.max() / self.n)
 
     @property
-    def accuracy_p(self) -> float:
+    def accuracy_p(self) -> float | None:
         """The chance of so many right answers from a model no better than the no-information rate."""
+        if self.by_group:
+            return None
         return float(special.bdtrc(self.correct - 1, self.n, self.no_information_rate))
 
     @property
@@ -183,7 +190,7 @@ class Confusion(Displayed):
         """R's test of symmetry. It is undefined when two classes are never confused."""
         above = np.triu_indices(len(self.labels), k=1)
         one_way, other_way = self.counts[above], self.counts.T[above]
-        if not len(one_way):
+        if self.by_group or not len(one_way):
             return None
         gap = np.abs(one_way - other_way).astype(np.float64)
         if len(self.labels) == 2 and gap.any():

@@ -16,7 +16,8 @@ class Statistic(NamedTuple):
 OVERALL = {
     "accuracy": Statistic(msg("Accuracy"), msg("The share of rows predicted rightly.")),
     "accuracy_interval": Statistic(
-        msg("95% interval"), msg("The range of true accuracies that fit this result, for independent rows.")
+        msg("95% interval"),
+        msg("The range of true accuracies that fit this result, for independent rows or groups."),
     ),
     "no_information_rate": Statistic(
         msg("No-information rate"),

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.errors import VoisinError
-from voisin.learner import Predictions
 from voisin.locale import msg
 from voisin.recipe.inputs import Floats
 
@@ -22,10 +21,10 @@ class Calibration:
     misses: Floats
 
     @classmethod
-    def of(cls, truth: NDArray[Any], made: Predictions) -> Calibration:
-        if made.shares is None:
-            return cls(np.sort(np.abs(truth - made.values[0])))
-        return cls(np.sort(1 - made.shares[0, np.arange(len(truth)), truth]))
+    def of(cls, truth: NDArray[Any], values: NDArray[Any], shares: Floats | None) -> Calibration:
+        if shares is None:
+            return cls(np.sort(np.abs(truth - values)))
+        return cls(np.sort(1 - shares[np.arange(len(truth)), truth]))
 
     def margin(self, coverage: float) -> float:
         """The miss that a new row exceeds with a probability of at most 1 - coverage."""

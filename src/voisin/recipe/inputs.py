@@ -35,6 +35,25 @@ class Source:
     def role(self) -> Literal["number", "date", "ordinal", "category"]:
         return "ordinal" if self.order else self.type.kind
 
+    def ranks(self, column: Column, row_numbers: NDArray[np.int64]) -> Floats:
+        """For an ordinal column: each cell's position in ``order``."""
+        rank_of = {level_key(level): rank for rank, level in enumerate(self.order)}
+        ranks = np.array([*(rank_of.get(level_key(level), -1) for level in column.levels), np.nan])
+        values = ranks[np.fmin(column.values, len(column.levels)).astype(np.intp)]
+        if (values < 0).any():
+            row = int(np.argmax(values < 0))
+            raise VoisinError(
+                msg(
+                    'Column "{column}", row {row}: "{value}" has no place in the order {order}. '
+                    "Correct the cell, or add the level to --ordinal.",
+                    column=self.name,
+                    row=int(row_numbers[row]),
+                    value=str(column.levels[int(column.values[row])]),
+                    order=abridge(map(str, self.order)),
+                )
+            )
+        return values
+
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
@@ -50,7 +69,7 @@ class Inputs:
         cls, sources: Sequence[Source], columns: Sequence[Column], row_numbers: NDArray[np.int64]
     ) -> Inputs:
         cells = [
-            _ranks(source, column, row_numbers) if source.order else column.values
+            source.ranks(column, row_numbers) if source.order else column.values
             for source, column in zip(sources, columns, strict=True)
         ]
         levels = tuple(source.order or column.levels for source, column in zip(sources, columns, strict=True))
@@ -116,25 +135,6 @@ class Inputs:
             source.name: self.show(column, self.values[row, column])
             for column, source in enumerate(self.sources)
         }
-
-
-def _ranks(source: Source, column: Column, row_numbers: NDArray[np.int64]) -> Floats:
-    rank_of = {level_key(level): rank for rank, level in enumerate(source.order)}
-    ranks = np.array([*(rank_of.get(level_key(level), -1) for level in column.levels), np.nan])
-    values = ranks[np.fmin(column.values, len(column.levels)).astype(np.intp)]
-    if (values < 0).any():
-        row = int(np.argmax(values < 0))
-        raise VoisinError(
-            msg(
-                'Column "{column}", row {row}: "{value}" has no place in the order {order}. '
-                "Correct the cell, or add the level to --ordinal.",
-                column=source.name,
-                row=int(row_numbers[row]),
-                value=str(column.levels[int(column.values[row])]),
-                order=abridge(map(str, source.order)),
-            )
-        )
-    return values
 
 
 def median(values: Floats) -> float:

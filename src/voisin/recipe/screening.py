@@ -22,10 +22,16 @@ _IDENTIFIER_WORDS = {"id", "identifier", "identifiant", "uuid", "key", "matricul
 _COUNTER_NAMES = {"index", "row", "ligne", "no", "num", "numero", "numéro", "obs", "unnamed", "pid", "uid"}
 _ENTITIES = {"patient", "subject", "sujet", "customer", "client", "user", "utilisateur", "participant"}
 _ENTITIES |= {"person", "personne", "individual", "individu", "student", "élève", "étudiant", "household"}
+# As in "patient number" or "code client".
+_LABEL_WORDS = {"code", "name", "nom", "number", "no", "nr", "num", "numero", "numéro", "ref", "du", "de"}
 
 
-def named_as_identifier(name: str) -> bool:
-    words = [word.casefold() for word in _WORD.findall(name.replace("N°", "n°"))]
+def _words(name: str) -> list[str]:
+    return [word.casefold() for word in _WORD.findall(name.replace("N°", "n°"))]
+
+
+def _named_as_identifier(name: str) -> bool:
+    words = _words(name)
     return bool(_IDENTIFIER_WORDS.intersection(words[:1] + words[-1:]))
 
 
@@ -55,8 +61,8 @@ def _numbers_rows(name: str, values: Floats, rows: Rows) -> bool:
         and (values - rows == values[0] - rows[0]).all()
     ):
         return True
-    counter = " ".join(_WORD.findall(name)).casefold() in _COUNTER_NAMES
-    if not (counter or named_as_identifier(name)):
+    counter = " ".join(_words(name)) in _COUNTER_NAMES
+    if not (counter or _named_as_identifier(name)):
         return False
     present = values[~np.isnan(values)]
     distinct = len(np.unique(present))
@@ -79,7 +85,8 @@ def check_levels(column: Column, rows: Rows) -> None:
 
 def names_an_entity(name: str) -> bool:
     """Whether a column's name suggests that its values stand for people or things."""
-    return named_as_identifier(name) or " ".join(_WORD.findall(name)).casefold() in _ENTITIES
+    words = set(_words(name)) - _LABEL_WORDS
+    return _named_as_identifier(name) or (len(words) == 1 and words <= _ENTITIES)
 
 
 def names_a_time(name: str) -> bool:

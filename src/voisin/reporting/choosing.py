@@ -159,7 +159,7 @@ def _along(study: Study, curve: Curve) -> list[Block]:
         note = msg("Recall is the mean over the classes.")
         if study.positive is not None:
             note = msg('Recall is that of the class "{label}".', label=str(study.positive))
-    if note is not None and study.threshold is not None:
+    if note is not None and study.threshold is not None and study.threshold.tried is not None:
         note = joined([note, msg("These scores are those of the likelier class, before any threshold.")], " ")
     drawn = len(curve.values) >= _FEWEST_POINTS
     if drawn:

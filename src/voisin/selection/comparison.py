@@ -45,7 +45,7 @@ def compare(
 ) -> list[Standing]:
     """Best first. The baseline is ranked too, but cannot be the leader."""
     # Nadeau and Bengio's correction: splits that share training rows vary less than new data would.
-    overlap = 0.0 if len(design.splits) == 1 else design.validation_rows / design.fewest_training_rows
+    overlap = 0.0 if scores.values.shape[1] == 1 else design.validation_rows / design.fewest_training_rows
     means = scores.mean()
 
     def against_leader(candidate: Candidate | None, mean: float, replicates: Floats) -> Standing:

@@ -113,7 +113,7 @@ class Explorer:
         """All run the early splits. Only the most promising may run the rest, where the others score NaN."""
         splits = self._validation.splits
         early = max(_FEWEST_EARLY, round(len(splits) * _EARLY_SHARE))
-        if len(splits) < 2 * _FEWEST_EARLY:
+        if self._validation.whole or len(splits) < 2 * _FEWEST_EARLY:
             return [self._validation.score(rival) for rival in rivals]
         starts = [self._validation.on(splits[:early]).score(rival) for rival in rivals]
         leads = [self._lead(start) for start in starts]

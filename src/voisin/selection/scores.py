@@ -32,7 +32,7 @@ class Scores(Sequence[dict[str, Any]]):
 
     candidates: tuple[Candidate, ...]
     metrics: tuple[Score, ...]
-    # (candidates, splits, metrics). NaN is undefined. Leave-one-out counts as one split of all the rows.
+    # (candidates, splits, metrics). NaN is undefined. Pooled splits count as one.
     values: Floats
     # (candidates, any): the first metric on each split or, with only one, its jackknife pseudo-values.
     replicates: Floats
@@ -62,6 +62,10 @@ class Scores(Sequence[dict[str, Any]]):
         """The standard error of each mean, taking the splits as independent, as caret does."""
         return standard_error(self.replicates)
 
+    def splits_run(self) -> NDArray[np.intp]:
+        """Fewer than all for a candidate that was dropped early, whose mean is then not comparable."""
+        return np.count_nonzero(~np.isnan(self.values).all(axis=2), axis=1)
+
     def wins(self) -> Floats:
         """In how many splits each candidate was best. Equal winners share a split."""
         merit = np.nan_to_num(self.by_split() * self.metrics[0].sign, nan=-np.inf)
@@ -89,8 +93,7 @@ class Scores(Sequence[dict[str, Any]]):
                     score=self.metrics[0].title,
                 )
             )
-        # A candidate dropped early has no score at all on some splits.
-        members = members[~np.any(np.isnan(self.values[members]).all(axis=2), axis=1)]
+        members = members[self.splits_run()[members] == len(defined)]
         # Where others have a precision or a correlation, one that raises no alert counts as 0.
         merit = np.nan_to_num(self.by_split()[members][:, defined]).mean(axis=1) * self.metrics[0].sign
         leader = self.candidates[members[merit.argmax()]]
@@ -114,13 +117,12 @@ class Scores(Sequence[dict[str, Any]]):
         for metric in self.metrics:
             columns |= {metric.name: self.mean(metric.name), f"{metric.name}_sd": self.sd(metric.name)}
         columns["wins"] = self.wins()
-        for candidate, row in zip(
-            self.candidates, np.transpose(list(columns.values())).tolist(), strict=True
-        ):
+        rows = np.transpose(list(columns.values())).tolist()
+        for candidate, row, splits in zip(self.candidates, rows, self.splits_run().tolist(), strict=True):
             figures = {
                 name: None if math.isnan(value) else value for name, value in zip(columns, row, strict=True)
             }
-            yield {"model": candidate.family, **candidate.params, **figures}
+            yield {"model": candidate.family, **candidate.params, **figures, "splits": splits}
 
     def __repr__(self) -> str:
         return "\n".join(map(repr, self))

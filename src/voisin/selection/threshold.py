@@ -35,7 +35,10 @@ def tune_threshold(outcome: Outcome, goal: Score | tuple[float, float]) -> Thres
     assert outcome.shares is not None
     ranking = Ranking.of(outcome.truth == outcome.positive, outcome.shares[0, :, outcome.positive])
     # Midway between two probabilities that occurred, so that rounding cannot move a row across.
-    tried = (ranking.thresholds + np.append(ranking.thresholds[1:], -ranking.thresholds[-1])) / 2
+    below = np.append(ranking.thresholds[1:], -ranking.thresholds[-1])
+    midway = (ranking.thresholds + below) / 2
+    # The winner of a tied vote is one rounding step ahead, which leaves no room between.
+    tried = np.where(midway > below, midway, ranking.thresholds)
     if isinstance(goal, Score):
         assert goal.from_margins is not None
         figures = goal.from_margins(ranking.margins(), 1)

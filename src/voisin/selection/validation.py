@@ -40,6 +40,8 @@ class Validation:
     seed: int = 0
     # A decision threshold that is known beforehand, and so applies to every candidate.
     threshold: float | None = None
+    # Whether the predictions of all the splits are scored together.
+    pooled: bool = False
     # By split, since every candidate's recipe starts from the same one.
     _guides: dict[int, tuple[Split, Guide]] = field(default_factory=dict)
 
@@ -54,9 +56,18 @@ class Validation:
     def on(self, splits: Sequence[Split]) -> Validation:
         return replace(self, splits=splits)
 
+    @property
+    def whole(self) -> bool:
+        """Whether a candidate has a single score, and not one for each split."""
+        return self.pooled or len(self.splits) == 1
+
+    @property
+    def _scored_rows(self) -> Rows:
+        return np.concatenate([split.validation for split in self.splits])
+
     def score(self, candidates: Sequence[Candidate]) -> Scores:
         shares = self.threshold is not None or any(metric.needs_shares for metric in self.metrics)
-        if len(self.splits) == 1:
+        if self.whole:
             return self.scores_of(candidates, self.predict(candidates, shares)[1])
         values = np.empty((len(candidates), len(self.splits), len(self.metrics)))
         for piece in self._run(
@@ -67,16 +78,23 @@ class Validation:
 
     def baseline(self) -> Floats:
         """The first metric of the trivial prediction, as a row of ``Scores.replicates``."""
-        made = [trivial_predictions(self.y, split, len(self.legend.classes)) for split in self.splits]
-        if len(made) == 1:
-            return self.scores_of((), made[0]).replicates[0]
+        # The trivial prediction picks its own class, whatever the threshold.
+        plain = replace(self, threshold=None)
+
+        def guess(train: Rows, rows: Rows) -> Predictions:
+            return trivial_predictions(self.y[train], len(rows), self.metrics[0], self.legend)
+
+        if self.whole:
+            # Leaving rows out of so simple a model would rank those of a class below all the others.
+            train = self.splits[0].train if len(self.splits) == 1 else np.arange(len(self.y))
+            return plain.scores_of((), guess(train, self._scored_rows)).replicates[0]
         return np.array(
-            [self._measure(s.validation, p)[0, 0] for s, p in zip(self.splits, made, strict=True)]
+            [plain._measure(s.validation, guess(s.train, s.validation))[0, 0] for s in self.splits]
         )
 
     def predict(self, candidates: Sequence[Candidate], shares: bool) -> tuple[Rows, Predictions]:
         """The validation rows of every split, end to end, and what each candidate predicts for them."""
-        rows = np.concatenate([split.validation for split in self.splits])
+        rows = self._scored_rows
         starts = np.cumsum([0, *(len(split.validation) for split in self.splits)])
         n_classes = len(self.legend.classes)
         values = np.empty((len(candidates), len(rows)), np.intp if n_classes else np.float64)
@@ -101,8 +119,8 @@ class Validation:
         return np.array([metric.measure(outcome) for metric in self.metrics]).T
 
     def scores_of(self, candidates: Sequence[Candidate], made: Predictions) -> Scores:
-        """From the predictions for the only split."""
-        rows = self.splits[0].validation
+        """From the predictions for the validation rows of every split, end to end."""
+        rows = self._scored_rows
         outcome, units = self.outcome(rows, made), np.unique(self.units[rows], return_inverse=True)[1]
         replicates = pseudo_values(lambda some: self.metrics[0].measure(outcome.take(some)), units)
         return Scores(tuple(candidates), self.metrics, self._measure(rows, made)[:, np.newaxis], replicates)

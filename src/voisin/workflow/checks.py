@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError, quoted
 from voisin.locale import msg, plural
 from voisin.metrics.estimate import beats
+from voisin.metrics.scores import SCORES
 from voisin.notices import Notice
 from voisin.recipe.screening import names_a_time, names_an_entity
 from voisin.table.columns import Column, ColumnType
@@ -134,10 +135,13 @@ def _repeats(column: Column | None) -> bool:
 
 
 def _skill(study: Study) -> Iterator[Notice]:
-    trial = study.trial
-    if trial is None or beats(study.score, trial.outcome, trial.trivial, trial.groups):
+    trial, score = study.trial, study.score
+    # A constant has a perfect recall, and guessing beats any constant's mean F1. Neither earns any kappa.
+    if score.name in ("recall", "specificity") or (score.name == "f1" and study.positive is None):
+        score = SCORES["kappa"]
+    if trial is None or beats(score, trial.outcome, trial.trivial, trial.groups):
         return
-    ours, trivial = (study.score.sign * study.score.measure(one)[0] for one in (trial.outcome, trial.trivial))
+    ours, trivial = (score.sign * score.measure(one)[0] for one in (trial.outcome, trial.trivial))
     if ours > np.nan_to_num(trivial):
         text = msg(
             "The model is ahead of a prediction that looks at no column, but on {rows} test rows that lead "

@@ -78,7 +78,7 @@ def choose_columns(
     ``reserved`` columns have another use, and map to the reason to give. One with no reason is the target.
     """
     wanted, dropped = column_names(table, options.columns), column_names(table, options.drop)
-    orders = _orders(table, options.ordinal)
+    orders = level_orders(table, options.ordinal)
     categories = {*column_names(table, options.categorical), *orders}
     reasons: dict[str, Message] = {}
     for name in table.names:
@@ -106,7 +106,7 @@ def choose_columns(
     return Chosen(Inputs.of(sources, columns, table.row_numbers[rows]), left_out, columns_left_out(useless))
 
 
-def _orders(table: Table, given: Any) -> dict[str, tuple[Label, ...]]:
+def level_orders(table: Table, given: Any) -> dict[str, tuple[Label, ...]]:
     orders = {}
     for name, levels in assignments(given, "--ordinal").items():
         order = tuple(words(levels))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from voisin.learner import Predictions, Rows, Sample, Split
+from voisin.learner import Predictions, Rows, Sample
 from voisin.legend import Legend
 from voisin.locale import msg
 from voisin.metrics.outcome import Outcome
@@ -46,6 +46,7 @@ def conduct(table: Table, problem: Problem, options: Options) -> Study:
         problem.units.of_row[design.train],
         options.seed,
         goal.fixed_threshold,
+        design.pooled,
     )
     notices = [*problem.notices, *goal.notices]
     field = entrants(options, problem.task)
@@ -105,7 +106,11 @@ def _calibrate(goal: Goal, validation: Validation, best: Candidate) -> tuple[Thr
 def calibrated(
     goal: Goal, validation: Validation, rows: Rows, made: Predictions
 ) -> tuple[Threshold | None, Calibration]:
-    calibration = Calibration.of(validation.y[rows], made)
+    # A row that several repeats predicted is still one row's worth of evidence.
+    once = np.unique(rows, return_index=True)[1]
+    calibration = Calibration.of(
+        validation.y[rows[once]], made.values[0, once], None if made.shares is None else made.shares[0, once]
+    )
     if goal.threshold_aim is not None:
         return tune_threshold(validation.outcome(rows, made), goal.threshold_aim), calibration
     return None if goal.fixed_threshold is None else Threshold(goal.fixed_threshold), calibration
@@ -155,7 +160,7 @@ def tested(study: Study) -> Study:
         Outcome(sample.y, made.values, made.shares, n_classes, model.legend.positive)
         for made in (
             model.decide(sample.X),
-            trivial_predictions(problem.y, Split(design.train, design.test), n_classes),
+            trivial_predictions(problem.y[design.train], len(design.test), study.score, model.legend),
         )
     )
     groups = problem.units.of_row[design.test] if problem.units.grouped else None

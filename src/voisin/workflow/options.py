@@ -113,7 +113,8 @@ def command_line(command: str, table: Table, options: Any, *words: str) -> str |
         for field in fields(chosen):
             value = getattr(chosen, field.name)
             if field.name == "seed" or repr(value) != repr(field.default):
-                texts = _texts(value, repeated=field.name in _REPEATED)
+                flag = field.default is False and value is True
+                texts = [None] if flag else _texts(value, repeated=field.name in _REPEATED)
                 if texts is None:
                     return None
                 arguments += [word for text in texts for word in _option(field.name, text)]
@@ -133,8 +134,6 @@ def _option(name: str, text: str | None) -> list[str]:
 
 
 def _texts(value: Any, repeated: bool) -> list[str | None] | None:
-    if value is True:
-        return [None]
     if isinstance(value, Mapping):
         parts = {name: _text(values) for name, values in value.items()}
         return None if None in parts.values() else [f"{name}={text}" for name, text in parts.items()]

@@ -15,7 +15,8 @@ from voisin.locale import Message, msg
 from voisin.notices import Notice
 from voisin.recipe.account import ColumnNote
 from voisin.recipe.inputs import Inputs
-from voisin.selection.design import Design, Protocol
+from voisin.selection.design import Design
+from voisin.selection.protocol import Protocol
 from voisin.selection.splits import Units, split_off
 from voisin.table.columns import ColumnType, Label
 from voisin.workflow.columns import (
@@ -23,11 +24,11 @@ from voisin.workflow.columns import (
     column_names,
     columns_left_out,
     complete_rows,
+    level_orders,
     rows_left_out,
 )
 from voisin.workflow.options import Options
-from voisin.workflow.target import read_target, target_of
-from voisin.workflow.values import assignments
+from voisin.workflow.target import in_order, read_target, target_of
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
@@ -60,6 +61,8 @@ def pose(table: Table, target: str, options: Options, tests: NDArray[np.bool_] |
     notices += rows_left_out(table, name, np.isnan(column.values))
     rows, dropped = complete_rows(table, options, ~np.isnan(column.values))
     read = target_of(column, rows)
+    if order := level_orders(table, options.ordinal).get(name):
+        read = in_order(read, column.name, order, table.row_numbers[rows])
 
     reserved: dict[str, Message | None] = {name: None}
     keys = None
@@ -85,9 +88,7 @@ def pose(table: Table, target: str, options: Options, tests: NDArray[np.bool_] |
 
 def task_of(table: Table, target: str, options: Options) -> str | None:
     """Calling the target categorical or ordinal asks for classes, as R's factor does."""
-    declared = column_names(table, options.categorical) + column_names(
-        table, list(assignments(options.ordinal, "--ordinal"))
-    )
+    declared = [*column_names(table, options.categorical), *level_orders(table, options.ordinal)]
     return options.task or ("classification" if target in declared else None)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -144,10 +144,15 @@ class Study(Displayed):
     def test(self) -> Confusion | Errors | None:
         if self.trial is None:
             return None
-        outcome = self.trial.outcome
-        if self.classes:
-            return Confusion.count(outcome.truth, outcome.predicted[0], self.classes, outcome.positive)
-        return Errors(outcome.truth, outcome.predicted[0])
+        outcome, groups = self.trial.outcome, self.trial.groups
+        if not self.classes:
+            return Errors(outcome.truth, outcome.predicted[0])
+        matrix = Confusion.count(outcome.truth, outcome.predicted[0], self.classes, outcome.positive)
+        return (
+            matrix
+            if groups is None
+            else replace(matrix, by_group=estimate(SCORES["accuracy"], outcome, groups))
+        )
 
     @cached_property
     def headline(self) -> Estimate | None:
@@ -181,7 +186,7 @@ class Study(Displayed):
 
     @property
     def baseline(self) -> float | None:
-        """The test score of always predicting the commonest training class, or the training mean."""
+        """The test score of the constant prediction that does best on the training rows."""
         return None if self.trial is None else or_none(self.score.measure(self.trial.trivial)[0])
 
     @cached_property

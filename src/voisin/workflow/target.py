@@ -13,7 +13,7 @@ from voisin.factors import factorise
 from voisin.locale import msg
 from voisin.metrics.confusion import check_class_count
 from voisin.notices import Notice
-from voisin.recipe.inputs import LARGEST_VALUE, Floats, Rows
+from voisin.recipe.inputs import LARGEST_VALUE, Floats, Rows, Source
 from voisin.table.columns import Column, ColumnType, Label
 
 if TYPE_CHECKING:
@@ -81,6 +81,16 @@ def target_of(column: Column, rows: Rows) -> Target:
             )
         )
     return Target(numbers, tuple(column.levels[code] for code in present))
+
+
+def in_order(target: Target, name: str, order: tuple[Label, ...], row_numbers: NDArray[np.int64]) -> Target:
+    """The classes of an ordinal target, lowest first."""
+    if not target.classes:
+        return target
+    column = Column(name, ColumnType("category"), target.y.astype(np.float64), target.classes)
+    ranks = Source(name, column.type, order).ranks(column, row_numbers)
+    _, firsts, numbers = np.unique(ranks, return_index=True, return_inverse=True)
+    return Target(numbers, tuple(target.classes[number] for number in target.y[firsts]))
 
 
 def _class_count(values: Floats) -> int | None:
