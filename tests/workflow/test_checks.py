@@ -128,3 +128,10 @@ def test_the_baseline_is_the_best_constant_for_the_score():
     assert baselines == pytest.approx([0.75, 2 * 0.25 / 1.25])
     skewed = vs.study(table.assign(y=[0.5, 1, 1, 1, 100] * (ROWS // 5)), "y", classic=True, score="mae")
     assert set(skewed.trial.trivial.predicted[0]) == {1}
+
+
+def test_a_category_of_many_levels_that_gives_the_class_away():
+    table, rng = clean()[0], np.random.default_rng(0)
+    code = rng.integers(0, 30, ROWS) * 2
+    assert "target-leak" not in codes(table.assign(code=code), categorical="code")
+    assert "target-leak" in codes(table.assign(code=code + (table["y"] == "up")), categorical="code")

@@ -106,6 +106,13 @@ def test_a_large_table_validates_on_a_sample_and_says_so(monkeypatch):
     assert (len(whole.design.splits), whole.notices) == (10, [])
 
 
+def test_the_sampled_folds_hold_a_class_that_few_groups_have(monkeypatch):
+    monkeypatch.setattr(protocol, "_LARGE_TABLE", 400)
+    group = np.arange(600) // 6
+    study = vs.study(buried().assign(g=group, y=group < 5), "y", group="g", classic=True)
+    assert [study.training.y[split.validation].any() for split in study.design.splits] == [True] * 3
+
+
 class TestCoverage:
     def test_intervals_hold_the_truth_as_often_as_asked(self, study):
         rows = buried(3000, seed=2)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV, KFold, LeaveOneOut
+from sklearn.model_selection import GridSearchCV, KFold, LeaveOneOut, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
@@ -294,3 +294,20 @@ def test_the_confusion_matrix_does_not_take_grouped_rows_as_independent(groups, 
     assert study.test.accuracy_interval == study.headline.interval
     assert study.test.accuracy_p is study.test.mcnemar_p is None
     assert "95% interval" in str(study)
+
+
+@pytest.mark.parametrize("options", [{"model": "lm"}, {"score": "RMSE"}])
+def test_an_option_that_needs_a_number_settles_a_guessed_task(options):
+    assert vs.study(shop(), "visits", classic=True, **options).task == "regression"
+
+
+def test_a_time_splitter_is_not_followed_by_a_random_test():
+    with pytest.raises(vs.VoisinError, match="drawn at random"):
+        buys(cv=TimeSeriesSplit(3))
+    assert len(buys(cv=TimeSeriesSplit(3), test_size=0).design.splits) == 3
+
+
+def test_yes_and_no_may_come_back_as_one_and_zero():
+    table = shop().dropna()
+    model = vs.study(table, "spend", model="linear").model
+    assert (model.predict(table.assign(buys=1 * (table["buys"] == "yes"))) == model.predict(table)).all()

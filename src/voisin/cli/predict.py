@@ -22,7 +22,7 @@ def predict(
     /,
     *,
     output: Annotated[str | None, Parameter(name=("--output", "-o"), allow_leading_hyphen=True)] = None,
-    coverage: float | None = None,
+    coverage: str | None = None,
     verbatim: bool = False,
     scheduler: str | None = None,
     reading: ReadingOptions = None,
@@ -38,7 +38,7 @@ def predict(
     output
         Write the rows and their predictions to FILE.csv, FILE.xlsx or FILE.parquet. Default: print CSV.
     coverage
-        Add an interval, or a set of classes, that holds the truth this often: 0.9.
+        Add an interval, or a set of classes, that holds the truth this often: 0.9 or 90%.
     verbatim
         In CSV, put no apostrophe before text that a spreadsheet would run as a formula.
     scheduler
@@ -52,13 +52,14 @@ def predict(
         from voisin.table.writing import check_table_path, write_parts
         from voisin.workflow.keeping import load
         from voisin.workflow.predicting import Batch, Predicting
+        from voisin.workflow.values import share
 
         if output is not None:
             check_table_path(output, model, data)
         else:
             check_standard_output(data)
         with cluster.using(scheduler):
-            run = Predicting(load(model), data, reading, coverage)
+            run = Predicting(load(model), data, reading, share(coverage))
             if common.json and output is None:
                 _print_rows(run, common)
                 return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +30,7 @@ class Calibration:
     def margin(self, coverage: float) -> float:
         """The miss that a new row exceeds with a probability of at most 1 - coverage."""
         count = len(self.misses)
-        if not 0 < coverage < 1:
+        if not (isinstance(coverage, numbers.Real) and 0 < coverage < 1):
             raise VoisinError(
                 msg("--coverage is {value}. Give a share between 0 and 1, such as 0.9.", value=coverage)
             )
@@ -49,9 +50,9 @@ class Calibration:
         """(rows, 2): the low and high ends."""
         return values[:, np.newaxis] + np.array([-1, 1]) * self.margin(coverage)
 
-    def sets(self, numbers: NDArray[Any], shares: Floats, coverage: float) -> NDArray[np.bool_]:
+    def sets(self, predicted: NDArray[Any], shares: Floats, coverage: float) -> NDArray[np.bool_]:
         """(rows, classes). The predicted class is always in, so that no set is empty."""
         # A share that equals the margin's but for rounding is in.
         members = 1 - shares <= self.margin(coverage) + 1e-12
-        members[np.arange(len(numbers)), numbers] = True
+        members[np.arange(len(predicted)), predicted] = True
         return members

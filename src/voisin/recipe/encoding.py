@@ -94,7 +94,10 @@ class Encoding:
 
     @cached_property
     def _keys(self) -> dict[str, int]:
-        return {level_key(level): position for level, position in self._exact.items() if level is not None}
+        keys = {level_key(level): position for level, position in self._exact.items() if level is not None}
+        if set(keys) == {"false", "true"}:
+            return keys | {"0": keys["false"], "1": keys["true"]}
+        return keys
 
 
 @lean_kernel

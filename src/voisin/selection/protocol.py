@@ -70,7 +70,9 @@ class Protocol:
         else:
             folds = len(units) if kind == "leave-one-out" else self._folds(units, notices)
             splits, description = self._cross_validation(units, folds, rng, notices)
-            pooled = kind == "leave-one-out" or (self.repeats == 1 and _some_fold_is_uniform(splits, units))
+            pooled = kind == "leave-one-out" or (
+                self.repeats == 1 and not units.ordered and any(_uniform(split, units) for split in splits)
+            )
         if units.grouped and kind != "splitter":
             description = msg("{protocol}, with groups kept whole", protocol=description)
         if units.ordered:
@@ -142,6 +144,13 @@ class Protocol:
             )
         if self.validation_size is not None and kind != "holdout":
             raise VoisinError(msg("--validation-size goes with --cv holdout. Remove one of the two options."))
+        if type(cv).__name__ == "TimeSeriesSplit" and self.test_size != 0:
+            raise VoisinError(
+                msg(
+                    "TimeSeriesSplit validates on later rows, but the test rows would be drawn at random. "
+                    "Give time=COLUMN in its place, or test_size=0."
+                )
+            )
         if units.ordered and kind not in ("folds", "holdout"):
             raise VoisinError(msg('With --time, --cv must be a number of folds or "holdout".'))
         return kind
@@ -183,9 +192,9 @@ class Protocol:
         return splits
 
 
-def _some_fold_is_uniform(splits: list[Split], units: Units) -> bool:
+def _uniform(split: Split, units: Units) -> bool:
     """A fold of one class has no ROC curve, and an average precision of 1 whatever the model."""
-    return not units.ordered and any(np.ptp(units.y[split.validation]) == 0 for split in splits)
+    return bool(np.ptp(units.y[split.validation]) == 0)
 
 
 def _sampled(
@@ -196,6 +205,8 @@ def _sampled(
     if not units.numeric:
         counts = np.bincount(units.y)
         size = max(size, _SAMPLED_RARE_ROWS * len(units.y) // int(counts[counts > 0].min()))
+        # A class that few groups or dates have may be in none of the last folds.
+        splits = sorted(splits, key=lambda split: not _uniform(split, units))
     kept = [
         Split(split.train, np.sort(rng.permutation(split.validation)[:size]))
         for split in splits[-_SAMPLED_FOLDS:]

@@ -93,7 +93,7 @@ class Scores(Sequence[dict[str, Any]]):
                     score=self.metrics[0].title,
                 )
             )
-        members = members[self.splits_run()[members] == len(defined)]
+        members = members[self.splits_run()[members] == self.values.shape[1]]
         # Where others have a precision or a correlation, one that raises no alert counts as 0.
         merit = np.nan_to_num(self.by_split()[members][:, defined]).mean(axis=1) * self.metrics[0].sign
         leader = self.candidates[members[merit.argmax()]]

@@ -113,7 +113,8 @@ def rows_for(size: Any, rows: int, option: str) -> int:
     """A share of the rows below 1, or a whole number of them."""
     # "100%" and "1,000" arrive as 1.0, and do not mean one row.
     limit = rows if isinstance(size, numbers.Integral) else 1
-    if isinstance(size, bool) or not (isinstance(size, numbers.Real) and 0 <= float(size) < limit):
+    valid = isinstance(size, numbers.Real) and not isinstance(size, bool) and 0 <= float(size) < limit
+    if not valid:
         raise VoisinError(
             msg(
                 "{option} is {value}. Give a share from 0 to below 1, or a number of rows below {rows}.",

@@ -13,6 +13,7 @@ from voisin.locale import msg, plural
 from voisin.metrics.estimate import beats
 from voisin.metrics.scores import SCORES
 from voisin.notices import Notice
+from voisin.recipe.inputs import Floats, Source
 from voisin.recipe.screening import names_a_time, names_an_entity
 from voisin.table.columns import Column, ColumnType
 
@@ -43,16 +44,27 @@ def _leaks(study: Study) -> Iterator[Notice]:
     classes = bool(study.classes)
     # Ranks, since in a skewed target a few large gaps would outweigh a perfect order.
     target = y[rows] if classes else np.searchsorted(np.sort(y[rows]), y[rows]).astype(np.float64)
-    by_chance = _variation(target, classes)
-    if len(inputs.sources) < 2 or (by_chance if classes else len(rows) / 2) < _FEWEST_CHANGES:
+    by_chance = _steps(target, classes).sum()
+    changes = by_chance if classes else len(rows) / 2
+    if len(inputs.sources) < 2 or changes < _FEWEST_CHANGES:
         return
-    unavoidable = _variation(np.sort(target), classes)
-    telling = [
-        source.name
-        for source, values in zip(inputs.sources, inputs.values[rows].T, strict=True)
-        if _variation(target[np.argsort(values, kind="stable")], classes) - unavoidable
-        < by_chance * (_CLASSES_GIVEN_AWAY if classes else _NUMBERS_GIVEN_AWAY)
-    ]
+    unavoidable = _steps(np.sort(target), classes).sum()
+    limit = by_chance * (_CLASSES_GIVEN_AWAY if classes else _NUMBERS_GIVEN_AWAY)
+
+    def tells(source: Source, values: Floats) -> bool:
+        order = np.argsort(values, kind="stable")
+        steps = _steps(target[order], classes)
+        if steps.sum() - unavoidable < limit:
+            return True
+        if source.role != "category":
+            return False
+        # Levels have no order, so the steps from one to the next say nothing.
+        within = steps[np.diff(np.nan_to_num(values[order], nan=-1)) == 0]
+        share = len(within) / len(steps)
+        return bool(changes * share >= _FEWEST_CHANGES and within.sum() < limit * share)
+
+    columns = zip(inputs.sources, inputs.values[rows].T, strict=True)
+    telling = [source.name for source, values in columns if tells(source, values)]
     if telling:
         text = plural(
             'The column {names} predicts "{target}" almost perfectly by itself. If it is not known '
@@ -66,9 +78,9 @@ def _leaks(study: Study) -> Iterator[Notice]:
         yield Notice("target-leak", text)
 
 
-def _variation(y: NDArray[Any], classes: bool) -> float:
+def _steps(y: NDArray[Any], classes: bool) -> NDArray[Any]:
     """How much the target changes from each row to the next."""
-    return float(np.count_nonzero(np.diff(y)) if classes else np.square(np.diff(y)).sum())
+    return np.diff(y) != 0 if classes else np.square(np.diff(y))
 
 
 def _duplicates(study: Study) -> Iterator[Notice]:

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin import families
 from voisin.errors import VoisinError
 from voisin.learner import Rows
 from voisin.legend import Task
 from voisin.locale import Message, msg
+from voisin.metrics.scores import SCORES
 from voisin.notices import Notice
 from voisin.recipe.account import ColumnNote
 from voisin.recipe.inputs import Inputs
@@ -29,6 +31,7 @@ from voisin.workflow.columns import (
 )
 from voisin.workflow.options import Options
 from voisin.workflow.target import in_order, read_target, target_of
+from voisin.workflow.values import words
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
@@ -87,9 +90,21 @@ def pose(table: Table, target: str, options: Options, tests: NDArray[np.bool_] |
 
 
 def task_of(table: Table, target: str, options: Options) -> str | None:
-    """Calling the target categorical or ordinal asks for classes, as R's factor does."""
-    declared = [*column_names(table, options.categorical), *level_orders(table, options.ordinal)]
-    return options.task or ("classification" if target in declared else None)
+    """The task that the options state or imply. None leaves it to the target's values."""
+    if options.task is not None:
+        return options.task
+    # As R's factor does.
+    if target in [*column_names(table, options.categorical), *level_orders(table, options.ordinal)]:
+        return "classification"
+    models = {families.own_name(str(name)) for name in words(options.model)}
+    numeric_only = set(families.available("regression")) - set(families.available("classification"))
+    score = SCORES.get(str(options.score).casefold())
+    if (score and score.task == "regression") or models & numeric_only:
+        # Two values stay classes, so that the error can point to logistic regression.
+        column = table.column(target)
+        if column.type.kind == "number" and len(np.unique(column.values[~np.isnan(column.values)])) > 2:
+            return "regression"
+    return None
 
 
 def _keys(table: Table, name: str, rows: Rows, ordered: bool) -> NDArray[np.float64]:

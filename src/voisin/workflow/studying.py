@@ -18,7 +18,7 @@ from voisin.workflow.conducting import conduct, tested
 from voisin.workflow.options import Options, check_name, sort_keywords
 from voisin.workflow.problem import pose
 from voisin.workflow.result import Study
-from voisin.workflow.values import listed
+from voisin.workflow.values import assignments, listed
 
 Path = str | os.PathLike[str]
 
@@ -52,7 +52,8 @@ def study(
     chosen, reading = sort_keywords(options, Options, Reading)
     check_choice("lang", lang, LANGUAGES)
     if save is not None:
-        check_savable("weights", listed(chosen.weights))
+        for name, values in [("weights", chosen.weights), *assignments(chosen.param, "--param").items()]:
+            check_savable(name, listed(values))
     if report is not None:
         check_output(publishing.check_report_path(report), data)
     # A sharded model is a folder, which its writer checks.
