@@ -311,3 +311,12 @@ def test_yes_and_no_may_come_back_as_one_and_zero():
     table = shop().dropna()
     model = vs.study(table, "spend", model="linear").model
     assert (model.predict(table.assign(buys=1 * (table["buys"] == "yes"))) == model.predict(table)).all()
+
+
+@pytest.mark.parametrize(("low", "high"), [("-1", "+1"), ("2.0", "10.0"), ("5%", "10%"), ("9,5", "10,5")])
+def test_classes_that_spell_numbers_are_in_the_order_of_their_values(low, high):
+    table = shop().replace({"buys": {"no": low, "yes": high}})
+    study = buys(table)
+    assert (study.classes, study.positive) == ((low, high), high)
+    assert study.test.counts.tolist() == buys().test.counts.tolist()
+    assert vs.confusion(table["buys"], table["buys"]).positive == high

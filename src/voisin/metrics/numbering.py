@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from voisin.table.cells import ListCells, plain
 from voisin.table.frames import cells_of
+from voisin.table.numerals import read_numeral
 
 # Each row's class, from 0. A row with a negative code is in no class.
 Codes = NDArray[np.integer[Any]]
@@ -49,14 +51,20 @@ def number_labels(labels: Any) -> tuple[list[Any], Codes]:
 
 
 def sorted_order(classes: list[Any]) -> NDArray[np.intp]:
-    """Numbers come before text."""
-    mixed = len(set(map(type, classes))) > 1
-    keys = (
-        [(0, label) if isinstance(label, int | float) else (1, str(label)) for label in classes]
-        if mixed
-        else classes
-    )
+    """Numbers come before text. Texts that all spell numbers, such as "-1" and "+1", go by their values."""
+    keys = classes
+    if all(isinstance(label, str) and not math.isnan(_value(label)) for label in classes):
+        keys = [(_value(label), label) for label in classes]
+    elif len(set(map(type, classes))) > 1:
+        keys = [(0, label) if isinstance(label, int | float) else (1, str(label)) for label in classes]
     return np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
+
+
+def _value(text: str) -> float:
+    numeral = read_numeral(text)
+    if numeral is None or numeral.unit not in ("", "%"):
+        return math.nan
+    return numeral.comma if math.isnan(numeral.point) else numeral.point
 
 
 def _distinct(flat: NDArray[Any]) -> tuple[list[Any], Codes]:

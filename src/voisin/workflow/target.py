@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from voisin.errors import VoisinError
 from voisin.factors import factorise
 from voisin.locale import msg
 from voisin.metrics.confusion import check_class_count
+from voisin.metrics.numbering import sorted_order
 from voisin.notices import Notice
 from voisin.recipe.inputs import LARGEST_VALUE, Floats, Rows, Source
 from voisin.table.columns import Column, ColumnType, Label
@@ -80,7 +82,8 @@ def target_of(column: Column, rows: Rows) -> Target:
                 column=column.name,
             )
         )
-    return Target(numbers, tuple(column.levels[code] for code in present))
+    classes = [column.levels[code] for code in present]
+    return _reordered(numbers, classes, sorted_order(classes))
 
 
 def in_order(target: Target, name: str, order: tuple[Label, ...], row_numbers: NDArray[np.int64]) -> Target:
@@ -89,8 +92,11 @@ def in_order(target: Target, name: str, order: tuple[Label, ...], row_numbers: N
         return target
     column = Column(name, ColumnType("category"), target.y.astype(np.float64), target.classes)
     ranks = Source(name, column.type, order).ranks(column, row_numbers)
-    _, firsts, numbers = np.unique(ranks, return_index=True, return_inverse=True)
-    return Target(numbers, tuple(target.classes[number] for number in target.y[firsts]))
+    return _reordered(target.y, target.classes, target.y[np.unique(ranks, return_index=True)[1]])
+
+
+def _reordered(numbers: Rows, classes: Sequence[Label], order: Rows) -> Target:
+    return Target(np.argsort(order)[numbers], tuple(classes[number] for number in order))
 
 
 def _class_count(values: Floats) -> int | None:
