@@ -17,7 +17,7 @@ from voisin.document.blocks import Document
 from voisin.document.display import Displayed
 from voisin.locale import Language
 from voisin.notices import Notice
-from voisin.workflow.options import command_line
+from voisin.workflow.command import command_line
 from voisin.workflow.partition_finding import Found
 from voisin.workflow.partition_options import PartitionOptions
 from voisin.workflow.partition_rows import Prepared

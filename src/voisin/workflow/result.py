@@ -32,8 +32,9 @@ from voisin.selection.scores import Scores
 from voisin.selection.threshold import Threshold
 from voisin.table.columns import Label
 from voisin.workflow.checks import check
+from voisin.workflow.command import command_line
 from voisin.workflow.novelty import Novel, suspect_repeats
-from voisin.workflow.options import Options, command_line
+from voisin.workflow.options import Options
 from voisin.workflow.problem import Problem
 
 if TYPE_CHECKING:
