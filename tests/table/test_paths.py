@@ -47,8 +47,9 @@ def test_long_and_short_paths_agree_on_mutated_text(tmp_path, monkeypatch):
     assert 0.1 < sum(isinstance(result, str) for result in expected) / ROUNDS < 0.9
     take_long_paths(monkeypatch)
     monkeypatch.setattr(delimited, "HELD_BLOCK", 400)
+    monkeypatch.setattr(delimited, "STREAMED_BLOCK", 100)
     for number, (path, plain) in enumerate(zip(paths, expected, strict=True)):
-        monkeypatch.setattr(delimited, "STREAMED_BLOCK", 150 if number % 2 else 10_000)
+        monkeypatch.setattr(delimited, "HELD_ENDS", 150 if number % 2 else 10_000)
         found = outcome(path)
         # The long path reads numbers first, which changes only the order of the notices.
         assert isinstance(found, str) == isinstance(plain, str), path.read_bytes()
@@ -63,6 +64,7 @@ def many_blocks(monkeypatch):
     take_long_paths(monkeypatch)
     monkeypatch.setattr(delimited, "STREAMED_BLOCK", 100)
     monkeypatch.setattr(delimited, "HELD_BLOCK", 200)
+    monkeypatch.setattr(delimited, "HELD_ENDS", 100)
 
 
 @pytest.mark.parametrize("delimiter", ",;")

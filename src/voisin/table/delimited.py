@@ -35,12 +35,14 @@ if TYPE_CHECKING:
 SMALL_FILE = 1_000_000
 STREAMED_BLOCK = 1_500_000
 HELD_BLOCK = 8_000_000
+# The first and last blocks of a held file are split more than once, so they are short.
+HELD_ENDS = SMALL_FILE // 2
 
 _PIECE = 1_000_000
 _HEAD_CHUNK = 1 << 16
 _HEAD_CELLS = 30_000
 _FEWEST_HEAD_ROWS = 8
-_HELD_AT_ONCE = 4
+_HELD_AT_ONCE = 8
 
 # Some whole records: the work that is left to make them a block, and whether they end the file.
 _Stretch = tuple[Callable[[], Block], bool]
@@ -57,14 +59,14 @@ class DelimitedFile:
         """Each block, and whether it is the last. While some are split, the next are read and surveyed."""
         stretches = self._stretches(held)
 
-        def upcoming() -> list[_Stretch]:
-            return list(itertools.islice(stretches, _HELD_AT_ONCE if held else 1))
-
         with self._decoding():
             # The first block, alone, shows how to split the others.
             ready = [next(stretches)]
             while ready:
                 splits, lasts = zip(*ready, strict=True)
+                # Few at first, so that splitting starts soon; then more, so that threads seldom wait.
+                count = min(2 * len(ready), _HELD_AT_ONCE) if held else 1
+                upcoming = functools.partial(list, itertools.islice(stretches, count))
                 blocks = parallel.run(operator.call, splits if lasts[-1] else [upcoming, *splits])
                 ready = [] if lasts[-1] else blocks.pop(0)
                 yield from zip(blocks, lasts, strict=True)
@@ -109,7 +111,7 @@ class DelimitedFile:
     def _stretches(self, held: bool) -> Iterator[_Stretch]:
         # Each block costs some work for each column, which a wide table spreads over more text.
         size = max(HELD_BLOCK * held, STREAMED_BLOCK * min(10, 1 + len(self.layout.names) // 100))
-        chunks = as_utf8(self._source.chunks(STREAMED_BLOCK, size), self.encoding)
+        chunks = as_utf8(self._source.chunks(HELD_ENDS if held else STREAMED_BLOCK, size), self.encoding)
         rest, above, line, splitter = b"", self._bytes_above, self._lines_above + 1, None
         for chunk, last in chunks:
             if not splitter and self.dialect.is_plain() and (not last or len(chunk) >= SMALL_FILE):

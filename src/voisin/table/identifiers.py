@@ -48,10 +48,9 @@ def read_identifiers(table: Table, name: str, known: ColumnType | None) -> Colum
         return None
     if not levels or not isinstance(levels[0], str):
         return None
-    text = pl.col("text").str.strip_chars()
-    missing = text.is_in(list(missing_words(table.reading)))
-    query = series.to_frame("text").lazy().select(pl.when(~missing).then(text))
-    texts = query.collect(engine="streaming").to_series()
+    texts = series.str.strip_chars()
+    missing = texts.is_in(list(missing_words(table.reading)))
+    texts = texts.set(missing, None) if missing.any() else texts
     if texts.has_nulls():
         part = table.part(name, np.flatnonzero(texts.is_null().to_numpy()))
         read_column(part, name, part.cells[name], ColumnType("category"))

@@ -53,7 +53,7 @@ class Source:
         return b"".join(chunk for chunk, _ in self.chunks(_STEP, _STEP))
 
     def chunks(self, least: int, size: int) -> Chunks:
-        """``size`` bytes at a time, but ``least`` in the first and the last, which are looked at most."""
+        """``size`` bytes at a time, but ``least`` at the start, and up to twice that at the end."""
         self.content.seek(0)
         chunk = self._next(least)
         while len(following := self._next(size)) >= least:
