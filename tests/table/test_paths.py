@@ -81,6 +81,17 @@ def test_a_late_cell_that_belies_the_first_block(tmp_path, request, delimiter, l
 
 
 @pytest.mark.usefixtures("many_blocks")
+@pytest.mark.parametrize("pair", [["1,2,3,4", "1,2"], ["1,2", "1,2,3,"], ["1,2,3,", "1,2"]])
+@pytest.mark.parametrize("word", ["5", "x"])
+def test_a_long_row_does_not_hide_a_short_one(tmp_path, pair, word):
+    for position in range(0, 60, 3):
+        lines = [f"1,2,{word}"] * 57
+        lines[position:position] = pair
+        with pytest.raises(vs.VoisinError, match=f"Line {position + 2} .* cells"):
+            vs.read_table(saved(tmp_path, "\n".join(["a,b,c", *lines])))
+
+
+@pytest.mark.usefixtures("many_blocks")
 def test_parsed_numbers_keep_their_text_once_the_file_is_gone(tmp_path):
     path = saved(tmp_path, text([list("abcd"), *([f"{n:02}"] * 4 for n in range(60))]))
     table = vs.read_table(path)

@@ -1,8 +1,8 @@
 """Reads long columns of numbers from text, without a Python step for each cell.
 
-polars converts the cells that are written like the column's first ones. Those first cells and all the
-others take the ordinary path, which so decides the type, the notices and the errors as it always does.
-Where it disagrees with the guess made here, the whole column takes the ordinary path.
+polars converts the cells that are written like the column's first ones, unless it has parsed them so
+already. Those first cells and all the others take the ordinary path, which so decides the type, the
+notices and the errors. Where it disagrees with the guess made here, it reads the whole column.
 """
 
 from __future__ import annotations

@@ -13,7 +13,7 @@ import io
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from voisin import parallel
 from voisin.errors import VoisinError
@@ -58,7 +58,6 @@ class DelimitedFile:
     def blocks(self, *, held: bool) -> Iterator[tuple[Block, bool]]:
         """Each block, and whether it is the last. While some are split, the next are read and surveyed."""
         stretches = self._stretches(held)
-
         with self._decoding():
             # The first block, alone, shows how to split the others.
             ready = [next(stretches)]
@@ -66,7 +65,7 @@ class DelimitedFile:
                 splits, lasts = zip(*ready, strict=True)
                 # Few at first, so that splitting starts soon; then more, so that threads seldom wait.
                 count = min(2 * len(ready), _HELD_AT_ONCE) if held else 1
-                upcoming = functools.partial(list, itertools.islice(stretches, count))
+                upcoming: Callable[[], Any] = functools.partial(list, itertools.islice(stretches, count))
                 blocks = parallel.run(operator.call, splits if lasts[-1] else [upcoming, *splits])
                 ready = [] if lasts[-1] else blocks.pop(0)
                 yield from zip(blocks, lasts, strict=True)
@@ -115,10 +114,7 @@ class DelimitedFile:
         rest, above, line, splitter = b"", self._bytes_above, self._lines_above + 1, None
         for chunk, last in chunks:
             if not splitter and self.dialect.is_plain() and (not last or len(chunk) >= SMALL_FILE):
-                from voisin.table.regular import Splitter
-
-                # A streamed table is copied to the output, so its numbers are wanted as text too.
-                splitter = Splitter(self.dialect.delimiter, self.layout, self._reading, numbers=held)
+                splitter = self._splitter(held)
             chunk, above = chunk[above:], max(0, above - len(chunk))
             if splitter and (surveyed := splitter.surveyed(rest, chunk, last=last)):
                 text, found, rest = surveyed
@@ -129,6 +125,14 @@ class DelimitedFile:
                 split = functools.partial(join, pieces)
             check_line(self._source.name, len(rest))
             yield split, last
+
+    def _splitter(self, held: bool) -> Splitter:
+        from voisin.table.plans import Plans
+        from voisin.table.regular import Splitter
+
+        # A streamed table is copied to the output, so its numbers are wanted as text too.
+        plans = Plans(self.dialect.delimiter, self._reading) if held else None
+        return Splitter(self.dialect.delimiter, self.layout, plans)
 
     def _split_regular(self, splitter: Splitter, text: bytes, found: Survey, line: int) -> Block:
         block = splitter.split(text, found, line)

@@ -31,8 +31,7 @@ class Run:
     def __init__(
         self, parse: Parse, texts: pl.DataFrame | None, numbers: dict[int, NDArray[Any]], rows: int, mark: str
     ) -> None:
-        self.numbers, self.mark = numbers, mark
-        self.rows = rows
+        self.numbers, self.rows, self.mark = numbers, rows, mark
         self._parse = parse
         self._texts = {} if texts is None else dict(enumerate(texts))
 
@@ -68,12 +67,13 @@ class ParsedCells(PolarsCells):
         return values if rows is None else values[rows]
 
     def listed(self, start: int, stop: int) -> list[Cell]:
-        first, last, skipped = self._runs[0], self._runs[-1], len(self) - self._runs[-1].rows
-        if self._rows is None and (stop <= first.rows or start >= skipped):
-            run, start, count = (
-                (first, start, stop - start) if stop <= first.rows else (last, start - skipped, stop - start)
-            )
-            return run.text(self._column).slice(start, count).to_list()
+        if self._rows is None:
+            # The top and the foot of every column are looked at, which adds up in a wide table.
+            first, last = self._runs[0], self._runs[-1]
+            if stop <= first.rows:
+                return first.text(self._column)[start:stop].to_list()
+            if (skipped := len(self) - last.rows) <= start:
+                return last.text(self._column)[start - skipped : stop - skipped].to_list()
         return self.take(np.arange(start, min(stop, len(self)))).to_list()
 
     def array(self) -> NDArray[Any] | None:

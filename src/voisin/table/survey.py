@@ -74,6 +74,11 @@ def survey(data: bytes, delimiter: str, width: int) -> Survey | None:
     return found if full and not inside and codes[-1] != RETURN else None
 
 
+def count(data: bytes, byte: bytes) -> int:
+    """Several times as fast as ``bytes.count``."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
+
+
 def _windows(codes: Bytes) -> Iterator[Bytes]:
     """Pieces of whole words, each led by the word before it. The text starts and ends at a newline."""
     size = len(codes) + int(codes[-1] != NEWLINE)
