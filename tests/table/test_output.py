@@ -26,3 +26,10 @@ def test_a_file_opened_during_the_work_is_left_whole(tmp_path, monkeypatch):
     ):
         draft.write_bytes(b"new")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_two_new_outputs_cannot_share_a_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    check_output("out.md", "other.md", "-")
+    with pytest.raises(vs.VoisinError, match="would be overwritten"):
+        check_output("out.md", tmp_path / "out.md")

@@ -13,6 +13,7 @@ from voisin.locale import msg
 from voisin.table.cells import ArrayCells, Cells, ListCells, PandasCells, PolarsCells, RowCell
 
 _PLAIN_KINDS = "biufM"
+_SHORT = 1_000
 
 
 def frame_cells(source: Any) -> tuple[list[str], list[Cells]]:
@@ -51,8 +52,9 @@ def _pandas_columns(frame: Any) -> list[Cells]:
     # To make a Series of each column takes longer than to predict a few rows.
     if len(frame) == 1 and frame.shape[1] > 1:
         return [ListCells([cell]) for cell in frame.to_numpy(dtype=object)[0]]
-    dtypes = frame.dtypes.tolist()
-    if len(set(dtypes)) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "iuf":
+    # A long frame is not worth copying.
+    dtype, *others = set(frame.dtypes) if frame.size and len(frame) <= _SHORT else [None]
+    if not others and isinstance(dtype, np.dtype) and dtype.kind in "iuf":
         return list(map(ArrayCells, frame.to_numpy().T))
     return [cells_of(series) for _, series in frame.items()]
 

@@ -81,6 +81,9 @@ def _same_file(target: Path, source: Any) -> bool:
     if not isinstance(source, str | os.PathLike):
         return False
     try:
+        if source != "-" and not target.exists():
+            # Two outputs of one command, neither written yet.
+            return target.resolve() == located(source).resolve()
         other = os.fstat(0) if source == "-" else located(source).stat()
         return target.is_file() and os.path.samestat(target.stat(), other)
     except OSError:
@@ -89,7 +92,10 @@ def _same_file(target: Path, source: Any) -> bool:
 
 def _also_an_input(path: PathLike) -> VoisinError:
     return VoisinError(
-        msg('"{path}" is also an input, and would be overwritten. Choose another name.', path=str(path))
+        msg(
+            '"{path}" is also an input or another output, and would be overwritten. Choose another name.',
+            path=str(path),
+        )
     )
 
 
