@@ -97,11 +97,13 @@ def test_a_threshold_separates_the_winner_of_a_tied_vote():
     assert ((share >= value) == truth).all()
 
 
-@pytest.mark.parametrize(("patients", "cv"), [(40, "loo"), (12, None)])
-def test_folds_of_one_class_are_scored_together(patients, cv, tmp_path):
+@pytest.mark.parametrize(("patients", "cv", "repeats"), [(40, "loo", 1), (12, None, 2)])
+def test_folds_of_one_class_are_scored_together(patients, cv, repeats, tmp_path):
     patient = np.arange(600) % patients
     table = rare_events(rows=600).assign(patient=patient, kind=np.where(patient % 4, "well", "ill"))
     options = {"positive": "ill", "score": "average_precision", "model": "knn,bayes", "choose": "one-se"}
-    study = vs.study(table, "kind", group="patient", cv=cv, report=tmp_path / "study.html", **options)
+    study = vs.study(
+        table, "kind", group="patient", cv=cv, repeats=repeats, report=tmp_path / "study.html", **options
+    )
     assert study.scores.by_split().shape[1] == 1
     assert max(standing.mean for standing in study.standings) < 0.35

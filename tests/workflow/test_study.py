@@ -320,3 +320,20 @@ def test_classes_that_spell_numbers_are_in_the_order_of_their_values(low, high):
     assert (study.classes, study.positive) == ((low, high), high)
     assert study.test.counts.tolist() == buys().test.counts.tolist()
     assert vs.confusion(table["buys"], table["buys"]).positive == high
+
+
+def test_where_case_tells_levels_apart_another_case_is_unseen(tmp_path):
+    table = shop().replace({"size": {"low": "AA", "mid": "Aa", "high": "BB"}})
+    buys(table, save=tmp_path / "model", columns="size")
+    with pytest.warns(UserWarning, match=r"not seen in training \(aa\)"):
+        vs.load(tmp_path / "model").predict({"size": ["AA", "aa"]})
+
+
+def test_an_empty_list_of_columns_is_not_all_of_them():
+    with pytest.raises(vs.VoisinError, match="No column is left"):
+        buys(columns=[])
+
+
+def test_drop_missing_reads_an_ordinal_column_as_levels():
+    table = shop().assign(stars=["1", "2", "none", None] * 30)
+    assert len(buys(table, ordinal="stars=none,1,2", drop_missing="stars").problem.y) == 90

@@ -27,6 +27,8 @@ class Encoding:
     style: str
     # Under target coding: where each level stands. An unseen level stands at the overall mean, which is 0.
     effects: Floats | None = None
+    # Whether letter case tells levels apart.
+    cased: bool = False
 
     @classmethod
     def learn(cls, inputs: Inputs, column: int, rows: Rows, coding: Coding, guide: Guide | None) -> Encoding:
@@ -36,7 +38,8 @@ class Encoding:
         counts[-1] *= coding.fill
         seen = np.flatnonzero(counts)
         effects = guide.effects(column)[seen] if guide is not None and len(seen) > 2 else None
-        return cls(tuple(known[code] for code in seen), coding.categories, effects)
+        cased = bool(inputs.sources[column].type.letter_case)
+        return cls(tuple(known[code] for code in seen), coding.categories, effects, cased)
 
     @cached_property
     def table(self) -> Floats:
@@ -56,9 +59,7 @@ class Encoding:
     def positions(self, levels: Sequence[Label]) -> Rows:
         """The row of ``table`` for each of a column's levels, and last for its missing cells."""
         exact, unseen = self._exact, len(self.levels)
-        found = [
-            exact[level] if level in exact else self._keys.get(level_key(level), unseen) for level in levels
-        ]
+        found = [exact[level] if level in exact else self._respelt(level) for level in levels]
         return np.array([*found, exact.get(None, unseen)])
 
     def write(
@@ -87,6 +88,15 @@ class Encoding:
             )
             for level in shown
         ]
+
+    def _respelt(self, level: Label) -> int:
+        unseen = len(self.levels)
+        position = self._keys.get(level_key(level), unseen)
+        if self.cased and position < unseen:
+            ours, theirs = str(self.levels[position]), str(level)
+            if ours != theirs and ours.casefold() == theirs.casefold():
+                return unseen
+        return position
 
     @cached_property
     def _exact(self) -> dict[Label | None, int]:

@@ -55,7 +55,7 @@ def restore_recipe(state: dict[str, Any]) -> Recipe:
     expect(0 < len({source.name for source in sources}) == len(sources), "the column names")
     categorical = [column for column, source in enumerate(sources) if source.role == "category"]
     encodings = {
-        column: _encoding(levels, effects, plan.coding)
+        column: _encoding(levels, effects, plan.coding, sources[column])
         for column, levels, effects in zip(categorical, state["levels"], state["effects"], strict=True)
     }
     recipe = Recipe(plan, sources, _scaling(state, plan, len(sources) - len(categorical)), encodings)
@@ -80,14 +80,14 @@ def _scaling(state: dict[str, Any], plan: Plan, columns: int) -> Scaling:
     return Scaling(fill, offset, unit, low, high, knots)
 
 
-def _encoding(levels: Any, effects: Any, coding: Coding) -> Encoding:
+def _encoding(levels: Any, effects: Any, coding: Coding, source: Source) -> Encoding:
     missing = (None,) if levels and levels[-1] is None else ()
     named = labels(levels[: len(levels) - len(missing)])
     expect(len(named) <= MOST_LEVELS, "the levels")
     if effects is not None:
         effects = floats(effects, (len(levels), None))
         expect(effects.size and np.isfinite(effects).all(), "the effects of the levels")
-    return Encoding((*named, *missing), coding.categories, effects)
+    return Encoding((*named, *missing), coding.categories, effects, bool(source.type.letter_case))
 
 
 def inputs_state(inputs: Inputs) -> dict[str, Any]:

@@ -112,7 +112,8 @@ def choosing(study: Study) -> Section:
     curve = Curve.of(study.scores, study.choice)
     if curve is not None:
         blocks.append(Section(msg("The score by {parameter}", parameter=curve.label), _along(study, curve)))
-        if study.scores.values.shape[1] > _MANY_SPLITS or study.design.repeats > 1:
+        design = study.design
+        if not design.pooled and (len(design.splits) > _MANY_SPLITS or design.repeats > 1):
             blocks.append(Section(msg("From split to split"), stability(curve.thinned(_MOST_ROWS))))
     blocks.append(Section(msg("The best candidates"), _leaders(study, curve)))
     threshold: list[Block] = [*map(Paragraph, threshold_sentence(study)), *_threshold_chart(study)]

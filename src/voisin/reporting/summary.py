@@ -50,7 +50,7 @@ def _validation(study: Study) -> list[Block]:
     elif curve is not None:
         blocks += [_score_line(curve.thinned(_MOST_VALUES), study.score), curve.chart(study.score)]
     sentences = [choice_sentence(study)]
-    if curve is not None and study.design.repeats > 1:
+    if curve is not None and study.design.repeats > 1 and not study.design.pooled:
         sentences.append(
             msg(
                 "Over the splits, its score has a standard deviation of {spread}, "

@@ -70,9 +70,9 @@ class Protocol:
         else:
             folds = len(units) if kind == "leave-one-out" else self._folds(units, notices)
             splits, description = self._cross_validation(units, folds, rng, notices)
-            pooled = kind == "leave-one-out" or (
-                self.repeats == 1 and not units.ordered and any(_uniform(split, units) for split in splits)
-            )
+            # Repeats are asked for to see the spread between splits, and only groups make them give it up.
+            poolable = units.grouped or (self.repeats == 1 and not units.ordered)
+            pooled = kind == "leave-one-out" or (poolable and any(_uniform(split, units) for split in splits))
         if units.grouped and kind != "splitter":
             description = msg("{protocol}, with groups kept whole", protocol=description)
         if units.ordered:

@@ -45,12 +45,16 @@ def column_names(table: Table, given: Any) -> list[str]:
     return list(dict.fromkeys(map(table.resolve, names)))
 
 
+def declared_categories(table: Table, options: ColumnOptions) -> set[str]:
+    return {*column_names(table, options.categorical), *level_orders(table, options.ordinal)}
+
+
 def complete_rows(table: Table, options: ColumnOptions, kept: NDArray[np.bool_]) -> tuple[Rows, list[Notice]]:
     """The positions of the kept rows that ``drop_missing`` spares."""
     notices = []
     for name in column_names(table, options.drop_missing):
-        as_text = name in column_names(table, options.categorical)
-        lacking = kept & np.isnan(table.column(name, ColumnType("category") if as_text else None).values)
+        read_as = ColumnType("category") if name in declared_categories(table, options) else None
+        lacking = kept & np.isnan(table.column(name, read_as).values)
         notices += rows_left_out(table, name, lacking)
         kept = kept & ~lacking
     if not kept.any():
@@ -79,11 +83,11 @@ def choose_columns(
     """
     wanted, dropped = column_names(table, options.columns), column_names(table, options.drop)
     orders = level_orders(table, options.ordinal)
-    categories = {*column_names(table, options.categorical), *orders}
+    categories = declared_categories(table, options)
     reasons: dict[str, Message] = {}
     for name in table.names:
         reason = reserved.get(name)
-        if name in dropped or (wanted and name not in wanted and name not in reserved):
+        if name in dropped or (options.columns is not None and name not in wanted and name not in reserved):
             reasons[name] = msg("not chosen")
         elif reason is not None and name not in wanted:
             reasons[name] = reason

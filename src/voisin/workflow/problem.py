@@ -26,6 +26,7 @@ from voisin.workflow.columns import (
     column_names,
     columns_left_out,
     complete_rows,
+    declared_categories,
     level_orders,
     rows_left_out,
 )
@@ -82,9 +83,8 @@ def pose(table: Table, target: str, options: Options, tests: NDArray[np.bool_] |
     chosen = choose_columns(table, options, reserved, rows, judged=rows[aside.train])
     design = protocol.design(units, aside, lambda: chosen.inputs.values[aside.train])
     notices += [*dropped, *chosen.notices, *design.notices]
-    if units.ordered and splitting not in column_names(table, options.columns) + column_names(
-        table, options.drop
-    ):
+    named = column_names(table, options.columns) + column_names(table, options.drop)
+    if units.ordered and splitting not in named:
         notices += columns_left_out({str(splitting): _SPLITTING})
     return Problem(name, read.classes, chosen.inputs, read.y, units, design, chosen.left_out, notices)
 
@@ -94,7 +94,7 @@ def task_of(table: Table, target: str, options: Options) -> str | None:
     if options.task is not None:
         return options.task
     # As R's factor does.
-    if target in [*column_names(table, options.categorical), *level_orders(table, options.ordinal)]:
+    if target in declared_categories(table, options):
         return "classification"
     models = {families.own_name(str(name)) for name in words(options.model)}
     numeric_only = set(families.available("regression")) - set(families.available("classification"))
