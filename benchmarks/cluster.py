@@ -1,4 +1,4 @@
-"""Work on Dask: python -m benchmarks.cluster [scaling folder]
+"""Work on Dask: python -m benchmarks.cluster [QUERIES ... folder]
 
 Starts worker processes on this machine, bound to loopback, each with one thread.
 """
@@ -31,7 +31,12 @@ def workers(count, memory=None):
         yield client
 
 
-def scaling(rows=1_000_000, columns=32, queries=100_000, k=10):
+def traffic(client):
+    """The bytes that workers have sent, to one another and to the client."""
+    return sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
+
+
+def scaling(queries, rows=1_000_000, columns=32, k=10):
     asked = np.random.default_rng(0).standard_normal((queries, columns))
     X = da.random.default_rng(1).standard_normal((rows, columns), chunks=(rows // 8, -1))
     seconds, answers = [], []
@@ -89,7 +94,8 @@ def folder_study():
         finally:
             done.set()
             watcher.join()
-        seconds = time.perf_counter() - start
+        seconds, sent = time.perf_counter() - start, traffic(client)
+        busy = sum(sum(process.cpu_times()[:2]) for process in processes[1:])
     print(
         f"{study.rows:,} x {COLUMNS}, {megabytes(size)} MB, "
         f"on two workers limited to {megabytes(WORKER_LIMIT)} MB each"
@@ -97,10 +103,11 @@ def folder_study():
     print(
         f"{seconds:.0f} s; peak MB of the client and the workers: {[megabytes(peaks[p]) for p in processes]}"
     )
+    print(f"The workers computed for {busy:.0f} s together, and sent {megabytes(sent)} MB")
     print(f"Accuracy {study.test.accuracy:.4f} with {study.best_params}")
 
 
 if __name__ == "__main__":
     print(machine())
-    for name in sys.argv[1:] or ["scaling", "folder"]:
-        {"scaling": scaling, "folder": folder_study}[name]()
+    for name in sys.argv[1:] or ["20000", "100000", "folder"]:
+        folder_study() if name == "folder" else scaling(int(name))

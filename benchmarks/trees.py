@@ -1,6 +1,8 @@
 """Trees and forests beside their peers.
 
 python -m benchmarks.trees forest|tree|row|memory|accuracy [SET ...] [--peers NAME,NAME]
+
+The sets are those of SETS, unless some of them or of MADE_UP are named.
 """
 
 import argparse
@@ -26,9 +28,34 @@ from benchmarks.harness import (
 SETS = ["spam", "letter", "satellite", "shuttle", "flights", "fashion", "noise-105000x32", "diamonds"]
 FASHION_ROWS = 20_000
 SEEDS = range(5)
+MADE_UP = ["skewed", "classes", "missing", "wide", "levels", "levels-classes", "levels-numbers"]
+# The columns of the "levels" tables that are categories. scikit-learn and intelex take them as numbers.
+CATEGORICAL = [0, 1, 2, 3]
+
+
+def make_up(name):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal({"wide": (400, 10_000), "missing": (20_000, 20)}.get(name, (12_000, 10)))
+    noise = rng.standard_normal(len(X))
+    if name == "skewed":
+        return X, np.exp(X[:, 0] + X[:, 1] * X[:, 2] / 3 + noise / 3)
+    if name == "classes":
+        y = rng.integers(0, 200, len(X))
+        return rng.standard_normal((200, X.shape[1]))[y] + X / 2, y
+    if name in ("missing", "wide"):
+        y = (X[:, 0] * X[:, 1] + 2 * X[:, 2] + noise / 2 > 0).astype(np.intp)
+        return np.where(rng.random(X.shape) < 0.2 * (name == "missing"), np.nan, X), y
+    codes = rng.integers(0, [1000, 300, 50, 12], (len(X), len(CATEGORICAL)))
+    signal = rng.standard_normal(1000)[codes[:, [0, 2]]].sum(axis=1) + X[:, 0] + noise / 3
+    classes = {"levels": 2, "levels-classes": 10}.get(name)
+    return np.c_[codes, X[:, :2]], signal.argsort().argsort() * classes // len(X) if classes else signal
 
 
 def load(name):
+    if name in MADE_UP:
+        X, y = make_up(name)
+        train = len(X) * 4 // 5
+        return X[:train], y[:train], X[train:], y[train:]
     X, y, X_test, y_test = datasets.split(name)
     rows = FASHION_ROWS if name == "fashion" else None
     return X[:rows], y[:rows], X_test, y_test
@@ -57,7 +84,12 @@ class YdfForest:
     """YDF with full trees, and as many columns tried at a node as the others."""
 
     def __init__(self, y):
-        self.numeric = kind_for(y) == "Regressor"
+        self.numeric, self.categorical_features = kind_for(y) == "Regressor", []
+
+    def _columns(self, X):
+        chosen = self.categorical_features
+        levels = {f"c{j}": X[:, j].astype(np.int64) for j in chosen}
+        return {"x": np.delete(X, chosen, axis=1) if chosen else X, **levels}
 
     def fit(self, X, y):
         import ydf
@@ -72,14 +104,16 @@ class YdfForest:
             num_candidate_attributes=X.shape[1] if self.numeric else math.isqrt(X.shape[1]),
             winner_take_all=False,
             compute_oob_performances=False,
+            features=[(f"c{j}", ydf.Semantic.CATEGORICAL) for j in self.categorical_features] or None,
+            include_all_columns=bool(self.categorical_features),
+            min_vocab_frequency=1,
         )
-        self.model = learner.train({"x": X, "y": y})
+        self.model = learner.train(self._columns(X) | {"y": y})
         return self
 
     def predict(self, X):
-        return (
-            self.model.predict({"x": X}) if self.numeric else self.model.predict_class({"x": X}).astype(int)
-        )
+        columns = self._columns(X)
+        return self.model.predict(columns) if self.numeric else self.model.predict_class(columns).astype(int)
 
 
 PEERS = {"scikit-learn": lambda y: forest_of(ensemble, y), "intelex": intelex_forest, "YDF": YdfForest}
@@ -107,7 +141,11 @@ def race(sets, peers, own):
     def rows():
         for name in sets:
             data = load(name)
-            results = np.array([measure(make(data[1]), *data) for make in (*peers.values(), own)])
+            models = [make(data[1]) for make in (*peers.values(), own)]
+            for model in models:
+                if name.startswith("levels") and hasattr(model, "categorical_features"):
+                    model.categorical_features = CATEGORICAL
+            results = np.array([measure(model, *data) for model in models])
             ratios.append(results[:-1, :2].min(axis=0) / results[-1, :2])
             cells = [
                 f"{milliseconds(fit)} / {milliseconds(use)} ({score:.2f})" for fit, use, score in results

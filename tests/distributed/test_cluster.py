@@ -18,7 +18,7 @@ from tests.workflow.tables import shop
 from voisin import cluster, parallel
 from voisin import distributed as sharded
 from voisin.cli import main
-from voisin.distributed import estimators
+from voisin.distributed import estimators, graph
 from voisin.table import folder as folders
 from voisin.workflow import folder_study
 
@@ -111,6 +111,11 @@ def test_labels_of_pandas_types_and_a_lazy_result_that_outlives_its_estimator(cl
     # By the time this is back, the scheduler has heard of whatever was released.
     client.submit(int, pure=False).result()
     np.testing.assert_array_equal(lazy.compute(), vs.KNeighborsClassifier().fit(X, y).predict(X))
+
+
+def test_shards_stay_where_they_are_up_to_each_workers_share():
+    holders = [["a"], ["a"], ["a"], ["gone"], ["b"], ["a", "c"], [], ["c"]]
+    assert graph.even_out(holders, {"a": 1, "b": 1, "c": 2}) == [*"aacbbccc"]
 
 
 def test_inertia_and_least_squares_reduce_over_shards(client):

@@ -12,6 +12,7 @@ from dask.delayed import Delayed
 from voisin import cluster
 from voisin.errors import VoisinError
 from voisin.locale import msg
+from voisin.targets import check_length
 
 
 def check_cluster() -> None:
@@ -70,15 +71,8 @@ def row_blocks(X: Any, **columns: Any) -> list[tuple[Any, ...]]:
     aligned = []
     for name, column in {"X": X, **columns}.items():
         values = None if column is None else as_array(column)
-        if values is not None and values.shape[:1] != X.shape[:1]:
-            raise VoisinError(
-                msg(
-                    "X has {rows} rows, but {name} has {count} values. Give one for each row.",
-                    rows=len(X),
-                    name=name,
-                    count=len(values),
-                )
-            )
+        if values is not None:
+            check_length(name, values, len(X), several=True)
         aligned.append([None] * len(sizes) if values is None else _blocks(values, sizes))
     return list(zip(*aligned, strict=True))
 

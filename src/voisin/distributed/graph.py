@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import dask
@@ -16,10 +16,10 @@ from voisin import cluster
 
 
 class Resident(NamedTuple):
-    """A result on the cluster, and the workers that held it at first."""
+    """A result on the cluster, and the worker that should hold it."""
 
     future: distributed.Future
-    workers: list[str]
+    worker: str
 
 
 class Graph:
@@ -44,7 +44,7 @@ class Graph:
             return TaskRef(value.key)
         if isinstance(value, Resident):
             # Dask would rather copy a shard than wait for its worker, unaware that it is then indexed again.
-            self._homes[key] = value.workers
+            self._homes[key] = [value.worker]
             return value.future
         return value
 
@@ -72,5 +72,20 @@ def kept(tasks: Iterable[Delayed]) -> list[Delayed] | list[Resident]:
     if not (futures := [future for one in done for future in distributed.futures_of(one)]):
         return done
     distributed.wait(futures)
-    homes = futures[0].client.who_has(futures)
-    return [Resident(future, list(homes.get(future.key, ()))) for future in futures]
+    client = futures[0].client
+    holders = client.who_has(futures)
+    homes = even_out([holders.get(future.key, ()) for future in futures], client.nthreads())
+    return list(map(Resident, futures, homes))
+
+
+def even_out(holders: Sequence[Sequence[str]], threads: Mapping[str, int]) -> list[str]:
+    """A worker for each result: one that holds it, unless that one already has its share."""
+    room = {worker: len(holders) * count / sum(threads.values()) for worker, count in threads.items()}
+    homes: dict[int, str] = {}
+    for held in (True, False):
+        for position, workers in enumerate(holders):
+            free = [worker for worker in workers if room.get(worker, 0) > 0] if held else list(room)
+            if free and position not in homes:
+                homes[position] = max(free, key=room.__getitem__)
+                room[homes[position]] -= 1
+    return [homes.get(position, "") for position in range(len(holders))]

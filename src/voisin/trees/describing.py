@@ -17,7 +17,7 @@ from voisin.trees import settings
 from voisin.trees.drawing import draw
 from voisin.trees.importance import Importance, permutation_importance, rows_affordable
 from voisin.trees.out_of_bag import OutOfBag, never_out_of_bag
-from voisin.trees.wording import IMPURITIES, Wording
+from voisin.trees.wording import IMPURITIES, Wording, common_decimals
 
 if TYPE_CHECKING:
     from voisin.trees.base import TreeLearner
@@ -184,9 +184,8 @@ def _importance(found: list[Importance], classifying: bool, rows: Message) -> Se
         caption=msg("Whiskers span the shuffles."),
     )
     header: list[Text] = [msg("Column"), rise]
-    table: list[list[Text]] = [
-        [column.name, Number(column.loss.mean(), "z.4f" if classifying else "")] for column in shown
-    ]
+    spec = "z.4f" if classifying else f"z{common_decimals(losses.mean(axis=1))}"
+    table: list[list[Text]] = [[column.name, Number(column.loss.mean(), spec)] for column in shown]
     if classifying:
         header.append(msg("Fall in accuracy"))
         table = [

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -15,7 +14,7 @@ from voisin.learner import Case
 from voisin.locale import Number, Text, msg
 from voisin.trees.statistics import Statistics
 from voisin.trees.walker import VOTES
-from voisin.trees.wording import IMPURITIES, Wording
+from voisin.trees.wording import IMPURITIES, Wording, common_decimals
 
 if TYPE_CHECKING:
     from voisin.trees.forest import RandomForest
@@ -196,9 +195,7 @@ def _contributions(
     ]
     if rest := [j for _, columns in ranked[_MOST_COLUMNS:] for j in columns]:
         lines.append((msg("Other columns"), "", parts[rest].sum()))
-    # One number of decimals for all the terms, so that they visibly add up.
-    largest = max(abs(start), abs(end), np.abs(parts).max()) or 1
-    spec = f",.{max(4 - math.floor(math.log10(largest)), 0)}f" if label is None else ".1%"
+    spec = common_decimals([start, end, *parts]) if label is None else ".1%"
     what = case.legend.target if label is None else msg("Probability of {label}", label=label)
     rows: list[list[Text]] = [
         [msg("Before any split"), "", Number(start, spec)],

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from voisin.document.blocks import joined
 from voisin.legend import Legend
@@ -20,6 +21,11 @@ if TYPE_CHECKING:
 
 IMPURITIES = {GINI: msg("Gini impurity"), ENTROPY: msg("Entropy (bits)"), SQUARED_ERROR: msg("Variance")}
 ALL_ROWS = msg("All rows")
+
+
+def common_decimals(values: ArrayLike) -> str:
+    """One format for a column of numbers, so that they line up and visibly add up."""
+    return f",.{max(4 - math.floor(math.log10(np.abs(values).max() or 1)), 0)}f"
 
 
 class Wording:
