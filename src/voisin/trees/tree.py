@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -52,6 +53,11 @@ class DecisionTree(TreeLearner):
         shared = rows.X.size >= _FEWEST_SHARED
         trees, self._rivals = parallel.run(lambda job: job(), jobs) if shared else [job() for job in jobs]
         self._keep(trees)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Whoever loads a pickled tree may draw it with scikit-learn, and import nothing of voisin's.
+        importlib.import_module("voisin.trees.recognised")
+        super().__setstate__(state)
 
     def _keep(self, trees: Any) -> None:
         super()._keep(trees)
