@@ -14,7 +14,6 @@ FROM_R = {
     "Caravan": "ISLR",
     "ames": "modeldata",
     "nassCDS": "DAAG",
-    "movies": "ggplot2movies",
 }
 BUNDLED = {"cancer": bundled.load_breast_cancer, "digits": bundled.load_digits}
 MADE_UP = {

@@ -36,7 +36,7 @@ def explain(learner: NeighborLearner, case: Case) -> Document:
     tally = learner.tally(case.x)
     alone = tally.distances[0] == 0 and learner.weights in INVERSE_WEIGHTS
     if alone:
-        tally = tally.nearest(np.count_nonzero(tally.distances == 0))
+        tally = tally.nearest(int((tally.distances == 0).sum()))
     nearby = _nearby(learner, case, tally)
     shares = _column_shares(learner, case, tally)
     makings = _worked(learner, case, nearby)
