@@ -4,6 +4,7 @@ import _thread
 import multiprocessing
 import os
 import platform
+import signal
 import subprocess
 import sys
 import threading
@@ -55,7 +56,10 @@ def test_a_consumer_may_search_again():
 
 
 @pytest.mark.skipif(threading.current_thread() is not threading.main_thread(), reason="needs the main thread")
-def test_ctrl_c_leaves_the_rest_of_a_search_undone():
+def test_ctrl_c_leaves_the_rest_of_a_search_undone(request):
+    # A shell's background jobs ignore the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     answered, once = [], threading.Lock()
 
     def consume(found):
