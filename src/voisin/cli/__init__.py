@@ -8,11 +8,11 @@ import os
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 from voisin import __version__
 from voisin.cli.common import MISTAKE, Common
-from voisin.cli.mistakes import asked_language, reword
+from voisin.cli.mistakes import asked_language, refuse_fractions, reword
 
 _COMMANDS = {
     "study": "Tune a model, test it once, and summarise.",
@@ -47,6 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help="Learn from a table: a tuned model, an honest score, and the reason for each prediction.",
         version=__version__,
         default_parameter=Parameter(negative=(), show_default=False),
+        group_parameters=Group("Parameters", validator=refuse_fractions),
         help_format="plaintext",
         result_action="return_value",
         suppress_keyboard_interrupt=False,

@@ -14,6 +14,7 @@ from typing import Annotated, Any
 from cyclopts import Group, Parameter
 
 from voisin import parallel, progress
+from voisin.cli.mistakes import refuse_fractions
 from voisin.document.text import plain
 from voisin.errors import VoisinError
 from voisin.locale import Language, Text, msg, render
@@ -90,7 +91,8 @@ class Common:
         show(result.document(), self.lang)
 
 
-CommonOptions = Annotated[Common, Parameter(name="*", group=Group("Output", sort_key=9))]
+_GROUP = Group("Output", sort_key=9, validator=refuse_fractions)
+CommonOptions = Annotated[Common, Parameter(name="*", group=_GROUP)]
 DEFAULTS = Common()
 
 

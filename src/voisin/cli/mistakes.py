@@ -16,6 +16,21 @@ def asked_language(arguments: Sequence[str]) -> Language:
     return "fr" if " --lang fr " in f" {' '.join(arguments).replace('=', ' ')} " else "en"
 
 
+def refuse_fractions(arguments: cyclopts.ArgumentCollection) -> None:
+    """A validator for a group of options. The parser would round 1.5 where a whole number is wanted."""
+    for argument in arguments:
+        for token in argument.tokens:
+            if type(argument.value) is int and not _is_whole(token.value):
+                raise cyclopts.CoercionError(token=token, target_type=int, argument=argument)
+
+
+def _is_whole(text: str) -> bool:
+    try:
+        return float(text).is_integer()
+    except ValueError:
+        return False
+
+
 def reword(error: cyclopts.CycloptsError, commands: Iterable[str]) -> Text:
     command, unused = " ".join(["voisin", *(error.command_chain or ())]), error.unused_tokens or []
     match error:
@@ -43,6 +58,8 @@ def reword(error: cyclopts.CycloptsError, commands: Iterable[str]) -> Text:
         case cyclopts.CoercionError(token=cyclopts.Token() as token, target_type=wanted):
             choices = [choice for choice in get_args(wanted) if isinstance(choice, str)]
             hint = suggest(token.value, choices) if choices else msg("See {command} --help.", command=command)
+            if wanted is int:
+                hint = msg("Give a whole number.")
             return msg(
                 '{option} cannot be "{value}". {hint}', option=token.keyword, value=token.value, hint=hint
             )

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
+from voisin.cli.mistakes import refuse_fractions
 from voisin.table.options import Reading
 
-_GROUP = Group("Reading the table", sort_key=100)
+_GROUP = Group("Reading the table", sort_key=100, validator=refuse_fractions)
 
 ReadingOptions = Annotated[Reading | None, Parameter(name="*", group=_GROUP, negative=(), show_default=False)]
 

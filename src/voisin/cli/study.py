@@ -9,6 +9,7 @@ from cyclopts import Group, Parameter
 
 from voisin.cli.columns import ALL_COLUMNS, ColumnOptions
 from voisin.cli.common import DEFAULTS, CommonOptions
+from voisin.cli.mistakes import refuse_fractions
 from voisin.cli.reading import ReadingOptions, keywords
 from voisin.cli.report import NO_REPORT, ReportOptions, ShowRows
 from voisin.cli.startup import import_scikit_learn
@@ -95,6 +96,7 @@ class Splitting:
 
 
 _TUNING, _SPLITTING = Tuning(), Splitting()
+_VALIDATION = Group("Validation", sort_key=3, validator=refuse_fractions)
 
 
 def study(
@@ -108,7 +110,7 @@ def study(
     scheduler: str | None = None,
     columns: ColumnOptions = ALL_COLUMNS,
     tuning: Annotated[Tuning, Parameter(name="*", group=Group("Model", sort_key=2))] = _TUNING,
-    splitting: Annotated[Splitting, Parameter(name="*", group=Group("Validation", sort_key=3))] = _SPLITTING,
+    splitting: Annotated[Splitting, Parameter(name="*", group=_VALIDATION)] = _SPLITTING,
     reading: ReadingOptions = None,
     common: CommonOptions = DEFAULTS,
 ) -> None:
