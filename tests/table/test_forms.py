@@ -107,6 +107,7 @@ REFUSED = {
     "only a header": (text([HEADER]), "no rows"),
     "picture": (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not text"),
     "web page": ("\n<!DOCTYPE html>\n<table><tr><td>1,5</td></tr></table>\n", "web page or XML"),
+    "two encodings": (CLEAN.encode() + text(ROWS).encode("cp1252"), "mixes UTF-8 and cp1252"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-20], "damaged or incomplete"),
     "cut Parquet": (b"PAR1" + bytes(100), "damaged or incomplete"),
 }
@@ -227,3 +228,8 @@ def test_a_sheet_is_chosen_by_name_or_number_and_never_guessed_between_equals(tm
         read(book)
     with pytest.raises(vs.VoisinError, match='Did you mean "Données"'):
         read(book, sheet="donnees")
+
+
+def test_a_capital_a_with_a_tilde_is_no_sign_of_two_encodings(tmp_path):
+    path = saved(tmp_path, "a,b\n1,«IRMÃ»\n2,SÃO JOÃO\n3,maçã\n".encode("cp1252"))
+    assert read(path)[0]["b"] == ["«irmã»", "são joão", "maçã"]

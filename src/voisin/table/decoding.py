@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import itertools
+import re
 
 from voisin.errors import VoisinError
 from voisin.locale import msg
@@ -12,6 +13,8 @@ from voisin.table.sources import Chunks, Source
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _PIECE = 1 << 18
 _PIECES_SHOWN = 4
+# A small accented letter in UTF-8. As cp1252 it would be a pair such as "Ã©", which nobody types.
+_UTF8_LETTER = re.compile(rb"\xc3[\xa1-\xba\xbc]")
 
 
 def find_encoding(source: Source) -> str:
@@ -28,6 +31,16 @@ def find_encoding(source: Source) -> str:
                 '"{file}" is not text, a workbook or a Parquet file. Save the table as CSV or xlsx. '
                 "If it is text, name its encoding with --encoding.",
                 file=source.name,
+            )
+        )
+    if found.lower() in ("cp1252", "windows-1252") and (letter := _UTF8_LETTER.search(sample)):
+        raise VoisinError(
+            msg(
+                '"{file}" mixes UTF-8 and cp1252, as when two files are joined, so "{letter}" would be read '
+                'as "{garbled}". Save its parts in one encoding, or accept that with --encoding cp1252.',
+                file=source.name,
+                letter=letter[0].decode(),
+                garbled=letter[0].decode("cp1252"),
             )
         )
     return "utf-8" if found == "ascii" else found
