@@ -146,6 +146,13 @@ def test_letter_case_once_kept_is_kept_for_new_rows(column):
     assert column(["a", "A", "A"], known=known).values.tolist() == [1, 0, 0]
 
 
+def test_truth_values_stand_for_1_and_0_among_no_other_number(column):
+    assert cells_of(column(["True", "FAUX", "", "1", " vrai"], known=NUMBER)) == [1, 0, None, 1, 1]
+    for cells in (["True", "38"], ["no", "1"]):
+        with pytest.raises(vs.VoisinError, match=f'"{cells[0]}" is not a number'):
+            column(cells, known=NUMBER)
+
+
 def test_level_keys():
     groups = [
         [1, 1.0, "1", "1,0", "1.00"],

@@ -38,6 +38,8 @@ _SAMPLE = 48
 # The first or last level of a short scale: 0, 1, 2, 3+.
 _OPEN_ENDED = re.compile(r"\s*(?:(?:[<>]=?|[≤≥]) ?\d+|\d+ ?(?:\+|or more|(?:et|ou) (?:plus|\+)))\s*")
 _SIGNS = frozenset(["", "%", *CURRENCIES])
+# How a CSV file spells the truth values that a workbook or a frame would give as 1 and 0.
+_TRUTHS = dict.fromkeys(("true", "vrai"), Numeral(1, 1)) | dict.fromkeys(("false", "faux"), Numeral(0, 0))
 
 
 def read_column(table: Table, name: str, cells: Cells, known: ColumnType | None) -> Column:
@@ -114,6 +116,8 @@ def _imposed(spellings: Spellings, present: list[int], known: ColumnType) -> Col
         )
     numerals = _read_all(spellings, present, read_numeral)
     numerals = {p: n for p, n in numerals.items() if n.unit in _SIGNS or n.unit == known.unit}
+    if not known.unit and all(numeral.point in (0, 1) for numeral in numerals.values()):
+        numerals |= _read_all(spellings, present, lambda cell: _TRUTHS.get(str(cell).strip().lower()))
     if len(numerals) == len(present):
         return number_column(spellings, numerals, known)
     raise VoisinError(
