@@ -47,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help="Learn from a table: a tuned model, an honest score, and the reason for each prediction.",
         version=__version__,
         default_parameter=Parameter(negative=(), show_default=False),
-        group_parameters=Group("Parameters", validator=refuse_fractions),
+        group_parameters=Group("Parameters", sort_key=0, validator=refuse_fractions),
         help_format="plaintext",
         result_action="return_value",
         suppress_keyboard_interrupt=False,
