@@ -21,7 +21,7 @@ def small(kind, **params):
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_scikit_learns_checks(kind):
-    assert "passed" in {result["status"] for result in check_estimator(small(kind), on_skip=None)}
+    assert "passed" in {result["status"] for result in check_estimator(kind(), on_skip=None)}
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)

@@ -13,6 +13,7 @@ import numpy as np
 from voisin.simd.across import bits, count_bits, highest, lowest
 from voisin.simd.lanes import maximum, minimum, where
 from voisin.simd.memory import signed
+from voisin.trees.draws import scramble
 from voisin.trees.node import Node, Task
 from voisin.trees.octets import WIDTH, first_lanes, load, reinterpret, splat, store_picked, widen
 from voisin.trees.pointers import ahead, either, keep_rolled
@@ -30,13 +31,13 @@ _LOW_HALF = 2**32 - 1
 def push(work: Work, height: int, task: Task) -> None:
     record = ahead(work.tasks, TASK * height)
     record[0], record[1], record[2], record[3] = task.number, task.start, task.size, task.depth
-    record[4], record[5] = task.classes, reinterpret(task.scale)
+    record[4], record[5], record[6] = task.classes, reinterpret(task.scale), task.seed
 
 
 @step
 def pop(work: Work, height: int) -> Task:
     record = ahead(work.tasks, TASK * height)
-    return Task(record[0], record[1], record[2], record[3], record[4], reinterpret(record[5]))
+    return Task(record[0], record[1], record[2], record[3], record[4], reinterpret(record[5]), record[6])
 
 
 @step
@@ -70,7 +71,7 @@ def write_split(
 
 @step
 def push_children(
-    work: Work, rules: Rules, node: Node, cut: int, n_left: int, child: int, depth: int, height: int
+    work: Work, rules: Rules, node: Node, cut: int, n_left: int, child: int, parent: Task, height: int
 ) -> None:
     """``child`` is the number of the left one, and ``height`` that of their parent on the stack."""
     left_moves = 2 * n_left <= node.size
@@ -78,9 +79,19 @@ def push_children(
     top = node.start + (node.size + BLOCK - 1 & -BLOCK)
     _move_rows(work, rules, node, cut, left_moves, top)
     staying_classes, moving_classes = _share_classes(work, rules, node, left_moves)
-    stays = Task(child + left_moves, node.start, node.size - moving, depth, staying_classes, node.scale)
-    push(work, height, stays)
-    push(work, height + 1, Task(child + 1 - left_moves, top, moving, depth, moving_classes, node.scale))
+    # The parent's own draws count up from its seed.
+    staying_seed, moving_seed = scramble(parent.seed - 1 - left_moves), scramble(parent.seed - 2 + left_moves)
+    depth, staying = parent.depth + 1, node.size - moving
+    push(
+        work,
+        height,
+        Task(child + left_moves, node.start, staying, depth, staying_classes, node.scale, staying_seed),
+    )
+    push(
+        work,
+        height + 1,
+        Task(child + 1 - left_moves, top, moving, depth, moving_classes, node.scale, moving_seed),
+    )
 
 
 @step

@@ -34,7 +34,7 @@ def grow(
     room = len(work_arrays.pool) - rules.most_planes - len(work_arrays.levels)
     n_nodes, n_splits, pooled, loss = 0, 0, 0, 0.0
     for first_column in firsts:
-        push(work, 0, _root(work, rules, len(work_arrays.y), n_nodes, first_column))
+        push(work, 0, _root(work, rules, len(work_arrays.y), n_nodes, first_column, scramble(seed)))
         n_nodes, height = n_nodes + 1, 0
         while height >= 0:
             if pooled > room:
@@ -43,7 +43,7 @@ def grow(
             number, node, split = task.number, read_node(work, rules, task, height), no_split()
             loss = either(task.depth == 0, (node.ceiling - node.floor) * node.worth, loss)
             if _may_split(rules, node, task.depth):
-                split = best_split(work, rules, ranks, task, node, scramble(scramble(seed) + number))
+                split = best_split(work, rules, ranks, task, node)
             excess = split.cut.score - node.floor
             splits = split.column >= 0 and (excess + node.tolerance) * node.worth >= rules.min_gain
             if rules.prunable or not splits:
@@ -54,7 +54,7 @@ def grow(
                 continue
             gap = ahead(work.gaps, 3 * n_splits)
             cut, n_left, pooled = write_split(work, ranks, number, node, split, n_nodes, pooled, gap)
-            push_children(work, rules, node, cut, n_left, n_nodes, task.depth + 1, height)
+            push_children(work, rules, node, cut, n_left, n_nodes, task, height)
             work.mass[number] = either(excess > node.tolerance, excess * node.worth, 0.0)
             n_nodes, n_splits, height = n_nodes + 2, n_splits + 1, height + 1
     place_thresholds(work, ranks, n_splits)
@@ -62,7 +62,7 @@ def grow(
 
 
 @step
-def _root(work: Work, rules: Rules, n_rows: int, number: int, first_column: int) -> Task:
+def _root(work: Work, rules: Rules, n_rows: int, number: int, first_column: int, seed: int) -> Task:
     """Forget the previous tree, and put the rows of this one on the stack."""
     for place in range(rules.n_columns):
         work.columns[place], work.constant_in[first_column + place] = first_column + place, 0
@@ -81,7 +81,7 @@ def _root(work: Work, rules: Rules, n_rows: int, number: int, first_column: int)
         work.homes[classes], work.totals[classes] = home, 0
         classes += work.tally[home]
         work.tally[home] = 0
-    return Task(number, 0, count, 0, classes, 0.0)
+    return Task(number, 0, count, 0, classes, 0.0, seed)
 
 
 @step

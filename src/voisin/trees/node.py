@@ -41,6 +41,8 @@ class Task(NamedTuple):
     # With classes: how many are present, and the units in a weight of 1, which the root has yet to learn.
     classes: int
     scale: float
+    # Of its draws. It follows from the path to the node, and not from the order in which nodes are grown.
+    seed: int
 
 
 class Node(NamedTuple):

@@ -18,7 +18,7 @@ from voisin.trees.cuts import NO_CUT, Cut, Slots, best_cut, first_reaching, take
 from voisin.trees.draws import scramble
 from voisin.trees.node import Node, Task, best_possible
 from voisin.trees.octets import WIDTH, gather_words, load, load_double, splat, store
-from voisin.trees.pointers import ahead, at, keep_rolled
+from voisin.trees.pointers import ahead, at, either, keep_rolled
 from voisin.trees.ranks import Ranks
 from voisin.trees.scores import score_cuts
 from voisin.trees.steps import step
@@ -43,8 +43,8 @@ def no_split() -> Split:
 
 
 @step
-def best_split(work: Work, rules: Rules, ranks: Ranks, task: Task, node: Node, seed: int) -> Split:
-    best = no_split()
+def best_split(work: Work, rules: Rules, ranks: Ranks, task: Task, node: Node) -> Split:
+    best, drawn = no_split(), 0
     stamp = work.path[task.depth] = (task.depth << 32) + task.number + 1
     # Keys are read in whole vectors, and copies of a row change neither the lowest nor the highest.
     store(work.rows, node.start + node.size, splat(work.rows[node.start]))
@@ -53,7 +53,7 @@ def best_split(work: Work, rules: Rules, ranks: Ranks, task: Task, node: Node, s
         # As in scikit-learn, a constant column counts as tried, but the draw goes on until one varies.
         if varied and tried >= rules.tried_columns:
             break
-        column = _draw_column(work, rules, tried, seed)
+        column, drawn = _draw_column(work, rules, tried, task.seed), tried + 1
         constant_in = work.constant_in[column]
         if (constant_in < stamp) & (work.path[constant_in >> 32] == constant_in):
             continue
@@ -69,7 +69,19 @@ def best_split(work: Work, rules: Rules, ranks: Ranks, task: Task, node: Node, s
         best = found
         if best.cut.score >= enough:
             break
+    if rules.shuffle:
+        _put_back(work, drawn)
     return best
+
+
+@step
+def _put_back(work: Work, drawn: int) -> None:
+    """Undo the draws, so that the next node's do not depend on them. Each emptied the place of its column."""
+    for place in range(drawn):
+        keep_rolled()
+        column = work.columns[place]
+        work.columns[either(column >= drawn, column, place)] = column
+        work.columns[place] = place
 
 
 @step

@@ -21,7 +21,7 @@ FEWEST_BINS, MOST_BINS = 64, 1024
 # A node's rows start at a multiple of this.
 BLOCK = 2 * WIDTH
 # The length of a waiting node's record.
-TASK = 6
+TASK = 7
 # The number of columns whose best split of the root a tree keeps.
 RIVALS = 5
 _ONES = np.ones(WIDTH, np.int64)
