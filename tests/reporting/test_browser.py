@@ -36,7 +36,7 @@ SCROLLED = """() => [...document.querySelectorAll('.table')]
 def opened(browser, path, width):
     page, events = browser.new_page(viewport={"width": width, "height": 800}), []
     for kind in ("console", "pageerror", "dialog"):
-        page.on(kind, events.append)
+        page.on(kind, lambda event: events.append(event))
     page.on("request", lambda request: request.url == path.as_uri() or events.append(request.url))
     page.goto(path.as_uri())
     return page, events
