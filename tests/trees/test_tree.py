@@ -51,7 +51,7 @@ def test_class_weights_mean_what_they_do_in_scikit_learn(untied, class_weight):
 
 @pytest.mark.parametrize("name", recognised.__all__)
 def test_scikit_learn_writes_out_a_tree_as_it_does_its_own(untied, name):
-    X, y = untied[0], untied[1].round() + 0.0.clip(-1, 1)
+    X, y = untied[0], untied[1].round().clip(-1, 1) + 0.0
     ours, theirs = (getattr(module, name)(max_depth=2).fit(X, y) for module in (recognised, sklearn_tree))
     assert sklearn_tree.export_text(ours, show_weights=True) == sklearn_tree.export_text(
         theirs, show_weights=True

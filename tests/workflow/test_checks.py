@@ -93,6 +93,12 @@ def test_a_small_test():
     assert "small-test" in codes(clean()[0], test_size=12)
 
 
+def test_a_test_on_few_groups():
+    table = clean()[0].assign(y=clean()[1])
+    few, many = (codes(table.assign(site=np.arange(ROWS) % count), group="site") for count in (20, 200))
+    assert ("small-test" in few, "small-test" in many) == (True, False)
+
+
 def test_a_scarce_class():
     table, _ = clean()
     table.loc[:4, "y"] = "flat"

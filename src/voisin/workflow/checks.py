@@ -25,7 +25,7 @@ _MOST_ROWS_SORTED = 10_000
 _CLASSES_GIVEN_AWAY, _NUMBERS_GIVEN_AWAY = 0.05, 0.01
 _FEWEST_CHANGES = 15
 _FEW_ENTITIES, _REPEATED_SHARE = 7, 0.1
-_SMALL_TEST, _WIDE_INTERVAL = 30, 0.25
+_SMALL_TEST, _FEW_GROUPS, _WIDE_INTERVAL = 30, 15, 0.25
 _FEW_OF_A_CLASS = 10
 _DOMINANT = 0.8
 
@@ -173,7 +173,17 @@ def _test_size(study: Study) -> Iterator[Notice]:
         return
     (low, high), rows = study.headline.interval or (0, np.inf), len(study.design.test)
     bounded = np.isfinite(study.score.bounds).all()
-    if rows < _SMALL_TEST or (bounded and high - low > _WIDE_INTERVAL * np.ptp(study.score.bounds)):
+    groups = None if study.trial is None else study.trial.groups
+    if groups is not None and (count := len(np.unique(groups))) < _FEW_GROUPS:
+        text = plural(
+            "With {n} test group, the test score is less certain than its interval says. "
+            "Give more groups, or a larger --test-size.",
+            "With {n} test groups, the test score is less certain than its interval says. "
+            "Give more groups, or a larger --test-size.",
+            count,
+        )
+        yield Notice("small-test", text)
+    elif rows < _SMALL_TEST or (bounded and high - low > _WIDE_INTERVAL * np.ptp(study.score.bounds)):
         text = plural(
             "With {n} test row, the test score is too uncertain to tell much. "
             "Give more rows, or a larger --test-size.",
