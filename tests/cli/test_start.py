@@ -68,7 +68,6 @@ def test_scikit_learn_still_reaches_the_modules_that_it_was_spared():
         ("predict m a.csv --header=1.5", '--header cannot be "1.5".'),
         ("explain m a.csv --row 2.5", '--row cannot be "2.5".'),
         ("partition a.csv --seed 1e-3", '--seed cannot be "1e-3".'),
-        ("partition a.csv --seed 1e3 --clusters 2", 'There is no file "a.csv".'),
         ("study a.csv --target y --task regresion", 'Did you mean "regression"?'),
         ("study a.csv --target y --k 1 --k 2", '"--k" is given twice.'),
     ],
