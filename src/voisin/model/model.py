@@ -67,7 +67,7 @@ class Model:
     def task(self) -> Task:
         return "classification" if self.classes else "regression"
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         return tuple(source.name for source in self.recipe.sources)
 
@@ -132,7 +132,7 @@ class Model:
     def read(self, rows: Any) -> Inputs:
         """The model's columns, typed as they were in training."""
         table = self.table(rows)
-        absent = [name for name in self.columns if table.find(name) is None]
+        absent = [name for name in self.columns if name not in table.cells and table.find(name) is None]
         if absent:
             raise VoisinError(
                 plural(
