@@ -1,4 +1,6 @@
-"""Whether a default study's intervals are honest, in a seeded simulation: python -m benchmarks.coverage [RUNS]
+"""Whether a default study's intervals are honest, in a seeded simulation.
+
+    python -m benchmarks.coverage [RUNS]
 
 Each run studies fresh rows. The model's true score is then measured on 20,000 more.
 """

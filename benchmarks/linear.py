@@ -92,6 +92,7 @@ def tables():
         yield _logistic_on(name, *datasets.split(name)[:2])
     yield _logistic_on("5,000 columns", *datasets.load("noise-200x5000"), solvers=["lbfgs"])
     yield _logistic_on("spam, lasso", *datasets.split("spam")[:2], solvers=["saga"], l1_ratio=1)
+    yield _logistic_on("mlc_churn, no penalty", *datasets.split("mlc_churn")[:2], solvers=["lbfgs"], C=np.inf)
     for name in sorted(datasets.REGRESSIONS):
         yield _least_squares_on(name, *datasets.load(name))
 
