@@ -7,7 +7,7 @@ from scipy import stats
 
 import voisin as vs
 from voisin.legend import Coding
-from voisin.recipe.account import Gaps
+from voisin.recipe.gaps import Gaps
 from voisin.recipe.inputs import Inputs, Source
 from voisin.recipe.knots import Bends
 from voisin.recipe.plan import Plan

@@ -20,7 +20,7 @@ from voisin.locale import Text, msg, plural
 from voisin.metrics.outcome import choose_classes
 from voisin.model.conformal import Calibration
 from voisin.notices import VoisinWarning
-from voisin.recipe.account import Gaps
+from voisin.recipe.gaps import Gaps
 from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.recipe import Recipe
 from voisin.table.columns import Label

@@ -1,16 +1,14 @@
-"""Says what a Recipe does to each column, and what it had to make up for some rows."""
+"""Says what a Recipe does to each column."""
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from voisin.errors import abridge
 from voisin.locale import Language, Message, msg, plural, render
-from voisin.notices import Notice
 from voisin.recipe.inputs import Inputs, Rows
 from voisin.recipe.recipe import Recipe
 
@@ -27,7 +25,6 @@ SCALINGS = {
     "learned": msg("stretched where the target changes"),
     "none": msg("not scaled"),
 }
-_UNSEEN_LISTED = 100
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ def column_notes(recipe: Recipe, inputs: Inputs, gaps: Rows | None = None) -> li
     notes = []
     for column, source in enumerate(recipe.sources):
         missing = int((inputs.missing if gaps is None else gaps)[column])
-        steps = [_treatment_of_missing(recipe, inputs, column, missing)] if missing else []
+        steps = [treatment_of_missing(recipe, inputs, column, missing)] if missing else []
         steps += (
             _category_steps(recipe, column) if source.role == "category" else _number_steps(recipe, column)
         )
@@ -96,7 +93,7 @@ def _category_steps(recipe: Recipe, column: int) -> list[Message]:
     ]
 
 
-def _treatment_of_missing(recipe: Recipe, inputs: Inputs, column: int, count: int) -> Message:
+def treatment_of_missing(recipe: Recipe, inputs: Inputs, column: int, count: int) -> Message:
     if not recipe.plan.coding.fill:
         return plural("{n} missing cell kept as missing", "{n} missing cells kept as missing", count)
     if column not in recipe.encodings:
@@ -112,102 +109,3 @@ def _treatment_of_missing(recipe: Recipe, inputs: Inputs, column: int, count: in
             "{n} missing cell as a level of its own", "{n} missing cells as a level of their own", count
         )
     return plural("{n} missing cell as an unseen level", "{n} missing cells as an unseen level", count)
-
-
-@dataclass
-class Gaps:
-    """Counts missing cells, unseen levels and outlying rows over any number of batches of new rows."""
-
-    recipe: Recipe
-    missing: Counter[int] = field(default_factory=Counter)
-    unseen_cells: Counter[int] = field(default_factory=Counter)
-    unseen_levels: dict[int, dict[str, None]] = field(default_factory=dict)
-    far_rows: int = 0
-    far_examples: list[str] = field(default_factory=list)
-    far_columns: dict[str, None] = field(default_factory=dict)
-
-    def add(self, inputs: Inputs) -> Gaps:
-        for column in np.flatnonzero(inputs.missing).tolist():
-            self.missing[column] += int(inputs.missing[column])
-        for column, encoding in self.recipe.encodings.items():
-            levels = inputs.levels[column]
-            new = encoding.positions(levels)[:-1] == len(encoding.levels)
-            if new.any():
-                counts = np.bincount(inputs.codes(column, np.arange(len(inputs))), minlength=len(new) + 1)[
-                    :-1
-                ]
-                self.unseen_cells[column] += int(counts[new].sum())
-                listed = self.unseen_levels.setdefault(column, {})
-                room = _UNSEEN_LISTED - len(listed)
-                listed.update(
-                    dict.fromkeys(str(levels[code]) for code in np.flatnonzero(new * counts)[:room])
-                )
-        self._add_far_rows(inputs)
-        return self
-
-    def absorb(self, other: Gaps) -> None:
-        """Add the missing cells and unseen levels that another machine counted."""
-        self.missing += other.missing
-        self.unseen_cells += other.unseen_cells
-        for column, levels in other.unseen_levels.items():
-            self.unseen_levels.setdefault(column, {}).update(levels)
-
-    def _add_far_rows(self, inputs: Inputs) -> None:
-        """A value more than one training range outside that range is far from every training row."""
-        scaling, values = self.recipe.scaling, inputs.values[:, self.recipe.numeric]
-        span = np.where(scaling.low < scaling.high, scaling.high - scaling.low, np.nan)
-        far = (values > scaling.high + span) | (values < scaling.low - span)
-        if far.any():
-            rows = inputs.row_numbers[far.any(axis=1)]
-            self.far_rows += len(rows)
-            self.far_examples += map(str, rows[: _UNSEEN_LISTED - len(self.far_examples)])
-            names = (self.recipe.sources[column].name for column in self.recipe.numeric[far.any(axis=0)])
-            self.far_columns.update(dict.fromkeys(names))
-
-    def missing_notices(self) -> list[Notice]:
-        sources = self.recipe.sources
-        blank = Inputs(
-            sources, np.zeros((0, len(sources))), tuple(s.order for s in sources), np.zeros(0, np.int64)
-        )
-        return [
-            Notice(
-                "missing-cells",
-                msg(
-                    'Column "{column}": {treatment}.',
-                    column=sources[column].name,
-                    treatment=_treatment_of_missing(self.recipe, blank, column, count),
-                ),
-            )
-            for column, count in sorted(self.missing.items())
-        ]
-
-    def unseen_notices(self) -> list[Notice]:
-        return [
-            Notice(
-                "unseen-level",
-                plural(
-                    'Column "{column}": {n} row has a level not seen in training ({levels}).',
-                    'Column "{column}": {n} rows have a level not seen in training ({levels}).',
-                    count,
-                    column=self.recipe.sources[column].name,
-                    levels=abridge(self.unseen_levels[column]),
-                ),
-            )
-            for column, count in sorted(self.unseen_cells.items())
-            if count
-        ]
-
-    def far_notices(self) -> list[Notice]:
-        text = plural(
-            "{n} row is far from all the training rows, in {columns} (row {rows}). "
-            "Check its units, and do not rely on its prediction.",
-            "{n} rows are far from all the training rows, in {columns} (rows {rows}). "
-            "Check their units, and do not rely on their predictions.",
-            self.far_rows,
-            columns=abridge(self.far_columns),
-            rows=abridge(self.far_examples, 8),
-        )
-        return [Notice("far-rows", text)] if self.far_rows else []
-
-    def notices(self) -> list[Notice]:
-        return self.missing_notices() + self.unseen_notices() + self.far_notices()

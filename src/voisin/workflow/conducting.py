@@ -13,7 +13,8 @@ from voisin.metrics.outcome import Outcome
 from voisin.model import Model
 from voisin.model.conformal import Calibration
 from voisin.notices import Notice
-from voisin.recipe.account import Gaps, column_notes
+from voisin.recipe.account import column_notes
+from voisin.recipe.gaps import Gaps
 from voisin.recipe.plan import Plan
 from voisin.selection.baseline import trivial_predictions
 from voisin.selection.candidates import Candidate, combinations

@@ -23,7 +23,7 @@ from voisin.legend import Legend
 from voisin.locale import Language, Number, Text, msg, plural
 from voisin.model import Model
 from voisin.notices import Notice
-from voisin.recipe.account import Gaps
+from voisin.recipe.gaps import Gaps
 from voisin.reporting.prediction import prediction_document
 from voisin.table.columns import ColumnType, Label
 from voisin.table.read import read_table

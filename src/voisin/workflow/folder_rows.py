@@ -17,7 +17,7 @@ from voisin.learner import Rows, Sample
 from voisin.legend import class_number
 from voisin.metrics.confusion import check_class_count
 from voisin.model import Model
-from voisin.recipe.account import Gaps
+from voisin.recipe.gaps import Gaps
 from voisin.table.columns import ColumnType, Label
 from voisin.table.folder import Part, numbered, stacked
 from voisin.table.options import Reading

@@ -12,7 +12,7 @@ import numpy as np
 from voisin import parallel
 from voisin.model import Model, Predicted
 from voisin.notices import Notice
-from voisin.recipe.account import Gaps
+from voisin.recipe.gaps import Gaps
 from voisin.recipe.inputs import Inputs
 from voisin.table.columns import Label
 from voisin.table.extended import Extended
