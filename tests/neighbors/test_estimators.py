@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from sklearn import neighbors
@@ -40,6 +42,26 @@ def test_several_targets_at_once():
     both = np.column_stack([y, -2 * y])
     expected = neighbors.KNeighborsRegressor().fit(X[50:], both[50:]).predict(X[:50])
     np.testing.assert_allclose(KNeighborsRegressor().fit(X[50:], both[50:]).predict(X[:50]), expected)
+
+
+def test_weights_may_be_an_object_that_has_no_hash():
+    @dataclass
+    class Decay:
+        rate: float
+
+        def __call__(self, distances):
+            return np.exp(-self.rate * distances)
+
+    X, y = load_diabetes(return_X_y=True)
+    expected = neighbors.KNeighborsRegressor(weights=Decay(9)).fit(X[50:], y[50:]).predict(X[:50])
+    ours = KNeighborsRegressor(weights=Decay(9)).fit(X[50:], y[50:])
+    np.testing.assert_allclose(ours.predict(X[:50]), expected)
+
+
+@pytest.mark.parametrize("name", ["weights", "ties"])
+def test_a_list_in_place_of_a_choice_is_refused_by_name(name):
+    with pytest.raises(VoisinError, match=name):
+        KNeighborsRegressor(1, **{name: [1, 2]}).fit([[0], [1]], [0, 1])
 
 
 def test_balanced_class_weights_even_out_the_classes():

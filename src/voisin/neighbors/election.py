@@ -33,6 +33,8 @@ from voisin.neighbors.search.index import Index, Neighbourhoods
 from voisin.neighbors.votes import vote
 
 Weighting = str | Callable[[Floats], Any] | None
+# For each candidate: K, weights, ties and the favourite class.
+Options = tuple[tuple[int, Weighting, str, int], ...]
 
 WAYS = {"uniform": UNIFORM, "distance": INVERSE, "inverse_square": INVERSE_SQUARE}
 
@@ -56,26 +58,34 @@ def check_options(weights: Any, ties: Any) -> None:
     check_choice("ties", ties, ("share", "all"))
 
 
-@functools.lru_cache(maxsize=64)
-def methods(options: tuple[tuple[int, Weighting, str, int], ...]) -> list[Method]:
-    """Group the candidates, each (K, weights, ties, favourite class), into as few passes as possible.
+def methods(options: Options) -> list[Method]:
+    """Group the candidates into as few passes as possible."""
+    # A user's function may have no hash, and is not ours to keep alive.
+    named = all(isinstance(weights, str) and isinstance(ties, str) for _, weights, ties, _ in options)
+    return _remembered(options) if named else _group(options)
 
-    Remembered, since every split of a study asks for the same, as does every row predicted alone.
-    """
+
+def _group(options: Options) -> list[Method]:
     groups: dict[tuple[Any, ...], list[tuple[int, int, int]]] = {}
     for candidate, (k, weights, ties, favourite) in enumerate(options):
         check_options(weights, ties)
         # A function sees all K distances at once, so its weights at one K say nothing of another.
-        key = (ties, favourite, weights, k) if callable(weights) else (ties, favourite, None, 0)
+        key = (ties, favourite, id(weights), k) if callable(weights) else (ties, favourite)
         way = WAYS[weights] if isinstance(weights, str) else UNIFORM
         groups.setdefault(key, []).append((k, way, candidate))
     found = []
-    for (ties, favourite, weigh, _), members in groups.items():
+    for members in groups.values():
         ks, ways, outputs = (np.array(side, np.intp) for side in zip(*sorted(members), strict=True))
+        _, weights, ties, favourite = options[int(outputs[0])]
+        weigh = weights if callable(weights) else None
         mode = PLAIN if weigh is None else GIVEN
         rule = Rule(ks.astype(np.float64), ways, outputs, mode, ties == "share", favourite)
         found.append(Method(rule, int(ks[-1]), weigh))
     return found
+
+
+# Every split of a study asks for the same, as does every row predicted alone.
+_remembered = functools.lru_cache(maxsize=64)(_group)
 
 
 class Election:
