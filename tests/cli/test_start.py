@@ -80,3 +80,15 @@ def test_what_the_parser_refuses_is_said_plainly(words, message, capsys):
 def test_the_help_says_what_each_command_does(capsys):
     assert main(["--help"]) == 0
     assert "Tune a model" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["predict", "~absent/model.voisin", "rows.csv"], "no file"),
+        (["study", "rows.csv", "--target", "y", "--report", "~absent/r.html"], "folder does not exist"),
+    ],
+)
+def test_a_tilde_that_names_no_home_is_an_ordinary_wrong_path(words, message, capsys):
+    assert main(words) == 2
+    assert message in capsys.readouterr().err

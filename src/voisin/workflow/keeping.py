@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 from voisin import store
 from voisin.model import Model
 from voisin.notices import Notice
 from voisin.table.output import PathLike
+from voisin.table.sources import located
 
 MANIFEST = "shards.json"
 
@@ -19,7 +19,7 @@ def save(model: Any, path: PathLike) -> list[Notice]:
     if isinstance(model, Model) and model.learner.sharded:
         from voisin.distributed.saving import save_shards
 
-        return save_shards(model, Path(path).expanduser(), MANIFEST)
+        return save_shards(model, located(path), MANIFEST)
     return store.save(model, path)
 
 
@@ -28,12 +28,12 @@ def load(path: PathLike) -> Model:
     if holds_shards(path):
         from voisin.distributed.saving import load_shards
 
-        return load_shards(Path(path).expanduser(), MANIFEST)
+        return load_shards(located(path), MANIFEST)
     return store.load(path)
 
 
 def holds_shards(path: PathLike) -> bool:
     try:
-        return (Path(path).expanduser() / MANIFEST).is_file()
+        return (located(path) / MANIFEST).is_file()
     except (OSError, ValueError):
         return False

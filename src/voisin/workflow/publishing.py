@@ -12,6 +12,7 @@ from voisin.document.display import Displayed
 from voisin.errors import VoisinError, check_choice
 from voisin.locale import LANGUAGES, Language, msg
 from voisin.table.output import check_output, replacing
+from voisin.table.sources import located
 
 _FORMATS = {".html": "html", ".htm": "html", ".pdf": "pdf", ".md": "markdown"}
 
@@ -54,7 +55,7 @@ def report(
 
 def check_report_path(path: str | os.PathLike[str]) -> Path:
     """Refuse a name that cannot be written. A command calls this before it starts a long study."""
-    target = Path(path).expanduser()
+    target = located(path)
     if target.suffix.lower() not in _FORMATS:
         raise VoisinError(
             msg(
