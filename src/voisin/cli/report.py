@@ -29,16 +29,16 @@ class Report:
     author: str | None = None
 
     def check(self, *inputs: str) -> None:
-        from voisin.table.output import check_output
-        from voisin.workflow.publishing import check_report_path
-
         if self.report is not None:
+            from voisin.table.output import check_output
+            from voisin.workflow.publishing import check_report_path
+
             check_output(check_report_path(self.report), *inputs)
 
     def write(self, result: Any, common: Common) -> None:
-        from voisin.workflow import publishing
-
         if self.report is not None:
+            from voisin.workflow import publishing
+
             publishing.report(result, self.report, common.lang, title=self.title, author=self.author)
 
     def confirm(self, common: Common) -> None:
