@@ -17,7 +17,7 @@ from voisin.recipe.account import column_notes
 from voisin.recipe.gaps import Gaps
 from voisin.recipe.plan import Plan
 from voisin.selection.baseline import trivial_predictions
-from voisin.selection.candidates import Candidate, combinations
+from voisin.selection.candidates import Candidate, combinations, without_plan
 from voisin.selection.comparison import compare, finalists
 from voisin.selection.explorer import Explorer, Gain
 from voisin.selection.scores import Scores
@@ -83,8 +83,7 @@ def _tune(
 ) -> tuple[Scores, list[Gain]]:
     learner, rows = entrant.learner, min(split.n_train for split in validation.splits)
     of_recipe = {name: values for name, values in entrant.given.items() if name in Plan.labels}
-    own = {name: values for name, values in entrant.given.items() if name not in of_recipe}
-    search = learner.search(own, rows, len(validation.inputs.sources))
+    search = learner.search(without_plan(entrant.given), rows, len(validation.inputs.sources))
     notices += search.notices
     exploration = None if classic else learner.exploration(entrant.given, rows)
     if exploration is None:
