@@ -83,6 +83,8 @@ class Legend:
     target: str = "y"
     classes: tuple[Label, ...] = ()
     positive: int | None = None
+    # With two classes: the positive one is predicted from this probability up. None takes the likelier.
+    threshold: float | None = None
 
     @classmethod
     def plain(cls, names: Sequence[str], classes: Sequence[Label] = ()) -> Legend:

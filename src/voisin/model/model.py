@@ -79,7 +79,7 @@ class Model:
     @cached_property
     def legend(self) -> Legend:
         positive = None if self.positive is None else self.classes.index(self.positive)
-        return Legend(self.recipe.features, self.target, self.classes, positive)
+        return Legend(self.recipe.features, self.target, self.classes, positive, self.threshold)
 
     def predict(self, rows: Any) -> NDArray[Any]:
         """One label or number for each row. Each notice about the rows is a VoisinWarning."""
