@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +13,19 @@ from numpy.typing import NDArray
 from voisin.locale import Message, msg
 from voisin.metrics.outcome import Outcome
 from voisin.metrics.rates import Floats, defined_mean, or_none
-from voisin.metrics.scores import Score
+from voisin.metrics.scores import MEDIAN_ERROR, SCORES, Score
 from voisin.metrics.uncertainty import binomial_interval, pseudo_values, standard_error, student_margin
+
+# An interval tells little once it spans this share of a score's range, or this ratio for a loss.
+_WIDE_SHARE, _WIDE_RATIO = 0.25, 3
+# For each score that large errors can leave without an interval, one that they sway less.
+_STURDIER = {
+    "rmse": SCORES["mae"],
+    "mse": SCORES["mae"],
+    "r2": SCORES["mae"],
+    "mae": MEDIAN_ERROR,
+    "log_loss": SCORES["brier"],
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,6 +33,21 @@ class Estimate:
     score: Score
     value: float | None
     interval: tuple[float, float] | None
+    # Whether the interval is missing because errors larger than any seen could weigh on the score.
+    heavy_tail: bool = False
+
+    @property
+    def vague(self) -> bool:
+        """Whether the rows are too few for the score to tell much."""
+        least, most = self.score.bounds
+        if self.interval is None:
+            return not self.heavy_tail and self.value != (most if self.score.higher_is_better else least)
+        low, high = self.interval
+        if self.score.task == "classification":
+            return high - low > _WIDE_SHARE * (most - least)
+        if self.score.name == "r2":
+            low, high = 1 - high, 1 - low
+        return high > low * _WIDE_RATIO ** (2 if self.score.name in ("mse", "r2") else 1) > 0
 
     def __repr__(self) -> str:
         return f"Estimate({self.text})"
@@ -37,8 +64,27 @@ class Estimate:
         return {"score": self.score.name, "value": self.value, "interval": self.interval}
 
 
-def estimate(score: Score, outcome: Outcome, groups: NDArray[Any] | None = None) -> Estimate:
-    """Score the outcome's one candidate. Rows that share a group are not taken as independent."""
+def leading(headline: Estimate, of_score: Callable[[Score], Estimate]) -> Estimate:
+    """The headline or, when a heavy tail denies it an interval, the nearest score that has one."""
+    lead = headline
+    while lead.heavy_tail:
+        lead = of_score(_STURDIER[lead.score.name])
+    return headline if lead.interval is None else lead
+
+
+def estimate(
+    score: Score,
+    outcome: Outcome,
+    groups: NDArray[Any] | None = None,
+    *,
+    times: NDArray[Any] | None = None,
+    other_errors: Floats | None = None,
+) -> Estimate:
+    """Score the outcome's one candidate.
+
+    Rows are independent, unless ``groups`` gives the group of each, or ``times`` its place in time.
+    ``other_errors`` are the sizes of a like model's errors on other rows, and tell of the tail.
+    """
     value = or_none(score.measure(outcome)[0])
     if value is None:
         return Estimate(score, None, None)
@@ -77,7 +123,14 @@ def _exact_interval(score: Score, outcome: Outcome) -> tuple[float, float] | Non
     return binomial_interval(round(float(score.measure(outcome)[0]) * int(trials)), int(trials))
 
 
-def beats(score: Score, outcome: Outcome, rival: Outcome, groups: NDArray[Any] | None = None) -> bool:
+def beats(
+    score: Score,
+    outcome: Outcome,
+    rival: Outcome,
+    groups: NDArray[Any] | None = None,
+    *,
+    times: NDArray[Any] | None = None,
+) -> bool:
     """Whether the 95% interval of the difference, on the same rows, lies wholly on the better side."""
 
     def advantage(rows: NDArray[np.intp]) -> Floats:

@@ -25,6 +25,10 @@ def mae(truth: Floats, predicted: Floats) -> Floats:
     return np.asarray(np.abs(predicted - truth).mean(axis=-1))
 
 
+def median_error(truth: Floats, predicted: Floats) -> Floats:
+    return np.asarray(np.median(np.abs(predicted - truth), axis=-1))
+
+
 def r2(truth: Floats, predicted: Floats) -> Floats:
     """One minus the share of the variance left in the errors. caret squares a correlation instead."""
     # Shifting first makes the variance of a constant exactly zero.

@@ -126,6 +126,8 @@ SCORES = {
         ),
     )
 }
+# It never chooses. It leads a conclusion when even the MAE has no interval.
+MEDIAN_ERROR = _number_loss("median_error", msg("median absolute error"), regression.median_error)
 _OTHER_NAMES = {
     "sensitivity": "recall",
     "sens": "recall",

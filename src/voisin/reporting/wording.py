@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from voisin.document.blocks import Paragraph, joined
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
+from voisin.metrics.estimate import Estimate
 from voisin.recipe.plan import Plan
 from voisin.selection.candidates import Candidate
 from voisin.table.columns import Label
@@ -109,8 +110,8 @@ def conclusion(study: Study) -> Paragraph:
 
 
 def _performance(study: Study) -> list[Text]:
-    score, headline, trial = study.score, study.headline, study.trial
-    if headline is None or trial is None:
+    score, headline, lead, trial = study.score, study.headline, study.lead, study.trial
+    if headline is None or lead is None or trial is None:
         return [
             msg(
                 "No row was kept for a test, so its performance is not known. Its validation score, "
@@ -119,24 +120,15 @@ def _performance(study: Study) -> list[Text]:
                 value=score.show(study.validation_score),
             )
         ]
-    value, rows = score.show(headline.value), len(trial.row_numbers)
-    margin = msg("no interval can be given")
-    if headline.interval is not None:
-        margin = msg("95% interval: {interval}", interval=interval_text(value, headline.interval))
-    tested = plural("{n} row kept aside for the test", "{n} rows kept aside for the test", rows)
-    if score.name == "accuracy":
-        result = msg(
-            "On {rows}, it is right {value} of the time ({margin}).", rows=tested, value=value, margin=margin
-        )
-    else:
-        result = msg(
-            "On {rows}, its {score} is {value} ({margin}).",
-            rows=tested,
+    sentences = [_on_the_test(lead, len(trial.row_numbers))]
+    if lead is not headline:
+        unbounded = msg(
+            "Its {score} is {value}, with no interval: a few errors are so much larger than the others "
+            "that the true figure could be far worse.",
             score=score.title,
-            value=value,
-            margin=margin,
+            value=score.show(headline.value),
         )
-    sentences: list[Text] = [result]
+        sentences.append(unbounded)
     if study.novel is not None:
         novel = msg(
             "Without the test rows that repeat a training row, the score is {value}.",
@@ -153,6 +145,25 @@ def _performance(study: Study) -> list[Text]:
     if score.name == "mae":
         return [*sentences, msg("Always predicting the median would score {value}.", value=baseline)]
     return [*sentences, msg("Always predicting the mean would score {value}.", value=baseline)]
+
+
+def _on_the_test(result: Estimate, rows: int) -> Text:
+    score, value = result.score, result.score.show(result.value)
+    margin = msg("no interval can be given")
+    if result.interval is not None:
+        margin = msg("95% interval: {interval}", interval=interval_text(value, result.interval))
+    tested = plural("{n} row kept aside for the test", "{n} rows kept aside for the test", rows)
+    if score.name == "accuracy":
+        return msg(
+            "On {rows}, it is right {value} of the time ({margin}).", rows=tested, value=value, margin=margin
+        )
+    return msg(
+        "On {rows}, its {score} is {value} ({margin}).",
+        rows=tested,
+        score=score.title,
+        value=value,
+        margin=margin,
+    )
 
 
 def in_plain_terms(study: Study) -> list[Paragraph]:

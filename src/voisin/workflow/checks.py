@@ -25,7 +25,7 @@ _MOST_ROWS_SORTED = 10_000
 _CLASSES_GIVEN_AWAY, _NUMBERS_GIVEN_AWAY = 0.05, 0.01
 _FEWEST_CHANGES = 15
 _FEW_ENTITIES, _REPEATED_SHARE = 7, 0.1
-_SMALL_TEST, _FEW_GROUPS, _WIDE_INTERVAL = 30, 15, 0.25
+_SMALL_TEST, _FEW_GROUPS = 30, 5
 _FEW_OF_A_CLASS = 10
 _DOMINANT = 0.8
 
@@ -151,7 +151,7 @@ def _skill(study: Study) -> Iterator[Notice]:
     # A constant has a perfect recall, and guessing beats any constant's mean F1. Neither earns any kappa.
     if score.name in ("recall", "specificity") or (score.name == "f1" and study.positive is None):
         score = SCORES["kappa"]
-    if trial is None or beats(score, trial.outcome, trial.trivial, trial.groups):
+    if trial is None or beats(score, trial.outcome, trial.trivial, trial.groups, times=trial.times):
         return
     ours, trivial = (score.sign * score.measure(one)[0] for one in (trial.outcome, trial.trivial))
     if ours > np.nan_to_num(trivial):
@@ -169,21 +169,21 @@ def _skill(study: Study) -> Iterator[Notice]:
 
 
 def _test_size(study: Study) -> Iterator[Notice]:
-    if study.headline is None:
+    trial, lead, rows = study.trial, study.lead, len(study.design.test)
+    if trial is None or lead is None:
         return
-    (low, high), rows = study.headline.interval or (0, np.inf), len(study.design.test)
-    bounded = np.isfinite(study.score.bounds).all()
-    groups = None if study.trial is None else study.trial.groups
-    if groups is not None and (count := len(np.unique(groups))) < _FEW_GROUPS:
+    groups = None if trial.groups is None else len(np.unique(trial.groups))
+    if not (lead.vague or rows < _SMALL_TEST or (groups or _FEW_GROUPS) < _FEW_GROUPS):
+        return
+    if groups is not None:
         text = plural(
-            "With {n} test group, the test score is less certain than its interval says. "
+            "With {n} test group, the test score is too uncertain to tell much. "
             "Give more groups, or a larger --test-size.",
-            "With {n} test groups, the test score is less certain than its interval says. "
+            "With {n} test groups, the test score is too uncertain to tell much. "
             "Give more groups, or a larger --test-size.",
-            count,
+            groups,
         )
-        yield Notice("small-test", text)
-    elif rows < _SMALL_TEST or (bounded and high - low > _WIDE_INTERVAL * np.ptp(study.score.bounds)):
+    else:
         text = plural(
             "With {n} test row, the test score is too uncertain to tell much. "
             "Give more rows, or a larger --test-size.",
@@ -191,7 +191,7 @@ def _test_size(study: Study) -> Iterator[Notice]:
             "Give more rows, or a larger --test-size.",
             rows,
         )
-        yield Notice("small-test", text)
+    yield Notice("small-test", text)
 
 
 def _scarce_classes(study: Study) -> Iterator[Notice]:

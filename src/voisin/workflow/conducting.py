@@ -163,6 +163,14 @@ def tested(study: Study) -> Study:
             trivial_predictions(problem.y[design.train], len(design.test), study.score, model.legend),
         )
     )
-    groups = problem.units.of_row[design.test] if problem.units.grouped else None
-    trial = Trial(sample, outcome, trivial, inputs.row_numbers, groups)
+    units = problem.units.of_row[design.test]
+    trial = Trial(
+        sample,
+        outcome,
+        trivial,
+        inputs.row_numbers,
+        groups=units if problem.units.grouped else None,
+        times=units if problem.units.ordered else None,
+        other_errors=None if n_classes or model.calibration is None else model.calibration.misses,
+    )
     return replace(study, trial=trial, remarks=[*study.remarks, *unseen])

@@ -16,9 +16,9 @@ from voisin.learner import Evidence, Rows, Sample
 from voisin.legend import Task
 from voisin.locale import Language
 from voisin.metrics.confusion import Confusion
-from voisin.metrics.estimate import Estimate, estimate
+from voisin.metrics.estimate import Estimate, estimate, leading
 from voisin.metrics.outcome import Outcome
-from voisin.metrics.rates import or_none
+from voisin.metrics.rates import Floats, or_none
 from voisin.metrics.regression import Errors
 from voisin.metrics.scores import SCORES, Score
 from voisin.model import Model
@@ -55,6 +55,18 @@ class Trial:
     row_numbers: Rows
     # By row, when the study is grouped.
     groups: Rows | None
+    # By row, when the study is in time order: the rank of its time.
+    times: Rows | None = None
+    # For a number: the sizes of the errors in validation, which may show a tail that the test missed.
+    other_errors: Floats | None = None
+
+    def estimate(self, score: Score, rows: Rows | None = None) -> Estimate:
+        """The score of these test rows, or of all, with its 95% interval."""
+        outcome, groups, times = self.outcome, self.groups, self.times
+        if rows is not None:
+            outcome = outcome.take(rows)
+            groups, times = (None if keys is None else keys[rows] for keys in (groups, times))
+        return estimate(score, outcome, groups, times=times, other_errors=self.other_errors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,20 +157,25 @@ class Study(Displayed):
     def test(self) -> Confusion | Errors | None:
         if self.trial is None:
             return None
-        outcome, groups = self.trial.outcome, self.trial.groups
+        outcome = self.trial.outcome
         if not self.classes:
             return Errors(outcome.truth, outcome.predicted[0])
         matrix = Confusion.count(outcome.truth, outcome.predicted[0], self.classes, outcome.positive)
-        return (
-            matrix
-            if groups is None
-            else replace(matrix, by_group=estimate(SCORES["accuracy"], outcome, groups))
-        )
+        if self.trial.groups is None and self.trial.times is None:
+            return matrix
+        return replace(matrix, by_group=self.trial.estimate(SCORES["accuracy"]))
 
     @cached_property
     def headline(self) -> Estimate | None:
         """The test score, with its 95% interval."""
-        return None if self.trial is None else estimate(self.score, self.trial.outcome, self.trial.groups)
+        return None if self.trial is None else self.trial.estimate(self.score)
+
+    @cached_property
+    def lead(self) -> Estimate | None:
+        """What the conclusion opens with: the headline or, if large errors deny it an interval, another."""
+        if self.trial is None or self.headline is None:
+            return None
+        return leading(self.headline, self.trial.estimate)
 
     @cached_property
     def repeated(self) -> NDArray[np.bool_] | None:
@@ -171,11 +188,8 @@ class Study(Displayed):
         repeats = self.repeated
         if self.trial is None or repeats is None or repeats.all():
             return None
-        rows, groups = np.flatnonzero(~repeats), self.trial.groups
-        return Novel(
-            len(rows),
-            estimate(self.score, self.trial.outcome.take(rows), None if groups is None else groups[rows]),
-        )
+        rows = np.flatnonzero(~repeats)
+        return Novel(len(rows), self.trial.estimate(self.score, rows))
 
     @cached_property
     def column_shares(self) -> dict[str, float]:
@@ -220,6 +234,7 @@ class Study(Displayed):
             "validation_score": self.validation_score,
             "threshold": self.threshold.to_dict() if self.threshold else None,
             "headline": self.headline.to_dict() if self.headline else None,
+            "lead": self.lead.to_dict() if self.lead else None,
             "without_duplicates": self.novel and {"n": self.novel.rows, **self.novel.estimate.to_dict()},
             "baseline": self.baseline,
             "test": self.test.to_dict() | self.probability_scores if self.test else None,
