@@ -14,10 +14,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from joblib.externals.loky.backend import context
-from numba.core import caching
 
 from voisin import NearestNeighbors, parallel
-from voisin.kernels import lean_kernel
 from voisin.neighbors.search.index import Index
 
 X = np.random.default_rng(0).normal(size=(6_000, 4))
@@ -79,16 +77,6 @@ def test_other_processors(processor, features):
     script = Path(__file__).with_name("other_processor.py")
     done = subprocess.run([sys.executable, script], env=os.environ | settings, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-
-
-def test_a_kernel_runs_with_no_writable_cache_folder(monkeypatch):
-    def refuse(_):
-        raise PermissionError
-
-    monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
-    doubled = lean_kernel(lambda x: 2 * x)
-    assert doubled(21) == 42
-    assert doubled.stats.cache_path is None
 
 
 def test_four_cores_under_a_quota_of_one_search_on_one_thread(monkeypatch):

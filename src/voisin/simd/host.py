@@ -2,10 +2,24 @@
 
 from __future__ import annotations
 
-from numba.core import codegen, config
+from typing import Any
 
-_features = config.CPU_FEATURES  # type: ignore[attr-defined]
-_FEATURES = set((codegen.get_host_cpu_features() if _features is None else _features).split(","))
+import numba
+from llvmlite import binding
+
+
+def _features() -> set[str]:
+    """None are assumed if they cannot be told: the portable code is right everywhere."""
+    config: Any = numba.config
+    try:
+        if config.CPU_FEATURES is not None:
+            return set(config.CPU_FEATURES.split(","))
+        return set(binding.get_host_cpu_features().flatten().split(",")) if config.ENABLE_AVX else set()
+    except (AttributeError, RuntimeError):
+        return set()
+
+
+_FEATURES = _features()
 
 AVX512 = {"+avx512f", "+avx512bw", "+avx512vl"} <= _FEATURES
 AVX2 = "+avx2" in _FEATURES

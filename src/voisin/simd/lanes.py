@@ -14,9 +14,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typing import signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from voisin.kernels.identity import note_source
 from voisin.simd.host import AVX512, LANES, REGISTER
 
 INT32 = ir.IntType(32)
@@ -41,7 +41,7 @@ class Lanes(types.Type):
 
     def __call__(self, *arguments: Any) -> Any:
         """The signature of an operation that returns this type."""
-        return signature(self, *arguments)
+        return super().__call__(*arguments)
 
     @property
     def register(self) -> ir.VectorType:
@@ -62,6 +62,7 @@ class _Model(models.PrimitiveModel):
 def primitive(define: Callable[..., Any]) -> Any:
     """An operation for kernels. ``define`` takes a typing context and the types of the arguments, and
     returns the signature and the function that writes the LLVM code."""
+    note_source(define)
     return intrinsic(define)
 
 

@@ -12,8 +12,8 @@ from voisin.kernels import Function, lean_step
 def step(function: Function) -> Function:
     """A lean step that takes any integer as an int64. Numba would compile it for each width and constant."""
     compiled: Any = lean_step(function)
-    resolve = compiled.get_call_template
-    compiled.get_call_template = lambda args, keywords: resolve([_widened(kind) for kind in args], keywords)
+    if resolve := getattr(compiled, "get_call_template", None):
+        compiled.get_call_template = lambda args, keywords: resolve(list(map(_widened, args)), keywords)
     return compiled
 
 

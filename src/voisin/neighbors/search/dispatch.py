@@ -16,6 +16,8 @@ ALWAYS_LOOK_UP = False
 
 def typed_once(kernel: Any) -> Callable[..., Any]:
     """The kernel, with a first argument added: calls with one ``variant`` must have the same types."""
+    if not hasattr(kernel, "compile"):
+        return lambda _, *arguments: kernel(*arguments)
     compiled: dict[Hashable, tuple[Any, Callable[..., Any]]] = {}
 
     def call(variant: Hashable, *arguments: Any) -> Any:

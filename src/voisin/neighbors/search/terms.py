@@ -13,7 +13,7 @@ import numpy as np
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from voisin.kernels import Function, lean_step
+from voisin.kernels import LEAN_STEP_OPTIONS, Function, lean_step
 from voisin.simd.across import highest, lane_sum
 from voisin.simd.lanes import (
     converted,
@@ -39,13 +39,11 @@ def method(default: Function) -> Function:
 
     The choice is made while compiling, so a kernel written once is compiled for each class that it meets.
     """
-    options: Any = {**lean_step(default).targetoptions}  # type: ignore[attr-defined]
-    del options["nopython"]
 
     def choose(*arguments: Any) -> Any:
         return getattr(arguments[0].instance_class, default.__name__, default)
 
-    overload(default, jit_options=options, strict=False)(choose)
+    overload(default, jit_options=LEAN_STEP_OPTIONS, strict=False)(choose)
     return default
 
 
