@@ -171,6 +171,6 @@ def tested(study: Study) -> Study:
         inputs.row_numbers,
         groups=units if problem.units.grouped else None,
         times=units if problem.units.ordered else None,
-        other_errors=None if n_classes or model.calibration is None else model.calibration.misses,
+        other_errors=None if model.calibration is None else model.calibration.misses,
     )
     return replace(study, trial=trial, remarks=[*study.remarks, *unseen])

@@ -57,7 +57,7 @@ class Trial:
     groups: Rows | None
     # By row, when the study is in time order: the rank of its time.
     times: Rows | None = None
-    # For a number: the sizes of the errors in validation, which may show a tail that the test missed.
+    # The misses of validation (see Calibration), which may show a tail that the test lacks.
     other_errors: Floats | None = None
 
     def estimate(self, score: Score, rows: Rows | None = None) -> Estimate:
