@@ -38,7 +38,7 @@ def evaluate(
     probability
         The column of the positive class's probability, or one column for each class: A,B,C.
     positive
-        The class of interest. Default: the later of two in sorted order.
+        The class of interest. Default: the affirmative of two, such as yes or 1, or else the less frequent.
     threshold
         Predict the positive class from this probability up. Default: 0.5.
     score

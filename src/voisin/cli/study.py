@@ -28,7 +28,7 @@ class Tuning:
     task
         By default, text and a few whole numbers are classes.
     positive
-        The class of interest. Default: the rare one, or else the later of two in sorted order.
+        The class of interest. Default: the affirmative of two, such as yes or 1, or else the less frequent.
     score
         What to choose by: accuracy, balanced_accuracy, kappa, mcc, recall, specificity, precision, f1,
         roc_auc, average_precision, precision_at_N, log_loss, brier; or rmse, mse, mae, r2.

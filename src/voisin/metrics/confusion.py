@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +13,13 @@ from scipy import special
 
 from voisin.document.blocks import Document
 from voisin.document.display import Displayed
+from voisin.document.text import shorten
 from voisin.errors import VoisinError, abridge
 from voisin.legend import class_number
-from voisin.locale import Language, msg
+from voisin.locale import Language, Message, Text, msg, render
 from voisin.metrics import rates
 from voisin.metrics.labels import common_classes, read_classes
+from voisin.metrics.positive import default_positive
 from voisin.metrics.rates import Floats, Margins, or_none
 from voisin.metrics.uncertainty import binomial_interval
 from voisin.table.cells import plain
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from voisin.metrics.estimate import Estimate
 
 MOST_CLASSES = 2_000
+_ROLES = ("truth_from", "predicted_from")
 
 OVERALL = (
     "n",
@@ -58,7 +61,8 @@ def confusion(
 ) -> Confusion:
     """Compare predicted classes with the true ones.
 
-    With two classes, the positive one is the later in sorted order unless ``positive`` names it.
+    The truth comes first, as in scikit-learn. caret's confusionMatrix takes the predictions first.
+    With two classes, ``positive`` is by default the affirmative one, or else the less frequent.
     ``labels`` fixes the classes and their order, so that a class with no row keeps its place.
     """
     (true_classes, actual), (predicted_classes, guessed) = read_classes(truth), read_classes(predicted)
@@ -77,8 +81,21 @@ def confusion(
         _check_comparable(
             *([classes[i] for i in np.unique(own)] for own in (true_numbers, predicted_numbers))
         )
-    chosen = class_number(classes, positive) if positive is not None else 1 if len(classes) == 2 else None
-    return Confusion.count(true_numbers[actual], predicted_numbers[guessed], classes, chosen)
+    matrix = Confusion.count(true_numbers[actual], predicted_numbers[guessed], classes, None)
+    chosen = (
+        default_positive(classes, matrix.margins.actual)
+        if positive is None
+        else class_number(classes, positive)
+    )
+    origins = _origin(msg("the first argument"), truth), _origin(msg("the second argument"), predicted)
+    return replace(matrix, positive=None if chosen is None else classes[chosen], origins=origins)
+
+
+def _origin(argument: Message, labels: Any) -> Text:
+    name = getattr(labels, "name", None)
+    if not (isinstance(name, str) and name):
+        return argument
+    return msg('{argument}, "{name}"', argument=argument, name=shorten(name, 30))
 
 
 def _check_comparable(truth: list[Label], predicted: list[Label]) -> None:
@@ -122,6 +139,8 @@ class Confusion(Displayed):
     positive: Label | None = None
     # For rows that come in groups: their accuracy. The tests, which need independent rows, are undefined.
     by_group: Estimate | None = None
+    # Where the truth and the predictions came from, when the user gave both and could have swapped them.
+    origins: tuple[Text, Text] | None = None
 
     sensitivity = _ByClass()
     specificity = _ByClass()
@@ -226,6 +245,7 @@ class Confusion(Displayed):
             **{name: getattr(self, name) for name in OVERALL},
             "positive": self.positive,
             **({} if self.positive is None else self.by_class[self.positive]),
+            **{role: render(origin, lang) for role, origin in zip(_ROLES, self.origins or (), strict=False)},
             "labels": list(self.labels),
             "axes": {"rows": "predicted", "columns": "truth"},
             "counts": self.counts.tolist(),

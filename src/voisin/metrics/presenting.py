@@ -29,7 +29,7 @@ _BRIEF = ("sensitivity", "specificity", "pos_pred_value")
 
 def confusion_document(matrix: Confusion) -> Document:
     counts = _counts(matrix) if len(matrix.labels) <= _SHOWN else _commonest_mistakes(matrix, 10)
-    blocks = [counts, _facts(matrix), *_by_class(matrix)]
+    blocks = [*_origins(matrix), counts, _facts(matrix), *_by_class(matrix)]
     return Document(msg("Confusion matrix"), blocks)
 
 
@@ -64,7 +64,7 @@ def confusion_report(matrix: Confusion) -> Document:
         right=matrix.correct,
         wrong=matrix.n - matrix.correct,
     )
-    blocks: list[Block] = []
+    blocks = _origins(matrix)
     if size <= _SHOWN:
         blocks += [Paragraph(reading), _counts(matrix) if size <= _FEW else _heat_map(matrix)]
     if size > _FEW:
@@ -87,6 +87,12 @@ def errors_document(errors: Errors) -> Document:
 def errors_report(errors: Errors, show_rows: bool = False) -> Document:
     charts = residual_charts(errors.truth, errors.predicted, show_rows)
     return Document(msg("Prediction errors"), [_explained(_error_values(errors)), *charts])
+
+
+def _origins(matrix: Confusion) -> list[Block]:
+    """Swapping the two swaps precision and recall, and nothing else in the result would show it."""
+    roles = msg("True classes"), msg("Predictions")
+    return [Facts(list(zip(roles, matrix.origins, strict=True)))] if matrix.origins else []
 
 
 def _error_values(errors: Errors) -> Values:

@@ -78,7 +78,7 @@ def read_probabilities(
     bounded = table.min() >= 0 and np.allclose(table.sum(axis=1), 1, rtol=0, atol=_ROUNDING * len(classes))
     if not bounded:
         notices.append(_only_ranks())
-    return Probabilities(table, 1 if positive is None and len(classes) == 2 else positive, bool(bounded))
+    return Probabilities(table, positive, bool(bounded))
 
 
 def _of_one(
