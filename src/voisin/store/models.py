@@ -14,7 +14,7 @@ from voisin.store.archive import NotAnArchiveError, read_archive, write_archive
 from voisin.table.output import PathLike, replacing
 from voisin.table.sources import opened
 
-FORMAT = 2
+FORMAT = 3
 
 
 def save(model: Model, path: PathLike) -> list[Notice]:

@@ -38,8 +38,11 @@ class ColumnType:
     unit: str = ""
     # "kept" for a category whose levels may differ by letter case alone.
     letter_case: str = ""
+    # The numbers that stand for a missing cell in this column, such as -200.
+    missing_codes: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "missing_codes", tuple(map(float, self.missing_codes)))
         marks = {self.decimal, self.thousands} <= {"", ".", ","}
         if not (marks and self.date_order in ("", "dmy", "mdy") and isinstance(self.unit, str)):
             raise ValueError("a column's type cannot be right")

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from voisin.errors import VoisinError
-from voisin.locale import msg
-from voisin.table.cells import Cell, Cells
+from voisin.locale import Message, msg
+from voisin.table.cells import Cell, Cells, Positions
 from voisin.table.columns import Column, ColumnType
 from voisin.table.levels import category_column
+from voisin.table.missing_codes import code_text, learn_missing_codes
 from voisin.table.moments import read_moment
 from voisin.table.numerals import CURRENCIES, Numeral, read_numeral
 from voisin.table.quantities import (
@@ -55,23 +57,16 @@ def read_column(table: Table, name: str, cells: Cells, known: ColumnType | None)
     return _inferred(spellings, present) if known is None else _imposed(spellings, present, known)
 
 
-def reviewed(table: Table, column: Column, known: ColumnType | None) -> Column:
+def reviewed(table: Table, column: Column, known: ColumnType | None, training: Positions | None) -> Column:
     """The last steps for a column of numbers, by whichever path it was read."""
     if column.type.kind != "number":
         return column
-    if table.reading.missing:
-        codes = [
-            numeral[math.isnan(numeral.point)]
-            for numeral in map(read_numeral, table.reading.missing)
-            if numeral
-        ]
-        marked = np.isin(column.values, codes)
-        if marked.any():
-            words = [format(code, ".15g") for code in np.unique(column.values[marked])]
-            table.notify(
-                "missing-numbers", column.name, read_as_missing(column.name, int(marked.sum()), words)
-            )
-            column.values[marked] = np.nan
+    if table.reading.missing and (said := _blank(column, _numbers(table.reading.missing))):
+        table.notify("missing-numbers", column.name, said)
+    if known is None:
+        _blank_codes(table, column, *learn_missing_codes(column.values, training))
+    elif known.missing_codes:
+        _blank_codes(table, column, known.missing_codes, ())
     if known and known.unit == "%" and not column.type.unit:
         sizes = np.nan_to_num(np.abs(column.values))
         if 2 * np.count_nonzero(sizes > 1) > np.count_nonzero(sizes):
@@ -86,6 +81,35 @@ def reviewed(table: Table, column: Column, known: ColumnType | None) -> Column:
                 )
             )
     return column
+
+
+def _numbers(words: Sequence[str]) -> list[float]:
+    numerals = filter(None, map(read_numeral, words))
+    return [numeral.comma if math.isnan(numeral.point) else numeral.point for numeral in numerals]
+
+
+def _blank(column: Column, codes: Sequence[float]) -> Message | None:
+    """Empty the cells that hold one of the codes, and say so if there are any."""
+    marked = np.isin(column.values, codes)
+    words = [code_text(code) for code in np.unique(column.values[marked])]
+    column.values[marked] = np.nan
+    return read_as_missing(column.name, int(marked.sum()), words) if words else None
+
+
+def _blank_codes(table: Table, column: Column, learned: Sequence[float], others: Sequence[float]) -> None:
+    """The learned codes join the column's type, so that a model reads its new rows in the same way."""
+    codes = [code for code in (*learned, *others) if code not in _numbers(table.reading.not_missing)]
+    if not codes:
+        return
+    column.type = replace(column.type, missing_codes=tuple(code for code in codes if code in learned))
+    if said := _blank(column, codes):
+        message = msg(
+            "{said} Such a value looks like a code, and lies far from all the others. "
+            "If it is a real measurement, add {options}.",
+            said=said,
+            options=" ".join(f"--not-missing={code_text(code)}" for code in codes),
+        )
+        table.notify("missing-code", column.name, message)
 
 
 def _native(table: Table, name: str, cells: Cells, kind: str | None) -> Column | None:

@@ -36,7 +36,7 @@ class Reading:
     missing
         Another word that stands for a missing cell. Repeat it for several.
     not_missing
-        A word such as NA that is a real value in this table.
+        A word such as NA, or a number such as 999, that is a real value in this table.
     keep_case
         Take labels that differ only in letter case as different levels.
     """

@@ -111,8 +111,13 @@ class Table:
         """One column, read by the given type or else by what its cells look like."""
         return self.columns([name], [type])[0]
 
-    def columns(self, names: Iterable[str], types: Types | None = None) -> list[Column]:
-        """Many columns at once. ``types`` is in the order of ``names``, or keyed by them."""
+    def columns(
+        self, names: Iterable[str], types: Types | None = None, training: Positions | None = None
+    ) -> list[Column]:
+        """Many columns at once. ``types`` is in the order of ``names``, or keyed by them.
+
+        Given ``training`` rows, the missing-value codes of a type are learned from those alone.
+        """
         names = list(names)
         if types is None or isinstance(types, Mapping):
             types = [types.get(name) if types else None for name in names]
@@ -123,7 +128,8 @@ class Table:
             columns = self._read_long(asked)
         else:
             columns = (read_column(self, name, self.cells[name], known) for name, known in asked)
-        return [reviewed(self, column, known) for column, (_, known) in zip(columns, asked, strict=True)]
+        pairs = zip(columns, asked, strict=True)
+        return [reviewed(self, column, known, training) for column, (_, known) in pairs]
 
     def take(self, positions: ArrayLike) -> Table:
         """The rows at these positions, counted from 0. They keep their row numbers."""
@@ -134,6 +140,10 @@ class Table:
         taken.style = self.style
         taken.row_names = None if self.row_names is None else self.row_names.take(rows)
         return taken
+
+    def positions(self, row_numbers: NDArray[np.int64]) -> Positions:
+        order = np.argsort(self.row_numbers, kind="stable")
+        return order[np.searchsorted(self.row_numbers, row_numbers, sorter=order)]
 
     def part(self, name: str, rows: Positions) -> Table:
         """Some rows of one column, with no notices yet."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from voisin.metrics.confusion import Confusion, check_class_count
 from voisin.metrics.estimate import estimate
 from voisin.metrics.labels import common_classes
 from voisin.metrics.outcome import Outcome, choose_classes
+from voisin.metrics.positive import default_positive
 from voisin.metrics.rates import or_none
 from voisin.metrics.regression import Errors
 from voisin.metrics.scores import SCORES, find_score
@@ -70,7 +71,7 @@ def evaluate(
         task = _guess_task(table, truth, str(predicted), notices)
     kind = _NUMBER if task == "regression" else _CATEGORY
     columns = _complete_rows(
-        table.column(truth, kind),
+        read_target(table, truth, task)[0] if task == "regression" else table.column(truth, kind),
         None if predicted is None else table.column(predicted, kind),
         table.columns(named, [_NUMBER] * len(named)),
         table,
@@ -188,16 +189,18 @@ def _of_classes(
 ) -> Evaluation:
     classes, truth, guessed = _numbered(columns, notices)
     chosen = None if positive is None else class_number(classes, positive)
-    shares = (
-        read_probabilities(columns.probabilities, classes, chosen, notices) if columns.probabilities else None
-    )
-    if shares is not None:
+    # A lone column of probabilities is itself about the positive class.
+    if chosen is None and len(columns.probabilities) != 1:
+        chosen = default_positive(classes, np.bincount(truth, minlength=len(classes)))
+    shares = None
+    if columns.probabilities:
+        shares = read_probabilities(columns.probabilities, classes, chosen, notices)
         chosen = shares.positive
-    elif chosen is None and len(classes) == 2:
-        chosen = 1
     if guessed is None and shares is not None:
         guessed = _decided(shares, classes, threshold, notices)
     result = None if guessed is None else Confusion.count(truth, guessed, classes, chosen)
+    if result is not None and columns.predicted is not None:
+        result = replace(result, origins=(columns.truth.name, columns.predicted.name))
     scores: dict[str, float | None] = {}
     outcome = None if shares is None else shares.outcome(truth)
     if shares is not None and outcome is not None:
