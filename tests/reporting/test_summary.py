@@ -62,8 +62,7 @@ def test_notices_are_given_once_by_a_command_and_also_in_python(titanic, example
     assert notice in err and notice not in out and notice in words(titanic)
 
 
-def test_the_conclusion_names_what_the_search_changed_and_the_score_without_repeats(learned):
+def test_the_conclusion_names_what_the_search_changed(learned):
     conclusion = render(learned.document().blocks[-1].text).replace("\u00a0", " ")
     assert "linear trend: 1" in conclusion
     assert ("distance: " in conclusion) == (learned.best_params["metric"] != "euclidean")
-    assert f"repeat a training row, the score is {learned.novel.estimate.value:.1%}" in conclusion

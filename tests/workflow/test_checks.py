@@ -48,7 +48,7 @@ def test_a_column_that_gives_the_number_away():
     assert "target-leak" in codes(table.assign(y=np.exp(2 * amount), logarithm=amount))
 
 
-def test_repeated_rows_are_scored_apart():
+def test_copies_that_a_classic_split_parts_are_scored_apart():
     table, _ = clean()
     study = vs.study(pd.concat([table, table[:200]]), "y", k=1, classic=True)
     assert [notice.code for notice in study.notices] == ["duplicate-rows"]

@@ -317,9 +317,9 @@ def test_yes_and_no_may_come_back_as_one_and_zero():
 def test_classes_that_spell_numbers_are_in_the_order_of_their_values(low, high):
     table = shop().replace({"buys": {"no": low, "yes": high}})
     study = buys(table)
-    assert (study.classes, study.positive) == ((low, high), high)
+    assert study.classes == (low, high)
     assert study.test.counts.tolist() == buys().test.counts.tolist()
-    assert vs.confusion(table["buys"], table["buys"]).positive == high
+    assert vs.confusion(table["buys"], table["buys"]).labels == (low, high)
 
 
 def test_where_case_tells_levels_apart_another_case_is_unseen(tmp_path):

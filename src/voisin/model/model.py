@@ -16,7 +16,7 @@ from voisin import parallel
 from voisin.errors import VoisinError, abridge, quoted
 from voisin.learner import Case, Learner, Predictions
 from voisin.legend import Legend, Task
-from voisin.locale import Text, msg, plural
+from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.outcome import choose_classes
 from voisin.model.conformal import Calibration
 from voisin.notices import VoisinWarning
@@ -62,6 +62,8 @@ class Model:
     # The words of --missing and --not-missing in training, which mean the same in new rows.
     missing: tuple[str, ...] = ()
     not_missing: tuple[str, ...] = ()
+    # What a small table calls its training rows, such as P1 to P5.
+    row_labels: tuple[str, ...] = ()
 
     @property
     def task(self) -> Task:
@@ -191,9 +193,10 @@ class Model:
     def __repr__(self) -> str:
         return f"Model({self.family}, target={self.target!r}, {len(self.columns)} columns, {self.learner!r})"
 
-    def _training_row(self, row: int) -> tuple[int, dict[str, Text]]:
+    def _training_row(self, row: int) -> tuple[Text, dict[str, Text]]:
         assert self.training is not None
-        return int(self.training.row_numbers[row]), self.training.cells(row)
+        name = self.row_labels[row] if self.row_labels else Number(int(self.training.row_numbers[row]), "d")
+        return name, self.training.cells(row)
 
     def _read_aloud(self, rows: Any) -> Inputs:
         table = self.table(rows)

@@ -24,7 +24,7 @@ from voisin.recipe.state import (
     restore_recipe,
 )
 
-_WORD_LISTS = ("missing", "not_missing")
+_WORD_LISTS = ("missing", "not_missing", "row_labels")
 
 
 def model_state(model: Model) -> State:
@@ -72,8 +72,9 @@ def restore_model(state: State, create: Callable[[str, Task], Learner]) -> Model
     if state["calibration"] is not None:
         calibration = Calibration(floats(state["calibration"], (None,)))
         expect((np.diff(calibration.misses, prepend=-1e-9) >= 0).all(), "the calibration")
-    # Format 1 has no such lists.
+    # Format 1 has none of these lists, and format 2 no labels.
     words = {name: tuple(map(str, labels(state.get(name, [])))) for name in _WORD_LISTS}
+    expect(len(words["row_labels"]) in (0, len(training or ())), "the labels of the rows")
     return Model(
         state["family"],
         recipe,

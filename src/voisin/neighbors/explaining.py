@@ -81,9 +81,11 @@ def _nearby(learner: NeighborLearner, case: Case, tally: Tally) -> Nearby:
         further, others = (found[0] for found in learner.kneighbors(case.x[np.newaxis], depth))
         beyond = (further > distances[-1]) & ~np.isin(others, rows)
         rows, distances = np.append(rows, others[beyond]), np.append(distances, further[beyond])
-    numbers = [case.training_row(row)[0] if case.training_row else row + 1 for row in rows.tolist()]
+    names = [
+        case.training_row(row)[0] if case.training_row else Number(row + 1, "d") for row in rows.tolist()
+    ]
     X = np.asarray(learner._fit_X[rows], np.float64)
-    return Nearby(rows, numbers, X, distances, learner.training_targets()[rows], voters)
+    return Nearby(rows, names, X, distances, learner.training_targets()[rows], voters)
 
 
 def _listed(nearby: Nearby) -> range:
@@ -97,7 +99,7 @@ def _neighbour_table(learner: NeighborLearner, case: Case, tally: Tally, nearby:
         return [Number(values[i]) if i < nearby.voters else "" for i in listed]
 
     columns: list[tuple[Text, list[Text]]] = [
-        (msg("Row"), [Number(nearby.numbers[i], "d") for i in listed]),
+        (msg("Row"), [nearby.names[i] for i in listed]),
         (msg("Distance"), [Number(nearby.distances[i]) for i in listed]),
     ]
     if learner._index.metric.name == "euclidean" and nearby.distances[-1] < 1e150:
@@ -134,7 +136,7 @@ def _value_table(case: Case, nearby: Nearby, shares: Mapping[str, float]) -> Gri
             cells = case.training_row(int(nearby.rows[i]))[1]
         else:
             cells = {name: features[sources[name][0]].show(nearby.X[i, sources[name][0]]) for name in names}
-        rows.append([Number(nearby.numbers[i], "d"), *(in_full(cells[name]) for name in names)])
+        rows.append([nearby.names[i], *(in_full(cells[name]) for name in names)])
     caption = msg("Their values")
     if len(names) < len(sources):
         caption = msg("Their values in the {count} columns that make most of the distance", count=len(names))
@@ -167,7 +169,7 @@ def _worked(learner: NeighborLearner, case: Case, nearby: Nearby) -> list[Block]
     steps = [joined(["√(", total, ")"]), joined(["√", Number(distance * distance)])] if squared else [total]
     lead = msg(
         "The distance to row {row}, from the prepared values. Columns that are equal add nothing.",
-        row=Number(nearby.numbers[position], "d"),
+        row=nearby.names[position],
     )
     return [Paragraph(lead), Formula("d", [*steps, Number(distance)])]
 

@@ -10,7 +10,7 @@ import numpy as np
 from voisin.document.charts import Axis, Chart, Labels, Layer, Line, Points, Segments, renumbered
 from voisin.learner import Case
 from voisin.legend import Feature
-from voisin.locale import Number, msg
+from voisin.locale import Text, msg, render
 from voisin.neighbors.electorate import Floats, Ints
 from voisin.neighbors.plane import on_axis
 
@@ -28,7 +28,7 @@ class Nearby:
 
     rows: Ints
     # As in the file.
-    numbers: list[int]
+    names: list[Text]
     X: Floats
     distances: Floats
     # Positions in the legend's classes, or targets.
@@ -61,7 +61,7 @@ def surroundings(nearby: Nearby, case: Case) -> Chart:
     names, group_of = renumbered([str(label) for label in case.legend.classes], nearby.values[:count])
     layers += [
         Segments(x[0], y[0], x[voters], y[voters]),
-        *_row_labels(x, y, nearby.numbers, across, up),
+        *_row_labels(x, y, nearby.names, across, up),
         Points(x[:1], y[:1], style="star"),
         Points(x[1:], y[1:], group_of[nearby.values[:count].astype(int)] if names else None),
     ]
@@ -97,13 +97,13 @@ def _bearings(gaps: Floats, distances: Floats) -> Floats:
     return angles
 
 
-def _row_labels(x: Floats, y: Floats, numbers: list[int], across: Axis, up: Axis) -> list[Labels]:
-    """The numbers of the nearest rows, on the side away from the star, where they cover nothing."""
+def _row_labels(x: Floats, y: Floats, names: list[Text], across: Axis, up: Axis) -> list[Labels]:
+    """The names of the nearest rows, on the side away from the star, where they cover nothing."""
     pixels = np.column_stack([x, y]) / [np.ptp(axis.limits or (0, 1)) for axis in (across, up)] * _SIDE
     leftward, taken = x < x[0], list(pixels)
     kept: dict[bool, list[int]] = {True: [], False: []}
     for row in range(1, min(len(x), _MOST_LABELS + 1)):
-        half = 3 * len(str(numbers[row - 1]))
+        half = 3 * len(render(names[row - 1]))
         middle = pixels[row] + [(9 + half) * (-1 if leftward[row] else 1), 0]
         if not (np.abs(taken - middle) < [half + 5, 11]).all(axis=1).any():
             kept[bool(leftward[row])].append(row)
@@ -112,7 +112,7 @@ def _row_labels(x: Floats, y: Floats, numbers: list[int], across: Axis, up: Axis
         Labels(
             x[rows],
             y[rows],
-            [Number(numbers[row - 1], "d") for row in rows],
+            [names[row - 1] for row in rows],
             side="left" if left else "right",
         )
         for left, rows in kept.items()

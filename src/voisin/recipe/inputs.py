@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,10 @@ Rows = NDArray[np.intp]
 
 # Squares and ranges must stay finite.
 LARGEST_VALUE = 1e150
+# Relative errors. A spreadsheet keeps 15 digits, so 1 may be saved as 0.999999999999999 or 1.00000000000001.
+_ROUNDING, _SINGLE_ROUNDING = 2.0**-46, 2.0**-21
+# Halves and quarters are float32 numbers too, and are not the result of rounding.
+_WIDEST_SINGLE_ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
@@ -135,6 +139,15 @@ class Inputs:
             source.name: self.show(column, self.values[row, column])
             for column, source in enumerate(self.sources)
         }
+
+
+def differ_by_rounding(low: Any, high: Any) -> Any:
+    """Whether values from ``low`` to ``high`` are one number, as computed or saved in several ways."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        span, size = high - low, np.maximum(np.abs(low), np.abs(high))
+        counted = (span >= 1) & (size <= 2**53)
+        single = (np.float32(low) == low) & (np.float32(high) == high) & (span < _WIDEST_SINGLE_ROUNDING)
+    return (span >= 0) & ~counted & (span <= size * np.where(single, _SINGLE_ROUNDING, _ROUNDING))
 
 
 def median(values: Floats) -> float:

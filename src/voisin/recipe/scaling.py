@@ -11,7 +11,7 @@ import numpy as np
 from voisin.kernels import lean_kernel
 from voisin.legend import Scale
 from voisin.recipe.guide import Guide
-from voisin.recipe.inputs import Floats, Inputs, Rows, median
+from voisin.recipe.inputs import Floats, Inputs, Rows, differ_by_rounding, median
 from voisin.recipe.knots import Bends, learned_knots, rank_knots
 
 SCALES: tuple[Scale, ...] = get_args(Scale)
@@ -21,7 +21,7 @@ SCALES: tuple[Scale, ...] = get_args(Scale)
 class Scaling:
     """For each of ``Inputs.numeric``: a missing cell becomes ``fill``, and x becomes (x - offset) / unit.
 
-    A column that did not vary in training has an infinite unit, so any new value becomes 0.
+    A column that varied only by rounding, if at all, has an infinite unit, so any new value becomes 0.
     """
 
     fill: Floats
@@ -42,6 +42,7 @@ class Scaling:
         low, high = np.full((2, len(inputs.sources)), [[np.inf], [-np.inf]])
         _extremes(inputs.values, rows, low, high)
         low, high = low[columns], high[columns]
+        np.copyto(high, low, where=differ_by_rounding(low, high))
         empty, varies = low > high, low < high
         start, span = np.where(empty, 0.0, low), np.where(varies, high - low, np.inf)
         medians = np.zeros(len(columns)) if fill else np.full(len(columns), np.nan)

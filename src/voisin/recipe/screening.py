@@ -13,8 +13,8 @@ from voisin.table.columns import Column
 
 MOST_LEVELS = 1_000
 
-# Text with no more levels than this is a category, however few the rows.
-_FEW_LEVELS = 10
+# Text with no more levels than this is a category, unless none of them repeats.
+_FEW_LEVELS, _FEWEST_NAMES = 10, 3
 _FEW_ROWS = 20
 _WORD = re.compile(r"n°|[A-ZÉ]?[a-zéè]+|[A-Z]+(?![a-z])")
 _IDENTIFIER_WORDS = {"id", "identifier", "identifiant", "uuid", "key", "matricule", "n°", "rownames"}
@@ -24,6 +24,8 @@ _ENTITIES = {"patient", "subject", "sujet", "customer", "client", "user", "utili
 _ENTITIES |= {"person", "personne", "individual", "individu", "student", "élève", "étudiant", "household"}
 # As in "patient number" or "code client".
 _LABEL_WORDS = {"code", "name", "nom", "number", "no", "nr", "num", "numero", "numéro", "ref", "du", "de"}
+_TIME_WORDS = ("date", "time", "day", "week", "month", "year", "jour", "heure", "semaine", "mois", "année")
+_BIRTH_WORDS = {"born", "dob", "naissance", "naiss", "né", "née"}
 
 
 def _words(name: str) -> list[str]:
@@ -39,7 +41,7 @@ def reason_to_leave_out(column: Column, rows: Rows) -> Message | None:
     """Judged on ``rows`` alone, which are positions in the file, ascending."""
     if column.type.kind == "category":
         filled, count = column.tally(rows)
-        if count > _FEW_LEVELS and 2 * count > filled:
+        if count == filled >= _FEWEST_NAMES or (count > _FEW_LEVELS and 2 * count > filled):
             return msg("identifier or free text")
         if count > MOST_LEVELS:
             return msg("more than {limit} levels", limit=MOST_LEVELS)
@@ -56,7 +58,7 @@ def reason_to_leave_out(column: Column, rows: Rows) -> Message | None:
 
 def _numbers_rows(name: str, values: Floats, rows: Rows) -> bool:
     if (
-        len(rows) >= _FEW_ROWS
+        (len(rows) >= _FEW_ROWS or names_an_entity(name))
         and values[0] - rows[0] in (0, 1)
         and (values - rows == values[0] - rows[0]).all()
     ):
@@ -68,6 +70,10 @@ def _numbers_rows(name: str, values: Floats, rows: Rows) -> bool:
     distinct = len(np.unique(present))
     repeats_as_a_key = not counter and distinct > _FEW_ROWS
     return bool((present == np.round(present)).all()) and (distinct == len(present) or repeats_as_a_key)
+
+
+def counts_rows(column: Column | None) -> bool:
+    return column is not None and column.type.kind == "number" and bool((np.diff(column.values) == 1).all())
 
 
 def check_levels(column: Column, rows: Rows) -> None:
@@ -90,4 +96,9 @@ def names_an_entity(name: str) -> bool:
 
 
 def names_a_time(name: str) -> bool:
-    return any(word in name.casefold() for word in ("date", "time", "day", "jour", "heure"))
+    return any(word in name.casefold() for word in _TIME_WORDS)
+
+
+def names_a_birth(name: str) -> bool:
+    """A date of birth is an age. It does not say when the row was recorded."""
+    return bool(_BIRTH_WORDS.intersection(_words(name))) or "birth" in name.casefold()

@@ -15,7 +15,7 @@ from voisin.metrics.curves import thinned
 from voisin.reporting.curve import Curve, aligned, score_axis
 from voisin.reporting.stability import stability
 from voisin.reporting.stages import column_weights, gains
-from voisin.reporting.wording import interval_text, notable, searched, settings, signed
+from voisin.reporting.wording import costs_text, interval_text, notable, searched, settings, signed
 from voisin.selection.comparison import Standing
 
 if TYPE_CHECKING:
@@ -80,11 +80,8 @@ def threshold_sentence(study: Study) -> list[Text]:
     if threshold.score is not None:
         origin = msg("tuned on validation predictions for {score}", score=threshold.score.title)
     elif threshold.costs is not None:
-        origin = msg(
-            "tuned on validation predictions, where a false alert costs {alert} and a miss {miss}",
-            alert=threshold.costs[0],
-            miss=threshold.costs[1],
-        )
+        costs = costs_text(study, threshold.costs)
+        origin = msg("tuned on validation predictions, where {costs}", costs=costs)
     sentence = msg(
         '"{label}" is predicted from a probability of {threshold:.3g} up, {origin}.',
         label=str(study.positive),

@@ -15,7 +15,8 @@ from voisin.reporting.columns import column_table
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
-    from voisin.workflow.result import Study, Trial
+    from voisin.workflow.result import Study
+    from voisin.workflow.trial import Trial
 
 _CLASSES_IN_TABLE = 8
 _STANDING_BARS, _LYING_BARS = 30, 12
@@ -66,8 +67,7 @@ def worst_rows(study: Study, trial: Trial) -> Block:
     worst = np.argsort(-faults, kind="stable")[: min(_ROWS_SHOWN, np.count_nonzero(faults))]
     if not len(worst):
         return Paragraph(msg("Every test row was predicted exactly."))
-    order = np.argsort(study.table.row_numbers)
-    positions = order[np.searchsorted(study.table.row_numbers, trial.row_numbers[worst], sorter=order)]
+    positions = study.table.positions(trial.row_numbers[worst])
     header, rows = _cells(study.table.take(positions), [study.target, *study.model.columns])
     for row, value in zip(rows, predicted[worst].tolist(), strict=True):
         row.insert(1, str(study.classes[value]) if study.classes else Number(value))

@@ -17,6 +17,7 @@ from voisin.table.columns import Label
 
 if TYPE_CHECKING:
     from voisin.workflow.result import Study
+    from voisin.workflow.trial import Latest, Trial
 
 # The values of options that read badly in a sentence, or need translating. Any other is shown as typed.
 _VALUES: dict[str, Text] = {
@@ -112,15 +113,14 @@ def conclusion(study: Study) -> Paragraph:
 def _performance(study: Study) -> list[Text]:
     score, headline, lead, trial = study.score, study.headline, study.lead, study.trial
     if headline is None or lead is None or trial is None:
-        return [
-            msg(
-                "No row was kept for a test, so its performance is not known. Its validation score, "
-                "{value} ({score}), served to choose it, and flatters it.",
-                score=score.title,
-                value=score.show(study.validation_score),
-            )
-        ]
-    sentences = [_on_the_test(lead, len(trial.row_numbers))]
+        return [_without_a_test(study)]
+    latest, count = study.latest, len(trial.row_numbers)
+    sentences = [
+        _result(lead, plural("{n} row kept aside for the test", "{n} rows kept aside for the test", count))
+    ]
+    if latest is not None and latest.worse:
+        drawn = msg("{count} test rows drawn at random from among the known ones", count=count)
+        sentences = [*_on_the_latest(latest), _result(lead, drawn)]
     if lead is not headline:
         unbounded = msg(
             "Its {score} is {value}, with no interval: a few errors are so much larger than the others "
@@ -135,35 +135,93 @@ def _performance(study: Study) -> list[Text]:
             value=score.show(study.novel.estimate.value),
         )
         sentences.append(novel)
-    guess, baseline = trial.trivial.predicted[0, 0], score.show(study.baseline)
-    if study.classes:
-        label = str(study.classes[guess])
-        return [
-            *sentences,
-            msg('Always predicting "{label}" would score {value}.', label=label, value=baseline),
-        ]
-    if score.name == "mae":
-        return [*sentences, msg("Always predicting the median would score {value}.", value=baseline)]
-    return [*sentences, msg("Always predicting the mean would score {value}.", value=baseline)]
+    return [*sentences, _baseline(study, trial), *_costs(study)]
 
 
-def _on_the_test(result: Estimate, rows: int) -> Text:
+def _without_a_test(study: Study) -> Text:
+    figures = {"score": study.score.title, "value": study.score.show(study.validation_score)}
+    if study.validation_flatters:
+        return msg(
+            "No row was kept for a test, so its performance is not known. Its validation score, "
+            "{value} ({score}), served to choose it, and flatters it.",
+            **figures,
+        )
+    return msg(
+        "No row was kept for a test, but there was nothing to choose. Its validation score, "
+        "{value} ({score}), is therefore an honest estimate of its performance.",
+        **figures,
+    )
+
+
+def _on_the_latest(latest: Latest) -> list[Text]:
+    rows = msg("the last {count} rows of the file, predicted from the earlier ones", count=latest.rows)
+    if latest.column is not None:
+        rows = msg(
+            'the latest {count} rows by "{column}", predicted from the earlier ones',
+            count=latest.rows,
+            column=latest.column,
+        )
+    trivial = msg(
+        "That is the figure to expect on later rows, where a constant prediction would score {value}.",
+        value=latest.estimate.score.show(latest.baseline),
+    )
+    return [_result(latest.estimate, rows), trivial]
+
+
+def _result(result: Estimate, rows: Text) -> Text:
     score, value = result.score, result.score.show(result.value)
     margin = msg("no interval can be given")
     if result.interval is not None:
         margin = msg("95% interval: {interval}", interval=interval_text(value, result.interval))
-    tested = plural("{n} row kept aside for the test", "{n} rows kept aside for the test", rows)
     if score.name == "accuracy":
         return msg(
-            "On {rows}, it is right {value} of the time ({margin}).", rows=tested, value=value, margin=margin
+            "On {rows}, it is right {value} of the time ({margin}).", rows=rows, value=value, margin=margin
         )
     return msg(
         "On {rows}, its {score} is {value} ({margin}).",
-        rows=tested,
+        rows=rows,
         score=score.title,
         value=value,
         margin=margin,
     )
+
+
+def _baseline(study: Study, trial: Trial) -> Text:
+    value = study.score.show(study.baseline)
+    if study.classes:
+        label = str(study.classes[trial.trivial.predicted[0, 0]])
+        return msg('Always predicting "{label}" would score {value}.', label=label, value=value)
+    if study.score.name == "mae":
+        return msg("Always predicting the median would score {value}.", value=value)
+    return msg("Always predicting the mean would score {value}.", value=value)
+
+
+def costs_text(study: Study, costs: tuple[float, float]) -> Text:
+    """In the classes' own names, so that a user sees at once if the costs are the wrong way round."""
+    (negative,) = (label for label in study.classes if label != study.positive)
+    return msg(
+        'each "{negative}" predicted as "{positive}" (a false alert) costs {alert}, '
+        'and each "{positive}" predicted as "{negative}" (a miss) costs {miss}',
+        positive=str(study.positive),
+        negative=str(negative),
+        alert=costs[0],
+        miss=costs[1],
+    )
+
+
+def _costs(study: Study) -> list[Text]:
+    spent, threshold = study.costs, study.threshold
+    if spent is None or threshold is None or threshold.costs is None:
+        return []
+    sentence = msg(
+        "When {costs}, its mistakes on the test rows cost {model}. "
+        "Alerting on every row would cost {everyone}, and alerting on none {no_one}.",
+        costs=costs_text(study, threshold.costs),
+        model=spent.model,
+        everyone=spent.alerting_everyone,
+        no_one=spent.alerting_no_one,
+    )
+    return [sentence]
 
 
 def in_plain_terms(study: Study) -> list[Paragraph]:

@@ -34,6 +34,10 @@ class Protocol:
     repeats: int = 1
     seed: int = 0
 
+    @property
+    def has_splitter(self) -> bool:
+        return not (self.cv is None or isinstance(self.cv, str | float | int | np.integer))
+
     def set_aside(self, units: Units) -> Split:
         """The test rows, as the validation side of a split."""
         rows = len(units.of_row)
@@ -73,7 +77,9 @@ class Protocol:
             # Repeats are asked for to see the spread between splits, and only groups make them give it up.
             poolable = units.grouped or (self.repeats == 1 and not units.ordered)
             pooled = kind == "leave-one-out" or (poolable and any(_uniform(split, units) for split in splits))
-        if units.grouped and kind != "splitter":
+        if units.copies:
+            description = msg("{protocol}, with copies kept together", protocol=description)
+        elif units.grouped and kind != "splitter":
             description = msg("{protocol}, with groups kept whole", protocol=description)
         if units.ordered:
             description = msg("{protocol}, always training on the past", protocol=description)
@@ -127,7 +133,7 @@ class Protocol:
     def _kind(self, units: Units) -> Kind:
         cv = "holdout" if self.cv is None and self.validation_size is not None else self.cv
         names: dict[str, Kind] = {"loo": "leave-one-out", "loocv": "leave-one-out", "holdout": "holdout"}
-        kind: Kind | None = "folds" if cv is None or isinstance(cv, int | np.integer) else "splitter"
+        kind: Kind | None = "splitter" if self.has_splitter else "folds"
         if isinstance(cv, str | float):
             kind = names.get(str(cv).casefold())
         if kind is None or (kind == "folds" and cv is not None and int(cv) < 2):

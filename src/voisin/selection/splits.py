@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -32,6 +32,8 @@ class Units:
     numeric: bool
     grouped: bool = False
     ordered: bool = False
+    # Whether the groups are rows with their copies, and none of the user's.
+    copies: bool = False
 
     @classmethod
     def of(
@@ -46,7 +48,7 @@ class Units:
 
     def take(self, rows: Rows) -> Units:
         keys = self.of_row[rows] if self.grouped or self.ordered else None
-        return Units.of(self.y[rows], self.numeric, keys, self.ordered)
+        return replace(Units.of(self.y[rows], self.numeric, keys, self.ordered), copies=self.copies)
 
     def dealt(self, rng: np.random.Generator) -> Rows:
         """Each row's unit's place in a list by stratum, shuffled within strata.

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.errors import VoisinError, quoted
+from voisin.errors import quoted
 from voisin.locale import msg, plural
 from voisin.metrics.estimate import beats
 from voisin.metrics.scores import SCORES
 from voisin.notices import Notice
 from voisin.recipe.inputs import Floats, Source
-from voisin.recipe.screening import names_a_time, names_an_entity
+from voisin.recipe.screening import names_an_entity
 from voisin.table.columns import Column, ColumnType
+from voisin.workflow.columns import readable
 
 if TYPE_CHECKING:
     from voisin.workflow.result import Study
@@ -31,7 +32,7 @@ _DOMINANT = 0.8
 
 
 def check(study: Study) -> list[Notice]:
-    checks = (_leaks, _duplicates, _dependence, _skill, _test_size, _scarce_classes, _dominance)
+    checks = (_leaks, _duplicates, _entities, _time_order, _skill, _test_size, _scarce_classes, _dominance)
     return [notice for run in checks for notice in run(study)]
 
 
@@ -84,56 +85,64 @@ def _steps(y: NDArray[Any], classes: bool) -> NDArray[Any]:
 
 
 def _duplicates(study: Study) -> Iterator[Notice]:
+    if study.repeated is None:
+        return
+    finding = msg("Every test row is a copy of a training row, so the score says nothing about new rows.")
     if (novel := study.novel) is not None:
-        text = msg(
-            "{count} of the {rows} test rows repeat a training row. On the others, the score is {value} "
-            "({score}). If the repeats are copies, remove them or keep them together with --group.",
-            count=len(study.design.test) - novel.rows,
-            rows=len(study.design.test),
+        finding = plural(
+            "{n} of the {rows} test rows is a copy of a training row. "
+            "On the others, the score is {value} ({score}).",
+            "{n} of the {rows} test rows are copies of training rows. "
+            "On the others, the score is {value} ({score}).",
+            len(study.repeated) - novel.rows,
+            rows=len(study.repeated),
             value=study.score.show(novel.estimate.value),
             score=study.score.title,
         )
-        yield Notice("duplicate-rows", text)
-    elif study.repeated is not None:
-        text = msg(
-            "Every test row repeats a training row, so the score says nothing about new rows. "
-            "Remove the copies, or keep them together with --group."
-        )
-        yield Notice("duplicate-rows", text)
+    text = msg("{finding} Remove the copies from the table.", finding=finding)
+    if study.options.classic:
+        text = msg("{finding} Without --classic, copies stay on one side of every split.", finding=finding)
+    yield Notice("duplicate-rows", text)
 
 
-def _dependence(study: Study) -> Iterator[Notice]:
+def _entities(study: Study) -> Iterator[Notice]:
     if study.options.group is not None or study.options.time is not None:
         return
-    names = [note.name for note in study.columns]
-    for name in filter(names_an_entity, names):
-        if _repeats(_column(study, name, ColumnType("category"))):
+    for name in filter(names_an_entity, (note.name for note in study.columns)):
+        if _repeats(readable(study.table, name, ColumnType("category"))):
             text = msg(
                 'Several rows share a value of "{column}". If the model is meant for new ones, the score '
                 "is too good: use --group {column}.",
                 column=name,
             )
             yield Notice("repeated-identifier", text)
-    # A date that the user left out orders the rows all the same.
-    unused = (
-        _column(study, note.name) for note in study.columns if not note.used and names_a_time(note.name)
-    )
-    dates = [note.name for note in study.columns if note.role == "date"]
-    for name in (dates or [column.name for column in unused if column and column.type.kind == "date"])[:1]:
+
+
+def _time_order(study: Study) -> Iterator[Notice]:
+    order, latest = study.time_order, study.latest
+    worse = latest is not None and latest.worse
+    if order is None or not (worse or order.dates):
+        return
+    if order.column is None:
         text = msg(
-            '"{column}" holds dates, but the rows were split at random. If the model is meant for later '
-            "rows, the score is too good: use --time {column}.",
-            column=name,
+            "The rows follow one another as in a series, but were split at random. To tune the model for "
+            "later rows, give --time a column that dates or numbers them."
         )
-        yield Notice("time-column", text)
-
-
-def _column(study: Study, name: str, read_as: ColumnType | None = None) -> Column | None:
-    """A column that was left out may hold anything."""
-    try:
-        return study.table.column(name, read_as)
-    except VoisinError:
-        return None
+        yield Notice("series", text)
+        return
+    text = msg(
+        '"{column}" puts the rows in time order, but they were split at random. To tune the model for '
+        "later rows, use --time {column}.",
+        column=order.column,
+    )
+    if latest is not None and not worse:
+        text = msg(
+            "{advice} On the latest rows, the score is not clearly worse: {value} ({score}).",
+            advice=text,
+            value=study.score.show(latest.estimate.value),
+            score=study.score.title,
+        )
+    yield Notice("time-column", text)
 
 
 def _repeats(column: Column | None) -> bool:
@@ -175,7 +184,7 @@ def _test_size(study: Study) -> Iterator[Notice]:
     groups = None if trial.groups is None else len(np.unique(trial.groups))
     if not (lead.vague or rows < _SMALL_TEST or (groups or _FEW_GROUPS) < _FEW_GROUPS):
         return
-    if groups is not None:
+    if groups is not None and not study.problem.units.copies:
         text = plural(
             "With {n} test group, the test score is too uncertain to tell much. "
             "Give more groups, or a larger --test-size.",

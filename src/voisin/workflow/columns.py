@@ -16,10 +16,16 @@ from voisin.recipe.account import ColumnNote
 from voisin.recipe.inputs import Inputs, Rows, Source
 from voisin.recipe.screening import check_levels, reason_to_leave_out
 from voisin.table.columns import Column, ColumnType, Label, level_key
+from voisin.table.numerals import read_numeral
+from voisin.table.spellings import shown
 from voisin.workflow.values import assignments, listed, words
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
+
+# Labels help in an exercise that fits on a page. Those of a real table may be people's names, which a
+# model file must not carry once their column is left out.
+_MOST_ROWS_LABELLED = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +49,14 @@ def column_names(table: Table, given: Any) -> list[str]:
     items = [] if given is None else [str(item) for item in listed(given)]
     names = [name for item in items for name in ([item] if table.find(item) else words(item))]
     return list(dict.fromkeys(map(table.resolve, names)))
+
+
+def readable(table: Table, name: str, read_as: ColumnType | None = None) -> Column | None:
+    """A column that was left out may hold anything, and the notices about reading it are of no use."""
+    try:
+        return table.part(name, np.arange(len(table))).column(name, read_as)
+    except VoisinError:
+        return None
 
 
 def declared_categories(table: Table, options: ColumnOptions) -> set[str]:
@@ -77,7 +91,7 @@ def rows_left_out(table: Table, name: str, lacking: NDArray[np.bool_]) -> list[N
 def choose_columns(
     table: Table, options: ColumnOptions, reserved: Mapping[str, Message | None], rows: Rows, judged: Rows
 ) -> Chosen:
-    """The inputs of ``rows``. Identifiers are recognised on the rows ``judged`` alone.
+    """The inputs of ``rows``. Identifiers and missing-value codes are recognised on the rows ``judged`` alone.
 
     ``reserved`` columns have another use, and map to the reason to give. One with no reason is the target.
     """
@@ -93,7 +107,8 @@ def choose_columns(
             reasons[name] = reason
     targets = {name for name, reason in reserved.items() if reason is None}
     names = [name for name in table.names if name not in reasons and name not in targets]
-    columns = table.columns(names, [ColumnType("category") if name in categories else None for name in names])
+    types = [ColumnType("category") if name in categories else None for name in names]
+    columns = table.columns(names, types, judged)
     insisted = {*wanted, *categories}
     screened = {c.name: reason_to_leave_out(c, judged) for c in columns if c.name not in insisted}
     useless = {name: reason for name, reason in screened.items() if reason is not None}
@@ -108,6 +123,20 @@ def choose_columns(
         ColumnNote(name, None, (why,)) for name, why in (reasons | useless).items() if name not in targets
     ]
     return Chosen(Inputs.of(sources, columns, table.row_numbers[rows]), left_out, columns_left_out(useless))
+
+
+def row_labels(
+    table: Table, options: ColumnOptions, left_out: list[ColumnNote], rows: Inputs
+) -> tuple[str, ...]:
+    """The names that a small table gives its rows, in a first column that was left out."""
+    first = table.names[0]
+    unused = any(note.name == first for note in left_out) and first not in column_names(table, options.drop)
+    cells = table.cells[first] if unused and table.row_names is None else table.row_names
+    if cells is None or len(table) > _MOST_ROWS_LABELLED:
+        return ()
+    labels = tuple(shown(cell or "") for cell in cells.take(table.positions(rows.row_numbers)).to_list())
+    named = all(labels) and len(set(labels)) == len(labels) and not any(map(read_numeral, labels))
+    return labels if named else ()
 
 
 def level_orders(table: Table, given: Any) -> dict[str, tuple[Label, ...]]:

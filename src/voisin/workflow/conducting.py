@@ -6,33 +6,41 @@ from dataclasses import replace
 
 import numpy as np
 
-from voisin.learner import Predictions, Rows, Sample
+from voisin.learner import Predictions, Rows, Sample, Split
 from voisin.legend import Legend
 from voisin.locale import msg
 from voisin.metrics.outcome import Outcome
+from voisin.metrics.rates import or_none
 from voisin.model import Model
 from voisin.model.conformal import Calibration
 from voisin.notices import Notice
 from voisin.recipe.account import column_notes
 from voisin.recipe.gaps import Gaps
+from voisin.recipe.inputs import Inputs
 from voisin.recipe.plan import Plan
 from voisin.selection.baseline import trivial_predictions
 from voisin.selection.candidates import Candidate, combinations, without_plan
 from voisin.selection.comparison import compare, finalists
 from voisin.selection.explorer import Explorer, Gain
 from voisin.selection.scores import Scores
+from voisin.selection.splits import Units
 from voisin.selection.threshold import Threshold, tune_threshold
 from voisin.selection.validation import Validation
 from voisin.table.options import Reading
 from voisin.table.table import Table
+from voisin.workflow.columns import row_labels
 from voisin.workflow.goal import Goal, set_goal
 from voisin.workflow.grids import Entrant, entrants
 from voisin.workflow.options import Options
 from voisin.workflow.problem import Problem
-from voisin.workflow.result import Study, Trial
+from voisin.workflow.result import Study
+from voisin.workflow.time_order import find_time_order
+from voisin.workflow.trial import Latest, Trial
 
 # Enough to know a coverage of 90% within about one point.
 _CALIBRATION_ROWS = 1_500
+# On fewer rows, the score of the latest ones says too little to be given.
+_FEWEST_LATEST = 10
 
 
 def conduct(table: Table, problem: Problem, options: Options) -> Study:
@@ -59,6 +67,8 @@ def conduct(table: Table, problem: Problem, options: Options) -> Study:
     standings = compare(scores, rivals, choice, validation.baseline(), design) if len(rivals) > 1 else []
     threshold, calibration = _calibrate(goal, validation, best)
     model, training = _refit(best, validation, threshold, calibration, table.reading)
+    if model.training is not None:
+        model = replace(model, row_labels=row_labels(table, options, problem.left_out, model.training))
     notices += model.learner.notices(model.legend)
     notes = {note.name: note for note in column_notes(model.recipe, problem.inputs) + problem.left_out}
     return Study(
@@ -120,7 +130,7 @@ def _refit(
     best: Candidate,
     validation: Validation,
     threshold: Threshold | None,
-    calibration: Calibration,
+    calibration: Calibration | None,
     reading: Reading,
 ) -> tuple[Model, Sample]:
     inputs, legend, everyone = validation.inputs, validation.legend, np.arange(len(validation.inputs))
@@ -145,32 +155,63 @@ def _refit(
 
 def tested(study: Study) -> Study:
     """The one meeting of the model and the test rows."""
-    model, problem = study.model, study.problem
-    design, n_classes = problem.design, len(problem.classes)
+    problem, design = study.problem, study.problem.design
+    study = replace(study, time_order=find_time_order(study))
     if not len(design.test):
         warning = msg(
             "No row was kept for a test. The validation score chose the model, so it is too flattering "
             "to report as its performance."
         )
-        return replace(study, remarks=[*study.remarks, Notice("no-test", warning)])
-    inputs = problem.inputs.take(design.test)
-    unseen = Gaps(model.recipe).add(inputs).unseen_notices()
-    sample = Sample(model.recipe.matrix(inputs), problem.y[design.test], n_classes)
+        return replace(
+            study, remarks=study.remarks + [Notice("no-test", warning)] * study.validation_flatters
+        )
+    inputs, units = problem.inputs.take(design.test), problem.units.of_row[design.test]
+    trial = _trial(study, study.model, inputs, Split(design.train, design.test))
+    if problem.units.ordered:
+        trial = replace(trial, times=units)
+    elif problem.units.grouped and len(np.unique(units)) < len(units):
+        trial = replace(trial, groups=units)
+    unseen = Gaps(study.model.recipe).add(inputs).unseen_notices()
+    return replace(study, trial=trial, latest=_latest(study, trial), remarks=[*study.remarks, *unseen])
+
+
+def _trial(study: Study, model: Model, inputs: Inputs, split: Split) -> Trial:
+    """``inputs`` are those of the split's held-out rows."""
+    y, n_classes = study.problem.y, len(model.classes)
+    sample = Sample(model.recipe.matrix(inputs), y[split.validation], n_classes)
     outcome, trivial = (
         Outcome(sample.y, made.values, made.shares, n_classes, model.legend.positive)
         for made in (
             model.decide(sample.X),
-            trivial_predictions(problem.y[design.train], len(design.test), study.score, model.legend),
+            trivial_predictions(y[split.train], len(inputs), study.score, model.legend),
         )
     )
-    units = problem.units.of_row[design.test]
-    trial = Trial(
-        sample,
-        outcome,
-        trivial,
-        inputs.row_numbers,
-        groups=units if problem.units.grouped else None,
-        times=units if problem.units.ordered else None,
-        other_errors=None if model.calibration is None else model.calibration.misses,
+    errors = None if model.calibration is None else model.calibration.misses
+    return Trial(sample, outcome, trivial, inputs.row_numbers, other_errors=errors)
+
+
+def _latest(study: Study, random: Trial) -> Latest | None:
+    """A random test lets a model fill gaps between known rows, which is easier than predicting later ones."""
+    problem, options, order = study.problem, study.options, study.time_order
+    if order is None or study.whole is not None:
+        return None
+    dated = np.flatnonzero(~np.isnan(order.times))
+    size = len(dated) * len(problem.design.test) // len(problem.y)
+    moments = Units.of(problem.y[dated], not problem.classes, order.times[dated], ordered=True)
+    if size < _FEWEST_LATEST or len(moments) < 2:
+        return None
+    cut = moments.hold_out(size, np.random.default_rng(options.seed))
+    earlier, later = dated[cut.train], dated[cut.validation]
+    past = Validation(
+        problem.inputs.take(earlier), problem.y[earlier], study.model.legend, (), (), earlier, options.seed
     )
-    return replace(study, trial=trial, remarks=[*study.remarks, *unseen])
+    try:
+        model, _ = _refit(study.best, past, study.threshold, study.model.calibration, study.table.reading)
+    except ValueError:
+        # The earlier rows may hold a single class, or fewer rows than K.
+        return None
+    trial = _trial(study, model, problem.inputs.take(later), Split(earlier, later))
+    trial = replace(trial, times=moments.of_row[cut.validation])
+    baseline = or_none(study.score.measure(trial.trivial)[0])
+    worse = trial.clearly_worse(random, study.score)
+    return Latest(order.column, len(later), trial.estimate(study.score), baseline, worse)

@@ -47,18 +47,21 @@ class Preparer:
 
     # Unfitted, so that it is light to send.
     model: Model
+    target_type: ColumnType
     reading: Reading
     drop_missing: Any
 
     @classmethod
-    def of(cls, model: Model, reading: Reading, drop_missing: Any) -> Preparer:
+    def of(cls, model: Model, target_type: ColumnType, reading: Reading, drop_missing: Any) -> Preparer:
         light = replace(model, learner=model.learner.with_params({}), training=None, calibration=None)
-        return cls(light, reading, drop_missing)
+        return cls(light, target_type, reading, drop_missing)
 
     def prepare(self, table: Table, gaps: Gaps | None = None) -> Sample:
         model = self.model
-        target = table.column(model.target, ColumnType("category" if model.classes else "number"))
-        required = [target, *table.columns(column_names(table, self.drop_missing))]
+        target = table.column(model.target, self.target_type)
+        # A part is read by the types of the sample, and not by what its own cells look like.
+        types = {source.name: source.type for source in model.recipe.sources}
+        required = [target, *table.columns(column_names(table, self.drop_missing), types)]
         rows = np.flatnonzero(~np.any([np.isnan(column.values) for column in required], axis=0))
         inputs, y = model.read(table if len(rows) == len(table) else table.take(rows)), target.values[rows]
         if gaps is not None:

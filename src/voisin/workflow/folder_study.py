@@ -62,7 +62,7 @@ def study_folder(folder: Any, target: str, options: Options, reading: Reading) -
     on_sample = replace(options, validation_size=None)
     pilot = conduct(table, pose(table, target, on_sample, np.isin(table.row_numbers - 1, testing)), on_sample)
 
-    preparer = Preparer.of(pilot.model, reading, options.drop_missing)
+    preparer = Preparer.of(pilot.model, pilot.problem.target_type, reading, options.drop_missing)
     study, scored = _choose(pilot, parts, validating, held_out, preparer)
     census, gaps = take_census(parts, testing, preparer)
     best = (

@@ -11,6 +11,7 @@ import numpy as np
 from voisin.errors import VoisinError
 from voisin.legend import class_number
 from voisin.locale import msg
+from voisin.metrics.positive import default_positive
 from voisin.metrics.scores import SCORES, Score, find_score
 from voisin.notices import Notice
 from voisin.workflow.options import Options
@@ -58,15 +59,19 @@ def set_goal(problem: Problem, options: Options) -> Goal:
     rarest = int(np.where(counts > 0, counts, np.inf).argmin())
     share = counts[rarest] / counts.sum()
     rare = share < _RARE / len(classes)
-    positive = (rarest if rare else 1) if len(classes) == 2 else None
+    # Setting test rows aside can part two equal classes by one row, and the seed must not choose.
+    positive = default_positive(classes, counts, slack=min(1, len(problem.design.test)))
+    if problem.ordinal and len(classes) == 2 and not rare:
+        positive = 1
     if options.positive is not None:
         positive = class_number(classes, options.positive)
     notices: tuple[Notice, ...] = ()
     if score is None and rare:
-        ranks = len(classes) == 2 and positive == rarest
-        score = SCORES["average_precision" if ranks else "balanced_accuracy"]
-        if ranks and threshold is None:
-            threshold = SCORES["f1"]
+        score = SCORES["balanced_accuracy"]
+        if len(classes) == 2:
+            # Average precision and F1 are near 1 for any model when the positive class is the common one.
+            names = ("average_precision", "f1") if positive == rarest else ("roc_auc", "balanced_accuracy")
+            score, threshold = SCORES[names[0]], SCORES[names[1]] if threshold is None else threshold
         reason = msg(
             'The class "{label}" is rare ({share:.2%} of the training rows), and a model could reach a high '
             "accuracy by ignoring it. The score is therefore {score}. --score changes it.",

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,22 +13,26 @@ from voisin import families
 from voisin.errors import VoisinError
 from voisin.learner import Rows
 from voisin.legend import Task
-from voisin.locale import Message, msg
+from voisin.locale import Message, msg, plural
 from voisin.metrics.scores import SCORES
 from voisin.notices import Notice
 from voisin.recipe.account import ColumnNote
-from voisin.recipe.inputs import Inputs
+from voisin.recipe.inputs import Floats, Inputs
+from voisin.recipe.screening import counts_rows
+from voisin.selection.copies import find_copies
 from voisin.selection.design import Design
 from voisin.selection.protocol import Protocol
 from voisin.selection.splits import Units, split_off
 from voisin.table.columns import ColumnType, Label
 from voisin.workflow.columns import (
+    Chosen,
     choose_columns,
     column_names,
     columns_left_out,
     complete_rows,
     declared_categories,
     level_orders,
+    readable,
     rows_left_out,
 )
 from voisin.workflow.options import Options
@@ -45,10 +50,15 @@ class Problem:
     """The usable rows, test rows included."""
 
     target: str
+    target_type: ColumnType
+    # Whether the user put the classes in order.
+    ordinal: bool
     classes: tuple[Label, ...]
     inputs: Inputs
     y: NDArray[Any]
     units: Units
+    # For each row, the first row of which it is a copy, or itself. None when there is no copy.
+    copies: Rows | None
     design: Design
     left_out: list[ColumnNote]
     notices: list[Notice]
@@ -81,12 +91,56 @@ def pose(table: Table, target: str, options: Options, tests: NDArray[np.bool_] |
     protocol = Protocol(options.test_size, options.cv, options.validation_size, options.repeats, options.seed)
     aside = protocol.set_aside(units) if tests is None else split_off(tests[rows])
     chosen = choose_columns(table, options, reserved, rows, judged=rows[aside.train])
+    copies = None if keys is not None else _copies(table, chosen, name, rows)
+    if copies is not None and not (options.classic or protocol.has_splitter or tests is not None):
+        units = replace(Units.of(read.y, not read.classes, copies), copies=True)
+        aside = protocol.set_aside(units)
+        chosen = choose_columns(table, options, reserved, rows, judged=rows[aside.train])
+        notices.append(_kept_together(copies, chosen.inputs.row_numbers))
     design = protocol.design(units, aside, lambda: chosen.inputs.values[aside.train])
     notices += [*dropped, *chosen.notices, *design.notices]
     named = column_names(table, options.columns) + column_names(table, options.drop)
     if units.ordered and splitting not in named:
         notices += columns_left_out({str(splitting): _SPLITTING})
-    return Problem(name, read.classes, chosen.inputs, read.y, units, design, chosen.left_out, notices)
+    return Problem(
+        name,
+        column.type,
+        bool(order),
+        read.classes,
+        chosen.inputs,
+        read.y,
+        units,
+        copies,
+        design,
+        chosen.left_out,
+        notices,
+    )
+
+
+def _copies(table: Table, chosen: Chosen, target: str, rows: Rows) -> Rows | None:
+    """Copies are equal in every column of the file, used or not. A counter of the rows parts none."""
+
+    def cells(name: str, among: Rows) -> Floats:
+        if name != target and counts_rows(readable(table, name)):
+            return np.zeros(len(among))
+        return table.cells[name].take(rows[among]).distinct()[1].astype(np.float64)
+
+    others = [target, *(note.name for note in chosen.left_out)]
+    return find_copies(chosen.inputs.values, [partial(cells, name) for name in others])
+
+
+def _kept_together(copies: Rows, row_numbers: Rows) -> Notice:
+    later = np.flatnonzero(copies != np.arange(len(copies)))
+    text = plural(
+        "{n} row is a copy of an earlier one: row {copy} repeats row {original}. Copies stay on one side of "
+        "every split, so that no row is predicted from its own copy.",
+        "{n} rows are copies of earlier ones: row {copy}, for example, repeats row {original}. Copies stay "
+        "on one side of every split, so that no row is predicted from its own copy.",
+        len(later),
+        copy=str(row_numbers[later[0]]),
+        original=str(row_numbers[copies[later[0]]]),
+    )
+    return Notice("copies-grouped", text)
 
 
 def task_of(table: Table, target: str, options: Options) -> str | None:

@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 from voisin import __version__
 from voisin.document.blocks import Document
 from voisin.document.display import Displayed
-from voisin.learner import Evidence, Rows, Sample
+from voisin.learner import Evidence, Sample
 from voisin.legend import Task
 from voisin.locale import Language
 from voisin.metrics.confusion import Confusion
-from voisin.metrics.estimate import Estimate, estimate, leading
-from voisin.metrics.outcome import Outcome
-from voisin.metrics.rates import Floats, or_none
+from voisin.metrics.estimate import Estimate, leading
+from voisin.metrics.rates import or_none
 from voisin.metrics.regression import Errors
 from voisin.metrics.scores import SCORES, Score
 from voisin.model import Model
+from voisin.model.influence import column_shares
 from voisin.notices import Notice
 from voisin.recipe.account import ColumnNote
 from voisin.selection.candidates import Candidate
@@ -33,40 +33,15 @@ from voisin.selection.threshold import Threshold
 from voisin.table.columns import Label
 from voisin.workflow.checks import check
 from voisin.workflow.command import command_line
-from voisin.workflow.novelty import Novel, suspect_repeats
 from voisin.workflow.options import Options
 from voisin.workflow.problem import Problem
+from voisin.workflow.time_order import TimeOrder
+from voisin.workflow.trial import Costs, Latest, Novel, Trial
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
 
 _RANKING_SCORES = ("roc_auc", "average_precision", "log_loss", "brier")
-_ROWS_FOR_SHARES = 20_000
-
-
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """The final model's one meeting with the test rows."""
-
-    sample: Sample
-    # One candidate each: the model, with its class shares, and the trivial baseline.
-    outcome: Outcome
-    trivial: Outcome
-    row_numbers: Rows
-    # By row, when the study is grouped.
-    groups: Rows | None
-    # By row, when the study is in time order: the rank of its time.
-    times: Rows | None = None
-    # The misses of validation (see Calibration), which may show a tail that the test lacks.
-    other_errors: Floats | None = None
-
-    def estimate(self, score: Score, rows: Rows | None = None) -> Estimate:
-        """The score of these test rows, or of all, with its 95% interval."""
-        outcome, groups, times = self.outcome, self.groups, self.times
-        if rows is not None:
-            outcome = outcome.take(rows)
-            groups, times = (None if keys is None else keys[rows] for keys in (groups, times))
-        return estimate(score, outcome, groups, times=times, other_errors=self.other_errors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +75,9 @@ class Study(Displayed):
     # What was done without being asked.
     remarks: list[Notice]
     whole: Whole | None = None
+    # For rows that follow an order in time, and were split at random all the same.
+    time_order: TimeOrder | None = None
+    latest: Latest | None = None
 
     @cached_property
     def doubts(self) -> list[Notice]:
@@ -150,8 +128,14 @@ class Study(Displayed):
 
     @property
     def validation_score(self) -> float | None:
-        """The chosen candidate's mean. Being the best of many, it flatters the model."""
+        """The chosen candidate's mean."""
         return or_none(self.scores.mean()[self.choice])
+
+    @property
+    def validation_flatters(self) -> bool:
+        """Whether the validation rows chose a candidate, or a threshold that bears on the score."""
+        tuned = self.threshold is not None and self.threshold.tried is not None
+        return len(self.scores) > 1 or (tuned and not self.score.needs_shares)
 
     @cached_property
     def test(self) -> Confusion | Errors | None:
@@ -161,7 +145,7 @@ class Study(Displayed):
         if not self.classes:
             return Errors(outcome.truth, outcome.predicted[0])
         matrix = Confusion.count(outcome.truth, outcome.predicted[0], self.classes, outcome.positive)
-        if self.trial.groups is None and self.trial.times is None:
+        if self.trial.independent:
             return matrix
         return replace(matrix, by_group=self.trial.estimate(SCORES["accuracy"]))
 
@@ -179,8 +163,12 @@ class Study(Displayed):
 
     @cached_property
     def repeated(self) -> NDArray[np.bool_] | None:
-        """By test row, whether it repeats a training row. None unless suspiciously many do."""
-        return suspect_repeats(self.problem.inputs.values, self.problem.design, self.options.seed)
+        """By test row, whether it is a copy of a training row. None if none is."""
+        copies, design = self.problem.copies, self.problem.design
+        if copies is None:
+            return None
+        repeats = np.isin(copies[design.test], copies[design.train])
+        return repeats if repeats.any() else None
 
     @cached_property
     def novel(self) -> Novel | None:
@@ -193,11 +181,15 @@ class Study(Displayed):
 
     @cached_property
     def column_shares(self) -> dict[str, float]:
-        """Each column's part in the squared distance between two training rows, on average."""
-        X = self.training.X[:: 1 + len(self.training.X) // _ROWS_FOR_SHARES]
-        variances = np.nanvar(X / (np.nanmax(np.abs(X)) or 1), axis=0)
-        parts = {name: variances[columns].sum() for name, columns in self.model.legend.sources().items()}
-        return {name: float(part / (variances.sum() or 1)) for name, part in parts.items()}
+        """How much each column counts, largest first. The shares add up to 1."""
+        return column_shares(self.model, self.training.X, self.options.seed)
+
+    @property
+    def costs(self) -> Costs | None:
+        """Under --costs, what the mistakes on the test rows cost."""
+        if self.trial is None or self.threshold is None or self.threshold.costs is None:
+            return None
+        return self.trial.costs(*self.threshold.costs)
 
     @property
     def baseline(self) -> float | None:
@@ -236,6 +228,8 @@ class Study(Displayed):
             "headline": self.headline.to_dict() if self.headline else None,
             "lead": self.lead.to_dict() if self.lead else None,
             "without_duplicates": self.novel and {"n": self.novel.rows, **self.novel.estimate.to_dict()},
+            "latest": self.latest and self.latest.to_dict(),
+            "costs": self.costs and vars(self.costs),
             "baseline": self.baseline,
             "test": self.test.to_dict() | self.probability_scores if self.test else None,
             "comparison": [standing.to_dict() for standing in self.standings],

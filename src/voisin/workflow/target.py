@@ -15,7 +15,7 @@ from voisin.locale import msg
 from voisin.metrics.confusion import check_class_count
 from voisin.metrics.numbering import sorted_order
 from voisin.notices import Notice
-from voisin.recipe.inputs import LARGEST_VALUE, Floats, Rows, Source
+from voisin.recipe.inputs import LARGEST_VALUE, Floats, Rows, Source, differ_by_rounding
 from voisin.table.columns import Column, ColumnType, Label
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def read_target(table: Table, name: str, task: str | None) -> tuple[Column, list
 
 def target_of(column: Column, rows: Rows) -> Target:
     values = column.values[rows]
-    if values.min() == values.max():
+    if differ_by_rounding(values.min(), values.max()):
         value = column.levels[int(values[0])] if column.levels else f"{values[0]:g}"
         raise VoisinError(
             msg(

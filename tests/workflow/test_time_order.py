@@ -1,0 +1,80 @@
+"""A table in time order that is split at random also gives its score on the latest rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import voisin as vs
+from voisin.locale import render
+
+ROWS = 600
+
+
+def walks(seed=0):
+    steps = np.random.default_rng(seed).normal(size=(ROWS, 5))
+    return pd.DataFrame(steps.cumsum(axis=0), columns=[*"abcd", "y"])
+
+
+def independent():
+    table = walks().diff().fillna(0)
+    return table.assign(y=table["a"] + table["b"] + table["y"] / 10)
+
+
+def studied(table, **options):
+    study = vs.study(table, "y", classic=True, cv=3, **options)
+    return study, render(study.document().blocks[-1].text), {notice.code for notice in study.doubts}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_walks_are_scored_on_their_last_rows(seed):
+    table = walks(seed)
+    study, conclusion, doubts = studied(table)
+    past = vs.study(table[:480], "y", classic=True, k=study.best_params["n_neighbors"], test_size=0, cv=2)
+    errors = past.model.apply(past.model.read(table[480:])).values - table["y"][480:]
+    assert study.latest.estimate.value == pytest.approx(np.sqrt(np.mean(errors**2)))
+    assert study.latest.estimate.value > 2 * study.headline.value and "series" in doubts
+    assert 0 < conclusion.index("the last 120 rows") < conclusion.index("drawn at random")
+    assert study.to_dict()["latest"]["value"] == study.latest.estimate.value
+
+
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("time", 1.7e9 + 60.0 * np.arange(ROWS)),
+        ("timestamp", 1.7e12 + 1000.0 * np.arange(ROWS)),
+        ("when", pd.date_range("2024-01-01", periods=ROWS)),
+    ],
+)
+def test_a_column_gives_the_order_of_a_shuffled_file(name, times):
+    study, conclusion, doubts = studied(walks().assign(**{name: times}).sample(frac=1, random_state=0))
+    assert (study.latest.column, study.latest.worse, "time-column" in doubts) == (name, True, True)
+    assert render(study.score.show(study.latest.estimate.value)) in conclusion
+    assert render(study.score.show(study.headline.value)) in conclusion
+
+
+def test_classes_in_a_series():
+    table = walks(1)
+    study, _, doubts = studied(table.assign(y=table["y"] // 4 % 2))
+    assert "series" in doubts and study.latest.estimate.value < study.headline.value - 0.2
+
+
+def test_dates_that_change_nothing_stay_out_of_the_conclusion():
+    table = independent().assign(day=pd.date_range("2024-01-01", periods=ROWS))
+    study, conclusion, _ = studied(table, drop="day")
+    assert not study.latest.worse and "latest" not in conclusion
+    assert studied(table, time="day")[0].latest is None
+
+
+def test_a_sorted_table_is_no_series():
+    table = independent()
+    classes = table.assign(y=pd.qcut(table["y"], 4, labels=list("pqrs")).astype(str))
+    halves = pd.concat([part.sort_values("y") for part in (classes[:300], classes[300:])])
+    for sorted_table in (table.sort_values("y"), table.sort_values("a"), classes.sort_values("y"), halves):
+        assert studied(sorted_table)[0].latest is None
+    assert studied(walks().sort_values("y"))[0].latest is None
+
+
+def test_a_duration_or_a_birth_date_orders_nothing():
+    rng = np.random.default_rng(0)
+    born = pd.Timestamp("1960-01-01") + pd.to_timedelta(rng.integers(15_000, size=ROWS), "D")
+    assert studied(independent().assign(time=rng.exponential(30, ROWS), birth_date=born))[0].latest is None
