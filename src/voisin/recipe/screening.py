@@ -41,7 +41,8 @@ def reason_to_leave_out(column: Column, rows: Rows) -> Message | None:
     """Judged on ``rows`` alone, which are positions in the file, ascending."""
     if column.type.kind == "category":
         filled, count = column.tally(rows)
-        if count == filled >= _FEWEST_NAMES or (count > _FEW_LEVELS and 2 * count > filled):
+        labels = count == filled >= max(_FEWEST_NAMES, len(rows) / 2)
+        if labels or (count > _FEW_LEVELS and 2 * count > filled):
             return msg("identifier or free text")
         if count > MOST_LEVELS:
             return msg("more than {limit} levels", limit=MOST_LEVELS)

@@ -162,7 +162,7 @@ def _on_the_latest(latest: Latest) -> list[Text]:
             column=latest.column,
         )
     trivial = msg(
-        "That is the figure to expect on later rows, where a constant prediction would score {value}.",
+        "There, a constant prediction would score {value}.",
         value=latest.estimate.score.show(latest.baseline),
     )
     return [_result(latest.estimate, rows), trivial]

@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-# Unlikely enough to be a code even in one cell: 999, -99, 99999.9, 999900, and the ends of integer types.
+# A code even in one cell: 999, -99, 99999.9, 999900, and the ends of the integer types and of float32.
 _UNMISTAKABLE = re.compile(
-    r"-?9{3,}(\.9+|0*)|-99(\.9+)?|-?3276[78]|65535|-?214748364[78]|4294967295|-?[\d.]+e\+3[0-8]"
+    r"-?9{3,}(\.9+|0*)|-99(\.9+)?|-?3276[78]|65535|-?214748364[78]|4294967295"
+    r"|-?(1e\+3[0-8]|9\.9692\d*e\+36|3\.40?28?\d*e\+38)"
 )
 # The codes of surveys (97, 98, 99, 888, 7777) and round negative numbers (-1, -200), which must repeat.
 _USUAL = re.compile(r"-?(9+[6-9]|99\.9+|7{3,}|8{3,})|-[1-9]0*|-77|-88")
 
-# A code is further from the measurements than this many times their range. Age up to 300 and 999 pass.
+# A code is further from the measurements than this many times their range. 999 is, beyond values up to 300.
 _RANGES_AWAY = 2
 # Below a quantity that is never negative, it need only be further than so many of its steps.
 _STEPS_AWAY = 10

@@ -125,8 +125,9 @@ def _time_order(study: Study) -> Iterator[Notice]:
         return
     if order.column is None:
         text = msg(
-            "The rows follow one another as in a series, but were split at random. To tune the model for "
-            "later rows, give --time a column that dates or numbers them."
+            "Rows that follow one another in the file are alike, but they were split at random. If they "
+            "are a series, give --time a column that dates or numbers them. If they belong to the same "
+            "person or place, give --group the column that names it."
         )
         yield Notice("series", text)
         return
