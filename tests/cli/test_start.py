@@ -42,6 +42,24 @@ def test_redirected_output_is_utf8_whatever_the_code_page(tmp_path):
     assert "東京" in done.stdout.decode()
 
 
+def test_what_scikit_learn_imports_may_look_for_a_module_that_it_is_spared():
+    script = """
+import importlib.util, sys
+from voisin.cli.startup import import_scikit_learn
+
+class Curious:
+    def find_spec(self, name, *_):
+        if name == "sklearn.base":
+            found.extend(importlib.util.find_spec(other).name for other in ("pandas", "scipy.stats"))
+
+found = []
+sys.meta_path.insert(0, Curious())
+import_scikit_learn()
+print(found, "pandas" in sys.modules)
+"""
+    assert python(script) == "['pandas', 'scipy.stats'] False"
+
+
 def test_scikit_learn_still_reaches_the_modules_that_it_was_spared():
     script = (
         "from voisin.cli.startup import import_scikit_learn; import_scikit_learn(); "
