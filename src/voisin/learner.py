@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator
 from voisin import parallel
 from voisin.document.blocks import Document
 from voisin.errors import VoisinError
+from voisin.kernels.byte_order import native
 from voisin.legend import Coding, Legend, class_number
 from voisin.locale import Message, Text, msg
 from voisin.notices import Notice
@@ -154,6 +155,9 @@ class Learner(BaseEstimator):
     keeps_rows: ClassVar[bool] = False
     # Whether those rows are on a cluster.
     sharded: ClassVar[bool] = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(native(state))
 
     def coding(self) -> Coding:
         return Coding()

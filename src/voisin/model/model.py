@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.errors import VoisinError, abridge, quoted
+from voisin.kernels.byte_order import native
 from voisin.learner import Case, Learner, Predictions
 from voisin.legend import Legend, Task
 from voisin.locale import Number, Text, msg, plural
@@ -64,6 +65,9 @@ class Model:
     not_missing: tuple[str, ...] = ()
     # What a small table calls its training rows, such as P1 to P5.
     row_labels: tuple[str, ...] = ()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(native(state))
 
     @property
     def task(self) -> Task:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin.kernels.byte_order import native
 from voisin.trees.grower import grow
 from voisin.trees.pruning import Limits, Prunable
 from voisin.trees.ranks import Ranking
@@ -41,6 +42,8 @@ class Rows(NamedTuple):
 
 class Training:
     def __init__(self, rows: Rows, rules: Rules, categorical: NDArray[np.bool_]) -> None:
+        # A cluster's worker may be sent rows in another byte order.
+        rows = native(rows)
         self.rows, self._rules, self._categorical = rows, rules, categorical
         self.ranking = Ranking(rows.X, categorical)
         self._n_levels = max(self.ranking.ranks.missing[categorical].tolist(), default=0) + 1

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.kernels import lean_kernel
+from voisin.kernels.byte_order import native
 from voisin.simd.across import bits, count_bits
 from voisin.simd.lanes import where
 from voisin.trees.octets import (
@@ -56,7 +57,7 @@ class Grove:
     """Trees, with the table of their addresses that the kernel reads."""
 
     def __init__(self, trees: Sequence[Tree], columns: int, n_classes: int) -> None:
-        self.trees, self._columns, self._n_classes = tuple(trees), columns, n_classes
+        self.trees, self._columns, self._n_classes = native(tuple(trees)), columns, n_classes
         # How many totals a row has.
         self.width = max(n_classes, 1)
         self._block_cells = max(_BLOCK_CELLS, len(self.trees[0].nodes) * 8)

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.errors import VoisinError
+from voisin.kernels.byte_order import native
 from voisin.locale import msg
 from voisin.neighbors.search.batch import Batch
 from voisin.neighbors.search.directions import directions
@@ -51,7 +52,7 @@ class Index:
                     most=_MOST_ROWS,
                 )
             )
-        self.metric = Metric.parse(metric, X.shape[1]) if isinstance(metric, str) else metric
+        self.metric = Metric.parse(metric, X.shape[1]) if isinstance(metric, str) else native(metric)
         self.n_rows = len(X)
         self._arguments = (X, self.metric, algorithm, leaf_size)
         X = self._matrix(X)
