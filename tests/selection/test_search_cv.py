@@ -1,7 +1,10 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import config_context
+from sklearn.callback import ScoringMonitor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.metrics import f1_score, hinge_loss, make_scorer
@@ -15,7 +18,12 @@ from voisin import (
     LogisticRegression,
     RandomForestRegressor,
     SweepSearchCV,
+    VoisinWarning,
 )
+from voisin.selection import search_cv, split_data
+
+# A sweep that breaks says so in this warning.
+pytestmark = pytest.mark.filterwarnings("error:The sweep failed")
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(0, 4, (48, 3)).astype(float)
@@ -88,7 +96,9 @@ def test_a_sweep_gives_the_results_of_grid_search(estimator, grid, y, options, m
     assert ours.score(table, y) == theirs.score(table, y)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::sklearn.exceptions.FitFailedWarning")
+@pytest.mark.filterwarnings(
+    "ignore:One or more of the", "ignore:Scoring failed", "ignore::sklearn.exceptions.FitFailedWarning"
+)
 @pytest.mark.parametrize(
     ("estimator", "grid", "options", "fit"),
     [
@@ -102,6 +112,7 @@ def test_a_sweep_gives_the_results_of_grid_search(estimator, grid, y, options, m
         ),
         (Ridge(), {"alpha": [0.1, 9]}, {}, {}),
         (KNeighborsRegressor(), {"n_neighbors": [3, 99]}, {}, {}),
+        (KNeighborsRegressor(), {"n_neighbors": [3, 99]}, {"error_score": -9}, {}),
         (KNeighborsRegressor(), K, {"scoring": lambda fitted, X, y: fitted.n_neighbors}, {}),
         (KNeighborsRegressor(), K, {}, {"sample_weight": X[:, 0] + 1}),
         (KNeighborsRegressor(), K, {"cv": GroupKFold(3)}, {"groups": X[:, 1]}),
@@ -151,3 +162,39 @@ def test_numpys_seed_repeats_a_search_on_any_number_of_threads():
 def test_what_grid_search_refuses_is_refused(grid, options, error):
     with pytest.raises(error):
         SweepSearchCV(KNeighborsRegressor(), grid, **options).fit(X, NUMBERS)
+
+
+@pytest.mark.parametrize("error_score", [np.nan, "raise"])
+def test_a_broken_sweep_is_reported(monkeypatch, error_score):
+    def broken(*_):
+        raise ValueError("shapes differ")
+
+    monkeypatch.setattr(search_cv, "tune", broken)
+    with pytest.warns(VoisinWarning, match="ValueError: shapes differ"):
+        assert_same_results(*both(KNeighborsRegressor(), K, NUMBERS, error_score=error_score))
+
+
+def test_several_targets_are_no_fault():
+    assert_same_results(*both(KNeighborsRegressor(), K, np.column_stack([NUMBERS, X[:, 0]])))
+
+
+def test_without_scikit_learns_private_indexing_the_results_are_the_same(monkeypatch):
+    monkeypatch.setattr(split_data, "utils", SimpleNamespace())
+    assert_same_results(*both(PIPELINE, {"knn__n_neighbors": [1, 4]}, pd.Series(LABELS)))
+
+
+def test_without_scikit_learns_private_check_grid_search_takes_over(monkeypatch):
+    fitted = []
+    monkeypatch.setattr(SweepSearchCV, "_validate_params", property(), raising=False)
+    monkeypatch.setattr(GridSearchCV, "fit", lambda self, *_: fitted.append(self))
+    assert [SweepSearchCV(KNeighborsRegressor(), K).fit(X, NUMBERS)] == fitted
+
+
+def test_callbacks_are_found_under_any_private_name(monkeypatch):
+    fitted, search = [], SweepSearchCV(KNeighborsRegressor(), K)
+    before = set(vars(search))
+    search.set_callbacks(ScoringMonitor(scoring="r2"))
+    for name in set(vars(search)) - before:
+        vars(search)[f"{name}_renamed"] = vars(search).pop(name)
+    monkeypatch.setattr(GridSearchCV, "fit", lambda self, *_: fitted.append(self))
+    assert [search.fit(X, NUMBERS)] == fitted

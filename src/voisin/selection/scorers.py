@@ -14,7 +14,7 @@ from voisin.learner import Learner, Predictions, Rows, Split
 from voisin.metrics.outcome import Outcome
 from voisin.metrics.rates import Floats
 from voisin.metrics.scores import SCORES, Score
-from voisin.selection.split_data import rows_of
+from voisin.selection.split_data import NoSweep, rows_of
 
 # scikit-learn's names for the scores that voisin computes for all the candidates at once.
 _OWN = {
@@ -39,16 +39,16 @@ class Scorers:
 
     @classmethod
     def of(cls, estimator: Any, scoring: Any, refit: Any) -> Scorers:
-        """Raises TypeError if a scorer may need the estimator itself, or if the arguments are wrong."""
+        """Raises NoSweep if a scorer may need the estimator itself, or if the arguments are wrong."""
         several = isinstance(scoring, dict | list | tuple | set)
         asked = {"score": scoring}
         if several:
             asked = dict(scoring) if isinstance(scoring, dict) else {name: name for name in scoring}
             named = 0 < len(scoring) == sum(isinstance(name, str) for name in asked)
             if not named or (refit and not callable(refit) and refit not in asked):
-                raise TypeError("The scores need distinct names, one of which refit gives.")
+                raise NoSweep("The scores need distinct names, one of which refit gives.")
         if not all(isinstance(one, str | _Scorer | None) for one in asked.values()):
-            raise TypeError("A plain function is given the fitted estimator.")
+            raise NoSweep("A plain function is given the fitted estimator.")
         task, default = ("classification", "accuracy") if is_classifier(estimator) else ("regression", "r2")
         scorers = []
         for one in (default if one is None else one for one in asked.values()):
@@ -115,4 +115,4 @@ class _PastDecider(_PastClassifier):
     """A scorer that prefers the decision function must not be given probabilities in its place."""
 
     def decision_function(self, X: Any) -> Floats:
-        raise TypeError("A sweep keeps no decision function.")
+        raise NoSweep("A sweep keeps no decision function.")

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import numbers
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -22,9 +22,10 @@ from sklearn.utils.metadata_routing import process_routing
 from voisin import parallel
 from voisin.learner import Learner, Params
 from voisin.locale import msg
+from voisin.notices import VoisinWarning
 from voisin.selection.cv_results import cv_results
 from voisin.selection.scorers import Scorers
-from voisin.selection.split_data import SplitData
+from voisin.selection.split_data import NoSweep, SplitData, require
 from voisin.selection.splits import from_splitter
 from voisin.selection.tuner import identity, sweep_groups, tune
 from voisin.targets import class_targets, numeric_targets
@@ -39,30 +40,52 @@ class SweepSearchCV(GridSearchCV):
     """
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        self._validate_params()
         if isinstance(self.cv, Iterator):
             # It may have to be read again.
             self.cv: Any = list(self.cv)
-        scorers = None
-        # One by one, whatever went wrong gets scikit-learn's own report and its error_score.
-        with contextlib.suppress(Exception):
+        try:
             scorers = self._sweep(*indexable(X, y, self._groups(params)))
-        if scorers is not None:
+        except NoSweep:
+            failure = None
+        except Exception as error:
+            failure = f"{type(error).__name__}: {error}"
+        else:
             return self._conclude(X, y, scorers)
+        # One by one, a mistake in the input gets scikit-learn's own report and its error_score.
         super().fit(X, y, **params)
+        if failure and not self._a_candidate_failed():
+            message = msg(
+                "The sweep failed ({failure}), although each candidate works alone. They were fitted one "
+                "by one, which gives the right results but is slower. Please report this fault of voisin.",
+                failure=failure,
+            )
+            warnings.warn(str(message), VoisinWarning, stacklevel=2)
         return self
+
+    def _a_candidate_failed(self) -> bool:
+        if self.error_score == "raise":
+            return False
+        scores = np.array([row for name, row in self.cv_results_.items() if name.startswith("split")])
+        return bool(np.isclose(scores, self.error_score, rtol=0, atol=0, equal_nan=True).any())
+
+    def _has_callbacks(self) -> bool:
+        # They are found by their public hook, since the attribute that holds them is private.
+        held = (value for value in vars(self).values() if isinstance(value, list | tuple))
+        return any(hasattr(item, "on_fit_task_end") for items in held for item in items)
 
     def _groups(self, params: dict[str, Any]) -> Any:
         if params and get_config()["enable_metadata_routing"]:
             routed = process_routing(self, "fit", **params)
-            _require(not (routed.estimator.fit or routed.scorer.score), "metadata for the splitter alone")
+            require(not (routed.estimator.fit or routed.scorer.score), "metadata for the splitter alone")
             params = routed.splitter.split
-        _require(set(params) <= {"groups"}, "no fit parameter")
+        require(set(params) <= {"groups"}, "no fit parameter")
         return params.get("groups")
 
     def _sweep(self, X: Any, y: Any, groups: Any) -> Scorers:
+        require(hasattr(self, "_validate_params"), "scikit-learn's check of the arguments")
+        self._validate_params()
         start, candidates = time.perf_counter(), list(ParameterGrid(self.param_grid))
-        _require(candidates and not getattr(self, "_skl_callbacks", None), "candidates, and no callback")
+        require(candidates and not self._has_callbacks(), "candidates, and no callback")
         setups = list(_setups(self.estimator, candidates))
         scorers = Scorers.of(self.estimator, self.scoring, self.refit)
         target: Any
@@ -70,7 +93,7 @@ class SweepSearchCV(GridSearchCV):
             classes, target = class_targets(self.estimator, y, len(y))
         else:
             classes, target = np.zeros(0), numeric_targets(self.estimator, y, len(y))
-        _require(target.ndim == 1, "one target")
+        require(target.ndim == 1, "one target")
         splits = from_splitter(check_cv(self.cv, y, classifier=bool(len(classes))), X, y, groups)
         if self.return_train_score or any(setup.steps for setup in setups):
             splits = [fit for split in splits for fit in split.fits()]
@@ -143,12 +166,10 @@ def _setups(estimator: Any, candidates: list[Params]) -> Iterator[_Setup]:
         *steps, learner = [step for _, step in chosen.steps] if piped else [chosen]
         # A user's subclass may fit or predict in its own way, which a sweep would pass over.
         ours = isinstance(learner, Learner) and type(learner).__module__.startswith("voisin.")
-        _require(ours, "one of voisin's own learners")
+        require(ours, "one of voisin's own learners")
         # Each of GridSearchCV's fits starts from its own copy of a generator.
         seeds = (params.get("random_state") for params in (vars(learner), *own))
-        _require(
-            not any(isinstance(seed, np.random.RandomState) for seed in seeds), "a seed, not a generator"
-        )
+        require(not any(isinstance(seed, np.random.RandomState) for seed in seeds), "a seed, not a generator")
         yield _Setup([step for step in steps if step not in (None, "passthrough")], learner, members, own)
 
 
@@ -157,8 +178,3 @@ def _seeded(learner: Learner) -> Learner:
     if getattr(learner, "random_state", 0) is not None:
         return learner
     return learner.with_params({"random_state": check_random_state(None).randint(2**31 - 1)})
-
-
-def _require(condition: Any, need: str) -> None:
-    if not condition:
-        raise TypeError(f"A sweep needs {need}.")

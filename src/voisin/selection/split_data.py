@@ -9,14 +9,23 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import config_context, get_config
+from sklearn import config_context, get_config, utils
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils import get_tags
 
 from voisin.learner import Learner, Rows, Sample, Split
 from voisin.matrices import checked_matrix
 from voisin.metrics.rates import Floats
 from voisin.selection.tuner import Batch
+
+
+class NoSweep(Exception):
+    """The search is one that a sweep cannot answer. It may well be valid."""
+
+
+def require(condition: Any, need: str) -> None:
+    if not condition:
+        raise NoSweep(f"A sweep needs {need}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +80,11 @@ class SplitData:
 
 
 def rows_of(table: Any, rows: Rows) -> Any:
-    return table[rows] if type(table) is np.ndarray else _safe_indexing(table, rows)
+    if type(table) is np.ndarray:
+        return table[rows]
+    # scikit-learn has no public way to take rows from every container that it accepts.
+    require(hasattr(utils, "_safe_indexing"), "a way to take rows")
+    return utils._safe_indexing(table, rows)
 
 
 def _matrix(learner: Learner, X: Any) -> Floats:
