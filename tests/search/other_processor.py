@@ -11,6 +11,8 @@ from voisin.simd.across import any_lane, bits, count_bits, lane_sum, lowest
 from voisin.simd.host import AVX2, AVX512, LANES
 from voisin.simd.lanes import dot_byte_pairs, dot_pairs, multiply_add, rounded, unstack
 from voisin.simd.memory import load, load_octet, load_tile, store, store_chosen, store_first
+from voisin.trees import octets
+from voisin.trees.pointers import address, at
 
 
 @numba.njit(_nrt=False)
@@ -33,7 +35,20 @@ def byte_dots(words):
     return lane_sum(dot_pairs(dot_byte_pairs(load(words, 0), load(words, LANES), 0), 0x10001, 0))
 
 
+@numba.njit(_nrt=False)
+def pick(values, signs, out, kind):
+    mask = octets.load(at(address(signs), kind), 0) > 0
+    octets.store_picked(at(address(out), kind), 1, octets.load(at(address(values), kind), 0), mask)
+
+
 assert not AVX512
+for kind in (np.int32, np.int64):
+    for mask in range(256):
+        values, out = np.iinfo(kind).max - np.arange(8, dtype=kind), np.zeros(9, kind)
+        signs = (mask >> np.arange(8) & 1).astype(kind)
+        pick(values, signs, out, kind)
+        assert out[: 1 + signs.sum()].tolist() == [0, *values[signs > 0]]
+
 rng = np.random.default_rng(0)
 for _ in range(300):
     values, out = (rng.integers(-99, 99, LANES) / 4).astype(np.float32), np.zeros((3, LANES), np.float32)

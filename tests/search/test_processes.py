@@ -70,13 +70,28 @@ def test_ctrl_c_leaves_the_rest_of_a_search_undone(request):
     assert 0 < len(answered) < 25 * len(X)
 
 
+def run(script, *arguments, **settings):
+    command = [sys.executable, Path(__file__).with_name(script), *arguments]
+    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
+
+
+@pytest.fixture(scope="module")
+def bits():
+    return run("same_bits.py")
+
+
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="emulates older x86 processors")
 @pytest.mark.parametrize(("processor", "features"), [("haswell", "+avx2,+fma,+bmi,+bmi2"), ("generic", "")])
-def test_other_processors(processor, features):
+def test_other_processors(processor, features, bits):
     settings = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features}
-    script = Path(__file__).with_name("other_processor.py")
-    done = subprocess.run([sys.executable, script], env=os.environ | settings, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    run("other_processor.py", **settings)
+    assert run("same_bits.py", **settings) == bits
+
+
+def test_without_numbas_private_names_the_bits_are_the_same(bits):
+    assert run("same_bits.py", "--public-names-only") == bits
 
 
 def test_four_cores_under_a_quota_of_one_search_on_one_thread(monkeypatch):

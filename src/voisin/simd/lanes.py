@@ -206,8 +206,12 @@ def where(builder: Any, mask: Any, a: Any, b: Any) -> Any:
 
 @_function(3)
 def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    """``a * b + c``, rounded once where the processor can."""
-    return call(builder, f"llvm.fmuladd.{suffix(a.type)}", a.type, a, b, c)
+    """``a * b + c``. In float64 it is rounded once everywhere, by the C library if the processor cannot.
+
+    Float32 only shortlists, so it is rounded in whichever way is faster.
+    """
+    name = "fma" if a.type.element == ir.DoubleType() else "fmuladd"
+    return call(builder, f"llvm.{name}.{suffix(a.type)}", a.type, a, b, c)
 
 
 @_function(3)

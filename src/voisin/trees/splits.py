@@ -62,7 +62,7 @@ def best_split(work: Work, rules: Rules, ranks: Ranks, task: Task, node: Node) -
             work.constant_in[column] = stamp
             continue
         varied = True
-        found = _search_column(work, rules, ranks, node, column, low, high, best)
+        found = _search_column(work, rules, ranks, node, signed(column), low, high, best)
         if rules.surveying:
             work.surveyed_gain[column] = (found.cut.score - node.floor) * node.worth
             continue
