@@ -70,8 +70,11 @@ def test_a_new_family_plugs_in_with_one_line(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.filterwarnings("ignore::voisin.VoisinWarning")
-@pytest.mark.parametrize(("name", "task"), LEARNERS)
-def test_a_sweep_equals_separate_fits(name, task):
+@pytest.mark.parametrize(
+    ("name", "task", "shares"),
+    [(*pair, False) for pair in LEARNERS] + [(*pair, True) for pair in LEARNERS if "classification" in pair],
+)
+def test_a_sweep_equals_separate_fits(name, task, shares):
     rng, learner = np.random.default_rng(0), families.create(name, task)
     if "random_state" in learner.parameter_names():
         learner.set_params(random_state=0)
@@ -87,13 +90,15 @@ def test_a_sweep_equals_separate_fits(name, task):
         sweep_groups(learner, candidates, range(classes)),
         [batch],
         range(classes),
-        False,
+        shares,
         lambda *seen: seen[2],
     ):
         train = splits[piece.position].train
-        for number, swept in zip(piece.candidates, piece.result.values, strict=True):
-            alone = learner.with_params(candidates[number]).fit(X[train], y[train]).predict(X[piece.rows])
-            np.testing.assert_array_equal(swept, alone)
+        for place, number in enumerate(piece.candidates):
+            alone = learner.with_params(candidates[number]).fit(X[train], y[train])
+            np.testing.assert_array_equal(piece.result.values[place], alone.predict(X[piece.rows]))
+            if shares:
+                np.testing.assert_array_equal(piece.result.shares[place], alone.predict_proba(X[piece.rows]))
             compared += 1
     assert compared == 3 * len(candidates)
 
