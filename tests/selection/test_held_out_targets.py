@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import voisin as vs
-from tests.workflow.tables import shop
 from voisin.selection.validation import Validation
 
 
@@ -15,7 +14,10 @@ from voisin.selection.validation import Validation
 def test_the_guide_of_a_split_never_sees_its_validation_targets(cv, monkeypatch):
     calls, score = [], Validation.score
     monkeypatch.setattr(Validation, "score", lambda *given: calls.append(given) or score(*given))
-    vs.study(shop(rows=40), "spend", model="knn", scale="learned", k=3, cv=cv)
+    # With continuous columns and weights by distance, any change of scale shows in the predictions.
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 60))
+    table = {"a": a, "b": b, "y": a + b**2 + noise / 10}
+    vs.study(table, "y", model="knn", scale="learned", k=3, weights="distance", cv=cv)
     validation, candidates = calls[0]
     split = validation.splits[0]
     held_out = split.validation[:1] if split.leave_out else split.validation
