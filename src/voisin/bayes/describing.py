@@ -10,6 +10,7 @@ from scipy import special
 
 from voisin.bayes.counting import Floats
 from voisin.bayes.likelihood import Likelihood
+from voisin.decision import threshold_rule
 from voisin.document.blocks import Block, Document, Formula, Grid, Paragraph, joined
 from voisin.document.charts import Axis, Bars, Chart, Line, Panels
 from voisin.legend import Feature, Legend
@@ -67,6 +68,7 @@ def describe(learner: NaiveBayes, legend: Legend) -> Document:
             msg("P(class | row)"), [msg("P(class) × P(column 1 | class) × P(column 2 | class) × … / P(row)")]
         ),
         Paragraph(idea),
+        *threshold_rule(legend),
         Grid([msg("Column"), *labels], rows, joined(caption, " ")),
         Chart(
             msg("The columns that tell the classes apart"),

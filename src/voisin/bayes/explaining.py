@@ -8,6 +8,7 @@ import numpy as np
 
 from voisin.bayes.counting import Floats
 from voisin.bayes.describing import class_names
+from voisin.decision import decide, threshold_outcome
 from voisin.document.blocks import Block, Document, Grid, Paragraph, joined
 from voisin.document.charts import Axis, Bars, Chart
 from voisin.errors import abridge
@@ -26,7 +27,8 @@ _LARGEST_LOG = 700.0
 def explain(learner: NaiveBayes, case: Case) -> Document:
     laws, features, names = learner._likelihood, case.legend.features, class_names(learner, case.legend)
     joint, shares = (laws.joint(case.x[np.newaxis], as_shares)[0] for as_shares in (False, True))
-    classes = np.lexsort((-joint, -shares))[:_MOST_CLASSES]
+    classes = np.lexsort((-joint, -shares, np.arange(len(shares)) != decide(shares, case.legend)))
+    classes = classes[:_MOST_CLASSES]
     first, second = classes[0], classes[min(1, len(classes) - 1)]
     terms = laws.terms(case.x)
     # A density is per unit, so it is given per unit of the user's.
@@ -69,7 +71,8 @@ def explain(learner: NaiveBayes, case: Case) -> Document:
             rows,
             joined([caption, order], " ") if len(classes) < len(names) else caption,
             frozenset({(len(rows) - 1, 2)}),
-        )
+        ),
+        *threshold_outcome(shares, case.legend),
     ]
     if not counted.all():
         silent = abridge(features[column].name for column in np.flatnonzero(~counted).tolist())

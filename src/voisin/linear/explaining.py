@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from voisin.decision import threshold_outcome
 from voisin.document.blocks import Block, Document, Formula, Grid, Paragraph, joined
 from voisin.document.charts import Axis, Bars, Chart
 from voisin.learner import Case
@@ -62,7 +63,8 @@ def explain_odds(learner: LogisticRegression, case: Case) -> Document:
         closing: Block = Formula(f"P({labels[first]})", steps)
     else:
         closing = _classes(labels, found - found[first], shares)
-    return Document(msg("The sum, term by term"), [*blocks, *working[:-1], closing, working[-1]])
+    outcome = threshold_outcome(shares, case.legend)
+    return Document(msg("The sum, term by term"), [*blocks, *working[:-1], closing, *outcome, working[-1]])
 
 
 def _classes(labels: list[str], odds: Floats, shares: Floats) -> Grid:

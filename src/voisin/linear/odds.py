@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
+from voisin.decision import threshold_rule
 from voisin.document.blocks import Block, Document, Grid, Paragraph, joined
 from voisin.document.charts import Chart
 from voisin.document.display import Displayed
@@ -113,7 +114,7 @@ class OddsRatios(Displayed):
                 label=str(self.reference),
             )
             blocks.append(Paragraph(meaning))
-        blocks += [*reading_notes(legend), self._table()]
+        blocks += [*threshold_rule(legend), *reading_notes(legend), self._table()]
         if self.penalised:
             shrunk = msg(
                 "The penalty draws odds ratios towards 1, so they have no confidence intervals. "

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from voisin.decision import decide, ranked, threshold_line, threshold_outcome
 from voisin.document.blocks import Block, Formula, Grid, Paragraph, joined
 from voisin.document.charts import Axis, Chart, Layer, Line, Rule, renumbered
 from voisin.learner import Case
@@ -67,7 +68,7 @@ def tie_notes(learner: NeighborLearner, tally: Tally) -> list[Paragraph]:
 
 def count(learner: NeighborLearner, tally: Tally, legend: Legend) -> list[Block]:
     if legend.classes:
-        return _class_votes(tally, _class_names(learner, legend))
+        return _class_votes(tally, _class_names(learner, legend), legend)
     if len(tally.rows) == 1:
         return [
             Paragraph(msg("One row votes, so its target is the prediction: {value}.", value=tally.prediction))
@@ -85,9 +86,9 @@ def _class_names(learner: NeighborLearner, legend: Legend) -> list[str]:
     return [str(legend.classes[number]) for number in learner.classes_]
 
 
-def _class_votes(tally: Tally, names: list[str]) -> list[Block]:
+def _class_votes(tally: Tally, names: list[str], legend: Legend) -> list[Block]:
     winner, weighted = int(tally.prediction), (tally.class_weights != 1).any()
-    order = [i for i in np.argsort(-tally.shares, kind="stable") if len(names) <= 2 or tally.totals[i] > 0]
+    order = [i for i in ranked(tally.shares, legend) if len(names) <= 2 or tally.totals[i] > 0]
     rows: list[list[Text]] = [
         [
             names[i],
@@ -109,7 +110,7 @@ def _class_votes(tally: Tally, names: list[str]) -> list[Block]:
         )
     return [
         Grid(header, rows, marked=frozenset((0, column) for column in range(len(header)))),
-        Paragraph(outcome),
+        *(threshold_outcome(tally.shares, legend) or [Paragraph(outcome)]),
     ]
 
 
@@ -142,6 +143,7 @@ def by_k(learner: NeighborLearner, case: Case) -> list[Block]:
         up = Axis(case.legend.target)
     else:
         shares, names = made.shares[:, 0], _class_names(learner, case.legend)
+        values = decide(shares, case.legend)
         header.append(msg("Share of the vote"))
         rows = [[Number(ks[i]), names[values[i]], Number(shares[i, values[i]], ".1%")] for i in at]
         leading = np.argsort(-shares.max(axis=0), kind="stable")[:_CLASSES_FOLLOWED]
@@ -150,6 +152,7 @@ def by_k(learner: NeighborLearner, case: Case) -> list[Block]:
             [str(label) for label in case.legend.classes], learner.classes_[leading]
         )
         layers += [Line(ks, shares[:, i], group=group_of[learner.classes_[i]], markers=True) for i in leading]
+        layers += threshold_line(case.legend)
         up = Axis(header[-1], percent=True)
     marked = frozenset((listed.index(chosen), column) for column in range(len(header)))
     chart = Chart(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from voisin.decision import threshold_rule
 from voisin.document.blocks import Block, Document, Facts, Paragraph, joined
 from voisin.document.charts import Panels, spread
 from voisin.learner import Evidence, Sample
@@ -33,7 +34,10 @@ _WEIGHTS = {
 
 
 def describe(learner: NeighborLearner, evidence: Evidence) -> Document:
-    if evidence.legend.classes:
+    rule = threshold_rule(evidence.legend)
+    if rule:
+        answer = msg("takes each class's share of their votes as its probability")
+    elif evidence.legend.classes:
         answer = msg("predicts the class with most votes among them")
     elif getattr(learner, "aggregate", None) == "median":
         answer = msg("predicts the median of their targets")
@@ -49,7 +53,7 @@ def describe(learner: NeighborLearner, evidence: Evidence) -> Document:
     if learner.ties == "all":
         ties = msg("every row at the K-th distance has a full vote")
     facts = Facts([*settings(learner), (msg("Distance ties"), ties)])
-    return Document(learner.title, [Paragraph(principle), facts, *_regions(learner, evidence)])
+    return Document(learner.title, [Paragraph(principle), *rule, facts, *_regions(learner, evidence)])
 
 
 def settings(learner: NeighborLearner) -> list[tuple[Text, Text]]:
@@ -88,7 +92,11 @@ def _regions(learner: NeighborLearner, evidence: Evidence) -> list[Block]:
             0, msg("This illustration fits the model again on the columns drawn, without the others.")
         )
     if sample.n_classes and len(columns) == 2:
-        notes.append(msg("The background shows the class with most votes."))
+        notes.append(
+            msg("The background shows the class with most votes.")
+            if legend.threshold is None
+            else msg("The background shows the class that the threshold gives.")
+        )
         if not evidence.show_rows:
             notes.append(msg("Points are training rows, at rounded positions."))
     lesson = msg("A small K follows every row, noise included; a large K smooths the detail away.")

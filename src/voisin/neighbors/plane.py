@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin.decision import decide, threshold_line
 from voisin.document.charts import Axis, Chart, Layer, Line, Points, Tiles, renumbered, snapped, spread
 from voisin.learner import Predictions, Sample
 from voisin.legend import Feature, Legend
@@ -119,7 +120,8 @@ def regions(
         return _profiles(titles, sides[0], predicted, flat, legend)
     x, y = sides
     groups, group_of = renumbered([str(label) for label in legend.classes], sample.y)
-    values = group_of[flat.classes_[predicted.values]] if groups else predicted.values
+    shares = predicted.shares
+    values = predicted.values if shares is None else group_of[flat.classes_[decide(shares, legend)]]
     points = [_points(replace(sample, y=group_of[sample.y]), columns, sides, show_rows)] if groups else []
     limits, charts = (values.min(), values.max()), []
     for title, cells in zip(titles, values, strict=True):
@@ -171,5 +173,5 @@ def _profiles(
             shares = zip(flat.classes_.tolist(), predicted.shares[position].T, strict=True)
             lines = [Line(side.drawn, share, group=group) for group, share in shares]
             up = Axis(msg("Share of the vote"), percent=True)
-        charts.append(Chart(title, side.axis(), up, lines, groups, legend.target))
+        charts.append(Chart(title, side.axis(), up, [*lines, *threshold_line(legend)], groups, legend.target))
     return charts

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from voisin.decision import threshold_outcome
 from voisin.document.blocks import Block, Document, Facts, Grid, Paragraph, Section, joined
 from voisin.document.text import capitalised, in_full
 from voisin.locale import Number, Text, msg
@@ -37,6 +40,7 @@ def prediction_document(explanation: Explanation) -> Document:
 
 def _answer(explanation: Explanation) -> Text:
     prediction, legend = explanation.prediction, explanation.case.legend
+    sentences: list[Text]
     if not explanation.probabilities:
         sentences = [msg("The model predicts {value}.", value=prediction)]
     else:
@@ -48,17 +52,8 @@ def _answer(explanation: Explanation) -> Text:
                 share=share,
             )
         ]
-    if explanation.threshold is not None and legend.positive is not None:
-        positive = legend.classes[legend.positive]
-        sentences.append(
-            msg(
-                'A threshold decides, not the majority: "{label}" needs a probability of {threshold:.1%}, '
-                "and has {share:.1%}.",
-                label=str(positive),
-                threshold=explanation.threshold,
-                share=explanation.probabilities[positive],
-            )
-        )
+        shares = np.array(list(explanation.probabilities.values()))
+        sentences += [outcome.text for outcome in threshold_outcome(shares, legend)]
     if explanation.truth is not None:
         sentences.append(msg('The table says "{value}".', value=explanation.truth))
     return joined(sentences, " ")

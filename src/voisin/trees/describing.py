@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin.decision import threshold_rule
 from voisin.document.blocks import Block, Document, Facts, Grid, Paragraph, Section
 from voisin.document.charts import Axis, Bars, Chart, Line, spread
 from voisin.document.text import capitalised
@@ -45,13 +46,15 @@ def describe_tree(learner: DecisionTree, evidence: Evidence) -> Document:
             Number(np.average(tree.impurity[leaves], weights=weights[leaves])),
         ),
     ]
+    rule = threshold_rule(evidence.legend)
     if tree.n_leaves == 1:
         lone = msg(
             "The tree has no split: it predicts {prediction} for every row.", prediction=words.prediction(0)
         )
-        return Document(capitalised(learner.title), [Facts(facts), Paragraph(lone)])
+        return Document(capitalised(learner.title), [Facts(facts), *rule, Paragraph(lone)])
     blocks: list[Block] = [
         Facts(facts),
+        *rule,
         draw(words, evidence.legend.target),
         _rules(words),
         Paragraph(_DETOURS),
@@ -93,11 +96,11 @@ def describe_forest(forest: RandomForest, evidence: Evidence) -> Document:
         (msg("Mean leaves in a tree"), Number(round(fmean((len(tree.nodes) + 1) / 2 for tree in trees)))),
         (msg("Mean depth"), Number(fmean(forest._statistics(tree).max_depth for tree in trees), ",.1f")),
     ]
-    blocks: list[Block] = [Facts(facts), Paragraph(_DETOURS)]
+    blocks: list[Block] = [Facts(facts), *threshold_rule(evidence.legend), Paragraph(_DETOURS)]
     train = evidence.train
     if train is not None and forest._bootstrap is not None and len(train.y) == forest._n_rows:
         X, y = np.ascontiguousarray(train.X), _positions(forest, train)
-        result = forest._out_of_bag(X, y)
+        result = forest._out_of_bag(X, y, evidence.legend)
         if result.predicted.any():
             blocks += [_out_of_bag(forest, result), _out_of_bag_importance(forest, evidence, X, y, result)]
             return Document(capitalised(forest.title), blocks)
@@ -146,7 +149,7 @@ def _out_of_bag_importance(
     rows = known[spread(len(known), rows_affordable(len(sources), len(forest._grove)), evidence.seed)]
     counted = np.array([counts[rows] == 0 for counts in forest._counts()])
     found = permutation_importance(
-        forest._grove, forest._taken, X[rows], y[rows], sources, counted, evidence.seed
+        forest._grove, forest._taken, X[rows], y[rows], evidence.legend, counted, evidence.seed
     )
     return _importance(
         found, forest._n_classes > 0, plural("{n} out-of-bag row", "{n} out-of-bag rows", len(rows))
@@ -160,7 +163,7 @@ def _held_out_importance(learner: TreeLearner, evidence: Evidence) -> list[Block
     most = rows_affordable(len(sources), len(grove))
     sample = evidence.held_out.take(spread(len(evidence.held_out.y), most, evidence.seed))
     y = _positions(learner, sample)
-    found = permutation_importance(grove, learner._taken, sample.X, y, sources, None, evidence.seed)
+    found = permutation_importance(grove, learner._taken, sample.X, y, evidence.legend, None, evidence.seed)
     return [
         _importance(found, learner._n_classes > 0, plural("{n} held-out row", "{n} held-out rows", len(y)))
     ]

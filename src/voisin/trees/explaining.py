@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin.decision import decide, ranked, threshold_outcome
 from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, Section, joined
 from voisin.document.charts import Axis, Bars, Chart, Rule
 from voisin.learner import Case
+from voisin.legend import Legend
 from voisin.locale import Number, Text, msg
 from voisin.trees.statistics import Statistics
 from voisin.trees.walker import VOTES
@@ -36,6 +38,7 @@ def explain_tree(learner: DecisionTree, rivals: Sequence[Statistics], case: Case
     )
     blocks: list[Block] = [
         Paragraph(summary),
+        *threshold_outcome(words.tree.value[leaf, 0], case.legend),
         _path(words, path, impurity),
         *_detours(words, path, row, case),
     ]
@@ -120,10 +123,8 @@ def explain_forest(forest: RandomForest, case: Case) -> Document:
     averages = forest._grove.averages(row, forest._taken)[0]
     leaves, classes = forest._grove.leaves(row)[0], forest._class_names(case.legend)
     own = np.array([tree.nodes["cut"][leaf] for tree, leaf in zip(forest._grove.trees, leaves, strict=True)])
-    winner = int(averages.argmax())
-    vote = (
-        _vote(own, averages, classes, forest._taken == VOTES) if classes else _spread(own, averages[0], case)
-    )
+    winner, hard = int(decide(averages, case.legend)), forest._taken == VOTES
+    vote = _vote(own, averages, classes, hard, case.legend) if classes else _spread(own, averages[0], case)
     start, parts = contributions(forest, leaves, winner)
     blocks = _contributions(start, parts, averages[winner], classes[winner] if classes else None, case)
     return Document(msg("The vote of the forest"), [*vote, Section(msg("The part of each column"), blocks)])
@@ -148,13 +149,17 @@ def contributions(
 
 
 def _vote(
-    own: NDArray[np.float64], shares: NDArray[np.float64], classes: list[str], hard: bool
+    own: NDArray[np.float64], shares: NDArray[np.float64], classes: list[str], hard: bool, legend: Legend
 ) -> list[Block]:
     votes = np.bincount(own.astype(np.intp), minlength=len(classes))
-    order = [
-        j for j in np.argsort(-shares, kind="stable")[:_MOST_CLASSES] if shares[j] > 0 or len(classes) == 2
-    ]
+    order = [j for j in ranked(shares, legend)[:_MOST_CLASSES] if shares[j] > 0 or len(classes) == 2]
     rule = msg("The probability is the mean of the class's shares in the leaves that the row reaches.")
+    outcome = threshold_outcome(shares, legend)
+    if outcome and not hard:
+        # A count of trees by their own majorities would suggest a rule that the model does not use.
+        table: list[list[Text]] = [[classes[j], Number(shares[j], ".1%")] for j in order]
+        grid = Grid([msg("Class"), msg("Probability")], table, marked=frozenset({(0, 1)}))
+        return [Paragraph(rule), grid, *outcome]
     summary = msg(
         "Trees voting for {label}: {votes} of {trees}. {rule}",
         label=classes[order[0]],
@@ -164,7 +169,7 @@ def _vote(
     )
     rows: list[list[Text]] = [[classes[j], Number(int(votes[j])), Number(shares[j], ".1%")] for j in order]
     header = [msg("Class"), msg("Trees"), msg("Probability")]
-    return [Paragraph(summary), Grid(header, rows, marked=frozenset({(0, 2)}))]
+    return [Paragraph(summary), Grid(header, rows, marked=frozenset({(0, 2)})), *outcome]
 
 
 def _spread(own: NDArray[np.float64], mean: float, case: Case) -> list[Block]:
@@ -188,12 +193,12 @@ def _contributions(
     start: float, parts: NDArray[np.float64], end: float, label: str | None, case: Case
 ) -> list[Block]:
     features, row = case.legend.features, np.ravel(case.x)
-    ranked = sorted(case.legend.sources().items(), key=lambda source: -abs(parts[source[1]].sum()))
+    by_size = sorted(case.legend.sources().items(), key=lambda source: -abs(parts[source[1]].sum()))
     lines: list[tuple[Text, Text, float]] = [
         (name, features[columns[0]].show(row[columns[0]]) if len(columns) == 1 else "", parts[columns].sum())
-        for name, columns in ranked[:_MOST_COLUMNS]
+        for name, columns in by_size[:_MOST_COLUMNS]
     ]
-    if rest := [j for _, columns in ranked[_MOST_COLUMNS:] for j in columns]:
+    if rest := [j for _, columns in by_size[_MOST_COLUMNS:] for j in columns]:
         lines.append((msg("Other columns"), "", parts[rest].sum()))
     spec = common_decimals([start, end, *parts]) if label is None else ".1%"
     what = case.legend.target if label is None else msg("Probability of {label}", label=label)

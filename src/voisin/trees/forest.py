@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from voisin.document.blocks import Document
 from voisin.errors import VoisinError
 from voisin.learner import Case, Evidence, Params, Predictions, Sample, State
+from voisin.legend import Legend
 from voisin.locale import Message, msg
 from voisin.notices import VoisinWarning
 from voisin.parameters import check_number
@@ -101,13 +102,14 @@ class RandomForest(TreeLearner):
             )
             yield counts
 
-    def _out_of_bag(self, X: NDArray[np.float64], y: NDArray[Any]) -> OutOfBag:
-        return out_of_bag(self._grove, self._taken, X, y, (counts == 0 for counts in self._counts()))
+    def _out_of_bag(self, X: NDArray[np.float64], y: NDArray[Any], legend: Legend) -> OutOfBag:
+        unseen = (counts == 0 for counts in self._counts())
+        return out_of_bag(self._grove, self._taken, X, y, unseen, legend)
 
     def _score_out_of_bag(self, rows: Rows) -> None:
         from sklearn.metrics import accuracy_score, r2_score
 
-        result = self._out_of_bag(rows.X, rows.y)
+        result = self._out_of_bag(rows.X, rows.y, self._legend())
         known = result.predicted
         self.oob_errors_, self.oob_left_out_ = result.errors, int(np.count_nonzero(~known))
         if rows.n_classes:

@@ -6,13 +6,15 @@ a column of noise looks useful, because the trees have learned that noise by hea
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
+from voisin.decision import decide
+from voisin.legend import Legend
 from voisin.trees.walker import MEANS, Grove
 
 _MOST_SHUFFLES = 10
@@ -38,7 +40,7 @@ def permutation_importance(
     taken: int,
     X: NDArray[np.float64],
     y: NDArray[Any],
-    sources: Mapping[str, Sequence[int]],
+    legend: Legend,
     counted: NDArray[np.bool_] | None,
     seed: int,
 ) -> list[Importance]:
@@ -46,6 +48,7 @@ def permutation_importance(
 
     ``counted`` marks the trees that may vote on each row: at least one for each.
     """
+    sources = legend.sources()
     voters = len(grove) if counted is None else counted.sum(axis=0)[:, np.newaxis]
     shuffles = int(np.clip(_MOST_DESCENTS // (len(X) * len(sources) * len(grove)), 2, _MOST_SHUFFLES))
     generator = np.random.default_rng(seed)
@@ -62,7 +65,7 @@ def permutation_importance(
             return np.sqrt(np.mean((averages[:, 0] - y) ** 2)), np.nan
         # Halved, so that with two classes it is the usual score of one class's probability.
         brier = ((averages - (y[:, np.newaxis] == np.arange(grove.width))) ** 2).sum(axis=1).mean() / 2
-        return brier, np.mean(averages.argmax(axis=1) != y)
+        return brier, np.mean(decide(averages, legend) != y)
 
     base = np.array(losses(np.ascontiguousarray(X)))
 

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin.decision import decide
+from voisin.legend import Legend
 from voisin.locale import Message, plural
 from voisin.trees.walker import MEANS, Grove
 
@@ -25,7 +27,12 @@ class OutOfBag(NamedTuple):
 
 
 def out_of_bag(
-    grove: Grove, taken: int, X: NDArray[np.float64], y: NDArray[Any], unseen: Iterable[NDArray[np.bool_]]
+    grove: Grove,
+    taken: int,
+    X: NDArray[np.float64],
+    y: NDArray[Any],
+    unseen: Iterable[NDArray[np.bool_]],
+    legend: Legend,
 ) -> OutOfBag:
     """``unseen`` marks, for each tree in turn, the rows that it did not draw."""
     totals, voters = np.zeros((len(X), grove.width)), np.zeros(len(X))
@@ -35,9 +42,8 @@ def out_of_bag(
         grove.add(X, taken, totals, slice(tree, tree + 1), counted)
         voters += counted
         known = voters > 0
-        losses = (
-            (totals[:, 0] / np.maximum(voters, 1) - y) ** 2 if taken == MEANS else totals.argmax(axis=1) != y
-        )
+        averages = totals / np.maximum(voters, 1)[:, np.newaxis]
+        losses = (averages[:, 0] - y) ** 2 if taken == MEANS else decide(averages, legend) != y
         if known.any():
             errors[tree] = (losses * known).sum() / np.count_nonzero(known)
     return OutOfBag(totals / np.where(voters > 0, voters, np.nan)[:, None], errors)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from voisin.decision import decide
 from voisin.document.blocks import joined
 from voisin.legend import Legend
 from voisin.locale import Message, Number, Text, msg, plural
@@ -39,7 +40,7 @@ class Wording:
         row: NDArray[np.float64] | None = None,
     ) -> None:
         self.tree, self.classes = tree or learner.tree_, learner._class_names(legend)
-        self._features, self._row = legend.features, row
+        self._legend, self._features, self._row = legend, legend.features, row
 
     def branch(self, node: int) -> Text:
         """The condition for going to a node from its parent."""
@@ -71,13 +72,14 @@ class Wording:
         return show(self._features[column], self._row[column], self._digits(column, self.tree.path(node)))
 
     def winner(self, node: int) -> int:
-        return int(self.tree.value[node, 0].argmax())
+        return int(decide(self.tree.value[node, 0], self._legend))
 
     def prediction(self, node: int) -> Text:
         values = self.tree.value[node, 0]
         if not self.classes:
             return Number(float(values[0]))
-        return msg("{label} ({share:.0%})", label=self.classes[self.winner(node)], share=float(values.max()))
+        winner = self.winner(node)
+        return msg("{label} ({share:.0%})", label=self.classes[winner], share=float(values[winner]))
 
     def size(self, node: int) -> Message:
         return plural("{n} row", "{n} rows", self.tree.n_node_samples[node])
