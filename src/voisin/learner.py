@@ -92,6 +92,16 @@ class Predictions:
         )
 
     @classmethod
+    def likeliest(
+        cls, found: NDArray[np.float64], classes: Rows, n_classes: int, shares: bool
+    ) -> Predictions:
+        """One candidate's, from its probabilities of the ``classes`` that it was trained on."""
+        table = np.zeros((1, len(found), n_classes)) if shares else None
+        if table is not None:
+            table[0][:, classes] = found
+        return cls(classes[found.argmax(axis=1)][np.newaxis], table)
+
+    @classmethod
     def join(cls, parts: Sequence[Predictions], axis: int) -> Predictions:
         """Put together more candidates (axis 0) or more rows (axis 1)."""
         if len(parts) == 1:
@@ -185,6 +195,10 @@ class Learner(BaseEstimator):
         """Whether a fit on so many numbers outlasts the Python around it, for which threads only queue."""
         return True
 
+    def working_bytes(self, rows: int, columns: int, n_classes: int) -> int:
+        """Roughly what one fit holds beyond its copies of the rows. It decides how many run at once."""
+        return 0
+
     def complexity(self) -> tuple[float, ...]:
         """Smaller is simpler. Among candidates that score alike, the simplest is chosen."""
         return ()
@@ -211,7 +225,7 @@ class Learner(BaseEstimator):
             ]
             return collect(position, Predictions.join(parts, axis=1))
 
-        return parallel.run(answer, range(len(splits)))
+        return parallel.run_fits(answer, range(len(splits)))
 
     def sweep_split(
         self, candidates: Sequence[Params], train: Sample, queries: NDArray[np.float64], shares: bool

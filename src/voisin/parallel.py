@@ -26,6 +26,7 @@ _MOST_THREADS = 1024
 _UNCHANGED = nullcontext()
 
 _budget: contextvars.ContextVar[int | None] = contextvars.ContextVar("budget", default=None)
+_most_fits: contextvars.ContextVar[int | None] = contextvars.ContextVar("most_fits", default=None)
 _remote: contextvars.ContextVar[Remote | None] = contextvars.ContextVar("remote", default=None)
 _enclosing: contextvars.ContextVar[tuple[threading.Event, ...]] = contextvars.ContextVar(
     "enclosing", default=()
@@ -90,9 +91,9 @@ def spreading(remote: Remote | None) -> AbstractContextManager[None]:
 
 
 def spread(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """As ``run``, but on the cluster if one is in use. So the task must be picklable, and change nothing."""
+    """As ``run_fits``, but on the cluster if one is in use. So the task must pickle, and change nothing."""
     remote = _remote.get()
-    return run(task, items) if remote is None else remote.map(task, items)
+    return run_fits(task, items) if remote is None else remote.map(task, items)
 
 
 def portions(count: int, fewest: int = 1, most: int | None = None) -> list[tuple[int, int]]:
@@ -107,8 +108,23 @@ def blocks(count: int, size: int) -> list[tuple[int, int]]:
     return [(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Apply ``task`` to each item, and return the results in the items' order.
+def fits_at_once(count: int) -> AbstractContextManager[None]:
+    """Let the enclosed ``run_fits`` have ``count`` tasks under way between them, however deeply they nest."""
+    return _set(_most_fits, count if count < threads() else None)
+
+
+def run_fits(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """As ``run``, for tasks that each hold a model in memory. The threads left over help within them."""
+    most = _most_fits.get()
+    if most is None or not items:
+        return run(task, items)
+    width = min(most, len(items))
+    with _set(_most_fits, most // width):
+        return run(task, items, width)
+
+
+def run(task: Callable[[Item], Result], items: Sequence[Item], most: int = _MOST_THREADS) -> list[Result]:
+    """Apply ``task`` to each item, ``most`` at a time, and return the results in the items' order.
 
     An error or Ctrl-C takes effect between tasks, so keep each task under about 0.2 s, or nest.
     """
@@ -133,10 +149,12 @@ def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         finally:
             _enclosing.reset(token)
 
-    limit = threads()
+    # A cancelled request stays in the queue until a worker is free, which may be at the end of a study.
+    # So it holds only this list, which is emptied, and not the task with its arrays and results.
+    work, limit = [drain], threads()
     helpers = [
-        _pool(limit - 1).submit(contextvars.copy_context().run, drain)
-        for _ in range(min(limit, len(items)) - 1)
+        _pool(limit - 1).submit(contextvars.copy_context().run, _help, work)
+        for _ in range(min(limit, most, len(items)) - 1)
     ]
     try:
         drain()
@@ -145,9 +163,15 @@ def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
                 helper.result()
     finally:
         stop.set()
+        work.clear()
     if failures:
         raise failures[0]
     return results
+
+
+def _help(work: list[Callable[[], None]]) -> None:
+    for drain in work[:]:
+        drain()
 
 
 @functools.cache

@@ -168,12 +168,11 @@ class NaiveBayes(ClassifierMixin, Learner):
     ) -> Predictions:
         classes, numbers = factorise(train.y)
         counts = Counts.of(train.X, numbers, len(classes), None, self._categorical(train.X.shape[1]))
-        table = np.zeros((len(candidates), len(queries), train.n_classes))
-        for own, params in zip(table, candidates, strict=True):
-            own[:, classes] = (
-                self.with_params(params)._adopt(counts)._likelihood.joint(queries, as_shares=True)
-            )
-        return Predictions(table.argmax(axis=2), table if shares else None)
+        parts = []
+        for params in candidates:
+            found = self.with_params(params)._adopt(counts)._likelihood.joint(queries, as_shares=True)
+            parts.append(Predictions.likeliest(found, classes, train.n_classes, shares))
+        return Predictions.join(parts, axis=0)
 
     def describe(self, evidence: Evidence) -> Document:
         from voisin.bayes.describing import describe

@@ -18,6 +18,7 @@ from voisin.learner import Case, Evidence, Params, Predictions, Sample, Search, 
 from voisin.legend import Coding, Legend, class_number
 from voisin.linear.learner import LinearLearner, ascending, reduction_state, restore_reduction
 from voisin.linear.logistic_fit import Options, Problem
+from voisin.linear.newton import hessian_cells
 from voisin.linear.reduction import Floats, Reduction
 from voisin.linear.scoring import LEVEL, scores
 from voisin.locale import Message, msg
@@ -36,6 +37,8 @@ _PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0)
 # With many rows the penalty matters little, and each fit is dear.
 _MANY_ROWS = 10_000
 _FEWER_PENALTIES = (0.01, 1.0, 100.0)
+# How many tables of rows by classes a fit holds at its peak, as traced on 4,000 rows of 500 classes.
+_TABLES, _TABLES_OF_LASSO = 4, 6
 
 
 class LogisticRegression(ClassifierMixin, LinearLearner):
@@ -169,6 +172,10 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
     def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
         return Search({"C": list(_PENALTIES if rows < _MANY_ROWS else _FEWER_PENALTIES), **given})
 
+    def working_bytes(self, rows: int, columns: int, n_classes: int) -> int:
+        tables = _TABLES_OF_LASSO if self.l1_ratio else _TABLES
+        return 8 * (tables * rows * n_classes + hessian_cells(columns + 1, n_classes))
+
     def complexity(self) -> tuple[float, ...]:
         return (self.C, -self.l1_ratio)
 
@@ -176,20 +183,16 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
         self, candidates: Sequence[Params], train: Sample, queries: Floats, shares: bool
     ) -> Predictions:
         # No warm start: it would stop elsewhere within the tolerance than a separate fit does.
-        table = np.zeros((len(candidates), len(queries), train.n_classes))
-
-        def answer(position: int) -> None:
-            options = self.with_params(candidates[position])._options()
-            if len(classes) == 1:
-                table[position][:, classes] = 1.0
-                return
-            fit = problem.fit(options)
-            table[position][:, classes] = scores(queries, fit.coef, fit.intercept, as_shares=True)
+        def answer(params: Params) -> Predictions:
+            options, found = self.with_params(params)._options(), np.ones((len(queries), 1))
+            if len(classes) > 1:
+                fit = problem.fit(options)
+                found = scores(queries, fit.coef, fit.intercept, as_shares=True)
+            return Predictions.likeliest(found, classes, train.n_classes, shares)
 
         with parallel.serial_blas:
             classes, problem = self._pose(train.X, *factorise(train.y), None)
-            parallel.run(answer, range(len(candidates)))
-        return Predictions(table.argmax(axis=2), table if shares else None)
+            return Predictions.join(parallel.run_fits(answer, candidates), axis=0)
 
     def notices(self, legend: Legend) -> list[Notice]:
         found = super().notices(legend)

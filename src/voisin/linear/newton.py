@@ -88,6 +88,13 @@ class Newton:
         return ascent
 
 
+def hessian_cells(width: int, n_classes: int) -> int:
+    """About the most numbers that Hessians take: the latest factors, the next Hessians and their parts."""
+    equations = n_classes if n_classes > 2 else 1
+    sizes = equations * width**2, (equations * width) ** 2
+    return 3 * max((size for size in sizes if size <= _MOST_CELLS), default=0)
+
+
 def _levelled(move: Floats) -> Floats:
     """Adding the same to every equation changes no probability, and the ridge is least at a sum of 0."""
     return move if len(move) == 1 else move - move.sum(axis=0) / len(move)

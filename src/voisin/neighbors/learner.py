@@ -185,7 +185,7 @@ class NeighborLearner(NeighborSearch, Learner):
             voters = fitted._weigh_classes(fitted._electorates[0].reweighed(copies))
             return collect(position, graph.predict(splits[position], voters, chosen, shares))
 
-        return parallel.run(answer, range(len(splits)))
+        return parallel.run_fits(answer, range(len(splits)))
 
     def _can_share(self, splits: Sequence[Split]) -> bool:
         """Whether nothing but the voters depends on which rows train."""

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple
 
-from voisin import parallel, progress
+from voisin import memory, parallel, progress
 from voisin.learner import Learner, Params, Predictions, Result, Rows, Sample, Split
 from voisin.legend import Legend
 from voisin.locale import msg
 from voisin.table.columns import Label
 
 _PLAIN = (str, int, float, type(None))
+# A fit has the prepared matrix, its split's part of that, and a working copy.
+_MATRIX_COPIES = 3
+# A table of probabilities is made, joined to the others, and scored.
+_PROBABILITY_COPIES = 3
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class Batch:
     splits: Sequence[Split]
     # The legend is None when no Recipe made the matrix.
     prepare: Callable[[], tuple[Sample, Legend | None]]
+    # About how many columns the matrix will have.
+    columns: int = 1
 
 
 class Piece(NamedTuple, Generic[Result]):
@@ -69,12 +75,12 @@ def tune(
             base = base.number_classes(classes) if legend is None else base.adapt(legend)
             return base.sweep(group.swept, sample, batch.splits, shares, keep)
 
-        return parallel.run(run_group, some_groups)
+        return parallel.run_fits(run_group, some_groups)
 
     # On one machine a job is a whole batch. For a cluster, it is cut by splits and by groups.
     jobs = [
         (
-            Batch(batch.positions[slice(*splits)], batch.splits[slice(*splits)], batch.prepare),
+            replace(batch, positions=batch.positions[slice(*splits)], splits=batch.splits[slice(*splits)]),
             groups[slice(*some)],
         )
         for batch in batches
@@ -82,7 +88,23 @@ def tune(
         for some in parallel.portions(len(groups))
     ]
     progress.advance(task, 0, total)
-    return [piece for job in parallel.spread(run_job, range(len(jobs))) for group in job for piece in group]
+    with parallel.fits_at_once(_fits_in_memory(learner, groups, batches, len(classes), shares)):
+        done = parallel.spread(run_job, range(len(jobs)))
+    return [piece for job in done for group in job for piece in group]
+
+
+def _fits_in_memory(
+    learner: Learner, groups: Sequence[Group], batches: Sequence[Batch], n_classes: int, shares: bool
+) -> int:
+    """How many fits may run at once, were each as large as the largest. No result depends on it."""
+    splits = [split for batch in batches for split in batch.splits]
+    rows, queries = max(len(s.train) for s in splits), max(len(s.validation) for s in splits)
+    columns, working = max(batch.columns for batch in batches), 0
+    for group in groups:
+        tables = len(group.members) if shares else 1
+        own = learner.with_params({**group.fixed, **group.swept[-1]}).working_bytes(rows, columns, n_classes)
+        working = max(working, own + 8 * _PROBABILITY_COPIES * tables * queries * n_classes)
+    return memory.tasks_that_fit(parallel.threads(), 8 * _MATRIX_COPIES * (rows + queries) * columns, working)
 
 
 def sweep_groups(learner: Learner, candidates: Sequence[Params], classes: Sequence[Label]) -> list[Group]:

@@ -25,6 +25,10 @@ from voisin.selection.candidates import Candidate, without_plan
 from voisin.selection.scores import Scores
 from voisin.selection.tuner import Batch, Group, Piece, sweep_groups, tune
 
+# Candidates are scored in turns if their probabilities would pass this number. With a few classes they take
+# less room than the table does, and turns would only repeat the work that the candidates share.
+_MOST_PROBABILITIES, _FEW_CLASSES = 1 << 23, 10
+
 
 @dataclass(frozen=True, eq=False)
 class Validation:
@@ -67,6 +71,14 @@ class Validation:
 
     def score(self, candidates: Sequence[Candidate]) -> Scores:
         shares = self.threshold is not None or any(metric.needs_shares for metric in self.metrics)
+        n_classes, size = len(self.legend.classes), len(candidates)
+        if shares and n_classes > _FEW_CLASSES:
+            rows = (sum if self.whole else max)(len(split.validation) for split in self.splits)
+            size = max(1, _MOST_PROBABILITIES // (rows * n_classes))
+        turns = parallel.blocks(len(candidates), size)
+        return Scores.join([self._score(candidates[start:stop], shares) for start, stop in turns])
+
+    def _score(self, candidates: Sequence[Candidate], shares: bool) -> Scores:
         if self.whole:
             return self.scores_of(candidates, self.predict(candidates, shares)[1])
         values = np.empty((len(candidates), len(self.splits), len(self.metrics)))
@@ -154,7 +166,10 @@ class Validation:
             alike.setdefault(recipe.key(), []).append(position)
         return [
             Batch(
-                positions, [self.splits[i] for i in positions], partial(self._prepare, recipes[positions[0]])
+                positions,
+                [self.splits[i] for i in positions],
+                partial(self._prepare, recipes[positions[0]]),
+                recipes[positions[0]].width,
             )
             for positions in alike.values()
         ]
@@ -176,7 +191,13 @@ class Validation:
         check_fits(kinds.max() + 1)
         groups = np.split(np.argsort(kinds, kind="stable"), np.cumsum(np.bincount(kinds))[:-1])
         return [
-            Batch([0], [Split(everyone, rows, leave_out=True)], partial(prepare, rows[0])) for rows in groups
+            Batch(
+                [0],
+                [Split(everyone, rows, leave_out=True)],
+                partial(prepare, rows[0]),
+                len(self.inputs.sources),
+            )
+            for rows in groups
         ]
 
     def _prepare(self, recipe: Recipe) -> tuple[Sample, Legend]:

@@ -21,6 +21,10 @@ from voisin.trees.statistics import Statistics
 from voisin.trees.structure import Tree
 from voisin.trees.training import Rows, Training
 from voisin.trees.walker import MEANS, SHARES, Grove
+from voisin.trees.workspace import workspace_bytes
+
+# A tree grown in full on a bootstrap has about 1.3 nodes a row, of 24 bytes each.
+_TREE_BYTES_A_ROW = 32
 
 LABELS = {
     "max_depth": msg("greatest depth"),
@@ -102,10 +106,7 @@ class TreeLearner(Learner):
         """What a sweep reports for one candidate."""
         if not n_classes:
             return Predictions(averages.T)
-        table = np.zeros((1, len(averages), n_classes)) if shares else None
-        if table is not None:
-            table[0][:, self.classes_] = averages
-        return Predictions(self.classes_[averages.argmax(axis=1)][np.newaxis], table)
+        return Predictions.likeliest(averages, self.classes_, n_classes, shares)
 
     def _leaves(self, X: Any) -> NDArray[np.intp]:
         X = inputs.queries(self, X)
@@ -163,6 +164,10 @@ class TreeLearner(Learner):
 
     def _default_grid(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> dict[str, list[Any]]:
         raise NotImplementedError
+
+    def working_bytes(self, rows: int, columns: int, n_classes: int) -> int:
+        trees = getattr(self._checked(), "n_estimators", 1)
+        return workspace_bytes(rows, n_classes) + trees * rows * _TREE_BYTES_A_ROW
 
     def complexity(self) -> tuple[float, ...]:
         limits = self.max_leaf_nodes or np.inf, self.max_depth or np.inf

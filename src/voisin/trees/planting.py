@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voisin import parallel
+from voisin import memory, parallel
 from voisin.locale import msg
 from voisin.trees.bootstrap import Bootstrap
 from voisin.trees.inputs import balancing_factors
 from voisin.trees.pruning import Limits
 from voisin.trees.structure import Tree
 from voisin.trees.training import Training
-from voisin.trees.workspace import Rules
+from voisin.trees.workspace import Rules, workspace_bytes
 
 # Trees with fewer rows times tried columns are grown so fast that threads would only queue for the GIL.
 _FEWEST_SHARED = 600
@@ -46,8 +46,12 @@ class Planter:
     def _plant_here(self, numbers: range) -> list[Tree]:
         training, bootstrap = self.training, self.bootstrap
         rules = training.use_row_weights() if bootstrap is None else training.rules(float(bootstrap.draws))
-        with parallel.budget(1 if len(training.rows.y) * rules.tried_columns < _FEWEST_SHARED else None):
-            return parallel.run(lambda number: self._grow(rules, number), numbers)
+        rows = len(training.rows.y)
+        most = memory.tasks_that_fit(
+            parallel.threads(), workspace_bytes(rows, 0), workspace_bytes(0, rules.n_classes)
+        )
+        with parallel.budget(1 if rows * rules.tried_columns < _FEWEST_SHARED else None):
+            return parallel.run(lambda number: self._grow(rules, number), numbers, most)
 
     def _grow(self, rules: Rules, number: int) -> Tree:
         rows, weights, seed = self.training.rows, self.training.weights, tree_seed(self.seed, number)

@@ -24,6 +24,8 @@ BLOCK = 2 * WIDTH
 TASK = 7
 # The number of columns whose best split of the root a tree keeps.
 RIVALS = 5
+# The stacks of rows and the nodes of one tree.
+_BYTES_A_ROW = 160
 _ONES = np.ones(WIDTH, np.int64)
 
 
@@ -115,6 +117,11 @@ class Work(NamedTuple):
     # By split, the leaf that it replaces.
     replaced: Any
     replaced_mass: Any
+
+
+def workspace_bytes(rows: int, n_classes: int) -> int:
+    """About how much of one thread's memory is touched. Each class has a plane in ``tally`` and ``left``."""
+    return _BYTES_A_ROW * rows + 2 * 8 * PLANE * n_classes
 
 
 def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
