@@ -35,7 +35,7 @@ def tasks_that_fit(wanted: int, table_bytes: int, working_bytes: int) -> int:
 
 
 def free_bytes(root: Path = Path("/")) -> float:
-    """The least that the machine, ``ulimit -v`` and a container leave. Infinite where the system is silent."""
+    """The least that the machine, ``ulimit -v`` and a container leave. Infinite if none is known."""
 
     def read(name: str, pattern: str, unit: int) -> int | None:
         try:

@@ -38,7 +38,7 @@ def explain_tree(learner: DecisionTree, rivals: Sequence[Statistics], case: Case
     )
     blocks: list[Block] = [
         Paragraph(summary),
-        *threshold_outcome(words.tree.value[leaf, 0], case.legend),
+        *threshold_outcome(learner._grove.averages(row[np.newaxis], learner._taken)[0], case.legend),
         _path(words, path, impurity),
         *_detours(words, path, row, case),
     ]
@@ -138,8 +138,7 @@ def contributions(
     for tree, leaf in zip(forest._grove.trees, leaves, strict=True):
         statistics = forest._statistics(tree)
         path = statistics.path(leaf)
-        values = statistics.value[path, 0]
-        steps = values[:, winner]
+        steps = statistics.values_of(winner, winner + 1)[path, 0]
         if forest._taken == VOTES:
             # A leaf turns its shares into one whole vote, which its last split gets the credit for.
             steps[-1] = tree.nodes["cut"][leaf] == winner

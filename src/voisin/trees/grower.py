@@ -16,7 +16,7 @@ from voisin.trees.pointers import ahead, either, keep_rolled, pointers
 from voisin.trees.ranks import Ranks
 from voisin.trees.splits import best_split, no_split
 from voisin.trees.steps import step
-from voisin.trees.structure import PURE, write_node
+from voisin.trees.structure import LISTED_ONE_IN, PURE, write_node
 from voisin.trees.workspace import PLANE, SQUARED_ERROR, Rules, Work
 
 
@@ -99,6 +99,13 @@ def _write_leaf(work: Work, rules: Rules, node: Node, nodes: Any, mass: Any, num
     if rules.criterion == SQUARED_ERROR:
         work.pool[pooled] = node.ceiling * node.worth / mass[number]
         return pooled + 1
+    if node.classes * LISTED_ONE_IN <= rules.n_classes:
+        work.pool[pooled] = -node.classes
+        for plane in range(node.classes):
+            keep_rolled()
+            work.pool[pooled + 1 + 2 * plane] = node.homes[plane] // PLANE
+            work.pool[pooled + 2 + 2 * plane] = node.totals[plane] / node.units
+        return pooled + 1 + 2 * node.classes
     for label in range(rules.n_classes):
         work.pool[pooled + label] = 0.0
     for plane in range(node.classes):

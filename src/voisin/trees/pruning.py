@@ -32,7 +32,7 @@ class Prunable(NamedTuple):
     tree: Tree
     # At the number of each split, the leaf that it replaced. These share the tree's pool.
     leaves: Tree
-    # The root's weight times impurity, and the length of a leaf's entry in the pool.
+    # The root's weight times impurity, and the length of a leaf's entry in the pool, unless it is a list.
     loss: float
     width: int
 
@@ -103,7 +103,8 @@ def _cut(arrays: _Cutting, penalty: float, width: int) -> tuple[int, int]:
                 cut, test, child = read_fields(address(cutting.leaves) + NODE_BYTES * node)
                 mass = cutting.leaf_mass[node]
             if child != PURE:
-                entry, length, child = child, width, pooled
+                listed = cutting.pool[child] < 0
+                entry, length, child = child, 1 - 2 * int(cutting.pool[child]) if listed else width, pooled
         for j in range(length):
             cutting.new_pool[pooled + j] = cutting.pool[entry + j]
         pooled += length

@@ -75,13 +75,18 @@ def _check_leaves(tree: Tree, n_classes: int) -> None:
     weights = tree.mass[~tree.is_split]
     require(((np.abs(leaves["cut"]) < _LARGEST) & (weights > 0) & (weights < _LARGEST)).all(), "leaves")
     first, width = leaves["child"][leaves["child"] != PURE], max(n_classes, 1)
-    require((first >= 0).all() and (first <= len(tree.pool) - width).all(), "child")
-    require(len(first) * width <= len(tree.pool), "child")
-    entries = tree.pool[first[:, None] + np.arange(width)]
+    require((first >= 0).all() and (first < len(tree.pool)).all(), "child")
+    listed = tree.pool[first] < 0
+    lengths = np.full(len(first), width)
+    lengths[listed] = 1 + 2 * _positions(-tree.pool[first[listed]], n_classes, "pool")
+    require((first + lengths <= len(tree.pool)).all() and lengths.sum() <= len(tree.pool), "child")
+    owners, labels, entries = tree.leaf_entries(width)
     require((entries >= 0).all(), "pool")
     if n_classes:
         _positions(leaves["cut"], n_classes, "cut")
-        require((np.abs(entries.sum(axis=1) - 1) < 1e-6).all(), "pool")
+        cells = owners * n_classes + _positions(labels, n_classes, "pool")
+        require((np.diff(cells) > 0).all(), "pool")
+        require((np.abs(np.bincount(owners, entries)[owners] - 1) < 1e-6).all(), "pool")
 
 
 def _positions(values: NDArray[np.float64], count: int, name: str) -> NDArray[np.intp]:

@@ -95,29 +95,33 @@ class Statistics:
     @_figure
     def value(self) -> NDArray[np.float64]:
         """(nodes, 1, classes) of class shares, or (nodes, 1, 1) of means."""
-        leaves = np.zeros((self.node_count, max(self._n_classes, 1)))
-        cuts = self._tree.nodes["cut"][~self._split]
+        return self.values_of(0, self.max_n_classes)[:, None, :]
+
+    def values_of(self, start: int, stop: int) -> NDArray[np.float64]:
+        """(nodes, stop - start): those classes' part of ``value``, which is large if classes are many."""
+        leaves, cuts = np.zeros((self.node_count, stop - start)), self._tree.nodes["cut"]
         if self._n_classes:
-            leaves[~self._split, cuts.astype(np.intp)] = 1
-            leaves[self._impure] = self._entries
+            pure = np.flatnonzero(~self._split & (self._tree.nodes["child"] == PURE))
+            for nodes, labels, shares in ((pure, cuts[pure], np.ones(len(pure))), self._entries):
+                asked = (labels >= start) & (labels < stop)
+                leaves[nodes[asked], labels[asked].astype(np.intp) - start] = shares[asked]
         else:
-            leaves[~self._split, 0] = cuts
+            leaves[~self._split, 0] = cuts[~self._split]
         sums = leaves * self._tree.mass[:, None]
         if self._n_classes:
             # Whole counts stay whole, so that tied classes stay tied.
             sums = np.where(abs(sums - sums.round()) < 1e-15 * sums, sums.round(), sums)
         means = self._subtotals(sums) / self.weighted_n_node_samples[:, None]
-        return np.where(self._split[:, None], means, leaves)[:, None, :]
+        return np.where(self._split[:, None], means, leaves)
 
     @_figure
     def impurity(self) -> NDArray[np.float64]:
-        entries, leaves = self._entries, np.zeros(self.node_count)
-        if not self._n_classes:
-            leaves[self._impure] = entries[:, 0]
-        elif self._criterion == ENTROPY:
-            leaves[self._impure] = (entries * -np.log2(np.where(entries > 0, entries, 1))).sum(axis=1)
-        else:
-            leaves[self._impure] = (entries * (1 - entries)).sum(axis=1)
+        nodes, _, terms = self._entries
+        if self._criterion == ENTROPY:
+            terms = terms * -np.log2(np.where(terms > 0, terms, 1))
+        elif self._n_classes:
+            terms = terms * (1 - terms)
+        leaves = np.bincount(nodes, terms, self.node_count)
         # A node's weight times impurity is its leaves', plus all that the splits between have gained.
         return (
             self._subtotals(self._tree.mass * np.where(self._split, 1, leaves)) / self.weighted_n_node_samples
@@ -179,14 +183,9 @@ class Statistics:
             nodes.append(int(self.parents[nodes[-1]]))
         return nodes[::-1]
 
-    @_figure
-    def _impure(self) -> NDArray[np.intp]:
-        return np.flatnonzero(~self._split & (self._tree.nodes["child"] != PURE))
-
     @property
-    def _entries(self) -> NDArray[np.float64]:
-        first = self._tree.nodes["child"][self._impure]
-        return self._tree.pool[first[:, None] + np.arange(max(self._n_classes, 1))]
+    def _entries(self) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
+        return self._tree.leaf_entries(self.max_n_classes)
 
     def _subtotals(self, own: NDArray[Any]) -> NDArray[np.float64]:
         totals = np.array(own, np.float64, order="C")

@@ -6,8 +6,9 @@ test    the column, then three flags                minus its number of rows
 child   how far on its left child is                its entry in the pool, or PURE
 mass    the fall in weight times impurity           its weight
 
-In the pool, an impure leaf has its class shares or its variance. A categorical split has a count and then
-that many ascending levels: those that do not go the way of missing values.
+In the pool, an impure leaf has its class shares or its variance. A leaf that holds few of many classes
+lists them instead: minus their count, and then each class and its share. A categorical split has a count and
+then that many ascending levels: those that do not go the way of missing values.
 Children come after their parent, and the right one just after the left. Model files hold this layout.
 """
 
@@ -26,6 +27,8 @@ NODE_BYTES = NODE.itemsize
 MISSING_LEFT, CATEGORICAL, MISSING_SEEN = 1, 2, 4
 FLAG_BITS = 3
 PURE = -1
+# A leaf lists its classes if the tree has at least this many for each. Below that, little is saved.
+LISTED_ONE_IN = 8
 
 
 class Tree(NamedTuple):
@@ -54,6 +57,17 @@ class Tree(NamedTuple):
     def copy(self) -> Tree:
         # As plain numbers, which NumPy copies several times faster than records.
         return Tree(self.nodes.view(np.int64).copy().view(NODE), self.mass.copy(), self.pool.copy())
+
+    def leaf_entries(self, width: int) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
+        """For each number that the pool has for an impure leaf: the leaf, its class or 0, and the number."""
+        leaves = np.flatnonzero(~self.is_split & (self.nodes["child"] != PURE))
+        firsts = self.nodes["child"][leaves]
+        counts = np.where(self.pool[firsts] < 0, -self.pool[firsts], width).astype(np.intp)
+        places = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+        firsts = np.repeat(firsts, counts)
+        listed = self.pool[firsts] < 0
+        cells = firsts + np.where(listed, 2 * places + 2, places)
+        return np.repeat(leaves, counts), np.where(listed, self.pool[cells - 1], places), self.pool[cells]
 
     def listed_levels(self, node: int) -> NDArray[np.float64]:
         """The levels that do not go the way of missing values, at a categorical split."""

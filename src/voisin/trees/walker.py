@@ -263,6 +263,10 @@ def _add_leaf(node: int, pool: Any, taken: int, total: Any, width: int) -> None:
         total[0] += value
     elif taken == VOTES or entry == PURE:
         total[int(value)] += 1.0
+    elif pool[entry] < 0:
+        for place in range(entry + 1, entry + 1 - 2 * int(pool[entry]), 2):
+            keep_rolled()
+            total[int(pool[place])] += pool[place + 1]
     else:
         for label in range(width):
             total[label] += pool[entry + label]

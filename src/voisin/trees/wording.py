@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,7 @@ from voisin.decision import decide
 from voisin.document.blocks import joined
 from voisin.legend import Legend
 from voisin.locale import Message, Number, Text, msg, plural
+from voisin.parallel import blocks
 from voisin.trees.conditions import Condition, digits_needed, show
 from voisin.trees.statistics import Statistics
 from voisin.trees.workspace import ENTROPY, GINI, SQUARED_ERROR
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 IMPURITIES = {GINI: msg("Gini impurity"), ENTROPY: msg("Entropy (bits)"), SQUARED_ERROR: msg("Variance")}
 ALL_ROWS = msg("All rows")
+_CLASSES_AT_ONCE = 32
 
 
 def common_decimals(values: ArrayLike) -> str:
@@ -72,14 +75,25 @@ class Wording:
         return show(self._features[column], self._row[column], self._digits(column, self.tree.path(node)))
 
     def winner(self, node: int) -> int:
-        return int(decide(self.tree.value[node, 0], self._legend))
+        return int(self._predicted[0][node])
 
     def prediction(self, node: int) -> Text:
-        values = self.tree.value[node, 0]
+        value = float(self._predicted[1][node])
         if not self.classes:
-            return Number(float(values[0]))
-        winner = self.winner(node)
-        return msg("{label} ({share:.0%})", label=self.classes[winner], share=float(values[winner]))
+            return Number(value)
+        return msg("{label} ({share:.0%})", label=self.classes[self.winner(node)], share=value)
+
+    @cached_property
+    def _predicted(self) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """By node: the class predicted and its share, or 0 and the mean."""
+        nodes = np.arange(self.tree.node_count)
+        winners, values = np.zeros_like(nodes), np.full(len(nodes), -np.inf)
+        for start, stop in blocks(self.tree.max_n_classes, _CLASSES_AT_ONCE):
+            table = self.tree.values_of(start, stop)
+            chosen = decide(table, self._legend)
+            ahead = table[nodes, chosen] > values
+            winners[ahead], values[ahead] = start + chosen[ahead], table[nodes, chosen][ahead]
+        return winners, values
 
     def size(self, node: int) -> Message:
         return plural("{n} row", "{n} rows", self.tree.n_node_samples[node])
