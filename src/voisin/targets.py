@@ -6,6 +6,7 @@ only where they are used, since ``inertia`` needs none.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,9 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError
 from voisin.factors import factorise
 from voisin.locale import msg
+
+# Between this and its inverse, sums of squares keep all their digits.
+_SAFE_TO_SQUARE = 1e100
 
 
 def class_targets(estimator: Any, y: Any, rows: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
@@ -47,6 +51,19 @@ def numeric_targets(estimator: Any, y: Any, rows: int) -> NDArray[np.float64]:
             y = column_or_1d(y, warn=True)
     check_length("y", y, rows, several=True)
     return np.asarray(y, np.float64)
+
+
+def unit_for_squares(values: NDArray[np.float64]) -> float:
+    """What to divide by before squaring: 1, or a power of ten where squares might vanish or overflow."""
+    largest = max(float(values.max()), -float(values.min()))
+    if 1 / _SAFE_TO_SQUARE <= largest <= _SAFE_TO_SQUARE or not 0 < largest < math.inf:
+        return 1.0
+    return float(f"1e{math.floor(math.log10(largest))}") or largest
+
+
+def root_mean_square(values: NDArray[np.float64]) -> float:
+    unit = unit_for_squares(values)
+    return math.sqrt(np.mean((values / unit) ** 2)) * unit
 
 
 def row_weights(sample_weight: Any, rows: int) -> NDArray[np.float64] | None:

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from voisin import parallel
+from voisin import parallel, targets
 from voisin.learner import Learner, Predictions, Search, State
 from voisin.legend import Coding, Legend
 from voisin.locale import msg
@@ -53,6 +53,8 @@ class TreeLearner(Learner):
     n_jobs: int | None = None
 
     _class_weight_presets: ClassVar[tuple[str, ...]] = ("balanced",)
+    # Impurities and gains are those of the target divided by this.
+    _unit = 1.0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow on the rows of ``X``, in which NaN is a missing value."""
@@ -84,7 +86,8 @@ class TreeLearner(Learner):
 
     def _training(self, rows: Rows, shuffle: bool) -> Training:
         n, columns = rows.X.shape
-        rules = settings.rules_of(self, n, columns, rows.n_classes, shuffle)
+        self._unit = 1.0 if rows.n_classes else targets.unit_for_squares(rows.y)
+        rules = settings.rules_of(self, n, columns, rows.n_classes, shuffle, self._unit)
         self._criterion, self._n_classes = rules.criterion, rows.n_classes
         names = getattr(self, "feature_names_in_", None)
         return Training(rows, rules, settings.categorical_mask(self.categorical_features, columns, names))
@@ -176,7 +179,8 @@ class TreeLearner(Learner):
 
     def state(self) -> State:
         classes = {"classes": self.classes_.astype(np.int64)} if self._n_classes else {}
-        return {"columns": self.n_features_in_, **classes, **saving.flatten(self._grove.trees)}
+        unit = {} if self._unit == 1 else {"unit": self._unit}
+        return {"columns": self.n_features_in_, **classes, **unit, **saving.flatten(self._grove.trees)}
 
     def restore(self, state: State) -> Self:
         self._checked().__dict__.pop("_grove", None)
@@ -186,6 +190,8 @@ class TreeLearner(Learner):
             saving.require(len(classes) and classes[0] >= 0 and (classes[1:] > classes[:-1]).all(), "classes")
             self.classes_, self._n_classes = classes, len(classes)
         self._criterion = settings.criterion_of(self, self._n_classes)
+        self._unit = state.get("unit", 1.0)
+        saving.require(type(self._unit) is float and 0 < self._unit < np.inf, "unit")
         trees = saving.rebuild(state, self.n_features_in_, self._n_classes)
         saving.require(len(trees) == getattr(self, "n_estimators", 1), "sizes")
         self._keep(trees)

@@ -18,7 +18,7 @@ from voisin.trees import settings
 from voisin.trees.drawing import draw
 from voisin.trees.importance import Importance, permutation_importance, rows_affordable
 from voisin.trees.out_of_bag import OutOfBag, never_out_of_bag
-from voisin.trees.wording import IMPURITIES, Wording, common_decimals
+from voisin.trees.wording import Wording, common_decimals
 
 if TYPE_CHECKING:
     from voisin.trees.base import TreeLearner
@@ -36,7 +36,7 @@ def describe_tree(learner: DecisionTree, evidence: Evidence) -> Document:
     words = Wording(learner, evidence.legend)
     tree = words.tree
     weights, leaves = tree.weighted_n_node_samples, tree.children_left < 0
-    impurity = IMPURITIES[learner._criterion]
+    impurity = words.impurity
     facts: list[tuple[Text, Text]] = [
         (msg("Leaves"), Number(tree.n_leaves)),
         (msg("Depth"), Number(tree.max_depth)),
@@ -72,7 +72,7 @@ def _rules(words: Wording) -> Grid:
     ]
     if not words.classes:
         header.append(msg("Standard deviation"))
-        rows = [[*row, Number(np.sqrt(tree.impurity[leaf]))] for row, leaf in zip(rows, shown, strict=True)]
+        rows = [[*row, Number(words.deviation(leaf))] for row, leaf in zip(rows, shown, strict=True)]
     caption = msg("The rules, one for each leaf, with their training rows")
     if len(shown) < len(leaves):
         caption = msg(
@@ -109,7 +109,7 @@ def describe_forest(forest: RandomForest, evidence: Evidence) -> Document:
 
 def _out_of_bag(forest: RandomForest, result: OutOfBag) -> Section:
     classifying = forest._n_classes > 0
-    errors = result.errors if classifying else np.sqrt(result.errors)
+    errors = result.errors
     rows = int(result.predicted.sum())
     if classifying:
         score = msg("{error:.1%} of the {rows} rows are misclassified.", error=errors[-1], rows=rows)

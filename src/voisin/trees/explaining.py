@@ -16,7 +16,7 @@ from voisin.legend import Legend
 from voisin.locale import Number, Text, msg
 from voisin.trees.statistics import Statistics
 from voisin.trees.walker import VOTES
-from voisin.trees.wording import IMPURITIES, Wording, common_decimals
+from voisin.trees.wording import Wording, common_decimals
 
 if TYPE_CHECKING:
     from voisin.trees.forest import RandomForest
@@ -29,7 +29,7 @@ def explain_tree(learner: DecisionTree, rivals: Sequence[Statistics], case: Case
     row = np.array(case.x, np.float64).ravel()
     words = Wording(learner, case.legend, row=row)
     leaf = int(learner._grove.leaves(row[np.newaxis])[0, 0])
-    path, impurity = words.tree.path(leaf), IMPURITIES[learner._criterion]
+    path, impurity = words.tree.path(leaf), words.impurity
     summary = msg(
         "The row reaches a leaf of {size}, which predicts {prediction}. Its rule: {rule}.",
         size=words.size(leaf),

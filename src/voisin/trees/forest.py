@@ -111,7 +111,8 @@ class RandomForest(TreeLearner):
 
         result = self._out_of_bag(rows.X, rows.y, self._legend())
         known = result.predicted
-        self.oob_errors_, self.oob_left_out_ = result.errors, int(np.count_nonzero(~known))
+        self.oob_errors_ = result.errors if rows.n_classes else result.errors**2
+        self.oob_left_out_ = int(np.count_nonzero(~known))
         if rows.n_classes:
             self.oob_decision_function_, score = result.averages, accuracy_score
             truth, predicted = (
@@ -121,6 +122,8 @@ class RandomForest(TreeLearner):
         else:
             self.oob_prediction_, score = result.averages.ravel(), r2_score
             truth, predicted = rows.y[known], self.oob_prediction_[known]
+            if not callable(self.oob_score):
+                truth, predicted = truth / self._unit, predicted / self._unit
         score = self.oob_score if callable(self.oob_score) else score
         self.oob_score_ = float(score(truth, predicted)) if known.any() else np.nan
         if self.oob_left_out_:
@@ -149,7 +152,7 @@ class RandomForest(TreeLearner):
 
     def _member(self, member: Any, tree: Tree) -> Any:
         member.n_features_in_, member._rivals = self.n_features_in_, []
-        member._criterion, member._n_classes = self._criterion, self._n_classes
+        member._criterion, member._n_classes, member._unit = self._criterion, self._n_classes, self._unit
         if self._n_classes:
             member.classes_ = np.arange(self._n_classes)
         member._keep([tree])

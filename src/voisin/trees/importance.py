@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.decision import decide
 from voisin.legend import Legend
+from voisin.targets import root_mean_square
 from voisin.trees.walker import MEANS, Grove
 
 _MOST_SHUFFLES = 10
@@ -62,7 +63,7 @@ def permutation_importance(
         grove.add(cells, taken, totals, counted=counted)
         averages = totals / voters
         if taken == MEANS:
-            return np.sqrt(np.mean((averages[:, 0] - y) ** 2)), np.nan
+            return root_mean_square(averages[:, 0] - y), np.nan
         # Halved, so that with two classes it is the usual score of one class's probability.
         brier = ((averages - (y[:, np.newaxis] == np.arange(grove.width))) ** 2).sum(axis=1).mean() / 2
         return brier, np.mean(decide(averages, legend) != y)

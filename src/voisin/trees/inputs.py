@@ -15,10 +15,11 @@ from voisin import targets
 from voisin.errors import VoisinError
 from voisin.locale import msg
 from voisin.matrices import checked_matrix
+from voisin.recipe.inputs import LARGEST_VALUE
 from voisin.trees.training import Rows
 
-# Squares of targets, and the inverses of weights, must not overflow.
-_LARGEST = 1e100
+# The inverses of weights, and their products with targets, must not overflow.
+_HEAVIEST = 1e100
 _MOST_SPARSE_CELLS = 500_000_000
 
 
@@ -34,7 +35,7 @@ def training_rows(learner: Any, X: Any, y: Any, sample_weight: Any, classifying:
         raise VoisinError(problem)
     weights = repeats = _weights(targets.row_weights(sample_weight, len(X)), "sample_weight")
     if not classifying:
-        return Rows(X, _bounded(targets.numeric_targets(learner, y, len(X)), "y"), 0, repeats, weights)
+        return Rows(X, _bounded(targets.numeric_targets(learner, y, len(X)), "y", LARGEST_VALUE), 0, repeats, weights)
     learner.classes_, y = targets.class_targets(learner, y, len(X))
     if learner.class_weight not in (None, "balanced_subsample"):
         factors = _class_factors(learner.class_weight, learner.classes_, y, repeats)[y]
@@ -79,22 +80,22 @@ def _class_factors(class_weight: Any, classes: NDArray[Any], y: NDArray[Any], re
 def _weights(weights: NDArray[np.float64] | None, name: str) -> NDArray[np.float64] | None:
     if weights is None:
         return None
-    if not ((weights >= 0).all() and (weights >= 1 / _LARGEST).any()):
+    if not ((weights >= 0).all() and (weights >= 1 / _HEAVIEST).any()):
         raise VoisinError(
             msg("{name} must give no row a negative weight, and some a positive one.", name=name)
         )
-    return np.where(_bounded(weights, name) < 1 / _LARGEST, 0.0, weights)
+    return np.where(_bounded(weights, name, _HEAVIEST) < 1 / _HEAVIEST, 0.0, weights)
 
 
-def _bounded(values: NDArray[np.float64], name: str) -> NDArray[np.float64]:
+def _bounded(values: NDArray[np.float64], name: str, most: float) -> NDArray[np.float64]:
     row = int(np.abs(values).argmax())
-    if abs(values[row]) > _LARGEST:
+    if abs(values[row]) > most:
         problem = msg(
             "{name} is {value:.3g} at position {row}, and the limit is {most:.0e}. Use a larger unit.",
             name=name,
             value=values[row],
             row=row,
-            most=_LARGEST,
+            most=most,
         )
         raise VoisinError(problem)
     return values

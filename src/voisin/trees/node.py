@@ -76,6 +76,7 @@ def read_node(work: Work, rules: Rules, task: Task, height: int) -> Node:
         value, spread, scale, units, ceiling = _read_targets(work, task.start, task.size, totals)
         homes[0], homes[1], homes[2] = 0, PLANE, 2 * PLANE
         classes, planes = 1 + (spread > 0), 3
+        spread /= rules.target_unit
         floor, tolerance, worth = 0.0, TIE * ceiling, spread * spread / scale
     else:
         classes, scale = task.classes, task.scale

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from voisin.decision import decide
 from voisin.legend import Legend
 from voisin.locale import Message, plural
+from voisin.targets import root_mean_square
 from voisin.trees.walker import MEANS, Grove
 
 
 class OutOfBag(NamedTuple):
     # Each row's class shares or prediction. NaN for a row that every tree drew.
     averages: NDArray[np.float64]
-    # With the first 1, 2, 3... trees: the share of errors, or the mean squared error, over the rows
+    # With the first 1, 2, 3... trees: the share of errors, or the RMSE, over the rows
     # that have a prediction by then.
     errors: NDArray[np.float64]
 
@@ -43,9 +44,12 @@ def out_of_bag(
         voters += counted
         known = voters > 0
         averages = totals / np.maximum(voters, 1)[:, np.newaxis]
-        losses = (averages[:, 0] - y) ** 2 if taken == MEANS else decide(averages, legend) != y
         if known.any():
-            errors[tree] = (losses * known).sum() / np.count_nonzero(known)
+            errors[tree] = (
+                root_mean_square((averages[:, 0] - y)[known])
+                if taken == MEANS
+                else np.mean((decide(averages, legend) != y)[known])
+            )
     return OutOfBag(totals / np.where(voters > 0, voters, np.nan)[:, None], errors)
 
 

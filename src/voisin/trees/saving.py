@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.learner import State
+from voisin.recipe.inputs import LARGEST_VALUE
 from voisin.trees.structure import NODE, PURE, Tree
 
-# Far above any mean or weight that a fit allows, and low enough for their products to stay finite.
-_LARGEST = 1e120
+# Above any mean or weight that a fit allows, and low enough for their products to stay finite.
+_LARGEST_MEAN, _HEAVIEST = 2 * LARGEST_VALUE, 1e120
 
 
 def flatten(trees: Sequence[Tree]) -> State:
@@ -73,7 +74,7 @@ def _check_splits(tree: Tree, columns: int) -> None:
 def _check_leaves(tree: Tree, n_classes: int) -> None:
     leaves = tree.nodes[~tree.is_split]
     weights = tree.mass[~tree.is_split]
-    require(((np.abs(leaves["cut"]) < _LARGEST) & (weights > 0) & (weights < _LARGEST)).all(), "leaves")
+    require(((np.abs(leaves["cut"]) < _LARGEST_MEAN) & (weights > 0) & (weights < _HEAVIEST)).all(), "leaves")
     first, width = leaves["child"][leaves["child"] != PURE], max(n_classes, 1)
     require((first >= 0).all() and (first < len(tree.pool)).all(), "child")
     listed = tree.pool[first] < 0

@@ -99,7 +99,7 @@ def tried_columns(max_features: Any, columns: int) -> int:
     return min(int(max_features), columns) if _is_whole(max_features) else max(1, int(max_features * columns))
 
 
-def rules_of(learner: Any, rows: int, columns: int, n_classes: int, shuffle: bool) -> Rules:
+def rules_of(learner: Any, rows: int, columns: int, n_classes: int, shuffle: bool, unit: float) -> Rules:
     """The rules for a total weight of 1. Only the limits that can be applied while growing are here."""
 
     def in_rows(limit: Any) -> int:
@@ -117,7 +117,8 @@ def rules_of(learner: Any, rows: int, columns: int, n_classes: int, shuffle: boo
         min_leaf_rows=leaf_rows,
         min_leaf_weight=float(learner.min_weight_fraction_leaf),
         most_planes=(n_classes or 3) + 1,
-        min_gain=float(learner.min_impurity_decrease),
+        min_gain=float(learner.min_impurity_decrease) / unit / unit,
+        target_unit=unit,
     )
 
 

@@ -86,7 +86,7 @@ class Training:
         tree, loss = self._run(rules._replace(prunable=True), seed)
         work = self._work()
         leaves = Tree(work.replaced.view(NODE), work.replaced_mass, tree.pool)
-        return Prunable(tree, leaves, loss, max(rules.n_classes, 1))
+        return Prunable(tree, leaves, loss, max(rules.n_classes, 1), rules.target_unit)
 
     def rivals(self, rules: Rules) -> list[Tree]:
         """The best split of the root on each of the best columns, as trees, from best to worst."""

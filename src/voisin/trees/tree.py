@@ -28,7 +28,8 @@ from voisin.trees.workspace import Rules
 
 # Under this many cells, finding the rivals takes less time than waking a thread.
 _FEWEST_SHARED = 50_000
-_CP_STEPS = [0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 5e-4, 2e-4, 1e-4, 5e-5, 2e-5, 1e-5, 5e-6, 2e-6, 1e-6]
+# No split removes more than all the impurity, so a cp of 1 leaves the root alone.
+_CP_STEPS = [1.0, *(float(f"{digit}e-{power}") for power in range(1, 7) for digit in (5, 2, 1))]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -98,7 +99,7 @@ class DecisionTree(TreeLearner):
         """``ccp_alphas``, at each of which the tree loses a branch, and its leaves' ``impurities`` there."""
         grown = self.with_params({"ccp_alpha": 0.0, "cp": 0.0}).fit(X, y, sample_weight)
         alphas, impurities = pruning.path(grown.tree_)
-        return Bunch(ccp_alphas=alphas, impurities=impurities)
+        return Bunch(ccp_alphas=alphas * grown._unit**2, impurities=impurities * grown._unit**2)
 
     def export_text(self, max_depth: int = 10, lang: Language = "en") -> str:
         """The tree as an indented outline."""

@@ -22,14 +22,17 @@ from voisin.trees.workspace import ENTROPY, GINI, SQUARED_ERROR
 if TYPE_CHECKING:
     from voisin.trees.tree import DecisionTree
 
-IMPURITIES = {GINI: msg("Gini impurity"), ENTROPY: msg("Entropy (bits)"), SQUARED_ERROR: msg("Variance")}
+_IMPURITIES = {GINI: msg("Gini impurity"), ENTROPY: msg("Entropy (bits)"), SQUARED_ERROR: msg("Variance")}
 ALL_ROWS = msg("All rows")
 _CLASSES_AT_ONCE = 32
+# A number that needs more zeros than this is written with an exponent.
+_MOST_DIGITS = 15
 
 
 def common_decimals(values: ArrayLike) -> str:
     """One format for a column of numbers, so that they line up and visibly add up."""
-    return f",.{max(4 - math.floor(math.log10(np.abs(values).max() or 1)), 0)}f"
+    exponent = math.floor(math.log10(np.abs(values).max() or 1))
+    return f",.{max(4 - exponent, 0)}f" if abs(exponent) < _MOST_DIGITS else ".4e"
 
 
 class Wording:
@@ -44,6 +47,9 @@ class Wording:
     ) -> None:
         self.tree, self.classes = tree or learner.tree_, learner._class_names(legend)
         self._legend, self._features, self._row = legend, legend.features, row
+        self._unit, self.impurity = learner._unit, _IMPURITIES[learner._criterion]
+        if self._unit != 1:
+            self.impurity = msg("Variance of the target over {unit}", unit=self._unit)
 
     def branch(self, node: int) -> Text:
         """The condition for going to a node from its parent."""
@@ -94,6 +100,10 @@ class Wording:
             ahead = table[nodes, chosen] > values
             winners[ahead], values[ahead] = start + chosen[ahead], table[nodes, chosen][ahead]
         return winners, values
+
+    def deviation(self, node: int) -> float:
+        """The standard deviation of a numeric target."""
+        return math.sqrt(self.tree.impurity[node]) * self._unit
 
     def size(self, node: int) -> Message:
         return plural("{n} row", "{n} rows", self.tree.n_node_samples[node])

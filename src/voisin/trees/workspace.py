@@ -46,6 +46,8 @@ class Rules(NamedTuple):
     min_gain: float
     # The planes of the tally. The last one counts rows.
     most_planes: int
+    # Variances and gains are of the target over this, lest they vanish or overflow.
+    target_unit: float = 1.0
     # Also note the leaf that each split replaces.
     prunable: bool = False
     # Split nothing, but note the best gain of each column at the root.
