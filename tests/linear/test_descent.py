@@ -8,6 +8,8 @@ from sklearn.datasets import load_diabetes
 
 import voisin as vs
 from tests.linear import twin
+from voisin.workflow.grids import entrants
+from voisin.workflow.options import Options
 
 Descent = vs.GradientDescentRegressor
 THOUSANDS = [[1000], [2000], [4000]], [2, 4, 8]
@@ -100,3 +102,20 @@ def test_a_study_sweeps_the_passes(passengers):
 def test_a_wrong_parameter_is_named(wrong):
     with pytest.raises(vs.VoisinError, match=f"^{next(iter(wrong))} is"):
         Descent(**wrong).fit(*THOUSANDS)
+
+
+@pytest.mark.parametrize("model", ["linear", "linear,knn"])
+def test_a_study_told_not_to_scale_takes_the_step_worked_by_hand(model):
+    param = {"solver": "descent", "learning_rate": 0.01, "initial": 1, "max_iter": 1, "fit_intercept": False}
+    options = Options(model=model, scale="none", param=param)
+    linear = entrants(options, "regression")[0]
+    assert linear.learner.with_params(param).fit([[1], [2], [4]], [2, 4, 8]).coef_ == pytest.approx([1.14])
+
+
+@pytest.mark.parametrize(("scale", "x"), [("none", [1, 2, 4]), ("range", [0, 1 / 3, 1])])
+def test_a_study_descends_on_the_columns_as_they_are_prepared(scale, x):
+    param = {"solver": "descent", "learning_rate": 0.01, "initial": 1, "max_iter": 1, "fit_intercept": False}
+    table, x = {"x": [1, 2, 4], "y": [2.0, 4.0, 8.0]}, np.array(x)
+    options = {"task": "regression", "test_size": 0, "cv": "loo"}
+    study = vs.study(table, "y", model="linear", scale=scale, param=param, **options)
+    assert study.model.learner.coef_ == pytest.approx([1 + 0.02 * np.mean(x * (table["y"] - x))])

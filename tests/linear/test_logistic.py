@@ -187,3 +187,13 @@ def test_an_unfinished_fit_warns_once():
 def test_a_study_of_separable_rows_is_silent():
     table = {"x": np.r_[0:30, 40:70], "twice": 2 * np.r_[0:30, 40:70], "y": ["a"] * 30 + ["b"] * 30}
     assert vs.study(table, "y", model="logistic,bayes", jobs=2).test.accuracy == 1
+
+
+def test_a_study_told_not_to_scale_penalises_the_coefficients_in_the_units_of_the_table():
+    random = np.random.default_rng(0)
+    x = random.normal(size=200) / 10
+    y = (20 * x + random.normal(size=200) > 0).astype(int)
+    study = vs.study({"x": x, "y": y}, "y", model="logistic", scale="none", param="C=1", test_size=0, cv=2)
+    errors = y - study.model.predict_proba({"x": x})[:, 1]
+    # At the optimum, the pull of the rows on the slope equals that of the penalty.
+    assert study.model.learner.coef_[0, 0] == pytest.approx(errors @ x, rel=1e-4)

@@ -34,7 +34,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
     - ``tol``: a column is collinear, and left out, when the earlier ones explain all but this share of it.
     - ``positive``: allow no negative coefficient.
     - ``solver``: ``"qr"``, or ``"descent"``, which takes ``learning_rate``, ``max_iter``, ``batch_size``,
-      ``initial`` and ``random_state`` as GradientDescentRegressor does, and standardises the columns.
+      ``initial``, ``random_state`` and ``standardise``, which GradientDescentRegressor calls ``scale``.
     - ``copy_X``: X is never changed, whichever you give.
     """
 
@@ -58,6 +58,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         max_iter: int | None = None,
         batch_size: int | None = None,
         initial: Any = None,
+        standardise: bool = True,
         random_state: Any = 0,
     ) -> None:
         self.fit_intercept = fit_intercept
@@ -70,6 +71,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         self.max_iter = max_iter
         self.batch_size = batch_size
         self.initial = initial
+        self.standardise = standardise
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -125,6 +127,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         check_choice("solver", self.solver, ("qr", "descent"))
         check_number("tol", self.tol, least=0, below=1)
         check_flag("positive", self.positive)
+        check_flag("standardise", self.standardise)
         descends = self.solver == "descent"
         for name, default in (
             {"positive": False, "tol": TOLERANCE} if descends else _DESCENT_DEFAULTS
@@ -140,7 +143,12 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         if not descends:
             return None
         return Settings(
-            self.learning_rate, self.batch_size, self.initial, self.fit_intercept, self.random_state
+            self.learning_rate,
+            self.batch_size,
+            self.initial,
+            self.fit_intercept,
+            self.random_state,
+            self.standardise,
         )
 
     def _solve(self, reduction: Reduction) -> tuple[Floats, Floats]:

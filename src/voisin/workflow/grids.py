@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from voisin import families
@@ -50,7 +50,18 @@ def entrants(options: Options, task: Task) -> list[Entrant]:
             name,
             values if name.split(".")[-1] in Plan.labels else [None if v == "none" else v for v in values],
         )
-    return field
+    return [_scaled_once(entrant) for entrant in field]
+
+
+def _scaled_once(entrant: Entrant) -> Entrant:
+    """A scaling that the user names is the only one: the learner adds none of its own."""
+    if "scale" in entrant.given and _standardises(entrant.learner):
+        return replace(entrant, learner=entrant.learner.with_params({"standardise": False}))
+    return entrant
+
+
+def _standardises(learner: Learner) -> bool:
+    return "standardise" in learner.parameter_names()
 
 
 def _seeded(learner: Learner, seed: int) -> Learner:
@@ -84,6 +95,8 @@ def _give(field: list[Entrant], qualified: str, values: list[Any]) -> None:
 
 
 def _suits(learner: Learner, name: str, values: list[Any]) -> bool:
+    if name == "scale" and values == ["none"] and _standardises(learner):
+        return True
     coding = learner.coding()
     return coding.categories == "one-hot" or (
         name == "scale" and "learned" not in values and coding.scale != "none"
