@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import sys
+from types import SimpleNamespace
 
 import dask.array as da
 import dask.dataframe as dd
@@ -18,8 +19,9 @@ from tests.workflow.tables import shop
 from voisin import cluster, parallel
 from voisin import distributed as sharded
 from voisin.cli import main
-from voisin.distributed import estimators, graph
+from voisin.distributed import estimators, graph, saving
 from voisin.table import folder as folders
+from voisin.table.signals import Terminated
 from voisin.workflow import folder_study
 
 RNG = np.random.default_rng(0)
@@ -217,6 +219,37 @@ class TestFolder:
         local = study.best.learner.fit(model.recipe.matrix(model.read(train)), y)
         np.testing.assert_array_equal(study.trial.outcome.predicted[0], local.predict(study.trial.sample.X))
         np.testing.assert_array_equal(vs.load("model").predict(table[:50]), model.predict(table[:50]))
+
+    @pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), Terminated(143)])
+    def test_a_save_that_fails_leaves_the_old_folder_or_none(self, client, table, monkeypatch, failure):
+        model = vs.study("shop", "buys", drop="spend", classic=True, client=client, save="model").model
+        before, compute = sorted(folders.Path("model").iterdir()), saving.dask.compute
+
+        def fail(*tasks):
+            compute(*tasks)
+            raise failure
+
+        monkeypatch.setattr(saving, "dask", SimpleNamespace(compute=fail))
+        for name in ("model", "new"):
+            with pytest.raises(vs.VoisinError if isinstance(failure, OSError) else Terminated):
+                vs.save(model, name)
+        assert sorted(folders.Path("model").iterdir()) == before
+        assert not folders.Path("new").exists()
+
+    def test_a_save_stopped_after_its_manifest_keeps_the_new_model(self, client, table, monkeypatch):
+        model = vs.study("shop", "buys", drop="spend", classic=True, client=client, save="model").model
+        move = folders.Path.replace
+
+        def move_and_stop(draft, target):
+            move(draft, target)
+            if target.suffix == ".json":
+                raise KeyboardInterrupt
+
+        monkeypatch.setattr(folders.Path, "replace", move_and_stop)
+        with pytest.raises(KeyboardInterrupt):
+            vs.save(model, "model")
+        assert len(list(folders.Path("model").glob("*.voisin"))) == 1
+        assert vs.load("model").learner.n_samples_fit_ == model.learner.n_samples_fit_
 
     def test_the_commands(self, client, table, capsys):
         address = ["--scheduler", client.scheduler.address]

@@ -7,7 +7,7 @@ import math
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -19,6 +19,7 @@ from voisin.document.text import plain
 from voisin.errors import VoisinError
 from voisin.locale import Language, Text, msg, render
 from voisin.notices import Notice
+from voisin.table.signals import Terminated
 
 MISTAKE = 2
 
@@ -66,6 +67,23 @@ class Common:
         except KeyboardInterrupt:
             self.say(msg("Interrupted."))
             raise
+        except Terminated:
+            # After SIGHUP, the terminal is gone.
+            with suppress(OSError):
+                self.say(msg("Stopped by a signal. The file that was being written is left as it was."))
+            raise
+
+    @contextmanager
+    def printing(self) -> Iterator[None]:
+        """Enclose a write to standard output: if it fails, say so and end with status 2."""
+        from voisin.table.output import printing
+
+        try:
+            with printing():
+                yield
+        except VoisinError as error:
+            self.refuse(error.message)
+            raise SystemExit(MISTAKE) from None
 
     def say(self, text: Text) -> None:
         """One line on standard error."""
@@ -79,7 +97,8 @@ class Common:
             self.say(msg("Notice: {text}", text=notice.message))
 
     def print_json(self, value: Any) -> None:
-        print(json.dumps(_finite(value), indent=2, default=repr))
+        with self.printing():
+            print(json.dumps(_finite(value), indent=2, default=repr))
 
     def show(self, result: Any) -> None:
         """Print a result that has ``document()`` and ``to_dict(lang)``."""
@@ -88,7 +107,9 @@ class Common:
             return
         from voisin.document.terminal import show
 
-        show(result.document(), self.lang)
+        document = result.document()
+        with self.printing():
+            show(document, self.lang)
 
 
 _GROUP = Group("Output", sort_key=9, validator=refuse_fractions)

@@ -89,8 +89,10 @@ def _print_rows(run: Predicting, common: Common) -> None:
     """One JSON object, printed as it grows, and begun only once the first rows are known to be good."""
     lead = json.dumps(_heading(run)).removesuffix("}") + ', "predictions": [\n'
     for batch in run:
-        print(lead + ",\n".join(map(json.dumps, batch.records())), end="")
+        with common.printing():
+            print(lead + ",\n".join(map(json.dumps, batch.records())), end="")
         lead = ",\n"
     common.notify(run.notices())
     notices = [notice.to_dict(common.lang) for notice in run.notices()]
-    print("\n], " + json.dumps({"n": run.rows, "notices": notices}).removeprefix("{"))
+    with common.printing():
+        print("\n], " + json.dumps({"n": run.rows, "notices": notices}).removeprefix("{"))

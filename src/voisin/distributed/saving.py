@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import secrets
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +24,7 @@ from voisin.model import Model
 from voisin.notices import Notice
 from voisin.recipe.state import expect, floats
 from voisin.store.archive import read_archive, write_archive
-from voisin.table.output import replacing
+from voisin.table.output import replacing, writing_in
 
 FORMAT = 1
 _HEAD = "head.voisin"
@@ -44,8 +45,7 @@ def save_shards(model: Model, folder: Path, manifest: str) -> list[Notice]:
         "rows": learner.shard_sizes_,
         "class_sizes": None if learner.class_sizes_ is None else learner.class_sizes_.tolist(),
     }
-    try:
-        folder.mkdir(exist_ok=True)
+    with _adding_to(folder, manifest, stamp):
         store.save(
             replace(model, learner=learner.miniature, training=learner.miniature_rows),
             folder / f"{stamp}-{_HEAD}",
@@ -55,18 +55,6 @@ def save_shards(model: Model, folder: Path, manifest: str) -> list[Notice]:
         )
         with replacing(folder / manifest) as draft:
             draft.write_text(json.dumps(content), "utf-8")
-    except BaseException as error:
-        _remove(folder, keep=lambda name: not name.startswith(stamp))
-        if isinstance(error, OSError):
-            raise VoisinError(
-                msg(
-                    '"{path}" cannot be written: {reason}. Choose another place.',
-                    path=str(folder),
-                    reason=error.strerror,
-                )
-            ) from error
-        raise
-    _remove(folder, keep=lambda name: name.startswith(stamp))
     text = msg(
         '"{file}" contains the {count} training rows. Share it only with people who may see them.',
         file=folder.name,
@@ -118,12 +106,22 @@ def _read(path: Path, rows: int, width: int, n_classes: int) -> Shard:
     return Shard(X, y)
 
 
-def _remove(folder: Path, keep: Any) -> None:
-    for path in [*folder.glob("*.shard"), *folder.glob(f"*-{_HEAD}")]:
-        # On Windows a file that is being read stays, until the next save.
-        with suppress(OSError):
-            if not keep(path.name):
-                path.unlink()
+@contextmanager
+def _adding_to(folder: Path, manifest: str, stamp: str) -> Iterator[None]:
+    """However the block ends, the folder then holds only the model that its manifest names."""
+    with writing_in(folder):
+        try:
+            yield
+        finally:
+            saved = False
+            with suppress(OSError):
+                saved = stamp.encode() in (folder / manifest).read_bytes()
+            # These include the drafts of a worker that was stopped.
+            for path in [*folder.glob("*.shard"), *folder.glob(f"*-{_HEAD}")]:
+                # On Windows a file that is being read stays, until the next save.
+                with suppress(OSError):
+                    if (stamp in path.name) != saved:
+                        path.unlink()
 
 
 def _damaged(path: Path, error: Exception) -> VoisinError:

@@ -13,6 +13,7 @@ from typing import Any
 
 from voisin.errors import VoisinError
 from voisin.locale import msg
+from voisin.table.signals import unwinding_on_signal
 from voisin.table.sources import PathLike, located
 
 
@@ -31,6 +32,42 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise
     except OSError as error:
         raise _refused(path, error) from error
+
+
+@contextlib.contextmanager
+def writing_in(folder: Path) -> Iterator[None]:
+    """Enclose writes into a folder. It is made if need be, and then does not stay if it is left empty."""
+    with unwinding_on_signal():
+        new = not folder.exists()
+        try:
+            folder.mkdir(exist_ok=True)
+            yield
+        except OSError as error:
+            raise _refused(folder, error) from error
+        finally:
+            if new:
+                with contextlib.suppress(OSError):
+                    folder.rmdir()
+
+
+@contextlib.contextmanager
+def printing() -> Iterator[None]:
+    """Enclose a write to standard output, which may be a file on a full disk."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        # Python would otherwise fail again when it flushes at exit.
+        with contextlib.suppress(OSError):
+            sys.stdout.close()
+        raise VoisinError(
+            msg(
+                "The output cannot be written: {reason}. Send it to another place.",
+                reason=error.strerror or str(error),
+            )
+        ) from error
 
 
 def check_output(path: PathLike, *inputs: Any) -> None:
@@ -65,16 +102,18 @@ def check_standard_output(source: PathLike) -> None:
 
 def _replace(target: Path) -> Iterator[Path]:
     draft = target.with_name(f".{target.stem[:40]}-{secrets.token_hex(4)}{target.suffix}")
-    try:
-        draft.touch(exist_ok=False)
-        if target.exists():
-            shutil.copymode(target, draft)
-        yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with unwinding_on_signal() as received:
+        try:
+            draft.touch(exist_ok=False)
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield draft
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
+            if not received:
+                draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def _same_file(target: Path, source: Any) -> bool:

@@ -17,7 +17,7 @@ from voisin.locale import msg
 from voisin.notices import Notice
 from voisin.table.cells import ArrayCells
 from voisin.table.extended import Extended
-from voisin.table.output import PathLike, check_output, replacing
+from voisin.table.output import PathLike, check_output, printing, replacing
 from voisin.table.sources import located
 from voisin.table.table import Table
 from voisin.table.xlsx_writing import write_workbook
@@ -97,10 +97,11 @@ class _StandardOutput:
 
     def write(self, data: bytes) -> None:
         buffer: IO[bytes] | None = getattr(sys.stdout, "buffer", None)
-        if sys.stdout.isatty() or buffer is None:
-            sys.stdout.write(data.decode().translate(self._CONTROLS))
-        else:
-            buffer.write(data)
+        with printing():
+            if sys.stdout.isatty() or buffer is None:
+                sys.stdout.write(data.decode().translate(self._CONTROLS))
+            else:
+                buffer.write(data)
 
 
 def _write_parquet(parts: Iterable[Extended], path: Path) -> None:
@@ -113,7 +114,7 @@ def _write_parquet(parts: Iterable[Extended], path: Path) -> None:
         pieces, schemas = [], set()
         for number, part in enumerate(parts):
             pieces.append(Path(folder, f"{number}.parquet"))
-            with pieces[-1].open("wb") as file:
+            with _parquet_file(pieces[-1]) as file:
                 frame = _typed_frame(part)
                 frame.write_parquet(file, compression="lz4", statistics=False)
             schemas.add(tuple(frame.schema.items()))
@@ -123,8 +124,37 @@ def _write_parquet(parts: Iterable[Extended], path: Path) -> None:
             rows = pl.concat(scans, how="vertical_relaxed")
         else:
             rows = pl.scan_parquet(pieces, glob=False, hive_partitioning=False)
-        with path.open("wb") as file:
+        with _parquet_file(path) as file:
             rows.sink_parquet(file)
+
+
+class _Watched:
+    """A file that remembers why a write failed. polars raises an error of its own, often with no reason."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.failure: OSError | None = None
+
+    def write(self, data: bytes) -> int:
+        try:
+            return self._file.write(data)
+        except OSError as error:
+            self.failure = error
+            raise
+
+    def flush(self) -> None:
+        """Left to the closing of the file, which is outside polars."""
+
+
+@contextlib.contextmanager
+def _parquet_file(path: Path) -> Iterator[Any]:
+    with path.open("wb") as file:
+        watched = _Watched(file)
+        try:
+            yield watched
+        finally:
+            if watched.failure is not None:
+                raise watched.failure
 
 
 def _typed_frame(part: Extended) -> pl.DataFrame:
