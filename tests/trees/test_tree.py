@@ -135,3 +135,11 @@ def test_the_rivals_are_the_best_columns_at_the_root():
     best = sorted(found, key=lambda split: -split[2])[:5]
     assert [stump.columns[0] for stump in rivals] == [column for column, *_ in best]
     assert_allclose([stump.mass[0] for stump in rivals], [gain for *_, gain in best])
+
+
+def test_the_default_grid_reaches_the_root_when_no_split_helps():
+    random = np.random.default_rng(3)
+    claims = np.where(random.random(300) < 0.05, random.lognormal(6, 2, 300), 0)
+    table = {f"x{j}": random.normal(size=300) for j in range(8)} | {"claim": claims}
+    study = vs.study(table, target="claim", model="tree", task="regression")
+    assert study.model.learner.get_n_leaves() == 1

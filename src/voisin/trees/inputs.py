@@ -35,7 +35,9 @@ def training_rows(learner: Any, X: Any, y: Any, sample_weight: Any, classifying:
         raise VoisinError(problem)
     weights = repeats = _weights(targets.row_weights(sample_weight, len(X)), "sample_weight")
     if not classifying:
-        return Rows(X, _bounded(targets.numeric_targets(learner, y, len(X)), "y", LARGEST_VALUE), 0, repeats, weights)
+        return Rows(
+            X, _bounded(targets.numeric_targets(learner, y, len(X)), "y", LARGEST_VALUE), 0, repeats, weights
+        )
     learner.classes_, y = targets.class_targets(learner, y, len(X))
     if learner.class_weight not in (None, "balanced_subsample"):
         factors = _class_factors(learner.class_weight, learner.classes_, y, repeats)[y]

@@ -45,7 +45,9 @@ class Prunable(NamedTuple):
         left = tree.left_children if kept_splits is None else np.where(kept_splits, tree.left_children, -1)
         if limits.max_leaf_nodes:
             left = best_first(left, tree.mass, limits.max_leaf_nodes)
-        penalty = max(float(limits.ccp_alpha) / self.unit / self.unit * self.leaves.mass.item(0), limits.cp * self.loss)
+        penalty = max(
+            float(limits.ccp_alpha) / self.unit / self.unit * self.leaves.mass.item(0), limits.cp * self.loss
+        )
         pruned = np.empty(size, NODE), np.empty(size), np.empty(len(tree.pool))
         arrays = _Cutting._make([left, tree.mass.copy(), np.full(size, -1), *tree, *self.leaves[:2], *pruned])
         n_nodes, pooled = _cut(arrays, float(penalty * _SLACK), self.width)
