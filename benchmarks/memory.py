@@ -16,14 +16,14 @@ from voisin import parallel
 COLUMNS = 10
 # The family, the rows, the classes, the jobs, and the megabytes that the study must stay under.
 STUDIES = [
-    ("logistic", 5_000, 500, 8, 1_000),
+    ("forest", 5_000, 500, 8, 1_500),
+    ("forest", 20_000, 500, 8, 3_000),
     ("forest", 2_000, 200, 1, 500),
     ("forest", 2_000, 200, 8, 600),
+    ("logistic", 5_000, 500, 8, 1_000),
     ("tree", 5_000, 500, 8, 1_000),
     ("knn", 5_000, 500, 8, 1_000),
     ("bayes", 5_000, 500, 8, 1_000),
-    ("forest", 20_000, 500, 8, 3_000),
-    ("forest", 5_000, 500, 8, 1_500),
 ]
 
 
