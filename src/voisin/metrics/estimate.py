@@ -4,27 +4,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voisin.locale import Message, msg
+from voisin.metrics.bounded import bounded_interval, one_more_row, with_imagined_row
+from voisin.metrics.dependence import Clusters, clusters
 from voisin.metrics.outcome import Outcome
-from voisin.metrics.rates import Floats, defined_mean, or_none
+from voisin.metrics.rates import Floats, or_none
 from voisin.metrics.scores import MEDIAN_ERROR, SCORES, Score
-from voisin.metrics.uncertainty import binomial_interval, pseudo_values, standard_error, student_margin
+from voisin.metrics.tails import error_interval, log_loss_interval
+from voisin.metrics.uncertainty import MOST_BLOCKS, Spread, binomial_interval
 
 # An interval tells little once it spans this share of a score's range, or this ratio for a loss.
 _WIDE_SHARE, _WIDE_RATIO = 0.25, 3
+# With fewer rows of a class, a block scored alone is biased, or lacks the class.
+_CLASS_ROWS_IN_A_BLOCK = 25
+_ROUNDING = 1e-9
 # For each score that large errors can leave without an interval, one that they sway less.
 _STURDIER = {
     "rmse": SCORES["mae"],
     "mse": SCORES["mae"],
     "r2": SCORES["mae"],
     "mae": MEDIAN_ERROR,
-    "log_loss": SCORES["brier"],
 }
 
 
@@ -39,12 +44,11 @@ class Estimate:
     @property
     def vague(self) -> bool:
         """Whether the rows are too few for the score to tell much."""
-        least, most = self.score.bounds
         if self.interval is None:
-            return not self.heavy_tail and self.value != (most if self.score.higher_is_better else least)
+            return not self.heavy_tail and self.value != self.score.best
         low, high = self.interval
         if self.score.task == "classification":
-            return high - low > _WIDE_SHARE * (most - least)
+            return high - low > _WIDE_SHARE * (self.score.bounds[1] - self.score.bounds[0])
         if self.score.name == "r2":
             low, high = 1 - high, 1 - low
         return high > low * _WIDE_RATIO ** (2 if self.score.name in ("mse", "r2") else 1) > 0
@@ -83,27 +87,82 @@ def estimate(
     """Score the outcome's one candidate.
 
     Rows are independent, unless ``groups`` gives the group of each, or ``times`` its place in time.
-    ``other_errors`` are the sizes of a like model's errors on other rows, and tell of the tail.
+    ``other_errors`` are a like model's misses on other rows, which tell of the tail: absolute errors or,
+    for classes, 1 less the probability of the truth.
     """
     value = or_none(score.measure(outcome)[0])
     if value is None:
         return Estimate(score, None, None)
     exact = _exact_interval(score, outcome)
-    if exact is not None and groups is None:
+    if exact is not None and groups is None and times is None:
         return Estimate(score, value, exact)
-    replicates = pseudo_values(lambda rows: score.measure(outcome.take(rows)), _units(outcome, groups))[0]
-    margin = student_margin(float(standard_error(replicates)), len(replicates))
-    if np.isnan(margin):
+    units = clusters(outcome, groups, times, MOST_BLOCKS)
+    outcome = _needed(score, outcome)
+    if score is MEDIAN_ERROR:
+        return Estimate(score, value, _median_interval(outcome, units))
+    varied, outcome = _first_alerts(score, outcome) if exact and score.alerts else (score, outcome)
+    spread = Spread.of(lambda rows: varied.measure(outcome.take(rows)), units, _separable(varied, outcome))
+    if spread is None:
         return Estimate(score, value, None)
-    low, high = max(value - margin, score.bounds[0]), min(value + margin, score.bounds[1])
-    if score.bounds == (0, np.inf) and value > 0:
-        # A few large errors skew a loss to the right, and its logarithm much less.
-        factor = math.exp(min(margin / value, 100))
-        low, high = value / factor, value * factor
+    if score.task == "regression":
+        return _of_errors(score, outcome, value, spread, other_errors)
+    if score.name == "log_loss":
+        return Estimate(score, value, log_loss_interval(outcome, value, spread, other_errors))
+    # The first alerts of fewer rows are worse, which the jackknife would take for a bias.
+    low, high = bounded_interval(varied, outcome, value, replace(spread, bias=0) if score.alerts else spread)
     if exact is not None:
         low, high = min(low, exact[0]), max(high, exact[1])
-    # With no spread between the rows, the jackknife would claim certainty.
-    return Estimate(score, value, (low, high) if high - low > 1e-9 * abs(value) else None)
+    return Estimate(score, value, (low, high) if high > low else None)
+
+
+def _of_errors(
+    score: Score, outcome: Outcome, value: float, spread: Spread, other_errors: Floats | None
+) -> Estimate:
+    if value == score.best:
+        # Rows with no error give no measure of how large one could be.
+        return Estimate(score, value, None)
+    interval = error_interval(score, outcome, value, spread, other_errors)
+    if interval is None:
+        return Estimate(score, value, None, heavy_tail=True)
+    # With errors all alike, the interval would claim certainty.
+    sure = interval[1] - interval[0] <= _ROUNDING * abs(value - score.best)
+    return Estimate(score, value, None if sure or not np.isfinite(interval).all() else interval)
+
+
+def _first_alerts(score: Score, outcome: Outcome) -> tuple[Score, Outcome]:
+    """The same precision with its threshold held still, so that it varies smoothly with the rows."""
+    assert outcome.shares is not None and outcome.positive is not None
+    shares = outcome.shares[..., outcome.positive]
+    alerts = shares >= np.partition(shares[0], -score.alerts)[-score.alerts]
+    truth = outcome.truth == outcome.positive
+    return SCORES["precision"], Outcome(truth.astype(np.intp), alerts.astype(np.intp), None, 2, 1)
+
+
+def _needed(score: Score, outcome: Outcome) -> Outcome:
+    """Without the probabilities that the score does not read, which every block would copy."""
+    return outcome if score.needs_shares else replace(outcome, shares=None)
+
+
+def _separable(score: Score, outcome: Outcome) -> bool:
+    if not outcome.n_classes or score.name in ("accuracy", "brier", "log_loss"):
+        return True
+    scarcest = np.bincount(outcome.truth.astype(np.intp), minlength=outcome.n_classes).min()
+    return not score.alerts and bool(scarcest >= MOST_BLOCKS * _CLASS_ROWS_IN_A_BLOCK)
+
+
+def _median_interval(outcome: Outcome, units: Clusters) -> tuple[float, float] | None:
+    """The quantiles between which the share of smaller errors could be a half (Woodruff's interval)."""
+    errors = np.abs(outcome.truth - outcome.predicted[0])
+    small = errors <= np.median(errors)
+    spread = Spread.of(lambda rows: small[rows].mean(keepdims=True), units, True)
+    if spread is None:
+        return None
+    # Ties at the median would hide the spread that any half of the rows has.
+    margin = spread.reach * max(spread.error, 0.5 / math.sqrt(len(errors)))
+    if margin >= 0.5:
+        return None
+    low, high = np.quantile(errors, [0.5 - margin, 0.5 + margin])
+    return float(low), float(high)
 
 
 def _exact_interval(score: Score, outcome: Outcome) -> tuple[float, float] | None:
@@ -138,10 +197,14 @@ def beats(
         # A constant prediction has no correlation, and no precision if it never raises an alert.
         return score.sign * (score.measure(outcome.take(rows)) - np.nan_to_num(theirs))
 
-    replicates = pseudo_values(advantage, _units(outcome, groups))[0]
-    margin = student_margin(float(standard_error(replicates)), len(replicates))
-    return bool(defined_mean(replicates) > margin)
-
-
-def _units(outcome: Outcome, groups: NDArray[Any] | None) -> NDArray[np.intp]:
-    return np.arange(len(outcome.truth)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    units = clusters(outcome, groups, times, MOST_BLOCKS)
+    outcome, rival = _needed(score, outcome), _needed(score, rival)
+    spread = Spread.of(advantage, units, _separable(score, outcome))
+    if spread is None:
+        return False
+    lead, error = advantage(np.arange(len(outcome.truth)))[0] - max(spread.bias, 0), spread.error
+    if score.task == "classification" and score.name != "log_loss":
+        worst = max(0, *-score.sign * one_more_row(score, outcome))
+        shift, variance = with_imagined_row(float(worst), spread)
+        lead, error = lead - shift, math.sqrt(variance)
+    return bool(lead > spread.reach * error)

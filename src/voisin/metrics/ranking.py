@@ -87,9 +87,13 @@ class Calibration:
 
 
 def log_loss(truth: NDArray[Any], shares: Floats) -> Floats:
-    """``shares`` is (..., rows, classes). A share of 0 counts as one rounding step, as in scikit-learn."""
-    given = np.maximum(_share_of_truth(truth, shares), np.finfo(np.float64).eps)
-    return np.asarray(-np.log(given).mean(axis=-1))
+    """``shares`` is (..., rows, classes)."""
+    return np.asarray(surprise(_share_of_truth(truth, shares)).mean(axis=-1))
+
+
+def surprise(shares: Floats) -> Floats:
+    """The log loss of each probability. One of 0 counts as a rounding step, as in scikit-learn."""
+    return np.asarray(-np.log(np.maximum(shares, np.finfo(np.float64).eps)))
 
 
 def brier(truth: NDArray[Any], shares: Floats) -> Floats:

@@ -43,6 +43,11 @@ def defined_mean(values: Floats, axis: int = -1) -> Floats:
     return ratio(np.where(defined, values, 0).sum(axis=axis), defined.sum(axis=axis))
 
 
+def unit_of(values: Floats, axis: int = -1) -> Floats:
+    """A power of two near the largest value. Dividing by it is exact, and keeps squares within range."""
+    return np.asarray(np.ldexp(0.5, np.frexp(np.abs(values).max(axis=axis, initial=0))[1]))
+
+
 def or_none(value: Any) -> float | None:
     return None if np.isnan(value) else float(value)
 

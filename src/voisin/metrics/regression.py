@@ -10,15 +10,23 @@ import numpy as np
 from voisin.document.blocks import Document
 from voisin.document.display import Displayed
 from voisin.locale import Language
-from voisin.metrics.rates import Floats, or_none, ratio
+from voisin.metrics.rates import Floats, or_none, ratio, unit_of
 
 
 def mse(truth: Floats, predicted: Floats) -> Floats:
-    return np.asarray(np.square(predicted - truth).mean(axis=-1))
+    squares, unit = _mean_square(predicted - truth)
+    return np.asarray(squares * unit * unit)
 
 
 def rmse(truth: Floats, predicted: Floats) -> Floats:
-    return np.sqrt(mse(truth, predicted))
+    squares, unit = _mean_square(predicted - truth)
+    return np.asarray(np.sqrt(squares) * unit)
+
+
+def _mean_square(values: Floats) -> tuple[Floats, Floats]:
+    """The mean square in some unit, and that unit: the square of 1e-200 itself would be 0."""
+    unit = unit_of(values)
+    return np.square(values / unit[..., np.newaxis]).mean(axis=-1), unit
 
 
 def mae(truth: Floats, predicted: Floats) -> Floats:
@@ -32,7 +40,13 @@ def median_error(truth: Floats, predicted: Floats) -> Floats:
 def r2(truth: Floats, predicted: Floats) -> Floats:
     """One minus the share of the variance left in the errors. caret squares a correlation instead."""
     # Shifting first makes the variance of a constant exactly zero.
-    return 1 - ratio(mse(truth, predicted), (truth - truth[0]).var())
+    shifted = truth - truth[0]
+    (left, unit), (variance, own_unit) = (
+        _mean_square(predicted - truth),
+        _mean_square(shifted - shifted.mean()),
+    )
+    with np.errstate(over="ignore"):
+        return 1 - ratio(left, variance) * (unit / own_unit) * (unit / own_unit)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -39,6 +39,11 @@ class Score:
     def sign(self) -> int:
         return 1 if self.higher_is_better else -1
 
+    @property
+    def best(self) -> float:
+        """The score of a perfect prediction."""
+        return self.bounds[self.higher_is_better]
+
     def show(self, value: float | None) -> Number:
         return Number(value, self.spec)
 

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from voisin.metrics.rates import Floats, defined_mean, ratio
+from voisin.metrics.dependence import Clusters
+from voisin.metrics.rates import Floats, defined_mean, ratio, unit_of
 
 _TAIL = 0.025
-_MOST_BLOCKS = 40
+_ROUNDING = 1e-12
+MOST_BLOCKS = 40
 # Beyond this many units, a block is large enough to be scored on its own.
 _JACKKNIFE_UNITS = 20_000
+# A few groups may agree by luck, but tell no more than independent rows. This leaves room for the noise
+# of the two standard errors, of about a tenth each.
+_LEAST_OF_ROW_ERROR = 0.85
 
 
 def binomial_interval(successes: int, trials: int) -> tuple[float, float]:
@@ -31,9 +37,11 @@ def student_margin(error: float, samples: int) -> float:
 
 def deviation(values: Floats, axis: int = -1) -> Floats:
     """The n - 1 standard deviation of the values that are defined."""
-    squares = (values - np.expand_dims(defined_mean(values, axis), axis)) ** 2
+    gaps = values - np.expand_dims(defined_mean(values, axis), axis)
+    unit = unit_of(np.nan_to_num(gaps), axis)
+    squares = np.nansum((gaps / np.expand_dims(unit, axis)) ** 2, axis=axis)
     count = np.count_nonzero(~np.isnan(values), axis=axis)
-    return np.sqrt(ratio(np.nansum(squares, axis=axis), np.maximum(count - 1, 0)))
+    return np.asarray(unit * np.sqrt(ratio(squares, np.maximum(count - 1, 0))))
 
 
 def standard_error(replicates: Floats) -> Floats:
@@ -41,15 +49,18 @@ def standard_error(replicates: Floats) -> Floats:
     return ratio(deviation(replicates), np.sqrt(np.count_nonzero(~np.isnan(replicates), axis=-1)))
 
 
-def pseudo_values(score: Callable[[NDArray[np.intp]], Floats], units: NDArray[np.intp]) -> Floats:
+def pseudo_values(
+    score: Callable[[NDArray[np.intp]], Floats], units: NDArray[np.intp], separable: bool = True
+) -> Floats:
     """Turn one score of many rows into (candidates, blocks) values that vary as separate folds would.
 
     ``score`` takes row positions. Rows of one unit are not independent, and stay in one block.
+    ``separable`` says that a large block, scored alone, measures the same thing as all the rows.
     """
     n_units = int(units.max()) + 1
-    count = min(n_units, _MOST_BLOCKS)
+    count = min(n_units, MOST_BLOCKS)
     block_of = (np.random.default_rng(0).permutation(n_units) % count)[units]
-    if n_units > _JACKKNIFE_UNITS:
+    if separable and n_units > _JACKKNIFE_UNITS:
         alone = np.column_stack([score(np.flatnonzero(block_of == block)) for block in range(count)])
         if not np.isnan(alone).any():
             return alone
@@ -58,3 +69,55 @@ def pseudo_values(score: Callable[[NDArray[np.intp]], Floats], units: NDArray[np
         return whole
     without = np.column_stack([score(np.flatnonzero(block_of != block)) for block in range(count)])
     return count * whole - (count - 1) * without
+
+
+@dataclass(frozen=True)
+class Spread:
+    """What the jackknife finds about one score."""
+
+    # The standard error, and what it would be if the rows were independent.
+    error: float
+    row_error: float
+    # By how much so few rows overstate the score.
+    bias: float
+    blocks: int
+    rows: int
+    # The mean number of rows that vary together.
+    unit_rows: float
+
+    @classmethod
+    def of(
+        cls, score: Callable[[NDArray[np.intp]], Floats], clusters: Clusters, separable: bool
+    ) -> Spread | None:
+        """None when the units are too few to vary."""
+        units = clusters.of_row
+        rows, n_units = np.arange(len(units)), int(units.max()) + 1
+        replicates = pseudo_values(score, units, separable)[0]
+        blocks = int(np.count_nonzero(~np.isnan(replicates)))
+        if blocks < 2:
+            return None
+        by_row = replicates if n_units == len(rows) else pseudo_values(score, rows, separable)[0]
+        error, row_error = (float(standard_error(values)) for values in (replicates, by_row))
+        alone = separable and len(rows) > _JACKKNIFE_UNITS
+        bias = 0.0 if alone else float(score(rows)[0] - defined_mean(by_row))
+        return cls(
+            max(error, _LEAST_OF_ROW_ERROR * row_error), row_error, bias, blocks, len(rows), clusters.size
+        )
+
+    @property
+    def design_effect(self) -> float:
+        """How many of these rows are worth one independent row."""
+        return max(1, (self.error / self.row_error) ** 2) if self.row_error else self.unit_rows
+
+    @property
+    def reach(self) -> float:
+        """How many standard errors a 95% interval reaches on each side."""
+        return student_margin(1, self.blocks)
+
+    def tail(self, variance: float) -> float:
+        """The probability to leave beyond each end of a beta or gamma interval, which has no Student's form.
+
+        ``variance`` includes the jackknife's, and only that part is uncertain (Satterthwaite's rule).
+        """
+        degrees = (self.blocks - 1) * (variance / self.error**2) ** 2 if self.error > _ROUNDING else np.inf
+        return max(float(special.ndtr(special.stdtrit(degrees, _TAIL))), _ROUNDING)

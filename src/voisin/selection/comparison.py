@@ -13,6 +13,8 @@ from voisin.selection.candidates import Candidate
 from voisin.selection.design import Design
 from voisin.selection.scores import Rule, Scores
 
+_ROUNDING = 1e-12
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -55,7 +57,9 @@ def compare(
         if gap is None or count < 2:
             return Standing(candidate, or_none(mean), gap)
         margin = student_margin(deviation(gaps) * np.sqrt(1 / count + overlap), count)
-        return Standing(candidate, float(mean), gap, (gap - margin, gap + margin))
+        # Splits that all give the same gap do not show that other rows would.
+        varies = margin > _ROUNDING * max(abs(mean), abs(gap))
+        return Standing(candidate, float(mean), gap, (gap - margin, gap + margin) if varies else None)
 
     standings = [Standing(scores.candidates[leader], or_none(means[leader]))]
     standings += [
