@@ -62,3 +62,9 @@ def test_penalties_stay_in_the_units_of_the_target(name):
 def test_the_limit_of_a_tree_is_that_of_a_study():
     with pytest.raises(vs.VoisinError, match=r"the limit is 1e\+150"):
         vs.DecisionTreeRegressor().fit(X, Y * 1e151)
+
+
+def test_the_costs_of_a_descent_do_not_vanish():
+    plain, tiny = (vs.GradientDescentRegressor(max_iter=3).fit(X, Y * u).trace_ for u in (1, 1e-200))
+    assert_allclose(tiny.cost / tiny.least_cost, plain.cost / plain.least_cost)
+    assert "Costs are those of the target divided by 1e-201." in " ".join(str(tiny).split())

@@ -37,8 +37,8 @@ _PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0)
 # With many rows the penalty matters little, and each fit is dear.
 _MANY_ROWS = 10_000
 _FEWER_PENALTIES = (0.01, 1.0, 100.0)
-# How many tables of rows by classes a fit holds at its peak, as traced on 4,000 rows of 500 classes.
-_TABLES, _TABLES_OF_LASSO = 4, 6
+# How many tables of rows by classes a fit holds: 3.2 and 4.1 were traced on 4,000 rows of 500 classes.
+_TABLES, _TABLES_OF_LASSO = 4, 5
 
 
 class LogisticRegression(ClassifierMixin, LinearLearner):

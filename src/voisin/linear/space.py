@@ -11,6 +11,7 @@ from scipy.linalg import solve_triangular
 
 from voisin.linear.reduction import Floats, Reduction, lengths
 from voisin.linear.solution import Solution
+from voisin.targets import unit_for_squares
 
 # Descent gains a digit every 2.3 x (steepest / flattest curvature) steps. Past this ratio, it crawls.
 _MOST_CONDITION = 100.0
@@ -77,7 +78,12 @@ class Space:
         used = self.basis.any(axis=1)
         return np.asarray(np.linalg.solve(self.basis[used], centred[used]), np.float64)
 
+    @property
+    def unit(self) -> float:
+        """Costs are of the target over this. It is 1 unless the target is so small that they would vanish."""
+        return min(unit_for_squares(self.targets), 1.0)
+
     def cost(self, points: Floats) -> Floats:
         """The mean squared error."""
         with np.errstate(over="ignore", invalid="ignore"):
-            return np.asarray(((self.targets - points @ self.design.T) ** 2).sum(axis=-1))
+            return np.asarray((((self.targets - points @ self.design.T) / self.unit) ** 2).sum(axis=-1))

@@ -194,6 +194,7 @@ class Descent:
         if numbers[-1] != steps - 1:
             numbers, lines = np.append(numbers, steps - 1), np.append(lines, -1)
         points = np.vstack([self._log.points[lines], self.point])
+        least = self._least / self.space.unit
         rate, prediction, error = self._log.figures[lines].T
         with serial_blas:
             if not self.in_batches:
@@ -209,6 +210,6 @@ class Descent:
                 rate,
                 prediction,
                 error,
-                self._least * self._least,
+                least * least,
                 bool(self._distance() <= _CONVERGED * self._deviation),
             )

@@ -67,8 +67,12 @@ class Trace(Displayed):
     def cost(self) -> Floats:
         """The mean squared error over all the rows, at each ``point``."""
         cost = self.space.cost(self.point)
-        # Below this, a cost is made of rounding errors.
-        return np.where(cost > 1e-22 * (self.space.targets**2).sum(), cost, 0.0)
+        return np.where(cost > self._rounding, cost, 0.0)
+
+    @property
+    def _rounding(self) -> float:
+        """Below this, a cost is made of rounding errors."""
+        return float(1e-22 * ((self.space.targets / self.space.unit) ** 2).sum())
 
     @property
     def path(self) -> Floats:
@@ -93,7 +97,7 @@ class Trace(Displayed):
             first=cost[0],
             last=cost[-1],
         )
-        least = self.least_cost * (self.least_cost > 1e-22 * (self.space.targets**2).sum())
+        least = self.least_cost * (self.least_cost > self._rounding)
         verdict = (
             msg("That is the optimum.")
             if self.converged
@@ -107,6 +111,8 @@ class Trace(Displayed):
             method.append(
                 msg("The rate falls from {first} to {last}.", first=self.rate[0], last=self.rate[-1])
             )
+        if self.space.unit != 1:
+            method.append(msg("Costs are those of the target divided by {unit}.", unit=self.space.unit))
         if self.space.kind in _SPACES:
             method.append(_SPACES[self.space.kind])
         return [Paragraph(joined([outcome, verdict], " "), lead=True), Paragraph(joined(method, " "))]
