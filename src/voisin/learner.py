@@ -148,9 +148,9 @@ class Case:
 
     legend: Legend
     x: NDArray[np.float64]
-    # The number in the file, and the original cells by column, of the learner's training row i.
+    # The name or number in the file, and the original cells by column, of the learner's training row i.
     # A Model gives it when the learner keeps its rows.
-    training_row: Callable[[int], tuple[int, Mapping[str, Text]]] | None = None
+    training_row: Callable[[int], tuple[Text, Mapping[str, Text]]] | None = None
 
 
 class Learner(BaseEstimator):
