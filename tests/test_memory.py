@@ -48,6 +48,18 @@ def test_nested_fits_share_one_limit(most):
     assert (done, max(counts)) == ([[0, 1, 2, 3]] * 2, most)
 
 
+def test_forests_that_grow_side_by_side_share_the_memory_for_their_threads(monkeypatch):
+    X, y = np.random.default_rng(0).normal(size=(600, 2)), np.arange(600) % 300
+    granted, tasks_that_fit = [], memory.tasks_that_fit
+    monkeypatch.setattr(memory, "free_bytes", lambda: np.inf)
+    monkeypatch.setattr(memory, "tasks_that_fit", lambda *a: granted.append(tasks_that_fit(*a)) or 1)
+    with parallel.budget(32):
+        vs.RandomForestClassifier(1).fit(X, y)
+        parallel.run(lambda _: vs.RandomForestClassifier(1).fit(X, y), range(4))
+    assert granted[0] == 32
+    assert sum(granted[1:]) <= 48
+
+
 def test_threads_left_over_help_within_a_fit():
     together = threading.Barrier(3, timeout=30)
     with parallel.budget(3), parallel.fits_at_once(1):

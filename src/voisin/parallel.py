@@ -27,6 +27,7 @@ _UNCHANGED = nullcontext()
 
 _budget: contextvars.ContextVar[int | None] = contextvars.ContextVar("budget", default=None)
 _most_fits: contextvars.ContextVar[int | None] = contextvars.ContextVar("most_fits", default=None)
+_abreast: contextvars.ContextVar[int] = contextvars.ContextVar("abreast", default=1)
 _remote: contextvars.ContextVar[Remote | None] = contextvars.ContextVar("remote", default=None)
 _enclosing: contextvars.ContextVar[tuple[threading.Event, ...]] = contextvars.ContextVar(
     "enclosing", default=()
@@ -36,6 +37,11 @@ _enclosing: contextvars.ContextVar[tuple[threading.Event, ...]] = contextvars.Co
 def threads() -> int:
     """The number of threads that work started here may use."""
     return _budget.get() or _cores()
+
+
+def abreast() -> int:
+    """How many tasks like the one that asks may be under way at once, itself included."""
+    return min(_abreast.get(), threads())
 
 
 def budget(n_jobs: int | None) -> AbstractContextManager[None]:
@@ -134,10 +140,12 @@ def run(task: Callable[[Item], Result], items: Sequence[Item], most: int = _MOST
     pending = iter(range(len(items)))
     failures: list[BaseException] = []
     stop = threading.Event()
-    stops = (*_enclosing.get(), stop)
+    stops, limit = (*_enclosing.get(), stop), threads()
+    width = min(limit, most, len(items))
+    alongside = _abreast.get() * width
 
     def drain() -> None:
-        token = _enclosing.set(stops)
+        token, count = _enclosing.set(stops), _abreast.set(alongside)
         try:
             for position in pending:
                 if any(event.is_set() for event in stops):
@@ -148,14 +156,12 @@ def run(task: Callable[[Item], Result], items: Sequence[Item], most: int = _MOST
             stop.set()
         finally:
             _enclosing.reset(token)
+            _abreast.reset(count)
 
     # A cancelled request stays in the queue until a worker is free, which may be at the end of a study.
     # So it holds only this list, which is emptied, and not the task with its arrays and results.
-    work, limit = [drain], threads()
-    helpers = [
-        _pool(limit - 1).submit(contextvars.copy_context().run, _help, work)
-        for _ in range(min(limit, most, len(items)) - 1)
-    ]
+    work = [drain]
+    helpers = [_pool(limit - 1).submit(contextvars.copy_context().run, _help, work) for _ in range(width - 1)]
     try:
         drain()
         for helper in helpers:

@@ -37,8 +37,8 @@ _PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0)
 # With many rows the penalty matters little, and each fit is dear.
 _MANY_ROWS = 10_000
 _FEWER_PENALTIES = (0.01, 1.0, 100.0)
-# How many tables of rows by classes a fit holds: 3.2 and 4.1 were traced on 4,000 rows of 500 classes.
-_TABLES, _TABLES_OF_LASSO = 4, 5
+# Tables of rows by classes that a fit holds with a thread on every block: 9.1 on 4,000 rows of 500 classes.
+_TABLES = 10
 
 
 class LogisticRegression(ClassifierMixin, LinearLearner):
@@ -173,8 +173,7 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
         return Search({"C": list(_PENALTIES if rows < _MANY_ROWS else _FEWER_PENALTIES), **given})
 
     def working_bytes(self, rows: int, columns: int, n_classes: int) -> int:
-        tables = _TABLES_OF_LASSO if self.l1_ratio else _TABLES
-        return 8 * (tables * rows * n_classes + hessian_cells(columns + 1, n_classes))
+        return 8 * (_TABLES * rows * n_classes + hessian_cells(columns + 1, n_classes))
 
     def complexity(self) -> tuple[float, ...]:
         return (self.C, -self.l1_ratio)

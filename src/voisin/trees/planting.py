@@ -47,9 +47,9 @@ class Planter:
         training, bootstrap = self.training, self.bootstrap
         rules = training.use_row_weights() if bootstrap is None else training.rules(float(bootstrap.draws))
         rows = len(training.rows.y)
-        most = memory.tasks_that_fit(
-            parallel.threads(), workspace_bytes(rows, 0), workspace_bytes(0, rules.n_classes)
-        )
+        # Each thread that ever helps a forest has a workspace in it, and other forests grow meanwhile.
+        tallies = workspace_bytes(0, rules.n_classes) * parallel.abreast()
+        most = memory.tasks_that_fit(parallel.threads(), workspace_bytes(rows, 0), tallies)
         with parallel.budget(1 if rows * rules.tried_columns < _FEWEST_SHARED else None):
             return parallel.run(lambda number: self._grow(rules, number), numbers, most)
 
