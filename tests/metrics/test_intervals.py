@@ -170,3 +170,26 @@ def test_a_few_rows_give_an_interval_around_the_score_or_none(rows, dependence):
         if result.interval is not None:
             low, high = result.interval
             assert score.bounds[0] <= low <= result.value <= high <= score.bounds[1]
+
+
+def test_a_holdout_widens_the_comparison_as_ten_folds_would():
+    x, noise = np.random.default_rng(0).normal(size=(2, 100))
+    study = vs.study({"x": x, "y": x + noise}, "y", model=["knn", "linear"], cv="holdout", classic=True)
+    loser = next(one for one in study.standings if one.candidate not in (None, study.best))
+    replicates = study.scores.replicates
+    gaps = replicates[study.scores.candidates.index(loser.candidate)] - replicates[study.choice]
+    margin = stats.t.ppf(0.975, len(gaps) - 1) * stats.sem(gaps) * np.sqrt(1 + 10 / 9)
+    assert np.ptp(loser.interval) == pytest.approx(2 * margin)
+
+
+def test_families_that_never_differ_have_no_interval_of_their_difference():
+    x = np.tile([-1.0, 1.0], 50)
+    study = vs.study({"x": x, "y": x > 0}, "y", model=["knn", "tree"], cv=3, classic=True)
+    assert (study.standings[1].difference, study.standings[1].interval) == (0, None)
+
+
+def test_errors_that_drift_have_no_interval_but_can_still_beat_larger_ones():
+    times = np.arange(200)
+    drift = np.linspace(0, 1, 200)
+    assert estimate(SCORES["rmse"], of_errors(drift), times=times).interval is None
+    assert beats(SCORES["rmse"], of_errors(drift), of_errors(drift + 5), times=times)

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from voisin.metrics.outcome import Outcome
 from voisin.metrics.rates import Floats
 
-# A stretch of time lasts this many times the errors' memory. Measured on benchmarks/coverage.py.
-_MEMORIES = 2.5
+# A stretch of time lasts this many times the errors' memory. A class shows less of that memory than the
+# quantity behind it would. Measured on benchmarks/coverage.py.
+_MEMORIES_OF_NUMBERS, _MEMORIES_OF_CLASSES = 2.5, 6
 # A longer series is averaged down to this many steps, to find its memory quickly.
 _MOST_STEPS = 32_768
 
@@ -24,9 +25,12 @@ class Clusters(NamedTuple):
 
 
 def clusters(
-    outcome: Outcome, groups: NDArray[Any] | None, times: NDArray[Any] | None, most_stretches: int
+    outcome: Outcome, groups: NDArray[Any] | None, times: NDArray[Any] | None, most: int, fewest: int = 1
 ) -> Clusters:
-    """The groups, or stretches of time that outlast the memory of the errors, or else single rows."""
+    """The groups, or stretches of time that outlast the memory of the errors, or else single rows.
+
+    ``most`` and ``fewest`` bound the number of stretches.
+    """
     rows = len(outcome.truth)
     if groups is not None:
         distinct, numbers = np.unique(groups, return_inverse=True)
@@ -38,9 +42,10 @@ def clusters(
     sizes, errors = np.bincount(steps), _signed_errors(outcome)
     # Errors may last in their direction, or only in their size.
     memory = max(_memory(np.bincount(steps, series) / sizes) for series in (errors, np.abs(errors)))
+    memories = _MEMORIES_OF_CLASSES if outcome.n_classes else _MEMORIES_OF_NUMBERS
     # Independent steps have a memory of 1, and need no stretching.
-    count = max(1, int(len(sizes) / (1 + _MEMORIES * (memory - 1))))
-    return Clusters(_merged(ranks, min(count, most_stretches)), rows / count)
+    count = max(min(fewest, len(sizes)), int(len(sizes) / (1 + memories * (memory - 1))))
+    return Clusters(_merged(ranks, min(count, most)), rows / count)
 
 
 def _merged(ranks: NDArray[np.intp], most: int) -> NDArray[np.intp]:

@@ -24,6 +24,8 @@ _WIDE_SHARE, _WIDE_RATIO = 0.25, 3
 # With fewer rows of a class, a block scored alone is biased, or lacks the class.
 _CLASS_ROWS_IN_A_BLOCK = 25
 _ROUNDING = 1e-9
+# A model whose errors drift can still be seen to win, if it does so in each of this many stretches of time.
+_FEWEST_STRETCHES = 5
 # For each score that large errors can leave without an interval, one that they sway less.
 _STURDIER = {
     "rmse": SCORES["mae"],
@@ -100,8 +102,7 @@ def estimate(
     outcome = _needed(score, outcome)
     if score is MEDIAN_ERROR:
         return Estimate(score, value, _median_interval(outcome, units))
-    varied, outcome = _first_alerts(score, outcome) if exact and score.alerts else (score, outcome)
-    spread = Spread.of(lambda rows: varied.measure(outcome.take(rows)), units, _separable(varied, outcome))
+    spread = Spread.of(lambda rows: score.measure(outcome.take(rows)), units, _separable(score, outcome))
     if spread is None:
         return Estimate(score, value, None)
     if score.task == "regression":
@@ -109,7 +110,7 @@ def estimate(
     if score.name == "log_loss":
         return Estimate(score, value, log_loss_interval(outcome, value, spread, other_errors))
     # The first alerts of fewer rows are worse, which the jackknife would take for a bias.
-    low, high = bounded_interval(varied, outcome, value, replace(spread, bias=0) if score.alerts else spread)
+    low, high = bounded_interval(score, outcome, value, replace(spread, bias=0) if score.alerts else spread)
     if exact is not None:
         low, high = min(low, exact[0]), max(high, exact[1])
     return Estimate(score, value, (low, high) if high > low else None)
@@ -127,15 +128,6 @@ def _of_errors(
     # With errors all alike, the interval would claim certainty.
     sure = interval[1] - interval[0] <= _ROUNDING * abs(value - score.best)
     return Estimate(score, value, None if sure or not np.isfinite(interval).all() else interval)
-
-
-def _first_alerts(score: Score, outcome: Outcome) -> tuple[Score, Outcome]:
-    """The same precision with its threshold held still, so that it varies smoothly with the rows."""
-    assert outcome.shares is not None and outcome.positive is not None
-    shares = outcome.shares[..., outcome.positive]
-    alerts = shares >= np.partition(shares[0], -score.alerts)[-score.alerts]
-    truth = outcome.truth == outcome.positive
-    return SCORES["precision"], Outcome(truth.astype(np.intp), alerts.astype(np.intp), None, 2, 1)
 
 
 def _needed(score: Score, outcome: Outcome) -> Outcome:
@@ -197,7 +189,7 @@ def beats(
         # A constant prediction has no correlation, and no precision if it never raises an alert.
         return score.sign * (score.measure(outcome.take(rows)) - np.nan_to_num(theirs))
 
-    units = clusters(outcome, groups, times, MOST_BLOCKS)
+    units = clusters(outcome, groups, times, MOST_BLOCKS, _FEWEST_STRETCHES)
     outcome, rival = _needed(score, outcome), _needed(score, rival)
     spread = Spread.of(advantage, units, _separable(score, outcome))
     if spread is None:

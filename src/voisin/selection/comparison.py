@@ -14,6 +14,9 @@ from voisin.selection.design import Design
 from voisin.selection.scores import Rule, Scores
 
 _ROUNDING = 1e-12
+# The correction of ten folds. With one score, the jackknife sees neither the luck of the candidates that
+# won nor that of the training rows: alone, it covered 73% on 20 validation rows, and 95% with this.
+_ONE_SCORE_INFLATION = 1 + 10 / 9
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,6 @@ def compare(
     scores: Scores, entrants: list[int], leader: int, baseline: Floats, design: Design
 ) -> list[Standing]:
     """Best first. The baseline is ranked too, but cannot be the leader."""
-    # Nadeau and Bengio's correction: splits that share training rows vary less than new data would.
-    overlap = 0.0 if scores.values.shape[1] == 1 else design.validation_rows / design.fewest_training_rows
     means = scores.mean()
 
     def against_leader(candidate: Candidate | None, mean: float, replicates: Floats) -> Standing:
@@ -56,7 +57,7 @@ def compare(
         gap = or_none(mean - means[leader])
         if gap is None or count < 2:
             return Standing(candidate, or_none(mean), gap)
-        margin = student_margin(deviation(gaps) * np.sqrt(1 / count + overlap), count)
+        margin = student_margin(deviation(gaps) * np.sqrt(_inflation(scores, design, count) / count), count)
         # Splits that all give the same gap do not show that other rows would.
         varies = margin > _ROUNDING * max(abs(mean), abs(gap))
         return Standing(candidate, float(mean), gap, (gap - margin, gap + margin) if varies else None)
@@ -68,3 +69,10 @@ def compare(
     standings.append(against_leader(None, float(defined_mean(baseline)), baseline))
     sign = scores.metrics[0].sign
     return sorted(standings, key=lambda entry: np.inf if entry.mean is None else -sign * entry.mean)
+
+
+def _inflation(scores: Scores, design: Design, splits: int) -> float:
+    """Nadeau and Bengio's correction: splits that share training rows vary less than new data would."""
+    if scores.values.shape[1] == 1:
+        return _ONE_SCORE_INFLATION
+    return 1 + splits * design.validation_rows / design.fewest_training_rows
