@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,6 +76,21 @@ def test_a_full_disk(write, name, tmp_path, capsys):
         said = str(error)
     assert f'{name}" cannot be written: File too large.' in said
     assert contents(tmp_path / "out") == before
+
+
+def test_a_markdown_report_and_its_charts_are_replaced_together_or_not_at_all(tmp_path, monkeypatch):
+    def fail_second(path, data, write=Path.write_bytes):
+        written.append(path)
+        if len(written) == 2:
+            raise OSError(28, "No space left on device")
+        write(path, data)
+
+    written, report = [], tmp_path / "x.md"
+    report.write_text("old")
+    monkeypatch.setattr(Path, "write_bytes", fail_second)
+    with pytest.raises(vs.VoisinError, match="No space left"):
+        vs.report(studied(), report)
+    assert contents(tmp_path) == {"x.md": b"old"}
 
 
 @pytest.mark.parametrize("options", [(), ("--json",)])

@@ -7,7 +7,7 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,15 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise
     except OSError as error:
         raise _refused(path, error) from error
+
+
+def write_together(files: Mapping[Path, bytes]) -> None:
+    """Replace none of the files until all are written, and then each in order."""
+    with contextlib.ExitStack() as stack:
+        for folder in {path.parent for path in files}:
+            stack.enter_context(writing_in(folder))
+        for path in reversed([*files]):
+            stack.enter_context(replacing(path)).write_bytes(files[path])
 
 
 @contextlib.contextmanager

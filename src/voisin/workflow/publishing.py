@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from voisin.document.blocks import Document
 from voisin.document.display import Displayed
 from voisin.errors import VoisinError, check_choice
 from voisin.locale import LANGUAGES, Language, msg
-from voisin.table.output import check_output, replacing
+from voisin.table.output import check_output, write_together
 from voisin.table.sources import located
 
 _FORMATS = {".html": "html", ".htm": "html", ".pdf": "pdf", ".md": "markdown"}
@@ -44,12 +43,7 @@ def report(
     check_choice("lang", lang, LANGUAGES)
     document = result.full_document(show_rows=show_rows) if isinstance(result, Displayed) else result
     document = replace(document, title=title or document.title, author=author or document.author)
-    for file, content in _files(document, lang, target).items():
-        # If the folder cannot be made, the writer says so.
-        with contextlib.suppress(OSError):
-            file.parent.mkdir(exist_ok=True)
-        with replacing(file) as draft:
-            draft.write_bytes(content)
+    write_together(_files(document, lang, target))
     return target
 
 
