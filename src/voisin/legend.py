@@ -28,6 +28,8 @@ class Coding:
     fill: bool = True
     # The scaling used when the user names none.
     scale: Scale = "range"
+    # Whether the learner standardises the matrix itself, in a way that shapes its fit.
+    standardises: bool = False
 
 
 @dataclass(frozen=True)

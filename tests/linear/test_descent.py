@@ -119,3 +119,10 @@ def test_a_study_descends_on_the_columns_as_they_are_prepared(scale, x):
     options = {"task": "regression", "test_size": 0, "cv": "loo"}
     study = vs.study(table, "y", model="linear", scale=scale, param=param, **options)
     assert study.model.learner.coef_ == pytest.approx([1 + 0.02 * np.mean(x * (table["y"] - x))])
+
+
+@pytest.mark.parametrize(("scale", "said"), [(None, "standardised"), ("none", "not scaled")])
+def test_a_study_says_whether_its_descent_scaled_the_columns(scale, said):
+    table = {"x": np.sin(np.arange(30.0)), "y": np.sqrt(np.arange(30.0))}
+    study = vs.study(table, "y", model="linear", scale=scale, param="solver=descent", cv=2)
+    assert str(study.columns[0].steps[-1]) == said

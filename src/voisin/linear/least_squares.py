@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.base import MultiOutputMixin
 from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learner import Search, State
-from voisin.legend import Legend
+from voisin.legend import Coding, Legend
 from voisin.linear.learner import reduction_state, restore_reduction
 from voisin.linear.reduction import Floats, Reduction
 from voisin.linear.regressor import LinearRegressor
@@ -157,6 +158,9 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         left_out[solution.kept] = False
         self._reduction, self._solution, self.collinear_ = reduction, solution, np.flatnonzero(left_out)
         return solution.coef.copy(), solution.intercept
+
+    def coding(self) -> Coding:
+        return replace(super().coding(), standardises=self.solver == "descent" and bool(self.standardise))
 
     def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
         solvers = given.get("solver", [self.solver])

@@ -71,7 +71,7 @@ def _number_steps(recipe: Recipe, column: int) -> list[Message]:
     steps = [msg("counted in days")] if source.role == "date" else []
     if source.order:
         steps.append(msg("coded in the order {levels}", levels=abridge(map(str, source.order))))
-    return [*steps, SCALINGS[recipe.plan.scale]]
+    return [*steps, SCALINGS["standard" if recipe.plan.coding.standardises else recipe.plan.scale]]
 
 
 def _category_steps(recipe: Recipe, column: int) -> list[Message]:
