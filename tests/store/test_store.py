@@ -41,7 +41,9 @@ def test_a_file_holds_the_training_rows_once(tmp_path):
     np.testing.assert_array_equal(vs.load(tmp_path / "m").learner.state()["X"], study.training.X)
 
 
-@pytest.mark.parametrize("path", sorted(KEPT.glob("*.voisin")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", [*sorted(KEPT.glob("*.voisin")), KEPT / "sharded-1"], ids=lambda path: path.stem
+)
 def test_a_file_from_an_earlier_version_predicts_as_it_did(path):
     found = answers(vs.load(path))
     for key, expected in json.loads(path.with_suffix(".json").read_bytes()).items():
