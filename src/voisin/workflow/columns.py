@@ -91,7 +91,7 @@ def rows_left_out(table: Table, name: str, lacking: NDArray[np.bool_]) -> list[N
 def choose_columns(
     table: Table, options: ColumnOptions, reserved: Mapping[str, Message | None], rows: Rows, judged: Rows
 ) -> Chosen:
-    """The inputs of ``rows``. Identifiers and missing-value codes are recognised on the rows ``judged`` alone.
+    """The inputs of ``rows``. Identifiers and missing-value codes are found on ``judged`` alone.
 
     ``reserved`` columns have another use, and map to the reason to give. One with no reason is the target.
     """
