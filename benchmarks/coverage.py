@@ -155,7 +155,7 @@ def future_outcome(model, future):
         return Outcome(truth, values[np.newaxis])
     known = np.isin(truth, model.classes)
     truth, values = (np.searchsorted(model.classes, labels[known]) for labels in (truth, values))
-    return Outcome(truth, values[None], made.shares[None, known], len(model.classes), model.legend.positive)
+    return Outcome(truth, values[None], made.proba[None, known], len(model.classes), model.legend.positive)
 
 
 def true_scores(study, future):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import voisin as vs
 from voisin import memory, parallel
-from voisin.selection import validation
+from voisin.tuning import validation
 
 MB = 1 << 20
 
@@ -113,7 +113,7 @@ def test_candidates_with_too_many_probabilities_are_scored_in_turns(monkeypatch)
     together, sizes, outcome = study_of_twenty_classes("knn"), [], validation.Validation.outcome
 
     def noted(self, rows, made):
-        sizes.append(made.shares.size)
+        sizes.append(made.proba.size)
         return outcome(self, rows, made)
 
     monkeypatch.setattr(validation, "_MOST_PROBABILITIES", 6000)

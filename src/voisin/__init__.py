@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import sys
+from types import ModuleType
 from typing import Any
 
 __version__ = "0.3.0"
@@ -11,31 +13,31 @@ __version__ = "0.3.0"
 _EXPORTS = {
     "VoisinError": "errors",
     "VoisinWarning": "notices",
-    "read_table": "table.read",
+    "read_table": "table.read.tables",
     "confusion": "metrics.confusion",
-    "NearestNeighbors": "neighbors.nearest",
-    "KNeighborsClassifier": "neighbors.estimators",
-    "KNeighborsRegressor": "neighbors.estimators",
-    "DecisionTreeClassifier": "trees.recognised",
-    "DecisionTreeRegressor": "trees.recognised",
-    "RandomForestClassifier": "trees.forest",
-    "RandomForestRegressor": "trees.forest",
-    "LinearRegression": "linear.least_squares",
-    "GradientDescentRegressor": "linear.descent",
-    "LogisticRegression": "linear.logistic",
-    "NaiveBayes": "bayes.naive",
-    "inertia": "clustering.inertia",
-    "Model": "model",
-    "RShuffleSplit": "selection.r_sampler",
-    "SweepSearchCV": "selection.search_cv",
-    "save": "workflow.keeping",
-    "load": "workflow.keeping",
-    "Study": "workflow.result",
-    "study": "workflow.studying",
-    "evaluate": "workflow.evaluating",
-    "explain": "workflow.explaining",
-    "report": "workflow.publishing",
-    "partition": "workflow.partitioning",
+    "NearestNeighbors": "learners.neighbors.nearest",
+    "KNeighborsClassifier": "learners.neighbors.estimators",
+    "KNeighborsRegressor": "learners.neighbors.estimators",
+    "DecisionTreeClassifier": "learners.trees.sklearn_interface",
+    "DecisionTreeRegressor": "learners.trees.sklearn_interface",
+    "RandomForestClassifier": "learners.trees.forest",
+    "RandomForestRegressor": "learners.trees.forest",
+    "LinearRegression": "learners.linear.regression",
+    "GradientDescentRegressor": "learners.linear.regression",
+    "LogisticRegression": "learners.linear.logistic",
+    "NaiveBayes": "learners.bayes.estimators",
+    "inertia": "metrics.inertia",
+    "Model": "model.model",
+    "RShuffleSplit": "tuning.kernels.r_sampler",
+    "SweepSearchCV": "tuning.search_cv",
+    "save": "model.file",
+    "load": "model.file",
+    "Study": "study.result",
+    "study": "study.run",
+    "evaluate": "evaluate.run",
+    "explain": "model.explain",
+    "report": "document.writing",
+    "partition": "partition.run",
 }
 __all__ = list(_EXPORTS)
 
@@ -50,3 +52,14 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+class _Package(ModuleType):
+    """``voisin.study`` is the function, although importing the folder of that name would rebind it."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not (name in _EXPORTS and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics
 
 import voisin as vs
-from tests.store.keep import KEPT
+from tests.model.keep import KEPT
 from voisin.cli import main
 
 TRUTH = [0, 1, 0, 1, 0, 1, 1]

@@ -10,10 +10,10 @@ import polars as pl
 import pytest
 
 import voisin as vs
-from tests.store.keep import KEPT
+from tests.model.keep import KEPT
 from voisin.cli import main
-from voisin.table import delimited
-from voisin.workflow import predicting
+from voisin.model import predict as predicting
+from voisin.table.read import delimited
 
 LABELS = ["01", "=1+1"]
 NEW = "note,KIND,x\n007,a,1.5\n@SUM(A1),b,9\n<r>x</r>,c,\n-2,b,8\n"

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from voisin import progress
-from voisin.cli import main, meter
+from voisin.cli import common, main
 from voisin.locale import msg
 
 
@@ -51,7 +51,7 @@ def test_an_interruption_is_one_line(examples, monkeypatch, capsys):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(meter.Meter, "advance", interrupt)
+    monkeypatch.setattr(common.Meter, "advance", interrupt)
     assert main(["study", str(examples / "titanic.csv"), "--target", "Survived"]) == 130
     assert capsys.readouterr() == ("", "Interrupted.\n")
 
@@ -59,8 +59,8 @@ def test_an_interruption_is_one_line(examples, monkeypatch, capsys):
 def test_only_long_work_shows_progress(monkeypatch, capsys):
     task = msg("Tuning {model}", model="knn")
     for quiet, expected in ((60, ""), (0, "Tuning knn (1/4)\n")):
-        monkeypatch.setattr(meter, "_LOG_SECONDS", quiet)
-        with meter.Meter("en") as shown, progress.listening(shown.advance):
+        monkeypatch.setattr(common, "_LOG_SECONDS", quiet)
+        with common.Meter("en") as shown, progress.listening(shown.advance):
             progress.advance(task, 1, 4)
         assert capsys.readouterr().err == expected
 

@@ -15,14 +15,15 @@ import pytest
 from distributed import Client, KilledWorker, LocalCluster
 
 import voisin as vs
-from tests.workflow.tables import shop
-from voisin import cluster, parallel
+from tests.study.tables import shop
 from voisin import distributed as sharded
+from voisin import parallel
 from voisin.cli import main
-from voisin.distributed import estimators, graph, saving
-from voisin.table import folder as folders
-from voisin.table.signals import Terminated
-from voisin.workflow import folder_study
+from voisin.distributed import cluster, estimators, saving
+from voisin.distributed import tasks as graph
+from voisin.study import folder
+from voisin.table.read import folder as folders
+from voisin.table.write.files import Terminated
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(0, 4, (300, 3)) / 10
@@ -195,7 +196,7 @@ class TestFolder:
         monkeypatch.chdir(tmp_path)
         sizes = {"_GATHERED_ROWS": 500, "_SAMPLE_ROWS": 200, "_VALIDATION_ROWS": 150, "_TEST_ROWS": 200}
         for name, size in sizes.items():
-            monkeypatch.setattr(folder_study, name, size)
+            monkeypatch.setattr(folder, name, size)
         monkeypatch.setattr(folders, "_CELLS_PER_PART", 5000)
         monkeypatch.setattr(estimators, "_FEWEST_QUERIES", 45)
         table = shop(rows=1500)

@@ -7,11 +7,11 @@ from scipy.spatial.distance import pdist
 
 from tests.document.samples import AWKWARD, charts
 from voisin import VoisinError
-from voisin.document import palette
+from voisin.document import charts as palette
 from voisin.document.charts import Axis, Bars, Boxes, Chart, Line, Points, Tiles, spread
 from voisin.document.pictures import titled_svg
 from voisin.document.text import plain
-from voisin.document.vega_marks import draw
+from voisin.document.vega import draw
 
 
 def chart(*layers, x=None, y=None, groups=()):

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from voisin.metrics.hashing import distinct_strings
-from voisin.metrics.numbering import number_labels
+from voisin.table.hashing import distinct_strings
+from voisin.table.labels import number_labels
 
 WORDS = ["", None, "é", "north", "northern", "northern coast, east", "northern coast, west"] * 200
 

@@ -27,7 +27,7 @@ def tied_outcome(seed, n_classes, rows=60):
 @given(seeds, st.integers(2, 4))
 def test_class_scores_equal_scikit_learns_on_tied_data(seed, n_classes):
     outcome = tied_outcome(seed, n_classes)
-    truth, predicted, shares = outcome.truth, outcome.predicted[1], outcome.shares[1]
+    truth, predicted, shares = outcome.truth, outcome.predicted[1], outcome.proba[1]
     average, ranked = ("binary", shares[:, 1]) if n_classes == 2 else ("macro", shares)
     expected = {
         "accuracy": metrics.accuracy_score(truth, predicted),

@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.recipe.test_recipe import inputs_of, messy, prepare
-from voisin.legend import Coding
+from voisin.learners.trees.gains import cut_gains
 from voisin.recipe.guide import Guide
 from voisin.recipe.knots import learned_knots
+from voisin.recipe.legend import Coding
 from voisin.recipe.plan import Plan
 from voisin.recipe.state import recipe_state, restore_recipe
 from voisin.recipe.weighting import Weighting
-from voisin.trees.gains import cut_gains
 
 EVERYTHING = Plan(Coding(), "learned", "target", "learned", 1)
 seeds = st.integers(0, 2**32 - 1)

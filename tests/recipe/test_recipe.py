@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import voisin as vs
-from voisin.legend import Coding
+from voisin.recipe.columns import reason_to_leave_out
 from voisin.recipe.gaps import Gaps
 from voisin.recipe.inputs import Inputs, Source
 from voisin.recipe.knots import Bends
+from voisin.recipe.legend import Coding
 from voisin.recipe.plan import Plan
-from voisin.recipe.screening import reason_to_leave_out
 from voisin.recipe.state import recipe_state, restore_recipe
 
 SCALES = ["range", "standard", "rank", "none"]

@@ -1,11 +1,12 @@
 import pytest
 
-from voisin.table import cells, delimited, survey, table
+from voisin.table import cells, table
+from voisin.table.read import delimited, records
 
 
 def take_long_paths(monkeypatch):
     monkeypatch.setattr(delimited, "SMALL_FILE", 0)
-    monkeypatch.setattr(survey, "_PIECE", 64)
+    monkeypatch.setattr(records, "_PIECE", 64)
     monkeypatch.setattr(table, "_LONG", 1)
     monkeypatch.setattr(cells, "_SHORT", 2)
 

@@ -7,7 +7,7 @@ from xml.sax.saxutils import escape
 import xlsxwriter
 
 import voisin as vs
-from voisin.table.columns import level_key, name_key
+from voisin.table.column import level_key, name_key
 
 HEADER = ["nom", "âge", "prix", "date", "membre", "sexe", "y"]
 ROWS = [

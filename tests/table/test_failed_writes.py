@@ -15,8 +15,7 @@ import pytest
 
 import voisin as vs
 from voisin.cli import main
-from voisin.table.output import replacing
-from voisin.table.signals import Terminated
+from voisin.table.write.files import Terminated, replacing
 
 resource = pytest.importorskip("resource", reason="Windows limits no file's size, and has no SIGTERM")
 
@@ -130,7 +129,7 @@ def test_sigterm(write, name, tmp_path, monkeypatch, capsys):
 
 def test_sigterm_still_ends_a_program(tmp_path):
     program = (
-        "import sys, time; from voisin.table.output import replacing\n"
+        "import sys, time; from voisin.table.write.files import replacing\n"
         "with replacing(sys.argv[1]): print(flush=True); time.sleep(60)"
     )
     with subprocess.Popen([sys.executable, "-c", program, tmp_path / "x"], stdout=subprocess.PIPE) as child:

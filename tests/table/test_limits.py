@@ -6,19 +6,20 @@ import xlsxwriter
 
 import voisin as vs
 from tests.table.forms import ods, saved, xlsx
-from voisin.table import limits, parquet
-from voisin.table.read import read_parts
+from voisin.table import options
+from voisin.table.read import parquet
+from voisin.table.read.tables import read_parts
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (lambda: "a," * limits.MOST_COLUMNS + "a\n", "100,001 columns"),
+        (lambda: "a," * options.MOST_COLUMNS + "a\n", "100,001 columns"),
         (
-            lambda: "a,b\n" + "1,2\n" * 300_000 + "1," + "x" * (limits.LONGEST_CELL + 1),
+            lambda: "a,b\n" + "1,2\n" * 300_000 + "1," + "x" * (options.LONGEST_CELL + 1),
             "Line 300002 .* 131,072",
         ),
-        (lambda: "a,b\n1," + "x" * limits.LONGEST_LINE, "more than 8 MB"),
+        (lambda: "a,b\n1," + "x" * options.LONGEST_LINE, "more than 8 MB"),
         (lambda: ",".join(f"c{n}" for n in range(20_000)) + "\n1" * 1000, "far fewer than 20,000 cells"),
     ],
 )
@@ -28,11 +29,11 @@ def test_text_past_a_limit(tmp_path, content, message):
 
 
 def test_an_archive_that_swells(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "FREELY_UNPACKED", 1000)
+    monkeypatch.setattr(options, "FREELY_UNPACKED", 1000)
     path = saved(tmp_path, gzip.compress(b"a,b\n" + b"1,2\n" * 500_000))
     with pytest.raises(vs.VoisinError, match="unpacks to more than"):
         next(read_parts(path))
-    monkeypatch.setattr(limits, "MOST_EXPANSION", 1)
+    monkeypatch.setattr(options, "MOST_EXPANSION", 1)
     with pytest.raises(vs.VoisinError, match="unpacks to more than"):
         vs.read_table(xlsx(tmp_path, data=[["a"], [1]]))
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import voisin as vs
-from voisin.table.output import check_output, replacing
+from voisin.table.write.files import check_output, replacing
 
 
 def refuse(*arguments):

@@ -11,10 +11,10 @@ import pytest
 import voisin as vs
 from tests.table.conftest import take_long_paths
 from tests.table.forms import HEADER, ROWS, ods, ods_rows, read, saved, text, xlsx
-from voisin.table import decoding, delimited
-from voisin.table.columns import ColumnType
-from voisin.table.parsed import ParsedCells
-from voisin.table.read import read_parts
+from voisin.table.column import ColumnType
+from voisin.table.read import delimited, dialect
+from voisin.table.read.parsed import ParsedCells
+from voisin.table.read.tables import read_parts
 
 # Set higher for a longer search.
 ROUNDS = int(os.environ.get("VOISIN_MUTATIONS", 120))
@@ -106,7 +106,7 @@ def test_parsed_numbers_keep_their_text_once_the_file_is_gone(tmp_path):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_the_first_accent_may_come_anywhere(tmp_path, monkeypatch, encoding, pack):
-    monkeypatch.setattr(decoding, "_PIECE", 16)
+    monkeypatch.setattr(dialect, "_PIECE", 16)
     for length in range(16):
         path = saved(tmp_path, pack(("a,b\n" + "1,x\n" * 100 + f"2,{'y' * length}é\n3,x\n").encode(encoding)))
         for table in (vs.read_table(path), *read_parts(path)):

@@ -7,15 +7,15 @@ import random
 import numpy as np
 import pytest
 
-from voisin.table import survey
-from voisin.table.limits import LONGEST_CELL
+from voisin.table.options import LONGEST_CELL
+from voisin.table.read import records
 
 CELLS = ["", "1", "word", '""', '"a,b"', '"say ""so"""', '"two\n\nlines"', '"' + "long,\n" * 30 + '"']
 
 
 @pytest.fixture(params=[64, 192, 1 << 20], autouse=True)
 def piece(request, monkeypatch):
-    monkeypatch.setattr(survey, "_PIECE", request.param)
+    monkeypatch.setattr(records, "_PIECE", request.param)
 
 
 def test_records_are_those_of_the_csv_module():
@@ -25,7 +25,7 @@ def test_records_are_those_of_the_csv_module():
         lines = [",".join(chance.choices(CELLS, k=3)) * (chance.random() < 0.8) for _ in range(20)]
         text = end.join([*lines, "a,b,c"]) + chance.choice(["", end])
         rows = list(csv.reader(io.StringIO(text, newline="")))
-        found = survey.survey(text.encode(), ",", 3)
+        found = records.survey(text.encode(), ",", 3)
         assert found.records == len(rows)
         assert np.concatenate(found.blank).tolist() == [n for n, row in enumerate(rows) if not row]
         continued = [n for n, row in enumerate(rows) for _ in range("".join(row).count("\n"))]
@@ -36,10 +36,10 @@ def test_records_are_those_of_the_csv_module():
 def test_a_fault_is_seen_wherever_it_falls(fault):
     for length in range(130):
         above = "x" * length + ",y\n"
-        assert survey.survey(f"{above}a,b\n".encode(), ",", 2)
-        assert survey.survey(f"{above}{fault}\n".encode(), ",", 2) is None
+        assert records.survey(f"{above}a,b\n".encode(), ",", 2)
+        assert records.survey(f"{above}{fault}\n".encode(), ",", 2) is None
 
 
 def test_a_long_cell_is_suspected():
-    assert not survey.survey(b"a,b\n" * 100, ",", 2).may_have_long_cell
-    assert survey.survey(b"a,b\na," + b"x" * LONGEST_CELL + b"\n", ",", 2).may_have_long_cell
+    assert not records.survey(b"a,b\n" * 100, ",", 2).may_have_long_cell
+    assert records.survey(b"a,b\na," + b"x" * LONGEST_CELL + b"\n", ",", 2).may_have_long_cell

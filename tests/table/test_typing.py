@@ -8,8 +8,8 @@ import pytest
 
 import voisin as vs
 from tests.table.forms import cells_of, read, saved, text
-from voisin.table import identifiers
-from voisin.table.columns import ColumnType, level_key
+from voisin.table.column import ColumnType, level_key
+from voisin.table.types import identifiers
 
 pytestmark = pytest.mark.usefixtures("either_path")
 

@@ -11,8 +11,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from voisin import __version__
-from voisin.cli.common import MISTAKE, Common
-from voisin.cli.mistakes import asked_language, refuse_fractions, reword
+from voisin.cli.common import MISTAKE, Common, asked_language, refuse_fractions, reword
 
 _COMMANDS = {
     "study": "Tune a model, test it once, and summarise.",

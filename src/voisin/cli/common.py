@@ -6,22 +6,84 @@ import json
 import math
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Self, get_args
 
+import cyclopts
 from cyclopts import Group, Parameter
 
 from voisin import parallel, progress
-from voisin.cli.mistakes import refuse_fractions
 from voisin.document.text import plain
-from voisin.errors import VoisinError
-from voisin.locale import Language, Text, msg, render
+from voisin.errors import VoisinError, suggest
+from voisin.locale import Language, Message, Text, msg, render
 from voisin.notices import Notice
-from voisin.table.signals import Terminated
+from voisin.table.write.files import Terminated
 
 MISTAKE = 2
+
+_QUIET_SECONDS = 1.5
+# Where a line cannot be redrawn, as in a log file, a new one is written this often.
+_LOG_SECONDS = 10.0
+
+
+def asked_language(arguments: Sequence[str]) -> Language:
+    """The parser gave up, so ``--lang`` is still among the words."""
+    return "fr" if " --lang fr " in f" {' '.join(arguments).replace('=', ' ')} " else "en"
+
+
+def refuse_fractions(arguments: cyclopts.ArgumentCollection) -> None:
+    """A validator for a group of options. The parser would round 1.5 where a whole number is wanted."""
+    for argument in arguments:
+        for token in argument.tokens:
+            if type(argument.value) is int and not _is_whole(token.value):
+                raise cyclopts.CoercionError(token=token, target_type=int, argument=argument)
+
+
+def _is_whole(text: str) -> bool:
+    try:
+        return float(text).is_integer()
+    except ValueError:
+        return False
+
+
+def reword(error: cyclopts.CycloptsError, commands: Iterable[str]) -> Text:
+    command, unused = " ".join(["voisin", *(error.command_chain or ())]), error.unused_tokens or []
+    match error:
+        case cyclopts.UnknownCommandError():
+            return msg(
+                'There is no command "{name}". {hint}', name=unused[0], hint=suggest(unused[0], commands)
+            )
+        case cyclopts.UnknownOptionError(token=token, argument_collection=known):
+            name = (token.keyword or token.value).partition("=")[0]
+            options = [option for argument in known for option in argument.names if option.startswith("--")]
+            return msg('There is no option "{name}". {hint}', name=name, hint=suggest(name, options))
+        case cyclopts.UnusedCliTokensError():
+            return msg(
+                '"{words}" belongs to no option. Separate the items of a list by commas alone, and put '
+                "a name that has spaces in quotes.",
+                words=" ".join(unused),
+            )
+        case cyclopts.MissingArgumentError(argument=cyclopts.Argument() as argument, keyword=keyword):
+            name = keyword or argument.name
+            if keyword is not None:
+                return msg("{option} needs a value. See {command} --help.", option=name, command=command)
+            return msg("{command} needs {option}. See {command} --help.", option=name, command=command)
+        case cyclopts.RepeatArgumentError(token=token):
+            return msg('"{name}" is given twice. Give it once, with all its values.', name=token.keyword)
+        case cyclopts.CoercionError(token=cyclopts.Token() as token, target_type=wanted):
+            choices = [choice for choice in get_args(wanted) if isinstance(choice, str)]
+            hint = suggest(token.value, choices) if choices else msg("See {command} --help.", command=command)
+            if wanted is int:
+                hint = msg("Give a whole number.")
+            return msg(
+                '{option} cannot be "{value}". {hint}', option=token.keyword, value=token.value, hint=hint
+            )
+    error.verbose = False
+    return str(error)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +106,6 @@ class Common:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Enclose a command's work: show its progress, and turn a mistake into a message and status 2."""
-        from voisin.cli.meter import Meter
 
         try:
             with ExitStack() as stack:
@@ -76,7 +137,7 @@ class Common:
     @contextmanager
     def printing(self) -> Iterator[None]:
         """Enclose a write to standard output: if it fails, say so and end with status 2."""
-        from voisin.table.output import printing
+        from voisin.table.write.files import printing
 
         try:
             with printing():
@@ -128,3 +189,43 @@ def _finite(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value
+
+
+class Meter:
+    def __init__(self, lang: Language) -> None:
+        self._lang = lang
+        self._lock = threading.Lock()
+        self._due = time.monotonic() + (_QUIET_SECONDS if sys.stderr.isatty() else _LOG_SECONDS)
+        self._done: dict[str, int] = {}
+        self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+
+    def advance(self, task: Message, steps: int, total: int | None) -> None:
+        """A task with no total is announced once. Zero steps start a task afresh."""
+        text = render(task, self._lang)
+        with self._lock:
+            if total is None and text not in self._done:
+                print(f"{text}…", file=sys.stderr)
+            done = self._done[text] = self._done.get(text, 0) + steps if steps else 0
+            if total is not None and done and time.monotonic() >= self._due:
+                self._draw(text, done, total)
+
+    def _draw(self, text: str, done: int, total: int) -> None:
+        if not sys.stderr.isatty():
+            print(f"{text} ({done}/{total})", file=sys.stderr)
+            self._due = time.monotonic() + _LOG_SECONDS
+            return
+        if self._bar is None:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            self._bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            self._bar.add_task(text)
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], description=text, completed=done, total=total)

@@ -7,8 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from voisin.cli.common import DEFAULTS, CommonOptions
-from voisin.cli.reading import ReadingOptions, keywords
-from voisin.cli.report import NO_REPORT, ReportOptions
+from voisin.cli.options import NO_REPORT, ReadingOptions, ReportOptions, keywords
 
 
 def evaluate(
@@ -47,10 +46,10 @@ def evaluate(
         By default, text and a few whole numbers are classes.
     """
     with common.running():
-        from voisin.workflow import evaluating
+        from voisin.evaluate import run
 
         reporting.check(data)
-        result = evaluating.evaluate(
+        result = run.evaluate(
             data,
             truth,
             predicted,

@@ -7,8 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from voisin.cli.common import DEFAULTS, CommonOptions
-from voisin.cli.reading import ReadingOptions
-from voisin.cli.report import NO_REPORT, ReportOptions
+from voisin.cli.options import NO_REPORT, ReadingOptions, ReportOptions
 from voisin.cli.startup import import_scikit_learn
 from voisin.errors import VoisinError
 from voisin.locale import msg
@@ -36,9 +35,9 @@ def explain(
     """
     with common.running():
         import_scikit_learn()
-        from voisin.table.read import read_table
-        from voisin.workflow import explaining
-        from voisin.workflow.keeping import load
+        from voisin.model import explain as explaining
+        from voisin.model.file import load
+        from voisin.table.read.tables import read_table
 
         reporting.check(model, data)
         fitted = load(model)

@@ -6,10 +6,16 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from voisin.cli.columns import ALL_COLUMNS, ColumnOptions
 from voisin.cli.common import DEFAULTS, CommonOptions
-from voisin.cli.reading import ReadingOptions, keywords
-from voisin.cli.report import NO_REPORT, ReportOptions, ShowRows
+from voisin.cli.options import (
+    ALL_COLUMNS,
+    NO_REPORT,
+    ColumnOptions,
+    ReadingOptions,
+    ReportOptions,
+    ShowRows,
+    keywords,
+)
 from voisin.locale import msg
 
 
@@ -51,9 +57,9 @@ def partition(
         The two columns of the report's scatter plot: A,B. Default: the principal components.
     """
     with common.running():
-        from voisin.workflow import partitioning
+        from voisin.partition import run
 
-        result = partitioning.partition(
+        result = run.partition(
             data,
             by,
             clusters=clusters,

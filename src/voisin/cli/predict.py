@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from voisin.cli.common import DEFAULTS, Common, CommonOptions
-from voisin.cli.reading import ReadingOptions
+from voisin.cli.options import ReadingOptions
 from voisin.cli.startup import import_scikit_learn
 from voisin.locale import plural
 
 if TYPE_CHECKING:
-    from voisin.workflow.predicting import Predicting
+    from voisin.model.predict import Predicting
 
 
 def predict(
@@ -47,12 +47,12 @@ def predict(
     output = None if output == "-" else output
     with common.running():
         import_scikit_learn()
-        from voisin import cluster
-        from voisin.table.output import check_standard_output
-        from voisin.table.writing import check_table_path, write_parts
-        from voisin.workflow.keeping import load
-        from voisin.workflow.predicting import Batch, Predicting
-        from voisin.workflow.values import share
+        from voisin.distributed import cluster
+        from voisin.model.file import load
+        from voisin.model.predict import PredictedPart, Predicting
+        from voisin.option_values import share
+        from voisin.table.write.files import check_standard_output
+        from voisin.table.write.tables import check_table_path, write_parts
 
         if output is not None:
             check_table_path(output, model, data)
@@ -63,7 +63,7 @@ def predict(
             if common.json and output is None:
                 _print_rows(run, common)
                 return
-            written = write_parts(map(Batch.extended, run), output, verbatim=verbatim)
+            written = write_parts(map(PredictedPart.extended, run), output, verbatim=verbatim)
     notices = run.notices() + written
     common.notify(notices)
     if common.json:

@@ -7,11 +7,16 @@ from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from voisin.cli.columns import ALL_COLUMNS, ColumnOptions
-from voisin.cli.common import DEFAULTS, CommonOptions
-from voisin.cli.mistakes import refuse_fractions
-from voisin.cli.reading import ReadingOptions, keywords
-from voisin.cli.report import NO_REPORT, ReportOptions, ShowRows
+from voisin.cli.common import DEFAULTS, CommonOptions, refuse_fractions
+from voisin.cli.options import (
+    ALL_COLUMNS,
+    NO_REPORT,
+    ColumnOptions,
+    ReadingOptions,
+    ReportOptions,
+    ShowRows,
+    keywords,
+)
 from voisin.cli.startup import import_scikit_learn
 from voisin.locale import msg
 
@@ -128,10 +133,10 @@ def study(
     """
     with common.running():
         import_scikit_learn()
-        from voisin.workflow import studying
+        from voisin.study import run
 
         options = vars(columns) | vars(tuning) | vars(splitting) | keywords(reading)
-        result = studying.study(
+        result = run.study(
             data,
             target,
             save=save,

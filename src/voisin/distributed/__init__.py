@@ -1,21 +1,24 @@
 """Estimators for rows that Dask holds, and ``using``, which spreads ordinary work over a cluster."""
 
-from voisin.cluster import require_dask, using
+import importlib
+from typing import Any
 
-require_dask()
+from voisin.distributed.cluster import require_dask, using
 
-from voisin.distributed.estimators import (  # noqa: E402
-    KNeighborsClassifier,
-    KNeighborsRegressor,
-    NearestNeighbors,
-)
-from voisin.distributed.reductions import LinearRegression, inertia  # noqa: E402
+# Every study imports this folder, and Dask is an extra that few of them need.
+_EXPORTS = {
+    "KNeighborsClassifier": "estimators",
+    "KNeighborsRegressor": "estimators",
+    "NearestNeighbors": "estimators",
+    "LinearRegression": "reductions",
+    "inertia": "reductions",
+}
+__all__ = ["using"]
+__all__ += _EXPORTS
 
-__all__ = [
-    "KNeighborsClassifier",
-    "KNeighborsRegressor",
-    "LinearRegression",
-    "NearestNeighbors",
-    "inertia",
-    "using",
-]
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'voisin.distributed' has no attribute {name!r}")
+    require_dask()
+    return getattr(importlib.import_module(f"{__name__}.{_EXPORTS[name]}"), name)

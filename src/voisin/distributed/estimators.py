@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -12,23 +13,34 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 from dask.task_spec import TaskRef
+from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel, progress
-from voisin.distributed import search, steps
-from voisin.distributed.blocks import as_matrix, check_cluster, check_names, note_names, row_blocks
-from voisin.distributed.graph import Graph, Resident, kept, shared, task
-from voisin.distributed.search import Floats, Source, Spans
+from voisin.distributed import search
+from voisin.distributed.search import Floats, Shard, Source, Spans
+from voisin.distributed.tasks import (
+    Graph,
+    Resident,
+    as_matrix,
+    check_cluster,
+    check_names,
+    kept,
+    note_names,
+    row_blocks,
+    shared,
+    task,
+)
 from voisin.document.blocks import Document
 from voisin.errors import VoisinError
-from voisin.learner import Case, Evidence, Learner, Params, Predictions
+from voisin.learners.arguments import checked_matrix, class_targets, numeric_targets
+from voisin.learners.learner import Case, Evidence, Learner, Params, Predictions, Sample
+from voisin.learners.neighbors import estimators, nearest
+from voisin.learners.neighbors.index import Index
 from voisin.locale import msg
-from voisin.matrices import checked_matrix
-from voisin.model import Model
-from voisin.neighbors import estimators, nearest
+from voisin.model.model import Model
 from voisin.recipe.inputs import Inputs
-from voisin.targets import class_targets
 
 Ask = Callable[[Graph, Delayed, Spans], TaskRef]
 
@@ -63,9 +75,9 @@ class _Sharded:
             name = type(self).__name__
             raise VoisinError(msg("{name} requires y to be passed, but the target y is None.", name=name))
         blocks = row_blocks(X, y=y if supervised else None)
-        shards = kept(task(steps.make_shard, local, *block) for block in blocks)
+        shards = kept(task(make_shard, local, *block) for block in blocks)
         sizes, widths, tallies = zip(
-            *dask.compute(*(task(steps.census, shard, local) for shard in shards)), strict=True
+            *dask.compute(*(task(census, shard, local) for shard in shards)), strict=True
         )
         note_names(self, X)
         class_sizes: Any = None
@@ -102,7 +114,7 @@ class _Sharded:
         return self._local_class(**self.get_params(deep=False) | {"n_jobs": None})
 
     def _indexer(self) -> search.Indexer:
-        return partial(steps.index_of, self._local())
+        return partial(index_of, self._local())
 
     def _answer(self, X: Any, k: int, ask: Ask, shapes: list[tuple[Any, Any]]) -> list[Any]:
         """``ask`` gives a tuple of arrays for a block of queries, with rows of these shapes and types."""
@@ -137,7 +149,7 @@ class _Sharded:
             stop - start for rows in array.chunks[0] for start, stop in parallel.blocks(rows, size)
         )
         lazy: list[tuple[Any, int]] = [
-            (answer(task(steps.checked_queries, self.n_features_in_, block), count), count)
+            (answer(task(checked_queries, self.n_features_in_, block), count), count)
             for (block,), count in zip(row_blocks(array.rechunk({0: counts})), counts, strict=True)
         ]
         return [
@@ -174,26 +186,25 @@ class _ShardedLearner(_Sharded):
 
     def predict_candidates(self, X: Floats, candidates: Sequence[Params]) -> Predictions:
         """What candidates that differ in swept parameters predict, from one search."""
-        values, *shares = self._vote(X, candidates, self.class_sizes_ is not None)
-        return Predictions(values.T, shares[0].transpose(1, 0, 2) if shares else None)
+        values, *proba = self._vote(X, candidates, self.class_sizes_ is not None)
+        return Predictions(values.T, proba[0].transpose(1, 0, 2) if proba else None)
 
-    def _vote(self, X: Any, candidates: Sequence[Params], shares: bool, labels: Any = None) -> list[Any]:
+    def _vote(self, X: Any, candidates: Sequence[Params], proba: bool, labels: Any = None) -> list[Any]:
         check_is_fitted(self, "shards_")
         k = max(self._check_k(params.get("n_neighbors", self.n_neighbors)) for params in candidates)  # type: ignore[attr-defined]
         classes = getattr(self, "classes_", np.zeros(0))
         local = self._local().number_classes(classes.tolist())
-        voter = steps.Voter(local, classes, self.class_sizes_, candidates, shares)
+        voter = Voter(local, classes, self.class_sizes_, candidates, proba)
 
         def ask(graph: Graph, queries: Delayed, groups: Spans) -> TaskRef:
             found = search.contenders(graph, self.shards_, self._indexer(), queries, k, groups)
             votes = [
-                graph.add(steps.elect, voter, rows, queries, span)
-                for rows, span in zip(found, groups, strict=True)
+                graph.add(elect, voter, rows, queries, span) for rows, span in zip(found, groups, strict=True)
             ]
-            return graph.add(steps.by_row, votes, labels)
+            return graph.add(by_row, votes, labels)
 
         values = (len(candidates),), np.float64 if labels is None else labels.dtype
-        return self._answer(X, k, ask, [values, ((len(candidates), len(classes)), np.float64)][: 1 + shares])
+        return self._answer(X, k, ask, [values, ((len(candidates), len(classes)), np.float64)][: 1 + proba])
 
 
 class KNeighborsClassifier(_ShardedLearner, estimators.KNeighborsClassifier):
@@ -217,3 +228,60 @@ def sharded_like(model: Model) -> Any:
     learner = kind(**model.learner.get_params(deep=False))
     learner.miniature, learner.miniature_rows = model.learner, model.training
     return learner
+
+
+def index_of(local: Any, X: NDArray[Any]) -> Index:
+    fitted = type(local)(**local.get_params(deep=False))
+    fitted._fit_index(X)
+    index: Index = fitted._index
+    return index
+
+
+def make_shard(local: Any, X: Any, y: Any) -> Shard:
+    X = np.ascontiguousarray(checked_matrix(nearest.NearestNeighbors(), X, reset=True))
+    if y is not None:
+        y = np.asarray(y) if is_classifier(local) else numeric_targets(local, y, len(X))
+        if y.ndim != 1:
+            raise VoisinError(msg("Over shards, y must be one column."))
+    return Shard(X, y, index_of(local, X))
+
+
+def census(shard: Shard, local: Any) -> tuple[int, int, Any]:
+    if not is_classifier(local):
+        return len(shard.X), shard.X.shape[1], None
+    labels, numbers = class_targets(local, shard.y, len(shard.X))
+    return len(shard.X), shard.X.shape[1], (labels, np.bincount(numbers))
+
+
+def checked_queries(width: int, block: Any) -> Any:
+    checker = nearest.NearestNeighbors()
+    checker.n_features_in_ = width
+    return checked_matrix(checker, block, reset=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Voter:
+    """The ordinary estimator, and what it needs to know of all the shards."""
+
+    local: Any
+    classes: NDArray[Any]
+    class_sizes: Floats | None
+    candidates: Sequence[Params]
+    proba: bool
+
+
+def elect(voter: Voter, rows: list[tuple[Any, Any]], queries: Floats, span: tuple[int, int]) -> Predictions:
+    X, y = (np.concatenate(side) for side in zip(*rows, strict=True))
+    classes = voter.classes
+    sample = Sample(X, np.searchsorted(classes, y) if len(classes) else y, len(classes))
+    made: Predictions = voter.local.sweep_among(
+        voter.candidates, sample, voter.class_sizes, queries[slice(*span)], voter.proba
+    )
+    return made
+
+
+def by_row(parts: list[Predictions], labels: NDArray[Any] | None) -> tuple[Any, ...]:
+    """(queries, candidates) of predictions, and (queries, candidates, classes) of shares if there are any."""
+    made = Predictions.join(parts, axis=1)
+    values = made.values.T if labels is None else labels[made.values.T]
+    return (values,) if made.proba is None else (values, made.proba.transpose(1, 0, 2))

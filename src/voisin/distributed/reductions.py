@@ -8,29 +8,26 @@ import dask
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from voisin.clustering.arguments import read_labels
-from voisin.clustering.inertia import Inertia
-from voisin.clustering.inertia import inertia as local_inertia
-from voisin.clustering.moments import Moments
-from voisin.distributed.blocks import (
+from voisin.distributed.tasks import (
     as_matrix,
     check_cluster,
     check_names,
     column_names,
     note_names,
     row_blocks,
+    task,
 )
-from voisin.distributed.graph import task
 from voisin.errors import VoisinError
-from voisin.linear import least_squares
-from voisin.linear.reduction import Reduction
+from voisin.learners.arguments import checked_matrix, numeric_targets, row_weights
+from voisin.learners.linear import regression
+from voisin.learners.linear.kernels.least_squares import Reduction
 from voisin.locale import msg, plural
-from voisin.matrices import checked_matrix
+from voisin.metrics.inertia import Inertia, Moments, read_labels
+from voisin.metrics.inertia import inertia as local_inertia
 from voisin.notices import Notice
-from voisin.targets import numeric_targets, row_weights
 
 
-class LinearRegression(least_squares.LinearRegression):
+class LinearRegression(regression.LinearRegression):
     """Fits on a Dask array or dataframe. Dask queries give a lazy Dask array."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -52,7 +49,7 @@ class LinearRegression(least_squares.LinearRegression):
             return super().predict(X)
         check_is_fitted(self)
         check_names(self, X)
-        plain, array = least_squares.LinearRegression(), as_matrix(X)
+        plain, array = regression.LinearRegression(), as_matrix(X)
         plain.__dict__.update(vars(self))
         plain.__dict__.pop("feature_names_in_", None)
         if self.coef_.ndim == 1:
@@ -87,7 +84,7 @@ def inertia(X: Any, labels: Any, weights: Any = None) -> Inertia:
 
 
 def _reduce(X: Any, y: Any, weights: Any) -> Reduction:
-    checker = least_squares.LinearRegression()
+    checker = regression.LinearRegression()
     X = checked_matrix(checker, X, reset=True)
     Y = numeric_targets(checker, y, len(X)).reshape(len(X), -1)
     if weights is not None:
@@ -96,7 +93,7 @@ def _reduce(X: Any, y: Any, weights: Any) -> Reduction:
     return Reduction.of(X, Y, weights)
 
 
-def _predict(X: Any, model: least_squares.LinearRegression) -> Any:
+def _predict(X: Any, model: regression.LinearRegression) -> Any:
     return model.predict(X) if len(X) else np.zeros((0, *model.coef_.shape[:-1]))
 
 

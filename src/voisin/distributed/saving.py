@@ -14,17 +14,17 @@ from typing import Any
 import dask
 import numpy as np
 
-from voisin import store
 from voisin.distributed.estimators import sharded_like
-from voisin.distributed.graph import task
 from voisin.distributed.search import Shard, opened
+from voisin.distributed.tasks import task
 from voisin.errors import VoisinError
 from voisin.locale import msg
-from voisin.model import Model
+from voisin.model.archive import read_archive, write_archive
+from voisin.model.file import read_model, write_model
+from voisin.model.model import Model
 from voisin.notices import Notice
 from voisin.recipe.state import expect, floats
-from voisin.store.archive import read_archive, write_archive
-from voisin.table.output import replacing, writing_in
+from voisin.table.write.files import replacing, writing_in
 
 FORMAT = 1
 _HEAD = "head.voisin"
@@ -46,7 +46,7 @@ def save_shards(model: Model, folder: Path, manifest: str) -> list[Notice]:
         "class_sizes": None if learner.class_sizes_ is None else learner.class_sizes_.tolist(),
     }
     with _adding_to(folder, manifest, stamp):
-        store.save(
+        write_model(
             replace(model, learner=learner.miniature, training=learner.miniature_rows),
             folder / f"{stamp}-{_HEAD}",
         )
@@ -72,7 +72,7 @@ def load_shards(folder: Path, manifest: str) -> Model:
         expect(
             stamp.isalnum() and sizes and all(type(size) is int and size > 0 for size in sizes), "the shards"
         )
-        head = store.load(folder / f"{stamp}-{_HEAD}")
+        head = read_model(folder / f"{stamp}-{_HEAD}")
         classes, width = len(head.classes), head.recipe.width
         class_sizes = floats(np.array(content["class_sizes"], float), (classes,)) if classes else None
         learner = sharded_like(head)

@@ -16,8 +16,8 @@ from dask.delayed import Delayed
 from dask.task_spec import TaskRef
 from numpy.typing import NDArray
 
-from voisin.distributed.graph import Graph, Resident
-from voisin.neighbors.search.index import TIE, Index, Neighbourhoods
+from voisin.distributed.tasks import Graph, Resident
+from voisin.learners.neighbors.index import TIE, Index, Neighbourhoods
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import pkgutil
+from collections.abc import Callable
 from typing import Any, Self
 
 from voisin.document.blocks import Document, charts_in
@@ -10,6 +12,19 @@ from voisin.document.charts import Chart
 from voisin.document.text import written
 from voisin.errors import check_choice
 from voisin.locale import LANGUAGES, Language
+
+
+def written_by(function: str) -> Callable[..., Document]:
+    """A method that hands its object to a function of a report module, named as "module:function".
+
+    Reports import the results that they describe, and are themselves loaded only when one is shown.
+    """
+
+    def method(self: Any, *arguments: Any, **options: Any) -> Document:
+        document: Document = pkgutil.resolve_name(function)(self, *arguments, **options)
+        return document
+
+    return method
 
 
 class Displayed:

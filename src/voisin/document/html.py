@@ -5,8 +5,8 @@ from __future__ import annotations
 import jinja2
 
 from voisin.document.blocks import Document
-from voisin.document.columns import span
 from voisin.document.layout import Node, cells_of, lay_out, walk
+from voisin.document.text import span
 from voisin.locale import Language
 
 _TEMPLATES = jinja2.Environment(

@@ -14,9 +14,8 @@ from typing import Any
 from voisin.document import pictures, vega
 from voisin.document.blocks import Block, Bullets, Code, Document, Facts, Formula, Grid, Paragraph, Section
 from voisin.document.charts import Chart, Panels
-from voisin.document.columns import Cells
-from voisin.document.forks import fork_safe
-from voisin.document.text import written
+from voisin.document.pictures import fork_safe
+from voisin.document.text import Cells, written
 from voisin.locale import Language, Text, msg
 
 Node = dict[str, Any]

@@ -10,10 +10,9 @@ from itertools import zip_longest
 import typst
 
 from voisin.document.blocks import Document
-from voisin.document.columns import Cells, runs, span
-from voisin.document.forks import fork_safe
 from voisin.document.layout import Node, cells_of, lay_out, walk
-from voisin.document.text import width_of, wrap
+from voisin.document.pictures import fork_safe
+from voisin.document.text import Cells, runs, span, width_of, wrap
 from voisin.locale import Language
 
 # The characters that a line holds, and those between two columns, in ordinary and in small type.

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
+import pickle
 import re
+import subprocess
+import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 import vl_convert
 
 from voisin.document.charts import Chart
-from voisin.document.forks import fork_safe
 from voisin.document.text import shorten, wrap, written
 from voisin.document.vega import Spec, specification
 from voisin.errors import VoisinError
 from voisin.locale import Language, msg
-from voisin.table.output import replacing
+from voisin.table.write.files import replacing
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_ANSWER = "import pickle, sys; pickle.dump(pickle.load(sys.stdin.buffer)(), sys.stdout.buffer)"
+_first_to_render = functools.cache(os.getpid)
 
 _NUMBERS = {
     "en": {"decimal": ".", "thousands": ",", "percent": "%"},
@@ -25,6 +36,22 @@ _TAG = re.compile(r"<[^>]+>")
 _FINE_DIGITS = re.compile(r"(?<=\d\.\d\d)\d+")
 _CLASSES = re.compile(r' (?:class|pointer-events|role|aria-[a-z]+)="[^"]*"')
 _NAME = re.compile(r'(?<= id=")|(?<=url\(#)')
+
+
+def fork_safe(render: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """In the child of a process that has already rendered, a fresh interpreter does the work."""
+
+    @functools.wraps(render)
+    def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        if _first_to_render() == os.getpid():
+            return render(*args, **kwargs)
+        call = pickle.dumps(functools.partial(guarded, *args, **kwargs))
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        answer = subprocess.check_output([sys.executable, "-P", "-c", _ANSWER], input=call, env=environment)
+        result: Result = pickle.loads(answer)
+        return result
+
+    return guarded
 
 
 def svg(spec: Spec, lang: Language) -> str:

@@ -10,8 +10,7 @@ from dataclasses import replace
 from typing import IO
 
 from voisin.document.blocks import Block, Bullets, Code, Document, Facts, Formula, Grid, Paragraph, Section
-from voisin.document.columns import NARROWEST, Cells, runs, span
-from voisin.document.text import shorten, width_of, wrap, written
+from voisin.document.text import NARROWEST, Cells, runs, shorten, span, width_of, wrap, written
 from voisin.locale import Language, plural
 
 # Pieces of text, each with its style.

@@ -1,18 +1,53 @@
-"""A Chart as a Vega specification: its size, scales, axes and legend around the marks."""
+"""A Chart as a Vega specification: its marks, and the scales, axes and legend around them.
+
+Users' text travels only as data, under fixed field names: Vega never reads it as a field or an expression.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from voisin.document import palette
-from voisin.document.charts import Axis, Bars, Boxes, Chart, Labels, Line, Points, Tiles
+from voisin.document import charts
+from voisin.document.charts import (
+    Axis,
+    Bars,
+    Boxes,
+    Chart,
+    Labels,
+    Layer,
+    Line,
+    Points,
+    Rule,
+    Segments,
+    Tiles,
+    marks,
+)
 from voisin.document.text import longest_word, shorten, shorten_all, telling_parts, width_of, wrap, written
-from voisin.document.vega_marks import Mark, amounts, draw
 from voisin.locale import Language
+
+Record = dict[str, Any]
+
+_LINE_HEIGHT = 14
+# Amounts are drawn in steps, so that neighbouring cells merge and a fine grid stays a small file.
+_SHADES = 24
+_COORDINATES = ("x", "x2", "y", "y2")
+_DASH = [5, 4]
+# Under a label, it keeps the lines of the chart off the letters.
+_HALO = {"stroke": "white", "strokeWidth": 4, "strokeJoin": "round"}
+# Alignment, the shift across, and the shift down in half heights of the text.
+_SIDES = {
+    "centre": ("center", 0, 0),
+    "above": ("center", 0, -1),
+    "below": ("center", 0, 1),
+    "left": ("right", -9, 0),
+    "right": ("left", 9, 0),
+}
 
 Spec = dict[str, Any]
 # The lines of each category's name.
@@ -30,34 +65,239 @@ _CONFIG = {
     "axis": {
         "labelFont": _FONT,
         "labelFontSize": 12,
-        "labelColor": palette.MUTED,
+        "labelColor": charts.MUTED,
         "labelPadding": 4,
         # Names are already cut. Under a limit, Vega would measure each label again, which is its main cost.
         "labelLimit": 0,
         "titleFont": _FONT,
         "titleFontSize": 12,
         "titleFontWeight": "normal",
-        "titleColor": palette.INK,
+        "titleColor": charts.INK,
         "titlePadding": 8,
-        "gridColor": palette.GRID,
+        "gridColor": charts.GRID,
         "domainColor": "#9aa5b1",
         "tickColor": "#9aa5b1",
     },
     "legend": {
         "labelFont": _FONT,
         "labelFontSize": 12,
-        "labelColor": palette.INK,
+        "labelColor": charts.INK,
         "labelLimit": 0,
         "titleFont": _FONT,
         "titleFontSize": 12,
         "titleFontWeight": "normal",
-        "titleColor": palette.MUTED,
+        "titleColor": charts.MUTED,
         "titleLimit": 0,
         "layout": {"bottom": {"direction": "vertical"}},
     },
     "text": {"font": _FONT, "fontSize": 11},
-    "title": {"font": _FONT, "fontSize": 14, "color": palette.INK, "anchor": "start", "offset": 12},
+    "title": {"font": _FONT, "fontSize": 14, "color": charts.INK, "anchor": "start", "offset": 12},
 }
+
+
+@dataclass
+class Mark:
+    """A Vega mark. A record's keys are Vega's channels; those of ``style`` hold for all the records."""
+
+    type: str
+    records: list[Record]
+    style: Record = field(default_factory=dict)
+    boxed: bool = False
+
+    def along(self, axis: str) -> list[float]:
+        return [record[key] for record in self.records for key in (axis, f"{axis}2") if key in record]
+
+
+def draw(chart: Chart, lang: Language) -> list[Mark]:
+    """The marks of all the layers, less what has no place on the axes."""
+
+    def placed(record: Record) -> bool:
+        return all(
+            math.isfinite(record[key]) and (record[key] > 0 or not getattr(chart, key[0]).log)
+            for key in _COORDINATES
+            if key in record
+        )
+
+    drawn = []
+    for mark in (mark for layer in chart.layers for mark in _layer(layer, chart, lang)):
+        runs: list[list[Record]] = [[]]
+        for record in mark.records:
+            if placed(record):
+                runs[-1].append(record)
+            elif mark.type in ("line", "area"):
+                runs.append([])
+        drawn += [Mark(mark.type, run, mark.style, mark.boxed) for run in runs if run]
+    return drawn
+
+
+def _layer(layer: Layer, chart: Chart, lang: Language) -> Iterator[Mark]:
+    match layer:
+        case Line():
+            yield from _line(layer)
+        case Points():
+            yield _points(layer)
+        case Bars() | Boxes():
+            for mark in _bars(layer, chart) if isinstance(layer, Bars) else _boxes(layer):
+                yield _laid_down(mark) if chart.y.categories else mark
+        case Tiles():
+            yield _tiles(layer, chart)
+        case Rule():
+            yield from _rule(layer, lang)
+        case Segments():
+            records = [_at(m, *_COORDINATES) | {"stroke": _ink(m, charts.MUTED)} for m in marks(layer)]
+            yield Mark("rule", records, {"strokeWidth": 1.3, "strokeDash": _DASH if layer.dashed else None})
+        case Labels():
+            text = _labels(layer, lang)
+            if layer.side != "centre" and not layer.boxed:
+                yield Mark("text", text.records, text.style | _HALO)
+            yield text
+
+
+def _at(mark: Record, *keys: str) -> Record:
+    return {key: mark[key] for key in keys}
+
+
+def _ink(mark: Record, otherwise: str = charts.NEUTRAL) -> str:
+    return charts.colour(mark["group"]) if "group" in mark else otherwise
+
+
+def _line(line: Line) -> Iterator[Mark]:
+    points, colour = marks(line), charts.colour(line.group)
+    if line.low is not None and line.high is not None:
+        band = [{"x": m["x"], "y": m["low"], "y2": m["high"]} for m in points]
+        yield Mark("area", band, {"fill": colour, "fillOpacity": 0.14})
+    path = [_at(m, "x", "y") for m in points]
+    dash = _DASH if line.dashed else None
+    yield Mark("line", path, {"stroke": colour, "strokeWidth": 2, "strokeJoin": "round", "strokeDash": dash})
+    if line.markers or len(path) == 1:
+        yield Mark("symbol", path, {"fill": colour, "size": 34, "shape": charts.shape(line.group)})
+
+
+def _points(points: Points) -> Mark:
+    found = marks(points)
+    if points.style == "ring":
+        records = [_at(m, "x", "y") | {"stroke": _ink(m, charts.INK)} for m in found]
+        return Mark("symbol", records, {"size": 190, "strokeWidth": 1.3})
+    if points.style == "star":
+        records = [_at(m, "x", "y") | {"fill": _ink(m, charts.INK)} for m in found]
+        return Mark("symbol", records, {"size": 420, "shape": charts.STAR, "stroke": "white"})
+    records = [_at(m, "x", "y") | {"fill": _ink(m), "shape": charts.shape(m.get("group"))} for m in found]
+    if points.style == "centre":
+        return Mark("symbol", records, {"size": 170, "stroke": charts.INK, "strokeWidth": 2})
+    size, opacity = (60, 1.0) if len(found) <= 60 else (28, 0.75) if len(found) <= 400 else (18, 0.55)
+    return Mark("symbol", records, {"size": size, "fillOpacity": opacity})
+
+
+def _across(mark: Record, thickness: float) -> Record:
+    return {"x": mark["position"] - thickness / 2, "x2": mark["position"] + thickness / 2}
+
+
+def _whiskers(found: list[Record]) -> Mark:
+    records = [_across(m, 0) | {"y": m["low"], "y2": m["high"]} for m in found if "low" in m and "high" in m]
+    return Mark("rule", records, {"stroke": charts.INK, "strokeWidth": 1.3})
+
+
+def _bars(bars: Bars, chart: Chart) -> Iterator[Mark]:
+    found = marks(bars)
+    base = 0.0
+    if (chart.x if chart.y.categories else chart.y).log:
+        base = min((m["value"] for m in found if m["value"] > 0), default=1) / 2
+    records = [
+        _across(m, bars.thickness)
+        | {"y": base, "y2": m["value"], "fill": charts.tint(_ink(m), 0.8)}
+        # The edge of an empty bar would rub out the axis.
+        | {"strokeWidth": 0.5 * (m["value"] != base)}
+        for m in found
+    ]
+    yield Mark("rect", records, {"stroke": "white"})
+    yield _whiskers(found)
+
+
+def _boxes(boxes: Boxes) -> Iterator[Mark]:
+    found = marks(boxes)
+    yield _whiskers(found)
+    bodies = [
+        _across(m, 0.6)
+        | {"y": m["first_quartile"], "y2": m["third_quartile"]}
+        | {"fill": charts.tint(_ink(m), 0.4), "stroke": _ink(m)}
+        for m in found
+    ]
+    yield Mark("rect", bodies)
+    medians = [_across(m, 0.6) | {"y": m["median"], "y2": m["median"]} for m in found]
+    yield Mark("rule", medians, {"stroke": charts.INK, "strokeWidth": 2})
+
+
+def _laid_down(mark: Mark) -> Mark:
+    turned = {"x": "y", "x2": "y2", "y": "x", "y2": "x2"}
+    records = [{turned.get(key, key): value for key, value in record.items()} for record in mark.records]
+    return Mark(mark.type, records, mark.style)
+
+
+def amounts(tiles: Tiles) -> tuple[float, float]:
+    """The amounts that the lightest and the darkest cells stand for."""
+    if tiles.limits is not None:
+        return float(tiles.limits[0]), float(tiles.limits[1])
+    values = np.asarray(tiles.values, float)
+    values = values[np.isfinite(values)]
+    return (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+
+
+def _edges(centres: ArrayLike, log: bool) -> list[float]:
+    middle: NDArray[np.float64] = np.log(centres) if log else np.asarray(centres, float)
+    steps = np.diff(middle) if len(middle) > 1 else np.ones(1)
+    edges = np.append(middle[0] - steps[0] / 2, middle + np.append(steps, steps[-1])[: len(middle)] / 2)
+    return list((np.exp(edges) if log else edges).tolist())
+
+
+def _tiles(tiles: Tiles, chart: Chart) -> Mark:
+    x, y = _edges(tiles.x, chart.x.log), _edges(tiles.y, chart.y.log)
+    values = np.asarray(tiles.values, float)
+    if not tiles.grouped:
+        least, most = amounts(tiles)
+        values = np.ceil(np.clip((values - least) / ((most - least) or 1), 0, 1) * _SHADES) / _SHADES
+    records = []
+    for j, row in enumerate(values):
+        starts = [0, *(np.flatnonzero(row[1:] != row[:-1]) + 1)]
+        for start, end in zip(starts, [*starts[1:], len(row)], strict=True):
+            if np.isfinite(value := row[start]):
+                fill = charts.pale(int(value)) if tiles.grouped else charts.shade(value)
+                cell = {"x": x[start], "x2": x[end], "y": y[j], "y2": y[j + 1]}
+                records.append(cell | {"fill": fill, "stroke": fill})
+    return Mark("rect", records, {"strokeWidth": 0.6})
+
+
+def _rule(rule: Rule, lang: Language) -> Iterator[Mark]:
+    style: Record = {"stroke": charts.MUTED, "strokeDash": _DASH}
+    if rule.x is not None:
+        at = {"x": float(rule.x)}
+        style |= {"y": 0, "y2": {"signal": "height"}}
+        label = {"y": -5, "align": "center"}
+    else:
+        at = {"y": math.nan if rule.y is None else float(rule.y)}
+        style |= {"x": 0, "x2": {"signal": "width"}}
+        label = {"x": {"signal": "width"}, "dx": -3, "dy": -4, "align": "right"}
+    yield Mark("rule", [at], style)
+    if rule.label is not None:
+        text = shorten(written(rule.label, lang), 40)
+        yield Mark("text", [at | {"text": text}], label | {"fill": charts.MUTED})
+
+
+def _labels(labels: Labels, lang: Language) -> Mark:
+    align, dx, down = _SIDES[labels.side]
+    records = []
+    for mark in marks(labels):
+        texts = mark["text"] if isinstance(mark["text"], list | tuple) else [mark["text"]]
+        lines = [shorten(written(text, lang), labels.longest) for text in texts]
+        half = _LINE_HEIGHT * len(lines) / 2
+        record = _at(mark, "x", "y") | {"text": lines, "dy": _LINE_HEIGHT / 2 - half + down * (half + 6)}
+        if labels.boxed:
+            record |= {
+                "_fill": charts.pale(mark["group"]) if mark.get("group", -1) >= 0 else "#f7f9fa",
+                "_stroke": _ink(mark, "#9aa5b1"),
+            }
+        records.append(record | {"fill": charts.INK if labels.boxed else _ink(mark, charts.INK)})
+    style = {"align": align, "dx": dx, "baseline": "middle", "lineHeight": _LINE_HEIGHT}
+    return Mark("text", records, style, labels.boxed)
 
 
 def specification(chart: Chart, lang: Language, in_row: int = 1, legend: bool = True) -> Spec:
@@ -183,7 +423,7 @@ def _category_ticks(name: str, names: Names, step: float) -> Spec:
         {"dy": {"signal": f"7 - 7 * length({text})"}} if name == "y" else {}
     )
     spec: Spec = {"values": list(range(len(names))), "encode": {"labels": {"update": label}}, "ticks": False}
-    spec |= {"labelColor": palette.INK, "labelPadding": 6, "labelOverlap": step < 12}
+    spec |= {"labelColor": charts.INK, "labelPadding": 6, "labelOverlap": step < 12}
     if name == "x" and _longest(names) > step - 3:
         angle = -40 if step > 20 else -90
         spec |= {"labelAngle": angle, "labelAlign": "right", "labelBaseline": "middle", "labelPadding": 9}
@@ -237,7 +477,7 @@ def _symbols(chart: Chart) -> dict[int, str]:
         groups = layer.values if isinstance(layer, Tiles) and layer.grouped else getattr(layer, "group", None)
         for group in np.intersect1d(() if groups is None else groups, range(len(chart.groups))).astype(int):
             if shaped:
-                symbols[group] = palette.shape(group)
+                symbols[group] = charts.shape(group)
             else:
                 symbols.setdefault(group, "square" if filled else "M-1.5,-.3h3v.6h-3Z")
     return dict(sorted(symbols.items()))
@@ -250,7 +490,7 @@ def _add_group_legend(spec: Spec, chart: Chart, lang: Language, room: int) -> No
     names = shorten_all([written(chart.groups[group], lang) for group in symbols], int(room / _CHARACTER) - 4)
     domain = list(range(len(names)))
     spec["data"].append({"name": "groups", "values": [{"text": name} for name in names]})
-    ranges = {"colour": [palette.colour(group) for group in symbols], "shape": list(symbols.values())}
+    ranges = {"colour": [charts.colour(group) for group in symbols], "shape": list(symbols.values())}
     spec["scales"] += [
         {"name": k, "type": "ordinal", "domain": domain, "range": v} for k, v in ranges.items()
     ]
@@ -285,7 +525,7 @@ def _titled_tiles(chart: Chart) -> list[Tiles]:
 
 def _add_amount_legend(spec: Spec, chart: Chart, lang: Language, room: int) -> None:
     for tiles in _titled_tiles(chart)[:1]:
-        ends = [palette.shade(0), palette.shade(1)]
+        ends = [charts.shade(0), charts.shade(1)]
         spec["scales"].append({"name": "amount", "domain": amounts(tiles), "range": ends, "zero": False})
         legend = {"fill": "amount", "orient": "bottom", "direction": "horizontal", "gradientThickness": 9}
         legend |= {"gradientLength": min(240, room), "labelSeparation": 6}

@@ -14,8 +14,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from voisin.metrics.outcome import Outcome
-from voisin.metrics.rates import Floats
+from voisin.metrics.outcome import Floats, Outcome
 from voisin.metrics.scores import Score
 from voisin.metrics.uncertainty import Spread
 
@@ -76,18 +75,18 @@ def one_more_row(score: Score, outcome: Outcome) -> Floats:
 
 
 def _extended(outcome: Outcome, truth: int, guess: int) -> Outcome:
-    shares = outcome.shares
-    if shares is not None:
+    proba = outcome.proba
+    if proba is not None:
         # A right row is as sure as any. A wrong one passes for a typical row of the class it is taken for.
         rows = np.flatnonzero(outcome.truth == guess)
         rows = np.arange(len(outcome.truth)) if truth == guess or not len(rows) else rows
-        sureness = shares[0, rows, guess]
+        sureness = proba[0, rows, guess]
         like = (
             sureness.argmax() if truth == guess else np.argpartition(sureness, len(rows) // 2)[len(rows) // 2]
         )
-        shares = np.concatenate([shares, shares[:, [rows[like]]]], axis=1)
+        proba = np.concatenate([proba, proba[:, [rows[like]]]], axis=1)
     predicted = np.append(outcome.predicted, [[guess]], axis=1)
-    return replace(outcome, truth=np.append(outcome.truth, truth), predicted=predicted, shares=shares)
+    return replace(outcome, truth=np.append(outcome.truth, truth), predicted=predicted, proba=proba)
 
 
 def _class_counts(score: Score, outcome: Outcome) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,23 +13,40 @@ from numpy.typing import NDArray
 from scipy import special
 
 from voisin.document.blocks import Document
-from voisin.document.display import Displayed
+from voisin.document.display import Displayed, written_by
 from voisin.document.text import shorten
 from voisin.errors import VoisinError, abridge
-from voisin.legend import class_number
 from voisin.locale import Language, Message, Text, msg, render
-from voisin.metrics import rates
-from voisin.metrics.labels import common_classes, read_classes
-from voisin.metrics.positive import default_positive
-from voisin.metrics.rates import Floats, Margins, or_none
+from voisin.metrics import outcome
+from voisin.metrics.outcome import Floats, Margins, or_none
 from voisin.metrics.uncertainty import binomial_interval
 from voisin.table.cells import plain
-from voisin.table.columns import Label
+from voisin.table.column import Label, level_key
+from voisin.table.labels import check_class_count, class_number, common_classes, read_classes
 
 if TYPE_CHECKING:
     from voisin.metrics.estimate import Estimate
 
-MOST_CLASSES = 2_000
+
+# Each negative label, and its affirmative ones. ``level_key`` writes "no" and "non" as "false".
+_AFFIRMATIVES = {
+    "false": ("true", "si", "sí", "sim", "ja"),
+    "0": ("1", "+1"),
+    "-1": ("1", "+1"),
+    "n": ("y", "o"),
+    "f": ("t", "v"),
+    "-": ("+",),
+    "neg": ("pos",),
+    "negative": ("positive",),
+    "négatif": ("positif",),
+    "negatif": ("positif",),
+    "négative": ("positive",),
+    "absent": ("present", "présent"),
+    "absence": ("presence", "présence"),
+    "nein": ("ja",),
+}
+# As in "nonspam", "not fraud" or "pas de panne".
+_NEGATION = r"(?:no|non|not|pas|pas de|sans|without)[ _.-]?"
 _ROLES = ("truth_from", "predicted_from")
 
 OVERALL = (
@@ -54,6 +72,20 @@ BY_CLASS = (
     "detection_prevalence",
     "balanced_accuracy",
 )
+
+
+def default_positive(classes: Sequence[Label], counts: Any, slack: int = 0) -> int | None:
+    """The affirmative of a pair such as no and yes, or else the less frequent class, or else the later.
+
+    Counts that differ by no more than ``slack`` are equal. With more than two classes, none is positive.
+    """
+    if len(classes) != 2:
+        return None
+    keys = [level_key(label) for label in classes]
+    for position, (own, other) in enumerate([keys, keys[::-1]]):
+        if own in _AFFIRMATIVES.get(other, ()) or re.fullmatch(_NEGATION + re.escape(own), other):
+            return position
+    return 0 if counts[0] + slack < counts[1] else 1
 
 
 def confusion(
@@ -198,11 +230,11 @@ class Confusion(Displayed):
 
     @property
     def kappa(self) -> float | None:
-        return or_none(rates.kappa(self.margins))
+        return or_none(outcome.kappa(self.margins))
 
     @property
     def mcc(self) -> float | None:
-        return or_none(rates.matthews(self.margins))
+        return or_none(outcome.matthews(self.margins))
 
     @property
     def mcnemar_p(self) -> float | None:
@@ -214,22 +246,26 @@ class Confusion(Displayed):
         gap = np.abs(one_way - other_way).astype(np.float64)
         if len(self.labels) == 2 and gap.any():
             gap -= 1  # R's continuity correction
-        return or_none(special.chdtrc(len(gap), rates.ratio(gap**2, one_way + other_way).sum()))
+        return or_none(special.chdtrc(len(gap), outcome.ratio(gap**2, one_way + other_way).sum()))
 
     @cached_property
     def by_class(self) -> dict[Label, dict[str, float | None]]:
         """Every statistic of each class against the others."""
         m = self.margins
-        sensitivity, specificity, precision = rates.sensitivity(m), rates.specificity(m), rates.precision(m)
+        sensitivity, specificity, precision = (
+            outcome.sensitivity(m),
+            outcome.specificity(m),
+            outcome.precision(m),
+        )
         columns: dict[str, Floats] = {
             "sensitivity": sensitivity,
             "specificity": specificity,
             "pos_pred_value": precision,
-            "neg_pred_value": rates.negative_predictive_value(m),
+            "neg_pred_value": outcome.negative_predictive_value(m),
             "precision": precision,
             "recall": sensitivity,
             # caret takes F1 from precision and recall, so it is undefined with either.
-            "f1": rates.ratio(2 * precision * sensitivity, precision + sensitivity),
+            "f1": outcome.ratio(2 * precision * sensitivity, precision + sensitivity),
             "prevalence": m.actual / m.n,
             "detection_rate": m.hits / m.n,
             "detection_prevalence": m.predicted / m.n,
@@ -252,24 +288,9 @@ class Confusion(Displayed):
             "by_class": [{"label": label, **row} for label, row in self.by_class.items()],
         }
 
-    def document(self) -> Document:
-        from voisin.metrics.presenting import confusion_document
-
-        return confusion_document(self)
+    document = written_by("voisin.metrics.report:confusion_document")
 
     def full_document(self, **options: Any) -> Document:
-        from voisin.metrics.presenting import confusion_report
+        from voisin.metrics.report import confusion_report
 
         return confusion_report(self)
-
-
-def check_class_count(count: int) -> None:
-    if count > MOST_CLASSES:
-        raise VoisinError(
-            msg(
-                "There are {count} classes, and the limit is {limit}. "
-                "Is this a numeric target or an identifier?",
-                count=count,
-                limit=MOST_CLASSES,
-            )
-        )

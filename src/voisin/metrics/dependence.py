@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.metrics.outcome import Outcome
-from voisin.metrics.rates import Floats
+from voisin.metrics.outcome import Floats, Outcome
 
 # A stretch of time lasts this many times the errors' memory. A class shows less of that memory than the
 # quantity behind it would. Measured on benchmarks/coverage.py.
@@ -60,9 +59,9 @@ def _signed_errors(outcome: Outcome) -> Floats:
         return np.asarray(errors / (np.abs(errors).max() or 1))
     if outcome.positive is None:
         return np.asarray(truth != predicted, np.float64)
-    if outcome.shares is None:
+    if outcome.proba is None:
         return np.asarray(truth == outcome.positive, np.float64) - (predicted == outcome.positive)
-    return np.asarray((truth == outcome.positive) - outcome.shares[0, :, outcome.positive])
+    return np.asarray((truth == outcome.positive) - outcome.proba[0, :, outcome.positive])
 
 
 def _memory(series: Floats) -> float:

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from voisin.locale import Message, msg
 from voisin.metrics.bounded import bounded_interval, one_more_row, with_imagined_row
 from voisin.metrics.dependence import Clusters, clusters
-from voisin.metrics.outcome import Outcome
-from voisin.metrics.rates import Floats, or_none
+from voisin.metrics.outcome import Floats, Outcome, or_none
 from voisin.metrics.scores import MEDIAN_ERROR, SCORES, Score
 from voisin.metrics.tails import error_interval, log_loss_interval
 from voisin.metrics.uncertainty import MOST_BLOCKS, Spread, binomial_interval
@@ -132,7 +131,7 @@ def _of_errors(
 
 def _needed(score: Score, outcome: Outcome) -> Outcome:
     """Without the probabilities that the score does not read, which every block would copy."""
-    return outcome if score.needs_shares else replace(outcome, shares=None)
+    return outcome if score.needs_proba else replace(outcome, proba=None)
 
 
 def _separable(score: Score, outcome: Outcome) -> bool:

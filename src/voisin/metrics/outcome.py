@@ -1,15 +1,100 @@
-"""The truth beside what one or more candidates predicted: the input of every Score."""
+"""The truth beside what candidates predicted, and the scores of predicted classes."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.metrics.rates import Floats, Margins
+Floats = NDArray[np.float64]
+
+
+class Margins(NamedTuple):
+    """Row counts by class, on the last axis: all that these scores need of a confusion matrix."""
+
+    hits: Floats
+    predicted: Floats
+    actual: Floats
+
+    @classmethod
+    def of_matrix(cls, counts: NDArray[Any]) -> Margins:
+        """From counts with the predictions in rows and the truth in columns."""
+        table = counts.astype(np.float64)
+        return cls(np.diagonal(table), table.sum(axis=1), table.sum(axis=0))
+
+    @property
+    def n(self) -> Floats:
+        return self.actual.sum(axis=-1, keepdims=True)
+
+    @property
+    def rejections(self) -> Floats:
+        """Rows rightly predicted as some other class."""
+        return self.n - self.actual - self.predicted + self.hits
+
+
+def ratio(top: Any, bottom: Any) -> Floats:
+    """A quotient that is NaN, with no warning, where ``bottom`` is zero."""
+    return np.asarray(top / np.where(bottom == 0, np.nan, bottom))
+
+
+def defined_mean(values: Floats, axis: int = -1) -> Floats:
+    defined = ~np.isnan(values)
+    return ratio(np.where(defined, values, 0).sum(axis=axis), defined.sum(axis=axis))
+
+
+def unit_of(values: Floats, axis: int = -1) -> Floats:
+    """A power of two near the largest value. Dividing by it is exact, and keeps squares within range."""
+    return np.asarray(np.ldexp(0.5, np.frexp(np.abs(values).max(axis=axis, initial=0))[1]))
+
+
+def or_none(value: Any) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def accuracy(m: Margins) -> Floats:
+    return ratio(m.hits.sum(axis=-1), m.actual.sum(axis=-1))
+
+
+def kappa(m: Margins) -> Floats:
+    n, chance = m.actual.sum(axis=-1), (m.predicted * m.actual).sum(axis=-1)
+    return ratio(n * m.hits.sum(axis=-1) - chance, n * n - chance)
+
+
+def matthews(m: Margins) -> Floats:
+    n = m.actual.sum(axis=-1)
+    covariance = n * m.hits.sum(axis=-1) - (m.predicted * m.actual).sum(axis=-1)
+    spread = (n * n - (m.predicted**2).sum(axis=-1)) * (n * n - (m.actual**2).sum(axis=-1))
+    return ratio(covariance, np.sqrt(spread))
+
+
+def mean_recall(m: Margins) -> Floats:
+    return defined_mean(sensitivity(m))
+
+
+# The rest give one value for each class against the others.
+
+
+def sensitivity(m: Margins) -> Floats:
+    return ratio(m.hits, m.actual)
+
+
+def specificity(m: Margins) -> Floats:
+    return ratio(m.rejections, m.n - m.actual)
+
+
+def precision(m: Margins) -> Floats:
+    return ratio(m.hits, m.predicted)
+
+
+def negative_predictive_value(m: Margins) -> Floats:
+    return ratio(m.rejections, m.n - m.predicted)
+
+
+def f1(m: Margins) -> Floats:
+    return ratio(2 * m.hits, m.predicted + m.actual)
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,13 +103,13 @@ class Outcome:
     truth: NDArray[Any]
     # (candidates, rows), and (candidates, rows, classes).
     predicted: NDArray[Any]
-    shares: Floats | None = None
+    proba: Floats | None = None
     n_classes: int = 0
     positive: int | None = None
 
     @cached_property
     def margins(self) -> Margins:
-        from voisin.metrics.tally import tally
+        from voisin.metrics.kernels.tally import tally
 
         hits, predicted = np.zeros((2, len(self.predicted), self.n_classes))
         truth = np.require(self.truth, np.intp, ["C", "W"])
@@ -32,12 +117,12 @@ class Outcome:
         return Margins(hits, predicted, np.bincount(truth, minlength=self.n_classes).astype(np.float64))
 
     def take(self, rows: NDArray[Any]) -> Outcome:
-        shares = None if self.shares is None else self.shares[:, rows]
-        return replace(self, truth=self.truth[rows], predicted=self.predicted[:, rows], shares=shares)
+        proba = None if self.proba is None else self.proba[:, rows]
+        return replace(self, truth=self.truth[rows], predicted=self.predicted[:, rows], proba=proba)
 
 
-def choose_classes(shares: Floats, positive: int | None, threshold: float | None) -> NDArray[np.intp]:
+def choose_classes(proba: Floats, positive: int | None, threshold: float | None) -> NDArray[np.intp]:
     """The likeliest class or, given a threshold and two classes, the positive one from there up."""
     if threshold is None or positive is None:
-        return shares.argmax(axis=-1)
-    return np.where(shares[..., positive] >= threshold, positive, 1 - positive)
+        return proba.argmax(axis=-1)
+    return np.where(proba[..., positive] >= threshold, positive, 1 - positive)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.metrics.rates import Floats, Margins, ratio
+from voisin.metrics.outcome import Floats, Margins, ratio
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,22 +86,22 @@ class Calibration:
         return cls(np.bincount(bin_of, probabilities) / rows, np.bincount(bin_of, is_positive) / rows, rows)
 
 
-def log_loss(truth: NDArray[Any], shares: Floats) -> Floats:
+def log_loss(truth: NDArray[Any], proba: Floats) -> Floats:
     """``shares`` is (..., rows, classes)."""
-    return np.asarray(surprise(_share_of_truth(truth, shares)).mean(axis=-1))
+    return np.asarray(surprise(_proba_of_truth(truth, proba)).mean(axis=-1))
 
 
-def surprise(shares: Floats) -> Floats:
+def surprise(proba: Floats) -> Floats:
     """The log loss of each probability. One of 0 counts as a rounding step, as in scikit-learn."""
-    return np.asarray(-np.log(np.maximum(shares, np.finfo(np.float64).eps)))
+    return np.asarray(-np.log(np.maximum(proba, np.finfo(np.float64).eps)))
 
 
-def brier(truth: NDArray[Any], shares: Floats) -> Floats:
+def brier(truth: NDArray[Any], proba: Floats) -> Floats:
     """The squared error summed over the classes, halved when there are two, as in scikit-learn."""
-    squares = np.einsum("...rc,...rc->...", shares, shares) / len(truth)
-    total = np.maximum(squares - 2 * _share_of_truth(truth, shares).mean(axis=-1) + 1, 0)
-    return np.asarray(total / 2 if shares.shape[-1] == 2 else total)
+    squares = np.einsum("...rc,...rc->...", proba, proba) / len(truth)
+    total = np.maximum(squares - 2 * _proba_of_truth(truth, proba).mean(axis=-1) + 1, 0)
+    return np.asarray(total / 2 if proba.shape[-1] == 2 else total)
 
 
-def _share_of_truth(truth: NDArray[Any], shares: Floats) -> Floats:
-    return shares[..., np.arange(len(truth)), truth]
+def _proba_of_truth(truth: NDArray[Any], proba: Floats) -> Floats:
+    return proba[..., np.arange(len(truth)), truth]

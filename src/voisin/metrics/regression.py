@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from voisin.document.blocks import Document
-from voisin.document.display import Displayed
+from voisin.document.display import Displayed, written_by
 from voisin.locale import Language
-from voisin.metrics.rates import Floats, or_none, ratio, unit_of
+from voisin.metrics.outcome import Floats, or_none, ratio, unit_of
 
 
 def mse(truth: Floats, predicted: Floats) -> Floats:
@@ -81,12 +80,5 @@ class Errors(Displayed):
     def to_dict(self, lang: Language = "en") -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("n", "rmse", "mse", "mae", "r2")}
 
-    def document(self) -> Document:
-        from voisin.metrics.presenting import errors_document
-
-        return errors_document(self)
-
-    def full_document(self, **options: Any) -> Document:
-        from voisin.metrics.presenting import errors_report
-
-        return errors_report(self, **options)
+    document = written_by("voisin.metrics.report:errors_document")
+    full_document = written_by("voisin.metrics.report:errors_report")

@@ -12,11 +12,23 @@ from operator import attrgetter, methodcaller
 import numpy as np
 
 from voisin.errors import VoisinError, suggest
-from voisin.legend import Task
 from voisin.locale import Message, Number, msg
-from voisin.metrics import ranking, rates, regression
-from voisin.metrics.outcome import Outcome
-from voisin.metrics.rates import Floats, Margins
+from voisin.metrics import ranking, regression
+from voisin.metrics.outcome import (
+    Floats,
+    Margins,
+    Outcome,
+    accuracy,
+    defined_mean,
+    f1,
+    kappa,
+    matthews,
+    mean_recall,
+    precision,
+    sensitivity,
+    specificity,
+)
+from voisin.table.column import Task
 
 
 @dataclass(frozen=True)
@@ -26,7 +38,7 @@ class Score:
     measure: Callable[[Outcome], Floats] = field(repr=False)
     task: Task = "classification"
     higher_is_better: bool = True
-    needs_shares: bool = False
+    needs_proba: bool = False
     bounds: tuple[float, float] = (0.0, 1.0)
     # How a value is shown.
     spec: str = ".1%"
@@ -54,7 +66,7 @@ def _of_margins(
     values = rate(m)
     if not per_class:
         return values
-    return rates.defined_mean(values) if positive is None else values[..., positive]
+    return defined_mean(values) if positive is None else values[..., positive]
 
 
 def _of_classes(from_margins: Callable[[Margins, int | None], Floats], outcome: Outcome) -> Floats:
@@ -63,13 +75,13 @@ def _of_classes(from_margins: Callable[[Margins, int | None], Floats], outcome: 
 
 def _of_ranking(statistic: Callable[[ranking.Ranking], float], outcome: Outcome) -> Floats:
     """For the positive class or, when there is none, the mean of each class against the rest."""
-    assert outcome.shares is not None
+    assert outcome.proba is not None
     classes = range(outcome.n_classes) if outcome.positive is None else [outcome.positive]
     values = [
-        [statistic(ranking.Ranking.of(outcome.truth == label, shares[:, label])) for label in classes]
-        for shares in outcome.shares
+        [statistic(ranking.Ranking.of(outcome.truth == label, proba[:, label])) for label in classes]
+        for proba in outcome.proba
     ]
-    return rates.defined_mean(np.array(values))
+    return defined_mean(np.array(values))
 
 
 def _of_fields(function: Callable[..., Floats], field_name: str, outcome: Outcome) -> Floats:
@@ -90,11 +102,11 @@ def _class_score(
 
 
 def _ranking_score(name: str, title: Message, statistic: Callable[[ranking.Ranking], float]) -> Score:
-    return Score(name, title, partial(_of_ranking, statistic), needs_shares=True, spec=".3f")
+    return Score(name, title, partial(_of_ranking, statistic), needs_proba=True, spec=".3f")
 
 
-def _share_loss(name: str, title: Message, loss: Callable[..., Floats]) -> Score:
-    measure = partial(_of_fields, loss, "shares")
+def _proba_loss(name: str, title: Message, loss: Callable[..., Floats]) -> Score:
+    measure = partial(_of_fields, loss, "proba")
     return Score(name, title, measure, "classification", False, True, (0.0, math.inf), ".4f")
 
 
@@ -106,18 +118,18 @@ def _number_loss(name: str, title: Message, loss: Callable[..., Floats]) -> Scor
 SCORES = {
     score.name: score
     for score in (
-        _class_score("accuracy", msg("accuracy"), rates.accuracy),
-        _class_score("balanced_accuracy", msg("balanced accuracy"), rates.mean_recall),
-        _class_score("kappa", msg("kappa"), rates.kappa, signed=True),
-        _class_score("mcc", msg("Matthews correlation"), rates.matthews, signed=True),
-        _class_score("recall", msg("recall"), rates.sensitivity, per_class=True),
-        _class_score("specificity", msg("specificity"), rates.specificity, per_class=True),
-        _class_score("precision", msg("precision"), rates.precision, per_class=True),
-        _class_score("f1", msg("F1"), rates.f1, per_class=True),
+        _class_score("accuracy", msg("accuracy"), accuracy),
+        _class_score("balanced_accuracy", msg("balanced accuracy"), mean_recall),
+        _class_score("kappa", msg("kappa"), kappa, signed=True),
+        _class_score("mcc", msg("Matthews correlation"), matthews, signed=True),
+        _class_score("recall", msg("recall"), sensitivity, per_class=True),
+        _class_score("specificity", msg("specificity"), specificity, per_class=True),
+        _class_score("precision", msg("precision"), precision, per_class=True),
+        _class_score("f1", msg("F1"), f1, per_class=True),
         _ranking_score("roc_auc", msg("ROC AUC"), attrgetter("roc_auc")),
         _ranking_score("average_precision", msg("average precision"), attrgetter("average_precision")),
-        _share_loss("log_loss", msg("log loss"), ranking.log_loss),
-        _share_loss("brier", msg("Brier score"), ranking.brier),
+        _proba_loss("log_loss", msg("log loss"), ranking.log_loss),
+        _proba_loss("brier", msg("Brier score"), ranking.brier),
         _number_loss("rmse", msg("RMSE"), regression.rmse),
         _number_loss("mse", msg("MSE"), regression.mse),
         _number_loss("mae", msg("MAE"), regression.mae),

@@ -13,9 +13,8 @@ import numpy as np
 from scipy import special
 
 from voisin.metrics.bounded import with_imagined_row
-from voisin.metrics.outcome import Outcome
+from voisin.metrics.outcome import Floats, Outcome
 from voisin.metrics.ranking import surprise
-from voisin.metrics.rates import Floats
 from voisin.metrics.scores import Score
 from voisin.metrics.uncertainty import Spread
 
@@ -74,14 +73,14 @@ def log_loss_interval(
     outcome: Outcome, value: float, spread: Spread, other_errors: Floats | None
 ) -> tuple[float, float]:
     """One row's log loss has a ceiling, so an imagined wrong row stands for the tail."""
-    assert outcome.shares is not None
-    shares, rows = outcome.shares[0], len(outcome.truth)
-    own = surprise(shares[np.arange(rows), outcome.truth])
+    assert outcome.proba is not None
+    proba, rows = outcome.proba[0], len(outcome.truth)
+    own = surprise(proba[np.arange(rows), outcome.truth])
     known = own if other_errors is None else np.concatenate([own, surprise(1 - other_errors)])
     unseen = _unseen(_relative_variance(known, 1), _relative_variance(own, 1), spread)
     down, up = _reaches((spread.error / value) ** 2, unseen, spread) if value else (0, 0)
     # The loss of a row whose least likely class comes true. The surest rows weigh most.
-    wrong = math.sqrt(np.mean(surprise(shares.min(axis=1)) ** 2))
+    wrong = math.sqrt(np.mean(surprise(proba.min(axis=1)) ** 2))
     shift, variance = with_imagined_row(wrong / (rows + 1), spread)
     mean = value + shift
     high = special.gammaincinv(mean**2 / variance, 1 - spread.tail(variance)) * variance / mean

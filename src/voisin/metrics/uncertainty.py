@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from voisin.metrics.dependence import Clusters
-from voisin.metrics.rates import Floats, defined_mean, ratio, unit_of
+from voisin.metrics.outcome import Floats, defined_mean, ratio, unit_of
 
 _TAIL = 0.025
 _ROUNDING = 1e-12

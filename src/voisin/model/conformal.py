@@ -22,10 +22,10 @@ class Calibration:
     misses: Floats
 
     @classmethod
-    def of(cls, truth: NDArray[Any], values: NDArray[Any], shares: Floats | None) -> Calibration:
-        if shares is None:
+    def of(cls, truth: NDArray[Any], values: NDArray[Any], proba: Floats | None) -> Calibration:
+        if proba is None:
             return cls(np.sort(np.abs(truth - values)))
-        return cls(np.sort(1 - shares[np.arange(len(truth)), truth]))
+        return cls(np.sort(1 - proba[np.arange(len(truth)), truth]))
 
     def margin(self, coverage: float) -> float:
         """The miss that a new row exceeds with a probability of at most 1 - coverage."""
@@ -50,9 +50,9 @@ class Calibration:
         """(rows, 2): the low and high ends."""
         return values[:, np.newaxis] + np.array([-1, 1]) * self.margin(coverage)
 
-    def sets(self, predicted: NDArray[Any], shares: Floats, coverage: float) -> NDArray[np.bool_]:
+    def sets(self, predicted: NDArray[Any], proba: Floats, coverage: float) -> NDArray[np.bool_]:
         """(rows, classes). The predicted class is always in, so that no set is empty."""
         # A share that equals the margin's but for rounding is in.
-        members = 1 - shares <= self.margin(coverage) + 1e-12
+        members = 1 - proba <= self.margin(coverage) + 1e-12
         members[np.arange(len(predicted)), predicted] = True
         return members

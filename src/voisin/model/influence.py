@@ -33,7 +33,7 @@ def _in_predictions(model: Model, X: Floats, seed: int) -> dict[str, float]:
         cells = X[rows]
         cells[:, shuffled] = np.roll(cells[:, shuffled], 1, axis=0)
         made = model.decide(cells)
-        return made.values if made.shares is None else made.shares
+        return made.values if made.proba is None else made.proba
 
     before = predicted([])
     unit = np.abs(before).max() or 1

@@ -14,17 +14,17 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.errors import VoisinError, abridge, quoted
-from voisin.kernels.byte_order import native
-from voisin.learner import Case, Learner, Predictions
-from voisin.legend import Legend, Task
+from voisin.jit.byte_order import native
+from voisin.learners.learner import Case, Learner, Predictions
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.outcome import choose_classes
 from voisin.model.conformal import Calibration
 from voisin.notices import VoisinWarning
 from voisin.recipe.gaps import Gaps
 from voisin.recipe.inputs import Floats, Inputs
+from voisin.recipe.legend import Legend
 from voisin.recipe.recipe import Recipe
-from voisin.table.columns import Label
+from voisin.table.column import Label, Task
 from voisin.table.options import Reading
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Predicted:
     # Labels as the user wrote them, or numbers.
     values: NDArray[Any]
     # (rows, classes), in the order of ``Model.classes``. None for a numeric target.
-    shares: Floats | None
+    proba: Floats | None
     # At the coverage asked for: (rows, 2) ends of intervals, or (rows, classes) members of sets.
     region: NDArray[Any] | None = None
 
@@ -89,7 +89,7 @@ class Model:
 
     def predict(self, rows: Any) -> NDArray[Any]:
         """One label or number for each row. Each notice about the rows is a VoisinWarning."""
-        return self.apply(self._read_aloud(rows), shares=False).values
+        return self.apply(self._read_aloud(rows), proba=False).values
 
     def predict_proba(self, rows: Any) -> Floats:
         """The probability of each of ``classes``, for each row."""
@@ -97,9 +97,9 @@ class Model:
             raise VoisinError(
                 msg('"{target}" is a number, so there are no class probabilities.', target=self.target)
             )
-        shares = self.apply(self._read_aloud(rows)).shares
-        assert shares is not None
-        return shares
+        proba = self.apply(self._read_aloud(rows)).proba
+        assert proba is not None
+        return proba
 
     def predict_interval(self, rows: Any, coverage: float = 0.9) -> Floats:
         """For each row, the two ends of an interval that holds the true number that often."""
@@ -127,7 +127,7 @@ class Model:
         )
 
     def table(self, rows: Any) -> Table:
-        from voisin.table.read import read_table
+        from voisin.table.read.tables import read_table
 
         table = read_table(rows, self.reading())
         if table is rows and (reading := self.reading(table.reading)) and reading != table.reading:
@@ -152,13 +152,13 @@ class Model:
         columns = table.columns(self.columns, [source.type for source in self.recipe.sources])
         return Inputs.of(self.recipe.sources, columns, table.row_numbers)
 
-    def apply(self, inputs: Inputs, shares: bool = True, coverage: float | None = None) -> Predicted:
+    def apply(self, inputs: Inputs, proba: bool = True, coverage: float | None = None) -> Predicted:
         """Predict, in silence. ``Gaps(model.recipe).add(inputs).notices()`` is what the user should hear."""
         X = self.recipe.matrix(inputs)
         _check_finite(np.isinf(X) | (np.isnan(X) & self.recipe.plan.coding.fill), inputs)
-        made = self.decide(X, shares or coverage is not None)
-        _check_finite(~np.isfinite(made.values.T if made.shares is None else made.shares[0]), inputs)
-        values, table = made.values[0], None if made.shares is None else made.shares[0]
+        made = self.decide(X, proba or coverage is not None)
+        _check_finite(~np.isfinite(made.values.T if made.proba is None else made.proba[0]), inputs)
+        values, table = made.values[0], None if made.proba is None else made.proba[0]
         region: NDArray[Any] | None = None
         if coverage is not None:
             calibration = self.calibration or Calibration(np.zeros(0))
@@ -169,23 +169,21 @@ class Model:
             )
         return Predicted(self.classes_[values] if self.classes else values, table, region)
 
-    def decide(self, X: Floats, shares: bool = True) -> Predictions:
+    def decide(self, X: Floats, proba: bool = True) -> Predictions:
         """Predict prepared rows, as class numbers. On a cluster, each worker predicts some of them."""
         portions = (
             [] if self.learner.sharded else parallel.portions(len(X), _FEWEST_SENT, _MOST_SENT // X.shape[1])
         )
         if len(portions) < 2:
-            return self._decide(X, shares)
-        task = partial(replace(self, training=None, calibration=None)._decide, shares=shares)
+            return self._decide(X, proba)
+        task = partial(replace(self, training=None, calibration=None)._decide, proba=proba)
         return Predictions.join(parallel.spread(task, [X[slice(*portion)] for portion in portions]), axis=1)
 
-    def _decide(self, X: Floats, shares: bool) -> Predictions:
-        if not (self.classes and (shares or self.threshold is not None)):
+    def _decide(self, X: Floats, proba: bool) -> Predictions:
+        if not (self.classes and (proba or self.threshold is not None)):
             values = self.learner.predict(X) if len(X) else np.zeros(0, np.intp if self.classes else float)
             return Predictions(values[np.newaxis])
-        table = (
-            self.learner.class_shares(X, len(self.classes)) if len(X) else np.zeros((0, len(self.classes)))
-        )
+        table = self.learner.class_proba(X, len(self.classes)) if len(X) else np.zeros((0, len(self.classes)))
         numbers = choose_classes(table, self.legend.positive, self.threshold)
         return Predictions(numbers[np.newaxis], table[np.newaxis])
 

@@ -8,12 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from voisin.kernels import lean_kernel
-from voisin.legend import Coding, Feature
+from voisin.jit.compiling import lean_kernel
+from voisin.jit.load_store import unsigned
 from voisin.recipe.guide import Guide
 from voisin.recipe.inputs import Floats, Inputs, Rows
-from voisin.simd.memory import unsigned
-from voisin.table.columns import Label, level_key
+from voisin.recipe.legend import Coding, Feature
+from voisin.table.column import Label, level_key
 
 # In the name of a matrix column, which is the same in every language.
 _MISSING = "∅"

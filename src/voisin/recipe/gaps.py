@@ -10,9 +10,9 @@ import numpy as np
 from voisin.errors import abridge
 from voisin.locale import msg, plural
 from voisin.notices import Notice
-from voisin.recipe.account import treatment_of_missing
 from voisin.recipe.inputs import Inputs
 from voisin.recipe.recipe import Recipe
+from voisin.recipe.report import treatment_of_missing
 
 _UNSEEN_LISTED = 100
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.errors import VoisinError, abridge
-from voisin.legend import level_text
 from voisin.locale import Number, Text, msg
-from voisin.table.columns import Column, ColumnType, Label, date_text, level_key
+from voisin.recipe.legend import level_text
+from voisin.table.column import Column, ColumnType, Label, date_text, level_key
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voisin.kernels import lean_kernel
+from voisin.jit.compiling import lean_kernel
+from voisin.jit.load_store import unsigned
 from voisin.recipe.inputs import Floats, Rows
-from voisin.simd.memory import unsigned
 
 # A column with more distinct values than this is interpolated between as many quantiles.
 _RANK_KNOTS, _LEARNED_KNOTS = 1000, 200

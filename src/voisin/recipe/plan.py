@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from voisin.errors import VoisinError, check_choice
-from voisin.legend import Coding, Scale
 from voisin.locale import Message, msg
 from voisin.recipe import weighting
 from voisin.recipe.encoding import Encoding
 from voisin.recipe.guide import Guide
 from voisin.recipe.inputs import Floats, Inputs, Rows, median
+from voisin.recipe.legend import Coding, Scale
 from voisin.recipe.recipe import Recipe
 from voisin.recipe.scaling import SCALES, Scaling
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from voisin import parallel
 from voisin.errors import VoisinError
-from voisin.legend import Feature
 from voisin.locale import msg
 from voisin.recipe.encoding import Encoding
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source
+from voisin.recipe.legend import Feature
 from voisin.recipe.scaling import Scaling
 from voisin.recipe.weighting import Weighting
 

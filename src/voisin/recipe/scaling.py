@@ -8,11 +8,11 @@ from typing import get_args
 
 import numpy as np
 
-from voisin.kernels import lean_kernel
-from voisin.legend import Scale
+from voisin.jit.compiling import lean_kernel
 from voisin.recipe.guide import Guide
 from voisin.recipe.inputs import Floats, Inputs, Rows, differ_by_rounding, median
 from voisin.recipe.knots import Bends, learned_knots, rank_knots
+from voisin.recipe.legend import Scale
 
 SCALES: tuple[Scale, ...] = get_args(Scale)
 

@@ -10,16 +10,16 @@ from typing import Any, get_args
 
 import numpy as np
 
-from voisin.kernels import plain_floats
-from voisin.legend import Coding
+from voisin.jit.compiling import plain_floats
+from voisin.recipe.columns import MOST_LEVELS
 from voisin.recipe.encoding import Encoding
 from voisin.recipe.inputs import Floats, Inputs, Source
+from voisin.recipe.legend import Coding
 from voisin.recipe.plan import Plan
 from voisin.recipe.recipe import Recipe
 from voisin.recipe.scaling import Scaling
-from voisin.recipe.screening import MOST_LEVELS
 from voisin.recipe.weighting import Weighting
-from voisin.table.columns import ColumnType, Kind, Label
+from voisin.table.column import ColumnType, Kind, Label
 
 
 def recipe_state(recipe: Recipe) -> dict[str, Any]:

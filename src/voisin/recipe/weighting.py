@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voisin.kernels import lean_kernel
+from voisin.jit.compiling import lean_kernel
 from voisin.recipe.guide import main_axes
 from voisin.recipe.inputs import Floats, Rows
 

@@ -17,11 +17,11 @@ from voisin.errors import VoisinError, suggest
 from voisin.locale import Message, msg
 from voisin.notices import Notice
 from voisin.table.cells import Cells, Positions
-from voisin.table.columns import Column, ColumnType, name_key
-from voisin.table.habits import Habits
-from voisin.table.inference import read_column, reviewed
+from voisin.table.column import Column, ColumnType, name_key
 from voisin.table.options import Reading
-from voisin.table.quantities import NUMBER
+from voisin.table.types.conventions import Habits
+from voisin.table.types.inference import read_column, reviewed
+from voisin.table.types.quantities import NUMBER
 
 Types = Sequence[ColumnType | None] | Mapping[str, ColumnType | None]
 # A column's name, and its type where that is known.
@@ -185,8 +185,8 @@ class Table:
 
     def _read_long(self, asked: Sequence[Asked]) -> Iterator[Column]:
         """Numbers in bulk, then the other columns side by side. Their notices and errors keep their order."""
-        from voisin.table.bulk import read_numbers
-        from voisin.table.identifiers import read_identifiers
+        from voisin.table.types.bulk import read_numbers
+        from voisin.table.types.identifiers import read_identifiers
 
         def read_aside(wanted: Asked) -> tuple[Column | VoisinError, Table]:
             (name, known), aside = wanted, copy.copy(self)

@@ -1,0 +1,164 @@
+"""Calls as tasks of Dask, and Dask's arrays and dataframes as lists of blocks of rows."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import distributed
+import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.task_spec import List, Task, TaskRef
+
+from voisin.distributed import cluster
+from voisin.errors import VoisinError
+from voisin.locale import msg
+from voisin.table.labels import check_length
+
+
+class Resident(NamedTuple):
+    """A result on the cluster, and the worker that should hold it."""
+
+    future: distributed.Future
+    worker: str
+
+
+class Graph:
+    """Tasks in one layer. Chained delayed calls would each copy the graph so far, in quadratic time."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[str, Task] = {}
+        self._inputs: dict[Any, Any] = {}
+        self._homes: dict[str, list[str]] = {}
+
+    def add(self, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+        """An argument, or an item of a list, may be another task, a Delayed or a Resident."""
+        key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
+        self._tasks[key] = Task(key, cluster.alone, function, *(self._refer(key, one) for one in arguments))
+        return TaskRef(key)
+
+    def _refer(self, key: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return List(*(self._refer(key, item) for item in value))
+        if isinstance(value, Delayed):
+            self._inputs[value.key] = value
+            return TaskRef(value.key)
+        if isinstance(value, Resident):
+            # Dask would rather copy a shard than wait for its worker, unaware that it is then indexed again.
+            self._homes[key] = [value.worker]
+            return value.future
+        return value
+
+    def result(self, last: TaskRef) -> Delayed:
+        homes, name = self._homes, str(last.key)
+        wishes = {"workers": lambda key: homes.get(key, []), "allow_other_workers": True} if homes else None
+        layer = MaterializedLayer(self._tasks, annotations=wishes)
+        return Delayed(name, HighLevelGraph.from_collections(name, layer, list(self._inputs.values())))
+
+
+def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
+    graph = Graph()
+    return graph.result(graph.add(function, *arguments))
+
+
+def shared(value: Any) -> Delayed:
+    """A value that travels to each worker once, and not with every task that takes it."""
+    delayed: Delayed = dask.delayed(value, traverse=False)
+    return delayed
+
+
+def kept(tasks: Iterable[Delayed]) -> list[Delayed] | list[Resident]:
+    """Compute the tasks, and leave their results where they are for as long as anything refers to them."""
+    done = list(dask.persist(*tasks))
+    if not (futures := [future for one in done for future in distributed.futures_of(one)]):
+        return done
+    distributed.wait(futures)
+    client = futures[0].client
+    holders = client.who_has(futures)
+    homes = even_out([holders.get(future.key, ()) for future in futures], client.nthreads())
+    return list(map(Resident, futures, homes))
+
+
+def even_out(holders: Sequence[Sequence[str]], threads: Mapping[str, int]) -> list[str]:
+    """A worker for each result: one that holds it, unless that one already has its share."""
+    room = {worker: len(holders) * count / sum(threads.values()) for worker, count in threads.items()}
+    homes: dict[int, str] = {}
+    for held in (True, False):
+        for position, workers in enumerate(holders):
+            free = [worker for worker in workers if room.get(worker, 0) > 0] if held else list(room)
+            if free and position not in homes:
+                homes[position] = max(free, key=room.__getitem__)
+                room[homes[position]] -= 1
+    return [homes.get(position, "") for position in range(len(holders))]
+
+
+def check_cluster() -> None:
+    try:
+        client = distributed.Client.current()
+    except ValueError:
+        # With no client, Dask runs on this machine's threads.
+        return
+    cluster.check_workers(client)
+
+
+def column_names(X: Any) -> list[str] | None:
+    names = list(getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def as_array(values: Any) -> Any:
+    """A Dask array whose blocks are whole rows, of known number."""
+    if hasattr(values, "to_dask_array"):
+        # NumPy finds the kind of labels behind a pandas type, such as the whole numbers of a category.
+        special = values.ndim == 1 and not isinstance(values.dtype, np.dtype)
+        values = (
+            values.map_partitions(np.asarray, meta=np.zeros(0, object)) if special else values.to_dask_array()
+        )
+    elif not isinstance(values, da.Array):
+        values = da.from_array(np.asarray(values), chunks=-1, name=False)
+    if np.isnan(values.shape).any():
+        values = values.copy().compute_chunk_sizes()
+    return values.rechunk({1: -1}) if values.ndim == 2 else values
+
+
+def as_matrix(X: Any) -> Any:
+    X = as_array(X)
+    if X.ndim != 2 or not X.size:
+        raise VoisinError(msg("X must have rows and columns, but its shape is {shape}.", shape=str(X.shape)))
+    return X
+
+
+def check_names(estimator: Any, X: Any) -> None:
+    if (names := column_names(X)) and names != list(getattr(estimator, "feature_names_in_", names)):
+        raise VoisinError(
+            msg("The columns differ from those of the training rows. Give the same, in the same order.")
+        )
+
+
+def note_names(estimator: Any, X: Any) -> None:
+    vars(estimator).pop("feature_names_in_", None)
+    if names := column_names(X):
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+
+
+def row_blocks(X: Any, **columns: Any) -> list[tuple[Any, ...]]:
+    """For each block of ``X`` that has rows: it, and the same rows of each column, or None."""
+    X = as_matrix(X)
+    sizes = tuple(size for size in X.chunks[0] if size)
+    aligned = []
+    for name, column in {"X": X, **columns}.items():
+        values = None if column is None else as_array(column)
+        if values is not None:
+            check_length(name, values, len(X), several=True)
+        aligned.append([None] * len(sizes) if values is None else _blocks(values, sizes))
+    return list(zip(*aligned, strict=True))
+
+
+def _blocks(values: Any, sizes: tuple[int, ...]) -> list[Delayed]:
+    if tuple(size for size in values.chunks[0] if size) != sizes:
+        values = values.rechunk({0: sizes})
+    return [block for block, size in zip(values.to_delayed().ravel(), values.chunks[0], strict=True) if size]

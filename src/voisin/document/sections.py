@@ -1,0 +1,86 @@
+"""The sections that end any report: the notices, and the command that gives the same result again."""
+
+from __future__ import annotations
+
+import platform
+import re
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from importlib import metadata
+from typing import TYPE_CHECKING, Any
+
+from voisin import __version__
+from voisin.document.blocks import Bullets, Code, Facts, Section
+from voisin.locale import Text, msg
+from voisin.notices import Notice
+from voisin.option_values import listed
+
+if TYPE_CHECKING:
+    from voisin.table.table import Table
+
+
+_LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn")
+
+_REPEATED = ("param", "ordinal", "missing", "not_missing", "by")
+
+
+def notices_section(notices: Sequence[Notice]) -> Section:
+    listed = [Bullets([notice.message for notice in notices])] if notices else []
+    return Section(msg("Notices"), listed, aside=True)
+
+
+def repeating_section(table: Table, command: str | None, seed: int) -> Section:
+    versions = [f"voisin {__version__}", f"Python {platform.python_version()}"]
+    versions += [f"{name} {metadata.version(name)}" for name in _LIBRARIES]
+    pairs: list[tuple[Text, Text]] = [
+        (msg("Seed"), str(seed)),
+        (msg("SHA-256 of the data"), table.checksum),
+        (msg("Versions"), ", ".join(versions)),
+    ]
+    return Section(msg("Repeating the study"), [*([Code([command])] if command else []), Facts(pairs)])
+
+
+def command_line(command: str, table: Table, options: Any, *words: str) -> str | None:
+    """The command that repeats a result. None if it had a frame, or an option that only Python can give."""
+    if table.source is None:
+        return None
+    arguments = ["voisin", command, table.source, *words]
+    for chosen in (options, table.reading):
+        for field in fields(chosen):
+            value = getattr(chosen, field.name)
+            if field.name == "seed" or repr(value) != repr(field.default):
+                flag = field.default is False and value is True
+                texts = [None] if flag else _texts(value, repeated=field.name in _REPEATED)
+                if texts is None:
+                    return None
+                arguments += [word for text in texts for word in _option(field.name, text)]
+    return " ".join(map(_quoted, arguments))
+
+
+def _quoted(word: str) -> str:
+    """Single quotes are a last resort, since Windows' cmd takes them as part of the word."""
+    if re.fullmatch(r"[\w.,:=/+@-]+", word):
+        return word
+    return shlex.quote(word) if re.search(r'[$`"!%]|\\(\\|\n|$)', word) else f'"{word}"'
+
+
+def _option(name: str, text: str | None) -> list[str]:
+    flag = "--" + name.replace("_", "-")
+    return [flag] if text is None else [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+
+
+def _texts(value: Any, repeated: bool) -> list[str] | None:
+    if isinstance(value, Mapping):
+        parts = {name: _text(values) for name, values in value.items()}
+        return None if None in parts.values() else [f"{name}={text}" for name, text in parts.items()]
+    texts = [_text(item) for item in listed(value)] if repeated else [_text(value)]
+    return None if None in texts else list(map(str, texts))
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, range) and value.step > 0 and value:
+        return f"{value.start}:{value[-1]}" + (f":{value.step}" if value.step > 1 else "")
+    items = listed(value)
+    plain = all(isinstance(item, str | int | float | None) for item in items)
+    return ",".join(map(str, items)) if plain and (items or not isinstance(value, Iterable)) else None

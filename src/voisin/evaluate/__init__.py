@@ -1,0 +1,1 @@
+"""Scoring predictions that any tool has made."""

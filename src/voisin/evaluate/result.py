@@ -1,0 +1,92 @@
+"""The scores of a file of predictions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from voisin.document.blocks import Block, Document, Facts, Paragraph, Section
+from voisin.document.display import Displayed
+from voisin.document.text import capitalised
+from voisin.locale import Language, Number, msg, plural
+from voisin.metrics.confusion import Confusion
+from voisin.metrics.estimate import Estimate
+from voisin.metrics.outcome import Outcome
+from voisin.metrics.regression import Errors
+from voisin.metrics.report import PROBABILITIES
+from voisin.notices import Notice
+from voisin.table.column import Label
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Displayed):
+    """Every score is also an attribute: ``accuracy``, ``roc_auc``, ``rmse`` and so on."""
+
+    n: int
+    # None when the file ranks the rows and predicts no class.
+    result: Confusion | Errors | None
+    positive: Label | None
+    probability_scores: dict[str, float | None]
+    # The score that the user asked for.
+    headline: Estimate | None
+    notices: list[Notice]
+    # The probabilities, for the report's curves.
+    _outcome: Outcome | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        fields = vars(self)
+        if name in fields.get("probability_scores", ()):
+            return fields["probability_scores"][name]
+        if name.startswith("_") or not hasattr(fields.get("result"), name):
+            raise AttributeError(f"This evaluation has no {name!r}.")
+        return getattr(fields["result"], name)
+
+    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+        return {
+            "task": "regression" if isinstance(self.result, Errors) else "classification",
+            "n": self.n,
+            "positive": self.positive,
+            **(self.result.to_dict() if self.result else {}),
+            **self.probability_scores,
+            "headline": self.headline.to_dict() if self.headline else None,
+            "notices": [notice.to_dict(lang) for notice in self.notices],
+        }
+
+    def document(self) -> Document:
+        blocks = [*(self.result.document().blocks if self.result else [self._ranked()])]
+        if self.probability_scores:
+            scores = [(PROBABILITIES[name], value) for name, value in self.probability_scores.items()]
+            blocks.append(
+                Facts([(capitalised(known.title), Number(value, known.spec)) for known, value in scores])
+            )
+        return Document(msg("Scores of the predictions"), [*blocks, *self._conclusion()])
+
+    def full_document(self, **options: Any) -> Document:
+        from voisin.document.sections import notices_section
+        from voisin.metrics.report import probability_curves, probability_table
+
+        blocks: list[Block] = [*self._conclusion(), notices_section(self.notices)]
+        if self.result:
+            own = self.result.full_document(**options)
+            blocks.append(Section(own.title, own.blocks))
+        else:
+            blocks.append(self._ranked())
+        if (outcome := self._outcome) is not None and outcome.proba is not None:
+            means = msg("The first two are means over the classes, each against all the others.")
+            proba: list[Block] = [
+                probability_table(self.probability_scores, means if outcome.positive is None else None)
+            ]
+            if outcome.positive is not None:
+                pair = outcome.truth == outcome.positive, outcome.proba[0, :, outcome.positive]
+                proba.append(
+                    probability_curves(*pair, str(self.positive), "log_loss" in self.probability_scores)
+                )
+            blocks.append(Section(msg("Predicted probabilities"), proba))
+        return Document(msg("Scores of the predictions"), blocks, plural("{n} row", "{n} rows", self.n))
+
+    def _ranked(self) -> Facts:
+        positive = [] if self.positive is None else [(msg("Positive class"), str(self.positive))]
+        return Facts([(msg("Rows"), Number(self.n)), *positive])
+
+    def _conclusion(self) -> list[Block]:
+        return [Paragraph(capitalised(self.headline.text), lead=True)] if self.headline else []

@@ -1,0 +1,387 @@
+"""Scores predictions that any tool has written beside the true values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.errors import VoisinError, abridge, check_choice
+from voisin.evaluate.result import Evaluation
+from voisin.learners.arguments import check_number
+from voisin.locale import msg, plural
+from voisin.metrics.confusion import Confusion, default_positive
+from voisin.metrics.estimate import estimate
+from voisin.metrics.outcome import Floats, Outcome, choose_classes, or_none
+from voisin.metrics.regression import Errors
+from voisin.metrics.scores import SCORES, find_score
+from voisin.model.predict import PREDICTION, PROBABILITY
+from voisin.notices import Notice
+from voisin.recipe.inputs import LARGEST_VALUE
+from voisin.recipe.target import read_target
+from voisin.table.column import Column, ColumnType, Label, level_key
+from voisin.table.labels import check_class_count, class_number, common_classes, factorise
+from voisin.table.read.tables import read_table
+from voisin.table.table import Table
+
+# How tools name the column of a class: probability_yes, .pred_yes, P(yes), yes_prob, H2O's p0, R's X0.
+_NAMINGS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(.+)",
+        r"\.?(?:probability|probabilité|proba|prob|pred|p)_(.+)",
+        r"\.?(?:probability|probabilité|proba|prob|pred|p)[ _.(]+(.+?)\)?",
+        r"(.+?)[ _.]+(?:probability|probabilité|proba|prob)",
+        r"(?:proba|prob|p|x)(\d+)",
+    )
+]
+# Probabilities are often rounded to two places.
+_ROUNDING = 0.005
+
+_NUMBER, _CATEGORY = ColumnType("number"), ColumnType("category")
+_RANKING_SCORES, _PROBABILITY_SCORES = ("roc_auc", "average_precision"), ("log_loss", "brier")
+
+
+@dataclass(frozen=True, eq=False)
+class Probabilities:
+    # (rows, classes). With one column among several classes: the rest together, then that class.
+    table: Floats
+    positive: int | None
+    # False for scores that only rank the rows.
+    bounded: bool
+    against_rest: bool = False
+    # Whether the one column given is that of the negative class.
+    opposite: bool = False
+
+    def outcome(self, truth: NDArray[Any]) -> Outcome:
+        positive = self.positive
+        if self.against_rest:
+            truth, positive = (truth == positive).astype(np.intp), 1
+        # No score of probabilities looks at the predicted classes.
+        guesses = np.zeros((1, len(truth)), np.intp)
+        return Outcome(truth, guesses, self.table[np.newaxis], self.table.shape[1], positive)
+
+
+def read_probabilities(
+    columns: Sequence[Column], classes: Sequence[Label], positive: int | None, notices: list[Notice]
+) -> Probabilities:
+    if len(classes) < 2:
+        raise VoisinError(msg("Every row has the same true class, so probabilities cannot be scored."))
+    owners = [_owner(column.name, classes) for column in columns]
+    if len(columns) == 1:
+        return _of_one(columns[0], owners[0], classes, positive, notices)
+    if len(columns) != len(classes) or set(owners) != set(range(len(classes))):
+        raise VoisinError(
+            msg(
+                "The columns {names} do not match the classes {classes}. Name each after its class, as in "
+                "probability_{example}, or give one column and --positive.",
+                names=abridge(column.name for column in columns),
+                classes=abridge(map(str, classes)),
+                example=str(classes[0]),
+            )
+        )
+    table = np.column_stack([columns[owners.index(number)].values for number in range(len(classes))])
+    bounded = table.min() >= 0 and np.allclose(table.sum(axis=1), 1, rtol=0, atol=_ROUNDING * len(classes))
+    if not bounded:
+        notices.append(_only_ranks())
+    return Probabilities(table, positive, bool(bounded))
+
+
+def _of_one(
+    column: Column, owner: int | None, classes: Sequence[Label], positive: int | None, notices: list[Notice]
+) -> Probabilities:
+    if owner is None:
+        owner = 1 if positive is None and len(classes) == 2 else positive
+    if owner is None or (len(classes) > 2 and positive not in (None, owner)):
+        raise VoisinError(
+            msg(
+                'Say with --positive which class "{name}" is the probability of: {classes}.',
+                name=column.name,
+                classes=abridge(map(str, classes)),
+            )
+        )
+    message = msg(
+        '"{name}" is read as the probability of "{label}".', name=column.name, label=str(classes[owner])
+    )
+    notices.append(Notice("probability-of", message))
+    values = column.values
+    bounded = bool(values.min() >= 0 and values.max() <= 1)
+    if not bounded:
+        notices.append(_only_ranks())
+    pair = [1 - values if bounded else -values, values]
+    table = np.column_stack(pair[::-1] if owner == 0 and len(classes) == 2 else pair)
+    positive = owner if positive is None else positive
+    return Probabilities(table, positive, bounded, len(classes) > 2, positive != owner)
+
+
+def _owner(name: str, classes: Sequence[Label]) -> int | None:
+    """The class that a column is named after."""
+    keys = [level_key(label) for label in classes]
+    for label in (found[1] for naming in _NAMINGS if (found := naming.fullmatch(name))):
+        if label in classes:
+            return classes.index(label)
+        if level_key(label) in keys:
+            return keys.index(level_key(label))
+    return None
+
+
+def _only_ranks() -> Notice:
+    message = msg("The values are not probabilities from 0 to 1, so only the order that they give is scored.")
+    return Notice("not-probabilities", message)
+
+
+@dataclass(frozen=True)
+class _CompleteRows:
+    """The rows that have every value."""
+
+    truth: Column
+    predicted: Column | None
+    probabilities: list[Column]
+
+
+def evaluate(
+    data: Any,
+    truth: str,
+    predicted: str | None = None,
+    *,
+    probability: str | Sequence[str] | None = None,
+    positive: Label | None = None,
+    threshold: float | None = None,
+    score: str | None = None,
+    task: str | None = None,
+    **reading: Any,
+) -> Evaluation:
+    """Score a table of predictions. The keywords are the options of ``voisin evaluate``."""
+    if threshold is not None:
+        check_number("--threshold", threshold)
+    table = read_table(data, **reading)
+    truth = table.resolve(truth)
+    predicted, named = _prediction_columns(table, truth, predicted, probability, threshold)
+    check_choice("--task", task or "regression", ("classification", "regression"))
+    if named or positive is not None or threshold is not None:
+        if task == "regression":
+            raise VoisinError(msg("--probability, --positive and --threshold need classes, not numbers."))
+        task = "classification"
+    notices: list[Notice] = []
+    if task is None:
+        task = _guess_task(table, truth, str(predicted), notices)
+    kind = _NUMBER if task == "regression" else _CATEGORY
+    columns = _complete_rows(
+        read_target(table, truth, task)[0] if task == "regression" else table.column(truth, kind),
+        None if predicted is None else table.column(predicted, kind),
+        table.columns(named, [_NUMBER] * len(named)),
+        table,
+        notices,
+    )
+    notices[:0] = table.notices
+    if task == "regression":
+        return _of_numbers(columns, score, notices)
+    return _of_classes(columns, positive, threshold, score, notices)
+
+
+def _prediction_columns(
+    table: Table,
+    truth: str,
+    predicted: str | None,
+    probability: str | Sequence[str] | None,
+    threshold: float | None,
+) -> tuple[str | None, list[str]]:
+    given = [probability] if isinstance(probability, str) else list(probability or ())
+    named = [
+        table.resolve(name) for text in given for name in ([text] if table.find(text) else text.split(","))
+    ]
+    if predicted is None and not named:
+        # After a second run of voisin predict, the bare names hold the older predictions.
+        if not table.find(PREDICTION) or table.find(f"{PREDICTION} (2)"):
+            raise VoisinError(
+                msg(
+                    "Name the predictions with --predicted or --probability. The columns are: {names}.",
+                    names=abridge(table.names),
+                )
+            )
+        named = [name for name in table.names if name.startswith(PROBABILITY) and name != truth]
+        predicted = PREDICTION if threshold is None else None
+    if threshold is not None and (predicted is not None or not named):
+        raise VoisinError(
+            msg("--threshold turns probabilities into classes. Give --probability and no --predicted.")
+        )
+    predicted = None if predicted is None else table.resolve(predicted)
+    if truth in (predicted, *named):
+        raise VoisinError(msg('"{name}" is given as both the truth and the prediction.', name=truth))
+    return predicted, named
+
+
+def _guess_task(table: Table, truth: str, predicted: str, notices: list[Notice]) -> str:
+    """As a study would guess it, unless the predictions themselves show that they are numbers."""
+    column, guesses = read_target(table, truth, None)
+    if table.column(truth).type.kind == "category":
+        return "classification"
+    own = table.column(predicted)
+    values = own.values[~np.isnan(own.values)]
+    whole = own.type.kind == "category" or bool((values == np.round(values)).all())
+    if column.type.kind == "category" and whole:
+        notices += guesses
+        return "classification"
+    if set(map(level_key, column.levels)) == {"0", "1"} and values.min() >= 0 and values.max() <= 1:
+        raise VoisinError(
+            msg(
+                'Column "{name}" looks like probabilities. Name it with --probability, '
+                "or use --task regression.",
+                name=predicted,
+            )
+        )
+    if whole and not (np.nan_to_num(column.values) % 1).any():
+        message = msg(
+            "Both columns hold whole numbers, scored as numbers. "
+            "If they are classes, use --task classification."
+        )
+        notices.append(Notice("task-guessed", message))
+    return "regression"
+
+
+def _complete_rows(
+    truth: Column, predicted: Column | None, probabilities: list[Column], table: Table, notices: list[Notice]
+) -> _CompleteRows:
+    gaps = np.any(
+        [np.isnan(column.values) for column in (truth, predicted, *probabilities) if column], axis=0
+    )
+    if gaps.all():
+        raise VoisinError(msg("No row has both a true value and a prediction."))
+    if not gaps.any():
+        return _CompleteRows(truth, predicted, probabilities)
+    message = plural(
+        "{n} row with no true value or no prediction was left out: {rows}.",
+        "{n} rows with no true value or no prediction were left out: {rows}.",
+        gaps.sum(),
+        rows=abridge(map(str, table.row_numbers[gaps][:9]), 8),
+    )
+    notices.append(Notice("rows-left-out", message))
+
+    def kept(column: Column) -> Column:
+        return Column(column.name, column.type, column.values[~gaps], column.levels)
+
+    return _CompleteRows(kept(truth), predicted and kept(predicted), list(map(kept, probabilities)))
+
+
+def _of_numbers(columns: _CompleteRows, score: str | None, notices: list[Notice]) -> Evaluation:
+    assert columns.predicted is not None
+    for column in (columns.truth, columns.predicted):
+        if max(column.values.max(), -column.values.min()) > LARGEST_VALUE:
+            raise VoisinError(
+                msg('Column "{column}" has values beyond 1e150. Use a larger unit.', column=column.name)
+            )
+    errors = Errors(columns.truth.values, columns.predicted.values)
+    outcome = Outcome(errors.truth, errors.predicted[np.newaxis])
+    headline = estimate(find_score(score, "regression"), outcome) if score else None
+    return Evaluation(errors.n, errors, None, {}, headline, notices)
+
+
+def _of_classes(
+    columns: _CompleteRows,
+    positive: Label | None,
+    threshold: float | None,
+    score: str | None,
+    notices: list[Notice],
+) -> Evaluation:
+    classes, truth, guessed = _numbered(columns, notices)
+    chosen = None if positive is None else class_number(classes, positive)
+    # A lone column of probabilities is itself about the positive class.
+    if chosen is None and len(columns.probabilities) != 1:
+        chosen = default_positive(classes, np.bincount(truth, minlength=len(classes)))
+    proba = None
+    if columns.probabilities:
+        proba = read_probabilities(columns.probabilities, classes, chosen, notices)
+        chosen = proba.positive
+    if guessed is None and proba is not None:
+        guessed = _decided(proba, classes, threshold, notices)
+    result = None if guessed is None else Confusion.count(truth, guessed, classes, chosen)
+    if result is not None and columns.predicted is not None:
+        result = replace(result, origins=(columns.truth.name, columns.predicted.name))
+    scores: dict[str, float | None] = {}
+    outcome = None if proba is None else proba.outcome(truth)
+    if proba is not None and outcome is not None:
+        names = _RANKING_SCORES + _PROBABILITY_SCORES * proba.bounded
+        scores = {name: or_none(SCORES[name].measure(outcome)[0]) for name in names}
+    headline = None
+    if score:
+        asked = find_score(score, "classification")
+        if outcome is not None and asked.needs_proba and (asked.higher_is_better or asked.name in scores):
+            headline = estimate(asked, outcome)
+        elif guessed is not None and not asked.needs_proba:
+            headline = estimate(asked, Outcome(truth, guessed[np.newaxis], None, len(classes), chosen))
+        else:
+            needed = "--probability" if asked.needs_proba else "--predicted"
+            raise VoisinError(
+                msg(
+                    "The score {name} needs a suitable column under {option}.", name=asked.name, option=needed
+                )
+            )
+    label = None if chosen is None else classes[chosen]
+    return Evaluation(len(truth), result, label, scores, headline, notices, outcome)
+
+
+def _numbered(columns: _CompleteRows, notices: list[Notice]) -> tuple[tuple[Label, ...], Any, Any]:
+    """One list of classes, and the truth and the predictions as positions in it."""
+    lists, codes = list[list[Label]](), []
+    for column in filter(None, (columns.truth, columns.predicted)):
+        seen, positions = factorise(column.values.astype(np.intp))
+        check_class_count(len(seen))
+        lists.append([column.levels[code] for code in seen])
+        codes.append(positions)
+    # A class of the model may have no row in this file.
+    modelled = [
+        c.name.removeprefix(PROBABILITY) for c in columns.probabilities if c.name.startswith(PROBABILITY)
+    ]
+    if len(modelled) > 1:
+        whole = all(type(label) is int for label in lists[0]) and all(
+            n.lstrip("-").isdecimal() for n in modelled
+        )
+        lists.append([int(name) if whole else name for name in modelled])
+    classes, numbers = common_classes(lists)
+    if columns.predicted is None:
+        return classes, numbers[0][codes[0]], None
+    strangers = [str(classes[number]) for number in np.setdiff1d(numbers[1], numbers[0])]
+    if len(strangers) == len(numbers[1]) and len(classes) > 2 and len(modelled) < 2:
+        raise VoisinError(
+            msg(
+                "The true classes are {truth}, but the predicted ones are {predicted}. Write both with the "
+                "same labels, or name probabilities with --probability.",
+                truth=abridge(map(str, lists[0]), 5),
+                predicted=abridge(strangers, 5),
+            )
+        )
+    if strangers:
+        message = msg("Some predicted classes are never the true one: {labels}.", labels=abridge(strangers))
+        notices.append(Notice("class-only-predicted", message))
+    return classes, numbers[0][codes[0]], numbers[1][codes[1]]
+
+
+def _decided(
+    proba: Probabilities, classes: tuple[Label, ...], threshold: float | None, notices: list[Notice]
+) -> Any:
+    """The classes that the probabilities stand for, where they stand for any."""
+    if len(classes) != 2:
+        if threshold is not None:
+            raise VoisinError(msg("--threshold needs two classes."))
+        return proba.table.argmax(axis=1) if proba.table.shape[1] == len(classes) else None
+    if threshold is None and not proba.bounded:
+        return None
+    if proba.opposite and not proba.bounded:
+        raise VoisinError(
+            msg("--threshold needs probabilities from 0 to 1, or the column of the positive class.")
+        )
+    threshold = 0.5 if threshold is None else threshold
+    if proba.bounded and not 0 <= threshold <= 1:
+        raise VoisinError(msg("--threshold is {value}. Give a probability, from 0 to 1.", value=threshold))
+    assert proba.positive is not None
+    message = msg(
+        'A row counts as predicted "{label}" from {threshold} up. --threshold changes that.',
+        label=str(classes[proba.positive]),
+        threshold=threshold,
+    )
+    notices.append(Notice("threshold-applied", message))
+    return choose_classes(proba.table, proba.positive, threshold)

@@ -1,0 +1,1 @@
+"""Estimators on matrices: the contract, the table of families, and a folder for each family."""

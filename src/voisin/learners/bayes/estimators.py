@@ -1,0 +1,209 @@
+"""Naive Bayes, for numbers and categories together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from voisin import parallel
+from voisin.document.blocks import Document
+from voisin.document.display import written_by
+from voisin.errors import VoisinError
+from voisin.learners.arguments import check_number, checked_matrix, class_targets, row_weights
+from voisin.learners.bayes.kernels.likelihood import MOST_LEVELS, Counts, Floats, Likelihood, Positions
+from voisin.learners.learner import Evidence, Learner, Params, Predictions, Sample, Search, State
+from voisin.locale import Message, msg
+from voisin.recipe.legend import Coding, Legend
+from voisin.recipe.state import expect, floats
+from voisin.table.labels import factorise
+
+_SMOOTHINGS = (1e-9, 0.001, 0.01, 0.1, 1.0)
+
+
+class NaiveBayes(ClassifierMixin, Learner):
+    """Within a class, each number follows a normal law and each category has its own shares of the levels.
+
+    - ``categorical``: the positions or names of the columns that hold level numbers, counted from 0.
+    - ``alpha``: added to the count of each level in each class.
+    - ``var_smoothing``: the share of a column's variance that is added to its variance in each class.
+    - ``priors``: the probability of each class. None takes their shares of the rows, and
+      ``"uniform"`` equal ones.
+
+    A missing cell (NaN) or a level never seen is left out of the product.
+    """
+
+    title = msg("naive Bayes")
+    labels: ClassVar[Mapping[str, Message]] = {
+        "var_smoothing": msg("smoothing of variances"),
+        "alpha": msg("smoothing of counts"),
+        "priors": msg("prior probabilities"),
+    }
+    swept = frozenset({"var_smoothing", "alpha"})
+
+    classes_: NDArray[Any]
+    class_prior_: Floats
+    _counts: Counts
+    _likelihood: Likelihood
+
+    def __init__(
+        self,
+        *,
+        categorical: Any = None,
+        alpha: float = 1.0,
+        var_smoothing: float = 1e-9,
+        priors: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.categorical = categorical
+        self.alpha = alpha
+        self.var_smoothing = var_smoothing
+        self.priors = priors
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X = checked_matrix(self, X, reset=True, allow_nan=True)
+        self.classes_, numbers = class_targets(self, y, len(X))
+        weights = row_weights(sample_weight, len(X))
+        with parallel.budget(self.n_jobs):
+            return self._adopt(
+                Counts.of(X, numbers, len(self.classes_), weights, self._categorical(X.shape[1]))
+            )
+
+    def _adopt(self, counts: Counts) -> Self:
+        check_number("alpha", self.alpha, least=1e-100, most=1e100)
+        check_number("var_smoothing", self.var_smoothing, least=1e-100, most=1e100)
+        self._counts, self.class_prior_ = counts, self._priors(counts.classes)
+        self._likelihood = Likelihood.of(counts, self.class_prior_, self.alpha, self.var_smoothing)
+        return self
+
+    def _categorical(self, columns: int) -> Positions:
+        given = [] if self.categorical is None else np.array(self.categorical, object, ndmin=1).tolist()
+        names = list(getattr(self, "feature_names_in_", []))
+        positions = [names.index(column) if column in names else column for column in given]
+        for position in positions:
+            check_number("categorical", position, least=0, below=columns, whole=True)
+        return np.unique(np.array(positions, np.intp))
+
+    def _priors(self, sizes: Floats) -> Floats:
+        if self.priors is None or (isinstance(self.priors, str) and self.priors == "uniform"):
+            proba = sizes if self.priors is None else np.sign(sizes)
+            return proba / proba.sum()
+        given = np.array(self.priors, ndmin=1)
+        if not (
+            given.dtype.kind in "fiu"
+            and given.shape == sizes.shape
+            and given.min() >= 0
+            and np.isclose(given.sum(), 1)
+        ):
+            raise VoisinError(
+                msg(
+                    'priors is {value}. Give "uniform", or {count} probabilities that add up to 1, '
+                    "one for each class.",
+                    value=repr(self.priors),
+                    count=len(sizes),
+                )
+            )
+        return given.astype(np.float64)
+
+    def _joint(self, X: Any, as_proba: bool) -> Floats:
+        if "_likelihood" not in vars(self):
+            check_is_fitted(self, "_likelihood")
+        X = checked_matrix(self, X, reset=False, allow_nan=True)
+        with parallel.budget(self.n_jobs):
+            return self._likelihood.joint(X, as_proba)
+
+    def predict_proba(self, X: Any) -> Floats:
+        return self._joint(X, True)
+
+    def predict_joint_log_proba(self, X: Any) -> Floats:
+        return self._joint(X, False)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        return special.log_softmax(self._joint(X, False), axis=1)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        best = self._joint(X, True).argmax(axis=1)
+        return self.classes_[best]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # joblib may map the arrays read-only, which to Numba is another type.
+        if "_counts" in state:
+            self._adopt(replace(self._counts, levels=np.array(self._counts.levels)))
+
+    def coding(self) -> Coding:
+        return Coding("codes", fill=False, scale="none")
+
+    def adapt(self, legend: Legend) -> Self:
+        self.categorical = [
+            column for column, feature in enumerate(legend.features) if feature.kind == "codes"
+        ]
+        return super().adapt(legend)
+
+    def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
+        if "categorical" in given:
+            raise VoisinError(msg("In a study, name the categorical columns with --categorical."))
+        return Search({"var_smoothing": list(_SMOOTHINGS), **given})
+
+    def complexity(self) -> tuple[float, ...]:
+        return (-self.var_smoothing, -self.alpha)
+
+    def sweep_split(
+        self, candidates: Sequence[Params], train: Sample, queries: Floats, proba: bool
+    ) -> Predictions:
+        classes, numbers = factorise(train.y)
+        counts = Counts.of(train.X, numbers, len(classes), None, self._categorical(train.X.shape[1]))
+        parts = []
+        for params in candidates:
+            found = self.with_params(params)._adopt(counts)._likelihood.joint(queries, as_proba=True)
+            parts.append(Predictions.likeliest(found, classes, train.n_classes, proba))
+        return Predictions.join(parts, axis=0)
+
+    def describe(self, evidence: Evidence) -> Document:
+        from voisin.learners.bayes.report import describe
+
+        return describe(self, evidence.legend)
+
+    explain = written_by("voisin.learners.bayes.report:explain")
+
+    def state(self) -> State:
+        return {
+            "classes": self.classes_,
+            "counts": {f.name: getattr(self._counts, f.name) for f in fields(Counts)},
+        }
+
+    def restore(self, state: State) -> Self:
+        classes, held = state["classes"], state["counts"]
+        levels = held["levels"]
+        for array in (classes, levels):
+            expect(isinstance(array, np.ndarray) and array.dtype.kind == "i", "the classes or the levels")
+            expect(array.ndim == 1 and len(array) and array.min() >= 0, "the classes or the levels")
+        expect((np.diff(classes) > 0).all() and levels.max() <= MOST_LEVELS, "the classes or the levels")
+        expect(
+            np.array_equal(np.flatnonzero(levels), self._categorical(len(levels))), "the categorical columns"
+        )
+        sizes, by_level = (
+            floats(held["classes"], classes.shape),
+            floats(held["by_level"], (levels.sum(), len(classes))),
+        )
+        present, means, deviations = (
+            floats(held[name], (len(levels), len(classes))) for name in ("present", "means", "deviations")
+        )
+        for array in (sizes, by_level, present, abs(means), deviations):
+            expect(((array >= 0) & (array < np.inf)).all(), "the counts")
+        expect(0 < sizes.sum() < np.inf, "the counts")
+        self.classes_, self.n_features_in_ = classes, len(levels)
+        return self._adopt(Counts(sizes, present, means, deviations, levels.astype(np.intp), by_level))

@@ -1,0 +1,276 @@
+"""What a family of models implements, so that studies, reports and model files can use it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+
+from voisin import parallel
+from voisin.document.blocks import Document
+from voisin.errors import VoisinError
+from voisin.jit.byte_order import native
+from voisin.locale import Message, Text, msg
+from voisin.notices import Notice
+from voisin.recipe.legend import Coding, Legend
+from voisin.table.column import Label
+from voisin.table.labels import class_number
+
+Params = Mapping[str, Any]
+Rows = NDArray[np.intp]
+# JSON values, and arrays of numbers or booleans.
+State = dict[str, Any]
+Result = TypeVar("Result")
+
+# Each fit reads every row, so their cost grows with the square of the rows.
+MOST_FITS_LEFT_OUT = 10_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Prepared rows. With classes, ``y`` counts them from 0, and some may have no row here."""
+
+    X: NDArray[np.float64]
+    y: NDArray[Any]
+    # 0 for a numeric target.
+    n_classes: int = 0
+
+    def take(self, rows: Rows) -> Sample:
+        return replace(self, X=self.X[rows], y=self.y[rows])
+
+
+@dataclass(frozen=True)
+class Split:
+    """Row numbers. With ``leave_out``, each validation row is predicted from ``train`` less itself."""
+
+    train: Rows
+    validation: Rows
+    leave_out: bool = False
+
+    @property
+    def n_train(self) -> int:
+        return len(self.train) - self.leave_out
+
+    def fits(self) -> Iterator[Split]:
+        """The plain splits that this one stands for."""
+        if not self.leave_out:
+            yield self
+            return
+        check_fits(len(self.validation))
+        for position, row in enumerate(self.validation):
+            yield Split(self.train[self.train != row], self.validation[position : position + 1])
+
+
+def check_fits(count: int) -> None:
+    if count > MOST_FITS_LEFT_OUT:
+        raise VoisinError(
+            msg(
+                "Leave-one-out would need {count} separate fits here, and the limit is {limit}. Use --cv 10.",
+                count=count,
+                limit=MOST_FITS_LEFT_OUT,
+            )
+        )
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What several candidates predict for the same rows."""
+
+    # (candidates, rows): class numbers, or numbers.
+    values: NDArray[Any]
+    # (candidates, rows, classes), when asked for.
+    proba: NDArray[np.float64] | None = None
+
+    def of(self, candidate: int) -> Predictions:
+        return Predictions(self.values[[candidate]], None if self.proba is None else self.proba[[candidate]])
+
+    @classmethod
+    def likeliest(cls, found: NDArray[np.float64], classes: Rows, n_classes: int, proba: bool) -> Predictions:
+        """One candidate's, from its probabilities of the ``classes`` that it was trained on."""
+        table = np.zeros((1, len(found), n_classes)) if proba else None
+        if table is not None:
+            table[0][:, classes] = found
+        return cls(classes[found.argmax(axis=1)][np.newaxis], table)
+
+    @classmethod
+    def join(cls, parts: Sequence[Predictions], axis: int) -> Predictions:
+        """Put together more candidates (axis 0) or more rows (axis 1)."""
+        if len(parts) == 1:
+            return parts[0]
+        proba = [part.proba for part in parts if part.proba is not None]
+        values = np.concatenate([part.values for part in parts], axis)
+        return cls(values, np.concatenate(proba, axis) if proba else None)
+
+
+@dataclass(frozen=True)
+class Search:
+    """The values to try for each parameter."""
+
+    values: dict[str, list[Any]]
+    notices: tuple[Notice, ...] = ()
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """A search too wide for a grid. From ``start``, each stage tries one change on the best so far."""
+
+    start: dict[str, list[Any]]
+    # A parameter, of the learner or of the recipe, and the values to try for it.
+    stages: tuple[tuple[str, list[Any]], ...]
+    # A swept parameter, and larger values to add when the best is at the top of those tried.
+    ladder: tuple[str, list[Any]] | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What ``describe`` may draw on. No raw row may be shown unless ``show_rows`` is set."""
+
+    legend: Legend
+    # The rows that the learner was fitted on, in that order, and rows that it never saw.
+    train: Sample | None = None
+    held_out: Sample | None = None
+    seed: int = 0
+    show_rows: bool = False
+
+
+@dataclass(frozen=True)
+class Case:
+    """One prepared row to explain."""
+
+    legend: Legend
+    x: NDArray[np.float64]
+    # The name or number in the file, and the original cells by column, of the learner's training row i.
+    # A Model gives it when the learner keeps its rows.
+    training_row: Callable[[int], tuple[Text, Mapping[str, Text]]] | None = None
+
+
+class Learner(BaseEstimator):
+    """A scikit-learn estimator on matrices, with what voisin needs beyond ``fit`` and ``predict``."""
+
+    title: ClassVar[Message]
+    # What reports call the parameters. The first is the horizontal axis of the tuning chart.
+    labels: ClassVar[Mapping[str, Message]] = {}
+    # The parameters whose values one computation can answer together.
+    swept: ClassVar[frozenset[str]] = frozenset()
+    # Whether the fitted model holds the training rows themselves. Its state then has them as "X".
+    keeps_rows: ClassVar[bool] = False
+    # Whether those rows are on a cluster.
+    sharded: ClassVar[bool] = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(native(state))
+
+    def coding(self) -> Coding:
+        return Coding()
+
+    def adapt(self, legend: Legend) -> Self:
+        """Before a fit, turn parameters given in the user's terms into the matrix's terms."""
+        return self.number_classes(legend.classes)
+
+    def number_classes(self, classes: Sequence[Label]) -> Self:
+        """Replace class labels in the parameters by their positions in ``classes``."""
+        weights = getattr(self, "class_weight", None)
+        if isinstance(weights, Mapping):
+            self.class_weight = {class_number(classes, label): w for label, w in weights.items()}
+        return self
+
+    def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
+        """Complete and check the user's grid, for training parts of at least ``rows`` rows."""
+        return Search(dict(given))
+
+    def exploration(self, given: Mapping[str, list[Any]], rows: int) -> Exploration | None:
+        """A wider search than ``search``, which a study makes unless told to be classic."""
+        return None
+
+    def gains_from_threads(self, cells: int) -> bool:
+        """Whether a fit on so many numbers outlasts the Python around it, for which threads only queue."""
+        return True
+
+    def working_bytes(self, rows: int, columns: int, n_classes: int) -> int:
+        """Roughly what one fit holds beyond its copies of the rows. It decides how many run at once."""
+        return 0
+
+    def complexity(self) -> tuple[float, ...]:
+        """Smaller is simpler. Among candidates that score alike, the simplest is chosen."""
+        return ()
+
+    def sweep(
+        self,
+        candidates: Sequence[Params],
+        sample: Sample,
+        splits: Sequence[Split],
+        proba: bool,
+        collect: Callable[[int, Predictions], Result],
+    ) -> list[Result]:
+        """For each split, pass its position and its validation predictions to ``collect``.
+
+        The candidates differ only in ``swept`` parameters. The law: the predictions are those of
+        separate fits. Override ``sweep_split`` to share work between candidates, and this method
+        to share it between splits.
+        """
+
+        def answer(position: int) -> Result:
+            parts = [
+                self.sweep_split(candidates, sample.take(fit.train), sample.X[fit.validation], proba)
+                for fit in splits[position].fits()
+            ]
+            return collect(position, Predictions.join(parts, axis=1))
+
+        return parallel.run_fits(answer, range(len(splits)))
+
+    def sweep_split(
+        self, candidates: Sequence[Params], train: Sample, queries: NDArray[np.float64], proba: bool
+    ) -> Predictions:
+        """Fit on ``train`` and predict ``queries``, for each candidate."""
+        parts = []
+        for params in candidates:
+            fitted = self.with_params(params).fit(train.X, train.y)
+            table = fitted.class_proba(queries, train.n_classes)[np.newaxis] if proba else None
+            parts.append(Predictions(fitted.predict(queries)[np.newaxis], table))
+        return Predictions.join(parts, axis=0)
+
+    def with_params(self, params: Params) -> Self:
+        """An unfitted copy with other parameters."""
+        # Several times cheaper than clone and set_params, which a small study calls hundreds of times.
+        own = {name: getattr(self, name) for name in self.parameter_names()}
+        return type(self)(**(own | dict(params)))
+
+    @classmethod
+    @functools.cache
+    def parameter_names(cls) -> tuple[str, ...]:
+        return tuple(inspect.signature(cls).parameters)
+
+    def class_proba(self, X: NDArray[np.float64], n_classes: int) -> NDArray[np.float64]:
+        """``predict_proba`` with a column for every class number, seen in training or not."""
+        table = np.zeros((len(X), n_classes))
+        table[:, self.classes_] = self.predict_proba(X)
+        return table
+
+    def notices(self, legend: Legend) -> list[Notice]:
+        """What a user should know about this fit, such as columns that are collinear."""
+        return []
+
+    def describe(self, evidence: Evidence) -> Document:
+        """The fitted model's own section of a report."""
+        raise NotImplementedError
+
+    def explain(self, case: Case) -> Document:
+        """One prediction worked through, with the numbers that ``predict`` used."""
+        raise NotImplementedError
+
+    def state(self) -> State:
+        """All that ``fit`` learned, for a learner fitted on a Sample. Parameters are saved apart."""
+        raise NotImplementedError
+
+    def restore(self, state: State) -> Self:
+        """Take back ``state``, which comes from a file: check every type, shape and index range.
+
+        Raises ValueError, TypeError or KeyError for a state that ``fit`` could not have produced.
+        """
+        raise NotImplementedError

@@ -1,0 +1,129 @@
+"""What every model with coefficients shares."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from voisin import parallel
+from voisin.errors import abridge
+from voisin.learners.arguments import checked_matrix
+from voisin.learners.learner import Learner, State
+from voisin.learners.linear.kernels.least_squares import Floats, Reduction, scores
+from voisin.locale import plural
+from voisin.notices import Notice, VoisinWarning
+from voisin.recipe.legend import Legend
+from voisin.recipe.state import expect, floats
+
+
+class LinearLearner(Learner):
+    coef_: Floats
+    intercept_: Any
+    # The positions of the columns that add nothing to those before them, and were left out.
+    collinear_: NDArray[np.intp]
+    n_iter_: int
+    converged_: bool
+    # Of the training columns. They tell how far a term moves a prediction.
+    _means: Floats
+    _deviations: Floats
+    # Given by a study, which then asks for the notices itself.
+    _legend: Legend | None = None
+
+    def adapt(self, legend: Legend) -> Self:
+        self._legend = legend
+        return super().adapt(legend)
+
+    def legend(self) -> Legend:
+        """The names and units of the columns, as far as the estimator knows them."""
+        self._check_fitted()
+        if self._legend is not None and len(self._legend.features) == self.n_features_in_:
+            return self._legend
+        names = getattr(
+            self, "feature_names_in_", [f"x{column + 1}" for column in range(self.n_features_in_)]
+        )
+        return Legend.plain(list(names), np.asarray(getattr(self, "classes_", [])).tolist())
+
+    def notices(self, legend: Legend) -> list[Notice]:
+        # A study has already said which columns are constant.
+        names = [legend.features[column].name for column in self.collinear_ if legend.features[column].unit]
+        collinear = plural(
+            "The column {names} is constant, or a combination of earlier columns. It was left out.",
+            "The columns {names} are constant, or combinations of earlier columns. They were left out.",
+            len(names),
+            names=abridge(names),
+        )
+        return [Notice("collinear-columns", collinear)] if names else []
+
+    def _warn(self) -> None:
+        if self._legend is None and (len(self.collinear_) or not self.converged_):
+            for notice in self.notices(self.legend()):
+                warnings.warn(str(notice), VoisinWarning, stacklevel=3)
+
+    def _check_fitted(self) -> None:
+        if "coef_" not in vars(self):
+            check_is_fitted(self, "coef_")
+
+    def _scores(self, X: Any, as_proba: bool = False) -> Floats:
+        self._check_fitted()
+        X = checked_matrix(self, X, reset=False)
+        coef = np.asarray(self.coef_)
+        intercept = np.array(self.intercept_, ndmin=1)
+        coef = coef[np.newaxis] if coef.ndim == 1 else coef
+        with parallel.budget(getattr(self, "n_jobs", None)):
+            return scores(X, coef, intercept, as_proba)
+
+    def state(self) -> State:
+        return {
+            "coefficients": np.atleast_2d(self.coef_),
+            "intercepts": np.atleast_1d(self.intercept_),
+            "collinear": self.collinear_,
+            "means": self._means,
+            "deviations": self._deviations,
+            "iterations": self.n_iter_,
+            "converged": self.converged_,
+        }
+
+    def _restore_equations(self, state: State, count: int) -> None:
+        self.coef_ = finite(state["coefficients"], (count, None))
+        self.intercept_ = finite(state["intercepts"], (count,))
+        columns = self.n_features_in_ = self.coef_.shape[1]
+        self._means, self._deviations = (finite(state[name], (columns,)) for name in ("means", "deviations"))
+        expect(columns and (self._deviations >= 0).all(), "the deviations")
+        self.collinear_ = ascending(state["collinear"], columns)
+        self.n_iter_, self.converged_ = state["iterations"], state["converged"]
+        expect(type(self.n_iter_) is int and self.n_iter_ >= 0, "the number of iterations")
+        expect(type(self.converged_) is bool, "the convergence")
+
+
+def reduction_state(reduction: Reduction) -> State:
+    # About the means, for the origin is one of the user's rows.
+    means = reduction.means
+    return {"triangle": reduction.about(means), "origin": means, "rows": reduction.rows}
+
+
+def restore_reduction(state: State, columns: int, targets: int) -> Reduction:
+    triangle, rows = finite(state["triangle"], (None, 1 + columns + targets)), state["rows"]
+    expect(type(rows) is int and 0 < rows < 2**63, "the number of rows")
+    expect(0 < len(triangle) <= triangle.shape[1], "the triangle")
+    expect(triangle[0, 0] != 0 and not np.tril(triangle, -1).any(), "the triangle")
+    return Reduction(triangle, finite(state["origin"], (columns + targets,)), columns, rows)
+
+
+def finite(array: Any, shape: tuple[int | None, ...]) -> Floats:
+    checked = floats(array, shape)
+    expect(np.isfinite(checked).all(), "an array's values")
+    return checked
+
+
+def ascending(array: Any, limit: float) -> NDArray[np.intp]:
+    """Distinct positions below ``limit``, from a file."""
+    expect(
+        isinstance(array, np.ndarray) and array.dtype.kind in "iu" and array.ndim == 1, "a list of positions"
+    )
+    positions: NDArray[np.intp] = array.astype(np.intp)
+    expect((np.diff(positions, prepend=-1) > 0).all() and (positions < limit).all(), "a list of positions")
+    return positions

@@ -1,0 +1,249 @@
+"""Least squares on any number of rows: their Reduction, its coefficients, and the predictions.
+
+With each row multiplied by the root of its weight, [1, X - origin, Y - origin] = QR. Q preserves
+lengths, so R gives the same sum of squares as the rows for every choice of coefficients. Triangles of
+separate blocks, stacked and factorised again, give the triangle of all their rows. No product XᵀX is
+ever formed, so the digits lost are those of the condition number and not of its square.
+
+Each row is summed alone, from the first column to the last, so that its bits depend neither on the
+batch nor on the threads. BLAS makes no such promise.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+from voisin import parallel
+from voisin.jit.compiling import lean_kernel, plain_floats
+from voisin.parallel import serial_blas
+
+Floats = NDArray[np.float64]
+
+# A block stays in the processor's cache. Its size depends on nothing but the width, so neither do the bits.
+_CELLS_PER_BLOCK = 1 << 15
+_LEAST_ROWS_PER_COLUMN = 8
+_FEW_CELLS = 1000
+
+# R's: a column is collinear when the earlier ones explain all but this share of its length.
+TOLERANCE = 1e-7
+# What is left of a column may also be no more than the rounding of its cells.
+_ROUNDING = 2 * np.finfo(np.float64).eps
+
+_PRODUCTS_PER_TASK = 1 << 19
+# Log-odds nearer than this give equal probabilities, and any farther apart give unequal ones.
+LEVEL = 1e-15
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    # (at most 1 + columns + targets, 1 + columns + targets), zero below the diagonal.
+    triangle: Floats
+    # (columns + targets,). A row of the data, so that a large offset such as a date costs no digits.
+    origin: Floats
+    columns: int
+    # Those with a weight above 0.
+    rows: int
+
+    @classmethod
+    def of(cls, X: NDArray[Any], Y: Floats, weights: Floats | None = None) -> Reduction:
+        """``Y`` has a column for each target. There may be no rows."""
+        width = 1 + X.shape[1] + Y.shape[1]
+        rows = len(X) if weights is None else int(np.count_nonzero(weights))
+        if not rows:
+            return cls(np.zeros((0, width)), np.zeros(width - 1), X.shape[1], 0)
+        first = 0 if weights is None else weights.argmax()
+        origin = np.concatenate([X[first], Y[first]])
+
+        def factorise(bounds: tuple[int, int]) -> Floats:
+            part, block = slice(*bounds), np.empty((width, bounds[1] - bounds[0]))
+            block[0], block[1 : 1 + X.shape[1]], block[1 + X.shape[1] :] = 1, X[part].T, Y[part].T
+            block[1:] -= origin[:, np.newaxis]
+            if weights is not None:
+                block *= np.sqrt(weights[part])
+            return triangle_of(block.T)
+
+        size = max(_CELLS_PER_BLOCK // width, _LEAST_ROWS_PER_COLUMN * width)
+        with parallel.serial_blas:
+            return cls(
+                _merged(parallel.run(factorise, parallel.blocks(len(X), size))), origin, X.shape[1], rows
+            )
+
+    @classmethod
+    def merge(cls, parts: Sequence[Reduction]) -> Reduction:
+        """The reduction of all the parts' rows."""
+        filled = [part for part in parts if part.rows] or [parts[0]]
+        origin = filled[0].origin
+        with parallel.serial_blas:
+            triangle = _merged([part.about(origin) for part in filled])
+        return cls(triangle, origin, filled[0].columns, sum(part.rows for part in filled))
+
+    def about(self, origin: Floats | float) -> Floats:
+        """The triangle for another origin. The column of ones lies in the first row, which alone changes."""
+        moved = self.triangle.copy()
+        moved[:1, 1:] += moved[:1, :1] * (self.origin - origin)
+        return moved
+
+    @property
+    def weight(self) -> float:
+        return float(self.triangle[0, 0] ** 2)
+
+    @property
+    def means(self) -> Floats:
+        """Of the columns, then of the targets."""
+        return self.origin + self.triangle[0, 1:] / self.triangle[0, 0]
+
+    def system(self, centred: bool) -> Floats:
+        """The triangle of [X, Y] alone: about their means, or about zero."""
+        return self.triangle[1:, 1:] if centred else triangle_of(self.about(0.0)[:, 1:])
+
+
+def triangle_of(matrix: Floats) -> Floats:
+    """R, by Householder reflections. A matrix in Fortran order is overwritten."""
+    size = min(matrix.shape)
+    panel = min(size, 4 if size < 64 else 32)
+    return np.triu(lapack.dgeqrt(panel, matrix, overwrite_a=True)[0][:size])
+
+
+def lengths(matrix: Floats) -> Floats:
+    """Of the columns, with no square that could overflow."""
+    if matrix.ndim == 1 or matrix.size < _FEW_CELLS:
+        return np.hypot.reduce(matrix, axis=0, initial=0.0)
+    # Plain squares are many times faster, and serve for all columns but the extreme.
+    found = np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
+    if (extreme := (found > 1e140) | (found < 1e-140)).any():
+        found[extreme] = np.hypot.reduce(matrix[:, extreme], axis=0, initial=0.0)
+    return found
+
+
+def _merged(triangles: list[Floats]) -> Floats:
+    while len(triangles) > 1:
+        count = max(_LEAST_ROWS_PER_COLUMN, _CELLS_PER_BLOCK // triangles[0].size)
+        groups = [triangles[start:stop] for start, stop in parallel.blocks(len(triangles), count)]
+        triangles = parallel.run(lambda group: triangle_of(np.vstack(group)), groups)
+    return triangles[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """As in R, a column that adds nothing to those before it is left out. Its coefficient is 0."""
+
+    # (targets, columns) and (targets,).
+    coef: Floats
+    intercept: Floats
+    kept: NDArray[np.intp]
+    # (kept, kept): the triangle of the kept columns, centred if there is an intercept.
+    triangle: Floats
+    # (targets,): the roots of the sums of squares that the columns explain, and that they leave.
+    explained: Floats
+    unexplained: Floats
+
+    @classmethod
+    def of(
+        cls, reduction: Reduction, fit_intercept: bool, tol: float = TOLERANCE, positive: bool = False
+    ) -> Solution:
+        columns, means = reduction.columns, reduction.means
+        with serial_blas:
+            system = reduction.system(fit_intercept)
+            noise = _ROUNDING * abs(means[:columns] * reduction.triangle[0, 0])
+            floors = np.maximum(tol * lengths(system[:, :columns]), noise)
+            kept, reduced = _without_collinear(system, floors)
+            triangle, targets = reduced[: len(kept), kept], reduced[:, columns:]
+            coef = np.zeros((targets.shape[1], columns))
+            if len(kept) and positive:
+                coef[:] = [_non_negative(system[:, :columns], target) for target in system[:, columns:].T]
+            elif len(kept):
+                coef[:, kept] = lapack.dtrtrs(triangle, targets[: len(kept)])[0].T
+        intercept = means[columns:] - (coef * means[:columns]).sum(axis=1)
+        explained, unexplained = lengths(targets[: len(kept)]), lengths(targets[len(kept) :])
+        return cls(
+            coef, intercept if fit_intercept else 0 * explained, kept, triangle, explained, unexplained
+        )
+
+
+def _without_collinear(system: Floats, floors: Floats) -> tuple[NDArray[np.intp], Floats]:
+    """The columns to keep, and the system rotated so that they form a triangle."""
+    columns = len(floors)
+    if len(system) >= columns and (abs(system.diagonal()[:columns]) > floors).all():
+        return np.arange(columns), system
+    system, kept = np.array(system, order="C"), np.empty(columns, np.intp)
+    return kept[: _rotate(system, floors, kept)], system
+
+
+@lean_kernel
+def _rotate(system: Floats, floors: Floats, kept: NDArray[np.intp]) -> int:
+    """Each column left out leaves one more row to clear below the diagonal, by Givens's rotations."""
+    count = 0
+    for column in range(len(floors)):
+        stop, length = min(column + 1, len(system)), 0.0
+        for row in range(count, stop):
+            length = math.hypot(length, system[row, column])
+        if length <= floors[column]:
+            continue
+        for row in range(count + 1, stop):
+            upper, lower = system[count, column:], system[row, column:]
+            if lower[0] != 0:
+                length = math.hypot(upper[0], lower[0])
+                cosine, sine = upper[0] / length, lower[0] / length
+                for j in range(len(upper)):
+                    upper[j], lower[j] = (
+                        cosine * upper[j] + sine * lower[j],
+                        cosine * lower[j] - sine * upper[j],
+                    )
+                lower[0] = 0.0
+        kept[count] = column
+        count += 1
+    return count
+
+
+def _non_negative(matrix: Floats, target: Floats) -> Floats:
+    from scipy.optimize import nnls
+
+    units = lengths(matrix)
+    units[units == 0] = 1.0
+    return nnls(matrix / units, target)[0] / units
+
+
+def scores(X: NDArray[Any], coef: Floats, intercept: Floats, as_proba: bool = False) -> Floats:
+    """(rows, equations). ``as_shares`` takes the scores for log-odds, and gives probabilities."""
+    # One equation for two classes gives the log-odds of the second. The first has the score 0.
+    first = int(as_proba and len(coef) == 1)
+    out = np.zeros((len(X), first + len(coef)))
+    coef, intercept = plain_floats(coef), plain_floats(intercept)
+    if coef.shape != (len(intercept), X.shape[1]):
+        raise ValueError("coef_ and intercept_ do not match the columns of X")
+    size = 1 + _PRODUCTS_PER_TASK // coef.size
+    if len(X) <= size:
+        _score(plain_floats(X), coef, intercept, as_proba, out)
+    else:
+        parts = [slice(*bounds) for bounds in parallel.blocks(len(X), size)]
+        parallel.run(lambda part: _score(plain_floats(X[part]), coef, intercept, as_proba, out[part]), parts)
+    return out
+
+
+@lean_kernel
+def _score(X: Floats, coef: Floats, intercept: Floats, as_proba: bool, out: Floats) -> None:
+    first = out.shape[1] - len(coef)
+    for row in range(len(X)):
+        for equation in range(len(coef)):
+            total = intercept[equation]
+            for column in range(X.shape[1]):
+                total += coef[equation, column] * X[row, column]
+            out[row, first + equation] = total
+    if not as_proba:
+        return
+    for row in range(len(X)):
+        top, total = out[row, 0], 0.0
+        for label in range(out.shape[1]):
+            top = out[row, label] if out[row, label] > top else top
+        for label in range(out.shape[1]):
+            out[row, label] = math.exp(out[row, label] - top) if top - out[row, label] > LEVEL else 1.0
+            total += out[row, label]
+        for label in range(out.shape[1]):
+            out[row, label] /= total

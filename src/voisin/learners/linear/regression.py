@@ -1,0 +1,364 @@
+"""Linear regression, by least squares or by gradient descent."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from voisin import parallel
+from voisin.document.display import written_by
+from voisin.errors import VoisinError, check_choice
+from voisin.learners.arguments import check_flag, check_number, checked_matrix, numeric_targets, row_weights
+from voisin.learners.learner import Params, Predictions, Sample, Search, State
+from voisin.learners.linear.base import LinearLearner, reduction_state, restore_reduction
+from voisin.learners.linear.gradient_descent import Descent, Settings, passes_allowed
+from voisin.learners.linear.kernels.least_squares import (
+    TOLERANCE,
+    Floats,
+    Reduction,
+    Solution,
+    lengths,
+    scores,
+)
+from voisin.learners.linear.trace import Trace
+from voisin.locale import Message, msg
+from voisin.notices import Notice
+from voisin.recipe.legend import Coding, Legend
+from voisin.recipe.state import expect
+
+if TYPE_CHECKING:
+    from voisin.learners.linear.summary import LinearSummary, LineComparison
+
+
+_PASSES_TRIED = (1, 3, 10, 30, 100, 300, 1000)
+_DESCENT_DEFAULTS = {"learning_rate": "auto", "batch_size": None, "initial": None}
+
+
+class LinearRegressor(RegressorMixin, LinearLearner):
+    labels: ClassVar[Mapping[str, Message]] = {
+        "max_iter": msg("passes"),
+        "solver": msg("solver"),
+        "learning_rate": msg("learning rate"),
+        "batch_size": msg("rows per step"),
+        "fit_intercept": msg("intercept"),
+    }
+    swept = frozenset({"max_iter"})
+
+    fit_intercept: bool
+    max_iter: int | None
+    # The descent's record, on matrix columns. A model file does not keep it.
+    _trace: Trace | None = None
+
+    def _settings(self) -> Settings | None:
+        """How to descend, or None to solve at once."""
+        raise NotImplementedError
+
+    def _solve(self, reduction: Reduction) -> tuple[Floats, Floats]:
+        """The (targets, columns) coefficients and the intercepts, without descent."""
+        raise NotImplementedError
+
+    def _checked(self, X: Any, y: Any, sample_weight: Any) -> tuple[NDArray[Any], Floats, Floats | None]:
+        X = checked_matrix(self, X, reset=True)
+        return X, numeric_targets(self, y, len(X)), row_weights(sample_weight, len(X))
+
+    def _check_parameters(self) -> Settings | None:
+        check_flag("fit_intercept", self.fit_intercept)
+        passes_allowed(self.max_iter)
+        return self._settings()
+
+    def _learn(self, X: NDArray[Any], y: Floats, weights: Floats | None) -> None:
+        settings = self._check_parameters()
+        if settings is None:
+            self._learn_reduction(Reduction.of(X, y.reshape(len(X), -1), weights), y.ndim == 1)
+            return
+        if y.ndim != 1:
+            raise VoisinError(msg("Gradient descent fits one target at a time. Give y as a single column."))
+        descent = Descent(X, y, weights, settings)
+        line = descent.advance(passes_allowed(self.max_iter))
+        self.coef_, self.intercept_ = line[1:], float(line[0])
+        self.collinear_, self._trace = descent.space.left_out, descent.trace()
+        self.n_iter_, self.converged_ = descent.passes, self._trace.converged
+        self._measure(descent.reduction)
+
+    def _learn_reduction(self, reduction: Reduction, single: bool) -> None:
+        coef, intercept = self._solve(reduction)
+        self.coef_, self.intercept_ = (coef[0], float(intercept[0])) if single else (coef, intercept)
+        self.n_iter_, self.converged_, self._trace = 1, True, None
+        self._measure(reduction)
+
+    def _measure(self, reduction: Reduction) -> None:
+        self._means = reduction.means[: reduction.columns]
+        self._deviations = lengths(reduction.system(True)[:, : reduction.columns]) / reduction.weight**0.5
+
+    def predict(self, X: Any) -> Floats:
+        found = self._scores(X)
+        return found[:, 0] if np.ndim(self.coef_) == 1 else found
+
+    @property
+    def trace_(self) -> Trace:
+        """The steps of the descent: print it for the worked table, or see ``charts()``."""
+        if self._trace is None:
+            raise AttributeError("trace_ exists only after a fit by gradient descent")
+        return self._trace.named(self.legend())
+
+    def compare_line(self, X: Any, y: Any, slope: Any, intercept: float = 0.0) -> LineComparison:
+        """Lay a line of your own over the points, beside the best one for them. No fit is needed first."""
+        from voisin.learners.linear.summary import compare_line
+
+        return compare_line(self.with_params({}), X, y, slope, intercept)
+
+    def coding(self) -> Coding:
+        # Neither solver needs scaled columns, and unscaled ones keep a line through the origin there.
+        return Coding("contrast", scale="none")
+
+    def complexity(self) -> tuple[float, ...]:
+        return (self._settings() is not None, passes_allowed(self.max_iter), self.fit_intercept)
+
+    def sweep_split(
+        self, candidates: Sequence[Params], train: Sample, queries: Floats, proba: bool
+    ) -> Predictions:
+        settings, y = self._check_parameters(), np.asarray(train.y, np.float64)
+        limits = [passes_allowed(params.get("max_iter", self.max_iter)) for params in candidates]
+        if settings is None:
+            line = self.with_params({})._solve(Reduction.of(train.X, y[:, np.newaxis]))
+            return Predictions(np.tile(scores(queries, *line).T, (len(candidates), 1)))
+        descent = Descent(train.X, y, None, settings)
+        reached = {limit: descent.advance(limit) for limit in sorted(set(limits))}
+        lines = np.array([reached[limit] for limit in limits])
+        return Predictions(scores(queries, lines[:, 1:], lines[:, 0]).T.copy())
+
+    def notices(self, legend: Legend) -> list[Notice]:
+        # Whoever gives max_iter means to stop there.
+        if self.converged_ or self.max_iter is not None:
+            return super().notices(legend)
+        short = msg(
+            "After {passes} passes, the descent has not reached the least-squares line. "
+            "Raise max_iter, or leave the learning rate and the scaling at their defaults.",
+            passes=self.n_iter_,
+        )
+        return [*super().notices(legend), Notice("descent-unfinished", short)]
+
+    describe = written_by("voisin.learners.linear.report:describe_line")
+    explain = written_by("voisin.learners.linear.report:explain_line")
+
+    def restore(self, state: State) -> Self:
+        self._check_parameters()
+        self._restore_equations(state, 1)
+        self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
+        return self
+
+
+class LinearRegression(MultiOutputMixin, LinearRegressor):
+    """The line with the least sum of squared errors. ``summary()`` gives the statistics of R's ``lm``.
+
+    - ``tol``: a column is collinear, and left out, when the earlier ones explain all but this share of it.
+    - ``positive``: allow no negative coefficient.
+    - ``solver``: ``"qr"``, or ``"descent"``, which takes ``learning_rate``, ``max_iter``, ``batch_size``,
+      ``initial``, ``random_state`` and ``standardise``, which GradientDescentRegressor calls ``scale``.
+    - ``copy_X``: X is never changed, whichever you give.
+    """
+
+    title = msg("linear regression")
+
+    # What the summary and the singular values are computed from. None after a descent.
+    _reduction: Reduction | None = None
+    # A model file does not keep it.
+    _solution: Solution | None = None
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = TOLERANCE,
+        n_jobs: int | None = None,
+        positive: bool = False,
+        solver: str = "qr",
+        learning_rate: float | str = "auto",
+        max_iter: int | None = None,
+        batch_size: int | None = None,
+        initial: Any = None,
+        standardise: bool = True,
+        random_state: Any = 0,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.positive = positive
+        self.solver = solver
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.initial = initial
+        self.standardise = standardise
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """As in R, a weight is a row's precision: it does not add degrees of freedom."""
+        self._reduction = None
+        with parallel.budget(self.n_jobs), parallel.serial_blas:
+            self._learn(*self._checked(X, y, sample_weight))
+        self._warn()
+        return self
+
+    def fit_reduction(self, reduction: Reduction) -> Self:
+        """Fit rows that were reduced elsewhere, block by block, and merged."""
+        if self._check_parameters() is not None:
+            raise VoisinError(msg('Gradient descent needs the rows themselves. Use solver="qr".'))
+        self.n_features_in_ = reduction.columns
+        self._learn_reduction(reduction, single=len(reduction.origin) == reduction.columns + 1)
+        self._warn()
+        return self
+
+    def summary(self, legend: Legend | None = None, level: float = 0.95) -> LinearSummary:
+        """Standard errors, t and p values, intervals, R² and F. For a Model, pass ``model.legend``."""
+        from voisin.learners.linear.summary import LinearSummary
+
+        self._check_fitted()
+        check_number("level", level, above=0, below=1)
+        if not self.has_summary():
+            raise VoisinError(
+                msg(
+                    'Standard errors need a plain least-squares fit: one target, solver="qr", positive=False.'
+                )
+            )
+        assert self._reduction is not None
+        with parallel.serial_blas:
+            solution = self._solution or Solution.of(self._reduction, self.fit_intercept, self.tol)
+            return LinearSummary.of(
+                self._reduction, solution, self.fit_intercept, legend or self.legend(), level
+            )
+
+    def has_summary(self) -> bool:
+        return self._reduction is not None and not self.positive and self.coef_.ndim == 1
+
+    @property
+    def rank_(self) -> int:
+        return int(self.n_features_in_) - len(self.collinear_)
+
+    @property
+    def singular_(self) -> Floats:
+        if self._reduction is None:
+            raise AttributeError('singular_ exists only after a fit with solver="qr"')
+        return np.linalg.svdvals(self._reduction.system(self.fit_intercept)[:, : self.n_features_in_])
+
+    def _settings(self) -> Settings | None:
+        check_choice("solver", self.solver, ("qr", "descent"))
+        check_number("tol", self.tol, least=0, below=1)
+        check_flag("positive", self.positive)
+        check_flag("standardise", self.standardise)
+        descends = self.solver == "descent"
+        for name, default in (
+            {"positive": False, "tol": TOLERANCE} if descends else _DESCENT_DEFAULTS
+        ).items():
+            if np.ndim(getattr(self, name)) or getattr(self, name) != default:
+                raise VoisinError(
+                    msg(
+                        "{name} applies only to the solver {solver}. Add solver={solver}, or leave it out.",
+                        name=name,
+                        solver="qr" if descends else "descent",
+                    )
+                )
+        if not descends:
+            return None
+        return Settings(
+            self.learning_rate,
+            self.batch_size,
+            self.initial,
+            self.fit_intercept,
+            self.random_state,
+            self.standardise,
+        )
+
+    def _solve(self, reduction: Reduction) -> tuple[Floats, Floats]:
+        solution = Solution.of(reduction, self.fit_intercept, self.tol, self.positive)
+        left_out = np.count_nonzero(solution.coef, axis=0) == 0
+        left_out[solution.kept] = False
+        self._reduction, self._solution, self.collinear_ = reduction, solution, np.flatnonzero(left_out)
+        return solution.coef.copy(), solution.intercept
+
+    def coding(self) -> Coding:
+        return replace(super().coding(), standardises=self.solver == "descent" and bool(self.standardise))
+
+    def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
+        solvers = given.get("solver", [self.solver])
+        if "max_iter" in given and "descent" not in solvers:
+            raise VoisinError(
+                msg(
+                    "{name} applies only to the solver {solver}. Add solver={solver}, or leave it out.",
+                    name="max_iter",
+                    solver="descent",
+                )
+            )
+        return Search({"max_iter": list(_PASSES_TRIED), **given} if solvers == ["descent"] else dict(given))
+
+    def state(self) -> State:
+        return super().state() | {"reduction": self._reduction and reduction_state(self._reduction)}
+
+    def restore(self, state: State) -> Self:
+        super().restore(state)
+        self._solution = None
+        expect((state["reduction"] is None) == (self.solver == "descent"), "the solver")
+        if state["reduction"] is not None:
+            self._reduction = restore_reduction(state["reduction"], self.n_features_in_, 1)
+        return self
+
+
+class GradientDescentRegressor(LinearRegressor):
+    """Lowers the mean squared error step by step. ``trace_`` shows the steps.
+
+    - ``learning_rate``: a number, or ``"auto"``, which converges to the least-squares line.
+    - ``max_iter``: the most passes over the rows. None goes on until convergence, up to 10,000.
+    - ``batch_size``: the rows of one step. None is all of them.
+    - ``initial``: the first slope, one for each column, or the intercept and then the slopes.
+      None starts from 0 or, under the automatic rate, from the level line at the mean.
+    - ``scale``: descend on standardised columns. ``initial`` and ``coef_`` stay in the units of X.
+    - ``shuffle``: take the rows in a new order on each pass. ``"auto"`` does so unless you give the rate,
+      so that steps can be followed by hand.
+    """
+
+    title = msg("gradient descent")
+
+    def __init__(
+        self,
+        learning_rate: float | str = "auto",
+        max_iter: int | None = None,
+        batch_size: int | None = None,
+        initial: Any = None,
+        fit_intercept: bool = True,
+        scale: bool = True,
+        *,
+        shuffle: bool | str = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.initial = initial
+        self.fit_intercept = fit_intercept
+        self.scale = scale
+        self.shuffle = shuffle
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        with parallel.serial_blas:
+            self._learn(*self._checked(X, y, sample_weight))
+        self._warn()
+        return self
+
+    def _settings(self) -> Settings:
+        return Settings(
+            self.learning_rate,
+            self.batch_size,
+            self.initial,
+            self.fit_intercept,
+            self.random_state,
+            self.scale,
+            self.shuffle,
+        )

@@ -1,0 +1,360 @@
+"""One KNN prediction, worked through. Distances, weights and sums are read from the vote that predicts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, Section, joined
+from voisin.document.charts import Axis, Bars, Chart, Layer, Line, Rule, renumbered
+from voisin.document.text import in_full
+from voisin.learners.decision import decide, ranked, threshold_line, threshold_outcome
+from voisin.learners.learner import Case
+from voisin.learners.neighbors.chart import Nearby, surroundings
+from voisin.learners.neighbors.kernels.frame import directions
+from voisin.learners.neighbors.kernels.voters import MASS, MOMENT, Floats, Ints
+from voisin.learners.neighbors.metric import Metric
+from voisin.learners.neighbors.report import settings
+from voisin.learners.neighbors.voting import Tally
+from voisin.locale import Number, Text, msg, plural
+from voisin.recipe.legend import Legend
+from voisin.recipe.report import trend_note
+
+if TYPE_CHECKING:
+    from voisin.learners.neighbors.base import NeighborLearner
+
+
+INVERSE_WEIGHTS = ("distance", "inverse_square")
+
+_VOTES_WRITTEN = 8
+_CLASSES_FOLLOWED = 4
+_KS_DRAWN = 50
+_KS_LISTED = (1, 2, 3, 4, 5, 7, 9, 15, 25)
+_SETTLEMENTS = {
+    "favourite": msg("it is the class named to win ties"),
+    "nearest": msg("of the tied classes, it has the nearest neighbour"),
+    "largest": msg("the tied classes are equally near, and it has most training rows"),
+    "first": msg("the tied classes are equally near and equally large, and it sorts first"),
+}
+
+_LISTED = 200
+_ON_SCREEN = 20
+_RUNNERS_UP = 2
+_COLUMNS_SHOWN = 12
+_TERMS_WRITTEN = 6
+# A tie can bring in any number of rows. The shares of the columns are taken over this many.
+_MOST_SUMMED = 2000
+
+
+def column_terms(metric: Metric, training: Floats, rows: Ints, query: Floats) -> Floats:
+    """(rows, columns). The terms of a row are proportional to what its distance adds up, before any root."""
+    neighbours = np.asarray(training[rows], np.float64)
+    weights = np.asarray(metric.weights or 1.0)
+    if metric.name == "cosine":
+        units = directions(np.vstack([query, neighbours]))[:, :-1]
+        return (units[1:] - units[0]) ** 2 / 2
+    gaps = np.abs(neighbours - query)
+    if metric.name == "hamming":
+        return (gaps > 0) * weights
+    if metric.name == "gower":
+        spans = np.fmax.reduce(training) - np.fmin.reduce(training)
+        terms = gaps / np.where(spans > 0, spans, np.inf)
+        terms[:, list(metric.categorical)] = gaps[:, list(metric.categorical)] > 0
+        return np.nan_to_num(terms * weights)
+    gaps = gaps * (weights > 0)
+    largest = gaps.max(axis=1, keepdims=True)
+    if metric.name == "chebyshev":
+        return gaps * (gaps == largest)
+    # In units of the largest gap, no power overflows.
+    return (gaps / (largest.max() or 1)) ** metric.p * weights
+
+
+def votes_of(tally: Tally) -> Floats:
+    """Each row's vote, before any weight of its class."""
+    return tally.weights * tally.row_weights * np.where(tally.tied, tally.tie_share, 1)
+
+
+def tie_notes(learner: NeighborLearner, tally: Tally) -> list[Paragraph]:
+    notes, tied = [], int(tally.tied.sum())
+    if tied > 1 and (tally.tie_share < 1 or len(tally.rows) > learner.n_neighbors):
+        rule = msg("Each of them has a full vote, so {count} rows vote.", count=len(tally.rows))
+        if learner.ties == "share":
+            rule = msg(
+                "They share what is left of K equally: {share} of a place each.", share=tally.tie_share
+            )
+        tie = msg(
+            "A tie: {count} rows are at the K-th distance, {distance}.",
+            count=tied,
+            distance=tally.distances[-1],
+        )
+        notes.append(joined([tie, rule], " "))
+    if identical := int((tally.distances == 0).sum()):
+        notes.append(
+            plural(
+                "{n} training row is at distance 0. If it is this very row, the model has seen the answer.",
+                "{n} training rows are at distance 0. If this row is one, the model has seen the answer.",
+                identical,
+            )
+        )
+        if learner.weights in INVERSE_WEIGHTS:
+            notes.append(
+                msg("An inverse weight is infinite there, so only rows at distance 0 vote, equally.")
+            )
+    return [Paragraph(note) for note in notes]
+
+
+def count(learner: NeighborLearner, tally: Tally, legend: Legend) -> list[Block]:
+    if legend.classes:
+        return _class_votes(tally, _class_names(learner, legend), legend)
+    if len(tally.rows) == 1:
+        return [
+            Paragraph(msg("One row votes, so its target is the prediction: {value}.", value=tally.prediction))
+        ]
+    if len(tally.totals):
+        return _mean(tally)
+    median = msg(
+        "The prediction is the median of the neighbours' targets, each counted by its vote: {value}.",
+        value=tally.prediction,
+    )
+    return [Paragraph(median)]
+
+
+def _class_names(learner: NeighborLearner, legend: Legend) -> list[str]:
+    return [str(legend.classes[number]) for number in learner.classes_]
+
+
+def _class_votes(tally: Tally, names: list[str], legend: Legend) -> list[Block]:
+    winner, weighted = int(tally.prediction), (tally.class_weights != 1).any()
+    order = [i for i in ranked(tally.proba, legend) if len(names) <= 2 or tally.totals[i] > 0]
+    rows: list[list[Text]] = [
+        [
+            names[i],
+            Number(tally.totals[i]),
+            *[Number(tally.class_weights[i])] * int(weighted),
+            Number(tally.proba[i], ".1%"),
+        ]
+        for i in order
+    ]
+    header = [msg("Class"), msg("Votes"), *[msg("Class weight")] * int(weighted), msg("Share of the vote")]
+    outcome = msg(
+        '"{label}" wins, with {share:.1%} of the vote.', label=names[winner], share=tally.proba[winner]
+    )
+    if tally.settled_by != "majority":
+        outcome = msg(
+            'The vote is tied. "{label}" wins, because {reason}.',
+            label=names[winner],
+            reason=_SETTLEMENTS[tally.settled_by],
+        )
+    return [
+        Grid(header, rows, marked=frozenset((0, column) for column in range(len(header)))),
+        *(threshold_outcome(tally.proba, legend) or [Paragraph(outcome)]),
+    ]
+
+
+def _mean(tally: Tally) -> list[Block]:
+    votes, steps = votes_of(tally), []
+    mass = Number(tally.totals[MASS])
+    if len(votes) <= _VOTES_WRITTEN:
+        terms = [
+            Number(value) if vote == 1 else joined([Number(vote), Number(value)], " × ")
+            for vote, value in zip(votes, tally.values, strict=True)
+        ]
+        steps.append(joined(["(", joined(terms, " + "), ") / ", mass]))
+    steps.append(joined([Number(tally.totals[MOMENT]), mass], " / "))
+    lead = msg("The prediction is the mean of the neighbours' targets, each counted by its vote.")
+    return [Paragraph(lead), Formula(msg("prediction"), [*steps, Number(tally.prediction)])]
+
+
+def by_k(learner: NeighborLearner, case: Case) -> list[Block]:
+    chosen = learner.n_neighbors
+    largest = int(min(learner._places, max(_KS_LISTED[-1], 2 * chosen)))
+    listed = sorted({k for k in _KS_LISTED if k <= largest} | {chosen, largest})
+    ks = sorted({*np.linspace(1, largest, _KS_DRAWN).round().astype(int).tolist(), *listed})
+    made = learner.predict_by_k(case.x[np.newaxis], ks)
+    values, at = made.values[:, 0], [ks.index(k) for k in listed]
+    layers: list[Layer] = [Rule(x=chosen, label=msg("K = {k}", k=chosen))]
+    header, groups = [msg("K"), msg("Prediction")], list[Text]()
+    if made.proba is None:
+        rows: list[list[Text]] = [[Number(ks[i]), Number(values[i])] for i in at]
+        layers.append(Line(ks, values, markers=True))
+        up = Axis(case.legend.target)
+    else:
+        proba, names = made.proba[:, 0], _class_names(learner, case.legend)
+        values = decide(proba, case.legend)
+        header.append(msg("Share of the vote"))
+        rows = [[Number(ks[i]), names[values[i]], Number(proba[i, values[i]], ".1%")] for i in at]
+        leading = np.argsort(-proba.max(axis=0), kind="stable")[:_CLASSES_FOLLOWED]
+        leading = leading[proba[:, leading].any(axis=0)]
+        groups, group_of = renumbered(
+            [str(label) for label in case.legend.classes], learner.classes_[leading]
+        )
+        layers += [Line(ks, proba[:, i], group=group_of[learner.classes_[i]], markers=True) for i in leading]
+        layers += threshold_line(case.legend)
+        up = Axis(header[-1], percent=True)
+    marked = frozenset((listed.index(chosen), column) for column in range(len(header)))
+    chart = Chart(
+        msg("The prediction by K"), Axis(msg("K"), whole=True), up, layers, groups, case.legend.target
+    )
+    return [Grid(header, rows, marked=marked), chart]
+
+
+def explain(learner: NeighborLearner, case: Case) -> Document:
+    tally = learner.tally(case.x)
+    alone = tally.distances[0] == 0 and learner.weights in INVERSE_WEIGHTS
+    if alone:
+        tally = tally.nearest(int((tally.distances == 0).sum()))
+    nearby = _nearby(learner, case, tally)
+    shares = _column_shares(learner, case, tally)
+    makings = _worked(learner, case, nearby)
+    if not (alone and makings):
+        makings += _share_blocks(shares, case)
+    neighbours: list[Block] = [
+        Facts(settings(learner)),
+        _neighbour_table(learner, case, tally, nearby),
+        *tie_notes(learner, tally),
+        _value_table(case, nearby, shares),
+        surroundings(nearby, case),
+    ]
+    return Document(
+        learner.title,
+        [
+            Section(msg("The neighbours"), neighbours),
+            Section(msg("What makes the distance"), makings),
+            Section(msg("The tally"), count(learner, tally, case.legend)),
+            *(
+                _without(learner, case, tally)
+                if alone
+                else [Section(msg("With another K"), by_k(learner, case))]
+            ),
+        ],
+    )
+
+
+def _without(learner: NeighborLearner, case: Case, identical: Tally) -> list[Section]:
+    """Rows that vote alone do so at any K. It says more to show what the others would predict."""
+    others = learner.without(identical.rows)
+    if others._places < learner.n_neighbors:
+        return []
+    return [Section(msg("Without the rows at distance 0"), by_k(others, case))]
+
+
+def _nearby(learner: NeighborLearner, case: Case, tally: Tally) -> Nearby:
+    """The voters, as many as are listed, and then some rows that came next."""
+    rows, distances = tally.rows[:_LISTED], tally.distances[:_LISTED]
+    voters = len(rows)
+    if voters < _LISTED:
+        depth = min(learner.n_samples_fit_, _LISTED, 2 * voters + 10)
+        further, others = (found[0] for found in learner.kneighbors(case.x[np.newaxis], depth))
+        beyond = (further > distances[-1]) & ~np.isin(others, rows)
+        rows, distances = np.append(rows, others[beyond]), np.append(distances, further[beyond])
+    names = [
+        case.training_row(row)[0] if case.training_row else Number(row + 1, "d") for row in rows.tolist()
+    ]
+    X = np.asarray(learner._fit_X[rows], np.float64)
+    return Nearby(rows, names, X, distances, learner.training_targets()[rows], voters)
+
+
+def _listed(nearby: Nearby) -> range:
+    return range(min(len(nearby.rows), nearby.voters + _RUNNERS_UP, _LISTED))
+
+
+def _neighbour_table(learner: NeighborLearner, case: Case, tally: Tally, nearby: Nearby) -> Grid:
+    listed, classes, votes = _listed(nearby), case.legend.classes, votes_of(tally)
+
+    def of_voters(values: Floats) -> list[Text]:
+        return [Number(values[i]) if i < nearby.voters else "" for i in listed]
+
+    columns: list[tuple[Text, list[Text]]] = [
+        (msg("Row"), [nearby.names[i] for i in listed]),
+        (msg("Distance"), [Number(nearby.distances[i]) for i in listed]),
+    ]
+    if learner._index.metric.name == "euclidean" and nearby.distances[-1] < 1e150:
+        columns.append((msg("Squared"), [Number(nearby.distances[i] ** 2) for i in listed]))
+    targets = nearby.values.tolist()
+    columns.append(
+        (case.legend.target, [str(classes[targets[i]]) if classes else Number(targets[i]) for i in listed])
+    )
+    columns.append((msg("Weight"), of_voters(tally.weights)))
+    if (tally.row_weights != 1).any():
+        columns.append((msg("Row weight"), of_voters(tally.row_weights)))
+    if tally.tie_share != 1:
+        columns.append((msg("Share of a place"), of_voters(np.where(tally.tied, tally.tie_share, 1))))
+    columns.append((msg("Vote"), [Number(votes[i] if i < nearby.voters else 0) for i in listed]))
+    caption = msg("The rows that vote, nearest first")
+    if len(tally.rows) > _LISTED:
+        caption = msg(
+            "The nearest {shown} of the {count} rows that vote", shown=_LISTED, count=len(tally.rows)
+        )
+    elif len(listed) > nearby.voters:
+        caption = msg("The rows that vote, nearest first, and those that come next")
+    header, cells = zip(*columns, strict=True)
+    return Grid(header, list(zip(*cells, strict=True)), caption, on_screen=_ON_SCREEN)
+
+
+def _value_table(case: Case, nearby: Nearby, shares: Mapping[str, float]) -> Grid:
+    features = case.legend.features
+    sources = {name: at for name, at in case.legend.sources().items() if features[at[0]].kind != "trend"}
+    kept = [name for name in shares if name in sources][:_COLUMNS_SHOWN]
+    names = [name for name in sources if name in kept]
+    rows = []
+    for i in _listed(nearby):
+        if case.training_row is not None:
+            cells = case.training_row(int(nearby.rows[i]))[1]
+        else:
+            cells = {name: features[sources[name][0]].show(nearby.X[i, sources[name][0]]) for name in names}
+        rows.append([nearby.names[i], *(in_full(cells[name]) for name in names)])
+    caption = msg("Their values")
+    if len(names) < len(sources):
+        caption = msg("Their values in the {count} columns that make most of the distance", count=len(names))
+    return Grid([msg("Row"), *names], rows, caption, on_screen=_ON_SCREEN)
+
+
+def _column_shares(learner: NeighborLearner, case: Case, tally: Tally) -> dict[str, float]:
+    """By table column, largest first. All are 0 if every neighbour equals the row."""
+    terms = column_terms(learner._index.metric, learner._fit_X, tally.rows[:_MOST_SUMMED], case.x).sum(axis=0)
+    shares = {name: float(terms[at].sum() / (terms.sum() or 1)) for name, at in case.legend.sources().items()}
+    return dict(sorted(shares.items(), key=lambda entry: -entry[1]))
+
+
+def _worked(learner: NeighborLearner, case: Case, nearby: Nearby) -> list[Block]:
+    """The distance to the nearest row that differs, written out, if that is short."""
+    metric, position = learner._index.metric, int(np.argmax(nearby.distances > 0))
+    differing = np.flatnonzero(nearby.X[position] != case.x)
+    if (
+        metric.name not in ("euclidean", "manhattan")
+        or metric.weights
+        or not 0 < len(differing) <= _TERMS_WRITTEN
+    ):
+        return []
+    squared, terms = metric.name == "euclidean", []
+    for own, other in zip(case.x[differing], nearby.X[position, differing], strict=True):
+        first = joined(["−", Number(-own)]) if own < 0 else Number(own)
+        gap = joined([first, Number(abs(other))], " − " if other >= 0 else " + ")
+        terms.append(joined(["(", gap, ")²"] if squared else ["|", gap, "|"]))
+    total, distance = joined(terms, " + "), nearby.distances[position]
+    steps = [joined(["√(", total, ")"]), joined(["√", Number(distance * distance)])] if squared else [total]
+    lead = msg(
+        "The distance to row {row}, from the prepared values. Columns that are equal add nothing.",
+        row=nearby.names[position],
+    )
+    return [Paragraph(lead), Formula("d", [*steps, Number(distance)])]
+
+
+def _share_blocks(shares: Mapping[str, float], case: Case) -> list[Block]:
+    largest = [(name, share) for name, share in shares.items() if share > 0][:_COLUMNS_SHOWN]
+    if not largest:
+        return [Paragraph(msg("No column separates the row from its neighbours."))]
+    rows: list[list[Text]] = [[name, Number(share, ".1%")] for name, share in largest]
+    if others := len(shares) - len(largest):
+        rest = sum(list(shares.values())[len(largest) :])
+        rows.append([plural("{n} other", "{n} others", others), Number(rest, ".1%")])
+    title = msg("Share of the distance")
+    blocks: list[Block] = [Grid([msg("Column"), title], rows, msg("Over all the rows that vote"))]
+    blocks += [Paragraph(note) for note in trend_note(case.legend)]
+    if len(largest) > 2:
+        names, values = zip(*largest, strict=True)
+        bars = Bars(np.arange(len(names)), values)
+        blocks.append(Chart(title, Axis(percent=True), Axis(categories=names), [bars]))
+    return blocks

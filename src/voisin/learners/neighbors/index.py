@@ -1,0 +1,204 @@
+"""Finds, for each query, every training row as near as its K-th nearest.
+
+Identical rows are merged into points. A layout shortlists points in a narrow number type, the
+shortlist is measured in float64, and an answer is given only once it is proven whole.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin import parallel
+from voisin.errors import VoisinError
+from voisin.jit.byte_order import native
+from voisin.jit.host import TILE
+from voisin.learners.neighbors.kernels.exact import TIE, Neighbourhoods, list_rows, neighbourhoods
+from voisin.learners.neighbors.kernels.frame import Frame, directions
+from voisin.learners.neighbors.kernels.integer_scan import CoarseScan
+from voisin.learners.neighbors.kernels.points import Points, merge_rows
+from voisin.learners.neighbors.kernels.shortlist import UNKNOWN, blurred, new_shortlists
+from voisin.learners.neighbors.metric import Metric
+from voisin.learners.neighbors.planner import Plan, Planner, Question
+from voisin.locale import msg
+
+# A block's shortlists take this many points, unless one query needs more.
+_POINTS_PER_BLOCK = 480_000
+# In nanoseconds. A shorter block would not repay waking a thread, and a longer one, as expected or at
+# the very worst, would delay Ctrl-C.
+_SHORTEST_BLOCK = 220_000
+_LONGEST_BLOCK = 50_000_000
+_WORST_BLOCK = 700_000_000
+
+__all__ = ["TIE", "Index", "Neighbourhoods", "Points"]
+
+Consumer = Callable[[Neighbourhoods], None]
+
+# Points are numbered in int32.
+_MOST_ROWS = 2_000_000_000
+_SINGLE = np.dtype(np.float32)
+
+
+class Unanswered(NamedTuple):
+    """Queries to ask again."""
+
+    rows: NDArray[np.int32]
+    radii: NDArray[np.float64]
+    overflowed: NDArray[np.bool_]
+    blurred: NDArray[np.bool_]
+
+
+@dataclass(slots=True)
+class Batch:
+    """A question, and where its answers go."""
+
+    planner: Planner
+    question: Question
+    consume: Callable[[Neighbourhoods], None]
+
+    def run(self) -> None:
+        plan = self.planner.plan(self.question)
+        rows = plan.layout.order(self.question.queries)
+        radii = np.empty(len(rows))
+        radii.fill(self.question.radius)
+        self._ask(plan, rows, radii)
+
+    def _ask(self, plan: Plan, rows: NDArray[np.int32], radii: NDArray[np.float64]) -> None:
+        if len(rows) == 1:
+            results = [self._answer(plan, rows, radii)]
+        else:
+            parts = [slice(*part) for part in parallel.blocks(len(rows), self._block_size(plan, len(rows)))]
+            results = parallel.run(lambda part: self._answer(plan, rows[part], radii[part]), parts)
+        if not any(results):
+            return
+        left = Unanswered(*map(np.concatenate, zip(*filter(None, results), strict=True)))
+        # These now have a radius that holds K rows, so the same layout can prove their answer.
+        if not left.overflowed.all():
+            self._ask(plan, left.rows[~left.overflowed], left.radii[~left.overflowed])
+        if left.overflowed.any():
+            rows, radii = left.rows[left.overflowed], left.radii[left.overflowed]
+            if isinstance(plan.layout, CoarseScan):
+                # A radius found on the grid for a query outside its ball can be far too wide.
+                radii[:] = self.question.radius
+            self._ask(self.planner.finer(plan, int(left.blurred.sum())), rows, radii)
+
+    def _answer(self, plan: Plan, rows: NDArray[np.int32], radii: NDArray[np.float64]) -> Unanswered | None:
+        layout, (queries, k, _) = plan.layout, self.question
+        probes, sizes = layout.probes(queries, rows)
+        lists = new_shortlists(sizes, radii, plan.room)
+        layout.shortlist(probes, lists, k)
+        found = neighbourhoods(layout.frame, layout.gauge, self.planner.copies, queries, rows, lists, k)
+        if len(found.queries):
+            self.consume(found)
+        if len(found.queries) == len(rows):
+            return None
+        left = ~np.isnan(radii)
+        limits = lists.limits[: len(rows)][left]
+        return Unanswered(rows[left], radii[left], limits < 0, blurred(layout.gauge, limits, sizes[left]))
+
+    def _block_size(self, plan: Plan, queries: int) -> int:
+        """As large as memory and Ctrl-C allow, in a number of blocks that the threads share evenly."""
+        in_time = min(_LONGEST_BLOCK / plan.cost, _WORST_BLOCK / self.planner.costs.worst(plan.room))
+        most = min(plan.layout.most_queries, _POINTS_PER_BLOCK // plan.room or 1, max(int(in_time), TILE))
+        count = -(-queries // most)
+        threads = int(queries * plan.cost / _SHORTEST_BLOCK)
+        if threads > 1:
+            threads = min(threads, parallel.threads())
+            count = -(-count // threads) * threads
+        size = -(-queries // count)
+        return min(-(-size // TILE) * TILE, most)
+
+
+class Index:
+    """Training rows, arranged for searching. The caller has checked every matrix.
+
+    Like scikit-learn, the index keeps ``X`` itself when that is a C-ordered float array.
+    """
+
+    def __init__(
+        self, X: NDArray[Any], metric: Metric | str, algorithm: str = "auto", leaf_size: int = 30
+    ) -> None:
+        if len(X) > _MOST_ROWS:
+            raise VoisinError(
+                msg(
+                    "X has {rows} rows, and a search takes at most {most}. Use a sample.",
+                    rows=len(X),
+                    most=_MOST_ROWS,
+                )
+            )
+        self.metric = Metric.parse(metric, X.shape[1]) if isinstance(metric, str) else native(metric)
+        self.n_rows = len(X)
+        self._arguments = (X, self.metric, algorithm, leaf_size)
+        X = self._matrix(X)
+        firsts, self._copies = merge_rows(X)
+        self._planner = Planner(Frame(X, firsts, self.metric), self._copies, algorithm, leaf_size)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Layouts are quick to build and depend on the processor. Points always get the same numbers.
+        return Index, self._arguments
+
+    @functools.cached_property
+    def points(self) -> Points:
+        """The distinct rows, in the order of their first appearance."""
+        if len(self._copies.rows):
+            return Points(self._copies.starts, self._copies.rows)
+        return Points(np.arange(self.n_rows + 1), np.arange(self.n_rows))
+
+    def search(self, queries: NDArray[Any], k: int, consume: Consumer) -> None:
+        """Pass each query's neighbourhood to ``consume``, a block at a time, on the worker threads.
+
+        With d the distance of the K-th nearest row, that is every point within ``d * (1 + TIE)``.
+        """
+        self._run(queries, min(int(k), self.n_rows), UNKNOWN, consume)
+
+    def nearest(self, queries: NDArray[Any], k: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+        """The distances and numbers of exactly ``k`` rows a query, by distance and then row number."""
+        distances, rows = np.empty(len(queries) * k), np.empty(len(queries) * k, np.intp)
+
+        def keep(found: Neighbourhoods) -> None:
+            starts = found.queries * k
+            list_rows(None, found, self._copies, starts, starts + k, distances, rows)
+
+        self.search(queries, k, keep)
+        return distances.reshape(-1, k), rows.reshape(-1, k)
+
+    def within(
+        self, queries: NDArray[Any], radius: float
+    ) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.intp]]:
+        """The rows at ``radius`` or nearer, in the same order: each query's start, distances and rows."""
+        blocks: list[Neighbourhoods] = []
+        self._run(queries, 0, float(radius), blocks.append)
+        counts, starts = np.diff(self.points.starts), np.zeros(len(queries) + 1, np.intp)
+        for found in blocks:
+            before = np.concatenate([[0], np.cumsum(counts[found.points])])
+            starts[found.queries + 1] = np.diff(before[found.starts])
+        np.cumsum(starts, out=starts)
+        distances, rows = np.empty(starts[-1]), np.empty(starts[-1], np.intp)
+        while blocks:
+            found = blocks.pop()
+            list_rows(
+                None, found, self._copies, starts[found.queries], starts[found.queries + 1], distances, rows
+            )
+        return starts, distances, rows
+
+    def _run(self, queries: NDArray[Any], k: int, radius: float, consume: Consumer) -> None:
+        if queries.shape[1] != self._arguments[0].shape[1]:
+            raise ValueError("The queries and the index differ in width.")
+        if len(queries):
+            Batch(self._planner, Question(self._matrix(queries), k, radius), consume).run()
+
+    def _matrix(self, X: NDArray[Any]) -> NDArray[Any]:
+        X = _read_only(np.ascontiguousarray(X, None if X.dtype == _SINGLE else np.float64))
+        return _read_only(directions(X)) if self.metric.name == "cosine" else X
+
+
+def _read_only(X: NDArray[Any]) -> NDArray[Any]:
+    """Numba compiles apart for writable and read-only arrays, and users bring both."""
+    view = X.view()
+    view.setflags(write=False)
+    return view

@@ -1,0 +1,310 @@
+"""Turns shortlists into neighbourhoods: measures in float64, sorts, cuts, and checks that none is missing."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.jit.compiling import lean_kernel, lean_step
+from voisin.jit.host import LANES
+from voisin.jit.lanes import float_bits, lane_numbers, to_float32
+from voisin.jit.load_store import load, prefetch, signed, store, unsigned
+from voisin.learners.neighbors.dispatch import typed_once
+from voisin.learners.neighbors.kernels.frame import Frame
+from voisin.learners.neighbors.kernels.points import Copies, first_row, multiplicity
+from voisin.learners.neighbors.kernels.shortlist import (
+    CRAMPED,
+    UNKNOWN,
+    Gauge,
+    Shortlists,
+    closed,
+    count_under,
+    reach,
+)
+from voisin.learners.neighbors.kernels.terms import Pair, distance
+
+# The most that are ranked at once: ranking is quadratic. A power of two.
+RUN = 128
+
+TIE = 1e-9
+_AHEAD = 12
+_CACHED_CELLS = 30_000
+
+# Insertion is quadratic, but up to here it mispredicts fewer branches than a heap.
+_FEW = 256
+
+
+@lean_step
+def peel_ties(
+    distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int
+) -> int:
+    """Write the pairs at the largest distance where sorting would, and return how many others are left."""
+    largest = 0.0
+    for position in range(unsigned(start), unsigned(start + count)):
+        largest = max(largest, distances[position])
+    left = 0
+    for position in range(unsigned(start), unsigned(start + count)):
+        left += distances[position] < largest
+    kept, place = unsigned(start), unsigned(end + left)
+    for position in range(unsigned(start), unsigned(start + count)):
+        distance, point = distances[position], points[position]
+        distances[kept], points[kept] = distance, point
+        if distance == largest:
+            out[place], out_points[place] = distance, point
+            place += unsigned(1)
+        else:
+            kept += unsigned(1)
+    return left
+
+
+@lean_step
+def sort_into(
+    distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int, ranks: Any
+) -> None:
+    """Write ``count`` pairs from ``start``, sorted, at ``end`` of the outputs. The inputs are overwritten."""
+    for done in range(0, count, RUN):
+        _sort_run(distances, points, start + done, min(RUN, count - done), out, out_points, end + done, ranks)
+    run = RUN
+    while run < count:
+        for position in range(count):
+            distances[start + position], points[start + position] = (
+                out[end + position],
+                out_points[end + position],
+            )
+        for done in range(0, count, 2 * run):
+            middle, stop = start + min(done + run, count), start + min(done + 2 * run, count)
+            _merge(distances, points, start + done, middle, stop, out, out_points, end + done)
+        run *= 2
+
+
+@lean_step
+def _sort_run(
+    distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int, ranks: Any
+) -> None:
+    """Rank by counting, on the leading bits. The position fills the last bits, so no two are equal."""
+    for done in range(0, count, LANES):
+        leading = float_bits(to_float32(load(distances, start + done))) & -RUN
+        store(ranks, done, leading | lane_numbers() + done)
+    for done in range(0, count, LANES):
+        store(ranks, RUN + done, count_under(ranks, 0, count, load(ranks, done)))
+    for position in range(count):
+        place, origin = unsigned(end + ranks[RUN + position] - 1), unsigned(start + position)
+        out[place], out_points[place] = distances[origin], points[origin]
+    # Distances that agree in their leading bits may still be out of order.
+    for position in range(unsigned(end + 1), unsigned(end + count)):
+        if out[position] < out[position - unsigned(1)]:
+            place, distance, point = signed(position), out[position], out_points[position]
+            while place > end and out[place - 1] > distance:
+                out[place], out_points[place] = out[place - 1], out_points[place - 1]
+                place -= 1
+            out[place], out_points[place] = distance, point
+
+
+@lean_step
+def _merge(
+    distances: Any, points: Any, left: int, middle: int, stop: int, out: Any, out_points: Any, end: int
+) -> None:
+    right = middle
+    for place in range(unsigned(end), unsigned(end + stop - left)):
+        from_right = (left == middle) | (right < stop) & (
+            distances[unsigned(right)] < distances[unsigned(left)]
+        )
+        origin = unsigned(right if from_right else left)
+        out[place], out_points[place] = distances[origin], points[origin]
+        right += from_right
+        left += 1 - from_right
+
+
+class Neighbourhoods(NamedTuple):
+    """For query ``queries[i]``, the points at ``starts[i]:starts[i + 1]``, nearest first."""
+
+    queries: NDArray[np.intp]
+    starts: NDArray[np.intp]
+    points: NDArray[np.int32]
+    distances: NDArray[np.float64]
+
+
+def neighbourhoods(
+    frame: Frame,
+    gauge: Gauge,
+    copies: Copies,
+    queries: NDArray[Any],
+    rows: NDArray[np.int32],
+    lists: Shortlists,
+    k: int,
+) -> Neighbourhoods:
+    """The neighbourhoods that are proven whole. With K = 0, they are cut at the radius.
+
+    The radius of an answered query becomes NaN; that of another, unless it ran out of room, a
+    distance that does hold K rows.
+    """
+    total = lists.starts[-1]
+    distances = np.empty(total + LANES)
+    term, X, asked = frame.term, frame.X.ravel(), queries.ravel()
+    variant = type(term), X.dtype, asked.dtype
+    _measure(variant, term, frame.gains, X, copies, asked, rows, lists.starts, lists.points, distances)
+    out = Neighbourhoods(
+        np.empty(len(rows), np.intp),
+        np.empty(len(rows) + 1, np.intp),
+        np.empty(total, np.int32),
+        np.empty(total),
+    )
+    answered = _select(None, gauge, lists, distances, copies, rows, k, np.empty(2 * RUN, np.int32), out)
+    end = out.starts[answered]
+    return Neighbourhoods(
+        out.queries[:answered], out.starts[: answered + 1], out.points[:end], out.distances[:end]
+    )
+
+
+@typed_once
+@lean_kernel
+def _measure(
+    term: Any,
+    gains: Any,
+    X: Any,
+    copies: Copies,
+    queries: Any,
+    rows: Any,
+    starts: Any,
+    points: Any,
+    distances: Any,
+) -> None:
+    """The true distance of every shortlisted point. ``X`` and ``queries`` are flat."""
+    columns, last = len(gains), starts[len(rows)] - 1
+    for query in range(len(rows)):
+        for position in range(unsigned(starts[query]), unsigned(starts[query + 1])):
+            if len(X) > _CACHED_CELLS:
+                coming = first_row(copies, signed(points[min(signed(position) + _AHEAD, last)])) * columns
+                prefetch(X, coming)
+                prefetch(X, coming + columns - 1)
+            row = first_row(copies, signed(points[position]))
+            found = distance(term, Pair(X, row * columns, queries, rows[query] * columns, gains))
+            # Only a difference that overflowed gives NaN.
+            distances[position] = found if found == found else math.inf
+
+
+@typed_once
+@lean_kernel
+def _select(
+    gauge: Gauge,
+    lists: Shortlists,
+    distances: Any,
+    copies: Copies,
+    rows: Any,
+    k: int,
+    ranks: Any,
+    out: Neighbourhoods,
+) -> int:
+    answered = end = out.starts[0] = signed(0)
+    for query in range(len(rows)):
+        cramped = lists.radii[query] == CRAMPED
+        if cramped:
+            lists.radii[query] = UNKNOWN
+        if lists.limits[query] < 0:
+            continue
+        start = lists.starts[query]
+        count = lists.starts[query + 1] - start
+        stop = end + count
+        if count > k + (k >> 1) + LANES:
+            # So long a list usually ends in one vast tie, which needs no sorting.
+            count = peel_ties(distances, lists.points, start, count, out.distances, out.points, end)
+        sort_into(distances, lists.points, start, count, out.distances, out.points, end, ranks)
+        radius, cut = lists.radii[query], end
+        if k:
+            held = 0
+            while cut < stop and held < k:
+                held += multiplicity(copies, out.points[cut])
+                cut += 1
+            radius = out.distances[cut - 1] * (1 + TIE) if held >= k else math.inf
+        # The proof of exactness. The shortlist holds every point whose key is under its limit, and
+        # every point within the radius has a key under its reach.
+        if reach(gauge, radius, lists.sizes[query]) > lists.limits[query]:
+            if cramped:
+                lists.limits[query] = closed(lists.limits[query])
+            else:
+                lists.radii[query] = radius
+            continue
+        while cut < stop and out.distances[cut] <= radius:
+            cut += 1
+        lists.radii[query] = math.nan
+        out.queries[answered] = rows[query]
+        answered += 1
+        end = out.starts[answered] = cut
+    return answered
+
+
+@typed_once
+@lean_kernel
+def list_rows(
+    found: Neighbourhoods, copies: Copies, starts: Any, stops: Any, distances: Any, rows: Any
+) -> None:
+    """Fill ``starts[i]:stops[i]`` with the first rows of neighbourhood i, which has at least that many."""
+    for query in range(len(starts)):
+        end, stop = starts[query], stops[query]
+        position, last = found.starts[query], found.starts[query + 1]
+        while end < stop and position < last:
+            distance, point = (
+                found.distances[unsigned(position)],
+                signed(found.points[unsigned(position)]),
+            )
+            alone = position + 1 == last or found.distances[unsigned(position + 1)] != distance
+            if alone and multiplicity(copies, point) == 1:
+                distances[unsigned(end)], rows[unsigned(end)] = distance, first_row(copies, point)
+                end, position = end + 1, position + 1
+                continue
+            # Gather the rows at one distance, and keep the lowest numbers: in order if few, else in a heap.
+            first, few = end, stop - end <= _FEW
+            while position < last and found.distances[unsigned(position)] == distance:
+                point = signed(found.points[unsigned(position)])
+                for copy in range(multiplicity(copies, point)):
+                    row = copies.rows[unsigned(copies.starts[point] + copy)] if len(copies.rows) else point
+                    full = end == stop
+                    if not full:
+                        distances[unsigned(end)] = distance
+                        end += 1
+                    elif row > rows[unsigned(end - 1 if few else first)]:
+                        break
+                    if few:
+                        _insert(rows, first, end - 1, row)
+                    elif full:
+                        _sink(rows, first, end - first, row)
+                    else:
+                        _rise(rows, first, end - 1 - first, row)
+                position += 1
+            for size in range(0 if few else end - first - 1, 0, -1):
+                row, rows[first + size] = rows[first + size], rows[first]
+                _sink(rows, first, size, row)
+
+
+@lean_step
+def _insert(rows: Any, first: int, place: int, row: int) -> None:
+    """Add a row to the sorted ``first:place``."""
+    while place > first and rows[unsigned(place - 1)] > row:
+        rows[unsigned(place)] = rows[unsigned(place - 1)]
+        place -= 1
+    rows[unsigned(place)] = row
+
+
+@lean_step
+def _rise(rows: Any, first: int, place: int, row: int) -> None:
+    """Add a row to the heap at ``first``, whose largest is on top."""
+    while place and rows[first + (place - 1 >> 1)] < row:
+        rows[first + place] = rows[first + (place - 1 >> 1)]
+        place = place - 1 >> 1
+    rows[unsigned(first + place)] = row
+
+
+@lean_step
+def _sink(rows: Any, first: int, size: int, row: int) -> None:
+    """Replace the top of the heap."""
+    place = 0
+    while 2 * place + 1 < size:
+        child = 2 * place + 1
+        child += child + 1 < size and rows[first + child + 1] > rows[first + child]
+        if rows[first + child] <= row:
+            break
+        rows[first + place], place = rows[first + child], child
+    rows[first + place] = row

@@ -1,0 +1,265 @@
+"""Euclidean scans on small whole numbers, which the processor multiplies two or four to a lane.
+
+Rows are moved onto a grid. On whole numbers, |x - q|^2 / 2 = |x|^2 / 2 + |q|^2 / 2 - x.q holds
+exactly, so the cancellation that spoils this formula in floating point does not arise.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.jit.compiling import lean_kernel, lean_step
+from voisin.jit.host import AVX2, BYTE_DOTS, LANES, TILE
+from voisin.jit.lanes import (
+    dot_byte_pairs,
+    dot_bytes,
+    dot_pairs,
+    lane_sum,
+    maximum,
+    minimum,
+    multiply_add,
+    rounded,
+    to_float32,
+    unstack,
+)
+from voisin.jit.load_store import OCTET, load, load_octet, load_tile, prefetch, signed, store_one, store_whole
+from voisin.learners.neighbors.kernels.frame import Frame, in_parts
+from voisin.learners.neighbors.kernels.scan import Scan, tiles
+from voisin.learners.neighbors.kernels.shortlist import Gauge
+from voisin.learners.neighbors.kernels.terms import Squares, method
+
+# No row is further than this many steps from the centre. Rounding adds at most sqrt(columns) / 2, which
+# leaves a norm under 2^15: a coordinate fits int16, and a key fits int32.
+_RADIUS = 32_000.0
+_MOST_COLUMNS = 2_000_000
+_SAMPLE = 255
+_AHEAD = 512
+# With fewer, the products are not most of the work.
+_FEWEST_BYTE_COLUMNS = 24
+# The words whose products SmallDots adds up in int16.
+_RUN = 4
+
+
+class Grid(NamedTuple):
+    """A row's place is ``(row - centre) * scales``, clamped to ``low:high`` and then into the ball."""
+
+    centre: NDArray[np.float64]
+    scales: NDArray[np.float64]
+    low: float
+    high: float
+
+
+@method
+def add_dots(term: Any, total: Any, blocks: Any, points: int, probes: Any, queries: int, words: int) -> Any:
+    """Add the dot products of the block that starts at ``points`` and the tile that starts at ``queries``."""
+    for word in range(words):
+        some = load_tile(probes, queries + word * TILE, TILE)
+        total = multiply(term, load(blocks, points + word * LANES), some, total)
+    return total
+
+
+@method
+def multiply(term: Any, points: Any, queries: Any, total: Any) -> Any:
+    return dot_pairs(points, queries, total)
+
+
+class ShortDots(NamedTuple):
+    """Keys from two int16 to a word."""
+
+    def tile_keys(self, blocks: Any, block: int, probes: Any, tile: int) -> Any:
+        """The last word of a packed row is its own part of the key."""
+        words = blocks.shape[1] - 1
+        points, queries = block * (words + 1) * LANES, tile * (words + 1) * TILE
+        total = load(blocks, points + words * LANES) + load_tile(probes, queries + words * TILE, TILE)
+        return unstack(to_float32(add_dots(self, total, blocks, points, probes, queries, words)))
+
+
+class ByteDots(ShortDots):
+    """Keys from four bytes to a word."""
+
+    LOW, HIGH = -128.0, 127.0
+
+    def multiply(self, points: Any, queries: Any, total: Any) -> Any:
+        return dot_bytes(points, queries, total)
+
+
+class SmallDots(ShortDots):
+    """The same without BYTE_DOTS. The products of a run of words are added in int16, then widened."""
+
+    # An int16 gets two products from each word, and 2 * _RUN * 90 * 45 < 2^15.
+    LOW, HIGH = -45.0, 45.0
+
+    def add_dots(self, total: Any, blocks: Any, points: int, probes: Any, queries: int, words: int) -> Any:
+        for first in range(0, words, _RUN):
+            some = load_tile(probes, queries + first * TILE, TILE)
+            halves = dot_byte_pairs(load(blocks, points + first * LANES), some, 0)
+            # With a constant count, LLVM would unroll this loop and run out of registers.
+            for word in range(first + 1, min(first + _RUN, words)):
+                some = load_tile(probes, queries + word * TILE, TILE)
+                halves = dot_byte_pairs(load(blocks, points + word * LANES), some, halves)
+            total = dot_pairs(halves, 0x10001, total)
+        return total
+
+
+class CoarseScan(Scan):
+    """The points in blocks of int16."""
+
+    CELL: Any = np.int16
+    TERM: Any = ShortDots
+
+    @classmethod
+    def suits(cls, frame: Frame) -> bool:
+        if not AVX2 or frame.columns > _MOST_COLUMNS:
+            return False
+        if frame.metric.name != "hamming":
+            return isinstance(frame.term, Squares)
+        sample = frame.sample(_SAMPLE // 4)
+        return bool(((sample == sample.min(axis=0)) | (sample == sample.max(axis=0))).all())
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+        self.n_points = len(frame.firsts)
+        self.term = self.TERM()
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._grid, steps = (_binary_grid if frame.metric.name == "hamming" else self._fit_grid)(frame)
+        self.blocks, moves = self._pack(frame.X, frame.firsts, LANES)
+        self.gauge = _gauge(frame, steps, float(moves.max()))
+
+    def _fit_grid(self, frame: Frame) -> tuple[Grid, float]:
+        """The grid, and its steps in one unit of the frame.
+
+        The ball holds nearly every row, without being so wide that the grid is useless for most.
+        """
+        sample = (frame.sample(_SAMPLE) - frame.centre) * frame.scales
+        squares = np.sort(np.einsum("ij,ij->i", sample, sample))
+        typical, largest = np.sqrt(squares[[len(squares) // 2, -1]])
+        # The longer the sample's tail, the further beyond it other rows lie.
+        radius = float(min(1.3 * largest + 3 * (largest - typical), 64 * typical))
+        steps = _RADIUS / radius if 1e-9 < radius < 1e9 else 1.0
+        return Grid(frame.centre, frame.scales * steps, -_RADIUS, _RADIUS), steps
+
+    def _pack(self, source: NDArray[Any], rows: NDArray[np.int32], width: int) -> tuple[Any, Any]:
+        words = -(-self.frame.columns * np.dtype(self.CELL).itemsize // 4)
+        packed, moves = tiles(len(rows), words + 1, width, np.int32), np.empty(len(rows))
+
+        def convert(part: tuple[int, int]) -> None:
+            row = np.zeros(words + OCTET, np.int32)
+            _round(source, rows, *part, self._grid, width == LANES, row.view(self.CELL), row, packed, moves)
+
+        in_parts(convert, len(rows), self.frame.columns // 2)
+        return packed, moves
+
+    def probes(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
+        return self._pack(queries, rows, TILE)
+
+
+class ByteScan(CoarseScan):
+    """The points in blocks of bytes, for columns of like ranges without long tails."""
+
+    CELL = np.int8
+    TERM = ByteDots if BYTE_DOTS else SmallDots
+
+    @classmethod
+    def suits(cls, frame: Frame) -> bool:
+        if not (frame.columns >= _FEWEST_BYTE_COLUMNS and CoarseScan.suits(frame)):
+            return False
+        with np.errstate(over="ignore", invalid="ignore"):
+            sample = frame.sample(_SAMPLE // 4) * frame.scales
+            gaps, span = np.abs(sample[1:] - sample[:-1]).sum(), np.ptp(sample, axis=0).max()
+            # A typical gap must span many steps.
+            steps = cls.TERM.HIGH - cls.TERM.LOW
+            return frame.metric.name == "hamming" or bool(gaps * steps > 16 * span * sample.size)
+
+    def _fit_grid(self, frame: Frame) -> tuple[Grid, float]:
+        first, last, sample = self.TERM.LOW, self.TERM.HIGH, frame.sample(_SAMPLE)
+        low, high = sample.min(axis=0), sample.max(axis=0)
+        # Where the columns share a range, as pixels do, each has shown only a part of it.
+        if high.max() - low.min() < 1.2 * (high - low).max():
+            low[:], high[:] = low.min(), high.max()
+        span = float(((high - low) * frame.scales).max())
+        steps = (last - first) / span if 1e-9 < span < 1e9 else 1.0
+        scales = frame.scales * steps
+        step = 1 / np.where(scales > 1e-300, scales, np.inf)
+        # Each median lies on the grid, so that the usual value of a sparse column is not rounded at all.
+        shift = np.round((low / 2 + high / 2 - frame.centre) * scales - (first + last) / 2)
+        return Grid(frame.centre + shift * step, scales, first, last), steps
+
+
+def _binary_grid(frame: Frame) -> tuple[Grid, float]:
+    """For Hamming on columns of two values, which become 0 and 2."""
+    sample = frame.sample(_SAMPLE)
+    low, high = sample.min(axis=0), sample.max(axis=0)
+    return Grid(low, 2 / np.where(high - low > 1e-300, high - low, 1), 0.0, 2.0), 1.0
+
+
+def _gauge(frame: Frame, steps: float, longest_move: float) -> Gauge:
+    """A key is half a squared distance on the grid, rounded up by at most 1/2."""
+    exact = frame.gauge(np.float64)._replace(stretch=1 + 2.0**-20, excess=0.5)
+    if frame.metric.name == "hamming":
+        # Whatever the values, equal ones stay equal, and a mismatch adds at most 2^2 / 2.
+        return exact._replace(unit=2 * exact.unit)
+    # Clamping into a box or a ball never lengthens a gap. Rounding then moves a point by at most the
+    # longest move, and a query by its own, which is its ``size`` here. The 0.01 covers float64.
+    half = math.sqrt(0.5)
+    floor = half * (longest_move + 0.01 + exact.floor * steps)
+    # Along any one direction, rounding rarely shortens a gap by more than a step or two.
+    leeway = 1 + 0.7 / max(floor, 0.7)
+    return exact._replace(unit=half * exact.unit * steps, floor=floor, drift=half, leeway=leeway)
+
+
+@lean_kernel
+def _round(
+    source: Any,
+    rows: Any,
+    start: int,
+    stop: int,
+    grid: Grid,
+    points: bool,
+    cells: Any,
+    words: Any,
+    out: Any,
+    moves: Any,
+) -> None:
+    """Pack points or queries. ``cells`` and ``words`` are the same memory, for one row."""
+    columns, width, last = len(grid.centre), out.shape[2], out.shape[1] - 1
+    # Points are stored negated, and as bytes raised above 0, since the processor wants one side unsigned.
+    lift = grid.high if cells.itemsize == 1 else 0.0
+    sign, bias = (-1.0, lift) if points else (1.0, 0.0)
+    group, lane = start // width, start % width
+    for position in range(start, stop):
+        shrink = 1.0
+        while True:
+            lengths = squares = sums = slips = load_octet(grid.centre, 0, 0)
+            for column in range(0, columns, OCTET):
+                place = _place(source, rows[position] * columns, column, grid) * shrink
+                lengths, whole = multiply_add(place, place, lengths), rounded(place)
+                store_whole(cells, column, multiply_add(whole, sign, bias))
+                squares, sums = multiply_add(whole, whole, squares), sums + whole
+                slips = multiply_add(place - whole, place - whole, slips)
+            length = lane_sum(lengths)
+            if length <= _RADIUS**2 + 1 or shrink < 1:
+                break
+            shrink = _RADIUS / math.sqrt(length)
+        moves[position] = math.sqrt(lane_sum(slips))
+        # Rounding one half up and the other down keeps a key from being negative. The sum may wrap
+        # around in int32, as the products do, and still ends at the key.
+        own = signed(lane_sum(squares)) + points >> 1
+        words[last] = own if points else own - signed(lift * lane_sum(sums))
+        for word in range(last + 1):
+            store_one(out, (group * (last + 1) + word) * width + lane, words[word])
+        lane += 1
+        if lane == width:
+            group, lane = group + 1, 0
+
+
+@lean_step
+def _place(source: Any, row: int, column: int, grid: Grid) -> Any:
+    left = len(grid.centre) - column
+    # The processor does not run ahead of masked loads by itself.
+    prefetch(source, row + column + _AHEAD)
+    offsets = load_octet(source, row + column, left) - load_octet(grid.centre, column, left)
+    return minimum(maximum(offsets * load_octet(grid.scales, column, left), grid.low), grid.high)

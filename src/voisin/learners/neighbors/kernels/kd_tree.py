@@ -1,0 +1,374 @@
+"""Shortlists by walking a tree of boxes, nearest box first, and skipping those beyond the limit.
+
+A node is a range of positions. It is cut in two at the mean of its most varied column, which always
+falls between distinct values, and the largest part is cut again, until the node has up to LANES
+children. One vector operation can then test all of them.
+
+A node has up to LANES children and a leaf, by default, up to LANES points, so either is one pass over
+the columns.
+Boxes are the tightest that hold their points.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin import parallel
+from voisin.jit.compiling import lean_kernel, lean_step
+from voisin.jit.host import LANES
+from voisin.jit.lanes import (
+    any_lane,
+    bits,
+    count_bits,
+    filled,
+    first_bit,
+    highest,
+    lane_numbers,
+    lane_sum,
+    lowest,
+    maximum,
+    minimum,
+    multiply_add,
+    where,
+)
+from voisin.jit.load_store import aligned, load, signed, store, store_chosen, store_first, unsigned
+from voisin.learners.neighbors.dispatch import typed_once
+from voisin.learners.neighbors.kernels.frame import Frame, in_parts
+from voisin.learners.neighbors.kernels.shortlist import (
+    NO_LIMIT,
+    Gauge,
+    Shortlists,
+    append,
+    first_lanes,
+    first_limit,
+    scratch,
+    tighten,
+)
+from voisin.learners.neighbors.kernels.terms import add_term, add_weight, join, to_key
+
+# Each level up holds this many times more points. Cuts are uneven, so it leaves spare children.
+_FAN = 18
+_SAMPLED_RUNS = 4
+# Lopsided cuts, as of one-hot columns, could go on for as many levels as there are columns.
+_LEVELS_BY_VALUE = 8
+_CELLS_PER_TASK = 1 << 16
+
+_CACHE_BYTES = 1 << 20
+_FEW_QUERIES = 2_000
+
+
+class Cloud(NamedTuple):
+    """Points column by column, with their numbers. Both have LANES of padding."""
+
+    columns: NDArray[Any]
+    numbers: NDArray[np.int32]
+
+
+def spread_out(frame: Frame, source: NDArray[Any], rows: NDArray[np.int32], dtype: Any) -> Cloud:
+    """These rows in the frame's coordinates, numbered from 0."""
+    # An odd number of cache lines, so that the columns do not compete for the same sets.
+    length = (len(rows) + 2 * LANES) // 16 * 16 | 16
+    columns = aligned((1, frame.columns, length), dtype)
+    columns[0, :, len(rows) :] = 0
+    frame.pack(source, rows, columns)
+    return Cloud(columns[0], np.arange(length, dtype=np.int32))
+
+
+def grow(cloud: Cloud, count: int, leaf: int = LANES) -> list[NDArray[np.int32]]:
+    """Reorder the cloud, and return for each level from the root the edges of its nodes' children.
+
+    Child c of a node holds the positions ``edges[node, c]:edges[node, c + 1]``. It is a node of the
+    next level if they are more than ``leaf``.
+    """
+    levels: list[NDArray[np.int32]] = []
+    starts, stops = np.zeros(1, np.int32), np.full(1, count, np.int32)
+    while len(starts):
+        edges = np.empty((len(starts), LANES + 1), np.int32)
+        edges[:, 0], edges[:, 1:] = starts, stops[:, np.newaxis]
+        _divide_level(cloud, edges, leaf, len(levels) < _LEVELS_BY_VALUE)
+        levels.append(edges)
+        large = edges[:, 1:] - edges[:, :-1] > leaf
+        starts, stops = edges[:, :-1][large], edges[:, 1:][large]
+    return levels
+
+
+def _divide_level(cloud: Cloud, edges: NDArray[np.int32], leaf: int, by_value: bool) -> None:
+    sizes = edges[:, -1] - edges[:, 0]
+    room, total = int(sizes.max()) + 3 * LANES, int(sizes.sum())
+
+    def divide(part: tuple[int, int]) -> None:
+        values, numbers, sides = scratch(_spare, room)
+        values = values.view(cloud.columns.dtype)
+        _divide(cloud, edges[part[0] : part[1]], leaf, by_value, values, numbers, sides)
+
+    tasks = 1 + min(total * len(cloud.columns) // _CELLS_PER_TASK, 4 * parallel.threads())
+    parallel.run(divide, parallel.blocks(len(edges), -(-len(edges) // tasks)))
+
+
+def _spare(room: int) -> tuple[NDArray[Any], ...]:
+    return aligned((room,), np.float64), aligned((room,), np.int32), np.empty(room // LANES, np.int64)
+
+
+@lean_kernel
+def _divide(
+    cloud: Cloud, edges: Any, leaf: int, by_value: bool, values: Any, numbers: Any, sides: Any
+) -> None:
+    """Each row of ``edges`` comes as one child and empty ones."""
+    length = cloud.columns.shape[1]
+    for node in range(len(edges)):
+        at = node * (LANES + 1)
+        most = leaf
+        while most * _FAN < edges[node, LANES] - edges[node, 0]:
+            most *= _FAN
+        for _ in range(LANES - 1):
+            ends = load(edges, at + 1)
+            sizes = ends - load(edges, at)
+            size = signed(highest(sizes))
+            if size <= most:
+                break
+            child = first_bit(bits(sizes == size))
+            start = signed(edges[node, child])
+            left = _choose_sides(cloud.columns, start, size, sides) if by_value else 0
+            if 0 < left < size:
+                for column in range(len(cloud.columns)):
+                    _partition(cloud.columns, column * length + start, size, left, sides, values)
+                _partition(cloud.numbers, start, size, left, sides, numbers)
+            else:
+                left = size // 2
+            shifted = where(lane_numbers() == child, start + left, load(edges, at))
+            store(edges, at + 1, where(lane_numbers() < child, ends, shifted))
+
+
+@lean_step
+def _choose_sides(columns: Any, start: int, size: int, sides: Any) -> int:
+    """Set the bits of the points that go left, and count them."""
+    length = columns.shape[1]
+    # Runs of LANES points, evenly spaced, stand for the node.
+    runs = min((size + LANES - 1) // LANES, _SAMPLED_RUNS + (size >> 10))
+    spacing = (size - LANES) // (runs - 1)
+    share = np.float32(1 / (runs * LANES))
+    best, cut, widest = 0, 0.0, -1.0
+    for column in range(len(columns)):
+        at = column * length + start
+        # Offsets from one of the values keep the variance from cancelling. A missing cell adds nothing.
+        origin = columns[column, start]
+        origin = origin if origin == origin else np.float32(0)
+        sums = squares = filled(load(columns, at), 0)
+        for run in range(runs):
+            offsets = load(columns, at + run * spacing) - origin
+            offsets = where(offsets == offsets, offsets, 0)
+            sums = sums + offsets
+            squares = multiply_add(offsets, offsets, squares)
+        mean = lane_sum(sums) * share
+        variance = lane_sum(squares) * share - mean * mean
+        if variance > widest:
+            best, cut, widest = column, origin + mean, variance
+    left = 0
+    for run in range((size + LANES - 1) // LANES):
+        values = load(columns, best * length + start + run * LANES)
+        sides[run] = bits(values <= cut) & first_lanes(size - run * LANES)
+        left += count_bits(sides[run])
+    return left
+
+
+@lean_step
+def _partition(array: Any, start: int, size: int, left: int, sides: Any, spare: Any) -> None:
+    # The right side starts LANES further on, since storing overwrites that much past the left side.
+    low, high = 0, left + LANES
+    for run in range((size + LANES - 1) // LANES):
+        values, side = load(array, start + run * LANES), sides[run]
+        store_chosen(spare, low, values, side)
+        store_chosen(spare, high, values, ~side)
+        low += count_bits(side)
+        high += LANES - count_bits(side)
+    for done in range(0, left, LANES):
+        store_first(array, start + done, load(spare, done), left - done)
+    for done in range(left, size, LANES):
+        store_first(array, start + done, load(spare, done + LANES), size - done)
+
+
+class Nodes(NamedTuple):
+    """Node 0 is the root."""
+
+    # (nodes, LANES + 1): see ``grow``.
+    edges: NDArray[np.int32]
+    # (nodes, LANES): the number of each child that is itself a node, and 0 for a leaf.
+    children: NDArray[np.int32]
+    # (nodes, columns, 2, LANES): the lowest and highest coordinates in each child.
+    boxes: NDArray[Any]
+
+
+class Tree:
+    """The points in a tree, as float32; or as float64, where the table spans too many scales for that."""
+
+    most_queries = 1024
+
+    def __init__(self, frame: Frame, leaf: int = LANES, dtype: Any = np.float32) -> None:
+        self.frame = frame
+        self.n_points = len(frame.firsts)
+        self.gauge = frame.gauge(dtype)
+        self.cloud = spread_out(frame, frame.X, frame.firsts, dtype)
+        levels = grow(self.cloud, len(frame.firsts), leaf)
+        self.depth = len(levels)
+        edges = np.concatenate(levels)
+        children = np.zeros((len(edges), LANES), np.int32)
+        children[edges[:, 1:] - edges[:, :-1] > leaf] = np.arange(1, len(edges))
+        self.nodes = Nodes(edges, children, aligned((len(edges), frame.columns, 2, LANES), dtype))
+        columns = self.cloud.columns
+        in_parts(lambda part: _box_leaves(columns, self.nodes, *part), len(edges), 128 * frame.columns)
+        _box_nodes(self.nodes)
+
+    def order(self, queries: NDArray[Any]) -> NDArray[np.int32]:
+        """Near queries one after another, so that each finds its leaves in the cache."""
+        rows = np.arange(len(queries), dtype=np.int32)
+        if self.cloud.columns.nbytes < _CACHE_BYTES or len(queries) < _FEW_QUERIES:
+            return rows
+        cloud = spread_out(self.frame, queries, rows, np.float32)
+        # Each group of queries then covers points that take a small part of the cache.
+        grow(cloud, len(rows), max(len(rows) * _CACHE_BYTES // 16 // self.cloud.columns.nbytes, 2 * LANES))
+        return cloud.numbers[: len(rows)]
+
+    def probes(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
+        """These queries in the tree's coordinates, and their sizes."""
+        packed = np.empty((len(rows), self.frame.columns, 1), self.cloud.columns.dtype)
+        return packed, self.frame.pack(queries, rows, packed)
+
+    def shortlist(self, probes: NDArray[Any], lists: Shortlists, k: int) -> int:
+        """Returns how many nodes and leaves were visited."""
+        term, k, path = self.frame.key_term, k or self.n_points, scratch(_path, self.depth)
+        return _walk(
+            (type(term), probes.dtype), term, self.gauge, self.cloud, self.nodes, probes, lists, k, *path
+        )
+
+
+def _path(depth: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    return np.empty(depth, np.int32), aligned((depth, LANES), np.float32)
+
+
+@lean_kernel
+def _box_leaves(columns: Any, nodes: Nodes, start: int, stop: int) -> None:
+    for node in range(start, stop):
+        for column in range(len(columns)):
+            for child in range(LANES):
+                first, last = nodes.edges[node, child], nodes.edges[node, child + 1]
+                lows = filled(load(columns, 0), math.inf)
+                highs = -lows
+                for position in range(first, first if nodes.children[node, child] else last, LANES):
+                    values = load(columns, column * columns.shape[1] + position)
+                    held = lane_numbers() < last - position
+                    # A missing cell is at no distance from anything in its column.
+                    lows = where(held, minimum(maximum(values, -math.inf), lows), lows)
+                    highs = where(held, maximum(minimum(values, math.inf), highs), highs)
+                nodes.boxes[node, column, 0, child] = lowest(lows)
+                nodes.boxes[node, column, 1, child] = highest(highs)
+
+
+@lean_kernel
+def _box_nodes(nodes: Nodes) -> None:
+    """Children come after their parents, so going backwards finds their boxes ready."""
+    columns = nodes.boxes.shape[1]
+    for node in range(len(nodes.edges) - 1, -1, -1):
+        for child in range(LANES):
+            inner = nodes.children[node, child]
+            for column in range(columns if inner else 0):
+                at = (inner * columns + column) * 2 * LANES
+                nodes.boxes[node, column, 0, child] = lowest(load(nodes.boxes, at))
+                nodes.boxes[node, column, 1, child] = highest(load(nodes.boxes, at + LANES))
+
+
+@typed_once
+@lean_kernel
+def _walk(
+    term: Any,
+    gauge: Gauge,
+    cloud: Cloud,
+    nodes: Nodes,
+    probes: Any,
+    lists: Shortlists,
+    k: int,
+    path: Any,
+    pending: Any,
+) -> int:
+    """``path`` holds the open node of each level, and ``pending`` the keys of its boxes yet to visit."""
+    visits = lists.starts[0] = signed(0)
+    for query in range(len(probes)):
+        start, count, due = lists.starts[query], signed(0), k
+        limit = lists.limits[query] = first_limit(gauge, lists.radii[query], lists.sizes[query])
+        # After this many visits the limit has mostly settled, and finding the nearest leaf no longer pays.
+        settled = visits + 3 + (k >> 3 if limit == NO_LIMIT else 0)
+        level = path[0] = signed(0)
+        store(pending, 0, _box_keys(term, nodes, level, probes, query))
+        while level >= 0:
+            boxes, node = load(pending, level * LANES), signed(path[unsigned(level)])
+            if not any_lane(boxes <= limit):
+                level -= 1
+                continue
+            nearest = lowest(boxes)
+            taken = (boxes <= (limit if visits > settled else nearest)) & (
+                load(nodes.children, node * LANES) == 0
+            )
+            leaves = bits(taken)
+            if not leaves:
+                child = first_bit(bits(boxes == nearest))
+                store(pending, level * LANES, where(lane_numbers() == child, math.inf, boxes))
+                level, visits = level + 1, visits + 1
+                inner = path[unsigned(level)] = signed(nodes.children[unsigned(node), unsigned(child)])
+                store(pending, level * LANES, _box_keys(term, nodes, inner, probes, query))
+                continue
+            store(pending, level * LANES, where(taken, math.inf, boxes))
+            first = last = signed(0)
+            while leaves or first < last:
+                if first >= last:
+                    child = first_bit(leaves)
+                    leaves &= leaves - 1
+                    first, last = (
+                        nodes.edges[unsigned(node), unsigned(child)],
+                        nodes.edges[unsigned(node), unsigned(child + 1)],
+                    )
+                keys = _leaf_keys(term, cloud.columns, first, probes, query)
+                chosen = bits(keys <= limit) & first_lanes(last - first)
+                # Early leaves often hold a neighbour, so a branch on that would often be mispredicted.
+                if (chosen != 0) | (visits < settled + 16):
+                    count += append(lists, start + count, keys, load(cloud.numbers, first), chosen)
+                    if count >= min(due, lists.room - 2 * LANES):
+                        count = tighten(lists, gauge, query, start, count, k)
+                        limit, due = lists.limits[query], count + (count >> 1) + 2
+                        leaves &= bits(boxes <= limit)
+                first, visits = first + LANES, visits + 1
+        if count > k + (k >> 2) + 2:
+            count = tighten(lists, gauge, query, start, count, k)
+        lists.starts[query + 1] = start + count
+    return visits
+
+
+@lean_step
+def _box_keys(term: Any, nodes: Nodes, node: int, probes: Any, query: int) -> Any:
+    """For each child, a key that obeys the gauge for every point in it; infinite for an empty child."""
+    columns = probes.shape[1]
+    total = other = weight = filled(load(nodes.boxes, 0), 0)
+    for column in range(columns):
+        at, value = (node * columns + column) * 2 * LANES, probes[query, column, 0]
+        gap = maximum(maximum(load(nodes.boxes, at) - value, value - load(nodes.boxes, at + LANES)), 0)
+        total, other = add_term(term, other, gap, column), total
+        weight = add_weight(term, weight, gap, column)
+    edges = node * (LANES + 1)
+    return where(
+        load(nodes.edges, edges) < load(nodes.edges, edges + 1),
+        to_key(term, join(term, total, other), weight),
+        math.inf,
+    )
+
+
+@lean_step
+def _leaf_keys(term: Any, columns: Any, first: int, probes: Any, query: int) -> Any:
+    """Two totals take turns, here and for boxes, so that a column need not wait for the one before."""
+    total = other = weight = filled(load(columns, 0), 0)
+    for column in range(len(columns)):
+        gap = load(columns, column * columns.shape[1] + first) - probes[query, column, 0]
+        total, other = add_term(term, other, gap, column), total
+        weight = add_weight(term, weight, gap, column)
+    return to_key(term, join(term, total, other), weight)

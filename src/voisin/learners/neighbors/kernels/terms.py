@@ -1,0 +1,229 @@
+"""What sets one distance apart from another. Every kernel is written once, against these terms.
+
+A *key* is a quick float32 stand-in for a distance: the terms of the columns added up, with no root
+taken. The same ``add_term`` serves a tile of queries, a leaf, a box, and the float64 measurement.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+from numpy.typing import NDArray
+
+from voisin.jit.compiling import LEAN_STEP_OPTIONS, Function, lean_step
+from voisin.jit.lanes import (
+    converted,
+    filled,
+    float_bits,
+    floor,
+    from_bits,
+    highest,
+    lane_sum,
+    maximum,
+    minimum,
+    multiply_add,
+    to_float32,
+    to_int32,
+    where,
+)
+from voisin.jit.load_store import OCTET, load_octet
+
+# The most by which ``rough_power(x, p)`` exceeds x^p, as a factor, is (1 + POWER_ERROR)^max(p, 1).
+POWER_ERROR = 1e-3
+
+
+def method(default: Function) -> Function:
+    """A step whose first argument is a named tuple, whose class may replace it by a method of that name.
+
+    The choice is made while compiling, so a kernel written once is compiled for each class that it meets.
+    """
+
+    def choose(*arguments: Any) -> Any:
+        return getattr(arguments[0].instance_class, default.__name__, default)
+
+    overload(default, jit_options=LEAN_STEP_OPTIONS, strict=False)(choose)
+    return default
+
+
+class Pair(NamedTuple):
+    """Two rows to measure, by the positions at which they start, and what multiplies each gap."""
+
+    X: NDArray[Any]
+    row: int
+    queries: NDArray[Any]
+    query: int
+    gains: NDArray[np.float64]
+
+
+@method
+def add_term(term: Any, total: Any, gap: Any, column: int) -> Any:
+    """The total, with the term of one more column."""
+    return total + abs(gap)
+
+
+@method
+def join(term: Any, total: Any, other: Any) -> Any:
+    """The total of two sets of columns."""
+    return total + other
+
+
+@method
+def add_weight(term: Any, weight: Any, gap: Any, column: int) -> Any:
+    """For a distance that is a mean over the columns present: their weight, with one more column."""
+    return weight
+
+
+@method
+def to_key(term: Any, total: Any, weight: Any) -> Any:
+    """The key, once every column is added."""
+    return to_float32(total)
+
+
+@method
+def distance(term: Any, pair: Pair) -> float:
+    """The true distance, in float64, by a sum whose order depends on nothing but the columns."""
+    return lane_sum(_totals(term, pair))
+
+
+@lean_step
+def _totals(term: Any, pair: Pair) -> Any:
+    columns = len(pair.gains)
+    whole = columns - columns % OCTET
+    total = filled(load_octet(pair.gains, 0, 0), 0)
+    for column in range(0, whole, OCTET):
+        total = add_term(term, total, _gaps(pair, column, OCTET), column)
+    if whole < columns:
+        total = add_term(term, total, _gaps(pair, whole, columns - whole), whole)
+    return total
+
+
+@lean_step
+def _gaps(pair: Pair, column: int, count: int) -> Any:
+    gaps = load_octet(pair.X, pair.row + column, count) - load_octet(pair.queries, pair.query + column, count)
+    return gaps * load_octet(pair.gains, column, count)
+
+
+@lean_step
+def _gap(pair: Pair, column: int) -> float:
+    return abs(np.float64(pair.X[pair.row + column]) - np.float64(pair.queries[pair.query + column]))
+
+
+@lean_step
+def _norm(pair: Pair, p: float) -> float:
+    """Minkowski's distance. Dividing by the largest gap keeps the powers from overflowing or vanishing."""
+    largest = total = 0.0
+    for column in range(len(pair.gains)):
+        gap = _gap(pair, column) * pair.gains[column]
+        largest = gap if gap > largest else largest
+    if largest == 0 or largest == math.inf:
+        return largest
+    # A power of two divides exactly, so whole numbers still tie to the last bit.
+    unit = largest if p > 500 else np.int64(np.float64(largest).view(np.int64) >> 52 << 52).view(np.float64)
+    unit = unit or largest
+    for column in range(len(pair.gains)):
+        total += (_gap(pair, column) * pair.gains[column] / unit) ** p
+    return unit * total ** (1 / p)
+
+
+class Absolutes(NamedTuple):
+    """Manhattan, which the defaults above describe."""
+
+
+class Squares(NamedTuple):
+    """Euclidean; or, with a ``factor``, that multiple of its square."""
+
+    factor: float = 0.0
+
+    def add_term(self, total: Any, gap: Any, column: int) -> Any:
+        return multiply_add(gap, gap, total)
+
+    def distance(self, pair: Pair) -> float:
+        total = lane_sum(_totals(self, pair))
+        if self.factor:
+            return total * self.factor
+        return math.sqrt(total) if 1e-280 < total < math.inf else _norm(pair, 2.0)
+
+
+class Largest(NamedTuple):
+    """Chebyshev."""
+
+    def add_term(self, total: Any, gap: Any, column: int) -> Any:
+        return maximum(abs(gap), total)
+
+    def join(self, total: Any, other: Any) -> Any:
+        return maximum(total, other)
+
+    def distance(self, pair: Pair) -> float:
+        return highest(_totals(self, pair))
+
+
+class Mismatches(NamedTuple):
+    """Hamming."""
+
+    def add_term(self, total: Any, gap: Any, column: int) -> Any:
+        return where(gap == 0, total, total + 1)
+
+    def distance(self, pair: Pair) -> float:
+        return lane_sum(_totals(self, pair)) / len(pair.gains)
+
+
+class Powers(NamedTuple):
+    """Minkowski."""
+
+    p: float
+
+    def add_term(self, total: Any, gap: Any, column: int) -> Any:
+        return total + converted(rough_power(to_float32(abs(gap)), self.p), total)
+
+    def distance(self, pair: Pair) -> float:
+        return _norm(pair, self.p)
+
+
+class Mixed(NamedTuple):
+    """Gower. In keys, a term is ``min(|gap| * slope, cap)``: a ramp for numbers, a step for levels."""
+
+    weights: NDArray[np.float64]
+    # The training range of a numeric column, infinite if it is constant; 0 for a categorical one.
+    spans: NDArray[np.float64]
+    # (columns, 3): slope, cap and weight.
+    shapes: NDArray[np.float32]
+
+    def add_term(self, total: Any, gap: Any, column: int) -> Any:
+        # The outer maximum turns the NaN of a missing cell into 0.
+        return total + minimum(maximum(abs(gap) * self.shapes[column, 0], 0), self.shapes[column, 1])
+
+    def add_weight(self, weight: Any, gap: Any, column: int) -> Any:
+        return where(gap == gap, weight + self.shapes[column, 2], weight)
+
+    def to_key(self, total: Any, weight: Any) -> Any:
+        return to_float32(where(weight > 0, total / weight, 1))
+
+    def distance(self, pair: Pair) -> float:
+        total = weight = 0.0
+        for column in range(len(self.spans)):
+            gap, span = _gap(pair, column), self.spans[column]
+            if gap == gap:
+                total += self.weights[column] * (gap / span if span else np.float64(gap > 0))
+                weight += self.weights[column]
+        return total / weight if weight else 1.0
+
+
+@lean_step
+def rough_power(x: Any, p: float) -> Any:
+    """x^p for x >= 0, as 2^(p log2 x), kept between 2^-126 and 2^100.
+
+    Each polynomial is within 1.2e-4 of its function (test_terms.py checks the result for
+    every mantissa), so the result is within a factor of 2^(1.2e-4 p) * (1 + 1.2e-4).
+    """
+    word = float_bits(x)
+    m = from_bits(word & 0x7FFFFF | 0x3F800000) - 1
+    series = multiply_add(multiply_add(multiply_add(m, -0.08477, 0.32560), m, -0.67994), m, 1.43901)
+    logarithm = multiply_add(series, m, to_float32((word >> 23) - 127))
+    exponent = minimum(maximum(logarithm * p, -126), 100)
+    whole = floor(exponent)
+    f = exponent - whole
+    series = multiply_add(multiply_add(multiply_add(f, 0.07707, 0.22764), f, 0.69512), f, 1)
+    return from_bits(float_bits(series) + (to_int32(whole) << 23))

@@ -1,0 +1,323 @@
+"""What trees and forests share as estimators: parameters, inputs, predictions and saving."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import compute_class_weight
+from sklearn.utils.validation import check_is_fitted
+
+from voisin import parallel
+from voisin.errors import VoisinError
+from voisin.learners import arguments
+from voisin.learners.arguments import checked_matrix
+from voisin.learners.learner import Learner, Predictions, Search, State
+from voisin.learners.trees import saving, training
+from voisin.learners.trees.kernels.predictor import MEANS, SHARES, Grove
+from voisin.learners.trees.kernels.statistics import Statistics
+from voisin.learners.trees.kernels.structure import Tree
+from voisin.learners.trees.kernels.workspace import workspace_bytes
+from voisin.learners.trees.training import Rows, Training
+from voisin.locale import msg
+from voisin.recipe.inputs import LARGEST_VALUE
+from voisin.recipe.legend import Coding, Legend
+
+# A tree grown in full on a bootstrap has about 1.3 nodes a row, of 24 bytes each.
+_TREE_BYTES_A_ROW = 32
+
+LABELS = {
+    "max_depth": msg("greatest depth"),
+    "min_samples_leaf": msg("fewest rows in a leaf"),
+    "min_samples_split": msg("fewest rows to split"),
+    "max_leaf_nodes": msg("most leaves"),
+    "criterion": msg("criterion"),
+}
+
+# The inverses of weights, and their products with targets, must not overflow.
+_HEAVIEST = 1e100
+_MOST_SPARSE_CELLS = 500_000_000
+
+
+# scikit-learn reads an estimator's parameters from the signature of __init__, which dataclasses inherit.
+@dataclass(kw_only=True, repr=False, eq=False)
+class TreeLearner(Learner):
+    criterion: str = ""
+    max_depth: int | None = None
+    min_samples_split: int | float = 2
+    min_samples_leaf: int | float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: int | float | str | None = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    monotonic_cst: None = None
+    categorical_features: Any = None
+    random_state: Any = None
+    n_jobs: int | None = None
+
+    _class_weight_presets: ClassVar[tuple[str, ...]] = ("balanced",)
+    # Impurities and gains are those of the target divided by this.
+    _unit = 1.0
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow on the rows of ``X``, in which NaN is a missing value."""
+        before = dict(vars(self))
+        try:
+            with parallel.budget(self._checked().n_jobs):
+                self._fit(self._read(X, y, sample_weight), before)
+        except BaseException:
+            # The kernels trust that the trees match the numbers of columns and classes.
+            self.__dict__ = before
+            raise
+        return self
+
+    def _fit(self, rows: Rows, before: Mapping[str, Any]) -> None:
+        """``before`` has the attributes that this fit found."""
+        raise NotImplementedError
+
+    def _checked(self) -> Self:
+        own, kind = vars(self), type(self)
+        changed = [name for name in self.parameter_names() if own[name] is not getattr(kind, name)]
+        self._check({name: own[name] for name in changed})
+        return self
+
+    def _check(self, params: Mapping[str, Any]) -> None:
+        training.check(params, isinstance(self, Classifier), list(self._class_weight_presets))
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Rows:
+        return training_rows(self, X, y, sample_weight, isinstance(self, Classifier))
+
+    def _training(self, rows: Rows, shuffle: bool) -> Training:
+        n, columns = rows.X.shape
+        self._unit = 1.0 if rows.n_classes else arguments.unit_for_squares(rows.y)
+        rules = training.rules_of(self, n, columns, rows.n_classes, shuffle, self._unit)
+        self._criterion, self._n_classes = rules.criterion, rows.n_classes
+        names = getattr(self, "feature_names_in_", None)
+        return Training(rows, rules, training.categorical_mask(self.categorical_features, columns, names))
+
+    def _keep(self, trees: Iterable[Tree]) -> None:
+        self._grove = Grove(list(trees), self.n_features_in_, self._n_classes)
+        self._taken = SHARES if self._n_classes else MEANS
+        self.n_outputs_ = 1
+
+    def _statistics(self, tree: Tree) -> Statistics:
+        return Statistics(tree, self._criterion, self._n_classes, self.n_features_in_)
+
+    def _averages(self, X: Any) -> NDArray[np.float64]:
+        """Each row's class shares, or its prediction alone in a column."""
+        X = queries(self, X)
+        return self._grove.averages(X, self._taken, self.n_jobs)
+
+    def _predictions(self, averages: NDArray[np.float64], n_classes: int, proba: bool) -> Predictions:
+        """What a sweep reports for one candidate."""
+        if not n_classes:
+            return Predictions(averages.T)
+        return Predictions.likeliest(averages, self.classes_, n_classes, proba)
+
+    def _leaves(self, X: Any) -> NDArray[np.intp]:
+        X = queries(self, X)
+        return self._grove.leaves(X, self.n_jobs)
+
+    def _paths(self, X: Any) -> list[sparse.csr_matrix]:
+        leaves = self._leaves(X)
+        return [self._statistics(tree).paths_to(leaves[:, t]) for t, tree in enumerate(self._grove.trees)]
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each column's share of the fall in impurity. It favours columns with many values, even of noise."""
+        check_is_fitted(self)
+        total = np.sum(
+            [self._statistics(tree).compute_feature_importances() for tree in self._grove.trees], 0
+        )
+        shares: NDArray[np.float64] = total / (total.sum() or 1)
+        return shares
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_grove" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _legend(self) -> Legend:
+        """The names that the estimator itself knows, when no study made its matrix."""
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
+        return Legend.plain(list(names), self.classes_.tolist() if self._n_classes else ())
+
+    def _class_names(self, legend: Legend) -> list[str]:
+        """The name of each class that the trees know, which may be fewer than a study's."""
+        if not self._n_classes:
+            return []
+        known = range(self._n_classes) if len(legend.classes) == self._n_classes else self.classes_
+        return [str(legend.classes[number]) for number in known]
+
+    def coding(self) -> Coding:
+        return Coding(categories="codes", fill=False, scale="none")
+
+    def adapt(self, legend: Legend) -> Self:
+        self.categorical_features = [
+            j for j, feature in enumerate(legend.features) if feature.kind == "codes"
+        ]
+        return super().adapt(legend)
+
+    def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
+        for name, values in given.items():
+            for value in values:
+                self._check({name: value})
+        return Search(self._default_grid(given, rows, columns) | dict(given))
+
+    def _default_grid(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> dict[str, list[Any]]:
+        raise NotImplementedError
+
+    def working_bytes(self, rows: int, columns: int, n_classes: int) -> int:
+        trees = getattr(self._checked(), "n_estimators", 1)
+        return workspace_bytes(rows, n_classes) + trees * rows * _TREE_BYTES_A_ROW
+
+    def complexity(self) -> tuple[float, ...]:
+        limits = self.max_leaf_nodes or np.inf, self.max_depth or np.inf
+        sizes = self.min_samples_leaf, self.min_samples_split, self.min_weight_fraction_leaf
+        return -self.ccp_alpha, *limits, *(-size for size in sizes), -self.min_impurity_decrease
+
+    def state(self) -> State:
+        classes = {"classes": self.classes_.astype(np.int64)} if self._n_classes else {}
+        unit = {} if self._unit == 1 else {"unit": self._unit}
+        return {"columns": self.n_features_in_, **classes, **unit, **saving.flatten(self._grove.trees)}
+
+    def restore(self, state: State) -> Self:
+        self._checked().__dict__.pop("_grove", None)
+        self.n_features_in_, self._n_classes = saving.whole(state, "columns", 1, 2**28), 0
+        if isinstance(self, Classifier):
+            classes = saving.vector(state, "classes", np.int64)
+            saving.require(len(classes) and classes[0] >= 0 and (classes[1:] > classes[:-1]).all(), "classes")
+            self.classes_, self._n_classes = classes, len(classes)
+        self._criterion = training.criterion_of(self, self._n_classes)
+        self._unit = state.get("unit", 1.0)
+        saving.require(type(self._unit) is float and 0 < self._unit < np.inf, "unit")
+        trees = saving.rebuild(state, self.n_features_in_, self._n_classes)
+        saving.require(len(trees) == getattr(self, "n_estimators", 1), "sizes")
+        self._keep(trees)
+        return self
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Classifier(ClassifierMixin, TreeLearner):
+    criterion: str = "gini"
+    class_weight: Any = None
+
+    @property
+    def n_classes_(self) -> int:
+        return len(self.classes_)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The class with the greatest share. Of tied classes, the first in sorted order."""
+        winners = self._averages(X).argmax(1)
+        predicted: NDArray[Any] = self.classes_[winners]
+        return predicted
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        return self._averages(X)
+
+    def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
+        with np.errstate(divide="ignore"):
+            return np.log(self._averages(X))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Regressor(RegressorMixin, TreeLearner):
+    criterion: str = "squared_error"
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        return self._averages(X).ravel()
+
+
+def training_rows(learner: Any, X: Any, y: Any, sample_weight: Any, classifying: bool) -> Rows:
+    """Check the rows, and note their columns and classes in the learner."""
+    X = checked_matrix(learner, _dense(X), True, True)
+    if getattr(y, "ndim", 1) == 2 and y.shape[1] > 1:
+        problem = msg(
+            "y has {count} columns, and a tree predicts one. Give one column of labels, or wrap the "
+            "estimator in MultiOutputClassifier or MultiOutputRegressor.",
+            count=y.shape[1],
+        )
+        raise VoisinError(problem)
+    weights = repeats = _weights(arguments.row_weights(sample_weight, len(X)), "sample_weight")
+    if not classifying:
+        return Rows(
+            X,
+            _bounded(arguments.numeric_targets(learner, y, len(X)), "y", LARGEST_VALUE),
+            0,
+            repeats,
+            weights,
+        )
+    learner.classes_, y = arguments.class_targets(learner, y, len(X))
+    if learner.class_weight not in (None, "balanced_subsample"):
+        factors = _class_factors(learner.class_weight, learner.classes_, y, repeats)[y]
+        weights = _weights(factors if repeats is None else factors * repeats, "class_weight")
+    return Rows(X, y, len(learner.classes_), repeats, weights)
+
+
+def queries(learner: Any, X: Any) -> NDArray[Any]:
+    if "_grove" not in vars(learner):
+        check_is_fitted(learner)
+    return checked_matrix(learner, _dense(X), False, True)
+
+
+def _dense(X: Any) -> Any:
+    """A one-hot encoder in a Pipeline gives a sparse matrix, which its user has no place to convert."""
+    if type(X) is np.ndarray or not sparse.issparse(X):
+        return X
+    if math.prod(X.shape) > _MOST_SPARSE_CELLS:
+        problem = msg(
+            "X is a sparse matrix of {cells} cells, and the limit is {most}. Keep fewer columns, or give "
+            "categories as numbers with categorical_features.",
+            cells=math.prod(X.shape),
+            most=_MOST_SPARSE_CELLS,
+        )
+        raise VoisinError(problem)
+    return X.toarray()
+
+
+def balancing_factors(sums: NDArray[Any]) -> NDArray[np.float64]:
+    """From each class's weight, the factors that make those present equal, and leave the total as it is."""
+    factors: NDArray[np.float64] = sums.sum() / np.count_nonzero(sums) / np.where(sums > 0, sums, 1)
+    return factors
+
+
+def _class_factors(class_weight: Any, classes: NDArray[Any], y: NDArray[Any], repeats: Any) -> NDArray[Any]:
+    if class_weight == "balanced":
+        return balancing_factors(np.bincount(y, repeats))
+    factors: NDArray[Any] = compute_class_weight(dict(class_weight), classes=classes, y=classes)
+    return factors
+
+
+def _weights(weights: NDArray[np.float64] | None, name: str) -> NDArray[np.float64] | None:
+    if weights is None:
+        return None
+    if not ((weights >= 0).all() and (weights >= 1 / _HEAVIEST).any()):
+        raise VoisinError(
+            msg("{name} must give no row a negative weight, and some a positive one.", name=name)
+        )
+    return np.where(_bounded(weights, name, _HEAVIEST) < 1 / _HEAVIEST, 0.0, weights)
+
+
+def _bounded(values: NDArray[np.float64], name: str, most: float) -> NDArray[np.float64]:
+    row = int(np.abs(values).argmax())
+    if abs(values[row]) > most:
+        problem = msg(
+            "{name} is {value:.3g} at position {row}, and the limit is {most:.0e}. Use a larger unit.",
+            name=name,
+            value=values[row],
+            row=row,
+            most=most,
+        )
+        raise VoisinError(problem)
+    return values

@@ -1,0 +1,220 @@
+"""One prediction worked through: a tree's path, or a forest's vote and each column's part in it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, Section, joined
+from voisin.document.charts import Axis, Bars, Chart, Rule
+from voisin.learners.decision import decide, ranked, threshold_outcome
+from voisin.learners.learner import Case
+from voisin.learners.trees.conditions import Wording, common_decimals
+from voisin.learners.trees.kernels.predictor import VOTES
+from voisin.learners.trees.kernels.statistics import Statistics
+from voisin.locale import Number, Text, msg
+from voisin.recipe.legend import Legend
+
+if TYPE_CHECKING:
+    from voisin.learners.trees.forest import RandomForest
+    from voisin.learners.trees.tree import DecisionTree
+
+_MOST_STEPS, _MOST_COLUMNS, _MOST_CLASSES = 60, 15, 10
+
+
+def explain_tree(learner: DecisionTree, rivals: Sequence[Statistics], case: Case) -> Document:
+    row = np.array(case.x, np.float64).ravel()
+    words = Wording(learner, case.legend, row=row)
+    leaf = int(learner._grove.leaves(row[np.newaxis])[0, 0])
+    path, impurity = words.tree.path(leaf), words.impurity
+    summary = msg(
+        "The row reaches a leaf of {size}, which predicts {prediction}. Its rule: {rule}.",
+        size=words.size(leaf),
+        prediction=words.prediction(leaf),
+        rule=words.rule(leaf),
+    )
+    blocks: list[Block] = [
+        Paragraph(summary),
+        *threshold_outcome(learner._grove.averages(row[np.newaxis], learner._taken)[0], case.legend),
+        _path(words, path, impurity),
+        *_detours(words, path, row, case),
+    ]
+    if len(path) > 1:
+        first: list[Block] = [_gain_formula(words.tree)]
+        if len(rivals) > 1:
+            first.append(
+                _rivals([Wording(learner, case.legend, stump) for stump in rivals], words.tree, case)
+            )
+        blocks.append(Section(msg("Why this first split"), first))
+    return Document(msg("The path through the tree"), blocks)
+
+
+def _path(words: Wording, path: list[int], impurity: Text) -> Grid:
+    tree = words.tree
+    shown = path if len(path) <= _MOST_STEPS else path[: _MOST_STEPS // 2] + path[-_MOST_STEPS // 2 :]
+    rows: list[list[Text]] = [
+        [
+            Number(int(tree.depths[node])),
+            words.branch(node),
+            words.cell(node) if node else "",
+            Number(int(tree.n_node_samples[node])),
+            words.prediction(node),
+            Number(tree.impurity[node]),
+            Number(tree.gain[node]) if node != path[-1] else "",
+        ]
+        for node in shown
+    ]
+    header = [
+        msg("Depth"),
+        msg("Condition"),
+        msg("This row"),
+        msg("Rows"),
+        msg("Prediction"),
+        impurity,
+        msg("Gain"),
+    ]
+    caption = msg("The nodes on the path. The gain is the impurity that a node's own split removes.")
+    return Grid(header, rows, caption, frozenset({(len(rows) - 1, 4)}))
+
+
+def _detours(words: Wording, path: list[int], row: NDArray[np.float64], case: Case) -> list[Block]:
+    """A note on the columns whose value is missing where training had met no missing value."""
+    tree = words.tree
+    columns = [tree.feature[node] for node in path[:-1] if not tree.missing_seen[node]]
+    names = list(dict.fromkeys(case.legend.features[j].name for j in columns if np.isnan(row[j])))
+    text = msg(
+        "{columns}: the value is missing or unknown, which no training row at that node was. "
+        "The row took the branch with more training weight.",
+        columns=names,
+    )
+    return [Paragraph(text)] if names else []
+
+
+def _gain_formula(tree: Statistics) -> Formula:
+    left, weights = tree.children_left[0], tree.weighted_n_node_samples
+    terms: list[Text] = [Number(tree.impurity[0])]
+    for child in (left, left + 1):
+        share = joined([Number(weights[child]), Number(weights[0])], "/")
+        terms.append(joined([share, Number(tree.impurity[child])], " × "))
+    general = msg("impurity − share on the left × its impurity − share on the right × its impurity")
+    return Formula(msg("Gain"), [general, joined(terms, " − "), Number(tree.gain[0])])
+
+
+def _rivals(stumps: list[Wording], tree: Statistics, case: Case) -> Grid:
+    rows: list[list[Text]] = [
+        [
+            case.legend.features[words.tree.feature[0]].name,
+            words.branch(1),
+            Number(int(words.tree.n_node_samples[1])),
+            Number(words.tree.gain[0]),
+        ]
+        for words in stumps
+    ]
+    chosen = [(i, 3) for i, words in enumerate(stumps) if words.tree.feature[0] == tree.feature[0]]
+    header = [msg("Column"), msg("Best split"), msg("Rows that meet it"), msg("Gain")]
+    return Grid(header, rows, msg("The best columns at the root"), frozenset(chosen))
+
+
+def explain_forest(forest: RandomForest, case: Case) -> Document:
+    row = np.array(case.x, np.float64).reshape(1, -1)
+    averages = forest._grove.averages(row, forest._taken)[0]
+    leaves, classes = forest._grove.leaves(row)[0], forest._class_names(case.legend)
+    own = np.array([tree.nodes["cut"][leaf] for tree, leaf in zip(forest._grove.trees, leaves, strict=True)])
+    winner, hard = int(decide(averages, case.legend)), forest._taken == VOTES
+    vote = _vote(own, averages, classes, hard, case.legend) if classes else _spread(own, averages[0], case)
+    start, parts = contributions(forest, leaves, winner)
+    blocks = _contributions(start, parts, averages[winner], classes[winner] if classes else None, case)
+    return Document(msg("The vote of the forest"), [*vote, Section(msg("The part of each column"), blocks)])
+
+
+def contributions(
+    forest: RandomForest, leaves: NDArray[np.intp], winner: int
+) -> tuple[float, NDArray[np.float64]]:
+    """The trees' mean value at the root, and how far each column moves it on the way to the leaves."""
+    start, parts = 0.0, np.zeros(forest.n_features_in_)
+    for tree, leaf in zip(forest._grove.trees, leaves, strict=True):
+        statistics = forest._statistics(tree)
+        path = statistics.path(leaf)
+        steps = statistics.values_of(winner, winner + 1)[path, 0]
+        if forest._taken == VOTES:
+            # A leaf turns its shares into one whole vote, which its last split gets the credit for.
+            steps[-1] = tree.nodes["cut"][leaf] == winner
+        start += steps[0]
+        np.add.at(parts, statistics.feature[path[:-1]], np.diff(steps))
+    return start / len(leaves), parts / len(leaves)
+
+
+def _vote(
+    own: NDArray[np.float64], proba: NDArray[np.float64], classes: list[str], hard: bool, legend: Legend
+) -> list[Block]:
+    votes = np.bincount(own.astype(np.intp), minlength=len(classes))
+    order = [j for j in ranked(proba, legend)[:_MOST_CLASSES] if proba[j] > 0 or len(classes) == 2]
+    rule = msg("The probability is the mean of the class's shares in the leaves that the row reaches.")
+    outcome = threshold_outcome(proba, legend)
+    if outcome and not hard:
+        # A count of trees by their own majorities would suggest a rule that the model does not use.
+        table: list[list[Text]] = [[classes[j], Number(proba[j], ".1%")] for j in order]
+        grid = Grid([msg("Class"), msg("Probability")], table, marked=frozenset({(0, 1)}))
+        return [Paragraph(rule), grid, *outcome]
+    summary = msg(
+        "Trees voting for {label}: {votes} of {trees}. {rule}",
+        label=classes[order[0]],
+        votes=int(votes[order[0]]),
+        trees=len(own),
+        rule=msg("The probability is the share of the votes.") if hard else rule,
+    )
+    rows: list[list[Text]] = [[classes[j], Number(int(votes[j])), Number(proba[j], ".1%")] for j in order]
+    header = [msg("Class"), msg("Trees"), msg("Probability")]
+    return [Paragraph(summary), Grid(header, rows, marked=frozenset({(0, 2)})), *outcome]
+
+
+def _spread(own: NDArray[np.float64], mean: float, case: Case) -> list[Block]:
+    names = msg("Lowest"), msg("First quartile"), msg("Median"), msg("Third quartile"), msg("Highest")
+    figures = map(Number, np.quantile(own, [0, 0.25, 0.5, 0.75, 1]))
+    summary = msg(
+        "The prediction, {mean}, is the mean of those of the trees, which spread as follows.", mean=mean
+    )
+    blocks: list[Block] = [Paragraph(summary), Facts(list(zip(names, figures, strict=True)))]
+    if np.ptp(own) > 1e-9 * np.abs(own).max():
+        counts, edges = np.histogram(own, "sturges")
+        bars = Bars((edges[1:] + edges[:-1]) / 2, counts, thickness=edges[1] - edges[0])
+        axes = Axis(case.legend.target), Axis(msg("Trees"), whole=True)
+        blocks.append(
+            Chart(msg("The predictions of the trees"), *axes, [bars, Rule(x=mean, label=msg("mean"))])
+        )
+    return blocks
+
+
+def _contributions(
+    start: float, parts: NDArray[np.float64], end: float, label: str | None, case: Case
+) -> list[Block]:
+    features, row = case.legend.features, np.ravel(case.x)
+    by_size = sorted(case.legend.sources().items(), key=lambda source: -abs(parts[source[1]].sum()))
+    lines: list[tuple[Text, Text, float]] = [
+        (name, features[columns[0]].show(row[columns[0]]) if len(columns) == 1 else "", parts[columns].sum())
+        for name, columns in by_size[:_MOST_COLUMNS]
+    ]
+    if rest := [j for _, columns in by_size[_MOST_COLUMNS:] for j in columns]:
+        lines.append((msg("Other columns"), "", parts[rest].sum()))
+    spec = common_decimals([start, end, *parts]) if label is None else ".1%"
+    what = case.legend.target if label is None else msg("Probability of {label}", label=label)
+    rows: list[list[Text]] = [
+        [msg("Before any split"), "", Number(start, spec)],
+        *([name, cell, Number(part, f"+z{spec}")] for name, cell, part in lines),
+        [msg("Prediction"), "", Number(end, spec)],
+    ]
+    text = msg(
+        "Each split on the row's path moves a tree's prediction. These are the moves of each column, "
+        "averaged over the trees. They add up to the prediction, and describe the model, not causes."
+    )
+    chart = Chart(
+        msg("How each column moves the prediction"),
+        Axis(what, percent=label is not None),
+        Axis(categories=[name for name, *_ in lines]),
+        [Bars(np.arange(len(lines)), [part for *_, part in lines])],
+    )
+    grid = Grid([msg("Column"), msg("This row"), what], rows, marked=frozenset({(len(rows) - 1, 2)}))
+    return [Paragraph(text), grid, chart]

@@ -1,0 +1,343 @@
+"""Random forests, for classes or for numbers.
+
+A tree depends only on the rows, the seed and its number, so it is the same wherever it grows.
+"""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from voisin import memory, parallel
+from voisin.document.blocks import Document
+from voisin.document.display import written_by
+from voisin.errors import VoisinError
+from voisin.learners.arguments import check_number, root_mean_square
+from voisin.learners.decision import decide
+from voisin.learners.learner import Evidence, Params, Predictions, Sample, State
+from voisin.learners.trees import base
+from voisin.learners.trees.base import LABELS, Classifier, Regressor, TreeLearner, balancing_factors
+from voisin.learners.trees.kernels.bootstrap import Bootstrap
+from voisin.learners.trees.kernels.predictor import MEANS, VOTES, Grove
+from voisin.learners.trees.kernels.pruning import Limits
+from voisin.learners.trees.kernels.structure import Tree
+from voisin.learners.trees.kernels.workspace import Rules, workspace_bytes
+from voisin.learners.trees.training import UNLIMITED, Rows, Training, seed_of, tried_columns
+from voisin.locale import Message, msg, plural
+from voisin.notices import VoisinWarning
+from voisin.recipe.legend import Legend
+
+# Trees with fewer rows times tried columns are grown so fast that threads would only queue for the GIL.
+_FEWEST_SHARED = 600
+
+# From this many rows, the default grid has two candidates instead of four.
+_LARGE = 30_000
+_OUT_OF_BAG = ("oob_score_", "oob_errors_", "oob_left_out_", "oob_decision_function_", "oob_prediction_")
+
+
+class OutOfBag(NamedTuple):
+    # Each row's class shares or prediction. NaN for a row that every tree drew.
+    averages: NDArray[np.float64]
+    # With the first 1, 2, 3... trees: the share of errors, or the RMSE, over the rows
+    # that have a prediction by then.
+    errors: NDArray[np.float64]
+
+    @property
+    def predicted(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.averages[:, 0])
+
+
+def out_of_bag(
+    grove: Grove,
+    taken: int,
+    X: NDArray[np.float64],
+    y: NDArray[Any],
+    unseen: Iterable[NDArray[np.bool_]],
+    legend: Legend,
+) -> OutOfBag:
+    """``unseen`` marks, for each tree in turn, the rows that it did not draw."""
+    totals, voters = np.zeros((len(X), grove.width)), np.zeros(len(X))
+    X = np.ascontiguousarray(X, np.float64)
+    errors = np.full(len(grove), np.nan)
+    for tree, counted in enumerate(unseen):
+        grove.add(X, taken, totals, slice(tree, tree + 1), counted)
+        voters += counted
+        known = voters > 0
+        averages = totals / np.maximum(voters, 1)[:, np.newaxis]
+        if known.any():
+            errors[tree] = (
+                root_mean_square((averages[:, 0] - y)[known])
+                if taken == MEANS
+                else np.mean((decide(averages, legend) != y)[known])
+            )
+    return OutOfBag(totals / np.where(voters > 0, voters, np.nan)[:, None], errors)
+
+
+def never_out_of_bag(count: int) -> Message:
+    return plural(
+        "{n} row was drawn by every tree, and has no out-of-bag prediction. Grow more trees.",
+        "{n} rows were drawn by every tree, and have no out-of-bag prediction. Grow more trees.",
+        count,
+    )
+
+
+def tree_seed(seed: int, number: int) -> int:
+    return (seed << 31) + number
+
+
+@dataclass(frozen=True)
+class Planter:
+    training: Training
+    bootstrap: Bootstrap | None
+    seed: int
+    # Whether each tree evens out the classes that it drew.
+    balancing: bool
+    limits: Limits
+    verbose: bool
+
+    def plant(self, numbers: range) -> list[Tree]:
+        parts = parallel.spread(
+            lambda span: self._plant_here(numbers[slice(*span)]), parallel.portions(len(numbers))
+        )
+        return [tree for part in parts for tree in part]
+
+    def _plant_here(self, numbers: range) -> list[Tree]:
+        training, bootstrap = self.training, self.bootstrap
+        rules = training.use_row_weights() if bootstrap is None else training.rules(float(bootstrap.draws))
+        rows = len(training.rows.y)
+        # Each thread that ever helps a forest has a workspace in it, and other forests grow meanwhile.
+        tallies = workspace_bytes(0, rules.n_classes) * parallel.abreast()
+        most = memory.tasks_that_fit(parallel.threads(), workspace_bytes(rows, 0), tallies)
+        with parallel.budget(1 if rows * rules.tried_columns < _FEWEST_SHARED else None):
+            return parallel.run(lambda number: self._grow(rules, number), numbers, most)
+
+    def _grow(self, rules: Rules, number: int) -> Tree:
+        rows, weights, seed = self.training.rows, self.training.weights, tree_seed(self.seed, number)
+        if self.bootstrap is None:
+            self.training.use_row_weights()
+        else:
+            self.bootstrap.counts(seed, weights)
+        if self.balancing:
+            # The total stays as it was, and so do the rules.
+            weights *= balancing_factors(np.bincount(rows.y, weights))[rows.y]
+        tree = self.training.grow(rules, seed, self.limits)
+        if self.verbose:
+            print(msg("Tree {n} is grown.", n=number + 1), file=sys.stderr)
+        return tree
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class RandomForest(TreeLearner):
+    n_estimators: int = field(default=100, kw_only=False)
+    bootstrap: bool = True
+    max_samples: int | float | None = None
+    oob_score: Any = False
+    warm_start: bool = False
+    verbose: int = 0
+
+    title: ClassVar[Message] = msg("random forest")
+    labels: ClassVar[Mapping[str, Message]] = {
+        "n_estimators": msg("number of trees"),
+        "max_features": msg("columns tried at a node"),
+        **LABELS,
+    }
+    swept: ClassVar[frozenset[str]] = frozenset({"n_estimators"})
+    _class_weight_presets: ClassVar[tuple[str, ...]] = ("balanced", "balanced_subsample")
+
+    def _fit(self, rows: Rows, before: Mapping[str, Any]) -> None:
+        for name, unused in (("oob_score", not self.oob_score), ("max_samples", self.max_samples is None)):
+            if not (unused or self.bootstrap):
+                raise VoisinError(
+                    msg("{name} needs a bootstrap. Leave it out, or set bootstrap=True.", name=name)
+                )
+        trees = self._earlier_trees(before)
+        if not trees:
+            self._seed = seed_of(self.random_state)
+        weighed, self._weighed = rows.weighed()
+        training, self._n_rows = self._training(weighed, shuffle=True), len(rows.y)
+        self._bootstrap = (
+            Bootstrap(weighed, training.ranking.hashes, self.max_samples) if self.bootstrap else None
+        )
+        balancing = getattr(self, "class_weight", None) == "balanced_subsample"
+        limits = Limits(self.max_leaf_nodes, self.ccp_alpha)
+        planter = Planter(training, self._bootstrap, self._seed, balancing, limits, bool(self.verbose))
+        self._keep(trees + planter.plant(range(len(trees), self.n_estimators)))
+        if self.oob_score:
+            self._score_out_of_bag(rows)
+
+    def _earlier_trees(self, before: Mapping[str, Any]) -> list[Tree]:
+        if not self.warm_start or "_grove" not in before:
+            return []
+        same_classes = np.array_equal(before.get("classes_", ()), getattr(self, "classes_", ()))
+        if before["n_features_in_"] != self.n_features_in_ or not same_classes:
+            raise VoisinError(msg("warm_start needs the columns and classes of the first fit. Turn it off."))
+        check_number("n_estimators", self.n_estimators, least=len(self._grove), whole=True)
+        if self.n_estimators == len(self._grove):
+            same = msg("warm_start keeps the trees already grown, so this fit adds none. Raise n_estimators.")
+            warnings.warn(str(same), VoisinWarning, stacklevel=4)
+        return list(self._grove.trees)
+
+    def _keep(self, trees: Any) -> None:
+        super()._keep(trees)
+        if getattr(self, "voting", None) == "hard":
+            self._taken = VOTES
+        self._members: tuple[Any, ...] = ()
+        for name in _OUT_OF_BAG:
+            self.__dict__.pop(name, None)
+
+    def _counts(self) -> Iterator[NDArray[np.float64]]:
+        """For each tree, the number of times that it drew each training row."""
+        for number in range(len(self._grove)):
+            counts = np.zeros(self._n_rows)
+            counts[self._weighed] = (
+                self._bootstrap.counts(tree_seed(self._seed, number)) if self._bootstrap else 1
+            )
+            yield counts
+
+    def _out_of_bag(self, X: NDArray[np.float64], y: NDArray[Any], legend: Legend) -> OutOfBag:
+        unseen = (counts == 0 for counts in self._counts())
+        return out_of_bag(self._grove, self._taken, X, y, unseen, legend)
+
+    def _score_out_of_bag(self, rows: Rows) -> None:
+        from sklearn.metrics import accuracy_score, r2_score
+
+        result = self._out_of_bag(rows.X, rows.y, self._legend())
+        known = result.predicted
+        self.oob_errors_ = result.errors if rows.n_classes else result.errors**2
+        self.oob_left_out_ = int(np.count_nonzero(~known))
+        if rows.n_classes:
+            self.oob_decision_function_, score = result.averages, accuracy_score
+            truth, predicted = (
+                self.classes_[rows.y[known]],
+                self.classes_[result.averages[known].argmax(axis=1)],
+            )
+        else:
+            self.oob_prediction_, score = result.averages.ravel(), r2_score
+            truth, predicted = rows.y[known], self.oob_prediction_[known]
+            if not callable(self.oob_score):
+                truth, predicted = truth / self._unit, predicted / self._unit
+        score = self.oob_score if callable(self.oob_score) else score
+        self.oob_score_ = float(score(truth, predicted)) if known.any() else np.nan
+        if self.oob_left_out_:
+            warnings.warn(str(never_out_of_bag(self.oob_left_out_)), VoisinWarning, stacklevel=4)
+
+    @property
+    def estimator_(self) -> Any:
+        """An unfitted tree with the parameters of those in the forest."""
+        from voisin.learners.trees.sklearn_interface import DecisionTreeClassifier, DecisionTreeRegressor
+
+        check_is_fitted(self)
+        kind: Any = DecisionTreeClassifier if self._n_classes else DecisionTreeRegressor
+        shared = set(kind.parameter_names()).intersection(self.parameter_names()) - {"class_weight"}
+        return kind(**{name: getattr(self, name) for name in shared})
+
+    @property
+    def estimators_(self) -> tuple[Any, ...]:
+        """The trees, as fitted estimators. As in scikit-learn, they predict a class by its position.
+
+        A tuple, since adding to a list would change no prediction.
+        """
+        if not vars(self).get("_members"):
+            template = self.estimator_
+            self._members = tuple(self._member(template.with_params({}), tree) for tree in self._grove.trees)
+        return self._members
+
+    def _member(self, member: Any, tree: Tree) -> Any:
+        member.n_features_in_, member._rivals = self.n_features_in_, []
+        member._criterion, member._n_classes, member._unit = self._criterion, self._n_classes, self._unit
+        if self._n_classes:
+            member.classes_ = np.arange(self._n_classes)
+        member._keep([tree])
+        return member
+
+    @property
+    def estimators_samples_(self) -> list[NDArray[np.intp]]:
+        """The rows that each tree drew, with repeats."""
+        check_is_fitted(self)
+        if not self._n_rows:
+            raise AttributeError(str(msg("A model file does not say which rows each tree drew.")))
+        return [np.repeat(np.arange(len(counts)), counts.astype(np.intp)) for counts in self._counts()]
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: int) -> Any:
+        return self.estimators_[index]
+
+    def apply(self, X: Any) -> NDArray[np.intp]:
+        """The leaf of each row in each tree."""
+        return self._leaves(X)
+
+    def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, NDArray[np.intp]]:
+        """For each row, a 1 at every node that it passes, and where each tree's nodes start."""
+        paths = self._paths(X)
+        return sparse.hstack(paths).tocsr(), np.cumsum([0, *(path.shape[1] for path in paths)])
+
+    def _default_grid(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> dict[str, list[Any]]:
+        # More trees never hurt, so their number is not tuned. Each candidate costs a forest a fold.
+        root, third = tried_columns("sqrt", columns), max(columns // 3, 1)
+        counts = (
+            {root, min(2 * root, columns)} if isinstance(self, Classifier) else {third, max(2 * third, root)}
+        )
+        return {
+            "max_features": [max(counts)] if rows >= _LARGE else sorted(counts),
+            "min_samples_leaf": [1, 5],
+        }
+
+    def complexity(self) -> tuple[float, ...]:
+        tried = tried_columns(self.max_features, UNLIMITED)
+        return *super().complexity(), tried, self.n_estimators
+
+    def sweep_split(
+        self, candidates: Sequence[Params], train: Sample, queries: NDArray[np.float64], proba: bool
+    ) -> Predictions:
+        sizes = [self.with_params(params)._checked().n_estimators for params in candidates]
+        forest = self.with_params({**candidates[0], "n_estimators": max(sizes), "oob_score": False})
+        queries = base.queries(forest.fit(train.X, train.y), queries)
+        totals, done, parts = np.zeros((len(queries), forest._grove.width)), 0, {}
+        for size in sorted(set(sizes)):
+            forest._grove.add(queries, forest._taken, totals, slice(done, size))
+            parts[size], done = forest._predictions(totals / size, train.n_classes, proba), size
+        return Predictions.join([parts[size] for size in sizes], axis=0)
+
+    def describe(self, evidence: Evidence | None = None) -> Document:
+        from voisin.learners.trees.report import describe_forest
+
+        return describe_forest(self, evidence or Evidence(self._legend()))
+
+    explain = written_by("voisin.learners.trees.explanation:explain_forest")
+
+    def restore(self, state: State) -> Self:
+        self._bootstrap, self._n_rows = None, 0
+        self._seed = seed_of(self._checked().random_state)
+        return super().restore(state)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class RandomForestClassifier(Classifier, RandomForest):
+    """A forest of classification trees with exact splits, missing values and categories.
+
+    Beside scikit-learn's parameters, ``categorical_features`` lists the columns whose numbers stand for
+    levels, and ``voting`` is "soft" to average the trees' class shares, or "hard" to give each one vote.
+    """
+
+    max_features: int | float | str | None = "sqrt"
+    voting: str = "soft"
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class RandomForestRegressor(Regressor, RandomForest):
+    """A forest of regression trees with exact splits, missing values and categories."""
+
+    max_features: int | float | str | None = 1.0

@@ -1,0 +1,215 @@
+"""The rows of a node as whole numbers, ready to be tallied.
+
+Every criterion is a function of sums over the rows on each side of a cut. Each row adds an amount to
+one *plane*. With classes, there is a plane for each class in the node, and the amount is the row's weight.
+With a numeric target, one plane is for the rows above the node's mean and one for those below, the amount
+is the weight times the distance to the mean over the target's range, and a third plane sums the weights.
+A last plane counts rows, if a leaf must have several.
+
+Weight is cut into about 2**50 units, and amounts are whole units. Their sums are therefore exact and
+independent of the order of the rows, and the target's offset and scale drop out. With classes, a node
+inherits its amounts and their totals, and reads no row unless it has become too light for its units.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from voisin.jit.lanes import highest, lane_sum, lowest, maximum, minimum, where
+from voisin.jit.octets import WIDTH, first_lanes, load, reinterpret, splat, store, to_float, to_whole
+from voisin.jit.pointers import ahead, either, keep_rolled, step
+from voisin.learners.trees.kernels.workspace import ENTROPY, GINI, PLANE, SQUARED_ERROR, Rules, Work
+
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+
+# Scores that differ by less than this share of the node's weight, or of its sum of squares, are tied.
+# It is far above their rounding errors, so that a tie is settled by rule and not by rounding.
+TIE = 2.0**-40
+_FEWEST_UNITS_A_ROW = 2**28
+_EXPONENT = 0x7FF << 52
+
+
+@step
+def x_log_x(x: Any) -> Any:
+    """x ln x for whole numbers, and 0 for 0."""
+    word = reinterpret(maximum(x, 1.0))
+    exponent = (word - _ROOT_HALF_BITS) >> 52
+    # Within a factor of √2 of 1, where ln m = 2 (s + s³/3 + s⁵/5 + ...) with |s| < 0.172.
+    # The first term left out is under 1e-16.
+    m = reinterpret(word - (exponent << 52))
+    s = (m - 1.0) / (m + 1.0)
+    series = splat(0.0)
+    for odd in range(17, 0, -2):
+        series = series * (s * s) + 2 / odd
+    return x * (to_float(exponent) * math.log(2) + s * series)
+
+
+class Task(NamedTuple):
+    """A node that waits to be grown."""
+
+    number: int
+    start: int
+    size: int
+    depth: int
+    # With classes: how many are present, and the units in a weight of 1, which the root has yet to learn.
+    classes: int
+    scale: float
+    # Of its draws. It follows from the path to the node, and not from the order in which nodes are grown.
+    seed: int
+
+
+class Node(NamedTuple):
+    start: int
+    size: int
+    # The planes that hold amounts, which is 1 in a pure node, and the planes in all.
+    classes: int
+    planes: int
+    # By plane: where it starts in the tally, and its sum.
+    homes: Any
+    totals: Any
+    # The weight in units, the least that a side may have, and the units in a weight of 1.
+    units: float
+    least_units: float
+    scale: float
+    # The mean target, or the heaviest class.
+    value: float
+    # The scores of no split and of a perfect one, the tolerance of a tie, and what 1 of score is
+    # worth in weight times impurity.
+    floor: float
+    ceiling: float
+    tolerance: float
+    worth: float
+
+
+@step
+def read_node(work: Work, rules: Rules, task: Task, height: int) -> Node:
+    homes = ahead(work.homes, height * rules.most_planes)
+    totals = ahead(work.totals, height * rules.most_planes)
+    if rules.criterion == SQUARED_ERROR:
+        value, spread, scale, units, ceiling = _read_targets(work, task.start, task.size, totals)
+        homes[0], homes[1], homes[2] = 0, PLANE, 2 * PLANE
+        classes, planes = 1 + (spread > 0), 3
+        spread /= rules.target_unit
+        floor, tolerance, worth = 0.0, TIE * ceiling, spread * spread / scale
+    else:
+        classes, scale = task.classes, task.scale
+        # The root, or a node too light for its parent's units, goes round twice.
+        while True:
+            units, value, floor = _sum_classes(homes, totals, classes, rules.criterion)
+            if units >= min(_FEWEST_UNITS_A_ROW * task.size, 2**48):
+                break
+            scale = _weigh_classes(work, task, homes, totals)
+        planes, ceiling = classes, units if rules.criterion == GINI else 0.0
+        tolerance, worth = TIE * units, (1 if rules.criterion == GINI else 1 / math.log(2)) / scale
+    homes[planes], totals[planes] = (rules.most_planes - 1) * PLANE, task.size
+    planes += rules.min_leaf_rows > 1
+    least = max(rules.min_leaf_weight * scale * (1 - TIE), 1.0)
+    figures = units, least, scale, value, floor, ceiling, tolerance, worth
+    return Node(task.start, task.size, classes, planes, homes, totals, *figures)
+
+
+@step
+def _scale_for(weight: float) -> float:
+    """A power of two, so that whole weights stay exact."""
+    return 2.0**49 / reinterpret(reinterpret(weight) & _EXPONENT)
+
+
+@step
+def _read_targets(
+    work: Work, start: int, count: int, totals: Any
+) -> tuple[float, float, float, float, float]:
+    """Return the mean, the range, the scale, the weight in units and the sum of squares."""
+    first = reinterpret(work.target_bits[start])
+    if count == 1:
+        return first, 0.0, 1.0, reinterpret(work.weight_bits[start]), 0.0
+    # Targets are counted from the first, so that a large offset costs no digit.
+    weights = moments = low = high = splat(0.0)
+    for i in range(start, start + count, WIDTH):
+        keep_rolled()
+        y, w = _targets(work, i, start + count, first)
+        weights, moments, low, high = weights + w, moments + w * y, minimum(y, low), maximum(y, high)
+    weight, spread = lane_sum(weights), highest(high) - lowest(low)
+    # The inverse of a smaller range would overflow.
+    if spread < 1e-290:
+        return first, 0.0, 1.0, weight, 0.0
+    mean, scale, per_spread = lane_sum(moments) / weight, _scale_for(weight), 1 / spread
+    all_units = amounts = below = splat(0)
+    squares = splat(0.0)
+    for i in range(start, start + count, WIDTH):
+        keep_rolled()
+        y, w = _targets(work, i, start + count, first)
+        deviation = (y - mean) * per_spread
+        units = to_whole(where(w > 0.0, maximum(w * scale, 1.0), 0.0))
+        amount = to_whole(abs(deviation) * to_float(units))
+        store(work.plane, i, where(deviation < 0.0, splat(PLANE), 0))
+        store(work.amount, i, amount)
+        store(work.units, i, units)
+        all_units, amounts, below = (
+            all_units + units,
+            amounts + amount,
+            below + where(deviation < 0.0, amount, 0),
+        )
+        squares = squares + deviation * deviation * to_float(units)
+    totals[0], totals[1], totals[2] = lane_sum(amounts - below), lane_sum(below), lane_sum(all_units)
+    return first + mean, spread, scale, float(totals[2]), lane_sum(squares)
+
+
+@step
+def best_possible(work: Work, rules: Rules, node: Node) -> float:
+    """A score that no split of the node exceeds, so that the search may stop there.
+
+    No split of numbers beats the best cut of the targets, which some column of a small node soon matches.
+    """
+    if rules.criterion != SQUARED_ERROR or node.size > WIDTH:
+        return node.ceiling
+    targets = _targets(work, node.start, node.start + node.size, 0.0)[0]
+    left = weight = splat(0.0)
+    for i in range(node.start, node.start + node.size):
+        keep_rolled()
+        goes_left = targets >= reinterpret(work.target_bits[i])
+        left = where(goes_left, left + either(work.plane[i] > 0, -work.amount[i], work.amount[i]), left)
+        weight = where(goes_left, weight + work.units[i], weight)
+    right = left - (node.totals[0] - node.totals[1])
+    return highest(left * left / maximum(weight, 1.0) + right * right / maximum(node.units - weight, 1.0))
+
+
+@step
+def _targets(work: Work, i: int, stop: int, origin: float) -> tuple[Any, Any]:
+    """Targets and weights, with zeros past the end of the node."""
+    inside = first_lanes(stop - i)
+    y = where(inside, reinterpret(load(work.target_bits, i)), origin) - origin
+    return y, where(inside, reinterpret(load(work.weight_bits, i)), 0.0)
+
+
+@step
+def _weigh_classes(work: Work, task: Task, homes: Any, totals: Any) -> float:
+    """Cut the node's weight into new units, and return how many make a weight of 1."""
+    weight = 0.0
+    for i in range(task.start, task.start + task.size):
+        keep_rolled()
+        weight += work.weight[work.rows[i]]
+    scale = _scale_for(weight)
+    for i in range(task.start, task.start + task.size):
+        keep_rolled()
+        amount = work.amount[i] = int(work.weight[work.rows[i]] * scale + 0.5) or 1
+        work.tally[work.plane[i]] += amount
+    for plane in range(task.classes):
+        keep_rolled()
+        totals[plane], work.tally[homes[plane]] = work.tally[homes[plane]], 0
+    return scale
+
+
+@step
+def _sum_classes(homes: Any, totals: Any, classes: int, criterion: int) -> tuple[float, float, float]:
+    """The weight, the heaviest class and the score of no split."""
+    units = most = heaviest = 0
+    terms = 0.0
+    for plane in range(classes):
+        keep_rolled()
+        total = totals[plane]
+        units += total
+        terms += highest(x_log_x(splat(float(total)))) if criterion == ENTROPY else float(total) * total
+        heaviest, most = either(total > most, homes[plane], heaviest), max(total, most)
+    floor = terms - highest(x_log_x(splat(float(units)))) if criterion == ENTROPY else terms / units
+    return float(units), float(heaviest // PLANE), floor

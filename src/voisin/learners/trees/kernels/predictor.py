@@ -1,0 +1,278 @@
+"""Sends rows down trees.
+
+One descent is a chain of loads, each waiting for the last. So a few hundred pairs of a row and a tree
+go down together, one level a round, and the processor overlaps their chains. Trees are always added up
+in their order, so that a row's result does not depend on its batch.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin import parallel
+from voisin.jit.byte_order import native
+from voisin.jit.compiling import lean_kernel
+from voisin.jit.lanes import bits, count_bits, where
+from voisin.jit.octets import (
+    WIDTH,
+    bit_length,
+    first_lanes,
+    gather_one,
+    gather_two,
+    lane_numbers,
+    load,
+    reinterpret,
+    splat,
+    store,
+    store_picked,
+)
+from voisin.jit.pointers import address, ahead, at, keep_rolled, local, prefetch, start_of, step
+from voisin.learners.trees.kernels.structure import (
+    CATEGORICAL,
+    FLAG_BITS,
+    MISSING_LEFT,
+    NODE_BYTES,
+    PURE,
+    Tree,
+    read_fields,
+)
+
+# What is taken from a leaf: its mean, its class shares, one vote for its class, or its number.
+MEANS, SHARES, VOTES, LEAVES = range(4)
+
+_PAIRS = 256
+_ROOM = _PAIRS + WIDTH
+# The pairs that have arrived are taken out after this many rounds.
+_STEPS = 3
+# The table has a line for each tree: the addresses of its nodes and of its pool, and its size.
+_LINE_BYTES = 24
+# A block of rows stays in the cache while every tree is walked. Large trees take larger blocks, since
+# each block must fetch them again.
+_BLOCK_CELLS = 2**16
+_FEWEST_ROWS = 64
+# Fewer descents than this take less time than waking a thread.
+_FEWEST_SHARED = 10_000
+
+
+class Grove:
+    """Trees, with the table of their addresses that the kernel reads."""
+
+    def __init__(self, trees: Sequence[Tree], columns: int, n_classes: int) -> None:
+        self.trees, self._columns, self._n_classes = native(tuple(trees)), columns, n_classes
+        # How many totals a row has.
+        self.width = max(n_classes, 1)
+        self._block_cells = max(_BLOCK_CELLS, len(self.trees[0].nodes) * 8)
+        self._places = np.array(
+            [(start_of(tree.nodes), start_of(tree.pool), len(tree.nodes)) for tree in self.trees], np.int64
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Addresses mean nothing to a copy.
+        return Grove, (self.trees, self._columns, self._n_classes)
+
+    def __len__(self) -> int:
+        return len(self.trees)
+
+    def add(
+        self,
+        X: NDArray[np.float64],
+        taken: int,
+        totals: NDArray[np.float64],
+        trees: slice | None = None,
+        counted: NDArray[np.bool_] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        """Add what each row takes from each tree to its row of ``totals``.
+
+        ``counted`` says, for each tree walked and each row, whether that tree counts for that row.
+        """
+        places = self._places if trees is None else self._places[trees]
+        rows, columns = X.shape
+        if columns != self._columns:
+            raise ValueError(f"X has {columns} features, but the trees were grown on {self._columns}.")
+        flags = 0 if counted is None else start_of(counted := np.ascontiguousarray(counted, bool))
+
+        def walk(span: tuple[int, int]) -> None:
+            cells = np.ascontiguousarray(X[span[0] : span[1]], np.float64)
+            _walk(places, start_of(cells), columns, flags, taken, totals, *span)
+
+        if rows * len(places) < _FEWEST_SHARED:
+            walk((0, rows))
+            return
+        with parallel.budget(n_jobs):
+            threads, most = parallel.threads(), max(self._block_cells // columns, _FEWEST_ROWS)
+            rounds = math.ceil(rows / (most * threads))
+            parallel.run(walk, parallel.blocks(rows, math.ceil(rows / (rounds * threads))))
+
+    def averages(self, X: NDArray[np.float64], taken: int, n_jobs: int | None = None) -> NDArray[np.float64]:
+        totals = np.zeros((len(X), self.width))
+        self.add(X, taken, totals, None, None, n_jobs)
+        if len(self.trees) > 1:
+            totals /= len(self.trees)
+        return totals
+
+    def leaves(self, X: NDArray[np.float64], n_jobs: int | None = None) -> NDArray[np.intp]:
+        """The leaf of each row in each tree."""
+        numbers = np.empty((len(X), len(self.trees)))
+        self.add(X, LEAVES, numbers, n_jobs=n_jobs)
+        return numbers.astype(np.intp)
+
+
+class _Pairs(NamedTuple):
+    # By pair: the addresses of its row's totals, of its tree's line in the table, and of its leaf.
+    total: Any
+    tree: Any
+    leaf: Any
+    # By pair still on its way: its number, and the addresses of its node, its row and the cell being tested.
+    number: Any
+    node: Any
+    row: Any
+    cell: Any
+
+
+class _Searches(NamedTuple):
+    # By pair at a categorical split: its place among those on their way, its level, and the address and
+    # length of the part of the split's list that may hold that level.
+    pair: Any
+    level: Any
+    first: Any
+    span: Any
+
+
+@lean_kernel
+def _walk(
+    places: NDArray[np.int64],
+    cells: int,
+    columns: int,
+    flags: int,
+    taken: int,
+    totals: NDArray[np.float64],
+    start: int,
+    stop: int,
+) -> None:
+    pairs = _Pairs(
+        local(_ROOM), local(_ROOM), local(_ROOM), local(_ROOM), local(_ROOM), local(_ROOM), local(_ROOM)
+    )
+    rows, width = totals.shape
+    tree, row = 0, start
+    while tree < len(places) and start < stop:
+        count = 0
+        while count < _PAIRS and tree < len(places):
+            line, last = address(places) + _LINE_BYTES * tree, min(stop, row + _PAIRS - count)
+            root = at(line, np.int64)[0]
+            # Rows this many will visit most of the tree, which comes from memory faster in order.
+            if row == start and at(line, np.int64)[2] < 8 * (stop - start):
+                for place in range(root, root + NODE_BYTES * at(line, np.int64)[2], 64):
+                    prefetch(place)
+            for r in range(row, last):
+                keep_rolled()
+                pairs.total[count], pairs.tree[count] = address(totals) + 8 * width * r, line
+                pairs.number[count], pairs.node[count], pairs.row[count] = (
+                    count,
+                    root,
+                    cells + 8 * columns * (r - start),
+                )
+                count += at(flags, np.uint8)[tree * rows + r] if flags else 1
+            tree, row = (tree + 1, start) if last == stop else (tree, last)
+        _descend(pairs, count)
+        for pair in range(count):
+            line, total = at(pairs.tree[pair], np.int64), at(pairs.total[pair], np.float64)
+            if taken == LEAVES:
+                total[(pairs.tree[pair] - address(places)) // _LINE_BYTES] = (
+                    pairs.leaf[pair] - line[0]
+                ) // NODE_BYTES
+            else:
+                _add_leaf(pairs.leaf[pair], at(line[1], np.float64), taken, total, width)
+
+
+@step
+def _descend(pairs: _Pairs, moving: int) -> None:
+    searches = _Searches(local(_ROOM), local(_ROOM), local(_ROOM), local(_ROOM))
+    while moving:
+        # Copies of the first pair fill the last vector.
+        store(pairs.node, moving, splat(pairs.node[0]))
+        store(pairs.row, moving, splat(pairs.row[0]))
+        for _ in range(_STEPS):
+            searching = 0
+            for i in range(0, moving, WIDTH):
+                keep_rolled()
+                categorical = _step_down(pairs, i) & first_lanes(moving - i)
+                if bits(categorical):
+                    store_picked(searches.pair, searching, lane_numbers() + i, categorical)
+                    searching += count_bits(bits(categorical))
+            if searching:
+                _step_by_level(pairs, searches, searching)
+        still = 0
+        for i in range(moving):
+            keep_rolled()
+            number, node, row = pairs.number[i], pairs.node[i], pairs.row[i]
+            pairs.leaf[number] = node
+            pairs.number[still], pairs.node[still], pairs.row[still] = number, node, row
+            still += read_fields(node)[1] >= 0
+        moving = still
+
+
+@step
+def _step_down(pairs: _Pairs, i: int) -> Any:
+    """Move eight pairs to their next nodes, and return a mask of those that stay at a categorical split."""
+    cuts, words = gather_two(ahead(pairs.node, i))
+    tests, children = (words << 32) >> 32, words >> 32
+    is_split = tests >= 0
+    tests = where(is_split, tests, 0)
+    store(pairs.cell, i, load(pairs.row, i) + ((tests >> FLAG_BITS) << 3))
+    x = reinterpret(gather_one(ahead(pairs.cell, i))[0])
+    right = where(x == x, x > reinterpret(cuts), tests & MISSING_LEFT == 0)
+    categorical = tests & CATEGORICAL > 0
+    jumps = where(is_split ^ categorical, where(right, children + 1, children), 0)
+    store(pairs.node, i, load(pairs.node, i) + jumps * NODE_BYTES)
+    return categorical
+
+
+@step
+def _step_by_level(pairs: _Pairs, searches: _Searches, count: int) -> None:
+    """Move on the pairs at categorical splits. Their binary searches also go together, one step a round."""
+    longest = 0
+    for k in range(count):
+        keep_rolled()
+        i = searches.pair[k]
+        pool = at(pairs.tree[pairs.number[i]], np.int64)[1]
+        entry = pool + 8 * int(read_fields(pairs.node[i])[0])
+        searches.level[k], searches.first[k] = at(pairs.cell[i], np.int64)[0], entry + 8
+        searches.span[k] = int(at(entry, np.float64)[0])
+        longest = max(longest, searches.span[k])
+    store(searches.first, count, splat(searches.first[0]))
+    store(searches.span, count, splat(1))
+    for _ in range(bit_length(longest - 1)):
+        for k in range(0, count, WIDTH):
+            keep_rolled()
+            first, half = load(searches.first, k), load(searches.span, k) >> 1
+            store(pairs.cell, k, first + (half << 3))
+            reached = reinterpret(gather_one(ahead(pairs.cell, k))[0]) <= reinterpret(load(searches.level, k))
+            store(searches.first, k, where(reached, first + (half << 3), first))
+            store(searches.span, k, load(searches.span, k) - half)
+    for k in range(count):
+        keep_rolled()
+        i, listed = searches.pair[k], at(searches.first[k], np.float64)[0] == reinterpret(searches.level[k])
+        _, test, child = read_fields(pairs.node[i])
+        pairs.node[i] += NODE_BYTES * (child + (listed == (test & MISSING_LEFT > 0)))
+
+
+@step
+def _add_leaf(node: int, pool: Any, taken: int, total: Any, width: int) -> None:
+    value, _, entry = read_fields(node)
+    if taken == MEANS:
+        total[0] += value
+    elif taken == VOTES or entry == PURE:
+        total[int(value)] += 1.0
+    elif pool[entry] < 0:
+        for place in range(entry + 1, entry + 1 - 2 * int(pool[entry]), 2):
+            keep_rolled()
+            total[int(pool[place])] += pool[place + 1]
+    else:
+        for label in range(width):
+            total[label] += pool[entry + label]

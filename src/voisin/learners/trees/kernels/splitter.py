@@ -1,0 +1,303 @@
+"""The best split of a node: over its columns, and over the sets of a category's levels.
+
+For a numeric target or two classes, a best set is a run of the levels sorted by their mean (Fisher 1958,
+Breiman and others 1984), so the levels' positions in that order are searched like any other key. With more
+classes, or a limit on the size of a leaf, that no longer holds, and every set is scored. Past
+``MOST_LEVELS`` levels in one node there are too many. Their class shares are then projected on the axis
+along which they vary most, found by power iteration, and the levels are sorted by that.
+
+All sums are of whole units, so that none depends on the order of the rows.
+
+A column is searched in one or two *arrangements*, each of which gives every row a key. A numeric column
+has its missing values last and then, if the node has any, first. A categorical one is as subsets.py says.
+Of tied splits, the first found is kept.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from voisin.jit.lanes import highest, lowest, maximum, minimum, where
+from voisin.jit.load_store import signed
+from voisin.jit.octets import WIDTH, bit_length, gather_words, load, load_double, splat, store
+from voisin.jit.pointers import ahead, at, either, keep_rolled, step
+from voisin.learners.trees.kernels.criteria import score_cuts
+from voisin.learners.trees.kernels.node import Node, Task, best_possible
+from voisin.learners.trees.kernels.random import scramble
+from voisin.learners.trees.kernels.ranks import Ranks
+from voisin.learners.trees.kernels.thresholds import (
+    NO_CUT,
+    Cut,
+    Slots,
+    best_cut,
+    first_reaching,
+    sort,
+    take_cut,
+    tally,
+)
+from voisin.learners.trees.kernels.workspace import BLOCK, PLANE, SLOTS, SQUARED_ERROR, Rules, Work
+
+MOST_LEVELS = SLOTS.bit_length()
+_ITERATIONS = 3
+
+# Setting the rows of a column's usual value aside pays from this many.
+_FEWEST_SPARSE = 16
+
+
+@step
+def arrange_levels(work: Work, rules: Rules, node: Node, highest: int) -> tuple[int, bool]:
+    """Sort the node's levels in ``work.levels``, and take each one's position there as its key.
+
+    Return the number of levels, and whether every set of them is to be scored.
+    """
+    n_levels, rank_bits = _list_levels(work, rules, node), bit_length(highest)
+    limited = rules.min_leaf_rows > 1 or rules.min_leaf_weight > 0
+    every_set = n_levels <= MOST_LEVELS and (node.classes > 2 or limited)
+    if not every_set:
+        _place_levels(work, rules, node, n_levels)
+        # A mean lies within ±1, and keeps more bits here than the rounding to units has left it.
+        for j in range(n_levels):
+            keep_rolled()
+            work.levels[j] += int(work.level_mean[work.levels[j]] * (1 << 62 - rank_bits)) << rank_bits
+    ordered = sort(work.levels, work.spare_levels, n_levels)
+    for j in range(n_levels):
+        keep_rolled()
+        level = work.levels[j] = ordered[j] & (1 << rank_bits) - 1
+        work.position[level], work.level_weight[level] = j, 0
+    for i in range(node.start, node.start + node.size):
+        keep_rolled()
+        work.key[i] = work.position[work.key[i]]
+    return n_levels, every_set
+
+
+@step
+def _list_levels(work: Work, rules: Rules, node: Node) -> int:
+    n_levels, weights = 0, work.units if rules.criterion == SQUARED_ERROR else work.amount
+    for i in range(node.start, node.start + node.size):
+        keep_rolled()
+        level = work.levels[n_levels] = work.key[i]
+        n_levels += work.level_weight[level] == 0
+        work.level_weight[level] += weights[i]
+    return n_levels
+
+
+@step
+def _place_levels(work: Work, rules: Rules, node: Node, n_levels: int) -> None:
+    """Give each level its mean along ``work.axis``, which has a value within ±1 for each plane."""
+    first = _most_varied(work, node) if node.classes > 2 else 0
+    for plane in range(node.classes):
+        keep_rolled()
+        other = -1.0 if rules.criterion == SQUARED_ERROR else 0.0
+        work.axis[node.homes[plane] // PLANE] = 1.0 if plane == first else other
+    for remaining in range(_ITERATIONS if node.classes > 2 else 0, -1, -1):
+        for i in range(node.start, node.start + node.size):
+            keep_rolled()
+            work.level_amount[work.key[i]] += int(work.amount[i] * work.axis[work.plane[i] // PLANE])
+        for j in range(n_levels):
+            keep_rolled()
+            level = work.levels[j]
+            work.level_mean[level] = work.level_amount[level] / work.level_weight[level]
+            work.level_amount[level] = 0
+        if remaining:
+            _turn_axis(work, node)
+
+
+@step
+def _turn_axis(work: Work, node: Node) -> None:
+    """Multiply the axis by the covariance of the levels' class shares."""
+    for i in range(node.start, node.start + node.size):
+        keep_rolled()
+        work.tally[work.plane[i]] += int(work.amount[i] * work.level_mean[work.key[i]])
+    mean, largest = 0.0, 1.0
+    for plane in range(node.classes):
+        keep_rolled()
+        mean += work.tally[node.homes[plane]] / node.units
+    for plane in range(node.classes):
+        keep_rolled()
+        home = node.homes[plane]
+        work.axis[home // PLANE], work.tally[home] = work.tally[home] - mean * node.totals[plane], 0
+        largest = max(largest, abs(work.axis[home // PLANE]))
+    for plane in range(node.classes):
+        keep_rolled()
+        work.axis[node.homes[plane] // PLANE] /= largest
+
+
+@step
+def _most_varied(work: Work, node: Node) -> int:
+    """The plane of the class whose share varies most between the levels."""
+    # The rows of each class are chained, from its first cell of the tally, by their places counted from 1.
+    keys, amounts = ahead(work.key, node.start - 1), ahead(work.amount, node.start - 1)
+    for place in range(1, node.size + 1):
+        keep_rolled()
+        home = work.plane[node.start - 1 + place]
+        work.slot[place], work.tally[home] = work.tally[home], place
+    chosen, most = 0, -1.0
+    for plane in range(node.classes):
+        home, squares = node.homes[plane], 0
+        place = work.tally[home]
+        while place:
+            work.level_amount[keys[place]] += amounts[place]
+            place = work.slot[place]
+        place, work.tally[home] = work.tally[home], 0
+        while place:
+            amount, work.level_amount[keys[place]] = work.level_amount[keys[place]], 0
+            squares += int(amount / work.level_weight[keys[place]] * amount)
+            place = work.slot[place]
+        variance = squares - node.totals[plane] / node.units * node.totals[plane]
+        if variance > most:
+            chosen, most = plane, variance
+    return chosen
+
+
+@step
+def sum_subsets(work: Work, node: Node, n_levels: int) -> int:
+    """From a tally by level, fill ``work.left`` for every set that leaves the last level on the right.
+
+    Bit j of a slot says whether level j goes left. Return the number of slots.
+    """
+    for plane in range(node.planes):
+        first, cells = plane * PLANE, ahead(work.tally, node.homes[plane])
+        for slot in range(WIDTH):
+            work.left[first + slot] = 0
+        for j in range(n_levels - 1):
+            amount, cells[j] = cells[j], 0
+            for cell in range(first, first + (1 << j)):
+                work.left[cell + (1 << j)] = work.left[cell] + amount
+        cells[n_levels - 1] = 0
+    return 1 << (n_levels - 1)
+
+
+class Split(NamedTuple):
+    # -1 when nothing can be split. For a categorical column, the sides are in ``work.goes_right``.
+    column: int
+    cut: Cut
+    missing_seen: bool
+    missing_first: bool
+
+
+@step
+def no_split() -> Split:
+    return Split(-1, Cut(-np.inf, NO_CUT, 0.0), False, False)
+
+
+@step
+def best_split(work: Work, rules: Rules, ranks: Ranks, task: Task, node: Node) -> Split:
+    best, drawn = no_split(), 0
+    stamp = work.path[task.depth] = (task.depth << 32) + task.number + 1
+    # Keys are read in whole vectors, and copies of a row change neither the lowest nor the highest.
+    store(work.rows, node.start + node.size, splat(work.rows[node.start]))
+    enough, varied = best_possible(work, rules, node) - node.tolerance, False
+    for tried in range(rules.n_columns):
+        # As in scikit-learn, a constant column counts as tried, but the draw goes on until one varies.
+        if varied and tried >= rules.tried_columns:
+            break
+        column, drawn = _draw_column(work, rules, tried, task.seed), tried + 1
+        constant_in = work.constant_in[column]
+        if (constant_in < stamp) & (work.path[constant_in >> 32] == constant_in):
+            continue
+        low, high = read_keys(work, ranks, column, node)
+        if low == high:
+            work.constant_in[column] = stamp
+            continue
+        varied = True
+        found = _search_column(work, rules, ranks, node, signed(column), low, high, best)
+        if rules.surveying:
+            work.surveyed_gain[column] = (found.cut.score - node.floor) * node.worth
+            continue
+        best = found
+        if best.cut.score >= enough:
+            break
+    if rules.shuffle:
+        _put_back(work, drawn)
+    return best
+
+
+@step
+def _put_back(work: Work, drawn: int) -> None:
+    """Undo the draws, so that the next node's do not depend on them. Each emptied the place of its column."""
+    for place in range(drawn):
+        keep_rolled()
+        column = work.columns[place]
+        work.columns[either(column >= drawn, column, place)] = column
+        work.columns[place] = place
+
+
+@step
+def _draw_column(work: Work, rules: Rules, tried: int, seed: int) -> int:
+    if rules.shuffle:
+        other = tried + (((scramble(seed + tried) & (2**32 - 1)) * (rules.n_columns - tried)) >> 32)
+        work.columns[tried], work.columns[other] = work.columns[other], work.columns[tried]
+    return work.columns[tried]
+
+
+@step
+def read_keys(work: Work, ranks: Ranks, column: int, node: Node) -> tuple[int, int]:
+    """Take the ranks of the node's rows as their keys, and return the lowest and the highest."""
+    packed, stride = at(ranks.start[column], np.uint8), ranks.width[column]
+    mask = (1 << 8 * stride) - 1
+    if node.size <= ranks.cached_rows:
+        packed, stride = at(ranks.by_row[column], np.uint8), ranks.row_bytes
+    low, high = splat(np.int32(2**31 - 1)), splat(np.int32(0))
+    for i in range(node.start, node.start + node.size, WIDTH):
+        keep_rolled()
+        keys = gather_words(packed, ahead(work.rows, i), stride) & mask
+        store(work.key, i, keys)
+        low, high = minimum(keys, low), maximum(keys, high)
+    return signed(lowest(low)), signed(highest(high))
+
+
+@step
+def _put_missing_first(work: Work, node: Node, missing: int, low: int) -> int:
+    """Give missing values the key below ``low``, and return the highest key that remains."""
+    high = splat(np.int32(low))
+    for i in range(node.start, node.start + node.size, WIDTH):
+        keep_rolled()
+        keys = load(work.key, i)
+        keys = where(keys < missing, keys, low - 1)
+        store(work.key, i, keys)
+        high = maximum(keys, high)
+    return signed(highest(high))
+
+
+@step
+def _search_column(
+    work: Work, rules: Rules, ranks: Ranks, node: Node, column: int, low: int, high: int, best: Split
+) -> Split:
+    """``best``, or a better split on this column."""
+    categorical, missing_seen = ranks.categorical[column] != 0, high == ranks.missing[column]
+    n_levels, every_set = 0, False
+    for arrangement in range(1 + (missing_seen & (not categorical))):
+        if categorical:
+            n_levels, every_set = arrange_levels(work, rules, node, high)
+            low, high = 0, n_levels - 1
+        elif arrangement:
+            low, high = low - 1, _put_missing_first(work, node, high, low)
+        if every_set:
+            cut = _best_set(work, rules, node, n_levels, best.cut.score)
+        else:
+            sparse = (
+                (low == 0) & (ranks.sparse[column] != 0) & (node.size > _FEWEST_SPARSE) & (not categorical)
+            )
+            cut = best_cut(work, rules, node, low, high, sparse, best.cut.score)
+        if cut.key != NO_CUT:
+            best = Split(column, cut, missing_seen, arrangement > 0)
+            for i in range(0, node.size, BLOCK):
+                keep_rolled()
+                store(work.best_key, i, load_double(work.key, node.start + i))
+            for j in range(n_levels):
+                keep_rolled()
+                work.goes_right[work.levels[j]] = (cut.key >> j) & 1 == 0 if every_set else j > cut.key
+    return best
+
+
+@step
+def _best_set(work: Work, rules: Rules, node: Node, n_levels: int, to_beat: float) -> Cut:
+    """The key of this cut has a bit for each level that goes left."""
+    tally(work, rules, node.start, node.size, Slots(ahead(work.key, node.start), 0, 0, n_levels))
+    top = score_cuts(work, rules, node, sum_subsets(work, node, n_levels))
+    if top <= to_beat + node.tolerance:
+        return Cut(to_beat, NO_CUT, 0.0)
+    slot = first_reaching(work.score, top - node.tolerance)
+    return take_cut(work, node, top, slot, slot)

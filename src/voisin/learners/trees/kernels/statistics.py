@@ -1,0 +1,203 @@
+"""The figures of every node, worked out from the leaves when they are wanted."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from voisin.jit.compiling import lean_kernel
+from voisin.learners.trees.kernels.predictor import Grove
+from voisin.learners.trees.kernels.structure import MISSING_LEFT, MISSING_SEEN, PURE, Tree
+from voisin.learners.trees.kernels.workspace import ENTROPY
+
+# scikit-learn's column and threshold of a leaf.
+_UNDEFINED = -2
+
+Figure = TypeVar("Figure", bound=NDArray[Any])
+
+
+def _figure(compute: Callable[[Any], Figure]) -> functools.cached_property[Figure]:
+    """An array that is worked out once. It is read-only, since writing to it would change no prediction."""
+
+    @functools.wraps(compute)
+    def frozen(self: Any) -> Figure:
+        array = compute(self)
+        array.flags.writeable = False
+        return array
+
+    return functools.cached_property(frozen)
+
+
+class Statistics:
+    """One tree's nodes as parallel arrays, under the names of scikit-learn's ``tree_``."""
+
+    n_outputs = 1
+
+    def __init__(self, tree: Tree, criterion: int, n_classes: int, n_features: int) -> None:
+        self._tree, self._criterion, self._n_classes = tree, criterion, n_classes
+        self.n_features, self.n_classes = n_features, np.array([max(n_classes, 1)])
+        self.node_count = self.capacity = len(tree.nodes)
+        self.n_leaves, self.max_n_classes = (self.node_count + 1) // 2, max(n_classes, 1)
+        self._left, self._split = tree.left_children, tree.is_split
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Statistics, (self._tree, self._criterion, self._n_classes, self.n_features)
+
+    @_figure
+    def children_left(self) -> NDArray[np.int64]:
+        return self._left.view()
+
+    @_figure
+    def children_right(self) -> NDArray[np.int64]:
+        return self.children_left + self._split
+
+    @_figure
+    def feature(self) -> NDArray[np.int64]:
+        return np.where(self._split, self._tree.columns, _UNDEFINED).astype(np.int64)
+
+    @_figure
+    def threshold(self) -> NDArray[np.float64]:
+        """NaN at a categorical split: see ``levels``."""
+        cuts = np.where(self._tree.is_categorical, np.nan, self._tree.nodes["cut"])
+        return np.where(self._split, cuts, _UNDEFINED)
+
+    @_figure
+    def missing_go_to_left(self) -> NDArray[np.bool_]:
+        return self._split & (self._tree.nodes["test"] & MISSING_LEFT > 0)
+
+    @_figure
+    def missing_seen(self) -> NDArray[np.bool_]:
+        """Whether the split learned its side for missing values. If not, it is the heavier side."""
+        return self._split & (self._tree.nodes["test"] & MISSING_SEEN > 0)
+
+    def levels(self, node: int) -> NDArray[np.float64]:
+        """The levels that a categorical split sends the other way from missing values."""
+        return self._tree.listed_levels(node) if np.isnan(self.threshold[node]) else np.empty(0)
+
+    @_figure
+    def n_node_samples(self) -> NDArray[np.int64]:
+        return self._subtotals(np.where(self._split, 0, -self._tree.nodes["test"])).astype(np.int64)
+
+    @_figure
+    def weighted_n_node_samples(self) -> NDArray[np.float64]:
+        return self._subtotals(np.where(self._split, 0, self._tree.mass))
+
+    @_figure
+    def gain(self) -> NDArray[np.float64]:
+        """A node's impurity less the weighted mean of its children's."""
+        return np.where(self._split, self._tree.mass / self.weighted_n_node_samples, 0)
+
+    @_figure
+    def value(self) -> NDArray[np.float64]:
+        """(nodes, 1, classes) of class shares, or (nodes, 1, 1) of means."""
+        return self.values_of(0, self.max_n_classes)[:, None, :]
+
+    def values_of(self, start: int, stop: int) -> NDArray[np.float64]:
+        """(nodes, stop - start): those classes' part of ``value``, which is large if classes are many."""
+        leaves, cuts = np.zeros((self.node_count, stop - start)), self._tree.nodes["cut"]
+        if self._n_classes:
+            pure = np.flatnonzero(~self._split & (self._tree.nodes["child"] == PURE))
+            for nodes, labels, proba in ((pure, cuts[pure], np.ones(len(pure))), self._entries):
+                asked = (labels >= start) & (labels < stop)
+                leaves[nodes[asked], labels[asked].astype(np.intp) - start] = proba[asked]
+        else:
+            leaves[~self._split, 0] = cuts[~self._split]
+        sums = leaves * self._tree.mass[:, None]
+        if self._n_classes:
+            # Whole counts stay whole, so that tied classes stay tied.
+            sums = np.where(abs(sums - sums.round()) < 1e-15 * sums, sums.round(), sums)
+        means = self._subtotals(sums) / self.weighted_n_node_samples[:, None]
+        return np.where(self._split[:, None], means, leaves)
+
+    @_figure
+    def impurity(self) -> NDArray[np.float64]:
+        nodes, _, terms = self._entries
+        if self._criterion == ENTROPY:
+            terms = terms * -np.log2(np.where(terms > 0, terms, 1))
+        elif self._n_classes:
+            terms = terms * (1 - terms)
+        leaves = np.bincount(nodes, terms, self.node_count)
+        # A node's weight times impurity is its leaves', plus all that the splits between have gained.
+        return (
+            self._subtotals(self._tree.mass * np.where(self._split, 1, leaves)) / self.weighted_n_node_samples
+        )
+
+    @_figure
+    def parents(self) -> NDArray[np.int64]:
+        """-1 for the root."""
+        parents, splits = np.full(self.node_count, -1), np.flatnonzero(self._split)
+        parents[self.children_left[splits]] = parents[self.children_left[splits] + 1] = splits
+        return parents
+
+    @_figure
+    def depths(self) -> NDArray[np.int64]:
+        # Each round doubles the distance that ``above`` reaches.
+        depths, above = (self.parents >= 0).astype(np.int64), np.maximum(self.parents, 0)
+        while above.any():
+            depths, above = depths + depths[above], above[above]
+        return depths
+
+    @property
+    def max_depth(self) -> int:
+        return int(self.depths.max())
+
+    def compute_node_depths(self) -> NDArray[np.int64]:
+        """Counted from 1, as in scikit-learn."""
+        return self.depths + 1
+
+    def compute_feature_importances(self, normalize: bool = True) -> NDArray[np.float64]:
+        """Each column's fall in impurity, or its share of all of them: all zero if there is none."""
+        # Leaves fall in an extra first bin.
+        gains = np.bincount(np.maximum(self._tree.columns + 1, 0), self._tree.mass, self.n_features + 1)[1:]
+        return gains / ((gains.sum() or 1) if normalize else self.weighted_n_node_samples[0])
+
+    def apply(self, X: Any) -> NDArray[np.intp]:
+        return Grove([self._tree], self.n_features, self._n_classes).leaves(np.asarray(X)).ravel()
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        return self.value[self.apply(X), 0]
+
+    def decision_path(self, X: Any) -> sparse.csr_matrix:
+        return self.paths_to(self.apply(X))
+
+    def paths_to(self, leaves: NDArray[np.intp]) -> sparse.csr_matrix:
+        """For each leaf, a 1 at every node on the way to it."""
+        ends = np.r_[0, np.cumsum(self.depths[leaves] + 1)]
+        nodes, places = np.empty(ends[-1], np.intp), ends[1:] - 1
+        while len(leaves):
+            nodes[places] = leaves
+            places, leaves = places[leaves > 0] - 1, self.parents[leaves[leaves > 0]]
+        return sparse.csr_matrix(
+            (np.ones(len(nodes), np.intp), nodes, ends), (len(ends) - 1, self.node_count)
+        )
+
+    def path(self, node: int) -> list[int]:
+        """The nodes from the root to this one."""
+        nodes = [node]
+        while nodes[-1]:
+            nodes.append(int(self.parents[nodes[-1]]))
+        return nodes[::-1]
+
+    @property
+    def _entries(self) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
+        return self._tree.leaf_entries(self.max_n_classes)
+
+    def _subtotals(self, own: NDArray[Any]) -> NDArray[np.float64]:
+        totals = np.array(own, np.float64, order="C")
+        _add_up(self._left, totals.reshape(self.node_count, -1))
+        return totals
+
+
+@lean_kernel
+def _add_up(left_children: NDArray[np.int64], table: NDArray[np.float64]) -> None:
+    """Add to each node's row those of all the nodes under it."""
+    for node in range(len(table) - 1, -1, -1):
+        left = left_children[node]
+        if left >= 0:
+            for j in range(table.shape[1]):
+                table[node, j] += table[left, j] + table[left + 1, j]

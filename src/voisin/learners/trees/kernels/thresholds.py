@@ -1,0 +1,303 @@
+"""The best cut of a node's rows along one key, found without sorting them.
+
+The rows are tallied in slots that follow the order of their keys, the tallies become running sums, and
+the cut after each slot is scored. A row's slot is whichever of these costs least:
+
+- its key, when the keys span a short range;
+- the number of rows with a smaller key, when the rows are few;
+- the leading bits of its key. Cuts then hide inside the slots. Each slot's best is bounded, and those
+  that might win make *windows*, whose rows are searched again in the same way. No cut is lost.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from voisin.jit.lanes import bits, first_bit, where
+from voisin.jit.octets import (
+    WIDTH,
+    bit_length,
+    first_lane,
+    first_lanes,
+    lane_numbers,
+    load,
+    load_double,
+    splat,
+    store,
+    sums_to_end,
+    widen,
+)
+from voisin.jit.pointers import address, ahead, either, keep_rolled, local, step
+from voisin.learners.trees.kernels.criteria import promising, score_cuts
+from voisin.learners.trees.kernels.node import Node
+from voisin.learners.trees.kernels.workspace import (
+    FEWEST_BINS,
+    MOST_BINS,
+    PLANE,
+    SLOTS,
+    SQUARED_ERROR,
+    Rules,
+    Work,
+)
+
+_KEYS = 2 * WIDTH
+# The costs of the three kinds of slot are compared in cells of the tally.
+_PAIRS_PER_CELL = 16
+_WINDOWS_COST = 1000
+_ROWS_PER_BIN = 8
+# A window's record holds its lowest and highest key and its parent's start and stop, then, for each
+# plane, the sum of the node's rows up to its end.
+_HEADER = 4
+NO_CUT = -2
+
+# Up to this many items, counting the smaller ones is faster than merging.
+_RUN = 64
+
+
+class Cut(NamedTuple):
+    score: float
+    # Rows with a key up to this one go left. NO_CUT until a cut beats the score.
+    key: int
+    left_units: float
+
+
+class Window(NamedTuple):
+    """Some rows of a node, the range of their keys, and the node's sums up to the end of that range."""
+
+    start: int
+    stop: int
+    low: int
+    high: int
+    sums: Any
+
+
+class Slots(NamedTuple):
+    """A row's slot is ``(keys[row] - origin) >> shift``. ``keys`` may hold counts of smaller keys."""
+
+    keys: Any
+    origin: int
+    shift: int
+    size: int
+
+
+@step
+def best_cut(work: Work, rules: Rules, node: Node, low: int, high: int, sparse: bool, to_beat: float) -> Cut:
+    """The best cut of the keys, which run from ``low`` to ``high``. Of tied cuts, the lowest.
+
+    ``sparse`` says that most keys are probably ``low``. Those rows are then known from the others' sums.
+    """
+    best, waiting = Cut(to_beat, NO_CUT, 0.0), 0
+    window = Window(node.start, node.start + node.size, low, high, node.totals)
+    if sparse:
+        window = _narrow(work, rules, Window(window.start, window.stop, low + 1, high, window.sums))
+    while True:
+        slots = _lay_slots(work, node, window)
+        tally(work, rules, window.start, window.stop - window.start, slots)
+        _accumulate(work, node, slots.size, window.sums)
+        best = _improve(work, node, window, slots, score_cuts(work, rules, node, slots.size), best)
+        if slots.shift:
+            waiting = _push_windows(work, rules, node, window, slots, best.score - node.tolerance, waiting)
+        if not waiting:
+            return best
+        waiting -= 1
+        record = ahead(work.windows, waiting * (_HEADER + node.planes))
+        lowest, highest, start, stop = record[0], record[1], record[2], record[3]
+        window = _narrow(work, rules, Window(start, stop, lowest, highest, ahead(record, _HEADER)))
+
+
+@step
+def _lay_slots(work: Work, node: Node, window: Window) -> Slots:
+    keys, count = ahead(work.key, window.start), window.stop - window.start
+    by_count, shift = _choose_slots(count, window.high - window.low, node.planes)
+    # An empty first slot gives the cut before a window, and the lower end of the next slot's bound.
+    empty = (window.start > node.start) | (shift > 0)
+    if by_count:
+        _count_smaller(keys, count, work.slot)
+        return Slots(work.slot, 0 - empty, 0, count + empty)
+    origin = window.low - empty * (1 << shift)
+    return Slots(keys, origin, shift, ((window.high - origin) >> shift) + 1)
+
+
+@step
+def _improve(work: Work, node: Node, window: Window, slots: Slots, top: float, best: Cut) -> Cut:
+    """``best``, or the cut after the first slot that scores ``top``, if that is better, or tied and lower."""
+    beats = top > best.score + node.tolerance
+    if not beats and (best.key == NO_CUT or top < best.score - node.tolerance):
+        return best
+    score = top if beats else best.score
+    slot = first_reaching(work.score, score - node.tolerance)
+    key = slots.origin + ((slot + 1) << slots.shift) - 1
+    if address(slots.keys) == address(work.slot):
+        # The slots hold counts, so a row in this one gives the key.
+        key = window.low - 1 if key < 0 else work.key[window.start + _find(work.slot, key)]
+    key = min(key, window.high)
+    return take_cut(work, node, score, key, slot) if beats or key < best.key else best
+
+
+@step
+def _choose_slots(count: int, span: int, planes: int) -> tuple[bool, int]:
+    """Whether to count smaller keys, and otherwise how many low bits of a key to ignore."""
+    bins = min(max(count // _ROWS_PER_BIN, FEWEST_BINS), MOST_BINS)
+    by_key = span * planes if span < SLOTS else 2**62
+    by_count = count * (count // _PAIRS_PER_CELL + planes) if count < SLOTS else 2**62
+    coarse = _WINDOWS_COST + 2 * bins * planes
+    if by_key <= coarse or by_count <= coarse:
+        return by_count < by_key, 0
+    return False, bit_length(span // bins)
+
+
+@step
+def _count_smaller(keys: Any, count: int, slots: Any) -> None:
+    for block in range(0, count, 2 * _KEYS):
+        first, second = load_double(keys, block), load_double(keys, block + _KEYS)
+        under_first = under_second = first - first
+        for i in range(count):
+            keep_rolled()
+            under_first = where(first > keys[i], under_first + 1, under_first)
+            under_second = where(second > keys[i], under_second + 1, under_second)
+        store(slots, block, under_first)
+        store(slots, block + _KEYS, under_second)
+
+
+@step
+def tally(work: Work, rules: Rules, start: int, count: int, slots: Slots) -> None:
+    for i in range(0, count, WIDTH):
+        keep_rolled()
+        inside, slot = first_lanes(count - i), (widen(load(slots.keys, i)) - slots.origin) >> slots.shift
+        _add(work, inside, load(work.plane, start + i) + slot, ahead(work.amount, start + i))
+        if rules.criterion == SQUARED_ERROR:
+            _add(work, inside, slot + 2 * PLANE, ahead(work.units, start + i))
+        if rules.min_leaf_rows > 1:
+            _add(work, inside, slot + (rules.most_planes - 1) * PLANE, work.ones)
+
+
+@step
+def _add(work: Work, inside: Any, cells: Any, amounts: Any) -> None:
+    """Add eight amounts. Those past the last row go to spare cells, which costs less than a test."""
+    store(work.cells, 0, where(inside, cells, lane_numbers() + (PLANE - WIDTH)))
+    for lane in range(WIDTH):
+        work.tally[work.cells[lane]] += amounts[lane]
+
+
+@step
+def _accumulate(work: Work, node: Node, slots: int, ends: Any) -> None:
+    """Turn the tally into the sums up to each slot, counting back from ``ends``, and leave it zero."""
+    for plane in range(node.planes):
+        cells, left = ahead(work.tally, node.homes[plane]), ahead(work.left, plane * PLANE)
+        through, slot = splat(ends[plane]), slots - 1 & -WIDTH
+        while slot >= 0:
+            keep_rolled()
+            own = load(cells, slot)
+            onward = sums_to_end(own)
+            store(cells, slot, splat(0))
+            store(left, slot, through - onward + own)
+            through = through - first_lane(onward)
+            slot -= WIDTH
+
+
+@step
+def take_cut(work: Work, node: Node, score: float, key: int, slot: int) -> Cut:
+    """Make the cut after a slot the best so far."""
+    for plane in range(node.planes):
+        keep_rolled()
+        work.best_left[plane] = work.left[plane * PLANE + slot]
+    return Cut(score, key, work.left_weight[slot])
+
+
+@step
+def first_reaching(scores: Any, needed: float) -> int:
+    slot = 0
+    while bits(load(scores, slot) >= needed) == 0:
+        slot += WIDTH
+    return slot + first_bit(bits(load(scores, slot) >= needed))
+
+
+@step
+def _find(slots: Any, slot: int) -> int:
+    """A row in the slot, which is not empty: an empty one only repeats the score before it."""
+    i = 0
+    while bits(load_double(slots, i) == slot) == 0:
+        i += _KEYS
+    return i + first_bit(bits(load_double(slots, i) == slot))
+
+
+@step
+def _push_windows(
+    work: Work, rules: Rules, node: Node, parent: Window, slots: Slots, needed: float, waiting: int
+) -> int:
+    """Make one window of the promising slots in each vector, and return how many now wait."""
+    for slot in range(0, slots.size - 1, WIDTH):
+        alive = promising(work, rules.criterion, node, slot, needed) & bits(
+            first_lanes(slots.size - 1 - slot)
+        )
+        if alive:
+            first, final = slot + 1 + first_bit(alive), slot + bit_length(alive)
+            record = ahead(work.windows, waiting * (_HEADER + node.planes))
+            record[0] = slots.origin + (first << slots.shift)
+            record[1] = slots.origin + ((final + 1) << slots.shift) - 1
+            record[2], record[3] = parent.start, parent.stop
+            for plane in range(node.planes):
+                keep_rolled()
+                record[_HEADER + plane] = work.left[plane * PLANE + final]
+            waiting += 1
+    return waiting
+
+
+@step
+def _narrow(work: Work, rules: Rules, wide: Window) -> Window:
+    """Copy, above the rows of ``wide``, those whose keys lie in its range."""
+    end, low, high = wide.stop, wide.high, wide.low
+    for block in range(wide.start, wide.stop, 64):
+        inside = 0
+        for part in range(0, 64, _KEYS):
+            keys = load_double(work.key, block + part)
+            inside |= bits((keys >= wide.low) & (keys <= wide.high)) << part
+        inside &= either(wide.stop - block < 64, (1 << wide.stop - block) - 1, -1)
+        while inside:
+            i = block + first_bit(inside)
+            inside &= inside - 1
+            key = work.key[end] = work.key[i]
+            work.plane[end], work.amount[end] = work.plane[i], work.amount[i]
+            if rules.criterion == SQUARED_ERROR:
+                work.units[end] = work.units[i]
+            low, high = min(key, low), max(key, high)
+            end += 1
+    return Window(wide.stop, end, low, high, wide.sums)
+
+
+@step
+def sort(items: Any, spare: Any, count: int) -> Any:
+    """Return whichever of the two arrays ends up sorted. Each has room for a vector more than ``count``."""
+    for start in range(0, count, _RUN):
+        _place_by_count(items, spare, start, min(start + _RUN, count))
+    run = _RUN
+    while run < count:
+        items, spare = spare, items
+        for start in range(0, count, 2 * run):
+            _merge(items, spare, start, min(start + run, count), min(start + 2 * run, count))
+        run *= 2
+    return spare
+
+
+@step
+def _place_by_count(items: Any, placed: Any, start: int, stop: int) -> None:
+    places = local(WIDTH)
+    for first in range(start, stop, WIDTH):
+        block, place = load(items, first), splat(start)
+        for i in range(start, stop):
+            keep_rolled()
+            place = where(block > items[i], place + 1, place)
+        store(places, 0, place)
+        for lane in range(min(WIDTH, stop - first)):
+            keep_rolled()
+            placed[places[lane]] = items[first + lane]
+
+
+@step
+def _merge(items: Any, merged: Any, start: int, middle: int, stop: int) -> None:
+    left, right = start, middle
+    for place in range(start, stop):
+        keep_rolled()
+        from_left = (right == stop) | ((left < middle) & (items[left] < items[right]))
+        merged[place] = either(from_left, items[left], items[right])
+        left, right = left + from_left, right + 1 - from_left

@@ -1,0 +1,185 @@
+"""The reason for one prediction, of a Model or of a bare estimator."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from voisin.document.blocks import Document, as_data
+from voisin.document.display import Displayed
+from voisin.errors import VoisinError
+from voisin.learners.learner import Case, Learner
+from voisin.locale import Language, Number, Text, msg, plural
+from voisin.model.model import Model
+from voisin.model.report import prediction_document
+from voisin.notices import Notice
+from voisin.recipe.gaps import Gaps
+from voisin.recipe.legend import Legend
+from voisin.table.column import ColumnType, Label
+from voisin.table.read.tables import read_table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Displayed):
+    # Counted from 1, as in a file.
+    row_number: int
+    # The row as it was given, and as the learner met it.
+    cells: Mapping[str, Text]
+    case: Case
+    prediction: Label
+    # By class, and empty for a numeric target.
+    probabilities: dict[Label, float]
+    # The learner's own account.
+    working: Document
+    threshold: float | None = None
+    # The target's cell, if the row has one.
+    truth: str | None = None
+    notices: tuple[Notice, ...] = ()
+
+    def document(self) -> Document:
+        return prediction_document(self)
+
+    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+        """What ``--json`` prints. ``working`` holds the tables of the explanation, with raw numbers."""
+        names = [feature.name for feature in self.case.legend.features]
+        return {
+            "row": self.row_number,
+            "target": self.case.legend.target,
+            "prediction": self.prediction,
+            "probabilities": self.probabilities or None,
+            "threshold": self.threshold,
+            "truth": self.truth,
+            "values": dict(zip(self.cells, as_data(list(self.cells.values()), lang), strict=True)),
+            "prepared": dict(zip(names, self.case.x.tolist(), strict=True)),
+            "working": as_data(self.working.blocks, lang),
+            "notices": [notice.to_dict(lang) for notice in self.notices],
+        }
+
+
+def explain(model: Any, rows: Any, row: int = 0, *, lang: Language = "en") -> Explanation:
+    """Work through the prediction for one of ``rows``, counted from 0.
+
+    ``model`` is a Model, the path of a saved one, a Study, or a fitted voisin estimator, which may end a
+    Pipeline or be the best of a search. A Model or a Pipeline takes whatever its ``predict`` takes. An
+    estimator takes a matrix, or one row of numbers.
+    """
+    if isinstance(model, str | os.PathLike):
+        from voisin.model.file import load
+
+        model = load(model)
+    model = getattr(model, "best_estimator_", getattr(model, "model", model))
+    if isinstance(model, Model):
+        return _of_model(model, rows, row).in_language(lang)
+    last = model.steps[-1][1] if hasattr(model, "steps") else model
+    if not isinstance(last, Learner):
+        library, name = type(last).__module__.partition(".")[0], type(last).__name__
+        raise VoisinError(
+            msg(
+                "A {kind} cannot be explained. Give study.model, or a fitted estimator of voisin's.",
+                kind=("scikit-learn " if library == "sklearn" else "") + name,
+            )
+        )
+    try:
+        check_is_fitted(last)
+    except NotFittedError:
+        raise VoisinError(msg("The estimator is not fitted. Call its fit method first.")) from None
+    names = [str(name) for name in getattr(last, "feature_names_in_", ())]
+    if last is not model and len(model) > 1:
+        rows = np.asarray(model[:-1].transform(rows))
+        # Not every step can name its columns.
+        with contextlib.suppress(AttributeError):
+            names = names or model[:-1].get_feature_names_out().tolist()
+    return _of_estimator(last, _matrix(rows, names, last.n_features_in_), names, row).in_language(lang)
+
+
+def _position(row: Any, count: int) -> int:
+    if isinstance(row, bool) or not isinstance(row, int | np.integer):
+        raise VoisinError(
+            msg("row is {row}. Give one whole number: a position counted from 0.", row=repr(row))
+        )
+    if not -count <= row < count:
+        raise VoisinError(
+            plural(
+                "row is {row}, but there is {n} row. Give a position counted from 0.",
+                "row is {row}, but there are {n} rows. Give a position counted from 0.",
+                count,
+                row=str(row),
+            )
+        )
+    return int(row) % count
+
+
+def _of_model(model: Model, rows: Any, row: int) -> Explanation:
+    table = model.table(rows)
+    # A bad cell in another row is no obstacle.
+    one = table.take([_position(row, len(table))])
+    inputs = model.read(one)
+    case, predicted = model.case(inputs, 0), model.apply(inputs)
+    proba = [] if predicted.proba is None else predicted.proba[0].tolist()
+    target = one.find(model.target)
+    truth = None if target is None else one.cells[target].to_list()[0]
+    return Explanation(
+        int(one.row_numbers[0]),
+        inputs.cells(0),
+        case,
+        predicted.values.tolist()[0],
+        dict(zip(model.classes, proba, strict=True)),
+        model.learner.explain(case),
+        model.threshold,
+        None if truth is None or truth != truth else str(truth).strip() or None,
+        (*one.notices, *Gaps(model.recipe).add(inputs).notices()),
+    )
+
+
+def _of_estimator(estimator: Learner, matrix: Any, names: list[str], row: int) -> Explanation:
+    position = _position(row, len(matrix))
+    x = matrix[position : position + 1]
+
+    # A Learner explains with its classes numbered from 0, as in a study.
+    learner, classes = copy.copy(estimator), estimator.classes_.tolist() if is_classifier(estimator) else []
+    if hasattr(learner, "feature_names_in_"):
+        del learner.feature_names_in_
+    predicted = learner.predict(x)
+    if predicted.size > 1:
+        raise VoisinError(msg("The estimator predicts several targets. Fit one for each, to explain them."))
+    proba = learner.predict_proba(x)[0].tolist() if classes else []
+    if classes:
+        learner.number_classes(classes).classes_ = np.arange(len(classes))
+    legend = Legend.plain(names or [f"x{column + 1}" for column in range(x.shape[1])], classes)
+    case = Case(legend, x[0])
+    cells = {
+        feature.name: Number(value) for feature, value in zip(legend.features, x[0].tolist(), strict=True)
+    }
+    probabilities = dict(zip(classes, proba, strict=True))
+    return Explanation(
+        position + 1, cells, case, predicted.ravel().tolist()[0], probabilities, learner.explain(case)
+    )
+
+
+def _matrix(rows: Any, names: list[str], width: int) -> Any:
+    """The columns of a frame, a series or a dict are matched by name, if the estimator has names."""
+    if names and (hasattr(rows, "columns") or hasattr(rows, "keys")):
+        columns = read_table(rows).columns(names, [ColumnType("number")] * width)
+        return np.column_stack([column.values for column in columns])
+    try:
+        matrix = np.array(rows, np.float64, ndmin=2)
+    except (TypeError, ValueError):
+        matrix = np.zeros((0, 0))
+    if matrix.ndim != 2 or matrix.shape[1] != width:
+        raise VoisinError(
+            plural(
+                "The estimator needs rows of {n} number. Give a matrix with that many columns.",
+                "The estimator needs rows of {n} numbers. Give a matrix with that many columns.",
+                width,
+            )
+        )
+    return matrix

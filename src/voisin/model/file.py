@@ -1,0 +1,229 @@
+"""A Model to a file and back. docs/model-file.md describes the format."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from voisin import __version__
+from voisin.errors import VoisinError
+from voisin.learners import families
+from voisin.learners.learner import Learner, State
+from voisin.locale import Text, msg
+from voisin.model.archive import NotAnArchiveError, read_archive, write_archive
+from voisin.model.conformal import Calibration
+from voisin.model.model import Model
+from voisin.notices import Notice
+from voisin.recipe.state import (
+    expect,
+    floats,
+    inputs_state,
+    labels,
+    recipe_state,
+    restore_inputs,
+    restore_recipe,
+)
+from voisin.table.column import Task
+from voisin.table.read.sources import located, opened
+from voisin.table.write.files import PathLike, replacing
+
+_WORD_LISTS = ("missing", "not_missing", "row_labels")
+
+FORMAT = 3
+
+MANIFEST = "shards.json"
+
+
+def model_state(model: Model) -> State:
+    learner = model.learner
+    # The number of threads belongs to a machine, and not to a model.
+    names = [name for name in learner.parameter_names() if name != "n_jobs"]
+    # The recipe makes the prepared rows again from the raw ones.
+    learned = {key: value for key, value in learner.state().items() if key != "X" or not learner.keeps_rows}
+    return {
+        "family": model.family,
+        "target": model.target,
+        "classes": list(model.classes),
+        "positive": model.positive,
+        "threshold": model.threshold,
+        "calibration": None if model.calibration is None else model.calibration.misses,
+        **{name: list(getattr(model, name)) for name in _WORD_LISTS},
+        "recipe": recipe_state(model.recipe),
+        "parameters": {name: _plain(name, getattr(learner, name)) for name in names},
+        "learner": learned,
+        "training": None if model.training is None else inputs_state(model.training),
+    }
+
+
+def restore_model(state: State, create: Callable[[str, Task], Learner]) -> Model:
+    """``create`` gives a family's unfitted learner. A bad state raises ValueError, TypeError or KeyError."""
+    classes, positive, threshold = labels(state["classes"]), state["positive"], state["threshold"]
+    expect(isinstance(state["target"], str) and isinstance(state["family"], str), "the target or the family")
+    expect(positive is None or positive in classes, "the positive class")
+    expect(
+        threshold is None or (len(classes) == 2 and positive is not None and threshold >= 0), "the threshold"
+    )
+    recipe = restore_recipe(state["recipe"])
+    parameters = {name: _original(value) for name, value in dict(state["parameters"]).items()}
+    learner = create(state["family"], "classification" if classes else "regression")
+    learned, training = dict(state["learner"]), None
+    if learner.keeps_rows:
+        training = restore_inputs(state["training"], recipe.sources)
+        learned["X"] = recipe.matrix(training)
+    learner = learner.with_params(parameters).restore(learned)
+    expect(learner.n_features_in_ == recipe.width, "the number of columns")
+    if classes:
+        numbers = learner.classes_
+        expect(numbers.dtype.kind in "iu" and np.isin(numbers, np.arange(len(classes))).all(), "the classes")
+    calibration = None
+    if state["calibration"] is not None:
+        calibration = Calibration(floats(state["calibration"], (None,)))
+        expect((np.diff(calibration.misses, prepend=-1e-9) >= 0).all(), "the calibration")
+    # Format 1 has none of these lists, and format 2 no labels.
+    words = {name: tuple(map(str, labels(state.get(name, [])))) for name in _WORD_LISTS}
+    expect(len(words["row_labels"]) in (0, len(training or ())), "the labels of the rows")
+    return Model(
+        state["family"],
+        recipe,
+        learner,
+        state["target"],
+        classes,
+        positive,
+        threshold,
+        training,
+        calibration,
+        **words,
+    )
+
+
+def check_savable(name: str, value: Any) -> None:
+    _plain(name, value)
+
+
+def _plain(name: str, value: Any) -> Any:
+    """JSON has no infinity, and only text as keys."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {"pairs": [[_plain(name, key), _plain(name, item)] for key, item in value.items()]}
+    if isinstance(value, list | tuple):
+        return [_plain(name, item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise VoisinError(
+        msg(
+            "The parameter {name} is a Python object, which a model file cannot hold. Use a built-in choice.",
+            name=name,
+        )
+    )
+
+
+def _original(value: Any) -> Any:
+    if isinstance(value, dict):
+        if "float" in value:
+            return float(value["float"])
+        return {key: _original(item) for key, item in value["pairs"]}
+    return [_original(item) for item in value] if isinstance(value, list) else value
+
+
+def write_model(model: Model, path: PathLike) -> list[Notice]:
+    """Write a model file, or leave the old one whole. Returns what the user should know about it."""
+    if not isinstance(model, Model):
+        raise VoisinError(
+            msg("Only a Model can be saved, not this {kind}. Pass study.model.", kind=type(model).__name__)
+        )
+    content = {"format": FORMAT, "voisin": __version__, "model": model_state(model)}
+    with replacing(path) as draft, draft.open("wb") as file:
+        write_archive(file, content)
+    if model.training is None:
+        return []
+    message = msg(
+        '"{file}" contains the {count} training rows. Share it only with people who may see them.',
+        file=Path(path).name,
+        count=len(model.training),
+    )
+    return [Notice("rows-in-model", message)]
+
+
+def read_model(path: PathLike) -> Model:
+    """Read a model file. Nothing in it is run, and all of it is checked before use."""
+    name = Path(path).name
+    with opened(path) as file:
+        try:
+            content = read_archive(file, lambda head: _check_format(head, name))
+            return restore_model(content["model"], families.create)
+        except NotAnArchiveError:
+            raise VoisinError(
+                msg(
+                    '"{file}" is not a voisin model, or is cut short. Make one with voisin study --save.',
+                    file=name,
+                )
+            ) from None
+        except (_NewerFormatError, MemoryError):
+            raise
+        # Whatever a file from elsewhere makes go wrong, the fault is the file's.
+        except Exception as error:
+            raise VoisinError(
+                msg(
+                    'The model file "{file}" is damaged ({reason}). Save it again.',
+                    file=name,
+                    reason=_reason(error),
+                )
+            ) from error
+
+
+class _NewerFormatError(VoisinError):
+    pass
+
+
+def _check_format(head: dict[str, object], name: str) -> None:
+    number = head.get("format")
+    if type(number) is not int or number < 1:
+        raise ValueError("no format number")
+    if number > FORMAT:
+        raise _NewerFormatError(
+            msg(
+                '"{file}" has format {number}, and this voisin reads up to format {known}. Upgrade voisin.',
+                file=name,
+                number=number,
+                known=FORMAT,
+            )
+        )
+
+
+def _reason(error: Exception) -> Text:
+    if isinstance(error, KeyError):
+        return msg("{name} is missing", name=str(error)[:80])
+    return " ".join(str(error).split())[:160].rstrip(".") or type(error).__name__
+
+
+def save(model: Any, path: PathLike) -> list[Notice]:
+    """Write a Model or a Study's, or leave the old one whole. Returns what the user should know about it."""
+    model = getattr(model, "model", model)
+    if isinstance(model, Model) and model.learner.sharded:
+        from voisin.distributed.saving import save_shards
+
+        return save_shards(model, located(path), MANIFEST)
+    return write_model(model, path)
+
+
+def load(path: PathLike) -> Model:
+    """Read a saved model. Nothing in it is run, and all of it is checked before use."""
+    if holds_shards(path):
+        from voisin.distributed.saving import load_shards
+
+        return load_shards(located(path), MANIFEST)
+    return read_model(path)
+
+
+def holds_shards(path: PathLike) -> bool:
+    try:
+        return (located(path) / MANIFEST).is_file()
+    except (OSError, ValueError):
+        return False

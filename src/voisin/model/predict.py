@@ -1,0 +1,133 @@
+"""Applies a model to a table of any length, a part at a time."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from voisin import parallel
+from voisin.model.model import Model, Predicted
+from voisin.notices import Notice
+from voisin.recipe.gaps import Gaps
+from voisin.recipe.inputs import Inputs
+from voisin.table.column import Label
+from voisin.table.options import Reading
+from voisin.table.read.folder import parts_of
+from voisin.table.read.sources import is_folder
+from voisin.table.read.tables import read_parts
+from voisin.table.table import Table
+from voisin.table.write.extended import Extended
+
+# Of the matrix and of the class shares, which may be far wider than the file.
+_CELLS_AT_ONCE = 4_000_000
+
+# The columns that voisin predict writes.
+PREDICTION = "prediction"
+PROBABILITY = "probability_"
+
+
+@dataclass(frozen=True, eq=False)
+class PredictedPart:
+    model: Model
+    table: Table
+    inputs: Inputs
+    predicted: Predicted
+
+    def added(self) -> dict[str, Any]:
+        """The columns that go beside the input rows."""
+        columns: dict[str, Any] = {PREDICTION: self.predicted.values}
+        if self.predicted.proba is not None:
+            names = [f"{PROBABILITY}{label}" for label in self.model.classes]
+            columns |= dict(zip(names, self.predicted.proba.T, strict=True))
+        region = self.predicted.region
+        if region is not None and self.model.classes:
+            columns[f"{PREDICTION}_set"] = [" | ".join(map(str, labels)) for labels in self.sets()]
+        elif region is not None:
+            columns |= {f"{PREDICTION}_low": region[:, 0], f"{PREDICTION}_high": region[:, 1]}
+        return columns
+
+    def sets(self) -> list[list[Label]]:
+        assert self.predicted.region is not None
+        return [list(itertools.compress(self.model.classes, row)) for row in self.predicted.region.tolist()]
+
+    def records(self) -> list[dict[str, Any]]:
+        """What ``--json`` prints for each row."""
+        predicted = self.predicted
+        fields = {"row": self.table.row_numbers.tolist(), PREDICTION: predicted.values.tolist()}
+        if predicted.proba is not None:
+            labels = list(map(str, self.model.classes))
+            fields["probabilities"] = [
+                dict(zip(labels, row, strict=True)) for row in predicted.proba.tolist()
+            ]
+        if predicted.region is not None:
+            fields |= {"set": self.sets()} if self.model.classes else {"interval": predicted.region.tolist()}
+        return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
+
+    def extended(self) -> Extended:
+        numbers = {
+            self.table.resolve(source.name): self.inputs.values[:, column]
+            for column, source in enumerate(self.inputs.sources)
+            if source.role == "number"
+        }
+        return Extended(self.table, self.added(), numbers)
+
+
+class Predicting:
+    """Iterate for the batches. Afterwards, ``rows`` and ``notices()`` cover them all."""
+
+    def __init__(
+        self, model: Model, data: Any, reading: Reading | None = None, coverage: float | None = None
+    ) -> None:
+        self.model, self.rows = model, 0
+        self._data, self._reading, self._coverage = data, model.reading(reading), coverage
+        self._gaps = Gaps(model.recipe)
+        self._notices: dict[tuple[Any, ...], Notice] = {}
+
+    def __iter__(self) -> Iterator[PredictedPart]:
+        size = max(1, _CELLS_AT_ONCE // (self.model.recipe.width + len(self.model.classes)))
+        for table in self._parts():
+            inputs = self.model.read(table)
+            self._gaps.add(inputs)
+            self._gather(table.notices)
+            self.rows += len(table)
+            for start, stop in parallel.blocks(len(table), size):
+                part = table if len(table) <= size else table.take(np.arange(start, stop))
+                rows = replace(inputs, values=inputs.values[start:stop], row_numbers=part.row_numbers)
+                yield PredictedPart(self.model, part, rows, self.model.apply(rows, coverage=self._coverage))
+
+    def notices(self) -> list[Notice]:
+        return [*self._notices.values(), *self._gaps.notices()]
+
+    def _parts(self) -> Iterator[Table]:
+        if is_folder(self._data):
+            yield from _in_one_order(part.table(self._reading) for part in parts_of(self._data))
+        else:
+            yield from read_parts(self._data, self._reading)
+
+    def _gather(self, notices: list[Notice]) -> None:
+        """Say once, with the counts added up, what every part of a long file would say."""
+        earlier = dict(self._notices)
+        for notice in notices:
+            message = notice.message
+            key = (message.template, *(message.values.get(name) for name in ("column", "name", "line")))
+            if key not in earlier:
+                self._notices[key] = notice
+            elif "n" in message.values and "numbers" not in message.values:
+                first = earlier[key].message
+                total = {**first.values, "n": first.values["n"] + message.values["n"]}
+                if "lines" in total and total["lines"][-1] != "…":
+                    total["lines"] = [*total["lines"], "…"]
+                self._notices[key] = Notice(notice.code, replace(first, values=total))
+
+
+def _in_one_order(tables: Iterator[Table]) -> Iterator[Table]:
+    """The files of a folder may order their columns differently, and the output has one header."""
+    names: tuple[str, ...] = ()
+    for table in tables:
+        names = table.names = names or table.names
+        table.cells = {name: table.cells[name] for name in names}
+        yield table

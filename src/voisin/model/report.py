@@ -1,0 +1,92 @@
+"""An explanation: the answer, the row before and after preparation, and then the learner's working."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from voisin.document.blocks import Block, Document, Facts, Grid, Paragraph, Section, joined
+from voisin.document.sections import notices_section
+from voisin.document.text import capitalised, in_full
+from voisin.learners.decision import threshold_outcome
+from voisin.locale import Number, Text, msg
+
+if TYPE_CHECKING:
+    from voisin.model.explain import Explanation
+
+_LONGEST_TABLE = 25
+_MOST_VALUES = 3
+
+
+def prediction_document(explanation: Explanation) -> Document:
+    working = explanation.working
+    steps = list(working.blocks)
+    if not all(isinstance(block, Section) for block in steps):
+        steps = [Section(capitalised(working.title), steps)]
+    blocks = [
+        Paragraph(_answer(explanation), lead=True),
+        notices_section(explanation.notices),
+        Section(msg("The row"), _row(explanation)),
+        *steps,
+    ]
+    title = msg(
+        "Row {row}: predicting {target}",
+        row=Number(explanation.row_number, "d"),
+        target=explanation.case.legend.target,
+    )
+    return Document(title, blocks)
+
+
+def _answer(explanation: Explanation) -> Text:
+    prediction, legend = explanation.prediction, explanation.case.legend
+    sentences: list[Text]
+    if not explanation.probabilities:
+        sentences = [msg("The model predicts {value}.", value=prediction)]
+    else:
+        share = explanation.probabilities[prediction]
+        sentences = [
+            msg(
+                'The model predicts "{label}", with a probability of {share:.1%}.',
+                label=str(prediction),
+                share=share,
+            )
+        ]
+        proba = np.array(list(explanation.probabilities.values()))
+        sentences += [outcome.text for outcome in threshold_outcome(proba, legend)]
+    if explanation.truth is not None:
+        sentences.append(msg('The table says "{value}".', value=explanation.truth))
+    return joined(sentences, " ")
+
+
+def _row(explanation: Explanation) -> list[Block]:
+    features, x = explanation.case.legend.features, explanation.case.x.tolist()
+    sources = explanation.case.legend.sources()
+
+    def prepared(columns: list[int]) -> Text:
+        if len(columns) == 1:
+            return Number(x[columns[0]])
+        if features[columns[0]].kind != "indicator":
+            listed: list[Text] = [Number(x[i]) for i in columns]
+            return joined(listed[:_MOST_VALUES] + ["…"] * (len(columns) > _MOST_VALUES), " · ")
+        parts = [joined([features[i].name, Number(x[i])], " → ") for i in columns if x[i] != 0]
+        return (
+            msg("{ones}, the other levels → 0", ones=joined(parts, " · "))
+            if parts
+            else msg("every level → 0")
+        )
+
+    rows = [
+        [name, in_full(cell), prepared(sources[name])]
+        for name, cell in explanation.cells.items()
+        if name in sources
+    ]
+    rows += [
+        [name, "", prepared(columns)] for name, columns in sources.items() if name not in explanation.cells
+    ]
+    if all(before == in_full(after) for _, before, after in rows):
+        return [Facts([(name, cell) for name, cell, _ in rows])]
+    if len(rows) <= _LONGEST_TABLE:
+        return [Grid([msg("Column"), msg("As given"), msg("Prepared")], rows)]
+    pairs = [(name, joined([before, after], " → ") if before else after) for name, before, after in rows]
+    return [Paragraph(msg("Each value as given, and once prepared.")), Facts(pairs)]

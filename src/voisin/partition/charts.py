@@ -1,0 +1,216 @@
+"""The charts of a partition: its rows on a plane, Ward's tree, and each column by class."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.document.blocks import joined
+from voisin.document.charts import (
+    Axis,
+    Boxes,
+    Chart,
+    Labels,
+    Layer,
+    Panels,
+    Points,
+    Rule,
+    Segments,
+    Tiles,
+    snapped,
+    spread,
+)
+from voisin.locale import Number, Text, msg
+from voisin.metrics.inertia import Moments
+from voisin.metrics.inertia_report import (
+    MOST_COLUMNS_SHOWN,
+    captions,
+    classes_caption,
+    columns_caption,
+    shown_classes,
+)
+from voisin.metrics.kernels.sums import Floats
+from voisin.partition.class_tables import levels_caption, shown_columns, shown_levels
+from voisin.partition.profiles import Profile
+from voisin.partition.rows import Partition
+from voisin.recipe.inputs import Inputs, Rows, Source
+
+if TYPE_CHECKING:
+    from voisin.partition.clustering import Hierarchy
+
+
+_DAYS_IN_YEAR = 365.2425
+_STEPS = 100
+
+_BRANCHES = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    title: Text
+    # None for a table of one column: the classes then go down the chart.
+    axes: tuple[Axis, Axis | None]
+    # One line for each row. NaN is a missing cell.
+    points: Floats
+    seed: int
+
+    @classmethod
+    def of(cls, X: Floats, inputs: Inputs, plotted: tuple[int, ...], seed: int) -> Plane:
+        if not plotted and (inputs.categorical or X.shape[1] > 1):
+            return cls._principal(X, seed)
+        sources = {column: inputs.sources[column] for column in plotted or (0,)}
+        points = np.column_stack([drawable(source, inputs.values[:, i]) for i, source in sources.items()])
+        first, *second = (axis_of(source, source.name) for source in sources.values())
+        return cls(msg("The rows by class"), (first, second[0] if second else None), points, seed)
+
+    @classmethod
+    def _principal(cls, X: Floats, seed: int) -> Plane:
+        from sklearn.decomposition import PCA
+        from threadpoolctl import threadpool_limits
+
+        # With one thread, the picture is the same whatever the number of cores.
+        with threadpool_limits(1), np.errstate(invalid="ignore"):
+            analysis = PCA(min(2, *X.shape), copy=False, random_state=seed)
+            points = analysis.fit_transform(X - X.mean(axis=0))
+        first, *second = (
+            Axis(msg("Component {number} ({share:.1%} of the inertia)", number=number, share=float(share)))
+            for number, share in enumerate(analysis.explained_variance_ratio_, 1)
+        )
+        title = msg("The rows on the first principal components")
+        return cls(title, (first, second[0] if second else None), points, seed)
+
+    def chart(self, partition: Partition, show_rows: bool) -> Chart:
+        shown, count = shown_classes(partition.inertia), len(partition.classes)
+        names = [str(partition.classes[code]) for code in shown]
+        group_of = np.full(count, -1)
+        group_of[shown] = np.arange(len(shown))
+        placed = np.where(np.isnan(self.points).any(axis=1), -1, partition.codes)
+        moments = Moments.of(self.points, placed, count)
+        centres = np.where(moments.counts[:, np.newaxis], moments.centres, np.nan)[shown].T
+        rows = np.flatnonzero(np.isin(placed, shown))
+        rows = rows[spread(len(rows), seed=self.seed)]
+        dots, groups = self.points[rows].T, group_of[partition.codes[rows]]
+        if blurred := not show_rows and len(rows) > 0:
+            dots = np.array([snapped(line, line.min(), line.max(), _STEPS) for line in dots])
+        horizontal, vertical = self.axes
+        if vertical is None:
+            jitter = np.random.default_rng(self.seed).uniform(-0.25, 0.25, len(rows))
+            dots, centres = np.vstack([dots, groups + jitter]), np.vstack([centres, group_of[shown]])
+        caption = captions(
+            msg("The large marks are the centres."),
+            msg("{count} of the {rows} rows are drawn.", count=len(rows), rows=len(placed))
+            if len(rows) < len(placed)
+            else None,
+            msg("Positions are rounded, to hide the rows' exact values.") if blurred else None,
+            classes_caption(partition.inertia),
+        )
+        layers = [Points(dots[0], dots[1], groups), Points(centres[0], centres[1], group_of[shown], "centre")]
+        legend = partition.by or msg("Class")
+        size = (440, 320) if vertical else None
+        return Chart(
+            self.title, horizontal, vertical or Axis(categories=names), layers, names, legend, caption, size
+        )
+
+
+def drawable(source: Source, values: Floats) -> Floats:
+    """Dates become years, with a fraction."""
+    return 1970 + values / _DAYS_IN_YEAR if source.role == "date" else values
+
+
+def axis_of(source: Source, title: Text | None) -> Axis:
+    if source.role == "date":
+        return Axis(msg("year") if title is None else joined([title, " (", msg("year"), ")"]))
+    return Axis(title, categories=[str(level) for level in source.order])
+
+
+def dendrogram(hierarchy: Hierarchy, partition: Partition, row_numbers: NDArray[np.int64]) -> Chart:
+    linkage, count = hierarchy.linkage, len(partition.classes)
+    size = len(linkage) + 1
+    branches = min(size, max(_BRANCHES, count))
+    tops = hierarchy.tops(branches)
+    tips: list[Text] = []
+    lines: list[tuple[float, float, float, float, int]] = []
+
+    def draw(node: int) -> tuple[float, float, int]:
+        """Draw what is under a node. Give its place, its height, and its class or else -1."""
+        if node < 2 * size - branches:
+            rows = np.flatnonzero(tops == node)
+            tips.append(Number(int(row_numbers[rows[0]]), "d") if len(rows) == 1 else f"({len(rows)})")
+            return len(tips) - 1, 0.0, int(partition.codes[rows[0]])
+        children = [draw(int(child)) for child in linkage[node - size, :2]]
+        (left, _, first), (right, _, second) = children
+        height, group = float(linkage[node - size, 2]), first if first == second else -1
+        lines.extend((place, foot, place, height, own) for place, foot, own in children)
+        lines.append((left, height, right, height, group))
+        return (left + right) / 2, height, group
+
+    draw(2 * size - 2)
+    layers: list[Layer] = []
+    for coloured in (False, True):
+        if chosen := [line for line in lines if (line[4] >= 0) == coloured]:
+            x, y, x2, y2, groups = np.array(chosen).T
+            layers.append(Segments(x, y, x2, y2, groups if coloured else None))
+    if count > 1:
+        heights = np.append(0.0, linkage[:, 2])
+        layers.append(Rule(y=float(heights[size - count : size - count + 2].mean())))
+    caption = captions(
+        msg("Two branches join at the square root of twice the inertia that their merger adds."),
+        msg("The dashed line cuts the tree into the classes.") if count > 1 else None,
+        msg("Under a branch is its number of rows, in brackets, or else the number of its only row."),
+    )
+    return Chart(
+        msg("Dendrogram"),
+        Axis(categories=tips),
+        Axis(msg("Height"), limits=(0.0, 1.04 * float(linkage[:, 2].max(initial=0.0)) or 1.0)),
+        layers,
+        [str(label) for label in partition.classes],
+        msg("Class"),
+        caption,
+        (max(520, 14 * branches), 260),
+    )
+
+
+def distributions(partition: Partition, sharing: int) -> Panels:
+    """``sharing`` partitions divide the report's room for charts between them."""
+    codes, inputs = shown_classes(partition.inertia), partition.inputs
+    names = [str(partition.classes[code]) for code in codes]
+    members = [np.flatnonzero(partition.codes == code) for code in codes]
+    columns = shown_columns(partition, max(MOST_COLUMNS_SHOWN // sharing, 20))
+    charts = []
+    for column in columns:
+        profile, source = partition.profiles[column], inputs.sources[column]
+        title = joined([profile.name, " (", Number(profile.explained, ".0%"), ")"])
+        if profile.role == "category":
+            charts.append(_shares(title, profile, codes, names))
+            continue
+        values = drawable(source, inputs.values[:, column])
+        boxes = Boxes.of([values[rows] for rows in members])
+        charts.append(_boxes(title, boxes, axis_of(source, None), names))
+    guide = msg(
+        "Each title gives the share of the column's variance that the classes explain. A box holds the "
+        "middle half of a class and marks its median. Whiskers reach up to 1.5 box lengths further; rows "
+        "beyond are not drawn."
+    )
+    cuts = classes_caption(partition.inertia), columns_caption(len(columns), len(inputs.sources))
+    return Panels(charts, captions(guide, levels_caption(partition), *cuts), msg("Distributions by class"))
+
+
+def _boxes(title: Text, boxes: Boxes, values: Axis, names: list[str]) -> Chart:
+    classes = Axis(categories=names)
+    # Boxes stand, three charts to a row, if the names of the classes fit under them.
+    if not values.categories and len(names) * (max(map(len, names)) + 1) <= 24 and len(names) <= 6:
+        return Chart(title, classes, values, [boxes], names)
+    return Chart(title, values, classes, [boxes], names)
+
+
+def _shares(title: Text, profile: Profile, codes: Rows, names: list[str]) -> Chart:
+    levels = shown_levels(profile)
+    shares: Floats = profile.means[np.ix_(codes, levels)]
+    across, down = np.arange(len(levels)), np.arange(len(codes))
+    x, y = np.meshgrid(across, down)
+    labels = Labels(x.ravel(), y.ravel(), [Number(share, ".0%") for share in shares.ravel().tolist()])
+    horizontal = Axis(categories=[profile.levels[level] for level in levels])
+    return Chart(title, horizontal, Axis(categories=names), [Tiles(across, down, shares), labels], names)

@@ -1,0 +1,104 @@
+"""What the numbers in a matrix stand for, so that a Learner can speak in the user's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.locale import Number, Text, msg
+from voisin.table.column import Label, date_text
+
+Scale = Literal["range", "standard", "rank", "learned", "none"]
+
+
+@dataclass(frozen=True)
+class Coding:
+    """The matrix that a Learner needs from a Recipe."""
+
+    # "one-hot": an indicator per level, one only for two levels. "contrast": all but the first level.
+    # "codes": one column of level numbers, where an unseen level is NaN.
+    categories: Literal["one-hot", "contrast", "codes"] = "one-hot"
+    # Without filling, a missing number or category stays NaN.
+    fill: bool = True
+    # The scaling used when the user names none.
+    scale: Scale = "range"
+    # Whether the learner standardises the matrix itself, in a way that shapes its fit.
+    standardises: bool = False
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column of a matrix, and the table column that it comes from."""
+
+    name: str
+    source: str
+    # An "effect" places a category's levels by their mean target. A "trend" is a linear prediction of the
+    # target from all the other columns, and is its own source.
+    kind: Literal["number", "date", "ordinal", "indicator", "codes", "effect", "trend"] = "number"
+    # Codes and ordinals: the levels in order. An indicator: the level at 1, after the level at 0 when
+    # the column has only those two. None is the level of missing cells.
+    levels: tuple[Label | None, ...] = ()
+    # Where the scaling is linear, the value in the user's units is offset + unit * x.
+    offset: float = 0.0
+    unit: float = 1.0
+    # Where it is not, matrix values and the user's values that they stand for, both ascending.
+    knots: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None
+    # An indicator under "contrast" coding: the one level that has no column of its own.
+    reference: tuple[Label | None, ...] = ()
+
+    def weighted(self, weight: float) -> Feature:
+        """The same feature, once its matrix column is multiplied by ``weight``."""
+        if not weight:
+            return replace(self, unit=0.0, knots=None)
+        knots = None if self.knots is None else (self.knots[0] * weight, self.knots[1])
+        return replace(self, unit=self.unit / weight, knots=knots)
+
+    def original(self, x: Any) -> Any:
+        """Matrix values in the user's units: days since 1970 for a date, a position for an ordinal."""
+        return self.offset + self.unit * x if self.knots is None else np.interp(x, *self.knots)
+
+    def show(self, x: float) -> Text:
+        """One matrix value as the user would write it."""
+        value = float(self.original(x))
+        if np.isnan(value):
+            return level_text(None)
+        if self.kind == "date":
+            return date_text(value)
+        position = round(value)
+        named = self.kind in ("codes", "ordinal") or len(self.levels) == 2
+        if named and abs(value - position) < 1e-9 and 0 <= position < len(self.levels):
+            return level_text(self.levels[position])
+        return Number(value)
+
+
+@dataclass(frozen=True)
+class Legend:
+    """The names of a matrix's columns and of the target. Class ``i`` of a Learner is ``classes[i]``."""
+
+    features: Sequence[Feature]
+    target: str = "y"
+    classes: tuple[Label, ...] = ()
+    positive: int | None = None
+    # With two classes: the positive one is predicted from this probability up. None takes the likelier.
+    threshold: float | None = None
+
+    @classmethod
+    def plain(cls, names: Sequence[str], classes: Sequence[Label] = ()) -> Legend:
+        """The legend of a matrix that no Recipe prepared."""
+        features = tuple(Feature(name, name) for name in names)
+        return cls(features, classes=tuple(classes), positive=1 if len(classes) == 2 else None)
+
+    def sources(self) -> dict[str, list[int]]:
+        """The matrix columns of each table column."""
+        columns: dict[str, list[int]] = {}
+        for position, feature in enumerate(self.features):
+            columns.setdefault(feature.source, []).append(position)
+        return columns
+
+
+def level_text(level: Label | None) -> Text:
+    return msg("(missing)") if level is None else str(level)

@@ -1,0 +1,201 @@
+"""Says what a Recipe does to each column."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from voisin.document.blocks import Facts, Grid, joined
+from voisin.document.text import shorten
+from voisin.errors import abridge
+from voisin.locale import Language, Message, Text, msg, plural, render
+from voisin.recipe.inputs import Inputs, Rows
+from voisin.recipe.legend import Legend
+from voisin.recipe.recipe import Recipe
+
+ROLES = {
+    "number": msg("number"),
+    "date": msg("date"),
+    "ordinal": msg("ordinal"),
+    "category": msg("category"),
+}
+SCALINGS = {
+    "range": msg("scaled to 0–1"),
+    "standard": msg("standardised"),
+    "rank": msg("replaced by its rank"),
+    "learned": msg("stretched where the target changes"),
+    "none": msg("not scaled"),
+}
+
+_LINES_ON_SCREEN = 9
+_NAMES_ON_SCREEN = 34
+_LISTED_SINGLY = 15
+_LINES_IN_REPORT = 300
+
+
+@dataclass(frozen=True)
+class ColumnNote:
+    """What was done to one column. One that was left out has no role, and its reason as its one step."""
+
+    name: str
+    role: str | None
+    steps: tuple[Message, ...]
+    missing: int = 0
+
+    @property
+    def used(self) -> bool:
+        return self.role is not None
+
+    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+        steps = [render(step, lang) for step in self.steps]
+        return {
+            "name": self.name,
+            "used": self.used,
+            "role": self.role,
+            "missing": self.missing,
+            "steps": steps,
+        }
+
+
+def column_notes(recipe: Recipe, inputs: Inputs, gaps: Rows | None = None) -> list[ColumnNote]:
+    """``inputs`` are all the rows that the recipe met, unless ``gaps`` counts the missing cells."""
+    notes = []
+    for column, source in enumerate(recipe.sources):
+        missing = int((inputs.missing if gaps is None else gaps)[column])
+        steps = [treatment_of_missing(recipe, inputs, column, missing)] if missing else []
+        steps += (
+            _category_steps(recipe, column) if source.role == "category" else _number_steps(recipe, column)
+        )
+        notes.append(ColumnNote(source.name, source.role, tuple(steps), missing))
+    return notes
+
+
+def _number_steps(recipe: Recipe, column: int) -> list[Message]:
+    source = recipe.sources[column]
+    if recipe.scaling.unit[np.searchsorted(recipe.numeric, column)] == np.inf:
+        return [msg("constant in training, so ignored")]
+    steps = [msg("counted in days")] if source.role == "date" else []
+    if source.order:
+        steps.append(msg("coded in the order {levels}", levels=abridge(map(str, source.order))))
+    return [*steps, SCALINGS["standard" if recipe.plan.coding.standardises else recipe.plan.scale]]
+
+
+def _category_steps(recipe: Recipe, column: int) -> list[Message]:
+    encoding = recipe.encodings[column]
+    count, width = len(encoding.levels), encoding.table.shape[1]
+    if count < 2:
+        return [msg("constant in training, so ignored")]
+    if encoding.effects is not None:
+        return [msg("{count} levels, placed by their mean target", count=count)]
+    if encoding.style == "codes":
+        return [msg("{count} levels, kept as they are", count=count)]
+    return [
+        plural(
+            "{count} levels, as one indicator column",
+            "{count} levels, as {n} indicator columns",
+            width,
+            count=count,
+        )
+    ]
+
+
+def treatment_of_missing(recipe: Recipe, inputs: Inputs, column: int, count: int) -> Message:
+    if not recipe.plan.coding.fill:
+        return plural("{n} missing cell kept as missing", "{n} missing cells kept as missing", count)
+    if column not in recipe.encodings:
+        value = inputs.show(column, recipe.scaling.fill[np.searchsorted(recipe.numeric, column)])
+        return plural(
+            "{n} missing cell filled with the median, {value}",
+            "{n} missing cells filled with the median, {value}",
+            count,
+            value=value,
+        )
+    if None in recipe.encodings[column].levels:
+        return plural(
+            "{n} missing cell as a level of its own", "{n} missing cells as a level of their own", count
+        )
+    return plural("{n} missing cell as an unseen level", "{n} missing cells as an unseen level", count)
+
+
+def trend_note(legend: Legend) -> list[Message]:
+    """One sentence if the matrix has a trend, and else none."""
+    names = {feature.source for feature in legend.features if feature.kind == "trend"}
+    return [
+        msg(
+            "{name} is not in the table: it is a linear prediction of the target from all the columns, "
+            "which brings together rows whose targets should be alike.",
+            name=name,
+        )
+        for name in names
+    ]
+
+
+def column_summary(notes: Sequence[ColumnNote]) -> Facts:
+    """At most a few lines. Where the details differ too much for that, they are totalled."""
+    groups = _grouped(notes, _treatment_key)
+    if len(groups) <= _LINES_ON_SCREEN:
+        return Facts([(_names(group), _line(group[0], _steps(group[0]))) for group in groups])
+    groups = _grouped(notes, lambda note: note.role)
+    return Facts([(_names(group), _line(group[0], _totals(group))) for group in groups])
+
+
+def column_table(notes: Sequence[ColumnNote]) -> Grid:
+    groups = [[note] for note in notes] if len(notes) <= _LISTED_SINGLY else _grouped(notes, _treatment_key)
+    if len(groups) > _LINES_IN_REPORT:
+        groups = _grouped(notes, lambda note: note.role)
+    rows = [[", ".join(note.name for note in group), _role(group[0]), _totals(group)] for group in groups]
+    return Grid([msg("Column"), msg("Read as"), msg("Treatment")], rows)
+
+
+def _treatment_key(note: ColumnNote) -> Hashable:
+    return note.role, render(note.steps)
+
+
+def _grouped(notes: Sequence[ColumnNote], key: Callable[[ColumnNote], Hashable]) -> list[list[ColumnNote]]:
+    groups: dict[Hashable, list[ColumnNote]] = {}
+    for note in sorted(notes, key=lambda note: not note.used):
+        groups.setdefault(key(note), []).append(note)
+    return list(groups.values())
+
+
+def _names(group: list[ColumnNote]) -> Text:
+    names = ", ".join(note.name for note in group)
+    if len(group) == 1 or len(names) <= _NAMES_ON_SCREEN:
+        return shorten(names, _NAMES_ON_SCREEN)
+    return msg(
+        "{first} and {others}",
+        first=shorten(group[0].name, _NAMES_ON_SCREEN - 10),
+        others=plural("{n} other", "{n} others", len(group) - 1),
+    )
+
+
+def _role(note: ColumnNote) -> Text:
+    return msg("left out") if note.role is None else ROLES[note.role]
+
+
+def _line(note: ColumnNote, treatment: Text) -> Text:
+    return msg("{name}: {value}", name=_role(note), value=treatment)
+
+
+def _steps(note: ColumnNote) -> Text:
+    return _in_turn(note.steps)
+
+
+def _in_turn(steps: Sequence[Text]) -> Text:
+    return steps[0] if len(steps) == 1 else msg("{first}; {then}", first=steps[0], then=_in_turn(steps[1:]))
+
+
+def _totals(group: list[ColumnNote]) -> Text:
+    if len({_treatment_key(note) for note in group}) == 1:
+        return _steps(group[0])
+    gaps = [note.missing for note in group if note.missing and note.used]
+    last = list({render(note.steps[-1]): note.steps[-1] for note in group}.values())
+    various = msg("coded in several ways") if group[0].used else joined(last, ", ")
+    steps: list[Text] = [last[0] if len(last) == 1 else various]
+    if gaps:
+        cells = plural("{n} missing cell", "{n} missing cells", sum(gaps))
+        steps.insert(0, plural("{cells} in {n} column", "{cells} in {n} columns", len(gaps), cells=cells))
+    return msg("{steps} (details with --json)", steps=_in_turn(steps))

@@ -1,1 +1,0 @@
-"""A Partitioning as Documents."""

@@ -1,0 +1,1 @@
+"""The main job: tune a model, test it once, and report."""

@@ -1,0 +1,241 @@
+"""Notices that protect a study's conclusion. None of them changes the model or its score."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.errors import quoted
+from voisin.locale import msg, plural
+from voisin.metrics.estimate import beats
+from voisin.metrics.scores import SCORES
+from voisin.notices import Notice
+from voisin.recipe.columns import names_an_entity, readable
+from voisin.recipe.inputs import Floats, Source
+from voisin.table.column import Column, ColumnType
+
+if TYPE_CHECKING:
+    from voisin.study.result import Study
+
+_MOST_ROWS_SORTED = 10_000
+# A column gives the target away when sorting by it leaves this little of the target's variation.
+_CLASSES_GIVEN_AWAY, _NUMBERS_GIVEN_AWAY = 0.05, 0.01
+_FEWEST_CHANGES = 15
+_FEW_ENTITIES, _REPEATED_SHARE = 7, 0.1
+_SMALL_TEST, _FEW_GROUPS = 30, 5
+_FEW_OF_A_CLASS = 10
+_DOMINANT = 0.8
+
+
+def check(study: Study) -> list[Notice]:
+    checks = (_leaks, _duplicates, _entities, _time_order, _skill, _test_size, _scarce_classes, _dominance)
+    return [notice for run in checks for notice in run(study)]
+
+
+def _leaks(study: Study) -> Iterator[Notice]:
+    inputs, y = study.problem.inputs, study.problem.y
+    # Shuffled, since a file sorted by its target would otherwise convict every column with ties.
+    rows = np.random.default_rng(study.options.seed).permutation(study.problem.design.train)[
+        :_MOST_ROWS_SORTED
+    ]
+    classes = bool(study.classes)
+    # Ranks, since in a skewed target a few large gaps would outweigh a perfect order.
+    target = y[rows] if classes else np.searchsorted(np.sort(y[rows]), y[rows]).astype(np.float64)
+    by_chance = _steps(target, classes).sum()
+    changes = by_chance if classes else len(rows) / 2
+    if len(inputs.sources) < 2 or changes < _FEWEST_CHANGES:
+        return
+    unavoidable = _steps(np.sort(target), classes).sum()
+    limit = by_chance * (_CLASSES_GIVEN_AWAY if classes else _NUMBERS_GIVEN_AWAY)
+
+    def tells(source: Source, values: Floats) -> bool:
+        order = np.argsort(values, kind="stable")
+        steps = _steps(target[order], classes)
+        if steps.sum() - unavoidable < limit:
+            return True
+        if source.role != "category":
+            return False
+        # Levels have no order, so the steps from one to the next say nothing.
+        within = steps[np.diff(np.nan_to_num(values[order], nan=-1)) == 0]
+        share = len(within) / len(steps)
+        return bool(changes * share >= _FEWEST_CHANGES and within.sum() < limit * share)
+
+    columns = zip(inputs.sources, inputs.values[rows].T, strict=True)
+    telling = [source.name for source, values in columns if tells(source, values)]
+    if telling:
+        text = plural(
+            'The column {names} predicts "{target}" almost perfectly by itself. If it is not known '
+            "before the target is, the score is false: leave it out with --drop.",
+            'The columns {names} each predict "{target}" almost perfectly. If one is not known '
+            "before the target is, the score is false: leave it out with --drop.",
+            len(telling),
+            names=quoted(telling),
+            target=study.target,
+        )
+        yield Notice("target-leak", text)
+
+
+def _steps(y: NDArray[Any], classes: bool) -> NDArray[Any]:
+    """How much the target changes from each row to the next."""
+    return np.diff(y) != 0 if classes else np.square(np.diff(y))
+
+
+def _duplicates(study: Study) -> Iterator[Notice]:
+    if study.repeated is None:
+        return
+    finding = msg("Every test row is a copy of a training row, so the score says nothing about new rows.")
+    if (novel := study.novel) is not None:
+        finding = plural(
+            "{n} of the {rows} test rows is a copy of a training row. "
+            "On the others, the score is {value} ({score}).",
+            "{n} of the {rows} test rows are copies of training rows. "
+            "On the others, the score is {value} ({score}).",
+            len(study.repeated) - novel.rows,
+            rows=len(study.repeated),
+            value=study.score.show(novel.estimate.value),
+            score=study.score.title,
+        )
+    text = msg("{finding} Remove the copies from the table.", finding=finding)
+    if study.options.classic:
+        text = msg("{finding} Without --classic, copies stay on one side of every split.", finding=finding)
+    yield Notice("duplicate-rows", text)
+
+
+def _entities(study: Study) -> Iterator[Notice]:
+    if study.options.group is not None or study.options.time is not None:
+        return
+    for name in filter(names_an_entity, (note.name for note in study.columns)):
+        if _repeats(readable(study.table, name, ColumnType("category"))):
+            text = msg(
+                'Several rows share a value of "{column}". If the model is meant for new ones, the score '
+                "is too good: use --group {column}.",
+                column=name,
+            )
+            yield Notice("repeated-identifier", text)
+
+
+def _time_order(study: Study) -> Iterator[Notice]:
+    order, latest = study.time_order, study.latest
+    worse = latest is not None and latest.worse
+    if order is None or not (worse or order.dates):
+        return
+    if order.column is None:
+        text = msg(
+            "Rows that follow one another in the file are alike, but they were split at random. If they "
+            "are a series, give --time a column that dates or numbers them. If they belong to the same "
+            "person or place, give --group the column that names it."
+        )
+        yield Notice("series", text)
+        return
+    text = msg(
+        '"{column}" puts the rows in time order, but they were split at random. To tune the model for '
+        "later rows, use --time {column}.",
+        column=order.column,
+    )
+    if latest is not None and not worse:
+        text = msg(
+            "{advice} On the latest rows, the score is not clearly worse: {value} ({score}).",
+            advice=text,
+            value=study.score.show(latest.estimate.value),
+            score=study.score.title,
+        )
+    yield Notice("time-column", text)
+
+
+def _repeats(column: Column | None) -> bool:
+    if column is None:
+        return False
+    return bool(
+        _FEW_ENTITIES
+        < len(column.levels)
+        < np.count_nonzero(~np.isnan(column.values)) * (1 - _REPEATED_SHARE)
+    )
+
+
+def _skill(study: Study) -> Iterator[Notice]:
+    trial, score = study.trial, study.score
+    # A constant has a perfect recall, and guessing beats any constant's mean F1. Neither earns any kappa.
+    if score.name in ("recall", "specificity") or (score.name == "f1" and study.positive is None):
+        score = SCORES["kappa"]
+    if trial is None or beats(score, trial.outcome, trial.trivial, trial.groups, times=trial.times):
+        return
+    ours, trivial = (score.sign * score.measure(one)[0] for one in (trial.outcome, trial.trivial))
+    if ours > np.nan_to_num(trivial):
+        text = msg(
+            "The model is ahead of a prediction that looks at no column, but on {rows} test rows that lead "
+            "could be luck. Do not rely on it before a test on more rows.",
+            rows=len(trial.outcome.truth),
+        )
+    else:
+        text = msg(
+            "On the test rows, the model is no better than a prediction that looks at no column. "
+            "Do not rely on it: try more rows, other columns or other models."
+        )
+    yield Notice("no-skill", text)
+
+
+def _test_size(study: Study) -> Iterator[Notice]:
+    trial, lead, rows = study.trial, study.lead, len(study.design.test)
+    if trial is None or lead is None:
+        return
+    groups = None if trial.groups is None else len(np.unique(trial.groups))
+    if not (lead.vague or rows < _SMALL_TEST or (groups or _FEW_GROUPS) < _FEW_GROUPS):
+        return
+    if groups is not None and not study.problem.units.copies:
+        text = plural(
+            "With {n} test group, the test score is too uncertain to tell much. "
+            "Give more groups, or a larger --test-size.",
+            "With {n} test groups, the test score is too uncertain to tell much. "
+            "Give more groups, or a larger --test-size.",
+            groups,
+        )
+    else:
+        text = plural(
+            "With {n} test row, the test score is too uncertain to tell much. "
+            "Give more rows, or a larger --test-size.",
+            "With {n} test rows, the test score is too uncertain to tell much. "
+            "Give more rows, or a larger --test-size.",
+            rows,
+        )
+    yield Notice("small-test", text)
+
+
+def _scarce_classes(study: Study) -> Iterator[Notice]:
+    if not study.classes:
+        return
+    counts = np.bincount(study.training.y, minlength=len(study.classes))
+    if study.model.learner.sharded:
+        counts = study.model.learner.class_sizes_
+    scarce = [
+        str(label) for label, count in zip(study.classes, counts, strict=True) if count < _FEW_OF_A_CLASS
+    ]
+    if scarce:
+        text = plural(
+            "The class {names} has fewer than {limit} training rows, too few to validate. "
+            "Collect more, or merge it with another.",
+            "The classes {names} have fewer than {limit} training rows, too few to validate. "
+            "Collect more, or merge them with others.",
+            len(scarce),
+            names=quoted(scarce),
+            limit=_FEW_OF_A_CLASS,
+        )
+        yield Notice("scarce-class", text)
+
+
+def _dominance(study: Study) -> Iterator[Notice]:
+    plan, learner = study.best.plan, study.model.learner
+    if plan.scale != "none" or plan.guided or not learner.keeps_rows or learner.coding().scale == "none":
+        return
+    shares = study.column_shares
+    name = max(shares, key=shares.__getitem__)
+    if len(shares) > 1 and shares[name] > _DOMINANT:
+        text = msg(
+            'Unscaled, "{column}" makes {share:.0%} of the squared distances, and the other columns hardly '
+            "count. Remove --scale none unless that is intended.",
+            column=name,
+            share=shares[name],
+        )
+        yield Notice("dominant-column", text)

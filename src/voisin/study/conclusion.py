@@ -1,0 +1,254 @@
+"""How a study's model, parameters and conclusion are put into words."""
+
+from __future__ import annotations
+
+import numbers
+import reprlib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from voisin.document.blocks import Paragraph, joined
+from voisin.locale import Number, Text, msg, plural
+from voisin.metrics.confusion import Confusion
+from voisin.metrics.estimate import Estimate
+from voisin.recipe.plan import Plan
+from voisin.table.column import Label
+from voisin.tuning.tuner import Candidate
+
+if TYPE_CHECKING:
+    from voisin.study.result import Latest, Study, Trial
+
+# The values of options that read badly in a sentence, or need translating. Any other is shown as typed.
+_VALUES: dict[str, Text] = {
+    "uniform": msg("uniform"),
+    "distance": "1/d",
+    "inverse_square": "1/d²",
+    "euclidean": msg("Euclidean"),
+    "manhattan": "Manhattan",
+    "range": "0–1",
+    "standard": msg("standard"),
+    "rank": msg("rank"),
+    "none": msg("none"),
+    "entropy": msg("entropy"),
+    "mean": msg("mean"),
+    "median": msg("median"),
+    "balanced": msg("balanced"),
+    "one-hot": msg("one-hot"),
+    "target": msg("by mean target"),
+    "equal": msg("equal"),
+    "learned": msg("learned"),
+    "strong": msg("strong"),
+}
+# Where a word takes another sense, or in French another gender, under one parameter.
+_VALUES_OF = {("scale", "learned"): msg("guided by the target")}
+
+
+def value_text(value: Any, parameter: str = "") -> Text:
+    if isinstance(value, bool):
+        return msg("yes") if value else msg("no")
+    if isinstance(value, numbers.Real):
+        return Number(value)  # type: ignore[arg-type]
+    if isinstance(value, str):
+        return _VALUES_OF.get((parameter, value)) or _VALUES.get(value, value)
+    return "–" if value is None else getattr(value, "__name__", None) or reprlib.repr(value)
+
+
+def signed(like: Number, difference: float) -> Number:
+    return Number(difference, "+" + (like.spec or ",.5g"))
+
+
+def settings(candidate: Candidate, names: Iterable[str]) -> Text:
+    params = candidate.params
+    pairs = [
+        joined([candidate.label(name), value_text(params[name], name)], "\u00a0=\u00a0") for name in names
+    ]
+    return joined(pairs, ", ")
+
+
+def searched(study: Study, candidate: Candidate) -> list[str]:
+    """The parameters that took more than one value in the candidate's family."""
+    family = [other.params for other in study.scores.candidates if other.family == candidate.family]
+    return [name for name in candidate.params if len({repr(params.get(name)) for params in family}) > 1]
+
+
+def notable(study: Study, candidate: Candidate) -> list[str]:
+    """The main parameter, and the others unless they are off or a staged search left them alone."""
+    main = next(iter(candidate.base.labels), None)
+    start = next(other for other in study.scores.candidates if other.family == candidate.family)
+    staged = searched(study, candidate) if study.gains and candidate.family == study.best.family else []
+
+    def idle(name: str, value: Any) -> bool:
+        unmoved = name != main and name in staged and repr(value) == repr(start.params.get(name))
+        return value is None or unmoved or (name in Plan.labels and getattr(Plan, name, None) == value)
+
+    return [name for name, value in candidate.params.items() if not idle(name, value)]
+
+
+def _model_text(study: Study) -> Text:
+    best, names = study.best, notable(study, study.best)
+    if not names:
+        return best.base.title
+    text = msg("{model}, with {settings}", model=best.base.title, settings=settings(best, names[:1]))
+    others = [
+        msg("{name}: {value}", name=best.label(n), value=value_text(best.params[n], n)) for n in names[1:]
+    ]
+    return joined([text, " (", joined(others, ", "), ")"]) if others else text
+
+
+def title(study: Study) -> Text:
+    return msg("Predicting {target}", target=study.target)
+
+
+def interval_text(like: Number, interval: tuple[float, float]) -> Text:
+    return msg("{low} to {high}", low=Number(interval[0], like.spec), high=Number(interval[1], like.spec))
+
+
+def conclusion(study: Study) -> Paragraph:
+    """The model, its test score with an interval, and the trivial baseline."""
+    sentences = [msg("The model: {model}.", model=_model_text(study)), *_performance(study)]
+    return Paragraph(joined(sentences, " "), lead=True)
+
+
+def _performance(study: Study) -> list[Text]:
+    score, headline, lead, trial = study.score, study.headline, study.lead, study.trial
+    if headline is None or lead is None or trial is None:
+        return [_without_a_test(study)]
+    latest, count = study.latest, len(trial.row_numbers)
+    sentences = [
+        _result(lead, plural("{n} row kept aside for the test", "{n} rows kept aside for the test", count))
+    ]
+    if latest is not None and latest.worse:
+        drawn = msg("{count} test rows drawn at random from among the known ones", count=count)
+        sentences = [*_on_the_latest(latest), _result(lead, drawn)]
+    if lead is not headline:
+        unbounded = msg(
+            "Its {score} is {value}, with no interval: a few errors are so much larger than the others "
+            "that the true figure could be far worse.",
+            score=score.title,
+            value=score.show(headline.value),
+        )
+        sentences.append(unbounded)
+    if study.novel is not None:
+        novel = msg(
+            "Without the test rows that repeat a training row, the score is {value}.",
+            value=score.show(study.novel.estimate.value),
+        )
+        sentences.append(novel)
+    return [*sentences, _baseline(study, trial), *_costs(study)]
+
+
+def _without_a_test(study: Study) -> Text:
+    figures = {"score": study.score.title, "value": study.score.show(study.validation_score)}
+    if study.validation_flatters:
+        return msg(
+            "No row was kept for a test, so its performance is not known. Its validation score, "
+            "{value} ({score}), served to choose it, and flatters it.",
+            **figures,
+        )
+    return msg(
+        "No row was kept for a test, but there was nothing to choose. Its validation score, "
+        "{value} ({score}), is therefore an honest estimate of its performance.",
+        **figures,
+    )
+
+
+def _on_the_latest(latest: Latest) -> list[Text]:
+    rows = msg("the last {count} rows of the file, predicted from the earlier ones", count=latest.rows)
+    if latest.column is not None:
+        rows = msg(
+            'the latest {count} rows by "{column}", predicted from the earlier ones',
+            count=latest.rows,
+            column=latest.column,
+        )
+    trivial = msg(
+        "There, a constant prediction would score {value}.",
+        value=latest.estimate.score.show(latest.baseline),
+    )
+    return [_result(latest.estimate, rows), trivial]
+
+
+def _result(result: Estimate, rows: Text) -> Text:
+    score, value = result.score, result.score.show(result.value)
+    margin = msg("no interval can be given")
+    if result.interval is not None:
+        margin = msg("95% interval: {interval}", interval=interval_text(value, result.interval))
+    if score.name == "accuracy":
+        return msg(
+            "On {rows}, it is right {value} of the time ({margin}).", rows=rows, value=value, margin=margin
+        )
+    return msg(
+        "On {rows}, its {score} is {value} ({margin}).",
+        rows=rows,
+        score=score.title,
+        value=value,
+        margin=margin,
+    )
+
+
+def _baseline(study: Study, trial: Trial) -> Text:
+    value = study.score.show(study.baseline)
+    if study.classes:
+        label = str(study.classes[trial.trivial.predicted[0, 0]])
+        return msg('Always predicting "{label}" would score {value}.', label=label, value=value)
+    if study.score.name == "mae":
+        return msg("Always predicting the median would score {value}.", value=value)
+    return msg("Always predicting the mean would score {value}.", value=value)
+
+
+def costs_text(study: Study, costs: tuple[float, float]) -> Text:
+    """In the classes' own names, so that a user sees at once if the costs are the wrong way round."""
+    (negative,) = (label for label in study.classes if label != study.positive)
+    return msg(
+        'each "{negative}" predicted as "{positive}" (a false alert) costs {alert}, '
+        'and each "{positive}" predicted as "{negative}" (a miss) costs {miss}',
+        positive=str(study.positive),
+        negative=str(negative),
+        alert=costs[0],
+        miss=costs[1],
+    )
+
+
+def _costs(study: Study) -> list[Text]:
+    spent, threshold = study.costs, study.threshold
+    if spent is None or threshold is None or threshold.costs is None:
+        return []
+    sentence = msg(
+        "When {costs}, its mistakes on the test rows cost {model}. "
+        "Alerting on every row would cost {everyone}, and alerting on none {no_one}.",
+        costs=costs_text(study, threshold.costs),
+        model=spent.model,
+        everyone=spent.alerting_everyone,
+        no_one=spent.alerting_no_one,
+    )
+    return [sentence]
+
+
+def in_plain_terms(study: Study) -> list[Paragraph]:
+    """What the score means: in the target's units, or in rows of the class of interest."""
+    test = study.test
+    if isinstance(test, Confusion):
+        return [] if test.positive is None else [_detection(test, test.positive)]
+    if test is None:
+        return []
+    sentence = msg(
+        'On average, a prediction is off by {error}, in the units of "{target}".',
+        error=Number(test.mae),
+        target=study.target,
+    )
+    return [Paragraph(sentence)]
+
+
+def _detection(matrix: Confusion, positive: Label) -> Paragraph:
+    position, margins = matrix.labels.index(positive), matrix.margins
+    found, actual, alerts = (
+        int(part[position]) for part in (margins.hits, margins.actual, margins.predicted)
+    )
+    sentence = plural(
+        'The positive class is "{label}". The model finds {found} of its {n} test row, with {false}.',
+        'The positive class is "{label}". The model finds {found} of its {n} test rows, with {false}.',
+        actual,
+        label=str(positive),
+        found=found,
+        false=plural("{n} false alert", "{n} false alerts", alerts - found),
+    )
+    return Paragraph(sentence)

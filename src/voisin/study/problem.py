@@ -1,0 +1,176 @@
+"""From a table and options to the rows, columns and splits of a study. No model is fitted here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.errors import VoisinError
+from voisin.learners import families
+from voisin.learners.learner import Rows
+from voisin.locale import Message, msg, plural
+from voisin.metrics.scores import SCORES
+from voisin.notices import Notice
+from voisin.option_values import words
+from voisin.recipe.columns import (
+    Chosen,
+    choose_columns,
+    column_names,
+    columns_left_out,
+    complete_rows,
+    counts_rows,
+    declared_categories,
+    level_orders,
+    readable,
+    rows_left_out,
+)
+from voisin.recipe.inputs import Floats, Inputs
+from voisin.recipe.report import ColumnNote
+from voisin.recipe.target import in_order, read_target, target_of
+from voisin.study.options import Options
+from voisin.table.column import ColumnType, Label, Task
+from voisin.tuning.copies import find_copies
+from voisin.tuning.protocol import Protocol
+from voisin.tuning.splits import Design, Units, split_off
+
+if TYPE_CHECKING:
+    from voisin.table.table import Table
+
+_SPLITTING = msg("used to split the rows")
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The usable rows, test rows included."""
+
+    target: str
+    target_type: ColumnType
+    # Whether the user put the classes in order.
+    ordinal: bool
+    classes: tuple[Label, ...]
+    inputs: Inputs
+    y: NDArray[Any]
+    units: Units
+    # For each row, the first row of which it is a copy, or itself. None when there is no copy.
+    copies: Rows | None
+    design: Design
+    left_out: list[ColumnNote]
+    notices: list[Notice]
+
+    @property
+    def task(self) -> Task:
+        return "classification" if self.classes else "regression"
+
+
+def pose(table: Table, target: str, options: Options, tests: NDArray[np.bool_] | None = None) -> Problem:
+    """``tests`` marks the test rows, if they have already been drawn."""
+    name = table.resolve(target)
+    column, notices = read_target(table, name, task_of(table, name, options))
+    notices += rows_left_out(table, name, np.isnan(column.values))
+    rows, dropped = complete_rows(table, options, ~np.isnan(column.values))
+    read = target_of(column, rows)
+    if order := level_orders(table, options.ordinal).get(name):
+        read = in_order(read, column.name, order, table.row_numbers[rows])
+
+    reserved: dict[str, Message | None] = {name: None}
+    keys = None
+    if (splitting := options.group if options.time is None else options.time) is not None:
+        splitting = table.resolve(splitting)
+        keys = _keys(table, splitting, rows, ordered=options.time is not None)
+        if splitting == name:
+            raise VoisinError(msg("The target cannot also be the column of --group or --time."))
+        reserved[splitting] = _SPLITTING
+    units = Units.of(read.y, not read.classes, keys, ordered=options.time is not None)
+
+    protocol = Protocol(options.test_size, options.cv, options.validation_size, options.repeats, options.seed)
+    aside = protocol.set_aside(units) if tests is None else split_off(tests[rows])
+    chosen = choose_columns(table, options, reserved, rows, judged=rows[aside.train])
+    copies = None if keys is not None else _copies(table, chosen, name, rows)
+    if copies is not None and not (options.classic or protocol.has_splitter or tests is not None):
+        units = replace(Units.of(read.y, not read.classes, copies), copies=True)
+        aside = protocol.set_aside(units)
+        chosen = choose_columns(table, options, reserved, rows, judged=rows[aside.train])
+        notices.append(_kept_together(copies, chosen.inputs.row_numbers))
+    design = protocol.design(units, aside, lambda: chosen.inputs.values[aside.train])
+    notices += [*dropped, *chosen.notices, *design.notices]
+    named = column_names(table, options.columns) + column_names(table, options.drop)
+    if units.ordered and splitting not in named:
+        notices += columns_left_out({str(splitting): _SPLITTING})
+    return Problem(
+        name,
+        column.type,
+        bool(order),
+        read.classes,
+        chosen.inputs,
+        read.y,
+        units,
+        copies,
+        design,
+        chosen.left_out,
+        notices,
+    )
+
+
+def _copies(table: Table, chosen: Chosen, target: str, rows: Rows) -> Rows | None:
+    """Copies are equal in every column of the file, used or not. A counter of the rows parts none."""
+
+    def cells(name: str, among: Rows) -> Floats:
+        if name != target and counts_rows(readable(table, name)):
+            return np.zeros(len(among))
+        return table.cells[name].take(rows[among]).distinct()[1].astype(np.float64)
+
+    others = [target, *(note.name for note in chosen.left_out)]
+    return find_copies(chosen.inputs.values, [partial(cells, name) for name in others])
+
+
+def _kept_together(copies: Rows, row_numbers: Rows) -> Notice:
+    later = np.flatnonzero(copies != np.arange(len(copies)))
+    text = plural(
+        "{n} row is a copy of an earlier one: row {copy} repeats row {original}. Copies stay on one side of "
+        "every split, so that no row is predicted from its own copy.",
+        "{n} rows are copies of earlier ones: row {copy}, for example, repeats row {original}. Copies stay "
+        "on one side of every split, so that no row is predicted from its own copy.",
+        len(later),
+        copy=str(row_numbers[later[0]]),
+        original=str(row_numbers[copies[later[0]]]),
+    )
+    return Notice("copies-grouped", text)
+
+
+def task_of(table: Table, target: str, options: Options) -> str | None:
+    """The task that the options state or imply. None leaves it to the target's values."""
+    if options.task is not None:
+        return options.task
+    # As R's factor does.
+    if target in declared_categories(table, options):
+        return "classification"
+    models = {families.own_name(str(name)) for name in words(options.model)}
+    numeric_only = set(families.available("regression")) - set(families.available("classification"))
+    score = SCORES.get(str(options.score).casefold())
+    if (score and score.task == "regression") or models & numeric_only:
+        # Two values stay classes, so that the error can point to logistic regression.
+        column = table.column(target)
+        if column.type.kind == "number" and len(np.unique(column.values[~np.isnan(column.values)])) > 2:
+            return "regression"
+    return None
+
+
+def _keys(table: Table, name: str, rows: Rows, ordered: bool) -> NDArray[np.float64]:
+    # As text, long numeric identifiers that float64 would merge stay apart.
+    column = table.column(name, None if ordered else ColumnType("category"))
+    if ordered and column.type.kind == "category":
+        raise VoisinError(msg('--time needs dates or numbers, but "{column}" holds text.', column=name))
+    lacking = rows[np.isnan(column.values[rows])]
+    if len(lacking):
+        raise VoisinError(
+            msg(
+                'Column "{column}" splits the rows, but is empty in {place}. Fill it, or use --drop-missing.',
+                column=name,
+                place=table.place(int(lacking[0])),
+            )
+        )
+    return column.values[rows]

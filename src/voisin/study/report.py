@@ -1,0 +1,279 @@
+"""A Study on one screen, and its full report."""
+
+from __future__ import annotations
+
+import reprlib
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.document.blocks import Block, Bullets, Document, Facts, Grid, Paragraph, Section, joined
+from voisin.document.charts import Axis, Bars, Chart, histogram
+from voisin.document.sections import notices_section, repeating_section
+from voisin.document.text import capitalised, in_full, shorten
+from voisin.locale import Number, Text, msg, plural
+from voisin.metrics.confusion import Confusion
+from voisin.metrics.report import (
+    confusion_report,
+    confusion_summary,
+    errors_report,
+    probability_curves,
+    probability_table,
+)
+from voisin.metrics.scores import Score
+from voisin.recipe.report import column_summary, column_table
+from voisin.study import conclusion
+from voisin.study.tuning_report import Curve, choice_sentence, choosing, comparison_table, threshold_sentence
+
+if TYPE_CHECKING:
+    from voisin.study.result import Study, Trial
+    from voisin.table.table import Table
+
+
+_MOST_VALUES = 25
+
+_CLASSES_IN_TABLE = 8
+_STANDING_BARS, _LYING_BARS = 30, 12
+_ROWS_SHOWN = 10
+_COLUMNS_SHOWN = 12
+_TARGET = msg("The target in the training rows")
+_ROWS = Axis(msg("Training rows"), whole=True)
+
+
+def summarise(study: Study) -> Document:
+    """The conclusion comes last, where the eye is when a command ends."""
+    blocks: list[Block] = [
+        notices_section(study.notices),
+        Section(msg("Columns"), [column_summary(study.columns)]),
+        Section(msg("Validation: {protocol}", protocol=study.design.description), _validation(study)),
+        Section(msg("Test"), _test_summary(study)),
+        conclusion.conclusion(study),
+    ]
+    return Document(joined([conclusion.title(study), _rows(study)], " · "), blocks)
+
+
+def _rows(study: Study) -> Text:
+    train, test = len(study.design.train), len(study.design.test)
+    rows = msg("{train} training rows, {test} for the test", train=train, test=test)
+    if dropped := study.rows - train - test:
+        return joined([rows, plural("{n} row left out", "{n} rows left out", dropped)], ", ")
+    return rows
+
+
+def _validation(study: Study) -> list[Block]:
+    blocks: list[Block] = []
+    curve = Curve.of(study.scores, study.choice)
+    if study.standings:
+        blocks.append(comparison_table(study, with_settings=False))
+    elif curve is not None:
+        blocks += [_score_line(curve.thinned(_MOST_VALUES), study.score), curve.chart(study.score)]
+    sentences = [choice_sentence(study)]
+    if curve is not None and study.design.repeats > 1 and not study.design.pooled:
+        sentences.append(
+            msg(
+                "Over the splits, its score has a standard deviation of {spread}, "
+                "and {setting} wins {share:.0%} of the time.",
+                spread=study.score.show(curve.scores.sd()[curve.chosen]),
+                setting=conclusion.settings(study.best, [curve.parameter]),
+                share=curve.scores.wins()[curve.chosen] / len(study.design.splits),
+            )
+        )
+    return [*blocks, Paragraph(joined([*sentences, *threshold_sentence(study)], " "))]
+
+
+def _score_line(curve: Curve, score: Score) -> Grid:
+    title, means = capitalised(score.title), curve.means(score)
+    if score.spec.endswith("%"):
+        # One sign for the whole line makes room for more values.
+        title = capitalised(joined([score.title, "(%)"], " "))
+        means = [Number(100 * mean, ".1f") for mean in curve.scores.mean()]
+    return Grid(
+        [capitalised(curve.label), *curve.texts], [[title, *means]], marked=frozenset({(0, curve.chosen + 1)})
+    )
+
+
+def _test_summary(study: Study) -> list[Block]:
+    if isinstance(study.test, Confusion):
+        return confusion_summary(study.test)
+    return [] if study.test is None else list(study.test.document().blocks)
+
+
+def data_section(study: Study, show_rows: bool) -> Section:
+    table, used = study.table, sum(note.used for note in study.columns)
+    sentences = [
+        msg(
+            'The table has {rows} and {columns}. The model predicts "{target}" from {used} of the others.',
+            rows=plural("{n} row", "{n} rows", study.rows),
+            columns=plural("{n} column", "{n} columns", len(table.names)),
+            target=study.target,
+            used=used,
+        )
+    ]
+    if dropped := study.rows - len(study.design.train) - len(study.design.test):
+        sentences.append(
+            plural(
+                "{n} row was left out, as a notice explains.",
+                "{n} rows were left out, as the notices explain.",
+                dropped,
+            )
+        )
+    if study.whole is not None:
+        sample = msg(
+            "The target is described from a sample of {count} training rows.", count=len(study.training.y)
+        )
+        sentences.append(sample)
+    blocks = [Paragraph(joined(sentences, " ")), _target(study), column_table(study.columns)]
+    if show_rows:
+        header, rows = _cells(table.take(np.arange(min(len(table), _ROWS_SHOWN))), list(table.names))
+        blocks.append(Grid(header, rows, msg("The first rows")))
+    return Section(msg("The data"), blocks)
+
+
+def worst_rows(study: Study, trial: Trial) -> Block:
+    """The test rows with the largest errors, or whose true class was thought least likely."""
+    truth, predicted, shares = trial.outcome.truth, trial.outcome.predicted[0], trial.outcome.proba
+    if shares is None:
+        faults = np.abs(truth - predicted)
+    else:
+        faults = (truth != predicted) * (2 - shares[0, np.arange(len(truth)), truth])
+    worst = np.argsort(-faults, kind="stable")[: min(_ROWS_SHOWN, np.count_nonzero(faults))]
+    if not len(worst):
+        return Paragraph(msg("Every test row was predicted exactly."))
+    positions = study.table.positions(trial.row_numbers[worst])
+    header, rows = _cells(study.table.take(positions), [study.target, *study.model.columns])
+    for row, value in zip(rows, predicted[worst].tolist(), strict=True):
+        row.insert(1, str(study.classes[value]) if study.classes else Number(value))
+    return Grid([header[0], msg("Prediction"), *header[1:]], rows)
+
+
+def _cells(table: Table, names: list[str]) -> tuple[list[Text], list[list[Text]]]:
+    """The cells as they were written."""
+    shown = names[:_COLUMNS_SHOWN]
+    columns: list[list[Text]] = [[Number(number, "d") for number in table.row_numbers.tolist()]]
+    columns += [[_written(cell) for cell in table.cells[name].to_list()] for name in shown]
+    more = ["…"] * (len(names) > len(shown))
+    return [msg("Row"), *shown, *more], [[*row, *more] for row in zip(*columns, strict=True)]
+
+
+def _written(cell: Any) -> Text:
+    if cell is None or cell != cell:
+        return ""
+    return in_full(Number(cell)) if type(cell) in (int, float) else shorten(str(cell), 60)
+
+
+def _target(study: Study) -> Block:
+    y, names = study.training.y, [str(label) for label in study.classes]
+    if not names:
+        figures = msg(
+            "Mean {mean}, median {median}, standard deviation {spread}.",
+            mean=y.mean(),
+            median=np.median(y),
+            spread=y.std(ddof=1),
+        )
+        return Chart(_TARGET, Axis(study.target), _ROWS, [histogram(y)], caption=figures)
+    train = np.bincount(y, minlength=len(names))
+    if len(names) > _CLASSES_IN_TABLE:
+        return _class_chart(study.target, names, train)
+    test = np.bincount(study.trial.outcome.truth if study.trial else y[:0], minlength=len(names))
+    shares = (train + test) / (train + test).sum()
+    lines: list[list[Text]] = [
+        [name, Number(int(train[i])), Number(int(test[i])), Number(shares[i], ".1%")]
+        for i, name in enumerate(names)
+    ]
+    return Grid([study.target, msg("Training rows"), msg("Test rows"), msg("Share")], lines)
+
+
+def _class_chart(target: str, names: list[str], counts: NDArray[np.intp]) -> Chart:
+    """Letters and digits stand in their own order. Names lie down, the largest class first."""
+    largest = np.argsort(-counts, kind="stable")
+    standing = max(map(len, names)) <= 2
+    drawn = np.sort(largest[:_STANDING_BARS]) if standing else largest[:_LYING_BARS]
+    axis = Axis(target, [names[i] for i in drawn])
+    x, y = (axis, _ROWS) if standing else (_ROWS, axis)
+    cut = msg("The {shown} largest of {count} classes.", shown=len(drawn), count=len(names))
+    bars = Bars(np.arange(len(drawn)), counts[drawn])
+    return Chart(_TARGET, x, y, [bars], caption=cut if len(drawn) < len(names) else None)
+
+
+def compose(study: Study, show_rows: bool = False) -> Document:
+    model = study.model.learner.describe(study.evidence(show_rows))
+    blocks = [
+        conclusion.conclusion(study),
+        *conclusion.in_plain_terms(study),
+        *_doubts(study),
+        data_section(study, show_rows),
+        _protocol(study),
+        choosing(study),
+        Section(msg("The test"), _test(study, show_rows)),
+        Section(capitalised(model.title), model.blocks),
+        notices_section(study.remarks),
+        repeating_section(study.table, study.command or _call(study), study.options.seed),
+    ]
+    parts = [study.table.source, plural("{n} row", "{n} rows", study.rows), study.best.base.title]
+    return Document(conclusion.title(study), blocks, joined([part for part in parts if part], " · "))
+
+
+def _doubts(study: Study) -> list[Block]:
+    """A reader who stops at the conclusion must still learn that it may be false."""
+    doubts = Bullets([notice.message for notice in study.doubts])
+    return [Paragraph(msg("Before relying on this result:")), doubts] if study.doubts else []
+
+
+def _protocol(study: Study) -> Section:
+    design = study.design
+    counts = design.to_dict()
+    steps = [
+        msg(
+            "Each candidate model is fitted on one part of the training rows, and scored on the rest, the "
+            "validation rows. Fill values, scales and levels are learned afresh from each such part. "
+            "The chosen candidate is then fitted on all the training rows."
+        )
+    ]
+    if study.trial is not None:
+        steps.append(msg("The test rows were set aside before all this, and were scored once, at the end."))
+    pairs: list[tuple[Text, Text]] = [
+        (msg("Training rows"), Number(len(design.train))),
+        (msg("Test rows"), Number(len(design.test))),
+        (msg("Validation"), design.description),
+        (msg("Splits"), Number(counts["splits"])),
+        (msg("Rows fitted in a split, at least"), Number(design.fewest_training_rows)),
+        (msg("Rows scored in a split, on average"), Number(design.validation_rows)),
+        (msg("Score that chooses"), study.score.title),
+    ]
+    return Section(msg("The protocol"), [Paragraph(joined(steps, " ")), Facts(pairs)])
+
+
+def _test(study: Study, show_rows: bool) -> list[Block]:
+    test, trial = study.test, study.trial
+    if test is None or trial is None:
+        return []
+    rows = Section(msg("The worst predictions"), [worst_rows(study, trial)] if show_rows else [])
+    if not isinstance(test, Confusion):
+        return [*errors_report(test, show_rows).blocks, rows]
+    outcome, matrix = trial.outcome, confusion_report(test)
+    caption = msg("The first two are means over the classes, each against all the others.")
+    proba: list[Block] = [
+        probability_table(study.probability_scores, caption if study.positive is None else None)
+    ]
+    if outcome.positive is not None and outcome.proba is not None:
+        probabilities = np.ascontiguousarray(outcome.proba[0, :, outcome.positive])
+        proba.append(
+            probability_curves(outcome.truth == outcome.positive, probabilities, str(study.positive))
+        )
+    return [Section(matrix.title, matrix.blocks), Section(msg("Predicted probabilities"), proba), rows]
+
+
+def _call(study: Study) -> str:
+    """For a study that no command can repeat, such as one of a frame."""
+    brief = reprlib.Repr()
+    brief.maxstring = brief.maxother = brief.maxlist = 200
+    brief.maxlevel = 2
+    arguments = [repr(study.table.source) if study.table.source else "data", repr(study.target)]
+    for chosen in (study.options, study.table.reading):
+        for field in fields(chosen):
+            value = brief.repr(getattr(chosen, field.name))
+            if field.name == "seed" or value != repr(field.default):
+                arguments.append(f"{field.name}={value}")
+    return f"vs.study({', '.join(arguments)})"

@@ -1,0 +1,420 @@
+"""How the model was chosen: the families compared, the scores along a parameter, and the threshold."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from voisin.document.blocks import Block, Grid, Paragraph, Section, joined
+from voisin.document.charts import Axis, Bars, Boxes, Chart, Layer, Line, Panels, Points, Rule, Segments
+from voisin.document.text import capitalised
+from voisin.locale import Number, Text, msg, plural
+from voisin.metrics.outcome import Floats
+from voisin.metrics.report import thinned
+from voisin.metrics.scores import Score
+from voisin.recipe.report import trend_note
+from voisin.study.conclusion import costs_text, interval_text, notable, searched, settings, signed, value_text
+from voisin.tuning.choice import Scores, Standing
+from voisin.tuning.tuner import Candidate
+
+if TYPE_CHECKING:
+    from voisin.study.result import Study
+
+
+# The ratio of the last value to the first, from which uneven values get a logarithmic axis.
+_LOG_FROM_COUNTS, _LOG_FROM_FRACTIONS = 100, 20
+_MOST_MARKERS = 40
+_MOST_DRAWN = 300
+
+_LEADERS = 10
+# Over a longer range, a box or a bar one unit wide would be a hair.
+_LONGEST_RANGE = 40
+
+_COLUMNS_DRAWN = 20
+
+_MOST_ROWS = 30
+# With fewer values, the table says as much as more curves would.
+_FEWEST_POINTS = 4
+# More splits than plain cross-validation has.
+_MANY_SPLITS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    parameter: str
+    label: Text
+    # The candidates along the curve, in order; the value of the parameter in each; and which was chosen.
+    scores: Scores
+    values: list[Any]
+    chosen: int
+
+    @classmethod
+    def of(cls, scores: Scores, choice: int) -> Curve | None:
+        """Along the first parameter that varies, in the order of the learner's labels."""
+        best = scores.candidates[choice]
+        # The mean of a candidate that was dropped after a few splits is not comparable.
+        scored = np.isfinite(scores.by_split()).sum(axis=1)
+        rivals = np.flatnonzero(scored >= scored[choice]).tolist()
+        for name in dict.fromkeys([*best.base.labels, *best.params]):
+            members = [i for i in rivals if _differs_only_in(name, best, scores.candidates[i])]
+            if len(members) > 1:
+                value_of = {i: scores.candidates[i].params[name] for i in members}
+                members.sort(key=lambda i: value_of[i] if _is_number(value_of[i]) else np.inf)
+                along = _take(scores, members)
+                return cls(
+                    name, best.label(name), along, [value_of[i] for i in members], members.index(choice)
+                )
+        return None
+
+    def thinned(self, most: int) -> Curve:
+        """Evenly spaced candidates, among them the chosen one."""
+        if len(self.values) <= most:
+            return self
+        kept = np.linspace(0, len(self.values) - 1, most).round().astype(int)
+        chosen = int(np.abs(kept - self.chosen).argmin())
+        kept[chosen] = self.chosen
+        values = [self.values[i] for i in kept]
+        return replace(self, scores=_take(self.scores, kept.tolist()), values=values, chosen=chosen)
+
+    @property
+    def texts(self) -> list[Text]:
+        return [value_text(value, self.parameter) for value in self.values]
+
+    def means(self, score: Score) -> list[Number]:
+        return aligned(score, self.scores.mean(score.name))
+
+    def title(self, score: Score) -> Text:
+        return capitalised(msg("{score} by {parameter}", score=score.title, parameter=self.label))
+
+    def named_axis(self) -> Axis:
+        return Axis(capitalised(self.label), self.texts)
+
+    def axis(self) -> tuple[Axis, Floats]:
+        """The horizontal axis, and where each candidate stands on it."""
+        if not all(map(_is_number, self.values)):
+            return self.named_axis(), np.arange(len(self.values), dtype=float)
+        places = np.array(self.values, float)
+        steps = np.diff(places)
+        whole = bool((places == places.round()).all())
+        ratio = _LOG_FROM_COUNTS if whole else _LOG_FROM_FRACTIONS
+        uneven = steps.max() > 2 * steps.min() and places[-1] >= ratio * places[places != 0][0] > 0
+        if uneven and places[0] <= 0:
+            return self.named_axis(), np.arange(len(places), dtype=float)
+        return Axis(capitalised(self.label), log=bool(uneven), whole=whole), places
+
+    def chart(self, score: Score, caption: Text | None = None) -> Chart:
+        curve = self.thinned(_MOST_DRAWN)
+        axis, places = curve.axis()
+        mean, spread = curve.scores.mean(score.name), curve.scores.sd(score.name)
+        low, high = (np.clip(end, *score.bounds) for end in (mean - spread, mean + spread))
+        layers: list[Rule | Line] = [
+            Rule(x=places[curve.chosen], label=msg("chosen: {value}", value=curve.texts[curve.chosen])),
+            Line(places, mean, low, high, markers=len(places) <= _MOST_MARKERS),
+        ]
+        return Chart(self.title(score), axis, score_axis(score), layers, caption=caption)
+
+
+def aligned(score: Score, values: Floats) -> list[Number]:
+    """A column of scores, with as many decimals in each."""
+    largest = np.abs(values[np.isfinite(values)]).max(initial=0)
+    spec = score.spec
+    if not spec and 1e-3 <= largest < 1e12:
+        spec = f",.{max(0, 3 - int(np.floor(np.log10(largest))))}f"
+    return [Number(value, spec) for value in values]
+
+
+def score_axis(score: Score) -> Axis:
+    return Axis(capitalised(score.title), percent=score.spec.endswith("%"))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and bool(np.isfinite(float(value)))
+
+
+def _differs_only_in(name: str, best: Candidate, other: Candidate) -> bool:
+    if other.family != best.family or name not in other.params or other.params.keys() != best.params.keys():
+        return False
+    return all(key == name or repr(other.params[key]) == repr(value) for key, value in best.params.items())
+
+
+def _take(scores: Scores, members: list[int]) -> Scores:
+    candidates = tuple(scores.candidates[i] for i in members)
+    return replace(
+        scores, candidates=candidates, values=scores.values[members], replicates=scores.replicates[members]
+    )
+
+
+def stability(curve: Curve) -> list[Block]:
+    scores = curve.scores
+    values, wins, among = scores.by_split(), scores.wins(), scores.among_best()
+    axis, places = _axis(curve)
+    times = Axis(msg("Times"), whole=True)
+    won = msg("Splits won")
+    lowest = plural("Among the {n} best score", "Among the {n} best scores", values.shape[1])
+    spread = Chart(
+        msg("The score on each split"),
+        axis,
+        score_axis(scores.metrics[0]),
+        [replace(Boxes.of(list(values), coloured=False), position=places)],
+        caption=msg("A box holds the middle half of the splits, and its line is the median."),
+    )
+    counts = Panels(
+        [Chart(won, axis, times, [Bars(places, wins)]), Chart(lowest, axis, times, [Bars(places, among)])],
+        msg(
+            "First, how often each value was the best of its split; equal winners share the split. "
+            "Then, how often it appears among the best scores, that is the lowest errors, of all the splits."
+        ),
+        msg("Which values do best"),
+    )
+    # Of equal winners, the chosen one comes first.
+    ranking = np.lexsort((np.arange(len(wins)) != curve.chosen, -wins.round(9)))
+    rows = [
+        [curve.texts[i], Number(wins[i], ",.1f"), Number(int(among[i]))]
+        for i in ranking[:_LEADERS]
+        if wins[i] or among[i]
+    ]
+    table = Grid([capitalised(curve.label), won, lowest], rows)
+    return [Paragraph(_overview(curve, ranking[0])), spread, counts, table]
+
+
+def _axis(curve: Curve) -> tuple[Axis, Floats]:
+    axis, places = curve.axis()
+    if axis.whole and not axis.log and np.ptp(places) <= _LONGEST_RANGE:
+        return axis, places
+    return curve.named_axis(), np.arange(len(places), dtype=float)
+
+
+def _overview(curve: Curve, winner: int) -> Text:
+    score, values = curve.scores.metrics[0], curve.scores.by_split()
+    return msg(
+        "Over all {splits} splits and {count} candidates, the score averages {mean}, and the best is {best}. "
+        "The most frequent winner is {parameter} = {value}, in {share:.0%} of the splits.",
+        splits=values.shape[1],
+        count=len(values),
+        mean=score.show(float(np.nanmean(values))),
+        best=score.show(score.sign * np.nanmax(score.sign * values)),
+        parameter=curve.label,
+        value=curve.texts[winner],
+        share=curve.scores.wins()[winner] / values.shape[1],
+    )
+
+
+def gains(study: Study) -> list[Block]:
+    if len(study.gains) < 2:
+        return []
+    score, rows = study.score, list[list[Text]]()
+    values = aligned(score, np.array([gain.score for gain in study.gains], float))
+    for gain, value in zip(study.gains, values, strict=True):
+        if gain.parameter is None:
+            rows.append([msg("The start"), "", "", value, ""])
+            continue
+        tried = joined([value_text(option, gain.parameter) for option in gain.tried], " · ")
+        change: Text = signed(value, gain.change) if gain.change or gain.kept in gain.tried else ""
+        label = capitalised(study.best.label(gain.parameter))
+        rows.append([label, tried, value_text(gain.kept, gain.parameter), value, change])
+    method = msg(
+        "The search starts from the classic recipe, with any option that was given. It then tries one change "
+        "at a time, and keeps those that improve the validation score. A small gain may be luck."
+    )
+    header = [msg("Stage"), msg("Tried"), msg("Kept"), capitalised(score.title), msg("Change")]
+    marked = frozenset((row, 2) for row, gain in enumerate(study.gains) if gain.kept in gain.tried)
+    afresh = [study.best.label(name) for name in searched(study, study.best) if name in study.best.base.swept]
+    caption = msg("Chosen afresh at every stage: {names}.", names=afresh) if afresh else None
+    return [Paragraph(method), Grid(header, rows, caption, marked)]
+
+
+def column_weights(study: Study) -> list[Block]:
+    if not study.best.plan.guided or len(study.column_shares) < 2:
+        return []
+    largest = sorted(study.column_shares.items(), key=lambda entry: -entry[1])[:_COLUMNS_DRAWN]
+    names, shares = zip(*largest, strict=True)
+    notes = [msg("Each column's part in the squared differences between training rows, once prepared.")]
+    if len(largest) < len(study.column_shares):
+        rest = max(0.0, 1 - sum(shares))
+        notes.append(msg("The columns not drawn make {share:.0%} together.", share=rest))
+    caption = joined([*notes, *trend_note(study.model.legend)], " ")
+    bars = Bars(np.arange(len(names)), shares)
+    return [
+        Chart(
+            msg("The weight of each column"),
+            Axis(percent=True),
+            Axis(categories=names),
+            [bars],
+            caption=caption,
+        )
+    ]
+
+
+def choice_sentence(study: Study) -> Text:
+    score, value = study.score, study.score.show(study.validation_score)
+    if len(study.scores) == 1:
+        return msg(
+            "There was one candidate. Its validation score is {value} ({score}).",
+            value=value,
+            score=score.title,
+        )
+    rule = (
+        msg("the simplest within one standard error of the best")
+        if study.options.choose == "one-se"
+        else msg("the best on validation")
+    )
+    best, staged = study.best, len(study.gains) > 1
+    names = searched(study, best) or list(best.params)
+    sentence = msg(
+        "Chosen among {count} candidates as {rule}: {choice}, at {value}.",
+        count=len(study.scores),
+        rule=rule,
+        choice=best.base.title if study.standings else settings(best, names[:1] if staged else names),
+        value=value,
+    )
+    # The stages of a folder's search ran on a sample, so their scores are not comparable with its own.
+    if not staged or study.whole is not None:
+        return sentence
+    start = msg("The search started at {value}.", value=score.show(study.gains[0].score))
+    return joined([sentence, start], " ")
+
+
+def comparison_table(study: Study, with_settings: bool) -> Grid:
+    score, rows = study.score, []
+    means = aligned(score, np.array([standing.mean for standing in study.standings], float))
+    for standing, mean in zip(study.standings, means, strict=True):
+        candidate = standing.candidate
+        gap = "" if standing.difference is None else signed(mean, standing.difference)
+        interval = "" if standing.interval is None else interval_text(mean, standing.interval)
+        chosen = [settings(candidate, notable(study, candidate)) if candidate else ""] * with_settings
+        rows.append([_family(standing), *chosen, mean, gap, interval])
+    header = [msg("Model"), *[msg("Best settings")] * with_settings, capitalised(score.title)]
+    marked = [(i, 0) for i, standing in enumerate(study.standings) if standing.candidate is study.best]
+    return Grid([*header, msg("Difference"), msg("95% interval")], rows, marked=frozenset(marked))
+
+
+def threshold_sentence(study: Study) -> list[Text]:
+    threshold = study.threshold
+    if threshold is None:
+        return []
+    origin = msg("as given")
+    if threshold.score is not None:
+        origin = msg("tuned on validation predictions for {score}", score=threshold.score.title)
+    elif threshold.costs is not None:
+        costs = costs_text(study, threshold.costs)
+        origin = msg("tuned on validation predictions, where {costs}", costs=costs)
+    sentence = msg(
+        '"{label}" is predicted from a probability of {threshold:.3g} up, {origin}.',
+        label=str(study.positive),
+        threshold=threshold.value,
+        origin=origin,
+    )
+    if threshold.value > 1:
+        sentence = msg(
+            'At these costs, it is cheapest never to predict "{label}".', label=str(study.positive)
+        )
+    return [sentence]
+
+
+def choosing(study: Study) -> Section:
+    blocks: list[Block] = [Paragraph(choice_sentence(study))]
+    if study.trial is not None and len(study.scores) > 1:
+        warning = msg(
+            "The scores in this section are validation scores. They served to choose, so the best of them "
+            "flatters the model. The test gives the honest figure."
+        )
+        blocks.append(Paragraph(warning))
+    if study.standings:
+        blocks.append(Section(msg("The families compared"), _comparison(study)))
+    blocks.append(Section(msg("What each choice gained"), [*gains(study), *column_weights(study)]))
+    curve = Curve.of(study.scores, study.choice)
+    if curve is not None:
+        blocks.append(Section(msg("The score by {parameter}", parameter=curve.label), _along(study, curve)))
+        design = study.design
+        if not design.pooled and (len(design.splits) > _MANY_SPLITS or design.repeats > 1):
+            blocks.append(Section(msg("From split to split"), stability(curve.thinned(_MOST_ROWS))))
+    blocks.append(Section(msg("The best candidates"), _leaders(study, curve)))
+    threshold: list[Block] = [*map(Paragraph, threshold_sentence(study)), *_threshold_chart(study)]
+    blocks.append(Section(msg("The decision threshold"), threshold))
+    return Section(msg("Choosing the model"), blocks)
+
+
+def _family(standing: Standing) -> Text:
+    return capitalised(standing.candidate.base.title if standing.candidate else msg("trivial baseline"))
+
+
+def _comparison(study: Study) -> list[Block]:
+    standings, places = study.standings, np.arange(len(study.standings))
+    leader = np.nan if study.validation_score is None else study.validation_score
+    low, high = leader + np.array([standing.interval or (np.nan, np.nan) for standing in standings]).T
+    means = np.array([standing.mean for standing in standings], float)
+    chart = Chart(
+        msg("The best candidate of each family"),
+        score_axis(study.score),
+        Axis(categories=[_family(standing) for standing in standings]),
+        [Rule(x=leader), Segments(low, places, high, places), Points(means, places)],
+        caption=msg(
+            "Each line is the 95% interval of the difference from the chosen model, and allows for the "
+            "overlap of the splits. Where it crosses the dashed line, these data cannot tell them apart."
+        ),
+    )
+    fairness = msg("Every family was tuned on the same splits. Only the winner met the test rows.")
+    return [Paragraph(fairness), comparison_table(study, with_settings=True), chart]
+
+
+def _along(study: Study, curve: Curve) -> list[Block]:
+    splits, metrics = study.scores.values.shape[1], list(curve.scores.metrics)
+    if study.score.name == "balanced_accuracy" and study.positive is None:
+        # The mean recall is the same figure.
+        metrics = [metric for metric in metrics if metric.name != "recall"]
+    band = msg("The mean over {splits} splits, in a band of one standard deviation.", splits=splits)
+    blocks: list[Block] = [curve.chart(study.score, band if splits > 1 else None)]
+    if len(curve.values) < sum(
+        candidate.family == study.best.family for candidate in study.scores.candidates
+    ):
+        blocks.insert(0, Paragraph(msg("The other settings are held at their chosen values.")))
+    note = None
+    if any(metric.name == "recall" for metric in metrics):
+        note = msg("Recall is the mean over the classes.")
+        if study.positive is not None:
+            note = msg('Recall is that of the class "{label}".', label=str(study.positive))
+    if note is not None and study.threshold is not None and study.threshold.tried is not None:
+        note = joined([note, msg("These scores are those of the likelier class, before any threshold.")], " ")
+    drawn = len(curve.values) >= _FEWEST_POINTS
+    if drawn:
+        blocks.append(Panels([curve.chart(metric) for metric in metrics[1:]], note, msg("Other scores")))
+
+    shown = curve.thinned(_MOST_ROWS)
+    header = [capitalised(curve.label), *(capitalised(metric.title) for metric in metrics)]
+    columns: list[Sequence[Text]] = [shown.texts, *(shown.means(metric) for metric in metrics)]
+    if splits > 1:
+        header.insert(2, msg("Standard deviation"))
+        columns.insert(2, aligned(study.score, shown.scores.sd()))
+    marked = frozenset((shown.chosen, column) for column in range(len(header)))
+    return [*blocks, Grid(header, list(zip(*columns, strict=True)), None if drawn else note, marked)]
+
+
+def _leaders(study: Study, curve: Curve | None) -> list[Block]:
+    """For a grid that the curve does not show whole."""
+    scores, score = study.scores, study.score
+    members = np.flatnonzero([candidate.family == study.best.family for candidate in scores.candidates])
+    if len(study.gains) > 1 or len(members) <= (len(curve.values) if curve else 1):
+        return []
+    means = scores.mean()
+    best = members[np.argsort(-score.sign * means[members], kind="stable")][:_LEADERS].tolist()
+    names = searched(study, study.best)
+    rows = [[settings(scores.candidates[i], names), score.show(means[i])] for i in best]
+    marked = frozenset((row, column) for row, i in enumerate(best) if i == study.choice for column in (0, 1))
+    return [Grid([msg("Settings"), capitalised(score.title)], rows, marked=marked)]
+
+
+def _threshold_chart(study: Study) -> list[Chart]:
+    threshold = study.threshold
+    if threshold is None or threshold.tried is None or threshold.figures is None:
+        return []
+    kept = np.union1d(thinned(len(threshold.tried)), np.flatnonzero(threshold.tried == threshold.value))
+    axis = score_axis(threshold.score) if threshold.score else Axis(msg("Mean cost of a row"))
+    layers: list[Layer] = [
+        Rule(x=threshold.value, label=msg("chosen: {value}", value=Number(threshold.value, ".3g"))),
+        Line(threshold.tried[kept], threshold.figures[kept]),
+    ]
+    return [Chart(msg("Tuning the threshold"), Axis(msg("Threshold")), axis, layers)]

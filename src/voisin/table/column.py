@@ -1,0 +1,96 @@
+"""A typed column. This module imports no dataframe library, so that estimators start quickly."""
+
+from __future__ import annotations
+
+import datetime
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Label = str | int | float | bool
+Kind = Literal["number", "date", "category"]
+
+EPOCH = datetime.datetime(1970, 1, 1)
+
+_TYPOGRAPHY = str.maketrans("‘’“”‐–—−", "''\"\"----", "\u00ad\u200b\u200e\u200f\ufeff")
+# "Sib Sp", "sib_sp" and R's "Sib.Sp" are one name, but "x1.5" is not "x15", nor "p_-1" "p_1".
+_WORD_GAP = re.compile(r"(?<!\d)[ _.]|[ _.](?!\d)|(?<=[^\W\d_])-(?=[^\W\d_])")
+_TRUTH = dict.fromkeys(("yes", "oui", "vrai"), "true") | dict.fromkeys(("no", "non", "faux"), "false")
+# Neither "01" nor "1e3" matches: those are codes, and differ from "1" and "1000".
+_FRACTIONAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+(?:e[-+]?[0-9]+)?|e[-+][0-9]+)")
+
+Task = Literal["classification", "regression"]
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """How a column's cells are read. Every field is a JSON value, since a model file keeps it."""
+
+    kind: Kind
+    # The marks and the order that the column was seen to use. They only settle cells such as 1,234 or
+    # 01/02/2024 in a later table that gives no clue of its own.
+    decimal: str = ""
+    thousands: str = ""
+    date_order: str = ""
+    # The sign or word beside each number: "%", "€", "kg".
+    unit: str = ""
+    # "kept" for a category whose levels may differ by letter case alone.
+    letter_case: str = ""
+    # The numbers that stand for a missing cell in this column, such as -200.
+    missing_codes: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "missing_codes", tuple(map(float, self.missing_codes)))
+        marks = {self.decimal, self.thousands} <= {"", ".", ","}
+        if not (marks and self.date_order in ("", "dmy", "mdy") and isinstance(self.unit, str)):
+            raise ValueError("a column's type cannot be right")
+
+
+@dataclass
+class Column:
+    """Numbers, days since 1970, or positions in ``levels``. NaN is a missing cell."""
+
+    name: str
+    type: ColumnType
+    values: NDArray[np.float64]
+    # In sorted order, as the user wrote them.
+    levels: tuple[Label, ...] = ()
+
+    def tally(self, rows: NDArray[np.intp]) -> tuple[int, int]:
+        """For a category: how many of these rows are filled, and how many levels they hold."""
+        values = self.values[rows]
+        present = values[~np.isnan(values)].astype(np.intp)
+        return len(present), int(np.count_nonzero(np.bincount(present)))
+
+
+def level_key(label: Label) -> str:
+    """What two spellings of one level have in common."""
+    key = _folded(str(label))
+    key = key.rstrip(".") or key
+    if key.startswith(("'=", "'+", "'-", "'@")):
+        # The apostrophe that keeps a spreadsheet from running the label.
+        key = key[1:]
+    if key[-1:].isdigit() and _FRACTIONAL.fullmatch(key):
+        number = float(key.replace(",", "."))
+        return str(int(number)) if number.is_integer() else repr(number)
+    return _TRUTH.get(key, key)
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one column name have in common."""
+    return _WORD_GAP.sub("", _folded(name))
+
+
+def _folded(text: str) -> str:
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    return " ".join(text.casefold().replace("\0", "").split())
+
+
+def date_text(days: float) -> str:
+    moment = EPOCH + datetime.timedelta(seconds=round(days * 86400))
+    return moment.isoformat(sep=" ").removesuffix(" 00:00:00")

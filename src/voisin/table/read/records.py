@@ -1,0 +1,274 @@
+"""Splits blocks of text with polars, once each is shown to hold nothing that polars would misread.
+
+Each kind of byte becomes a mask with a bit for each byte, so that one operation judges 64 bytes.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from voisin.table.cells import Cells, PolarsCells, Positions
+from voisin.table.options import LONGEST_CELL, Reading
+from voisin.table.read.blocks import Block
+from voisin.table.read.layout import Layout
+from voisin.table.read.parsed import Parse, ParsedCells, Run
+from voisin.table.types.spellings import R_MISSING, missing_words
+
+QUOTE, NEWLINE, RETURN = b'"\n\r'
+# A piece at a time keeps the temporary arrays in the processor's cache. A multiple of 64.
+_PIECE = 1 << 20
+# A cell over the limit covers a whole run of this many words, wherever the runs start.
+_RUN = LONGEST_CELL // 64 // 4
+
+Bytes = NDArray[np.uint8]
+Mask = NDArray[np.uint64]
+
+
+@dataclass
+class Survey:
+    records: int = 0
+    # The records that are blank lines, and the record of each newline that is within a cell.
+    blank: list[Positions] = field(default_factory=lambda: [np.zeros(0, np.intp)])
+    continued: list[Positions] = field(default_factory=lambda: [np.zeros(0, np.intp)])
+    may_have_long_cell: bool = False
+
+    def lines(self) -> int:
+        return self.records + sum(map(len, self.continued))
+
+
+def survey(data: bytes, delimiter: str, width: int) -> Survey | None:
+    """None if a quote or a return is out of place, or the delimiters do not add up to full rows."""
+    codes = np.frombuffer(data, np.uint8)
+    absent = {byte for byte in (QUOTE, RETURN) if byte not in data}
+    found, inside, delimiters = Survey(), 0, 0
+    for window in _windows(codes):
+        newlines, quotes, returns, marks = (
+            np.zeros(len(window) // 64, np.uint64) if byte in absent else _mask(window == byte)
+            for byte in (NEWLINE, QUOTE, RETURN, ord(delimiter))
+        )
+        ends, starts = newlines, _next(newlines)
+        if inside or quotes.any():
+            quoted = _quoted(quotes, inside)
+            inside = int(quoted[-1] >> 63)
+            borders = newlines | quotes | returns | marks
+            # A quote opens a cell, closes one, or is doubled. The csv module rewrites a return in a cell.
+            stray = (quoted & (quotes & ~_next(borders) | returns)) | (_next(quotes & ~quoted) & ~borders)
+            if stray[1:].any():
+                return None
+            ends, marks = newlines & ~quoted, marks & ~quoted
+            found.continued += _records_of(newlines & quoted, ends, found.records)
+        if returns.any():
+            # The csv module also ends a line at a lone return.
+            if (_next(returns) & ~newlines)[1:].any():
+                return None
+            starts |= _next(starts & returns)
+        found.blank += _records_of(starts & ends, ends, found.records)
+        counts = np.add.reduceat(np.bitwise_count(ends[1:]), np.arange(0, len(ends) - 1, _RUN), dtype=np.intp)
+        # Each cell takes a byte at least. With more lines than that allows, padding would fill the memory.
+        if counts.sum() * width > 2 * len(window) + width:
+            return None
+        found.records += int(counts.sum())
+        found.may_have_long_cell |= not counts.all()
+        delimiters += int(np.bitwise_count(marks[1:]).sum(dtype=np.uint32))
+    full = delimiters == (width - 1) * (found.records - sum(map(len, found.blank)))
+    return found if full and not inside and codes[-1] != RETURN else None
+
+
+def count(data: bytes, byte: bytes) -> int:
+    """Several times as fast as ``bytes.count``."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
+
+
+def _windows(codes: Bytes) -> Iterator[Bytes]:
+    """Pieces of whole words, each led by the word before it. The text starts and ends at a newline."""
+    size = len(codes) + int(codes[-1] != NEWLINE)
+    for start in range(0, size, _PIECE):
+        window = codes[max(0, start - 64) : start + _PIECE]
+        if not start:
+            window = np.concatenate([np.full(64, NEWLINE, np.uint8), window])
+        if start + _PIECE >= size:
+            end = [NEWLINE] * (size - len(codes)) + [ord("0")] * (-size % 64)
+            window = np.concatenate([window, np.array(end, np.uint8)])
+        yield window
+
+
+def _mask(marked: NDArray[np.bool_]) -> Mask:
+    return np.packbits(marked, bitorder="little").view("<u8")
+
+
+def _next(mask: Mask) -> Mask:
+    """The bytes that follow those of the mask."""
+    moved = mask << 1
+    moved[1:] |= mask[:-1] >> 63
+    return np.asarray(moved, np.uint64)
+
+
+def _quoted(quotes: Mask, inside: int) -> Mask:
+    """The bytes from each opening quote to just before its closing one, given the state after word 0."""
+    quoted = quotes.copy()
+    for shift in (1, 2, 4, 8, 16, 32):
+        quoted ^= quoted << shift
+    odd = quoted >> 63
+    before = np.bitwise_xor.accumulate(odd) ^ odd ^ (odd[0] ^ np.uint64(inside))
+    return np.asarray(quoted ^ -before)
+
+
+def _records_of(mask: Mask, ends: Mask, first: int) -> list[Positions]:
+    if not mask[1:].any():
+        return []
+    wanted, breaks = (
+        np.flatnonzero(np.unpackbits(words[1:].view(np.uint8), bitorder="little").view(bool))
+        for words in (mask, ends)
+    )
+    return [np.searchsorted(breaks, wanted) + first]
+
+
+class _Plan(NamedTuple):
+    # The positions of the columns of numbers, in a list for each type.
+    groups: list[list[int]]
+    # The keywords of read_csv.
+    options: dict[str, Any]
+
+
+class Plans:
+    """The columns that are bare numbers all through the first block are parsed as such.
+
+    A plan that a later block belies gives way to a more tolerant one, and at last to parsing all as text.
+    """
+
+    def __init__(self, delimiter: str, reading: Reading) -> None:
+        self._delimiter, self._decimal = delimiter, reading.decimal
+        self._missing = R_MISSING if R_MISSING in missing_words(reading) else ""
+        self._plans: list[_Plan] | None = [] if reading.decimal == delimiter else None
+
+    def columns(self, text: bytes, parse: Parse) -> list[Cells]:
+        texts, plans = None, self._plans
+        if plans is None:
+            texts = parse()
+            plans = self._plans = self._planned(text, texts, parse)
+        for number, plan in enumerate(plans):
+            with contextlib.suppress(pl.exceptions.PolarsError):
+                if columns := _followed(plan, text, parse, texts):
+                    return columns
+            self._plans = plans[number + 1 :]
+        return list(map(PolarsCells, parse() if texts is None else texts))
+
+    def _planned(self, text: bytes, texts: pl.DataFrame, parse: Parse) -> list[_Plan]:
+        """Whole numbers are quicker to parse than floats, and to look for NA slows every cell."""
+        # A guess, for speed alone: the column's type decides whether these numbers are used.
+        likely = "," if self._delimiter == ";" and (b"," in text or b"." not in text) else "."
+        names, commas = texts.columns, (self._decimal or likely) == ","
+
+        def unparsed(dtype: Any) -> NDArray[Any]:
+            frame = parse(schema=dict.fromkeys(names, dtype), decimal_comma=commas, ignore_errors=True)
+            return frame.null_count().to_numpy()[0]
+
+        empty = np.array([cells.null_count() + (cells == self._missing).sum() for cells in texts])
+        numeric = (unparsed(pl.Float64) == empty) & (empty < texts.height)
+        if commas:
+            # polars would take a point for the decimal mark too.
+            numeric &= ~texts.select(pl.all().str.contains(".", literal=True).any()).to_numpy()[0]
+        whole = numeric & (unparsed(pl.Int32) == 0)
+        groups = [np.flatnonzero(group).tolist() for group in (whole, numeric & ~whole) if group.any()]
+        floats = {names[column]: pl.Float64 for column in np.flatnonzero(numeric)}
+        integers = {names[column]: pl.Int32 for column in np.flatnonzero(whole)}
+        schema = dict.fromkeys(names, pl.String) | floats
+        quick = {"schema": schema | integers, "decimal_comma": commas}
+        tolerant = quick | {"schema": schema, "null_values": dict.fromkeys(floats, self._missing)}
+        return [_Plan(groups, quick), _Plan(groups, tolerant)] if groups else []
+
+
+def _followed(plan: _Plan, text: bytes, parse: Parse, texts: pl.DataFrame | None) -> list[Cells] | None:
+    """None unless every cell of the plan's columns is missing, or a finite number with the right mark."""
+    frame, commas = parse(**plan.options), plan.options["decimal_comma"]
+    numbers: dict[int, NDArray[Any]] = {}
+    for group in plan.groups:
+        alike = frame[:, group]
+        values = alike.to_numpy(order="fortran").T
+        if np.count_nonzero(np.isfinite(values)) + sum(alike.null_count().row(0)) < values.size:
+            return None
+        numbers.update(zip(group, values, strict=True))
+    words = {column: frame.to_series(column) for column in range(frame.width) if column not in numbers}
+    if commas and b"." in text:
+        in_words = sum(cells.str.count_matches(".", literal=True).sum() for cells in words.values())
+        if in_words < count(text, b"."):
+            return None
+    run = Run(parse, texts, numbers, frame.height, "," if commas else ".")
+    return [
+        PolarsCells(words[column]) if column in words else ParsedCells([run], column)
+        for column in range(frame.width)
+    ]
+
+
+class Splitter:
+    """With no ``plans``, every column is left as text."""
+
+    def __init__(self, delimiter: str, layout: Layout, plans: Plans | None) -> None:
+        self._delimiter, self._layout, self._plans = delimiter, layout, plans
+        self._texts = {f"column_{column}": pl.String for column in range(layout.widths[0])}
+
+    def surveyed(self, rest: bytes, chunk: bytes, *, last: bool) -> tuple[bytes, Survey, bytes] | None:
+        """The whole records of the two together, their survey, and what follows. None if irregular."""
+        width = len(self._texts)
+        end = len(chunk) if last else chunk.rfind(b"\n") + 1
+        text = b"".join([rest, memoryview(chunk)[:end]])
+        found = survey(text, self._delimiter, width) if end else None
+        if found:
+            return text, found, chunk[end:]
+        # The last newline may have been within a cell.
+        whole = b"" if last else _whole_records(text)
+        found = survey(whole, self._delimiter, width) if 0 < len(whole) < len(text) and end else None
+        return (whole, found, text[len(whole) :] + chunk[end:]) if found else None
+
+    def split(self, text: bytes, found: Survey, line: int) -> Block | None:
+        """The rows of a surveyed text, which starts on the given line. None if polars refuses it."""
+        filled = np.ones(found.records, bool)
+        filled[np.concatenate(found.blank)] = len(self._texts) == 1
+        parse = functools.partial(_parse, text, self._delimiter, self._texts, filled)
+        try:
+            if found.may_have_long_cell and _longest_cell(parse()) > LONGEST_CELL:
+                return None
+            columns = self._plans.columns(text, parse) if self._plans else list(map(PolarsCells, parse()))
+        except (pl.exceptions.PolarsError, OSError):
+            return None
+        lines, continued = np.arange(line, line + found.records), np.concatenate(found.continued)
+        if len(continued):
+            lines += np.searchsorted(continued, lines - line)
+        lines = lines if filled.all() else lines[filled]
+        spare = PolarsCells(pl.Series(dtype=pl.String).clear(len(lines)))
+        return Block([*columns, *[spare] * (len(self._layout.names) - len(columns))], lines)
+
+
+def _parse(
+    text: bytes, delimiter: str, texts: dict[str, Any], filled: NDArray[np.bool_], /, **options: Any
+) -> pl.DataFrame:
+    # polars overlooks a delimiter that is the very last byte.
+    ended = text if text.endswith(b"\n") else text + b"\n"
+    # polars refuses a long row, so the survey's count of delimiters leaves no room for a short one.
+    options = {"schema": texts, "quote_char": '"' if QUOTE in text else None} | options
+    frame = pl.read_csv(ended, has_header=False, separator=delimiter, **options)
+    if frame.height != len(filled):
+        raise pl.exceptions.ShapeError
+    return frame if filled.all() else frame.filter(filled)
+
+
+def _whole_records(text: bytes) -> bytes:
+    """The text up to its last newline outside quotes."""
+    end, quotes = len(text), count(text, b'"')
+    while (newline := text.rfind(b"\n", 0, end)) >= 0:
+        end, quotes = newline, quotes - text.count(QUOTE, newline, end)
+        if quotes % 2 == 0:
+            break
+    return text[: newline + 1]
+
+
+def _longest_cell(frame: pl.DataFrame) -> int:
+    return int(frame.select(pl.max_horizontal(pl.all().str.len_chars().max())).item() or 0)

@@ -1,0 +1,193 @@
+"""Validation scores by candidate, split and metric, the choice that they lead to, and the families ranked."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.errors import VoisinError, suggest
+from voisin.locale import msg
+from voisin.metrics.outcome import Floats, defined_mean, or_none
+from voisin.metrics.scores import Score
+from voisin.metrics.uncertainty import deviation, standard_error, student_margin
+from voisin.tuning.splits import Design
+from voisin.tuning.tuner import Candidate
+
+Rule = Literal["best", "one-se"]
+
+# Means that differ by less than this differ only by rounding.
+_ALIKE = 1e-12
+
+_ROUNDING = 1e-12
+# The correction of ten folds. With one score, the jackknife sees neither the luck of the candidates that
+# won nor that of the training rows: alone, it covered 73% on 20 validation rows, and 95% with this.
+_ONE_SCORE_INFLATION = 1 + 10 / 9
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scores(Sequence[dict[str, Any]]):
+    """A list of records, one for each candidate: ``pandas.DataFrame(list(study.scores))`` is its table.
+
+    Methods take a metric's name, and default to the first metric, which is the one that chooses.
+    """
+
+    candidates: tuple[Candidate, ...]
+    metrics: tuple[Score, ...]
+    # (candidates, splits, metrics). NaN is undefined. Pooled splits count as one.
+    values: Floats
+    # (candidates, any): the first metric on each split or, with only one, its jackknife pseudo-values.
+    replicates: Floats
+
+    @classmethod
+    def join(cls, parts: Sequence[Scores]) -> Scores:
+        candidates = tuple(candidate for part in parts for candidate in part.candidates)
+        values = np.concatenate([part.values for part in parts])
+        return cls(candidates, parts[0].metrics, values, np.concatenate([part.replicates for part in parts]))
+
+    def by_split(self, metric: str | None = None) -> Floats:
+        names = [known.name for known in self.metrics]
+        if metric is not None and metric not in names:
+            raise VoisinError(
+                msg('The study did not measure "{name}". {hint}', name=metric, hint=suggest(metric, names))
+            )
+        return self.values[:, :, 0 if metric is None else names.index(metric)]
+
+    def mean(self, metric: str | None = None) -> Floats:
+        return defined_mean(self.by_split(metric))
+
+    def sd(self, metric: str | None = None) -> Floats:
+        """The spread over the splits."""
+        return deviation(self.by_split(metric))
+
+    def se(self) -> Floats:
+        """The standard error of each mean, taking the splits as independent, as caret does."""
+        return standard_error(self.replicates)
+
+    def splits_run(self) -> NDArray[np.intp]:
+        """Fewer than all for a candidate that was dropped early, whose mean is then not comparable."""
+        return np.count_nonzero(~np.isnan(self.values).all(axis=2), axis=1)
+
+    def wins(self) -> Floats:
+        """In how many splits each candidate was best. Equal winners share a split."""
+        merit = np.nan_to_num(self.by_split() * self.metrics[0].sign, nan=-np.inf)
+        best = np.isclose(merit, merit.max(axis=0), rtol=_ALIKE, atol=0) & (merit > -np.inf)
+        return (best / np.maximum(1, best.sum(axis=0))).sum(axis=1)
+
+    def among_best(self, count: int | None = None) -> NDArray[np.intp]:
+        """How many of the best scores, over all candidates and splits, each candidate has.
+
+        ``count`` is the number of splits by default. Equal scores are taken in the order of the splits.
+        """
+        loss = -self.metrics[0].sign * self.by_split().T
+        best = np.argsort(loss, axis=None, kind="stable")[: count or len(loss)]
+        return np.bincount(best % len(self.candidates), minlength=len(self.candidates))
+
+    def choose(self, rule: Rule = "best", among: Sequence[int] | None = None) -> int:
+        """The simplest candidate with the best mean or, under "one-se", within one standard error of it."""
+        members = np.arange(len(self)) if among is None else np.asarray(among)
+        defined = ~np.isnan(self.by_split()).all(axis=0)
+        if not defined.any():
+            raise VoisinError(
+                msg(
+                    "The score ({score}) is undefined on every validation split. "
+                    "Use fewer folds, or another --score.",
+                    score=self.metrics[0].title,
+                )
+            )
+        members = members[self.splits_run()[members] == self.values.shape[1]]
+        # Where others have a precision or a correlation, one that raises no alert counts as 0.
+        merit = np.nan_to_num(self.by_split()[members][:, defined]).mean(axis=1) * self.metrics[0].sign
+        leader = self.candidates[members[merit.argmax()]]
+        slack = abs(merit.max()) * _ALIKE
+        if rule == "one-se":
+            slack += np.nan_to_num(self.se()[members[merit.argmax()]])
+        rivals = [
+            i for i in members[merit >= merit.max() - slack] if self.candidates[i].family == leader.family
+        ]
+        merits = dict(zip(members, merit, strict=True))
+        return int(min(rivals, key=lambda i: (self.candidates[i].learner.complexity(), -merits[i])))
+
+    def __len__(self) -> int:
+        return len(self.candidates)
+
+    def __getitem__(self, position: Any) -> Any:
+        return list(self)[position]
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        columns: dict[str, Floats] = {}
+        for metric in self.metrics:
+            columns |= {metric.name: self.mean(metric.name), f"{metric.name}_sd": self.sd(metric.name)}
+        columns["wins"] = self.wins()
+        rows = np.transpose(list(columns.values())).tolist()
+        for candidate, row, splits in zip(self.candidates, rows, self.splits_run().tolist(), strict=True):
+            figures = {
+                name: None if math.isnan(value) else value for name, value in zip(columns, row, strict=True)
+            }
+            yield {"model": candidate.family, **candidate.params, **figures, "splits": splits}
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self))
+
+
+@dataclass(frozen=True)
+class Standing:
+    # None for the baseline.
+    candidate: Candidate | None
+    mean: float | None
+    # This score minus the leader's, with its 95% interval. None for the leader itself.
+    difference: float | None = None
+    interval: tuple[float, float] | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "model": self.candidate.family if self.candidate else "baseline",
+            "params": dict(self.candidate.params) if self.candidate else {},
+            "mean": self.mean,
+            "difference": self.difference,
+            "interval": self.interval,
+        }
+
+
+def finalists(scores: Scores, rule: Rule) -> list[int]:
+    members: dict[str, list[int]] = {}
+    for position, candidate in enumerate(scores.candidates):
+        members.setdefault(candidate.family, []).append(position)
+    return [scores.choose(rule, among) for among in members.values()]
+
+
+def compare(
+    scores: Scores, entrants: list[int], leader: int, baseline: Floats, design: Design
+) -> list[Standing]:
+    """Best first. The baseline is ranked too, but cannot be the leader."""
+    means = scores.mean()
+
+    def against_leader(candidate: Candidate | None, mean: float, replicates: Floats) -> Standing:
+        gaps = replicates - scores.replicates[leader]
+        count = int(np.count_nonzero(~np.isnan(gaps)))
+        gap = or_none(mean - means[leader])
+        if gap is None or count < 2:
+            return Standing(candidate, or_none(mean), gap)
+        margin = student_margin(deviation(gaps) * np.sqrt(_inflation(scores, design, count) / count), count)
+        # Splits that all give the same gap do not show that other rows would.
+        varies = margin > _ROUNDING * max(abs(mean), abs(gap))
+        return Standing(candidate, float(mean), gap, (gap - margin, gap + margin) if varies else None)
+
+    standings = [Standing(scores.candidates[leader], or_none(means[leader]))]
+    standings += [
+        against_leader(scores.candidates[i], means[i], scores.replicates[i]) for i in entrants if i != leader
+    ]
+    standings.append(against_leader(None, float(defined_mean(baseline)), baseline))
+    sign = scores.metrics[0].sign
+    return sorted(standings, key=lambda entry: np.inf if entry.mean is None else -sign * entry.mean)
+
+
+def _inflation(scores: Scores, design: Design, splits: int) -> float:
+    """Nadeau and Bengio's correction: splits that share training rows vary less than new data would."""
+    if scores.values.shape[1] == 1:
+        return _ONE_SCORE_INFLATION
+    return 1 + splits * design.validation_rows / design.fewest_training_rows

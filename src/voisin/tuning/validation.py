@@ -1,0 +1,239 @@
+"""Scores candidates on the training rows, with each split prepared from its own training part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin import parallel
+from voisin.learners.learner import Predictions, Result, Rows, Sample, Split, check_fits
+from voisin.metrics.outcome import Margins, Outcome, choose_classes
+from voisin.metrics.scores import Score
+from voisin.metrics.uncertainty import pseudo_values
+from voisin.recipe.guide import Guide
+from voisin.recipe.inputs import Floats, Inputs
+from voisin.recipe.legend import Feature, Legend
+from voisin.recipe.plan import Plan
+from voisin.recipe.recipe import Recipe
+from voisin.tuning.choice import Scores
+from voisin.tuning.tuner import Batch, Candidate, Group, Piece, sweep_groups, tune, without_plan
+
+# Candidates are scored in turns if their probabilities would pass this number. With a few classes they take
+# less room than the table does, and turns would only repeat the work that the candidates share.
+_MOST_PROBABILITIES, _FEW_CLASSES = 1 << 23, 10
+
+
+def trivial_predictions(train: NDArray[Any], rows: int, score: Score, legend: Legend) -> Predictions:
+    """For so many rows, from the training targets."""
+    if not legend.classes:
+        return Predictions(np.full((1, rows), np.median(train) if score.name == "mae" else train.mean()))
+    counts = np.bincount(train, minlength=len(legend.classes)).astype(np.float64)
+    guess = int(counts.argmax())
+    if score.from_margins is not None and legend.positive is not None:
+        # The commonest class may have an F1 of 0, which a coin would beat.
+        rivals = [guess, legend.positive, int(legend.positive == 0)]
+        always = np.arange(len(counts)) == np.array(rivals)[:, np.newaxis]
+        figures = score.from_margins(Margins(always * counts, always * len(train), counts), legend.positive)
+        guess = rivals[int(np.nan_to_num(figures).argmax())]
+    proba = np.broadcast_to(counts / len(train), (1, rows, len(counts)))
+    return Predictions(np.full((1, rows), guess), proba)
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    inputs: Inputs
+    y: NDArray[Any]
+    # The target and its classes. Each recipe adds its own features.
+    legend: Legend
+    splits: Sequence[Split]
+    # The first is the one that chooses.
+    metrics: tuple[Score, ...]
+    # By row: rows with one number are not independent.
+    units: Rows
+    seed: int = 0
+    # A decision threshold that is known beforehand, and so applies to every candidate.
+    threshold: float | None = None
+    # Whether the predictions of all the splits are scored together.
+    pooled: bool = False
+    # By split, since every candidate's recipe starts from the same one.
+    _guides: dict[int, tuple[Split, Guide]] = field(default_factory=dict)
+
+    def guide(self, rows: Rows) -> Guide:
+        grow = partial(_cut_gains, classes=bool(self.legend.classes), seed=self.seed)
+        return Guide(self.inputs, rows, self.y, len(self.legend.classes), grow, self.seed)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A worker is sent recipes already learned.
+        return vars(self) | {"_guides": {}}
+
+    def on(self, splits: Sequence[Split]) -> Validation:
+        return replace(self, splits=splits)
+
+    @property
+    def whole(self) -> bool:
+        """Whether a candidate has a single score, and not one for each split."""
+        return self.pooled or len(self.splits) == 1
+
+    @property
+    def _scored_rows(self) -> Rows:
+        return np.concatenate([split.validation for split in self.splits])
+
+    def score(self, candidates: Sequence[Candidate]) -> Scores:
+        proba = self.threshold is not None or any(metric.needs_proba for metric in self.metrics)
+        n_classes, size = len(self.legend.classes), len(candidates)
+        if proba and n_classes > _FEW_CLASSES:
+            rows = (sum if self.whole else max)(len(split.validation) for split in self.splits)
+            size = max(1, _MOST_PROBABILITIES // (rows * n_classes))
+        turns = parallel.blocks(len(candidates), size)
+        return Scores.join([self._score(candidates[start:stop], proba) for start, stop in turns])
+
+    def _score(self, candidates: Sequence[Candidate], proba: bool) -> Scores:
+        if self.whole:
+            return self.scores_of(candidates, self.predict(candidates, proba)[1])
+        values = np.empty((len(candidates), len(self.splits), len(self.metrics)))
+        for piece in self._run(
+            candidates, proba, lambda _, split, made: self._measure(split.validation, made)
+        ):
+            values[piece.candidates, piece.position] = piece.result
+        return Scores(tuple(candidates), self.metrics, values, values[:, :, 0])
+
+    def baseline(self) -> Floats:
+        """The first metric of the trivial prediction, as a row of ``Scores.replicates``."""
+        # The trivial prediction picks its own class, whatever the threshold.
+        plain = replace(self, threshold=None)
+
+        def guess(train: Rows, rows: Rows) -> Predictions:
+            return trivial_predictions(self.y[train], len(rows), self.metrics[0], self.legend)
+
+        if self.whole:
+            # Leaving rows out of so simple a model would rank those of a class below all the others.
+            train = self.splits[0].train if len(self.splits) == 1 else np.arange(len(self.y))
+            return plain.scores_of((), guess(train, self._scored_rows)).replicates[0]
+        return np.array(
+            [plain._measure(s.validation, guess(s.train, s.validation))[0, 0] for s in self.splits]
+        )
+
+    def predict(self, candidates: Sequence[Candidate], proba: bool) -> tuple[Rows, Predictions]:
+        """The validation rows of every split, end to end, and what each candidate predicts for them."""
+        rows = self._scored_rows
+        starts = np.cumsum([0, *(len(split.validation) for split in self.splits)])
+        n_classes = len(self.legend.classes)
+        values = np.empty((len(candidates), len(rows)), np.intp if n_classes else np.float64)
+        table = np.empty((*values.shape, n_classes)) if proba and n_classes else None
+        for piece in self._run(candidates, table is not None, lambda _, split, made: made):
+            # Leave-one-out comes back in parts, and its rows are its positions.
+            places = piece.rows if self.splits[0].leave_out else np.arange(*starts[piece.position :][:2])
+            cells = np.ix_(np.array(piece.candidates), places)
+            values[cells] = piece.result.values
+            if table is not None:
+                table[cells] = piece.result.proba
+        return rows, Predictions(values, table)
+
+    def outcome(self, rows: Rows, made: Predictions) -> Outcome:
+        values, positive = made.values, self.legend.positive
+        if self.threshold is not None and made.proba is not None:
+            values = choose_classes(made.proba, positive, self.threshold)
+        return Outcome(self.y[rows], values, made.proba, len(self.legend.classes), positive)
+
+    def _measure(self, rows: Rows, made: Predictions) -> Floats:
+        outcome = self.outcome(rows, made)
+        return np.array([metric.measure(outcome) for metric in self.metrics]).T
+
+    def scores_of(self, candidates: Sequence[Candidate], made: Predictions) -> Scores:
+        """From the predictions for the validation rows of every split, end to end."""
+        rows = self._scored_rows
+        outcome, units = self.outcome(rows, made), np.unique(self.units[rows], return_inverse=True)[1]
+        replicates = pseudo_values(lambda some: self.metrics[0].measure(outcome.take(some)), units)
+        return Scores(tuple(candidates), self.metrics, self._measure(rows, made)[:, np.newaxis], replicates)
+
+    def _run(
+        self,
+        candidates: Sequence[Candidate],
+        proba: bool,
+        collect: Callable[[Sample, Split, Predictions], Result],
+    ) -> list[Piece[Result]]:
+        """The candidates are of one family."""
+        learner, classes = candidates[0].base, self.legend.classes
+        plans: dict[Plan, list[Group]] = {}
+        for group in sweep_groups(learner, [candidate.params for candidate in candidates], classes):
+            # A swept parameter cannot alter the coding, so a group has one plan.
+            own = group._replace(fixed=without_plan(group.fixed))
+            plans.setdefault(candidates[group.members[0]].plan, []).append(own)
+        return [
+            piece
+            for plan, groups in plans.items()
+            for piece in tune(learner, groups, self._batches(plan), classes, proba, collect)
+        ]
+
+    def _batches(self, plan: Plan) -> list[Batch]:
+        """Splits that learn the same recipe share a matrix, and so can share a neighbour graph."""
+        if self.splits[0].leave_out:
+            return self._leave_one_out_batches(plan)
+        recipes = parallel.run(partial(self._learn, plan), self.splits)
+        alike: dict[Hashable, list[int]] = {}
+        for position, recipe in enumerate(recipes):
+            alike.setdefault(recipe.key(), []).append(position)
+        return [
+            Batch(
+                positions,
+                [self.splits[i] for i in positions],
+                partial(self._prepare, recipes[positions[0]]),
+                recipes[positions[0]].width,
+            )
+            for positions in alike.values()
+        ]
+
+    def _learn(self, plan: Plan, split: Split) -> Recipe:
+        if id(split) not in self._guides:
+            self._guides[id(split)] = split, self.guide(split.train)
+        return plan.learn(self.inputs, split.train, False, self._guides[id(split)][1])
+
+    def _leave_one_out_batches(self, plan: Plan) -> list[Batch]:
+        everyone, kinds = self.splits[0].train, plan.alike_when_left_out(self.inputs)
+
+        def prepare(row: int) -> tuple[Sample, Legend]:
+            others = np.delete(everyone, row)
+            return self._prepare(
+                plan.learn(self.inputs, others, False, self.guide(others) if plan.guided else None)
+            )
+
+        check_fits(kinds.max() + 1)
+        groups = np.split(np.argsort(kinds, kind="stable"), np.cumsum(np.bincount(kinds))[:-1])
+        return [
+            Batch(
+                [0],
+                [Split(everyone, rows, leave_out=True)],
+                partial(prepare, rows[0]),
+                len(self.inputs.sources),
+            )
+            for rows in groups
+        ]
+
+    def _prepare(self, recipe: Recipe) -> tuple[Sample, Legend]:
+        sample = Sample(recipe.matrix(self.inputs), self.y, len(self.legend.classes))
+        return sample, replace(self.legend, features=_Features(recipe))
+
+
+@dataclass(frozen=True)
+class _Features(Sequence[Feature]):
+    """Described only if the learner asks. Few do, and on a wide table it costs more than a search."""
+
+    recipe: Recipe
+
+    def __len__(self) -> int:
+        return self.recipe.width
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.recipe.features[position]
+
+
+def _cut_gains(X: Floats, y: NDArray[Any], classes: bool, seed: int) -> tuple[Rows, Floats, Floats]:
+    # A classic study is spared the import.
+    from voisin.learners.trees.gains import cut_gains
+
+    return cut_gains(X, y, classes, seed)

@@ -1,0 +1,171 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import voisin as vs
+from tests.learners.trees.tables import forest_for, messy, tree_for
+from voisin.document.blocks import Grid, Paragraph, Section, charts_in
+from voisin.learners.learner import Case, Evidence, Sample
+from voisin.locale import render
+from voisin.recipe.legend import Feature, Legend
+
+FEATURES = (
+    Feature("town", "town", "codes", ("Arles", "Brest", "Caen", "Dijon", "Évry")),
+    Feature("size", "size", "ordinal", ("XS", "S", "M", "L", "XL", "XXL")),
+    *(Feature(name, name) for name in ("age", "member", "copy")),
+)
+
+
+def legend_for(criterion):
+    return Legend(FEATURES, "outcome", () if criterion == "squared_error" else ("low", "mid", "high"))
+
+
+def blocks_of(document, kind):
+    for block in document.blocks:
+        yield from blocks_of(block, kind) if isinstance(block, Section) else [block] * isinstance(block, kind)
+
+
+def table(document, first_heading):
+    """The rows of the last table whose header starts so."""
+    return [grid for grid in blocks_of(document, Grid) if str(grid.header[0]) == first_heading][-1].rows
+
+
+def words(document):
+    return " ".join(render(paragraph.text) for paragraph in blocks_of(document, Paragraph))
+
+
+def rules(feature, x, y, lang="en"):
+    legend = Legend((feature,), classes=("no", "yes"))
+    fitted = vs.DecisionTreeClassifier().adapt(legend).fit(np.array(x, float)[:, None], y)
+    return {render(rule, lang) for rule, *_ in table(fitted.describe(Evidence(legend)), "Rule")}
+
+
+@pytest.mark.parametrize(
+    ("feature", "x", "y", "expected"),
+    [
+        (Feature("x", "x"), [1, 2, 3], [0, 1, 0], {"x ≤ 1.5", "1.5 < x ≤ 2.5", "x > 2.5"}),
+        (Feature("x", "x"), [1.7e9, 1.7e9 + 1], [0, 1], {"x ≤ 1,700,000,000.5", "x > 1,700,000,000.5"}),
+        (Feature("x", "x", offset=10, unit=20), [0, 1], [0, 1], {"x ≤ 20", "x > 20"}),
+        (Feature("x", "x"), [1, 2, np.nan], [0, 1, 0], {"x ≤ 1.5 (or missing)", "x > 1.5"}),
+        (Feature("x", "x"), [1, 2, np.nan], [0, 0, 1], {"x is not missing", "x is missing"}),
+        (Feature("day", "day", "date"), [0, 2], [0, 1], {"day ≤ 1970-01-02", "day > 1970-01-02"}),
+        (
+            FEATURES[0],
+            [0, 1, 2, 3, 4],
+            [0, 1, 0, 1, 1],
+            {"town in {Arles, Caen}", "town in {Brest, Dijon, Évry}"},
+        ),
+        (FEATURES[0], [0, 1, 2, 3, 4], [0, 1, 1, 1, 1], {"town = Arles", "town not in {Arles}"}),
+        (FEATURES[1], [0, 2, 3], [0, 0, 1], {"size in {XS, S, M}", "size in {L, XL, XXL}"}),
+    ],
+)
+def test_rules_are_in_the_users_terms(feature, x, y, expected):
+    assert rules(feature, x, y) == expected
+
+
+def test_rules_in_french():
+    assert rules(Feature("x", "x"), [1, 2, np.nan], [0, 1, 0], "fr") == {"x ≤ 1,5 (ou manquant)", "x > 1,5"}
+
+
+def test_a_bare_estimator_writes_its_outline_with_its_own_names():
+    fitted = vs.DecisionTreeClassifier().fit(pd.DataFrame({"age": [5, 30, 40]}), ["child", "adult", "adult"])
+    assert fitted.export_text().splitlines() == [
+        "All rows → adult (67%), 3 rows",
+        "|   age ≤ 17.5 → child (100%), 1 row",
+        "|   age > 17.5 → adult (100%), 2 rows",
+    ]
+
+
+def test_classes_keep_their_names_when_training_lacked_one():
+    fitted = vs.DecisionTreeClassifier().fit([[0], [1]], [1, 2])
+    document = fitted.explain(Case(Legend.plain(["x"], ["a", "b", "c"]), np.array([1.0])))
+    assert "predicts c (100%)" in words(document)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+def test_a_trees_explanation_follows_the_row(criterion):
+    X, y = messy(0)
+    legend = legend_for(criterion)
+    fitted = tree_for(criterion, max_depth=4).adapt(legend).fit(X, y)
+    document, tree = fitted.explain(Case(legend, X[3])), fitted.tree_
+    path, steps = fitted.decision_path(X[3:4]).indices, table(document, "Depth")
+    assert [step[3].value for step in steps] == tree.n_node_samples[path].tolist()
+    assert_allclose([step[5].value for step in steps], tree.impurity[path])
+    assert_allclose([step[6].value for step in steps[:-1]], tree.gain[path[:-1]])
+    gains = [rival[3].value for rival in table(document, "Column")]
+    assert gains == sorted(gains, reverse=True)
+    assert (len(gains), gains[0]) == (5, pytest.approx(tree.gain[0]))
+    drawn = next(charts_in(fitted.describe(Evidence(legend)).blocks)).numbers()
+    assert sum("All rows" in mark.get("text", "") for mark in drawn) == 1
+
+
+def test_a_value_just_over_a_threshold_is_shown_to_be_over_it():
+    fitted = vs.DecisionTreeClassifier().fit([[1], [2]], [0, 1])
+    step = table(fitted.explain(Case(Legend.plain(["x"], [0, 1]), np.array([1.5000001]))), "Depth")[1]
+    assert [render(cell) for cell in step[1:3]] == ["x > 1.5", "1.5000001"]
+
+
+def test_a_missing_value_that_training_never_met_is_pointed_out():
+    fitted, legend = vs.DecisionTreeClassifier().fit([[1], [2]], [0, 1]), Legend.plain(["x"], [0, 1])
+    assert "x: the value is missing" in words(fitted.explain(Case(legend, np.array([np.nan]))))
+    assert "missing" not in words(fitted.explain(Case(legend, np.array([1.0]))))
+
+
+@pytest.mark.parametrize(
+    ("criterion", "params"), [("gini", {}), ("gini", {"voting": "hard"}), ("squared_error", {})], ids=str
+)
+def test_the_columns_parts_add_up_to_a_forests_prediction(criterion, params):
+    X, y = messy(0)
+    X[:, 3] = 0
+    legend = legend_for(criterion)
+    forest = forest_for(criterion, n_estimators=9, max_depth=3, **params).adapt(legend).fit(X, y)
+    document = forest.explain(Case(legend, X[0]))
+    *parts, total = (row[2].value for row in table(document, "Column"))
+    predicted = forest.predict_proba(X[:1]).max() if criterion == "gini" else forest.predict(X[:1])[0]
+    assert total == predicted == pytest.approx(sum(parts))
+    assert {row[0]: row[2].value for row in table(document, "Column")[1:-1]}["member"] == 0
+    if criterion == "gini":
+        votes = np.bincount([member.predict(X[:1])[0] for member in forest], minlength=3)
+        assert all(votes[legend.classes.index(name)] == n.value for name, n, _ in table(document, "Class"))
+
+
+@pytest.mark.parametrize("bootstrap", [True, False])
+def test_noise_has_no_reported_importance(bootstrap):
+    generator = np.random.default_rng(0)
+    y = generator.integers(0, 2, 3000)
+    rows = Sample(np.c_[y ^ (generator.random(3000) < 0.2), generator.random(3000)], y, 2)
+    train, held_out = rows.take(np.arange(1500)), rows.take(np.arange(1500, 3000))
+    forest = forest_for("gini", n_estimators=30, bootstrap=bootstrap).fit(train.X, train.y)
+    document = forest.describe(Evidence(Legend.plain(["signal", "noise"], [0, 1]), train, held_out))
+    falls = {name: accuracy.value for name, _, accuracy in table(document, "Column")}
+    assert forest.feature_importances_[1] > 0.5
+    assert falls["signal"] > 0.15 and abs(falls["noise"]) < 0.03
+    assert ("1,500 out-of-bag rows" if bootstrap else "1,500 held-out rows") in words(document)
+
+
+def test_the_indicators_of_one_column_are_shuffled_together():
+    X, y = messy(0, missing=0)
+    legend = Legend(tuple(Feature(f"x{j}", "ab"[j > 1]) for j in range(5)))
+    forest = forest_for("squared_error", n_estimators=3).fit(X, y)
+    document = forest.describe(Evidence(legend, Sample(X, y)))
+    assert {row[0] for row in table(document, "Column")} == {"a", "b"}
+    assert "have no out-of-bag prediction" in words(document)
+
+
+@pytest.mark.parametrize("family", ["tree", "forest"])
+def test_a_study_is_saved_loaded_explained_and_reported(examples, tmp_path, family):
+    study = vs.study(examples / "titanic.csv", target="Survived", model=family, cv=3)
+    vs.save(study.model, tmp_path / "model.voisin")
+    loaded, rows = vs.load(tmp_path / "model.voisin"), pd.read_csv(examples / "titanic.csv").dropna()
+    assert study.test.accuracy > 0.75
+    assert (loaded.predict(rows) == study.model.predict(rows)).all()
+    assert str(vs.explain(loaded, rows, row=0)) == str(vs.explain(study.model, rows, row=0))
+    assert "Importance of the columns" in [str(part.title) for part in sections(study.full_document())]
+
+
+def sections(document):
+    for block in document.blocks:
+        if isinstance(block, Section):
+            yield block
+            yield from sections(block)
