@@ -128,6 +128,16 @@ def row_weights(sample_weight: Any, rows: int) -> NDArray[np.float64] | None:
     return weights
 
 
+def balancing_factors(sizes: NDArray[Any]) -> NDArray[np.float64]:
+    """``class_weight="balanced"``: from each class's total weight, the factor that makes the classes equal.
+
+    The sum of the weights stays as it is. A class with no weight takes no share, and has a factor of 1.
+    """
+    even = sizes.sum() / np.count_nonzero(sizes)
+    factors: NDArray[np.float64] = even / np.where(sizes > 0, sizes, even)
+    return factors
+
+
 def _require(estimator: Any, y: Any) -> None:
     if y is None:
         name = type(estimator).__name__

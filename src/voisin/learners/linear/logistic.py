@@ -14,7 +14,14 @@ from voisin import parallel
 from voisin.document.blocks import Document
 from voisin.document.display import written_by
 from voisin.errors import VoisinError, abridge, check_choice
-from voisin.learners.arguments import check_flag, check_number, checked_matrix, class_targets, row_weights
+from voisin.learners.arguments import (
+    balancing_factors,
+    check_flag,
+    check_number,
+    checked_matrix,
+    class_targets,
+    row_weights,
+)
 from voisin.learners.learner import Evidence, Params, Predictions, Sample, Search, State
 from voisin.learners.linear.base import LinearLearner, ascending, reduction_state, restore_reduction
 from voisin.learners.linear.kernels.least_squares import LEVEL, Floats, Reduction, scores
@@ -128,7 +135,7 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
 
     def _class_weights(self, classes: NDArray[Any], sizes: NDArray[Any]) -> Floats:
         if not isinstance(self.class_weight, Mapping):
-            return sizes.sum() / np.count_nonzero(sizes) / np.where(sizes > 0, sizes, 1.0)
+            return balancing_factors(sizes)
         labels, found = classes.tolist(), np.ones(len(classes))
         for label, weight in self.class_weight.items():
             # A class may be absent from a fold. A study has checked the labels already.
