@@ -15,7 +15,7 @@ import pytest
 from numba.core import compiler, runtime, serialize
 
 import voisin
-from voisin.jit import cache, compiling, identity
+from voisin.jit import cache, compiling
 
 # A kernel whose every ingredient lies in another folder. It gives 111,111.
 SOURCES = {
@@ -23,9 +23,9 @@ SOURCES = {
 from toy.parts import limits
 from toy.parts.limits import TABLE
 from toy.parts.steps import hundred, ten, thousand
-from voisin.jit.compiling import lean_kernel
+from voisin.jit.compiling import kernel
 
-@lean_kernel
+@kernel
 def total(x, kind):
     return x * limits.ONE + ten() + hundred() + thousand(kind) + TABLE[0] + limits.far()
 """,
@@ -45,11 +45,11 @@ overload(far)(lambda: lambda: 100_000)
     "parts/steps.py": """
 from numba import types
 from toy.parts.limits import TEN
-from voisin.jit.compiling import lean_step
+from voisin.jit.compiling import step
 from voisin.learners.neighbors.kernels.terms import method
 from voisin.jit.lanes import INT64, primitive
 
-@lean_step
+@step
 def ten():
     return TEN
 
@@ -86,7 +86,7 @@ class Toy:
     def forget(self):
         for name in [name for name in sys.modules if name.partition(".")[0] == "toy"]:
             del sys.modules[name]
-        identity._source.cache_clear()
+        cache._source.cache_clear()
 
     def start(self):
         """Import it as a new process would. The result gives a total, and whether it was cached."""

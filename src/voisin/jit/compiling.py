@@ -1,7 +1,6 @@
 """How kernels are compiled: lazily, without the GIL, and cached on disk.
 
-``identity`` says what a kernel was built from, and ``cache`` keeps its machine code under that key.
-Both use names that Numba may change in any release. Losing one costs speed, and nothing else.
+This module and ``cache`` use names that Numba may change in any release. Losing one costs only speed.
 """
 
 from __future__ import annotations
@@ -14,8 +13,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.jit.cache import KernelCache
-from voisin.jit.identity import note_source
+from voisin.jit.cache import KernelCache, note_source
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,33 +27,29 @@ def _if_known(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if hasattr(CPUTargetOptions, name)}
 
 
-_OPTIONS = {"error_model": "numpy", **_if_known(no_cfunc_wrapper=True)}
-_STEP_OPTIONS = {**_OPTIONS, "forceinline": True, **_if_known(no_cpython_wrapper=True)}
-_UNCOUNTED = _if_known(_nrt=False)
-LEAN_STEP_OPTIONS: Any = _STEP_OPTIONS | _UNCOUNTED
+# Without its runtime, Numba cannot allocate, and counts no references to arrays. Counting is atomic, and
+# would dominate a loop that hands tuples of arrays to its steps.
+_OPTIONS = {"error_model": "numpy", **_if_known(no_cfunc_wrapper=True, _nrt=False)}
+STEP_OPTIONS: Any = {**_OPTIONS, "forceinline": True, **_if_known(no_cpython_wrapper=True)}
 
 
 def kernel(function: Function) -> Function:
-    """Compile a serial function on arrays that Python calls. Division by zero follows NumPy."""
-    return _entry_point(function, _OPTIONS)
-
-
-def lean_kernel(function: Function) -> Function:
-    """A kernel that allocates nothing, and so need not count references to its arrays.
-
-    Counting is atomic, and dominates a loop that hands tuples of arrays to its steps.
-    """
-    return _entry_point(function, _OPTIONS | _UNCOUNTED)
+    """Compile a serial function that Python calls. It allocates nothing. Division by zero follows NumPy."""
+    compiled = _compiled(function, _OPTIONS | {"nogil": True})
+    with contextlib.suppress(AttributeError):
+        compiled._cache = KernelCache(compiled, compiled._cache)
+    return cast(Function, compiled)
 
 
 def step(function: Function) -> Function:
-    """Compile a function that only kernels call. LLVM inlines it, and it has no Python wrapper."""
-    return _compiled(function, _STEP_OPTIONS)
+    """Compile a function that only kernels call. LLVM inlines it, and it has no Python wrapper.
 
-
-def lean_step(function: Function) -> Function:
-    """A step of a lean kernel."""
-    return _compiled(function, LEAN_STEP_OPTIONS)
+    It takes any signed integer as an int64. Numba would compile it again for each width and each constant.
+    """
+    compiled = _compiled(function, STEP_OPTIONS)
+    if resolve := getattr(compiled, "get_call_template", None):
+        compiled.get_call_template = lambda args, keywords: resolve(list(map(_widened, args)), keywords)
+    return cast(Function, compiled)
 
 
 def plain_floats(array: NDArray[Any]) -> NDArray[np.float64]:
@@ -65,13 +59,11 @@ def plain_floats(array: NDArray[Any]) -> NDArray[np.float64]:
     )
 
 
-def _compiled(function: Function, options: dict[str, Any]) -> Function:
+def _compiled(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     note_source(function)
-    return cast(Function, numba.njit(**options)(function))
+    return numba.njit(**options)(function)
 
 
-def _entry_point(function: Function, options: dict[str, Any]) -> Function:
-    compiled: Any = _compiled(function, options | {"nogil": True})
-    with contextlib.suppress(AttributeError):
-        compiled._cache = KernelCache(compiled, compiled._cache)
-    return cast(Function, compiled)
+def _widened(kind: Any) -> Any:
+    is_signed = isinstance(kind, numba.types.Integer) and kind.signed
+    return numba.types.int64 if is_signed else numba.types.unliteral(kind)

@@ -17,8 +17,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from voisin.jit.cache import note_source
 from voisin.jit.host import AVX512, LANES, REGISTER
-from voisin.jit.identity import note_source
 
 INT32 = ir.IntType(32)
 INT64 = ir.IntType(64)

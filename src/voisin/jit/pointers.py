@@ -13,7 +13,6 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from voisin.jit.compiling import Function, lean_step
 from voisin.jit.lanes import INT32, call, primitive
 
 _with_constants: Any = intrinsic(prefer_literal=True)
@@ -128,15 +127,3 @@ def prefetch(_: Any, place: Any) -> Any:
         call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(2), INT32(1))
 
     return types.void(types.int64), build
-
-
-def step(function: Function) -> Function:
-    """A lean step that takes any integer as an int64. Numba would compile it for each width and constant."""
-    compiled: Any = lean_step(function)
-    if resolve := getattr(compiled, "get_call_template", None):
-        compiled.get_call_template = lambda args, keywords: resolve(list(map(_widened, args)), keywords)
-    return compiled
-
-
-def _widened(kind: Any) -> Any:
-    return types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind)

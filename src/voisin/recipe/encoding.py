@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from voisin.jit.compiling import lean_kernel
+from voisin.jit.compiling import kernel
 from voisin.jit.load_store import unsigned
 from voisin.recipe.guide import Guide
 from voisin.recipe.inputs import Floats, Inputs, Rows
@@ -110,7 +110,7 @@ class Encoding:
         return keys
 
 
-@lean_kernel
+@kernel
 def _look_up(
     values: Floats, rows: Rows, column: int, positions: Rows, table: Floats, out: Floats, start: int
 ) -> None:

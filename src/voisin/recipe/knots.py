@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voisin.jit.compiling import lean_kernel
+from voisin.jit.compiling import kernel
 from voisin.jit.load_store import unsigned
 from voisin.recipe.inputs import Floats, Rows
 
@@ -42,7 +42,7 @@ class Bends(NamedTuple):
         _bend(matrix, places, *self, np.empty(_ROWS_AT_ONCE), np.empty(_ROWS_AT_ONCE, np.intp))
 
 
-@lean_kernel
+@kernel
 def _bend(
     matrix: Floats,
     places: Rows,

@@ -8,7 +8,7 @@ from typing import get_args
 
 import numpy as np
 
-from voisin.jit.compiling import lean_kernel
+from voisin.jit.compiling import kernel
 from voisin.recipe.guide import Guide
 from voisin.recipe.inputs import Floats, Inputs, Rows, differ_by_rounding, median
 from voisin.recipe.knots import Bends, learned_knots, rank_knots
@@ -104,7 +104,7 @@ def _filled(values: Floats, fill: float) -> Floats:
     return values[~gaps] if np.isnan(fill) else np.where(gaps, fill, values)
 
 
-@lean_kernel
+@kernel
 def _extremes(values: Floats, rows: Rows, low: Floats, high: Floats) -> None:
     for row in rows:
         for column in range(values.shape[1]):
@@ -114,7 +114,7 @@ def _extremes(values: Floats, rows: Rows, low: Floats, high: Floats) -> None:
             high[column] = value if value > high[column] else high[column]
 
 
-@lean_kernel
+@kernel
 def _add_moments(
     values: Floats, rows: Rows, columns: Rows, fill: Floats, centre: Floats, unit: Floats, sums: Floats
 ) -> None:
@@ -128,7 +128,7 @@ def _add_moments(
                 sums[2, i] += gap * gap
 
 
-@lean_kernel
+@kernel
 def _rescale(
     values: Floats,
     rows: Rows,

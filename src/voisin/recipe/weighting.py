@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voisin.jit.compiling import lean_kernel
+from voisin.jit.compiling import kernel
 from voisin.recipe.guide import main_axes
 from voisin.recipe.inputs import Floats, Rows
 
@@ -56,7 +56,7 @@ def trend(X: Floats, responses: Floats, importance: Floats) -> Floats:
     return directions
 
 
-@lean_kernel
+@kernel
 def _weigh(matrix: Floats, weights: Floats, centre: Floats, directions: Floats) -> None:
     # Not a matrix product, whose rounding depends on the size of the batch.
     width = len(weights)

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
-from voisin.jit.compiling import lean_kernel, lean_step
+from voisin.jit.compiling import kernel, step
 from voisin.jit.lanes import primitive
 
 Positions = NDArray[np.intp]
@@ -33,7 +33,7 @@ def distinct_strings(data: NDArray[np.uint8], ends: NDArray[np.int64]) -> tuple[
     return firsts[:found], codes
 
 
-@lean_kernel
+@kernel
 def _number(
     data: NDArray[np.uint8],
     ends: NDArray[np.int64],
@@ -75,7 +75,7 @@ def _number(
     return count
 
 
-@lean_step
+@step
 def _head(data: NDArray[np.uint8], start: int, length: int) -> Any:
     """The first eight bytes, or fewer. Near the end of the buffer, the load starts earlier."""
     if length == 0:

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.jit.compiling import lean_kernel, lean_step
+from voisin.jit.compiling import kernel, step
 from voisin.jit.load_store import OCTET, aligned, load_octet, prefetch, store
 from voisin.table.labels import Codes
 
@@ -63,12 +63,12 @@ def _frozen(array: Any, dtype: type, order: Literal["C", "K"]) -> NDArray[Any]:
     return view
 
 
-@lean_kernel
+@kernel
 def _add_by_rows(X: Floats, codes: Codes, weights: Floats, totals: Totals) -> None:
     _add_rows(X, codes, weights, totals)
 
 
-@lean_kernel
+@kernel
 def _add_by_columns(X: Floats, tile: Floats, codes: Codes, weights: Floats, totals: Totals) -> None:
     """For a block stored column after column, as data frames are: a few rows at a time go through a tile."""
     for start in range(0, len(X), _TILE_ROWS):
@@ -82,7 +82,7 @@ def _add_by_columns(X: Floats, tile: Floats, codes: Codes, weights: Floats, tota
         _add_rows(tile, codes[start:stop], weights[start:stop], totals)
 
 
-@lean_step
+@step
 def _add_rows(X: Floats, codes: Codes, weights: Floats, totals: Totals) -> None:
     anchored, counts, sizes, lines = totals
     width, line, everyone = X.shape[1], lines.shape[2], len(counts) - 1
@@ -107,7 +107,7 @@ def _add_rows(X: Floats, codes: Codes, weights: Floats, totals: Totals) -> None:
             _add_octet(cells, weight, lines, 3 * line * everyone + first)
 
 
-@lean_step
+@step
 def _add_octet(cells: Any, weight: float, lines: Floats, anchor: int) -> None:
     sums, squares = anchor + lines.shape[2], anchor + 2 * lines.shape[2]
     gaps = cells - load_octet(lines, anchor, OCTET)

@@ -23,7 +23,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
-from voisin.jit.compiling import lean_kernel, lean_step
+from voisin.jit.compiling import kernel, step
 from voisin.jit.host import LANES
 from voisin.jit.lanes import filled, maximum, minimum, where
 from voisin.jit.load_store import aligned, load, prefetch, store
@@ -66,7 +66,7 @@ def as_tiles(X: Floats) -> Floats:
     return np.ascontiguousarray(padded.reshape(-1, LANES, X.shape[1]).swapaxes(1, 2))
 
 
-@lean_kernel
+@kernel
 def all_squared_distances(tiles: Floats, points: Floats, out: Floats) -> None:
     """``out`` holds one point's distances to all the rows, then the next point's."""
     for tile in range(len(tiles)):
@@ -74,7 +74,7 @@ def all_squared_distances(tiles: Floats, points: Floats, out: Floats) -> None:
             store(out, (point * len(tiles) + tile) * LANES, squared_distances(tiles[tile], points, point))
 
 
-@lean_step
+@step
 def fill_tile(tile: Floats, X: Floats, rows: NDArray[np.intp]) -> None:
     for lane in range(len(rows)):
         row = np.uintp(rows[lane])
@@ -82,7 +82,7 @@ def fill_tile(tile: Floats, X: Floats, rows: NDArray[np.intp]) -> None:
             tile[column, lane] = X[row, column]
 
 
-@lean_step
+@step
 def squared_distances(tile: Floats, points: Floats, point: int) -> Any:
     total = filled(load(tile, 0), 0.0)
     for column in range(len(tile)):
@@ -128,7 +128,7 @@ class Lloyd:
         return Settled(codes, centres, float(np.vdot(totals[:-1, :-1], centres)))
 
 
-@lean_kernel
+@kernel
 def _iterate(
     X: Floats,
     centres: Floats,
@@ -157,7 +157,7 @@ def _iterate(
             _move(X, waiting[:count], drift, state, scratch[2])
 
 
-@lean_kernel
+@kernel
 def _recentre(sums: Floats, centres: Floats, drift: Floats, moves: Floats) -> float:
     """Returns the sum of the squared moves."""
     total = longest = second = 0.0
@@ -176,7 +176,7 @@ def _recentre(sums: Floats, centres: Floats, drift: Floats, moves: Floats) -> fl
     return total
 
 
-@lean_step
+@step
 def _measure(X: Floats, rows: NDArray[np.intp], centres: Floats, scratch: Scratch) -> None:
     tile, _, found = scratch
     fill_tile(tile, X, rows)
@@ -192,7 +192,7 @@ def _measure(X: Floats, rows: NDArray[np.intp], centres: Floats, scratch: Scratc
     store(found, 2 * LANES, second)
 
 
-@lean_step
+@step
 def _move(X: Floats, rows: NDArray[np.intp], drift: Floats, state: State, found: Floats) -> None:
     weights, codes, expiries, sums = state
     for lane in range(len(rows)):
@@ -323,7 +323,7 @@ def _widths(sums: Floats, codes: Codes, sizes: Counts) -> Floats:
     return np.divide(outside - inside, larger, out=np.zeros(len(codes)), where=defined)
 
 
-@lean_kernel
+@kernel
 def _sum_distances(
     tiles: Floats, sample: Floats, lines: NDArray[np.intp], distances: Floats, sums: Floats
 ) -> None:

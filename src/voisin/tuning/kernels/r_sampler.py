@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import BaseCrossValidator
 
 from voisin.errors import VoisinError
-from voisin.jit.compiling import lean_kernel, lean_step
+from voisin.jit.compiling import kernel, step
 from voisin.learners.learner import Rows
 from voisin.locale import msg
 
@@ -69,7 +69,7 @@ def sample(rows: int, size: int, seed: int, kind: str = "Rejection") -> Rows:
     return drawn
 
 
-@lean_kernel
+@kernel
 def _draw(
     seed: int, rounding: bool, skip_repeats: bool, state: NDArray[np.int64], pool: Rows, drawn: Rows
 ) -> None:
@@ -91,7 +91,7 @@ def _draw(
                 pool[choice] = pool[left]
 
 
-@lean_step
+@step
 def _below(state: NDArray[np.int64], limit: int) -> int:
     """Take just enough bits, 16 from each word, until they make a number below the limit."""
     mask = limit - 1
@@ -105,7 +105,7 @@ def _below(state: NDArray[np.int64], limit: int) -> int:
             return value & mask
 
 
-@lean_step
+@step
 def _word(state: NDArray[np.int64]) -> int:
     """The next 32 bits of MT19937. The last element of ``state`` is the position in the others."""
     if state[_WORDS] == _WORDS:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.errors import VoisinError
-from voisin.jit.compiling import lean_kernel, plain_floats
+from voisin.jit.compiling import kernel, plain_floats
 from voisin.locale import msg
 
 Floats = NDArray[np.float64]
@@ -112,7 +112,7 @@ def _level_counts(cells: NDArray[Any], y: Positions, n_classes: int, weights: Fl
     return np.bincount(codes * n_classes + y, weights, size).reshape(-1, n_classes).astype(np.float64)
 
 
-@lean_kernel
+@kernel
 def _extremes(X: Floats, weights: Floats, low: Floats, high: Floats) -> None:
     for row in range(len(X)):
         if weights[row] > 0:
@@ -122,7 +122,7 @@ def _extremes(X: Floats, weights: Floats, low: Floats, high: Floats) -> None:
                 high[column] = value if value > high[column] else high[column]
 
 
-@lean_kernel
+@kernel
 def _add_moments(
     X: Floats, y: Positions, weights: Floats, centres: Floats, scales: Floats, sums: Floats
 ) -> None:
@@ -208,7 +208,7 @@ def _normal_laws(counts: Counts, var_smoothing: float) -> tuple[Floats, Floats]:
     return np.where(present > 0, counts.means, mean), deviations
 
 
-@lean_kernel
+@kernel
 def _sum_terms(
     X: Floats,
     first: Floats,

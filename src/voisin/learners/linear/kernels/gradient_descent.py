@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
-from voisin.jit.compiling import lean_kernel
+from voisin.jit.compiling import kernel
 from voisin.learners.arguments import unit_for_squares
 from voisin.learners.linear.kernels.least_squares import Floats, Reduction, Solution, lengths
 
@@ -45,7 +45,7 @@ class Log(NamedTuple):
     figures: Floats
 
 
-@lean_kernel
+@kernel
 def descend(course: Course, log: Log, point: Floats, first: int, last: int, line: int) -> tuple[int, bool]:
     """Take steps ``first`` to ``last``, logging from ``line``. Returns the next, and whether to stop."""
     rows, latest = course.rows, len(log.steps)

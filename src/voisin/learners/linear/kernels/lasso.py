@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voisin.jit.compiling import lean_kernel, lean_step
+from voisin.jit.compiling import kernel, step
 from voisin.jit.host import LANES
 from voisin.jit.lanes import filled, lane_sum
 from voisin.jit.load_store import load
@@ -60,7 +60,7 @@ class Lasso:
         return move, -np.vdot(gradient, move) - (loss.lasso * (abs(goal) - abs(point))).sum()
 
 
-@lean_kernel
+@kernel
 def _sweep(parabola: Parabola, zeros_too: bool, goal: Floats, changes: Floats, mean_changes: Floats) -> float:
     """Move each coefficient of ``goal`` to its best, given the others. Returns about twice the gain."""
     X, proba, weighted, slopes, curvatures, ridge, lasso = parabola
@@ -82,7 +82,7 @@ def _sweep(parabola: Parabola, zeros_too: bool, goal: Floats, changes: Floats, m
     return gain
 
 
-@lean_step
+@step
 def _slope(x: Floats, weighted: Floats, changes: Floats, mean_changes: Floats) -> float:
     whole, total = len(x) - len(x) % LANES, 0.0
     if whole:

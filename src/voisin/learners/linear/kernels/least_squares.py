@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from voisin import parallel
-from voisin.jit.compiling import lean_kernel, plain_floats
+from voisin.jit.compiling import kernel, plain_floats
 from voisin.parallel import serial_blas
 
 Floats = NDArray[np.float64]
@@ -176,7 +176,7 @@ def _without_collinear(system: Floats, floors: Floats) -> tuple[NDArray[np.intp]
     return kept[: _rotate(system, floors, kept)], system
 
 
-@lean_kernel
+@kernel
 def _rotate(system: Floats, floors: Floats, kept: NDArray[np.intp]) -> int:
     """Each column left out leaves one more row to clear below the diagonal, by Givens's rotations."""
     count = 0
@@ -227,7 +227,7 @@ def scores(X: NDArray[Any], coef: Floats, intercept: Floats, as_proba: bool = Fa
     return out
 
 
-@lean_kernel
+@kernel
 def _score(X: Floats, coef: Floats, intercept: Floats, as_proba: bool, out: Floats) -> None:
     first = out.shape[1] - len(coef)
     for row in range(len(X)):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.jit.compiling import lean_kernel, lean_step
+from voisin.jit.compiling import kernel, step
 from voisin.jit.host import LANES
 from voisin.jit.lanes import float_bits, lane_numbers, to_float32
 from voisin.jit.load_store import load, prefetch, signed, store, unsigned
@@ -37,7 +37,7 @@ _CACHED_CELLS = 30_000
 _FEW = 256
 
 
-@lean_step
+@step
 def peel_ties(
     distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int
 ) -> int:
@@ -60,7 +60,7 @@ def peel_ties(
     return left
 
 
-@lean_step
+@step
 def sort_into(
     distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int, ranks: Any
 ) -> None:
@@ -80,7 +80,7 @@ def sort_into(
         run *= 2
 
 
-@lean_step
+@step
 def _sort_run(
     distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int, ranks: Any
 ) -> None:
@@ -103,7 +103,7 @@ def _sort_run(
             out[place], out_points[place] = distance, point
 
 
-@lean_step
+@step
 def _merge(
     distances: Any, points: Any, left: int, middle: int, stop: int, out: Any, out_points: Any, end: int
 ) -> None:
@@ -160,7 +160,7 @@ def neighbourhoods(
 
 
 @typed_once
-@lean_kernel
+@kernel
 def _measure(
     term: Any,
     gains: Any,
@@ -187,7 +187,7 @@ def _measure(
 
 
 @typed_once
-@lean_kernel
+@kernel
 def _select(
     gauge: Gauge,
     lists: Shortlists,
@@ -237,7 +237,7 @@ def _select(
 
 
 @typed_once
-@lean_kernel
+@kernel
 def list_rows(
     found: Neighbourhoods, copies: Copies, starts: Any, stops: Any, distances: Any, rows: Any
 ) -> None:
@@ -279,7 +279,7 @@ def list_rows(
                 _sink(rows, first, size, row)
 
 
-@lean_step
+@step
 def _insert(rows: Any, first: int, place: int, row: int) -> None:
     """Add a row to the sorted ``first:place``."""
     while place > first and rows[unsigned(place - 1)] > row:
@@ -288,7 +288,7 @@ def _insert(rows: Any, first: int, place: int, row: int) -> None:
     rows[unsigned(place)] = row
 
 
-@lean_step
+@step
 def _rise(rows: Any, first: int, place: int, row: int) -> None:
     """Add a row to the heap at ``first``, whose largest is on top."""
     while place and rows[first + (place - 1 >> 1)] < row:
@@ -297,7 +297,7 @@ def _rise(rows: Any, first: int, place: int, row: int) -> None:
     rows[unsigned(first + place)] = row
 
 
-@lean_step
+@step
 def _sink(rows: Any, first: int, size: int, row: int) -> None:
     """Replace the top of the heap."""
     place = 0

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
-from voisin.jit.compiling import lean_kernel
+from voisin.jit.compiling import kernel
 from voisin.jit.host import LANES
 from voisin.jit.lanes import highest, lane_sum, maximum, rounded
 from voisin.jit.load_store import OCTET, load_octet, signed, store_first, unsigned
@@ -166,7 +166,7 @@ def in_parts(task: Any, rows: int, columns: int) -> None:
     parallel.run(task, parallel.blocks(rows, -(-rows // (parts * LANES)) * LANES))
 
 
-@lean_kernel
+@kernel
 def _locate(X: Any, firsts: Any, gains: Any, centre: Any, spare: Any) -> float:
     """Put the medians of a sample in ``centre``, and return the median of its rows' largest gaps from them.
 
@@ -185,7 +185,7 @@ def _locate(X: Any, firsts: Any, gains: Any, centre: Any, spare: Any) -> float:
     return kth_of_few(spare, signed(LANES), count, count // 2 + 1)
 
 
-@lean_kernel
+@kernel
 def _pack(
     source: Any,
     rows: Any,
@@ -222,7 +222,7 @@ def directions(X: NDArray[Any]) -> NDArray[np.float64]:
     return out
 
 
-@lean_kernel
+@kernel
 def _normalise(X: Any, start: int, stop: int, out: Any) -> None:
     columns = X.shape[1]
     # Each square is cut into two whole numbers, small enough to add up exactly. The order of the columns

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.jit.compiling import lean_kernel, lean_step
+from voisin.jit.compiling import kernel, step
 from voisin.jit.host import AVX2, BYTE_DOTS, LANES, TILE
 from voisin.jit.lanes import (
     dot_byte_pairs,
@@ -211,7 +211,7 @@ def _gauge(frame: Frame, steps: float, longest_move: float) -> Gauge:
     return exact._replace(unit=half * exact.unit * steps, floor=floor, drift=half, leeway=leeway)
 
 
-@lean_kernel
+@kernel
 def _round(
     source: Any,
     rows: Any,
@@ -256,7 +256,7 @@ def _round(
             group, lane = group + 1, 0
 
 
-@lean_step
+@step
 def _place(source: Any, row: int, column: int, grid: Grid) -> Any:
     left = len(grid.centre) - column
     # The processor does not run ahead of masked loads by itself.

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
-from voisin.jit.compiling import lean_kernel, lean_step
+from voisin.jit.compiling import kernel, step
 from voisin.jit.host import LANES
 from voisin.jit.lanes import (
     any_lane,
@@ -113,7 +113,7 @@ def _spare(room: int) -> tuple[NDArray[Any], ...]:
     return aligned((room,), np.float64), aligned((room,), np.int32), np.empty(room // LANES, np.int64)
 
 
-@lean_kernel
+@kernel
 def _divide(
     cloud: Cloud, edges: Any, leaf: int, by_value: bool, values: Any, numbers: Any, sides: Any
 ) -> None:
@@ -143,7 +143,7 @@ def _divide(
             store(edges, at + 1, where(lane_numbers() < child, ends, shifted))
 
 
-@lean_step
+@step
 def _choose_sides(columns: Any, start: int, size: int, sides: Any) -> int:
     """Set the bits of the points that go left, and count them."""
     length = columns.shape[1]
@@ -175,7 +175,7 @@ def _choose_sides(columns: Any, start: int, size: int, sides: Any) -> int:
     return left
 
 
-@lean_step
+@step
 def _partition(array: Any, start: int, size: int, left: int, sides: Any, spare: Any) -> None:
     # The right side starts LANES further on, since storing overwrites that much past the left side.
     low, high = 0, left + LANES
@@ -249,7 +249,7 @@ def _path(depth: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
     return np.empty(depth, np.int32), aligned((depth, LANES), np.float32)
 
 
-@lean_kernel
+@kernel
 def _box_leaves(columns: Any, nodes: Nodes, start: int, stop: int) -> None:
     for node in range(start, stop):
         for column in range(len(columns)):
@@ -267,7 +267,7 @@ def _box_leaves(columns: Any, nodes: Nodes, start: int, stop: int) -> None:
                 nodes.boxes[node, column, 1, child] = highest(highs)
 
 
-@lean_kernel
+@kernel
 def _box_nodes(nodes: Nodes) -> None:
     """Children come after their parents, so going backwards finds their boxes ready."""
     columns = nodes.boxes.shape[1]
@@ -281,7 +281,7 @@ def _box_nodes(nodes: Nodes) -> None:
 
 
 @typed_once
-@lean_kernel
+@kernel
 def _walk(
     term: Any,
     gauge: Gauge,
@@ -345,7 +345,7 @@ def _walk(
     return visits
 
 
-@lean_step
+@step
 def _box_keys(term: Any, nodes: Nodes, node: int, probes: Any, query: int) -> Any:
     """For each child, a key that obeys the gauge for every point in it; infinite for an empty child."""
     columns = probes.shape[1]
@@ -363,7 +363,7 @@ def _box_keys(term: Any, nodes: Nodes, node: int, probes: Any, query: int) -> An
     )
 
 
-@lean_step
+@step
 def _leaf_keys(term: Any, columns: Any, first: int, probes: Any, query: int) -> Any:
     """Two totals take turns, here and for boxes, so that a column need not wait for the one before."""
     total = other = weight = filled(load(columns, 0), 0)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.jit.compiling import lean_kernel, lean_step
+from voisin.jit.compiling import kernel, step
 from voisin.jit.load_store import prefetch, signed, unsigned
 from voisin.learners.neighbors.kernels.frame import in_parts
 
@@ -33,12 +33,12 @@ class Copies(NamedTuple):
 _NO_COPIES = Copies(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.int32))
 
 
-@lean_step
+@step
 def first_row(copies: Copies, point: int) -> int:
     return copies.firsts[unsigned(point)] if len(copies.rows) else point
 
 
-@lean_step
+@step
 def multiplicity(copies: Copies, point: int) -> int:
     return copies.starts[point + 1] - copies.starts[point] if len(copies.rows) else 1
 
@@ -69,7 +69,7 @@ def _salts(columns: int) -> NDArray[np.uint64]:
     return np.random.default_rng(0).integers(2**64, size=columns, dtype=np.uint64)
 
 
-@lean_kernel
+@kernel
 def _hash_rows(X: Any, start: int, stop: int, salts: Any, hashes: Any) -> None:
     for row in range(unsigned(start), unsigned(stop)):
         total = np.uint64(0)
@@ -83,7 +83,7 @@ def _hash_rows(X: Any, start: int, stop: int, salts: Any, hashes: Any) -> None:
         hashes[row] = total ^ total >> np.uint64(32)
 
 
-@lean_kernel
+@kernel
 def _find_suspects(hashes: Any, marks: Any, suspects: Any) -> int:
     """List the rows whose hash shares a cell with another. A cell is two bits: seen, and seen again."""
     last = np.uint64(len(marks) - 1)
@@ -97,7 +97,7 @@ def _find_suspects(hashes: Any, marks: Any, suspects: Any) -> int:
     return count
 
 
-@lean_kernel
+@kernel
 def _find_leaders(X: Any, hashes: Any, suspects: Any, table: Any, leaders: Any) -> int:
     """Point each copy to the first row that it equals, and count the copies. The table holds row + 1."""
     last, copies = len(table) - 1, 0
@@ -118,7 +118,7 @@ def _find_leaders(X: Any, hashes: Any, suspects: Any, table: Any, leaders: Any) 
     return copies
 
 
-@lean_step
+@step
 def _same(X: Any, first: int, second: int) -> bool:
     for column in range(X.shape[1]):
         a, b = X[first, column], X[second, column]
@@ -127,7 +127,7 @@ def _same(X: Any, first: int, second: int) -> bool:
     return True
 
 
-@lean_kernel
+@kernel
 def _group(leaders: Any, copies: Copies) -> None:
     """A counting sort of the rows by point. ``leaders`` is overwritten with point numbers."""
     n_points = 0

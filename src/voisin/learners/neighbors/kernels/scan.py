@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.jit.compiling import lean_kernel, lean_step
+from voisin.jit.compiling import kernel, step
 from voisin.jit.host import LANES, NARROW_TILE, TILE
 from voisin.jit.lanes import any_lane, bits, filled, float_bits, from_bits, lane_numbers, minimum, unstack
 from voisin.jit.load_store import aligned, load, load_tile, signed, store, unsigned
@@ -148,7 +148,7 @@ def tile_keys(term: Any, blocks: Any, block: int, probes: Any, tile: int) -> Any
 
 
 @typed_once
-@lean_kernel
+@kernel
 def _scan(term: Any, blocks: Any, probes: Any, strips: Any, drain: Drain) -> None:
     lists, log, width = drain.lists, drain.log, probes.shape[2]
     _open(drain.gauge, lists, len(probes) * width)
@@ -166,7 +166,7 @@ def _scan(term: Any, blocks: Any, probes: Any, strips: Any, drain: Drain) -> Non
     _close(lists)
 
 
-@lean_step
+@step
 def _open(gauge: Gauge, lists: Shortlists, slots: int) -> None:
     """During the scan, query i writes from ``i * room``, and ``starts[i + 1]`` counts its points."""
     for query in range(slots):
@@ -176,7 +176,7 @@ def _open(gauge: Gauge, lists: Shortlists, slots: int) -> None:
         lists.starts[query + 1] = 0
 
 
-@lean_step
+@step
 def _close(lists: Shortlists) -> None:
     """Move the shortlists together."""
     end = lists.starts[0] = 0
@@ -188,7 +188,7 @@ def _close(lists: Shortlists) -> None:
         lists.starts[query + 1] = end
 
 
-@lean_step
+@step
 def _drain(drain: Drain, first: int, queries: int, logged: int, last: bool) -> None:
     """Move the logged keys of the tile whose first query is ``first`` into its shortlists."""
     gauge, lists, log, k, n_points, _ = drain
@@ -215,7 +215,7 @@ def _drain(drain: Drain, first: int, queries: int, logged: int, last: bool) -> N
             lists.starts[query + 1] = tighten(lists, gauge, query, query * lists.room, count, k)
 
 
-@lean_step
+@step
 def _guess_from_minima(drain: Drain, first: int, queries: int, logged: int) -> None:
     """Lower the limits before any key is appended: K minima, each over other points, are K keys."""
     gauge, lists, log, k, n_points, groups = drain

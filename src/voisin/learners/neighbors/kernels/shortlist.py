@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.jit.compiling import lean_step
+from voisin.jit.compiling import step
 from voisin.jit.host import LANES, TILE
 from voisin.jit.lanes import bits, count_bits, filled, highest, lane_numbers, lowest, maximum, minimum, where
 from voisin.jit.load_store import aligned, load, store_chosen, unsigned
@@ -107,7 +107,7 @@ def blurred(gauge: Gauge, limits: NDArray[np.float32], sizes: NDArray[np.float64
     return (limits < 0) & (roots < 30 * (gauge.drift * sizes) ** gauge.bend)
 
 
-@lean_step
+@step
 def _raised(x: float, exponent: float) -> float:
     if exponent == 1:
         return x
@@ -116,12 +116,12 @@ def _raised(x: float, exponent: float) -> float:
     return math.sqrt(x) if exponent == 0.5 else x**exponent
 
 
-@lean_step
+@step
 def _error(gauge: Gauge, size: float) -> float:
     return gauge.floor + _raised(gauge.drift * size, gauge.bend)
 
 
-@lean_step
+@step
 def reach(gauge: Gauge, distance: float, size: float) -> np.float32:
     """A limit under which lies the key of every point within ``distance``."""
     error = _error(gauge, size)
@@ -131,12 +131,12 @@ def reach(gauge: Gauge, distance: float, size: float) -> np.float32:
     return np.float32(limit) if limit < NO_LIMIT else NO_LIMIT
 
 
-@lean_step
+@step
 def first_limit(gauge: Gauge, radius: float, size: float) -> np.float32:
     return NO_LIMIT if radius == UNKNOWN else reach(gauge, radius, size)
 
 
-@lean_step
+@step
 def beyond(gauge: Gauge, key: np.float32, size: float, margins: float) -> np.float32:
     """A key, moved by so many margins. One covers ``reach``, and a key that came out a little low."""
     root = _raised(np.float64(key), 1 / gauge.power)
@@ -144,7 +144,7 @@ def beyond(gauge: Gauge, key: np.float32, size: float, margins: float) -> np.flo
     return np.float32(_raised(max(root, 0.0), gauge.power) + margins * gauge.excess)
 
 
-@lean_step
+@step
 def count_under(keys: Any, start: int, count: int, pivots: Any) -> Any:
     """For each lane, how many of the keys are at most its pivot."""
     counts = filled(lane_numbers(), 0)
@@ -153,14 +153,14 @@ def count_under(keys: Any, start: int, count: int, pivots: Any) -> Any:
     return counts
 
 
-@lean_step
+@step
 def kth_of_few(values: Any, start: int, count: int, k: int) -> Any:
     """The K-th smallest of up to LANES values, which are their own pivots."""
     own = where(lane_numbers() < count, load(values, start), math.inf)
     return lowest(own if k == 1 else where(count_under(values, start, count, own) >= k, own, math.inf))
 
 
-@lean_step
+@step
 def kth_key(keys: Any, start: int, count: int, k: int) -> np.float32:
     """A value with K keys at or under it, and few more but for ties; infinite if there is none.
 
@@ -186,7 +186,7 @@ def kth_key(keys: Any, start: int, count: int, k: int) -> np.float32:
     return high
 
 
-@lean_step
+@step
 def append(lists: Shortlists, end: int, keys: Any, points: Any, chosen: int) -> int:
     """Write the chosen lanes at ``end``, and return how many they are."""
     store_chosen(lists.keys, end, keys, chosen)
@@ -194,13 +194,13 @@ def append(lists: Shortlists, end: int, keys: Any, points: Any, chosen: int) -> 
     return count_bits(chosen)
 
 
-@lean_step
+@step
 def first_lanes(count: int) -> int:
     """The bits of the first ``count`` lanes."""
     return (1 << min(count, LANES)) - 1
 
 
-@lean_step
+@step
 def tighten(lists: Shortlists, gauge: Gauge, query: int, start: int, count: int, k: int) -> int:
     """Lower the query's limit, drop the points above it, and return how many are left."""
     # A list that stayed nearly full would be tightened again after every few points.
@@ -223,12 +223,12 @@ def tighten(lists: Shortlists, gauge: Gauge, query: int, start: int, count: int,
     return 0
 
 
-@lean_step
+@step
 def closed(limit: np.float32) -> np.float32:
     return min(-limit, CLOSED)
 
 
-@lean_step
+@step
 def _keep_under(lists: Shortlists, start: int, count: int, limit: np.float32) -> int:
     kept = 0
     for done in range(0, count, LANES):

@@ -13,7 +13,7 @@ import numpy as np
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from voisin.jit.compiling import LEAN_STEP_OPTIONS, Function, lean_step
+from voisin.jit.compiling import STEP_OPTIONS, Function, step
 from voisin.jit.lanes import (
     converted,
     filled,
@@ -44,7 +44,7 @@ def method(default: Function) -> Function:
     def choose(*arguments: Any) -> Any:
         return getattr(arguments[0].instance_class, default.__name__, default)
 
-    overload(default, jit_options=LEAN_STEP_OPTIONS, strict=False)(choose)
+    overload(default, jit_options=STEP_OPTIONS, strict=False)(choose)
     return default
 
 
@@ -88,7 +88,7 @@ def distance(term: Any, pair: Pair) -> float:
     return lane_sum(_totals(term, pair))
 
 
-@lean_step
+@step
 def _totals(term: Any, pair: Pair) -> Any:
     columns = len(pair.gains)
     whole = columns - columns % OCTET
@@ -100,18 +100,18 @@ def _totals(term: Any, pair: Pair) -> Any:
     return total
 
 
-@lean_step
+@step
 def _gaps(pair: Pair, column: int, count: int) -> Any:
     gaps = load_octet(pair.X, pair.row + column, count) - load_octet(pair.queries, pair.query + column, count)
     return gaps * load_octet(pair.gains, column, count)
 
 
-@lean_step
+@step
 def _gap(pair: Pair, column: int) -> float:
     return abs(np.float64(pair.X[pair.row + column]) - np.float64(pair.queries[pair.query + column]))
 
 
-@lean_step
+@step
 def _norm(pair: Pair, p: float) -> float:
     """Minkowski's distance. Dividing by the largest gap keeps the powers from overflowing or vanishing."""
     largest = total = 0.0
@@ -211,7 +211,7 @@ class Mixed(NamedTuple):
         return total / weight if weight else 1.0
 
 
-@lean_step
+@step
 def rough_power(x: Any, p: float) -> Any:
     """x^p for x >= 0, as 2^(p log2 x), kept between 2^-126 and 2^100.
 

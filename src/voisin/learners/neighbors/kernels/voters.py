@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.jit.compiling import lean_kernel, lean_step
+from voisin.jit.compiling import kernel, step
 from voisin.jit.load_store import QUARTET
 from voisin.learners.neighbors.index import Points
 
@@ -102,13 +102,13 @@ def enrol(points: Points, kind: int, y: NDArray[Any], n_classes: int, weights: F
     return blank.reweighed(weights)
 
 
-@lean_kernel
+@kernel
 def _count_all(electorate: Electorate) -> None:
     for point in range(len(electorate.boxes)):
         count(electorate, point)
 
 
-@lean_step
+@step
 def count(electorate: Electorate, point: int) -> None:
     """Write one point's box and entries from the weights of its rows."""
     entries = electorate.entries

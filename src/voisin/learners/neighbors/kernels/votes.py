@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from voisin.jit.compiling import lean_kernel, lean_step
+from voisin.jit.compiling import kernel, step
 from voisin.jit.lanes import filled, maximum, minimum, where
 from voisin.jit.load_store import QUARTET, load_quartet, signed, store, unsigned
 from voisin.learners.neighbors.dispatch import typed_once
@@ -67,7 +67,7 @@ _ALMOST = 1 - 1e-12
 _ZERO: Any = np.intp(0)
 
 
-@lean_step
+@step
 def two_sum(total: Any, error: Any, term: Any) -> tuple[Any, Any]:
     """Knuth's exact addition: what rounding drops from the sum is added to ``error``."""
     rounded = total + term
@@ -75,7 +75,7 @@ def two_sum(total: Any, error: Any, term: Any) -> tuple[Any, Any]:
     return rounded, error + ((total - (rounded - part)) + (term - part))
 
 
-@lean_step
+@step
 def add(voters: Electorate, desk: Desk, start: int, stop: int, column: int, touched: int) -> int:
     """Add the votes of points ``start:stop`` to the FULL or TIED sums, and count the channels touched."""
     sums, boxes = desk.sums, voters.boxes
@@ -99,7 +99,7 @@ def add(voters: Electorate, desk: Desk, start: int, stop: int, column: int, touc
     return touched
 
 
-@lean_step
+@step
 def forget_tie(desk: Desk, touched: int) -> None:
     zeros = filled(load_quartet(desk.sums, 0), 0)
     for i in range(touched):
@@ -108,7 +108,7 @@ def forget_tie(desk: Desk, touched: int) -> None:
         store(desk.sums, at + QUARTET, zeros)
 
 
-@lean_step
+@step
 def share_out(voters: Electorate, desk: Desk, touched: int, share: float) -> None:
     """Make each total its FULL sum and this share of its TIED one."""
     sums = desk.sums
@@ -119,7 +119,7 @@ def share_out(voters: Electorate, desk: Desk, touched: int, share: float) -> Non
         store(sums, at + TOTAL * QUARTET, (full + tied * share) * voters.class_weights[desk.touched[i]])
 
 
-@lean_step
+@step
 def find_lead(desk: Desk, touched: int) -> None:
     leader = most = second = filled(load_quartet(desk.sums, 0), 0)
     for i in range(touched):
@@ -131,7 +131,7 @@ def find_lead(desk: Desk, touched: int) -> None:
     store(desk.lead, SECOND * QUARTET, second)
 
 
-@lean_step
+@step
 def elect(
     voters: Electorate,
     favourite: int,
@@ -168,7 +168,7 @@ def elect(
     return most if 0 < most < np.inf else np.nan
 
 
-@lean_step
+@step
 def _break_tie(sizes: Floats, favourite: int, desk: Desk, touched: int, way: int, level: float) -> int:
     """The favourite; else the class of the nearest neighbour, then the largest, then the first."""
     sums, winner, reach, reason = desk.sums, -1, np.inf, NEAREST
@@ -194,7 +194,7 @@ def _break_tie(sizes: Floats, favourite: int, desk: Desk, touched: int, way: int
     return winner
 
 
-@lean_step
+@step
 def median(voters: Electorate, desk: Desk, low: int, high: int, share: float, way: int) -> float:
     """The target with half the votes on each side: midway between two when they split exactly."""
     top = len(voters.targets) - 1
@@ -214,7 +214,7 @@ def median(voters: Electorate, desk: Desk, low: int, high: int, share: float, wa
     return middle
 
 
-@lean_step
+@step
 def _votes_up_to(
     voters: Electorate, desk: Desk, low: int, high: int, share: float, way: int, rank: int
 ) -> float:
@@ -234,7 +234,7 @@ def _votes_up_to(
 
 
 @typed_once
-@lean_kernel
+@kernel
 def vote(
     found: Neighbourhoods,
     poll: Poll,
@@ -268,7 +268,7 @@ def vote(
             _reweigh(voters, own.points[query], own.rows[query], weight)
 
 
-@lean_step
+@step
 def _reweigh(voters: Electorate, point: int, row: int, weight: float) -> None:
     if voters.kind == CLASSES:
         voters.class_sizes[int(voters.values[row])] += weight - voters.weights[row]
@@ -276,7 +276,7 @@ def _reweigh(voters: Electorate, point: int, row: int, weight: float) -> None:
     count(voters, point)
 
 
-@lean_step
+@step
 def _gather(found: Neighbourhoods, slot: int, depth: float, boxes: Floats, k: float, desk: Desk) -> int:
     """Copy the points that have voters, up to the end of K's tie. 0 if the search may have missed some."""
     size, places, searched, horizon, limit = 0, 0.0, 0.0, 0.0, np.inf
@@ -298,7 +298,7 @@ def _gather(found: Neighbourhoods, slot: int, depth: float, boxes: Floats, k: fl
     return size if places >= k * _ALMOST else 0
 
 
-@lean_step
+@step
 def _measure(desk: Desk, by_place: Floats, query: int) -> None:
     i = 0
     for place in range(by_place.shape[1]):
@@ -307,7 +307,7 @@ def _measure(desk: Desk, by_place: Floats, query: int) -> None:
         by_place[query, place] = desk.distances[i]
 
 
-@lean_step
+@step
 def _weigh(desk: Desk, size: int, mode: int, by_place: Floats, query: int) -> None:
     distances, weights, given = desk.distances, desk.weights, 1.0
     # Only ratios of weights matter, so extreme distances may be rescaled to keep their squares finite.
@@ -323,7 +323,7 @@ def _weigh(desk: Desk, size: int, mode: int, by_place: Floats, query: int) -> No
         )
 
 
-@lean_step
+@step
 def _decide(
     voters: Electorate,
     ranked: Floats | None,
@@ -379,7 +379,7 @@ def _decide(
     return touched
 
 
-@lean_step
+@step
 def _tie_around(distances: Floats, pivot: int, size: int) -> tuple[int, int]:
     kth, low, high = distances[unsigned(pivot)], pivot, pivot + 1
     while low and distances[unsigned(low - 1)] >= kth * (1 - TIE):

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.jit.compiling import lean_kernel
-from voisin.jit.pointers import address, at, either, pointers, step
+from voisin.jit.compiling import kernel, step
+from voisin.jit.pointers import address, at, either, pointers
 from voisin.learners.arguments import check_number
 from voisin.learners.trees.kernels.random import scramble
 from voisin.learners.trees.training import Rows
@@ -70,7 +70,7 @@ def _count_draws(rows: Rows, max_samples: Any) -> int:
     return size if max_samples is None else max(int(max_samples * size), 1)
 
 
-@lean_kernel
+@kernel
 def _draw(arrays: _Line, seed: int, hits: NDArray[np.int32], counts: NDArray[np.float64]) -> None:
     line, n, first = pointers(arrays), len(counts), scramble(~seed)
     by_place, weighted = at(address(hits), np.int32), len(arrays.ends) > 0

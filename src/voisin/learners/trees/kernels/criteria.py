@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from voisin.jit.compiling import step
 from voisin.jit.lanes import bits, highest, maximum, where
 from voisin.jit.octets import WIDTH, load, splat, store, to_float
-from voisin.jit.pointers import keep_rolled, step
+from voisin.jit.pointers import keep_rolled
 from voisin.learners.trees.kernels.node import Node, x_log_x
 from voisin.learners.trees.kernels.workspace import ENTROPY, GINI, PLANE, SQUARED_ERROR, Rules, Work
 

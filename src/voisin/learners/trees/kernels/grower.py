@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.jit.compiling import lean_kernel
+from voisin.jit.compiling import kernel, step
 from voisin.jit.lanes import bits, count_bits, highest, lowest, maximum, minimum, where
 from voisin.jit.load_store import signed
 from voisin.jit.octets import WIDTH, first_lanes, load, reinterpret, splat, store_picked, widen
-from voisin.jit.pointers import ahead, either, keep_rolled, pointers, step
+from voisin.jit.pointers import ahead, either, keep_rolled, pointers
 from voisin.learners.trees.kernels.node import Node, Task, read_node
 from voisin.learners.trees.kernels.random import scramble
 from voisin.learners.trees.kernels.ranks import Ranks, cell_address, cell_value
@@ -184,7 +184,7 @@ def place_thresholds(work: Work, ranks: Ranks, n_splits: int) -> None:
             work.nodes[2 * gap[0]] = cut if above == above else np.inf
 
 
-@lean_kernel
+@kernel
 def grow(
     work_arrays: Work, rules: Rules, rank_arrays: Ranks, seed: int, firsts: NDArray[np.int64]
 ) -> tuple[int, int, float]:

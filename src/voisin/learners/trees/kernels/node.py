@@ -16,9 +16,10 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
+from voisin.jit.compiling import step
 from voisin.jit.lanes import highest, lane_sum, lowest, maximum, minimum, where
 from voisin.jit.octets import WIDTH, first_lanes, load, reinterpret, splat, store, to_float, to_whole
-from voisin.jit.pointers import ahead, either, keep_rolled, step
+from voisin.jit.pointers import ahead, either, keep_rolled
 from voisin.learners.trees.kernels.workspace import ENTROPY, GINI, PLANE, SQUARED_ERROR, Rules, Work
 
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.jit.byte_order import native
-from voisin.jit.compiling import lean_kernel
+from voisin.jit.compiling import kernel, step
 from voisin.jit.lanes import bits, count_bits, where
 from voisin.jit.octets import (
     WIDTH,
@@ -31,7 +31,7 @@ from voisin.jit.octets import (
     store,
     store_picked,
 )
-from voisin.jit.pointers import address, ahead, at, keep_rolled, local, prefetch, start_of, step
+from voisin.jit.pointers import address, ahead, at, keep_rolled, local, prefetch, start_of
 from voisin.learners.trees.kernels.structure import (
     CATEGORICAL,
     FLAG_BITS,
@@ -144,7 +144,7 @@ class _Searches(NamedTuple):
     span: Any
 
 
-@lean_kernel
+@kernel
 def _walk(
     places: NDArray[np.int64],
     cells: int,

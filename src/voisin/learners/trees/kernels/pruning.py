@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.jit.compiling import lean_kernel
-from voisin.jit.pointers import address, pointers, step
+from voisin.jit.compiling import kernel, step
+from voisin.jit.pointers import address, pointers
 from voisin.learners.trees.kernels.statistics import Statistics
 from voisin.learners.trees.kernels.structure import (
     CATEGORICAL,
@@ -92,7 +92,7 @@ class _Cutting(NamedTuple):
     new_pool: Any
 
 
-@lean_kernel
+@kernel
 def _cut(arrays: _Cutting, penalty: float, width: int) -> tuple[int, int]:
     """Write the pruned tree. Return its number of nodes and the size of its pool."""
     cutting = pointers(arrays)

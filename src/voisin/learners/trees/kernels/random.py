@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from voisin.jit.pointers import step
+from voisin.jit.compiling import step
 
 # SplitMix64's constants, as the signed numbers that have their bits.
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64

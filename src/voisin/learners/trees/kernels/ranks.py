@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
-from voisin.jit.compiling import lean_kernel
+from voisin.jit.compiling import kernel, step
 from voisin.jit.octets import bit_length, reinterpret
-from voisin.jit.pointers import ahead, at, pointers, start_of, step, write_word
+from voisin.jit.pointers import ahead, at, pointers, start_of, write_word
 from voisin.learners.trees.kernels.random import scramble
 
 # Columns are ranked in blocks of about this many cells, which stay in the cache.
@@ -104,7 +104,7 @@ def cell_value(ranks: Ranks, place: int) -> float:
     return (at(place, np.float32)[0] if ranks.single else at(place, np.float64)[0]) + 0.0
 
 
-@lean_kernel
+@kernel
 def _copy_by_row(arrays: Ranks, first: int, stop: int) -> None:
     ranks = pointers(arrays)
     for block in range(first, stop, 32):
@@ -127,7 +127,7 @@ class _Block(NamedTuple):
     table: Any
 
 
-@lean_kernel
+@kernel
 def _pack(arrays: _Block, rank_arrays: Ranks, first: int) -> int:
     """Rank the columns from ``first``, each with its start counted from the block's. Return their bytes."""
     block, ranks = pointers(arrays), pointers(rank_arrays)

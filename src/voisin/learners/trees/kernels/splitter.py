@@ -19,10 +19,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from voisin.jit.compiling import step
 from voisin.jit.lanes import highest, lowest, maximum, minimum, where
 from voisin.jit.load_store import signed
 from voisin.jit.octets import WIDTH, bit_length, gather_words, load, load_double, splat, store
-from voisin.jit.pointers import ahead, at, either, keep_rolled, step
+from voisin.jit.pointers import ahead, at, either, keep_rolled
 from voisin.learners.trees.kernels.criteria import score_cuts
 from voisin.learners.trees.kernels.node import Node, Task, best_possible
 from voisin.learners.trees.kernels.random import scramble

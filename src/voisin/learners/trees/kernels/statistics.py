@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from voisin.jit.compiling import lean_kernel
+from voisin.jit.compiling import kernel
 from voisin.learners.trees.kernels.predictor import Grove
 from voisin.learners.trees.kernels.structure import MISSING_LEFT, MISSING_SEEN, PURE, Tree
 from voisin.learners.trees.kernels.workspace import ENTROPY
@@ -193,7 +193,7 @@ class Statistics:
         return totals
 
 
-@lean_kernel
+@kernel
 def _add_up(left_children: NDArray[np.int64], table: NDArray[np.float64]) -> None:
     """Add to each node's row those of all the nodes under it."""
     for node in range(len(table) - 1, -1, -1):

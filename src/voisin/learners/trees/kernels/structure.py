@@ -19,7 +19,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.jit.pointers import address, at, step
+from voisin.jit.compiling import step
+from voisin.jit.pointers import address, at
 
 NODE = np.dtype([("cut", np.float64), ("test", np.int32), ("child", np.int32)])
 NODE_BYTES = NODE.itemsize

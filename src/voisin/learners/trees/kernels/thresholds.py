@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from voisin.jit.compiling import step
 from voisin.jit.lanes import bits, first_bit, where
 from voisin.jit.octets import (
     WIDTH,
@@ -27,7 +28,7 @@ from voisin.jit.octets import (
     sums_to_end,
     widen,
 )
-from voisin.jit.pointers import address, ahead, either, keep_rolled, local, step
+from voisin.jit.pointers import address, ahead, either, keep_rolled, local
 from voisin.learners.trees.kernels.criteria import promising, score_cuts
 from voisin.learners.trees.kernels.node import Node
 from voisin.learners.trees.kernels.workspace import (
