@@ -10,7 +10,7 @@ from voisin.learners.trees.gains import cut_gains
 from voisin.recipe.guide import Guide
 from voisin.recipe.knots import learned_knots
 from voisin.recipe.legend import Coding
-from voisin.recipe.plan import Plan
+from voisin.recipe.recipe import Plan
 from voisin.recipe.state import recipe_state, restore_recipe
 from voisin.recipe.weighting import Weighting
 

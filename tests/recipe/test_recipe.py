@@ -7,11 +7,11 @@ from scipy import stats
 
 import voisin as vs
 from voisin.recipe.columns import reason_to_leave_out
-from voisin.recipe.gaps import Gaps
 from voisin.recipe.inputs import Inputs, Source
 from voisin.recipe.knots import Bends
 from voisin.recipe.legend import Coding
-from voisin.recipe.plan import Plan
+from voisin.recipe.recipe import Plan
+from voisin.recipe.report import Gaps
 from voisin.recipe.state import recipe_state, restore_recipe
 
 SCALES = ["range", "standard", "rank", "none"]

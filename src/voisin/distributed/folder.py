@@ -16,7 +16,7 @@ from voisin.distributed.tasks import shared, task
 from voisin.learners.learner import Rows, Sample
 from voisin.model.model import Model
 from voisin.recipe.columns import column_names
-from voisin.recipe.gaps import Gaps
+from voisin.recipe.report import Gaps
 from voisin.table.column import ColumnType, Label
 from voisin.table.labels import check_class_count, class_number
 from voisin.table.options import Reading

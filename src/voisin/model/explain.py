@@ -1,4 +1,4 @@
-"""The reason for one prediction, of a Model or of a bare estimator."""
+"""Why a model predicts as it does: for one row, and column by column."""
 
 from __future__ import annotations
 
@@ -15,17 +15,19 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from voisin.document.blocks import Document, as_data
-from voisin.document.display import Displayed
+from voisin.document.display import Displayed, written_by
 from voisin.errors import VoisinError
 from voisin.learners.learner import Case, Learner
 from voisin.locale import Language, Number, Text, msg, plural
 from voisin.model.model import Model
-from voisin.model.report import prediction_document
 from voisin.notices import Notice
-from voisin.recipe.gaps import Gaps
+from voisin.recipe.inputs import Floats
 from voisin.recipe.legend import Legend
+from voisin.recipe.report import Gaps
 from voisin.table.column import ColumnType, Label
 from voisin.table.read.tables import read_table
+
+_ROWS_FOR_DISTANCES, _ROWS_SHUFFLED = 20_000, 2_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,8 +47,7 @@ class Explanation(Displayed):
     truth: str | None = None
     notices: tuple[Notice, ...] = ()
 
-    def document(self) -> Document:
-        return prediction_document(self)
+    document = written_by("voisin.model.report:prediction_document")
 
     def to_dict(self, lang: Language = "en") -> dict[str, Any]:
         """What ``--json`` prints. ``working`` holds the tables of the explanation, with raw numbers."""
@@ -183,3 +184,36 @@ def _matrix(rows: Any, names: list[str], width: int) -> Any:
             )
         )
     return matrix
+
+
+def column_shares(model: Model, X: Floats, seed: int) -> dict[str, float]:
+    """Shares that add up to 1, largest first, measured on the prepared rows ``X``."""
+    scaled_distance = model.learner.keeps_rows and model.learner.coding().scale != "none"
+    parts = _in_distances(model, X) if scaled_distance else _in_predictions(model, X, seed)
+    total = sum(parts.values()) or 1
+    return {name: float(parts[name] / total) for name in sorted(parts, key=lambda name: -parts[name])}
+
+
+def _in_distances(model: Model, X: Floats) -> dict[str, float]:
+    """Each column's part in the squared distance between two rows, on average."""
+    X = X[:: 1 + len(X) // _ROWS_FOR_DISTANCES]
+    variances = np.var(X / (np.abs(X).max() or 1), axis=0)
+    return {name: variances[columns].sum() for name, columns in model.legend.sources().items()}
+
+
+def _in_predictions(model: Model, X: Floats, seed: int) -> dict[str, float]:
+    """How far the predictions move, in squares, when each column is shuffled."""
+    rows = np.random.default_rng(seed).permutation(len(X))[:_ROWS_SHUFFLED]
+
+    def predicted(shuffled: list[int]) -> Floats:
+        cells = X[rows]
+        cells[:, shuffled] = np.roll(cells[:, shuffled], 1, axis=0)
+        made = model.decide(cells)
+        return made.values if made.proba is None else made.proba
+
+    before = predicted([])
+    unit = np.abs(before).max() or 1
+    return {
+        name: np.square((predicted(columns) - before) / unit).sum()
+        for name, columns in model.legend.sources().items()
+    }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import pkgutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,8 @@ from voisin.learners import families
 from voisin.learners.learner import Learner, State
 from voisin.locale import Text, msg
 from voisin.model.archive import NotAnArchiveError, read_archive, write_archive
-from voisin.model.conformal import Calibration
 from voisin.model.model import Model
+from voisin.model.steps import Calibration
 from voisin.notices import Notice
 from voisin.recipe.state import (
     expect,
@@ -35,7 +36,11 @@ _WORD_LISTS = ("missing", "not_missing", "row_labels")
 
 FORMAT = 3
 
+# A sharded model is a folder with this file. The functions for it need Dask and build on this module,
+# so they are named here, and imported when they are called.
 MANIFEST = "shards.json"
+_SAVE_SHARDS = "voisin.distributed.saving:save_shards"
+_LOAD_SHARDS = "voisin.distributed.saving:load_shards"
 
 
 def model_state(model: Model) -> State:
@@ -207,18 +212,16 @@ def save(model: Any, path: PathLike) -> list[Notice]:
     """Write a Model or a Study's, or leave the old one whole. Returns what the user should know about it."""
     model = getattr(model, "model", model)
     if isinstance(model, Model) and model.learner.sharded:
-        from voisin.distributed.saving import save_shards
-
-        return save_shards(model, located(path), MANIFEST)
+        notices: list[Notice] = pkgutil.resolve_name(_SAVE_SHARDS)(model, located(path), MANIFEST)
+        return notices
     return write_model(model, path)
 
 
 def load(path: PathLike) -> Model:
     """Read a saved model. Nothing in it is run, and all of it is checked before use."""
     if holds_shards(path):
-        from voisin.distributed.saving import load_shards
-
-        return load_shards(located(path), MANIFEST)
+        model: Model = pkgutil.resolve_name(_LOAD_SHARDS)(located(path), MANIFEST)
+        return model
     return read_model(path)
 
 

@@ -18,12 +18,12 @@ from voisin.jit.byte_order import native
 from voisin.learners.learner import Case, Learner, Predictions
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.outcome import choose_classes
-from voisin.model.conformal import Calibration
+from voisin.model.steps import Calibration
 from voisin.notices import VoisinWarning
-from voisin.recipe.gaps import Gaps
 from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.legend import Legend
 from voisin.recipe.recipe import Recipe
+from voisin.recipe.report import Gaps
 from voisin.table.column import Label, Task
 from voisin.table.options import Reading
 

@@ -12,8 +12,8 @@ import numpy as np
 from voisin import parallel
 from voisin.model.model import Model, Predicted
 from voisin.notices import Notice
-from voisin.recipe.gaps import Gaps
 from voisin.recipe.inputs import Inputs
+from voisin.recipe.report import Gaps
 from voisin.table.column import Label
 from voisin.table.options import Reading
 from voisin.table.read.folder import parts_of

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from voisin.document.blocks import Block, Document, Facts, Grid, Paragraph, Section, joined
@@ -11,9 +9,7 @@ from voisin.document.sections import notices_section
 from voisin.document.text import capitalised, in_full
 from voisin.learners.decision import threshold_outcome
 from voisin.locale import Number, Text, msg
-
-if TYPE_CHECKING:
-    from voisin.model.explain import Explanation
+from voisin.model.explain import Explanation
 
 _LONGEST_TABLE = 25
 _MOST_VALUES = 3

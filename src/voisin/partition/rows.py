@@ -23,8 +23,7 @@ from voisin.partition.profiles import Profile, cross_table, profiles, traits
 from voisin.recipe.columns import MOST_LEVELS, choose_columns, column_names, complete_rows, rows_left_out
 from voisin.recipe.inputs import Inputs, Rows, Source
 from voisin.recipe.legend import Coding
-from voisin.recipe.plan import Plan
-from voisin.recipe.recipe import Recipe
+from voisin.recipe.recipe import Plan, Recipe
 from voisin.recipe.report import ColumnNote, column_notes
 from voisin.table.column import Column, ColumnType, Label
 from voisin.table.labels import Codes, factorise

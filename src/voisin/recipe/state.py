@@ -15,8 +15,7 @@ from voisin.recipe.columns import MOST_LEVELS
 from voisin.recipe.encoding import Encoding
 from voisin.recipe.inputs import Floats, Inputs, Source
 from voisin.recipe.legend import Coding
-from voisin.recipe.plan import Plan
-from voisin.recipe.recipe import Recipe
+from voisin.recipe.recipe import Plan, Recipe
 from voisin.recipe.scaling import Scaling
 from voisin.recipe.weighting import Weighting
 from voisin.table.column import ColumnType, Kind, Label

@@ -11,7 +11,7 @@ from voisin.document.blocks import Paragraph, joined
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.estimate import Estimate
-from voisin.recipe.plan import Plan
+from voisin.recipe.recipe import Plan
 from voisin.table.column import Label
 from voisin.tuning.tuner import Candidate
 

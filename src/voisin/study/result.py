@@ -19,7 +19,7 @@ from voisin.metrics.estimate import Estimate, estimate, leading
 from voisin.metrics.outcome import Floats, Outcome, or_none
 from voisin.metrics.regression import Errors
 from voisin.metrics.scores import SCORES, Score
-from voisin.model.influence import column_shares
+from voisin.model.explain import column_shares
 from voisin.model.model import Model
 from voisin.notices import Notice
 from voisin.recipe.report import ColumnNote

@@ -16,17 +16,16 @@ from voisin.learners.learner import Predictions, Rows, Sample, Split
 from voisin.locale import LANGUAGES, Language, msg
 from voisin.metrics.outcome import Outcome, or_none
 from voisin.model import file
-from voisin.model.conformal import Calibration
 from voisin.model.file import check_savable
 from voisin.model.model import Model
+from voisin.model.steps import Calibration
 from voisin.notices import Notice
 from voisin.option_values import assignments, check_name, listed, sort_keywords
 from voisin.recipe.columns import row_labels
-from voisin.recipe.gaps import Gaps
 from voisin.recipe.inputs import Inputs
 from voisin.recipe.legend import Legend
-from voisin.recipe.plan import Plan
-from voisin.recipe.report import column_notes
+from voisin.recipe.recipe import Plan
+from voisin.recipe.report import Gaps, column_notes
 from voisin.study.goal import Goal, set_goal
 from voisin.study.grids import Entrant, entrants
 from voisin.study.options import Options

@@ -11,7 +11,7 @@ import numpy as np
 from voisin.learners.learner import Exploration, Learner, Params
 from voisin.metrics.outcome import Floats, defined_mean, or_none
 from voisin.metrics.uncertainty import standard_error
-from voisin.recipe.plan import Plan
+from voisin.recipe.recipe import Plan
 from voisin.tuning.choice import Scores
 from voisin.tuning.tuner import Candidate, combinations, identity
 from voisin.tuning.validation import Validation

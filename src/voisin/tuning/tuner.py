@@ -14,7 +14,7 @@ from voisin.errors import VoisinError
 from voisin.learners.learner import Learner, Params, Predictions, Result, Rows, Sample, Split
 from voisin.locale import Message, msg
 from voisin.recipe.legend import Legend
-from voisin.recipe.plan import Plan
+from voisin.recipe.recipe import Plan
 from voisin.table.column import Label
 
 _PLAIN = (str, int, float, type(None))

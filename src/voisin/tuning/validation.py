@@ -18,8 +18,7 @@ from voisin.metrics.uncertainty import pseudo_values
 from voisin.recipe.guide import Guide
 from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.legend import Feature, Legend
-from voisin.recipe.plan import Plan
-from voisin.recipe.recipe import Recipe
+from voisin.recipe.recipe import Plan, Recipe
 from voisin.tuning.choice import Scores
 from voisin.tuning.tuner import Batch, Candidate, Group, Piece, sweep_groups, tune, without_plan
 
