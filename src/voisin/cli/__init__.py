@@ -1,4 +1,4 @@
-"""The command line. Each command's module parses, calls and prints, and imports the heavy parts late."""
+"""The command line. Each command parses, calls and prints, and imports the heavy parts late."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ import os
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Group, Parameter
+from cyclopts import App, CycloptsError, Parameter
 
 from voisin import __version__
-from voisin.cli.common import MISTAKE, Common, asked_language, refuse_fractions, reword
+from voisin.cli.common import MISTAKE, Common
+from voisin.cli.options import PARAMETERS
+from voisin.cli.usage_errors import asked_language, reword
 
 _COMMANDS = {
     "study": "Tune a model, test it once, and summarise.",
@@ -46,13 +48,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help="Learn from a table: a tuned model, an honest score, and the reason for each prediction.",
         version=__version__,
         default_parameter=Parameter(negative=(), show_default=False),
-        group_parameters=Group("Parameters", sort_key=0, validator=refuse_fractions),
+        group_parameters=PARAMETERS,
         help_format="plaintext",
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
     for position, (name, summary) in enumerate(_COMMANDS.items()):
-        app.command(f"voisin.cli.{name}:{name}", name=name, help=summary, sort_key=position)
+        app.command(f"voisin.cli.commands:{name}", name=name, help=summary, sort_key=position)
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
         app(words, exit_on_error=False, print_error=False)

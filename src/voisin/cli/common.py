@@ -1,4 +1,4 @@
-"""What every command shares: three options, the handling of mistakes, and the two output streams."""
+"""What every command shares: three options, its mistakes, its progress, and the two output streams."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Self
 
-import cyclopts
 from cyclopts import Group, Parameter
 
 from voisin import parallel, progress
+from voisin.cli.usage_errors import refuse_fractions
 from voisin.document.text import plain
-from voisin.errors import VoisinError, suggest
+from voisin.errors import VoisinError
 from voisin.locale import Language, Message, Text, msg, render
 from voisin.notices import Notice
 from voisin.table.write.files import Terminated
@@ -28,62 +28,6 @@ MISTAKE = 2
 _QUIET_SECONDS = 1.5
 # Where a line cannot be redrawn, as in a log file, a new one is written this often.
 _LOG_SECONDS = 10.0
-
-
-def asked_language(arguments: Sequence[str]) -> Language:
-    """The parser gave up, so ``--lang`` is still among the words."""
-    return "fr" if " --lang fr " in f" {' '.join(arguments).replace('=', ' ')} " else "en"
-
-
-def refuse_fractions(arguments: cyclopts.ArgumentCollection) -> None:
-    """A validator for a group of options. The parser would round 1.5 where a whole number is wanted."""
-    for argument in arguments:
-        for token in argument.tokens:
-            if type(argument.value) is int and not _is_whole(token.value):
-                raise cyclopts.CoercionError(token=token, target_type=int, argument=argument)
-
-
-def _is_whole(text: str) -> bool:
-    try:
-        return float(text).is_integer()
-    except ValueError:
-        return False
-
-
-def reword(error: cyclopts.CycloptsError, commands: Iterable[str]) -> Text:
-    command, unused = " ".join(["voisin", *(error.command_chain or ())]), error.unused_tokens or []
-    match error:
-        case cyclopts.UnknownCommandError():
-            return msg(
-                'There is no command "{name}". {hint}', name=unused[0], hint=suggest(unused[0], commands)
-            )
-        case cyclopts.UnknownOptionError(token=token, argument_collection=known):
-            name = (token.keyword or token.value).partition("=")[0]
-            options = [option for argument in known for option in argument.names if option.startswith("--")]
-            return msg('There is no option "{name}". {hint}', name=name, hint=suggest(name, options))
-        case cyclopts.UnusedCliTokensError():
-            return msg(
-                '"{words}" belongs to no option. Separate the items of a list by commas alone, and put '
-                "a name that has spaces in quotes.",
-                words=" ".join(unused),
-            )
-        case cyclopts.MissingArgumentError(argument=cyclopts.Argument() as argument, keyword=keyword):
-            name = keyword or argument.name
-            if keyword is not None:
-                return msg("{option} needs a value. See {command} --help.", option=name, command=command)
-            return msg("{command} needs {option}. See {command} --help.", option=name, command=command)
-        case cyclopts.RepeatArgumentError(token=token):
-            return msg('"{name}" is given twice. Give it once, with all its values.', name=token.keyword)
-        case cyclopts.CoercionError(token=cyclopts.Token() as token, target_type=wanted):
-            choices = [choice for choice in get_args(wanted) if isinstance(choice, str)]
-            hint = suggest(token.value, choices) if choices else msg("See {command} --help.", command=command)
-            if wanted is int:
-                hint = msg("Give a whole number.")
-            return msg(
-                '{option} cannot be "{value}". {hint}', option=token.keyword, value=token.value, hint=hint
-            )
-    error.verbose = False
-    return str(error)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +50,6 @@ class Common:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Enclose a command's work: show its progress, and turn a mistake into a message and status 2."""
-
         try:
             with ExitStack() as stack:
                 stack.enter_context(parallel.budget(self.jobs))
@@ -192,6 +135,8 @@ def _finite(value: Any) -> Any:
 
 
 class Meter:
+    """Progress on standard error. Quick work shows none."""
+
     def __init__(self, lang: Language) -> None:
         self._lang = lang
         self._lock = threading.Lock()

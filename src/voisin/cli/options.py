@@ -1,17 +1,23 @@
-"""The options that several commands share: for columns, for reading a table and for a report."""
+"""Gives the parser the options of a study or a partition, and those for reading a table and for a report."""
 
 from __future__ import annotations
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
-from voisin.cli.common import Common, refuse_fractions
+from voisin.cli.common import Common
+from voisin.cli.usage_errors import refuse_fractions
 from voisin.locale import msg
+from voisin.options import declared
 from voisin.table.options import Reading
 
+PARAMETERS = Group("Parameters", sort_key=0, validator=refuse_fractions)
+_SECTIONS = {"Parameters": PARAMETERS} | {
+    name: Group(name, sort_key=1 + position, validator=refuse_fractions)
+    for position, name in enumerate(["Columns", "Model", "Validation"])
+}
 _READING_GROUP = Group("Reading the table", sort_key=100, validator=refuse_fractions)
 
 ReadingOptions = Annotated[
@@ -19,37 +25,27 @@ ReadingOptions = Annotated[
 ]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Columns:
-    """
-    Parameters
-    ----------
-    columns
-        Use only these columns: A,B.
-    drop
-        Leave these columns out: A,B.
-    categorical
-        Read these numeric columns as categories.
-    ordinal
-        Order a column's levels: 'A=low,mid,high'. May be repeated.
-    drop_missing
-        Leave out the rows where these columns are empty.
-    """
-
-    columns: list[str] | None = None
-    drop: list[str] | None = None
-    categorical: list[str] | None = None
-    ordinal: list[str] | None = None
-    drop_missing: list[str] | None = None
+def parsed_options(kind: Any) -> Any:
+    """The annotation that makes the parser take each option of a dataclass. One that is not given is None."""
+    members = [
+        (
+            name,
+            Annotated[
+                bool if entry.typed is bool else entry.typed | None,
+                Parameter(help=entry.help, group=_SECTIONS[entry.section], allow_leading_hyphen=entry.signed),
+            ],
+            False if entry.typed is bool else None,
+        )
+        for name, entry in declared(kind).items()
+    ]
+    # Without a module of ours, the parser would take it for a class of Python's own, and not look inside.
+    parsed = make_dataclass(kind.__name__, members, kw_only=True, namespace={"__module__": __name__})
+    return Annotated[parsed | None, Parameter(name="*")]
 
 
-ColumnOptions = Annotated[Columns, Parameter(name="*", group=Group("Columns", sort_key=1))]
-ALL_COLUMNS = Columns()
-
-
-def keywords(reading: Reading | None) -> dict[str, Any]:
-    """The options as keywords of ``read_table``."""
-    return {} if reading is None else dataclasses.asdict(reading)
+def keywords(options: Any) -> dict[str, Any]:
+    """What the parser found for a group of options, as keywords of the Python function."""
+    return {} if options is None else vars(options)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from voisin import __version__
 from voisin.document.blocks import Bullets, Code, Facts, Section
 from voisin.locale import Text, msg
 from voisin.notices import Notice
-from voisin.option_values import listed
+from voisin.options import listed
 
 if TYPE_CHECKING:
     from voisin.table.table import Table

@@ -3,30 +3,40 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 from voisin.errors import VoisinError, check_choice
 from voisin.locale import msg
-from voisin.option_values import check_seed, grid_values, listed
-from voisin.partition.kernels.distances import MOST_CLASSES
-from voisin.recipe.columns import ColumnOptions
-from voisin.recipe.legend import Scale
+from voisin.options import ColumnOptions, check_seed, grid_values, listed, option
+
+MOST_CLASSES = 100
+
+_Method = Literal["kmeans", "ward"]
+_Scale = Literal["standard", "range", "rank", "none"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class PartitionOptions(ColumnOptions):
     """docs/partitions.md explains each. A list may also be written as on the command line: "2:10", "a,b"."""
 
-    by: Any = None
-    clusters: Any = None
-    method: str = "kmeans"
-    scale: Scale = "standard"
-    plot: Any = None
-    seed: int = 0
+    by: Any = option(
+        "Parameters",
+        "Measure the classes that this column gives. Several columns are compared: A,B.",
+        typed=list[str],
+    )
+    clusters: Any = option("Parameters", "Find classes, and suggest how many: 2:10, 2,4,8 or 3.")
+    method: _Method = option("Parameters", "How to find them. Default: kmeans.", "kmeans", _Method)
+    scale: _Scale = option("Parameters", "How to scale the columns. Default: standard.", "standard", _Scale)
+    plot: Any = option(
+        "Parameters",
+        "The two columns of the report's scatter plot: A,B. Default: the principal components.",
+        typed=list[str],
+    )
+    seed: int = option("Parameters", "The seed of every random draw. Default: 0.", 0, int)
 
     def __post_init__(self) -> None:
-        check_choice("--method", self.method, ("kmeans", "ward"))
-        check_choice("--scale", self.scale, ("standard", "range", "rank", "none"))
+        check_choice("--method", self.method, get_args(_Method))
+        check_choice("--scale", self.scale, get_args(_Scale))
         check_seed(self.seed)
         if not (self.clusters is None or isinstance(self.clusters, str | range)):
             # An iterator can be read only once.

@@ -15,7 +15,7 @@ from voisin.locale import Language, msg, plural
 from voisin.metrics.inertia import Inertia, Moments
 from voisin.metrics.kernels.sums import Counts, Floats
 from voisin.notices import Notice
-from voisin.option_values import assignments, words
+from voisin.options import assignments, words
 from voisin.partition.clustering import k_means
 from voisin.partition.kernels.distances import Classes, Cloud, Silhouette, silhouettes
 from voisin.partition.options import PartitionOptions

@@ -10,7 +10,7 @@ from voisin.document import writing
 from voisin.errors import VoisinError
 from voisin.locale import Language, msg
 from voisin.notices import Notice
-from voisin.option_values import sort_keywords
+from voisin.options import document_keywords, sort_keywords
 from voisin.partition.options import PartitionOptions
 from voisin.partition.result import Partitioning
 from voisin.partition.rows import Partition, find, plotted_columns, prepare
@@ -38,8 +38,7 @@ def partition(
     """Measure the classes of the columns ``by``, or find ``clusters`` classes. With both, compare them.
 
     ``data`` is a path, or a pandas, polars or Arrow frame. The keywords are the options of
-    ``voisin partition`` in snake case: ``method``, ``scale``, ``plot``, ``seed``, ``columns``, ``drop``,
-    ``categorical``, ``ordinal``, ``drop_missing``, and those of ``read_table``.
+    ``voisin partition`` in snake case: those below, and those of ``read_table``.
     """
     chosen, reading = sort_keywords(options | {"by": by, "clusters": clusters}, PartitionOptions, Reading)
     if report is not None:
@@ -55,6 +54,9 @@ def partition(
         if report is not None:
             writing.report(result, report, lang, title=title, author=author, show_rows=show_rows)
     return result
+
+
+document_keywords(partition, PartitionOptions)
 
 
 def _conduct(table: Table, options: PartitionOptions) -> Partitioning:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError, abridge
 from voisin.locale import Message, msg, plural
 from voisin.notices import Notice
-from voisin.option_values import assignments, listed, words
+from voisin.options import ColumnOptions, assignments, listed, words
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source
 from voisin.recipe.report import ColumnNote
 from voisin.table.column import Column, ColumnType, Label, level_key
@@ -122,15 +122,6 @@ def names_a_time(name: str) -> bool:
 def names_a_birth(name: str) -> bool:
     """A date of birth is an age. It does not say when the row was recorded."""
     return bool(_BIRTH_WORDS.intersection(_words(name))) or "birth" in name.casefold()
-
-
-@dataclass(frozen=True, kw_only=True)
-class ColumnOptions:
-    columns: Any = None
-    drop: Any = None
-    categorical: Any = None
-    ordinal: Any = None
-    drop_missing: Any = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,7 @@ from voisin.learners.families import own_name
 from voisin.learners.learner import Rows, Split
 from voisin.locale import msg, plural
 from voisin.notices import Notice
-from voisin.option_values import words
+from voisin.options import words
 from voisin.recipe.report import column_notes
 from voisin.recipe.target import read_target
 from voisin.study.goal import set_goal

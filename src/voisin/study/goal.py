@@ -13,7 +13,7 @@ from voisin.locale import msg
 from voisin.metrics.confusion import default_positive
 from voisin.metrics.scores import SCORES, Score, find_score
 from voisin.notices import Notice
-from voisin.option_values import grid_values, share, words
+from voisin.options import grid_values, share, words
 from voisin.study.options import Options
 from voisin.study.problem import Problem
 from voisin.table.labels import class_number

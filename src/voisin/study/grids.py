@@ -10,7 +10,7 @@ from voisin.learners import families
 from voisin.learners.learner import Learner
 from voisin.locale import msg
 from voisin.metrics.scores import SCORES
-from voisin.option_values import assignments, given_twice, grid_values, words
+from voisin.options import assignments, given_twice, grid_values, words
 from voisin.recipe.recipe import Plan
 from voisin.study.options import Options
 from voisin.table.column import Task

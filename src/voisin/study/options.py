@@ -1,53 +1,87 @@
-"""The options of a study, under the names that the command gives them."""
+"""The options of a study, declared once for ``vs.study``, ``voisin study`` and the reference."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, get_args
 
 from voisin.errors import VoisinError, check_choice
 from voisin.locale import msg
-from voisin.option_values import check_name, check_seed, share
-from voisin.recipe.columns import ColumnOptions
-from voisin.table.column import Label
+from voisin.options import ColumnOptions, check_name, check_seed, option, share
+from voisin.table.column import Label, Task
 
-if TYPE_CHECKING:
-    from voisin.tuning.choice import Rule
+Rule = Literal["best", "one-se"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options(ColumnOptions):
     """docs/studies.md explains each. A list may also be written as on the command line: "1:25", "a,b"."""
 
-    model: Any = "knn"
-    classic: bool = False
-    task: str | None = None
-    positive: Label | None = None
-    score: str | None = None
-    choose: Rule = "best"
-    test_size: float | None = None
-    cv: Any = None
-    validation_size: float | None = None
-    repeats: int = 1
-    group: str | None = None
-    time: str | None = None
-    seed: int = 0
-    k: Any = None
-    weights: Any = None
-    metric: Any = None
-    scale: Any = None
-    param: Any = None
-    threshold: float | str | None = None
-    costs: Any = None
+    model: Any = option(
+        "Model", "knn (the default), tree, forest, linear, logistic or bayes; a list of them; or all.", "knn"
+    )
+    classic: bool = option(
+        "Model",
+        "Use the classic KNN recipe: range scaling, Euclidean distance, equal votes, K from 1 to 25.",
+        default=False,
+        typed=bool,
+    )
+    task: str | None = option("Model", "By default, text and a few whole numbers are classes.", typed=Task)
+    positive: Label | None = option(
+        "Model",
+        "The class of interest. Default: the affirmative of two, such as yes or 1, "
+        "or else the less frequent.",
+        signed=True,
+    )
+    score: str | None = option(
+        "Model",
+        "What to choose by: accuracy, balanced_accuracy, kappa, mcc, recall, specificity, precision, f1, "
+        "roc_auc, average_precision, precision_at_N, log_loss, brier; or rmse, mse, mae, r2.",
+    )
+    choose: Rule = option(
+        "Model",
+        "The best mean score (the default), or the simplest model within one standard error of it.",
+        default="best",
+        typed=Rule,
+    )
+    test_size: float | None = option(
+        "Validation",
+        "The share or number of rows kept for the test. Default: 0.2. With 0, there is only validation.",
+    )
+    cv: Any = option("Validation", "A number of folds (10 by default), loo for leave-one-out, or holdout.")
+    validation_size: float | None = option(
+        "Validation", "With holdout, the share of all rows that validates. Default: 0.2."
+    )
+    repeats: int = option("Validation", "Repeat the folds or the holdout this many times.", 1, int)
+    group: str | None = option(
+        "Validation", "Keep the rows that share a value of this column on one side of every split."
+    )
+    time: str | None = option(
+        "Validation", "Train on the earlier values of this column, and validate and test on the later ones."
+    )
+    seed: int = option("Validation", "The seed of every random draw. Default: 0.", 0, int)
+    k: Any = option("Model", "The numbers of neighbours to try: 1:25, 1:51:2 or 1,5,9.")
+    weights: Any = option("Model", "uniform, distance or inverse_square, or a list.")
+    metric: Any = option(
+        "Model", "euclidean, manhattan, chebyshev, minkowski, hamming, cosine or gower, or a list."
+    )
+    scale: Any = option("Model", "range, standard, rank, learned or none, or a list.")
+    param: Any = option(
+        "Model", "Any other parameter: NAME=V1,V2, or MODEL.NAME=V1,V2. May be repeated.", typed=list[str]
+    )
+    threshold: float | str | None = option(
+        "Model", "The probability from which the positive class is predicted, or a score to tune it for."
+    )
+    costs: Any = option("Model", "Tune the threshold for the costs of a false alert and of a miss: 1,20.")
 
     def __post_init__(self) -> None:
         if self.task is not None:
-            check_choice("--task", self.task, ("classification", "regression"))
-        check_choice("--choose", self.choose, ("best", "one-se"))
+            check_choice("--task", self.task, get_args(Task))
+        check_choice("--choose", self.choose, get_args(Rule))
         check_seed(self.seed)
-        for option in ("group", "time"):
-            if getattr(self, option) is not None:
-                check_name(option, getattr(self, option))
+        for name in ("group", "time"):
+            if getattr(self, name) is not None:
+                check_name(name, getattr(self, name))
         if self.group is not None and self.time is not None:
             raise VoisinError(msg("A study is split either by --group or by --time. Remove one of the two."))
         if self.threshold is not None and self.costs is not None:

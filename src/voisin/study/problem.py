@@ -15,7 +15,7 @@ from voisin.learners.learner import Rows
 from voisin.locale import Message, msg, plural
 from voisin.metrics.scores import SCORES
 from voisin.notices import Notice
-from voisin.option_values import words
+from voisin.options import words
 from voisin.recipe.columns import (
     Chosen,
     choose_columns,

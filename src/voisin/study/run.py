@@ -20,7 +20,7 @@ from voisin.model.file import check_savable
 from voisin.model.model import Model
 from voisin.model.steps import Calibration
 from voisin.notices import Notice
-from voisin.option_values import assignments, check_name, listed, sort_keywords
+from voisin.options import assignments, check_name, document_keywords, listed, sort_keywords
 from voisin.recipe.columns import row_labels
 from voisin.recipe.inputs import Inputs
 from voisin.recipe.legend import Legend
@@ -244,10 +244,7 @@ def study(
     """Tune a model that predicts ``target``, and test it once on rows that took no part.
 
     ``data`` is a path, or a pandas, polars or Arrow frame. The keywords are the options of
-    ``voisin study`` in snake case: ``model``, ``classic``, ``columns``, ``drop``, ``categorical``,
-    ``ordinal``, ``drop_missing``, ``task``, ``positive``, ``score``, ``choose``, ``test_size``,
-    ``cv``, ``validation_size``, ``repeats``, ``group``, ``time``, ``seed``, ``k``, ``weights``, ``metric``,
-    ``scale``, ``param``, ``threshold``, ``costs``, and those of ``read_table``.
+    ``voisin study`` in snake case: those below, and those of ``read_table``.
 
     With a Dask ``client``, or a ``scheduler``'s address, the work is spread over that cluster.
     """
@@ -276,3 +273,6 @@ def study(
         if report is not None:
             writing.report(result, report, lang, title=title, author=author, show_rows=show_rows)
     return result.in_language(lang)
+
+
+document_keywords(study, Options)

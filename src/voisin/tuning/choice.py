@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,6 @@ from voisin.metrics.scores import Score
 from voisin.metrics.uncertainty import deviation, standard_error, student_margin
 from voisin.tuning.splits import Design
 from voisin.tuning.tuner import Candidate
-
-Rule = Literal["best", "one-se"]
 
 # Means that differ by less than this differ only by rounding.
 _ALIKE = 1e-12
@@ -87,7 +85,7 @@ class Scores(Sequence[dict[str, Any]]):
         best = np.argsort(loss, axis=None, kind="stable")[: count or len(loss)]
         return np.bincount(best % len(self.candidates), minlength=len(self.candidates))
 
-    def choose(self, rule: Rule = "best", among: Sequence[int] | None = None) -> int:
+    def choose(self, rule: str = "best", among: Sequence[int] | None = None) -> int:
         """The simplest candidate with the best mean or, under "one-se", within one standard error of it."""
         members = np.arange(len(self)) if among is None else np.asarray(among)
         defined = ~np.isnan(self.by_split()).all(axis=0)
@@ -153,7 +151,7 @@ class Standing:
         }
 
 
-def finalists(scores: Scores, rule: Rule) -> list[int]:
+def finalists(scores: Scores, rule: str) -> list[int]:
     members: dict[str, list[int]] = {}
     for position, candidate in enumerate(scores.candidates):
         members.setdefault(candidate.family, []).append(position)

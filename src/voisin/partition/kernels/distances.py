@@ -28,6 +28,7 @@ from voisin.jit.host import LANES
 from voisin.jit.lanes import filled, maximum, minimum, where
 from voisin.jit.load_store import aligned, load, prefetch, store
 from voisin.metrics.kernels.sums import Counts, Floats
+from voisin.partition.options import MOST_CLASSES
 from voisin.table.labels import Codes
 
 Classes = NDArray[np.int16]
@@ -42,7 +43,6 @@ _ROWS_PER_CLASS = 16
 # Rows that fit in one block go through so many passes without coming back to Python.
 _PASSES_PER_CALL = 20
 
-MOST_CLASSES = 100
 _ROWS_SCANNED = 4096
 _STREAM = 0x70617274
 

@@ -1,12 +1,15 @@
-"""Reads an option's value, which is text on the command line and may be anything in Python."""
+"""How an option is declared, once for Python, the command line and the reference, and how its value is read.
+
+A value is text on the command line, and may be anything in Python.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +26,47 @@ _RANGE = re.compile(r"(-?\d{1,18}):(-?\d{1,18})(?::([1-9]\d{0,17}))?")
 _WORDS = {"true": True, "false": False, "None": None, "null": None}
 
 _SCIKIT_LEARN_NAMES = {"random_state": "seed", "n_neighbors": "k", "scoring": "score"}
+
+
+class Declared(NamedTuple):
+    """What the command line and the reference know of an option."""
+
+    section: str
+    help: str
+    # The type that the command line parses it as.
+    typed: Any
+    # Whether its value may start with a hyphen, as the class -1 does.
+    signed: bool
+
+
+def option(section: str, help: str, default: Any = None, typed: Any = str, signed: bool = False) -> Any:
+    """A field of a dataclass of options."""
+    return field(default=default, metadata={Declared: Declared(section, help, typed, signed)})
+
+
+def declared(kind: Any) -> dict[str, Declared]:
+    return {member.name: member.metadata[Declared] for member in fields(kind)}
+
+
+def document_keywords(function: Any, kind: Any) -> None:
+    """Add the options that a function takes as keywords to what ``help`` shows."""
+    listing = "".join(f"    {name}\n        {entry.help}\n" for name, entry in declared(kind).items())
+    function.__doc__ = f"{function.__doc__}\n    Other Parameters\n    ----------------\n{listing}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnOptions:
+    """The options that choose and type columns, in a study or a partition."""
+
+    columns: Any = option("Columns", "Use only these columns: A,B.", typed=list[str])
+    drop: Any = option("Columns", "Leave these columns out: A,B.", typed=list[str])
+    categorical: Any = option("Columns", "Read these numeric columns as categories.", typed=list[str])
+    ordinal: Any = option(
+        "Columns", "Order a column's levels: 'A=low,mid,high'. May be repeated.", typed=list[str]
+    )
+    drop_missing: Any = option(
+        "Columns", "Leave out the rows where these columns are empty.", typed=list[str]
+    )
 
 
 def listed(given: Any) -> list[Any]:
@@ -135,7 +179,7 @@ def check_seed(seed: Any) -> None:
 
 def sort_keywords(given: Mapping[str, Any], *kinds: Any) -> list[Any]:
     """Build one dataclass of each kind from the keywords that it has."""
-    names = [[field.name for field in fields(kind)] for kind in kinds]
+    names = [[member.name for member in fields(kind)] for kind in kinds]
     known = [name for own in names for name in own]
     for name in given:
         if name not in known:
