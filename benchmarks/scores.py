@@ -19,7 +19,7 @@ import voisin as vs
 from benchmarks.harness import machine, print_table
 from benchmarks.linear import HEADER, race
 from benchmarks.partition import SIZES, python
-from voisin.metrics import ranking
+from voisin.metrics.scores import Ranking, brier, log_loss
 
 CLASS_SCRIPT = """
 import json, sys, pandas
@@ -51,12 +51,12 @@ def scores():
 
 
 def _scores(truth, shares):
-    both, ranked = np.column_stack([1 - shares, shares]), partial(ranking.Ranking.of, truth, shares)
+    both, ranked = np.column_stack([1 - shares, shares]), partial(Ranking.of, truth, shares)
     contests = [
         ("ROC AUC", lambda: ranked().roc_auc, metrics.roc_auc_score, shares),
         ("Average precision", lambda: ranked().average_precision, metrics.average_precision_score, shares),
-        ("Log loss", lambda: ranking.log_loss(truth, both), metrics.log_loss, both),
-        ("Brier score", lambda: ranking.brier(truth, both), metrics.brier_score_loss, shares),
+        ("Log loss", lambda: log_loss(truth, both), metrics.log_loss, both),
+        ("Brier score", lambda: brier(truth, both), metrics.brier_score_loss, shares),
     ]
     for work, ours, theirs, given in contests:
         yield race(

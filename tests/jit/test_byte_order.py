@@ -8,11 +8,11 @@ import pytest
 
 import voisin as vs
 from tests.study.tables import shop
-from voisin.learners import families
+from voisin import learners
 
 X = np.random.default_rng(0).normal(size=(80, 3))
 TARGETS = {"classification": (X[:, 0] > 0) + (X[:, 1] > 1).astype(int), "regression": X.sum(axis=1)}
-LEARNERS = [(name, task) for task in TARGETS for name in families.available(task)]
+LEARNERS = [(name, task) for task in TARGETS for name in learners.available(task)]
 
 
 class Foreign(pickle.Pickler):
@@ -42,7 +42,7 @@ def travel(request):
 @pytest.mark.filterwarnings("ignore::voisin.VoisinWarning")
 @pytest.mark.parametrize(("name", "task"), LEARNERS)
 def test_every_family(travel, name, task):
-    fitted = families.create(name, task).fit(X, TARGETS[task])
+    fitted = learners.create(name, task).fit(X, TARGETS[task])
     method = "predict_proba" if task == "classification" else "predict"
     expected = getattr(fitted, method)(X + 0.1)
     np.testing.assert_array_equal(getattr(travel(fitted), method)(X + 0.1), expected)

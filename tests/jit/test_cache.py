@@ -268,12 +268,12 @@ def test_what_cannot_be_identified_is_not_cached(toy):
 def test_every_family_finds_its_kernels_in_a_second_process():
     script = """
 import numpy as np, voisin as vs
-from voisin.learners import families, progress
+from voisin import learners, progress
 compiled = []
 progress.advance = lambda text, *_, **__: compiled.append("Compiling" in str(text))
 X = np.random.default_rng(0).normal(size=(60, 3))
-for name in families.available("classification"):
-    families.create(name, "classification").fit(X, X[:, 0] > 0).predict(X)
+for name in learners.available("classification"):
+    learners.create(name, "classification").fit(X, X[:, 0] > 0).predict(X)
 print(sum(compiled))
 """
     python(script, PYTHONHASHSEED="1")

@@ -9,14 +9,14 @@ from sklearn.base import ClassifierMixin
 
 import voisin as vs
 from tests.study.tables import rare_events, shop
+from voisin import learners
 from voisin.cli import main
 from voisin.document.blocks import Document, Paragraph
-from voisin.learners import families
 from voisin.learners.learner import Learner, Sample, Search, Split
 from voisin.locale import msg
 from voisin.tuning.tuner import Batch, combinations, sweep_groups, tune
 
-LEARNERS = [(name, task) for task in ("classification", "regression") for name in families.available(task)]
+LEARNERS = [(name, task) for task in ("classification", "regression") for name in learners.available(task)]
 
 
 class NearestCentre(ClassifierMixin, Learner):
@@ -55,7 +55,7 @@ class NearestCentre(ClassifierMixin, Learner):
 
 
 def test_a_new_family_plugs_in_with_one_line(tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(families.FAMILIES, "centre", families.Family(classification=NearestCentre))
+    monkeypatch.setitem(learners.FAMILIES, "centre", learners.Family(classification=NearestCentre))
     monkeypatch.chdir(tmp_path)
     shop().drop(columns="spend").to_csv("shop.csv", index=False)
     study = ["study", "shop.csv", "--target", "buys", "--model", "centre", "--param", "power=1:3"]
@@ -74,7 +74,7 @@ def test_a_new_family_plugs_in_with_one_line(tmp_path, monkeypatch, capsys):
     [(*pair, False) for pair in LEARNERS] + [(*pair, True) for pair in LEARNERS if "classification" in pair],
 )
 def test_a_sweep_equals_separate_fits(name, task, shares):
-    rng, learner = np.random.default_rng(0), families.create(name, task)
+    rng, learner = np.random.default_rng(0), learners.create(name, task)
     if "random_state" in learner.parameter_names():
         learner.set_params(random_state=0)
     X, classes = rng.integers(0, 4, (60, 3)) / 2, 3 * (task == "classification")
@@ -108,7 +108,7 @@ def test_a_sweep_equals_separate_fits(name, task, shares):
 def test_families_are_ranked_beside_the_baseline(target, drop, task):
     study = vs.study(shop(rows=200), target, drop=drop, model="all", classic=True, cv=4)
     names = [standing.to_dict()["model"] for standing in study.standings]
-    assert sorted(names) == sorted([*families.available(task), "baseline"])
+    assert sorted(names) == sorted([*learners.available(task), "baseline"])
     assert (names[0], names[-1]) == (study.model.family, "baseline")
 
     scores, runner_up = study.scores, study.standings[1]

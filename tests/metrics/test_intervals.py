@@ -6,7 +6,7 @@ from scipy import signal, stats
 
 import voisin as vs
 from voisin.locale import render
-from voisin.metrics.estimate import beats, estimate, leading
+from voisin.metrics.intervals import beats, estimate, leading
 from voisin.metrics.outcome import Outcome
 from voisin.metrics.scores import MEDIAN_ERROR, SCORES
 from voisin.metrics.uncertainty import standard_error

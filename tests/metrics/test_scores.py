@@ -8,10 +8,9 @@ from sklearn import metrics
 import voisin as vs
 from voisin import VoisinError
 from voisin.locale import msg
-from voisin.metrics.estimate import estimate
+from voisin.metrics.intervals import estimate
 from voisin.metrics.outcome import Outcome
-from voisin.metrics.ranking import Calibration, Ranking
-from voisin.metrics.scores import SCORES, find_score
+from voisin.metrics.scores import SCORES, CalibrationCurve, Ranking, find_score
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -75,7 +74,7 @@ def test_ranking_scores_of_one_class_are_undefined():
 
 
 def test_calibration_keeps_equal_probabilities_together():
-    curve = Calibration.of(np.array([0, 0, 1, 1, 1, 0]), np.array([0.2, 0.2, 0.2, 0.8, 0.8, 0.8]))
+    curve = CalibrationCurve.of(np.array([0, 0, 1, 1, 1, 0]), np.array([0.2, 0.2, 0.2, 0.8, 0.8, 0.8]))
     assert (curve.predicted, curve.observed) == (pytest.approx([0.2, 0.8]), pytest.approx([1 / 3, 2 / 3]))
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import voisin as vs
-from voisin.learners import families
+from voisin import learners
 from voisin.model.file import FORMAT
 
 KEPT = Path(__file__).parent / "kept"
@@ -45,7 +45,7 @@ def customers(rows=60):
 def studies():
     """The name and the options of one study for each family and task."""
     for task, target in TARGETS.items():
-        own = {name: {"model": name, **OPTIONS.get(name, {})} for name in families.available(task)}
+        own = {name: {"model": name, **OPTIONS.get(name, {})} for name in learners.available(task)}
         for name, options in (own | VARIANTS).items():
             yield (
                 f"{name}-{task}",

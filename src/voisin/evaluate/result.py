@@ -10,10 +10,10 @@ from voisin.document.display import Displayed
 from voisin.document.text import capitalised
 from voisin.locale import Language, Number, msg, plural
 from voisin.metrics.confusion import Confusion
-from voisin.metrics.estimate import Estimate
+from voisin.metrics.intervals import Estimate
 from voisin.metrics.outcome import Outcome
-from voisin.metrics.regression import Errors
 from voisin.metrics.report import PROBABILITIES
+from voisin.metrics.scores import Errors
 from voisin.notices import Notice
 from voisin.table.column import Label
 

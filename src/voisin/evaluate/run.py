@@ -15,10 +15,9 @@ from voisin.evaluate.result import Evaluation
 from voisin.learners.arguments import check_number
 from voisin.locale import msg, plural
 from voisin.metrics.confusion import Confusion, default_positive
-from voisin.metrics.estimate import estimate
+from voisin.metrics.intervals import estimate
 from voisin.metrics.outcome import Floats, Outcome, choose_classes, or_none
-from voisin.metrics.regression import Errors
-from voisin.metrics.scores import SCORES, find_score
+from voisin.metrics.scores import SCORES, Errors, find_score
 from voisin.model.predict import PREDICTION, PROBABILITY
 from voisin.notices import Notice
 from voisin.recipe.inputs import LARGEST_VALUE

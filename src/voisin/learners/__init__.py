@@ -1,1 +1,66 @@
-"""Estimators on matrices: the contract, the table of families, and a folder for each family."""
+"""The one table of model families. A family's code is imported only when it is used."""
+
+from __future__ import annotations
+
+import pkgutil
+from typing import NamedTuple
+
+from voisin.errors import VoisinError, suggest
+from voisin.learners.learner import Learner
+from voisin.locale import msg
+from voisin.table.column import Task
+
+
+class Family(NamedTuple):
+    """For each task, a Learner class or its import path; None if the family cannot do that task."""
+
+    classification: type[Learner] | str | None = None
+    regression: type[Learner] | str | None = None
+
+
+FAMILIES = {
+    "knn": Family("voisin:KNeighborsClassifier", "voisin:KNeighborsRegressor"),
+    "tree": Family(
+        "voisin.learners.trees.tree:DecisionTreeClassifier",
+        "voisin.learners.trees.tree:DecisionTreeRegressor",
+    ),
+    "forest": Family("voisin:RandomForestClassifier", "voisin:RandomForestRegressor"),
+    "linear": Family(regression="voisin:LinearRegression"),
+    "logistic": Family(classification="voisin:LogisticRegression"),
+    "bayes": Family(classification="voisin:NaiveBayes"),
+}
+
+
+_CARET_NAMES = {"rpart": "tree", "rf": "forest", "lm": "linear", "glm": "logistic", "naive_bayes": "bayes"}
+
+
+def own_name(name: str) -> str:
+    return name if name in FAMILIES else _CARET_NAMES.get(name.casefold(), name.casefold())
+
+
+def available(task: Task) -> list[str]:
+    return [name for name, family in FAMILIES.items() if getattr(family, task)]
+
+
+def create(name: str, task: Task) -> Learner:
+    """A family's learner, unfitted and with its default parameters."""
+    if name not in FAMILIES:
+        raise VoisinError(msg('There is no model "{name}". {hint}', name=name, hint=suggest(name, FAMILIES)))
+    found = getattr(FAMILIES[name], task)
+    if found is None:
+        refusal = (
+            msg(
+                'The model "{name}" predicts classes, not numbers. Use one of: {names}.',
+                name=name,
+                names=available(task),
+            )
+            if task == "regression"
+            else msg(
+                'The model "{name}" predicts numbers, not classes. Use one of: {names}.',
+                name=name,
+                names=available(task),
+            )
+        )
+        raise VoisinError(refusal)
+    learner: Learner = (pkgutil.resolve_name(found) if isinstance(found, str) else found)()
+    return learner

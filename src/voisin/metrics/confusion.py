@@ -17,15 +17,15 @@ from voisin.document.display import Displayed, written_by
 from voisin.document.text import shorten
 from voisin.errors import VoisinError, abridge
 from voisin.locale import Language, Message, Text, msg, render
-from voisin.metrics import outcome
-from voisin.metrics.outcome import Floats, Margins, or_none
+from voisin.metrics import scores
+from voisin.metrics.outcome import Floats, Margins, or_none, ratio
 from voisin.metrics.uncertainty import binomial_interval
 from voisin.table.cells import plain
 from voisin.table.column import Label, level_key
 from voisin.table.labels import check_class_count, class_number, common_classes, read_classes
 
 if TYPE_CHECKING:
-    from voisin.metrics.estimate import Estimate
+    from voisin.metrics.intervals import Estimate
 
 
 # Each negative label, and its affirmative ones. ``level_key`` writes "no" and "non" as "false".
@@ -230,11 +230,11 @@ class Confusion(Displayed):
 
     @property
     def kappa(self) -> float | None:
-        return or_none(outcome.kappa(self.margins))
+        return or_none(scores.kappa(self.margins))
 
     @property
     def mcc(self) -> float | None:
-        return or_none(outcome.matthews(self.margins))
+        return or_none(scores.matthews(self.margins))
 
     @property
     def mcnemar_p(self) -> float | None:
@@ -246,26 +246,26 @@ class Confusion(Displayed):
         gap = np.abs(one_way - other_way).astype(np.float64)
         if len(self.labels) == 2 and gap.any():
             gap -= 1  # R's continuity correction
-        return or_none(special.chdtrc(len(gap), outcome.ratio(gap**2, one_way + other_way).sum()))
+        return or_none(special.chdtrc(len(gap), ratio(gap**2, one_way + other_way).sum()))
 
     @cached_property
     def by_class(self) -> dict[Label, dict[str, float | None]]:
         """Every statistic of each class against the others."""
         m = self.margins
         sensitivity, specificity, precision = (
-            outcome.sensitivity(m),
-            outcome.specificity(m),
-            outcome.precision(m),
+            scores.sensitivity(m),
+            scores.specificity(m),
+            scores.precision(m),
         )
         columns: dict[str, Floats] = {
             "sensitivity": sensitivity,
             "specificity": specificity,
             "pos_pred_value": precision,
-            "neg_pred_value": outcome.negative_predictive_value(m),
+            "neg_pred_value": scores.negative_predictive_value(m),
             "precision": precision,
             "recall": sensitivity,
             # caret takes F1 from precision and recall, so it is undefined with either.
-            "f1": outcome.ratio(2 * precision * sensitivity, precision + sensitivity),
+            "f1": ratio(2 * precision * sensitivity, precision + sensitivity),
             "prevalence": m.actual / m.n,
             "detection_rate": m.hits / m.n,
             "detection_prevalence": m.predicted / m.n,

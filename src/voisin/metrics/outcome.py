@@ -54,49 +54,6 @@ def or_none(value: Any) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
-def accuracy(m: Margins) -> Floats:
-    return ratio(m.hits.sum(axis=-1), m.actual.sum(axis=-1))
-
-
-def kappa(m: Margins) -> Floats:
-    n, chance = m.actual.sum(axis=-1), (m.predicted * m.actual).sum(axis=-1)
-    return ratio(n * m.hits.sum(axis=-1) - chance, n * n - chance)
-
-
-def matthews(m: Margins) -> Floats:
-    n = m.actual.sum(axis=-1)
-    covariance = n * m.hits.sum(axis=-1) - (m.predicted * m.actual).sum(axis=-1)
-    spread = (n * n - (m.predicted**2).sum(axis=-1)) * (n * n - (m.actual**2).sum(axis=-1))
-    return ratio(covariance, np.sqrt(spread))
-
-
-def mean_recall(m: Margins) -> Floats:
-    return defined_mean(sensitivity(m))
-
-
-# The rest give one value for each class against the others.
-
-
-def sensitivity(m: Margins) -> Floats:
-    return ratio(m.hits, m.actual)
-
-
-def specificity(m: Margins) -> Floats:
-    return ratio(m.rejections, m.n - m.actual)
-
-
-def precision(m: Margins) -> Floats:
-    return ratio(m.hits, m.predicted)
-
-
-def negative_predictive_value(m: Margins) -> Floats:
-    return ratio(m.rejections, m.n - m.predicted)
-
-
-def f1(m: Margins) -> Floats:
-    return ratio(2 * m.hits, m.predicted + m.actual)
-
-
 @dataclass(frozen=True, eq=False)
 class Outcome:
     # (rows,): class numbers, or numbers.
@@ -109,7 +66,7 @@ class Outcome:
 
     @cached_property
     def margins(self) -> Margins:
-        from voisin.metrics.kernels.tally import tally
+        from voisin.metrics.kernels.sums import tally
 
         hits, predicted = np.zeros((2, len(self.predicted), self.n_classes))
         truth = np.require(self.truth, np.intp, ["C", "W"])

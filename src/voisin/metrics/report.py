@@ -28,11 +28,11 @@ from voisin.document.charts import (
 from voisin.document.text import capitalised, shorten
 from voisin.locale import Message, Number, Text, msg
 from voisin.metrics.outcome import Floats
-from voisin.metrics.ranking import Calibration, Ranking
+from voisin.metrics.scores import CalibrationCurve, Ranking
 
 if TYPE_CHECKING:
     from voisin.metrics.confusion import Confusion
-    from voisin.metrics.regression import Errors
+    from voisin.metrics.scores import Errors
 
 
 _MOST_POINTS = 1000
@@ -390,7 +390,7 @@ def probability_curves(
 
 
 def _calibration(is_positive: NDArray[Any], probabilities: Floats) -> Chart:
-    bins = Calibration.of(is_positive, probabilities, min(10, max(3, len(is_positive) // _ROWS_IN_BIN)))
+    bins = CalibrationCurve.of(is_positive, probabilities, min(10, max(3, len(is_positive) // _ROWS_IN_BIN)))
     # The probabilities of a rare class would all lie in one corner.
     top = min(1.0, 1.1 * max(bins.predicted.max(), bins.observed.max()))
     return Chart(

@@ -1,4 +1,8 @@
-"""The table of scores that a study can choose by. Each gives one value for each candidate."""
+"""The formula of every score, and the table of those that a study can choose by.
+
+A formula gives one value for each candidate. Classes are scored from their Margins, and probabilities
+from their Ranking, which has one threshold for each distinct value: the order of tied rows changes nothing.
+"""
 
 from __future__ import annotations
 
@@ -8,27 +12,28 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter, methodcaller
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from voisin.document.display import Displayed, written_by
 from voisin.errors import VoisinError, suggest
-from voisin.locale import Message, Number, msg
-from voisin.metrics import ranking, regression
-from voisin.metrics.outcome import (
-    Floats,
-    Margins,
-    Outcome,
-    accuracy,
-    defined_mean,
-    f1,
-    kappa,
-    matthews,
-    mean_recall,
-    precision,
-    sensitivity,
-    specificity,
-)
+from voisin.locale import Language, Message, Number, msg
+from voisin.metrics.outcome import Floats, Margins, Outcome, defined_mean, or_none, ratio, unit_of
 from voisin.table.column import Task
+
+# Those of caret and scikit-learn.
+_OTHER_NAMES = {
+    "sensitivity": "recall",
+    "sens": "recall",
+    "spec": "specificity",
+    "roc": "roc_auc",
+    "auc": "roc_auc",
+    "logloss": "log_loss",
+    "brier_score": "brier",
+    "rsquared": "r2",
+}
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,230 @@ class Score:
         return Number(value, self.spec)
 
 
+def find_score(name: str, task: Task) -> Score:
+    """A score by voisin's name or caret's. ``precision_at_50`` is the precision of the first 50 alerts."""
+    key = re.sub(r"[\s-]+", "_", str(name).strip().casefold())
+    score = SCORES.get(_OTHER_NAMES.get(key, key))
+    if alerts := re.fullmatch(r"precision(?:_at_|@)([1-9]\d{0,11})", key):
+        k = int(alerts[1])
+        title = msg("precision of the first {k} alerts", k=k)
+        score = replace(_ranking_score(f"precision_at_{k}", title, methodcaller("precision_at", k)), alerts=k)
+    if score is None or score.task != task:
+        known = [known.name for known in SCORES.values() if known.task == task]
+        known += ["precision_at_100"] if task == "classification" else []
+        hint = suggest(key if score is None else "", known)
+        raise VoisinError(msg('"{name}" is not a score for this target. {hint}', name=str(name), hint=hint))
+    return score
+
+
+def accuracy(m: Margins) -> Floats:
+    return ratio(m.hits.sum(axis=-1), m.actual.sum(axis=-1))
+
+
+def kappa(m: Margins) -> Floats:
+    n, chance = m.actual.sum(axis=-1), (m.predicted * m.actual).sum(axis=-1)
+    return ratio(n * m.hits.sum(axis=-1) - chance, n * n - chance)
+
+
+def matthews(m: Margins) -> Floats:
+    n = m.actual.sum(axis=-1)
+    covariance = n * m.hits.sum(axis=-1) - (m.predicted * m.actual).sum(axis=-1)
+    spread = (n * n - (m.predicted**2).sum(axis=-1)) * (n * n - (m.actual**2).sum(axis=-1))
+    return ratio(covariance, np.sqrt(spread))
+
+
+def mean_recall(m: Margins) -> Floats:
+    return defined_mean(sensitivity(m))
+
+
+# The next five give one value for each class against the others.
+
+
+def sensitivity(m: Margins) -> Floats:
+    return ratio(m.hits, m.actual)
+
+
+def specificity(m: Margins) -> Floats:
+    return ratio(m.rejections, m.n - m.actual)
+
+
+def precision(m: Margins) -> Floats:
+    return ratio(m.hits, m.predicted)
+
+
+def negative_predictive_value(m: Margins) -> Floats:
+    return ratio(m.rejections, m.n - m.predicted)
+
+
+def f1(m: Margins) -> Floats:
+    return ratio(2 * m.hits, m.predicted + m.actual)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Raising an alert at ``thresholds[i]`` or above raises ``alerts[i]``, of which ``hits[i]`` are right."""
+
+    thresholds: Floats
+    alerts: Floats
+    hits: Floats
+
+    @classmethod
+    def of(cls, is_positive: Any, scores: Any) -> Ranking:
+        scores = np.asarray(scores, dtype=np.float64)
+        # Two plain sorts and a merge are several times faster than one argsort.
+        ascending, positives = np.sort(scores), np.sort(scores[np.asarray(is_positive, dtype=bool)])
+        firsts = np.flatnonzero(np.concatenate(([True], ascending[1:] != ascending[:-1])))
+        thresholds = ascending[firsts]
+        hits = np.bincount(np.searchsorted(thresholds, positives), minlength=len(thresholds))[::-1].cumsum()
+        return cls(thresholds[::-1], (len(scores) - firsts[::-1]).astype(np.float64), hits.astype(np.float64))
+
+    @property
+    def precision(self) -> Floats:
+        return self.hits / self.alerts
+
+    @property
+    def recall(self) -> Floats:
+        return ratio(self.hits, self.hits[-1])
+
+    @property
+    def false_positive_rate(self) -> Floats:
+        return ratio(self.alerts - self.hits, self.alerts[-1] - self.hits[-1])
+
+    @property
+    def roc_auc(self) -> float:
+        return float(np.trapezoid(np.append(0, self.recall), np.append(0, self.false_positive_rate)))
+
+    @property
+    def average_precision(self) -> float:
+        return float((np.diff(self.recall, prepend=0) * self.precision).sum())
+
+    def precision_at(self, k: int) -> float:
+        """The share of positives among the k highest scores. A tie across the cut counts pro rata."""
+        if k > self.alerts[-1]:
+            return np.nan
+        return float(np.interp(k, np.append(0, self.alerts), np.append(0, self.hits)) / k)
+
+    def margins(self) -> Margins:
+        """The confusion at each threshold, with the positive class second."""
+        n, positives = self.alerts[-1], self.hits[-1]
+        rejections = n - positives - (self.alerts - self.hits)
+        return Margins(
+            np.column_stack([rejections, self.hits]),
+            np.column_stack([n - self.alerts, self.alerts]),
+            np.array([n - positives, positives]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class CalibrationCurve:
+    """In bins of about equal size: the mean probability, the share of positives, and the rows."""
+
+    predicted: Floats
+    observed: Floats
+    rows: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, is_positive: Any, probabilities: Floats, bins: int = 10) -> CalibrationCurve:
+        edges = np.unique(np.quantile(probabilities, np.linspace(0, 1, bins + 1)[1:-1]))
+        _, bin_of, rows = np.unique(
+            np.searchsorted(edges, probabilities), return_inverse=True, return_counts=True
+        )
+        return cls(np.bincount(bin_of, probabilities) / rows, np.bincount(bin_of, is_positive) / rows, rows)
+
+
+def log_loss(truth: NDArray[Any], proba: Floats) -> Floats:
+    """``proba`` is (..., rows, classes)."""
+    return np.asarray(surprise(_proba_of_truth(truth, proba)).mean(axis=-1))
+
+
+def surprise(proba: Floats) -> Floats:
+    """The log loss of each probability. One of 0 counts as a rounding step, as in scikit-learn."""
+    return np.asarray(-np.log(np.maximum(proba, np.finfo(np.float64).eps)))
+
+
+def brier(truth: NDArray[Any], proba: Floats) -> Floats:
+    """The squared error summed over the classes, halved when there are two, as in scikit-learn."""
+    squares = np.einsum("...rc,...rc->...", proba, proba) / len(truth)
+    total = np.maximum(squares - 2 * _proba_of_truth(truth, proba).mean(axis=-1) + 1, 0)
+    return np.asarray(total / 2 if proba.shape[-1] == 2 else total)
+
+
+def _proba_of_truth(truth: NDArray[Any], proba: Floats) -> Floats:
+    return proba[..., np.arange(len(truth)), truth]
+
+
+def mse(truth: Floats, predicted: Floats) -> Floats:
+    squares, unit = _mean_square(predicted - truth)
+    return np.asarray(squares * unit * unit)
+
+
+def rmse(truth: Floats, predicted: Floats) -> Floats:
+    squares, unit = _mean_square(predicted - truth)
+    return np.asarray(np.sqrt(squares) * unit)
+
+
+def _mean_square(values: Floats) -> tuple[Floats, Floats]:
+    """The mean square in some unit, and that unit: the square of 1e-200 itself would be 0."""
+    unit = unit_of(values)
+    return np.square(values / unit[..., np.newaxis]).mean(axis=-1), unit
+
+
+def mae(truth: Floats, predicted: Floats) -> Floats:
+    return np.asarray(np.abs(predicted - truth).mean(axis=-1))
+
+
+def median_error(truth: Floats, predicted: Floats) -> Floats:
+    return np.asarray(np.median(np.abs(predicted - truth), axis=-1))
+
+
+def r2(truth: Floats, predicted: Floats) -> Floats:
+    """One minus the share of the variance left in the errors. caret squares a correlation instead."""
+    # Shifting first makes the variance of a constant exactly zero.
+    shifted = truth - truth[0]
+    (left, unit), (variance, own_unit) = (
+        _mean_square(predicted - truth),
+        _mean_square(shifted - shifted.mean()),
+    )
+    with np.errstate(over="ignore"):
+        return 1 - ratio(left, variance) * (unit / own_unit) * (unit / own_unit)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Errors(Displayed):
+    truth: Floats
+    predicted: Floats
+
+    @property
+    def n(self) -> int:
+        return len(self.truth)
+
+    @property
+    def residuals(self) -> Floats:
+        return self.truth - self.predicted
+
+    @property
+    def mse(self) -> float:
+        return float(mse(self.truth, self.predicted))
+
+    @property
+    def rmse(self) -> float:
+        return float(rmse(self.truth, self.predicted))
+
+    @property
+    def mae(self) -> float:
+        return float(mae(self.truth, self.predicted))
+
+    @property
+    def r2(self) -> float | None:
+        return or_none(r2(self.truth, self.predicted))
+
+    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("n", "rmse", "mse", "mae", "r2")}
+
+    document = written_by("voisin.metrics.report:errors_document")
+    full_document = written_by("voisin.metrics.report:errors_report")
+
+
 def _of_margins(
     rate: Callable[[Margins], Floats], per_class: bool, m: Margins, positive: int | None
 ) -> Floats:
@@ -73,12 +302,12 @@ def _of_classes(from_margins: Callable[[Margins, int | None], Floats], outcome: 
     return from_margins(outcome.margins, outcome.positive)
 
 
-def _of_ranking(statistic: Callable[[ranking.Ranking], float], outcome: Outcome) -> Floats:
+def _of_ranking(statistic: Callable[[Ranking], float], outcome: Outcome) -> Floats:
     """For the positive class or, when there is none, the mean of each class against the rest."""
     assert outcome.proba is not None
     classes = range(outcome.n_classes) if outcome.positive is None else [outcome.positive]
     values = [
-        [statistic(ranking.Ranking.of(outcome.truth == label, proba[:, label])) for label in classes]
+        [statistic(Ranking.of(outcome.truth == label, proba[:, label])) for label in classes]
         for proba in outcome.proba
     ]
     return defined_mean(np.array(values))
@@ -101,7 +330,7 @@ def _class_score(
     return Score(name, title, measure, bounds=bounds, spec=spec, from_margins=from_margins)
 
 
-def _ranking_score(name: str, title: Message, statistic: Callable[[ranking.Ranking], float]) -> Score:
+def _ranking_score(name: str, title: Message, statistic: Callable[[Ranking], float]) -> Score:
     return Score(name, title, partial(_of_ranking, statistic), needs_proba=True, spec=".3f")
 
 
@@ -128,15 +357,15 @@ SCORES = {
         _class_score("f1", msg("F1"), f1, per_class=True),
         _ranking_score("roc_auc", msg("ROC AUC"), attrgetter("roc_auc")),
         _ranking_score("average_precision", msg("average precision"), attrgetter("average_precision")),
-        _proba_loss("log_loss", msg("log loss"), ranking.log_loss),
-        _proba_loss("brier", msg("Brier score"), ranking.brier),
-        _number_loss("rmse", msg("RMSE"), regression.rmse),
-        _number_loss("mse", msg("MSE"), regression.mse),
-        _number_loss("mae", msg("MAE"), regression.mae),
+        _proba_loss("log_loss", msg("log loss"), log_loss),
+        _proba_loss("brier", msg("Brier score"), brier),
+        _number_loss("rmse", msg("RMSE"), rmse),
+        _number_loss("mse", msg("MSE"), mse),
+        _number_loss("mae", msg("MAE"), mae),
         Score(
             "r2",
             msg("R²"),
-            partial(_of_fields, regression.r2, "predicted"),
+            partial(_of_fields, r2, "predicted"),
             "regression",
             bounds=(-math.inf, 1.0),
             spec=".3f",
@@ -144,30 +373,4 @@ SCORES = {
     )
 }
 # It never chooses. It leads a conclusion when even the MAE has no interval.
-MEDIAN_ERROR = _number_loss("median_error", msg("median absolute error"), regression.median_error)
-_OTHER_NAMES = {
-    "sensitivity": "recall",
-    "sens": "recall",
-    "spec": "specificity",
-    "roc": "roc_auc",
-    "auc": "roc_auc",
-    "logloss": "log_loss",
-    "brier_score": "brier",
-    "rsquared": "r2",
-}
-
-
-def find_score(name: str, task: Task) -> Score:
-    """A score by voisin's name or caret's. ``precision_at_50`` is the precision of the first 50 alerts."""
-    key = re.sub(r"[\s-]+", "_", str(name).strip().casefold())
-    score = SCORES.get(_OTHER_NAMES.get(key, key))
-    if alerts := re.fullmatch(r"precision(?:_at_|@)([1-9]\d{0,11})", key):
-        k = int(alerts[1])
-        title = msg("precision of the first {k} alerts", k=k)
-        score = replace(_ranking_score(f"precision_at_{k}", title, methodcaller("precision_at", k)), alerts=k)
-    if score is None or score.task != task:
-        known = [known.name for known in SCORES.values() if known.task == task]
-        known += ["precision_at_100"] if task == "classification" else []
-        hint = suggest(key if score is None else "", known)
-        raise VoisinError(msg('"{name}" is not a score for this target. {hint}', name=str(name), hint=hint))
-    return score
+MEDIAN_ERROR = _number_loss("median_error", msg("median absolute error"), median_error)

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from voisin import __version__
+from voisin import __version__, learners
 from voisin.errors import VoisinError
-from voisin.learners import families
 from voisin.learners.learner import Learner, State
 from voisin.locale import Text, msg
 from voisin.model.archive import NotAnArchiveError, read_archive, write_archive
@@ -162,7 +161,7 @@ def read_model(path: PathLike) -> Model:
     with opened(path) as file:
         try:
             content = read_archive(file, lambda head: _check_format(head, name))
-            return restore_model(content["model"], families.create)
+            return restore_model(content["model"], learners.create)
         except NotAnArchiveError:
             raise VoisinError(
                 msg(

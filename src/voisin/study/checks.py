@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from voisin.errors import quoted
 from voisin.locale import msg, plural
-from voisin.metrics.estimate import beats
+from voisin.metrics.intervals import beats
 from voisin.metrics.scores import SCORES
 from voisin.notices import Notice
 from voisin.recipe.columns import names_an_entity, readable

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from voisin.document.blocks import Paragraph, joined
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
-from voisin.metrics.estimate import Estimate
+from voisin.metrics.intervals import Estimate
 from voisin.recipe.recipe import Plan
 from voisin.table.column import Label
 from voisin.tuning.tuner import Candidate

@@ -17,7 +17,7 @@ import numpy as np
 from voisin.distributed.estimators import sharded_like
 from voisin.distributed.folder import Preparer, first_of_each_class, gather, take_census
 from voisin.errors import VoisinError
-from voisin.learners.families import own_name
+from voisin.learners import own_name
 from voisin.learners.learner import Rows, Split
 from voisin.locale import msg, plural
 from voisin.notices import Notice

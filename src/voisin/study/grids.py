@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+from voisin import learners
 from voisin.errors import VoisinError, suggest
-from voisin.learners import families
 from voisin.learners.learner import Learner
 from voisin.locale import msg
 from voisin.metrics.scores import SCORES
@@ -33,9 +33,9 @@ class Entrant:
 
 
 def entrants(options: Options, task: Task) -> list[Entrant]:
-    names = [families.own_name(str(name)) for name in words(options.model)] or ["knn"]
-    names = families.available(task) if "all" in names else list(dict.fromkeys(names))
-    field = [Entrant(name, _seeded(families.create(name, task), options.seed), {}) for name in names]
+    names = [learners.own_name(str(name)) for name in words(options.model)] or ["knn"]
+    names = learners.available(task) if "all" in names else list(dict.fromkeys(names))
+    field = [Entrant(name, _seeded(learners.create(name, task), options.seed), {}) for name in names]
     if str(options.metric).casefold() in {*SCORES, "roc", "rsquared"}:
         raise VoisinError(msg("--metric names a distance between rows. To choose by a score, use --score."))
     for option, name in _SHORTCUTS.items():

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin import learners
 from voisin.errors import VoisinError
-from voisin.learners import families
 from voisin.learners.learner import Rows
 from voisin.locale import Message, msg, plural
 from voisin.metrics.scores import SCORES
@@ -148,8 +148,8 @@ def task_of(table: Table, target: str, options: Options) -> str | None:
     # As R's factor does.
     if target in declared_categories(table, options):
         return "classification"
-    models = {families.own_name(str(name)) for name in words(options.model)}
-    numeric_only = set(families.available("regression")) - set(families.available("classification"))
+    models = {learners.own_name(str(name)) for name in words(options.model)}
+    numeric_only = set(learners.available("regression")) - set(learners.available("classification"))
     score = SCORES.get(str(options.score).casefold())
     if (score and score.task == "regression") or models & numeric_only:
         # Two values stay classes, so that the error can point to logistic regression.

@@ -15,10 +15,9 @@ from voisin.document.sections import command_line
 from voisin.learners.learner import Evidence, Rows, Sample
 from voisin.locale import Language
 from voisin.metrics.confusion import Confusion
-from voisin.metrics.estimate import Estimate, estimate, leading
+from voisin.metrics.intervals import Estimate, estimate, leading
 from voisin.metrics.outcome import Floats, Outcome, or_none
-from voisin.metrics.regression import Errors
-from voisin.metrics.scores import SCORES, Score
+from voisin.metrics.scores import SCORES, Errors, Score
 from voisin.model.explain import column_shares
 from voisin.model.model import Model
 from voisin.notices import Notice

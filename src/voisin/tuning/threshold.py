@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from voisin.metrics.outcome import Floats, Outcome, or_none
-from voisin.metrics.ranking import Ranking
-from voisin.metrics.scores import Score
+from voisin.metrics.scores import Ranking, Score
 
 
 @dataclass(frozen=True, eq=False)

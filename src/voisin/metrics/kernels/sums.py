@@ -1,4 +1,4 @@
-"""One pass over a block of rows, which sums their gaps to an anchor, and the squares of those gaps.
+"""Sums.
 
 Every row is added twice: to its class, and to a last entry that stands for all the rows. Each column is
 summed in row order, so the layout of the block in memory changes no bit.
@@ -113,3 +113,13 @@ def _add_octet(cells: Any, weight: float, lines: Floats, anchor: int) -> None:
     gaps = cells - load_octet(lines, anchor, OCTET)
     store(lines, sums, load_octet(lines, sums, OCTET) + weight * gaps)
     store(lines, squares, load_octet(lines, squares, OCTET) + weight * gaps * gaps)
+
+
+@kernel
+def tally(truth: NDArray[np.intp], guesses: NDArray[np.intp], hits: Floats, predicted: Floats) -> None:
+    # Candidates vary fastest, so that consecutive additions go to different counters.
+    for row in range(len(truth)):
+        for candidate in range(len(guesses)):
+            guess = guesses[candidate, row]
+            predicted[candidate, guess] += 1.0
+            hits[candidate, guess] += guess == truth[row]
