@@ -46,7 +46,7 @@ overload(far)(lambda: lambda: 100_000)
 from numba import types
 from toy.parts.limits import TEN
 from voisin.jit.compiling import step
-from voisin.learners.neighbors.kernels.terms import method
+from voisin.learners.neighbors.kernels.metric import method
 from voisin.jit.lanes import INT64, primitive
 
 @step

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.learners.neighbors import twin
+from tests.learners.neighbors import vote_twin as twin
 from voisin import KNeighborsClassifier, KNeighborsRegressor
 from voisin.learners.learner import Sample, Split
-from voisin.learners.neighbors import graph
+from voisin.learners.neighbors import voting
 
 ROWS = 60
 CANDIDATES = [
@@ -70,8 +70,8 @@ def test_one_graph_equals_separate_fits(learner, kind, seed):
 
 @pytest.mark.parametrize("kind", ["folds", "leave-one-out"])
 def test_a_graph_too_large_to_keep_gives_the_same_answers(kind, monkeypatch):
-    monkeypatch.setattr("voisin.learners.neighbors.base.depth_for", lambda splits, rows, k: k + 1)
-    monkeypatch.setattr(graph, "_MOST_STORED", 10)
+    monkeypatch.setattr("voisin.learners.neighbors.estimators.depth_for", lambda splits, rows, k: k + 1)
+    monkeypatch.setattr(voting, "_MOST_STORED", 10)
     assert_sweep_equals_separate_fits(KNeighborsClassifier(), kind, 0)
 
 

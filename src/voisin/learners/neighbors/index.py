@@ -19,12 +19,12 @@ from voisin.errors import VoisinError
 from voisin.jit.byte_order import native
 from voisin.jit.host import TILE
 from voisin.learners.neighbors.kernels.exact import TIE, Neighbourhoods, list_rows, neighbourhoods
-from voisin.learners.neighbors.kernels.frame import Frame, directions
-from voisin.learners.neighbors.kernels.integer_scan import CoarseScan
-from voisin.learners.neighbors.kernels.points import Points, merge_rows
-from voisin.learners.neighbors.kernels.shortlist import UNKNOWN, blurred, new_shortlists
-from voisin.learners.neighbors.metric import Metric
-from voisin.learners.neighbors.planner import Plan, Planner, Question
+from voisin.learners.neighbors.kernels.integer_scan import Int16Scan
+from voisin.learners.neighbors.kernels.metric import Metric
+from voisin.learners.neighbors.kernels.points import DistinctRows, merge_rows
+from voisin.learners.neighbors.kernels.shortlist import UNKNOWN, imprecise, new_shortlists
+from voisin.learners.neighbors.kernels.space import MetricSpace, directions
+from voisin.learners.neighbors.planner import Planner, Request, SearchPlan
 from voisin.locale import msg
 
 # A block's shortlists take this many points, unless one query needs more.
@@ -35,7 +35,7 @@ _SHORTEST_BLOCK = 220_000
 _LONGEST_BLOCK = 50_000_000
 _WORST_BLOCK = 700_000_000
 
-__all__ = ["TIE", "Index", "Neighbourhoods", "Points"]
+__all__ = ["TIE", "Index", "Neighbourhoods"]
 
 Consumer = Callable[[Neighbourhoods], None]
 
@@ -50,25 +50,25 @@ class Unanswered(NamedTuple):
     rows: NDArray[np.int32]
     radii: NDArray[np.float64]
     overflowed: NDArray[np.bool_]
-    blurred: NDArray[np.bool_]
+    imprecise: NDArray[np.bool_]
 
 
 @dataclass(slots=True)
-class Batch:
+class QueryBatch:
     """A question, and where its answers go."""
 
     planner: Planner
-    question: Question
+    request: Request
     consume: Callable[[Neighbourhoods], None]
 
     def run(self) -> None:
-        plan = self.planner.plan(self.question)
-        rows = plan.layout.order(self.question.queries)
+        plan = self.planner.plan(self.request)
+        rows = plan.layout.order(self.request.queries)
         radii = np.empty(len(rows))
-        radii.fill(self.question.radius)
+        radii.fill(self.request.radius)
         self._ask(plan, rows, radii)
 
-    def _ask(self, plan: Plan, rows: NDArray[np.int32], radii: NDArray[np.float64]) -> None:
+    def _ask(self, plan: SearchPlan, rows: NDArray[np.int32], radii: NDArray[np.float64]) -> None:
         if len(rows) == 1:
             results = [self._answer(plan, rows, radii)]
         else:
@@ -82,26 +82,28 @@ class Batch:
             self._ask(plan, left.rows[~left.overflowed], left.radii[~left.overflowed])
         if left.overflowed.any():
             rows, radii = left.rows[left.overflowed], left.radii[left.overflowed]
-            if isinstance(plan.layout, CoarseScan):
+            if isinstance(plan.layout, Int16Scan):
                 # A radius found on the grid for a query outside its ball can be far too wide.
-                radii[:] = self.question.radius
-            self._ask(self.planner.finer(plan, int(left.blurred.sum())), rows, radii)
+                radii[:] = self.request.radius
+            self._ask(self.planner.finer(plan, int(left.imprecise.sum())), rows, radii)
 
-    def _answer(self, plan: Plan, rows: NDArray[np.int32], radii: NDArray[np.float64]) -> Unanswered | None:
-        layout, (queries, k, _) = plan.layout, self.question
-        probes, sizes = layout.probes(queries, rows)
+    def _answer(
+        self, plan: SearchPlan, rows: NDArray[np.int32], radii: NDArray[np.float64]
+    ) -> Unanswered | None:
+        layout, (queries, k, _) = plan.layout, self.request
+        packed, sizes = layout.pack_queries(queries, rows)
         lists = new_shortlists(sizes, radii, plan.room)
-        layout.shortlist(probes, lists, k)
-        found = neighbourhoods(layout.frame, layout.gauge, self.planner.copies, queries, rows, lists, k)
+        layout.shortlist(packed, lists, k)
+        found = neighbourhoods(layout.space, layout.bound, self.planner.copies, queries, rows, lists, k)
         if len(found.queries):
             self.consume(found)
         if len(found.queries) == len(rows):
             return None
         left = ~np.isnan(radii)
         limits = lists.limits[: len(rows)][left]
-        return Unanswered(rows[left], radii[left], limits < 0, blurred(layout.gauge, limits, sizes[left]))
+        return Unanswered(rows[left], radii[left], limits < 0, imprecise(layout.bound, limits, sizes[left]))
 
-    def _block_size(self, plan: Plan, queries: int) -> int:
+    def _block_size(self, plan: SearchPlan, queries: int) -> int:
         """As large as memory and Ctrl-C allow, in a number of blocks that the threads share evenly."""
         in_time = min(_LONGEST_BLOCK / plan.cost, _WORST_BLOCK / self.planner.costs.worst(plan.room))
         most = min(plan.layout.most_queries, _POINTS_PER_BLOCK // plan.room or 1, max(int(in_time), TILE))
@@ -136,18 +138,18 @@ class Index:
         self._arguments = (X, self.metric, algorithm, leaf_size)
         X = self._matrix(X)
         firsts, self._copies = merge_rows(X)
-        self._planner = Planner(Frame(X, firsts, self.metric), self._copies, algorithm, leaf_size)
+        self._planner = Planner(MetricSpace(X, firsts, self.metric), self._copies, algorithm, leaf_size)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Layouts are quick to build and depend on the processor. Points always get the same numbers.
         return Index, self._arguments
 
     @functools.cached_property
-    def points(self) -> Points:
+    def points(self) -> DistinctRows:
         """The distinct rows, in the order of their first appearance."""
         if len(self._copies.rows):
-            return Points(self._copies.starts, self._copies.rows)
-        return Points(np.arange(self.n_rows + 1), np.arange(self.n_rows))
+            return DistinctRows(self._copies.starts, self._copies.rows)
+        return DistinctRows(np.arange(self.n_rows + 1), np.arange(self.n_rows))
 
     def search(self, queries: NDArray[Any], k: int, consume: Consumer) -> None:
         """Pass each query's neighbourhood to ``consume``, a block at a time, on the worker threads.
@@ -162,7 +164,7 @@ class Index:
 
         def keep(found: Neighbourhoods) -> None:
             starts = found.queries * k
-            list_rows(None, found, self._copies, starts, starts + k, distances, rows)
+            list_rows(found, self._copies, starts, starts + k, distances, rows)
 
         self.search(queries, k, keep)
         return distances.reshape(-1, k), rows.reshape(-1, k)
@@ -181,16 +183,14 @@ class Index:
         distances, rows = np.empty(starts[-1]), np.empty(starts[-1], np.intp)
         while blocks:
             found = blocks.pop()
-            list_rows(
-                None, found, self._copies, starts[found.queries], starts[found.queries + 1], distances, rows
-            )
+            list_rows(found, self._copies, starts[found.queries], starts[found.queries + 1], distances, rows)
         return starts, distances, rows
 
     def _run(self, queries: NDArray[Any], k: int, radius: float, consume: Consumer) -> None:
         if queries.shape[1] != self._arguments[0].shape[1]:
             raise ValueError("The queries and the index differ in width.")
         if len(queries):
-            Batch(self._planner, Question(self._matrix(queries), k, radius), consume).run()
+            QueryBatch(self._planner, Request(self._matrix(queries), k, radius), consume).run()
 
     def _matrix(self, X: NDArray[Any]) -> NDArray[Any]:
         X = _read_only(np.ascontiguousarray(X, None if X.dtype == _SINGLE else np.float64))

@@ -18,7 +18,7 @@ from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learners.arguments import check_number, checked_matrix
 from voisin.learners.neighbors.index import Index
-from voisin.learners.neighbors.metric import Metric
+from voisin.learners.neighbors.kernels.metric import Metric
 from voisin.learners.neighbors.planner import ALGORITHMS
 from voisin.locale import msg
 

@@ -24,12 +24,12 @@ from voisin.document.charts import (
 )
 from voisin.learners.decision import decide, threshold_line, threshold_rule
 from voisin.learners.learner import Evidence, Predictions, Sample
-from voisin.learners.neighbors.kernels.voters import Floats
+from voisin.learners.neighbors.kernels.votes import Floats
 from voisin.locale import Number, Text, msg, plural
 from voisin.recipe.legend import Feature, Legend
 
 if TYPE_CHECKING:
-    from voisin.learners.neighbors.base import NeighborLearner
+    from voisin.learners.neighbors.estimators import NeighborLearner
 
 
 _STEPS = 64
@@ -57,7 +57,7 @@ _WEIGHTS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class DrawnColumn:
     """One column as an axis: the middles of its steps, as drawn and as prepared."""
 
     feature: Feature
@@ -65,7 +65,7 @@ class Side:
     prepared: Floats
 
     @classmethod
-    def of(cls, feature: Feature, values: Floats) -> Side:
+    def of(cls, feature: Feature, values: Floats) -> DrawnColumn:
         # A long tail would squeeze all the other rows into a corner.
         least, low, high, most = np.quantile(feature.original(values), [0, 0.02, 0.96, 1])
         if low == high or high - low > (most - least) / 2:
@@ -90,7 +90,7 @@ def _readable(feature: Feature, original: Floats) -> Floats:
     return 1970 + original / _DAYS_IN_YEAR if feature.kind == "date" else original
 
 
-def telling_columns(
+def columns_to_draw(
     sample: Sample, features: Sequence[Feature], weights: Sequence[float] | None
 ) -> list[int]:
     """At most two columns: the one most related to the target, and one that adds to it."""
@@ -140,7 +140,7 @@ def regions(
     show_rows: bool,
 ) -> list[Chart]:
     """One chart for each K. ``sample`` has no missing value in ``columns``."""
-    sides = [Side.of(legend.features[column], sample.X[:, column]) for column in columns]
+    sides = [DrawnColumn.of(legend.features[column], sample.X[:, column]) for column in columns]
     grid = np.stack(np.meshgrid(*(side.prepared for side in sides)), axis=-1).reshape(-1, len(sides))
     flat = _on_columns(learner, columns, sample).fit(sample.X[:, columns], sample.y)
     predicted = flat.predict_by_k(grid, ks)
@@ -176,7 +176,7 @@ def _on_columns(learner: NeighborLearner, columns: list[int], sample: Sample) ->
     return learner.with_params(params)
 
 
-def _points(sample: Sample, columns: list[int], sides: list[Side], show_rows: bool) -> Points:
+def _points(sample: Sample, columns: list[int], sides: list[DrawnColumn], show_rows: bool) -> Points:
     rows = spread(len(sample.y), _MOST_POINTS)
     places: NDArray[Any] = np.array(
         [on_axis(s.feature, sample.X[rows, c]) for s, c in zip(sides, columns, strict=True)]
@@ -191,7 +191,7 @@ def _points(sample: Sample, columns: list[int], sides: list[Side], show_rows: bo
 
 
 def _profiles(
-    titles: Sequence[Text], side: Side, predicted: Predictions, flat: NeighborLearner, legend: Legend
+    titles: Sequence[Text], side: DrawnColumn, predicted: Predictions, flat: NeighborLearner, legend: Legend
 ) -> list[Chart]:
     """With a single column there is no plane: draw the prediction along it."""
     groups, charts = [str(label) for label in legend.classes], []
@@ -256,7 +256,7 @@ def _regions(learner: NeighborLearner, evidence: Evidence) -> list[Block]:
         notes.append(msg("It uses a sample of {count} training rows.", count=_ROWS_FOR_REGIONS))
     sample = sample.take(rows[spread(len(rows), _ROWS_FOR_REGIONS, evidence.seed)])
     judged = spread(len(sample.y), max(200, _CELLS_JUDGED // len(legend.features)), evidence.seed)
-    columns = telling_columns(sample.take(judged), legend.features, learner._index.metric.weights)
+    columns = columns_to_draw(sample.take(judged), legend.features, learner._index.metric.weights)
     sample = sample.take(np.flatnonzero(np.isfinite(sample.X[:, columns]).all(axis=1)))
     if not columns or len(sample.y) < 2 or (np.ptp(sample.X[:, columns], axis=0) == 0).any():
         return []

@@ -1,8 +1,14 @@
-"""Joins the search to the vote, for a batch of queries or to show the numbers behind one."""
+"""Voting.
+
+Each row is searched once against all the rows, a little deeper than K. A split then only says which
+rows may vote. The vote notices when too few of the stored neighbours may, and that row is searched again.
+"""
 
 from __future__ import annotations
 
+import copy
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -10,10 +16,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin import parallel
 from voisin.errors import VoisinError, check_choice
-from voisin.learners.learner import Predictions
+from voisin.learners.learner import Predictions, Split
 from voisin.learners.neighbors.index import Index, Neighbourhoods
-from voisin.learners.neighbors.kernels.voters import (
+from voisin.learners.neighbors.kernels.votes import (
     CLASSES,
     FAVOURITE,
     GIVEN,
@@ -35,21 +42,21 @@ from voisin.learners.neighbors.kernels.voters import (
     SORTED_FIRST,
     TOTAL,
     UNIFORM,
-    Desk,
-    Electorate,
     Floats,
     Ints,
-    Own,
-    Poll,
-    Results,
-    Rule,
+    LeftOut,
+    VoteBuffers,
+    VoteQueries,
+    VoteResults,
+    Voters,
+    VoteRule,
+    vote,
 )
-from voisin.learners.neighbors.kernels.votes import vote
 from voisin.locale import msg
 
 Weighting = str | Callable[[Floats], Any] | None
 # For each candidate: K, weights, ties and the favourite class.
-Options = tuple[tuple[int, Weighting, str, int], ...]
+Settings = tuple[tuple[int, Weighting, str, int], ...]
 
 WAYS = {"uniform": UNIFORM, "distance": INVERSE, "inverse_square": INVERSE_SQUARE}
 
@@ -66,12 +73,20 @@ _SETTLEMENTS: dict[int, Settlement] = {
     SORTED_FIRST: "first",
 }
 
+# Below this share of training rows, the graph would be so deep that separate searches are faster.
+_SMALLEST_SHARE = 0.4
+# Beyond this many stored neighbours, about 0.6 GB, the splits are searched one by one.
+_MOST_STORED = 50_000_000
+# The depth leaves this many standard deviations of room for neighbours that a split holds out.
+_ROOM = 3.5
+_VOTES_PER_TASK = 1_000_000
+
 
 @dataclass(frozen=True)
-class Method:
-    """A Rule, and the user's weight function when its mode is GIVEN."""
+class VotePass:
+    """A rule, and the user's weight function when its mode is GIVEN."""
 
-    rule: Rule
+    rule: VoteRule
     largest_k: int
     weigh: Callable[[Floats], Any] | None = None
 
@@ -82,14 +97,14 @@ def check_options(weights: Any, ties: Any) -> None:
     check_choice("ties", ties, ("share", "all"))
 
 
-def methods(options: Options) -> list[Method]:
+def passes(options: Settings) -> list[VotePass]:
     """Group the candidates into as few passes as possible."""
     # A user's function may have no hash, and is not ours to keep alive.
     named = all(isinstance(weights, str) and isinstance(ties, str) for _, weights, ties, _ in options)
     return _remembered(options) if named else _group(options)
 
 
-def _group(options: Options) -> list[Method]:
+def _group(options: Settings) -> list[VotePass]:
     groups: dict[tuple[Any, ...], list[tuple[int, int, int]]] = {}
     for candidate, (k, weights, ties, favourite) in enumerate(options):
         check_options(weights, ties)
@@ -103,8 +118,8 @@ def _group(options: Options) -> list[Method]:
         _, weights, ties, favourite = options[int(outputs[0])]
         weigh = weights if callable(weights) else None
         mode = PLAIN if weigh is None else GIVEN
-        rule = Rule(ks.astype(np.float64), ways, outputs, mode, ties == "share", favourite)
-        found.append(Method(rule, int(ks[-1]), weigh))
+        rule = VoteRule(ks.astype(np.float64), ways, outputs, mode, ties == "share", favourite)
+        found.append(VotePass(rule, int(ks[-1]), weigh))
     return found
 
 
@@ -112,46 +127,46 @@ def _group(options: Options) -> list[Method]:
 _remembered = functools.lru_cache(maxsize=64)(_group)
 
 
-class Election:
-    """Collects the answers of some queries under several methods."""
+class VoteCounter:
+    """Collects the answers of some queries over several passes."""
 
-    def __init__(self, voters: Electorate, methods: Sequence[Method], queries: int, proba: bool) -> None:
-        self.voters, self.methods = voters, methods
+    def __init__(self, voters: Voters, passes: Sequence[VotePass], queries: int, proba: bool) -> None:
+        self.voters, self.passes = voters, passes
         self.largest_k = candidates = 0
-        for method in methods:
-            self.largest_k = max(self.largest_k, method.largest_k)
-            candidates += len(method.rule.ks)
+        for each in passes:
+            self.largest_k = max(self.largest_k, each.largest_k)
+            candidates += len(each.rule.ks)
         shape = candidates, queries
         if voters.kind == CLASSES:
             table = np.zeros((*shape, voters.channels)) if proba else _NO_SHARES
-            self.results = Results(np.empty(shape, np.intp), _NO_NUMBERS, table)
+            self.results = VoteResults(np.empty(shape, np.intp), _NO_NUMBERS, table)
         else:
-            self.results = Results(_NO_CLASSES, np.empty(shape), _NO_SHARES)
+            self.results = VoteResults(_NO_CLASSES, np.empty(shape), _NO_SHARES)
 
     def predictions(self) -> Predictions:
         classes, numbers, proba = self.results
         return Predictions(classes if self.voters.kind == CLASSES else numbers, proba if proba.size else None)
 
-    def poll(
+    def answer(
         self,
         found: Neighbourhoods,
-        desk: Desk,
+        work: VoteBuffers,
         depth: int,
         slots: Ints,
         targets: Ints,
-        own: Own | None = None,
+        left_out: LeftOut | None = None,
     ) -> Ints:
         """Answer from neighbourhoods already found. Returns the queries that need a deeper search."""
         status = np.zeros(len(slots), np.int8)
-        poll = Poll(slots, targets, float(depth), _NO_NUMBERS, status)
+        asked = VoteQueries(slots, targets, float(depth), _NO_NUMBERS, status)
         ranked = self.voters.targets if self.voters.kind == MEDIAN else None
-        variant, rest = (own is None, ranked is None), (desk, self.results, own, ranked)
-        for method in self.methods:
-            if method.weigh is not None:
-                poll = poll._replace(by_place=np.ones((len(slots), method.largest_k)))
-                vote(variant, found, poll, self.voters, method.rule._replace(mode=MEASURE), *rest)
-                poll = poll._replace(by_place=_weights_from(method.weigh, poll.by_place))
-            vote(variant, found, poll, self.voters, method.rule, *rest)
+        rest = work, self.results, left_out, ranked
+        for each in self.passes:
+            if each.weigh is not None:
+                asked = asked._replace(by_place=np.ones((len(slots), each.largest_k)))
+                vote(found, asked, self.voters, each.rule._replace(mode=MEASURE), *rest)
+                asked = asked._replace(by_place=_weights_from(each.weigh, asked.by_place))
+            vote(found, asked, self.voters, each.rule, *rest)
         if not np.count_nonzero(status):
             return _NOBODY
         if (status == NO_VOTES).any():
@@ -164,21 +179,21 @@ class Election:
         return np.flatnonzero(status == RAN_OUT)
 
 
-def hold(
-    elections: Sequence[Election], index: Index, queries: NDArray[Any], targets: Ints | None, depth: int
+def search_and_vote(
+    counters: Sequence[VoteCounter], index: Index, queries: NDArray[Any], targets: Ints | None, depth: int
 ) -> None:
     """Answer the queries, which are the rows ``targets`` of the results, or all of them.
 
-    The elections differ only in what the rows vote for, so one search serves them all.
+    The counters differ only in what the rows vote for, so one search serves them all.
     """
     depth = min(depth, index.n_rows)
     unanswered: list[Ints] = []
 
     def consume(found: Neighbourhoods) -> None:
-        slots, desk = np.arange(len(found.queries)), desk_for(found, elections[0].voters)
-        own = found.queries if targets is None else targets[found.queries]
-        for election in elections:
-            ran_out = election.poll(found, desk, depth, slots, own)
+        slots, work = np.arange(len(found.queries)), buffers_for(found, counters[0].voters)
+        rows = found.queries if targets is None else targets[found.queries]
+        for counter in counters:
+            ran_out = counter.answer(found, work, depth, slots, rows)
         if len(ran_out):
             unanswered.append(found.queries[ran_out])
 
@@ -187,12 +202,12 @@ def hold(
         assert depth < index.n_rows, "K was checked against the rows that can vote"
         again = np.concatenate(unanswered)
         rows = again if targets is None else targets[again]
-        hold(elections, index, queries[again], rows, depth * _DEEPENING)
+        search_and_vote(counters, index, queries[again], rows, depth * _DEEPENING)
 
 
-def desk_for(found: Neighbourhoods, voters: Electorate) -> Desk:
+def buffers_for(found: Neighbourhoods, voters: Voters) -> VoteBuffers:
     longest = len(found.points) if len(found.queries) == 1 else int(np.diff(found.starts).max())
-    return Desk.of(longest, voters.channels)
+    return VoteBuffers.of(longest, voters.channels)
 
 
 def _weights_from(weigh: Callable[[Floats], Any], distances: Floats) -> Floats:
@@ -226,7 +241,7 @@ class Tally:
     tie_share: float
     # By class: the votes. For a mean: the sum of the votes, and of votes times targets. Empty for a median.
     totals: Floats
-    # By class, and empty for a numeric target. ``shares`` is this row of ``predict_proba``.
+    # By class, and empty for a numeric target. ``proba`` is this row of ``predict_proba``.
     class_weights: Floats
     proba: Floats
     # A position in ``classes_``, or the number predicted.
@@ -241,40 +256,124 @@ class Tally:
         return replace(self, tie_share=share, **{name: getattr(self, name)[:count] for name in by_row})
 
 
-def take_tally(election: Election, index: Index, query: NDArray[Any], depth: int) -> Tally:
-    """Hold an election of one query and one candidate, and read the desk that it leaves."""
-    voters, depth = election.voters, min(depth, index.n_rows)
+def take_tally(counter: VoteCounter, index: Index, query: NDArray[Any], depth: int) -> Tally:
+    """Count the votes of one query and one candidate, and read the sums that this leaves."""
+    voters, depth = counter.voters, min(depth, index.n_rows)
     outcomes = []
 
     def consume(found: Neighbourhoods) -> None:
-        desk, only = desk_for(found, voters), np.zeros(1, np.intp)
-        outcomes.append((desk, len(election.poll(found, desk, depth, only, only))))
+        work, only = buffers_for(found, voters), np.zeros(1, np.intp)
+        outcomes.append((work, len(counter.answer(found, work, depth, only, only))))
 
     index.search(query, depth, consume)
-    desk, ran_out = outcomes[0]
+    work, ran_out = outcomes[0]
     if ran_out:
-        return take_tally(election, index, query, 2 * depth)
-    low, high = int(desk.last[LOW]), int(desk.last[HIGH])
-    members = [voters.rows[voters.starts[point] : voters.starts[point + 1]] for point in desk.points[:high]]
+        return take_tally(counter, index, query, 2 * depth)
+    low, high = int(work.last[LOW]), int(work.last[HIGH])
+    members = [voters.rows[voters.starts[point] : voters.starts[point + 1]] for point in work.points[:high]]
     rows, place = np.concatenate(members), np.repeat(np.arange(high), [len(part) for part in members])
-    order = np.lexsort((rows, desk.distances[place]))
+    order = np.lexsort((rows, work.distances[place]))
     order = order[voters.weights[rows[order]] > 0]
     rows, place = rows[order], place[order]
-    way = election.methods[0].rule.ways[0]
-    totals = np.where(desk.closest >= 0, desk.sums[:, TOTAL, way], 0)
+    way = counter.passes[0].rule.ways[0]
+    totals = np.where(work.closest >= 0, work.sums[:, TOTAL, way], 0)
     values: Any = voters.values[rows] if voters.kind == MEAN else voters.values[rows].astype(np.intp)
-    predictions = election.predictions()
+    predictions = counter.predictions()
     return Tally(
         rows=rows,
-        distances=desk.distances[place],
+        distances=work.distances[place],
         values=values if voters.kind in (CLASSES, MEAN) else voters.targets[values],
-        weights=desk.weights[place, way],
+        weights=work.weights[place, way],
         row_weights=voters.weights[rows],
         tied=place >= low,
-        tie_share=float(desk.last[SHARE]),
+        tie_share=float(work.last[SHARE]),
         totals=totals if voters.kind in (CLASSES, MEAN) else np.zeros(0),
         class_weights=voters.class_weights if voters.kind == CLASSES else np.zeros(0),
         proba=np.zeros(0) if predictions.proba is None else predictions.proba[0, 0],
         prediction=predictions.values[0, 0].item(),
-        settled_by=_SETTLEMENTS[int(desk.last[SETTLED_BY])],
+        settled_by=_SETTLEMENTS[int(work.last[SETTLED_BY])],
     )
+
+
+class _TooLarge(Exception):
+    """Vast ties would make the graph quadratic."""
+
+
+@dataclass(frozen=True, eq=False)
+class NeighborGraph:
+    index: Index
+    X: NDArray[Any]
+    found: Neighbourhoods
+    depth: int
+    longest: int
+    # By row: its neighbourhood in ``found``, and its point in the index.
+    slot_of: Ints
+    point_of: Ints
+
+    @classmethod
+    def build(
+        cls, index: Index, X: NDArray[Any], splits: Sequence[Split], depth: int
+    ) -> NeighborGraph | None:
+        """Search each point that some split validates. None if the result would be too large."""
+        starts, rows = index.points
+        point_of = np.empty(len(X), np.intp)
+        point_of[rows] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        wanted = np.zeros(len(starts) - 1, bool)
+        for split in splits:
+            wanted[point_of[split.validation]] = True
+        points = np.flatnonzero(wanted)
+        blocks: list[Neighbourhoods] = []
+        stored = 0
+
+        def keep(block: Neighbourhoods) -> None:
+            nonlocal stored
+            stored += len(block.points)
+            if stored > _MOST_STORED:
+                raise _TooLarge
+            blocks.append(copy.deepcopy(block))
+
+        try:
+            index.search(X[rows[starts[points]]], depth, keep)
+        except _TooLarge:
+            return None
+        queries, _, neighbours, distances = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+        sizes = np.concatenate([np.diff(block.starts) for block in blocks])
+        found = Neighbourhoods(queries, np.append(0, np.cumsum(sizes)), neighbours, distances)
+        slot_of = np.zeros(len(wanted), np.intp)
+        slot_of[points[queries]] = np.arange(len(queries))
+        return cls(index, X, found, depth, int(sizes.max()), slot_of[point_of], point_of)
+
+    def predict(self, split: Split, voters: Voters, passes: Sequence[VotePass], proba: bool) -> Predictions:
+        """``voters`` has weight 0 outside the split's training rows."""
+        counter = VoteCounter(voters, passes, len(split.validation), proba)
+
+        def answer(block: tuple[int, int]) -> Ints:
+            targets = np.arange(*block)
+            rows = split.validation[targets].astype(np.intp, copy=False)
+            left_out = LeftOut(self.point_of[rows], rows) if split.leave_out else None
+            work = VoteBuffers.of(self.longest, voters.channels)
+            return targets[
+                counter.answer(self.found, work, self.depth, self.slot_of[rows], targets, left_out)
+            ]
+
+        blocks = parallel.blocks(len(split.validation), 1 + _VOTES_PER_TASK // (self.depth * len(passes)))
+        # Leaving a row out alters the voters, so those blocks take turns.
+        with parallel.budget(1 if split.leave_out else None):
+            again = np.concatenate(parallel.run(answer, blocks))
+        if len(again):
+            assert not split.leave_out, "one row deeper always suffices to leave one out"
+            search_and_vote([counter], self.index, self.X[split.validation[again]], again, 2 * self.depth)
+        return counter.predictions()
+
+
+def depth_for(splits: Sequence[Split], rows: int, k: int) -> int | None:
+    """How deep a graph must be to serve these splits, or None if they are better searched apart."""
+    if any(split.leave_out for split in splits):
+        return k + 1 if all(split.leave_out and len(split.train) == rows for split in splits) else None
+    share = min(len(split.train) for split in splits) / rows
+    if len(splits) == 1 or share < _SMALLEST_SHARE:
+        return None
+    # The rows passed before K of them are training rows follow a negative binomial law.
+    depth = min(rows, math.ceil((k + _ROOM * math.sqrt(k * max(0, 1 - share))) / min(share, 1)) + 1)
+    queries = min(rows, sum(len(split.validation) for split in splits))
+    return depth if depth * queries < _MOST_STORED / 2 else None

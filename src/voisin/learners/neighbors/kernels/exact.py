@@ -12,19 +12,18 @@ from voisin.jit.compiling import kernel, step
 from voisin.jit.host import LANES
 from voisin.jit.lanes import float_bits, lane_numbers, to_float32
 from voisin.jit.load_store import load, prefetch, signed, store, unsigned
-from voisin.learners.neighbors.dispatch import typed_once
-from voisin.learners.neighbors.kernels.frame import Frame
+from voisin.learners.neighbors.kernels.metric import RowPair, distance
 from voisin.learners.neighbors.kernels.points import Copies, first_row, multiplicity
 from voisin.learners.neighbors.kernels.shortlist import (
     CRAMPED,
     UNKNOWN,
-    Gauge,
+    KeyBound,
     Shortlists,
     closed,
     count_under,
     reach,
 )
-from voisin.learners.neighbors.kernels.terms import Pair, distance
+from voisin.learners.neighbors.kernels.space import MetricSpace
 
 # The most that are ranked at once: ranking is quadratic. A power of two.
 RUN = 128
@@ -128,8 +127,8 @@ class Neighbourhoods(NamedTuple):
 
 
 def neighbourhoods(
-    frame: Frame,
-    gauge: Gauge,
+    space: MetricSpace,
+    bound: KeyBound,
     copies: Copies,
     queries: NDArray[Any],
     rows: NDArray[np.int32],
@@ -143,23 +142,21 @@ def neighbourhoods(
     """
     total = lists.starts[-1]
     distances = np.empty(total + LANES)
-    term, X, asked = frame.term, frame.X.ravel(), queries.ravel()
-    variant = type(term), X.dtype, asked.dtype
-    _measure(variant, term, frame.gains, X, copies, asked, rows, lists.starts, lists.points, distances)
+    term, X, asked = space.term, space.X.ravel(), queries.ravel()
+    _measure(term, space.gains, X, copies, asked, rows, lists.starts, lists.points, distances)
     out = Neighbourhoods(
         np.empty(len(rows), np.intp),
         np.empty(len(rows) + 1, np.intp),
         np.empty(total, np.int32),
         np.empty(total),
     )
-    answered = _select(None, gauge, lists, distances, copies, rows, k, np.empty(2 * RUN, np.int32), out)
+    answered = _select(bound, lists, distances, copies, rows, k, np.empty(2 * RUN, np.int32), out)
     end = out.starts[answered]
     return Neighbourhoods(
         out.queries[:answered], out.starts[: answered + 1], out.points[:end], out.distances[:end]
     )
 
 
-@typed_once
 @kernel
 def _measure(
     term: Any,
@@ -181,15 +178,14 @@ def _measure(
                 prefetch(X, coming)
                 prefetch(X, coming + columns - 1)
             row = first_row(copies, signed(points[position]))
-            found = distance(term, Pair(X, row * columns, queries, rows[query] * columns, gains))
+            found = distance(term, RowPair(X, row * columns, queries, rows[query] * columns, gains))
             # Only a difference that overflowed gives NaN.
             distances[position] = found if found == found else math.inf
 
 
-@typed_once
 @kernel
 def _select(
-    gauge: Gauge,
+    bound: KeyBound,
     lists: Shortlists,
     distances: Any,
     copies: Copies,
@@ -221,7 +217,7 @@ def _select(
             radius = out.distances[cut - 1] * (1 + TIE) if held >= k else math.inf
         # The proof of exactness. The shortlist holds every point whose key is under its limit, and
         # every point within the radius has a key under its reach.
-        if reach(gauge, radius, lists.sizes[query]) > lists.limits[query]:
+        if reach(bound, radius, lists.sizes[query]) > lists.limits[query]:
             if cramped:
                 lists.limits[query] = closed(lists.limits[query])
             else:
@@ -236,7 +232,6 @@ def _select(
     return answered
 
 
-@typed_once
 @kernel
 def list_rows(
     found: Neighbourhoods, copies: Copies, starts: Any, stops: Any, distances: Any, rows: Any

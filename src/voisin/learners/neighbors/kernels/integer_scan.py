@@ -27,10 +27,10 @@ from voisin.jit.lanes import (
     unstack,
 )
 from voisin.jit.load_store import OCTET, load, load_octet, load_tile, prefetch, signed, store_one, store_whole
-from voisin.learners.neighbors.kernels.frame import Frame, in_parts
-from voisin.learners.neighbors.kernels.scan import Scan, tiles
-from voisin.learners.neighbors.kernels.shortlist import Gauge
-from voisin.learners.neighbors.kernels.terms import Squares, method
+from voisin.learners.neighbors.kernels.metric import Euclidean, method
+from voisin.learners.neighbors.kernels.scan import FloatScan, tiles
+from voisin.learners.neighbors.kernels.shortlist import KeyBound
+from voisin.learners.neighbors.kernels.space import MetricSpace, in_parts
 
 # No row is further than this many steps from the centre. Rounding adds at most sqrt(columns) / 2, which
 # leaves a norm under 2^15: a coordinate fits int16, and a key fits int32.
@@ -44,7 +44,7 @@ _FEWEST_BYTE_COLUMNS = 24
 _RUN = 4
 
 
-class Grid(NamedTuple):
+class IntegerGrid(NamedTuple):
     """A row's place is ``(row - centre) * scales``, clamped to ``low:high`` and then into the ball."""
 
     centre: NDArray[np.float64]
@@ -54,10 +54,10 @@ class Grid(NamedTuple):
 
 
 @method
-def add_dots(term: Any, total: Any, blocks: Any, points: int, probes: Any, queries: int, words: int) -> Any:
+def add_dots(term: Any, total: Any, blocks: Any, points: int, packed: Any, queries: int, words: int) -> Any:
     """Add the dot products of the block that starts at ``points`` and the tile that starts at ``queries``."""
     for word in range(words):
-        some = load_tile(probes, queries + word * TILE, TILE)
+        some = load_tile(packed, queries + word * TILE, TILE)
         total = multiply(term, load(blocks, points + word * LANES), some, total)
     return total
 
@@ -70,12 +70,12 @@ def multiply(term: Any, points: Any, queries: Any, total: Any) -> Any:
 class ShortDots(NamedTuple):
     """Keys from two int16 to a word."""
 
-    def tile_keys(self, blocks: Any, block: int, probes: Any, tile: int) -> Any:
+    def tile_keys(self, blocks: Any, block: int, packed: Any, tile: int) -> Any:
         """The last word of a packed row is its own part of the key."""
         words = blocks.shape[1] - 1
         points, queries = block * (words + 1) * LANES, tile * (words + 1) * TILE
-        total = load(blocks, points + words * LANES) + load_tile(probes, queries + words * TILE, TILE)
-        return unstack(to_float32(add_dots(self, total, blocks, points, probes, queries, words)))
+        total = load(blocks, points + words * LANES) + load_tile(packed, queries + words * TILE, TILE)
+        return unstack(to_float32(add_dots(self, total, blocks, points, packed, queries, words)))
 
 
 class ByteDots(ShortDots):
@@ -93,113 +93,113 @@ class SmallDots(ShortDots):
     # An int16 gets two products from each word, and 2 * _RUN * 90 * 45 < 2^15.
     LOW, HIGH = -45.0, 45.0
 
-    def add_dots(self, total: Any, blocks: Any, points: int, probes: Any, queries: int, words: int) -> Any:
+    def add_dots(self, total: Any, blocks: Any, points: int, packed: Any, queries: int, words: int) -> Any:
         for first in range(0, words, _RUN):
-            some = load_tile(probes, queries + first * TILE, TILE)
+            some = load_tile(packed, queries + first * TILE, TILE)
             halves = dot_byte_pairs(load(blocks, points + first * LANES), some, 0)
             # With a constant count, LLVM would unroll this loop and run out of registers.
             for word in range(first + 1, min(first + _RUN, words)):
-                some = load_tile(probes, queries + word * TILE, TILE)
+                some = load_tile(packed, queries + word * TILE, TILE)
                 halves = dot_byte_pairs(load(blocks, points + word * LANES), some, halves)
             total = dot_pairs(halves, 0x10001, total)
         return total
 
 
-class CoarseScan(Scan):
+class Int16Scan(FloatScan):
     """The points in blocks of int16."""
 
     CELL: Any = np.int16
     TERM: Any = ShortDots
 
     @classmethod
-    def suits(cls, frame: Frame) -> bool:
-        if not AVX2 or frame.columns > _MOST_COLUMNS:
+    def suits(cls, space: MetricSpace) -> bool:
+        if not AVX2 or space.columns > _MOST_COLUMNS:
             return False
-        if frame.metric.name != "hamming":
-            return isinstance(frame.term, Squares)
-        sample = frame.sample(_SAMPLE // 4)
+        if space.metric.name != "hamming":
+            return isinstance(space.term, Euclidean)
+        sample = space.sample(_SAMPLE // 4)
         return bool(((sample == sample.min(axis=0)) | (sample == sample.max(axis=0))).all())
 
-    def __init__(self, frame: Frame) -> None:
-        self.frame = frame
-        self.n_points = len(frame.firsts)
+    def __init__(self, space: MetricSpace) -> None:
+        self.space = space
+        self.n_points = len(space.firsts)
         self.term = self.TERM()
         with np.errstate(over="ignore", invalid="ignore"):
-            self._grid, steps = (_binary_grid if frame.metric.name == "hamming" else self._fit_grid)(frame)
-        self.blocks, moves = self._pack(frame.X, frame.firsts, LANES)
-        self.gauge = _gauge(frame, steps, float(moves.max()))
+            self._grid, steps = (_binary_grid if space.metric.name == "hamming" else self._fit_grid)(space)
+        self.blocks, moves = self._pack(space.X, space.firsts, LANES)
+        self.bound = _grid_bound(space, steps, float(moves.max()))
 
-    def _fit_grid(self, frame: Frame) -> tuple[Grid, float]:
+    def _fit_grid(self, space: MetricSpace) -> tuple[IntegerGrid, float]:
         """The grid, and its steps in one unit of the frame.
 
         The ball holds nearly every row, without being so wide that the grid is useless for most.
         """
-        sample = (frame.sample(_SAMPLE) - frame.centre) * frame.scales
+        sample = (space.sample(_SAMPLE) - space.centre) * space.scales
         squares = np.sort(np.einsum("ij,ij->i", sample, sample))
         typical, largest = np.sqrt(squares[[len(squares) // 2, -1]])
         # The longer the sample's tail, the further beyond it other rows lie.
         radius = float(min(1.3 * largest + 3 * (largest - typical), 64 * typical))
         steps = _RADIUS / radius if 1e-9 < radius < 1e9 else 1.0
-        return Grid(frame.centre, frame.scales * steps, -_RADIUS, _RADIUS), steps
+        return IntegerGrid(space.centre, space.scales * steps, -_RADIUS, _RADIUS), steps
 
     def _pack(self, source: NDArray[Any], rows: NDArray[np.int32], width: int) -> tuple[Any, Any]:
-        words = -(-self.frame.columns * np.dtype(self.CELL).itemsize // 4)
+        words = -(-self.space.columns * np.dtype(self.CELL).itemsize // 4)
         packed, moves = tiles(len(rows), words + 1, width, np.int32), np.empty(len(rows))
 
         def convert(part: tuple[int, int]) -> None:
             row = np.zeros(words + OCTET, np.int32)
             _round(source, rows, *part, self._grid, width == LANES, row.view(self.CELL), row, packed, moves)
 
-        in_parts(convert, len(rows), self.frame.columns // 2)
+        in_parts(convert, len(rows), self.space.columns // 2)
         return packed, moves
 
-    def probes(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
+    def pack_queries(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
         return self._pack(queries, rows, TILE)
 
 
-class ByteScan(CoarseScan):
+class Int8Scan(Int16Scan):
     """The points in blocks of bytes, for columns of like ranges without long tails."""
 
     CELL = np.int8
     TERM = ByteDots if BYTE_DOTS else SmallDots
 
     @classmethod
-    def suits(cls, frame: Frame) -> bool:
-        if not (frame.columns >= _FEWEST_BYTE_COLUMNS and CoarseScan.suits(frame)):
+    def suits(cls, space: MetricSpace) -> bool:
+        if not (space.columns >= _FEWEST_BYTE_COLUMNS and Int16Scan.suits(space)):
             return False
         with np.errstate(over="ignore", invalid="ignore"):
-            sample = frame.sample(_SAMPLE // 4) * frame.scales
+            sample = space.sample(_SAMPLE // 4) * space.scales
             gaps, span = np.abs(sample[1:] - sample[:-1]).sum(), np.ptp(sample, axis=0).max()
             # A typical gap must span many steps.
             steps = cls.TERM.HIGH - cls.TERM.LOW
-            return frame.metric.name == "hamming" or bool(gaps * steps > 16 * span * sample.size)
+            return space.metric.name == "hamming" or bool(gaps * steps > 16 * span * sample.size)
 
-    def _fit_grid(self, frame: Frame) -> tuple[Grid, float]:
-        first, last, sample = self.TERM.LOW, self.TERM.HIGH, frame.sample(_SAMPLE)
+    def _fit_grid(self, space: MetricSpace) -> tuple[IntegerGrid, float]:
+        first, last, sample = self.TERM.LOW, self.TERM.HIGH, space.sample(_SAMPLE)
         low, high = sample.min(axis=0), sample.max(axis=0)
         # Where the columns share a range, as pixels do, each has shown only a part of it.
         if high.max() - low.min() < 1.2 * (high - low).max():
             low[:], high[:] = low.min(), high.max()
-        span = float(((high - low) * frame.scales).max())
+        span = float(((high - low) * space.scales).max())
         steps = (last - first) / span if 1e-9 < span < 1e9 else 1.0
-        scales = frame.scales * steps
+        scales = space.scales * steps
         step = 1 / np.where(scales > 1e-300, scales, np.inf)
         # Each median lies on the grid, so that the usual value of a sparse column is not rounded at all.
-        shift = np.round((low / 2 + high / 2 - frame.centre) * scales - (first + last) / 2)
-        return Grid(frame.centre + shift * step, scales, first, last), steps
+        shift = np.round((low / 2 + high / 2 - space.centre) * scales - (first + last) / 2)
+        return IntegerGrid(space.centre + shift * step, scales, first, last), steps
 
 
-def _binary_grid(frame: Frame) -> tuple[Grid, float]:
+def _binary_grid(space: MetricSpace) -> tuple[IntegerGrid, float]:
     """For Hamming on columns of two values, which become 0 and 2."""
-    sample = frame.sample(_SAMPLE)
+    sample = space.sample(_SAMPLE)
     low, high = sample.min(axis=0), sample.max(axis=0)
-    return Grid(low, 2 / np.where(high - low > 1e-300, high - low, 1), 0.0, 2.0), 1.0
+    return IntegerGrid(low, 2 / np.where(high - low > 1e-300, high - low, 1), 0.0, 2.0), 1.0
 
 
-def _gauge(frame: Frame, steps: float, longest_move: float) -> Gauge:
+def _grid_bound(space: MetricSpace, steps: float, longest_move: float) -> KeyBound:
     """A key is half a squared distance on the grid, rounded up by at most 1/2."""
-    exact = frame.gauge(np.float64)._replace(stretch=1 + 2.0**-20, excess=0.5)
-    if frame.metric.name == "hamming":
+    exact = space.bound(np.float64)._replace(stretch=1 + 2.0**-20, excess=0.5)
+    if space.metric.name == "hamming":
         # Whatever the values, equal ones stay equal, and a mismatch adds at most 2^2 / 2.
         return exact._replace(unit=2 * exact.unit)
     # Clamping into a box or a ball never lengthens a gap. Rounding then moves a point by at most the
@@ -217,7 +217,7 @@ def _round(
     rows: Any,
     start: int,
     stop: int,
-    grid: Grid,
+    grid: IntegerGrid,
     points: bool,
     cells: Any,
     words: Any,
@@ -257,7 +257,7 @@ def _round(
 
 
 @step
-def _place(source: Any, row: int, column: int, grid: Grid) -> Any:
+def _place(source: Any, row: int, column: int, grid: IntegerGrid) -> Any:
     left = len(grid.centre) - column
     # The processor does not run ahead of masked loads by itself.
     prefetch(source, row + column + _AHEAD)

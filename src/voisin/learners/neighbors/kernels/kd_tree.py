@@ -36,11 +36,10 @@ from voisin.jit.lanes import (
     where,
 )
 from voisin.jit.load_store import aligned, load, signed, store, store_chosen, store_first, unsigned
-from voisin.learners.neighbors.dispatch import typed_once
-from voisin.learners.neighbors.kernels.frame import Frame, in_parts
+from voisin.learners.neighbors.kernels.metric import add_term, add_weight, join, to_key
 from voisin.learners.neighbors.kernels.shortlist import (
     NO_LIMIT,
-    Gauge,
+    KeyBound,
     Shortlists,
     append,
     first_lanes,
@@ -48,7 +47,7 @@ from voisin.learners.neighbors.kernels.shortlist import (
     scratch,
     tighten,
 )
-from voisin.learners.neighbors.kernels.terms import add_term, add_weight, join, to_key
+from voisin.learners.neighbors.kernels.space import MetricSpace, in_parts
 
 # Each level up holds this many times more points. Cuts are uneven, so it leaves spare children.
 _FAN = 18
@@ -61,24 +60,24 @@ _CACHE_BYTES = 1 << 20
 _FEW_QUERIES = 2_000
 
 
-class Cloud(NamedTuple):
+class PointColumns(NamedTuple):
     """Points column by column, with their numbers. Both have LANES of padding."""
 
     columns: NDArray[Any]
     numbers: NDArray[np.int32]
 
 
-def spread_out(frame: Frame, source: NDArray[Any], rows: NDArray[np.int32], dtype: Any) -> Cloud:
+def by_column(space: MetricSpace, source: NDArray[Any], rows: NDArray[np.int32], dtype: Any) -> PointColumns:
     """These rows in the frame's coordinates, numbered from 0."""
     # An odd number of cache lines, so that the columns do not compete for the same sets.
     length = (len(rows) + 2 * LANES) // 16 * 16 | 16
-    columns = aligned((1, frame.columns, length), dtype)
+    columns = aligned((1, space.columns, length), dtype)
     columns[0, :, len(rows) :] = 0
-    frame.pack(source, rows, columns)
-    return Cloud(columns[0], np.arange(length, dtype=np.int32))
+    space.pack(source, rows, columns)
+    return PointColumns(columns[0], np.arange(length, dtype=np.int32))
 
 
-def grow(cloud: Cloud, count: int, leaf: int = LANES) -> list[NDArray[np.int32]]:
+def grow(points: PointColumns, count: int, leaf: int = LANES) -> list[NDArray[np.int32]]:
     """Reorder the cloud, and return for each level from the root the edges of its nodes' children.
 
     Child c of a node holds the positions ``edges[node, c]:edges[node, c + 1]``. It is a node of the
@@ -89,23 +88,23 @@ def grow(cloud: Cloud, count: int, leaf: int = LANES) -> list[NDArray[np.int32]]
     while len(starts):
         edges = np.empty((len(starts), LANES + 1), np.int32)
         edges[:, 0], edges[:, 1:] = starts, stops[:, np.newaxis]
-        _divide_level(cloud, edges, leaf, len(levels) < _LEVELS_BY_VALUE)
+        _divide_level(points, edges, leaf, len(levels) < _LEVELS_BY_VALUE)
         levels.append(edges)
         large = edges[:, 1:] - edges[:, :-1] > leaf
         starts, stops = edges[:, :-1][large], edges[:, 1:][large]
     return levels
 
 
-def _divide_level(cloud: Cloud, edges: NDArray[np.int32], leaf: int, by_value: bool) -> None:
+def _divide_level(points: PointColumns, edges: NDArray[np.int32], leaf: int, by_value: bool) -> None:
     sizes = edges[:, -1] - edges[:, 0]
     room, total = int(sizes.max()) + 3 * LANES, int(sizes.sum())
 
     def divide(part: tuple[int, int]) -> None:
         values, numbers, sides = scratch(_spare, room)
-        values = values.view(cloud.columns.dtype)
-        _divide(cloud, edges[part[0] : part[1]], leaf, by_value, values, numbers, sides)
+        values = values.view(points.columns.dtype)
+        _divide(points, edges[part[0] : part[1]], leaf, by_value, values, numbers, sides)
 
-    tasks = 1 + min(total * len(cloud.columns) // _CELLS_PER_TASK, 4 * parallel.threads())
+    tasks = 1 + min(total * len(points.columns) // _CELLS_PER_TASK, 4 * parallel.threads())
     parallel.run(divide, parallel.blocks(len(edges), -(-len(edges) // tasks)))
 
 
@@ -115,10 +114,10 @@ def _spare(room: int) -> tuple[NDArray[Any], ...]:
 
 @kernel
 def _divide(
-    cloud: Cloud, edges: Any, leaf: int, by_value: bool, values: Any, numbers: Any, sides: Any
+    points: PointColumns, edges: Any, leaf: int, by_value: bool, values: Any, numbers: Any, sides: Any
 ) -> None:
     """Each row of ``edges`` comes as one child and empty ones."""
-    length = cloud.columns.shape[1]
+    length = points.columns.shape[1]
     for node in range(len(edges)):
         at = node * (LANES + 1)
         most = leaf
@@ -132,11 +131,11 @@ def _divide(
                 break
             child = first_bit(bits(sizes == size))
             start = signed(edges[node, child])
-            left = _choose_sides(cloud.columns, start, size, sides) if by_value else 0
+            left = _choose_sides(points.columns, start, size, sides) if by_value else 0
             if 0 < left < size:
-                for column in range(len(cloud.columns)):
-                    _partition(cloud.columns, column * length + start, size, left, sides, values)
-                _partition(cloud.numbers, start, size, left, sides, numbers)
+                for column in range(len(points.columns)):
+                    _partition(points.columns, column * length + start, size, left, sides, values)
+                _partition(points.numbers, start, size, left, sides, numbers)
             else:
                 left = size // 2
             shifted = where(lane_numbers() == child, start + left, load(edges, at))
@@ -191,7 +190,7 @@ def _partition(array: Any, start: int, size: int, left: int, sides: Any, spare: 
         store_first(array, start + done, load(spare, done + LANES), size - done)
 
 
-class Nodes(NamedTuple):
+class KDNodes(NamedTuple):
     """Node 0 is the root."""
 
     # (nodes, LANES + 1): see ``grow``.
@@ -202,47 +201,45 @@ class Nodes(NamedTuple):
     boxes: NDArray[Any]
 
 
-class Tree:
+class KDTree:
     """The points in a tree, as float32; or as float64, where the table spans too many scales for that."""
 
     most_queries = 1024
 
-    def __init__(self, frame: Frame, leaf: int = LANES, dtype: Any = np.float32) -> None:
-        self.frame = frame
-        self.n_points = len(frame.firsts)
-        self.gauge = frame.gauge(dtype)
-        self.cloud = spread_out(frame, frame.X, frame.firsts, dtype)
-        levels = grow(self.cloud, len(frame.firsts), leaf)
+    def __init__(self, space: MetricSpace, leaf: int = LANES, dtype: Any = np.float32) -> None:
+        self.space = space
+        self.n_points = len(space.firsts)
+        self.bound = space.bound(dtype)
+        self.points = by_column(space, space.X, space.firsts, dtype)
+        levels = grow(self.points, len(space.firsts), leaf)
         self.depth = len(levels)
         edges = np.concatenate(levels)
         children = np.zeros((len(edges), LANES), np.int32)
         children[edges[:, 1:] - edges[:, :-1] > leaf] = np.arange(1, len(edges))
-        self.nodes = Nodes(edges, children, aligned((len(edges), frame.columns, 2, LANES), dtype))
-        columns = self.cloud.columns
-        in_parts(lambda part: _box_leaves(columns, self.nodes, *part), len(edges), 128 * frame.columns)
+        self.nodes = KDNodes(edges, children, aligned((len(edges), space.columns, 2, LANES), dtype))
+        columns = self.points.columns
+        in_parts(lambda part: _box_leaves(columns, self.nodes, *part), len(edges), 128 * space.columns)
         _box_nodes(self.nodes)
 
     def order(self, queries: NDArray[Any]) -> NDArray[np.int32]:
         """Near queries one after another, so that each finds its leaves in the cache."""
         rows = np.arange(len(queries), dtype=np.int32)
-        if self.cloud.columns.nbytes < _CACHE_BYTES or len(queries) < _FEW_QUERIES:
+        if self.points.columns.nbytes < _CACHE_BYTES or len(queries) < _FEW_QUERIES:
             return rows
-        cloud = spread_out(self.frame, queries, rows, np.float32)
+        points = by_column(self.space, queries, rows, np.float32)
         # Each group of queries then covers points that take a small part of the cache.
-        grow(cloud, len(rows), max(len(rows) * _CACHE_BYTES // 16 // self.cloud.columns.nbytes, 2 * LANES))
-        return cloud.numbers[: len(rows)]
+        grow(points, len(rows), max(len(rows) * _CACHE_BYTES // 16 // self.points.columns.nbytes, 2 * LANES))
+        return points.numbers[: len(rows)]
 
-    def probes(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
+    def pack_queries(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
         """These queries in the tree's coordinates, and their sizes."""
-        packed = np.empty((len(rows), self.frame.columns, 1), self.cloud.columns.dtype)
-        return packed, self.frame.pack(queries, rows, packed)
+        packed = np.empty((len(rows), self.space.columns, 1), self.points.columns.dtype)
+        return packed, self.space.pack(queries, rows, packed)
 
-    def shortlist(self, probes: NDArray[Any], lists: Shortlists, k: int) -> int:
+    def shortlist(self, packed: NDArray[Any], lists: Shortlists, k: int) -> int:
         """Returns how many nodes and leaves were visited."""
-        term, k, path = self.frame.key_term, k or self.n_points, scratch(_path, self.depth)
-        return _walk(
-            (type(term), probes.dtype), term, self.gauge, self.cloud, self.nodes, probes, lists, k, *path
-        )
+        term, k, path = self.space.key_term, k or self.n_points, scratch(_path, self.depth)
+        return _walk(term, self.bound, self.points, self.nodes, packed, lists, k, *path)
 
 
 def _path(depth: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
@@ -250,7 +247,7 @@ def _path(depth: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
 
 
 @kernel
-def _box_leaves(columns: Any, nodes: Nodes, start: int, stop: int) -> None:
+def _box_leaves(columns: Any, nodes: KDNodes, start: int, stop: int) -> None:
     for node in range(start, stop):
         for column in range(len(columns)):
             for child in range(LANES):
@@ -268,7 +265,7 @@ def _box_leaves(columns: Any, nodes: Nodes, start: int, stop: int) -> None:
 
 
 @kernel
-def _box_nodes(nodes: Nodes) -> None:
+def _box_nodes(nodes: KDNodes) -> None:
     """Children come after their parents, so going backwards finds their boxes ready."""
     columns = nodes.boxes.shape[1]
     for node in range(len(nodes.edges) - 1, -1, -1):
@@ -280,14 +277,13 @@ def _box_nodes(nodes: Nodes) -> None:
                 nodes.boxes[node, column, 1, child] = highest(load(nodes.boxes, at + LANES))
 
 
-@typed_once
 @kernel
 def _walk(
     term: Any,
-    gauge: Gauge,
-    cloud: Cloud,
-    nodes: Nodes,
-    probes: Any,
+    bound: KeyBound,
+    points: PointColumns,
+    nodes: KDNodes,
+    packed: Any,
     lists: Shortlists,
     k: int,
     path: Any,
@@ -295,13 +291,13 @@ def _walk(
 ) -> int:
     """``path`` holds the open node of each level, and ``pending`` the keys of its boxes yet to visit."""
     visits = lists.starts[0] = signed(0)
-    for query in range(len(probes)):
+    for query in range(len(packed)):
         start, count, due = lists.starts[query], signed(0), k
-        limit = lists.limits[query] = first_limit(gauge, lists.radii[query], lists.sizes[query])
+        limit = lists.limits[query] = first_limit(bound, lists.radii[query], lists.sizes[query])
         # After this many visits the limit has mostly settled, and finding the nearest leaf no longer pays.
         settled = visits + 3 + (k >> 3 if limit == NO_LIMIT else 0)
         level = path[0] = signed(0)
-        store(pending, 0, _box_keys(term, nodes, level, probes, query))
+        store(pending, 0, _box_keys(term, nodes, level, packed, query))
         while level >= 0:
             boxes, node = load(pending, level * LANES), signed(path[unsigned(level)])
             if not any_lane(boxes <= limit):
@@ -317,7 +313,7 @@ def _walk(
                 store(pending, level * LANES, where(lane_numbers() == child, math.inf, boxes))
                 level, visits = level + 1, visits + 1
                 inner = path[unsigned(level)] = signed(nodes.children[unsigned(node), unsigned(child)])
-                store(pending, level * LANES, _box_keys(term, nodes, inner, probes, query))
+                store(pending, level * LANES, _box_keys(term, nodes, inner, packed, query))
                 continue
             store(pending, level * LANES, where(taken, math.inf, boxes))
             first = last = signed(0)
@@ -329,29 +325,29 @@ def _walk(
                         nodes.edges[unsigned(node), unsigned(child)],
                         nodes.edges[unsigned(node), unsigned(child + 1)],
                     )
-                keys = _leaf_keys(term, cloud.columns, first, probes, query)
+                keys = _leaf_keys(term, points.columns, first, packed, query)
                 chosen = bits(keys <= limit) & first_lanes(last - first)
                 # Early leaves often hold a neighbour, so a branch on that would often be mispredicted.
                 if (chosen != 0) | (visits < settled + 16):
-                    count += append(lists, start + count, keys, load(cloud.numbers, first), chosen)
+                    count += append(lists, start + count, keys, load(points.numbers, first), chosen)
                     if count >= min(due, lists.room - 2 * LANES):
-                        count = tighten(lists, gauge, query, start, count, k)
+                        count = tighten(lists, bound, query, start, count, k)
                         limit, due = lists.limits[query], count + (count >> 1) + 2
                         leaves &= bits(boxes <= limit)
                 first, visits = first + LANES, visits + 1
         if count > k + (k >> 2) + 2:
-            count = tighten(lists, gauge, query, start, count, k)
+            count = tighten(lists, bound, query, start, count, k)
         lists.starts[query + 1] = start + count
     return visits
 
 
 @step
-def _box_keys(term: Any, nodes: Nodes, node: int, probes: Any, query: int) -> Any:
+def _box_keys(term: Any, nodes: KDNodes, node: int, packed: Any, query: int) -> Any:
     """For each child, a key that obeys the gauge for every point in it; infinite for an empty child."""
-    columns = probes.shape[1]
+    columns = packed.shape[1]
     total = other = weight = filled(load(nodes.boxes, 0), 0)
     for column in range(columns):
-        at, value = (node * columns + column) * 2 * LANES, probes[query, column, 0]
+        at, value = (node * columns + column) * 2 * LANES, packed[query, column, 0]
         gap = maximum(maximum(load(nodes.boxes, at) - value, value - load(nodes.boxes, at + LANES)), 0)
         total, other = add_term(term, other, gap, column), total
         weight = add_weight(term, weight, gap, column)
@@ -364,11 +360,11 @@ def _box_keys(term: Any, nodes: Nodes, node: int, probes: Any, query: int) -> An
 
 
 @step
-def _leaf_keys(term: Any, columns: Any, first: int, probes: Any, query: int) -> Any:
+def _leaf_keys(term: Any, columns: Any, first: int, packed: Any, query: int) -> Any:
     """Two totals take turns, here and for boxes, so that a column need not wait for the one before."""
     total = other = weight = filled(load(columns, 0), 0)
     for column in range(len(columns)):
-        gap = load(columns, column * columns.shape[1] + first) - probes[query, column, 0]
+        gap = load(columns, column * columns.shape[1] + first) - packed[query, column, 0]
         total, other = add_term(term, other, gap, column), total
         weight = add_weight(term, weight, gap, column)
     return to_key(term, join(term, total, other), weight)

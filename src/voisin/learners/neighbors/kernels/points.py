@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from voisin.jit.compiling import kernel, step
 from voisin.jit.load_store import prefetch, signed, unsigned
-from voisin.learners.neighbors.kernels.frame import in_parts
+from voisin.learners.neighbors.kernels.space import in_parts
 
 _AHEAD = 16
 
 
-class Points(NamedTuple):
+class DistinctRows(NamedTuple):
     """The distinct training rows. Point i stands for ``rows[starts[i]:starts[i + 1]]``, ascending."""
 
     starts: NDArray[np.intp]
@@ -52,15 +52,15 @@ def merge_rows(X: NDArray[Any]) -> tuple[NDArray[np.int32], Copies]:
     # that only the suspects meet a hash table.
     suspects = np.empty(n, np.int32)
     suspects = suspects[: _find_suspects(hashes, np.zeros(4 << n.bit_length(), np.uint8), suspects)]
-    leaders = np.arange(n, dtype=np.int32)
-    n_points = n - _find_leaders(
-        X, hashes, suspects, np.zeros(2 << len(suspects).bit_length(), np.int32), leaders
+    originals = np.arange(n, dtype=np.int32)
+    n_points = n - _find_originals(
+        X, hashes, suspects, np.zeros(2 << len(suspects).bit_length(), np.int32), originals
     )
     if n_points == n:
-        return leaders, _NO_COPIES
+        return originals, _NO_COPIES
     # The hashes have served, and their memory is already mapped.
     copies = Copies(np.zeros(n_points + 1, np.intp), hashes.view(np.intp), np.empty(n_points, np.int32))
-    _group(leaders, copies)
+    _group(originals, copies)
     return copies.firsts, copies
 
 
@@ -98,7 +98,7 @@ def _find_suspects(hashes: Any, marks: Any, suspects: Any) -> int:
 
 
 @kernel
-def _find_leaders(X: Any, hashes: Any, suspects: Any, table: Any, leaders: Any) -> int:
+def _find_originals(X: Any, hashes: Any, suspects: Any, table: Any, originals: Any) -> int:
     """Point each copy to the first row that it equals, and count the copies. The table holds row + 1."""
     last, copies = len(table) - 1, 0
     for position in range(len(suspects)):
@@ -111,7 +111,7 @@ def _find_leaders(X: Any, hashes: Any, suspects: Any, table: Any, leaders: Any) 
         while table[slot] and not (hashes[table[slot] - 1] == hashes[row] and _same(X, table[slot] - 1, row)):
             slot = slot + 1 & last
         if table[slot]:
-            leaders[row] = table[slot] - 1
+            originals[row] = table[slot] - 1
             copies += 1
         else:
             table[slot] = row + 1
@@ -128,18 +128,18 @@ def _same(X: Any, first: int, second: int) -> bool:
 
 
 @kernel
-def _group(leaders: Any, copies: Copies) -> None:
+def _group(originals: Any, copies: Copies) -> None:
     """A counting sort of the rows by point. ``leaders`` is overwritten with point numbers."""
     n_points = 0
-    for row in range(len(leaders)):
-        if leaders[row] == row:
-            copies.firsts[n_points], leaders[row] = row, n_points
+    for row in range(len(originals)):
+        if originals[row] == row:
+            copies.firsts[n_points], originals[row] = row, n_points
             n_points += 1
         else:
-            leaders[row] = leaders[leaders[row]]
-        copies.starts[leaders[row]] += 1
+            originals[row] = originals[originals[row]]
+        copies.starts[originals[row]] += 1
     for point in range(n_points):
         copies.starts[point + 1] += copies.starts[point]
-    for row in range(len(leaders) - 1, -1, -1):
-        copies.starts[leaders[row]] -= 1
-        copies.rows[copies.starts[leaders[row]]] = row
+    for row in range(len(originals) - 1, -1, -1):
+        copies.starts[originals[row]] -= 1
+        copies.rows[copies.starts[originals[row]]] = row

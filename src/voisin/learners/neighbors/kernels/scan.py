@@ -19,11 +19,10 @@ from voisin.jit.compiling import kernel, step
 from voisin.jit.host import LANES, NARROW_TILE, TILE
 from voisin.jit.lanes import any_lane, bits, filled, float_bits, from_bits, lane_numbers, minimum, unstack
 from voisin.jit.load_store import aligned, load, load_tile, signed, store, unsigned
-from voisin.learners.neighbors.dispatch import typed_once
-from voisin.learners.neighbors.kernels.frame import Frame
+from voisin.learners.neighbors.kernels.metric import add_term, add_weight, method, to_key
 from voisin.learners.neighbors.kernels.shortlist import (
     CLOSED,
-    Gauge,
+    KeyBound,
     Shortlists,
     append,
     beyond,
@@ -33,7 +32,7 @@ from voisin.learners.neighbors.kernels.shortlist import (
     scratch,
     tighten,
 )
-from voisin.learners.neighbors.kernels.terms import add_term, add_weight, method, to_key
+from voisin.learners.neighbors.kernels.space import MetricSpace
 
 _STRIP_BYTES = 384 << 10
 _STRIP_BLOCKS = 128
@@ -41,7 +40,7 @@ _HALF = NARROW_TILE // 2
 _ENTRIES = _STRIP_BLOCKS * TILE + 1
 
 
-class Log(NamedTuple):
+class KeyLog(NamedTuple):
     """The keys that one tile met in one strip, LANES to an entry."""
 
     keys: NDArray[np.float32]
@@ -52,21 +51,21 @@ class Log(NamedTuple):
     hits: NDArray[np.int32]
 
 
-class Drain(NamedTuple):
+class ScanState(NamedTuple):
     """What it takes to move a log into the shortlists."""
 
-    gauge: Gauge
+    bound: KeyBound
     lists: Shortlists
-    log: Log
+    log: KeyLog
     k: int
     n_points: int
     # The minima are taken over this many blocks' worth of lanes. A power of two.
     groups: int
 
 
-def _new_log(entries: int) -> Log:
+def _new_log(entries: int) -> KeyLog:
     keys, minima = (aligned((entries * LANES,), np.float32) for _ in range(2))
-    return Log(keys, np.empty(entries, np.int32), minima, np.empty(entries, np.int32))
+    return KeyLog(keys, np.empty(entries, np.int32), minima, np.empty(entries, np.int32))
 
 
 def tiles(rows: int, depth: int, width: int, dtype: Any) -> NDArray[Any]:
@@ -80,19 +79,19 @@ def tiles(rows: int, depth: int, width: int, dtype: Any) -> NDArray[Any]:
     return packed
 
 
-class Scan:
+class FloatScan:
     """The points in blocks of float32."""
 
-    def __init__(self, frame: Frame) -> None:
-        self.frame = frame
-        self.n_points = len(frame.firsts)
-        self.term: Any = frame.key_term
-        self.gauge = frame.gauge(np.float32)
-        self.blocks, _ = self._pack(frame.X, frame.firsts, LANES)
+    def __init__(self, space: MetricSpace) -> None:
+        self.space = space
+        self.n_points = len(space.firsts)
+        self.term: Any = space.key_term
+        self.bound = space.bound(np.float32)
+        self.blocks, _ = self._pack(space.X, space.firsts, LANES)
 
     def _pack(self, source: NDArray[Any], rows: NDArray[np.int32], width: int) -> tuple[Any, Any]:
-        packed = tiles(len(rows), self.frame.columns, width, np.float32)
-        return packed, self.frame.pack(source, rows, packed)
+        packed = tiles(len(rows), self.space.columns, width, np.float32)
+        return packed, self.space.pack(source, rows, packed)
 
     @property
     def most_queries(self) -> int:
@@ -103,17 +102,17 @@ class Scan:
         """The order in which to ask the queries."""
         return np.arange(len(queries), dtype=np.int32)
 
-    def probes(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
+    def pack_queries(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
         """These queries in tiles, and their sizes."""
         return self._pack(queries, rows, NARROW_TILE)
 
-    def shortlist(self, probes: NDArray[Any], lists: Shortlists, k: int) -> None:
+    def shortlist(self, packed: NDArray[Any], lists: Shortlists, k: int) -> None:
         k = k or self.n_points
         # Minima over about 2K groups of points put the K-th minimum near the K-th key.
         groups = min(1 << (2 * k // LANES).bit_length(), _STRIP_BLOCKS)
         strips = _strips(len(self.blocks), self.blocks.strides[0], k)
-        drain = Drain(self.gauge, lists, scratch(_new_log, _ENTRIES), k, self.n_points, groups)
-        _scan(type(self.term), self.term, self.blocks, probes, strips, drain)
+        state = ScanState(self.bound, lists, scratch(_new_log, _ENTRIES), k, self.n_points, groups)
+        _scan(self.term, self.blocks, packed, strips, state)
 
 
 @functools.lru_cache(maxsize=64)
@@ -128,18 +127,18 @@ def _strips(blocks: int, block_bytes: int, k: int) -> NDArray[np.intp]:
 
 
 @method
-def tile_keys(term: Any, blocks: Any, block: int, probes: Any, tile: int) -> Any:
+def tile_keys(term: Any, blocks: Any, block: int, packed: Any, tile: int) -> Any:
     """For each query of a tile, its keys against a block of points.
 
     The tile goes in two halves, or LLVM would hold every gap at once and run out of registers.
     """
     columns = blocks.shape[1]
-    first = second = first_weight = second_weight = filled(load_tile(probes, 0, _HALF), 0)
+    first = second = first_weight = second_weight = filled(load_tile(packed, 0, _HALF), 0)
     for column in range(columns):
         points, at = load(blocks, (block * columns + column) * LANES), (tile * columns + column) * NARROW_TILE
-        gap = points - load_tile(probes, at, _HALF)
+        gap = points - load_tile(packed, at, _HALF)
         first, first_weight = add_term(term, first, gap, column), add_weight(term, first_weight, gap, column)
-        gap = points - load_tile(probes, at + _HALF, _HALF)
+        gap = points - load_tile(packed, at + _HALF, _HALF)
         second, second_weight = (
             add_term(term, second, gap, column),
             add_weight(term, second_weight, gap, column),
@@ -147,32 +146,31 @@ def tile_keys(term: Any, blocks: Any, block: int, probes: Any, tile: int) -> Any
     return unstack(to_key(term, first, first_weight)) + unstack(to_key(term, second, second_weight))
 
 
-@typed_once
 @kernel
-def _scan(term: Any, blocks: Any, probes: Any, strips: Any, drain: Drain) -> None:
-    lists, log, width = drain.lists, drain.log, probes.shape[2]
-    _open(drain.gauge, lists, len(probes) * width)
+def _scan(term: Any, blocks: Any, packed: Any, strips: Any, state: ScanState) -> None:
+    lists, log, width = state.lists, state.log, packed.shape[2]
+    _open(state.bound, lists, len(packed) * width)
     for strip in range(len(strips) - 1):
         start, stop = strips[strip], strips[strip + 1]
-        for tile in range(len(probes)):
+        for tile in range(len(packed)):
             logged, first = unsigned(0), tile * width
             for block in range(start, stop):
-                for slot, keys in enumerate(tile_keys(term, blocks, block, probes, tile)):
+                for slot, keys in enumerate(tile_keys(term, blocks, block, packed, tile)):
                     store(log.keys, logged * LANES, keys)
                     log.tags[logged] = block * TILE + slot
                     logged += unsigned(any_lane(keys <= lists.limits[unsigned(first + slot)]))
             queries = min(width, len(lists.radii) - first)
-            _drain(drain, first, queries, signed(logged), stop == len(blocks))
+            _drain(state, first, queries, signed(logged), stop == len(blocks))
     _close(lists)
 
 
 @step
-def _open(gauge: Gauge, lists: Shortlists, slots: int) -> None:
+def _open(bound: KeyBound, lists: Shortlists, slots: int) -> None:
     """During the scan, query i writes from ``i * room``, and ``starts[i + 1]`` counts its points."""
     for query in range(slots):
         lists.limits[query] = CLOSED
     for query in range(len(lists.radii)):
-        lists.limits[query] = first_limit(gauge, lists.radii[query], lists.sizes[query])
+        lists.limits[query] = first_limit(bound, lists.radii[query], lists.sizes[query])
         lists.starts[query + 1] = 0
 
 
@@ -189,11 +187,11 @@ def _close(lists: Shortlists) -> None:
 
 
 @step
-def _drain(drain: Drain, first: int, queries: int, logged: int, last: bool) -> None:
+def _drain(state: ScanState, first: int, queries: int, logged: int, last: bool) -> None:
     """Move the logged keys of the tile whose first query is ``first`` into its shortlists."""
-    gauge, lists, log, k, n_points, _ = drain
+    bound, lists, log, k, n_points, _ = state
     if logged * LANES > 2 * k * queries and (logged > 2 * k * queries or lists.starts[first + 1] < k):
-        _guess_from_minima(drain, first, queries, logged)
+        _guess_from_minima(state, first, queries, logged)
     hits = 0
     for entry in range(logged):
         log.hits[unsigned(hits)] = entry
@@ -207,18 +205,18 @@ def _drain(drain: Drain, first: int, queries: int, logged: int, last: bool) -> N
         chosen = bits(keys <= lists.limits[unsigned(query)]) & first_lanes(n_points - point)
         count += append(lists, query * lists.room + count, keys, lane_numbers() + point, chosen)
         if count > lists.room - 2 * LANES:
-            count = tighten(lists, gauge, query, query * lists.room, count, k)
+            count = tighten(lists, bound, query, query * lists.room, count, k)
         lists.starts[unsigned(query + 1)] = count
     for query in range(first, first + queries):
         count = lists.starts[query + 1]
         if count > k + (k >> 2) + (2 if last else 4):
-            lists.starts[query + 1] = tighten(lists, gauge, query, query * lists.room, count, k)
+            lists.starts[query + 1] = tighten(lists, bound, query, query * lists.room, count, k)
 
 
 @step
-def _guess_from_minima(drain: Drain, first: int, queries: int, logged: int) -> None:
+def _guess_from_minima(state: ScanState, first: int, queries: int, logged: int) -> None:
     """Lower the limits before any key is appended: K minima, each over other points, are K keys."""
-    gauge, lists, log, k, n_points, groups = drain
+    bound, lists, log, k, n_points, groups = state
     width, full_blocks = groups * LANES, n_points // LANES
     for position in range(0, queries * width, LANES):
         store(log.minima, position, filled(load(log.keys, 0), math.inf))
@@ -233,4 +231,4 @@ def _guess_from_minima(drain: Drain, first: int, queries: int, logged: int) -> N
     for query in range(first, first + queries):
         if lists.radii[query] < 0:
             kth = kth_key(log.minima, (query - first) * width, width, k)
-            lists.limits[query] = min(lists.limits[query], beyond(gauge, kth, lists.sizes[query], 1.0))
+            lists.limits[query] = min(lists.limits[query], beyond(bound, kth, lists.sizes[query], 1.0))

@@ -49,7 +49,7 @@ def scratch(allocate: Callable[[int], Memory], length: int) -> Memory:
     return held[1]
 
 
-class Gauge(NamedTuple):
+class KeyBound(NamedTuple):
     """How far above its true distance t the key of a pair can be. Each layout proves that
 
     key <= (stretch * unit * t^shape + error)^power + excess, where error = floor + (drift * size)^bend
@@ -101,10 +101,10 @@ def _keys_and_points(length: int) -> tuple[NDArray[np.float32], NDArray[np.int32
     return aligned((length,), np.float32), aligned((length,), np.int32)
 
 
-def blurred(gauge: Gauge, limits: NDArray[np.float32], sizes: NDArray[np.float64]) -> NDArray[np.bool_]:
+def imprecise(bound: KeyBound, limits: NDArray[np.float32], sizes: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Which shortlists overflowed because rounding is large beside the distances, and not through ties."""
-    roots = np.abs(limits, dtype=np.float64) ** (1 / gauge.power)
-    return (limits < 0) & (roots < 30 * (gauge.drift * sizes) ** gauge.bend)
+    roots = np.abs(limits, dtype=np.float64) ** (1 / bound.power)
+    return (limits < 0) & (roots < 30 * (bound.drift * sizes) ** bound.bend)
 
 
 @step
@@ -117,31 +117,31 @@ def _raised(x: float, exponent: float) -> float:
 
 
 @step
-def _error(gauge: Gauge, size: float) -> float:
-    return gauge.floor + _raised(gauge.drift * size, gauge.bend)
+def _error(bound: KeyBound, size: float) -> float:
+    return bound.floor + _raised(bound.drift * size, bound.bend)
 
 
 @step
-def reach(gauge: Gauge, distance: float, size: float) -> np.float32:
+def reach(bound: KeyBound, distance: float, size: float) -> np.float32:
     """A limit under which lies the key of every point within ``distance``."""
-    error = _error(gauge, size)
-    limit = _raised(gauge.stretch * gauge.unit * _raised(distance, gauge.shape) + error, gauge.power)
-    limit += gauge.excess
+    error = _error(bound, size)
+    limit = _raised(bound.stretch * bound.unit * _raised(distance, bound.shape) + error, bound.power)
+    limit += bound.excess
     # Rounding to nearest keeps the order, and keys are float32 too, so none is lost.
     return np.float32(limit) if limit < NO_LIMIT else NO_LIMIT
 
 
 @step
-def first_limit(gauge: Gauge, radius: float, size: float) -> np.float32:
-    return NO_LIMIT if radius == UNKNOWN else reach(gauge, radius, size)
+def first_limit(bound: KeyBound, radius: float, size: float) -> np.float32:
+    return NO_LIMIT if radius == UNKNOWN else reach(bound, radius, size)
 
 
 @step
-def beyond(gauge: Gauge, key: np.float32, size: float, margins: float) -> np.float32:
+def beyond(bound: KeyBound, key: np.float32, size: float, margins: float) -> np.float32:
     """A key, moved by so many margins. One covers ``reach``, and a key that came out a little low."""
-    root = _raised(np.float64(key), 1 / gauge.power)
-    root += margins * (root * (gauge.stretch - 1) * 1.4 + gauge.leeway * _error(gauge, size))
-    return np.float32(_raised(max(root, 0.0), gauge.power) + margins * gauge.excess)
+    root = _raised(np.float64(key), 1 / bound.power)
+    root += margins * (root * (bound.stretch - 1) * 1.4 + bound.leeway * _error(bound, size))
+    return np.float32(_raised(max(root, 0.0), bound.power) + margins * bound.excess)
 
 
 @step
@@ -201,20 +201,20 @@ def first_lanes(count: int) -> int:
 
 
 @step
-def tighten(lists: Shortlists, gauge: Gauge, query: int, start: int, count: int, k: int) -> int:
+def tighten(lists: Shortlists, bound: KeyBound, query: int, start: int, count: int, k: int) -> int:
     """Lower the query's limit, drop the points above it, and return how many are left."""
     # A list that stayed nearly full would be tightened again after every few points.
     most = (lists.room - 2 * LANES) * 3 // 4
     if lists.radii[query] < 0:
         kth = kth_key(lists.keys, start, count, k)
-        limit = beyond(gauge, kth, lists.sizes[query], 1.0)
+        limit = beyond(bound, kth, lists.sizes[query], 1.0)
         for _ in range(2):
             limit = lists.limits[query] = min(lists.limits[query], limit)
             count = _keep_under(lists, start, count, limit)
             if count <= most:
                 return count
             # Too many points tie. Nearer ones may yet be found, so go on with a limit under the tie.
-            limit, lists.radii[query] = beyond(gauge, kth, lists.sizes[query], -2.0), CRAMPED
+            limit, lists.radii[query] = beyond(bound, kth, lists.sizes[query], -2.0), CRAMPED
             if limit <= 0:
                 break
     if count <= most:

@@ -141,7 +141,7 @@ def test_the_training_rows_are_not_copied_or_pickled_twice():
     X = np.random.default_rng(0).random((5_000, 8), np.float32)
     fitted = NearestNeighbors().fit(X)
     expected = fitted.kneighbors(X[:9])
-    assert np.shares_memory(fitted._index._planner.frame.X, X)
+    assert np.shares_memory(fitted._index._planner.space.X, X)
     assert X.flags.writeable
     saved = pickle.dumps(fitted)
     assert len(saved) < 1.1 * X.nbytes

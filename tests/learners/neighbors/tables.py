@@ -3,23 +3,23 @@
 import numpy as np
 
 from voisin.learners.neighbors.index import Index
-from voisin.learners.neighbors.kernels.integer_scan import ByteScan, CoarseScan, SmallDots
-from voisin.learners.neighbors.kernels.kd_tree import Tree
-from voisin.learners.neighbors.kernels.scan import Scan
-from voisin.learners.neighbors.planner import Plan
+from voisin.learners.neighbors.kernels.integer_scan import Int8Scan, Int16Scan, SmallDots
+from voisin.learners.neighbors.kernels.kd_tree import KDTree
+from voisin.learners.neighbors.kernels.scan import FloatScan
+from voisin.learners.neighbors.planner import SearchPlan
 
 
-class SmallScan(ByteScan):
+class SmallScan(Int8Scan):
     TERM = SmallDots
 
 
 LAYOUTS = {
-    "scan": Scan,
-    "coarse": CoarseScan,
-    "bytes": ByteScan,
+    "scan": FloatScan,
+    "coarse": Int16Scan,
+    "bytes": Int8Scan,
     "small bytes": SmallScan,
-    "tree": Tree,
-    "wide tree": lambda frame: Tree(frame, 64, np.float64),
+    "tree": KDTree,
+    "wide tree": lambda space: KDTree(space, 64, np.float64),
 }
 
 
@@ -55,8 +55,8 @@ KINDS = {
 def forced(X, metric, layout):
     """An index that starts every search in this layout."""
     index = Index(X, metric)
-    index.layout = chosen = LAYOUTS[layout](index._planner.frame)
-    index._planner.plan = lambda question: Plan(chosen, 1000.0, question.room(chosen))
+    index.layout = chosen = LAYOUTS[layout](index._planner.space)
+    index._planner.plan = lambda request: SearchPlan(chosen, 1000.0, request.room(chosen))
     return index
 
 

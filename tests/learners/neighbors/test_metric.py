@@ -4,7 +4,7 @@ import pytest
 
 from voisin.jit.host import LANES
 from voisin.jit.load_store import load, store
-from voisin.learners.neighbors.kernels.terms import POWER_ERROR, rough_power
+from voisin.learners.neighbors.kernels.metric import POWER_ERROR, rough_power
 
 
 @numba.njit

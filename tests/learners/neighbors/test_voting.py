@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.learners.neighbors import twin
+from tests.learners.neighbors import vote_twin as twin
 from voisin import KNeighborsClassifier, KNeighborsRegressor, VoisinError
 
 seeds = st.integers(0, 2**32 - 1)

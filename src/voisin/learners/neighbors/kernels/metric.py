@@ -1,4 +1,4 @@
-"""What sets one distance apart from another. Every kernel is written once, against these terms.
+"""The distances on offer.
 
 A *key* is a quick float32 stand-in for a distance: the terms of the columns added up, with no root
 taken. The same ``add_term`` serves a tile of queries, a leaf, a box, and the float64 measurement.
@@ -7,12 +7,15 @@ taken. The same ``add_term`` serves a tile of queries, a leaf, a box, and the fl
 from __future__ import annotations
 
 import math
+import numbers
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import overload
 from numpy.typing import NDArray
 
+from voisin.errors import VoisinError, suggest
 from voisin.jit.compiling import STEP_OPTIONS, Function, step
 from voisin.jit.lanes import (
     converted,
@@ -30,9 +33,115 @@ from voisin.jit.lanes import (
     where,
 )
 from voisin.jit.load_store import OCTET, load_octet
+from voisin.locale import msg
+
+_POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
+_NAMES = {power: name for name, power in _POWERS.items()}
+_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev"}
+_ALIASES["p"] = "minkowski"
+METRICS = (*_POWERS, "minkowski", "sqeuclidean", "seuclidean", "hamming", "cosine", "gower")
+_PARAMETERS = {"minkowski": ("p", "w"), "seuclidean": ("V",), "gower": ("categorical", "w")}
 
 # The most by which ``rough_power(x, p)`` exceeds x^p, as a factor, is (1 + POWER_ERROR)^max(p, 1).
 POWER_ERROR = 1e-3
+
+
+class Metric(NamedTuple):
+    """A checked choice of distance. Minkowski with p = 1, 2 or infinity goes by its own name."""
+
+    name: str = "euclidean"
+    p: float = 2.0
+    # What each column's term is multiplied by. None is 1 for all.
+    weights: tuple[float, ...] | None = None
+    # Gower only: the columns that are compared for equality.
+    categorical: tuple[int, ...] = ()
+
+    @classmethod
+    def parse(cls, name: Any, columns: int, p: Any = 2, params: Mapping[str, Any] | None = None) -> Metric:
+        """Read scikit-learn's ``metric``, ``p`` and ``metric_params`` for a matrix of this width."""
+        name = _known_name(name)
+        params = _known_parameters(name, params)
+        weights = _per_column("w", params["w"], columns) if "w" in params else None
+        if name == "minkowski":
+            p = _power(params.get("p", p))
+            return cls(_NAMES.get(p, name), p, weights)
+        if name == "seuclidean":
+            variances = _per_column("V", params.get("V"), columns)
+            # A column that never varies tells no rows apart.
+            return cls(name, 2.0, tuple(1 / variance if variance else 0.0 for variance in variances))
+        if name == "gower":
+            return cls(name, 1.0, weights, _positions(params.get("categorical", ()), columns))
+        return cls(name, _POWERS.get(name, 2.0))
+
+    def effective(self, params: Mapping[str, Any] | None) -> tuple[str, dict[str, Any]]:
+        """The name and parameters under which scikit-learn and SciPy know this distance."""
+        if self.name == "minkowski" or (self.name in _POWERS and self.weights):
+            return "minkowski", {"w": None, **(params or {}), "p": self.p}
+        return self.name, {} if self.name in _POWERS else dict(params or {})
+
+
+def _known_name(name: Any) -> str:
+    if isinstance(name, str) and _ALIASES.get(name, name) in METRICS:
+        return _ALIASES.get(name, name)
+    shown = name if isinstance(name, str) else getattr(name, "__name__", type(name).__name__)
+    raise VoisinError(
+        msg('metric="{name}" is not available. {hint}', name=shown, hint=suggest(shown, METRICS))
+    )
+
+
+def _known_parameters(name: str, params: Mapping[str, Any] | None) -> dict[str, Any]:
+    if params is None:
+        return {}
+    if not isinstance(params, Mapping):
+        raise VoisinError(msg("metric_params is {value}. Give a dictionary, or None.", value=repr(params)))
+    given = {key: value for key, value in params.items() if value is not None}
+    for key in given:
+        if key not in _PARAMETERS.get(name, ()):
+            raise VoisinError(
+                msg(
+                    'metric_params has "{key}", which the {metric} distance does not use. Remove it.',
+                    key=str(key),
+                    metric=name,
+                )
+            )
+    return given
+
+
+def _power(p: Any) -> float:
+    if not isinstance(p, numbers.Real) or not float(p) > 0:
+        raise VoisinError(msg("p is {value}. Give a number above 0.", value=repr(p)))
+    return float(p)
+
+
+def _per_column(key: str, given: Any, columns: int) -> tuple[float, ...]:
+    values = np.asarray(given)
+    numeric = values.shape == (columns,) and values.dtype.kind in "biuf"
+    if not (numeric and np.isfinite(values).all() and (values >= 0).all() and values.any()):
+        raise VoisinError(
+            msg(
+                'metric_params["{key}"] must hold one number for each column ({columns} in all), '
+                "none negative and not all zero.",
+                key=key,
+                columns=columns,
+            )
+        )
+    return tuple(values.astype(float).tolist())
+
+
+def _positions(given: Any, columns: int) -> tuple[int, ...]:
+    values = np.asarray(given)
+    if values.dtype.kind == "b" and values.shape == (columns,):
+        values = np.flatnonzero(values)
+    whole = values.ndim == 1 and (values.dtype.kind in "iu" or not values.size)
+    if not (whole and ((values >= 0) & (values < columns)).all()):
+        raise VoisinError(
+            msg(
+                'metric_params["categorical"] is {value}. Give a list of column positions from 0 to {last}.',
+                value=repr(given),
+                last=columns - 1,
+            )
+        )
+    return tuple(sorted(set(values.tolist())))
 
 
 def method(default: Function) -> Function:
@@ -48,7 +157,7 @@ def method(default: Function) -> Function:
     return default
 
 
-class Pair(NamedTuple):
+class RowPair(NamedTuple):
     """Two rows to measure, by the positions at which they start, and what multiplies each gap."""
 
     X: NDArray[Any]
@@ -83,13 +192,13 @@ def to_key(term: Any, total: Any, weight: Any) -> Any:
 
 
 @method
-def distance(term: Any, pair: Pair) -> float:
+def distance(term: Any, pair: RowPair) -> float:
     """The true distance, in float64, by a sum whose order depends on nothing but the columns."""
     return lane_sum(_totals(term, pair))
 
 
 @step
-def _totals(term: Any, pair: Pair) -> Any:
+def _totals(term: Any, pair: RowPair) -> Any:
     columns = len(pair.gains)
     whole = columns - columns % OCTET
     total = filled(load_octet(pair.gains, 0, 0), 0)
@@ -101,18 +210,18 @@ def _totals(term: Any, pair: Pair) -> Any:
 
 
 @step
-def _gaps(pair: Pair, column: int, count: int) -> Any:
+def _gaps(pair: RowPair, column: int, count: int) -> Any:
     gaps = load_octet(pair.X, pair.row + column, count) - load_octet(pair.queries, pair.query + column, count)
     return gaps * load_octet(pair.gains, column, count)
 
 
 @step
-def _gap(pair: Pair, column: int) -> float:
+def _gap(pair: RowPair, column: int) -> float:
     return abs(np.float64(pair.X[pair.row + column]) - np.float64(pair.queries[pair.query + column]))
 
 
 @step
-def _norm(pair: Pair, p: float) -> float:
+def _norm(pair: RowPair, p: float) -> float:
     """Minkowski's distance. Dividing by the largest gap keeps the powers from overflowing or vanishing."""
     largest = total = 0.0
     for column in range(len(pair.gains)):
@@ -128,11 +237,11 @@ def _norm(pair: Pair, p: float) -> float:
     return unit * total ** (1 / p)
 
 
-class Absolutes(NamedTuple):
+class Manhattan(NamedTuple):
     """Manhattan, which the defaults above describe."""
 
 
-class Squares(NamedTuple):
+class Euclidean(NamedTuple):
     """Euclidean; or, with a ``factor``, that multiple of its square."""
 
     factor: float = 0.0
@@ -140,14 +249,14 @@ class Squares(NamedTuple):
     def add_term(self, total: Any, gap: Any, column: int) -> Any:
         return multiply_add(gap, gap, total)
 
-    def distance(self, pair: Pair) -> float:
+    def distance(self, pair: RowPair) -> float:
         total = lane_sum(_totals(self, pair))
         if self.factor:
             return total * self.factor
         return math.sqrt(total) if 1e-280 < total < math.inf else _norm(pair, 2.0)
 
 
-class Largest(NamedTuple):
+class Chebyshev(NamedTuple):
     """Chebyshev."""
 
     def add_term(self, total: Any, gap: Any, column: int) -> Any:
@@ -156,21 +265,21 @@ class Largest(NamedTuple):
     def join(self, total: Any, other: Any) -> Any:
         return maximum(total, other)
 
-    def distance(self, pair: Pair) -> float:
+    def distance(self, pair: RowPair) -> float:
         return highest(_totals(self, pair))
 
 
-class Mismatches(NamedTuple):
+class Hamming(NamedTuple):
     """Hamming."""
 
     def add_term(self, total: Any, gap: Any, column: int) -> Any:
         return where(gap == 0, total, total + 1)
 
-    def distance(self, pair: Pair) -> float:
+    def distance(self, pair: RowPair) -> float:
         return lane_sum(_totals(self, pair)) / len(pair.gains)
 
 
-class Powers(NamedTuple):
+class Minkowski(NamedTuple):
     """Minkowski."""
 
     p: float
@@ -178,11 +287,11 @@ class Powers(NamedTuple):
     def add_term(self, total: Any, gap: Any, column: int) -> Any:
         return total + converted(rough_power(to_float32(abs(gap)), self.p), total)
 
-    def distance(self, pair: Pair) -> float:
+    def distance(self, pair: RowPair) -> float:
         return _norm(pair, self.p)
 
 
-class Mixed(NamedTuple):
+class Gower(NamedTuple):
     """Gower. In keys, a term is ``min(|gap| * slope, cap)``: a ramp for numbers, a step for levels."""
 
     weights: NDArray[np.float64]
@@ -201,7 +310,7 @@ class Mixed(NamedTuple):
     def to_key(self, total: Any, weight: Any) -> Any:
         return to_float32(where(weight > 0, total / weight, 1))
 
-    def distance(self, pair: Pair) -> float:
+    def distance(self, pair: RowPair) -> float:
         total = weight = 0.0
         for column in range(len(self.spans)):
             gap, span = _gap(pair, column), self.spans[column]

@@ -18,9 +18,17 @@ from voisin.jit.compiling import kernel
 from voisin.jit.host import LANES
 from voisin.jit.lanes import highest, lane_sum, maximum, rounded
 from voisin.jit.load_store import OCTET, load_octet, signed, store_first, unsigned
-from voisin.learners.neighbors.kernels import terms
-from voisin.learners.neighbors.kernels.shortlist import Gauge, kth_of_few
-from voisin.learners.neighbors.metric import Metric
+from voisin.learners.neighbors.kernels.metric import (
+    POWER_ERROR,
+    Chebyshev,
+    Euclidean,
+    Gower,
+    Hamming,
+    Manhattan,
+    Metric,
+    Minkowski,
+)
+from voisin.learners.neighbors.kernels.shortlist import KeyBound, kth_of_few
 
 # Coordinates are clamped here, so that no key overflows. Clamping never lengthens a gap.
 _FARTHEST = 2.0**50
@@ -31,7 +39,7 @@ _STEEPEST = 4
 _FEWEST_CELLS, _MOST_CELLS = 50_000, 1_000_000
 
 
-class Frame:
+class MetricSpace:
     """A metric fitted to the training rows. ``firsts`` has one row number for each distinct row."""
 
     def __init__(self, X: NDArray[Any], firsts: NDArray[np.int32], metric: Metric) -> None:
@@ -49,7 +57,7 @@ class Frame:
         """Up to ``size`` evenly spaced points."""
         return self.X.take(self.firsts[:: -(-len(self.firsts) // size)], 0).astype(np.float64, copy=False)
 
-    def thinned(self, every: int) -> Frame:
+    def thinned(self, every: int) -> MetricSpace:
         """The same coordinates, for a part of the points."""
         thin = copy.copy(self)
         thin.firsts = self.firsts[::every].copy()
@@ -78,7 +86,7 @@ class Frame:
         self.gains, self.scales = gains, gains * self.zoom
         self.term: Any = _term(name, p)
         steep = name == "minkowski" and p > _STEEPEST * math.log2(self.columns + 1)
-        self.key_term: Any = terms.Largest() if steep else self.term
+        self.key_term: Any = Chebyshev() if steep else self.term
 
     def _fit_ranges(self, weights: NDArray[np.float64]) -> None:
         low, high = (extreme.reduce(self.X).astype(np.float64) for extreme in (np.fmin, np.fmax))
@@ -90,9 +98,9 @@ class Frame:
         levels = list(self.metric.categorical)
         self.scales[levels] = np.where(high > low, self.scales, 1)[levels]
         spans[levels], shapes[levels, 0], shapes[levels, 1] = 0, 2.0**70, weights[levels]
-        self.term = self.key_term = terms.Mixed(weights, spans, shapes)
+        self.term = self.key_term = Gower(weights, spans, shapes)
 
-    def gauge(self, dtype: Any) -> Gauge:
+    def bound(self, dtype: Any) -> KeyBound:
         """The bound on keys computed from coordinates of this type.
 
         Let u be half the type's epsilon. Centring, scaling and narrowing move a coordinate c by at most
@@ -109,26 +117,26 @@ class Frame:
         tiny = columns * 2.0**-120
         if name == "hamming":
             # Equal values stay equal, so rounding can only hide a mismatch.
-            return Gauge(1.0, stretch, float(columns), 1.0, 0.0, 0.0, 1.0, 2.0)
+            return KeyBound(1.0, stretch, float(columns), 1.0, 0.0, 0.0, 1.0, 2.0)
         if name == "gower":
             # A weighted mean of gaps errs by no more than their sum does; levels behave as under Hamming.
-            return Gauge(1.0, stretch, 1.0, 1.0, 2.0**-40, drift, 1.0, 2.0)
-        if isinstance(self.key_term, terms.Largest):
+            return KeyBound(1.0, stretch, 1.0, 1.0, 2.0**-40, drift, 1.0, 2.0)
+        if isinstance(self.key_term, Chebyshev):
             # The largest gap is at most the Minkowski distance.
-            return Gauge(1.0, stretch, self.zoom, 1.0, tiny, drift, 1.0, 2.0)
+            return KeyBound(1.0, stretch, self.zoom, 1.0, tiny, drift, 1.0, 2.0)
         if name == "minkowski":
-            stretch *= 1 + terms.POWER_ERROR
+            stretch *= 1 + POWER_ERROR
         if p < 1:
             # Here the key itself obeys the triangle inequality, and each column errs by (drift size)^p.
             spread = min(math.log2(2 * columns) / p, 900)
             floor = 2 * columns * 2.0 ** (-120 * p) if spread < 900 else math.inf
-            return Gauge(1.0, stretch, self.zoom**p, p, floor, drift * 2**spread, p, 2.0)
+            return KeyBound(1.0, stretch, self.zoom**p, p, floor, drift * 2**spread, p, 2.0)
         factor = getattr(self.term, "factor", 0.0)
         if factor:
             # Squares of gaps under 1e-150 vanish in float64 too, and such points tie at 0.
             floor = math.sqrt(tiny) + self.zoom * 1e-150
-            return Gauge(2.0, stretch, self.zoom / math.sqrt(factor), 0.5, floor, drift, 1.0, 2.0)
-        return Gauge(p, stretch, self.zoom, 1.0, tiny ** (1 / p), drift, 1.0, 2.0)
+            return KeyBound(2.0, stretch, self.zoom / math.sqrt(factor), 0.5, floor, drift, 1.0, 2.0)
+        return KeyBound(p, stretch, self.zoom, 1.0, tiny ** (1 / p), drift, 1.0, 2.0)
 
     def pack(self, source: NDArray[Any], rows: NDArray[np.int32], out: NDArray[Any]) -> NDArray[np.float64]:
         """Fill ``out``, of shape (groups, columns, rows in a group), and return the size of each row."""
@@ -148,12 +156,12 @@ def _ones(columns: int) -> NDArray[np.float64]:
 
 @functools.lru_cache(maxsize=8)
 def _term(name: str, p: float) -> Any:
-    simple = {"manhattan": terms.Absolutes, "chebyshev": terms.Largest, "hamming": terms.Mismatches}
+    simple = {"manhattan": Manhattan, "chebyshev": Chebyshev, "hamming": Hamming}
     if name in simple:
         return simple[name]()
     if name == "minkowski":
-        return terms.Powers(p)
-    return terms.Squares({"sqeuclidean": 1.0, "cosine": 0.5}.get(name, 0.0))
+        return Minkowski(p)
+    return Euclidean({"sqeuclidean": 1.0, "cosine": 0.5}.get(name, 0.0))
 
 
 def in_parts(task: Any, rows: int, columns: int) -> None:

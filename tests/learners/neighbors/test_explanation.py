@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 import voisin as vs
-from voisin.learners.neighbors.report import Side
+from voisin.learners.neighbors.report import DrawnColumn
 
 TABLE = pd.DataFrame({"x": np.arange(40.0) ** 2, "y": np.arange(40) + 0.5})
 
@@ -28,5 +28,5 @@ def test_a_model_without_some_rows_predicts_as_one_that_never_had_them():
 def test_a_long_tail_is_cut_from_an_axis_under_rank_scaling():
     table = TABLE.assign(x=np.r_[np.arange(39.0), 5_000])
     model = vs.study(pd.concat([table] * 3), "y", k=1, scale="rank").model
-    side = Side.of(model.legend.features[0], model.learner._fit_X[:, 0])
+    side = DrawnColumn.of(model.legend.features[0], model.learner._fit_X[:, 0])
     assert side.drawn[-1] < 50

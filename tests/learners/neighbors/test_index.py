@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.learners.neighbors.search import twin
-from tests.learners.neighbors.search.tables import KINDS, forced, searched
+from tests.learners.neighbors import search_twin as twin
+from tests.learners.neighbors.tables import KINDS, forced, searched
 from voisin import parallel
 from voisin.jit.host import AVX2, BYTE_DOTS
 from voisin.learners.neighbors import index as batch
 from voisin.learners.neighbors.index import Index
-from voisin.learners.neighbors.metric import Metric
+from voisin.learners.neighbors.kernels.metric import Metric
 
 GRIDS = ["coarse", "small bytes"] * AVX2 + ["bytes"] * BYTE_DOTS
 NAMES = ["euclidean", "sqeuclidean", "cosine", "manhattan", "chebyshev", "minkowski", "hamming", "gower"]
@@ -87,7 +87,7 @@ def test_a_limit_guessed_too_low_is_caught_and_mended(layout):
     X, queries = rng.normal(size=(2_000, 5)), rng.normal(size=(50, 5))
     index = forced(X, "euclidean", layout)
     chosen = index.layout
-    chosen.gauge = chosen.gauge._replace(floor=chosen.gauge.unit / 20 + chosen.gauge.floor, leeway=-1.0)
+    chosen.bound = chosen.bound._replace(floor=chosen.bound.unit / 20 + chosen.bound.floor, leeway=-1.0)
     found = searched(index, queries, 9)
     np.testing.assert_array_equal(
         ~np.isnan(found), twin.neighbourhoods(twin.distances(X, queries, "euclidean"), 9)
