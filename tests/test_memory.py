@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import voisin as vs
-from voisin import memory, parallel
+from voisin import parallel
+from voisin import parallel as memory
 from voisin.tuning import validation
 
 MB = 1 << 20

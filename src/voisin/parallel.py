@@ -10,10 +10,12 @@ import contextvars
 import functools
 import math
 import os
+import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from voisin.errors import VoisinError
@@ -31,6 +33,21 @@ _abreast: contextvars.ContextVar[int] = contextvars.ContextVar("abreast", defaul
 _remote: contextvars.ContextVar[Remote | None] = contextvars.ContextVar("remote", default=None)
 _enclosing: contextvars.ContextVar[tuple[threading.Event, ...]] = contextvars.ContextVar(
     "enclosing", default=()
+)
+
+# What tasks that run at once may hold beyond their copies of the table, even on a large machine. Tasks that
+# need more are forests and fits of many classes, which keep the threads busy from within.
+_ALLOWANCE = 384 << 20
+# Tasks that together need less are not worth asking the system about.
+_NEGLIGIBLE = 32 << 20
+# The rest of the free memory is left for results, for errors in the estimates and for other programs.
+_SHARE_OF_FREE = 0.5
+
+# Linux's figures: a file and a pattern for a ceiling, the same for what is used of it, and their units.
+_CEILINGS = (
+    (("proc/meminfo", r"MemAvailable:\s+(\d+)", 1024), None),
+    (("proc/self/limits", r"Max address space\s+(\d+)", 1), ("proc/self/status", r"VmSize:\s+(\d+)", 1024)),
+    (("sys/fs/cgroup/memory.max", r"(\d+)", 1), ("sys/fs/cgroup/memory.stat", r"(?m)^anon (\d+)", 1)),
 )
 
 
@@ -211,3 +228,32 @@ def _pool(workers: int) -> ThreadPoolExecutor:
 if hasattr(os, "register_at_fork"):
     # A child inherits the pool but none of its threads.
     os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def tasks_that_fit(wanted: int, table_bytes: int, working_bytes: int) -> int:
+    """How many of ``wanted`` tasks may run at once, and at least 1.
+
+    Each holds ``table_bytes`` in copies of the table, and ``working_bytes`` besides.
+    """
+    size = table_bytes + working_bytes
+    if wanted == 1 or wanted * size <= _NEGLIGIBLE:
+        return wanted
+    allowed = min(_ALLOWANCE + wanted * table_bytes, _SHARE_OF_FREE * free_bytes())
+    return max(1, min(wanted, int(allowed // size)))
+
+
+def free_bytes(root: Path = Path("/")) -> float:
+    """The least that the machine, ``ulimit -v`` and a container leave. Infinite if none is known."""
+
+    def read(name: str, pattern: str, unit: int) -> int | None:
+        try:
+            found = re.search(pattern, (root / name).read_text("ascii", "replace"))
+        except OSError:
+            return None
+        return None if found is None else int(found[1]) * unit
+
+    free = math.inf
+    for ceiling, used in _CEILINGS:
+        if (most := read(*ceiling)) is not None:
+            free = min(free, most - ((used and read(*used)) or 0))
+    return free

@@ -19,9 +19,8 @@ from tests.study.tables import shop
 from voisin import distributed as sharded
 from voisin import parallel
 from voisin.cli import main
-from voisin.distributed import cluster, estimators, saving
+from voisin.distributed import cluster, estimators, folder, saving
 from voisin.distributed import tasks as graph
-from voisin.study import folder
 from voisin.table.read import folder as folders
 from voisin.table.write.files import Terminated
 
@@ -214,7 +213,7 @@ class TestFolder:
         )
         model, tests = study.model, study.trial.row_numbers - 1
         train = table.drop(index=tests).dropna(subset=target)
-        assert (study.rows, len(study.design.train)) == (1500, len(train))
+        assert (study.rows, study.design.training_rows) == (1500, len(train))
         assert "recipe-sampled" in [notice.code for notice in study.notices]
         y = train[target].map(model.classes.index) if model.classes else train[target]
         local = study.best.learner.fit(model.recipe.matrix(model.read(train)), y)

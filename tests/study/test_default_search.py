@@ -4,7 +4,7 @@ import pytest
 
 import voisin as vs
 from tests.study.tables import shop
-from voisin.tuning import protocol
+from voisin.tuning import splits
 
 CLASSIC = {
     "weights": "uniform",
@@ -98,8 +98,8 @@ def test_the_order_of_the_columns_changes_no_prediction():
 
 
 def test_a_large_table_validates_on_a_sample_and_says_so(monkeypatch):
-    monkeypatch.setattr(protocol, "_LARGE_TABLE", 400)
-    monkeypatch.setattr(protocol, "_SAMPLED_ROWS", 20)
+    monkeypatch.setattr(splits, "_LARGE_TABLE", 400)
+    monkeypatch.setattr(splits, "_SAMPLED_ROWS", 20)
     sampled, whole = (vs.study(buried(), "y", classic=True, cv=cv) for cv in (None, 10))
     assert [(len(split.train), len(split.validation)) for split in sampled.design.splits] == [(432, 20)] * 3
     assert [notice.code for notice in sampled.notices] == ["validation-sampled"]
@@ -107,7 +107,7 @@ def test_a_large_table_validates_on_a_sample_and_says_so(monkeypatch):
 
 
 def test_the_sampled_folds_hold_a_class_that_few_groups_have(monkeypatch):
-    monkeypatch.setattr(protocol, "_LARGE_TABLE", 400)
+    monkeypatch.setattr(splits, "_LARGE_TABLE", 400)
     group = np.arange(600) // 6
     study = vs.study(buried().assign(g=group, y=group < 5), "y", group="g", classic=True)
     assert [study.training.y[split.validation].any() for split in study.design.splits] == [True] * 3

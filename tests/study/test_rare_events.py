@@ -5,7 +5,7 @@ import voisin as vs
 from tests.study.tables import rare_events, shop
 from voisin.metrics.outcome import Outcome
 from voisin.metrics.scores import SCORES
-from voisin.tuning.threshold import tune_threshold
+from voisin.tuning.choice import tune_threshold
 
 
 def test_the_default_model_finds_a_rare_class():

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold, KFold
 
 from voisin import RShuffleSplit, VoisinError
-from voisin.tuning.protocol import Protocol
-from voisin.tuning.splits import Units
+from voisin.tuning.splits import Protocol, Units
 
 DRAWS = json.loads((Path(__file__).parents[1] / "fixtures" / "r_sample.json").read_text())
 CLASSES = np.repeat([0, 1, 2], [140, 50, 10])

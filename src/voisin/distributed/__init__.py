@@ -6,19 +6,19 @@ from typing import Any
 from voisin.distributed.cluster import require_dask, using
 
 # Every study imports this folder, and Dask is an extra that few of them need.
-_EXPORTS = {
-    "KNeighborsClassifier": "estimators",
-    "KNeighborsRegressor": "estimators",
-    "NearestNeighbors": "estimators",
-    "LinearRegression": "reductions",
-    "inertia": "reductions",
-}
+_ESTIMATORS = (
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "LinearRegression",
+    "NearestNeighbors",
+    "inertia",
+)
 __all__ = ["using"]
-__all__ += _EXPORTS
+__all__ += _ESTIMATORS
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _EXPORTS:
+    if name not in _ESTIMATORS:
         raise AttributeError(f"module 'voisin.distributed' has no attribute {name!r}")
     require_dask()
-    return getattr(importlib.import_module(f"{__name__}.{_EXPORTS[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.estimators"), name)

@@ -1,43 +1,230 @@
-"""The passes over a Parquet folder. Each part is read by a worker, and only a few rows or counts return."""
+"""The rows of a Parquet folder, for a study. Workers read its parts, and only a few rows or counts return.
+
+A study learns its recipe on a sample. The other training rows stay in their shards, where they serve as
+neighbours for the validation and test rows.
+"""
 
 from __future__ import annotations
 
+import hashlib
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from voisin.distributed.estimators import sharded_like
 from voisin.distributed.search import Shard
 from voisin.distributed.tasks import shared, task
+from voisin.errors import VoisinError
 from voisin.learners.learner import Rows, Sample
+from voisin.locale import msg, plural
+from voisin.metrics.outcome import Outcome, choose_classes
 from voisin.model.model import Model
+from voisin.notices import Notice
 from voisin.recipe.columns import column_names
 from voisin.recipe.report import Gaps
-from voisin.table.column import ColumnType, Label
+from voisin.table.column import Column, ColumnType, Label, level_key
 from voisin.table.labels import check_class_count, class_number
 from voisin.table.options import Reading
-from voisin.table.read.folder import Part, numbered, stacked
+from voisin.table.read.folder import Part, file_checksum, numbered, parts_of, stacked
 from voisin.table.table import Table
+from voisin.tuning.splits import Design, rows_for
+from voisin.tuning.tuner import Candidate
+
+# A folder of no more rows than this is gathered, and studied as any table is.
+_GATHERED_ROWS = 200_000
+# A sample is as long as a table can be before its own validation is sampled. 10,000 validation rows and
+# 40,000 test rows give an accuracy to about 1 and 0.5 points.
+_SAMPLE_ROWS, _VALIDATION_ROWS, _TEST_ROWS = 50_000, 10_000, 40_000
+# Held-out rows are gathered on this machine.
+_MOST_HELD_OUT = 1_000_000
 
 
-def gather(parts: Sequence[Part], positions: Rows, reading: Reading) -> Table:
-    """The rows at these positions, which ascend."""
-    wanted = [(part, _within(part, positions)) for part in parts]
-    frames = dask.compute(*(task(_pick, part, rows) for part, rows in wanted if len(rows)))
-    return numbered(stacked(frames), positions, parts[0].file.parent, reading)
+@dataclass(frozen=True, eq=False)
+class Folder:
+    path: Any
+    parts: Sequence[Part]
+    reading: Reading
+    # Ascending positions. No row is in two of them.
+    sample: Rows
+    validation: Rows
+    test: Rows
+
+    @classmethod
+    def open(cls, path: Any, reading: Reading) -> Folder:
+        return cls(path, parts_of(path), reading, *np.zeros((3, 0), np.intp))
+
+    @property
+    def rows(self) -> int:
+        return self.parts[-1].first + self.parts[-1].rows
+
+    @property
+    def is_small(self) -> bool:
+        return self.rows <= _GATHERED_ROWS
+
+    def refusal(self, option: str) -> VoisinError:
+        return VoisinError(
+            msg(
+                "A folder of more than {rows} rows is studied with KNN and a random holdout. "
+                "Remove --{option}.",
+                rows=_GATHERED_ROWS,
+                option=option,
+            )
+        )
+
+    def drawn(self, test_size: float | None, validation_size: float | None, seed: int) -> Folder:
+        total = self.rows
+        test = min(_TEST_ROWS, total // 5) if test_size is None else rows_for(test_size, total, "--test-size")
+        validation = min(_VALIDATION_ROWS, total // 10)
+        if validation_size is not None:
+            validation = max(1, rows_for(validation_size, total, "--validation-size"))
+        most = min(_MOST_HELD_OUT, total - _SAMPLE_ROWS)
+        if test + validation > most:
+            raise VoisinError(
+                msg(
+                    "The validation and test rows of this folder may number {most} together. "
+                    "Use a smaller --test-size or --validation-size.",
+                    most=most,
+                )
+            )
+        drawn = np.random.default_rng(seed).choice(total, _SAMPLE_ROWS + validation + test, replace=False)
+        sample, validating, testing = map(np.sort, np.split(drawn, [_SAMPLE_ROWS, _SAMPLE_ROWS + validation]))
+        return replace(self, sample=sample, validation=validating, test=testing)
+
+    def with_every_class(self, target: Column) -> Folder:
+        """Add to the sample the first row of each class that its ``target`` column lacks."""
+        if not target.levels:
+            return self
+        firsts: dict[Label, int] = {}
+        for found in dask.compute(*(task(_firsts, part, target.name, self.reading) for part in self.parts)):
+            firsts = found | firsts
+        check_class_count(len(firsts))
+        seen = set(map(level_key, target.levels))
+        added = np.array([row for label, row in firsts.items() if level_key(label) not in seen], np.intp)
+        validation, test = (np.setdiff1d(rows, added) for rows in (self.validation, self.test))
+        return replace(self, sample=np.union1d(self.sample, added), validation=validation, test=test)
+
+    def table(self) -> Table:
+        """All the rows of a small folder. For a large one, its sample and its test rows."""
+        table = self.gather(np.arange(self.rows) if self.is_small else np.union1d(self.sample, self.test))
+        table.source, table.file_checksum = str(self.path), partial(_checksum, self.parts)
+        return table
+
+    def marks_test(self, table: Table) -> NDArray[np.bool_]:
+        return np.isin(table.row_numbers - 1, self.test)
+
+    def gather(self, positions: Rows) -> Table:
+        wanted = [(part, _within(part, positions)) for part in self.parts]
+        frames = dask.compute(*(task(_pick, part, rows) for part, rows in wanted if len(rows)))
+        return numbered(stacked(frames), positions, self.parts[0].file.parent, self.reading)
+
+    def shards(self, model: Model, target_type: ColumnType, drop_missing: Any) -> Shards:
+        """``model`` was fitted on the sample, and its recipe prepares the other rows."""
+        light = replace(model, learner=model.learner.with_params({}), training=None)
+        return Shards(self, model, Preparer(light, target_type, self.reading, drop_missing))
+
+    def notices(self, of_sample: list[Notice], design: Design) -> list[Notice]:
+        """The sample's notices, with the rows that are left out counted over the whole folder."""
+        text = msg(
+            "Fill values, scales, levels, column weights, the distance, the baseline and the checks come "
+            "from a random sample of {sampled} training rows. K was chosen, and the model tested, against "
+            "all the training rows.",
+            sampled=len(design.train),
+        )
+        notices = [notice for notice in of_sample if notice.code != "rows-left-out"]
+        notices.append(Notice("recipe-sampled", text))
+        if dropped := self.rows - design.training_rows - len(design.test):
+            lacking = plural(
+                "{n} row lacks the target or a required cell, and is left out.",
+                "{n} rows lack the target or a required cell, and are left out.",
+                dropped,
+            )
+            notices.append(Notice("rows-left-out", lacking))
+        return notices
 
 
-def first_of_each_class(parts: Sequence[Part], target: str, reading: Reading) -> dict[Label, int]:
-    """For each class, the position of its first row."""
-    firsts: dict[Label, int] = {}
-    for found in dask.compute(*(task(_firsts, part, target, reading) for part in parts)):
-        firsts = found | firsts
-    check_class_count(len(firsts))
-    return firsts
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ShardedHoldout(Design):
+    """One holdout from rows that are known only by their number. ``train`` is the sample of them."""
+
+    sharded_rows: int
+    scored_rows: int
+
+    @property
+    def training_rows(self) -> int:
+        return self.sharded_rows
+
+    @property
+    def split_count(self) -> int:
+        return 1
+
+    @property
+    def fewest_training_rows(self) -> int:
+        return self.sharded_rows - self.scored_rows
+
+    @property
+    def validation_rows(self) -> int:
+        return self.scored_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Shards:
+    """A folder's training rows, as the neighbours of a model whose recipe is already learned."""
+
+    folder: Folder
+    model: Model
+    preparer: Preparer
+
+    def validate(self, candidates: Sequence[Candidate], threshold: float | None) -> Outcome:
+        """What candidates that differ in swept parameters predict for the validation rows."""
+        folder, model, names = self.folder, self.model, self.model.learner.swept
+        learners = [
+            candidate.learner.with_params({}).number_classes(model.classes) for candidate in candidates
+        ]
+        swept = [{name: getattr(one, name) for name in names if hasattr(one, name)} for one in learners]
+        rows = self.preparer.prepare(folder.gather(folder.validation))
+        learner, _ = self._sharded(model, np.union1d(folder.validation, folder.test))
+        made, positive = learner.predict_candidates(rows.X, swept), model.legend.positive
+        values = made.values if threshold is None else choose_classes(made.proba, positive, threshold)
+        return Outcome(rows.y, values, made.proba, len(model.classes), positive)
+
+    def fit(self, best: Candidate, sample: Sample, design: Design, scored: int) -> tuple[Model, Design, Gaps]:
+        """The model on all but the test rows, its design, and what was made up for those rows."""
+        miniature = best.learner.with_params({}).adapt(self.model.legend).fit(sample.X, sample.y)
+        learner, gaps = self._sharded(replace(self.model, learner=miniature), self.folder.test)
+        holdout = ShardedHoldout(
+            train=design.train,
+            test=design.test,
+            splits=[],
+            kind="holdout",
+            repeats=1,
+            description=plural("{n} holdout", "{n} holdouts", 1),
+            sharded_rows=learner.n_samples_fit_,
+            scored_rows=scored,
+        )
+        return replace(self.model, learner=learner, training=None), holdout, gaps
+
+    def _sharded(self, model: Model, held_out: Rows) -> tuple[Any, Gaps]:
+        """Prepare every other row once, so that a bad cell is met now and every made-up value is counted."""
+        parts = [(part, _within(part, held_out)) for part in self.folder.parts]
+        sent, gaps = shared(self.preparer), Gaps(model.recipe)
+        sizes, by_class, found = zip(
+            *dask.compute(*(task(_count, sent, *pair) for pair in parts)), strict=True
+        )
+        for part_gaps in found:
+            gaps.absorb(part_gaps)
+        sources = [partial(self.preparer.shard, *pair) for pair in itertools.compress(parts, sizes)]
+        class_sizes = np.sum(by_class, axis=0, dtype=np.float64) if model.classes else None
+        learner = sharded_like(model).take_shards(
+            sources, [*filter(None, sizes)], model.recipe.width, class_sizes
+        )
+        return learner, gaps
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +236,6 @@ class Preparer:
     target_type: ColumnType
     reading: Reading
     drop_missing: Any
-
-    @classmethod
-    def of(cls, model: Model, target_type: ColumnType, reading: Reading, drop_missing: Any) -> Preparer:
-        light = replace(model, learner=model.learner.with_params({}), training=None, calibration=None)
-        return cls(light, target_type, reading, drop_missing)
 
     def prepare(self, table: Table, gaps: Gaps | None = None) -> Sample:
         model = self.model
@@ -76,31 +258,9 @@ class Preparer:
         return Shard(sample.X, sample.y)
 
 
-class Census(NamedTuple):
-    """The parts that have training rows, as the arguments of ``take_shards``."""
-
-    sources: list[Any]
-    sizes: list[int]
-    width: int
-    class_sizes: Any
-
-
-def take_census(parts: Sequence[Part], held_out: Rows, preparer: Preparer) -> tuple[Census, Gaps]:
-    """Prepare every row once, so that a bad cell is met now and every made-up value is counted."""
-    excluded, sent = [_within(part, held_out) for part in parts], shared(preparer)
-    counts = dask.compute(*(task(_count, sent, *pair) for pair in zip(parts, excluded, strict=True)))
-    sizes, by_class, found = zip(*counts, strict=True)
-    model = preparer.model
-    gaps = Gaps(model.recipe)
-    for part_gaps in found:
-        gaps.absorb(part_gaps)
-    sources = [
-        partial(preparer.shard, part, rows)
-        for part, rows, size in zip(parts, excluded, sizes, strict=True)
-        if size
-    ]
-    class_sizes = np.sum(by_class, axis=0, dtype=np.float64) if model.classes else None
-    return Census(sources, [size for size in sizes if size], model.recipe.width, class_sizes), gaps
+def _checksum(parts: Sequence[Part]) -> str:
+    files = dict.fromkeys(part.file for part in parts)
+    return hashlib.sha256(b"".join(map(file_checksum, files))).hexdigest()
 
 
 def _within(part: Part, positions: Rows) -> Rows:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +15,8 @@ from voisin.metrics.scores import SCORES
 from voisin.notices import Notice
 from voisin.recipe.columns import names_an_entity, readable
 from voisin.recipe.inputs import Floats, Source
+from voisin.study.result import Study
 from voisin.table.column import Column, ColumnType
-
-if TYPE_CHECKING:
-    from voisin.study.result import Study
 
 _MOST_ROWS_SORTED = 10_000
 # A column gives the target away when sorting by it leaves this little of the target's variation.
@@ -35,12 +33,19 @@ def check(study: Study) -> list[Notice]:
     return [notice for run in checks for notice in run(study)]
 
 
+def untested(study: Study) -> Iterator[Notice]:
+    if study.trial is None and study.validation_flatters:
+        warning = msg(
+            "No row was kept for a test. The validation score chose the model, so it is too flattering "
+            "to report as its performance."
+        )
+        yield Notice("no-test", warning)
+
+
 def _leaks(study: Study) -> Iterator[Notice]:
     inputs, y = study.problem.inputs, study.problem.y
     # Shuffled, since a file sorted by its target would otherwise convict every column with ties.
-    rows = np.random.default_rng(study.options.seed).permutation(study.problem.design.train)[
-        :_MOST_ROWS_SORTED
-    ]
+    rows = np.random.default_rng(study.options.seed).permutation(study.design.train)[:_MOST_ROWS_SORTED]
     classes = bool(study.classes)
     # Ranks, since in a skewed target a few large gaps would outweigh a perfect order.
     target = y[rows] if classes else np.searchsorted(np.sort(y[rows]), y[rows]).astype(np.float64)
@@ -84,7 +89,7 @@ def _steps(y: NDArray[Any], classes: bool) -> NDArray[Any]:
 
 
 def _duplicates(study: Study) -> Iterator[Notice]:
-    if study.repeated is None:
+    if not study.repeats:
         return
     finding = msg("Every test row is a copy of a training row, so the score says nothing about new rows.")
     if (novel := study.novel) is not None:
@@ -93,8 +98,8 @@ def _duplicates(study: Study) -> Iterator[Notice]:
             "On the others, the score is {value} ({score}).",
             "{n} of the {rows} test rows are copies of training rows. "
             "On the others, the score is {value} ({score}).",
-            len(study.repeated) - novel.rows,
-            rows=len(study.repeated),
+            study.repeats,
+            rows=len(study.design.test),
             value=study.score.show(novel.estimate.value),
             score=study.score.title,
         )

@@ -5,18 +5,18 @@ from __future__ import annotations
 import numbers
 import reprlib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from voisin.document.blocks import Paragraph, joined
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.intervals import Estimate
 from voisin.recipe.recipe import Plan
+from voisin.study.latest import Latest
+from voisin.study.result import Study
+from voisin.study.testing import Trial
 from voisin.table.column import Label
 from voisin.tuning.tuner import Candidate
-
-if TYPE_CHECKING:
-    from voisin.study.result import Latest, Study, Trial
 
 # The values of options that read badly in a sentence, or need translating. Any other is shown as typed.
 _VALUES: dict[str, Text] = {

@@ -1,7 +1,8 @@
-"""From a table and options to the rows, columns and splits of a study. No model is fitted here."""
+"""From a table and options to the rows, columns, splits and goal of a study. No model is fitted here."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,9 +14,10 @@ from voisin import learners
 from voisin.errors import VoisinError
 from voisin.learners.learner import Rows
 from voisin.locale import Message, msg, plural
-from voisin.metrics.scores import SCORES
+from voisin.metrics.confusion import default_positive
+from voisin.metrics.scores import SCORES, Score, find_score
 from voisin.notices import Notice
-from voisin.options import words
+from voisin.options import grid_values, share, words
 from voisin.recipe.columns import (
     Chosen,
     choose_columns,
@@ -33,14 +35,18 @@ from voisin.recipe.report import ColumnNote
 from voisin.recipe.target import in_order, read_target, target_of
 from voisin.study.options import Options
 from voisin.table.column import ColumnType, Label, Task
+from voisin.table.labels import class_number
 from voisin.tuning.copies import find_copies
-from voisin.tuning.protocol import Protocol
-from voisin.tuning.splits import Design, Units, split_off
+from voisin.tuning.splits import Design, Protocol, Units, split_off
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
 
+
 _SPLITTING = msg("used to split the rows")
+
+# A class is rare below this part of an even share: under 10% of the rows when there are two classes.
+_RARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +73,7 @@ class Problem:
 
 
 def pose(table: Table, target: str, options: Options, tests: NDArray[np.bool_] | None = None) -> Problem:
-    """``tests`` marks the test rows, if they have already been drawn."""
+    """``tests`` marks the test rows, if a folder has already drawn them."""
     name = table.resolve(target)
     column, notices = read_target(table, name, task_of(table, name, options))
     notices += rows_left_out(table, name, np.isnan(column.values))
@@ -86,7 +92,9 @@ def pose(table: Table, target: str, options: Options, tests: NDArray[np.bool_] |
         reserved[splitting] = _SPLITTING
     units = Units.of(read.y, not read.classes, keys, ordered=options.time is not None)
 
-    protocol = Protocol(options.test_size, options.cv, options.validation_size, options.repeats, options.seed)
+    # The validation rows of a folder are drawn with its test rows, and its sample is cross-validated.
+    validation_size = options.validation_size if tests is None else None
+    protocol = Protocol(options.test_size, options.cv, validation_size, options.repeats, options.seed)
     aside = protocol.set_aside(units) if tests is None else split_off(tests[rows])
     chosen = choose_columns(table, options, reserved, rows, judged=rows[aside.train])
     copies = None if keys is not None else _copies(table, chosen, name, rows)
@@ -174,3 +182,103 @@ def _keys(table: Table, name: str, rows: Rows, ordered: bool) -> NDArray[np.floa
             )
         )
     return column.values[rows]
+
+
+@dataclass(frozen=True)
+class Goal:
+    positive: int | None
+    # Measured on every split. The first chooses.
+    metrics: tuple[Score, ...]
+    # A fixed probability; a score or (false alert, miss) costs to tune it for; None for the likelier class.
+    threshold: float | Score | tuple[float, float] | None
+    notices: tuple[Notice, ...] = ()
+
+    @property
+    def threshold_aim(self) -> Score | tuple[float, float] | None:
+        """What to tune the threshold for, if it is to be tuned."""
+        return None if isinstance(self.threshold, float) else self.threshold
+
+    @property
+    def fixed_threshold(self) -> float | None:
+        return self.threshold if isinstance(self.threshold, float) else None
+
+
+def set_goal(problem: Problem, options: Options) -> Goal:
+    classes = problem.classes
+    score = None if options.score is None else find_score(options.score, problem.task)
+    threshold = _threshold(options, len(classes))
+    if not classes:
+        if options.positive is not None:
+            raise VoisinError(
+                msg(
+                    '"{target}" is predicted as a number. Remove --positive, or use --task classification.',
+                    target=problem.target,
+                )
+            )
+        return Goal(None, _with(score or SCORES["rmse"], "rmse", "mae", "r2"), None)
+
+    counts = np.bincount(problem.y[problem.design.train], minlength=len(classes))
+    rarest = int(np.where(counts > 0, counts, np.inf).argmin())
+    share = counts[rarest] / counts.sum()
+    rare = share < _RARE / len(classes)
+    # Setting test rows aside can part two equal classes by one row, and the seed must not choose.
+    positive = default_positive(classes, counts, slack=min(1, len(problem.design.test)))
+    if problem.ordinal and len(classes) == 2 and not rare:
+        positive = 1
+    if options.positive is not None:
+        positive = class_number(classes, options.positive)
+    notices: tuple[Notice, ...] = ()
+    if score is None and rare:
+        score = SCORES["balanced_accuracy"]
+        if len(classes) == 2:
+            # Average precision and F1 are near 1 for any model when the positive class is the common one.
+            names = ("average_precision", "f1") if positive == rarest else ("roc_auc", "balanced_accuracy")
+            score, threshold = SCORES[names[0]], SCORES[names[1]] if threshold is None else threshold
+        reason = msg(
+            'The class "{label}" is rare ({share:.2%} of the training rows), and a model could reach a high '
+            "accuracy by ignoring it. The score is therefore {score}. --score changes it.",
+            label=str(classes[rarest]),
+            share=share,
+            score=score.title,
+        )
+        notices = (Notice("rare-class", reason),)
+    # Until a threshold is tuned, only the order of the probabilities can tell the candidates apart.
+    if score is None and isinstance(threshold, Score | tuple):
+        score = SCORES["roc_auc"]
+    return Goal(
+        positive, _with(score or SCORES["accuracy"], "accuracy", "recall", "kappa"), threshold, notices
+    )
+
+
+def _with(first: Score, *others: str) -> tuple[Score, ...]:
+    return (first, *(SCORES[name] for name in others if name != first.name))
+
+
+def _threshold(options: Options, n_classes: int) -> float | Score | tuple[float, float] | None:
+    if options.threshold is None and options.costs is None:
+        return None
+    if n_classes != 2:
+        raise VoisinError(msg("--threshold and --costs need a target with two classes."))
+    if options.costs is not None:
+        costs = [value for word in words(options.costs) for value in grid_values(word, "--costs")]
+        if len(costs) != 2 or not all(_is_number(cost) and 0 < cost < math.inf for cost in costs):
+            raise VoisinError(
+                msg('--costs takes the cost of a false alert and that of a miss, both above 0: "1,20".')
+            )
+        return float(costs[0]), float(costs[1])
+    value: Any = share(options.threshold)
+    if _is_number(value) and 0 <= value <= 1:
+        return float(value)
+    if isinstance(value, str) and (score := find_score(value, "classification")).from_margins:
+        return score
+    raise VoisinError(
+        msg(
+            '--threshold is "{value}". Give a probability such as 0.3, '
+            "or a score of predicted classes such as f1.",
+            value=str(options.threshold),
+        )
+    )
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import reprlib
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,12 +25,10 @@ from voisin.metrics.report import (
 from voisin.metrics.scores import Score
 from voisin.recipe.report import column_summary, column_table
 from voisin.study import conclusion
+from voisin.study.result import Study
+from voisin.study.testing import Trial
 from voisin.study.tuning_report import Curve, choice_sentence, choosing, comparison_table, threshold_sentence
-
-if TYPE_CHECKING:
-    from voisin.study.result import Study, Trial
-    from voisin.table.table import Table
-
+from voisin.table.table import Table
 
 _MOST_VALUES = 25
 
@@ -55,7 +53,7 @@ def summarise(study: Study) -> Document:
 
 
 def _rows(study: Study) -> Text:
-    train, test = len(study.design.train), len(study.design.test)
+    train, test = study.design.training_rows, len(study.design.test)
     rows = msg("{train} training rows, {test} for the test", train=train, test=test)
     if dropped := study.rows - train - test:
         return joined([rows, plural("{n} row left out", "{n} rows left out", dropped)], ", ")
@@ -77,7 +75,7 @@ def _validation(study: Study) -> list[Block]:
                 "and {setting} wins {share:.0%} of the time.",
                 spread=study.score.show(curve.scores.sd()[curve.chosen]),
                 setting=conclusion.settings(study.best, [curve.parameter]),
-                share=curve.scores.wins()[curve.chosen] / len(study.design.splits),
+                share=curve.scores.wins()[curve.chosen] / study.design.split_count,
             )
         )
     return [*blocks, Paragraph(joined([*sentences, *threshold_sentence(study)], " "))]
@@ -111,7 +109,7 @@ def data_section(study: Study, show_rows: bool) -> Section:
             used=used,
         )
     ]
-    if dropped := study.rows - len(study.design.train) - len(study.design.test):
+    if dropped := study.rows - study.design.training_rows - len(study.design.test):
         sentences.append(
             plural(
                 "{n} row was left out, as a notice explains.",
@@ -119,7 +117,7 @@ def data_section(study: Study, show_rows: bool) -> Section:
                 dropped,
             )
         )
-    if study.whole is not None:
+    if study.model.learner.sharded:
         sample = msg(
             "The target is described from a sample of {count} training rows.", count=len(study.training.y)
         )
@@ -223,7 +221,6 @@ def _doubts(study: Study) -> list[Block]:
 
 def _protocol(study: Study) -> Section:
     design = study.design
-    counts = design.to_dict()
     steps = [
         msg(
             "Each candidate model is fitted on one part of the training rows, and scored on the rest, the "
@@ -234,10 +231,10 @@ def _protocol(study: Study) -> Section:
     if study.trial is not None:
         steps.append(msg("The test rows were set aside before all this, and were scored once, at the end."))
     pairs: list[tuple[Text, Text]] = [
-        (msg("Training rows"), Number(len(design.train))),
+        (msg("Training rows"), Number(design.training_rows)),
         (msg("Test rows"), Number(len(design.test))),
         (msg("Validation"), design.description),
-        (msg("Splits"), Number(counts["splits"])),
+        (msg("Splits"), Number(design.split_count)),
         (msg("Rows fitted in a split, at least"), Number(design.fewest_training_rows)),
         (msg("Rows scored in a split, on average"), Number(design.validation_rows)),
         (msg("Score that chooses"), study.score.title),

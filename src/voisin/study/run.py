@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,218 +12,47 @@ from voisin import parallel
 from voisin.distributed import cluster
 from voisin.document import writing
 from voisin.errors import check_choice
-from voisin.learners.learner import Predictions, Rows, Sample, Split
-from voisin.locale import LANGUAGES, Language, msg
-from voisin.metrics.outcome import Outcome, or_none
+from voisin.learners.learner import Rows
+from voisin.locale import LANGUAGES, Language
+from voisin.metrics.outcome import Outcome
 from voisin.model import file
 from voisin.model.file import check_savable
 from voisin.model.model import Model
-from voisin.model.steps import Calibration
-from voisin.notices import Notice
 from voisin.options import assignments, check_name, document_keywords, listed, sort_keywords
 from voisin.recipe.columns import row_labels
-from voisin.recipe.inputs import Inputs
 from voisin.recipe.legend import Legend
-from voisin.recipe.recipe import Plan
-from voisin.recipe.report import Gaps, column_notes
-from voisin.study.goal import Goal, set_goal
-from voisin.study.grids import Entrant, entrants
+from voisin.recipe.report import ColumnNote, Gaps, column_notes
+from voisin.recipe.target import read_target
+from voisin.study.checks import check, untested
+from voisin.study.latest import find_time_order, score_latest
 from voisin.study.options import Options
-from voisin.study.problem import Problem, pose
-from voisin.study.result import Latest, Study, Trial
-from voisin.study.time_order import find_time_order
+from voisin.study.problem import Problem, pose, set_goal, task_of
+from voisin.study.result import Study
+from voisin.study.selection import (
+    Entrant,
+    calibrate,
+    entrants,
+    held_out_predictions,
+    refit,
+    select,
+    swept_again,
+)
+from voisin.study.testing import run_test
 from voisin.table.options import Reading
 from voisin.table.read.sources import is_folder
 from voisin.table.read.tables import read_table
 from voisin.table.table import Table
 from voisin.table.write.files import check_output
-from voisin.tuning.choice import Scores, compare, finalists
-from voisin.tuning.explorer import Explorer, Gain
-from voisin.tuning.splits import Units
-from voisin.tuning.threshold import Threshold, tune_threshold
-from voisin.tuning.tuner import Candidate, combinations, without_plan
-from voisin.tuning.validation import Validation, trivial_predictions
+from voisin.tuning.choice import Scores
+from voisin.tuning.validation import Validation
 
-# Enough to know a coverage of 90% within about one point.
-_CALIBRATION_ROWS = 1_500
-# On fewer rows, the score of the latest ones says too little to be given.
-_FEWEST_LATEST = 10
+if TYPE_CHECKING:
+    from voisin.distributed.folder import Folder
+
+# What a folder that is too large to hold cannot do.
+_NEED_EVERY_ROW = ("group", "time", "cv", "repeats")
 
 Path = str | os.PathLike[str]
-
-
-def conduct(table: Table, problem: Problem, options: Options) -> Study:
-    """All but the test."""
-    goal, design = set_goal(problem, options), problem.design
-    validation = Validation(
-        problem.inputs.take(design.train),
-        problem.y[design.train],
-        Legend((), problem.target, problem.classes, goal.positive),
-        design.splits,
-        goal.metrics,
-        problem.units.of_row[design.train],
-        options.seed,
-        goal.fixed_threshold,
-        design.pooled,
-    )
-    notices = [*problem.notices, *goal.notices]
-    field = entrants(options, problem.task)
-    tuned = {entrant.family: _tune(entrant, validation, options.classic, notices) for entrant in field}
-    scores = Scores.join([part for part, _ in tuned.values()])
-    rivals = finalists(scores, options.choose)
-    choice = scores.choose(among=rivals)
-    best = scores.candidates[choice]
-    standings = compare(scores, rivals, choice, validation.baseline(), design) if len(rivals) > 1 else []
-    threshold, calibration = _calibrate(goal, validation, best)
-    model, training = _refit(best, validation, threshold, calibration, table.reading)
-    if model.training is not None:
-        model = replace(model, row_labels=row_labels(table, options, problem.left_out, model.training))
-    notices += model.learner.notices(model.legend)
-    notes = {note.name: note for note in column_notes(model.recipe, problem.inputs) + problem.left_out}
-    return Study(
-        table=table,
-        options=options,
-        problem=problem,
-        columns=tuple(notes[name] for name in table.names if name in notes),
-        scores=scores,
-        choice=choice,
-        standings=tuple(standings),
-        gains=tuple(tuned[best.family][1]),
-        threshold=threshold,
-        model=model,
-        training=training,
-        trial=None,
-        remarks=[*table.notices, *notices],
-    )
-
-
-def _tune(
-    entrant: Entrant, validation: Validation, classic: bool, notices: list[Notice]
-) -> tuple[Scores, list[Gain]]:
-    learner, rows = entrant.learner, min(split.n_train for split in validation.splits)
-    of_recipe = {name: values for name, values in entrant.given.items() if name in Plan.labels}
-    search = learner.search(without_plan(entrant.given), rows, len(validation.inputs.sources))
-    notices += search.notices
-    exploration = None if classic else learner.exploration(entrant.given, rows)
-    if exploration is None:
-        grid = combinations(search.values | of_recipe)
-        return validation.score([Candidate(entrant.family, params, learner) for params in grid]), []
-    explorer = Explorer(validation, entrant.family, learner, exploration)
-    explorer.explore()
-    return explorer.scores, explorer.gains
-
-
-def _calibrate(goal: Goal, validation: Validation, best: Candidate) -> tuple[Threshold | None, Calibration]:
-    """Both come from the chosen candidate's validation predictions, and never from the test rows."""
-    if goal.threshold_aim is None:
-        # The last splits, which in time order are the most like the final model.
-        sizes = np.cumsum([len(split.validation) for split in reversed(validation.splits)])
-        validation = validation.on(validation.splits[-1 - int(np.searchsorted(sizes, _CALIBRATION_ROWS)) :])
-    return calibrated(goal, validation, *validation.predict([best], proba=True))
-
-
-def calibrated(
-    goal: Goal, validation: Validation, rows: Rows, made: Predictions
-) -> tuple[Threshold | None, Calibration]:
-    # A row that several repeats predicted is still one row's worth of evidence.
-    once = np.unique(rows, return_index=True)[1]
-    calibration = Calibration.of(
-        validation.y[rows[once]], made.values[0, once], None if made.proba is None else made.proba[0, once]
-    )
-    if goal.threshold_aim is not None:
-        return tune_threshold(validation.outcome(rows, made), goal.threshold_aim), calibration
-    return None if goal.fixed_threshold is None else Threshold(goal.fixed_threshold), calibration
-
-
-def _refit(
-    best: Candidate,
-    validation: Validation,
-    threshold: Threshold | None,
-    calibration: Calibration | None,
-    reading: Reading,
-) -> tuple[Model, Sample]:
-    inputs, legend, everyone = validation.inputs, validation.legend, np.arange(len(validation.inputs))
-    recipe = best.plan.learn(inputs, everyone, guide=validation.guide(everyone))
-    sample = Sample(recipe.matrix(inputs), validation.y, len(legend.classes))
-    learner = best.learner.with_params({}).adapt(replace(legend, features=recipe.features))
-    model = Model(
-        best.family,
-        recipe,
-        learner.fit(sample.X, sample.y),
-        legend.target,
-        legend.classes,
-        None if legend.positive is None else legend.classes[legend.positive],
-        None if threshold is None else threshold.value,
-        inputs if learner.keeps_rows else None,
-        calibration,
-        tuple(dict.fromkeys(reading.missing)),
-        tuple(dict.fromkeys(reading.not_missing)),
-    )
-    return model, sample
-
-
-def tested(study: Study) -> Study:
-    """The one meeting of the model and the test rows."""
-    problem, design = study.problem, study.problem.design
-    study = replace(study, time_order=find_time_order(study))
-    if not len(design.test):
-        warning = msg(
-            "No row was kept for a test. The validation score chose the model, so it is too flattering "
-            "to report as its performance."
-        )
-        return replace(
-            study, remarks=study.remarks + [Notice("no-test", warning)] * study.validation_flatters
-        )
-    inputs, units = problem.inputs.take(design.test), problem.units.of_row[design.test]
-    trial = _trial(study, study.model, inputs, Split(design.train, design.test))
-    if problem.units.ordered:
-        trial = replace(trial, times=units)
-    elif problem.units.grouped and len(np.unique(units)) < len(units):
-        trial = replace(trial, groups=units)
-    unseen = Gaps(study.model.recipe).add(inputs).unseen_notices()
-    return replace(study, trial=trial, latest=_latest(study, trial), remarks=[*study.remarks, *unseen])
-
-
-def _trial(study: Study, model: Model, inputs: Inputs, split: Split) -> Trial:
-    """``inputs`` are those of the split's held-out rows."""
-    y, n_classes = study.problem.y, len(model.classes)
-    sample = Sample(model.recipe.matrix(inputs), y[split.validation], n_classes)
-    outcome, trivial = (
-        Outcome(sample.y, made.values, made.proba, n_classes, model.legend.positive)
-        for made in (
-            model.decide(sample.X),
-            trivial_predictions(y[split.train], len(inputs), study.score, model.legend),
-        )
-    )
-    errors = None if model.calibration is None else model.calibration.misses
-    return Trial(sample, outcome, trivial, inputs.row_numbers, other_errors=errors)
-
-
-def _latest(study: Study, random: Trial) -> Latest | None:
-    """A random test lets a model fill gaps between known rows, which is easier than predicting later ones."""
-    problem, options, order = study.problem, study.options, study.time_order
-    if order is None or study.whole is not None:
-        return None
-    dated = np.flatnonzero(~np.isnan(order.times))
-    size = len(dated) * len(problem.design.test) // len(problem.y)
-    moments = Units.of(problem.y[dated], not problem.classes, order.times[dated], ordered=True)
-    if size < _FEWEST_LATEST or len(moments) < 2:
-        return None
-    cut = moments.hold_out(size, np.random.default_rng(options.seed))
-    earlier, later = dated[cut.train], dated[cut.validation]
-    past = Validation(
-        problem.inputs.take(earlier), problem.y[earlier], study.model.legend, (), (), earlier, options.seed
-    )
-    try:
-        model, _ = _refit(study.best, past, study.threshold, study.model.calibration, study.table.reading)
-    except ValueError:
-        # The earlier rows may hold a single class, or fewer rows than K.
-        return None
-    trial = _trial(study, model, problem.inputs.take(later), Split(earlier, later))
-    trial = replace(trial, times=moments.of_row[cut.validation])
-    baseline = or_none(study.score.measure(trial.trivial)[0])
-    worse = trial.clearly_worse(random, study.score)
-    return Latest(order.column, len(later), trial.estimate(study.score), baseline, worse)
 
 
 def study(
@@ -261,13 +90,8 @@ def study(
         check_output(save, data, report)
     with parallel.budget(jobs), cluster.using(scheduler if client is None else client):
         with parallel.serial_blas:
-            if is_folder(data):
-                from voisin.study.folder import study_folder
-
-                result = study_folder(data, target, chosen, reading)
-            else:
-                table = read_table(data, reading)
-                result = tested(conduct(table, pose(table, target, chosen), chosen))
+            table, folder = _read(data, target, chosen, reading)
+            result = run(table, target, chosen, folder)
         if save is not None:
             result.remarks.extend(file.save(result.model, save))
         if report is not None:
@@ -276,3 +100,117 @@ def study(
 
 
 document_keywords(study, Options)
+
+
+def run(table: Table, target: str, options: Options, folder: Folder | None = None) -> Study:
+    """The steps of every study. With a ``folder``, the table holds its test rows and a sample of the rest."""
+    problem = pose(table, target, options, None if folder is None else folder.marks_test(table))
+    goal, design, seed = set_goal(problem, options), problem.design, options.seed
+    field = entrants(options, problem.task)
+    if folder is not None:
+        _check_shardable(folder, field)
+    notices = [*problem.notices, *goal.notices]
+
+    inputs, y = problem.inputs.take(design.train), problem.y[design.train]
+    legend = Legend((), problem.target, problem.classes, goal.positive)
+    units = problem.units.of_row[design.train]
+    validation = Validation(
+        inputs, y, legend, design.splits, goal.metrics, units, seed, goal.fixed_threshold, design.pooled
+    )
+    selection = select(field, validation, design, options, notices)
+    model, training = refit(selection.best, inputs, y, legend, seed)
+    model = _with_reading(model, table, problem, options)
+    notices += model.learner.notices(model.legend)
+
+    gaps: Any = problem.inputs.missing
+    if folder is None:
+        rows, held_out = held_out_predictions(selection.best, validation, goal)
+    else:
+        # The sample chose the recipe. K is chosen again, with every training row as a possible neighbour.
+        shards = folder.shards(model, problem.target_type, options.drop_missing)
+        candidates = swept_again(selection, field[0])
+        outcome = shards.validate(candidates, goal.fixed_threshold)
+        rows = np.arange(len(outcome.truth))
+        scores = Scores.pooled(candidates, goal.metrics, outcome, rows)
+        selection = replace(selection, scores=scores, choice=scores.choose(options.choose))
+        held_out = _of_candidate(outcome, selection.choice)
+        model, design, unsampled = shards.fit(selection.best, training, design, len(rows))
+        gaps = problem.inputs.take(design.test).missing + [unsampled.missing[i] for i in range(len(gaps))]
+        notices = folder.notices(notices, design) + unsampled.unseen_notices()
+    model, threshold = calibrate(model, goal, rows, held_out)
+
+    score = goal.metrics[0]
+    performance = run_test(model, problem, score, threshold)
+    columns = _column_notes(table, problem, model, gaps)
+    split_at_random = options.group is None and options.time is None
+    order, latest = find_time_order(table, problem, columns) if split_at_random else None, None
+    if (trial := performance.trial) is not None:
+        notices += Gaps(model.recipe).add(trial.inputs).unseen_notices()
+        if order is not None and folder is None:
+            latest = score_latest(order, problem, selection.best, model, trial, score, seed)
+
+    result = Study(
+        **vars(selection),
+        **vars(performance),
+        table=table,
+        rows=len(table) if folder is None else folder.rows,
+        options=options,
+        problem=problem,
+        design=design,
+        columns=columns,
+        threshold=threshold,
+        model=model,
+        training=training,
+        time_order=order,
+        latest=latest,
+        remarks=[*table.notices, *notices],
+        doubts=[],
+    )
+    result.remarks.extend(untested(result))
+    result.doubts.extend(check(result))
+    return result
+
+
+def _read(data: Any, target: str, options: Options, reading: Reading) -> tuple[Table, Folder | None]:
+    """The whole table or, for a folder that is too large to hold, some of its rows and the folder."""
+    if not is_folder(data):
+        return read_table(data, reading), None
+    from voisin.distributed.folder import Folder
+
+    folder = Folder.open(data, reading)
+    if folder.is_small:
+        return folder.table(), None
+    for name in _NEED_EVERY_ROW:
+        if getattr(options, name) != getattr(Options, name):
+            raise folder.refusal(name)
+    folder = folder.drawn(options.test_size, options.validation_size, options.seed)
+    sample = folder.gather(folder.sample)
+    name = sample.resolve(target)
+    folder = folder.with_every_class(read_target(sample, name, task_of(sample, name, options))[0])
+    return folder.table(), folder
+
+
+def _check_shardable(folder: Folder, field: list[Entrant]) -> None:
+    if [entrant.family for entrant in field] != ["knn"]:
+        raise folder.refusal("model")
+    if "gower" in field[0].given.get("metric", ()):
+        raise folder.refusal("metric gower")
+
+
+def _with_reading(model: Model, table: Table, problem: Problem, options: Options) -> Model:
+    """What the model keeps of how the table was read."""
+    labels = () if model.training is None else row_labels(table, options, problem.left_out, model.training)
+    missing, real = (
+        tuple(dict.fromkeys(words)) for words in (table.reading.missing, table.reading.not_missing)
+    )
+    return replace(model, missing=missing, not_missing=real, row_labels=labels)
+
+
+def _of_candidate(outcome: Outcome, position: int) -> Outcome:
+    proba = None if outcome.proba is None else outcome.proba[[position]]
+    return replace(outcome, predicted=outcome.predicted[[position]], proba=proba)
+
+
+def _column_notes(table: Table, problem: Problem, model: Model, gaps: Rows) -> tuple[ColumnNote, ...]:
+    notes = {note.name: note for note in column_notes(model.recipe, problem.inputs, gaps) + problem.left_out}
+    return tuple(notes[name] for name in table.names if name in notes)

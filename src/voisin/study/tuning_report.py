@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +18,9 @@ from voisin.metrics.report import thinned
 from voisin.metrics.scores import Score
 from voisin.recipe.report import trend_note
 from voisin.study.conclusion import costs_text, interval_text, notable, searched, settings, signed, value_text
+from voisin.study.result import Study
 from voisin.tuning.choice import Scores, Standing
 from voisin.tuning.tuner import Candidate
-
-if TYPE_CHECKING:
-    from voisin.study.result import Study
-
 
 # The ratio of the last value to the first, from which uneven values get a logarithmic axis.
 _LOG_FROM_COUNTS, _LOG_FROM_FRACTIONS = 100, 20
@@ -272,7 +269,7 @@ def choice_sentence(study: Study) -> Text:
         value=value,
     )
     # The stages of a folder's search ran on a sample, so their scores are not comparable with its own.
-    if not staged or study.whole is not None:
+    if not staged or study.model.learner.sharded:
         return sentence
     start = msg("The search started at {value}.", value=score.show(study.gains[0].score))
     return joined([sentence, start], " ")

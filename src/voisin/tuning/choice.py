@@ -1,4 +1,4 @@
-"""Validation scores by candidate, split and metric, the choice that they lead to, and the families ranked."""
+"""Validation scores, and what they choose: a candidate, a family and a decision threshold."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from voisin.errors import VoisinError, suggest
 from voisin.locale import msg
-from voisin.metrics.outcome import Floats, defined_mean, or_none
-from voisin.metrics.scores import Score
-from voisin.metrics.uncertainty import deviation, standard_error, student_margin
+from voisin.metrics.outcome import Floats, Outcome, defined_mean, or_none
+from voisin.metrics.scores import Ranking, Score
+from voisin.metrics.uncertainty import deviation, pseudo_values, standard_error, student_margin
 from voisin.tuning.splits import Design
 from voisin.tuning.tuner import Candidate
 
@@ -40,6 +40,19 @@ class Scores(Sequence[dict[str, Any]]):
     values: Floats
     # (candidates, any): the first metric on each split or, with only one, its jackknife pseudo-values.
     replicates: Floats
+
+    @classmethod
+    def pooled(
+        cls,
+        candidates: Sequence[Candidate],
+        metrics: tuple[Score, ...],
+        outcome: Outcome,
+        units: NDArray[np.intp],
+    ) -> Scores:
+        """One score for each candidate, on all its predictions. Rows of one unit are not independent."""
+        values = np.array([metric.measure(outcome) for metric in metrics]).T[:, np.newaxis]
+        replicates = pseudo_values(lambda some: metrics[0].measure(outcome.take(some)), units)
+        return cls(tuple(candidates), metrics, values, replicates)
 
     @classmethod
     def join(cls, parts: Sequence[Scores]) -> Scores:
@@ -189,3 +202,41 @@ def _inflation(scores: Scores, design: Design, splits: int) -> float:
     if scores.values.shape[1] == 1:
         return _ONE_SCORE_INFLATION
     return 1 + splits * design.validation_rows / design.fewest_training_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Threshold:
+    value: float
+    # What it was tuned for: a score, or the costs of a false alert and of a miss. Neither if it was given.
+    score: Score | None = None
+    costs: tuple[float, float] | None = None
+    # On the validation predictions: each threshold tried, and its score or its mean cost for a row.
+    tried: Floats | None = None
+    figures: Floats | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        goal = self.score.name if self.score else "cost" if self.costs else None
+        figure = None
+        if self.tried is not None and self.figures is not None:
+            figure = or_none(self.figures[self.tried == self.value][0])
+        return {"value": self.value, "tuned_for": goal, "costs": self.costs, "validation": figure}
+
+
+def tune_threshold(outcome: Outcome, goal: Score | tuple[float, float]) -> Threshold:
+    assert outcome.proba is not None
+    ranking = Ranking.of(outcome.truth == outcome.positive, outcome.proba[0, :, outcome.positive])
+    # Midway between two probabilities that occurred, so that rounding cannot move a row across.
+    below = np.append(ranking.thresholds[1:], -ranking.thresholds[-1])
+    midway = (ranking.thresholds + below) / 2
+    # The winner of a tied vote is one rounding step ahead, which leaves no room between.
+    tried = np.where(midway > below, midway, ranking.thresholds)
+    if isinstance(goal, Score):
+        assert goal.from_margins is not None
+        figures = goal.from_margins(ranking.margins(), 1)
+        best = np.nan_to_num(figures, nan=-np.inf).argmax()
+        return Threshold(float(tried[best]), score=goal, tried=tried, figures=figures)
+    # Raising no alert at all may be the cheapest course.
+    tried = np.append(np.nextafter(1.0, 2.0), tried)
+    alerts, hits = np.append(0, ranking.alerts), np.append(0, ranking.hits)
+    figures = (goal[0] * (alerts - hits) + goal[1] * (hits[-1] - hits)) / alerts[-1]
+    return Threshold(float(tried[figures.argmin()]), costs=goal, tried=tried, figures=figures)

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, NamedTuple
 
-from voisin import memory, parallel, progress
+from voisin import parallel, progress
+from voisin import parallel as memory
 from voisin.errors import VoisinError
 from voisin.learners.learner import Learner, Params, Predictions, Result, Rows, Sample, Split
 from voisin.locale import Message, msg

@@ -14,7 +14,6 @@ from voisin import parallel
 from voisin.learners.learner import Predictions, Result, Rows, Sample, Split, check_fits
 from voisin.metrics.outcome import Margins, Outcome, choose_classes
 from voisin.metrics.scores import Score
-from voisin.metrics.uncertainty import pseudo_values
 from voisin.recipe.guide import Guide
 from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.legend import Feature, Legend
@@ -63,8 +62,7 @@ class Validation:
     _guides: dict[int, tuple[Split, Guide]] = field(default_factory=dict)
 
     def guide(self, rows: Rows) -> Guide:
-        grow = partial(_cut_gains, classes=bool(self.legend.classes), seed=self.seed)
-        return Guide(self.inputs, rows, self.y, len(self.legend.classes), grow, self.seed)
+        return guide_for(self.inputs, rows, self.y, self.legend, self.seed)
 
     def __getstate__(self) -> dict[str, Any]:
         # A worker is sent recipes already learned.
@@ -146,9 +144,8 @@ class Validation:
     def scores_of(self, candidates: Sequence[Candidate], made: Predictions) -> Scores:
         """From the predictions for the validation rows of every split, end to end."""
         rows = self._scored_rows
-        outcome, units = self.outcome(rows, made), np.unique(self.units[rows], return_inverse=True)[1]
-        replicates = pseudo_values(lambda some: self.metrics[0].measure(outcome.take(some)), units)
-        return Scores(tuple(candidates), self.metrics, self._measure(rows, made)[:, np.newaxis], replicates)
+        units = np.unique(self.units[rows], return_inverse=True)[1]
+        return Scores.pooled(candidates, self.metrics, self.outcome(rows, made), units)
 
     def _run(
         self,
@@ -229,6 +226,11 @@ class _Features(Sequence[Feature]):
 
     def __getitem__(self, position: Any) -> Any:
         return self.recipe.features[position]
+
+
+def guide_for(inputs: Inputs, rows: Rows, y: NDArray[Any], legend: Legend, seed: int) -> Guide:
+    grow = partial(_cut_gains, classes=bool(legend.classes), seed=seed)
+    return Guide(inputs, rows, y, len(legend.classes), grow, seed)
 
 
 def _cut_gains(X: Floats, y: NDArray[Any], classes: bool, seed: int) -> tuple[Rows, Floats, Floats]:

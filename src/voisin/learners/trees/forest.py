@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from voisin import memory, parallel
+from voisin import parallel
+from voisin import parallel as memory
 from voisin.document.blocks import Document
 from voisin.document.display import written_by
 from voisin.errors import VoisinError

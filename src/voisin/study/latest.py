@@ -1,18 +1,33 @@
-"""Finds the order in time of a table's rows, when the user has given none with --time."""
+"""The score on the latest rows, for a table in time order that was split at random all the same.
+
+A random test lets a model fill gaps between known rows, which is easier than predicting later ones.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from voisin.learners.learner import Split
+from voisin.metrics.intervals import Estimate
+from voisin.metrics.outcome import Floats
+from voisin.metrics.scores import Score
+from voisin.model.model import Model
 from voisin.recipe.columns import names_a_birth, names_a_time, readable
-from voisin.recipe.inputs import Floats
+from voisin.recipe.report import ColumnNote
+from voisin.study.problem import Problem
+from voisin.study.selection import refit
+from voisin.study.testing import Trial
+from voisin.table.table import Table
+from voisin.tuning.splits import Units
+from voisin.tuning.tuner import Candidate
 
-if TYPE_CHECKING:
-    from voisin.study.result import Study
-
+# On fewer rows, the score of the latest ones says too little to be given.
+_FEWEST_LATEST = 10
+# On fewer, chance alone makes columns look sorted or smooth.
 _FEWEST_ROWS = 50
 # The factors of a designed experiment also cycle through the file, but take few values.
 _FEWEST_VALUES = 30
@@ -37,14 +52,52 @@ class TimeOrder:
     dates: bool = False
 
 
-def find_time_order(study: Study) -> TimeOrder | None:
-    """From a column of dates or of timestamps, used or not, or else from the order of a series."""
-    if study.options.group is not None or study.options.time is not None:
+@dataclass(frozen=True)
+class Latest:
+    """The score of the chosen settings on the latest rows, when fitted on the earlier ones."""
+
+    # The column that orders the rows. None for the order of the file.
+    column: str | None
+    rows: int
+    estimate: Estimate
+    baseline: float | None
+    # Whether it is clearly worse than the score of the random test.
+    worse: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        own = {"column": self.column, "n": self.rows, "baseline": self.baseline, "worse": self.worse}
+        return own | self.estimate.to_dict()
+
+
+def score_latest(
+    order: TimeOrder, problem: Problem, best: Candidate, final: Model, random: Trial, score: Score, seed: int
+) -> Latest | None:
+    """Fit the chosen candidate again, on the earlier rows. None if there are too few rows for that."""
+    dated = np.flatnonzero(~np.isnan(order.times))
+    size = len(dated) * len(problem.design.test) // len(problem.y)
+    moments = Units.of(problem.y[dated], not problem.classes, order.times[dated], ordered=True)
+    if size < _FEWEST_LATEST or len(moments) < 2:
         return None
-    table, inputs = study.table, study.problem.inputs
+    cut = moments.hold_out(size, np.random.default_rng(seed))
+    earlier, later = dated[cut.train], dated[cut.validation]
+    try:
+        past, _ = refit(best, problem.inputs.take(earlier), problem.y[earlier], final.legend, seed)
+    except ValueError:
+        # The earlier rows may hold a single class, or fewer rows than K.
+        return None
+    model = replace(final, recipe=past.recipe, learner=past.learner)
+    trial = Trial.of(model, problem, Split(earlier, later), score)
+    trial = replace(trial, times=moments.of_row[cut.validation])
+    worse = trial.clearly_worse(random, score)
+    return Latest(order.column, len(later), trial.estimate(score), trial.baseline(score), worse)
+
+
+def find_time_order(table: Table, problem: Problem, columns: Sequence[ColumnNote]) -> TimeOrder | None:
+    """From a column of dates or of timestamps, used or not, or else from the order of a series."""
+    inputs = problem.inputs
     used = {source.name: position for position, source in enumerate(inputs.sources)}
     found = []
-    for note in study.columns:
+    for note in columns:
         if names_a_birth(note.name) or not (note.role == "date" or names_a_time(note.name)):
             continue
         if note.name in used:
@@ -57,7 +110,7 @@ def find_time_order(study: Study) -> TimeOrder | None:
             found.append(TimeOrder(note.name, times, kind == "date"))
     if found:
         return max(found, key=lambda order: (order.dates, _ascends(order.times)))
-    return TimeOrder(None, np.arange(len(inputs), dtype=np.float64)) if _is_a_series(study) else None
+    return TimeOrder(None, np.arange(len(inputs), dtype=np.float64)) if _is_a_series(problem) else None
 
 
 def _is_a_clock(times: Floats) -> bool:
@@ -73,12 +126,12 @@ def _ascends(times: Floats) -> bool:
     return not (np.diff(times) < 0).any()
 
 
-def _is_a_series(study: Study) -> bool:
+def _is_a_series(problem: Problem) -> bool:
     """Whether the target persists from row to row, while some predictor drifts."""
-    inputs, y = study.problem.inputs, study.problem.y[-_ROWS_READ:]
+    inputs, y = problem.inputs, problem.y[-_ROWS_READ:]
     if len(y) < _FEWEST_ROWS:
         return False
-    if study.classes:
+    if problem.classes:
         changes, shares = np.count_nonzero(np.diff(y)), np.bincount(y) / len(y)
         by_chance = len(y) * (1 - np.square(shares).sum())
         persists = np.count_nonzero(shares) <= changes < _PERSISTENT * by_chance
