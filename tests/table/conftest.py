@@ -1,6 +1,6 @@
 import pytest
 
-from voisin.table import cells, table
+from voisin.table import labels, table
 from voisin.table.read import delimited, records
 
 
@@ -8,7 +8,7 @@ def take_long_paths(monkeypatch):
     monkeypatch.setattr(delimited, "SMALL_FILE", 0)
     monkeypatch.setattr(records, "_PIECE", 64)
     monkeypatch.setattr(table, "_LONG", 1)
-    monkeypatch.setattr(cells, "_SHORT", 2)
+    monkeypatch.setattr(labels, "_FEW_CELLS", 2)
 
 
 @pytest.fixture(params=["short", "long"])

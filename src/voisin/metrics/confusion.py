@@ -20,8 +20,7 @@ from voisin.locale import Language, Message, Text, msg, render
 from voisin.metrics import scores
 from voisin.metrics.outcome import Floats, Margins, or_none, ratio
 from voisin.metrics.uncertainty import binomial_interval
-from voisin.table.cells import plain
-from voisin.table.column import Label, level_key
+from voisin.table.column import Label, level_key, plain
 from voisin.table.labels import check_class_count, class_number, common_classes, read_classes
 
 if TYPE_CHECKING:

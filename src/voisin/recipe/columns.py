@@ -16,9 +16,8 @@ from voisin.notices import Notice
 from voisin.options import ColumnOptions, assignments, listed, words
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source
 from voisin.recipe.report import ColumnNote
-from voisin.table.column import Column, ColumnType, Label, level_key
+from voisin.table.column import Column, ColumnType, Label, level_key, shown
 from voisin.table.types.numerals import read_numeral
-from voisin.table.types.spellings import shown
 
 if TYPE_CHECKING:
     from voisin.table.table import Table

@@ -3,30 +3,22 @@
 from __future__ import annotations
 
 import datetime
-import decimal
-import itertools
 import math
-from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin.table.column import Cell, all_plain, plain
+from voisin.table.labels import factorise
+
 if TYPE_CHECKING:
     import polars as pl
-
-Cell = str | int | float | bool | datetime.date | None
 Positions = NDArray[np.intp]
 
-_PLAIN = {str, int, bool, type(None)}
-# Up to this length, Python is done before polars has planned its work.
-_SHORT = 300
-_LEVELS_SHOWN = 50_000
 
-
-class Cells(ABC):
+class Cells:
     # Whether the container itself says that the column is a category.
     categorical = False
 
@@ -73,9 +65,10 @@ class Cells(ABC):
 
         return PolarsCells(pl.concat([cells.series() for cells in (self, *others)]))
 
-    @abstractmethod
     def distinct(self) -> tuple[list[Cell], Positions]:
         """The different cells, and for each row the position of its cell among them."""
+        values, codes = factorise(self.data)
+        return list(map(plain, values)) if values.dtype.kind != "O" else values.tolist(), codes
 
     def to_list(self) -> list[Cell]:
         values, codes = self.distinct()
@@ -96,15 +89,8 @@ class ListCells(Cells):
     def take(self, positions: Positions) -> Cells:
         return type(self)([self.data[position] for position in positions.tolist()])
 
-    def distinct(self) -> tuple[list[Cell], Positions]:
-        if len(self.data) == 1:
-            return [plain(self.data[0])], np.zeros(1, np.intp)
-        return _factorise(self.to_list())
-
     def to_list(self) -> list[Cell]:
-        if set(map(type, self.data)) <= _PLAIN:
-            return list(self.data)
-        return [plain(value) for value in self.data]
+        return all_plain(self.data)
 
 
 class RowCell(ListCells):
@@ -146,10 +132,6 @@ class ArrayCells(Cells):
     def array(self) -> NDArray[Any] | None:
         return None if self.data.dtype.kind == "b" else self.data
 
-    def distinct(self) -> tuple[list[Cell], Positions]:
-        values, codes = np.unique(self.data, return_inverse=True)
-        return [plain(value) for value in values], codes
-
     def series(self) -> pl.Series:
         import polars as pl
 
@@ -167,10 +149,6 @@ class PandasCells(Cells):
 
     def array(self) -> NDArray[Any] | None:
         return self.data.to_numpy(np.float64, na_value=np.nan) if self.data.dtype.kind in "iuf" else None
-
-    def distinct(self) -> tuple[list[Cell], Positions]:
-        codes, values = self.data.factorize(use_na_sentinel=False)
-        return [plain(value) for value in np.asarray(values.astype(object)).tolist()], codes
 
 
 class PolarsCells(Cells):
@@ -212,52 +190,3 @@ class PolarsCells(Cells):
     def to_list(self) -> list[Cell]:
         cells = self.data.to_list()
         return cells if self.is_polars_text() else list(map(plain, cells))
-
-    def distinct(self) -> tuple[list[Cell], Positions]:
-        import polars as pl
-
-        series = self.data.cast(pl.String) if self.categorical else self.data
-        if series.dtype == pl.String and len(series) > _SHORT:
-            return _distinct_texts(series)
-        if not series.has_nulls() and (series.dtype.is_integer() or series.dtype == pl.Boolean):
-            return ArrayCells(series.to_numpy()).distinct()
-        return ListCells(series.to_list()).distinct()
-
-
-def plain(value: Any) -> Cell:
-    """A cell as a built-in value, with None for every library's missing value."""
-    if type(value) in _PLAIN:
-        return value
-    if isinstance(value, float | np.floating | decimal.Decimal):
-        return None if math.isnan(value) else float(value)
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        return plain(value.astype(f"{value.dtype.kind}8[us]").item())
-    if isinstance(value, np.generic):
-        return plain(value.item())
-    if type(value).__name__ in ("NAType", "NaTType"):
-        return None
-    if isinstance(value, datetime.timedelta):
-        return value / datetime.timedelta(days=1)
-    return value if isinstance(value, datetime.date) else str(value)
-
-
-def _distinct_texts(series: pl.Series) -> tuple[list[Cell], Positions]:
-    import polars as pl
-
-    # The first rows usually show every level, which spares a pass over the rest.
-    for searched in (series.head(_LEVELS_SHOWN), series):
-        values = searched.unique().drop_nulls()
-        # Only this engine shares one column among the threads.
-        query = series.to_frame("text").lazy().select(pl.all().cast(pl.Enum(values), strict=False))
-        codes = query.collect(engine="streaming").to_series().to_physical()
-        if codes.null_count() == series.null_count():
-            break
-    if series.has_nulls():
-        return [*values.to_list(), None], codes.fill_null(len(values)).to_numpy()
-    return values.to_list(), codes.to_numpy()
-
-
-def _factorise(cells: Sequence[Cell]) -> tuple[list[Cell], Positions]:
-    position: dict[Cell, int] = defaultdict(itertools.count().__next__)
-    codes = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
-    return list(position), codes

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import datetime
+import decimal
+import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    pass
+
 
 Label = str | int | float | bool
 Kind = Literal["number", "date", "category"]
@@ -24,6 +31,11 @@ _TRUTH = dict.fromkeys(("yes", "oui", "vrai"), "true") | dict.fromkeys(("no", "n
 _FRACTIONAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+(?:e[-+]?[0-9]+)?|e[-+][0-9]+)")
 
 Task = Literal["classification", "regression"]
+
+Cell = str | int | float | bool | datetime.date | None
+
+_PLAIN = {str, int, bool, type(None)}
+_SHOWN = 60
 
 
 @dataclass(frozen=True)
@@ -94,3 +106,30 @@ def _folded(text: str) -> str:
 def date_text(days: float) -> str:
     moment = EPOCH + datetime.timedelta(seconds=round(days * 86400))
     return moment.isoformat(sep=" ").removesuffix(" 00:00:00")
+
+
+def all_plain(values: Sequence[Any]) -> list[Cell]:
+    return list(values) if set(map(type, values)) <= _PLAIN else list(map(plain, values))
+
+
+def plain(value: Any) -> Cell:
+    """A cell as a built-in value, with None for every library's missing value."""
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, float | np.floating | decimal.Decimal):
+        return None if math.isnan(value) else float(value)
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return plain(value.astype(f"{value.dtype.kind}8[us]").item())
+    if isinstance(value, np.generic):
+        return plain(value.item())
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, datetime.timedelta):
+        return value / datetime.timedelta(days=1)
+    return value if isinstance(value, datetime.date) else str(value)
+
+
+def shown(cell: Cell) -> str:
+    """A cell as a message quotes it: short, and on one line."""
+    text = "".join(letter if letter.isprintable() else " " for letter in str(cell)[: _SHOWN + 1]).strip()
+    return text if len(text) <= _SHOWN else text[:_SHOWN] + "…"

@@ -1,56 +1,50 @@
-"""Labels of any type as class numbers."""
+"""Labels of any type as class numbers. ``factorise`` does the numbering, for cells and targets too."""
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voisin.errors import VoisinError, suggest
 from voisin.locale import msg
-from voisin.table.cells import ListCells, plain
-from voisin.table.column import Label, level_key
-from voisin.table.read.frames import cells_of
+from voisin.table.column import Label, all_plain, level_key, plain
 from voisin.table.types.numerals import read_numeral
-
-if TYPE_CHECKING:
-    pass
-
-
-_DENSE_SPAN = 1 << 16
 
 # Each row's class, from 0. A row with a negative code is in no class.
 Codes = NDArray[np.integer[Any]]
 
-# Small whole numbers serve as codes as they are, and the classes that have no row are dropped later.
-_SMALL = 128
-_ROWS_PER_CODE = 256
-# Python numbers so few labels before a kernel is loaded.
-_FEW = 1_000
-
-
 MOST_CLASSES = 2_000
 
+# Whole numbers below this are counted and not sorted. The counts then take half a megabyte at most.
+_DENSE_SPAN = 1 << 16
+# Up to this length, Python is done before polars has planned its work.
+_FEW_CELLS = 300
+# So many first rows of a long column usually show every level, which spares a pass over the rest.
+_ROWS_SHOWING_LEVELS = 50_000
 
-def factorise(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """As ``np.unique(values, return_inverse=True)``, without sorting every row where it can."""
-    if values.dtype.kind in "iu" and len(values):
-        low, high = int(values.min()), int(values.max())
-        if low >= 0 and high < _DENSE_SPAN:
-            positions = values.astype(np.intp, copy=False)
-            seen = np.bincount(positions) > 0
-            return np.flatnonzero(seen).astype(values.dtype), (np.cumsum(seen) - 1)[positions]
-    if values.dtype.kind == "O":
-        cells = values.tolist()
-        distinct = sorted(set(cells))
-        number = {label: position for position, label in enumerate(distinct)}
-        codes = np.fromiter(map(number.__getitem__, cells), np.intp, len(cells))
-        return np.array(distinct, dtype=object), codes
-    distinct_values = np.unique(values)
-    return distinct_values, np.searchsorted(distinct_values, values)
+
+def factorise(values: Any) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The different values of one column, and each row's position among them.
+
+    For a NumPy array this is ``np.unique(values, return_inverse=True)``. A list, or a column of pandas or
+    polars, may mix types and missing cells, so its values come as plain cells and in no set order.
+    """
+    if isinstance(values, np.ndarray):
+        return _factorise_array(values)
+    if hasattr(values, "factorize"):
+        codes, found = values.factorize(use_na_sentinel=False)
+        distinct = all_plain(np.asarray(found.astype(object)).tolist())
+    elif hasattr(values, "has_nulls"):
+        distinct, codes = _factorise_polars(values)
+    else:
+        distinct, codes = _factorise_list(all_plain(values))
+    return np.array(distinct, object), codes
 
 
 def number_labels(labels: Any) -> tuple[list[Any], Codes]:
@@ -60,25 +54,16 @@ def number_labels(labels: Any) -> tuple[list[Any], Codes]:
     """
     kind = getattr(labels, "dtype", None)
     if getattr(kind, "name", None) == "category" and hasattr(labels, "cat"):
-        return _merged(labels.cat.categories.tolist(), labels.array.codes)
+        return _merged(labels.cat.categories, labels.array.codes)
     if hasattr(labels, "to_frame") and not isinstance(kind, np.dtype):
-        arrow_text = getattr(kind, "storage", None) == "pyarrow" and kind.type is str  # type: ignore[union-attr]
-        if arrow_text and len(labels) > _FEW:
-            return _merged(*_distinct_texts(labels.array.__arrow_array__()))
-        return _merged(*cells_of(labels).distinct())
+        return _merged(*factorise(labels))
     if isinstance(labels, np.ma.MaskedArray):
         labels = labels.tolist()
     # NumPy would turn a NaN in a list of strings into the class "nan".
     array = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
-    if array.dtype.kind in "iub" and array.size and array.min() >= 0:
-        highest = int(array.max())
-        if highest < max(_SMALL, array.size // _ROWS_PER_CODE):
-            return np.arange(highest + 1).astype(array.dtype).tolist(), array
-    found, codes = _distinct(
-        np.ascontiguousarray(array.reshape(-1), object if array.dtype.kind == "T" else None)
-    )
-    codes = codes.reshape(array.shape)
-    return (found, codes) if array.dtype.kind in "iu" else _merged(found, codes)
+    flat = array.reshape(-1)
+    found, codes = factorise(flat.tolist() if array.dtype.kind in "OT" else flat)
+    return _merged(found, codes.reshape(array.shape))
 
 
 def sorted_order(classes: list[Any]) -> NDArray[np.intp]:
@@ -89,49 +74,6 @@ def sorted_order(classes: list[Any]) -> NDArray[np.intp]:
     elif len(set(map(type, classes))) > 1:
         keys = [(0, label) if isinstance(label, int | float) else (1, str(label)) for label in classes]
     return np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
-
-
-def _value(text: str) -> float:
-    numeral = read_numeral(text)
-    if numeral is None or numeral.unit not in ("", "%"):
-        return math.nan
-    return numeral.comma if math.isnan(numeral.point) else numeral.point
-
-
-def _distinct(flat: NDArray[Any]) -> tuple[list[Any], Codes]:
-    def listed(array: NDArray[Any]) -> list[Any]:
-        return list(array) if array.dtype.kind in "mM" else array.tolist()
-
-    # The bytes of an object are its address, which tells nothing if each label is an object of its own.
-    if len(flat) <= _FEW or (flat.dtype.hasobject and len(set(map(id, flat[:_FEW]))) > _FEW // 2):
-        return ListCells(listed(flat)).distinct()
-    from voisin.table.hashing import distinct_strings
-
-    data = np.frombuffer(flat.tobytes(), np.uint8) if flat.dtype.hasobject else flat.view(np.uint8)
-    firsts, codes = distinct_strings(data, np.arange(0, len(data) + 1, flat.itemsize, dtype=np.int64))
-    return listed(flat[firsts]), codes
-
-
-def _distinct_texts(chunks: Any) -> tuple[list[Any], Codes]:
-    """From the buffers of Arrow's strings, which its own hashing reads several times more slowly."""
-    from voisin.table.hashing import distinct_strings
-
-    texts = chunks.cast("large_string")
-    texts = texts.fill_null("") if texts.null_count else texts
-    texts = texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
-    _, ends, data = texts.buffers()
-    ends = np.frombuffer(ends, np.int64, len(texts) + 1, 8 * texts.offset)
-    firsts, codes = distinct_strings(np.frombuffer(data or b"", np.uint8), ends)
-    return texts.take(firsts).to_pylist(), codes
-
-
-def _merged(found: list[Any], codes: Codes) -> tuple[list[Any], Codes]:
-    """Equal labels, such as 0.0 and -0.0, become one class, and every library's missing value becomes -1."""
-    number: dict[Any, int] = {}
-    positions = [
-        -1 if label in (None, "") else number.setdefault(label, len(number)) for label in map(plain, found)
-    ]
-    return list(number), codes if len(number) == len(found) else np.array([*positions, -1])[codes]
 
 
 def read_classes(values: Any) -> tuple[list[Label], Codes]:
@@ -211,3 +153,60 @@ def check_length(name: str, values: NDArray[Any], rows: int, several: bool = Fal
                 shape=str(values.shape),
             )
         )
+
+
+def _factorise_array(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """Only the different values are sorted, and not every row."""
+    if values.dtype.kind in "iub" and len(values) and values.min() >= 0 and int(values.max()) < _DENSE_SPAN:
+        positions = values.astype(np.intp, copy=False)
+        seen = np.bincount(positions) > 0
+        return np.flatnonzero(seen).astype(values.dtype), (np.cumsum(seen) - 1)[positions]
+    if values.dtype.kind == "O":
+        found, codes = _factorise_list(values.tolist())
+        distinct, ranks = np.unique(np.array(found, object), return_inverse=True)
+        return distinct, ranks[codes]
+    distinct = np.unique(values)
+    return distinct, np.searchsorted(distinct, values)
+
+
+def _factorise_list(cells: list[Any]) -> tuple[list[Any], NDArray[np.intp]]:
+    position: dict[Any, int] = defaultdict(itertools.count().__next__)
+    codes = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
+    return list(position), codes
+
+
+def _factorise_polars(series: Any) -> tuple[list[Any], NDArray[np.intp]]:
+    import polars as pl
+
+    if not series.has_nulls() and (series.dtype.is_integer() or series.dtype == pl.Boolean):
+        numbers, positions = _factorise_array(series.to_numpy())
+        return numbers.tolist(), positions
+    if series.dtype not in (pl.String, pl.Categorical, pl.Enum) or len(series) <= _FEW_CELLS:
+        return _factorise_list(all_plain(series.to_list()))
+    series = series.cast(pl.String)
+    for searched in (series.head(_ROWS_SHOWING_LEVELS), series):
+        texts = searched.unique().drop_nulls()
+        # Only this engine shares one column among the threads.
+        query = series.to_frame("text").lazy().select(pl.all().cast(pl.Enum(texts), strict=False))
+        codes = query.collect(engine="streaming").to_series().to_physical()
+        if codes.null_count() == series.null_count():
+            break
+    if series.has_nulls():
+        return [*texts.to_list(), None], codes.fill_null(len(texts)).to_numpy()
+    return texts.to_list(), codes.to_numpy()
+
+
+def _merged(found: Any, codes: Codes) -> tuple[list[Any], Codes]:
+    """Equal labels, such as 0.0 and -0.0, become one class, and every library's missing value becomes -1."""
+    number: dict[Any, int] = {}
+    positions = [
+        -1 if label in (None, "") else number.setdefault(label, len(number)) for label in map(plain, found)
+    ]
+    return list(number), codes if len(number) == len(found) else np.array([*positions, -1])[codes]
+
+
+def _value(text: str) -> float:
+    numeral = read_numeral(text)
+    if numeral is None or numeral.unit not in ("", "%"):
+        return math.nan
+    return numeral.comma if math.isnan(numeral.point) else numeral.point

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 from voisin.errors import VoisinError
 from voisin.locale import Message, msg, plural
 from voisin.notices import Notice
-from voisin.table.cells import Cell
+from voisin.table.column import Cell, shown
 from voisin.table.options import Reading, check_columns
 from voisin.table.types.dates import read_moment
 from voisin.table.types.numerals import read_numeral
-from voisin.table.types.spellings import NO_VALUE, shown
+from voisin.table.types.spellings import NO_VALUE
 
 HEAD_ROWS = 200
 _COLUMNS_JUDGED = 40

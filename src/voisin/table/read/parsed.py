@@ -16,7 +16,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from voisin.table.cells import Cell, Cells, PolarsCells, Positions
+from voisin.table.cells import Cells, PolarsCells, Positions
+from voisin.table.column import Cell
 
 # Splits one block, as text unless the keywords of ``read_csv`` say otherwise.
 Parse = Callable[..., pl.DataFrame]

@@ -22,8 +22,8 @@ import python_calamine as calamine
 from voisin.errors import VoisinError, abridge, suggest
 from voisin.locale import msg
 from voisin.notices import Notice
-from voisin.table.cells import Cell, SheetCells, plain
-from voisin.table.column import name_key
+from voisin.table.cells import SheetCells
+from voisin.table.column import Cell, name_key, plain
 from voisin.table.options import MOST_SHEET_CELLS, Reading, check_cells, check_unpacked
 from voisin.table.read.blocks import Block, from_rows
 from voisin.table.read.layout import HEAD_ROWS, Layout, Row, find_layout

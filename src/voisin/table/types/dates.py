@@ -9,8 +9,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from voisin.table.cells import Cell
-from voisin.table.column import EPOCH
+from voisin.table.column import EPOCH, Cell
 
 _MONTH_NAMES = (
     "january jan janvier janv",

@@ -12,8 +12,8 @@ import numpy as np
 
 from voisin.errors import VoisinError
 from voisin.locale import Message, msg
-from voisin.table.cells import Cell, Cells, Positions
-from voisin.table.column import Column, ColumnType
+from voisin.table.cells import Cells, Positions
+from voisin.table.column import Cell, Column, ColumnType
 from voisin.table.types.dates import read_moment
 from voisin.table.types.levels import category_column
 from voisin.table.types.missing_codes import code_text, learn_missing_codes

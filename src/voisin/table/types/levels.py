@@ -10,11 +10,10 @@ from typing import Any
 
 from voisin.errors import abridge
 from voisin.locale import msg
-from voisin.table.cells import Cell
-from voisin.table.column import Column, ColumnType, Label, date_text, level_key
+from voisin.table.column import Cell, Column, ColumnType, Label, date_text, level_key, shown
 from voisin.table.types.dates import days_of
 from voisin.table.types.quantities import infinite
-from voisin.table.types.spellings import Spellings, shown
+from voisin.table.types.spellings import Spellings
 
 _CATEGORY, _CASED = ColumnType("category"), ColumnType("category", letter_case="kept")
 _ALPHABET = 10

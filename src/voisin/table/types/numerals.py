@@ -7,7 +7,7 @@ import re
 import sys
 from typing import NamedTuple
 
-from voisin.table.cells import Cell
+from voisin.table.column import Cell
 
 CURRENCIES = ("€", "$", "£", "¥", "₹", "CHF", "EUR", "USD", "GBP", "CAD")
 

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from voisin.errors import abridge
 from voisin.locale import Message, plural
-from voisin.table.cells import Cell, Cells
+from voisin.table.cells import Cells
+from voisin.table.column import Cell, shown
 from voisin.table.options import Reading
 
 if TYPE_CHECKING:
@@ -29,7 +30,6 @@ NO_VALUE = frozenset(word.lower() for word in MISSING) | frozenset(
 )
 # Among numbers or dates it can mean nothing else, so it needs no notice.
 R_MISSING = "NA"
-_SHOWN = 60
 
 
 class Spellings:
@@ -108,9 +108,3 @@ def missing_words(reading: Reading) -> frozenset[str]:
     if not reading.missing and not reading.not_missing:
         return MISSING
     return MISSING.difference(reading.not_missing).union(reading.missing)
-
-
-def shown(cell: Cell) -> str:
-    """A cell as a message quotes it: short, and on one line."""
-    text = "".join(letter if letter.isprintable() else " " for letter in str(cell)[: _SHOWN + 1]).strip()
-    return text if len(text) <= _SHOWN else text[:_SHOWN] + "…"

@@ -12,7 +12,7 @@ from typing import Any
 
 from voisin.errors import VoisinError
 from voisin.locale import msg
-from voisin.table.cells import Cell
+from voisin.table.column import Cell
 from voisin.table.write.extended import Extended
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_576, 16_384, 32_767

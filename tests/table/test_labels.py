@@ -6,19 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from voisin.table.hashing import distinct_strings
-from voisin.table.labels import number_labels
+from voisin.table.labels import factorise, number_labels
 
 WORDS = ["", None, "é", "north", "northern", "northern coast, east", "northern coast, west"] * 200
 
 
-@given(st.lists(st.lists(st.sampled_from([0, 255]), max_size=3).map(bytes)), st.integers(0, 17))
-def test_strings_are_numbered_as_a_dict_numbers_them(endings, shared):
-    strings, number = [b"x" * shared * (len(ending) > 0) + ending for ending in endings], {}
-    expected = [number.setdefault(string, len(number)) for string in strings]
-    ends = np.cumsum([0, *map(len, strings)], dtype=np.int64)
-    firsts, codes = distinct_strings(np.frombuffer(b"".join(strings), np.uint8), ends)
-    assert (codes.tolist(), firsts.tolist()) == (expected, [*map(strings.index, number)])
+@pytest.mark.parametrize("kind", [bool, np.uint8, np.int64, np.float32, "U3", object, "M8[D]"])
+@given(st.lists(st.integers(0, 255), max_size=20))
+def test_an_array_is_numbered_as_numpy_numbers_it(kind, numbers):
+    values = np.array(numbers, int).astype(kind)
+    for found, expected in zip(factorise(values), np.unique(values, return_inverse=True), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
 
 
 @pytest.mark.parametrize(
