@@ -21,7 +21,7 @@ from voisin import parallel
 from voisin.cli import main
 from voisin.distributed import cluster, estimators, folder, saving
 from voisin.distributed import tasks as graph
-from voisin.table.read import folder as folders
+from voisin.table.read import parquet as folders
 from voisin.table.write.files import Terminated
 
 RNG = np.random.default_rng(0)

@@ -13,9 +13,7 @@ from pypdf import PdfReader
 import voisin as vs
 from tests.document.samples import AWKWARD, charts, everything, text_blocks
 from voisin.document.blocks import Document, Grid, Section
-from voisin.document.html import page
-from voisin.document.markdown import markdown
-from voisin.document.pdf import pdf
+from voisin.document.formats import markdown, page, pdf
 from voisin.document.text import plain
 from voisin.locale import Number
 

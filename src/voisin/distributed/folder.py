@@ -32,7 +32,7 @@ from voisin.recipe.report import Gaps
 from voisin.table.column import Column, ColumnType, Label, level_key
 from voisin.table.labels import check_class_count, class_number
 from voisin.table.options import Reading
-from voisin.table.read.folder import Part, file_checksum, numbered, parts_of, stacked
+from voisin.table.read.parquet import Part, file_checksum, numbered, parts_of, stacked
 from voisin.table.table import Table
 from voisin.tuning.splits import Design, rows_for
 from voisin.tuning.tuner import Candidate

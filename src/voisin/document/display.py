@@ -70,6 +70,6 @@ class Displayed:
         return self.text()
 
     def _repr_html_(self) -> str:
-        from voisin.document.html import fragment
+        from voisin.document.formats import fragment
 
         return fragment(self.document(), self._lang)

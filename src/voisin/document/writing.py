@@ -65,14 +65,14 @@ def _files(document: Document, lang: Language, target: Path) -> dict[Path, bytes
     """Each renderer is imported only if it is used."""
     match _FORMATS[target.suffix.lower()]:
         case "html":
-            from voisin.document.html import page
+            from voisin.document.formats import page
 
             return {target: page(document, lang).encode()}
         case "pdf":
-            from voisin.document.pdf import pdf
+            from voisin.document.formats import pdf
 
             return {target: pdf(document, lang)}
-    from voisin.document.markdown import markdown
+    from voisin.document.formats import markdown
 
     folder = target.with_name(f"{target.stem}-charts")
     text, pictures = markdown(document, lang, folder.name)

@@ -25,10 +25,9 @@ from voisin.errors import VoisinError
 from voisin.locale import Language, msg, plural
 from voisin.metrics.kernels.sums import Counts, Floats, Ledger
 from voisin.notices import Notice
-from voisin.table.cells import Cells
+from voisin.table.cells import Cells, frame_cells
 from voisin.table.column import Label
 from voisin.table.labels import Codes, check_length, number_labels, sorted_order
-from voisin.table.read.frames import frame_cells
 
 _CELLS_PER_BLOCK = 1 << 19
 # With this many rows for each class, the moments of all the blocks stay smaller than the table.

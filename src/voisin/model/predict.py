@@ -16,11 +16,11 @@ from voisin.recipe.inputs import Inputs
 from voisin.recipe.report import Gaps
 from voisin.table.column import Label
 from voisin.table.options import Reading
-from voisin.table.read.folder import parts_of
+from voisin.table.read.parquet import parts_of
 from voisin.table.read.sources import is_folder
 from voisin.table.read.tables import read_parts
 from voisin.table.table import Table
-from voisin.table.write.extended import Extended
+from voisin.table.write.tables import Extended
 
 # Of the matrix and of the class shares, which may be far wider than the file.
 _CELLS_AT_ONCE = 4_000_000

@@ -17,7 +17,7 @@ from voisin.options import ColumnOptions, assignments, listed, words
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source
 from voisin.recipe.report import ColumnNote
 from voisin.table.column import Column, ColumnType, Label, level_key, shown
-from voisin.table.types.numerals import read_numeral
+from voisin.table.types.parsing import read_numeral
 
 if TYPE_CHECKING:
     from voisin.table.table import Table

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError, suggest
 from voisin.locale import msg
 from voisin.table.column import Label, all_plain, level_key, plain
-from voisin.table.types.numerals import read_numeral
+from voisin.table.types.parsing import read_numeral
 
 # Each row's class, from 0. A row with a negative code is in no class.
 Codes = NDArray[np.integer[Any]]

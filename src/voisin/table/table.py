@@ -6,6 +6,7 @@ import copy
 import functools
 import hashlib
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,9 +17,9 @@ from voisin import parallel
 from voisin.errors import VoisinError, suggest
 from voisin.locale import Message, msg
 from voisin.notices import Notice
-from voisin.table.cells import Cells, Positions
+from voisin.table.cells import Cells, Positions, frame_cells
 from voisin.table.column import Column, ColumnType, name_key
-from voisin.table.options import Reading
+from voisin.table.options import Reading, check_columns
 from voisin.table.types.conventions import Habits
 from voisin.table.types.inference import read_column, reviewed
 from voisin.table.types.quantities import NUMBER
@@ -28,6 +29,8 @@ Types = Sequence[ColumnType | None] | Mapping[str, ColumnType | None]
 Asked = tuple[str, ColumnType | None]
 
 _LONG = 100
+
+DEFAULT_READING = Reading()
 
 
 class TextStyle(NamedTuple):
@@ -215,3 +218,53 @@ class Table:
         for name in self.names:
             names.setdefault(name_key(name), []).append(name)
         return names
+
+
+def distinct_columns(
+    names: Sequence[str], columns: Sequence[Cells], notices: list[Notice]
+) -> dict[str, Cells]:
+    """Columns by name. Exact copies count once; others that share a name are all numbered.
+
+    None keeps the bare name, so asking for it is an error and never the wrong column.
+    """
+    check_columns(len(names))
+    named = dict(zip(names, columns, strict=True))
+    if len(named) == len(names):
+        return named
+    groups: dict[str, list[Cells]] = {}
+    for name, cells in zip(names, columns, strict=True):
+        groups.setdefault(name, []).append(cells)
+    copies = {
+        name
+        for name, (first, *others) in groups.items()
+        if all(first.to_list() == other.to_list() for other in others)
+    }
+    result: dict[str, Cells] = {}
+    numbers: Counter[str] = Counter()
+    for name, cells in zip(names, columns, strict=True):
+        numbered = name
+        while name not in copies and (numbered in named or numbered in result):
+            numbers[name] += 1
+            numbered = f"{name} ({numbers[name]})"
+        result[numbered] = cells
+    for name in (name for name, group in groups.items() if len(group) > 1):
+        values = {"name": name, "count": len(groups[name])}
+        message = msg(
+            '{count} different columns are named "{name}". They are numbered, from "{name} (1)".', **values
+        )
+        if name in copies:
+            message = msg('The column "{name}" appears {count} times, and was read once.', **values)
+        notices.append(Notice("repeated-name", message))
+    return result
+
+
+def from_frame(frame: Any, reading: Reading) -> Table:
+    if reading is not DEFAULT_READING:
+        reading.check()
+    notices: list[Notice] = []
+    columns = distinct_columns(*frame_cells(frame), notices)
+    # pandas writes its index to Parquet and Arrow under this name.
+    row_names = columns.pop("__index_level_0__", None)
+    table = Table(columns, reading, notices=notices)
+    table.row_names = row_names
+    return table

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,11 +12,11 @@ from voisin.locale import msg, plural
 from voisin.notices import Notice
 from voisin.table.cells import Cells
 from voisin.table.column import level_key
-from voisin.table.options import Reading, check_columns
+from voisin.table.options import Reading
 from voisin.table.read.blocks import Block
 from voisin.table.read.layout import Layout, Row, is_quantity, mostly_numbers
 from voisin.table.read.sources import Source
-from voisin.table.table import Table, TextStyle
+from voisin.table.table import Table, TextStyle, distinct_columns
 from voisin.table.types.conventions import Habits
 from voisin.table.types.spellings import NO_VALUE
 
@@ -239,41 +237,3 @@ class Assembly:
             numbers=abridge(numbers),
         )
         return [Notice("unnamed-column", message)] if numbers else []
-
-
-def distinct_columns(
-    names: Sequence[str], columns: Sequence[Cells], notices: list[Notice]
-) -> dict[str, Cells]:
-    """Columns by name. Exact copies count once; others that share a name are all numbered.
-
-    None keeps the bare name, so asking for it is an error and never the wrong column.
-    """
-    check_columns(len(names))
-    named = dict(zip(names, columns, strict=True))
-    if len(named) == len(names):
-        return named
-    groups: dict[str, list[Cells]] = {}
-    for name, cells in zip(names, columns, strict=True):
-        groups.setdefault(name, []).append(cells)
-    copies = {
-        name
-        for name, (first, *others) in groups.items()
-        if all(first.to_list() == other.to_list() for other in others)
-    }
-    result: dict[str, Cells] = {}
-    numbers: Counter[str] = Counter()
-    for name, cells in zip(names, columns, strict=True):
-        numbered = name
-        while name not in copies and (numbered in named or numbered in result):
-            numbers[name] += 1
-            numbered = f"{name} ({numbers[name]})"
-        result[numbered] = cells
-    for name in (name for name, group in groups.items() if len(group) > 1):
-        values = {"name": name, "count": len(groups[name])}
-        message = msg(
-            '{count} different columns are named "{name}". They are numbered, from "{name} (1)".', **values
-        )
-        if name in copies:
-            message = msg('The column "{name}" appears {count} times, and was read once.', **values)
-        notices.append(Notice("repeated-name", message))
-    return result

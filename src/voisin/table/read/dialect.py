@@ -13,7 +13,7 @@ from typing import Any
 from voisin.errors import VoisinError
 from voisin.locale import msg
 from voisin.table.read.sources import Chunks, Source
-from voisin.table.types.numerals import read_numeral
+from voisin.table.types.parsing import read_numeral
 from voisin.table.types.spellings import NO_VALUE
 
 SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)

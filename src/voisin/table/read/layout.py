@@ -15,8 +15,7 @@ from voisin.locale import Message, msg, plural
 from voisin.notices import Notice
 from voisin.table.column import Cell, shown
 from voisin.table.options import Reading, check_columns
-from voisin.table.types.dates import read_moment
-from voisin.table.types.numerals import read_numeral
+from voisin.table.types.parsing import read_moment, read_numeral
 from voisin.table.types.spellings import NO_VALUE
 
 HEAD_ROWS = 200

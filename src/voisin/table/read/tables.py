@@ -9,16 +9,12 @@ from typing import Any
 
 from voisin.errors import VoisinError
 from voisin.locale import msg
-from voisin.notices import Notice
 from voisin.table.options import Reading
-from voisin.table.read.assembly import Assembly, distinct_columns
+from voisin.table.read.assembly import Assembly
 from voisin.table.read.blocks import join
 from voisin.table.read.delimited import DelimitedFile
-from voisin.table.read.frames import frame_cells
 from voisin.table.read.sources import Source, open_source
-from voisin.table.table import Table, TextStyle
-
-_DEFAULTS = Reading()
+from voisin.table.table import DEFAULT_READING, Table, TextStyle, from_frame
 
 
 def read_table(source: Any, reading: Reading | None = None, **options: Any) -> Table:
@@ -28,9 +24,11 @@ def read_table(source: Any, reading: Reading | None = None, **options: Any) -> T
     """
     if isinstance(source, Table):
         return source
-    reading = dataclasses.replace(reading or _DEFAULTS, **options) if options else reading or _DEFAULTS
+    reading = reading or DEFAULT_READING
+    if options:
+        reading = dataclasses.replace(reading, **options)
     if not isinstance(source, str | os.PathLike):
-        return _from_frame(source, reading)
+        return from_frame(source, reading)
     with open_source(source, held=True) as file:
         (table,) = _parts(file, reading, held=True)
         table.file_checksum = file.checksum()
@@ -43,7 +41,7 @@ def read_parts(source: Any, reading: Reading | None = None) -> Iterator[Table]:
         yield read_table(source, reading)
         return
     with open_source(source, held=False) as file:
-        yield from _parts(file, reading or _DEFAULTS, held=False)
+        yield from _parts(file, reading or DEFAULT_READING, held=False)
 
 
 def _parts(source: Source, reading: Reading, *, held: bool) -> Iterator[Table]:
@@ -81,21 +79,9 @@ def _parquet_parts(source: Source, reading: Reading, held: bool) -> Iterator[Tab
 
     rows, habits = 0, None
     for frame in parquet_frames(source, held=held):
-        table = _from_frame(frame, reading)
+        table = from_frame(frame, reading)
         habits = table.habits = habits or table.habits
         table.source, table.path = source.name, source.path
         table.row_numbers += rows
         rows += len(table)
         yield table
-
-
-def _from_frame(frame: Any, reading: Reading) -> Table:
-    if reading is not _DEFAULTS:
-        reading.check()
-    notices: list[Notice] = []
-    columns = distinct_columns(*frame_cells(frame), notices)
-    # pandas writes its index to Parquet and Arrow under this name.
-    row_names = columns.pop("__index_level_0__", None)
-    table = Table(columns, reading, notices=notices)
-    table.row_names = row_names
-    return table

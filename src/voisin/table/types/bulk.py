@@ -23,7 +23,7 @@ from voisin.table.cells import Cells
 from voisin.table.column import Column, ColumnType
 from voisin.table.read.parsed import ParsedCells
 from voisin.table.types.inference import read_column
-from voisin.table.types.numerals import read_numeral
+from voisin.table.types.parsing import read_numeral
 from voisin.table.types.quantities import proven_readings
 from voisin.table.types.spellings import MISSING, NO_VALUE, missing_words
 

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from voisin.table.cells import Cells
-from voisin.table.types.dates import read_moment
-from voisin.table.types.numerals import read_numeral
+from voisin.table.types.parsing import read_moment, read_numeral
 from voisin.table.types.quantities import proven_readings
 
 _CELLS_SAMPLED = 6_000

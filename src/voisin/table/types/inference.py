@@ -14,10 +14,9 @@ from voisin.errors import VoisinError
 from voisin.locale import Message, msg
 from voisin.table.cells import Cells, Positions
 from voisin.table.column import Cell, Column, ColumnType
-from voisin.table.types.dates import read_moment
 from voisin.table.types.levels import category_column
 from voisin.table.types.missing_codes import code_text, learn_missing_codes
-from voisin.table.types.numerals import CURRENCIES, Numeral, read_numeral
+from voisin.table.types.parsing import CURRENCIES, Numeral, read_moment, read_numeral
 from voisin.table.types.quantities import (
     DATE,
     NUMBER,

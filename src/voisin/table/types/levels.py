@@ -11,7 +11,7 @@ from typing import Any
 from voisin.errors import abridge
 from voisin.locale import msg
 from voisin.table.column import Cell, Column, ColumnType, Label, date_text, level_key, shown
-from voisin.table.types.dates import days_of
+from voisin.table.types.parsing import days_of
 from voisin.table.types.quantities import infinite
 from voisin.table.types.spellings import Spellings
 

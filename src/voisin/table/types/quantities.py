@@ -11,8 +11,7 @@ from typing import Any
 from voisin.errors import VoisinError
 from voisin.locale import msg
 from voisin.table.column import Column, ColumnType
-from voisin.table.types.dates import Moment
-from voisin.table.types.numerals import CURRENCIES, Numeral
+from voisin.table.types.parsing import CURRENCIES, Moment, Numeral
 from voisin.table.types.spellings import Spellings
 
 NUMBER = ColumnType("number")

@@ -2,30 +2,185 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
+import datetime
 import gzip
+import io
 import itertools
+import math
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from voisin.errors import VoisinError
-from voisin.locale import msg
+from voisin.locale import msg, plural
 from voisin.notices import Notice
-from voisin.table.cells import ArrayCells
+from voisin.table.cells import ArrayCells, Cells, ListCells, cells_of
+from voisin.table.column import Cell, name_key
 from voisin.table.read.sources import located
 from voisin.table.table import Table
-from voisin.table.write.extended import Extended
 from voisin.table.write.files import PathLike, check_output, printing, replacing
-from voisin.table.write.xlsx import write_workbook
 
 if TYPE_CHECKING:
     import polars as pl
 
+_MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_576, 16_384, 32_767
+# Excel keeps 15 digits, and no date before this.
+_DIGITS = 15
+_FIRST_YEAR = 1900
+_PLAIN = {mark: re.compile(rf"-?(?:0|[1-9][0-9]*)(?:[{mark}][0-9]+(?:[eE][-+]?[0-9]+)?)?") for mark in ".,"}
+
 _FORMATS = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".txt", ".xlsx", ".parquet")
+
+_FORMULA = r"^\s*[-+=@]"
+# A signed number, or a label made of signs alone, is left as it is.
+_HARMLESS = r"^\s*(?:[-+=]+|[-+] ?[€$£]?[\d.,'\s]+(?:[eE][-+]?\d+)?\s?[%€$£]?)\s*$"
+
+
+@dataclass(frozen=True)
+class Extended:
+    table: Table
+    added: Mapping[str, Any]
+    # The values of the table's own columns that are known to be numbers, for a format that has types.
+    numbers: Mapping[str, Any] = field(default_factory=dict)
+
+    def columns(self) -> dict[str, Cells]:
+        """The table's cells as they were written, then the new ones."""
+        row_names = self.table.row_names
+        first = {} if row_names is None else {self._free_names(["rownames"])[0]: row_names}
+        added = zip(self._free_names(list(self.added)), map(cells_of, self.added.values()), strict=True)
+        return first | self.table.cells | dict(added)
+
+    def renamings(self) -> list[Notice]:
+        pairs = zip(self.added, self._free_names(list(self.added)), strict=True)
+        return [
+            Notice(
+                "column-renamed",
+                msg(
+                    'The table already has a column "{name}", so the new one is "{new}".', name=name, new=new
+                ),
+            )
+            for name, new in pairs
+            if name != new
+        ]
+
+    def decimal_mark(self) -> str:
+        """The mark that the table's own numbers use."""
+        habits = self.table.habits
+        return self.table.reading.decimal or habits.decimal_mark() or habits.usual_mark
+
+    def _free_names(self, names: list[str]) -> list[str]:
+        taken, free = set(map(name_key, self.table.names)), []
+        for name in names:
+            new, number = name, 1
+            while name_key(new) in taken:
+                number += 1
+                new = f"{name} ({number})"
+            free.append(new)
+        return free
+
+
+def write_workbook(parts: Iterable[Extended], path: Path) -> None:
+    import xlsxwriter
+
+    with tempfile.TemporaryDirectory() as folder, path.open("wb") as file:
+        options = {"constant_memory": True, "tmpdir": folder, "remove_timezone": True, "use_zip64": True}
+        book = xlsxwriter.Workbook(file, options)
+        sheet = _Sheet(book)
+        try:
+            for part in parts:
+                sheet.add(part)
+        except BaseException:
+            sheet.abandon()
+            raise
+        try:
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+
+
+class _Sheet:
+    def __init__(self, book: Any) -> None:
+        self._sheet = book.add_worksheet()
+        self._plain, self._bold = book.add_format(), book.add_format({"bold": True})
+        self._day = book.add_format({"num_format": "yyyy-mm-dd"})
+        self._moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
+        self._rows = 0
+
+    def add(self, part: Extended) -> None:
+        columns = part.columns()
+        if max(self._rows, 1) + len(part.table) > _MOST_ROWS or len(columns) > _MOST_COLUMNS:
+            raise _too_large()
+        if not self._rows:
+            self._header(list(columns))
+        cells = {name: column.to_list() for name, column in columns.items()}
+        if part.table.style is not None:
+            mark = part.decimal_mark()
+            cells |= {name: [_number(cell, mark) for cell in cells[name]] for name in part.table.names}
+        for row in zip(*cells.values(), strict=True):
+            for column, cell in enumerate(row):
+                self._write(column, cell)
+            self._rows += 1
+
+    def abandon(self) -> None:
+        """Close the file of rows, which the workbook would do only by writing itself out."""
+        self._sheet.row_data_fh.close()
+
+    def _header(self, names: list[str]) -> None:
+        for column, name in enumerate(names):
+            self._sheet.set_column(column, column, min(40, max(11, len(name) + 2)))
+            self._text(column, name, self._bold)
+        self._sheet.freeze_panes(1, 0)
+        self._rows = 1
+
+    def _write(self, column: int, cell: Cell) -> None:
+        if cell is None or cell == "":
+            return
+        if isinstance(cell, bool):
+            self._sheet.write_boolean(self._rows, column, cell)
+        elif (isinstance(cell, float) and math.isfinite(cell)) or (
+            isinstance(cell, int) and abs(cell) < 10**_DIGITS
+        ):
+            self._sheet.write_number(self._rows, column, cell)
+        elif isinstance(cell, datetime.date) and cell.year >= _FIRST_YEAR:
+            shown = self._moment if isinstance(cell, datetime.datetime) else self._day
+            self._sheet.write_datetime(self._rows, column, cell, shown)
+        else:
+            self._text(column, str(cell))
+
+    def _text(self, column: int, text: str, style: Any = None) -> None:
+        if len(text) > _LONGEST_TEXT:
+            raise _too_large()
+        if text.startswith("<r>"):
+            # XlsxWriter would copy this into the file as markup, unless it comes in fragments.
+            self._sheet.write_rich_string(self._rows, column, text[0], self._plain, text[1:])
+        else:
+            self._sheet.write_string(self._rows, column, text, style)
+
+
+def _number(cell: Cell, mark: str) -> Cell:
+    """Text that a number gives back unchanged: not 01000, nor an account number of twenty digits."""
+    if not isinstance(cell, str) or not _PLAIN[mark].fullmatch(cell):
+        return cell
+    return cell if mark not in cell and len(cell) > _DIGITS else float(cell.replace(",", "."))
+
+
+def _too_large() -> VoisinError:
+    return VoisinError(
+        msg(
+            "A workbook holds at most {rows} rows, {columns} columns and {length} characters in a cell. "
+            "Write a .csv or .parquet file instead.",
+            rows=_MOST_ROWS - 1,
+            columns=_MOST_COLUMNS,
+            length=_LONGEST_TEXT,
+        )
+    )
 
 
 def check_table_path(path: PathLike, *inputs: Any) -> None:
@@ -51,7 +206,6 @@ def write_beside(table: Table, columns: Mapping[str, Any], path: PathLike | None
 
 def write_parts(parts: Iterable[Extended], path: PathLike | None, *, verbatim: bool = False) -> list[Notice]:
     """Write the parts of one table, holding one at a time. With no path, CSV goes to standard output."""
-    from voisin.table.write.csv import write_csv
 
     parts = iter(parts)
     first = next(parts)
@@ -164,3 +318,74 @@ def _typed_frame(part: Extended) -> pl.DataFrame:
     if part.table.style is not None:
         columns |= {name: ArrayCells(values) for name, values in part.numbers.items()}
     return pl.DataFrame({name: cells.series() for name, cells in columns.items()})
+
+
+def write_csv(
+    parts: Iterable[Extended], file: Any, *, verbatim: bool, tabs: bool = False, mark_encoding: bool = True
+) -> list[Notice]:
+    import polars as pl
+
+    guarded = 0
+    for number, part in enumerate(parts):
+        style = part.table.style
+        semicolons = style is not None and style.delimiter == ";"
+        options = {
+            "separator": "\t" if tabs else ";" if semicolons else ",",
+            "decimal_comma": (semicolons or tabs) and part.decimal_mark() == ",",
+        }
+        columns = part.columns()
+        rows = [[_flat(cells) for cells in columns.values()]]
+        if number == 0:
+            rows.insert(0, [pl.Series([name]) for name in columns])
+            # Without this mark, Excel reads UTF-8 as its own code page.
+            file.write(codecs.BOM_UTF8 * (mark_encoding and style is not None and style.encoding != "utf-8"))
+        for series in rows:
+            frame = pl.DataFrame({str(position): column for position, column in enumerate(series)})
+            if not verbatim:
+                frame, count = _without_formulas(frame)
+                guarded += count
+            file.write(_text(frame, options))
+    message = plural(
+        "{n} cell would run as a formula in a spreadsheet, so an apostrophe was put before it. "
+        "To keep it unchanged, write .xlsx or .parquet.",
+        "{n} cells would run as formulas in a spreadsheet, so an apostrophe was put before each. "
+        "To keep them unchanged, write .xlsx or .parquet.",
+        guarded,
+    )
+    return [Notice("formula-guarded", message)] if guarded else []
+
+
+def _flat(cells: Cells) -> pl.Series:
+    """A column of a type that CSV can hold, with all text as plain text."""
+    import polars as pl
+
+    series = cells.series()
+    if isinstance(series.dtype, pl.Categorical | pl.Enum):
+        return series.cast(pl.String)
+    if series.dtype.is_nested() or isinstance(series.dtype, pl.Binary | pl.Duration | pl.Object):
+        return ListCells(cells.to_list()).series()
+    return series
+
+
+def _without_formulas(frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    import polars as pl
+
+    texts = frame.select(pl.col(pl.String))
+    if not texts.width:
+        return frame, 0
+    # Nearly every column is cleared by the first, simpler pattern.
+    suspect = [flag.name for flag in texts.select(pl.all().str.contains(_FORMULA).any()) if flag.item()]
+    if not suspect:
+        return frame, 0
+    cell = pl.col(suspect)
+    risky = cell.str.contains(_FORMULA) & ~cell.str.contains(_HARMLESS)
+    count = sum(frame.select(risky.sum()).row(0))
+    return frame.with_columns(
+        pl.when(risky).then("'" + cell).otherwise(cell).name.keep()
+    ) if count else frame, count
+
+
+def _text(frame: pl.DataFrame, options: dict[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    frame.write_csv(buffer, include_header=False, **options)
+    return buffer.getvalue()

@@ -1,0 +1,317 @@
+"""A Document as HTML, Markdown or PDF.
+
+The result is JSON values alone. HTML, PDF and Markdown only dress it, so they cannot disagree.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from importlib import resources
+from itertools import zip_longest
+from typing import Any
+from urllib.parse import quote
+
+from voisin.document import pictures, vega
+from voisin.document.blocks import Block, Bullets, Code, Document, Facts, Formula, Grid, Paragraph, Section
+from voisin.document.charts import Chart, Panels
+from voisin.document.pictures import fork_safe
+from voisin.document.text import Cells, runs, span, width_of, wrap, written
+from voisin.locale import Language, Text, msg
+
+Node = dict[str, Any]
+
+_SIZE = re.compile(r'<svg[^>]*? width="([\d.]+)" height="([\d.]+)"')
+_SECTIONS_FOR_CONTENTS = 3
+
+# The characters that a line holds on a phone, and those between two columns.
+_PHONE = (48, 2)
+_MOST_STACKED = 7
+
+# What can start markup anywhere, what can at the start of a line, and what makes a bare link.
+_MARKUP = re.compile(r"[\\`*\[\]<>|~$&#@{}]|(?<![^\W_])_|_(?![^\W_])|^[-+=:]|:(?=//)|(?<=www)\.")
+
+# The characters that a line holds, and those between two columns, in ordinary and in small type.
+_ORDINARY = (104, 3)
+_SMALL = (128, 2)
+_LINES_KEPT_TOGETHER = (16, 30)
+_FOLDED_FROM_ROWS = 14
+
+
+@fork_safe
+def lay_out(document: Document, lang: Language, contents: bool = True) -> Node:
+    """Sections become headings in one flat list of nodes, each with its ``kind``."""
+    nodes = list(_Layout(lang).blocks(document.blocks, ()))
+    headings = [node for node in nodes if node["kind"] == "heading" and node["level"] <= 2]
+    if contents and sum(node["level"] == 1 for node in headings) >= _SECTIONS_FOR_CONTENTS:
+        table = {"kind": "contents", "title": written(msg("Contents"), lang), "entries": headings}
+        nodes.insert(nodes.index(headings[0]), table)
+    return {
+        "lang": lang,
+        "title": written(document.title, lang),
+        "subtitle": written(document.subtitle or "", lang),
+        "author": written(document.author or "", lang),
+        "nodes": nodes,
+    }
+
+
+def walk(nodes: Sequence[Node], kind: str) -> Iterator[Node]:
+    return (node for node in nodes if node["kind"] == kind)
+
+
+def cells_of(grid: Node) -> Cells:
+    return Cells(grid["header"], grid["rows"], grid["numeric"])
+
+
+class _Layout:
+    def __init__(self, lang: Language) -> None:
+        self.lang = lang
+        self.figures = itertools.count(1)
+
+    def text(self, text: Text | None) -> str:
+        return "" if text is None else written(text, self.lang)
+
+    def blocks(self, blocks: Sequence[Block], above: tuple[int, ...]) -> Iterator[Node]:
+        sections = itertools.count(1)
+        for block in blocks:
+            if isinstance(block, Section):
+                if block.blocks:
+                    path = (*above, next(sections))
+                    number, title = ".".join(map(str, path)), self.text(block.title)
+                    yield {"kind": "heading", "level": len(path), "number": number, "title": title}
+                    yield from self.blocks(block.blocks, path)
+            elif node := self.block(block):
+                yield node
+
+    def block(self, block: Block) -> Node | None:
+        match block:
+            case Paragraph():
+                return {"kind": "paragraph", "text": self.text(block.text), "lead": block.lead}
+            case Bullets() if block.items:
+                return {"kind": "bullets", "lines": [self.text(item) for item in block.items]}
+            case Facts() if block.pairs:
+                pairs = [[self.text(name), self.text(value)] for name, value in block.pairs]
+                # Many short facts stand in two columns.
+                many = len(pairs) >= 10 and max(len(name + value) for name, value in pairs) <= 46
+                return {"kind": "facts", "pairs": pairs, "many": many}
+            case Code():
+                return {"kind": "code", "lines": [self.text(line) for line in block.lines]}
+            case Formula():
+                steps = [self.text(step) for step in block.steps]
+                return {"kind": "formula", "left": self.text(block.left), "steps": steps}
+            case Grid() if block.header:
+                marked = sorted([int(row), int(column)] for row, column in block.marked)
+                cells = vars(Cells.of(block, self.lang))
+                return {"kind": "grid", "caption": self.text(block.caption), "marked": marked} | cells
+            case Chart():
+                return self.figure(Panels([block]))
+            case Panels() if block.charts:
+                return self.figure(block)
+        return None
+
+    def figure(self, panels: Panels) -> Node:
+        charts, first = panels.charts, panels.charts[0]
+        named = any(chart.y.categories or len(chart.x.categories) > 6 for chart in charts)
+        in_row = 1 if len(charts) == 1 else 2 if len(charts) in (2, 4) or named else 3
+        legend = None
+        if len(charts) > 1 and all(vega.same_legend(chart, first) for chart in charts):
+            layers = [layer for chart in charts for layer in chart.layers]
+            legend = vega.legend_specification(replace(first, layers=layers), self.lang)
+        drawn = [
+            self.picture(vega.specification(chart, self.lang, in_row, legend is None), chart.title)
+            for chart in charts
+        ]
+        notes = [*(chart.caption for chart in charts), panels.caption]
+        label = self.text(msg("Figure {number}", number=next(self.figures)))
+        title = self.text(first.title if len(charts) == 1 else panels.title)
+        return {
+            "kind": "figure",
+            "title": title,
+            "label": f"{label}. {title}" if title else label,
+            "in_row": in_row,
+            "pictures": drawn,
+            "legend": self.picture(legend, msg("Legend")) if legend and legend["legends"] else None,
+            "caption": " ".join(dict.fromkeys(self.text(note) for note in notes if note is not None)),
+        }
+
+    def picture(self, spec: vega.Spec, title: Text) -> Node:
+        svg = pictures.svg(spec, self.lang)
+        width, height = map(float, _SIZE.findall(svg)[0])
+        return {"title": self.text(title), "svg": svg, "width": width, "height": height}
+
+
+def page(document: Document, lang: Language) -> str:
+    return _templates().get_template("page.html").render(_fitted(lay_out(document, lang)), numbered=True)
+
+
+def fragment(document: Document, lang: Language) -> str:
+    """For a notebook. Its styles reach nothing around it."""
+    layout = _fitted(lay_out(document, lang, contents=False))
+    return _templates().get_template("fragment.html").render(layout, numbered=False)
+
+
+@functools.cache
+def _templates() -> Any:
+    import jinja2
+
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("voisin.document"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+
+
+def _fitted(layout: Node) -> Node:
+    """On a phone, a table of words that does not fit gives each row a paragraph of its own.
+
+    One of numbers is read down its columns, so it scrolls, behind its first column.
+    """
+    room, gap = _PHONE
+    for grid in walk(layout["nodes"], "grid"):
+        cells = cells_of(grid)
+        widths = cells.widths(room, gap)
+        wraps = any(
+            len(cell) > 2 * width for row in cells.rows for cell, width in zip(row, widths, strict=True)
+        )
+        worded = not all(cells.numeric[1:]) and len(widths) <= _MOST_STACKED
+        grid["stacked"] = worded and (wraps or span(widths, gap) > room)
+    return layout
+
+
+def markdown(document: Document, lang: Language, folder: str) -> tuple[str, dict[str, str]]:
+    """The text, and the pictures that it expects in ``folder``, by file name."""
+    layout = lay_out(document, lang)
+    pictures: dict[str, str] = {}
+
+    def link(picture: Node) -> str:
+        name = f"chart-{len(pictures) + 1}.svg"
+        pictures[name] = picture["svg"]
+        return f"![{_escape(picture['title'])}]({quote(folder)}/{name})"
+
+    parts = [f"# {_escape(layout['title'])}", _escape(layout["subtitle"]), _escape(layout["author"])]
+    for node in layout["nodes"]:
+        if node["kind"] == "figure":
+            titles = [_escape(picture["title"]) for picture in node["pictures"]]
+            links = [link(picture) for picture in node["pictures"]]
+            parts.append(f"**{_escape(node['label'])}**")
+            parts += links if len(links) == 1 else _panels(titles, links, node["in_row"])
+            parts += [link(node["legend"]) if node["legend"] else "", _escape(node["caption"])]
+        else:
+            parts += _node(node)
+    return "\n\n".join(filter(None, parts)) + "\n", pictures
+
+
+def _escape(text: str) -> str:
+    escaped = _MARKUP.sub(lambda found: "\\" + found[0], text.strip())
+    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
+
+
+def _node(node: Node) -> Iterator[str]:
+    match node["kind"]:
+        case "heading":
+            anchor = f'<a id="section-{node["number"]}"></a>'
+            yield f"{'#' * min(node['level'] + 1, 6)} {anchor}{node['number']} {_escape(node['title'])}"
+        case "contents":
+            yield f"**{node['title']}**"
+            yield "\n".join(
+                f"{'  ' * (entry['level'] - 1)}- [{entry['number']} {_escape(entry['title'])}]"
+                f"(#section-{entry['number']})"
+                for entry in node["entries"]
+            )
+        case "paragraph":
+            yield ("> " if node["lead"] else "") + _escape(node["text"])
+        case "bullets":
+            yield "\n".join(f"- {_escape(line)}" for line in node["lines"])
+        case "facts":
+            yield _table(["", ""], [[_escape(text) for text in pair] for pair in node["pairs"]], ["---"] * 2)
+        case "code":
+            yield _fenced(node["lines"])
+        case "formula":
+            starts = [node["left"]] + [" " * len(node["left"])] * len(node["steps"])
+            yield _fenced([f"{start} = {step}" for start, step in zip(starts, node["steps"], strict=False)])
+        case "grid":
+            yield f"*{_escape(node['caption'])}*" if node["caption"] else ""
+            rows = [[_escape(cell) for cell in row] for row in node["rows"]]
+            for row, column in node["marked"]:
+                rows[row][column] = rows[row][column] and f"**{rows[row][column]}**"
+            rules = ["---:" if numeric else "---" for numeric in node["numeric"]]
+            yield _table([_escape(cell) for cell in node["header"]], rows, rules)
+
+
+def _panels(titles: list[str], links: list[str], in_row: int) -> Iterator[str]:
+    for start in range(0, len(links), in_row):
+        row = links[start : start + in_row]
+        yield _table(titles[start : start + in_row], [row], [":---:"] * len(row))
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]], rules: Sequence[str]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rules, *rows))
+
+
+def _fenced(lines: Sequence[str]) -> str:
+    text = "\n".join(lines)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{text}\n{fence}"
+
+
+@fork_safe
+def pdf(document: Document, lang: Language) -> bytes:
+    import typst
+
+    layout = lay_out(document, lang)
+    for grid in walk(layout["nodes"], "grid"):
+        grid |= _folded(grid)
+        grid |= _fit(cells_of(grid))
+    template = (resources.files("voisin.document") / "templates" / "report.typ").read_bytes()
+    return typst.compile(template, sys_inputs={"document": json.dumps(layout)})
+
+
+def _printed_width(text: str) -> int:
+    return width_of(text) + sum(map(str.isupper, text)) // 2
+
+
+def _folded(grid: Node) -> Node:
+    """A tall, narrow table of numbers stands in two halves, side by side."""
+    rows, size, (room, gap) = grid["rows"], len(grid["header"]), _ORDINARY
+    if len(rows) < _FOLDED_FROM_ROWS or not all(grid["numeric"]):
+        return {}
+    half = room // 2 - gap
+    if span(cells_of(grid).widths(half, gap, _printed_width), gap) > half:
+        return {}
+    height = math.ceil(len(rows) / 2)
+    pairs = zip_longest(rows[:height], rows[height:], fillvalue=[""] * size)
+    return {
+        "header": [*grid["header"], "", *grid["header"]],
+        "rows": [[*left, "", *right] for left, right in pairs],
+        "fold": size,
+        "numeric": [True] * (2 * size + 1),
+        "marked": [[row % height, column + row // height * (size + 1)] for row, column in grid["marked"]],
+    }
+
+
+def _fit(cells: Cells) -> Node:
+    """Paper cannot scroll: a wide table wraps its words, then takes smaller type, then continues below."""
+    small = span(cells.widths(*_ORDINARY, _printed_width), _ORDINARY[1]) > _ORDINARY[0]
+    room, gap = _SMALL if small else _ORDINARY
+    widths = cells.widths(room, gap, _printed_width)
+    lines = [
+        [math.ceil(_printed_width(cell) / (width or 1)) for cell, width in zip(row, widths, strict=True)]
+        for row in cells.rows
+    ]
+    # A column takes the width of its cells, unless they wrap: it is then told its share of what is left.
+    shares = [(width + gap) * any(row[i] > 1 for row in lines) for i, width in enumerate(widths)]
+    return {
+        "header": ["\n".join(wrap(name, width)) for name, width in zip(cells.header, widths, strict=True)],
+        "small": small,
+        "roomy": span(widths, 2 * gap) <= room,
+        "breakable": sum(map(max, lines)) > _LINES_KEPT_TOGETHER[small],
+        "shares": shares,
+        "runs": runs(widths, room, gap),
+    }
