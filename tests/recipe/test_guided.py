@@ -7,12 +7,10 @@ from hypothesis import strategies as st
 
 from tests.recipe.test_recipe import inputs_of, messy, prepare
 from voisin.learners.trees.gains import cut_gains
-from voisin.recipe.guide import Guide
-from voisin.recipe.knots import learned_knots
+from voisin.recipe.guide import Guide, Weighting
 from voisin.recipe.legend import Coding
-from voisin.recipe.recipe import Plan
-from voisin.recipe.state import recipe_state, restore_recipe
-from voisin.recipe.weighting import Weighting
+from voisin.recipe.numeric import learned_knots
+from voisin.recipe.recipe import Plan, Recipe
 
 EVERYTHING = Plan(Coding(), "learned", "target", "learned", 1)
 seeds = st.integers(0, 2**32 - 1)
@@ -31,9 +29,9 @@ def test_other_rows_and_their_targets_teach_nothing(seed, n_classes):
     altered = {name: [*cells[name][:45], *other[name][45:]] for name in cells}
     altered["c"][-1] = "a new level"
     recipes = learn(cells, y, rows, n_classes), learn(altered, np.append(y[:45], y[:15]), rows, n_classes)
-    np.testing.assert_equal(*map(recipe_state, recipes))
+    np.testing.assert_equal(*map(Recipe.state, recipes))
     np.testing.assert_array_equal(
-        prepare(restore_recipe(recipe_state(recipes[0])), other), prepare(recipes[0], other)
+        prepare(Recipe.restore(recipes[0].state()), other), prepare(recipes[0], other)
     )
 
 

@@ -8,11 +8,10 @@ from scipy import stats
 import voisin as vs
 from voisin.recipe.columns import reason_to_leave_out
 from voisin.recipe.inputs import Inputs, Source
-from voisin.recipe.knots import Bends
+from voisin.recipe.kernels.matrix import Bends
 from voisin.recipe.legend import Coding
-from voisin.recipe.recipe import Plan
+from voisin.recipe.recipe import Plan, Recipe
 from voisin.recipe.report import Gaps
-from voisin.recipe.state import recipe_state, restore_recipe
 
 SCALES = ["range", "standard", "rank", "none"]
 seeds = st.integers(0, 2**32 - 1)
@@ -93,7 +92,7 @@ def test_rows_said_to_be_alike_leave_the_same_recipe(seed, scale):
 def test_a_restored_recipe_gives_the_same_bits(scale):
     recipe = learn(messy(0), scale)
     np.testing.assert_array_equal(
-        prepare(restore_recipe(recipe_state(recipe)), messy(1)), prepare(recipe, messy(1))
+        prepare(Recipe.restore(recipe.state()), messy(1)), prepare(recipe, messy(1))
     )
 
 
@@ -123,7 +122,7 @@ def test_an_unseen_level_is_equally_far_from_all_and_is_counted(levels, width):
 def test_every_kind_of_missing_is_one_level():
     cells = pd.DataFrame({"c": pd.Series(["a", None, np.nan, pd.NA], dtype=object)})
     recipe = learn(cells)
-    assert recipe.encodings[0].levels == ("a", None)
+    assert recipe.encoders[0].levels == ("a", None)
     assert prepare(recipe, cells).ravel().tolist() == [0, 1, 1, 1]
 
 

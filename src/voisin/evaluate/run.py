@@ -20,8 +20,8 @@ from voisin.metrics.outcome import Floats, Outcome, choose_classes, or_none
 from voisin.metrics.scores import SCORES, Errors, find_score
 from voisin.model.predict import PREDICTION, PROBABILITY
 from voisin.notices import Notice
+from voisin.recipe.columns import read_target
 from voisin.recipe.inputs import LARGEST_VALUE
-from voisin.recipe.target import read_target
 from voisin.table.column import Column, ColumnType, Label, level_key
 from voisin.table.labels import check_class_count, class_number, common_classes, factorise
 from voisin.table.read.tables import read_table

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,22 +12,15 @@ import numpy as np
 
 from voisin import __version__, learners
 from voisin.errors import VoisinError
-from voisin.learners.learner import Learner, State
+from voisin.learners.learner import State
 from voisin.locale import Text, msg
 from voisin.model.archive import NotAnArchiveError, read_archive, write_archive
 from voisin.model.model import Model
 from voisin.model.steps import Calibration
 from voisin.notices import Notice
-from voisin.recipe.state import (
-    expect,
-    floats,
-    inputs_state,
-    labels,
-    recipe_state,
-    restore_inputs,
-    restore_recipe,
-)
-from voisin.table.column import Task
+from voisin.recipe.inputs import Inputs, Source
+from voisin.recipe.recipe import Recipe
+from voisin.recipe.state import expect, floats, labels
 from voisin.table.read.sources import located, opened
 from voisin.table.write.files import PathLike, replacing
 
@@ -56,27 +49,27 @@ def model_state(model: Model) -> State:
         "threshold": model.threshold,
         "calibration": None if model.calibration is None else model.calibration.misses,
         **{name: list(getattr(model, name)) for name in _WORD_LISTS},
-        "recipe": recipe_state(model.recipe),
+        "recipe": model.recipe.state(),
         "parameters": {name: _plain(name, getattr(learner, name)) for name in names},
         "learner": learned,
-        "training": None if model.training is None else inputs_state(model.training),
+        "training": None if model.training is None else model.training.state(),
     }
 
 
-def restore_model(state: State, create: Callable[[str, Task], Learner]) -> Model:
-    """``create`` gives a family's unfitted learner. A bad state raises ValueError, TypeError or KeyError."""
+def restore_model(state: State) -> Model:
+    """A bad state raises ValueError, TypeError or KeyError."""
     classes, positive, threshold = labels(state["classes"]), state["positive"], state["threshold"]
     expect(isinstance(state["target"], str) and isinstance(state["family"], str), "the target or the family")
     expect(positive is None or positive in classes, "the positive class")
     expect(
         threshold is None or (len(classes) == 2 and positive is not None and threshold >= 0), "the threshold"
     )
-    recipe = restore_recipe(state["recipe"])
+    recipe = Recipe.restore(state["recipe"])
     parameters = {name: _original(value) for name, value in dict(state["parameters"]).items()}
-    learner = create(state["family"], "classification" if classes else "regression")
+    learner = learners.create(state["family"], "classification" if classes else "regression")
     learned, training = dict(state["learner"]), None
     if learner.keeps_rows:
-        training = restore_inputs(state["training"], recipe.sources)
+        training = Inputs.restore(state["training"], recipe.sources)
         learned["X"] = recipe.matrix(training)
     learner = learner.with_params(parameters).restore(learned)
     expect(learner.n_features_in_ == recipe.width, "the number of columns")
@@ -87,8 +80,7 @@ def restore_model(state: State, create: Callable[[str, Task], Learner]) -> Model
     if state["calibration"] is not None:
         calibration = Calibration(floats(state["calibration"], (None,)))
         expect((np.diff(calibration.misses, prepend=-1e-9) >= 0).all(), "the calibration")
-    # Format 1 has none of these lists, and format 2 no labels.
-    words = {name: tuple(map(str, labels(state.get(name, [])))) for name in _WORD_LISTS}
+    words = {name: tuple(map(str, labels(state[name]))) for name in _WORD_LISTS}
     expect(len(words["row_labels"]) in (0, len(training or ())), "the labels of the rows")
     return Model(
         state["family"],
@@ -102,6 +94,32 @@ def restore_model(state: State, create: Callable[[str, Task], Learner]) -> Model
         calibration,
         **words,
     )
+
+
+def _upgraded(state: State) -> State:
+    """A model of format 1 or 2, as format 3 would hold it.
+
+    Their recipe had one array for each figure of all the numeric columns, and lists for the categories.
+    """
+    recipe = state["recipe"]
+    roles = [Source.restore(column).role for column in recipe["columns"]]
+    count = len(roles) - roles.count("category")
+    scaling = {
+        name: floats(recipe[name], (count,)).tolist() for name in ("fill", "offset", "unit", "low", "high")
+    }
+    numbers = _records(scaling | {"knots": recipe["knots"] or [None] * count})
+    categories = _records({"levels": recipe["levels"], "effects": recipe["effects"]})
+    expect(len(numbers) + len(categories) == len(roles), "the columns")
+    columns = [
+        column | {"encoder": role, "learned": (categories if role == "category" else numbers).pop(0)}
+        for column, role in zip(recipe["columns"], roles, strict=True)
+    ]
+    # Format 1 has none of the lists of words, and format 2 no labels.
+    return {name: [] for name in _WORD_LISTS} | state | {"recipe": recipe | {"columns": columns}}
+
+
+def _records(lists: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
 
 
 def check_savable(name: str, value: Any) -> None:
@@ -161,7 +179,8 @@ def read_model(path: PathLike) -> Model:
     with opened(path) as file:
         try:
             content = read_archive(file, lambda head: _check_format(head, name))
-            return restore_model(content["model"], learners.create)
+            state = content["model"]
+            return restore_model(state if content["format"] == FORMAT else _upgraded(state))
         except NotAnArchiveError:
             raise VoisinError(
                 msg(

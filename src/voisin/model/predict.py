@@ -71,7 +71,7 @@ class PredictedPart:
         numbers = {
             self.table.resolve(source.name): self.inputs.values[:, column]
             for column, source in enumerate(self.inputs.sources)
-            if source.role == "number"
+            if source.holds_numbers
         }
         return Extended(self.table, self.added(), numbers)
 

@@ -59,7 +59,7 @@ class Plane:
 
     @classmethod
     def of(cls, X: Floats, inputs: Inputs, plotted: tuple[int, ...], seed: int) -> Plane:
-        if not plotted and (inputs.categorical or X.shape[1] > 1):
+        if not plotted and (inputs.unordered or X.shape[1] > 1):
             return cls._principal(X, seed)
         sources = {column: inputs.sources[column] for column in plotted or (0,)}
         points = np.column_stack([drawable(source, inputs.values[:, i]) for i, source in sources.items()])
@@ -117,11 +117,11 @@ class Plane:
 
 def drawable(source: Source, values: Floats) -> Floats:
     """Dates become years, with a fraction."""
-    return 1970 + values / _DAYS_IN_YEAR if source.role == "date" else values
+    return 1970 + values / _DAYS_IN_YEAR if source.holds_dates else values
 
 
 def axis_of(source: Source, title: Text | None) -> Axis:
-    if source.role == "date":
+    if source.holds_dates:
         return Axis(msg("year") if title is None else joined([title, " (", msg("year"), ")"]))
     return Axis(title, categories=[str(level) for level in source.order])
 
@@ -183,7 +183,7 @@ def distributions(partition: Partition, sharing: int) -> Panels:
     for column in columns:
         profile, source = partition.profiles[column], inputs.sources[column]
         title = joined([profile.name, " (", Number(profile.explained, ".0%"), ")"])
-        if profile.role == "category":
+        if profile.levels:
             charts.append(_shares(title, profile, codes, names))
             continue
         values = drawable(source, inputs.values[:, column])

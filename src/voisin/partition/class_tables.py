@@ -180,7 +180,7 @@ def profile_table(partition: Partition) -> Grid:
             means = _written(profile, measure, profile.means[[*codes, -1], measure])
             rows.append([_measure_name(profile, measure), *means])
     header: list[Text] = [msg("Column"), *(str(partition.classes[code]) for code in codes), msg("All rows")]
-    ordinal = any(profile.role == "ordinal" for profile in partition.profiles)
+    ordinal = any(profile.source.order for profile in partition.profiles)
     caption = captions(
         msg(
             "Means and shares by class, before filling and scaling. The most telling of each class stand out."
@@ -200,7 +200,7 @@ def typical_rows(partition: Partition, X: Floats) -> Grid:
         nearest.append(members[((X[members] - centres[code]) ** 2).sum(axis=1).argmin()])
     rows: list[list[Text]] = [[msg("Row"), *(Number(int(inputs.row_numbers[row]), "d") for row in nearest)]]
     for column in shown_columns(partition, MOST_COLUMNS_SHOWN):
-        cells = [inputs.show(column, inputs.values[row, column]) for row in nearest]
+        cells = [inputs.show(row, column) for row in nearest]
         rows.append([inputs.sources[column].name, *cells])
     header: list[Text] = [msg("Class"), *(str(partition.classes[code]) for code in codes)]
     return Grid(header, rows, msg("The row nearest to the centre of each class."))
@@ -223,23 +223,21 @@ def levels_caption(partition: Partition) -> Text | None:
 
 
 def _brief(trait: Trait) -> Text:
-    if trait.profile.role == "category":
+    if trait.profile.levels:
         return _measure_name(trait.profile, trait.measure)
     return shorten(trait.profile.name, _LONGEST_NAME) + ("\u00a0↑" if trait.gap > 0 else "\u00a0↓")
 
 
 def _measure_name(profile: Profile, measure: int) -> Text:
-    return (
-        joined([profile.name, profile.levels[measure]], " = ") if profile.role == "category" else profile.name
-    )
+    return joined([profile.name, profile.levels[measure]], " = ") if profile.levels else profile.name
 
 
 def _written(profile: Profile, measure: int, means: Floats) -> list[Text]:
     deviation = float(profile.deviations[measure])
-    if profile.role == "category":
+    if profile.levels:
         return [Number(float(share), ".1%") for share in means]
-    if profile.role == "date":
+    if profile.source.holds_dates:
         # The time of day is noise in dates that span weeks.
         days = np.round(means) if deviation > 7 else means
         return [Number(None) if np.isnan(day) else date_text(day) for day in days]
-    return list(in_steps_of(means + (profile.role == "ordinal"), deviation / 10))
+    return list(in_steps_of(profile.counted(means), deviation / 10))

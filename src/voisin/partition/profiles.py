@@ -12,7 +12,7 @@ from voisin import parallel
 from voisin.locale import Language, Text, render
 from voisin.metrics.inertia import Moments
 from voisin.metrics.kernels.sums import Counts, Floats
-from voisin.recipe.inputs import Inputs
+from voisin.recipe.inputs import Inputs, Source
 from voisin.recipe.legend import level_text
 from voisin.table.column import date_text
 from voisin.table.labels import Codes
@@ -30,15 +30,18 @@ class Profile:
     A number, date or ordinal has one measure, its mean. A category has one for each level: its share.
     """
 
-    name: str
-    role: str
-    # Of a category, with that of its missing cells last; or of an ordinal, lowest first.
+    source: Source
+    # Those that have a share, with that of the missing cells last. Empty if the measure is a mean.
     levels: tuple[Text, ...]
     # The cells that are not missing.
     counts: Counts
     means: Floats
     # By measure, over all the rows, with n in the denominator.
     deviations: Floats
+
+    @property
+    def name(self) -> str:
+        return self.source.name
 
     @property
     def explained(self) -> float:
@@ -51,7 +54,7 @@ class Profile:
         return float(between / ((self.deviations / largest) ** 2).sum())
 
     def summary(self, code: int, lang: Language) -> Any:
-        if self.role == "category":
+        if self.levels:
             shares = self.means[code].tolist()
             return {
                 render(level, lang): share for level, share in zip(self.levels, shares, strict=True) if share
@@ -59,10 +62,14 @@ class Profile:
         return self.value(self.means[code, 0])
 
     def value(self, mean: float) -> float | str | None:
-        """A mean as a JSON value. That of an ordinal counts the levels from 1."""
+        """A mean as a JSON value."""
         if np.isnan(mean):
             return None
-        return date_text(mean) if self.role == "date" else float(mean) + (self.role == "ordinal")
+        return date_text(mean) if self.source.holds_dates else float(self.counted(mean))
+
+    def counted(self, means: Any) -> Any:
+        """The levels of an ordinal are shown as 1, 2, 3, and held as 0, 1, 2."""
+        return means + bool(self.source.order)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +92,7 @@ class Trait:
         inside, overall = map(profile.value, self.means)
         return {
             "column": profile.name,
-            "level": render(profile.levels[self.measure], lang) if profile.role == "category" else None,
+            "level": render(profile.levels[self.measure], lang) if profile.levels else None,
             "in_class": inside,
             "overall": overall,
             "gap": self.gap,
@@ -95,7 +102,7 @@ class Trait:
 
 def profiles(inputs: Inputs, codes: Codes, n_classes: int) -> list[Profile]:
     def profile(column: int) -> Profile:
-        measure = _shares if inputs.sources[column].role == "category" else _means
+        measure = _means if inputs.sources[column].has_order else _shares
         return measure(inputs, column, codes, n_classes)
 
     return parallel.run(profile, range(len(inputs.sources)))
@@ -133,7 +140,7 @@ def _means(inputs: Inputs, column: int, codes: Codes, n_classes: int) -> Profile
     moments = Moments.of(np.ldexp(values, -exponent)[:, np.newaxis], codes, n_classes)
     means = np.where(moments.counts[:, np.newaxis], np.ldexp(moments.centres, exponent), np.nan)
     deviations = np.ldexp(np.sqrt(moments.squares[-1] / max(moments.counts[-1], 1)), exponent)
-    return Profile(source.name, source.role, tuple(map(str, source.order)), moments.counts, means, deviations)
+    return Profile(source, (), moments.counts, means, deviations)
 
 
 def _shares(inputs: Inputs, column: int, codes: Codes, n_classes: int) -> Profile:
@@ -144,4 +151,4 @@ def _shares(inputs: Inputs, column: int, codes: Codes, n_classes: int) -> Profil
     shares = table[:, seen] / counts[:, np.newaxis]
     names = tuple(level_text(levels[level]) for level in seen)
     deviations = np.sqrt(shares[-1] * (1 - shares[-1]))
-    return Profile(inputs.sources[column].name, "category", names, counts, shares, deviations)
+    return Profile(inputs.sources[column], names, counts, shares, deviations)

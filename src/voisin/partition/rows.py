@@ -20,7 +20,8 @@ from voisin.partition.clustering import k_means
 from voisin.partition.kernels.distances import Classes, Cloud, Silhouette, silhouettes
 from voisin.partition.options import PartitionOptions
 from voisin.partition.profiles import Profile, cross_table, profiles, traits
-from voisin.recipe.columns import MOST_LEVELS, choose_columns, column_names, complete_rows, rows_left_out
+from voisin.recipe.category import MOST_LEVELS
+from voisin.recipe.columns import choose_columns, column_names, complete_rows, rows_left_out
 from voisin.recipe.inputs import Inputs, Rows, Source
 from voisin.recipe.legend import Coding
 from voisin.recipe.recipe import Plan, Recipe
@@ -165,7 +166,7 @@ def prepare(table: Table, options: PartitionOptions) -> Prepared:
 
 def plotted_columns(table: Table, inputs: Inputs, given: Any) -> tuple[int, ...]:
     """The two inputs of the scatter plot. With none, it shows the principal components."""
-    numeric = {inputs.sources[column].name: column for column in inputs.numeric.tolist()}
+    numeric = {source.name: column for column, source in enumerate(inputs.sources) if source.has_order}
     if given is None:
         return (0, 1) if len(numeric) == len(inputs.sources) == 2 else ()
     names = column_names(table, given)

@@ -1,9 +1,12 @@
-"""Which columns of a table are used, and as what."""
+"""Which rows and columns of a table are used, and as what: the inputs, the target, or nothing.
+
+A column is left out if it is empty, free text or an identifier, which its name may give away.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,31 +17,34 @@ from voisin.errors import VoisinError, abridge
 from voisin.locale import Message, msg, plural
 from voisin.notices import Notice
 from voisin.options import ColumnOptions, assignments, listed, words
-from voisin.recipe.inputs import Floats, Inputs, Rows, Source
+from voisin.recipe.category import MOST_LEVELS
+from voisin.recipe.inputs import LARGEST_VALUE, Floats, Inputs, Rows, Source, differ_by_rounding
 from voisin.recipe.report import ColumnNote
 from voisin.table.column import Column, ColumnType, Label, level_key, shown
+from voisin.table.labels import check_class_count, factorise, sorted_order
 from voisin.table.types.parsing import read_numeral
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
 
 
-MOST_LEVELS = 1_000
-
 # Text with no more levels than this is a category, unless none of them repeats.
-_FEW_LEVELS, _FEWEST_NAMES = 10, 3
+_FEW_LEVELS = 10
+# Two cells that differ are as likely to be two levels as two names.
+_FEWEST_NAMES = 3
+# In fewer rows, a measurement may well run 1, 2, 3. With fewer values, "store_id" is a category.
 _FEW_ROWS = 20
+# A target of whole numbers holds classes when there are no more distinct ones than this, and they repeat.
+_FEW_VALUES = 10
+# Labels help in an exercise that fits on a page. Those of a real table may be people's names, which a
+# model file must not carry once their column is left out.
+_MOST_ROWS_LABELLED = 30
+
 _WORD = re.compile(r"n°|[A-ZÉ]?[a-zéè]+|[A-Z]+(?![a-z])")
 _IDENTIFIER_WORDS = {"id", "identifier", "identifiant", "uuid", "key", "matricule", "n°", "rownames"}
 # These also name measurements, so they count only as a column's whole name.
 _COUNTER_NAMES = {"index", "row", "ligne", "no", "num", "numero", "numéro", "obs", "unnamed", "pid", "uid"}
 _ENTITIES = {"patient", "subject", "sujet", "customer", "client", "user", "utilisateur", "participant"}
-
-# Labels help in an exercise that fits on a page. Those of a real table may be people's names, which a
-# model file must not carry once their column is left out.
-_MOST_ROWS_LABELLED = 30
-
-
 _ENTITIES |= {"person", "personne", "individual", "individu", "student", "élève", "étudiant", "household"}
 # As in "patient number" or "code client".
 _LABEL_WORDS = {"code", "name", "nom", "number", "no", "nr", "num", "numero", "numéro", "ref", "du", "de"}
@@ -46,132 +52,11 @@ _TIME_WORDS = ("date", "time", "day", "week", "month", "year", "jour", "heure", 
 _BIRTH_WORDS = {"born", "dob", "naissance", "naiss", "né", "née"}
 
 
-def _words(name: str) -> list[str]:
-    return [word.casefold() for word in _WORD.findall(name.replace("N°", "n°"))]
-
-
-def _named_as_identifier(name: str) -> bool:
-    words = _words(name)
-    return bool(_IDENTIFIER_WORDS.intersection(words[:1] + words[-1:]))
-
-
-def reason_to_leave_out(column: Column, rows: Rows) -> Message | None:
-    """Judged on ``rows`` alone, which are positions in the file, ascending."""
-    if column.type.kind == "category":
-        filled, count = column.tally(rows)
-        labels = count == filled >= max(_FEWEST_NAMES, len(rows) / 2)
-        if labels or (count > _FEW_LEVELS and 2 * count > filled):
-            return msg("identifier or free text")
-        if count > MOST_LEVELS:
-            return msg("more than {limit} levels", limit=MOST_LEVELS)
-        return None if filled else msg("empty")
-    values = column.values[rows]
-    if np.isnan(values).all():
-        return msg("empty")
-    return (
-        msg("identifier")
-        if column.type.kind == "number" and _numbers_rows(column.name, values, rows)
-        else None
-    )
-
-
-def _numbers_rows(name: str, values: Floats, rows: Rows) -> bool:
-    if (
-        (len(rows) >= _FEW_ROWS or names_an_entity(name))
-        and values[0] - rows[0] in (0, 1)
-        and (values - rows == values[0] - rows[0]).all()
-    ):
-        return True
-    counter = " ".join(_words(name)) in _COUNTER_NAMES
-    if not (counter or _named_as_identifier(name)):
-        return False
-    present = values[~np.isnan(values)]
-    distinct = len(np.unique(present))
-    repeats_as_a_key = not counter and distinct > _FEW_ROWS
-    return bool((present == np.round(present)).all()) and (distinct == len(present) or repeats_as_a_key)
-
-
-def counts_rows(column: Column | None) -> bool:
-    return column is not None and column.type.kind == "number" and bool((np.diff(column.values) == 1).all())
-
-
-def check_levels(column: Column, rows: Rows) -> None:
-    if len(column.levels) > MOST_LEVELS and column.tally(rows)[1] > MOST_LEVELS:
-        raise VoisinError(
-            msg(
-                'Column "{column}" has {count} levels, and the limit is {limit}. '
-                "Merge its rare levels, or leave it out with --drop.",
-                column=column.name,
-                count=len(column.levels),
-                limit=MOST_LEVELS,
-            )
-        )
-
-
-def names_an_entity(name: str) -> bool:
-    """Whether a column's name suggests that its values stand for people or things."""
-    words = set(_words(name)) - _LABEL_WORDS
-    return _named_as_identifier(name) or (len(words) == 1 and words <= _ENTITIES)
-
-
-def names_a_time(name: str) -> bool:
-    return any(word in name.casefold() for word in _TIME_WORDS)
-
-
-def names_a_birth(name: str) -> bool:
-    """A date of birth is an age. It does not say when the row was recorded."""
-    return bool(_BIRTH_WORDS.intersection(_words(name))) or "birth" in name.casefold()
-
-
 @dataclass(frozen=True, eq=False)
 class Chosen:
     inputs: Inputs
     left_out: list[ColumnNote]
     notices: list[Notice]
-
-
-def column_names(table: Table, given: Any) -> list[str]:
-    """The table's own spelling of each name. A text is cut at its commas, unless it is one name."""
-    items = [] if given is None else [str(item) for item in listed(given)]
-    names = [name for item in items for name in ([item] if table.find(item) else words(item))]
-    return list(dict.fromkeys(map(table.resolve, names)))
-
-
-def readable(table: Table, name: str, read_as: ColumnType | None = None) -> Column | None:
-    """A column that was left out may hold anything, and the notices about reading it are of no use."""
-    try:
-        return table.part(name, np.arange(len(table))).column(name, read_as)
-    except VoisinError:
-        return None
-
-
-def declared_categories(table: Table, options: ColumnOptions) -> set[str]:
-    return {*column_names(table, options.categorical), *level_orders(table, options.ordinal)}
-
-
-def complete_rows(table: Table, options: ColumnOptions, kept: NDArray[np.bool_]) -> tuple[Rows, list[Notice]]:
-    """The positions of the kept rows that ``drop_missing`` spares."""
-    notices = []
-    for name in column_names(table, options.drop_missing):
-        read_as = ColumnType("category") if name in declared_categories(table, options) else None
-        lacking = kept & np.isnan(table.column(name, read_as).values)
-        notices += rows_left_out(table, name, lacking)
-        kept = kept & ~lacking
-    if not kept.any():
-        raise VoisinError(msg("No row is left once those with missing cells are dropped."))
-    return np.flatnonzero(kept), notices
-
-
-def rows_left_out(table: Table, name: str, lacking: NDArray[np.bool_]) -> list[Notice]:
-    numbers = table.row_numbers[lacking]
-    text = plural(
-        '{n} row has no "{column}" and is left out (row {rows}).',
-        '{n} rows have no "{column}" and are left out (rows {rows}).',
-        len(numbers),
-        column=name,
-        rows=abridge(map(str, numbers[:9]), 8),
-    )
-    return [Notice("rows-left-out", text)] if len(numbers) else []
 
 
 def choose_columns(
@@ -199,7 +84,7 @@ def choose_columns(
     screened = {c.name: reason_to_leave_out(c, judged) for c in columns if c.name not in insisted}
     useless = {name: reason for name, reason in screened.items() if reason is not None}
     columns = [column for column in columns if column.name not in useless]
-    _check(columns, list(useless))
+    _check_some_left(columns, list(useless))
     for column in columns:
         check_levels(column, judged)
     sources = [Source(column.name, column.type, orders.get(column.name, ())) for column in columns]
@@ -211,18 +96,15 @@ def choose_columns(
     return Chosen(Inputs.of(sources, columns, table.row_numbers[rows]), left_out, columns_left_out(useless))
 
 
-def row_labels(
-    table: Table, options: ColumnOptions, left_out: list[ColumnNote], rows: Inputs
-) -> tuple[str, ...]:
-    """The names that a small table gives its rows, in a first column that was left out."""
-    first = table.names[0]
-    unused = any(note.name == first for note in left_out) and first not in column_names(table, options.drop)
-    cells = table.cells[first] if unused and table.row_names is None else table.row_names
-    if cells is None or len(table) > _MOST_ROWS_LABELLED:
-        return ()
-    labels = tuple(shown(cell or "") for cell in cells.take(table.positions(rows.row_numbers)).to_list())
-    named = all(labels) and len(set(labels)) == len(labels) and not any(map(read_numeral, labels))
-    return labels if named else ()
+def column_names(table: Table, given: Any) -> list[str]:
+    """The table's own spelling of each name. A text is cut at its commas, unless it is one name."""
+    items = [] if given is None else [str(item) for item in listed(given)]
+    names = [name for item in items for name in ([item] if table.find(item) else words(item))]
+    return list(dict.fromkeys(map(table.resolve, names)))
+
+
+def declared_categories(table: Table, options: ColumnOptions) -> set[str]:
+    return {*column_names(table, options.categorical), *level_orders(table, options.ordinal)}
 
 
 def level_orders(table: Table, given: Any) -> dict[str, tuple[Label, ...]]:
@@ -239,19 +121,154 @@ def level_orders(table: Table, given: Any) -> dict[str, tuple[Label, ...]]:
     return orders
 
 
-def _check(columns: list[Column], useless: list[str]) -> None:
-    if not columns and useless:
+def check_levels(column: Column, rows: Rows) -> None:
+    if len(column.levels) > MOST_LEVELS and column.tally(rows)[1] > MOST_LEVELS:
         raise VoisinError(
             msg(
-                "No column is left to learn from: {names} seemed to be empty, identifiers or free text. "
-                "To use one all the same, name it in --columns.",
-                names=abridge(useless),
+                'Column "{column}" has {count} levels, and the limit is {limit}. '
+                "Merge its rare levels, or leave it out with --drop.",
+                column=column.name,
+                count=len(column.levels),
+                limit=MOST_LEVELS,
             )
         )
-    if not columns:
+
+
+def readable(table: Table, name: str, read_as: ColumnType | None = None) -> Column | None:
+    """A column that was left out may hold anything, and the notices about reading it are of no use."""
+    try:
+        return table.part(name, np.arange(len(table))).column(name, read_as)
+    except VoisinError:
+        return None
+
+
+def complete_rows(table: Table, options: ColumnOptions, kept: NDArray[np.bool_]) -> tuple[Rows, list[Notice]]:
+    """The positions of the kept rows that ``drop_missing`` spares."""
+    notices = []
+    for name in column_names(table, options.drop_missing):
+        read_as = ColumnType("category") if name in declared_categories(table, options) else None
+        lacking = kept & np.isnan(table.column(name, read_as).values)
+        notices += rows_left_out(table, name, lacking)
+        kept = kept & ~lacking
+    if not kept.any():
+        raise VoisinError(msg("No row is left once those with missing cells are dropped."))
+    return np.flatnonzero(kept), notices
+
+
+def rows_left_out(table: Table, name: str, lacking: NDArray[np.bool_]) -> list[Notice]:
+    numbers = table.row_numbers[lacking]
+    text = plural(
+        '{n} row has no "{column}" and is left out (row {rows}).',
+        '{n} rows have no "{column}" and are left out (rows {rows}).',
+        len(numbers),
+        column=name,
+        rows=abridge(map(str, numbers[:9]), 8),
+    )
+    return [Notice("rows-left-out", text)] if len(numbers) else []
+
+
+def row_labels(
+    table: Table, options: ColumnOptions, left_out: list[ColumnNote], rows: Inputs
+) -> tuple[str, ...]:
+    """The names that a small table gives its rows, in a first column that was left out."""
+    first = table.names[0]
+    unused = any(note.name == first for note in left_out) and first not in column_names(table, options.drop)
+    cells = table.cells[first] if unused and table.row_names is None else table.row_names
+    if cells is None or len(table) > _MOST_ROWS_LABELLED:
+        return ()
+    labels = tuple(shown(cell or "") for cell in cells.take(table.positions(rows.row_numbers)).to_list())
+    named = all(labels) and len(set(labels)) == len(labels) and not any(map(read_numeral, labels))
+    return labels if named else ()
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    # Class numbers, or numbers.
+    y: NDArray[Any]
+    classes: tuple[Label, ...]
+
+
+def read_target(table: Table, name: str, task: str | None) -> tuple[Column, list[Notice]]:
+    """A column of type "category" for classification, and "number" for regression."""
+    column = table.column(name, ColumnType("category") if task == "classification" else None)
+    if np.isnan(column.values).all():
+        raise VoisinError(msg('The target "{column}" has no value in any row.', column=name))
+    if column.type.kind == "date":
         raise VoisinError(
-            msg("No column is left to learn from. Check --columns, --drop and the file's delimiter.")
+            msg('The target "{column}" holds dates. Predict a duration or a class instead.', column=name)
         )
+    if task == "regression" and column.type.kind == "category":
+        return table.column(name, ColumnType("number")), []
+    count = _class_count(column.values) if task is None and column.type.kind == "number" else None
+    if count is None:
+        return column, []
+    guess = msg(
+        'The target "{column}" has only {count} whole values, which are taken as classes. '
+        "To predict it as a number, use --task regression.",
+        column=name,
+        count=count,
+    )
+    return table.column(name, ColumnType("category")), [Notice("task-guessed", guess)] if count > 2 else []
+
+
+def target_of(column: Column, rows: Rows) -> Target:
+    values = column.values[rows]
+    if differ_by_rounding(values.min(), values.max()):
+        value = column.levels[int(values[0])] if column.levels else f"{values[0]:g}"
+        raise VoisinError(
+            msg(
+                'The target "{column}" has a single class or value, "{value}", so there is nothing to learn.',
+                column=column.name,
+                value=str(value),
+            )
+        )
+    if column.type.kind == "number":
+        if np.abs(values).max() > LARGEST_VALUE:
+            raise VoisinError(
+                msg('The target "{column}" has values beyond 1e150. Use a larger unit.', column=column.name)
+            )
+        return Target(values, ())
+    present, numbers = factorise(values.astype(np.intp))
+    check_class_count(len(present))
+    if len(present) == len(rows) > _FEW_VALUES:
+        raise VoisinError(
+            msg(
+                'Every row has its own class of "{column}", so there is nothing to learn. '
+                "Is it an identifier?",
+                column=column.name,
+            )
+        )
+    classes = [column.levels[code] for code in present]
+    return _reordered(numbers, classes, sorted_order(classes))
+
+
+def in_order(target: Target, name: str, order: tuple[Label, ...], row_numbers: NDArray[np.int64]) -> Target:
+    """The classes of an ordinal target, lowest first."""
+    if not target.classes:
+        return target
+    column = Column(name, ColumnType("category"), target.y.astype(np.float64), target.classes)
+    ranks = Source(name, column.type, order).ranks(column, row_numbers)
+    return _reordered(target.y, target.classes, target.y[np.unique(ranks, return_index=True)[1]])
+
+
+def reason_to_leave_out(column: Column, rows: Rows) -> Message | None:
+    """Judged on ``rows`` alone, which are positions in the file, ascending."""
+    if column.type.kind == "category":
+        filled, count = column.tally(rows)
+        labels = count == filled >= max(_FEWEST_NAMES, len(rows) / 2)
+        if labels or (count > _FEW_LEVELS and 2 * count > filled):
+            return msg("identifier or free text")
+        if count > MOST_LEVELS:
+            return msg("more than {limit} levels", limit=MOST_LEVELS)
+        return None if filled else msg("empty")
+    values = column.values[rows]
+    if np.isnan(values).all():
+        return msg("empty")
+    return (
+        msg("identifier")
+        if column.type.kind == "number" and _numbers_rows(column.name, values, rows)
+        else None
+    )
 
 
 def columns_left_out(useless: Mapping[str, Message]) -> list[Notice]:
@@ -271,3 +288,76 @@ def columns_left_out(useless: Mapping[str, Message]) -> list[Notice]:
         )
         for names in by_reason.values()
     ]
+
+
+def counts_rows(column: Column | None) -> bool:
+    return column is not None and column.type.kind == "number" and bool((np.diff(column.values) == 1).all())
+
+
+def names_an_entity(name: str) -> bool:
+    """Whether a column's name suggests that its values stand for people or things."""
+    words = set(_words(name)) - _LABEL_WORDS
+    return _named_as_identifier(name) or (len(words) == 1 and words <= _ENTITIES)
+
+
+def names_a_time(name: str) -> bool:
+    return any(word in name.casefold() for word in _TIME_WORDS)
+
+
+def names_a_birth(name: str) -> bool:
+    """A date of birth is an age. It does not say when the row was recorded."""
+    return bool(_BIRTH_WORDS.intersection(_words(name))) or "birth" in name.casefold()
+
+
+def _check_some_left(columns: list[Column], useless: list[str]) -> None:
+    if not columns and useless:
+        raise VoisinError(
+            msg(
+                "No column is left to learn from: {names} seemed to be empty, identifiers or free text. "
+                "To use one all the same, name it in --columns.",
+                names=abridge(useless),
+            )
+        )
+    if not columns:
+        raise VoisinError(
+            msg("No column is left to learn from. Check --columns, --drop and the file's delimiter.")
+        )
+
+
+def _reordered(numbers: Rows, classes: Sequence[Label], order: Rows) -> Target:
+    return Target(np.argsort(order)[numbers], tuple(classes[number] for number in order))
+
+
+def _class_count(values: Floats) -> int | None:
+    present = values[~np.isnan(values)]
+    # A look at the first rows settles most numeric targets without a sort.
+    if len(np.unique(present[:1000])) > _FEW_VALUES:
+        return None
+    distinct = np.unique(present)
+    few = len(distinct) <= min(_FEW_VALUES, len(present) / 2) and (distinct == np.round(distinct)).all()
+    return len(distinct) if few or len(distinct) <= 2 else None
+
+
+def _numbers_rows(name: str, values: Floats, rows: Rows) -> bool:
+    if (
+        (len(rows) >= _FEW_ROWS or names_an_entity(name))
+        and values[0] - rows[0] in (0, 1)
+        and (values - rows == values[0] - rows[0]).all()
+    ):
+        return True
+    counter = " ".join(_words(name)) in _COUNTER_NAMES
+    if not (counter or _named_as_identifier(name)):
+        return False
+    present = values[~np.isnan(values)]
+    distinct = len(np.unique(present))
+    repeats_as_a_key = not counter and distinct > _FEW_ROWS
+    return bool((present == np.round(present)).all()) and (distinct == len(present) or repeats_as_a_key)
+
+
+def _named_as_identifier(name: str) -> bool:
+    words = _words(name)
+    return bool(_IDENTIFIER_WORDS.intersection(words[:1] + words[-1:]))
+
+
+def _words(name: str) -> list[str]:
+    return [word.casefold() for word in _WORD.findall(name.replace("N°", "n°"))]

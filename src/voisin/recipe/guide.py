@@ -1,7 +1,8 @@
 """What the target says about the columns, in one training part.
 
 A small forest is grown on the part. The gain of its cuts says which columns matter, and where along
-each of them.
+each of them. That gives a weight to each column, and more columns hold a linear trend. Together they make
+a learned metric, diagonal plus low rank, that any distance can then use.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.recipe.inputs import Floats, Inputs, Rows, median
+from voisin.recipe.kernels.matrix import weigh
 
 Learned = TypeVar("Learned")
 # From a matrix and its target: the column, threshold and gain of every cut of a forest.
@@ -25,6 +27,14 @@ _MOST_RESPONSES = 32
 # A level is drawn towards the overall mean as if it had this many more rows, all average.
 _PRIOR_ROWS = 10
 _MOST_EFFECTS = 3
+
+# A column's weight is its importance to this power.
+POWERS = {"equal": 0.0, "learned": 0.5, "strong": 1.0}
+
+_MOST_TRENDS = 12
+_RIDGE = 0.02
+# The trend's cost grows with the cube of the columns, so on a wider table only the most important enter.
+_MOST_REGRESSORS = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +106,7 @@ class Guide:
         # In the order of their names, so that the order of the table's columns changes nothing.
         order = sorted(range(len(inputs.sources)), key=lambda column: inputs.sources[column].name)
         for column in order:
-            if inputs.sources[column].role == "category":
+            if not inputs.sources[column].has_order:
                 blocks.append(self.effects(column)[inputs.codes(column, self.sample)].T)
                 continue
             values = inputs.values[self.sample, column]
@@ -122,3 +132,37 @@ def main_axes(points: Floats, count: int) -> Floats:
     axes = np.linalg.eigh(points.T @ points)[1][:, ::-1][:, :count]
     signed: Floats = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
     return signed
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    """A scaled row x becomes ``x * weights``, followed by ``directions @ (x - centre)``."""
+
+    weights: Floats
+    centre: Floats
+    directions: Floats
+
+    def write(self, matrix: Floats) -> None:
+        """In place. The matrix has room for the trend after the scaled columns."""
+        weigh(matrix, self.weights, self.centre, self.directions)
+
+
+def column_weights(variances: Floats, starts: Rows, importance: Floats) -> Floats:
+    """Each source comes to spread in proportion to its importance, however many columns it has."""
+    spreads = np.sqrt(np.add.reduceat(variances, starts[:-1]))
+    return np.repeat(importance / np.where(spreads > 0, spreads, np.inf), np.diff(starts))
+
+
+def linear_trend(X: Floats, responses: Floats, importance: Floats) -> Floats:
+    """The directions of a ridge regression's predictions, scaled so that their variances add up to 1."""
+    spread = X.std(axis=0)
+    used = np.sort(np.argsort(-importance * (spread > 0), kind="stable")[:_MOST_REGRESSORS])
+    spread = np.where(spread > 0, spread, np.inf)[used]
+    Z = (X[:, used] - X[:, used].mean(axis=0)) / spread
+    penalty = (_RIDGE * len(Z) + len(used)) * np.eye(len(used))
+    slopes = np.linalg.solve(Z.T @ Z + penalty, Z.T @ responses)
+    if slopes.shape[1] > min(_MOST_TRENDS, len(used)):
+        slopes = slopes @ main_axes(Z @ slopes, min(_MOST_TRENDS, len(used)))
+    directions = np.zeros((slopes.shape[1], X.shape[1]))
+    directions[:, used] = slopes.T / spread / (np.sqrt((Z @ slopes).var(axis=0).sum()) or 1.0)
+    return directions

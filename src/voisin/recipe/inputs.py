@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError, abridge
 from voisin.locale import Number, Text, msg
 from voisin.recipe.legend import level_text
-from voisin.table.column import Column, ColumnType, Label, date_text, level_key
+from voisin.recipe.state import expect, floats, labels
+from voisin.table.column import Column, ColumnType, Kind, Label, date_text, level_key
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
@@ -36,8 +37,41 @@ class Source:
     order: tuple[Label, ...] = ()
 
     @property
-    def role(self) -> Literal["number", "date", "ordinal", "category"]:
+    def role(self) -> str:
+        """The name of its encoder. To know what the values are, ask the properties below."""
         return "ordinal" if self.order else self.type.kind
+
+    @property
+    def has_order(self) -> bool:
+        """Whether its values can be compared and averaged. If not, they only tell levels apart."""
+        return self.role != "category"
+
+    @property
+    def holds_numbers(self) -> bool:
+        """Whether its values are the cells themselves."""
+        return self.role == "number"
+
+    @property
+    def holds_dates(self) -> bool:
+        """Whether its values are days since 1970."""
+        return self.role == "date"
+
+    def show(self, value: float, levels: Sequence[Label]) -> Text:
+        """A value as the user would write it."""
+        if np.isnan(value):
+            return level_text(None)
+        if levels and float(value).is_integer():
+            return level_text(levels[int(value)])
+        return date_text(value) if self.holds_dates else Number(float(value))
+
+    def state(self) -> dict[str, Any]:
+        return {"name": self.name, "type": dict(vars(self.type)), "order": list(self.order)}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Source:
+        source = cls(state["name"], ColumnType(**state["type"]), labels(state["order"]))
+        expect(isinstance(source.name, str) and source.type.kind in get_args(Kind), "the columns")
+        return source
 
     def ranks(self, column: Column, row_numbers: NDArray[np.int64]) -> Floats:
         """For an ordinal column: each cell's position in ``order``."""
@@ -104,13 +138,14 @@ class Inputs:
         return gaps.sum(axis=0) if gaps.any() else np.zeros(len(self.sources), np.intp)
 
     @cached_property
-    def numeric(self) -> Rows:
-        """The positions of the columns that have an order: all but the categories."""
-        return np.flatnonzero([source.role != "category" for source in self.sources])
+    def by_role(self) -> dict[str, Rows]:
+        """Kept here, since every split of a wide table would otherwise sort the columns again."""
+        return columns_by_role(self.sources)
 
     @cached_property
-    def categorical(self) -> list[int]:
-        return [position for position, source in enumerate(self.sources) if source.role == "category"]
+    def unordered(self) -> list[int]:
+        """The positions of the columns whose values only tell levels apart."""
+        return [column for column, source in enumerate(self.sources) if not source.has_order]
 
     def codes(self, column: int, rows: Rows) -> Rows:
         """A category's positions in its levels, with one past the last for a missing cell."""
@@ -119,26 +154,45 @@ class Inputs:
     def take(self, rows: Rows) -> Inputs:
         """These rows, and no trace of the others: a level that only they had is gone."""
         values, levels = self.values[rows], list(self.levels)
-        for column in self.categorical:
+        for column in self.unordered:
             codes = self.codes(column, rows)
             seen = np.bincount(codes, minlength=len(levels[column]) + 1)[:-1] > 0
             values[:, column] = np.append(np.cumsum(seen) - 1, np.nan)[codes]
             levels[column] = tuple(level for level, kept in zip(levels[column], seen, strict=True) if kept)
         return replace(self, values=values, levels=tuple(levels), row_numbers=self.row_numbers[rows])
 
-    def show(self, column: int, value: float) -> Text:
-        """A value of one column, as the user would write it."""
-        if np.isnan(value):
-            return level_text(None)
-        if self.levels[column] and float(value).is_integer():
-            return level_text(self.levels[column][int(value)])
-        return date_text(value) if self.sources[column].role == "date" else Number(float(value))
+    def show(self, row: int, column: int) -> Text:
+        """One cell, as the user would write it."""
+        return self.sources[column].show(self.values[row, column], self.levels[column])
 
     def cells(self, row: int) -> dict[str, Text]:
-        return {
-            source.name: self.show(column, self.values[row, column])
-            for column, source in enumerate(self.sources)
-        }
+        return {source.name: self.show(row, column) for column, source in enumerate(self.sources)}
+
+    def state(self) -> dict[str, Any]:
+        levels = [list(levels) for levels in self.levels]
+        return {"values": self.values, "levels": levels, "row_numbers": self.row_numbers}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], sources: tuple[Source, ...]) -> Inputs:
+        values, numbers = floats(state["values"], (None, len(sources))), state["row_numbers"]
+        levels = tuple(map(labels, state["levels"]))
+        expect(isinstance(numbers, np.ndarray) and numbers.dtype.kind == "i", "the row numbers")
+        expect(numbers.shape == (len(values),) and not np.isinf(values).any(), "the training rows")
+        for cells, known, source in zip(values.T, levels, sources, strict=True):
+            if source.type.kind == "category":
+                codes = np.array(cells)
+                strays = (codes < 0) | (codes >= len(known)) | (codes > np.floor(codes))
+                expect(not strays.any(), "the training levels")
+            else:
+                expect(not known, "the training levels")
+        return cls(sources, values, levels, numbers)
+
+
+def columns_by_role(sources: Sequence[Source]) -> dict[str, Rows]:
+    columns: dict[str, list[int]] = {}
+    for column, source in enumerate(sources):
+        columns.setdefault(source.role, []).append(column)
+    return {role: np.array(found, np.intp) for role, found in columns.items()}
 
 
 def differ_by_rounding(low: Any, high: Any) -> Any:

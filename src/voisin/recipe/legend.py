@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from voisin.locale import Number, Text, msg
 from voisin.table.column import Label, date_text
 
+Categories = Literal["one-hot", "contrast", "codes"]
 Scale = Literal["range", "standard", "rank", "learned", "none"]
 
 
@@ -21,7 +22,7 @@ class Coding:
 
     # "one-hot": an indicator per level, one only for two levels. "contrast": all but the first level.
     # "codes": one column of level numbers, where an unseen level is NaN.
-    categories: Literal["one-hot", "contrast", "codes"] = "one-hot"
+    categories: Categories = "one-hot"
     # Without filling, a missing number or category stays NaN.
     fill: bool = True
     # The scaling used when the user names none.

@@ -3,64 +3,73 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 import numpy as np
 
 from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.locale import Message, msg
-from voisin.recipe import weighting
-from voisin.recipe.encoding import Encoding
-from voisin.recipe.guide import Guide
-from voisin.recipe.inputs import Floats, Inputs, Rows, Source, median
-from voisin.recipe.legend import Coding, Feature, Scale
-from voisin.recipe.scaling import SCALES, Scaling
-from voisin.recipe.weighting import Weighting
+from voisin.recipe.category import CategoryEncoder
+from voisin.recipe.encoder import Encoder, EncoderGroup, TrainingPart
+from voisin.recipe.guide import POWERS, Guide, Weighting, column_weights, linear_trend
+from voisin.recipe.inputs import Floats, Inputs, Rows, Source, columns_by_role
+from voisin.recipe.legend import Categories, Coding, Feature, Scale
+from voisin.recipe.numeric import DateEncoder, NumberEncoder, OrdinalEncoder
+from voisin.recipe.state import expect, floats
+
+# By a column's role, which is also its encoder's name in a model file.
+ENCODERS: dict[str, type[Encoder]] = {
+    "number": NumberEncoder,
+    "date": DateEncoder,
+    "ordinal": OrdinalEncoder,
+    "category": CategoryEncoder,
+}
 
 # 8 GB of float64.
 MOST_CELLS = 1_000_000_000
+# 2 MB of the matrix, so that a block is still in the processor's cache when the next encoder writes to it.
 _CELLS_PER_TASK = 1 << 18
 # The name of the linear prediction among the columns, in every language.
 TREND = "ŷ"
-
 _STRONGEST_TREND = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
+    """One encoder for each column, and then the weights of a learned distance if there are any."""
+
     plan: Plan
     sources: tuple[Source, ...]
-    scaling: Scaling
-    # By position in ``sources``.
-    encodings: Mapping[int, Encoding]
+    # The encoders, gathered by class.
+    groups: tuple[EncoderGroup, ...]
     weighting: Weighting | None = None
+
+    @cached_property
+    def encoders(self) -> tuple[Encoder, ...]:
+        """One for each source."""
+        found: dict[int, Encoder] = {}
+        for group in self.groups:
+            found.update(zip(group.columns.tolist(), group.encoders(), strict=True))
+        return tuple(found[column] for column in range(len(self.sources)))
 
     def key(self) -> Hashable:
         """Equal for two recipes of one plan that give the same matrix."""
-        if self.plan.guided:
-            return id(self)
-        return self.scaling.key(), tuple(encoding.levels for encoding in self.encodings.values())
+        return id(self) if self.plan.guided else tuple(group.key() for group in self.groups)
 
     @cached_property
     def starts(self) -> Rows:
         """Source i fills the matrix columns ``starts[i]:starts[i + 1]``."""
-        widths = np.ones(len(self.sources) + 1, np.intp)
-        for column, encoding in self.encodings.items():
-            widths[column + 1] = encoding.table.shape[1]
-        return np.cumsum(widths) - 1
+        widths = np.zeros(len(self.sources) + 1, np.intp)
+        for group in self.groups:
+            widths[group.columns + 1] = group.widths()
+        return np.cumsum(widths)
 
     @property
     def width(self) -> int:
         return int(self.starts[-1]) + (0 if self.weighting is None else len(self.weighting.directions))
-
-    @cached_property
-    def numeric(self) -> Rows:
-        return np.array(
-            [column for column in range(len(self.sources)) if column not in self.encodings], np.intp
-        )
 
     def matrix(self, inputs: Inputs, rows: Rows | None = None) -> Floats:
         rows = np.arange(len(inputs)) if rows is None else np.require(rows, np.intp, ["C", "W"])
@@ -76,13 +85,12 @@ class Recipe:
                 )
             )
         out = np.empty((len(rows), width))
-        positions = {column: code.positions(inputs.levels[column]) for column, code in self.encodings.items()}
+        writers = [writer for group in self.groups for writer in group.apply(inputs, starts[group.columns])]
 
         def write(block: tuple[int, int]) -> None:
             chosen, part = rows[slice(*block)], out[slice(*block)]
-            self.scaling.write(inputs.values, chosen, self.numeric, part, starts[self.numeric])
-            for column, encoding in self.encodings.items():
-                encoding.write(inputs.values, chosen, column, positions[column], part, starts[column])
+            for writer in writers:
+                writer(chosen, part)
             if self.weighting is not None:
                 self.weighting.write(part)
 
@@ -91,24 +99,51 @@ class Recipe:
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
-        features: list[Feature] = []
-        scaling = self.scaling
-        scales = zip(scaling.offset.tolist(), scaling.unit.tolist(), range(len(scaling.unit)), strict=True)
-        for column, source in enumerate(self.sources):
-            if source.role == "category":
-                features += self.encodings[column].features(source.name)
-                continue
-            offset, unit, position = next(scales)
-            ranked = scaling.knots and unit < np.inf
-            knots = (scaling.knots[position][1], scaling.knots[position][0]) if ranked else None
-            unit = unit if unit < np.inf else 0.0
-            features.append(Feature(source.name, source.name, source.role, source.order, offset, unit, knots))
+        features = [feature for encoder in self.encoders for feature in encoder.features()]
         if self.weighting is not None:
             features = list(map(Feature.weighted, features, self.weighting.weights.tolist()))
             trends = len(self.weighting.directions)
             names = [f"{TREND} {axis + 1}" for axis in range(trends)] if trends > 1 else [TREND] * trends
             features += [Feature(name, TREND, "trend") for name in names]
         return tuple(features)
+
+    @cached_property
+    def usual_ranges(self) -> Floats:
+        """The lowest usual value of each source, then the highest."""
+        return np.array([encoder.usual_range() for encoder in self.encoders]).T
+
+    def state(self) -> dict[str, Any]:
+        """As JSON values and arrays. docs/model-file.md describes them."""
+        return {
+            "coding": asdict(self.plan.coding),
+            **{name: getattr(self.plan, name) for name in Plan.labels},
+            "columns": [
+                source.state() | {"encoder": source.role, "learned": encoder.state()}
+                for source, encoder in zip(self.sources, self.encoders, strict=True)
+            ],
+            "weighting": None if self.weighting is None else dict(vars(self.weighting)),
+        }
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Recipe:
+        plan, saved = Plan.of(Coding(**state["coding"]), state), state["columns"]
+        coding, sources = plan.scaled_coding, tuple(map(Source.restore, saved))
+        expect(type(coding.fill) is bool and coding.categories in get_args(Categories), "the coding")
+        expect(0 < len({source.name for source in sources}) == len(sources), "the column names")
+        groups = []
+        for role, columns in columns_by_role(sources).items():
+            expect(all(saved[column]["encoder"] == role for column in columns), "the encoders")
+            kind = ENCODERS[role]
+            encoders = [kind.restore(sources[column], coding, saved[column]["learned"]) for column in columns]
+            groups.append(kind.group.of(columns, encoders))
+        recipe = cls(plan, sources, tuple(groups))
+        if state["weighting"] is None:
+            return recipe
+        width = recipe.width
+        shapes = {"weights": (width,), "centre": (width,), "directions": (None, width)}
+        arrays = {name: floats(state["weighting"][name], shape) for name, shape in shapes.items()}
+        expect(all(np.isfinite(array).all() for array in arrays.values()), "the column weights")
+        return replace(recipe, weighting=Weighting(**arrays))
 
 
 @dataclass(frozen=True)
@@ -133,9 +168,9 @@ class Plan:
     def of(cls, coding: Coding, params: Mapping[str, Any]) -> Plan:
         given: dict[str, Any] = {name: params[name] for name in cls.labels if name in params}
         plan = cls(coding, given.pop("scale", coding.scale), **given)
-        check_choice("--scale", plan.scale, SCALES)
+        check_choice("--scale", plan.scale, get_args(Scale))
         check_choice("categories", plan.categories, ("one-hot", "target"))
-        check_choice("column_weights", plan.column_weights, tuple(weighting.POWERS))
+        check_choice("column_weights", plan.column_weights, tuple(POWERS))
         if not (isinstance(plan.trend, int | float) and 0 <= plan.trend <= _STRONGEST_TREND):
             raise VoisinError(msg("trend is {value}. Give a number from 0 to 100.", value=str(plan.trend)))
         if plan.guided and (coding.categories, coding.fill) != ("one-hot", True):
@@ -148,6 +183,11 @@ class Plan:
         return plan
 
     @property
+    def scaled_coding(self) -> Coding:
+        """The learner's coding with this plan's scale, which is what encoders follow."""
+        return replace(self.coding, scale=self.scale)
+
+    @property
     def guided(self) -> bool:
         """Whether learning it needs the target."""
         return self.scale == "learned" or self != Plan(self.coding, self.scale)
@@ -156,7 +196,9 @@ class Plan:
     def idle(inputs: Inputs) -> set[str]:
         """The parameters that can make no difference to these columns."""
         # Every scaling sends two values to two ends. A look at the first rows nearly always finds a third.
-        columns = (inputs.values[:, column] for column in inputs.numeric)
+        columns = (
+            inputs.values[:, column] for column, source in enumerate(inputs.sources) if source.has_order
+        )
         graded = any(len(np.unique(values[:100])) > 2 or len(np.unique(values)) > 2 for values in columns)
         applies = {"scale": graded}
         applies |= dict.fromkeys(("column_weights", "trend"), len(inputs.sources) > 1)
@@ -167,26 +209,23 @@ class Plan:
         if guide is None:
             if self.guided:
                 raise VoisinError(msg("A learned scale needs a target. Use range, standard, rank or none."))
-            return self._scaled(inputs, rows, final, None)
+            return self._encoded(inputs, rows, final, None)
         unweighted = replace(self, column_weights="equal", trend=0)
-        recipe = guide.remember(unweighted, lambda: unweighted._scaled(inputs, rows, final, guide))
+        recipe = guide.remember(unweighted, lambda: unweighted._encoded(inputs, rows, final, guide))
         return (
             recipe
             if self == unweighted
             else replace(recipe, plan=self, weighting=self._weighting(recipe, guide))
         )
 
-    def _scaled(self, inputs: Inputs, rows: Rows, final: bool, guide: Guide | None) -> Recipe:
+    def _encoded(self, inputs: Inputs, rows: Rows, final: bool, guide: Guide | None) -> Recipe:
         rows = np.require(rows, np.intp, ["C", "W"])
-        scaling = Scaling.learn(inputs, rows, self.scale, self.coding.fill, final, guide)
-        effects = guide if self.categories == "target" else None
-        encodings = {
-            column: Encoding.learn(inputs, column, rows, self.coding, effects)
-            for column in inputs.categorical
-        }
-        return Recipe(self, inputs.sources, scaling, encodings)
+        part = TrainingPart(inputs, rows, self.scaled_coding, final, guide, self.categories == "target")
+        kinds = ((ENCODERS[role], columns) for role, columns in inputs.by_role.items())
+        groups = tuple(kind.group.learn(kind, part, columns) for kind, columns in kinds)
+        return Recipe(self, inputs.sources, groups)
 
-    def _weighting(self, recipe: Recipe, guide: Guide) -> weighting.Weighting:
+    def _weighting(self, recipe: Recipe, guide: Guide) -> Weighting:
         def moments() -> tuple[Floats, Floats]:
             X = recipe.matrix(guide.inputs, guide.sample)
             return X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.var(axis=0), 0)
@@ -196,16 +235,16 @@ class Plan:
                 recipe.matrix(guide.inputs, guide.sample),
                 np.repeat(guide.importance, np.diff(recipe.starts)),
             )
-            return weighting.trend(X, guide.responses(guide.sample), importance)
+            return linear_trend(X, guide.responses(guide.sample), importance)
 
         centre, variances = guide.remember(("moments", recipe.plan), moments)
         weights, directions = np.ones(len(centre)), np.zeros((0, len(centre)))
-        if power := weighting.POWERS[self.column_weights]:
-            weights = weighting.column_weights(variances, recipe.starts, guide.importance**power)
+        if power := POWERS[self.column_weights]:
+            weights = column_weights(variances, recipe.starts, guide.importance**power)
         if self.trend:
             spread = np.sqrt((variances * weights**2).sum())
             directions = guide.remember(("trend", recipe.plan), trend) * (self.trend * spread)
-        return weighting.Weighting(weights, centre, directions)
+        return Weighting(weights, centre, directions)
 
     @property
     def steady(self) -> bool:
@@ -218,15 +257,10 @@ class Plan:
         if not self.steady:
             return everyone
         alone, sides = np.zeros(len(inputs), bool), []
-        for column in inputs.categorical:
-            codes = inputs.codes(column, everyone)
-            alone |= np.bincount(codes)[codes] == 1
-        for column in inputs.numeric[inputs.missing[inputs.numeric] < len(inputs)]:
-            values = inputs.values[:, column]
-            for holders in (values == np.nanmin(values), values == np.nanmax(values)):
-                alone |= holders & (holders.sum() == 1)
-            if inputs.missing[column] and self.coding.fill:
-                # The median of the rest depends only on which side of it the row lies.
-                sides.append(np.nan_to_num(np.sign(values - median(values)), nan=2))
+        for column, source in enumerate(inputs.sources):
+            decisive, side = ENCODERS[source.role].left_out(inputs, column, self.coding)
+            alone |= decisive
+            if side is not None:
+                sides.append(side)
         signatures = np.column_stack([np.where(alone, everyone, -1), *sides])
         return np.unique(signatures, axis=0, return_inverse=True)[1].reshape(-1)

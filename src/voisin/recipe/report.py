@@ -1,4 +1,4 @@
-"""Says what a Recipe does to each column."""
+"""Says what a Recipe does to each column, and what it had to make up for new rows."""
 
 from __future__ import annotations
 
@@ -14,30 +14,18 @@ from voisin.document.text import shorten
 from voisin.errors import abridge
 from voisin.locale import Language, Message, Text, msg, plural, render
 from voisin.notices import Notice
+from voisin.recipe.encoder import Encoder
 from voisin.recipe.inputs import Inputs, Rows
 from voisin.recipe.legend import Legend
-from voisin.recipe.recipe import Recipe
+from voisin.recipe.recipe import ENCODERS, Recipe
 
-ROLES = {
-    "number": msg("number"),
-    "date": msg("date"),
-    "ordinal": msg("ordinal"),
-    "category": msg("category"),
-}
-SCALINGS = {
-    "range": msg("scaled to 0–1"),
-    "standard": msg("standardised"),
-    "rank": msg("replaced by its rank"),
-    "learned": msg("stretched where the target changes"),
-    "none": msg("not scaled"),
-}
-
+# The summary of the columns leaves most of a terminal's screen to the results.
 _LINES_ON_SCREEN = 9
 _NAMES_ON_SCREEN = 34
-_LISTED_SINGLY = 15
-_LINES_IN_REPORT = 300
-
-_UNSEEN_LISTED = 100
+# A report gives each column a line up to the first number, and totals them by kind past the second.
+_LISTED_SINGLY, _LINES_IN_REPORT = 15, 300
+# More than a notice shows, and few enough that a long file cannot fill the memory with them.
+_MOST_EXAMPLES = 100
 
 
 @dataclass(frozen=True)
@@ -66,143 +54,13 @@ class ColumnNote:
 
 def column_notes(recipe: Recipe, inputs: Inputs, gaps: Rows | None = None) -> list[ColumnNote]:
     """``inputs`` are all the rows that the recipe met, unless ``gaps`` counts the missing cells."""
-    notes = []
-    for column, source in enumerate(recipe.sources):
-        missing = int((inputs.missing if gaps is None else gaps)[column])
-        steps = [treatment_of_missing(recipe, inputs, column, missing)] if missing else []
-        steps += (
-            _category_steps(recipe, column) if source.role == "category" else _number_steps(recipe, column)
+    notes, counts = [], (inputs.missing if gaps is None else gaps).tolist()
+    for encoder, missing in zip(recipe.encoders, counts, strict=True):
+        steps = [_treatment_of_missing(encoder, missing)] if missing else []
+        notes.append(
+            ColumnNote(encoder.source.name, encoder.source.role, (*steps, *encoder.describe()), missing)
         )
-        notes.append(ColumnNote(source.name, source.role, tuple(steps), missing))
     return notes
-
-
-def _number_steps(recipe: Recipe, column: int) -> list[Message]:
-    source = recipe.sources[column]
-    if recipe.scaling.unit[np.searchsorted(recipe.numeric, column)] == np.inf:
-        return [msg("constant in training, so ignored")]
-    steps = [msg("counted in days")] if source.role == "date" else []
-    if source.order:
-        steps.append(msg("coded in the order {levels}", levels=abridge(map(str, source.order))))
-    return [*steps, SCALINGS["standard" if recipe.plan.coding.standardises else recipe.plan.scale]]
-
-
-def _category_steps(recipe: Recipe, column: int) -> list[Message]:
-    encoding = recipe.encodings[column]
-    count, width = len(encoding.levels), encoding.table.shape[1]
-    if count < 2:
-        return [msg("constant in training, so ignored")]
-    if encoding.effects is not None:
-        return [msg("{count} levels, placed by their mean target", count=count)]
-    if encoding.style == "codes":
-        return [msg("{count} levels, kept as they are", count=count)]
-    return [
-        plural(
-            "{count} levels, as one indicator column",
-            "{count} levels, as {n} indicator columns",
-            width,
-            count=count,
-        )
-    ]
-
-
-def treatment_of_missing(recipe: Recipe, inputs: Inputs, column: int, count: int) -> Message:
-    if not recipe.plan.coding.fill:
-        return plural("{n} missing cell kept as missing", "{n} missing cells kept as missing", count)
-    if column not in recipe.encodings:
-        value = inputs.show(column, recipe.scaling.fill[np.searchsorted(recipe.numeric, column)])
-        return plural(
-            "{n} missing cell filled with the median, {value}",
-            "{n} missing cells filled with the median, {value}",
-            count,
-            value=value,
-        )
-    if None in recipe.encodings[column].levels:
-        return plural(
-            "{n} missing cell as a level of its own", "{n} missing cells as a level of their own", count
-        )
-    return plural("{n} missing cell as an unseen level", "{n} missing cells as an unseen level", count)
-
-
-def trend_note(legend: Legend) -> list[Message]:
-    """One sentence if the matrix has a trend, and else none."""
-    names = {feature.source for feature in legend.features if feature.kind == "trend"}
-    return [
-        msg(
-            "{name} is not in the table: it is a linear prediction of the target from all the columns, "
-            "which brings together rows whose targets should be alike.",
-            name=name,
-        )
-        for name in names
-    ]
-
-
-def column_summary(notes: Sequence[ColumnNote]) -> Facts:
-    """At most a few lines. Where the details differ too much for that, they are totalled."""
-    groups = _grouped(notes, _treatment_key)
-    if len(groups) <= _LINES_ON_SCREEN:
-        return Facts([(_names(group), _line(group[0], _steps(group[0]))) for group in groups])
-    groups = _grouped(notes, lambda note: note.role)
-    return Facts([(_names(group), _line(group[0], _totals(group))) for group in groups])
-
-
-def column_table(notes: Sequence[ColumnNote]) -> Grid:
-    groups = [[note] for note in notes] if len(notes) <= _LISTED_SINGLY else _grouped(notes, _treatment_key)
-    if len(groups) > _LINES_IN_REPORT:
-        groups = _grouped(notes, lambda note: note.role)
-    rows = [[", ".join(note.name for note in group), _role(group[0]), _totals(group)] for group in groups]
-    return Grid([msg("Column"), msg("Read as"), msg("Treatment")], rows)
-
-
-def _treatment_key(note: ColumnNote) -> Hashable:
-    return note.role, render(note.steps)
-
-
-def _grouped(notes: Sequence[ColumnNote], key: Callable[[ColumnNote], Hashable]) -> list[list[ColumnNote]]:
-    groups: dict[Hashable, list[ColumnNote]] = {}
-    for note in sorted(notes, key=lambda note: not note.used):
-        groups.setdefault(key(note), []).append(note)
-    return list(groups.values())
-
-
-def _names(group: list[ColumnNote]) -> Text:
-    names = ", ".join(note.name for note in group)
-    if len(group) == 1 or len(names) <= _NAMES_ON_SCREEN:
-        return shorten(names, _NAMES_ON_SCREEN)
-    return msg(
-        "{first} and {others}",
-        first=shorten(group[0].name, _NAMES_ON_SCREEN - 10),
-        others=plural("{n} other", "{n} others", len(group) - 1),
-    )
-
-
-def _role(note: ColumnNote) -> Text:
-    return msg("left out") if note.role is None else ROLES[note.role]
-
-
-def _line(note: ColumnNote, treatment: Text) -> Text:
-    return msg("{name}: {value}", name=_role(note), value=treatment)
-
-
-def _steps(note: ColumnNote) -> Text:
-    return _in_turn(note.steps)
-
-
-def _in_turn(steps: Sequence[Text]) -> Text:
-    return steps[0] if len(steps) == 1 else msg("{first}; {then}", first=steps[0], then=_in_turn(steps[1:]))
-
-
-def _totals(group: list[ColumnNote]) -> Text:
-    if len({_treatment_key(note) for note in group}) == 1:
-        return _steps(group[0])
-    gaps = [note.missing for note in group if note.missing and note.used]
-    last = list({render(note.steps[-1]): note.steps[-1] for note in group}.values())
-    various = msg("coded in several ways") if group[0].used else joined(last, ", ")
-    steps: list[Text] = [last[0] if len(last) == 1 else various]
-    if gaps:
-        cells = plural("{n} missing cell", "{n} missing cells", sum(gaps))
-        steps.insert(0, plural("{cells} in {n} column", "{cells} in {n} columns", len(gaps), cells=cells))
-    return msg("{steps} (details with --json)", steps=_in_turn(steps))
 
 
 @dataclass
@@ -220,19 +78,8 @@ class Gaps:
     def add(self, inputs: Inputs) -> Gaps:
         for column in np.flatnonzero(inputs.missing).tolist():
             self.missing[column] += int(inputs.missing[column])
-        for column, encoding in self.recipe.encodings.items():
-            levels = inputs.levels[column]
-            new = encoding.positions(levels)[:-1] == len(encoding.levels)
-            if new.any():
-                counts = np.bincount(inputs.codes(column, np.arange(len(inputs))), minlength=len(new) + 1)[
-                    :-1
-                ]
-                self.unseen_cells[column] += int(counts[new].sum())
-                listed = self.unseen_levels.setdefault(column, {})
-                room = _UNSEEN_LISTED - len(listed)
-                listed.update(
-                    dict.fromkeys(str(levels[code]) for code in np.flatnonzero(new * counts)[:room])
-                )
+        for column in inputs.unordered:
+            self._add_unseen_levels(inputs, column)
         self._add_far_rows(inputs)
         return self
 
@@ -243,30 +90,14 @@ class Gaps:
         for column, levels in other.unseen_levels.items():
             self.unseen_levels.setdefault(column, {}).update(levels)
 
-    def _add_far_rows(self, inputs: Inputs) -> None:
-        """A value more than one training range outside that range is far from every training row."""
-        scaling, values = self.recipe.scaling, inputs.values[:, self.recipe.numeric]
-        span = np.where(scaling.low < scaling.high, scaling.high - scaling.low, np.nan)
-        far = (values > scaling.high + span) | (values < scaling.low - span)
-        if far.any():
-            rows = inputs.row_numbers[far.any(axis=1)]
-            self.far_rows += len(rows)
-            self.far_examples += map(str, rows[: _UNSEEN_LISTED - len(self.far_examples)])
-            names = (self.recipe.sources[column].name for column in self.recipe.numeric[far.any(axis=0)])
-            self.far_columns.update(dict.fromkeys(names))
-
     def missing_notices(self) -> list[Notice]:
-        sources = self.recipe.sources
-        blank = Inputs(
-            sources, np.zeros((0, len(sources))), tuple(s.order for s in sources), np.zeros(0, np.int64)
-        )
         return [
             Notice(
                 "missing-cells",
                 msg(
                     'Column "{column}": {treatment}.',
-                    column=sources[column].name,
-                    treatment=treatment_of_missing(self.recipe, blank, column, count),
+                    column=self.recipe.sources[column].name,
+                    treatment=_treatment_of_missing(self.recipe.encoders[column], count),
                 ),
             )
             for column, count in sorted(self.missing.items())
@@ -302,3 +133,111 @@ class Gaps:
 
     def notices(self) -> list[Notice]:
         return self.missing_notices() + self.unseen_notices() + self.far_notices()
+
+    def _add_unseen_levels(self, inputs: Inputs, column: int) -> None:
+        levels = inputs.levels[column]
+        new = self.recipe.encoders[column].unseen(levels)
+        if new.any():
+            codes = inputs.codes(column, np.arange(len(inputs)))
+            counts = new * np.bincount(codes, minlength=len(levels) + 1)[:-1]
+            self.unseen_cells[column] += int(counts.sum())
+            listed = self.unseen_levels.setdefault(column, {})
+            room = _MOST_EXAMPLES - len(listed)
+            listed.update(dict.fromkeys(str(levels[code]) for code in np.flatnonzero(counts)[:room]))
+
+    def _add_far_rows(self, inputs: Inputs) -> None:
+        low, high = self.recipe.usual_ranges
+        far = (inputs.values < low) | (inputs.values > high)
+        if far.any():
+            rows = inputs.row_numbers[far.any(axis=1)]
+            self.far_rows += len(rows)
+            self.far_examples += map(str, rows[: _MOST_EXAMPLES - len(self.far_examples)])
+            names = (self.recipe.sources[column].name for column in np.flatnonzero(far.any(axis=0)))
+            self.far_columns.update(dict.fromkeys(names))
+
+
+def trend_note(legend: Legend) -> list[Message]:
+    """One sentence if the matrix has a trend, and else none."""
+    names = {feature.source for feature in legend.features if feature.kind == "trend"}
+    return [
+        msg(
+            "{name} is not in the table: it is a linear prediction of the target from all the columns, "
+            "which brings together rows whose targets should be alike.",
+            name=name,
+        )
+        for name in names
+    ]
+
+
+def column_summary(notes: Sequence[ColumnNote]) -> Facts:
+    """At most a few lines. Where the details differ too much for that, they are totalled."""
+    groups = _grouped(notes, _treatment_key)
+    if len(groups) <= _LINES_ON_SCREEN:
+        return Facts([(_names(group), _line(group[0], _steps(group[0]))) for group in groups])
+    groups = _grouped(notes, lambda note: note.role)
+    return Facts([(_names(group), _line(group[0], _totals(group))) for group in groups])
+
+
+def column_table(notes: Sequence[ColumnNote]) -> Grid:
+    groups = [[note] for note in notes] if len(notes) <= _LISTED_SINGLY else _grouped(notes, _treatment_key)
+    if len(groups) > _LINES_IN_REPORT:
+        groups = _grouped(notes, lambda note: note.role)
+    rows = [[", ".join(note.name for note in group), _role(group[0]), _totals(group)] for group in groups]
+    return Grid([msg("Column"), msg("Read as"), msg("Treatment")], rows)
+
+
+def _treatment_of_missing(encoder: Encoder, count: int) -> Message:
+    if encoder.coding.fill:
+        return encoder.describe_missing(count)
+    return plural("{n} missing cell kept as missing", "{n} missing cells kept as missing", count)
+
+
+def _treatment_key(note: ColumnNote) -> Hashable:
+    return note.role, render(note.steps)
+
+
+def _grouped(notes: Sequence[ColumnNote], key: Callable[[ColumnNote], Hashable]) -> list[list[ColumnNote]]:
+    groups: dict[Hashable, list[ColumnNote]] = {}
+    for note in sorted(notes, key=lambda note: not note.used):
+        groups.setdefault(key(note), []).append(note)
+    return list(groups.values())
+
+
+def _names(group: list[ColumnNote]) -> Text:
+    names = ", ".join(note.name for note in group)
+    if len(group) == 1 or len(names) <= _NAMES_ON_SCREEN:
+        return shorten(names, _NAMES_ON_SCREEN)
+    return msg(
+        "{first} and {others}",
+        first=shorten(group[0].name, _NAMES_ON_SCREEN - 10),
+        others=plural("{n} other", "{n} others", len(group) - 1),
+    )
+
+
+def _role(note: ColumnNote) -> Text:
+    return msg("left out") if note.role is None else ENCODERS[note.role].title
+
+
+def _line(note: ColumnNote, treatment: Text) -> Text:
+    return msg("{name}: {value}", name=_role(note), value=treatment)
+
+
+def _steps(note: ColumnNote) -> Text:
+    return _in_turn(note.steps)
+
+
+def _in_turn(steps: Sequence[Text]) -> Text:
+    return steps[0] if len(steps) == 1 else msg("{first}; {then}", first=steps[0], then=_in_turn(steps[1:]))
+
+
+def _totals(group: list[ColumnNote]) -> Text:
+    if len({_treatment_key(note) for note in group}) == 1:
+        return _steps(group[0])
+    gaps = [note.missing for note in group if note.missing and note.used]
+    last = list({render(note.steps[-1]): note.steps[-1] for note in group}.values())
+    various = msg("coded in several ways") if group[0].used else joined(last, ", ")
+    steps: list[Text] = [last[0] if len(last) == 1 else various]
+    if gaps:
+        cells = plural("{n} missing cell", "{n} missing cells", sum(gaps))
+        steps.insert(0, plural("{cells} in {n} column", "{cells} in {n} columns", len(gaps), cells=cells))
+    return msg("{steps} (details with --json)", steps=_in_turn(steps))

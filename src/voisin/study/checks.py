@@ -61,7 +61,7 @@ def _leaks(study: Study) -> Iterator[Notice]:
         steps = _steps(target[order], classes)
         if steps.sum() - unavoidable < limit:
             return True
-        if source.role != "category":
+        if source.has_order:
             return False
         # Levels have no order, so the steps from one to the next say nothing.
         within = steps[np.diff(np.nan_to_num(values[order], nan=-1)) == 0]

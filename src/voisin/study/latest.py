@@ -17,6 +17,7 @@ from voisin.metrics.outcome import Floats
 from voisin.metrics.scores import Score
 from voisin.model.model import Model
 from voisin.recipe.columns import names_a_birth, names_a_time, readable
+from voisin.recipe.inputs import Source
 from voisin.recipe.report import ColumnNote
 from voisin.study.problem import Problem
 from voisin.study.selection import refit
@@ -97,17 +98,16 @@ def find_time_order(table: Table, problem: Problem, columns: Sequence[ColumnNote
     inputs = problem.inputs
     used = {source.name: position for position, source in enumerate(inputs.sources)}
     found = []
-    for note in columns:
-        if names_a_birth(note.name) or not (note.role == "date" or names_a_time(note.name)):
-            continue
-        if note.name in used:
-            kind, times = note.role, inputs.values[:, used[note.name]]
-        elif (column := readable(table, note.name)) is not None:
-            kind, times = column.type.kind, column.values[table.positions(inputs.row_numbers)]
+    for name in (note.name for note in columns if not names_a_birth(note.name)):
+        if name in used:
+            source, times = inputs.sources[used[name]], inputs.values[:, used[name]]
+        elif names_a_time(name) and (column := readable(table, name)) is not None:
+            source, times = Source(name, column.type), column.values[table.positions(inputs.row_numbers)]
         else:
             continue
-        if kind == "date" or (kind == "number" and _is_a_clock(times[~np.isnan(times)])):
-            found.append(TimeOrder(note.name, times, kind == "date"))
+        counts_time = source.holds_numbers and names_a_time(name)
+        if source.holds_dates or (counts_time and _is_a_clock(times[~np.isnan(times)])):
+            found.append(TimeOrder(name, times, source.holds_dates))
     if found:
         return max(found, key=lambda order: (order.dates, _ascends(order.times)))
     return TimeOrder(None, np.arange(len(inputs), dtype=np.float64)) if _is_a_series(problem) else None
@@ -138,7 +138,8 @@ def _is_a_series(problem: Problem) -> bool:
     else:
         ranks = _ranks(y)
         persists = not _is_sorted(y) and _roughness(ranks, 1) < _PERSISTENT * 2 * ranks.var()
-    return bool(persists) and any(_drifts(inputs.values[-_ROWS_READ:, column]) for column in inputs.numeric)
+    columns = zip(inputs.sources, inputs.values[-_ROWS_READ:].T, strict=True)
+    return bool(persists) and any(_drifts(values) for source, values in columns if source.has_order)
 
 
 def _drifts(values: Floats) -> bool:

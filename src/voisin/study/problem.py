@@ -26,13 +26,15 @@ from voisin.recipe.columns import (
     complete_rows,
     counts_rows,
     declared_categories,
+    in_order,
     level_orders,
+    read_target,
     readable,
     rows_left_out,
+    target_of,
 )
 from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.report import ColumnNote
-from voisin.recipe.target import in_order, read_target, target_of
 from voisin.study.options import Options
 from voisin.table.column import ColumnType, Label, Task
 from voisin.table.labels import class_number

@@ -19,10 +19,9 @@ from voisin.model import file
 from voisin.model.file import check_savable
 from voisin.model.model import Model
 from voisin.options import assignments, check_name, document_keywords, listed, sort_keywords
-from voisin.recipe.columns import row_labels
+from voisin.recipe.columns import read_target, row_labels
 from voisin.recipe.legend import Legend
 from voisin.recipe.report import ColumnNote, Gaps, column_notes
-from voisin.recipe.target import read_target
 from voisin.study.checks import check, untested
 from voisin.study.latest import find_time_order, score_latest
 from voisin.study.options import Options

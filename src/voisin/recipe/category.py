@@ -1,0 +1,163 @@
+"""The encoder of a category: indicators, level numbers, or each level's mean target."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.locale import Message, msg, plural
+from voisin.recipe.encoder import CONSTANT, Encoder, TrainingPart, Writer
+from voisin.recipe.inputs import Floats, Inputs, Rows, Source
+from voisin.recipe.kernels.matrix import look_up
+from voisin.recipe.legend import Coding, Feature
+from voisin.recipe.state import expect, floats, labels
+from voisin.table.column import Label, level_key
+
+# Indicators are dense: at this limit, one column takes 8 kB for each row.
+MOST_LEVELS = 1_000
+# In the name of a matrix column, which is the same in every language.
+_MISSING = "∅"
+
+
+@dataclass(frozen=True, eq=False)
+class CategoryEncoder(Encoder):
+    title = msg("category")
+
+    # Those seen in training. None, which comes last, is the level of missing cells.
+    levels: tuple[Label | None, ...]
+    # Under target coding: where each level stands. An unseen level stands at the overall mean, which is 0.
+    effects: Floats | None = None
+
+    @classmethod
+    def learn(cls, part: TrainingPart, column: int) -> Self:
+        inputs, guide = part.inputs, part.guide if part.by_target else None
+        known = (*inputs.levels[column], None)
+        counts = np.bincount(inputs.codes(column, part.rows), minlength=len(known))
+        counts[-1] *= part.coding.fill
+        seen = np.flatnonzero(counts)
+        # Two levels have two places, whatever their targets.
+        effects = guide.effects(column)[seen] if guide is not None and len(seen) > 2 else None
+        return cls(inputs.sources[column], part.coding, tuple(known[code] for code in seen), effects)
+
+    def key(self) -> Hashable:
+        return self.levels if self.effects is None else id(self)
+
+    @classmethod
+    def left_out(cls, inputs: Inputs, column: int, coding: Coding) -> tuple[NDArray[np.bool_], Floats | None]:
+        codes = inputs.codes(column, np.arange(len(inputs)))
+        return np.bincount(codes)[codes] == 1, None
+
+    @property
+    def width(self) -> int:
+        return int(self._table.shape[1])
+
+    def apply(self, inputs: Inputs, column: int, start: int) -> Writer:
+        positions = self._positions(inputs.levels[column])
+        return partial(look_up, inputs.values, column, positions, self._table, start)
+
+    def unseen(self, levels: Sequence[Label]) -> NDArray[np.bool_]:
+        return np.equal(self._positions(levels)[:-1], len(self.levels))
+
+    def features(self) -> list[Feature]:
+        source, style = self.source.name, self.coding.categories
+        if self.effects is not None:
+            names = [f"{source} ({axis + 1})" for axis in range(self.width)] if self.width > 1 else [source]
+            return [Feature(name, source, "effect") for name in names]
+        if style == "codes":
+            return [Feature(source, source, "codes", self.levels)]
+        if len(self.levels) < 2:
+            return [Feature(source, source, "indicator", unit=0.0)]
+        return [
+            Feature(
+                f"{source}={_MISSING if level is None else level}",
+                source,
+                "indicator",
+                self.levels if len(self.levels) == 2 else (level,),
+                reference=self.levels[:1] if style == "contrast" else (),
+            )
+            for level in self.levels[-self.width :]
+        ]
+
+    def describe(self) -> list[Message]:
+        count = len(self.levels)
+        if count < 2:
+            return [CONSTANT]
+        if self.effects is not None:
+            return [msg("{count} levels, placed by their mean target", count=count)]
+        if self.coding.categories == "codes":
+            return [msg("{count} levels, kept as they are", count=count)]
+        return [
+            plural(
+                "{count} levels, as one indicator column",
+                "{count} levels, as {n} indicator columns",
+                self.width,
+                count=count,
+            )
+        ]
+
+    def describe_missing(self, count: int) -> Message:
+        if None in self.levels:
+            return plural(
+                "{n} missing cell as a level of its own", "{n} missing cells as a level of their own", count
+            )
+        return plural("{n} missing cell as an unseen level", "{n} missing cells as an unseen level", count)
+
+    def state(self) -> dict[str, Any]:
+        return {"levels": list(self.levels), "effects": self.effects}
+
+    @classmethod
+    def restore(cls, source: Source, coding: Coding, state: dict[str, Any]) -> Self:
+        levels, effects = state["levels"], state["effects"]
+        missing = (None,) if levels and levels[-1] is None else ()
+        named = labels(levels[: len(levels) - len(missing)])
+        expect(len(named) <= MOST_LEVELS, "the levels")
+        if effects is not None:
+            effects = floats(effects, (len(levels), None))
+            expect(effects.size and np.isfinite(effects).all(), "the effects of the levels")
+        return cls(source, coding, (*named, *missing), effects)
+
+    @cached_property
+    def _table(self) -> Floats:
+        """The matrix columns of each level, and last those of a level never seen."""
+        size = len(self.levels)
+        if self.effects is not None:
+            return np.vstack([self.effects, np.zeros(self.effects.shape[1])])
+        if self.coding.categories == "codes":
+            return np.append(np.arange(size), np.nan)[:, np.newaxis]
+        if size < 2:
+            return np.zeros((size + 1, 1))
+        # Either way, an unseen level is equally far from all the others.
+        if self.coding.categories == "contrast" or size == 2:
+            return np.vstack([np.eye(size)[:, 1:], np.full(size - 1, 1 / size)])
+        return np.eye(size + 1, size)
+
+    def _positions(self, levels: Sequence[Label]) -> Rows:
+        """The row of ``_table`` for each of a column's levels, and last for its missing cells."""
+        exact, unseen = self._exact, len(self.levels)
+        found = [exact[level] if level in exact else self._respelt(level) for level in levels]
+        return np.array([*found, exact.get(None, unseen)])
+
+    def _respelt(self, level: Label) -> int:
+        unseen = len(self.levels)
+        position = self._keys.get(level_key(level), unseen)
+        if self.source.type.letter_case and position < unseen:
+            ours, theirs = str(self.levels[position]), str(level)
+            if ours != theirs and ours.casefold() == theirs.casefold():
+                return unseen
+        return position
+
+    @cached_property
+    def _exact(self) -> dict[Label | None, int]:
+        return {level: position for position, level in enumerate(self.levels)}
+
+    @cached_property
+    def _keys(self) -> dict[str, int]:
+        keys = {level_key(level): position for level, position in self._exact.items() if level is not None}
+        if set(keys) == {"false", "true"}:
+            return keys | {"0": keys["false"], "1": keys["true"]}
+        return keys

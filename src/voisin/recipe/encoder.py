@@ -1,0 +1,150 @@
+"""The contract of an encoder, which turns one column of a table into columns of a matrix.
+
+An encoder learns from training rows, applies what it learned to any rows, describes itself, and is saved
+and restored. A new kind of column is one subclass of Encoder, and one line in ``recipe.ENCODERS``.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.locale import Message, msg
+from voisin.recipe.guide import Guide
+from voisin.recipe.inputs import Floats, Inputs, Rows, Source
+from voisin.recipe.legend import Coding, Feature
+from voisin.table.column import Label
+
+# Given some rows and a matrix with a line for each, it fills its own columns of that matrix.
+Writer = Callable[[Rows, Floats], None]
+
+CONSTANT = msg("constant in training, so ignored")
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingPart:
+    """What encoders learn from. They read ``rows`` of the inputs, and no others."""
+
+    inputs: Inputs
+    rows: Rows
+    # What the learner needs, with the scale that the plan chose.
+    coding: Coding
+    # Unless final, the encoders will meet only these inputs, and may skip what only others would need.
+    final: bool = True
+    guide: Guide | None = None
+    # Whether levels are placed by their mean target, which takes a guide.
+    by_target: bool = False
+
+
+class EncoderGroup:
+    """The encoders of one class in a recipe, taken one after another.
+
+    A table may have thousands of columns of one kind. A subclass learns and applies them all at once.
+    """
+
+    def __init__(self, columns: Rows, encoders: Sequence[Any]) -> None:
+        # Their positions among the inputs.
+        self.columns = columns
+        self._encoders = encoders
+
+    @classmethod
+    def learn(cls, kind: type[Encoder], part: TrainingPart, columns: Rows) -> Self:
+        return cls(columns, [kind.learn(part, column) for column in columns.tolist()])
+
+    @classmethod
+    def of(cls, columns: Rows, encoders: Sequence[Any]) -> Self:
+        """From encoders that were restored."""
+        return cls(columns, encoders)
+
+    def encoders(self) -> Sequence[Encoder]:
+        return self._encoders
+
+    def key(self) -> Hashable:
+        return tuple(encoder.key() for encoder in self._encoders)
+
+    def widths(self) -> Rows:
+        return np.array([encoder.width for encoder in self._encoders], np.intp)
+
+    def apply(self, inputs: Inputs, starts: Rows) -> list[Writer]:
+        """Each encoder's matrix columns begin at its entry in ``starts``."""
+        places = zip(self._encoders, self.columns.tolist(), starts.tolist(), strict=True)
+        return [encoder.apply(inputs, column, start) for encoder, column, start in places]
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """All that was learned about one column."""
+
+    # What reports call this kind of column.
+    title: ClassVar[Message]
+    # A class with a group of its own leaves ``learn``, ``width``, ``apply`` and ``key`` to that group.
+    group: ClassVar[type[EncoderGroup]] = EncoderGroup
+
+    source: Source
+    coding: Coding
+
+    # Learning
+
+    @classmethod
+    def learn(cls, part: TrainingPart, column: int) -> Self:
+        raise NotImplementedError
+
+    def key(self) -> Hashable:
+        """Equal only for encoders that write the same numbers. Splits with equal keys share a matrix."""
+        return id(self)
+
+    @classmethod
+    def left_out(cls, inputs: Inputs, column: int, coding: Coding) -> tuple[NDArray[np.bool_], Floats | None]:
+        """For leave-one-out under a steady plan: the rows whose absence teaches an encoder of its own.
+
+        Leaving out any other row teaches one same encoder, or one for each value of the second array.
+        """
+        return np.ones(len(inputs), bool), None
+
+    # Applying
+
+    @property
+    def width(self) -> int:
+        """The number of its matrix columns."""
+        raise NotImplementedError
+
+    def apply(self, inputs: Inputs, column: int, start: int) -> Writer:
+        """The writer fills the matrix columns from ``start``. Threads call it on blocks of rows."""
+        raise NotImplementedError
+
+    def unseen(self, levels: Sequence[Label]) -> NDArray[np.bool_]:
+        """Which levels of a new column it never met, where the user should hear of them."""
+        return np.zeros(len(levels), bool)
+
+    def usual_range(self) -> tuple[float, float]:
+        """A new value outside these two is far from every training row."""
+        return -np.inf, np.inf
+
+    # Describing
+
+    def features(self) -> list[Feature]:
+        """What each of its matrix columns stands for."""
+        raise NotImplementedError
+
+    def describe(self) -> list[Message]:
+        """What it does to a filled cell, step by step."""
+        raise NotImplementedError
+
+    def describe_missing(self, count: int) -> Message:
+        """What it does to so many missing cells, for a learner that needs them filled."""
+        raise NotImplementedError
+
+    # Saving
+
+    def state(self) -> dict[str, Any]:
+        """What it learned, as JSON values and arrays."""
+        raise NotImplementedError
+
+    @classmethod
+    def restore(cls, source: Source, coding: Coding, state: dict[str, Any]) -> Self:
+        """The state is from a file, so all of it is checked, with the functions of state.py."""
+        raise NotImplementedError

@@ -1,0 +1,268 @@
+"""The encoders of numbers, dates and ordinals. Each fills its column with the median, and scales it.
+
+A scaling is a straight line, or else bends at knots: a (2, n) array of ascending values, and of what they
+become, from 0 to 1.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.errors import abridge
+from voisin.locale import Message, msg, plural
+from voisin.recipe.encoder import CONSTANT, Encoder, EncoderGroup, TrainingPart, Writer
+from voisin.recipe.inputs import Floats, Inputs, Rows, Source, differ_by_rounding, median
+from voisin.recipe.kernels.matrix import Bends, extremes, moments, rescale
+from voisin.recipe.legend import Coding, Feature
+from voisin.recipe.state import expect, floats
+
+SCALINGS = {
+    "range": msg("scaled to 0–1"),
+    "standard": msg("standardised"),
+    "rank": msg("replaced by its rank"),
+    "learned": msg("stretched where the target changes"),
+    "none": msg("not scaled"),
+}
+# The numbers that are learned for each column, in the order of NumberEncoder's fields.
+_FIGURES = ("fill", "offset", "unit", "low", "high")
+
+# A column with more distinct values than this is interpolated between as many quantiles. A rank is then
+# right to about a thousandth.
+_RANK_KNOTS, _LEARNED_KNOTS = 1000, 200
+# The part of a learned scale that follows the forest. The rest is linear, which keeps near values apart.
+_BEND = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling(EncoderGroup):
+    """The encoders of one class as arrays. On a wide table, an object for each would slow every split."""
+
+    columns: Rows
+    kind: type[Any]
+    sources: Sequence[Source]
+    coding: Coding
+    # A line for each of _FIGURES, with an entry for each column.
+    figures: Floats
+    # One for each column, or none if the scaling is straight.
+    knots: Sequence[Floats]
+
+    @classmethod
+    def learn(cls, kind: type[Encoder], part: TrainingPart, columns: Rows) -> Self:
+        inputs, scale = part.inputs, part.coding.scale
+        low, high = extremes(inputs.values, part.rows)[:, columns]
+        np.copyto(high, low, where=differ_by_rounding(low, high))
+        empty, varies = low > high, low < high
+        start, span = np.where(empty, 0.0, low), np.where(varies, high - low, np.inf)
+        fill = _medians(part, columns, empty)
+        offset, unit, knots = np.zeros(len(columns)), np.ones(len(columns)), []
+        if scale == "range":
+            offset, unit = start, span
+        elif scale == "standard":
+            offset, unit = _standard(inputs.values, part.rows, columns, fill, start, span)
+        elif scale != "none":
+            knots = list(map(partial(_knots, part), columns, fill, low, high))
+        offset, unit = np.where(varies, offset, start), np.where(varies, unit, np.inf)
+        sources = [inputs.sources[column] for column in columns.tolist()]
+        return cls(columns, kind, sources, part.coding, np.array([fill, offset, unit, low, high]), knots)
+
+    @classmethod
+    def of(cls, columns: Rows, encoders: Sequence[Any]) -> Self:
+        figures = np.array([[getattr(encoder, name) for encoder in encoders] for name in _FIGURES])
+        knots = [encoder.knots for encoder in encoders if encoder.knots is not None]
+        first, sources = encoders[0], [encoder.source for encoder in encoders]
+        return cls(columns, type(first), sources, first.coding, figures, knots)
+
+    def encoders(self) -> list[Encoder]:
+        knots: Sequence[Any] = self.knots or [None] * len(self.sources)
+        each = zip(self.sources, self.figures.T.tolist(), knots, strict=True)
+        return [self.kind(source, self.coding, *figures, own) for source, figures, own in each]
+
+    def key(self) -> Hashable:
+        # The range, which follows, plays no part in the matrix.
+        return b"".join(array.tobytes() for array in (self.figures[:3], *self.knots))
+
+    def widths(self) -> Rows:
+        return np.ones(len(self.columns), np.intp)
+
+    def apply(self, inputs: Inputs, starts: Rows) -> list[Writer]:
+        def write(rows: Rows, out: Floats) -> None:
+            fill, offset, unit = self.figures[:3]
+            rescale(inputs.values, rows, self.columns, fill, offset, unit, out, starts)
+            if self.knots:
+                self._bends.apply(out, starts)
+
+        return [write]
+
+    @cached_property
+    def _bends(self) -> Bends:
+        return Bends.of(self.knots)
+
+
+@dataclass(frozen=True, eq=False)
+class NumberEncoder(Encoder):
+    """A missing cell becomes ``fill``, x becomes (x - offset) / unit, and any knots then bend it.
+
+    A column that varied only by rounding, if at all, has an infinite unit, so any new value becomes 0.
+    """
+
+    title = msg("number")
+    group = Scaling
+    feature_kind: ClassVar[Literal["number", "date", "ordinal"]] = "number"
+
+    fill: float
+    offset: float
+    unit: float
+    # The training range, or (inf, -inf) for an empty column.
+    low: float
+    high: float
+    knots: Floats | None
+
+    @classmethod
+    def left_out(cls, inputs: Inputs, column: int, coding: Coding) -> tuple[NDArray[np.bool_], Floats | None]:
+        values, alone = inputs.values[:, column], np.zeros(len(inputs), bool)
+        if inputs.missing[column] == len(inputs):
+            return alone, None
+        for holders in (values == np.nanmin(values), values == np.nanmax(values)):
+            alone |= holders & (holders.sum() == 1)
+        if not (inputs.missing[column] and coding.fill):
+            return alone, None
+        # The median of the rest depends only on which side of it the row lies.
+        return alone, np.nan_to_num(np.sign(values - median(values)), nan=2)
+
+    def usual_range(self) -> tuple[float, float]:
+        """The training range, and as much again on either side."""
+        span = self.high - self.low
+        return (self.low - span, self.high + span) if span > 0 else super().usual_range()
+
+    def features(self) -> list[Feature]:
+        name, varies = self.source.name, self.unit < np.inf
+        knots = (self.knots[1], self.knots[0]) if varies and self.knots is not None else None
+        unit = self.unit if varies else 0.0
+        return [Feature(name, name, self.feature_kind, self.source.order, self.offset, unit, knots)]
+
+    def describe(self) -> list[Message]:
+        if self.unit == np.inf:
+            return [CONSTANT]
+        return [*self.counting(), SCALINGS["standard" if self.coding.standardises else self.coding.scale]]
+
+    def counting(self) -> list[Message]:
+        """How the cells became numbers."""
+        return []
+
+    def describe_missing(self, count: int) -> Message:
+        return plural(
+            "{n} missing cell filled with the median, {value}",
+            "{n} missing cells filled with the median, {value}",
+            count,
+            value=self.source.show(self.fill, self.source.order),
+        )
+
+    def state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in (*_FIGURES, "knots")}
+
+    @classmethod
+    def restore(cls, source: Source, coding: Coding, state: dict[str, Any]) -> Self:
+        fill, offset, unit, low, high = figures = [state[name] for name in _FIGURES]
+        expect(all(type(figure) is float for figure in figures), "the scaling")
+        expect(math.isfinite(offset) and unit > 0, "the scaling")
+        expect(math.isfinite(fill) if coding.fill else math.isnan(fill), "the fill values")
+        knots = state["knots"]
+        expect((knots is not None) == (coding.scale in ("rank", "learned")), "the knots")
+        if knots is not None:
+            knots = floats(knots, (2, None))
+            expect(np.isfinite(knots).all() and (np.diff(knots) >= 0).all(), "the knots")
+        return cls(source, coding, fill, offset, unit, low, high, knots)
+
+
+class DateEncoder(NumberEncoder):
+    """Scales the days since 1970."""
+
+    title = msg("date")
+    feature_kind = "date"
+
+    def counting(self) -> list[Message]:
+        return [msg("counted in days")]
+
+
+class OrdinalEncoder(NumberEncoder):
+    """Scales each level's position in the order that the user gave."""
+
+    title = msg("ordinal")
+    feature_kind = "ordinal"
+
+    def counting(self) -> list[Message]:
+        return [msg("coded in the order {levels}", levels=abridge(map(str, self.source.order)))]
+
+
+def _medians(part: TrainingPart, columns: Rows, empty: NDArray[np.bool_]) -> Floats:
+    """Unless the part is final, a column with no missing cell anywhere is spared its median."""
+    if not part.coding.fill:
+        return np.full(len(columns), np.nan)
+    medians = np.zeros(len(columns))
+    for position in np.flatnonzero(~empty & (part.final or part.inputs.missing[columns] > 0)):
+        medians[position] = median(part.inputs.values[part.rows, columns[position]])
+    return medians
+
+
+def _standard(
+    values: Floats, rows: Rows, columns: Rows, fill: Floats, low: Floats, span: Floats
+) -> tuple[Floats, Floats]:
+    """The mean and n - 1 deviation, computed in units of the range so that no square overflows."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        count, total, _ = moments(values, rows, columns, fill, low, span)
+        mean = low + span * (total / count)
+        _, total, squares = moments(values, rows, columns, fill, mean, span)
+        return mean, span * np.sqrt((squares - total**2 / count) / (count - 1))
+
+
+def _knots(part: TrainingPart, column: int, fill: float, low: float, high: float) -> Floats:
+    guide = part.guide if part.coding.scale == "learned" else None
+    values = part.inputs.values[part.rows if guide is None else guide.sample, column]
+    gaps = np.isnan(values)
+    values = values[~gaps] if np.isnan(fill) else np.where(gaps, fill, values)
+    if guide is None:
+        return rank_knots(values)
+    return learned_knots(np.append(values, [] if low > high else [low, high]), *guide.cuts[column])
+
+
+def rank_knots(values: Floats) -> Floats:
+    """Each value's mean rank."""
+    ascending = np.sort(values)
+    distinct = _spaced(ascending, _RANK_KNOTS)
+    first, after = np.searchsorted(ascending, distinct), np.searchsorted(ascending, distinct, "right")
+    return np.array([distinct, (first + after - 1) / (2 * max(1, len(ascending) - 1))])
+
+
+def learned_knots(values: Floats, thresholds: Floats, gains: Floats) -> Floats:
+    """Two values are far apart when a forest gained much by cutting between them."""
+    ascending = np.sort(values)
+    distinct = _spaced(ascending, _LEARNED_KNOTS)
+    if len(distinct) < 3:
+        return np.array([distinct, np.arange(len(distinct))])
+    straight = (distinct - distinct[0]) / (distinct[-1] - distinct[0])
+    passed = np.append(0, np.cumsum(gains))[np.searchsorted(thresholds, distinct)]
+    shares = np.diff(np.searchsorted(ascending, distinct, "right"), prepend=0) / len(ascending)
+    bent = _BEND * _standardised(passed, shares) + (1 - _BEND) * _standardised(straight, shares)
+    return np.array([distinct, (bent - bent[0]) / (bent[-1] - bent[0])])
+
+
+def _spaced(ascending: Floats, most: int) -> Floats:
+    distinct = np.concatenate([ascending[:1], ascending[1:][ascending[1:] > ascending[:-1]]])
+    if len(distinct) <= most:
+        return distinct
+    return np.unique(ascending[np.linspace(0, len(ascending) - 1, most).astype(np.intp)])
+
+
+def _standardised(values: Floats, shares: Floats) -> Floats:
+    if values[0] == values[-1]:
+        return np.zeros(len(values))
+    values = (values - values[0]) / (values[-1] - values[0])
+    centred: Floats = values - (values * shares).sum()
+    return centred / float(np.sqrt((centred**2 * shares).sum()))
