@@ -34,16 +34,16 @@ import voisin
 from voisin import progress
 from voisin.locale import msg
 
-_PACKAGE = __name__.partition(".")[0]
-_PLAIN = (NoneType, EllipsisType, int, float, complex, str, bytes, range, slice, np.generic, np.dtype)
-# Numba's settings that have one of these words change no machine code, and differ from worker to worker.
-_IDLE_SETTINGS = ("CACHE", "THREAD", "CUDA", "GDB")
-
 # Several times what all the kernels take, for every type that the tests give them.
 MOST_BYTES = 128 * 2**20
 _SUFFIX = ".kernel"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _COMPILING = msg("Compiling for this processor (first use only)")
+
+_PACKAGE = __name__.partition(".")[0]
+_PLAIN = (NoneType, EllipsisType, int, float, complex, str, bytes, range, slice, np.generic, np.dtype)
+# Numba's settings that have one of these words change no machine code, and differ from worker to worker.
+_IDLE_SETTINGS = ("CACHE", "THREAD", "CUDA", "GDB")
 
 
 class KernelCache:

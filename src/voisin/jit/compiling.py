@@ -65,5 +65,5 @@ def _compiled(function: Callable[..., Any], options: dict[str, Any]) -> Any:
 
 
 def _widened(kind: Any) -> Any:
-    is_signed = isinstance(kind, numba.types.Integer) and kind.signed
-    return numba.types.int64 if is_signed else numba.types.unliteral(kind)
+    plain = numba.types.unliteral(kind)
+    return numba.types.int64 if plain in numba.types.signed_domain else plain

@@ -1,8 +1,9 @@
-"""The Lanes type, what is done to each lane, and what combines the lanes of one value.
+"""The Lanes type, what is done to each lane, what combines lanes, and what reads masks and bits.
 
 A value is a list of registers, so it may be wider than the hardware. In any operation a scalar
 stands for itself in every lane, and a narrower value repeats to the width of a wider one.
-Comparisons give lanes of booleans, which are false for NaN.
+Comparisons give lanes of booleans, which are false for NaN. Nothing is fused or reordered unless it
+says so, and so every processor computes the same bits. A count of lanes must be a constant.
 """
 
 from __future__ import annotations
@@ -29,6 +30,8 @@ _ELEMENTS = {
     types.float32: ir.FloatType(),
     types.float64: ir.DoubleType(),
 }
+# Floats from here to twice this are one apart, so their last 52 bits are an integer.
+_UNIT_STEP = 2.0**52
 
 
 class Lanes(types.Type):
@@ -89,6 +92,28 @@ def broadcast(builder: Any, scalar: Any, width: int) -> Any:
 
 def registers(builder: Any, value: Any) -> list[Any]:
     return cgutils.unpack_tuple(builder, value, value.type.count)
+
+
+def joined(builder: Any, parts: list[Any]) -> Any:
+    """Registers end to end, as one LLVM vector."""
+    while len(parts) > 1:
+        both = ir.VectorType(INT32, 2 * parts[0].type.count)(list(range(2 * parts[0].type.count)))
+        parts = [builder.shuffle_vector(*parts[i : i + 2], both) for i in range(0, len(parts), 2)]
+    return parts[0]
+
+
+def parted(builder: Any, vector: Any, lanes: Lanes) -> Any:
+    """One LLVM vector as a value of this type."""
+    parts = [shuffle(builder, vector, range(first, first + lanes.width)) for first in lanes.offsets]
+    return cgutils.pack_array(builder, parts)
+
+
+def constant(given: Any, default: int = 0) -> int:
+    """The value of an argument that must be a constant, or ``default`` if it was left out.
+
+    It is 0 on Numba's first try, which hides constants. A primitive then returns None, and is asked again.
+    """
+    return default if given is types.none else getattr(given, "literal_value", 0)
 
 
 def _widened(context: Any, builder: Any, value: Any, given: Any, wanted: Lanes) -> list[Any]:
@@ -251,26 +276,54 @@ def to_int32(builder: Any, a: Any) -> Any:
     return builder.fptosi(a, ir.VectorType(INT32, a.type.count))
 
 
-@_function(1, types.int32)
-def float_bits(builder: Any, a: Any) -> Any:
-    """The bits of each float32."""
-    return builder.bitcast(a, ir.VectorType(INT32, a.type.count))
+@_function(1, types.int64)
+def to_int64(builder: Any, a: Any) -> Any:
+    """Widen int32, or round float64 from 0 to 2**52 to the nearest."""
+    whole, unit = (
+        ir.VectorType(INT64, a.type.count),
+        broadcast(builder, ir.DoubleType()(_UNIT_STEP), a.type.count),
+    )
+    if _whole(a):
+        return builder.sext(a, whole)
+    return builder.xor(builder.bitcast(builder.fadd(a, unit), whole), builder.bitcast(unit, whole))
 
 
-@_function(1, types.float32)
-def from_bits(builder: Any, a: Any) -> Any:
-    """The float32 that has these bits."""
-    return builder.bitcast(a, ir.VectorType(ir.FloatType(), a.type.count))
+@_function(1, types.float64)
+def to_float64(builder: Any, a: Any) -> Any:
+    """Convert int64 from 0 to 2**52. Before AVX-512, x86 has no vector instruction for any int64."""
+    unit = broadcast(builder, ir.DoubleType()(_UNIT_STEP), a.type.count)
+    return builder.fsub(builder.bitcast(builder.or_(a, builder.bitcast(unit, a.type)), unit.type), unit)
+
+
+def _bit_cast(results: dict[Any, Any]) -> Any:
+    def define(_: Any, given: Any) -> Any:
+        result = Lanes(results[given.dtype], given.count) if isinstance(given, Lanes) else results[given]
+
+        def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+            if not isinstance(result, Lanes):
+                return builder.bitcast(values[0], _ELEMENTS[result])
+            parts = [builder.bitcast(part, result.register) for part in registers(builder, values[0])]
+            return cgutils.pack_array(builder, parts)
+
+        return result(given), emit
+
+    return primitive(define)
+
+
+# The bits of floats as integers, and the reverse, in lanes or for one number.
+float_bits = _bit_cast({types.float32: types.int32, types.float64: types.int64})
+from_bits = _bit_cast({types.int32: types.float32, types.int64: types.float64})
 
 
 @primitive
-def filled(_: Any, like: Lanes, value: Any) -> Any:
-    """Lanes of the type of ``like`` that all hold ``value``."""
+def filled(_: Any, like: Any, value: Any) -> Any:
+    """Lanes that all hold ``value``. ``like`` is lanes whose type they take, or their count."""
+    lanes = like if isinstance(like, Lanes) else Lanes(types.unliteral(value), constant(like))
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return cgutils.pack_array(builder, _widened(context, builder, values[1], value, like))
+        return cgutils.pack_array(builder, _widened(context, builder, values[1], value, lanes))
 
-    return like(like, value), emit
+    return (lanes(like, value), emit) if lanes.count else None
 
 
 @primitive
@@ -288,15 +341,38 @@ def converted(_: Any, single: Lanes, like: Lanes) -> Any:
 
 
 @primitive
-def lane_numbers(_: Any) -> Any:
-    """0, 1, 2... as int32."""
-    lanes = Lanes(types.int32)
+def lane_numbers(_: Any, count: Any = None) -> Any:
+    """0, 1, 2... as int32, in LANES lanes unless a count is given."""
+    count = count or types.none
+    lanes = Lanes(types.int32, constant(count, LANES))
 
     def emit(_: Any, builder: Any, *__: Any) -> Any:
         parts = [lanes.register(list(range(offset, offset + lanes.width))) for offset in lanes.offsets]
         return cgutils.pack_array(builder, parts)
 
-    return lanes(), emit
+    return (lanes(count), emit) if lanes.count else None
+
+
+@primitive
+def first_lane(_: Any, lanes: Lanes) -> Any:
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.extract_element(registers(builder, values[0])[0], INT32(0))
+
+    return lanes.dtype(lanes), emit
+
+
+@primitive
+def sums_to_end(_: Any, lanes: Lanes) -> Any:
+    """In each lane, the sum of the integers from it to the last."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        sums, gap = joined(builder, registers(builder, values[0])), 1
+        while gap < lanes.count:
+            later = ir.VectorType(INT32, lanes.count)(list(range(gap, gap + lanes.count)))
+            sums, gap = builder.add(sums, builder.shuffle_vector(sums, sums.type(None), later)), 2 * gap
+        return parted(builder, sums, lanes)
+
+    return lanes(lanes), emit
 
 
 @primitive
@@ -341,12 +417,8 @@ def bits(_: Any, mask: Lanes) -> Any:
     """A mask as an integer, with lane 0 in the lowest bit."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        parts = registers(builder, values[0])
-        while len(parts) > 1:
-            width = 2 * parts[0].type.count
-            order = ir.VectorType(INT32, width)(list(range(width)))
-            parts = [builder.shuffle_vector(*parts[i : i + 2], order) for i in range(0, len(parts), 2)]
-        return builder.zext(builder.bitcast(parts[0], ir.IntType(mask.count)), INT64)
+        flags = joined(builder, registers(builder, values[0]))
+        return builder.zext(builder.bitcast(flags, ir.IntType(mask.count)), INT64)
 
     return types.int64(mask), emit
 
@@ -356,8 +428,8 @@ def any_lane(_: Any, mask: Lanes) -> Any:
     """Whether a lane is true. Without AVX-512, this is much cheaper than ``bits``."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        either, word = functools.reduce(builder.or_, registers(builder, values[0])), ir.IntType(mask.width)
-        return builder.icmp_unsigned("!=", builder.bitcast(either, word), word(0))
+        merged, word = functools.reduce(builder.or_, registers(builder, values[0])), ir.IntType(mask.width)
+        return builder.icmp_unsigned("!=", builder.bitcast(merged, word), word(0))
 
     return types.boolean(mask), emit
 
@@ -372,3 +444,40 @@ def count_bits(_: Any, word: Any) -> Any:
 def first_bit(_: Any, word: Any) -> Any:
     """The position of the lowest bit set, or 64."""
     return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], ir.IntType(1)(0))
+
+
+@primitive
+def bit_length(_: Any, word: Any) -> Any:
+    """As Python's ``int.bit_length``, for a number that is not negative."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.sub(INT64(64), builder.ctlz(values[0], cgutils.false_bit))
+
+    return types.int64(types.int64), emit
+
+
+@primitive
+def either(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
+    """``chosen if condition else other`` without a branch, for a condition that cannot be predicted."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        selected = builder.select(*values)
+        selected.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return selected
+
+    kind = types.float64 if isinstance(chosen, types.Float) else types.int64
+    return kind(types.boolean, kind, kind), emit
+
+
+@primitive
+def keep_rolled(_: Any) -> Any:
+    """Stops LLVM from unrolling the enclosing loop.
+
+    In a loop that runs a few times, each piece of the unrolled code would end on a mispredicted branch.
+    """
+    nothing = ir.FunctionType(ir.VoidType(), [])
+
+    def emit(_: Any, builder: Any, *__: Any) -> None:
+        builder.asm(nothing, "", "", [], side_effect=True)
+
+    return types.void(), emit

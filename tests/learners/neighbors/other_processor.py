@@ -7,7 +7,6 @@ import numba
 import numpy as np
 from llvmlite import binding
 
-from voisin.jit import octets
 from voisin.jit.host import AVX2, AVX512, LANES
 from voisin.jit.lanes import (
     any_lane,
@@ -21,8 +20,17 @@ from voisin.jit.lanes import (
     rounded,
     unstack,
 )
-from voisin.jit.load_store import load, load_octet, load_tile, store, store_chosen, store_first
-from voisin.jit.pointers import address, at
+from voisin.jit.load_store import (
+    OCTET,
+    address,
+    at,
+    load,
+    load_octet,
+    load_tile,
+    store,
+    store_chosen,
+    store_first,
+)
 
 
 @numba.njit(_nrt=False)
@@ -47,8 +55,8 @@ def byte_dots(words):
 
 @numba.njit(_nrt=False)
 def pick(values, signs, out, kind):
-    mask = octets.load(at(address(signs), kind), 0) > 0
-    octets.store_picked(at(address(out), kind), 1, octets.load(at(address(values), kind), 0), mask)
+    mask = load(at(address(signs), kind), 0, OCTET) > 0
+    store_chosen(at(address(out), kind), 1, load(values, 0, OCTET), bits(mask))
 
 
 assert not AVX512

@@ -14,7 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.jit.compiling import kernel, step
-from voisin.jit.pointers import address, at, either, pointers
+from voisin.jit.lanes import (
+    either,
+)
+from voisin.jit.load_store import (
+    address,
+    at,
+    pointers,
+)
 from voisin.learners.arguments import check_number
 from voisin.learners.trees.kernels.random import scramble
 from voisin.learners.trees.training import Rows

@@ -12,9 +12,20 @@ from typing import Any
 import numpy as np
 
 from voisin.jit.compiling import step
-from voisin.jit.lanes import bits, highest, maximum, where
-from voisin.jit.octets import WIDTH, load, splat, store, to_float
-from voisin.jit.pointers import keep_rolled
+from voisin.jit.lanes import (
+    bits,
+    filled,
+    highest,
+    keep_rolled,
+    maximum,
+    to_float64,
+    where,
+)
+from voisin.jit.load_store import (
+    OCTET,
+    load,
+    store,
+)
 from voisin.learners.trees.kernels.node import Node, x_log_x
 from voisin.learners.trees.kernels.workspace import ENTROPY, GINI, PLANE, SQUARED_ERROR, Rules, Work
 
@@ -22,12 +33,12 @@ from voisin.learners.trees.kernels.workspace import ENTROPY, GINI, PLANE, SQUARE
 @step
 def score_cuts(work: Work, rules: Rules, node: Node, slots: int) -> float:
     """Score every slot from ``work.left``, and return the best. A cut that breaks a limit scores -inf."""
-    top = splat(-np.inf)
-    for slot in range(0, slots, WIDTH):
+    top = filled(OCTET, -np.inf)
+    for slot in range(0, slots, OCTET):
         weight, left, right = _parts(work, rules.criterion, node, slot)
         allowed = (weight >= node.least_units) & (weight <= node.units - node.least_units)
         if rules.min_leaf_rows > 1:
-            rows = load(work.left, (node.planes - 1) * PLANE + slot)
+            rows = load(work.left, (node.planes - 1) * PLANE + slot, OCTET)
             allowed = allowed & (rows >= rules.min_leaf_rows) & (rows <= node.size - rules.min_leaf_rows)
         score = where(allowed, left + right, -np.inf)
         store(work.score, slot, score)
@@ -41,7 +52,7 @@ def score_cuts(work: Work, rules: Rules, node: Node, slots: int) -> float:
 @step
 def _parts(work: Work, criterion: int, node: Node, slot: int) -> tuple[Any, Any, Any]:
     """The weight on the left, and each side's part of the score."""
-    weight = left = right = splat(0.0)
+    weight = left = right = filled(OCTET, 0.0)
     if criterion == SQUARED_ERROR:
         weight = _sums(work, 2, slot)
         left = _sums(work, 0, slot) - _sums(work, 1, slot)
@@ -70,12 +81,12 @@ def promising(work: Work, criterion: int, node: Node, slot: int, needed: float) 
     Such a cut sends all that comes before the slot left, all that comes after it right, and any part
     of the slot's own rows either way. It must pass two bounds.
     """
-    before, after = load(work.left_weight, slot), load(work.left_weight, slot + 1)
+    before, after = load(work.left_weight, slot, OCTET), load(work.left_weight, slot + 1, OCTET)
     inside = after - before
     # Rows that join a side cannot lower its weight times impurity. So each adds to the score at most
     # what it would score alone: its weight for Gini, 0 for entropy, and for squared error its weight
     # times its squared deviation, which is at most its amount, since deviations are at most 1.
-    bound = load(work.left_score, slot) + load(work.right_score, slot + 1)
+    bound = load(work.left_score, slot, OCTET) + load(work.right_score, slot + 1, OCTET)
     if criterion == GINI:
         bound = bound + inside
     elif criterion == SQUARED_ERROR:
@@ -101,7 +112,7 @@ def _excess(work: Work, criterion: int, node: Node, slot: int, before: Any, afte
         # The right side's sum is the opposite, but for the rounding that keeps the total from being 0.
         reach = reach + abs(node.totals[0] - node.totals[1])
         return reach * reach
-    squares = splat(0.0)
+    squares = filled(OCTET, 0.0)
     for plane in range(node.classes):
         keep_rolled()
         share = node.totals[plane] / node.units
@@ -116,4 +127,4 @@ def _excess(work: Work, criterion: int, node: Node, slot: int, before: Any, afte
 
 @step
 def _sums(work: Work, plane: int, slot: int) -> Any:
-    return to_float(load(work.left, plane * PLANE + slot))
+    return to_float64(load(work.left, plane * PLANE + slot, OCTET))

@@ -12,10 +12,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.jit.compiling import kernel, step
-from voisin.jit.lanes import bits, count_bits, highest, lowest, maximum, minimum, where
-from voisin.jit.load_store import signed
-from voisin.jit.octets import WIDTH, first_lanes, load, reinterpret, splat, store_picked, widen
-from voisin.jit.pointers import ahead, either, keep_rolled, pointers
+from voisin.jit.lanes import (
+    bits,
+    count_bits,
+    either,
+    filled,
+    float_bits,
+    from_bits,
+    highest,
+    keep_rolled,
+    lane_numbers,
+    lowest,
+    maximum,
+    minimum,
+    to_int64,
+    where,
+)
+from voisin.jit.load_store import (
+    OCTET,
+    ahead,
+    load,
+    pointers,
+    signed,
+    store_chosen,
+)
 from voisin.learners.trees.kernels.node import Node, Task, read_node
 from voisin.learners.trees.kernels.random import scramble
 from voisin.learners.trees.kernels.ranks import Ranks, cell_address, cell_value
@@ -30,7 +50,7 @@ from voisin.learners.trees.kernels.structure import (
     write_node,
 )
 from voisin.learners.trees.kernels.thresholds import sort
-from voisin.learners.trees.kernels.workspace import BLOCK, PLANE, SQUARED_ERROR, TASK, Rules, Work
+from voisin.learners.trees.kernels.workspace import KEY_LANES, PLANE, SQUARED_ERROR, TASK, Rules, Work
 
 _LOW_HALF = 2**32 - 1
 
@@ -39,13 +59,13 @@ _LOW_HALF = 2**32 - 1
 def push(work: Work, height: int, task: Task) -> None:
     record = ahead(work.tasks, TASK * height)
     record[0], record[1], record[2], record[3] = task.number, task.start, task.size, task.depth
-    record[4], record[5], record[6] = task.classes, reinterpret(task.scale), task.seed
+    record[4], record[5], record[6] = task.classes, float_bits(task.scale), task.seed
 
 
 @step
 def pop(work: Work, height: int) -> Task:
     record = ahead(work.tasks, TASK * height)
-    return Task(record[0], record[1], record[2], record[3], record[4], reinterpret(record[5]), record[6])
+    return Task(record[0], record[1], record[2], record[3], record[4], from_bits(record[5]), record[6])
 
 
 @step
@@ -84,7 +104,7 @@ def push_children(
     """``child`` is the number of the left one, and ``height`` that of their parent on the stack."""
     left_moves = 2 * n_left <= node.size
     moving = either(left_moves, n_left, node.size - n_left)
-    top = node.start + (node.size + BLOCK - 1 & -BLOCK)
+    top = node.start + (node.size + KEY_LANES - 1 & -KEY_LANES)
     _move_rows(work, rules, node, cut, left_moves, top)
     staying_classes, moving_classes = _share_classes(work, rules, node, left_moves)
     # The parent's own draws count up from its seed.
@@ -126,11 +146,11 @@ def _pool_levels(work: Work, ranks: Ranks, node: Node, column: int, missing_left
 @step
 def _measure_sides(keys: Any, rows: Any, count: int, cut: int) -> tuple[int, int, int]:
     """How many keys go left, a row with the highest of them, and a row with the lowest of the others."""
-    n_left, below, above = 0, splat(-(2**62)), splat(2**63 - 1)
-    for i in range(0, count, WIDTH):
+    n_left, below, above = 0, filled(OCTET, -(2**62)), filled(OCTET, 2**63 - 1)
+    for i in range(0, count, OCTET):
         keep_rolled()
-        inside, block = first_lanes(count - i), load(keys, i)
-        left, tagged = inside & (block <= cut), (widen(block) << 32) + widen(load(rows, i))
+        inside, block = lane_numbers(OCTET) < count - i, load(keys, i, OCTET)
+        left, tagged = inside & (block <= cut), (to_int64(block) << 32) + to_int64(load(rows, i, OCTET))
         n_left += count_bits(bits(left))
         below = where(left, maximum(tagged, below), below)
         above = where(inside ^ left, minimum(tagged, above), above)
@@ -142,17 +162,18 @@ def _move_rows(work: Work, rules: Rules, node: Node, cut: int, left_moves: bool,
     """Copy one side's rows to ``top``, and close up the others."""
     first, second = carried(work, rules)
     kept = node.start
-    for i in range(node.start, node.start + node.size, WIDTH):
+    for i in range(node.start, node.start + node.size, OCTET):
         keep_rolled()
-        inside = first_lanes(node.start + node.size - i)
-        moves = inside & ((load(work.best_key, i - node.start) > cut) ^ left_moves)
-        rows, firsts, seconds = load(work.rows, i), load(first, i), load(second, i)
-        for end, mask in ((kept, inside ^ moves), (top, moves)):
-            store_picked(work.rows, end, rows, mask)
-            store_picked(first, end, firsts, mask)
-            store_picked(second, end, seconds, mask)
-        top += count_bits(bits(moves))
-        kept += WIDTH - count_bits(bits(moves))
+        inside = lane_numbers(OCTET) < node.start + node.size - i
+        moves = inside & ((load(work.best_key, i - node.start, OCTET) > cut) ^ left_moves)
+        moving, staying = bits(moves), bits(inside ^ moves)
+        rows, firsts, seconds = load(work.rows, i, OCTET), load(first, i, OCTET), load(second, i, OCTET)
+        for end, mask in ((kept, staying), (top, moving)):
+            store_chosen(work.rows, end, rows, mask)
+            store_chosen(first, end, firsts, mask)
+            store_chosen(second, end, seconds, mask)
+        top += count_bits(moving)
+        kept += OCTET - count_bits(moving)
 
 
 @step
@@ -234,7 +255,7 @@ def _root(work: Work, rules: Rules, n_rows: int, number: int, first_column: int,
     count = 0
     for row in range(n_rows):
         keep_rolled()
-        work.rows[count], first[count], second[count] = row, work.y[row], reinterpret(work.weight[row])
+        work.rows[count], first[count], second[count] = row, work.y[row], float_bits(work.weight[row])
         count += work.weight[row] > 0
     for i in range(count if rules.n_classes else 0):
         keep_rolled()

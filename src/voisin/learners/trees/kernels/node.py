@@ -17,9 +17,28 @@ import math
 from typing import Any, NamedTuple
 
 from voisin.jit.compiling import step
-from voisin.jit.lanes import highest, lane_sum, lowest, maximum, minimum, where
-from voisin.jit.octets import WIDTH, first_lanes, load, reinterpret, splat, store, to_float, to_whole
-from voisin.jit.pointers import ahead, either, keep_rolled
+from voisin.jit.lanes import (
+    either,
+    filled,
+    float_bits,
+    from_bits,
+    highest,
+    keep_rolled,
+    lane_numbers,
+    lane_sum,
+    lowest,
+    maximum,
+    minimum,
+    to_float64,
+    to_int64,
+    where,
+)
+from voisin.jit.load_store import (
+    OCTET,
+    ahead,
+    load,
+    store,
+)
 from voisin.learners.trees.kernels.workspace import ENTROPY, GINI, PLANE, SQUARED_ERROR, Rules, Work
 
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
@@ -34,16 +53,16 @@ _EXPONENT = 0x7FF << 52
 @step
 def x_log_x(x: Any) -> Any:
     """x ln x for whole numbers, and 0 for 0."""
-    word = reinterpret(maximum(x, 1.0))
+    word = float_bits(maximum(x, 1.0))
     exponent = (word - _ROOT_HALF_BITS) >> 52
     # Within a factor of √2 of 1, where ln m = 2 (s + s³/3 + s⁵/5 + ...) with |s| < 0.172.
     # The first term left out is under 1e-16.
-    m = reinterpret(word - (exponent << 52))
+    m = from_bits(word - (exponent << 52))
     s = (m - 1.0) / (m + 1.0)
-    series = splat(0.0)
+    series = filled(OCTET, 0.0)
     for odd in range(17, 0, -2):
         series = series * (s * s) + 2 / odd
-    return x * (to_float(exponent) * math.log(2) + s * series)
+    return x * (to_float64(exponent) * math.log(2) + s * series)
 
 
 class Task(NamedTuple):
@@ -113,7 +132,7 @@ def read_node(work: Work, rules: Rules, task: Task, height: int) -> Node:
 @step
 def _scale_for(weight: float) -> float:
     """A power of two, so that whole weights stay exact."""
-    return 2.0**49 / reinterpret(reinterpret(weight) & _EXPONENT)
+    return 2.0**49 / from_bits(float_bits(weight) & _EXPONENT)
 
 
 @step
@@ -121,12 +140,12 @@ def _read_targets(
     work: Work, start: int, count: int, totals: Any
 ) -> tuple[float, float, float, float, float]:
     """Return the mean, the range, the scale, the weight in units and the sum of squares."""
-    first = reinterpret(work.target_bits[start])
+    first = from_bits(work.target_bits[start])
     if count == 1:
-        return first, 0.0, 1.0, reinterpret(work.weight_bits[start]), 0.0
+        return first, 0.0, 1.0, from_bits(work.weight_bits[start]), 0.0
     # Targets are counted from the first, so that a large offset costs no digit.
-    weights = moments = low = high = splat(0.0)
-    for i in range(start, start + count, WIDTH):
+    weights = moments = low = high = filled(OCTET, 0.0)
+    for i in range(start, start + count, OCTET):
         keep_rolled()
         y, w = _targets(work, i, start + count, first)
         weights, moments, low, high = weights + w, moments + w * y, minimum(y, low), maximum(y, high)
@@ -135,15 +154,15 @@ def _read_targets(
     if spread < 1e-290:
         return first, 0.0, 1.0, weight, 0.0
     mean, scale, per_spread = lane_sum(moments) / weight, _scale_for(weight), 1 / spread
-    all_units = amounts = below = splat(0)
-    squares = splat(0.0)
-    for i in range(start, start + count, WIDTH):
+    all_units = amounts = below = filled(OCTET, 0)
+    squares = filled(OCTET, 0.0)
+    for i in range(start, start + count, OCTET):
         keep_rolled()
         y, w = _targets(work, i, start + count, first)
         deviation = (y - mean) * per_spread
-        units = to_whole(where(w > 0.0, maximum(w * scale, 1.0), 0.0))
-        amount = to_whole(abs(deviation) * to_float(units))
-        store(work.plane, i, where(deviation < 0.0, splat(PLANE), 0))
+        units = to_int64(where(w > 0.0, maximum(w * scale, 1.0), 0.0))
+        amount = to_int64(abs(deviation) * to_float64(units))
+        store(work.plane, i, where(deviation < 0.0, filled(OCTET, PLANE), 0))
         store(work.amount, i, amount)
         store(work.units, i, units)
         all_units, amounts, below = (
@@ -151,7 +170,7 @@ def _read_targets(
             amounts + amount,
             below + where(deviation < 0.0, amount, 0),
         )
-        squares = squares + deviation * deviation * to_float(units)
+        squares = squares + deviation * deviation * to_float64(units)
     totals[0], totals[1], totals[2] = lane_sum(amounts - below), lane_sum(below), lane_sum(all_units)
     return first + mean, spread, scale, float(totals[2]), lane_sum(squares)
 
@@ -162,13 +181,13 @@ def best_possible(work: Work, rules: Rules, node: Node) -> float:
 
     No split of numbers beats the best cut of the targets, which some column of a small node soon matches.
     """
-    if rules.criterion != SQUARED_ERROR or node.size > WIDTH:
+    if rules.criterion != SQUARED_ERROR or node.size > OCTET:
         return node.ceiling
     targets = _targets(work, node.start, node.start + node.size, 0.0)[0]
-    left = weight = splat(0.0)
+    left = weight = filled(OCTET, 0.0)
     for i in range(node.start, node.start + node.size):
         keep_rolled()
-        goes_left = targets >= reinterpret(work.target_bits[i])
+        goes_left = targets >= from_bits(work.target_bits[i])
         left = where(goes_left, left + either(work.plane[i] > 0, -work.amount[i], work.amount[i]), left)
         weight = where(goes_left, weight + work.units[i], weight)
     right = left - (node.totals[0] - node.totals[1])
@@ -178,9 +197,9 @@ def best_possible(work: Work, rules: Rules, node: Node) -> float:
 @step
 def _targets(work: Work, i: int, stop: int, origin: float) -> tuple[Any, Any]:
     """Targets and weights, with zeros past the end of the node."""
-    inside = first_lanes(stop - i)
-    y = where(inside, reinterpret(load(work.target_bits, i)), origin) - origin
-    return y, where(inside, reinterpret(load(work.weight_bits, i)), 0.0)
+    inside = lane_numbers(OCTET) < stop - i
+    y = where(inside, from_bits(load(work.target_bits, i, OCTET)), origin) - origin
+    return y, where(inside, from_bits(load(work.weight_bits, i, OCTET)), 0.0)
 
 
 @step
@@ -210,7 +229,9 @@ def _sum_classes(homes: Any, totals: Any, classes: int, criterion: int) -> tuple
         keep_rolled()
         total = totals[plane]
         units += total
-        terms += highest(x_log_x(splat(float(total)))) if criterion == ENTROPY else float(total) * total
+        terms += (
+            highest(x_log_x(filled(OCTET, float(total)))) if criterion == ENTROPY else float(total) * total
+        )
         heaviest, most = either(total > most, homes[plane], heaviest), max(total, most)
-    floor = terms - highest(x_log_x(splat(float(units)))) if criterion == ENTROPY else terms / units
+    floor = terms - highest(x_log_x(filled(OCTET, float(units)))) if criterion == ENTROPY else terms / units
     return float(units), float(heaviest // PLANE), floor

@@ -17,21 +17,31 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.jit.byte_order import native
 from voisin.jit.compiling import kernel, step
-from voisin.jit.lanes import bits, count_bits, where
-from voisin.jit.octets import (
-    WIDTH,
+from voisin.jit.lanes import (
     bit_length,
-    first_lanes,
-    gather_one,
-    gather_two,
+    bits,
+    count_bits,
+    filled,
+    from_bits,
+    keep_rolled,
     lane_numbers,
-    load,
-    reinterpret,
-    splat,
-    store,
-    store_picked,
+    to_int64,
+    where,
 )
-from voisin.jit.pointers import address, ahead, at, keep_rolled, local, prefetch, start_of
+from voisin.jit.load_store import (
+    CACHE_LINE,
+    OCTET,
+    address,
+    ahead,
+    at,
+    gather_records,
+    load,
+    local,
+    prefetch,
+    start_of,
+    store,
+    store_chosen,
+)
 from voisin.learners.trees.kernels.structure import (
     CATEGORICAL,
     FLAG_BITS,
@@ -46,7 +56,7 @@ from voisin.learners.trees.kernels.structure import (
 MEANS, SHARES, VOTES, LEAVES = range(4)
 
 _PAIRS = 256
-_ROOM = _PAIRS + WIDTH
+_ROOM = _PAIRS + OCTET
 # The pairs that have arrived are taken out after this many rounds.
 _STEPS = 3
 # The table has a line for each tree: the addresses of its nodes and of its pool, and its size.
@@ -167,8 +177,8 @@ def _walk(
             root = at(line, np.int64)[0]
             # Rows this many will visit most of the tree, which comes from memory faster in order.
             if row == start and at(line, np.int64)[2] < 8 * (stop - start):
-                for place in range(root, root + NODE_BYTES * at(line, np.int64)[2], 64):
-                    prefetch(place)
+                for byte in range(0, NODE_BYTES * at(line, np.int64)[2], CACHE_LINE):
+                    prefetch(at(root, np.uint8), byte, 2)
             for r in range(row, last):
                 keep_rolled()
                 pairs.total[count], pairs.tree[count] = address(totals) + 8 * width * r, line
@@ -195,16 +205,16 @@ def _descend(pairs: _Pairs, moving: int) -> None:
     searches = _Searches(local(_ROOM), local(_ROOM), local(_ROOM), local(_ROOM))
     while moving:
         # Copies of the first pair fill the last vector.
-        store(pairs.node, moving, splat(pairs.node[0]))
-        store(pairs.row, moving, splat(pairs.row[0]))
+        store(pairs.node, moving, filled(OCTET, pairs.node[0]))
+        store(pairs.row, moving, filled(OCTET, pairs.row[0]))
         for _ in range(_STEPS):
             searching = 0
-            for i in range(0, moving, WIDTH):
+            for i in range(0, moving, OCTET):
                 keep_rolled()
-                categorical = _step_down(pairs, i) & first_lanes(moving - i)
-                if bits(categorical):
-                    store_picked(searches.pair, searching, lane_numbers() + i, categorical)
-                    searching += count_bits(bits(categorical))
+                categorical = bits(_step_down(pairs, i) & (lane_numbers(OCTET) < moving - i))
+                if categorical:
+                    store_chosen(searches.pair, searching, to_int64(lane_numbers(OCTET)) + i, categorical)
+                    searching += count_bits(categorical)
             if searching:
                 _step_by_level(pairs, searches, searching)
         still = 0
@@ -220,16 +230,16 @@ def _descend(pairs: _Pairs, moving: int) -> None:
 @step
 def _step_down(pairs: _Pairs, i: int) -> Any:
     """Move eight pairs to their next nodes, and return a mask of those that stay at a categorical split."""
-    cuts, words = gather_two(ahead(pairs.node, i))
+    cuts, words = gather_records(ahead(pairs.node, i), 2)
     tests, children = (words << 32) >> 32, words >> 32
     is_split = tests >= 0
     tests = where(is_split, tests, 0)
-    store(pairs.cell, i, load(pairs.row, i) + ((tests >> FLAG_BITS) << 3))
-    x = reinterpret(gather_one(ahead(pairs.cell, i))[0])
-    right = where(x == x, x > reinterpret(cuts), tests & MISSING_LEFT == 0)
+    store(pairs.cell, i, load(pairs.row, i, OCTET) + ((tests >> FLAG_BITS) << 3))
+    x = from_bits(gather_records(ahead(pairs.cell, i), 1)[0])
+    right = where(x == x, x > from_bits(cuts), tests & MISSING_LEFT == 0)
     categorical = tests & CATEGORICAL > 0
     jumps = where(is_split ^ categorical, where(right, children + 1, children), 0)
-    store(pairs.node, i, load(pairs.node, i) + jumps * NODE_BYTES)
+    store(pairs.node, i, load(pairs.node, i, OCTET) + jumps * NODE_BYTES)
     return categorical
 
 
@@ -245,19 +255,21 @@ def _step_by_level(pairs: _Pairs, searches: _Searches, count: int) -> None:
         searches.level[k], searches.first[k] = at(pairs.cell[i], np.int64)[0], entry + 8
         searches.span[k] = int(at(entry, np.float64)[0])
         longest = max(longest, searches.span[k])
-    store(searches.first, count, splat(searches.first[0]))
-    store(searches.span, count, splat(1))
+    store(searches.first, count, filled(OCTET, searches.first[0]))
+    store(searches.span, count, filled(OCTET, 1))
     for _ in range(bit_length(longest - 1)):
-        for k in range(0, count, WIDTH):
+        for k in range(0, count, OCTET):
             keep_rolled()
-            first, half = load(searches.first, k), load(searches.span, k) >> 1
+            first, half = load(searches.first, k, OCTET), load(searches.span, k, OCTET) >> 1
             store(pairs.cell, k, first + (half << 3))
-            reached = reinterpret(gather_one(ahead(pairs.cell, k))[0]) <= reinterpret(load(searches.level, k))
+            reached = from_bits(gather_records(ahead(pairs.cell, k), 1)[0]) <= from_bits(
+                load(searches.level, k, OCTET)
+            )
             store(searches.first, k, where(reached, first + (half << 3), first))
-            store(searches.span, k, load(searches.span, k) - half)
+            store(searches.span, k, load(searches.span, k, OCTET) - half)
     for k in range(count):
         keep_rolled()
-        i, listed = searches.pair[k], at(searches.first[k], np.float64)[0] == reinterpret(searches.level[k])
+        i, listed = searches.pair[k], at(searches.first[k], np.float64)[0] == from_bits(searches.level[k])
         _, test, child = read_fields(pairs.node[i])
         pairs.node[i] += NODE_BYTES * (child + (listed == (test & MISSING_LEFT > 0)))
 

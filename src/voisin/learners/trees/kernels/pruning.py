@@ -13,7 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.jit.compiling import kernel, step
-from voisin.jit.pointers import address, pointers
+from voisin.jit.load_store import (
+    address,
+    pointers,
+)
 from voisin.learners.trees.kernels.statistics import Statistics
 from voisin.learners.trees.kernels.structure import (
     CATEGORICAL,

@@ -14,8 +14,17 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.jit.compiling import kernel, step
-from voisin.jit.octets import bit_length, reinterpret
-from voisin.jit.pointers import ahead, at, pointers, start_of, write_word
+from voisin.jit.lanes import (
+    bit_length,
+    float_bits,
+)
+from voisin.jit.load_store import (
+    ahead,
+    at,
+    pointers,
+    start_of,
+    store_word,
+)
 from voisin.learners.trees.kernels.random import scramble
 
 # Columns are ranked in blocks of about this many cells, which stay in the cache.
@@ -145,7 +154,7 @@ def _pack(arrays: _Block, rank_arrays: Ranks, first: int) -> int:
             value = cells[row]
             found = distinct if value != value else _look_up(value, values, block.table, size_bits)
             # The next row overwrites the bytes beyond the width.
-            write_word(block.packed, n_bytes + row * width, found)
+            store_word(block.packed, n_bytes + row * width, found)
             block.hashes[row] += found * factor
         ranks.start[column], ranks.width[column], ranks.missing[column] = n_bytes, width, distinct
         n_bytes += rows * width
@@ -187,4 +196,4 @@ def _look_up(value: float, values: Any, table: Any, size_bits: int) -> int:
 @step
 def _home(value: float, size_bits: int) -> int:
     # Adding zero turns -0.0 into the 0.0 that it equals.
-    return scramble(reinterpret(value + 0.0)) & ((1 << size_bits) - 1)
+    return scramble(float_bits(value + 0.0)) & ((1 << size_bits) - 1)

@@ -20,10 +20,26 @@ from typing import NamedTuple
 import numpy as np
 
 from voisin.jit.compiling import step
-from voisin.jit.lanes import highest, lowest, maximum, minimum, where
-from voisin.jit.load_store import signed
-from voisin.jit.octets import WIDTH, bit_length, gather_words, load, load_double, splat, store
-from voisin.jit.pointers import ahead, at, either, keep_rolled
+from voisin.jit.lanes import (
+    bit_length,
+    either,
+    filled,
+    highest,
+    keep_rolled,
+    lowest,
+    maximum,
+    minimum,
+    where,
+)
+from voisin.jit.load_store import (
+    OCTET,
+    ahead,
+    at,
+    gather_words,
+    load,
+    signed,
+    store,
+)
 from voisin.learners.trees.kernels.criteria import score_cuts
 from voisin.learners.trees.kernels.node import Node, Task, best_possible
 from voisin.learners.trees.kernels.random import scramble
@@ -38,7 +54,7 @@ from voisin.learners.trees.kernels.thresholds import (
     take_cut,
     tally,
 )
-from voisin.learners.trees.kernels.workspace import BLOCK, PLANE, SLOTS, SQUARED_ERROR, Rules, Work
+from voisin.learners.trees.kernels.workspace import KEY_LANES, PLANE, SLOTS, SQUARED_ERROR, Rules, Work
 
 MOST_LEVELS = SLOTS.bit_length()
 _ITERATIONS = 3
@@ -160,7 +176,7 @@ def sum_subsets(work: Work, node: Node, n_levels: int) -> int:
     """
     for plane in range(node.planes):
         first, cells = plane * PLANE, ahead(work.tally, node.homes[plane])
-        for slot in range(WIDTH):
+        for slot in range(OCTET):
             work.left[first + slot] = 0
         for j in range(n_levels - 1):
             amount, cells[j] = cells[j], 0
@@ -188,7 +204,7 @@ def best_split(work: Work, rules: Rules, ranks: Ranks, task: Task, node: Node) -
     best, drawn = no_split(), 0
     stamp = work.path[task.depth] = (task.depth << 32) + task.number + 1
     # Keys are read in whole vectors, and copies of a row change neither the lowest nor the highest.
-    store(work.rows, node.start + node.size, splat(work.rows[node.start]))
+    store(work.rows, node.start + node.size, filled(OCTET, work.rows[node.start]))
     enough, varied = best_possible(work, rules, node) - node.tolerance, False
     for tried in range(rules.n_columns):
         # As in scikit-learn, a constant column counts as tried, but the draw goes on until one varies.
@@ -240,8 +256,8 @@ def read_keys(work: Work, ranks: Ranks, column: int, node: Node) -> tuple[int, i
     mask = (1 << 8 * stride) - 1
     if node.size <= ranks.cached_rows:
         packed, stride = at(ranks.by_row[column], np.uint8), ranks.row_bytes
-    low, high = splat(np.int32(2**31 - 1)), splat(np.int32(0))
-    for i in range(node.start, node.start + node.size, WIDTH):
+    low, high = filled(OCTET, np.int32(2**31 - 1)), filled(OCTET, np.int32(0))
+    for i in range(node.start, node.start + node.size, OCTET):
         keep_rolled()
         keys = gather_words(packed, ahead(work.rows, i), stride) & mask
         store(work.key, i, keys)
@@ -252,10 +268,10 @@ def read_keys(work: Work, ranks: Ranks, column: int, node: Node) -> tuple[int, i
 @step
 def _put_missing_first(work: Work, node: Node, missing: int, low: int) -> int:
     """Give missing values the key below ``low``, and return the highest key that remains."""
-    high = splat(np.int32(low))
-    for i in range(node.start, node.start + node.size, WIDTH):
+    high = filled(OCTET, np.int32(low))
+    for i in range(node.start, node.start + node.size, OCTET):
         keep_rolled()
-        keys = load(work.key, i)
+        keys = load(work.key, i, OCTET)
         keys = where(keys < missing, keys, low - 1)
         store(work.key, i, keys)
         high = maximum(keys, high)
@@ -284,9 +300,9 @@ def _search_column(
             cut = best_cut(work, rules, node, low, high, sparse, best.cut.score)
         if cut.key != NO_CUT:
             best = Split(column, cut, missing_seen, arrangement > 0)
-            for i in range(0, node.size, BLOCK):
+            for i in range(0, node.size, KEY_LANES):
                 keep_rolled()
-                store(work.best_key, i, load_double(work.key, node.start + i))
+                store(work.best_key, i, load(work.key, node.start + i, KEY_LANES))
             for j in range(n_levels):
                 keep_rolled()
                 work.goes_right[work.levels[j]] = (cut.key >> j) & 1 == 0 if every_set else j > cut.key

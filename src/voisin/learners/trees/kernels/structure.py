@@ -20,7 +20,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.jit.compiling import step
-from voisin.jit.pointers import address, at
+from voisin.jit.load_store import (
+    address,
+    at,
+)
 
 NODE = np.dtype([("cut", np.float64), ("test", np.int32), ("child", np.int32)])
 NODE_BYTES = NODE.itemsize

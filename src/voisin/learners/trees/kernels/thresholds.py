@@ -14,25 +14,32 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from voisin.jit.compiling import step
-from voisin.jit.lanes import bits, first_bit, where
-from voisin.jit.octets import (
-    WIDTH,
+from voisin.jit.lanes import (
     bit_length,
+    bits,
+    either,
+    filled,
+    first_bit,
     first_lane,
-    first_lanes,
+    keep_rolled,
     lane_numbers,
-    load,
-    load_double,
-    splat,
-    store,
     sums_to_end,
-    widen,
+    to_int64,
+    where,
 )
-from voisin.jit.pointers import address, ahead, either, keep_rolled, local
+from voisin.jit.load_store import (
+    OCTET,
+    address,
+    ahead,
+    load,
+    local,
+    store,
+)
 from voisin.learners.trees.kernels.criteria import promising, score_cuts
 from voisin.learners.trees.kernels.node import Node
 from voisin.learners.trees.kernels.workspace import (
     FEWEST_BINS,
+    KEY_LANES,
     MOST_BINS,
     PLANE,
     SLOTS,
@@ -41,7 +48,6 @@ from voisin.learners.trees.kernels.workspace import (
     Work,
 )
 
-_KEYS = 2 * WIDTH
 # The costs of the three kinds of slot are compared in cells of the tally.
 _PAIRS_PER_CELL = 16
 _WINDOWS_COST = 1000
@@ -149,23 +155,26 @@ def _choose_slots(count: int, span: int, planes: int) -> tuple[bool, int]:
 
 @step
 def _count_smaller(keys: Any, count: int, slots: Any) -> None:
-    for block in range(0, count, 2 * _KEYS):
-        first, second = load_double(keys, block), load_double(keys, block + _KEYS)
+    for block in range(0, count, 2 * KEY_LANES):
+        first, second = load(keys, block, KEY_LANES), load(keys, block + KEY_LANES, KEY_LANES)
         under_first = under_second = first - first
         for i in range(count):
             keep_rolled()
             under_first = where(first > keys[i], under_first + 1, under_first)
             under_second = where(second > keys[i], under_second + 1, under_second)
         store(slots, block, under_first)
-        store(slots, block + _KEYS, under_second)
+        store(slots, block + KEY_LANES, under_second)
 
 
 @step
 def tally(work: Work, rules: Rules, start: int, count: int, slots: Slots) -> None:
-    for i in range(0, count, WIDTH):
+    for i in range(0, count, OCTET):
         keep_rolled()
-        inside, slot = first_lanes(count - i), (widen(load(slots.keys, i)) - slots.origin) >> slots.shift
-        _add(work, inside, load(work.plane, start + i) + slot, ahead(work.amount, start + i))
+        inside, slot = (
+            lane_numbers(OCTET) < count - i,
+            (to_int64(load(slots.keys, i, OCTET)) - slots.origin) >> slots.shift,
+        )
+        _add(work, inside, load(work.plane, start + i, OCTET) + slot, ahead(work.amount, start + i))
         if rules.criterion == SQUARED_ERROR:
             _add(work, inside, slot + 2 * PLANE, ahead(work.units, start + i))
         if rules.min_leaf_rows > 1:
@@ -175,8 +184,8 @@ def tally(work: Work, rules: Rules, start: int, count: int, slots: Slots) -> Non
 @step
 def _add(work: Work, inside: Any, cells: Any, amounts: Any) -> None:
     """Add eight amounts. Those past the last row go to spare cells, which costs less than a test."""
-    store(work.cells, 0, where(inside, cells, lane_numbers() + (PLANE - WIDTH)))
-    for lane in range(WIDTH):
+    store(work.cells, 0, where(inside, cells, to_int64(lane_numbers(OCTET)) + (PLANE - OCTET)))
+    for lane in range(OCTET):
         work.tally[work.cells[lane]] += amounts[lane]
 
 
@@ -185,15 +194,15 @@ def _accumulate(work: Work, node: Node, slots: int, ends: Any) -> None:
     """Turn the tally into the sums up to each slot, counting back from ``ends``, and leave it zero."""
     for plane in range(node.planes):
         cells, left = ahead(work.tally, node.homes[plane]), ahead(work.left, plane * PLANE)
-        through, slot = splat(ends[plane]), slots - 1 & -WIDTH
+        through, slot = filled(OCTET, ends[plane]), slots - 1 & -OCTET
         while slot >= 0:
             keep_rolled()
-            own = load(cells, slot)
+            own = load(cells, slot, OCTET)
             onward = sums_to_end(own)
-            store(cells, slot, splat(0))
+            store(cells, slot, filled(OCTET, 0))
             store(left, slot, through - onward + own)
             through = through - first_lane(onward)
-            slot -= WIDTH
+            slot -= OCTET
 
 
 @step
@@ -208,18 +217,18 @@ def take_cut(work: Work, node: Node, score: float, key: int, slot: int) -> Cut:
 @step
 def first_reaching(scores: Any, needed: float) -> int:
     slot = 0
-    while bits(load(scores, slot) >= needed) == 0:
-        slot += WIDTH
-    return slot + first_bit(bits(load(scores, slot) >= needed))
+    while bits(load(scores, slot, OCTET) >= needed) == 0:
+        slot += OCTET
+    return slot + first_bit(bits(load(scores, slot, OCTET) >= needed))
 
 
 @step
 def _find(slots: Any, slot: int) -> int:
     """A row in the slot, which is not empty: an empty one only repeats the score before it."""
     i = 0
-    while bits(load_double(slots, i) == slot) == 0:
-        i += _KEYS
-    return i + first_bit(bits(load_double(slots, i) == slot))
+    while bits(load(slots, i, KEY_LANES) == slot) == 0:
+        i += KEY_LANES
+    return i + first_bit(bits(load(slots, i, KEY_LANES) == slot))
 
 
 @step
@@ -227,9 +236,9 @@ def _push_windows(
     work: Work, rules: Rules, node: Node, parent: Window, slots: Slots, needed: float, waiting: int
 ) -> int:
     """Make one window of the promising slots in each vector, and return how many now wait."""
-    for slot in range(0, slots.size - 1, WIDTH):
+    for slot in range(0, slots.size - 1, OCTET):
         alive = promising(work, rules.criterion, node, slot, needed) & bits(
-            first_lanes(slots.size - 1 - slot)
+            lane_numbers(OCTET) < slots.size - 1 - slot
         )
         if alive:
             first, final = slot + 1 + first_bit(alive), slot + bit_length(alive)
@@ -250,8 +259,8 @@ def _narrow(work: Work, rules: Rules, wide: Window) -> Window:
     end, low, high = wide.stop, wide.high, wide.low
     for block in range(wide.start, wide.stop, 64):
         inside = 0
-        for part in range(0, 64, _KEYS):
-            keys = load_double(work.key, block + part)
+        for part in range(0, 64, KEY_LANES):
+            keys = load(work.key, block + part, KEY_LANES)
             inside |= bits((keys >= wide.low) & (keys <= wide.high)) << part
         inside &= either(wide.stop - block < 64, (1 << wide.stop - block) - 1, -1)
         while inside:
@@ -282,14 +291,14 @@ def sort(items: Any, spare: Any, count: int) -> Any:
 
 @step
 def _place_by_count(items: Any, placed: Any, start: int, stop: int) -> None:
-    places = local(WIDTH)
-    for first in range(start, stop, WIDTH):
-        block, place = load(items, first), splat(start)
+    places = local(OCTET)
+    for first in range(start, stop, OCTET):
+        block, place = load(items, first, OCTET), filled(OCTET, start)
         for i in range(start, stop):
             keep_rolled()
             place = where(block > items[i], place + 1, place)
         store(places, 0, place)
-        for lane in range(min(WIDTH, stop - first)):
+        for lane in range(min(OCTET, stop - first)):
             keep_rolled()
             placed[places[lane]] = items[first + lane]
 

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voisin.jit.load_store import aligned
-from voisin.jit.octets import WIDTH
+from voisin.jit.load_store import (
+    OCTET,
+    aligned,
+)
 
 GINI, ENTROPY, SQUARED_ERROR = range(3)
 
@@ -15,18 +17,18 @@ GINI, ENTROPY, SQUARED_ERROR = range(3)
 SLOTS = 2048
 # The distance between planes. It leaves room for a last, partly used vector, and is no power of two,
 # which would put every plane in the same cache sets.
-PLANE = SLOTS + 3 * WIDTH
+PLANE = SLOTS + 3 * OCTET
 # A coarse tally has this many slots at least and at most.
 FEWEST_BINS, MOST_BINS = 64, 1024
 # A node's rows start at a multiple of this.
-BLOCK = 2 * WIDTH
+KEY_LANES = 2 * OCTET
 # The length of a waiting node's record.
 TASK = 7
 # The number of columns whose best split of the root a tree keeps.
 RIVALS = 5
 # The stacks of rows and the nodes of one tree.
 _BYTES_A_ROW = 160
-_ONES = np.ones(WIDTH, np.int64)
+_ONES = np.ones(OCTET, np.int64)
 
 
 class Rules(NamedTuple):
@@ -134,13 +136,13 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
     # A window spans under a quarter of its parent's keys, and under a 63rd if that has many rows.
     nesting = height // 2 + 2
     stacked = min((nesting + 2) * n, (height // 5 + 4) * n + nesting * 8 * MOST_BINS)
-    stacked = stacked + (height + 7) * BLOCK & -BLOCK
+    stacked = stacked + (height + 7) * KEY_LANES & -KEY_LANES
     plane, amount = aligned((stacked,), np.int64), aligned((stacked,), np.int64)
     target_bits, weight_bits, units = (
         plane[:0] if rules.n_classes else aligned((stacked,), np.int64) for _ in range(3)
     )
     rows, key = aligned((2, stacked), np.int32)
-    slot, best_key = aligned((2, n + 3 * BLOCK & -BLOCK), np.int32)
+    slot, best_key = aligned((2, n + 3 * KEY_LANES & -KEY_LANES), np.int32)
     by_slot = aligned((5 + planes, PLANE), np.float64)
     nodes = 2 * n + 3 * RIVALS
     return Work(
@@ -165,15 +167,15 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
         surveyed_gain=np.zeros(rules.n_columns),
         tally=_zeros(planes * PLANE),
         left=by_slot[4:-1].view(np.int64),
-        cells=by_slot[-1, :WIDTH].view(np.int64),
+        cells=by_slot[-1, :OCTET].view(np.int64),
         ones=_ONES,
         score=by_slot[0],
         left_score=by_slot[1],
         right_score=by_slot[2],
         left_weight=by_slot[3],
-        windows=np.empty(nesting * (MOST_BINS // WIDTH + 1) * (planes + 4), np.int64),
-        levels=np.empty(n_levels + WIDTH, np.int64),
-        spare_levels=np.empty(n_levels + WIDTH, np.int64),
+        windows=np.empty(nesting * (MOST_BINS // OCTET + 1) * (planes + 4), np.int64),
+        levels=np.empty(n_levels + OCTET, np.int64),
+        spare_levels=np.empty(n_levels + OCTET, np.int64),
         level_amount=np.zeros(n_levels, np.int64),
         level_weight=np.zeros(n_levels, np.int64),
         level_mean=np.empty(n_levels),
@@ -191,5 +193,5 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
 
 def _zeros(size: int) -> Any:
     """Aligned integers, which the system zeroes only as they are first used."""
-    cells = np.zeros(size + WIDTH, np.int64)
+    cells = np.zeros(size + OCTET, np.int64)
     return cells[-cells.ctypes.data % 64 // cells.itemsize :]
