@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import voisin
+from tests import reference
 from voisin.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -42,6 +43,12 @@ def test_every_notice_and_public_name_is_documented():
     assert len(codes) > 30
     assert sorted(code for code in codes if f"`{code}`" not in manual) == []
     assert [name for name in voisin.__all__ if f"`{name}`" not in read(ROOT / "docs" / "reference.md")] == []
+
+
+def test_the_reference_and_the_help_list_every_option_as_it_is_declared():
+    assert "| `--test-size` |" in read(reference.PAGE)
+    assert read(reference.PAGE) == reference.current_page(), "Run python -m tests.reference."
+    assert "test_size\n        The share or number of rows" in voisin.study.__doc__
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """Runs independent tasks on threads, under one budget however deeply the calls nest.
 
 The caller always works too, and only asks the pool for help. A nested call that finds the pool busy
-does its own tasks, so nothing deadlocks and no more threads run than the budget allows.
+does its own tasks, so nothing deadlocks and no more threads run than the budget allows. Tasks that each
+hold a model also run only as many at once as the memory allows.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ from voisin.locale import msg
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# Far more than any machine has cores: a larger --jobs is a typing mistake.
 _MOST_THREADS = 1024
 _UNCHANGED = nullcontext()
 

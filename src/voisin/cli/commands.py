@@ -143,24 +143,6 @@ def predict(
         )
 
 
-def _heading(run: Predicting) -> dict[str, object]:
-    model = run.model
-    return {"target": model.target, "task": model.task, "classes": model.classes, "positive": model.positive}
-
-
-def _print_rows(run: Predicting, common: Common) -> None:
-    """One JSON object, printed as it grows, and begun only once the first rows are known to be good."""
-    lead = json.dumps(_heading(run)).removesuffix("}") + ', "predictions": [\n'
-    for batch in run:
-        with common.printing():
-            print(lead + ",\n".join(map(json.dumps, batch.records())), end="")
-        lead = ",\n"
-    common.notify(run.notices())
-    notices = [notice.to_dict(common.lang) for notice in run.notices()]
-    with common.printing():
-        print("\n], " + json.dumps({"n": run.rows, "notices": notices}).removeprefix("{"))
-
-
 def explain(
     model: str,
     data: _Data,
@@ -297,3 +279,21 @@ def partition(
     if output is not None:
         common.say(msg("Rows and their classes written to {path}.", path=output))
     reporting.confirm(common)
+
+
+def _heading(run: Predicting) -> dict[str, object]:
+    model = run.model
+    return {"target": model.target, "task": model.task, "classes": model.classes, "positive": model.positive}
+
+
+def _print_rows(run: Predicting, common: Common) -> None:
+    """One JSON object, printed as it grows, and begun only once the first rows are known to be good."""
+    lead = json.dumps(_heading(run)).removesuffix("}") + ', "predictions": [\n'
+    for batch in run:
+        with common.printing():
+            print(lead + ",\n".join(map(json.dumps, batch.records())), end="")
+        lead = ",\n"
+    common.notify(run.notices())
+    notices = [notice.to_dict(common.lang) for notice in run.notices()]
+    with common.printing():
+        print("\n], " + json.dumps({"n": run.rows, "notices": notices}).removeprefix("{"))

@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel, progress
 from voisin.distributed import search
-from voisin.distributed.search import Floats, Shard, Source, Spans
+from voisin.distributed.search import Floats, Shard, ShardSource, Spans
 from voisin.distributed.tasks import (
     Graph,
     Resident,
@@ -54,6 +54,7 @@ Ask = Callable[[Graph, Delayed, Spans], TaskRef]
 _GROUP_BYTES = 48_000_000
 # They are searched again there, by one thread, so they should be a small share of the training rows.
 _SECOND_SEARCH = 0.04
+# Fewer queries would not repay a task's overhead, and more would leave workers idle.
 _FEWEST_QUERIES, _MOST_QUERIES = 2_000, 20_000
 # Shards in files are read again for each search, so one search serves a block of several groups.
 _GROUPS = 4
@@ -83,7 +84,7 @@ class _Sharded:
         blocks = row_blocks(X, y=y if supervised else None)
         shards = kept(task(make_shard, local, *block) for block in blocks)
         sizes, widths, tallies = zip(
-            *dask.compute(*(task(census, shard, local) for shard in shards)), strict=True
+            *dask.compute(*(task(count_rows, shard, local) for shard in shards)), strict=True
         )
         note_names(self, X)
         class_sizes: Any = None
@@ -94,7 +95,7 @@ class _Sharded:
         return self.take_shards(shards, sizes, widths[0], class_sizes)
 
     def take_shards(
-        self, sources: Sequence[Source], sizes: Sequence[int], width: int, class_sizes: Floats | None
+        self, sources: Sequence[ShardSource], sizes: Sequence[int], width: int, class_sizes: Floats | None
     ) -> Self:
         """Use checked shards, none empty. Unless ``classes_`` is set, their labels are class numbers."""
         self.shards_, self.shard_sizes_, self.class_sizes_ = list(sources), list(sizes), class_sizes
@@ -176,11 +177,11 @@ class NearestNeighbors(_Sharded, nearest.NearestNeighbors):
 class _ShardedLearner(_Sharded):
     sharded = True
     # In a Model: the same learner on a sample of the rows, and those rows. Reports and files describe it.
-    miniature: Learner
-    miniature_rows: Inputs | None
+    on_sample: Learner
+    sample_rows: Inputs | None
 
     def describe(self, evidence: Evidence) -> Document:
-        return self.miniature.describe(evidence)
+        return self.on_sample.describe(evidence)
 
     def explain(self, case: Case) -> Document:
         raise VoisinError(
@@ -200,12 +201,13 @@ class _ShardedLearner(_Sharded):
         k = max(self._check_k(params.get("n_neighbors", self.n_neighbors)) for params in candidates)  # type: ignore[attr-defined]
         classes = getattr(self, "classes_", np.zeros(0))
         local = self._local().number_classes(classes.tolist())
-        voter = Voter(local, classes, self.class_sizes_, candidates, proba)
+        predictor = Predictor(local, classes, self.class_sizes_, candidates, proba)
 
         def ask(graph: Graph, queries: Delayed, groups: Spans) -> TaskRef:
             found = search.contenders(graph, self.shards_, self._indexer(), queries, k, groups)
             votes = [
-                graph.add(elect, voter, rows, queries, span) for rows, span in zip(found, groups, strict=True)
+                graph.add(predict_among, predictor, rows, queries, span)
+                for rows, span in zip(found, groups, strict=True)
             ]
             return graph.add(by_row, votes, labels)
 
@@ -226,71 +228,6 @@ class KNeighborsClassifier(_ShardedLearner, estimators.KNeighborsClassifier):
 
 class KNeighborsRegressor(_ShardedLearner, estimators.KNeighborsRegressor):  # type: ignore[misc]
     _local_class = estimators.KNeighborsRegressor
-
-
-def sharded_like(model: Model) -> Any:
-    """The learner of a KNN model, ready for ``take_shards``."""
-    kind = KNeighborsClassifier if model.classes else KNeighborsRegressor
-    learner = kind(**model.learner.get_params(deep=False))
-    learner.miniature, learner.miniature_rows = model.learner, model.training
-    return learner
-
-
-def index_of(local: Any, X: NDArray[Any]) -> Index:
-    fitted = type(local)(**local.get_params(deep=False))
-    fitted._fit_index(X)
-    index: Index = fitted._index
-    return index
-
-
-def make_shard(local: Any, X: Any, y: Any) -> Shard:
-    X = np.ascontiguousarray(checked_matrix(nearest.NearestNeighbors(), X, reset=True))
-    if y is not None:
-        y = np.asarray(y) if is_classifier(local) else numeric_targets(local, y, len(X))
-        if y.ndim != 1:
-            raise VoisinError(msg("Over shards, y must be one column."))
-    return Shard(X, y, index_of(local, X))
-
-
-def census(shard: Shard, local: Any) -> tuple[int, int, Any]:
-    if not is_classifier(local):
-        return len(shard.X), shard.X.shape[1], None
-    labels, numbers = class_targets(local, shard.y, len(shard.X))
-    return len(shard.X), shard.X.shape[1], (labels, np.bincount(numbers))
-
-
-def checked_queries(width: int, block: Any) -> Any:
-    checker = nearest.NearestNeighbors()
-    checker.n_features_in_ = width
-    return checked_matrix(checker, block, reset=False)
-
-
-@dataclass(frozen=True, eq=False)
-class Voter:
-    """The ordinary estimator, and what it needs to know of all the shards."""
-
-    local: Any
-    classes: NDArray[Any]
-    class_sizes: Floats | None
-    candidates: Sequence[Params]
-    proba: bool
-
-
-def elect(voter: Voter, rows: list[tuple[Any, Any]], queries: Floats, span: tuple[int, int]) -> Predictions:
-    X, y = (np.concatenate(side) for side in zip(*rows, strict=True))
-    classes = voter.classes
-    sample = Sample(X, np.searchsorted(classes, y) if len(classes) else y, len(classes))
-    made: Predictions = voter.local.sweep_among(
-        voter.candidates, sample, voter.class_sizes, queries[slice(*span)], voter.proba
-    )
-    return made
-
-
-def by_row(parts: list[Predictions], labels: NDArray[Any] | None) -> tuple[Any, ...]:
-    """(queries, candidates) of predictions, and (queries, candidates, classes) of shares if there are any."""
-    made = Predictions.join(parts, axis=1)
-    values = made.values.T if labels is None else labels[made.values.T]
-    return (values,) if made.proba is None else (values, made.proba.transpose(1, 0, 2))
 
 
 class LinearRegression(regression.LinearRegression):
@@ -347,6 +284,73 @@ def inertia(X: Any, labels: Any, weights: Any = None) -> Inertia:
     )
     notices = [Notice("rows-left-out", text)] if passed_over else []
     return Inertia.of(moments, classes, column_names(X) or parts[0].columns, notices)
+
+
+def sharded_like(model: Model) -> Any:
+    """The learner of a KNN model, ready for ``take_shards``."""
+    kind = KNeighborsClassifier if model.classes else KNeighborsRegressor
+    learner = kind(**model.learner.get_params(deep=False))
+    learner.on_sample, learner.sample_rows = model.learner, model.training
+    return learner
+
+
+def index_of(local: Any, X: NDArray[Any]) -> Index:
+    fitted = type(local)(**local.get_params(deep=False))
+    fitted._fit_index(X)
+    index: Index = fitted._index
+    return index
+
+
+def make_shard(local: Any, X: Any, y: Any) -> Shard:
+    X = np.ascontiguousarray(checked_matrix(nearest.NearestNeighbors(), X, reset=True))
+    if y is not None:
+        y = np.asarray(y) if is_classifier(local) else numeric_targets(local, y, len(X))
+        if y.ndim != 1:
+            raise VoisinError(msg("Over shards, y must be one column."))
+    return Shard(X, y, index_of(local, X))
+
+
+def count_rows(shard: Shard, local: Any) -> tuple[int, int, Any]:
+    if not is_classifier(local):
+        return len(shard.X), shard.X.shape[1], None
+    labels, numbers = class_targets(local, shard.y, len(shard.X))
+    return len(shard.X), shard.X.shape[1], (labels, np.bincount(numbers))
+
+
+def checked_queries(width: int, block: Any) -> Any:
+    checker = nearest.NearestNeighbors()
+    checker.n_features_in_ = width
+    return checked_matrix(checker, block, reset=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """The ordinary estimator, and what it needs to know of all the shards."""
+
+    local: Any
+    classes: NDArray[Any]
+    class_sizes: Floats | None
+    candidates: Sequence[Params]
+    proba: bool
+
+
+def predict_among(
+    predictor: Predictor, rows: list[tuple[Any, Any]], queries: Floats, span: tuple[int, int]
+) -> Predictions:
+    X, y = (np.concatenate(side) for side in zip(*rows, strict=True))
+    classes = predictor.classes
+    sample = Sample(X, np.searchsorted(classes, y) if len(classes) else y, len(classes))
+    made: Predictions = predictor.local.sweep_among(
+        predictor.candidates, sample, predictor.class_sizes, queries[slice(*span)], predictor.proba
+    )
+    return made
+
+
+def by_row(parts: list[Predictions], labels: NDArray[Any] | None) -> tuple[Any, ...]:
+    """(queries, candidates) of predictions, and (queries, candidates, classes) of shares if there are any."""
+    made = Predictions.join(parts, axis=1)
+    values = made.values.T if labels is None else labels[made.values.T]
+    return (values,) if made.proba is None else (values, made.proba.transpose(1, 0, 2))
 
 
 def _reduce(X: Any, y: Any, weights: Any) -> Reduction:

@@ -196,8 +196,8 @@ class Shards:
 
     def fit(self, best: Candidate, sample: Sample, design: Design, scored: int) -> tuple[Model, Design, Gaps]:
         """The model on all but the test rows, its design, and what was made up for those rows."""
-        miniature = best.learner.with_params({}).adapt(self.model.legend).fit(sample.X, sample.y)
-        learner, gaps = self._sharded(replace(self.model, learner=miniature), self.folder.test)
+        on_sample = best.learner.with_params({}).adapt(self.model.legend).fit(sample.X, sample.y)
+        learner, gaps = self._sharded(replace(self.model, learner=on_sample), self.folder.test)
         holdout = ShardedHoldout(
             train=design.train,
             test=design.test,

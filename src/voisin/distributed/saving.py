@@ -47,7 +47,7 @@ def save_shards(model: Model, folder: Path, manifest: str) -> list[Notice]:
     }
     with _adding_to(folder, manifest, stamp):
         write_model(
-            replace(model, learner=learner.miniature, training=learner.miniature_rows),
+            replace(model, learner=learner.on_sample, training=learner.sample_rows),
             folder / f"{stamp}-{_HEAD}",
         )
         dask.compute(

@@ -24,6 +24,7 @@ Ints = NDArray[np.intp]
 Indexer = Callable[[NDArray[Any]], Index]
 Spans = tuple[tuple[int, int], ...]
 
+# Results merged by one task. More would hold more in memory at once, and fewer would deepen the graph.
 _FAN_IN = 8
 
 
@@ -39,7 +40,7 @@ class Shard:
 
 
 # A shard in a worker's memory, or a function that reads one each time it is needed.
-Source = Delayed | Resident | Callable[[], Shard]
+ShardSource = Delayed | Resident | Callable[[], Shard]
 
 
 class Hits(NamedTuple):
@@ -57,7 +58,12 @@ class Hits(NamedTuple):
 
 
 def nearest_rows(
-    graph: Graph, sources: Sequence[Source], sizes: Sequence[int], indexer: Indexer, queries: Delayed, k: int
+    graph: Graph,
+    sources: Sequence[ShardSource],
+    sizes: Sequence[int],
+    indexer: Indexer,
+    queries: Delayed,
+    k: int,
 ) -> TaskRef:
     """The distances and numbers of each query's K nearest rows, by distance and then number."""
     firsts = np.cumsum([0, *sizes]).tolist()
@@ -69,7 +75,7 @@ def nearest_rows(
 
 
 def contenders(
-    graph: Graph, sources: Sequence[Source], indexer: Indexer, queries: Delayed, k: int, groups: Spans
+    graph: Graph, sources: Sequence[ShardSource], indexer: Indexer, queries: Delayed, k: int, groups: Spans
 ) -> list[list[TaskRef]]:
     """By group of queries and by shard, the (X, y) of every row that is a neighbour, ties included."""
     hits: list[TaskRef] = []

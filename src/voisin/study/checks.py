@@ -18,10 +18,13 @@ from voisin.recipe.inputs import Floats, Source
 from voisin.study.result import Study
 from voisin.table.column import Column, ColumnType
 
+# A leak shows as well on a sample, and each column is sorted.
 _MOST_ROWS_SORTED = 10_000
 # A column gives the target away when sorting by it leaves this little of the target's variation.
 _CLASSES_GIVEN_AWAY, _NUMBERS_GIVEN_AWAY = 0.05, 0.01
+# With fewer changes of the target to lose, some column would sort it by chance.
 _FEWEST_CHANGES = 15
+# These are rules of thumb, which docs/notices.md states, and not measured values.
 _FEW_ENTITIES, _REPEATED_SHARE = 7, 0.1
 _SMALL_TEST, _FEW_GROUPS = 30, 5
 _FEW_OF_A_CLASS = 10

@@ -14,7 +14,7 @@ from voisin.metrics.intervals import Estimate
 from voisin.recipe.recipe import Plan
 from voisin.study.latest import Latest
 from voisin.study.result import Study
-from voisin.study.testing import Trial
+from voisin.study.testing import HeldOut
 from voisin.table.column import Label
 from voisin.tuning.tuner import Candidate
 
@@ -41,6 +41,31 @@ _VALUES: dict[str, Text] = {
 }
 # Where a word takes another sense, or in French another gender, under one parameter.
 _VALUES_OF = {("scale", "learned"): msg("guided by the target")}
+
+
+def conclusion(study: Study) -> Paragraph:
+    """The model, its test score with an interval, and the trivial baseline."""
+    sentences = [msg("The model: {model}.", model=_model_text(study)), *_performance(study)]
+    return Paragraph(joined(sentences, " "), lead=True)
+
+
+def in_plain_terms(study: Study) -> list[Paragraph]:
+    """What the score means: in the target's units, or in rows of the class of interest."""
+    test = study.test
+    if isinstance(test, Confusion):
+        return [] if test.positive is None else [_detection(test, test.positive)]
+    if test is None:
+        return []
+    sentence = msg(
+        'On average, a prediction is off by {error}, in the units of "{target}".',
+        error=Number(test.mae),
+        target=study.target,
+    )
+    return [Paragraph(sentence)]
+
+
+def title(study: Study) -> Text:
+    return msg("Predicting {target}", target=study.target)
 
 
 def value_text(value: Any, parameter: str = "") -> Text:
@@ -95,18 +120,8 @@ def _model_text(study: Study) -> Text:
     return joined([text, " (", joined(others, ", "), ")"]) if others else text
 
 
-def title(study: Study) -> Text:
-    return msg("Predicting {target}", target=study.target)
-
-
 def interval_text(like: Number, interval: tuple[float, float]) -> Text:
     return msg("{low} to {high}", low=Number(interval[0], like.spec), high=Number(interval[1], like.spec))
-
-
-def conclusion(study: Study) -> Paragraph:
-    """The model, its test score with an interval, and the trivial baseline."""
-    sentences = [msg("The model: {model}.", model=_model_text(study)), *_performance(study)]
-    return Paragraph(joined(sentences, " "), lead=True)
 
 
 def _performance(study: Study) -> list[Text]:
@@ -185,7 +200,7 @@ def _result(result: Estimate, rows: Text) -> Text:
     )
 
 
-def _baseline(study: Study, trial: Trial) -> Text:
+def _baseline(study: Study, trial: HeldOut) -> Text:
     value = study.score.show(study.baseline)
     if study.classes:
         label = str(study.classes[trial.trivial.predicted[0, 0]])
@@ -221,21 +236,6 @@ def _costs(study: Study) -> list[Text]:
         no_one=spent.alerting_no_one,
     )
     return [sentence]
-
-
-def in_plain_terms(study: Study) -> list[Paragraph]:
-    """What the score means: in the target's units, or in rows of the class of interest."""
-    test = study.test
-    if isinstance(test, Confusion):
-        return [] if test.positive is None else [_detection(test, test.positive)]
-    if test is None:
-        return []
-    sentence = msg(
-        'On average, a prediction is off by {error}, in the units of "{target}".',
-        error=Number(test.mae),
-        target=study.target,
-    )
-    return [Paragraph(sentence)]
 
 
 def _detection(matrix: Confusion, positive: Label) -> Paragraph:

@@ -21,7 +21,7 @@ from voisin.recipe.inputs import Source
 from voisin.recipe.report import ColumnNote
 from voisin.study.problem import Problem
 from voisin.study.selection import refit
-from voisin.study.testing import Trial
+from voisin.study.testing import HeldOut
 from voisin.table.table import Table
 from voisin.tuning.splits import Units
 from voisin.tuning.tuner import Candidate
@@ -70,29 +70,6 @@ class Latest:
         return own | self.estimate.to_dict()
 
 
-def score_latest(
-    order: TimeOrder, problem: Problem, best: Candidate, final: Model, random: Trial, score: Score, seed: int
-) -> Latest | None:
-    """Fit the chosen candidate again, on the earlier rows. None if there are too few rows for that."""
-    dated = np.flatnonzero(~np.isnan(order.times))
-    size = len(dated) * len(problem.design.test) // len(problem.y)
-    moments = Units.of(problem.y[dated], not problem.classes, order.times[dated], ordered=True)
-    if size < _FEWEST_LATEST or len(moments) < 2:
-        return None
-    cut = moments.hold_out(size, np.random.default_rng(seed))
-    earlier, later = dated[cut.train], dated[cut.validation]
-    try:
-        past, _ = refit(best, problem.inputs.take(earlier), problem.y[earlier], final.legend, seed)
-    except ValueError:
-        # The earlier rows may hold a single class, or fewer rows than K.
-        return None
-    model = replace(final, recipe=past.recipe, learner=past.learner)
-    trial = Trial.of(model, problem, Split(earlier, later), score)
-    trial = replace(trial, times=moments.of_row[cut.validation])
-    worse = trial.clearly_worse(random, score)
-    return Latest(order.column, len(later), trial.estimate(score), trial.baseline(score), worse)
-
-
 def find_time_order(table: Table, problem: Problem, columns: Sequence[ColumnNote]) -> TimeOrder | None:
     """From a column of dates or of timestamps, used or not, or else from the order of a series."""
     inputs = problem.inputs
@@ -111,6 +88,35 @@ def find_time_order(table: Table, problem: Problem, columns: Sequence[ColumnNote
     if found:
         return max(found, key=lambda order: (order.dates, _ascends(order.times)))
     return TimeOrder(None, np.arange(len(inputs), dtype=np.float64)) if _is_a_series(problem) else None
+
+
+def score_latest(
+    order: TimeOrder,
+    problem: Problem,
+    best: Candidate,
+    final: Model,
+    random: HeldOut,
+    score: Score,
+    seed: int,
+) -> Latest | None:
+    """Fit the chosen candidate again, on the earlier rows. None if there are too few rows for that."""
+    dated = np.flatnonzero(~np.isnan(order.times))
+    size = len(dated) * len(problem.design.test) // len(problem.y)
+    moments = Units.of(problem.y[dated], not problem.classes, order.times[dated], ordered=True)
+    if size < _FEWEST_LATEST or len(moments) < 2:
+        return None
+    cut = moments.hold_out(size, np.random.default_rng(seed))
+    earlier, later = dated[cut.train], dated[cut.validation]
+    try:
+        past, _ = refit(best, problem.inputs.take(earlier), problem.y[earlier], final.legend, seed)
+    except ValueError:
+        # The earlier rows may hold a single class, or fewer rows than K.
+        return None
+    model = replace(final, recipe=past.recipe, learner=past.learner)
+    trial = HeldOut.of(model, problem, Split(earlier, later), score)
+    trial = replace(trial, times=moments.of_row[cut.validation])
+    worse = trial.clearly_worse(random, score)
+    return Latest(order.column, len(later), trial.estimate(score), trial.baseline(score), worse)
 
 
 def _is_a_clock(times: Floats) -> bool:

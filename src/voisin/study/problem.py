@@ -74,7 +74,28 @@ class Problem:
         return "classification" if self.classes else "regression"
 
 
-def pose(table: Table, target: str, options: Options, tests: NDArray[np.bool_] | None = None) -> Problem:
+@dataclass(frozen=True)
+class Goal:
+    positive: int | None
+    # Measured on every split. The first chooses.
+    metrics: tuple[Score, ...]
+    # A fixed probability; a score or (false alert, miss) costs to tune it for; None for the likelier class.
+    threshold: float | Score | tuple[float, float] | None
+    notices: tuple[Notice, ...] = ()
+
+    @property
+    def threshold_aim(self) -> Score | tuple[float, float] | None:
+        """What to tune the threshold for, if it is to be tuned."""
+        return None if isinstance(self.threshold, float) else self.threshold
+
+    @property
+    def fixed_threshold(self) -> float | None:
+        return self.threshold if isinstance(self.threshold, float) else None
+
+
+def define_problem(
+    table: Table, target: str, options: Options, tests: NDArray[np.bool_] | None = None
+) -> Problem:
     """``tests`` marks the test rows, if a folder has already drawn them."""
     name = table.resolve(target)
     column, notices = read_target(table, name, task_of(table, name, options))
@@ -125,86 +146,6 @@ def pose(table: Table, target: str, options: Options, tests: NDArray[np.bool_] |
     )
 
 
-def _copies(table: Table, chosen: Chosen, target: str, rows: Rows) -> Rows | None:
-    """Copies are equal in every column of the file, used or not. A counter of the rows parts none."""
-
-    def cells(name: str, among: Rows) -> Floats:
-        if name != target and counts_rows(readable(table, name)):
-            return np.zeros(len(among))
-        return table.cells[name].take(rows[among]).distinct()[1].astype(np.float64)
-
-    others = [target, *(note.name for note in chosen.left_out)]
-    return find_copies(chosen.inputs.values, [partial(cells, name) for name in others])
-
-
-def _kept_together(copies: Rows, row_numbers: Rows) -> Notice:
-    later = np.flatnonzero(copies != np.arange(len(copies)))
-    text = plural(
-        "{n} row is a copy of an earlier one: row {copy} repeats row {original}. Copies stay on one side of "
-        "every split, so that no row is predicted from its own copy.",
-        "{n} rows are copies of earlier ones: row {copy}, for example, repeats row {original}. Copies stay "
-        "on one side of every split, so that no row is predicted from its own copy.",
-        len(later),
-        copy=str(row_numbers[later[0]]),
-        original=str(row_numbers[copies[later[0]]]),
-    )
-    return Notice("copies-grouped", text)
-
-
-def task_of(table: Table, target: str, options: Options) -> str | None:
-    """The task that the options state or imply. None leaves it to the target's values."""
-    if options.task is not None:
-        return options.task
-    # As R's factor does.
-    if target in declared_categories(table, options):
-        return "classification"
-    models = {learners.own_name(str(name)) for name in words(options.model)}
-    numeric_only = set(learners.available("regression")) - set(learners.available("classification"))
-    score = SCORES.get(str(options.score).casefold())
-    if (score and score.task == "regression") or models & numeric_only:
-        # Two values stay classes, so that the error can point to logistic regression.
-        column = table.column(target)
-        if column.type.kind == "number" and len(np.unique(column.values[~np.isnan(column.values)])) > 2:
-            return "regression"
-    return None
-
-
-def _keys(table: Table, name: str, rows: Rows, ordered: bool) -> NDArray[np.float64]:
-    # As text, long numeric identifiers that float64 would merge stay apart.
-    column = table.column(name, None if ordered else ColumnType("category"))
-    if ordered and column.type.kind == "category":
-        raise VoisinError(msg('--time needs dates or numbers, but "{column}" holds text.', column=name))
-    lacking = rows[np.isnan(column.values[rows])]
-    if len(lacking):
-        raise VoisinError(
-            msg(
-                'Column "{column}" splits the rows, but is empty in {place}. Fill it, or use --drop-missing.',
-                column=name,
-                place=table.place(int(lacking[0])),
-            )
-        )
-    return column.values[rows]
-
-
-@dataclass(frozen=True)
-class Goal:
-    positive: int | None
-    # Measured on every split. The first chooses.
-    metrics: tuple[Score, ...]
-    # A fixed probability; a score or (false alert, miss) costs to tune it for; None for the likelier class.
-    threshold: float | Score | tuple[float, float] | None
-    notices: tuple[Notice, ...] = ()
-
-    @property
-    def threshold_aim(self) -> Score | tuple[float, float] | None:
-        """What to tune the threshold for, if it is to be tuned."""
-        return None if isinstance(self.threshold, float) else self.threshold
-
-    @property
-    def fixed_threshold(self) -> float | None:
-        return self.threshold if isinstance(self.threshold, float) else None
-
-
 def set_goal(problem: Problem, options: Options) -> Goal:
     classes = problem.classes
     score = None if options.score is None else find_score(options.score, problem.task)
@@ -250,6 +191,67 @@ def set_goal(problem: Problem, options: Options) -> Goal:
     return Goal(
         positive, _with(score or SCORES["accuracy"], "accuracy", "recall", "kappa"), threshold, notices
     )
+
+
+def task_of(table: Table, target: str, options: Options) -> str | None:
+    """The task that the options state or imply. None leaves it to the target's values."""
+    if options.task is not None:
+        return options.task
+    # As R's factor does.
+    if target in declared_categories(table, options):
+        return "classification"
+    models = {learners.own_name(str(name)) for name in words(options.model)}
+    numeric_only = set(learners.available("regression")) - set(learners.available("classification"))
+    score = SCORES.get(str(options.score).casefold())
+    if (score and score.task == "regression") or models & numeric_only:
+        # Two values stay classes, so that the error can point to logistic regression.
+        column = table.column(target)
+        if column.type.kind == "number" and len(np.unique(column.values[~np.isnan(column.values)])) > 2:
+            return "regression"
+    return None
+
+
+def _copies(table: Table, chosen: Chosen, target: str, rows: Rows) -> Rows | None:
+    """Copies are equal in every column of the file, used or not. A counter of the rows parts none."""
+
+    def cells(name: str, among: Rows) -> Floats:
+        if name != target and counts_rows(readable(table, name)):
+            return np.zeros(len(among))
+        return table.cells[name].take(rows[among]).distinct()[1].astype(np.float64)
+
+    others = [target, *(note.name for note in chosen.left_out)]
+    return find_copies(chosen.inputs.values, [partial(cells, name) for name in others])
+
+
+def _kept_together(copies: Rows, row_numbers: Rows) -> Notice:
+    later = np.flatnonzero(copies != np.arange(len(copies)))
+    text = plural(
+        "{n} row is a copy of an earlier one: row {copy} repeats row {original}. Copies stay on one side of "
+        "every split, so that no row is predicted from its own copy.",
+        "{n} rows are copies of earlier ones: row {copy}, for example, repeats row {original}. Copies stay "
+        "on one side of every split, so that no row is predicted from its own copy.",
+        len(later),
+        copy=str(row_numbers[later[0]]),
+        original=str(row_numbers[copies[later[0]]]),
+    )
+    return Notice("copies-grouped", text)
+
+
+def _keys(table: Table, name: str, rows: Rows, ordered: bool) -> NDArray[np.float64]:
+    # As text, long numeric identifiers that float64 would merge stay apart.
+    column = table.column(name, None if ordered else ColumnType("category"))
+    if ordered and column.type.kind == "category":
+        raise VoisinError(msg('--time needs dates or numbers, but "{column}" holds text.', column=name))
+    lacking = rows[np.isnan(column.values[rows])]
+    if len(lacking):
+        raise VoisinError(
+            msg(
+                'Column "{column}" splits the rows, but is empty in {place}. Fill it, or use --drop-missing.',
+                column=name,
+                place=table.place(int(lacking[0])),
+            )
+        )
+    return column.values[rows]
 
 
 def _with(first: Score, *others: str) -> tuple[Score, ...]:

@@ -26,10 +26,11 @@ from voisin.metrics.scores import Score
 from voisin.recipe.report import column_summary, column_table
 from voisin.study import conclusion
 from voisin.study.result import Study
-from voisin.study.testing import Trial
+from voisin.study.testing import HeldOut
 from voisin.study.tuning_report import Curve, choice_sentence, choosing, comparison_table, threshold_sentence
 from voisin.table.table import Table
 
+# What fits on a line of the terminal, and then in a table or chart of a page.
 _MOST_VALUES = 25
 
 _CLASSES_IN_TABLE = 8
@@ -40,7 +41,7 @@ _TARGET = msg("The target in the training rows")
 _ROWS = Axis(msg("Training rows"), whole=True)
 
 
-def summarise(study: Study) -> Document:
+def summary(study: Study) -> Document:
     """The conclusion comes last, where the eye is when a command ends."""
     blocks: list[Block] = [
         notices_section(study.notices),
@@ -50,6 +51,24 @@ def summarise(study: Study) -> Document:
         conclusion.conclusion(study),
     ]
     return Document(joined([conclusion.title(study), _rows(study)], " · "), blocks)
+
+
+def full_report(study: Study, show_rows: bool = False) -> Document:
+    model = study.model.learner.describe(study.evidence(show_rows))
+    blocks = [
+        conclusion.conclusion(study),
+        *conclusion.in_plain_terms(study),
+        *_doubts(study),
+        _data(study, show_rows),
+        _protocol(study),
+        choosing(study),
+        Section(msg("The test"), _test(study, show_rows)),
+        Section(capitalised(model.title), model.blocks),
+        notices_section(study.remarks),
+        repeating_section(study.table, study.command or _call(study), study.options.seed),
+    ]
+    parts = [study.table.source, plural("{n} row", "{n} rows", study.rows), study.best.base.title]
+    return Document(conclusion.title(study), blocks, joined([part for part in parts if part], " · "))
 
 
 def _rows(study: Study) -> Text:
@@ -98,7 +117,7 @@ def _test_summary(study: Study) -> list[Block]:
     return [] if study.test is None else list(study.test.document().blocks)
 
 
-def data_section(study: Study, show_rows: bool) -> Section:
+def _data(study: Study, show_rows: bool) -> Section:
     table, used = study.table, sum(note.used for note in study.columns)
     sentences = [
         msg(
@@ -129,7 +148,7 @@ def data_section(study: Study, show_rows: bool) -> Section:
     return Section(msg("The data"), blocks)
 
 
-def worst_rows(study: Study, trial: Trial) -> Block:
+def _worst_rows(study: Study, trial: HeldOut) -> Block:
     """The test rows with the largest errors, or whose true class was thought least likely."""
     truth, predicted, shares = trial.outcome.truth, trial.outcome.predicted[0], trial.outcome.proba
     if shares is None:
@@ -195,24 +214,6 @@ def _class_chart(target: str, names: list[str], counts: NDArray[np.intp]) -> Cha
     return Chart(_TARGET, x, y, [bars], caption=cut if len(drawn) < len(names) else None)
 
 
-def compose(study: Study, show_rows: bool = False) -> Document:
-    model = study.model.learner.describe(study.evidence(show_rows))
-    blocks = [
-        conclusion.conclusion(study),
-        *conclusion.in_plain_terms(study),
-        *_doubts(study),
-        data_section(study, show_rows),
-        _protocol(study),
-        choosing(study),
-        Section(msg("The test"), _test(study, show_rows)),
-        Section(capitalised(model.title), model.blocks),
-        notices_section(study.remarks),
-        repeating_section(study.table, study.command or _call(study), study.options.seed),
-    ]
-    parts = [study.table.source, plural("{n} row", "{n} rows", study.rows), study.best.base.title]
-    return Document(conclusion.title(study), blocks, joined([part for part in parts if part], " · "))
-
-
 def _doubts(study: Study) -> list[Block]:
     """A reader who stops at the conclusion must still learn that it may be false."""
     doubts = Bullets([notice.message for notice in study.doubts])
@@ -246,7 +247,7 @@ def _test(study: Study, show_rows: bool) -> list[Block]:
     test, trial = study.test, study.trial
     if test is None or trial is None:
         return []
-    rows = Section(msg("The worst predictions"), [worst_rows(study, trial)] if show_rows else [])
+    rows = Section(msg("The worst predictions"), [_worst_rows(study, trial)] if show_rows else [])
     if not isinstance(test, Confusion):
         return [*errors_report(test, show_rows).blocks, rows]
     outcome, matrix = trial.outcome, confusion_report(test)

@@ -148,5 +148,5 @@ class Study(Selection, Performance, Displayed):
             "version": __version__,
         }
 
-    document = written_by("voisin.study.report:summarise")
-    full_document = written_by("voisin.study.report:compose")
+    document = written_by("voisin.study.report:summary")
+    full_document = written_by("voisin.study.report:full_report")

@@ -25,12 +25,12 @@ from voisin.recipe.report import ColumnNote, Gaps, column_notes
 from voisin.study.checks import check, untested
 from voisin.study.latest import find_time_order, score_latest
 from voisin.study.options import Options
-from voisin.study.problem import Problem, pose, set_goal, task_of
+from voisin.study.problem import Problem, define_problem, set_goal, task_of
 from voisin.study.result import Study
 from voisin.study.selection import (
-    Entrant,
+    FamilyGrid,
     calibrate,
-    entrants,
+    family_grids,
     held_out_predictions,
     refit,
     select,
@@ -103,11 +103,11 @@ document_keywords(study, Options)
 
 def run(table: Table, target: str, options: Options, folder: Folder | None = None) -> Study:
     """The steps of every study. With a ``folder``, the table holds its test rows and a sample of the rest."""
-    problem = pose(table, target, options, None if folder is None else folder.marks_test(table))
+    problem = define_problem(table, target, options, None if folder is None else folder.marks_test(table))
     goal, design, seed = set_goal(problem, options), problem.design, options.seed
-    field = entrants(options, problem.task)
+    grids = family_grids(options, problem.task)
     if folder is not None:
-        _check_shardable(folder, field)
+        _check_shardable(folder, grids)
     notices = [*problem.notices, *goal.notices]
 
     inputs, y = problem.inputs.take(design.train), problem.y[design.train]
@@ -116,7 +116,7 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
     validation = Validation(
         inputs, y, legend, design.splits, goal.metrics, units, seed, goal.fixed_threshold, design.pooled
     )
-    selection = select(field, validation, design, options, notices)
+    selection = select(grids, validation, design, options, notices)
     model, training = refit(selection.best, inputs, y, legend, seed)
     model = _with_reading(model, table, problem, options)
     notices += model.learner.notices(model.legend)
@@ -127,7 +127,7 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
     else:
         # The sample chose the recipe. K is chosen again, with every training row as a possible neighbour.
         shards = folder.shards(model, problem.target_type, options.drop_missing)
-        candidates = swept_again(selection, field[0])
+        candidates = swept_again(selection, grids[0])
         outcome = shards.validate(candidates, goal.fixed_threshold)
         rows = np.arange(len(outcome.truth))
         scores = Scores.pooled(candidates, goal.metrics, outcome, rows)
@@ -189,10 +189,10 @@ def _read(data: Any, target: str, options: Options, reading: Reading) -> tuple[T
     return folder.table(), folder
 
 
-def _check_shardable(folder: Folder, field: list[Entrant]) -> None:
-    if [entrant.family for entrant in field] != ["knn"]:
+def _check_shardable(folder: Folder, grids: list[FamilyGrid]) -> None:
+    if [grid.family for grid in grids] != ["knn"]:
         raise folder.refusal("model")
-    if "gower" in field[0].given.get("metric", ()):
+    if "gower" in grids[0].given.get("metric", ()):
         raise folder.refusal("metric gower")
 
 

@@ -52,7 +52,7 @@ _K_GROWTH, _LARGEST_K = (1.5, 2, 3, 4), 200
 
 
 @dataclass(frozen=True)
-class Entrant:
+class FamilyGrid:
     """A family, and the values that the user gave for its parameters."""
 
     family: str
@@ -75,10 +75,31 @@ class Selection:
         return self.scores.candidates[self.choice]
 
 
+def family_grids(options: Options, task: Task) -> list[FamilyGrid]:
+    names = [learners.own_name(str(name)) for name in words(options.model)] or ["knn"]
+    names = learners.available(task) if "all" in names else list(dict.fromkeys(names))
+    grids = [FamilyGrid(name, _seeded(learners.create(name, task), options.seed), {}) for name in names]
+    if str(options.metric).casefold() in {*SCORES, "roc", "rsquared"}:
+        raise VoisinError(msg("--metric names a distance between rows. To choose by a score, use --score."))
+    for option, name in _SHORTCUTS.items():
+        if getattr(options, option) is not None:
+            _give(grids, name, grid_values(getattr(options, option), f"--{option}"))
+    # A value for one family, as in forest.max_depth, overrides the same value for all.
+    for name, given in sorted(assignments(options.param, "--param").items(), key=lambda item: "." in item[0]):
+        values = grid_values(given, name)
+        # "none" is the name of a choice only for the recipe.
+        _give(
+            grids,
+            name,
+            values if name.split(".")[-1] in Plan.labels else [None if v == "none" else v for v in values],
+        )
+    return [_scaled_once(grid) for grid in grids]
+
+
 def select(
-    field: list[Entrant], validation: Validation, design: Design, options: Options, notices: list[Notice]
+    grids: list[FamilyGrid], validation: Validation, design: Design, options: Options, notices: list[Notice]
 ) -> Selection:
-    tuned = {entrant.family: _tune(entrant, validation, options.classic, notices) for entrant in field}
+    tuned = {grid.family: _tune(grid, validation, options.classic, notices) for grid in grids}
     scores = Scores.join([part for part, _ in tuned.values()])
     rivals = finalists(scores, options.choose)
     choice = scores.choose(among=rivals)
@@ -86,19 +107,39 @@ def select(
     return Selection(scores, choice, tuple(standings), tuple(tuned[scores.candidates[choice].family][1]))
 
 
-def swept_again(selection: Selection, entrant: Entrant) -> list[Candidate]:
+def swept_again(selection: Selection, grid: FamilyGrid) -> list[Candidate]:
     """The candidates to compare on all the rows of a folder. One search answers them all."""
     best = selection.best
     fixed = {name: value for name, value in best.params.items() if name not in best.base.swept}
-    grid = [one.params for one in selection.scores.candidates if fixed.items() <= one.params.items()]
-    if "n_neighbors" not in entrant.given:
-        top = max(params["n_neighbors"] for params in grid)
+    tried = [one.params for one in selection.scores.candidates if fixed.items() <= one.params.items()]
+    if "n_neighbors" not in grid.given:
+        top = max(params["n_neighbors"] for params in tried)
         grown = {min(_LARGEST_K, round(factor * best.params["n_neighbors"])) for factor in _K_GROWTH}
         larger = sorted(k for k in grown if k > top)
-        grid += [
-            {**params, "n_neighbors": k} for params in grid if params["n_neighbors"] == top for k in larger
+        tried += [
+            {**params, "n_neighbors": k} for params in tried if params["n_neighbors"] == top for k in larger
         ]
-    return [Candidate(best.family, params, best.base) for params in grid]
+    return [Candidate(best.family, params, best.base) for params in tried]
+
+
+def refit(
+    best: Candidate, inputs: Inputs, y: NDArray[Any], legend: Legend, seed: int
+) -> tuple[Model, Sample]:
+    """The candidate fitted on all these rows, and the rows as its recipe prepares them."""
+    everyone = np.arange(len(inputs))
+    recipe = best.plan.learn(inputs, everyone, guide=guide_for(inputs, everyone, y, legend, seed))
+    sample = Sample(recipe.matrix(inputs), y, len(legend.classes))
+    learner = best.learner.with_params({}).adapt(replace(legend, features=recipe.features))
+    model = Model(
+        best.family,
+        recipe,
+        learner.fit(sample.X, sample.y),
+        legend.target,
+        legend.classes,
+        None if legend.positive is None else legend.classes[legend.positive],
+        training=inputs if learner.keeps_rows else None,
+    )
+    return model, sample
 
 
 def held_out_predictions(best: Candidate, validation: Validation, goal: Goal) -> tuple[Rows, Outcome]:
@@ -123,52 +164,11 @@ def calibrate(model: Model, goal: Goal, rows: Rows, held_out: Outcome) -> tuple[
     return replace(model, threshold=value, calibration=calibration), threshold
 
 
-def refit(
-    best: Candidate, inputs: Inputs, y: NDArray[Any], legend: Legend, seed: int
-) -> tuple[Model, Sample]:
-    """The candidate fitted on all these rows, and the rows as its recipe prepares them."""
-    everyone = np.arange(len(inputs))
-    recipe = best.plan.learn(inputs, everyone, guide=guide_for(inputs, everyone, y, legend, seed))
-    sample = Sample(recipe.matrix(inputs), y, len(legend.classes))
-    learner = best.learner.with_params({}).adapt(replace(legend, features=recipe.features))
-    model = Model(
-        best.family,
-        recipe,
-        learner.fit(sample.X, sample.y),
-        legend.target,
-        legend.classes,
-        None if legend.positive is None else legend.classes[legend.positive],
-        training=inputs if learner.keeps_rows else None,
-    )
-    return model, sample
-
-
-def entrants(options: Options, task: Task) -> list[Entrant]:
-    names = [learners.own_name(str(name)) for name in words(options.model)] or ["knn"]
-    names = learners.available(task) if "all" in names else list(dict.fromkeys(names))
-    field = [Entrant(name, _seeded(learners.create(name, task), options.seed), {}) for name in names]
-    if str(options.metric).casefold() in {*SCORES, "roc", "rsquared"}:
-        raise VoisinError(msg("--metric names a distance between rows. To choose by a score, use --score."))
-    for option, name in _SHORTCUTS.items():
-        if getattr(options, option) is not None:
-            _give(field, name, grid_values(getattr(options, option), f"--{option}"))
-    # A value for one family, as in forest.max_depth, overrides the same value for all.
-    for name, given in sorted(assignments(options.param, "--param").items(), key=lambda item: "." in item[0]):
-        values = grid_values(given, name)
-        # "none" is the name of a choice only for the recipe.
-        _give(
-            field,
-            name,
-            values if name.split(".")[-1] in Plan.labels else [None if v == "none" else v for v in values],
-        )
-    return [_scaled_once(entrant) for entrant in field]
-
-
-def _scaled_once(entrant: Entrant) -> Entrant:
+def _scaled_once(grid: FamilyGrid) -> FamilyGrid:
     """A scaling that the user names is the only one: the learner adds none of its own."""
-    if "scale" in entrant.given and _standardises(entrant.learner):
-        return replace(entrant, learner=entrant.learner.with_params({"standardise": False}))
-    return entrant
+    if "scale" in grid.given and _standardises(grid.learner):
+        return replace(grid, learner=grid.learner.with_params({"standardise": False}))
+    return grid
 
 
 def _standardises(learner: Learner) -> bool:
@@ -176,17 +176,17 @@ def _standardises(learner: Learner) -> bool:
 
 
 def _tune(
-    entrant: Entrant, validation: Validation, classic: bool, notices: list[Notice]
+    grid: FamilyGrid, validation: Validation, classic: bool, notices: list[Notice]
 ) -> tuple[Scores, list[Gain]]:
-    learner, rows = entrant.learner, min(split.n_train for split in validation.splits)
-    of_recipe = {name: values for name, values in entrant.given.items() if name in Plan.labels}
-    search = learner.search(without_plan(entrant.given), rows, len(validation.inputs.sources))
+    learner, rows = grid.learner, min(split.n_train for split in validation.splits)
+    of_recipe = {name: values for name, values in grid.given.items() if name in Plan.labels}
+    search = learner.search(without_plan(grid.given), rows, len(validation.inputs.sources))
     notices += search.notices
-    exploration = None if classic else learner.exploration(entrant.given, rows)
+    exploration = None if classic else learner.exploration(grid.given, rows)
     if exploration is None:
-        grid = combinations(search.values | of_recipe)
-        return validation.score([Candidate(entrant.family, params, learner) for params in grid]), []
-    explorer = Explorer(validation, entrant.family, learner, exploration)
+        every = combinations(search.values | of_recipe)
+        return validation.score([Candidate(grid.family, params, learner) for params in every]), []
+    explorer = Explorer(validation, grid.family, learner, exploration)
     explorer.explore()
     return explorer.scores, explorer.gains
 
@@ -195,30 +195,30 @@ def _seeded(learner: Learner, seed: int) -> Learner:
     return learner.with_params({"random_state": seed} if "random_state" in learner.parameter_names() else {})
 
 
-def _give(field: list[Entrant], qualified: str, values: list[Any]) -> None:
+def _give(grids: list[FamilyGrid], qualified: str, values: list[Any]) -> None:
     family, _, name = qualified.replace("-", "_").rpartition(".")
     name = (_SHORTCUTS | _CARET_NAMES).get(name, name)
     known = {
-        e.family: (*e.learner.parameter_names(), *Plan.labels) for e in field if family in ("", e.family)
+        e.family: (*e.learner.parameter_names(), *Plan.labels) for e in grids if family in ("", e.family)
     }
-    takers = [entrant for entrant in field if name in known.get(entrant.family, ())]
+    takers = [grid for grid in grids if name in known.get(grid.family, ())]
     if not takers:
         names = [known_name for own in known.values() for known_name in own]
         raise VoisinError(
             msg(
                 'No model of this study ({models}) has the parameter "{name}". {hint}',
-                models=[entrant.family for entrant in field],
+                models=[grid.family for grid in grids],
                 name=qualified,
-                hint=suggest(name, names) if names else suggest(family, [e.family for e in field]),
+                hint=suggest(name, names) if names else suggest(family, [e.family for e in grids]),
             )
         )
     if name in Plan.labels:
         # In a comparison, a recipe goes to the families that can use it.
-        takers = [entrant for entrant in takers if _suits(entrant.learner, name, values)] or takers
-    for entrant in takers:
-        if name in entrant.given and not family:
+        takers = [grid for grid in takers if _suits(grid.learner, name, values)] or takers
+    for grid in takers:
+        if name in grid.given and not family:
             raise given_twice(name)
-        entrant.given[name] = values
+        grid.given[name] = values
 
 
 def _suits(learner: Learner, name: str, values: list[Any]) -> bool:

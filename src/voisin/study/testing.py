@@ -28,8 +28,53 @@ _WORSE_RATIO, _WORSE_ERRORS = 1.25, 3
 _NEGLIGIBLE_GROUPING = 1.05
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Performance:
+    """The figures of the test. All are None when no row was set aside."""
+
+    trial: HeldOut | None = None
+    test: Confusion | Errors | None = None
+    # The score that chose the model, with its 95% interval.
+    headline: Estimate | None = None
+    # What the conclusion opens with: the headline or, if large errors deny it an interval, another score.
+    lead: Estimate | None = None
+    # The score of the constant prediction that does best on the training rows.
+    baseline: float | None = None
+    # Under --costs.
+    costs: TestCosts | None = None
+    # How many test rows are copies of training rows and, if only some are, the score of the others.
+    repeats: int = 0
+    novel: Novel | None = None
+
+
+def run_test(model: Model, problem: Problem, score: Score, threshold: Threshold | None) -> Performance:
+    design = problem.design
+    if not len(design.test):
+        return Performance()
+    trial = HeldOut.of(model, problem, Split(design.train, design.test), score)
+    units = problem.units.of_row[design.test]
+    if problem.units.ordered:
+        trial = replace(trial, times=units)
+    elif problem.units.grouped and len(np.unique(units)) < len(units):
+        trial = replace(trial, groups=units)
+    headline, copies = trial.estimate(score), problem.copies
+    new = np.arange(len(units))
+    if copies is not None:
+        new = new[~np.isin(copies[design.test], copies[design.train])]
+    return Performance(
+        trial=trial,
+        test=_statistics(trial, model),
+        headline=headline,
+        lead=leading(headline, trial.estimate),
+        baseline=trial.baseline(score),
+        costs=trial.costs(*threshold.costs) if threshold and threshold.costs else None,
+        repeats=len(units) - len(new),
+        novel=Novel(len(new), trial.estimate(score, new)) if 0 < len(new) < len(units) else None,
+    )
+
+
 @dataclass(frozen=True, eq=False)
-class Trial:
+class HeldOut:
     """Held-out rows, as they were read and as they were prepared, with what was predicted for them."""
 
     inputs: Inputs
@@ -45,7 +90,7 @@ class Trial:
     other_errors: Floats | None = None
 
     @classmethod
-    def of(cls, model: Model, problem: Problem, split: Split, score: Score) -> Trial:
+    def of(cls, model: Model, problem: Problem, split: Split, score: Score) -> HeldOut:
         """The model learned from the split's training rows, and meets the others."""
         inputs, n_classes = problem.inputs.take(split.validation), len(model.classes)
         sample = Sample(model.recipe.matrix(inputs), problem.y[split.validation], n_classes)
@@ -80,7 +125,7 @@ class Trial:
             groups, times = (None if keys is None else keys[rows] for keys in (groups, times))
         return estimate(score, outcome, groups, times=times, other_errors=self.other_errors)
 
-    def clearly_worse(self, other: Trial, score: Score) -> bool:
+    def clearly_worse(self, other: HeldOut, score: Score) -> bool:
         """By the score, and by the losses of single rows, whose spread is known whatever the score."""
         ours, theirs = self._losses(), other._losses()
         unit = max(ours.max(), theirs.max()) or 1
@@ -122,52 +167,7 @@ class Novel:
     estimate: Estimate
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Performance:
-    """The figures of the test. All are None when no row was set aside."""
-
-    trial: Trial | None = None
-    test: Confusion | Errors | None = None
-    # The score that chose the model, with its 95% interval.
-    headline: Estimate | None = None
-    # What the conclusion opens with: the headline or, if large errors deny it an interval, another score.
-    lead: Estimate | None = None
-    # The score of the constant prediction that does best on the training rows.
-    baseline: float | None = None
-    # Under --costs.
-    costs: TestCosts | None = None
-    # How many test rows are copies of training rows and, if only some are, the score of the others.
-    repeats: int = 0
-    novel: Novel | None = None
-
-
-def run_test(model: Model, problem: Problem, score: Score, threshold: Threshold | None) -> Performance:
-    design = problem.design
-    if not len(design.test):
-        return Performance()
-    trial = Trial.of(model, problem, Split(design.train, design.test), score)
-    units = problem.units.of_row[design.test]
-    if problem.units.ordered:
-        trial = replace(trial, times=units)
-    elif problem.units.grouped and len(np.unique(units)) < len(units):
-        trial = replace(trial, groups=units)
-    headline, copies = trial.estimate(score), problem.copies
-    new = np.arange(len(units))
-    if copies is not None:
-        new = new[~np.isin(copies[design.test], copies[design.train])]
-    return Performance(
-        trial=trial,
-        test=_statistics(trial, model),
-        headline=headline,
-        lead=leading(headline, trial.estimate),
-        baseline=trial.baseline(score),
-        costs=trial.costs(*threshold.costs) if threshold and threshold.costs else None,
-        repeats=len(units) - len(new),
-        novel=Novel(len(new), trial.estimate(score, new)) if 0 < len(new) < len(units) else None,
-    )
-
-
-def _statistics(trial: Trial, model: Model) -> Confusion | Errors:
+def _statistics(trial: HeldOut, model: Model) -> Confusion | Errors:
     outcome = trial.outcome
     if not model.classes:
         return Errors(outcome.truth, outcome.predicted[0])

@@ -24,6 +24,7 @@ from voisin.tuning.tuner import Candidate
 
 # The ratio of the last value to the first, from which uneven values get a logarithmic axis.
 _LOG_FROM_COUNTS, _LOG_FROM_FRACTIONS = 100, 20
+# What stays legible in a chart or a table of one page.
 _MOST_MARKERS = 40
 _MOST_DRAWN = 300
 
@@ -38,6 +39,95 @@ _MOST_ROWS = 30
 _FEWEST_POINTS = 4
 # More splits than plain cross-validation has.
 _MANY_SPLITS = 10
+
+
+def choosing(study: Study) -> Section:
+    blocks: list[Block] = [Paragraph(choice_sentence(study))]
+    if study.trial is not None and len(study.scores) > 1:
+        warning = msg(
+            "The scores in this section are validation scores. They served to choose, so the best of them "
+            "flatters the model. The test gives the honest figure."
+        )
+        blocks.append(Paragraph(warning))
+    if study.standings:
+        blocks.append(Section(msg("The families compared"), _comparison(study)))
+    blocks.append(Section(msg("What each choice gained"), [*gains(study), *column_weights(study)]))
+    curve = Curve.of(study.scores, study.choice)
+    if curve is not None:
+        blocks.append(Section(msg("The score by {parameter}", parameter=curve.label), _along(study, curve)))
+        design = study.design
+        if not design.pooled and (len(design.splits) > _MANY_SPLITS or design.repeats > 1):
+            blocks.append(Section(msg("From split to split"), stability(curve.thinned(_MOST_ROWS))))
+    blocks.append(Section(msg("The best candidates"), _leaders(study, curve)))
+    threshold: list[Block] = [*map(Paragraph, threshold_sentence(study)), *_threshold_chart(study)]
+    blocks.append(Section(msg("The decision threshold"), threshold))
+    return Section(msg("Choosing the model"), blocks)
+
+
+def choice_sentence(study: Study) -> Text:
+    score, value = study.score, study.score.show(study.validation_score)
+    if len(study.scores) == 1:
+        return msg(
+            "There was one candidate. Its validation score is {value} ({score}).",
+            value=value,
+            score=score.title,
+        )
+    rule = (
+        msg("the simplest within one standard error of the best")
+        if study.options.choose == "one-se"
+        else msg("the best on validation")
+    )
+    best, staged = study.best, len(study.gains) > 1
+    names = searched(study, best) or list(best.params)
+    sentence = msg(
+        "Chosen among {count} candidates as {rule}: {choice}, at {value}.",
+        count=len(study.scores),
+        rule=rule,
+        choice=best.base.title if study.standings else settings(best, names[:1] if staged else names),
+        value=value,
+    )
+    # The stages of a folder's search ran on a sample, so their scores are not comparable with its own.
+    if not staged or study.model.learner.sharded:
+        return sentence
+    start = msg("The search started at {value}.", value=score.show(study.gains[0].score))
+    return joined([sentence, start], " ")
+
+
+def comparison_table(study: Study, with_settings: bool) -> Grid:
+    score, rows = study.score, []
+    means = aligned(score, np.array([standing.mean for standing in study.standings], float))
+    for standing, mean in zip(study.standings, means, strict=True):
+        candidate = standing.candidate
+        gap = "" if standing.difference is None else signed(mean, standing.difference)
+        interval = "" if standing.interval is None else interval_text(mean, standing.interval)
+        chosen = [settings(candidate, notable(study, candidate)) if candidate else ""] * with_settings
+        rows.append([_family(standing), *chosen, mean, gap, interval])
+    header = [msg("Model"), *[msg("Best settings")] * with_settings, capitalised(score.title)]
+    marked = [(i, 0) for i, standing in enumerate(study.standings) if standing.candidate is study.best]
+    return Grid([*header, msg("Difference"), msg("95% interval")], rows, marked=frozenset(marked))
+
+
+def threshold_sentence(study: Study) -> list[Text]:
+    threshold = study.threshold
+    if threshold is None:
+        return []
+    origin = msg("as given")
+    if threshold.score is not None:
+        origin = msg("tuned on validation predictions for {score}", score=threshold.score.title)
+    elif threshold.costs is not None:
+        costs = costs_text(study, threshold.costs)
+        origin = msg("tuned on validation predictions, where {costs}", costs=costs)
+    sentence = msg(
+        '"{label}" is predicted from a probability of {threshold:.3g} up, {origin}.',
+        label=str(study.positive),
+        threshold=threshold.value,
+        origin=origin,
+    )
+    if threshold.value > 1:
+        sentence = msg(
+            'At these costs, it is cheapest never to predict "{label}".', label=str(study.positive)
+        )
+    return [sentence]
 
 
 @dataclass(frozen=True, eq=False)
@@ -244,95 +334,6 @@ def column_weights(study: Study) -> list[Block]:
             caption=caption,
         )
     ]
-
-
-def choice_sentence(study: Study) -> Text:
-    score, value = study.score, study.score.show(study.validation_score)
-    if len(study.scores) == 1:
-        return msg(
-            "There was one candidate. Its validation score is {value} ({score}).",
-            value=value,
-            score=score.title,
-        )
-    rule = (
-        msg("the simplest within one standard error of the best")
-        if study.options.choose == "one-se"
-        else msg("the best on validation")
-    )
-    best, staged = study.best, len(study.gains) > 1
-    names = searched(study, best) or list(best.params)
-    sentence = msg(
-        "Chosen among {count} candidates as {rule}: {choice}, at {value}.",
-        count=len(study.scores),
-        rule=rule,
-        choice=best.base.title if study.standings else settings(best, names[:1] if staged else names),
-        value=value,
-    )
-    # The stages of a folder's search ran on a sample, so their scores are not comparable with its own.
-    if not staged or study.model.learner.sharded:
-        return sentence
-    start = msg("The search started at {value}.", value=score.show(study.gains[0].score))
-    return joined([sentence, start], " ")
-
-
-def comparison_table(study: Study, with_settings: bool) -> Grid:
-    score, rows = study.score, []
-    means = aligned(score, np.array([standing.mean for standing in study.standings], float))
-    for standing, mean in zip(study.standings, means, strict=True):
-        candidate = standing.candidate
-        gap = "" if standing.difference is None else signed(mean, standing.difference)
-        interval = "" if standing.interval is None else interval_text(mean, standing.interval)
-        chosen = [settings(candidate, notable(study, candidate)) if candidate else ""] * with_settings
-        rows.append([_family(standing), *chosen, mean, gap, interval])
-    header = [msg("Model"), *[msg("Best settings")] * with_settings, capitalised(score.title)]
-    marked = [(i, 0) for i, standing in enumerate(study.standings) if standing.candidate is study.best]
-    return Grid([*header, msg("Difference"), msg("95% interval")], rows, marked=frozenset(marked))
-
-
-def threshold_sentence(study: Study) -> list[Text]:
-    threshold = study.threshold
-    if threshold is None:
-        return []
-    origin = msg("as given")
-    if threshold.score is not None:
-        origin = msg("tuned on validation predictions for {score}", score=threshold.score.title)
-    elif threshold.costs is not None:
-        costs = costs_text(study, threshold.costs)
-        origin = msg("tuned on validation predictions, where {costs}", costs=costs)
-    sentence = msg(
-        '"{label}" is predicted from a probability of {threshold:.3g} up, {origin}.',
-        label=str(study.positive),
-        threshold=threshold.value,
-        origin=origin,
-    )
-    if threshold.value > 1:
-        sentence = msg(
-            'At these costs, it is cheapest never to predict "{label}".', label=str(study.positive)
-        )
-    return [sentence]
-
-
-def choosing(study: Study) -> Section:
-    blocks: list[Block] = [Paragraph(choice_sentence(study))]
-    if study.trial is not None and len(study.scores) > 1:
-        warning = msg(
-            "The scores in this section are validation scores. They served to choose, so the best of them "
-            "flatters the model. The test gives the honest figure."
-        )
-        blocks.append(Paragraph(warning))
-    if study.standings:
-        blocks.append(Section(msg("The families compared"), _comparison(study)))
-    blocks.append(Section(msg("What each choice gained"), [*gains(study), *column_weights(study)]))
-    curve = Curve.of(study.scores, study.choice)
-    if curve is not None:
-        blocks.append(Section(msg("The score by {parameter}", parameter=curve.label), _along(study, curve)))
-        design = study.design
-        if not design.pooled and (len(design.splits) > _MANY_SPLITS or design.repeats > 1):
-            blocks.append(Section(msg("From split to split"), stability(curve.thinned(_MOST_ROWS))))
-    blocks.append(Section(msg("The best candidates"), _leaders(study, curve)))
-    threshold: list[Block] = [*map(Paragraph, threshold_sentence(study)), *_threshold_chart(study)]
-    blocks.append(Section(msg("The decision threshold"), threshold))
-    return Section(msg("Choosing the model"), blocks)
 
 
 def _family(standing: Standing) -> Text:

@@ -18,9 +18,7 @@ from voisin.metrics.uncertainty import deviation, pseudo_values, standard_error,
 from voisin.tuning.splits import Design
 from voisin.tuning.tuner import Candidate
 
-# Means that differ by less than this differ only by rounding.
-_ALIKE = 1e-12
-
+# Figures that differ by less than this share differ only by rounding.
 _ROUNDING = 1e-12
 # The correction of ten folds. With one score, the jackknife sees neither the luck of the candidates that
 # won nor that of the training rows: alone, it covered 73% on 20 validation rows, and 95% with this.
@@ -86,7 +84,7 @@ class Scores(Sequence[dict[str, Any]]):
     def wins(self) -> Floats:
         """In how many splits each candidate was best. Equal winners share a split."""
         merit = np.nan_to_num(self.by_split() * self.metrics[0].sign, nan=-np.inf)
-        best = np.isclose(merit, merit.max(axis=0), rtol=_ALIKE, atol=0) & (merit > -np.inf)
+        best = np.isclose(merit, merit.max(axis=0), rtol=_ROUNDING, atol=0) & (merit > -np.inf)
         return (best / np.maximum(1, best.sum(axis=0))).sum(axis=1)
 
     def among_best(self, count: int | None = None) -> NDArray[np.intp]:
@@ -114,7 +112,7 @@ class Scores(Sequence[dict[str, Any]]):
         # Where others have a precision or a correlation, one that raises no alert counts as 0.
         merit = np.nan_to_num(self.by_split()[members][:, defined]).mean(axis=1) * self.metrics[0].sign
         leader = self.candidates[members[merit.argmax()]]
-        slack = abs(merit.max()) * _ALIKE
+        slack = abs(merit.max()) * _ROUNDING
         if rule == "one-se":
             slack += np.nan_to_num(self.se()[members[merit.argmax()]])
         rivals = [
@@ -164,6 +162,24 @@ class Standing:
         }
 
 
+@dataclass(frozen=True, eq=False)
+class Threshold:
+    value: float
+    # What it was tuned for: a score, or the costs of a false alert and of a miss. Neither if it was given.
+    score: Score | None = None
+    costs: tuple[float, float] | None = None
+    # On the validation predictions: each threshold tried, and its score or its mean cost for a row.
+    tried: Floats | None = None
+    figures: Floats | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        goal = self.score.name if self.score else "cost" if self.costs else None
+        figure = None
+        if self.tried is not None and self.figures is not None:
+            figure = or_none(self.figures[self.tried == self.value][0])
+        return {"value": self.value, "tuned_for": goal, "costs": self.costs, "validation": figure}
+
+
 def finalists(scores: Scores, rule: str) -> list[int]:
     members: dict[str, list[int]] = {}
     for position, candidate in enumerate(scores.candidates):
@@ -172,7 +188,7 @@ def finalists(scores: Scores, rule: str) -> list[int]:
 
 
 def compare(
-    scores: Scores, entrants: list[int], leader: int, baseline: Floats, design: Design
+    scores: Scores, rivals: list[int], leader: int, baseline: Floats, design: Design
 ) -> list[Standing]:
     """Best first. The baseline is ranked too, but cannot be the leader."""
     means = scores.mean()
@@ -190,36 +206,11 @@ def compare(
 
     standings = [Standing(scores.candidates[leader], or_none(means[leader]))]
     standings += [
-        against_leader(scores.candidates[i], means[i], scores.replicates[i]) for i in entrants if i != leader
+        against_leader(scores.candidates[i], means[i], scores.replicates[i]) for i in rivals if i != leader
     ]
     standings.append(against_leader(None, float(defined_mean(baseline)), baseline))
     sign = scores.metrics[0].sign
     return sorted(standings, key=lambda entry: np.inf if entry.mean is None else -sign * entry.mean)
-
-
-def _inflation(scores: Scores, design: Design, splits: int) -> float:
-    """Nadeau and Bengio's correction: splits that share training rows vary less than new data would."""
-    if scores.values.shape[1] == 1:
-        return _ONE_SCORE_INFLATION
-    return 1 + splits * design.validation_rows / design.fewest_training_rows
-
-
-@dataclass(frozen=True, eq=False)
-class Threshold:
-    value: float
-    # What it was tuned for: a score, or the costs of a false alert and of a miss. Neither if it was given.
-    score: Score | None = None
-    costs: tuple[float, float] | None = None
-    # On the validation predictions: each threshold tried, and its score or its mean cost for a row.
-    tried: Floats | None = None
-    figures: Floats | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        goal = self.score.name if self.score else "cost" if self.costs else None
-        figure = None
-        if self.tried is not None and self.figures is not None:
-            figure = or_none(self.figures[self.tried == self.value][0])
-        return {"value": self.value, "tuned_for": goal, "costs": self.costs, "validation": figure}
 
 
 def tune_threshold(outcome: Outcome, goal: Score | tuple[float, float]) -> Threshold:
@@ -240,3 +231,10 @@ def tune_threshold(outcome: Outcome, goal: Score | tuple[float, float]) -> Thres
     alerts, hits = np.append(0, ranking.alerts), np.append(0, ranking.hits)
     figures = (goal[0] * (alerts - hits) + goal[1] * (hits[-1] - hits)) / alerts[-1]
     return Threshold(float(tried[figures.argmin()]), costs=goal, tried=tried, figures=figures)
+
+
+def _inflation(scores: Scores, design: Design, splits: int) -> float:
+    """Nadeau and Bengio's correction: splits that share training rows vary less than new data would."""
+    if scores.values.shape[1] == 1:
+        return _ONE_SCORE_INFLATION
+    return 1 + splits * design.validation_rows / design.fewest_training_rows

@@ -27,6 +27,28 @@ _PROBABILITY_COPIES = 3
 MOST_CANDIDATES = 10_000
 
 
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    family: str
+    # The learner's parameters and the plan's, together.
+    params: Params
+    # The family's learner, before ``params``.
+    base: Learner
+
+    @cached_property
+    def learner(self) -> Learner:
+        """Unfitted, and shared: copy it with ``with_params`` before a fit."""
+        return self.base.with_params(without_plan(self.params))
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.of(self.learner.coding(), self.params)
+
+    def label(self, name: str) -> Message | str:
+        """What reports call a parameter."""
+        return self.base.labels.get(name) or Plan.labels.get(name) or name
+
+
 @dataclass(frozen=True)
 class Batch:
     """Splits that share one prepared matrix. It is made only when their turn comes, to bound memory."""
@@ -101,20 +123,6 @@ def tune(
     return [piece for job in done for group in job for piece in group]
 
 
-def _fits_in_memory(
-    learner: Learner, groups: Sequence[Group], batches: Sequence[Batch], n_classes: int, proba: bool
-) -> int:
-    """How many fits may run at once, were each as large as the largest. No result depends on it."""
-    splits = [split for batch in batches for split in batch.splits]
-    rows, queries = max(len(s.train) for s in splits), max(len(s.validation) for s in splits)
-    columns, working = max(batch.columns for batch in batches), 0
-    for group in groups:
-        tables = len(group.members) if proba else 1
-        own = learner.with_params({**group.fixed, **group.swept[-1]}).working_bytes(rows, columns, n_classes)
-        working = max(working, own + 8 * _PROBABILITY_COPIES * tables * queries * n_classes)
-    return memory.tasks_that_fit(parallel.threads(), 8 * _MATRIX_COPIES * (rows + queries) * columns, working)
-
-
 def sweep_groups(learner: Learner, candidates: Sequence[Params], classes: Sequence[Label]) -> list[Group]:
     groups: dict[Hashable, Group] = {}
     numbered: dict[Hashable, Any] = {}
@@ -135,37 +143,6 @@ def sweep_groups(learner: Learner, candidates: Sequence[Params], classes: Sequen
     return list(groups.values())
 
 
-def identity(value: Any) -> Any:
-    """A parameter's value as a key. 1 and 1.0 differ, as they do in ``max_features``."""
-    return (type(value), value) if isinstance(value, _PLAIN) else id(value)
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    family: str
-    # The learner's parameters and the plan's, together.
-    params: Params
-    # The family's learner, before ``params``.
-    base: Learner
-
-    @cached_property
-    def learner(self) -> Learner:
-        """Unfitted, and shared: copy it with ``with_params`` before a fit."""
-        return self.base.with_params(without_plan(self.params))
-
-    @cached_property
-    def plan(self) -> Plan:
-        return Plan.of(self.learner.coding(), self.params)
-
-    def label(self, name: str) -> Message | str:
-        """What reports call a parameter."""
-        return self.base.labels.get(name) or Plan.labels.get(name) or name
-
-
-def without_plan(params: Params) -> Params:
-    return {name: value for name, value in params.items() if name not in Plan.labels}
-
-
 def combinations(values: Mapping[str, Sequence[Any]]) -> list[Params]:
     check_grid_size(math.prod(len(options) for options in values.values()))
     return [dict(zip(values, chosen, strict=True)) for chosen in itertools.product(*values.values())]
@@ -180,3 +157,26 @@ def check_grid_size(count: int) -> None:
                 limit=MOST_CANDIDATES,
             )
         )
+
+
+def without_plan(params: Params) -> Params:
+    return {name: value for name, value in params.items() if name not in Plan.labels}
+
+
+def identity(value: Any) -> Any:
+    """A parameter's value as a key. 1 and 1.0 differ, as they do in ``max_features``."""
+    return (type(value), value) if isinstance(value, _PLAIN) else id(value)
+
+
+def _fits_in_memory(
+    learner: Learner, groups: Sequence[Group], batches: Sequence[Batch], n_classes: int, proba: bool
+) -> int:
+    """How many fits may run at once, were each as large as the largest. No result depends on it."""
+    splits = [split for batch in batches for split in batch.splits]
+    rows, queries = max(len(s.train) for s in splits), max(len(s.validation) for s in splits)
+    columns, working = max(batch.columns for batch in batches), 0
+    for group in groups:
+        tables = len(group.members) if proba else 1
+        own = learner.with_params({**group.fixed, **group.swept[-1]}).working_bytes(rows, columns, n_classes)
+        working = max(working, own + 8 * _PROBABILITY_COPIES * tables * queries * n_classes)
+    return memory.tasks_that_fit(parallel.threads(), 8 * _MATRIX_COPIES * (rows + queries) * columns, working)

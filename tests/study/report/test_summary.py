@@ -1,4 +1,6 @@
+import re
 import string
+import sys
 
 import pytest
 
@@ -66,3 +68,16 @@ def test_the_conclusion_names_what_the_search_changed(learned):
     conclusion = render(learned.document().blocks[-1].text).replace("\u00a0", " ")
     assert "linear trend: 1" in conclusion
     assert ("distance: " in conclusion) == (learned.best_params["metric"] != "euclidean")
+
+
+@pytest.mark.parametrize("options", [{}, {"costs": "1,5", "group": "c0"}])
+def test_printing_a_study_predicts_and_scores_nothing(options):
+    result, seen = study(**options), set()
+    sys.setprofile(lambda frame, *_: seen.add(frame.f_globals.get("__name__")))
+    try:
+        result.text()
+    finally:
+        sys.setprofile(None)
+    assert "voisin.study.conclusion" in seen
+    working = r"voisin\.(model|learners|metrics\.intervals|study\.checks|tuning\.validation)"
+    assert [module for module in seen if re.match(working, str(module))] == []

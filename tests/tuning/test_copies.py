@@ -7,7 +7,7 @@ from sklearn.model_selection import KFold
 
 import voisin as vs
 from voisin.study.options import Options
-from voisin.study.problem import pose
+from voisin.study.problem import define_problem
 
 
 def noise_with_copied_frauds(rows=3000, frauds=100):
@@ -18,7 +18,7 @@ def noise_with_copied_frauds(rows=3000, frauds=100):
 
 
 def posed(table, target="y", **options):
-    return pose(vs.read_table(table), target, Options(**options))
+    return define_problem(vs.read_table(table), target, Options(**options))
 
 
 def codes(study):
