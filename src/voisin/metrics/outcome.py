@@ -50,6 +50,11 @@ def unit_of(values: Floats, axis: int = -1) -> Floats:
     return np.asarray(np.ldexp(0.5, np.frexp(np.abs(values).max(axis=axis, initial=0))[1]))
 
 
+def largest(values: Floats, most: int) -> NDArray[np.intp]:
+    """The positions of the largest values, in their own order."""
+    return np.sort(np.argsort(-values, kind="stable")[:most])
+
+
 def or_none(value: Any) -> float | None:
     return None if np.isnan(value) else float(value)
 

@@ -1,24 +1,31 @@
-"""One descent, which can be stopped after any pass and taken up again."""
+"""Gradient descent on the mean squared error, which can be stopped after any pass and taken up again.
+
+A Descent takes its steps in Coordinates where they converge quickly, and leaves a Trace of them.
+"""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import solve_triangular
 from sklearn.utils import check_random_state
 
+from voisin.document.display import Displayed, written_by
 from voisin.errors import VoisinError
-from voisin.learners.arguments import check_flag, check_number
-from voisin.learners.linear.kernels.gradient_descent import Course, Log, Space, descend
+from voisin.learners.arguments import check_flag, check_number, unit_for_squares
+from voisin.learners.linear.kernels.descent import History, Schedule, descend
 from voisin.learners.linear.kernels.least_squares import Floats, Reduction, Solution, lengths
-from voisin.learners.linear.trace import Trace
 from voisin.locale import Number, msg
 from voisin.parallel import serial_blas
+from voisin.recipe.legend import Legend
 
+# A descent that has not converged by then has a poor rate, and a notice says so.
 _DEFAULT_PASSES = 10_000
+# The most that max_iter may ask for.
 _MOST_PASSES = 100_000_000
 # The trace keeps the first 100 steps, and then steps ever further apart: under 700 in all.
 _LOGGED = np.unique(np.concatenate([np.arange(100), 100 * 1.05 ** np.arange(600)]).astype(np.int64))
@@ -28,13 +35,21 @@ _NEAR = 1e-12
 _NEAR_IN_BATCHES = 1e-4
 # A constant rate hovers about the optimum, or stops short of it. This is near enough to call converged.
 _CONVERGED = 1e-3
+# A kernel cannot be interrupted, so it returns to Python after this many products.
 _PRODUCTS_PER_CALL = 1 << 24
 # Noise can raise the cost, but only divergence raises it by this factor.
 _BLOWN_UP = 100.0
+# Descent gains a digit every 2.3 x (steepest / flattest curvature) steps. Past this ratio, it crawls.
+_MOST_CONDITION = 100.0
+# Below this share of the targets' squares, a cost is made of rounding errors: about ten times _NEAR, squared.
+_ROUNDED_COST = 1e-22
+_NAMELESS = Legend(())
+
+Kind = Literal["raw", "standardised", "decorrelated"]
 
 
 @dataclass(frozen=True)
-class Settings:
+class DescentSettings:
     learning_rate: Any
     batch_size: int | None
     initial: Any
@@ -85,25 +100,26 @@ def passes_allowed(max_iter: Any) -> int:
 
 
 class Descent:
-    def __init__(self, X: NDArray[Any], y: Floats, weights: Floats | None, settings: Settings) -> None:
+    def __init__(self, X: NDArray[Any], y: Floats, weights: Floats | None, settings: DescentSettings) -> None:
         self.settings = settings
         with serial_blas:
             self.reduction = Reduction.of(X, y[:, np.newaxis], weights)
-            self._survey(settings.start(X.shape[1]))
+            self._choose_coordinates(settings.start(X.shape[1]))
             self.in_batches = (settings.batch_size or len(X)) < len(X) and len(self.point) > 0
-            self._course = self._batches(X, y, weights) if self.in_batches else self._whole()
-        self._per_pass = -(-len(self._course.rows) // self._course.batch)
+            self._schedule = self._batches(X, y, weights) if self.in_batches else self._whole()
+        self._per_pass = -(-len(self._schedule.rows) // self._schedule.batch)
         shuffled = settings.automatic if settings.shuffle == "auto" else settings.shuffle
         self._random = check_random_state(settings.random_state) if shuffled and self.in_batches else None
+        # The kernel checks no bound: it writes a line for each logged step, and one more for the latest.
         points, gradients = np.empty((2, len(_LOGGED) + 1, len(self.point)))
-        self._log = Log(_LOGGED, points, gradients, np.empty((len(points), 3)))
+        self._history = History(_LOGGED, points, gradients, np.empty((len(points), 3)))
         self.passes, self._arrived = 0, False
 
-    def _survey(self, start: Floats) -> None:
+    def _choose_coordinates(self, start: Floats) -> None:
         """The optimum serves to choose the working columns and to know when to stop, but guides no step."""
         settings, root = self.settings, self.reduction.weight**0.5
         best = Solution.of(self.reduction, settings.fit_intercept)
-        self.space = Space.of(
+        self.space = Coordinates.of(
             self.reduction, best, settings.fit_intercept, settings.scale, settings.automatic
         )
         if not 0 < self.space.flattest <= self.space.steepest < math.inf:
@@ -117,7 +133,7 @@ class Descent:
         self._deviation = deviation or abs(self.reduction.means[-1]) or 1.0
         self._first_distance = self._distance()
 
-    def _whole(self) -> Course:
+    def _whole(self) -> Schedule:
         """A step on all the rows is a step on the few that stand for them, however many there are."""
         space, count = self.space, len(self.space.design)
         self._safe_rate = 1 / space.steepest
@@ -128,9 +144,9 @@ class Descent:
         rounding = np.finfo(np.float64).eps * float(lengths(space.targets)) * math.sqrt(space.steepest)
         flat = max(_NEAR * self._deviation * math.sqrt(space.flattest), rounding)
         weights = np.full(count, float(count))
-        return Course(space.design, space.targets, weights, np.arange(count), count, rate, 0.0, flat)
+        return Schedule(space.design, space.targets, weights, np.arange(count), count, rate, 0.0, flat)
 
-    def _batches(self, X: NDArray[Any], y: Floats, weights: Floats | None) -> Course:
+    def _batches(self, X: NDArray[Any], y: Floats, weights: Floats | None) -> Schedule:
         rows, batch = self.space.rows(X), int(self.settings.batch_size or 1)
         weights = np.ones(len(X)) if weights is None else weights / weights.mean()
         # No step on any rows overshoots at the inverse of the steepest curvature that one row has.
@@ -142,29 +158,29 @@ class Descent:
             decay = rate * self.space.flattest / 2
         else:
             rate, decay = float(self.settings.learning_rate), 0.0
-        return Course(rows, np.array(y), weights, np.arange(len(X)), batch, rate, decay, -1.0)
+        return Schedule(rows, np.array(y), weights, np.arange(len(X)), batch, rate, decay, -1.0)
 
     def advance(self, passes: int) -> Floats:
         """Go on to the end of that pass, or to the optimum. Returns the intercept and the slopes."""
         with serial_blas:
             while self.passes < passes and not self._arrived:
-                stride = 1 if self.in_batches else 1 + _PRODUCTS_PER_CALL // (1 + self._course.rows.size)
+                stride = 1 if self.in_batches else 1 + _PRODUCTS_PER_CALL // (1 + self._schedule.rows.size)
                 self._run(min(passes, self.passes + stride))
             return self.space.lines(self.point)
 
     def _run(self, until: int) -> None:
         if self._random is not None:
-            self._random.shuffle(self._course.order)
+            self._random.shuffle(self._schedule.order)
         first, last = self.passes * self._per_pass, until * self._per_pass
         line = int(_LOGGED.searchsorted(first))
-        done, self._arrived = descend(self._course, self._log, self.point, first, last, line)
+        done, self._arrived = descend(self._schedule, self._history, self.point, first, last, line)
         self.passes = done // self._per_pass
         if not self.in_batches:
             return
         distance, bound = self._distance(), max(self._first_distance, self._deviation)
-        overshoots = self._course.rate * self.space.steepest >= 2
+        overshoots = self._schedule.rate * self.space.steepest >= 2
         if not self.settings.automatic and not distance <= bound * (1 if overshoots else _BLOWN_UP**0.5):
-            raise self._divergence(self._course.rate)
+            raise self._divergence(self._schedule.rate)
         self._arrived = distance <= _NEAR_IN_BATCHES * self._deviation
 
     def _distance(self) -> float:
@@ -191,9 +207,9 @@ class Descent:
         numbers, lines = _LOGGED[:count], np.arange(count)
         if numbers[-1] != steps - 1:
             numbers, lines = np.append(numbers, steps - 1), np.append(lines, -1)
-        points = np.vstack([self._log.points[lines], self.point])
+        points = np.vstack([self._history.points[lines], self.point])
         least = self._least / self.space.unit
-        rate, prediction, error = self._log.figures[lines].T
+        rate, prediction, error = self._history.figures[lines].T
         with serial_blas:
             if not self.in_batches:
                 path, means = self.space.lines(points[:-1]), self.reduction.means
@@ -201,13 +217,136 @@ class Descent:
                 error = means[-1] - prediction
             return Trace(
                 self.space,
-                self._course.batch if self.in_batches else None,
+                self._schedule.batch if self.in_batches else None,
                 numbers + 1,
                 points,
-                self._log.gradients[lines],
+                self._history.gradients[lines],
                 rate,
                 prediction,
                 error,
                 least * least,
                 bool(self._distance() <= _CONVERGED * self._deviation),
             )
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """A row x works as [1, x - centre] @ basis. A point is a coefficient for each working column."""
+
+    kind: Kind
+    # (columns,) and (1 + columns, working columns).
+    centre: Floats
+    basis: Floats
+    # A few rows that stand for all: the cost at a point is the sum of (targets - design @ point)².
+    design: Floats
+    targets: Floats
+    # The second derivative of the cost in its steepest direction, and in the flattest that is not level.
+    steepest: float
+    flattest: float
+    left_out: NDArray[np.intp]
+
+    @classmethod
+    def of(
+        cls, reduction: Reduction, best: Solution, intercept: bool, scale: bool, free: bool
+    ) -> Coordinates:
+        """When ``free``, the space may be any that makes the descent quick."""
+        columns, root = reduction.columns, reduction.weight**0.5
+        centre = reduction.means[:columns] if scale and intercept else np.zeros(columns)
+        rows = reduction.about(np.append(centre, 0.0)) / root
+        rank, everything = intercept + len(best.kept), np.arange(columns)
+
+        def spanned(kind: Kind, chosen: NDArray[np.intp], mixing: Floats) -> Coordinates:
+            basis = np.zeros((1 + columns, intercept + len(chosen)))
+            basis[0, : int(intercept)], basis[1 + chosen, int(intercept) :] = 1.0, mixing
+            design = rows[:, :-1] @ basis
+            with np.errstate(over="ignore"):
+                curvatures = 2 * np.linalg.svdvals(design)[:rank] ** 2 if rank else np.ones(1)
+            left_out = np.setdiff1d(everything, chosen, assume_unique=True)
+            targets = rows[:, -1].copy()
+            return cls(kind, centre, basis, design, targets, curvatures[0], curvatures[-1], left_out)
+
+        if not scale:
+            return spanned("raw", everything, np.eye(columns))
+        deviations = lengths(reduction.system(intercept)[:, :columns]) / root
+        chosen = best.kept if free else np.flatnonzero(deviations)
+        space = spanned("standardised", chosen, np.diag(1 / deviations[chosen]))
+        if not free or space.steepest <= _MOST_CONDITION * space.flattest:
+            return space
+        return spanned("decorrelated", chosen, solve_triangular(best.triangle, root * np.eye(len(chosen))))
+
+    def rows(self, X: NDArray[Any]) -> Floats:
+        working = (X - self.centre) @ self.basis[1:]
+        working += self.basis[0]
+        return working
+
+    def lines(self, points: Floats) -> Floats:
+        """The intercept and then the slopes, in the units of X, for one point or several."""
+        lines = points @ self.basis.T
+        lines[..., 0] -= lines[..., 1:] @ self.centre
+        return lines
+
+    def point(self, line: Floats) -> Floats:
+        centred = np.append(line[0] + line[1:] @ self.centre, line[1:])
+        used = self.basis.any(axis=1)
+        return np.asarray(np.linalg.solve(self.basis[used], centred[used]), np.float64)
+
+    @property
+    def unit(self) -> float:
+        """Costs are of the target over this. It is 1 unless the target is so small that they would vanish."""
+        return min(unit_for_squares(self.targets), 1.0)
+
+    def cost(self, points: Floats) -> Floats:
+        """The mean squared error."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.asarray((((self.targets - points @ self.design.T) / self.unit) ** 2).sum(axis=-1))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trace(Displayed):
+    """The first 100 steps, ever fewer of the later ones, and the last. Arrays have a row for each.
+
+    ``point``, ``gradient`` and ``update`` are for the working columns, which are standardised under
+    ``scale=True``. ``path`` is in the units of X. The intercept comes first.
+    """
+
+    space: Coordinates
+    # None when every step is on all the rows.
+    batch: int | None
+    # Counted from 1.
+    step: NDArray[np.int64]
+    # Before each step, and then after the last.
+    point: Floats
+    gradient: Floats
+    rate: Floats
+    # Means over the step's rows. An error is the true value less the prediction.
+    prediction: Floats
+    error: Floats
+    least_cost: float
+    converged: bool
+    legend: Legend = _NAMELESS
+
+    def named(self, legend: Legend) -> Trace:
+        return replace(self, legend=legend)
+
+    @property
+    def update(self) -> Floats:
+        return 0.0 - self.rate[:, np.newaxis] * self.gradient
+
+    @property
+    def cost(self) -> Floats:
+        """The mean squared error over all the rows, at each ``point``."""
+        cost = self.space.cost(self.point)
+        return np.where(cost > self.rounding, cost, 0.0)
+
+    @property
+    def rounding(self) -> float:
+        """Below this, a cost is made of rounding errors."""
+        return float(_ROUNDED_COST * ((self.space.targets / self.space.unit) ** 2).sum())
+
+    @property
+    def path(self) -> Floats:
+        """The intercept and the slopes at each ``point``."""
+        return self.space.lines(self.point)
+
+    document = written_by("voisin.learners.linear.descent_report:trace_document")
+    full_document = written_by("voisin.learners.linear.descent_report:trace_report")

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
 from voisin import parallel
-from voisin.document.blocks import Document
 from voisin.document.display import written_by
 from voisin.errors import VoisinError, abridge, check_choice
 from voisin.learners.arguments import (
@@ -22,21 +21,21 @@ from voisin.learners.arguments import (
     class_targets,
     row_weights,
 )
-from voisin.learners.learner import Evidence, Params, Predictions, Sample, Search, State
+from voisin.learners.learner import Params, Predictions, Sample, Search, State
 from voisin.learners.linear.base import LinearLearner, ascending, reduction_state, restore_reduction
-from voisin.learners.linear.kernels.least_squares import LEVEL, Floats, Reduction, scores
-from voisin.learners.linear.logistic_solver import Options, Problem, hessian_cells
+from voisin.learners.linear.kernels.least_squares import EQUAL_ODDS, Floats, Reduction, Solution, scores
+from voisin.learners.linear.logistic_solver import LogisticProblem, SolverOptions, hessian_cells
+from voisin.learners.linear.summary import Equation, OddsRatios, unit_errors
 from voisin.locale import Message, msg
 from voisin.notices import Notice
 from voisin.recipe.legend import Coding, Legend
 from voisin.recipe.state import expect
+from voisin.table.column import Label
 from voisin.table.labels import class_number, factorise
-
-if TYPE_CHECKING:
-    from voisin.learners.linear.odds_ratios import OddsRatios
 
 # Not liblinear, which penalises the intercept and so has another optimum.
 _SOLVERS = ("auto", "newton-cholesky", "lbfgs", "newton-cg", "sag", "saga")
+# The values of C that a study tries, on standardised columns: from nearly no slope to nearly no penalty.
 _PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0)
 # With many rows the penalty matters little, and each fit is dear.
 _MANY_ROWS = 10_000
@@ -95,18 +94,18 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
         X = checked_matrix(self, X, reset=True)
         classes, numbers = class_targets(self, y, len(X))
         with parallel.budget(self.n_jobs), parallel.serial_blas:
-            self.classes_, problem = self._pose(X, classes, numbers, row_weights(sample_weight, len(X)))
+            self.classes_, problem = self._problem(X, classes, numbers, row_weights(sample_weight, len(X)))
             if len(self.classes_) < 2:
                 raise VoisinError(msg("The rows have only one class. Logistic regression needs two or more."))
             fit = problem.fit(options)
         self.coef_, self.intercept_, self.n_iter_ = fit.coef, fit.intercept, fit.n_iter
         self.collinear_, self.separating_, self._information = fit.collinear, fit.separating, fit.information
         self.converged_ = fit.converged and not len(fit.separating)
-        self._means, self._deviations = problem.design.means, problem.design.deviations
+        self._means, self._deviations = problem.working.means, problem.working.deviations
         self._warn()
         return self
 
-    def _options(self) -> Options:
+    def _options(self) -> SolverOptions:
         if not (isinstance(self.C, float | np.floating) and self.C > 0):
             check_number("C", self.C, above=0)
         check_number("l1_ratio", self.l1_ratio, least=0, most=1)
@@ -119,11 +118,11 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
                 check_number("class_weight", weight, least=0)
         elif self.class_weight is not None:
             check_choice("class_weight", self.class_weight, ("balanced",))
-        return Options(float(self.C), self.l1_ratio, self.tol, self.max_iter)
+        return SolverOptions(float(self.C), self.l1_ratio, self.tol, self.max_iter)
 
-    def _pose(
+    def _problem(
         self, X: NDArray[Any], classes: NDArray[Any], y: NDArray[np.intp], weights: Floats | None
-    ) -> tuple[NDArray[Any], Problem]:
+    ) -> tuple[NDArray[Any], LogisticProblem]:
         """The classes that have any weight, and their rows."""
         if self.class_weight is not None:
             by_class = self._class_weights(classes, np.bincount(y, weights))
@@ -131,7 +130,7 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
         if weights is not None and not weights.all():
             X, (present, y), weights = X[weights > 0], factorise(y[weights > 0]), weights[weights > 0]
             classes = classes[present]
-        return classes, Problem(X, y, weights, len(classes), self.fit_intercept)
+        return classes, LogisticProblem(X, y, weights, len(classes), self.fit_intercept)
 
     def _class_weights(self, classes: NDArray[Any], sizes: NDArray[Any]) -> Floats:
         if not isinstance(self.class_weight, Mapping):
@@ -157,17 +156,47 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
     def predict(self, X: Any) -> NDArray[Any]:
         self._check_fitted()
         if len(self.classes_) == 2:
-            return self.classes_.take(self._scores(X)[:, 0] > LEVEL)
+            return self.classes_.take(self._scores(X)[:, 0] > EQUAL_ODDS)
         return self.classes_[self._scores(X, as_proba=True).argmax(axis=1)]
 
     def summary(self, legend: Legend | None = None, level: float = 0.95) -> OddsRatios:
         """Odds ratios, with intervals if there are two classes and no penalty."""
-        from voisin.learners.linear.odds_ratios import OddsRatios
-
         self._check_fitted()
         check_number("level", level, above=0, below=1)
-        with parallel.serial_blas:
-            return OddsRatios.of(self, legend or self.legend(), level)
+        legend = legend or self.legend()
+        labels, reference = self._class_labels(legend), self._reference(legend)
+        others = [position for position in range(len(labels)) if position != reference]
+        equations = [self._odds_equation(legend, position, reference) for position in others]
+        estimates = np.array([[equation.intercept, *equation.slopes] for equation in equations])
+        estimates[:, 1 + self.collinear_] = np.nan
+        errors = np.full(estimates.shape, np.nan)
+        if self._information is not None:
+            solution = Solution.of(self._information, self.fit_intercept)
+            errors[0] = unit_errors(self._information, solution, self.fit_intercept, equations[0])
+            errors[0, 1 + self.separating_] = np.nan
+        effects = np.array([equation.coef * self._deviations for equation in equations])
+        named, penalised = [labels[position] for position in others], bool(np.isfinite(self.C))
+        notices = self.notices(legend)
+        return OddsRatios(
+            named, labels[reference], equations, estimates, errors, effects, level, penalised, notices
+        )
+
+    def _odds_equation(self, legend: Legend, first: int, second: int) -> Equation:
+        """The log-odds of one class against another, both positions in ``classes_``."""
+        coef, constant = self.coef_, self.intercept_
+        if len(coef) == 1:
+            coef, constant = np.vstack([0 * coef, coef]), np.append(0.0, constant)
+        return Equation(legend, coef[first] - coef[second], constant[first] - constant[second])
+
+    def _class_labels(self, legend: Legend) -> list[Label]:
+        """In a study, ``classes_`` are positions in the legend's, of which the fit may not have met all."""
+        numbers = self.classes_.tolist()
+        same = len(numbers) == len(legend.classes)
+        return list(legend.classes) if same else [legend.classes[number] for number in numbers]
+
+    def _reference(self, legend: Legend) -> int:
+        """The class that odds are measured against: the negative one, or the first."""
+        return int(len(self.classes_) == len(legend.classes) == 2 and legend.positive == 0)
 
     def coding(self) -> Coding:
         # The penalty should not depend on the user's units.
@@ -194,7 +223,7 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
             return Predictions.likeliest(found, classes, train.n_classes, proba)
 
         with parallel.serial_blas:
-            classes, problem = self._pose(train.X, *factorise(train.y), None)
+            classes, problem = self._problem(train.X, *factorise(train.y), None)
             return Predictions.join(parallel.run_fits(answer, candidates), axis=0)
 
     def notices(self, legend: Legend) -> list[Notice]:
@@ -215,9 +244,7 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
             found.append(Notice("logistic-unfinished", short))
         return found
 
-    def describe(self, evidence: Evidence) -> Document:
-        return self.summary(evidence.legend).full_document()
-
+    describe = written_by("voisin.learners.linear.report:describe_odds")
     explain = written_by("voisin.learners.linear.report:explain_odds")
 
     def state(self) -> State:

@@ -1,4 +1,6 @@
-"""The coefficients of a logistic regression and, with no penalty, what may be said of them.
+"""Fits a logistic regression: the point where the mean log loss plus the penalty is least.
+
+A point is (equations, working columns). Two classes have one equation, and the first then scores 0.
 
 A step solves with the latest Hessian, corrected by the gradients met since, as in L-BFGS. A new one is
 computed once the passes over the rows since the last have cost more than it will. So a small table gets
@@ -6,178 +8,81 @@ Newton's method, a very wide one gets L-BFGS from a diagonal, and Hessians take 
 With several equations, each has its own Hessian until the one that couples them is affordable too.
 
 Costs are reckoned from the shape of the table and never timed, so a fit is the same on every run.
+A product with a small result is written ``np.dot``, since ``@`` would keep the GIL for it.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import deque
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from voisin.learners.linear.kernels.lasso import Lasso
-from voisin.learners.linear.kernels.least_squares import Floats, Reduction, Solution
-from voisin.learners.linear.log_loss import LEAST_CURVATURE, Design, LogLoss
+from voisin import parallel
+from voisin.learners.linear.kernels.descent import Parabola, sweep_coefficients
+from voisin.learners.linear.kernels.least_squares import Floats, Reduction, Solution, lengths
 
+Result = TypeVar("Result")
+
+# A block of 1 MB stays in the cache, and its rows outlast Python's calls. The blocks depend on the shape of
+# the table alone, so the bits of their sums do not depend on the threads.
+_CELLS_PER_BLOCK, _LEAST_ROWS = 1 << 17, 1024
+# Beyond this many, every thread has work, and blocks up to so many times larger leave less to Python.
+_BLOCKS_BEFORE_LARGER, _MOST_ENLARGED = 8, 4
+# A row costs as much as so many cells for each class, besides its own.
+_CELLS_PER_CLASS = 4
+# A pass over no more blocks than this is over before another thread would wake.
+_FEW_BLOCKS = 3
+# A Hessian weights 256 KB at a time, to stay in the cache, but never too few rows for a quick product.
+_CELLS_SCALED, _LEAST_ROWS_SCALED, _ROWS_SCALED_PER_COLUMN = 1 << 15, 256, 8
+# The product of a matrix with itself takes half the arithmetic, but gains only when it is wider than this.
+_NARROW = 40
+# Limits on memory: 64 MB for the Hessians of a point, and 8 MB for the parts that wait on one thread.
+_MOST_CELLS, _CELLS_HELD = 1 << 23, 1 << 20
+
+# The moves that correct a Hessian, as in SciPy's L-BFGS.
 _STEPS_REMEMBERED = 10
 # A first Hessian that costs no more passes than this is computed at once.
-_CREDIT = 5
-_MOST_CELLS = 1 << 23
+_FREE_PASSES = 5
 # Collinear columns and separated classes make a Hessian singular. Its diagonal is raised by such a share.
 _DAMPINGS = (1e-15, 1e-13, 1e-10, 1e-7, 1e-4, 1.0)
+# Armijo's rule, at its usual value: the cost must fall by this share of what its slope promises.
+_SUFFICIENT_DECREASE = 1e-4
+# A refused move shrinks to about half or less, but keeps this share. So many trials leave only rounding.
+_LEAST_SHRUNK, _MOST_TRIALS = 0.1, 50
+# A lasso's step is good enough once a sweep gains no more than this share of what all have gained.
+_SLIGHT, _MOST_SWEEPS = 1e-3, 100
 
+# What the sum of the losses may be off by.
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)
-# Armijo's rule: the cost must fall by this share of what its slope promises.
-_ENOUGH = 1e-4
-_MOST_TRIALS = 50
-
 # Rounding allows no finer tolerance, and no stronger penalty differs from this one.
-_LEAST_TOL = 1e-11
-_LEAST_C = 1e-100
+_LEAST_TOL, _LEAST_C = 1e-11, 1e-100
+# The penalty of a column is divided by the square of its unit, which must not vanish.
+_LEAST_UNIT = 1e-100
+# Keeps a step finite along a column that no row has any doubt about.
+_LEAST_CURVATURE = 1e-18
+# A floor on log-odds, whose probability of 1e-13 is still above the rounding of 1.
+_LEAST_SCORE = -30.0
+
 # With no penalty, the coefficients are wanted for themselves. One more step then gives every digit.
 _UNPENALISED_TOL = 1e-6
-# Columns are plainly independent when the earlier ones leave each this share of its length.
-_PLAINLY = 1e-2
+# Columns are plainly independent when the earlier ones leave each this share of its length, and each
+# varies by this share of its mean, which rounding alone would not.
+_PLAINLY_INDEPENDENT, _PLAINLY_VARYING = 1e-2, 1e-9
 # At an optimum a step changes nothing. For separated rows, each adds about 1 to the log-odds.
-_RUNAWAY = 0.1
+_SEPARATED_MOVE = 0.1
+# A column that moves this many times less than another only follows it.
+_FOLLOWER = 1000
 _NONE = np.zeros(0, np.intp)
 
 
-class Hessian:
-    """Of the cost, at the latest point."""
-
-    def __init__(self, loss: LogLoss, coupled: bool) -> None:
-        coupled = coupled and _can_couple(loss)
-        # Cholesky's lower triangles: one for each equation, or one for all.
-        self.factors = [_cholesky(hessian, loss.ridge) for hessian in loss.hessians(coupled)]
-
-    def solve(self, gradient: Floats) -> Floats:
-        if len(gradient) == 1:
-            return lapack.dpotrs(self.factors[0], gradient.T, lower=True)[0].T
-        parts = zip(self.factors, gradient.reshape(len(self.factors), -1), strict=True)
-        solved = np.array([lapack.dpotrs(factor, part, lower=True)[0] for factor, part in parts])
-        return _levelled(solved.reshape(gradient.shape))
-
-
-class Newton:
-    def __init__(self, loss: LogLoss, variances: Floats) -> None:
-        """``variances`` are those of the classes that have an equation."""
-        self._loss, self._diagonal = loss, variances[:, np.newaxis] + loss.ridge + LEAST_CURVATURE
-        self._hessian: Hessian | None = None
-        # Each is a move, the change that it made in the gradient, and their product.
-        self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_STEPS_REMEMBERED)
-        self._latest: tuple[Floats, Floats] | None = None
-        self._passes, self._passes_at_hessian = 0, 1 - _CREDIT
-        self._apart, self._coupled = _prices(loss)
-
-    def step(self, point: Floats, gradient: Floats) -> tuple[Floats, float]:
-        """The move from the latest point, and how fast the cost falls along it."""
-        self._passes += 1
-        coupled = self._passes >= self._coupled
-        renewed = self._passes - self._passes_at_hessian >= (self._coupled if coupled else self._apart)
-        if renewed:
-            self._hessian, self._passes_at_hessian = Hessian(self._loss, coupled), self._passes
-        if renewed and (coupled or len(point) == 1):
-            self._history.clear()
-        elif self._latest is not None:
-            move, change = point - self._latest[0], gradient - self._latest[1]
-            if (product := float(np.vdot(move, change))) > 0:
-                self._history.append((move, change, product))
-        self._latest = point, gradient
-        ascent = self._corrected(gradient) if self._history else self._solve(gradient)
-        return -ascent, float(np.vdot(ascent, gradient))
-
-    def _solve(self, gradient: Floats) -> Floats:
-        return (
-            _levelled(gradient / self._diagonal) if self._hessian is None else self._hessian.solve(gradient)
-        )
-
-    def _corrected(self, gradient: Floats) -> Floats:
-        """Nocedal's two loops."""
-        amounts = []
-        for move, change, product in reversed(self._history):
-            amounts.append(np.vdot(move, gradient) / product)
-            gradient = gradient - amounts[-1] * change
-        _, change, product = self._history[-1]
-        ascent = self._solve(gradient) * (product / np.vdot(change, self._solve(change)))
-        for move, change, product in self._history:
-            ascent += (amounts.pop() - np.vdot(change, ascent) / product) * move
-        return ascent
-
-
-def hessian_cells(width: int, n_classes: int) -> int:
-    """About the most numbers that Hessians take: the latest factors, the next Hessians and their parts."""
-    equations = n_classes if n_classes > 2 else 1
-    sizes = equations * width**2, (equations * width) ** 2
-    return 3 * max((size for size in sizes if size <= _MOST_CELLS), default=0)
-
-
-def _levelled(move: Floats) -> Floats:
-    """Adding the same to every equation changes no probability, and the ridge is least at a sum of 0."""
-    return move if len(move) == 1 else move - move.sum(axis=0) / len(move)
-
-
-def _cholesky(hessian: Floats, ridge: Floats) -> Floats:
-    diagonal = hessian.reshape(-1)[:: len(hessian) + 1].reshape(-1, len(ridge))
-    undamped = diagonal + ridge + LEAST_CURVATURE
-    for damping in _DAMPINGS:
-        np.multiply(undamped, 1 + damping, out=diagonal)
-        factor, failed = lapack.dpotrf(hessian.T, lower=True)
-        if not failed:
-            break
-    return factor
-
-
-def _can_couple(loss: LogLoss) -> bool:
-    return loss.equations > 1 and (loss.equations * len(loss.ridge)) ** 2 <= _MOST_CELLS
-
-
-def _prices(loss: LogLoss) -> tuple[float, float]:
-    """In passes over the rows: a Hessian for each equation, and one that couples them.
-
-    The terms are rough nanoseconds, for Python's calls, for the cells, and for the products.
-    """
-    rows, equations, width = loss.rows, loss.equations, len(loss.ridge)
-    unknowns = equations * width
-    one_pass = 40e3 + rows * (0.2 * width + 0.03 * unknowns + 3 * max(2, equations))
-    apart = 15e3 + equations * (5e3 + rows * width * (0.7 + 0.013 * width) + 0.01 * width**3)
-    coupled = apart + rows * unknowns * (0.5 + 0.012 * unknowns) + 0.01 * unknowns**3
-    return (
-        apart / one_pass if unknowns * width <= _MOST_CELLS else np.inf,
-        coupled / one_pass if _can_couple(loss) else np.inf,
-    )
-
-
-def minimise(loss: LogLoss, intercept: bool, tol: float, max_iter: int) -> tuple[Floats, int, bool]:
-    """The point reached, the steps taken, and whether the last promised to gain tol² / 2 or less."""
-    # Starting from the shares of the classes spares several steps when one is rare.
-    point, proba = np.zeros((loss.equations, len(loss.ridge))), loss.class_proba
-    odds = np.log(proba) * intercept
-    point[:, 0] = odds[1] - odds[0] if len(odds) == 2 else odds - odds.mean()
-    method = Lasso(loss) if loss.lasso.any() else Newton(loss, (proba * (1 - proba))[-len(point) :])
-    cost, gradient = loss.at(point)
-    for steps in range(1, max_iter + 1):
-        move, rate = method.step(point, gradient)
-        slight = rate <= tol * tol
-        for _ in range(_MOST_TRIALS):
-            new_cost, gradient = loss.at(point + move)
-            if new_cost - cost <= _ROUNDING - _ENOUGH * rate:
-                break
-            # To the bottom of the parabola through the two costs, within reason.
-            share = max(0.1, rate / (2 * (new_cost - cost + rate)))
-            move, rate = share * move, share * rate
-        else:
-            return point, steps, slight
-        point, cost = point + move, new_cost
-        if slight:
-            return point, steps, True
-    return point, max_iter, False
-
-
-class Options(NamedTuple):
+class SolverOptions(NamedTuple):
     C: float
     l1_ratio: float
     tol: float
@@ -197,7 +102,7 @@ class Fit(NamedTuple):
     information: Reduction | None = None
 
 
-class Problem:
+class LogisticProblem:
     """Rows to fit, under any penalty. ``y`` counts the classes from 0, and each has a row.
 
     Use it under ``serial_blas``.
@@ -209,55 +114,379 @@ class Problem:
         self._X, self._y, self._intercept = X, y, intercept
         self._total = float(len(X) if weights is None else weights.sum())
         self._weights = np.full(len(X), 1 / len(X)) if weights is None else weights / self._total
-        self.design = Design.of(X, n_classes, intercept)
+        self.working = WorkingColumns.of(X, n_classes, intercept)
 
-    def fit(self, options: Options) -> Fit:
+    def fit(self, options: SolverOptions) -> Fit:
         return self._unpenalised(options.max_iter) if math.isinf(options.C) else self._penalised(options)
 
-    def _penalised(self, options: Options) -> Fit:
-        inverses = np.append(0.0, 1 / self.design.units)
+    def _penalised(self, options: SolverOptions) -> Fit:
+        inverses = np.append(0.0, 1 / self.working.units)
         strengths = inverses / max(options.C * self._total, _LEAST_C)
         ridge, lasso = (1 - options.l1_ratio) * strengths * inverses, options.l1_ratio * strengths
-        loss = LogLoss(self.design, self._y, self._weights, ridge, lasso)
+        loss = LogLoss(self.working, self._y, self._weights, ridge, lasso)
         point, n_iter, converged = minimise(
             loss, self._intercept, max(options.tol, _LEAST_TOL), options.max_iter
         )
-        return Fit(*self.design.equations(point), n_iter, converged)
+        return Fit(*self.working.equations(point), n_iter, converged)
 
     def _unpenalised(self, max_iter: int) -> Fit:
-        design, columns = self._independent(), self._X.shape[1]
-        free, collinear = np.zeros(1 + len(design.kept)), _NONE
-        if len(design.kept) < columns:
-            collinear = np.delete(np.arange(columns), design.kept)
-        loss = LogLoss(design, self._y, self._weights, free, free)
+        working, columns = self._independent(), self._X.shape[1]
+        free, collinear = np.zeros(1 + len(working.kept)), _NONE
+        if len(working.kept) < columns:
+            collinear = np.delete(np.arange(columns), working.kept)
+        loss = LogLoss(working, self._y, self._weights, free, free)
         point, n_iter, converged = minimise(loss, self._intercept, _UNPENALISED_TOL, max_iter)
         if not converged:
-            return Fit(*design.equations(point), n_iter, False, collinear)
-        gradient = loss.at(point, doubting=True)[1]
+            return Fit(*working.equations(point), n_iter, False, collinear)
+        gradient = loss.at(point, floored=True)[1]
         hessian = Hessian(loss, coupled=True)
         move, information = -hessian.solve(gradient), None
         if len(point) == 1:
-            triangle = design.unscaled(hessian.factors[0].T * self._total**0.5)
-            information = Reduction(triangle, np.append(design.centre, 0.0), columns, loss.rows)
-        separating = self._runaways(design, move)
+            triangle = working.unscaled(hessian.factors[0].T * self._total**0.5)
+            information = Reduction(triangle, np.append(working.centre, 0.0), columns, loss.rows)
+        separating = self._separating(working, move)
         point = point if len(separating) else point + move
-        return Fit(*design.equations(point), n_iter, True, collinear, separating, information)
+        return Fit(*working.equations(point), n_iter, True, collinear, separating, information)
 
-    def _independent(self) -> Design:
+    def _independent(self) -> WorkingColumns:
         """With no penalty, nothing decides between collinear columns. The later are left out, as in R."""
-        design, (rows, columns) = self.design, self._X.shape
-        # A column that barely varies may do so by rounding alone.
-        if columns < rows and (design.units > 1e-9 * abs(design.means)).all():
-            root, failed = lapack.dpotrf(sum(block[1:] @ block[1:].T for block in design.blocks))
-            if not failed and root.diagonal().min() > _PLAINLY * rows**0.5:
-                return design
+        working, (rows, columns) = self.working, self._X.shape
+        if columns < rows and (working.units > _PLAINLY_VARYING * abs(working.means)).all():
+            root, failed = lapack.dpotrf(sum(block[1:] @ block[1:].T for block in working.blocks))
+            if not failed and root.diagonal().min() > _PLAINLY_INDEPENDENT * rows**0.5:
+                return working
         solution = Solution.of(Reduction.of(self._X, np.empty((rows, 0)), self._weights), self._intercept)
-        return design.decorrelated(solution.kept, solution.triangle)
+        return working.decorrelated(solution.kept, solution.triangle)
 
-    def _runaways(self, design: Design, move: Floats) -> NDArray[np.intp]:
+    def _separating(self, working: WorkingColumns, move: Floats) -> NDArray[np.intp]:
         """The columns whose coefficients still move when the cost no longer does, as they separate rows."""
-        if all(abs(move @ block).max() < _RUNAWAY for block in design.blocks):
+        if all(abs(move @ block).max() < _SEPARATED_MOVE for block in working.blocks):
             return _NONE
-        reach = np.maximum(self._X.max(axis=0) - design.centre, design.centre - self._X.min(axis=0))
-        sizes = abs(design.equations(move)[0]).max(axis=0) * reach
-        return np.flatnonzero(sizes > sizes.max() / 1000)
+        reach = np.maximum(self._X.max(axis=0) - working.centre, working.centre - self._X.min(axis=0))
+        sizes = abs(working.equations(move)[0]).max(axis=0) * reach
+        return np.flatnonzero(sizes > sizes.max() / _FOLLOWER)
+
+
+def hessian_cells(width: int, n_classes: int) -> int:
+    """About the most numbers that Hessians take: the latest factors, the next Hessians and their parts."""
+    equations = n_classes if n_classes > 2 else 1
+    sizes = equations * width**2, (equations * width) ** 2
+    return 3 * max((size for size in sizes if size <= _MOST_CELLS), default=0)
+
+
+def minimise(loss: LogLoss, intercept: bool, tol: float, max_iter: int) -> tuple[Floats, int, bool]:
+    """The point reached, the steps taken, and whether the last promised to gain tol² / 2 or less."""
+    # Starting from the shares of the classes spares several steps when one is rare.
+    point, proba = np.zeros((loss.equations, len(loss.ridge))), loss.class_proba
+    odds = np.log(proba) * intercept
+    point[:, 0] = odds[1] - odds[0] if len(odds) == 2 else odds - odds.mean()
+    method = Lasso(loss) if loss.lasso.any() else Newton(loss, (proba * (1 - proba))[-len(point) :])
+    cost, gradient = loss.at(point)
+    for steps in range(1, max_iter + 1):
+        move, rate = method.step(point, gradient)
+        slight = rate <= tol * tol
+        for _ in range(_MOST_TRIALS):
+            new_cost, gradient = loss.at(point + move)
+            if new_cost - cost <= _ROUNDING - _SUFFICIENT_DECREASE * rate:
+                break
+            # To the bottom of the parabola through the two costs, within reason.
+            share = max(_LEAST_SHRUNK, rate / (2 * (new_cost - cost + rate)))
+            move, rate = share * move, share * rate
+        else:
+            return point, steps, slight
+        point, cost = point + move, new_cost
+        if slight:
+            return point, steps, True
+    return point, max_iter, False
+
+
+class Newton:
+    def __init__(self, loss: LogLoss, variances: Floats) -> None:
+        """``variances`` are those of the classes that have an equation."""
+        self._loss, self._diagonal = loss, variances[:, np.newaxis] + loss.ridge + _LEAST_CURVATURE
+        self._hessian: Hessian | None = None
+        # Each is a move, the change that it made in the gradient, and their product.
+        self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_STEPS_REMEMBERED)
+        self._latest: tuple[Floats, Floats] | None = None
+        self._passes, self._passes_at_hessian = 0, 1 - _FREE_PASSES
+        self._apart, self._coupled = _hessian_costs(loss)
+
+    def step(self, point: Floats, gradient: Floats) -> tuple[Floats, float]:
+        """The move from the latest point, and how fast the cost falls along it."""
+        self._passes += 1
+        coupled = self._passes >= self._coupled
+        renewed = self._passes - self._passes_at_hessian >= (self._coupled if coupled else self._apart)
+        if renewed:
+            self._hessian, self._passes_at_hessian = Hessian(self._loss, coupled), self._passes
+        if renewed and (coupled or len(point) == 1):
+            self._history.clear()
+        elif self._latest is not None:
+            move, change = point - self._latest[0], gradient - self._latest[1]
+            if (product := float(np.vdot(move, change))) > 0:
+                self._history.append((move, change, product))
+        self._latest = point, gradient
+        ascent = self._corrected(gradient) if self._history else self._solve(gradient)
+        return -ascent, float(np.vdot(ascent, gradient))
+
+    def _solve(self, gradient: Floats) -> Floats:
+        return _centred(gradient / self._diagonal) if self._hessian is None else self._hessian.solve(gradient)
+
+    def _corrected(self, gradient: Floats) -> Floats:
+        """Nocedal's two loops."""
+        amounts = []
+        for move, change, product in reversed(self._history):
+            amounts.append(np.vdot(move, gradient) / product)
+            gradient = gradient - amounts[-1] * change
+        _, change, product = self._history[-1]
+        ascent = self._solve(gradient) * (product / np.vdot(change, self._solve(change)))
+        for move, change, product in self._history:
+            ascent += (amounts.pop() - np.vdot(change, ascent) / product) * move
+        return ascent
+
+
+class Lasso:
+    """Newton's steps under a lasso, which has no derivative at 0, by coordinate descent on a parabola."""
+
+    def __init__(self, loss: LogLoss) -> None:
+        self._loss, self._X, self._weights = loss, np.hstack(loss.blocks), np.hstack(loss.weights)
+
+    def step(self, point: Floats, gradient: Floats) -> tuple[Floats, float]:
+        """The move from the latest point, and a least rate at which the cost falls along it."""
+        loss, X, proba = self._loss, self._X, self._loss.proba()
+        weighted = proba * self._weights
+        curvatures = np.einsum("kr,jr,jr->kj", weighted * (1 - proba), X, X) + _LEAST_CURVATURE
+        slopes = gradient - loss.ridge * point
+        parabola = Parabola(X, proba, weighted, slopes, curvatures, loss.ridge, loss.lasso)
+        goal, changes, mean_changes = point.copy(), np.zeros(proba.shape), np.zeros(loss.rows)
+        gained = 0.0
+        for sweep in range(_MOST_SWEEPS):
+            # Coefficients at 0 mostly stay there, and the next step looks at them again.
+            gain = sweep_coefficients(parabola, sweep == 0, goal, changes, mean_changes)
+            gained += gain
+            if gain <= _SLIGHT * gained:
+                break
+        move = goal - point
+        return move, -np.vdot(gradient, move) - (loss.lasso * (abs(goal) - abs(point))).sum()
+
+
+class Hessian:
+    """Of the cost, at the latest point."""
+
+    def __init__(self, loss: LogLoss, coupled: bool) -> None:
+        coupled = coupled and _can_couple(loss)
+        # Cholesky's lower triangles: one for each equation, or one for all.
+        self.factors = [_cholesky(hessian, loss.ridge) for hessian in loss.hessians(coupled)]
+
+    def solve(self, gradient: Floats) -> Floats:
+        if len(gradient) == 1:
+            return lapack.dpotrs(self.factors[0], gradient.T, lower=True)[0].T
+        parts = zip(self.factors, gradient.reshape(len(self.factors), -1), strict=True)
+        solved = np.array([lapack.dpotrs(factor, part, lower=True)[0] for factor, part in parts])
+        return _centred(solved.reshape(gradient.shape))
+
+
+class LogLoss:
+    """The penalty is the sum of ``ridge`` x point² / 2 and of ``lasso`` x |point|, both by working column."""
+
+    def __init__(
+        self, working: WorkingColumns, y: NDArray[np.intp], weights: Floats, ridge: Floats, lasso: Floats
+    ) -> None:
+        """The weights add up to 1."""
+        self.blocks, self.ridge, self.lasso = working.blocks, ridge, lasso
+        self.class_proba = np.asarray(np.bincount(y, weights), np.float64)
+        n_classes = len(self.class_proba)
+        self.rows, self.equations = len(y), 1 if n_classes == 2 else n_classes
+        self.weights = [weights[part] for part in working.parts]
+        # For each block, (classes, rows): the probabilities at the latest point.
+        self._proba = [np.empty((n_classes, len(own))) for own in self.weights]
+        # Where the probability of each row's own class lies in those.
+        self._truth = [y[part] * len(y[part]) + np.arange(len(y[part])) for part in working.parts]
+
+    def at(self, point: Floats, floored: bool = False) -> tuple[float, Floats]:
+        """The cost, and the gradient of all of it but the lasso.
+
+        When ``doubting``, no class is quite ruled out, so rows predicted for certain still pull a little.
+        """
+
+        def of_block(block: int) -> tuple[float, Floats]:
+            X, proba, truth = self.blocks[block], self._proba[block], self._truth[block]
+            proba[0] = 0.0
+            np.matmul(point, X, out=proba[-self.equations :])
+            proba -= proba.max(axis=0)
+            own = proba.take(truth)
+            if floored:
+                np.maximum(proba, _LEAST_SCORE, out=proba)
+            totals = np.exp(proba, out=proba).sum(axis=0)
+            proba /= totals
+            errors = proba.copy()
+            errors.ravel()[truth] -= 1.0
+            errors = errors[-self.equations :]
+            errors *= self.weights[block]
+            return np.dot(np.log(totals) - own, self.weights[block]), np.dot(errors, X.T)
+
+        losses, gradients = zip(*_each_block(of_block, len(self.blocks)), strict=True)
+        pull = self.ridge * point
+        penalty = np.vdot(pull, point) / 2 + sum(abs(point) @ self.lasso)
+        return float(sum(losses) + penalty), sum(gradients, pull)
+
+    def proba(self) -> Floats:
+        """(equations, rows), at the latest point."""
+        return np.hstack([proba[-self.equations :] for proba in self._proba])
+
+    def hessians(self, coupled: bool) -> Floats:
+        """Of the loss alone, at the latest point: one for each equation, or one for all if ``coupled``."""
+        count, width = self.equations, len(self.ridge)
+        if len(self.blocks) == 1:
+            return self._hessians_of(0, coupled)
+        size = (count * width) ** 2 if coupled else count * width**2
+        total: Any = 0.0
+        # A few blocks at a time, lest all their Hessians be held at once. They are still added in order.
+        for group in parallel.blocks(len(self.blocks), parallel.threads() * (1 + _CELLS_HELD // size)):
+            total = sum(parallel.run(lambda block: self._hessians_of(block, coupled), range(*group)), total)
+        return total
+
+    def _hessians_of(self, block: int, coupled: bool) -> Floats:
+        X, proba = self.blocks[block], self._proba[block][-self.equations :]
+        weighted = proba * self.weights[block]
+        own = _products(X, weighted * (1 - proba))
+        if not coupled:
+            return own
+        count, width, roots = len(own), len(X), proba * np.sqrt(self.weights[block])
+        whole = np.zeros((count * width, count * width))
+        for _, scaled in _scaled(X, roots):
+            stacked = scaled.reshape(len(whole), -1)
+            whole -= stacked @ stacked.T
+        whole.reshape(count, width, count, width)[range(count), :, range(count)] = own
+        return whole[np.newaxis]
+
+
+@dataclass(frozen=True, eq=False)
+class WorkingColumns:
+    """The columns that the steps are taken on: standardised, and cut into blocks of rows."""
+
+    parts: list[slice]
+    # For each part, (working columns, rows). The first is all ones, or all zeros with no intercept.
+    blocks: list[Floats]
+    # Of the columns of X. A standardised one is (x - centre) / unit.
+    means: Floats
+    deviations: Floats
+    centre: Floats
+    units: Floats
+    # The positions of the columns that are used.
+    kept: NDArray[np.intp]
+    # Once they are decorrelated, a triangle: they are the working columns times it, standardised.
+    mixing: Floats | None = None
+
+    @classmethod
+    def of(cls, X: NDArray[Any], n_classes: int, intercept: bool) -> WorkingColumns:
+        rows, width = len(X), 1 + X.shape[1]
+        parts, cells = _parts(rows, width + _CELLS_PER_CLASS * n_classes), np.empty(rows * width)
+        blocks = [cells[part.start * width : part.stop * width].reshape(width, -1) for part in parts]
+        origin = X[0].astype(np.float64)
+
+        def copy(block: int) -> tuple[Floats, Floats]:
+            gaps = np.subtract(X[parts[block]].T, origin[:, np.newaxis], out=blocks[block][1:])
+            return np.dot(gaps, np.ones(gaps.shape[1])), lengths(gaps.T)
+
+        sums, roots = np.array(_each_block(copy, len(parts))).swapaxes(0, 1)
+        shift, reach = sums.sum(axis=0) / rows, lengths(roots) / rows**0.5
+        means, deviations = origin + shift, np.sqrt(abs(reach - shift)) * np.sqrt(abs(reach + shift))
+        # The intercept has no penalty, so centring changes nothing but the speed.
+        centre, shift = (means, shift) if intercept else (0 * means, -origin)
+        units = np.hypot(deviations, means - centre)
+        units = np.where(units > 0, np.maximum(units, _LEAST_UNIT), 1.0)
+
+        def standardise(block: int) -> None:
+            blocks[block][0], gaps = intercept, blocks[block][1:]
+            gaps -= shift[:, np.newaxis]
+            gaps *= 1 / units[:, np.newaxis]
+
+        _each_block(standardise, len(parts))
+        return cls(parts, blocks, means, deviations, centre, units, np.arange(len(units)))
+
+    def decorrelated(self, kept: NDArray[np.intp], triangle: Floats) -> WorkingColumns:
+        """From the root of the kept columns' covariance. A Hessian then loses no digit to their likeness."""
+        mixing = np.eye(1 + len(kept))
+        mixing[1:, 1:] = triangle / self.units[kept]
+        inverse, lines = lapack.dtrtri(mixing)[0].T, np.append(0, 1 + kept)
+        blocks = parallel.run(lambda block: inverse @ block[lines], self.blocks)
+        return replace(self, blocks=blocks, kept=kept, mixing=mixing)
+
+    def equations(self, point: Floats) -> tuple[Floats, Floats]:
+        """The coefficients and the intercepts, in the units of X, from those of the working columns."""
+        point = point if self.mixing is None else lapack.dtrtrs(self.mixing, point.T)[0].T
+        coef = np.zeros((len(point), len(self.units)))
+        coef[:, self.kept] = point[:, 1:] / self.units[self.kept]
+        intercepts = point[:, 0] - coef @ self.centre
+        return coef, intercepts if len(coef) == 1 else intercepts - intercepts.mean()
+
+    def unscaled(self, triangle: Floats) -> Floats:
+        """The triangle of [1, X - centre, 0], from that of the working columns."""
+        triangle = triangle if self.mixing is None else triangle @ self.mixing
+        wide = np.zeros((len(triangle), 2 + len(self.units)))
+        wide[:, 0], wide[:, 1 + self.kept] = triangle[:, 0], triangle[:, 1:] * self.units[self.kept]
+        return wide
+
+
+def _centred(move: Floats) -> Floats:
+    """Adding the same to every equation changes no probability, and the ridge is least at a sum of 0."""
+    return move if len(move) == 1 else move - move.sum(axis=0) / len(move)
+
+
+def _cholesky(hessian: Floats, ridge: Floats) -> Floats:
+    diagonal = hessian.reshape(-1)[:: len(hessian) + 1].reshape(-1, len(ridge))
+    undamped = diagonal + ridge + _LEAST_CURVATURE
+    for damping in _DAMPINGS:
+        np.multiply(undamped, 1 + damping, out=diagonal)
+        factor, failed = lapack.dpotrf(hessian.T, lower=True)
+        if not failed:
+            break
+    return factor
+
+
+def _can_couple(loss: LogLoss) -> bool:
+    return loss.equations > 1 and (loss.equations * len(loss.ridge)) ** 2 <= _MOST_CELLS
+
+
+def _hessian_costs(loss: LogLoss) -> tuple[float, float]:
+    """In passes over the rows: a Hessian for each equation, and one that couples them.
+
+    The terms are rough nanoseconds, for Python's calls, for the cells, and for the products.
+    """
+    rows, equations, width = loss.rows, loss.equations, len(loss.ridge)
+    unknowns = equations * width
+    one_pass = 40e3 + rows * (0.2 * width + 0.03 * unknowns + 3 * max(2, equations))
+    apart = 15e3 + equations * (5e3 + rows * width * (0.7 + 0.013 * width) + 0.01 * width**3)
+    coupled = apart + rows * unknowns * (0.5 + 0.012 * unknowns) + 0.01 * unknowns**3
+    return (
+        apart / one_pass if unknowns * width <= _MOST_CELLS else np.inf,
+        coupled / one_pass if _can_couple(loss) else np.inf,
+    )
+
+
+def _each_block(task: Callable[[int], Result], count: int) -> list[Result]:
+    """One quick pass over the blocks."""
+    return [*map(task, range(count))] if count <= _FEW_BLOCKS else parallel.run(task, range(count))
+
+
+def _parts(rows: int, cells_per_row: int) -> list[slice]:
+    count = -(-rows // max(_LEAST_ROWS, _CELLS_PER_BLOCK // cells_per_row))
+    count = min(count, max(_BLOCKS_BEFORE_LARGER, count // _MOST_ENLARGED))
+    return [slice(*bounds) for bounds in parallel.blocks(rows, -(-rows // count))]
+
+
+def _products(X: Floats, weights: Floats) -> Floats:
+    """X diag(w) Xᵀ, for each line w of ``weights``."""
+    width = len(X)
+    if width > _NARROW:
+        parts = (scaled @ scaled.mT for _, scaled in _scaled(X, np.sqrt(weights)))
+    else:
+        parts = (np.dot(scaled.reshape(-1, plain.shape[1]), plain.T) for plain, scaled in _scaled(X, weights))
+    return np.reshape(functools.reduce(np.add, parts), (-1, width, width))
+
+
+def _scaled(X: Floats, factors: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """As many rows at a time as stay in the cache: as they are, and times each line of ``factors``."""
+    size = max(_LEAST_ROWS_SCALED, _ROWS_SCALED_PER_COLUMN * len(X), _CELLS_SCALED // (len(factors) * len(X)))
+    for start, stop in parallel.blocks(X.shape[1], size):
+        yield X[:, start:stop], factors[:, np.newaxis, start:stop] * X[:, start:stop]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from voisin.errors import VoisinError, check_choice
 from voisin.learners.arguments import check_flag, check_number, checked_matrix, numeric_targets, row_weights
 from voisin.learners.learner import Params, Predictions, Sample, Search, State
 from voisin.learners.linear.base import LinearLearner, reduction_state, restore_reduction
-from voisin.learners.linear.gradient_descent import Descent, Settings, passes_allowed
+from voisin.learners.linear.gradient_descent import Descent, DescentSettings, Trace, passes_allowed
 from voisin.learners.linear.kernels.least_squares import (
     TOLERANCE,
     Floats,
@@ -25,21 +25,20 @@ from voisin.learners.linear.kernels.least_squares import (
     lengths,
     scores,
 )
-from voisin.learners.linear.trace import Trace
+from voisin.learners.linear.summary import Equation, LinearSummary, LineComparison
 from voisin.locale import Message, msg
 from voisin.notices import Notice
 from voisin.recipe.legend import Coding, Legend
 from voisin.recipe.state import expect
 
-if TYPE_CHECKING:
-    from voisin.learners.linear.summary import LinearSummary, LineComparison
-
-
+# The values of max_iter that a study tries. One descent answers them all.
 _PASSES_TRIED = (1, 3, 10, 30, 100, 300, 1000)
 _DESCENT_DEFAULTS = {"learning_rate": "auto", "batch_size": None, "initial": None}
 
 
 class LinearRegressor(RegressorMixin, LinearLearner):
+    """What the two estimators below share. They differ in their parameters."""
+
     labels: ClassVar[Mapping[str, Message]] = {
         "max_iter": msg("passes"),
         "solver": msg("solver"),
@@ -54,7 +53,7 @@ class LinearRegressor(RegressorMixin, LinearLearner):
     # The descent's record, on matrix columns. A model file does not keep it.
     _trace: Trace | None = None
 
-    def _settings(self) -> Settings | None:
+    def _settings(self) -> DescentSettings | None:
         """How to descend, or None to solve at once."""
         raise NotImplementedError
 
@@ -66,7 +65,7 @@ class LinearRegressor(RegressorMixin, LinearLearner):
         X = checked_matrix(self, X, reset=True)
         return X, numeric_targets(self, y, len(X)), row_weights(sample_weight, len(X))
 
-    def _check_parameters(self) -> Settings | None:
+    def _check_parameters(self) -> DescentSettings | None:
         check_flag("fit_intercept", self.fit_intercept)
         passes_allowed(self.max_iter)
         return self._settings()
@@ -108,9 +107,28 @@ class LinearRegressor(RegressorMixin, LinearLearner):
 
     def compare_line(self, X: Any, y: Any, slope: Any, intercept: float = 0.0) -> LineComparison:
         """Lay a line of your own over the points, beside the best one for them. No fit is needed first."""
-        from voisin.learners.linear.summary import compare_line
-
-        return compare_line(self.with_params({}), X, y, slope, intercept)
+        # A spare copy checks the rows and learns their names.
+        spare, name, target = self.with_params({}), getattr(X, "name", None), getattr(y, "name", None)
+        X, y, _ = spare._checked(np.reshape(np.asarray(X), (-1, 1)) if np.ndim(X) == 1 else X, y, None)
+        if y.ndim == 2 and y.shape[1] > 1:
+            raise VoisinError(msg("A line has one target. Give y as a single column."))
+        y, slopes = y.ravel(), np.array(slope, object, ndmin=1)
+        if slopes.shape != X.shape[1:]:
+            raise VoisinError(
+                msg(
+                    "Give one slope for each column: X has {columns}, and slope has {count}.",
+                    columns=X.shape[1],
+                    count=slopes.size,
+                )
+            )
+        for parameter, value in [("intercept", intercept), *(("slope", value) for value in slopes)]:
+            check_number(parameter, value)
+        if name and isinstance(name, str):
+            spare.feature_names_in_ = np.array([name], object)
+        best = Solution.of(Reduction.of(X, y[:, np.newaxis]), self.fit_intercept)
+        spare.coef_ = best.coef[0]
+        legend = replace(spare.legend(), target=target if target and isinstance(target, str) else "y")
+        return LineComparison.of(X, y, Equation(legend, slopes.astype(np.float64), float(intercept)), best)
 
     def coding(self) -> Coding:
         # Neither solver needs scaled columns, and unscaled ones keep a line through the origin there.
@@ -218,8 +236,6 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
 
     def summary(self, legend: Legend | None = None, level: float = 0.95) -> LinearSummary:
         """Standard errors, t and p values, intervals, R² and F. For a Model, pass ``model.legend``."""
-        from voisin.learners.linear.summary import LinearSummary
-
         self._check_fitted()
         check_number("level", level, above=0, below=1)
         if not self.has_summary():
@@ -248,26 +264,19 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
             raise AttributeError('singular_ exists only after a fit with solver="qr"')
         return np.linalg.svdvals(self._reduction.system(self.fit_intercept)[:, : self.n_features_in_])
 
-    def _settings(self) -> Settings | None:
+    def _settings(self) -> DescentSettings | None:
         check_choice("solver", self.solver, ("qr", "descent"))
         check_number("tol", self.tol, least=0, below=1)
         check_flag("positive", self.positive)
         check_flag("standardise", self.standardise)
         descends = self.solver == "descent"
-        for name, default in (
-            {"positive": False, "tol": TOLERANCE} if descends else _DESCENT_DEFAULTS
-        ).items():
+        unused = {"positive": False, "tol": TOLERANCE} if descends else _DESCENT_DEFAULTS
+        for name, default in unused.items():
             if np.ndim(getattr(self, name)) or getattr(self, name) != default:
-                raise VoisinError(
-                    msg(
-                        "{name} applies only to the solver {solver}. Add solver={solver}, or leave it out.",
-                        name=name,
-                        solver="qr" if descends else "descent",
-                    )
-                )
+                raise _wrong_solver(name, "qr" if descends else "descent")
         if not descends:
             return None
-        return Settings(
+        return DescentSettings(
             self.learning_rate,
             self.batch_size,
             self.initial,
@@ -289,13 +298,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
     def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
         solvers = given.get("solver", [self.solver])
         if "max_iter" in given and "descent" not in solvers:
-            raise VoisinError(
-                msg(
-                    "{name} applies only to the solver {solver}. Add solver={solver}, or leave it out.",
-                    name="max_iter",
-                    solver="descent",
-                )
-            )
+            raise _wrong_solver("max_iter", "descent")
         return Search({"max_iter": list(_PASSES_TRIED), **given} if solvers == ["descent"] else dict(given))
 
     def state(self) -> State:
@@ -352,8 +355,8 @@ class GradientDescentRegressor(LinearRegressor):
         self._warn()
         return self
 
-    def _settings(self) -> Settings:
-        return Settings(
+    def _settings(self) -> DescentSettings:
+        return DescentSettings(
             self.learning_rate,
             self.batch_size,
             self.initial,
@@ -362,3 +365,13 @@ class GradientDescentRegressor(LinearRegressor):
             self.scale,
             self.shuffle,
         )
+
+
+def _wrong_solver(name: str, solver: str) -> VoisinError:
+    return VoisinError(
+        msg(
+            "{name} applies only to the solver {solver}. Add solver={solver}, or leave it out.",
+            name=name,
+            solver=solver,
+        )
+    )

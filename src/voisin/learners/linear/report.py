@@ -1,40 +1,45 @@
-"""A fitted line's section of a report, and one prediction term by term."""
+"""A linear or logistic model in words, tables and charts: its summary, its section of a report, and one
+prediction term by term. The steps of a descent are in descent_report.py.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, Section, joined
-from voisin.document.charts import Axis, Bars, Chart, Line, Panels
-from voisin.learners.decision import threshold_outcome
-from voisin.learners.learner import Case, Evidence
-from voisin.learners.linear.equation import (
-    INTERCEPT,
-    Equation,
-    effects_chart,
-    reading_notes,
-    reference_name,
-    strongest,
-    sum_of,
-    term_name,
+from voisin.document.charts import (
+    Axis,
+    Bars,
+    Chart,
+    Line,
+    Panels,
+    Points,
+    Segments,
+    spread,
 )
+from voisin.errors import abridge
+from voisin.learners.decision import threshold_outcome, threshold_rule
+from voisin.learners.learner import Case, Evidence
 from voisin.learners.linear.kernels.least_squares import Floats, scores
-from voisin.learners.linear.odds_ratios import class_labels, first_class, odds_equation
+from voisin.learners.linear.logistic import LogisticRegression
 from voisin.learners.linear.regression import LinearRegression, LinearRegressor
-from voisin.learners.linear.summary import MOST_TERMS, partial
+from voisin.learners.linear.summary import INTERCEPT, Equation, LinearSummary, LineComparison, OddsRatios
 from voisin.locale import Number, Text, msg, plural
+from voisin.metrics.outcome import largest
 from voisin.metrics.report import cloud, residual_charts
+from voisin.recipe.legend import Feature, Legend, level_text
 
-if TYPE_CHECKING:
-    from voisin.learners.linear.logistic import LogisticRegression
-
-
-_MOST_PANELS = 6
-
-_MOST_COLUMNS = 15
-_MOST_CLASSES = 8
+# The most that a reader can take in: in a table of coefficients, a formula and a chart.
+_MOST_TERMS, _LEAST_TERMS_BY_CLASS = 60, 3
+_TERMS_WRITTEN, _SQUARES_WRITTEN = 10, 8
+_MOST_BARS, _MOST_PANELS, _POINTS_DRAWN = 15, 6, 200
+# And in the tables of one prediction, and of a user's own line.
+_MOST_COLUMNS, _MOST_CLASSES, _ROWS_LISTED = 15, 8, 20
+# As in R: the p values that are marked, that take an exponent, and that are written as "below".
+_SIGNIFICANT, _SMALL_P, _LEAST_P = 0.05, 1e-4, 2e-16
 
 
 def describe_line(learner: LinearRegressor, evidence: Evidence) -> Document:
@@ -42,16 +47,16 @@ def describe_line(learner: LinearRegressor, evidence: Evidence) -> Document:
     equation = Equation(legend, learner.coef_, learner.intercept_)
     effects = learner.coef_ * learner._deviations
     if isinstance(learner, LinearRegression) and learner.has_summary():
-        blocks = list(learner.summary(legend).document().blocks)
+        blocks = list(summary_document(learner.summary(legend)).blocks)
     else:
         blocks = [
-            equation.formula(legend.target, effects),
-            *reading_notes(legend),
+            formula(equation, legend.target, effects),
+            *_reading_notes(legend),
             _coefficients(equation, effects),
         ]
         blocks += [Paragraph(notice.message) for notice in learner.notices(legend)]
     if np.count_nonzero(effects) > 1:
-        blocks.append(effects_chart(legend, effects, msg("Change in {target}", target=legend.target)))
+        blocks.append(_effects_chart(legend, effects, msg("Change in {target}", target=legend.target)))
     if evidence.train is not None:
         X, y = evidence.train.X, evidence.train.y
         predicted = equation.apply(X)
@@ -64,13 +69,186 @@ def describe_line(learner: LinearRegressor, evidence: Evidence) -> Document:
     return Document(msg("Linear regression"), blocks)
 
 
+def describe_odds(learner: LogisticRegression, evidence: Evidence) -> Document:
+    return odds_report(learner.summary(evidence.legend))
+
+
+def explain_line(learner: LinearRegressor, case: Case) -> Document:
+    equation = Equation(case.legend, learner.coef_, learner.intercept_)
+    total = equation.apply(case.x[np.newaxis])[0]
+    return Document(
+        msg("The sum, term by term"), _working(equation, case.x, learner._means, total, case.legend.target)
+    )
+
+
+def explain_odds(learner: LogisticRegression, case: Case) -> Document:
+    row, labels = case.x[np.newaxis], [str(label) for label in learner._class_labels(case.legend)]
+    found = scores(row, learner.coef_, learner.intercept_)[0]
+    proba = scores(row, learner.coef_, learner.intercept_, as_proba=True)[0]
+    if len(labels) == 2:
+        found, second = np.append(0.0, found), learner._reference(case.legend)
+        first = 1 - second
+    else:
+        first, second = np.argsort(-proba, kind="stable")[:2]
+    odds = float(found[first] - found[second])
+    name = msg('log-odds of "{first}" against "{second}"', first=labels[first], second=labels[second])
+    equation = learner._odds_equation(case.legend, first, second)
+    blocks = [Paragraph(msg("The terms add up to z, the {name}.", name=name))]
+    working = _working(equation, case.x, learner._means, odds, "z")
+    if len(labels) == 2:
+        steps: list[Text] = [
+            "1 / (1 + exp(−z))",
+            joined(["1 / (1 + exp(", _sum_of(-odds, []), "))"]),
+            Number(proba[first], ".1%"),
+        ]
+        closing: Block = Formula(f"P({labels[first]})", steps)
+    else:
+        closing = _classes(labels, found - found[first], proba)
+    outcome = threshold_outcome(proba, case.legend)
+    return Document(msg("The sum, term by term"), [*blocks, *working[:-1], closing, *outcome, working[-1]])
+
+
+def summary_document(summary: LinearSummary) -> Document:
+    legend = summary.equation.legend
+    blocks = [
+        formula(summary.equation, legend.target, summary.effects),
+        *_reading_notes(legend),
+        _summary_table(summary),
+        _summary_facts(summary),
+    ]
+    if summary.collinear:
+        left_out = msg(
+            "Left out, as constant or a combination of earlier columns: {names}.",
+            names=abridge(summary.collinear),
+        )
+        blocks.append(Paragraph(left_out))
+    return Document(msg("Linear regression"), blocks)
+
+
+def odds_document(odds: OddsRatios) -> Document:
+    legend, blocks = odds.equations[0].legend, list[Block]()
+    if len(odds.classes) == 1:
+        meaning = msg(
+            'p is the probability of "{label}", and p / (1 − p) its odds.', label=str(odds.classes[0])
+        )
+        blocks += [Paragraph(meaning), formula(odds.equations[0], "ln(p / (1 − p))", odds.effects[0])]
+    else:
+        meaning = msg(
+            'Each class has an equation for the logarithm of its odds against "{label}".',
+            label=str(odds.reference),
+        )
+        blocks.append(Paragraph(meaning))
+    blocks += [*threshold_rule(legend), *_reading_notes(legend), _odds_table(odds)]
+    if odds.penalised:
+        shrunk = msg(
+            "The penalty draws odds ratios towards 1, so they have no confidence intervals. C=inf removes it."
+        )
+        blocks.append(Paragraph(shrunk))
+    blocks += [Paragraph(notice.message) for notice in odds.notices]
+    return Document(msg("Logistic regression"), blocks)
+
+
+def odds_report(odds: OddsRatios, **options: Any) -> Document:
+    short = odds_document(odds)
+    return Document(short.title, [*short.blocks, _odds_chart(odds)])
+
+
+def comparison_document(comparison: LineComparison) -> Document:
+    target, errors = comparison.line.legend.target, comparison.errors
+    steps: list[Text] = []
+    if len(errors) <= _SQUARES_WRITTEN:
+        squares = [joined([Number(abs(error)), "²"]) for error in errors.tolist()]
+        steps.append(joined(["(", joined(squares, " + "), ") / ", Number(len(errors))]))
+    steps += [joined([Number(float((errors**2).sum())), Number(len(errors))], " / "), Number(comparison.mse)]
+    verdict = msg(
+        "Your line has a mean squared error of {own}. The least possible is {best}.",
+        own=comparison.mse,
+        best=comparison.best_mse,
+    )
+    blocks: list[Block] = [
+        Paragraph(verdict, lead=True),
+        formula(comparison.line, msg("your {target}", target=target)),
+        formula(comparison.best_line, msg("best {target}", target=target)),
+        _comparison_table(comparison),
+        Formula(msg("MSE"), steps),
+    ]
+    return Document(msg("Your line and the best line"), blocks)
+
+
+def comparison_report(comparison: LineComparison, **options: Any) -> Document:
+    """The points are the subject, so they are always shown."""
+    short = comparison_document(comparison)
+    return Document(short.title, [*short.blocks, _comparison_chart(comparison)])
+
+
+def formula(equation: Equation, left: Text, strength: Floats | None = None) -> Formula:
+    """Written out, or at least its terms of greatest ``strength``."""
+    used = np.flatnonzero(equation.coef)
+    shown = used[largest(abs(equation.coef if strength is None else strength)[used], _TERMS_WRITTEN)]
+    terms = [(equation.slopes[column], term_name(equation.legend.features[column])) for column in shown]
+    return Formula(left, [_sum_of(equation.intercept, terms, more=len(shown) < len(used))])
+
+
+def term_name(feature: Feature) -> Text:
+    if feature.knots is not None:
+        return msg("rank({name})", name=feature.name)
+    if feature.kind == "indicator" and feature.levels:
+        return joined(["[", feature.source, "=", level_text(feature.levels[-1]), "]"])
+    return feature.name
+
+
+def _reference_name(feature: Feature) -> Text:
+    return joined([feature.source, *map(level_text, feature.reference)], "=")
+
+
+def _sum_of(first: float, terms: Sequence[tuple[float, Text | None]], more: bool = False) -> Text:
+    """As in 3 + 2 × x − 5 × z. A first number of 0 is left out."""
+    parts: list[Text] = []
+    for factor, name in terms if terms and not first else [(first, None), *terms]:
+        sign = (" − " if factor < 0 else " + ") if parts else ("−" if factor < 0 else "")
+        parts += [sign, Number(abs(float(factor))), *([] if name is None else ["\u00a0×\u00a0", name])]
+    return joined([*parts, " + …"] if more else parts)
+
+
+def _reading_notes(legend: Legend) -> list[Block]:
+    """What a term's number counts, where its name does not say."""
+    features = [feature for feature in legend.features if feature.unit]
+    notes: list[Text] = []
+    references = {f.source: _reference_name(f) for f in features if f.reference}
+    if references:
+        notes.append(
+            msg(
+                "A term in brackets is 1 for rows of that level, and otherwise 0. The reference levels have "
+                "no term: {levels}.",
+                levels=abridge(references.values()),
+            )
+        )
+    if any(feature.knots is not None for feature in features):
+        notes.append(msg("A rank goes from 0 for the least training value to 1 for the greatest."))
+    unranked = [feature for feature in features if feature.knots is None]
+    if dates := [feature.name for feature in unranked if feature.kind == "date"]:
+        notes.append(msg("Counted in days since 1970: {names}.", names=abridge(dates)))
+    if ordinals := [feature.name for feature in unranked if feature.kind == "ordinal"]:
+        notes.append(msg("Counted in levels above the lowest: {names}.", names=abridge(ordinals)))
+    return [Paragraph(joined(notes, " "))] if notes else []
+
+
+def _effects_chart(legend: Legend, sizes: Floats, axis: Text) -> Chart:
+    shown = np.argsort(-abs(sizes), kind="stable")[:_MOST_BARS]
+    return Chart(
+        msg("The terms that weigh most"),
+        Axis(axis),
+        Axis(None, [term_name(legend.features[column]) for column in shown]),
+        [Bars(np.arange(len(shown)), sizes[shown])],
+        caption=msg("For one standard deviation more of each term, so that unlike units can be compared."),
+    )
+
+
 def _coefficients(equation: Equation, effects: Floats) -> Grid:
     features = equation.legend.features
     rows: list[list[Text]] = [[INTERCEPT, Number(equation.intercept)]]
-    rows += [
-        [term_name(features[i]), Number(equation.slopes[i])] for i in strongest(abs(effects), MOST_TERMS)
-    ]
-    caption = partial(MOST_TERMS, len(features)) if len(features) > MOST_TERMS else None
+    rows += [[term_name(features[i]), Number(equation.slopes[i])] for i in largest(abs(effects), _MOST_TERMS)]
+    caption = _terms_cut(_MOST_TERMS, len(features)) if len(features) > _MOST_TERMS else None
     return Grid([msg("Term"), msg("Coefficient")], rows, caption)
 
 
@@ -85,7 +263,7 @@ def _fitted_lines(
         [size and not (several and f.kind == "indicator") for f, size in zip(features, effects, strict=True)]
     )
     charts = []
-    for column in drawn[strongest(abs(effects[drawn]), _MOST_PANELS)]:
+    for column in drawn[largest(abs(effects[drawn]), _MOST_PANELS)]:
         x = equation.offsets[column] + equation.units[column] * X[:, column]
         on_line = middle + equation.coef[column] * (X[:, column] - means[column])
         points, marks = cloud(x, on_line + residuals, show_rows)
@@ -111,57 +289,6 @@ def _quartiles(residuals: Floats) -> Facts:
     return Facts(list(zip(names, map(Number, np.quantile(residuals, [0, 0.25, 0.5, 0.75, 1])), strict=True)))
 
 
-def explain_line(learner: LinearRegressor, case: Case) -> Document:
-    equation = Equation(case.legend, learner.coef_, learner.intercept_)
-    total = equation.apply(case.x[np.newaxis])[0]
-    return Document(
-        msg("The sum, term by term"), _working(equation, case.x, learner._means, total, case.legend.target)
-    )
-
-
-def explain_odds(learner: LogisticRegression, case: Case) -> Document:
-    row, labels = case.x[np.newaxis], [str(label) for label in class_labels(learner, case.legend)]
-    found = scores(row, learner.coef_, learner.intercept_)[0]
-    proba = scores(row, learner.coef_, learner.intercept_, as_proba=True)[0]
-    if len(labels) == 2:
-        found, second = np.append(0.0, found), first_class(learner, case.legend)
-        first = 1 - second
-    else:
-        first, second = np.argsort(-proba, kind="stable")[:2]
-    odds = float(found[first] - found[second])
-    name = msg('log-odds of "{first}" against "{second}"', first=labels[first], second=labels[second])
-    equation = odds_equation(learner, case.legend, first, second)
-    blocks = [Paragraph(msg("The terms add up to z, the {name}.", name=name))]
-    working = _working(equation, case.x, learner._means, odds, "z")
-    if len(labels) == 2:
-        steps: list[Text] = [
-            "1 / (1 + exp(−z))",
-            joined(["1 / (1 + exp(", sum_of(-odds, []), "))"]),
-            Number(proba[first], ".1%"),
-        ]
-        closing: Block = Formula(f"P({labels[first]})", steps)
-    else:
-        closing = _classes(labels, found - found[first], proba)
-    outcome = threshold_outcome(proba, case.legend)
-    return Document(msg("The sum, term by term"), [*blocks, *working[:-1], closing, *outcome, working[-1]])
-
-
-def _classes(labels: list[str], odds: Floats, proba: Floats) -> Grid:
-    order = np.argsort(-proba, kind="stable")[:_MOST_CLASSES]
-    rows: list[list[Text]] = [
-        [labels[i], Number(odds[i]), Number(np.exp(odds[i]), ".4f"), Number(proba[i], ".1%")] for i in order
-    ]
-    caption = msg(
-        "Odds are against the likeliest class. A probability is the odds over their sum for all {count} "
-        "classes, {total:.4f}.",
-        count=len(labels),
-        total=float(np.exp(odds).sum()),
-    )
-    return Grid(
-        [msg("Class"), msg("Log-odds"), msg("Odds"), msg("Probability")], rows, caption, frozenset({(0, 3)})
-    )
-
-
 def _working(equation: Equation, x: Floats, means: Floats, total: float, result: Text) -> list[Block]:
     """The table, its sum, and last a chart."""
     sources = equation.legend.sources()
@@ -169,7 +296,7 @@ def _working(equation: Equation, x: Floats, means: Floats, total: float, result:
     values = equation.values(x)
     products = np.array([(equation.slopes[own] * values[own]).sum() for own in members])
     pushes = np.array([(equation.coef[own] * (x[own] - means[own])).sum() for own in members])
-    shown = strongest(abs(pushes), _MOST_COLUMNS)
+    shown = largest(abs(pushes), _MOST_COLUMNS)
     rest = np.delete(np.arange(len(names)), shown)
 
     rows: list[list[Text]] = [[INTERCEPT, "", "", Number(equation.intercept), ""]]
@@ -198,8 +325,8 @@ def _working(equation: Equation, x: Floats, means: Floats, total: float, result:
     )
     return [
         Grid(header, rows, caption, frozenset({(len(rows) - 1, 3)})),
-        *reading_notes(equation.legend),
-        Formula(result, [sum_of(equation.intercept, [(addend, None) for addend in addends]), Number(total)]),
+        *_reading_notes(equation.legend),
+        Formula(result, [_sum_of(equation.intercept, [(addend, None) for addend in addends]), Number(total)]),
         chart,
     ]
 
@@ -213,4 +340,159 @@ def _term(equation: Equation, values: Floats, columns: list[int]) -> list[Text]:
     first = features[columns[0]]
     if active:
         return [msg("{column}: new level, mean of the others", column=first.source), "", ""]
-    return [msg("{level} (reference)", level=reference_name(first)), "", ""]
+    return [msg("{level} (reference)", level=_reference_name(first)), "", ""]
+
+
+def _classes(labels: list[str], odds: Floats, proba: Floats) -> Grid:
+    order = np.argsort(-proba, kind="stable")[:_MOST_CLASSES]
+    rows: list[list[Text]] = [
+        [labels[i], Number(odds[i]), Number(np.exp(odds[i]), ".4f"), Number(proba[i], ".1%")] for i in order
+    ]
+    caption = msg(
+        "Odds are against the likeliest class. A probability is the odds over their sum for all {count} "
+        "classes, {total:.4f}.",
+        count=len(labels),
+        total=float(np.exp(odds).sum()),
+    )
+    return Grid(
+        [msg("Class"), msg("Log-odds"), msg("Odds"), msg("Probability")], rows, caption, frozenset({(0, 3)})
+    )
+
+
+def _summary_table(summary: LinearSummary) -> Block:
+    names = [INTERCEPT] * summary.has_intercept + [*map(term_name, summary.equation.legend.features)]
+    t, p, intervals = summary.t_values, summary.p_values, summary.intervals
+    defined = np.flatnonzero(~np.isnan(summary.estimates))
+    shown = defined[largest(np.nan_to_num(abs(t[defined])), _MOST_TERMS)]
+    rows: list[list[Text]] = [
+        [
+            names[i],
+            *map(Number, (summary.estimates[i], summary.std_errors[i])),
+            Number(t[i], ",.2f"),
+            _p_value(p[i]),
+            *map(Number, intervals[i]),
+        ]
+        for i in shown
+    ]
+    header = [msg("Term"), msg("Coefficient"), msg("Std. error"), "t", "p", *_bounds(summary.level)]
+    caption: Text = msg(
+        "A coefficient is the change in the prediction for one more unit of its term, the others being "
+        "equal. A p value below 0.05 is marked."
+    )
+    if len(shown) < len(defined):
+        caption = joined([caption, _terms_cut(len(shown), len(defined))], " ")
+    return Grid(
+        header, rows, caption, frozenset((row, 4) for row, i in enumerate(shown) if p[i] < _SIGNIFICANT)
+    )
+
+
+def _summary_facts(summary: LinearSummary) -> Facts:
+    return Facts(
+        [
+            (msg("Rows"), Number(summary.n)),
+            (msg("Residual standard error"), Number(summary.sigma)),
+            ("R²", Number(summary.r_squared, ".4f")),
+            (msg("Adjusted R²"), Number(summary.adjusted_r_squared, ".4f")),
+            ("F", Number(summary.f)),
+            (
+                msg("Degrees of freedom"),
+                msg("{first} and {second}", first=summary.df_model, second=summary.df_residual),
+            ),
+            (msg("p value of F"), _p_value(summary.f_p_value)),
+        ]
+    )
+
+
+def _comparison_table(comparison: LineComparison) -> Grid:
+    legend, errors, single = comparison.line.legend, comparison.errors, comparison.X.shape[1] == 1
+    first = comparison.X[:, 0] if single else np.arange(1, len(errors) + 1)
+    columns = first, comparison.y, comparison.predictions, errors, errors**2, comparison.best_errors
+    rows = [
+        [Number(column[row].item()) for column in columns] for row in range(min(len(errors), _ROWS_LISTED))
+    ]
+    header = [
+        term_name(legend.features[0]) if single else msg("Row"),
+        legend.target,
+        msg("Your prediction"),
+        msg("Error"),
+        msg("Squared error"),
+        msg("Error of the best line"),
+    ]
+    caption = msg("The first {shown} of {count} rows.", shown=len(rows), count=len(errors))
+    return Grid(header, rows, caption if len(rows) < len(errors) else None)
+
+
+def _comparison_chart(comparison: LineComparison) -> Chart:
+    rows, legend = spread(len(comparison.y), _POINTS_DRAWN), comparison.line.legend
+    own, best, y = (
+        comparison.predictions[rows],
+        comparison.best_line.apply(comparison.X)[rows],
+        comparison.y[rows],
+    )
+    single = comparison.X.shape[1] == 1
+    # With several columns a line is straight only against its own predictions.
+    x = comparison.X[rows, 0] if single else own
+    ends = [x.argmin(), x.argmax()]
+    other = Line(x[ends], best[ends], group=1, dashed=True) if single else Points(x, best, 1, "ring")
+    return Chart(
+        msg("Your line and the best line"),
+        Axis(term_name(legend.features[0]) if single else msg("Your prediction")),
+        Axis(legend.target),
+        [Segments(x, own, x, y), Line(x[ends], own[ends], group=0), other, Points(x, y)],
+        [msg("your line"), msg("best line")],
+        caption=msg("Each upright stroke is one of your line's errors."),
+    )
+
+
+def _odds_table(odds: OddsRatios) -> Grid:
+    features = odds.equations[0].legend.features
+    names, several = [INTERCEPT, *map(term_name, features)], len(odds.classes) > 1
+    tested = not np.isnan(odds.std_errors).all()
+    used = np.flatnonzero(odds.effects.any(axis=0))
+    most = max(_LEAST_TERMS_BY_CLASS, _MOST_TERMS // len(odds.classes))
+    ratios, intervals, p = odds.odds_ratios, odds.intervals, odds.p_values
+    rows: list[list[Text]] = []
+    for k, label in enumerate(odds.classes[:_MOST_TERMS]):
+        terms = 1 + used[largest(abs(odds.effects[k, used]), most)]
+        # A table cut short for several classes has no room for their intercepts.
+        has_intercept = odds.estimates[k, 0] != 0 or odds.std_errors[k, 0] > 0
+        for i in (0, *terms) if has_intercept and not (several and most < len(used)) else terms:
+            row: list[Text] = [names[i], Number(odds.estimates[k, i]), Number(ratios[k, i], ",.6g")]
+            test = [*(Number(end, ",.6g") for end in intervals[k, i]), _p_value(p[k, i])] if tested else []
+            rows.append([str(label), *row] if several else row + test)
+    header: list[Text] = [msg("Term"), msg("Coefficient"), msg("Odds ratio")]
+    header = [msg("Class"), *header] if several else header + [*_bounds(odds.level), "p"] * tested
+    caption: list[Text] = [
+        msg("One more unit of a term multiplies the odds by its odds ratio, the others being equal.")
+    ]
+    if most < len(used):
+        caption.append(_terms_cut(most, len(used)))
+    if len(odds.classes) > _MOST_TERMS:
+        caption.append(msg("Only the first {count} classes are shown.", count=_MOST_TERMS))
+    return Grid(header, rows, joined(caption, " "))
+
+
+def _odds_chart(odds: OddsRatios) -> Chart:
+    if len(odds.classes) == 1:
+        sizes, axis = (
+            odds.effects[0],
+            msg('Change in the log-odds of "{label}"', label=str(odds.classes[0])),
+        )
+    else:
+        sizes = np.vstack([odds.effects, 0 * odds.effects[0]]).std(axis=0)
+        axis = msg("Spread between classes of the change in log-odds")
+    return _effects_chart(odds.equations[0].legend, sizes, axis)
+
+
+def _p_value(value: float | None) -> Text:
+    if value is not None and value < _LEAST_P:
+        return joined(["<\u00a0", Number(_LEAST_P, ".0e")])
+    return Number(value, ".1e" if value is not None and value < _SMALL_P else ".4f")
+
+
+def _bounds(level: float) -> list[Text]:
+    return [Number(share, ".1%") for share in ((1 - level) / 2, (1 + level) / 2)]
+
+
+def _terms_cut(shown: int, count: int) -> Text:
+    return msg("The {shown} strongest of {count} terms are shown.", shown=shown, count=count)

@@ -1,40 +1,62 @@
-"""The statistics of a least-squares fit, as R defines them, and its comparison with a user's own line."""
+"""What a fitted model says in numbers: its equation in the user's units, and the statistics that R gives."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import special
 from scipy.linalg import lapack
 
-from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, joined
-from voisin.document.charts import Axis, Chart, Line, Points, Segments, spread
-from voisin.document.display import Displayed
-from voisin.errors import VoisinError, abridge
-from voisin.learners.arguments import check_number
-from voisin.learners.linear.equation import INTERCEPT, Equation, reading_notes, strongest, term_name
-from voisin.learners.linear.kernels.least_squares import Floats, Reduction, Solution, lengths
-from voisin.locale import Number, Text, msg
+from voisin.document.display import Displayed, written_by
+from voisin.learners.linear.kernels.least_squares import Floats, Reduction, Solution, lengths, scores
+from voisin.locale import msg
 from voisin.metrics.outcome import or_none
+from voisin.notices import Notice
 from voisin.parallel import serial_blas
 from voisin.recipe.legend import Legend
+from voisin.table.column import Label
 
-if TYPE_CHECKING:
-    from voisin.learners.linear.regression import LinearRegressor
-
-
-MOST_TERMS = 60
+INTERCEPT = msg("(Intercept)")
 # Residuals this small beside the target's deviation are rounding errors.
 _EXACT = 1e-14
-_SIGNIFICANT = 0.05
-_LEAST_P = 2e-16
-
-_ROWS_LISTED = 20
-_SQUARES_WRITTEN = 8
-_POINTS_DRAWN = 200
+# So is an error this small beside the largest target: each product and sum of a line loses a rounding step.
 _ROUNDING = 16 * np.finfo(np.float64).eps
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """``constant + coef · x`` for a matrix row x is ``intercept + slopes · values(x)``."""
+
+    legend: Legend
+    coef: Floats
+    constant: float
+
+    @cached_property
+    def units(self) -> Floats:
+        """A column that did not vary has no unit, and no coefficient either."""
+        return np.array([feature.unit or 1.0 for feature in self.legend.features])
+
+    @cached_property
+    def offsets(self) -> Floats:
+        return np.array([feature.offset for feature in self.legend.features])
+
+    @property
+    def slopes(self) -> Floats:
+        return self.coef / self.units
+
+    @property
+    def intercept(self) -> float:
+        return float(self.constant - (self.slopes * self.offsets).sum())
+
+    def apply(self, X: Floats) -> Floats:
+        return scores(X, self.coef[np.newaxis], np.array([self.constant]))[:, 0]
+
+    def values(self, X: Floats) -> Floats:
+        """A rank stays a rank: the model is not linear in the value that it stands for."""
+        return self.offsets + self.units * X
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,118 +155,48 @@ class LinearSummary(Displayed):
         )
         return {"coefficients": coefficients, **{name: getattr(self, name) for name in overall}}
 
-    def document(self) -> Document:
-        legend = self.equation.legend
-        blocks = [
-            self.equation.formula(legend.target, self.effects),
-            *reading_notes(legend),
-            self._table(),
-            self._facts(),
-        ]
-        if self.collinear:
-            left_out = msg(
-                "Left out, as constant or a combination of earlier columns: {names}.",
-                names=abridge(self.collinear),
-            )
-            blocks.append(Paragraph(left_out))
-        return Document(msg("Linear regression"), blocks)
-
-    def _table(self) -> Block:
-        names = [INTERCEPT] * self.has_intercept + [*map(term_name, self.equation.legend.features)]
-        t, p, intervals = self.t_values, self.p_values, self.intervals
-        defined = np.flatnonzero(~np.isnan(self.estimates))
-        shown = defined[strongest(np.nan_to_num(abs(t[defined])), MOST_TERMS)]
-        rows: list[list[Text]] = [
-            [
-                names[i],
-                *map(Number, (self.estimates[i], self.std_errors[i])),
-                Number(t[i], ",.2f"),
-                p_value(p[i]),
-                *map(Number, intervals[i]),
-            ]
-            for i in shown
-        ]
-        header = [msg("Term"), msg("Coefficient"), msg("Std. error"), "t", "p", *bounds(self.level)]
-        caption: Text = msg(
-            "A coefficient is the change in the prediction for one more unit of its term, the others being "
-            "equal. A p value below 0.05 is marked."
-        )
-        if len(shown) < len(defined):
-            caption = joined([caption, partial(len(shown), len(defined))], " ")
-        return Grid(
-            header, rows, caption, frozenset((row, 4) for row, i in enumerate(shown) if p[i] < _SIGNIFICANT)
-        )
-
-    def _facts(self) -> Facts:
-        return Facts(
-            [
-                (msg("Rows"), Number(self.n)),
-                (msg("Residual standard error"), Number(self.sigma)),
-                ("R²", Number(self.r_squared, ".4f")),
-                (msg("Adjusted R²"), Number(self.adjusted_r_squared, ".4f")),
-                ("F", Number(self.f)),
-                (
-                    msg("Degrees of freedom"),
-                    msg("{first} and {second}", first=self.df_model, second=self.df_residual),
-                ),
-                (msg("p value of F"), p_value(self.f_p_value)),
-            ]
-        )
+    document = written_by("voisin.learners.linear.report:summary_document")
 
 
-def unit_errors(reduction: Reduction, solution: Solution, intercept: bool, equation: Equation) -> Floats:
-    """The standard errors of the user's intercept and slopes, were the residuals' deviation 1."""
-    kept, errors = solution.kept, np.full(1 + reduction.columns, np.nan)
-    # The user's intercept is the prediction where all of their values are 0.
-    gap = (-equation.offsets / equation.units - intercept * reduction.means[: reduction.columns])[kept]
-    with serial_blas:
-        # The covariance of the coefficients is R⁻¹R⁻ᵀ.
-        sides = np.column_stack([gap, np.eye(len(kept))])
-        spread = lapack.dtrtrs(solution.triangle, sides, trans=1)[0] if len(kept) else sides
-    errors[np.append(0, 1 + kept)] = lengths(spread) / np.append(1.0, equation.units[kept])
-    errors[0] = np.hypot(errors[0], intercept / reduction.weight**0.5)
-    return errors
+@dataclass(frozen=True, eq=False, repr=False)
+class OddsRatios(Displayed):
+    """The odds of each of ``classes`` against ``reference``. Arrays are (classes, terms), intercept first."""
 
+    classes: list[Label]
+    reference: Label
+    equations: list[Equation]
+    # NaN for a collinear column.
+    estimates: Floats
+    # Wald's, as in R's glm. NaN unless there are two classes and no penalty.
+    std_errors: Floats
+    # (classes, columns): the change in log-odds for one standard deviation of each column.
+    effects: Floats
+    level: float
+    penalised: bool
+    notices: list[Notice]
 
-def p_value(value: float | None) -> Text:
-    if value is not None and value < _LEAST_P:
-        return joined(["<\u00a0", Number(_LEAST_P, ".0e")])
-    return Number(value, ".1e" if value is not None and value < 1e-4 else ".4f")
+    @property
+    def terms(self) -> list[str]:
+        return [str(INTERCEPT), *(feature.name for feature in self.equations[0].legend.features)]
 
+    @property
+    def odds_ratios(self) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.exp(self.estimates)
 
-def bounds(level: float) -> list[Text]:
-    return [Number(share, ".1%") for share in ((1 - level) / 2, (1 + level) / 2)]
+    @property
+    def p_values(self) -> Floats:
+        return 2 * special.ndtr(-abs(self.estimates) / np.where(self.std_errors > 0, self.std_errors, np.nan))
 
+    @property
+    def intervals(self) -> Floats:
+        """(classes, terms, 2): of the odds ratios, at ``level``."""
+        margins = self.std_errors * special.ndtri((1 + self.level) / 2)
+        with np.errstate(over="ignore"):
+            return np.exp(np.stack([self.estimates - margins, self.estimates + margins], axis=-1))
 
-def partial(shown: int, count: int) -> Text:
-    return msg("The {shown} strongest of {count} terms are shown.", shown=shown, count=count)
-
-
-def compare_line(learner: LinearRegressor, X: Any, y: Any, slope: Any, intercept: float) -> LineComparison:
-    """``learner`` is a spare copy, which checks the rows and learns their names."""
-    names, target = getattr(X, "name", None), getattr(y, "name", None)
-    X, y, _ = learner._checked(np.reshape(np.asarray(X), (-1, 1)) if np.ndim(X) == 1 else X, y, None)
-    if y.ndim == 2 and y.shape[1] > 1:
-        raise VoisinError(msg("A line has one target. Give y as a single column."))
-    y, slopes = y.ravel(), np.array(slope, object, ndmin=1)
-    if slopes.shape != X.shape[1:]:
-        raise VoisinError(
-            msg(
-                "Give one slope for each column: X has {columns}, and slope has {count}.",
-                columns=X.shape[1],
-                count=slopes.size,
-            )
-        )
-    for name, value in [("intercept", intercept), *(("slope", value) for value in slopes)]:
-        check_number(name, value)
-    if names and isinstance(names, str):
-        learner.feature_names_in_ = np.array([names], object)
-    best = Solution.of(Reduction.of(X, y[:, np.newaxis]), learner.fit_intercept)
-    learner.coef_ = best.coef[0]
-    legend = replace(learner.legend(), target=target if target and isinstance(target, str) else "y")
-    constant = best.intercept[0] * (abs(best.intercept[0]) > _ROUNDING * abs(y).max())
-    own = Equation(legend, slopes.astype(np.float64), float(intercept))
-    return LineComparison(np.array(X, np.float64), y.copy(), own, Equation(legend, best.coef[0], constant))
+    document = written_by("voisin.learners.linear.report:odds_document")
+    full_document = written_by("voisin.learners.linear.report:odds_report")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -255,6 +207,11 @@ class LineComparison(Displayed):
     y: Floats
     line: Equation
     best_line: Equation
+
+    @classmethod
+    def of(cls, X: Floats, y: Floats, line: Equation, best: Solution) -> LineComparison:
+        constant = best.intercept[0] * (abs(best.intercept[0]) > _ROUNDING * abs(y).max())
+        return cls(np.array(X, np.float64), y.copy(), line, Equation(line.legend, best.coef[0], constant))
 
     @property
     def predictions(self) -> Floats:
@@ -281,64 +238,19 @@ class LineComparison(Displayed):
         errors = self.y - line.apply(self.X)
         return np.where(abs(errors) > _ROUNDING * abs(self.y).max(), errors, 0.0)
 
-    def document(self) -> Document:
-        target, errors = self.line.legend.target, self.errors
-        steps: list[Text] = []
-        if len(errors) <= _SQUARES_WRITTEN:
-            squares = [joined([Number(abs(error)), "²"]) for error in errors.tolist()]
-            steps.append(joined(["(", joined(squares, " + "), ") / ", Number(len(errors))]))
-        steps += [joined([Number(float((errors**2).sum())), Number(len(errors))], " / "), Number(self.mse)]
-        verdict = msg(
-            "Your line has a mean squared error of {own}. The least possible is {best}.",
-            own=self.mse,
-            best=self.best_mse,
-        )
-        blocks: list[Block] = [
-            Paragraph(verdict, lead=True),
-            self.line.formula(msg("your {target}", target=target)),
-            self.best_line.formula(msg("best {target}", target=target)),
-            self._table(),
-            Formula(msg("MSE"), steps),
-        ]
-        return Document(msg("Your line and the best line"), blocks)
+    document = written_by("voisin.learners.linear.report:comparison_document")
+    full_document = written_by("voisin.learners.linear.report:comparison_report")
 
-    def full_document(self, **options: Any) -> Document:
-        """The points are the subject, so they are always shown."""
-        short = self.document()
-        return Document(short.title, [*short.blocks, self._chart()])
 
-    def _table(self) -> Grid:
-        legend, errors, single = self.line.legend, self.errors, self.X.shape[1] == 1
-        first = self.X[:, 0] if single else np.arange(1, len(errors) + 1)
-        columns = first, self.y, self.predictions, errors, errors**2, self.best_errors
-        rows = [
-            [Number(column[row].item()) for column in columns]
-            for row in range(min(len(errors), _ROWS_LISTED))
-        ]
-        header = [
-            term_name(legend.features[0]) if single else msg("Row"),
-            legend.target,
-            msg("Your prediction"),
-            msg("Error"),
-            msg("Squared error"),
-            msg("Error of the best line"),
-        ]
-        caption = msg("The first {shown} of {count} rows.", shown=len(rows), count=len(errors))
-        return Grid(header, rows, caption if len(rows) < len(errors) else None)
-
-    def _chart(self) -> Chart:
-        rows, legend = spread(len(self.y), _POINTS_DRAWN), self.line.legend
-        own, best, y = self.predictions[rows], self.best_line.apply(self.X)[rows], self.y[rows]
-        single = self.X.shape[1] == 1
-        # With several columns a line is straight only against its own predictions.
-        x = self.X[rows, 0] if single else own
-        ends = [x.argmin(), x.argmax()]
-        other = Line(x[ends], best[ends], group=1, dashed=True) if single else Points(x, best, 1, "ring")
-        return Chart(
-            msg("Your line and the best line"),
-            Axis(term_name(legend.features[0]) if single else msg("Your prediction")),
-            Axis(legend.target),
-            [Segments(x, own, x, y), Line(x[ends], own[ends], group=0), other, Points(x, y)],
-            [msg("your line"), msg("best line")],
-            caption=msg("Each upright stroke is one of your line's errors."),
-        )
+def unit_errors(reduction: Reduction, solution: Solution, intercept: bool, equation: Equation) -> Floats:
+    """The standard errors of the user's intercept and slopes, were the residuals' deviation 1."""
+    kept, errors = solution.kept, np.full(1 + reduction.columns, np.nan)
+    # The user's intercept is the prediction where all of their values are 0.
+    gap = (-equation.offsets / equation.units - intercept * reduction.means[: reduction.columns])[kept]
+    with serial_blas:
+        # The covariance of the coefficients is R⁻¹R⁻ᵀ.
+        sides = np.column_stack([gap, np.eye(len(kept))])
+        spread = lapack.dtrtrs(solution.triangle, sides, trans=1)[0] if len(kept) else sides
+    errors[np.append(0, 1 + kept)] = lengths(spread) / np.append(1.0, equation.units[kept])
+    errors[0] = np.hypot(errors[0], intercept / reduction.weight**0.5)
+    return errors

@@ -5,8 +5,8 @@ lengths, so R gives the same sum of squares as the rows for every choice of coef
 separate blocks, stacked and factorised again, give the triangle of all their rows. No product XᵀX is
 ever formed, so the digits lost are those of the condition number and not of its square.
 
-Each row is summed alone, from the first column to the last, so that its bits depend neither on the
-batch nor on the threads. BLAS makes no such promise.
+In a prediction, each row is summed alone, from the first column to the last, so that its bits depend
+neither on the batch nor on the threads. BLAS makes no such promise.
 """
 
 from __future__ import annotations
@@ -28,17 +28,24 @@ Floats = NDArray[np.float64]
 
 # A block stays in the processor's cache. Its size depends on nothing but the width, so neither do the bits.
 _CELLS_PER_BLOCK = 1 << 15
+# A block's triangle is then small beside it, so merging the triangles costs little.
 _LEAST_ROWS_PER_COLUMN = 8
+# The columns that LAPACK reflects together: its usual 32, or fewer where two such panels would not fit.
+_PANEL, _NARROW_PANEL = 32, 4
+# Under this many cells, the cost is that of NumPy's calls, and one slow call beats several quick ones.
 _FEW_CELLS = 1000
+# Between this length and its inverse, no square that matters overflows or vanishes.
+_SAFE_LENGTH = 1e140
 
 # R's: a column is collinear when the earlier ones explain all but this share of its length.
 TOLERANCE = 1e-7
 # What is left of a column may also be no more than the rounding of its cells.
 _ROUNDING = 2 * np.finfo(np.float64).eps
 
+# Enough work to be worth handing to another thread.
 _PRODUCTS_PER_TASK = 1 << 19
 # Log-odds nearer than this give equal probabilities, and any farther apart give unequal ones.
-LEVEL = 1e-15
+EQUAL_ODDS = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +114,7 @@ class Reduction:
 def triangle_of(matrix: Floats) -> Floats:
     """R, by Householder reflections. A matrix in Fortran order is overwritten."""
     size = min(matrix.shape)
-    panel = min(size, 4 if size < 64 else 32)
+    panel = min(size, _NARROW_PANEL if size < 2 * _PANEL else _PANEL)
     return np.triu(lapack.dgeqrt(panel, matrix, overwrite_a=True)[0][:size])
 
 
@@ -117,7 +124,7 @@ def lengths(matrix: Floats) -> Floats:
         return np.hypot.reduce(matrix, axis=0, initial=0.0)
     # Plain squares are many times faster, and serve for all columns but the extreme.
     found = np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
-    if (extreme := (found > 1e140) | (found < 1e-140)).any():
+    if (extreme := (found > _SAFE_LENGTH) | (found < 1 / _SAFE_LENGTH)).any():
         found[extreme] = np.hypot.reduce(matrix[:, extreme], axis=0, initial=0.0)
     return found
 
@@ -172,6 +179,7 @@ def _without_collinear(system: Floats, floors: Floats) -> tuple[NDArray[np.intp]
     columns = len(floors)
     if len(system) >= columns and (abs(system.diagonal()[:columns]) > floors).all():
         return np.arange(columns), system
+    # The kernel writes one position for each column that it keeps.
     system, kept = np.array(system, order="C"), np.empty(columns, np.intp)
     return kept[: _rotate(system, floors, kept)], system
 
@@ -211,11 +219,12 @@ def _non_negative(matrix: Floats, target: Floats) -> Floats:
 
 
 def scores(X: NDArray[Any], coef: Floats, intercept: Floats, as_proba: bool = False) -> Floats:
-    """(rows, equations). ``as_shares`` takes the scores for log-odds, and gives probabilities."""
+    """(rows, equations). ``as_proba`` takes the scores for log-odds, and gives probabilities."""
     # One equation for two classes gives the log-odds of the second. The first has the score 0.
     first = int(as_proba and len(coef) == 1)
     out = np.zeros((len(X), first + len(coef)))
     coef, intercept = plain_floats(coef), plain_floats(intercept)
+    # The kernel checks no bound, and a user may have set coef_ by hand.
     if coef.shape != (len(intercept), X.shape[1]):
         raise ValueError("coef_ and intercept_ do not match the columns of X")
     size = 1 + _PRODUCTS_PER_TASK // coef.size
@@ -243,7 +252,7 @@ def _score(X: Floats, coef: Floats, intercept: Floats, as_proba: bool, out: Floa
         for label in range(out.shape[1]):
             top = out[row, label] if out[row, label] > top else top
         for label in range(out.shape[1]):
-            out[row, label] = math.exp(out[row, label] - top) if top - out[row, label] > LEVEL else 1.0
+            out[row, label] = math.exp(out[row, label] - top) if top - out[row, label] > EQUAL_ODDS else 1.0
             total += out[row, label]
         for label in range(out.shape[1]):
             out[row, label] /= total
