@@ -1,14 +1,19 @@
-"""The one table of model families. A family's code is imported only when it is used."""
+"""Estimators on matrices, with a folder for each family, and here the one table of those families.
+
+The contract is in learner.py. A family's code is imported only when it is used.
+"""
 
 from __future__ import annotations
 
 import pkgutil
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from voisin.errors import VoisinError, suggest
-from voisin.learners.learner import Learner
 from voisin.locale import msg
 from voisin.table.column import Task
+
+if TYPE_CHECKING:
+    from voisin.learners.learner import Learner
 
 
 class Family(NamedTuple):
@@ -29,8 +34,6 @@ FAMILIES = {
     "logistic": Family(classification="voisin:LogisticRegression"),
     "bayes": Family(classification="voisin:NaiveBayes"),
 }
-
-
 _CARET_NAMES = {"rpart": "tree", "rf": "forest", "lm": "linear", "glm": "logistic", "naive_bayes": "bayes"}
 
 

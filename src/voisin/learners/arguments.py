@@ -1,7 +1,6 @@
 """Checks of what an estimator is given: its parameters, ``X``, ``y`` and ``sample_weight``.
 
-scikit-learn's checks cost more than a small fit, so a plainly valid array skips them. They are imported
-only where they are used, since ``inertia`` needs none.
+scikit-learn's checks cost more than a small fit or prediction, so a plainly valid array skips them.
 """
 
 from __future__ import annotations
@@ -13,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.utils import check_array, column_or_1d, get_tags
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from voisin import parallel
@@ -21,15 +22,14 @@ from voisin.locale import msg
 from voisin.table.labels import check_length, factorise
 
 _FLOATS = (np.float64, np.float32)
+# Enough work to be worth handing to another thread.
 _CELLS_PER_TASK = 1 << 19
-
 # Between this and its inverse, sums of squares keep all their digits.
 _SAFE_TO_SQUARE = 1e100
 
 
 def checked_matrix(estimator: Any, X: Any, reset: bool, allow_nan: bool = False) -> NDArray[Any]:
     """A float64 or float32 matrix, copied only if it must be. ``reset`` records its width and names."""
-    # scikit-learn's checks cost more than a small prediction, so a plainly valid array skips them.
     plain = _plain(estimator, X, reset)
     if (
         plain is not None
@@ -46,31 +46,8 @@ def checked_matrix(estimator: Any, X: Any, reset: bool, allow_nan: bool = False)
     return validate_data(estimator, X, reset=reset, dtype=list(_FLOATS), ensure_all_finite=finite)
 
 
-def _plain(estimator: Any, X: Any, reset: bool) -> NDArray[Any] | None:
-    """The numbers of an array, or of a frame with the very columns that the estimator knows."""
-    names = getattr(estimator, "feature_names_in_", None)
-    if names is not None:
-        if reset or not hasattr(X, "iloc") or X.ndim != 2 or X.columns.tolist() != names.tolist():
-            return None
-        X = X.to_numpy()
-    if type(X) is not np.ndarray:
-        return None
-    return X if X.dtype in _FLOATS else X.astype(np.float64) if X.dtype.kind in "iub" else None
-
-
-def _finite(X: NDArray[Any], allow_nan: bool) -> bool:
-    if X.size <= _CELLS_PER_TASK or min(X.shape) == 1:
-        return bool(not np.isinf(X).any() if allow_nan else np.isfinite(X).all())
-    lines = X.T if X.flags.f_contiguous else X
-    blocks = parallel.blocks(len(lines), max(1, _CELLS_PER_TASK // lines.shape[1]))
-    return all(parallel.run(lambda block: _finite(lines[slice(*block)], allow_nan), blocks))
-
-
 def class_targets(estimator: Any, y: Any, rows: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The sorted classes, and each row's position among them."""
-    from sklearn.utils import check_array, column_or_1d
-    from sklearn.utils.multiclass import check_classification_targets
-
     _require(estimator, y)
     if not (type(y) is np.ndarray and y.ndim == 1):
         y = column_or_1d(y, warn=True)
@@ -90,26 +67,11 @@ def numeric_targets(estimator: Any, y: Any, rows: int) -> NDArray[np.float64]:
     """Finite numbers: one for each row, or several if the estimator's tags allow."""
     _require(estimator, y)
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiu" and np.isfinite(y).all()):
-        from sklearn.utils import check_array, column_or_1d, get_tags
-
         y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
         if not get_tags(estimator).target_tags.multi_output:
             y = column_or_1d(y, warn=True)
     check_length("y", y, rows, several=True)
     return np.asarray(y, np.float64)
-
-
-def unit_for_squares(values: NDArray[np.float64]) -> float:
-    """What to divide by before squaring: 1, or a power of ten where squares might vanish or overflow."""
-    largest = max(float(values.max()), -float(values.min()))
-    if 1 / _SAFE_TO_SQUARE <= largest <= _SAFE_TO_SQUARE or not 0 < largest < math.inf:
-        return 1.0
-    return float(f"1e{math.floor(math.log10(largest))}") or largest
-
-
-def root_mean_square(values: NDArray[np.float64]) -> float:
-    unit = unit_for_squares(values)
-    return math.sqrt(np.mean((values / unit) ** 2)) * unit
 
 
 def row_weights(sample_weight: Any, rows: int) -> NDArray[np.float64] | None:
@@ -136,12 +98,6 @@ def balancing_factors(sizes: NDArray[Any]) -> NDArray[np.float64]:
     even = sizes.sum() / np.count_nonzero(sizes)
     factors: NDArray[np.float64] = even / np.where(sizes > 0, sizes, even)
     return factors
-
-
-def _require(estimator: Any, y: Any) -> None:
-    if y is None:
-        name = type(estimator).__name__
-        raise VoisinError(msg("{name} requires y to be passed, but the target y is None.", name=name))
 
 
 def check_flag(name: str, value: Any) -> None:
@@ -178,3 +134,42 @@ def check_number(
             wanted=[kind, *(wording for bound, wording in wordings if math.isfinite(bound))],
         )
     )
+
+
+def unit_for_squares(values: NDArray[np.float64]) -> float:
+    """What to divide by before squaring: 1, or a power of ten where squares might vanish or overflow."""
+    largest = max(float(values.max()), -float(values.min()))
+    if 1 / _SAFE_TO_SQUARE <= largest <= _SAFE_TO_SQUARE or not 0 < largest < math.inf:
+        return 1.0
+    return float(f"1e{math.floor(math.log10(largest))}") or largest
+
+
+def root_mean_square(values: NDArray[np.float64]) -> float:
+    unit = unit_for_squares(values)
+    return math.sqrt(np.mean((values / unit) ** 2)) * unit
+
+
+def _plain(estimator: Any, X: Any, reset: bool) -> NDArray[Any] | None:
+    """The numbers of an array, or of a frame with the very columns that the estimator knows."""
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is not None:
+        if reset or not hasattr(X, "iloc") or X.ndim != 2 or X.columns.tolist() != names.tolist():
+            return None
+        X = X.to_numpy()
+    if type(X) is not np.ndarray:
+        return None
+    return X if X.dtype in _FLOATS else X.astype(np.float64) if X.dtype.kind in "iub" else None
+
+
+def _finite(X: NDArray[Any], allow_nan: bool) -> bool:
+    if X.size <= _CELLS_PER_TASK or min(X.shape) == 1:
+        return bool(not np.isinf(X).any() if allow_nan else np.isfinite(X).all())
+    lines = X.T if X.flags.f_contiguous else X
+    blocks = parallel.blocks(len(lines), max(1, _CELLS_PER_TASK // lines.shape[1]))
+    return all(parallel.run(lambda block: _finite(lines[slice(*block)], allow_nan), blocks))
+
+
+def _require(estimator: Any, y: Any) -> None:
+    if y is None:
+        name = type(estimator).__name__
+        raise VoisinError(msg("{name} requires y to be passed, but the target y is None.", name=name))

@@ -11,6 +11,7 @@ from voisin.locale import Message, Number, msg
 from voisin.metrics.outcome import choose_classes
 from voisin.recipe.legend import Legend
 
+# Of a percentage. A probability nearer to the threshold than this shows as equal to it.
 _MOST_DECIMALS = 6
 
 

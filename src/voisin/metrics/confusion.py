@@ -6,26 +6,22 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from voisin.document.blocks import Document
 from voisin.document.display import Displayed, written_by
 from voisin.document.text import shorten
 from voisin.errors import VoisinError, abridge
 from voisin.locale import Language, Message, Text, msg, render
 from voisin.metrics import scores
+from voisin.metrics.intervals import Estimate
 from voisin.metrics.outcome import Floats, Margins, or_none, ratio
 from voisin.metrics.uncertainty import binomial_interval
 from voisin.table.column import Label, level_key, plain
 from voisin.table.labels import check_class_count, class_number, common_classes, read_classes
-
-if TYPE_CHECKING:
-    from voisin.metrics.intervals import Estimate
-
 
 # Each negative label, and its affirmative ones. ``level_key`` writes "no" and "non" as "false".
 _AFFIRMATIVES = {
@@ -48,7 +44,7 @@ _AFFIRMATIVES = {
 _NEGATION = r"(?:no|non|not|pas|pas de|sans|without)[ _.-]?"
 _ROLES = ("truth_from", "predicted_from")
 
-OVERALL = (
+_OVERALL = (
     "n",
     "accuracy",
     "accuracy_interval",
@@ -58,33 +54,6 @@ OVERALL = (
     "mcnemar_p",
     "mcc",
 )
-BY_CLASS = (
-    "sensitivity",
-    "specificity",
-    "pos_pred_value",
-    "neg_pred_value",
-    "precision",
-    "recall",
-    "f1",
-    "prevalence",
-    "detection_rate",
-    "detection_prevalence",
-    "balanced_accuracy",
-)
-
-
-def default_positive(classes: Sequence[Label], counts: Any, slack: int = 0) -> int | None:
-    """The affirmative of a pair such as no and yes, or else the less frequent class, or else the later.
-
-    Counts that differ by no more than ``slack`` are equal. With more than two classes, none is positive.
-    """
-    if len(classes) != 2:
-        return None
-    keys = [level_key(label) for label in classes]
-    for position, (own, other) in enumerate([keys, keys[::-1]]):
-        if own in _AFFIRMATIVES.get(other, ()) or re.fullmatch(_NEGATION + re.escape(own), other):
-            return position
-    return 0 if counts[0] + slack < counts[1] else 1
 
 
 def confusion(
@@ -120,31 +89,6 @@ def confusion(
     )
     origins = _origin(msg("the first argument"), truth), _origin(msg("the second argument"), predicted)
     return replace(matrix, positive=None if chosen is None else classes[chosen], origins=origins)
-
-
-def _origin(argument: Message, labels: Any) -> Text:
-    name = getattr(labels, "name", None)
-    if not (isinstance(name, str) and name):
-        return argument
-    return msg('{argument}, "{name}"', argument=argument, name=shorten(name, 30))
-
-
-def _check_comparable(truth: list[Label], predicted: list[Label]) -> None:
-    """Probabilities or class numbers given as predictions would otherwise score 0 in silence."""
-    strangers = set(predicted) - set(truth)
-    fractions = any(isinstance(label, float) and not label.is_integer() for label in strangers)
-    other_kind = {isinstance(label, str) for label in predicted}.isdisjoint(
-        isinstance(label, str) for label in truth
-    )
-    if fractions or other_kind:
-        raise VoisinError(
-            msg(
-                "The true classes are {truth}, but the predictions are {predicted}. Give predicted classes, "
-                "written as the true ones are.",
-                truth=abridge(map(str, truth), 5),
-                predicted=abridge(map(str, predicted), 5),
-            )
-        )
 
 
 class _ByClass:
@@ -251,11 +195,8 @@ class Confusion(Displayed):
     def by_class(self) -> dict[Label, dict[str, float | None]]:
         """Every statistic of each class against the others."""
         m = self.margins
-        sensitivity, specificity, precision = (
-            scores.sensitivity(m),
-            scores.specificity(m),
-            scores.precision(m),
-        )
+        sensitivity, specificity = scores.sensitivity(m), scores.specificity(m)
+        precision = scores.precision(m)
         columns: dict[str, Floats] = {
             "sensitivity": sensitivity,
             "specificity": specificity,
@@ -271,13 +212,13 @@ class Confusion(Displayed):
             "balanced_accuracy": (sensitivity + specificity) / 2,
         }
         return {
-            label: {name: or_none(columns[name][position]) for name in BY_CLASS}
+            label: {name: or_none(values[position]) for name, values in columns.items()}
             for position, label in enumerate(self.labels)
         }
 
     def to_dict(self, lang: Language = "en") -> dict[str, Any]:
         return {
-            **{name: getattr(self, name) for name in OVERALL},
+            **{name: getattr(self, name) for name in _OVERALL},
             "positive": self.positive,
             **({} if self.positive is None else self.by_class[self.positive]),
             **{role: render(origin, lang) for role, origin in zip(_ROLES, self.origins or (), strict=False)},
@@ -288,8 +229,43 @@ class Confusion(Displayed):
         }
 
     document = written_by("voisin.metrics.report:confusion_document")
+    full_document = written_by("voisin.metrics.report:confusion_report")
 
-    def full_document(self, **options: Any) -> Document:
-        from voisin.metrics.report import confusion_report
 
-        return confusion_report(self)
+def default_positive(classes: Sequence[Label], counts: Any, slack: int = 0) -> int | None:
+    """The affirmative of a pair such as no and yes, or else the less frequent class, or else the later.
+
+    Counts that differ by no more than ``slack`` are equal. With more than two classes, none is positive.
+    """
+    if len(classes) != 2:
+        return None
+    keys = [level_key(label) for label in classes]
+    for position, (own, other) in enumerate([keys, keys[::-1]]):
+        if own in _AFFIRMATIVES.get(other, ()) or re.fullmatch(_NEGATION + re.escape(own), other):
+            return position
+    return 0 if counts[0] + slack < counts[1] else 1
+
+
+def _origin(argument: Message, labels: Any) -> Text:
+    name = getattr(labels, "name", None)
+    if not (isinstance(name, str) and name):
+        return argument
+    return msg('{argument}, "{name}"', argument=argument, name=shorten(name, 30))
+
+
+def _check_comparable(truth: list[Label], predicted: list[Label]) -> None:
+    """Probabilities or class numbers given as predictions would otherwise score 0 in silence."""
+    strangers = set(predicted) - set(truth)
+    fractions = any(isinstance(label, float) and not label.is_integer() for label in strangers)
+    other_kind = {isinstance(label, str) for label in predicted}.isdisjoint(
+        isinstance(label, str) for label in truth
+    )
+    if fractions or other_kind:
+        raise VoisinError(
+            msg(
+                "The true classes are {truth}, but the predictions are {predicted}. Give predicted classes, "
+                "written as the true ones are.",
+                truth=abridge(map(str, truth), 5),
+                predicted=abridge(map(str, predicted), 5),
+            )
+        )

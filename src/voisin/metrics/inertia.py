@@ -19,187 +19,41 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
-from voisin.document.blocks import Document
 from voisin.document.display import Displayed, written_by
 from voisin.errors import VoisinError
 from voisin.locale import Language, msg, plural
-from voisin.metrics.kernels.sums import Counts, Floats, Ledger
+from voisin.metrics.kernels.sums import ClassSums, Counts, Floats
 from voisin.notices import Notice
 from voisin.table.cells import Cells, frame_cells
 from voisin.table.column import Label
 from voisin.table.labels import Codes, check_length, number_labels, sorted_order
 
+# Enough work to be worth handing to another thread, in a copy of 4 MB at most.
 _CELLS_PER_BLOCK = 1 << 19
 # With this many rows for each class, the moments of all the blocks stay smaller than the table.
 _ROWS_PER_CLASS = 16
 # squares - sums²/size may lose this factor to cancellation. Past it, the block is summed again.
 _MOST_CANCELLED = 64
 
-_CELLS_CHECKED = 1 << 20
 
+def inertia(X: Any, labels: Any, weights: Any = None, *, jobs: int | None = None) -> Inertia:
+    """Split the inertia of the rows of ``X`` into what lies within the classes and what lies between them.
 
-@dataclass(frozen=True, eq=False)
-class Columns:
-    """Separate columns, which are put side by side only a block of rows at a time."""
-
-    arrays: Sequence[NDArray[Any]]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.arrays[0]), len(self.arrays)
-
-    def __getitem__(self, rows: slice) -> Floats:
-        return np.array([array[rows] for array in self.arrays], np.float64).T
-
-
-def read_matrix(X: Any) -> tuple[NDArray[Any] | Columns, tuple[str, ...]]:
-    """The numbers, and a name for each column."""
-    if isinstance(X, dict) or hasattr(X, "columns"):
-        names, cells = frame_cells(X)
-        arrays = [_column(name, column) for name, column in zip(names, cells, strict=True)]
-        matrix = _joined(arrays) if arrays else np.empty((0, 0))
-    else:
-        matrix = _numbers(X, "X")
-        matrix = matrix[:, np.newaxis] if matrix.ndim == 1 else matrix
-        names = [f"x{position}" for position in range(matrix.shape[-1] if matrix.ndim else 0)]
-    if len(matrix.shape) != 2 or 0 in matrix.shape:
-        raise VoisinError(
-            msg(
-                "X has shape {shape}. Give a table of one row and one column or more.",
-                shape=str(matrix.shape),
-            )
-        )
-    return matrix, tuple(names)
-
-
-def read_labels(labels: Any, rows: int) -> tuple[list[Any], Codes]:
-    classes, codes = number_labels(labels)
-    codes = codes[:, 0] if codes.shape[1:] == (1,) else codes
-    check_length("labels", codes, rows)
-    return classes, codes
-
-
-def read_weights(weights: Any, rows: int) -> Floats | None:
-    if weights is None:
-        return None
-    array = _numbers(weights, "weights").astype(np.float64, copy=False)
-    check_length("weights", array, rows)
-    if not (array.min() >= 0 and array.max() < np.inf):
-        position = int(np.argmin((array >= 0) & (array < np.inf)))
-        raise VoisinError(
-            msg(
-                "The weight of row {row} is {value}. Give each row a finite weight of 0 or more.",
-                row=position + 1,
-                value=str(array[position]),
-            )
-        )
-    return array
-
-
-def _joined(arrays: list[NDArray[Any]]) -> NDArray[Any] | Columns:
-    """Columns that are evenly spaced in one array, as pandas often keeps them, make a matrix with no copy."""
-    first = arrays[0]
-    steps = set(np.diff([array.ctypes.data for array in arrays]).tolist())
-    alike = all(
-        a.base is first.base and a.dtype == first.dtype and a.strides == first.strides for a in arrays
-    )
-    if first.base is None or not alike or len(steps) != 1:
-        return Columns(arrays)
-    shape, strides = (len(first), len(arrays)), (*first.strides, *steps)
-    return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)
-
-
-def _column(name: str, cells: Cells) -> NDArray[Any]:
-    array = cells.array()
-    return _numbers(cells.to_list() if array is None else array, name)
-
-
-def _numbers(values: Any, name: str) -> NDArray[Any]:
-    with contextlib.suppress(TypeError, ValueError):
-        masked = isinstance(values, np.ma.MaskedArray)
-        array = values.astype(np.float64).filled(np.nan) if masked else np.asarray(values)
-        if array.dtype.kind in "biufO":
-            return array.astype(np.float64) if array.dtype.kind == "O" else array
-    raise VoisinError(
-        msg(
-            '"{name}" must be an array of numbers. For a file, or for text and dates, use vs.partition.',
-            name=name,
-        )
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class Moments:
-    """One entry for each class, and a last one for all the rows, which is summed apart from the classes."""
-
-    counts: NDArray[np.int64]
-    # Sums of weights.
-    sizes: Floats
-    # By class and column, as are the next two.
-    anchors: Floats
-    shifts: Floats
-    # Weighted sums of squared gaps to the centre.
-    squares: Floats
-
-    @classmethod
-    def of(cls, X: Any, codes: Codes, n_classes: int, weights: Floats | None = None) -> Moments:
-        """``X`` is anything with a ``shape`` whose slices are matrices. A row of weight 0 is passed over."""
-
-        def of_block(block: tuple[int, int]) -> Moments:
-            rows = slice(*block)
-            return _of_block(X[rows], codes[rows], n_classes, None if weights is None else weights[rows])
-
-        length, width = X.shape
-        size = max(_CELLS_PER_BLOCK // width, _ROWS_PER_CLASS * n_classes)
-        return cls.merge(parallel.run(of_block, parallel.blocks(length, size) or [(0, 0)]))
-
-    @classmethod
-    @np.errstate(over="ignore", invalid="ignore")
-    def merge(cls, parts: Sequence[Moments]) -> Moments:
-        """The moments of several sets of rows together. All must number the classes alike."""
-        if len(parts) == 1:
-            return parts[0]
-        counts, sizes, anchors, shifts, squares = (
-            np.array([getattr(part, name) for part in parts]) for name in vars(parts[0])
-        )
-        anchor = anchors[sizes.argmax(axis=0), np.arange(sizes.shape[1])]
-        weights = sizes[..., np.newaxis]
-        gaps = np.where(weights > 0, (anchors - anchor) + shifts, 0.0)
-        shift = _per_unit((weights * gaps).sum(axis=0), sizes.sum(axis=0))
-        spread = squares + weights * (gaps - shift) ** 2
-        return cls(counts.sum(axis=0), sizes.sum(axis=0), anchor, shift, spread.sum(axis=0))
-
-    def take(self, classes: NDArray[np.intp]) -> Moments:
-        """These classes, in this order. Only empty ones may be left out."""
-        kept = np.append(classes, -1)
-        return Moments(*(array[kept] for array in vars(self).values()))
-
-    @property
-    def centres(self) -> Floats:
-        return self.anchors + self.shifts
-
-    @property
-    def gaps(self) -> Floats:
-        """From the centre of all the rows to that of each class."""
-        return (self.anchors[:-1] - self.anchors[-1]) + (self.shifts[:-1] - self.shifts[-1])
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _of_block(X: Any, codes: Codes, n_classes: int, weights: Floats | None) -> Moments:
-    anchors = None
-    # A first row is a poor anchor only if it is an outlier. The centre that it gives is then a good one.
-    for _ in range(2):
-        ledger = Ledger.of(X, codes, n_classes, weights, anchors)
-        shifts = _per_unit(ledger.sums, ledger.sizes)
-        centred = ledger.squares - ledger.sums * shifts
-        if not (_MOST_CANCELLED * centred < ledger.squares).any():
-            break
-        anchors = ledger.anchors + shifts
-    return Moments(ledger.counts, ledger.sizes, ledger.anchors.copy(), shifts, np.maximum(centred, 0.0))
-
-
-def _per_unit(sums: Floats, sizes: Floats) -> Floats:
-    return sums / np.where(sizes > 0, sizes, 1.0)[:, np.newaxis]
+    ``X`` is an array or a frame of numbers, and is used as it is: ``partition`` fills and scales a table.
+    A row of weight w counts as w rows. Rows with a missing label are left out, with a notice.
+    """
+    matrix, columns = _read_matrix(X)
+    rows = matrix.shape[0]
+    classes, codes = read_labels(labels, rows)
+    weights = _read_weights(weights, rows)
+    with parallel.budget(jobs):
+        moments = Moments.of(matrix, codes, len(classes), weights)
+    if not _finite(moments):
+        _refuse_gaps(matrix, columns, codes, weights)
+    passed_over = rows - int(moments.counts[-1])
+    notices = _notices(codes, passed_over) if passed_over else []
+    order = sorted_order(classes)
+    return Inertia.of(moments.take(order), [classes[code] for code in order.tolist()], columns, notices)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -351,31 +205,88 @@ class Inertia(Displayed):
         return {name: getattr(self, name) for name in names}
 
     document = written_by("voisin.metrics.inertia_report:summary")
-
-    def full_document(self, **options: Any) -> Document:
-        from voisin.metrics.inertia_report import report
-
-        return report(self)
+    full_document = written_by("voisin.metrics.inertia_report:report")
 
 
-def inertia(X: Any, labels: Any, weights: Any = None, *, jobs: int | None = None) -> Inertia:
-    """Split the inertia of the rows of ``X`` into what lies within the classes and what lies between them.
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """One entry for each class, and a last one for all the rows, which is summed apart from the classes."""
 
-    ``X`` is an array or a frame of numbers, and is used as it is: ``partition`` fills and scales a table.
-    A row of weight w counts as w rows. Rows with a missing label are left out, with a notice.
-    """
-    matrix, columns = read_matrix(X)
-    rows = matrix.shape[0]
-    classes, codes = read_labels(labels, rows)
-    weights = read_weights(weights, rows)
-    with parallel.budget(jobs):
-        moments = Moments.of(matrix, codes, len(classes), weights)
-    if not _finite(moments):
-        _refuse_gaps(matrix, columns, codes, weights)
-    passed_over = rows - int(moments.counts[-1])
-    notices = _notices(codes, passed_over) if passed_over else []
-    order = sorted_order(classes)
-    return Inertia.of(moments.take(order), [classes[code] for code in order.tolist()], columns, notices)
+    counts: NDArray[np.int64]
+    # Sums of weights.
+    sizes: Floats
+    # By class and column, as are the next two.
+    anchors: Floats
+    shifts: Floats
+    # Weighted sums of squared gaps to the centre.
+    squares: Floats
+
+    @classmethod
+    def of(cls, X: Any, codes: Codes, n_classes: int, weights: Floats | None = None) -> Moments:
+        """``X`` is anything with a ``shape`` whose slices are matrices. A row of weight 0 is passed over."""
+
+        def of_block(block: tuple[int, int]) -> Moments:
+            rows = slice(*block)
+            return _of_block(X[rows], codes[rows], n_classes, None if weights is None else weights[rows])
+
+        length, width = X.shape
+        size = max(_CELLS_PER_BLOCK // width, _ROWS_PER_CLASS * n_classes)
+        return cls.merge(parallel.run(of_block, parallel.blocks(length, size) or [(0, 0)]))
+
+    @classmethod
+    @np.errstate(over="ignore", invalid="ignore")
+    def merge(cls, parts: Sequence[Moments]) -> Moments:
+        """The moments of several sets of rows together. All must number the classes alike."""
+        if len(parts) == 1:
+            return parts[0]
+        counts, sizes, anchors, shifts, squares = (
+            np.array([getattr(part, name) for part in parts]) for name in vars(parts[0])
+        )
+        anchor = anchors[sizes.argmax(axis=0), np.arange(sizes.shape[1])]
+        weights = sizes[..., np.newaxis]
+        gaps = np.where(weights > 0, (anchors - anchor) + shifts, 0.0)
+        shift = _per_unit((weights * gaps).sum(axis=0), sizes.sum(axis=0))
+        spread = squares + weights * (gaps - shift) ** 2
+        return cls(counts.sum(axis=0), sizes.sum(axis=0), anchor, shift, spread.sum(axis=0))
+
+    def take(self, classes: NDArray[np.intp]) -> Moments:
+        """These classes, in this order. Only empty ones may be left out."""
+        kept = np.append(classes, -1)
+        return Moments(*(array[kept] for array in vars(self).values()))
+
+    @property
+    def centres(self) -> Floats:
+        return self.anchors + self.shifts
+
+    @property
+    def gaps(self) -> Floats:
+        """From the centre of all the rows to that of each class."""
+        return (self.anchors[:-1] - self.anchors[-1]) + (self.shifts[:-1] - self.shifts[-1])
+
+
+def read_labels(labels: Any, rows: int) -> tuple[list[Any], Codes]:
+    classes, codes = number_labels(labels)
+    codes = codes[:, 0] if codes.shape[1:] == (1,) else codes
+    check_length("labels", codes, rows)
+    return classes, codes
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _of_block(X: Any, codes: Codes, n_classes: int, weights: Floats | None) -> Moments:
+    anchors = None
+    # A first row is a poor anchor only if it is an outlier. The centre that it gives is then a good one.
+    for _ in range(2):
+        summed = ClassSums.of(X, codes, n_classes, weights, anchors)
+        shifts = _per_unit(summed.sums, summed.sizes)
+        centred = summed.squares - summed.sums * shifts
+        if not (_MOST_CANCELLED * centred < summed.squares).any():
+            break
+        anchors = summed.anchors + shifts
+    return Moments(summed.counts, summed.sizes, summed.anchors.copy(), shifts, np.maximum(centred, 0.0))
+
+
+def _per_unit(sums: Floats, sizes: Floats) -> Floats:
+    return sums / np.where(sizes > 0, sizes, 1.0)[:, np.newaxis]
 
 
 @np.errstate(over="ignore")
@@ -383,9 +294,92 @@ def _finite(moments: Moments) -> bool:
     return bool(np.isfinite(moments.squares.sum() + moments.sizes.sum()))
 
 
+@dataclass(frozen=True, eq=False)
+class SeparateColumns:
+    """Separate columns, which are put side by side only a block of rows at a time."""
+
+    arrays: Sequence[NDArray[Any]]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.arrays[0]), len(self.arrays)
+
+    def __getitem__(self, rows: slice) -> Floats:
+        return np.array([array[rows] for array in self.arrays], np.float64).T
+
+
+def _read_matrix(X: Any) -> tuple[NDArray[Any] | SeparateColumns, tuple[str, ...]]:
+    """The numbers, and a name for each column."""
+    if isinstance(X, dict) or hasattr(X, "columns"):
+        names, cells = frame_cells(X)
+        arrays = [_column(name, column) for name, column in zip(names, cells, strict=True)]
+        matrix = _joined(arrays) if arrays else np.empty((0, 0))
+    else:
+        matrix = _numbers(X, "X")
+        matrix = matrix[:, np.newaxis] if matrix.ndim == 1 else matrix
+        names = [f"x{position}" for position in range(matrix.shape[-1] if matrix.ndim else 0)]
+    if len(matrix.shape) != 2 or 0 in matrix.shape:
+        raise VoisinError(
+            msg(
+                "X has shape {shape}. Give a table of one row and one column or more.",
+                shape=str(matrix.shape),
+            )
+        )
+    return matrix, tuple(names)
+
+
+def _read_weights(weights: Any, rows: int) -> Floats | None:
+    if weights is None:
+        return None
+    array = _numbers(weights, "weights").astype(np.float64, copy=False)
+    check_length("weights", array, rows)
+    if not (array.min() >= 0 and array.max() < np.inf):
+        position = int(np.argmin((array >= 0) & (array < np.inf)))
+        raise VoisinError(
+            msg(
+                "The weight of row {row} is {value}. Give each row a finite weight of 0 or more.",
+                row=position + 1,
+                value=str(array[position]),
+            )
+        )
+    return array
+
+
+def _joined(arrays: list[NDArray[Any]]) -> NDArray[Any] | SeparateColumns:
+    """Columns that are evenly spaced in one array, as pandas often keeps them, make a matrix with no copy."""
+    first = arrays[0]
+    steps = set(np.diff([array.ctypes.data for array in arrays]).tolist())
+    alike = all(
+        a.base is first.base and a.dtype == first.dtype and a.strides == first.strides for a in arrays
+    )
+    if first.base is None or not alike or len(steps) != 1:
+        return SeparateColumns(arrays)
+    shape, strides = (len(first), len(arrays)), (*first.strides, *steps)
+    return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)
+
+
+def _column(name: str, cells: Cells) -> NDArray[Any]:
+    array = cells.array()
+    return _numbers(cells.to_list() if array is None else array, name)
+
+
+def _numbers(values: Any, name: str) -> NDArray[Any]:
+    with contextlib.suppress(TypeError, ValueError):
+        masked = isinstance(values, np.ma.MaskedArray)
+        array = values.astype(np.float64).filled(np.nan) if masked else np.asarray(values)
+        if array.dtype.kind in "biufO":
+            return array.astype(np.float64) if array.dtype.kind == "O" else array
+    raise VoisinError(
+        msg(
+            '"{name}" must be an array of numbers. For a file, or for text and dates, use vs.partition.',
+            name=name,
+        )
+    )
+
+
 def _refuse_gaps(matrix: Any, columns: Sequence[str], codes: Codes, weights: Floats | None) -> None:
     measured = codes >= 0 if weights is None else (codes >= 0) & (weights > 0)
-    for start, stop in parallel.blocks(len(codes), 1 + _CELLS_CHECKED // len(columns)):
+    for start, stop in parallel.blocks(len(codes), 1 + _CELLS_PER_BLOCK // len(columns)):
         block = matrix[start:stop]
         for row, column in np.argwhere(~np.isfinite(block) & measured[start:stop, np.newaxis])[:1]:
             raise VoisinError(

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voisin.document.blocks import Block, Bullets, Document, Facts, Formula, Grid, Paragraph, Section, joined
 from voisin.locale import Number, Text, msg, plural
+from voisin.metrics.inertia import Inertia
+from voisin.metrics.outcome import largest
 
-if TYPE_CHECKING:
-    from voisin.metrics.inertia import Inertia
-
+# The most that a reader can take in: in a table, and in a sum that is written out.
 MOST_CLASSES_SHOWN = 30
 MOST_COLUMNS_SHOWN = 60
 _TERMS_SHOWN = 5
@@ -25,7 +25,7 @@ def summary(inertia: Inertia) -> Document:
     return Document(msg("Inertia"), blocks)
 
 
-def report(inertia: Inertia) -> Document:
+def report(inertia: Inertia, **options: Any) -> Document:
     return Document(msg("Inertia"), [*reversed(_ending(inertia)), *decomposition(inertia)])
 
 
@@ -59,7 +59,7 @@ def class_table(inertia: Inertia) -> Grid:
 
 def shown_classes(inertia: Inertia) -> NDArray[np.intp]:
     """The largest classes, in their own order."""
-    return _largest(inertia.sizes, MOST_CLASSES_SHOWN)
+    return largest(inertia.sizes, MOST_CLASSES_SHOWN)
 
 
 def classes_caption(inertia: Inertia) -> Text | None:
@@ -90,6 +90,14 @@ def decomposition(inertia: Inertia) -> list[Block]:
     ]
 
 
+def in_steps_of(values: NDArray[np.float64], step: float) -> list[Number]:
+    """Numbers with just enough decimals to show two digits of ``step``, and so no rounding noise."""
+    if not 1e-9 < step < 1e15:
+        return [Number(float(value)) for value in values]
+    decimals = max(0, 1 - math.floor(math.log10(step * 1.01)))
+    return [Number(round(float(value), decimals) + 0.0, f",.{decimals}f") for value in values]
+
+
 def _ending(inertia: Inertia) -> list[Block]:
     if inertia.explained is None:
         conclusion = msg("All the rows are equal, so there is no inertia to explain.")
@@ -115,14 +123,6 @@ def _centres(inertia: Inertia) -> list[Block]:
     caption = captions(classes_caption(inertia), columns_caption(len(columns), len(inertia.columns)))
     text = msg("The centre gₖ of class k is the mean of its rows, and g is the mean of all the rows.")
     return [Paragraph(text), Grid(header, rows, caption)]
-
-
-def in_steps_of(values: NDArray[np.float64], step: float) -> list[Number]:
-    """Numbers with just enough decimals to show two digits of ``step``, and so no rounding noise."""
-    if not 1e-9 < step < 1e15:
-        return [Number(float(value)) for value in values]
-    decimals = max(0, 1 - math.floor(math.log10(step * 1.01)))
-    return [Number(round(float(value), decimals) + 0.0, f",.{decimals}f") for value in values]
 
 
 def _total(inertia: Inertia) -> list[Block]:
@@ -194,11 +194,7 @@ def _column_table(inertia: Inertia) -> Grid:
 
 
 def _shown_columns(inertia: Inertia) -> NDArray[np.intp]:
-    return _largest(inertia.explained_by_column, MOST_COLUMNS_SHOWN)
-
-
-def _largest(values: NDArray[np.float64], most: int) -> NDArray[np.intp]:
-    return np.sort(np.argsort(-values, kind="stable")[:most])
+    return largest(inertia.explained_by_column, MOST_COLUMNS_SHOWN)
 
 
 def _weight(inertia: Inertia) -> str:

@@ -1,13 +1,14 @@
 """A score of held-out rows, with its 95% interval.
 
-The exact binomial interval is a pair of beta quantiles: the low end as if one more row had been wrong,
-and the high end as if one more had been right. The same construction serves any bounded score, with the
-jackknife's variance. The imagined row is what keeps an interval wide when the score is perfect, or when a
-class has three rows.
+A score of classes lies between two bounds. The exact binomial interval is a pair of beta quantiles: the low
+end as if one more row had been wrong, and the high end as if one more had been right. The same construction
+serves any bounded score, with the jackknife's variance. The imagined row is what keeps an interval wide when
+the score is perfect, or when a class has three rows.
 
-A mean loss is mostly made of its few largest terms. Rows that lack them show both a low loss and a low
-spread, so their own standard error flatters twice. The high end therefore takes its spread from all the
-errors known, and adds to it by the weight of their tail. Both ends are found on a logarithmic scale.
+A loss (RMSE, MSE, MAE, the log loss, 1 - R²) has no upper bound, and is mostly made of its few largest terms.
+Rows that lack them show both a low loss and a low spread, so their own standard error flatters twice. The
+high end therefore takes its spread from all the errors known, and adds to it by the weight of their tail.
+Both ends are found on a logarithmic scale.
 """
 
 from __future__ import annotations
@@ -35,17 +36,17 @@ _IMAGINED_GROUP = 0.25
 
 # The next three were fitted on normal, Laplace, Student and lognormal errors and on those of CPS1988's
 # wages, with 20 to 2,000 rows. A tail index is lowered by this many of its standard errors.
-_INDEX_DOUBT = 0.75
+_INDEX_ERRORS = 0.75
 # A tail is heavy from this index, just above the 1/2 at which the variance of a loss becomes infinite.
 _HEAVY_INDEX = 0.6
 # Each unit of index beyond it adds this many variances, times the scored rows' share of those known.
 _UNSEEN_VARIANCE = 40
 # From this index, the tail has no finite mean. An MAE keeps its interval until the logarithm of its high
 # end also reaches this far, since a target that is mostly zero has a large index and a short tail.
-_ENDLESS_INDEX, _ENDLESS_REACH = 1.0, 1.0
+_INFINITE_MEAN_INDEX, _INFINITE_MEAN_REACH = 1.0, 1.0
 # A heavy tail that gives the mean loss this relative variance puts the high end 20 times above it, which
 # bounds nothing of use.
-_IDLE_VARIANCE = 2.25
+_USELESS_VARIANCE = 2.25
 # With so few degrees of freedom, the rows of a group are taken as all alike, whatever they show. The doubt
 # fades with the square of their number. Measured on the groups of benchmarks/coverage.py.
 _FEW_DEGREES = 3.5
@@ -59,26 +60,160 @@ _FARTHEST = 100
 _WIDE_SHARE, _WIDE_RATIO = 0.25, 3
 # With fewer rows of a class, a block scored alone is biased, or lacks the class.
 _CLASS_ROWS_IN_A_BLOCK = 25
+# An interval narrower than this share of its score is made of rounding errors.
 _ROUNDING = 1e-9
 # A model whose errors drift can still be seen to win, if it does so in each of this many stretches of time.
 _FEWEST_STRETCHES = 5
 # For each score that large errors can leave without an interval, one that they sway less.
-_STURDIER = {
-    "rmse": SCORES["mae"],
-    "mse": SCORES["mae"],
-    "r2": SCORES["mae"],
-    "mae": MEDIAN_ERROR,
-}
+_STURDIER = {"rmse": SCORES["mae"], "mse": SCORES["mae"], "r2": SCORES["mae"], "mae": MEDIAN_ERROR}
 
 
-def bounded_interval(score: Score, outcome: Outcome, value: float, spread: Spread) -> tuple[float, float]:
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    score: Score
+    value: float | None
+    interval: tuple[float, float] | None
+    # Whether the interval is missing because errors larger than any seen could weigh on the score.
+    heavy_tail: bool = False
+
+    @property
+    def vague(self) -> bool:
+        """Whether the rows are too few for the score to tell much."""
+        if self.interval is None:
+            return not self.heavy_tail and self.value != self.score.best
+        low, high = self.interval
+        if self.score.task == "classification":
+            return high - low > _WIDE_SHARE * (self.score.bounds[1] - self.score.bounds[0])
+        if self.score.name == "r2":
+            low, high = 1 - high, 1 - low
+        return high > low * _WIDE_RATIO ** (2 if self.score.name in ("mse", "r2") else 1) > 0
+
+    def __repr__(self) -> str:
+        return f"Estimate({self.text})"
+
+    @property
+    def text(self) -> Message:
+        text = msg("{name}: {value}", name=self.score.title, value=self.score.show(self.value))
+        if self.interval is None:
+            return text
+        low, high = map(self.score.show, self.interval)
+        return msg("{score} (95% interval: {low} to {high})", score=text, low=low, high=high)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"score": self.score.name, "value": self.value, "interval": self.interval}
+
+
+def estimate(
+    score: Score,
+    outcome: Outcome,
+    groups: NDArray[Any] | None = None,
+    *,
+    times: NDArray[Any] | None = None,
+    other_errors: Floats | None = None,
+) -> Estimate:
+    """Score the outcome's one candidate.
+
+    Rows are independent, unless ``groups`` gives the group of each, or ``times`` its place in time.
+    ``other_errors`` are a like model's misses on other rows, which tell of the tail: absolute errors or,
+    for classes, 1 less the probability of the truth.
+    """
+    value = or_none(score.measure(outcome)[0])
+    if value is None:
+        return Estimate(score, None, None)
+    exact = _exact_interval(score, outcome)
+    if exact is not None and groups is None and times is None:
+        return Estimate(score, value, exact)
+    units = clusters(outcome, groups, times, MOST_BLOCKS)
+    outcome = _needed(score, outcome)
+    if score is MEDIAN_ERROR:
+        return Estimate(score, value, _median_interval(outcome, units))
+    spread = Spread.of(lambda rows: score.measure(outcome.take(rows)), units, _separable(score, outcome))
+    if spread is None:
+        return Estimate(score, value, None)
+    if score.task == "regression":
+        return _of_errors(score, outcome, value, spread, other_errors)
+    if score.name == "log_loss":
+        return Estimate(score, value, _log_loss_interval(outcome, value, spread, other_errors))
+    # The first alerts of fewer rows are worse, which the jackknife would take for a bias.
+    low, high = _bounded_interval(score, outcome, value, replace(spread, bias=0) if score.alerts else spread)
+    if exact is not None:
+        low, high = min(low, exact[0]), max(high, exact[1])
+    return Estimate(score, value, (low, high) if high > low else None)
+
+
+def leading(headline: Estimate, of_score: Callable[[Score], Estimate]) -> Estimate:
+    """The headline or, when a heavy tail denies it an interval, the nearest score that has one."""
+    lead = headline
+    while lead.heavy_tail:
+        lead = of_score(_STURDIER[lead.score.name])
+    return headline if lead.interval is None else lead
+
+
+def beats(
+    score: Score,
+    outcome: Outcome,
+    rival: Outcome,
+    groups: NDArray[Any] | None = None,
+    *,
+    times: NDArray[Any] | None = None,
+) -> bool:
+    """Whether the 95% interval of the difference, on the same rows, lies wholly on the better side."""
+
+    def advantage(rows: NDArray[np.intp]) -> Floats:
+        theirs = score.measure(rival.take(rows))
+        # A constant prediction has no correlation, and no precision if it never raises an alert.
+        return score.sign * (score.measure(outcome.take(rows)) - np.nan_to_num(theirs))
+
+    units = clusters(outcome, groups, times, MOST_BLOCKS, _FEWEST_STRETCHES)
+    outcome, rival = _needed(score, outcome), _needed(score, rival)
+    spread = Spread.of(advantage, units, _separable(score, outcome))
+    if spread is None:
+        return False
+    lead, error = advantage(np.arange(len(outcome.truth)))[0] - max(spread.bias, 0), spread.error
+    if score.task == "classification" and score.name != "log_loss":
+        worst = max(0, *-score.sign * _one_more_row(score, outcome))
+        shift, variance = _with_imagined_row(float(worst), spread)
+        lead, error = lead - shift, math.sqrt(variance)
+    return bool(lead > spread.reach * error)
+
+
+def _needed(score: Score, outcome: Outcome) -> Outcome:
+    """Without the probabilities that the score does not read, which every block would copy."""
+    return outcome if score.needs_proba else replace(outcome, proba=None)
+
+
+def _separable(score: Score, outcome: Outcome) -> bool:
+    if not outcome.n_classes or score.name in ("accuracy", "brier", "log_loss"):
+        return True
+    scarcest = np.bincount(outcome.truth.astype(np.intp), minlength=outcome.n_classes).min()
+    return not score.alerts and bool(scarcest >= MOST_BLOCKS * _CLASS_ROWS_IN_A_BLOCK)
+
+
+def _exact_interval(score: Score, outcome: Outcome) -> tuple[float, float] | None:
+    """The binomial interval, for a score that is a plain share of some rows."""
+    trials: Any = None
+    if score.name == "accuracy":
+        trials = len(outcome.truth)
+    elif outcome.positive is not None and score.alerts:
+        trials = score.alerts
+    elif outcome.positive is not None:
+        actual = outcome.truth == outcome.positive
+        alerts = outcome.predicted[0] == outcome.positive
+        among = {"recall": actual, "specificity": ~actual, "precision": alerts}.get(score.name)
+        trials = None if among is None else among.sum()
+    if trials is None:
+        return None
+    return binomial_interval(round(float(score.measure(outcome)[0]) * int(trials)), int(trials))
+
+
+def _bounded_interval(score: Score, outcome: Outcome, value: float, spread: Spread) -> tuple[float, float]:
     least, most = score.bounds
     if score.name == "brier":
         most = 1 if outcome.n_classes == 2 else 2
-    shifts = one_more_row(score, outcome)
+    shifts = _one_more_row(score, outcome)
 
     def end(side: int) -> float:
-        shift, variance = with_imagined_row(max(0, *side * shifts), spread)
+        shift, variance = _with_imagined_row(max(0, *side * shifts), spread)
         # The interval reaches as far as it would from the score without its bias.
         centre = value + side * (shift + _BIASES * max(0, -side * spread.bias))
         level = spread.tail(variance) if side < 0 else 1 - spread.tail(variance)
@@ -91,7 +226,7 @@ def bounded_interval(score: Score, outcome: Outcome, value: float, spread: Sprea
     return low + unknown * (least - low), high + unknown * (most - high)
 
 
-def with_imagined_row(shift: float, spread: Spread) -> tuple[float, float]:
+def _with_imagined_row(shift: float, spread: Spread) -> tuple[float, float]:
     """How far to move a score that one more row would shift by so much, and its variance then.
 
     The row counts in full when the rows seen show no spread, and fades as they show more.
@@ -107,7 +242,7 @@ def with_imagined_row(shift: float, spread: Spread) -> tuple[float, float]:
     return weight * shift / (1 + (rows - 1) / spread.rows), spread.error**2 + weight * shift**2
 
 
-def one_more_row(score: Score, outcome: Outcome) -> Floats:
+def _one_more_row(score: Score, outcome: Outcome) -> Floats:
     """How the score moves with one more row, right or wrong, of the scarce class or of the commonest."""
     counts = _class_counts(score, outcome)
     scarce = outcome.positive
@@ -153,7 +288,21 @@ def _beta_quantile(mean: float, variance: float, level: float) -> float:
     return float(special.betaincinv(mean * size, (1 - mean) * size, level))
 
 
-def error_interval(
+def _of_errors(
+    score: Score, outcome: Outcome, value: float, spread: Spread, other_errors: Floats | None
+) -> Estimate:
+    if value == score.best:
+        # Rows with no error give no measure of how large one could be.
+        return Estimate(score, value, None)
+    interval = _error_interval(score, outcome, value, spread, other_errors)
+    if interval is None:
+        return Estimate(score, value, None, heavy_tail=True)
+    # With errors all alike, the interval would claim certainty.
+    sure = interval[1] - interval[0] <= _ROUNDING * abs(value - score.best)
+    return Estimate(score, value, None if sure or not np.isfinite(interval).all() else interval)
+
+
+def _error_interval(
     score: Score, outcome: Outcome, value: float, spread: Spread, other_errors: Floats | None
 ) -> tuple[float, float] | None:
     """For predicted numbers. None if the tail allows no bound."""
@@ -173,15 +322,15 @@ def error_interval(
     else:
         root = 2 if score.name == "rmse" else 1
         down, up = _reaches((root * spread.error / value) ** 2, unseen, spread)
-    endless = index > _ENDLESS_INDEX and (power == 2 or up > _ENDLESS_REACH)
-    if endless or (index > _HEAVY_INDEX and variance / len(own) > _IDLE_VARIANCE):
+    no_mean = index > _INFINITE_MEAN_INDEX and (power == 2 or up > _INFINITE_MEAN_REACH)
+    if no_mean or (index > _HEAVY_INDEX and variance / len(own) > _USELESS_VARIANCE):
         return None
     if score.name == "r2":
         return 1 - (1 - value) * math.exp(up), 1 - (1 - value) * math.exp(-down)
     return value * math.exp(-down / root), value * math.exp(up / root)
 
 
-def log_loss_interval(
+def _log_loss_interval(
     outcome: Outcome, value: float, spread: Spread, other_errors: Floats | None
 ) -> tuple[float, float]:
     """One row's log loss has a ceiling, so an imagined wrong row stands for the tail."""
@@ -193,11 +342,26 @@ def log_loss_interval(
     down, up = _reaches((spread.error / value) ** 2, unseen, spread) if value else (0, 0)
     # The loss of a row whose least likely class comes true. The surest rows weigh most.
     wrong = math.sqrt(np.mean(surprise(proba.min(axis=1)) ** 2))
-    shift, variance = with_imagined_row(wrong / (rows + 1), spread)
+    shift, variance = _with_imagined_row(wrong / (rows + 1), spread)
     mean = value + shift
     high = special.gammaincinv(mean**2 / variance, 1 - spread.tail(variance)) * variance / mean
     # Nothing is worse than giving the truth no chance on every row.
     return value * math.exp(-down), min(max(value * math.exp(up), float(high)), float(surprise(np.zeros(()))))
+
+
+def _median_interval(outcome: Outcome, units: Clusters) -> tuple[float, float] | None:
+    """The quantiles between which the share of smaller errors could be a half (Woodruff's interval)."""
+    errors = np.abs(outcome.truth - outcome.predicted[0])
+    small = errors <= np.median(errors)
+    spread = Spread.of(lambda rows: small[rows].mean(keepdims=True), units, True)
+    if spread is None:
+        return None
+    # Ties at the median would hide the spread that any half of the rows has.
+    margin = spread.reach * max(spread.error, 0.5 / math.sqrt(len(errors)))
+    if margin >= 0.5:
+        return None
+    low, high = np.quantile(errors, [0.5 - margin, 0.5 + margin])
+    return float(low), float(high)
 
 
 def _unseen(variance: float, own_variance: float, spread: Spread) -> float:
@@ -223,7 +387,7 @@ def _relative_variance(errors: Floats, power: int) -> float:
 
 
 def _tail_index(errors: Floats) -> float:
-    """Hill's estimate, the mean logarithm of the largest errors over the next one, less its doubt.
+    """Hill's estimate, the mean logarithm of the largest errors over the next one, less a margin.
 
     Normal errors give about 0.25, and errors with no finite variance 0.5 or more.
     """
@@ -232,171 +396,4 @@ def _tail_index(errors: Floats) -> float:
     if not count:
         return 0.0
     logs = np.log(np.partition(errors, -count - 1)[-count - 1 :])
-    return float((logs[1:] - logs[0]).mean() * (1 - _INDEX_DOUBT / math.sqrt(count)))
-
-
-@dataclass(frozen=True, repr=False)
-class Estimate:
-    score: Score
-    value: float | None
-    interval: tuple[float, float] | None
-    # Whether the interval is missing because errors larger than any seen could weigh on the score.
-    heavy_tail: bool = False
-
-    @property
-    def vague(self) -> bool:
-        """Whether the rows are too few for the score to tell much."""
-        if self.interval is None:
-            return not self.heavy_tail and self.value != self.score.best
-        low, high = self.interval
-        if self.score.task == "classification":
-            return high - low > _WIDE_SHARE * (self.score.bounds[1] - self.score.bounds[0])
-        if self.score.name == "r2":
-            low, high = 1 - high, 1 - low
-        return high > low * _WIDE_RATIO ** (2 if self.score.name in ("mse", "r2") else 1) > 0
-
-    def __repr__(self) -> str:
-        return f"Estimate({self.text})"
-
-    @property
-    def text(self) -> Message:
-        text = msg("{name}: {value}", name=self.score.title, value=self.score.show(self.value))
-        if self.interval is None:
-            return text
-        low, high = map(self.score.show, self.interval)
-        return msg("{score} (95% interval: {low} to {high})", score=text, low=low, high=high)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"score": self.score.name, "value": self.value, "interval": self.interval}
-
-
-def leading(headline: Estimate, of_score: Callable[[Score], Estimate]) -> Estimate:
-    """The headline or, when a heavy tail denies it an interval, the nearest score that has one."""
-    lead = headline
-    while lead.heavy_tail:
-        lead = of_score(_STURDIER[lead.score.name])
-    return headline if lead.interval is None else lead
-
-
-def estimate(
-    score: Score,
-    outcome: Outcome,
-    groups: NDArray[Any] | None = None,
-    *,
-    times: NDArray[Any] | None = None,
-    other_errors: Floats | None = None,
-) -> Estimate:
-    """Score the outcome's one candidate.
-
-    Rows are independent, unless ``groups`` gives the group of each, or ``times`` its place in time.
-    ``other_errors`` are a like model's misses on other rows, which tell of the tail: absolute errors or,
-    for classes, 1 less the probability of the truth.
-    """
-    value = or_none(score.measure(outcome)[0])
-    if value is None:
-        return Estimate(score, None, None)
-    exact = _exact_interval(score, outcome)
-    if exact is not None and groups is None and times is None:
-        return Estimate(score, value, exact)
-    units = clusters(outcome, groups, times, MOST_BLOCKS)
-    outcome = _needed(score, outcome)
-    if score is MEDIAN_ERROR:
-        return Estimate(score, value, _median_interval(outcome, units))
-    spread = Spread.of(lambda rows: score.measure(outcome.take(rows)), units, _separable(score, outcome))
-    if spread is None:
-        return Estimate(score, value, None)
-    if score.task == "regression":
-        return _of_errors(score, outcome, value, spread, other_errors)
-    if score.name == "log_loss":
-        return Estimate(score, value, log_loss_interval(outcome, value, spread, other_errors))
-    # The first alerts of fewer rows are worse, which the jackknife would take for a bias.
-    low, high = bounded_interval(score, outcome, value, replace(spread, bias=0) if score.alerts else spread)
-    if exact is not None:
-        low, high = min(low, exact[0]), max(high, exact[1])
-    return Estimate(score, value, (low, high) if high > low else None)
-
-
-def _of_errors(
-    score: Score, outcome: Outcome, value: float, spread: Spread, other_errors: Floats | None
-) -> Estimate:
-    if value == score.best:
-        # Rows with no error give no measure of how large one could be.
-        return Estimate(score, value, None)
-    interval = error_interval(score, outcome, value, spread, other_errors)
-    if interval is None:
-        return Estimate(score, value, None, heavy_tail=True)
-    # With errors all alike, the interval would claim certainty.
-    sure = interval[1] - interval[0] <= _ROUNDING * abs(value - score.best)
-    return Estimate(score, value, None if sure or not np.isfinite(interval).all() else interval)
-
-
-def _needed(score: Score, outcome: Outcome) -> Outcome:
-    """Without the probabilities that the score does not read, which every block would copy."""
-    return outcome if score.needs_proba else replace(outcome, proba=None)
-
-
-def _separable(score: Score, outcome: Outcome) -> bool:
-    if not outcome.n_classes or score.name in ("accuracy", "brier", "log_loss"):
-        return True
-    scarcest = np.bincount(outcome.truth.astype(np.intp), minlength=outcome.n_classes).min()
-    return not score.alerts and bool(scarcest >= MOST_BLOCKS * _CLASS_ROWS_IN_A_BLOCK)
-
-
-def _median_interval(outcome: Outcome, units: Clusters) -> tuple[float, float] | None:
-    """The quantiles between which the share of smaller errors could be a half (Woodruff's interval)."""
-    errors = np.abs(outcome.truth - outcome.predicted[0])
-    small = errors <= np.median(errors)
-    spread = Spread.of(lambda rows: small[rows].mean(keepdims=True), units, True)
-    if spread is None:
-        return None
-    # Ties at the median would hide the spread that any half of the rows has.
-    margin = spread.reach * max(spread.error, 0.5 / math.sqrt(len(errors)))
-    if margin >= 0.5:
-        return None
-    low, high = np.quantile(errors, [0.5 - margin, 0.5 + margin])
-    return float(low), float(high)
-
-
-def _exact_interval(score: Score, outcome: Outcome) -> tuple[float, float] | None:
-    """The binomial interval, for a score that is a plain share of some rows."""
-    trials: Any = None
-    if score.name == "accuracy":
-        trials = len(outcome.truth)
-    elif outcome.positive is not None and score.alerts:
-        trials = score.alerts
-    elif outcome.positive is not None:
-        actual = outcome.truth == outcome.positive
-        alerts = outcome.predicted[0] == outcome.positive
-        among = {"recall": actual, "specificity": ~actual, "precision": alerts}.get(score.name)
-        trials = None if among is None else among.sum()
-    if trials is None:
-        return None
-    return binomial_interval(round(float(score.measure(outcome)[0]) * int(trials)), int(trials))
-
-
-def beats(
-    score: Score,
-    outcome: Outcome,
-    rival: Outcome,
-    groups: NDArray[Any] | None = None,
-    *,
-    times: NDArray[Any] | None = None,
-) -> bool:
-    """Whether the 95% interval of the difference, on the same rows, lies wholly on the better side."""
-
-    def advantage(rows: NDArray[np.intp]) -> Floats:
-        theirs = score.measure(rival.take(rows))
-        # A constant prediction has no correlation, and no precision if it never raises an alert.
-        return score.sign * (score.measure(outcome.take(rows)) - np.nan_to_num(theirs))
-
-    units = clusters(outcome, groups, times, MOST_BLOCKS, _FEWEST_STRETCHES)
-    outcome, rival = _needed(score, outcome), _needed(score, rival)
-    spread = Spread.of(advantage, units, _separable(score, outcome))
-    if spread is None:
-        return False
-    lead, error = advantage(np.arange(len(outcome.truth)))[0] - max(spread.bias, 0), spread.error
-    if score.task == "classification" and score.name != "log_loss":
-        worst = max(0, *-score.sign * one_more_row(score, outcome))
-        shift, variance = with_imagined_row(float(worst), spread)
-        lead, error = lead - shift, math.sqrt(variance)
-    return bool(lead > spread.reach * error)
+    return float((logs[1:] - logs[0]).mean() * (1 - _INDEX_ERRORS / math.sqrt(count)))

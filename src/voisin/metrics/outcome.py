@@ -1,4 +1,4 @@
-"""The truth beside what candidates predicted, and the scores of predicted classes."""
+"""The truth beside what candidates predicted, and the arithmetic that their scores share."""
 
 from __future__ import annotations
 
@@ -10,6 +10,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    # (rows,): class numbers, or numbers.
+    truth: NDArray[Any]
+    # (candidates, rows), and (candidates, rows, classes).
+    predicted: NDArray[Any]
+    proba: Floats | None = None
+    n_classes: int = 0
+    positive: int | None = None
+
+    @cached_property
+    def margins(self) -> Margins:
+        # Imported here, so that the scores of numbers need no Numba.
+        from voisin.metrics.kernels.sums import tally
+
+        hits, predicted = np.zeros((2, len(self.predicted), self.n_classes))
+        truth = np.require(self.truth, np.intp, ["C", "W"])
+        tally(truth, np.require(self.predicted, np.intp, ["C", "W"]), hits, predicted)
+        return Margins(hits, predicted, np.bincount(truth, minlength=self.n_classes).astype(np.float64))
+
+    def take(self, rows: NDArray[Any]) -> Outcome:
+        proba = None if self.proba is None else self.proba[:, rows]
+        return replace(self, truth=self.truth[rows], predicted=self.predicted[:, rows], proba=proba)
 
 
 class Margins(NamedTuple):
@@ -35,6 +60,13 @@ class Margins(NamedTuple):
         return self.n - self.actual - self.predicted + self.hits
 
 
+def choose_classes(proba: Floats, positive: int | None, threshold: float | None) -> NDArray[np.intp]:
+    """The likeliest class or, given a threshold and two classes, the positive one from there up."""
+    if threshold is None or positive is None:
+        return proba.argmax(axis=-1)
+    return np.where(proba[..., positive] >= threshold, positive, 1 - positive)
+
+
 def ratio(top: Any, bottom: Any) -> Floats:
     """A quotient that is NaN, with no warning, where ``bottom`` is zero."""
     return np.asarray(top / np.where(bottom == 0, np.nan, bottom))
@@ -57,34 +89,3 @@ def largest(values: Floats, most: int) -> NDArray[np.intp]:
 
 def or_none(value: Any) -> float | None:
     return None if np.isnan(value) else float(value)
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    # (rows,): class numbers, or numbers.
-    truth: NDArray[Any]
-    # (candidates, rows), and (candidates, rows, classes).
-    predicted: NDArray[Any]
-    proba: Floats | None = None
-    n_classes: int = 0
-    positive: int | None = None
-
-    @cached_property
-    def margins(self) -> Margins:
-        from voisin.metrics.kernels.sums import tally
-
-        hits, predicted = np.zeros((2, len(self.predicted), self.n_classes))
-        truth = np.require(self.truth, np.intp, ["C", "W"])
-        tally(truth, np.require(self.predicted, np.intp, ["C", "W"]), hits, predicted)
-        return Margins(hits, predicted, np.bincount(truth, minlength=self.n_classes).astype(np.float64))
-
-    def take(self, rows: NDArray[Any]) -> Outcome:
-        proba = None if self.proba is None else self.proba[:, rows]
-        return replace(self, truth=self.truth[rows], predicted=self.predicted[:, rows], proba=proba)
-
-
-def choose_classes(proba: Floats, positive: int | None, threshold: float | None) -> NDArray[np.intp]:
-    """The likeliest class or, given a threshold and two classes, the positive one from there up."""
-    if threshold is None or positive is None:
-        return proba.argmax(axis=-1)
-    return np.where(proba[..., positive] >= threshold, positive, 1 - positive)

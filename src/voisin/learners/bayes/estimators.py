@@ -14,17 +14,23 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel
-from voisin.document.blocks import Document
 from voisin.document.display import written_by
 from voisin.errors import VoisinError
 from voisin.learners.arguments import check_number, checked_matrix, class_targets, row_weights
-from voisin.learners.bayes.kernels.likelihood import MOST_LEVELS, Counts, Floats, Likelihood, Positions
-from voisin.learners.learner import Evidence, Learner, Params, Predictions, Sample, Search, State
+from voisin.learners.bayes.kernels.likelihood import (
+    MOST_LEVELS,
+    ClassStatistics,
+    Floats,
+    Likelihood,
+    Positions,
+)
+from voisin.learners.learner import Learner, Params, Predictions, Sample, Search, State
 from voisin.locale import Message, msg
 from voisin.recipe.legend import Coding, Legend
 from voisin.recipe.state import expect, floats
 from voisin.table.labels import factorise
 
+# The values of var_smoothing that a study tries: from scikit-learn's default up to a whole variance.
 _SMOOTHINGS = (1e-9, 0.001, 0.01, 0.1, 1.0)
 
 
@@ -50,7 +56,7 @@ class NaiveBayes(ClassifierMixin, Learner):
 
     classes_: NDArray[Any]
     class_prior_: Floats
-    _counts: Counts
+    _counts: ClassStatistics
     _likelihood: Likelihood
 
     def __init__(
@@ -73,11 +79,12 @@ class NaiveBayes(ClassifierMixin, Learner):
         self.classes_, numbers = class_targets(self, y, len(X))
         weights = row_weights(sample_weight, len(X))
         with parallel.budget(self.n_jobs):
-            return self._adopt(
-                Counts.of(X, numbers, len(self.classes_), weights, self._categorical(X.shape[1]))
+            counts = ClassStatistics.of(
+                X, numbers, len(self.classes_), weights, self._categorical(X.shape[1])
             )
+        return self._learn(counts)
 
-    def _adopt(self, counts: Counts) -> Self:
+    def _learn(self, counts: ClassStatistics) -> Self:
         check_number("alpha", self.alpha, least=1e-100, most=1e100)
         check_number("var_smoothing", self.var_smoothing, least=1e-100, most=1e100)
         self._counts, self.class_prior_ = counts, self._priors(counts.classes)
@@ -142,7 +149,7 @@ class NaiveBayes(ClassifierMixin, Learner):
         super().__setstate__(state)
         # joblib may map the arrays read-only, which to Numba is another type.
         if "_counts" in state:
-            self._adopt(replace(self._counts, levels=np.array(self._counts.levels)))
+            self._learn(replace(self._counts, levels=np.array(self._counts.levels)))
 
     def coding(self) -> Coding:
         return Coding("codes", fill=False, scale="none")
@@ -165,24 +172,20 @@ class NaiveBayes(ClassifierMixin, Learner):
         self, candidates: Sequence[Params], train: Sample, queries: Floats, proba: bool
     ) -> Predictions:
         classes, numbers = factorise(train.y)
-        counts = Counts.of(train.X, numbers, len(classes), None, self._categorical(train.X.shape[1]))
+        counts = ClassStatistics.of(train.X, numbers, len(classes), None, self._categorical(train.X.shape[1]))
         parts = []
         for params in candidates:
-            found = self.with_params(params)._adopt(counts)._likelihood.joint(queries, as_proba=True)
+            found = self.with_params(params)._learn(counts)._likelihood.joint(queries, as_proba=True)
             parts.append(Predictions.likeliest(found, classes, train.n_classes, proba))
         return Predictions.join(parts, axis=0)
 
-    def describe(self, evidence: Evidence) -> Document:
-        from voisin.learners.bayes.report import describe
-
-        return describe(self, evidence.legend)
-
+    describe = written_by("voisin.learners.bayes.report:describe")
     explain = written_by("voisin.learners.bayes.report:explain")
 
     def state(self) -> State:
         return {
             "classes": self.classes_,
-            "counts": {f.name: getattr(self._counts, f.name) for f in fields(Counts)},
+            "counts": {f.name: getattr(self._counts, f.name) for f in fields(ClassStatistics)},
         }
 
     def restore(self, state: State) -> Self:
@@ -195,10 +198,8 @@ class NaiveBayes(ClassifierMixin, Learner):
         expect(
             np.array_equal(np.flatnonzero(levels), self._categorical(len(levels))), "the categorical columns"
         )
-        sizes, by_level = (
-            floats(held["classes"], classes.shape),
-            floats(held["by_level"], (levels.sum(), len(classes))),
-        )
+        sizes = floats(held["classes"], classes.shape)
+        by_level = floats(held["by_level"], (levels.sum(), len(classes)))
         present, means, deviations = (
             floats(held[name], (len(levels), len(classes))) for name in ("present", "means", "deviations")
         )
@@ -206,4 +207,6 @@ class NaiveBayes(ClassifierMixin, Learner):
             expect(((array >= 0) & (array < np.inf)).all(), "the counts")
         expect(0 < sizes.sum() < np.inf, "the counts")
         self.classes_, self.n_features_in_ = classes, len(levels)
-        return self._adopt(Counts(sizes, present, means, deviations, levels.astype(np.intp), by_level))
+        return self._learn(
+            ClassStatistics(sizes, present, means, deviations, levels.astype(np.intp), by_level)
+        )

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
@@ -11,34 +9,27 @@ from scipy import special
 from voisin.document.blocks import Block, Document, Formula, Grid, Paragraph, joined
 from voisin.document.charts import Axis, Bars, Chart, Line, Panels
 from voisin.errors import abridge
+from voisin.learners.bayes.estimators import NaiveBayes
 from voisin.learners.bayes.kernels.likelihood import Floats, Likelihood
 from voisin.learners.decision import decide, threshold_outcome, threshold_rule
-from voisin.learners.learner import Case
+from voisin.learners.learner import Case, Evidence
 from voisin.locale import Number, Text, msg, plural
+from voisin.metrics.outcome import largest
 from voisin.recipe.legend import Feature, Legend
 
-if TYPE_CHECKING:
-    from voisin.learners.bayes.estimators import NaiveBayes
-
-
-_MOST_CLASSES = 5
-_MOST_COLUMNS = 15
-_MOST_LEVELS = 6
-_MOST_PANELS = 6
-_POINTS = 121
-
+# The most that a reader can take in, of the model and of one prediction.
+_MOST_CLASSES, _MOST_COLUMNS, _MOST_LEVELS, _MOST_PANELS = 5, 15, 6, 6
 _CLASSES_EXPLAINED = 3
+# Enough for a smooth bell curve, and odd so that one is at its peak.
+_POINTS = 121
 # The exponential of anything larger, or its inverse, does not fit in a float.
 _LARGEST_LOG = 700.0
 
 
-def class_names(learner: NaiveBayes, legend: Legend) -> list[str]:
-    return [str(legend.classes[number]) for number in learner.classes_]
-
-
-def describe(learner: NaiveBayes, legend: Legend) -> Document:
-    laws, priors, names = learner._likelihood, learner.class_prior_, class_names(learner, legend)
-    classes = np.sort(np.argsort(-priors, kind="stable")[:_MOST_CLASSES])
+def describe(learner: NaiveBayes, evidence: Evidence) -> Document:
+    legend = evidence.legend
+    laws, priors, names = learner._likelihood, learner.class_prior_, _class_names(learner, legend)
+    classes = largest(priors, _MOST_CLASSES)
     labels = [names[label] for label in classes]
     telling = np.array([_separation(laws, column, priors) for column in range(len(legend.features))])
     order = np.argsort(-telling, kind="stable")[:_MOST_COLUMNS]
@@ -93,86 +84,8 @@ def describe(learner: NaiveBayes, legend: Legend) -> Document:
     return Document(msg("Naive Bayes"), blocks)
 
 
-def _level_shares(laws: Likelihood, column: int) -> Floats:
-    """(levels, classes). A level never seen has the share 0."""
-    logs = laws.log_proba[laws.starts[column] :][: laws.levels[column]]
-    return np.exp(logs) * (logs.any(axis=1, keepdims=True) | (len(logs) == 1))
-
-
-def _separation(laws: Likelihood, column: int, priors: Floats) -> float:
-    """The mutual information of the column and the class, as a share of the class's entropy."""
-    if laws.levels[column]:
-        proba = _level_shares(laws, column)
-    elif laws.sharpness[column].all():
-        means, sharpness = laws.means[column], laws.sharpness[column]
-        # Cut where the classes have their mass, so that a narrow law is resolved as well as a wide one.
-        cuts = np.unique(
-            means + np.linspace(-4, 4, max(3, 2 * _POINTS // len(means)))[:, np.newaxis] / sharpness
-        )
-        proba = np.diff(special.ndtr((cuts[:, np.newaxis] - means) * sharpness), axis=0, prepend=0, append=1)
-    else:
-        return 0.0
-    joint, doubt = proba * priors, special.entr(priors).sum()
-    information = special.rel_entr(joint, np.maximum(np.outer(joint.sum(axis=1), priors), 1e-300)).sum()
-    return max(0.0, float(information / doubt)) if doubt else 0.0
-
-
-def _law_rows(
-    learner: NaiveBayes, feature: Feature, column: int, classes: NDArray[np.intp]
-) -> list[list[Text]]:
-    laws, priors = learner._likelihood, learner.class_prior_
-    if laws.levels[column]:
-        proba = _level_shares(laws, column)
-        common = np.sort(np.argsort(-(proba @ priors), kind="stable")[:_MOST_LEVELS])
-        rows: list[list[Text]] = [
-            [
-                joined([feature.name, feature.show(level)], " = "),
-                *(Number(s, ".1%") for s in proba[level, classes]),
-            ]
-            for level in common
-        ]
-        if len(common) < len(proba):
-            rest = np.delete(proba, common, axis=0).sum(axis=0)[classes]
-            rows.append(
-                [msg("{column}: other levels", column=feature.name), *(Number(s, ".1%") for s in rest)]
-            )
-        return rows
-    if not laws.sharpness[column].all():
-        return []
-    means, counts = _in_units(laws, feature, column)[0], learner._counts
-    deviations = np.where(counts.present[column] > 0, feature.unit * counts.deviations[column], np.nan)
-    shown = [
-        feature.show(laws.means[column, k])
-        if feature.kind == "date" and feature.knots is None
-        else Number(means[k])
-        for k in classes
-    ]
-    cells = [joined([mean, Number(deviations[k])], " ± ") for mean, k in zip(shown, classes, strict=True)]
-    return [[_name(feature), *cells]]
-
-
-def _in_units(laws: Likelihood, feature: Feature, column: int) -> tuple[Floats, Floats]:
-    return feature.offset + feature.unit * laws.means[column], feature.unit / laws.sharpness[column]
-
-
-def _name(feature: Feature) -> Text:
-    return feature.name if feature.knots is None else msg("rank({name})", name=feature.name)
-
-
-def _curves(
-    laws: Likelihood, feature: Feature, column: int, classes: NDArray[np.intp], labels: list[str]
-) -> Chart:
-    means, deviations = (array[classes] for array in _in_units(laws, feature, column))
-    gaps = np.linspace(-3.5, 3.5, _POINTS)
-    lines = [
-        Line(mean + deviation * gaps, np.exp(-(gaps**2) / 2) / (deviation * np.sqrt(2 * np.pi)), group=group)
-        for group, (mean, deviation) in enumerate(zip(means, deviations, strict=True))
-    ]
-    return Chart(_name(feature), Axis(_name(feature)), Axis(msg("Density")), lines, labels)
-
-
 def explain(learner: NaiveBayes, case: Case) -> Document:
-    laws, features, names = learner._likelihood, case.legend.features, class_names(learner, case.legend)
+    laws, features, names = learner._likelihood, case.legend.features, _class_names(learner, case.legend)
     joint, proba = (laws.joint(case.x[np.newaxis], as_proba)[0] for as_proba in (False, True))
     classes = np.lexsort((-joint, -proba, np.arange(len(proba)) != decide(proba, case.legend)))
     classes = classes[:_CLASSES_EXPLAINED]
@@ -182,8 +95,8 @@ def explain(learner: NaiveBayes, case: Case) -> Document:
     counted = np.count_nonzero(terms, axis=1) > 0
     per_unit = np.log([feature.unit or 1.0 for feature in features]) * counted
     terms, joint = terms - per_unit[:, np.newaxis], joint - per_unit.sum()
-    pushes = terms[:, first] - terms[:, second]
-    by_size = [column for column in np.argsort(-abs(pushes), kind="stable") if counted[column]]
+    log_ratios = terms[:, first] - terms[:, second]
+    by_size = [column for column in np.argsort(-abs(log_ratios), kind="stable") if counted[column]]
     shown, rest = by_size[:_MOST_COLUMNS], by_size[_MOST_COLUMNS:]
 
     def row(name: Text, value: Text, logs: Floats) -> list[Text]:
@@ -230,10 +143,92 @@ def explain(learner: NaiveBayes, case: Case) -> Document:
                 msg('What speaks for "{first}" against "{second}"', first=names[first], second=names[second]),
                 Axis(msg("Logarithm of the ratio")),
                 Axis(None, [features[column].name for column in shown]),
-                [Bars(np.arange(len(shown)), pushes[shown])],
+                [Bars(np.arange(len(shown)), log_ratios[shown])],
             )
         )
     return Document(msg("The product, column by column"), blocks)
+
+
+def _class_names(learner: NaiveBayes, legend: Legend) -> list[str]:
+    return [str(legend.classes[number]) for number in learner.classes_]
+
+
+def _level_shares(laws: Likelihood, column: int) -> Floats:
+    """(levels, classes). A level never seen has the share 0."""
+    logs = laws.log_proba[laws.starts[column] :][: laws.levels[column]]
+    return np.exp(logs) * (logs.any(axis=1, keepdims=True) | (len(logs) == 1))
+
+
+def _separation(laws: Likelihood, column: int, priors: Floats) -> float:
+    """The mutual information of the column and the class, as a share of the class's entropy."""
+    if laws.levels[column]:
+        proba = _level_shares(laws, column)
+    elif laws.sharpness[column].all():
+        means, sharpness = laws.means[column], laws.sharpness[column]
+        # Cut where the classes have their mass, so that a narrow law is resolved as well as a wide one.
+        cuts = np.unique(
+            means + np.linspace(-4, 4, max(3, 2 * _POINTS // len(means)))[:, np.newaxis] / sharpness
+        )
+        proba = np.diff(special.ndtr((cuts[:, np.newaxis] - means) * sharpness), axis=0, prepend=0, append=1)
+    else:
+        return 0.0
+    joint, entropy = proba * priors, special.entr(priors).sum()
+    information = special.rel_entr(joint, np.maximum(np.outer(joint.sum(axis=1), priors), 1e-300)).sum()
+    return max(0.0, float(information / entropy)) if entropy else 0.0
+
+
+def _law_rows(
+    learner: NaiveBayes, feature: Feature, column: int, classes: NDArray[np.intp]
+) -> list[list[Text]]:
+    laws, priors = learner._likelihood, learner.class_prior_
+    if laws.levels[column]:
+        proba = _level_shares(laws, column)
+        common = largest(proba @ priors, _MOST_LEVELS)
+        rows: list[list[Text]] = [
+            [
+                joined([feature.name, feature.show(level)], " = "),
+                *(Number(s, ".1%") for s in proba[level, classes]),
+            ]
+            for level in common
+        ]
+        if len(common) < len(proba):
+            rest = np.delete(proba, common, axis=0).sum(axis=0)[classes]
+            rows.append(
+                [msg("{column}: other levels", column=feature.name), *(Number(s, ".1%") for s in rest)]
+            )
+        return rows
+    if not laws.sharpness[column].all():
+        return []
+    means, counts = _in_units(laws, feature, column)[0], learner._counts
+    deviations = np.where(counts.present[column] > 0, feature.unit * counts.deviations[column], np.nan)
+    shown = [
+        feature.show(laws.means[column, k])
+        if feature.kind == "date" and feature.knots is None
+        else Number(means[k])
+        for k in classes
+    ]
+    cells = [joined([mean, Number(deviations[k])], " ± ") for mean, k in zip(shown, classes, strict=True)]
+    return [[_name(feature), *cells]]
+
+
+def _in_units(laws: Likelihood, feature: Feature, column: int) -> tuple[Floats, Floats]:
+    return feature.offset + feature.unit * laws.means[column], feature.unit / laws.sharpness[column]
+
+
+def _name(feature: Feature) -> Text:
+    return feature.name if feature.knots is None else msg("rank({name})", name=feature.name)
+
+
+def _curves(
+    laws: Likelihood, feature: Feature, column: int, classes: NDArray[np.intp], labels: list[str]
+) -> Chart:
+    means, deviations = (array[classes] for array in _in_units(laws, feature, column))
+    gaps = np.linspace(-3.5, 3.5, _POINTS)
+    lines = [
+        Line(mean + deviation * gaps, np.exp(-(gaps**2) / 2) / (deviation * np.sqrt(2 * np.pi)), group=group)
+        for group, (mean, deviation) in enumerate(zip(means, deviations, strict=True))
+    ]
+    return Chart(_name(feature), Axis(_name(feature)), Axis(msg("Density")), lines, labels)
 
 
 def _power(log: float) -> Text:

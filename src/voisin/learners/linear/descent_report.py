@@ -7,15 +7,7 @@ from typing import Any
 import numpy as np
 
 from voisin.document.blocks import Block, Document, Grid, Paragraph, joined
-from voisin.document.charts import (
-    Axis,
-    Chart,
-    Layer,
-    Line,
-    Points,
-    Rule,
-    Tiles,
-)
+from voisin.document.charts import Axis, Chart, Layer, Line, Points, Rule, Tiles
 from voisin.learners.linear.gradient_descent import Trace
 from voisin.learners.linear.kernels.least_squares import Floats, lengths
 from voisin.learners.linear.report import formula, term_name
@@ -111,19 +103,11 @@ def _table(trace: Trace) -> Grid:
             opening, middle, closing = ([step], seen, [_short(cost[i])]) if j == 0 else ([""], ["", ""], [""])
             rows.append([*opening, *which, _short(trace.point[i, j]), *middle, *moved, *closing])
     held = [msg("Term")] * (len(names) > 1) + [msg("Coefficient")] if listed else []
-    header = [
-        msg("Step"),
-        *held,
-        msg("Prediction"),
-        msg("Error"),
-        msg("Gradient"),
-        msg("Update"),
-        msg("Cost"),
-    ]
+    figures = [msg("Prediction"), msg("Error"), msg("Gradient"), msg("Update"), msg("Cost")]
     caption = [msg("Values before each step. The prediction and the error are means over the step's rows.")]
     if not listed:
         caption.append(msg("The gradient and the update are given by their lengths."))
-    return Grid(header, rows, joined(caption, " "))
+    return Grid([msg("Step"), *held, *figures], rows, joined(caption, " "))
 
 
 def _step_axis(trace: Trace) -> tuple[Floats, Axis]:

@@ -177,7 +177,7 @@ def hessian_cells(width: int, n_classes: int) -> int:
 def minimise(loss: LogLoss, intercept: bool, tol: float, max_iter: int) -> tuple[Floats, int, bool]:
     """The point reached, the steps taken, and whether the last promised to gain tol² / 2 or less."""
     # Starting from the shares of the classes spares several steps when one is rare.
-    point, proba = np.zeros((loss.equations, len(loss.ridge))), loss.class_proba
+    point, proba = np.zeros((loss.equations, len(loss.ridge))), loss.class_shares
     odds = np.log(proba) * intercept
     point[:, 0] = odds[1] - odds[0] if len(odds) == 2 else odds - odds.mean()
     method = Lasso(loss) if loss.lasso.any() else Newton(loss, (proba * (1 - proba))[-len(point) :])
@@ -293,8 +293,8 @@ class LogLoss:
     ) -> None:
         """The weights add up to 1."""
         self.blocks, self.ridge, self.lasso = working.blocks, ridge, lasso
-        self.class_proba = np.asarray(np.bincount(y, weights), np.float64)
-        n_classes = len(self.class_proba)
+        self.class_shares = np.asarray(np.bincount(y, weights), np.float64)
+        n_classes = len(self.class_shares)
         self.rows, self.equations = len(y), 1 if n_classes == 2 else n_classes
         self.weights = [weights[part] for part in working.parts]
         # For each block, (classes, rows): the probabilities at the latest point.

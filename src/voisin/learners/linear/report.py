@@ -10,16 +10,7 @@ from typing import Any
 import numpy as np
 
 from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, Section, joined
-from voisin.document.charts import (
-    Axis,
-    Bars,
-    Chart,
-    Line,
-    Panels,
-    Points,
-    Segments,
-    spread,
-)
+from voisin.document.charts import Axis, Bars, Chart, Line, Panels, Points, Segments, spread
 from voisin.errors import abridge
 from voisin.learners.decision import threshold_outcome, threshold_rule
 from voisin.learners.learner import Case, Evidence
@@ -38,7 +29,7 @@ _TERMS_WRITTEN, _SQUARES_WRITTEN = 10, 8
 _MOST_BARS, _MOST_PANELS, _POINTS_DRAWN = 15, 6, 200
 # And in the tables of one prediction, and of a user's own line.
 _MOST_COLUMNS, _MOST_CLASSES, _ROWS_LISTED = 15, 8, 20
-# As in R: the p values that are marked, that take an exponent, and that are written as "below".
+# Below these, a p value is marked, takes an exponent, and is given only as a bound, as in R.
 _SIGNIFICANT, _SMALL_P, _LEAST_P = 0.05, 1e-4, 2e-16
 
 

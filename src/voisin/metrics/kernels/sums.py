@@ -1,7 +1,7 @@
-"""Sums.
+"""Sums by class: of the rows' gaps to an anchor, for inertia, and of the predictions, for the scores.
 
-Every row is added twice: to its class, and to a last entry that stands for all the rows. Each column is
-summed in row order, so the layout of the block in memory changes no bit.
+For inertia, every row is added twice: to its class, and to a last entry that stands for all the rows. Each
+column is summed in row order, so the layout of the block in memory changes no bit.
 """
 
 from __future__ import annotations
@@ -17,14 +17,19 @@ from voisin.table.labels import Codes
 
 Floats = NDArray[np.float64]
 Counts = NDArray[np.int64]
+# Whether the anchors are set; the counts; the sizes; and for each entry three lines: anchor, sums, squares.
+Totals = tuple[bool, Counts, Floats, Floats]
 
+# Whole cache lines of each column, and few enough that the tile of a narrow table stays in the first cache.
 _TILE_ROWS = 64
 # The processor's own prefetching leaves these loops waiting for memory half of the time.
 _CELLS_AHEAD = 512
 _ROWS_AHEAD = 2 * _TILE_ROWS
 
 
-class Ledger(NamedTuple):
+class ClassSums(NamedTuple):
+    """By entry: the rows and their weight; then by column, the anchor and the sums of gaps and of squares."""
+
     counts: Counts
     sizes: Floats
     anchors: Floats
@@ -34,10 +39,11 @@ class Ledger(NamedTuple):
     @classmethod
     def of(
         cls, X: Any, codes: Codes, n_classes: int, weights: Floats | None, anchors: Floats | None
-    ) -> Ledger:
+    ) -> ClassSums:
         """Without ``anchors``, that of each entry is its first row."""
         entries, width = n_classes + 1, X.shape[1]
         counts, sizes = np.zeros(entries, np.int64), np.zeros(entries)
+        # The kernel stores whole octets, so each line is rounded up to hold its last one.
         lines = aligned((entries, 3, -(-width // OCTET) * OCTET), np.float64)
         lines[:] = 0.0
         if anchors is not None:
@@ -52,8 +58,15 @@ class Ledger(NamedTuple):
         return cls(counts, sizes, *lines[..., :width].swapaxes(0, 1))
 
 
-# Whether the anchors are set; the counts; the sizes; and for each entry three lines: anchor, sums, squares.
-Totals = tuple[bool, Counts, Floats, Floats]
+@kernel
+def tally(truth: NDArray[np.intp], guesses: NDArray[np.intp], hits: Floats, predicted: Floats) -> None:
+    """``hits`` and ``predicted`` are (candidates, classes), and every guess must be one of those classes."""
+    # Candidates vary fastest, so that consecutive additions go to different counters.
+    for row in range(len(truth)):
+        for candidate in range(len(guesses)):
+            guess = guesses[candidate, row]
+            predicted[candidate, guess] += 1.0
+            hits[candidate, guess] += guess == truth[row]
 
 
 def _frozen(array: Any, dtype: type, order: Literal["C", "K"]) -> NDArray[Any]:
@@ -113,13 +126,3 @@ def _add_octet(cells: Any, weight: float, lines: Floats, anchor: int) -> None:
     gaps = cells - load_octet(lines, anchor, OCTET)
     store(lines, sums, load_octet(lines, sums, OCTET) + weight * gaps)
     store(lines, squares, load_octet(lines, squares, OCTET) + weight * gaps * gaps)
-
-
-@kernel
-def tally(truth: NDArray[np.intp], guesses: NDArray[np.intp], hits: Floats, predicted: Floats) -> None:
-    # Candidates vary fastest, so that consecutive additions go to different counters.
-    for row in range(len(truth)):
-        for candidate in range(len(guesses)):
-            guess = guesses[candidate, row]
-            predicted[candidate, guess] += 1.0
-            hits[candidate, guess] += guess == truth[row]

@@ -24,18 +24,20 @@ from voisin.locale import msg
 Floats = NDArray[np.float64]
 Positions = NDArray[np.intp]
 
+# A column of measurements, called categorical by mistake, would otherwise ask for a huge table.
 MOST_LEVELS = 10_000
-# Blocks are summed in order, and their size does not depend on the threads. So neither do the bits.
+# Enough work to be worth handing to another thread. Blocks are summed in order, and their size does not
+# depend on the threads, so neither do the bits.
 _CELLS_PER_TASK = 1 << 18
-
-_TERMS_PER_TASK = 1 << 18
+# With this many rows for each class, the sums of all the blocks stay smaller than the table.
+_ROWS_PER_CLASS = 16
 # A cell this many deviations from a mean counts as no farther, so that no sum overflows.
 _FARTHEST = 1e150
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 
 
 @dataclass(frozen=True, eq=False)
-class Counts:
+class ClassStatistics:
     """All sums are of row weights."""
 
     # (classes,)
@@ -52,9 +54,9 @@ class Counts:
     @classmethod
     def of(
         cls, X: NDArray[Any], y: Positions, n_classes: int, weights: Floats | None, categorical: Positions
-    ) -> Counts:
+    ) -> ClassStatistics:
         weights, columns = np.ones(len(X)) if weights is None else weights, X.shape[1]
-        size = max(1 + _CELLS_PER_TASK // columns, 16 * n_classes)
+        size = max(1 + _CELLS_PER_TASK // columns, _ROWS_PER_CLASS * n_classes)
         parts = [slice(*bounds) for bounds in parallel.blocks(len(X), size)]
         y = np.require(y, np.intp, ["C", "W"])
 
@@ -91,6 +93,61 @@ class Counts:
             levels[column], means[:, column], deviations[:, column] = len(tables[-1]), 0.0, 0.0
         classes = np.bincount(y, weights, n_classes).astype(np.float64)
         return cls(classes, present.T.copy(), means.T.copy(), deviations.T.copy(), levels, np.vstack(tables))
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """A missing cell, a level never seen and a number that never varied all count for nothing."""
+
+    log_priors: Floats
+    # (columns, classes), for numbers: the log density is ``peaks - ((x - means) * sharpness)² / 2``.
+    means: Floats
+    sharpness: Floats
+    peaks: Floats
+    # (columns,), for categories: level i of a column is row ``starts + i`` of ``log_proba``.
+    levels: Positions
+    starts: Positions
+    log_proba: Floats
+
+    @classmethod
+    def of(cls, counts: ClassStatistics, priors: Floats, alpha: float, var_smoothing: float) -> Likelihood:
+        means, deviations = _normal_laws(counts, var_smoothing)
+        varies = deviations > 0
+        sharpness = varies / np.where(varies, deviations, 1.0)
+        peaks = varies * (np.log(np.where(varies, sharpness, 1.0)) - _LOG_ROOT_TAU)
+        starts, log_proba = np.cumsum(counts.levels) - counts.levels, np.zeros(counts.by_level.shape)
+        for column in np.flatnonzero(counts.levels):
+            rows = np.arange(starts[column], starts[column] + counts.levels[column])
+            seen = rows[counts.by_level[rows].any(axis=1)]
+            smoothed = counts.by_level[seen] + alpha
+            log_proba[seen] = np.log(smoothed / smoothed.sum(axis=0))
+        with np.errstate(divide="ignore"):
+            return cls(np.log(priors), means, sharpness, peaks, counts.levels, starts, log_proba)
+
+    def joint(self, X: NDArray[Any], as_proba: bool = False) -> Floats:
+        """(rows, classes): the logarithm of prior times likelihood, or else the probabilities."""
+        out = np.empty((len(X), len(self.log_priors)))
+        size = 1 + _CELLS_PER_TASK // self.means.size
+        if len(X) <= size:
+            self._sum(X, self.log_priors, as_proba, out)
+        else:
+            parts = [slice(*bounds) for bounds in parallel.blocks(len(X), size)]
+            parallel.run(lambda part: self._sum(X[part], self.log_priors, as_proba, out[part]), parts)
+        return out
+
+    def terms(self, x: Floats) -> Floats:
+        """(columns, classes): the logarithms that ``joint`` adds up for one row."""
+        out, zeros = np.empty(self.means.shape), np.zeros(len(self.log_priors))
+        for column in range(len(x)):
+            # A missing cell adds nothing, so this is the column's own term.
+            alone = np.full((1, len(x)), np.nan)
+            alone[0, column] = x[column]
+            self._sum(alone, zeros, False, out[column : column + 1])
+        return out
+
+    def _sum(self, X: NDArray[Any], first: Floats, as_proba: bool, out: Floats) -> None:
+        laws = self.means, self.sharpness, self.peaks
+        _sum_terms(plain_floats(X), first, *laws, self.levels, self.starts, self.log_proba, as_proba, out)
 
 
 def _level_counts(cells: NDArray[Any], y: Positions, n_classes: int, weights: Floats, column: int) -> Floats:
@@ -137,69 +194,13 @@ def _add_moments(
                 sums[2, label, column] += weight * gap * gap if known else 0.0
 
 
-@dataclass(frozen=True, eq=False)
-class Likelihood:
-    """A missing cell, a level never seen and a number that never varied all count for nothing."""
-
-    log_priors: Floats
-    # (columns, classes), for numbers: the log density is ``peaks - ((x - means) * sharpness)² / 2``.
-    means: Floats
-    sharpness: Floats
-    peaks: Floats
-    # (columns,), for categories: level i of a column is row ``starts + i`` of ``log_shares``.
-    levels: Positions
-    starts: Positions
-    log_proba: Floats
-
-    @classmethod
-    def of(cls, counts: Counts, priors: Floats, alpha: float, var_smoothing: float) -> Likelihood:
-        means, deviations = _normal_laws(counts, var_smoothing)
-        varies = deviations > 0
-        sharpness = varies / np.where(varies, deviations, 1.0)
-        peaks = varies * (np.log(np.where(varies, sharpness, 1.0)) - _LOG_ROOT_TAU)
-        starts, log_proba = np.cumsum(counts.levels) - counts.levels, np.zeros(counts.by_level.shape)
-        for column in np.flatnonzero(counts.levels):
-            rows = np.arange(starts[column], starts[column] + counts.levels[column])
-            seen = rows[counts.by_level[rows].any(axis=1)]
-            smoothed = counts.by_level[seen] + alpha
-            log_proba[seen] = np.log(smoothed / smoothed.sum(axis=0))
-        with np.errstate(divide="ignore"):
-            return cls(np.log(priors), means, sharpness, peaks, counts.levels, starts, log_proba)
-
-    def joint(self, X: NDArray[Any], as_proba: bool = False) -> Floats:
-        """(rows, classes): the logarithm of prior times likelihood, or else the probabilities."""
-        out = np.empty((len(X), len(self.log_priors)))
-
-        size = 1 + _TERMS_PER_TASK // self.means.size
-        if len(X) <= size:
-            self._sum(X, self.log_priors, as_proba, out)
-        else:
-            parts = [slice(*bounds) for bounds in parallel.blocks(len(X), size)]
-            parallel.run(lambda part: self._sum(X[part], self.log_priors, as_proba, out[part]), parts)
-        return out
-
-    def terms(self, x: Floats) -> Floats:
-        """(columns, classes): the logarithms that ``joint`` adds up for one row."""
-        out, zeros = np.empty(self.means.shape), np.zeros(len(self.log_priors))
-        for column in range(len(x)):
-            # A missing cell adds nothing, so this is the column's own term.
-            alone = np.full((1, len(x)), np.nan)
-            alone[0, column] = x[column]
-            self._sum(alone, zeros, False, out[column : column + 1])
-        return out
-
-    def _sum(self, X: NDArray[Any], first: Floats, as_proba: bool, out: Floats) -> None:
-        laws = self.means, self.sharpness, self.peaks
-        _sum_terms(plain_floats(X), first, *laws, self.levels, self.starts, self.log_proba, as_proba, out)
-
-
-def _normal_laws(counts: Counts, var_smoothing: float) -> tuple[Floats, Floats]:
+def _normal_laws(counts: ClassStatistics, var_smoothing: float) -> tuple[Floats, Floats]:
     """The means and smoothed deviations. A class with no cell in a column takes the whole column's."""
     present = counts.present
-    proba = present / np.maximum(present.sum(axis=1, keepdims=True), np.finfo(np.float64).tiny)
+    shares = present / np.maximum(present.sum(axis=1, keepdims=True), np.finfo(np.float64).tiny)
     origin = np.take_along_axis(counts.means, present.argmax(axis=1, keepdims=True), axis=1)
-    mean = origin + (proba * (counts.means - origin)).sum(axis=1, keepdims=True)
-    parts = np.sqrt(proba) * np.hypot(counts.deviations, counts.means - mean)
+    mean = origin + (shares * (counts.means - origin)).sum(axis=1, keepdims=True)
+    parts = np.sqrt(shares) * np.hypot(counts.deviations, counts.means - mean)
     overall = np.hypot.reduce(parts, axis=1, keepdims=True, initial=0.0)
     # Each column is smoothed by its own variance, so that its units make no difference.
     deviations = np.hypot(
