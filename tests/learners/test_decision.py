@@ -12,6 +12,7 @@ from voisin.document.charts import Chart, Labels, Panels, Tiles
 from voisin.learners.decision import threshold_outcome, threshold_rule
 from voisin.learners.learner import Evidence
 from voisin.locale import render
+from voisin.model.steps import DecisionThreshold
 from voisin.recipe.legend import Legend
 
 FAMILIES = ["knn", "tree", "forest", "logistic", "bayes"]
@@ -55,7 +56,8 @@ def turned(family):
 
 def section(family, threshold=THRESHOLD):
     study = studied(family)
-    model = replace(study.model, threshold=threshold)
+    steps = () if threshold is None else (DecisionThreshold(threshold, study.model.legend.positive),)
+    model = replace(study.model, steps=steps)
     return model.learner.describe(Evidence(model.legend, study.training))
 
 

@@ -15,6 +15,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 import voisin as vs
 from tests.study.tables import shop
 from voisin.model.file import model_state
+from voisin.model.steps import Conformal
 
 
 def buys(table=None, **options):
@@ -280,7 +281,7 @@ def test_an_ordinal_target_keeps_its_order():
 
 def test_repeats_do_not_count_as_more_rows_to_calibrate_on():
     study = buys(repeats=5)
-    assert len(study.model.calibration.misses) == len(study.design.train)
+    assert len(study.model.step(Conformal).misses) == len(study.design.train)
 
 
 def test_the_command_names_a_positive_class_of_true(tmp_path):

@@ -19,6 +19,7 @@ from voisin.document.display import Displayed, written_by
 from voisin.errors import VoisinError
 from voisin.learners.learner import Case, Learner
 from voisin.locale import Language, Number, Text, msg, plural
+from voisin.model.file import load
 from voisin.model.model import Model
 from voisin.notices import Notice
 from voisin.recipe.inputs import Floats
@@ -27,6 +28,7 @@ from voisin.recipe.report import Gaps
 from voisin.table.column import ColumnType, Label
 from voisin.table.read.tables import read_table
 
+# The rows behind the columns' shares. Shuffling takes fewer, since it predicts them again for each column.
 _ROWS_FOR_DISTANCES, _ROWS_SHUFFLED = 20_000, 2_000
 
 
@@ -74,8 +76,6 @@ def explain(model: Any, rows: Any, row: int = 0, *, lang: Language = "en") -> Ex
     estimator takes a matrix, or one row of numbers.
     """
     if isinstance(model, str | os.PathLike):
-        from voisin.model.file import load
-
         model = load(model)
     model = getattr(model, "best_estimator_", getattr(model, "model", model))
     if isinstance(model, Model):
@@ -102,21 +102,12 @@ def explain(model: Any, rows: Any, row: int = 0, *, lang: Language = "en") -> Ex
     return _of_estimator(last, _matrix(rows, names, last.n_features_in_), names, row).in_language(lang)
 
 
-def _position(row: Any, count: int) -> int:
-    if isinstance(row, bool) or not isinstance(row, int | np.integer):
-        raise VoisinError(
-            msg("row is {row}. Give one whole number: a position counted from 0.", row=repr(row))
-        )
-    if not -count <= row < count:
-        raise VoisinError(
-            plural(
-                "row is {row}, but there is {n} row. Give a position counted from 0.",
-                "row is {row}, but there are {n} rows. Give a position counted from 0.",
-                count,
-                row=str(row),
-            )
-        )
-    return int(row) % count
+def column_shares(model: Model, X: Floats, seed: int) -> dict[str, float]:
+    """Shares that add up to 1, largest first, measured on the prepared rows ``X``."""
+    scaled_distance = model.learner.keeps_rows and model.learner.coding().scale != "none"
+    parts = _in_distances(model, X) if scaled_distance else _in_predictions(model, X, seed)
+    total = sum(parts.values()) or 1
+    return {name: float(parts[name] / total) for name in sorted(parts, key=lambda name: -parts[name])}
 
 
 def _of_model(model: Model, rows: Any, row: int) -> Explanation:
@@ -166,6 +157,23 @@ def _of_estimator(estimator: Learner, matrix: Any, names: list[str], row: int) -
     )
 
 
+def _position(row: Any, count: int) -> int:
+    if isinstance(row, bool) or not isinstance(row, int | np.integer):
+        raise VoisinError(
+            msg("row is {row}. Give one whole number: a position counted from 0.", row=repr(row))
+        )
+    if not -count <= row < count:
+        raise VoisinError(
+            plural(
+                "row is {row}, but there is {n} row. Give a position counted from 0.",
+                "row is {row}, but there are {n} rows. Give a position counted from 0.",
+                count,
+                row=str(row),
+            )
+        )
+    return int(row) % count
+
+
 def _matrix(rows: Any, names: list[str], width: int) -> Any:
     """The columns of a frame, a series or a dict are matched by name, if the estimator has names."""
     if names and (hasattr(rows, "columns") or hasattr(rows, "keys")):
@@ -186,14 +194,6 @@ def _matrix(rows: Any, names: list[str], width: int) -> Any:
     return matrix
 
 
-def column_shares(model: Model, X: Floats, seed: int) -> dict[str, float]:
-    """Shares that add up to 1, largest first, measured on the prepared rows ``X``."""
-    scaled_distance = model.learner.keeps_rows and model.learner.coding().scale != "none"
-    parts = _in_distances(model, X) if scaled_distance else _in_predictions(model, X, seed)
-    total = sum(parts.values()) or 1
-    return {name: float(parts[name] / total) for name in sorted(parts, key=lambda name: -parts[name])}
-
-
 def _in_distances(model: Model, X: Floats) -> dict[str, float]:
     """Each column's part in the squared distance between two rows, on average."""
     X = X[:: 1 + len(X) // _ROWS_FOR_DISTANCES]
@@ -208,7 +208,7 @@ def _in_predictions(model: Model, X: Floats, seed: int) -> dict[str, float]:
     def predicted(shuffled: list[int]) -> Floats:
         cells = X[rows]
         cells[:, shuffled] = np.roll(cells[:, shuffled], 1, axis=0)
-        made = model.decide(cells)
+        made = model.predict_matrix(cells)
         return made.values if made.proba is None else made.proba
 
     before = predicted([])

@@ -16,7 +16,7 @@ from voisin.learners.learner import State
 from voisin.locale import Text, msg
 from voisin.model.archive import NotAnArchiveError, read_archive, write_archive
 from voisin.model.model import Model
-from voisin.model.steps import Calibration
+from voisin.model.steps import STEPS
 from voisin.notices import Notice
 from voisin.recipe.inputs import Inputs, Source
 from voisin.recipe.recipe import Recipe
@@ -24,9 +24,9 @@ from voisin.recipe.state import expect, floats, labels
 from voisin.table.read.sources import located, opened
 from voisin.table.write.files import PathLike, replacing
 
-_WORD_LISTS = ("missing", "not_missing", "row_labels")
-
 FORMAT = 3
+# The fields of a Model that are saved as lists of text.
+_WORD_LISTS = ("missing", "not_missing", "row_labels")
 
 # A sharded model is a folder with this file. The functions for it need Dask and build on this module,
 # so they are named here, and imported when they are called.
@@ -35,123 +35,21 @@ _SAVE_SHARDS = "voisin.distributed.saving:save_shards"
 _LOAD_SHARDS = "voisin.distributed.saving:load_shards"
 
 
-def model_state(model: Model) -> State:
-    learner = model.learner
-    # The number of threads belongs to a machine, and not to a model.
-    names = [name for name in learner.parameter_names() if name != "n_jobs"]
-    # The recipe makes the prepared rows again from the raw ones.
-    learned = {key: value for key, value in learner.state().items() if key != "X" or not learner.keeps_rows}
-    return {
-        "family": model.family,
-        "target": model.target,
-        "classes": list(model.classes),
-        "positive": model.positive,
-        "threshold": model.threshold,
-        "calibration": None if model.calibration is None else model.calibration.misses,
-        **{name: list(getattr(model, name)) for name in _WORD_LISTS},
-        "recipe": model.recipe.state(),
-        "parameters": {name: _plain(name, getattr(learner, name)) for name in names},
-        "learner": learned,
-        "training": None if model.training is None else model.training.state(),
-    }
+def save(model: Any, path: PathLike) -> list[Notice]:
+    """Write a Model or a Study's, or leave the old one whole. Returns what the user should know about it."""
+    model = getattr(model, "model", model)
+    if isinstance(model, Model) and model.learner.sharded:
+        notices: list[Notice] = pkgutil.resolve_name(_SAVE_SHARDS)(model, located(path), MANIFEST)
+        return notices
+    return write_model(model, path)
 
 
-def restore_model(state: State) -> Model:
-    """A bad state raises ValueError, TypeError or KeyError."""
-    classes, positive, threshold = labels(state["classes"]), state["positive"], state["threshold"]
-    expect(isinstance(state["target"], str) and isinstance(state["family"], str), "the target or the family")
-    expect(positive is None or positive in classes, "the positive class")
-    expect(
-        threshold is None or (len(classes) == 2 and positive is not None and threshold >= 0), "the threshold"
-    )
-    recipe = Recipe.restore(state["recipe"])
-    parameters = {name: _original(value) for name, value in dict(state["parameters"]).items()}
-    learner = learners.create(state["family"], "classification" if classes else "regression")
-    learned, training = dict(state["learner"]), None
-    if learner.keeps_rows:
-        training = Inputs.restore(state["training"], recipe.sources)
-        learned["X"] = recipe.matrix(training)
-    learner = learner.with_params(parameters).restore(learned)
-    expect(learner.n_features_in_ == recipe.width, "the number of columns")
-    if classes:
-        numbers = learner.classes_
-        expect(numbers.dtype.kind in "iu" and np.isin(numbers, np.arange(len(classes))).all(), "the classes")
-    calibration = None
-    if state["calibration"] is not None:
-        calibration = Calibration(floats(state["calibration"], (None,)))
-        expect((np.diff(calibration.misses, prepend=-1e-9) >= 0).all(), "the calibration")
-    words = {name: tuple(map(str, labels(state[name]))) for name in _WORD_LISTS}
-    expect(len(words["row_labels"]) in (0, len(training or ())), "the labels of the rows")
-    return Model(
-        state["family"],
-        recipe,
-        learner,
-        state["target"],
-        classes,
-        positive,
-        threshold,
-        training,
-        calibration,
-        **words,
-    )
-
-
-def _upgraded(state: State) -> State:
-    """A model of format 1 or 2, as format 3 would hold it.
-
-    Their recipe had one array for each figure of all the numeric columns, and lists for the categories.
-    """
-    recipe = state["recipe"]
-    roles = [Source.restore(column).role for column in recipe["columns"]]
-    count = len(roles) - roles.count("category")
-    scaling = {
-        name: floats(recipe[name], (count,)).tolist() for name in ("fill", "offset", "unit", "low", "high")
-    }
-    numbers = _records(scaling | {"knots": recipe["knots"] or [None] * count})
-    categories = _records({"levels": recipe["levels"], "effects": recipe["effects"]})
-    expect(len(numbers) + len(categories) == len(roles), "the columns")
-    columns = [
-        column | {"encoder": role, "learned": (categories if role == "category" else numbers).pop(0)}
-        for column, role in zip(recipe["columns"], roles, strict=True)
-    ]
-    # Format 1 has none of the lists of words, and format 2 no labels.
-    return {name: [] for name in _WORD_LISTS} | state | {"recipe": recipe | {"columns": columns}}
-
-
-def _records(lists: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
-
-
-def check_savable(name: str, value: Any) -> None:
-    _plain(name, value)
-
-
-def _plain(name: str, value: Any) -> Any:
-    """JSON has no infinity, and only text as keys."""
-    if isinstance(value, np.generic | np.ndarray):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {"pairs": [[_plain(name, key), _plain(name, item)] for key, item in value.items()]}
-    if isinstance(value, list | tuple):
-        return [_plain(name, item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"float": str(value)}
-    if value is None or isinstance(value, str | int | float):
-        return value
-    raise VoisinError(
-        msg(
-            "The parameter {name} is a Python object, which a model file cannot hold. Use a built-in choice.",
-            name=name,
-        )
-    )
-
-
-def _original(value: Any) -> Any:
-    if isinstance(value, dict):
-        if "float" in value:
-            return float(value["float"])
-        return {key: _original(item) for key, item in value["pairs"]}
-    return [_original(item) for item in value] if isinstance(value, list) else value
+def load(path: PathLike) -> Model:
+    """Read a saved model. Nothing in it is run, and all of it is checked before use."""
+    if _holds_shards(path):
+        model: Model = pkgutil.resolve_name(_LOAD_SHARDS)(located(path), MANIFEST)
+        return model
+    return read_model(path)
 
 
 def write_model(model: Model, path: PathLike) -> list[Notice]:
@@ -201,6 +99,119 @@ def read_model(path: PathLike) -> Model:
             ) from error
 
 
+def model_state(model: Model) -> State:
+    learner = model.learner
+    # The number of threads belongs to a machine, and not to a model.
+    names = [name for name in learner.parameter_names() if name != "n_jobs"]
+    # The recipe makes the prepared rows again from the raw ones.
+    learned = {key: value for key, value in learner.state().items() if key != "X" or not learner.keeps_rows}
+    return {
+        "family": model.family,
+        "target": model.target,
+        "classes": list(model.classes),
+        "positive": model.positive,
+        **{kind.key: None for kind in STEPS},
+        **{step.key: step.state() for step in model.steps},
+        **{name: list(getattr(model, name)) for name in _WORD_LISTS},
+        "recipe": model.recipe.state(),
+        "parameters": {name: _plain(name, getattr(learner, name)) for name in names},
+        "learner": learned,
+        "training": None if model.training is None else model.training.state(),
+    }
+
+
+def restore_model(state: State) -> Model:
+    """A bad state raises ValueError, TypeError or KeyError."""
+    classes, positive = labels(state["classes"]), state["positive"]
+    expect(isinstance(state["target"], str) and isinstance(state["family"], str), "the target or the family")
+    expect(positive is None or positive in classes, "the positive class")
+    position = None if positive is None else classes.index(positive)
+    kinds = [kind for kind in STEPS if state[kind.key] is not None]
+    steps = tuple(kind.restore(state[kind.key], len(classes), position) for kind in kinds)
+    recipe = Recipe.restore(state["recipe"])
+    parameters = {name: _original(value) for name, value in dict(state["parameters"]).items()}
+    learner = learners.create(state["family"], "classification" if classes else "regression")
+    learned, training = dict(state["learner"]), None
+    if learner.keeps_rows:
+        training = Inputs.restore(state["training"], recipe.sources)
+        learned["X"] = recipe.matrix(training)
+    learner = learner.with_params(parameters).restore(learned)
+    expect(learner.n_features_in_ == recipe.width, "the number of columns")
+    if classes:
+        numbers = learner.classes_
+        expect(numbers.dtype.kind in "iu" and np.isin(numbers, np.arange(len(classes))).all(), "the classes")
+    words = {name: tuple(map(str, labels(state[name]))) for name in _WORD_LISTS}
+    expect(len(words["row_labels"]) in (0, len(training or ())), "the labels of the rows")
+    return Model(
+        state["family"], recipe, learner, state["target"], classes, positive, steps, training, **words
+    )
+
+
+def check_savable(name: str, value: Any) -> None:
+    _plain(name, value)
+
+
+def _upgraded(state: State) -> State:
+    """A model of format 1 or 2, as format 3 would hold it.
+
+    Their recipe had one array for each figure of all the numeric columns, and lists for the categories.
+    """
+    recipe = state["recipe"]
+    roles = [Source.restore(column).role for column in recipe["columns"]]
+    count = len(roles) - roles.count("category")
+    scaling = {
+        name: floats(recipe[name], (count,)).tolist() for name in ("fill", "offset", "unit", "low", "high")
+    }
+    numbers = _records(scaling | {"knots": recipe["knots"] or [None] * count})
+    categories = _records({"levels": recipe["levels"], "effects": recipe["effects"]})
+    expect(len(numbers) + len(categories) == len(roles), "the columns")
+    columns = [
+        column | {"encoder": role, "learned": (categories if role == "category" else numbers).pop(0)}
+        for column, role in zip(recipe["columns"], roles, strict=True)
+    ]
+    # Format 1 has none of the lists of words, and format 2 no labels.
+    return {name: [] for name in _WORD_LISTS} | state | {"recipe": recipe | {"columns": columns}}
+
+
+def _records(lists: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
+
+
+def _plain(name: str, value: Any) -> Any:
+    """JSON has no infinity, and only text as keys."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {"pairs": [[_plain(name, key), _plain(name, item)] for key, item in value.items()]}
+    if isinstance(value, list | tuple):
+        return [_plain(name, item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise VoisinError(
+        msg(
+            "The parameter {name} is a Python object, which a model file cannot hold. Use a built-in choice.",
+            name=name,
+        )
+    )
+
+
+def _original(value: Any) -> Any:
+    if isinstance(value, dict):
+        if "float" in value:
+            return float(value["float"])
+        return {key: _original(item) for key, item in value["pairs"]}
+    return [_original(item) for item in value] if isinstance(value, list) else value
+
+
+def _holds_shards(path: PathLike) -> bool:
+    try:
+        return (located(path) / MANIFEST).is_file()
+    except (OSError, ValueError):
+        return False
+
+
 class _NewerFormatError(VoisinError):
     pass
 
@@ -224,27 +235,3 @@ def _reason(error: Exception) -> Text:
     if isinstance(error, KeyError):
         return msg("{name} is missing", name=str(error)[:80])
     return " ".join(str(error).split())[:160].rstrip(".") or type(error).__name__
-
-
-def save(model: Any, path: PathLike) -> list[Notice]:
-    """Write a Model or a Study's, or leave the old one whole. Returns what the user should know about it."""
-    model = getattr(model, "model", model)
-    if isinstance(model, Model) and model.learner.sharded:
-        notices: list[Notice] = pkgutil.resolve_name(_SAVE_SHARDS)(model, located(path), MANIFEST)
-        return notices
-    return write_model(model, path)
-
-
-def load(path: PathLike) -> Model:
-    """Read a saved model. Nothing in it is run, and all of it is checked before use."""
-    if holds_shards(path):
-        model: Model = pkgutil.resolve_name(_LOAD_SHARDS)(located(path), MANIFEST)
-        return model
-    return read_model(path)
-
-
-def holds_shards(path: PathLike) -> bool:
-    try:
-        return (located(path) / MANIFEST).is_file()
-    except (OSError, ValueError):
-        return False

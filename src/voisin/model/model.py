@@ -1,4 +1,8 @@
-"""Predicting from raw rows."""
+"""A Model: a recipe, a learner, and the steps after it.
+
+Every prediction takes one route. ``read`` types the raw rows, the recipe makes them a matrix, the learner
+predicts, and each step changes what came before. ``apply`` does all but the reading.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ import itertools
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +21,7 @@ from voisin.errors import VoisinError, abridge, quoted
 from voisin.jit.byte_order import native
 from voisin.learners.learner import Case, Learner, Predictions
 from voisin.locale import Number, Text, msg, plural
-from voisin.metrics.outcome import choose_classes
-from voisin.model.steps import Calibration
+from voisin.model.steps import STEPS, Conformal, DecisionThreshold, Predicted, Step
 from voisin.notices import VoisinWarning
 from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.legend import Legend
@@ -30,18 +33,10 @@ from voisin.table.options import Reading
 if TYPE_CHECKING:
     from voisin.table.table import Table
 
-# The rows, and the numbers, in one task for a cluster.
+SomeStep = TypeVar("SomeStep", bound=Step)
+
+# A task for a cluster has enough rows to be worth sending, and at most 8 MB of numbers.
 _FEWEST_SENT, _MOST_SENT = 500, 1_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class Predicted:
-    # Labels as the user wrote them, or numbers.
-    values: NDArray[Any]
-    # (rows, classes), in the order of ``Model.classes``. None for a numeric target.
-    proba: Floats | None
-    # At the coverage asked for: (rows, 2) ends of intervals, or (rows, classes) members of sets.
-    region: NDArray[Any] | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,11 +50,10 @@ class Model:
     target: str
     classes: tuple[Label, ...] = ()
     positive: Label | None = None
-    # With two classes: the positive one is predicted from this probability up. None takes the likelier.
-    threshold: float | None = None
+    # In the order of STEPS, which ``with_steps`` keeps.
+    steps: tuple[Step, ...] = ()
     # The raw training rows, for a learner whose explanations show them.
     training: Inputs | None = None
-    calibration: Calibration | None = None
     # The words of --missing and --not-missing in training, which mean the same in new rows.
     missing: tuple[str, ...] = ()
     not_missing: tuple[str, ...] = ()
@@ -72,6 +66,12 @@ class Model:
     @property
     def task(self) -> Task:
         return "classification" if self.classes else "regression"
+
+    @property
+    def threshold(self) -> float | None:
+        """The positive class is predicted from this probability up. None takes the likeliest class."""
+        step = self.step(DecisionThreshold)
+        return None if step is None else step.value
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -113,6 +113,14 @@ class Model:
             raise VoisinError(msg('"{target}" is a number. Use predict_interval.', target=self.target))
         members = np.asarray(self.apply(self._read_aloud(rows), coverage=coverage).region)
         return [tuple(itertools.compress(self.classes, row)) for row in members.tolist()]
+
+    def step(self, kind: type[SomeStep]) -> SomeStep | None:
+        return next((step for step in self.steps if isinstance(step, kind)), None)
+
+    def with_steps(self, *steps: Step) -> Model:
+        """The same model with these steps too. Each replaces any other of its class."""
+        by_class = {type(step): step for step in (*self.steps, *steps)}
+        return replace(self, steps=tuple(by_class[kind] for kind in STEPS if kind in by_class))
 
     def reading(self, given: Reading | None = None) -> Reading | None:
         """The given options, and the model's own words wherever they do not say otherwise."""
@@ -156,36 +164,21 @@ class Model:
         """Predict, in silence. ``Gaps(model.recipe).add(inputs).notices()`` is what the user should hear."""
         X = self.recipe.matrix(inputs)
         _check_finite(np.isinf(X) | (np.isnan(X) & self.recipe.plan.coding.fill), inputs)
-        made = self.decide(X, proba or coverage is not None)
-        _check_finite(~np.isfinite(made.values.T if made.proba is None else made.proba[0]), inputs)
-        values, table = made.values[0], None if made.proba is None else made.proba[0]
-        region: NDArray[Any] | None = None
-        if coverage is not None:
-            calibration = self.calibration or Calibration(np.zeros(0))
-            region = (
-                calibration.intervals(values, coverage)
-                if table is None
-                else calibration.sets(values, table, coverage)
-            )
-        return Predicted(self.classes_[values] if self.classes else values, table, region)
+        made = self.predict_matrix(X, proba, coverage)
+        _check_finite(~np.isfinite(made.values[:, np.newaxis] if made.proba is None else made.proba), inputs)
+        return replace(made, values=self.classes_[made.values]) if self.classes else made
 
-    def decide(self, X: Floats, proba: bool = True) -> Predictions:
-        """Predict prepared rows, as class numbers. On a cluster, each worker predicts some of them."""
-        portions = (
-            [] if self.learner.sharded else parallel.portions(len(X), _FEWEST_SENT, _MOST_SENT // X.shape[1])
-        )
-        if len(portions) < 2:
-            return self._decide(X, proba)
-        task = partial(replace(self, training=None, calibration=None)._decide, proba=proba)
-        return Predictions.join(parallel.spread(task, [X[slice(*portion)] for portion in portions]), axis=1)
-
-    def _decide(self, X: Floats, proba: bool) -> Predictions:
-        if not (self.classes and (proba or self.threshold is not None)):
-            values = self.learner.predict(X) if len(X) else np.zeros(0, np.intp if self.classes else float)
-            return Predictions(values[np.newaxis])
-        table = self.learner.class_proba(X, len(self.classes)) if len(X) else np.zeros((0, len(self.classes)))
-        numbers = choose_classes(table, self.legend.positive, self.threshold)
-        return Predictions(numbers[np.newaxis], table[np.newaxis])
+    def predict_matrix(self, X: Floats, proba: bool = True, coverage: float | None = None) -> Predicted:
+        """The learner and then the steps, on prepared rows. A class is its position in ``classes``."""
+        steps = self.steps
+        if coverage is not None and self.step(Conformal) is None:
+            # With no validation rows it supports no coverage, and says so.
+            steps = (*steps, Conformal(np.zeros(0)))
+        made = self._ask_learner(X, proba or any(step.needs_proba(coverage) for step in steps))
+        predicted = Predicted(made.values[0], None if made.proba is None else made.proba[0])
+        for step in steps:
+            predicted = step.apply(predicted, coverage)
+        return predicted
 
     def case(self, inputs: Inputs, row: int) -> Case:
         """One row, prepared for ``learner.explain``."""
@@ -194,6 +187,14 @@ class Model:
 
     def __repr__(self) -> str:
         return f"Model({self.family}, target={self.target!r}, {len(self.columns)} columns, {self.learner!r})"
+
+    def _ask_learner(self, X: Floats, proba: bool) -> Predictions:
+        """On a cluster, each worker predicts some of the rows."""
+        task = partial(_learner_predictions, self.learner, len(self.classes), proba)
+        portions = parallel.portions(len(X), _FEWEST_SENT, _MOST_SENT // X.shape[1])
+        if self.learner.sharded or len(portions) < 2:
+            return task(X)
+        return Predictions.join(parallel.spread(task, [X[slice(*portion)] for portion in portions]), axis=1)
 
     def _training_row(self, row: int) -> tuple[Text, dict[str, Text]]:
         assert self.training is not None
@@ -206,6 +207,14 @@ class Model:
         for notice in [*table.notices, *Gaps(self.recipe).add(inputs).notices()]:
             warnings.warn(str(notice), VoisinWarning, stacklevel=3)
         return inputs
+
+
+def _learner_predictions(learner: Learner, n_classes: int, proba: bool, X: Floats) -> Predictions:
+    if not (n_classes and proba):
+        values = learner.predict(X) if len(X) else np.zeros(0, np.intp if n_classes else float)
+        return Predictions(values[np.newaxis])
+    table = learner.class_proba(X, n_classes) if len(X) else np.zeros((0, n_classes))
+    return Predictions(table.argmax(axis=1)[np.newaxis], table[np.newaxis])
 
 
 def _check_finite(overflowed: NDArray[np.bool_], inputs: Inputs) -> None:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from voisin import parallel
-from voisin.model.model import Model, Predicted
+from voisin.model.model import Model
+from voisin.model.steps import Predicted
 from voisin.notices import Notice
 from voisin.recipe.inputs import Inputs
 from voisin.recipe.report import Gaps
@@ -22,7 +23,7 @@ from voisin.table.read.tables import read_parts
 from voisin.table.table import Table
 from voisin.table.write.tables import Extended
 
-# Of the matrix and of the class shares, which may be far wider than the file.
+# 32 MB of the matrix and of the class shares, which may be far wider than the file.
 _CELLS_AT_ONCE = 4_000_000
 
 # The columns that voisin predict writes.

@@ -11,7 +11,9 @@ from voisin.learners.decision import threshold_outcome
 from voisin.locale import Number, Text, msg
 from voisin.model.explain import Explanation
 
+# A row with more columns would not fit on a screen as a table, and is listed instead.
 _LONGEST_TABLE = 25
+# Of one column's prepared values, so that they fit in a cell.
 _MOST_VALUES = 3
 
 

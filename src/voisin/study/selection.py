@@ -15,7 +15,7 @@ from voisin.locale import msg
 from voisin.metrics.outcome import Outcome
 from voisin.metrics.scores import SCORES
 from voisin.model.model import Model
-from voisin.model.steps import Calibration
+from voisin.model.steps import Conformal, DecisionThreshold
 from voisin.notices import Notice
 from voisin.options import (
     assignments,
@@ -159,9 +159,11 @@ def calibrate(model: Model, goal: Goal, rows: Rows, held_out: Outcome) -> tuple[
         threshold = tune_threshold(held_out, goal.threshold_aim)
     # A row that several repeats predicted is still one row's worth of evidence.
     once = held_out.take(np.unique(rows, return_index=True)[1])
-    calibration = Calibration.of(once.truth, once.predicted[0], None if once.proba is None else once.proba[0])
-    value = None if threshold is None else threshold.value
-    return replace(model, threshold=value, calibration=calibration), threshold
+    proba = None if once.proba is None else once.proba[0]
+    model = model.with_steps(Conformal.learn(once.truth, once.predicted[0], proba))
+    if threshold is not None:
+        model = model.with_steps(DecisionThreshold(threshold.value, model.legend.positive))
+    return model, threshold
 
 
 def _scaled_once(grid: FamilyGrid) -> FamilyGrid:

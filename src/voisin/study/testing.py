@@ -13,6 +13,7 @@ from voisin.metrics.intervals import Estimate, estimate, leading
 from voisin.metrics.outcome import Floats, Outcome, or_none
 from voisin.metrics.scores import SCORES, Errors, Score
 from voisin.model.model import Model
+from voisin.model.steps import Conformal
 from voisin.recipe.inputs import Inputs
 from voisin.study.problem import Problem
 from voisin.tuning.choice import Threshold
@@ -86,7 +87,7 @@ class HeldOut:
     groups: Rows | None = None
     # By row, when the study is in time order: the rank of its time.
     times: Rows | None = None
-    # The misses of validation (see Calibration), which may show a tail that the test lacks.
+    # The misses of validation (see Conformal), which may show a tail that the test lacks.
     other_errors: Floats | None = None
 
     @classmethod
@@ -95,11 +96,12 @@ class HeldOut:
         inputs, n_classes = problem.inputs.take(split.validation), len(model.classes)
         sample = Sample(model.recipe.matrix(inputs), problem.y[split.validation], n_classes)
         constant = trivial_predictions(problem.y[split.train], len(inputs), score, model.legend)
-        outcome, trivial = (
-            Outcome(sample.y, made.values, made.proba, n_classes, model.legend.positive)
-            for made in (model.decide(sample.X), constant)
-        )
-        errors = None if model.calibration is None else model.calibration.misses
+        made, positive = model.predict_matrix(sample.X), model.legend.positive
+        proba = None if made.proba is None else made.proba[np.newaxis]
+        outcome = Outcome(sample.y, made.values[np.newaxis], proba, n_classes, positive)
+        trivial = Outcome(sample.y, constant.values, constant.proba, n_classes, positive)
+        conformal = model.step(Conformal)
+        errors = None if conformal is None else conformal.misses
         return cls(inputs, sample, outcome, trivial, other_errors=errors)
 
     @property
