@@ -78,3 +78,10 @@ def test_a_duration_or_a_birth_date_orders_nothing():
     rng = np.random.default_rng(0)
     born = pd.Timestamp("1960-01-01") + pd.to_timedelta(rng.integers(15_000, size=ROWS), "D")
     assert studied(independent().assign(time=rng.exponential(30, ROWS), birth_date=born))[0].latest is None
+
+
+def test_the_dates_of_a_smooth_series_are_no_leak_and_its_report_gives_no_flattering_error():
+    table = walks().assign(y=walks()["y"].cumsum(), day=pd.date_range("2024-01-01", periods=ROWS))
+    study, _, doubts = studied(table)
+    assert "time-column" in doubts and "target-leak" not in doubts
+    assert "On average" not in render(study.full_document().blocks[1].text)

@@ -72,7 +72,9 @@ def _leaks(study: Study) -> Iterator[Notice]:
         return bool(changes * share >= _FEWEST_CHANGES and within.sum() < limit * share)
 
     columns = zip(inputs.sources, inputs.values[rows].T, strict=True)
-    telling = [source.name for source, values in columns if tells(source, values)]
+    # A smooth series is sorted by its dates, which are known beforehand and have a notice of their own.
+    clock = None if study.time_order is None else study.time_order.column
+    telling = [source.name for source, values in columns if source.name != clock and tells(source, values)]
     if telling:
         text = plural(
             'The column {names} predicts "{target}" almost perfectly by itself. If it is not known '

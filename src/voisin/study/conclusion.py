@@ -54,7 +54,8 @@ def in_plain_terms(study: Study) -> list[Paragraph]:
     test = study.test
     if isinstance(test, Confusion):
         return [] if test.positive is None else [_detection(test, test.positive)]
-    if test is None:
+    # The conclusion has just said that later rows are predicted far worse than these.
+    if test is None or (study.latest is not None and study.latest.worse):
         return []
     sentence = msg(
         'On average, a prediction is off by {error}, in the units of "{target}".',
