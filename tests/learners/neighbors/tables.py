@@ -15,11 +15,11 @@ class SmallScan(Int8Scan):
 
 LAYOUTS = {
     "scan": FloatScan,
-    "coarse": Int16Scan,
+    "int16": Int16Scan,
     "bytes": Int8Scan,
     "small bytes": SmallScan,
     "tree": KDTree,
-    "wide tree": lambda space: KDTree(space, 64, np.float64),
+    "float64 tree": lambda space: KDTree(space, 64, np.float64),
 }
 
 

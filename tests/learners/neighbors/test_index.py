@@ -9,15 +9,14 @@ from tests.learners.neighbors import search_twin as twin
 from tests.learners.neighbors.tables import KINDS, forced, searched
 from voisin import parallel
 from voisin.jit.host import AVX2, BYTE_DOTS
-from voisin.learners.neighbors import index as batch
-from voisin.learners.neighbors.index import Index
+from voisin.learners.neighbors.index import _POINTS_PER_BLOCK, Index
 from voisin.learners.neighbors.kernels.metric import Metric
 
-GRIDS = ["coarse", "small bytes"] * AVX2 + ["bytes"] * BYTE_DOTS
+GRIDS = ["int16", "small bytes"] * AVX2 + ["bytes"] * BYTE_DOTS
 NAMES = ["euclidean", "sqeuclidean", "cosine", "manhattan", "chebyshev", "minkowski", "hamming", "gower"]
 CASES = [(name, layout) for name in NAMES for layout in ("scan", "tree")]
 CASES += [(name, layout) for name in ("euclidean", "sqeuclidean", "cosine", "hamming") for layout in GRIDS]
-CASES += [(name, "wide tree") for name in ("euclidean", "minkowski")]
+CASES += [(name, "float64 tree") for name in ("euclidean", "minkowski")]
 
 
 def draw(seed, kind, name):
@@ -101,7 +100,7 @@ def test_a_tie_has_no_size_limit_and_blocks_stay_small(layout):
     sizes = []
     index.search(np.zeros((60, 2)), 1, lambda found: sizes.append(np.diff(found.starts)))
     assert np.concatenate(sizes).tolist() == [30_000] * 60
-    assert max(block.sum() for block in sizes) <= batch._POINTS_PER_BLOCK
+    assert max(block.sum() for block in sizes) <= _POINTS_PER_BLOCK
 
 
 @pytest.mark.parametrize("layout", ["scan", "tree", *GRIDS])

@@ -80,6 +80,11 @@ def test_a_huge_offset_loses_no_digit(algorithm):
     assert [found.item() for found in fitted.kneighbors(column(1.7e9 + 2))] == [1, 1]
 
 
+def test_an_infinite_radius_takes_in_every_row():
+    fitted = NearestNeighbors(radius=np.inf).fit(column(0, 1e9))
+    assert fitted.radius_neighbors(column(1))[1][0].tolist() == [0, 1]
+
+
 def test_a_row_is_left_out_by_its_number():
     assert NearestNeighbors(n_neighbors=1).fit(column(0, 0, 5)).kneighbors()[1].tolist() == [[1], [0], [0]]
     crowded = NearestNeighbors(n_neighbors=1, radius=0).fit(column(0, 0, 0))

@@ -70,7 +70,7 @@ def test_one_graph_equals_separate_fits(learner, kind, seed):
 
 @pytest.mark.parametrize("kind", ["folds", "leave-one-out"])
 def test_a_graph_too_large_to_keep_gives_the_same_answers(kind, monkeypatch):
-    monkeypatch.setattr("voisin.learners.neighbors.estimators.depth_for", lambda splits, rows, k: k + 1)
+    monkeypatch.setattr(voting, "depth_for", lambda splits, rows, k: k + 1)
     monkeypatch.setattr(voting, "_MOST_STORED", 10)
     assert_sweep_equals_separate_fits(KNeighborsClassifier(), kind, 0)
 

@@ -166,6 +166,7 @@ def test_inverse_weights_survive_extreme_distances(scale):
         (KNeighborsClassifier(1, ties="first"), "share, all"),
         (KNeighborsClassifier(1, tied_vote=7), 'no class "7"'),
         (KNeighborsClassifier(1, class_weight={7: 2}), 'no class "7"'),
+        (KNeighborsClassifier(1, class_weight={0: -1}), r"class_weight\[0\] is -1"),
         (KNeighborsRegressor(1, aggregate="mode"), "mean, median"),
     ],
 )

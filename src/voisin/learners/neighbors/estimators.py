@@ -1,4 +1,4 @@
-"""The KNN classifier and regressor, with scikit-learn's names."""
+"""The KNN classifier and regressor, with scikit-learn's names, and their part in a study."""
 
 from __future__ import annotations
 
@@ -15,7 +15,13 @@ from sklearn.utils import Tags
 from voisin import parallel
 from voisin.document.display import written_by
 from voisin.errors import VoisinError, check_choice
-from voisin.learners.arguments import class_targets, numeric_targets, row_weights
+from voisin.learners.arguments import (
+    balancing_factors,
+    check_number,
+    class_targets,
+    numeric_targets,
+    row_weights,
+)
 from voisin.learners.learner import (
     Exploration,
     Learner,
@@ -28,27 +34,22 @@ from voisin.learners.learner import (
     Split,
     State,
 )
+from voisin.learners.neighbors import voting
 from voisin.learners.neighbors.kernels.votes import CLASSES, MEAN, MEDIAN, Floats, Voters, new_voters
-from voisin.learners.neighbors.nearest import NeighborSearch
-from voisin.learners.neighbors.voting import (
-    NeighborGraph,
-    Tally,
-    VoteCounter,
-    VotePass,
-    Weighting,
-    check_options,
-    depth_for,
-    passes,
-    search_and_vote,
-    take_tally,
-)
+from voisin.learners.neighbors.nearest import NeighborSearch, checked_k
+from voisin.learners.neighbors.voting import NeighborGraph, Tally, VoteCounter, VotePass, Weighting
 from voisin.locale import Message, msg
 from voisin.notices import Notice
 from voisin.recipe.legend import Coding, Legend
 from voisin.table.column import Label
 from voisin.table.labels import class_number
 
+# The classic study tries every K up to this.
 _CLASSIC_K = 25
+# A table of no more cells is searched in a fraction of a millisecond, which threads would not shorten.
+_FEW_CELLS = 8_000
+
+# The staged default search.
 _LARGEST_FIRST_K = 50
 # Neighbouring values of a large K predict almost alike, so the steps grow.
 _KS = sorted({*range(1, 16), *range(17, 26, 2), *(round(25 * 1.2**step) for step in range(21))})
@@ -73,51 +74,10 @@ _STAGES: tuple[tuple[str, list[Any]], ...] = (
 _RESCALING = {"column_weights", "trend"}
 _UNSCALED_METRICS = {"hamming", "gower"}
 
-_FEW_CELLS = 8_000
-
-
-def complete_grid(given: Mapping[str, list[Any]], rows: int) -> Search:
-    if "n_neighbors" in given:
-        largest = max((k for k in given["n_neighbors"] if isinstance(k, int)), default=0)
-        if largest > rows:
-            raise VoisinError(
-                msg(
-                    "K is {k}, but the smallest training fold has {rows} rows. "
-                    "Use K up to {rows}, or more folds.",
-                    k=largest,
-                    rows=rows,
-                )
-            )
-        return Search(dict(given))
-    values = {"n_neighbors": list(range(1, min(rows, _CLASSIC_K) + 1)), **given}
-    if rows >= _CLASSIC_K:
-        return Search(values)
-    cut = msg("K stops at {rows}, the size of the smallest training fold.", rows=rows)
-    return Search(values, (Notice("grid-cut", cut),))
-
-
-def explore(given: Mapping[str, list[Any]], rows: int) -> Exploration:
-    """From the classic recipe. What the user gave is not searched, and neither is what would undo it."""
-    settled = set(given)
-    if "scale" in given:
-        settled |= _RESCALING
-    if "p" in given or "metric_params" in given:
-        settled |= {"metric", *(_RESCALING if "metric_params" in given else ())}
-    if _UNSCALED_METRICS.intersection(map(str, given.get("metric", ()))):
-        settled |= {"scale", *_RESCALING}
-    ks = [k for k in _KS if k <= rows]
-    first = [k for k in ks if k <= min(_LARGEST_FIRST_K, max(_CLASSIC_K, math.sqrt(rows)))]
-    start = {"n_neighbors": first} | {
-        name: [value] for name, value in _CLASSIC.items() if name not in settled
-    }
-    stages = tuple(stage for stage in _STAGES if stage[0] not in settled)
-    ladder = (
-        None if "n_neighbors" in given else ("n_neighbors", [k for k in ks[len(first) :] if k <= rows / 2])
-    )
-    return Exploration(start | dict(given), stages, ladder)
-
 
 class NeighborLearner(NeighborSearch, Learner):
+    """What the classifier and the regressor share."""
+
     title = msg("k nearest neighbours")
     labels: ClassVar[Mapping[str, Message]] = {
         "n_neighbors": msg("K"),
@@ -136,6 +96,7 @@ class NeighborLearner(NeighborSearch, Learner):
     ties: str
     # One for each column of the target.
     _voters: list[Voters]
+    # The rows of a weight above 0, and how many of the K places they could fill.
     _present: int
     _places: float
 
@@ -158,14 +119,14 @@ class NeighborLearner(NeighborSearch, Learner):
         tied_vote = getattr(self, "tied_vote", None)
         options = [
             (
-                self._check_k(params.get("n_neighbors", self.n_neighbors), places),
+                checked_k(params.get("n_neighbors", self.n_neighbors), places),
                 params.get("weights", self.weights),
                 params.get("ties", self.ties),
                 self._favourite(params.get("tied_vote", tied_vote)),
             )
             for params in candidates
         ]
-        return passes(tuple(options))
+        return voting.passes_for(tuple(options))
 
     def _depth(self, k: int) -> int:
         """Rows of weight 0 fill no place, so the search goes past as many as it can expect to meet."""
@@ -175,13 +136,14 @@ class NeighborLearner(NeighborSearch, Learner):
         return self._passes([{}], self._places)
 
     def _predict(self, X: Any, proba: bool, candidates: Sequence[Params] = ({},)) -> list[Predictions]:
+        """The predictions of every candidate, for each column of the target."""
         if X is None:
             return self._predict_left_out(proba)
         with parallel.budget(self.n_jobs):
             queries = self._check_queries(X)
             chosen = self._passes(candidates, self._places)
             counters = [VoteCounter(voters, chosen, len(queries), proba) for voters in self._voters]
-            search_and_vote(counters, self._index, queries, None, self._depth(counters[0].largest_k))
+            voting.search_and_vote(counters, self._index, queries, None, self._depth(counters[0].largest_k))
         return [counter.predictions() for counter in counters]
 
     def _predict_left_out(self, proba: bool) -> list[Predictions]:
@@ -207,7 +169,7 @@ class NeighborLearner(NeighborSearch, Learner):
         """The neighbours, weights and sums behind the prediction for one row."""
         query = self._check_queries(x if np.ndim(x) == 2 else np.reshape(x, (1, -1)))[:1]
         counter = VoteCounter(self._voters[0], self._own_passes(), 1, proba=True)
-        return take_tally(counter, self._index, query, self._depth(counter.largest_k))
+        return voting.take_tally(counter, self._index, query, self._depth(counter.largest_k))
 
     def without(self, rows: Rows) -> Self:
         """A fitted copy in which these training rows do not vote."""
@@ -228,10 +190,26 @@ class NeighborLearner(NeighborSearch, Learner):
         return super().adapt(legend)
 
     def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
-        return complete_grid(given, rows)
+        if "n_neighbors" in given:
+            # From the end, so that an error names the top of a range.
+            for k in reversed(given["n_neighbors"]):
+                if isinstance(k, str):
+                    raise VoisinError(
+                        msg(
+                            "K is {value}. Give a whole number from 1 or, in a study, a range such as 1:25.",
+                            value=repr(k),
+                        )
+                    )
+                checked_k(k, rows, in_folds=True)
+            return Search(dict(given))
+        values = {"n_neighbors": list(range(1, min(rows, _CLASSIC_K) + 1)), **given}
+        if rows >= _CLASSIC_K:
+            return Search(values)
+        cut = msg("K stops at {rows}, the size of the smallest training fold.", rows=rows)
+        return Search(values, (Notice("grid-cut", cut),))
 
     def exploration(self, given: Mapping[str, list[Any]], rows: int) -> Exploration:
-        return explore(given, rows)
+        return _explore(given, rows)
 
     def gains_from_threads(self, cells: int) -> bool:
         return cells > _FEW_CELLS
@@ -248,8 +226,8 @@ class NeighborLearner(NeighborSearch, Learner):
         collect: Callable[[int, Predictions], Result],
     ) -> list[Result]:
         fewest = min(split.n_train for split in splits)
-        k = max(self._check_k(params.get("n_neighbors", self.n_neighbors), fewest) for params in candidates)
-        depth = depth_for(splits, len(sample.X), k)
+        k = max(checked_k(params.get("n_neighbors", self.n_neighbors), fewest) for params in candidates)
+        depth = voting.depth_for(splits, len(sample.X), k)
         graph = None
         if depth is not None and self._can_share(splits):
             fitted = self._fitted_on(sample)
@@ -366,7 +344,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborLearner):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A row of weight w counts as w copies; below 1, it fills one of the K places with w of a vote."""
-        check_options(self.weights, self.ties)
+        voting.check_options(self.weights, self.ties)
         self._fit_index(X)
         self.classes_, numbers = class_targets(self, y, self.n_samples_fit_)
         self.outputs_2d_ = False
@@ -407,18 +385,10 @@ class KNeighborsClassifier(ClassifierMixin, NeighborLearner):
         sizes = voters.class_sizes
         if not isinstance(self.class_weight, Mapping):
             check_choice("class_weight", self.class_weight, ("balanced",))
-            even = sizes.sum() / np.count_nonzero(sizes)
-            return voters._replace(class_weights=even / np.where(sizes > 0, sizes, even))
+            return voters._replace(class_weights=balancing_factors(sizes))
         weights = np.ones(len(sizes))
         for label, weight in self.class_weight.items():
-            if not (isinstance(weight, int | float | np.number) and 0 <= weight < np.inf):
-                raise VoisinError(
-                    msg(
-                        'The weight of class "{label}" is {value}. Give a number from 0.',
-                        label=str(label),
-                        value=repr(weight),
-                    )
-                )
+            check_number(f"class_weight[{label!r}]", weight, least=0)
             # A fold may lack a class. But if some class has no weight, an unknown label is a typing error.
             if label in self.classes_.tolist() or not set(self.classes_.tolist()) <= set(self.class_weight):
                 weights[class_number(self.classes_.tolist(), label)] = weight
@@ -458,7 +428,7 @@ class KNeighborsRegressor(RegressorMixin, NeighborLearner):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A row of weight w counts as w copies; below 1, it fills one of the K places with w of a vote."""
-        check_options(self.weights, self.ties)
+        voting.check_options(self.weights, self.ties)
         self._fit_index(X)
         targets = numeric_targets(self, y, self.n_samples_fit_)
         weights = row_weights(sample_weight, self.n_samples_fit_)
@@ -490,3 +460,24 @@ class KNeighborsRegressor(RegressorMixin, NeighborLearner):
 
 def _is_nearest(tied_vote: Any) -> bool:
     return isinstance(tied_vote, str) and tied_vote == "nearest"
+
+
+def _explore(given: Mapping[str, list[Any]], rows: int) -> Exploration:
+    """From the classic recipe. What the user gave is not searched, and neither is what would undo it."""
+    settled = set(given)
+    if "scale" in given:
+        settled |= _RESCALING
+    if "p" in given or "metric_params" in given:
+        settled |= {"metric", *(_RESCALING if "metric_params" in given else ())}
+    if _UNSCALED_METRICS.intersection(map(str, given.get("metric", ()))):
+        settled |= {"scale", *_RESCALING}
+    ks = [k for k in _KS if k <= rows]
+    first = [k for k in ks if k <= min(_LARGEST_FIRST_K, max(_CLASSIC_K, math.sqrt(rows)))]
+    start = {"n_neighbors": first} | {
+        name: [value] for name, value in _CLASSIC.items() if name not in settled
+    }
+    stages = tuple(stage for stage in _STAGES if stage[0] not in settled)
+    ladder = (
+        None if "n_neighbors" in given else ("n_neighbors", [k for k in ks[len(first) :] if k <= rows / 2])
+    )
+    return Exploration(start | dict(given), stages, ladder)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from voisin.document.charts import Axis, Bars, Chart, Labels, Layer, Line, Point
 from voisin.document.text import in_full
 from voisin.learners.decision import decide, ranked, threshold_line, threshold_outcome
 from voisin.learners.learner import Case
+from voisin.learners.neighbors.estimators import NeighborLearner
 from voisin.learners.neighbors.kernels.metric import Metric
 from voisin.learners.neighbors.kernels.space import directions
 from voisin.learners.neighbors.kernels.votes import MASS, MOMENT, Floats, Ints
@@ -22,24 +22,7 @@ from voisin.locale import Number, Text, msg, plural, render
 from voisin.recipe.legend import Feature, Legend
 from voisin.recipe.report import trend_note
 
-if TYPE_CHECKING:
-    from voisin.learners.neighbors.estimators import NeighborLearner
-
-
-_SIDE = 320
-_MOST_LABELS = 15
-# Rows further than this many times the last voter would shrink the voters to a dot.
-_FURTHEST = 1.7
-# Radians between two rows that would be drawn at one place.
-_FAN = 0.14
-
-
-INVERSE_WEIGHTS = ("distance", "inverse_square")
-
-_VOTES_WRITTEN = 8
-_CLASSES_FOLLOWED = 4
-_KS_DRAWN = 50
-_KS_LISTED = (1, 2, 3, 4, 5, 7, 9, 15, 25)
+_INVERSE_WEIGHTS = ("distance", "inverse_square")
 _SETTLEMENTS = {
     "favourite": msg("it is the class named to win ties"),
     "nearest": msg("of the tied classes, it has the nearest neighbour"),
@@ -47,13 +30,23 @@ _SETTLEMENTS = {
     "first": msg("the tied classes are equally near and equally large, and it sorts first"),
 }
 
-_LISTED = 200
-_ON_SCREEN = 20
-_RUNNERS_UP = 2
+# What a reader can take in. The rows of a table: in a report, in a terminal, and after the last voter.
+_LISTED, _ON_SCREEN, _RUNNERS_UP = 200, 20, 2
 _COLUMNS_SHOWN = 12
-_TERMS_WRITTEN = 6
+# The terms of a formula: of a distance, and of a mean.
+_TERMS_WRITTEN, _VOTES_WRITTEN = 6, 8
+# The other values of K, and the classes whose votes are drawn along them.
+_KS_LISTED = (1, 2, 3, 4, 5, 7, 9, 15, 25)
+_KS_DRAWN, _CLASSES_FOLLOWED = 50, 4
 # A tie can bring in any number of rows. The shares of the columns are taken over this many.
 _MOST_SUMMED = 2000
+
+# The chart of the neighbours: its side in pixels, and the rows that are named in it.
+_SIDE, _MOST_LABELS = 320, 15
+# Rows further than this many times the last voter would shrink the voters to a dot.
+_FURTHEST = 1.7
+# Radians between two rows that would be drawn at one place.
+_FAN = 0.14
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +63,162 @@ class Nearby:
     voters: int
 
 
-def neighbour_chart(nearby: Nearby, case: Case) -> Chart:
+def explain(learner: NeighborLearner, case: Case) -> Document:
+    tally = learner.tally(case.x)
+    alone = tally.distances[0] == 0 and learner.weights in _INVERSE_WEIGHTS
+    if alone:
+        tally = tally.nearest(int((tally.distances == 0).sum()))
+    nearby = _nearby(learner, case, tally)
+    shares = _column_shares(learner, case, tally)
+    distance_blocks = _distance_formula(learner, case, nearby)
+    if not (alone and distance_blocks):
+        distance_blocks += _share_blocks(shares, case)
+    neighbours: list[Block] = [
+        Facts(settings(learner)),
+        _neighbour_table(learner, case, tally, nearby),
+        *_tie_notes(learner, tally),
+        _value_table(case, nearby, shares),
+        _neighbour_chart(nearby, case),
+    ]
+    sections = [
+        Section(msg("The neighbours"), neighbours),
+        Section(msg("What makes the distance"), distance_blocks),
+        Section(msg("The tally"), _tally_blocks(learner, tally, case.legend)),
+    ]
+    if alone:
+        return Document(learner.title, [*sections, *_without(learner, case, tally)])
+    return Document(learner.title, [*sections, Section(msg("With another K"), _by_k(learner, case))])
+
+
+def column_terms(metric: Metric, training: Floats, rows: Ints, query: Floats) -> Floats:
+    """(rows, columns). The terms of a row are proportional to what its distance adds up, before any root."""
+    neighbours = np.asarray(training[rows], np.float64)
+    weights = np.asarray(metric.weights or 1.0)
+    if metric.name == "cosine":
+        units = directions(np.vstack([query, neighbours]))[:, :-1]
+        return (units[1:] - units[0]) ** 2 / 2
+    gaps = np.abs(neighbours - query)
+    if metric.name == "hamming":
+        return (gaps > 0) * weights
+    if metric.name == "gower":
+        spans = np.fmax.reduce(training) - np.fmin.reduce(training)
+        terms = gaps / np.where(spans > 0, spans, np.inf)
+        terms[:, list(metric.categorical)] = gaps[:, list(metric.categorical)] > 0
+        return np.nan_to_num(terms * weights)
+    gaps = gaps * (weights > 0)
+    largest = gaps.max(axis=1, keepdims=True)
+    if metric.name == "chebyshev":
+        return gaps * (gaps == largest)
+    # In units of the largest gap, no power overflows.
+    return (gaps / (largest.max() or 1)) ** metric.p * weights
+
+
+def _nearby(learner: NeighborLearner, case: Case, tally: Tally) -> Nearby:
+    """The voters, as many as are listed, and then some rows that came next."""
+    rows, distances = tally.rows[:_LISTED], tally.distances[:_LISTED]
+    voters = len(rows)
+    if voters < _LISTED:
+        depth = min(learner.n_samples_fit_, _LISTED, 2 * voters + 10)
+        further, others = (found[0] for found in learner.kneighbors(case.x[np.newaxis], depth))
+        beyond = (further > distances[-1]) & ~np.isin(others, rows)
+        rows, distances = np.append(rows, others[beyond]), np.append(distances, further[beyond])
+    names = [
+        case.training_row(row)[0] if case.training_row else Number(row + 1, "d") for row in rows.tolist()
+    ]
+    X = np.asarray(learner._fit_X[rows], np.float64)
+    return Nearby(rows, names, X, distances, learner.training_targets()[rows], voters)
+
+
+def _listed(nearby: Nearby) -> range:
+    return range(min(len(nearby.rows), nearby.voters + _RUNNERS_UP, _LISTED))
+
+
+def _votes_of(tally: Tally) -> Floats:
+    """Each row's vote, before any weight of its class."""
+    return tally.weights * tally.row_weights * np.where(tally.tied, tally.tie_share, 1)
+
+
+def _neighbour_table(learner: NeighborLearner, case: Case, tally: Tally, nearby: Nearby) -> Grid:
+    listed, classes, votes = _listed(nearby), case.legend.classes, _votes_of(tally)
+
+    def of_voters(values: Floats) -> list[Text]:
+        return [Number(values[i]) if i < nearby.voters else "" for i in listed]
+
+    columns: list[tuple[Text, list[Text]]] = [
+        (msg("Row"), [nearby.names[i] for i in listed]),
+        (msg("Distance"), [Number(nearby.distances[i]) for i in listed]),
+    ]
+    if learner._index.metric.name == "euclidean" and nearby.distances[-1] < 1e150:
+        columns.append((msg("Squared"), [Number(nearby.distances[i] ** 2) for i in listed]))
+    targets = nearby.values.tolist()
+    columns.append(
+        (case.legend.target, [str(classes[targets[i]]) if classes else Number(targets[i]) for i in listed])
+    )
+    columns.append((msg("Weight"), of_voters(tally.weights)))
+    if (tally.row_weights != 1).any():
+        columns.append((msg("Row weight"), of_voters(tally.row_weights)))
+    if tally.tie_share != 1:
+        columns.append((msg("Share of a place"), of_voters(np.where(tally.tied, tally.tie_share, 1))))
+    columns.append((msg("Vote"), [Number(votes[i] if i < nearby.voters else 0) for i in listed]))
+    caption = msg("The rows that vote, nearest first")
+    if len(tally.rows) > _LISTED:
+        caption = msg(
+            "The nearest {shown} of the {count} rows that vote", shown=_LISTED, count=len(tally.rows)
+        )
+    elif len(listed) > nearby.voters:
+        caption = msg("The rows that vote, nearest first, and those that come next")
+    header, cells = zip(*columns, strict=True)
+    return Grid(header, list(zip(*cells, strict=True)), caption, on_screen=_ON_SCREEN)
+
+
+def _tie_notes(learner: NeighborLearner, tally: Tally) -> list[Paragraph]:
+    notes, tied = [], int(tally.tied.sum())
+    if tied > 1 and (tally.tie_share < 1 or len(tally.rows) > learner.n_neighbors):
+        rule = msg("Each of them has a full vote, so {count} rows vote.", count=len(tally.rows))
+        if learner.ties == "share":
+            rule = msg(
+                "They share what is left of K equally: {share} of a place each.", share=tally.tie_share
+            )
+        tie = msg(
+            "A tie: {count} rows are at the K-th distance, {distance}.",
+            count=tied,
+            distance=tally.distances[-1],
+        )
+        notes.append(joined([tie, rule], " "))
+    if identical := int((tally.distances == 0).sum()):
+        notes.append(
+            plural(
+                "{n} training row is at distance 0. If it is this very row, the model has seen the answer.",
+                "{n} training rows are at distance 0. If this row is one, the model has seen the answer.",
+                identical,
+            )
+        )
+        if learner.weights in _INVERSE_WEIGHTS:
+            notes.append(
+                msg("An inverse weight is infinite there, so only rows at distance 0 vote, equally.")
+            )
+    return [Paragraph(note) for note in notes]
+
+
+def _value_table(case: Case, nearby: Nearby, shares: Mapping[str, float]) -> Grid:
+    features = case.legend.features
+    sources = {name: at for name, at in case.legend.sources().items() if features[at[0]].kind != "trend"}
+    kept = [name for name in shares if name in sources][:_COLUMNS_SHOWN]
+    names = [name for name in sources if name in kept]
+    rows = []
+    for i in _listed(nearby):
+        if case.training_row is not None:
+            cells = case.training_row(int(nearby.rows[i]))[1]
+        else:
+            cells = {name: features[sources[name][0]].show(nearby.X[i, sources[name][0]]) for name in names}
+        rows.append([nearby.names[i], *(in_full(cells[name]) for name in names)])
+    caption = msg("Their values")
+    if len(names) < len(sources):
+        caption = msg("Their values in the {count} columns that make most of the distance", count=len(names))
+    return Grid([msg("Row"), *names], rows, caption, on_screen=_ON_SCREEN)
+
+
+def _neighbour_chart(nearby: Nearby, case: Case) -> Chart:
     radius = nearby.distances[nearby.voters - 1]
     count = np.count_nonzero(nearby.distances <= (_FURTHEST * radius or np.inf))
     X, distances, voters = nearby.X[:count], nearby.distances[:count], slice(1, nearby.voters + 1)
@@ -137,80 +285,65 @@ def _row_labels(x: Floats, y: Floats, names: list[Text], across: Axis, up: Axis)
     leftward, taken = x < x[0], list(pixels)
     kept: dict[bool, list[int]] = {True: [], False: []}
     for row in range(1, min(len(x), _MOST_LABELS + 1)):
+        # In pixels: a character is about 6 wide and 11 high, and a name starts 9 from its point.
         half = 3 * len(render(names[row - 1]))
         middle = pixels[row] + [(9 + half) * (-1 if leftward[row] else 1), 0]
         if not (np.abs(taken - middle) < [half + 5, 11]).all(axis=1).any():
             kept[bool(leftward[row])].append(row)
             taken += [middle + np.array([shift, 0]) for shift in (-half, 0, half)]
     return [
-        Labels(
-            x[rows],
-            y[rows],
-            [names[row - 1] for row in rows],
-            side="left" if left else "right",
-        )
+        Labels(x[rows], y[rows], [names[row - 1] for row in rows], side="left" if left else "right")
         for left, rows in kept.items()
     ]
 
 
-def column_terms(metric: Metric, training: Floats, rows: Ints, query: Floats) -> Floats:
-    """(rows, columns). The terms of a row are proportional to what its distance adds up, before any root."""
-    neighbours = np.asarray(training[rows], np.float64)
-    weights = np.asarray(metric.weights or 1.0)
-    if metric.name == "cosine":
-        units = directions(np.vstack([query, neighbours]))[:, :-1]
-        return (units[1:] - units[0]) ** 2 / 2
-    gaps = np.abs(neighbours - query)
-    if metric.name == "hamming":
-        return (gaps > 0) * weights
-    if metric.name == "gower":
-        spans = np.fmax.reduce(training) - np.fmin.reduce(training)
-        terms = gaps / np.where(spans > 0, spans, np.inf)
-        terms[:, list(metric.categorical)] = gaps[:, list(metric.categorical)] > 0
-        return np.nan_to_num(terms * weights)
-    gaps = gaps * (weights > 0)
-    largest = gaps.max(axis=1, keepdims=True)
-    if metric.name == "chebyshev":
-        return gaps * (gaps == largest)
-    # In units of the largest gap, no power overflows.
-    return (gaps / (largest.max() or 1)) ** metric.p * weights
+def _column_shares(learner: NeighborLearner, case: Case, tally: Tally) -> dict[str, float]:
+    """By table column, largest first. All are 0 if every neighbour equals the row."""
+    terms = column_terms(learner._index.metric, learner._fit_X, tally.rows[:_MOST_SUMMED], case.x).sum(axis=0)
+    shares = {name: float(terms[at].sum() / (terms.sum() or 1)) for name, at in case.legend.sources().items()}
+    return dict(sorted(shares.items(), key=lambda entry: -entry[1]))
 
 
-def votes_of(tally: Tally) -> Floats:
-    """Each row's vote, before any weight of its class."""
-    return tally.weights * tally.row_weights * np.where(tally.tied, tally.tie_share, 1)
+def _distance_formula(learner: NeighborLearner, case: Case, nearby: Nearby) -> list[Block]:
+    """The distance to the nearest row that differs, written out, if that is short."""
+    metric, position = learner._index.metric, int(np.argmax(nearby.distances > 0))
+    differing = np.flatnonzero(nearby.X[position] != case.x)
+    plain = metric.name in ("euclidean", "manhattan") and not metric.weights
+    if not (plain and 0 < len(differing) <= _TERMS_WRITTEN):
+        return []
+    squared, terms = metric.name == "euclidean", []
+    for own, other in zip(case.x[differing], nearby.X[position, differing], strict=True):
+        first = joined(["−", Number(-own)]) if own < 0 else Number(own)
+        gap = joined([first, Number(abs(other))], " − " if other >= 0 else " + ")
+        terms.append(joined(["(", gap, ")²"] if squared else ["|", gap, "|"]))
+    total, distance = joined(terms, " + "), nearby.distances[position]
+    steps = [joined(["√(", total, ")"]), joined(["√", Number(distance * distance)])] if squared else [total]
+    lead = msg(
+        "The distance to row {row}, from the prepared values. Columns that are equal add nothing.",
+        row=nearby.names[position],
+    )
+    return [Paragraph(lead), Formula("d", [*steps, Number(distance)])]
 
 
-def tie_notes(learner: NeighborLearner, tally: Tally) -> list[Paragraph]:
-    notes, tied = [], int(tally.tied.sum())
-    if tied > 1 and (tally.tie_share < 1 or len(tally.rows) > learner.n_neighbors):
-        rule = msg("Each of them has a full vote, so {count} rows vote.", count=len(tally.rows))
-        if learner.ties == "share":
-            rule = msg(
-                "They share what is left of K equally: {share} of a place each.", share=tally.tie_share
-            )
-        tie = msg(
-            "A tie: {count} rows are at the K-th distance, {distance}.",
-            count=tied,
-            distance=tally.distances[-1],
-        )
-        notes.append(joined([tie, rule], " "))
-    if identical := int((tally.distances == 0).sum()):
-        notes.append(
-            plural(
-                "{n} training row is at distance 0. If it is this very row, the model has seen the answer.",
-                "{n} training rows are at distance 0. If this row is one, the model has seen the answer.",
-                identical,
-            )
-        )
-        if learner.weights in INVERSE_WEIGHTS:
-            notes.append(
-                msg("An inverse weight is infinite there, so only rows at distance 0 vote, equally.")
-            )
-    return [Paragraph(note) for note in notes]
+def _share_blocks(shares: Mapping[str, float], case: Case) -> list[Block]:
+    largest = [(name, share) for name, share in shares.items() if share > 0][:_COLUMNS_SHOWN]
+    if not largest:
+        return [Paragraph(msg("No column separates the row from its neighbours."))]
+    rows: list[list[Text]] = [[name, Number(share, ".1%")] for name, share in largest]
+    if others := len(shares) - len(largest):
+        rest = sum(list(shares.values())[len(largest) :])
+        rows.append([plural("{n} other", "{n} others", others), Number(rest, ".1%")])
+    title = msg("Share of the distance")
+    blocks: list[Block] = [Grid([msg("Column"), title], rows, msg("Over all the rows that vote"))]
+    blocks += [Paragraph(note) for note in trend_note(case.legend)]
+    if len(largest) > 2:
+        names, values = zip(*largest, strict=True)
+        bars = Bars(np.arange(len(names)), values)
+        blocks.append(Chart(title, Axis(percent=True), Axis(categories=names), [bars]))
+    return blocks
 
 
-def count(learner: NeighborLearner, tally: Tally, legend: Legend) -> list[Block]:
+def _tally_blocks(learner: NeighborLearner, tally: Tally, legend: Legend) -> list[Block]:
     if legend.classes:
         return _class_votes(tally, _class_names(learner, legend), legend)
     if len(tally.rows) == 1:
@@ -259,7 +392,7 @@ def _class_votes(tally: Tally, names: list[str], legend: Legend) -> list[Block]:
 
 
 def _mean(tally: Tally) -> list[Block]:
-    votes, steps = votes_of(tally), []
+    votes, steps = _votes_of(tally), []
     mass = Number(tally.totals[MASS])
     if len(votes) <= _VOTES_WRITTEN:
         terms = [
@@ -272,7 +405,7 @@ def _mean(tally: Tally) -> list[Block]:
     return [Paragraph(lead), Formula(msg("prediction"), [*steps, Number(tally.prediction)])]
 
 
-def by_k(learner: NeighborLearner, case: Case) -> list[Block]:
+def _by_k(learner: NeighborLearner, case: Case) -> list[Block]:
     chosen = learner.n_neighbors
     largest = int(min(learner._places, max(_KS_LISTED[-1], 2 * chosen)))
     listed = sorted({k for k in _KS_LISTED if k <= largest} | {chosen, largest})
@@ -305,161 +438,9 @@ def by_k(learner: NeighborLearner, case: Case) -> list[Block]:
     return [Grid(header, rows, marked=marked), chart]
 
 
-def explain(learner: NeighborLearner, case: Case) -> Document:
-    tally = learner.tally(case.x)
-    alone = tally.distances[0] == 0 and learner.weights in INVERSE_WEIGHTS
-    if alone:
-        tally = tally.nearest(int((tally.distances == 0).sum()))
-    nearby = _nearby(learner, case, tally)
-    shares = _column_shares(learner, case, tally)
-    makings = _worked(learner, case, nearby)
-    if not (alone and makings):
-        makings += _share_blocks(shares, case)
-    neighbours: list[Block] = [
-        Facts(settings(learner)),
-        _neighbour_table(learner, case, tally, nearby),
-        *tie_notes(learner, tally),
-        _value_table(case, nearby, shares),
-        neighbour_chart(nearby, case),
-    ]
-    return Document(
-        learner.title,
-        [
-            Section(msg("The neighbours"), neighbours),
-            Section(msg("What makes the distance"), makings),
-            Section(msg("The tally"), count(learner, tally, case.legend)),
-            *(
-                _without(learner, case, tally)
-                if alone
-                else [Section(msg("With another K"), by_k(learner, case))]
-            ),
-        ],
-    )
-
-
 def _without(learner: NeighborLearner, case: Case, identical: Tally) -> list[Section]:
     """Rows that vote alone do so at any K. It says more to show what the others would predict."""
     others = learner.without(identical.rows)
     if others._places < learner.n_neighbors:
         return []
-    return [Section(msg("Without the rows at distance 0"), by_k(others, case))]
-
-
-def _nearby(learner: NeighborLearner, case: Case, tally: Tally) -> Nearby:
-    """The voters, as many as are listed, and then some rows that came next."""
-    rows, distances = tally.rows[:_LISTED], tally.distances[:_LISTED]
-    voters = len(rows)
-    if voters < _LISTED:
-        depth = min(learner.n_samples_fit_, _LISTED, 2 * voters + 10)
-        further, others = (found[0] for found in learner.kneighbors(case.x[np.newaxis], depth))
-        beyond = (further > distances[-1]) & ~np.isin(others, rows)
-        rows, distances = np.append(rows, others[beyond]), np.append(distances, further[beyond])
-    names = [
-        case.training_row(row)[0] if case.training_row else Number(row + 1, "d") for row in rows.tolist()
-    ]
-    X = np.asarray(learner._fit_X[rows], np.float64)
-    return Nearby(rows, names, X, distances, learner.training_targets()[rows], voters)
-
-
-def _listed(nearby: Nearby) -> range:
-    return range(min(len(nearby.rows), nearby.voters + _RUNNERS_UP, _LISTED))
-
-
-def _neighbour_table(learner: NeighborLearner, case: Case, tally: Tally, nearby: Nearby) -> Grid:
-    listed, classes, votes = _listed(nearby), case.legend.classes, votes_of(tally)
-
-    def of_voters(values: Floats) -> list[Text]:
-        return [Number(values[i]) if i < nearby.voters else "" for i in listed]
-
-    columns: list[tuple[Text, list[Text]]] = [
-        (msg("Row"), [nearby.names[i] for i in listed]),
-        (msg("Distance"), [Number(nearby.distances[i]) for i in listed]),
-    ]
-    if learner._index.metric.name == "euclidean" and nearby.distances[-1] < 1e150:
-        columns.append((msg("Squared"), [Number(nearby.distances[i] ** 2) for i in listed]))
-    targets = nearby.values.tolist()
-    columns.append(
-        (case.legend.target, [str(classes[targets[i]]) if classes else Number(targets[i]) for i in listed])
-    )
-    columns.append((msg("Weight"), of_voters(tally.weights)))
-    if (tally.row_weights != 1).any():
-        columns.append((msg("Row weight"), of_voters(tally.row_weights)))
-    if tally.tie_share != 1:
-        columns.append((msg("Share of a place"), of_voters(np.where(tally.tied, tally.tie_share, 1))))
-    columns.append((msg("Vote"), [Number(votes[i] if i < nearby.voters else 0) for i in listed]))
-    caption = msg("The rows that vote, nearest first")
-    if len(tally.rows) > _LISTED:
-        caption = msg(
-            "The nearest {shown} of the {count} rows that vote", shown=_LISTED, count=len(tally.rows)
-        )
-    elif len(listed) > nearby.voters:
-        caption = msg("The rows that vote, nearest first, and those that come next")
-    header, cells = zip(*columns, strict=True)
-    return Grid(header, list(zip(*cells, strict=True)), caption, on_screen=_ON_SCREEN)
-
-
-def _value_table(case: Case, nearby: Nearby, shares: Mapping[str, float]) -> Grid:
-    features = case.legend.features
-    sources = {name: at for name, at in case.legend.sources().items() if features[at[0]].kind != "trend"}
-    kept = [name for name in shares if name in sources][:_COLUMNS_SHOWN]
-    names = [name for name in sources if name in kept]
-    rows = []
-    for i in _listed(nearby):
-        if case.training_row is not None:
-            cells = case.training_row(int(nearby.rows[i]))[1]
-        else:
-            cells = {name: features[sources[name][0]].show(nearby.X[i, sources[name][0]]) for name in names}
-        rows.append([nearby.names[i], *(in_full(cells[name]) for name in names)])
-    caption = msg("Their values")
-    if len(names) < len(sources):
-        caption = msg("Their values in the {count} columns that make most of the distance", count=len(names))
-    return Grid([msg("Row"), *names], rows, caption, on_screen=_ON_SCREEN)
-
-
-def _column_shares(learner: NeighborLearner, case: Case, tally: Tally) -> dict[str, float]:
-    """By table column, largest first. All are 0 if every neighbour equals the row."""
-    terms = column_terms(learner._index.metric, learner._fit_X, tally.rows[:_MOST_SUMMED], case.x).sum(axis=0)
-    shares = {name: float(terms[at].sum() / (terms.sum() or 1)) for name, at in case.legend.sources().items()}
-    return dict(sorted(shares.items(), key=lambda entry: -entry[1]))
-
-
-def _worked(learner: NeighborLearner, case: Case, nearby: Nearby) -> list[Block]:
-    """The distance to the nearest row that differs, written out, if that is short."""
-    metric, position = learner._index.metric, int(np.argmax(nearby.distances > 0))
-    differing = np.flatnonzero(nearby.X[position] != case.x)
-    if (
-        metric.name not in ("euclidean", "manhattan")
-        or metric.weights
-        or not 0 < len(differing) <= _TERMS_WRITTEN
-    ):
-        return []
-    squared, terms = metric.name == "euclidean", []
-    for own, other in zip(case.x[differing], nearby.X[position, differing], strict=True):
-        first = joined(["−", Number(-own)]) if own < 0 else Number(own)
-        gap = joined([first, Number(abs(other))], " − " if other >= 0 else " + ")
-        terms.append(joined(["(", gap, ")²"] if squared else ["|", gap, "|"]))
-    total, distance = joined(terms, " + "), nearby.distances[position]
-    steps = [joined(["√(", total, ")"]), joined(["√", Number(distance * distance)])] if squared else [total]
-    lead = msg(
-        "The distance to row {row}, from the prepared values. Columns that are equal add nothing.",
-        row=nearby.names[position],
-    )
-    return [Paragraph(lead), Formula("d", [*steps, Number(distance)])]
-
-
-def _share_blocks(shares: Mapping[str, float], case: Case) -> list[Block]:
-    largest = [(name, share) for name, share in shares.items() if share > 0][:_COLUMNS_SHOWN]
-    if not largest:
-        return [Paragraph(msg("No column separates the row from its neighbours."))]
-    rows: list[list[Text]] = [[name, Number(share, ".1%")] for name, share in largest]
-    if others := len(shares) - len(largest):
-        rest = sum(list(shares.values())[len(largest) :])
-        rows.append([plural("{n} other", "{n} others", others), Number(rest, ".1%")])
-    title = msg("Share of the distance")
-    blocks: list[Block] = [Grid([msg("Column"), title], rows, msg("Over all the rows that vote"))]
-    blocks += [Paragraph(note) for note in trend_note(case.legend)]
-    if len(largest) > 2:
-        names, values = zip(*largest, strict=True)
-        bars = Bars(np.arange(len(names)), values)
-        blocks.append(Chart(title, Axis(percent=True), Axis(categories=names), [bars]))
-    return blocks
+    return [Section(msg("Without the rows at distance 0"), _by_k(others, case))]

@@ -1,7 +1,8 @@
 """Finds, for each query, every training row as near as its K-th nearest.
 
-Identical rows are merged into points. A layout shortlists points in a narrow number type, the
-shortlist is measured in float64, and an answer is given only once it is proven whole.
+Identical rows are merged into points. The planner picks a layout of them, a scan or a tree, which
+shortlists points in a narrow number type. The shortlist is measured in float64, and an answer is given
+only once it is proven whole. Otherwise the query is asked again, with a known radius or finer numbers.
 """
 
 from __future__ import annotations
@@ -27,93 +28,20 @@ from voisin.learners.neighbors.kernels.space import MetricSpace, directions
 from voisin.learners.neighbors.planner import Planner, Request, SearchPlan
 from voisin.locale import msg
 
-# A block's shortlists take this many points, unless one query needs more.
-_POINTS_PER_BLOCK = 480_000
-# In nanoseconds. A shorter block would not repay waking a thread, and a longer one, as expected or at
-# the very worst, would delay Ctrl-C.
-_SHORTEST_BLOCK = 220_000
-_LONGEST_BLOCK = 50_000_000
-_WORST_BLOCK = 700_000_000
-
 __all__ = ["TIE", "Index", "Neighbourhoods"]
 
 Consumer = Callable[[Neighbourhoods], None]
 
+# A block's shortlists take this many points, unless one query needs more. That is under 4 MB, and small
+# enough for ``scratch`` to keep.
+_POINTS_PER_BLOCK = 480_000
+# In the planner's nanoseconds. A shorter block would not repay waking a thread, and a longer one, as
+# expected or at the very worst, would delay Ctrl-C.
+_SHORTEST_BLOCK = 220_000
+_LONGEST_BLOCK = 50_000_000
+_WORST_BLOCK = 700_000_000
 # Points are numbered in int32.
 _MOST_ROWS = 2_000_000_000
-_SINGLE = np.dtype(np.float32)
-
-
-class Unanswered(NamedTuple):
-    """Queries to ask again."""
-
-    rows: NDArray[np.int32]
-    radii: NDArray[np.float64]
-    overflowed: NDArray[np.bool_]
-    imprecise: NDArray[np.bool_]
-
-
-@dataclass(slots=True)
-class QueryBatch:
-    """A question, and where its answers go."""
-
-    planner: Planner
-    request: Request
-    consume: Callable[[Neighbourhoods], None]
-
-    def run(self) -> None:
-        plan = self.planner.plan(self.request)
-        rows = plan.layout.order(self.request.queries)
-        radii = np.empty(len(rows))
-        radii.fill(self.request.radius)
-        self._ask(plan, rows, radii)
-
-    def _ask(self, plan: SearchPlan, rows: NDArray[np.int32], radii: NDArray[np.float64]) -> None:
-        if len(rows) == 1:
-            results = [self._answer(plan, rows, radii)]
-        else:
-            parts = [slice(*part) for part in parallel.blocks(len(rows), self._block_size(plan, len(rows)))]
-            results = parallel.run(lambda part: self._answer(plan, rows[part], radii[part]), parts)
-        if not any(results):
-            return
-        left = Unanswered(*map(np.concatenate, zip(*filter(None, results), strict=True)))
-        # These now have a radius that holds K rows, so the same layout can prove their answer.
-        if not left.overflowed.all():
-            self._ask(plan, left.rows[~left.overflowed], left.radii[~left.overflowed])
-        if left.overflowed.any():
-            rows, radii = left.rows[left.overflowed], left.radii[left.overflowed]
-            if isinstance(plan.layout, Int16Scan):
-                # A radius found on the grid for a query outside its ball can be far too wide.
-                radii[:] = self.request.radius
-            self._ask(self.planner.finer(plan, int(left.imprecise.sum())), rows, radii)
-
-    def _answer(
-        self, plan: SearchPlan, rows: NDArray[np.int32], radii: NDArray[np.float64]
-    ) -> Unanswered | None:
-        layout, (queries, k, _) = plan.layout, self.request
-        packed, sizes = layout.pack_queries(queries, rows)
-        lists = new_shortlists(sizes, radii, plan.room)
-        layout.shortlist(packed, lists, k)
-        found = neighbourhoods(layout.space, layout.bound, self.planner.copies, queries, rows, lists, k)
-        if len(found.queries):
-            self.consume(found)
-        if len(found.queries) == len(rows):
-            return None
-        left = ~np.isnan(radii)
-        limits = lists.limits[: len(rows)][left]
-        return Unanswered(rows[left], radii[left], limits < 0, imprecise(layout.bound, limits, sizes[left]))
-
-    def _block_size(self, plan: SearchPlan, queries: int) -> int:
-        """As large as memory and Ctrl-C allow, in a number of blocks that the threads share evenly."""
-        in_time = min(_LONGEST_BLOCK / plan.cost, _WORST_BLOCK / self.planner.costs.worst(plan.room))
-        most = min(plan.layout.most_queries, _POINTS_PER_BLOCK // plan.room or 1, max(int(in_time), TILE))
-        count = -(-queries // most)
-        threads = int(queries * plan.cost / _SHORTEST_BLOCK)
-        if threads > 1:
-            threads = min(threads, parallel.threads())
-            count = -(-count // threads) * threads
-        size = -(-queries // count)
-        return min(-(-size // TILE) * TILE, most)
 
 
 class Index:
@@ -190,11 +118,82 @@ class Index:
         if queries.shape[1] != self._arguments[0].shape[1]:
             raise ValueError("The queries and the index differ in width.")
         if len(queries):
-            QueryBatch(self._planner, Request(self._matrix(queries), k, radius), consume).run()
+            _QueryBatch(self._planner, Request(self._matrix(queries), k, radius), consume).run()
 
     def _matrix(self, X: NDArray[Any]) -> NDArray[Any]:
-        X = _read_only(np.ascontiguousarray(X, None if X.dtype == _SINGLE else np.float64))
+        X = _read_only(np.ascontiguousarray(X, None if X.dtype == np.float32 else np.float64))
         return _read_only(directions(X)) if self.metric.name == "cosine" else X
+
+
+class _Unanswered(NamedTuple):
+    """Queries to ask again."""
+
+    rows: NDArray[np.int32]
+    radii: NDArray[np.float64]
+    # Whether the shortlist ran out of room; and whether that was for want of digits.
+    overflowed: NDArray[np.bool_]
+    imprecise: NDArray[np.bool_]
+
+
+@dataclass(slots=True)
+class _QueryBatch:
+    """A request, and where its answers go."""
+
+    planner: Planner
+    request: Request
+    consume: Consumer
+
+    def run(self) -> None:
+        plan = self.planner.plan(self.request)
+        rows = plan.layout.order(self.request.queries)
+        self._ask(plan, rows, np.full(len(rows), self.request.radius))
+
+    def _ask(self, plan: SearchPlan, rows: NDArray[np.int32], radii: NDArray[np.float64]) -> None:
+        if len(rows) == 1:
+            results = [self._answer(plan, rows, radii)]
+        else:
+            parts = [slice(*part) for part in parallel.blocks(len(rows), self._block_size(plan, len(rows)))]
+            results = parallel.run(lambda part: self._answer(plan, rows[part], radii[part]), parts)
+        if not any(results):
+            return
+        left = _Unanswered(*map(np.concatenate, zip(*filter(None, results), strict=True)))
+        # These now have a radius that holds K rows, so the same layout can prove their answer.
+        if not left.overflowed.all():
+            self._ask(plan, left.rows[~left.overflowed], left.radii[~left.overflowed])
+        if left.overflowed.any():
+            rows, radii = left.rows[left.overflowed], left.radii[left.overflowed]
+            if isinstance(plan.layout, Int16Scan):
+                # A radius found on the grid for a query outside its ball can be far too wide.
+                radii[:] = self.request.radius
+            self._ask(self.planner.finer(plan, int(left.imprecise.sum())), rows, radii)
+
+    def _answer(
+        self, plan: SearchPlan, rows: NDArray[np.int32], radii: NDArray[np.float64]
+    ) -> _Unanswered | None:
+        layout, (queries, k, _) = plan.layout, self.request
+        packed, sizes = layout.pack_queries(queries, rows)
+        lists = new_shortlists(sizes, radii, plan.room)
+        layout.shortlist(packed, lists, k)
+        found = neighbourhoods(layout.space, layout.bound, self.planner.copies, queries, rows, lists, k)
+        if len(found.queries):
+            self.consume(found)
+        if len(found.queries) == len(rows):
+            return None
+        left = ~np.isnan(radii)
+        limits = lists.limits[: len(rows)][left]
+        return _Unanswered(rows[left], radii[left], limits < 0, imprecise(layout.bound, limits, sizes[left]))
+
+    def _block_size(self, plan: SearchPlan, queries: int) -> int:
+        """As large as memory and Ctrl-C allow, in a number of blocks that the threads share evenly."""
+        in_time = min(_LONGEST_BLOCK / plan.cost, _WORST_BLOCK / self.planner.costs.worst(plan.room))
+        most = min(plan.layout.most_queries, _POINTS_PER_BLOCK // plan.room or 1, max(int(in_time), TILE))
+        count = -(-queries // most)
+        threads = int(queries * plan.cost / _SHORTEST_BLOCK)
+        if threads > 1:
+            threads = min(threads, parallel.threads())
+            count = -(-count // threads) * threads
+        size = -(-queries // count)
+        return min(-(-size // TILE) * TILE, most)
 
 
 def _read_only(X: NDArray[Any]) -> NDArray[Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import numbers
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -18,14 +17,34 @@ from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learners.arguments import check_number, checked_matrix
 from voisin.learners.neighbors.index import Index
-from voisin.learners.neighbors.kernels.metric import Metric
+from voisin.learners.neighbors.kernels.metric import Metric, check_number_or_infinity
 from voisin.learners.neighbors.planner import ALGORITHMS
 from voisin.locale import msg
 
-_WHOLE = (int, np.integer)
 _MODES = ("connectivity", "distance")
 
 Sparse: TypeAlias = sparse.csr_matrix | sparse.csr_array
+
+
+def checked_k(k: Any, rows: float, in_folds: bool = False) -> int:
+    """K, if there are that many ``rows`` to choose from. In folds, those are the rows of the smallest."""
+    check_number("K", k, least=1, whole=True)
+    if k <= rows:
+        return int(k)
+    if in_folds:
+        message = msg(
+            "K is {k}, but the smallest training fold has {rows} rows. Use K up to {rows}, or more folds.",
+            k=int(k),
+            rows=rows,
+        )
+    else:
+        message = msg(
+            "K is {k}, but the number of training rows to choose from is {rows}. "
+            "Use a smaller K, or more rows.",
+            k=int(k),
+            rows=int(rows),
+        )
+    raise VoisinError(message)
 
 
 class NeighborSearch:
@@ -60,26 +79,8 @@ class NeighborSearch:
         self._check_fitted()
         return checked_matrix(self, X, reset=False, allow_nan=self._index.metric.name == "gower")
 
-    def _check_k(self, k: Any, rows: float | None = None) -> int:
-        """K, if there are that many ``rows`` to choose from: by default, all the training rows."""
-        if not isinstance(k, _WHOLE) or k < 1 or k is True:
-            raise VoisinError(
-                msg(
-                    "K is {value}. Give a whole number from 1 or, in a study, a range such as 1:25.",
-                    value=repr(k),
-                )
-            )
-        rows = self.n_samples_fit_ if rows is None else rows
-        if k > rows:
-            raise VoisinError(
-                msg(
-                    "K is {k}, but the number of training rows to choose from is {rows}. "
-                    "Use a smaller K, or more rows.",
-                    k=int(k),
-                    rows=int(rows),
-                )
-            )
-        return int(k)
+    def _check_k(self, k: Any) -> int:
+        return checked_k(k, self.n_samples_fit_)
 
     def _check_fitted(self) -> None:
         if not hasattr(self, self._fitted_mark):
@@ -92,7 +93,7 @@ class NeighborSearch:
         """
         self._check_fitted()
         others = self.n_samples_fit_ - (X is None)
-        k = self._check_k(self.n_neighbors if n_neighbors is None else n_neighbors, others)
+        k = checked_k(self.n_neighbors if n_neighbors is None else n_neighbors, others)
         with parallel.budget(self.n_jobs):
             if X is None:
                 distances, rows = _without_self(*self._index.nearest(self._fit_X, k + 1))
@@ -147,7 +148,7 @@ class NearestNeighbors(NeighborSearch, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index the rows of ``X``."""
-        _check_radius(self.radius)
+        check_number_or_infinity("radius", self.radius, least=0)
         self._fit_index(X)
         return self
 
@@ -163,9 +164,8 @@ class NearestNeighbors(NeighborSearch, BaseEstimator):
         They always come by distance and then row number, which satisfies either ``sort_results``.
         """
         starts, distances, rows = self._within(X, radius)
-        return (
-            (_ragged(distances, starts), _ragged(rows, starts)) if return_distance else _ragged(rows, starts)
-        )
+        found = _ragged(rows, starts)
+        return (_ragged(distances, starts), found) if return_distance else found
 
     def radius_neighbors_graph(
         self,
@@ -184,11 +184,10 @@ class NearestNeighbors(NeighborSearch, BaseEstimator):
     ) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.intp]]:
         self._check_fitted()
         radius = self.radius if radius is None else radius
-        _check_radius(radius)
+        check_number_or_infinity("radius", radius, least=0)
         with parallel.budget(self.n_jobs):
-            starts, distances, rows = self._index.within(
-                self._fit_X if X is None else self._check_queries(X), radius
-            )
+            queries = self._fit_X if X is None else self._check_queries(X)
+            starts, distances, rows = self._index.within(queries, radius)
         if X is not None:
             return starts, distances, rows
         others = rows != np.repeat(np.arange(self.n_samples_fit_), np.diff(starts))
@@ -198,11 +197,6 @@ class NearestNeighbors(NeighborSearch, BaseEstimator):
 def _ragged(values: NDArray[Any], starts: NDArray[np.intp]) -> NDArray[np.object_]:
     parts = (values[start:stop] for start, stop in itertools.pairwise(starts.tolist()))
     return np.fromiter(parts, object, len(starts) - 1)
-
-
-def _check_radius(radius: Any) -> None:
-    if not isinstance(radius, numbers.Real) or not float(radius) >= 0:
-        raise VoisinError(msg("radius is {value}. Give a number from 0.", value=repr(radius)))
 
 
 def _without_self(

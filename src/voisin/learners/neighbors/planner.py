@@ -1,10 +1,14 @@
 """Chooses how to search, from the amount of work and from how the data behave.
 
-Only their ratios matter, and those vary little between machines.
+A *layout* is one way to store the points for searching: a scan in float32, a scan on a grid of 16-bit or
+8-bit whole numbers, or a k-d tree. The float32 scan suits any table, so it is the one to beat:
 
-A layout is built when a search first needs it, since only then is it known whether it will pay for
-itself, and is then tried on a few of the queries. Work is counted, never timed. A wrong choice costs
-time, and changes no answer.
+1. ``_candidates`` lists the other layouts that could repay building them, by a model of their costs.
+2. ``_trial`` builds each, and counts its work on a few of the queries.
+3. ``_choose`` keeps the cheapest, and frees the others.
+
+All this waits for the first search, since only then is the amount of work known. Work is counted, never
+timed. A wrong choice costs time, and changes no answer.
 """
 
 from __future__ import annotations
@@ -22,66 +26,73 @@ from voisin.jit.host import BYTE_DOTS, LANES, REGISTER, TILE
 from voisin.learners.neighbors.kernels.exact import neighbourhoods
 from voisin.learners.neighbors.kernels.integer_scan import Int8Scan, Int16Scan
 from voisin.learners.neighbors.kernels.kd_tree import KDTree
-from voisin.learners.neighbors.kernels.metric import (
-    Chebyshev,
-    Gower,
-    Hamming,
-    Manhattan,
-    Minkowski,
-)
+from voisin.learners.neighbors.kernels.metric import Chebyshev, Gower, Hamming, Manhattan, Minkowski
 from voisin.learners.neighbors.kernels.points import Copies
 from voisin.learners.neighbors.kernels.scan import FloatScan
 from voisin.learners.neighbors.kernels.shortlist import Shortlists, new_shortlists, room_for
 from voisin.learners.neighbors.kernels.space import MetricSpace
 
-# One column, beside the Euclidean: in a key, and in a float64 distance.
-_KEY_TERMS = {
-    Minkowski: 8.0,
-    Gower: 3.0,
-    Manhattan: 1.4,
-    Chebyshev: 1.4,
-    Hamming: 1.4,
-}
-_EXACT_TERMS = {Minkowski: 50.0, Gower: 4.0}
-_NUMBER_TYPES = {FloatScan: 1.0, Int16Scan: 0.45, Int8Scan: 0.23 if BYTE_DOTS else 0.3}
-
-PointLayout = FloatScan | KDTree
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 
-# In nanoseconds. A smaller saving would not repay a trial.
+PointLayout = FloatScan | KDTree
+
+# The model of costs, in nanoseconds of one core of the machine in docs/search-speed.md. Only their ratios
+# matter, and those vary little between machines.
+# One query against a block of LANES points, with registers of 16 floats: for each column, and once.
+_KEY_COLUMN, _KEY_BLOCK = 0.3, 1.3
+# Starting the scan of one query, and turning its shortlist into an answer.
+_SCAN_START, _ANSWER = 200, 200
+# One query at a node or leaf of a tree, beside its keys: for each column, and once.
+_VISIT_COLUMN, _VISIT = 1, 16
+# Measuring one shortlisted point in float64, for each column; and sorting it.
+_MEASURE_COLUMN, _SORT = 0.3, 15
+# Moving one cell onto a grid.
+_PACK_CELL = 0.5
+# Building a tree: once, and for each cell, on one thread and shared between the threads.
+_TREE_START, _TREE_CELL, _TREE_CELL_SHARED = 100_000, 1, 3
+# The columns that a point's number and bookkeeping count for there.
+_TREE_EXTRA_COLUMNS = 2
+# A smaller saving would not repay a trial.
 _WORTH_A_TRIAL = 200_000
-_THINNING = 16
-_FEWEST_VISITS = 4
-_FEW_DIMENSIONS = 3
+# What a column costs beside a Euclidean one in float32: in a key, in a float64 distance, and on a grid.
+_KEY_FACTORS = {Minkowski: 8.0, Gower: 3.0, Manhattan: 1.4, Chebyshev: 1.4, Hamming: 1.4}
+_MEASURE_FACTORS = {Minkowski: 50.0, Gower: 4.0}
+_SCAN_FACTORS = {FloatScan: 1.0, Int16Scan: 0.45, Int8Scan: 0.23 if BYTE_DOTS else 0.3}
 
+# When a tree is worth a trial. These thresholds were set by hand. ``python -m benchmarks.search
+# --algorithms`` checks them together, and docs/search-speed.md has its result on seven tables.
+# A query visits at least this many nodes and leaves; and up to this dimension, hardly more.
+_FEWEST_VISITS, _FEW_DIMENSIONS = 4, 3
+# In so few columns, one more leaf is visited for this many neighbours.
+_NEIGHBOURS_PER_LEAF = 8
+# The payoff is the most that a tree could save, over what it costs to build. A tree needs this much: with
+# few columns, where it is sure to work, and with more.
+_PAYOFF_FEW_COLUMNS, _LEAST_PAYOFF = 0.7, 1.2
+# A tree that is quicker to build than this is judged by the dimension, and a slower one by a thinned tree.
+_QUICK_BUILD = 10 * _WORTH_A_TRIAL
+# A quick tree needs this payoff at the visits that the dimension predicts, or else this much at best.
+_LIKELY_PAYOFF, _PAYOFF_ANY_DIMENSION = 0.5, 12
+# A thinned tree has one point in this many, so it only hints at the whole one. Above a large payoff, the
+# whole one is tried unless the hint is this many times slower than a scan.
+_THINNING, _LARGE_PAYOFF, _MARGIN_OF_DOUBT = 16, 16, 3
+# At this dimension a query would visit more leaves than any table has.
+_MOST_DIMENSIONS = 30
+# A tree has about this many times the nodes and leaves that full leaves would make.
+_NODES_PER_FULL_LEAF = 1.5
+# The queries of a trial. A hopeless tree is slow even to try, so it first gets one in every few of them.
+_GRID_TRIAL, _TREE_TRIAL, _FIRST_LOOK = 16, 32, 8
+# A plan stands until the count of queries has grown by this factor, so single rows seldom plan again.
+_PLAN_LASTS = 1.25
 
-class SearchCosts:
-    """The costs for one table and distance."""
-
-    def __init__(self, space: MetricSpace) -> None:
-        self.points, self.columns = len(space.firsts), space.columns
-        self.blocks = -(-self.points // LANES)
-        narrowness = 16 / REGISTER
-        column = 0.3 * narrowness * _KEY_TERMS.get(type(space.key_term), 1.0)
-        # One query against every point, by kind of scan.
-        self.scanning: dict[type, float] = {
-            scan: 200 + self.blocks * (self.columns * column * share + 1.3 * narrowness)
-            for scan, share in _NUMBER_TYPES.items()
-        }
-        # One query against one node or leaf of a tree.
-        self.visiting = 16 + self.columns * (column + 1)
-        # One shortlisted point, measured and sorted.
-        self.measuring = 15 + self.columns * 0.3 * _EXACT_TERMS.get(type(space.term), 1.0)
-        # Putting every point on a grid.
-        self.packing = self.points * self.columns / 2
-
-    def growing(self, threads: int) -> float:
-        """The time that passes while a tree is built."""
-        return 100_000 + self.points * (self.columns + 2) * (1 + 3 / threads)
-
-    def worst(self, room: int) -> float:
-        """A query that meets every point, and fills its shortlist."""
-        return self.blocks * self.visiting + room * self.measuring
+# The points to leave room for, set with the one-hot table of benchmarks/search_tables.py in view: so many
+# ties, so many more for each neighbour, and one for each column. Each of the last two has a ceiling.
+_TIES, _TIES_PER_NEIGHBOUR, _MOST_EXTRA_TIES = 160, 5, 600
+# What stands for K in a search by radius, and what multiplies the room after each overflow.
+_RADIUS_K, _ROOM_GROWTH = 256, 4
+# A float64 tree is built only for more imprecise queries than this, and more pairs of them with a point.
+_FEW_IMPRECISE, _FEW_IMPRECISE_PAIRS = 8, 1_000_000
+# A larger leaf size would not fit the tree's int32.
+_LARGEST_LEAF = 1 << 30
 
 
 class Request(NamedTuple):
@@ -93,8 +104,9 @@ class Request(NamedTuple):
 
     def room(self, layout: PointLayout) -> int:
         """Enough for K and ordinary ties; and more on a wide table, where asking again costs more."""
-        ties = 160 + min(5 * self.k, 600) + min(layout.space.columns, 600)
-        return room_for((self.k or 256) + ties, layout.n_points)
+        for_k = min(_TIES_PER_NEIGHBOUR * self.k, _MOST_EXTRA_TIES)
+        for_width = min(layout.space.columns, _MOST_EXTRA_TIES)
+        return room_for((self.k or _RADIUS_K) + _TIES + for_k + for_width, layout.n_points)
 
 
 class SearchPlan(NamedTuple):
@@ -105,13 +117,47 @@ class SearchPlan(NamedTuple):
     room: int
 
 
+class SearchCosts:
+    """The model of costs, for one table and distance."""
+
+    def __init__(self, space: MetricSpace) -> None:
+        self.points, self.columns = len(space.firsts), space.columns
+        self.blocks = -(-self.points // LANES)
+        narrowness = 16 / REGISTER
+        column = _KEY_COLUMN * narrowness * _KEY_FACTORS.get(type(space.key_term), 1.0)
+        # One query against every point, by kind of scan.
+        self.scanning: dict[type, float] = {
+            scan: _SCAN_START + self.blocks * (self.columns * column * factor + _KEY_BLOCK * narrowness)
+            for scan, factor in _SCAN_FACTORS.items()
+        }
+        # One query against one node or leaf of a tree.
+        self.visiting = _VISIT + self.columns * (column + _VISIT_COLUMN)
+        # One shortlisted point, measured and sorted.
+        self.measuring = _SORT + self.columns * _MEASURE_COLUMN * _MEASURE_FACTORS.get(type(space.term), 1.0)
+        # Putting every point on a grid.
+        self.packing = self.points * self.columns * _PACK_CELL
+
+    def building(self, threads: int) -> float:
+        """The time that passes while a tree is built."""
+        cells = self.points * (self.columns + _TREE_EXTRA_COLUMNS)
+        return _TREE_START + cells * (_TREE_CELL + _TREE_CELL_SHARED / threads)
+
+    def worst(self, room: int) -> float:
+        """A query that meets every point, and fills its shortlist."""
+        return self.blocks * self.visiting + room * self.measuring
+
+
 class Planner:
-    """Keeps the layouts in use. Threads that race to build one get equal copies, so it has no lock."""
+    """Keeps the layouts in use. Threads that race to build one get equal copies, so it has no lock.
+
+    A ``kind`` of layout is what builds it: a class, ``_float64_tree`` or ``_thinned_tree``.
+    """
 
     def __init__(self, space: MetricSpace, copies: Copies, algorithm: str, leaf_size: int) -> None:
         self.space, self.copies, self.algorithm = space, copies, algorithm
         self.costs = SearchCosts(space)
-        self._leaf = min(-(-leaf_size // LANES) * LANES, 1 << 30)
+        self._tree_forced = algorithm in ("kd_tree", "ball_tree")
+        self._leaf = min(-(-leaf_size // LANES) * LANES, _LARGEST_LEAF)
         self._kept: dict[Callable[..., PointLayout], PointLayout] = {}
         self._tried: dict[tuple[Any, ...], float] = {}
         # Small searches add up, and in the end deserve a better layout.
@@ -121,12 +167,25 @@ class Planner:
 
     def plan(self, request: Request) -> SearchPlan:
         """The cheapest way to answer."""
+        # A scan takes as long for one query as for a whole tile.
         self._queries += max(len(request.queries), TILE)
-        shape, (last, until, plan) = (len(request.queries), request.k, request.radius), self._last
-        if shape != last or self._queries > until:
+        shape = len(request.queries), request.k, request.radius
+        last_shape, until, plan = self._last
+        if shape != last_shape or self._queries > until:
             plan = self._choose(request)
-            self._last = shape, 1.25 * self._queries, plan
+            self._last = shape, _PLAN_LASTS * self._queries, plan
         return plan
+
+    def finer(self, plan: SearchPlan, imprecise: int) -> SearchPlan:
+        """The plan for queries whose shortlists overflowed, ``imprecise`` of them for want of digits."""
+        layout, cost, room = plan
+        many = imprecise > _FEW_IMPRECISE and imprecise * self.costs.points > _FEW_IMPRECISE_PAIRS
+        if isinstance(layout, Int16Scan):
+            finer = Int16Scan if isinstance(layout, Int8Scan) else FloatScan
+            layout, cost = self._keep(finer), self.costs.scanning[finer]
+        elif many and self.algorithm != "brute":
+            layout = self._keep(_float64_tree)
+        return SearchPlan(layout, cost, room_for(_ROOM_GROWTH * room, layout.n_points))
 
     def _choose(self, request: Request) -> SearchPlan:
         scanning = self.costs.scanning
@@ -142,98 +201,78 @@ class Planner:
                 # A layout that lost is freed before the next is built.
                 del built
         layout = self._keep(best, layout)
-        return SearchPlan(layout, cost + 200 + request.k * self.costs.measuring, request.room(layout))
-
-    def finer(self, plan: SearchPlan, imprecise: int) -> SearchPlan:
-        """The plan for queries whose shortlists overflowed, some of them for want of digits."""
-        layout, cost, room = plan
-        if isinstance(layout, Int16Scan):
-            finer = Int16Scan if isinstance(layout, Int8Scan) else FloatScan
-            layout, cost = self._keep(finer), self.costs.scanning[finer]
-        elif self.algorithm != "brute" and imprecise > 8 and imprecise * self.costs.points > 1_000_000:
-            layout = self._keep(_wide_tree)
-        return SearchPlan(layout, cost, room_for(4 * room, layout.n_points))
-
-    @property
-    def _tree_forced(self) -> bool:
-        return self.algorithm.endswith("_tree")
-
-    def _keep(self, kind: Any, built: PointLayout | None = None) -> PointLayout:
-        self._kept[kind] = layout = built or self._layout(kind)
-        return layout
-
-    def _layout(self, kind: Any) -> PointLayout:
-        if kind in self._kept:
-            return self._kept[kind]
-        return kind(self.space) if kind in self.costs.scanning else kind(self.space, self._leaf)
+        return SearchPlan(layout, cost + _ANSWER + request.k * self.costs.measuring, request.room(layout))
 
     def _candidates(self, request: Request) -> list[Any]:
-        """The layouts that could repay building them."""
+        """The layouts that could repay building them. The one that could be fastest comes first."""
         if self._tree_forced:
             return [KDTree]
-        scanning = self.costs.scanning
-        grids: list[Any] = []
-        if self._queries * (scanning[FloatScan] - scanning[Int16Scan]) > _WORTH_A_TRIAL and self._shorts_suit:
-            saving = self._queries * (scanning[Int16Scan] - scanning[Int8Scan])
-            small = saving > 2 * (_WORTH_A_TRIAL + self.costs.packing) and self._bytes_suit
-            grids = [Int8Scan, Int16Scan] if small else [Int16Scan]
-        if self.algorithm == "auto" and self._tree_may_pay(
-            request, scanning[grids[0] if grids else FloatScan]
-        ):
+        grids = self._grids_that_may_pay()
+        scanning = self.costs.scanning[grids[0] if grids else FloatScan]
+        if self.algorithm == "auto" and self._tree_may_pay(request, scanning):
             return [KDTree, *grids]
         return grids
 
+    def _grids_that_may_pay(self) -> list[Any]:
+        scanning = self.costs.scanning
+        saving = self._queries * (scanning[FloatScan] - scanning[Int16Scan])
+        if saving <= _WORTH_A_TRIAL or not self._int16_suits:
+            return []
+        # If bytes prove too coarse, both grids are built and tried.
+        saving = self._queries * (scanning[Int16Scan] - scanning[Int8Scan])
+        if saving <= 2 * (_WORTH_A_TRIAL + self.costs.packing) or not self._int8_suits:
+            return [Int16Scan]
+        return [Int8Scan, Int16Scan]
+
     @functools.cached_property
-    def _shorts_suit(self) -> bool:
+    def _int16_suits(self) -> bool:
         return Int16Scan.suits(self.space)
 
     @functools.cached_property
-    def _bytes_suit(self) -> bool:
+    def _int8_suits(self) -> bool:
         return Int8Scan.suits(self.space)
+
+    def _tree_may_pay(self, request: Request, scanning: float) -> bool:
+        """Whether to try a tree against a scan that costs this much for one query."""
+        if KDTree in self._kept:
+            return True
+        threads = parallel.threads()
+        building = self.costs.building(threads)
+        most_saved = self._queries * (scanning - _FEWEST_VISITS * self.costs.visiting) / threads
+        # A scan has its own building to do.
+        payoff = most_saved / (building - self.costs.packing)
+        if self.space.columns <= _FEW_DIMENSIONS:
+            return payoff > _PAYOFF_FEW_COLUMNS
+        if payoff < _LEAST_PAYOFF:
+            return False
+        if building < _QUICK_BUILD:
+            if payoff > _PAYOFF_ANY_DIMENSION:
+                return True
+            share_saved = 1 - self._likely_visits * self.costs.visiting / scanning
+            return payoff * share_saved > _LIKELY_PAYOFF
+        # To break even, a tree must save 1 / payoff of each scan.
+        margin = _MARGIN_OF_DOUBT if payoff > _LARGE_PAYOFF else 1 - 1 / payoff
+        return self._trial(request, _thinned_tree)[0] < scanning * margin
 
     @functools.cached_property
     def _likely_visits(self) -> float:
         """They double with each dimension; and up to once more, as boxes fit badly across the columns."""
         columns = self.space.columns
-        dimension = min(self.space.dimension(), columns, 30)
-        # In so few dimensions neighbours are close, which also makes a grid dearer than it seems.
-        return _FEWEST_VISITS + (dimension > _FEW_DIMENSIONS) * 2**dimension * (2 - dimension / columns)
-
-    def _tree_may_pay(self, request: Request, scanning: float) -> bool:
-        if KDTree in self._kept:
-            return True
-        threads = parallel.threads()
-        growing = self.costs.growing(threads)
-        # The most that a tree could save, over what it costs to build beyond what a scan does.
-        stake = (
-            self._queries
-            * (scanning - _FEWEST_VISITS * self.costs.visiting)
-            / threads
-            / (growing - self.costs.packing)
-        )
-        if self.space.columns <= _FEW_DIMENSIONS:
-            return stake > 0.7
-        if stake < 1.2:
-            return False
-        if growing < 10 * _WORTH_A_TRIAL:
-            return stake > 12 or stake * (1 - self._likely_visits * self.costs.visiting / scanning) > 0.5
-        # A small tree only hints at a large one, so with much at stake it gets the benefit of the doubt.
-        doubt = 3 if stake > 16 else 1 - 1 / stake
-        return self._trial(request, _thin_tree)[0] < scanning * doubt
+        dimension = min(self.space.dimension(), columns, _MOST_DIMENSIONS)
+        if dimension <= _FEW_DIMENSIONS:
+            # In so few dimensions neighbours are close, which also makes a grid dearer than it seems.
+            return _FEWEST_VISITS
+        return _FEWEST_VISITS + 2**dimension * (2 - dimension / columns)
 
     def _trial(self, request: Request, kind: Any) -> tuple[float, PointLayout | None]:
         """What a query costs in a layout, from a few evenly spaced ones; and the layout, if it was needed."""
-        grid = kind in self.costs.scanning
-        if (
-            not grid
-            and request.k
-            and self.space.columns <= _FEW_DIMENSIONS
-            and self.space.metric.name != "hamming"
-        ):
-            # The result is known: a few leaves, and those that K neighbours fill.
-            return (2 * _FEWEST_VISITS + request.k / 8) * self.costs.visiting, None
-        size = min(len(request.queries), 16 if grid else 32)
-        # A trial stands for later searches of about its K or radius, and of about as many queries.
+        grid = kind in _SCAN_FACTORS
+        few_dimensions = self.space.columns <= _FEW_DIMENSIONS and self.space.metric.name != "hamming"
+        if few_dimensions and request.k and not grid:
+            # The result is known: a few nodes, as many leaves, and those that K neighbours fill.
+            return (2 * _FEWEST_VISITS + request.k / _NEIGHBOURS_PER_LEAF) * self.costs.visiting, None
+        size = min(len(request.queries), _GRID_TRIAL if grid else _TREE_TRIAL)
+        # A trial stands for later searches whose K, radius and size have the same powers of two.
         key = (kind, request.k.bit_length(), math.frexp(request.radius)[1], size.bit_length())
         if key in self._tried:
             return self._tried[key], None
@@ -245,6 +284,7 @@ class Planner:
     def _try_grid(self, grid: PointLayout, request: Request, rows: NDArray[np.int32]) -> float:
         lists, _ = _shortlist(grid, request, rows)
         found = neighbourhoods(self.space, grid.bound, self.copies, request.queries, rows, lists, request.k)
+        # A point that is shortlisted in vain counts twice, since the scan kept it before it was measured.
         waste = (lists.starts[-1] - len(found.points)) * 2 * self.costs.measuring
         # An answer that was not proven costs a second scan, often in floats.
         waste += (len(rows) - len(found.queries)) * self.costs.scanning[FloatScan]
@@ -253,23 +293,32 @@ class Planner:
     def _try_tree(self, tree: PointLayout, request: Request, rows: NDArray[np.int32]) -> float:
         thinning = self.costs.points / tree.n_points
         request = request._replace(k=math.ceil(request.k / thinning))
-        # A hopeless tree is slow even to try, and shows it on the first few queries.
-        for some in (rows[::8].copy(), rows):
+        for some in (rows[::_FIRST_LOOK].copy(), rows):
             visits = _shortlist(tree, request, some)[1] / len(some)
             # In few dimensions a query visits as many leaves in a small tree as in a large one; in many,
             # it visits the same share of them.
-            share = min(visits / (1.5 * tree.n_points / LANES), 1)
+            share = min(visits / (_NODES_PER_FULL_LEAF * tree.n_points / LANES), 1)
             cost = visits * thinning ** math.sqrt(share) * self.costs.visiting
-            if cost > 2 * self.costs.scanning[FloatScan]:
+            hopeless = cost > 2 * self.costs.scanning[FloatScan]
+            if hopeless:
                 break
         return cost
 
+    def _keep(self, kind: Any, built: PointLayout | None = None) -> PointLayout:
+        self._kept[kind] = layout = built or self._layout(kind)
+        return layout
 
-def _wide_tree(space: MetricSpace, leaf: int) -> KDTree:
+    def _layout(self, kind: Any) -> PointLayout:
+        if kind in self._kept:
+            return self._kept[kind]
+        return kind(self.space) if kind in _SCAN_FACTORS else kind(self.space, self._leaf)
+
+
+def _float64_tree(space: MetricSpace, leaf: int) -> KDTree:
     return KDTree(space, leaf, np.float64)
 
 
-def _thin_tree(space: MetricSpace, leaf: int) -> KDTree:
+def _thinned_tree(space: MetricSpace, leaf: int) -> KDTree:
     return KDTree(space.thinned(_THINNING), leaf)
 
 

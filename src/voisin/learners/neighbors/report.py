@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,25 +24,24 @@ from voisin.document.charts import (
 )
 from voisin.learners.decision import decide, threshold_line, threshold_rule
 from voisin.learners.learner import Evidence, Predictions, Sample
+from voisin.learners.neighbors.estimators import NeighborLearner
 from voisin.learners.neighbors.kernels.votes import Floats
 from voisin.locale import Number, Text, msg, plural
 from voisin.recipe.legend import Feature, Legend
 
-if TYPE_CHECKING:
-    from voisin.learners.neighbors.estimators import NeighborLearner
-
-
-_STEPS = 64
-_MOST_POINTS = 250
-_DAYS_IN_YEAR = 365.2425
+# The cells along each side of a chart of regions, and the training rows drawn over them.
+_STEPS, _MOST_POINTS = 64, 250
+# So that a report stays quick on any table: the rows that the regions are fitted to, and the cells from
+# which their columns are chosen, with the fewest rows that those may be.
+_ROWS_FOR_REGIONS = 4000
+_CELLS_JUDGED, _FEWEST_JUDGED = 1_000_000, 200
+# More classes than this cannot be told apart by pale colours.
+_CLASSES_DRAWN = 5
 # With fewer distinct values, a column draws stripes.
 _CONTINUOUS = 12
 _DRAWABLE = ("number", "date", "ordinal", "indicator")
+_DAYS_IN_YEAR = 365.2425
 
-_ROWS_FOR_REGIONS = 4000
-_CELLS_JUDGED = 1_000_000
-# More classes than this cannot be told apart by pale colours.
-_CLASSES_DRAWN = 5
 _DISTANCES = {
     "euclidean": msg("Euclidean"),
     "sqeuclidean": msg("squared Euclidean"),
@@ -54,6 +53,47 @@ _WEIGHTS = {
     "distance": msg("the inverse of the distance, 1/d"),
     "inverse_square": msg("the inverse of the squared distance, 1/d²"),
 }
+
+
+def describe(learner: NeighborLearner, evidence: Evidence) -> Document:
+    rule = threshold_rule(evidence.legend)
+    if rule:
+        answer = msg("takes each class's share of their votes as its probability")
+    elif evidence.legend.classes:
+        answer = msg("predicts the class with most votes among them")
+    elif getattr(learner, "aggregate", None) == "median":
+        answer = msg("predicts the median of their targets")
+    else:
+        answer = msg("predicts the mean of their targets")
+    principle = msg(
+        "The model keeps its {rows} training rows. For a new row it finds {nearest}, and {answer}.",
+        rows=learner.n_samples_fit_,
+        nearest=plural("the nearest one", "the {n} nearest", learner.n_neighbors),
+        answer=answer,
+    )
+    ties = msg("rows at the K-th distance share the votes that remain")
+    if learner.ties == "all":
+        ties = msg("every row at the K-th distance has a full vote")
+    facts = Facts([*settings(learner), (msg("Distance ties"), ties)])
+    return Document(learner.title, [Paragraph(principle), *rule, facts, *_region_blocks(learner, evidence)])
+
+
+def settings(learner: NeighborLearner) -> list[tuple[Text, Text]]:
+    metric = learner._index.metric
+    distance: Text = _DISTANCES.get(metric.name, metric.name.title())
+    if metric.name == "minkowski":
+        distance = joined([distance, ", p = ", Number(metric.p)])
+    weights = learner.weights or "uniform"
+    return [
+        (msg("K"), Number(learner.n_neighbors)),
+        (msg("Distance"), distance),
+        (msg("Weight of a vote"), msg("given by a function") if callable(weights) else _WEIGHTS[weights]),
+    ]
+
+
+def on_axis(feature: Feature, values: Floats) -> Floats:
+    """Prepared values in the user's units."""
+    return _readable(feature, np.asarray(feature.original(values)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,33 +121,73 @@ class DrawnColumn:
         return Axis(self.feature.name)
 
 
-def on_axis(feature: Feature, values: Floats) -> Floats:
-    """Prepared values in the user's units."""
-    return _readable(feature, np.asarray(feature.original(values)))
-
-
 def _readable(feature: Feature, original: Floats) -> Floats:
     return 1970 + original / _DAYS_IN_YEAR if feature.kind == "date" else original
 
 
-def columns_to_draw(
+def _region_blocks(learner: NeighborLearner, evidence: Evidence) -> list[Block]:
+    if evidence.train is None:
+        return []
+    legend, notes = evidence.legend, []
+    sample = evidence.train
+    rows = np.arange(len(sample.y))
+    if sample.n_classes > _CLASSES_DRAWN:
+        largest = np.argsort(-np.bincount(sample.y), kind="stable")[:_CLASSES_DRAWN]
+        rows = np.flatnonzero(np.isin(sample.y, largest))
+        notes.append(msg("Only the {count} largest classes take part.", count=_CLASSES_DRAWN))
+    if len(rows) > _ROWS_FOR_REGIONS:
+        notes.append(msg("It uses a sample of {count} training rows.", count=_ROWS_FOR_REGIONS))
+    sample = sample.take(rows[spread(len(rows), _ROWS_FOR_REGIONS, evidence.seed)])
+    judged = spread(len(sample.y), max(_FEWEST_JUDGED, _CELLS_JUDGED // len(legend.features)), evidence.seed)
+    columns = _columns_to_draw(sample.take(judged), legend.features, learner._index.metric.weights)
+    sample = sample.take(np.flatnonzero(np.isfinite(sample.X[:, columns]).all(axis=1)))
+    if not columns or len(sample.y) < 2 or (np.ptp(sample.X[:, columns], axis=0) == 0).any():
+        return []
+    if len(columns) < len(legend.features):
+        notes.insert(
+            0, msg("This illustration fits the model again on the columns drawn, without the others.")
+        )
+    if sample.n_classes and len(columns) == 2:
+        notes.append(
+            msg("The background shows the class with most votes.")
+            if legend.threshold is None
+            else msg("The background shows the class that the threshold gives.")
+        )
+        if not evidence.show_rows:
+            notes.append(msg("Points are training rows, at rounded positions."))
+    lesson = msg("A small K follows every row, noise included; a large K smooths the detail away.")
+    charts = _regions(
+        learner, sample, columns, _contrasting_ks(learner.n_neighbors, sample), legend, evidence.show_rows
+    )
+    title = msg("Decision regions") if sample.n_classes else msg("What the model predicts")
+    return [Panels(charts, joined([lesson, *notes], " "), title)]
+
+
+def _contrasting_ks(chosen: int, sample: Sample) -> list[int]:
+    """A small K, the chosen one and a large one. If the chosen K is at either end, one between."""
+    rows = len(sample.y)
+    # Large enough to look smooth, but not so large a share of the rows that one class takes the plane.
+    smooth = min(max(5 * chosen, 100), max(rows // 3, 5), 500)
+    large = min(rows, max(2 * chosen, smooth))
+    middle = chosen if 1 < chosen < large else round(large**0.5)
+    return sorted({1, middle, large})
+
+
+def _columns_to_draw(
     sample: Sample, features: Sequence[Feature], weights: Sequence[float] | None
 ) -> list[int]:
     """At most two columns: the one most related to the target, and one that adds to it."""
     ranks, merit = np.zeros(sample.X.shape), np.zeros(len(features))
     for column, feature in enumerate(features):
         values = sample.X[:, column]
-        if (
-            feature.kind not in _DRAWABLE
-            or np.isnan(values).mean() > 0.5
-            or (weights and not weights[column])
-        ):
+        ignored = weights and not weights[column]
+        if ignored or feature.kind not in _DRAWABLE or np.isnan(values).mean() > 0.5:
             continue
         ranks[:, column], distinct = _standard_ranks(values)
         if distinct > 1:
-            merit[column] = (1e-6 + _relation(ranks[:, column], sample)) * (
-                1 if distinct >= _CONTINUOUS else 1e-3
-            )
+            # An unrelated column, or one that draws stripes, is still better than none.
+            penalty = 1 if distinct >= _CONTINUOUS else 1e-3
+            merit[column] = (1e-6 + _relation(ranks[:, column], sample)) * penalty
     first = int(merit.argmax())
     if not merit[first]:
         return []
@@ -131,7 +211,7 @@ def _relation(ranks: Floats, sample: Sample) -> float:
     return float(np.mean(ranks * _standard_ranks(sample.y)[0]) ** 2)
 
 
-def regions(
+def _regions(
     learner: NeighborLearner,
     sample: Sample,
     columns: list[int],
@@ -204,85 +284,3 @@ def _profiles(
             up = Axis(msg("Share of the vote"), percent=True)
         charts.append(Chart(title, side.axis(), up, [*lines, *threshold_line(legend)], groups, legend.target))
     return charts
-
-
-def describe(learner: NeighborLearner, evidence: Evidence) -> Document:
-    rule = threshold_rule(evidence.legend)
-    if rule:
-        answer = msg("takes each class's share of their votes as its probability")
-    elif evidence.legend.classes:
-        answer = msg("predicts the class with most votes among them")
-    elif getattr(learner, "aggregate", None) == "median":
-        answer = msg("predicts the median of their targets")
-    else:
-        answer = msg("predicts the mean of their targets")
-    principle = msg(
-        "The model keeps its {rows} training rows. For a new row it finds {nearest}, and {answer}.",
-        rows=learner.n_samples_fit_,
-        nearest=plural("the nearest one", "the {n} nearest", learner.n_neighbors),
-        answer=answer,
-    )
-    ties = msg("rows at the K-th distance share the votes that remain")
-    if learner.ties == "all":
-        ties = msg("every row at the K-th distance has a full vote")
-    facts = Facts([*settings(learner), (msg("Distance ties"), ties)])
-    return Document(learner.title, [Paragraph(principle), *rule, facts, *_regions(learner, evidence)])
-
-
-def settings(learner: NeighborLearner) -> list[tuple[Text, Text]]:
-    metric = learner._index.metric
-    distance: Text = _DISTANCES.get(metric.name, metric.name.title())
-    if metric.name == "minkowski":
-        distance = joined([distance, ", p = ", Number(metric.p)])
-    weights = learner.weights or "uniform"
-    return [
-        (msg("K"), Number(learner.n_neighbors)),
-        (msg("Distance"), distance),
-        (msg("Weight of a vote"), msg("given by a function") if callable(weights) else _WEIGHTS[weights]),
-    ]
-
-
-def _regions(learner: NeighborLearner, evidence: Evidence) -> list[Block]:
-    if evidence.train is None:
-        return []
-    legend, notes = evidence.legend, []
-    sample = evidence.train
-    rows = np.arange(len(sample.y))
-    if sample.n_classes > _CLASSES_DRAWN:
-        largest = np.argsort(-np.bincount(sample.y), kind="stable")[:_CLASSES_DRAWN]
-        rows = np.flatnonzero(np.isin(sample.y, largest))
-        notes.append(msg("Only the {count} largest classes take part.", count=_CLASSES_DRAWN))
-    if len(rows) > _ROWS_FOR_REGIONS:
-        notes.append(msg("It uses a sample of {count} training rows.", count=_ROWS_FOR_REGIONS))
-    sample = sample.take(rows[spread(len(rows), _ROWS_FOR_REGIONS, evidence.seed)])
-    judged = spread(len(sample.y), max(200, _CELLS_JUDGED // len(legend.features)), evidence.seed)
-    columns = columns_to_draw(sample.take(judged), legend.features, learner._index.metric.weights)
-    sample = sample.take(np.flatnonzero(np.isfinite(sample.X[:, columns]).all(axis=1)))
-    if not columns or len(sample.y) < 2 or (np.ptp(sample.X[:, columns], axis=0) == 0).any():
-        return []
-    if len(columns) < len(legend.features):
-        notes.insert(
-            0, msg("This illustration fits the model again on the columns drawn, without the others.")
-        )
-    if sample.n_classes and len(columns) == 2:
-        notes.append(
-            msg("The background shows the class with most votes.")
-            if legend.threshold is None
-            else msg("The background shows the class that the threshold gives.")
-        )
-        if not evidence.show_rows:
-            notes.append(msg("Points are training rows, at rounded positions."))
-    lesson = msg("A small K follows every row, noise included; a large K smooths the detail away.")
-    charts = regions(
-        learner, sample, columns, _contrasting_ks(learner.n_neighbors, sample), legend, evidence.show_rows
-    )
-    title = msg("Decision regions") if sample.n_classes else msg("What the model predicts")
-    return [Panels(charts, joined([lesson, *notes], " "), title)]
-
-
-def _contrasting_ks(chosen: int, sample: Sample) -> list[int]:
-    """A small K, the chosen one and a large one. If the chosen K is at either end, one between."""
-    rows = len(sample.y)
-    large = min(rows, max(2 * chosen, min(max(5 * chosen, 100), max(rows // 3, 5), 500)))
-    middle = chosen if 1 < chosen < large else round(large**0.5)
-    return sorted({1, middle, large})

@@ -1,7 +1,8 @@
-"""Voting.
+"""Joins the search to the vote: for a batch of queries, for many splits at once, or to show one tally.
 
-Each row is searched once against all the rows, a little deeper than K. A split then only says which
-rows may vote. The vote notices when too few of the stored neighbours may, and that row is searched again.
+Candidates that differ only in how the neighbours vote are grouped into passes of the vote kernel, and a
+VoteCounter collects their predictions. When too few of the neighbours found may vote, the kernel says so,
+and that query is searched again, deeper.
 """
 
 from __future__ import annotations
@@ -20,65 +21,35 @@ from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learners.learner import Predictions, Split
 from voisin.learners.neighbors.index import Index, Neighbourhoods
-from voisin.learners.neighbors.kernels.votes import (
-    CLASSES,
-    FAVOURITE,
-    GIVEN,
-    HIGH,
-    INVERSE,
-    INVERSE_SQUARE,
-    LARGEST,
-    LOW,
-    MAJORITY,
-    MEAN,
-    MEASURE,
-    MEDIAN,
-    NEAREST,
-    NO_VOTES,
-    PLAIN,
-    RAN_OUT,
-    SETTLED_BY,
-    SHARE,
-    SORTED_FIRST,
-    TOTAL,
-    UNIFORM,
-    Floats,
-    Ints,
-    LeftOut,
-    VoteBuffers,
-    VoteQueries,
-    VoteResults,
-    Voters,
-    VoteRule,
-    vote,
-)
+from voisin.learners.neighbors.kernels import votes
+from voisin.learners.neighbors.kernels.votes import CLASSES, MEAN, MEDIAN, Floats, Ints, VoteBuffers, Voters
 from voisin.locale import msg
 
 Weighting = str | Callable[[Floats], Any] | None
 # For each candidate: K, weights, ties and the favourite class.
 Settings = tuple[tuple[int, Weighting, str, int], ...]
-
-WAYS = {"uniform": UNIFORM, "distance": INVERSE, "inverse_square": INVERSE_SQUARE}
-
-_NOBODY = np.zeros(0, np.intp)
-_NO_NUMBERS, _NO_CLASSES, _NO_SHARES = np.zeros((0, 0)), np.zeros((0, 0), np.intp), np.zeros((0, 0, 0))
-_DEEPENING = 4
-
 Settlement = Literal["majority", "favourite", "nearest", "largest", "first"]
-_SETTLEMENTS: dict[int, Settlement] = {
-    MAJORITY: "majority",
-    FAVOURITE: "favourite",
-    NEAREST: "nearest",
-    LARGEST: "largest",
-    SORTED_FIRST: "first",
-}
 
-# Below this share of training rows, the graph would be so deep that separate searches are faster.
+_WAYS = {"uniform": votes.UNIFORM, "distance": votes.INVERSE, "inverse_square": votes.INVERSE_SQUARE}
+_SETTLEMENTS: dict[int, Settlement] = {
+    votes.MAJORITY: "majority",
+    votes.FAVOURITE: "favourite",
+    votes.NEAREST: "nearest",
+    votes.LARGEST: "largest",
+    votes.SORTED_FIRST: "first",
+}
+_NO_QUERIES = np.zeros(0, np.intp)
+_NO_NUMBERS, _NO_CLASSES, _NO_PROBA = np.zeros((0, 0)), np.zeros((0, 0), np.intp), np.zeros((0, 0, 0))
+
+# A query that found too few voters is searched this many times deeper, so that it seldom needs a third try.
+_DEEPENING = 4
+# Below this share of training rows, a graph would be so deep that separate searches are faster.
 _SMALLEST_SHARE = 0.4
 # Beyond this many stored neighbours, about 0.6 GB, the splits are searched one by one.
 _MOST_STORED = 50_000_000
-# The depth leaves this many standard deviations of room for neighbours that a split holds out.
+# A graph's depth leaves this many standard deviations of room for neighbours that a split holds out.
 _ROOM = 3.5
+# Enough neighbours to repay waking a thread, and few enough for Ctrl-C.
 _VOTES_PER_TASK = 1_000_000
 
 
@@ -86,18 +57,18 @@ _VOTES_PER_TASK = 1_000_000
 class VotePass:
     """A rule, and the user's weight function when its mode is GIVEN."""
 
-    rule: VoteRule
+    rule: votes.VoteRule
     largest_k: int
     weigh: Callable[[Floats], Any] | None = None
 
 
 def check_options(weights: Any, ties: Any) -> None:
     if not (callable(weights) or weights is None):
-        check_choice("weights", weights, tuple(WAYS))
+        check_choice("weights", weights, tuple(_WAYS))
     check_choice("ties", ties, ("share", "all"))
 
 
-def passes(options: Settings) -> list[VotePass]:
+def passes_for(options: Settings) -> list[VotePass]:
     """Group the candidates into as few passes as possible."""
     # A user's function may have no hash, and is not ours to keep alive.
     named = all(isinstance(weights, str) and isinstance(ties, str) for _, weights, ties, _ in options)
@@ -110,15 +81,15 @@ def _group(options: Settings) -> list[VotePass]:
         check_options(weights, ties)
         # A function sees all K distances at once, so its weights at one K say nothing of another.
         key = (ties, favourite, id(weights), k) if callable(weights) else (ties, favourite)
-        way = WAYS[weights] if isinstance(weights, str) else UNIFORM
+        way = _WAYS[weights] if isinstance(weights, str) else votes.UNIFORM
         groups.setdefault(key, []).append((k, way, candidate))
     found = []
     for members in groups.values():
         ks, ways, outputs = (np.array(side, np.intp) for side in zip(*sorted(members), strict=True))
         _, weights, ties, favourite = options[int(outputs[0])]
         weigh = weights if callable(weights) else None
-        mode = PLAIN if weigh is None else GIVEN
-        rule = VoteRule(ks.astype(np.float64), ways, outputs, mode, ties == "share", favourite)
+        mode = votes.PLAIN if weigh is None else votes.GIVEN
+        rule = votes.VoteRule(ks.astype(np.float64), ways, outputs, mode, ties == "share", favourite)
         found.append(VotePass(rule, int(ks[-1]), weigh))
     return found
 
@@ -138,10 +109,10 @@ class VoteCounter:
             candidates += len(each.rule.ks)
         shape = candidates, queries
         if voters.kind == CLASSES:
-            table = np.zeros((*shape, voters.channels)) if proba else _NO_SHARES
-            self.results = VoteResults(np.empty(shape, np.intp), _NO_NUMBERS, table)
+            table = np.zeros((*shape, voters.channels)) if proba else _NO_PROBA
+            self.results = votes.VoteResults(np.empty(shape, np.intp), _NO_NUMBERS, table)
         else:
-            self.results = VoteResults(_NO_CLASSES, np.empty(shape), _NO_SHARES)
+            self.results = votes.VoteResults(_NO_CLASSES, np.empty(shape), _NO_PROBA)
 
     def predictions(self) -> Predictions:
         classes, numbers, proba = self.results
@@ -154,29 +125,29 @@ class VoteCounter:
         depth: int,
         slots: Ints,
         targets: Ints,
-        left_out: LeftOut | None = None,
+        left_out: votes.LeftOut | None = None,
     ) -> Ints:
         """Answer from neighbourhoods already found. Returns the queries that need a deeper search."""
         status = np.zeros(len(slots), np.int8)
-        asked = VoteQueries(slots, targets, float(depth), _NO_NUMBERS, status)
+        asked = votes.VoteQueries(slots, targets, float(depth), _NO_NUMBERS, status)
         ranked = self.voters.targets if self.voters.kind == MEDIAN else None
         rest = work, self.results, left_out, ranked
         for each in self.passes:
             if each.weigh is not None:
                 asked = asked._replace(by_place=np.ones((len(slots), each.largest_k)))
-                vote(found, asked, self.voters, each.rule._replace(mode=MEASURE), *rest)
+                votes.vote(found, asked, self.voters, each.rule._replace(mode=votes.MEASURE), *rest)
                 asked = asked._replace(by_place=_weights_from(each.weigh, asked.by_place))
-            vote(found, asked, self.voters, each.rule, *rest)
+            votes.vote(found, asked, self.voters, each.rule, *rest)
         if not np.count_nonzero(status):
-            return _NOBODY
-        if (status == NO_VOTES).any():
+            return _NO_QUERIES
+        if (status == votes.NO_VOTES).any():
             raise VoisinError(
                 msg(
                     "All the neighbours of a row have weight 0, so nothing can be predicted. "
                     "Give weights above 0, or use a larger K."
                 )
             )
-        return np.flatnonzero(status == RAN_OUT)
+        return np.flatnonzero(status == votes.RAN_OUT)
 
 
 def search_and_vote(
@@ -190,7 +161,7 @@ def search_and_vote(
     unanswered: list[Ints] = []
 
     def consume(found: Neighbourhoods) -> None:
-        slots, work = np.arange(len(found.queries)), buffers_for(found, counters[0].voters)
+        slots, work = np.arange(len(found.queries)), _buffers_for(found, counters[0].voters)
         rows = found.queries if targets is None else targets[found.queries]
         for counter in counters:
             ran_out = counter.answer(found, work, depth, slots, rows)
@@ -205,102 +176,14 @@ def search_and_vote(
         search_and_vote(counters, index, queries[again], rows, depth * _DEEPENING)
 
 
-def buffers_for(found: Neighbourhoods, voters: Voters) -> VoteBuffers:
-    longest = len(found.points) if len(found.queries) == 1 else int(np.diff(found.starts).max())
-    return VoteBuffers.of(longest, voters.channels)
-
-
-def _weights_from(weigh: Callable[[Floats], Any], distances: Floats) -> Floats:
-    weights = np.array(weigh(distances), np.float64, order="C")
-    if weights.shape != distances.shape or not (weights >= 0).all():
-        raise VoisinError(
-            msg("The weight function must return one weight for each distance, none negative or missing.")
-        )
-    # As under 1/d, infinite weights vote alone.
-    infinite = np.isinf(weights)
-    return np.where(infinite.any(axis=1, keepdims=True), infinite, weights)
-
-
-@dataclass(frozen=True, eq=False)
-class Tally:
-    """Every training row that voted, by distance and then row number. A tie can make them very many.
-
-    A row's vote is its ``weights`` times its ``row_weights``, times ``tie_share`` if it is ``tied``;
-    and for a class, times that class's weight.
-    """
-
-    rows: Ints
-    distances: Floats
-    # Positions in ``classes_``, or targets.
-    values: NDArray[Any]
-    # From the distance; and as given to ``fit``.
-    weights: Floats
-    row_weights: Floats
-    # Whether the row is at the K-th distance. Unless several are, ``tie_share`` is 1.
-    tied: NDArray[np.bool_]
-    tie_share: float
-    # By class: the votes. For a mean: the sum of the votes, and of votes times targets. Empty for a median.
-    totals: Floats
-    # By class, and empty for a numeric target. ``proba`` is this row of ``predict_proba``.
-    class_weights: Floats
-    proba: Floats
-    # A position in ``classes_``, or the number predicted.
-    prediction: float
-    # "majority" unless the vote was tied.
-    settled_by: Settlement
-
-    def nearest(self, count: int) -> Tally:
-        """The same tally, where only the first ``count`` rows have a vote."""
-        by_row = ("rows", "distances", "values", "weights", "row_weights", "tied")
-        share = self.tie_share if self.tied[count - 1] else 1.0
-        return replace(self, tie_share=share, **{name: getattr(self, name)[:count] for name in by_row})
-
-
-def take_tally(counter: VoteCounter, index: Index, query: NDArray[Any], depth: int) -> Tally:
-    """Count the votes of one query and one candidate, and read the sums that this leaves."""
-    voters, depth = counter.voters, min(depth, index.n_rows)
-    outcomes = []
-
-    def consume(found: Neighbourhoods) -> None:
-        work, only = buffers_for(found, voters), np.zeros(1, np.intp)
-        outcomes.append((work, len(counter.answer(found, work, depth, only, only))))
-
-    index.search(query, depth, consume)
-    work, ran_out = outcomes[0]
-    if ran_out:
-        return take_tally(counter, index, query, 2 * depth)
-    low, high = int(work.last[LOW]), int(work.last[HIGH])
-    members = [voters.rows[voters.starts[point] : voters.starts[point + 1]] for point in work.points[:high]]
-    rows, place = np.concatenate(members), np.repeat(np.arange(high), [len(part) for part in members])
-    order = np.lexsort((rows, work.distances[place]))
-    order = order[voters.weights[rows[order]] > 0]
-    rows, place = rows[order], place[order]
-    way = counter.passes[0].rule.ways[0]
-    totals = np.where(work.closest >= 0, work.sums[:, TOTAL, way], 0)
-    values: Any = voters.values[rows] if voters.kind == MEAN else voters.values[rows].astype(np.intp)
-    predictions = counter.predictions()
-    return Tally(
-        rows=rows,
-        distances=work.distances[place],
-        values=values if voters.kind in (CLASSES, MEAN) else voters.targets[values],
-        weights=work.weights[place, way],
-        row_weights=voters.weights[rows],
-        tied=place >= low,
-        tie_share=float(work.last[SHARE]),
-        totals=totals if voters.kind in (CLASSES, MEAN) else np.zeros(0),
-        class_weights=voters.class_weights if voters.kind == CLASSES else np.zeros(0),
-        proba=np.zeros(0) if predictions.proba is None else predictions.proba[0, 0],
-        prediction=predictions.values[0, 0].item(),
-        settled_by=_SETTLEMENTS[int(work.last[SETTLED_BY])],
-    )
-
-
-class _TooLarge(Exception):
-    """Vast ties would make the graph quadratic."""
-
-
 @dataclass(frozen=True, eq=False)
 class NeighborGraph:
+    """One search for many splits of one matrix.
+
+    Each row is searched once against all the rows, a little deeper than K. A split then only says which
+    rows may vote.
+    """
+
     index: Index
     X: NDArray[Any]
     found: Neighbourhoods
@@ -350,11 +233,10 @@ class NeighborGraph:
         def answer(block: tuple[int, int]) -> Ints:
             targets = np.arange(*block)
             rows = split.validation[targets].astype(np.intp, copy=False)
-            left_out = LeftOut(self.point_of[rows], rows) if split.leave_out else None
+            left_out = votes.LeftOut(self.point_of[rows], rows) if split.leave_out else None
             work = VoteBuffers.of(self.longest, voters.channels)
-            return targets[
-                counter.answer(self.found, work, self.depth, self.slot_of[rows], targets, left_out)
-            ]
+            ran_out = counter.answer(self.found, work, self.depth, self.slot_of[rows], targets, left_out)
+            return targets[ran_out]
 
         blocks = parallel.blocks(len(split.validation), 1 + _VOTES_PER_TASK // (self.depth * len(passes)))
         # Leaving a row out alters the voters, so those blocks take turns.
@@ -376,4 +258,99 @@ def depth_for(splits: Sequence[Split], rows: int, k: int) -> int | None:
     # The rows passed before K of them are training rows follow a negative binomial law.
     depth = min(rows, math.ceil((k + _ROOM * math.sqrt(k * max(0, 1 - share))) / min(share, 1)) + 1)
     queries = min(rows, sum(len(split.validation) for split in splits))
+    # Half is left for ties.
     return depth if depth * queries < _MOST_STORED / 2 else None
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Every training row that voted, by distance and then row number. A tie can make them very many.
+
+    A row's vote is its ``weights`` times its ``row_weights``, times ``tie_share`` if it is ``tied``;
+    and for a class, times that class's weight.
+    """
+
+    rows: Ints
+    distances: Floats
+    # Positions in ``classes_``, or targets.
+    values: NDArray[Any]
+    # From the distance; and as given to ``fit``.
+    weights: Floats
+    row_weights: Floats
+    # Whether the row is at the K-th distance. Unless several are, ``tie_share`` is 1.
+    tied: NDArray[np.bool_]
+    tie_share: float
+    # By class: the votes. For a mean: the sum of the votes, and of votes times targets. Empty for a median.
+    totals: Floats
+    # By class, and empty for a numeric target. ``proba`` is this row of ``predict_proba``.
+    class_weights: Floats
+    proba: Floats
+    # A position in ``classes_``, or the number predicted.
+    prediction: float
+    # "majority" unless the vote was tied.
+    settled_by: Settlement
+
+    def nearest(self, count: int) -> Tally:
+        """The same tally, where only the first ``count`` rows have a vote."""
+        by_row = ("rows", "distances", "values", "weights", "row_weights", "tied")
+        share = self.tie_share if self.tied[count - 1] else 1.0
+        return replace(self, tie_share=share, **{name: getattr(self, name)[:count] for name in by_row})
+
+
+def take_tally(counter: VoteCounter, index: Index, query: NDArray[Any], depth: int) -> Tally:
+    """Count the votes of one query and one candidate, and read the sums that this leaves."""
+    voters, depth = counter.voters, min(depth, index.n_rows)
+    outcomes = []
+
+    def consume(found: Neighbourhoods) -> None:
+        work, only = _buffers_for(found, voters), np.zeros(1, np.intp)
+        outcomes.append((work, len(counter.answer(found, work, depth, only, only))))
+
+    index.search(query, depth, consume)
+    work, ran_out = outcomes[0]
+    if ran_out:
+        return take_tally(counter, index, query, 2 * depth)
+    low, high = int(work.last[votes.LOW]), int(work.last[votes.HIGH])
+    members = [voters.rows[voters.starts[point] : voters.starts[point + 1]] for point in work.points[:high]]
+    rows, place = np.concatenate(members), np.repeat(np.arange(high), [len(part) for part in members])
+    order = np.lexsort((rows, work.distances[place]))
+    order = order[voters.weights[rows[order]] > 0]
+    rows, place = rows[order], place[order]
+    way = counter.passes[0].rule.ways[0]
+    totals = np.where(work.closest >= 0, work.sums[:, votes.TOTAL, way], 0)
+    values: Any = voters.values[rows] if voters.kind == MEAN else voters.values[rows].astype(np.intp)
+    predictions = counter.predictions()
+    return Tally(
+        rows=rows,
+        distances=work.distances[place],
+        values=values if voters.kind in (CLASSES, MEAN) else voters.targets[values],
+        weights=work.weights[place, way],
+        row_weights=voters.weights[rows],
+        tied=place >= low,
+        tie_share=float(work.last[votes.SHARE]),
+        totals=totals if voters.kind in (CLASSES, MEAN) else np.zeros(0),
+        class_weights=voters.class_weights if voters.kind == CLASSES else np.zeros(0),
+        proba=np.zeros(0) if predictions.proba is None else predictions.proba[0, 0],
+        prediction=predictions.values[0, 0].item(),
+        settled_by=_SETTLEMENTS[int(work.last[votes.SETTLED_BY])],
+    )
+
+
+class _TooLarge(Exception):
+    """Vast ties would make the graph quadratic."""
+
+
+def _buffers_for(found: Neighbourhoods, voters: Voters) -> VoteBuffers:
+    longest = len(found.points) if len(found.queries) == 1 else int(np.diff(found.starts).max())
+    return VoteBuffers.of(longest, voters.channels)
+
+
+def _weights_from(weigh: Callable[[Floats], Any], distances: Floats) -> Floats:
+    weights = np.array(weigh(distances), np.float64, order="C")
+    if weights.shape != distances.shape or not (weights >= 0).all():
+        raise VoisinError(
+            msg("The weight function must return one weight for each distance, none negative or missing.")
+        )
+    # As under 1/d, infinite weights vote alone.
+    infinite = np.isinf(weights)
+    return np.where(infinite.any(axis=1, keepdims=True), infinite, weights)

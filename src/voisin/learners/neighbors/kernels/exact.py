@@ -25,96 +25,16 @@ from voisin.learners.neighbors.kernels.shortlist import (
 )
 from voisin.learners.neighbors.kernels.space import MetricSpace
 
-# The most that are ranked at once: ranking is quadratic. A power of two.
-RUN = 128
-
+# Distances that differ by less than this share of themselves are a tie.
 TIE = 1e-9
-_AHEAD = 12
-_CACHED_CELLS = 30_000
 
+# The most that are ranked at once: ranking is quadratic. A power of two, and a multiple of LANES.
+_RUN = 128
+# A table of more cells than this, 240 KB, may not be in the cache. Its rows are then fetched this many
+# points before they are measured.
+_CACHED_CELLS, _AHEAD = 30_000, 12
 # Insertion is quadratic, but up to here it mispredicts fewer branches than a heap.
-_FEW = 256
-
-
-@step
-def peel_ties(
-    distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int
-) -> int:
-    """Write the pairs at the largest distance where sorting would, and return how many others are left."""
-    largest = 0.0
-    for position in range(unsigned(start), unsigned(start + count)):
-        largest = max(largest, distances[position])
-    left = 0
-    for position in range(unsigned(start), unsigned(start + count)):
-        left += distances[position] < largest
-    kept, place = unsigned(start), unsigned(end + left)
-    for position in range(unsigned(start), unsigned(start + count)):
-        distance, point = distances[position], points[position]
-        distances[kept], points[kept] = distance, point
-        if distance == largest:
-            out[place], out_points[place] = distance, point
-            place += unsigned(1)
-        else:
-            kept += unsigned(1)
-    return left
-
-
-@step
-def sort_into(
-    distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int, ranks: Any
-) -> None:
-    """Write ``count`` pairs from ``start``, sorted, at ``end`` of the outputs. The inputs are overwritten."""
-    for done in range(0, count, RUN):
-        _sort_run(distances, points, start + done, min(RUN, count - done), out, out_points, end + done, ranks)
-    run = RUN
-    while run < count:
-        for position in range(count):
-            distances[start + position], points[start + position] = (
-                out[end + position],
-                out_points[end + position],
-            )
-        for done in range(0, count, 2 * run):
-            middle, stop = start + min(done + run, count), start + min(done + 2 * run, count)
-            _merge(distances, points, start + done, middle, stop, out, out_points, end + done)
-        run *= 2
-
-
-@step
-def _sort_run(
-    distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int, ranks: Any
-) -> None:
-    """Rank by counting, on the leading bits. The position fills the last bits, so no two are equal."""
-    for done in range(0, count, LANES):
-        leading = float_bits(to_float32(load(distances, start + done))) & -RUN
-        store(ranks, done, leading | lane_numbers() + done)
-    for done in range(0, count, LANES):
-        store(ranks, RUN + done, count_under(ranks, 0, count, load(ranks, done)))
-    for position in range(count):
-        place, origin = unsigned(end + ranks[RUN + position] - 1), unsigned(start + position)
-        out[place], out_points[place] = distances[origin], points[origin]
-    # Distances that agree in their leading bits may still be out of order.
-    for position in range(unsigned(end + 1), unsigned(end + count)):
-        if out[position] < out[position - unsigned(1)]:
-            place, distance, point = signed(position), out[position], out_points[position]
-            while place > end and out[place - 1] > distance:
-                out[place], out_points[place] = out[place - 1], out_points[place - 1]
-                place -= 1
-            out[place], out_points[place] = distance, point
-
-
-@step
-def _merge(
-    distances: Any, points: Any, left: int, middle: int, stop: int, out: Any, out_points: Any, end: int
-) -> None:
-    right = middle
-    for place in range(unsigned(end), unsigned(end + stop - left)):
-        from_right = (left == middle) | (right < stop) & (
-            distances[unsigned(right)] < distances[unsigned(left)]
-        )
-        origin = unsigned(right if from_right else left)
-        out[place], out_points[place] = distances[origin], points[origin]
-        right += from_right
-        left += 1 - from_right
+_MOST_INSERTED = 256
 
 
 class Neighbourhoods(NamedTuple):
@@ -141,16 +61,20 @@ def neighbourhoods(
     distance that does hold K rows.
     """
     total = lists.starts[-1]
+    # The sort reads whole vectors, so one more follows the last distance.
     distances = np.empty(total + LANES)
     term, X, asked = space.term, space.X.ravel(), queries.ravel()
     _measure(term, space.gains, X, copies, asked, rows, lists.starts, lists.points, distances)
+    # A neighbourhood is a part of its shortlist, so they all fit in as much room.
     out = Neighbourhoods(
         np.empty(len(rows), np.intp),
         np.empty(len(rows) + 1, np.intp),
         np.empty(total, np.int32),
         np.empty(total),
     )
-    answered = _select(bound, lists, distances, copies, rows, k, np.empty(2 * RUN, np.int32), out)
+    # For one run of the sort: the leading bits of its distances, and then their ranks.
+    ranks = np.empty(2 * _RUN, np.int32)
+    answered = _select(bound, lists, distances, copies, rows, k, ranks, out)
     end = out.starts[answered]
     return Neighbourhoods(
         out.queries[:answered], out.starts[: answered + 1], out.points[:end], out.distances[:end]
@@ -194,6 +118,7 @@ def _select(
     ranks: Any,
     out: Neighbourhoods,
 ) -> int:
+    """Sort and cut each shortlist into ``out``, keep those that are proven whole, and count them."""
     answered = end = out.starts[0] = signed(0)
     for query in range(len(rows)):
         cramped = lists.radii[query] == CRAMPED
@@ -205,9 +130,9 @@ def _select(
         count = lists.starts[query + 1] - start
         stop = end + count
         if count > k + (k >> 1) + LANES:
-            # So long a list usually ends in one vast tie, which needs no sorting.
-            count = peel_ties(distances, lists.points, start, count, out.distances, out.points, end)
-        sort_into(distances, lists.points, start, count, out.distances, out.points, end, ranks)
+            # A list half as long again as K usually ends in one vast tie, which needs no sorting.
+            count = _peel_ties(distances, lists.points, start, count, out.distances, out.points, end)
+        _sort_into(distances, lists.points, start, count, out.distances, out.points, end, ranks)
         radius, cut = lists.radii[query], end
         if k:
             held = 0
@@ -232,6 +157,86 @@ def _select(
     return answered
 
 
+@step
+def _peel_ties(
+    distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int
+) -> int:
+    """Write the pairs at the largest distance where sorting would, and return how many others are left."""
+    largest = 0.0
+    for position in range(unsigned(start), unsigned(start + count)):
+        largest = max(largest, distances[position])
+    left = 0
+    for position in range(unsigned(start), unsigned(start + count)):
+        left += distances[position] < largest
+    kept, place = unsigned(start), unsigned(end + left)
+    for position in range(unsigned(start), unsigned(start + count)):
+        distance, point = distances[position], points[position]
+        distances[kept], points[kept] = distance, point
+        if distance == largest:
+            out[place], out_points[place] = distance, point
+            place += unsigned(1)
+        else:
+            kept += unsigned(1)
+    return left
+
+
+@step
+def _sort_into(
+    distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int, ranks: Any
+) -> None:
+    """Write ``count`` pairs from ``start``, sorted, at ``end`` of the outputs. The inputs are overwritten."""
+    for done in range(0, count, _RUN):
+        _sort_run(
+            distances, points, start + done, min(_RUN, count - done), out, out_points, end + done, ranks
+        )
+    run = _RUN
+    while run < count:
+        for position in range(count):
+            distances[start + position] = out[end + position]
+            points[start + position] = out_points[end + position]
+        for done in range(0, count, 2 * run):
+            middle, stop = start + min(done + run, count), start + min(done + 2 * run, count)
+            _merge(distances, points, start + done, middle, stop, out, out_points, end + done)
+        run *= 2
+
+
+@step
+def _sort_run(
+    distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int, ranks: Any
+) -> None:
+    """Rank by counting, on the leading bits. The position fills the last bits, so no two are equal."""
+    for done in range(0, count, LANES):
+        leading = float_bits(to_float32(load(distances, start + done))) & -_RUN
+        store(ranks, done, leading | (lane_numbers() + done))
+    for done in range(0, count, LANES):
+        store(ranks, _RUN + done, count_under(ranks, 0, count, load(ranks, done)))
+    for position in range(count):
+        place, origin = unsigned(end + ranks[_RUN + position] - 1), unsigned(start + position)
+        out[place], out_points[place] = distances[origin], points[origin]
+    # Distances that agree in their leading bits may still be out of order.
+    for position in range(unsigned(end + 1), unsigned(end + count)):
+        if out[position] < out[position - unsigned(1)]:
+            place, distance, point = signed(position), out[position], out_points[position]
+            while place > end and out[place - 1] > distance:
+                out[place], out_points[place] = out[place - 1], out_points[place - 1]
+                place -= 1
+            out[place], out_points[place] = distance, point
+
+
+@step
+def _merge(
+    distances: Any, points: Any, left: int, middle: int, stop: int, out: Any, out_points: Any, end: int
+) -> None:
+    right = middle
+    for place in range(unsigned(end), unsigned(end + stop - left)):
+        right_is_nearer = (right < stop) & (distances[unsigned(right)] < distances[unsigned(left)])
+        from_right = (left == middle) | right_is_nearer
+        origin = unsigned(right if from_right else left)
+        out[place], out_points[place] = distances[origin], points[origin]
+        right += from_right
+        left += 1 - from_right
+
+
 @kernel
 def list_rows(
     found: Neighbourhoods, copies: Copies, starts: Any, stops: Any, distances: Any, rows: Any
@@ -241,17 +246,14 @@ def list_rows(
         end, stop = starts[query], stops[query]
         position, last = found.starts[query], found.starts[query + 1]
         while end < stop and position < last:
-            distance, point = (
-                found.distances[unsigned(position)],
-                signed(found.points[unsigned(position)]),
-            )
+            distance, point = found.distances[unsigned(position)], signed(found.points[unsigned(position)])
             alone = position + 1 == last or found.distances[unsigned(position + 1)] != distance
             if alone and multiplicity(copies, point) == 1:
                 distances[unsigned(end)], rows[unsigned(end)] = distance, first_row(copies, point)
                 end, position = end + 1, position + 1
                 continue
             # Gather the rows at one distance, and keep the lowest numbers: in order if few, else in a heap.
-            first, few = end, stop - end <= _FEW
+            first, few = end, stop - end <= _MOST_INSERTED
             while position < last and found.distances[unsigned(position)] == distance:
                 point = signed(found.points[unsigned(position)])
                 for copy in range(multiplicity(copies, point)):
@@ -286,9 +288,9 @@ def _insert(rows: Any, first: int, place: int, row: int) -> None:
 @step
 def _rise(rows: Any, first: int, place: int, row: int) -> None:
     """Add a row to the heap at ``first``, whose largest is on top."""
-    while place and rows[first + (place - 1 >> 1)] < row:
-        rows[first + place] = rows[first + (place - 1 >> 1)]
-        place = place - 1 >> 1
+    while place and rows[first + ((place - 1) >> 1)] < row:
+        rows[first + place] = rows[first + ((place - 1) >> 1)]
+        place = (place - 1) >> 1
     rows[unsigned(first + place)] = row
 
 

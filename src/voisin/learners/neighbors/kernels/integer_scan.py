@@ -32,16 +32,27 @@ from voisin.learners.neighbors.kernels.scan import FloatScan, tiles
 from voisin.learners.neighbors.kernels.shortlist import KeyBound
 from voisin.learners.neighbors.kernels.space import MetricSpace, in_parts
 
-# No row is further than this many steps from the centre. Rounding adds at most sqrt(columns) / 2, which
-# leaves a norm under 2^15: a coordinate fits int16, and a key fits int32.
+# No row is further than this many steps from the centre. Rounding adds at most sqrt(columns) / 2, which up
+# to this many columns leaves a norm under 2^15: a coordinate fits int16, and a key fits int32.
 _RADIUS = 32_000.0
 _MOST_COLUMNS = 2_000_000
-_SAMPLE = 255
-_AHEAD = 512
-# With fewer, the products are not most of the work.
-_FEWEST_BYTE_COLUMNS = 24
 # The words whose products SmallDots adds up in int16.
 _RUN = 4
+
+# The rest only shape the grid. A poor one makes long shortlists, which the planner's trial then notices.
+# The points that the grid is fitted to. A quarter as many tell whether one could suit.
+_SAMPLE = 255
+# The ball reaches this many times as far as the sample's furthest point, and further by this many times
+# that point's lead over the median one; but to no more than this many times the median.
+_BALL_MARGIN, _TAIL_MARGIN, _WIDEST_BALL = 1.3, 3, 64
+# With fewer, the products are not most of the work.
+_FEWEST_BYTE_COLUMNS = 24
+# Bytes suit a table whose typical gap in one column spans this many steps.
+_FEWEST_STEPS = 16
+# Columns are taken to share a range if together they span less than this many times the widest.
+_SHARED_RANGE = 1.2
+# How many cells ahead the rows are fetched while they are packed.
+_AHEAD = 512
 
 
 class IntegerGrid(NamedTuple):
@@ -101,6 +112,7 @@ class SmallDots(ShortDots):
             for word in range(first + 1, min(first + _RUN, words)):
                 some = load_tile(packed, queries + word * TILE, TILE)
                 halves = dot_byte_pairs(load(blocks, points + word * LANES), some, halves)
+            # Multiplying by a pair of ones adds the two halves.
             total = dot_pairs(halves, 0x10001, total)
         return total
 
@@ -130,7 +142,7 @@ class Int16Scan(FloatScan):
         self.bound = _grid_bound(space, steps, float(moves.max()))
 
     def _fit_grid(self, space: MetricSpace) -> tuple[IntegerGrid, float]:
-        """The grid, and its steps in one unit of the frame.
+        """The grid, and its steps in one unit of the space.
 
         The ball holds nearly every row, without being so wide that the grid is useless for most.
         """
@@ -138,15 +150,18 @@ class Int16Scan(FloatScan):
         squares = np.sort(np.einsum("ij,ij->i", sample, sample))
         typical, largest = np.sqrt(squares[[len(squares) // 2, -1]])
         # The longer the sample's tail, the further beyond it other rows lie.
-        radius = float(min(1.3 * largest + 3 * (largest - typical), 64 * typical))
+        furthest = _BALL_MARGIN * largest + _TAIL_MARGIN * (largest - typical)
+        radius = float(min(furthest, _WIDEST_BALL * typical))
         steps = _RADIUS / radius if 1e-9 < radius < 1e9 else 1.0
         return IntegerGrid(space.centre, space.scales * steps, -_RADIUS, _RADIUS), steps
 
     def _pack(self, source: NDArray[Any], rows: NDArray[np.int32], width: int) -> tuple[Any, Any]:
         words = -(-self.space.columns * np.dtype(self.CELL).itemsize // 4)
+        # One more word holds the row's own part of the key.
         packed, moves = tiles(len(rows), words + 1, width, np.int32), np.empty(len(rows))
 
         def convert(part: tuple[int, int]) -> None:
+            # Cells are written an octet at a time, so up to seven land beyond the last column.
             row = np.zeros(words + OCTET, np.int32)
             _round(source, rows, *part, self._grid, width == LANES, row.view(self.CELL), row, packed, moves)
 
@@ -170,15 +185,14 @@ class Int8Scan(Int16Scan):
         with np.errstate(over="ignore", invalid="ignore"):
             sample = space.sample(_SAMPLE // 4) * space.scales
             gaps, span = np.abs(sample[1:] - sample[:-1]).sum(), np.ptp(sample, axis=0).max()
-            # A typical gap must span many steps.
             steps = cls.TERM.HIGH - cls.TERM.LOW
-            return space.metric.name == "hamming" or bool(gaps * steps > 16 * span * sample.size)
+            return space.metric.name == "hamming" or bool(gaps * steps > _FEWEST_STEPS * span * sample.size)
 
     def _fit_grid(self, space: MetricSpace) -> tuple[IntegerGrid, float]:
         first, last, sample = self.TERM.LOW, self.TERM.HIGH, space.sample(_SAMPLE)
         low, high = sample.min(axis=0), sample.max(axis=0)
         # Where the columns share a range, as pixels do, each has shown only a part of it.
-        if high.max() - low.min() < 1.2 * (high - low).max():
+        if high.max() - low.min() < _SHARED_RANGE * (high - low).max():
             low[:], high[:] = low.min(), high.max()
         span = float(((high - low) * space.scales).max())
         steps = (last - first) / span if 1e-9 < span < 1e9 else 1.0
@@ -247,7 +261,7 @@ def _round(
         moves[position] = math.sqrt(lane_sum(slips))
         # Rounding one half up and the other down keeps a key from being negative. The sum may wrap
         # around in int32, as the products do, and still ends at the key.
-        own = signed(lane_sum(squares)) + points >> 1
+        own = (signed(lane_sum(squares)) + points) >> 1
         words[last] = own if points else own - signed(lift * lane_sum(sums))
         for word in range(last + 1):
             store_one(out, (group * (last + 1) + word) * width + lane, words[word])

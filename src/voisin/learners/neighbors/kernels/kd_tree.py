@@ -1,12 +1,9 @@
-"""Shortlists by walking a tree of boxes, nearest box first, and skipping those beyond the limit.
+"""Shortlists by walking a k-d tree, nearest box first, and skipping the boxes beyond the limit.
 
 A node is a range of positions. It is cut in two at the mean of its most varied column, which always
 falls between distinct values, and the largest part is cut again, until the node has up to LANES
-children. One vector operation can then test all of them.
-
-A node has up to LANES children and a leaf, by default, up to LANES points, so either is one pass over
-the columns.
-Boxes are the tightest that hold their points.
+children. A leaf has, by default, up to LANES points. Either is then tested in one pass over the columns.
+Each child's box is the tightest that holds its points.
 """
 
 from __future__ import annotations
@@ -38,26 +35,38 @@ from voisin.jit.lanes import (
 from voisin.jit.load_store import aligned, load, signed, store, store_chosen, store_first, unsigned
 from voisin.learners.neighbors.kernels.metric import add_term, add_weight, join, to_key
 from voisin.learners.neighbors.kernels.shortlist import (
+    END_MARGIN,
     NO_LIMIT,
     KeyBound,
     Shortlists,
     append,
     first_lanes,
     first_limit,
+    odd_lines,
     scratch,
     tighten,
+    worth_tightening,
 )
 from voisin.learners.neighbors.kernels.space import MetricSpace, in_parts
 
+# These steer the shape of the tree and the order of the walk, so none can change an answer.
 # Each level up holds this many times more points. Cuts are uneven, so it leaves spare children.
 _FAN = 18
-_SAMPLED_RUNS = 4
+# A cut is chosen from this many runs of LANES points, and one more for each 2^10 points of the node.
+_SAMPLED_RUNS, _POINTS_PER_RUN_BITS = 4, 10
 # Lopsided cuts, as of one-hot columns, could go on for as many levels as there are columns.
 _LEVELS_BY_VALUE = 8
-_CELLS_PER_TASK = 1 << 16
-
+# A task has enough cells to repay waking a thread. Nodes differ in size, so a thread takes several tasks.
+_CELLS_PER_TASK, _TASKS_PER_THREAD = 1 << 16, 4
+# A smaller tree stays in the cache of one core, in whatever order the queries come.
 _CACHE_BYTES = 1 << 20
-_FEW_QUERIES = 2_000
+# From this many queries, they are sorted into groups, each of which meets one part in this many of the cache.
+_FEW_QUERIES, _CACHE_PARTS = 2_000, 16
+# A limit has mostly settled after this many visits, and one more for every eight neighbours. For this many
+# more, leaves still often hold a neighbour.
+_VISITS_TO_SETTLE, _FRUITFUL_VISITS = 3, 16
+# The points to spare when asking whether a list is worth tightening.
+_SPARE = 2
 
 
 class PointColumns(NamedTuple):
@@ -67,18 +76,73 @@ class PointColumns(NamedTuple):
     numbers: NDArray[np.int32]
 
 
-def by_column(space: MetricSpace, source: NDArray[Any], rows: NDArray[np.int32], dtype: Any) -> PointColumns:
-    """These rows in the frame's coordinates, numbered from 0."""
-    # An odd number of cache lines, so that the columns do not compete for the same sets.
-    length = (len(rows) + 2 * LANES) // 16 * 16 | 16
+class KDNodes(NamedTuple):
+    """Node 0 is the root."""
+
+    # (nodes, LANES + 1): see ``_grow``.
+    edges: NDArray[np.int32]
+    # (nodes, LANES): the number of each child that is itself a node, and 0 for a leaf.
+    children: NDArray[np.int32]
+    # (nodes, columns, 2, LANES): the lowest and highest coordinates in each child.
+    boxes: NDArray[Any]
+
+
+class KDTree:
+    """The points in a tree, as float32; or as float64, where the table spans too many scales for that."""
+
+    # In one call: as many as a scan of a small table takes.
+    most_queries = 1024
+
+    def __init__(self, space: MetricSpace, leaf: int = LANES, dtype: Any = np.float32) -> None:
+        self.space = space
+        self.n_points = len(space.firsts)
+        self.bound = space.bound(dtype)
+        self.points = _by_column(space, space.X, space.firsts, dtype)
+        levels = _grow(self.points, len(space.firsts), leaf)
+        self.depth = len(levels)
+        edges = np.concatenate(levels)
+        children = np.zeros((len(edges), LANES), np.int32)
+        children[edges[:, 1:] - edges[:, :-1] > leaf] = np.arange(1, len(edges))
+        self.nodes = KDNodes(edges, children, aligned((len(edges), space.columns, 2, LANES), dtype))
+        columns = self.points.columns
+        # A node counts as a row of so many cells.
+        cells = 4 * LANES * space.columns
+        in_parts(lambda part: _box_leaves(columns, self.nodes, *part), len(edges), cells)
+        _box_nodes(self.nodes)
+
+    def order(self, queries: NDArray[Any]) -> NDArray[np.int32]:
+        """Near queries one after another, so that each finds its leaves in the cache."""
+        rows = np.arange(len(queries), dtype=np.int32)
+        if self.points.columns.nbytes < _CACHE_BYTES or len(queries) < _FEW_QUERIES:
+            return rows
+        points = _by_column(self.space, queries, rows, np.float32)
+        group = len(rows) * _CACHE_BYTES // _CACHE_PARTS // self.points.columns.nbytes
+        _grow(points, len(rows), max(group, 2 * LANES))
+        return points.numbers[: len(rows)]
+
+    def pack_queries(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
+        """These queries in the tree's coordinates, and their sizes."""
+        packed = np.empty((len(rows), self.space.columns, 1), self.points.columns.dtype)
+        return packed, self.space.pack(queries, rows, packed)
+
+    def shortlist(self, packed: NDArray[Any], lists: Shortlists, k: int) -> int:
+        """Returns how many nodes and leaves were visited."""
+        term, k, path = self.space.key_term, k or self.n_points, scratch(_path, self.depth)
+        return _walk(term, self.bound, self.points, self.nodes, packed, lists, k, *path)
+
+
+def _by_column(space: MetricSpace, source: NDArray[Any], rows: NDArray[np.int32], dtype: Any) -> PointColumns:
+    """These rows in the space's coordinates, numbered from 0."""
+    # A vector may be read from the last point on. The second LANES covers the rounding to lines.
+    length = odd_lines(len(rows) + 2 * LANES)
     columns = aligned((1, space.columns, length), dtype)
     columns[0, :, len(rows) :] = 0
     space.pack(source, rows, columns)
     return PointColumns(columns[0], np.arange(length, dtype=np.int32))
 
 
-def grow(points: PointColumns, count: int, leaf: int = LANES) -> list[NDArray[np.int32]]:
-    """Reorder the cloud, and return for each level from the root the edges of its nodes' children.
+def _grow(points: PointColumns, count: int, leaf: int = LANES) -> list[NDArray[np.int32]]:
+    """Reorder the points, and return for each level from the root the edges of its nodes' children.
 
     Child c of a node holds the positions ``edges[node, c]:edges[node, c + 1]``. It is a node of the
     next level if they are more than ``leaf``.
@@ -97,6 +161,7 @@ def grow(points: PointColumns, count: int, leaf: int = LANES) -> list[NDArray[np
 
 def _divide_level(points: PointColumns, edges: NDArray[np.int32], leaf: int, by_value: bool) -> None:
     sizes = edges[:, -1] - edges[:, 0]
+    # ``_partition`` writes both sides of a node with LANES between them, and up to two vectors beyond.
     room, total = int(sizes.max()) + 3 * LANES, int(sizes.sum())
 
     def divide(part: tuple[int, int]) -> None:
@@ -104,11 +169,12 @@ def _divide_level(points: PointColumns, edges: NDArray[np.int32], leaf: int, by_
         values = values.view(points.columns.dtype)
         _divide(points, edges[part[0] : part[1]], leaf, by_value, values, numbers, sides)
 
-    tasks = 1 + min(total * len(points.columns) // _CELLS_PER_TASK, 4 * parallel.threads())
+    tasks = 1 + min(total * len(points.columns) // _CELLS_PER_TASK, _TASKS_PER_THREAD * parallel.threads())
     parallel.run(divide, parallel.blocks(len(edges), -(-len(edges) // tasks)))
 
 
 def _spare(room: int) -> tuple[NDArray[Any], ...]:
+    """Room for one column of either type, for the points' numbers, and for a word of sides to each vector."""
     return aligned((room,), np.float64), aligned((room,), np.int32), np.empty(room // LANES, np.int64)
 
 
@@ -146,8 +212,8 @@ def _divide(
 def _choose_sides(columns: Any, start: int, size: int, sides: Any) -> int:
     """Set the bits of the points that go left, and count them."""
     length = columns.shape[1]
-    # Runs of LANES points, evenly spaced, stand for the node.
-    runs = min((size + LANES - 1) // LANES, _SAMPLED_RUNS + (size >> 10))
+    # Runs of LANES points, evenly spaced, stand for the node. It is larger than a leaf, so they are several.
+    runs = min((size + LANES - 1) // LANES, _SAMPLED_RUNS + (size >> _POINTS_PER_RUN_BITS))
     spacing = (size - LANES) // (runs - 1)
     share = np.float32(1 / (runs * LANES))
     best, cut, widest = 0, 0.0, -1.0
@@ -190,62 +256,6 @@ def _partition(array: Any, start: int, size: int, left: int, sides: Any, spare: 
         store_first(array, start + done, load(spare, done + LANES), size - done)
 
 
-class KDNodes(NamedTuple):
-    """Node 0 is the root."""
-
-    # (nodes, LANES + 1): see ``grow``.
-    edges: NDArray[np.int32]
-    # (nodes, LANES): the number of each child that is itself a node, and 0 for a leaf.
-    children: NDArray[np.int32]
-    # (nodes, columns, 2, LANES): the lowest and highest coordinates in each child.
-    boxes: NDArray[Any]
-
-
-class KDTree:
-    """The points in a tree, as float32; or as float64, where the table spans too many scales for that."""
-
-    most_queries = 1024
-
-    def __init__(self, space: MetricSpace, leaf: int = LANES, dtype: Any = np.float32) -> None:
-        self.space = space
-        self.n_points = len(space.firsts)
-        self.bound = space.bound(dtype)
-        self.points = by_column(space, space.X, space.firsts, dtype)
-        levels = grow(self.points, len(space.firsts), leaf)
-        self.depth = len(levels)
-        edges = np.concatenate(levels)
-        children = np.zeros((len(edges), LANES), np.int32)
-        children[edges[:, 1:] - edges[:, :-1] > leaf] = np.arange(1, len(edges))
-        self.nodes = KDNodes(edges, children, aligned((len(edges), space.columns, 2, LANES), dtype))
-        columns = self.points.columns
-        in_parts(lambda part: _box_leaves(columns, self.nodes, *part), len(edges), 128 * space.columns)
-        _box_nodes(self.nodes)
-
-    def order(self, queries: NDArray[Any]) -> NDArray[np.int32]:
-        """Near queries one after another, so that each finds its leaves in the cache."""
-        rows = np.arange(len(queries), dtype=np.int32)
-        if self.points.columns.nbytes < _CACHE_BYTES or len(queries) < _FEW_QUERIES:
-            return rows
-        points = by_column(self.space, queries, rows, np.float32)
-        # Each group of queries then covers points that take a small part of the cache.
-        grow(points, len(rows), max(len(rows) * _CACHE_BYTES // 16 // self.points.columns.nbytes, 2 * LANES))
-        return points.numbers[: len(rows)]
-
-    def pack_queries(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
-        """These queries in the tree's coordinates, and their sizes."""
-        packed = np.empty((len(rows), self.space.columns, 1), self.points.columns.dtype)
-        return packed, self.space.pack(queries, rows, packed)
-
-    def shortlist(self, packed: NDArray[Any], lists: Shortlists, k: int) -> int:
-        """Returns how many nodes and leaves were visited."""
-        term, k, path = self.space.key_term, k or self.n_points, scratch(_path, self.depth)
-        return _walk(term, self.bound, self.points, self.nodes, packed, lists, k, *path)
-
-
-def _path(depth: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    return np.empty(depth, np.int32), aligned((depth, LANES), np.float32)
-
-
 @kernel
 def _box_leaves(columns: Any, nodes: KDNodes, start: int, stop: int) -> None:
     for node in range(start, stop):
@@ -277,6 +287,11 @@ def _box_nodes(nodes: KDNodes) -> None:
                 nodes.boxes[node, column, 1, child] = highest(load(nodes.boxes, at + LANES))
 
 
+def _path(depth: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """A walk has one node open at each level."""
+    return np.empty(depth, np.int32), aligned((depth, LANES), np.float32)
+
+
 @kernel
 def _walk(
     term: Any,
@@ -294,8 +309,8 @@ def _walk(
     for query in range(len(packed)):
         start, count, due = lists.starts[query], signed(0), k
         limit = lists.limits[query] = first_limit(bound, lists.radii[query], lists.sizes[query])
-        # After this many visits the limit has mostly settled, and finding the nearest leaf no longer pays.
-        settled = visits + 3 + (k >> 3 if limit == NO_LIMIT else 0)
+        # Once the limit has settled, finding the nearest leaf no longer pays.
+        settled = visits + _VISITS_TO_SETTLE + (k >> 3 if limit == NO_LIMIT else 0)
         level = path[0] = signed(0)
         store(pending, 0, _box_keys(term, nodes, level, packed, query))
         while level >= 0:
@@ -304,9 +319,8 @@ def _walk(
                 level -= 1
                 continue
             nearest = lowest(boxes)
-            taken = (boxes <= (limit if visits > settled else nearest)) & (
-                load(nodes.children, node * LANES) == 0
-            )
+            is_leaf = load(nodes.children, node * LANES) == 0
+            taken = (boxes <= (limit if visits > settled else nearest)) & is_leaf
             leaves = bits(taken)
             if not leaves:
                 child = first_bit(bits(boxes == nearest))
@@ -321,21 +335,20 @@ def _walk(
                 if first >= last:
                     child = first_bit(leaves)
                     leaves &= leaves - 1
-                    first, last = (
-                        nodes.edges[unsigned(node), unsigned(child)],
-                        nodes.edges[unsigned(node), unsigned(child + 1)],
-                    )
+                    first = nodes.edges[unsigned(node), unsigned(child)]
+                    last = nodes.edges[unsigned(node), unsigned(child + 1)]
                 keys = _leaf_keys(term, points.columns, first, packed, query)
                 chosen = bits(keys <= limit) & first_lanes(last - first)
                 # Early leaves often hold a neighbour, so a branch on that would often be mispredicted.
-                if (chosen != 0) | (visits < settled + 16):
+                if (chosen != 0) | (visits < settled + _FRUITFUL_VISITS):
                     count += append(lists, start + count, keys, load(points.numbers, first), chosen)
-                    if count >= min(due, lists.room - 2 * LANES):
+                    if count >= min(due, lists.room - END_MARGIN):
                         count = tighten(lists, bound, query, start, count, k)
-                        limit, due = lists.limits[query], count + (count >> 1) + 2
+                        # The next time is when the list has grown by half.
+                        limit, due = lists.limits[query], count + (count >> 1) + _SPARE
                         leaves &= bits(boxes <= limit)
                 first, visits = first + LANES, visits + 1
-        if count > k + (k >> 2) + 2:
+        if worth_tightening(count, k, _SPARE):
             count = tighten(lists, bound, query, start, count, k)
         lists.starts[query + 1] = start + count
     return visits
@@ -343,7 +356,7 @@ def _walk(
 
 @step
 def _box_keys(term: Any, nodes: KDNodes, node: int, packed: Any, query: int) -> Any:
-    """For each child, a key that obeys the gauge for every point in it; infinite for an empty child."""
+    """For each child, a key that obeys the bound for every point in it; infinite for an empty child."""
     columns = packed.shape[1]
     total = other = weight = filled(load(nodes.boxes, 0), 0)
     for column in range(columns):
@@ -352,11 +365,8 @@ def _box_keys(term: Any, nodes: KDNodes, node: int, packed: Any, query: int) -> 
         total, other = add_term(term, other, gap, column), total
         weight = add_weight(term, weight, gap, column)
     edges = node * (LANES + 1)
-    return where(
-        load(nodes.edges, edges) < load(nodes.edges, edges + 1),
-        to_key(term, join(term, total, other), weight),
-        math.inf,
-    )
+    has_points = load(nodes.edges, edges) < load(nodes.edges, edges + 1)
+    return where(has_points, to_key(term, join(term, total, other), weight), math.inf)
 
 
 @step

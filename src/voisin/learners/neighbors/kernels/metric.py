@@ -1,7 +1,10 @@
-"""The distances on offer.
+"""The distances on offer: how scikit-learn's parameters name them, and how a kernel computes them.
 
-A *key* is a quick float32 stand-in for a distance: the terms of the columns added up, with no root
-taken. The same ``add_term`` serves a tile of queries, a leaf, a box, and the float64 measurement.
+Every kernel is written once, against a *term*: a named tuple whose class says what one column adds to a
+distance. A *key* is a quick float32 stand-in for a distance: the terms of the columns added up, with no
+root taken. The same ``add_term`` serves a tile of queries, a leaf, a box, and the float64 measurement.
+
+A new distance needs a name in METRICS, a term, and a bound on its keys in ``MetricSpace.bound``.
 """
 
 from __future__ import annotations
@@ -33,6 +36,7 @@ from voisin.jit.lanes import (
     where,
 )
 from voisin.jit.load_store import OCTET, load_octet
+from voisin.learners.arguments import check_number
 from voisin.locale import msg
 
 _POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
@@ -63,8 +67,9 @@ class Metric(NamedTuple):
         params = _known_parameters(name, params)
         weights = _per_column("w", params["w"], columns) if "w" in params else None
         if name == "minkowski":
-            p = _power(params.get("p", p))
-            return cls(_NAMES.get(p, name), p, weights)
+            p = params.get("p", p)
+            check_number_or_infinity("p", p, above=0)
+            return cls(_NAMES.get(p, name), float(p), weights)
         if name == "seuclidean":
             variances = _per_column("V", params.get("V"), columns)
             # A column that never varies tells no rows apart.
@@ -78,6 +83,20 @@ class Metric(NamedTuple):
         if self.name == "minkowski" or (self.name in _POWERS and self.weights):
             return "minkowski", {"w": None, **(params or {}), "p": self.p}
         return self.name, {} if self.name in _POWERS else dict(params or {})
+
+    def term(self) -> Any:
+        """The term that computes this distance. Gower's depends on the rows, so MetricSpace makes it."""
+        plain = {"manhattan": Manhattan, "chebyshev": Chebyshev, "hamming": Hamming}
+        if self.name in plain:
+            return plain[self.name]()
+        if self.name == "minkowski":
+            return Minkowski(self.p)
+        return Euclidean({"sqeuclidean": 1.0, "cosine": 0.5}.get(self.name, 0.0))
+
+
+def check_number_or_infinity(name: str, value: Any, **bounds: Any) -> None:
+    if not (isinstance(value, numbers.Real) and value == math.inf):
+        check_number(name, value, **bounds)
 
 
 def _known_name(name: Any) -> str:
@@ -105,12 +124,6 @@ def _known_parameters(name: str, params: Mapping[str, Any] | None) -> dict[str, 
                 )
             )
     return given
-
-
-def _power(p: Any) -> float:
-    if not isinstance(p, numbers.Real) or not float(p) > 0:
-        raise VoisinError(msg("p is {value}. Give a number above 0.", value=repr(p)))
-    return float(p)
 
 
 def _per_column(key: str, given: Any, columns: int) -> tuple[float, ...]:
@@ -197,6 +210,107 @@ def distance(term: Any, pair: RowPair) -> float:
     return lane_sum(_totals(term, pair))
 
 
+class Manhattan(NamedTuple):
+    """The sum of the gaps, which is what the defaults above compute."""
+
+
+class Euclidean(NamedTuple):
+    """The root of the sum of squares; or, with a ``factor``, that multiple of the sum."""
+
+    factor: float = 0.0
+
+    def add_term(self, total: Any, gap: Any, column: int) -> Any:
+        return multiply_add(gap, gap, total)
+
+    def distance(self, pair: RowPair) -> float:
+        total = lane_sum(_totals(self, pair))
+        if self.factor:
+            return total * self.factor
+        return math.sqrt(total) if 1e-280 < total < math.inf else _norm(pair, 2.0)
+
+
+class Chebyshev(NamedTuple):
+    """The largest gap."""
+
+    def add_term(self, total: Any, gap: Any, column: int) -> Any:
+        return maximum(abs(gap), total)
+
+    def join(self, total: Any, other: Any) -> Any:
+        return maximum(total, other)
+
+    def distance(self, pair: RowPair) -> float:
+        return highest(_totals(self, pair))
+
+
+class Hamming(NamedTuple):
+    """The share of the columns that differ."""
+
+    def add_term(self, total: Any, gap: Any, column: int) -> Any:
+        return where(gap == 0, total, total + 1)
+
+    def distance(self, pair: RowPair) -> float:
+        return lane_sum(_totals(self, pair)) / len(pair.gains)
+
+
+class Minkowski(NamedTuple):
+    """The p-th root of the sum of p-th powers."""
+
+    p: float
+
+    def add_term(self, total: Any, gap: Any, column: int) -> Any:
+        return total + converted(rough_power(to_float32(abs(gap)), self.p), total)
+
+    def distance(self, pair: RowPair) -> float:
+        return _norm(pair, self.p)
+
+
+class Gower(NamedTuple):
+    """A weighted mean. In keys, a term is ``min(|gap| * slope, cap)``: a ramp, or a step for levels."""
+
+    weights: NDArray[np.float64]
+    # The training range of a numeric column, infinite if it is constant; 0 for a categorical one.
+    spans: NDArray[np.float64]
+    # (columns, 3): slope, cap and weight.
+    shapes: NDArray[np.float32]
+
+    def add_term(self, total: Any, gap: Any, column: int) -> Any:
+        # The outer maximum turns the NaN of a missing cell into 0.
+        return total + minimum(maximum(abs(gap) * self.shapes[column, 0], 0), self.shapes[column, 1])
+
+    def add_weight(self, weight: Any, gap: Any, column: int) -> Any:
+        return where(gap == gap, weight + self.shapes[column, 2], weight)
+
+    def to_key(self, total: Any, weight: Any) -> Any:
+        return to_float32(where(weight > 0, total / weight, 1))
+
+    def distance(self, pair: RowPair) -> float:
+        total = weight = 0.0
+        for column in range(len(self.spans)):
+            gap, span = _gap(pair, column), self.spans[column]
+            if gap == gap:
+                total += self.weights[column] * (gap / span if span else np.float64(gap > 0))
+                weight += self.weights[column]
+        return total / weight if weight else 1.0
+
+
+@step
+def rough_power(x: Any, p: float) -> Any:
+    """x^p for x >= 0, as 2^(p log2 x), kept between 2^-126 and 2^100.
+
+    Each polynomial is within 1.2e-4 of its function (test_metric.py checks the result for
+    every mantissa), so the result is within a factor of 2^(1.2e-4 p) * (1 + 1.2e-4).
+    """
+    word = float_bits(x)
+    m = from_bits(word & 0x7FFFFF | 0x3F800000) - 1
+    series = multiply_add(multiply_add(multiply_add(m, -0.08477, 0.32560), m, -0.67994), m, 1.43901)
+    logarithm = multiply_add(series, m, to_float32((word >> 23) - 127))
+    exponent = minimum(maximum(logarithm * p, -126), 100)
+    whole = floor(exponent)
+    f = exponent - whole
+    series = multiply_add(multiply_add(multiply_add(f, 0.07707, 0.22764), f, 0.69512), f, 1)
+    return from_bits(float_bits(series) + (to_int32(whole) << 23))
+
+
 @step
 def _totals(term: Any, pair: RowPair) -> Any:
     columns = len(pair.gains)
@@ -229,110 +343,10 @@ def _norm(pair: RowPair, p: float) -> float:
         largest = gap if gap > largest else largest
     if largest == 0 or largest == math.inf:
         return largest
-    # A power of two divides exactly, so whole numbers still tie to the last bit.
+    # A power of two divides exactly, so whole numbers still tie to the last bit. But it leaves
+    # ratios of up to 2, which a very large p would overflow.
     unit = largest if p > 500 else np.int64(np.float64(largest).view(np.int64) >> 52 << 52).view(np.float64)
     unit = unit or largest
     for column in range(len(pair.gains)):
         total += (_gap(pair, column) * pair.gains[column] / unit) ** p
     return unit * total ** (1 / p)
-
-
-class Manhattan(NamedTuple):
-    """Manhattan, which the defaults above describe."""
-
-
-class Euclidean(NamedTuple):
-    """Euclidean; or, with a ``factor``, that multiple of its square."""
-
-    factor: float = 0.0
-
-    def add_term(self, total: Any, gap: Any, column: int) -> Any:
-        return multiply_add(gap, gap, total)
-
-    def distance(self, pair: RowPair) -> float:
-        total = lane_sum(_totals(self, pair))
-        if self.factor:
-            return total * self.factor
-        return math.sqrt(total) if 1e-280 < total < math.inf else _norm(pair, 2.0)
-
-
-class Chebyshev(NamedTuple):
-    """Chebyshev."""
-
-    def add_term(self, total: Any, gap: Any, column: int) -> Any:
-        return maximum(abs(gap), total)
-
-    def join(self, total: Any, other: Any) -> Any:
-        return maximum(total, other)
-
-    def distance(self, pair: RowPair) -> float:
-        return highest(_totals(self, pair))
-
-
-class Hamming(NamedTuple):
-    """Hamming."""
-
-    def add_term(self, total: Any, gap: Any, column: int) -> Any:
-        return where(gap == 0, total, total + 1)
-
-    def distance(self, pair: RowPair) -> float:
-        return lane_sum(_totals(self, pair)) / len(pair.gains)
-
-
-class Minkowski(NamedTuple):
-    """Minkowski."""
-
-    p: float
-
-    def add_term(self, total: Any, gap: Any, column: int) -> Any:
-        return total + converted(rough_power(to_float32(abs(gap)), self.p), total)
-
-    def distance(self, pair: RowPair) -> float:
-        return _norm(pair, self.p)
-
-
-class Gower(NamedTuple):
-    """Gower. In keys, a term is ``min(|gap| * slope, cap)``: a ramp for numbers, a step for levels."""
-
-    weights: NDArray[np.float64]
-    # The training range of a numeric column, infinite if it is constant; 0 for a categorical one.
-    spans: NDArray[np.float64]
-    # (columns, 3): slope, cap and weight.
-    shapes: NDArray[np.float32]
-
-    def add_term(self, total: Any, gap: Any, column: int) -> Any:
-        # The outer maximum turns the NaN of a missing cell into 0.
-        return total + minimum(maximum(abs(gap) * self.shapes[column, 0], 0), self.shapes[column, 1])
-
-    def add_weight(self, weight: Any, gap: Any, column: int) -> Any:
-        return where(gap == gap, weight + self.shapes[column, 2], weight)
-
-    def to_key(self, total: Any, weight: Any) -> Any:
-        return to_float32(where(weight > 0, total / weight, 1))
-
-    def distance(self, pair: RowPair) -> float:
-        total = weight = 0.0
-        for column in range(len(self.spans)):
-            gap, span = _gap(pair, column), self.spans[column]
-            if gap == gap:
-                total += self.weights[column] * (gap / span if span else np.float64(gap > 0))
-                weight += self.weights[column]
-        return total / weight if weight else 1.0
-
-
-@step
-def rough_power(x: Any, p: float) -> Any:
-    """x^p for x >= 0, as 2^(p log2 x), kept between 2^-126 and 2^100.
-
-    Each polynomial is within 1.2e-4 of its function (test_terms.py checks the result for
-    every mantissa), so the result is within a factor of 2^(1.2e-4 p) * (1 + 1.2e-4).
-    """
-    word = float_bits(x)
-    m = from_bits(word & 0x7FFFFF | 0x3F800000) - 1
-    series = multiply_add(multiply_add(multiply_add(m, -0.08477, 0.32560), m, -0.67994), m, 1.43901)
-    logarithm = multiply_add(series, m, to_float32((word >> 23) - 127))
-    exponent = minimum(maximum(logarithm * p, -126), 100)
-    whole = floor(exponent)
-    f = exponent - whole
-    series = multiply_add(multiply_add(multiply_add(f, 0.07707, 0.22764), f, 0.69512), f, 1)
-    return from_bits(float_bits(series) + (to_int32(whole) << 23))

@@ -12,7 +12,11 @@ from voisin.jit.compiling import kernel, step
 from voisin.jit.load_store import prefetch, signed, unsigned
 from voisin.learners.neighbors.kernels.space import in_parts
 
+# A slot of the hash table is fetched this many rows before it is needed.
 _AHEAD = 16
+# The bitmap takes a byte from the low bits of a hash, and a cell from its top two. The hash table takes
+# the bits between, or suspects would collide there too.
+_CELL_SHIFT, _SLOT_SHIFT = np.uint64(62), np.uint64(29)
 
 
 class DistinctRows(NamedTuple):
@@ -47,15 +51,17 @@ def merge_rows(X: NDArray[Any]) -> tuple[NDArray[np.int32], Copies]:
     """The first row of each point, ascending, and the rows of each. NaN equals NaN here."""
     n = len(X)
     hashes, salts = np.empty(n, np.uint64), _salts(X.shape[1])
+    # Hashing takes eight cells at a time.
     in_parts(lambda part: _hash_rows(X, part[0], part[1], salts, hashes), n, X.shape[1] // 8)
     # Most tables have few copies. A bitmap that fits the cache clears nearly all the other rows, so
-    # that only the suspects meet a hash table.
-    suspects = np.empty(n, np.int32)
-    suspects = suspects[: _find_suspects(hashes, np.zeros(4 << n.bit_length(), np.uint8), suspects)]
+    # that only the suspects meet a hash table. It has 16 to 32 cells a row, and its length is a power of
+    # two, so that a mask keeps a place within it.
+    marks, suspects = np.zeros(4 << n.bit_length(), np.uint8), np.empty(n, np.int32)
+    suspects = suspects[: _find_suspects(hashes, marks, suspects)]
+    # A power of two as well, and never half full, so that the search for a free slot ends.
+    table = np.zeros(2 << len(suspects).bit_length(), np.int32)
     originals = np.arange(n, dtype=np.int32)
-    n_points = n - _find_originals(
-        X, hashes, suspects, np.zeros(2 << len(suspects).bit_length(), np.int32), originals
-    )
+    n_points = n - _find_originals(X, hashes, suspects, table, originals)
     if n_points == n:
         return originals, _NO_COPIES
     # The hashes have served, and their memory is already mapped.
@@ -79,8 +85,8 @@ def _hash_rows(X: Any, start: int, stop: int, salts: Any, hashes: Any) -> None:
             word = np.float64(value if value == value else np.inf).view(np.uint64) + salts[column]
             # The product of two halves, which any vector unit has, unlike that of two whole words.
             total += (word >> np.uint64(32)) * (word & np.uint64(0xFFFFFFFF))
-        total = (total ^ total >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
-        hashes[row] = total ^ total >> np.uint64(32)
+        total = (total ^ (total >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+        hashes[row] = total ^ (total >> np.uint64(32))
 
 
 @kernel
@@ -88,12 +94,13 @@ def _find_suspects(hashes: Any, marks: Any, suspects: Any) -> int:
     """List the rows whose hash shares a cell with another. A cell is two bits: seen, and seen again."""
     last = np.uint64(len(marks) - 1)
     for row in range(len(hashes)):
-        place, seen = hashes[row] & last, np.uint8(1 << (hashes[row] >> np.uint64(62)))
-        marks[place] |= seen | (marks[place] & seen) << 4
+        place, seen = hashes[row] & last, np.uint8(1 << (hashes[row] >> _CELL_SHIFT))
+        marks[place] |= seen | ((marks[place] & seen) << 4)
     count = 0
     for row in range(len(hashes)):
         suspects[count] = row
-        count += marks[hashes[row] & last] >> 4 + signed(hashes[row] >> np.uint64(62)) & 1
+        seen_again = 4 + signed(hashes[row] >> _CELL_SHIFT)
+        count += (marks[hashes[row] & last] >> seen_again) & 1
     return count
 
 
@@ -102,14 +109,12 @@ def _find_originals(X: Any, hashes: Any, suspects: Any, table: Any, originals: A
     """Point each copy to the first row that it equals, and count the copies. The table holds row + 1."""
     last, copies = len(table) - 1, 0
     for position in range(len(suspects)):
-        prefetch(
-            table,
-            signed(hashes[suspects[min(position + _AHEAD, len(suspects) - 1)]] >> np.uint64(29)) & last,
-        )
+        coming = suspects[min(position + _AHEAD, len(suspects) - 1)]
+        prefetch(table, signed(hashes[coming] >> _SLOT_SHIFT) & last)
         row = suspects[position]
-        slot = signed(hashes[row] >> np.uint64(29)) & last
+        slot = signed(hashes[row] >> _SLOT_SHIFT) & last
         while table[slot] and not (hashes[table[slot] - 1] == hashes[row] and _same(X, table[slot] - 1, row)):
-            slot = slot + 1 & last
+            slot = (slot + 1) & last
         if table[slot]:
             originals[row] = table[slot] - 1
             copies += 1
@@ -129,7 +134,7 @@ def _same(X: Any, first: int, second: int) -> bool:
 
 @kernel
 def _group(originals: Any, copies: Copies) -> None:
-    """A counting sort of the rows by point. ``leaders`` is overwritten with point numbers."""
+    """A counting sort of the rows by point. ``originals`` is overwritten with point numbers."""
     n_points = 0
     for row in range(len(originals)):
         if originals[row] == row:

@@ -1,4 +1,4 @@
-"""Shortlists by comparing every query with every point.
+"""Shortlists by brute force, comparing every query with every point.
 
 Points are stored in blocks of LANES, column by column. The keys of a tile of queries against one block stay
 in registers, and are logged only if one is under its query's limit; the inner loop has no branch on
@@ -22,6 +22,7 @@ from voisin.jit.load_store import aligned, load, load_tile, signed, store, unsig
 from voisin.learners.neighbors.kernels.metric import add_term, add_weight, method, to_key
 from voisin.learners.neighbors.kernels.shortlist import (
     CLOSED,
+    END_MARGIN,
     KeyBound,
     Shortlists,
     append,
@@ -31,13 +32,75 @@ from voisin.learners.neighbors.kernels.shortlist import (
     kth_key,
     scratch,
     tighten,
+    worth_tightening,
 )
 from voisin.learners.neighbors.kernels.space import MetricSpace
 
-_STRIP_BYTES = 384 << 10
-_STRIP_BLOCKS = 128
+# These sizes change the time of a scan, which ``python -m benchmarks.search`` shows, and never its answer.
+# A strip must stay in a second-level cache of 512 KB. A limit on its blocks keeps the log small too.
+_STRIP_BYTES, _STRIP_BLOCKS = 384 << 10, 128
+# The queries of one call, whose tiles and shortlists share the cache with a strip; and on a table that
+# takes under a quarter of a strip.
+_MOST_QUERIES, _MOST_QUERIES_SMALL_TABLE = 256, 1024
+# The first strip has this many blocks, and two more for each neighbour.
+_FIRST_STRIP = 16
+# The last strip may be this many times longer, to save a short one after it.
+_LAST_STRIP = 1.5
+# The points to spare in ``worth_tightening``, between strips and after the last.
+_SPARE, _SPARE_AT_END = 4, 2
+
+# Every query of a tile may log every block of a strip, and one entry is to spare. That is also room for
+# the minima, since they have at most _STRIP_BLOCKS groups for each query.
+_LOG_ENTRIES = _STRIP_BLOCKS * TILE + 1
 _HALF = NARROW_TILE // 2
-_ENTRIES = _STRIP_BLOCKS * TILE + 1
+
+
+class FloatScan:
+    """The points in blocks of float32."""
+
+    def __init__(self, space: MetricSpace) -> None:
+        self.space = space
+        self.n_points = len(space.firsts)
+        self.term: Any = space.key_term
+        self.bound = space.bound(np.float32)
+        self.blocks, _ = self._pack(space.X, space.firsts, LANES)
+
+    def _pack(self, source: NDArray[Any], rows: NDArray[np.int32], width: int) -> tuple[Any, Any]:
+        packed = tiles(len(rows), self.space.columns, width, np.float32)
+        return packed, self.space.pack(source, rows, packed)
+
+    @property
+    def most_queries(self) -> int:
+        """In one call."""
+        return _MOST_QUERIES_SMALL_TABLE if self.blocks.nbytes < _STRIP_BYTES // 4 else _MOST_QUERIES
+
+    def order(self, queries: NDArray[Any]) -> NDArray[np.int32]:
+        """The order in which to ask the queries."""
+        return np.arange(len(queries), dtype=np.int32)
+
+    def pack_queries(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
+        """These queries in tiles, and their sizes."""
+        return self._pack(queries, rows, NARROW_TILE)
+
+    def shortlist(self, packed: NDArray[Any], lists: Shortlists, k: int) -> None:
+        """Fill the lists of these packed queries. With K = 0, each keeps all that is within its radius."""
+        k = k or self.n_points
+        # Minima over about 2K groups of points put the K-th minimum near the K-th key.
+        groups = min(1 << (2 * k // LANES).bit_length(), _STRIP_BLOCKS)
+        strips = _strips(len(self.blocks), self.blocks.strides[0], k)
+        state = ScanState(self.bound, lists, scratch(_new_log, _LOG_ENTRIES), k, self.n_points, groups)
+        _scan(self.term, self.blocks, packed, strips, state)
+
+
+def tiles(rows: int, depth: int, width: int, dtype: Any) -> NDArray[Any]:
+    """Room for rows in groups of ``width``. The last group is padded with zeros."""
+    shape = (-(-rows // width), depth, width)
+    if width < LANES:
+        # Queries are read one number at a time, so they need no alignment.
+        return np.zeros(shape, dtype)
+    packed = aligned(shape, dtype)
+    packed[-1] = 0
+    return packed
 
 
 class KeyLog(NamedTuple):
@@ -68,60 +131,14 @@ def _new_log(entries: int) -> KeyLog:
     return KeyLog(keys, np.empty(entries, np.int32), minima, np.empty(entries, np.int32))
 
 
-def tiles(rows: int, depth: int, width: int, dtype: Any) -> NDArray[Any]:
-    """Room for rows in groups of ``width``. The last group is padded with zeros."""
-    shape = (-(-rows // width), depth, width)
-    if width < LANES:
-        # Queries are read one number at a time, so they need no alignment.
-        return np.zeros(shape, dtype)
-    packed = aligned(shape, dtype)
-    packed[-1] = 0
-    return packed
-
-
-class FloatScan:
-    """The points in blocks of float32."""
-
-    def __init__(self, space: MetricSpace) -> None:
-        self.space = space
-        self.n_points = len(space.firsts)
-        self.term: Any = space.key_term
-        self.bound = space.bound(np.float32)
-        self.blocks, _ = self._pack(space.X, space.firsts, LANES)
-
-    def _pack(self, source: NDArray[Any], rows: NDArray[np.int32], width: int) -> tuple[Any, Any]:
-        packed = tiles(len(rows), self.space.columns, width, np.float32)
-        return packed, self.space.pack(source, rows, packed)
-
-    @property
-    def most_queries(self) -> int:
-        """In one call. Their tiles and shortlists share the cache with a strip."""
-        return 1024 if self.blocks.nbytes < _STRIP_BYTES // 4 else 256
-
-    def order(self, queries: NDArray[Any]) -> NDArray[np.int32]:
-        """The order in which to ask the queries."""
-        return np.arange(len(queries), dtype=np.int32)
-
-    def pack_queries(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
-        """These queries in tiles, and their sizes."""
-        return self._pack(queries, rows, NARROW_TILE)
-
-    def shortlist(self, packed: NDArray[Any], lists: Shortlists, k: int) -> None:
-        k = k or self.n_points
-        # Minima over about 2K groups of points put the K-th minimum near the K-th key.
-        groups = min(1 << (2 * k // LANES).bit_length(), _STRIP_BLOCKS)
-        strips = _strips(len(self.blocks), self.blocks.strides[0], k)
-        state = ScanState(self.bound, lists, scratch(_new_log, _ENTRIES), k, self.n_points, groups)
-        _scan(self.term, self.blocks, packed, strips, state)
-
-
 @functools.lru_cache(maxsize=64)
 def _strips(blocks: int, block_bytes: int, k: int) -> NDArray[np.intp]:
     """The edges of the strips. All of the first is logged, so it is only as long as a good limit needs."""
     longest = min(max(_STRIP_BYTES // block_bytes, 2), _STRIP_BLOCKS)
-    edges, length = [0], min(16 + 2 * k, longest)
+    edges, length = [0], min(_FIRST_STRIP + 2 * k, longest)
     while left := blocks - edges[-1]:
-        edges.append(edges[-1] + (left if left <= min(1.5 * length, _STRIP_BLOCKS) else length))
+        # No strip may be longer than _STRIP_BLOCKS, or it would overrun the log.
+        edges.append(edges[-1] + (left if left <= min(_LAST_STRIP * length, _STRIP_BLOCKS) else length))
         length = longest
     return np.array(edges, np.intp)
 
@@ -137,12 +154,11 @@ def tile_keys(term: Any, blocks: Any, block: int, packed: Any, tile: int) -> Any
     for column in range(columns):
         points, at = load(blocks, (block * columns + column) * LANES), (tile * columns + column) * NARROW_TILE
         gap = points - load_tile(packed, at, _HALF)
-        first, first_weight = add_term(term, first, gap, column), add_weight(term, first_weight, gap, column)
+        first = add_term(term, first, gap, column)
+        first_weight = add_weight(term, first_weight, gap, column)
         gap = points - load_tile(packed, at + _HALF, _HALF)
-        second, second_weight = (
-            add_term(term, second, gap, column),
-            add_weight(term, second_weight, gap, column),
-        )
+        second = add_term(term, second, gap, column)
+        second_weight = add_weight(term, second_weight, gap, column)
     return unstack(to_key(term, first, first_weight)) + unstack(to_key(term, second, second_weight))
 
 
@@ -190,12 +206,14 @@ def _close(lists: Shortlists) -> None:
 def _drain(state: ScanState, first: int, queries: int, logged: int, last: bool) -> None:
     """Move the logged keys of the tile whose first query is ``first`` into its shortlists."""
     bound, lists, log, k, n_points, _ = state
-    if logged * LANES > 2 * k * queries and (logged > 2 * k * queries or lists.starts[first + 1] < k):
+    # A guess needs 2K keys for each query. It pays if the log is long, or while the lists have no limit.
+    enough = 2 * k * queries
+    if logged * LANES > enough and (logged > enough or lists.starts[first + 1] < k):
         _guess_from_minima(state, first, queries, logged)
     hits = 0
     for entry in range(logged):
         log.hits[unsigned(hits)] = entry
-        limit = lists.limits[unsigned(first + (log.tags[entry] & TILE - 1))]
+        limit = lists.limits[unsigned(first + (log.tags[entry] & (TILE - 1)))]
         hits += any_lane(load(log.keys, entry * LANES) <= limit)
     for hit in range(hits):
         entry = signed(log.hits[hit])
@@ -204,12 +222,12 @@ def _drain(state: ScanState, first: int, queries: int, logged: int, last: bool) 
         keys, count = load(log.keys, entry * LANES), lists.starts[unsigned(query + 1)]
         chosen = bits(keys <= lists.limits[unsigned(query)]) & first_lanes(n_points - point)
         count += append(lists, query * lists.room + count, keys, lane_numbers() + point, chosen)
-        if count > lists.room - 2 * LANES:
+        if count > lists.room - END_MARGIN:
             count = tighten(lists, bound, query, query * lists.room, count, k)
         lists.starts[unsigned(query + 1)] = count
     for query in range(first, first + queries):
         count = lists.starts[query + 1]
-        if count > k + (k >> 2) + (2 if last else 4):
+        if worth_tightening(count, k, _SPARE_AT_END if last else _SPARE):
             lists.starts[query + 1] = tighten(lists, bound, query, query * lists.room, count, k)
 
 
@@ -224,7 +242,7 @@ def _guess_from_minima(state: ScanState, first: int, queries: int, logged: int) 
         tag = unsigned(log.tags[entry])
         block, slot = signed(tag // unsigned(TILE)), signed(tag % unsigned(TILE))
         if block < full_blocks:
-            position = slot * width + (block & groups - 1) * LANES
+            position = slot * width + (block & (groups - 1)) * LANES
             # Keys sort as their bits do. As floats they would get a masked store, which stalls.
             keys, lows = float_bits(load(log.keys, entry * LANES)), float_bits(load(log.minima, position))
             store(log.minima, position, from_bits(minimum(keys, lows)))

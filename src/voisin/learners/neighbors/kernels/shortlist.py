@@ -22,11 +22,6 @@ from voisin.jit.load_store import aligned, load, store_chosen, unsigned
 
 Memory = TypeVar("Memory")
 
-# Larger arrays are for long work, which pays for its own.
-_MOST_KEPT = 1 << 19
-
-_kept = threading.local()
-
 # Above every key, and below the infinity that marks an empty lane.
 NO_LIMIT = np.float32(3e38)
 # A shortlist that ran out of room has its limit negated, and at most this, so that no key is under it.
@@ -35,18 +30,24 @@ CLOSED = np.float32(-1e-37)
 UNKNOWN = -1.0
 # The same, once its limit has been lowered for want of room.
 CRAMPED = -2.0
+# A list is tightened before it comes this near the end of its room. An append can then add one vector,
+# and tightening, which moves whole vectors, can touch one more.
+END_MARGIN = 2 * LANES
+
+# These only steer the guess of a limit, so they can change the time of a search but not its answer.
+# Bisections of the K-th key: one for each bit of a float32's precision.
 _ROUNDS = 24
+# The proof needs one stretch above the K-th key. The rest is in case that key came out too low.
+_STRETCHES = 1.4
+# A limit within this many rounding errors of 0 cannot tell the points apart.
+_FEW_ERRORS = 30
 
+# The float32 or int32 in one line of the cache.
+_LINE = 16
+# A thread keeps scratch arrays up to this length. Longer ones are for long work, which pays for its own.
+_MOST_KEPT = 1 << 19
 
-def scratch(allocate: Callable[[int], Memory], length: int) -> Memory:
-    """``allocate(length)`` or a longer one, valid until this thread asks ``allocate`` for another."""
-    kept: dict[object, tuple[int, Memory]] = _kept.__dict__  # type: ignore[assignment]
-    held = kept.get(allocate)
-    if held is None or held[0] < length:
-        held = length, allocate(length)
-        if length <= _MOST_KEPT:
-            kept[allocate] = held
-    return held[1]
+_kept = threading.local()
 
 
 class KeyBound(NamedTuple):
@@ -84,41 +85,48 @@ class Shortlists(NamedTuple):
 
 
 def room_for(points: int, n_points: int) -> int:
-    """The room to keep this many. An odd number of cache lines spreads the lists over the cache."""
-    return (min(2 * points + 2 * LANES, n_points * 4 // 3 + 4 * LANES) // 16 | 1) * 16
+    """The room for a shortlist that must be able to keep this many ``points``, of ``n_points`` in all."""
+    # Twice as many, so that the list can grow for a while between tightenings.
+    wanted = 2 * points + END_MARGIN
+    # ``tighten`` accepts three quarters of the room before the margin. With this much it accepts every
+    # point, so a search always ends. The second margin covers the rounding to lines.
+    for_every_point = n_points * 4 // 3 + 2 * END_MARGIN
+    return odd_lines(min(wanted, for_every_point))
+
+
+def odd_lines(length: int) -> int:
+    """This length, give or take a line, in an odd number of cache lines.
+
+    Arrays of that length, laid end to end, do not compete for the same sets of the cache.
+    """
+    return (length // _LINE | 1) * _LINE
 
 
 def new_shortlists(sizes: NDArray[np.float64], radii: NDArray[np.float64], room: int) -> Shortlists:
     """Empty shortlists, in this thread's scratch memory."""
     count = len(radii)
+    # The lists are read in whole vectors, so one more follows the last.
     keys, points = scratch(_keys_and_points, count * room + LANES)
-    return Shortlists(
-        keys, points, np.empty(count + 1, np.intp), np.empty(count + TILE, np.float32), sizes, radii, room
-    )
+    # A scan also reads the limits of the queries that pad its last tile.
+    limits = np.empty(count + TILE, np.float32)
+    return Shortlists(keys, points, np.empty(count + 1, np.intp), limits, sizes, radii, room)
 
 
-def _keys_and_points(length: int) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
-    return aligned((length,), np.float32), aligned((length,), np.int32)
+def scratch(allocate: Callable[[int], Memory], length: int) -> Memory:
+    """``allocate(length)`` or a longer one, valid until this thread asks ``allocate`` for another."""
+    kept: dict[object, tuple[int, Memory]] = _kept.__dict__  # type: ignore[assignment]
+    held = kept.get(allocate)
+    if held is None or held[0] < length:
+        held = length, allocate(length)
+        if length <= _MOST_KEPT:
+            kept[allocate] = held
+    return held[1]
 
 
 def imprecise(bound: KeyBound, limits: NDArray[np.float32], sizes: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Which shortlists overflowed because rounding is large beside the distances, and not through ties."""
     roots = np.abs(limits, dtype=np.float64) ** (1 / bound.power)
-    return (limits < 0) & (roots < 30 * (bound.drift * sizes) ** bound.bend)
-
-
-@step
-def _raised(x: float, exponent: float) -> float:
-    if exponent == 1:
-        return x
-    if exponent == 2:
-        return x * x
-    return math.sqrt(x) if exponent == 0.5 else x**exponent
-
-
-@step
-def _error(bound: KeyBound, size: float) -> float:
-    return bound.floor + _raised(bound.drift * size, bound.bend)
+    return (limits < 0) & (roots < _FEW_ERRORS * (bound.drift * sizes) ** bound.bend)
 
 
 @step
@@ -140,7 +148,7 @@ def first_limit(bound: KeyBound, radius: float, size: float) -> np.float32:
 def beyond(bound: KeyBound, key: np.float32, size: float, margins: float) -> np.float32:
     """A key, moved by so many margins. One covers ``reach``, and a key that came out a little low."""
     root = _raised(np.float64(key), 1 / bound.power)
-    root += margins * (root * (bound.stretch - 1) * 1.4 + bound.leeway * _error(bound, size))
+    root += margins * (root * (bound.stretch - 1) * _STRETCHES + bound.leeway * _error(bound, size))
     return np.float32(_raised(max(root, 0.0), bound.power) + margins * bound.excess)
 
 
@@ -162,7 +170,7 @@ def kth_of_few(values: Any, start: int, count: int, k: int) -> Any:
 
 @step
 def kth_key(keys: Any, start: int, count: int, k: int) -> np.float32:
-    """A value with K keys at or under it, and few more but for ties; infinite if there is none.
+    """A value with K keys at or under it, and about an eighth more at most, but for ties; or infinity.
 
     Each round halves the range, and then shrinks it to the keys that it holds.
     """
@@ -180,7 +188,7 @@ def kth_key(keys: Any, start: int, count: int, k: int) -> np.float32:
             least = minimum(some, least)
         low = max(lowest(least), lowest(above) if under < k else low)
         high = low if k == 1 else high if under < k else highest(below)
-        if low >= high or k <= under <= k + (k + 2 >> 3):
+        if low >= high or k <= under <= k + ((k + 2) >> 3):
             break
         pivot = low + (high - low) * np.float32(0.5)
     return high
@@ -201,10 +209,16 @@ def first_lanes(count: int) -> int:
 
 
 @step
+def worth_tightening(count: int, k: int, spare: int) -> bool:
+    """Whether a list holds over a quarter more than K, and a few to spare. Fewer are quicker to measure."""
+    return count > k + (k >> 2) + spare
+
+
+@step
 def tighten(lists: Shortlists, bound: KeyBound, query: int, start: int, count: int, k: int) -> int:
     """Lower the query's limit, drop the points above it, and return how many are left."""
     # A list that stayed nearly full would be tightened again after every few points.
-    most = (lists.room - 2 * LANES) * 3 // 4
+    most = (lists.room - END_MARGIN) * 3 // 4
     if lists.radii[query] < 0:
         kth = kth_key(lists.keys, start, count, k)
         limit = beyond(bound, kth, lists.sizes[query], 1.0)
@@ -225,7 +239,26 @@ def tighten(lists: Shortlists, bound: KeyBound, query: int, start: int, count: i
 
 @step
 def closed(limit: np.float32) -> np.float32:
+    """The limit that marks a list as out of room."""
     return min(-limit, CLOSED)
+
+
+def _keys_and_points(length: int) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+    return aligned((length,), np.float32), aligned((length,), np.int32)
+
+
+@step
+def _raised(x: float, exponent: float) -> float:
+    if exponent == 1:
+        return x
+    if exponent == 2:
+        return x * x
+    return math.sqrt(x) if exponent == 0.5 else x**exponent
+
+
+@step
+def _error(bound: KeyBound, size: float) -> float:
+    return bound.floor + _raised(bound.drift * size, bound.bend)
 
 
 @step

@@ -1,12 +1,12 @@
-"""The coordinates in which keys are computed: centred, scaled, narrowed and stored column by column.
+"""The coordinates in which keys are computed, and the proof of how far rounding can raise a key.
 
-Differences keep their digits at small angles, where 1 - cos would cancel.
+Rows are centred, scaled, narrowed and stored column by column. For the cosine distance they are first
+given unit length: their differences keep their digits at small angles, where 1 - cos would cancel.
 """
 
 from __future__ import annotations
 
 import copy
-import functools
 import math
 from typing import Any
 
@@ -18,21 +18,16 @@ from voisin.jit.compiling import kernel
 from voisin.jit.host import LANES
 from voisin.jit.lanes import highest, lane_sum, maximum, rounded
 from voisin.jit.load_store import OCTET, load_octet, signed, store_first, unsigned
-from voisin.learners.neighbors.kernels.metric import (
-    POWER_ERROR,
-    Chebyshev,
-    Euclidean,
-    Gower,
-    Hamming,
-    Manhattan,
-    Metric,
-    Minkowski,
-)
+from voisin.learners.neighbors.kernels.metric import POWER_ERROR, Chebyshev, Gower, Metric
 from voisin.learners.neighbors.kernels.shortlist import KeyBound, kth_of_few
 
 # Coordinates are clamped here, so that no key overflows. Clamping never lengthens a gap.
 _FARTHEST = 2.0**50
+# The points whose medians make the centre. They must fit in one vector of LANES.
 _SAMPLE = 31
+# The dimension is judged from this many points, around one in every few of them, by the distances to
+# their near and far neighbours. It must cost little beside a small search.
+_DIMENSION_SAMPLE, _CENTRE_EVERY, _NEAR, _FAR = 248, 16, 2, 16
 # Above this power, relative to log2 of the columns, float32 keys would mostly vanish.
 _STEEPEST = 4
 # The cells that one task converts: enough to repay waking a thread, and few enough for Ctrl-C.
@@ -47,7 +42,7 @@ class MetricSpace:
         self.columns = X.shape[1]
         # What a NaN becomes. Outside Gower there is none, unless the user has since changed the array.
         self.missing = math.nan if metric.name == "gower" else 0.0
-        weights = _ones(self.columns) if metric.weights is None else np.array(metric.weights)
+        weights = np.ones(self.columns) if metric.weights is None else np.array(metric.weights)
         if metric.name == "gower":
             self._fit_ranges(weights / weights.max())
         else:
@@ -69,22 +64,25 @@ class MetricSpace:
         In D dimensions, eight times more neighbours lie 8^(1/D) times further.
         """
         with np.errstate(all="ignore"):
-            sample = (self.sample(8 * _SAMPLE) - self.centre) * self.scales
+            sample = (self.sample(_DIMENSION_SAMPLE) - self.centre) * self.scales
             sample[np.isnan(sample)] = 0
             norms = np.einsum("ij,ij->i", sample, sample)
-            squares = norms[::16, np.newaxis] + norms - 2 * np.matvec(sample, sample[::16])
-            near, far = np.sort(squares).take([2, 16], axis=1, mode="clip").T
+            centres = sample[::_CENTRE_EVERY]
+            squares = norms[::_CENTRE_EVERY, np.newaxis] + norms - 2 * np.matvec(sample, centres)
+            near, far = np.sort(squares).take([_NEAR, _FAR], axis=1, mode="clip").T
             # A sample too small or too uneven to tell counts as one of many dimensions.
             growth = float(np.log(far / near).mean())
-            return 2 * math.log(8) / growth if growth > 0 else math.inf
+            return 2 * math.log(_FAR / _NEAR) / growth if growth > 0 else math.inf
 
     def _fit_norm(self, gains: NDArray[np.float64]) -> None:
         name, p = self.metric.name, self.metric.p
         self.centre = np.empty(self.columns)
+        # One vector for a column of the sample, and one for the largest gaps of its rows.
         typical = _locate(self.X, self.firsts, gains, self.centre, np.empty(2 * LANES))
+        # A typical gap becomes 1, far from both ends of float32.
         self.zoom = 1 / typical if 1e-250 < typical < 1e250 else 1.0
         self.gains, self.scales = gains, gains * self.zoom
-        self.term: Any = _term(name, p)
+        self.term: Any = self.metric.term()
         steep = name == "minkowski" and p > _STEEPEST * math.log2(self.columns + 1)
         self.key_term: Any = Chebyshev() if steep else self.term
 
@@ -97,6 +95,7 @@ class MetricSpace:
         shapes = np.column_stack([weights, np.full(self.columns, np.inf), counted]).astype(np.float32)
         levels = list(self.metric.categorical)
         self.scales[levels] = np.where(high > low, self.scales, 1)[levels]
+        # The slope of a level is so steep that any gap reaches the cap.
         spans[levels], shapes[levels, 0], shapes[levels, 1] = 0, 2.0**70, weights[levels]
         self.term = self.key_term = Gower(weights, spans, shapes)
 
@@ -112,6 +111,7 @@ class MetricSpace:
         """
         name, p, columns = self.metric.name, self.metric.p, self.columns
         roundings = columns * {"gower": 2.0, "minkowski": 1.0, "manhattan": 1.0}.get(name, 0.5)
+        # Each rounding is a little over u for float32. The 24 more cover 4u, and the steps after the sum.
         stretch = (1 + 2.0**-23.9) ** (roundings + 24)
         drift = 2.0**-22 if dtype == np.float32 else 2.0**-50  # For float32 only the narrowing counts.
         tiny = columns * 2.0**-120
@@ -149,23 +149,16 @@ class MetricSpace:
         return sizes
 
 
-@functools.lru_cache(maxsize=8)
-def _ones(columns: int) -> NDArray[np.float64]:
-    return np.ones(columns)
-
-
-@functools.lru_cache(maxsize=8)
-def _term(name: str, p: float) -> Any:
-    simple = {"manhattan": Manhattan, "chebyshev": Chebyshev, "hamming": Hamming}
-    if name in simple:
-        return simple[name]()
-    if name == "minkowski":
-        return Minkowski(p)
-    return Euclidean({"sqeuclidean": 1.0, "cosine": 0.5}.get(name, 0.0))
+def directions(X: NDArray[Any]) -> NDArray[np.float64]:
+    """A row of zeros has no direction: it points along one added column, at distance 1 from all others."""
+    out = np.empty((len(X), X.shape[1] + 1))
+    in_parts(lambda part: _normalise(X, part[0], part[1], out), *X.shape)
+    return out
 
 
 def in_parts(task: Any, rows: int, columns: int) -> None:
     """Call ``task((start, stop))`` over all the rows, on several threads if they are many."""
+    # A row costs about four cells more than it has.
     cells = rows * (columns + 4)
     if cells < 2 * _FEWEST_CELLS:
         task((0, rows))
@@ -221,13 +214,6 @@ def _pack(
         lane += 1
         if lane == width:
             group, lane = group + 1, 0
-
-
-def directions(X: NDArray[Any]) -> NDArray[np.float64]:
-    """A row of zeros has no direction: it points along one added column, at distance 1 from all others."""
-    out = np.empty((len(X), X.shape[1] + 1))
-    in_parts(lambda part: _normalise(X, part[0], part[1], out), *X.shape)
-    return out
 
 
 @kernel

@@ -1,16 +1,15 @@
-"""Votes.
+"""The vote of one query's neighbours, for every K and way of weighing in one pass.
 
-Identical rows are one point of the index, so their ballots are counted in advance. A vote then costs
-the same whether a neighbour stands for one row or a million.
-
-A row of weight w casts w of a vote. It takes w of the K places, as w copies of it would, but never
-less than one place; at weight 0 it is absent.
-
-Sums carry their own rounding error, so they come out the same in whatever order points at equal
-distance arrive. That is why the order of the training rows changes no bit of a prediction.
+Identical rows are one point of the index, so their votes are added up in advance, in ``Voters``. A vote
+then costs the same whether a neighbour stands for one row or a million. A row of weight w casts w of a
+vote. It takes w of the K places, as w copies of it would, but never less than one; at weight 0 it is absent.
 
 Let d be the distance at which K places are filled. Points nearer than d's tie vote in full, and their
 sums only grow with K. Points within TIE of d share the places that remain, or all vote in full.
+
+Votes are added up by *channel*: one for each class, or two for a mean. Sums carry their own rounding
+error, so they come out the same in whatever order points at equal distance arrive. That is why the order
+of the training rows changes no bit of a prediction.
 """
 
 from __future__ import annotations
@@ -22,15 +21,16 @@ from numpy.typing import NDArray
 
 from voisin.jit.compiling import kernel, step
 from voisin.jit.lanes import filled, maximum, minimum, where
-from voisin.jit.load_store import QUARTET, load_quartet, signed, store, unsigned
+from voisin.jit.load_store import QUARTET, load_quartet, store, unsigned
 from voisin.learners.neighbors.kernels.exact import TIE, Neighbourhoods
 from voisin.learners.neighbors.kernels.points import DistinctRows
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 
+# Voters.kind.
 CLASSES, MEAN, MEDIAN = range(3)
-# Columns of Voters.by_point.
+# Columns of Voters.by_point: the places that a point fills, its rows, and the range of its entries.
 PLACES, ROWS, FIRST, STOP = range(4)
 # Columns of Voters.entries.
 CHANNEL, AMOUNT = range(2)
@@ -55,8 +55,6 @@ LEADER, MOST, SECOND = range(3)
 
 # Fractional places may fall short of K by a rounding error.
 _ALMOST = 1 - 1e-12
-# To Numba a literal 0 is a type of its own, for which it would compile each step a second time.
-_ZERO: Any = np.intp(0)
 
 
 class Voters(NamedTuple):
@@ -87,6 +85,7 @@ class Voters(NamedTuple):
         if self.kind == CLASSES:
             sizes = np.bincount(self.values.astype(np.intp), weights, len(self.class_weights))
         points = len(self.starts) - 1
+        # A point has an entry for each of its rows and one more, since a mean needs two even for one row.
         by_point, entries = np.empty((points, 4)), np.empty((len(self.rows) + points, 2))
         voters = self._replace(weights=weights, by_point=by_point, entries=entries, class_sizes=sizes)
         _count_all(voters)
@@ -95,66 +94,6 @@ class Voters(NamedTuple):
     @property
     def channels(self) -> int:
         return len(self.class_weights)
-
-
-def new_voters(
-    points: DistinctRows, kind: int, y: NDArray[Any], n_classes: int, weights: Floats | None
-) -> Voters:
-    targets = np.zeros(0)
-    if kind == MEDIAN:
-        targets, y = np.unique(np.asarray(y, np.float64), return_inverse=True)
-    values = np.array(y, np.float64)
-    weights = np.ones(len(y)) if weights is None else np.array(weights, np.float64)
-    starts, rows = np.array(points.starts), np.array(points.rows)
-    if len(starts) <= len(rows):
-        sizes = np.diff(starts)
-        shared = np.repeat(sizes > 1, sizes)
-        members, owners = rows[shared], np.repeat(np.flatnonzero(sizes > 1), sizes[sizes > 1])
-        rows[shared] = members[np.lexsort((weights[members], values[members], owners))]
-    nothing = np.zeros(0)
-    blank = Voters(
-        kind, starts, rows, values, nothing, nothing, nothing, nothing, np.ones(n_classes or 2), targets
-    )
-    return blank.reweighed(weights)
-
-
-@kernel
-def _count_all(voters: Voters) -> None:
-    for point in range(len(voters.by_point)):
-        count_point(voters, point)
-
-
-@step
-def count_point(voters: Voters, point: int) -> None:
-    """Write one point's line of ``by_point``, and its entries, from the weights of its rows."""
-    entries = voters.entries
-    # One spare entry for each point, since a mean needs two even for one row.
-    first = stop = voters.starts[point] + point
-    places = mass = moment = 0.0
-    for position in range(voters.starts[point], voters.starts[point + 1]):
-        row = voters.rows[position]
-        value, weight = voters.values[row], voters.weights[row]
-        if weight == 0:
-            continue
-        places += max(weight, 1.0)
-        if voters.kind == MEAN:
-            mass += weight
-            moment += weight * value
-            continue
-        if stop == first or entries[stop - 1, CHANNEL] != value:
-            entries[stop, CHANNEL] = value
-            stop += 1
-            if voters.kind == CLASSES:
-                mass = 0.0
-        mass += weight
-        entries[stop - 1, AMOUNT] = mass
-    if voters.kind == MEAN:
-        entries[first, CHANNEL], entries[first, AMOUNT] = MASS, mass
-        entries[first + 1, CHANNEL], entries[first + 1, AMOUNT] = MOMENT, moment
-        stop = first + 2
-    by_point = voters.by_point
-    by_point[point, PLACES], by_point[point, ROWS] = places, voters.starts[point + 1] - voters.starts[point]
-    by_point[point, FIRST], by_point[point, STOP] = first, stop
 
 
 class VoteRule(NamedTuple):
@@ -214,6 +153,8 @@ class VoteBuffers(NamedTuple):
 
     @classmethod
     def of(cls, longest: int, channels: int) -> VoteBuffers:
+        """For neighbourhoods of up to ``longest`` points. The ways are padded to a vector of four."""
+        # ``reached`` also has the places filled after the last point.
         size = longest + 1
         return cls(
             np.empty(size, np.intp),
@@ -228,170 +169,63 @@ class VoteBuffers(NamedTuple):
         )
 
 
-@step
-def two_sum(total: Any, error: Any, term: Any) -> tuple[Any, Any]:
-    """Knuth's exact addition: what rounding drops from the sum is added to ``error``."""
-    rounded = total + term
-    part = rounded - total
-    return rounded, error + ((total - (rounded - part)) + (term - part))
-
-
-@step
-def add(voters: Voters, work: VoteBuffers, start: int, stop: int, column: int, touched: int) -> int:
-    """Add the votes of points ``start:stop`` to the FULL or TIED sums, and count the channels touched."""
-    sums, by_point = work.sums, voters.by_point
-    zeros = filled(load_quartet(sums, 0), 0)
-    for i in range(unsigned(start), unsigned(stop)):
-        point, weights = unsigned(work.points[i]), load_quartet(work.weights, i * QUARTET)
-        for entry in range(unsigned(int(by_point[point, FIRST])), unsigned(int(by_point[point, STOP]))):
-            channel = int(voters.entries[entry, CHANNEL])
-            if work.closest[unsigned(channel)] < 0:
-                work.closest[unsigned(channel)], work.touched[unsigned(touched)] = work.distances[i], channel
-                touched += 1
-                for each in range(TOTAL):
-                    store(sums, (channel * COLUMNS + each) * QUARTET, zeros)
-            at, term = (channel * COLUMNS + column) * QUARTET, weights * voters.entries[entry, AMOUNT]
-            total, error = two_sum(load_quartet(sums, at), load_quartet(sums, at + QUARTET), term)
-            store(sums, at, total)
-            store(sums, at + QUARTET, error)
-            # After a TIED sum, ``share_out`` puts this right.
-            votes = (total + error) * voters.class_weights[unsigned(channel)]
-            store(sums, (channel * COLUMNS + TOTAL) * QUARTET, votes)
-    return touched
-
-
-@step
-def forget_tie(work: VoteBuffers, touched: int) -> None:
-    zeros = filled(load_quartet(work.sums, 0), 0)
-    for i in range(touched):
-        at = (work.touched[i] * COLUMNS + TIED) * QUARTET
-        store(work.sums, at, zeros)
-        store(work.sums, at + QUARTET, zeros)
-
-
-@step
-def share_out(voters: Voters, work: VoteBuffers, touched: int, share: float) -> None:
-    """Make each total its FULL sum and this share of its TIED one."""
-    sums = work.sums
-    for i in range(touched):
-        at = work.touched[i] * COLUMNS * QUARTET
-        full = load_quartet(sums, at + FULL * QUARTET) + load_quartet(sums, at + (FULL + 1) * QUARTET)
-        tied = load_quartet(sums, at + TIED * QUARTET) + load_quartet(sums, at + (TIED + 1) * QUARTET)
-        store(sums, at + TOTAL * QUARTET, (full + tied * share) * voters.class_weights[work.touched[i]])
-
-
-@step
-def find_lead(work: VoteBuffers, touched: int) -> None:
-    leader = most = second = filled(load_quartet(work.sums, 0), 0)
-    for i in range(touched):
-        votes = load_quartet(work.sums, (work.touched[i] * COLUMNS + TOTAL) * QUARTET)
-        leader = where(votes > most, work.touched[i], leader)
-        most, second = maximum(votes, most), maximum(minimum(votes, most), second)
-    store(work.lead, LEADER * QUARTET, leader)
-    store(work.lead, MOST * QUARTET, most)
-    store(work.lead, SECOND * QUARTET, second)
-
-
-@step
-def pick_class(
-    voters: Voters,
-    favourite: int,
-    work: VoteBuffers,
-    touched: int,
-    way: int,
-    out: VoteResults,
-    candidate: int,
-    target: int,
-) -> float:
-    """Write the winner and the shares. Returns NaN if there are no votes to go by."""
-    sums, winner, most, second = (
-        work.sums,
-        int(work.lead[LEADER, way]),
-        work.lead[MOST, way],
-        work.lead[SECOND, way],
+def new_voters(
+    points: DistinctRows, kind: int, y: NDArray[Any], n_classes: int, weights: Floats | None
+) -> Voters:
+    targets = np.zeros(0)
+    if kind == MEDIAN:
+        targets, y = np.unique(np.asarray(y, np.float64), return_inverse=True)
+    values = np.array(y, np.float64)
+    weights = np.ones(len(y)) if weights is None else np.array(weights, np.float64)
+    starts, rows = np.array(points.starts), np.array(points.rows)
+    if len(starts) <= len(rows):
+        sizes = np.diff(starts)
+        shared = np.repeat(sizes > 1, sizes)
+        members, owners = rows[shared], np.repeat(np.flatnonzero(sizes > 1), sizes[sizes > 1])
+        rows[shared] = members[np.lexsort((weights[members], values[members], owners))]
+    nothing = np.zeros(0)
+    blank = Voters(
+        kind, starts, rows, values, nothing, nothing, nothing, nothing, np.ones(n_classes or 2), targets
     )
-    level = most * (1 - TIE)
-    work.last[SETTLED_BY] = MAJORITY
-    if second >= level:
-        winner = _break_tie(voters.class_sizes, favourite, work, touched, way, level)
-    out.classes[candidate, target] = winner
-    if out.proba.size:
-        total = error = 0.0
-        for i in range(touched):
-            total, error = two_sum(total, error, sums[unsigned(work.touched[i]), TOTAL, way])
-        total += error
-        for i in range(touched):
-            label = unsigned(work.touched[i])
-            votes = sums[label, TOTAL, way]
-            out.proba[candidate, target, label] = (most if votes >= level else votes) / total
-        if second >= level:
-            out.proba[candidate, target, winner] = np.nextafter(most / total, 2.0)
-    return most if 0 < most < np.inf else np.nan
+    return blank.reweighed(weights)
+
+
+@kernel
+def _count_all(voters: Voters) -> None:
+    for point in range(len(voters.by_point)):
+        _count_point(voters, point)
 
 
 @step
-def _break_tie(sizes: Floats, favourite: int, work: VoteBuffers, touched: int, way: int, level: float) -> int:
-    """The favourite; else the class of the nearest neighbour, then the largest, then the first."""
-    sums, winner, reach, reason = work.sums, -1, np.inf, NEAREST
-    if favourite >= 0 and work.closest[favourite] >= 0 and sums[favourite, TOTAL, way] >= level:
-        work.last[SETTLED_BY] = FAVOURITE
-        return favourite
-    # Classes were touched in order of their nearest neighbour.
-    for i in range(touched):
-        label = work.touched[i]
-        if work.closest[label] > reach:
-            break
-        if sums[label, TOTAL, way] < level:
+def _count_point(voters: Voters, point: int) -> None:
+    """Write one point's line of ``by_point``, and its entries, from the weights of its rows."""
+    entries = voters.entries
+    first = stop = voters.starts[point] + point
+    places = mass = moment = 0.0
+    for position in range(voters.starts[point], voters.starts[point + 1]):
+        row = voters.rows[position]
+        value, weight = voters.values[row], voters.weights[row]
+        if weight == 0:
             continue
-        if winner < 0:
-            winner, reach = label, work.closest[label] * (1 + TIE)
-        elif sizes[label] * (1 - TIE) > sizes[winner]:
-            winner, reason = label, LARGEST
-        elif sizes[label] >= sizes[winner] * (1 - TIE):
-            winner, reason = min(label, winner), SORTED_FIRST
-        else:
-            reason = max(reason, LARGEST)
-    work.last[SETTLED_BY] = reason
-    return winner
-
-
-@step
-def median(voters: Voters, work: VoteBuffers, low: int, high: int, share: float, way: int) -> float:
-    """The target with half the votes on each side: midway between two when they split exactly."""
-    top = len(voters.targets) - 1
-    half = _votes_up_to(voters, work, low, high, share, way, top) / 2
-    if not half > 0:
-        return np.nan
-    middle = 0.0
-    for side in range(2):
-        needed, first, last = half * (1 + (2 * side - 1) * TIE), 0, top
-        while first < last:
-            rank = (first + last) // 2
-            if _votes_up_to(voters, work, low, high, share, way, rank) >= needed:
-                last = rank
-            else:
-                first = rank + 1
-        middle += voters.targets[first] / 2
-    return middle
-
-
-@step
-def _votes_up_to(
-    voters: Voters, work: VoteBuffers, low: int, high: int, share: float, way: int, rank: int
-) -> float:
-    votes = 0.0
-    for i in range(high):
-        start = int(voters.by_point[work.points[i], FIRST])
-        first, stop = start, int(voters.by_point[work.points[i], STOP])
-        while first < stop:
-            middle = (first + stop) // 2
-            if voters.entries[middle, CHANNEL] <= rank:
-                first = middle + 1
-            else:
-                stop = middle
-        if first > start:
-            votes += voters.entries[first - 1, AMOUNT] * work.weights[i, way] * (1.0 if i < low else share)
-    return votes
+        places += max(weight, 1.0)
+        if voters.kind == MEAN:
+            mass += weight
+            moment += weight * value
+            continue
+        if stop == first or entries[stop - 1, CHANNEL] != value:
+            entries[stop, CHANNEL] = value
+            stop += 1
+            if voters.kind == CLASSES:
+                mass = 0.0
+        mass += weight
+        entries[stop - 1, AMOUNT] = mass
+    if voters.kind == MEAN:
+        entries[first, CHANNEL], entries[first, AMOUNT] = MASS, mass
+        entries[first + 1, CHANNEL], entries[first + 1, AMOUNT] = MOMENT, moment
+        stop = first + 2
+    by_point = voters.by_point
+    by_point[point, PLACES], by_point[point, ROWS] = places, voters.starts[point + 1] - voters.starts[point]
+    by_point[point, FIRST], by_point[point, STOP] = first, stop
 
 
 @kernel
@@ -433,7 +267,7 @@ def _reweigh(voters: Voters, point: int, row: int, weight: float) -> None:
     if voters.kind == CLASSES:
         voters.class_sizes[int(voters.values[row])] += weight - voters.weights[row]
     voters.weights[row] = weight
-    count_point(voters, point)
+    _count_point(voters, point)
 
 
 @step
@@ -462,6 +296,7 @@ def _gather(
 
 @step
 def _measure(work: VoteBuffers, by_place: Floats, query: int) -> None:
+    """Write the distance at each of the K places, for the user's weight function."""
     i = 0
     for place in range(by_place.shape[1]):
         while work.reached[i + 1] < (place + 1) * _ALMOST:
@@ -478,11 +313,8 @@ def _weigh(work: VoteBuffers, size: int, mode: int, by_place: Floats, query: int
         if mode == GIVEN and (i == 0 or distances[i] > distances[i - 1] * (1 + TIE)):
             given = by_place[query, min(int(work.reached[i]), by_place.shape[1] - 1)]
         inverse = unit / distances[i] if distances[i] else 1.0
-        weights[i, UNIFORM], weights[i, INVERSE], weights[i, INVERSE_SQUARE] = (
-            given,
-            inverse,
-            inverse * inverse,
-        )
+        weights[i, UNIFORM] = given
+        weights[i, INVERSE], weights[i, INVERSE_SQUARE] = inverse, inverse * inverse
 
 
 @step
@@ -500,7 +332,7 @@ def _decide(
     """Answer every K for the gathered points. ``touched`` counts the channels to clear, before and after."""
     distances, reached = work.distances, work.reached
     target, k, kth, share = unsigned(asked.targets[query]), 0.0, -1.0, 1.0
-    low = high = pivot = tied_until = _ZERO
+    low = high = pivot = tied_until = 0
     # The points before this one are in the FULL sums. At first, those are another query's.
     summed = size + 1
     for position in range(len(rule.ks)):
@@ -509,7 +341,7 @@ def _decide(
             while reached[unsigned(pivot + 1)] < k * _ALMOST:
                 pivot += 1
             if distances[unsigned(pivot)] != kth:
-                kth, tied_until = distances[unsigned(pivot)], _ZERO
+                kth, tied_until = distances[unsigned(pivot)], 0
                 low, high = _tie_around(distances, pivot, size)
             share, full = 1.0, high
             if rule.share_ties and reached[unsigned(high)] > k:
@@ -519,19 +351,19 @@ def _decide(
                 if summed > full:
                     for i in range(touched):
                         work.closest[unsigned(work.touched[i])] = -1.0
-                    touched = summed = _ZERO
-                touched, summed = add(voters, work, summed, full, signed(FULL), touched), full
+                    touched = summed = 0
+                touched, summed = _add(voters, work, summed, full, FULL, touched), full
                 if full < high:
                     if tied_until != high:
-                        forget_tie(work, touched)
-                        touched, tied_until = add(voters, work, low, high, signed(TIED), touched), high
-                    share_out(voters, work, touched, share)
-                find_lead(work, touched)
+                        _forget_tie(work, touched)
+                        touched, tied_until = _add(voters, work, low, high, TIED, touched), high
+                    _share_out(voters, work, touched, share)
+                _find_lead(work, touched)
         way, candidate = unsigned(rule.ways[position]), unsigned(rule.outputs[position])
         if ranked is not None:
-            number = out.numbers[candidate, target] = median(voters, work, low, high, share, way)
+            number = out.numbers[candidate, target] = _median(voters, work, low, high, share, way)
         elif voters.kind == CLASSES:
-            number = pick_class(voters, rule.favourite, work, touched, way, out, candidate, target)
+            number = _pick_class(voters, rule.favourite, work, touched, way, out, candidate, target)
         else:
             number = work.sums[MOMENT, TOTAL, way] / work.sums[MASS, TOTAL, way]
             out.numbers[candidate, target] = number
@@ -549,3 +381,165 @@ def _tie_around(distances: Floats, pivot: int, size: int) -> tuple[int, int]:
     while high < size and distances[unsigned(high)] <= kth * (1 + TIE):
         high += 1
     return low, high
+
+
+@step
+def _add(voters: Voters, work: VoteBuffers, start: int, stop: int, column: int, touched: int) -> int:
+    """Add the votes of points ``start:stop`` to the FULL or TIED sums, and count the channels touched."""
+    sums, by_point = work.sums, voters.by_point
+    zeros = filled(load_quartet(sums, 0), 0)
+    for i in range(unsigned(start), unsigned(stop)):
+        point, weights = unsigned(work.points[i]), load_quartet(work.weights, i * QUARTET)
+        for entry in range(unsigned(int(by_point[point, FIRST])), unsigned(int(by_point[point, STOP]))):
+            channel = int(voters.entries[entry, CHANNEL])
+            if work.closest[unsigned(channel)] < 0:
+                work.closest[unsigned(channel)], work.touched[unsigned(touched)] = work.distances[i], channel
+                touched += 1
+                for each in range(TOTAL):
+                    store(sums, (channel * COLUMNS + each) * QUARTET, zeros)
+            at, term = (channel * COLUMNS + column) * QUARTET, weights * voters.entries[entry, AMOUNT]
+            total, error = _two_sum(load_quartet(sums, at), load_quartet(sums, at + QUARTET), term)
+            store(sums, at, total)
+            store(sums, at + QUARTET, error)
+            # After a TIED sum, ``_share_out`` puts this right.
+            votes = (total + error) * voters.class_weights[unsigned(channel)]
+            store(sums, (channel * COLUMNS + TOTAL) * QUARTET, votes)
+    return touched
+
+
+@step
+def _two_sum(total: Any, error: Any, term: Any) -> tuple[Any, Any]:
+    """Knuth's exact addition: what rounding drops from the sum is added to ``error``."""
+    rounded = total + term
+    part = rounded - total
+    return rounded, error + ((total - (rounded - part)) + (term - part))
+
+
+@step
+def _forget_tie(work: VoteBuffers, touched: int) -> None:
+    zeros = filled(load_quartet(work.sums, 0), 0)
+    for i in range(touched):
+        at = (work.touched[i] * COLUMNS + TIED) * QUARTET
+        store(work.sums, at, zeros)
+        store(work.sums, at + QUARTET, zeros)
+
+
+@step
+def _share_out(voters: Voters, work: VoteBuffers, touched: int, share: float) -> None:
+    """Make each total its FULL sum and this share of its TIED one."""
+    sums = work.sums
+    for i in range(touched):
+        at = work.touched[i] * COLUMNS * QUARTET
+        full = load_quartet(sums, at + FULL * QUARTET) + load_quartet(sums, at + (FULL + 1) * QUARTET)
+        tied = load_quartet(sums, at + TIED * QUARTET) + load_quartet(sums, at + (TIED + 1) * QUARTET)
+        store(sums, at + TOTAL * QUARTET, (full + tied * share) * voters.class_weights[work.touched[i]])
+
+
+@step
+def _find_lead(work: VoteBuffers, touched: int) -> None:
+    leader = most = second = filled(load_quartet(work.sums, 0), 0)
+    for i in range(touched):
+        votes = load_quartet(work.sums, (work.touched[i] * COLUMNS + TOTAL) * QUARTET)
+        leader = where(votes > most, work.touched[i], leader)
+        most, second = maximum(votes, most), maximum(minimum(votes, most), second)
+    store(work.lead, LEADER * QUARTET, leader)
+    store(work.lead, MOST * QUARTET, most)
+    store(work.lead, SECOND * QUARTET, second)
+
+
+@step
+def _pick_class(
+    voters: Voters,
+    favourite: int,
+    work: VoteBuffers,
+    touched: int,
+    way: int,
+    out: VoteResults,
+    candidate: int,
+    target: int,
+) -> float:
+    """Write the winner and the shares. Returns NaN if there are no votes to go by."""
+    sums, winner = work.sums, int(work.lead[LEADER, way])
+    most, second = work.lead[MOST, way], work.lead[SECOND, way]
+    level = most * (1 - TIE)
+    work.last[SETTLED_BY] = MAJORITY
+    if second >= level:
+        winner = _break_tie(voters.class_sizes, favourite, work, touched, way, level)
+    out.classes[candidate, target] = winner
+    if out.proba.size:
+        total = error = 0.0
+        for i in range(touched):
+            total, error = _two_sum(total, error, sums[unsigned(work.touched[i]), TOTAL, way])
+        total += error
+        for i in range(touched):
+            label = unsigned(work.touched[i])
+            votes = sums[label, TOTAL, way]
+            out.proba[candidate, target, label] = (most if votes >= level else votes) / total
+        if second >= level:
+            out.proba[candidate, target, winner] = np.nextafter(most / total, 2.0)
+    return most if 0 < most < np.inf else np.nan
+
+
+@step
+def _break_tie(sizes: Floats, favourite: int, work: VoteBuffers, touched: int, way: int, level: float) -> int:
+    """The favourite; else the class of the nearest neighbour, then the largest, then the first."""
+    sums, winner, reach, reason = work.sums, -1, np.inf, NEAREST
+    if favourite >= 0 and work.closest[favourite] >= 0 and sums[favourite, TOTAL, way] >= level:
+        work.last[SETTLED_BY] = FAVOURITE
+        return favourite
+    # Classes were touched in order of their nearest neighbour.
+    for i in range(touched):
+        label = work.touched[i]
+        if work.closest[label] > reach:
+            break
+        if sums[label, TOTAL, way] < level:
+            continue
+        if winner < 0:
+            winner, reach = label, work.closest[label] * (1 + TIE)
+        elif sizes[label] * (1 - TIE) > sizes[winner]:
+            winner, reason = label, LARGEST
+        elif sizes[label] >= sizes[winner] * (1 - TIE):
+            winner, reason = min(label, winner), SORTED_FIRST
+        else:
+            reason = max(reason, LARGEST)
+    work.last[SETTLED_BY] = reason
+    return winner
+
+
+@step
+def _median(voters: Voters, work: VoteBuffers, low: int, high: int, share: float, way: int) -> float:
+    """The target with half the votes on each side: midway between two when they split exactly."""
+    top = len(voters.targets) - 1
+    half = _votes_up_to(voters, work, low, high, share, way, top) / 2
+    if not half > 0:
+        return np.nan
+    middle = 0.0
+    for side in range(2):
+        needed, first, last = half * (1 + (2 * side - 1) * TIE), 0, top
+        while first < last:
+            rank = (first + last) // 2
+            if _votes_up_to(voters, work, low, high, share, way, rank) >= needed:
+                last = rank
+            else:
+                first = rank + 1
+        middle += voters.targets[first] / 2
+    return middle
+
+
+@step
+def _votes_up_to(
+    voters: Voters, work: VoteBuffers, low: int, high: int, share: float, way: int, rank: int
+) -> float:
+    votes = 0.0
+    for i in range(high):
+        start = int(voters.by_point[work.points[i], FIRST])
+        first, stop = start, int(voters.by_point[work.points[i], STOP])
+        while first < stop:
+            middle = (first + stop) // 2
+            if voters.entries[middle, CHANNEL] <= rank:
+                first = middle + 1
+            else:
+                stop = middle
+        if first > start:
+            votes += voters.entries[first - 1, AMOUNT] * work.weights[i, way] * (1.0 if i < low else share)
+    return votes
