@@ -10,9 +10,8 @@ from threadpoolctl import threadpool_limits
 import voisin as vs
 from tests.partition import twin
 from voisin.partition import clustering
-from voisin.partition.clustering import weighted_linkage
+from voisin.partition.clustering import silhouettes, weighted_linkage
 from voisin.partition.kernels import distances
-from voisin.partition.kernels.distances import silhouettes
 
 
 def codes_of(result):

@@ -7,12 +7,13 @@ from typing import Any
 
 from voisin.document.blocks import Block, Document, Facts, Paragraph, Section
 from voisin.document.display import Displayed
+from voisin.document.sections import notices_section
 from voisin.document.text import capitalised
 from voisin.locale import Language, Number, msg, plural
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.intervals import Estimate
 from voisin.metrics.outcome import Outcome
-from voisin.metrics.report import PROBABILITIES
+from voisin.metrics.report import PROBABILITIES, probability_curves, probability_table
 from voisin.metrics.scores import Errors
 from voisin.notices import Notice
 from voisin.table.column import Label
@@ -62,9 +63,6 @@ class Evaluation(Displayed):
         return Document(msg("Scores of the predictions"), [*blocks, *self._conclusion()])
 
     def full_document(self, **options: Any) -> Document:
-        from voisin.document.sections import notices_section
-        from voisin.metrics.report import probability_curves, probability_table
-
         blocks: list[Block] = [*self._conclusion(), notices_section(self.notices)]
         if self.result:
             own = self.result.full_document(**options)

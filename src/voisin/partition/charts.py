@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,23 +32,25 @@ from voisin.metrics.inertia_report import (
     shown_classes,
 )
 from voisin.metrics.kernels.sums import Floats
-from voisin.partition.class_tables import levels_caption, shown_columns, shown_levels
-from voisin.partition.profiles import Profile
-from voisin.partition.rows import Partition
+from voisin.partition.clustering import Hierarchy
+from voisin.partition.result import Partition, Profile
 from voisin.recipe.inputs import Inputs, Rows, Source
 
-if TYPE_CHECKING:
-    from voisin.partition.clustering import Hierarchy
-
-
 _DAYS_IN_YEAR = 365.2425
+# Unless a report may show rows, each axis of the plane is rounded to so many steps.
 _STEPS = 100
-
-_BRANCHES = 30
+# As many as can be labelled across a page: the dendrogram's branches, and a category's levels.
+_BRANCHES, _LEVELS_SHOWN = 30, 6
+# Boxes stand, three charts to a row, if there are so few classes and their names take so few letters.
+_MOST_STANDING, _LETTERS_ACROSS = 6, 24
+# The charts that a partition keeps, however many others share the report.
+_FEWEST_CHARTS = 20
 
 
 @dataclass(frozen=True, eq=False)
 class Plane:
+    """Where the rows are drawn: on two of their columns, or on their principal components."""
+
     title: Text
     # None for a table of one column: the classes then go down the chart.
     axes: tuple[Axis, Axis | None]
@@ -62,8 +63,8 @@ class Plane:
         if not plotted and (inputs.unordered or X.shape[1] > 1):
             return cls._principal(X, seed)
         sources = {column: inputs.sources[column] for column in plotted or (0,)}
-        points = np.column_stack([drawable(source, inputs.values[:, i]) for i, source in sources.items()])
-        first, *second = (axis_of(source, source.name) for source in sources.values())
+        points = np.column_stack([_drawable(source, inputs.values[:, i]) for i, source in sources.items()])
+        first, *second = (_axis_of(source, source.name) for source in sources.values())
         return cls(msg("The rows by class"), (first, second[0] if second else None), points, seed)
 
     @classmethod
@@ -113,17 +114,6 @@ class Plane:
         return Chart(
             self.title, horizontal, vertical or Axis(categories=names), layers, names, legend, caption, size
         )
-
-
-def drawable(source: Source, values: Floats) -> Floats:
-    """Dates become years, with a fraction."""
-    return 1970 + values / _DAYS_IN_YEAR if source.holds_dates else values
-
-
-def axis_of(source: Source, title: Text | None) -> Axis:
-    if source.holds_dates:
-        return Axis(msg("year") if title is None else joined([title, " (", msg("year"), ")"]))
-    return Axis(title, categories=[str(level) for level in source.order])
 
 
 def dendrogram(hierarchy: Hierarchy, partition: Partition, row_numbers: NDArray[np.int64]) -> Chart:
@@ -178,7 +168,7 @@ def distributions(partition: Partition, sharing: int) -> Panels:
     codes, inputs = shown_classes(partition.inertia), partition.inputs
     names = [str(partition.classes[code]) for code in codes]
     members = [np.flatnonzero(partition.codes == code) for code in codes]
-    columns = shown_columns(partition, max(MOST_COLUMNS_SHOWN // sharing, 20))
+    columns = shown_columns(partition, max(MOST_COLUMNS_SHOWN // sharing, _FEWEST_CHARTS))
     charts = []
     for column in columns:
         profile, source = partition.profiles[column], inputs.sources[column]
@@ -186,9 +176,9 @@ def distributions(partition: Partition, sharing: int) -> Panels:
         if profile.levels:
             charts.append(_shares(title, profile, codes, names))
             continue
-        values = drawable(source, inputs.values[:, column])
+        values = _drawable(source, inputs.values[:, column])
         boxes = Boxes.of([values[rows] for rows in members])
-        charts.append(_boxes(title, boxes, axis_of(source, None), names))
+        charts.append(_boxes(title, boxes, _axis_of(source, None), names))
     guide = msg(
         "Each title gives the share of the column's variance that the classes explain. A box holds the "
         "middle half of a class and marks its median. Whiskers reach up to 1.5 box lengths further; rows "
@@ -198,10 +188,37 @@ def distributions(partition: Partition, sharing: int) -> Panels:
     return Panels(charts, captions(guide, levels_caption(partition), *cuts), msg("Distributions by class"))
 
 
+def shown_columns(partition: Partition, most: int) -> list[int]:
+    """The columns that the classes explain best, in the table's order."""
+    shares = np.array([profile.explained for profile in partition.profiles])
+    return sorted(np.argsort(-shares, kind="stable")[:most].tolist())
+
+
+def shown_levels(profile: Profile) -> NDArray[np.intp]:
+    """The commonest, in their own order. A column that is no category has one measure."""
+    return np.sort(np.argsort(-profile.means[-1], kind="stable")[:_LEVELS_SHOWN])
+
+
+def levels_caption(partition: Partition) -> Text | None:
+    cut = msg("A category shows its {count} commonest levels at most.", count=_LEVELS_SHOWN)
+    return cut if any(profile.means.shape[1] > _LEVELS_SHOWN for profile in partition.profiles) else None
+
+
+def _drawable(source: Source, values: Floats) -> Floats:
+    """Dates become years, with a fraction."""
+    return 1970 + values / _DAYS_IN_YEAR if source.holds_dates else values
+
+
+def _axis_of(source: Source, title: Text | None) -> Axis:
+    if source.holds_dates:
+        return Axis(msg("year") if title is None else joined([title, " (", msg("year"), ")"]))
+    return Axis(title, categories=[str(level) for level in source.order])
+
+
 def _boxes(title: Text, boxes: Boxes, values: Axis, names: list[str]) -> Chart:
     classes = Axis(categories=names)
-    # Boxes stand, three charts to a row, if the names of the classes fit under them.
-    if not values.categories and len(names) * (max(map(len, names)) + 1) <= 24 and len(names) <= 6:
+    fits = len(names) <= _MOST_STANDING and len(names) * (max(map(len, names)) + 1) <= _LETTERS_ACROSS
+    if fits and not values.categories:
         return Chart(title, classes, values, [boxes], names)
     return Chart(title, values, classes, [boxes], names)
 

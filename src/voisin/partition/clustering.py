@@ -1,18 +1,20 @@
-"""Finds classes by k-means or by Ward's method, on a weighted sample if the table is large.
+"""Finds classes by k-means or by Ward's method, and measures any classes by their silhouettes.
 
-SciPy does this on the rows of a small table. A large one is first gathered into micro-clusters. Their sizes
-must count in each merger, and SciPy takes no weights, so they are merged here.
+Each works on a sample if the table is large. For Ward's method, SciPy merges the rows of a small table. A
+large one is first gathered into micro-clusters. Their sizes must count in each merger, and SciPy takes no
+weights, so they are merged here.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
-from scipy.cluster import hierarchy
-from scipy.spatial.distance import pdist, squareform
+from numpy.typing import NDArray
 
 from voisin import parallel, progress
 from voisin.jit.host import LANES
@@ -21,36 +23,82 @@ from voisin.metrics.inertia import Moments
 from voisin.metrics.kernels.sums import Counts, Floats
 from voisin.partition.kernels.distances import (
     Classes,
-    Cloud,
     Lloyd,
     all_squared_distances,
     as_tiles,
-    by_size,
-    draws,
+    distance_sums,
 )
+from voisin.partition.options import MOST_CLASSES
 from voisin.table.labels import Codes
 
-STARTS = 10
-# The rows drawn for each centre of a start, of which the best is kept.
+# The starts, the tolerance and the passes are scikit-learn's classic defaults. The tolerance is relative to
+# the mean variance of the columns.
+STARTS, _TOLERANCE, _MOST_PASSES = 10, 1e-4, 300
+# The rows drawn for each centre of a start, of which the best is kept. scikit-learn draws as many for
+# 8 to 20 classes.
 _TRIALS = 4
+# The sample on which starts are compared has 20 to 100 rows for each of MOST_CLASSES.
 _FEWEST_SAMPLED, _MOST_SAMPLED = 2_000, 10_000
-# Relative to the mean variance of the columns, and the same as scikit-learn's.
-_TOLERANCE = 1e-4
-_MOST_PASSES = 300
 # On fewer, the time is Python's, for which threads only queue.
 _FEW_CELLS = 5_000
 _SEEKING = msg("Finding classes")
 
 # SciPy holds 8 bytes for each ordered pair of rows: 200 MB.
 MOST_ROWS_MERGED = 5_000
+# Ten for each of MOST_CLASSES. Merging them takes a time that grows with the cube of their number.
 MICRO_CLUSTERS = 1_000
-_SAMPLED = 10_000
-_PASSES = 3
+# Micro-clusters need only be small, not settled.
+_MICRO_PASSES = 3
+
+# Silhouettes measure every pair of rows: 25 million distances.
+MOST_ROWS_COMPARED = 5_000
+# However small its share of a large table, about so many rows of a class are drawn.
+_FEWEST_OF_A_CLASS = 30
+# Whole tiles, so that only the last task has lanes to spare.
+_ROWS_PER_TASK = 16 * LANES
+
+# The search for distinct rows nearly always ends in its first block.
+_ROWS_SCANNED = 4096
+# "part" in ASCII. Any number would do, but another would change seeded results.
+_STREAM = 0x70617274
 
 
-def sample_size(rows: int) -> int:
-    """So that all the starts together cost about as much as one on the whole table."""
-    return min(max(rows // STARTS, _FEWEST_SAMPLED), _MOST_SAMPLED, rows)
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """The prepared rows among which classes are sought."""
+
+    # Centred, so that no offset spoils a running sum.
+    X: Floats
+    seed: int
+
+    @cached_property
+    def squares(self) -> Floats:
+        """The squared distance of each row to the centre."""
+        return np.einsum("ij,ij->i", self.X, self.X)
+
+    @cached_property
+    def distinct(self) -> NDArray[np.intp]:
+        """Rows that all differ: as many as there are, up to MOST_CLASSES."""
+        cells = self.X.view(f"V{self.X.shape[1] * self.X.itemsize}")[:, 0]
+        found: dict[bytes, int] = {}
+        for start, stop in parallel.blocks(len(cells), _ROWS_SCANNED):
+            found.update(zip(cells[start:stop].tolist(), range(start, stop), strict=True))
+            if len(found) >= MOST_CLASSES:
+                break
+        return np.array(list(found.values())[:MOST_CLASSES])
+
+    def sample(self, size: int) -> tuple[Floats, Floats]:
+        """About ``size`` rows, and the number of rows that each stands for.
+
+        Half of the draws favour rows far from the centre, since an even sample would miss a small, distant
+        class. The ``distinct`` rows are always drawn, so there are enough for any number of classes.
+        """
+        if len(self.X) <= size:
+            return self.X, np.ones(len(self.X))
+        chances = np.minimum(size / 2 * (1 / len(self.X) + self.squares / (self.squares.sum() or 1)), 1.0)
+        chances[self.distinct] = 1.0
+        drawn = np.flatnonzero(_draws(self.seed, len(self.X)) < chances)
+        return self.X[drawn], 1 / chances[drawn]
 
 
 def k_means(cloud: Cloud, counts: Sequence[int]) -> list[Classes]:
@@ -71,13 +119,18 @@ def k_means(cloud: Cloud, counts: Sequence[int]) -> list[Classes]:
         if sample is not X:
             best = Lloyd(X, count).settle(best.centres, tolerance, _MOST_PASSES)
         progress.advance(_SEEKING, 1, len(counts))
-        return by_size(best.codes)
+        return _by_size(best.codes)
 
     # The longest first, so that the threads finish together.
     order = sorted(counts, reverse=True)
     with parallel.budget(1 if X.size < _FEW_CELLS else None):
         found = dict(zip(order, parallel.run(find, order), strict=True))
     return [found[count] for count in counts]
+
+
+def sample_size(rows: int) -> int:
+    """So that all the starts together cost about as much as one on the whole table."""
+    return min(max(rows // STARTS, _FEWEST_SAMPLED), _MOST_SAMPLED, rows)
 
 
 def spread_centres(X: Floats, weights: Floats, count: int, seed: int, starts: int, trials: int) -> Floats:
@@ -88,12 +141,11 @@ def spread_centres(X: Floats, weights: Floats, count: int, seed: int, starts: in
     tiles, each = as_tiles(X), np.arange(starts)
     nearest, chances = np.full((starts, 1, len(X)), np.inf), np.tile(weights, (starts, 1))
     chosen = np.empty((starts, count), np.intp)
-    for centre, uniform in enumerate(draws(seed, count * starts * trials, 1).reshape(count, starts, trials)):
+    for centre, uniform in enumerate(_draws(seed, count * starts * trials, 1).reshape(count, starts, trials)):
         # The best of several first centres would be the same central row in most starts.
         targets = zip(chances.cumsum(axis=1), uniform if centre else uniform[:, :1], strict=True)
         rows = np.array([running.searchsorted((1 - own) * running[-1]) for running, own in targets])
-        squares = np.empty((*rows.shape, len(tiles) * LANES))
-        all_squared_distances(tiles, X[rows.ravel()], squares)
+        squares = all_squared_distances(tiles, X[rows.ravel()]).reshape(*rows.shape, -1)
         squares = np.minimum(squares[..., : len(X)], nearest)
         best = np.einsum("str,r->st", squares, weights).argmin(axis=1)
         chosen[:, centre], nearest[:, 0] = rows[each, best], squares[each, best]
@@ -114,7 +166,7 @@ class Hierarchy:
         return len(self.linkage) + 1 < len(self.leaves)
 
     def cut(self, count: int) -> Classes:
-        return by_size(self.tops(count))
+        return _by_size(self.tops(count))
 
     def tops(self, count: int) -> Codes:
         """The node that holds each row before the last ``count - 1`` mergers."""
@@ -127,6 +179,10 @@ class Hierarchy:
 
 
 def ward(cloud: Cloud) -> Hierarchy:
+    # SciPy's clustering is slow to import, and k-means does without it.
+    from scipy.cluster import hierarchy
+    from scipy.spatial.distance import pdist
+
     if len(cloud.X) <= MOST_ROWS_MERGED:
         return Hierarchy(hierarchy.linkage(pdist(cloud.X), "ward"), np.arange(len(cloud.X)))
     leaves = _micro_clusters(cloud)
@@ -136,6 +192,8 @@ def ward(cloud: Cloud) -> Hierarchy:
 
 def weighted_linkage(centres: Floats, counts: Counts) -> Floats:
     """What SciPy would give if each centre were repeated ``counts`` times, less the mergers at height 0."""
+    from scipy.spatial.distance import pdist, squareform
+
     sizes, size = counts.astype(np.float64), len(counts)
     costs = squareform(pdist(centres, "sqeuclidean")) * 2 / np.add.outer(1 / sizes, 1 / sizes)
     np.fill_diagonal(costs, np.inf)
@@ -152,7 +210,89 @@ def weighted_linkage(centres: Floats, counts: Counts) -> Floats:
     return linkage
 
 
+@dataclass(frozen=True, eq=False)
+class Silhouette:
+    # Undefined for a single class.
+    mean: float | None
+    by_class: Floats
+    # The number of rows compared: fewer than all, in a large table.
+    n: int
+
+
+def silhouettes(X: Floats, divisions: Sequence[Codes], seed: int) -> list[Silhouette]:
+    """One for each division of the rows into classes, none empty. Each distance serves them all.
+
+    With a the mean distance from a row to the rest of its class, and b the least mean distance to another
+    class, its silhouette is (b - a) / max(a, b). A row that is alone in its class has 0.
+    """
+    counts = [np.bincount(codes) for codes in divisions]
+    # Each row has the same draw under every division, so that their silhouettes compare fairly.
+    luck = _draws(seed, len(X))
+    drawn = [
+        luck < np.maximum(MOST_ROWS_COMPARED / len(X), _FEWEST_OF_A_CLASS / own)[codes]
+        for codes, own in zip(divisions, counts, strict=True)
+    ]
+    rows = np.flatnonzero(np.any(drawn, axis=0))
+    # Each class of each division has a line of sums. The last is for rows that a division did not draw.
+    firsts = np.cumsum([0, *map(len, counts)])
+    lines = np.column_stack(
+        [
+            np.where(own[rows], first + codes[rows].astype(np.intp), firsts[-1])
+            for codes, own, first in zip(divisions, drawn, firsts, strict=False)
+        ]
+    )
+    sample, sizes = X[rows], np.bincount(lines.ravel(), minlength=firsts[-1] + 1)
+
+    def widths(block: tuple[int, int]) -> Floats:
+        sums = distance_sums(sample[slice(*block)], sample, lines, len(sizes))
+        return np.column_stack(
+            [
+                _widths(sums[first:last], own - first, sizes[first:last])
+                for own, (first, last) in zip(lines[slice(*block)].T, itertools.pairwise(firsts), strict=True)
+            ]
+        )
+
+    found = np.vstack(parallel.run(widths, parallel.blocks(len(rows), _ROWS_PER_TASK)))
+    means = np.bincount(lines.ravel(), found.ravel())[: firsts[-1]] / sizes[:-1]
+    return [
+        # Each class counts for its size in the table, whatever its share of the sample.
+        Silhouette(float((by_class * own).sum() / len(X)), by_class, int(compared.sum()))
+        if len(own) > 1
+        else Silhouette(None, np.full(1, np.nan), len(X))
+        for by_class, own, compared in zip(np.split(means, firsts[1:-1]), counts, drawn, strict=True)
+    ]
+
+
 def _micro_clusters(cloud: Cloud) -> Codes:
-    seeds = np.unique(spread_centres(*cloud.sample(_SAMPLED), MICRO_CLUSTERS, cloud.seed, 1, 1)[0], axis=0)
-    codes = Lloyd(cloud.X, len(seeds)).settle(seeds, 0.0, _PASSES).codes
+    seeds = np.unique(
+        spread_centres(*cloud.sample(_MOST_SAMPLED), MICRO_CLUSTERS, cloud.seed, 1, 1)[0], axis=0
+    )
+    codes = Lloyd(cloud.X, len(seeds)).settle(seeds, 0.0, _MICRO_PASSES).codes
     return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+
+
+def _widths(sums: Floats, codes: Codes, sizes: Counts) -> Floats:
+    """``sums`` is (classes, rows). The width of a row that was not drawn means nothing."""
+    own, positions = np.minimum(codes, len(sizes) - 1), np.arange(len(codes))
+    inside = sums[own, positions] / np.maximum(sizes[own] - 1, 1)
+    means = sums / sizes[:, np.newaxis]
+    means[own, positions] = np.inf
+    outside = means.min(axis=0)
+    larger = np.maximum(inside, outside)
+    defined = (sizes[own] > 1) & (larger > 0) & (len(sizes) > 1)
+    return np.divide(outside - inside, larger, out=np.zeros(len(codes)), where=defined)
+
+
+def _draws(seed: int, count: int, stream: int = 0) -> Floats:
+    """Uniform numbers, from a stream of their own: a simulated table may well have used the plain seed."""
+    return np.random.default_rng([seed, _STREAM + stream]).random(count)
+
+
+def _by_size(codes: Codes) -> Classes:
+    """Number the classes from the largest, and those of one size by their first rows. None is left empty."""
+    counts = np.bincount(codes)
+    filled = np.flatnonzero(counts)
+    order = sorted(filled, key=lambda code: (-counts[code], np.argmax(codes == code)))
+    numbers = np.zeros(len(counts), np.int16)
+    numbers[order] = np.arange(len(order))
+    return numbers[codes]

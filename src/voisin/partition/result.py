@@ -1,8 +1,9 @@
-"""The result of ``partition``: classes that were given, classes that were found, or both."""
+"""The result of ``partition``: classes that were given or found, and the profile of each class."""
 
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,17 +11,33 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin import __version__
+from voisin import __version__, parallel
 from voisin.document.display import Displayed, written_by
 from voisin.document.sections import command_line
-from voisin.locale import Language
-from voisin.metrics.inertia import Inertia
+from voisin.locale import Language, Text, render
+from voisin.metrics.inertia import Inertia, Moments
+from voisin.metrics.kernels.sums import Counts, Floats
 from voisin.notices import Notice
+from voisin.partition.clustering import Hierarchy, Silhouette
 from voisin.partition.options import PartitionOptions
-from voisin.partition.rows import Agreement, Found, Partition, Prepared
+from voisin.recipe.inputs import Inputs, Rows, Source
+from voisin.recipe.legend import level_text
+from voisin.recipe.recipe import Recipe
+from voisin.recipe.report import ColumnNote
+from voisin.table.column import date_text
+from voisin.table.labels import Codes
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
+
+
+# A column sets a class apart if chance hardly explains the gap, and if the gap is also large enough to
+# matter: in a long table, any gap passes the first test.
+_LEAST_TEST_VALUE = 2.0
+_LEAST_GAP = 0.3
+
+# The column that gave the classes, if any; the classes; and the position of each row among them.
+Division = tuple[str | None, tuple[Any, ...], Codes]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,3 +133,236 @@ class Partitioning(Displayed):
 
     document = written_by("voisin.partition.report:summarise")
     full_document = written_by("voisin.partition.report:compose")
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """The rows that have a class in every ``by`` column, so that all partitions divide the same rows."""
+
+    # Their positions in the table.
+    rows: Rows
+    inputs: Inputs
+    recipe: Recipe
+    X: Floats
+    given: list[Division]
+    # Every other column, in the table's order.
+    columns: tuple[ColumnNote, ...]
+    notices: list[Notice]
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    # By number of classes, ascending.
+    candidates: dict[int, Partition]
+    suggested: int
+    # Of Ward's method.
+    hierarchy: Hierarchy | None
+    notices: list[Notice]
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    # The column that gave the classes, or None if a method found them.
+    by: str | None
+    codes: Codes
+    # Of the prepared matrix.
+    inertia: Inertia
+    silhouette: Silhouette
+    # The same rows, in the user's units.
+    inputs: Inputs
+
+    def __repr__(self) -> str:
+        return f"Partition({self.scores()})"
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        return self.inertia.classes
+
+    @cached_property
+    def profiles(self) -> list[Profile]:
+        """One for each column used."""
+
+        def profile(column: int) -> Profile:
+            measure = _means if self.inputs.sources[column].has_order else _shares
+            return measure(self.inputs, column, self.codes, len(self.classes))
+
+        return parallel.run(profile, range(len(self.inputs.sources)))
+
+    def scores(self) -> dict[str, Any]:
+        named = {"by": self.by, "clusters": len(self.classes)}
+        return named | self.inertia.figures() | {"silhouette": self.silhouette.mean}
+
+    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+        measured = self.inertia.to_dict(lang)
+        for code, record in enumerate(measured["classes"]):
+            width = float(self.silhouette.by_class[code])
+            record["silhouette"] = None if np.isnan(width) else width
+            record["profile"] = {profile.name: profile.summary(code, lang) for profile in self.profiles}
+            record["set_apart_by"] = [trait.to_dict(lang) for trait in traits(self.profiles, code)]
+        details = {"silhouette_rows": self.silhouette.n, "classes": measured["classes"]}
+        return self.scores() | details | {"columns": measured["columns"]}
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    first: Partition
+    second: Partition
+
+    def __repr__(self) -> str:
+        return f"Agreement({self.first.by!r}, {self.second.by!r}, adjusted_rand={self.adjusted_rand})"
+
+    @cached_property
+    def table(self) -> Counts:
+        """The rows in each class of the first (down) and of the second (across)."""
+        return _cross_table(
+            self.first.codes, len(self.first.classes), self.second.codes, len(self.second.classes)
+        )
+
+    @property
+    def adjusted_rand(self) -> float | None:
+        """1 for the same classes under any names, and 0 on average for unrelated ones."""
+        table = self.table
+        both, first, second, every = map(_pairs, (table, table.sum(axis=1), table.sum(axis=0), table.sum()))
+        room = every * (first + second) - 2 * first * second
+        return 2 * (every * both - first * second) / room if room else None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "first": self.first.by,
+            "second": self.second.by,
+            "adjusted_rand": self.adjusted_rand,
+            "first_classes": list(self.first.classes),
+            "second_classes": list(self.second.classes),
+            "cross_table": self.table.tolist(),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """One column by class, in the user's units, and with no filled value.
+
+    Arrays have a line for each class, then one for all the rows. A number, date or ordinal has one
+    measure, its mean. A category has one for each level: its share.
+    """
+
+    source: Source
+    # Those that have a share, with that of the missing cells last. Empty if the measure is a mean.
+    levels: tuple[Text, ...]
+    # The cells that are not missing.
+    counts: Counts
+    means: Floats
+    # By measure, over all the rows, with n in the denominator.
+    deviations: Floats
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def explained(self) -> float:
+        """The share of the column's variance that lies between the classes. NaN for a constant column."""
+        largest = self.deviations.max()
+        if not largest:
+            return np.nan
+        gaps = np.nan_to_num((self.means[:-1] - self.means[-1]) / largest)
+        between = (self.counts[:-1] * (gaps**2).sum(axis=1)).sum() / self.counts[-1]
+        return float(between / ((self.deviations / largest) ** 2).sum())
+
+    def summary(self, code: int, lang: Language) -> Any:
+        if self.levels:
+            shares = self.means[code].tolist()
+            return {
+                render(level, lang): share for level, share in zip(self.levels, shares, strict=True) if share
+            }
+        return self.value(self.means[code, 0])
+
+    def value(self, mean: float) -> float | str | None:
+        """A mean as a JSON value."""
+        if np.isnan(mean):
+            return None
+        return date_text(mean) if self.source.holds_dates else float(self.counted(mean))
+
+    def counted(self, means: Any) -> Any:
+        """The levels of an ordinal are shown as 1, 2, 3, and held as 0, 1, 2."""
+        return means + bool(self.source.order)
+
+
+@dataclass(frozen=True, eq=False)
+class Trait:
+    """One measure that sets one class apart."""
+
+    profile: Profile
+    code: int
+    measure: int
+    # From the mean of the other rows to that of the class, in standard deviations.
+    gap: float
+    # Lebart's test value: the gap to the overall mean, in standard errors of a class drawn at random.
+    test_value: float
+
+    @property
+    def means(self) -> Floats:
+        """In the class, and overall."""
+        return self.profile.means[[self.code, -1], self.measure]
+
+    def to_dict(self, lang: Language) -> dict[str, Any]:
+        profile = self.profile
+        inside, overall = map(profile.value, self.means)
+        return {
+            "column": profile.name,
+            "level": render(profile.levels[self.measure], lang) if profile.levels else None,
+            "in_class": inside,
+            "overall": overall,
+            "gap": self.gap,
+            "test_value": self.test_value,
+        }
+
+
+def traits(columns: Sequence[Profile], code: int) -> list[Trait]:
+    """What sets one class apart, strongest first. A category appears once, by its most typical level."""
+    found = []
+    for profile in columns:
+        inside, everyone = int(profile.counts[code]), int(profile.counts[-1])
+        if not 0 < inside < everyone:
+            continue
+        gaps = (profile.means[code] - profile.means[-1]) / np.where(
+            profile.deviations, profile.deviations, np.inf
+        )
+        measure = int(gaps.argmax())
+        gap = float(gaps[measure]) * everyone / (everyone - inside)
+        test_value = float(gaps[measure]) * (inside * (everyone - 1) / (everyone - inside)) ** 0.5
+        if abs(gap) >= _LEAST_GAP and abs(test_value) >= _LEAST_TEST_VALUE:
+            found.append(Trait(profile, code, measure, gap, test_value))
+    return sorted(found, key=lambda trait: -abs(trait.test_value))
+
+
+def _means(inputs: Inputs, column: int, codes: Codes, n_classes: int) -> Profile:
+    source, values = inputs.sources[column], inputs.values[:, column].copy()
+    if inputs.missing[column]:
+        codes = np.where(np.isnan(values), -1, codes)
+    # A power of two changes no digit, and keeps the squares of any values in range.
+    exponent = np.frexp(np.fmax.reduce(np.abs(values), initial=0.0))[1]
+    moments = Moments.of(np.ldexp(values, -exponent)[:, np.newaxis], codes, n_classes)
+    means = np.where(moments.counts[:, np.newaxis], np.ldexp(moments.centres, exponent), np.nan)
+    deviations = np.ldexp(np.sqrt(moments.squares[-1] / max(moments.counts[-1], 1)), exponent)
+    return Profile(source, (), moments.counts, means, deviations)
+
+
+def _shares(inputs: Inputs, column: int, codes: Codes, n_classes: int) -> Profile:
+    levels = (*inputs.levels[column], None)
+    table = _cross_table(codes, n_classes, inputs.codes(column, np.arange(len(inputs))), len(levels))
+    table = np.vstack([table, table.sum(axis=0)])
+    seen, counts = np.flatnonzero(table[-1]), table.sum(axis=1)
+    shares = table[:, seen] / counts[:, np.newaxis]
+    names = tuple(level_text(levels[level]) for level in seen)
+    deviations = np.sqrt(shares[-1] * (1 - shares[-1]))
+    return Profile(inputs.sources[column], names, counts, shares, deviations)
+
+
+def _cross_table(first: Codes, height: int, second: Codes, width: int) -> Counts:
+    cells = first.astype(np.intp) * width + second
+    return np.bincount(cells, minlength=height * width).reshape(height, width)
+
+
+def _pairs(counts: Counts) -> int:
+    """A Python integer, since the products of these overflow 64 bits."""
+    return int((counts * (counts - 1) // 2).sum())
