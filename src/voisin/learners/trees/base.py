@@ -1,30 +1,37 @@
-"""What trees and forests share as estimators: parameters, inputs, predictions and saving."""
+"""What trees and forests share as estimators: parameters and their checks, inputs, predictions and saving."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import compute_class_weight
+from sklearn.utils import check_random_state, compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel
-from voisin.errors import VoisinError
+from voisin.errors import VoisinError, check_choice, suggest
 from voisin.learners import arguments
-from voisin.learners.arguments import checked_matrix
+from voisin.learners.arguments import balancing_factors, check_flag, check_number, checked_matrix
 from voisin.learners.learner import Learner, Predictions, Search, State
-from voisin.learners.trees import saving, training
-from voisin.learners.trees.kernels.predictor import MEANS, SHARES, Grove
-from voisin.learners.trees.kernels.statistics import Statistics
-from voisin.learners.trees.kernels.structure import Tree
-from voisin.learners.trees.kernels.workspace import workspace_bytes
-from voisin.learners.trees.training import Rows, Training
+from voisin.learners.trees.kernels.grower import Grower
+from voisin.learners.trees.kernels.predictor import Predictor, Tree
+from voisin.learners.trees.kernels.ranks import Rows
+from voisin.learners.trees.kernels.structure import (
+    Structure,
+    flatten,
+    rebuild,
+    require,
+    saved_vector,
+    saved_whole,
+)
+from voisin.learners.trees.kernels.workspace import ENTROPY, GINI, SQUARED_ERROR, Rules, workspace_bytes
 from voisin.locale import msg
 from voisin.recipe.inputs import LARGEST_VALUE
 from voisin.recipe.legend import Coding, Legend
@@ -42,7 +49,50 @@ LABELS = {
 
 # The inverses of weights, and their products with targets, must not overflow.
 _HEAVIEST = 1e100
+# 4 GB, once filled out with zeros.
 _MOST_SPARSE_CELLS = 500_000_000
+# A node keeps its column in an int32, beside three flags and a sign.
+_MOST_COLUMNS = 2**28
+
+# For one target, Friedman's criterion ranks splits as squared error does.
+_CRITERIA = {
+    True: {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY},
+    False: {"squared_error": SQUARED_ERROR, "friedman_mse": SQUARED_ERROR},
+}
+UNLIMITED = 2**31
+
+# What a parameter takes as a whole number, as any other number, and as text.
+_LEAST_WHOLE = {
+    "n_estimators": 1,
+    "max_depth": 1,
+    "max_leaf_nodes": 2,
+    "min_samples_split": 2,
+    "min_samples_leaf": 1,
+    "max_features": 1,
+    "max_samples": 1,
+    "random_state": 0,
+    "verbose": 0,
+    "n_jobs": -UNLIMITED,
+}
+_SHARE: dict[str, Any] = {"above": 0, "most": 1}
+_RANGES: dict[str, dict[str, Any]] = {
+    **dict.fromkeys(["min_samples_split", "min_samples_leaf", "max_features"], _SHARE),
+    **{name: {"least": 0} for name in ("min_impurity_decrease", "ccp_alpha", "cp")},
+    "min_weight_fraction_leaf": {"least": 0, "most": 0.5},
+    "max_samples": {"above": 0, "most": 100},
+}
+_CHOICES = {"splitter": ["best"], "max_features": ["sqrt", "log2"], "voting": ["soft", "hard"]}
+_UNSUPPORTED = {("criterion", "absolute_error"), ("criterion", "poisson"), ("splitter", "random")}
+_OPTIONAL = {"max_depth", "max_leaf_nodes", "max_features", "max_samples", "random_state", "n_jobs"}
+# Any value of these types will do.
+_TYPES: dict[str, Any] = {
+    "class_weight": Mapping | None,
+    "random_state": np.random.RandomState,
+    "oob_score": Callable,
+    "verbose": bool,
+    "monotonic_cst": type(None),
+    "categorical_features": object,
+}
 
 
 # scikit-learn reads an estimator's parameters from the signature of __init__, which dataclasses inherit.
@@ -89,31 +139,31 @@ class TreeLearner(Learner):
         return self
 
     def _check(self, params: Mapping[str, Any]) -> None:
-        training.check(params, isinstance(self, Classifier), list(self._class_weight_presets))
+        _check_parameters(params, isinstance(self, Classifier), list(self._class_weight_presets))
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Rows:
-        return training_rows(self, X, y, sample_weight, isinstance(self, Classifier))
+        return _training_rows(self, X, y, sample_weight, isinstance(self, Classifier))
 
-    def _training(self, rows: Rows, shuffle: bool) -> Training:
+    def _grower(self, rows: Rows, shuffle: bool) -> Grower:
         n, columns = rows.X.shape
         self._unit = 1.0 if rows.n_classes else arguments.unit_for_squares(rows.y)
-        rules = training.rules_of(self, n, columns, rows.n_classes, shuffle, self._unit)
+        rules = _rules_of(self, n, columns, rows.n_classes, shuffle, self._unit)
         self._criterion, self._n_classes = rules.criterion, rows.n_classes
         names = getattr(self, "feature_names_in_", None)
-        return Training(rows, rules, training.categorical_mask(self.categorical_features, columns, names))
+        return Grower(rows, rules, _categorical_mask(self.categorical_features, columns, names))
 
     def _keep(self, trees: Iterable[Tree]) -> None:
-        self._grove = Grove(list(trees), self.n_features_in_, self._n_classes)
-        self._taken = SHARES if self._n_classes else MEANS
+        hard = getattr(self, "voting", None) == "hard"
+        self._predictor = Predictor(list(trees), self.n_features_in_, self._n_classes, hard)
         self.n_outputs_ = 1
 
-    def _statistics(self, tree: Tree) -> Statistics:
-        return Statistics(tree, self._criterion, self._n_classes, self.n_features_in_)
+    def _structure(self, tree: Tree) -> Structure:
+        return Structure(tree, self._criterion, self._n_classes, self.n_features_in_)
 
     def _averages(self, X: Any) -> NDArray[np.float64]:
         """Each row's class shares, or its prediction alone in a column."""
-        X = queries(self, X)
-        return self._grove.averages(X, self._taken, self.n_jobs)
+        X = checked_queries(self, X)
+        return self._predictor.averages(X, self.n_jobs)
 
     def _predictions(self, averages: NDArray[np.float64], n_classes: int, proba: bool) -> Predictions:
         """What a sweep reports for one candidate."""
@@ -122,25 +172,24 @@ class TreeLearner(Learner):
         return Predictions.likeliest(averages, self.classes_, n_classes, proba)
 
     def _leaves(self, X: Any) -> NDArray[np.intp]:
-        X = queries(self, X)
-        return self._grove.leaves(X, self.n_jobs)
+        X = checked_queries(self, X)
+        return self._predictor.leaves(X, self.n_jobs)
 
     def _paths(self, X: Any) -> list[sparse.csr_matrix]:
         leaves = self._leaves(X)
-        return [self._statistics(tree).paths_to(leaves[:, t]) for t, tree in enumerate(self._grove.trees)]
+        return [self._structure(tree).paths_to(leaves[:, t]) for t, tree in enumerate(self._predictor.trees)]
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
         """Each column's share of the fall in impurity. It favours columns with many values, even of noise."""
         check_is_fitted(self)
-        total = np.sum(
-            [self._statistics(tree).compute_feature_importances() for tree in self._grove.trees], 0
-        )
+        structures = map(self._structure, self._predictor.trees)
+        total = np.sum([structure.compute_feature_importances() for structure in structures], 0)
         shares: NDArray[np.float64] = total / (total.sum() or 1)
         return shares
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_grove" in vars(self)
+        return "_predictor" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -190,20 +239,20 @@ class TreeLearner(Learner):
     def state(self) -> State:
         classes = {"classes": self.classes_.astype(np.int64)} if self._n_classes else {}
         unit = {} if self._unit == 1 else {"unit": self._unit}
-        return {"columns": self.n_features_in_, **classes, **unit, **saving.flatten(self._grove.trees)}
+        return {"columns": self.n_features_in_, **classes, **unit, **flatten(self._predictor.trees)}
 
     def restore(self, state: State) -> Self:
-        self._checked().__dict__.pop("_grove", None)
-        self.n_features_in_, self._n_classes = saving.whole(state, "columns", 1, 2**28), 0
+        self._checked().__dict__.pop("_predictor", None)
+        self.n_features_in_, self._n_classes = saved_whole(state, "columns", 1, _MOST_COLUMNS), 0
         if isinstance(self, Classifier):
-            classes = saving.vector(state, "classes", np.int64)
-            saving.require(len(classes) and classes[0] >= 0 and (classes[1:] > classes[:-1]).all(), "classes")
+            classes = saved_vector(state, "classes", np.int64)
+            require(len(classes) and classes[0] >= 0 and (classes[1:] > classes[:-1]).all(), "classes")
             self.classes_, self._n_classes = classes, len(classes)
-        self._criterion = training.criterion_of(self, self._n_classes)
+        self._criterion = _criterion_of(self, self._n_classes)
         self._unit = state.get("unit", 1.0)
-        saving.require(type(self._unit) is float and 0 < self._unit < np.inf, "unit")
-        trees = saving.rebuild(state, self.n_features_in_, self._n_classes)
-        saving.require(len(trees) == getattr(self, "n_estimators", 1), "sizes")
+        require(type(self._unit) is float and 0 < self._unit < np.inf, "unit")
+        trees = rebuild(state, self.n_features_in_, self._n_classes)
+        require(len(trees) == getattr(self, "n_estimators", 1), "sizes")
         self._keep(trees)
         return self
 
@@ -239,7 +288,27 @@ class Regressor(RegressorMixin, TreeLearner):
         return self._averages(X).ravel()
 
 
-def training_rows(learner: Any, X: Any, y: Any, sample_weight: Any, classifying: bool) -> Rows:
+def checked_queries(learner: Any, X: Any) -> NDArray[Any]:
+    if "_predictor" not in vars(learner):
+        check_is_fitted(learner)
+    return checked_matrix(learner, _dense(X), False, True)
+
+
+def seed_of(random_state: Any) -> int:
+    if not _is_whole(random_state):
+        random_state = check_random_state(random_state).randint(2**31)
+    return int(random_state) % 2**32
+
+
+def tried_columns(max_features: Any, columns: int) -> int:
+    if max_features is None:
+        return columns
+    if isinstance(max_features, str):
+        return max(1, math.isqrt(columns) if max_features == "sqrt" else columns.bit_length() - 1)
+    return min(int(max_features), columns) if _is_whole(max_features) else max(1, int(max_features * columns))
+
+
+def _training_rows(learner: Any, X: Any, y: Any, sample_weight: Any, classifying: bool) -> Rows:
     """Check the rows, and note their columns and classes in the learner."""
     X = checked_matrix(learner, _dense(X), True, True)
     if getattr(y, "ndim", 1) == 2 and y.shape[1] > 1:
@@ -251,24 +320,13 @@ def training_rows(learner: Any, X: Any, y: Any, sample_weight: Any, classifying:
         raise VoisinError(problem)
     weights = repeats = _weights(arguments.row_weights(sample_weight, len(X)), "sample_weight")
     if not classifying:
-        return Rows(
-            X,
-            _bounded(arguments.numeric_targets(learner, y, len(X)), "y", LARGEST_VALUE),
-            0,
-            repeats,
-            weights,
-        )
+        y = _bounded(arguments.numeric_targets(learner, y, len(X)), "y", LARGEST_VALUE)
+        return Rows(X, y, 0, repeats, weights)
     learner.classes_, y = arguments.class_targets(learner, y, len(X))
     if learner.class_weight not in (None, "balanced_subsample"):
         factors = _class_factors(learner.class_weight, learner.classes_, y, repeats)[y]
         weights = _weights(factors if repeats is None else factors * repeats, "class_weight")
     return Rows(X, y, len(learner.classes_), repeats, weights)
-
-
-def queries(learner: Any, X: Any) -> NDArray[Any]:
-    if "_grove" not in vars(learner):
-        check_is_fitted(learner)
-    return checked_matrix(learner, _dense(X), False, True)
 
 
 def _dense(X: Any) -> Any:
@@ -284,12 +342,6 @@ def _dense(X: Any) -> Any:
         )
         raise VoisinError(problem)
     return X.toarray()
-
-
-def balancing_factors(sums: NDArray[Any]) -> NDArray[np.float64]:
-    """From each class's weight, the factors that make those present equal, and leave the total as it is."""
-    factors: NDArray[np.float64] = sums.sum() / np.count_nonzero(sums) / np.where(sums > 0, sums, 1)
-    return factors
 
 
 def _class_factors(class_weight: Any, classes: NDArray[Any], y: NDArray[Any], repeats: Any) -> NDArray[Any]:
@@ -321,3 +373,84 @@ def _bounded(values: NDArray[np.float64], name: str, most: float) -> NDArray[np.
         )
         raise VoisinError(problem)
     return values
+
+
+def _check_parameters(params: Mapping[str, Any], classifying: bool, class_weights: list[str]) -> None:
+    """Refuse, by name, any value that would not work."""
+    choices = _CHOICES | {"criterion": list(_CRITERIA[classifying]), "class_weight": class_weights}
+    for name, value in params.items():
+        if (value is None and name in _OPTIONAL) or isinstance(value, _TYPES.get(name, ())):
+            continue
+        if name == "monotonic_cst" or (isinstance(value, str) and (name, value) in _UNSUPPORTED):
+            raise VoisinError(
+                msg("{name}={value} is not supported. Leave it out.", name=name, value=repr(value))
+            )
+        if name in choices and (isinstance(value, str) or name not in _RANGES):
+            check_choice(name, value, choices[name])
+        elif name in _LEAST_WHOLE and (_is_whole(value) or name not in _RANGES):
+            check_number(name, value, least=_LEAST_WHOLE[name], whole=True)
+        elif name in _RANGES:
+            check_number(name, value, **_RANGES[name])
+        else:
+            check_flag(name, value)
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _criterion_of(learner: Any, n_classes: int) -> int:
+    return _CRITERIA[n_classes > 0][learner.criterion]
+
+
+def _rules_of(learner: Any, rows: int, columns: int, n_classes: int, shuffle: bool, unit: float) -> Rules:
+    """The rules for a total weight of 1. Only the limits that can be applied while growing are here."""
+
+    def in_rows(limit: Any) -> int:
+        return min(int(limit), UNLIMITED) if _is_whole(limit) else math.ceil(limit * rows)
+
+    tried, leaf_rows = tried_columns(learner.max_features, columns), in_rows(learner.min_samples_leaf)
+    return Rules(
+        criterion=_criterion_of(learner, n_classes),
+        n_classes=n_classes,
+        n_columns=columns,
+        tried_columns=tried,
+        shuffle=shuffle or tried < columns,
+        max_depth=int(min(learner.max_depth or UNLIMITED, (learner.max_leaf_nodes or UNLIMITED) - 1)),
+        min_split_rows=max(in_rows(learner.min_samples_split), 2 * leaf_rows),
+        min_leaf_rows=leaf_rows,
+        min_leaf_weight=float(learner.min_weight_fraction_leaf),
+        # A numeric target has three planes, and one more counts rows.
+        most_planes=(n_classes or 3) + 1,
+        min_gain=float(learner.min_impurity_decrease) / unit / unit,
+        target_unit=unit,
+    )
+
+
+def _categorical_mask(chosen: Any, columns: int, names: NDArray[Any] | None) -> NDArray[np.bool_]:
+    """``categorical_features`` is None, a mask, or a list of positions or of names."""
+    mask = np.zeros(columns, bool)
+    if chosen is None:
+        return mask
+    items = np.asarray(chosen, object).tolist()
+    listed = isinstance(items, list)
+    if listed and len(items) == columns and all(isinstance(item, bool | np.bool_) for item in items):
+        return np.array(items)
+    if listed and names is not None and all(isinstance(item, str) for item in items):
+        for unknown in set(items) - set(names):
+            hint = suggest(unknown, names)
+            raise VoisinError(
+                msg(
+                    'categorical_features names "{name}", which is no column. {hint}', name=unknown, hint=hint
+                )
+            )
+        return np.isin(names, items)
+    if not (listed and all(_is_whole(item) and 0 <= item < columns for item in items)):
+        problem = msg(
+            "categorical_features is {value}. List column numbers up to {last}, names or flags.",
+            value=repr(chosen),
+            last=columns - 1,
+        )
+        raise VoisinError(problem)
+    mask[items] = True
+    return mask

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,23 +10,22 @@ from voisin.document.charts import Axis, Bars, Chart, Rule
 from voisin.learners.decision import decide, ranked, threshold_outcome
 from voisin.learners.learner import Case
 from voisin.learners.trees.conditions import Wording, common_decimals
+from voisin.learners.trees.forest import RandomForest
 from voisin.learners.trees.kernels.predictor import VOTES
-from voisin.learners.trees.kernels.statistics import Statistics
+from voisin.learners.trees.kernels.structure import Structure
+from voisin.learners.trees.tree import DecisionTree
 from voisin.locale import Number, Text, msg
 from voisin.recipe.legend import Legend
 
-if TYPE_CHECKING:
-    from voisin.learners.trees.forest import RandomForest
-    from voisin.learners.trees.tree import DecisionTree
-
+# The most lines in each table, so that it can be read at a glance.
 _MOST_STEPS, _MOST_COLUMNS, _MOST_CLASSES = 60, 15, 10
 
 
-def explain_tree(learner: DecisionTree, rivals: Sequence[Statistics], case: Case) -> Document:
+def explain_tree(learner: DecisionTree, case: Case) -> Document:
     row = np.array(case.x, np.float64).ravel()
-    words = Wording(learner, case.legend, row=row)
-    leaf = int(learner._grove.leaves(row[np.newaxis])[0, 0])
-    path, impurity = words.tree.path(leaf), words.impurity
+    words = Wording(learner, case.legend, learner.tree_, row)
+    leaf = int(learner._predictor.leaves(row[np.newaxis])[0, 0])
+    path = words.tree.path(leaf)
     summary = msg(
         "The row reaches a leaf of {size}, which predicts {prediction}. Its rule: {rule}.",
         size=words.size(leaf),
@@ -38,21 +34,34 @@ def explain_tree(learner: DecisionTree, rivals: Sequence[Statistics], case: Case
     )
     blocks: list[Block] = [
         Paragraph(summary),
-        *threshold_outcome(learner._grove.averages(row[np.newaxis], learner._taken)[0], case.legend),
-        _path(words, path, impurity),
+        *threshold_outcome(learner._predictor.averages(row[np.newaxis])[0], case.legend),
+        _path(words, path),
         *_detours(words, path, row, case),
     ]
     if len(path) > 1:
         first: list[Block] = [_gain_formula(words.tree)]
-        if len(rivals) > 1:
-            first.append(
-                _rivals([Wording(learner, case.legend, stump) for stump in rivals], words.tree, case)
-            )
+        stumps = [Wording(learner, case.legend, learner._structure(stump)) for stump in learner._rivals]
+        if len(stumps) > 1:
+            first.append(_rivals(stumps, words.tree, case))
         blocks.append(Section(msg("Why this first split"), first))
     return Document(msg("The path through the tree"), blocks)
 
 
-def _path(words: Wording, path: list[int], impurity: Text) -> Grid:
+def explain_forest(forest: RandomForest, case: Case) -> Document:
+    row = np.array(case.x, np.float64).reshape(1, -1)
+    averages = forest._predictor.averages(row)[0]
+    leaves, classes = forest._predictor.leaves(row)[0], forest._class_names(case.legend)
+    own = np.array(
+        [tree.nodes["cut"][leaf] for tree, leaf in zip(forest._predictor.trees, leaves, strict=True)]
+    )
+    winner, hard = int(decide(averages, case.legend)), forest._predictor.output == VOTES
+    vote = _vote(own, averages, classes, hard, case.legend) if classes else _spread(own, averages[0], case)
+    start, parts = contributions(forest, leaves, winner)
+    blocks = _contributions(start, parts, averages[winner], classes[winner] if classes else None, case)
+    return Document(msg("The vote of the forest"), [*vote, Section(msg("The part of each column"), blocks)])
+
+
+def _path(words: Wording, path: list[int]) -> Grid:
     tree = words.tree
     shown = path if len(path) <= _MOST_STEPS else path[: _MOST_STEPS // 2] + path[-_MOST_STEPS // 2 :]
     rows: list[list[Text]] = [
@@ -73,7 +82,7 @@ def _path(words: Wording, path: list[int], impurity: Text) -> Grid:
         msg("This row"),
         msg("Rows"),
         msg("Prediction"),
-        impurity,
+        words.impurity,
         msg("Gain"),
     ]
     caption = msg("The nodes on the path. The gain is the impurity that a node's own split removes.")
@@ -93,7 +102,7 @@ def _detours(words: Wording, path: list[int], row: NDArray[np.float64], case: Ca
     return [Paragraph(text)] if names else []
 
 
-def _gain_formula(tree: Statistics) -> Formula:
+def _gain_formula(tree: Structure) -> Formula:
     left, weights = tree.children_left[0], tree.weighted_n_node_samples
     terms: list[Text] = [Number(tree.impurity[0])]
     for child in (left, left + 1):
@@ -103,7 +112,7 @@ def _gain_formula(tree: Statistics) -> Formula:
     return Formula(msg("Gain"), [general, joined(terms, " − "), Number(tree.gain[0])])
 
 
-def _rivals(stumps: list[Wording], tree: Statistics, case: Case) -> Grid:
+def _rivals(stumps: list[Wording], tree: Structure, case: Case) -> Grid:
     rows: list[list[Text]] = [
         [
             case.legend.features[words.tree.feature[0]].name,
@@ -118,32 +127,20 @@ def _rivals(stumps: list[Wording], tree: Statistics, case: Case) -> Grid:
     return Grid(header, rows, msg("The best columns at the root"), frozenset(chosen))
 
 
-def explain_forest(forest: RandomForest, case: Case) -> Document:
-    row = np.array(case.x, np.float64).reshape(1, -1)
-    averages = forest._grove.averages(row, forest._taken)[0]
-    leaves, classes = forest._grove.leaves(row)[0], forest._class_names(case.legend)
-    own = np.array([tree.nodes["cut"][leaf] for tree, leaf in zip(forest._grove.trees, leaves, strict=True)])
-    winner, hard = int(decide(averages, case.legend)), forest._taken == VOTES
-    vote = _vote(own, averages, classes, hard, case.legend) if classes else _spread(own, averages[0], case)
-    start, parts = contributions(forest, leaves, winner)
-    blocks = _contributions(start, parts, averages[winner], classes[winner] if classes else None, case)
-    return Document(msg("The vote of the forest"), [*vote, Section(msg("The part of each column"), blocks)])
-
-
 def contributions(
     forest: RandomForest, leaves: NDArray[np.intp], winner: int
 ) -> tuple[float, NDArray[np.float64]]:
     """The trees' mean value at the root, and how far each column moves it on the way to the leaves."""
     start, parts = 0.0, np.zeros(forest.n_features_in_)
-    for tree, leaf in zip(forest._grove.trees, leaves, strict=True):
-        statistics = forest._statistics(tree)
-        path = statistics.path(leaf)
-        steps = statistics.values_of(winner, winner + 1)[path, 0]
-        if forest._taken == VOTES:
+    for tree, leaf in zip(forest._predictor.trees, leaves, strict=True):
+        structure = forest._structure(tree)
+        path = structure.path(leaf)
+        steps = structure.values_of(winner, winner + 1)[path, 0]
+        if forest._predictor.output == VOTES:
             # A leaf turns its shares into one whole vote, which its last split gets the credit for.
             steps[-1] = tree.nodes["cut"][leaf] == winner
         start += steps[0]
-        np.add.at(parts, statistics.feature[path[:-1]], np.diff(steps))
+        np.add.at(parts, structure.feature[path[:-1]], np.diff(steps))
     return start / len(leaves), parts / len(leaves)
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -17,21 +17,25 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel
-from voisin import parallel as memory
-from voisin.document.blocks import Document
 from voisin.document.display import written_by
 from voisin.errors import VoisinError
-from voisin.learners.arguments import check_number, root_mean_square
+from voisin.learners.arguments import balancing_factors, check_number, root_mean_square
 from voisin.learners.decision import decide
-from voisin.learners.learner import Evidence, Params, Predictions, Sample, State
-from voisin.learners.trees import base
-from voisin.learners.trees.base import LABELS, Classifier, Regressor, TreeLearner, balancing_factors
-from voisin.learners.trees.kernels.bootstrap import Bootstrap
-from voisin.learners.trees.kernels.predictor import MEANS, VOTES, Grove
-from voisin.learners.trees.kernels.pruning import Limits
-from voisin.learners.trees.kernels.structure import Tree
+from voisin.learners.learner import Params, Predictions, Sample, State
+from voisin.learners.trees.base import (
+    LABELS,
+    UNLIMITED,
+    Classifier,
+    Regressor,
+    TreeLearner,
+    checked_queries,
+    seed_of,
+    tried_columns,
+)
+from voisin.learners.trees.kernels.grower import Grower, Limits
+from voisin.learners.trees.kernels.predictor import Tree
+from voisin.learners.trees.kernels.ranks import Bootstrap, Rows
 from voisin.learners.trees.kernels.workspace import Rules, workspace_bytes
-from voisin.learners.trees.training import UNLIMITED, Rows, Training, seed_of, tried_columns
 from voisin.locale import Message, msg, plural
 from voisin.notices import VoisinWarning
 from voisin.recipe.legend import Legend
@@ -39,7 +43,7 @@ from voisin.recipe.legend import Legend
 # Trees with fewer rows times tried columns are grown so fast that threads would only queue for the GIL.
 _FEWEST_SHARED = 600
 
-# From this many rows, the default grid has two candidates instead of four.
+# From this many rows, the default grid has two candidates instead of four, to bound a study's time.
 _LARGE = 30_000
 _OUT_OF_BAG = ("oob_score_", "oob_errors_", "oob_left_out_", "oob_decision_function_", "oob_prediction_")
 
@@ -54,85 +58,6 @@ class OutOfBag(NamedTuple):
     @property
     def predicted(self) -> NDArray[np.bool_]:
         return ~np.isnan(self.averages[:, 0])
-
-
-def out_of_bag(
-    grove: Grove,
-    taken: int,
-    X: NDArray[np.float64],
-    y: NDArray[Any],
-    unseen: Iterable[NDArray[np.bool_]],
-    legend: Legend,
-) -> OutOfBag:
-    """``unseen`` marks, for each tree in turn, the rows that it did not draw."""
-    totals, voters = np.zeros((len(X), grove.width)), np.zeros(len(X))
-    X = np.ascontiguousarray(X, np.float64)
-    errors = np.full(len(grove), np.nan)
-    for tree, counted in enumerate(unseen):
-        grove.add(X, taken, totals, slice(tree, tree + 1), counted)
-        voters += counted
-        known = voters > 0
-        averages = totals / np.maximum(voters, 1)[:, np.newaxis]
-        if known.any():
-            errors[tree] = (
-                root_mean_square((averages[:, 0] - y)[known])
-                if taken == MEANS
-                else np.mean((decide(averages, legend) != y)[known])
-            )
-    return OutOfBag(totals / np.where(voters > 0, voters, np.nan)[:, None], errors)
-
-
-def never_out_of_bag(count: int) -> Message:
-    return plural(
-        "{n} row was drawn by every tree, and has no out-of-bag prediction. Grow more trees.",
-        "{n} rows were drawn by every tree, and have no out-of-bag prediction. Grow more trees.",
-        count,
-    )
-
-
-def tree_seed(seed: int, number: int) -> int:
-    return (seed << 31) + number
-
-
-@dataclass(frozen=True)
-class Planter:
-    training: Training
-    bootstrap: Bootstrap | None
-    seed: int
-    # Whether each tree evens out the classes that it drew.
-    balancing: bool
-    limits: Limits
-    verbose: bool
-
-    def plant(self, numbers: range) -> list[Tree]:
-        parts = parallel.spread(
-            lambda span: self._plant_here(numbers[slice(*span)]), parallel.portions(len(numbers))
-        )
-        return [tree for part in parts for tree in part]
-
-    def _plant_here(self, numbers: range) -> list[Tree]:
-        training, bootstrap = self.training, self.bootstrap
-        rules = training.use_row_weights() if bootstrap is None else training.rules(float(bootstrap.draws))
-        rows = len(training.rows.y)
-        # Each thread that ever helps a forest has a workspace in it, and other forests grow meanwhile.
-        tallies = workspace_bytes(0, rules.n_classes) * parallel.abreast()
-        most = memory.tasks_that_fit(parallel.threads(), workspace_bytes(rows, 0), tallies)
-        with parallel.budget(1 if rows * rules.tried_columns < _FEWEST_SHARED else None):
-            return parallel.run(lambda number: self._grow(rules, number), numbers, most)
-
-    def _grow(self, rules: Rules, number: int) -> Tree:
-        rows, weights, seed = self.training.rows, self.training.weights, tree_seed(self.seed, number)
-        if self.bootstrap is None:
-            self.training.use_row_weights()
-        else:
-            self.bootstrap.counts(seed, weights)
-        if self.balancing:
-            # The total stays as it was, and so do the rules.
-            weights *= balancing_factors(np.bincount(rows.y, weights))[rows.y]
-        tree = self.training.grow(rules, seed, self.limits)
-        if self.verbose:
-            print(msg("Tree {n} is grown.", n=number + 1), file=sys.stderr)
-        return tree
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -163,40 +88,40 @@ class RandomForest(TreeLearner):
         if not trees:
             self._seed = seed_of(self.random_state)
         weighed, self._weighed = rows.weighed()
-        training, self._n_rows = self._training(weighed, shuffle=True), len(rows.y)
+        grower, self._n_rows = self._grower(weighed, shuffle=True), len(rows.y)
         self._bootstrap = (
-            Bootstrap(weighed, training.ranking.hashes, self.max_samples) if self.bootstrap else None
+            Bootstrap(weighed, grower.ranked.hashes, self.max_samples) if self.bootstrap else None
         )
         balancing = getattr(self, "class_weight", None) == "balanced_subsample"
         limits = Limits(self.max_leaf_nodes, self.ccp_alpha)
-        planter = Planter(training, self._bootstrap, self._seed, balancing, limits, bool(self.verbose))
-        self._keep(trees + planter.plant(range(len(trees), self.n_estimators)))
+        forest_grower = ForestGrower(
+            grower, self._bootstrap, self._seed, balancing, limits, bool(self.verbose)
+        )
+        self._keep(trees + forest_grower.grow(range(len(trees), self.n_estimators)))
         if self.oob_score:
             self._score_out_of_bag(rows)
 
     def _earlier_trees(self, before: Mapping[str, Any]) -> list[Tree]:
-        if not self.warm_start or "_grove" not in before:
+        if not self.warm_start or "_predictor" not in before:
             return []
         same_classes = np.array_equal(before.get("classes_", ()), getattr(self, "classes_", ()))
         if before["n_features_in_"] != self.n_features_in_ or not same_classes:
             raise VoisinError(msg("warm_start needs the columns and classes of the first fit. Turn it off."))
-        check_number("n_estimators", self.n_estimators, least=len(self._grove), whole=True)
-        if self.n_estimators == len(self._grove):
+        check_number("n_estimators", self.n_estimators, least=len(self._predictor), whole=True)
+        if self.n_estimators == len(self._predictor):
             same = msg("warm_start keeps the trees already grown, so this fit adds none. Raise n_estimators.")
             warnings.warn(str(same), VoisinWarning, stacklevel=4)
-        return list(self._grove.trees)
+        return list(self._predictor.trees)
 
     def _keep(self, trees: Any) -> None:
         super()._keep(trees)
-        if getattr(self, "voting", None) == "hard":
-            self._taken = VOTES
         self._members: tuple[Any, ...] = ()
         for name in _OUT_OF_BAG:
             self.__dict__.pop(name, None)
 
     def _counts(self) -> Iterator[NDArray[np.float64]]:
         """For each tree, the number of times that it drew each training row."""
-        for number in range(len(self._grove)):
+        for number in range(len(self._predictor)):
             counts = np.zeros(self._n_rows)
             counts[self._weighed] = (
                 self._bootstrap.counts(tree_seed(self._seed, number)) if self._bootstrap else 1
@@ -204,8 +129,19 @@ class RandomForest(TreeLearner):
             yield counts
 
     def _out_of_bag(self, X: NDArray[np.float64], y: NDArray[Any], legend: Legend) -> OutOfBag:
-        unseen = (counts == 0 for counts in self._counts())
-        return out_of_bag(self._grove, self._taken, X, y, unseen, legend)
+        """Predict each training row by the trees that did not draw it."""
+        totals, voters = np.zeros((len(X), self._predictor.width)), np.zeros(len(X))
+        X, errors = np.ascontiguousarray(X, np.float64), np.full(len(self._predictor), np.nan)
+        for tree, counts in enumerate(self._counts()):
+            unseen = counts == 0
+            self._predictor.add(X, totals, slice(tree, tree + 1), unseen)
+            voters += unseen
+            known, averages = voters > 0, totals / np.maximum(voters, 1)[:, np.newaxis]
+            if known.any() and self._n_classes:
+                errors[tree] = np.mean((decide(averages, legend) != y)[known])
+            elif known.any():
+                errors[tree] = root_mean_square((averages[:, 0] - y)[known])
+        return OutOfBag(totals / np.where(voters > 0, voters, np.nan)[:, None], errors)
 
     def _score_out_of_bag(self, rows: Rows) -> None:
         from sklearn.metrics import accuracy_score, r2_score
@@ -216,10 +152,8 @@ class RandomForest(TreeLearner):
         self.oob_left_out_ = int(np.count_nonzero(~known))
         if rows.n_classes:
             self.oob_decision_function_, score = result.averages, accuracy_score
-            truth, predicted = (
-                self.classes_[rows.y[known]],
-                self.classes_[result.averages[known].argmax(axis=1)],
-            )
+            truth = self.classes_[rows.y[known]]
+            predicted = self.classes_[result.averages[known].argmax(axis=1)]
         else:
             self.oob_prediction_, score = result.averages.ravel(), r2_score
             truth, predicted = rows.y[known], self.oob_prediction_[known]
@@ -248,7 +182,9 @@ class RandomForest(TreeLearner):
         """
         if not vars(self).get("_members"):
             template = self.estimator_
-            self._members = tuple(self._member(template.with_params({}), tree) for tree in self._grove.trees)
+            self._members = tuple(
+                self._member(template.with_params({}), tree) for tree in self._predictor.trees
+            )
         return self._members
 
     def _member(self, member: Any, tree: Tree) -> Any:
@@ -305,18 +241,14 @@ class RandomForest(TreeLearner):
     ) -> Predictions:
         sizes = [self.with_params(params)._checked().n_estimators for params in candidates]
         forest = self.with_params({**candidates[0], "n_estimators": max(sizes), "oob_score": False})
-        queries = base.queries(forest.fit(train.X, train.y), queries)
-        totals, done, parts = np.zeros((len(queries), forest._grove.width)), 0, {}
+        queries = checked_queries(forest.fit(train.X, train.y), queries)
+        totals, done, parts = np.zeros((len(queries), forest._predictor.width)), 0, {}
         for size in sorted(set(sizes)):
-            forest._grove.add(queries, forest._taken, totals, slice(done, size))
+            forest._predictor.add(queries, totals, slice(done, size))
             parts[size], done = forest._predictions(totals / size, train.n_classes, proba), size
         return Predictions.join([parts[size] for size in sizes], axis=0)
 
-    def describe(self, evidence: Evidence | None = None) -> Document:
-        from voisin.learners.trees.report import describe_forest
-
-        return describe_forest(self, evidence or Evidence(self._legend()))
-
+    describe = written_by("voisin.learners.trees.report:describe_forest")
     explain = written_by("voisin.learners.trees.explanation:explain_forest")
 
     def restore(self, state: State) -> Self:
@@ -342,3 +274,58 @@ class RandomForestRegressor(Regressor, RandomForest):
     """A forest of regression trees with exact splits, missing values and categories."""
 
     max_features: int | float | str | None = 1.0
+
+
+@dataclass(frozen=True)
+class ForestGrower:
+    """Grows the trees of given numbers, on threads or on a cluster's workers."""
+
+    grower: Grower
+    bootstrap: Bootstrap | None
+    seed: int
+    # Whether each tree evens out the classes that it drew.
+    balancing: bool
+    limits: Limits
+    verbose: bool
+
+    def grow(self, numbers: range) -> list[Tree]:
+        parts = parallel.spread(
+            lambda span: self._grow_here(numbers[slice(*span)]), parallel.portions(len(numbers))
+        )
+        return [tree for part in parts for tree in part]
+
+    def _grow_here(self, numbers: range) -> list[Tree]:
+        grower, bootstrap = self.grower, self.bootstrap
+        rules = grower.use_row_weights() if bootstrap is None else grower.rules(float(bootstrap.draws))
+        rows = len(grower.rows.y)
+        # Each thread that ever helps a forest has a workspace in it, and other forests grow meanwhile.
+        tallies = workspace_bytes(0, rules.n_classes) * parallel.abreast()
+        most = parallel.tasks_that_fit(parallel.threads(), workspace_bytes(rows, 0), tallies)
+        with parallel.budget(1 if rows * rules.tried_columns < _FEWEST_SHARED else None):
+            return parallel.run(lambda number: self._grow_one(rules, number), numbers, most)
+
+    def _grow_one(self, rules: Rules, number: int) -> Tree:
+        rows, weights, seed = self.grower.rows, self.grower.weights, tree_seed(self.seed, number)
+        if self.bootstrap is None:
+            self.grower.use_row_weights()
+        else:
+            self.bootstrap.counts(seed, weights)
+        if self.balancing:
+            # The total stays as it was, and so do the rules.
+            weights *= balancing_factors(np.bincount(rows.y, weights))[rows.y]
+        tree = self.grower.grow(rules, seed, self.limits)
+        if self.verbose:
+            print(msg("Tree {n} is grown.", n=number + 1), file=sys.stderr)
+        return tree
+
+
+def tree_seed(seed: int, number: int) -> int:
+    return (seed << 31) + number
+
+
+def never_out_of_bag(count: int) -> Message:
+    return plural(
+        "{n} row was drawn by every tree, and has no out-of-bag prediction. Grow more trees.",
+        "{n} rows were drawn by every tree, and have no out-of-bag prediction. Grow more trees.",
+        count,
+    )

@@ -17,7 +17,7 @@ def cut_gains(
 ) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
     """The column, threshold and fall in weighted impurity of every split. ``X`` has no missing cell."""
     kind = RandomForestClassifier if classes else RandomForestRegressor
-    trees = kind(random_state=seed, **_SMALL_FOREST).fit(X, y)._grove.trees
+    trees = kind(random_state=seed, **_SMALL_FOREST).fit(X, y)._predictor.trees
     columns = np.concatenate([tree.columns for tree in trees]).astype(np.intp)
     thresholds = np.concatenate([tree.nodes["cut"] for tree in trees])
     gains = np.concatenate([tree.mass for tree in trees])

@@ -1,4 +1,17 @@
-"""Sends rows down trees.
+"""A fitted tree's array of nodes, and the predictor that sends rows down it.
+
+A node has sixteen bytes for prediction, and eight more for its mass.
+
+        A split                                     A leaf
+cut     the threshold, or its entry in the pool     the mean target, or the heaviest class
+test    the column, then three flags                minus its number of rows
+child   how far on its left child is                its entry in the pool, or PURE
+mass    the fall in weight times impurity           its weight
+
+In the pool, an impure leaf has its class shares or its variance. A leaf that holds few of many classes
+lists them instead: minus their count, and then each class and its share. A categorical split has a count and
+then that many ascending levels: those that do not go the way of missing values.
+Children come after their parent, and the right one just after the left. Model files hold this layout.
 
 One descent is a chain of loads, each waiting for the last. So a few hundred pairs of a row and a tree
 go down together, one level a round, and the processor overlaps their chains. Trees are always added up
@@ -42,48 +55,95 @@ from voisin.jit.load_store import (
     store,
     store_chosen,
 )
-from voisin.learners.trees.kernels.structure import (
-    CATEGORICAL,
-    FLAG_BITS,
-    MISSING_LEFT,
-    NODE_BYTES,
-    PURE,
-    Tree,
-    read_fields,
-)
 
-# What is taken from a leaf: its mean, its class shares, one vote for its class, or its number.
+NODE = np.dtype([("cut", np.float64), ("test", np.int32), ("child", np.int32)])
+NODE_BYTES = NODE.itemsize
+MISSING_LEFT, CATEGORICAL, MISSING_SEEN = 1, 2, 4
+FLAG_BITS = 3
+PURE = -1
+# A leaf lists its classes if the tree has at least this many for each. Below that, little is saved.
+LISTED_ONE_IN = 8
+
+# What a row takes from a leaf: its mean, its class shares, one vote for its class, or its number.
 MEANS, SHARES, VOTES, LEAVES = range(4)
 
+# The pairs that go down together: far more than the loads that a processor overlaps, and few enough for
+# their arrays to stay in the first-level cache. Each array has room for a vector past the last pair.
 _PAIRS = 256
 _ROOM = _PAIRS + OCTET
-# The pairs that have arrived are taken out after this many rounds.
+# The pairs that have arrived are taken out after this many rounds, since that pass goes one pair at a time.
 _STEPS = 3
 # The table has a line for each tree: the addresses of its nodes and of its pool, and its size.
-_LINE_BYTES = 24
+_LINE_BYTES = 3 * 8
 # A block of rows stays in the cache while every tree is walked. Large trees take larger blocks, since
 # each block must fetch them again.
-_BLOCK_CELLS = 2**16
-_FEWEST_ROWS = 64
+_BLOCK_CELLS, _CELLS_A_NODE, _FEWEST_ROWS = 2**16, 8, 64
+# With a row for every few nodes, most of a tree will be visited, and it comes from memory faster in order.
+_NODES_A_ROW = 8
 # Fewer descents than this take less time than waking a thread.
 _FEWEST_SHARED = 10_000
 
 
-class Grove:
-    """Trees, with the table of their addresses that the kernel reads."""
+class Tree(NamedTuple):
+    nodes: NDArray[Any]
+    mass: NDArray[np.float64]
+    pool: NDArray[np.float64]
 
-    def __init__(self, trees: Sequence[Tree], columns: int, n_classes: int) -> None:
+    @property
+    def is_split(self) -> NDArray[np.bool_]:
+        return self.nodes["test"] >= 0
+
+    @property
+    def columns(self) -> NDArray[np.int32]:
+        """Negative for a leaf."""
+        return self.nodes["test"] >> FLAG_BITS
+
+    @property
+    def left_children(self) -> NDArray[np.int64]:
+        """-1 for a leaf."""
+        return np.where(self.is_split, np.arange(len(self.nodes)) + self.nodes["child"], -1)
+
+    @property
+    def is_categorical(self) -> NDArray[np.bool_]:
+        return self.is_split & (self.nodes["test"] & CATEGORICAL > 0)
+
+    def copy(self) -> Tree:
+        # As plain numbers, which NumPy copies several times faster than records.
+        return Tree(self.nodes.view(np.int64).copy().view(NODE), self.mass.copy(), self.pool.copy())
+
+    def leaf_entries(self, width: int) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
+        """For each number that the pool has for an impure leaf: the leaf, its class or 0, and the number."""
+        leaves = np.flatnonzero(~self.is_split & (self.nodes["child"] != PURE))
+        firsts = self.nodes["child"][leaves]
+        counts = np.where(self.pool[firsts] < 0, -self.pool[firsts], width).astype(np.intp)
+        places = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+        firsts = np.repeat(firsts, counts)
+        listed = self.pool[firsts] < 0
+        cells = firsts + np.where(listed, 2 * places + 2, places)
+        return np.repeat(leaves, counts), np.where(listed, self.pool[cells - 1], places), self.pool[cells]
+
+    def listed_levels(self, node: int) -> NDArray[np.float64]:
+        """The levels that do not go the way of missing values, at a categorical split."""
+        entry = int(self.nodes["cut"][node])
+        return self.pool[entry + 1 : entry + 1 + int(self.pool[entry])]
+
+
+class Predictor:
+    """Trees, with the table of their addresses that the kernel reads. ``hard`` gives each tree one vote."""
+
+    def __init__(self, trees: Sequence[Tree], columns: int, n_classes: int, hard: bool = False) -> None:
         self.trees, self._columns, self._n_classes = native(tuple(trees)), columns, n_classes
+        self.output = VOTES if hard else SHARES if n_classes else MEANS
         # How many totals a row has.
         self.width = max(n_classes, 1)
-        self._block_cells = max(_BLOCK_CELLS, len(self.trees[0].nodes) * 8)
+        self._block_cells = max(_BLOCK_CELLS, len(self.trees[0].nodes) * _CELLS_A_NODE)
         self._places = np.array(
             [(start_of(tree.nodes), start_of(tree.pool), len(tree.nodes)) for tree in self.trees], np.int64
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Addresses mean nothing to a copy.
-        return Grove, (self.trees, self._columns, self._n_classes)
+        return Predictor, (self.trees, self._columns, self._n_classes, self.output == VOTES)
 
     def __len__(self) -> int:
         return len(self.trees)
@@ -91,16 +151,17 @@ class Grove:
     def add(
         self,
         X: NDArray[np.float64],
-        taken: int,
         totals: NDArray[np.float64],
         trees: slice | None = None,
         counted: NDArray[np.bool_] | None = None,
         n_jobs: int | None = None,
+        output: int | None = None,
     ) -> None:
         """Add what each row takes from each tree to its row of ``totals``.
 
         ``counted`` says, for each tree walked and each row, whether that tree counts for that row.
         """
+        output = self.output if output is None else output
         places = self._places if trees is None else self._places[trees]
         rows, columns = X.shape
         if columns != self._columns:
@@ -109,7 +170,7 @@ class Grove:
 
         def walk(span: tuple[int, int]) -> None:
             cells = np.ascontiguousarray(X[span[0] : span[1]], np.float64)
-            _walk(places, start_of(cells), columns, flags, taken, totals, *span)
+            _walk(places, start_of(cells), columns, flags, output, totals, *span)
 
         if rows * len(places) < _FEWEST_SHARED:
             walk((0, rows))
@@ -119,9 +180,9 @@ class Grove:
             rounds = math.ceil(rows / (most * threads))
             parallel.run(walk, parallel.blocks(rows, math.ceil(rows / (rounds * threads))))
 
-    def averages(self, X: NDArray[np.float64], taken: int, n_jobs: int | None = None) -> NDArray[np.float64]:
+    def averages(self, X: NDArray[np.float64], n_jobs: int | None = None) -> NDArray[np.float64]:
         totals = np.zeros((len(X), self.width))
-        self.add(X, taken, totals, None, None, n_jobs)
+        self.add(X, totals, None, None, n_jobs)
         if len(self.trees) > 1:
             totals /= len(self.trees)
         return totals
@@ -129,8 +190,20 @@ class Grove:
     def leaves(self, X: NDArray[np.float64], n_jobs: int | None = None) -> NDArray[np.intp]:
         """The leaf of each row in each tree."""
         numbers = np.empty((len(X), len(self.trees)))
-        self.add(X, LEAVES, numbers, n_jobs=n_jobs)
+        self.add(X, numbers, n_jobs=n_jobs, output=LEAVES)
         return numbers.astype(np.intp)
+
+
+@step
+def write_node(nodes: Any, number: int, cut: float, test: int, child: int) -> None:
+    node = address(nodes) + NODE_BYTES * number
+    at(node, np.float64)[0], at(node, np.int32)[2], at(node, np.int32)[3] = cut, test, child
+
+
+@step
+def read_fields(node: int) -> tuple[float, int, int]:
+    """The cut, test and child of the node at an address."""
+    return at(node, np.float64)[0], at(node, np.int32)[2], at(node, np.int32)[3]
 
 
 class _Pairs(NamedTuple):
@@ -160,7 +233,7 @@ def _walk(
     cells: int,
     columns: int,
     flags: int,
-    taken: int,
+    output: int,
     totals: NDArray[np.float64],
     start: int,
     stop: int,
@@ -174,30 +247,25 @@ def _walk(
         count = 0
         while count < _PAIRS and tree < len(places):
             line, last = address(places) + _LINE_BYTES * tree, min(stop, row + _PAIRS - count)
-            root = at(line, np.int64)[0]
-            # Rows this many will visit most of the tree, which comes from memory faster in order.
-            if row == start and at(line, np.int64)[2] < 8 * (stop - start):
-                for byte in range(0, NODE_BYTES * at(line, np.int64)[2], CACHE_LINE):
+            root, n_nodes = at(line, np.int64)[0], at(line, np.int64)[2]
+            if row == start and n_nodes < _NODES_A_ROW * (stop - start):
+                for byte in range(0, NODE_BYTES * n_nodes, CACHE_LINE):
                     prefetch(at(root, np.uint8), byte, 2)
             for r in range(row, last):
                 keep_rolled()
                 pairs.total[count], pairs.tree[count] = address(totals) + 8 * width * r, line
-                pairs.number[count], pairs.node[count], pairs.row[count] = (
-                    count,
-                    root,
-                    cells + 8 * columns * (r - start),
-                )
+                pairs.number[count], pairs.node[count] = count, root
+                pairs.row[count] = cells + 8 * columns * (r - start)
                 count += at(flags, np.uint8)[tree * rows + r] if flags else 1
             tree, row = (tree + 1, start) if last == stop else (tree, last)
         _descend(pairs, count)
         for pair in range(count):
             line, total = at(pairs.tree[pair], np.int64), at(pairs.total[pair], np.float64)
-            if taken == LEAVES:
-                total[(pairs.tree[pair] - address(places)) // _LINE_BYTES] = (
-                    pairs.leaf[pair] - line[0]
-                ) // NODE_BYTES
+            if output == LEAVES:
+                number = (pairs.tree[pair] - address(places)) // _LINE_BYTES
+                total[number] = (pairs.leaf[pair] - line[0]) // NODE_BYTES
             else:
-                _add_leaf(pairs.leaf[pair], at(line[1], np.float64), taken, total, width)
+                _add_leaf(pairs.leaf[pair], at(line[1], np.float64), output, total, width)
 
 
 @step
@@ -262,9 +330,8 @@ def _step_by_level(pairs: _Pairs, searches: _Searches, count: int) -> None:
             keep_rolled()
             first, half = load(searches.first, k, OCTET), load(searches.span, k, OCTET) >> 1
             store(pairs.cell, k, first + (half << 3))
-            reached = from_bits(gather_records(ahead(pairs.cell, k), 1)[0]) <= from_bits(
-                load(searches.level, k, OCTET)
-            )
+            middle = from_bits(gather_records(ahead(pairs.cell, k), 1)[0])
+            reached = middle <= from_bits(load(searches.level, k, OCTET))
             store(searches.first, k, where(reached, first + (half << 3), first))
             store(searches.span, k, load(searches.span, k, OCTET) - half)
     for k in range(count):
@@ -275,11 +342,11 @@ def _step_by_level(pairs: _Pairs, searches: _Searches, count: int) -> None:
 
 
 @step
-def _add_leaf(node: int, pool: Any, taken: int, total: Any, width: int) -> None:
+def _add_leaf(node: int, pool: Any, output: int, total: Any, width: int) -> None:
     value, _, entry = read_fields(node)
-    if taken == MEANS:
+    if output == MEANS:
         total[0] += value
-    elif taken == VOTES or entry == PURE:
+    elif output == VOTES or entry == PURE:
         total[int(value)] += 1.0
     elif pool[entry] < 0:
         for place in range(entry + 1, entry + 1 - 2 * int(pool[entry]), 2):

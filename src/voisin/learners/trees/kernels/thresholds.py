@@ -27,38 +27,31 @@ from voisin.jit.lanes import (
     to_int64,
     where,
 )
-from voisin.jit.load_store import (
-    OCTET,
-    address,
-    ahead,
-    load,
-    local,
-    store,
-)
-from voisin.learners.trees.kernels.criteria import promising, score_cuts
-from voisin.learners.trees.kernels.node import Node
+from voisin.jit.load_store import OCTET, address, ahead, load, store
+from voisin.learners.trees.kernels.criteria import Node, promising, score_cuts
 from voisin.learners.trees.kernels.workspace import (
     FEWEST_BINS,
     KEY_LANES,
+    MASK_BITS,
     MOST_BINS,
     PLANE,
+    ROWS_PER_BIN,
     SLOTS,
     SQUARED_ERROR,
+    WINDOW_FIELDS,
     Rules,
-    Work,
+    Workspace,
 )
 
-# The costs of the three kinds of slot are compared in cells of the tally.
-_PAIRS_PER_CELL = 16
-_WINDOWS_COST = 1000
-_ROWS_PER_BIN = 8
-# A window's record holds its lowest and highest key and its parent's start and stop, then, for each
-# plane, the sum of the node's rows up to its end.
-_HEADER = 4
 NO_CUT = -2
 
-# Up to this many items, counting the smaller ones is faster than merging.
-_RUN = 64
+# The costs of the three kinds of slot are estimated in cells of the tally. They change speed, never a tree.
+# One vector compares this many pairs of keys.
+_PAIRS_PER_CELL = KEY_LANES
+# What bounding coarse slots and searching their windows adds, as a round figure.
+_WINDOWS_COST = 1000
+# The cost of slots that would not fit in a plane.
+_NEVER = 2**62
 
 
 class Cut(NamedTuple):
@@ -88,7 +81,9 @@ class Slots(NamedTuple):
 
 
 @step
-def best_cut(work: Work, rules: Rules, node: Node, low: int, high: int, sparse: bool, to_beat: float) -> Cut:
+def best_cut(
+    work: Workspace, rules: Rules, node: Node, low: int, high: int, sparse: bool, to_beat: float
+) -> Cut:
     """The best cut of the keys, which run from ``low`` to ``high``. Of tied cuts, the lowest.
 
     ``sparse`` says that most keys are probably ``low``. Those rows are then known from the others' sums.
@@ -107,13 +102,43 @@ def best_cut(work: Work, rules: Rules, node: Node, low: int, high: int, sparse: 
         if not waiting:
             return best
         waiting -= 1
-        record = ahead(work.windows, waiting * (_HEADER + node.planes))
+        record = ahead(work.windows, waiting * (WINDOW_FIELDS + node.planes))
         lowest, highest, start, stop = record[0], record[1], record[2], record[3]
-        window = _narrow(work, rules, Window(start, stop, lowest, highest, ahead(record, _HEADER)))
+        window = _narrow(work, rules, Window(start, stop, lowest, highest, ahead(record, WINDOW_FIELDS)))
 
 
 @step
-def _lay_slots(work: Work, node: Node, window: Window) -> Slots:
+def tally(work: Workspace, rules: Rules, start: int, count: int, slots: Slots) -> None:
+    for i in range(0, count, OCTET):
+        keep_rolled()
+        inside = lane_numbers(OCTET) < count - i
+        slot = (to_int64(load(slots.keys, i, OCTET)) - slots.origin) >> slots.shift
+        _add(work, inside, load(work.plane, start + i, OCTET) + slot, ahead(work.amount, start + i))
+        if rules.criterion == SQUARED_ERROR:
+            _add(work, inside, slot + 2 * PLANE, ahead(work.units, start + i))
+        if rules.min_leaf_rows > 1:
+            _add(work, inside, slot + (rules.most_planes - 1) * PLANE, work.ones)
+
+
+@step
+def take_cut(work: Workspace, node: Node, score: float, key: int, slot: int) -> Cut:
+    """Make the cut after a slot the best so far."""
+    for plane in range(node.planes):
+        keep_rolled()
+        work.best_left[plane] = work.left[plane * PLANE + slot]
+    return Cut(score, key, work.left_weight[slot])
+
+
+@step
+def first_reaching(scores: Any, needed: float) -> int:
+    slot = 0
+    while bits(load(scores, slot, OCTET) >= needed) == 0:
+        slot += OCTET
+    return slot + first_bit(bits(load(scores, slot, OCTET) >= needed))
+
+
+@step
+def _lay_slots(work: Workspace, node: Node, window: Window) -> Slots:
     keys, count = ahead(work.key, window.start), window.stop - window.start
     by_count, shift = _choose_slots(count, window.high - window.low, node.planes)
     # An empty first slot gives the cut before a window, and the lower end of the next slot's bound.
@@ -126,7 +151,7 @@ def _lay_slots(work: Work, node: Node, window: Window) -> Slots:
 
 
 @step
-def _improve(work: Work, node: Node, window: Window, slots: Slots, top: float, best: Cut) -> Cut:
+def _improve(work: Workspace, node: Node, window: Window, slots: Slots, top: float, best: Cut) -> Cut:
     """``best``, or the cut after the first slot that scores ``top``, if that is better, or tied and lower."""
     beats = top > best.score + node.tolerance
     if not beats and (best.key == NO_CUT or top < best.score - node.tolerance):
@@ -144,9 +169,9 @@ def _improve(work: Work, node: Node, window: Window, slots: Slots, top: float, b
 @step
 def _choose_slots(count: int, span: int, planes: int) -> tuple[bool, int]:
     """Whether to count smaller keys, and otherwise how many low bits of a key to ignore."""
-    bins = min(max(count // _ROWS_PER_BIN, FEWEST_BINS), MOST_BINS)
-    by_key = span * planes if span < SLOTS else 2**62
-    by_count = count * (count // _PAIRS_PER_CELL + planes) if count < SLOTS else 2**62
+    bins = min(max(count // ROWS_PER_BIN, FEWEST_BINS), MOST_BINS)
+    by_key = span * planes if span < SLOTS else _NEVER
+    by_count = count * (count // _PAIRS_PER_CELL + planes) if count < SLOTS else _NEVER
     coarse = _WINDOWS_COST + 2 * bins * planes
     if by_key <= coarse or by_count <= coarse:
         return by_count < by_key, 0
@@ -167,22 +192,7 @@ def _count_smaller(keys: Any, count: int, slots: Any) -> None:
 
 
 @step
-def tally(work: Work, rules: Rules, start: int, count: int, slots: Slots) -> None:
-    for i in range(0, count, OCTET):
-        keep_rolled()
-        inside, slot = (
-            lane_numbers(OCTET) < count - i,
-            (to_int64(load(slots.keys, i, OCTET)) - slots.origin) >> slots.shift,
-        )
-        _add(work, inside, load(work.plane, start + i, OCTET) + slot, ahead(work.amount, start + i))
-        if rules.criterion == SQUARED_ERROR:
-            _add(work, inside, slot + 2 * PLANE, ahead(work.units, start + i))
-        if rules.min_leaf_rows > 1:
-            _add(work, inside, slot + (rules.most_planes - 1) * PLANE, work.ones)
-
-
-@step
-def _add(work: Work, inside: Any, cells: Any, amounts: Any) -> None:
+def _add(work: Workspace, inside: Any, cells: Any, amounts: Any) -> None:
     """Add eight amounts. Those past the last row go to spare cells, which costs less than a test."""
     store(work.cells, 0, where(inside, cells, to_int64(lane_numbers(OCTET)) + (PLANE - OCTET)))
     for lane in range(OCTET):
@@ -190,11 +200,11 @@ def _add(work: Work, inside: Any, cells: Any, amounts: Any) -> None:
 
 
 @step
-def _accumulate(work: Work, node: Node, slots: int, ends: Any) -> None:
+def _accumulate(work: Workspace, node: Node, slots: int, ends: Any) -> None:
     """Turn the tally into the sums up to each slot, counting back from ``ends``, and leave it zero."""
     for plane in range(node.planes):
-        cells, left = ahead(work.tally, node.homes[plane]), ahead(work.left, plane * PLANE)
-        through, slot = filled(OCTET, ends[plane]), slots - 1 & -OCTET
+        cells, left = ahead(work.tally, node.offsets[plane]), ahead(work.left, plane * PLANE)
+        through, slot = filled(OCTET, ends[plane]), (slots - 1) & -OCTET
         while slot >= 0:
             keep_rolled()
             own = load(cells, slot, OCTET)
@@ -203,23 +213,6 @@ def _accumulate(work: Work, node: Node, slots: int, ends: Any) -> None:
             store(left, slot, through - onward + own)
             through = through - first_lane(onward)
             slot -= OCTET
-
-
-@step
-def take_cut(work: Work, node: Node, score: float, key: int, slot: int) -> Cut:
-    """Make the cut after a slot the best so far."""
-    for plane in range(node.planes):
-        keep_rolled()
-        work.best_left[plane] = work.left[plane * PLANE + slot]
-    return Cut(score, key, work.left_weight[slot])
-
-
-@step
-def first_reaching(scores: Any, needed: float) -> int:
-    slot = 0
-    while bits(load(scores, slot, OCTET) >= needed) == 0:
-        slot += OCTET
-    return slot + first_bit(bits(load(scores, slot, OCTET) >= needed))
 
 
 @step
@@ -233,36 +226,35 @@ def _find(slots: Any, slot: int) -> int:
 
 @step
 def _push_windows(
-    work: Work, rules: Rules, node: Node, parent: Window, slots: Slots, needed: float, waiting: int
+    work: Workspace, rules: Rules, node: Node, parent: Window, slots: Slots, needed: float, waiting: int
 ) -> int:
     """Make one window of the promising slots in each vector, and return how many now wait."""
     for slot in range(0, slots.size - 1, OCTET):
-        alive = promising(work, rules.criterion, node, slot, needed) & bits(
-            lane_numbers(OCTET) < slots.size - 1 - slot
-        )
+        inside = bits(lane_numbers(OCTET) < slots.size - 1 - slot)
+        alive = promising(work, rules.criterion, node, slot, needed) & inside
         if alive:
             first, final = slot + 1 + first_bit(alive), slot + bit_length(alive)
-            record = ahead(work.windows, waiting * (_HEADER + node.planes))
+            record = ahead(work.windows, waiting * (WINDOW_FIELDS + node.planes))
             record[0] = slots.origin + (first << slots.shift)
             record[1] = slots.origin + ((final + 1) << slots.shift) - 1
             record[2], record[3] = parent.start, parent.stop
             for plane in range(node.planes):
                 keep_rolled()
-                record[_HEADER + plane] = work.left[plane * PLANE + final]
+                record[WINDOW_FIELDS + plane] = work.left[plane * PLANE + final]
             waiting += 1
     return waiting
 
 
 @step
-def _narrow(work: Work, rules: Rules, wide: Window) -> Window:
+def _narrow(work: Workspace, rules: Rules, wide: Window) -> Window:
     """Copy, above the rows of ``wide``, those whose keys lie in its range."""
     end, low, high = wide.stop, wide.high, wide.low
-    for block in range(wide.start, wide.stop, 64):
+    for block in range(wide.start, wide.stop, MASK_BITS):
         inside = 0
-        for part in range(0, 64, KEY_LANES):
+        for part in range(0, MASK_BITS, KEY_LANES):
             keys = load(work.key, block + part, KEY_LANES)
             inside |= bits((keys >= wide.low) & (keys <= wide.high)) << part
-        inside &= either(wide.stop - block < 64, (1 << wide.stop - block) - 1, -1)
+        inside &= either(wide.stop - block < MASK_BITS, (1 << (wide.stop - block)) - 1, -1)
         while inside:
             i = block + first_bit(inside)
             inside &= inside - 1
@@ -273,41 +265,3 @@ def _narrow(work: Work, rules: Rules, wide: Window) -> Window:
             low, high = min(key, low), max(key, high)
             end += 1
     return Window(wide.stop, end, low, high, wide.sums)
-
-
-@step
-def sort(items: Any, spare: Any, count: int) -> Any:
-    """Return whichever of the two arrays ends up sorted. Each has room for a vector more than ``count``."""
-    for start in range(0, count, _RUN):
-        _place_by_count(items, spare, start, min(start + _RUN, count))
-    run = _RUN
-    while run < count:
-        items, spare = spare, items
-        for start in range(0, count, 2 * run):
-            _merge(items, spare, start, min(start + run, count), min(start + 2 * run, count))
-        run *= 2
-    return spare
-
-
-@step
-def _place_by_count(items: Any, placed: Any, start: int, stop: int) -> None:
-    places = local(OCTET)
-    for first in range(start, stop, OCTET):
-        block, place = load(items, first, OCTET), filled(OCTET, start)
-        for i in range(start, stop):
-            keep_rolled()
-            place = where(block > items[i], place + 1, place)
-        store(places, 0, place)
-        for lane in range(min(OCTET, stop - first)):
-            keep_rolled()
-            placed[places[lane]] = items[first + lane]
-
-
-@step
-def _merge(items: Any, merged: Any, start: int, middle: int, stop: int) -> None:
-    left, right = start, middle
-    for place in range(start, stop):
-        keep_rolled()
-        from_left = (right == stop) | ((left < middle) & (items[left] < items[right]))
-        merged[place] = either(from_left, items[left], items[right])
-        left, right = left + from_left, right + 1 - from_left

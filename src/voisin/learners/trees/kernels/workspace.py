@@ -1,32 +1,46 @@
-"""What the grower is told, and the memory that it works in."""
+"""What the grower is told, and the memory that it works in, with the reason for each size.
+
+A row's *key* is its rank in the column being tried. The *tally* is a histogram of a node's rows: it has a
+*plane* for each class, and in each plane a *slot* for each key or range of keys. A *window* is a range of
+keys whose slots were too coarse, and whose rows are tallied again.
+"""
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voisin.jit.load_store import (
-    OCTET,
-    aligned,
-)
+from voisin.jit.load_store import CACHE_LINE, OCTET, aligned
 
 GINI, ENTROPY, SQUARED_ERROR = range(3)
 
-# Rows are tallied in at most this many slots, in one plane for each class.
-SLOTS = 2048
-# The distance between planes. It leaves room for a last, partly used vector, and is no power of two,
-# which would put every plane in the same cache sets.
-PLANE = SLOTS + 3 * OCTET
-# A coarse tally has this many slots at least and at most.
-FEWEST_BINS, MOST_BINS = 64, 1024
-# A node's rows start at a multiple of this.
+# Keys are int32, so a vector holds twice as many of them as of other numbers.
 KEY_LANES = 2 * OCTET
-# The length of a waiting node's record.
-TASK = 7
-# The number of columns whose best split of the root a tree keeps.
+# Rows are picked for a window by the bits of one integer, so their keys are read this many at a time.
+MASK_BITS = 64
+# The most slots in a plane. At 16 KB, a plane fits in the first-level cache.
+SLOTS = 2048
+# The distance between planes. After the slots come three vectors: one for an empty first slot, one since
+# bounds read a slot ahead, and one of spare cells for the lanes past the last row. It is also no power of
+# two, which would put every plane in the same cache sets.
+PLANE = SLOTS + 3 * OCTET
+# A coarse tally has a bin for every few rows, so that scoring the bins costs no more than filling them.
+# The sizes in ``allocate`` lean on all three numbers.
+ROWS_PER_BIN, FEWEST_BINS, MOST_BINS = 8, 64, 1024
+
+# The fields of a StackRecord.
+TASK_FIELDS = 7
+# A waiting window has its lowest and highest key and its parent's start and stop. Then, for each plane, it
+# has the sum of the node's rows up to its end.
+WINDOW_FIELDS = 4
+# A split has its node, or -1 if it is categorical, and the addresses of the cells on each side of its cut.
+GAP_FIELDS = 3
+
+# The number of columns whose best split of the root a tree keeps, to explain its choice.
 RIVALS = 5
-# The stacks of rows and the nodes of one tree.
+# An estimate of the stacks of rows and the nodes of one tree, as far as they are touched.
 _BYTES_A_ROW = 160
 _ONES = np.ones(OCTET, np.int64)
 
@@ -56,7 +70,7 @@ class Rules(NamedTuple):
     surveying: bool = False
 
 
-class Work(NamedTuple):
+class Workspace(NamedTuple):
     """One thread's memory. Most of it is sized for the worst case, and never touched."""
 
     # By training row: where the plane of its class starts, or the bits of its target; its current weight.
@@ -75,9 +89,9 @@ class Work(NamedTuple):
     # By row of the current node alone: the slot that stands for its key, and its key in the best split.
     slot: Any
     best_key: Any
-    # For each node that waits: its task, and for each of its planes, where that starts and its total.
+    # For each node that waits: its task, and for each of its planes, its offset in the tally and its total.
     tasks: Any
-    homes: Any
+    offsets: Any
     totals: Any
     # By plane of the current node: the sum on the left of the best split.
     best_left: Any
@@ -112,9 +126,9 @@ class Work(NamedTuple):
     goes_right: Any
     # By class, or by side of the mean: what its rows count for in a level's mean.
     axis: Any
-    # For each split: its node, or -1 if it is categorical, and the cells on each side of its cut.
+    # For each split, the values between which its threshold will be put.
     gaps: Any
-    # The tree, as in structure.py.
+    # The tree, as in predictor.py.
     nodes: Any
     mass: Any
     pool: Any
@@ -128,52 +142,57 @@ def workspace_bytes(rows: int, n_classes: int) -> int:
     return _BYTES_A_ROW * rows + 2 * 8 * PLANE * n_classes
 
 
-def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
+def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Workspace:
     """Memory for trees on the targets ``y``, whose categorical columns have under ``n_levels`` levels."""
     n, planes = len(y), rules.most_planes
-    # The child that goes on top of its parent is the smaller, so each has at most half the rows of the last.
+    # The most nodes that wait. Each has at most half the rows of the one below it.
     height = n.bit_length() + 1
-    # A window spans under a quarter of its parent's keys, and under a 63rd if that has many rows.
+    # The most windows inside one another. Each has at most eight slots, each under twice a 64th of its
+    # parent's span, and so takes two bits off the span. A sparse column adds one, and rounding another.
     nesting = height // 2 + 2
-    stacked = min((nesting + 2) * n, (height // 5 + 4) * n + nesting * 8 * MOST_BINS)
-    stacked = stacked + (height + 7) * KEY_LANES & -KEY_LANES
-    plane, amount = aligned((stacked,), np.int64), aligned((stacked,), np.int64)
-    target_bits, weight_bits, units = (
-        plane[:0] if rules.n_classes else aligned((stacked,), np.int64) for _ in range(3)
-    )
+    stacked = _stacked_rows(n, height, nesting)
     rows, key = aligned((2, stacked), np.int32)
-    slot, best_key = aligned((2, n + 3 * KEY_LANES & -KEY_LANES), np.int32)
-    by_slot = aligned((5 + planes, PLANE), np.float64)
-    nodes = 2 * n + 3 * RIVALS
-    return Work(
+    target_bits, weight_bits, units = (
+        aligned((0 if rules.n_classes else stacked,), np.int64) for _ in range(3)
+    )
+    # Slots are counted two vectors at a time, which may both pass the last row.
+    slot, best_key = aligned((2, _whole_vectors(n + 2 * KEY_LANES)), np.int32)
+    score, left_score, right_score, left_weight = aligned((4, PLANE), np.float64)
+    # A window leaves at most one smaller window waiting for each vector of its slots.
+    n_windows = nesting * (MOST_BINS // OCTET + 1)
+    # A tree has under two nodes a row. The rivals, grown in one go, have three each.
+    n_nodes = 2 * n + 3 * RIVALS
+    return Workspace(
         y=y,
         weight=np.empty(n),
         rows=rows,
-        plane=plane,
-        amount=amount,
+        plane=aligned((stacked,), np.int64),
+        amount=aligned((stacked,), np.int64),
         key=key,
         target_bits=target_bits,
         weight_bits=weight_bits,
         units=units,
         slot=slot,
         best_key=best_key,
-        tasks=np.empty(height * TASK, np.int64),
-        homes=np.empty(height * planes, np.int64),
+        tasks=np.empty(height * TASK_FIELDS, np.int64),
+        offsets=np.empty(height * planes, np.int64),
         totals=np.empty(height * planes, np.int64),
         best_left=np.empty(planes, np.int64),
+        # Each split sets at least one row apart, so a depth is under n.
         path=np.empty(n, np.int64),
         columns=np.empty(rules.n_columns, np.int32),
         constant_in=np.empty(rules.n_columns, np.int64),
         surveyed_gain=np.zeros(rules.n_columns),
-        tally=_zeros(planes * PLANE),
-        left=by_slot[4:-1].view(np.int64),
-        cells=by_slot[-1, :OCTET].view(np.int64),
+        tally=_aligned_zeros(planes * PLANE),
+        left=aligned((planes * PLANE,), np.int64),
+        cells=aligned((OCTET,), np.int64),
         ones=_ONES,
-        score=by_slot[0],
-        left_score=by_slot[1],
-        right_score=by_slot[2],
-        left_weight=by_slot[3],
-        windows=np.empty(nesting * (MOST_BINS // OCTET + 1) * (planes + 4), np.int64),
+        score=score,
+        left_score=left_score,
+        right_score=right_score,
+        left_weight=left_weight,
+        windows=np.empty(n_windows * (WINDOW_FIELDS + planes), np.int64),
+        # They are sorted in whole vectors, the last of which may pass the end.
         levels=np.empty(n_levels + OCTET, np.int64),
         spare_levels=np.empty(n_levels + OCTET, np.int64),
         level_amount=np.zeros(n_levels, np.int64),
@@ -182,16 +201,37 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Work:
         position=np.empty(n_levels, np.int32),
         goes_right=np.empty(n_levels, np.int32),
         axis=np.empty(planes),
-        gaps=np.empty(3 * nodes // 2, np.int64),
-        nodes=np.empty(2 * nodes),
-        mass=np.empty(nodes),
+        # Under half the nodes are splits.
+        gaps=np.empty(n_nodes // 2 * GAP_FIELDS, np.int64),
+        # A node takes the room of two floats.
+        nodes=np.empty(2 * n_nodes),
+        mass=np.empty(n_nodes),
+        # The grower checks this one, and stops before it is full.
         pool=np.empty(pool_size),
-        replaced=np.empty(2 * nodes),
-        replaced_mass=np.empty(nodes),
+        replaced=np.empty(2 * n_nodes),
+        replaced_mass=np.empty(n_nodes),
     )
 
 
-def _zeros(size: int) -> Any:
-    """Aligned integers, which the system zeroes only as they are first used."""
-    cells = np.zeros(size + OCTET, np.int64)
-    return cells[-cells.ctypes.data % 64 // cells.itemsize :]
+def _stacked_rows(n: int, height: int, nesting: int) -> int:
+    """The most rows on the stack: those of the nodes that wait, and above them those of the windows."""
+    # n + n/2 + n/4..., and each node starts on a whole vector.
+    of_nodes = 2 * n + height * KEY_LANES
+    # Any window may hold nearly all of its parent's rows. But a parent with enough rows for MOST_BINS takes
+    # at least five bits off the span, so few windows can be larger than that.
+    large_windows = height // 5 + 2
+    of_windows = min(nesting * n, large_windows * n + nesting * ROWS_PER_BIN * MOST_BINS)
+    # The furthest that any step reads or writes past the top.
+    overrun = MASK_BITS
+    return _whole_vectors(of_nodes + of_windows + overrun)
+
+
+def _whole_vectors(keys: int) -> int:
+    """Rounded up, so that each row of a table of keys starts on a cache line."""
+    return math.ceil(keys / KEY_LANES) * KEY_LANES
+
+
+def _aligned_zeros(size: int) -> Any:
+    """Integers that the system zeroes only as they are first used. The extra line lets them start on one."""
+    cells = np.zeros(size + CACHE_LINE // 8, np.int64)
+    return cells[-cells.ctypes.data % CACHE_LINE // cells.itemsize :]

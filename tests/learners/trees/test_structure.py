@@ -44,7 +44,7 @@ def changed(state, name, position, value):
 
 def test_a_state_that_a_kernel_could_not_trust_is_refused():
     model = fitted(tree_for, "gini")
-    state, tree = model.state(), model._grove.trees[0]
+    state, tree = model.state(), model._predictor.trees[0]
     leaf = np.flatnonzero(~tree.is_split & (tree.nodes["child"] >= 0))[0]
     categorical = np.flatnonzero(tree.is_categorical)[0]
     damaged = [

@@ -103,7 +103,7 @@ def test_a_copy_does_not_read_the_originals_memory(duplicate):
     X, y = messy(0)
     forest = small(vs.RandomForestRegressor).fit(X, y)
     expected, copied = forest.predict(X), duplicate(forest)
-    for grown in forest._grove.trees:
+    for grown in forest._predictor.trees:
         grown.nodes["cut"] = 0
     del forest
     gc.collect()
