@@ -44,7 +44,7 @@ from voisin.recipe.legend import Legend
 _FEWEST_SHARED = 600
 
 # From this many rows, the default grid has two candidates instead of four, to bound a study's time.
-_LARGE = 30_000
+_MANY_ROWS = 30_000
 _OUT_OF_BAG = ("oob_score_", "oob_errors_", "oob_left_out_", "oob_decision_function_", "oob_prediction_")
 
 
@@ -228,7 +228,7 @@ class RandomForest(TreeLearner):
             {root, min(2 * root, columns)} if isinstance(self, Classifier) else {third, max(2 * third, root)}
         )
         return {
-            "max_features": [max(counts)] if rows >= _LARGE else sorted(counts),
+            "max_features": [max(counts)] if rows >= _MANY_ROWS else sorted(counts),
             "min_samples_leaf": [1, 5],
         }
 

@@ -23,19 +23,19 @@ from voisin.recipe.inputs import LARGEST_VALUE
 # scikit-learn's column and threshold of a leaf.
 _UNDEFINED = -2
 
-Figure = TypeVar("Figure", bound=NDArray[Any])
-
 # Above any mean or weight that a fit allows, and low enough for their products to stay finite.
 _LARGEST_MEAN, _HEAVIEST = 2 * LARGEST_VALUE, 1e120
 # How far from 1 a leaf's shares may add up: far above any rounding.
 _SHARES_ERROR = 1e-6
 
+Array = TypeVar("Array", bound=NDArray[Any])
 
-def _cached_array(compute: Callable[[Any], Figure]) -> functools.cached_property[Figure]:
+
+def _cached_array(compute: Callable[[Any], Array]) -> functools.cached_property[Array]:
     """An array that is worked out once. It is read-only, since writing to it would change no prediction."""
 
     @functools.wraps(compute)
-    def frozen(self: Any) -> Figure:
+    def frozen(self: Any) -> Array:
         array = compute(self)
         array.flags.writeable = False
         return array

@@ -152,12 +152,15 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Workspace:
     nesting = height // 2 + 2
     stacked = _stacked_rows(n, height, nesting)
     rows, key = aligned((2, stacked), np.int32)
+    plane, amount = aligned((stacked,), np.int64), aligned((stacked,), np.int64)
     target_bits, weight_bits, units = (
-        aligned((0 if rules.n_classes else stacked,), np.int64) for _ in range(3)
+        plane[:0] if rules.n_classes else aligned((stacked,), np.int64) for _ in range(3)
     )
     # Slots are counted two vectors at a time, which may both pass the last row.
     slot, best_key = aligned((2, _whole_vectors(n + 2 * KEY_LANES)), np.int32)
-    score, left_score, right_score, left_weight = aligned((4, PLANE), np.float64)
+    # Five single planes, and then those of ``left``.
+    by_slot = aligned((5 + planes, PLANE), np.float64)
+    score, left_score, right_score, left_weight, cells = by_slot[:5]
     # A window leaves at most one smaller window waiting for each vector of its slots.
     n_windows = nesting * (MOST_BINS // OCTET + 1)
     # A tree has under two nodes a row. The rivals, grown in one go, have three each.
@@ -166,8 +169,8 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Workspace:
         y=y,
         weight=np.empty(n),
         rows=rows,
-        plane=aligned((stacked,), np.int64),
-        amount=aligned((stacked,), np.int64),
+        plane=plane,
+        amount=amount,
         key=key,
         target_bits=target_bits,
         weight_bits=weight_bits,
@@ -184,8 +187,8 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Workspace:
         constant_in=np.empty(rules.n_columns, np.int64),
         surveyed_gain=np.zeros(rules.n_columns),
         tally=_aligned_zeros(planes * PLANE),
-        left=aligned((planes * PLANE,), np.int64),
-        cells=aligned((OCTET,), np.int64),
+        left=by_slot[5:].view(np.int64),
+        cells=cells[:OCTET].view(np.int64),
         ones=_ONES,
         score=score,
         left_score=left_score,
