@@ -17,6 +17,7 @@ and 100 x 100 tiles. Terminals show no charts, so put what matters in words or a
 from __future__ import annotations
 
 import os
+import pkgutil
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal
@@ -38,6 +39,10 @@ _SHAPES = ("circle", "triangle-up", "square", "diamond", "triangle-down", "cross
 _PALENESS = (0.28, 0.22, 0.52, 0.16, 0.52, 0.5, 0.35, 0.15)
 DISTINCT_COLOURS = len(_COLOURS)
 STAR = "M0,-1L.24,-.33L.95,-.31L.38,.12L.59,.81L0,.4L-.59,.81L-.38,.12L-.95,-.31L-.24,-.33Z"
+
+# The fields of layers that hold a number for each mark.
+_NUMERIC = {"x", "y", "x2", "y2", "position", "value", "low", "high", "group"}
+_NUMERIC |= {"first_quartile", "median", "third_quartile"}
 
 
 def colour(group: int | None) -> str:
@@ -241,17 +246,13 @@ class Chart:
 
     def save(self, path: str | os.PathLike[str], lang: Language = "en") -> None:
         """Write the chart as a picture: FILE.svg or FILE.png."""
-        from voisin.document.pictures import save
-
-        save(self, path, lang)
+        _drawing("save")(self, path, lang)
 
     def __repr__(self) -> str:
         return f"Chart({render(self.title)!r})"
 
     def _repr_svg_(self) -> str:
-        from voisin.document.pictures import titled_svg
-
-        return titled_svg(self, "en")
+        return str(_drawing("titled_svg")(self, "en"))
 
 
 @dataclass(frozen=True)
@@ -310,5 +311,6 @@ def marks(layer: Layer) -> list[dict[str, Any]]:
     return records
 
 
-_NUMERIC = {"x", "y", "x2", "y2", "position", "value", "low", "high", "group"}
-_NUMERIC |= {"first_quartile", "median", "third_quartile"}
+def _drawing(function: str) -> Any:
+    """``pictures`` imports the charts that it draws, and is itself loaded only when one is drawn."""
+    return pkgutil.resolve_name(f"voisin.document.pictures:{function}")

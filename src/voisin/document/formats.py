@@ -1,6 +1,7 @@
 """A Document as HTML, Markdown or PDF.
 
-The result is JSON values alone. HTML, PDF and Markdown only dress it, so they cannot disagree.
+It is first laid out once: put into one language, with its sections numbered and its charts drawn. That
+gives JSON values alone, which the three formats only dress, so they cannot disagree.
 """
 
 from __future__ import annotations
@@ -13,24 +14,39 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib import resources
-from itertools import zip_longest
 from typing import Any
 from urllib.parse import quote
 
 from voisin.document import pictures, vega
-from voisin.document.blocks import Block, Bullets, Code, Document, Facts, Formula, Grid, Paragraph, Section
+from voisin.document.blocks import (
+    Block,
+    Bullets,
+    Code,
+    Document,
+    Facts,
+    Formula,
+    Grid,
+    GridText,
+    Paragraph,
+    Section,
+)
 from voisin.document.charts import Chart, Panels
 from voisin.document.pictures import fork_safe
-from voisin.document.text import Cells, runs, span, width_of, wrap, written
+from voisin.document.text import runs, span, width_of, wrap, written
 from voisin.locale import Language, Text, msg
 
 Node = dict[str, Any]
 
 _SIZE = re.compile(r'<svg[^>]*? width="([\d.]+)" height="([\d.]+)"')
 _SECTIONS_FOR_CONTENTS = 3
+# So many facts stand in two columns, if each has few enough characters for half a page.
+_MANY_FACTS, _SHORT_FACT = 10, 46
+# More names than this under a chart need a panel of half a page.
+_FEW_CATEGORIES = 6
 
 # The characters that a line holds on a phone, and those between two columns.
 _PHONE = (48, 2)
+# With more columns, a row's paragraph would be too long to read.
 _MOST_STACKED = 7
 
 # What can start markup anywhere, what can at the start of a line, and what makes a bare link.
@@ -39,14 +55,67 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|~$&#@{}]|(?<![^\W_])_|_(?![^\W_])|^[-+=:]|:(?
 # The characters that a line holds, and those between two columns, in ordinary and in small type.
 _ORDINARY = (104, 3)
 _SMALL = (128, 2)
+# A table of up to so many lines, in each type, is not broken across pages.
 _LINES_KEPT_TOGETHER = (16, 30)
+# A shorter table saves too little of a page by standing in two halves.
 _FOLDED_FROM_ROWS = 14
 
 
+def page(document: Document, lang: Language) -> str:
+    """HTML that holds no script and asks for no other file."""
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(_fitted_to_phone(_lay_out(document, lang)), numbered=True)
+    )
+
+
+def fragment(document: Document, lang: Language) -> str:
+    """For a notebook. Its styles reach nothing around it."""
+    layout = _fitted_to_phone(_lay_out(document, lang, contents=False))
+    return _templates().get_template("fragment.html").render(layout, numbered=False)
+
+
+def markdown(document: Document, lang: Language, folder: str) -> tuple[str, dict[str, str]]:
+    """GitHub's Markdown, and the pictures that it expects in ``folder``, by file name."""
+    layout = _lay_out(document, lang)
+    pictures: dict[str, str] = {}
+
+    def link(picture: Node) -> str:
+        name = f"chart-{len(pictures) + 1}.svg"
+        pictures[name] = picture["svg"]
+        return f"![{_escape(picture['title'])}]({quote(folder)}/{name})"
+
+    parts = [f"# {_escape(layout['title'])}", _escape(layout["subtitle"]), _escape(layout["author"])]
+    for node in layout["nodes"]:
+        if node["kind"] == "figure":
+            titles = [_escape(picture["title"]) for picture in node["pictures"]]
+            links = [link(picture) for picture in node["pictures"]]
+            parts.append(f"**{_escape(node['label'])}**")
+            parts += links if len(links) == 1 else _markdown_panels(titles, links, node["in_row"])
+            parts += [link(node["legend"]) if node["legend"] else "", _escape(node["caption"])]
+        else:
+            parts += _markdown_node(node)
+    return "\n\n".join(filter(None, parts)) + "\n", pictures
+
+
 @fork_safe
-def lay_out(document: Document, lang: Language, contents: bool = True) -> Node:
+def pdf(document: Document, lang: Language) -> bytes:
+    """Typeset by Typst. Text reaches the template as JSON, so none is read as markup."""
+    import typst
+
+    layout = _lay_out(document, lang)
+    for grid in _walk(layout["nodes"], "grid"):
+        grid |= _folded(grid)
+        grid |= _fitted_to_paper(_text_of(grid))
+    template = (resources.files("voisin.document") / "templates" / "report.typ").read_bytes()
+    return typst.compile(template, sys_inputs={"document": json.dumps(layout)})
+
+
+@fork_safe
+def _lay_out(document: Document, lang: Language, contents: bool = True) -> Node:
     """Sections become headings in one flat list of nodes, each with its ``kind``."""
-    nodes = list(_Layout(lang).blocks(document.blocks, ()))
+    nodes = list(_NodeBuilder(lang).blocks(document.blocks, ()))
     headings = [node for node in nodes if node["kind"] == "heading" and node["level"] <= 2]
     if contents and sum(node["level"] == 1 for node in headings) >= _SECTIONS_FOR_CONTENTS:
         table = {"kind": "contents", "title": written(msg("Contents"), lang), "entries": headings}
@@ -60,15 +129,7 @@ def lay_out(document: Document, lang: Language, contents: bool = True) -> Node:
     }
 
 
-def walk(nodes: Sequence[Node], kind: str) -> Iterator[Node]:
-    return (node for node in nodes if node["kind"] == kind)
-
-
-def cells_of(grid: Node) -> Cells:
-    return Cells(grid["header"], grid["rows"], grid["numeric"])
-
-
-class _Layout:
+class _NodeBuilder:
     def __init__(self, lang: Language) -> None:
         self.lang = lang
         self.figures = itertools.count(1)
@@ -96,8 +157,9 @@ class _Layout:
                 return {"kind": "bullets", "lines": [self.text(item) for item in block.items]}
             case Facts() if block.pairs:
                 pairs = [[self.text(name), self.text(value)] for name, value in block.pairs]
-                # Many short facts stand in two columns.
-                many = len(pairs) >= 10 and max(len(name + value) for name, value in pairs) <= 46
+                many = len(pairs) >= _MANY_FACTS and all(
+                    len(name + value) <= _SHORT_FACT for name, value in pairs
+                )
                 return {"kind": "facts", "pairs": pairs, "many": many}
             case Code():
                 return {"kind": "code", "lines": [self.text(line) for line in block.lines]}
@@ -106,7 +168,7 @@ class _Layout:
                 return {"kind": "formula", "left": self.text(block.left), "steps": steps}
             case Grid() if block.header:
                 marked = sorted([int(row), int(column)] for row, column in block.marked)
-                cells = vars(Cells.of(block, self.lang))
+                cells = vars(GridText.of(block, self.lang))
                 return {"kind": "grid", "caption": self.text(block.caption), "marked": marked} | cells
             case Chart():
                 return self.figure(Panels([block]))
@@ -116,7 +178,7 @@ class _Layout:
 
     def figure(self, panels: Panels) -> Node:
         charts, first = panels.charts, panels.charts[0]
-        named = any(chart.y.categories or len(chart.x.categories) > 6 for chart in charts)
+        named = any(chart.y.categories or len(chart.x.categories) > _FEW_CATEGORIES for chart in charts)
         in_row = 1 if len(charts) == 1 else 2 if len(charts) in (2, 4) or named else 3
         legend = None
         if len(charts) > 1 and all(vega.same_legend(chart, first) for chart in charts):
@@ -145,14 +207,12 @@ class _Layout:
         return {"title": self.text(title), "svg": svg, "width": width, "height": height}
 
 
-def page(document: Document, lang: Language) -> str:
-    return _templates().get_template("page.html").render(_fitted(lay_out(document, lang)), numbered=True)
+def _walk(nodes: Sequence[Node], kind: str) -> Iterator[Node]:
+    return (node for node in nodes if node["kind"] == kind)
 
 
-def fragment(document: Document, lang: Language) -> str:
-    """For a notebook. Its styles reach nothing around it."""
-    layout = _fitted(lay_out(document, lang, contents=False))
-    return _templates().get_template("fragment.html").render(layout, numbered=False)
+def _text_of(grid: Node) -> GridText:
+    return GridText(grid["header"], grid["rows"], grid["numeric"])
 
 
 @functools.cache
@@ -168,14 +228,14 @@ def _templates() -> Any:
     )
 
 
-def _fitted(layout: Node) -> Node:
+def _fitted_to_phone(layout: Node) -> Node:
     """On a phone, a table of words that does not fit gives each row a paragraph of its own.
 
     One of numbers is read down its columns, so it scrolls, behind its first column.
     """
     room, gap = _PHONE
-    for grid in walk(layout["nodes"], "grid"):
-        cells = cells_of(grid)
+    for grid in _walk(layout["nodes"], "grid"):
+        cells = _text_of(grid)
         widths = cells.widths(room, gap)
         wraps = any(
             len(cell) > 2 * width for row in cells.rows for cell, width in zip(row, widths, strict=True)
@@ -185,35 +245,12 @@ def _fitted(layout: Node) -> Node:
     return layout
 
 
-def markdown(document: Document, lang: Language, folder: str) -> tuple[str, dict[str, str]]:
-    """The text, and the pictures that it expects in ``folder``, by file name."""
-    layout = lay_out(document, lang)
-    pictures: dict[str, str] = {}
-
-    def link(picture: Node) -> str:
-        name = f"chart-{len(pictures) + 1}.svg"
-        pictures[name] = picture["svg"]
-        return f"![{_escape(picture['title'])}]({quote(folder)}/{name})"
-
-    parts = [f"# {_escape(layout['title'])}", _escape(layout["subtitle"]), _escape(layout["author"])]
-    for node in layout["nodes"]:
-        if node["kind"] == "figure":
-            titles = [_escape(picture["title"]) for picture in node["pictures"]]
-            links = [link(picture) for picture in node["pictures"]]
-            parts.append(f"**{_escape(node['label'])}**")
-            parts += links if len(links) == 1 else _panels(titles, links, node["in_row"])
-            parts += [link(node["legend"]) if node["legend"] else "", _escape(node["caption"])]
-        else:
-            parts += _node(node)
-    return "\n\n".join(filter(None, parts)) + "\n", pictures
-
-
 def _escape(text: str) -> str:
     escaped = _MARKUP.sub(lambda found: "\\" + found[0], text.strip())
     return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
 
 
-def _node(node: Node) -> Iterator[str]:
+def _markdown_node(node: Node) -> Iterator[str]:
     match node["kind"]:
         case "heading":
             anchor = f'<a id="section-{node["number"]}"></a>'
@@ -230,7 +267,9 @@ def _node(node: Node) -> Iterator[str]:
         case "bullets":
             yield "\n".join(f"- {_escape(line)}" for line in node["lines"])
         case "facts":
-            yield _table(["", ""], [[_escape(text) for text in pair] for pair in node["pairs"]], ["---"] * 2)
+            yield _markdown_table(
+                ["", ""], [[_escape(text) for text in pair] for pair in node["pairs"]], ["---"] * 2
+            )
         case "code":
             yield _fenced(node["lines"])
         case "formula":
@@ -242,16 +281,16 @@ def _node(node: Node) -> Iterator[str]:
             for row, column in node["marked"]:
                 rows[row][column] = rows[row][column] and f"**{rows[row][column]}**"
             rules = ["---:" if numeric else "---" for numeric in node["numeric"]]
-            yield _table([_escape(cell) for cell in node["header"]], rows, rules)
+            yield _markdown_table([_escape(cell) for cell in node["header"]], rows, rules)
 
 
-def _panels(titles: list[str], links: list[str], in_row: int) -> Iterator[str]:
+def _markdown_panels(titles: list[str], links: list[str], in_row: int) -> Iterator[str]:
     for start in range(0, len(links), in_row):
         row = links[start : start + in_row]
-        yield _table(titles[start : start + in_row], [row], [":---:"] * len(row))
+        yield _markdown_table(titles[start : start + in_row], [row], [":---:"] * len(row))
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]], rules: Sequence[str]) -> str:
+def _markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]], rules: Sequence[str]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, rules, *rows))
 
 
@@ -259,18 +298,6 @@ def _fenced(lines: Sequence[str]) -> str:
     text = "\n".join(lines)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}text\n{text}\n{fence}"
-
-
-@fork_safe
-def pdf(document: Document, lang: Language) -> bytes:
-    import typst
-
-    layout = lay_out(document, lang)
-    for grid in walk(layout["nodes"], "grid"):
-        grid |= _folded(grid)
-        grid |= _fit(cells_of(grid))
-    template = (resources.files("voisin.document") / "templates" / "report.typ").read_bytes()
-    return typst.compile(template, sys_inputs={"document": json.dumps(layout)})
 
 
 def _printed_width(text: str) -> int:
@@ -283,10 +310,10 @@ def _folded(grid: Node) -> Node:
     if len(rows) < _FOLDED_FROM_ROWS or not all(grid["numeric"]):
         return {}
     half = room // 2 - gap
-    if span(cells_of(grid).widths(half, gap, _printed_width), gap) > half:
+    if span(_text_of(grid).widths(half, gap, _printed_width), gap) > half:
         return {}
     height = math.ceil(len(rows) / 2)
-    pairs = zip_longest(rows[:height], rows[height:], fillvalue=[""] * size)
+    pairs = itertools.zip_longest(rows[:height], rows[height:], fillvalue=[""] * size)
     return {
         "header": [*grid["header"], "", *grid["header"]],
         "rows": [[*left, "", *right] for left, right in pairs],
@@ -296,7 +323,7 @@ def _folded(grid: Node) -> Node:
     }
 
 
-def _fit(cells: Cells) -> Node:
+def _fitted_to_paper(cells: GridText) -> Node:
     """Paper cannot scroll: a wide table wraps its words, then takes smaller type, then continues below."""
     small = span(cells.widths(*_ORDINARY, _printed_width), _ORDINARY[1]) > _ORDINARY[0]
     room, gap = _SMALL if small else _ORDINARY

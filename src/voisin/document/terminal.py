@@ -9,14 +9,28 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import IO
 
-from voisin.document.blocks import Block, Bullets, Code, Document, Facts, Formula, Grid, Paragraph, Section
-from voisin.document.text import NARROWEST, Cells, runs, shorten, span, width_of, wrap, written
+from voisin.document.blocks import (
+    Block,
+    Bullets,
+    Code,
+    Document,
+    Facts,
+    Formula,
+    Grid,
+    GridText,
+    Paragraph,
+    Section,
+)
+from voisin.document.text import NARROWEST, runs, shorten, span, width_of, wrap, written
 from voisin.locale import Language, plural
 
 # Pieces of text, each with its style.
 Line = list[tuple[str, str]]
 
-_WIDEST = 100
+# Lines are kept within these widths, since longer ones are hard to read and shorter ones hold no table.
+_NARROWEST_SCREEN, _WIDEST = 40, 100
+# From so many facts they stand side by side, and from so many columns a table that is too wide closes up.
+_MANY_FACTS, _MANY_COLUMNS = 6, 12
 _GAP = "  "
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
@@ -32,7 +46,7 @@ def show(document: Document, lang: Language = "en", file: IO[str] | None = None)
     from rich.console import Console
     from rich.text import Text
 
-    width = max(40, min(shutil.get_terminal_size().columns, _WIDEST))
+    width = max(_NARROWEST_SCREEN, min(shutil.get_terminal_size().columns, _WIDEST))
     lines = (Text.assemble(*line) for line in _document(document, lang, width))
     Console(file=file, soft_wrap=True).print(Text("\n").join(lines))
 
@@ -95,7 +109,7 @@ def _pad(text: str, width: int, right: bool = False) -> str:
 
 def _facts(pairs: list[tuple[str, str]], width: int) -> Iterator[Line]:
     """Many short facts stand in columns, read downwards."""
-    for count in (3, 2) if len(pairs) >= 6 else ():
+    for count in (3, 2) if len(pairs) >= _MANY_FACTS else ():
         height = -(-len(pairs) // count)
         columns = [pairs[start : start + height] for start in range(0, len(pairs), height)]
         widths = [[max(map(width_of, side)) for side in zip(*column, strict=True)] for column in columns]
@@ -117,8 +131,8 @@ def _facts(pairs: list[tuple[str, str]], width: int) -> Iterator[Line]:
 def _grid(grid: Grid, lang: Language, width: int) -> Iterator[Line]:
     if grid.caption is not None:
         yield from _wrapped(written(grid.caption, lang), width, "italic")
-    table = Cells.of(replace(grid, rows=grid.rows[: grid.on_screen]), lang)
-    crowded = len(table.header) >= 12 and span(table.natural_widths(), len(_GAP)) > width
+    table = GridText.of(replace(grid, rows=grid.rows[: grid.on_screen]), lang)
+    crowded = len(table.header) >= _MANY_COLUMNS and span(table.natural_widths(), len(_GAP)) > width
     gap = " " if crowded else _GAP
     widths = table.widths(width, len(gap))
     for position, columns in enumerate(runs(widths, width, len(gap))):

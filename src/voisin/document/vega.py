@@ -32,6 +32,9 @@ from voisin.document.text import longest_word, shorten, shorten_all, telling_par
 from voisin.locale import Language
 
 Record = dict[str, Any]
+Spec = dict[str, Any]
+# The lines of each category's name.
+Names = list[list[str]]
 
 _LINE_HEIGHT = 14
 # Amounts are drawn in steps, so that neighbouring cells merge and a fine grid stays a small file.
@@ -49,12 +52,11 @@ _SIDES = {
     "right": ("left", 9, 0),
 }
 
-Spec = dict[str, Any]
-# The lines of each category's name.
-Names = list[list[str]]
 
 # The plotting area, by the number of charts in a row. Even the largest is legible on a phone.
 _AREAS = {1: (375, 220), 2: (255, 200), 3: (175, 165)}
+# In pixels: the usual width of a character, the height of a category of one line and of two, and the
+# room between the outermost marks and the axes.
 _CHARACTER = 6.4
 _ROW = 22
 _TWO_LINES = 31
@@ -106,6 +108,48 @@ class Mark:
 
     def along(self, axis: str) -> list[float]:
         return [record[key] for record in self.records for key in (axis, f"{axis}2") if key in record]
+
+
+def specification(chart: Chart, lang: Language, in_row: int = 1, legend: bool = True) -> Spec:
+    width, height = chart.size or _area(chart, lang, in_row)
+    drawn = draw(chart, lang)
+    spec = _blank(width, height)
+    outside = False
+    for name, axis, length in (("x", chart.x, width), ("y", chart.y, height)):
+        values = [value for mark in drawn for value in mark.along(name)]
+        scale = _scale(name, axis, values, chart)
+        spec["scales"].append(scale)
+        outside |= any(not min(scale["domain"]) <= value <= max(scale["domain"]) for value in values)
+        if not axis.hidden:
+            names = _category_names(name, axis, lang, in_row, length)
+            spec["data"].append({"name": f"{name}_names", "values": [{"text": text} for text in names]})
+            spec["axes"].append(_axis(name, axis, scale["domain"], length, names, lang))
+    for position, mark in enumerate(drawn):
+        spec["data"].append({"name": f"layer{position}", "values": mark.records})
+        spec["marks"] += _marks(mark, position, clip=outside and mark.type != "text")
+    if legend:
+        _add_group_legend(spec, chart, lang, width + 40)
+        _add_amount_legend(spec, chart, lang, width)
+    # Vega keeps a legend clear of the axes, but not of labels that hang below the plot.
+    lines = [len(record["text"]) for mark in drawn if mark.boxed for record in mark.records]
+    for added in spec["legends"]:
+        added["offset"] = 10 + 7 * max(lines, default=0)
+    return spec
+
+
+def legend_specification(chart: Chart, lang: Language) -> Spec:
+    """The legend alone, for charts that share it."""
+    spec = _blank(0, 0)
+    _add_group_legend(spec, chart, lang, _AREAS[1][0])
+    _add_amount_legend(spec, chart, lang, _AREAS[1][0])
+    return spec | {"legends": [legend | {"offset": 0} for legend in spec["legends"]]}
+
+
+def same_legend(one: Chart, other: Chart) -> bool:
+    def shades(chart: Chart) -> list[Any]:
+        return [(tiles.title, _amounts(tiles)) for tiles in _titled_tiles(chart)]
+
+    return list(one.groups) == list(other.groups) and shades(one) == shades(other)
 
 
 def draw(chart: Chart, lang: Language) -> list[Mark]:
@@ -233,7 +277,7 @@ def _laid_down(mark: Mark) -> Mark:
     return Mark(mark.type, records, mark.style)
 
 
-def amounts(tiles: Tiles) -> tuple[float, float]:
+def _amounts(tiles: Tiles) -> tuple[float, float]:
     """The amounts that the lightest and the darkest cells stand for."""
     if tiles.limits is not None:
         return float(tiles.limits[0]), float(tiles.limits[1])
@@ -253,7 +297,7 @@ def _tiles(tiles: Tiles, chart: Chart) -> Mark:
     x, y = _edges(tiles.x, chart.x.log), _edges(tiles.y, chart.y.log)
     values = np.asarray(tiles.values, float)
     if not tiles.grouped:
-        least, most = amounts(tiles)
+        least, most = _amounts(tiles)
         values = np.ceil(np.clip((values - least) / ((most - least) or 1), 0, 1) * _SHADES) / _SHADES
     records = []
     for j, row in enumerate(values):
@@ -298,48 +342,6 @@ def _labels(labels: Labels, lang: Language) -> Mark:
         records.append(record | {"fill": charts.INK if labels.boxed else _ink(mark, charts.INK)})
     style = {"align": align, "dx": dx, "baseline": "middle", "lineHeight": _LINE_HEIGHT}
     return Mark("text", records, style, labels.boxed)
-
-
-def specification(chart: Chart, lang: Language, in_row: int = 1, legend: bool = True) -> Spec:
-    width, height = chart.size or _area(chart, lang, in_row)
-    drawn = draw(chart, lang)
-    spec = _blank(width, height)
-    outside = False
-    for name, axis, length in (("x", chart.x, width), ("y", chart.y, height)):
-        values = [value for mark in drawn for value in mark.along(name)]
-        scale = _scale(name, axis, values, chart)
-        spec["scales"].append(scale)
-        outside |= any(not min(scale["domain"]) <= value <= max(scale["domain"]) for value in values)
-        if not axis.hidden:
-            names = _category_names(name, axis, lang, in_row, length)
-            spec["data"].append({"name": f"{name}_names", "values": [{"text": text} for text in names]})
-            spec["axes"].append(_axis(name, axis, scale["domain"], length, names, lang))
-    for position, mark in enumerate(drawn):
-        spec["data"].append({"name": f"layer{position}", "values": mark.records})
-        spec["marks"] += _marks(mark, position, clip=outside and mark.type != "text")
-    if legend:
-        _add_group_legend(spec, chart, lang, width + 40)
-        _add_amount_legend(spec, chart, lang, width)
-    # Vega keeps a legend clear of the axes, but not of labels that hang below the plot.
-    lines = [len(record["text"]) for mark in drawn if mark.boxed for record in mark.records]
-    for added in spec["legends"]:
-        added["offset"] = 10 + 7 * max(lines, default=0)
-    return spec
-
-
-def legend_specification(chart: Chart, lang: Language) -> Spec:
-    """The legend alone, for charts that share it."""
-    spec = _blank(0, 0)
-    _add_group_legend(spec, chart, lang, _AREAS[1][0])
-    _add_amount_legend(spec, chart, lang, _AREAS[1][0])
-    return spec | {"legends": [legend | {"offset": 0} for legend in spec["legends"]]}
-
-
-def same_legend(one: Chart, other: Chart) -> bool:
-    def shades(chart: Chart) -> list[Any]:
-        return [(tiles.title, amounts(tiles)) for tiles in _titled_tiles(chart)]
-
-    return list(one.groups) == list(other.groups) and shades(one) == shades(other)
 
 
 def _blank(width: int, height: int) -> Spec:
@@ -455,7 +457,7 @@ def _marks(mark: Mark, position: int, clip: bool) -> Iterator[Spec]:
     encoding = {key: held if isinstance(held, dict) else {"value": held} for key, held in mark.style.items()}
     for key in mark.records[0]:
         if not key.startswith("_"):
-            encoding[key] = {"field": key} | ({"scale": key[0]} if key in ("x", "x2", "y", "y2") else {})
+            encoding[key] = {"field": key} | ({"scale": key[0]} if key in _COORDINATES else {})
     source = {"name": f"mark{position}", "from": {"data": f"layer{position}"}}
     # Labels come last, so that the boxes made from their measured bounds lie under them.
     yield source | {"type": mark.type, "clip": clip, "zindex": int(mark.boxed), "encode": {"enter": encoding}}
@@ -526,7 +528,7 @@ def _titled_tiles(chart: Chart) -> list[Tiles]:
 def _add_amount_legend(spec: Spec, chart: Chart, lang: Language, room: int) -> None:
     for tiles in _titled_tiles(chart)[:1]:
         ends = [charts.shade(0), charts.shade(1)]
-        spec["scales"].append({"name": "amount", "domain": amounts(tiles), "range": ends, "zero": False})
+        spec["scales"].append({"name": "amount", "domain": _amounts(tiles), "range": ends, "zero": False})
         legend = {"fill": "amount", "orient": "bottom", "direction": "horizontal", "gradientThickness": 9}
         legend |= {"gradientLength": min(240, room), "labelSeparation": 6}
         spec["legends"].append(legend | {"title": shorten(written(tiles.title, lang), 40)})

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import bisect
 import datetime
-import math
+import functools
+import itertools
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,10 +21,18 @@ from voisin.table.labels import factorise
 if TYPE_CHECKING:
     import polars as pl
 
+
 Positions = NDArray[np.intp]
 
 _PLAIN_KINDS = "biufM"
+# Up to so many rows, one copy of a pandas frame costs less than a Series for each column.
 _SHORT = 1_000
+
+# Splits one block, as text unless the keywords of ``read_csv`` say otherwise.
+Parse = Callable[..., "pl.DataFrame"]
+
+# One column, such as a target of 0 and 1, is split again in a quarter of the time of them all.
+_SPLIT_ALONE = 2
 
 
 class Cells:
@@ -38,10 +48,6 @@ class Cells:
     def array(self) -> NDArray[Any] | None:
         """The cells as NumPy numbers or dates, where the container holds them so."""
         return None
-
-    def lone_float(self) -> float:
-        """The only cell, where that is a Python number. Otherwise NaN."""
-        return math.nan
 
     def is_polars_text(self) -> bool:
         return False
@@ -75,7 +81,7 @@ class Cells:
     def distinct(self) -> tuple[list[Cell], Positions]:
         """The different cells, and for each row the position of its cell among them."""
         values, codes = factorise(self.data)
-        return list(map(plain, values)) if values.dtype.kind != "O" else values.tolist(), codes
+        return values.tolist() if values.dtype.kind == "O" else list(map(plain, values)), codes
 
     def to_list(self) -> list[Cell]:
         values, codes = self.distinct()
@@ -88,11 +94,6 @@ class Cells:
 class ListCells(Cells):
     """Python values of any types."""
 
-    def lone_float(self) -> float:
-        cell = self.data[0]
-        plain_number = isinstance(cell, float) or (type(cell) is int and abs(cell) < 1e300)
-        return float(cell) if plain_number else math.nan
-
     def take(self, positions: Positions) -> Cells:
         return type(self)([self.data[position] for position in positions.tolist()])
 
@@ -100,31 +101,7 @@ class ListCells(Cells):
         return all_plain(self.data)
 
 
-class RowCell(ListCells):
-    """A cell of a polars frame of one row: a Python value to read quickly, and its own type to write."""
-
-    def __init__(self, frame: pl.DataFrame, column: int, cell: Any) -> None:
-        super().__init__([cell])
-        self._frame, self._column = frame, column
-
-    def take(self, positions: Positions) -> Cells:
-        return PolarsCells(self.series()).take(positions)
-
-    def listed(self, start: int, stop: int) -> list[Cell]:
-        return self.to_list()[start:stop]
-
-    def series(self) -> pl.Series:
-        return self._frame.to_series(self._column)
-
-
-class SheetCells(ListCells):
-    """Python values that are already plain."""
-
-    def to_list(self) -> list[Cell]:
-        return list(self.data)
-
-
-class TextCells(SheetCells):
+class TextCells(ListCells):
     """Python strings."""
 
     def series(self) -> pl.Series:
@@ -199,14 +176,105 @@ class PolarsCells(Cells):
         return cells if self.is_polars_text() else list(map(plain, cells))
 
 
+class ParsedBlock:
+    """One block of a large text file: its numbers by column, and the way back to their text.
+
+    The cells as written are seldom wanted, and take more room than the file. So the block's text is kept
+    instead, and is split again when they are.
+    """
+
+    def __init__(
+        self, parse: Parse, texts: pl.DataFrame | None, numbers: dict[int, NDArray[Any]], rows: int, mark: str
+    ) -> None:
+        self.numbers, self.rows, self.mark = numbers, rows, mark
+        self._parse = parse
+        self._texts = {} if texts is None else dict(enumerate(texts))
+
+    def text(self, column: int) -> pl.Series:
+        if column not in self._texts:
+            if len(self._texts) < _SPLIT_ALONE:
+                self._texts[column] = self._parse(columns=[column]).to_series()
+            else:
+                self._texts.update(enumerate(self._parse()))
+        return self._texts[column]
+
+
+class ParsedCells(PolarsCells):
+    """One column of some blocks: all of their rows, or the given ones."""
+
+    def __init__(self, blocks: list[ParsedBlock], column: int, rows: Positions | None = None) -> None:
+        self._blocks, self._column, self._rows = blocks, column, rows
+        self.mark = blocks[0].mark
+
+    def __len__(self) -> int:
+        return sum(block.rows for block in self._blocks) if self._rows is None else len(self._rows)
+
+    @functools.cached_property
+    def data(self) -> pl.Series:
+        import polars as pl
+
+        blocks, rows = self._spanned()
+        texts = [block.text(self._column) for block in blocks]
+        text = pl.concat(texts) if len(texts) > 1 else texts[0]
+        return text if rows is None else PolarsCells(text).take(rows).data
+
+    def numbers(self) -> NDArray[np.float64]:
+        blocks, rows = self._spanned()
+        values = np.concatenate([block.numbers[self._column] for block in blocks], dtype=np.float64)
+        return values if rows is None else values[rows]
+
+    def listed(self, start: int, stop: int) -> list[Cell]:
+        if self._rows is None:
+            # The top and the foot of every column are looked at, which adds up in a wide table.
+            first, last = self._blocks[0], self._blocks[-1]
+            if stop <= first.rows:
+                return first.text(self._column)[start:stop].to_list()
+            if (skipped := len(self) - last.rows) <= start:
+                return last.text(self._column)[start - skipped : stop - skipped].to_list()
+        return self.take(np.arange(start, min(stop, len(self)))).to_list()
+
+    def array(self) -> NDArray[Any] | None:
+        return None
+
+    def is_polars_text(self) -> bool:
+        return True
+
+    def blank(self) -> NDArray[np.bool_]:
+        blank = np.isnan(self.numbers())
+        if blank.any():
+            blank[blank] = PolarsCells(self.take(np.flatnonzero(blank)).data).blank()
+        return blank
+
+    def take(self, positions: Positions) -> Cells:
+        rows = positions if self._rows is None else self._rows[positions]
+        return ParsedCells(self._blocks, self._column, rows)
+
+    def followed_by(self, others: Sequence[Cells]) -> Cells:
+        parts = [
+            part
+            for part in (self, *others)
+            if isinstance(part, ParsedCells) and part._rows is None and part.mark == self.mark
+        ]
+        if len(parts) <= len(others):
+            return super().followed_by(others)
+        return ParsedCells([block for part in parts for block in part._blocks], self._column)
+
+    def _spanned(self) -> tuple[list[ParsedBlock], Positions | None]:
+        """The blocks from the first row wanted to the last, and the rows counted from the first of those."""
+        if self._rows is None or not len(self._rows):
+            return self._blocks if self._rows is None else self._blocks[:1], self._rows
+        starts = list(itertools.accumulate((block.rows for block in self._blocks), initial=0))
+        first, last = (bisect.bisect(starts, row) - 1 for row in (self._rows.min(), self._rows.max()))
+        return self._blocks[first : last + 1], self._rows - starts[first]
+
+
 def frame_cells(source: Any) -> tuple[list[str], list[Cells]]:
+    """The names and the columns of what a Python caller gives: a frame, a dict or a list of rows."""
     if _is(source, "pandas", "DataFrame"):
         return [str(name) for name in source.columns.tolist()], _pandas_columns(source)
     if _is(source, "polars", "LazyFrame"):
         source = source.collect()
     if _is(source, "polars", "DataFrame"):
-        if source.height == 1:
-            return source.columns, [RowCell(source, n, cell) for n, cell in enumerate(source.row(0))]
         return source.columns, [PolarsCells(series) for series in source.get_columns()]
     if isinstance(source, Mapping) or _is(source, "pandas", "Series"):
         return _named_columns(dict(source.items()))
@@ -224,40 +292,6 @@ def frame_cells(source: Any) -> tuple[list[str], list[Cells]]:
             kind=type(source).__name__,
         )
     )
-
-
-def _is(value: Any, library: str, kind: str) -> bool:
-    """Test a type without importing its library: a caller who holds such a value has done so."""
-    return isinstance(value, getattr(sys.modules.get(library), kind, ()))
-
-
-def _pandas_columns(frame: Any) -> list[Cells]:
-    # To make a Series of each column takes longer than to predict a few rows.
-    if len(frame) == 1 and frame.shape[1] > 1:
-        return [ListCells([cell]) for cell in frame.to_numpy(dtype=object)[0]]
-    # A long frame is not worth copying.
-    dtype, *others = set(frame.dtypes) if frame.size and len(frame) <= _SHORT else [None]
-    if not others and isinstance(dtype, np.dtype) and dtype.kind in "iuf":
-        return list(map(ArrayCells, frame.to_numpy().T))
-    return [cells_of(series) for _, series in frame.items()]
-
-
-def _named_columns(columns: dict[Any, Any]) -> tuple[list[str], list[Cells]]:
-    names = [str(name) for name in columns]
-    cells = [cells_of(values) for values in columns.values()]
-    for name, column in zip(names, cells, strict=True):
-        if len(column) != len(cells[0]):
-            raise VoisinError(
-                msg(
-                    'The columns "{first}" and "{name}" differ in length: {expected} and {found}. '
-                    "Give each column one value for each row.",
-                    first=names[0],
-                    name=name,
-                    expected=len(cells[0]),
-                    found=len(column),
-                )
-            )
-    return names, cells
 
 
 def cells_of(values: Any) -> Cells:
@@ -280,3 +314,36 @@ def cells_of(values: Any) -> Cells:
         if array.ndim == 1 and array.dtype.kind in _PLAIN_KINDS
         else ListCells(array.tolist())
     )
+
+
+def _is(value: Any, library: str, kind: str) -> bool:
+    """Test a type without importing its library: a caller who holds such a value has done so."""
+    return isinstance(value, getattr(sys.modules.get(library), kind, ()))
+
+
+def _pandas_columns(frame: Any) -> list[Cells]:
+    # To make a Series of each column of one row of Titanic takes over a millisecond.
+    if len(frame) == 1 and frame.shape[1] > 1:
+        return [ListCells([cell]) for cell in frame.to_numpy(dtype=object)[0]]
+    dtype, *others = set(frame.dtypes) if frame.size and len(frame) <= _SHORT else [None]
+    if not others and isinstance(dtype, np.dtype) and dtype.kind in "iuf":
+        return list(map(ArrayCells, frame.to_numpy().T))
+    return [cells_of(series) for _, series in frame.items()]
+
+
+def _named_columns(columns: dict[Any, Any]) -> tuple[list[str], list[Cells]]:
+    names = [str(name) for name in columns]
+    cells = [cells_of(values) for values in columns.values()]
+    for name, column in zip(names, cells, strict=True):
+        if len(column) != len(cells[0]):
+            raise VoisinError(
+                msg(
+                    'The columns "{first}" and "{name}" differ in length: {expected} and {found}. '
+                    "Give each column one value for each row.",
+                    first=names[0],
+                    name=name,
+                    expected=len(cells[0]),
+                    found=len(column),
+                )
+            )
+    return names, cells

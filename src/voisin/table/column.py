@@ -1,4 +1,4 @@
-"""A typed column. This module imports no dataframe library, so that estimators start quickly."""
+"""A typed column, and its cells and labels as plain values. It imports no dataframe library."""
 
 from __future__ import annotations
 
@@ -9,17 +9,15 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    pass
-
-
+Cell = str | int | float | bool | datetime.date | None
 Label = str | int | float | bool
 Kind = Literal["number", "date", "category"]
+Task = Literal["classification", "regression"]
 
 EPOCH = datetime.datetime(1970, 1, 1)
 
@@ -30,12 +28,9 @@ _TRUTH = dict.fromkeys(("yes", "oui", "vrai"), "true") | dict.fromkeys(("no", "n
 # Neither "01" nor "1e3" matches: those are codes, and differ from "1" and "1000".
 _FRACTIONAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+(?:e[-+]?[0-9]+)?|e[-+][0-9]+)")
 
-Task = Literal["classification", "regression"]
-
-Cell = str | int | float | bool | datetime.date | None
-
 _PLAIN = {str, int, bool, type(None)}
-_SHOWN = 60
+# A cell that a message quotes should leave room on its line for the rest.
+_LONGEST_SHOWN = 60
 
 
 @dataclass(frozen=True)
@@ -97,15 +92,9 @@ def name_key(name: str) -> str:
     return _WORD_GAP.sub("", _folded(name))
 
 
-def _folded(text: str) -> str:
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
-    return " ".join(text.casefold().replace("\0", "").split())
-
-
 def date_text(days: float) -> str:
-    moment = EPOCH + datetime.timedelta(seconds=round(days * 86400))
-    return moment.isoformat(sep=" ").removesuffix(" 00:00:00")
+    date = EPOCH + datetime.timedelta(seconds=round(days * 86400))
+    return date.isoformat(sep=" ").removesuffix(" 00:00:00")
 
 
 def all_plain(values: Sequence[Any]) -> list[Cell]:
@@ -131,5 +120,13 @@ def plain(value: Any) -> Cell:
 
 def shown(cell: Cell) -> str:
     """A cell as a message quotes it: short, and on one line."""
-    text = "".join(letter if letter.isprintable() else " " for letter in str(cell)[: _SHOWN + 1]).strip()
-    return text if len(text) <= _SHOWN else text[:_SHOWN] + "…"
+    text = "".join(
+        letter if letter.isprintable() else " " for letter in str(cell)[: _LONGEST_SHOWN + 1]
+    ).strip()
+    return text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "…"
+
+
+def _folded(text: str) -> str:
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    return " ".join(text.casefold().replace("\0", "").split())

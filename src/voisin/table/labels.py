@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError, suggest
 from voisin.locale import msg
 from voisin.table.column import Label, all_plain, level_key, plain
-from voisin.table.types.parsing import read_numeral
+from voisin.table.types.parsing import first_reading, read_numeral
 
 # Each row's class, from 0. A row with a negative code is in no class.
 Codes = NDArray[np.integer[Any]]
@@ -207,6 +207,4 @@ def _merged(found: Any, codes: Codes) -> tuple[list[Any], Codes]:
 
 def _value(text: str) -> float:
     numeral = read_numeral(text)
-    if numeral is None or numeral.unit not in ("", "%"):
-        return math.nan
-    return numeral.comma if math.isnan(numeral.point) else numeral.point
+    return first_reading(numeral) if numeral and numeral.unit in ("", "%") else math.nan

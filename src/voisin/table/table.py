@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import hashlib
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,21 +11,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voisin import parallel
 from voisin.errors import VoisinError, suggest
 from voisin.locale import Message, msg
 from voisin.notices import Notice
 from voisin.table.cells import Cells, Positions, frame_cells
 from voisin.table.column import Column, ColumnType, name_key
 from voisin.table.options import Reading, check_columns
-from voisin.table.types.conventions import Habits
-from voisin.table.types.inference import read_column, reviewed
-from voisin.table.types.quantities import NUMBER
+from voisin.table.types.conversion import Conventions, RawColumn
+from voisin.table.types.inference import (
+    blank_missing_numbers,
+    check_percentages,
+    read_column,
+    read_single_cell,
+)
 
 Types = Sequence[ColumnType | None] | Mapping[str, ColumnType | None]
-# A column's name, and its type where that is known.
-Asked = tuple[str, ColumnType | None]
 
+# On fewer rows, polars' fixed cost for each query outweighs a Python step for each cell.
 _LONG = 100
 
 DEFAULT_READING = Reading()
@@ -49,7 +49,7 @@ class Table:
         reading: Reading,
         *,
         first_row: int = 1,
-        habits: Habits | None = None,
+        conventions: Conventions | None = None,
         notices: Iterable[Notice] = (),
     ) -> None:
         self.cells = dict(columns)
@@ -57,7 +57,7 @@ class Table:
         self.reading = reading
         count = len(self.cells[self.names[0]]) if columns else 0
         self.row_numbers = np.arange(first_row, first_row + count, dtype=np.int64)
-        self.habits = habits or Habits(list(self.cells.values()))
+        self.conventions = conventions or Conventions(list(self.cells.values()))
         self.notices = list(notices)
         # For a table from a file: its name, its path, and the line on which each row starts.
         self.source: str | None = None
@@ -124,15 +124,18 @@ class Table:
         names = list(names)
         if types is None or isinstance(types, Mapping):
             types = [types.get(name) if types else None for name in names]
-        asked = [(self.resolve(name), known) for name, known in zip(names, types, strict=True)]
-        if len(self) == 1:
-            columns = self._read_row(asked)
-        elif len(self) >= _LONG and any(self.cells[name].is_polars_text() for name, _ in asked):
-            columns = self._read_long(asked)
-        else:
-            columns = (read_column(self, name, self.cells[name], known) for name, known in asked)
-        pairs = zip(columns, asked, strict=True)
-        return [reviewed(self, column, known, training) for column, (_, known) in pairs]
+        raws = [
+            RawColumn(name, self.cells[name], known, self.reading, self.conventions, self.place)
+            for name, known in zip(map(self.resolve, names), types, strict=True)
+        ]
+        columns = []
+        for raw, column in zip(raws, self._typed(raws), strict=True):
+            if column.type.kind == "number":
+                blank_missing_numbers(raw, column, training)
+                check_percentages(raw, column)
+            self._add_notices(raw)
+            columns.append(column)
+        return columns
 
     def take(self, positions: ArrayLike) -> Table:
         """The rows at these positions, counted from 0. They keep their row numbers."""
@@ -152,10 +155,6 @@ class Table:
         """Some rows of one column, with no notices yet."""
         return self._rows([name], rows)
 
-    def adopt_notices(self, part: Table) -> None:
-        for notice in part.notices:
-            self.notify(notice.code, part.names[0], notice.message)
-
     def place(self, position: int) -> Message:
         """Where a row is, for a message."""
         row = str(self.row_numbers[position])
@@ -165,52 +164,27 @@ class Table:
             "row {row} (line {line} of {file})", row=row, line=str(self.lines[position]), file=self.source
         )
 
-    def notify(self, code: str, column: str, message: Message) -> None:
-        """Add a notice, once however often the column is read."""
-        if (code, column) not in self._notified:
-            self._notified.add((code, column))
-            self.notices.append(Notice(code, message))
+    def _typed(self, raws: Sequence[RawColumn]) -> Iterator[Column]:
+        if len(self) >= _LONG and any(raw.cells.is_polars_text() for raw in raws):
+            from voisin.table.types.bulk import read_columns
+
+            return read_columns(raws)
+        return map(read_single_cell if len(self) == 1 else read_column, raws)
+
+    def _add_notices(self, raw: RawColumn) -> None:
+        """Each is added once, however often the column is read."""
+        for code, message in raw.notices.items():
+            if (code, raw.name) not in self._notified:
+                self._notified.add((code, raw.name))
+                self.notices.append(Notice(code, message))
 
     def _rows(self, names: Sequence[str], rows: Positions) -> Table:
-        table = Table({name: self.cells[name].take(rows) for name in names}, self.reading, habits=self.habits)
+        table = Table(
+            {name: self.cells[name].take(rows) for name in names}, self.reading, conventions=self.conventions
+        )
         table.row_numbers, table.source, table.path = self.row_numbers[rows], self.source, self.path
         table.lines = None if self.lines is None else self.lines[rows]
         return table
-
-    def _read_row(self, asked: Sequence[Asked]) -> Iterator[Column]:
-        """The plain numbers of a lone row share one array, since a prediction is timed in microseconds."""
-        numbers = [self.cells[name].lone_float() for name, _ in asked]
-        for (name, known), number, values in zip(asked, numbers, np.array(numbers)[:, None], strict=True):
-            if math.isfinite(number) and (known is None or known.kind == "number"):
-                yield Column(name, NUMBER, values)
-            else:
-                yield read_column(self, name, self.cells[name], known)
-
-    def _read_long(self, asked: Sequence[Asked]) -> Iterator[Column]:
-        """Numbers in bulk, then the other columns side by side. Their notices and errors keep their order."""
-        from voisin.table.types.bulk import read_numbers
-        from voisin.table.types.identifiers import read_identifiers
-
-        def read_aside(wanted: Asked) -> tuple[Column | VoisinError, Table]:
-            (name, known), aside = wanted, copy.copy(self)
-            aside.names, aside.notices, aside._notified = (name,), [], set()
-            try:
-                column = read_identifiers(aside, name, known)
-                return column or read_column(aside, name, self.cells[name], known), aside
-            except VoisinError as error:
-                return error, aside
-
-        numbers = read_numbers(self, asked)
-        others = iter(parallel.run(read_aside, [pair for pair in asked if pair not in numbers]))
-        for pair in asked:
-            if pair in numbers:
-                yield numbers[pair]
-                continue
-            column, aside = next(others)
-            if isinstance(column, VoisinError):
-                raise column
-            self.adopt_notices(aside)
-            yield column
 
     @functools.cached_property
     def _by_key(self) -> dict[str, list[str]]:
@@ -218,6 +192,19 @@ class Table:
         for name in self.names:
             names.setdefault(name_key(name), []).append(name)
         return names
+
+
+def from_frame(frame: Any, reading: Reading) -> Table:
+    """A table of columns that are already in memory."""
+    if reading is not DEFAULT_READING:
+        reading.check()
+    notices: list[Notice] = []
+    columns = distinct_columns(*frame_cells(frame), notices)
+    # pandas writes its index to Parquet and Arrow under this name.
+    row_names = columns.pop("__index_level_0__", None)
+    table = Table(columns, reading, notices=notices)
+    table.row_names = row_names
+    return table
 
 
 def distinct_columns(
@@ -256,15 +243,3 @@ def distinct_columns(
             message = msg('The column "{name}" appears {count} times, and was read once.', **values)
         notices.append(Notice("repeated-name", message))
     return result
-
-
-def from_frame(frame: Any, reading: Reading) -> Table:
-    if reading is not DEFAULT_READING:
-        reading.check()
-    notices: list[Notice] = []
-    columns = distinct_columns(*frame_cells(frame), notices)
-    # pandas writes its index to Parquet and Arrow under this name.
-    row_names = columns.pop("__index_level_0__", None)
-    table = Table(columns, reading, notices=notices)
-    table.row_names = row_names
-    return table

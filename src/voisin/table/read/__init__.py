@@ -1,1 +1,1 @@
-"""From a file or a frame to a Table, with one module for each format."""
+"""From a file or a frame to a Table, format by format."""

@@ -17,43 +17,12 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError, abridge
 from voisin.locale import msg
 from voisin.table.options import MOST_PARQUET_CELLS, Reading, check_cells, check_columns
-from voisin.table.read.sources import PathLike, Source, damaged, located, sha256
+from voisin.table.read.sources import InputFile, PathLike, damaged, located, sha256
 from voisin.table.table import DEFAULT_READING, Table, from_frame
 
+# These bound the memory: of a file that is streamed, and of each task that reads a part of a folder.
 _CELLS_AT_ONCE = 500_000
-
 _CELLS_PER_PART = 3_000_000
-
-
-def parquet_frames(source: Source, *, held: bool) -> Iterator[pl.DataFrame]:
-    file = source.stored if source.content is source.stored else io.BytesIO(source.read())
-    with failures(source.name):
-        scan = pl.scan_parquet(file)
-        names, height = measured(scan)
-        if held:
-            check_cells(source.name, height, len(names), MOST_PARQUET_CELLS)
-        # Each run costs some work for each column, which a wide table spreads over more cells.
-        cells = _CELLS_AT_ONCE * min(20, 1 + len(names) // 20)
-        step = max(1, height if held else cells // max(1, len(names)))
-        for start in range(0, max(1, height), step):
-            yield scan.slice(start, step).collect()
-
-
-def measured(scan: pl.LazyFrame) -> tuple[set[str], int]:
-    """The column names and the number of rows, from the footer alone."""
-    names = set(scan.collect_schema())
-    check_columns(len(names))
-    return names, scan.select(pl.len()).collect().item()
-
-
-@contextlib.contextmanager
-def failures(file: str) -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError:
-        raise
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise damaged(file, error) from error
 
 
 @dataclass(frozen=True)
@@ -72,6 +41,20 @@ class Part:
         return numbered(self.frame(), self.first + np.arange(self.rows), self.file.parent, reading)
 
 
+def parquet_frames(source: InputFile, *, held: bool) -> Iterator[pl.DataFrame]:
+    file = source.stored if source.content is source.stored else io.BytesIO(source.read())
+    with _failures(source.name):
+        scan = pl.scan_parquet(file)
+        names, height = _measured(scan)
+        if held:
+            check_cells(source.name, height, len(names), MOST_PARQUET_CELLS)
+        # Each run costs some work for each column, which a wide table spreads over more cells.
+        cells = _CELLS_AT_ONCE * min(20, 1 + len(names) // 20)
+        step = max(1, height if held else cells // max(1, len(names)))
+        for start in range(0, max(1, height), step):
+            yield scan.slice(start, step).collect()
+
+
 def parts_of(folder: PathLike) -> list[Part]:
     """In the order of the files' names. Only their footers are read."""
     root = located(folder).resolve()
@@ -81,7 +64,7 @@ def parts_of(folder: PathLike) -> list[Part]:
     first_names: set[str] = set()
     for file in files:
         with _reading(file):
-            names, height = measured(pl.scan_parquet(file, glob=False))
+            names, height = _measured(pl.scan_parquet(file, glob=False))
         first_names = first_names or names
         if differing := names ^ first_names:
             raise VoisinError(
@@ -93,10 +76,8 @@ def parts_of(folder: PathLike) -> list[Part]:
                     names=abridge(sorted(differing)),
                 )
             )
-        size, first = (
-            1 + _CELLS_PER_PART // max(1, len(names)),
-            parts[-1].first + parts[-1].rows if parts else 0,
-        )
+        size = 1 + _CELLS_PER_PART // max(1, len(names))
+        first = parts[-1].first + parts[-1].rows if parts else 0
         parts += [
             Part(file, start, first + start, min(size, height - start)) for start in range(0, height, size)
         ]
@@ -133,10 +114,27 @@ def file_checksum(file: Path) -> bytes:
         return sha256(content)
 
 
+def _measured(scan: pl.LazyFrame) -> tuple[set[str], int]:
+    """The column names and the number of rows, from the footer alone."""
+    names = set(scan.collect_schema())
+    check_columns(len(names))
+    return names, scan.select(pl.len()).collect().item()
+
+
+@contextlib.contextmanager
+def _failures(file: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise damaged(file, error) from error
+
+
 @contextmanager
 def _reading(file: Path) -> Iterator[None]:
     try:
-        with failures(file.name):
+        with _failures(file.name):
             yield
     except FileNotFoundError:
         raise VoisinError(

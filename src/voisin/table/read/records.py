@@ -1,6 +1,8 @@
-"""Splits blocks of text with polars, once each is shown to hold nothing that polars would misread.
+"""Splits large blocks of text with polars, once each is shown to hold nothing that polars would misread.
 
-Each kind of byte becomes a mask with a bit for each byte, so that one operation judges 64 bytes.
+To show that, each kind of byte becomes a mask with a bit for each byte, so that one operation judges
+64 bytes. Columns of bare numbers are then parsed straight to numbers. docs/reading-speed.md gives what
+each of the two saves.
 """
 
 from __future__ import annotations
@@ -15,25 +17,23 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from voisin.table.cells import Cells, PolarsCells, Positions
+from voisin.table.cells import Cells, Parse, ParsedBlock, ParsedCells, PolarsCells, Positions
 from voisin.table.options import LONGEST_CELL, Reading
-from voisin.table.read.blocks import Block
-from voisin.table.read.layout import Layout
-from voisin.table.read.parsed import Parse, ParsedCells, Run
-from voisin.table.types.spellings import R_MISSING, missing_words
+from voisin.table.read.layout import Layout, RowBlock
+from voisin.table.types.parsing import R_MISSING, missing_words
 
 QUOTE, NEWLINE, RETURN = b'"\n\r'
 # A piece at a time keeps the temporary arrays in the processor's cache. A multiple of 64.
 _PIECE = 1 << 20
 # A cell over the limit covers a whole run of this many words, wherever the runs start.
-_RUN = LONGEST_CELL // 64 // 4
+_WORDS_PER_RUN = LONGEST_CELL // 64 // 4
 
 Bytes = NDArray[np.uint8]
 Mask = NDArray[np.uint64]
 
 
 @dataclass
-class Survey:
+class Records:
     records: int = 0
     # The records that are blank lines, and the record of each newline that is within a cell.
     blank: list[Positions] = field(default_factory=lambda: [np.zeros(0, np.intp)])
@@ -44,11 +44,105 @@ class Survey:
         return self.records + sum(map(len, self.continued))
 
 
-def survey(data: bytes, delimiter: str, width: int) -> Survey | None:
+class RecordSplitter:
+    """With no ``numbers``, every column is left as text."""
+
+    def __init__(self, delimiter: str, layout: Layout, numbers: NumberParser | None) -> None:
+        self._delimiter, self._layout, self._numbers = delimiter, layout, numbers
+        self._texts = {f"column_{column}": pl.String for column in range(layout.widths[0])}
+
+    def regular_part(self, rest: bytes, chunk: bytes, *, last: bool) -> tuple[bytes, Records, bytes] | None:
+        """The whole records of the two together, where they lie, and what follows. None if irregular."""
+        width = len(self._texts)
+        end = len(chunk) if last else chunk.rfind(b"\n") + 1
+        text = b"".join([rest, memoryview(chunk)[:end]])
+        found = find_records(text, self._delimiter, width) if end else None
+        if found:
+            return text, found, chunk[end:]
+        # The last newline may have been within a cell.
+        whole = b"" if last else _whole_records(text)
+        found = find_records(whole, self._delimiter, width) if 0 < len(whole) < len(text) and end else None
+        return (whole, found, text[len(whole) :] + chunk[end:]) if found else None
+
+    def split(self, text: bytes, found: Records, line: int) -> RowBlock | None:
+        """The rows of a regular text, which starts on the given line. None if polars refuses it."""
+        filled = np.ones(found.records, bool)
+        filled[np.concatenate(found.blank)] = len(self._texts) == 1
+        parse = functools.partial(_parse, text, self._delimiter, self._texts, filled)
+        try:
+            if found.may_have_long_cell and _longest_cell(parse()) > LONGEST_CELL:
+                return None
+            columns = self._numbers.columns(text, parse) if self._numbers else list(map(PolarsCells, parse()))
+        except (pl.exceptions.PolarsError, OSError):
+            return None
+        lines, continued = np.arange(line, line + found.records), np.concatenate(found.continued)
+        if len(continued):
+            lines += np.searchsorted(continued, lines - line)
+        lines = lines if filled.all() else lines[filled]
+        spare = PolarsCells(pl.Series(dtype=pl.String).clear(len(lines)))
+        return RowBlock([*columns, *[spare] * (len(self._layout.names) - len(columns))], lines)
+
+
+class _Schema(NamedTuple):
+    # The positions of the columns of numbers, in a list for each type.
+    groups: list[list[int]]
+    # The keywords of read_csv.
+    options: dict[str, Any]
+
+
+class NumberParser:
+    """The columns that are bare numbers all through the first block are parsed as such.
+
+    A schema that a later block belies gives way to a more tolerant one, and at last to parsing all as text.
+    """
+
+    def __init__(self, delimiter: str, reading: Reading) -> None:
+        self._delimiter, self._decimal = delimiter, reading.decimal
+        self._missing = R_MISSING if R_MISSING in missing_words(reading) else ""
+        self._schemas: list[_Schema] | None = [] if reading.decimal == delimiter else None
+
+    def columns(self, text: bytes, parse: Parse) -> list[Cells]:
+        texts, schemas = None, self._schemas
+        if schemas is None:
+            texts = parse()
+            schemas = self._schemas = self._guess_schemas(text, texts, parse)
+        for number, schema in enumerate(schemas):
+            with contextlib.suppress(pl.exceptions.PolarsError):
+                if columns := _parse_numbers(schema, text, parse, texts):
+                    return columns
+            self._schemas = schemas[number + 1 :]
+        return list(map(PolarsCells, parse() if texts is None else texts))
+
+    def _guess_schemas(self, text: bytes, texts: pl.DataFrame, parse: Parse) -> list[_Schema]:
+        """Whole numbers are quicker to parse than floats, and to look for NA slows every cell."""
+        # A guess, for speed alone: the column's type decides whether these numbers are used.
+        likely = "," if self._delimiter == ";" and (b"," in text or b"." not in text) else "."
+        names, commas = texts.columns, (self._decimal or likely) == ","
+
+        def unparsed(dtype: Any) -> NDArray[Any]:
+            frame = parse(schema=dict.fromkeys(names, dtype), decimal_comma=commas, ignore_errors=True)
+            return frame.null_count().to_numpy()[0]
+
+        empty = np.array([cells.null_count() + (cells == self._missing).sum() for cells in texts])
+        numeric = (unparsed(pl.Float64) == empty) & (empty < texts.height)
+        if commas:
+            # polars would take a point for the decimal mark too.
+            numeric &= ~texts.select(pl.all().str.contains(".", literal=True).any()).to_numpy()[0]
+        whole = numeric & (unparsed(pl.Int32) == 0)
+        groups = [np.flatnonzero(group).tolist() for group in (whole, numeric & ~whole) if group.any()]
+        floats = {names[column]: pl.Float64 for column in np.flatnonzero(numeric)}
+        integers = {names[column]: pl.Int32 for column in np.flatnonzero(whole)}
+        types = dict.fromkeys(names, pl.String) | floats
+        quick = {"schema": types | integers, "decimal_comma": commas}
+        tolerant = quick | {"schema": types, "null_values": dict.fromkeys(floats, self._missing)}
+        return [_Schema(groups, quick), _Schema(groups, tolerant)] if groups else []
+
+
+def find_records(data: bytes, delimiter: str, width: int) -> Records | None:
     """None if a quote or a return is out of place, or the delimiters do not add up to full rows."""
     codes = np.frombuffer(data, np.uint8)
     absent = {byte for byte in (QUOTE, RETURN) if byte not in data}
-    found, inside, delimiters = Survey(), 0, 0
+    found, inside, delimiters = Records(), 0, 0
     for window in _windows(codes):
         newlines, quotes, returns, marks = (
             np.zeros(len(window) // 64, np.uint64) if byte in absent else _mask(window == byte)
@@ -71,7 +165,9 @@ def survey(data: bytes, delimiter: str, width: int) -> Survey | None:
                 return None
             starts |= _next(starts & returns)
         found.blank += _records_of(starts & ends, ends, found.records)
-        counts = np.add.reduceat(np.bitwise_count(ends[1:]), np.arange(0, len(ends) - 1, _RUN), dtype=np.intp)
+        counts = np.add.reduceat(
+            np.bitwise_count(ends[1:]), np.arange(0, len(ends) - 1, _WORDS_PER_RUN), dtype=np.intp
+        )
         # Each cell takes a byte at least. With more lines than that allows, padding would fill the memory.
         if counts.sum() * width > 2 * len(window) + width:
             return None
@@ -82,7 +178,7 @@ def survey(data: bytes, delimiter: str, width: int) -> Survey | None:
     return found if full and not inside and codes[-1] != RETURN else None
 
 
-def count(data: bytes, byte: bytes) -> int:
+def _count(data: bytes, byte: bytes) -> int:
     """Several times as fast as ``bytes.count``."""
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
 
@@ -131,66 +227,13 @@ def _records_of(mask: Mask, ends: Mask, first: int) -> list[Positions]:
     return [np.searchsorted(breaks, wanted) + first]
 
 
-class _Plan(NamedTuple):
-    # The positions of the columns of numbers, in a list for each type.
-    groups: list[list[int]]
-    # The keywords of read_csv.
-    options: dict[str, Any]
-
-
-class Plans:
-    """The columns that are bare numbers all through the first block are parsed as such.
-
-    A plan that a later block belies gives way to a more tolerant one, and at last to parsing all as text.
-    """
-
-    def __init__(self, delimiter: str, reading: Reading) -> None:
-        self._delimiter, self._decimal = delimiter, reading.decimal
-        self._missing = R_MISSING if R_MISSING in missing_words(reading) else ""
-        self._plans: list[_Plan] | None = [] if reading.decimal == delimiter else None
-
-    def columns(self, text: bytes, parse: Parse) -> list[Cells]:
-        texts, plans = None, self._plans
-        if plans is None:
-            texts = parse()
-            plans = self._plans = self._planned(text, texts, parse)
-        for number, plan in enumerate(plans):
-            with contextlib.suppress(pl.exceptions.PolarsError):
-                if columns := _followed(plan, text, parse, texts):
-                    return columns
-            self._plans = plans[number + 1 :]
-        return list(map(PolarsCells, parse() if texts is None else texts))
-
-    def _planned(self, text: bytes, texts: pl.DataFrame, parse: Parse) -> list[_Plan]:
-        """Whole numbers are quicker to parse than floats, and to look for NA slows every cell."""
-        # A guess, for speed alone: the column's type decides whether these numbers are used.
-        likely = "," if self._delimiter == ";" and (b"," in text or b"." not in text) else "."
-        names, commas = texts.columns, (self._decimal or likely) == ","
-
-        def unparsed(dtype: Any) -> NDArray[Any]:
-            frame = parse(schema=dict.fromkeys(names, dtype), decimal_comma=commas, ignore_errors=True)
-            return frame.null_count().to_numpy()[0]
-
-        empty = np.array([cells.null_count() + (cells == self._missing).sum() for cells in texts])
-        numeric = (unparsed(pl.Float64) == empty) & (empty < texts.height)
-        if commas:
-            # polars would take a point for the decimal mark too.
-            numeric &= ~texts.select(pl.all().str.contains(".", literal=True).any()).to_numpy()[0]
-        whole = numeric & (unparsed(pl.Int32) == 0)
-        groups = [np.flatnonzero(group).tolist() for group in (whole, numeric & ~whole) if group.any()]
-        floats = {names[column]: pl.Float64 for column in np.flatnonzero(numeric)}
-        integers = {names[column]: pl.Int32 for column in np.flatnonzero(whole)}
-        schema = dict.fromkeys(names, pl.String) | floats
-        quick = {"schema": schema | integers, "decimal_comma": commas}
-        tolerant = quick | {"schema": schema, "null_values": dict.fromkeys(floats, self._missing)}
-        return [_Plan(groups, quick), _Plan(groups, tolerant)] if groups else []
-
-
-def _followed(plan: _Plan, text: bytes, parse: Parse, texts: pl.DataFrame | None) -> list[Cells] | None:
-    """None unless every cell of the plan's columns is missing, or a finite number with the right mark."""
-    frame, commas = parse(**plan.options), plan.options["decimal_comma"]
+def _parse_numbers(
+    schema: _Schema, text: bytes, parse: Parse, texts: pl.DataFrame | None
+) -> list[Cells] | None:
+    """None unless every cell of the schema's columns is missing, or a finite number with the right mark."""
+    frame, commas = parse(**schema.options), schema.options["decimal_comma"]
     numbers: dict[int, NDArray[Any]] = {}
-    for group in plan.groups:
+    for group in schema.groups:
         alike = frame[:, group]
         values = alike.to_numpy(order="fortran").T
         if np.count_nonzero(np.isfinite(values)) + sum(alike.null_count().row(0)) < values.size:
@@ -199,52 +242,13 @@ def _followed(plan: _Plan, text: bytes, parse: Parse, texts: pl.DataFrame | None
     words = {column: frame.to_series(column) for column in range(frame.width) if column not in numbers}
     if commas and b"." in text:
         in_words = sum(cells.str.count_matches(".", literal=True).sum() for cells in words.values())
-        if in_words < count(text, b"."):
+        if in_words < _count(text, b"."):
             return None
-    run = Run(parse, texts, numbers, frame.height, "," if commas else ".")
+    block = ParsedBlock(parse, texts, numbers, frame.height, "," if commas else ".")
     return [
-        PolarsCells(words[column]) if column in words else ParsedCells([run], column)
+        PolarsCells(words[column]) if column in words else ParsedCells([block], column)
         for column in range(frame.width)
     ]
-
-
-class Splitter:
-    """With no ``plans``, every column is left as text."""
-
-    def __init__(self, delimiter: str, layout: Layout, plans: Plans | None) -> None:
-        self._delimiter, self._layout, self._plans = delimiter, layout, plans
-        self._texts = {f"column_{column}": pl.String for column in range(layout.widths[0])}
-
-    def surveyed(self, rest: bytes, chunk: bytes, *, last: bool) -> tuple[bytes, Survey, bytes] | None:
-        """The whole records of the two together, their survey, and what follows. None if irregular."""
-        width = len(self._texts)
-        end = len(chunk) if last else chunk.rfind(b"\n") + 1
-        text = b"".join([rest, memoryview(chunk)[:end]])
-        found = survey(text, self._delimiter, width) if end else None
-        if found:
-            return text, found, chunk[end:]
-        # The last newline may have been within a cell.
-        whole = b"" if last else _whole_records(text)
-        found = survey(whole, self._delimiter, width) if 0 < len(whole) < len(text) and end else None
-        return (whole, found, text[len(whole) :] + chunk[end:]) if found else None
-
-    def split(self, text: bytes, found: Survey, line: int) -> Block | None:
-        """The rows of a surveyed text, which starts on the given line. None if polars refuses it."""
-        filled = np.ones(found.records, bool)
-        filled[np.concatenate(found.blank)] = len(self._texts) == 1
-        parse = functools.partial(_parse, text, self._delimiter, self._texts, filled)
-        try:
-            if found.may_have_long_cell and _longest_cell(parse()) > LONGEST_CELL:
-                return None
-            columns = self._plans.columns(text, parse) if self._plans else list(map(PolarsCells, parse()))
-        except (pl.exceptions.PolarsError, OSError):
-            return None
-        lines, continued = np.arange(line, line + found.records), np.concatenate(found.continued)
-        if len(continued):
-            lines += np.searchsorted(continued, lines - line)
-        lines = lines if filled.all() else lines[filled]
-        spare = PolarsCells(pl.Series(dtype=pl.String).clear(len(lines)))
-        return Block([*columns, *[spare] * (len(self._layout.names) - len(columns))], lines)
 
 
 def _parse(
@@ -252,7 +256,7 @@ def _parse(
 ) -> pl.DataFrame:
     # polars overlooks a delimiter that is the very last byte.
     ended = text if text.endswith(b"\n") else text + b"\n"
-    # polars refuses a long row, so the survey's count of delimiters leaves no room for a short one.
+    # polars refuses a long row, so the earlier count of delimiters leaves no room for a short one.
     options = {"schema": texts, "quote_char": '"' if QUOTE in text else None} | options
     frame = pl.read_csv(ended, has_header=False, separator=delimiter, **options)
     if frame.height != len(filled):
@@ -262,7 +266,7 @@ def _parse(
 
 def _whole_records(text: bytes) -> bytes:
     """The text up to its last newline outside quotes."""
-    end, quotes = len(text), count(text, b'"')
+    end, quotes = len(text), _count(text, b'"')
     while (newline := text.rfind(b"\n", 0, end)) >= 0:
         end, quotes = newline, quotes - text.count(QUOTE, newline, end)
         if quotes % 2 == 0:

@@ -33,7 +33,7 @@ _SIGNATURES: dict[bytes, Format] = {
 }
 
 
-class Source:
+class InputFile:
     """``held`` says that the whole content will be kept in memory."""
 
     def __init__(self, path: Path | None, stored: IO[bytes], *, held: bool) -> None:
@@ -89,10 +89,10 @@ class Source:
 
 
 @contextlib.contextmanager
-def open_source(source: PathLike, *, held: bool) -> Iterator[Source]:
+def open_source(source: PathLike, *, held: bool) -> Iterator[InputFile]:
     """Open a path, or "-"."""
     with opened(source) as stored:
-        yield Source(None if source == "-" else located(source).absolute(), stored, held=held)
+        yield InputFile(None if source == "-" else located(source).absolute(), stored, held=held)
 
 
 def located(path: PathLike) -> Path:
@@ -136,6 +136,10 @@ def damaged(file: str, error: BaseException) -> VoisinError:
     )
 
 
+def sha256(file: Any) -> bytes:
+    return hashlib.file_digest(file, "sha256").digest()
+
+
 def _not_found(path: PathLike) -> VoisinError:
     # Windows hides the extension, so people leave it out.
     with contextlib.suppress(OSError):
@@ -157,10 +161,6 @@ def _checksum_if_same(path: Path, version: tuple[int, int]) -> str | None:
         if _version(path) == version:
             return sha256(file).hex()
     return None
-
-
-def sha256(file: Any) -> bytes:
-    return hashlib.file_digest(file, "sha256").digest()
 
 
 def _standard_input() -> IO[bytes]:

@@ -1,4 +1,4 @@
-"""The way in for a table: whole, or a part at a time."""
+"""Reads a table, whole or a part at a time, leaving out what is not data and saying so."""
 
 from __future__ import annotations
 
@@ -7,14 +7,22 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from voisin.errors import VoisinError
-from voisin.locale import msg
+import numpy as np
+
+from voisin.errors import VoisinError, abridge
+from voisin.locale import msg, plural
+from voisin.notices import Notice
 from voisin.table.options import Reading
-from voisin.table.read.assembly import Assembly
-from voisin.table.read.blocks import join
 from voisin.table.read.delimited import DelimitedFile
-from voisin.table.read.sources import Source, open_source
-from voisin.table.table import DEFAULT_READING, Table, TextStyle, from_frame
+from voisin.table.read.layout import (
+    Layout,
+    RowBlock,
+    join_blocks,
+    without_footer,
+)
+from voisin.table.read.sources import InputFile, open_source
+from voisin.table.table import DEFAULT_READING, Table, TextStyle, distinct_columns, from_frame
+from voisin.table.types.conversion import Conventions
 
 
 def read_table(source: Any, reading: Reading | None = None, **options: Any) -> Table:
@@ -44,7 +52,7 @@ def read_parts(source: Any, reading: Reading | None = None) -> Iterator[Table]:
         yield from _parts(file, reading or DEFAULT_READING, held=False)
 
 
-def _parts(source: Source, reading: Reading, *, held: bool) -> Iterator[Table]:
+def _parts(source: InputFile, reading: Reading, *, held: bool) -> Iterator[Table]:
     reading.check()
     if reading.sheet is not None and source.format != "workbook":
         raise VoisinError(msg('"{file}" is not a workbook. Leave out --sheet.', file=source.name))
@@ -57,31 +65,140 @@ def _parts(source: Source, reading: Reading, *, held: bool) -> Iterator[Table]:
         raise VoisinError(msg('"{file}" has column names but no rows. Check the export.', file=source.name))
 
 
-def _text_parts(source: Source, reading: Reading, held: bool) -> Iterator[Table]:
+def _text_parts(source: InputFile, reading: Reading, held: bool) -> Iterator[Table]:
     file = DelimitedFile(source, reading)
-    assembly = Assembly(source, file.layout, reading, TextStyle(file.dialect.delimiter, file.encoding))
+    builder = _TableBuilder(source, file.layout, reading, TextStyle(file.dialect.delimiter, file.encoding))
     blocks = file.blocks(held=held)
     if held:
-        yield assembly.table(join([block for block, _ in blocks]), last=True)
+        yield builder.table(join_blocks([block for block, _ in blocks]), last=True)
     else:
-        yield from (assembly.table(block, last=last) for block, last in blocks)
+        yield from (builder.table(block, last=last) for block, last in blocks)
 
 
-def _sheet_parts(source: Source, reading: Reading, held: bool) -> Iterator[Table]:
+def _sheet_parts(source: InputFile, reading: Reading, held: bool) -> Iterator[Table]:
     from voisin.table.read.workbooks import read_sheet
 
     layout, block = read_sheet(source, reading)
-    yield Assembly(source, layout, reading).table(block, last=True)
+    yield _TableBuilder(source, layout, reading).table(block, last=True)
 
 
-def _parquet_parts(source: Source, reading: Reading, held: bool) -> Iterator[Table]:
+def _parquet_parts(source: InputFile, reading: Reading, held: bool) -> Iterator[Table]:
     from voisin.table.read.parquet import parquet_frames
 
-    rows, habits = 0, None
+    rows, conventions = 0, None
     for frame in parquet_frames(source, held=held):
         table = from_frame(frame, reading)
-        habits = table.habits = habits or table.habits
+        conventions = table.conventions = conventions or table.conventions
         table.source, table.path = source.name, source.path
         table.row_numbers += rows
         rows += len(table)
         yield table
+
+
+class _TableBuilder:
+    """Makes the successive parts of one table."""
+
+    def __init__(
+        self, source: InputFile, layout: Layout, reading: Reading, style: TextStyle | None = None
+    ) -> None:
+        self.source, self.layout, self.reading, self.style = source, layout, reading, style
+        self._conventions: Conventions | None = None
+        self._rows = 0
+
+    def table(self, block: RowBlock, *, last: bool) -> Table:
+        notices = [] if self._rows else list(self.layout.notices)
+        notices += self._unnamed(block)
+        block = self._without_blanks(block, notices, last)
+        if last:
+            block, below = without_footer(block, self.reading)
+            notices += below
+        block = self._evened(block, notices)
+        named = [(name, cells) for name, cells in zip(self.layout.names, block.columns, strict=True) if name]
+        columns = distinct_columns([name for name, _ in named], [cells for _, cells in named], notices)
+        usual_mark = "" if self.style is None else "," if self.style.delimiter == ";" else "."
+        self._conventions = self._conventions or Conventions(list(columns.values()), usual_mark)
+        table = Table(
+            columns, self.reading, first_row=self._rows + 1, conventions=self._conventions, notices=notices
+        )
+        table.source, table.path, table.lines = self.source.name, self.source.path, block.lines
+        table.style = self.style
+        table.row_names = block.columns[0] if self.layout.row_names else None
+        self._rows += len(table)
+        return table
+
+    def _without_blanks(self, block: RowBlock, notices: list[Notice], last: bool) -> RowBlock:
+        named = [0] * self.layout.row_names + [
+            column for column, name in enumerate(self.layout.names) if name
+        ]
+        blank = block.blank(named or [0])
+        if not blank.any():
+            return block
+        trailing = np.logical_and.accumulate(blank[::-1])[::-1] & last
+        if len(block.columns) == 1:
+            # In a single column, that is how a missing cell looks.
+            return block.keep(~trailing)
+        if len(lines := block.lines[blank & ~trailing]):
+            message = plural(
+                "{n} empty row was left out, on line {lines}.",
+                "{n} empty rows were left out, on lines {lines}.",
+                len(lines),
+                lines=abridge(map(str, lines[:6]), 5),
+            )
+            notices.append(Notice("empty-rows", message))
+        return block.keep(~blank)
+
+    def _evened(self, block: RowBlock, notices: list[Notice]) -> RowBlock:
+        if not block.uneven:
+            return block
+        width, policy = self.layout.widths[0], self.reading.uneven
+        lines = {"lines": abridge(map(str, block.uneven), 5)}
+        if policy == "skip":
+            message = plural(
+                "{n} row with too few or too many cells was left out, on line {lines}.",
+                "{n} rows with too few or too many cells were left out, on lines {lines}.",
+                len(block.uneven),
+                **lines,
+            )
+            notices.append(Notice("uneven-rows", message))
+            return block.keep(~np.isin(block.lines, list(block.uneven)))
+        for line, count in block.uneven.items():
+            if count > width or policy != "pad":
+                raise self._uneven(line, count, width)
+        message = plural(
+            "{n} short row was completed with missing cells, on line {lines}.",
+            "{n} short rows were completed with missing cells, on lines {lines}.",
+            len(block.uneven),
+            **lines,
+        )
+        notices.append(Notice("uneven-rows", message))
+        return block
+
+    def _uneven(self, line: int, count: int, width: int) -> VoisinError:
+        remedy = msg("Complete it, or use --uneven pad if its last cells are missing, or --uneven skip.")
+        if count > width:
+            remedy = msg("Put quotes around any cell that contains the delimiter, or use --uneven skip.")
+        return VoisinError(
+            plural(
+                'Line {line} of "{file}" has {n} cell, but the header has {width}. {remedy}',
+                'Line {line} of "{file}" has {n} cells, but the header has {width}. {remedy}',
+                count,
+                line=str(line),
+                file=self.source.name,
+                width=width,
+                remedy=remedy,
+            )
+        )
+
+    def _unnamed(self, block: RowBlock) -> list[Notice]:
+        numbers = [
+            str(column + 1)
+            for column in range(self.layout.row_names, len(block.columns))
+            if not self.layout.names[column] and not block.columns[column].blank().all()
+        ]
+        message = plural(
+            "Column {numbers} has no name and few values, and was left out.",
+            "Columns {numbers} have no name and few values, and were left out.",
+            len(numbers),
+            numbers=abridge(numbers),
+        )
+        return [Notice("unnamed-column", message)] if numbers else []

@@ -22,17 +22,17 @@ import python_calamine as calamine
 from voisin.errors import VoisinError, abridge, suggest
 from voisin.locale import msg
 from voisin.notices import Notice
-from voisin.table.cells import SheetCells
+from voisin.table.cells import ListCells
 from voisin.table.column import Cell, name_key, plain
 from voisin.table.options import MOST_SHEET_CELLS, Reading, check_cells, check_unpacked
-from voisin.table.read.blocks import Block, from_rows
-from voisin.table.read.layout import HEAD_ROWS, Layout, Row, find_layout
-from voisin.table.read.sources import Source, damaged
+from voisin.table.read.layout import HEAD_ROWS, Layout, Row, RowBlock, find_layout, from_rows
+from voisin.table.read.sources import InputFile, damaged
 
 # The first and the last cell of each, as a row and a column from 0.
 Merges = list[tuple[tuple[int, int], tuple[int, int]]]
 
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+# A sheet's XML is searched so many bytes at a time, and never held whole.
 _PIECE = 1 << 22
 # Cells and rows that carry only a style close at once, and take no room.
 _FAR_COLUMN = re.compile(rb"""r=["']([A-Z]{2,8})\d+["'][^<>/]*>""")
@@ -42,7 +42,23 @@ _ROW = re.compile(rb"""r=["'][A-Z]+(\d{1,12})["'][^<>/]*>""")
 _MUCH_LARGER = 5
 
 
-def check_workbook(file: str, data: bytes) -> dict[str, Merges] | None:
+def read_sheet(source: InputFile, reading: Reading) -> tuple[Layout, RowBlock]:
+    data = source.read()
+    with _failures(source.name):
+        merges = _check_workbook(source.name, data)
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+        load = functools.partial(book.get_sheet_by_name, load_merged_cells=merges is None)
+        sheet, notices = _choose(book, load, source.name, reading.sheet)
+        check_cells(source.name, sheet.height, sheet.width, MOST_SHEET_CELLS)
+        if rows := list(_rows(sheet)):
+            _fill_merged(rows, sheet, sheet.merged_cell_ranges if merges is None else merges[sheet.name])
+    layout = find_layout(rows[: HEAD_ROWS + (reading.header or 0)], source.name, reading)
+    layout.notices[:0] = notices
+    rows = [row for row in rows if row.line > layout.last_line]
+    return layout, from_rows([row.cells for row in rows], [row.line for row in rows], layout, ListCells)
+
+
+def _check_workbook(file: str, data: bytes) -> dict[str, Merges] | None:
     """For ods, returns the merged cells of each sheet, which the reader does not give."""
     if not data.startswith(b"PK"):
         return None
@@ -105,22 +121,6 @@ class _OpenDocument:
             self._row, self._column = self._row + int(attributes.get("table:number-rows-repeated", 1)), 0
         elif tag == "table:table":
             self._row, self._width, self._sheet = 0, 0, attributes.get("table:name", "")
-
-
-def read_sheet(source: Source, reading: Reading) -> tuple[Layout, Block]:
-    data = source.read()
-    with _failures(source.name):
-        merges = check_workbook(source.name, data)
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
-        load = functools.partial(book.get_sheet_by_name, load_merged_cells=merges is None)
-        sheet, notices = _choose(book, load, source.name, reading.sheet)
-        check_cells(source.name, sheet.height, sheet.width, MOST_SHEET_CELLS)
-        if rows := list(_rows(sheet)):
-            _fill_merged(rows, sheet, sheet.merged_cell_ranges if merges is None else merges[sheet.name])
-    layout = find_layout(rows[: HEAD_ROWS + (reading.header or 0)], source.name, reading)
-    layout.notices[:0] = notices
-    rows = [row for row in rows if row.line > layout.last_line]
-    return layout, from_rows([row.cells for row in rows], [row.line for row in rows], layout, SheetCells)
 
 
 def _fill_merged(rows: list[Row], sheet: Any, merges: Merges) -> None:

@@ -1,4 +1,4 @@
-"""Reads long columns of numbers from text, without a Python step for each cell.
+"""Types the long columns of text that polars holds, without a Python step for each cell.
 
 polars converts the cells that are written like the column's first ones, unless it has parsed them so
 already. Those first cells and all the others take the ordinary path, which so decides the type, the
@@ -7,11 +7,12 @@ notices and the errors. Where it disagrees with the guess made here, it reads th
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,21 +20,24 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.errors import VoisinError
-from voisin.table.cells import Cells
-from voisin.table.column import Column, ColumnType
-from voisin.table.read.parsed import ParsedCells
+from voisin.table.cells import ParsedCells
+from voisin.table.column import Column, ColumnType, Label
+from voisin.table.types.conversion import RawColumn
 from voisin.table.types.inference import read_column
-from voisin.table.types.parsing import read_numeral
-from voisin.table.types.quantities import proven_readings
-from voisin.table.types.spellings import MISSING, NO_VALUE, missing_words
+from voisin.table.types.parsing import MISSING, NO_VALUE, missing_words, proven_readings, read_numeral
 
-if TYPE_CHECKING:
-    from voisin.table.table import Asked, Table
-
-_SAMPLE = 12
+# So many cells suggest how a column is written. A wrong guess costs only time.
+_FIRST_CELLS = 12
 _SPACES = " \u00a0\u202f"
 _BARE = {mark: re.compile(rf"[-+]?[0-9]*[{mark}]?[0-9]*(?:[eE][-+]?[0-9]+)?") for mark in ".,"}
 _AROUND = re.compile(r"-?([^-0-9.,]*)[0-9.,].*?([^0-9]*)")
+
+# To compare spellings takes a Python step for each level: 10 s for the 1.4 million names of the
+# passengers in benchmarks/files.py.
+_MOST_LEVELS_COMPARED = 50_000
+# From 50,000 levels or fewer, a sample of this size has about forty repeats or more.
+_ROWS_SAMPLED = 2_000
+_FEW_REPEATS = 10
 
 
 class _Guess(NamedTuple):
@@ -44,55 +48,61 @@ class _Guess(NamedTuple):
     around: tuple[str, str] | None = None
 
 
-def read_numbers(table: Table, asked: Sequence[Asked]) -> dict[Asked, Column]:
+def read_columns(raws: Sequence[RawColumn]) -> Iterator[Column]:
+    """Numbers in bulk, then the other columns side by side. The first faulty column raises its error."""
+
+    def read(raw: RawColumn) -> Column | VoisinError:
+        try:
+            return _read_identifiers(raw) or read_column(raw)
+        except VoisinError as error:
+            return error
+
+    numbers = _read_numbers(raws)
+    others = iter(parallel.run(read, [raw for raw in raws if raw not in numbers]))
+    for raw in raws:
+        column = numbers.get(raw) or next(others)
+        if isinstance(column, VoisinError):
+            raise column
+        yield column
+
+
+def _read_numbers(raws: Sequence[RawColumn]) -> dict[RawColumn, Column]:
     """Those of the columns that are polars text and prove to be numbers."""
-    wanted = {name: known for name, known in asked if known is None or known.kind == "number"}
-    alike: dict[_Guess, list[str]] = {}
+    alike: dict[_Guess, list[RawColumn]] = {}
     parsed, guesses = {}, {}
-    for name in wanted:
-        cells = table.cells[name]
-        if cells.is_polars_text() and (found := _guess(table, cells)):
-            guess, _ = guesses[name] = found
+    for raw in raws:
+        cells, wanted = raw.cells, raw.known is None or raw.known.kind == "number"
+        if wanted and cells.is_polars_text() and (found := _guess(raw)):
+            guess, _ = guesses[raw] = found
             if isinstance(cells, ParsedCells) and guess.mark == cells.mark and guess.around is None:
-                parsed[name] = cells.numbers
+                parsed[raw] = cells.numbers
             else:
-                alike.setdefault(guess, []).append(name)
+                alike.setdefault(guess, []).append(raw)
     numbers = zip(parsed, parallel.run(operator.call, list(parsed.values())), itertools.repeat(True))
-    converted = (_converted(table, names, guess) for guess, names in alike.items())
+    converted = (_converted(group, guess) for guess, group in alike.items())
     columns = {}
-    for name, values, whole in itertools.chain(numbers, *converted):
-        known, (guess, plain_type) = wanted[name], guesses[name]
-        if plain_type and whole and not (known and known.unit):
-            columns[name, known] = Column(name, plain_type, values)
-        elif column := _complete(table, name, known, guess, values):
-            columns[name, known] = column
+    for raw, values, whole in itertools.chain(numbers, *converted):
+        guess, plain_type = guesses[raw]
+        if plain_type and whole and not (raw.known and raw.known.unit):
+            columns[raw] = Column(raw.name, plain_type, values)
+        elif column := _complete(raw, guess, values):
+            columns[raw] = column
     return columns
 
 
-def _converted(
-    table: Table, names: list[str], guess: _Guess
-) -> Iterator[tuple[str, NDArray[np.float64], bool]]:
-    """Each column's values, and whether every cell that is filled gave one."""
-    # Users' names could be read as patterns, so the columns are numbered.
-    texts = pl.DataFrame({str(number): table.cells[name].data for number, name in enumerate(names)})
-    query = texts.lazy().select(_conversion(guess).cast(pl.Float64, strict=False).name.keep())
-    numbers = query.collect(engine="streaming").to_numpy(order="fortran", writable=True).T
-    for name, values, empty in zip(names, numbers, texts.null_count().row(0), strict=True):
-        yield name, values, np.count_nonzero(np.isfinite(values)) + empty == len(values)
-
-
-def _guess(table: Table, cells: Cells) -> tuple[_Guess, ColumnType | None] | None:
+def _guess(raw: RawColumn) -> tuple[_Guess, ColumnType | None] | None:
     """How the first cells are written, and the column's type if every cell is bare."""
-    sample: list[Any] = list(filter(None, cells.listed(0, _SAMPLE)))
+    cells = raw.cells
+    sample: list[Any] = list(filter(None, cells.listed(0, _FIRST_CELLS)))
     if set(sample) <= MISSING:
-        sample += cells.data.filter(~cells.data.is_in(list(MISSING))).head(_SAMPLE).to_list()
+        sample += cells.data.filter(~cells.data.is_in(list(MISSING))).head(_FIRST_CELLS).to_list()
     numerals = {text.strip(): numeral for text in sample if (numeral := read_numeral(text))}
-    words = {text.strip() for text in sample}.difference(numerals, missing_words(table.reading))
+    words = {text.strip() for text in sample}.difference(numerals, missing_words(raw.reading))
     if not numerals or any(word.lower() not in NO_VALUE for word in words):
         return None
     proven = proven_readings(numerals.values(), (".", ","))
-    shown = table.reading.decimal or (proven.pop() if len(proven) == 1 else "")
-    mark = shown or table.habits.decimal_mark() or table.habits.usual_mark
+    shown = raw.reading.decimal or (proven.pop() if len(proven) == 1 else "")
+    mark = shown or raw.conventions.decimal_mark() or raw.conventions.usual_mark
     padded = any(text != text.strip() for text in sample)
     if all(map(_BARE[mark].fullmatch, numerals)):
         return _Guess(mark, padded=padded), ColumnType("number", shown)
@@ -100,6 +110,16 @@ def _guess(table: Table, cells: Cells) -> tuple[_Guess, ColumnType | None] | Non
     unit = numerals[example].unit
     around = _AROUND.fullmatch(example) if unit else None
     return _Guess(mark, unit, padded, (around[1], around[2]) if around else ("", "")), None
+
+
+def _converted(raws: list[RawColumn], guess: _Guess) -> Iterator[tuple[RawColumn, NDArray[np.float64], bool]]:
+    """Each column's values, and whether every cell that is filled gave one."""
+    # Users' names could be read as patterns, so the columns are numbered.
+    texts = pl.DataFrame({str(number): raw.cells.data for number, raw in enumerate(raws)})
+    query = texts.lazy().select(_conversion(guess).cast(pl.Float64, strict=False).name.keep())
+    numbers = query.collect(engine="streaming").to_numpy(order="fortran", writable=True).T
+    for raw, values, empty in zip(raws, numbers, texts.null_count().row(0), strict=True):
+        yield raw, values, np.count_nonzero(np.isfinite(values)) + empty == len(values)
 
 
 def _conversion(guess: _Guess) -> pl.Expr:
@@ -123,32 +143,86 @@ def _undecorated(text: pl.Expr, mark: str, unit: str, before: str, after: str) -
     return pl.when(text.str.contains(pattern)).then(text.str.replace_many(changes))
 
 
-def _complete(
-    table: Table, name: str, known: ColumnType | None, guess: _Guess, values: NDArray[np.float64]
-) -> Column | None:
-    series = table.cells[name].data
+def _complete(raw: RawColumn, guess: _Guess, values: NDArray[np.float64]) -> Column | None:
+    """Read what polars left, with a few cells that it converted. None if those come out otherwise."""
+    series = raw.cells.data
     left = ~np.isfinite(values)
-    done = np.flatnonzero(~left[: 50 * _SAMPLE])[:_SAMPLE]
+    done = np.flatnonzero(~left)[:_FIRST_CELLS]
     if not len(done):
-        done = np.flatnonzero(~left)[:_SAMPLE]
+        return None
     if series.has_nulls():
         left &= series.is_not_null().to_numpy()
     left[done] = True
     rows = np.flatnonzero(left)
-    if not len(done):
-        return None
-    part = table.part(name, rows)
+    part = raw.part(rows)
     try:
-        column = read_column(part, name, part.cells[name], known)
+        column = read_column(part)
     except VoisinError:
         return None
     found = column.type
     other = "." if guess.mark == "," else ","
-    unmarked = not found.decimal and not part.cells[name].data.str.contains(other, literal=True).any()
+    unmarked = not found.decimal and not part.cells.data.str.contains(other, literal=True).any()
     if found.kind != "number" or found.unit != guess.unit or not (found.decimal == guess.mark or unmarked):
         return None
     if not np.array_equal(column.values[np.searchsorted(rows, done)], values[done]):
         return None
-    table.adopt_notices(part)
+    raw.notices |= part.notices
     values[rows] = column.values
-    return Column(name, found, values)
+    return Column(raw.name, found, values)
+
+
+def _read_identifiers(raw: RawColumn) -> Column | None:
+    """The column, if it has too many levels to be a feature or a target. Spellings are not merged."""
+    cells, known = raw.cells, raw.known
+    if (
+        len(cells) <= _MOST_LEVELS_COMPARED
+        or (known and known.kind != "category")
+        or not cells.is_polars_text()
+    ):
+        return None
+    series = cells.data
+    rows = np.sort(np.random.default_rng(0).integers(len(series), size=_ROWS_SAMPLED))
+    sample = raw.part(rows)
+    # Drawn from so many levels, most of the cells differ. If nearly all do, there is no need to count.
+    repeats = _ROWS_SAMPLED - sample.cells.data.n_unique()
+    if 2 * repeats > _ROWS_SAMPLED or (
+        repeats > _FEW_REPEATS and series.approx_n_unique() <= _MOST_LEVELS_COMPARED
+    ):
+        return None
+    try:
+        levels = read_column(sample).levels
+    except VoisinError:
+        return None
+    if not levels or not isinstance(levels[0], str):
+        return None
+    texts = series.str.strip_chars()
+    missing = texts.is_in(list(missing_words(raw.reading)))
+    texts = texts.set(missing, None) if missing.any() else texts
+    if texts.has_nulls():
+        part = raw.part(np.flatnonzero(texts.is_null().to_numpy()))
+        part.known = ColumnType("category")
+        read_column(part)
+        raw.notices |= part.notices
+    return _Identifiers(raw.name, texts)
+
+
+class _Identifiers(Column):
+    """Sorts its levels only when they are asked for: most often, the column is tallied and left out."""
+
+    def __init__(self, name: str, texts: pl.Series) -> None:
+        self.name, self.type, self._texts = name, ColumnType("category"), texts
+
+    def tally(self, rows: NDArray[np.intp]) -> tuple[int, int]:
+        texts = self._texts.gather(rows).drop_nulls()
+        return len(texts), texts.n_unique()
+
+    @functools.cached_property
+    def values(self) -> NDArray[np.float64]:  # type: ignore[override]
+        return (self._texts.rank("dense") - 1).cast(pl.Float64).to_numpy(writable=True)
+
+    @functools.cached_property
+    def levels(self) -> tuple[Label, ...]:  # type: ignore[override]
+        filled = np.flatnonzero(~np.isnan(self.values))
+        rows = np.zeros(int(self.values[filled].max()) + 1, np.intp)
+        rows[self.values[filled].astype(np.intp)] = filled
+        return tuple(self._texts.gather(rows).to_list())

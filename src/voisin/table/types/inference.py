@@ -1,41 +1,64 @@
-"""Decides whether a column holds numbers, dates or a category, and reads it so."""
+"""Decides whether a column holds numbers, dates or a category, and which numbers are missing-value codes."""
 
 from __future__ import annotations
 
 import math
 import re
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voisin.errors import VoisinError
 from voisin.locale import Message, msg
-from voisin.table.cells import Cells, Positions
+from voisin.table.cells import Positions
 from voisin.table.column import Cell, Column, ColumnType
-from voisin.table.types.levels import category_column
-from voisin.table.types.missing_codes import code_text, learn_missing_codes
-from voisin.table.types.parsing import CURRENCIES, Numeral, read_moment, read_numeral
-from voisin.table.types.quantities import (
+from voisin.table.types.conversion import (
     DATE,
     NUMBER,
+    RawColumn,
+    Spellings,
     bare_column,
+    category_column,
     date_column,
     infinite,
     number_column,
+    read_as_missing,
     rows_by_unit,
 )
-from voisin.table.types.spellings import Spellings, read_as_missing
+from voisin.table.types.parsing import CURRENCIES, Numeral, first_reading, read_date, read_numeral
 
-if TYPE_CHECKING:
-    from voisin.table.table import Table
+# A code even in one cell: 999, -99, 99999.9, 999900, and the ends of the integer types and of float32.
+_UNMISTAKABLE = re.compile(
+    r"-?9{3,}(\.9+|0*)|-99(\.9+)?|-?3276[78]|65535|-?214748364[78]|4294967295"
+    r"|-?(1e\+3[0-8]|9\.9692\d*e\+36|3\.40?28?\d*e\+38)"
+)
+# The codes of surveys (97, 98, 99, 888, 7777) and round negative numbers (-1, -200), which must repeat.
+_USUAL = re.compile(r"-?(9+[6-9]|99\.9+|7{3,}|8{3,})|-[1-9]0*|-77|-88")
+
+# A code is further from the measurements than this many times their range. 999 is, beyond values up to 300.
+_RANGES_AWAY = 2
+# Below a quantity that is never negative, it need only be further than so many of its steps.
+_STEPS_AWAY = 10
+# At each end of the column. Surveys use up to four, 96 to 99.
+_MOST_CODES = 4
+# The range of fewer values says too little about what is far.
+_FEWEST_MEASUREMENTS = 10
+
+Floats = NDArray[np.float64]
+
+# The thresholds below are rules of thumb, which docs/reading.md explains to users.
 
 # Beyond this many different words, a column is text unless nearly all of it is numbers.
 _FEW_WORDS = 3
 _NEARLY_ALL = 0.9
+# With fewer different numbers than this, the column may be a scale of levels.
 _MANY_NUMBERS = 10
-_SAMPLE = 48
+# If none of so many evenly spaced cells is a number or a date, the others are not parsed.
+_CELLS_TRIED = 48
 # The first or last level of a short scale: 0, 1, 2, 3+.
 _OPEN_ENDED = re.compile(r"\s*(?:(?:[<>]=?|[≤≥]) ?\d+|\d+ ?(?:\+|or more|(?:et|ou) (?:plus|\+)))\s*")
 _SIGNS = frozenset(["", "%", *CURRENCIES])
@@ -43,30 +66,41 @@ _SIGNS = frozenset(["", "%", *CURRENCIES])
 _TRUTHS = dict.fromkeys(("true", "vrai"), Numeral(1, 1)) | dict.fromkeys(("false", "faux"), Numeral(0, 0))
 
 
-def read_column(table: Table, name: str, cells: Cells, known: ColumnType | None) -> Column:
-    kind = known.kind if known else "category" if cells.categorical else None
-    if kind != "category" and (column := _native(table, name, cells, kind)):
+def read_column(raw: RawColumn) -> Column:
+    kind = raw.known.kind if raw.known else "category" if raw.cells.categorical else None
+    if kind != "category" and (column := _native(raw, kind)):
         return column
-    spellings = Spellings(table, name, cells)
+    spellings = Spellings(raw)
     if kind == "category":
-        return category_column(spellings, known)
+        return category_column(spellings)
     present = spellings.present(among_words=False)
     if kind != "date" and (column := bare_column(spellings, present)):
         return column
-    return _inferred(spellings, present) if known is None else _imposed(spellings, present, known)
+    return _inferred(spellings, present) if raw.known is None else _imposed(spellings, present, raw.known)
 
 
-def reviewed(table: Table, column: Column, known: ColumnType | None, training: Positions | None) -> Column:
-    """The last steps for a column of numbers, by whichever path it was read."""
-    if column.type.kind != "number":
-        return column
-    if table.reading.missing and (said := _blank(column, _numbers(table.reading.missing))):
-        table.notify("missing-numbers", column.name, said)
-    if known is None:
-        _blank_codes(table, column, *learn_missing_codes(column.values, training))
-    elif known.missing_codes:
-        _blank_codes(table, column, known.missing_codes, ())
-    if known and known.unit == "%" and not column.type.unit:
+def read_single_cell(raw: RawColumn) -> Column:
+    """``read_column`` for one row. It types a row of spam's 58 numbers 1.5 ms sooner."""
+    cell = raw.cells.data[0]
+    wanted = raw.known.kind == "number" if raw.known else not raw.cells.categorical
+    if wanted and (type(cell) is int or isinstance(cell, float)) and abs(cell) <= sys.float_info.max:
+        return Column(raw.name, NUMBER, np.array([cell], np.float64))
+    return read_column(raw)
+
+
+def blank_missing_numbers(raw: RawColumn, column: Column, training: Positions | None) -> None:
+    """Empty the cells that hold a number listed under --missing, or a missing-value code."""
+    if raw.reading.missing and (said := _blank(column, _numbers(raw.reading.missing))):
+        raw.notices["missing-numbers"] = said
+    if raw.known is None:
+        _blank_codes(raw, column, *_learn_codes(column.values, training))
+    elif raw.known.missing_codes:
+        _blank_codes(raw, column, raw.known.missing_codes, ())
+
+
+def check_percentages(raw: RawColumn, column: Column) -> None:
+    """Where a model learned from 12%, a bare 12 would be read a hundred times too large."""
+    if raw.known and raw.known.unit == "%" and not column.type.unit:
         sizes = np.nan_to_num(np.abs(column.values))
         if 2 * np.count_nonzero(sizes > 1) > np.count_nonzero(sizes):
             row = int(np.argmax(sizes > 1))
@@ -75,45 +109,15 @@ def reviewed(table: Table, column: Column, known: ColumnType | None, training: P
                     'Column "{column}", {place}: "{value}" has no % sign, but the model learned from '
                     "percentages. Add the sign, or give a share such as 0.12.",
                     column=column.name,
-                    place=table.place(row),
+                    place=raw.place(row),
                     value=format(column.values[row], "g"),
                 )
             )
-    return column
 
 
-def _numbers(words: Sequence[str]) -> list[float]:
-    numerals = filter(None, map(read_numeral, words))
-    return [numeral.comma if math.isnan(numeral.point) else numeral.point for numeral in numerals]
-
-
-def _blank(column: Column, codes: Sequence[float]) -> Message | None:
-    """Empty the cells that hold one of the codes, and say so if there are any."""
-    marked = np.isin(column.values, codes)
-    words = [code_text(code) for code in np.unique(column.values[marked])]
-    column.values[marked] = np.nan
-    return read_as_missing(column.name, int(marked.sum()), words) if words else None
-
-
-def _blank_codes(table: Table, column: Column, learned: Sequence[float], others: Sequence[float]) -> None:
-    """The learned codes join the column's type, so that a model reads its new rows in the same way."""
-    codes = [code for code in (*learned, *others) if code not in _numbers(table.reading.not_missing)]
-    if not codes:
-        return
-    column.type = replace(column.type, missing_codes=tuple(code for code in codes if code in learned))
-    if said := _blank(column, codes):
-        message = msg(
-            "{said} Such a value looks like a code, and lies far from all the others. "
-            "If it is a real measurement, add {options}.",
-            said=said,
-            options=" ".join(f"--not-missing={code_text(code)}" for code in codes),
-        )
-        table.notify("missing-code", column.name, message)
-
-
-def _native(table: Table, name: str, cells: Cells, kind: str | None) -> Column | None:
+def _native(raw: RawColumn, kind: str | None) -> Column | None:
     """The column, where its container already holds numbers or dates."""
-    array = cells.array()
+    name, array = raw.name, raw.cells.array()
     if array is None or kind not in (None, "date" if array.dtype.kind == "M" else "number"):
         return None
     if array.dtype.kind == "M":
@@ -121,20 +125,20 @@ def _native(table: Table, name: str, cells: Cells, kind: str | None) -> Column |
     values = array.astype(np.float64)
     if np.count_nonzero(np.isinf(values)):
         row = int(np.argmax(np.isinf(values)))
-        raise infinite({"column": name, "place": table.place(row), "value": str(values[row])})
+        raise infinite({"column": name, "place": raw.place(row), "value": str(values[row])})
     return Column(name, NUMBER, values)
 
 
 def _imposed(spellings: Spellings, present: list[int], known: ColumnType) -> Column:
     if known.kind == "date":
-        moments = _read_all(spellings, present, read_moment)
-        if len(moments) == len(present):
-            return date_column(spellings, moments, known)
+        days = _read_all(spellings, present, read_date)
+        if len(days) == len(present):
+            return date_column(spellings, days)
         raise VoisinError(
             msg(
                 'Column "{column}", {place}: "{value}" is not a date. '
                 "Write it as 2024-01-31, or empty the cell.",
-                **spellings.first(set(present) - set(moments)),
+                **spellings.first(set(present) - set(days)),
             )
         )
     numerals = _read_all(spellings, present, read_numeral)
@@ -142,7 +146,7 @@ def _imposed(spellings: Spellings, present: list[int], known: ColumnType) -> Col
     if not known.unit and all(numeral.point in (0, 1) for numeral in numerals.values()):
         numerals |= _read_all(spellings, present, lambda cell: _TRUTHS.get(str(cell).strip().lower()))
     if len(numerals) == len(present):
-        return number_column(spellings, numerals, known)
+        return number_column(spellings, numerals)
     raise VoisinError(
         msg(
             'Column "{column}", {place}: "{value}" is not a number. Correct the cell, or list it under '
@@ -160,19 +164,19 @@ def _inferred(spellings: Spellings, present: list[int]) -> Column:
     if _worth_trying(spellings, present, read_numeral):
         numerals = _in_main_unit(spellings, _read_all(spellings, present, read_numeral))
         if len(numerals) == len(present):
-            return number_column(spellings, numerals, None)
+            return number_column(spellings, numerals)
         _refuse_strays(spellings, present, numerals, dates=False)
-    if _worth_trying(spellings, present, read_moment):
-        moments = _read_all(spellings, present, read_moment)
-        if len(moments) == len(present):
-            return date_column(spellings, moments, None)
-        _refuse_strays(spellings, present, moments, dates=True)
+    if _worth_trying(spellings, present, read_date):
+        days = _read_all(spellings, present, read_date)
+        if len(days) == len(present):
+            return date_column(spellings, days)
+        _refuse_strays(spellings, present, days, dates=True)
     return category_column(spellings)
 
 
 def _worth_trying(spellings: Spellings, present: list[int], read: Callable[[Cell], Any]) -> bool:
     """Spare a column of names or free text from being parsed cell by cell."""
-    sample = present[:: len(present) // _SAMPLE or 1]
+    sample = present[:: len(present) // _CELLS_TRIED or 1]
     return any(read(spellings.cells[position]) for position in sample)
 
 
@@ -223,4 +227,90 @@ def _refuse_strays(spellings: Spellings, present: list[int], read: dict[int, Any
             'Column "{column}" mixes numbers with text such as "{value}", so it was read as a category.',
             **spellings.first(strays),
         )
-        spellings.table.notify("mixed-column", spellings.name, message)
+        spellings.raw.notices["mixed-column"] = message
+
+
+def _learn_codes(values: Floats, training: NDArray[np.intp] | None) -> tuple[list[float], list[float]]:
+    """The codes of the training rows, and those that only other rows hold, which must not change a fit."""
+    found = _codes(values)
+    if training is None:
+        return found, []
+    trained = values[training]
+    return _codes(trained), [code for code in found if code not in trained]
+
+
+def _codes(values: Floats) -> list[float]:
+    """A code must both look like one and lie far outside the measurements.
+
+    Either alone is common in real data: 99 is an ordinary score, and the largest income is far from the rest.
+    """
+    if len(values) <= _FEWEST_MEASUREMENTS:
+        return []
+    if not any(_looks_like_a_code(end.reduce(values)) for end in (np.fmin, np.fmax)):
+        return []
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    below, above = (_leading_candidates(distinct[::step], counts[::step]) for step in (1, -1))
+    # Each end is judged without the other's candidates, so that -999 does not hide 999.
+    for start in range(below, -1, -1):
+        for stop in range(len(distinct) - above, len(distinct) + 1):
+            if _are_codes(distinct, counts, start, stop):
+                return [*distinct[:start].tolist(), *distinct[stop:].tolist()]
+    return []
+
+
+def _code_text(code: float) -> str:
+    return format(code, ".15g")
+
+
+def _looks_like_a_code(value: float, repeated: bool = True) -> bool:
+    text = _code_text(value)
+    return bool(_UNMISTAKABLE.fullmatch(text) or (repeated and _USUAL.fullmatch(text)))
+
+
+def _leading_candidates(distinct: Floats, counts: NDArray[np.intp]) -> int:
+    looks = map(_looks_like_a_code, distinct[:_MOST_CODES], counts[:_MOST_CODES] > 1)
+    return [*looks, False].index(False)
+
+
+def _are_codes(distinct: Floats, counts: NDArray[np.intp], start: int, stop: int) -> bool:
+    """Whether all the values outside ``distinct[start:stop]`` are far from it."""
+    measured = distinct[start:stop]
+    if len(measured) < 2 or counts[start:stop].sum() < _FEWEST_MEASUREMENTS:
+        return False
+    low, high = measured[0], measured[-1]
+    reach = _RANGES_AWAY * (high - low)
+    # Among prices such as 49, 199 and 299, 999 is one more price.
+    prices = np.mean([_code_text(value).endswith("9") for value in measured[-_STEPS_AWAY:]]) > 0.5
+    if stop < len(distinct) and (prices or distinct[stop] - high <= reach):
+        return False
+    if start and distinct[start - 1] < 0 <= low and len(measured) > _STEPS_AWAY:
+        reach = measured[_STEPS_AWAY] - low
+    return not start or bool(low - distinct[start - 1] > reach)
+
+
+def _numbers(words: Sequence[str]) -> list[float]:
+    return [first_reading(numeral) for numeral in map(read_numeral, words) if numeral]
+
+
+def _blank(column: Column, codes: Sequence[float]) -> Message | None:
+    """Empty the cells that hold one of the codes, and say so if there are any."""
+    marked = np.isin(column.values, codes)
+    words = [_code_text(code) for code in np.unique(column.values[marked])]
+    column.values[marked] = np.nan
+    return read_as_missing(column.name, int(marked.sum()), words) if words else None
+
+
+def _blank_codes(raw: RawColumn, column: Column, learned: Sequence[float], others: Sequence[float]) -> None:
+    """The learned codes join the column's type, so that a model reads its new rows in the same way."""
+    codes = [code for code in (*learned, *others) if code not in _numbers(raw.reading.not_missing)]
+    if not codes:
+        return
+    column.type = replace(column.type, missing_codes=tuple(code for code in codes if code in learned))
+    if said := _blank(column, codes):
+        message = msg(
+            "{said} Such a value looks like a code, and lies far from all the others. "
+            "If it is a real measurement, add {options}.",
+            said=said,
+            options=" ".join(f"--not-missing={_code_text(code)}" for code in codes),
+        )
+        raw.notices["missing-code"] = message

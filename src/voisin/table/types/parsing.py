@@ -1,4 +1,4 @@
-"""Reads one cell as a number or as a date, however it was written."""
+"""Reads one cell as a number, a date or a missing value, however it was written."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ import math
 import re
 import sys
 import unicodedata
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from voisin.table.column import EPOCH, Cell
+from voisin.table.options import Reading
 
 CURRENCIES = ("€", "$", "£", "¥", "₹", "CHF", "EUR", "USD", "GBP", "CAD")
 
@@ -23,8 +24,15 @@ _NUMERAL = re.compile(
     (?P<close>\))?""",
     re.VERBOSE,
 )
+# By decimal mark: the digits, perhaps with one kind of mark between thousands, and how to make them a float.
+_BODIES = {
+    mark: re.compile(rf"(?:\d*|[1-9]\d{{0,2}}([{other} '])\d{{3}}(?:\1\d{{3}})*)(?:[{mark}]\d*)?")
+    for mark, other in (".,", ",.")
+}
+_TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 # The commonest spelling. The first branch is where the point could also separate thousands.
 _POINTED = re.compile(r"-?(?:([1-9]\d{0,2}\.\d{3})|\d+\.\d+)")
+# Longer cells are spared the patterns. The largest float has 309 digits.
 _LONGEST_NUMERAL = 400
 _INFINITE = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 
@@ -53,7 +61,7 @@ _TIME = (
     r"(?:(?:t|,? (?:a |at )?)(?P<hour>\d\d?)[:h](?P<minute>\d\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?"
 )
-_SPELLINGS = (
+_DATE_SPELLINGS = (
     r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
     r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
     # Dates with points always start with the day. 1.2.10 is a version, so a short year needs padding.
@@ -63,18 +71,23 @@ _SPELLINGS = (
     rf"{_WEEKDAY}{_NAME} {_DAY},? {_YEAR}",
     rf"{_NAME}[- ](?P<year>\d{{4}})",
 )
-_DIGITS = re.compile(r"\d\d")
+_TWO_DIGITS = re.compile(r"\d\d")
+# Room for a weekday, a month's name, a time and a zone.
 _LONGEST_DATE = 60
 _DAY_LENGTH = datetime.timedelta(days=1)
 
-
-def _body_pattern(mark: str, other: str) -> re.Pattern[str]:
-    grouped = rf"[1-9]\d{{0,2}}([{other} '])\d{{3}}(?:\1\d{{3}})*"
-    return re.compile(rf"(?:\d*|{grouped})(?:[{mark}]\d*)?")
-
-
-_BODIES = {".": _body_pattern(".", ","), ",": _body_pattern(",", ".")}
-_TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+_SPREADSHEET_ERRORS = (
+    "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #VALEUR! #NOM? #NOMBRE! #NUL! #N/D "
+    "Err:502 Err:503 Err:504"
+)
+# Missing in any column. Letter case counts, since "Na" and "Nan" are names.
+MISSING = frozenset(f"NA N/A n/a NaN nan NaT <NA> NULL null ? \\N {_SPREADSHEET_ERRORS}".split()) | {""}
+# Missing among numbers and dates, in any letter case. Among words, "None" or "-" may be a level.
+NO_VALUE = frozenset(word.lower() for word in MISSING) | frozenset(
+    ["none", "-", "--", "–", "—", ".", "..", "...", "n.a.", "n.d.", "nd", "n/d", "missing", "manquant"]
+)
+# Among numbers or dates it can mean nothing else, so it needs no notice.
+R_MISSING = "NA"
 
 
 class Numeral(NamedTuple):
@@ -83,6 +96,13 @@ class Numeral(NamedTuple):
     point: float
     comma: float
     unit: str = ""
+
+
+class ParsedDate(NamedTuple):
+    """A cell's date if the day comes first, and if the month does. NaN where it cannot be."""
+
+    dmy: float
+    mdy: float
 
 
 def read_numeral(cell: Cell) -> Numeral | None:
@@ -102,6 +122,50 @@ def read_numeral(cell: Cell) -> Numeral | None:
     return _from_parts(*parts.groups(""))
 
 
+def read_date(cell: Cell) -> ParsedDate | None:
+    if isinstance(cell, datetime.date):
+        return ParsedDate(days_of(cell), days_of(cell))
+    if not isinstance(cell, str) or len(cell) > _LONGEST_DATE or not _TWO_DIGITS.search(cell):
+        return None
+    text = " ".join(unicodedata.normalize("NFKD", cell).lower().split())
+    text = re.sub("[\u0300-\u036f]", "", text)
+    match = next(filter(None, (pattern.fullmatch(text) for pattern in _date_patterns())), None)
+    if match is None:
+        return None
+    parts = match.groupdict("")
+    if "first" in parts:
+        date = ParsedDate(
+            _days(parts, parts["next"], parts["first"]), _days(parts, parts["first"], parts["next"])
+        )
+    else:
+        days = _days(parts, parts.get("month") or _MONTHS.get(parts["name"], "0"), parts.get("day", "1"))
+        date = ParsedDate(days, days)
+    return None if math.isnan(date.dmy) and math.isnan(date.mdy) else date
+
+
+def days_of(date: datetime.date) -> float:
+    """A moment with a time zone is counted in UTC; one without is taken as written."""
+    if not isinstance(date, datetime.datetime):
+        return float((date - EPOCH.date()).days)
+    return (date - (EPOCH if date.tzinfo is None else EPOCH.replace(tzinfo=datetime.UTC))) / _DAY_LENGTH
+
+
+def first_reading(parsed: Numeral | ParsedDate) -> float:
+    """The value with a decimal point, or with the day first, unless only the other way is possible."""
+    return parsed[1] if math.isnan(parsed[0]) else parsed[0]
+
+
+def proven_readings(cells: Any, names: tuple[str, str]) -> set[str]:
+    """Which of two ways of reading is the only way for some cell."""
+    return {names[math.isnan(cell[0])] for cell in cells if math.isnan(cell[0]) or math.isnan(cell[1])}
+
+
+def missing_words(reading: Reading) -> frozenset[str]:
+    if not reading.missing and not reading.not_missing:
+        return MISSING
+    return MISSING.difference(reading.not_missing).union(reading.missing)
+
+
 def _from_parts(*parts: str) -> Numeral | None:
     opening, sign, currency, inner, body, exponent, after, unit, closing = parts
     signs = opening + sign + inner + after
@@ -117,44 +181,9 @@ def _from_parts(*parts: str) -> Numeral | None:
     return None if math.isnan(point) and math.isnan(comma) else Numeral(point, comma, currency + unit)
 
 
-class Moment(NamedTuple):
-    """A cell's date if the day comes first, and if the month does. NaN where it cannot be."""
-
-    dmy: float
-    mdy: float
-
-
-def read_moment(cell: Cell) -> Moment | None:
-    if isinstance(cell, datetime.date):
-        return Moment(days_of(cell), days_of(cell))
-    if not isinstance(cell, str) or len(cell) > _LONGEST_DATE or not _DIGITS.search(cell):
-        return None
-    text = " ".join(unicodedata.normalize("NFKD", cell).lower().split())
-    text = re.sub("[\u0300-\u036f]", "", text)
-    match = next(filter(None, (pattern.fullmatch(text) for pattern in _patterns())), None)
-    if match is None:
-        return None
-    parts = match.groupdict("")
-    if "first" in parts:
-        moment = Moment(
-            _days(parts, parts["next"], parts["first"]), _days(parts, parts["first"], parts["next"])
-        )
-    else:
-        days = _days(parts, parts.get("month") or _MONTHS.get(parts["name"], "0"), parts.get("day", "1"))
-        moment = Moment(days, days)
-    return None if math.isnan(moment.dmy) and math.isnan(moment.mdy) else moment
-
-
 @functools.cache
-def _patterns() -> list[re.Pattern[str]]:
-    return [re.compile(spelling + _TIME) for spelling in _SPELLINGS]
-
-
-def days_of(date: datetime.date) -> float:
-    """A moment with a time zone is counted in UTC; one without is taken as written."""
-    if not isinstance(date, datetime.datetime):
-        return float((date - EPOCH.date()).days)
-    return (date - (EPOCH if date.tzinfo is None else EPOCH.replace(tzinfo=datetime.UTC))) / _DAY_LENGTH
+def _date_patterns() -> list[re.Pattern[str]]:
+    return [re.compile(spelling + _TIME) for spelling in _DATE_SPELLINGS]
 
 
 def _days(parts: dict[str, str], month: str, day: str) -> float:
@@ -166,10 +195,10 @@ def _days(parts: dict[str, str], month: str, day: str) -> float:
         hour = hour % 12 + 12 * (parts["half"] == "pm")
     zone = 60 * abs(int(parts["zone"] or 0)) + int(parts["zone_minute"] or 0)
     try:
-        moment = datetime.datetime(year, int(month), int(day), hour, int(parts["minute"] or 0))
+        date = datetime.datetime(year, int(month), int(day), hour, int(parts["minute"] or 0))
     except ValueError:
         return math.nan
     shift = datetime.timedelta(
         seconds=float(parts["second"].replace(",", ".") or 0), minutes=zone if "-" in parts["zone"] else -zone
     )
-    return (moment - EPOCH + shift) / _DAY_LENGTH
+    return (date - EPOCH + shift) / _DAY_LENGTH

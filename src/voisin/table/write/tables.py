@@ -30,6 +30,8 @@ from voisin.table.write.files import PathLike, check_output, printing, replacing
 if TYPE_CHECKING:
     import polars as pl
 
+
+# Excel's limits.
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_576, 16_384, 32_767
 # Excel keeps 15 digits, and no date before this.
 _DIGITS = 15
@@ -45,6 +47,8 @@ _HARMLESS = r"^\s*(?:[-+=]+|[-+] ?[€$£]?[\d.,'\s]+(?:[eE][-+]?\d+)?\s?[%€$�
 
 @dataclass(frozen=True)
 class Extended:
+    """A table with new columns beside it, ready to be written."""
+
     table: Table
     added: Mapping[str, Any]
     # The values of the table's own columns that are known to be numbers, for a format that has types.
@@ -72,8 +76,8 @@ class Extended:
 
     def decimal_mark(self) -> str:
         """The mark that the table's own numbers use."""
-        habits = self.table.habits
-        return self.table.reading.decimal or habits.decimal_mark() or habits.usual_mark
+        conventions = self.table.conventions
+        return self.table.reading.decimal or conventions.decimal_mark() or conventions.usual_mark
 
     def _free_names(self, names: list[str]) -> list[str]:
         taken, free = set(map(name_key, self.table.names)), []
@@ -86,7 +90,154 @@ class Extended:
         return free
 
 
-def write_workbook(parts: Iterable[Extended], path: Path) -> None:
+def check_table_path(path: PathLike, *inputs: Any) -> None:
+    """Refuse, before the work, a path that is an input, cannot be written, or names no known format."""
+    check_output(path, *inputs)
+    if any(_is_within(path, source) for source in inputs):
+        raise VoisinError(
+            msg('"{path}" is in a folder that is read as input. Choose another place.', path=str(path))
+        )
+    if Path(path).suffix and not Path(path).name.lower().endswith(_FORMATS):
+        raise VoisinError(
+            msg(
+                '"{path}" names no format that can be written. End it with .csv, .xlsx or .parquet.',
+                path=str(path),
+            )
+        )
+
+
+def write_beside(table: Table, columns: Mapping[str, Any], path: PathLike | None) -> list[Notice]:
+    """Write the table and more columns, given as arrays or lists in which NaN and None are missing."""
+    return write_parts([Extended(table, columns)], path)
+
+
+def write_parts(parts: Iterable[Extended], path: PathLike | None, *, verbatim: bool = False) -> list[Notice]:
+    """Write the parts of one table, holding one at a time. With no path, CSV goes to standard output."""
+
+    parts = iter(parts)
+    first = next(parts)
+    notices, table = first.renamings(), first.table
+    parts = itertools.chain([first], parts)
+    if path is None:
+        return notices + _write_csv(parts, _StandardOutput(), verbatim=verbatim, mark_encoding=False)
+    check_table_path(path, table)
+    del first, table
+    name = Path(path).name.lower()
+    with replacing(path) as draft:
+        if name.endswith(".xlsx"):
+            _write_workbook(parts, draft)
+        elif name.endswith(".parquet"):
+            _write_parquet(parts, draft)
+        else:
+            with _text_file(draft, packed=name.endswith(".gz")) as file:
+                tabs = name.removesuffix(".gz").endswith(".tsv")
+                notices += _write_csv(parts, file, verbatim=verbatim, tabs=tabs)
+    return notices
+
+
+def _is_within(path: PathLike, source: Any) -> bool:
+    if not isinstance(source, str | os.PathLike) or source in ("", "-"):
+        return False
+    return located(path).resolve().parent == located(source).resolve()
+
+
+def _write_csv(
+    parts: Iterable[Extended], file: Any, *, verbatim: bool, tabs: bool = False, mark_encoding: bool = True
+) -> list[Notice]:
+    """It opens rightly in the spreadsheet that the input came from."""
+    import polars as pl
+
+    guarded = 0
+    for number, part in enumerate(parts):
+        style = part.table.style
+        semicolons = style is not None and style.delimiter == ";"
+        options = {
+            "separator": "\t" if tabs else ";" if semicolons else ",",
+            "decimal_comma": (semicolons or tabs) and part.decimal_mark() == ",",
+        }
+        columns = part.columns()
+        rows = [[_flat(cells) for cells in columns.values()]]
+        if number == 0:
+            rows.insert(0, [pl.Series([name]) for name in columns])
+            # Without this mark, Excel reads UTF-8 as its own code page.
+            file.write(codecs.BOM_UTF8 * (mark_encoding and style is not None and style.encoding != "utf-8"))
+        for series in rows:
+            frame = pl.DataFrame({str(position): column for position, column in enumerate(series)})
+            if not verbatim:
+                frame, count = _without_formulas(frame)
+                guarded += count
+            file.write(_csv_text(frame, options))
+    message = plural(
+        "{n} cell would run as a formula in a spreadsheet, so an apostrophe was put before it. "
+        "To keep it unchanged, write .xlsx or .parquet.",
+        "{n} cells would run as formulas in a spreadsheet, so an apostrophe was put before each. "
+        "To keep them unchanged, write .xlsx or .parquet.",
+        guarded,
+    )
+    return [Notice("formula-guarded", message)] if guarded else []
+
+
+def _flat(cells: Cells) -> pl.Series:
+    """A column of a type that CSV can hold, with all text as plain text."""
+    import polars as pl
+
+    series = cells.series()
+    if isinstance(series.dtype, pl.Categorical | pl.Enum):
+        return series.cast(pl.String)
+    if series.dtype.is_nested() or isinstance(series.dtype, pl.Binary | pl.Duration | pl.Object):
+        return ListCells(cells.to_list()).series()
+    return series
+
+
+def _without_formulas(frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    import polars as pl
+
+    texts = frame.select(pl.col(pl.String))
+    if not texts.width:
+        return frame, 0
+    # Nearly every column is cleared by the first, simpler pattern.
+    suspect = [flag.name for flag in texts.select(pl.all().str.contains(_FORMULA).any()) if flag.item()]
+    if not suspect:
+        return frame, 0
+    cell = pl.col(suspect)
+    risky = cell.str.contains(_FORMULA) & ~cell.str.contains(_HARMLESS)
+    count = sum(frame.select(risky.sum()).row(0))
+    guarded = pl.when(risky).then("'" + cell).otherwise(cell).name.keep()
+    return frame.with_columns(guarded), count
+
+
+def _csv_text(frame: pl.DataFrame, options: dict[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    frame.write_csv(buffer, include_header=False, **options)
+    return buffer.getvalue()
+
+
+@contextlib.contextmanager
+def _text_file(path: Path, *, packed: bool) -> Iterator[Any]:
+    with path.open("wb") as file:
+        if not packed:
+            yield file
+            return
+        with gzip.GzipFile("", "wb", 3, file, mtime=0) as packing:
+            yield packing
+
+
+class _StandardOutput:
+    """UTF-8 bytes for a pipe or a file. A terminal gets text, less what it would take as a command."""
+
+    _CONTROLS = dict.fromkeys({*range(32), *range(127, 160)} - {9, 10}, "\ufffd")
+
+    def write(self, data: bytes) -> None:
+        buffer: IO[bytes] | None = getattr(sys.stdout, "buffer", None)
+        with printing():
+            if sys.stdout.isatty() or buffer is None:
+                sys.stdout.write(data.decode().translate(self._CONTROLS))
+            else:
+                buffer.write(data)
+
+
+def _write_workbook(parts: Iterable[Extended], path: Path) -> None:
+    """Numbers are numbers, and text is never a formula or a link."""
     import xlsxwriter
 
     with tempfile.TemporaryDirectory() as folder, path.open("wb") as file:
@@ -110,7 +261,7 @@ class _Sheet:
         self._sheet = book.add_worksheet()
         self._plain, self._bold = book.add_format(), book.add_format({"bold": True})
         self._day = book.add_format({"num_format": "yyyy-mm-dd"})
-        self._moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
+        self._day_and_time = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
         self._rows = 0
 
     def add(self, part: Extended) -> None:
@@ -149,7 +300,7 @@ class _Sheet:
         ):
             self._sheet.write_number(self._rows, column, cell)
         elif isinstance(cell, datetime.date) and cell.year >= _FIRST_YEAR:
-            shown = self._moment if isinstance(cell, datetime.datetime) else self._day
+            shown = self._day_and_time if isinstance(cell, datetime.datetime) else self._day
             self._sheet.write_datetime(self._rows, column, cell, shown)
         else:
             self._text(column, str(cell))
@@ -181,81 +332,6 @@ def _too_large() -> VoisinError:
             length=_LONGEST_TEXT,
         )
     )
-
-
-def check_table_path(path: PathLike, *inputs: Any) -> None:
-    """Refuse, before the work, a path that is an input, cannot be written, or names no known format."""
-    check_output(path, *inputs)
-    if any(_is_within(path, source) for source in inputs):
-        raise VoisinError(
-            msg('"{path}" is in a folder that is read as input. Choose another place.', path=str(path))
-        )
-    if Path(path).suffix and not Path(path).name.lower().endswith(_FORMATS):
-        raise VoisinError(
-            msg(
-                '"{path}" names no format that can be written. End it with .csv, .xlsx or .parquet.',
-                path=str(path),
-            )
-        )
-
-
-def write_beside(table: Table, columns: Mapping[str, Any], path: PathLike | None) -> list[Notice]:
-    """Write the table and more columns, given as arrays or lists in which NaN and None are missing."""
-    return write_parts([Extended(table, columns)], path)
-
-
-def write_parts(parts: Iterable[Extended], path: PathLike | None, *, verbatim: bool = False) -> list[Notice]:
-    """Write the parts of one table, holding one at a time. With no path, CSV goes to standard output."""
-
-    parts = iter(parts)
-    first = next(parts)
-    notices, table = first.renamings(), first.table
-    parts = itertools.chain([first], parts)
-    if path is None:
-        return notices + write_csv(parts, _StandardOutput(), verbatim=verbatim, mark_encoding=False)
-    check_table_path(path, table)
-    del first, table
-    name = Path(path).name.lower()
-    with replacing(path) as draft:
-        if name.endswith(".xlsx"):
-            write_workbook(parts, draft)
-        elif name.endswith(".parquet"):
-            _write_parquet(parts, draft)
-        else:
-            with _text_file(draft, packed=name.endswith(".gz")) as file:
-                tabs = name.removesuffix(".gz").endswith(".tsv")
-                notices += write_csv(parts, file, verbatim=verbatim, tabs=tabs)
-    return notices
-
-
-def _is_within(path: PathLike, source: Any) -> bool:
-    if not isinstance(source, str | os.PathLike) or source in ("", "-"):
-        return False
-    return located(path).resolve().parent == located(source).resolve()
-
-
-@contextlib.contextmanager
-def _text_file(path: Path, *, packed: bool) -> Iterator[Any]:
-    with path.open("wb") as file:
-        if not packed:
-            yield file
-            return
-        with gzip.GzipFile("", "wb", 3, file, mtime=0) as packing:
-            yield packing
-
-
-class _StandardOutput:
-    """UTF-8 bytes for a pipe or a file. A terminal gets text, less what it would take as a command."""
-
-    _CONTROLS = dict.fromkeys({*range(32), *range(127, 160)} - {9, 10}, "\ufffd")
-
-    def write(self, data: bytes) -> None:
-        buffer: IO[bytes] | None = getattr(sys.stdout, "buffer", None)
-        with printing():
-            if sys.stdout.isatty() or buffer is None:
-                sys.stdout.write(data.decode().translate(self._CONTROLS))
-            else:
-                buffer.write(data)
 
 
 def _write_parquet(parts: Iterable[Extended], path: Path) -> None:
@@ -318,74 +394,3 @@ def _typed_frame(part: Extended) -> pl.DataFrame:
     if part.table.style is not None:
         columns |= {name: ArrayCells(values) for name, values in part.numbers.items()}
     return pl.DataFrame({name: cells.series() for name, cells in columns.items()})
-
-
-def write_csv(
-    parts: Iterable[Extended], file: Any, *, verbatim: bool, tabs: bool = False, mark_encoding: bool = True
-) -> list[Notice]:
-    import polars as pl
-
-    guarded = 0
-    for number, part in enumerate(parts):
-        style = part.table.style
-        semicolons = style is not None and style.delimiter == ";"
-        options = {
-            "separator": "\t" if tabs else ";" if semicolons else ",",
-            "decimal_comma": (semicolons or tabs) and part.decimal_mark() == ",",
-        }
-        columns = part.columns()
-        rows = [[_flat(cells) for cells in columns.values()]]
-        if number == 0:
-            rows.insert(0, [pl.Series([name]) for name in columns])
-            # Without this mark, Excel reads UTF-8 as its own code page.
-            file.write(codecs.BOM_UTF8 * (mark_encoding and style is not None and style.encoding != "utf-8"))
-        for series in rows:
-            frame = pl.DataFrame({str(position): column for position, column in enumerate(series)})
-            if not verbatim:
-                frame, count = _without_formulas(frame)
-                guarded += count
-            file.write(_text(frame, options))
-    message = plural(
-        "{n} cell would run as a formula in a spreadsheet, so an apostrophe was put before it. "
-        "To keep it unchanged, write .xlsx or .parquet.",
-        "{n} cells would run as formulas in a spreadsheet, so an apostrophe was put before each. "
-        "To keep them unchanged, write .xlsx or .parquet.",
-        guarded,
-    )
-    return [Notice("formula-guarded", message)] if guarded else []
-
-
-def _flat(cells: Cells) -> pl.Series:
-    """A column of a type that CSV can hold, with all text as plain text."""
-    import polars as pl
-
-    series = cells.series()
-    if isinstance(series.dtype, pl.Categorical | pl.Enum):
-        return series.cast(pl.String)
-    if series.dtype.is_nested() or isinstance(series.dtype, pl.Binary | pl.Duration | pl.Object):
-        return ListCells(cells.to_list()).series()
-    return series
-
-
-def _without_formulas(frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
-    import polars as pl
-
-    texts = frame.select(pl.col(pl.String))
-    if not texts.width:
-        return frame, 0
-    # Nearly every column is cleared by the first, simpler pattern.
-    suspect = [flag.name for flag in texts.select(pl.all().str.contains(_FORMULA).any()) if flag.item()]
-    if not suspect:
-        return frame, 0
-    cell = pl.col(suspect)
-    risky = cell.str.contains(_FORMULA) & ~cell.str.contains(_HARMLESS)
-    count = sum(frame.select(risky.sum()).row(0))
-    return frame.with_columns(
-        pl.when(risky).then("'" + cell).otherwise(cell).name.keep()
-    ) if count else frame, count
-
-
-def _text(frame: pl.DataFrame, options: dict[str, Any]) -> bytes:
-    buffer = io.BytesIO()
-    frame.write_csv(buffer, include_header=False, **options)
-    return buffer.getvalue()

@@ -9,7 +9,7 @@ import pytest
 import voisin as vs
 from tests.table.forms import cells_of, read, saved, text
 from voisin.table.column import ColumnType, level_key
-from voisin.table.types import identifiers
+from voisin.table.types import bulk
 
 pytestmark = pytest.mark.usefixtures("either_path")
 
@@ -210,7 +210,7 @@ def test_a_frames_own_types_are_kept():
 def test_identifiers_read_alike_when_too_many_to_compare(column, monkeypatch):
     cells = ["NA", "", *(f" id{number % 2500}" for number in range(3000))]
     expected = column(cells)
-    monkeypatch.setattr(identifiers, "MOST_LEVELS_COMPARED", 100)
+    monkeypatch.setattr(bulk, "_MOST_LEVELS_COMPARED", 100)
     found = column(cells)
     rows = np.r_[:10, 2500:2600]
     assert found.tally(rows) == expected.tally(rows) == (108, 100)

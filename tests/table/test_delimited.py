@@ -11,9 +11,9 @@ import pytest
 import voisin as vs
 from tests.table.conftest import take_long_paths
 from tests.table.forms import HEADER, ROWS, ods, ods_rows, read, saved, text, xlsx
+from voisin.table.cells import ParsedCells
 from voisin.table.column import ColumnType
-from voisin.table.read import delimited, dialect
-from voisin.table.read.parsed import ParsedCells
+from voisin.table.read import delimited
 from voisin.table.read.tables import read_parts
 
 # Set higher for a longer search.
@@ -51,12 +51,7 @@ def test_long_and_short_paths_agree_on_mutated_text(tmp_path, monkeypatch):
     for number, (path, plain) in enumerate(zip(paths, expected, strict=True)):
         monkeypatch.setattr(delimited, "HELD_ENDS", 150 if number % 2 else 10_000)
         found = outcome(path)
-        # The long path reads numbers first, which changes only the order of the notices.
-        assert isinstance(found, str) == isinstance(plain, str), path.read_bytes()
-        if isinstance(plain, str):
-            assert found == plain, path.read_bytes()
-        else:
-            assert (found[0][0], found[1], sorted(found[2])) == (plain[0][0], plain[1], sorted(plain[2]))
+        assert found == plain, path.read_bytes()
 
 
 @pytest.fixture
@@ -106,7 +101,7 @@ def test_parsed_numbers_keep_their_text_once_the_file_is_gone(tmp_path):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_the_first_accent_may_come_anywhere(tmp_path, monkeypatch, encoding, pack):
-    monkeypatch.setattr(dialect, "_PIECE", 16)
+    monkeypatch.setattr(delimited, "_SCANNED_PIECE", 16)
     for length in range(16):
         path = saved(tmp_path, pack(("a,b\n" + "1,x\n" * 100 + f"2,{'y' * length}é\n3,x\n").encode(encoding)))
         for table in (vs.read_table(path), *read_parts(path)):

@@ -1,4 +1,4 @@
-"""The survey by bit masks against the csv module."""
+"""Records found by bit masks, against the csv module."""
 
 import csv
 import io
@@ -25,7 +25,7 @@ def test_records_are_those_of_the_csv_module():
         lines = [",".join(chance.choices(CELLS, k=3)) * (chance.random() < 0.8) for _ in range(20)]
         text = end.join([*lines, "a,b,c"]) + chance.choice(["", end])
         rows = list(csv.reader(io.StringIO(text, newline="")))
-        found = records.survey(text.encode(), ",", 3)
+        found = records.find_records(text.encode(), ",", 3)
         assert found.records == len(rows)
         assert np.concatenate(found.blank).tolist() == [n for n, row in enumerate(rows) if not row]
         continued = [n for n, row in enumerate(rows) for _ in range("".join(row).count("\n"))]
@@ -36,10 +36,10 @@ def test_records_are_those_of_the_csv_module():
 def test_a_fault_is_seen_wherever_it_falls(fault):
     for length in range(130):
         above = "x" * length + ",y\n"
-        assert records.survey(f"{above}a,b\n".encode(), ",", 2)
-        assert records.survey(f"{above}{fault}\n".encode(), ",", 2) is None
+        assert records.find_records(f"{above}a,b\n".encode(), ",", 2)
+        assert records.find_records(f"{above}{fault}\n".encode(), ",", 2) is None
 
 
 def test_a_long_cell_is_suspected():
-    assert not records.survey(b"a,b\n" * 100, ",", 2).may_have_long_cell
-    assert records.survey(b"a,b\na," + b"x" * LONGEST_CELL + b"\n", ",", 2).may_have_long_cell
+    assert not records.find_records(b"a,b\n" * 100, ",", 2).may_have_long_cell
+    assert records.find_records(b"a,b\na," + b"x" * LONGEST_CELL + b"\n", ",", 2).may_have_long_cell

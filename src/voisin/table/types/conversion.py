@@ -1,0 +1,407 @@
+"""Converts the cells of a column to numbers, dates or levels, and settles those that read in two ways."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.errors import VoisinError, abridge
+from voisin.locale import Message, msg, plural
+from voisin.table.cells import Cells, Positions
+from voisin.table.column import Cell, Column, ColumnType, Label, date_text, level_key, shown
+from voisin.table.options import Reading
+from voisin.table.types.parsing import (
+    CURRENCIES,
+    NO_VALUE,
+    R_MISSING,
+    Numeral,
+    ParsedDate,
+    days_of,
+    missing_words,
+    proven_readings,
+    read_date,
+    read_numeral,
+)
+
+# The cells at the top of a table that show its conventions. Each takes a Python step.
+_CELLS_SAMPLED = 6_000
+
+NUMBER = ColumnType("number")
+DATE = ColumnType("date")
+
+_OTHER = {".": ",", ",": "."}
+# Lines that each hold a bare number, and a line whose mark cannot separate thousands.
+_BARE = {mark: re.compile(rf"(?:-?[0-9]{{1,99}}+(?:[{mark}][0-9]{{1,99}}+)?+\n)++") for mark in _OTHER}
+_DECIMAL = re.compile(r"^(?!-?[1-9][0-9]{0,2}[.,][0-9]{3}$).*[.,]", re.MULTILINE)
+
+_CATEGORY, _CASED = ColumnType("category"), ColumnType("category", letter_case="kept")
+# So many letters in both cases are an alphabet, and no slip of typing.
+_ALPHABET = 10
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+class Conventions:
+    """How a table writes numbers and dates as a whole, which settles a column that gives no clue.
+
+    The parts of one table share this, so that each is read like the first.
+    """
+
+    def __init__(self, columns: Sequence[Cells], usual_mark: str = ".") -> None:
+        # The decimal mark that goes with the delimiter: a comma between semicolons. A sheet has none.
+        self.usual_mark = usual_mark
+        # The order in which each column of dates has been read so far.
+        self.orders: dict[str, str] = {}
+        self._columns = columns
+        self._found: dict[tuple[str, str], str] = {}
+
+    def decimal_mark(self) -> str:
+        return self._only(read_numeral, (".", ","))
+
+    def date_order(self) -> str:
+        return self._only(read_date, ("dmy", "mdy"))
+
+    def _only(self, read: Callable[[str], Any], names: tuple[str, str]) -> str:
+        """The way of reading that the top of the table proves, unless it proves both."""
+        if names not in self._found:
+            proven: set[str] = set()
+            rows = max(10, _CELLS_SAMPLED // len(self._columns))
+            for column in self._columns:
+                cells = [read(cell) for cell in set(column.listed(0, rows)) if isinstance(cell, str)]
+                if 2 * cells.count(None) <= len(cells):
+                    proven |= proven_readings(filter(None, cells), names)
+            self._found[names] = proven.pop() if len(proven) == 1 else ""
+        return self._found[names]
+
+
+@dataclass(eq=False)
+class RawColumn:
+    """A column's cells as they were written, with what typing needs to know of their table."""
+
+    name: str
+    cells: Cells
+    # The type to impose, as a model does on new rows. With None, it is inferred.
+    known: ColumnType | None
+    reading: Reading
+    conventions: Conventions
+    # Where a row is, for a message.
+    place: Callable[[int], Message]
+    # What typing has to say, by the code of each notice.
+    notices: dict[str, Message] = field(default_factory=dict)
+
+    def part(self, rows: Positions) -> RawColumn:
+        """Some of the rows, with no notices yet."""
+        cells = self.cells.take(rows)
+        return replace(self, cells=cells, place=lambda row: self.place(rows[row]), notices={})
+
+
+class Spellings:
+    """A column as its different cells, so that each is interpreted once however often it occurs.
+
+    ``cells[codes[row]]`` is the cell of a row.
+    """
+
+    def __init__(self, raw: RawColumn) -> None:
+        self.raw, self.name = raw, raw.name
+        self.cells, self.codes = raw.cells.distinct()
+
+    @functools.cached_property
+    def counts(self) -> list[int]:
+        return np.bincount(self.codes, minlength=len(self.cells)).tolist()
+
+    def present(self, *, among_words: bool) -> list[int]:
+        """The positions of the cells that are not missing."""
+        reading = self.raw.reading
+        words = missing_words(reading)
+        if set(map(type, self.cells)) == {str}:
+            texts = list(map(str.strip, cast(list[str], self.cells)))
+        else:
+            texts = [_as_word(cell, numbers=bool(reading.missing)) for cell in self.cells]
+        absent = words.intersection(texts)
+        if not among_words and not NO_VALUE.isdisjoint(map(str.lower, texts)):
+            absent |= {text for text in texts if text.lower() in NO_VALUE}.difference(reading.not_missing)
+        return (
+            [p for p, text in enumerate(texts) if text not in absent] if absent else list(range(len(texts)))
+        )
+
+    def spread(
+        self, present: Sequence[int], values: Any, *, among_words: bool = False
+    ) -> NDArray[np.float64]:
+        """Give each row the value of its cell, and say which words were taken as missing."""
+        if len(present) == len(self.cells):
+            return np.asarray(values, np.float64)[self.codes]
+        by_cell = np.full(len(self.cells), np.nan)
+        by_cell[present] = values
+        usual = ("",) if among_words else ("", R_MISSING)
+        marked = [
+            p for p in np.flatnonzero(np.isnan(by_cell)) if str(self.cells[p] or "").strip() not in usual
+        ]
+        if marked:
+            count = sum(self.counts[position] for position in marked)
+            words = sorted({str(self.cells[position]).strip() for position in marked})
+            self.raw.notices["missing-words"] = read_as_missing(self.name, count, words)
+        return by_cell[self.codes]
+
+    def first(self, positions: Iterable[int]) -> dict[str, Any]:
+        """The column, place and value of the first row that holds one of these cells, for a message."""
+        row = int(np.argmax(np.isin(self.codes, list(positions))))
+        return {
+            "column": self.name,
+            "place": self.raw.place(row),
+            "value": shown(self.cells[self.codes[row]]),
+        }
+
+
+def bare_column(spellings: Spellings, present: list[int]) -> Column | None:
+    """What ``number_column`` would give, at a stroke, where the cells are bare and leave no doubt."""
+    cells: list[Any] = [spellings.cells[position] for position in present]
+    if set(map(type, cells)) != {str}:
+        return None
+    text = "\n".join(cells) + "\n"
+    written = "," if "," in text else "." if "." in text else ""
+    mark = spellings.raw.reading.decimal or written
+    if not _BARE[mark or "."].fullmatch(text) or (written and not _DECIMAL.search(text)):
+        return None
+    values = list(map(float, text.replace(",", ".").split()))
+    if len(values) != len(cells):
+        return None
+    return Column(spellings.name, ColumnType("number", mark), spellings.spread(present, values))
+
+
+def number_column(spellings: Spellings, numerals: dict[int, Numeral]) -> Column:
+    endless = [p for p, (point, comma, _) in numerals.items() if math.isinf(point) or math.isinf(comma)]
+    if endless:
+        raise infinite(spellings.first(endless))
+    unit = _unit(spellings, numerals)
+    proven = proven_readings(numerals.values(), (".", ","))
+    doubtful = _doubtful(numerals)
+    mark = spellings.raw.reading.decimal or (next(iter(proven)) if len(proven) == 1 else "")
+    if doubtful and not mark:
+        mark = _decimal_mark(spellings, doubtful, proven)
+    values = _choose(numerals, second=mark == ",")
+    grouped = bool(mark) and any(_OTHER[mark] in text for text in _texts(spellings, numerals))
+    column_type = ColumnType("number", mark, _OTHER[mark] if grouped and len(proven) < 2 else "", unit=unit)
+    return Column(spellings.name, column_type, spellings.spread(list(numerals), values))
+
+
+def date_column(spellings: Spellings, dates: dict[int, ParsedDate]) -> Column:
+    raw = spellings.raw
+    proven = proven_readings(dates.values(), ("dmy", "mdy"))
+    order = raw.reading.date_order or raw.conventions.orders.get(spellings.name, "")
+    if not order and proven:
+        counts = spellings.counts
+        lead = sum(counts[p] * (math.isnan(mdy) - math.isnan(dmy)) for p, (dmy, mdy) in dates.items())
+        order = "dmy" if lead >= 0 else "mdy"
+    if proven - {order}:
+        against = (p for p, date in dates.items() if math.isnan(getattr(date, order)))
+        raise VoisinError(
+            msg(
+                'Column "{column}", {place}: "{value}" is not a date in the order {order}, which this '
+                "column is read in. Correct the cell, or give the order with --date-order.",
+                order=order,
+                **spellings.first(against),
+            )
+        )
+    if not order and (doubtful := _doubtful(dates)):
+        order = raw.conventions.date_order() or (raw.known.date_order if raw.known else "")
+        if not order:
+            raise VoisinError(
+                msg(
+                    'Column "{column}", {place}: "{value}" may start with the day or with the month. '
+                    "Say which with --date-order dmy or --date-order mdy.",
+                    **spellings.first(doubtful),
+                )
+            )
+    if order:
+        raw.conventions.orders[spellings.name] = order
+    values = spellings.spread(list(dates), _choose(dates, second=order == "mdy"))
+    return Column(spellings.name, ColumnType("date", date_order=order), values)
+
+
+def category_column(spellings: Spellings) -> Column:
+    known = spellings.raw.known
+    present = spellings.present(among_words=True)
+    labels = _labels([spellings.cells[position] for position in present])
+    if labels and isinstance(labels[0], float) and math.inf in map(abs, labels):
+        raise infinite(spellings.first(p for p, x in zip(present, labels, strict=True) if math.isinf(x)))
+    keep_case = spellings.raw.reading.keep_case or bool(known and known.letter_case)
+    if len(labels) > 1 and isinstance(labels[0], str):
+        keys = [level_key(label) for label in labels]
+        if len(set(keys)) < len(keys):
+            keep_case = keep_case or _case_has_meaning(spellings, labels)
+            labels = _merge(
+                spellings, present, labels, [" ".join(x.split()) for x in labels] if keep_case else keys
+            )
+    levels = sorted(set(labels))
+    number = {level: position for position, level in enumerate(levels)}
+    values = spellings.spread(present, [number[label] for label in labels], among_words=True)
+    return Column(spellings.name, _CASED if keep_case else _CATEGORY, values, tuple(levels))
+
+
+def read_as_missing(column: str, count: int, words: list[str]) -> Message:
+    return plural(
+        'In column "{column}", {n} cell was read as missing: {words}.',
+        'In column "{column}", {n} cells were read as missing: {words}.',
+        count,
+        column=column,
+        words=abridge(words),
+    )
+
+
+def infinite(cell: dict[str, Any]) -> VoisinError:
+    return VoisinError(
+        msg(
+            'Column "{column}", {place}: "{value}" is infinite. Give a finite number, or empty the cell.',
+            **cell,
+        )
+    )
+
+
+def rows_by_unit(spellings: Spellings, numerals: dict[int, Numeral]) -> dict[str, int]:
+    totals: Counter[str] = Counter()
+    for position, numeral in numerals.items():
+        totals[numeral.unit] += spellings.counts[position]
+    return dict(sorted(totals.items()))
+
+
+def _as_word(cell: Cell, *, numbers: bool) -> str:
+    """A number is spelled out only where the user has listed some as missing, since that is slow."""
+    if isinstance(cell, str) or cell is None:
+        return (cell or "").strip()
+    return str(cell).removesuffix(".0") if numbers else "value"
+
+
+def _doubtful(cells: Mapping[int, Numeral | ParsedDate]) -> list[int]:
+    return [position for position, cell in cells.items() if abs(cell[0] - cell[1]) > 0]
+
+
+def _choose(cells: Mapping[int, Any], *, second: bool) -> list[float]:
+    return [cell[not second] if math.isnan(cell[second]) else cell[second] for cell in cells.values()]
+
+
+def _texts(spellings: Spellings, positions: Any) -> list[str]:
+    return [cell for position in positions if isinstance(cell := spellings.cells[position], str)]
+
+
+def _decimal_mark(spellings: Spellings, doubtful: list[int], proven: set[str]) -> str:
+    """The decimal mark of a column whose own cells do not show it, such as one of 1,234 and 12,500."""
+    conventions, known = spellings.raw.conventions, spellings.raw.known
+    marks = {mark for text in _texts(spellings, doubtful) for mark in ".," if mark in text}
+    mark = ""
+    if len(marks) == 1 and not proven:
+        (written,) = marks
+        mark = conventions.decimal_mark()
+        if written == conventions.usual_mark:
+            # The delimiter says one thing. If other columns say the opposite, nothing is sure.
+            mark = written if mark in ("", written) else ""
+        if not mark and known and written in (known.decimal, known.thousands):
+            mark = known.decimal
+        if mark == written:
+            return mark
+    cell = spellings.first(doubtful)
+    if not mark:
+        raise VoisinError(
+            msg(
+                'Column "{column}", {place}: the mark in "{value}" may separate decimals or thousands. '
+                "Name the decimal mark with --decimal point or --decimal comma.",
+                **cell,
+            )
+        )
+    message = msg(
+        'In column "{column}", the mark in "{value}" was taken to separate thousands. '
+        "If it is the decimal mark, say so with --decimal.",
+        **cell,
+    )
+    spellings.raw.notices["thousands-mark"] = message
+    return mark
+
+
+def _unit(spellings: Spellings, numerals: dict[int, Numeral]) -> str:
+    """The one unit of a column. Only a currency or a zero may go without it."""
+    units = {numeral.unit for numeral in numerals.values() if numeral.unit or numeral.point}
+    if units <= {""}:
+        return ""
+    totals = {unit: rows for unit, rows in rows_by_unit(spellings, numerals).items() if unit in units}
+    if units <= {"", *CURRENCIES}:
+        totals.pop("", None)
+    known = spellings.raw.known
+    unit = known.unit if known and known.unit else max(totals, key=totals.__getitem__)
+    odd = [p for p, numeral in numerals.items() if numeral.unit != unit and numeral.unit in totals]
+    if odd:
+        raise VoisinError(
+            msg(
+                'Column "{column}", {place}: "{value}" is not in the same unit as the rest of the column. '
+                "Write every cell in one unit.",
+                **spellings.first(odd),
+            )
+        )
+    cell = {"column": spellings.name}
+    message = msg('Column "{column}" was read as numbers, without the unit "{unit}".', unit=unit, **cell)
+    if unit == "%":
+        message = msg('Column "{column}" holds percentages, which were read as shares: 50% is 0.5.', **cell)
+    spellings.raw.notices["unit-removed"] = message
+    return unit
+
+
+def _labels(cells: list[Any]) -> list[Any]:
+    """Labels of one type, so that they can be sorted."""
+    kinds = set(map(type, cells))
+    if kinds <= {int} or kinds == {float} or kinds == {bool}:
+        return cells
+    if kinds == {int, float}:
+        return [float(cell) for cell in cells]
+    texts = [_text(cell) for cell in cells]
+    return [int(text) for text in texts] if all(map(_INTEGER.fullmatch, texts)) else texts
+
+
+def _text(cell: Cell) -> str:
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell).strip()
+    return str(cell) if cell is None or isinstance(cell, int | float) else date_text(days_of(cell))
+
+
+def _case_has_meaning(spellings: Spellings, labels: list[str]) -> bool:
+    """Genotypes (AA, Aa, aa), or an alphabet in both cases: merging those would destroy the column."""
+    known = set(labels)
+    letters = [label for label in known if len(label) == 1 and label.isupper()]
+    pairs = sum(letter.lower() in known for letter in letters)
+    genes = [
+        label[0] for label in known if len(label) == 2 and label[0].isupper() and label[1] == label[0].lower()
+    ]
+    if pairs < _ALPHABET and not any(2 * gene in known or 2 * gene.lower() in known for gene in genes):
+        return False
+    message = msg(
+        'In column "{column}", letter case tells levels apart, and was kept.', column=spellings.name
+    )
+    spellings.raw.notices["case-kept"] = message
+    return True
+
+
+def _merge(spellings: Spellings, present: list[int], labels: list[str], keys: list[str]) -> list[Label]:
+    """Replace each label by the commonest spelling that has its key."""
+    counts = spellings.counts
+    groups: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
+    for position, key, label in zip(present, keys, labels, strict=True):
+        groups[key][label] += counts[position]
+    chosen = {key: max(sorted(group), key=group.__getitem__) for key, group in groups.items()}
+    merged = sorted(
+        {(label, chosen[key]) for key, label in zip(keys, labels, strict=True) if label != chosen[key]}
+    )
+    if merged:
+        pairs = [msg('"{written}" as "{level}"', written=shown(a), level=shown(b)) for a, b in merged[:6]]
+        message = msg(
+            'In column "{column}", spellings of one level were merged, reading {pairs}. '
+            "If they differ, use --keep-case.",
+            column=spellings.name,
+            pairs=abridge(pairs, 5),
+        )
+        spellings.raw.notices["levels-merged"] = message
+    return _labels([chosen[key] for key in keys])
