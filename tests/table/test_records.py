@@ -26,7 +26,7 @@ def test_records_are_those_of_the_csv_module():
         text = end.join([*lines, "a,b,c"]) + chance.choice(["", end])
         rows = list(csv.reader(io.StringIO(text, newline="")))
         found = records.find_records(text.encode(), ",", 3)
-        assert found.records == len(rows)
+        assert found.count == len(rows)
         assert np.concatenate(found.blank).tolist() == [n for n, row in enumerate(rows) if not row]
         continued = [n for n, row in enumerate(rows) for _ in range("".join(row).count("\n"))]
         assert np.concatenate(found.continued).tolist() == continued

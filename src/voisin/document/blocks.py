@@ -90,40 +90,6 @@ class Document:
     author: str | None = None
 
 
-def joined(parts: Iterable[Text], separator: str = "") -> Message:
-    """Texts end to end, where nothing is to translate: ``joined([Number(2.5), "x"], " × ")``."""
-    values: dict[str, Text] = {f"p{position}": part for position, part in enumerate(parts)}
-    return Message("{between}".join(f"{{{name}}}" for name in values), values | {"between": separator})
-
-
-def charts_in(blocks: Sequence[Block]) -> Iterator[Chart]:
-    for block in blocks:
-        if isinstance(block, Chart):
-            yield block
-        elif isinstance(block, Panels):
-            yield from block.charts
-        elif isinstance(block, Section):
-            yield from charts_in(block.blocks)
-
-
-def as_data(blocks: Sequence[Block | Text], lang: Language) -> list[Any]:
-    """Each block under the names of its fields. Charts are left out."""
-    return [_value(block, lang) for block in blocks if not isinstance(block, Chart | Panels)]
-
-
-def _value(held: Any, lang: Language) -> Any:
-    if isinstance(held, Number):
-        return np.asarray(held.value).item()
-    if isinstance(held, Message):
-        return render(held, lang)
-    if isinstance(held, list | tuple):
-        return as_data(held, lang)
-    if is_dataclass(held):
-        names = [field.name for field in fields(held) if field.name not in _APPEARANCE]
-        return {"kind": type(held).__name__.lower()} | {n: _value(getattr(held, n), lang) for n in names}
-    return held
-
-
 @dataclass(frozen=True)
 class GridText:
     """A Grid in one language."""
@@ -169,6 +135,40 @@ class GridText:
         )
         heading = min(heading, _LONGEST_WORD)
         return max(short, heading, word if self.numeric[column] else min(word, _LONGEST_WORD))
+
+
+def joined(parts: Iterable[Text], separator: str = "") -> Message:
+    """Texts end to end, where nothing is to translate: ``joined([Number(2.5), "x"], " × ")``."""
+    values: dict[str, Text] = {f"p{position}": part for position, part in enumerate(parts)}
+    return Message("{between}".join(f"{{{name}}}" for name in values), values | {"between": separator})
+
+
+def charts_in(blocks: Sequence[Block]) -> Iterator[Chart]:
+    for block in blocks:
+        if isinstance(block, Chart):
+            yield block
+        elif isinstance(block, Panels):
+            yield from block.charts
+        elif isinstance(block, Section):
+            yield from charts_in(block.blocks)
+
+
+def as_data(blocks: Sequence[Block | Text], lang: Language) -> list[Any]:
+    """Each block under the names of its fields. Charts are left out."""
+    return [_value(block, lang) for block in blocks if not isinstance(block, Chart | Panels)]
+
+
+def _value(held: Any, lang: Language) -> Any:
+    if isinstance(held, Number):
+        return np.asarray(held.value).item()
+    if isinstance(held, Message):
+        return render(held, lang)
+    if isinstance(held, list | tuple):
+        return as_data(held, lang)
+    if is_dataclass(held):
+        names = [field.name for field in fields(held) if field.name not in _APPEARANCE]
+        return {"kind": type(held).__name__.lower()} | {n: _value(getattr(held, n), lang) for n in names}
+    return held
 
 
 def _is_figure(cell: Text) -> bool:

@@ -31,7 +31,6 @@ _ROWS_JUDGED = 9
 _MOST_EXPORT_DETAILS = 4
 _NO_UNIT = frozenset(["-", "--", "---", "–", "—"])
 
-
 # The last rows that may be notes or totals, and the top of the table that they are compared with.
 _LONGEST_FOOTER = 20
 _ROWS_COMPARED, _CELLS_COMPARED = 200, 20_000

@@ -34,14 +34,16 @@ Mask = NDArray[np.uint64]
 
 @dataclass
 class Records:
-    records: int = 0
+    """Where the records of a text lie among its lines."""
+
+    count: int = 0
     # The records that are blank lines, and the record of each newline that is within a cell.
     blank: list[Positions] = field(default_factory=lambda: [np.zeros(0, np.intp)])
     continued: list[Positions] = field(default_factory=lambda: [np.zeros(0, np.intp)])
     may_have_long_cell: bool = False
 
     def lines(self) -> int:
-        return self.records + sum(map(len, self.continued))
+        return self.count + sum(map(len, self.continued))
 
 
 class RecordSplitter:
@@ -66,7 +68,7 @@ class RecordSplitter:
 
     def split(self, text: bytes, found: Records, line: int) -> RowBlock | None:
         """The rows of a regular text, which starts on the given line. None if polars refuses it."""
-        filled = np.ones(found.records, bool)
+        filled = np.ones(found.count, bool)
         filled[np.concatenate(found.blank)] = len(self._texts) == 1
         parse = functools.partial(_parse, text, self._delimiter, self._texts, filled)
         try:
@@ -75,7 +77,7 @@ class RecordSplitter:
             columns = self._numbers.columns(text, parse) if self._numbers else list(map(PolarsCells, parse()))
         except (pl.exceptions.PolarsError, OSError):
             return None
-        lines, continued = np.arange(line, line + found.records), np.concatenate(found.continued)
+        lines, continued = np.arange(line, line + found.count), np.concatenate(found.continued)
         if len(continued):
             lines += np.searchsorted(continued, lines - line)
         lines = lines if filled.all() else lines[filled]
@@ -114,7 +116,10 @@ class NumberParser:
         return list(map(PolarsCells, parse() if texts is None else texts))
 
     def _guess_schemas(self, text: bytes, texts: pl.DataFrame, parse: Parse) -> list[_Schema]:
-        """Whole numbers are quicker to parse than floats, and to look for NA slows every cell."""
+        """Whole numbers are quicker to parse than floats, and to look for NA slows every cell.
+
+        With the tolerant schema alone, credit, passengers and loans take 15 to 30% longer.
+        """
         # A guess, for speed alone: the column's type decides whether these numbers are used.
         likely = "," if self._delimiter == ";" and (b"," in text or b"." not in text) else "."
         names, commas = texts.columns, (self._decimal or likely) == ","
@@ -158,23 +163,23 @@ def find_records(data: bytes, delimiter: str, width: int) -> Records | None:
             if stray[1:].any():
                 return None
             ends, marks = newlines & ~quoted, marks & ~quoted
-            found.continued += _records_of(newlines & quoted, ends, found.records)
+            found.continued += _records_of(newlines & quoted, ends, found.count)
         if returns.any():
             # The csv module also ends a line at a lone return.
             if (_next(returns) & ~newlines)[1:].any():
                 return None
             starts |= _next(starts & returns)
-        found.blank += _records_of(starts & ends, ends, found.records)
+        found.blank += _records_of(starts & ends, ends, found.count)
         counts = np.add.reduceat(
             np.bitwise_count(ends[1:]), np.arange(0, len(ends) - 1, _WORDS_PER_RUN), dtype=np.intp
         )
         # Each cell takes a byte at least. With more lines than that allows, padding would fill the memory.
         if counts.sum() * width > 2 * len(window) + width:
             return None
-        found.records += int(counts.sum())
+        found.count += int(counts.sum())
         found.may_have_long_cell |= not counts.all()
         delimiters += int(np.bitwise_count(marks[1:]).sum(dtype=np.uint32))
-    full = delimiters == (width - 1) * (found.records - sum(map(len, found.blank)))
+    full = delimiters == (width - 1) * (found.count - sum(map(len, found.blank)))
     return found if full and not inside and codes[-1] != RETURN else None
 
 
