@@ -21,7 +21,7 @@ from voisin.learners import arguments
 from voisin.learners.arguments import balancing_factors, check_flag, check_number, checked_matrix
 from voisin.learners.learner import Learner, Predictions, Search, State
 from voisin.learners.trees.kernels.grower import Grower
-from voisin.learners.trees.kernels.predictor import Predictor, Tree
+from voisin.learners.trees.kernels.predictor import Tree, TreePredictor
 from voisin.learners.trees.kernels.ranks import Rows
 from voisin.learners.trees.kernels.structure import (
     Structure,
@@ -154,7 +154,7 @@ class TreeLearner(Learner):
 
     def _keep(self, trees: Iterable[Tree]) -> None:
         hard = getattr(self, "voting", None) == "hard"
-        self._predictor = Predictor(list(trees), self.n_features_in_, self._n_classes, hard)
+        self._predictor = TreePredictor(list(trees), self.n_features_in_, self._n_classes, hard)
         self.n_outputs_ = 1
 
     def _structure(self, tree: Tree) -> Structure:

@@ -25,7 +25,7 @@ from voisin.learners.trees.base import TreeLearner, tried_columns
 from voisin.learners.trees.conditions import Wording, common_decimals
 from voisin.learners.trees.forest import OutOfBag, RandomForest, never_out_of_bag
 from voisin.learners.trees.kernels.grower import best_first
-from voisin.learners.trees.kernels.predictor import MEANS, Predictor
+from voisin.learners.trees.kernels.predictor import MEANS, TreePredictor
 from voisin.learners.trees.tree import DecisionTree
 from voisin.locale import Message, Number, Text, msg, plural
 
@@ -271,7 +271,7 @@ def _importance(found: list[Importance], learner: TreeLearner, rows: Message) ->
 
 
 def _permutation_importance(
-    predictor: Predictor,
+    predictor: TreePredictor,
     X: NDArray[np.float64],
     y: NDArray[Any],
     counted: NDArray[np.bool_] | None,

@@ -29,7 +29,7 @@ from voisin.learners.trees.base import (
 )
 from voisin.learners.trees.conditions import Wording
 from voisin.learners.trees.kernels.grower import PENALTY_SLACK, Grower, Limits
-from voisin.learners.trees.kernels.predictor import Predictor
+from voisin.learners.trees.kernels.predictor import TreePredictor
 from voisin.learners.trees.kernels.ranks import Rows
 from voisin.learners.trees.kernels.structure import Structure, flatten, rebuild, require
 from voisin.learners.trees.kernels.workspace import Rules
@@ -146,7 +146,7 @@ class DecisionTree(TreeLearner):
         queries, parts = checked_queries(deepest, queries), []
         for learner, depth in zip(learners, depths, strict=True):
             shallow = deepest.tree_.depths < depth if depth < max(depths) else None
-            predictor = Predictor(
+            predictor = TreePredictor(
                 [full.cut(learner._limits(), shallow)], queries.shape[1], deepest._n_classes
             )
             parts.append(deepest._predictions(predictor.averages(queries), train.n_classes, proba))

@@ -128,7 +128,7 @@ class Tree(NamedTuple):
         return self.pool[entry + 1 : entry + 1 + int(self.pool[entry])]
 
 
-class Predictor:
+class TreePredictor:
     """Trees, with the table of their addresses that the kernel reads. ``hard`` gives each tree one vote."""
 
     def __init__(self, trees: Sequence[Tree], columns: int, n_classes: int, hard: bool = False) -> None:
@@ -143,7 +143,7 @@ class Predictor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Addresses mean nothing to a copy.
-        return Predictor, (self.trees, self._columns, self._n_classes, self.output == VOTES)
+        return TreePredictor, (self.trees, self._columns, self._n_classes, self.output == VOTES)
 
     def __len__(self) -> int:
         return len(self.trees)

@@ -16,7 +16,14 @@ from scipy import sparse
 
 from voisin.jit.compiling import kernel
 from voisin.learners.learner import State
-from voisin.learners.trees.kernels.predictor import MISSING_LEFT, MISSING_SEEN, NODE, PURE, Predictor, Tree
+from voisin.learners.trees.kernels.predictor import (
+    MISSING_LEFT,
+    MISSING_SEEN,
+    NODE,
+    PURE,
+    Tree,
+    TreePredictor,
+)
 from voisin.learners.trees.kernels.workspace import ENTROPY
 from voisin.recipe.inputs import LARGEST_VALUE
 
@@ -167,7 +174,7 @@ class Structure:
         return gains / ((gains.sum() or 1) if normalize else self.weighted_n_node_samples[0])
 
     def apply(self, X: Any) -> NDArray[np.intp]:
-        return Predictor([self._tree], self.n_features, self._n_classes).leaves(np.asarray(X)).ravel()
+        return TreePredictor([self._tree], self.n_features, self._n_classes).leaves(np.asarray(X)).ravel()
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         return self.value[self.apply(X), 0]
