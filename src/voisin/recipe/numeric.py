@@ -7,7 +7,7 @@ become, from 0 to 1.
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, ClassVar, Literal, Self
@@ -46,7 +46,8 @@ class Scaling(EncoderGroup):
 
     columns: Rows
     kind: type[Any]
-    sources: Sequence[Source]
+    # By position among the inputs.
+    sources: Sequence[Source] | Mapping[int, Source]
     coding: Coding
     # A line for each of _FIGURES, with an entry for each column.
     figures: Floats
@@ -69,20 +70,20 @@ class Scaling(EncoderGroup):
         elif scale != "none":
             knots = list(map(partial(_knots, part), columns, fill, low, high))
         offset, unit = np.where(varies, offset, start), np.where(varies, unit, np.inf)
-        sources = [inputs.sources[column] for column in columns.tolist()]
-        return cls(columns, kind, sources, part.coding, np.array([fill, offset, unit, low, high]), knots)
+        figures = np.array([fill, offset, unit, low, high])
+        return cls(columns, kind, inputs.sources, part.coding, figures, knots)
 
     @classmethod
     def of(cls, columns: Rows, encoders: Sequence[Any]) -> Self:
         figures = np.array([[getattr(encoder, name) for encoder in encoders] for name in _FIGURES])
         knots = [encoder.knots for encoder in encoders if encoder.knots is not None]
-        first, sources = encoders[0], [encoder.source for encoder in encoders]
-        return cls(columns, type(first), sources, first.coding, figures, knots)
+        sources = {column: encoder.source for column, encoder in zip(columns.tolist(), encoders, strict=True)}
+        return cls(columns, type(encoders[0]), sources, encoders[0].coding, figures, knots)
 
     def encoders(self) -> list[Encoder]:
-        knots: Sequence[Any] = self.knots or [None] * len(self.sources)
-        each = zip(self.sources, self.figures.T.tolist(), knots, strict=True)
-        return [self.kind(source, self.coding, *figures, own) for source, figures, own in each]
+        knots: Sequence[Any] = self.knots or [None] * len(self.columns)
+        each = zip(self.columns.tolist(), self.figures.T.tolist(), knots, strict=True)
+        return [self.kind(self.sources[column], self.coding, *figures, own) for column, figures, own in each]
 
     def key(self) -> Hashable:
         # The range, which follows, plays no part in the matrix.
