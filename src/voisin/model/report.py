@@ -64,7 +64,7 @@ def _row(explanation: Explanation) -> list[Block]:
     def prepared(columns: list[int]) -> Text:
         if len(columns) == 1:
             return Number(x[columns[0]])
-        if features[columns[0]].kind != "indicator":
+        if not features[columns[0]].is_indicator:
             listed: list[Text] = [Number(x[i]) for i in columns]
             return joined(listed[:_MOST_VALUES] + ["…"] * (len(columns) > _MOST_VALUES), " · ")
         parts = [joined([features[i].name, Number(x[i])], " → ") for i in columns if x[i] != 0]

@@ -15,6 +15,9 @@ from voisin.table.column import Label, date_text
 Categories = Literal["one-hot", "contrast", "codes"]
 Scale = Literal["range", "standard", "rank", "learned", "none"]
 
+# Undoing a scaling may leave a level's position this far from a whole number, and no further.
+_ROUNDING = 1e-9
+
 
 @dataclass(frozen=True)
 class Coding:
@@ -38,7 +41,7 @@ class Feature:
     name: str
     source: str
     # An "effect" places a category's levels by their mean target. A "trend" is a linear prediction of the
-    # target from all the other columns, and is its own source.
+    # target from all the other columns, and is its own source. Learners ask the properties below instead.
     kind: Literal["number", "date", "ordinal", "indicator", "codes", "effect", "trend"] = "number"
     # Codes and ordinals: the levels in order. An indicator: the level at 1, after the level at 0 when
     # the column has only those two. None is the level of missing cells.
@@ -50,6 +53,39 @@ class Feature:
     knots: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None
     # An indicator under "contrast" coding: the one level that has no column of its own.
     reference: tuple[Label | None, ...] = ()
+
+    @property
+    def is_measure(self) -> bool:
+        """Whether it is a quantity of the user's: a number or a date."""
+        return self.kind in ("number", "date")
+
+    @property
+    def holds_dates(self) -> bool:
+        """Whether ``original`` gives days since 1970."""
+        return self.kind == "date"
+
+    @property
+    def counts_levels(self) -> bool:
+        """Whether ``original`` counts levels above the lowest."""
+        return self.kind == "ordinal"
+
+    @property
+    def names_levels(self) -> bool:
+        """Whether each whole value of ``original`` stands for one of ``levels``."""
+        return self.kind in ("codes", "ordinal") or len(self.levels) == 2
+
+    @property
+    def is_indicator(self) -> bool:
+        return self.kind == "indicator"
+
+    @property
+    def is_trend(self) -> bool:
+        return self.kind == "trend"
+
+    @property
+    def drawable(self) -> bool:
+        """Whether it makes an axis that the user can read: in order, and in the table's own terms."""
+        return self.is_measure or self.counts_levels or self.is_indicator
 
     def weighted(self, weight: float) -> Feature:
         """The same feature, once its matrix column is multiplied by ``weight``."""
@@ -67,11 +103,10 @@ class Feature:
         value = float(self.original(x))
         if np.isnan(value):
             return level_text(None)
-        if self.kind == "date":
+        if self.holds_dates:
             return date_text(value)
         position = round(value)
-        named = self.kind in ("codes", "ordinal") or len(self.levels) == 2
-        if named and abs(value - position) < 1e-9 and 0 <= position < len(self.levels):
+        if self.names_levels and abs(value - position) < _ROUNDING and 0 <= position < len(self.levels):
             return level_text(self.levels[position])
         return Number(value)
 
@@ -92,6 +127,10 @@ class Legend:
         """The legend of a matrix that no Recipe prepared."""
         features = tuple(Feature(name, name) for name in names)
         return cls(features, classes=tuple(classes), positive=1 if len(classes) == 2 else None)
+
+    def unordered(self) -> list[int]:
+        """The matrix columns that hold level numbers, which only tell levels apart."""
+        return [position for position, feature in enumerate(self.features) if feature.kind == "codes"]
 
     def sources(self) -> dict[str, list[int]]:
         """The matrix columns of each table column."""

@@ -158,7 +158,7 @@ class Gaps:
 
 def trend_note(legend: Legend) -> list[Message]:
     """One sentence if the matrix has a trend, and else none."""
-    names = {feature.source for feature in legend.features if feature.kind == "trend"}
+    names = {feature.source for feature in legend.features if feature.is_trend}
     return [
         msg(
             "{name} is not in the table: it is a linear prediction of the target from all the columns, "

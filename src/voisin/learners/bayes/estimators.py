@@ -155,9 +155,7 @@ class NaiveBayes(ClassifierMixin, Learner):
         return Coding("codes", fill=False, scale="none")
 
     def adapt(self, legend: Legend) -> Self:
-        self.categorical = [
-            column for column, feature in enumerate(legend.features) if feature.kind == "codes"
-        ]
+        self.categorical = legend.unordered()
         return super().adapt(legend)
 
     def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:

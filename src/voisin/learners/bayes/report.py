@@ -203,7 +203,7 @@ def _law_rows(
     deviations = np.where(counts.present[column] > 0, feature.unit * counts.deviations[column], np.nan)
     shown = [
         feature.show(laws.means[column, k])
-        if feature.kind == "date" and feature.knots is None
+        if feature.holds_dates and feature.knots is None
         else Number(means[k])
         for k in classes
     ]

@@ -183,7 +183,7 @@ def formula(equation: Equation, left: Text, strength: Floats | None = None) -> F
 def term_name(feature: Feature) -> Text:
     if feature.knots is not None:
         return msg("rank({name})", name=feature.name)
-    if feature.kind == "indicator" and feature.levels:
+    if feature.is_indicator and feature.levels:
         return joined(["[", feature.source, "=", level_text(feature.levels[-1]), "]"])
     return feature.name
 
@@ -217,9 +217,9 @@ def _reading_notes(legend: Legend) -> list[Block]:
     if any(feature.knots is not None for feature in features):
         notes.append(msg("A rank goes from 0 for the least training value to 1 for the greatest."))
     unranked = [feature for feature in features if feature.knots is None]
-    if dates := [feature.name for feature in unranked if feature.kind == "date"]:
+    if dates := [feature.name for feature in unranked if feature.holds_dates]:
         notes.append(msg("Counted in days since 1970: {names}.", names=abridge(dates)))
-    if ordinals := [feature.name for feature in unranked if feature.kind == "ordinal"]:
+    if ordinals := [feature.name for feature in unranked if feature.counts_levels]:
         notes.append(msg("Counted in levels above the lowest: {names}.", names=abridge(ordinals)))
     return [Paragraph(joined(notes, " "))] if notes else []
 
@@ -251,7 +251,7 @@ def _fitted_lines(
     middle = equation.constant + (equation.coef * means).sum()
     several = np.count_nonzero(effects) > 1
     drawn = np.flatnonzero(
-        [size and not (several and f.kind == "indicator") for f, size in zip(features, effects, strict=True)]
+        [size and not (several and f.is_indicator) for f, size in zip(features, effects, strict=True)]
     )
     charts = []
     for column in drawn[largest(abs(effects[drawn]), _MOST_PANELS)]:

@@ -185,7 +185,7 @@ class NeighborLearner(NeighborSearch, Learner):
 
     def adapt(self, legend: Legend) -> Self:
         if self.metric == "gower":
-            coded = [position for position, feature in enumerate(legend.features) if feature.kind == "codes"]
+            coded = legend.unordered()
             self.metric_params = {**(self.metric_params or {}), "categorical": coded}
         return super().adapt(legend)
 

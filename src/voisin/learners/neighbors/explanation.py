@@ -202,7 +202,7 @@ def _tie_notes(learner: NeighborLearner, tally: Tally) -> list[Paragraph]:
 
 def _value_table(case: Case, nearby: Nearby, shares: Mapping[str, float]) -> Grid:
     features = case.legend.features
-    sources = {name: at for name, at in case.legend.sources().items() if features[at[0]].kind != "trend"}
+    sources = {name: at for name, at in case.legend.sources().items() if not features[at[0]].is_trend}
     kept = [name for name in shares if name in sources][:_COLUMNS_SHOWN]
     names = [name for name in sources if name in kept]
     rows = []
@@ -252,7 +252,7 @@ def _neighbour_chart(nearby: Nearby, case: Case) -> Chart:
 
 
 def _is_measure(feature: Feature) -> bool:
-    return feature.kind in ("number", "date") and feature.knots is None and feature.unit != 0
+    return feature.is_measure and feature.knots is None and feature.unit != 0
 
 
 def _square(features: Sequence[Feature], prepared: Floats) -> list[Axis]:

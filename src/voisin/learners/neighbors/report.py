@@ -39,7 +39,6 @@ _CELLS_JUDGED, _FEWEST_JUDGED = 1_000_000, 200
 _CLASSES_DRAWN = 5
 # With fewer distinct values, a column draws stripes.
 _CONTINUOUS = 12
-_DRAWABLE = ("number", "date", "ordinal", "indicator")
 _DAYS_IN_YEAR = 365.2425
 
 _DISTANCES = {
@@ -122,7 +121,7 @@ class DrawnColumn:
 
 
 def _readable(feature: Feature, original: Floats) -> Floats:
-    return 1970 + original / _DAYS_IN_YEAR if feature.kind == "date" else original
+    return 1970 + original / _DAYS_IN_YEAR if feature.holds_dates else original
 
 
 def _region_blocks(learner: NeighborLearner, evidence: Evidence) -> list[Block]:
@@ -181,7 +180,7 @@ def _columns_to_draw(
     for column, feature in enumerate(features):
         values = sample.X[:, column]
         ignored = weights and not weights[column]
-        if ignored or feature.kind not in _DRAWABLE or np.isnan(values).mean() > 0.5:
+        if ignored or not feature.drawable or np.isnan(values).mean() > 0.5:
             continue
         ranks[:, column], distinct = _standard_ranks(values)
         if distinct > 1:

@@ -213,9 +213,7 @@ class TreeLearner(Learner):
         return Coding(categories="codes", fill=False, scale="none")
 
     def adapt(self, legend: Legend) -> Self:
-        self.categorical_features = [
-            j for j, feature in enumerate(legend.features) if feature.kind == "codes"
-        ]
+        self.categorical_features = legend.unordered()
         return super().adapt(legend)
 
     def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:

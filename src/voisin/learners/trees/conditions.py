@@ -176,8 +176,7 @@ class Condition:
         return [*present, msg("(or missing)")] if self.saw_missing else present
 
     def _has_levels(self, feature: Feature) -> bool:
-        named = feature.kind in ("codes", "ordinal") or len(feature.levels) == 2
-        return named or self.among is not None or bool(self.excluded)
+        return feature.names_levels or self.among is not None or bool(self.excluded)
 
     def _of_levels(self, feature: Feature) -> list[Text]:
         name = feature.name
