@@ -166,7 +166,7 @@ class Model:
         _check_finite(np.isinf(X) | (np.isnan(X) & self.recipe.plan.coding.fill), inputs)
         made = self.predict_matrix(X, proba, coverage)
         _check_finite(~np.isfinite(made.values[:, np.newaxis] if made.proba is None else made.proba), inputs)
-        return replace(made, values=self.classes_[made.values]) if self.classes else made
+        return Predicted(self.classes_[made.values], made.proba, made.region) if self.classes else made
 
     def predict_matrix(self, X: Floats, proba: bool = True, coverage: float | None = None) -> Predicted:
         """The learner and then the steps, on prepared rows. A class is its position in ``classes``."""
