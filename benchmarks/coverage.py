@@ -10,7 +10,6 @@ Each run studies fresh rows. The model's true scores are then measured on 20,000
 """
 
 import argparse
-from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -172,8 +171,7 @@ def true_scores(study, future):
 
 def headline(study, name):
     """The interval that the study would print for the same model, had this score chosen it."""
-    scores = replace(study.scores, metrics=(find_score(name, study.task),))
-    return replace(study, scores=scores).headline.interval
+    return study.trial.estimate(find_score(name, study.task)).interval
 
 
 def measure(draw, seed):
