@@ -37,6 +37,14 @@ def test_the_rmse_of_lognormal_errors_is_covered(others):
     assert coverage(found, np.exp(0.9**2)) >= 0.93
 
 
+def test_a_plainly_heavy_tail_leaves_room_for_errors_too_rare_to_be_seen():
+    """One error in 1,500 is huge, so half of the samples have none, and show only their heavy tail."""
+    rng, rare, size = np.random.default_rng(0), 1 / 1500, 33
+    draws = np.where(rng.random((300, 1000)) < rare, size, rng.exponential(size=(300, 1000)))
+    found = [estimate(SCORES["rmse"], of_errors(row[:200]), other_errors=row[200:]) for row in draws]
+    assert coverage(found, np.sqrt(2 * (1 - rare) + rare * size**2)) >= 0.86
+
+
 def test_normal_errors_keep_a_narrow_interval():
     draws = np.abs(np.random.default_rng(0).normal(size=(60, 1000)))
     found = [estimate(SCORES["rmse"], of_errors(row[:200]), other_errors=row[200:]) for row in draws]

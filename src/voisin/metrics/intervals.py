@@ -41,6 +41,10 @@ _INDEX_ERRORS = 0.75
 _HEAVY_INDEX = 0.6
 # Each unit of index beyond it adds this many variances, times the scored rows' share of those known.
 _UNSEEN_VARIANCE = 40
+# It is heavy from this lower index once the errors are plainly not normal: so many are known, and their
+# squares have twice the relative variance of normal ones. Chosen on 400 studies of CPS1988's wages, where
+# an index of 0.6 covered the RMSE in 90% of them, 0.5 in about 94%, and this one in 96%.
+_PLAINLY_HEAVY_INDEX, _PLAIN_ERRORS, _PLAIN_VARIANCE = 0.45, 200, 4
 # From this index, the tail has no finite mean. An MAE keeps its interval until the logarithm of its high
 # end also reaches this far, since a target that is mostly zero has a large index and a short tail.
 _INFINITE_MEAN_INDEX, _INFINITE_MEAN_REACH = 1.0, 1.0
@@ -311,8 +315,10 @@ def _error_interval(
     known = own if other_errors is None else np.concatenate([own, other_errors])
     index = power * _tail_index(known)
     own_variance = _relative_variance(own, power)
-    variance = max(own_variance, _relative_variance(known, power))
-    variance *= 1 + _UNSEEN_VARIANCE * max(0, index - _HEAVY_INDEX) * len(own) / len(known)
+    known_variance = _relative_variance(known, power)
+    plainly = power == 2 and len(known) >= _PLAIN_ERRORS and known_variance > _PLAIN_VARIANCE
+    excess = max(0, index - (_PLAINLY_HEAVY_INDEX if plainly else _HEAVY_INDEX))
+    variance = max(own_variance, known_variance) * (1 + _UNSEEN_VARIANCE * excess * len(own) / len(known))
     unseen = _unseen(variance, own_variance, spread)
 
     if score.name == "r2":
@@ -323,7 +329,7 @@ def _error_interval(
         root = 2 if score.name == "rmse" else 1
         down, up = _reaches((root * spread.error / value) ** 2, unseen, spread)
     no_mean = index > _INFINITE_MEAN_INDEX and (power == 2 or up > _INFINITE_MEAN_REACH)
-    if no_mean or (index > _HEAVY_INDEX and variance / len(own) > _USELESS_VARIANCE):
+    if no_mean or (excess and variance / len(own) > _USELESS_VARIANCE):
         return None
     if score.name == "r2":
         return 1 - (1 - value) * math.exp(up), 1 - (1 - value) * math.exp(-down)
