@@ -9,7 +9,7 @@ from sklearn.datasets import load_diabetes
 import voisin as vs
 from tests.learners.linear import twin
 from voisin.study.options import Options
-from voisin.study.selection import entrants
+from voisin.study.selection import family_grids
 
 Descent = vs.GradientDescentRegressor
 THOUSANDS = [[1000], [2000], [4000]], [2, 4, 8]
@@ -108,7 +108,7 @@ def test_a_wrong_parameter_is_named(wrong):
 def test_a_study_told_not_to_scale_takes_the_step_worked_by_hand(model):
     param = {"solver": "descent", "learning_rate": 0.01, "initial": 1, "max_iter": 1, "fit_intercept": False}
     options = Options(model=model, scale="none", param=param)
-    linear = entrants(options, "regression")[0]
+    linear = family_grids(options, "regression")[0]
     assert linear.learner.with_params(param).fit([[1], [2], [4]], [2, 4, 8]).coef_ == pytest.approx([1.14])
 
 
