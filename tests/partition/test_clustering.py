@@ -9,9 +9,8 @@ from threadpoolctl import threadpool_limits
 
 import voisin as vs
 from tests.partition import twin
-from voisin.partition import clustering
+from voisin.partition import clustering, kernels
 from voisin.partition.clustering import silhouettes, weighted_linkage
-from voisin.partition.kernels import distances
 
 
 def codes_of(result):
@@ -26,7 +25,7 @@ def test_skipping_rows_changes_no_iteration(seed, rows, width, count):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(distances, "_CELLS_PER_BLOCK", 100)
         assert np.array_equal(
-            distances.Lloyd(X, count).settle(X[:count], 0.0, 12).codes, twin.lloyd(X, X[:count], 12)
+            kernels.Lloyd(X, count).settle(X[:count], 0.0, 12).codes, twin.lloyd(X, X[:count], 12)
         )
 
 
@@ -105,7 +104,7 @@ def test_no_result_depends_on_the_threads(method, monkeypatch):
 def test_a_weighted_row_counts_as_so_many_rows(seed, count):
     random = np.random.default_rng(seed)
     X, weights = random.standard_normal((70, 2)), random.integers(1, 4, 70)
-    found = distances.Lloyd(X, count, weights * 1.0).settle(X[:count], 0.0, 45)
+    found = kernels.Lloyd(X, count, weights * 1.0).settle(X[:count], 0.0, 45)
     assert np.array_equal(found.codes.repeat(weights), twin.lloyd(X.repeat(weights, axis=0), X[:count], 45))
     assert found.between == pytest.approx(weights @ (found.centres[found.codes] ** 2).sum(axis=1))
 

@@ -8,7 +8,7 @@ from scipy import stats
 import voisin as vs
 from voisin.recipe.columns import reason_to_leave_out
 from voisin.recipe.inputs import Inputs, Source
-from voisin.recipe.kernels.matrix import Bends
+from voisin.recipe.kernels import Bends
 from voisin.recipe.legend import Coding
 from voisin.recipe.recipe import Plan, Recipe
 from voisin.recipe.report import Gaps

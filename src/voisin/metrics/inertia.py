@@ -22,7 +22,7 @@ from voisin import parallel
 from voisin.document.display import Displayed, written_by
 from voisin.errors import VoisinError
 from voisin.locale import Language, msg, plural
-from voisin.metrics.kernels.sums import ClassSums, Counts, Floats
+from voisin.metrics.kernels import ClassSums, Counts, Floats
 from voisin.notices import Notice
 from voisin.table.cells import Cells, frame_cells
 from voisin.table.column import Label

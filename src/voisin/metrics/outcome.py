@@ -25,7 +25,7 @@ class Outcome:
     @cached_property
     def margins(self) -> Margins:
         # Imported here, so that the scores of numbers need no Numba.
-        from voisin.metrics.kernels.sums import tally
+        from voisin.metrics.kernels import tally
 
         hits, predicted = np.zeros((2, len(self.predicted), self.n_classes))
         truth = np.require(self.truth, np.intp, ["C", "W"])

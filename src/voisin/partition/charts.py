@@ -31,7 +31,7 @@ from voisin.metrics.inertia_report import (
     columns_caption,
     shown_classes,
 )
-from voisin.metrics.kernels.sums import Floats
+from voisin.metrics.kernels import Floats
 from voisin.partition.clustering import Hierarchy
 from voisin.partition.result import Partition, Profile
 from voisin.recipe.inputs import Inputs, Rows, Source

@@ -20,8 +20,8 @@ from voisin import parallel, progress
 from voisin.jit.host import LANES
 from voisin.locale import msg
 from voisin.metrics.inertia import Moments
-from voisin.metrics.kernels.sums import Counts, Floats
-from voisin.partition.kernels.distances import (
+from voisin.metrics.kernels import Counts, Floats
+from voisin.partition.kernels import (
     Classes,
     Lloyd,
     all_squared_distances,

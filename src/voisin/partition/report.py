@@ -21,7 +21,7 @@ from voisin.metrics.inertia_report import (
     shown_classes,
     totals,
 )
-from voisin.metrics.kernels.sums import Floats
+from voisin.metrics.kernels import Floats
 from voisin.partition.charts import (
     Plane,
     dendrogram,

@@ -16,7 +16,7 @@ from voisin.document.display import Displayed, written_by
 from voisin.document.sections import command_line
 from voisin.locale import Language, Text, render
 from voisin.metrics.inertia import Inertia, Moments
-from voisin.metrics.kernels.sums import Counts, Floats
+from voisin.metrics.kernels import Counts, Floats
 from voisin.notices import Notice
 from voisin.partition.clustering import Hierarchy, Silhouette
 from voisin.partition.options import PartitionOptions

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from voisin.locale import Message, msg, plural
 from voisin.recipe.encoder import CONSTANT, Encoder, TrainingPart, Writer
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source
-from voisin.recipe.kernels.matrix import look_up
+from voisin.recipe.kernels import look_up
 from voisin.recipe.legend import Coding, Feature
 from voisin.recipe.state import expect, floats, labels
 from voisin.table.column import Label, level_key

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.recipe.inputs import Floats, Inputs, Rows, median
-from voisin.recipe.kernels.matrix import weigh
+from voisin.recipe.kernels import weigh
 
 Learned = TypeVar("Learned")
 # From a matrix and its target: the column, threshold and gain of every cut of a forest.

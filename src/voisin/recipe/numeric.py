@@ -19,7 +19,7 @@ from voisin.errors import abridge
 from voisin.locale import Message, msg, plural
 from voisin.recipe.encoder import CONSTANT, Encoder, EncoderGroup, TrainingPart, Writer
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source, differ_by_rounding, median
-from voisin.recipe.kernels.matrix import Bends, extremes, moments, rescale
+from voisin.recipe.kernels import Bends, extremes, moments, rescale
 from voisin.recipe.legend import Coding, Feature
 from voisin.recipe.state import expect, floats
 

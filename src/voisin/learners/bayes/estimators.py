@@ -17,7 +17,7 @@ from voisin import parallel
 from voisin.document.display import written_by
 from voisin.errors import VoisinError
 from voisin.learners.arguments import check_number, checked_matrix, class_targets, row_weights
-from voisin.learners.bayes.kernels.likelihood import (
+from voisin.learners.bayes.kernels import (
     MOST_LEVELS,
     ClassStatistics,
     Floats,

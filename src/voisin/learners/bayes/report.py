@@ -10,7 +10,7 @@ from voisin.document.blocks import Block, Document, Formula, Grid, Paragraph, jo
 from voisin.document.charts import Axis, Bars, Chart, Line, Panels
 from voisin.errors import abridge
 from voisin.learners.bayes.estimators import NaiveBayes
-from voisin.learners.bayes.kernels.likelihood import Floats, Likelihood
+from voisin.learners.bayes.kernels import Floats, Likelihood
 from voisin.learners.decision import decide, threshold_outcome, threshold_rule
 from voisin.learners.learner import Case, Evidence
 from voisin.locale import Number, Text, msg, plural
