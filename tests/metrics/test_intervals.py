@@ -201,3 +201,10 @@ def test_errors_that_drift_have_no_interval_but_can_still_beat_larger_ones():
     drift = np.linspace(0, 1, 200)
     assert estimate(SCORES["rmse"], of_errors(drift), times=times).interval is None
     assert beats(SCORES["rmse"], of_errors(drift), of_errors(drift + 5), times=times)
+
+
+def test_an_interval_too_wide_to_say_anything_is_not_printed():
+    errors = np.repeat([1.0, 9.0], 50) + np.random.default_rng(0).normal(0, 0.1, 100)
+    outcome = Outcome(np.zeros(100), errors[np.newaxis])
+    assert estimate(SCORES["mae"], outcome, np.repeat([0, 1], 50)).interval is None
+    assert estimate(SCORES["mae"], outcome, np.arange(100) // 5).interval is not None

@@ -23,7 +23,7 @@ def codes_of(result):
 def test_skipping_rows_changes_no_iteration(seed, rows, width, count):
     X = np.random.default_rng(seed).standard_normal((rows, width))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(distances, "_CELLS_PER_BLOCK", 100)
+        patch.setattr(kernels, "_CELLS_PER_BLOCK", 100)
         assert np.array_equal(
             kernels.Lloyd(X, count).settle(X[:count], 0.0, 12).codes, twin.lloyd(X, X[:count], 12)
         )
@@ -91,7 +91,7 @@ def test_a_large_table_is_sampled_and_says_so(blobs, method, said):
 
 @pytest.mark.parametrize("method", ["kmeans", "ward"])
 def test_no_result_depends_on_the_threads(method, monkeypatch):
-    monkeypatch.setattr(distances, "_CELLS_PER_BLOCK", 4_000)
+    monkeypatch.setattr(kernels, "_CELLS_PER_BLOCK", 4_000)
     noise = dict(zip("abc", np.random.default_rng(0).standard_normal((3, 6_000)), strict=True))
     with threadpool_limits(1):
         alone = vs.partition(noise, clusters="4:5", method=method, seed=7, jobs=1)

@@ -51,6 +51,8 @@ _INFINITE_MEAN_INDEX, _INFINITE_MEAN_REACH = 1.0, 1.0
 # A heavy tail that gives the mean loss this relative variance puts the high end 20 times above it, which
 # bounds nothing of use.
 _USELESS_VARIANCE = 2.25
+# Two or three groups or stretches of time can give an interval this many times as wide as the error itself.
+_USELESS_WIDTH = 100
 # With so few degrees of freedom, the rows of a group are taken as all alike, whatever they show. The doubt
 # fades with the square of their number. Measured on the groups of benchmarks/coverage.py.
 _FEW_DEGREES = 3.5
@@ -302,8 +304,9 @@ def _of_errors(
     if interval is None:
         return Estimate(score, value, None, heavy_tail=True)
     # With errors all alike, the interval would claim certainty.
-    sure = interval[1] - interval[0] <= _ROUNDING * abs(value - score.best)
-    return Estimate(score, value, None if sure or not np.isfinite(interval).all() else interval)
+    width = (interval[1] - interval[0]) / abs(value - score.best)
+    widest = _USELESS_WIDTH ** (2 if score.name in ("mse", "r2") else 1)
+    return Estimate(score, value, interval if _ROUNDING < width < widest else None)
 
 
 def _error_interval(
