@@ -290,8 +290,10 @@ def columns_left_out(useless: Mapping[str, Message]) -> list[Notice]:
     ]
 
 
-def counts_rows(column: Column | None) -> bool:
-    return column is not None and column.type.kind == "number" and bool((np.diff(column.values) == 1).all())
+def counts_rows(table: Table, name: str) -> bool:
+    # The first cell spares a long column of names from being read.
+    column = read_numeral(table.cells[name].listed(0, 1)[0]) and readable(table, name)
+    return isinstance(column, Column) and not column.levels and bool((np.diff(column.values) == 1).all())
 
 
 def names_an_entity(name: str) -> bool:

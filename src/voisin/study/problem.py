@@ -29,7 +29,6 @@ from voisin.recipe.columns import (
     in_order,
     level_orders,
     read_target,
-    readable,
     rows_left_out,
     target_of,
 )
@@ -215,7 +214,7 @@ def _copies(table: Table, chosen: Chosen, target: str, rows: Rows) -> Rows | Non
     """Copies are equal in every column of the file, used or not. A counter of the rows parts none."""
 
     def cells(name: str, among: Rows) -> Floats:
-        if name != target and counts_rows(readable(table, name)):
+        if name != target and counts_rows(table, name):
             return np.zeros(len(among))
         return table.cells[name].take(rows[among]).distinct()[1].astype(np.float64)
 

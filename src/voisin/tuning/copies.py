@@ -25,7 +25,7 @@ _MARGIN, _LEVEL = 3, 0.001
 # More equal rows than this, and than this share, are a common case such as an empty account.
 _MOST_COPIES, _LARGEST_SHARE = 10, 0.02
 # What chance would give is estimated on so many rows.
-_SAMPLE = 5_000
+_SAMPLE = 1_000
 
 
 def find_copies(values: Floats, others: Iterable[Callable[[Rows], Floats]]) -> Rows | None:
@@ -34,9 +34,12 @@ def find_copies(values: Floats, others: Iterable[Callable[[Rows], Floats]]) -> R
     ``values`` are the predictors. Each of ``others`` gives the cells of another column in some rows.
     """
     rows, hashes = np.arange(len(values)), np.zeros(len(values), np.uint64)
-    # Most tables are cleared by their first few columns.
-    for cells in (*(column.take for column in values.T), *others):
+    columns = (*(column.__getitem__ for column in values.T), *others)
+    for count, cells in enumerate(columns, 1):
         hashes = _mixed(hashes ^ _bits(cells(rows)))
+        # Most tables are cleared by their first few columns, so look after 1, 2, 4 and so on.
+        if count < values.shape[1] and count.bit_count() > 1:
+            continue
         ordered = np.sort(hashes)
         repeats = np.count_nonzero(ordered[1:] == ordered[:-1])
         if not repeats:
