@@ -89,3 +89,10 @@ def test_every_function_that_is_named_in_text_exists():
 def test_a_command_is_a_function_although_a_folder_has_its_name(name):
     module = __import__(f"voisin.{name}.run", fromlist=[name])
     assert getattr(voisin, name) is getattr(module, name)
+
+
+def test_the_guide_names_only_files_that_exist():
+    root = Path(__file__).parents[1]
+    named = set(re.findall(r"`([\w/]+\.py)`", (root / "CONTRIBUTING.md").read_text("utf-8")))
+    known = [path.as_posix() for path in (*FILES.values(), *(root / "tests").rglob("*.py"))]
+    assert named and [name for name in named if not any(path.endswith(f"/{name}") for path in known)] == []
