@@ -190,7 +190,7 @@ def _read(data: Any, target: str, options: Options, reading: Reading) -> tuple[T
 
 
 def _check_shardable(folder: Folder, grids: list[FamilyGrid]) -> None:
-    if [grid.family for grid in grids] != ["knn"]:
+    if len(grids) > 1 or not grids[0].learner.keeps_rows:
         raise folder.refusal("model")
     if "gower" in grids[0].given.get("metric", ()):
         raise folder.refusal("metric gower")
