@@ -1,6 +1,6 @@
 """The peak resident memory of a default study with many classes, each in a fresh process. Not for Windows.
 
-python benchmarks/memory.py [FAMILY ...]
+python -m benchmarks.memory [FAMILY ...]
 """
 
 import resource
@@ -8,9 +8,9 @@ import subprocess
 import sys
 
 import numpy as np
-from harness import machine, megabytes, print_table
 
 import voisin as vs
+from benchmarks.harness import machine, megabytes, print_table
 from voisin import parallel
 
 COLUMNS = 10
@@ -45,7 +45,7 @@ def peak_here(family, rows, classes, jobs):
 
 
 def peak_apart(*study):
-    command = [sys.executable, __file__, "--here", *map(str, study)]
+    command = [sys.executable, "-m", "benchmarks.memory", "--here", *map(str, study)]
     return int(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 

@@ -85,3 +85,20 @@ def test_the_dates_of_a_smooth_series_are_no_leak_and_its_report_gives_no_flatte
     study, _, doubts = studied(table)
     assert "time-column" in doubts and "target-leak" not in doubts
     assert "On average" not in render(study.full_document().blocks[1].text)
+
+
+def test_a_date_that_the_file_does_not_follow_does_not_hide_a_series():
+    days = pd.date_range("2024-01-01", periods=ROWS)
+    for other in (days[0], np.random.default_rng(0).permutation(days)):
+        assert "series" in studied(walks().assign(other=other))[2]
+        assert studied(walks().assign(other=other, day=days)[::-1])[0].latest.column == "day"
+
+
+def test_a_series_whose_target_always_rises():
+    assert "series" in studied(walks().assign(y=lambda table: table["y"] + 5 * np.arange(ROWS)))[2]
+
+
+def test_quantities_that_are_named_after_a_period_order_nothing():
+    table = independent().assign(yearly_revenue=np.random.default_rng(0).uniform(4e8, 3e9, ROWS))
+    for name in ("monthly_income", "hours per week", "candidate_score"):
+        assert studied(table.rename(columns={"a": name}).sort_values(name))[0].time_order is None

@@ -142,3 +142,9 @@ def test_one_candidate_gives_an_honest_validation_score():
     assert "an honest estimate" in flat(study) and "flatter" not in flat(study)
     for chooses in ({"k": "1,3"}, {"threshold": "f1", "score": "f1"}):
         assert "flatters it" in flat(vs.study(loans(), "y", **lone | chooses))
+
+
+def test_the_groups_that_are_tested_do_not_choose_the_positive_class():
+    table = loans(share=0.49).sort_values("y").assign(site=np.arange(ROWS) // 10)
+    studies = (vs.study(table, "y", classic=True, cv=2, group="site", test_size=30, seed=n) for n in range(6))
+    assert {study.positive for study in studies} == {"bad"}

@@ -73,3 +73,31 @@ def test_a_code_acts_as_an_empty_cell_in_the_study_and_in_the_saved_model(tmp_pa
     with pytest.warns(vs.VoisinWarning):
         found = vs.load(tmp_path / "m").predict_proba({"x": 999999, "age": 40})
         assert found.tolist() == clean.model.predict_proba({"x": None, "age": 40}).tolist()
+
+
+def test_a_code_is_the_same_in_float32_and_float64():
+    x = np.where(np.arange(200) % 20, SMALL, -999.9)
+    for learned, given in [(np.float32, np.float64), (np.float64, np.float32)]:
+        model = vs.study({"x": x.astype(learned), "y": SMALL > 2}, "y", model="bayes").model
+        assert np.isnan(model.read({"x": x.astype(given)}).values).sum() == 10
+    assert not np.isnan(
+        vs.read_table({"x": x.astype(np.float32)}, not_missing="-999.9").column("x").values
+    ).any()
+
+
+def test_a_code_that_fills_most_of_a_predictor_still_predicts():
+    never = np.arange(200) % 10 < 7
+    study = vs.study({"days": np.where(never, 999, AGES), "x": SMALL, "y": never}, "y", model="logistic")
+    assert study.test.accuracy == 1 and "frequent-code" in [notice.code for notice in study.notices]
+
+
+def test_a_code_is_no_class_of_the_target():
+    table = pd.DataFrame({"x": SMALL, "y": np.where(np.arange(200) % 10, SMALL > 2, 99)})
+    study = vs.study(table, "y", classic=True)
+    assert study.classes == (0, 1)
+    assert vs.evaluate(table.assign(prediction=study.model.predict(table)), "y").n == 180
+
+
+def test_a_prediction_is_never_taken_for_a_code():
+    scored = vs.evaluate({"y": SMALL, "prediction": np.append(SMALL[1:], 9999)}, "y")
+    assert (scored.n, scored.notices) == (200, [])

@@ -52,7 +52,9 @@ def test_classic_and_a_given_splitter_keep_their_splits_and_give_the_score_witho
 
 def test_a_name_tells_rows_apart_and_a_row_counter_does_not():
     table = noise_with_copied_frauds(300, 30)
-    assert posed(table.assign(name=[f"n{row}" for row in range(330)])).copies is None
+    assert posed(table.assign(name=[f"Ann {row}" for row in range(330)])).copies is None
+    for numbers in (np.arange(330)[::-1] * 3, [f"T{row}" for row in range(330)]):
+        assert len(set(posed(table.assign(id=numbers)).copies)) == 300
     assert len(set(posed(table.assign(id=np.arange(330))).copies)) == 300
 
 
@@ -89,3 +91,8 @@ def test_a_few_copies_leave_the_tests_of_the_confusion_matrix_defined():
     table = noise_with_copied_frauds(1500, 0).assign(y=lambda table: table["x0"] + table["x1"] ** 2 > 1)
     study = vs.study(pd.concat([table, table[:20]]), "y", model="bayes")
     assert study.trial.groups is not None and study.test.accuracy_p is not None
+
+
+def test_a_class_that_was_oversampled_many_times():
+    table = noise_with_copied_frauds(212, 0).assign(y=["fraud"] * 12 + ["ok"] * 200)
+    assert len(set(posed(pd.concat([table, *[table[:12]] * 14])).copies)) == 212

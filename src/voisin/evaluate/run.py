@@ -69,11 +69,15 @@ def evaluate(
             raise VoisinError(msg("--probability, --positive and --threshold need classes, not numbers."))
         task = "classification"
     notices: list[Notice] = []
+    codes: tuple[float, ...] = ()
     if task is None:
         task = _guess_task(table, truth, str(predicted), notices)
+        codes = table.column(truth).type.missing_codes
     kind = _NUMBER if task == "regression" else _CATEGORY
     columns = _complete_rows(
-        read_target(table, truth, task)[0] if task == "regression" else table.column(truth, kind),
+        read_target(table, truth, task)[0]
+        if task == "regression"
+        else table.column(truth, replace(kind, missing_codes=codes)),
         None if predicted is None else table.column(predicted, kind),
         table.columns(named, [_NUMBER] * len(named)),
         table,
@@ -151,7 +155,8 @@ def _guess_task(table: Table, truth: str, predicted: str, notices: list[Notice])
     column, guesses = read_target(table, truth, None)
     if table.column(truth).type.kind == "category":
         return "classification"
-    own = table.column(predicted)
+    # Apart, since a prediction that looks like a missing-value code is scored all the same.
+    own = table.part(predicted, np.arange(len(table))).column(predicted)
     values = own.values[~np.isnan(own.values)]
     whole = own.type.kind == "category" or bool((values == np.round(values)).all())
     if column.type.kind == "category" and whole:

@@ -232,10 +232,10 @@ class Confusion(Displayed):
     full_document = written_by("voisin.metrics.report:confusion_report")
 
 
-def default_positive(classes: Sequence[Label], counts: Any, slack: int = 0) -> int | None:
+def default_positive(classes: Sequence[Label], counts: Any) -> int | None:
     """The affirmative of a pair such as no and yes, or else the less frequent class, or else the later.
 
-    Counts that differ by no more than ``slack`` are equal. With more than two classes, none is positive.
+    With more than two classes, none is positive.
     """
     if len(classes) != 2:
         return None
@@ -243,7 +243,7 @@ def default_positive(classes: Sequence[Label], counts: Any, slack: int = 0) -> i
     for position, (own, other) in enumerate([keys, keys[::-1]]):
         if own in _AFFIRMATIVES.get(other, ()) or re.fullmatch(_NEGATION + re.escape(own), other):
             return position
-    return 0 if counts[0] + slack < counts[1] else 1
+    return 0 if counts[0] < counts[1] else 1
 
 
 def _origin(argument: Message, labels: Any) -> Text:

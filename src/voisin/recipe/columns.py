@@ -41,6 +41,7 @@ _FEW_VALUES = 10
 _MOST_ROWS_LABELLED = 30
 
 _WORD = re.compile(r"n°|[A-ZÉ]?[a-zéè]+|[A-Z]+(?![a-z])")
+_SERIAL_NUMBER = re.compile(r"[^\s\d.,]{0,12}\d[\w-]{0,40}(\.0)?")
 _IDENTIFIER_WORDS = {"id", "identifier", "identifiant", "uuid", "key", "matricule", "n°", "rownames"}
 # These also name measurements, so they count only as a column's whole name.
 _COUNTER_NAMES = {"index", "row", "ligne", "no", "num", "numero", "numéro", "obs", "unnamed", "pid", "uid"}
@@ -208,7 +209,8 @@ def read_target(table: Table, name: str, task: str | None) -> tuple[Column, list
         column=name,
         count=count,
     )
-    return table.column(name, ColumnType("category")), [Notice("task-guessed", guess)] if count > 2 else []
+    classes = table.column(name, ColumnType("category", missing_codes=column.type.missing_codes))
+    return classes, [Notice("task-guessed", guess)] if count > 2 else []
 
 
 def target_of(column: Column, rows: Rows) -> Target:
@@ -290,10 +292,12 @@ def columns_left_out(useless: Mapping[str, Message]) -> list[Notice]:
     ]
 
 
-def counts_rows(table: Table, name: str) -> bool:
-    # The first cell spares a long column of names from being read.
-    column = read_numeral(table.cells[name].listed(0, 1)[0]) and readable(table, name)
-    return isinstance(column, Column) and not column.levels and bool((np.diff(column.values) == 1).all())
+def holds_serial_numbers(table: Table, name: str) -> bool:
+    """Whether every row has a number of its own, such as 17 or T0017, as an export gives even to copies."""
+    cells = table.cells[name]
+    # The first cells spare a long column of names from being read.
+    numbered = all(_SERIAL_NUMBER.fullmatch(str(cell).strip()) for cell in cells.listed(0, _FEW_ROWS))
+    return numbered and len(cells.distinct()[0]) == len(cells)
 
 
 def names_an_entity(name: str) -> bool:
@@ -304,6 +308,12 @@ def names_an_entity(name: str) -> bool:
 
 def names_a_time(name: str) -> bool:
     return any(word in name.casefold() for word in _TIME_WORDS)
+
+
+def names_a_clock(name: str) -> bool:
+    """Stricter, for a column of numbers: "yearly_revenue" and "hours per week" are quantities."""
+    words = set(_words(name))
+    return bool(words & {*_TIME_WORDS, "timestamp", "datetime"}) and not words & {"per", "par"}
 
 
 def names_a_birth(name: str) -> bool:

@@ -16,7 +16,7 @@ from voisin.metrics.intervals import Estimate
 from voisin.metrics.outcome import Floats
 from voisin.metrics.scores import Score
 from voisin.model.model import Model
-from voisin.recipe.columns import names_a_birth, names_a_time, readable
+from voisin.recipe.columns import names_a_birth, names_a_clock, names_a_time, readable
 from voisin.recipe.inputs import Source
 from voisin.recipe.report import ColumnNote
 from voisin.study.problem import Problem
@@ -42,6 +42,9 @@ _SORTED = 0.9
 _LAG, _GROWTH = 10, 2
 # The target's successive squared differences, as a share of what any two rows would give, are below this.
 _PERSISTENT = 0.7
+# Under this correlation with the target, a sort by it cannot make 50 rows or more seem to drift.
+_FOLLOWS = 0.8
+_FEWEST_DATES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,12 +85,17 @@ def find_time_order(table: Table, problem: Problem, columns: Sequence[ColumnNote
             source, times = Source(name, column.type), column.values[table.positions(inputs.row_numbers)]
         else:
             continue
-        counts_time = source.holds_numbers and names_a_time(name)
-        if source.holds_dates or (counts_time and _is_a_clock(times[~np.isnan(times)])):
-            found.append(TimeOrder(name, times, source.holds_dates))
-    if found:
-        return max(found, key=lambda order: (order.dates, _ascends(order.times)))
-    return TimeOrder(None, np.arange(len(inputs), dtype=np.float64)) if _is_a_series(problem) else None
+        known = times[~np.isnan(times)]
+        # The date of an export is the same in every row, and orders none.
+        if source.holds_dates and len(np.unique(known[:: 1 + len(known) // _ROWS_READ])) >= _FEWEST_DATES:
+            found.append(TimeOrder(name, times, dates=True))
+        elif source.holds_numbers and names_a_clock(name) and _is_a_clock(known):
+            found.append(TimeOrder(name, times))
+    best = max(found, key=lambda order: (_is_monotone(order.times), order.dates), default=None)
+    # A series follows the order of its file, and not some other date that its rows happen to hold.
+    if (best is None or not _is_monotone(best.times)) and _is_a_series(problem):
+        return TimeOrder(None, np.arange(len(inputs), dtype=np.float64))
+    return best
 
 
 def score_latest(
@@ -125,11 +133,12 @@ def _is_a_clock(times: Floats) -> bool:
         return False
     low, high = _UNIX_TIMES
     stamps = any(low * unit < times.min() and times.max() < high * unit for unit in (1, 1e3, 1e6, 1e9))
-    return stamps or _ascends(times)
+    return stamps or _is_monotone(times)
 
 
-def _ascends(times: Floats) -> bool:
-    return not (np.diff(times) < 0).any()
+def _is_monotone(times: Floats) -> bool:
+    steps = np.diff(times)
+    return not ((steps < 0).any() and (steps > 0).any())
 
 
 def _is_a_series(problem: Problem) -> bool:
@@ -143,9 +152,19 @@ def _is_a_series(problem: Problem) -> bool:
         persists = np.count_nonzero(shares) <= changes < _PERSISTENT * by_chance
     else:
         ranks = _ranks(y)
-        persists = not _is_sorted(y) and _roughness(ranks, 1) < _PERSISTENT * 2 * ranks.var()
+        persists = _roughness(ranks, 1) < _PERSISTENT * 2 * ranks.var()
     columns = zip(inputs.sources, inputs.values[-_ROWS_READ:].T, strict=True)
-    return bool(persists) and any(_drifts(values) for source, values in columns if source.has_order)
+    drifting = (values for source, values in columns if source.has_order and _drifts(values))
+    if not problem.classes and _is_sorted(y):
+        # A trend, or a sort by the target. The sort would give a slope to the columns that follow the target.
+        drifting = (values for values in drifting if not _follows(values, y))
+    return bool(persists) and next(drifting, None) is not None
+
+
+def _follows(values: Floats, y: Floats) -> bool:
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return bool(abs(np.corrcoef(_ranks(values[known]), _ranks(y[known]))[0, 1]) > _FOLLOWS)
 
 
 def _drifts(values: Floats) -> bool:

@@ -24,8 +24,8 @@ from voisin.recipe.columns import (
     column_names,
     columns_left_out,
     complete_rows,
-    counts_rows,
     declared_categories,
+    holds_serial_numbers,
     in_order,
     level_orders,
     read_target,
@@ -163,8 +163,8 @@ def set_goal(problem: Problem, options: Options) -> Goal:
     rarest = int(np.where(counts > 0, counts, np.inf).argmin())
     share = counts[rarest] / counts.sum()
     rare = share < _RARE / len(classes)
-    # Setting test rows aside can part two equal classes by one row, and the seed must not choose.
-    positive = default_positive(classes, counts, slack=min(1, len(problem.design.test)))
+    # On all the rows, since the seed must not choose which question is asked.
+    positive = default_positive(classes, np.bincount(problem.y, minlength=len(classes)))
     if problem.ordinal and len(classes) == 2 and not rare:
         positive = 1
     if options.positive is not None:
@@ -211,10 +211,10 @@ def task_of(table: Table, target: str, options: Options) -> str | None:
 
 
 def _copies(table: Table, chosen: Chosen, target: str, rows: Rows) -> Rows | None:
-    """Copies are equal in every column of the file, used or not. A counter of the rows parts none."""
+    """Copies are equal in every column of the file, used or not. A serial number parts none."""
 
     def cells(name: str, among: Rows) -> Floats:
-        if name != target and counts_rows(table, name):
+        if name != target and holds_serial_numbers(table, name):
             return np.zeros(len(among))
         return table.cells[name].take(rows[among]).distinct()[1].astype(np.float64)
 

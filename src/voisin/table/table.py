@@ -130,7 +130,7 @@ class Table:
         ]
         columns = []
         for raw, column in zip(raws, self._typed(raws), strict=True):
-            if column.type.kind == "number":
+            if column.type.kind == "number" or (raw.known and raw.known.missing_codes):
                 blank_missing_numbers(raw, column, training)
                 check_percentages(raw, column)
             self._add_notices(raw)

@@ -24,6 +24,7 @@ _UNUSUAL = 0.1
 _MARGIN, _LEVEL = 3, 0.001
 # More equal rows than this, and than this share, are a common case such as an empty account.
 _MOST_COPIES, _LARGEST_SHARE = 10, 0.02
+_FEWEST_OVERSAMPLED = 3
 # What chance would give is estimated on so many rows.
 _SAMPLE = 1_000
 
@@ -48,7 +49,11 @@ def find_copies(values: Floats, others: Iterable[Callable[[Rows], Floats]]) -> R
             shared = _counts(ordered, hashes) > 1
             rows, hashes = rows[shared], hashes[shared]
     _, firsts, sets, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
-    copied = (sizes > 1) & (sizes <= max(_MOST_COPIES, _LARGEST_SHARE * len(values)))
+    common = sizes > max(_MOST_COPIES, _LARGEST_SHARE * len(values))
+    # Several such cases, in a table whose other rows mostly stand once, are a class that was oversampled.
+    distinct = len(values) - (sizes - 1).sum()
+    oversampled = common.sum() >= _FEWEST_OVERSAMPLED and 2 * np.count_nonzero(sizes > 1) < distinct
+    copied = (sizes > 1) & (oversampled | ~common)
     original = np.arange(len(values))
     original[rows] = rows[firsts][sets]
     copied[copied] = _beyond_chance(values, rows[firsts[copied]], original)

@@ -47,6 +47,8 @@ _STEPS_AWAY = 10
 _MOST_CODES = 4
 # The range of fewer values says too little about what is far.
 _FEWEST_MEASUREMENTS = 10
+# In more than this share of a predictor's rows, a code is the usual case and not a gap.
+_USUAL_CASE = 0.5
 
 Floats = NDArray[np.float64]
 
@@ -93,7 +95,15 @@ def blank_missing_numbers(raw: RawColumn, column: Column, training: Positions | 
     if raw.reading.missing and (said := _blank(column, _numbers(raw.reading.missing))):
         raw.notices["missing-numbers"] = said
     if raw.known is None:
-        _blank_codes(raw, column, *_learn_codes(column.values, training))
+        learned, others = _learn_codes(column.values, training)
+        if (
+            learned
+            and training is not None
+            and np.isin(column.values[training], learned).mean() > _USUAL_CASE
+        ):
+            _keep_codes(raw, learned)
+        else:
+            _blank_codes(raw, column, learned, others)
     elif raw.known.missing_codes:
         _blank_codes(raw, column, raw.known.missing_codes, ())
 
@@ -259,7 +269,9 @@ def _codes(values: Floats) -> list[float]:
 
 
 def _code_text(code: float) -> str:
-    return format(code, ".15g")
+    """As it was typed: a column of float32 holds -999.9 as -999.900024414062."""
+    single = code % 1 and float(np.float32(code)) == code
+    return format(float(str(np.float32(code))) if single else code, ".15g")
 
 
 def _looks_like_a_code(value: float, repeated: bool = True) -> bool:
@@ -294,15 +306,43 @@ def _numbers(words: Sequence[str]) -> list[float]:
 
 def _blank(column: Column, codes: Sequence[float]) -> Message | None:
     """Empty the cells that hold one of the codes, and say so if there are any."""
-    marked = np.isin(column.values, codes)
-    words = [_code_text(code) for code in np.unique(column.values[marked])]
+    typed = np.array([float(_code_text(code)) for code in codes])
+    with np.errstate(over="ignore"):
+        spellings = np.concatenate([codes, typed, typed[typed % 1 != 0].astype(np.float32)])
+    numbers = _level_numbers(column) if column.levels else column.values
+    marked = np.isin(numbers, spellings)
+    words = [_code_text(code) for code in np.unique(numbers[marked])]
     column.values[marked] = np.nan
+    if column.levels:
+        kept, column.values[~np.isnan(column.values)] = np.unique(
+            column.values[~np.isnan(column.values)], return_inverse=True
+        )
+        column.levels = tuple(column.levels[int(position)] for position in kept)
     return read_as_missing(column.name, int(marked.sum()), words) if words else None
+
+
+def _keep_codes(raw: RawColumn, codes: Sequence[float]) -> None:
+    """In a predictor, 999 for "never contacted" is an answer, which the median of the rest would erase."""
+    if set(codes) - set(_numbers(raw.reading.not_missing)):
+        raw.notices["frequent-code"] = msg(
+            'In column "{column}", {codes} looks like a code, but fills most of the rows. It is kept, since '
+            "it tells those rows from the others. To read it as missing, add {options}.",
+            column=raw.name,
+            codes=[*map(_code_text, codes)],
+            options=" ".join(f"--missing={_code_text(code)}" for code in codes),
+        )
+
+
+def _level_numbers(column: Column) -> Floats:
+    """By row, the number that its level spells. A target's classes may have been numbers with a code."""
+    spelled = [(*_numbers([str(level)]), math.nan)[0] for level in column.levels]
+    return np.array([*spelled, math.nan])[np.fmin(column.values, len(spelled)).astype(np.intp)]
 
 
 def _blank_codes(raw: RawColumn, column: Column, learned: Sequence[float], others: Sequence[float]) -> None:
     """The learned codes join the column's type, so that a model reads its new rows in the same way."""
-    codes = [code for code in (*learned, *others) if code not in _numbers(raw.reading.not_missing)]
+    real = _numbers(raw.reading.not_missing) if learned or others else ()
+    codes = [code for code in (*learned, *others) if float(_code_text(code)) not in real]
     if not codes:
         return
     column.type = replace(column.type, missing_codes=tuple(code for code in codes if code in learned))
