@@ -43,6 +43,8 @@ def main(arguments: list[str]) -> int:
     signal.signal(signal.SIGINT, lambda *_: None)
     if testing:
         pytest = ["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
+        # In the order of the files. By their number of tests, the slowest would start last and run alone.
+        pytest.append("--no-loadscope-reorder")
         return subprocess.call([PYTHON, "-m", *pytest, *arguments[1:]], cwd=ROOT)
     return subprocess.call([PYTHON, "-m", "voisin", *arguments])
 
