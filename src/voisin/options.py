@@ -9,16 +9,12 @@ import contextlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from voisin.errors import VoisinError, suggest
 from voisin.locale import msg
-
-if TYPE_CHECKING:
-    pass
-
 
 MOST_VALUES = 10_000
 

@@ -87,9 +87,6 @@ class Predictions:
     # (candidates, rows, classes), when asked for.
     proba: NDArray[np.float64] | None = None
 
-    def of(self, candidate: int) -> Predictions:
-        return Predictions(self.values[[candidate]], None if self.proba is None else self.proba[[candidate]])
-
     @classmethod
     def likeliest(cls, found: NDArray[np.float64], classes: Rows, n_classes: int, proba: bool) -> Predictions:
         """One candidate's, from its probabilities of the ``classes`` that it was trained on."""

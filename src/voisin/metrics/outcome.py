@@ -32,6 +32,10 @@ class Outcome:
         tally(truth, np.require(self.predicted, np.intp, ["C", "W"]), hits, predicted)
         return Margins(hits, predicted, np.bincount(truth, minlength=self.n_classes).astype(np.float64))
 
+    def of_candidate(self, position: int) -> Outcome:
+        proba = None if self.proba is None else self.proba[[position]]
+        return replace(self, predicted=self.predicted[[position]], proba=proba)
+
     def take(self, rows: NDArray[Any]) -> Outcome:
         proba = None if self.proba is None else self.proba[:, rows]
         return replace(self, truth=self.truth[rows], predicted=self.predicted[:, rows], proba=proba)
@@ -85,6 +89,11 @@ def unit_of(values: Floats, axis: int = -1) -> Floats:
 def largest(values: Floats, most: int) -> NDArray[np.intp]:
     """The positions of the largest values, in their own order."""
     return np.sort(np.argsort(-values, kind="stable")[:most])
+
+
+def ranks_of(values: Floats) -> Floats:
+    """For each value, how many are smaller."""
+    return np.searchsorted(np.sort(values), values).astype(np.float64)
 
 
 def or_none(value: Any) -> float | None:

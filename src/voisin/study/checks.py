@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from voisin.errors import quoted
 from voisin.locale import msg, plural
 from voisin.metrics.intervals import beats
+from voisin.metrics.outcome import ranks_of
 from voisin.metrics.scores import SCORES
 from voisin.notices import Notice
 from voisin.recipe.columns import names_an_entity, readable
@@ -51,7 +52,7 @@ def _leaks(study: Study) -> Iterator[Notice]:
     rows = np.random.default_rng(study.options.seed).permutation(study.design.train)[:_MOST_ROWS_SORTED]
     classes = bool(study.classes)
     # Ranks, since in a skewed target a few large gaps would outweigh a perfect order.
-    target = y[rows] if classes else np.searchsorted(np.sort(y[rows]), y[rows]).astype(np.float64)
+    target = y[rows] if classes else ranks_of(y[rows])
     by_chance = _steps(target, classes).sum()
     changes = by_chance if classes else len(rows) / 2
     if len(inputs.sources) < 2 or changes < _FEWEST_CHANGES:

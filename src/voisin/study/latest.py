@@ -13,7 +13,7 @@ import numpy as np
 
 from voisin.learners.learner import Split
 from voisin.metrics.intervals import Estimate
-from voisin.metrics.outcome import Floats
+from voisin.metrics.outcome import Floats, ranks_of
 from voisin.metrics.scores import Score
 from voisin.model.model import Model
 from voisin.recipe.columns import names_a_birth, names_a_clock, names_a_time, readable
@@ -151,7 +151,7 @@ def _is_a_series(problem: Problem) -> bool:
         by_chance = len(y) * (1 - np.square(shares).sum())
         persists = np.count_nonzero(shares) <= changes < _PERSISTENT * by_chance
     else:
-        ranks = _ranks(y)
+        ranks = ranks_of(y)
         persists = _roughness(ranks, 1) < _PERSISTENT * 2 * ranks.var()
     columns = zip(inputs.sources, inputs.values[-_ROWS_READ:].T, strict=True)
     drifting = (values for source, values in columns if source.has_order and _drifts(values))
@@ -164,7 +164,7 @@ def _is_a_series(problem: Problem) -> bool:
 def _follows(values: Floats, y: Floats) -> bool:
     known = ~np.isnan(values)
     with np.errstate(invalid="ignore"):
-        return bool(abs(np.corrcoef(_ranks(values[known]), _ranks(y[known]))[0, 1]) > _FOLLOWS)
+        return bool(abs(np.corrcoef(ranks_of(values[known]), ranks_of(y[known]))[0, 1]) > _FOLLOWS)
 
 
 def _drifts(values: Floats) -> bool:
@@ -173,17 +173,13 @@ def _drifts(values: Floats) -> bool:
     moves = 2 * np.count_nonzero(np.diff(values)) > len(values) and len(np.unique(values)) >= _FEWEST_VALUES
     if not moves or _is_sorted(values):
         return False
-    ranks = _ranks(values)
+    ranks = ranks_of(values)
     return _GROWTH * _roughness(ranks, 1) < _roughness(ranks, _LAG)
 
 
 def _is_sorted(values: Floats) -> bool:
     steps = np.diff(values)
     return bool(max(np.mean(steps >= 0), np.mean(steps <= 0)) >= _SORTED)
-
-
-def _ranks(values: Floats) -> Floats:
-    return np.searchsorted(np.sort(values), values).astype(np.float64)
 
 
 def _roughness(values: Floats, lag: int) -> float:

@@ -14,7 +14,6 @@ from voisin.document import writing
 from voisin.errors import check_choice
 from voisin.learners.learner import Rows
 from voisin.locale import LANGUAGES, Language
-from voisin.metrics.outcome import Outcome
 from voisin.model import file
 from voisin.model.file import check_savable
 from voisin.model.model import Model
@@ -132,7 +131,7 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
         rows = np.arange(len(outcome.truth))
         scores = Scores.pooled(candidates, goal.metrics, outcome, rows)
         selection = replace(selection, scores=scores, choice=scores.choose(options.choose))
-        held_out = _of_candidate(outcome, selection.choice)
+        held_out = outcome.of_candidate(selection.choice)
         model, design, unsampled = shards.fit(selection.best, training, design, len(rows))
         gaps = problem.inputs.take(design.test).missing + [unsampled.missing[i] for i in range(len(gaps))]
         notices = folder.notices(notices, design) + unsampled.unseen_notices()
@@ -142,7 +141,8 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
     performance = run_test(model, problem, score, threshold)
     columns = _column_notes(table, problem, model, gaps)
     split_at_random = options.group is None and options.time is None
-    order, latest = find_time_order(table, problem, columns) if split_at_random else None, None
+    order = find_time_order(table, problem, columns) if split_at_random else None
+    latest = None
     if (trial := performance.trial) is not None:
         notices += Gaps(model.recipe).add(trial.inputs).unseen_notices()
         if order is not None and folder is None:
@@ -203,11 +203,6 @@ def _with_reading(model: Model, table: Table, problem: Problem, options: Options
         tuple(dict.fromkeys(words)) for words in (table.reading.missing, table.reading.not_missing)
     )
     return replace(model, missing=missing, not_missing=real, row_labels=labels)
-
-
-def _of_candidate(outcome: Outcome, position: int) -> Outcome:
-    proba = None if outcome.proba is None else outcome.proba[[position]]
-    return replace(outcome, predicted=outcome.predicted[[position]], proba=proba)
 
 
 def _column_notes(table: Table, problem: Problem, model: Model, gaps: Rows) -> tuple[ColumnNote, ...]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,10 +17,6 @@ from voisin.recipe.inputs import Inputs
 from voisin.study.problem import Problem
 from voisin.tuning.choice import Threshold
 from voisin.tuning.validation import trivial_predictions
-
-if TYPE_CHECKING:
-    pass
-
 
 # One trial is clearly worse than another when its rows lose this much more, by so many standard errors.
 _WORSE_RATIO, _WORSE_ERRORS = 1.25, 3

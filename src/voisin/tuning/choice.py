@@ -48,7 +48,7 @@ class Scores(Sequence[dict[str, Any]]):
         units: NDArray[np.intp],
     ) -> Scores:
         """One score for each candidate, on all its predictions. Rows of one unit are not independent."""
-        values = np.array([metric.measure(outcome) for metric in metrics]).T[:, np.newaxis]
+        values = measure_all(metrics, outcome)[:, np.newaxis]
         replicates = pseudo_values(lambda some: metrics[0].measure(outcome.take(some)), units)
         return cls(tuple(candidates), metrics, values, replicates)
 
@@ -178,6 +178,11 @@ class Threshold:
         if self.tried is not None and self.figures is not None:
             figure = or_none(self.figures[self.tried == self.value][0])
         return {"value": self.value, "tuned_for": goal, "costs": self.costs, "validation": figure}
+
+
+def measure_all(metrics: Sequence[Score], outcome: Outcome) -> Floats:
+    """(candidates, metrics)."""
+    return np.array([metric.measure(outcome) for metric in metrics]).T
 
 
 def finalists(scores: Scores, rule: str) -> list[int]:

@@ -26,7 +26,7 @@ from voisin import parallel
 from voisin.learners.arguments import checked_matrix, class_targets, numeric_targets
 from voisin.learners.learner import Learner, Params, Predictions, Rows, Sample, Split
 from voisin.locale import msg
-from voisin.metrics.outcome import Floats, Outcome
+from voisin.metrics.outcome import Floats, Outcome, ranks_of
 from voisin.metrics.scores import SCORES, Score
 from voisin.notices import VoisinWarning
 from voisin.tuning.splits import from_splitter
@@ -375,7 +375,7 @@ def cv_results(
             results[f"std_{side}_{name}"] = scores.std(axis=1)
             if side == "test":
                 loss = np.nan_to_num(-scores.mean(axis=1), nan=np.inf)
-                results[f"rank_test_{name}"] = (np.searchsorted(np.sort(loss), loss) + 1).astype(np.int32)
+                results[f"rank_test_{name}"] = (ranks_of(loss) + 1).astype(np.int32)
     return results
 
 

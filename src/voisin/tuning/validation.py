@@ -18,7 +18,7 @@ from voisin.recipe.guide import Guide
 from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.legend import Feature, Legend
 from voisin.recipe.recipe import Plan, Recipe
-from voisin.tuning.choice import Scores
+from voisin.tuning.choice import Scores, measure_all
 from voisin.tuning.tuner import Batch, Candidate, Group, Piece, sweep_groups, tune, without_plan
 
 # Candidates are scored in turns if their probabilities would pass this number. With a few classes they take
@@ -138,8 +138,7 @@ class Validation:
         return Outcome(self.y[rows], values, made.proba, len(self.legend.classes), positive)
 
     def _measure(self, rows: Rows, made: Predictions) -> Floats:
-        outcome = self.outcome(rows, made)
-        return np.array([metric.measure(outcome) for metric in self.metrics]).T
+        return measure_all(self.metrics, self.outcome(rows, made))
 
     def scores_of(self, candidates: Sequence[Candidate], made: Predictions) -> Scores:
         """From the predictions for the validation rows of every split, end to end."""

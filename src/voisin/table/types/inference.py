@@ -16,6 +16,7 @@ from voisin.errors import VoisinError
 from voisin.locale import Message, msg
 from voisin.table.cells import Positions
 from voisin.table.column import Cell, Column, ColumnType
+from voisin.table.labels import factorise
 from voisin.table.types.conversion import (
     DATE,
     NUMBER,
@@ -314,10 +315,9 @@ def _blank(column: Column, codes: Sequence[float]) -> Message | None:
     words = [_code_text(code) for code in np.unique(numbers[marked])]
     column.values[marked] = np.nan
     if column.levels:
-        kept, column.values[~np.isnan(column.values)] = np.unique(
-            column.values[~np.isnan(column.values)], return_inverse=True
-        )
-        column.levels = tuple(column.levels[int(position)] for position in kept)
+        filled = ~np.isnan(column.values)
+        kept, column.values[filled] = factorise(column.values[filled].astype(np.intp))
+        column.levels = tuple(column.levels[position] for position in kept)
     return read_as_missing(column.name, int(marked.sum()), words) if words else None
 
 
