@@ -8,6 +8,7 @@ import pytest
 
 import voisin as vs
 from voisin.learners.learner import Split
+from voisin.learners.units import Units
 from voisin.recipe.legend import Legend
 from voisin.tuning.tuner import Candidate
 from voisin.tuning.validation import Validation
@@ -48,7 +49,9 @@ def test_titanic_votes_equal_those_of_r(examples):
     fold = np.arange(len(table)) % 10
     splits = [Split(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in range(10)]
     legend = Legend((), classes=(0, 1))
-    validation = Validation(model.read(table), table["Survived"].to_numpy(), legend, splits, (), fold)
+    validation = Validation(
+        model.read(table), table["Survived"].to_numpy(), legend, splits, (), Units.of(fold, True, fold)
+    )
     knn = vs.KNeighborsClassifier(ties="all")
     rows, made = validation.predict(
         [Candidate("knn", {"n_neighbors": k}, knn) for k in range(1, 26)], proba=True

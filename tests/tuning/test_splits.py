@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold, KFold
 
 from voisin import RShuffleSplit, VoisinError
-from voisin.tuning.splits import Protocol, Units
+from voisin.learners.units import Units
+from voisin.tuning.splits import Protocol
 
 DRAWS = json.loads((Path(__file__).parents[1] / "fixtures" / "r_sample.json").read_text())
 CLASSES = np.repeat([0, 1, 2], [140, 50, 10])
@@ -100,3 +101,10 @@ def test_training_is_always_earlier(seed, cv):
 def test_mistakes_are_named(options, words):
     with pytest.raises(VoisinError, match=words):
         design(Units.of(CLASSES, numeric=False), **options)
+
+
+def test_fold_numbers_keep_groups_whole_and_periods_in_order():
+    keys, rng = np.arange(200) % 40, np.random.default_rng(0)
+    folds = Units.of(CLASSES, False, keys).fold_numbers(5, rng)
+    assert np.bincount(folds).tolist() == [40] * 5 and (folds == folds[keys]).all()
+    assert (Units.of(CLASSES, False, keys, ordered=True).fold_numbers(5, rng) == keys // 8).all()

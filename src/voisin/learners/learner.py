@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from voisin import parallel
 from voisin.document.blocks import Document
 from voisin.errors import VoisinError
 from voisin.jit.byte_order import native
+from voisin.learners.units import Units
 from voisin.locale import Message, Text, msg
 from voisin.notices import Notice
 from voisin.recipe.legend import Coding, Legend
@@ -40,9 +41,12 @@ class Sample:
     y: NDArray[Any]
     # 0 for a numeric target.
     n_classes: int = 0
+    # The groups or the order in time that a learner's own splits must respect. None: rows are independent.
+    units: Units | None = None
 
     def take(self, rows: Rows) -> Sample:
-        return replace(self, X=self.X[rows], y=self.y[rows])
+        units = None if self.units is None else self.units.take(rows)
+        return replace(self, X=self.X[rows], y=self.y[rows], units=units)
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,9 @@ class Predictions:
     values: NDArray[Any]
     # (candidates, rows, classes), when asked for.
     proba: NDArray[np.float64] | None = None
+    # (candidates, rows), for numbers: the learner's own positive guess at the size of each error, if it has
+    # one. Only its ratios between rows matter.
+    spread: NDArray[np.float64] | None = None
 
     @classmethod
     def likeliest(cls, found: NDArray[np.float64], classes: Rows, n_classes: int, proba: bool) -> Predictions:
@@ -101,8 +108,12 @@ class Predictions:
         if len(parts) == 1:
             return parts[0]
         proba = [part.proba for part in parts if part.proba is not None]
-        values = np.concatenate([part.values for part in parts], axis)
-        return cls(values, np.concatenate(proba, axis) if proba else None)
+        spread = [part.spread for part in parts if part.spread is not None]
+        return cls(
+            np.concatenate([part.values for part in parts], axis),
+            np.concatenate(proba, axis) if proba else None,
+            np.concatenate(spread, axis) if spread else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -122,6 +133,14 @@ class Exploration:
     stages: tuple[tuple[str, list[Any]], ...]
     # A swept parameter, and larger values to add when the best is at the top of those tried.
     ladder: tuple[str, list[Any]] | None = None
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a study's summary says about a fit, and the same figures as JSON values."""
+
+    sentences: Sequence[Text] = ()
+    figures: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -159,9 +178,37 @@ class Learner(BaseEstimator):
     keeps_rows: ClassVar[bool] = False
     # Whether those rows are on a cluster.
     sharded: ClassVar[bool] = False
+    # Whether a fit tunes itself on splits of its own, and so can give ``held_out``.
+    validates_itself: ClassVar[bool] = False
+    # Whether a study should calibrate its probabilities, on validation predictions.
+    calibrate: ClassVar[bool] = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(native(state))
+
+    def fit_sample(self, sample: Sample) -> Self:
+        """The fit that a study makes. Override it to use ``sample.units``."""
+        fitted: Self = self.fit(sample.X, sample.y)
+        return fitted
+
+    def predictions(self, X: NDArray[np.float64], n_classes: int, proba: bool) -> Predictions:
+        """All that a Model asks about some rows, at least one, after ``fit_sample``. As one candidate's.
+
+        Override it to give a ``spread`` from the same computation as the values.
+        """
+        if not (n_classes and proba):
+            return Predictions(self.predict(X)[np.newaxis])
+        table = self.class_proba(X, n_classes)
+        return Predictions(table.argmax(axis=1)[np.newaxis], table[np.newaxis])
+
+    def held_out(self) -> tuple[Rows, Predictions]:
+        """After ``fit_sample``, if it ``validates_itself``: positions in the sample, and their predictions.
+
+        Up to about 5,000 distinct rows, and on a tiny table perhaps none. Each is predicted without its own
+        answer, its group or later rows. Probabilities are calibrated, with a column for each of the sample's
+        ``n_classes``. There is a ``spread`` if ``predictions`` gives one. A model file need not keep them.
+        """
+        raise NotImplementedError
 
     def coding(self) -> Coding:
         return Coding()
@@ -225,12 +272,8 @@ class Learner(BaseEstimator):
         self, candidates: Sequence[Params], train: Sample, queries: NDArray[np.float64], proba: bool
     ) -> Predictions:
         """Fit on ``train`` and predict ``queries``, for each candidate."""
-        parts = []
-        for params in candidates:
-            fitted = self.with_params(params).fit(train.X, train.y)
-            table = fitted.class_proba(queries, train.n_classes)[np.newaxis] if proba else None
-            parts.append(Predictions(fitted.predict(queries)[np.newaxis], table))
-        return Predictions.join(parts, axis=0)
+        fits = (self.with_params(params).fit_sample(train) for params in candidates)
+        return Predictions.join([fit.predictions(queries, train.n_classes, proba) for fit in fits], axis=0)
 
     def with_params(self, params: Params) -> Self:
         """An unfitted copy with other parameters."""
@@ -252,6 +295,10 @@ class Learner(BaseEstimator):
     def notices(self, legend: Legend) -> list[Notice]:
         """What a user should know about this fit, such as columns that are collinear."""
         return []
+
+    def findings(self, legend: Legend) -> Findings:
+        """A few plain sentences about this fit, for the summary of a study."""
+        return Findings()
 
     def describe(self, evidence: Evidence) -> Document:
         """The fitted model's own section of a report."""

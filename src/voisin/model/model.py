@@ -210,11 +210,10 @@ class Model:
 
 
 def _learner_predictions(learner: Learner, n_classes: int, proba: bool, X: Floats) -> Predictions:
-    if not (n_classes and proba):
-        values = learner.predict(X) if len(X) else np.zeros(0, np.intp if n_classes else float)
-        return Predictions(values[np.newaxis])
-    table = learner.class_proba(X, n_classes) if len(X) else np.zeros((0, n_classes))
-    return Predictions(table.argmax(axis=1)[np.newaxis], table[np.newaxis])
+    if len(X):
+        return learner.predictions(X, n_classes, proba)
+    table = np.zeros((1, 0, n_classes)) if n_classes and proba else None
+    return Predictions(np.zeros((1, 0), np.intp if n_classes else float), table)
 
 
 def _check_finite(overflowed: NDArray[np.bool_], inputs: Inputs) -> None:

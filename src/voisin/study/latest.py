@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from voisin.learners.learner import Split
+from voisin.learners.units import Units
 from voisin.metrics.intervals import Estimate
 from voisin.metrics.outcome import Floats, ranks_of
 from voisin.metrics.scores import Score
@@ -23,7 +24,7 @@ from voisin.study.problem import Problem
 from voisin.study.selection import refit
 from voisin.study.testing import HeldOut
 from voisin.table.table import Table
-from voisin.tuning.splits import Units
+from voisin.tuning.splits import hold_out
 from voisin.tuning.tuner import Candidate
 
 # On fewer rows, the score of the latest ones says too little to be given.
@@ -113,10 +114,10 @@ def score_latest(
     moments = Units.of(problem.y[dated], not problem.classes, order.times[dated], ordered=True)
     if size < _FEWEST_LATEST or len(moments) < 2:
         return None
-    cut = moments.hold_out(size, np.random.default_rng(seed))
+    cut = hold_out(moments, size, np.random.default_rng(seed))
     earlier, later = dated[cut.train], dated[cut.validation]
     try:
-        past, _ = refit(best, problem.inputs.take(earlier), problem.y[earlier], final.legend, seed)
+        past, _ = refit(best, problem.inputs.take(earlier), moments.take(cut.train), final.legend, seed)
     except ValueError:
         # The earlier rows may hold a single class, or fewer rows than K.
         return None

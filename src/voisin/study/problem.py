@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from voisin import learners
 from voisin.errors import VoisinError
 from voisin.learners.learner import Rows
+from voisin.learners.units import Units
 from voisin.locale import Message, msg, plural
 from voisin.metrics.confusion import default_positive
 from voisin.metrics.scores import SCORES, Score, find_score
@@ -38,7 +39,7 @@ from voisin.study.options import Options
 from voisin.table.column import ColumnType, Label, Task
 from voisin.table.labels import class_number
 from voisin.tuning.copies import find_copies
-from voisin.tuning.splits import Design, Protocol, Units, split_off
+from voisin.tuning.splits import Design, Protocol, split_off
 
 if TYPE_CHECKING:
     from voisin.table.table import Table

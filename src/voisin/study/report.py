@@ -47,6 +47,7 @@ def summary(study: Study) -> Document:
         notices_section(study.notices),
         Section(msg("Columns"), [column_summary(study.columns)]),
         Section(msg("Validation: {protocol}", protocol=study.design.description), _validation(study)),
+        Section(msg("The model"), _findings(study)),
         Section(msg("Test"), _test_summary(study)),
         conclusion.conclusion(study),
     ]
@@ -98,6 +99,11 @@ def _validation(study: Study) -> list[Block]:
             )
         )
     return [*blocks, Paragraph(joined([*sentences, *threshold_sentence(study)], " "))]
+
+
+def _findings(study: Study) -> list[Block]:
+    sentences = study.findings.sentences
+    return [Paragraph(joined(list(sentences), " "))] if sentences else []
 
 
 def _score_line(curve: Curve, score: Score) -> Grid:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from voisin import __version__
 from voisin.document.display import Displayed, written_by
 from voisin.document.sections import command_line
-from voisin.learners.learner import Evidence, Sample
+from voisin.learners.learner import Evidence, Findings, Sample
 from voisin.locale import Language
 from voisin.metrics.outcome import or_none
 from voisin.metrics.scores import SCORES, Score
@@ -48,6 +48,7 @@ class Study(Selection, Performance, Displayed):
     columns: tuple[ColumnNote, ...]
     threshold: Threshold | None
     model: Model
+    findings: Findings
     # The rows that the model was fitted on, prepared. For a large folder, a sample of them.
     training: Sample
     # For rows that follow an order in time, and were split at random all the same.
@@ -139,6 +140,7 @@ class Study(Selection, Performance, Displayed):
             "baseline": self.baseline,
             "test": self.test.to_dict() | self.probability_scores if self.test else None,
             "comparison": [standing.to_dict() for standing in self.standings],
+            "fit": dict(self.findings.figures),
             "gains": [vars(gain) for gain in self.gains],
             "design": self.design.to_dict(lang),
             "columns": [note.to_dict(lang) for note in self.columns],

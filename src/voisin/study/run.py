@@ -111,12 +111,12 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
 
     inputs, y = problem.inputs.take(design.train), problem.y[design.train]
     legend = Legend((), problem.target, problem.classes, goal.positive)
-    units = problem.units.of_row[design.train]
+    units = problem.units.take(design.train)
     validation = Validation(
         inputs, y, legend, design.splits, goal.metrics, units, seed, goal.fixed_threshold, design.pooled
     )
     selection = select(grids, validation, design, options, notices)
-    model, training = refit(selection.best, inputs, y, legend, seed)
+    model, training = refit(selection.best, inputs, units, legend, seed)
     model = _with_reading(model, table, problem, options)
     notices += model.learner.notices(model.legend)
 
@@ -159,6 +159,7 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
         columns=columns,
         threshold=threshold,
         model=model,
+        findings=model.learner.findings(model.legend),
         training=training,
         time_order=order,
         latest=latest,

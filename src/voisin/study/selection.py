@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voisin import learners
 from voisin.errors import VoisinError, suggest
 from voisin.learners.learner import Learner, Rows, Sample
+from voisin.learners.units import Units
 from voisin.locale import msg
 from voisin.metrics.outcome import Outcome
 from voisin.metrics.scores import SCORES
@@ -122,18 +122,16 @@ def swept_again(selection: Selection, grid: FamilyGrid) -> list[Candidate]:
     return [Candidate(best.family, params, best.base) for params in tried]
 
 
-def refit(
-    best: Candidate, inputs: Inputs, y: NDArray[Any], legend: Legend, seed: int
-) -> tuple[Model, Sample]:
+def refit(best: Candidate, inputs: Inputs, units: Units, legend: Legend, seed: int) -> tuple[Model, Sample]:
     """The candidate fitted on all these rows, and the rows as its recipe prepares them."""
     everyone = np.arange(len(inputs))
-    recipe = best.plan.learn(inputs, everyone, guide=guide_for(inputs, everyone, y, legend, seed))
-    sample = Sample(recipe.matrix(inputs), y, len(legend.classes))
+    recipe = best.plan.learn(inputs, everyone, guide=guide_for(inputs, everyone, units.y, legend, seed))
+    sample = Sample(recipe.matrix(inputs), units.y, len(legend.classes), units)
     learner = best.learner.with_params({}).adapt(replace(legend, features=recipe.features))
     model = Model(
         best.family,
         recipe,
-        learner.fit(sample.X, sample.y),
+        learner.fit_sample(sample),
         legend.target,
         legend.classes,
         None if legend.positive is None else legend.classes[legend.positive],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from voisin.errors import VoisinError
 from voisin.learners.learner import Rows, Split
+from voisin.learners.units import SIZE_SLACK, Units
 from voisin.locale import Language, Message, msg, plural, render
 from voisin.notices import Notice
 
@@ -19,19 +20,10 @@ from voisin.notices import Notice
 MOST_SPLITS = 10_000
 MOST_SPLIT_ROWS = 500_000_000
 
-# A numeric target is stratified by its tenths.
-_NUMERIC_STRATA = 10
-
 Kind = Literal["folds", "holdout", "leave-one-out", "splitter"]
 
 # The usual choices of the textbooks.
 _FOLDS, _TEST_SHARE, _VALIDATION_SHARE = 10, 0.2, 0.2
-# Whole groups or dates may miss a size that was asked for by this factor, without a notice.
-_SIZE_SLACK = 1.5
-# Steps of the golden ratio spread any first few choices evenly.
-_GOLDEN = 0.6180339887498949
-# A small table gets fewer strata, so that each has this many units to shuffle.
-_UNITS_PER_STRATUM = 4
 # Beyond this many training rows, a sample of validation rows tells the candidates apart well enough.
 _LARGE_TABLE = 50_000
 # 21,000 rows in all give an accuracy to within about 0.7 points.
@@ -105,7 +97,7 @@ class Protocol:
         if size == 0:
             return Split(np.arange(rows), np.arange(0))
         _check_units(units)
-        return units.hold_out(size, np.random.default_rng([self.seed, 0]))
+        return hold_out(units, size, np.random.default_rng([self.seed, 0]))
 
     def _test_rows(self, rows: int) -> int:
         if self.test_size is None:
@@ -122,7 +114,7 @@ class Protocol:
         pooled = False
         if kind == "holdout":
             size = self._validation_rows(len(everyone.of_row), rows)
-            splits = [units.hold_out(size, rng) for _ in range(self.repeats)]
+            splits = [hold_out(units, size, rng) for _ in range(self.repeats)]
             description = plural("{n} holdout", "{n} holdouts", self.repeats)
         elif kind == "splitter":
             splits = self._from_splitter(units, X())
@@ -151,7 +143,7 @@ class Protocol:
 
     def _resized(self, everyone: Units, tested: int) -> list[Notice]:
         asked = self._test_rows(len(everyone.of_row))
-        if not (everyone.grouped or everyone.ordered) or asked / _SIZE_SLACK <= tested <= asked * _SIZE_SLACK:
+        if not (everyone.grouped or everyone.ordered) or asked / SIZE_SLACK <= tested <= asked * SIZE_SLACK:
             return []
         text = msg(
             "The test has {tested} rows and not {asked}, since groups and dates are kept whole.",
@@ -181,7 +173,7 @@ class Protocol:
     ) -> tuple[list[Split], Message]:
         rows = len(units.of_row)
         check_size(folds * self.repeats, folds * self.repeats * rows)
-        splits = [split for _ in range(self.repeats) for split in units.folds(folds, rng)]
+        splits = [split for _ in range(self.repeats) for split in _fold_splits(units, folds, rng)]
         description = msg("{folds}-fold cross-validation", folds=folds)
         if self.repeats > 1:
             return splits, msg("{protocol}, repeated {n} times", protocol=description, n=self.repeats)
@@ -258,76 +250,19 @@ class Protocol:
         return splits
 
 
-@dataclass(frozen=True, eq=False)
-class Units:
-    """What is drawn as a whole: rows, groups of rows, or moments in time."""
+def hold_out(units: Units, size: int, rng: np.random.Generator) -> Split:
+    return split_off(units.set_aside(size, rng))
 
-    # By row: its unit, counted from 0, in time order if ``ordered``; and its class number or target.
-    of_row: Rows
-    y: NDArray[Any]
-    numeric: bool
-    grouped: bool = False
-    ordered: bool = False
-    # Whether the groups are rows with their copies, and none of the user's.
-    copies: bool = False
 
-    @classmethod
-    def of(
-        cls, y: NDArray[Any], numeric: bool, keys: NDArray[Any] | None = None, ordered: bool = False
-    ) -> Units:
-        if keys is None:
-            return cls(np.arange(len(y)), y, numeric)
-        return cls(np.unique(keys, return_inverse=True)[1], y, numeric, not ordered, ordered)
-
-    def __len__(self) -> int:
-        return int(self.of_row.max()) + 1
-
-    def take(self, rows: Rows) -> Units:
-        keys = self.of_row[rows] if self.grouped or self.ordered else None
-        return replace(Units.of(self.y[rows], self.numeric, keys, self.ordered), copies=self.copies)
-
-    def dealt(self, rng: np.random.Generator) -> Rows:
-        """Each row's unit's place in a list by stratum, shuffled within strata.
-
-        Any evenly spaced choice of places is then a stratified sample.
-        """
-        count = len(self)
-        if self.numeric:
-            means = np.bincount(self.of_row, self.y) / np.bincount(self.of_row)
-            bins = min(_NUMERIC_STRATA, max(1, count // _UNITS_PER_STRATUM))
-            strata = np.searchsorted(np.sort(means)[np.arange(1, bins) * count // bins], means, "right")
-        else:
-            # A group counts for the rarest class in it, which most needs spreading.
-            rarity = np.argsort(np.argsort(np.bincount(self.y), kind="stable"))
-            strata = np.full(count, len(rarity))
-            np.minimum.at(strata, self.of_row, rarity[self.y])
-        shuffled = rng.permutation(count)
-        places = np.empty(count, np.intp)
-        places[shuffled[np.argsort(strata[shuffled].astype(np.int16), kind="stable")]] = np.arange(count)
-        return places[self.of_row]
-
-    def hold_out(self, size: int, rng: np.random.Generator) -> Split:
-        """About ``size`` rows: the latest, or else a stratified sample. Neither side is empty."""
-        count, rows = len(self), len(self.of_row)
-        if self.ordered:
-            cut = np.partition(self.of_row, rows - size)[rows - size]
-            return split_off(self.of_row >= max(1, cut))
-        if self.grouped:
-            places = self.dealt(rng)
-            return split_off(_groups_filling(np.bincount(places), size, rng)[places])
-        wanted, chosen = min(count - 1, size), np.zeros(count, bool)
-        chosen[((np.arange(wanted) + rng.random()) * count / wanted).astype(np.intp)] = True
-        return split_off(chosen[self.dealt(rng)])
-
-    def folds(self, count: int, rng: np.random.Generator) -> list[Split]:
-        if not self.ordered:
-            fold_of = self.dealt(rng) % count
-            return [split_off(fold_of == fold) for fold in range(count)]
-        period = self.of_row * (count + 1) // len(self)
-        return [
-            Split(np.flatnonzero(period < fold), np.flatnonzero(period == fold))
-            for fold in range(1, count + 1)
-        ]
+def _fold_splits(units: Units, count: int, rng: np.random.Generator) -> list[Split]:
+    if not units.ordered:
+        fold_of = units.fold_numbers(count, rng)
+        return [split_off(fold_of == fold) for fold in range(count)]
+    # The first period has no past, so it only trains.
+    period = units.fold_numbers(count + 1, rng)
+    return [
+        Split(np.flatnonzero(period < fold), np.flatnonzero(period == fold)) for fold in range(1, count + 1)
+    ]
 
 
 def split_off(held_out: NDArray[np.bool_]) -> Split:
@@ -382,18 +317,6 @@ def check_size(splits: int, stored: int) -> None:
                 rows=MOST_SPLIT_ROWS,
             )
         )
-
-
-def _groups_filling(sizes: Rows, rows: int, rng: np.random.Generator) -> NDArray[np.bool_]:
-    """Which groups to hold out, for about so many rows."""
-    order = np.argsort((np.arange(len(sizes)) * _GOLDEN + rng.random()) % 1)
-    chosen, left = np.zeros(len(sizes), bool), rows
-    for group, size in zip(order.tolist(), sizes[order].tolist(), strict=True):
-        if size < _SIZE_SLACK * left:
-            chosen[group], left = True, left - size
-    if chosen.all() or not chosen.any():
-        chosen = np.arange(len(sizes)) == order[sizes[order].argmin()]
-    return chosen
 
 
 def _positions(part: Any, rows: int) -> Rows:

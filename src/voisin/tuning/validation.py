@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.learners.learner import Predictions, Result, Rows, Sample, Split, check_fits
+from voisin.learners.units import Units
 from voisin.metrics.outcome import Margins, Outcome, choose_classes
 from voisin.metrics.scores import Score
 from voisin.recipe.guide import Guide
@@ -51,8 +52,7 @@ class Validation:
     splits: Sequence[Split]
     # The first is the one that chooses.
     metrics: tuple[Score, ...]
-    # By row: rows with one number are not independent.
-    units: Rows
+    units: Units
     seed: int = 0
     # A decision threshold that is known beforehand, and so applies to every candidate.
     threshold: float | None = None
@@ -143,7 +143,7 @@ class Validation:
     def scores_of(self, candidates: Sequence[Candidate], made: Predictions) -> Scores:
         """From the predictions for the validation rows of every split, end to end."""
         rows = self._scored_rows
-        units = np.unique(self.units[rows], return_inverse=True)[1]
+        units = np.unique(self.units.of_row[rows], return_inverse=True)[1]
         return Scores.pooled(candidates, self.metrics, self.outcome(rows, made), units)
 
     def _run(
@@ -210,7 +210,7 @@ class Validation:
         ]
 
     def _prepare(self, recipe: Recipe) -> tuple[Sample, Legend]:
-        sample = Sample(recipe.matrix(self.inputs), self.y, len(self.legend.classes))
+        sample = Sample(recipe.matrix(self.inputs), self.y, len(self.legend.classes), self.units)
         return sample, replace(self.legend, features=_Features(recipe))
 
 
