@@ -25,6 +25,7 @@ INT32 = ir.IntType(32)
 INT64 = ir.IntType(64)
 _ELEMENTS = {
     types.boolean: ir.IntType(1),
+    types.uint8: ir.IntType(8),
     types.int32: INT32,
     types.int64: INT64,
     types.float32: ir.FloatType(),
@@ -263,6 +264,27 @@ def dot_byte_pairs(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.bitcast(builder.add(builder.bitcast(c, halves), pairs), a.type)
 
 
+def _byte_comparison(symbol: str) -> Any:
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        quarters = ir.VectorType(ir.IntType(8), 4 * a.type.count)
+        mask = builder.icmp_unsigned(symbol, builder.bitcast(a, quarters), builder.bitcast(b, quarters))
+        return builder.bitcast(builder.sext(mask, quarters), a.type)
+
+    return emit
+
+
+@_function(2)
+def equal_bytes(builder: Any, a: Any, b: Any) -> Any:
+    """Of the four bytes in each int32, those that are equal in ``a`` and ``b`` become 255, and the rest 0."""
+    return _byte_comparison("==")(builder, a, b)
+
+
+@_function(2)
+def greater_bytes(builder: Any, a: Any, b: Any) -> Any:
+    """The same for the bytes that are greater in ``a``, without a sign."""
+    return _byte_comparison(">")(builder, a, b)
+
+
 @_function(1, types.float32)
 def to_float32(builder: Any, a: Any) -> Any:
     """The nearest float32."""
@@ -272,8 +294,11 @@ def to_float32(builder: Any, a: Any) -> Any:
 
 @_function(1, types.int32)
 def to_int32(builder: Any, a: Any) -> Any:
-    """Round towards zero. The numbers must be in range."""
-    return builder.fptosi(a, ir.VectorType(INT32, a.type.count))
+    """Round floats, which must be in range, towards zero. Widen bytes. Keep the low half of int64."""
+    convert = (
+        builder.fptosi if not _whole(a) else builder.zext if a.type.element.width < 32 else builder.trunc
+    )
+    return convert(a, ir.VectorType(INT32, a.type.count))
 
 
 @_function(1, types.int64)

@@ -1,0 +1,168 @@
+"""Fitted boosted trees: their scores, each column's part in them, and their arrays for a model file."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin import parallel
+from voisin.jit.load_store import OCTET
+from voisin.learners.boosting.binning import binned
+from voisin.learners.boosting.kernels.predictor import (
+    BLOCK,
+    MOST_LEAVES,
+    Features,
+    Leaves,
+    add_trees,
+    link_splits,
+    walk_trees,
+)
+from voisin.learners.learner import State
+from voisin.learners.trees.kernels.shapley import Branches, shapley_values
+from voisin.learners.trees.kernels.structure import require, saved_vector
+
+# The rows times values of one task, which then takes some milliseconds, and the most rows that it bins.
+_SCORED_A_TASK, _EXPLAINED_A_TASK, _MOST_ROWS = 2**27, 2**23, 64 * BLOCK
+# Up to so many rows, following each is faster than splitting a block.
+_FEW_ROWS = 4
+_KINDS = {
+    **dict.fromkeys(["categorical", "tables", "parent", "cut"], np.uint8),
+    **dict.fromkeys(["edge_counts", "feature_counts", "sizes", "feature"], np.int32),
+    **dict.fromkeys(["gain", "weight", "values"], np.float32),
+    **dict.fromkeys(["edges", "base"], np.float64),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class BoostedTrees:
+    """A row's scores are ``base``, plus ``unit`` times the sum of its leaves' values."""
+
+    features: Features
+    leaves: Leaves
+    base: NDArray[np.float64]
+    unit: float
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickle may bring arrays that are read-only, or in another byte order.
+        return BoostedTrees.restore, (self.state(),)
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.features.categorical)
+
+    def scores(self, X: NDArray[Any]) -> NDArray[np.float64]:
+        """(rows, 1) of numbers or of the second class's log-odds, or else (rows, classes) of log-odds."""
+        totals = np.zeros((len(X), len(self.base)))
+
+        def add(span: tuple[int, int]) -> None:
+            add_trees(self.leaves, binned(self.features, X[slice(*span)]), totals[slice(*span)])
+
+        if len(X) <= _FEW_ROWS:
+            walk_trees(self.leaves, self._links, binned(self.features, X), totals)
+        else:
+            parallel.run(add, self._spans(len(X), _SCORED_A_TASK, BLOCK))
+        return self.base + self.unit * totals
+
+    def contributions(self, X: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The training rows' mean scores, and Shapley values of (rows, columns, scores) that add the rest."""
+        branches, depth, mean = self._branches
+        parts = np.empty((len(X), self.n_columns, len(self.base)))
+
+        def share(span: tuple[int, int]) -> None:
+            bins, count = binned(self.features, X[slice(*span)]), span[1] - span[0]
+            codes = np.ascontiguousarray(np.hstack(list(bins))[:, : count + -count % OCTET])
+            parts[slice(*span)] = self.unit * shapley_values(branches, codes, self.n_columns, depth).T[:count]
+
+        parallel.run(share, self._spans(len(X), _EXPLAINED_A_TASK, OCTET))
+        return self.base + self.unit * mean, parts
+
+    def gains(self) -> NDArray[np.float64]:
+        """Each column's share of what the splits gained on the training rows: all zero if there is none."""
+        gains = np.bincount(self._columns, self.leaves.gain, self.n_columns)
+        shares: NDArray[np.float64] = gains / (gains.sum() or 1)
+        return shares
+
+    def state(self) -> State:
+        arrays = self.features._asdict() | self.leaves._asdict() | {"base": self.base}
+        return {name: array.ravel() for name, array in arrays.items()} | {"unit": self.unit}
+
+    @classmethod
+    def restore(cls, state: State) -> BoostedTrees:
+        """Raises ValueError, TypeError or KeyError for a state that no fit gives.
+
+        The caller checks ``n_columns`` and the length of ``base``.
+        """
+        saved = {name: saved_vector(state, name, kind) for name, kind in _KINDS.items()}
+        base, unit = saved["base"], state["unit"]
+        require(len(base) and np.isfinite(base).all(), "base")
+        require(type(unit) is float and 0 < unit < 1e200, "unit")
+        saved["values"] = saved["values"].reshape(-1, len(base))
+        features = Features._make(saved[name] for name in Features._fields)
+        leaves = Leaves._make(saved[name] for name in Leaves._fields)
+        _check(features, leaves)
+        return cls(features, leaves, base, unit)
+
+    def _spans(self, rows: int, work: int, multiple: int) -> list[tuple[int, int]]:
+        size = min(work // (self.leaves.values.size + 1), _MOST_ROWS)
+        return parallel.blocks(rows, size + multiple - size % multiple)
+
+    @property
+    def _columns(self) -> NDArray[np.intp]:
+        """The column of each split."""
+        return np.repeat(np.arange(self.n_columns), self.features.feature_counts)[self.leaves.feature]
+
+    @functools.cached_property
+    def _links(self) -> NDArray[np.int32]:
+        links = np.empty((len(self.leaves.parent), 2), np.int32)
+        link_splits(self.leaves, links)
+        return links
+
+    @functools.cached_property
+    def _branches(self) -> tuple[Branches, int, NDArray[np.float64]]:
+        """The trees as nodes, the most columns on a path, and the sum of the trees' means."""
+        leaves, sizes = self.leaves, self.leaves.sizes.astype(np.int64)
+        firsts, trees = sizes.cumsum() - sizes, np.repeat(np.arange(len(sizes)), sizes)
+        # A node is one side of a split. A tree's leaf 0 is no split, and has one node, the root.
+        sides = np.ones((len(trees), 2), bool)
+        sides[firsts, 1] = False
+        splits, upper = np.nonzero(sides)
+        links, starts = self._links[sides], np.r_[0, (2 * sizes - 1).cumsum()]
+        above = np.zeros(len(trees), np.int64)
+        above[links[links >= 0]] = np.flatnonzero(links >= 0)
+        above[firsts] = starts[:-1]
+        parents, ends = above[splits], np.flatnonzero(links < 0)
+        weight, values = np.zeros(len(links)), np.zeros((len(links), len(self.base)))
+        weight[ends], values[ends] = leaves.weight[~links[ends]], leaves.values[~links[ends]]
+        depth, nodes, roots = 0, ends, starts[trees[splits]]
+        while depth < self.n_columns and len(nodes := parents[nodes[nodes > roots[nodes]]]):
+            depth += 1
+        conditions = (each[splits].astype(np.int64) for each in (self._columns, leaves.feature, leaves.cut))
+        branches = Branches._make(
+            [starts, parents - roots, *conditions, upper.astype(np.int64), weight, values]
+        )
+        shares = leaves.weight / np.bincount(trees, leaves.weight)[trees]
+        return branches, depth, (shares[:, np.newaxis] * leaves.values).sum(axis=0)
+
+
+def _check(features: Features, leaves: Leaves) -> None:
+    edges, edge_counts, feature_counts = features.edges, features.edge_counts, features.feature_counts
+    require(len(features.categorical) == len(edge_counts) == len(feature_counts) > 0, "edge_counts")
+    require((edge_counts > 0).all() and edge_counts.sum(dtype=np.int64) == len(edges), "edge_counts")
+    # Summed as floats, which cannot wrap round.
+    require((feature_counts > 0).all(), "feature_counts")
+    require((feature_counts * (edge_counts + 1.0)).sum() == len(features.tables), "tables")
+    lasts = np.zeros(len(edges), bool)
+    lasts[edge_counts.cumsum() - 1] = True
+    require((np.isposinf(edges) == lasts).all() and (lasts[:-1] | (edges[:-1] < edges[1:])).all(), "edges")
+    sizes = leaves.sizes
+    require(((sizes > 0) & (sizes <= MOST_LEAVES)).all(), "sizes")
+    require(all(len(field) == sizes.sum(dtype=np.int64) for field in leaves[1:]), "sizes")
+    numbers = np.arange(len(leaves.parent)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    require((leaves.parent < np.maximum(numbers, 1)).all(), "parent")
+    require(((leaves.feature >= 0) & (leaves.feature < feature_counts.sum())).all(), "feature")
+    require(all(np.isfinite(field).all() for field in (leaves.gain, leaves.weight, leaves.values)), "values")
+    require((leaves.gain >= 0).all() and (leaves.weight > 0).all(), "weight")

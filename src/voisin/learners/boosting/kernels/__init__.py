@@ -1,0 +1,1 @@
+"""The kernels that bin rows, grow boosted trees and add them up."""

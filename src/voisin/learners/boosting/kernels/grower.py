@@ -1,0 +1,338 @@
+"""Chooses the splits of one tree, from histograms of the rows' gradients and curvatures.
+
+A row's gradient and curvature are whole numbers, side by side in one int64. So one addition counts a row,
+sums do not depend on their order, and the larger child's histogram is exactly its parent's less the other's.
+With several classes, a row has such a number in each of a few planes, and the planes' gains are added.
+
+Each tree draws its features, and merges their bins at a random offset, which varies the cuts from tree to
+tree. Features go by groups of eight: a row's eight bins are one word, and a histogram is (bins, 8), so that
+eight features are scanned at once.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voisin.jit.compiling import kernel, step
+from voisin.jit.lanes import filled, keep_rolled, maximum, minimum, to_float32, to_int32, to_int64, where
+from voisin.jit.load_store import OCTET, address, ahead, at, load, pointers, store
+from voisin.learners.boosting.kernels.predictor import BLOCK, Leaves
+from voisin.learners.trees.kernels.ranks import scramble
+
+_LOW_HALF = 2**32 - 1
+
+
+class Rules(NamedTuple):
+    rate: float = 0.1
+    leaves: int = 31
+    depth: int = 255
+    # Whether all the nodes at one depth ask the same question. If not, the best leaf is split first.
+    symmetric: bool = False
+    # The most bins that a tree sees of one feature.
+    bins: int = 256
+    # The shares of the rows and of the features that a tree sees, and of those features that a split tries.
+    row_share: float = 1.0
+    tree_share: float = 1.0
+    split_share: float = 1.0
+    # At each split, each feature's gain loses a random share of itself, up to this.
+    noise: float = 0.0
+    least_rows: int = 1
+    least_curvature: float = 1e-3
+    # Curvatures that draw a leaf's value towards 0, and towards its parent's.
+    l2: float = 0.0
+    pull: float = 0.0
+
+
+class Sums(NamedTuple):
+    """What the whole numbers in ``Tree.stats`` stand for."""
+
+    rows: int
+    gradient_unit: float
+    curvature_unit: float
+
+
+class Workspace(NamedTuple):
+    # (blocks, features, BLOCK); each feature's number of bins; the features allowed, most bins first.
+    bins: Any
+    bin_counts: Any
+    allowed: Any
+    # (planes, rows) of gradients and curvatures; the rows drawn, leaf by leaf; room to divide them.
+    stats: Any
+    rows: Any
+    spare: Any
+    # By feature drawn: its number, and the factor and offset that merge its bins, in 256ths.
+    drawn: Any
+    factor: Any
+    offset: Any
+    # (groups, rows) of merged bins, and where each group starts in a histogram.
+    words: Any
+    starts: Any
+    # (leaves, planes, cells); the gain of each cell; the best gain of each feature drawn.
+    histograms: Any
+    gains: Any
+    tops: Any
+    # By leaf: its span of rows, its depth, its histogram, and its sum in each plane.
+    start: Any
+    stop: Any
+    depth: Any
+    slot: Any
+    totals: Any
+    # By leaf: the curvature that a child needs, and the gain, feature drawn and merged cut of its best split.
+    least: Any
+    best_gain: Any
+    best_feature: Any
+    best_cut: Any
+
+
+class _Shape(NamedTuple):
+    rows: int
+    planes: int
+    drawn: int
+    groups: int
+    cells: int
+    l2: float
+
+
+@step
+def uniform(counter: int) -> float:
+    return (scramble(counter) & _LOW_HALF) / 2**32
+
+
+@kernel
+def grow(arrays: Workspace, rules: Rules, sums: Sums, seed: int, out: Leaves, first: int) -> int:
+    """Write a tree's splits in ``out`` from ``first`` on, and return its number of leaves."""
+    work, tree, (planes, rows) = pointers(arrays), pointers(out), arrays.stats.shape
+    drawn = _draw_features(work, rules, len(arrays.allowed), seed)
+    groups = (drawn + OCTET - 1) // OCTET
+    shape = _Shape(rows, planes, drawn, groups, work.starts[groups], rules.l2 / sums.curvature_unit + 1)
+    _merge_bins(work, shape, arrays.bins.shape[1])
+    work.start[0], work.stop[0], work.depth[0], work.slot[0] = 0, sums.rows, 0, 0
+    _count(work, shape, 0, -1)
+    for plane in range(planes):
+        work.totals[plane] = _sum_up_to(work, shape, 0, plane, 0, work.starts[1] // OCTET - 1)
+    size, least, depth = 1, rules.least_curvature / sums.curvature_unit, 0
+    _set_least(work, shape, rules, 0, least)
+    # The leaves that need a best split.
+    waiting, second = 0, -1
+    while size < rules.leaves:
+        seed = scramble(seed + size)
+        while waiting >= 0:
+            _search(work, shape, rules, waiting, size if rules.symmetric else waiting + 1, seed + waiting)
+            waiting, second = second, -1
+        best = 0
+        for leaf in range(1, 1 if rules.symmetric else size):
+            keep_rolled()
+            best = leaf if work.best_gain[leaf] > work.best_gain[best] else best
+        feature, cut, gain = work.best_feature[best], work.best_cut[best], work.best_gain[best]
+        if gain <= 0:
+            break
+        gain *= sums.gradient_unit**2 / sums.curvature_unit
+        before, depth = size, (depth if rules.symmetric else work.depth[best]) + 1
+        for leaf in range(best, min(size, rules.leaves - size) if rules.symmetric else best + 1):
+            final = depth >= rules.depth or size + 1 == rules.leaves
+            if _split(work, shape, rules, leaf, size, feature, cut, final, least):
+                tree.parent[first + size], tree.feature[first + size] = leaf, work.drawn[feature]
+                finest = (256 * cut + 255 - work.offset[feature]) // work.factor[feature]
+                tree.cut[first + size], tree.gain[first + size] = min(finest, 255), gain
+                work.depth[leaf] = work.depth[size] = depth
+                size, gain = size + 1, 0.0
+        if rules.symmetric:
+            if size == before or depth >= rules.depth:
+                break
+            waiting = 0
+        elif size == before:
+            # A child had fewer rows than its curvature suggested.
+            work.least[best] *= 2
+            waiting = best
+        elif depth < rules.depth:
+            waiting, second = best, before
+        else:
+            work.best_gain[best] = work.best_gain[before] = 0
+    return size
+
+
+@step
+def _draw_features(work: Any, rules: Rules, allowed: int, seed: int) -> int:
+    wanted, count = min(allowed, int(rules.tree_share * allowed + 1)), 0
+    work.starts[0] = 0
+    for place in range(allowed):
+        keep_rolled()
+        if uniform(seed + 2 * place) * (allowed - place) < wanted - count:
+            feature = work.allowed[place]
+            bins = work.bin_counts[feature]
+            factor = min(256, 256 * rules.bins // bins)
+            work.drawn[count], work.factor[count] = feature, factor
+            work.offset[count] = scramble(seed + 2 * place + 1) & 255
+            if count % OCTET == 0:
+                work.starts[count // OCTET + 1] = work.starts[count // OCTET] + OCTET * min(
+                    bins, rules.bins + 1
+                )
+            count += 1
+    return count
+
+
+@step
+def _merge_bins(work: Any, shape: _Shape, features: int) -> None:
+    for start in range(0, shape.rows, BLOCK):
+        for place in range(shape.drawn):
+            bins = ahead(work.bins, start * features + BLOCK * work.drawn[place])
+            words, lane = ahead(work.words, place // OCTET * shape.rows + start), place % OCTET
+            factor, offset, kept = work.factor[place], work.offset[place], -1 if lane else 0
+            for i in range(0, BLOCK, OCTET):
+                keep_rolled()
+                merged = to_int64((to_int32(load(bins, i, OCTET)) * factor + offset) >> 8)
+                store(words, i, (load(words, i, OCTET) & kept) | (merged << (8 * lane)))
+
+
+@step
+def _histogram(work: Any, shape: _Shape, leaf: int, plane: int) -> Any:
+    return ahead(work.histograms, (work.slot[leaf] * shape.planes + plane) * shape.cells)
+
+
+@step
+def _count(work: Any, shape: _Shape, leaf: int, sibling: int) -> None:
+    """Make a leaf's histograms, and take them from those of its sibling, if it has one."""
+    rows, start, stop = work.rows, work.start[leaf], work.stop[leaf]
+    for plane in range(shape.planes):
+        histogram, stats = _histogram(work, shape, leaf, plane), ahead(work.stats, plane * shape.rows)
+        for cell in range(0, shape.cells, OCTET):
+            keep_rolled()
+            store(histogram, cell, filled(OCTET, 0))
+        for group in range(shape.groups):
+            cells, words = ahead(histogram, work.starts[group]), address(work.words) + 8 * group * shape.rows
+            half = shape.drawn - OCTET * group <= 4
+            for i in range(start, stop):
+                keep_rolled()
+                bins, stat = at(words + 8 * rows[i], np.uint8), stats[rows[i]]
+                for lane in range(4):
+                    cells[OCTET * bins[lane] + lane] += stat
+                if not half:
+                    for lane in range(4, OCTET):
+                        cells[OCTET * bins[lane] + lane] += stat
+        if sibling >= 0:
+            other = _histogram(work, shape, sibling, plane)
+            for cell in range(0, shape.cells, OCTET):
+                keep_rolled()
+                store(other, cell, load(other, cell, OCTET) - load(histogram, cell, OCTET))
+
+
+@step
+def _sum_up_to(work: Any, shape: _Shape, leaf: int, plane: int, feature: int, cut: int) -> int:
+    cells, total = ahead(_histogram(work, shape, leaf, plane), _first_cell(work, feature)), 0
+    for merged in range(cut + 1):
+        keep_rolled()
+        total += cells[OCTET * merged]
+    return total
+
+
+@step
+def _first_cell(work: Any, feature: int) -> int:
+    return work.starts[feature // OCTET] + feature % OCTET
+
+
+@step
+def _set_least(work: Any, shape: _Shape, rules: Rules, leaf: int, least: float) -> None:
+    """Histograms count no rows, so a child's number of rows is guessed from its share of the curvature."""
+    work.least[leaf] = (
+        (rules.least_rows - 0.5) / max(work.stop[leaf] - work.start[leaf], 1) * (rules.least_rows > 1)
+    )
+    work.least[leaf] = max(
+        work.least[leaf], max(least, 1.0) / max(work.totals[leaf * shape.planes] & _LOW_HALF, 1)
+    )
+
+
+@step
+def _search(work: Any, shape: _Shape, rules: Rules, first: int, last: int, seed: int) -> None:
+    """Find the best split for these leaves together, and note it in the first."""
+    zero = filled(OCTET, np.float32(0))
+    kept = np.float32(0)
+    for leaf in range(first, last):
+        if work.least[leaf] > 0.5 and (kept or leaf < last - 1):
+            continue
+        for plane in range(shape.planes):
+            histogram, total = _histogram(work, shape, leaf, plane), work.totals[leaf * shape.planes + plane]
+            gradient, curvature = total >> 32, total & _LOW_HALF
+            least = np.float32(max(work.least[leaf] * curvature, 1.0))
+            whole = np.float32(float(gradient) ** 2 / (curvature + shape.l2))
+            for group in range(shape.groups):
+                running, top = filled(OCTET, 0), zero
+                for cell in range(work.starts[group], work.starts[group + 1], OCTET):
+                    keep_rolled()
+                    running = running + load(histogram, cell, OCTET)
+                    g, h = to_int32(running >> 32), to_int32(running)
+                    g_left, g_right = to_float32(g), to_float32(gradient - g)
+                    h_left, h_right = to_float32(h), to_float32(curvature - h)
+                    valid = minimum(h_left, h_right) >= least
+                    h_left, h_right = h_left + shape.l2, h_right + shape.l2
+                    gain = (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right)
+                    gain = where(valid, gain - whole, zero) + load(work.gains, cell, OCTET) * kept
+                    store(work.gains, cell, gain)
+                    top = maximum(gain, top)
+                store(work.tops, OCTET * group, top)
+            kept = np.float32(1)
+    best, highest = 0, 0.0
+    for feature in range(shape.drawn):
+        keep_rolled()
+        luck = uniform(seed + 256 * feature)
+        # A feature that is not tried still serves if none of the others can split.
+        score = work.tops[feature] * (1 - rules.noise * luck if luck < rules.split_share else 1e-9)
+        if score > highest:
+            best, highest = feature, score
+    gains, top, low = ahead(work.gains, _first_cell(work, best)), work.tops[best], 0
+    while highest and gains[OCTET * low] != top:
+        low += 1
+    # Empty bins leave a run of equal cuts. The last cut of all gains nothing, which ends the run.
+    high = low
+    while highest and gains[OCTET * high + OCTET] == top:
+        high += 1
+    work.best_gain[first], work.best_feature[first] = top if highest else 0, best
+    work.best_cut[first] = low + int(uniform(~seed) * (high - low + 1))
+
+
+@step
+def _split(
+    work: Any,
+    shape: _Shape,
+    rules: Rules,
+    leaf: int,
+    new: int,
+    feature: int,
+    cut: int,
+    final: bool,
+    least: float,
+) -> bool:
+    """Move a leaf's rows above the cut to a new leaf, unless either would be too small."""
+    totals, new_totals = ahead(work.totals, leaf * shape.planes), ahead(work.totals, new * shape.planes)
+    enough = False
+    for plane in range(shape.planes):
+        left = _sum_up_to(work, shape, leaf, plane, feature, cut)
+        new_totals[plane] = totals[plane] - left
+        smaller = min(left & _LOW_HALF, new_totals[plane] & _LOW_HALF)
+        enough |= smaller >= max(work.least[leaf] * (totals[plane] & _LOW_HALF), 1.0) * 0.999
+    if not enough or (final and rules.least_rows == 1):
+        return enough
+    bins = at(address(work.words) + 8 * (feature // OCTET) * shape.rows + feature % OCTET, np.uint8)
+    start, stop, rows, moved = work.start[leaf], work.stop[leaf], work.rows, 0
+    for i in range(start, stop):
+        keep_rolled()
+        row = rows[i]
+        rows[i - moved] = work.spare[moved] = row
+        moved += bins[8 * row] > cut
+    middle = stop - moved
+    for i in range(moved):
+        rows[middle + i] = work.spare[i]
+    if min(moved, middle - start) < rules.least_rows:
+        return False
+    work.stop[leaf], work.start[new], work.stop[new] = middle, middle, stop
+    for plane in range(shape.planes):
+        totals[plane] -= new_totals[plane]
+    if not final:
+        small, large = (new, leaf) if moved < middle - start else (leaf, new)
+        work.slot[large] = work.slot[leaf]
+        work.slot[small] = new
+        _count(work, shape, small, large)
+        _set_least(work, shape, rules, leaf, least)
+        _set_least(work, shape, rules, new, least)
+    return True
