@@ -71,7 +71,7 @@ def test_the_draws_of_a_forest(travel):
 @pytest.mark.parametrize(
     ("family", "options"),
     [
-        ("knn", {"scale": "learned"}),
+        ("knn", {"scale": "rank"}),
         ("knn", {"metric": "gower"}),
         ("tree", {}),
         ("logistic", {}),

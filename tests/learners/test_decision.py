@@ -63,8 +63,8 @@ def section(family, threshold=THRESHOLD):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_working_ends_on_the_class_that_is_predicted(family):
-    text = prose(turned(family).working)
-    assert 'so the prediction is "bad"' in text
+    text = prose(turned(family).document())
+    assert text.count('so the prediction is "bad"') == 2
     assert not any(words in text for words in ("wins", "predicts good", "voting for good"))
 
 
@@ -81,7 +81,8 @@ def test_the_marked_cells_are_those_of_the_class_that_is_predicted(family):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_report_states_the_rule_only_when_a_threshold_decides(family):
-    assert 'predicts "bad" when its probability is 15.0% or more' in prose(section(family))
+    measure = "share of the vote" if family == "knn" else "probability"
+    assert f'predicts "bad" when its {measure} is 15.0% or more' in prose(section(family))
     assert "most votes" not in prose(section(family))
     assert "threshold" not in prose(section(family, None))
 

@@ -74,7 +74,7 @@ def test_a_new_family_plugs_in_with_one_line(tmp_path, monkeypatch, capsys):
     [(*pair, False) for pair in LEARNERS] + [(*pair, True) for pair in LEARNERS if "classification" in pair],
 )
 def test_a_sweep_equals_separate_fits(name, task, shares):
-    rng, learner = np.random.default_rng(0), learners.create(name, task)
+    rng, learner = np.random.default_rng(0), learners.create(name, task, classic=True)
     if "random_state" in learner.parameter_names():
         learner.set_params(random_state=0)
     X, classes = rng.integers(0, 4, (60, 3)) / 2, 3 * (task == "classification")
@@ -118,14 +118,14 @@ def test_families_are_ranked_beside_the_baseline(target, drop, task):
     assert runner_up.interval == pytest.approx((gaps.mean() - margin, gaps.mean() + margin))
 
 
-@pytest.mark.parametrize(("scale", "takers"), [("standard", {"knn", "logistic"}), ("learned", {"knn"})])
-def test_a_recipe_goes_to_the_families_that_can_use_it(scale, takers):
+def test_a_scaling_goes_to_the_families_that_can_use_it():
     study = vs.study(
-        shop(), "buys", drop="spend", model="knn,rpart,logistic", scale=scale, classic=True, cv=2
+        shop(), "buys", drop="spend", model="knn,rpart,logistic", scale="standard", classic=True, cv=2
     )
-    assert {
-        candidate.family for candidate in study.scores.candidates if "scale" in candidate.params
-    } == takers
+    assert {candidate.family for candidate in study.scores.candidates if "scale" in candidate.params} == {
+        "knn",
+        "logistic",
+    }
 
 
 def test_a_family_that_never_raises_an_alert_is_ranked_last():

@@ -161,7 +161,7 @@ def test_predicting_in_python_says_how_the_file_was_read(tmp_path):
     assert "n.d." in str(heard[0].message)
 
 
-@pytest.mark.parametrize("path", sorted(KEPT.glob("*[a-z2].voisin")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(KEPT.glob("*[a-z23].voisin")), ids=lambda path: path.stem)
 def test_an_earlier_format_is_saved_again_as_the_current_one(tmp_path, path):
     old = vs.load(path)
     vs.save(old, tmp_path / "m")

@@ -57,7 +57,7 @@ def mutated_array(array, chance):
 def survives(path):
     try:
         model = vs.load(path)
-        predicted = model.apply(model.read(NEW_ROWS))
+        predicted = model.apply(model.read(NEW_ROWS), coverage=0.5)
     except vs.VoisinError:
         return False
     assert predicted.values.shape == (4,)

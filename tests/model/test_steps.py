@@ -33,5 +33,5 @@ def test_a_step_replaces_the_one_of_its_class_and_is_saved(model, tmp_path):
 
 
 def test_a_model_without_validation_rows_gives_no_sets(model):
-    with pytest.raises(vs.VoisinError, match="calibrated on 0 rows"):
+    with pytest.raises(vs.VoisinError, match="met no validation row"):
         model.predict_set(NEW_ROWS)

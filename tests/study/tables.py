@@ -26,3 +26,10 @@ def rare_events(seed=0, rows=1200):
     x = rng.normal(size=(rows, 2))
     fraud = rng.random(rows) < 1 / (1 + np.exp(4.2 - 1.6 * x[:, 0]))
     return pd.DataFrame({"amount": x[:, 0], "hour": x[:, 1], "kind": np.where(fraud, "fraud", "ok")})
+
+
+def buried(rows=600, seed=0):
+    """Two columns that matter, among ten that do not."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(rows, 12))).add_prefix("x")
+    return table.assign(y=3 * (table["x0"] > 0.5) + table["x1"] + rng.normal(0, 0.3, rows))

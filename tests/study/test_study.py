@@ -237,7 +237,7 @@ class TestModel:
         ({"k": "5:1"}, "--k has no value"),
         ({"k": "1:999999999999"}, "the limit is 10,000"),
         ({"drop": "twon"}, 'Did you mean "town"'),
-        ({"scale": "minmax"}, "range, standard, rank, learned, none"),
+        ({"scale": "minmax"}, "range, standard, rank, none"),
         ({"model": "linear"}, "predicts numbers, not classes"),
         ({"param": "max_depth=3"}, 'has the parameter "max_depth"'),
         ({"param": "tied_vote=maybe"}, 'no class "maybe"'),

@@ -132,7 +132,7 @@ class Folder:
     def notices(self, of_sample: list[Notice], design: Design) -> list[Notice]:
         """The sample's notices, with the rows that are left out counted over the whole folder."""
         text = msg(
-            "Fill values, scales, levels, column weights, the distance, the baseline and the checks come "
+            "Fill values, scales, levels, the distance, the baseline and the checks come "
             "from a random sample of {sampled} training rows. K was chosen, and the model tested, against "
             "all the training rows.",
             sampled=len(design.train),
@@ -154,7 +154,6 @@ class ShardedHoldout(Design):
     """One holdout from rows that are known only by their number. ``train`` is the sample of them."""
 
     sharded_rows: int
-    scored_rows: int
 
     @property
     def training_rows(self) -> int:
@@ -167,10 +166,6 @@ class ShardedHoldout(Design):
     @property
     def fewest_training_rows(self) -> int:
         return self.sharded_rows - self.scored_rows
-
-    @property
-    def validation_rows(self) -> int:
-        return self.scored_rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,10 +21,16 @@ class Family(NamedTuple):
 
     classification: type[Learner] | str | None = None
     regression: type[Learner] | str | None = None
+    # The form of the textbooks, where the family's own form is another learner.
+    classic: Family | None = None
 
 
 FAMILIES = {
-    "knn": Family("voisin:KNeighborsClassifier", "voisin:KNeighborsRegressor"),
+    "knn": Family(
+        "voisin:KNeighborsClassifier",
+        "voisin:KNeighborsRegressor",
+        classic=Family("voisin:KNeighborsClassifier", "voisin:KNeighborsRegressor"),
+    ),
     "tree": Family(
         "voisin.learners.trees.tree:DecisionTreeClassifier",
         "voisin.learners.trees.tree:DecisionTreeRegressor",
@@ -45,11 +51,11 @@ def available(task: Task) -> list[str]:
     return [name for name, family in FAMILIES.items() if getattr(family, task)]
 
 
-def create(name: str, task: Task) -> Learner:
-    """A family's learner, unfitted and with its default parameters."""
+def create(name: str, task: Task, classic: bool = False) -> Learner:
+    """A family's learner, unfitted and with its default parameters. ``classic`` applies if it can."""
     if name not in FAMILIES:
         raise VoisinError(msg('There is no model "{name}". {hint}', name=name, hint=suggest(name, FAMILIES)))
-    found = getattr(FAMILIES[name], task)
+    found = getattr((classic and FAMILIES[name].classic) or FAMILIES[name], task)
     if found is None:
         refusal = (
             msg(
@@ -67,3 +73,8 @@ def create(name: str, task: Task) -> Learner:
         raise VoisinError(refusal)
     learner: Learner = (pkgutil.resolve_name(found) if isinstance(found, str) else found)()
     return learner
+
+
+def is_classic(name: str, task: Task, learner: Learner) -> bool:
+    """Whether the family has a classic form, and this learner is of it."""
+    return FAMILIES[name].classic is not None and isinstance(learner, type(create(name, task, classic=True)))

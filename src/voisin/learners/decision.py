@@ -1,4 +1,7 @@
-"""The rule that turns probabilities into a class, as every explanation and report applies and words it."""
+"""The rule that turns probabilities into a class, as every explanation and report applies and words it.
+
+Each function takes the learner's own probabilities, from before any calibration.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,10 @@ _MOST_DECIMALS = 6
 
 def decide(proba: NDArray[np.float64], legend: Legend) -> NDArray[np.intp]:
     """The class that the model predicts, as a position on the last axis, which has the learner's classes."""
-    return choose_classes(proba, legend.positive, legend.threshold if proba.shape[-1] == 2 else None)
+    if proba.shape[-1] != 2 or len(legend.classes) > 2:
+        return proba.argmax(axis=-1)
+    calibrated = proba if legend.calibration is None else legend.calibration(proba)
+    return choose_classes(calibrated, legend.positive, legend.threshold)
 
 
 def ranked(proba: NDArray[np.float64], legend: Legend) -> NDArray[np.intp]:
@@ -26,15 +32,24 @@ def ranked(proba: NDArray[np.float64], legend: Legend) -> NDArray[np.intp]:
 
 
 def threshold_rule(legend: Legend) -> list[Paragraph]:
-    """The rule in words. Empty if the likeliest class is predicted."""
+    """The rule in words. Empty if the learner's likeliest class is predicted."""
+    calibrated = msg(
+        "The probabilities in this section are those from before calibration. The model corrects them with "
+        "a curve that was learned on validation rows, and predicts from the corrected ones."
+    )
+    return [Paragraph(calibrated)] * (legend.calibration is not None) + _threshold_rule(legend)
+
+
+def _threshold_rule(legend: Legend) -> list[Paragraph]:
     if legend.threshold is None or legend.positive is None:
         return []
     positive, negative = _names(legend, legend.positive)
     if legend.threshold > 1:
         return [Paragraph(_never(positive, negative))]
     rule = msg(
-        'A threshold decides, not the majority: the model predicts "{positive}" when its probability is '
+        'A threshold decides, not the majority: the model predicts "{positive}" when its {measure} is '
         '{threshold} or more, and "{negative}" otherwise.',
+        measure=measure(legend),
         positive=positive,
         negative=negative,
         threshold=Number(legend.threshold, _percent(legend.threshold, 0.0)),
@@ -43,7 +58,9 @@ def threshold_rule(legend: Legend) -> list[Paragraph]:
 
 
 def threshold_outcome(proba: NDArray[np.float64], legend: Legend) -> list[Paragraph]:
-    """The rule applied to one row's probabilities. Empty if the likeliest class is predicted."""
+    """The rule applied to one row's probabilities. Empty if the learner's likeliest class is predicted."""
+    if legend.calibration is not None:
+        return [Paragraph(msg("These figures are calibrated below, and the prediction follows from that."))]
     if legend.threshold is None or legend.positive is None or len(proba) != 2:
         return []
     positive, negative = _names(legend, legend.positive)
@@ -52,8 +69,9 @@ def threshold_outcome(proba: NDArray[np.float64], legend: Legend) -> list[Paragr
     share = float(proba[legend.positive])
     spec = _percent(legend.threshold, share)
     outcome = msg(
-        'A threshold decides, not the majority: "{label}" needs a probability of {threshold}, and has '
+        'A threshold decides, not the majority: "{label}" needs a {measure} of {threshold}, and has '
         '{share}, so the prediction is "{prediction}".',
+        measure=measure(legend),
         label=positive,
         threshold=Number(legend.threshold, spec),
         share=Number(share, spec),
@@ -68,6 +86,11 @@ def threshold_line(legend: Legend) -> list[Rule]:
         return []
     label = msg('"{label}" is predicted from here up', label=str(legend.classes[legend.positive]))
     return [Rule(y=legend.threshold, label=label)]
+
+
+def measure(legend: Legend) -> Message:
+    """What to call the figure that the model gives each class."""
+    return msg("share of the vote") if legend.votes else msg("probability")
 
 
 def _names(legend: Legend, positive: int) -> tuple[str, str]:

@@ -125,17 +125,6 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Exploration:
-    """A search too wide for a grid. From ``start``, each stage tries one change on the best so far."""
-
-    start: dict[str, list[Any]]
-    # A parameter, of the learner or of the recipe, and the values to try for it.
-    stages: tuple[tuple[str, list[Any]], ...]
-    # A swept parameter, and larger values to add when the best is at the top of those tried.
-    ladder: tuple[str, list[Any]] | None = None
-
-
-@dataclass(frozen=True)
 class Findings:
     """What a study's summary says about a fit, and the same figures as JSON values."""
 
@@ -182,6 +171,8 @@ class Learner(BaseEstimator):
     validates_itself: ClassVar[bool] = False
     # Whether a study should calibrate its probabilities, on validation predictions.
     calibrate: ClassVar[bool] = False
+    # Whether ``predict_proba`` gives shares of a vote, which reports then do not call probabilities.
+    gives_votes: ClassVar[bool] = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(native(state))
@@ -210,6 +201,12 @@ class Learner(BaseEstimator):
         """
         raise NotImplementedError
 
+    def needs_calibration(self) -> bool:
+        """Class weights and priors tilt the probabilities on purpose, which calibration would undo."""
+        return self.calibrate and all(
+            getattr(self, name, None) is None for name in ("class_weight", "priors")
+        )
+
     def coding(self) -> Coding:
         return Coding()
 
@@ -227,10 +224,6 @@ class Learner(BaseEstimator):
     def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
         """Complete and check the user's grid, for training parts of at least ``rows`` rows."""
         return Search(dict(given))
-
-    def exploration(self, given: Mapping[str, list[Any]], rows: int) -> Exploration | None:
-        """A wider search than ``search``, which a study makes unless told to be classic."""
-        return None
 
     def gains_from_threads(self, cells: int) -> bool:
         """Whether a fit on so many numbers outlasts the Python around it, for which threads only queue."""

@@ -32,10 +32,6 @@ class Outcome:
         tally(truth, np.require(self.predicted, np.intp, ["C", "W"]), hits, predicted)
         return Margins(hits, predicted, np.bincount(truth, minlength=self.n_classes).astype(np.float64))
 
-    def of_candidate(self, position: int) -> Outcome:
-        proba = None if self.proba is None else self.proba[[position]]
-        return replace(self, predicted=self.predicted[[position]], proba=proba)
-
     def take(self, rows: NDArray[Any]) -> Outcome:
         proba = None if self.proba is None else self.proba[:, rows]
         return replace(self, truth=self.truth[rows], predicted=self.predicted[:, rows], proba=proba)

@@ -6,7 +6,7 @@ import contextlib
 import copy
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,8 @@ class Explanation(Displayed):
     # The target's cell, if the row has one.
     truth: str | None = None
     notices: tuple[Notice, ...] = ()
+    # For a calibrated model: the learner's own probabilities, which ``working`` arrives at.
+    uncalibrated: dict[Label, float] | None = None
 
     document = written_by("voisin.model.report:prediction_document")
 
@@ -59,6 +61,7 @@ class Explanation(Displayed):
             "target": self.case.legend.target,
             "prediction": self.prediction,
             "probabilities": self.probabilities or None,
+            "uncalibrated": self.uncalibrated,
             "threshold": self.threshold,
             "truth": self.truth,
             "values": dict(zip(self.cells, as_data(list(self.cells.values()), lang), strict=True)),
@@ -117,6 +120,10 @@ def _of_model(model: Model, rows: Any, row: int) -> Explanation:
     inputs = model.read(one)
     case, predicted = model.case(inputs, 0), model.apply(inputs)
     proba = [] if predicted.proba is None else predicted.proba[0].tolist()
+    uncalibrated = None
+    if case.legend.calibration is not None:
+        own = model.learner.class_proba(case.x[np.newaxis], len(model.classes))[0]
+        uncalibrated = dict(zip(model.classes, own.tolist(), strict=True))
     target = one.find(model.target)
     truth = None if target is None else one.cells[target].to_list()[0]
     return Explanation(
@@ -129,6 +136,7 @@ def _of_model(model: Model, rows: Any, row: int) -> Explanation:
         model.threshold,
         None if truth is None or truth != truth else str(truth).strip() or None,
         (*one.notices, *Gaps(model.recipe).add(inputs).notices()),
+        uncalibrated,
     )
 
 
@@ -147,7 +155,7 @@ def _of_estimator(estimator: Learner, matrix: Any, names: list[str], row: int) -
     if classes:
         learner.number_classes(classes).classes_ = np.arange(len(classes))
     legend = Legend.plain(names or [f"x{column + 1}" for column in range(x.shape[1])], classes)
-    case = Case(legend, x[0])
+    case = Case(replace(legend, votes=learner.gives_votes), x[0])
     cells = {
         feature.name: Number(value) for feature, value in zip(legend.features, x[0].tolist(), strict=True)
     }

@@ -24,7 +24,7 @@ from voisin.recipe.state import expect, floats, labels
 from voisin.table.read.sources import located, opened
 from voisin.table.write.files import PathLike, replacing
 
-FORMAT = 3
+FORMAT = 4
 # The fields of a Model that are saved as lists of text.
 _WORD_LISTS = ("missing", "not_missing", "row_labels")
 
@@ -77,8 +77,8 @@ def read_model(path: PathLike) -> Model:
     with opened(path) as file:
         try:
             content = read_archive(file, lambda head: _check_format(head, name))
-            state = content["model"]
-            return restore_model(state if content["format"] == FORMAT else _upgraded(state))
+            state = content["model"] if content["format"] >= 3 else _as_format_3(content["model"])
+            return restore_model(state if content["format"] >= 4 else _as_format_4(state))
         except NotAnArchiveError:
             raise VoisinError(
                 msg(
@@ -107,6 +107,7 @@ def model_state(model: Model) -> State:
     learned = {key: value for key, value in learner.state().items() if key != "X" or not learner.keeps_rows}
     return {
         "family": model.family,
+        "classic": learners.is_classic(model.family, model.task, learner),
         "target": model.target,
         "classes": list(model.classes),
         "positive": model.positive,
@@ -130,7 +131,10 @@ def restore_model(state: State) -> Model:
     steps = tuple(kind.restore(state[kind.key], len(classes), position) for kind in kinds)
     recipe = Recipe.restore(state["recipe"])
     parameters = {name: _original(value) for name, value in dict(state["parameters"]).items()}
-    learner = learners.create(state["family"], "classification" if classes else "regression")
+    expect(type(state["classic"]) is bool, "the form of the family")
+    learner = learners.create(
+        state["family"], "classification" if classes else "regression", state["classic"]
+    )
     learned, training = dict(state["learner"]), None
     if learner.keeps_rows:
         training = Inputs.restore(state["training"], recipe.sources)
@@ -151,7 +155,16 @@ def check_savable(name: str, value: Any) -> None:
     _plain(name, value)
 
 
-def _upgraded(state: State) -> State:
+def _as_format_4(state: State) -> State:
+    """A model of format 3. Its family had only what is now its classic form."""
+    recipe = state["recipe"]
+    # A scale that was learned from the target bends at its knots, as ranks do.
+    scale = "rank" if recipe["scale"] == "learned" else recipe["scale"]
+    steps = {"calibration": None, "conformal": state["calibration"], "intervals": None}
+    return state | steps | {"classic": True, "recipe": recipe | {"scale": scale}}
+
+
+def _as_format_3(state: State) -> State:
     """A model of format 1 or 2, as format 3 would hold it.
 
     Their recipe had one array for each figure of all the numeric columns, and lists for the categories.

@@ -21,7 +21,7 @@ from voisin.errors import VoisinError, abridge, quoted
 from voisin.jit.byte_order import native
 from voisin.learners.learner import Case, Learner, Predictions
 from voisin.locale import Number, Text, msg, plural
-from voisin.model.steps import STEPS, Conformal, DecisionThreshold, Predicted, Step
+from voisin.model.steps import STEPS, Calibration, Conformal, DecisionThreshold, Intervals, Predicted, Step
 from voisin.notices import VoisinWarning
 from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.legend import Legend
@@ -85,14 +85,16 @@ class Model:
     @cached_property
     def legend(self) -> Legend:
         positive = None if self.positive is None else self.classes.index(self.positive)
-        return Legend(self.recipe.features, self.target, self.classes, positive, self.threshold)
+        step = self.step(Calibration)
+        curve, votes = None if step is None else step.curve, self.learner.gives_votes
+        return Legend(self.recipe.features, self.target, self.classes, positive, self.threshold, curve, votes)
 
     def predict(self, rows: Any) -> NDArray[Any]:
         """One label or number for each row. Each notice about the rows is a VoisinWarning."""
         return self.apply(self._read_aloud(rows), proba=False).values
 
     def predict_proba(self, rows: Any) -> Floats:
-        """The probability of each of ``classes``, for each row."""
+        """The probability of each of ``classes``, for each row. For plain KNN, its share of the vote."""
         if not self.classes:
             raise VoisinError(
                 msg('"{target}" is a number, so there are no class probabilities.', target=self.target)
@@ -171,11 +173,11 @@ class Model:
     def predict_matrix(self, X: Floats, proba: bool = True, coverage: float | None = None) -> Predicted:
         """The learner and then the steps, on prepared rows. A class is its position in ``classes``."""
         steps = self.steps
-        if coverage is not None and self.step(Conformal) is None:
+        if coverage is not None and self.step(Conformal) is None and self.step(Intervals) is None:
             # With no validation rows it supports no coverage, and says so.
             steps = (*steps, Conformal(np.zeros(0)))
         made = self._ask_learner(X, proba or any(step.needs_proba(coverage) for step in steps))
-        predicted = Predicted(made.values[0], None if made.proba is None else made.proba[0])
+        predicted = Predicted.of(made)
         for step in steps:
             predicted = step.apply(predicted, coverage)
         return predicted

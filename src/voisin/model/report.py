@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from voisin.document.blocks import Block, Document, Facts, Grid, Paragraph, Section, joined
 from voisin.document.sections import notices_section
 from voisin.document.text import capitalised, in_full
-from voisin.learners.decision import threshold_outcome
-from voisin.locale import Number, Text, msg
+from voisin.learners.decision import measure, threshold_outcome
+from voisin.locale import Number, Text, msg, plural
+from voisin.model.calibration import PowerCurve
 from voisin.model.explain import Explanation
 
 # A row with more columns would not fit on a screen as a table, and is listed instead.
 _LONGEST_TABLE = 25
 # Of one column's prepared values, so that they fit in a cell.
 _MOST_VALUES = 3
+_MOST_CLASSES = 5
 
 
 def prediction_document(explanation: Explanation) -> Document:
@@ -27,6 +32,7 @@ def prediction_document(explanation: Explanation) -> Document:
         notices_section(explanation.notices),
         Section(msg("The row"), _row(explanation)),
         *steps,
+        Section(msg("Calibration"), _calibration(explanation)),
     ]
     title = msg(
         "Row {row}: predicting {target}",
@@ -37,7 +43,7 @@ def prediction_document(explanation: Explanation) -> Document:
 
 
 def _answer(explanation: Explanation) -> Text:
-    prediction, legend = explanation.prediction, explanation.case.legend
+    prediction, legend = explanation.prediction, replace(explanation.case.legend, calibration=None)
     sentences: list[Text]
     if not explanation.probabilities:
         sentences = [msg("The model predicts {value}.", value=prediction)]
@@ -45,7 +51,8 @@ def _answer(explanation: Explanation) -> Text:
         share = explanation.probabilities[prediction]
         sentences = [
             msg(
-                'The model predicts "{label}", with a probability of {share:.1%}.',
+                'The model predicts "{label}", with a {measure} of {share:.1%}.',
+                measure=measure(legend),
                 label=str(prediction),
                 share=share,
             )
@@ -55,6 +62,35 @@ def _answer(explanation: Explanation) -> Text:
     if explanation.truth is not None:
         sentences.append(msg('The table says "{value}".', value=explanation.truth))
     return joined(sentences, " ")
+
+
+def _calibration(explanation: Explanation) -> list[Block]:
+    legend, curve = explanation.case.legend, explanation.case.legend.calibration
+    if explanation.uncalibrated is None or not isinstance(curve, PowerCurve):
+        return []
+    before, after = (
+        np.array([*one.values()]) for one in (explanation.uncalibrated, explanation.probabilities)
+    )
+    sentences = [
+        msg(
+            "Validation showed how far the probabilities above can be trusted. To correct them, each "
+            "probability p gets the weight (p + {offset}) ^ {power}.",
+            offset=curve.offset,
+            power=curve.power,
+        )
+    ]
+    if curve.factor != 1:
+        last = str(legend.classes[-1])
+        sentences.append(msg('That of "{label}" is multiplied by {factor}.', label=last, factor=curve.factor))
+    sentences.append(msg("The weights are then divided by their sum."))
+    table, order = np.column_stack([before, curve.weights(before), after]), np.argsort(-after, kind="stable")
+    lines: list[tuple[Text, Any]] = [(str(legend.classes[i]), table[i]) for i in order[:_MOST_CLASSES]]
+    if len(rest := order[_MOST_CLASSES:]):
+        lines.append((plural("{n} other", "{n} others", len(rest)), table[rest].sum(axis=0)))
+    rows = [[name, *map(Number, figures, (".1%", "", ".1%"))] for name, figures in lines]
+    header = [msg("Class"), msg("Before"), msg("Weight"), msg("Calibrated probability")]
+    outcome = threshold_outcome(after, replace(legend, calibration=None))
+    return [Paragraph(joined(sentences, " ")), Grid(header, rows), *outcome]
 
 
 def _row(explanation: Explanation) -> list[Block]:

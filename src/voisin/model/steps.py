@@ -1,4 +1,4 @@
-"""The steps that follow a model's learner: the threshold, then the intervals and sets.
+"""The steps that follow a model's learner: the calibration, the threshold, then the sets or intervals.
 
 Each is learned from validation predictions, and changes what the step before it predicted. A new one is a
 subclass of Step, and its place in STEPS.
@@ -15,8 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.errors import VoisinError
+from voisin.learners.learner import Predictions
 from voisin.locale import msg
 from voisin.metrics.outcome import choose_classes
+from voisin.model.calibration import PowerCurve
+from voisin.model.widths import Widths
 from voisin.recipe.inputs import Floats
 from voisin.recipe.state import expect, floats
 
@@ -32,6 +35,13 @@ class Predicted:
     proba: Floats | None
     # At the coverage asked for: (rows, 2) ends of intervals, or (rows, classes) members of sets.
     region: NDArray[Any] | None = None
+    # The learner's own guess at the size of each error, if it has one.
+    spread: Floats | None = None
+
+    @classmethod
+    def of(cls, made: Predictions, candidate: int = 0) -> Predicted:
+        proba, spread = (None if part is None else part[candidate] for part in (made.proba, made.spread))
+        return cls(made.values[candidate], proba, spread=spread)
 
 
 class Step:
@@ -53,6 +63,39 @@ class Step:
     def restore(cls, state: Any, n_classes: int, positive: int | None) -> Self:
         """The state is from a file, so all of it is checked."""
         raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration(Step):
+    """The learner's shares become probabilities."""
+
+    key = "calibration"
+
+    curve: PowerCurve
+    n_classes: int
+
+    @classmethod
+    def learn(cls, truth: NDArray[Any], shares: Floats) -> Self:
+        return cls(PowerCurve.learn(truth, shares), shares.shape[1])
+
+    def needs_proba(self, coverage: float | None) -> bool:
+        # With more classes, the likeliest stays the same.
+        return self.n_classes == 2
+
+    def apply(self, predicted: Predicted, coverage: float | None) -> Predicted:
+        if predicted.proba is None:
+            return predicted
+        proba = self.curve(predicted.proba)
+        return Predicted(proba.argmax(axis=1) if self.n_classes == 2 else predicted.values, proba)
+
+    def state(self) -> dict[str, float]:
+        return dict(vars(self.curve))
+
+    @classmethod
+    def restore(cls, state: Any, n_classes: int, positive: int | None) -> Self:
+        curve = PowerCurve.restore(state)
+        expect(n_classes == 2 or (n_classes > 2 and curve.factor == 1), "the calibration")
+        return cls(curve, n_classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,17 +125,18 @@ class DecisionThreshold(Step):
 
 @dataclass(frozen=True, eq=False)
 class Conformal(Step):
-    """Intervals and sets of classes that hold the truth as often as asked, on rows like those seen."""
+    """Sets of classes that hold the truth as often as asked, on rows like those seen.
 
-    key = "calibration"
+    For a number, it gives the intervals of a file of format 3 or earlier, which all have one width.
+    """
 
-    # For each validation prediction, ascending: its absolute error, or 1 less the truth's share.
+    key = "conformal"
+
+    # For each validation prediction, ascending: 1 less the truth's probability, or its absolute error.
     misses: Floats
 
     @classmethod
-    def learn(cls, truth: NDArray[Any], values: NDArray[Any], proba: Floats | None) -> Self:
-        if proba is None:
-            return cls(np.sort(np.abs(truth - values)))
+    def learn(cls, truth: NDArray[Any], proba: Floats) -> Self:
         return cls(np.sort(1 - proba[np.arange(len(truth)), truth]))
 
     def needs_proba(self, coverage: float | None) -> bool:
@@ -117,6 +161,13 @@ class Conformal(Step):
                 msg("--coverage is {value}. Give a share between 0 and 1, such as 0.9.", value=coverage)
             )
         rank = math.ceil((count + 1) * coverage - _ROUNDING)
+        if not count:
+            raise VoisinError(
+                msg(
+                    "The model met no validation row, so it has no intervals or sets. "
+                    "Study it again without --cv none, or on more rows."
+                )
+            )
         if rank > count:
             raise VoisinError(
                 msg(
@@ -128,15 +179,54 @@ class Conformal(Step):
             )
         return float(self.misses[max(rank, 1) - 1])
 
-    def state(self) -> Floats:
+    def state(self) -> Any:
         return self.misses
 
     @classmethod
     def restore(cls, state: Any, n_classes: int, positive: int | None) -> Self:
         misses = floats(state, (None,))
-        expect((np.diff(misses, prepend=-_ROUNDING) >= 0).all(), "the calibration")
+        expect((np.diff(misses, prepend=-_ROUNDING) >= 0).all(), "the validation errors")
         return cls(misses)
 
 
+@dataclass(frozen=True, eq=False)
+class Intervals(Step):
+    """Conformal intervals whose width follows the row, and which stay within what the target can be."""
+
+    key = "intervals"
+
+    widths: Widths
+    # Its misses are multiples of the widths.
+    conformal: Conformal
+    low: float
+    high: float
+
+    @classmethod
+    def learn(cls, truth: Floats, values: Floats, spread: Floats | None, low: float, high: float) -> Self:
+        centres = np.clip(values, low, high)
+        widths, misses = Widths.learn(truth - centres, centres, spread)
+        return cls(widths, Conformal(np.sort(misses)), low, high)
+
+    def needs_proba(self, coverage: float | None) -> bool:
+        return False
+
+    def apply(self, predicted: Predicted, coverage: float | None) -> Predicted:
+        if coverage is None:
+            return predicted
+        # A straight line may predict a price below 0. Its interval then starts from 0.
+        centres, margin = np.clip(predicted.values, self.low, self.high), self.conformal.margin(coverage)
+        ends = centres[:, np.newaxis] + self.widths(centres, predicted.spread) * [-margin, margin]
+        return replace(predicted, region=np.clip(ends, self.low, self.high))
+
+    def state(self) -> dict[str, Any]:
+        return vars(self.widths) | {"misses": self.conformal.misses, "low": self.low, "high": self.high}
+
+    @classmethod
+    def restore(cls, state: Any, n_classes: int, positive: int | None) -> Self:
+        low, high = state["low"], state["high"]
+        expect(not n_classes and type(low) is type(high) is float and low <= high, "the target's bounds")
+        return cls(Widths.restore(state), Conformal.restore(state["misses"], 0, None), low, high)
+
+
 # In the order in which they apply.
-STEPS: tuple[type[Step], ...] = (DecisionThreshold, Conformal)
+STEPS: tuple[type[Step], ...] = (Calibration, DecisionThreshold, Conformal, Intervals)

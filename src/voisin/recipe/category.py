@@ -1,4 +1,4 @@
-"""The encoder of a category: indicators, level numbers, or each level's mean target."""
+"""The encoder of a category: indicators, or level numbers."""
 
 from __future__ import annotations
 
@@ -30,22 +30,19 @@ class CategoryEncoder(Encoder):
 
     # Those seen in training. None, which comes last, is the level of missing cells.
     levels: tuple[Label | None, ...]
-    # Under target coding: where each level stands. An unseen level stands at the overall mean, which is 0.
+    # Only from a KNN file of format 3 or earlier: the coordinates of each level. An unseen one is at 0.
     effects: Floats | None = None
 
     @classmethod
     def learn(cls, part: TrainingPart, column: int) -> Self:
-        inputs, guide = part.inputs, part.guide if part.by_target else None
+        inputs = part.inputs
         known = (*inputs.levels[column], None)
         counts = np.bincount(inputs.codes(column, part.rows), minlength=len(known))
         counts[-1] *= part.coding.fill
-        seen = np.flatnonzero(counts)
-        # Two levels have two places, whatever their targets.
-        effects = guide.effects(column)[seen] if guide is not None and len(seen) > 2 else None
-        return cls(inputs.sources[column], part.coding, tuple(known[code] for code in seen), effects)
+        return cls(inputs.sources[column], part.coding, tuple(known[code] for code in np.flatnonzero(counts)))
 
     def key(self) -> Hashable:
-        return self.levels if self.effects is None else id(self)
+        return self.levels
 
     @classmethod
     def left_out(cls, inputs: Inputs, column: int, coding: Coding) -> tuple[NDArray[np.bool_], Floats | None]:
@@ -87,8 +84,6 @@ class CategoryEncoder(Encoder):
         count = len(self.levels)
         if count < 2:
             return [CONSTANT]
-        if self.effects is not None:
-            return [msg("{count} levels, placed by their mean target", count=count)]
         if self.coding.categories == "codes":
             return [msg("{count} levels, kept as they are", count=count)]
         return [

@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.locale import Message, msg
-from voisin.recipe.guide import Guide
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source
 from voisin.recipe.legend import Coding, Feature
 from voisin.table.column import Label
@@ -35,9 +34,6 @@ class TrainingPart:
     coding: Coding
     # Unless final, the encoders will meet only these inputs, and may skip what only others would need.
     final: bool = True
-    guide: Guide | None = None
-    # Whether levels are placed by their mean target, which takes a guide.
-    by_target: bool = False
 
 
 class EncoderGroup:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ from voisin.locale import Number, Text, msg
 from voisin.table.column import Label, date_text
 
 Categories = Literal["one-hot", "contrast", "codes"]
-Scale = Literal["range", "standard", "rank", "learned", "none"]
+Scale = Literal["range", "standard", "rank", "none"]
 
 # Undoing a scaling may leave a level's position this far from a whole number, and no further.
 _ROUNDING = 1e-9
@@ -41,7 +41,8 @@ class Feature:
     name: str
     source: str
     # An "effect" places a category's levels by their mean target. A "trend" is a linear prediction of the
-    # target from all the other columns, and is its own source. Learners ask the properties below instead.
+    # target from all the other columns, and is its own source. Both come only from files of format 3 or
+    # earlier. Learners ask the properties below instead.
     kind: Literal["number", "date", "ordinal", "indicator", "codes", "effect", "trend"] = "number"
     # Codes and ordinals: the levels in order. An indicator: the level at 1, after the level at 0 when
     # the column has only those two. None is the level of missing cells.
@@ -121,6 +122,10 @@ class Legend:
     positive: int | None = None
     # With two classes: the positive one is predicted from this probability up. None takes the likelier.
     threshold: float | None = None
+    # Turns the learner's shares into the model's probabilities, to which any threshold applies.
+    calibration: Callable[[NDArray[np.float64]], NDArray[np.float64]] | None = None
+    # Whether the model gives shares of a vote in place of probabilities.
+    votes: bool = False
 
     @classmethod
     def plain(cls, names: Sequence[str], classes: Sequence[Label] = ()) -> Legend:

@@ -27,7 +27,6 @@ SCALINGS = {
     "range": msg("scaled to 0–1"),
     "standard": msg("standardised"),
     "rank": msg("replaced by its rank"),
-    "learned": msg("stretched where the target changes"),
     "none": msg("not scaled"),
 }
 # The numbers that are learned for each column, in the order of NumberEncoder's fields.
@@ -35,9 +34,7 @@ _FIGURES = ("fill", "offset", "unit", "low", "high")
 
 # A column with more distinct values than this is interpolated between as many quantiles. A rank is then
 # right to about a thousandth.
-_RANK_KNOTS, _LEARNED_KNOTS = 1000, 200
-# The part of a learned scale that follows the forest. The rest is linear, which keeps near values apart.
-_BEND = 0.6
+_RANK_KNOTS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +65,7 @@ class Scaling(EncoderGroup):
         elif scale == "standard":
             offset, unit = _standard(inputs.values, part.rows, columns, fill, start, span)
         elif scale != "none":
-            knots = list(map(partial(_knots, part), columns, fill, low, high))
+            knots = list(map(partial(_knots, part), columns, fill))
         offset, unit = np.where(varies, offset, start), np.where(varies, unit, np.inf)
         figures = np.array([fill, offset, unit, low, high])
         return cls(columns, kind, inputs.sources, part.coding, figures, knots)
@@ -175,7 +172,7 @@ class NumberEncoder(Encoder):
         expect(math.isfinite(offset) and unit > 0, "the scaling")
         expect(math.isfinite(fill) if coding.fill else math.isnan(fill), "the fill values")
         knots = state["knots"]
-        expect((knots is not None) == (coding.scale in ("rank", "learned")), "the knots")
+        expect((knots is not None) == (coding.scale == "rank"), "the knots")
         if knots is not None:
             knots = floats(knots, (2, None))
             expect(np.isfinite(knots).all() and (np.diff(knots) >= 0).all(), "the knots")
@@ -223,47 +220,17 @@ def _standard(
         return mean, span * np.sqrt((squares - total**2 / count) / (count - 1))
 
 
-def _knots(part: TrainingPart, column: int, fill: float, low: float, high: float) -> Floats:
-    guide = part.guide if part.coding.scale == "learned" else None
-    values = part.inputs.values[part.rows if guide is None else guide.sample, column]
+def _knots(part: TrainingPart, column: int, fill: float) -> Floats:
+    values = part.inputs.values[part.rows, column]
     gaps = np.isnan(values)
-    values = values[~gaps] if np.isnan(fill) else np.where(gaps, fill, values)
-    if guide is None:
-        return rank_knots(values)
-    return learned_knots(np.append(values, [] if low > high else [low, high]), *guide.cuts[column])
+    return rank_knots(values[~gaps] if np.isnan(fill) else np.where(gaps, fill, values))
 
 
 def rank_knots(values: Floats) -> Floats:
     """Each value's mean rank."""
     ascending = np.sort(values)
-    distinct = _spaced(ascending, _RANK_KNOTS)
+    distinct = np.concatenate([ascending[:1], ascending[1:][ascending[1:] > ascending[:-1]]])
+    if len(distinct) > _RANK_KNOTS:
+        distinct = np.unique(ascending[np.linspace(0, len(ascending) - 1, _RANK_KNOTS).astype(np.intp)])
     first, after = np.searchsorted(ascending, distinct), np.searchsorted(ascending, distinct, "right")
     return np.array([distinct, (first + after - 1) / (2 * max(1, len(ascending) - 1))])
-
-
-def learned_knots(values: Floats, thresholds: Floats, gains: Floats) -> Floats:
-    """Two values are far apart when a forest gained much by cutting between them."""
-    ascending = np.sort(values)
-    distinct = _spaced(ascending, _LEARNED_KNOTS)
-    if len(distinct) < 3:
-        return np.array([distinct, np.arange(len(distinct))])
-    straight = (distinct - distinct[0]) / (distinct[-1] - distinct[0])
-    passed = np.append(0, np.cumsum(gains))[np.searchsorted(thresholds, distinct)]
-    shares = np.diff(np.searchsorted(ascending, distinct, "right"), prepend=0) / len(ascending)
-    bent = _BEND * _standardised(passed, shares) + (1 - _BEND) * _standardised(straight, shares)
-    return np.array([distinct, (bent - bent[0]) / (bent[-1] - bent[0])])
-
-
-def _spaced(ascending: Floats, most: int) -> Floats:
-    distinct = np.concatenate([ascending[:1], ascending[1:][ascending[1:] > ascending[:-1]]])
-    if len(distinct) <= most:
-        return distinct
-    return np.unique(ascending[np.linspace(0, len(ascending) - 1, most).astype(np.intp)])
-
-
-def _standardised(values: Floats, shares: Floats) -> Floats:
-    if values[0] == values[-1]:
-        return np.zeros(len(values))
-    values = (values - values[0]) / (values[-1] - values[0])
-    centred: Floats = values - (values * shares).sum()
-    return centred / float(np.sqrt((centred**2 * shares).sum()))

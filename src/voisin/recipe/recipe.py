@@ -14,8 +14,8 @@ from voisin.errors import VoisinError, check_choice
 from voisin.locale import Message, msg
 from voisin.recipe.category import CategoryEncoder
 from voisin.recipe.encoder import Encoder, EncoderGroup, TrainingPart
-from voisin.recipe.guide import POWERS, Guide, Weighting, column_weights, linear_trend
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source, columns_by_role
+from voisin.recipe.kernels import weigh
 from voisin.recipe.legend import Categories, Coding, Feature, Scale
 from voisin.recipe.numeric import DateEncoder, NumberEncoder, OrdinalEncoder
 from voisin.recipe.state import expect, floats
@@ -34,12 +34,23 @@ MOST_CELLS = 1_000_000_000
 _CELLS_PER_TASK = 1 << 18
 # The name of the linear prediction among the columns, in every language.
 TREND = "ŷ"
-_STRONGEST_TREND = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    """A scaled row x becomes ``x * weights``, followed by ``directions @ (x - centre)``.
+
+    No study learns one. It comes from a KNN file of format 3 or earlier.
+    """
+
+    weights: Floats
+    centre: Floats
+    directions: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """One encoder for each column, and then the weights of a learned distance if there are any."""
+    """One encoder for each column, and then their weights if a file has any."""
 
     plan: Plan
     sources: tuple[Source, ...]
@@ -57,7 +68,7 @@ class Recipe:
 
     def key(self) -> Hashable:
         """Equal for two recipes of one plan that give the same matrix."""
-        return id(self) if self.plan.guided else tuple(group.key() for group in self.groups)
+        return tuple(group.key() for group in self.groups)
 
     @cached_property
     def starts(self) -> Rows:
@@ -92,7 +103,7 @@ class Recipe:
             for writer in writers:
                 writer(chosen, part)
             if self.weighting is not None:
-                self.weighting.write(part)
+                weigh(part, self.weighting.weights, self.weighting.centre, self.weighting.directions)
 
         parallel.run(write, parallel.blocks(len(rows), 1 + _CELLS_PER_TASK // width))
         return out
@@ -116,7 +127,7 @@ class Recipe:
         """As JSON values and arrays. docs/model-file.md describes them."""
         return {
             "coding": asdict(self.plan.coding),
-            **{name: getattr(self.plan, name) for name in Plan.labels},
+            "scale": self.plan.scale,
             "columns": [
                 source.state() | {"encoder": source.role, "learned": encoder.state()}
                 for source, encoder in zip(self.sources, self.encoders, strict=True)
@@ -149,107 +160,34 @@ class Recipe:
 @dataclass(frozen=True)
 class Plan:
     # The parameters of a candidate that belong to the plan, and what reports call them.
-    labels: ClassVar[Mapping[str, Message]] = {
-        "scale": msg("scaling"),
-        "categories": msg("categories"),
-        "column_weights": msg("column weights"),
-        "trend": msg("linear trend"),
-    }
+    labels: ClassVar[Mapping[str, Message]] = {"scale": msg("scaling")}
 
     coding: Coding
     scale: Scale
-    # "target" places a category's levels by their mean target. "one-hot" leaves them to the coding.
-    categories: str = "one-hot"
-    column_weights: str = "equal"
-    # The spread of the trend's columns, as a multiple of that of all the others.
-    trend: float = 0
 
     @classmethod
     def of(cls, coding: Coding, params: Mapping[str, Any]) -> Plan:
-        given: dict[str, Any] = {name: params[name] for name in cls.labels if name in params}
-        plan = cls(coding, given.pop("scale", coding.scale), **given)
-        check_choice("--scale", plan.scale, get_args(Scale))
-        check_choice("categories", plan.categories, ("one-hot", "target"))
-        check_choice("column_weights", plan.column_weights, tuple(POWERS))
-        if not (isinstance(plan.trend, int | float) and 0 <= plan.trend <= _STRONGEST_TREND):
-            raise VoisinError(msg("trend is {value}. Give a number from 0 to 100.", value=str(plan.trend)))
-        if plan.guided and (coding.categories, coding.fill) != ("one-hot", True):
-            raise VoisinError(
-                msg(
-                    "A learned scale, column weights, target coding and a trend shape distances between "
-                    "filled, one-hot rows. This model has none, so remove them."
-                )
-            )
-        return plan
+        scale = params.get("scale", coding.scale)
+        check_choice("--scale", scale, get_args(Scale))
+        return cls(coding, scale)
 
     @property
     def scaled_coding(self) -> Coding:
         """The learner's coding with this plan's scale, which is what encoders follow."""
         return replace(self.coding, scale=self.scale)
 
-    @property
-    def guided(self) -> bool:
-        """Whether learning it needs the target."""
-        return self.scale == "learned" or self != Plan(self.coding, self.scale)
-
-    @staticmethod
-    def idle(inputs: Inputs) -> set[str]:
-        """The parameters that can make no difference to these columns."""
-        # Every scaling sends two values to two ends. A look at the first rows nearly always finds a third.
-        columns = (
-            inputs.values[:, column] for column, source in enumerate(inputs.sources) if source.has_order
-        )
-        graded = any(len(np.unique(values[:100])) > 2 or len(np.unique(values)) > 2 for values in columns)
-        applies = {"scale": graded}
-        applies |= dict.fromkeys(("column_weights", "trend"), len(inputs.sources) > 1)
-        return {name for name, matters in applies.items() if not matters}
-
-    def learn(self, inputs: Inputs, rows: Rows, final: bool = True, guide: Guide | None = None) -> Recipe:
-        """Learn from ``rows`` alone, and their guide. Unless ``final``, it suits only these inputs."""
-        if guide is None:
-            if self.guided:
-                raise VoisinError(msg("A learned scale needs a target. Use range, standard, rank or none."))
-            return self._encoded(inputs, rows, final, None)
-        unweighted = replace(self, column_weights="equal", trend=0)
-        recipe = guide.remember(unweighted, lambda: unweighted._encoded(inputs, rows, final, guide))
-        return (
-            recipe
-            if self == unweighted
-            else replace(recipe, plan=self, weighting=self._weighting(recipe, guide))
-        )
-
-    def _encoded(self, inputs: Inputs, rows: Rows, final: bool, guide: Guide | None) -> Recipe:
-        rows = np.require(rows, np.intp, ["C", "W"])
-        part = TrainingPart(inputs, rows, self.scaled_coding, final, guide, self.categories == "target")
+    def learn(self, inputs: Inputs, rows: Rows, final: bool = True) -> Recipe:
+        """Learn from ``rows`` alone. Unless ``final``, it suits only these inputs."""
+        part = TrainingPart(inputs, np.require(rows, np.intp, ["C", "W"]), self.scaled_coding, final)
         kinds = ((ENCODERS[role], columns) for role, columns in inputs.by_role.items())
-        groups = tuple(kind.group.learn(kind, part, columns) for kind, columns in kinds)
-        return Recipe(self, inputs.sources, groups)
-
-    def _weighting(self, recipe: Recipe, guide: Guide) -> Weighting:
-        def moments() -> tuple[Floats, Floats]:
-            X = recipe.matrix(guide.inputs, guide.sample)
-            return X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.var(axis=0), 0)
-
-        def trend() -> Floats:
-            X, importance = (
-                recipe.matrix(guide.inputs, guide.sample),
-                np.repeat(guide.importance, np.diff(recipe.starts)),
-            )
-            return linear_trend(X, guide.responses(guide.sample), importance)
-
-        centre, variances = guide.remember(("moments", recipe.plan), moments)
-        weights, directions = np.ones(len(centre)), np.zeros((0, len(centre)))
-        if power := POWERS[self.column_weights]:
-            weights = column_weights(variances, recipe.starts, guide.importance**power)
-        if self.trend:
-            spread = np.sqrt((variances * weights**2).sum())
-            directions = guide.remember(("trend", recipe.plan), trend) * (self.trend * spread)
-        return Weighting(weights, centre, directions)
+        return Recipe(
+            self, inputs.sources, tuple(kind.group.learn(kind, part, columns) for kind, columns in kinds)
+        )
 
     @property
     def steady(self) -> bool:
         """Whether leaving out one row seldom changes what is learned."""
-        return self.scale in ("range", "none") and not self.guided
+        return self.scale in ("range", "none")
 
     def alike_when_left_out(self, inputs: Inputs) -> Rows:
         """A number for each row. Leaving out either of two rows with one number teaches the same recipe."""

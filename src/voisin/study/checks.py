@@ -215,7 +215,7 @@ def _test_size(study: Study) -> Iterator[Notice]:
 
 
 def _scarce_classes(study: Study) -> Iterator[Notice]:
-    if not study.classes:
+    if not study.classes or (study.design.kind == "none" and study.trial is None):
         return
     counts = np.bincount(study.training.y, minlength=len(study.classes))
     if study.model.learner.sharded:
@@ -238,7 +238,7 @@ def _scarce_classes(study: Study) -> Iterator[Notice]:
 
 def _dominance(study: Study) -> Iterator[Notice]:
     plan, learner = study.best.plan, study.model.learner
-    if plan.scale != "none" or plan.guided or not learner.keeps_rows or learner.coding().scale == "none":
+    if plan.scale != "none" or not learner.keeps_rows or learner.coding().scale == "none":
         return
     shares = study.column_shares
     name = max(shares, key=shares.__getitem__)

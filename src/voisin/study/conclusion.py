@@ -11,7 +11,6 @@ from voisin.document.blocks import Paragraph, joined
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.intervals import Estimate
-from voisin.recipe.recipe import Plan
 from voisin.study.latest import Latest
 from voisin.study.result import Study
 from voisin.study.testing import HeldOut
@@ -33,14 +32,7 @@ _VALUES: dict[str, Text] = {
     "mean": msg("mean"),
     "median": msg("median"),
     "balanced": msg("balanced"),
-    "one-hot": msg("one-hot"),
-    "target": msg("by mean target"),
-    "equal": msg("equal"),
-    "learned": msg("learned"),
-    "strong": msg("strong"),
 }
-# Where a word takes another sense, or in French another gender, under one parameter.
-_VALUES_OF = {("scale", "learned"): msg("guided by the target")}
 
 
 def conclusion(study: Study) -> Paragraph:
@@ -69,13 +61,13 @@ def title(study: Study) -> Text:
     return msg("Predicting {target}", target=study.target)
 
 
-def value_text(value: Any, parameter: str = "") -> Text:
+def value_text(value: Any) -> Text:
     if isinstance(value, bool):
         return msg("yes") if value else msg("no")
     if isinstance(value, numbers.Real):
         return Number(value)  # type: ignore[arg-type]
     if isinstance(value, str):
-        return _VALUES_OF.get((parameter, value)) or _VALUES.get(value, value)
+        return _VALUES.get(value, value)
     return "–" if value is None else getattr(value, "__name__", None) or reprlib.repr(value)
 
 
@@ -85,9 +77,7 @@ def signed(like: Number, difference: float) -> Number:
 
 def settings(candidate: Candidate, names: Iterable[str]) -> Text:
     params = candidate.params
-    pairs = [
-        joined([candidate.label(name), value_text(params[name], name)], "\u00a0=\u00a0") for name in names
-    ]
+    pairs = [joined([candidate.label(name), value_text(params[name])], "\u00a0=\u00a0") for name in names]
     return joined(pairs, ", ")
 
 
@@ -97,27 +87,17 @@ def searched(study: Study, candidate: Candidate) -> list[str]:
     return [name for name in candidate.params if len({repr(params.get(name)) for params in family}) > 1]
 
 
-def notable(study: Study, candidate: Candidate) -> list[str]:
-    """The main parameter, and the others unless they are off or a staged search left them alone."""
-    main = next(iter(candidate.base.labels), None)
-    start = next(other for other in study.scores.candidates if other.family == candidate.family)
-    staged = searched(study, candidate) if study.gains and candidate.family == study.best.family else []
-
-    def idle(name: str, value: Any) -> bool:
-        unmoved = name != main and name in staged and repr(value) == repr(start.params.get(name))
-        return value is None or unmoved or (name in Plan.labels and getattr(Plan, name, None) == value)
-
-    return [name for name, value in candidate.params.items() if not idle(name, value)]
+def notable(candidate: Candidate) -> list[str]:
+    """Its parameters, less those that are off."""
+    return [name for name, value in candidate.params.items() if value is not None]
 
 
 def _model_text(study: Study) -> Text:
-    best, names = study.best, notable(study, study.best)
+    best, names = study.best, notable(study.best)
     if not names:
         return best.base.title
     text = msg("{model}, with {settings}", model=best.base.title, settings=settings(best, names[:1]))
-    others = [
-        msg("{name}: {value}", name=best.label(n), value=value_text(best.params[n], n)) for n in names[1:]
-    ]
+    others = [msg("{name}: {value}", name=best.label(n), value=value_text(best.params[n])) for n in names[1:]]
     return joined([text, " (", joined(others, ", "), ")"]) if others else text
 
 
@@ -154,6 +134,8 @@ def _performance(study: Study) -> list[Text]:
 
 
 def _without_a_test(study: Study) -> Text:
+    if study.design.kind == "none":
+        return msg("It was fitted on every row, with no validation or test, so its performance is not known.")
     figures = {"score": study.score.title, "value": study.score.show(study.validation_score)}
     if study.validation_flatters:
         return msg(

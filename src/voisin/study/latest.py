@@ -117,12 +117,12 @@ def score_latest(
     cut = hold_out(moments, size, np.random.default_rng(seed))
     earlier, later = dated[cut.train], dated[cut.validation]
     try:
-        past, _ = refit(best, problem.inputs.take(earlier), moments.take(cut.train), final.legend, seed)
+        past, _ = refit(best, problem.inputs.take(earlier), problem.units.take(earlier), final.legend)
     except ValueError:
         # The earlier rows may hold a single class, or fewer rows than K.
         return None
     model = replace(final, recipe=past.recipe, learner=past.learner)
-    trial = HeldOut.of(model, problem, Split(earlier, later), score)
+    trial = HeldOut.of(model, problem, Split(earlier, later), score, random.other_errors)
     trial = replace(trial, times=moments.of_row[cut.validation])
     worse = trial.clearly_worse(random, score)
     return Latest(order.column, len(later), trial.estimate(score), trial.baseline(score), worse)

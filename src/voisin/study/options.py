@@ -22,7 +22,8 @@ class Options(ColumnOptions):
     )
     classic: bool = option(
         "Model",
-        "Use the classic KNN recipe: range scaling, Euclidean distance, equal votes, K from 1 to 25.",
+        "Use the plain KNN of the textbooks: range scaling, Euclidean distance, equal votes, K from 1 to 25. "
+        "--k, --weights, --metric and --scale also ask for plain KNN.",
         default=False,
         typed=bool,
     )
@@ -48,7 +49,11 @@ class Options(ColumnOptions):
         "Validation",
         "The share or number of rows kept for the test. Default: 0.2. With 0, there is only validation.",
     )
-    cv: Any = option("Validation", "A number of folds (10 by default), loo for leave-one-out, or holdout.")
+    cv: Any = option(
+        "Validation",
+        "A number of folds, loo for leave-one-out, holdout, or none. Default: the default "
+        "model validates itself; 10 folds for the others.",
+    )
     validation_size: float | None = option(
         "Validation", "With holdout, the share of all rows that validates. Default: 0.2."
     )
@@ -65,7 +70,7 @@ class Options(ColumnOptions):
     metric: Any = option(
         "Model", "euclidean, manhattan, chebyshev, minkowski, hamming, cosine or gower, or a list."
     )
-    scale: Any = option("Model", "range, standard, rank, learned or none, or a list.")
+    scale: Any = option("Model", "range, standard, rank or none, or a list.")
     param: Any = option(
         "Model", "Any other parameter: NAME=V1,V2, or MODEL.NAME=V1,V2. May be repeated.", typed=list[str]
     )

@@ -35,6 +35,7 @@ from voisin.recipe.columns import (
 )
 from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.report import ColumnNote
+from voisin.study.grids import FamilyGrid, family_grids, listed_choices
 from voisin.study.options import Options
 from voisin.table.column import ColumnType, Label, Task
 from voisin.table.labels import class_number
@@ -65,6 +66,7 @@ class Problem:
     units: Units
     # For each row, the first row of which it is a copy, or itself. None when there is no copy.
     copies: Rows | None
+    grids: list[FamilyGrid]
     design: Design
     left_out: list[ColumnNote]
     notices: list[Notice]
@@ -126,7 +128,21 @@ def define_problem(
         aside = protocol.set_aside(units)
         chosen = choose_columns(table, options, reserved, rows, judged=rows[aside.train])
         notices.append(_kept_together(copies, chosen.inputs.row_numbers))
-    design = protocol.design(units, aside, lambda: chosen.inputs.values[aside.train])
+    grids = family_grids(
+        options, "classification" if read.classes else "regression", classic=tests is not None
+    )
+    choices, self_validating = listed_choices(grids), any(grid.learner.validates_itself for grid in grids)
+    if choices and protocol.unvalidated:
+        raise VoisinError(
+            msg(
+                "With --cv none, nothing can choose among the values of {name}. "
+                "Give one value, or remove --cv none.",
+                name=choices[0],
+            )
+        )
+    design = protocol.design(
+        units, aside, lambda: chosen.inputs.values[aside.train], self_validating, not choices
+    )
     notices += [*dropped, *chosen.notices, *design.notices]
     named = column_names(table, options.columns) + column_names(table, options.drop)
     if units.ordered and splitting not in named:
@@ -140,6 +156,7 @@ def define_problem(
         read.y,
         units,
         copies,
+        grids,
         design,
         chosen.left_out,
         notices,
@@ -170,13 +187,24 @@ def set_goal(problem: Problem, options: Options) -> Goal:
         positive = 1
     if options.positive is not None:
         positive = class_number(classes, options.positive)
+    can_tune = problem.design.kind != "none" or problem.grids[0].learner.validates_itself
+    if not can_tune and isinstance(threshold, Score | tuple):
+        raise VoisinError(
+            msg(
+                "A threshold is tuned on validation rows, and --cv none leaves none. "
+                "Remove it, or give --threshold a probability such as 0.3."
+            )
+        )
     notices: tuple[Notice, ...] = ()
     if score is None and rare:
         score = SCORES["balanced_accuracy"]
         if len(classes) == 2:
             # Average precision and F1 are near 1 for any model when the positive class is the common one.
             names = ("average_precision", "f1") if positive == rarest else ("roc_auc", "balanced_accuracy")
-            score, threshold = SCORES[names[0]], SCORES[names[1]] if threshold is None else threshold
+            score, threshold = (
+                SCORES[names[0]],
+                SCORES[names[1]] if threshold is None and can_tune else threshold,
+            )
         reason = msg(
             'The class "{label}" is rare ({share:.2%} of the training rows), and a model could reach a high '
             "accuracy by ignoring it. The score is therefore {score}. --score changes it.",

@@ -27,7 +27,14 @@ from voisin.recipe.report import column_summary, column_table
 from voisin.study import conclusion
 from voisin.study.result import Study
 from voisin.study.testing import HeldOut
-from voisin.study.tuning_report import Curve, choice_sentence, choosing, comparison_table, threshold_sentence
+from voisin.study.tuning_report import (
+    Curve,
+    calibration_sentence,
+    choice_sentence,
+    choosing,
+    comparison_table,
+    threshold_sentence,
+)
 from voisin.table.table import Table
 
 # What fits on a line of the terminal, and then in a table or chart of a page.
@@ -98,7 +105,8 @@ def _validation(study: Study) -> list[Block]:
                 share=curve.scores.wins()[curve.chosen] / study.design.split_count,
             )
         )
-    return [*blocks, Paragraph(joined([*sentences, *threshold_sentence(study)], " "))]
+    sentences += [*calibration_sentence(study), *threshold_sentence(study)]
+    return [*blocks, Paragraph(joined(sentences, " "))]
 
 
 def _findings(study: Study) -> list[Block]:
@@ -229,23 +237,30 @@ def _doubts(study: Study) -> list[Block]:
 def _protocol(study: Study) -> Section:
     design = study.design
     steps = [
-        msg(
-            "Each candidate model is fitted on one part of the training rows, and scored on the rest, the "
-            "validation rows. Fill values, scales and levels are learned afresh from each such part. "
-            "The chosen candidate is then fitted on all the training rows."
-        )
+        msg("Fill values, scales and levels are learned on the training rows, and the model is fitted once.")
     ]
+    if design.split_count:
+        steps = [
+            msg(
+                "Each candidate model is fitted on one part of the training rows, and scored on the rest, "
+                "the validation rows. Fill values, scales and levels are learned afresh from each such part. "
+                "The chosen candidate is then fitted on all the training rows."
+            )
+        ]
     if study.trial is not None:
         steps.append(msg("The test rows were set aside before all this, and were scored once, at the end."))
     pairs: list[tuple[Text, Text]] = [
         (msg("Training rows"), Number(design.training_rows)),
         (msg("Test rows"), Number(len(design.test))),
         (msg("Validation"), design.description),
-        (msg("Splits"), Number(design.split_count)),
-        (msg("Rows fitted in a split, at least"), Number(design.fewest_training_rows)),
-        (msg("Rows scored in a split, on average"), Number(design.validation_rows)),
-        (msg("Score that chooses"), study.score.title),
     ]
+    if design.split_count:
+        pairs += [
+            (msg("Splits"), Number(design.split_count)),
+            (msg("Rows fitted in a split, at least"), Number(design.fewest_training_rows)),
+            (msg("Rows scored in a split, on average"), Number(design.validation_rows)),
+            (msg("Score that chooses"), study.score.title),
+        ]
     return Section(msg("The protocol"), [Paragraph(joined(steps, " ")), Facts(pairs)])
 
 
@@ -266,7 +281,13 @@ def _test(study: Study, show_rows: bool) -> list[Block]:
         proba.append(
             probability_curves(outcome.truth == outcome.positive, probabilities, str(study.positive))
         )
-    return [Section(matrix.title, matrix.blocks), Section(msg("Predicted probabilities"), proba), rows]
+    title = msg("Predicted probabilities")
+    if study.model.legend.votes:
+        title = msg("Shares of the vote")
+        proba.insert(
+            0, Paragraph(msg("They are scored here as if they were probabilities, but are not calibrated."))
+        )
+    return [Section(matrix.title, matrix.blocks), Section(title, proba), rows]
 
 
 def _call(study: Study) -> str:

@@ -49,6 +49,8 @@ class Study(Selection, Performance, Displayed):
     threshold: Threshold | None
     model: Model
     findings: Findings
+    # Whether the probabilities were calibrated, by the study or by the learner itself.
+    calibrated: bool
     # The rows that the model was fitted on, prepared. For a large folder, a sample of them.
     training: Sample
     # For rows that follow an order in time, and were split at random all the same.
@@ -96,7 +98,9 @@ class Study(Selection, Performance, Displayed):
     def validation_flatters(self) -> bool:
         """Whether the validation rows chose a candidate, or a threshold that bears on the score."""
         tuned = self.threshold is not None and self.threshold.tried is not None
-        return len(self.scores) > 1 or (tuned and not self.score.needs_proba)
+        return (
+            len(self.scores) > 1 or self.design.kind == "internal" or (tuned and not self.score.needs_proba)
+        )
 
     @cached_property
     def column_shares(self) -> dict[str, float]:
@@ -132,6 +136,7 @@ class Study(Selection, Performance, Displayed):
             "choose": self.options.choose,
             "validation_score": self.validation_score,
             "threshold": self.threshold.to_dict() if self.threshold else None,
+            "calibrated": self.calibrated,
             "headline": self.headline.to_dict() if self.headline else None,
             "lead": self.lead.to_dict() if self.lead else None,
             "without_duplicates": self.novel and {"n": self.novel.rows, **self.novel.estimate.to_dict()},
@@ -141,7 +146,6 @@ class Study(Selection, Performance, Displayed):
             "test": self.test.to_dict() | self.probability_scores if self.test else None,
             "comparison": [standing.to_dict() for standing in self.standings],
             "fit": dict(self.findings.figures),
-            "gains": [vars(gain) for gain in self.gains],
             "design": self.design.to_dict(lang),
             "columns": [note.to_dict(lang) for note in self.columns],
             "scores": list(self.scores),

@@ -12,24 +12,24 @@ from voisin import parallel
 from voisin.distributed import cluster
 from voisin.document import writing
 from voisin.errors import check_choice
-from voisin.learners.learner import Rows
+from voisin.learners.learner import Predictions, Rows
 from voisin.locale import LANGUAGES, Language
 from voisin.model import file
 from voisin.model.file import check_savable
 from voisin.model.model import Model
+from voisin.model.steps import Calibration, Predicted
 from voisin.options import assignments, check_name, document_keywords, listed, sort_keywords
 from voisin.recipe.columns import read_target, row_labels
 from voisin.recipe.legend import Legend
 from voisin.recipe.report import ColumnNote, Gaps, column_notes
 from voisin.study.checks import check, untested
+from voisin.study.grids import FamilyGrid
 from voisin.study.latest import find_time_order, score_latest
 from voisin.study.options import Options
 from voisin.study.problem import Problem, define_problem, set_goal, task_of
 from voisin.study.result import Study
 from voisin.study.selection import (
-    FamilyGrid,
-    calibrate,
-    family_grids,
+    add_steps,
     held_out_predictions,
     refit,
     select,
@@ -104,7 +104,7 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
     """The steps of every study. With a ``folder``, the table holds its test rows and a sample of the rest."""
     problem = define_problem(table, target, options, None if folder is None else folder.marks_test(table))
     goal, design, seed = set_goal(problem, options), problem.design, options.seed
-    grids = family_grids(options, problem.task)
+    grids = problem.grids
     if folder is not None:
         _check_shardable(folder, grids)
     notices = [*problem.notices, *goal.notices]
@@ -113,16 +113,23 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
     legend = Legend((), problem.target, problem.classes, goal.positive)
     units = problem.units.take(design.train)
     validation = Validation(
-        inputs, y, legend, design.splits, goal.metrics, units, seed, goal.fixed_threshold, design.pooled
+        inputs, y, legend, design.splits, goal.metrics, units, goal.fixed_threshold, design.pooled
     )
     selection = select(grids, validation, design, options, notices)
-    model, training = refit(selection.best, inputs, units, legend, seed)
+    model, training = refit(selection.best, inputs, units, legend)
     model = _with_reading(model, table, problem, options)
+    if design.kind == "none":
+        # What only a prediction refuses, such as a K above the number of rows, is refused now.
+        model.predict_matrix(training.X[:1])
     notices += model.learner.notices(model.legend)
 
     gaps: Any = problem.inputs.missing
     if folder is None:
-        rows, held_out = held_out_predictions(selection.best, validation, goal)
+        rows, made = held_out_predictions(model, selection.best, validation, goal)
+        truth, held_out = y[rows], Predicted.of(made)
+        if design.kind == "internal" and len(rows):
+            selection = replace(selection, scores=validation.scores_of([selection.best], made, rows))
+            design = replace(design, scored_rows=len(rows))
     else:
         # The sample chose the recipe. K is chosen again, with every training row as a possible neighbour.
         shards = folder.shards(model, problem.target_type, options.drop_missing)
@@ -131,14 +138,17 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
         rows = np.arange(len(outcome.truth))
         scores = Scores.pooled(candidates, goal.metrics, outcome, rows)
         selection = replace(selection, scores=scores, choice=scores.choose(options.choose))
-        held_out = outcome.of_candidate(selection.choice)
+        truth, held_out = (
+            outcome.truth,
+            Predicted.of(Predictions(outcome.predicted, outcome.proba), selection.choice),
+        )
         model, design, unsampled = shards.fit(selection.best, training, design, len(rows))
         gaps = problem.inputs.take(design.test).missing + [unsampled.missing[i] for i in range(len(gaps))]
         notices = folder.notices(notices, design) + unsampled.unseen_notices()
-    model, threshold = calibrate(model, goal, rows, held_out)
+    model, threshold, misses = add_steps(model, goal, units, rows, truth, held_out)
 
     score = goal.metrics[0]
-    performance = run_test(model, problem, score, threshold)
+    performance = run_test(model, problem, score, threshold, misses)
     columns = _column_notes(table, problem, model, gaps)
     split_at_random = options.group is None and options.time is None
     order = find_time_order(table, problem, columns) if split_at_random else None
@@ -160,6 +170,8 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
         threshold=threshold,
         model=model,
         findings=model.learner.findings(model.legend),
+        calibrated=bool(model.classes)
+        and (model.step(Calibration) is not None or model.learner.validates_itself),
         training=training,
         time_order=order,
         latest=latest,

@@ -12,7 +12,6 @@ from voisin.metrics.intervals import Estimate, estimate, leading
 from voisin.metrics.outcome import Floats, Outcome, or_none
 from voisin.metrics.scores import SCORES, Errors, Score
 from voisin.model.model import Model
-from voisin.model.steps import Conformal
 from voisin.recipe.inputs import Inputs
 from voisin.study.problem import Problem
 from voisin.tuning.choice import Threshold
@@ -43,11 +42,13 @@ class Performance:
     novel: Novel | None = None
 
 
-def run_test(model: Model, problem: Problem, score: Score, threshold: Threshold | None) -> Performance:
+def run_test(
+    model: Model, problem: Problem, score: Score, threshold: Threshold | None, misses: Floats | None
+) -> Performance:
     design = problem.design
     if not len(design.test):
         return Performance()
-    trial = HeldOut.of(model, problem, Split(design.train, design.test), score)
+    trial = HeldOut.of(model, problem, Split(design.train, design.test), score, misses)
     units = problem.units.of_row[design.test]
     if problem.units.ordered:
         trial = replace(trial, times=units)
@@ -82,11 +83,11 @@ class HeldOut:
     groups: Rows | None = None
     # By row, when the study is in time order: the rank of its time.
     times: Rows | None = None
-    # The misses of validation (see Conformal), which may show a tail that the test lacks.
+    # The absolute errors of validation, or 1 less the truth's probability. They may show a tail.
     other_errors: Floats | None = None
 
     @classmethod
-    def of(cls, model: Model, problem: Problem, split: Split, score: Score) -> HeldOut:
+    def of(cls, model: Model, problem: Problem, split: Split, score: Score, misses: Floats | None) -> HeldOut:
         """The model learned from the split's training rows, and meets the others."""
         inputs, n_classes = problem.inputs.take(split.validation), len(model.classes)
         sample = Sample(model.recipe.matrix(inputs), problem.y[split.validation], n_classes)
@@ -95,9 +96,7 @@ class HeldOut:
         proba = None if made.proba is None else made.proba[np.newaxis]
         outcome = Outcome(sample.y, made.values[np.newaxis], proba, n_classes, positive)
         trivial = Outcome(sample.y, constant.values, constant.proba, n_classes, positive)
-        conformal = model.step(Conformal)
-        errors = None if conformal is None else conformal.misses
-        return cls(inputs, sample, outcome, trivial, other_errors=errors)
+        return cls(inputs, sample, outcome, trivial, other_errors=misses)
 
     @property
     def row_numbers(self) -> Rows:

@@ -16,7 +16,6 @@ from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.outcome import Floats
 from voisin.metrics.report import thinned
 from voisin.metrics.scores import Score
-from voisin.recipe.report import trend_note
 from voisin.study.conclusion import costs_text, interval_text, notable, searched, settings, signed, value_text
 from voisin.study.result import Study
 from voisin.tuning.choice import Scores, Standing
@@ -32,8 +31,6 @@ _LEADERS = 10
 # Over a longer range, a box or a bar one unit wide would be a hair.
 _LONGEST_RANGE = 40
 
-_COLUMNS_DRAWN = 20
-
 _MOST_ROWS = 30
 # With fewer values, the table says as much as more curves would.
 _FEWEST_POINTS = 4
@@ -42,7 +39,7 @@ _MANY_SPLITS = 10
 
 
 def choosing(study: Study) -> Section:
-    blocks: list[Block] = [Paragraph(choice_sentence(study))]
+    blocks: list[Block] = [Paragraph(joined([choice_sentence(study), *calibration_sentence(study)], " "))]
     if study.trial is not None and len(study.scores) > 1:
         warning = msg(
             "The scores in this section are validation scores. They served to choose, so the best of them "
@@ -51,7 +48,6 @@ def choosing(study: Study) -> Section:
         blocks.append(Paragraph(warning))
     if study.standings:
         blocks.append(Section(msg("The families compared"), _comparison(study)))
-    blocks.append(Section(msg("What each choice gained"), [*gains(study), *column_weights(study)]))
     curve = Curve.of(study.scores, study.choice)
     if curve is not None:
         blocks.append(Section(msg("The score by {parameter}", parameter=curve.label), _along(study, curve)))
@@ -66,6 +62,17 @@ def choosing(study: Study) -> Section:
 
 def choice_sentence(study: Study) -> Text:
     score, value = study.score, study.score.show(study.validation_score)
+    if study.validation_score is None and not study.design.splits:
+        return msg("The model was fitted once, and has no validation score.")
+    if study.design.kind == "internal":
+        return msg(
+            "The model tuned itself in a single fit. It predicted {count} of its training rows, each without "
+            "its own answer, and scored {value} ({score}). Those rows also served to tune it, so this figure "
+            "flatters it a little. The test gives the honest one.",
+            count=study.design.validation_rows,
+            value=value,
+            score=score.title,
+        )
     if len(study.scores) == 1:
         return msg(
             "There was one candidate. Its validation score is {value} ({score}).",
@@ -77,20 +84,24 @@ def choice_sentence(study: Study) -> Text:
         if study.options.choose == "one-se"
         else msg("the best on validation")
     )
-    best, staged = study.best, len(study.gains) > 1
-    names = searched(study, best) or list(best.params)
-    sentence = msg(
+    best = study.best
+    return msg(
         "Chosen among {count} candidates as {rule}: {choice}, at {value}.",
         count=len(study.scores),
         rule=rule,
-        choice=best.base.title if study.standings else settings(best, names[:1] if staged else names),
+        choice=best.base.title if study.standings else settings(best, searched(study, best) or best.params),
         value=value,
     )
-    # The stages of a folder's search ran on a sample, so their scores are not comparable with its own.
-    if not staged or study.model.learner.sharded:
-        return sentence
-    start = msg("The search started at {value}.", value=score.show(study.gains[0].score))
-    return joined([sentence, start], " ")
+
+
+def calibration_sentence(study: Study) -> list[Text]:
+    if not (study.classes and study.best.base.calibrate):
+        return []
+    if study.calibrated:
+        return [msg("Its probabilities were calibrated on validation predictions.")]
+    if study.design.kind == "none":
+        return [msg("Without validation, its probabilities are not calibrated.")]
+    return [msg("Its probabilities are not calibrated, which would undo the class weights or priors given.")]
 
 
 def comparison_table(study: Study, with_settings: bool) -> Grid:
@@ -100,7 +111,7 @@ def comparison_table(study: Study, with_settings: bool) -> Grid:
         candidate = standing.candidate
         gap = "" if standing.difference is None else signed(mean, standing.difference)
         interval = "" if standing.interval is None else interval_text(mean, standing.interval)
-        chosen = [settings(candidate, notable(study, candidate)) if candidate else ""] * with_settings
+        chosen = [settings(candidate, notable(candidate)) if candidate else ""] * with_settings
         rows.append([_family(standing), *chosen, mean, gap, interval])
     header = [msg("Model"), *[msg("Best settings")] * with_settings, capitalised(score.title)]
     marked = [(i, 0) for i, standing in enumerate(study.standings) if standing.candidate is study.best]
@@ -118,7 +129,8 @@ def threshold_sentence(study: Study) -> list[Text]:
         costs = costs_text(study, threshold.costs)
         origin = msg("tuned on validation predictions, where {costs}", costs=costs)
     sentence = msg(
-        '"{label}" is predicted from a probability of {threshold:.3g} up, {origin}.',
+        '"{label}" is predicted from a {measure} of {threshold:.3g} up, {origin}.',
+        measure=msg("share of the vote") if study.best.base.gives_votes else msg("probability"),
         label=str(study.positive),
         threshold=threshold.value,
         origin=origin,
@@ -143,11 +155,8 @@ class Curve:
     def of(cls, scores: Scores, choice: int) -> Curve | None:
         """Along the first parameter that varies, in the order of the learner's labels."""
         best = scores.candidates[choice]
-        # The mean of a candidate that was dropped after a few splits is not comparable.
-        scored = np.isfinite(scores.by_split()).sum(axis=1)
-        rivals = np.flatnonzero(scored >= scored[choice]).tolist()
         for name in dict.fromkeys([*best.base.labels, *best.params]):
-            members = [i for i in rivals if _differs_only_in(name, best, scores.candidates[i])]
+            members = [i for i, other in enumerate(scores.candidates) if _differs_only_in(name, best, other)]
             if len(members) > 1:
                 value_of = {i: scores.candidates[i].params[name] for i in members}
                 members.sort(key=lambda i: value_of[i] if _is_number(value_of[i]) else np.inf)
@@ -169,7 +178,7 @@ class Curve:
 
     @property
     def texts(self) -> list[Text]:
-        return [value_text(value, self.parameter) for value in self.values]
+        return [value_text(value) for value in self.values]
 
     def means(self, score: Score) -> list[Number]:
         return aligned(score, self.scores.mean(score.name))
@@ -290,52 +299,6 @@ def _overview(curve: Curve, winner: int) -> Text:
     )
 
 
-def gains(study: Study) -> list[Block]:
-    if len(study.gains) < 2:
-        return []
-    score, rows = study.score, list[list[Text]]()
-    values = aligned(score, np.array([gain.score for gain in study.gains], float))
-    for gain, value in zip(study.gains, values, strict=True):
-        if gain.parameter is None:
-            rows.append([msg("The start"), "", "", value, ""])
-            continue
-        tried = joined([value_text(option, gain.parameter) for option in gain.tried], " · ")
-        change: Text = signed(value, gain.change) if gain.change or gain.kept in gain.tried else ""
-        label = capitalised(study.best.label(gain.parameter))
-        rows.append([label, tried, value_text(gain.kept, gain.parameter), value, change])
-    method = msg(
-        "The search starts from the classic recipe, with any option that was given. It then tries one change "
-        "at a time, and keeps those that improve the validation score. A small gain may be luck."
-    )
-    header = [msg("Stage"), msg("Tried"), msg("Kept"), capitalised(score.title), msg("Change")]
-    marked = frozenset((row, 2) for row, gain in enumerate(study.gains) if gain.kept in gain.tried)
-    afresh = [study.best.label(name) for name in searched(study, study.best) if name in study.best.base.swept]
-    caption = msg("Chosen afresh at every stage: {names}.", names=afresh) if afresh else None
-    return [Paragraph(method), Grid(header, rows, caption, marked)]
-
-
-def column_weights(study: Study) -> list[Block]:
-    if not study.best.plan.guided or len(study.column_shares) < 2:
-        return []
-    largest = sorted(study.column_shares.items(), key=lambda entry: -entry[1])[:_COLUMNS_DRAWN]
-    names, shares = zip(*largest, strict=True)
-    notes = [msg("Each column's part in the squared differences between training rows, once prepared.")]
-    if len(largest) < len(study.column_shares):
-        rest = max(0.0, 1 - sum(shares))
-        notes.append(msg("The columns not drawn make {share:.0%} together.", share=rest))
-    caption = joined([*notes, *trend_note(study.model.legend)], " ")
-    bars = Bars(np.arange(len(names)), shares)
-    return [
-        Chart(
-            msg("The weight of each column"),
-            Axis(percent=True),
-            Axis(categories=names),
-            [bars],
-            caption=caption,
-        )
-    ]
-
-
 def _family(standing: Standing) -> Text:
     return capitalised(standing.candidate.base.title if standing.candidate else msg("trivial baseline"))
 
@@ -395,7 +358,7 @@ def _leaders(study: Study, curve: Curve | None) -> list[Block]:
     """For a grid that the curve does not show whole."""
     scores, score = study.scores, study.score
     members = np.flatnonzero([candidate.family == study.best.family for candidate in scores.candidates])
-    if len(study.gains) > 1 or len(members) <= (len(curve.values) if curve else 1):
+    if len(members) <= (len(curve.values) if curve else 1):
         return []
     means = scores.mean()
     best = members[np.argsort(-score.sign * means[members], kind="stable")][:_LEADERS].tolist()

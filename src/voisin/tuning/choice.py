@@ -53,6 +53,11 @@ class Scores(Sequence[dict[str, Any]]):
         return cls(tuple(candidates), metrics, values, replicates)
 
     @classmethod
+    def unmeasured(cls, candidate: Candidate, metrics: tuple[Score, ...]) -> Scores:
+        """For a candidate that met no validation row."""
+        return cls((candidate,), metrics, np.zeros((1, 0, len(metrics))), np.zeros((1, 0)))
+
+    @classmethod
     def join(cls, parts: Sequence[Scores]) -> Scores:
         candidates = tuple(candidate for part in parts for candidate in part.candidates)
         values = np.concatenate([part.values for part in parts])
@@ -76,10 +81,6 @@ class Scores(Sequence[dict[str, Any]]):
     def se(self) -> Floats:
         """The standard error of each mean, taking the splits as independent, as caret does."""
         return standard_error(self.replicates)
-
-    def splits_run(self) -> NDArray[np.intp]:
-        """Fewer than all for a candidate that was dropped early, whose mean is then not comparable."""
-        return np.count_nonzero(~np.isnan(self.values).all(axis=2), axis=1)
 
     def wins(self) -> Floats:
         """In how many splits each candidate was best. Equal winners share a split."""
@@ -108,7 +109,6 @@ class Scores(Sequence[dict[str, Any]]):
                     score=self.metrics[0].title,
                 )
             )
-        members = members[self.splits_run()[members] == self.values.shape[1]]
         # Where others have a precision or a correlation, one that raises no alert counts as 0.
         merit = np.nan_to_num(self.by_split()[members][:, defined]).mean(axis=1) * self.metrics[0].sign
         leader = self.candidates[members[merit.argmax()]]
@@ -133,11 +133,11 @@ class Scores(Sequence[dict[str, Any]]):
             columns |= {metric.name: self.mean(metric.name), f"{metric.name}_sd": self.sd(metric.name)}
         columns["wins"] = self.wins()
         rows = np.transpose(list(columns.values())).tolist()
-        for candidate, row, splits in zip(self.candidates, rows, self.splits_run().tolist(), strict=True):
+        for candidate, row in zip(self.candidates, rows, strict=True):
             figures = {
                 name: None if math.isnan(value) else value for name, value in zip(columns, row, strict=True)
             }
-            yield {"model": candidate.family, **candidate.params, **figures, "splits": splits}
+            yield {"model": candidate.family, **candidate.params, **figures, "splits": self.values.shape[1]}
 
     def __repr__(self) -> str:
         return "\n".join(map(repr, self))

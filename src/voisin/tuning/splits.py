@@ -20,10 +20,13 @@ from voisin.notices import Notice
 MOST_SPLITS = 10_000
 MOST_SPLIT_ROWS = 500_000_000
 
-Kind = Literal["folds", "holdout", "leave-one-out", "splitter"]
+# Under "internal" a learner validates itself, and the study makes no split.
+Kind = Literal["folds", "holdout", "leave-one-out", "splitter", "internal", "none"]
 
 # The usual choices of the textbooks.
 _FOLDS, _TEST_SHARE, _VALIDATION_SHARE = 10, 0.2, 0.2
+# For a learner whose every fit is a search of its own.
+_FOLDS_OF_COSTLY = 5
 # Beyond this many training rows, a sample of validation rows tells the candidates apart well enough.
 _LARGE_TABLE = 50_000
 # 21,000 rows in all give an accuracy to within about 0.7 points.
@@ -45,6 +48,8 @@ class Design:
     notices: tuple[Notice, ...] = ()
     # Whether the predictions of all the splits are scored together.
     pooled: bool = False
+    # With no split here, how many rows were scored by other means.
+    scored_rows: int = 0
 
     @property
     def training_rows(self) -> int:
@@ -52,15 +57,17 @@ class Design:
 
     @property
     def split_count(self) -> int:
-        return len(self.train) if self.splits[0].leave_out else len(self.splits)
+        return len(self.train) if self.splits and self.splits[0].leave_out else len(self.splits)
 
     @property
     def fewest_training_rows(self) -> int:
-        return min(split.n_train for split in self.splits)
+        return min((split.n_train for split in self.splits), default=self.training_rows)
 
     @property
     def validation_rows(self) -> int:
         """In one split, on average."""
+        if not self.splits:
+            return self.scored_rows
         if self.kind == "leave-one-out" and self.splits[0].leave_out:
             return 1
         return round(sum(len(split.validation) for split in self.splits) / len(self.splits))
@@ -80,7 +87,7 @@ class Design:
 @dataclass(frozen=True)
 class Protocol:
     test_size: float | None = None
-    # A number of folds, "loo", "holdout", a scikit-learn splitter, or pairs of row positions.
+    # A number of folds, "loo", "holdout", "none", a scikit-learn splitter, or pairs of row positions.
     cv: Any = None
     validation_size: float | None = None
     repeats: int = 1
@@ -89,6 +96,10 @@ class Protocol:
     @property
     def has_splitter(self) -> bool:
         return not (self.cv is None or isinstance(self.cv, str | float | int | np.integer))
+
+    @property
+    def unvalidated(self) -> bool:
+        return isinstance(self.cv, str) and self.cv.casefold() == "none"
 
     def set_aside(self, units: Units) -> Split:
         """The test rows, as the validation side of a split."""
@@ -104,15 +115,34 @@ class Protocol:
             return round(_TEST_SHARE * rows)
         return rows_for(self.test_size, rows, "--test-size")
 
-    def design(self, everyone: Units, aside: Split, X: Callable[[], Any]) -> Design:
-        """``X`` gives the training rows, for a splitter that looks at them."""
+    def design(
+        self,
+        everyone: Units,
+        aside: Split,
+        X: Callable[[], Any],
+        self_validating: bool = False,
+        alone: bool = False,
+    ) -> Design:
+        """``X`` gives the training rows, for a splitter that looks at them.
+
+        ``self_validating`` says that some learner validates itself, and ``alone`` that it has no rival.
+        """
         units, rng = everyone.take(aside.train), np.random.default_rng([self.seed, 1])
-        _check_units(units)
         kind, rows = self._kind(units), len(aside.train)
+        unasked = self.cv is None and kind == "folds" and self.repeats == 1
+        if self_validating and alone and unasked and len(aside.validation):
+            kind = "internal"
+        if kind != "none":
+            _check_units(units)
         notices = self._resized(everyone, len(aside.validation))
         check_size(self.repeats, self.repeats * rows)
         pooled = False
-        if kind == "holdout":
+        splits: list[Split] = []
+        if kind == "none":
+            return Design(aside.train, aside.validation, [], kind, 1, msg("none"), tuple(notices))
+        if kind == "internal":
+            description = msg("within the fit")
+        elif kind == "holdout":
             size = self._validation_rows(len(everyone.of_row), rows)
             splits = [hold_out(units, size, rng) for _ in range(self.repeats)]
             description = plural("{n} holdout", "{n} holdouts", self.repeats)
@@ -124,7 +154,8 @@ class Protocol:
         elif kind == "leave-one-out" and not units.grouped:
             splits, description = leave_one_out(rows), msg("leave-one-out")
         else:
-            folds = len(units) if kind == "leave-one-out" else self._folds(units, notices)
+            usual = _FOLDS_OF_COSTLY if self_validating else _FOLDS
+            folds = len(units) if kind == "leave-one-out" else self._folds(units, usual, notices)
             splits, description = self._cross_validation(units, folds, rng, notices)
             # Repeats are asked for to see the spread between splits, and only groups make them give it up.
             poolable = units.grouped or (self.repeats == 1 and not units.ordered)
@@ -184,13 +215,21 @@ class Protocol:
 
     def _kind(self, units: Units) -> Kind:
         cv = "holdout" if self.cv is None and self.validation_size is not None else self.cv
-        names: dict[str, Kind] = {"loo": "leave-one-out", "loocv": "leave-one-out", "holdout": "holdout"}
+        names: dict[str, Kind] = {
+            "loo": "leave-one-out",
+            "loocv": "leave-one-out",
+            "holdout": "holdout",
+            "none": "none",
+        }
         kind: Kind | None = "splitter" if self.has_splitter else "folds"
         if isinstance(cv, str | float):
             kind = names.get(str(cv).casefold())
         if kind is None or (kind == "folds" and cv is not None and int(cv) < 2):
             raise VoisinError(
-                msg('--cv is {value}. Give a number of folds from 2, "loo" or "holdout".', value=str(cv))
+                msg(
+                    '--cv is {value}. Give a number of folds from 2, "loo", "holdout" or "none".',
+                    value=str(cv),
+                )
             )
         if not (isinstance(self.repeats, int | np.integer) and self.repeats >= 1):
             raise VoisinError(
@@ -209,13 +248,13 @@ class Protocol:
                     "Give time=COLUMN in its place, or test_size=0."
                 )
             )
-        if units.ordered and kind not in ("folds", "holdout"):
-            raise VoisinError(msg('With --time, --cv must be a number of folds or "holdout".'))
+        if units.ordered and kind not in ("folds", "holdout", "none"):
+            raise VoisinError(msg('With --time, --cv must be a number of folds, "holdout" or "none".'))
         return kind
 
-    def _folds(self, units: Units, notices: list[Notice]) -> int:
+    def _folds(self, units: Units, usual: int, notices: list[Notice]) -> int:
         most = len(units) - units.ordered
-        if self.cv is None and most < _FOLDS:
+        if self.cv is None and most < usual:
             notices.append(Notice("folds-cut", msg("The data allow only {folds} folds.", folds=most)))
         if self.cv is not None and self.cv > most:
             raise VoisinError(
@@ -225,7 +264,7 @@ class Protocol:
                     most=most,
                 )
             )
-        return min(most, _FOLDS) if self.cv is None else int(self.cv)
+        return min(most, usual) if self.cv is None else int(self.cv)
 
     def _from_splitter(self, units: Units, X: Any) -> list[Split]:
         try:

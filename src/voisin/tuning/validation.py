@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from voisin.learners.learner import Predictions, Result, Rows, Sample, Split, ch
 from voisin.learners.units import Units
 from voisin.metrics.outcome import Margins, Outcome, choose_classes
 from voisin.metrics.scores import Score
-from voisin.recipe.guide import Guide
+from voisin.model.steps import Calibration, Predicted
 from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.legend import Feature, Legend
 from voisin.recipe.recipe import Plan, Recipe
@@ -53,20 +53,10 @@ class Validation:
     # The first is the one that chooses.
     metrics: tuple[Score, ...]
     units: Units
-    seed: int = 0
     # A decision threshold that is known beforehand, and so applies to every candidate.
     threshold: float | None = None
     # Whether the predictions of all the splits are scored together.
     pooled: bool = False
-    # By split, since every candidate's recipe starts from the same one.
-    _guides: dict[int, tuple[Split, Guide]] = field(default_factory=dict)
-
-    def guide(self, rows: Rows) -> Guide:
-        return guide_for(self.inputs, rows, self.y, self.legend, self.seed)
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A worker is sent recipes already learned.
-        return vars(self) | {"_guides": {}}
 
     def on(self, splits: Sequence[Split]) -> Validation:
         return replace(self, splits=splits)
@@ -81,13 +71,35 @@ class Validation:
         return np.concatenate([split.validation for split in self.splits])
 
     def score(self, candidates: Sequence[Candidate]) -> Scores:
-        proba = self.threshold is not None or any(metric.needs_proba for metric in self.metrics)
+        """The candidates are of one family. Each is scored as the model would predict, after calibration."""
         n_classes, size = len(self.legend.classes), len(candidates)
-        if proba and n_classes > _FEW_CLASSES:
-            rows = (sum if self.whole else max)(len(split.validation) for split in self.splits)
+        proba = self.threshold is not None or any(metric.needs_proba for metric in self.metrics)
+        # Calibration can change the likelier of two classes, but not the likeliest of more.
+        matters = n_classes == 2 or (proba and n_classes > 2)
+        calibrated = matters and any(one.learner.needs_calibration() for one in candidates)
+        if calibrated or (proba and n_classes > _FEW_CLASSES):
+            rows = (sum if self.whole or calibrated else max)(len(split.validation) for split in self.splits)
             size = max(1, _MOST_PROBABILITIES // (rows * n_classes))
-        turns = parallel.blocks(len(candidates), size)
-        return Scores.join([self._score(candidates[start:stop], proba) for start, stop in turns])
+        turns = [candidates[start:stop] for start, stop in parallel.blocks(len(candidates), size)]
+        return Scores.join(
+            [self._score_calibrated(one) if calibrated else self._score(one, proba) for one in turns]
+        )
+
+    def _score_calibrated(self, candidates: Sequence[Candidate]) -> Scores:
+        """One curve serves all the splits: on one split alone, its three numbers would flatter it."""
+        rows, made = self.predict(candidates, proba=True)
+        assert made.proba is not None
+        for position, candidate in enumerate(candidates):
+            if candidate.learner.needs_calibration():
+                step = Calibration.learn(self.y[rows], made.proba[position])
+                calibrated = step.apply(Predicted.of(made, position), None)
+                made.values[position], made.proba[position] = calibrated.values, calibrated.proba
+        if self.whole:
+            return self.scores_of(candidates, made)
+        outcome, ends = self.outcome(rows, made), np.cumsum([len(split.validation) for split in self.splits])
+        parts = np.split(np.arange(len(rows)), ends[:-1])
+        values = np.stack([measure_all(self.metrics, outcome.take(part)) for part in parts], axis=1)
+        return Scores(tuple(candidates), self.metrics, values, values[:, :, 0])
 
     def _score(self, candidates: Sequence[Candidate], proba: bool) -> Scores:
         if self.whole:
@@ -140,9 +152,11 @@ class Validation:
     def _measure(self, rows: Rows, made: Predictions) -> Floats:
         return measure_all(self.metrics, self.outcome(rows, made))
 
-    def scores_of(self, candidates: Sequence[Candidate], made: Predictions) -> Scores:
-        """From the predictions for the validation rows of every split, end to end."""
-        rows = self._scored_rows
+    def scores_of(
+        self, candidates: Sequence[Candidate], made: Predictions, rows: Rows | None = None
+    ) -> Scores:
+        """From the predictions for ``rows``: by default, the validation rows of every split, end to end."""
+        rows = self._scored_rows if rows is None else rows
         units = np.unique(self.units.of_row[rows], return_inverse=True)[1]
         return Scores.pooled(candidates, self.metrics, self.outcome(rows, made), units)
 
@@ -169,7 +183,7 @@ class Validation:
         """Splits that learn the same recipe share a matrix, and so can share a neighbour graph."""
         if self.splits[0].leave_out:
             return self._leave_one_out_batches(plan)
-        recipes = parallel.run(partial(self._learn, plan), self.splits)
+        recipes = parallel.run(lambda split: plan.learn(self.inputs, split.train, final=False), self.splits)
         alike: dict[Hashable, list[int]] = {}
         for position, recipe in enumerate(recipes):
             alike.setdefault(recipe.key(), []).append(position)
@@ -183,19 +197,11 @@ class Validation:
             for positions in alike.values()
         ]
 
-    def _learn(self, plan: Plan, split: Split) -> Recipe:
-        if id(split) not in self._guides:
-            self._guides[id(split)] = split, self.guide(split.train)
-        return plan.learn(self.inputs, split.train, False, self._guides[id(split)][1])
-
     def _leave_one_out_batches(self, plan: Plan) -> list[Batch]:
         everyone, kinds = self.splits[0].train, plan.alike_when_left_out(self.inputs)
 
         def prepare(row: int) -> tuple[Sample, Legend]:
-            others = np.delete(everyone, row)
-            return self._prepare(
-                plan.learn(self.inputs, others, False, self.guide(others) if plan.guided else None)
-            )
+            return self._prepare(plan.learn(self.inputs, np.delete(everyone, row), final=False))
 
         check_fits(kinds.max() + 1)
         groups = np.split(np.argsort(kinds, kind="stable"), np.cumsum(np.bincount(kinds))[:-1])
@@ -225,15 +231,3 @@ class _Features(Sequence[Feature]):
 
     def __getitem__(self, position: Any) -> Any:
         return self.recipe.features[position]
-
-
-def guide_for(inputs: Inputs, rows: Rows, y: NDArray[Any], legend: Legend, seed: int) -> Guide:
-    grow = partial(_cut_gains, classes=bool(legend.classes), seed=seed)
-    return Guide(inputs, rows, y, len(legend.classes), grow, seed)
-
-
-def _cut_gains(X: Floats, y: NDArray[Any], classes: bool, seed: int) -> tuple[Rows, Floats, Floats]:
-    # A classic study is spared the import.
-    from voisin.learners.trees.gains import cut_gains
-
-    return cut_gains(X, y, classes, seed)

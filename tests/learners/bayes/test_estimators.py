@@ -101,6 +101,7 @@ def test_a_study_explains_in_the_units_of_the_table(examples, scale):
         "param": "var_smoothing=1e-9",
         "test_size": 0,
         "scale": scale,
+        "cv": "none",
     }
     study = vs.study(passengers, "Survived", model="bayes", **options)
     # This man's age is missing.

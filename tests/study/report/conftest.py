@@ -20,11 +20,3 @@ def browser():
 @pytest.fixture(scope="session")
 def titanic(examples):
     return vs.study(examples / "titanic.csv", "Survived", classic=True)
-
-
-@pytest.fixture(scope="session")
-def learned(examples):
-    """The default search, with every learned part of the distance in force."""
-    return vs.study(
-        examples / "titanic.csv", "Survived", cv=3, param={"trend": [1], "categories": ["target"]}
-    )

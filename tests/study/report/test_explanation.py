@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import voisin as vs
+from tests.model.keep import KEPT, NEW_ROWS
 from tests.study.report.tables import grid, study, table, words
 from voisin.cli import main
 from voisin.learners.neighbors.explanation import column_terms
@@ -94,10 +95,11 @@ def test_neighbours_have_their_numbers_and_values_in_the_file(titanic, examples)
     assert explanation.prediction == titanic.model.predict(file)[row]
 
 
-def test_a_learned_distance_is_explained_in_the_table_s_columns(learned, examples):
-    explanation = vs.explain(learned, examples / "titanic.csv", row=1)
+def test_the_learned_distance_of_an_older_file_is_explained_in_the_table_s_columns():
+    model = vs.load(KEPT / "knn-staged-regression-3.voisin")
+    explanation = vs.explain(model, NEW_ROWS)
     document = explanation.document()
-    assert list(grid(document, "Fare")) == ["Row", *learned.model.columns]
+    assert list(grid(document, "town")) == ["Row", *model.columns]
     assert sum(grid(document, "Share of the distance")["Share of the distance"]) == pytest.approx(1)
     assert grid(document, "Prepared")["Prepared"][-1] == explanation.case.x[-1]
     assert "ŷ is not in the table" in words(explanation)
@@ -141,7 +143,9 @@ def test_a_threshold_that_overrules_the_vote_is_explained():
     model = study(data, k=7, threshold=0.1).model
     shares = model.predict_proba(data)[:, 1]
     explanation = vs.explain(model, data, row=int(np.flatnonzero((shares > 0.1) & (shares < 0.5))[0]))
-    assert explanation.prediction == "yes" and '"yes" needs a probability of 10.0%' in words(explanation)
+    assert explanation.prediction == "yes" and '"yes" needs a share of the vote of 10.0%' in words(
+        explanation
+    )
 
 
 @pytest.mark.parametrize(

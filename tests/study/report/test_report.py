@@ -110,7 +110,7 @@ def test_a_tuned_threshold_is_stated_and_drawn():
     result = study(costs="1,5")
     x, cost = marks(result.charts()["Tuning the threshold"], "line", "x", "y")
     assert x[cost.argmin()] == result.threshold.value
-    assert f"probability of {result.threshold.value:.3g} up" in result.text()
+    assert f"share of the vote of {result.threshold.value:.3g} up" in result.text()
 
 
 def test_families_are_ranked_beside_the_baseline():
@@ -196,12 +196,3 @@ def test_awkward_names_and_labels_crash_nothing(suffix, tmp_path):
         )
         assert "\x1b" not in shown.text() and "</script>" in shown.text()
         assert suffix == "pdf" or not any(raw in written.read_text("utf-8") for raw in ("<script>", "\x1b"))
-
-
-def test_a_staged_search_shows_its_gains_and_its_column_weights(learned):
-    stages, charts = grid(learned.full_document(), "Stage"), learned.charts()
-    assert stages["accuracy"] == [gain.score for gain in learned.gains]
-    assert stages["accuracy"][-1] == learned.validation_score
-    weights = marks(charts["The weight of each column"], "bars", "value")[0]
-    assert weights.tolist() == sorted(learned.column_shares.values(), reverse=True)
-    assert {charts["K = 1"].x.title, charts["K = 1"].y.title} == {"Age", "Fare"}

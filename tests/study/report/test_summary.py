@@ -7,7 +7,6 @@ import pytest
 from tests.study.report.tables import grid, study, table, words
 from voisin.cli import main
 from voisin.document.terminal import show
-from voisin.locale import render
 
 
 def test_the_summary_gives_the_columns_the_scores_the_choice_and_the_test(titanic):
@@ -62,12 +61,6 @@ def test_notices_are_given_once_by_a_command_and_also_in_python(titanic, example
     out, err = capsys.readouterr()
     notice = str(titanic.notices[0])
     assert notice in err and notice not in out and notice in words(titanic)
-
-
-def test_the_conclusion_names_what_the_search_changed(learned):
-    conclusion = render(learned.document().blocks[-1].text).replace("\u00a0", " ")
-    assert "linear trend: 1" in conclusion
-    assert ("distance: " in conclusion) == (learned.best_params["metric"] != "euclidean")
 
 
 @pytest.mark.parametrize("options", [{}, {"costs": "1,5", "group": "c0"}])

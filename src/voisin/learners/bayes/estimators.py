@@ -52,6 +52,7 @@ class NaiveBayes(ClassifierMixin, Learner):
         "alpha": msg("smoothing of counts"),
         "priors": msg("prior probabilities"),
     }
+    calibrate = True
     swept = frozenset({"var_smoothing", "alpha"})
 
     classes_: NDArray[Any]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -23,7 +22,6 @@ from voisin.learners.arguments import (
     row_weights,
 )
 from voisin.learners.learner import (
-    Exploration,
     Learner,
     Params,
     Predictions,
@@ -49,31 +47,6 @@ _CLASSIC_K = 25
 # A table of no more cells is searched in a fraction of a millisecond, which threads would not shorten.
 _FEW_CELLS = 8_000
 
-# The staged default search.
-_LARGEST_FIRST_K = 50
-# Neighbouring values of a large K predict almost alike, so the steps grow.
-_KS = sorted({*range(1, 16), *range(17, 26, 2), *(round(25 * 1.2**step) for step in range(21))})
-_CLASSIC = {
-    "weights": "uniform",
-    "metric": "euclidean",
-    "scale": "range",
-    "column_weights": "equal",
-    "trend": 0,
-}
-# The changes that help most often come first, since each builds on those before.
-_STAGES: tuple[tuple[str, list[Any]], ...] = (
-    ("weights", ["distance", "inverse_square"]),
-    ("scale", ["standard"]),
-    ("column_weights", ["learned"]),
-    ("metric", ["manhattan"]),
-    ("scale", ["learned", "rank"]),
-    ("trend", [1, 3]),
-    ("column_weights", ["learned", "strong"]),
-    ("metric", ["euclidean", "manhattan"]),
-)
-_RESCALING = {"column_weights", "trend"}
-_UNSCALED_METRICS = {"hamming", "gower"}
-
 
 class NeighborLearner(NeighborSearch, Learner):
     """What the classifier and the regressor share."""
@@ -90,6 +63,7 @@ class NeighborLearner(NeighborSearch, Learner):
     }
     swept = frozenset({"n_neighbors", "weights", "ties", "tied_vote"})
     keeps_rows = True
+    gives_votes = True
     _fitted_mark = "_voters"
 
     weights: Weighting
@@ -207,9 +181,6 @@ class NeighborLearner(NeighborSearch, Learner):
             return Search(values)
         cut = msg("K stops at {rows}, the size of the smallest training fold.", rows=rows)
         return Search(values, (Notice("grid-cut", cut),))
-
-    def exploration(self, given: Mapping[str, list[Any]], rows: int) -> Exploration:
-        return _explore(given, rows)
 
     def gains_from_threads(self, cells: int) -> bool:
         return cells > _FEW_CELLS
@@ -460,24 +431,3 @@ class KNeighborsRegressor(RegressorMixin, NeighborLearner):
 
 def _is_nearest(tied_vote: Any) -> bool:
     return isinstance(tied_vote, str) and tied_vote == "nearest"
-
-
-def _explore(given: Mapping[str, list[Any]], rows: int) -> Exploration:
-    """From the classic recipe. What the user gave is not searched, and neither is what would undo it."""
-    settled = set(given)
-    if "scale" in given:
-        settled |= _RESCALING
-    if "p" in given or "metric_params" in given:
-        settled |= {"metric", *(_RESCALING if "metric_params" in given else ())}
-    if _UNSCALED_METRICS.intersection(map(str, given.get("metric", ()))):
-        settled |= {"scale", *_RESCALING}
-    ks = [k for k in _KS if k <= rows]
-    first = [k for k in ks if k <= min(_LARGEST_FIRST_K, max(_CLASSIC_K, math.sqrt(rows)))]
-    start = {"n_neighbors": first} | {
-        name: [value] for name, value in _CLASSIC.items() if name not in settled
-    }
-    stages = tuple(stage for stage in _STAGES if stage[0] not in settled)
-    ladder = (
-        None if "n_neighbors" in given else ("n_neighbors", [k for k in ks[len(first) :] if k <= rows / 2])
-    )
-    return Exploration(start | dict(given), stages, ladder)

@@ -62,6 +62,8 @@ class OutOfBag(NamedTuple):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class RandomForest(TreeLearner):
+    calibrate = True
+
     n_estimators: int = field(default=100, kw_only=False)
     bootstrap: bool = True
     max_samples: int | float | None = None
