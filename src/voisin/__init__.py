@@ -18,6 +18,8 @@ _EXPORTS = {
     "NearestNeighbors": "learners.neighbors.nearest",
     "KNeighborsClassifier": "learners.neighbors.estimators",
     "KNeighborsRegressor": "learners.neighbors.estimators",
+    "AdjustedNeighborsClassifier": "learners.adjusted.estimators",
+    "AdjustedNeighborsRegressor": "learners.adjusted.estimators",
     "DecisionTreeClassifier": "learners.trees.sklearn_interface",
     "DecisionTreeRegressor": "learners.trees.sklearn_interface",
     "RandomForestClassifier": "learners.trees.forest",

@@ -4,7 +4,7 @@ from scipy import special
 
 import voisin as vs
 from tests.study.report.tables import grid, words
-from voisin.model.calibration import PowerCurve
+from voisin.learners.calibration import PowerCurve
 
 
 def echoes(rows, seed=0, classes=2):

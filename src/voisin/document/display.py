@@ -14,15 +14,14 @@ from voisin.errors import check_choice
 from voisin.locale import LANGUAGES, Language
 
 
-def written_by(function: str) -> Callable[..., Document]:
+def written_by(function: str) -> Callable[..., Any]:
     """A method that hands its object to a function of a report module, named as "module:function".
 
     Reports import the results that they describe, and are themselves loaded only when one is shown.
     """
 
-    def method(self: Any, *arguments: Any, **options: Any) -> Document:
-        document: Document = pkgutil.resolve_name(function)(self, *arguments, **options)
-        return document
+    def method(self: Any, *arguments: Any, **options: Any) -> Any:
+        return pkgutil.resolve_name(function)(self, *arguments, **options)
 
     return method
 

@@ -213,6 +213,11 @@ def rounded(builder: Any, a: Any) -> Any:
     return _unary("rint")(builder, a)
 
 
+@_function(1)
+def square_root(builder: Any, a: Any) -> Any:
+    return _unary("sqrt")(builder, a)
+
+
 @_function(2)
 def minimum(builder: Any, a: Any, b: Any) -> Any:
     """The smaller; ``b`` if either is NaN."""

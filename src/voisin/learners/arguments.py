@@ -17,7 +17,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from voisin import parallel
-from voisin.errors import VoisinError
+from voisin.errors import VoisinError, suggest
 from voisin.locale import msg
 from voisin.table.labels import check_length, factorise
 
@@ -98,6 +98,41 @@ def balancing_factors(sizes: NDArray[Any]) -> NDArray[np.float64]:
     even = sizes.sum() / np.count_nonzero(sizes)
     factors: NDArray[np.float64] = even / np.where(sizes > 0, sizes, even)
     return factors
+
+
+def categorical_mask(chosen: Any, columns: int, names: NDArray[Any] | None) -> NDArray[np.bool_]:
+    """``categorical_features`` is None, a mask, or a list of positions or of names."""
+    mask = np.zeros(columns, bool)
+    if chosen is None:
+        return mask
+    items = np.asarray(chosen, object).tolist()
+    listed = isinstance(items, list)
+    if listed and len(items) == columns and all(isinstance(item, bool | np.bool_) for item in items):
+        return np.array(items)
+    if listed and names is not None and all(isinstance(item, str) for item in items):
+        for unknown in set(items) - set(names):
+            hint = suggest(unknown, names)
+            raise VoisinError(
+                msg(
+                    'categorical_features names "{name}", which is no column. {hint}', name=unknown, hint=hint
+                )
+            )
+        return np.isin(names, items)
+    if not (
+        listed
+        and all(
+            type(item) is not bool and isinstance(item, numbers.Integral) and 0 <= int(item) < columns
+            for item in items
+        )
+    ):
+        problem = msg(
+            "categorical_features is {value}. List column numbers up to {last}, names or flags.",
+            value=repr(chosen),
+            last=columns - 1,
+        )
+        raise VoisinError(problem)
+    mask[items] = True
+    return mask
 
 
 def check_flag(name: str, value: Any) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 from voisin.document.blocks import Block, Document, Facts, Grid, Paragraph, Section, joined
 from voisin.document.sections import notices_section
 from voisin.document.text import capitalised, in_full
+from voisin.learners.calibration import PowerCurve
 from voisin.learners.decision import measure, threshold_outcome
 from voisin.locale import Number, Text, msg, plural
-from voisin.model.calibration import PowerCurve
 from voisin.model.explain import Explanation
 
 # A row with more columns would not fit on a screen as a table, and is listed instead.

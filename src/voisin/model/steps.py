@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.errors import VoisinError
+from voisin.learners.calibration import PowerCurve
 from voisin.learners.learner import Predictions
 from voisin.locale import msg
 from voisin.metrics.outcome import choose_classes
-from voisin.model.calibration import PowerCurve
 from voisin.model.widths import Widths
 from voisin.recipe.inputs import Floats
 from voisin.recipe.state import expect, floats

@@ -16,7 +16,7 @@ from sklearn.utils import check_random_state, compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel
-from voisin.errors import VoisinError, check_choice, suggest
+from voisin.errors import VoisinError, check_choice
 from voisin.learners import arguments
 from voisin.learners.arguments import balancing_factors, check_flag, check_number, checked_matrix
 from voisin.learners.learner import Learner, Predictions, Search, State
@@ -150,7 +150,7 @@ class TreeLearner(Learner):
         rules = _rules_of(self, n, columns, rows.n_classes, shuffle, self._unit)
         self._criterion, self._n_classes = rules.criterion, rows.n_classes
         names = getattr(self, "feature_names_in_", None)
-        return Grower(rows, rules, _categorical_mask(self.categorical_features, columns, names))
+        return Grower(rows, rules, arguments.categorical_mask(self.categorical_features, columns, names))
 
     def _keep(self, trees: Iterable[Tree]) -> None:
         hard = getattr(self, "voting", None) == "hard"
@@ -423,32 +423,3 @@ def _rules_of(learner: Any, rows: int, columns: int, n_classes: int, shuffle: bo
         min_gain=float(learner.min_impurity_decrease) / unit / unit,
         target_unit=unit,
     )
-
-
-def _categorical_mask(chosen: Any, columns: int, names: NDArray[Any] | None) -> NDArray[np.bool_]:
-    """``categorical_features`` is None, a mask, or a list of positions or of names."""
-    mask = np.zeros(columns, bool)
-    if chosen is None:
-        return mask
-    items = np.asarray(chosen, object).tolist()
-    listed = isinstance(items, list)
-    if listed and len(items) == columns and all(isinstance(item, bool | np.bool_) for item in items):
-        return np.array(items)
-    if listed and names is not None and all(isinstance(item, str) for item in items):
-        for unknown in set(items) - set(names):
-            hint = suggest(unknown, names)
-            raise VoisinError(
-                msg(
-                    'categorical_features names "{name}", which is no column. {hint}', name=unknown, hint=hint
-                )
-            )
-        return np.isin(names, items)
-    if not (listed and all(_is_whole(item) and 0 <= item < columns for item in items)):
-        problem = msg(
-            "categorical_features is {value}. List column numbers up to {last}, names or flags.",
-            value=repr(chosen),
-            last=columns - 1,
-        )
-        raise VoisinError(problem)
-    mask[items] = True
-    return mask

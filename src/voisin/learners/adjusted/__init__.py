@@ -1,0 +1,1 @@
+"""Adjusted neighbours: a learned distance, kriging weights, a trend, and their mix."""

@@ -1,0 +1,255 @@
+"""One prediction of adjusted neighbours: what moves it, the most similar rows, and then the arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from voisin.document.blocks import Block, Document, Grid, Paragraph, Section, joined
+from voisin.document.charts import Axis, Bars, Chart
+from voisin.document.text import in_full
+from voisin.learners.adjusted.estimators import AdjustedNeighbors
+from voisin.learners.adjusted.reasons import ByColumn, ByNeighbour, by_column, by_neighbour, distance_shares
+from voisin.learners.adjusted.report import SOURCES
+from voisin.learners.adjusted.target import CodedTarget
+from voisin.learners.decision import decide, threshold_outcome
+from voisin.learners.learner import Case
+from voisin.locale import Number, Text, msg, plural
+from voisin.recipe.inputs import Floats, Rows
+
+# What a reader can take in: the reasons, and the rows and columns of the table of similar rows.
+_REASONS, _SIMILAR, _COLUMNS = 5, 5, 10
+# The neighbours whose arithmetic is written line by line.
+_WORKED = 15
+# The trend does most of the work if the neighbours move the prediction this many times less than the columns.
+_DOMINANCE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class _UserTerms:
+    """Answers as the user reads them: a number in its own units, or the share of the predicted class."""
+
+    target: CodedTarget
+    # The predicted class among the learner's, and its name.
+    position: int
+    label: str
+    prediction: float
+    decimals: int
+
+    def change(self, answers: Floats) -> Any:
+        if self.target.n_classes == 2:
+            return answers[..., 0] * (1 if self.position else -1)
+        return self.target.unit * answers[..., self.position]
+
+    def level(self, answers: Floats) -> Any:
+        return self.change(answers) + (
+            1 - self.position if self.target.n_classes == 2 else self.target.centre
+        )
+
+    def show(self, value: float, sign: str = "") -> Number:
+        if self.target.n_classes:
+            return Number(float(value), f"{sign}.1%")
+        return Number(float(value), f"{sign},.{self.decimals}f" if 0 <= self.decimals <= 8 else f"{sign}.5g")
+
+
+def explain(learner: AdjustedNeighbors, case: Case) -> Document:
+    model, legend = learner._predictor, case.legend
+    made, target = model.predict(case.x[np.newaxis], proba=True), model.target
+    outcome: list[Paragraph] = []
+    if made.proba is None:
+        # A thousandth of the targets' deviation, or finer.
+        decimals = 3 - int(np.floor(np.log10(target.unit)))
+        terms = _UserTerms(
+            target, 0, legend.target, made.values[0, 0], max(decimals, 0) if decimals > -10 else -1
+        )
+    else:
+        proba = made.proba[0, 0]
+        position, outcome = int(decide(proba, legend)), threshold_outcome(proba, legend)
+        terms = _UserTerms(target, position, _class_name(learner, case, position), proba[position], 0)
+    near = by_neighbour(model, case.x)
+    parts = by_column(model, learner._fit_X, case.x, near.total)
+    # A column is worth showing if it moves this prediction, or if it makes rows alike.
+    moves = np.abs(terms.change(parts.columns))
+    worth = moves / (moves.sum() or 1) + distance_shares(model, learner._fit_X)
+    return Document(
+        learner.title,
+        [
+            Section(msg("What raises or lowers it"), _reasons(case, terms, parts, near, model.mix.plain)),
+            Section(msg("The most similar rows"), _similar(learner, case, terms, near, worth)),
+            Section(msg("The arithmetic"), [*_arithmetic(case, terms, near), *outcome]),
+        ],
+    )
+
+
+def _reasons(case: Case, terms: _UserTerms, parts: ByColumn, near: ByNeighbour, plain: float) -> list[Block]:
+    changes, features = terms.change(parts.columns), case.legend.features
+    order = [i for i in np.argsort(-np.abs(changes), kind="stable").tolist() if changes[i]]
+    lines: list[tuple[Text, float]] = [
+        (joined([features[i].name, in_full(features[i].show(case.x[i]))], " = "), changes[i])
+        for i in order[:_REASONS]
+    ]
+    if rest := order[_REASONS:]:
+        lines.append((plural("{n} other column", "{n} other columns", len(rest)), changes[rest].sum()))
+    lines.append((msg("The similar rows"), theirs := terms.change(parts.neighbours)))
+    lines += _last_step(terms, near)
+    rows: list[list[Text]] = [
+        [msg("A typical row"), terms.show(terms.level(parts.start))],
+        *([name, terms.show(change, "+")] for name, change in lines),
+        [msg("Prediction"), terms.show(terms.prediction)],
+    ]
+    heading = msg('Probability of "{label}"', label=terms.label) if terms.target.n_classes else terms.label
+    names, values = zip(*lines, strict=True)
+    blocks: list[Block] = [
+        Grid([msg("Reason"), heading], rows, marked=frozenset({(len(rows) - 1, 0), (len(rows) - 1, 1)})),
+        Chart(
+            msg("What raises or lowers the prediction"),
+            Axis(heading, percent=bool(terms.target.n_classes)),
+            Axis(categories=names),
+            [Bars(np.arange(len(values)), values)],
+        ),
+    ]
+    if not order:
+        return [*blocks, Paragraph(msg("No trend moves this prediction, so it comes from the similar rows."))]
+    if near.weights.sum() < 0.5 or (plain < 0.5 and _DOMINANCE * abs(theirs) < np.abs(changes).sum()):
+        most = msg(
+            "The trend does most of the work here. It gives the columns' parts above, and the similar rows "
+            "only correct it by {change}.",
+            change=terms.show(theirs, "+"),
+        )
+        blocks.append(Paragraph(most))
+    return blocks
+
+
+def _last_step(terms: _UserTerms, near: ByNeighbour) -> list[tuple[Text, float]]:
+    """What turns the weighted sum into the prediction, if anything does."""
+    change = terms.prediction - terms.level(near.total)
+    if terms.target.n_classes:
+        return [(msg("Calibration"), change)]
+    return [(msg("Kept within the training range"), change)] if abs(change) > 1e-9 * terms.target.unit else []
+
+
+def _similar(
+    learner: AdjustedNeighbors, case: Case, terms: _UserTerms, near: ByNeighbour, worth: Floats
+) -> list[Block]:
+    if not near.rows:
+        return [
+            Paragraph(msg("Too many training rows are equally near for any of them to count as a neighbour."))
+        ]
+    features, shown = case.legend.features, slice(_SIMILAR)
+
+    def cells(x: Floats) -> Mapping[str, Text]:
+        return {feature.source: feature.show(value) for feature, value in zip(features, x, strict=True)}
+
+    theirs = [
+        case.training_row(int(rows[0]))[1] if case.training_row else cells(learner._fit_X[rows[0]])
+        for rows in near.rows[shown]
+    ]
+    names = [features[i].source for i in np.argsort(-worth, kind="stable")[:_COLUMNS]]
+    lines: list[Sequence[Text]] = [
+        [name, *(in_full(row[name]) for row in (cells(case.x), *theirs))] for name in names
+    ]
+    first = len(lines)
+    lines.append(
+        [case.legend.target, "?", *(_answer(learner, case, terms, rows) for rows in near.rows[shown])]
+    )
+    if near.adjustments.any():
+        lines.append(
+            [msg("Adjustment"), "", *(terms.show(a, "+") for a in terms.change(near.adjustments[shown]))]
+        )
+    lines.append([msg("Weight"), "", *(Number(weight, ".1%") for weight in near.weights[shown].tolist())])
+    header = ["", msg("This row"), *(_name(case, rows) for rows in near.rows[shown])]
+    caption = msg("The training rows most like this one, by their row numbers")
+    if len(names) < len(features):
+        caption = msg("{caption}, in the {count} columns that matter most", caption=caption, count=len(names))
+    notes = []
+    if near.adjustments.any():
+        notes.append(
+            msg("An adjustment is what the trend adds to a row's answer for its differences from this row.")
+        )
+    notes.append(
+        plural(
+            "The one neighbour has {weight:.1%} of the weight.",
+            "The {n} neighbours together have {weight:.1%} of the weight.",
+            len(near.rows),
+            weight=float(near.weights.sum()),
+        )
+    )
+    if near.distances[0] == 0:
+        notes.append(
+            msg("The first is at distance 0. If it is this very row, the model has seen the answer.")
+        )
+    marked = frozenset((first, column) for column in range(len(header)))
+    return [Grid(header, lines, caption, marked), Paragraph(joined(notes, " "))]
+
+
+def _arithmetic(case: Case, terms: _UserTerms, near: ByNeighbour) -> list[Block]:
+    answers, adjustments = terms.level(near.answers), terms.change(near.adjustments)
+    parts, show = near.weights * (answers + adjustments), terms.show
+    order = np.argsort(-np.abs(near.weights), kind="stable")
+    rows: list[list[Text]] = [
+        [
+            _name(case, near.rows[i]),
+            Number(near.distances[i], ".3g"),
+            show(answers[i]),
+            show(adjustments[i], "+"),
+            Number(near.weights[i], ".2%"),
+            show(parts[i]),
+        ]
+        for i in np.sort(order[:_WORKED])
+    ]
+    if len(rest := order[_WORKED:]):
+        name = plural("{n} other neighbour", "{n} other neighbours", len(rest))
+        rows.append([name, "", "", "", Number(near.weights[rest].sum(), ".2%"), show(parts[rest].sum())])
+    for source, weight, answer in zip(
+        SOURCES, near.other_weights, terms.level(near.other_answers), strict=False
+    ):
+        if weight:
+            rows.append([source, "", show(answer), "", Number(weight, ".2%"), show(weight * answer)])
+    rows += [[name, "", "", "", "", show(change, "+")] for name, change in _last_step(terms, near)]
+    rows.append([msg("Prediction"), "", "", "", Number(1.0, ".2%"), show(terms.prediction)])
+    header = [msg("Row"), msg("Distance"), msg("Answer"), msg("Adjustment"), msg("Weight"), msg("Part")]
+    sentences = [msg("Each part is weight × (answer + adjustment), and the parts add up to the prediction.")]
+    if terms.target.n_classes:
+        sentences.append(
+            msg('An answer is 100% for "{label}", and 0% for any other class.', label=terms.label)
+        )
+        sentences.append(
+            msg("Calibration then corrects the sum, by how often such sums came true in training.")
+        )
+    sentences.append(
+        msg(
+            "Near rows weigh more, and rows that repeat one another share their weight. A small weight "
+            "can be negative, which lets the prediction follow a slope."
+        )
+    )
+    marked = frozenset({(len(rows) - 1, 0), (len(rows) - 1, len(header) - 1)})
+    return [Paragraph(joined(sentences, " ")), Grid(header, rows, marked=marked)]
+
+
+def _name(case: Case, rows: Rows) -> Text:
+    first = case.training_row(int(rows[0]))[0] if case.training_row else Number(int(rows[0]) + 1, "d")
+    if len(rows) == 1:
+        return first
+    return plural("{row} and {n} equal row", "{row} and {n} equal rows", len(rows) - 1, row=first)
+
+
+def _answer(learner: AdjustedNeighbors, case: Case, terms: _UserTerms, rows: Rows) -> Text:
+    """As written if the rows agree, and else their mean."""
+    y = terms.target.y[rows]
+    if (y == y[0]).all():
+        return (
+            _class_name(learner, case, int(y[0])) if terms.target.n_classes else in_full(Number(float(y[0])))
+        )
+    if not terms.target.n_classes:
+        return msg("mean {value}", value=terms.show(y.mean()))
+    count = int((y == terms.position).sum())
+    return msg("{label} in {count} of {total}", label=terms.label, count=count, total=len(y))
+
+
+def _class_name(learner: AdjustedNeighbors, case: Case, position: int) -> str:
+    """A study's learner may know fewer classes than the study."""
+    classes = case.legend.classes
+    return str(classes[position if len(classes) == len(learner.classes_) else learner.classes_[position]])

@@ -1,0 +1,100 @@
+"""Splits one prediction into parts that add up to it: by column, and by neighbour."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.learners.adjusted.mix import blend
+from voisin.learners.adjusted.predictor import AdjustedPredictor
+from voisin.learners.adjusted.target import CodedTarget
+from voisin.recipe.inputs import Floats, Rows
+
+# Enough to integrate a logistic curve over 40 units of log-odds, to six digits.
+_NODES = 64
+
+
+class ByColumn(NamedTuple):
+    """Answers, each of the target's width. ``start``, the columns and the neighbours' part add up."""
+
+    start: Floats
+    # (matrix columns, width).
+    columns: Floats
+    neighbours: Floats
+
+
+class ByNeighbour(NamedTuple):
+    """The answer is the sum of weight * (answer + adjustment), and of the other sources' weight * answer."""
+
+    # By point, nearest first: its training rows.
+    rows: list[Rows]
+    distances: Floats
+    weights: Floats
+    # (points, width).
+    answers: Floats
+    adjustments: Floats
+    # The same for the mean and then each trend. With the points', their weights add up to 1.
+    other_weights: Floats
+    other_answers: Floats
+    total: Floats
+
+
+def by_neighbour(model: AdjustedPredictor, x: Floats) -> ByNeighbour:
+    near, trends, mix = model.neighbours(x[np.newaxis]), model.trend_values(x[np.newaxis]), model.mix
+    found, kriging = near.points[0] >= 0, model.kriging
+    rows = [
+        kriging.rows[kriging.starts[point] : kriging.starts[point + 1]] for point in near.points[0, found]
+    ]
+    shape, left = (len(rows), len(model.target.mean)), 1 - near.weights.sum()
+    answers = np.reshape([model.target.answers(own).mean(axis=0) for own in rows], shape)
+    adjustments = np.zeros(shape)
+    if model.expected is not None and mix.neighbours:
+        theirs = np.reshape([model.expected[own].mean(axis=0) for own in rows], shape)
+        adjustments = (blend(mix.adjusted, trends) - theirs) / mix.neighbours
+    return ByNeighbour(
+        rows,
+        near.distances[0, found],
+        mix.neighbours * near.weights[0, found],
+        answers,
+        adjustments,
+        np.append(left * mix.plain, mix.alone + left * mix.adjusted),
+        np.vstack([model.target.mean, *trends]),
+        model.answers(near, trends)[0],
+    )
+
+
+def by_column(model: AdjustedPredictor, training: NDArray[Any], x: Floats, total: Floats) -> ByColumn:
+    """The trends' Shapley values. What they leave of the answer ``total`` is the neighbours' part."""
+    target, knots = model.target, model.knots
+    start, columns = model.mix.plain * target.mean, np.zeros((len(x), len(target.mean)))
+    if model.trends is not None:
+        base, parts = model.trends.trees.contributions(x[np.newaxis])
+        trees = _in_answers(target, base, parts[0], bool(target.n_classes))
+        means = knots.by_column(knots.frequencies(training), model.trends.curves)
+        parts = np.zeros(columns.shape)
+        parts[knots.columns] = knots.by_column(knots.frequencies(x[np.newaxis]), model.trends.curves) - means
+        curves = _in_answers(target, means.sum(axis=0), parts, target.n_classes == 2)
+        starts, each = zip(trees, curves, strict=True)
+        start, columns = start + blend(model.mix.trends, starts), blend(model.mix.trends, each)
+    return ByColumn(start, columns, total - start - columns.sum(axis=0))
+
+
+def distance_shares(model: AdjustedPredictor, training: NDArray[Any]) -> Floats:
+    """For each matrix column, its share of the squared distance between two rows drawn at random."""
+    knots, table = model.knots, model.distance.table
+    frequencies, shares = knots.frequencies(training), np.zeros(training.shape[1])
+    variances = knots.by_column(frequencies, table**2) - knots.by_column(frequencies, table) ** 2
+    shares[knots.columns] = np.maximum(variances.sum(axis=1), 0)
+    return shares / (shares.sum() or 1)
+
+
+def _in_answers(target: CodedTarget, base: Floats, parts: Floats, log_odds: bool) -> tuple[Floats, Floats]:
+    """Parts of log-odds become parts of a probability, by its mean slope on the way from ``base``."""
+    if not log_odds:
+        return base, parts
+    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+    proba = target.from_log_odds(base + np.outer((nodes + 1) / 2, parts.sum(axis=0)))
+    slopes = np.diag(weights @ proba) - (proba.T * weights) @ proba
+    return target.from_log_odds(base[np.newaxis])[0], parts @ slopes / 2

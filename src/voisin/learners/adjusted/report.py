@@ -1,0 +1,89 @@
+"""What a fit of adjusted neighbours found: a few sentences for the summary, and its section of a report."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from voisin.document.blocks import Block, Document, Grid, Paragraph, joined
+from voisin.document.charts import Axis, Bars, Chart
+from voisin.learners.adjusted.estimators import AdjustedNeighbors
+from voisin.learners.adjusted.fitting import COUNTING_SHARE
+from voisin.learners.adjusted.reasons import distance_shares
+from voisin.learners.learner import Evidence, Findings
+from voisin.locale import Number, Text, msg
+from voisin.recipe.legend import Legend
+
+# What a prediction draws on beside the neighbours: the mean, and then each trend.
+SOURCES = (msg("Mean of all rows"), msg("Trend: boosted trees"), msg("Trend: column curves"))
+_COLUMNS_DRAWN = 15
+
+
+def findings(learner: AdjustedNeighbors, legend: Legend) -> Findings:
+    model, errors = learner._predictor, learner._errors
+    if errors is None:
+        return Findings()
+    weighed = min(model.n_neighbors, len(model.kriging.coordinates))
+    counting = msg(
+        "A prediction weighs up to {most} similar rows, with {share:.0%} of their weight on about {count}.",
+        count=errors.counting,
+        most=weighed,
+        share=COUNTING_SHARE,
+    )
+    sentences = [counting]
+    if errors.trend is None:
+        sentences.append(
+            msg("The table has too few rows or too many classes for a trend, so they predict alone.")
+        )
+    elif errors.mean:
+        sentences.append(
+            msg(
+                "The neighbours alone remove {neighbours:.0%} of the error of a guess that uses no column, "
+                "the trend alone {trend:.0%}, and the two together {mixed:.0%}.",
+                **{
+                    name: 1 - getattr(errors, name) / errors.mean for name in ("neighbours", "trend", "mixed")
+                },
+            )
+        )
+    figures = {
+        "neighbors": weighed,
+        "neighbors_that_count": errors.counting,
+        "neighbors_share": model.mix.neighbours,
+        "held_out_rows": errors.rows,
+        "error": {
+            "mean": errors.mean,
+            "neighbors": errors.neighbours,
+            "trend": errors.trend,
+            "mix": errors.mixed,
+        },
+    }
+    return Findings(sentences, figures)
+
+
+def describe(learner: AdjustedNeighbors, evidence: Evidence) -> Document:
+    model, legend = learner._predictor, evidence.legend
+    method = msg(
+        "The model predicts a row from the training rows most like it. It learns how much each column should "
+        "count in that likeness. It also learns a trend, from boosted trees and from one curve for each "
+        "column, which adjusts each neighbour's answer for the ways in which that neighbour differs."
+    )
+    blocks: list[Block] = [Paragraph(method), Paragraph(joined(findings(learner, legend).sentences, " "))]
+    if (errors := learner._errors) is not None and errors.trend is not None:
+        rows: list[list[Text]] = [
+            [msg("A guess that uses no column"), Number(errors.mean, ",.5g"), ""],
+            [msg("The neighbours alone"), Number(errors.neighbours, ",.5g"), Number(model.mix.plain, ".0%")],
+            [msg("The neighbours, adjusted by the trend"), "", Number(model.mix.adjusted.sum(), ".0%")],
+            [msg("The trend alone"), Number(errors.trend, ",.5g"), Number(model.mix.alone.sum(), ".0%")],
+            [msg("Their mix, which is the model"), Number(errors.mixed, ",.5g"), Number(1.0, ".0%")],
+        ]
+        error = msg("Square root of the Brier score") if legend.classes else msg("RMSE")
+        caption = msg("On {count} training rows, each predicted without its own fold", count=errors.rows)
+        blocks.append(Grid([msg("Way of predicting"), error, msg("Share of the mix")], rows, caption))
+    shares = distance_shares(model, learner._fit_X)
+    order = np.argsort(-shares, kind="stable")[:_COLUMNS_DRAWN]
+    chart = Chart(
+        msg("The columns that make two rows alike"),
+        Axis(msg("Share of the squared distance"), percent=True),
+        Axis(categories=[legend.features[i].name for i in order]),
+        [Bars(np.arange(len(order)), shares[order])],
+    )
+    return Document(learner.title, [*blocks, chart])
