@@ -30,6 +30,9 @@ _FEW_ENTITIES, _REPEATED_SHARE = 7, 0.1
 _SMALL_TEST, _FEW_GROUPS = 30, 5
 _FEW_OF_A_CLASS = 10
 _DOMINANT = 0.8
+# A difference varies at most as much as its two sides together: twice the score's own interval, if they vary
+# alike. The rest is a margin for a baseline that varies more.
+_REACHES, _LARGE_TEST = 3, 100
 
 
 def check(study: Study) -> list[Notice]:
@@ -171,7 +174,9 @@ def _skill(study: Study) -> Iterator[Notice]:
     # A constant has a perfect recall, and guessing beats any constant's mean F1. Neither earns any kappa.
     if score.name in ("recall", "specificity") or (score.name == "f1" and study.positive is None):
         score = SCORES["kappa"]
-    if trial is None or beats(score, trial.outcome, trial.trivial, trial.groups, times=trial.times):
+    if trial is None or (score is study.score and _far_ahead(study)):
+        return
+    if beats(score, trial.outcome, trial.trivial, trial.groups, times=trial.times):
         return
     ours, trivial = (score.sign * score.measure(one)[0] for one in (trial.outcome, trial.trivial))
     if ours > np.nan_to_num(trivial):
@@ -186,6 +191,17 @@ def _skill(study: Study) -> Iterator[Notice]:
             "Do not rely on it: try more rows, other columns or other models."
         )
     yield Notice("no-skill", text)
+
+
+def _far_ahead(study: Study) -> bool:
+    """Whether the lead is too large to need an interval of its own, which would cost as much as the first."""
+    headline, sign = study.headline, study.score.sign
+    if headline is None or headline.interval is None or headline.value is None or study.baseline is None:
+        return False
+    reach = max(sign * (headline.value - end) for end in headline.interval)
+    return (
+        len(study.design.test) >= _LARGE_TEST and sign * (headline.value - study.baseline) > _REACHES * reach
+    )
 
 
 def _test_size(study: Study) -> Iterator[Notice]:

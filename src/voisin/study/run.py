@@ -128,7 +128,8 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
         rows, made = held_out_predictions(model, selection.best, validation, goal)
         truth, held_out = y[rows], Predicted.of(made)
         if design.kind == "internal" and len(rows):
-            selection = replace(selection, scores=validation.scores_of([selection.best], made, rows))
+            scores = Scores.alone(selection.best, goal.metrics, validation.outcome(rows, made))
+            selection = replace(selection, scores=scores)
             design = replace(design, scored_rows=len(rows))
     else:
         # The sample chose the recipe. K is chosen again, with every training row as a possible neighbour.

@@ -51,7 +51,7 @@ def select(
 ) -> Selection:
     if not design.splits:
         best = grids[0].only_candidate(len(validation.inputs.sources))
-        return Selection(Scores.unmeasured(best, validation.metrics), 0, ())
+        return Selection(Scores.alone(best, validation.metrics), 0, ())
     rows, columns = design.fewest_training_rows, len(validation.inputs.sources)
     scores = Scores.join([validation.score(grid.candidates(rows, columns, notices)) for grid in grids])
     rivals = finalists(scores, options.choose)

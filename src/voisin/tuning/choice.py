@@ -53,9 +53,12 @@ class Scores(Sequence[dict[str, Any]]):
         return cls(tuple(candidates), metrics, values, replicates)
 
     @classmethod
-    def unmeasured(cls, candidate: Candidate, metrics: tuple[Score, ...]) -> Scores:
-        """For a candidate that met no validation row."""
-        return cls((candidate,), metrics, np.zeros((1, 0, len(metrics))), np.zeros((1, 0)))
+    def alone(
+        cls, candidate: Candidate, metrics: tuple[Score, ...], outcome: Outcome | None = None
+    ) -> Scores:
+        """For a candidate with no rival, which needs no replicates. It may have met no validation row."""
+        values = np.zeros((0, len(metrics))) if outcome is None else measure_all(metrics, outcome)
+        return cls((candidate,), metrics, values[np.newaxis], np.zeros((1, 0)))
 
     @classmethod
     def join(cls, parts: Sequence[Scores]) -> Scores:

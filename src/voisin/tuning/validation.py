@@ -152,11 +152,9 @@ class Validation:
     def _measure(self, rows: Rows, made: Predictions) -> Floats:
         return measure_all(self.metrics, self.outcome(rows, made))
 
-    def scores_of(
-        self, candidates: Sequence[Candidate], made: Predictions, rows: Rows | None = None
-    ) -> Scores:
-        """From the predictions for ``rows``: by default, the validation rows of every split, end to end."""
-        rows = self._scored_rows if rows is None else rows
+    def scores_of(self, candidates: Sequence[Candidate], made: Predictions) -> Scores:
+        """From the predictions for the validation rows of every split, end to end."""
+        rows = self._scored_rows
         units = np.unique(self.units.of_row[rows], return_inverse=True)[1]
         return Scores.pooled(candidates, self.metrics, self.outcome(rows, made), units)
 
