@@ -60,7 +60,9 @@ def load(name):
 
 def study_predictions(train, test, target, numeric, **options):
     score = "rmse" if numeric else "accuracy"
-    return vs.study(train, target, test_size=0, score=score, **options).model.predict(test)
+    return vs.study(train, target, test_size=0, score=score, **(options or {"cv": "none"})).model.predict(
+        test
+    )
 
 
 def forest_predictions(train, test, target, numeric):

@@ -104,7 +104,7 @@ def folder_study():
         f"{seconds:.0f} s; peak MB of the client and the workers: {[megabytes(peaks[p]) for p in processes]}"
     )
     print(f"The workers computed for {busy:.0f} s together, and sent {megabytes(sent)} MB")
-    print(f"Accuracy {study.test.accuracy:.4f} with {study.best_params}")
+    print(f"Accuracy {study.test.accuracy:.4f}")
 
 
 if __name__ == "__main__":

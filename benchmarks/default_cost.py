@@ -60,7 +60,7 @@ def million():
     print(
         f"1,000,000 x 20: {seconds:.0f} s, {megabytes(memory)} MB, accuracy {result['test']['accuracy']:.4f}"
     )
-    print(result["best_params"])
+    print(result["fit"])
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def test_an_interruption_is_one_line(examples, monkeypatch, capsys):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(common.Meter, "advance", interrupt)
-    assert main(["study", str(examples / "titanic.csv"), "--target", "Survived"]) == 130
+    assert main(["study", str(examples / "titanic.csv"), "--target", "Survived", "--classic"]) == 130
     assert capsys.readouterr() == ("", "Interrupted.\n")
 
 

@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import dask.array as da
@@ -144,7 +145,7 @@ def test_mistakes_over_shards_are_named(client):
         sharded.NearestNeighbors().fit(shards(np.where(X > 0.2, np.nan, X)))
 
 
-@pytest.mark.parametrize("options", [{"cv": 3}, {"classic": True, "scale": "none", "cv": "loo"}])
+@pytest.mark.parametrize("options", [{}, {"cv": 3}, {"classic": True, "scale": "none", "cv": "loo"}])
 def test_a_study_on_the_cluster_equals_one_here(client, options):
     table = shop(rows=1400)
     ours, local = (
@@ -219,6 +220,27 @@ class TestFolder:
         local = study.best.learner.fit(model.recipe.matrix(model.read(train)), y)
         np.testing.assert_array_equal(study.trial.outcome.predicted[0], local.predict(study.trial.sample.X))
         np.testing.assert_array_equal(vs.load("model").predict(table[:50]), model.predict(table[:50]))
+
+    @pytest.mark.filterwarnings("ignore::voisin.VoisinWarning")
+    @pytest.mark.parametrize(("target", "drop"), [("buys", "spend"), ("spend", "buys")])
+    def test_the_default_learns_on_the_sample_and_has_every_row_as_a_neighbour(
+        self, client, table, target, drop
+    ):
+        options = {"drop": drop, "param": "n_neighbors=9", "save": "model", "report": "report.md"}
+        study = vs.study("shop", target, client=client, **options)
+        model, learner = study.model, study.model.learner
+        used = np.concatenate([study.trial.row_numbers, learner.sample_rows.row_numbers]) - 1
+        others = table.drop(index=used).dropna(subset=target)
+        assert study.design.training_rows == len(others) + len(study.training.y) > 1290
+        assert {note.name: note.missing for note in study.columns}["age"] == table.dropna(subset=target)[
+            "age"
+        ].isna().sum()
+        y = others[target].map(model.classes.index) if model.classes else others[target]
+        whole = learner.on_sample.with_neighbours(model.recipe.matrix(model.read(others)), y.to_numpy())
+        local = replace(model, learner=whole)
+        for rows in (table[:100], table[5:6]):
+            ours, theirs = (one.apply(one.read(rows), coverage=0.9) for one in (vs.load("model"), local))
+            np.testing.assert_equal(vars(ours), vars(theirs))
 
     @pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), Terminated(143)])
     def test_a_save_that_fails_leaves_the_old_folder_or_none(self, client, table, monkeypatch, failure):

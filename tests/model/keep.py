@@ -22,7 +22,7 @@ NEW_ROWS = {
     "town": ["Lyon", "Brest", None, "Nice"],
 }
 TARGETS = {"classification": "buys", "regression": "spend"}
-# Keeps the files small, and covers both ways of preparing rows for neighbours.
+# Keeps the files small, and covers both forms of KNN.
 OPTIONS = {"forest": {"param": "n_estimators=5"}}
 VARIANTS = {"knn-classic": {"model": "knn", "classic": True}}
 

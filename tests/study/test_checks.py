@@ -85,7 +85,7 @@ def test_shuffled_labels_show_no_skill():
     for seed in range(8):
         table, amount = clean(seed, 150)
         y = np.random.default_rng(seed).permutation(amount if seed % 2 else table["y"])
-        quiet += "no-skill" not in [notice.code for notice in vs.study(table.assign(y=y), "y", cv=3).notices]
+        quiet += "no-skill" not in [notice.code for notice in vs.study(table.assign(y=y), "y").notices]
     assert quiet <= 1
 
 

@@ -103,7 +103,14 @@ def test_folds_of_one_class_are_scored_together(patients, cv, repeats, tmp_path)
     table = rare_events(rows=600).assign(patient=patient, kind=np.where(patient % 4, "well", "ill"))
     options = {"positive": "ill", "score": "average_precision", "model": "knn,bayes", "choose": "one-se"}
     study = vs.study(
-        table, "kind", group="patient", cv=cv, repeats=repeats, report=tmp_path / "study.html", **options
+        table,
+        "kind",
+        classic=True,
+        group="patient",
+        cv=cv,
+        repeats=repeats,
+        report=tmp_path / "study.html",
+        **options,
     )
     assert study.scores.by_split().shape[1] == 1
     assert max(standing.mean for standing in study.standings) < 0.35

@@ -38,7 +38,7 @@ def test_the_main_job(examples):
         "Ticket",
         "Cabin",
     ]
-    assert "177 missing cells filled with the median" in str(study.to_dict()["columns"])
+    assert "177 missing cells kept as missing" in str(study.to_dict()["columns"])
 
 
 @pytest.mark.parametrize(
@@ -61,13 +61,13 @@ def test_scores_equal_a_pipeline_refitted_on_each_split(cv, scale, scaler):
     np.testing.assert_allclose(study.scores.mean(), -expected)
 
 
-@settings(max_examples=8)
-@given(st.integers(0, 999), st.booleans())
-def test_altering_the_test_rows_changes_nothing_fitted(seed, classic):
+@settings(max_examples=4)
+@given(st.integers(0, 999))
+def test_altering_the_test_rows_changes_nothing_fitted(seed):
     table = shop(seed)
-    before = buys(table, classic=classic, cv=3)
+    before = buys(table, cv=3)
     table.loc[before.design.test, ["age", "visits", "size", "town"]] = [1000.0, -7, "aaa", None]
-    after = buys(table, classic=classic, cv=3)
+    after = buys(table, cv=3)
     np.testing.assert_array_equal(after.scores.values, before.scores.values)
     np.testing.assert_equal(model_state(after.model), model_state(before.model))
     assert "unseen-level" in codes(after)

@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel, progress
 from voisin.distributed import search
-from voisin.distributed.search import Floats, Shard, ShardSource, Spans
+from voisin.distributed.search import Floats, Shard, ShardIndex, ShardSource, Spans
 from voisin.distributed.tasks import (
     Graph,
     Resident,
@@ -40,11 +40,9 @@ from voisin.learners.learner import Case, Evidence, Learner, Params, Predictions
 from voisin.learners.linear import regression
 from voisin.learners.linear.kernels.least_squares import Reduction
 from voisin.learners.neighbors import estimators, nearest
-from voisin.learners.neighbors.index import Index
 from voisin.locale import msg, plural
 from voisin.metrics.inertia import Inertia, Moments, read_labels
 from voisin.metrics.inertia import inertia as local_inertia
-from voisin.model.model import Model
 from voisin.notices import Notice
 from voisin.recipe.inputs import Inputs
 
@@ -125,6 +123,12 @@ class _Sharded:
 
     def _answer(self, X: Any, k: int, ask: Ask, shapes: list[tuple[Any, Any]]) -> list[Any]:
         """``ask`` gives a tuple of arrays for a block of queries, with rows of these shapes and types."""
+        if dask.is_dask_collection(X):
+            return self._answer_later(X, *self._blocks(k, ask), shapes)
+        return self._answer_now(checked_matrix(self, X, reset=False), k, ask)
+
+    def _blocks(self, k: int, ask: Ask) -> tuple[int, Callable[[Delayed, int], Delayed]]:
+        """The most queries in a block, and what answers a block of so many."""
         group = min(_MOST_QUERIES, _GROUP_BYTES // (8 * k * (self.n_features_in_ + 4)) or 1)
         group = min(group, max(_FEWEST_QUERIES, int(self.n_samples_fit_ * _SECOND_SEARCH / k)))
 
@@ -132,13 +136,12 @@ class _Sharded:
             graph = Graph()
             return graph.result(ask(graph, queries, tuple(parallel.blocks(count, group))))
 
-        size = (
-            group if isinstance(self.shards_[0], Delayed | Resident) else min(_GROUPS * group, _MOST_QUERIES)
-        )
-        if dask.is_dask_collection(X):
-            return self._answer_later(X, size, answer, shapes)
-        queries, answers = checked_matrix(self, X, reset=False), []
-        blocks = np.array_split(queries, math.ceil(len(queries) / size))
+        in_memory = isinstance(self.shards_[0], Delayed | Resident)
+        return group if in_memory else min(_GROUPS * group, _MOST_QUERIES), answer
+
+    def _answer_now(self, queries: Floats, k: int, ask: Ask) -> list[Any]:
+        size, answer = self._blocks(k, ask)
+        blocks, answers = np.array_split(queries, math.ceil(len(queries) / size)), []
         progress.advance(_SEARCHING, 0, len(blocks))
         for start, stop in parallel.blocks(len(blocks), max(2, _SEARCHES_AT_ONCE // len(self.shards_))):
             # Queries go in the graph, since scattered ones would be lost with a worker.
@@ -174,8 +177,10 @@ class NearestNeighbors(_Sharded, nearest.NearestNeighbors):
     radius_neighbors_graph = radius_neighbors
 
 
-class _ShardedLearner(_Sharded):
+class ShardedLearner(_Sharded):
     sharded = True
+    # Whether the rows of the sample are neighbours from where they are, and so are in no shard.
+    keeps_sample = False
     # In a Model: the same learner on a sample of the rows, and those rows. Reports and files describe it.
     on_sample: Learner
     sample_rows: Inputs | None
@@ -188,6 +193,8 @@ class _ShardedLearner(_Sharded):
             msg("A sharded model cannot explain a prediction. Study a sample of the table for that.")
         )
 
+
+class _ShardedVote(ShardedLearner):
     def predict(self, X: Any) -> Any:
         return self._vote(X, [{}], False, getattr(self, "classes_", None))[0][:, 0]
 
@@ -215,7 +222,7 @@ class _ShardedLearner(_Sharded):
         return self._answer(X, k, ask, [values, ((len(candidates), len(classes)), np.float64)][: 1 + proba])
 
 
-class KNeighborsClassifier(_ShardedLearner, estimators.KNeighborsClassifier):
+class KNeighborsClassifier(_ShardedVote, estimators.KNeighborsClassifier):
     _local_class = estimators.KNeighborsClassifier
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
@@ -226,7 +233,7 @@ class KNeighborsClassifier(_ShardedLearner, estimators.KNeighborsClassifier):
         return self._vote(X, [{}], True)[1][:, 0]
 
 
-class KNeighborsRegressor(_ShardedLearner, estimators.KNeighborsRegressor):  # type: ignore[misc]
+class KNeighborsRegressor(_ShardedVote, estimators.KNeighborsRegressor):  # type: ignore[misc]
     _local_class = estimators.KNeighborsRegressor
 
 
@@ -286,19 +293,10 @@ def inertia(X: Any, labels: Any, weights: Any = None) -> Inertia:
     return Inertia.of(moments, classes, column_names(X) or parts[0].columns, notices)
 
 
-def sharded_like(model: Model) -> Any:
-    """The learner of a KNN model, ready for ``take_shards``."""
-    kind = KNeighborsClassifier if model.classes else KNeighborsRegressor
-    learner = kind(**model.learner.get_params(deep=False))
-    learner.on_sample, learner.sample_rows = model.learner, model.training
-    return learner
-
-
-def index_of(local: Any, X: NDArray[Any]) -> Index:
+def index_of(local: Any, X: NDArray[Any]) -> ShardIndex:
     fitted = type(local)(**local.get_params(deep=False))
     fitted._fit_index(X)
-    index: Index = fitted._index
-    return index
+    return ShardIndex.of_rows(fitted._index)
 
 
 def make_shard(local: Any, X: Any, y: Any) -> Shard:

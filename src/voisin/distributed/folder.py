@@ -18,13 +18,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from voisin.distributed.estimators import sharded_like
+from voisin.distributed.saving import sharded_like
 from voisin.distributed.search import Shard
 from voisin.distributed.tasks import shared, task
 from voisin.errors import VoisinError
-from voisin.learners.learner import Rows, Sample
+from voisin.learners.learner import Predictions, Rows, Sample
 from voisin.locale import msg, plural
-from voisin.metrics.outcome import Outcome, choose_classes
 from voisin.model.model import Model
 from voisin.notices import Notice
 from voisin.recipe.columns import column_names
@@ -124,12 +123,12 @@ class Folder:
         frames = dask.compute(*(task(_pick, part, rows) for part, rows in wanted if len(rows)))
         return numbered(stacked(frames), positions, self.parts[0].file.parent, self.reading)
 
-    def shards(self, model: Model, target_type: ColumnType, drop_missing: Any) -> Shards:
+    def shards(self, model: Model, sample: Sample, target_type: ColumnType, drop_missing: Any) -> Shards:
         """``model`` was fitted on the sample, and its recipe prepares the other rows."""
         light = replace(model, learner=model.learner.with_params({}), training=None)
-        return Shards(self, model, Preparer(light, target_type, self.reading, drop_missing))
+        return Shards(self, model, sample, Preparer(light, target_type, self.reading, drop_missing))
 
-    def notices(self, of_sample: list[Notice], design: Design) -> list[Notice]:
+    def notices(self, of_sample: list[Notice], design: Design, model: Model) -> list[Notice]:
         """The sample's notices, with the rows that are left out counted over the whole folder."""
         text = msg(
             "Fill values, scales, levels, the distance, the baseline and the checks come "
@@ -137,6 +136,13 @@ class Folder:
             "all the training rows.",
             sampled=len(design.train),
         )
+        if model.learner.validates_itself:
+            text = msg(
+                "The distance, the trend and their mix, what is said of them, the baseline and the checks "
+                "come from a random sample of {sampled} training rows. In validation, in the test and for "
+                "new rows, every training row can be a neighbour.",
+                sampled=len(design.train),
+            )
         notices = [notice for notice in of_sample if notice.code != "rows-left-out"]
         notices.append(Notice("recipe-sampled", text))
         if dropped := self.rows - design.training_rows - len(design.test):
@@ -174,10 +180,11 @@ class Shards:
 
     folder: Folder
     model: Model
+    sample: Sample
     preparer: Preparer
 
-    def validate(self, candidates: Sequence[Candidate], threshold: float | None) -> Outcome:
-        """What candidates that differ in swept parameters predict for the validation rows."""
+    def validate(self, candidates: Sequence[Candidate]) -> tuple[NDArray[Any], Predictions]:
+        """The validation rows' targets, and what candidates that differ in swept parameters predict."""
         folder, model, names = self.folder, self.model, self.model.learner.swept
         learners = [
             candidate.learner.with_params({}).number_classes(model.classes) for candidate in candidates
@@ -185,13 +192,13 @@ class Shards:
         swept = [{name: getattr(one, name) for name in names if hasattr(one, name)} for one in learners]
         rows = self.preparer.prepare(folder.gather(folder.validation))
         learner, _ = self._sharded(model, np.union1d(folder.validation, folder.test))
-        made, positive = learner.predict_candidates(rows.X, swept), model.legend.positive
-        values = made.values if threshold is None else choose_classes(made.proba, positive, threshold)
-        return Outcome(rows.y, values, made.proba, len(model.classes), positive)
+        return rows.y, learner.predict_candidates(rows.X, swept)
 
-    def fit(self, best: Candidate, sample: Sample, design: Design, scored: int) -> tuple[Model, Design, Gaps]:
+    def fit(self, best: Candidate, design: Design, scored: int) -> tuple[Model, Design, Gaps]:
         """The model on all but the test rows, its design, and what was made up for those rows."""
-        on_sample = best.learner.with_params({}).adapt(self.model.legend).fit(sample.X, sample.y)
+        on_sample = self.model.learner
+        if on_sample.swept:
+            on_sample = best.learner.with_params({}).adapt(self.model.legend).fit_sample(self.sample)
         learner, gaps = self._sharded(replace(self.model, learner=on_sample), self.folder.test)
         holdout = ShardedHoldout(
             train=design.train,
@@ -207,8 +214,9 @@ class Shards:
 
     def _sharded(self, model: Model, held_out: Rows) -> tuple[Any, Gaps]:
         """Prepare every other row once, so that a bad cell is met now and every made-up value is counted."""
+        learner, sent, gaps = sharded_like(model), shared(self.preparer), Gaps(model.recipe)
+        held_out = np.union1d(held_out, self.folder.sample) if learner.keeps_sample else held_out
         parts = [(part, _within(part, held_out)) for part in self.folder.parts]
-        sent, gaps = shared(self.preparer), Gaps(model.recipe)
         sizes, by_class, found = zip(
             *dask.compute(*(task(_count, sent, *pair) for pair in parts)), strict=True
         )
@@ -216,10 +224,11 @@ class Shards:
             gaps.absorb(part_gaps)
         sources = [partial(self.preparer.shard, *pair) for pair in itertools.compress(parts, sizes)]
         class_sizes = np.sum(by_class, axis=0, dtype=np.float64) if model.classes else None
-        learner = sharded_like(model).take_shards(
-            sources, [*filter(None, sizes)], model.recipe.width, class_sizes
-        )
-        return learner, gaps
+        if learner.keeps_sample:
+            gaps.add(learner.sample_rows)
+            if class_sizes is not None:
+                class_sizes += np.bincount(self.sample.y, minlength=len(model.classes))
+        return learner.take_shards(sources, [*filter(None, sizes)], model.recipe.width, class_sizes), gaps
 
 
 @dataclass(frozen=True, eq=False)

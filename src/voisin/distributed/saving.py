@@ -14,10 +14,12 @@ from typing import Any
 import dask
 import numpy as np
 
-from voisin.distributed.estimators import sharded_like
+from voisin.distributed.adjusted import ShardedAdjustedNeighbors
+from voisin.distributed.estimators import KNeighborsClassifier, KNeighborsRegressor
 from voisin.distributed.search import Shard, opened
 from voisin.distributed.tasks import task
 from voisin.errors import VoisinError
+from voisin.learners.adjusted.estimators import AdjustedNeighbors
 from voisin.locale import msg
 from voisin.model.archive import read_archive, write_archive
 from voisin.model.file import read_model, write_model
@@ -28,6 +30,16 @@ from voisin.table.write.files import replacing, writing_in
 
 FORMAT = 1
 _HEAD = "head.voisin"
+
+
+def sharded_like(model: Model) -> Any:
+    """The learner of a model of neighbours, ready for ``take_shards``."""
+    learner: Any = ShardedAdjustedNeighbors()
+    if not isinstance(model.learner, AdjustedNeighbors):
+        kind = KNeighborsClassifier if model.classes else KNeighborsRegressor
+        learner = kind(**model.learner.get_params(deep=False))
+    learner.on_sample, learner.sample_rows = model.learner, model.training
+    return learner
 
 
 def save_shards(model: Model, folder: Path, manifest: str) -> list[Notice]:
@@ -81,7 +93,9 @@ def load_shards(folder: Path, manifest: str) -> Model:
     except (ValueError, TypeError, KeyError, AttributeError, OSError, RecursionError) as error:
         raise _damaged(folder / manifest, error) from error
     sources = [
-        partial(_read, folder / f"{stamp}-{number:06}.shard", size, width, classes)
+        partial(
+            _read, folder / f"{stamp}-{number:06}.shard", size, width, classes, head.recipe.plan.coding.fill
+        )
         for number, size in enumerate(sizes)
     ]
     return replace(head, learner=learner.take_shards(sources, sizes, width, class_sizes), training=None)
@@ -93,12 +107,12 @@ def _write(source: Any, path: Path) -> None:
         write_archive(file, {"X": shard.X, "y": shard.y})
 
 
-def _read(path: Path, rows: int, width: int, n_classes: int) -> Shard:
+def _read(path: Path, rows: int, width: int, n_classes: int, filled: bool) -> Shard:
     try:
         with path.open("rb") as file:
             content = read_archive(file, lambda _: None)
         X, y = floats(content["X"], (rows, width)), content["y"]
-        expect(np.isfinite(X).all() and y.shape == (rows,), "the rows")
+        expect(not (np.isinf(X) | (filled & np.isnan(X))).any() and y.shape == (rows,), "the rows")
         expect(np.isin(y, np.arange(n_classes)).all() if n_classes else np.isfinite(y).all(), "the targets")
     # Whatever a file from elsewhere makes go wrong, the fault is the file's.
     except Exception as error:

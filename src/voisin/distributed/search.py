@@ -21,17 +21,32 @@ from voisin.learners.neighbors.index import TIE, Index, Neighbourhoods
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
-Indexer = Callable[[NDArray[Any]], Index]
 Spans = tuple[tuple[int, int], ...]
 
 # Results merged by one task. More would hold more in memory at once, and fewer would deepen the graph.
 _FAN_IN = 8
 
 
+class ShardIndex(NamedTuple):
+    """Point i of ``points`` is the shard's ``rows[starts[i]:starts[i + 1]]``, and fills some of K places."""
+
+    points: Index
+    starts: Ints
+    rows: NDArray[Any]
+    places: Ints
+
+    @classmethod
+    def of_rows(cls, index: Index) -> ShardIndex:
+        return cls(index, index.points.starts, index.points.rows, np.diff(index.points.starts))
+
+
+Indexer = Callable[[NDArray[Any]], ShardIndex]
+
+
 class Shard:
     """Some training rows, where they live."""
 
-    def __init__(self, X: NDArray[Any], y: NDArray[Any] | None, index: Index | None = None) -> None:
+    def __init__(self, X: NDArray[Any], y: NDArray[Any] | None, index: ShardIndex | None = None) -> None:
         self.X, self.y, self.index = X, y, index
 
     def __sizeof__(self) -> int:
@@ -44,7 +59,7 @@ ShardSource = Delayed | Resident | Callable[[], Shard]
 
 
 class Hits(NamedTuple):
-    """One shard's neighbourhoods. Hit i is ``copies[i]`` rows, at ``distances[i]`` from ``queries[i]``.
+    """One shard's neighbourhoods. Hit i fills ``copies[i]`` places, at ``distances[i]`` from ``queries[i]``.
 
     A query's hits are together, nearest first.
     """
@@ -75,9 +90,18 @@ def nearest_rows(
 
 
 def contenders(
-    graph: Graph, sources: Sequence[ShardSource], indexer: Indexer, queries: Delayed, k: int, groups: Spans
+    graph: Graph,
+    sources: Sequence[ShardSource],
+    indexer: Indexer | TaskRef,
+    queries: Delayed | TaskRef,
+    k: int,
+    groups: Spans,
+    distinct: bool = False,
 ) -> list[list[TaskRef]]:
-    """By group of queries and by shard, the (X, y) of every row that is a neighbour, ties included."""
+    """By group of queries and by shard, the (X, y) of every row that is a neighbour, ties included.
+
+    With ``distinct``, equal rows fill one place, even in different shards. A few more rows may then be sent.
+    """
     hits: list[TaskRef] = []
     nearest: list[TaskRef] = []
     radii = None
@@ -89,7 +113,7 @@ def contenders(
         ]
         hits += wave
         nearest += [graph.add(_distances, found, k) for found in wave]
-        nearest = [_reduced(graph, _merge_distances, nearest, k)]
+        nearest = [_reduced(graph, _merge_distinct if distinct else _merge_distances, nearest, k)]
         radii = graph.add(_radii, nearest[0])
     rows = [graph.add(_rows_within, *pair, radii, groups) for pair in zip(sources, hits, strict=True)]
     return [[graph.add(getitem, found, group) for found in rows] for group in range(len(groups))]
@@ -105,13 +129,13 @@ def opened(source: Any) -> Shard:
     return source if isinstance(source, Shard) else source()
 
 
-def _index(source: Any, indexer: Indexer) -> Index:
+def _index(source: Any, indexer: Indexer) -> ShardIndex:
     shard = opened(source)
     return indexer(shard.X) if shard.index is None else shard.index
 
 
 def _nearest(source: Any, indexer: Indexer, queries: Floats, k: int, first: int) -> tuple[Floats, Ints]:
-    index = _index(source, indexer)
+    index = _index(source, indexer).points
     distances, rows = index.nearest(queries, min(k, index.n_rows))
     return distances, rows + first
 
@@ -131,11 +155,11 @@ def _hits(source: Any, indexer: Indexer, queries: Floats, k: int, radii: Floats 
         near = found.distances <= (np.inf if radii is None else radii[owners])
         blocks.append((owners[near], found.points[near], found.distances[near]))
 
-    index.search(queries, k, keep)
+    index.points.search(queries, k, keep)
     owners, points, distances = (np.concatenate(side) for side in zip(*blocks, strict=True))
-    copies, point_of_row = np.diff(index.points.starts), np.empty(index.n_rows, np.int32)
-    point_of_row[index.points.rows] = np.repeat(np.arange(len(copies)), copies)
-    return Hits(owners, points, distances, copies[points].astype(np.int32), point_of_row, len(queries))
+    point_of_row = np.empty(len(index.rows), np.int32)
+    point_of_row[index.rows] = np.repeat(np.arange(len(index.places)), np.diff(index.starts))
+    return Hits(owners, points, distances, index.places[points].astype(np.int32), point_of_row, len(queries))
 
 
 def _distances(hits: Hits, k: int) -> Floats:
@@ -154,6 +178,13 @@ def _distances(hits: Hits, k: int) -> Floats:
 
 def _merge_distances(parts: list[Floats], k: int) -> Floats:
     return np.sort(np.hstack(parts), axis=1)[:, :k].copy()
+
+
+def _merge_distinct(parts: list[Floats], k: int) -> Floats:
+    """Equal distances count once, since they may be those of one point that two shards hold."""
+    merged = np.sort(np.hstack(parts), axis=1)
+    merged[:, 1:][merged[:, 1:] == merged[:, :-1]] = np.inf
+    return _merge_distances([merged], k)
 
 
 def _radii(nearest: Floats) -> Floats:

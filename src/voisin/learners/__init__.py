@@ -27,8 +27,8 @@ class Family(NamedTuple):
 
 FAMILIES = {
     "knn": Family(
-        "voisin:KNeighborsClassifier",
-        "voisin:KNeighborsRegressor",
+        "voisin:AdjustedNeighborsClassifier",
+        "voisin:AdjustedNeighborsRegressor",
         classic=Family("voisin:KNeighborsClassifier", "voisin:KNeighborsRegressor"),
     ),
     "tree": Family(

@@ -55,14 +55,13 @@ class FamilyGrid:
         )
 
 
-def family_grids(options: Options, task: Task, classic: bool = False) -> list[FamilyGrid]:
-    """``classic`` asks for the classic forms, whatever the options say."""
+def family_grids(options: Options, task: Task) -> list[FamilyGrid]:
     names = [learners.own_name(str(name)) for name in words(options.model)] or ["knn"]
     names = learners.available(task) if "all" in names else list(dict.fromkeys(names))
     if str(options.metric).casefold() in {*SCORES, "roc", "rsquared"}:
         raise VoisinError(msg("--metric names a distance between rows. To choose by a score, use --score."))
     given = _given(options)
-    grids = [FamilyGrid(name, _form(name, task, given, classic or options.classic), {}) for name in names]
+    grids = [FamilyGrid(name, _form(name, task, given, options.classic), {}) for name in names]
     for qualified, values in given:
         _give(grids, qualified, values)
     return [_configured(grid, options.seed) for grid in grids]

@@ -51,8 +51,8 @@ class Options(ColumnOptions):
     )
     cv: Any = option(
         "Validation",
-        "A number of folds, loo for leave-one-out, holdout, or none. Default: the default "
-        "model validates itself; 10 folds for the others.",
+        "A number of folds, loo for leave-one-out, holdout, or none. Default: 10 folds, "
+        "except that the default model validates itself.",
     )
     validation_size: float | None = option(
         "Validation", "With holdout, the share of all rows that validates. Default: 0.2."

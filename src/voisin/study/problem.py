@@ -128,9 +128,7 @@ def define_problem(
         aside = protocol.set_aside(units)
         chosen = choose_columns(table, options, reserved, rows, judged=rows[aside.train])
         notices.append(_kept_together(copies, chosen.inputs.row_numbers))
-    grids = family_grids(
-        options, "classification" if read.classes else "regression", classic=tests is not None
-    )
+    grids = family_grids(options, "classification" if read.classes else "regression")
     choices, self_validating = listed_choices(grids), any(grid.learner.validates_itself for grid in grids)
     if choices and protocol.unvalidated:
         raise VoisinError(

@@ -12,7 +12,7 @@ from voisin import parallel
 from voisin.distributed import cluster
 from voisin.document import writing
 from voisin.errors import check_choice
-from voisin.learners.learner import Predictions, Rows
+from voisin.learners.learner import Rows
 from voisin.locale import LANGUAGES, Language
 from voisin.model import file
 from voisin.model.file import check_savable
@@ -132,20 +132,19 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
             selection = replace(selection, scores=scores)
             design = replace(design, scored_rows=len(rows))
     else:
-        # The sample chose the recipe. K is chosen again, with every training row as a possible neighbour.
-        shards = folder.shards(model, problem.target_type, options.drop_missing)
+        # The sample chose the model. It is validated again, with every training row as a possible neighbour.
+        shards = folder.shards(model, training, problem.target_type, options.drop_missing)
         candidates = swept_again(selection, grids[0])
-        outcome = shards.validate(candidates, goal.fixed_threshold)
-        rows = np.arange(len(outcome.truth))
-        scores = Scores.pooled(candidates, goal.metrics, outcome, rows)
-        selection = replace(selection, scores=scores, choice=scores.choose(options.choose))
-        truth, held_out = (
-            outcome.truth,
-            Predicted.of(Predictions(outcome.predicted, outcome.proba), selection.choice),
+        truth, made = shards.validate(candidates)
+        rows = np.arange(len(truth))
+        scores = Scores.pooled(
+            candidates, goal.metrics, replace(validation, y=truth).outcome(rows, made), rows
         )
-        model, design, unsampled = shards.fit(selection.best, training, design, len(rows))
+        selection = replace(selection, scores=scores, choice=scores.choose(options.choose))
+        held_out = Predicted.of(made, selection.choice)
+        model, design, unsampled = shards.fit(selection.best, design, len(rows))
         gaps = problem.inputs.take(design.test).missing + [unsampled.missing[i] for i in range(len(gaps))]
-        notices = folder.notices(notices, design) + unsampled.unseen_notices()
+        notices = folder.notices(notices, design, model) + unsampled.unseen_notices()
     model, threshold, misses = add_steps(model, goal, units, rows, truth, held_out)
 
     score = goal.metrics[0]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin import progress
 from voisin.errors import VoisinError
 from voisin.learners.learner import Predictions, Rows, Sample
 from voisin.learners.units import Units
@@ -27,6 +28,8 @@ from voisin.tuning.splits import Design
 from voisin.tuning.tuner import Candidate
 from voisin.tuning.validation import Validation
 
+# From so many rows, the final fit of the default model takes seconds, and is announced.
+_LONG_FIT_ROWS = 100_000
 # Enough to know a coverage of 90% within about one point.
 _CALIBRATION_ROWS = 1_500
 # All the rows of a folder favour a larger K than its sample chose.
@@ -63,6 +66,8 @@ def select(
 def swept_again(selection: Selection, grid: FamilyGrid) -> list[Candidate]:
     """The candidates to compare on all the rows of a folder. One search answers them all."""
     best = selection.best
+    if not best.base.swept:
+        return [best]
     fixed = {name: value for name, value in best.params.items() if name not in best.base.swept}
     tried = [one.params for one in selection.scores.candidates if fixed.items() <= one.params.items()]
     if "n_neighbors" not in grid.given:
@@ -80,10 +85,13 @@ def refit(best: Candidate, inputs: Inputs, units: Units, legend: Legend) -> tupl
     recipe = best.plan.learn(inputs, np.arange(len(inputs)))
     sample = Sample(recipe.matrix(inputs), units.y, len(legend.classes), units)
     learner = best.learner.with_params({}).adapt(replace(legend, features=recipe.features))
+    if len(inputs) >= _LONG_FIT_ROWS:
+        progress.advance(msg("Fitting {model}", model=learner.title), 0, None)
+    learner = learner.fit_sample(sample)
     model = Model(
         best.family,
         recipe,
-        learner.fit_sample(sample),
+        learner,
         legend.target,
         legend.classes,
         None if legend.positive is None else legend.classes[legend.positive],

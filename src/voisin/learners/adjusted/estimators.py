@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -116,6 +117,15 @@ class AdjustedNeighbors(Learner):
 
     def held_out(self) -> tuple[Rows, Predictions]:
         return self._held
+
+    def with_neighbours(self, X: Floats, y: NDArray[Any]) -> Self:
+        """A copy for which these checked rows can be neighbours too, unless their class is new to it."""
+        if self._predictor.target.n_classes:
+            known = np.isin(y, self.classes_)
+            X, y = X[known], np.searchsorted(self.classes_, y[known])
+        other = copy.copy(self)
+        other._fit_X, other._predictor = np.vstack([self._fit_X, X]), self._predictor.with_neighbours(X, y)
+        return other
 
     def coding(self) -> Coding:
         return Coding(categories="codes", fill=False, scale="none")

@@ -49,7 +49,7 @@ class Kriging:
         self.starts, self.rows = copies[:2] if len(copies.rows) else (everyone, everyone[:-1])
         self.coordinates = coordinates[firsts] if len(copies.rows) else coordinates
         self._smoothness, self._noise = smoothness, noise / np.diff(self.starts)
-        self._index = Index(self.coordinates, "euclidean")
+        self.index = Index(self.coordinates, "euclidean")
 
     def means(self, by_row: Any) -> Any:
         """Each point's mean of a table with a line for each training row, which may be sparse."""
@@ -57,7 +57,7 @@ class Kriging:
         return sparse.csr_array((np.repeat(1 / counts, counts), self.rows, self.starts)) @ by_row
 
     def neighbours(self, queries: Floats, k: int) -> Neighbours:
-        distances, points = self._index.nearest(queries, min(k + 1, len(self.coordinates)))
+        distances, points = self.index.nearest(queries, min(k + 1, len(self.coordinates)))
         if points.shape[1] > k:
             points = np.where(distances * (1 + TIE) < distances[:, k:], points, -1)
         points, distances = np.ascontiguousarray(points[:, :k]), distances[:, :k]

@@ -7,7 +7,7 @@ Each part counts for its share in the Mix, and the weight that the plain neighbo
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -66,7 +66,19 @@ class AdjustedPredictor:
         return Predictions.join([self._predict(block, proba) for block in blocks], axis=1)
 
     def neighbours(self, X: NDArray[Any]) -> Neighbours:
-        return self.kriging.neighbours(self.knots.sums(X, self.distance.table), self.n_neighbors)
+        return self.kriging.neighbours(self.places(X), self.n_neighbors)
+
+    def places(self, X: NDArray[Any]) -> Floats:
+        return self.knots.sums(X, self.distance.table)
+
+    def with_neighbours(self, X: NDArray[Any], y: NDArray[Any]) -> Self:
+        """These rows, which the trends never saw, can be neighbours too. Nothing is learned again."""
+        expected = self.expected
+        if expected is not None:
+            expected = np.vstack([expected, blend(self.mix.adjusted, self.trend_values(X))])
+        target = replace(self.target, y=np.concatenate([self.target.y, y]))
+        coordinates = np.vstack([self.coordinates, self.places(X)])
+        return replace(self, target=target, coordinates=coordinates, expected=expected)
 
     def trend_values(self, X: NDArray[Any]) -> list[Floats]:
         """The answers of the trees and of the curves, or nothing."""
