@@ -68,13 +68,20 @@ def test_the_bounds_are_those_that_the_target_shows(make, bounds):
     assert target_bounds(Units.of(y, numeric=True)) == bounds
 
 
+def test_a_price_that_falls_with_time_stays_above_0():
+    day = np.arange(400)
+    assert target_bounds(Units.of(np.exp(-day / 100), True, day, ordered=True))[0] == 0
+
+
 @pytest.mark.parametrize("slope", [1, -1])
-def test_a_trend_in_time_may_pass_every_training_value(slope):
+@pytest.mark.parametrize(("family", "widest"), [("linear", 20), ("knn", 600), ("tree", 600)])
+def test_a_trend_in_time_may_pass_every_training_value(family, widest, slope):
     day = np.arange(1500.0)
     level = 1250 + slope * day + np.random.default_rng(0).normal(0, 5, 1500)
     table = {"day": day, "level": level}
-    model = vs.study(table, "level", model="linear", time="day", columns="day").model
-    assert inside(model.predict_interval(table), level)[1200:].mean() > 0.85
+    model = vs.study(table, "level", model=family, time="day", columns="day").model
+    region = model.predict_interval(table)[1200:]
+    assert inside(region, level[1200:]).mean() > 0.85 and np.ptp(region, axis=1).mean() < widest
 
 
 @pytest.mark.parametrize(("coverage", "words"), [(90, "between 0 and 1"), (0.9999, "at most 0.987")])

@@ -171,6 +171,8 @@ class Learner(BaseEstimator):
     validates_itself: ClassVar[bool] = False
     # Whether a study should calibrate its probabilities, on validation predictions.
     calibrate: ClassVar[bool] = False
+    # Whether its predictions follow a trend beyond the training rows.
+    extrapolates: ClassVar[bool] = False
     # Whether ``predict_proba`` gives shares of a vote, which reports then do not call probabilities.
     gives_votes: ClassVar[bool] = False
 

@@ -200,6 +200,8 @@ class Intervals(Step):
     conformal: Conformal
     low: float
     high: float
+    # How far a trend in time will take the target from a learner that cannot follow it.
+    drift: float = 0.0
 
     @classmethod
     def learn(cls, truth: Floats, values: Floats, spread: Floats | None, low: float, high: float) -> Self:
@@ -216,16 +218,20 @@ class Intervals(Step):
         # A straight line may predict a price below 0. Its interval then starts from 0.
         centres, margin = np.clip(predicted.values, self.low, self.high), self.conformal.margin(coverage)
         ends = centres[:, np.newaxis] + self.widths(centres, predicted.spread) * [-margin, margin]
+        # The lag grows evenly from nothing to the whole drift.
+        ends[:, int(self.drift > 0)] += coverage * self.drift
         return replace(predicted, region=np.clip(ends, self.low, self.high))
 
     def state(self) -> dict[str, Any]:
-        return vars(self.widths) | {"misses": self.conformal.misses, "low": self.low, "high": self.high}
+        figures = {"low": self.low, "high": self.high, "drift": self.drift}
+        return vars(self.widths) | figures | {"misses": self.conformal.misses}
 
     @classmethod
     def restore(cls, state: Any, n_classes: int, positive: int | None) -> Self:
-        low, high = state["low"], state["high"]
+        low, high, drift = state["low"], state["high"], state["drift"]
+        expect(type(drift) is float and math.isfinite(drift), "the drift")
         expect(not n_classes and type(low) is type(high) is float and low <= high, "the target's bounds")
-        return cls(Widths.restore(state), Conformal.restore(state["misses"], 0, None), low, high)
+        return cls(Widths.restore(state), Conformal.restore(state["misses"], 0, None), low, high, drift)
 
 
 # In the order in which they apply.

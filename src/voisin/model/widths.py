@@ -14,6 +14,7 @@ import numpy as np
 from scipy import special
 
 from voisin.learners.units import Units
+from voisin.metrics.outcome import unit_of
 from voisin.recipe.inputs import Floats
 from voisin.recipe.state import expect, floats
 
@@ -32,6 +33,8 @@ _LARGEST = 50.0
 _PILED_ROWS, _PILED_SHARE = 5, 0.01
 # It stops at 1 or 100, as a share or a mark does, if it comes this close to it from below.
 _CEILINGS, _CLOSE = (1.0, 100.0), 0.9
+# Five rows in each quarter, below which no trend can be told from noise.
+_FEWEST_IN_TIME = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,20 +91,45 @@ def target_bounds(units: Units) -> tuple[float, float]:
     that only the latest rows reach is a trend, which will go further. The sign is kept, unless the target is
     heading for 0 with time.
     """
-    y = units.y[np.argsort(units.of_row, kind="stable")] if units.ordered else units.y
-    low, high = _floor(y, units.ordered), -_floor(-y, units.ordered)
+    y, drift = _in_order(units), target_drift(units)
+    low, high = _floor(y, drift), -_floor(-y, -drift)
     lesser_top = min(half.max(initial=0) for half in np.array_split(y, 2))
     ceilings = [top for top in _CEILINGS if low >= 0 and _CLOSE * top < lesser_top and y.max() <= top]
     return low + 0.0, min([high, *ceilings]) + 0.0
 
 
-def _floor(y: Floats, in_time: bool) -> float:
+def target_drift(units: Units) -> float:
+    """How far the target moves from one quarter of the time to the next, if always the same way, or else 0.
+
+    A quarter of the training rows is as long as the usual test.
+    """
+    if not units.ordered or len(units.y) < _FEWEST_IN_TIME:
+        return 0.0
+    unit = float(unit_of(units.y))
+    quarters = np.array_split(_in_order(units) / unit, 4)
+    steps = np.diff([quarter.mean() for quarter in quarters])
+    error = np.sqrt(2 * np.mean([quarter.var() / len(quarter) for quarter in quarters]))
+    steady = (steps * np.sign(steps[0]) > error).all()
+    return unit * float(np.median(steps)) if steady else 0.0
+
+
+def _in_order(units: Units) -> Floats:
+    return units.y[np.argsort(units.of_row, kind="stable")] if units.ordered else units.y
+
+
+def _floor(y: Floats, drift: float) -> float:
     least, (earlier, later) = float(y.min()), np.array_split(y, 2)
     counts = [int(np.count_nonzero(half == least)) for half in (earlier, later)]
     if min(counts) and sum(counts) >= max(_PILED_ROWS, _PILED_SHARE * len(y)):
         return least
-    falling = in_time and np.median(later) < np.quantile(earlier, _TAIL) and 2 * least < earlier.min()
-    return 0.0 if least >= 0 and not falling else -np.inf
+    heading_below = drift < 0 and least + 2 * drift < 0 and not _levels_off(y)
+    return 0.0 if least >= 0 and not heading_below else -np.inf
+
+
+def _levels_off(y: Floats) -> bool:
+    """Whether a falling target falls by ever less, as a price does that never reaches 0."""
+    first, _, last = np.diff([quarter.mean() for quarter in np.array_split(y, 4)])
+    return bool(2 * last > first)
 
 
 def _logarithm(spread: Floats) -> Floats:

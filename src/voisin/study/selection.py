@@ -16,7 +16,7 @@ from voisin.locale import msg
 from voisin.metrics.outcome import Outcome
 from voisin.model.model import Model
 from voisin.model.steps import Calibration, Conformal, DecisionThreshold, Intervals, Predicted, Step
-from voisin.model.widths import target_bounds
+from voisin.model.widths import target_bounds, target_drift
 from voisin.notices import Notice
 from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.legend import Legend
@@ -129,7 +129,10 @@ def add_steps(
     once = np.unique(rows, return_index=True)[1]
     if len(rows) and made.proba is None:
         values, spread = made.values[once], None if made.spread is None else made.spread[once]
-        steps.append(Intervals.learn(truth[once], values, spread, *target_bounds(training)))
+        intervals = Intervals.learn(truth[once], values, spread, *target_bounds(training))
+        steps.append(
+            intervals if model.learner.extrapolates else replace(intervals, drift=target_drift(training))
+        )
         misses = np.abs(truth[once] - values)
     elif len(rows) and made.proba is not None:
         proba = made.proba

@@ -21,6 +21,8 @@ from voisin.recipe.state import expect, floats
 
 
 class LinearLearner(Learner):
+    extrapolates = True
+
     coef_: Floats
     intercept_: Any
     # The positions of the columns that add nothing to those before them, and were left out.
