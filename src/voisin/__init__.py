@@ -24,6 +24,8 @@ _EXPORTS = {
     "DecisionTreeRegressor": "learners.trees.sklearn_interface",
     "RandomForestClassifier": "learners.trees.forest",
     "RandomForestRegressor": "learners.trees.forest",
+    "BoostingClassifier": "learners.boosting.estimators",
+    "BoostingRegressor": "learners.boosting.estimators",
     "LinearRegression": "learners.linear.regression",
     "GradientDescentRegressor": "learners.linear.regression",
     "LogisticRegression": "learners.linear.logistic",

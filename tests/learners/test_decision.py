@@ -15,7 +15,7 @@ from voisin.locale import render
 from voisin.model.steps import DecisionThreshold
 from voisin.recipe.legend import Legend
 
-FAMILIES = ["knn", "tree", "forest", "logistic", "bayes"]
+FAMILIES = ["knn", "tree", "forest", "boosting", "logistic", "bayes"]
 THRESHOLD = 0.15
 SETTINGS = {"knn": {"k": 25}, "tree": {"param": "max_depth=2"}, "forest": {"param": "min_samples_leaf=10"}}
 

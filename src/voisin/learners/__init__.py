@@ -36,11 +36,20 @@ FAMILIES = {
         "voisin.learners.trees.tree:DecisionTreeRegressor",
     ),
     "forest": Family("voisin:RandomForestClassifier", "voisin:RandomForestRegressor"),
+    "boosting": Family("voisin:BoostingClassifier", "voisin:BoostingRegressor"),
     "linear": Family(regression="voisin:LinearRegression"),
     "logistic": Family(classification="voisin:LogisticRegression"),
     "bayes": Family(classification="voisin:NaiveBayes"),
 }
-_CARET_NAMES = {"rpart": "tree", "rf": "forest", "lm": "linear", "glm": "logistic", "naive_bayes": "bayes"}
+_CARET_NAMES = {
+    "rpart": "tree",
+    "rf": "forest",
+    "lm": "linear",
+    "glm": "logistic",
+    "naive_bayes": "bayes",
+    "gbm": "boosting",
+    "xgbtree": "boosting",
+}
 
 
 def own_name(name: str) -> str:

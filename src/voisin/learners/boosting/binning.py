@@ -1,29 +1,47 @@
 """Chooses the features of a table, so that the trees only ever compare a bin with a cut.
 
-A column of numbers gives its rank. With missing cells it gives two, in which they come first and last.
-A category gives an indicator for each of its commonest levels, and its levels' mean targets. Each fold has
-its own means, which know nothing of its held-out rows.
+A column of numbers gives its rank. With missing cells it gives two ranks, in which they come first and last,
+and an indicator. A category gives an indicator for each of its commonest levels, and its levels' mean
+targets. Each fold has its own means, which know nothing of its held-out rows.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.jit.load_store import start_of
-from voisin.learners.boosting.kernels.predictor import BLOCK, Features, bin_rows
+from voisin.learners.boosting.kernels.predictor import BLOCK, MOST_BINS, Binning, bin_rows
 
-# Edges are chosen on at most this many rows.
-_SAMPLE = 100_000
+# A number's edges are chosen on at most this many rows.
+_SAMPLE = 50_000
+# This share of its edges are evenly spaced in value and not in rank, which gives a long tail some.
+_EVENLY_SPACED = 0.25
 _ROWS_A_TASK = 256 * BLOCK
-SHARED = -1
-P: Any = {"indicators": 8, "rare": 0.02, "few": 8, "prior": 5.0, "means": 1, "uniform": 0.25, "mbins": 64}
+# Measured on the nine tables of the accuracy benchmark that have large categories, where they matter little:
+# the most indicators for a category, the least share of the rows for one, and the rows at the overall mean
+# that are added to each level.
+_MOST_INDICATORS, _RAREST, _PRIOR_ROWS = 12, 0.005, 10.0
+# A row's own target shows through its level's mean. That does little harm with so few levels, or if the
+# means vary this many times more than by chance.
+_FEW_LEVELS, _BEYOND_CHANCE = 32, 3
+# Classes are dealt among this many targets, whose means are each a feature.
+_MOST_TARGETS = 4
+_SHARED = -1
 
 
-def binned(features: Features, X: NDArray[Any]) -> NDArray[np.uint8]:
+class _BinnedFeature(NamedTuple):
+    # The bin of each place, and the one fold that may use it.
+    table: NDArray[Any]
+    fold: int = _SHARED
+    # Training rows whose bins are not those of the table, and their bins.
+    exceptions: tuple[NDArray[np.intp], NDArray[np.uint8]] | None = None
+
+
+def binned(features: Binning, X: NDArray[Any]) -> NDArray[np.uint8]:
     """(blocks, features, BLOCK). The last block is filled out with zeros."""
     if X.shape[1:] != features.categorical.shape:
         raise ValueError(f"X is {X.shape}, but the trees were grown on {len(features.categorical)} columns.")
@@ -47,105 +65,102 @@ class BinnedTable:
         n_classes: int,
         categorical: NDArray[np.bool_],
         trains: list[NDArray[np.float32]],
-        seed: int,
-        most_bins: int = 255,
+        rng: np.random.Generator,
     ) -> None:
-        rng = np.random.default_rng(seed)
-        used = np.flatnonzero(sum(trains))
-        self._order, self._trains = (
-            rng.permutation(used) if categorical.any() or len(used) > _SAMPLE else used,
-            trains,
+        order = rng.permutation(np.flatnonzero(sum(trains)))
+        sample = X[np.sort(order[:_SAMPLE])] if len(order) < len(X) or len(X) > _SAMPLE else X
+        targets, weights = (
+            _targets(y[order], n_classes, rng),
+            [train[order] for train in trains if categorical.any()],
         )
-        self._targets = _targets(y[self._order], n_classes, rng) if categorical.any() else []
 
-        def describe(column: int) -> tuple[NDArray[np.float64], list[Any]]:
+        def choose(column: int) -> tuple[NDArray[np.float64], list[_BinnedFeature]]:
             if categorical[column]:
-                return self._of_levels(X[:, column][self._order].astype(np.float64))
-            return _of_numbers(X[:, column][np.sort(self._order[:_SAMPLE])].astype(np.float64), most_bins)
+                return _of_levels(X[:, column][order].astype(np.float64), order, targets, weights)
+            return _of_numbers(sample[:, column].astype(np.float64))
 
-        edges, made = zip(*parallel.run(describe, range(X.shape[1])), strict=True)
-        tables, folds, in_training = zip(*(feature for features in made for feature in features), strict=True)
-        edge_counts, feature_counts = (
-            np.array([len(each) for each in listed], np.int32) for listed in (edges, made)
-        )
-        self.features = Features(
+        edges, by_column = zip(*parallel.run(choose, range(X.shape[1])), strict=True)
+        features = [feature for own in by_column for feature in own]
+        self.features = Binning(
             categorical.astype(np.uint8),
-            edge_counts,
-            feature_counts,
+            np.array([len(own) for own in edges], np.int32),
+            np.array([len(own) for own in by_column], np.int32),
             np.concatenate(edges),
-            np.concatenate(tables).astype(np.uint8),
+            np.concatenate([feature.table for feature in features]).astype(np.uint8),
         )
-        self.bins = binned(self.features, X)
-        self.bin_counts, self._folds = (
-            np.array([table.max() + 1 for table in tables], np.int64),
-            np.array(folds),
-        )
-        for feature, own in enumerate(in_training):
-            if own is not None:
-                rows, bins = own
-                self.bins[rows // BLOCK, feature, rows % BLOCK] = bins
-                self.bin_counts[feature] = max(self.bin_counts[feature], bins.max() + 1)
+        self.bins, self._folds = binned(self.features, X), np.array([feature.fold for feature in features])
+        self.bin_counts = np.array([feature.table.max() + 1 for feature in features], np.int64)
+        for number, feature in enumerate(features):
+            if feature.exceptions:
+                rows, bins = feature.exceptions
+                self.bins[rows // BLOCK, number, rows % BLOCK], self.bin_counts[number] = bins, MOST_BINS
 
     def allowed(self, fold: int) -> NDArray[np.int64]:
         """A fold's features, those with most bins first."""
-        own = np.flatnonzero((self._folds == SHARED) | (self._folds == fold))
+        own = np.flatnonzero((self._folds == _SHARED) | (self._folds == fold))
         return own[np.argsort(-self.bin_counts[own], kind="stable")].astype(np.int64)
 
-    def _of_levels(self, x: NDArray[np.float64]) -> tuple[NDArray[np.float64], list[Any]]:
-        levels, places = np.unique(x, return_inverse=True)
-        edges = np.r_[levels[levels == levels], np.inf]
-        size, places = len(edges) + 1, np.where(x == x, places, len(edges))
-        counts = np.bincount(places, minlength=size)
-        common = np.argsort(-counts, kind="stable")[: 1 if len(levels) <= 2 else P["indicators"]]
-        common = common[counts[common] >= min(P["rare"] * len(x), counts.max())]
-        features: list[Any] = [(np.arange(size) == place, SHARED, None) for place in common]
-        if len(levels) <= 3:
-            return edges, features
-        by_level = np.argsort(places, kind="stable")
-        firsts = (counts.cumsum() - counts)[places[by_level]]
-        for fold, train in enumerate(self._trains):
-            weights = train[self._order].astype(np.float64)
-            for target in self._targets:
-                terms = weights * (target - (weights * target).sum() / weights.sum())
-                means = np.bincount(places, terms, size) / (np.bincount(places, weights, size) + P["prior"])
-                if len(levels) <= P["few"]:
-                    features.append((np.unique(means, return_inverse=True)[1], fold, None))
-                    continue
-                # A training row's own target would show through its level's mean. So, as in CatBoost, it
-                # gets the mean of only those rows that come before it in a random order.
-                sums, masses = (each[by_level].cumsum() - each[by_level] for each in (terms, weights))
-                trained = weights[by_level] > 0
-                earlier = ((sums - sums[firsts]) / (masses - masses[firsts] + P["prior"]))[trained]
-                cuts = np.unique(np.sort(earlier)[np.arange(1, P["mbins"]) * len(earlier) // P["mbins"]])
-                own = self._order[by_level][trained], cuts.searchsorted(earlier).astype(np.uint8)
-                features.append((cuts.searchsorted(means), fold, own))
-        return edges, features
+
+def _of_numbers(x: NDArray[np.float64]) -> tuple[NDArray[np.float64], list[_BinnedFeature]]:
+    # One bin is kept for missing cells.
+    known, most = np.sort(x[~np.isnan(x)]), MOST_BINS - 1
+    steps = np.flatnonzero(known[1:] > known[:-1])
+    if len(steps) >= most:
+        # A value's share of the bins follows its number of rows, up to the share of one bin.
+        by_rank = np.minimum(np.diff(steps, prepend=-1) / len(known), 1 / most).cumsum()
+        by_value = known[steps + 1] / 2 - known[0] / 2
+        shares = by_rank / by_rank[-1] * (1 - _EVENLY_SPACED) + by_value / by_value[-1] * _EVENLY_SPACED
+        steps = steps[np.unique(shares.searchsorted(np.arange(1, most) / most))]
+    middles = known[steps] / 2 + known[steps + 1] / 2
+    between = (known[steps] <= middles) & (middles < known[steps + 1])
+    edges = np.append(np.where(between, middles, known[steps]), np.inf)
+    places = np.arange(len(edges) + 1)
+    missing = places == len(edges)
+    if len(known) == len(x):
+        return edges, [_BinnedFeature(np.where(missing, edges.searchsorted(known[len(known) // 2]), places))]
+    return edges, [_BinnedFeature(places), _BinnedFeature(np.roll(places, -1)), _BinnedFeature(missing)]
 
 
 def _targets(y: NDArray[Any], n_classes: int, rng: np.random.Generator) -> list[NDArray[Any]]:
     if n_classes <= 2:
         return [y]
-    dealt = rng.permutation(n_classes) % 4
-    return [dealt[y] == group for group in range(min(n_classes, 4))]
+    dealt = rng.permutation(n_classes)[y] % _MOST_TARGETS
+    return [dealt == target for target in range(min(n_classes, _MOST_TARGETS))]
 
 
-def _of_numbers(x: NDArray[np.float64], most_bins: int) -> tuple[NDArray[np.float64], list[Any]]:
-    known = np.sort(x[x == x])
-    steps = np.flatnonzero(known[1:] > known[:-1])
-    if len(steps) >= most_bins:
-        # A value's share of the bins follows its number of rows, up to the share of one bin.
-        values = known[np.r_[steps, -1]] / 2
-        shares = np.minimum(np.diff(np.r_[-1, steps]) / len(known), 1 / most_bins).cumsum()
-        shares = (
-            shares / shares[-1] * (1 - P["uniform"])
-            + (values[1:] - values[0]) / (values[-1] - values[0]) * P["uniform"]
-        )
-        steps = steps[
-            np.unique(shares.searchsorted(np.arange(1, most_bins) / most_bins).clip(0, len(steps) - 1))
-        ]
-    middles = known[steps] / 2 + known[steps + 1] / 2
-    edges = np.r_[np.where(middles < known[steps + 1], middles, known[steps]), np.inf]
-    ranks = np.arange(len(edges))
-    if len(known) == len(x):
-        return edges, [(np.r_[ranks, edges.searchsorted(known[len(known) // 2])], SHARED, None)]
-    return edges, [(np.r_[ranks + 1, 0], SHARED, None), (np.r_[ranks, len(edges)], SHARED, None)]
+def _of_levels(
+    x: NDArray[np.float64], rows: NDArray[np.intp], targets: list[NDArray[Any]], trains: list[NDArray[Any]]
+) -> tuple[NDArray[np.float64], list[_BinnedFeature]]:
+    """The cells, their rows, their targets and their weights in each fold all come in one random order."""
+    edges = np.append(np.unique(x[~np.isnan(x)]), np.inf)
+    size = len(edges) + 1
+    places = edges.searchsorted(x).astype(np.min_scalar_type(size))
+    counts = np.bincount(places, minlength=size)
+    levels = np.count_nonzero(counts)
+    common = np.argsort(-counts, kind="stable")[: _MOST_INDICATORS if levels > 2 else 1]
+    common = common[counts[common] >= min(max(_RAREST * len(x), 1), counts.max())]
+    features = [_BinnedFeature(np.arange(size) == place) for place in common]
+    if levels <= 3 and len(common) >= levels - 1:
+        return edges, features
+    by_level = np.argsort(places, kind="stable")
+    firsts = (counts.cumsum() - counts)[places[by_level]]
+    for fold, train in enumerate(trains):
+        weights = train.astype(np.float64)
+        for target in targets:
+            terms = weights * (target - np.average(target, weights=weights))
+            totals, sizes = np.bincount(places, terms, size), np.bincount(places, weights, size)
+            means = totals / (sizes + _PRIOR_ROWS)
+            # By chance alone, each level's squared total would be about the sum of its squared terms.
+            chance = np.bincount(places, terms * terms, size) / (sizes + _PRIOR_ROWS)
+            if levels <= _FEW_LEVELS or (totals * means).sum() > _BEYOND_CHANCE * chance.sum():
+                ranks = np.unique(means, return_inverse=True)[1]
+                features.append(_BinnedFeature(ranks * MOST_BINS // max(ranks.max() + 1, MOST_BINS), fold))
+                continue
+            # As in CatBoost, a training row gets the mean of only those rows that come before it.
+            sums, masses = (each.cumsum() - each for each in (terms[by_level], weights[by_level]))
+            trained = weights[by_level] > 0
+            earlier = ((sums - sums[firsts]) / (masses - masses[firsts] + _PRIOR_ROWS))[trained]
+            cuts = np.sort(earlier)[np.arange(1, MOST_BINS) * len(earlier) // MOST_BINS]
+            exceptions = rows[by_level][trained], cuts.searchsorted(earlier).astype(np.uint8)
+            features.append(_BinnedFeature(cuts.searchsorted(means), fold, exceptions))
+    return edges, features

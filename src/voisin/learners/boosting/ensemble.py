@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from voisin.learners.boosting.binning import binned
 from voisin.learners.boosting.kernels.predictor import (
     BLOCK,
     MOST_LEAVES,
-    Features,
+    Binning,
     Leaves,
     add_trees,
     link_splits,
@@ -29,6 +29,8 @@ from voisin.learners.trees.kernels.structure import require, saved_vector
 _SCORED_A_TASK, _EXPLAINED_A_TASK, _MOST_ROWS = 2**27, 2**23, 64 * BLOCK
 # Up to so many rows, following each is faster than splitting a block.
 _FEW_ROWS = 4
+# Gauss's rule gives a mean slope to nine digits from so many points, over 50 units of log-odds.
+_POINTS = 100
 _KINDS = {
     **dict.fromkeys(["categorical", "tables", "parent", "cut"], np.uint8),
     **dict.fromkeys(["edge_counts", "feature_counts", "sizes", "feature"], np.int32),
@@ -41,7 +43,7 @@ _KINDS = {
 class BoostedTrees:
     """A row's scores are ``base``, plus ``unit`` times the sum of its leaves' values."""
 
-    features: Features
+    features: Binning
     leaves: Leaves
     base: NDArray[np.float64]
     unit: float
@@ -80,6 +82,10 @@ class BoostedTrees:
         parallel.run(share, self._spans(len(X), _EXPLAINED_A_TASK, OCTET))
         return self.base + self.unit * mean, parts
 
+    def first(self, count: int) -> BoostedTrees:
+        """The model after so many trees."""
+        return replace(self, leaves=self.leaves.first(count))
+
     def gains(self) -> NDArray[np.float64]:
         """Each column's share of what the splits gained on the training rows: all zero if there is none."""
         gains = np.bincount(self._columns, self.leaves.gain, self.n_columns)
@@ -101,7 +107,7 @@ class BoostedTrees:
         require(len(base) and np.isfinite(base).all(), "base")
         require(type(unit) is float and 0 < unit < 1e200, "unit")
         saved["values"] = saved["values"].reshape(-1, len(base))
-        features = Features._make(saved[name] for name in Features._fields)
+        features = Binning._make(saved[name] for name in Binning._fields)
         leaves = Leaves._make(saved[name] for name in Leaves._fields)
         _check(features, leaves)
         return cls(features, leaves, base, unit)
@@ -148,7 +154,34 @@ class BoostedTrees:
         return branches, depth, (shares[:, np.newaxis] * leaves.values).sum(axis=0)
 
 
-def _check(features: Features, leaves: Leaves) -> None:
+def probabilities(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each class's, along the last axis. One score is the log-odds of the second of two classes."""
+    scores = _for_each_class(scores)
+    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    shares: NDArray[np.float64] = odds / odds.sum(axis=-1, keepdims=True)
+    return shares
+
+
+def in_probabilities(
+    mean: NDArray[np.float64], parts: NDArray[np.float64], k: int
+) -> tuple[float, NDArray[np.float64]]:
+    """One row's contributions, of (columns, scores), as a start and parts of the probability of class ``k``.
+
+    The scores go straight from the mean to the row's, and each part is weighed by the probability's mean
+    slope on the way. So the parts still add up.
+    """
+    mean, parts = _for_each_class(mean), _for_each_class(parts)
+    points, weights = np.polynomial.legendre.leggauss(_POINTS)
+    proba = probabilities(mean + np.outer((points + 1) / 2, parts.sum(axis=0)))
+    slopes = proba[:, [k]] * ((np.arange(len(mean)) == k) - proba)
+    return float(probabilities(mean)[k]), parts @ (weights / 2 @ slopes)
+
+
+def _for_each_class(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    return scores if scores.shape[-1] > 1 else np.concatenate([np.zeros_like(scores), scores], axis=-1)
+
+
+def _check(features: Binning, leaves: Leaves) -> None:
     edges, edge_counts, feature_counts = features.edges, features.edge_counts, features.feature_counts
     require(len(features.categorical) == len(edge_counts) == len(feature_counts) > 0, "edge_counts")
     require((edge_counts > 0).all() and edge_counts.sum(dtype=np.int64) == len(edges), "edge_counts")

@@ -1,20 +1,34 @@
-"""The trend of the adjusted neighbours: one boosted model for each fold, with its own settings."""
+"""The trend of the adjusted neighbours: one boosted model for each fold, with its own settings.
+
+The settings were measured on 28 tables of 300 to 3,000 rows, and on five of 12,000 to 260,000. Random cuts,
+symmetric trees and leaves that lean on their parents helped. Choosing the depth on held-out rows did not.
+"""
 
 from __future__ import annotations
 
+import itertools
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin import parallel
-from voisin.learners.boosting.binning import BinnedTable
-from voisin.learners.boosting.booster import Booster, standardised
+from voisin.learners.boosting.booster import Boosters
 from voisin.learners.boosting.ensemble import BoostedTrees
-from voisin.learners.boosting.kernels.grower import Rules
-from voisin.learners.boosting.kernels.predictor import Leaves
+from voisin.learners.boosting.kernels.grower import Style
+from voisin.learners.boosting.kernels.predictor import MOST_LEAVES
 
-_BATCH, _MOST_ROUNDS, _PATIENCE, _LEAST_FALL = 10, 1000, 3, 1e-3
+# The rounds between two looks at the held-out loss. Fitting stops once the last few have not lowered it by
+# a small share. They are kept, since the mean of the folds gains from more rounds than one fold does.
+_TURN, _PATIENCE, _LEAST_FALL = 10, 50, 1e-3
+# The most rounds, on a small table and on a large one. With fewer, the learning rate is higher.
+_MOST_ROUNDS, _MOST_ROUNDS_IF_LARGE, _FEWEST_ROUNDS = 700, 300, 30
+# Limits for very many rows or classes: one model's work, which is under a minute, and all the leaves' values.
+_MOST_WORK, _MOST_VALUES = 2**33, 2**25
+# The rate starts low, for noisy tables, which stop soon. It rises for the others, and falls at the end.
+_LOW_RATE, _HIGH_RATE, _HIGHEST_RATE, _RISING, _FALLING = 0.03, 0.15, 0.3, 1 / 3, 1 / 2
+# Above this many rows, most trees are grown best leaf first. Up to it, most are symmetric.
+_LARGE = 8000
 
 
 def boost_folds(
@@ -29,38 +43,33 @@ def boost_folds(
     """The mean of the folds' models, and each row's scores from the model that held it out.
 
     ``categorical`` is a mask of the columns. A row of fold -1 always trains, and its scores are NaN.
+    Each fold must leave some weight to train on.
     """
-    weights = np.ones(len(y)) if weights is None else weights / weights.mean()
-    y, centre, unit = standardised(y, n_classes, weights)
-    folds, styles, rng = np.unique(fold_of[fold_of >= 0]), _styles(len(y)), np.random.default_rng(seed)
-    trains = [(weights * (fold_of != fold)).astype(np.float32) for fold in folds]
-    table = BinnedTable(X, y, n_classes, categorical, trains, seed)
-    boosters = [
-        Booster(table, f, y, n_classes, train, weights * (fold_of == folds[f]), styles)
-        for f, train in enumerate(trains)
-    ]
-    losses: list[float] = []
-    for turn in range(_MOST_ROUNDS // _BATCH):
-        tasks = [
-            (b, styles[(f + turn) % len(styles)], int(rng.integers(2**62))) for f, b in enumerate(boosters)
-        ]
-        losses.append(sum(parallel.run(lambda task: task[0].advance(task[1], _BATCH, task[2]), tasks)))
-        if turn >= _PATIENCE and losses[-1] > losses[-1 - _PATIENCE] * (1 - _LEAST_FALL):
+    boosters = Boosters(X, y, n_classes, weights, categorical, fold_of, seed)
+    rounds = min(max(_MOST_ROUNDS * (len(y) / 3000) ** -0.25, _MOST_ROUNDS_IF_LARGE), _MOST_ROUNDS)
+    rounds = int(max(min(rounds, _MOST_WORK / boosters.work), _FEWEST_ROUNDS))
+    styles = _styles(len(y), _MOST_VALUES // (rounds * len(boosters) * boosters.width))
+    boosters.prepare(styles)
+    for done, style in zip(range(0, rounds, _TURN), itertools.cycle(styles)):
+        height = min(done / rounds / _RISING, 1, (1 - done / rounds) / _FALLING)
+        rate = (_LOW_RATE + (_HIGH_RATE - _LOW_RATE) * height) * _MOST_ROUNDS / rounds
+        boosters.advance(style._replace(rate=min(rate, _HIGHEST_RATE)), _TURN)
+        if done >= _PATIENCE and boosters.losses[-1] >= boosters.losses[-1 - _PATIENCE] * (1 - _LEAST_FALL):
             break
-    out_of_fold = np.full((len(y), len(boosters[0].base)), np.nan)
-    for fold, booster in zip(folds, boosters, strict=True):
-        rows = np.flatnonzero(fold_of == fold)
-        out_of_fold[rows] = booster.scores(rows)
-    parts = [part for booster in boosters for part in booster.parts]
-    leaves = Leaves._make(map(np.concatenate, zip(*parts, strict=True)))
-    base = centre + unit * np.mean([booster.base for booster in boosters], axis=0)
-    return BoostedTrees(table.features, leaves, base, unit / len(folds)), centre + unit * out_of_fold
+    return boosters.trees(), boosters.out_of_fold()
 
 
-def _styles(rows: int) -> list[Rules]:
-    common = Rules(
-        rate=0.1, symmetric=True, bins=12, row_share=0.3, tree_share=0.7, noise=0.3, l2=1.0, pull=5.0
+def _styles(rows: int, most_leaves: int) -> list[Style]:
+    """The kinds of tree that take turns."""
+    most_leaves = min(max(most_leaves, 8), MOST_LEAVES)
+    depth = int(math.log2(min(max(rows / 16, 4), most_leaves)))
+    common = Style(
+        row_share=min(0.7, (rows / 1000) ** -0.3), noise=0.4, l2=0.1, pull=1.0 if rows > _LARGE else 4.0
     )
-    if rows > 8000:
-        return [common._replace(symmetric=False, leaves=64, depth=12, bins=48)]
-    return [common._replace(depth=3, leaves=8), common._replace(depth=7, leaves=128)]
+    symmetric = common._replace(symmetric=True, depth=depth, leaves=2**depth)
+    best_first = common._replace(
+        depth=24, leaves=min(max(rows // (120 if rows > _LARGE else 60), 4), most_leaves)
+    )
+    if rows > _LARGE:
+        return [symmetric._replace(bins=12), best_first._replace(bins=32), best_first._replace(bins=8)]
+    return [*(symmetric._replace(bins=bins) for bins in (6, 24, 8)), best_first._replace(bins=10)]

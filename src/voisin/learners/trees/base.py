@@ -142,7 +142,7 @@ class TreeLearner(Learner):
         _check_parameters(params, isinstance(self, Classifier), list(self._class_weight_presets))
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Rows:
-        return _training_rows(self, X, y, sample_weight, isinstance(self, Classifier))
+        return training_rows(self, X, y, sample_weight, isinstance(self, Classifier))
 
     def _grower(self, rows: Rows, shuffle: bool) -> Grower:
         n, columns = rows.X.shape
@@ -243,9 +243,8 @@ class TreeLearner(Learner):
         self._checked().__dict__.pop("_predictor", None)
         self.n_features_in_, self._n_classes = saved_whole(state, "columns", 1, _MOST_COLUMNS), 0
         if isinstance(self, Classifier):
-            classes = saved_vector(state, "classes", np.int64)
-            require(len(classes) and classes[0] >= 0 and (classes[1:] > classes[:-1]).all(), "classes")
-            self.classes_, self._n_classes = classes, len(classes)
+            self.classes_ = saved_classes(state)
+            self._n_classes = len(self.classes_)
         self._criterion = _criterion_of(self, self._n_classes)
         self._unit = state.get("unit", 1.0)
         require(type(self._unit) is float and 0 < self._unit < np.inf, "unit")
@@ -287,9 +286,15 @@ class Regressor(RegressorMixin, TreeLearner):
 
 
 def checked_queries(learner: Any, X: Any) -> NDArray[Any]:
-    if "_predictor" not in vars(learner):
+    if not learner.__sklearn_is_fitted__():
         check_is_fitted(learner)
     return checked_matrix(learner, _dense(X), False, True)
+
+
+def saved_classes(state: State) -> NDArray[np.int64]:
+    classes = saved_vector(state, "classes", np.int64)
+    require(len(classes) and classes[0] >= 0 and (classes[1:] > classes[:-1]).all(), "classes")
+    return classes
 
 
 def seed_of(random_state: Any) -> int:
@@ -306,7 +311,7 @@ def tried_columns(max_features: Any, columns: int) -> int:
     return min(int(max_features), columns) if _is_whole(max_features) else max(1, int(max_features * columns))
 
 
-def _training_rows(learner: Any, X: Any, y: Any, sample_weight: Any, classifying: bool) -> Rows:
+def training_rows(learner: Any, X: Any, y: Any, sample_weight: Any, classifying: bool) -> Rows:
     """Check the rows, and note their columns and classes in the learner."""
     X = checked_matrix(learner, _dense(X), True, True)
     if getattr(y, "ndim", 1) == 2 and y.shape[1] > 1:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from voisin.document.blocks import joined
 from voisin.learners.decision import decide
@@ -211,12 +211,6 @@ class Condition:
         if self.above == -math.inf:
             return [msg("{column} ≤ {high}", column=name, high=high)]
         return [msg("{low} < {column} ≤ {high}", column=name, low=low, high=high)]
-
-
-def common_decimals(values: ArrayLike) -> str:
-    """One format for a column of numbers, so that they line up and visibly add up."""
-    exponent = math.floor(math.log10(np.abs(values).max() or 1))
-    return f",.{max(4 - exponent, 0)}f" if abs(exponent) < _MOST_DIGITS else ".4e"
 
 
 def _listed(levels: list[Text]) -> Text:

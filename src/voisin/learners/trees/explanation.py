@@ -9,7 +9,8 @@ from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragr
 from voisin.document.charts import Axis, Bars, Chart, Rule
 from voisin.learners.decision import decide, ranked, threshold_outcome
 from voisin.learners.learner import Case
-from voisin.learners.trees.conditions import Wording, common_decimals
+from voisin.learners.reasons import reasons
+from voisin.learners.trees.conditions import Wording
 from voisin.learners.trees.forest import RandomForest
 from voisin.learners.trees.kernels.predictor import VOTES
 from voisin.learners.trees.kernels.structure import Structure
@@ -18,7 +19,7 @@ from voisin.locale import Number, Text, msg
 from voisin.recipe.legend import Legend
 
 # The most lines in each table, so that it can be read at a glance.
-_MOST_STEPS, _MOST_COLUMNS, _MOST_CLASSES = 60, 15, 10
+_MOST_STEPS, _MOST_CLASSES = 60, 10
 
 
 def explain_tree(learner: DecisionTree, case: Case) -> Document:
@@ -57,7 +58,14 @@ def explain_forest(forest: RandomForest, case: Case) -> Document:
     winner, hard = int(decide(averages, case.legend)), forest._predictor.output == VOTES
     vote = _vote(own, averages, classes, hard, case.legend) if classes else _spread(own, averages[0], case)
     start, parts = contributions(forest, leaves, winner)
-    blocks = _contributions(start, parts, averages[winner], classes[winner] if classes else None, case)
+    text = msg(
+        "Each split on the row's path moves a tree's prediction. These are the moves of each column, "
+        "averaged over the trees."
+    )
+    blocks = [
+        Paragraph(text),
+        *reasons(case, start, parts, averages[winner], classes[winner] if classes else None),
+    ]
     return Document(msg("The vote of the forest"), [*vote, Section(msg("The part of each column"), blocks)])
 
 
@@ -183,35 +191,3 @@ def _spread(own: NDArray[np.float64], mean: float, case: Case) -> list[Block]:
             Chart(msg("The predictions of the trees"), *axes, [bars, Rule(x=mean, label=msg("mean"))])
         )
     return blocks
-
-
-def _contributions(
-    start: float, parts: NDArray[np.float64], end: float, label: str | None, case: Case
-) -> list[Block]:
-    features, row = case.legend.features, np.ravel(case.x)
-    by_size = sorted(case.legend.sources().items(), key=lambda source: -abs(parts[source[1]].sum()))
-    lines: list[tuple[Text, Text, float]] = [
-        (name, features[columns[0]].show(row[columns[0]]) if len(columns) == 1 else "", parts[columns].sum())
-        for name, columns in by_size[:_MOST_COLUMNS]
-    ]
-    if rest := [j for _, columns in by_size[_MOST_COLUMNS:] for j in columns]:
-        lines.append((msg("Other columns"), "", parts[rest].sum()))
-    spec = common_decimals([start, end, *parts]) if label is None else ".1%"
-    what = case.legend.target if label is None else msg("Probability of {label}", label=label)
-    rows: list[list[Text]] = [
-        [msg("Before any split"), "", Number(start, spec)],
-        *([name, cell, Number(part, f"+z{spec}")] for name, cell, part in lines),
-        [msg("Prediction"), "", Number(end, spec)],
-    ]
-    text = msg(
-        "Each split on the row's path moves a tree's prediction. These are the moves of each column, "
-        "averaged over the trees. They add up to the prediction, and describe the model, not causes."
-    )
-    chart = Chart(
-        msg("How each column moves the prediction"),
-        Axis(what, percent=label is not None),
-        Axis(categories=[name for name, *_ in lines]),
-        [Bars(np.arange(len(lines)), [part for *_, part in lines])],
-    )
-    grid = Grid([msg("Column"), msg("This row"), what], rows, marked=frozenset({(len(rows) - 1, 2)}))
-    return [Paragraph(text), grid, chart]

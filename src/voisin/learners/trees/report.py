@@ -21,8 +21,9 @@ from voisin.document.text import capitalised
 from voisin.learners.arguments import root_mean_square
 from voisin.learners.decision import decide, threshold_rule
 from voisin.learners.learner import Evidence, Sample
+from voisin.learners.reasons import common_decimals
 from voisin.learners.trees.base import TreeLearner, tried_columns
-from voisin.learners.trees.conditions import Wording, common_decimals
+from voisin.learners.trees.conditions import Wording
 from voisin.learners.trees.forest import OutOfBag, RandomForest, never_out_of_bag
 from voisin.learners.trees.kernels.grower import best_first
 from voisin.learners.trees.kernels.predictor import MEANS, TreePredictor

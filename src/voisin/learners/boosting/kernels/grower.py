@@ -4,9 +4,9 @@ A row's gradient and curvature are whole numbers, side by side in one int64. So 
 sums do not depend on their order, and the larger child's histogram is exactly its parent's less the other's.
 With several classes, a row has such a number in each of a few planes, and the planes' gains are added.
 
-Each tree draws its features, and merges their bins at a random offset, which varies the cuts from tree to
-tree. Features go by groups of eight: a row's eight bins are one word, and a histogram is (bins, 8), so that
-eight features are scanned at once.
+A tree may merge each feature's bins, at a random offset, which varies the cuts from tree to tree. Features go
+by groups of eight: a row's eight bins are one word, and a histogram is (bins, 8), so that eight features are
+scanned at once. A split's gain is G²/(H + l2) for each child, less the same for their parent.
 """
 
 from __future__ import annotations
@@ -21,10 +21,14 @@ from voisin.jit.load_store import OCTET, address, ahead, at, load, pointers, sto
 from voisin.learners.boosting.kernels.predictor import BLOCK, Leaves
 from voisin.learners.trees.kernels.ranks import scramble
 
-_LOW_HALF = 2**32 - 1
+LOW_HALF = 2**32 - 1
+# In whole units. It keeps the products in a gain within float32.
+_LARGEST_L2 = 2.0**40
+# No child is lighter than this, in rows of mean weight.
+_LEAST_CURVATURE = 1e-3
 
 
-class Rules(NamedTuple):
+class Style(NamedTuple):
     rate: float = 0.1
     leaves: int = 31
     depth: int = 255
@@ -32,44 +36,43 @@ class Rules(NamedTuple):
     symmetric: bool = False
     # The most bins that a tree sees of one feature.
     bins: int = 256
-    # The shares of the rows and of the features that a tree sees, and of those features that a split tries.
+    # The share of the rows that a tree sees, and that of the features that a split tries.
     row_share: float = 1.0
-    tree_share: float = 1.0
     split_share: float = 1.0
     # At each split, each feature's gain loses a random share of itself, up to this.
     noise: float = 0.0
     least_rows: int = 1
-    least_curvature: float = 1e-3
     # Curvatures that draw a leaf's value towards 0, and towards its parent's.
     l2: float = 0.0
     pull: float = 0.0
 
 
 class Sums(NamedTuple):
-    """What the whole numbers in ``Tree.stats`` stand for."""
+    """What the whole numbers in ``GrowthArrays.stats`` stand for."""
 
     rows: int
     gradient_unit: float
     curvature_unit: float
 
 
-class Workspace(NamedTuple):
-    # (blocks, features, BLOCK); each feature's number of bins; the features allowed, most bins first.
+class GrowthArrays(NamedTuple):
+    # (blocks, features, BLOCK), and each feature's number of bins.
     bins: Any
     bin_counts: Any
+    # How many features this model may use, and which: most bins first, and filled out to whole groups.
+    features: int
     allowed: Any
     # (planes, rows) of gradients and curvatures; the rows drawn, leaf by leaf; room to divide them.
     stats: Any
     rows: Any
     spare: Any
-    # By feature drawn: its number, and the factor and offset that merge its bins, in 256ths.
-    drawn: Any
+    # By feature allowed: the factor and offset that merge its bins, in 256ths.
     factor: Any
     offset: Any
     # (groups, rows) of merged bins, and where each group starts in a histogram.
     words: Any
     starts: Any
-    # (leaves, planes, cells); the gain of each cell; the best gain of each feature drawn.
+    # (leaves, planes, cells); the gain of each cell; the best gain of each feature.
     histograms: Any
     gains: Any
     tops: Any
@@ -79,7 +82,7 @@ class Workspace(NamedTuple):
     depth: Any
     slot: Any
     totals: Any
-    # By leaf: the curvature that a child needs, and the gain, feature drawn and merged cut of its best split.
+    # By leaf: the share of its curvature that a child needs, and its best split.
     least: Any
     best_gain: Any
     best_feature: Any
@@ -89,30 +92,29 @@ class Workspace(NamedTuple):
 class _Shape(NamedTuple):
     rows: int
     planes: int
-    drawn: int
+    features: int
     groups: int
     cells: int
     l2: float
 
 
 @step
-def uniform(counter: int) -> float:
-    return (scramble(counter) & _LOW_HALF) / 2**32
+def _uniform(counter: int) -> float:
+    return (scramble(counter) & LOW_HALF) / 2**32
 
 
 @kernel
-def grow(arrays: Workspace, rules: Rules, sums: Sums, seed: int, out: Leaves, first: int) -> int:
+def grow(arrays: GrowthArrays, rules: Style, sums: Sums, seed: int, out: Leaves, first: int) -> int:
     """Write a tree's splits in ``out`` from ``first`` on, and return its number of leaves."""
     work, tree, (planes, rows) = pointers(arrays), pointers(out), arrays.stats.shape
-    drawn = _draw_features(work, rules, len(arrays.allowed), seed)
-    groups = (drawn + OCTET - 1) // OCTET
-    shape = _Shape(rows, planes, drawn, groups, work.starts[groups], rules.l2 / sums.curvature_unit + 1)
-    _merge_bins(work, shape, arrays.bins.shape[1])
+    l2 = min(rules.l2 / sums.curvature_unit + 1, _LARGEST_L2)
+    shape = _Shape(rows, planes, arrays.features, len(arrays.words), len(arrays.gains), l2)
+    _merge_bins(work, shape, rules.bins, arrays.bins.shape[1], seed)
     work.start[0], work.stop[0], work.depth[0], work.slot[0] = 0, sums.rows, 0, 0
     _count(work, shape, 0, -1)
     for plane in range(planes):
         work.totals[plane] = _sum_up_to(work, shape, 0, plane, 0, work.starts[1] // OCTET - 1)
-    size, least, depth = 1, rules.least_curvature / sums.curvature_unit, 0
+    size, least, depth = 1, _LEAST_CURVATURE / sums.curvature_unit, 0
     _set_least(work, shape, rules, 0, least)
     # The leaves that need a best split.
     waiting, second = 0, -1
@@ -133,7 +135,7 @@ def grow(arrays: Workspace, rules: Rules, sums: Sums, seed: int, out: Leaves, fi
         for leaf in range(best, min(size, rules.leaves - size) if rules.symmetric else best + 1):
             final = depth >= rules.depth or size + 1 == rules.leaves
             if _split(work, shape, rules, leaf, size, feature, cut, final, least):
-                tree.parent[first + size], tree.feature[first + size] = leaf, work.drawn[feature]
+                tree.parent[first + size], tree.feature[first + size] = leaf, work.allowed[feature]
                 finest = (256 * cut + 255 - work.offset[feature]) // work.factor[feature]
                 tree.cut[first + size], tree.gain[first + size] = min(finest, 255), gain
                 work.depth[leaf] = work.depth[size] = depth
@@ -154,36 +156,36 @@ def grow(arrays: Workspace, rules: Rules, sums: Sums, seed: int, out: Leaves, fi
 
 
 @step
-def _draw_features(work: Any, rules: Rules, allowed: int, seed: int) -> int:
-    wanted, count = min(allowed, int(rules.tree_share * allowed + 1)), 0
-    work.starts[0] = 0
-    for place in range(allowed):
-        keep_rolled()
-        if uniform(seed + 2 * place) * (allowed - place) < wanted - count:
-            feature = work.allowed[place]
-            bins = work.bin_counts[feature]
-            factor = min(256, 256 * rules.bins // bins)
-            work.drawn[count], work.factor[count] = feature, factor
-            work.offset[count] = scramble(seed + 2 * place + 1) & 255
-            if count % OCTET == 0:
-                work.starts[count // OCTET + 1] = work.starts[count // OCTET] + OCTET * min(
-                    bins, rules.bins + 1
+def _merge_bins(work: Any, shape: _Shape, most: int, stride: int, seed: int) -> None:
+    """Fill the words, and note where each group starts in a histogram."""
+    for group in range(shape.groups):
+        first = OCTET * group
+        widest = work.bin_counts[work.allowed[first]]
+        work.starts[group + 1] = work.starts[group] + OCTET * min(widest, most + 1)
+        if widest <= most and work.factor[first] == 256:
+            continue
+        for place in range(first, min(first + OCTET, shape.features)):
+            keep_rolled()
+            work.factor[place] = min(256, 256 * most // work.bin_counts[work.allowed[place]])
+            work.offset[place] = scramble(seed + place) & 255
+        features, factor, offset = (
+            ahead(work.allowed, first),
+            ahead(work.factor, first),
+            ahead(work.offset, first),
+        )
+        for row in range(0, shape.rows, OCTET):
+            keep_rolled()
+            bins = ahead(work.bins, (row & -BLOCK) * (stride - 1) + row)
+            low = high = filled(OCTET, np.int32(0))
+            for lane in range(4):
+                merged = to_int32(load(bins, BLOCK * features[lane], OCTET)) * factor[lane] + offset[lane]
+                low = low | (merged >> 8 << 8 * lane)
+                merged = (
+                    to_int32(load(bins, BLOCK * features[lane + 4], OCTET)) * factor[lane + 4]
+                    + offset[lane + 4]
                 )
-            count += 1
-    return count
-
-
-@step
-def _merge_bins(work: Any, shape: _Shape, features: int) -> None:
-    for start in range(0, shape.rows, BLOCK):
-        for place in range(shape.drawn):
-            bins = ahead(work.bins, start * features + BLOCK * work.drawn[place])
-            words, lane = ahead(work.words, place // OCTET * shape.rows + start), place % OCTET
-            factor, offset, kept = work.factor[place], work.offset[place], -1 if lane else 0
-            for i in range(0, BLOCK, OCTET):
-                keep_rolled()
-                merged = to_int64((to_int32(load(bins, i, OCTET)) * factor + offset) >> 8)
-                store(words, i, (load(words, i, OCTET) & kept) | (merged << (8 * lane)))
+                high = high | (merged >> 8 << 8 * lane)
+            store(work.words, group * shape.rows + row, (to_int64(low) & LOW_HALF) | (to_int64(high) << 32))
 
 
 @step
@@ -197,12 +199,12 @@ def _count(work: Any, shape: _Shape, leaf: int, sibling: int) -> None:
     rows, start, stop = work.rows, work.start[leaf], work.stop[leaf]
     for plane in range(shape.planes):
         histogram, stats = _histogram(work, shape, leaf, plane), ahead(work.stats, plane * shape.rows)
-        for cell in range(0, shape.cells, OCTET):
+        for cell in range(0, work.starts[shape.groups], OCTET):
             keep_rolled()
             store(histogram, cell, filled(OCTET, 0))
         for group in range(shape.groups):
             cells, words = ahead(histogram, work.starts[group]), address(work.words) + 8 * group * shape.rows
-            half = shape.drawn - OCTET * group <= 4
+            half = shape.features - OCTET * group <= 4
             for i in range(start, stop):
                 keep_rolled()
                 bins, stat = at(words + 8 * rows[i], np.uint8), stats[rows[i]]
@@ -213,7 +215,7 @@ def _count(work: Any, shape: _Shape, leaf: int, sibling: int) -> None:
                         cells[OCTET * bins[lane] + lane] += stat
         if sibling >= 0:
             other = _histogram(work, shape, sibling, plane)
-            for cell in range(0, shape.cells, OCTET):
+            for cell in range(0, work.starts[shape.groups], OCTET):
                 keep_rolled()
                 store(other, cell, load(other, cell, OCTET) - load(histogram, cell, OCTET))
 
@@ -233,27 +235,26 @@ def _first_cell(work: Any, feature: int) -> int:
 
 
 @step
-def _set_least(work: Any, shape: _Shape, rules: Rules, leaf: int, least: float) -> None:
+def _set_least(work: Any, shape: _Shape, rules: Style, leaf: int, least: float) -> None:
     """Histograms count no rows, so a child's number of rows is guessed from its share of the curvature."""
+    rows, curvature = work.stop[leaf] - work.start[leaf], work.totals[leaf * shape.planes] & LOW_HALF
+    guess = (rules.least_rows - 0.5) / rows if rules.least_rows > 1 else 0.0
     work.least[leaf] = (
-        (rules.least_rows - 0.5) / max(work.stop[leaf] - work.start[leaf], 1) * (rules.least_rows > 1)
-    )
-    work.least[leaf] = max(
-        work.least[leaf], max(least, 1.0) / max(work.totals[leaf * shape.planes] & _LOW_HALF, 1)
+        max(guess, max(least, 1.0) / max(curvature, 1)) if rows >= 2 * rules.least_rows else 1.0
     )
 
 
 @step
-def _search(work: Any, shape: _Shape, rules: Rules, first: int, last: int, seed: int) -> None:
+def _search(work: Any, shape: _Shape, rules: Style, first: int, last: int, seed: int) -> None:
     """Find the best split for these leaves together, and note it in the first."""
     zero = filled(OCTET, np.float32(0))
     kept = np.float32(0)
     for leaf in range(first, last):
-        if work.least[leaf] > 0.5 and (kept or leaf < last - 1):
+        if work.least[leaf] > 0.5:
             continue
         for plane in range(shape.planes):
             histogram, total = _histogram(work, shape, leaf, plane), work.totals[leaf * shape.planes + plane]
-            gradient, curvature = total >> 32, total & _LOW_HALF
+            gradient, curvature = total >> 32, total & LOW_HALF
             least = np.float32(max(work.least[leaf] * curvature, 1.0))
             whole = np.float32(float(gradient) ** 2 / (curvature + shape.l2))
             for group in range(shape.groups):
@@ -273,9 +274,9 @@ def _search(work: Any, shape: _Shape, rules: Rules, first: int, last: int, seed:
                 store(work.tops, OCTET * group, top)
             kept = np.float32(1)
     best, highest = 0, 0.0
-    for feature in range(shape.drawn):
+    for feature in range(shape.features if kept else 0):
         keep_rolled()
-        luck = uniform(seed + 256 * feature)
+        luck = _uniform(seed + 256 * feature)
         # A feature that is not tried still serves if none of the others can split.
         score = work.tops[feature] * (1 - rules.noise * luck if luck < rules.split_share else 1e-9)
         if score > highest:
@@ -288,14 +289,14 @@ def _search(work: Any, shape: _Shape, rules: Rules, first: int, last: int, seed:
     while highest and gains[OCTET * high + OCTET] == top:
         high += 1
     work.best_gain[first], work.best_feature[first] = top if highest else 0, best
-    work.best_cut[first] = low + int(uniform(~seed) * (high - low + 1))
+    work.best_cut[first] = low + int(_uniform(~seed) * (high - low + 1))
 
 
 @step
 def _split(
     work: Any,
     shape: _Shape,
-    rules: Rules,
+    rules: Style,
     leaf: int,
     new: int,
     feature: int,
@@ -309,8 +310,8 @@ def _split(
     for plane in range(shape.planes):
         left = _sum_up_to(work, shape, leaf, plane, feature, cut)
         new_totals[plane] = totals[plane] - left
-        smaller = min(left & _LOW_HALF, new_totals[plane] & _LOW_HALF)
-        enough |= smaller >= max(work.least[leaf] * (totals[plane] & _LOW_HALF), 1.0) * 0.999
+        smaller = min(left & LOW_HALF, new_totals[plane] & LOW_HALF)
+        enough |= smaller >= max(work.least[leaf] * (totals[plane] & LOW_HALF), 1.0) * 0.999
     if not enough or (final and rules.least_rows == 1):
         return enough
     bins = at(address(work.words) + 8 * (feature // OCTET) * shape.rows + feature % OCTET, np.uint8)

@@ -20,7 +20,7 @@ from voisin.jit.load_store import address, ahead, at, load, local, pointers, sto
 # The rows of a block: as many bytes as one value of int32 lanes.
 BLOCK = 4 * LANES
 # The number of a leaf and that of a bin are each a byte.
-MOST_LEAVES = MOST_BINS = 256
+MOST_LEAVES, MOST_BINS = 256, 255
 _EVERY_BYTE = 0x01010101
 
 
@@ -39,16 +39,18 @@ class Leaves(NamedTuple):
 
     @staticmethod
     def zeros(trees: int, leaves: int, width: int) -> Leaves:
-        kinds = np.uint8, np.int32, np.uint8, np.float32, np.float32
-        vectors: Any = [np.zeros(leaves, kind) for kind in kinds]
-        return Leaves._make([np.zeros(trees, np.int32), *vectors, np.zeros((leaves, width), np.float32)])
+        parent, cut = np.zeros((2, leaves), np.uint8)
+        gain, weight = np.zeros((2, leaves), np.float32)
+        sizes, feature = np.zeros(trees, np.int32), np.zeros(leaves, np.int32)
+        return Leaves(sizes, parent, feature, cut, gain, weight, np.zeros((leaves, width), np.float32))
 
     def first(self, trees: int) -> Leaves:
         count = self.sizes[:trees].sum()
-        return self._make([self.sizes[:trees], *(field[:count] for field in self[1:])])
+        by_leaf: Any = [field[:count] for field in self[1:]]
+        return Leaves(self.sizes[:trees], *by_leaf)
 
 
-class Features(NamedTuple):
+class Binning(NamedTuple):
     """How the columns of a matrix become bins. One column may give several features.
 
     A number's place is the count of its column's edges below it. A level's place is that of the edge which
@@ -66,7 +68,7 @@ class Features(NamedTuple):
 
 
 @kernel
-def bin_rows(features: Features, cells: int, rows: int, bins: NDArray[np.uint8]) -> None:
+def bin_rows(features: Binning, cells: int, rows: int, bins: NDArray[np.uint8]) -> None:
     """Fill ``bins``, which is (blocks, features, BLOCK), from the float64 rows at an address."""
     known, columns, places = pointers(features), len(features.categorical), local(BLOCK)
     out = ahead(bins, 0)

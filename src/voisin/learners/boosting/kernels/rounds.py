@@ -11,6 +11,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voisin.jit.compiling import kernel, step
 from voisin.jit.lanes import (
@@ -30,7 +31,7 @@ from voisin.jit.lanes import (
     where,
 )
 from voisin.jit.load_store import OCTET, address, ahead, load, pointers, store, store_chosen
-from voisin.learners.boosting.kernels.grower import Rules, Sums, Workspace, grow
+from voisin.learners.boosting.kernels.grower import LOW_HALF, GrowthArrays, Style, Sums, grow
 from voisin.learners.boosting.kernels.predictor import BLOCK, Leaves, find_leaves
 from voisin.learners.trees.kernels.ranks import scramble
 
@@ -39,11 +40,15 @@ _LARGEST_SUM = 2.0**30
 # Newton's step is far too long where a class is thought all but impossible. In log-odds.
 _LONGEST_STEP = 10.0
 _TINY = 1e-30
+# Odd multipliers that turn row numbers into random bits.
+_FIRST_MIX, _SECOND_MIX = 0x2C1B3C6D, 0x297A2D39
 _LOG2_E = math.log2(math.e)
 
 
-class Progress(NamedTuple):
+class RoundArrays(NamedTuple):
     classifying: bool
+    # The number of rows that train.
+    training: int
     # By row: its number or class, its weight in training, its weight as a held-out row, its latest leaf.
     y: Any
     weights: Any
@@ -55,68 +60,64 @@ class Progress(NamedTuple):
     # (planes, rows)
     gradients: Any
     curvatures: Any
-    # By score, its plane and its sign.
+    # By score: its plane, its sign, and the rows' sums of absolute gradients and of curvatures.
     plane: Any
     sign: Any
-    # (scores, leaves, 2) of gradient and curvature; and, for each split, those of the leaf that it divided.
+    gradient: Any
+    curvature: Any
+    # Whole gradients and curvatures, by row of a block and as (scores, leaves).
+    stats: Any
     sums: Any
+    # By leaf: the sum of the leaf that its split divided, and its step.
     before: Any
     steps: Any
 
 
 @kernel
-def boost(state: Progress, arrays: Workspace, rules: Rules, seed: int, out: Leaves) -> None:
-    """Fill ``out`` with further trees."""
-    now, work, trees, first = pointers(state), pointers(arrays), pointers(out), 0
+def boost(
+    state: RoundArrays,
+    arrays: GrowthArrays,
+    rules: Style,
+    seed: int,
+    done: int,
+    out: Leaves,
+    losses: NDArray[np.float64],
+) -> None:
+    """After ``done`` trees, fill ``out`` with more, and ``losses`` with the held-out squared residuals."""
+    now, work, trees, first, size = pointers(state), pointers(arrays), pointers(out), 0, 0
     (planes, rows), width, features = arrays.stats.shape, state.scores.shape[1], arrays.bins.shape[1]
-    for tree in range(len(out.sizes)):
-        luck = scramble(seed + tree)
-        _deal_classes(now, width, planes, luck)
-        gradient = curvature = weight = 0.0
-        for start in range(0, rows, BLOCK):
-            _find_residuals(now, start, width)
-            g, h, w = _sketch(now, start, width, planes, rows)
-            gradient, curvature, weight = gradient + g, curvature + h, weight + w
-        sums = _draw_rows(now, work, rules, planes, rows, gradient, curvature, weight, luck)
-        size = trees.sizes[tree] = grow(arrays, rules, sums, scramble(luck), out, first)
-        for cell in range(2 * size * width):
-            now.sums[cell] = 0
-        for start in range(0, rows, BLOCK):
-            find_leaves(trees, first, size, address(work.bins) + start * features, address(now.leaf) + start)
-            _sum_leaves(now, start, width, size, ahead(trees.weight, first))
-        for k in range(width):
-            _take_steps(now, rules, ahead(trees.parent, first), size, ahead(now.sums, 2 * size * k))
-            for leaf in range(size):
+    # Each round leaves the gradients ready for the next, so the very first has a round before it.
+    for tree in range(0 if done else -1, len(losses)):
+        luck = scramble(seed + done + tree)
+        if tree >= 0:
+            sums = _draw_rows(now, work, rules, planes, rows, width, luck)
+            size = trees.sizes[tree] = grow(arrays, rules, sums, scramble(luck), out, first)
+            for cell in range(size * width):
                 keep_rolled()
-                trees.values[(first + leaf) * width + k] = rules.rate * now.steps[leaf]
-        for start in range(0, rows, BLOCK):
-            leaves = ahead(now.leaf, start)
+                now.sums[cell] = 0
+            for start in range(0, rows, BLOCK):
+                block = address(work.bins) + start * features
+                find_leaves(trees, first, size, block, address(now.leaf) + start)
+                _sum_leaves(now, start, width, size, ahead(trees.weight, first))
             for k in range(width):
-                scores, values = (
-                    ahead(now.scores, start * width + k * BLOCK),
-                    ahead(trees.values, first * width + k),
-                )
+                _take_steps(now, rules, ahead(trees.parent, first), size, k)
+                for leaf in range(size):
+                    keep_rolled()
+                    trees.values[(first + leaf) * width + k] = rules.rate * now.steps[leaf]
+        _deal_classes(now, width, planes, luck)
+        loss = 0.0
+        for start in range(0, rows, BLOCK):
+            leaves, scores = ahead(now.leaf, start), ahead(now.scores, start * width)
+            for k in range(width if size else 0):
+                values = ahead(trees.values, first * width + k)
                 for i in range(0, BLOCK, 4):
                     keep_rolled()
                     for j in range(4):
-                        scores[i + j] += values[leaves[i + j] * width]
+                        scores[k * BLOCK + i + j] += values[leaves[i + j] * width]
+            _find_residuals(now, start, width)
+            loss += _sketch(now, start, width, planes, rows)
+        losses[max(tree, 0)] = loss
         first += size
-
-
-@kernel
-def held_loss(state: Progress) -> float:
-    """The weighted sum, over the held-out rows, of half the squared error or of the log loss."""
-    now, width, total = pointers(state), state.scores.shape[1], 0.0
-    for start in range(0, len(state.y), BLOCK):
-        _find_residuals(now, start, width)
-        for i in range(BLOCK):
-            if now.held[start + i] > 0:
-                own = int(now.y[start + i]) if width > 1 else 0
-                miss = abs(float(now.residuals[start * width + own * BLOCK + i]))
-                total += now.held[start + i] * (
-                    -math.log(1 + 1e-7 - miss) if now.classifying else miss * miss / 2
-                )
-    return total
 
 
 @step
@@ -162,70 +163,83 @@ def _deal_classes(now: Any, width: int, planes: int, luck: int) -> None:
         other = ((word >> 1) & (2**31 - 1)) % (k + 1)
         now.plane[k] = now.plane[other]
         now.plane[other], now.sign[k] = k % planes, 2 * (word & 1) - 1
+        now.gradient[k] = now.curvature[k] = _TINY
 
 
 @step
-def _sketch(now: Any, start: int, width: int, planes: int, rows: int) -> tuple[float, float, float]:
-    """Fill a block of the planes. Returns its sums of absolute gradients, of curvatures and of rows."""
-    zero = filled(OCTET, np.float32(0))
-    gradient = curvature = count = zero
-    for i in range(start, start + BLOCK, OCTET):
-        weights = load(now.weights, i, OCTET)
-        for cell in range(i, planes * rows, rows):
-            keep_rolled()
-            store(now.gradients, cell, zero)
-            store(now.curvatures, cell, zero)
-        for k in range(width):
-            keep_rolled()
-            residual, cell = (
-                load(now.residuals, start * (width - 1) + k * BLOCK + i, OCTET),
-                now.plane[k] * rows + i,
-            )
-            size = abs(residual) * weights
-            h = size * (1.0 - abs(residual)) if now.classifying else weights
-            store(now.gradients, cell, load(now.gradients, cell, OCTET) + residual * weights * now.sign[k])
-            store(now.curvatures, cell, load(now.curvatures, cell, OCTET) + h)
-            gradient, curvature = gradient + size, curvature + h
-        count = count + where(weights > 0.0, 1.0, zero)
-    return float(lane_sum(gradient)), float(lane_sum(curvature)), float(lane_sum(count))
+def _derivatives(residual: Any, weights: Any, classifying: bool) -> tuple[Any, Any]:
+    """Gradients and curvatures. For a class the curvature is p (1 - p), and a residual is one of the two."""
+    gradient = residual * weights
+    return gradient, abs(gradient) * (1.0 - abs(residual)) if classifying else weights
 
 
 @step
-def _draw_rows(
-    now: Any,
-    work: Any,
-    rules: Rules,
-    planes: int,
-    rows: int,
-    gradient: float,
-    curvature: float,
-    count: float,
-    luck: int,
-) -> Sums:
+def _packed(gradient: Any, curvature: Any) -> Any:
+    return (to_int64(to_int32(rounded(gradient))) << 32) + to_int64(to_int32(rounded(curvature)))
+
+
+@step
+def _sketch(now: Any, start: int, width: int, planes: int, rows: int) -> float:
+    """Fill a block of the planes, add to the scores' sums, and return the held-out squared residuals."""
+    zero = loss = filled(OCTET, np.float32(0))
+    for plane in range(planes):
+        for i in range(plane * rows + start, plane * rows + start + BLOCK, OCTET):
+            keep_rolled()
+            store(now.gradients, i, zero)
+            store(now.curvatures, i, zero)
+    for k in range(width):
+        residuals, plane, sign = (
+            ahead(now.residuals, start * (width - 1) + k * BLOCK),
+            now.plane[k] * rows,
+            now.sign[k],
+        )
+        gradient = curvature = zero
+        for i in range(start, start + BLOCK, OCTET):
+            keep_rolled()
+            residual = load(residuals, i, OCTET)
+            g, h = _derivatives(residual, load(now.weights, i, OCTET), now.classifying)
+            store(now.gradients, plane + i, load(now.gradients, plane + i, OCTET) + g * sign)
+            store(now.curvatures, plane + i, load(now.curvatures, plane + i, OCTET) + h)
+            gradient, curvature = gradient + abs(g), curvature + h
+            loss = loss + residual * residual * load(now.held, i, OCTET)
+        now.gradient[k] += lane_sum(gradient)
+        now.curvature[k] += lane_sum(curvature)
+    return float(lane_sum(loss))
+
+
+@step
+def _draw_rows(now: Any, work: Any, rules: Style, planes: int, rows: int, width: int, luck: int) -> Sums:
     """Draw each row with a chance that follows its gradient and curvature, and weigh it by the inverse."""
-    gradient, curvature, drawn = max(gradient, _TINY), max(curvature, _TINY), 0
-    sampling, wanted = rules.row_share < 1, rules.row_share * count
-    room = _LARGEST_SUM / (1 + 1 / rules.row_share if sampling else 1)
+    gradient, curvature, drawn = 0.0, 0.0, 0
+    for k in range(width):
+        keep_rolled()
+        gradient, curvature = gradient + now.gradient[k], curvature + now.curvature[k]
+    sampling, wanted = rules.row_share < 1, rules.row_share * now.training
+    # A row counts for its own gradient, or at most twice the mean gradient over the share drawn.
+    room = _LARGEST_SUM / (1 + 2 / rules.row_share if sampling else 1)
     for i in range(0, rows, OCTET):
         keep_rolled()
         chosen, chance = load(now.weights, i, OCTET) > 0.0, filled(OCTET, np.float32(1))
         if sampling:
             need = filled(chance, _TINY)
-            for cell in range(i, planes * rows, rows):
+            for plane in range(planes):
                 keep_rolled()
-                need = need + abs(load(now.gradients, cell, OCTET)) * (0.5 / gradient)
-                need = need + load(now.curvatures, cell, OCTET) * (0.5 / curvature)
-            chance = minimum(need * (2 * wanted), chance)
-            word = (lane_numbers(OCTET) + (i + luck)) * 0x2C1B3C6D
-            word = (word ^ (word >> 15)) * 0x297A2D39
-            word = (word ^ (word >> 15)) * 0x2C1B3C6D
-            chosen = chosen & (to_float32((word >> 8) & 0xFFFFFF) + 0.5 < chance * 2.0**24)
+                need = need + abs(load(now.gradients, plane * rows + i, OCTET)) * (0.5 / gradient)
+                need = need + load(now.curvatures, plane * rows + i, OCTET) * (0.5 / curvature)
+            chance = minimum(need * wanted, chance)
+            word = (lane_numbers(OCTET) + (i + luck)) * _FIRST_MIX
+            word = (word ^ (word >> 15)) * _SECOND_MIX
+            word = (word ^ (word >> 15)) * _FIRST_MIX
+            chosen = chosen & (to_float32((word >> 8) & (2**24 - 1)) + 1.0 <= chance * 2.0**24)
         factor = where(chosen, room / chance, 0.0)
-        for cell in range(i, planes * rows, rows):
+        for plane in range(planes):
             keep_rolled()
-            g = to_int32(rounded(load(now.gradients, cell, OCTET) * (1 / gradient) * factor))
-            h = to_int32(rounded(load(now.curvatures, cell, OCTET) * (1 / curvature) * factor))
-            store(work.stats, cell, (to_int64(g) << 32) + to_int64(h))
+            g, h = load(now.gradients, plane * rows + i, OCTET), load(now.curvatures, plane * rows + i, OCTET)
+            store(
+                work.stats,
+                plane * rows + i,
+                _packed(g * (1 / gradient) * factor, h * (1 / curvature) * factor),
+            )
         store_chosen(work.rows, drawn, lane_numbers(OCTET) + i, bits(chosen))
         drawn += count_bits(bits(chosen))
     return Sums(drawn, gradient / room, curvature / room)
@@ -239,30 +253,34 @@ def _sum_leaves(now: Any, start: int, width: int, size: int, masses: Any) -> Non
         keep_rolled()
         masses[leaves[i]] += weights[i]
     for k in range(width):
-        residuals, sums = ahead(now.residuals, start * width + k * BLOCK), ahead(now.sums, 2 * size * k)
-        for i in range(BLOCK):
+        residuals, sums = ahead(now.residuals, start * width + k * BLOCK), ahead(now.sums, size * k)
+        g_scale, h_scale = 1 / now.gradient[k], 1 / now.curvature[k]
+        for i in range(0, BLOCK, OCTET):
             keep_rolled()
-            cell, residual, weight = 2 * leaves[i], residuals[i], weights[i]
-            miss = abs(residual)
-            sums[cell] += weight * residual
-            sums[cell + 1] += weight * (miss - miss * miss) if now.classifying else weight
+            g, h = _derivatives(load(residuals, i, OCTET), load(weights, i, OCTET), now.classifying)
+            store(now.stats, i, _packed(g * g_scale * _LARGEST_SUM, h * h_scale * _LARGEST_SUM))
+        for i in range(0, BLOCK, 4):
+            keep_rolled()
+            for j in range(4):
+                sums[leaves[i + j]] += now.stats[i + j]
 
 
 @step
-def _take_steps(now: Any, rules: Rules, parents: Any, size: int, sums: Any) -> None:
+def _take_steps(now: Any, rules: Style, parents: Any, size: int, k: int) -> None:
     """Undo the splits, which gives each node's sums, then redo them, each node leaning on its parent."""
+    sums = ahead(now.sums, size * k)
     for leaf in range(size - 1, 0, -1):
         keep_rolled()
-        parent = 2 * parents[leaf]
-        now.before[2 * leaf], now.before[2 * leaf + 1] = sums[parent], sums[parent + 1]
-        sums[parent] += sums[2 * leaf]
-        sums[parent + 1] += sums[2 * leaf + 1]
-    prior, longest = rules.l2 + rules.pull + _TINY, _LONGEST_STEP if now.classifying else np.inf
-    now.steps[0] = min(max(sums[0] / (sums[1] + prior), -longest), longest)
-    for leaf in range(1, size):
+        now.before[leaf] = sums[parents[leaf]]
+        sums[parents[leaf]] += sums[leaf]
+    g_unit, h_unit = now.gradient[k] / _LARGEST_SUM, now.curvature[k] / _LARGEST_SUM
+    prior, longest = rules.l2 + rules.pull + h_unit, _LONGEST_STEP if now.classifying else np.inf
+    now.before[0], now.steps[0] = sums[0], 0.0
+    # A tree with no split adds nothing.
+    for leaf in range(size if size > 1 else 0):
         keep_rolled()
         lean = rules.pull * now.steps[parents[leaf]]
-        left = (now.before[2 * leaf] + lean) / (now.before[2 * leaf + 1] + prior)
-        right = (sums[2 * leaf] + lean) / (sums[2 * leaf + 1] + prior)
+        left = ((now.before[leaf] >> 32) * g_unit + lean) / ((now.before[leaf] & LOW_HALF) * h_unit + prior)
+        right = ((sums[leaf] >> 32) * g_unit + lean) / ((sums[leaf] & LOW_HALF) * h_unit + prior)
         now.steps[parents[leaf]] = min(max(left, -longest), longest)
         now.steps[leaf] = min(max(right, -longest), longest)
