@@ -90,7 +90,7 @@ def folder_study():
         watcher, start = threading.Thread(target=watch), time.perf_counter()
         watcher.start()
         try:
-            study = vs.study(folder, "y", client=client)
+            study = vs.study(folder, "y", classic=True, client=client)
         finally:
             done.set()
             watcher.join()

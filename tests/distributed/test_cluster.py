@@ -237,7 +237,12 @@ class TestFolder:
         ].isna().sum()
         y = others[target].map(model.classes.index) if model.classes else others[target]
         whole = learner.on_sample.with_neighbours(model.recipe.matrix(model.read(others)), y.to_numpy())
-        local = replace(model, learner=whole)
+        local, tested = replace(model, learner=whole), study.trial.sample.X
+        with_all, with_sample = (
+            one.predictions(tested, len(model.classes), True) for one in (whole, learner.on_sample)
+        )
+        figure = "proba" if model.classes else "values"
+        assert (getattr(with_all, figure) != getattr(with_sample, figure)).mean() > 0.5
         for rows in (table[:100], table[5:6]):
             ours, theirs = (one.apply(one.read(rows), coverage=0.9) for one in (vs.load("model"), local))
             np.testing.assert_equal(vars(ours), vars(theirs))

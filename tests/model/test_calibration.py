@@ -56,7 +56,7 @@ def test_the_threshold_is_tuned_on_calibrated_probabilities():
     assert study.threshold.value == pytest.approx(0.25, abs=0.07)
 
 
-@pytest.mark.parametrize(("family", "classes"), [("bayes", 2), ("forest", 2), ("bayes", 8)])
+@pytest.mark.parametrize(("family", "classes"), [("bayes", 2), ("forest", 2), ("boosting", 3), ("bayes", 8)])
 def test_an_explanation_goes_on_to_the_calibrated_probability(family, classes):
     table = echoes(200, 0, classes)
     model = vs.study(table, "y", model=family, cv=2).model

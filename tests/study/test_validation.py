@@ -63,7 +63,7 @@ def test_a_learner_that_validates_itself_is_fitted_once(fits):
     assert study.validation_score == pytest.approx(np.sqrt(np.mean(errors**2)))
     assert (study.design.kind, study.design.validation_rows) == ("internal", 50)
     assert study.to_dict()["fit"] == {"mean": sample.y.mean()}
-    assert "flatters it a little" in words(study) and "It is only a mean." in words(study)
+    assert "this figure flatters it" in words(study) and "It is only a mean." in words(study)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,9 @@ class Options(ColumnOptions):
     """docs/studies.md explains each. A list may also be written as on the command line: "1:25", "a,b"."""
 
     model: Any = option(
-        "Model", "knn (the default), tree, forest, linear, logistic or bayes; a list of them; or all.", "knn"
+        "Model",
+        "knn (the default), tree, forest, boosting, linear, logistic or bayes; a list of them; or all.",
+        "knn",
     )
     classic: bool = option(
         "Model",

@@ -68,7 +68,7 @@ def choice_sentence(study: Study) -> Text:
         return msg(
             "The model tuned itself in a single fit. It predicted {count} of its training rows, each without "
             "its own answer, and scored {value} ({score}). Those rows also served to tune it, so this figure "
-            "flatters it a little. The test gives the honest one.",
+            "flatters it. The test gives the honest one.",
             count=study.design.validation_rows,
             value=value,
             score=score.title,
