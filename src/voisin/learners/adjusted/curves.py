@@ -115,6 +115,11 @@ def _terms(columns: Sequence[ColumnKnots]) -> tuple[list[Term], Rows]:
             continue
         if len(column.knots) > 1:
             terms.append(Term(position, column.score[:, np.newaxis]))
+        if len(column.knots) > 2:
+            # The number as it is, since many answers are exactly straight in it.
+            plain = column.knots / np.abs(column.knots).max()
+            plain = np.append(plain, np.interp(column.score[-1], column.score[:-1], plain))
+            terms.append(Term(position, 1.5 * (plain - plain[-1])[:, np.newaxis] / plain[:-1].std()))
         if column.counts[-1]:
             terms.append(Term(position, 2 * column.indicators(np.array([len(column.knots)]))))
         if len(column.knots) > 2 and pieces > 1:

@@ -22,16 +22,33 @@ from voisin.recipe.inputs import Floats, Rows
 
 Singles = NDArray[np.float32]
 
-BATCH = 256
-STEPS = 60
-RATE, TURN_RATE = 0.1, 1.0
-WEIGHT_PRIOR, TURN_PRIOR = 1.0, 100.0
-MOST_TURNED = 400
-LEVEL_WIDTH, _LEVEL_COORDINATES = 24, 2_000
-LEAST_NOISE = 1e-3
-MOST_AXES, LOST = 64, 0.002
+# These were measured on 44 tables of 300 to 3,000 rows, and on five of 12,000 to 260,000.
+# The rows of a batch. For the same time, many small batches did better than a few of 256 or 384.
+_BATCH = 128
+# The steps for up to so many rows. A longer table takes more, up to this many times as many.
+_STEPS, _SHORT_TABLE, _MOST_TIMES = 150, 3_000, 4
+# The size of a step: of a log weight, of each entry of ``shape``, and of a line of the rotation.
+_RATE, _SHAPE_RATES, _TURN_RATE = 0.14, np.array([0.14, 0.21, 0.28, 0.42]), 0.1
 _MOMENTUM, _MEMORY = 0.8, 0.95
-_MOST_CELLS = 4_000_000
+# The steps shorten to this share towards the end, and the very last are averaged.
+_LATE, _LATE_PACE, _AVERAGED = 0.7, 0.4, 0.8
+# How often, in all, the rows are placed anew to draw neighbourhoods from.
+_PLACINGS = 6
+# The precision of the belief that the weights are equal, and that there is no rotation.
+_WEIGHT_PRIOR, _TURN_PRIOR = 4.0, 100.0
+# Learning a rotation costs the square of the coordinates.
+_MOST_TURNED = 400
+# The coordinates of one category, or fewer if all the columns together could pass the second number.
+_LEVEL_WIDTH, _LEVEL_COORDINATES = 24, 2_000
+# The coordinates of the rows that batches are drawn from: 16 MB. And the rows that give the main axes.
+_MOST_CELLS, _ROWS_FOR_AXES = 4_000_000, 5_000
+# It keeps every system far from singular.
+LEAST_NOISE = 1e-3
+# The share of the spread that may be lost with the axes that are dropped. A dozen axes cost little, and on a
+# long table even a faint one tells near rows apart.
+_LOST, _FEWEST_AXES = 0.002, 12
+# From so many rows on, the most axes fall with the cube root of the rows, to keep the search quick.
+MOST_AXES, _LONG_TABLE = 64, 20_000
 
 
 class Distance(NamedTuple):
@@ -53,20 +70,19 @@ def learn_distance(
     """``X`` is a sample, in random order, of so many ``rows``. Those of one unit may share their noise."""
     knots, terms = Knots.of(columns), _terms(columns)
     term_of = np.repeat(np.arange(len(terms)), [term.table.shape[1] for term in terms])
-    sample = slice(max(_MOST_CELLS // len(term_of), 4 * BATCH))
+    sample = slice(max(_MOST_CELLS // len(term_of), 4 * _BATCH))
     matrix, answers = knots.matrix(X[sample], terms), answers[sample] - answers[sample].mean(axis=0)
     coordinates = np.ascontiguousarray(matrix - matrix.mean(axis=0), np.float32)
     answers = (answers / (answers.std() or 1.0)).astype(np.float32)
     process = _climb(coordinates, term_of, answers, units[sample], rows, rng)
     mapping = process.mapping(term_of).astype(np.float64)
-    return Distance(
-        knots.table(terms, mapping @ _main_axes(coordinates[:5000] @ mapping)), *process.likeness()
-    )
+    axes = _main_axes(coordinates[:_ROWS_FOR_AXES] @ mapping, rows)
+    return Distance(knots.table(terms, mapping @ axes), *process.likeness())
 
 
 def _terms(columns: Sequence[ColumnKnots]) -> list[Term]:
     """A number has two coordinates, its rank and its robust score. Each has a variance near 1 in all."""
-    terms, width = [], min(LEVEL_WIDTH, _LEVEL_COORDINATES // len(columns))
+    terms, width = [], min(_LEVEL_WIDTH, _LEVEL_COORDINATES // len(columns))
     for position, column in enumerate(columns):
         if column.rank is None or column.score is None:
             seen = np.flatnonzero(column.counts)
@@ -172,53 +188,47 @@ class _Adam:
         )
 
 
-def step_count(rows: int) -> int:
-    return int(STEPS * min(max(1, rows / 3000) ** 0.4, 4))
-
-
 def _climb(
     coordinates: Singles, term_of: Rows, answers: Singles, units: Rows, rows: int, rng: np.random.Generator
 ) -> _Process:
     count, width = coordinates.shape
-    grouped, turned = len(np.unique(units)) < count, width if width <= MOST_TURNED else 0
+    grouped, turned = len(np.unique(units)) < count, width if width <= _MOST_TURNED else 0
     process = _Process(
         np.full(term_of[-1] + 1, np.log(0.3 / (np.sqrt(coordinates.var(axis=0).sum()) or 1.0)), np.float64),
         np.array([0.0, np.log(0.2), np.log(0.05) if grouped else -np.inf, -1.0]),
         np.zeros((turned, turned), np.float32),
     )
-    adams = (
-        _Adam(RATE, 0.1),
-        _Adam(RATE * np.array([1, 1.5, 2, 3]), 0.02),
-        _Adam(RATE * TURN_RATE / width**0.5, 1.0),
-    )
-    steps, share, path = step_count(rows), min(BATCH, count) / rows, []
+    adams = _Adam(_RATE, 0.1), _Adam(_SHAPE_RATES, 0.02), _Adam(_TURN_RATE / width**0.5, 1.0)
+    steps = int(_STEPS * np.clip((rows / _SHORT_TABLE) ** 0.4, 1, _MOST_TIMES))
+    share, path = min(_BATCH, count) / rows, []
     for step in range(steps):
-        if count <= BATCH:
+        if count <= _BATCH:
             batch = np.arange(count)
         elif step % 2:
-            batch = rng.choice(count, BATCH, replace=False)
+            batch = rng.choice(count, _BATCH, replace=False)
         else:
             # Every other batch is one neighbourhood, which shows the short distances.
-            if step % (steps // 12 * 2) == 0:
+            if step % (steps // _PLACINGS // 2 * 2) == 0:
                 points = coordinates @ process.mapping(term_of)
                 halves = np.einsum("ij,ij->i", points, points) / 2
-            batch = np.sort(np.argpartition(halves - points @ points[rng.integers(count)], BATCH)[:BATCH])
+            batch = np.sort(np.argpartition(halves - points @ points[rng.integers(count)], _BATCH)[:_BATCH])
         gradient = process.gradient(
             coordinates[batch], term_of, answers[batch], units[batch] if grouped else None
         )
         if gradient is not None:
-            weights = gradient.weights + WEIGHT_PRIOR * share * (process.weights - process.weights.mean())
-            slopes = weights, gradient.shape, gradient.turn + TURN_PRIOR * share * process.turn
-            pace = 1.0 if step < 0.7 * steps else 0.4
+            weights = gradient.weights + _WEIGHT_PRIOR * share * (process.weights - process.weights.mean())
+            slopes = weights, gradient.shape, gradient.turn + _TURN_PRIOR * share * process.turn
+            pace = 1.0 if step < _LATE * steps else _LATE_PACE
             moved = zip(vars(process).values(), adams, slopes, strict=True)
             process = _Process(*(value - pace * adam.step(slope) for value, adam, slope in moved))
-        if step >= 0.8 * steps:
+        if step >= _AVERAGED * steps:
             path.append(vars(process).values())
     return _Process(*(np.mean(values, axis=0) for values in zip(*path, strict=True)))
 
 
-def _main_axes(points: Floats) -> Floats:
+def _main_axes(points: Floats, rows: int) -> Floats:
     """The directions that hold nearly all the spread. A search is much faster along fewer of them."""
     variances, axes = np.linalg.eigh(points.T @ points)
-    dropped = np.count_nonzero(np.cumsum(variances) <= LOST * variances.sum())
-    return axes[:, ::-1][:, : np.clip(len(variances) - dropped, 1, MOST_AXES)]
+    dropped = np.count_nonzero(np.cumsum(variances) <= _LOST * variances.sum())
+    most = max(int(MOST_AXES * min(1, _LONG_TABLE / rows) ** (1 / 3)), _FEWEST_AXES)
+    return axes[:, ::-1][:, : np.clip(len(variances) - dropped, _FEWEST_AXES, most)]

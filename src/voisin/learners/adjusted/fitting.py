@@ -34,7 +34,7 @@ _HELD_ROWS, _HELD_ANSWERS = 5_000, 2_000_000
 # A trend needs some rows, and holds a number for each row and class.
 _FEWEST_ROWS, _MOST_CLASSES, _MOST_ANSWERS = 10, 100, 25_000_000
 # The distance is learned on the answers less this much of the curves: on what is left for neighbours to do.
-REMOVED = 0.7
+_REMOVED = 0.5
 # The neighbours that count are the fewest that carry this share of the weight.
 COUNTING_SHARE = 0.8
 
@@ -169,7 +169,7 @@ def _smooth(
         by_row = np.empty((len(X), answers.shape[1]))
         for fold, table in enumerate(by_fold):
             by_row[folds.fold == fold] = curve_answers(target, knots.sums(X[folds.fold == fold], table))
-        left = left - REMOVED * target.summarised(by_row[sample])
+        left = left - _REMOVED * target.summarised(by_row[sample])
     distance = learn_distance(columns, sampled, left, units.of_row[sample], len(X), rng)
     coordinates = knots.sums(X, distance.table)
 

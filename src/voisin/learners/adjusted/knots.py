@@ -174,7 +174,7 @@ def learn_columns(X: NDArray[Any], categorical: NDArray[np.bool_], answers: Floa
         return columns
     centred = answers - answers.mean(axis=0)
 
-    def association(column: Column) -> float:
+    def association(column: ColumnKnots) -> float:
         places = Knots.of([column]).locate(X)[0][:, 0, 0]
         slices = places if column.rank is None else places * _SLICES // len(column.counts)
         counts = np.bincount(slices)

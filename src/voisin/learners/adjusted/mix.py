@@ -11,7 +11,7 @@ from scipy.optimize import nnls
 from voisin.recipe.inputs import Floats
 
 # The shares are drawn towards equal ones, as by so many rows. Anything from 30 to 300 did as well.
-PRIOR_ROWS = 100
+_PRIOR_ROWS = 100
 # The weight of the equation which says that the shares add up to 1.
 _FIRM = 1e4
 
@@ -50,7 +50,7 @@ def best_shares(answers: Floats, guesses: Sequence[Floats]) -> Floats:
     errors, count = np.array([(guess - answers).ravel() for guess in guesses]), len(guesses)
     products = errors @ errors.T
     least = max(products.diagonal().min(), 1e-9 * products.diagonal().max()) or 1.0
-    pull = PRIOR_ROWS / max(len(answers), 1)
+    pull = _PRIOR_ROWS / max(len(answers), 1)
     root = np.linalg.cholesky(products / least + pull * np.eye(count))
     wanted = np.linalg.solve(root, np.full(count, pull / count))
     shares: Floats = nnls(np.vstack([root.T, np.full(count, _FIRM)]), np.append(wanted, _FIRM))[0]

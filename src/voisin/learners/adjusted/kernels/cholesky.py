@@ -13,8 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.jit.compiling import kernel, step
-from voisin.jit.lanes import filled, from_bits, minimum, multiply_add, rounded, square_root, to_int64
-from voisin.jit.load_store import address, at, load, store
+from voisin.jit.lanes import (
+    filled,
+    from_bits,
+    lane_sum,
+    minimum,
+    multiply_add,
+    rounded,
+    square_root,
+    to_int64,
+)
+from voisin.jit.load_store import address, aligned, at, load, store
 from voisin.recipe.inputs import Floats, Rows
 
 # The points that are worked on together: four registers of AVX2, which hides their latency.
@@ -22,17 +31,18 @@ _BLOCK = 16
 # Beyond this distance the likeness is below 1e-40. Products of smaller ones would be slow subnormal numbers.
 _FARTHEST = 100.0
 _LOG_2 = math.log(2)
-# The terms of the exponential's series that give twelve digits.
-_TERMS = 10
+# The exponential's series, from its last term. These give nine digits, and the noise is at least 0.001.
+_SERIES = tuple(1 / math.factorial(power) for power in range(8, -1, -1))
 
 
 def kriging_weights(points: Floats, noise: Floats, smoothness: float, queries: Floats, near: Rows) -> Floats:
     """A weight for each entry of ``near``, whose lines list points and then -1. ``noise`` is by point."""
     # Whole blocks, with a place for the query.
     room = (near.shape[1] // _BLOCK + 1) * _BLOCK
-    cells, factor, weights = np.zeros((points.shape[1], room)), np.zeros((room, room)), np.zeros(near.shape)
+    cells, factor = aligned((points.shape[1], room), np.float64), aligned((room, room), np.float64)
+    cells[:], weights = 0, np.zeros((len(near), room))
     _solve(points, noise, smoothness, queries, near, cells, factor, weights)
-    return weights
+    return weights[:, : near.shape[1]]
 
 
 @kernel
@@ -79,12 +89,13 @@ def _solve(
                     scale = -1 / math.sqrt(-lower[j * room + j])
                 store(lower, j * room + block, total * scale)
 
-        own = at(address(weights) + 8 * near.shape[1] * query, np.float64)
+        # The weights not yet known are 0, so whole blocks can be multiplied.
+        own = at(address(weights) + 8 * room * query, np.float64)
         for j in range(count - 1, -1, -1):
-            rest = lower[j * room + count]
-            for i in range(count - 1, j, -1):
-                rest -= lower[j * room + i] * own[i]
-            own[j] = rest / lower[j * room + j]
+            total = filled(_BLOCK, 0.0)
+            for block in range((count - 1) // _BLOCK * _BLOCK, j // _BLOCK * _BLOCK - 1, -_BLOCK):
+                total = multiply_add(load(lower, j * room + block, _BLOCK), load(own, block, _BLOCK), total)
+            own[j] = (lower[j * room + count] - lane_sum(total)) / lower[j * room + j]
 
 
 @step
@@ -93,7 +104,7 @@ def _likeness(distance: Any, smoothness: float) -> Any:
     distance = minimum(distance, _FARTHEST)
     halvings = rounded(distance * (1 / _LOG_2))
     rest = multiply_add(halvings, _LOG_2, -distance)
-    series = filled(_BLOCK, 1.0)
-    for term in range(_TERMS, 0, -1):
-        series = multiply_add(series, rest * (1 / term), 1.0)
+    series = filled(_BLOCK, _SERIES[0])
+    for term in range(1, len(_SERIES)):
+        series = multiply_add(series, rest, _SERIES[term])
     return series * from_bits((1023 - to_int64(halvings)) << 52) * (1.0 + smoothness * distance)
