@@ -13,7 +13,7 @@ from voisin.learners.boosting.kernels.grower import Style
 def fitted(X, y, n_classes, rules, rounds, weights=None, categorical=None):
     categorical = np.zeros(X.shape[1], bool) if categorical is None else categorical
     boosters = Boosters(X, y, n_classes, weights, categorical, np.full(len(y), -1), 0)
-    boosters.prepare([rules])
+    boosters.prepare(rules.leaves, rules.bins)
     boosters.advance(rules, rounds)
     return boosters.trees()
 

@@ -37,7 +37,7 @@ def test_a_folds_model_knows_nothing_of_its_rows_classes():
     X[:, 3] = np.random.default_rng(0).permutation(X[:, 3])
     for labels in (y, np.where(fold_of == 0, 2 - y, y)):
         boosters = Boosters(X, labels, 3, None, CATEGORICAL, fold_of, 0)
-        boosters.prepare([Style()])
+        boosters.prepare(31, 256)
         boosters.advance(Style(row_share=0.5, l2=1.0), 10)
         found.append(boosters.out_of_fold())
     assert_array_equal(found[0][fold_of == 0], found[1][fold_of == 0])

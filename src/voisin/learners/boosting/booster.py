@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -70,9 +69,8 @@ class Boosters:
     def __len__(self) -> int:
         return len(self._states)
 
-    def prepare(self, styles: Sequence[Style]) -> None:
-        """Make room for trees that follow any of these rules. ``advance`` takes no larger ones."""
-        leaves, bins = max(style.leaves for style in styles), max(style.bins for style in styles)
+    def prepare(self, leaves: int, bins: int) -> None:
+        """Make room for trees of up to so many leaves and bins. ``advance`` must be asked for no more."""
         self._spaces = [_workspace(self._table, fold, self.width, leaves, bins) for fold in range(len(self))]
 
     def advance(self, rules: Style, rounds: int) -> None:
@@ -90,7 +88,7 @@ class Boosters:
                 trees,
                 losses,
             )
-            self._parts[fold].append(Leaves._make(field.copy() for field in trees.first(count)))
+            self._parts[fold].append(trees)
             return losses
 
         for start, stop in parallel.blocks(rounds, max(1, _WORK_A_CALL // self.work)):
@@ -99,7 +97,7 @@ class Boosters:
 
     def trees(self) -> BoostedTrees:
         """The mean of the models."""
-        parts = [part for own in self._parts for part in own]
+        parts = [part.first(len(part.sizes)) for own in self._parts for part in own]
         leaves = Leaves._make(map(np.concatenate, zip(*parts, strict=True)))
         base = self._centre + self.unit * self._bases.mean(axis=0)
         return BoostedTrees(self._table.features, leaves, base, self.unit / len(self))

@@ -192,7 +192,7 @@ def _check(features: Binning, leaves: Leaves) -> None:
     lasts[edge_counts.cumsum() - 1] = True
     require((np.isposinf(edges) == lasts).all() and (lasts[:-1] | (edges[:-1] < edges[1:])).all(), "edges")
     sizes = leaves.sizes
-    require(((sizes > 0) & (sizes <= MOST_LEAVES)).all(), "sizes")
+    require(len(sizes) and ((sizes > 0) & (sizes <= MOST_LEAVES)).all(), "sizes")
     require(all(len(field) == sizes.sum(dtype=np.int64) for field in leaves[1:]), "sizes")
     numbers = np.arange(len(leaves.parent)) - np.repeat(sizes.cumsum() - sizes, sizes)
     require((leaves.parent < np.maximum(numbers, 1)).all(), "parent")

@@ -120,7 +120,7 @@ class Boosting(Learner):
                 rows.X, rows.y, rows.n_classes, rows.weights, categorical, held - 1, int(rng.integers(2**62))
             )
             rules, each = self._rules(len(held), boosters.mean_weight), trees_a_round(boosters.width)
-            boosters.prepare([rules])
+            boosters.prepare(rules.leaves, rules.bins)
             done, self._losses = 0, np.empty(0)
             while done < self.max_iter and done - self._best_round(done) < self.n_iter_no_change:
                 # The stop cannot come sooner than this.

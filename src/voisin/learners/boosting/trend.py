@@ -6,7 +6,6 @@ symmetric trees and leaves that lean on their parents helped. Choosing the depth
 
 from __future__ import annotations
 
-import itertools
 import math
 from typing import Any
 
@@ -27,8 +26,10 @@ _MOST_ROUNDS, _MOST_ROUNDS_IF_LARGE, _FEWEST_ROUNDS = 700, 300, 30
 _MOST_WORK, _MOST_VALUES = 2**33, 2**25
 # The rate starts low, for noisy tables, which stop soon. It rises for the others, and falls at the end.
 _LOW_RATE, _HIGH_RATE, _HIGHEST_RATE, _RISING, _FALLING = 0.03, 0.15, 0.3, 1 / 3, 1 / 2
-# Above this many rows, most trees are grown best leaf first. Up to it, most are symmetric.
-_LARGE = 8000
+# The first rounds are symmetric, since later trees cannot smooth a rough start. Then one turn in each period
+# is. The bins of a turn go through a cycle. Both depend on whether the table has more rows than _LARGE.
+_SYMMETRIC_FIRST, _PERIOD, _PERIOD_IF_LARGE = 0.3, 2, 4
+_LARGE, _BINS, _BINS_IF_LARGE = 8000, (6, 24, 8), (12, 32, 8)
 
 
 def boost_folds(
@@ -48,28 +49,25 @@ def boost_folds(
     boosters = Boosters(X, y, n_classes, weights, categorical, fold_of, seed)
     rounds = min(max(_MOST_ROUNDS * (len(y) / 3000) ** -0.25, _MOST_ROUNDS_IF_LARGE), _MOST_ROUNDS)
     rounds = int(max(min(rounds, _MOST_WORK / boosters.work), _FEWEST_ROUNDS))
-    styles = _styles(len(y), _MOST_VALUES // (rounds * len(boosters) * boosters.width))
-    boosters.prepare(styles)
-    for done, style in zip(range(0, rounds, _TURN), itertools.cycle(styles)):
+    symmetric, best_first = _styles(len(y), _MOST_VALUES // (rounds * len(boosters) * boosters.width))
+    bins, period = (_BINS_IF_LARGE, _PERIOD_IF_LARGE) if len(y) > _LARGE else (_BINS, _PERIOD)
+    boosters.prepare(max(symmetric.leaves, best_first.leaves), max(bins))
+    for turn, done in enumerate(range(0, rounds, _TURN)):
         height = min(done / rounds / _RISING, 1, (1 - done / rounds) / _FALLING)
-        rate = (_LOW_RATE + (_HIGH_RATE - _LOW_RATE) * height) * _MOST_ROUNDS / rounds
-        boosters.advance(style._replace(rate=min(rate, _HIGHEST_RATE)), _TURN)
+        rate = min((_LOW_RATE + (_HIGH_RATE - _LOW_RATE) * height) * _MOST_ROUNDS / rounds, _HIGHEST_RATE)
+        style = symmetric if done < _SYMMETRIC_FIRST * rounds or turn % period == 0 else best_first
+        boosters.advance(style._replace(rate=rate, bins=bins[turn % len(bins)]), _TURN)
         if done >= _PATIENCE and boosters.losses[-1] >= boosters.losses[-1 - _PATIENCE] * (1 - _LEAST_FALL):
             break
     return boosters.trees(), boosters.out_of_fold()
 
 
-def _styles(rows: int, most_leaves: int) -> list[Style]:
-    """The kinds of tree that take turns."""
-    most_leaves = min(max(most_leaves, 8), MOST_LEAVES)
+def _styles(rows: int, most_leaves: int) -> tuple[Style, Style]:
+    """Symmetric trees, and trees grown best leaf first. More rows allow more leaves and fewer draws."""
+    most_leaves, large = min(max(most_leaves, 8), MOST_LEAVES), rows > _LARGE
     depth = int(math.log2(min(max(rows / 16, 4), most_leaves)))
-    common = Style(
-        row_share=min(0.7, (rows / 1000) ** -0.3), noise=0.4, l2=0.1, pull=1.0 if rows > _LARGE else 4.0
+    leaves = min(max(rows // (120 if large else 60), 4), most_leaves)
+    common = Style(row_share=min(0.7, (rows / 1000) ** -0.3), noise=0.4, l2=0.1, pull=1.0 if large else 4.0)
+    return common._replace(symmetric=True, depth=depth, leaves=2**depth), common._replace(
+        depth=24, leaves=leaves
     )
-    symmetric = common._replace(symmetric=True, depth=depth, leaves=2**depth)
-    best_first = common._replace(
-        depth=24, leaves=min(max(rows // (120 if rows > _LARGE else 60), 4), most_leaves)
-    )
-    if rows > _LARGE:
-        return [symmetric._replace(bins=12), best_first._replace(bins=32), best_first._replace(bins=8)]
-    return [*(symmetric._replace(bins=bins) for bins in (6, 24, 8)), best_first._replace(bins=10)]

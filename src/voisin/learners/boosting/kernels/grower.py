@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voisin.jit.compiling import kernel, step
+from voisin.jit.compiling import step
 from voisin.jit.lanes import filled, keep_rolled, maximum, minimum, to_float32, to_int32, to_int64, where
 from voisin.jit.load_store import OCTET, address, ahead, at, load, pointers, store
 from voisin.learners.boosting.kernels.predictor import BLOCK, Leaves
@@ -103,7 +103,7 @@ def _uniform(counter: int) -> float:
     return (scramble(counter) & LOW_HALF) / 2**32
 
 
-@kernel
+@step
 def grow(arrays: GrowthArrays, rules: Style, sums: Sums, seed: int, out: Leaves, first: int) -> int:
     """Write a tree's splits in ``out`` from ``first`` on, and return its number of leaves."""
     work, tree, (planes, rows) = pointers(arrays), pointers(out), arrays.stats.shape

@@ -22,6 +22,8 @@ BLOCK = 4 * LANES
 # The number of a leaf and that of a bin are each a byte.
 MOST_LEAVES, MOST_BINS = 256, 255
 _EVERY_BYTE = 0x01010101
+# The trees that a lone row goes down together, so that the processor overlaps their loads.
+_ABREAST = 8
 
 
 class Leaves(NamedTuple):
@@ -154,13 +156,24 @@ def walk_trees(
 ) -> None:
     """As ``add_trees``, for a few rows of one block, each of which meets only the splits on its path."""
     trees, (rows, width), link = pointers(leaves), totals.shape, ahead(links, 0)
+    splits = local(_ABREAST)
     for row in range(rows):
         own, total, first = ahead(bins, row), ahead(totals, row * width), 0
-        for tree in range(len(leaves.sizes)):
-            split = link[2 * first]
-            while split >= 0:
-                split = link[2 * split + (own[BLOCK * trees.feature[split]] > trees.cut[split])]
-            for k in range(width):
+        for start in range(0, len(leaves.sizes), _ABREAST):
+            count, moving = min(_ABREAST, len(leaves.sizes) - start), True
+            for i in range(count):
                 keep_rolled()
-                total[k] += trees.values[~split * width + k]
-            first += trees.sizes[tree]
+                splits[i] = link[2 * first]
+                first += trees.sizes[start + i]
+            while moving:
+                moving = False
+                for i in range(count):
+                    keep_rolled()
+                    split = max(splits[i], 0)
+                    after = link[2 * split + (own[BLOCK * trees.feature[split]] > trees.cut[split])]
+                    splits[i] = either(splits[i] < 0, splits[i], after)
+                    moving |= splits[i] >= 0
+            for i in range(count):
+                for k in range(width):
+                    keep_rolled()
+                    total[k] += trees.values[~splits[i] * width + k]
