@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,17 @@ Writer = Callable[[Rows, Floats], None]
 CONSTANT = msg("constant in training, so ignored")
 
 
+class Supervision(Protocol):
+    """The target of every row of the inputs, and the groups or the order in time that splits must respect."""
+
+    @property
+    def y(self) -> NDArray[Any]: ...
+    @property
+    def numeric(self) -> bool: ...
+    def take(self, rows: Rows) -> Self: ...
+    def fold_numbers(self, count: int, rng: np.random.Generator) -> Rows: ...
+
+
 @dataclass(frozen=True, eq=False)
 class TrainingPart:
     """What encoders learn from. They read ``rows`` of the inputs, and no others."""
@@ -34,6 +45,8 @@ class TrainingPart:
     coding: Coding
     # Unless final, the encoders will meet only these inputs, and may skip what only others would need.
     final: bool = True
+    # None where there is no target, as in a partition.
+    target: Supervision | None = None
 
 
 class EncoderGroup:

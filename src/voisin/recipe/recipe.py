@@ -13,7 +13,7 @@ from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.locale import Message, msg
 from voisin.recipe.category import CategoryEncoder
-from voisin.recipe.encoder import Encoder, EncoderGroup, TrainingPart
+from voisin.recipe.encoder import Encoder, EncoderGroup, Supervision, TrainingPart
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source, columns_by_role
 from voisin.recipe.kernels import weigh
 from voisin.recipe.legend import Categories, Coding, Feature, Scale
@@ -176,9 +176,11 @@ class Plan:
         """The learner's coding with this plan's scale, which is what encoders follow."""
         return replace(self.coding, scale=self.scale)
 
-    def learn(self, inputs: Inputs, rows: Rows, final: bool = True) -> Recipe:
+    def learn(
+        self, inputs: Inputs, rows: Rows, final: bool = True, target: Supervision | None = None
+    ) -> Recipe:
         """Learn from ``rows`` alone. Unless ``final``, it suits only these inputs."""
-        part = TrainingPart(inputs, np.require(rows, np.intp, ["C", "W"]), self.scaled_coding, final)
+        part = TrainingPart(inputs, np.require(rows, np.intp, ["C", "W"]), self.scaled_coding, final, target)
         kinds = ((ENCODERS[role], columns) for role, columns in inputs.by_role.items())
         return Recipe(
             self, inputs.sources, tuple(kind.group.learn(kind, part, columns) for kind, columns in kinds)

@@ -82,7 +82,7 @@ def swept_again(selection: Selection, grid: FamilyGrid) -> list[Candidate]:
 
 def refit(best: Candidate, inputs: Inputs, units: Units, legend: Legend) -> tuple[Model, Sample]:
     """The candidate fitted on all these rows, and the rows as its recipe prepares them."""
-    recipe = best.plan.learn(inputs, np.arange(len(inputs)))
+    recipe = best.plan.learn(inputs, np.arange(len(inputs)), target=units)
     sample = Sample(recipe.matrix(inputs), units.y, len(legend.classes), units)
     learner = best.learner.with_params({}).adapt(replace(legend, features=recipe.features))
     if len(inputs) >= _LONG_FIT_ROWS:

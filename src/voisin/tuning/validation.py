@@ -181,7 +181,9 @@ class Validation:
         """Splits that learn the same recipe share a matrix, and so can share a neighbour graph."""
         if self.splits[0].leave_out:
             return self._leave_one_out_batches(plan)
-        recipes = parallel.run(lambda split: plan.learn(self.inputs, split.train, final=False), self.splits)
+        recipes = parallel.run(
+            lambda split: plan.learn(self.inputs, split.train, False, self.units), self.splits
+        )
         alike: dict[Hashable, list[int]] = {}
         for position, recipe in enumerate(recipes):
             alike.setdefault(recipe.key(), []).append(position)
@@ -199,7 +201,7 @@ class Validation:
         everyone, kinds = self.splits[0].train, plan.alike_when_left_out(self.inputs)
 
         def prepare(row: int) -> tuple[Sample, Legend]:
-            return self._prepare(plan.learn(self.inputs, np.delete(everyone, row), final=False))
+            return self._prepare(plan.learn(self.inputs, np.delete(everyone, row), False, self.units))
 
         check_fits(kinds.max() + 1)
         groups = np.split(np.argsort(kinds, kind="stable"), np.cumsum(np.bincount(kinds))[:-1])
