@@ -153,6 +153,13 @@ class Case:
     # The name or number in the file, and the original cells by column, of the learner's training row i.
     # A Model gives it when the learner keeps its rows.
     training_row: Callable[[int], tuple[Text, Mapping[str, Text]]] | None = None
+    # The row's own cells as they were written, if a Model prepared it.
+    written: Mapping[str, Text] | None = None
+
+    def cells(self) -> Mapping[str, Text]:
+        """The row's value in each column of the table."""
+        features = zip(self.legend.features, np.ravel(self.x), strict=True)
+        return self.written or {feature.source: feature.show(value) for feature, value in features}
 
 
 class Learner(BaseEstimator):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from voisin.document.blocks import Block, Grid, Paragraph, joined
 from voisin.document.charts import Axis, Bars, Chart
+from voisin.document.text import in_full
 from voisin.learners.learner import Case
 from voisin.locale import Number, Text, msg, plural
 
@@ -33,9 +34,9 @@ def reasons(
     ``parts`` has a number for each column of the matrix, and ``further`` names any terms that belong to no
     column. With a ``label``, all are parts of the probability of that class.
     """
-    features, row = case.legend.features, np.ravel(case.x)
+    cells = case.cells()
     lines: list[tuple[Text, Text, float]] = [
-        (name, features[columns[0]].show(row[columns[0]]) if len(columns) == 1 else "", parts[columns].sum())
+        (name, in_full(cells.get(name, "")), parts[columns].sum())
         for name, columns in case.legend.sources().items()
     ]
     lines.sort(key=lambda line: -abs(line[2]))

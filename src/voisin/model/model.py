@@ -185,7 +185,7 @@ class Model:
     def case(self, inputs: Inputs, row: int) -> Case:
         """One row, prepared for ``learner.explain``."""
         x = self.recipe.matrix(inputs, np.array([row]))[0]
-        return Case(self.legend, x, None if self.training is None else self._training_row)
+        return Case(self.legend, x, None if self.training is None else self._training_row, inputs.cells(row))
 
     def __repr__(self) -> str:
         return f"Model({self.family}, target={self.target!r}, {len(self.columns)} columns, {self.learner!r})"

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from voisin.document.blocks import Block, Document, Grid, Paragraph, Section, joined
-from voisin.document.charts import Axis, Bars, Chart
 from voisin.document.text import in_full
 from voisin.learners.adjusted.estimators import AdjustedNeighbors
 from voisin.learners.adjusted.reasons import ByColumn, ByNeighbour, by_column, by_neighbour, distance_shares
@@ -17,11 +16,12 @@ from voisin.learners.adjusted.report import SOURCES
 from voisin.learners.adjusted.target import CodedTarget
 from voisin.learners.decision import decide, threshold_outcome
 from voisin.learners.learner import Case
+from voisin.learners.reasons import common_decimals, reasons
 from voisin.locale import Number, Text, msg, plural
 from voisin.recipe.inputs import Floats, Rows
 
-# What a reader can take in: the reasons, and the rows and columns of the table of similar rows.
-_REASONS, _SIMILAR, _COLUMNS = 5, 5, 10
+# What a reader can take in: the rows and columns of the table of similar rows.
+_SIMILAR, _COLUMNS = 5, 10
 # The neighbours whose arithmetic is written line by line.
 _WORKED = 15
 # The trend does most of the work if the neighbours move the prediction this many times less than the columns.
@@ -37,7 +37,8 @@ class _UserTerms:
     position: int
     label: str
     prediction: float
-    decimals: int
+    # The format of every figure.
+    spec: str
 
     def change(self, answers: Floats) -> Any:
         if self.target.n_classes == 2:
@@ -50,9 +51,7 @@ class _UserTerms:
         )
 
     def show(self, value: float, sign: str = "") -> Number:
-        if self.target.n_classes:
-            return Number(float(value), f"{sign}.1%")
-        return Number(float(value), f"{sign},.{self.decimals}f" if 0 <= self.decimals <= 8 else f"{sign}.5g")
+        return Number(float(value), f"{sign}z{self.spec}")
 
 
 def explain(learner: AdjustedNeighbors, case: Case) -> Document:
@@ -60,15 +59,14 @@ def explain(learner: AdjustedNeighbors, case: Case) -> Document:
     made, target = model.predict(case.x[np.newaxis], proba=True), model.target
     outcome: list[Paragraph] = []
     if made.proba is None:
-        # A thousandth of the targets' deviation, or finer.
-        decimals = 3 - int(np.floor(np.log10(target.unit)))
+        prediction = made.values[0, 0]
         terms = _UserTerms(
-            target, 0, legend.target, made.values[0, 0], max(decimals, 0) if decimals > -10 else -1
+            target, 0, legend.target, prediction, common_decimals([prediction, target.centre, target.unit])
         )
     else:
         proba = made.proba[0, 0]
         position, outcome = int(decide(proba, legend)), threshold_outcome(proba, legend)
-        terms = _UserTerms(target, position, _class_name(learner, case, position), proba[position], 0)
+        terms = _UserTerms(target, position, _class_name(learner, case, position), proba[position], ".1%")
     near = by_neighbour(model, case.x)
     parts = by_column(model, learner._fit_X, case.x, near.total)
     # A column is worth showing if it moves this prediction, or if it makes rows alike.
@@ -85,34 +83,15 @@ def explain(learner: AdjustedNeighbors, case: Case) -> Document:
 
 
 def _reasons(case: Case, terms: _UserTerms, parts: ByColumn, near: ByNeighbour, plain: float) -> list[Block]:
-    changes, features = terms.change(parts.columns), case.legend.features
-    order = [i for i in np.argsort(-np.abs(changes), kind="stable").tolist() if changes[i]]
-    lines: list[tuple[Text, float]] = [
-        (joined([features[i].name, in_full(features[i].show(case.x[i]))], " = "), changes[i])
-        for i in order[:_REASONS]
-    ]
-    if rest := order[_REASONS:]:
-        lines.append((plural("{n} other column", "{n} other columns", len(rest)), changes[rest].sum()))
-    lines.append((msg("The similar rows"), theirs := terms.change(parts.neighbours)))
-    lines += _last_step(terms, near)
-    rows: list[list[Text]] = [
-        [msg("A typical row"), terms.show(terms.level(parts.start))],
-        *([name, terms.show(change, "+")] for name, change in lines),
-        [msg("Prediction"), terms.show(terms.prediction)],
-    ]
-    heading = msg('Probability of "{label}"', label=terms.label) if terms.target.n_classes else terms.label
-    names, values = zip(*lines, strict=True)
-    blocks: list[Block] = [
-        Grid([msg("Reason"), heading], rows, marked=frozenset({(len(rows) - 1, 0), (len(rows) - 1, 1)})),
-        Chart(
-            msg("What raises or lowers the prediction"),
-            Axis(heading, percent=bool(terms.target.n_classes)),
-            Axis(categories=names),
-            [Bars(np.arange(len(values)), values)],
-        ),
-    ]
-    if not order:
-        return [*blocks, Paragraph(msg("No trend moves this prediction, so it comes from the similar rows."))]
+    changes, theirs = terms.change(parts.columns), terms.change(parts.neighbours)
+    further = [(msg("The similar rows"), theirs), *_last_step(terms, near)]
+    label = terms.label if terms.target.n_classes else None
+    blocks = reasons(case, terms.level(parts.start), changes, terms.prediction, label, further)
+    if not changes.any():
+        return [
+            Paragraph(msg("No trend moves this prediction, so it comes from the similar rows.")),
+            blocks[1],
+        ]
     if near.weights.sum() < 0.5 or (plain < 0.5 and _DOMINANCE * abs(theirs) < np.abs(changes).sum()):
         most = msg(
             "The trend does most of the work here. It gives the columns' parts above, and the similar rows "
@@ -138,18 +117,16 @@ def _similar(
         return [
             Paragraph(msg("Too many training rows are equally near for any of them to count as a neighbour."))
         ]
-    features, shown = case.legend.features, slice(_SIMILAR)
-
-    def cells(x: Floats) -> Mapping[str, Text]:
-        return {feature.source: feature.show(value) for feature, value in zip(features, x, strict=True)}
-
+    sources, shown = case.legend.sources(), slice(_SIMILAR)
     theirs = [
-        case.training_row(int(rows[0]))[1] if case.training_row else cells(learner._fit_X[rows[0]])
+        case.training_row(int(rows[0]))[1]
+        if case.training_row
+        else Case(case.legend, learner._fit_X[rows[0]]).cells()
         for rows in near.rows[shown]
     ]
-    names = [features[i].source for i in np.argsort(-worth, kind="stable")[:_COLUMNS]]
+    names = sorted(sources, key=lambda name: -worth[sources[name]].sum())[:_COLUMNS]
     lines: list[Sequence[Text]] = [
-        [name, *(in_full(row[name]) for row in (cells(case.x), *theirs))] for name in names
+        [name, *(in_full(row[name]) for row in (case.cells(), *theirs))] for name in names
     ]
     first = len(lines)
     lines.append(
@@ -162,7 +139,7 @@ def _similar(
     lines.append([msg("Weight"), "", *(Number(weight, ".1%") for weight in near.weights[shown].tolist())])
     header = ["", msg("This row"), *(_name(case, rows) for rows in near.rows[shown])]
     caption = msg("The training rows most like this one, by their row numbers")
-    if len(names) < len(features):
+    if len(names) < len(sources):
         caption = msg("{caption}, in the {count} columns that matter most", caption=caption, count=len(names))
     notes = []
     if near.adjustments.any():

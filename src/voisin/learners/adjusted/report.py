@@ -24,7 +24,8 @@ def findings(learner: AdjustedNeighbors, legend: Legend) -> Findings:
         return Findings()
     weighed = min(model.n_neighbors, len(model.kriging.coordinates))
     counting = msg(
-        "A prediction weighs up to {most} similar rows, with {share:.0%} of their weight on about {count}.",
+        "A prediction weighs up to {most} similar rows, with {share:.0%} of their weight "
+        "on about {count} of them.",
         count=errors.counting,
         most=weighed,
         share=COUNTING_SHARE,
@@ -78,12 +79,13 @@ def describe(learner: AdjustedNeighbors, evidence: Evidence) -> Document:
         error = msg("Square root of the Brier score") if legend.classes else msg("RMSE")
         caption = msg("On {count} training rows, each predicted without its own fold", count=errors.rows)
         blocks.append(Grid([msg("Way of predicting"), error, msg("Share of the mix")], rows, caption))
-    shares = distance_shares(model, learner._fit_X)
+    by_feature, sources = distance_shares(model, learner._fit_X), legend.sources()
+    names, shares = list(sources), np.array([by_feature[columns].sum() for columns in sources.values()])
     order = np.argsort(-shares, kind="stable")[:_COLUMNS_DRAWN]
     chart = Chart(
         msg("The columns that make two rows alike"),
         Axis(msg("Share of the squared distance"), percent=True),
-        Axis(categories=[legend.features[i].name for i in order]),
+        Axis(categories=[names[i] for i in order]),
         [Bars(np.arange(len(order)), shares[order])],
     )
     return Document(learner.title, [*blocks, chart])
