@@ -94,4 +94,5 @@ def _strongest(lines: Sequence[tuple[Text, Text, float]], label: str | None) -> 
         what=what,
     )
     sentences = [sentence for sentence, named in ((up, raising), (down, lowering)) if named]
+    sentences = sentences[:: 1 if lines[0][2] > 0 else -1]
     return joined(sentences, " ") if sentences else msg("No column moves {what}.", what=what)

@@ -20,7 +20,7 @@ from voisin.learners.boosting.booster import Boosters
 from voisin.learners.boosting.ensemble import BoostedTrees, probabilities
 from voisin.learners.boosting.kernels.grower import Style
 from voisin.learners.boosting.kernels.predictor import MOST_BINS, MOST_LEAVES
-from voisin.learners.learner import Learner, Params, Predictions, Sample, Search, State
+from voisin.learners.learner import Findings, Learner, Params, Predictions, Sample, Search, State
 from voisin.learners.trees.base import (
     LABELS,
     checked_queries,
@@ -30,7 +30,7 @@ from voisin.learners.trees.base import (
 )
 from voisin.learners.trees.kernels.structure import require
 from voisin.learners.units import Units
-from voisin.locale import Message, msg
+from voisin.locale import Message, msg, plural
 from voisin.recipe.legend import Coding, Legend
 
 # As in scikit-learn, early_stopping="auto" holds rows out of a table that has more than this.
@@ -241,6 +241,10 @@ class Boosting(Learner):
             fitted.trees_ = trees.first(fitted._best_round(count) * trees_a_round(len(trees.base)))
             parts.append(fitted.predictions(queries, train.n_classes, proba))
         return Predictions.join(parts, axis=0)
+
+    def findings(self, legend: Legend) -> Findings:
+        stopped = plural("Early stopping kept {n} round.", "Early stopping kept {n} rounds.", self.n_iter_)
+        return Findings([stopped] if self.n_iter_ < self.max_iter else [], {"rounds": self.n_iter_})
 
     describe = written_by("voisin.learners.boosting.report:describe")
     explain = written_by("voisin.learners.boosting.report:explain")
