@@ -11,7 +11,7 @@ from voisin import parallel
 from voisin.jit.load_store import OCTET, aligned
 from voisin.learners.boosting.binning import BinnedTable
 from voisin.learners.boosting.ensemble import BoostedTrees
-from voisin.learners.boosting.kernels.grower import GrowthArrays, Style
+from voisin.learners.boosting.kernels.grower import AHEAD, GrowthArrays, Style
 from voisin.learners.boosting.kernels.predictor import BLOCK, MOST_LEAVES, Leaves
 from voisin.learners.boosting.kernels.rounds import RoundArrays, boost
 
@@ -163,7 +163,7 @@ def _workspace(table: BinnedTable, fold: int, width: int, leaves: int, bins: int
         features=len(allowed),
         allowed=np.resize(allowed, groups * OCTET),
         stats=_zeros(np.int64, planes, rows),
-        rows=_zeros(np.int32, rows + OCTET),
+        rows=_zeros(np.int32, rows + AHEAD),
         spare=_zeros(np.int32, rows),
         words=_zeros(np.int64, groups, rows),
         starts=_zeros(np.int64, groups + 1),

@@ -17,11 +17,13 @@ import numpy as np
 
 from voisin.jit.compiling import step
 from voisin.jit.lanes import filled, keep_rolled, maximum, minimum, to_float32, to_int32, to_int64, where
-from voisin.jit.load_store import OCTET, address, ahead, at, load, pointers, store
+from voisin.jit.load_store import OCTET, address, ahead, at, load, pointers, prefetch, store
 from voisin.learners.boosting.kernels.predictor import BLOCK, Leaves
 from voisin.learners.trees.kernels.ranks import scramble
 
 LOW_HALF = 2**32 - 1
+# A leaf's rows are scattered, so each is fetched this many rows before its turn.
+AHEAD = 32
 # In whole units. It keeps the products in a gain within float32.
 _LARGEST_L2 = 2.0**40
 # No child is lighter than this, in rows of mean weight.
@@ -207,6 +209,8 @@ def _count(work: Any, shape: _Shape, leaf: int, sibling: int) -> None:
             half = shape.features - OCTET * group <= 4
             for i in range(start, stop):
                 keep_rolled()
+                prefetch(at(words, np.int64), rows[i + AHEAD])
+                prefetch(stats, rows[i + AHEAD])
                 bins, stat = at(words + 8 * rows[i], np.uint8), stats[rows[i]]
                 for lane in range(4):
                     cells[OCTET * bins[lane] + lane] += stat
@@ -319,6 +323,7 @@ def _split(
     for i in range(start, stop):
         keep_rolled()
         row = rows[i]
+        prefetch(bins, 8 * rows[i + AHEAD])
         rows[i - moved] = work.spare[moved] = row
         moved += bins[8 * row] > cut
     middle = stop - moved
