@@ -146,9 +146,12 @@ def test_other_distances(metric):
     assert buys(shop(rows=600), metric=metric, param={"p": 3}, k="3,7").test.accuracy > 0.7
 
 
-def test_groups_and_time_are_not_predictors():
+def test_time_is_a_predictor_and_a_group_is_not():
     table = shop().assign(day=np.arange(120) // 3 + 5)
     assert "day" not in buys(table, group="day").model.columns
+    assert "day" in vs.study(table, "buys", model="tree", time="day").model.columns
+    assert "day" not in vs.study(table, "buys", model="tree", time="day", drop="day").model.columns
+    assert "day" not in buys(table, time="day").model.columns
     assert buys(table, time="day").design.test.tolist() == list(range(96, 120))
 
 

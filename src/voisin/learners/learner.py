@@ -43,10 +43,13 @@ class Sample:
     n_classes: int = 0
     # The groups or the order in time that a learner's own splits must respect. None: rows are independent.
     units: Units | None = None
+    # How much each row counts: finite and above 0. None: all count alike.
+    weights: NDArray[np.float64] | None = None
 
     def take(self, rows: Rows) -> Sample:
         units = None if self.units is None else self.units.take(rows)
-        return replace(self, X=self.X[rows], y=self.y[rows], units=units)
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, X=self.X[rows], y=self.y[rows], units=units, weights=weights)
 
 
 @dataclass(frozen=True)
@@ -187,8 +190,9 @@ class Learner(BaseEstimator):
         super().__setstate__(native(state))
 
     def fit_sample(self, sample: Sample) -> Self:
-        """The fit that a study makes. Override it to use ``sample.units``."""
-        fitted: Self = self.fit(sample.X, sample.y)
+        """The fit that a study makes. Override it to use ``sample.units``, and heed ``sample.weights``."""
+        weighted = {} if sample.weights is None else {"sample_weight": sample.weights}
+        fitted: Self = self.fit(sample.X, sample.y, **weighted)
         return fitted
 
     def predictions(self, X: NDArray[np.float64], n_classes: int, proba: bool) -> Predictions:

@@ -114,7 +114,9 @@ def define_problem(
         keys = _keys(table, splitting, rows, ordered=options.time is not None)
         if splitting == name:
             raise VoisinError(msg("The target cannot also be the column of --group or --time."))
-        reserved[splitting] = _SPLITTING
+        # A time tells the season and the trend. The name of a group tells nothing about a new one.
+        if options.time is None or options.classic:
+            reserved[splitting] = _SPLITTING
     units = Units.of(read.y, not read.classes, keys, ordered=options.time is not None)
 
     # The validation rows of a folder are drawn with its test rows, and its sample is cross-validated.
@@ -143,7 +145,7 @@ def define_problem(
     )
     notices += [*dropped, *chosen.notices, *design.notices]
     named = column_names(table, options.columns) + column_names(table, options.drop)
-    if units.ordered and splitting not in named:
+    if units.ordered and options.classic and splitting not in named:
         notices += columns_left_out({str(splitting): _SPLITTING})
     return Problem(
         name,
