@@ -214,3 +214,27 @@ def test_a_damaged_state_is_refused(path, damage):
         holder[path[-1]] = damage(holder[path[-1]])
     with pytest.raises(ValueError, match=r"cannot be right|rows"):
         Classifier().restore(state)
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_trend_in_time_carries_on_as_it_did_when_held_out(direction):
+    rng = np.random.default_rng(0)
+    days, x = np.arange(1000), rng.normal(size=1000)
+    X, y = np.c_[direction * days, x], 0.05 * days + 2 * x + rng.normal(size=1000)
+    model = Regressor().fit(X[:800], y[:800], times=days[:800])
+    rows, made = model.held_out()
+    assert rmse(model.predict(X[800:]) - y[800:]) < 1.3 * rmse(made.values[0] - y[rows]) < 2
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_row_weights_tilt_the_prediction(n_classes):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 2)).round(1), rng.integers(2, size=400)
+    model = (Classifier if n_classes else Regressor)().fit_sample(
+        Sample(X, y, n_classes, weights=1 + 3.0 * y)
+    )
+    predicted = output(model, X[:100] + 0.03)
+    assert predicted.reshape(100, -1)[:, -1].mean() == pytest.approx(0.8, abs=0.04)
+    np.testing.assert_array_equal(
+        output(model.with_params({}).restore(model.state()), X[:100] + 0.03), predicted
+    )

@@ -82,8 +82,8 @@ def test_contributions_are_the_shapley_values(n_classes):
 def test_contributions_add_up_as_probabilities_too(scores):
     rng = np.random.default_rng(0)
     mean, parts = rng.normal(size=scores), 8 * rng.normal(size=(5, scores))
-    start, moves = in_probabilities(mean, parts, 1)
-    assert start + moves.sum() == pytest.approx(probabilities(mean + parts.sum(axis=0))[1], abs=1e-9)
+    start, moves = in_probabilities(mean, parts)
+    assert start + moves.sum(axis=0) == pytest.approx(probabilities(mean + parts.sum(axis=0)), abs=1e-9)
 
 
 def test_a_pickle_and_a_state_predict_alike():

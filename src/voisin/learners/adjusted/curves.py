@@ -43,6 +43,7 @@ def learn_curves(
     columns: Sequence[ColumnKnots],
     X: NDArray[Any],
     answers: Floats,
+    weights: Floats,
     logistic: bool,
     fold_of: Rows,
     folds: int,
@@ -52,6 +53,7 @@ def learn_curves(
     term_of = np.repeat(np.arange(len(terms)), [term.table.shape[1] for term in terms])
     rows = slice(max(_FEWEST_ROWS, int(_MOST_WORK / len(term_of) ** 2)))
     basis, answers, fold_of = knots.matrix(X[rows], terms), answers[rows], fold_of[rows]
+    weights = weights[rows, np.newaxis]
     # The first term is the intercept.
     centre = np.where(term_of > 0, basis.mean(axis=0), 0)
     basis -= centre
@@ -60,18 +62,19 @@ def learn_curves(
     coefficients = np.zeros((len(term_of), answers.shape[1]))
     if logistic:
         coefficients[0] = np.log((answers.sum() + 0.5) / (len(answers) - answers.sum() + 0.5))
-    scores, weighted, working = basis @ coefficients, basis, answers
+    scores, roots, working = basis @ coefficients, np.sqrt(weights), answers
     for turn in range(_ROUNDS):
         if logistic:
             proba = expit(scores)
-            roots = np.sqrt(np.maximum(proba * (1 - proba), _LEAST_WEIGHT))
-            weighted, working = basis * roots, scores * roots + (answers - proba) / roots
+            slopes = np.maximum(proba * (1 - proba), _LEAST_WEIGHT)
+            roots, working = np.sqrt(weights * slopes), scores + (answers - proba) / slopes
         if logistic or not turn:
+            weighted, working = basis * roots, working * roots
             gram, moments = weighted.T @ weighted, weighted.T @ working
         penalties = np.where(term_of > 0, noise / variances[term_of], _LEAST_WEIGHT)
         root = lapack.dtrtri(_factor(gram, penalties), lower=1)[0]
         found = root.T @ (root @ moments)
-        coefficients = _damped(basis, answers, penalties, coefficients, found) if logistic else found
+        coefficients = _damped(basis, answers, weights, penalties, coefficients, found) if logistic else found
         scores = basis @ coefficients
         # How many coefficients of each term the rows decide, and how large those are.
         free = np.bincount(term_of, 1 - penalties * np.einsum("ij,ij->j", root, root))
@@ -81,7 +84,7 @@ def learn_curves(
         variances = (squares + pooling * usual[bends]) / (np.maximum(free, 0) + pooling)
         variances = np.clip(variances, _LEAST_VARIANCE, 1 / _LEAST_WEIGHT)
         if not logistic:
-            errors = np.square(answers - scores).mean(axis=1).sum()
+            errors = (weights * np.square(answers - scores)).mean(axis=1).sum()
             noise = errors / max(len(answers) - free.sum(), 1) + _LEAST_WEIGHT**1.5
 
     def table(found: Floats) -> Floats:
@@ -124,7 +127,7 @@ def _terms(columns: Sequence[ColumnKnots]) -> tuple[list[Term], Rows]:
             terms.append(Term(position, 2 * column.indicators(np.array([len(column.knots)]))))
         if len(column.knots) > 2 and pieces > 1:
             along = (column.rank + column.score) / 2
-            ends = along[evenly_spaced(along[:-1], pieces + 1)]
+            ends = along[column.seen][evenly_spaced(along[column.seen], pieces + 1)]
             bending.append(
                 Term(position, np.clip(along[:, np.newaxis], ends[:-1], ends[1:]) / np.sqrt(np.diff(ends)))
             )
@@ -138,13 +141,16 @@ def _factor(gram: Floats, penalties: Floats) -> Floats:
     return factor
 
 
-def _damped(basis: Floats, answers: Floats, penalties: Floats, old: Floats, new: Floats) -> Floats:
+def _damped(
+    basis: Floats, answers: Floats, weights: Floats, penalties: Floats, old: Floats, new: Floats
+) -> Floats:
     """Newton's step can overshoot where a class is rare, so it is halved until the loss falls."""
 
     def loss(coefficients: Floats) -> float:
         scores = basis @ coefficients
         return float(
-            (np.logaddexp(0, scores) - answers * scores).sum() + penalties @ coefficients[:, 0] ** 2 / 2
+            np.vdot(weights, np.logaddexp(0, scores) - answers * scores)
+            + penalties @ coefficients[:, 0] ** 2 / 2
         )
 
     before = loss(old)

@@ -17,7 +17,7 @@ from voisin.document.display import written_by
 from voisin.errors import VoisinError
 from voisin.learners.adjusted.fitting import HeldOutErrors, fit
 from voisin.learners.adjusted.predictor import AdjustedPredictor
-from voisin.learners.adjusted.target import CodedTarget
+from voisin.learners.adjusted.target import LEAST_WEIGHT, CodedTarget
 from voisin.learners.arguments import (
     categorical_mask,
     check_number,
@@ -72,16 +72,22 @@ class AdjustedNeighbors(Learner):
     def fit_sample(self, sample: Sample) -> Self:
         units = sample.units
         keys = units.of_row if units is not None and (units.grouped or units.ordered) else None
-        self._fit(sample.X, sample.y, keys, units is not None and units.ordered)
+        self._fit(sample.X, sample.y, keys, units is not None and units.ordered, sample.weights)
         self._held = self._held[0], self._among(self._held[1], sample.n_classes)
         return self
 
-    def _fit(self, X: Any, y: Any, keys: NDArray[Any] | None, ordered: bool) -> Self:
+    def _fit(
+        self, X: Any, y: Any, keys: NDArray[Any] | None, ordered: bool, weights: Floats | None = None
+    ) -> Self:
         # The kernels trust that the model matches the numbers of columns and classes.
         self.__dict__.pop("_predictor", None)
         _check_k(self.n_neighbors)
         X = checked_matrix(self, X, reset=True, allow_nan=True)
         target = self._target(y, len(X))
+        if weights is not None:
+            target = CodedTarget.of(
+                target.y, target.n_classes, np.maximum(weights / weights.mean(), LEAST_WEIGHT)
+            )
         if keys is not None:
             check_length("times" if ordered else "groups", keys, len(X))
         units = Units.of(target.y, not target.n_classes, keys, ordered)
@@ -204,8 +210,9 @@ class AdjustedNeighborsClassifier(ClassifierMixin, AdjustedNeighbors):
 
 
 class AdjustedNeighborsRegressor(RegressorMixin, AdjustedNeighbors):
-    """A number from the most similar rows, each adjusted by a trend, and within the training targets' range.
+    """A number from the most similar rows, each adjusted by a trend. It needs no tuning.
 
+    Unless ``fit`` is given ``times``, a prediction stays within the range of the training targets.
     The parameters are those of AdjustedNeighborsClassifier.
     """
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,8 +24,12 @@ from voisin.learners.learner import Predictions
 from voisin.learners.units import Units
 from voisin.recipe.inputs import Floats, Rows
 
-# The neighbours are tried on tenths of the rows, and the trends, which cost more, on fifths.
-_PARTS, _FOLDS = 10, 5
+# The trends' folds, by the most rows. More folds predict a little better, and each costs a fit of the trees.
+_FOLDS = ((5_000, 10), (100_000, 5), (np.inf, 3))
+# In time order the last fold is a fifth, like a study's test.
+_PERIODS = 5
+# The neighbours cost less, so they are tried on about tenths of the rows.
+_PARTS = 10
 # Knots, curves and distance are learned on at most so many rows.
 _SAMPLED_ROWS = 60_000
 # The mix is learned on at most so many rows, or on fewer if they would have more answers than this.
@@ -68,13 +71,23 @@ class _Folds:
 
     @classmethod
     def of(cls, units: Units, rng: np.random.Generator) -> _Folds:
-        part = np.unique(units.fold_numbers(_PARTS, rng), return_inverse=True)[1]
-        fold = part * min(_FOLDS, part.max() + 1) // (part.max() + 1) if units.ordered else part % _FOLDS
-        return cls(part, fold, units.ordered)
+        count = _PERIODS if units.ordered else next(count for most, count in _FOLDS if len(units.y) <= most)
+        parts = count if units.ordered else _PARTS // count * count
+        part = np.unique(units.fold_numbers(parts, rng), return_inverse=True)[1]
+        return cls(part, part % count, units.ordered)
+
+    def drifts(self, X: NDArray[Any]) -> Rows:
+        """In time order, 1 or -1 for a column whose latest cells are mostly above or below all the others."""
+        latest = self.fold == self.fold.max()
+        if not self.ordered or latest.all():
+            return np.zeros(X.shape[1], np.intp)
+        earlier, later = X[~latest], X[latest]
+        beyond = later > np.fmax.reduce(earlier), later < np.fmin.reduce(earlier)
+        return np.subtract(*(side.mean(axis=0) > 0.5 for side in beyond), dtype=np.intp)
 
     def trials(self, most: int, rng: np.random.Generator) -> list[tuple[Rows, Rows]]:
         """Pairs of possible neighbours and of rows to predict. In time order, those are the latest."""
-        part, trials = self.fold if self.ordered else self.part, []
+        part, trials = self.part, []
         for number in range(part.max(), part.max() - 1 if self.ordered else -1, -1):
             held = np.flatnonzero(part == number)
             if most > 0 and len(held) < len(part):
@@ -106,6 +119,9 @@ class _HeldRows(NamedTuple):
     def sums(self, by_row: Any) -> Floats:
         return self.near.sums(self.kriging.means(by_row[self.others]))
 
+    def spread(self, moments: Floats) -> Floats:
+        return self.near.spread(self.kriging.means(moments[self.others]))
+
 
 def fit(
     X: NDArray[Any],
@@ -119,6 +135,7 @@ def fit(
     # One group or one moment cannot be split.
     units = Units.of(target.y, not target.n_classes) if units is None or len(units) < 2 else units
     folds = _Folds.of(units, rng)
+    drifts = folds.drifts(X) * ~categorical
     with_trends = (
         len(X) >= _FEWEST_ROWS
         and target.ends[0] < target.ends[1]
@@ -128,10 +145,12 @@ def fit(
 
     def grow() -> tuple[BoostedTrees, Floats]:
         y = target.y if target.n_classes else target.answers()[:, 0]
-        return boost_folds(X, y, target.n_classes, None, categorical, folds.fold, seed)
+        # Trees cannot carry a drift on, and would take the latest season for a lasting level.
+        steady = np.where(drifts, 0.0, X) if drifts.any() else X
+        return boost_folds(steady, y, target.n_classes, target.weights, categorical, folds.fold, seed)
 
     tasks: list[Callable[[], Any]] = [
-        lambda: _smooth(X, target, categorical, units, folds, with_trends, k, rng)
+        lambda: _smooth(X, target, categorical, units, folds, drifts, with_trends, k, rng)
     ]
     # The trees can use every thread, so they take over the other one when it is done.
     done: list[Any] = parallel.run(lambda task: task(), [grow, *tasks] if with_trends else tasks)
@@ -140,7 +159,7 @@ def fit(
     if with_trends:
         trends = Trends(done[0][0], smooth.curves)
         by_row = [target.from_log_odds(done[0][1]), smooth.curve_answers]
-    plain = Mix.of(np.ones(1))
+    plain, target = Mix.of(np.ones(1)), target.widened() if units.ordered else target
     unmixed = AdjustedPredictor(
         target, smooth.knots, smooth.distance, trends, plain, k, smooth.coordinates, None, None
     )
@@ -153,18 +172,25 @@ def _smooth(
     categorical: NDArray[np.bool_],
     units: Units,
     folds: _Folds,
+    drifts: Rows,
     with_curves: bool,
     k: int,
     rng: np.random.Generator,
 ) -> _Smooth:
     sample = rng.permutation(len(X))[:_SAMPLED_ROWS]
     sampled, left = X[sample], target.summarised(target.answers(sample))
-    columns = learn_columns(sampled, categorical, left)
+    columns = [one.extended(drifts[one.position]) for one in learn_columns(sampled, categorical, left)]
     knots, curves, by_row = Knots.of(columns), None, None
     if with_curves:
         answers, count = target.dense_answers(sample), folds.fold.max() + 1
         curves, by_fold = learn_curves(
-            columns, sampled, answers, target.n_classes == 2, folds.fold[sample], count
+            columns,
+            sampled,
+            answers,
+            target.weights_of(sample),
+            target.n_classes == 2,
+            folds.fold[sample],
+            count,
         )
         by_row = np.empty((len(X), answers.shape[1]))
         for fold, table in enumerate(by_fold):
@@ -174,7 +200,9 @@ def _smooth(
     coordinates = knots.sums(X, distance.table)
 
     def search(pair: tuple[Rows, Rows]) -> _HeldRows:
-        kriging = Kriging(coordinates[pair[0]], distance.smoothness, distance.noise)
+        kriging = Kriging(
+            coordinates[pair[0]], distance.smoothness, distance.noise, target.weights_of(pair[0])
+        )
         return _HeldRows(*pair, kriging, kriging.neighbours(coordinates[pair[1]], k))
 
     pairs = folds.trials(min(_HELD_ROWS, _HELD_ANSWERS // len(target.mean)), rng)
@@ -183,46 +211,49 @@ def _smooth(
 
 def _mixed(model: AdjustedPredictor, trends: list[Floats], trials: list[_HeldRows]) -> AdjustedFit:
     """``trends`` has each trend's answers for every training row, learned without that row."""
-    target, width = model.target, len(model.target.mean)
+    target, answers = model.target, model.target.answers()
     rows = np.concatenate([np.zeros(0, np.intp), *(trial.rows for trial in trials)])
 
-    def joined(of_trial: Callable[[_HeldRows], Floats], width: int = width) -> Floats:
-        return np.concatenate([np.zeros((0, width)), *map(of_trial, trials)])
+    def sums(by_row: Any) -> Floats:
+        return np.concatenate([np.zeros((0, by_row.shape[1])), *(trial.sums(by_row) for trial in trials)])
 
-    weights, truth, answers = (
-        joined(lambda trial: trial.near.weights.sum(axis=1, keepdims=True), 1),
-        target.dense_answers(rows),
-        target.answers(),
+    truth, theirs, drawn = target.dense_answers(rows), sums(answers), _in_proportion(target.weights_of(rows))
+    plain = theirs + (1 - sums(np.ones((len(target.y), 1)))) * target.mean
+    adjusted, alone = (
+        [trend[rows] + theirs - sums(trend) for trend in trends],
+        [trend[rows] for trend in trends],
     )
-    theirs = joined(lambda trial: trial.sums(answers))
-    plain, alone = theirs + (1 - weights) * target.mean, [trend[rows] for trend in trends]
-    adjusted = [trend[rows] + theirs - joined(partial(_HeldRows.sums, by_row=trend)) for trend in trends]
-    mix = Mix.learn(truth, plain, adjusted, alone)
-    mixed = mix.plain * plain + blend(mix.adjusted, adjusted) + blend(mix.alone, alone)
+    shares = best_shares(truth[drawn], [guess[drawn] for guess in (plain, *adjusted, *alone)])
+    mix, mixed = Mix.of(shares), blend(shares, [plain, *adjusted, *alone])
     model, spread = replace(model, mix=mix, expected=blend(mix.adjusted, trends) if trends else None), None
     if target.n_classes:
-        model = replace(model, calibration=PowerCurve.learn(target.y[rows], target.shares(mixed)))
-    else:
-        spread = joined(
-            lambda t: t.near.spread(t.kriging.means(model.residuals[t.others]))[:, np.newaxis], 1
-        )[:, 0]
-    errors = None
-    if len(rows):
-
-        def error(guess: Floats) -> float:
-            # With two classes, the Brier score counts the error of each.
-            squares = np.square(guess - truth).sum(axis=1).mean() * (2 if target.n_classes == 2 else 1)
-            return target.unit * float(np.sqrt(squares))
-
-        counting = int(
-            np.median(np.concatenate([counting_neighbours(trial.near.weights) for trial in trials]))
+        model = replace(
+            model, calibration=PowerCurve.learn(target.y[rows[drawn]], target.shares(mixed[drawn]))
         )
-        trend = error(blend(best_shares(truth, alone), alone)) if trends else None
-        errors = HeldOutErrors(len(rows), counting, error(target.mean), error(plain), trend, error(mixed))
+    else:
+        spread = np.concatenate([[], *(trial.spread(model.residuals) for trial in trials)])
+    if not trials:
+        return AdjustedFit(model, rows, model.conclude(mixed, spread), None)
+
+    def error(guess: Floats) -> float:
+        # With two classes, the Brier score counts the error of each.
+        squares = np.square(guess - truth)[drawn].sum(axis=1).mean() * (2 if target.n_classes == 2 else 1)
+        return target.unit * float(np.sqrt(squares))
+
+    counting = int(np.median(np.concatenate([_counting(trial.near.weights) for trial in trials])))
+    trend = error(blend(best_shares(truth, alone), alone)) if trends else None
+    errors = HeldOutErrors(len(rows), counting, error(target.mean), error(plain), trend, error(mixed))
     return AdjustedFit(model, rows, model.conclude(mixed, spread), errors)
 
 
-def counting_neighbours(weights: Floats) -> Rows:
+def _in_proportion(weights: Floats) -> Rows:
+    """As many positions as weights, each about as often as its weight says."""
+    return np.searchsorted(
+        weights.cumsum(), (np.arange(len(weights)) + 0.5) * weights.sum() / max(len(weights), 1)
+    )
+
+
+def _counting(weights: Floats) -> Rows:
     """For each query, the fewest neighbours that carry most of the weight."""
     carried = np.cumsum(-np.sort(-np.abs(weights), axis=1), axis=1)
     return np.asarray((carried < COUNTING_SHARE * carried[:, -1:]).sum(axis=1) + (carried[:, -1] > 0))

@@ -1,7 +1,7 @@
 """Sums of one function for each column: a broken line for a number, and a value by level for a category.
 
 Such a sum is a table with a line for each knot. The coordinates of the distance and the column curves of the
-trend are both held that way. A number beyond the training range counts as the end of that range.
+trend are both held that way. A number beyond the last knot counts as that knot.
 """
 
 from __future__ import annotations
@@ -44,6 +44,8 @@ class ColumnKnots(NamedTuple):
     # For a number: its mean rank and its robust score, standardised. A missing cell stands at the median.
     rank: Floats | None = None
     score: Floats | None = None
+    # The knots within the training range.
+    seen: Any = slice(-1)
 
     @classmethod
     def learn(cls, position: int, cells: Floats, categorical: bool) -> Self:
@@ -66,6 +68,18 @@ class ColumnKnots(NamedTuple):
         missing = np.append(np.zeros(len(kept), np.intp), len(cells) - len(present))
         lines = np.append(kept, middle)
         return cls(position, values[kept], missing, rank[lines], score[lines])
+
+    def extended(self, direction: int) -> Self:
+        """With one more knot, a whole range above (1) or below (-1), so that a straight line carries on."""
+        if not direction or self.rank is None or self.score is None or len(self.knots) < 3:
+            return self
+        count = len(self.knots)
+        place, near, far = (count, count - 1, 0) if direction > 0 else (0, 0, count - 1)
+        knots, rank, score = (
+            np.insert(a, place, 2 * a[near] - a[far]) for a in (self.knots, self.rank, self.score)
+        )
+        seen = slice(count) if direction > 0 else slice(1, -1)
+        return self._replace(knots=knots, counts=np.append(0, self.counts), rank=rank, score=score, seen=seen)
 
     def indicators(self, places: Rows) -> Floats:
         return np.equal.outer(np.arange(len(self.counts)), places).astype(np.float64)

@@ -20,6 +20,8 @@ from voisin.recipe.inputs import Floats, Rows
 
 # A few milliseconds of solving.
 _QUERIES_PER_TASK = 256
+# In a spread, the neighbour of this rank counts half as much as the nearest.
+_SPREAD_RANK = 4
 
 
 class Neighbours(NamedTuple):
@@ -35,26 +37,30 @@ class Neighbours(NamedTuple):
     def spread(self, moments: Floats) -> Floats:
         """The standard deviation of a value around each query, from its mean and mean square by point."""
         found = self.points >= 0
-        shares = found / np.arange(4, found.shape[1] + 4)
+        shares = found / (_SPREAD_RANK + np.arange(found.shape[1]))
         mean, square = weighted_sums(np.maximum(self.points, 0), shares, moments).T
         total = np.maximum(shares.sum(axis=1), 1e-9)
         return np.sqrt(np.maximum(square / total - (mean / total) ** 2, 0))
 
 
 class Kriging:
-    def __init__(self, coordinates: Floats, smoothness: float, noise: float) -> None:
+    def __init__(
+        self, coordinates: Floats, smoothness: float, noise: float, weights: Floats | None = None
+    ) -> None:
         firsts, copies = merge_rows(coordinates)
         everyone = np.arange(len(coordinates) + 1)
         # Point i stands for the training rows ``rows[starts[i]:starts[i + 1]]``.
         self.starts, self.rows = copies[:2] if len(copies.rows) else (everyone, everyone[:-1])
         self.coordinates = coordinates[firsts] if len(copies.rows) else coordinates
-        self._smoothness, self._noise = smoothness, noise / np.diff(self.starts)
+        weights = np.ones(len(self.rows)) if weights is None else weights[self.rows]
+        totals = np.add.reduceat(weights, self.starts[:-1])
+        self._smoothness, self._noise = smoothness, noise / totals
+        self._shares = weights / np.repeat(totals, np.diff(self.starts))
         self.index = Index(self.coordinates, "euclidean")
 
     def means(self, by_row: Any) -> Any:
         """Each point's mean of a table with a line for each training row, which may be sparse."""
-        counts = np.diff(self.starts)
-        return sparse.csr_array((np.repeat(1 / counts, counts), self.rows, self.starts)) @ by_row
+        return sparse.csr_array((self._shares, self.rows, self.starts)) @ by_row
 
     def neighbours(self, queries: Floats, k: int) -> Neighbours:
         distances, points = self.index.nearest(queries, min(k + 1, len(self.coordinates)))

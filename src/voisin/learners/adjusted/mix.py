@@ -24,13 +24,6 @@ class Mix(NamedTuple):
     alone: Floats
 
     @classmethod
-    def learn(
-        cls, answers: Floats, plain: Floats, adjusted: Sequence[Floats], alone: Sequence[Floats]
-    ) -> Self:
-        """From what each way predicts for rows that it did not learn from."""
-        return cls.of(best_shares(answers, [plain, *adjusted, *alone]))
-
-    @classmethod
     def of(cls, shares: Floats) -> Self:
         return cls(float(shares[0]), *np.split(shares[1:], 2))
 

@@ -19,7 +19,7 @@ from voisin.learners.adjusted.distance import LEAST_NOISE, MOST_AXES, Distance
 from voisin.learners.adjusted.knots import Knots
 from voisin.learners.adjusted.kriging import Kriging, Neighbours
 from voisin.learners.adjusted.mix import Mix, blend
-from voisin.learners.adjusted.target import CodedTarget
+from voisin.learners.adjusted.target import LEAST_WEIGHT, CodedTarget
 from voisin.learners.boosting.ensemble import BoostedTrees
 from voisin.learners.calibration import PowerCurve
 from voisin.learners.learner import Predictions, State
@@ -58,7 +58,7 @@ class AdjustedPredictor:
 
     @cached_property
     def kriging(self) -> Kriging:
-        return Kriging(self.coordinates, self.distance.smoothness, self.distance.noise)
+        return Kriging(self.coordinates, self.distance.smoothness, self.distance.noise, self.target.weights)
 
     def predict(self, X: NDArray[Any], proba: bool) -> Predictions:
         size = max(1, _CELLS_PER_BLOCK // max(self.n_neighbors, len(self.target.mean)))
@@ -103,6 +103,8 @@ class AdjustedPredictor:
     def state(self) -> State:
         """All but the training rows and their targets. docs/model-file.md describes it."""
         return {
+            "ends": list(self.target.ends),
+            "weights": self.target.weights,
             "knots": self.knots.state(),
             "distance": self.distance._asdict(),
             "trees": None if self.trends is None else self.trends.trees.state(),
@@ -116,6 +118,13 @@ class AdjustedPredictor:
     def restore(cls, state: State, X: NDArray[Any], target: CodedTarget, n_neighbors: int) -> Self:
         """The state is from a file, so all of it is checked."""
         knots, width = Knots.restore(state["knots"], X.shape[1]), len(target.mean)
+        low, high = map(float, state["ends"])
+        expect(-np.inf < low <= target.ends[0] and target.ends[1] <= high < np.inf, "the ends")
+        if state["weights"] is not None:
+            weights = _bounded(state["weights"], len(X))
+            expect((weights >= LEAST_WEIGHT).all(), "the weights")
+            target = CodedTarget.of(target.y, target.n_classes, weights)
+        target = replace(target, ends=(low, high))
         table, smoothness, noise = Distance(**state["distance"])
         distance = Distance(_bounded(table, len(knots.values), None), float(smoothness), float(noise))
         expect(

@@ -9,11 +9,8 @@ from numpy.typing import NDArray
 
 from voisin.learners.adjusted.mix import blend
 from voisin.learners.adjusted.predictor import AdjustedPredictor
-from voisin.learners.adjusted.target import CodedTarget
+from voisin.learners.boosting.ensemble import in_probabilities
 from voisin.recipe.inputs import Floats, Rows
-
-# Enough to integrate a logistic curve over 40 units of log-odds, to six digits.
-_NODES = 64
 
 
 class ByColumn(NamedTuple):
@@ -48,10 +45,15 @@ def by_neighbour(model: AdjustedPredictor, x: Floats) -> ByNeighbour:
         kriging.rows[kriging.starts[point] : kriging.starts[point + 1]] for point in near.points[0, found]
     ]
     shape, left = (len(rows), len(model.target.mean)), 1 - near.weights.sum()
-    answers = np.reshape([model.target.answers(own).mean(axis=0) for own in rows], shape)
+    shares = [weights / weights.sum() for weights in map(model.target.weights_of, rows)]
+    answers = np.reshape(
+        [share @ model.target.answers(own) for share, own in zip(shares, rows, strict=True)], shape
+    )
     adjustments = np.zeros(shape)
     if model.expected is not None and mix.neighbours:
-        theirs = np.reshape([model.expected[own].mean(axis=0) for own in rows], shape)
+        theirs = np.reshape(
+            [share @ model.expected[own] for share, own in zip(shares, rows, strict=True)], shape
+        )
         adjustments = (blend(mix.adjusted, trends) - theirs) / mix.neighbours
     return ByNeighbour(
         rows,
@@ -71,11 +73,11 @@ def by_column(model: AdjustedPredictor, training: NDArray[Any], x: Floats, total
     start, columns = model.mix.plain * target.mean, np.zeros((len(x), len(target.mean)))
     if model.trends is not None:
         base, parts = model.trends.trees.contributions(x[np.newaxis])
-        trees = _in_answers(target, base, parts[0], bool(target.n_classes))
+        trees = _in_answers(base, parts[0], bool(target.n_classes))
         means = knots.by_column(knots.frequencies(training), model.trends.curves)
         parts = np.zeros(columns.shape)
         parts[knots.columns] = knots.by_column(knots.frequencies(x[np.newaxis]), model.trends.curves) - means
-        curves = _in_answers(target, means.sum(axis=0), parts, target.n_classes == 2)
+        curves = _in_answers(means.sum(axis=0), parts, target.n_classes == 2)
         starts, each = zip(trees, curves, strict=True)
         start, columns = start + blend(model.mix.trends, starts), blend(model.mix.trends, each)
     return ByColumn(start, columns, total - start - columns.sum(axis=0))
@@ -90,11 +92,9 @@ def distance_shares(model: AdjustedPredictor, training: NDArray[Any]) -> Floats:
     return shares / (shares.sum() or 1)
 
 
-def _in_answers(target: CodedTarget, base: Floats, parts: Floats, log_odds: bool) -> tuple[Floats, Floats]:
-    """Parts of log-odds become parts of a probability, by its mean slope on the way from ``base``."""
+def _in_answers(base: Floats, parts: Floats, log_odds: bool) -> tuple[Floats, Floats]:
     if not log_odds:
         return base, parts
-    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
-    proba = target.from_log_odds(base + np.outer((nodes + 1) / 2, parts.sum(axis=0)))
-    slopes = np.diag(weights @ proba) - (proba.T * weights) @ proba
-    return target.from_log_odds(base[np.newaxis])[0], parts @ slopes / 2
+    # Of two classes, only the second has an answer.
+    start, shares = in_probabilities(base, parts)
+    return start[-len(base) :], shares[:, -len(base) :]

@@ -163,9 +163,9 @@ def probabilities(scores: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def in_probabilities(
-    mean: NDArray[np.float64], parts: NDArray[np.float64], k: int
-) -> tuple[float, NDArray[np.float64]]:
-    """One row's contributions, of (columns, scores), as a start and parts of the probability of class ``k``.
+    mean: NDArray[np.float64], parts: NDArray[np.float64]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """One row's contributions, of (columns, scores), as a start and parts of each class's probability.
 
     The scores go straight from the mean to the row's, and each part is weighed by the probability's mean
     slope on the way. So the parts still add up.
@@ -173,8 +173,7 @@ def in_probabilities(
     mean, parts = _for_each_class(mean), _for_each_class(parts)
     points, weights = np.polynomial.legendre.leggauss(_POINTS)
     proba = probabilities(mean + np.outer((points + 1) / 2, parts.sum(axis=0)))
-    slopes = proba[:, [k]] * ((np.arange(len(mean)) == k) - proba)
-    return float(probabilities(mean)[k]), parts @ (weights / 2 @ slopes)
+    return probabilities(mean), (parts * (weights @ proba) - (parts @ proba.T * weights) @ proba) / 2
 
 
 def _for_each_class(scores: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -102,7 +102,7 @@ class Boosting(Learner):
         return self._fit(X, y, sample_weight, None)
 
     def fit_sample(self, sample: Sample) -> Self:
-        return self._fit(sample.X, sample.y, None, sample.units)
+        return self._fit(sample.X, sample.y, sample.weights, sample.units)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, units: Units | None) -> Self:
         self._check(self.get_params())

@@ -87,7 +87,8 @@ def explain(learner: Boosting, case: Case) -> Document:
         legend, proba = case.legend, probabilities(scores)
         known = range(len(proba)) if len(legend.classes) == len(proba) else learner.classes_
         classes, winner = [str(legend.classes[number]) for number in known], int(decide(proba, legend))
-        opening = reasons(case, *in_probabilities(mean, parts, winner), proba[winner], classes[winner])
+        start, moves = in_probabilities(mean, parts)
+        opening = reasons(case, start[winner], moves[:, winner], proba[winner], classes[winner])
         working = [*_from_scores(learner, scores, classes, legend), *threshold_outcome(proba, legend)]
     sections = [
         Section(msg("The part of each column"), opening),

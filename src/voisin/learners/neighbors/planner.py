@@ -44,6 +44,9 @@ _KEY_COLUMN, _KEY_BLOCK = 0.3, 1.3
 _SCAN_START, _ANSWER = 200, 200
 # One query at a node or leaf of a tree, beside its keys: for each column, and once.
 _VISIT_COLUMN, _VISIT = 1, 16
+# A tree of more cells than this outgrows the cache, and a visit costs up to so many times more. A scan shares
+# each read between its queries. Measured on 100,000 to 800,000 rows of 12 and 18 columns.
+_CACHED_CELLS, _UNCACHED_VISIT = 6_000_000, 2.5
 # Measuring one shortlisted point in float64, for each column; and sorting it.
 _MEASURE_COLUMN, _SORT = 0.3, 15
 # Moving one cell onto a grid.
@@ -132,6 +135,7 @@ class SearchCosts:
         }
         # One query against one node or leaf of a tree.
         self.visiting = _VISIT + self.columns * (column + _VISIT_COLUMN)
+        self.missing_cache = min(max(self.points * self.columns / _CACHED_CELLS, 1), _UNCACHED_VISIT)
         # One shortlisted point, measured and sorted.
         self.measuring = _SORT + self.columns * _MEASURE_COLUMN * _MEASURE_FACTORS.get(type(space.term), 1.0)
         # Putting every point on a grid.
@@ -298,7 +302,7 @@ class Planner:
             # In few dimensions a query visits as many leaves in a small tree as in a large one; in many,
             # it visits the same share of them.
             share = min(visits / (_NODES_PER_FULL_LEAF * tree.n_points / LANES), 1)
-            cost = visits * thinning ** math.sqrt(share) * self.costs.visiting
+            cost = visits * thinning ** math.sqrt(share) * self.costs.visiting * self.costs.missing_cache
             hopeless = cost > 2 * self.costs.scanning[FloatScan]
             if hopeless:
                 break
