@@ -238,3 +238,10 @@ def test_row_weights_tilt_the_prediction(n_classes):
     np.testing.assert_array_equal(
         output(model.with_params({}).restore(model.state()), X[:100] + 0.03), predicted
     )
+
+
+def test_choosing_among_many_columns_does_not_flatter_noise():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100, 1500)), rng.normal(size=100)
+    rows, made = Regressor().fit(X, y).held_out()
+    assert rmse(made.values[0] - y[rows]) > 0.92 * y[rows].std()

@@ -21,7 +21,8 @@ from voisin.recipe.inputs import Floats, Rows
 _PIECES, _MOST_PIECES = 8, 500
 # The commonest levels of the whole table that get an effect, if they have two rows.
 _MOST_LEVELS = 300
-_ROUNDS = 7
+# The rounds that set the penalties, and those that then bring in any other rows.
+_ROUNDS, _LAST_ROUNDS = 7, 2
 # A term's variance is drawn towards that of its kind, as by so much of one coefficient.
 _POOLING = 0.3
 # Rows times coefficients squared: about 0.1 s for each pass. A larger table is sampled, down to so many rows.
@@ -44,16 +45,20 @@ def learn_curves(
     X: NDArray[Any],
     answers: Floats,
     weights: Floats,
+    judges: NDArray[np.bool_],
     logistic: bool,
     fold_of: Rows,
     folds: int,
 ) -> Curves:
-    """The rows are in random order. ``answers`` has 0 and 1 if ``logistic``, and else a variance near 1."""
+    """The rows are in random order. ``answers`` has 0 and 1 if ``logistic``, and else a variance near 1.
+
+    The penalties are set on the ``judges`` alone.
+    """
     knots, (terms, bends) = Knots.of(columns), _terms(columns)
     term_of = np.repeat(np.arange(len(terms)), [term.table.shape[1] for term in terms])
     rows = slice(max(_FEWEST_ROWS, int(_MOST_WORK / len(term_of) ** 2)))
     basis, answers, fold_of = knots.matrix(X[rows], terms), answers[rows], fold_of[rows]
-    weights = weights[rows, np.newaxis]
+    everyone, judges = weights[rows, np.newaxis], judges[rows, np.newaxis]
     # The first term is the intercept.
     centre = np.where(term_of > 0, basis.mean(axis=0), 0)
     basis -= centre
@@ -62,20 +67,24 @@ def learn_curves(
     coefficients = np.zeros((len(term_of), answers.shape[1]))
     if logistic:
         coefficients[0] = np.log((answers.sum() + 0.5) / (len(answers) - answers.sum() + 0.5))
-    scores, roots, working = basis @ coefficients, np.sqrt(weights), answers
-    for turn in range(_ROUNDS):
+    scores = basis @ coefficients
+    for turn in range(_ROUNDS + (0 if judges.all() else _LAST_ROUNDS)):
+        weights = everyone * judges if turn < _ROUNDS else everyone
+        roots, response = np.sqrt(weights), answers
         if logistic:
             proba = expit(scores)
             slopes = np.maximum(proba * (1 - proba), _LEAST_WEIGHT)
-            roots, working = np.sqrt(weights * slopes), scores + (answers - proba) / slopes
-        if logistic or not turn:
-            weighted, working = basis * roots, working * roots
+            roots, response = np.sqrt(weights * slopes), scores + (answers - proba) / slopes
+        if logistic or turn in (0, _ROUNDS):
+            weighted, working = basis * roots, response * roots
             gram, moments = weighted.T @ weighted, weighted.T @ working
         penalties = np.where(term_of > 0, noise / variances[term_of], _LEAST_WEIGHT)
         root = lapack.dtrtri(_factor(gram, penalties), lower=1)[0]
         found = root.T @ (root @ moments)
         coefficients = _damped(basis, answers, weights, penalties, coefficients, found) if logistic else found
         scores = basis @ coefficients
+        if turn >= _ROUNDS:
+            continue
         # How many coefficients of each term the rows decide, and how large those are.
         free = np.bincount(term_of, 1 - penalties * np.einsum("ij,ij->j", root, root))
         squares = np.bincount(term_of, np.square(coefficients).mean(axis=1))
@@ -85,7 +94,7 @@ def learn_curves(
         variances = np.clip(variances, _LEAST_VARIANCE, 1 / _LEAST_WEIGHT)
         if not logistic:
             errors = (weights * np.square(answers - scores)).mean(axis=1).sum()
-            noise = errors / max(len(answers) - free.sum(), 1) + _LEAST_WEIGHT**1.5
+            noise = errors / max(judges.sum() - free.sum(), 1) + _LEAST_WEIGHT**1.5
 
     def table(found: Floats) -> Floats:
         return knots.table(terms, np.vstack([found[0] - centre @ found, found[1:]]))

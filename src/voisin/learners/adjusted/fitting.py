@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.learners.adjusted.curves import learn_curves
 from voisin.learners.adjusted.distance import Distance, learn_distance
-from voisin.learners.adjusted.knots import Knots, learn_columns
+from voisin.learners.adjusted.knots import MOST_COLUMNS, Knots, learn_columns
 from voisin.learners.adjusted.kriging import Kriging, Neighbours
 from voisin.learners.adjusted.mix import Mix, best_shares, blend
 from voisin.learners.adjusted.predictor import AdjustedPredictor, Trends, curve_answers
@@ -34,6 +34,8 @@ _PARTS = 10
 _SAMPLED_ROWS = 60_000
 # The mix is learned on at most so many rows, or on fewer if they would have more answers than this.
 _HELD_ROWS, _HELD_ANSWERS = 5_000, 2_000_000
+# A table is wide if it has over so many columns, and under so many rows for each. This share is held out.
+_FEW_COLUMNS, _ROWS_A_COLUMN, _HELD_IF_WIDE = 30, 2, 0.3
 # A trend needs some rows, and holds a number for each row and class.
 _FEWEST_ROWS, _MOST_CLASSES, _MOST_ANSWERS = 10, 100, 25_000_000
 # The distance is learned on the answers less this much of the curves: on what is left for neighbours to do.
@@ -177,9 +179,16 @@ def _smooth(
     k: int,
     rng: np.random.Generator,
 ) -> _Smooth:
+    # Rows that helped to choose among many columns would flatter them, so a wide table keeps them apart.
+    wide = X.shape[1] > np.clip(len(X) / _ROWS_A_COLUMN, _FEW_COLUMNS, MOST_COLUMNS)
+    held = int(_HELD_IF_WIDE * len(X)) if wide else len(X)
+    pairs = folds.trials(min(held, _HELD_ROWS, _HELD_ANSWERS // len(target.mean)), rng)
     sample = rng.permutation(len(X))[:_SAMPLED_ROWS]
+    judges = ~np.isin(sample, [row for _, rows in pairs for row in rows] if wide else [])
     sampled, left = X[sample], target.summarised(target.answers(sample))
-    columns = [one.extended(drifts[one.position]) for one in learn_columns(sampled, categorical, left)]
+    columns = [
+        one.extended(drifts[one.position]) for one in learn_columns(sampled, categorical, left, judges)
+    ]
     knots, curves, by_row = Knots.of(columns), None, None
     if with_curves:
         answers, count = target.dense_answers(sample), folds.fold.max() + 1
@@ -188,6 +197,7 @@ def _smooth(
             sampled,
             answers,
             target.weights_of(sample),
+            judges,
             target.n_classes == 2,
             folds.fold[sample],
             count,
@@ -205,7 +215,6 @@ def _smooth(
         )
         return _HeldRows(*pair, kriging, kriging.neighbours(coordinates[pair[1]], k))
 
-    pairs = folds.trials(min(_HELD_ROWS, _HELD_ANSWERS // len(target.mean)), rng)
     return _Smooth(knots, curves, by_row, distance, coordinates, parallel.run(search, pairs))
 
 

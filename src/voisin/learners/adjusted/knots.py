@@ -25,7 +25,7 @@ _MOST_KNOTS, _MOST_LEVELS = 65, 1_000
 # A robust score bends towards this many interquartile ranges, so that outliers do not fill the distance.
 _SOFT_LIMIT = 3.0
 # The cost of learning grows with the cube of the columns. The trees still use them all.
-_MOST_COLUMNS = 400
+MOST_COLUMNS = 400
 # Columns are compared by the mean answer in so many slices.
 _SLICES = 8
 # Enough for a mean to within a hundredth of a deviation.
@@ -178,15 +178,17 @@ class Knots:
         return cls(columns, categorical, starts, values)
 
 
-def learn_columns(X: NDArray[Any], categorical: NDArray[np.bool_], answers: Floats) -> list[ColumnKnots]:
-    """Every column or, on a very wide table, those along which the answers change most."""
+def learn_columns(
+    X: NDArray[Any], categorical: NDArray[np.bool_], answers: Floats, judges: NDArray[np.bool_]
+) -> list[ColumnKnots]:
+    """Every column or, on a very wide table, those along which the answers of the ``judges`` change most."""
     by_column = np.ascontiguousarray(X.T, np.float64)
     columns = [
         ColumnKnots.learn(position, cells, categorical[position]) for position, cells in enumerate(by_column)
     ]
-    if len(columns) <= _MOST_COLUMNS:
+    if len(columns) <= MOST_COLUMNS:
         return columns
-    centred = answers - answers.mean(axis=0)
+    X, centred = X[judges], answers[judges] - answers[judges].mean(axis=0)
 
     def association(column: ColumnKnots) -> float:
         places = Knots.of([column]).locate(X)[0][:, 0, 0]
@@ -196,7 +198,7 @@ def learn_columns(X: NDArray[Any], categorical: NDArray[np.bool_], answers: Floa
         # Less what so many slices would explain by chance.
         return float(squares.sum() - (np.count_nonzero(counts) - 1) * centred.var(axis=0).sum())
 
-    strongest = np.argsort([-association(column) for column in columns], kind="stable")[:_MOST_COLUMNS]
+    strongest = np.argsort([-association(column) for column in columns], kind="stable")[:MOST_COLUMNS]
     return [columns[position] for position in np.sort(strongest)]
 
 
