@@ -60,9 +60,15 @@ class ColumnOptions:
     ordinal: Any = option(
         "Columns", "Order a column's levels: 'A=low,mid,high'. May be repeated.", typed=list[str]
     )
+    text: Any = option("Columns", "Read these columns as free text, and keep them: A,B.", typed=list[str])
     drop_missing: Any = option(
         "Columns", "Leave out the rows where these columns are empty.", typed=list[str]
     )
+
+    @property
+    def textbook(self) -> bool:
+        """Whether a date is only a count of days and a category only levels: with --classic, or no target."""
+        return bool(getattr(self, "classic", True))
 
 
 def listed(given: Any) -> list[Any]:

@@ -30,7 +30,7 @@ class CategoryEncoder(Encoder):
 
     # Those seen in training. None, which comes last, is the level of missing cells.
     levels: tuple[Label | None, ...]
-    # Only from a KNN file of format 3 or earlier: the coordinates of each level. An unseen one is at 0.
+    # The coordinates of each level, from a subclass or a file of format 3 or earlier. An unseen one is at 0.
     effects: Floats | None = None
 
     @classmethod
@@ -110,7 +110,8 @@ class CategoryEncoder(Encoder):
         levels, effects = state["levels"], state["effects"]
         missing = (None,) if levels and levels[-1] is None else ()
         named = labels(levels[: len(levels) - len(missing)])
-        expect(len(named) <= MOST_LEVELS, "the levels")
+        dense = effects is None and coding.categories != "codes"
+        expect(not dense or len(named) <= MOST_LEVELS, "the levels")
         if effects is not None:
             effects = floats(effects, (len(levels), None))
             expect(effects.size and np.isfinite(effects).all(), "the effects of the levels")

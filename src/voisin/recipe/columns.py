@@ -1,25 +1,27 @@
 """Which rows and columns of a table are used, and as what: the inputs, the target, or nothing.
 
-A column is left out if it is empty, free text or an identifier, which its name may give away.
+A column is left out if it is empty, an identifier, which its name may give away, or a text of no help.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.errors import VoisinError, abridge
+from voisin.errors import VoisinError, abridge, quoted
 from voisin.locale import Message, msg, plural
 from voisin.notices import Notice
 from voisin.options import ColumnOptions, assignments, listed, words
 from voisin.recipe.category import MOST_LEVELS
+from voisin.recipe.encoder import Supervision
 from voisin.recipe.inputs import LARGEST_VALUE, Floats, Inputs, Rows, Source, differ_by_rounding
 from voisin.recipe.report import ColumnNote
+from voisin.recipe.usefulness import helpful
 from voisin.table.column import Column, ColumnType, Label, level_key, shown
 from voisin.table.labels import check_class_count, factorise, sorted_order
 from voisin.table.types.parsing import read_numeral
@@ -39,6 +41,20 @@ _FEW_VALUES = 10
 # Labels help in an exercise that fits on a page. Those of a real table may be people's names, which a
 # model file must not carry once their column is left out.
 _MOST_ROWS_LABELLED = 30
+# Beyond this, a category's indicators would outnumber the other columns, and most would mark few rows.
+_MANY_LEVELS = 100
+# A column with a level for most rows is still a category if so many rows, and this share, repeat a level.
+_MANY_REPEATS, _SHARE_REPEATED = 1_000, 0.2
+# Free text has so many words to a cell, in a sample of so many cells.
+_FEWEST_WORDS, _CELLS_READ = 2, 200
+
+_EMPTY, _UNHELPFUL = msg("empty"), msg("free text that does not help on validation")
+
+# What stands between spaces and has a letter, or two characters of Thai, Lao, Burmese, Khmer, Japanese or
+# Chinese, which are written without spaces.
+_TEXT_WORD = re.compile(
+    r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]{2}|[^\W\d_][^\s\u0e00-\u109f\u3040-\u9fff]*"
+)
 
 _WORD = re.compile(r"n°|[A-ZÉ]?[a-zéè]+|[A-Z]+(?![a-z])")
 _SERIAL_NUMBER = re.compile(r"[^\s\d.,]{0,12}\d[\w-]{0,40}(\.0)?")
@@ -49,6 +65,8 @@ _ENTITIES = {"patient", "subject", "sujet", "customer", "client", "user", "utili
 _ENTITIES |= {"person", "personne", "individual", "individu", "student", "élève", "étudiant", "household"}
 # As in "patient number" or "code client".
 _LABEL_WORDS = {"code", "name", "nom", "number", "no", "nr", "num", "numero", "numéro", "ref", "du", "de"}
+_NAME_WORDS = {"name", "names", "nom", "noms", "surname", "prénom", "prenom", "fullname"}
+_PERSON_WORDS = _NAME_WORDS | _ENTITIES | {"first", "last", "full", "complet", "passenger", "du", "de", "et"}
 _TIME_WORDS = ("date", "time", "day", "week", "month", "year", "jour", "heure", "semaine", "mois", "année")
 _BIRTH_WORDS = {"born", "dob", "naissance", "naiss", "né", "née"}
 
@@ -61,40 +79,74 @@ class Chosen:
 
 
 def choose_columns(
-    table: Table, options: ColumnOptions, reserved: Mapping[str, Message | None], rows: Rows, judged: Rows
+    table: Table,
+    options: ColumnOptions,
+    reserved: Mapping[str, Message | None],
+    rows: Rows,
+    judged: Rows,
+    target: Supervision | None = None,
 ) -> Chosen:
-    """The inputs of ``rows``. Identifiers and missing-value codes are found on ``judged`` alone.
+    """The inputs of ``rows``. Identifiers, useful texts and missing-value codes are found on ``judged``.
 
     ``reserved`` columns have another use, and map to the reason to give. One with no reason is the target.
+    ``target`` is that of the judged rows.
     """
     wanted, dropped = column_names(table, options.columns), column_names(table, options.drop)
-    orders = level_orders(table, options.ordinal)
+    orders, texts = level_orders(table, options.ordinal), column_names(table, options.text)
     categories = declared_categories(table, options)
+    targets = {name for name, reason in reserved.items() if reason is None}
+    if clash := [name for name in texts if name in {*categories, *targets}]:
+        raise VoisinError(
+            msg(
+                '"{column}" is a target or a category, so it cannot be free text too. Take it out of --text.',
+                column=clash[0],
+            )
+        )
     reasons: dict[str, Message] = {}
     for name in table.names:
-        reason = reserved.get(name)
-        if name in dropped or (options.columns is not None and name not in wanted and name not in reserved):
+        reason, named = reserved.get(name), name in wanted or name in texts
+        if name in dropped or (options.columns is not None and not named and name not in reserved):
             reasons[name] = msg("not chosen")
-        elif reason is not None and name not in wanted:
+        elif reason is not None and not named:
             reasons[name] = reason
-    targets = {name for name, reason in reserved.items() if reason is None}
     names = [name for name in table.names if name not in reasons and name not in targets]
-    types = [ColumnType("category") if name in categories else None for name in names]
+    types = [ColumnType("category") if name in categories or name in texts else None for name in names]
     columns = table.columns(names, types, judged)
-    insisted = {*wanted, *categories}
-    screened = {c.name: reason_to_leave_out(c, judged) for c in columns if c.name not in insisted}
-    useless = {name: reason for name, reason in screened.items() if reason is not None}
+    insisted, textbook = {*wanted, *categories, *texts}, options.textbook
+    found = [c.name for c in columns if not textbook and c.name not in categories and _is_text(c, judged)]
+    texts += found
+    screened = (c for c in columns if c.name not in insisted and c.name not in found)
+    useless = {c.name: why for c in screened if (why := reason_to_leave_out(c, judged, textbook)) is not None}
     columns = [column for column in columns if column.name not in useless]
+    sources = {
+        c.name: Source(c.name, c.type, orders[c.name])
+        if c.name in orders
+        else Source(c.name, c.type, (), "text" if c.name in texts else _treatment(c, judged, textbook))
+        for c in columns
+    }
+
+    def inputs_of(kept: list[Column]) -> Inputs:
+        if len(rows) < len(table):
+            kept = [Column(column.name, column.type, column.values[rows], column.levels) for column in kept]
+        return replace(
+            Inputs.of([sources[c.name] for c in kept], kept, table.row_numbers[rows]), studied=True
+        )
+
+    notices = []
+    if doubted := [name for name in found if name not in insisted]:
+        target = target or _plain_target(table, min(targets), judged)
+        places = [list(sources).index(name) for name in doubted]
+        helps = helpful(inputs_of(columns), np.searchsorted(rows, judged), target, places)
+        useless |= {name: _UNHELPFUL for name, useful in zip(doubted, helps, strict=True) if not useful}
+        notices = _texts_kept([name for name in doubted if name not in useless])
+        columns = [column for column in columns if column.name not in useless]
     _check_some_left(columns, list(useless))
-    for column in columns:
-        check_levels(column, judged)
-    sources = [Source(column.name, column.type, orders.get(column.name, ())) for column in columns]
-    if len(rows) < len(table):
-        columns = [Column(column.name, column.type, column.values[rows], column.levels) for column in columns]
     left_out = [
         ColumnNote(name, None, (why,)) for name, why in (reasons | useless).items() if name not in targets
     ]
-    return Chosen(Inputs.of(sources, columns, table.row_numbers[rows]), left_out, columns_left_out(useless))
+    # With indicators only, a column of so many levels cannot be kept.
+    refused = [name for name in useless if textbook and len(table.cells[name].distinct()[0]) > MOST_LEVELS]
+    return Chosen(inputs_of(columns), left_out, columns_left_out(useless, refused) + notices)
 
 
 def column_names(table: Table, given: Any) -> list[str]:
@@ -122,8 +174,11 @@ def level_orders(table: Table, given: Any) -> dict[str, tuple[Label, ...]]:
     return orders
 
 
-def check_levels(column: Column, rows: Rows) -> None:
-    if len(column.levels) > MOST_LEVELS and column.tally(rows)[1] > MOST_LEVELS:
+def _treatment(column: Column, rows: Rows, textbook: bool) -> str:
+    if column.type.kind == "date":
+        return "" if textbook or names_a_birth(column.name) else "calendar"
+    count = column.tally(rows)[1] if len(column.levels) > _MANY_LEVELS else 0
+    if textbook and count > MOST_LEVELS:
         raise VoisinError(
             msg(
                 'Column "{column}" has {count} levels, and the limit is {limit}. '
@@ -133,6 +188,7 @@ def check_levels(column: Column, rows: Rows) -> None:
                 limit=MOST_LEVELS,
             )
         )
+    return "many levels" if count > _MANY_LEVELS and not textbook else ""
 
 
 def readable(table: Table, name: str, read_as: ColumnType | None = None) -> Column | None:
@@ -253,19 +309,20 @@ def in_order(target: Target, name: str, order: tuple[Label, ...], row_numbers: N
     return _reordered(target.y, target.classes, target.y[np.unique(ranks, return_index=True)[1]])
 
 
-def reason_to_leave_out(column: Column, rows: Rows) -> Message | None:
+def reason_to_leave_out(column: Column, rows: Rows, textbook: bool = False) -> Message | None:
     """Judged on ``rows`` alone, which are positions in the file, ascending."""
     if column.type.kind == "category":
         filled, count = column.tally(rows)
         labels = count == filled >= max(_FEWEST_NAMES, len(rows) / 2)
-        if labels or (count > _FEW_LEVELS and 2 * count > filled):
+        recurring = not textbook and filled - count >= max(_MANY_REPEATS, _SHARE_REPEATED * filled)
+        if labels or (count > _FEW_LEVELS and 2 * count > filled and not recurring):
             return msg("identifier or free text")
-        if count > MOST_LEVELS:
+        if textbook and count > MOST_LEVELS:
             return msg("more than {limit} levels", limit=MOST_LEVELS)
-        return None if filled else msg("empty")
+        return None if filled else _EMPTY
     values = column.values[rows]
     if np.isnan(values).all():
-        return msg("empty")
+        return _EMPTY
     return (
         msg("identifier")
         if column.type.kind == "number" and _numbers_rows(column.name, values, rows)
@@ -273,23 +330,31 @@ def reason_to_leave_out(column: Column, rows: Rows) -> Message | None:
     )
 
 
-def columns_left_out(useless: Mapping[str, Message]) -> list[Notice]:
-    by_reason: dict[str, list[str]] = {}
+def columns_left_out(useless: Mapping[str, Message], refused: Sequence[str] = ()) -> list[Notice]:
+    """A notice for each reason, with the way to keep such a column unless it is empty or ``refused``."""
+    alike: dict[tuple[str, bool], list[str]] = {}
     for name, reason in useless.items():
-        by_reason.setdefault(reason.template, []).append(name)
-    return [
-        Notice(
-            "column-left-out",
-            plural(
-                "Column left out ({reason}): {names}. To keep it, list it in --columns with the others.",
-                "Columns left out ({reason}): {names}. To keep one, list it in --columns with the others.",
-                len(names),
-                reason=useless[names[0]],
-                names=names,
-            ),
+        alike.setdefault((reason.template, reason is not _EMPTY and name not in refused), []).append(name)
+    notices = []
+    for (_, can_stay), names in alike.items():
+        reason, count = useless[names[0]], len(names)
+        said = plural(
+            "Column left out ({reason}): {names}.",
+            "Columns left out ({reason}): {names}.",
+            count,
+            reason=reason,
+            names=names,
         )
-        for names in by_reason.values()
-    ]
+        remedy = plural(
+            "To keep it, list it in --columns with the others.",
+            "To keep one, list it in --columns with the others.",
+            count,
+        )
+        if reason is _UNHELPFUL:
+            remedy = plural("To keep it, name it in --text.", "To keep one, name it in --text.", count)
+        text = msg("{said} {remedy}", said=said, remedy=remedy) if can_stay else said
+        notices.append(Notice("column-left-out", text))
+    return notices
 
 
 def holds_serial_numbers(table: Table, name: str) -> bool:
@@ -319,6 +384,49 @@ def names_a_clock(name: str) -> bool:
 def names_a_birth(name: str) -> bool:
     """A date of birth is an age. It does not say when the row was recorded."""
     return bool(_BIRTH_WORDS.intersection(_words(name))) or "birth" in name.casefold()
+
+
+def _is_text(column: Column, rows: Rows) -> bool:
+    """Whether its cells seldom repeat and have several words, and are not said to be people's names."""
+    if len(column.levels) <= _FEW_LEVELS or _named_as_identifier(column.name):
+        return False
+    filled, count = column.tally(rows)
+    named = set(_words(column.name))
+    if count <= max(_FEW_LEVELS, filled / 2) or (named & _NAME_WORDS and named <= _PERSON_WORDS):
+        return False
+    codes = column.values[rows]
+    codes = codes[~np.isnan(codes)][:: 1 + filled // _CELLS_READ]
+    words = sum(len(_TEXT_WORD.findall(str(column.levels[int(code)]))) for code in codes)
+    return words >= _FEWEST_WORDS * len(codes)
+
+
+def _texts_kept(names: list[str]) -> list[Notice]:
+    text = plural(
+        "The free text of {names} is used, since it helps on validation. To leave it out, use --drop.",
+        "The free texts of {names} are used, since they help on validation. To leave one out, use --drop.",
+        len(names),
+        names=quoted(names),
+    )
+    return [Notice("text-used", text)] if names else []
+
+
+@dataclass(frozen=True, eq=False)
+class _PlainTarget:
+    """For a caller that gives no target: folds that know of no groups."""
+
+    y: NDArray[Any]
+    numeric: bool
+
+    def take(self, rows: Rows) -> _PlainTarget:
+        return _PlainTarget(self.y[rows], self.numeric)
+
+    def fold_numbers(self, count: int, rng: np.random.Generator) -> Rows:
+        return rng.permutation(len(self.y)) % count
+
+
+def _plain_target(table: Table, name: str, rows: Rows) -> _PlainTarget:
+    column = readable(table, name) or table.column(name, ColumnType("category"))
+    return _PlainTarget(np.nan_to_num(column.values[rows]), column.type.kind == "number")
 
 
 def _check_some_left(columns: list[Column], useless: list[str]) -> None:

@@ -22,6 +22,8 @@ from voisin.table.column import Label
 Writer = Callable[[Rows, Floats], None]
 
 CONSTANT = msg("constant in training, so ignored")
+# Each class that an encoder follows may take a column of the matrix.
+_MOST_CLASSES = 12
 
 
 class Supervision(Protocol):
@@ -33,6 +35,16 @@ class Supervision(Protocol):
     def numeric(self) -> bool: ...
     def take(self, rows: Rows) -> Self: ...
     def fold_numbers(self, count: int, rng: np.random.Generator) -> Rows: ...
+
+
+def coded_answers(y: NDArray[Any], numeric: bool) -> Floats:
+    """A number as one column, and classes as an indicator of each of the commonest, or of one out of two."""
+    if numeric:
+        # A power of two changes no digit, and keeps the squares of any target finite.
+        return np.ldexp(y.astype(np.float64), -np.frexp(np.abs(y).max())[1])[:, np.newaxis]
+    classes, counts = np.unique(y, return_counts=True)
+    common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CLASSES])
+    return np.equal.outer(y, classes[common if len(classes) > 2 else common[-1:]]).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)

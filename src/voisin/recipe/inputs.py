@@ -25,6 +25,8 @@ LARGEST_VALUE = 1e150
 _ROUNDING, _SINGLE_ROUNDING = 2.0**-46, 2.0**-21
 # Halves and quarters are float32 numbers too, and are not the result of rounding.
 _WIDEST_SINGLE_ROUNDING = 1e-3
+# The encoders beyond the textbook's, and the kind of column that each takes.
+_TREATMENTS = {"calendar": "date", "many levels": "category", "text": "category"}
 
 
 @dataclass(frozen=True)
@@ -35,16 +37,18 @@ class Source:
     type: ColumnType
     # The levels of an ordinal column, lowest first.
     order: tuple[Label, ...] = ()
+    # One of _TREATMENTS, or nothing for the textbook's.
+    treatment: str = ""
 
     @property
     def role(self) -> str:
         """The name of its encoder. To know what the values are, ask the properties below."""
-        return "ordinal" if self.order else self.type.kind
+        return "ordinal" if self.order else self.treatment or self.type.kind
 
     @property
     def has_order(self) -> bool:
         """Whether its values can be compared and averaged. If not, they only tell levels apart."""
-        return self.role != "category"
+        return bool(self.order) or self.type.kind != "category"
 
     @property
     def holds_numbers(self) -> bool:
@@ -54,7 +58,7 @@ class Source:
     @property
     def holds_dates(self) -> bool:
         """Whether its values are days since 1970."""
-        return self.role == "date"
+        return self.type.kind == "date"
 
     def show(self, value: float, levels: Sequence[Label]) -> Text:
         """A value as the user would write it."""
@@ -65,12 +69,14 @@ class Source:
         return date_text(value) if self.holds_dates else Number(float(value))
 
     def state(self) -> dict[str, Any]:
-        return {"name": self.name, "type": dict(vars(self.type)), "order": list(self.order)}
+        return vars(self) | {"type": dict(vars(self.type)), "order": list(self.order)}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Source:
-        source = cls(state["name"], ColumnType(**state["type"]), labels(state["order"]))
+        treatment = state.get("treatment", "")
+        source = cls(state["name"], ColumnType(**state["type"]), labels(state["order"]), treatment)
         expect(isinstance(source.name, str) and source.type.kind in get_args(Kind), "the columns")
+        expect(treatment == "" or _TREATMENTS.get(treatment) == source.type.kind, "the columns")
         return source
 
     def ranks(self, column: Column, row_numbers: NDArray[np.int64]) -> Floats:
@@ -101,6 +107,8 @@ class Inputs:
     values: Floats
     levels: tuple[tuple[Label, ...], ...]
     row_numbers: NDArray[np.int64]
+    # Whether these are rows of the table that was studied, whose numbers tell which were training rows.
+    studied: bool = False
 
     @classmethod
     def of(
@@ -185,7 +193,7 @@ class Inputs:
                 expect(not strays.any(), "the training levels")
             else:
                 expect(not known, "the training levels")
-        return cls(sources, values, levels, numbers)
+        return cls(sources, values, levels, numbers, studied=True)
 
 
 def columns_by_role(sources: Sequence[Source]) -> dict[str, Rows]:

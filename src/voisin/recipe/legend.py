@@ -32,6 +32,24 @@ class Coding:
     scale: Scale = "range"
     # Whether the learner standardises the matrix itself, in a way that shapes its fit.
     standardises: bool = False
+    # With "codes": whether a category of many levels must come as its levels' mean targets all the same.
+    level_means: bool = False
+    # With "codes": whether the hour, weekday and month of a date are categories, and not numbers.
+    cycle_levels: bool = False
+
+    @property
+    def measures_distances(self) -> bool:
+        """Whether the learner compares rows in all the columns alike, as plain KNN does."""
+        return self.categories == "one-hot"
+
+    @property
+    def takes_many_levels(self) -> bool:
+        return self.categories == "codes" and not self.level_means
+
+    @property
+    def spread(self) -> float:
+        """About the deviation of a scaled number, which coordinates that an encoder makes should match."""
+        return 0.25 if self.scale in ("range", "rank") else 1.0
 
 
 @dataclass(frozen=True)
@@ -40,9 +58,9 @@ class Feature:
 
     name: str
     source: str
-    # An "effect" places a category's levels by their mean target. A "trend" is a linear prediction of the
-    # target from all the other columns, and is its own source. Both come only from files of format 3 or
-    # earlier. Learners ask the properties below instead.
+    # An "effect" is a coordinate with no unit: of a level's mean target, of a text, or on a date's cycle.
+    # A "trend", from a file of format 3 or earlier, is a linear prediction of the target from all the other
+    # columns, and is its own source. Learners ask the properties below instead.
     kind: Literal["number", "date", "ordinal", "indicator", "codes", "effect", "trend"] = "number"
     # Codes and ordinals: the levels in order. An indicator: the level at 1, after the level at 0 when
     # the column has only those two. None is the level of missing cells.

@@ -13,12 +13,15 @@ from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.locale import Message, msg
 from voisin.recipe.category import CategoryEncoder
+from voisin.recipe.dates import CalendarEncoder
 from voisin.recipe.encoder import Encoder, EncoderGroup, Supervision, TrainingPart
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source, columns_by_role
 from voisin.recipe.kernels import weigh
 from voisin.recipe.legend import Categories, Coding, Feature, Scale
+from voisin.recipe.level_means import LevelMeansEncoder
 from voisin.recipe.numeric import DateEncoder, NumberEncoder, OrdinalEncoder
 from voisin.recipe.state import expect, floats
+from voisin.recipe.text import TextEncoder
 
 # By a column's role, which is also its encoder's name in a model file.
 ENCODERS: dict[str, type[Encoder]] = {
@@ -26,6 +29,9 @@ ENCODERS: dict[str, type[Encoder]] = {
     "date": DateEncoder,
     "ordinal": OrdinalEncoder,
     "category": CategoryEncoder,
+    "calendar": CalendarEncoder,
+    "many levels": LevelMeansEncoder,
+    "text": TextEncoder,
 }
 
 # 8 GB of float64.
@@ -65,6 +71,11 @@ class Recipe:
         for group in self.groups:
             found.update(zip(group.columns.tolist(), group.encoders(), strict=True))
         return tuple(found[column] for column in range(len(self.sources)))
+
+    @property
+    def text_columns(self) -> list[str]:
+        """The columns of free text. A model file holds traces of their words, or with its rows the texts."""
+        return [source.name for source in self.sources if source.role == "text"]
 
     def key(self) -> Hashable:
         """Equal for two recipes of one plan that give the same matrix."""
@@ -139,7 +150,8 @@ class Recipe:
     def restore(cls, state: dict[str, Any]) -> Recipe:
         plan, saved = Plan.of(Coding(**state["coding"]), state), state["columns"]
         coding, sources = plan.scaled_coding, tuple(map(Source.restore, saved))
-        expect(type(coding.fill) is bool and coding.categories in get_args(Categories), "the coding")
+        flags = {type(flag) for flag in (coding.fill, coding.level_means, coding.cycle_levels)}
+        expect(flags == {bool} and coding.categories in get_args(Categories), "the coding")
         expect(0 < len({source.name for source in sources}) == len(sources), "the column names")
         groups = []
         for role, columns in columns_by_role(sources).items():

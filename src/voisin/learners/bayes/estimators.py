@@ -153,7 +153,7 @@ class NaiveBayes(ClassifierMixin, Learner):
             self._learn(replace(self._counts, levels=np.array(self._counts.levels)))
 
     def coding(self) -> Coding:
-        return Coding("codes", fill=False, scale="none")
+        return Coding("codes", fill=False, scale="none", level_means=True, cycle_levels=True)
 
     def adapt(self, legend: Legend) -> Self:
         self.categorical = legend.unordered()

@@ -210,7 +210,7 @@ class TreeLearner(Learner):
         return [str(legend.classes[number]) for number in known]
 
     def coding(self) -> Coding:
-        return Coding(categories="codes", fill=False, scale="none")
+        return Coding(categories="codes", fill=False, scale="none", level_means=True)
 
     def adapt(self, legend: Legend) -> Self:
         self.categorical_features = legend.unordered()
