@@ -108,7 +108,7 @@ def by_hand(job, train, test):
     if job.date:
         dates = pd.to_datetime(both.pop(job.date))
         both = both.assign(
-            **{part: getattr(dates.dt, part) for part in ("hour", "weekday", "day", "dayofyear")}
+            **{part: getattr(dates.dt, part) for part in ("hour", "day_of_week", "day", "day_of_year")}
         )
         both["elapsed"] = (dates - dates.min()).dt.days
     if job.text:

@@ -57,8 +57,9 @@ class CategoryEncoder(Encoder):
         positions = self._positions(inputs.levels[column])
         return partial(look_up, inputs.values, column, positions, self._table, start)
 
-    def unseen(self, levels: Sequence[Label]) -> NDArray[np.bool_]:
-        return np.equal(self._positions(levels)[:-1], len(self.levels))
+    def unseen(self, levels: Sequence[Label]) -> list[int]:
+        exact, unseen = self._exact, len(self.levels)
+        return [i for i, level in enumerate(levels) if level not in exact and self._respelt(level) == unseen]
 
     def features(self) -> list[Feature]:
         source, style = self.source.name, self.coding.categories

@@ -137,9 +137,9 @@ class Encoder:
         """The writer fills the matrix columns from ``start``. Threads call it on blocks of rows."""
         raise NotImplementedError
 
-    def unseen(self, levels: Sequence[Label]) -> NDArray[np.bool_]:
-        """Which levels of a new column it never met, where the user should hear of them."""
-        return np.zeros(len(levels), bool)
+    def unseen(self, levels: Sequence[Label]) -> list[int]:
+        """The positions of a new column's levels that it never met, where the user should hear of them."""
+        return []
 
     def usual_range(self) -> tuple[float, float]:
         """A new value outside these two is far from every training row."""

@@ -26,6 +26,8 @@ _NAMES_ON_SCREEN = 34
 _LISTED_SINGLY, _LINES_IN_REPORT = 15, 300
 # More than a notice shows, and few enough that a long file cannot fill the memory with them.
 _MOST_EXAMPLES = 100
+# The columns that one notice names.
+_MOST_NAMED = 12
 
 
 @dataclass(frozen=True)
@@ -91,33 +93,39 @@ class Gaps:
             self.unseen_levels.setdefault(column, {}).update(levels)
 
     def missing_notices(self) -> list[Notice]:
-        return [
-            Notice(
-                "missing-cells",
-                msg(
-                    'Column "{column}": {treatment}.',
-                    column=self.recipe.sources[column].name,
-                    treatment=_treatment_of_missing(self.recipe.encoders[column], count),
-                ),
+        counts = {column: count for column, count in sorted(self.missing.items()) if count}
+        if len(counts) == 1:
+            ((column, count),) = counts.items()
+            treatment = _treatment_of_missing(self.recipe.encoders[column], count)
+            text = msg('Column "{column}": {treatment}.', column=self._name(column), treatment=treatment)
+        else:
+            text = msg(
+                "{count} columns have missing cells, which are treated as in training: {columns}.",
+                count=len(counts),
+                columns=abridge((f"{self._name(c)} ({count})" for c, count in counts.items()), _MOST_NAMED),
             )
-            for column, count in sorted(self.missing.items())
-        ]
+        return [Notice("missing-cells", text)] if counts else []
 
     def unseen_notices(self) -> list[Notice]:
-        return [
-            Notice(
-                "unseen-level",
-                plural(
-                    'Column "{column}": {n} row has a level not seen in training ({levels}).',
-                    'Column "{column}": {n} rows have a level not seen in training ({levels}).',
-                    count,
-                    column=self.recipe.sources[column].name,
-                    levels=abridge(self.unseen_levels[column]),
-                ),
+        counts = {column: count for column, count in sorted(self.unseen_cells.items()) if count}
+        if len(counts) == 1:
+            ((column, count),) = counts.items()
+            text = plural(
+                'Column "{column}": {n} row has a level not seen in training ({levels}).',
+                'Column "{column}": {n} rows have a level not seen in training ({levels}).',
+                count,
+                column=self._name(column),
+                levels=abridge(self.unseen_levels[column]),
             )
-            for column, count in sorted(self.unseen_cells.items())
-            if count
-        ]
+        else:
+            each = (joined([self._name(c), " (", abridge(self.unseen_levels[c], 3), ")"]) for c in counts)
+            text = msg(
+                "{cells} cells in {count} columns have a level not seen in training: {columns}.",
+                cells=sum(counts.values()),
+                count=len(counts),
+                columns=abridge(each, _MOST_NAMED),
+            )
+        return [Notice("unseen-level", text)] if counts else []
 
     def far_notices(self) -> list[Notice]:
         text = plural(
@@ -134,16 +142,17 @@ class Gaps:
     def notices(self) -> list[Notice]:
         return self.missing_notices() + self.unseen_notices() + self.far_notices()
 
+    def _name(self, column: int) -> str:
+        return self.recipe.sources[column].name
+
     def _add_unseen_levels(self, inputs: Inputs, column: int) -> None:
         levels = inputs.levels[column]
-        new = self.recipe.encoders[column].unseen(levels)
-        if new.any():
-            codes = inputs.codes(column, np.arange(len(inputs)))
-            counts = new * np.bincount(codes, minlength=len(levels) + 1)[:-1]
+        if new := self.recipe.encoders[column].unseen(levels):
+            counts = np.bincount(inputs.codes(column, np.arange(len(inputs))), minlength=len(levels))[new]
             self.unseen_cells[column] += int(counts.sum())
             listed = self.unseen_levels.setdefault(column, {})
             room = _MOST_EXAMPLES - len(listed)
-            listed.update(dict.fromkeys(str(levels[code]) for code in np.flatnonzero(counts)[:room]))
+            listed.update(dict.fromkeys(str(levels[new[i]]) for i in np.flatnonzero(counts)[:room]))
 
     def _add_far_rows(self, inputs: Inputs) -> None:
         low, high = self.recipe.usual_ranges
@@ -152,7 +161,7 @@ class Gaps:
             rows = inputs.row_numbers[far.any(axis=1)]
             self.far_rows += len(rows)
             self.far_examples += map(str, rows[: _MOST_EXAMPLES - len(self.far_examples)])
-            names = (self.recipe.sources[column].name for column in np.flatnonzero(far.any(axis=0)))
+            names = map(self._name, np.flatnonzero(far.any(axis=0)))
             self.far_columns.update(dict.fromkeys(names))
 
 

@@ -324,7 +324,10 @@ def _is(value: Any, library: str, kind: str) -> bool:
 def _pandas_columns(frame: Any) -> list[Cells]:
     # To make a Series of each column of one row of Titanic takes over a millisecond.
     if len(frame) == 1 and frame.shape[1] > 1:
-        return [ListCells([cell]) for cell in frame.to_numpy(dtype=object)[0]]
+        # Taking the row is quicker still, unless it makes floats of whole numbers.
+        row = frame.iloc[0]
+        cells = row.to_numpy() if row.dtype == object else frame.to_numpy(dtype=object)[0]
+        return [ListCells([cell]) for cell in cells]
     dtype, *others = set(frame.dtypes) if frame.size and len(frame) <= _SHORT else [None]
     if not others and isinstance(dtype, np.dtype) and dtype.kind in "iuf":
         return list(map(ArrayCells, frame.to_numpy().T))

@@ -21,6 +21,7 @@ from voisin.table.column import Cell, Column, ColumnType, Label, date_text, leve
 from voisin.table.options import Reading
 from voisin.table.types.parsing import (
     CURRENCIES,
+    HOURS,
     NO_VALUE,
     R_MISSING,
     Numeral,
@@ -246,6 +247,14 @@ def category_column(spellings: Spellings) -> Column:
     return Column(spellings.name, _CASED if keep_case else _CATEGORY, values, tuple(levels))
 
 
+def single_level(raw: RawColumn, known: ColumnType, cell: str) -> Column | None:
+    """The category of one row, unless its cell is a word for a missing one."""
+    if cell.strip() in missing_words(raw.reading):
+        return None
+    kind = _CASED if raw.reading.keep_case or known.letter_case else _CATEGORY
+    return Column(raw.name, kind, np.zeros(1), tuple(_labels([cell])))
+
+
 def read_as_missing(column: str, count: int, words: list[str]) -> Message:
     return plural(
         'In column "{column}", {n} cell was read as missing: {words}.',
@@ -347,6 +356,8 @@ def _unit(spellings: Spellings, numerals: dict[int, Numeral]) -> str:
     message = msg('Column "{column}" was read as numbers, without the unit "{unit}".', unit=unit, **cell)
     if unit == "%":
         message = msg('Column "{column}" holds percentages, which were read as shares: 50% is 0.5.', **cell)
+    elif unit == HOURS:
+        message = msg('Column "{column}" holds times, which were read as hours: 8:30 is 8.5.', **cell)
     spellings.raw.notices["unit-removed"] = message
     return unit
 

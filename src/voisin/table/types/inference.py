@@ -29,8 +29,16 @@ from voisin.table.types.conversion import (
     number_column,
     read_as_missing,
     rows_by_unit,
+    single_level,
 )
-from voisin.table.types.parsing import CURRENCIES, Numeral, first_reading, read_date, read_numeral
+from voisin.table.types.parsing import (
+    CURRENCIES,
+    Numeral,
+    first_reading,
+    read_date,
+    read_duration,
+    read_numeral,
+)
 
 # A code even in one cell: 999, -99, 99999.9, 999900, and the ends of the integer types and of float32.
 _UNMISTAKABLE = re.compile(
@@ -83,8 +91,13 @@ def read_column(raw: RawColumn) -> Column:
 
 
 def read_single_cell(raw: RawColumn) -> Column:
-    """``read_column`` for one row. It types a row of spam's 58 numbers 1.5 ms sooner."""
+    """``read_column`` for one row, where a cell that is already of its column's kind is taken as it is.
+
+    That types a row of spam's 58 numbers 1.5 ms sooner, and one of 40 categories 0.5 ms sooner.
+    """
     cell = raw.cells.data[0]
+    if type(cell) is str and raw.known and raw.known.kind == "category":
+        return single_level(raw, raw.known, cell) or read_column(raw)
     wanted = raw.known.kind == "number" if raw.known else not raw.cells.categorical
     if wanted and (type(cell) is int or isinstance(cell, float)) and abs(cell) <= sys.float_info.max:
         return Column(raw.name, NUMBER, np.array([cell], np.float64))
@@ -152,7 +165,7 @@ def _imposed(spellings: Spellings, present: list[int], known: ColumnType) -> Col
                 **spellings.first(set(present) - set(days)),
             )
         )
-    numerals = _read_all(spellings, present, read_numeral)
+    numerals = _read_all(spellings, present, lambda cell: read_numeral(cell) or read_duration(cell))
     numerals = {p: n for p, n in numerals.items() if n.unit in _SIGNS or n.unit == known.unit}
     if not known.unit and all(numeral.point in (0, 1) for numeral in numerals.values()):
         numerals |= _read_all(spellings, present, lambda cell: _TRUTHS.get(str(cell).strip().lower()))
@@ -182,6 +195,8 @@ def _inferred(spellings: Spellings, present: list[int]) -> Column:
         if len(days) == len(present):
             return date_column(spellings, days)
         _refuse_strays(spellings, present, days, dates=True)
+    if all(read_duration(spellings.cells[position]) for position in present):
+        return number_column(spellings, _read_all(spellings, present, read_duration))
     return category_column(spellings)
 
 

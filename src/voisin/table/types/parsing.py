@@ -14,6 +14,8 @@ from voisin.table.column import EPOCH, Cell
 from voisin.table.options import Reading
 
 CURRENCIES = ("€", "$", "£", "¥", "₹", "CHF", "EUR", "USD", "GBP", "CAD")
+# The unit of a column of times or durations. No number is written with it.
+HOURS = "h:mm"
 
 _CURRENCY = "|".join(map(re.escape, CURRENCIES))
 _TYPOGRAPHY = str.maketrans("−–－＋．，％’\u00a0\u202f\u2009", "---+.,%'   ")
@@ -70,6 +72,11 @@ _DATE_SPELLINGS = (
     rf"{_WEEKDAY}{_DAY}[-/ ]?{_NAME},?[-/ ]?{_YEAR}",
     rf"{_WEEKDAY}{_NAME} {_DAY},? {_YEAR}",
     rf"{_NAME}[- ](?P<year>\d{{4}})",
+)
+# 08:30, 8h30, 2:05 pm, 101:15:30.5, "2 days 03:00:00" as pandas writes it, and "2 days, 3:00:00".
+_DURATION = re.compile(
+    r"(?:(?P<days>-?\d{1,6}) days?(?P<comma>,)? )?(?P<sign>[-+])?(?P<hour>\d{1,4})(?::| ?h ?)"
+    r"(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d{1,9})?))? ?(?P<half>[ap]m)?"
 )
 _TWO_DIGITS = re.compile(r"\d\d")
 # Room for a weekday, a month's name, a time and a zone.
@@ -141,6 +148,21 @@ def read_date(cell: Cell) -> ParsedDate | None:
         days = _days(parts, parts.get("month") or _MONTHS.get(parts["name"], "0"), parts.get("day", "1"))
         date = ParsedDate(days, days)
     return None if math.isnan(date.dmy) and math.isnan(date.mdy) else date
+
+
+def read_duration(cell: Cell) -> Numeral | None:
+    """A time of day or a duration, in hours. One that pandas wrote is in days, like those of a frame."""
+    parts = _DURATION.fullmatch(cell.strip().lower()) if isinstance(cell, str) else None
+    if parts is None:
+        return None
+    hours = int(parts["hour"])
+    if parts["half"]:
+        hours = hours % 12 + 12 * (parts["half"] == "pm")
+    seconds = 3600 * hours + 60 * int(parts["minute"]) + float((parts["second"] or "0").replace(",", "."))
+    seconds = 86_400 * int(parts["days"] or 0) + (-seconds if parts["sign"] == "-" else seconds)
+    if parts["days"] and not parts["comma"]:
+        return Numeral(seconds / 86_400, seconds / 86_400)
+    return Numeral(seconds / 3600, seconds / 3600, HOURS)
 
 
 def days_of(date: datetime.date) -> float:
