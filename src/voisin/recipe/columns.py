@@ -112,6 +112,7 @@ def choose_columns(
     names = [name for name in table.names if name not in reasons and name not in targets]
     types = [ColumnType("category") if name in categories or name in texts else None for name in names]
     columns = table.columns(names, types, judged)
+    counts = {column.name: len(column.levels) for column in columns}
     insisted, textbook = {*wanted, *categories, *texts}, options.textbook
     found = [c.name for c in columns if not textbook and c.name not in categories and _is_text(c, judged)]
     texts += found
@@ -140,12 +141,12 @@ def choose_columns(
         useless |= {name: _UNHELPFUL for name, useful in zip(doubted, helps, strict=True) if not useful}
         notices = _texts_kept([name for name in doubted if name not in useless])
         columns = [column for column in columns if column.name not in useless]
-    _check_some_left(columns, list(useless))
     left_out = [
         ColumnNote(name, None, (why,)) for name, why in (reasons | useless).items() if name not in targets
     ]
     # With indicators only, a column of so many levels cannot be kept.
-    refused = [name for name in useless if textbook and len(table.cells[name].distinct()[0]) > MOST_LEVELS]
+    refused = [name for name in useless if textbook and counts[name] > MOST_LEVELS]
+    _check_some_left(columns, list(useless), refused)
     return Chosen(inputs_of(columns), left_out, columns_left_out(useless, refused) + notices)
 
 
@@ -337,22 +338,28 @@ def columns_left_out(useless: Mapping[str, Message], refused: Sequence[str] = ()
         alike.setdefault((reason.template, reason is not _EMPTY and name not in refused), []).append(name)
     notices = []
     for (_, can_stay), names in alike.items():
-        reason, count = useless[names[0]], len(names)
-        said = plural(
-            "Column left out ({reason}): {names}.",
-            "Columns left out ({reason}): {names}.",
-            count,
-            reason=reason,
-            names=names,
-        )
-        remedy = plural(
-            "To keep it, list it in --columns with the others.",
-            "To keep one, list it in --columns with the others.",
-            count,
-        )
-        if reason is _UNHELPFUL:
-            remedy = plural("To keep it, name it in --text.", "To keep one, name it in --text.", count)
-        text = msg("{said} {remedy}", said=said, remedy=remedy) if can_stay else said
+        count, values = len(names), {"reason": useless[names[0]], "names": names}
+        if not can_stay:
+            text = plural(
+                "Column left out ({reason}): {names}.",
+                "Columns left out ({reason}): {names}.",
+                count,
+                **values,
+            )
+        elif values["reason"] is _UNHELPFUL:
+            text = plural(
+                "Column left out ({reason}): {names}. To keep it, name it in --text.",
+                "Columns left out ({reason}): {names}. To keep one, name it in --text.",
+                count,
+                **values,
+            )
+        else:
+            text = plural(
+                "Column left out ({reason}): {names}. To keep it, list it in --columns with the others.",
+                "Columns left out ({reason}): {names}. To keep one, list it in --columns with the others.",
+                count,
+                **values,
+            )
         notices.append(Notice("column-left-out", text))
     return notices
 
@@ -429,7 +436,15 @@ def _plain_target(table: Table, name: str, rows: Rows) -> _PlainTarget:
     return _PlainTarget(np.nan_to_num(column.values[rows]), column.type.kind == "number")
 
 
-def _check_some_left(columns: list[Column], useless: list[str]) -> None:
+def _check_some_left(columns: list[Column], useless: list[str], refused: list[str]) -> None:
+    if not columns and useless and refused == useless:
+        raise VoisinError(
+            msg(
+                "No column is left to learn from: {names} had more than {limit} levels. Merge the rare ones.",
+                names=abridge(useless),
+                limit=MOST_LEVELS,
+            )
+        )
     if not columns and useless:
         raise VoisinError(
             msg(

@@ -46,6 +46,11 @@ class Source:
         return "ordinal" if self.order else self.treatment or self.type.kind
 
     @property
+    def kind(self) -> str:
+        """What the user is told that it holds: the role, but for how a date or a category is treated."""
+        return self.role if self.role in ("ordinal", "text") else self.type.kind
+
+    @property
     def has_order(self) -> bool:
         """Whether its values can be compared and averaged. If not, they only tell levels apart."""
         return bool(self.order) or self.type.kind != "category"

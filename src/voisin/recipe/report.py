@@ -60,7 +60,7 @@ def column_notes(recipe: Recipe, inputs: Inputs, gaps: Rows | None = None) -> li
     for encoder, missing in zip(recipe.encoders, counts, strict=True):
         steps = [_treatment_of_missing(encoder, missing)] if missing else []
         notes.append(
-            ColumnNote(encoder.source.name, encoder.source.role, (*steps, *encoder.describe()), missing)
+            ColumnNote(encoder.source.name, encoder.source.kind, (*steps, *encoder.describe()), missing)
         )
     return notes
 
@@ -118,12 +118,12 @@ class Gaps:
                 levels=abridge(self.unseen_levels[column]),
             )
         else:
-            each = (joined([self._name(c), " (", abridge(self.unseen_levels[c], 3), ")"]) for c in counts)
+            examples = {c: ", ".join(map(str, abridge(self.unseen_levels[c], 3))) for c in counts}
             text = msg(
                 "{cells} cells in {count} columns have a level not seen in training: {columns}.",
                 cells=sum(counts.values()),
                 count=len(counts),
-                columns=abridge(each, _MOST_NAMED),
+                columns=abridge((f"{self._name(c)} ({examples[c]})" for c in counts), _MOST_NAMED),
             )
         return [Notice("unseen-level", text)] if counts else []
 
@@ -161,7 +161,7 @@ class Gaps:
             rows = inputs.row_numbers[far.any(axis=1)]
             self.far_rows += len(rows)
             self.far_examples += map(str, rows[: _MOST_EXAMPLES - len(self.far_examples)])
-            names = map(self._name, np.flatnonzero(far.any(axis=0)))
+            names = map(self._name, np.flatnonzero(far.any(axis=0)).tolist())
             self.far_columns.update(dict.fromkeys(names))
 
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError
 from voisin.locale import Message, msg
 from voisin.table.cells import Positions
-from voisin.table.column import Cell, Column, ColumnType
+from voisin.table.column import Cell, Column, ColumnType, plain
 from voisin.table.labels import factorise
 from voisin.table.types.conversion import (
     DATE,
@@ -95,7 +95,7 @@ def read_single_cell(raw: RawColumn) -> Column:
 
     That types a row of spam's 58 numbers 1.5 ms sooner, and one of 40 categories 0.5 ms sooner.
     """
-    cell = raw.cells.data[0]
+    cell = plain(raw.cells.data[0])
     if type(cell) is str and raw.known and raw.known.kind == "category":
         return single_level(raw, raw.known, cell) or read_column(raw)
     wanted = raw.known.kind == "number" if raw.known else not raw.cells.categorical

@@ -1,0 +1,247 @@
+"""Dates, times, free text and categories of many levels, as a study meets them."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import voisin as vs
+from voisin.recipe.dates import CYCLES
+
+pytestmark = pytest.mark.filterwarnings("ignore::voisin.VoisinWarning")
+
+FORMS = [{}, {"k": 5}, {"model": "logistic"}, {"model": "bayes"}, {"model": "tree"}]
+each_form = pytest.mark.parametrize("form", FORMS, ids=str)
+LANGUAGES = {
+    "English": ("delicious", "horrible", "the soup was and we came with friends on a day of rain", " "),
+    "Chinese": ("非常好吃", "令人失望", "我们 今天 朋友 一起 餐厅 晚上 下雨 服务 这家 面条 米饭 周末", ""),
+    "Arabic": ("لذيذ", "سيء", "كان الطعام في المطعم مع الأصدقاء يوم أمس عند المساء هذا الحساء", " "),
+}
+
+
+def fit(rows, **options):
+    return vs.study(rows, "y", **{"test_size": 0, "cv": "none"} | options)
+
+
+def names(study):
+    return [feature.name for feature in study.model.recipe.features]
+
+
+def said(study, code):
+    return [str(notice) for notice in study.notices if notice.code == code]
+
+
+def reviews(language="English", size=300):
+    good, bad, others, space = LANGUAGES[language]
+    rng = np.random.default_rng(0)
+    y = rng.random(size) < 0.5
+    words = ([*rng.choice(others.split(), 6), good if liked else bad] for liked in y)
+    texts = [space.join(rng.permutation(one)) for one in words]
+    return pd.DataFrame({"review": texts, "x": rng.normal(size=size), "y": np.where(y, "good", "bad")})
+
+
+def shops(levels, size, signal=3):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(levels, size=size)
+    y = signal * rng.normal(size=levels)[codes] + rng.normal(size=size) > 0
+    return pd.DataFrame({"shop": [f"s{code}" for code in codes], "x": rng.normal(size=size), "y": y})
+
+
+def test_places_in_the_cycles_are_the_calendars():
+    minutes = np.random.default_rng(0).integers(-(10**8), 10**8, 500)
+    dates = [datetime.datetime(1970, 1, 1) + datetime.timedelta(minutes=int(m)) for m in minutes]
+    found = np.array([cycle.numbers[cycle.place(minutes)] for cycle in CYCLES.values()]).T
+    expected = [[d.hour + d.minute / 60, d.isoweekday(), d.day, d.timetuple().tm_yday] for d in dates]
+    np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("step", "count", "parts"),
+    [
+        ("h", 100, ["hour"]),
+        ("D", 20, []),
+        ("D", 40, ["weekday"]),
+        ("D", 400, ["weekday", "day of month", "day of year"]),
+        ("ME", 48, ["day of year"]),
+        ("YS", 40, []),
+    ],
+)
+def test_a_date_gives_only_the_parts_that_its_span_supports(step, count, parts):
+    rows = {"when": pd.date_range("1980-01-01", periods=count, freq=step), "y": np.arange(count) / 3}
+    assert names(fit(rows, model="tree")) == ["when", *(f"when ({part})" for part in parts)]
+    assert names(fit(rows, model="tree", classic=True)) == ["when"]
+
+
+@each_form
+def test_every_family_learns_the_weekend(form):
+    days = pd.date_range("2024-01-01", periods=240)
+    rows = pd.DataFrame({"when": days, "y": days.day_of_week >= 5})
+    model = fit(rows[:210], time="when", **form).model
+    assert (model.predict(rows[210:]) == rows.y[210:]).mean() > 0.95
+
+
+def test_midnight_is_near_the_evening_for_plain_neighbours():
+    hours = pd.date_range("2024-01-01", periods=240, freq="h")
+    model = fit({"when": hours, "y": np.cos(hours.hour / 24 * 2 * np.pi)}, k=3).model
+    late, midnight, early = model.recipe.matrix(model.read({"when": hours[23:26]}))
+    assert np.linalg.norm(late - midnight) == pytest.approx(np.linalg.norm(early - midnight), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["08:30", "8h15", "2:45 PM", "12:00 am", "100:00:36", "-0:30"], [8.5, 8.25, 14.75, 0, 100.01, -0.5]),
+        ([datetime.time(8, 30), None], [8.5, np.nan]),
+        (["1 day, 2:00:00", "0:30:00"], [26, 0.5]),
+        (["2 days 06:00:00", "-1 days +12:00:00"], [2.25, -0.5]),
+    ],
+)
+def test_times_and_durations_are_numbers(cells, numbers):
+    column = vs.read_table({"t": cells}).column("t")
+    np.testing.assert_allclose(column.values, numbers)
+    assert vs.read_table({"t": cells[0]}).column("t", column.type).values == column.values[0]
+
+
+def test_ratios_are_not_times():
+    assert vs.read_table({"t": ["1:10", "1:100", "16:9"]}).column("t").type.kind == "category"
+
+
+@pytest.mark.parametrize("cell", ["a", " é ", "NA", "", "12", "012", "None", np.int64(3), 2.5, None, True])
+@pytest.mark.parametrize("known", [["x", "y"], [1.5, 2.5]])
+def test_one_row_is_typed_as_two_are(cell, known):
+    def typed(count):
+        table = vs.read_table({"c": [cell] * count})
+        try:
+            column = table.column("c", vs.read_table({"c": known}).column("c").type)
+        except vs.VoisinError as error:
+            return str(error)
+        return column.type, column.levels, str(column.values[0]), [notice.code for notice in table.notices]
+
+    assert typed(1) == typed(2)
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_text_that_helps_is_used_in_any_language(language):
+    rows = reviews(language)
+    study = fit(rows[:240], model="logistic")
+    assert study.model.recipe.text_columns == ["review"] and said(study, "text-used")
+    assert (study.model.predict(rows[240:]) == rows.y[240:]).mean() > 0.95
+
+
+@each_form
+def test_misspelt_words_still_predict_from_a_saved_model(form, tmp_path):
+    rows = reviews()
+    study = fit(rows[:240], **form)
+    vs.save(study, tmp_path / "m")
+    model, new = vs.load(tmp_path / "m"), rows[240:]
+    new = new.assign(
+        review=new.review.str.replace("delicious", "DELICIUS").str.replace("horrible", "horible")
+    )
+    np.testing.assert_array_equal(model.predict_proba(new), study.model.predict_proba(new))
+    np.testing.assert_array_equal(model.predict_proba(new[:1]), model.predict_proba(new)[:1])
+    assert (model.predict(new) == new.y).mean() > 0.8
+    assert "review" in vs.explain(model, new[:1]).text()
+
+
+def test_useless_text_is_left_out_until_it_is_asked_for():
+    rows = reviews()
+    rows["y"] = rows.x > 0
+    study = fit(rows, model="tree")
+    assert study.model.columns == ("x",) and "name it in --text" in said(study, "column-left-out")[0]
+    assert fit(rows, model="tree", text="review").model.recipe.text_columns == ["review"]
+
+
+def test_names_and_classic_studies_keep_text_out():
+    rows = reviews()
+    assert fit(rows, model="tree", classic=True).model.columns == ("x",)
+    assert fit(rows.rename(columns={"review": "Full name"}), model="tree").model.columns == ("x",)
+    assert fit(rows, model="tree", drop="review").model.columns == ("x",)
+
+
+@each_form
+def test_many_levels_are_used_without_indicators(form, tmp_path):
+    rows = shops(1_100, 5_500)
+    study = fit(rows[:5_000], **form)
+    vs.save(study, tmp_path / "m")
+    made = vs.load(tmp_path / "m").predict_proba(rows[5_000:])
+    np.testing.assert_array_equal(made, study.model.predict_proba(rows[5_000:]))
+    assert study.model.recipe.width == 2 and ((made[:, 1] > 0.5) == rows.y[5_000:]).mean() > 0.72
+
+
+@pytest.mark.parametrize("form", [{}, {"k": 15}, {"model": "logistic"}], ids=str)
+def test_levels_that_tell_nothing_do_not_flatter_validation(form):
+    study = vs.study(shops(600, 1_800, signal=0), "y", **form)
+    assert "shop" in study.model.columns and study.scores.values[..., 0].mean() < 0.55
+
+
+def test_new_rows_give_one_notice_of_each_kind():
+    model = fit({name: ["u", "v"] * 5 for name in "abc"} | {"y": [0, 1] * 5}, model="tree").model
+    with pytest.warns(vs.VoisinWarning) as caught:
+        model.predict({name: ["w", None] for name in "abc"})
+    assert [str(warning.message).partition(": ")[2] for warning in caught] == [
+        "a (1), b (1), c (1).",
+        "a (w), b (w), c (w).",
+    ]
+
+
+def table(size=60, **columns):
+    x = np.random.default_rng(0).normal(size=size)
+    return {"x": x, "y": x > 0} | columns
+
+
+CODES = [f"A{number}" for number in range(1_200)]
+LEVELS = ["low", "mid", "top"] * 20
+# The rows and options that bring a message, its remedy, and the options that follow it.
+REMEDIES = [
+    (table(1_200, c=CODES), {}, "list it in --columns", {"columns": "x,c"}),
+    (table(1_200, c=CODES), {"k": 3}, "list it in --columns", {"columns": "x,c"}),
+    (table(c=CODES[:60]), {"classic": True}, "list it in --columns", {"columns": "x,c"}),
+    (table(c=range(60)), {}, "list it in --columns", {"columns": "x,c"}),
+    (table(c=range(60)), {"classic": True, "time": "c"}, "list it in --columns", {"columns": "x,c"}),
+    (table(c=CODES[:60]), {"drop": "x"}, "name it in --columns", {"columns": "c"}),
+    (table(c=reviews().review[60:120]), {"drop": "x"}, "name it in --columns", {"columns": "c"}),
+    (table(1_200, c=CODES), {"classic": True, "categorical": "c"}, "leave it out with --drop", {"drop": "c"}),
+    (table(c=LEVELS), {"ordinal": "c=low,mid"}, "add the level to --ordinal", {"ordinal": "c=low,mid,top"}),
+    (table(c=LEVELS), {"ordinal": "c=low"}, "two levels or more", {"ordinal": "c=low,mid,top"}),
+    (table(c=LEVELS), {"categorical": "c", "text": "c"}, "Take it out of --text", {"text": None}),
+    (table(y=[1, 2, 3] * 20), {}, "use --task regression", {"task": "regression"}),
+    (table(), {"drop": "x"}, "Check --columns, --drop", {"drop": None}),
+]
+
+
+def heard(rows, options):
+    try:
+        return " ".join(map(str, fit(rows, **options).notices))
+    except vs.VoisinError as error:
+        return f"Error: {error}"
+
+
+@pytest.mark.parametrize(("rows", "options", "remedy", "followed"), REMEDIES, ids=[r[2] for r in REMEDIES])
+def test_a_remedy_works_when_it_is_followed(rows, options, remedy, followed):
+    options = options if "k" in options else options | {"model": "tree"}
+    assert remedy in heard(rows, options)
+    after = heard(rows, options | followed)
+    assert remedy not in after and not after.startswith("Error")
+
+
+@pytest.mark.parametrize("name", ["x", "y"])
+def test_a_larger_unit_cures_a_value_beyond_the_limit(name):
+    rows = table(y=np.arange(60) / 7)
+    assert "a larger unit" in heard(rows | {name: rows[name] * 1e200}, {"model": "tree"})
+    assert "Error" not in heard(rows | {name: rows[name] * 1e100}, {"model": "tree"})
+
+
+def test_dropping_a_column_cures_a_matrix_that_is_too_large(monkeypatch):
+    monkeypatch.setattr("voisin.recipe.recipe.MOST_CELLS", 100)
+    assert "with --drop" in heard(table(c=LEVELS), {"k": 3})
+    assert "Error" not in heard(table(c=LEVELS), {"k": 3, "drop": "c"})
+
+
+@pytest.mark.parametrize(
+    ("cells", "options"),
+    [([None] * 1_200, {}), (CODES, {"classic": True}), (CODES, {"classic": True, "drop": "x"})],
+)
+def test_no_remedy_is_offered_where_none_would_work(cells, options):
+    text = heard(table(1_200, c=cells), options | {"model": "tree"})
+    assert ": c" in text and "--columns" not in text
