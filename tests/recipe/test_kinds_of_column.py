@@ -103,6 +103,12 @@ def test_times_and_durations_are_numbers(cells, numbers):
     assert vs.read_table({"t": cells[0]}).column("t", column.type).values == column.values[0]
 
 
+def test_an_explanation_speaks_of_the_columns_as_they_were_written():
+    rows = reviews().assign(when=pd.date_range("2024-01-01", periods=300), wait=["0:45", "2:05"] * 150)
+    text = vs.explain(fit(rows, model="logistic").model, rows[1:2]).text()
+    assert "2:05" in text and "when: its 7 terms together" in text and "new level" not in text
+
+
 def test_ratios_are_not_times():
     assert vs.read_table({"t": ["1:10", "1:100", "16:9"]}).column("t").type.kind == "category"
 

@@ -112,12 +112,16 @@ def choose_columns(
     names = [name for name in table.names if name not in reasons and name not in targets]
     types = [ColumnType("category") if name in categories or name in texts else None for name in names]
     columns = table.columns(names, types, judged)
-    counts = {column.name: len(column.levels) for column in columns}
     insisted, textbook = {*wanted, *categories, *texts}, options.textbook
-    found = [c.name for c in columns if not textbook and c.name not in categories and _is_text(c, judged)]
+    found = [
+        c.name for c in columns if not textbook and c.name not in categories and _is_text(table, c, judged)
+    ]
     texts += found
     screened = (c for c in columns if c.name not in insisted and c.name not in found)
     useless = {c.name: why for c in screened if (why := reason_to_leave_out(c, judged, textbook)) is not None}
+    # With indicators only, a column of so many levels cannot be kept.
+    unkept = (c for c in columns if textbook and c.name in useless and c.type.kind == "category")
+    refused = [column.name for column in unkept if column.tally(judged)[1] > MOST_LEVELS]
     columns = [column for column in columns if column.name not in useless]
     sources = {
         c.name: Source(c.name, c.type, orders[c.name])
@@ -135,7 +139,7 @@ def choose_columns(
 
     notices = []
     if doubted := [name for name in found if name not in insisted]:
-        target = target or _plain_target(table, min(targets), judged)
+        target = _plain_target(table, min(targets), judged) if target is None else target
         places = [list(sources).index(name) for name in doubted]
         helps = helpful(inputs_of(columns), np.searchsorted(rows, judged), target, places)
         useless |= {name: _UNHELPFUL for name, useful in zip(doubted, helps, strict=True) if not useful}
@@ -144,8 +148,6 @@ def choose_columns(
     left_out = [
         ColumnNote(name, None, (why,)) for name, why in (reasons | useless).items() if name not in targets
     ]
-    # With indicators only, a column of so many levels cannot be kept.
-    refused = [name for name in useless if textbook and counts[name] > MOST_LEVELS]
     _check_some_left(columns, list(useless), refused)
     return Chosen(inputs_of(columns), left_out, columns_left_out(useless, refused) + notices)
 
@@ -393,18 +395,18 @@ def names_a_birth(name: str) -> bool:
     return bool(_BIRTH_WORDS.intersection(_words(name))) or "birth" in name.casefold()
 
 
-def _is_text(column: Column, rows: Rows) -> bool:
+def _is_text(table: Table, column: Column, rows: Rows) -> bool:
     """Whether its cells seldom repeat and have several words, and are not said to be people's names."""
-    if len(column.levels) <= _FEW_LEVELS or _named_as_identifier(column.name):
+    if column.type.kind != "category" or _named_as_identifier(column.name):
         return False
     filled, count = column.tally(rows)
     named = set(_words(column.name))
     if count <= max(_FEW_LEVELS, filled / 2) or (named & _NAME_WORDS and named <= _PERSON_WORDS):
         return False
-    codes = column.values[rows]
-    codes = codes[~np.isnan(codes)][:: 1 + filled // _CELLS_READ]
-    words = sum(len(_TEXT_WORD.findall(str(column.levels[int(code)]))) for code in codes)
-    return words >= _FEWEST_WORDS * len(codes)
+    # From the cells, since a long column of identifiers is slow to sort into levels.
+    sample = table.part(column.name, rows[:: 1 + filled // _CELLS_READ]).column(column.name, column.type)
+    words = sum(len(_TEXT_WORD.findall(str(level))) for level in sample.levels)
+    return words >= max(1, _FEWEST_WORDS * len(sample.levels))
 
 
 def _texts_kept(names: list[str]) -> list[Notice]:

@@ -14,7 +14,7 @@ from voisin.errors import VoisinError, abridge
 from voisin.locale import Number, Text, msg
 from voisin.recipe.legend import level_text
 from voisin.recipe.state import expect, floats, labels
-from voisin.table.column import Column, ColumnType, Kind, Label, date_text, level_key
+from voisin.table.column import HOURS, Column, ColumnType, Kind, Label, date_text, level_key, shown
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
@@ -69,6 +69,12 @@ class Source:
         """A value as the user would write it."""
         if np.isnan(value):
             return level_text(None)
+        if self.role == "text":
+            return shown(levels[int(value)])
+        if self.type.unit == HOURS:
+            minutes, seconds = divmod(round(abs(value) * 3600), 60)
+            clock = f"{minutes // 60}:{minutes % 60:02}" + (f":{seconds:02}" if seconds else "")
+            return f"-{clock}" if value < 0 else clock
         if levels and float(value).is_integer():
             return level_text(levels[int(value)])
         return date_text(value) if self.holds_dates else Number(float(value))

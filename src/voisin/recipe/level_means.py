@@ -17,7 +17,7 @@ from voisin.locale import Message, msg
 from voisin.recipe.category import CategoryEncoder
 from voisin.recipe.encoder import TrainingPart, Writer, coded_answers
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source
-from voisin.recipe.legend import Coding
+from voisin.recipe.legend import Coding, Feature
 from voisin.recipe.state import expect, floats
 
 # A training row's means come from nine tenths of the rows, and so are nearly those of a new row.
@@ -74,6 +74,12 @@ class LevelMeansEncoder(CategoryEncoder):
             out[found, start : start + self.width] = own[places[found]]
 
         return write
+
+    def features(self) -> list[Feature]:
+        if self.effects is None:
+            return super().features()
+        name, numbers = self.source.name, [f" {i + 1}" for i in range(self.width)] if self.width > 1 else [""]
+        return [Feature(f"{name} (mean{number})", name, "effect") for number in numbers]
 
     def describe(self) -> list[Message]:
         if self.effects is None:

@@ -20,6 +20,8 @@ Kind = Literal["number", "date", "category"]
 Task = Literal["classification", "regression"]
 
 EPOCH = datetime.datetime(1970, 1, 1)
+# The unit of a column of times or durations. No number is written with it.
+HOURS = "h:mm"
 
 _TYPOGRAPHY = str.maketrans("‘’“”‐–—−", "''\"\"----", "\u00ad\u200b\u200e\u200f\ufeff")
 # "Sib Sp", "sib_sp" and R's "Sib.Sp" are one name, but "x1.5" is not "x15", nor "p_-1" "p_1".

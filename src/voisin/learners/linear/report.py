@@ -329,6 +329,8 @@ def _term(equation: Equation, values: Floats, columns: list[int]) -> list[Text]:
     if len(active) == 1:
         return [term_name(features[active[0]]), Number(values[active[0]]), Number(equation.slopes[active[0]])]
     first = features[columns[0]]
+    if not first.reference:
+        return [msg("{column}: its {count} terms together", column=first.source, count=len(columns)), "", ""]
     if active:
         return [msg("{column}: new level, mean of the others", column=first.source), "", ""]
     return [msg("{level} (reference)", level=_reference_name(first)), "", ""]

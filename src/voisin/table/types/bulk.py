@@ -172,7 +172,7 @@ def _complete(raw: RawColumn, guess: _Guess, values: NDArray[np.float64]) -> Col
 
 
 def _read_identifiers(raw: RawColumn) -> Column | None:
-    """The column, if it has too many levels to be a feature or a target. Spellings are not merged."""
+    """The column, if it has too many levels for their spellings to be compared and merged."""
     cells, known = raw.cells, raw.known
     if (
         len(cells) <= _MOST_LEVELS_COMPARED

@@ -17,11 +17,10 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError, abridge
 from voisin.locale import Message, msg, plural
 from voisin.table.cells import Cells, Positions
-from voisin.table.column import Cell, Column, ColumnType, Label, date_text, level_key, shown
+from voisin.table.column import HOURS, Cell, Column, ColumnType, Label, date_text, level_key, shown
 from voisin.table.options import Reading
 from voisin.table.types.parsing import (
     CURRENCIES,
-    HOURS,
     NO_VALUE,
     R_MISSING,
     Numeral,

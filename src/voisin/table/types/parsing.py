@@ -10,12 +10,10 @@ import sys
 import unicodedata
 from typing import Any, NamedTuple
 
-from voisin.table.column import EPOCH, Cell
+from voisin.table.column import EPOCH, HOURS, Cell
 from voisin.table.options import Reading
 
 CURRENCIES = ("€", "$", "£", "¥", "₹", "CHF", "EUR", "USD", "GBP", "CAD")
-# The unit of a column of times or durations. No number is written with it.
-HOURS = "h:mm"
 
 _CURRENCY = "|".join(map(re.escape, CURRENCIES))
 _TYPOGRAPHY = str.maketrans("−–－＋．，％’\u00a0\u202f\u2009", "---+.,%'   ")
