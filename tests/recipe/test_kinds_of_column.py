@@ -191,6 +191,14 @@ def test_new_rows_give_one_notice_of_each_kind():
     ]
 
 
+def test_reading_many_columns_gives_one_notice_of_each_kind():
+    read = vs.read_table(dict.fromkeys("abcd", ("1 €", "?", "2 €")) | {"e": ("1", "n/a", "2")})
+    read.columns(read.names)
+    units, missing = map(str, read.notices)
+    assert units.startswith('Column "a"') and units.endswith("3 other columns: b, c, d.")
+    assert missing == "In 5 columns (a, b, c, d, e), these cells were read as missing: ?, n/a."
+
+
 def table(size=60, **columns):
     x = np.random.default_rng(0).normal(size=size)
     return {"x": x, "y": x > 0} | columns

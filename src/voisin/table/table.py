@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voisin.errors import VoisinError, suggest
+from voisin.errors import VoisinError, abridge, suggest
 from voisin.locale import Message, msg
 from voisin.notices import Notice
 from voisin.table.cells import Cells, Positions, frame_cells
@@ -29,6 +29,8 @@ Types = Sequence[ColumnType | None] | Mapping[str, ColumnType | None]
 
 # On fewer rows, polars' fixed cost for each query outweighs a Python step for each cell.
 _LONG = 100
+# So many columns each keep their own notice of one kind. So does any whose remedy names its own values.
+_NOTICES_APART, _OWN_REMEDY = 3, ("missing-code", "frequent-code")
 
 DEFAULT_READING = Reading()
 
@@ -133,8 +135,8 @@ class Table:
             if column.type.kind == "number" or (raw.known and raw.known.missing_codes):
                 blank_missing_numbers(raw, column, training)
                 check_percentages(raw, column)
-            self._add_notices(raw)
             columns.append(column)
+        self._add_notices(raws)
         return columns
 
     def take(self, positions: ArrayLike) -> Table:
@@ -171,12 +173,17 @@ class Table:
             return read_columns(raws)
         return map(read_single_cell if len(self) == 1 else read_column, raws)
 
-    def _add_notices(self, raw: RawColumn) -> None:
-        """Each is added once, however often the column is read."""
-        for code, message in raw.notices.items():
-            if (code, raw.name) not in self._notified:
-                self._notified.add((code, raw.name))
-                self.notices.append(Notice(code, message))
+    def _add_notices(self, raws: Sequence[RawColumn]) -> None:
+        """Each is added once, however often the column is read, and many of one kind make one."""
+        by_code: dict[str, dict[str, Message]] = {}
+        for raw in raws:
+            for code, message in raw.notices.items():
+                if (code, raw.name) not in self._notified:
+                    self._notified.add((code, raw.name))
+                    by_code.setdefault(code, {})[raw.name] = message
+        for code, said in by_code.items():
+            apart = len(said) <= _NOTICES_APART or code in _OWN_REMEDY
+            self.notices += [Notice(code, one) for one in (said.values() if apart else [_together(said)])]
 
     def _rows(self, names: Sequence[str], rows: Positions) -> Table:
         table = Table(
@@ -192,6 +199,25 @@ class Table:
         for name in self.names:
             names.setdefault(name_key(name), []).append(name)
         return names
+
+
+def _together(by_column: Mapping[str, Message]) -> Message:
+    """It counts no cells, since a long file is read in parts."""
+    names, first = tuple(by_column), next(iter(by_column.values()))
+    if "words" in first.values:
+        words = dict.fromkeys(word for message in by_column.values() for word in message.values["words"])
+        return msg(
+            "In {count} columns ({column}), these cells were read as missing: {words}.",
+            count=len(names),
+            column=tuple(abridge(names)),
+            words=abridge(words),
+        )
+    return msg(
+        "{first} The same kind of notice applies to {count} other columns: {column}.",
+        first=first,
+        count=len(names) - 1,
+        column=tuple(abridge(names[1:])),
+    )
 
 
 def from_frame(frame: Any, reading: Reading) -> Table:
