@@ -50,7 +50,7 @@ def test_titanic_votes_equal_those_of_r(examples):
     splits = [Split(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in range(10)]
     legend = Legend((), classes=(0, 1))
     validation = Validation(
-        model.read(table), table["Survived"].to_numpy(), legend, splits, (), Units.of(fold, True, fold)
+        model.read(table), legend, splits, (), Units.of(table["Survived"].to_numpy(), False, fold)
     )
     knn = vs.KNeighborsClassifier(ties="all")
     rows, made = validation.predict(

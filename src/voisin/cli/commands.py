@@ -85,6 +85,7 @@ def predict(
     /,
     *,
     output: Annotated[str | None, Parameter(name=("--output", "-o"), allow_leading_hyphen=True)] = None,
+    keep: list[str] | None = None,
     coverage: str | None = None,
     verbatim: bool = False,
     scheduler: str | None = None,
@@ -100,6 +101,8 @@ def predict(
         A CSV, workbook or Parquet file, a folder of Parquet files, or - for standard input.
     output
         Write the rows and their predictions to FILE.csv, FILE.xlsx or FILE.parquet. Default: print CSV.
+    keep
+        Write only these columns, A,B, and then the prediction under the target's name.
     coverage
         Add an interval, or a set of classes, that holds the truth this often: 0.9 or 90%.
     verbatim
@@ -122,7 +125,7 @@ def predict(
         else:
             check_standard_output(data)
         with cluster.using(scheduler):
-            run = Predicting(load(model), data, reading, share(coverage))
+            run = Predicting(load(model), data, reading, share(coverage), keep)
             if common.json and output is None:
                 _print_rows(run, common)
                 return
@@ -291,7 +294,7 @@ def _print_rows(run: Predicting, common: Common) -> None:
     lead = json.dumps(_heading(run)).removesuffix("}") + ', "predictions": [\n'
     for batch in run:
         with common.printing():
-            print(lead + ",\n".join(map(json.dumps, batch.records())), end="")
+            print(lead + ",\n".join(json.dumps(one, default=str) for one in batch.records()), end="")
         lead = ",\n"
     common.notify(run.notices())
     notices = [notice.to_dict(common.lang) for notice in run.notices()]

@@ -22,7 +22,7 @@ from voisin.errors import VoisinError
 from voisin.learners.adjusted.estimators import AdjustedNeighbors
 from voisin.locale import msg
 from voisin.model.archive import read_archive, write_archive
-from voisin.model.file import read_model, write_model
+from voisin.model.file import contents_notices, read_model, write_model
 from voisin.model.model import Model
 from voisin.notices import Notice
 from voisin.recipe.state import expect, floats
@@ -67,12 +67,7 @@ def save_shards(model: Model, folder: Path, manifest: str) -> list[Notice]:
         )
         with replacing(folder / manifest) as draft:
             draft.write_text(json.dumps(content), "utf-8")
-    text = msg(
-        '"{file}" contains the {count} training rows. Share it only with people who may see them.',
-        file=folder.name,
-        count=learner.n_samples_fit_,
-    )
-    return [Notice("rows-in-model", text)]
+    return contents_notices(model, folder.name, learner.n_samples_fit_)
 
 
 def load_shards(folder: Path, manifest: str) -> Model:

@@ -17,7 +17,7 @@ from voisin.locale import msg, plural
 from voisin.metrics.confusion import Confusion, default_positive
 from voisin.metrics.intervals import estimate
 from voisin.metrics.outcome import Floats, Outcome, choose_classes, or_none
-from voisin.metrics.scores import SCORES, Errors, find_score
+from voisin.metrics.scores import SCORES, Errors, check_truth, find_score
 from voisin.model.predict import PREDICTION, PROBABILITY
 from voisin.notices import Notice
 from voisin.recipe.columns import read_target
@@ -212,7 +212,11 @@ def _of_numbers(columns: _CompleteRows, score: str | None, notices: list[Notice]
             )
     errors = Errors(columns.truth.values, columns.predicted.values)
     outcome = Outcome(errors.truth, errors.predicted[np.newaxis])
-    headline = estimate(find_score(score, "regression"), outcome) if score else None
+    headline = None
+    if score:
+        asked = find_score(score, "regression")
+        check_truth(asked, errors.truth, columns.truth.name)
+        headline = estimate(asked, outcome)
     return Evaluation(errors.n, errors, None, {}, headline, notices)
 
 

@@ -16,8 +16,10 @@ from voisin import parallel
 from voisin.document.blocks import Document
 from voisin.errors import VoisinError
 from voisin.jit.byte_order import native
+from voisin.learners.target_scale import TargetScale
 from voisin.learners.units import Units
 from voisin.locale import Message, Text, msg
+from voisin.metrics.outcome import of_rows
 from voisin.notices import Notice
 from voisin.recipe.legend import Coding, Legend
 from voisin.table.column import Label
@@ -46,10 +48,14 @@ class Sample:
     # How much each row counts: finite and above 0. None: all count alike.
     weights: NDArray[np.float64] | None = None
 
+    @classmethod
+    def of(cls, X: NDArray[np.float64], units: Units, n_classes: int, scale: TargetScale | None) -> Sample:
+        """As a study gives its rows to a learner."""
+        return cls(X, units.y if scale is None else scale.forward(units.y), n_classes, units, units.weights)
+
     def take(self, rows: Rows) -> Sample:
         units = None if self.units is None else self.units.take(rows)
-        weights = None if self.weights is None else self.weights[rows]
-        return replace(self, X=self.X[rows], y=self.y[rows], units=units, weights=weights)
+        return replace(self, X=self.X[rows], y=self.y[rows], units=units, weights=of_rows(self.weights, rows))
 
 
 @dataclass(frozen=True)
@@ -158,6 +164,20 @@ class Case:
     training_row: Callable[[int], tuple[Text, Mapping[str, Text]]] | None = None
     # The row's own cells as they were written, if a Model prepared it.
     written: Mapping[str, Text] | None = None
+    # If the learner met the target on another scale, which the legend names: that scale, and the target.
+    scale: TargetScale | None = None
+    unscaled_target: str | None = None
+
+    @property
+    def target(self) -> str:
+        return self.unscaled_target or self.legend.target
+
+    def unscaled(self, start: float, end: float) -> tuple[Case, float, float, float]:
+        """In the target's units: the case, two predictions, and the factor for the parts of their gap."""
+        if self.scale is None:
+            return self, start, end, 1.0
+        case = replace(self, legend=replace(self.legend, target=self.target), scale=None)
+        return case, self.scale(start), self.scale(end), self.scale.slope(start, end)
 
     def cells(self) -> Mapping[str, Text]:
         """The row's value in each column of the table."""
@@ -262,12 +282,13 @@ class Learner(BaseEstimator):
 
         The candidates differ only in ``swept`` parameters. The law: the predictions are those of
         separate fits. Override ``sweep_split`` to share work between candidates, and this method
-        to share it between splits.
+        to share it between splits. Neither override is called for rows with weights.
         """
+        sweep_split = (type(self) if sample.weights is None else Learner).sweep_split
 
         def answer(position: int) -> Result:
             parts = [
-                self.sweep_split(candidates, sample.take(fit.train), sample.X[fit.validation], proba)
+                sweep_split(self, candidates, sample.take(fit.train), sample.X[fit.validation], proba)
                 for fit in splits[position].fits()
             ]
             return collect(position, Predictions.join(parts, axis=1))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin.metrics.outcome import of_rows
 from voisin.recipe.inputs import Rows
 
 # A numeric target is stratified by its tenths.
@@ -32,6 +33,8 @@ class Units:
     ordered: bool = False
     # Whether the groups are rows with their copies, and none of the user's.
     copies: bool = False
+    # By row, for a study in which some count more. No split depends on them.
+    weights: NDArray[np.float64] | None = None
 
     @classmethod
     def of(
@@ -46,7 +49,8 @@ class Units:
 
     def take(self, rows: Rows) -> Units:
         keys = self.of_row[rows] if self.grouped or self.ordered else None
-        return replace(Units.of(self.y[rows], self.numeric, keys, self.ordered), copies=self.copies)
+        units = Units.of(self.y[rows], self.numeric, keys, self.ordered)
+        return replace(units, copies=self.copies, weights=of_rows(self.weights, rows))
 
     def dealt(self, rng: np.random.Generator) -> Rows:
         """Each row's unit's place in a list by stratum, shuffled within strata.

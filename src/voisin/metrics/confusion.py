@@ -109,10 +109,11 @@ class _ByClass:
 class Confusion(Displayed):
     """``counts[i, j]`` rows were predicted as ``labels[i]`` and truly are ``labels[j]``, as in caret."""
 
-    counts: NDArray[np.int64]
+    # With weights, which are scaled to a mean of 1, they are not whole.
+    counts: NDArray[Any]
     labels: tuple[Label, ...]
     positive: Label | None = None
-    # For rows that come in groups: their accuracy. The tests, which need independent rows, are undefined.
+    # For rows with groups or weights: their accuracy. The tests, which need neither, are undefined.
     by_group: Estimate | None = None
     # Where the truth and the predictions came from, when the user gave both and could have swapped them.
     origins: tuple[Text, Text] | None = None
@@ -131,12 +132,18 @@ class Confusion(Displayed):
 
     @classmethod
     def count(
-        cls, truth: NDArray[Any], predicted: NDArray[Any], labels: tuple[Label, ...], positive: int | None
+        cls,
+        truth: NDArray[Any],
+        predicted: NDArray[Any],
+        labels: tuple[Label, ...],
+        positive: int | None,
+        weights: Floats | None = None,
     ) -> Confusion:
         """From class numbers."""
         size = len(labels)
         check_class_count(size)
-        cells = np.bincount(predicted.astype(np.intp, copy=False) * size + truth, minlength=size * size)
+        shares = None if weights is None else weights / weights.mean()
+        cells = np.bincount(predicted.astype(np.intp, copy=False) * size + truth, shares, size * size)
         return cls(cells.reshape(size, size), labels, None if positive is None else labels[positive])
 
     @cached_property
@@ -144,16 +151,21 @@ class Confusion(Displayed):
         return Margins.of_matrix(self.counts)
 
     @property
+    def rounded(self) -> NDArray[np.int64]:
+        """The counts as reports show them."""
+        return np.asarray(np.rint(self.counts), np.int64)
+
+    @property
     def n(self) -> int:
-        return int(self.counts.sum())
+        return round(self.counts.sum())
 
     @property
     def correct(self) -> int:
-        return int(np.trace(self.counts))
+        return round(np.trace(self.counts))
 
     @property
     def accuracy(self) -> float:
-        return self.correct / self.n
+        return float(scores.accuracy(self.margins))
 
     @property
     def accuracy_interval(self) -> tuple[float, float] | None:

@@ -23,8 +23,8 @@ from numpy.typing import NDArray
 from scipy import special
 
 from voisin.locale import Message, msg
-from voisin.metrics.outcome import Floats, Outcome, or_none
-from voisin.metrics.scores import MEDIAN_ERROR, SCORES, Score, surprise
+from voisin.metrics.outcome import Floats, Outcome, of_rows, or_none, quantile
+from voisin.metrics.scores import MEDIAN_ERROR, SCORES, Score, logarithms, surprise
 from voisin.metrics.uncertainty import MOST_BLOCKS, Clusters, Spread, binomial_interval, clusters
 
 _MEANS_OVER_CLASSES = ("recall", "precision", "f1", "roc_auc", "average_precision")
@@ -71,7 +71,7 @@ _ROUNDING = 1e-9
 # A model whose errors drift can still be seen to win, if it does so in each of this many stretches of time.
 _FEWEST_STRETCHES = 5
 # For each score that large errors can leave without an interval, one that they sway less.
-_STURDIER = {"rmse": SCORES["mae"], "mse": SCORES["mae"], "r2": SCORES["mae"], "mae": MEDIAN_ERROR}
+_STURDIER = dict.fromkeys(("rmse", "mse", "r2", "rmsle"), SCORES["mae"]) | {"mae": MEDIAN_ERROR}
 
 
 @dataclass(frozen=True, repr=False)
@@ -123,6 +123,9 @@ def estimate(
     ``other_errors`` are a like model's misses on other rows, which tell of the tail: absolute errors or,
     for classes, 1 less the probability of the truth.
     """
+    if score.name == "rmsle":
+        logs = replace(outcome, truth=logarithms(outcome.truth), predicted=logarithms(outcome.predicted))
+        return replace(estimate(SCORES["rmse"], logs, groups, times=times), score=score)
     value = or_none(score.measure(outcome)[0])
     if value is None:
         return Estimate(score, None, None)
@@ -207,7 +210,7 @@ def _exact_interval(score: Score, outcome: Outcome) -> tuple[float, float] | Non
         alerts = outcome.predicted[0] == outcome.positive
         among = {"recall": actual, "specificity": ~actual, "precision": alerts}.get(score.name)
         trials = None if among is None else among.sum()
-    if trials is None:
+    if trials is None or outcome.weights is not None:
         return None
     return binomial_interval(round(float(score.measure(outcome)[0]) * int(trials)), int(trials))
 
@@ -272,7 +275,31 @@ def _extended(outcome: Outcome, truth: int, guess: int) -> Outcome:
         )
         proba = np.concatenate([proba, proba[:, [rows[like]]]], axis=1)
     predicted = np.append(outcome.predicted, [[guess]], axis=1)
-    return replace(outcome, truth=np.append(outcome.truth, truth), predicted=predicted, proba=proba)
+    weights = None if outcome.weights is None else np.append(outcome.weights, _imagined_weight(outcome))
+    truths = np.append(outcome.truth, truth)
+    return replace(outcome, truth=truths, predicted=predicted, proba=proba, weights=weights)
+
+
+def _imagined_weight(outcome: Outcome) -> float:
+    """That of the row in which a unit of weight, drawn at random, lies."""
+    return 1.0 if outcome.weights is None else float(np.average(outcome.weights, weights=outcome.weights))
+
+
+def _effective_rows(outcome: Outcome) -> float:
+    """How many rows of equal weight would give as sure a mean."""
+    total = len(outcome.truth) if outcome.weights is None else outcome.weights.sum()
+    return float(total / _imagined_weight(outcome))
+
+
+def _known_errors(outcome: Outcome, own: Floats, others: Floats | None, power: int) -> tuple[Floats, Floats]:
+    """The outcome's own, and those with the others, as they weigh in a mean of their powers.
+
+    The weights of the others are not known, so they borrow those of the outcome.
+    """
+    known = own if others is None else np.concatenate([own, others])
+    if outcome.weights is not None:
+        known = known * np.resize(outcome.weights, len(known)) ** (1 / power)
+    return known[: len(own)], known
 
 
 def _class_counts(score: Score, outcome: Outcome) -> Floats:
@@ -314,8 +341,7 @@ def _error_interval(
 ) -> tuple[float, float] | None:
     """For predicted numbers. None if the tail allows no bound."""
     power = 1 if score.name == "mae" else 2
-    own = np.abs(outcome.truth - outcome.predicted[0])
-    known = own if other_errors is None else np.concatenate([own, other_errors])
+    own, known = _known_errors(outcome, np.abs(outcome.truth - outcome.predicted[0]), other_errors, power)
     index = power * _tail_index(known)
     own_variance = _relative_variance(own, power)
     known_variance = _relative_variance(known, power)
@@ -345,13 +371,13 @@ def _log_loss_interval(
     """One row's log loss has a ceiling, so an imagined wrong row stands for the tail."""
     assert outcome.proba is not None
     proba, rows = outcome.proba[0], len(outcome.truth)
-    own = surprise(proba[np.arange(rows), outcome.truth])
-    known = own if other_errors is None else np.concatenate([own, surprise(1 - other_errors)])
+    others = None if other_errors is None else surprise(1 - other_errors)
+    own, known = _known_errors(outcome, surprise(proba[np.arange(rows), outcome.truth]), others, 1)
     unseen = _unseen(_relative_variance(known, 1), _relative_variance(own, 1), spread)
     down, up = _reaches((spread.error / value) ** 2, unseen, spread) if value else (0, 0)
     # The loss of a row whose least likely class comes true. The surest rows weigh most.
     wrong = math.sqrt(np.mean(surprise(proba.min(axis=1)) ** 2))
-    shift, variance = _with_imagined_row(wrong / (rows + 1), spread)
+    shift, variance = _with_imagined_row(wrong / (_effective_rows(outcome) + 1), spread)
     mean = value + shift
     high = special.gammaincinv(mean**2 / variance, 1 - spread.tail(variance)) * variance / mean
     # Nothing is worse than giving the truth no chance on every row.
@@ -361,15 +387,17 @@ def _log_loss_interval(
 def _median_interval(outcome: Outcome, units: Clusters) -> tuple[float, float] | None:
     """The quantiles between which the share of smaller errors could be a half (Woodruff's interval)."""
     errors = np.abs(outcome.truth - outcome.predicted[0])
-    small = errors <= np.median(errors)
-    spread = Spread.of(lambda rows: small[rows].mean(keepdims=True), units, True)
+    small, weights = errors <= quantile(errors, 0.5, outcome.weights), outcome.weights
+    spread = Spread.of(
+        lambda rows: np.average(small[rows], weights=of_rows(weights, rows), keepdims=True), units, True
+    )
     if spread is None:
         return None
     # Ties at the median would hide the spread that any half of the rows has.
-    margin = spread.reach * max(spread.error, 0.5 / math.sqrt(len(errors)))
+    margin = spread.reach * max(spread.error, 0.5 / math.sqrt(_effective_rows(outcome)))
     if margin >= 0.5:
         return None
-    low, high = np.quantile(errors, [0.5 - margin, 0.5 + margin])
+    low, high = quantile(errors, [0.5 - margin, 0.5 + margin], weights)
     return float(low), float(high)
 
 

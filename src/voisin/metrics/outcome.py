@@ -21,9 +21,18 @@ class Outcome:
     proba: Floats | None = None
     n_classes: int = 0
     positive: int | None = None
+    # (rows,): how much each counts. None: all count alike.
+    weights: Floats | None = None
 
     @cached_property
     def margins(self) -> Margins:
+        if self.weights is not None:
+
+            def count(classes: NDArray[Any], among: Any = True) -> Floats:
+                return np.asarray(np.bincount(classes, self.weights * among, self.n_classes), np.float64)
+
+            sums = np.array([(count(one, one == self.truth), count(one)) for one in self.predicted])
+            return Margins(sums[:, 0], sums[:, 1], count(self.truth))
         # Imported here, so that the scores of numbers need no Numba.
         from voisin.metrics.kernels import tally
 
@@ -34,7 +43,8 @@ class Outcome:
 
     def take(self, rows: NDArray[Any]) -> Outcome:
         proba = None if self.proba is None else self.proba[:, rows]
-        return replace(self, truth=self.truth[rows], predicted=self.predicted[:, rows], proba=proba)
+        truth, weights = self.truth[rows], of_rows(self.weights, rows)
+        return replace(self, truth=truth, predicted=self.predicted[:, rows], proba=proba, weights=weights)
 
 
 class Margins(NamedTuple):
@@ -65,6 +75,16 @@ def choose_classes(proba: Floats, positive: int | None, threshold: float | None)
     if threshold is None or positive is None:
         return proba.argmax(axis=-1)
     return np.where(proba[..., positive] >= threshold, positive, 1 - positive)
+
+
+def of_rows(values: NDArray[Any] | None, rows: NDArray[Any]) -> NDArray[Any] | None:
+    return None if values is None else values[rows]
+
+
+def quantile(values: Floats, levels: Any, weights: Floats | None) -> Floats:
+    """Along the last axis."""
+    method: Any = "linear" if weights is None else "inverted_cdf"
+    return np.asarray(np.quantile(values, levels, axis=-1, weights=weights, method=method))
 
 
 def ratio(top: Any, bottom: Any) -> Floats:

@@ -344,7 +344,7 @@ def _counts(matrix: Confusion) -> Grid:
         names = [f"{head} {shorten(name, 40)}" for head, name in zip(heads, names, strict=True)]
     return Grid(
         [msg("Predicted \\ true"), *heads],
-        [[name, *map(Number, row)] for name, row in zip(names, matrix.counts.tolist(), strict=True)],
+        [[name, *map(Number, row)] for name, row in zip(names, matrix.rounded.tolist(), strict=True)],
         marked=frozenset((position, position + 1) for position in range(len(names))),
     )
 
@@ -353,7 +353,7 @@ def _commonest_mistakes(matrix: Confusion, most: int) -> Block:
     predicted, true = np.nonzero(matrix.counts * ~np.eye(len(matrix.labels), dtype=bool))
     if not len(true):
         return Paragraph(msg("No row was misclassified."))
-    counts = matrix.counts[predicted, true]
+    counts = matrix.rounded[predicted, true]
     rows: list[list[Text]] = [
         [str(matrix.labels[true[i]]), str(matrix.labels[predicted[i]]), Number(int(counts[i]))]
         for i in np.argsort(-counts, kind="stable")[:most]
@@ -379,9 +379,9 @@ def _by_class(matrix: Confusion) -> list[Block]:
 def _heat_map(matrix: Confusion) -> Chart:
     names, positions = [str(label) for label in matrix.labels], np.arange(len(matrix.labels))
     predicted, true = np.nonzero(matrix.counts)
-    counts = [Number(count, "d") for count in matrix.counts[predicted, true].tolist()]
+    counts = [Number(count, "d") for count in matrix.rounded[predicted, true].tolist()]
     shares = matrix.counts / np.maximum(matrix.counts.sum(axis=0), 1)
-    cell = max(6 * len(str(matrix.counts.max())) + 3, 340 // len(names))
+    cell = max(6 * len(str(matrix.rounded.max())) + 3, 340 // len(names))
     return Chart(
         msg("Confusion matrix"),
         Axis(msg("True class"), names),

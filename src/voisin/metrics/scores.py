@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from voisin.document.display import Displayed, written_by
 from voisin.errors import VoisinError, suggest
 from voisin.locale import Language, Message, Number, msg
-from voisin.metrics.outcome import Floats, Margins, Outcome, defined_mean, or_none, ratio, unit_of
+from voisin.metrics.outcome import Floats, Margins, Outcome, defined_mean, or_none, quantile, ratio, unit_of
 from voisin.table.column import Task
 
 # Those of caret and scikit-learn.
@@ -61,6 +61,11 @@ class Score:
         """The score of a perfect prediction."""
         return self.bounds[self.higher_is_better]
 
+    @property
+    def wants_mean(self) -> bool:
+        """Whether, for a number, the best prediction is the mean of what the target could be."""
+        return self.name in ("rmse", "mse", "r2")
+
     def show(self, value: float | None) -> Number:
         return Number(value, self.spec)
 
@@ -79,6 +84,17 @@ def find_score(name: str, task: Task) -> Score:
         hint = suggest(key if score is None else "", known)
         raise VoisinError(msg('"{name}" is not a score for this target. {hint}', name=str(name), hint=hint))
     return score
+
+
+def check_truth(score: Score, truth: Floats, target: str) -> None:
+    if score.name == "rmsle" and truth.min() < 0:
+        raise VoisinError(
+            msg(
+                'The RMSLE compares logarithms, but "{target}" goes down to {value}. Use --score rmse.',
+                target=target,
+                value=float(truth.min()),
+            )
+        )
 
 
 def accuracy(m: Margins) -> Floats:
@@ -133,8 +149,13 @@ class Ranking:
     hits: Floats
 
     @classmethod
-    def of(cls, is_positive: Any, scores: Any) -> Ranking:
+    def of(cls, is_positive: Any, scores: Any, weights: Floats | None = None) -> Ranking:
         scores = np.asarray(scores, dtype=np.float64)
+        if weights is not None:
+            distinct, ranks = np.unique(-scores, return_inverse=True)
+            return cls(
+                -distinct, *(np.bincount(ranks, weights * among).cumsum() for among in (1, is_positive))
+            )
         # Two plain sorts and a merge are several times faster than one argsort.
         ascending, positives = np.sort(scores), np.sort(scores[np.asarray(is_positive, dtype=bool)])
         firsts = np.flatnonzero(np.concatenate(([True], ascending[1:] != ascending[:-1])))
@@ -196,9 +217,9 @@ class CalibrationCurve:
         return cls(np.bincount(bin_of, probabilities) / rows, np.bincount(bin_of, is_positive) / rows, rows)
 
 
-def log_loss(truth: NDArray[Any], proba: Floats) -> Floats:
+def log_loss(truth: NDArray[Any], proba: Floats, weights: Floats | None = None) -> Floats:
     """``proba`` is (..., rows, classes)."""
-    return np.asarray(surprise(_proba_of_truth(truth, proba)).mean(axis=-1))
+    return _mean(surprise(_proba_of_truth(truth, proba)), weights)
 
 
 def surprise(proba: Floats) -> Floats:
@@ -206,10 +227,10 @@ def surprise(proba: Floats) -> Floats:
     return np.asarray(-np.log(np.maximum(proba, np.finfo(np.float64).eps)))
 
 
-def brier(truth: NDArray[Any], proba: Floats) -> Floats:
+def brier(truth: NDArray[Any], proba: Floats, weights: Floats | None = None) -> Floats:
     """The squared error summed over the classes, halved when there are two, as in scikit-learn."""
-    squares = np.einsum("...rc,...rc->...", proba, proba) / len(truth)
-    total = np.maximum(squares - 2 * _proba_of_truth(truth, proba).mean(axis=-1) + 1, 0)
+    squares = _mean(np.einsum("...c,...c->...", proba, proba), weights)
+    total = np.maximum(squares - 2 * _mean(_proba_of_truth(truth, proba), weights) + 1, 0)
     return np.asarray(total / 2 if proba.shape[-1] == 2 else total)
 
 
@@ -217,37 +238,50 @@ def _proba_of_truth(truth: NDArray[Any], proba: Floats) -> Floats:
     return proba[..., np.arange(len(truth)), truth]
 
 
-def mse(truth: Floats, predicted: Floats) -> Floats:
-    squares, unit = _mean_square(predicted - truth)
+def mse(truth: Floats, predicted: Floats, weights: Floats | None = None) -> Floats:
+    squares, unit = _mean_square(predicted - truth, weights)
     return np.asarray(squares * unit * unit)
 
 
-def rmse(truth: Floats, predicted: Floats) -> Floats:
-    squares, unit = _mean_square(predicted - truth)
+def rmse(truth: Floats, predicted: Floats, weights: Floats | None = None) -> Floats:
+    squares, unit = _mean_square(predicted - truth, weights)
     return np.asarray(np.sqrt(squares) * unit)
 
 
-def _mean_square(values: Floats) -> tuple[Floats, Floats]:
+def rmsle(truth: Floats, predicted: Floats, weights: Floats | None = None) -> Floats:
+    return rmse(logarithms(truth), logarithms(predicted), weights)
+
+
+def logarithms(values: Floats) -> Floats:
+    """Those that the RMSLE compares. A prediction below 0 counts as 0."""
+    return np.asarray(np.log1p(np.maximum(values, 0)))
+
+
+def _mean(values: Floats, weights: Floats | None) -> Floats:
+    return np.asarray(np.average(values, axis=-1, weights=weights))
+
+
+def _mean_square(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     """The mean square in some unit, and that unit: the square of 1e-200 itself would be 0."""
     unit = unit_of(values)
-    return np.square(values / unit[..., np.newaxis]).mean(axis=-1), unit
+    return _mean(np.square(values / unit[..., np.newaxis]), weights), unit
 
 
-def mae(truth: Floats, predicted: Floats) -> Floats:
-    return np.asarray(np.abs(predicted - truth).mean(axis=-1))
+def mae(truth: Floats, predicted: Floats, weights: Floats | None = None) -> Floats:
+    return _mean(np.abs(predicted - truth), weights)
 
 
-def median_error(truth: Floats, predicted: Floats) -> Floats:
-    return np.asarray(np.median(np.abs(predicted - truth), axis=-1))
+def median_error(truth: Floats, predicted: Floats, weights: Floats | None = None) -> Floats:
+    return quantile(np.abs(predicted - truth), 0.5, weights)
 
 
-def r2(truth: Floats, predicted: Floats) -> Floats:
+def r2(truth: Floats, predicted: Floats, weights: Floats | None = None) -> Floats:
     """One minus the share of the variance left in the errors. caret squares a correlation instead."""
     # Shifting first makes the variance of a constant exactly zero.
     shifted = truth - truth[0]
     (left, unit), (variance, own_unit) = (
-        _mean_square(predicted - truth),
-        _mean_square(shifted - shifted.mean()),
+        _mean_square(predicted - truth, weights),
+        _mean_square(shifted - _mean(shifted, weights), weights),
     )
     with np.errstate(over="ignore"):
         return 1 - ratio(left, variance) * (unit / own_unit) * (unit / own_unit)
@@ -257,6 +291,7 @@ def r2(truth: Floats, predicted: Floats) -> Floats:
 class Errors(Displayed):
     truth: Floats
     predicted: Floats
+    weights: Floats | None = None
 
     @property
     def n(self) -> int:
@@ -268,19 +303,19 @@ class Errors(Displayed):
 
     @property
     def mse(self) -> float:
-        return float(mse(self.truth, self.predicted))
+        return float(mse(self.truth, self.predicted, self.weights))
 
     @property
     def rmse(self) -> float:
-        return float(rmse(self.truth, self.predicted))
+        return float(rmse(self.truth, self.predicted, self.weights))
 
     @property
     def mae(self) -> float:
-        return float(mae(self.truth, self.predicted))
+        return float(mae(self.truth, self.predicted, self.weights))
 
     @property
     def r2(self) -> float | None:
-        return or_none(r2(self.truth, self.predicted))
+        return or_none(r2(self.truth, self.predicted, self.weights))
 
     def to_dict(self, lang: Language = "en") -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("n", "rmse", "mse", "mae", "r2")}
@@ -307,14 +342,14 @@ def _of_ranking(statistic: Callable[[Ranking], float], outcome: Outcome) -> Floa
     assert outcome.proba is not None
     classes = range(outcome.n_classes) if outcome.positive is None else [outcome.positive]
     values = [
-        [statistic(Ranking.of(outcome.truth == label, proba[:, label])) for label in classes]
+        [statistic(Ranking.of(outcome.truth == label, proba[:, label], outcome.weights)) for label in classes]
         for proba in outcome.proba
     ]
     return defined_mean(np.array(values))
 
 
 def _of_fields(function: Callable[..., Floats], field_name: str, outcome: Outcome) -> Floats:
-    return function(outcome.truth, getattr(outcome, field_name))
+    return function(outcome.truth, getattr(outcome, field_name), outcome.weights)
 
 
 def _class_score(
@@ -362,6 +397,7 @@ SCORES = {
         _number_loss("rmse", msg("RMSE"), rmse),
         _number_loss("mse", msg("MSE"), mse),
         _number_loss("mae", msg("MAE"), mae),
+        _number_loss("rmsle", msg("RMSLE"), rmsle),
         Score(
             "r2",
             msg("R²"),

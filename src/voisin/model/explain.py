@@ -50,6 +50,12 @@ class Explanation(Displayed):
     notices: tuple[Notice, ...] = ()
     # For a calibrated model: the learner's own probabilities, which ``working`` arrives at.
     uncalibrated: dict[Label, float] | None = None
+    # For a target on another scale: the learner's own prediction, which ``working`` arrives at.
+    on_scale: float | None = None
+    # Whether the learner meets the cells as they are, so that its working needs no account of the row.
+    unprepared: bool = False
+    # The row's cell in the column that names rows.
+    name: str | None = None
 
     document = written_by("voisin.model.report:prediction_document")
 
@@ -58,7 +64,8 @@ class Explanation(Displayed):
         names = [feature.name for feature in self.case.legend.features]
         return {
             "row": self.row_number,
-            "target": self.case.legend.target,
+            "name": self.name,
+            "target": self.case.target,
             "prediction": self.prediction,
             "probabilities": self.probabilities or None,
             "uncalibrated": self.uncalibrated,
@@ -120,12 +127,16 @@ def _of_model(model: Model, rows: Any, row: int) -> Explanation:
     inputs = model.read(one)
     case, predicted = model.case(inputs, 0), model.apply(inputs)
     proba = [] if predicted.proba is None else predicted.proba[0].tolist()
-    uncalibrated = None
+    uncalibrated, coding = None, model.recipe.plan.scaled_coding
     if case.legend.calibration is not None:
         own = model.learner.class_proba(case.x[np.newaxis], len(model.classes))[0]
         uncalibrated = dict(zip(model.classes, own.tolist(), strict=True))
-    target = one.find(model.target)
-    truth = None if target is None else one.cells[target].to_list()[0]
+
+    def written(column: str | None) -> str | None:
+        found = None if column is None else one.find(column)
+        cell = None if found is None else one.cells[found].to_list()[0]
+        return None if cell is None or cell != cell else str(cell).strip() or None
+
     return Explanation(
         int(one.row_numbers[0]),
         inputs.cells(0),
@@ -134,9 +145,12 @@ def _of_model(model: Model, rows: Any, row: int) -> Explanation:
         dict(zip(model.classes, proba, strict=True)),
         model.learner.explain(case),
         model.threshold,
-        None if truth is None or truth != truth else str(truth).strip() or None,
+        written(model.target),
         (*one.notices, *Gaps(model.recipe).add(inputs).notices()),
         uncalibrated,
+        None if case.scale is None else float(model.learner.predict(case.x[np.newaxis])[0]),
+        coding.categories == "codes" and coding.scale == "none",
+        written(model.identifier),
     )
 
 

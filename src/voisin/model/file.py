@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from voisin import __version__, learners
-from voisin.errors import VoisinError
+from voisin.errors import VoisinError, quoted
 from voisin.learners.learner import State
 from voisin.locale import Text, msg
 from voisin.model.archive import NotAnArchiveError, read_archive, write_archive
@@ -61,13 +61,30 @@ def write_model(model: Model, path: PathLike) -> list[Notice]:
     content = {"format": FORMAT, "voisin": __version__, "model": model_state(model)}
     with replacing(path) as draft, draft.open("wb") as file:
         write_archive(file, content)
-    if model.training is None:
-        return []
+    return contents_notices(model, Path(path).name, len(model.training or ()))
+
+
+def contents_notices(model: Model, file: str, rows: int) -> list[Notice]:
+    """What a saved model reveals, given how many training rows it holds."""
+    texts = [source.name for source in model.recipe.sources if source.role == "text"]
+    if not rows:
+        message = msg(
+            '"{file}" holds traces of the words in {columns}. Share it only with people who may read them.',
+            file=file,
+            columns=quoted(texts),
+        )
+        return [Notice("text-in-model", message)] if texts else []
     message = msg(
         '"{file}" contains the {count} training rows. Share it only with people who may see them.',
-        file=Path(path).name,
-        count=len(model.training),
+        file=file,
+        count=rows,
     )
+    if named := [str(model.identifier)] * bool(model.row_labels and model.identifier) + texts:
+        message = msg(
+            "{notice} That includes the names or text in {columns}, which --drop leaves out.",
+            notice=message,
+            columns=quoted(named),
+        )
     return [Notice("rows-in-model", message)]
 
 
@@ -114,6 +131,7 @@ def model_state(model: Model) -> State:
         **{kind.key: None for kind in STEPS},
         **{step.key: step.state() for step in model.steps},
         **{name: list(getattr(model, name)) for name in _WORD_LISTS},
+        "identifier": model.identifier,
         "recipe": model.recipe.state(),
         "parameters": {name: _plain(name, getattr(learner, name)) for name in names},
         "learner": learned,
@@ -144,8 +162,12 @@ def restore_model(state: State) -> Model:
     if classes:
         numbers = learner.classes_
         expect(numbers.dtype.kind in "iu" and np.isin(numbers, np.arange(len(classes))).all(), "the classes")
-    words = {name: tuple(map(str, labels(state[name]))) for name in _WORD_LISTS}
+    expect(all(isinstance(state[name], list) for name in _WORD_LISTS), "a list of words")
+    words: State = {name: tuple(state[name]) for name in _WORD_LISTS}
+    expect(all(isinstance(word, str) for own in words.values() for word in own), "a list of words")
     expect(len(words["row_labels"]) in (0, len(training or ())), "the labels of the rows")
+    expect(isinstance(state["identifier"], str | None), "the column that names the rows")
+    words["identifier"] = state["identifier"]
     return Model(
         state["family"], recipe, learner, state["target"], classes, positive, steps, training, **words
     )
@@ -160,8 +182,8 @@ def _as_format_4(state: State) -> State:
     recipe = state["recipe"]
     # A scale that was learned from the target bends at its knots, as ranks do.
     scale = "rank" if recipe["scale"] == "learned" else recipe["scale"]
-    steps = {"calibration": None, "conformal": state["calibration"], "intervals": None}
-    return state | steps | {"classic": True, "recipe": recipe | {"scale": scale}}
+    steps = {"calibration": None, "conformal": state["calibration"], "intervals": None, "target_scale": None}
+    return state | steps | {"classic": True, "identifier": None, "recipe": recipe | {"scale": scale}}
 
 
 def _as_format_3(state: State) -> State:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import itertools
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -20,10 +21,20 @@ from voisin import parallel
 from voisin.errors import VoisinError, abridge, quoted
 from voisin.jit.byte_order import native
 from voisin.learners.learner import Case, Learner, Predictions
+from voisin.learners.target_scale import TargetScale
 from voisin.locale import Number, Text, msg, plural
-from voisin.model.steps import STEPS, Calibration, Conformal, DecisionThreshold, Intervals, Predicted, Step
+from voisin.model.steps import (
+    STEPS,
+    Calibration,
+    Conformal,
+    DecisionThreshold,
+    Intervals,
+    Predicted,
+    Step,
+    Unscaling,
+)
 from voisin.notices import VoisinWarning
-from voisin.recipe.inputs import Floats, Inputs
+from voisin.recipe.inputs import Floats, Inputs, Source
 from voisin.recipe.legend import Legend
 from voisin.recipe.recipe import Recipe
 from voisin.recipe.report import Gaps
@@ -57,8 +68,9 @@ class Model:
     # The words of --missing and --not-missing in training, which mean the same in new rows.
     missing: tuple[str, ...] = ()
     not_missing: tuple[str, ...] = ()
-    # What a small table calls its training rows, such as P1 to P5.
+    # The names of the training rows, such as P1 to P5, and the column that names new rows.
     row_labels: tuple[str, ...] = ()
+    identifier: str | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(native(state))
@@ -72,6 +84,12 @@ class Model:
         """The positive class is predicted from this probability up. None takes the likeliest class."""
         step = self.step(DecisionThreshold)
         return None if step is None else step.value
+
+    @property
+    def target_scale(self) -> TargetScale | None:
+        """The scale on which the learner met the target, if not the target's own."""
+        step = self.step(Unscaling)
+        return None if step is None else step.scale
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -87,7 +105,8 @@ class Model:
         positive = None if self.positive is None else self.classes.index(self.positive)
         step = self.step(Calibration)
         curve, votes = None if step is None else step.curve, self.learner.gives_votes
-        return Legend(self.recipe.features, self.target, self.classes, positive, self.threshold, curve, votes)
+        target = self.target if self.target_scale is None else self.target_scale.name(self.target)
+        return Legend(self.recipe.features, target, self.classes, positive, self.threshold, curve, votes)
 
     def predict(self, rows: Any) -> NDArray[Any]:
         """One label or number for each row. Each notice about the rows is a VoisinWarning."""
@@ -147,20 +166,7 @@ class Model:
 
     def read(self, rows: Any) -> Inputs:
         """The model's columns, typed as they were in training."""
-        table = self.table(rows)
-        absent = [name for name in self.columns if name not in table.cells and table.find(name) is None]
-        if absent:
-            raise VoisinError(
-                plural(
-                    "The model needs the column {names}, which the table lacks. The table has: {present}.",
-                    "The model needs the columns {names}, which the table lacks. The table has: {present}.",
-                    len(absent),
-                    names=quoted(absent),
-                    present=abridge(table.names),
-                )
-            )
-        columns = table.columns(self.columns, [source.type for source in self.recipe.sources])
-        return Inputs.of(self.recipe.sources, columns, table.row_numbers)
+        return read_inputs(self.table(rows), self.recipe.sources)
 
     def apply(self, inputs: Inputs, proba: bool = True, coverage: float | None = None) -> Predicted:
         """Predict, in silence. ``Gaps(model.recipe).add(inputs).notices()`` is what the user should hear."""
@@ -185,7 +191,8 @@ class Model:
     def case(self, inputs: Inputs, row: int) -> Case:
         """One row, prepared for ``learner.explain``."""
         x = self.recipe.matrix(inputs, np.array([row]))[0]
-        return Case(self.legend, x, None if self.training is None else self._training_row, inputs.cells(row))
+        training_row = None if self.training is None else self._training_row
+        return Case(self.legend, x, training_row, inputs.cells(row), self.target_scale, self.target)
 
     def __repr__(self) -> str:
         return f"Model({self.family}, target={self.target!r}, {len(self.columns)} columns, {self.learner!r})"
@@ -200,8 +207,8 @@ class Model:
 
     def _training_row(self, row: int) -> tuple[Text, dict[str, Text]]:
         assert self.training is not None
-        name = self.row_labels[row] if self.row_labels else Number(int(self.training.row_numbers[row]), "d")
-        return name, self.training.cells(row)
+        label = self.row_labels[row] if self.row_labels else ""
+        return label or Number(int(self.training.row_numbers[row]), "d"), self.training.cells(row)
 
     def _read_aloud(self, rows: Any) -> Inputs:
         table = self.table(rows)
@@ -209,6 +216,23 @@ class Model:
         for notice in [*table.notices, *Gaps(self.recipe).add(inputs).notices()]:
             warnings.warn(str(notice), VoisinWarning, stacklevel=3)
         return inputs
+
+
+def read_inputs(table: Table, sources: Sequence[Source]) -> Inputs:
+    names = [source.name for source in sources]
+    absent = [name for name in names if name not in table.cells and table.find(name) is None]
+    if absent:
+        raise VoisinError(
+            plural(
+                "The model needs the column {names}, which the table lacks. The table has: {present}.",
+                "The model needs the columns {names}, which the table lacks. The table has: {present}.",
+                len(absent),
+                names=quoted(absent),
+                present=abridge(table.names),
+            )
+        )
+    columns = table.columns(names, [source.type for source in sources])
+    return Inputs.of(sources, columns, table.row_numbers)
 
 
 def _learner_predictions(learner: Learner, n_classes: int, proba: bool, X: Floats) -> Predictions:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,9 +14,10 @@ from voisin import parallel
 from voisin.model.model import Model
 from voisin.model.steps import Predicted
 from voisin.notices import Notice
+from voisin.recipe.columns import column_names
 from voisin.recipe.inputs import Inputs
 from voisin.recipe.report import Gaps
-from voisin.table.column import Label
+from voisin.table.column import Label, all_plain
 from voisin.table.options import Reading
 from voisin.table.read.parquet import parts_of
 from voisin.table.read.sources import is_folder
@@ -37,6 +39,8 @@ class PredictedPart:
     table: Table
     inputs: Inputs
     predicted: Predicted
+    # The columns of --keep. None keeps them all.
+    keep: Any = None
 
     def added(self) -> dict[str, Any]:
         """The columns that go beside the input rows."""
@@ -59,6 +63,9 @@ class PredictedPart:
         """What ``--json`` prints for each row."""
         predicted = self.predicted
         fields = {"row": self.table.row_numbers.tolist(), PREDICTION: predicted.values.tolist()}
+        if self.keep is not None:
+            kept = {name: all_plain(cells.to_list()) for name, cells in self._kept()[0].cells.items()}
+            fields["kept"] = [{name: kept[name][row] for name in kept} for row in range(len(self.table))]
         if predicted.proba is not None:
             labels = list(map(str, self.model.classes))
             fields["probabilities"] = [
@@ -74,16 +81,41 @@ class PredictedPart:
             for column, source in enumerate(self.inputs.sources)
             if source.holds_numbers
         }
-        return Extended(self.table, self.added(), numbers)
+        return Extended(*self._kept(), numbers)
+
+    def _kept(self) -> tuple[Table, dict[str, Any]]:
+        """The table's columns to write, and the new ones.
+
+        Beside chosen columns, the prediction takes the target's name, as a competition asks.
+        """
+        table, added, target = self.table, self.added(), self.model.target
+        if self.keep is None:
+            return table, added
+        offered = added if table.find(target) else added | {target: added[PREDICTION]}
+        cells = dict.fromkeys([*table.names, *offered], table.cells[table.names[0]])
+        names = column_names(Table(cells, table.reading), self.keep)
+        kept = copy.copy(table)
+        kept.cells, kept.row_names = {name: table.cells[name] for name in names if name in table.cells}, None
+        kept.names = tuple(kept.cells)
+        if chosen := {name: offered[name] for name in names if name not in table.cells}:
+            return kept, chosen
+        first = PREDICTION if table.find(target) in names else target
+        ends = {name: values for name, values in added.items() if name.startswith(f"{PREDICTION}_")}
+        return kept, {first: added[PREDICTION]} | ends
 
 
 class Predicting:
     """Iterate for the batches. Afterwards, ``rows`` and ``notices()`` cover them all."""
 
     def __init__(
-        self, model: Model, data: Any, reading: Reading | None = None, coverage: float | None = None
+        self,
+        model: Model,
+        data: Any,
+        reading: Reading | None = None,
+        coverage: float | None = None,
+        keep: Any = None,
     ) -> None:
-        self.model, self.rows = model, 0
+        self.model, self.rows, self._keep = model, 0, keep
         self._data, self._reading, self._coverage = data, model.reading(reading), coverage
         self._gaps = Gaps(model.recipe)
         self._notices: dict[tuple[Any, ...], Notice] = {}
@@ -98,7 +130,8 @@ class Predicting:
             for start, stop in parallel.blocks(len(table), size):
                 part = table if len(table) <= size else table.take(np.arange(start, stop))
                 rows = replace(inputs, values=inputs.values[start:stop], row_numbers=part.row_numbers)
-                yield PredictedPart(self.model, part, rows, self.model.apply(rows, coverage=self._coverage))
+                predicted = self.model.apply(rows, coverage=self._coverage)
+                yield PredictedPart(self.model, part, rows, predicted, self._keep)
 
     def notices(self) -> list[Notice]:
         return [*self._notices.values(), *self._gaps.notices()]

@@ -1,4 +1,4 @@
-"""An explanation: the answer, the row before and after preparation, and then the learner's working."""
+"""An explanation: the answer, the learner's working, and the row before and after preparation."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from voisin.document.blocks import Block, Document, Facts, Grid, Paragraph, Section, joined
+from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, Section, joined
 from voisin.document.sections import notices_section
 from voisin.document.text import capitalised, in_full
 from voisin.learners.calibration import PowerCurve
 from voisin.learners.decision import measure, threshold_outcome
 from voisin.locale import Number, Text, msg, plural
 from voisin.model.explain import Explanation
+from voisin.table.column import shown
 
 # A row with more columns would not fit on a screen as a table, and is listed instead.
 _LONGEST_TABLE = 25
@@ -27,19 +28,31 @@ def prediction_document(explanation: Explanation) -> Document:
     steps = list(working.blocks)
     if not all(isinstance(block, Section) for block in steps):
         steps = [Section(capitalised(working.title), steps)]
-    blocks = [
-        Paragraph(_answer(explanation), lead=True),
-        notices_section(explanation.notices),
-        Section(msg("The row"), _row(explanation)),
-        *steps,
-        Section(msg("Calibration"), _calibration(explanation)),
+    notices, row = notices_section(explanation.notices), Section(msg("The row"), _row(explanation))
+    steps.append(Section(msg("Calibration"), _calibration(explanation)))
+    steps.append(Section(msg("Back to the target's units"), _unscaling(explanation)))
+    blocks = [steps[0], notices, *steps[1:], row] if explanation.unprepared else [notices, row, *steps]
+    name: Text = Number(explanation.row_number, "d")
+    if explanation.name not in (None, str(explanation.row_number)):
+        name = joined([name, " (", shown(explanation.name), ")"])
+    title = msg("Row {row}: predicting {target}", row=name, target=explanation.case.target)
+    return Document(title, [Paragraph(_answer(explanation), lead=True), *blocks])
+
+
+def _unscaling(explanation: Explanation) -> list[Block]:
+    case, scale = explanation.case, explanation.case.scale
+    if scale is None or explanation.on_scale is None:
+        return []
+    sentences = [
+        msg("The model learned {scale}, and its prediction is then converted back.", scale=case.legend.target)
     ]
-    title = msg(
-        "Row {row}: predicting {target}",
-        row=Number(explanation.row_number, "d"),
-        target=explanation.case.legend.target,
-    )
-    return Document(title, blocks)
+    before, after = scale.inverse.split("{}")
+    steps: list[Text] = [before, Number(explanation.on_scale, ".7g"), after]
+    if scale.factor != 1:
+        sentences.append(msg("That alone would not give the right mean, so a factor corrects it."))
+        steps += [" × ", Number(scale.factor, ".6g")]
+    formula = Formula(case.target, [joined(steps), Number(float(explanation.prediction))])
+    return [Paragraph(joined(sentences, " ")), formula]
 
 
 def _answer(explanation: Explanation) -> Text:
@@ -118,7 +131,7 @@ def _row(explanation: Explanation) -> list[Block]:
     rows += [
         [name, "", prepared(columns)] for name, columns in sources.items() if name not in explanation.cells
     ]
-    if all(before == in_full(after) for _, before, after in rows):
+    if explanation.unprepared or all(before == in_full(after) for _, before, after in rows):
         return [Facts([(name, cell) for name, cell, _ in rows])]
     if len(rows) <= _LONGEST_TABLE:
         return [Grid([msg("Column"), msg("As given"), msg("Prepared")], rows)]

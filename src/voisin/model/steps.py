@@ -1,4 +1,4 @@
-"""The steps that follow a model's learner: the calibration, the threshold, then the sets or intervals.
+"""The steps that follow a model's learner: units or calibration, the threshold, then sets or intervals.
 
 Each is learned from validation predictions, and changes what the step before it predicted. A new one is a
 subclass of Step, and its place in STEPS.
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError
 from voisin.learners.calibration import PowerCurve
 from voisin.learners.learner import Predictions
+from voisin.learners.target_scale import TargetScale
 from voisin.locale import msg
 from voisin.metrics.outcome import choose_classes
 from voisin.model.widths import Widths
@@ -50,7 +51,7 @@ class Step:
 
     def needs_proba(self, coverage: float | None) -> bool:
         """Whether a classifier must give probabilities, which cost more than classes alone."""
-        raise NotImplementedError
+        return False
 
     def apply(self, predicted: Predicted, coverage: float | None) -> Predicted:
         raise NotImplementedError
@@ -66,6 +67,26 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False)
+class Unscaling(Step):
+    """The learner's roots or logarithms become numbers in the target's units."""
+
+    key = "target_scale"
+
+    scale: TargetScale
+
+    def apply(self, predicted: Predicted, coverage: float | None) -> Predicted:
+        return replace(predicted, values=self.scale(predicted.values))
+
+    def state(self) -> dict[str, Any]:
+        return dict(vars(self.scale))
+
+    @classmethod
+    def restore(cls, state: Any, n_classes: int, positive: int | None) -> Self:
+        expect(not n_classes, "the target's scale")
+        return cls(TargetScale.restore(state))
+
+
+@dataclass(frozen=True, eq=False)
 class Calibration(Step):
     """The learner's shares become probabilities."""
 
@@ -75,7 +96,12 @@ class Calibration(Step):
     n_classes: int
 
     @classmethod
-    def learn(cls, truth: NDArray[Any], shares: Floats) -> Self:
+    def learn(cls, truth: NDArray[Any], shares: Floats, weights: Floats | None = None) -> Self:
+        if weights is not None:
+            # Evenly spaced marks along the weights, laid end to end, take each row as often as it counts.
+            marks = (np.arange(len(truth)) + 0.5) * weights.mean()
+            rows = np.searchsorted(weights.cumsum(), marks)
+            truth, shares = truth[rows], shares[rows]
         return cls(PowerCurve.learn(truth, shares), shares.shape[1])
 
     def needs_proba(self, coverage: float | None) -> bool:
@@ -209,9 +235,6 @@ class Intervals(Step):
         widths, misses = Widths.learn(truth - centres, centres, spread)
         return cls(widths, Conformal(np.sort(misses)), low, high)
 
-    def needs_proba(self, coverage: float | None) -> bool:
-        return False
-
     def apply(self, predicted: Predicted, coverage: float | None) -> Predicted:
         if coverage is None:
             return predicted
@@ -235,4 +258,4 @@ class Intervals(Step):
 
 
 # In the order in which they apply.
-STEPS: tuple[type[Step], ...] = (Calibration, DecisionThreshold, Conformal, Intervals)
+STEPS: tuple[type[Step], ...] = (Unscaling, Calibration, DecisionThreshold, Conformal, Intervals)

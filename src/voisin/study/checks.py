@@ -113,7 +113,7 @@ def _duplicates(study: Study) -> Iterator[Notice]:
             score=study.score.title,
         )
     text = msg("{finding} Remove the copies from the table.", finding=finding)
-    if study.options.classic:
+    if study.options.classic and study.test_table is None:
         text = msg("{finding} Without --classic, copies stay on one side of every split.", finding=finding)
     yield Notice("duplicate-rows", text)
 
@@ -125,7 +125,7 @@ def _entities(study: Study) -> Iterator[Notice]:
         if _repeats(readable(study.table, name, ColumnType("category"))):
             text = msg(
                 'Several rows share a value of "{column}". If the model is meant for new ones, the score '
-                "is too good: use --group {column}.",
+                'is too good: use --group "{column}".',
                 column=name,
             )
             yield Notice("repeated-identifier", text)
@@ -146,7 +146,7 @@ def _time_order(study: Study) -> Iterator[Notice]:
         return
     text = msg(
         '"{column}" puts the rows in time order, but they were split at random. To tune the model for '
-        "later rows, use --time {column}.",
+        'later rows, use --time "{column}".',
         column=order.column,
     )
     if latest is not None and not worse:
@@ -211,21 +211,22 @@ def _test_size(study: Study) -> Iterator[Notice]:
     groups = None if trial.groups is None else len(np.unique(trial.groups))
     if not (lead.vague or rows < _SMALL_TEST or (groups or _FEW_GROUPS) < _FEW_GROUPS):
         return
+    remedy = msg("a larger --test-size") if study.test_table is None else msg("a larger test table")
     if groups is not None and not study.problem.units.copies:
         text = plural(
             "With {n} test group, the test score is too uncertain to tell much. "
-            "Give more groups, or a larger --test-size.",
+            "Give more groups, or {remedy}.",
             "With {n} test groups, the test score is too uncertain to tell much. "
-            "Give more groups, or a larger --test-size.",
+            "Give more groups, or {remedy}.",
             groups,
+            remedy=remedy,
         )
     else:
         text = plural(
-            "With {n} test row, the test score is too uncertain to tell much. "
-            "Give more rows, or a larger --test-size.",
-            "With {n} test rows, the test score is too uncertain to tell much. "
-            "Give more rows, or a larger --test-size.",
+            "With {n} test row, the test score is too uncertain to tell much. Give more rows, or {remedy}.",
+            "With {n} test rows, the test score is too uncertain to tell much. Give more rows, or {remedy}.",
             rows,
+            remedy=remedy,
         )
     yield Notice("small-test", text)
 

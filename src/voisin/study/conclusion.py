@@ -38,6 +38,10 @@ _VALUES: dict[str, Text] = {
 def conclusion(study: Study) -> Paragraph:
     """The model, its test score with an interval, and the trivial baseline."""
     sentences = [msg("The model: {model}.", model=_model_text(study)), *_performance(study)]
+    if study.refitted:
+        sentences.append(
+            msg("After the test, it was fitted again on all {count} rows.", count=len(study.problem.y))
+        )
     return Paragraph(joined(sentences, " "), lead=True)
 
 
@@ -130,7 +134,13 @@ def _performance(study: Study) -> list[Text]:
             value=score.show(study.novel.estimate.value),
         )
         sentences.append(novel)
-    return [*sentences, _baseline(study, trial), *_costs(study)]
+    sentences += [_baseline(study, trial), *_costs(study)]
+    if study.options.row_weight is not None:
+        weighted = msg(
+            'In these scores and counts, rows are weighted by "{column}".', column=study.options.row_weight
+        )
+        sentences.append(weighted)
+    return sentences
 
 
 def _without_a_test(study: Study) -> Text:
@@ -190,6 +200,8 @@ def _baseline(study: Study, trial: HeldOut) -> Text:
         return msg('Always predicting "{label}" would score {value}.', label=label, value=value)
     if study.score.name == "mae":
         return msg("Always predicting the median would score {value}.", value=value)
+    if study.score.name == "rmsle":
+        return msg("Always predicting the same number would score {value}.", value=value)
     return msg("Always predicting the mean would score {value}.", value=value)
 
 
@@ -224,7 +236,7 @@ def _costs(study: Study) -> list[Text]:
 def _detection(matrix: Confusion, positive: Label) -> Paragraph:
     position, margins = matrix.labels.index(positive), matrix.margins
     found, actual, alerts = (
-        int(part[position]) for part in (margins.hits, margins.actual, margins.predicted)
+        round(part[position]) for part in (margins.hits, margins.actual, margins.predicted)
     )
     sentence = plural(
         'The positive class is "{label}". The model finds {found} of its {n} test row, with {false}.',

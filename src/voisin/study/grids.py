@@ -9,6 +9,7 @@ from typing import Any
 from voisin import learners
 from voisin.errors import VoisinError, suggest
 from voisin.learners.learner import Learner
+from voisin.learners.target_scale import TargetScale
 from voisin.locale import msg
 from voisin.metrics.scores import SCORES
 from voisin.notices import Notice
@@ -37,13 +38,17 @@ class FamilyGrid:
     family: str
     learner: Learner
     given: dict[str, list[Any]]
+    scale: TargetScale | None = None
 
     def candidates(self, rows: int, columns: int, notices: list[Notice]) -> list[Candidate]:
         """With the learner's own values to try, for training parts of at least ``rows`` rows."""
         search = self.learner.search(without_plan(self.given), rows, columns)
         notices += search.notices
         of_recipe = {name: values for name, values in self.given.items() if name in Plan.labels}
-        return [Candidate(self.family, one, self.learner) for one in combinations(search.values | of_recipe)]
+        return [
+            Candidate(self.family, one, self.learner, self.scale)
+            for one in combinations(search.values | of_recipe)
+        ]
 
     def only_candidate(self, columns: int) -> Candidate:
         """When nothing can be tuned, a parameter that would have been keeps its default."""
@@ -51,7 +56,10 @@ class FamilyGrid:
         tuned = self.learner.search(without_plan(self.given), sys.maxsize, columns).values
         given = {name: value for name, (value,) in self.given.items()}
         return Candidate(
-            self.family, {name: getattr(self.learner, name) for name in tuned} | given, self.learner
+            self.family,
+            {name: getattr(self.learner, name) for name in tuned} | given,
+            self.learner,
+            self.scale,
         )
 
 

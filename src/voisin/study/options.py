@@ -11,6 +11,7 @@ from voisin.options import ColumnOptions, check_name, check_seed, option, share
 from voisin.table.column import Label, Task
 
 Rule = Literal["best", "one-se"]
+ScaleChoice = Literal["auto", "none", "sqrt", "log"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +40,7 @@ class Options(ColumnOptions):
     score: str | None = option(
         "Model",
         "What to choose by: accuracy, balanced_accuracy, kappa, mcc, recall, specificity, precision, f1, "
-        "roc_auc, average_precision, precision_at_N, log_loss, brier; or rmse, mse, mae, r2.",
+        "roc_auc, average_precision, precision_at_N, log_loss, brier; or rmse, mse, mae, r2, rmsle.",
     )
     choose: Rule = option(
         "Model",
@@ -47,6 +48,21 @@ class Options(ColumnOptions):
         default="best",
         typed=Rule,
     )
+    target_scale: ScaleChoice = option(
+        "Model",
+        "Learn a number itself (none), its square root or its logarithm. Predictions keep its units. "
+        "By default (auto), validation decides for a skewed target, except for linear and classic models.",
+        default="auto",
+        typed=ScaleChoice,
+    )
+    refit: bool = option(
+        "Model", "After the test, fit the model again on all the rows.", default=False, typed=bool
+    )
+    id: str | None = option(
+        "Columns", "The column that names rows in explanations. Default: one left out as an identifier."
+    )
+    row_weight: str | None = option("Columns", "The column that says how much each row counts.")
+    test: Any = option("Validation", "Test on the rows of this file, and train on all the others.")
     test_size: float | None = option(
         "Validation",
         "The share or number of rows kept for the test. Default: 0.2. With 0, there is only validation.",
@@ -85,12 +101,15 @@ class Options(ColumnOptions):
         if self.task is not None:
             check_choice("--task", self.task, get_args(Task))
         check_choice("--choose", self.choose, get_args(Rule))
+        check_choice("--target-scale", self.target_scale, get_args(ScaleChoice))
         check_seed(self.seed)
-        for name in ("group", "time"):
+        for name in ("group", "time", "id", "row_weight"):
             if getattr(self, name) is not None:
                 check_name(name, getattr(self, name))
         if self.group is not None and self.time is not None:
             raise VoisinError(msg("A study is split either by --group or by --time. Remove one of the two."))
+        if self.test is not None and self.test_size is not None:
+            raise VoisinError(msg("--test gives the test rows. Remove it, or remove --test-size."))
         if self.threshold is not None and self.costs is not None:
             raise VoisinError(msg("--costs sets the threshold. Remove it, or remove --threshold."))
         for name in ("test_size", "validation_size"):

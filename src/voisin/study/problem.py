@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,16 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import learners
-from voisin.errors import VoisinError
-from voisin.learners.learner import Rows
+from voisin.errors import VoisinError, abridge
+from voisin.learners.learner import Rows, Split
 from voisin.learners.units import Units
 from voisin.locale import Message, msg, plural
 from voisin.metrics.confusion import default_positive
-from voisin.metrics.scores import SCORES, Score, find_score
+from voisin.metrics.scores import SCORES, Score, check_truth, find_score
+from voisin.model.model import read_inputs
 from voisin.notices import Notice
 from voisin.options import grid_values, share, words
 from voisin.recipe.columns import (
     Chosen,
+    Target,
     choose_columns,
     column_names,
     columns_left_out,
@@ -33,11 +37,11 @@ from voisin.recipe.columns import (
     rows_left_out,
     target_of,
 )
-from voisin.recipe.inputs import Floats, Inputs
+from voisin.recipe.inputs import Floats, Inputs, Source
 from voisin.recipe.report import ColumnNote
 from voisin.study.grids import FamilyGrid, family_grids, listed_choices
 from voisin.study.options import Options
-from voisin.table.column import ColumnType, Label, Task
+from voisin.table.column import Column, ColumnType, Label, Task
 from voisin.table.labels import class_number
 from voisin.tuning.copies import find_copies
 from voisin.tuning.splits import Design, Protocol, split_off
@@ -47,6 +51,12 @@ if TYPE_CHECKING:
 
 
 _SPLITTING = msg("used to split the rows")
+_USES = {
+    "group": _SPLITTING,
+    "time": _SPLITTING,
+    "id": msg("names the rows"),
+    "row_weight": msg("gives the rows' weights"),
+}
 
 # A class is rare below this part of an even share: under 10% of the rows when there are two classes.
 _RARE = 0.2
@@ -54,7 +64,7 @@ _RARE = 0.2
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The usable rows, test rows included."""
+    """The usable rows, test rows included. Those of a test table are numbered on after the others."""
 
     target: str
     target_type: ColumnType
@@ -96,41 +106,62 @@ class Goal:
 
 
 def define_problem(
-    table: Table, target: str, options: Options, tests: NDArray[np.bool_] | None = None
+    table: Table,
+    target: str,
+    options: Options,
+    tests: NDArray[np.bool_] | None = None,
+    test_table: Table | None = None,
 ) -> Problem:
     """``tests`` marks the test rows, if a folder has already drawn them."""
     name = table.resolve(target)
     column, notices = read_target(table, name, task_of(table, name, options))
-    notices += rows_left_out(table, name, np.isnan(column.values))
-    rows, dropped = complete_rows(table, options, ~np.isnan(column.values))
+    rows, weights = _usable_rows(table, column, options, notices)
     read = target_of(column, rows)
     if order := level_orders(table, options.ordinal).get(name):
         read = in_order(read, column.name, order, table.row_numbers[rows])
 
-    reserved: dict[str, Message | None] = {name: None}
-    keys = None
+    reserved, keys = _reserved(table, name, options), None
     if (splitting := options.group if options.time is None else options.time) is not None:
         splitting = table.resolve(splitting)
-        keys = _keys(table, splitting, rows, ordered=options.time is not None)
-        if splitting == name:
-            raise VoisinError(msg("The target cannot also be the column of --group or --time."))
-        # A time tells the season and the trend. The name of a group tells nothing about a new one.
-        if options.time is None or options.classic:
-            reserved[splitting] = _SPLITTING
-    units = Units.of(read.y, not read.classes, keys, ordered=options.time is not None)
+        keys = _keys(table, splitting, rows, None if options.time is not None else ColumnType("category"))
+    units = Units.of(
+        read.y, not read.classes, None if keys is None else keys.values, options.time is not None
+    )
 
     # The validation rows of a folder are drawn with its test rows, and its sample is cross-validated.
     validation_size = options.validation_size if tests is None else None
-    protocol = Protocol(options.test_size, options.cv, validation_size, options.repeats, options.seed)
+    test_size = options.test_size if test_table is None else 0
+    protocol = Protocol(test_size, options.cv, validation_size, options.repeats, options.seed)
     aside = protocol.set_aside(units) if tests is None else split_off(tests[rows])
-    chosen = choose_columns(table, options, reserved, rows, judged=rows[aside.train])
+    chosen = choose_columns(table, options, reserved, rows, rows[aside.train], units.take(aside.train))
     copies = None if keys is not None else _copies(table, chosen, name, rows)
     if copies is not None and not (options.classic or protocol.has_splitter or tests is not None):
         units = replace(Units.of(read.y, not read.classes, copies), copies=True)
         aside = protocol.set_aside(units)
-        chosen = choose_columns(table, options, reserved, rows, judged=rows[aside.train])
+        chosen = choose_columns(table, options, reserved, rows, rows[aside.train], units.take(aside.train))
         notices.append(_kept_together(copies, chosen.inputs.row_numbers))
-    grids = family_grids(options, "classification" if read.classes else "regression")
+    inputs, units = chosen.inputs, replace(units, weights=weights)
+    if test_table is not None:
+        with _in_the_test(test_table, notices) as found:
+            tested, inputs, units = _with_test_rows(
+                test_table, options, column, read, keys, inputs, units, found
+            )
+        aside = split_off(np.arange(len(inputs)) >= len(rows))
+        inputs.row_numbers[aside.validation] += table.row_numbers.max()
+        copies = _copies_across(table, rows, test_table, tested, chosen, inputs, units)
+        notices += _overlap(units, aside, splitting)
+    if units.weights is not None:
+        # A penalty or the size of a leaf then means what it does without weights.
+        units = replace(units, weights=units.weights / np.sum(units.weights[aside.train] / len(aside.train)))
+    task: Task = "classification" if read.classes else "regression"
+    grids = family_grids(options, task)
+    if weights is not None and any(learners.is_classic(one.family, task, one.learner) for one in grids):
+        raise VoisinError(
+            msg(
+                "Plain KNN counts every row once. Remove --row-weight, or remove --classic, --k, --weights, "
+                "--metric and --scale for the default model."
+            )
+        )
     choices, self_validating = listed_choices(grids), any(grid.learner.validates_itself for grid in grids)
     if choices and protocol.unvalidated:
         raise VoisinError(
@@ -143,7 +174,7 @@ def define_problem(
     design = protocol.design(
         units, aside, lambda: chosen.inputs.values[aside.train], self_validating, not choices
     )
-    notices += [*dropped, *chosen.notices, *design.notices]
+    notices += [*chosen.notices, *design.notices]
     named = column_names(table, options.columns) + column_names(table, options.drop)
     if units.ordered and options.classic and splitting not in named:
         notices += columns_left_out({str(splitting): _SPLITTING})
@@ -152,8 +183,8 @@ def define_problem(
         column.type,
         bool(order),
         read.classes,
-        chosen.inputs,
-        read.y,
+        inputs,
+        units.y,
         units,
         copies,
         grids,
@@ -167,6 +198,12 @@ def set_goal(problem: Problem, options: Options) -> Goal:
     classes = problem.classes
     score = None if options.score is None else find_score(options.score, problem.task)
     threshold = _threshold(options, len(classes))
+    if score is not None:
+        check_truth(score, problem.y, problem.target)
+    if score is not None and score.alerts and options.row_weight is not None:
+        raise VoisinError(
+            msg("This score counts alerts, which have no weight. Remove --row-weight or --score.")
+        )
     if not classes:
         if options.positive is not None:
             raise VoisinError(
@@ -182,7 +219,8 @@ def set_goal(problem: Problem, options: Options) -> Goal:
     share = counts[rarest] / counts.sum()
     rare = share < _RARE / len(classes)
     # On all the rows, since the seed must not choose which question is asked.
-    positive = default_positive(classes, np.bincount(problem.y, minlength=len(classes)))
+    everyone = counts if options.test is not None else np.bincount(problem.y, minlength=len(classes))
+    positive = default_positive(classes, everyone)
     if problem.ordinal and len(classes) == 2 and not rare:
         positive = 1
     if options.positive is not None:
@@ -265,21 +303,173 @@ def _kept_together(copies: Rows, row_numbers: Rows) -> Notice:
     return Notice("copies-grouped", text)
 
 
-def _keys(table: Table, name: str, rows: Rows, ordered: bool) -> NDArray[np.float64]:
-    # As text, long numeric identifiers that float64 would merge stay apart.
-    column = table.column(name, None if ordered else ColumnType("category"))
-    if ordered and column.type.kind == "category":
+def _reserved(table: Table, target: str, options: Options) -> dict[str, Message | None]:
+    """The columns that have another use than predicting, each with the reason to give."""
+    reserved: dict[str, Message | None] = {target: None}
+    for option, reason in _USES.items():
+        if (name := getattr(options, option)) is None:
+            continue
+        if table.resolve(name) == target:
+            flag = "--" + option.replace("_", "-")
+            raise VoisinError(
+                msg("The target cannot also be the column of {option}. Remove it.", option=flag)
+            )
+        # A time tells the season and the trend. The name of a group tells nothing about a new one.
+        if option != "time" or options.classic:
+            reserved[table.resolve(name)] = reason
+    return reserved
+
+
+def _usable_rows(
+    table: Table, target: Column, options: Options, notices: list[Notice]
+) -> tuple[Rows, Floats | None]:
+    """The positions of the rows that have a target and count for something, and their weights."""
+    notices += rows_left_out(table, target.name, np.isnan(target.values))
+    rows, dropped = complete_rows(table, options, ~np.isnan(target.values))
+    notices += dropped
+    if options.row_weight is None:
+        return rows, None
+    column = table.column(options.row_weight, ColumnType("number"))
+    weights = column.values[rows]
+    if not (weights >= 0).all() or not weights.any():
+        row = int(rows[np.argmin(weights >= 0)])
+        raise VoisinError(
+            msg(
+                'Column "{column}", {place}: {value} cannot be a weight. Give each row a number from 0 up, '
+                'and some more than 0. --drop-missing "{column}" leaves out the rows that have none.',
+                column=column.name,
+                place=table.place(row),
+                value=Source(column.name, column.type).show(column.values[row], ()),
+            )
+        )
+    notices += rows_left_out(table, column.name, np.isin(np.arange(len(table)), rows[weights == 0]))
+    return rows[weights > 0], weights[weights > 0]
+
+
+@contextmanager
+def _in_the_test(table: Table, notices: list[Notice]) -> Iterator[list[Notice]]:
+    """Errors, the table's notices and those added to the list say which of the two tables they are about."""
+    found: list[Notice] = []
+    try:
+        yield found
+    except VoisinError as error:
+        raise VoisinError(msg("Test table: {text}", text=error.message)) from None
+    notices += [
+        Notice(one.code, msg("Test table: {text}", text=one.message)) for one in table.notices + found
+    ]
+
+
+def _with_test_rows(
+    table: Table,
+    options: Options,
+    target: Column,
+    read: Target,
+    keys: Column | None,
+    inputs: Inputs,
+    units: Units,
+    notices: list[Notice],
+) -> tuple[Rows, Inputs, Units]:
+    """The usable rows of a test table, read as the training rows were, and put after those."""
+    column = None if table.find(target.name) is None else table.column(target.name, target.type)
+    if column is None or np.isnan(column.values).all():
+        raise VoisinError(
+            msg(
+                'No row has a value of "{target}" to compare with its prediction. To predict these rows, '
+                "remove --test, add --save, and give them to voisin predict.",
+                target=target.name,
+            )
+        )
+    rows, weights = _usable_rows(table, column, options, notices)
+    y, own = column.values[rows], read_inputs(table, inputs.sources).take(rows)
+    if read.classes:
+        codes, places = np.unique(y.astype(np.intp), return_inverse=True)
+        y = np.array([_trained_class(read.classes, column.levels[code]) for code in codes])[places]
+    columns = zip(inputs.values.T, inputs.levels, own.values.T, own.levels, strict=True)
+    values, levels = zip(*(_stacked(*both) for both in columns), strict=True)
+    numbers = np.append(inputs.row_numbers, own.row_numbers)
+    stacked: Any = np.append(units.of_row, len(units) + np.arange(len(rows))) if units.copies else None
+    if keys is not None:
+        theirs = _keys(table, keys.name, rows, keys.type)
+        stacked = _stacked(keys.values, keys.levels, theirs.values, theirs.levels)[0]
+    everyone = Units.of(np.append(units.y, y), units.numeric, stacked, units.ordered)
+    weights = None if weights is None or units.weights is None else np.append(units.weights, weights)
+    return (
+        rows,
+        replace(inputs, values=np.column_stack(values), levels=levels, row_numbers=numbers),
+        replace(everyone, copies=units.copies, weights=weights),
+    )
+
+
+def _trained_class(classes: tuple[Label, ...], label: Label) -> int:
+    try:
+        return class_number(classes, label)
+    except VoisinError:
+        raise VoisinError(
+            msg(
+                'No training row has the class "{label}", so no model could predict it. Correct its '
+                "spelling, or move some of its rows to the training table. The classes are: {classes}.",
+                label=str(label),
+                classes=abridge(map(str, classes)),
+            )
+        ) from None
+
+
+def _stacked(
+    first: Floats, levels: tuple[Label, ...], second: Floats, second_levels: tuple[Label, ...]
+) -> tuple[Floats, tuple[Label, ...]]:
+    """One column's values in two tables, end to end, and their levels."""
+    places = {level: place for place, level in enumerate(dict.fromkeys(levels + second_levels))}
+    if second_levels:
+        moved = np.array([*map(places.get, second_levels), np.nan])
+        second = moved[np.fmin(second, len(second_levels)).astype(np.intp)]
+    return np.append(first, second), tuple(places)
+
+
+def _copies_across(
+    table: Table, rows: Rows, test_table: Table, tested: Rows, chosen: Chosen, inputs: Inputs, units: Units
+) -> Rows | None:
+    """As ``_copies``, in the columns that both tables have. An equal name tells against chance."""
+
+    def cells(name: str) -> Floats:
+        parts = [one.cells[one.resolve(name)].take(own) for one, own in ((table, rows), (test_table, tested))]
+        codes: dict[str, float] = {}
+        texts = (str(cell) for part in parts for cell in part.to_list())
+        return np.array([codes.setdefault(text, len(codes)) for text in texts], np.float64)
+
+    names = [note.name for note in chosen.left_out if test_table.find(note.name)]
+    others = [cells(name) for name in names if not holds_serial_numbers(table, name)]
+    return find_copies(np.column_stack([inputs.values, *others]), [units.y.astype(np.float64).__getitem__])
+
+
+def _overlap(units: Units, aside: Split, column: str | None) -> list[Notice]:
+    """Whether a test table breaks the rule of --group or --time."""
+    trained, tested = units.of_row[aside.train], units.of_row[aside.validation]
+    count = int(np.count_nonzero(tested <= trained.max() if units.ordered else np.isin(tested, trained)))
+    text = plural(
+        'By "{column}", {n} test row is not apart from the training rows, which may flatter the score.',
+        'By "{column}", {n} test rows are not apart from the training rows, which may flatter the score.',
+        count,
+        column=column,
+    )
+    return [Notice("test-overlaps", text)] if count else []
+
+
+def _keys(table: Table, name: str, rows: Rows, read_as: ColumnType | None) -> Column:
+    """Groups are read as text, so that long numeric identifiers that float64 would merge stay apart."""
+    column = table.column(name, read_as)
+    if read_as is None and column.type.kind == "category":
         raise VoisinError(msg('--time needs dates or numbers, but "{column}" holds text.', column=name))
     lacking = rows[np.isnan(column.values[rows])]
     if len(lacking):
         raise VoisinError(
             msg(
-                'Column "{column}" splits the rows, but is empty in {place}. Fill it, or use --drop-missing.',
+                'Column "{column}" splits the rows, but is empty in {place}. Fill it, or use '
+                '--drop-missing "{column}".',
                 column=name,
                 place=table.place(int(lacking[0])),
             )
         )
-    return column.values[rows]
+    return replace(column, values=column.values[rows])
 
 
 def _with(first: Score, *others: str) -> tuple[Score, ...]:

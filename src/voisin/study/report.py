@@ -71,7 +71,7 @@ def full_report(study: Study, show_rows: bool = False) -> Document:
         _protocol(study),
         choosing(study),
         Section(msg("The test"), _test(study, show_rows)),
-        Section(capitalised(model.title), model.blocks),
+        Section(capitalised(model.title), [*map(Paragraph, _scale(study)), *model.blocks]),
         notices_section(study.remarks),
         repeating_section(study.table, study.command or _call(study), study.options.seed),
     ]
@@ -109,9 +109,20 @@ def _validation(study: Study) -> list[Block]:
     return [*blocks, Paragraph(joined(sentences, " "))]
 
 
+def _scale(study: Study) -> list[Text]:
+    if study.target_scale is None:
+        return []
+    text = msg(
+        "The model learns {scale}, and converts its predictions back. The figures of this section are on "
+        "that scale. --target-scale none makes it learn the target itself.",
+        scale=study.target_scale.name(study.target),
+    )
+    return [text]
+
+
 def _findings(study: Study) -> list[Block]:
-    sentences = study.findings.sentences
-    return [Paragraph(joined(list(sentences), " "))] if sentences else []
+    sentences = [*_scale(study), *study.findings.sentences]
+    return [Paragraph(joined(sentences, " "))] if sentences else []
 
 
 def _score_line(curve: Curve, score: Score) -> Grid:
@@ -136,12 +147,14 @@ def _data(study: Study, show_rows: bool) -> Section:
     sentences = [
         msg(
             'The table has {rows} and {columns}. The model predicts "{target}" from {used} of the others.',
-            rows=plural("{n} row", "{n} rows", study.rows),
+            rows=plural("{n} row", "{n} rows", study.rows - len(study.test_table or ())),
             columns=plural("{n} column", "{n} columns", len(table.names)),
             target=study.target,
             used=used,
         )
     ]
+    if study.test_table is not None:
+        sentences.append(msg("The test rows come from another table."))
     if dropped := study.rows - study.design.training_rows - len(study.design.test):
         sentences.append(
             plural(
@@ -172,8 +185,13 @@ def _worst_rows(study: Study, trial: HeldOut) -> Block:
     worst = np.argsort(-faults, kind="stable")[: min(_ROWS_SHOWN, np.count_nonzero(faults))]
     if not len(worst):
         return Paragraph(msg("Every test row was predicted exactly."))
-    positions = study.table.positions(trial.row_numbers[worst])
-    header, rows = _cells(study.table.take(positions), [study.target, *study.model.columns])
+    table, numbers = study.table, trial.row_numbers[worst]
+    if study.test_table is not None:
+        table, numbers = study.test_table, numbers - table.row_numbers.max()
+    names = filter(
+        None, map(table.find, filter(None, [study.target, study.model.identifier, *study.model.columns]))
+    )
+    header, rows = _cells(table.take(table.positions(numbers)), list(names))
     for row, value in zip(rows, predicted[worst].tolist(), strict=True):
         row.insert(1, str(study.classes[value]) if study.classes else Number(value))
     return Grid([header[0], msg("Prediction"), *header[1:]], rows)
@@ -195,7 +213,7 @@ def _written(cell: Any) -> Text:
 
 
 def _target(study: Study) -> Block:
-    y, names = study.training.y, [str(label) for label in study.classes]
+    y, names = study.problem.y[study.design.train], [str(label) for label in study.classes]
     if not names:
         figures = msg(
             "Mean {mean}, median {median}, standard deviation {spread}.",
@@ -247,6 +265,8 @@ def _protocol(study: Study) -> Section:
                 "The chosen candidate is then fitted on all the training rows."
             )
         ]
+    if study.options.row_weight is not None:
+        steps.append(msg("Fits and scores weigh the rows. Charts of rows and curves count each once."))
     if study.trial is not None:
         steps.append(msg("The test rows were set aside before all this, and were scored once, at the end."))
     pairs: list[tuple[Text, Text]] = [

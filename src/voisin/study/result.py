@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from voisin import __version__
 from voisin.document.display import Displayed, written_by
 from voisin.document.sections import command_line
 from voisin.learners.learner import Evidence, Findings, Sample
+from voisin.learners.target_scale import TargetScale
 from voisin.locale import Language
 from voisin.metrics.outcome import or_none
 from voisin.metrics.scores import SCORES, Score
@@ -39,7 +42,9 @@ class Study(Selection, Performance, Displayed):
     """All that a study found. Its figures are worked out when it runs, and not when it is printed."""
 
     table: Table
-    # In the table, used or not. Those of a large folder are more than ``table`` holds.
+    # That of --test.
+    test_table: Table | None
+    # In both tables, used or not. Those of a large folder are more than ``table`` holds.
     rows: int
     options: Options
     problem: Problem
@@ -48,10 +53,12 @@ class Study(Selection, Performance, Displayed):
     columns: tuple[ColumnNote, ...]
     threshold: Threshold | None
     model: Model
+    # The model's, if it does not learn the target itself.
+    target_scale: TargetScale | None
     findings: Findings
     # Whether the probabilities were calibrated, by the study or by the learner itself.
     calibrated: bool
-    # The rows that the model was fitted on, prepared. For a large folder, a sample of them.
+    # The rows that the model was fitted on, as its learner met them. For a large folder, a sample of them.
     training: Sample
     # For rows that follow an order in time, and were split at random all the same.
     time_order: TimeOrder | None
@@ -84,6 +91,11 @@ class Study(Selection, Performance, Displayed):
     def score(self) -> Score:
         """The score that chose the model."""
         return self.scores.metrics[0]
+
+    @property
+    def refitted(self) -> bool:
+        """Whether ``model`` is not the one that was tested, but the same settings fitted on every row."""
+        return self.options.refit and self.trial is not None
 
     @property
     def best_params(self) -> dict[str, Any]:
@@ -120,7 +132,11 @@ class Study(Selection, Performance, Displayed):
         return command_line("study", self.table, self.options, "--target", self.target)
 
     def evidence(self, show_rows: bool = False) -> Evidence:
-        held_out = None if self.trial is None else self.trial.sample
+        held_out = None if self.trial is None or self.refitted else self.trial.sample
+        if held_out is not None and (scale := self.target_scale) is not None:
+            # A test row may have a target that the scale cannot take.
+            least = self.problem.y[self.design.train].min()
+            held_out = replace(held_out, y=scale.forward(np.maximum(held_out.y, least)))
         return Evidence(self.model.legend, self.training, held_out, self.options.seed, show_rows)
 
     def to_dict(self, lang: Language = "en") -> dict[str, Any]:
@@ -137,6 +153,8 @@ class Study(Selection, Performance, Displayed):
             "validation_score": self.validation_score,
             "threshold": self.threshold.to_dict() if self.threshold else None,
             "calibrated": self.calibrated,
+            "target_scale": self.target_scale and vars(self.target_scale),
+            "refitted": self.refitted,
             "headline": self.headline.to_dict() if self.headline else None,
             "lead": self.lead.to_dict() if self.lead else None,
             "without_duplicates": self.novel and {"n": self.novel.rows, **self.novel.estimate.to_dict()},

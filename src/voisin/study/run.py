@@ -13,13 +13,14 @@ from voisin.distributed import cluster
 from voisin.document import writing
 from voisin.errors import check_choice
 from voisin.learners.learner import Rows
+from voisin.learners.units import Units
 from voisin.locale import LANGUAGES, Language
 from voisin.model import file
 from voisin.model.file import check_savable
 from voisin.model.model import Model
 from voisin.model.steps import Calibration, Predicted
 from voisin.options import assignments, check_name, document_keywords, listed, sort_keywords
-from voisin.recipe.columns import read_target, row_labels
+from voisin.recipe.columns import column_names, read_target, row_labels
 from voisin.recipe.legend import Legend
 from voisin.recipe.report import ColumnNote, Gaps, column_notes
 from voisin.study.checks import check, untested
@@ -34,8 +35,11 @@ from voisin.study.selection import (
     refit,
     select,
     swept_again,
+    unscaled,
 )
+from voisin.study.skew import scaled_grids
 from voisin.study.testing import run_test
+from voisin.table.column import plain, shown
 from voisin.table.options import Reading
 from voisin.table.read.sources import is_folder
 from voisin.table.read.tables import read_table
@@ -48,7 +52,9 @@ if TYPE_CHECKING:
     from voisin.distributed.folder import Folder
 
 # What a folder that is too large to hold cannot do.
-_NEED_EVERY_ROW = ("group", "time", "cv", "repeats")
+_NEED_EVERY_ROW = ("group", "time", "cv", "repeats", "test", "refit", "row_weight", "target_scale")
+# A longer cell is a text, and no name.
+_LONGEST_NAME = 60
 
 Path = str | os.PathLike[str]
 
@@ -82,14 +88,17 @@ def study(
         for name, values in [("weights", chosen.weights), *assignments(chosen.param, "--param").items()]:
             check_savable(name, listed(values))
     if report is not None:
-        check_output(writing.check_report_path(report), data)
+        check_output(writing.check_report_path(report), data, chosen.test)
     # A sharded model is a folder, which its writer checks.
     if save is not None and not (is_folder(data) and is_folder(save)):
-        check_output(save, data, report)
+        check_output(save, data, chosen.test, report)
     with parallel.budget(jobs), cluster.using(scheduler if client is None else client):
         with parallel.serial_blas:
+            test_table = None if chosen.test is None else read_table(chosen.test, reading)
+            if test_table is not None:
+                chosen = replace(chosen, test=test_table.source or test_table)
             table, folder = _read(data, target, chosen, reading)
-            result = run(table, target, chosen, folder)
+            result = run(table, target, chosen, folder, test_table)
         if save is not None:
             result.remarks.extend(file.save(result.model, save))
         if report is not None:
@@ -100,11 +109,14 @@ def study(
 document_keywords(study, Options)
 
 
-def run(table: Table, target: str, options: Options, folder: Folder | None = None) -> Study:
+def run(
+    table: Table, target: str, options: Options, folder: Folder | None = None, test_table: Table | None = None
+) -> Study:
     """The steps of every study. With a ``folder``, the table holds its test rows and a sample of the rest."""
-    problem = define_problem(table, target, options, None if folder is None else folder.marks_test(table))
+    tests = None if folder is None else folder.marks_test(table)
+    problem = define_problem(table, target, options, tests, test_table)
     goal, design, seed = set_goal(problem, options), problem.design, options.seed
-    grids = problem.grids
+    grids = scaled_grids(problem, options, goal.metrics[0]) if folder is None else problem.grids
     if folder is not None:
         _check_shardable(folder, grids)
     notices = [*problem.notices, *goal.notices]
@@ -113,11 +125,11 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
     legend = Legend((), problem.target, problem.classes, goal.positive)
     units = problem.units.take(design.train)
     validation = Validation(
-        inputs, y, legend, design.splits, goal.metrics, units, goal.fixed_threshold, design.pooled
+        inputs, legend, design.splits, goal.metrics, units, goal.fixed_threshold, design.pooled
     )
     selection = select(grids, validation, design, options, notices)
     model, training = refit(selection.best, inputs, units, legend)
-    model = _with_reading(model, table, problem, options)
+    model = _with_reading(model, table)
     if design.kind == "none":
         # What only a prediction refuses, such as a K above the number of rows, is refused now.
         model.predict_matrix(training.X[:1])
@@ -126,6 +138,8 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
     gaps: Any = problem.inputs.missing
     if folder is None:
         rows, made = held_out_predictions(model, selection.best, validation, goal)
+        if (scale := selection.best.target_scale) is not None:
+            model, made = unscaled(model, scale, validation, training, rows, made)
         truth, held_out = y[rows], Predicted.of(made)
         if design.kind == "internal" and len(rows):
             scores = Scores.alone(selection.best, goal.metrics, validation.outcome(rows, made))
@@ -138,7 +152,10 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
         truth, made = shards.validate(candidates)
         rows = np.arange(len(truth))
         scores = Scores.pooled(
-            candidates, goal.metrics, replace(validation, y=truth).outcome(rows, made), rows
+            candidates,
+            goal.metrics,
+            replace(validation, units=Units.of(truth, units.numeric)).outcome(rows, made),
+            rows,
         )
         selection = replace(selection, scores=scores, choice=scores.choose(options.choose))
         held_out = Predicted.of(made, selection.choice)
@@ -150,7 +167,7 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
     score = goal.metrics[0]
     performance = run_test(model, problem, score, threshold, misses)
     columns = _column_notes(table, problem, model, gaps)
-    split_at_random = options.group is None and options.time is None
+    split_at_random = options.group is None and options.time is None and test_table is None
     order = find_time_order(table, problem, columns) if split_at_random else None
     latest = None
     if (trial := performance.trial) is not None:
@@ -162,13 +179,15 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
         **vars(selection),
         **vars(performance),
         table=table,
-        rows=len(table) if folder is None else folder.rows,
+        test_table=test_table,
+        rows=len(table) + len(test_table or ()) if folder is None else folder.rows,
         options=options,
         problem=problem,
         design=design,
         columns=columns,
         threshold=threshold,
         model=model,
+        target_scale=model.target_scale,
         findings=model.learner.findings(model.legend),
         calibrated=bool(model.classes)
         and (model.step(Calibration) is not None or model.learner.validates_itself),
@@ -180,7 +199,18 @@ def run(table: Table, target: str, options: Options, folder: Folder | None = Non
     )
     result.remarks.extend(untested(result))
     result.doubts.extend(check(result))
-    return result
+    result = _refitted(result) if result.refitted else result
+    return replace(result, model=_with_names(result))
+
+
+def _refitted(study: Study) -> Study:
+    """The same settings, fitted on every row. The steps stay as the test judged them."""
+    problem, tested = study.problem, study.model
+    fitted, training = refit(study.best, problem.inputs, problem.units, tested.legend)
+    model = replace(tested, recipe=fitted.recipe, learner=fitted.learner, training=fitted.training)
+    columns = _column_notes(study.table, problem, model, problem.inputs.missing)
+    findings = model.learner.findings(model.legend)
+    return replace(study, model=model, training=training, columns=columns, findings=findings)
 
 
 def _read(data: Any, target: str, options: Options, reading: Reading) -> tuple[Table, Folder | None]:
@@ -194,7 +224,7 @@ def _read(data: Any, target: str, options: Options, reading: Reading) -> tuple[T
         return folder.table(), None
     for name in _NEED_EVERY_ROW:
         if getattr(options, name) != getattr(Options, name):
-            raise folder.refusal(name)
+            raise folder.refusal(name.replace("_", "-"))
     folder = folder.drawn(options.test_size, options.validation_size, options.seed)
     sample = folder.gather(folder.sample)
     name = sample.resolve(target)
@@ -209,13 +239,46 @@ def _check_shardable(folder: Folder, grids: list[FamilyGrid]) -> None:
         raise folder.refusal("metric gower")
 
 
-def _with_reading(model: Model, table: Table, problem: Problem, options: Options) -> Model:
+def _with_reading(model: Model, table: Table) -> Model:
     """What the model keeps of how the table was read."""
-    labels = () if model.training is None else row_labels(table, options, problem.left_out, model.training)
     missing, real = (
         tuple(dict.fromkeys(words)) for words in (table.reading.missing, table.reading.not_missing)
     )
-    return replace(model, missing=missing, not_missing=real, row_labels=labels)
+    return replace(model, missing=missing, not_missing=real)
+
+
+def _with_names(study: Study) -> Model:
+    """With the column that names rows and, if the model keeps its training rows, their names."""
+    table, options, model = study.table, study.options, study.model
+    dropped = column_names(table, options.drop)
+    name = _identifier(study) if options.id is None else table.resolve(options.id)
+    if name is None or name in dropped or model.training is None:
+        labels: tuple[str, ...] = ()
+        if name is None and model.training is not None and not (study.refitted and study.test_table):
+            labels = row_labels(table, options, study.problem.left_out, model.training)
+        return replace(model, identifier=name, row_labels=labels)
+    cells: dict[int, Any] = {}
+    for one, offset in ((table, 0), (study.test_table, table.row_numbers.max())):
+        if one is not None and (found := one.find(name)):
+            cells.update(zip((one.row_numbers + offset).tolist(), one.cells[found].to_list(), strict=True))
+    numbers = model.training.row_numbers.tolist()
+    labels = tuple("" if cell is None else shown(cell) for cell in map(plain, map(cells.get, numbers)))
+    return replace(model, identifier=name, row_labels=() if labels == tuple(map(str, numbers)) else labels)
+
+
+def _identifier(study: Study) -> str | None:
+    """The first column that the study left out by itself, and that gives each row a short name of its own."""
+    table, options = study.table, study.options
+    used = [one for one in (options.group, options.time, options.row_weight) if one is not None]
+    named = column_names(table, options.drop) + column_names(table, used)
+    if options.columns is not None or options.classic:
+        return None
+    for name in (note.name for note in study.problem.left_out):
+        cells = table.cells[name]
+        unique = name not in named and len(cells.distinct()[0]) == len(table)
+        if unique and all(len(str(cell)) <= _LONGEST_NAME for cell in cells.to_list()):
+            return name
+    return None
 
 
 def _column_notes(table: Table, problem: Problem, model: Model, gaps: Rows) -> tuple[ColumnNote, ...]:

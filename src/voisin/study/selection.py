@@ -11,11 +11,20 @@ from numpy.typing import NDArray
 from voisin import progress
 from voisin.errors import VoisinError
 from voisin.learners.learner import Predictions, Rows, Sample
+from voisin.learners.target_scale import TargetScale
 from voisin.learners.units import Units
 from voisin.locale import msg
-from voisin.metrics.outcome import Outcome
+from voisin.metrics.outcome import Outcome, of_rows
 from voisin.model.model import Model
-from voisin.model.steps import Calibration, Conformal, DecisionThreshold, Intervals, Predicted, Step
+from voisin.model.steps import (
+    Calibration,
+    Conformal,
+    DecisionThreshold,
+    Intervals,
+    Predicted,
+    Step,
+    Unscaling,
+)
 from voisin.model.widths import target_bounds, target_drift
 from voisin.notices import Notice
 from voisin.recipe.inputs import Floats, Inputs
@@ -83,7 +92,7 @@ def swept_again(selection: Selection, grid: FamilyGrid) -> list[Candidate]:
 def refit(best: Candidate, inputs: Inputs, units: Units, legend: Legend) -> tuple[Model, Sample]:
     """The candidate fitted on all these rows, and the rows as its recipe prepares them."""
     recipe = best.plan.learn(inputs, np.arange(len(inputs)), target=units)
-    sample = Sample(recipe.matrix(inputs), units.y, len(legend.classes), units)
+    sample = Sample.of(recipe.matrix(inputs), units, len(legend.classes), best.target_scale)
     learner = best.learner.with_params({}).adapt(replace(legend, features=recipe.features))
     if len(inputs) >= _LONG_FIT_ROWS:
         progress.advance(msg("Fitting {model}", model=learner.title), 0, None)
@@ -115,6 +124,18 @@ def held_out_predictions(
     return validation.predict([best], proba=True)
 
 
+def unscaled(
+    model: Model, scale: TargetScale, validation: Validation, training: Sample, rows: Rows, made: Predictions
+) -> tuple[Model, Predictions]:
+    """The model, and its held-out predictions, in the target's units."""
+    if len(rows):
+        scale = validation.suited(scale, rows, made.values[0])
+    else:
+        # The training rows must do. Their errors are smaller, so the factor corrects less than it should.
+        scale = validation.suited(scale, np.arange(len(training.y)), model.learner.predict(training.X))
+    return model.with_steps(Unscaling(scale)), replace(made, values=scale(made.values))
+
+
 def add_steps(
     model: Model, goal: Goal, training: Units, rows: Rows, truth: NDArray[Any], made: Predicted
 ) -> tuple[Model, Threshold | None, Floats | None]:
@@ -135,13 +156,13 @@ def add_steps(
         )
         misses = np.abs(truth[once] - values)
     elif len(rows) and made.proba is not None:
-        proba = made.proba
+        proba, weights = made.proba, of_rows(training.weights, rows)
         if model.learner.needs_calibration():
-            calibration = Calibration.learn(truth[once], proba[once])
+            calibration = Calibration.learn(truth[once], proba[once], of_rows(weights, once))
             steps, proba = [calibration], calibration.curve(proba)
         if goal.threshold_aim is not None:
             outcome = Outcome(
-                truth, made.values[np.newaxis], proba[np.newaxis], proba.shape[1], legend.positive
+                truth, made.values[np.newaxis], proba[np.newaxis], proba.shape[1], legend.positive, weights
             )
             threshold = tune_threshold(outcome, goal.threshold_aim)
         conformal = Conformal.learn(truth[once], proba[once])

@@ -9,7 +9,7 @@ import numpy as np
 from voisin.learners.learner import Rows, Sample, Split
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.intervals import Estimate, estimate, leading
-from voisin.metrics.outcome import Floats, Outcome, or_none
+from voisin.metrics.outcome import Floats, Outcome, of_rows, or_none
 from voisin.metrics.scores import SCORES, Errors, Score
 from voisin.model.model import Model
 from voisin.recipe.inputs import Inputs
@@ -90,12 +90,13 @@ class HeldOut:
     def of(cls, model: Model, problem: Problem, split: Split, score: Score, misses: Floats | None) -> HeldOut:
         """The model learned from the split's training rows, and meets the others."""
         inputs, n_classes = problem.inputs.take(split.validation), len(model.classes)
+        weights = of_rows(problem.units.weights, split.validation)
         sample = Sample(model.recipe.matrix(inputs), problem.y[split.validation], n_classes)
-        constant = trivial_predictions(problem.y[split.train], len(inputs), score, model.legend)
+        constant = trivial_predictions(problem.units, split.train, len(inputs), score, model.legend)
         made, positive = model.predict_matrix(sample.X), model.legend.positive
         proba = None if made.proba is None else made.proba[np.newaxis]
-        outcome = Outcome(sample.y, made.values[np.newaxis], proba, n_classes, positive)
-        trivial = Outcome(sample.y, constant.values, constant.proba, n_classes, positive)
+        outcome = Outcome(sample.y, made.values[np.newaxis], proba, n_classes, positive, weights)
+        trivial = Outcome(sample.y, constant.values, constant.proba, n_classes, positive, weights)
         return cls(inputs, sample, outcome, trivial, other_errors=misses)
 
     @property
@@ -105,8 +106,10 @@ class HeldOut:
     @property
     def independent(self) -> bool:
         """Whether caret's exact interval and tests hold. A few pairs among many rows hardly affect them."""
+        if self.times is not None or self.outcome.weights is not None:
+            return False
         if self.groups is None:
-            return self.times is None
+            return True
         sizes = np.unique(self.groups, return_counts=True)[1]
         return bool(np.square(sizes).sum() < _NEGLIGIBLE_GROUPING * len(self.groups))
 
@@ -132,9 +135,10 @@ class HeldOut:
 
     def costs(self, false_alert: float, miss: float) -> TestCosts:
         actual, alerts = (y == self.outcome.positive for y in (self.outcome.truth, self.outcome.predicted[0]))
+        weights = 1 if self.outcome.weights is None else self.outcome.weights / self.outcome.weights.mean()
         return TestCosts(
             *(
-                float(false_alert * np.sum(raised & ~actual) + miss * np.sum(actual & ~raised))
+                float(np.sum(weights * (false_alert * (raised & ~actual) + miss * (actual & ~raised))))
                 for raised in (alerts, np.True_, np.False_)
             )
         )
@@ -166,6 +170,8 @@ class Novel:
 def _statistics(trial: HeldOut, model: Model) -> Confusion | Errors:
     outcome = trial.outcome
     if not model.classes:
-        return Errors(outcome.truth, outcome.predicted[0])
-    matrix = Confusion.count(outcome.truth, outcome.predicted[0], model.classes, outcome.positive)
+        return Errors(outcome.truth, outcome.predicted[0], outcome.weights)
+    matrix = Confusion.count(
+        outcome.truth, outcome.predicted[0], model.classes, outcome.positive, outcome.weights
+    )
     return matrix if trial.independent else replace(matrix, by_group=trial.estimate(SCORES["accuracy"]))

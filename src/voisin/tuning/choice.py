@@ -223,7 +223,9 @@ def compare(
 
 def tune_threshold(outcome: Outcome, goal: Score | tuple[float, float]) -> Threshold:
     assert outcome.proba is not None
-    ranking = Ranking.of(outcome.truth == outcome.positive, outcome.proba[0, :, outcome.positive])
+    ranking = Ranking.of(
+        outcome.truth == outcome.positive, outcome.proba[0, :, outcome.positive], outcome.weights
+    )
     # Midway between two probabilities that occurred, so that rounding cannot move a row across.
     below = np.append(ranking.thresholds[1:], -ranking.thresholds[-1])
     midway = (ranking.thresholds + below) / 2

@@ -174,7 +174,8 @@ class Protocol:
 
     def _resized(self, everyone: Units, tested: int) -> list[Notice]:
         asked = self._test_rows(len(everyone.of_row))
-        if not (everyone.grouped or everyone.ordered) or asked / SIZE_SLACK <= tested <= asked * SIZE_SLACK:
+        near = asked / SIZE_SLACK <= tested <= asked * SIZE_SLACK
+        if near or not asked or not (everyone.grouped or everyone.ordered):
             return []
         text = msg(
             "The test has {tested} rows and not {asked}, since groups and dates are kept whole.",
@@ -204,7 +205,7 @@ class Protocol:
     ) -> tuple[list[Split], Message]:
         rows = len(units.of_row)
         check_size(folds * self.repeats, folds * self.repeats * rows)
-        splits = [split for _ in range(self.repeats) for split in _fold_splits(units, folds, rng)]
+        splits = [split for _ in range(self.repeats) for split in fold_splits(units, folds, rng)]
         description = msg("{folds}-fold cross-validation", folds=folds)
         if self.repeats > 1:
             return splits, msg("{protocol}, repeated {n} times", protocol=description, n=self.repeats)
@@ -259,7 +260,7 @@ class Protocol:
         if self.cv is not None and self.cv > most:
             raise VoisinError(
                 msg(
-                    "--cv is {folds}, but the data allow only {most} folds. Use fewer.",
+                    "--cv is {folds}, but the data allow only {most} folds. Use fewer, or --cv holdout.",
                     folds=self.cv,
                     most=most,
                 )
@@ -293,7 +294,7 @@ def hold_out(units: Units, size: int, rng: np.random.Generator) -> Split:
     return split_off(units.set_aside(size, rng))
 
 
-def _fold_splits(units: Units, count: int, rng: np.random.Generator) -> list[Split]:
+def fold_splits(units: Units, count: int, rng: np.random.Generator) -> list[Split]:
     if not units.ordered:
         fold_of = units.fold_numbers(count, rng)
         return [split_off(fold_of == fold) for fold in range(count)]
@@ -408,6 +409,6 @@ def _check_units(units: Units) -> None:
         raise VoisinError(
             msg(
                 "Too few rows, groups or dates remain to both train and validate. "
-                "Give more data, or use --test-size 0."
+                "Give more data, or fit without either: --test-size 0 --cv none."
             )
         )

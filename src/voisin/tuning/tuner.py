@@ -13,6 +13,7 @@ from voisin import parallel, progress
 from voisin import parallel as memory
 from voisin.errors import VoisinError
 from voisin.learners.learner import Learner, Params, Predictions, Result, Rows, Sample, Split
+from voisin.learners.target_scale import TargetScale
 from voisin.locale import Message, msg
 from voisin.recipe.legend import Legend
 from voisin.recipe.recipe import Plan
@@ -34,6 +35,8 @@ class Candidate:
     params: Params
     # The family's learner, before ``params``.
     base: Learner
+    # On which it meets the target. None is the target's own.
+    target_scale: TargetScale | None = None
 
     @cached_property
     def learner(self) -> Learner:
@@ -103,7 +106,8 @@ def tune(
 
             base = learner.with_params(group.fixed)
             base = base.number_classes(classes) if legend is None else base.adapt(legend)
-            return base.sweep(group.swept, sample, batch.splits, proba, keep)
+            sweep = (type(base) if sample.weights is None else Learner).sweep
+            return sweep(base, group.swept, sample, batch.splits, proba, keep)
 
         return parallel.run_fits(run_group, some_groups)
 

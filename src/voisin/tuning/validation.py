@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.learners.learner import Predictions, Result, Rows, Sample, Split, check_fits
+from voisin.learners.target_scale import TargetScale
 from voisin.learners.units import Units
-from voisin.metrics.outcome import Margins, Outcome, choose_classes
+from voisin.metrics.outcome import Margins, Outcome, choose_classes, of_rows, quantile
 from voisin.metrics.scores import Score
 from voisin.model.steps import Calibration, Predicted
 from voisin.recipe.inputs import Floats, Inputs
@@ -27,26 +28,29 @@ from voisin.tuning.tuner import Batch, Candidate, Group, Piece, sweep_groups, tu
 _MOST_PROBABILITIES, _FEW_CLASSES = 1 << 23, 10
 
 
-def trivial_predictions(train: NDArray[Any], rows: int, score: Score, legend: Legend) -> Predictions:
-    """For so many rows, from the training targets."""
+def trivial_predictions(units: Units, train: Rows, rows: int, score: Score, legend: Legend) -> Predictions:
+    """For so many rows, from the targets of the ``train`` rows."""
+    y, weights = units.y[train], of_rows(units.weights, train)
     if not legend.classes:
-        return Predictions(np.full((1, rows), np.median(train) if score.name == "mae" else train.mean()))
-    counts = np.bincount(train, minlength=len(legend.classes)).astype(np.float64)
+        best = quantile(y, 0.5, weights) if score.name == "mae" else np.average(y, weights=weights)
+        if score.name == "rmsle":
+            best = np.expm1(np.average(np.log1p(y), weights=weights))
+        return Predictions(np.full((1, rows), best))
+    counts = np.bincount(y, weights, len(legend.classes)).astype(np.float64)
     guess = int(counts.argmax())
     if score.from_margins is not None and legend.positive is not None:
         # The commonest class may have an F1 of 0, which a coin would beat.
         rivals = [guess, legend.positive, int(legend.positive == 0)]
         always = np.arange(len(counts)) == np.array(rivals)[:, np.newaxis]
-        figures = score.from_margins(Margins(always * counts, always * len(train), counts), legend.positive)
+        figures = score.from_margins(Margins(always * counts, always * counts.sum(), counts), legend.positive)
         guess = rivals[int(np.nan_to_num(figures).argmax())]
-    proba = np.broadcast_to(counts / len(train), (1, rows, len(counts)))
+    proba = np.broadcast_to(counts / counts.sum(), (1, rows, len(counts)))
     return Predictions(np.full((1, rows), guess), proba)
 
 
 @dataclass(frozen=True, eq=False)
 class Validation:
     inputs: Inputs
-    y: NDArray[Any]
     # The target and its classes. Each recipe adds its own features.
     legend: Legend
     splits: Sequence[Split]
@@ -62,6 +66,10 @@ class Validation:
         return replace(self, splits=splits)
 
     @property
+    def y(self) -> NDArray[Any]:
+        return self.units.y
+
+    @property
     def whole(self) -> bool:
         """Whether a candidate has a single score, and not one for each split."""
         return self.pooled or len(self.splits) == 1
@@ -71,27 +79,31 @@ class Validation:
         return np.concatenate([split.validation for split in self.splits])
 
     def score(self, candidates: Sequence[Candidate]) -> Scores:
-        """The candidates are of one family. Each is scored as the model would predict, after calibration."""
+        """The candidates are of one family. Each is scored as the model would predict, after its steps."""
         n_classes, size = len(self.legend.classes), len(candidates)
         proba = self.threshold is not None or any(metric.needs_proba for metric in self.metrics)
         # Calibration can change the likelier of two classes, but not the likeliest of more.
         matters = n_classes == 2 or (proba and n_classes > 2)
         calibrated = matters and any(one.learner.needs_calibration() for one in candidates)
-        if calibrated or (proba and n_classes > _FEW_CLASSES):
-            rows = (sum if self.whole or calibrated else max)(len(split.validation) for split in self.splits)
-            size = max(1, _MOST_PROBABILITIES // (rows * n_classes))
+        corrected = calibrated or candidates[0].target_scale is not None
+        if corrected or (proba and n_classes > _FEW_CLASSES):
+            rows = (sum if self.whole or corrected else max)(len(split.validation) for split in self.splits)
+            size = max(1, _MOST_PROBABILITIES // (rows * max(n_classes, 1)))
         turns = [candidates[start:stop] for start, stop in parallel.blocks(len(candidates), size)]
         return Scores.join(
-            [self._score_calibrated(one) if calibrated else self._score(one, proba) for one in turns]
+            [self._score_corrected(one) if corrected else self._score(one, proba) for one in turns]
         )
 
-    def _score_calibrated(self, candidates: Sequence[Candidate]) -> Scores:
-        """One curve serves all the splits: on one split alone, its three numbers would flatter it."""
+    def _score_corrected(self, candidates: Sequence[Candidate]) -> Scores:
+        """One curve or factor serves all the splits: learned on one split alone, it would flatter it."""
         rows, made = self.predict(candidates, proba=True)
-        assert made.proba is not None
+        truth, weights = self.y[rows], of_rows(self.units.weights, rows)
         for position, candidate in enumerate(candidates):
-            if candidate.learner.needs_calibration():
-                step = Calibration.learn(self.y[rows], made.proba[position])
+            if candidate.target_scale is not None:
+                scale = self.suited(candidate.target_scale, rows, made.values[position])
+                made.values[position] = scale(made.values[position])
+            elif made.proba is not None and candidate.learner.needs_calibration():
+                step = Calibration.learn(truth, made.proba[position], weights)
                 calibrated = step.apply(Predicted.of(made, position), None)
                 made.values[position], made.proba[position] = calibrated.values, calibrated.proba
         if self.whole:
@@ -100,6 +112,12 @@ class Validation:
         parts = np.split(np.arange(len(rows)), ends[:-1])
         values = np.stack([measure_all(self.metrics, outcome.take(part)) for part in parts], axis=1)
         return Scores(tuple(candidates), self.metrics, values, values[:, :, 0])
+
+    def suited(self, scale: TargetScale, rows: Rows, values: Floats) -> TargetScale:
+        """With the factor that the score calls for, from a learner's ``values`` for these rows."""
+        if not self.metrics[0].wants_mean:
+            return scale
+        return scale.unbiased(self.y[rows], values, of_rows(self.units.weights, rows))
 
     def _score(self, candidates: Sequence[Candidate], proba: bool) -> Scores:
         if self.whole:
@@ -117,7 +135,7 @@ class Validation:
         plain = replace(self, threshold=None)
 
         def guess(train: Rows, rows: Rows) -> Predictions:
-            return trivial_predictions(self.y[train], len(rows), self.metrics[0], self.legend)
+            return trivial_predictions(self.units, train, len(rows), self.metrics[0], self.legend)
 
         if self.whole:
             # Leaving rows out of so simple a model would rank those of a class below all the others.
@@ -128,7 +146,7 @@ class Validation:
         )
 
     def predict(self, candidates: Sequence[Candidate], proba: bool) -> tuple[Rows, Predictions]:
-        """The validation rows of every split, end to end, and what each candidate predicts for them."""
+        """The validation rows of every split, end to end, and what each learner predicts for them."""
         rows = self._scored_rows
         starts = np.cumsum([0, *(len(split.validation) for split in self.splits)])
         n_classes = len(self.legend.classes)
@@ -147,7 +165,8 @@ class Validation:
         values, positive = made.values, self.legend.positive
         if self.threshold is not None and made.proba is not None:
             values = choose_classes(made.proba, positive, self.threshold)
-        return Outcome(self.y[rows], values, made.proba, len(self.legend.classes), positive)
+        weights = of_rows(self.units.weights, rows)
+        return Outcome(self.y[rows], values, made.proba, len(self.legend.classes), positive, weights)
 
     def _measure(self, rows: Rows, made: Predictions) -> Floats:
         return measure_all(self.metrics, self.outcome(rows, made))
@@ -165,7 +184,7 @@ class Validation:
         collect: Callable[[Sample, Split, Predictions], Result],
     ) -> list[Piece[Result]]:
         """The candidates are of one family."""
-        learner, classes = candidates[0].base, self.legend.classes
+        learner, scale, classes = candidates[0].base, candidates[0].target_scale, self.legend.classes
         plans: dict[Plan, list[Group]] = {}
         for group in sweep_groups(learner, [candidate.params for candidate in candidates], classes):
             # A swept parameter cannot alter the coding, so a group has one plan.
@@ -174,13 +193,13 @@ class Validation:
         return [
             piece
             for plan, groups in plans.items()
-            for piece in tune(learner, groups, self._batches(plan), classes, proba, collect)
+            for piece in tune(learner, groups, self._batches(plan, scale), classes, proba, collect)
         ]
 
-    def _batches(self, plan: Plan) -> list[Batch]:
+    def _batches(self, plan: Plan, scale: TargetScale | None) -> list[Batch]:
         """Splits that learn the same recipe share a matrix, and so can share a neighbour graph."""
         if self.splits[0].leave_out:
-            return self._leave_one_out_batches(plan)
+            return self._leave_one_out_batches(plan, scale)
         recipes = parallel.run(
             lambda split: plan.learn(self.inputs, split.train, False, self.units), self.splits
         )
@@ -191,17 +210,17 @@ class Validation:
             Batch(
                 positions,
                 [self.splits[i] for i in positions],
-                partial(self._prepare, recipes[positions[0]]),
+                partial(self._prepare, recipes[positions[0]], scale),
                 recipes[positions[0]].width,
             )
             for positions in alike.values()
         ]
 
-    def _leave_one_out_batches(self, plan: Plan) -> list[Batch]:
+    def _leave_one_out_batches(self, plan: Plan, scale: TargetScale | None) -> list[Batch]:
         everyone, kinds = self.splits[0].train, plan.alike_when_left_out(self.inputs)
 
         def prepare(row: int) -> tuple[Sample, Legend]:
-            return self._prepare(plan.learn(self.inputs, np.delete(everyone, row), False, self.units))
+            return self._prepare(plan.learn(self.inputs, np.delete(everyone, row), False, self.units), scale)
 
         check_fits(kinds.max() + 1)
         groups = np.split(np.argsort(kinds, kind="stable"), np.cumsum(np.bincount(kinds))[:-1])
@@ -215,8 +234,8 @@ class Validation:
             for rows in groups
         ]
 
-    def _prepare(self, recipe: Recipe) -> tuple[Sample, Legend]:
-        sample = Sample(recipe.matrix(self.inputs), self.y, len(self.legend.classes), self.units)
+    def _prepare(self, recipe: Recipe, scale: TargetScale | None) -> tuple[Sample, Legend]:
+        sample = Sample.of(recipe.matrix(self.inputs), self.units, len(self.legend.classes), scale)
         return sample, replace(self.legend, features=_Features(recipe))
 
 

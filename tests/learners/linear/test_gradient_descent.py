@@ -8,8 +8,8 @@ from sklearn.datasets import load_diabetes
 
 import voisin as vs
 from tests.learners.linear import twin
+from voisin.study.grids import family_grids
 from voisin.study.options import Options
-from voisin.study.selection import family_grids
 
 Descent = vs.GradientDescentRegressor
 THOUSANDS = [[1000], [2000], [4000]], [2, 4, 8]

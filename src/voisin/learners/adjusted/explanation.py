@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -83,10 +83,13 @@ def explain(learner: AdjustedNeighbors, case: Case) -> Document:
 
 
 def _reasons(case: Case, terms: _UserTerms, parts: ByColumn, near: ByNeighbour, plain: float) -> list[Block]:
-    changes, theirs = terms.change(parts.columns), terms.change(parts.neighbours)
-    further = [(msg("The similar rows"), theirs), *_last_step(terms, near)]
+    if case.scale is not None:
+        terms = replace(terms, spec=common_decimals(case.scale(terms.prediction)))
+    case, start, end, slope = case.unscaled(terms.level(parts.start), terms.prediction)
+    changes, theirs = slope * terms.change(parts.columns), slope * terms.change(parts.neighbours)
+    last = [(name, slope * change) for name, change in _last_step(terms, near)]
     label = terms.label if terms.target.n_classes else None
-    blocks = reasons(case, terms.level(parts.start), changes, terms.prediction, label, further)
+    blocks = reasons(case, start, changes, end, label, [(msg("The similar rows"), theirs), *last])
     if not changes.any():
         return [
             Paragraph(msg("No trend moves this prediction, so it comes from the similar rows.")),
@@ -129,16 +132,17 @@ def _similar(
         [name, *(in_full(row[name]) for row in (case.cells(), *theirs))] for name in names
     ]
     first = len(lines)
-    lines.append(
-        [case.legend.target, "?", *(_answer(learner, case, terms, rows) for rows in near.rows[shown])]
-    )
+    lines.append([case.target, "?", *(_answer(learner, case, terms, rows) for rows in near.rows[shown])])
     if near.adjustments.any():
-        lines.append(
-            [msg("Adjustment"), "", *(terms.show(a, "+") for a in terms.change(near.adjustments[shown]))]
-        )
+        changes, spec = terms.change(near.adjustments[shown]), terms.spec
+        if case.scale is not None:
+            levels = terms.level(near.answers[shown])
+            changes = case.scale.backward(levels + changes) - case.scale.backward(levels)
+            spec = common_decimals(case.scale(terms.prediction))
+        lines.append([msg("Adjustment"), "", *(Number(change, f"+z{spec}") for change in changes.tolist())])
     lines.append([msg("Weight"), "", *(Number(weight, ".1%") for weight in near.weights[shown].tolist())])
     header = ["", msg("This row"), *(_name(case, rows) for rows in near.rows[shown])]
-    caption = msg("The training rows most like this one, by their row numbers")
+    caption = msg("The training rows most like this one")
     if len(names) < len(sources):
         caption = msg("{caption}, in the {count} columns that matter most", caption=caption, count=len(names))
     notes = []
@@ -189,6 +193,8 @@ def _arithmetic(case: Case, terms: _UserTerms, near: ByNeighbour) -> list[Block]
     rows.append([msg("Prediction"), "", "", "", Number(1.0, ".2%"), show(terms.prediction)])
     header = [msg("Row"), msg("Distance"), msg("Answer"), msg("Adjustment"), msg("Weight"), msg("Part")]
     sentences = [msg("Each part is weight × (answer + adjustment), and the parts add up to the prediction.")]
+    if case.scale is not None:
+        sentences.append(msg("The figures of this section are values of {scale}.", scale=case.legend.target))
     if terms.target.n_classes:
         sentences.append(
             msg('An answer is 100% for "{label}", and 0% for any other class.', label=terms.label)
@@ -216,12 +222,15 @@ def _name(case: Case, rows: Rows) -> Text:
 def _answer(learner: AdjustedNeighbors, case: Case, terms: _UserTerms, rows: Rows) -> Text:
     """As written if the rows agree, and else their mean."""
     y = terms.target.y[rows]
+    if case.scale is not None:
+        # Twelve digits hide the rounding of the way there and back.
+        y = np.array([float(f"{value:.12g}") for value in case.scale.backward(y)])
     if (y == y[0]).all():
         return (
             _class_name(learner, case, int(y[0])) if terms.target.n_classes else in_full(Number(float(y[0])))
         )
     if not terms.target.n_classes:
-        return msg("mean {value}", value=terms.show(y.mean()))
+        return msg("mean {value}", value=Number(float(y.mean())))
     count = int((y == terms.position).sum())
     return msg("{label} in {count} of {total}", label=terms.label, count=count, total=len(y))
 
