@@ -126,8 +126,8 @@ def test_the_parts_add_up(n_classes):
         assert near.weights.sum() + near.other_weights.sum() == pytest.approx(1)
 
         parts, predictor = by_column(model._predictor, model._fit_X, x, near.total), model._predictor
-        trends = predictor.mix.trends @ np.vstack(predictor.trend_values(x[None]))
-        without_neighbours = trends + predictor.mix.plain * predictor.target.mean
+        trends = np.vstack(predictor.trend_values(x[None]))
+        without_neighbours = predictor.mix.trends @ trends + predictor.mix.plain * trends[0]
         np.testing.assert_allclose(parts.start + parts.columns.sum(axis=0), without_neighbours, atol=1e-5)
 
 

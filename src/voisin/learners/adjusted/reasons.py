@@ -68,9 +68,12 @@ def by_neighbour(model: AdjustedPredictor, x: Floats) -> ByNeighbour:
 
 
 def by_column(model: AdjustedPredictor, training: NDArray[Any], x: Floats, total: Floats) -> ByColumn:
-    """The trends' Shapley values. What they leave of the answer ``total`` is the neighbours' part."""
+    """The trends' Shapley values. What they leave of the answer ``total`` is the neighbours' part.
+
+    The trees also stand in for the plain neighbours, whose share would otherwise have no reason at all.
+    """
     target, knots = model.target, model.knots
-    start, columns = model.mix.plain * target.mean, np.zeros((len(x), len(target.mean)))
+    start, columns = target.mean, np.zeros((len(x), len(target.mean)))
     if model.trends is not None:
         base, parts = model.trends.trees.contributions(x[np.newaxis])
         trees = _in_answers(base, parts[0], bool(target.n_classes))
@@ -79,7 +82,8 @@ def by_column(model: AdjustedPredictor, training: NDArray[Any], x: Floats, total
         parts[knots.columns] = knots.by_column(knots.frequencies(x[np.newaxis]), model.trends.curves) - means
         curves = _in_answers(means.sum(axis=0), parts, target.n_classes == 2)
         starts, each = zip(trees, curves, strict=True)
-        start, columns = start + blend(model.mix.trends, starts), blend(model.mix.trends, each)
+        shares = model.mix.trends + np.array([model.mix.plain, 0])
+        start, columns = blend(shares, starts), blend(shares, each)
     return ByColumn(start, columns, total - start - columns.sum(axis=0))
 
 
