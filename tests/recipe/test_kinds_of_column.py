@@ -239,11 +239,30 @@ def test_a_remedy_works_when_it_is_followed(rows, options, remedy, followed):
     assert remedy not in after and not after.startswith("Error")
 
 
-@pytest.mark.parametrize("name", ["x", "y"])
-def test_a_larger_unit_cures_a_value_beyond_the_limit(name):
-    rows = table(y=np.arange(60) / 7)
-    assert "a larger unit" in heard(rows | {name: rows[name] * 1e200}, {"model": "tree"})
-    assert "Error" not in heard(rows | {name: rows[name] * 1e100}, {"model": "tree"})
+NUMBERS, MERGED = np.arange(60) / 7, [code[:2] for code in CODES]
+# As above, with the columns as the remedy would have them.
+CORRECTIONS = [
+    (table(x=NUMBERS * 1e200), {}, "Use a larger unit", {"x": NUMBERS}),
+    (table(x=[1e200, *NUMBERS[1:]]), {}, "empty the cell", {"x": [None, *NUMBERS[1:]]}),
+    (table(y=NUMBERS * 1e200), {}, "Use a larger unit", {"y": NUMBERS}),
+    (
+        table(y=pd.date_range("2024-01-01", periods=60)),
+        {},
+        "Predict a duration",
+        {"y": pd.to_timedelta(NUMBERS, "D")},
+    ),
+    (table(c=["mdi", *LEVELS[1:]]), {"ordinal": "c=low,mid,top"}, "Correct the cell", {"c": LEVELS}),
+    (table(1_200, c=CODES), {"classic": True, "columns": "c"}, "Merge its rare levels", {"c": MERGED}),
+    (table(1_200, c=CODES), {"classic": True, "drop": "x"}, "Merge the rare ones", {"c": MERGED}),
+]
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "remedy", "columns"), CORRECTIONS, ids=[c[2] for c in CORRECTIONS]
+)
+def test_a_correction_of_the_table_works(rows, options, remedy, columns):
+    assert remedy in heard(rows, options | {"model": "tree"})
+    assert not heard(rows | columns, options | {"model": "tree"}).startswith("Error")
 
 
 def test_dropping_a_column_cures_a_matrix_that_is_too_large(monkeypatch):
