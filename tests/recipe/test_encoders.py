@@ -129,7 +129,7 @@ def damaged(value):
     """What no encoder can have learned in its place."""
     yield "x"
     if isinstance(value, np.ndarray):
-        yield from (value[1:], value[np.newaxis], np.full(value.shape, np.nan))
+        yield from (value[:0], value[np.newaxis], np.full(value.shape, np.nan))
     if isinstance(value, dict):
         yield from ({"century": [1]}, {"weekday": []}, {"weekday": [2, 1]}, {"weekday": [8]})
 

@@ -131,7 +131,7 @@ def test_one_row_is_typed_as_two_are(cell, known):
 def test_text_that_helps_is_used_in_any_language(language):
     rows = reviews(language)
     study = fit(rows[:240], model="logistic")
-    assert study.model.recipe.text_columns == ["review"] and said(study, "text-used")
+    assert "review" in study.model.columns and said(study, "text-used")
     assert (study.model.predict(rows[240:]) == rows.y[240:]).mean() > 0.95
 
 
@@ -155,7 +155,7 @@ def test_useless_text_is_left_out_until_it_is_asked_for():
     rows["y"] = rows.x > 0
     study = fit(rows, model="tree")
     assert study.model.columns == ("x",) and "name it in --text" in said(study, "column-left-out")[0]
-    assert fit(rows, model="tree", text="review").model.recipe.text_columns == ["review"]
+    assert fit(rows, model="tree", text="review").model.columns == ("review", "x")
 
 
 def test_names_and_classic_studies_keep_text_out():
@@ -179,6 +179,13 @@ def test_many_levels_are_used_without_indicators(form, tmp_path):
 def test_levels_that_tell_nothing_do_not_flatter_validation(form):
     study = vs.study(shops(600, 1_800, signal=0), "y", **form)
     assert "shop" in study.model.columns and study.scores.values[..., 0].mean() < 0.55
+
+
+def test_a_test_table_is_not_taken_for_the_training_rows_of_the_same_numbers():
+    rows = shops(200, 1_500)
+    study = vs.study(rows[:1_000], "y", test=rows[1_000:], k=9, cv="none")
+    right = study.model.predict(rows[1_000:]) == rows.y[1_000:]
+    assert study.to_dict()["test"]["accuracy"] == pytest.approx(right.mean())
 
 
 def test_new_rows_give_one_notice_of_each_kind():

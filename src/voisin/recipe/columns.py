@@ -89,7 +89,7 @@ def choose_columns(
     """The inputs of ``rows``. Identifiers, useful texts and missing-value codes are found on ``judged``.
 
     ``reserved`` columns have another use, and map to the reason to give. One with no reason is the target.
-    ``target`` is that of the judged rows.
+    ``target`` is that of the judged rows, which only the textbook recipe can do without.
     """
     wanted, dropped = column_names(table, options.columns), column_names(table, options.drop)
     orders, texts = level_orders(table, options.ordinal), column_names(table, options.text)
@@ -139,7 +139,7 @@ def choose_columns(
 
     notices = []
     if doubted := [name for name in found if name not in insisted]:
-        target = _plain_target(table, min(targets), judged) if target is None else target
+        assert target is not None
         places = [list(sources).index(name) for name in doubted]
         helps = helpful(inputs_of(columns), np.searchsorted(rows, judged), target, places)
         useless |= {name: _UNHELPFUL for name, useful in zip(doubted, helps, strict=True) if not useful}
@@ -417,25 +417,6 @@ def _texts_kept(names: list[str]) -> list[Notice]:
         names=quoted(names),
     )
     return [Notice("text-used", text)] if names else []
-
-
-@dataclass(frozen=True, eq=False)
-class _PlainTarget:
-    """For a caller that gives no target: folds that know of no groups."""
-
-    y: NDArray[Any]
-    numeric: bool
-
-    def take(self, rows: Rows) -> _PlainTarget:
-        return _PlainTarget(self.y[rows], self.numeric)
-
-    def fold_numbers(self, count: int, rng: np.random.Generator) -> Rows:
-        return rng.permutation(len(self.y)) % count
-
-
-def _plain_target(table: Table, name: str, rows: Rows) -> _PlainTarget:
-    column = readable(table, name) or table.column(name, ColumnType("category"))
-    return _PlainTarget(np.nan_to_num(column.values[rows]), column.type.kind == "number")
 
 
 def _check_some_left(columns: list[Column], useless: list[str], refused: list[str]) -> None:

@@ -118,8 +118,10 @@ class Inputs:
     values: Floats
     levels: tuple[tuple[Label, ...], ...]
     row_numbers: NDArray[np.int64]
-    # Whether these are rows of the table that was studied, whose numbers tell which were training rows.
+    # Whether these are a study's rows, among which an encoder may meet those that it learned from.
     studied: bool = False
+    # For rows that were taken from others, their ``origins``.
+    taken: Rows | None = None
 
     @classmethod
     def of(
@@ -151,6 +153,11 @@ class Inputs:
         return len(self.values)
 
     @cached_property
+    def origins(self) -> Rows:
+        """Each row's position before any ``take``. Row numbers may repeat, since a test table has its own."""
+        return np.arange(len(self)) if self.taken is None else self.taken
+
+    @cached_property
     def missing(self) -> NDArray[np.intp]:
         """The number of missing cells in each column."""
         gaps = np.isnan(self.values)
@@ -178,7 +185,8 @@ class Inputs:
             seen = np.bincount(codes, minlength=len(levels[column]) + 1)[:-1] > 0
             values[:, column] = np.append(np.cumsum(seen) - 1, np.nan)[codes]
             levels[column] = tuple(level for level, kept in zip(levels[column], seen, strict=True) if kept)
-        return replace(self, values=values, levels=tuple(levels), row_numbers=self.row_numbers[rows])
+        numbers, origins = self.row_numbers[rows], self.origins[rows]
+        return replace(self, values=values, levels=tuple(levels), row_numbers=numbers, taken=origins)
 
     def show(self, row: int, column: int) -> Text:
         """One cell, as the user would write it."""

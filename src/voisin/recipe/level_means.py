@@ -28,8 +28,8 @@ _FOLDS = 10
 class LevelMeansEncoder(CategoryEncoder):
     """``effects`` has the means. For a learner that takes any number of levels, it is a plain category."""
 
-    # The numbers of the training rows, ascending, and their coordinates.
-    trained: NDArray[np.int64] | None = None
+    # The origins of the training rows, and their coordinates.
+    trained: Rows | None = None
     out_of_fold: Floats | None = None
 
     @classmethod
@@ -44,12 +44,12 @@ class LevelMeansEncoder(CategoryEncoder):
         for fold in np.unique(folds):
             held = folds == fold
             own[held] = _means(codes[~held], answers[~held], size)[codes[held]]
-        order, spread = np.argsort(inputs.row_numbers[part.rows]), part.coding.spread
+        spread = part.coding.spread
         return replace(
             plain,
             effects=spread * _means(codes, answers, size)[:-1],
-            trained=inputs.row_numbers[part.rows[order]],
-            out_of_fold=spread * own[order],
+            trained=inputs.origins[part.rows],
+            out_of_fold=spread * own,
         )
 
     def key(self) -> Hashable:
@@ -67,11 +67,14 @@ class LevelMeansEncoder(CategoryEncoder):
         if trained is None or own is None or not inputs.studied:
             return write_means
 
+        # By origin: the row's position in training, or -1.
+        positions = np.full(max(trained.max(), inputs.origins.max(initial=0)) + 1, -1)
+        positions[trained] = np.arange(len(trained))
+
         def write(rows: Rows, out: Floats) -> None:
             write_means(rows, out)
-            places = np.searchsorted(trained[:-1], inputs.row_numbers[rows])
-            found = trained[places] == inputs.row_numbers[rows]
-            out[found, start : start + self.width] = own[places[found]]
+            places = positions[inputs.origins[rows]]
+            out[places >= 0, start : start + self.width] = own[places[places >= 0]]
 
         return write
 
@@ -88,22 +91,17 @@ class LevelMeansEncoder(CategoryEncoder):
 
     def state(self) -> dict[str, Any]:
         # Only neighbours meet their training rows again, so other models' files hold nothing of them.
-        kept = self.coding.measures_distances
-        return super().state() | {name: getattr(self, name) if kept else None for name in _OF_ROWS}
+        return super().state() | {"out_of_fold": self.out_of_fold if self.coding.measures_distances else None}
 
     @classmethod
     def restore(cls, source: Source, coding: Coding, state: dict[str, Any]) -> Self:
-        plain, trained = super().restore(source, coding, state), state["trained"]
+        plain = super().restore(source, coding, state)
         if plain.effects is None or not coding.measures_distances:
             return plain
         own = floats(state["out_of_fold"], (None, plain.width))
-        expect(isinstance(trained, np.ndarray) and trained.dtype.kind == "i", "the means of the levels")
-        expect(len(own) and trained.shape == (len(own),), "the means of the levels")
-        expect((np.diff(trained) >= 0).all() and np.isfinite(own).all(), "the means of the levels")
-        return replace(plain, trained=trained, out_of_fold=own)
-
-
-_OF_ROWS = ("trained", "out_of_fold")
+        expect(len(own) and np.isfinite(own).all(), "the means of the levels")
+        # A model file has the training rows alone, in the same order.
+        return replace(plain, trained=np.arange(len(own)), out_of_fold=own)
 
 
 def _means(codes: Rows, answers: Floats, size: int) -> Floats:

@@ -72,11 +72,6 @@ class Recipe:
             found.update(zip(group.columns.tolist(), group.encoders(), strict=True))
         return tuple(found[column] for column in range(len(self.sources)))
 
-    @property
-    def text_columns(self) -> list[str]:
-        """The columns of free text. A model file holds traces of their words, or with its rows the texts."""
-        return [source.name for source in self.sources if source.role == "text"]
-
     def key(self) -> Hashable:
         """Equal for two recipes of one plan that give the same matrix."""
         return tuple(group.key() for group in self.groups)
