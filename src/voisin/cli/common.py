@@ -17,9 +17,10 @@ from cyclopts import Group, Parameter
 
 from voisin import parallel, progress
 from voisin.cli.usage_errors import refuse_fractions
+from voisin.document.blocks import joined
 from voisin.document.text import plain
-from voisin.errors import VoisinError, abridge
-from voisin.locale import Language, Message, Text, msg, plural, render
+from voisin.errors import VoisinError
+from voisin.locale import Language, Message, Text, msg, render
 from voisin.notices import Notice
 from voisin.table.write.files import Terminated
 
@@ -97,8 +98,12 @@ class Common:
         self.say(msg("Error: {reason}", reason=reason))
 
     def notify(self, notices: Iterable[Notice]) -> None:
-        for notice in _one_of_each(notices):
-            self.say(msg("Notice: {text}", text=notice.message))
+        """One line for each kind."""
+        by_code: dict[str, list[Text]] = {}
+        for notice in notices:
+            by_code.setdefault(notice.code, []).append(notice.message)
+        for messages in by_code.values():
+            self.say(msg("Notice: {text}", text=joined(messages, " ")))
 
     def print_json(self, value: Any) -> None:
         with self.printing():
@@ -119,31 +124,6 @@ class Common:
 _GROUP = Group("Output", sort_key=9, validator=refuse_fractions)
 CommonOptions = Annotated[Common, Parameter(name="*", group=_GROUP)]
 DEFAULTS = Common()
-
-
-def _one_of_each(notices: Iterable[Notice]) -> list[Notice]:
-    """One notice for each code. Those that differ from the first by their column are only counted."""
-    by_code: dict[str, list[Message]] = {}
-    for notice in notices:
-        by_code.setdefault(notice.code, []).append(notice.message)
-    return [Notice(code, _together(*messages)) for code, messages in by_code.items()]
-
-
-def _together(first: Message, *others: Message) -> Message:
-    own = first.values.get("column")
-    alike = [one for one in others if own is not None and one.values.get("column", own) != own]
-    rest = [one for one in others if not any(one is other for other in alike)]
-    if columns := list(dict.fromkeys(str(one.values["column"]) for one in alike)):
-        more = plural(
-            "{n} other column has a notice of this kind: {columns}.",
-            "{n} other columns have a notice of this kind: {columns}.",
-            len(columns),
-            columns=abridge(columns),
-        )
-        rest.insert(0, more)
-    for message in rest:
-        first = msg("{notice} {more}", notice=first, more=message)
-    return first
 
 
 def _finite(value: Any) -> Any:

@@ -75,7 +75,10 @@ class Unscaling(Step):
     scale: TargetScale
 
     def apply(self, predicted: Predicted, coverage: float | None) -> Predicted:
-        return replace(predicted, values=self.scale(predicted.values))
+        values, spread = self.scale(predicted.values), predicted.spread
+        if spread is not None:
+            spread = self.scale(predicted.values + spread) - values
+        return replace(predicted, values=values, spread=spread)
 
     def state(self) -> dict[str, Any]:
         return dict(vars(self.scale))

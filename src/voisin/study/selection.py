@@ -133,7 +133,9 @@ def unscaled(
     else:
         # The training rows must do. Their errors are smaller, so the factor corrects less than it should.
         scale = validation.suited(scale, np.arange(len(training.y)), model.learner.predict(training.X))
-    return model.with_steps(Unscaling(scale)), replace(made, values=scale(made.values))
+    step = Unscaling(scale)
+    back = step.apply(Predicted(made.values, None, spread=made.spread), None)
+    return model.with_steps(step), Predictions(back.values, spread=back.spread)
 
 
 def add_steps(
