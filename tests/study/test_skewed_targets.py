@@ -116,3 +116,12 @@ def test_test_rows_may_hold_what_the_scale_cannot_take(family, tmp_path):
         for refit in (0, 1)
     ]
     assert kinds == ["log", "log1p"]
+
+
+def test_the_factor_corrects_the_spread_of_errors_and_not_an_error_that_they_share():
+    rng = np.random.default_rng(0)
+    values = rng.normal(5, 1, 20_000)
+    truth = np.exp(values + rng.normal(-0.3, 0.5, len(values)))
+    assert TargetScale("log").unbiased(truth, values, None).factor == pytest.approx(
+        np.exp(0.5**2 / 2), rel=0.02
+    )

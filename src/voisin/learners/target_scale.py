@@ -40,8 +40,13 @@ class TargetScale:
         return self.factor * self.backward(values)
 
     def unbiased(self, truth: Floats, values: Floats, weights: Floats | None) -> Self:
-        """With the factor that gives the learner's ``values`` the mean of the ``truth``."""
-        wanted, found = (float(np.average(one, weights=weights)) for one in (truth, self.backward(values)))
+        """With the factor that gives the learner's ``values`` the mean of the ``truth``.
+
+        An error that all the rows share is left out: in time order, the next period will not have it.
+        """
+        actual = self.forward(truth)
+        actual = actual - np.average(actual - values, weights=weights)
+        wanted, found = (float(np.average(self.backward(one), weights=weights)) for one in (actual, values))
         return replace(self, factor=wanted / found if found and 0 < wanted / found < LARGEST_VALUE else 1.0)
 
     def slope(self, start: float, end: float) -> float:

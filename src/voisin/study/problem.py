@@ -342,7 +342,13 @@ def _usable_rows(
                 value=Source(column.name, column.type).show(column.values[row], ()),
             )
         )
-    notices += rows_left_out(table, column.name, np.isin(np.arange(len(table)), rows[weights == 0]))
+    if count := int(np.count_nonzero(weights == 0)):
+        text = plural(
+            "{n} row has a weight of 0 and is left out.",
+            "{n} rows have a weight of 0 and are left out.",
+            count,
+        )
+        notices.append(Notice("rows-left-out", text))
     return rows[weights > 0], weights[weights > 0]
 
 
