@@ -14,7 +14,7 @@ from voisin.learners.adjusted.curves import learn_curves
 from voisin.learners.adjusted.distance import Distance, learn_distance
 from voisin.learners.adjusted.knots import MOST_COLUMNS, Knots, learn_columns
 from voisin.learners.adjusted.kriging import Kriging, Neighbours
-from voisin.learners.adjusted.mix import Mix, best_shares, blend
+from voisin.learners.adjusted.mix import Mix, best_shares, blend, shares_of_good
 from voisin.learners.adjusted.predictor import AdjustedPredictor, Trends, curve_answers
 from voisin.learners.adjusted.target import CodedTarget
 from voisin.learners.boosting.ensemble import BoostedTrees
@@ -165,7 +165,7 @@ def fit(
     unmixed = AdjustedPredictor(
         target, smooth.knots, smooth.distance, trends, plain, k, smooth.coordinates, None, None
     )
-    return _mixed(unmixed, by_row, smooth.trials)
+    return _mixed(unmixed, by_row, smooth.trials, units.ordered)
 
 
 def _smooth(
@@ -218,7 +218,9 @@ def _smooth(
     return _Smooth(knots, curves, by_row, distance, coordinates, parallel.run(search, pairs))
 
 
-def _mixed(model: AdjustedPredictor, trends: list[Floats], trials: list[_HeldRows]) -> AdjustedFit:
+def _mixed(
+    model: AdjustedPredictor, trends: list[Floats], trials: list[_HeldRows], ordered: bool
+) -> AdjustedFit:
     """``trends`` has each trend's answers for every training row, learned without that row."""
     target, answers = model.target, model.target.answers()
     rows = np.concatenate([np.zeros(0, np.intp), *(trial.rows for trial in trials)])
@@ -232,7 +234,8 @@ def _mixed(model: AdjustedPredictor, trends: list[Floats], trials: list[_HeldRow
         [trend[rows] + theirs - sums(trend) for trend in trends],
         [trend[rows] for trend in trends],
     )
-    shares = best_shares(truth[drawn], [guess[drawn] for guess in (plain, *adjusted, *alone)])
+    ways = [guess[drawn] for guess in (plain, *adjusted, *alone)]
+    shares = (shares_of_good if ordered else best_shares)(truth[drawn], ways)
     mix, mixed = Mix.of(shares), blend(shares, [plain, *adjusted, *alone])
     model, spread = replace(model, mix=mix, expected=blend(mix.adjusted, trends) if trends else None), None
     if target.n_classes:

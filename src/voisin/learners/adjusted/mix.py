@@ -14,6 +14,8 @@ from voisin.recipe.inputs import Floats
 _PRIOR_ROWS = 100
 # The weight of the equation which says that the shares add up to 1.
 _FIRM = 1e4
+# A guess is poor if it has this many times the squared error of the best. Set on one table, of hotel rates.
+_POOR = 2
 
 
 class Mix(NamedTuple):
@@ -48,6 +50,17 @@ def best_shares(answers: Floats, guesses: Sequence[Floats]) -> Floats:
     wanted = np.linalg.solve(root, np.full(count, pull / count))
     shares: Floats = nnls(np.vstack([root.T, np.full(count, _FIRM)]), np.append(wanted, _FIRM))[0]
     return shares / shares.sum()
+
+
+def shares_of_good(answers: Floats, guesses: Sequence[Floats]) -> Floats:
+    """The same, for one period of time. There a poor guess could earn a share just by cancelling a bias."""
+    squares, shares = (
+        np.array([np.square(guess - answers).sum() for guess in guesses]),
+        np.zeros(len(guesses)),
+    )
+    good = np.flatnonzero(squares <= _POOR * squares.min())
+    shares[good] = best_shares(answers, [guesses[position] for position in good.tolist()])
+    return shares
 
 
 def blend(shares: Floats, guesses: Sequence[Floats]) -> Floats:
