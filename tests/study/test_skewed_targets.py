@@ -92,7 +92,7 @@ def test_the_way_back_is_never_negative_or_infinite(kind):
     assert (np.diff(back, prepend=0) >= 0).all()
 
 
-@pytest.mark.parametrize("family", ["knn"])
+@pytest.mark.parametrize("family", ["knn", "boosting"])
 def test_an_explanation_opens_with_reasons_that_add_up_in_the_targets_units(family):
     table = prices(rows=150)
     study = vs.study(table, "price", model=family, target_scale="log", cv="none")

@@ -151,6 +151,7 @@ def test_time_is_a_predictor_and_a_group_is_not():
     assert "day" not in buys(table, group="day").model.columns
     assert "day" in vs.study(table, "buys", model="tree", time="day").model.columns
     assert "day" not in vs.study(table, "buys", model="tree", time="day", drop="day").model.columns
+    assert "day" in vs.study(table.assign(day=range(120)), "buys", model="tree", time="day").model.columns
     assert "day" not in buys(table, time="day").model.columns
     assert buys(table, time="day").design.test.tolist() == list(range(96, 120))
 

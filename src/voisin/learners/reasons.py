@@ -34,7 +34,8 @@ def reasons(
     ``parts`` has a number for each column of the matrix, and ``further`` names any terms that belong to no
     column. With a ``label``, all are parts of the probability of that class.
     """
-    cells = case.cells()
+    case, start, end, slope = case.unscaled(start, end)
+    cells, parts, further = case.cells(), slope * parts, [(name, slope * part) for name, part in further]
     lines: list[tuple[Text, Text, float]] = [
         (name, in_full(cells.get(name, "")), parts[columns].sum())
         for name, columns in case.legend.sources().items()

@@ -113,6 +113,8 @@ def choose_columns(
     types = [ColumnType("category") if name in categories or name in texts else None for name in names]
     columns = table.columns(names, types, judged)
     insisted, textbook = {*wanted, *categories, *texts}, options.textbook
+    # A time that counts the rows is no identifier.
+    insisted.update(column_names(table, getattr(options, "time", None)))
     found = [
         c.name for c in columns if not textbook and c.name not in categories and _is_text(table, c, judged)
     ]
