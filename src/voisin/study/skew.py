@@ -58,7 +58,8 @@ def scaled_grids(problem: Problem, options: Options, score: Score) -> list[Famil
         return grids
     scale: TargetScale | None = logarithm
     if score.name != "rmsle":
-        if len(train) < _FEWEST_ROWS or _skewness(problem.y[train]) < _SKEWED:
+        # Over time, growth or a season passes for skew, and a scale would bend the trend that carries on.
+        if problem.units.ordered or len(train) < _FEWEST_ROWS or _skewness(problem.y[train]) < _SKEWED:
             return grids
         rng = np.random.default_rng([options.seed, 2])
         rows = np.sort(rng.permutation(train)[:_MOST_ROWS])
