@@ -25,8 +25,8 @@ Singles = NDArray[np.float32]
 # These were measured on 44 tables of 300 to 3,000 rows, and on five of 12,000 to 260,000.
 # The rows of a batch. For the same time, many small batches did better than a few of 256 or 384.
 _BATCH = 128
-# The steps for up to so many rows. A longer table takes more, up to this many times as many.
-_STEPS, _SHORT_TABLE, _MOST_TIMES = 150, 3_000, 4
+# The steps for so many rows. A longer table takes more and a shorter one fewer, within these bounds.
+_STEPS, _USUAL_ROWS, _FEWEST_STEPS, _MOST_STEPS = 150, 3_000, 100, 600
 # The size of a step: of a log weight, of each entry of ``shape``, and of a line of the rotation.
 _RATE, _SHAPE_RATES, _TURN_RATE = 0.14, np.array([0.14, 0.21, 0.28, 0.42]), 0.1
 _MOMENTUM, _MEMORY = 0.8, 0.95
@@ -199,7 +199,7 @@ def _climb(
         np.zeros((turned, turned), np.float32),
     )
     adams = _Adam(_RATE, 0.1), _Adam(_SHAPE_RATES, 0.02), _Adam(_TURN_RATE / width**0.5, 1.0)
-    steps = int(_STEPS * np.clip((rows / _SHORT_TABLE) ** 0.4, 1, _MOST_TIMES))
+    steps = int(np.clip(_STEPS * (rows / _USUAL_ROWS) ** 0.4, _FEWEST_STEPS, _MOST_STEPS))
     share, path = min(_BATCH, count) / rows, []
     for step in range(steps):
         if count <= _BATCH:

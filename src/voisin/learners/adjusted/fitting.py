@@ -24,8 +24,10 @@ from voisin.learners.learner import Predictions
 from voisin.learners.units import Units
 from voisin.recipe.inputs import Floats, Rows
 
-# The trends' folds, by the most rows. More folds predict a little better, and each costs a fit of the trees.
-_FOLDS = ((5_000, 10), (100_000, 5), (np.inf, 3))
+# Each of the trends' folds costs a fit of the trees. Ten gave 0.2% less error than five, and are used on a
+# short table unless it has so few columns that the study would then be no faster than CatBoost.
+_FOLDS, _MANY_FOLDS, _FEW_FOLDS = 5, 10, 3
+_SHORT_TABLE, _LONG_TABLE, _NARROW_TABLE = 5_000, 100_000, 10
 # In time order the last fold is a fifth, like a study's test.
 _PERIODS = 5
 # The neighbours cost less, so they are tried on about tenths of the rows.
@@ -72,8 +74,11 @@ class _Folds:
     ordered: bool
 
     @classmethod
-    def of(cls, units: Units, rng: np.random.Generator) -> _Folds:
-        count = _PERIODS if units.ordered else next(count for most, count in _FOLDS if len(units.y) <= most)
+    def of(cls, units: Units, columns: int, rng: np.random.Generator) -> _Folds:
+        count = _FOLDS if len(units.y) <= _LONG_TABLE else _FEW_FOLDS
+        if len(units.y) <= _SHORT_TABLE and columns > _NARROW_TABLE:
+            count = _MANY_FOLDS
+        count = _PERIODS if units.ordered else count
         parts = count if units.ordered else _PARTS // count * count
         part = np.unique(units.fold_numbers(parts, rng), return_inverse=True)[1]
         return cls(part, part % count, units.ordered)
@@ -136,7 +141,7 @@ def fit(
     rng = np.random.default_rng(seed)
     # One group or one moment cannot be split.
     units = Units.of(target.y, not target.n_classes) if units is None or len(units) < 2 else units
-    folds = _Folds.of(units, rng)
+    folds = _Folds.of(units, X.shape[1], rng)
     drifts = folds.drifts(X) * ~categorical
     with_trends = (
         len(X) >= _FEWEST_ROWS
