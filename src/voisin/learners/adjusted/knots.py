@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from voisin import parallel
-from voisin.learners.adjusted.kernels.interpolation import locate
+from voisin.jit.compiling import plain_floats
+from voisin.learners.adjusted.kernels.interpolation import add_lines, locate
 from voisin.learners.learner import State
 from voisin.recipe.inputs import Floats, Rows
 from voisin.recipe.state import expect, floats
@@ -112,15 +113,15 @@ class Knots:
             np.concatenate([np.append(column.knots, 0.0) for column in columns]),
         )
 
-    def locate(self, X: NDArray[Any]) -> tuple[NDArray[np.int32], Floats]:
+    def locate(self, X: NDArray[Any]) -> tuple[Rows, Floats]:
         """(rows, columns, 2): the places on either side of each cell, and their shares."""
         cells = np.ascontiguousarray(X[:, self.columns], np.float64)
-        places, shares = np.empty((*cells.shape, 2), np.int32), np.empty((*cells.shape, 2))
+        places, shares = np.empty((*cells.shape, 2), np.intp), np.empty((*cells.shape, 2))
         locate(cells, self.categorical, self.starts, self.values, places, shares)
         return places, shares
 
     def sums(self, X: NDArray[Any], table: Floats) -> Floats:
-        """Each row's sum over its columns. Unlike BLAS, a sparse product rounds alike in every batch."""
+        """Each row's sum over its columns. Unlike BLAS, it rounds alike in every batch."""
 
         def add_up(block: tuple[int, int]) -> None:
             sums[slice(*block)] = weighted_sums(*self.locate(X[slice(*block)]), table)
@@ -202,11 +203,15 @@ def learn_columns(
     return [columns[position] for position in np.sort(strongest)]
 
 
-def weighted_sums(places: NDArray[Any], weights: Floats, table: Any) -> Floats:
+def weighted_sums(places: Rows, weights: Floats, table: Any) -> Floats:
     """For each row, the sum of its weights times those lines of a table, which may be sparse."""
-    starts = np.arange(len(places) + 1, dtype=places.dtype) * places[0].size
-    sums = sparse.csr_array((weights.ravel(), places.ravel(), starts), (len(places), table.shape[0])) @ table
-    return np.asarray(sums.toarray() if sparse.issparse(sums) else sums)
+    places, weights = places.reshape(len(places), -1), plain_floats(weights.reshape(len(places), -1))
+    if isinstance(table, np.ndarray):
+        sums = np.zeros((len(places), table.shape[1]))
+        add_lines(places, weights, plain_floats(table), sums)
+        return sums
+    entries = weights.ravel(), np.maximum(places, 0).ravel(), np.arange(len(places) + 1) * places.shape[1]
+    return np.asarray((sparse.csr_array(entries, (len(places), table.shape[0])) @ table).toarray())
 
 
 def evenly_spaced(ascending: Floats, most: int) -> Rows:

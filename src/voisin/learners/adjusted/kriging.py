@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from voisin import parallel
+from voisin.jit.compiling import plain_floats
 from voisin.learners.adjusted.kernels.cholesky import kriging_weights
 from voisin.learners.adjusted.knots import weighted_sums
 from voisin.learners.neighbors.index import TIE, Index
@@ -32,13 +33,13 @@ class Neighbours(NamedTuple):
     weights: Floats
 
     def sums(self, by_point: Any) -> Floats:
-        return weighted_sums(np.maximum(self.points, 0), self.weights, by_point)
+        return weighted_sums(self.points, self.weights, by_point)
 
     def spread(self, moments: Floats) -> Floats:
         """The standard deviation of a value around each query, from its mean and mean square by point."""
         found = self.points >= 0
         shares = found / (_SPREAD_RANK + np.arange(found.shape[1]))
-        mean, square = weighted_sums(np.maximum(self.points, 0), shares, moments).T
+        mean, square = weighted_sums(self.points, shares, moments).T
         total = np.maximum(shares.sum(axis=1), 1e-9)
         return np.sqrt(np.maximum(square / total - (mean / total) ** 2, 0))
 
@@ -60,7 +61,8 @@ class Kriging:
 
     def means(self, by_row: Any) -> Any:
         """Each point's mean of a table with a line for each training row, which may be sparse."""
-        return sparse.csr_array((self._shares, self.rows, self.starts)) @ by_row
+        means = sparse.csr_array((self._shares, self.rows, self.starts)) @ by_row
+        return means if sparse.issparse(means) else plain_floats(means)
 
     def neighbours(self, queries: Floats, k: int) -> Neighbours:
         distances, points = self.index.nearest(queries, min(k + 1, len(self.coordinates)))

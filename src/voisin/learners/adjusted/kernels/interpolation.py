@@ -1,4 +1,4 @@
-"""Places each cell between two knots of its column."""
+"""Places each cell between two knots of its column, and adds up lines of a table."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def locate(
     categorical: NDArray[np.bool_],
     starts: Rows,
     knots: Floats,
-    places: NDArray[np.int32],
+    places: Rows,
     shares: Floats,
 ) -> None:
     """Write, for each cell, two places in ``knots`` and their shares, which add up to 1.
@@ -39,3 +39,15 @@ def locate(
                 high, share = low + 1, (x / 2 - knots[low] / 2) / gap if gap else 0.0
             places[row, column, 0], places[row, column, 1] = low, high
             shares[row, column, 0], shares[row, column, 1] = 1 - share, share
+
+
+@kernel
+def add_lines(places: Rows, weights: Floats, table: Floats, sums: Floats) -> None:
+    """Add to each row of ``sums`` its weights times the table's lines at its places, which may be -1."""
+    for row in range(len(places)):
+        total = sums[row]
+        for entry in range(places.shape[1]):
+            if places[row, entry] >= 0:
+                line, weight = table[places[row, entry]], weights[row, entry]
+                for column in range(len(total)):
+                    total[column] += weight * line[column]
