@@ -84,6 +84,20 @@ def test_a_trend_in_time_may_pass_every_training_value(family, widest, slope):
     assert inside(region, level[1200:]).mean() > 0.85 and np.ptp(region, axis=1).mean() < widest
 
 
+def test_a_trend_that_the_default_model_follows_hardly_widens_its_intervals():
+    day = np.arange(1500.0)
+    table = {"day": day, "level": day + np.random.default_rng(0).normal(1250, 5, 1500)}
+    region = vs.study(table, "level", time="day", columns="day").model.predict_interval(table)[1200:]
+    assert np.ptp(region, axis=1).mean() < 40
+
+
+def test_a_refit_drops_a_bound_that_the_test_rows_pass():
+    x = np.random.default_rng(0).normal(size=400) + np.repeat([0, 4], 200)
+    first, later = {"x": x[:200], "y": (3 + x[:200]).round().clip(1, 5)}, {"x": x[200:], "y": 3 + x[200:]}
+    model = vs.study(first, "y", model="linear", test=later, refit=True).model
+    assert inside(model.predict_interval(later), later["y"]).mean() > 0.85
+
+
 @pytest.mark.parametrize(("coverage", "words"), [(90, "between 0 and 1"), (0.9999, "at most 0.987")])
 def test_an_impossible_coverage_is_refused(coverage, words):
     with pytest.raises(vs.VoisinError, match=words):

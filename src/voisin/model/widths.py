@@ -35,6 +35,8 @@ _PILED_ROWS, _PILED_SHARE = 5, 0.01
 _CEILINGS, _CLOSE = (1.0, 100.0), 0.9
 # Five rows in each quarter, below which no trend can be told from noise.
 _FEWEST_IN_TIME = 20
+# A learner that ignores a drift misses the latest fifth of the rows by 0.4 of it, on average.
+_DRIFT_PER_ERROR = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +113,15 @@ def target_drift(units: Units) -> float:
     error = np.sqrt(2 * np.mean([quarter.var() / len(quarter) for quarter in quarters]))
     steady = (steps * np.sign(steps[0]) > error).all()
     return unit * float(np.median(steps)) if steady else 0.0
+
+
+def drift_not_followed(drift: float, y: Floats, errors: Floats) -> float:
+    """What a learner may miss of it, given its errors on the latest fifth. It follows none across 0."""
+    end = y.max() if drift > 0 else y.min()
+    if np.sign(end) != np.sign(end + 2 * drift):
+        return drift
+    most = _DRIFT_PER_ERROR * np.abs(errors).mean()
+    return float(np.clip(drift, -most, most))
 
 
 def _in_order(units: Units) -> Floats:

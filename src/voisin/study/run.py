@@ -18,7 +18,8 @@ from voisin.locale import LANGUAGES, Language
 from voisin.model import file
 from voisin.model.file import check_savable
 from voisin.model.model import Model
-from voisin.model.steps import Calibration, Predicted
+from voisin.model.steps import Calibration, Intervals, Predicted
+from voisin.model.widths import target_bounds
 from voisin.options import assignments, check_name, document_keywords, listed, sort_keywords
 from voisin.recipe.columns import column_names, read_target, row_labels
 from voisin.recipe.legend import Legend
@@ -208,6 +209,10 @@ def _refitted(study: Study) -> Study:
     problem, tested = study.problem, study.model
     fitted, training = refit(study.best, problem.inputs, problem.units, tested.legend)
     model = replace(tested, recipe=fitted.recipe, learner=fitted.learner, training=fitted.training)
+    if (intervals := model.step(Intervals)) is not None:
+        # The test rows may pass a bound that the others seemed to show.
+        low, high = target_bounds(problem.units)
+        model = model.with_steps(replace(intervals, low=low, high=high))
     columns = _column_notes(study.table, problem, model, problem.inputs.missing)
     findings = model.learner.findings(model.legend)
     return replace(study, model=model, training=training, columns=columns, findings=findings)

@@ -25,7 +25,7 @@ from voisin.model.steps import (
     Step,
     Unscaling,
 )
-from voisin.model.widths import target_bounds, target_drift
+from voisin.model.widths import drift_not_followed, target_bounds, target_drift
 from voisin.notices import Notice
 from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.legend import Legend
@@ -152,10 +152,7 @@ def add_steps(
     once = np.unique(rows, return_index=True)[1]
     if len(rows) and made.proba is None:
         values, spread = made.values[once], None if made.spread is None else made.spread[once]
-        intervals = Intervals.learn(truth[once], values, spread, *target_bounds(training))
-        steps.append(
-            intervals if model.learner.extrapolates else replace(intervals, drift=target_drift(training))
-        )
+        steps.append(_intervals(model, training, truth[once], values, spread))
         misses = np.abs(truth[once] - values)
     elif len(rows) and made.proba is not None:
         proba, weights = made.proba, of_rows(training.weights, rows)
@@ -176,3 +173,15 @@ def add_steps(
     if threshold is not None:
         steps.append(DecisionThreshold(threshold.value, legend.positive))
     return model.with_steps(*steps), threshold, misses
+
+
+def _intervals(
+    model: Model, training: Units, truth: Floats, values: Floats, spread: Floats | None
+) -> Intervals:
+    drift = 0.0 if model.learner.extrapolates else target_drift(training)
+    if training.ordered and model.learner.validates_itself:
+        errors = truth - values
+        drift = drift_not_followed(drift, training.y, errors)
+        # The rows are of one period. In the next, the error that they share may have the other sign.
+        truth = truth - 2 * errors.mean() * (np.arange(len(truth)) % 2)
+    return replace(Intervals.learn(truth, values, spread, *target_bounds(training)), drift=drift)
