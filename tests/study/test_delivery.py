@@ -210,10 +210,14 @@ def test_two_commands_write_a_submission(examples, tmp_path, monkeypatch, capsys
         ("test.csv PassengerId,Survived", "PassengerId,Survived"),
         ("test.csv Sex,Age,probability_1", "Sex,Age,probability_1"),
         ("test.csv Sex --coverage 0.9", "Sex,Survived,prediction_set"),
+        ("test.csv Sex,Survived --coverage 0.9", "Sex,Survived,prediction_set"),
+        ("test.csv Sex,prediction_set --coverage 0.9", "Sex,prediction_set"),
         ("train.csv PassengerId", "PassengerId,Survived"),
         ("train.csv PassengerId,Survived", "PassengerId,Survived,prediction"),
     ]:
         assert written(*arguments.split()).out.splitlines()[0] == header
     assert json.loads(written("test.csv", "Sex", "--json").out)["predictions"][0]["kept"] == {"Sex": "female"}
+    written("test.csv", "Age", "-o", "kept.parquet")
+    assert vs.read_table("kept.parquet").names == ("Age", "Survived")
     assert main(["predict", "m.voisin", "test.csv", "--keep", "Passenger"]) == 2
     assert "PassengerId" in capsys.readouterr().err

@@ -76,12 +76,13 @@ class PredictedPart:
         return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
 
     def extended(self) -> Extended:
+        kept, added = self._kept()
         numbers = {
-            self.table.resolve(source.name): self.inputs.values[:, column]
+            name: self.inputs.values[:, column]
             for column, source in enumerate(self.inputs.sources)
-            if source.holds_numbers
+            if source.holds_numbers and (name := self.table.resolve(source.name)) in kept.cells
         }
-        return Extended(*self._kept(), numbers)
+        return Extended(kept, added, numbers)
 
     def _kept(self) -> tuple[Table, dict[str, Any]]:
         """The table's columns to write, and the new ones.
@@ -97,11 +98,11 @@ class PredictedPart:
         kept = copy.copy(table)
         kept.cells, kept.row_names = {name: table.cells[name] for name in names if name in table.cells}, None
         kept.names = tuple(kept.cells)
-        if chosen := {name: offered[name] for name in names if name not in table.cells}:
-            return kept, chosen
         first = PREDICTION if table.find(target) in names else target
+        chosen = {name: offered[name] for name in names if name not in table.cells}
+        # What --coverage asks for is written, unless the list picks from it.
         ends = {name: values for name, values in added.items() if name.startswith(f"{PREDICTION}_")}
-        return kept, {first: added[PREDICTION]} | ends
+        return kept, (chosen or {first: added[PREDICTION]}) | ({} if ends.keys() & chosen else ends)
 
 
 class Predicting:
