@@ -19,6 +19,7 @@ from voisin.document.display import Displayed, written_by
 from voisin.errors import VoisinError
 from voisin.learners.learner import Case, Learner
 from voisin.locale import Language, Number, Text, msg, plural
+from voisin.metrics.outcome import or_none
 from voisin.model.file import load
 from voisin.model.model import Model
 from voisin.notices import Notice
@@ -72,7 +73,7 @@ class Explanation(Displayed):
             "threshold": self.threshold,
             "truth": self.truth,
             "values": dict(zip(self.cells, as_data(list(self.cells.values()), lang), strict=True)),
-            "prepared": dict(zip(names, self.case.x.tolist(), strict=True)),
+            "prepared": dict(zip(names, map(or_none, self.case.x.tolist()), strict=True)),
             "working": as_data(self.working.blocks, lang),
             "notices": [notice.to_dict(lang) for notice in self.notices],
         }

@@ -91,9 +91,13 @@ def _reasons(case: Case, terms: _UserTerms, parts: ByColumn, near: ByNeighbour, 
     label = terms.label if terms.target.n_classes else None
     blocks = reasons(case, start, changes, end, label, [(msg("The similar rows"), theirs), *last])
     if not changes.any():
+        # A part of 0 for each column would suggest that none matters, but they chose the similar rows.
+        grid = blocks[1]
+        assert isinstance(grid, Grid)
+        rows = [grid.rows[0], *grid.rows[-2 - len(last) :]]
         return [
             Paragraph(msg("No trend moves this prediction, so it comes from the similar rows.")),
-            blocks[1],
+            replace(grid, rows=rows, marked=frozenset({(len(rows) - 1, 2)})),
         ]
     if near.weights.sum() < 0.5 or (plain < 0.5 and _DOMINANCE * abs(theirs) < np.abs(changes).sum()):
         most = msg(

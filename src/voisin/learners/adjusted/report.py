@@ -41,7 +41,8 @@ def findings(learner: AdjustedNeighbors, legend: Legend) -> Findings:
                 "The neighbours alone remove {neighbours:.0%} of the error of a guess that uses no column, "
                 "the trend alone {trend:.0%}, and the two together {mixed:.0%}.",
                 **{
-                    name: 1 - getattr(errors, name) / errors.mean for name in ("neighbours", "trend", "mixed")
+                    name: max(0.0, 1 - getattr(errors, name) / errors.mean)
+                    for name in ("neighbours", "trend", "mixed")
                 },
             )
         )
