@@ -217,6 +217,8 @@ def test_two_commands_write_a_submission(examples, tmp_path, monkeypatch, capsys
     ]:
         assert written(*arguments.split()).out.splitlines()[0] == header
     assert json.loads(written("test.csv", "Sex", "--json").out)["predictions"][0]["kept"] == {"Sex": "female"}
+    titanic[700:].to_csv("indexed.csv")
+    assert written("indexed.csv", "rownames").out.startswith("rownames,Survived\n700,")
     written("test.csv", "Age", "-o", "kept.parquet")
     assert vs.read_table("kept.parquet").names == ("Age", "Survived")
     assert main(["predict", "m.voisin", "test.csv", "--keep", "Passenger"]) == 2

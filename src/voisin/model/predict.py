@@ -93,13 +93,14 @@ class PredictedPart:
         if self.keep is None:
             return table, added
         offered = added if table.find(target) else added | {target: added[PREDICTION]}
-        cells = dict.fromkeys([*table.names, *offered], table.cells[table.names[0]])
+        own = Extended(table, {}).columns()
+        cells = dict.fromkeys([*own, *offered], table.cells[table.names[0]])
         names = column_names(Table(cells, table.reading), self.keep)
         kept = copy.copy(table)
-        kept.cells, kept.row_names = {name: table.cells[name] for name in names if name in table.cells}, None
+        kept.cells, kept.row_names = {name: own[name] for name in names if name in own}, None
         kept.names = tuple(kept.cells)
         first = PREDICTION if table.find(target) in names else target
-        chosen = {name: offered[name] for name in names if name not in table.cells}
+        chosen = {name: offered[name] for name in names if name not in own}
         # What --coverage asks for is written, unless the list picks from it.
         ends = {name: values for name, values in added.items() if name.startswith(f"{PREDICTION}_")}
         return kept, (chosen or {first: added[PREDICTION]}) | ({} if ends.keys() & chosen else ends)
