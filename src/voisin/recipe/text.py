@@ -8,14 +8,17 @@ TF-IDF, and projected on their main axes.
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
+from voisin import parallel
 from voisin.locale import Message, msg, plural
 from voisin.recipe.encoder import CONSTANT, Encoder, TrainingPart, Writer
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source
@@ -32,6 +35,12 @@ _TEXTS_PER_AXIS = 8
 _MOST_TEXTS = 5_000
 # Texts that are all alike must not have their rounding magnified.
 _LEAST_DEVIATION = 0.01
+# The splits of a study share the counts of a column up to this size. A character takes some 10 bytes there.
+_MOST_CHARACTERS_SHARED, _TEXTS_PER_BLOCK = 20_000_000, 2_000
+
+# By column: the counts of each level, and last those of a missing cell. They go when the inputs do.
+_shared: WeakKeyDictionary[Inputs, dict[int, Any]] = WeakKeyDictionary()
+_sharing = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +58,14 @@ class TextEncoder(Encoder):
 
         source, levels = part.inputs.sources[column], part.inputs.levels[column]
         codes = np.setdiff1d(part.inputs.codes(column, part.rows), len(levels))
-        counts = _counts([levels[code] for code in np.random.default_rng(0).permutation(codes)[:_MOST_TEXTS]])
-        hashes, texts = np.unique(counts.indices, return_counts=True)
+        if not part.final:
+            _share_counts(part.inputs, column)
+        counts = _level_counts(part.inputs, column, np.random.default_rng(0).permutation(codes)[:_MOST_TEXTS])
+        texts = np.bincount(counts.indices)
+        hashes = np.flatnonzero(texts)
+        texts = texts[hashes]
         common = np.sort(np.argsort(-texts, kind="stable")[: min(_MOST_RUNS, np.count_nonzero(texts > 1))])
-        runs, weights = hashes[common].astype(np.intp), np.log(counts.shape[0] / texts[common]) + 1
+        runs, weights = hashes[common], np.log(counts.shape[0] / texts[common]) + 1
         if counts.shape[0] < 2 or not len(runs):
             return cls(source, part.coding, runs, weights, np.zeros((len(runs), 1)))
         weighed = _weighed(counts, runs, weights)
@@ -70,11 +83,9 @@ class TextEncoder(Encoder):
         return int(self.axes.shape[1])
 
     def apply(self, inputs: Inputs, column: int, start: int) -> Writer:
-        levels = inputs.levels[column]
-
         def write(rows: Rows, out: Floats) -> None:
             codes, back = np.unique(inputs.codes(column, rows), return_inverse=True)
-            counts = _counts([levels[code] if code < len(levels) else "" for code in codes.tolist()])
+            counts = _level_counts(inputs, column, codes)
             # Unlike BLAS, a sparse product rounds alike in every batch.
             out[:, start : start + self.width] = (_weighed(counts, self.runs, self.weights) @ self.axes)[back]
 
@@ -105,6 +116,25 @@ class TextEncoder(Encoder):
         return cls(source, coding, runs, weights, axes)
 
 
+def _share_counts(inputs: Inputs, column: int) -> None:
+    """Counting is most of the work, and learns nothing: a text has the same counts in every split."""
+    with _sharing:
+        by_column, texts = _shared.setdefault(inputs, {}), (*inputs.levels[column], "")
+        if column not in by_column:
+            fits = sum(min(len(str(text)), _LONGEST_TEXT) for text in texts) <= _MOST_CHARACTERS_SHARED
+            blocks = (
+                _counts(texts[slice(*block)]) for block in parallel.blocks(len(texts), _TEXTS_PER_BLOCK)
+            )
+            by_column[column] = sparse.vstack(list(blocks), format="csr") if fits else None
+
+
+def _level_counts(inputs: Inputs, column: int, codes: Rows) -> Any:
+    levels, shared = inputs.levels[column], _shared.get(inputs, {}).get(column)
+    if shared is not None:
+        return shared[codes]
+    return _counts([levels[code] if code < len(levels) else "" for code in codes.tolist()])
+
+
 @cache
 def _hasher() -> Any:
     from sklearn.feature_extraction.text import HashingVectorizer
@@ -129,7 +159,8 @@ def _counts(texts: Sequence[Label]) -> Any:
     hashes, places = np.unique(by_word.indices, return_inverse=True)
     counts = uses @ sparse.csr_array((by_word.data, places, by_word.indptr), (len(numbers), len(hashes)))
     counts.sort_indices()
-    return sparse.csr_array((counts.data, hashes[counts.indices], counts.indptr), (len(words), _HASHES))
+    compact = counts.data.astype(np.float32), hashes[counts.indices], counts.indptr.astype(hashes.dtype)
+    return sparse.csr_array(compact, (len(words), _HASHES))
 
 
 def _weighed(counts: Any, runs: Rows, weights: Floats) -> Any:
@@ -139,6 +170,6 @@ def _weighed(counts: Any, runs: Rows, weights: Floats) -> Any:
     starts = np.append(0, np.cumsum(kept))[counts.indptr]
     texts = np.repeat(np.arange(counts.shape[0]), np.diff(starts))
     # A root damps repeats as a logarithm would, and is the same on every machine.
-    values = np.sqrt(counts.data[kept]) * weights[places[kept]]
+    values = np.sqrt(counts.data[kept], dtype=np.float64) * weights[places[kept]]
     values /= np.sqrt(np.bincount(texts, values**2))[texts]
     return sparse.csr_array((values, places[kept], starts), (counts.shape[0], len(runs)))
