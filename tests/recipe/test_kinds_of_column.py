@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import voisin as vs
+from voisin.recipe import text
 from voisin.recipe.dates import CYCLES
 
 pytestmark = pytest.mark.filterwarnings("ignore::voisin.VoisinWarning")
@@ -92,6 +93,8 @@ def test_midnight_is_near_the_evening_for_plain_neighbours():
     ("cells", "numbers"),
     [
         (["08:30", "8h15", "2:45 PM", "12:00 am", "100:00:36", "-0:30"], [8.5, 8.25, 14.75, 0, 100.01, -0.5]),
+        (["9h", "10 h", "11h", "9\u00a0h\u00a030"], [9, 10, 11, 9.5]),
+        (["2 pm", "2:30\u202fPM"], [14, 14.5]),
         ([datetime.time(8, 30), None], [8.5, np.nan]),
         (["1 day, 2:00:00", "0:30:00"], [26, 0.5]),
         (["2 days 06:00:00", "-1 days +12:00:00"], [2.25, -0.5]),
@@ -103,10 +106,38 @@ def test_times_and_durations_are_numbers(cells, numbers):
     assert vs.read_table({"t": cells[0]}).column("t", column.type).values == column.values[0]
 
 
+@pytest.mark.parametrize("cell", [datetime.timedelta(hours=12), "0 days 12:00:00", 0.5])
+@pytest.mark.parametrize("count", [1, 2])
+def test_days_are_never_taken_for_hours(cell, count):
+    known = vs.read_table({"t": ["8:30", "12:00"]}).column("t").type
+    with pytest.raises(vs.VoisinError, match="may count hours or days"):
+        vs.read_table({"t": [cell] * count}).column("t", known)
+
+
+def test_times_are_levels_in_the_textbook():
+    study = fit({"t": ["8:30", "9:15", "12:00"] * 10, "y": np.arange(30) / 3}, model="linear", classic=True)
+    assert names(study) == ["t=8:30", "t=9:15"] and not said(study, "unit-removed")
+
+
+def test_splits_share_the_counts_of_texts_and_score_the_same(monkeypatch):
+    counted, count = [], text._counts
+    monkeypatch.setattr(text, "_counts", lambda texts: counted.append(len(texts)) or count(texts))
+
+    def run():
+        counted.clear()
+        study = vs.study(reviews().assign(y=np.arange(300) / 7), "y", model="linear", text="review", cv=10)
+        return study.text(), sum(counted)
+
+    shared, few = run()
+    monkeypatch.setattr(text, "_MOST_CHARACTERS_SHARED", 0)
+    apart, many = run()
+    assert shared == apart and 3 * few < many
+
+
 def test_an_explanation_speaks_of_the_columns_as_they_were_written():
     rows = reviews().assign(when=pd.date_range("2024-01-01", periods=300), wait=["0:45", "2:05"] * 150)
-    text = vs.explain(fit(rows, model="logistic").model, rows[1:2]).text()
-    assert "2:05" in text and "when: its 7 terms together" in text and "new level" not in text
+    told = vs.explain(fit(rows, model="logistic").model, rows[1:2]).text()
+    assert "2:05" in told and "when: its 7 terms together" in told and "new level" not in told
 
 
 def test_ratios_are_not_times():

@@ -111,7 +111,7 @@ def choose_columns(
             reasons[name] = reason
     names = [name for name in table.names if name not in reasons and name not in targets]
     types = [ColumnType("category") if name in categories or name in texts else None for name in names]
-    columns = table.columns(names, types, judged)
+    columns = table.columns(names, types, judged, times=not getattr(options, "classic", False))
     insisted, textbook = {*wanted, *categories, *texts}, options.textbook
     # A time that counts the rows is no identifier.
     insisted.update(column_names(table, getattr(options, "time", None)))

@@ -20,7 +20,7 @@ from voisin.table.options import Reading, check_columns
 from voisin.table.types.conversion import Conventions, RawColumn
 from voisin.table.types.inference import (
     blank_missing_numbers,
-    check_percentages,
+    check_bare_numbers,
     read_column,
     read_single_cell,
 )
@@ -117,24 +117,30 @@ class Table:
         return self.columns([name], [type])[0]
 
     def columns(
-        self, names: Iterable[str], types: Types | None = None, training: Positions | None = None
+        self,
+        names: Iterable[str],
+        types: Types | None = None,
+        training: Positions | None = None,
+        *,
+        times: bool = True,
     ) -> list[Column]:
         """Many columns at once. ``types`` is in the order of ``names``, or keyed by them.
 
         Given ``training`` rows, the missing-value codes of a type are learned from those alone.
+        Without ``times``, a column such as 8:30 whose type is not given is a category.
         """
         names = list(names)
         if types is None or isinstance(types, Mapping):
             types = [types.get(name) if types else None for name in names]
         raws = [
-            RawColumn(name, self.cells[name], known, self.reading, self.conventions, self.place)
+            RawColumn(name, self.cells[name], known, self.reading, self.conventions, self.place, times)
             for name, known in zip(map(self.resolve, names), types, strict=True)
         ]
         columns = []
         for raw, column in zip(raws, self._typed(raws), strict=True):
             if column.type.kind == "number" or (raw.known and raw.known.missing_codes):
                 blank_missing_numbers(raw, column, training)
-                check_percentages(raw, column)
+                check_bare_numbers(raw, column)
             columns.append(column)
         self._add_notices(raws)
         return columns

@@ -94,6 +94,8 @@ class RawColumn:
     conventions: Conventions
     # Where a row is, for a message.
     place: Callable[[int], Message]
+    # Whether a column of times is inferred to be numbers, and not levels.
+    times: bool = True
     # What typing has to say, by the code of each notice.
     notices: dict[str, Message] = field(default_factory=dict)
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError
 from voisin.locale import Message, msg
 from voisin.table.cells import Positions
-from voisin.table.column import Cell, Column, ColumnType, plain
+from voisin.table.column import HOURS, Cell, Column, ColumnType, plain
 from voisin.table.labels import factorise
 from voisin.table.types.conversion import (
     DATE,
@@ -122,21 +122,32 @@ def blank_missing_numbers(raw: RawColumn, column: Column, training: Positions | 
         _blank_codes(raw, column, raw.known.missing_codes, ())
 
 
-def check_percentages(raw: RawColumn, column: Column) -> None:
-    """Where a model learned from 12%, a bare 12 would be read a hundred times too large."""
-    if raw.known and raw.known.unit == "%" and not column.type.unit:
-        sizes = np.nan_to_num(np.abs(column.values))
-        if 2 * np.count_nonzero(sizes > 1) > np.count_nonzero(sizes):
-            row = int(np.argmax(sizes > 1))
-            raise VoisinError(
-                msg(
-                    'Column "{column}", {place}: "{value}" has no % sign, but the model learned from '
-                    "percentages. Add the sign, or give a share such as 0.12.",
-                    column=column.name,
-                    place=raw.place(row),
-                    value=format(column.values[row], "g"),
-                )
+def check_bare_numbers(raw: RawColumn, column: Column) -> None:
+    """Refuse numbers that may be on another scale: 12 for 12%, or half a day for 12:00."""
+    if not raw.known or raw.known.unit not in ("%", HOURS) or column.type.unit:
+        return
+    sizes = np.nan_to_num(np.abs(column.values))
+
+    def first(doubtful: NDArray[np.bool_]) -> dict[str, Any]:
+        row = int(np.argmax(doubtful))
+        return {"column": column.name, "place": raw.place(row), "value": format(column.values[row], "g")}
+
+    if raw.known.unit == HOURS and sizes.any():
+        raise VoisinError(
+            msg(
+                'Column "{column}", {place}: "{value}" may count hours or days, and the model learned from '
+                "times. Write it as a text such as 8:30.",
+                **first(sizes > 0),
             )
+        )
+    if 2 * np.count_nonzero(sizes > 1) > np.count_nonzero(sizes):
+        raise VoisinError(
+            msg(
+                'Column "{column}", {place}: "{value}" has no % sign, but the model learned from '
+                "percentages. Add the sign, or give a share such as 0.12.",
+                **first(sizes > 1),
+            )
+        )
 
 
 def _native(raw: RawColumn, kind: str | None) -> Column | None:
@@ -165,7 +176,9 @@ def _imposed(spellings: Spellings, present: list[int], known: ColumnType) -> Col
                 **spellings.first(set(present) - set(days)),
             )
         )
-    numerals = _read_all(spellings, present, lambda cell: read_numeral(cell) or read_duration(cell))
+    # "9h" is both a time and a number with a unit.
+    first, second = (read_duration, read_numeral) if known.unit == HOURS else (read_numeral, read_duration)
+    numerals = _read_all(spellings, present, lambda cell: first(cell) or second(cell))
     numerals = {p: n for p, n in numerals.items() if n.unit in _SIGNS or n.unit == known.unit}
     if not known.unit and all(numeral.point in (0, 1) for numeral in numerals.values()):
         numerals |= _read_all(spellings, present, lambda cell: _TRUTHS.get(str(cell).strip().lower()))
@@ -185,6 +198,8 @@ def _inferred(spellings: Spellings, present: list[int]) -> Column:
         return Column(spellings.name, NUMBER, spellings.spread([], []))
     if all(isinstance(spellings.cells[position], bool) for position in present):
         return category_column(spellings)
+    if spellings.raw.times and _holds_times(spellings, present):
+        return number_column(spellings, _read_all(spellings, present, read_duration))
     if _worth_trying(spellings, present, read_numeral):
         numerals = _in_main_unit(spellings, _read_all(spellings, present, read_numeral))
         if len(numerals) == len(present):
@@ -195,9 +210,13 @@ def _inferred(spellings: Spellings, present: list[int]) -> Column:
         if len(days) == len(present):
             return date_column(spellings, days)
         _refuse_strays(spellings, present, days, dates=True)
-    if all(read_duration(spellings.cells[position]) for position in present):
-        return number_column(spellings, _read_all(spellings, present, read_duration))
     return category_column(spellings)
+
+
+def _holds_times(spellings: Spellings, present: list[int]) -> bool:
+    """Whole hours alone, such as 9h and 12h, are numbers with a unit."""
+    cells = spellings.cells
+    return all(read_duration(cells[p]) for p in present) and not all(read_numeral(cells[p]) for p in present)
 
 
 def _worth_trying(spellings: Spellings, present: list[int], read: Callable[[Cell], Any]) -> bool:

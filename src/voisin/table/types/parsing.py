@@ -71,10 +71,11 @@ _DATE_SPELLINGS = (
     rf"{_WEEKDAY}{_NAME} {_DAY},? {_YEAR}",
     rf"{_NAME}[- ](?P<year>\d{{4}})",
 )
-# 08:30, 8h30, 2:05 pm, 101:15:30.5, "2 days 03:00:00" as pandas writes it, and "2 days, 3:00:00".
+# 08:30, 8h30, 9h, 2:05 pm, 2 pm, 101:15:30.5, "2 days 03:00:00" as pandas writes it, and "2 days, 3:00:00".
 _DURATION = re.compile(
-    r"(?:(?P<days>-?\d{1,6}) days?(?P<comma>,)? )?(?P<sign>[-+])?(?P<hour>\d{1,4})(?::| ?h ?)"
-    r"(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d{1,9})?))? ?(?P<half>[ap]m)?"
+    r"(?:(?P<days>-?\d{1,6}) days?(?P<comma>,)? )?(?P<sign>[-+])?(?P<hour>\d{1,4})"
+    r"(?:(?::| ?h ?)(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d{1,9})?))?| ?h|(?= ?[ap]m))"
+    r" ?(?P<half>[ap]m)?"
 )
 _TWO_DIGITS = re.compile(r"\d\d")
 # Room for a weekday, a month's name, a time and a zone.
@@ -150,13 +151,16 @@ def read_date(cell: Cell) -> ParsedDate | None:
 
 def read_duration(cell: Cell) -> Numeral | None:
     """A time of day or a duration, in hours. One that pandas wrote is in days, like those of a frame."""
-    parts = _DURATION.fullmatch(cell.strip().lower()) if isinstance(cell, str) else None
+    # French and recent English software write no-break spaces in a time.
+    parts = _DURATION.fullmatch(" ".join(cell.lower().split())) if isinstance(cell, str) else None
     if parts is None:
         return None
     hours = int(parts["hour"])
     if parts["half"]:
         hours = hours % 12 + 12 * (parts["half"] == "pm")
-    seconds = 3600 * hours + 60 * int(parts["minute"]) + float((parts["second"] or "0").replace(",", "."))
+    seconds = (
+        3600 * hours + 60 * int(parts["minute"] or 0) + float((parts["second"] or "0").replace(",", "."))
+    )
     seconds = 86_400 * int(parts["days"] or 0) + (-seconds if parts["sign"] == "-" else seconds)
     if parts["days"] and not parts["comma"]:
         return Numeral(seconds / 86_400, seconds / 86_400)
