@@ -114,6 +114,23 @@ def test_days_are_never_taken_for_hours(cell, count):
         vs.read_table({"t": [cell] * count}).column("t", known)
 
 
+def test_a_stock_answer_does_not_hide_the_other_texts():
+    rows = pd.concat([reviews(), reviews().assign(review="No comment"), reviews().assign(review="Nothing")])
+    assert said(fit(rows, model="logistic"), "text-used")
+
+
+def test_a_text_that_was_not_tried_is_not_called_unhelpful():
+    study = fit(reviews()[:40].assign(x=np.arange(40) % 7), model="logistic")
+    assert "too few rows to try it): review. To keep it, name it in --text" in " ".join(
+        map(str, study.notices)
+    )
+
+
+def test_the_last_instant_of_9999_is_explained():
+    rows = {"end": ["2024-01-31", "2024-03-01", "9999-12-31 23:59:59.997"] * 4, "y": np.arange(12) / 3}
+    assert "9999-12-31 23:59:59" in vs.explain(fit(rows, k=1).model, {"end": rows["end"][2]}).text()
+
+
 def test_times_are_levels_in_the_textbook():
     study = fit({"t": ["8:30", "9:15", "12:00"] * 10, "y": np.arange(30) / 3}, model="linear", classic=True)
     assert names(study) == ["t=8:30", "t=9:15"] and not said(study, "unit-removed")

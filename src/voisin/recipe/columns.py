@@ -21,7 +21,7 @@ from voisin.recipe.category import MOST_LEVELS
 from voisin.recipe.encoder import Supervision
 from voisin.recipe.inputs import LARGEST_VALUE, Floats, Inputs, Rows, Source, differ_by_rounding
 from voisin.recipe.report import ColumnNote
-from voisin.recipe.usefulness import helpful
+from voisin.recipe.usefulness import FEWEST_ROWS, helpful
 from voisin.table.column import Column, ColumnType, Label, level_key, shown
 from voisin.table.labels import check_class_count, factorise, sorted_order
 from voisin.table.types.parsing import read_numeral
@@ -47,8 +47,11 @@ _MANY_LEVELS = 100
 _MANY_REPEATS, _SHARE_REPEATED = 1_000, 0.2
 # Free text has so many words to a cell, in a sample of so many cells.
 _FEWEST_WORDS, _CELLS_READ = 2, 200
+# Among many texts, so many stock answers such as "No comment" may fill any share of the rows.
+_STOCK_ANSWERS = 10
 
 _EMPTY, _UNHELPFUL = msg("empty"), msg("free text that does not help on validation")
+_UNTRIED = msg("free text, with too few rows to try it")
 
 # What stands between spaces and has a letter, or two characters of Thai, Lao, Burmese, Khmer, Japanese or
 # Chinese, which are written without spaces.
@@ -144,7 +147,8 @@ def choose_columns(
         assert target is not None
         places = [list(sources).index(name) for name in doubted]
         helps = helpful(inputs_of(columns), np.searchsorted(rows, judged), target, places)
-        useless |= {name: _UNHELPFUL for name, useful in zip(doubted, helps, strict=True) if not useful}
+        verdict = _UNTRIED if len(judged) < FEWEST_ROWS else _UNHELPFUL
+        useless |= {name: verdict for name, useful in zip(doubted, helps, strict=True) if not useful}
         notices = _texts_kept([name for name in doubted if name not in useless])
         columns = [column for column in columns if column.name not in useless]
     left_out = [
@@ -350,7 +354,7 @@ def columns_left_out(useless: Mapping[str, Message], refused: Sequence[str] = ()
                 count,
                 **values,
             )
-        elif values["reason"] is _UNHELPFUL:
+        elif values["reason"] in (_UNHELPFUL, _UNTRIED):
             text = plural(
                 "Column left out ({reason}): {names}. To keep it, name it in --text.",
                 "Columns left out ({reason}): {names}. To keep one, name it in --text.",
@@ -403,10 +407,16 @@ def _is_text(table: Table, column: Column, rows: Rows) -> bool:
         return False
     filled, count = column.tally(rows)
     named = set(_words(column.name))
-    if count <= max(_FEW_LEVELS, filled / 2) or (named & _NAME_WORDS and named <= _PERSON_WORDS):
+    varied = filled
+    if _MANY_LEVELS < count <= filled / 2:
+        counts = np.sort(
+            np.unique(column.values[rows][~np.isnan(column.values[rows])], return_counts=True)[1]
+        )
+        varied -= int((counts[-_STOCK_ANSWERS:] - 1).sum())
+    if count <= max(_FEW_LEVELS, varied / 2) or (named & _NAME_WORDS and named <= _PERSON_WORDS):
         return False
     # From the cells, since a long column of identifiers is slow to sort into levels.
-    sample = table.part(column.name, rows[:: 1 + filled // _CELLS_READ]).column(column.name, column.type)
+    sample = table.part(column.name, rows[:: 1 + varied // _CELLS_READ]).column(column.name, column.type)
     words = sum(len(_TEXT_WORD.findall(str(level))) for level in sample.levels)
     return words >= max(1, _FEWEST_WORDS * len(sample.levels))
 

@@ -14,7 +14,7 @@ from voisin.recipe.recipe import Plan
 
 _FOLDS, _MOST_ROWS = 5, 3_000
 # Fewer rows cannot show a gain.
-_FEWEST_ROWS = 50
+FEWEST_ROWS = 50
 # The gain must be this many standard errors. Noise seldom gains at all, since its coefficients cost.
 _STANDARD_ERRORS = 1.5
 # For columns of variance 1, or less for a text's coordinates.
@@ -23,7 +23,7 @@ _PENALTY = 5.0
 
 def helpful(inputs: Inputs, rows: Rows, target: Supervision, doubted: list[int]) -> list[bool]:
     """For each of the doubted columns. ``target`` is that of ``rows``, the only ones that are read."""
-    if len(rows) < _FEWEST_ROWS:
+    if len(rows) < FEWEST_ROWS:
         return [False] * len(doubted)
     rng = np.random.default_rng(0)
     sample = np.sort(rng.permutation(len(rows))[:_MOST_ROWS])

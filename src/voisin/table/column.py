@@ -20,6 +20,7 @@ Kind = Literal["number", "date", "category"]
 Task = Literal["classification", "regression"]
 
 EPOCH = datetime.datetime(1970, 1, 1)
+_LAST_SECOND = datetime.datetime.max.replace(microsecond=0) - EPOCH
 # The unit of a column of times or durations. No number is written with it.
 HOURS = "h:mm"
 
@@ -95,7 +96,8 @@ def name_key(name: str) -> str:
 
 
 def date_text(days: float) -> str:
-    date = EPOCH + datetime.timedelta(seconds=round(days * 86400))
+    # Databases mark an open end with the last instant of 9999, which must not round up.
+    date = EPOCH + min(datetime.timedelta(seconds=round(days * 86400)), _LAST_SECOND)
     return date.isoformat(sep=" ").removesuffix(" 00:00:00")
 
 
