@@ -342,3 +342,8 @@ def test_an_empty_list_of_columns_is_not_all_of_them():
 def test_drop_missing_reads_an_ordinal_column_as_levels():
     table = shop().assign(stars=["1", "2", "none", None] * 30)
     assert len(buys(table, ordinal="stars=none,1,2", drop_missing="stars").problem.y) == 90
+
+
+def test_carets_names_for_boosting_may_hold_a_dot():
+    study = buys(shop(), model="gbm", param=["n.trees=7", "shrinkage=0.2"], cv=3)
+    assert (study.model.learner.max_iter, study.model.learner.learning_rate) == (7, 0.2)

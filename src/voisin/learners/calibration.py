@@ -68,10 +68,7 @@ class PowerCurve:
 
     def __call__(self, shares: Floats) -> Floats:
         """The classes are on the last axis."""
-        proba = self._normalised(shares)
-        proba *= 1 - _DOUBT
-        proba += _DOUBT / shares.shape[-1]
-        return proba
+        return doubted(self._normalised(shares))
 
     def weights(self, shares: Floats) -> Floats:
         weights = shares + self.offset
@@ -83,3 +80,16 @@ class PowerCurve:
         weights = self.weights(shares)
         weights /= weights.sum(axis=-1, keepdims=True)
         return weights
+
+
+def doubted(proba: Floats) -> Floats:
+    """In place, so that no class is at 0 or 1."""
+    proba *= 1 - _DOUBT
+    proba += _DOUBT / proba.shape[-1]
+    return proba
+
+
+def in_proportion(weights: Floats) -> Rows:
+    """Evenly spaced marks along the weights, laid end to end, take each row about as often as it counts."""
+    marks = (np.arange(len(weights)) + 0.5) * weights.sum() / max(len(weights), 1)
+    return np.searchsorted(weights.cumsum(), marks)

@@ -49,9 +49,13 @@ def reasons(
     lines += [(name, "", part) for name, part in further]
     what = case.legend.target if label is None else msg("Probability of {label}", label=label)
     rows: list[list[Text]] = [
-        [msg("Before looking at the row"), "", Number(start, spec)],
+        [msg("Starting point"), "", Number(start, spec)],
         *([name, cell, Number(part, f"+z{spec}")] for name, cell, part in lines),
-        [msg("Prediction"), "", Number(end, spec)],
+        [
+            msg("Prediction") if case.legend.calibration is None else msg("Before calibration"),
+            "",
+            Number(end, spec),
+        ],
     ]
     caption = msg("The parts add up to the prediction. They describe the model, not causes.")
     grid = Grid([msg("Column"), msg("This row"), what], rows, caption, frozenset({(len(rows) - 1, 2)}))
@@ -74,7 +78,7 @@ def _strongest(lines: Sequence[tuple[Text, Text, float]], label: str | None) -> 
     what = msg("the prediction") if label is None else msg('the probability of "{label}"', label=label)
     raising, lowering = (
         [
-            joined([name, " (", cell, ")"]) if cell != "" else name
+            joined([name, " = ", cell]) if cell != "" else name
             for name, cell, part in lines
             if sign * part > _WORTH_NAMING * abs(lines[0][2])
         ][:_MOST_NAMED]

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.errors import VoisinError
-from voisin.learners.calibration import PowerCurve
+from voisin.learners.calibration import PowerCurve, in_proportion
 from voisin.learners.learner import Predictions
 from voisin.learners.target_scale import TargetScale
 from voisin.locale import msg
@@ -101,9 +101,7 @@ class Calibration(Step):
     @classmethod
     def learn(cls, truth: NDArray[Any], shares: Floats, weights: Floats | None = None) -> Self:
         if weights is not None:
-            # Evenly spaced marks along the weights, laid end to end, take each row as often as it counts.
-            marks = (np.arange(len(truth)) + 0.5) * weights.mean()
-            rows = np.searchsorted(weights.cumsum(), marks)
+            rows = in_proportion(weights)
             truth, shares = truth[rows], shares[rows]
         return cls(PowerCurve.learn(truth, shares), shares.shape[1])
 

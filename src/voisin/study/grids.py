@@ -27,6 +27,11 @@ _CARET_NAMES = {
     "maxdepth": "max_depth",
     "minsplit": "min_samples_split",
     "minbucket": "min_samples_leaf",
+    "n.trees": "max_iter",
+    "nrounds": "max_iter",
+    "shrinkage": "learning_rate",
+    "eta": "learning_rate",
+    "n.minobsinnode": "min_samples_leaf",
 }
 _REMOVED = ("column_weights", "trend", "categories")
 
@@ -91,6 +96,8 @@ def _given(options: Options) -> list[tuple[str, list[Any]]]:
 
 def _parts(qualified: str) -> tuple[str, str]:
     """The family, which may be empty, and the parameter as the user named it."""
+    if qualified in _CARET_NAMES:
+        return "", qualified
     family, _, name = qualified.replace("-", "_").rpartition(".")
     return family, name
 

@@ -188,6 +188,7 @@ def test_a_class_that_no_training_row_has_keeps_its_column():
     for made in (model.predictions(X, 3, proba=True), model.held_out()[1]):
         assert made.proba.shape == (1, 80, 3)
         assert set(made.values[0]) == {0, 2}
+        assert made.proba.min() > 0
 
 
 @pytest.mark.parametrize(

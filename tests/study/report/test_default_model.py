@@ -21,5 +21,5 @@ def test_without_a_trend_no_column_is_given_a_part():
     explanation = vs.explain(vs.study(noise(10), "y"), {"a": 0.5, "b": None})
     data = json.loads(json.dumps(explanation.to_dict(), allow_nan=False))
     names, _, parts = zip(*data["working"][0]["blocks"][1]["rows"], strict=True)
-    assert names == ("Before looking at the row", "The similar rows", "Prediction")
+    assert names == ("Starting point", "The similar rows", "Prediction")
     np.testing.assert_allclose([sum(parts[:2]), parts[2]], explanation.prediction)

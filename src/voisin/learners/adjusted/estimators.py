@@ -25,6 +25,7 @@ from voisin.learners.arguments import (
     class_targets,
     numeric_targets,
 )
+from voisin.learners.calibration import doubted
 from voisin.learners.learner import Learner, Predictions, Rows, Sample, Search, State
 from voisin.learners.units import Units
 from voisin.locale import Message, msg
@@ -116,7 +117,10 @@ class AdjustedNeighbors(Learner):
             return made
         if made.proba is None:
             return Predictions(self.classes_[made.values])
-        return Predictions.likeliest(made.proba[0], self.classes_, n_classes, True)
+        padded = Predictions.likeliest(made.proba[0], self.classes_, n_classes, True)
+        if padded.proba is not None and len(self.classes_) < n_classes:
+            doubted(padded.proba)
+        return padded
 
     def predictions(self, X: Floats, n_classes: int, proba: bool) -> Predictions:
         return self._among(self._predict(X, proba), n_classes)

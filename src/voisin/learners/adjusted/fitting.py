@@ -19,7 +19,7 @@ from voisin.learners.adjusted.predictor import AdjustedPredictor, Trends, curve_
 from voisin.learners.adjusted.target import CodedTarget
 from voisin.learners.boosting.ensemble import BoostedTrees
 from voisin.learners.boosting.trend import boost_folds
-from voisin.learners.calibration import PowerCurve
+from voisin.learners.calibration import PowerCurve, in_proportion
 from voisin.learners.learner import Predictions
 from voisin.learners.units import Units
 from voisin.recipe.inputs import Floats, Rows
@@ -233,7 +233,7 @@ def _mixed(
     def sums(by_row: Any) -> Floats:
         return np.concatenate([np.zeros((0, by_row.shape[1])), *(trial.sums(by_row) for trial in trials)])
 
-    truth, theirs, drawn = target.dense_answers(rows), sums(answers), _in_proportion(target.weights_of(rows))
+    truth, theirs, drawn = target.dense_answers(rows), sums(answers), in_proportion(target.weights_of(rows))
     plain = theirs + (1 - sums(np.ones((len(target.y), 1)))) * target.mean
     adjusted, alone = (
         [trend[rows] + theirs - sums(trend) for trend in trends],
@@ -261,13 +261,6 @@ def _mixed(
     trend = error(blend(best_shares(truth, alone), alone)) if trends else None
     errors = HeldOutErrors(len(rows), counting, error(target.mean), error(plain), trend, error(mixed))
     return AdjustedFit(model, rows, model.conclude(mixed, spread), errors)
-
-
-def _in_proportion(weights: Floats) -> Rows:
-    """As many positions as weights, each about as often as its weight says."""
-    return np.searchsorted(
-        weights.cumsum(), (np.arange(len(weights)) + 0.5) * weights.sum() / max(len(weights), 1)
-    )
 
 
 def _counting(weights: Floats) -> Rows:

@@ -180,7 +180,9 @@ def _spread(own: NDArray[np.float64], mean: float, case: Case) -> list[Block]:
     names = msg("Lowest"), msg("First quartile"), msg("Median"), msg("Third quartile"), msg("Highest")
     figures = map(Number, np.quantile(own, [0, 0.25, 0.5, 0.75, 1]))
     summary = msg(
-        "The prediction, {mean}, is the mean of those of the trees, which spread as follows.", mean=mean
+        "The trees predict {mean} for {target} on average, and spread as follows.",
+        mean=mean,
+        target=case.legend.target,
     )
     blocks: list[Block] = [Paragraph(summary), Facts(list(zip(names, figures, strict=True)))]
     if np.ptp(own) > 1e-9 * np.abs(own).max():
