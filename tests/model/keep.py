@@ -22,9 +22,13 @@ NEW_ROWS = {
     "town": ["Lyon", "Brest", None, "Nice"],
 }
 TARGETS = {"classification": "buys", "regression": "spend"}
-# Keeps the files small, and covers both forms of KNN.
+# Keeps the files small, and covers both forms of KNN and every encoder.
 OPTIONS = {"forest": {"param": "n_estimators=5"}}
-VARIANTS = {"knn-classic": {"model": "knn", "classic": True}}
+VARIANTS = {
+    "knn-classic": {"model": "knn", "classic": True},
+    "knn-text": {"text": "town"},
+    "forest-levels": {"model": "forest", "categorical": "joined", "rows": 200, **OPTIONS["forest"]},
+}
 
 
 def customers(rows=60):
@@ -54,7 +58,11 @@ def studies():
 
 
 def train(options):
-    return vs.study(customers(), ordinal="size=low,mid,high", cv=3, **options).model
+    options = {
+        "rows": 60,
+        "target_scale": "log" if "text" in options and options["target"] == "spend" else "auto",
+    } | options
+    return vs.study(customers(options.pop("rows")), ordinal="size=low,mid,high", cv=3, **options).model
 
 
 def answers(model, rows=NEW_ROWS):

@@ -28,7 +28,9 @@ def test_a_loaded_model_gives_the_same_bits_alone_or_in_a_batch(tmp_path, name):
     for row in range(4):
         alone = answers(loaded, {column: cells[row] for column, cells in NEW_ROWS.items()})
         assert alone == {key: values and values[row : row + 1] for key, values in expected.items()}
-    assert [notice.code for notice in notices] == ["rows-in-model"] * name.startswith("knn")
+    assert [notice.code for notice in notices] == ["rows-in-model"] * name.startswith("knn") + [
+        "text-in-model"
+    ] * ("levels" in name)
     vs.save(model, tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == (tmp_path / "m").read_bytes()
 

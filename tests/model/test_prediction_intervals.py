@@ -3,7 +3,7 @@ import pytest
 
 import voisin as vs
 from voisin.learners.units import Units
-from voisin.model.steps import Intervals, Predicted
+from voisin.model.steps import Conformal, Intervals, Predicted
 from voisin.model.widths import target_bounds
 
 pytestmark = pytest.mark.filterwarnings("ignore::voisin.VoisinWarning")
@@ -102,3 +102,9 @@ def test_a_refit_drops_a_bound_that_the_test_rows_pass():
 def test_an_impossible_coverage_is_refused(coverage, words):
     with pytest.raises(vs.VoisinError, match=words):
         vs.study(prices(100), "price", k=5).model.predict_interval(prices(2), coverage)
+
+
+def test_few_groups_widen_a_margin_more_than_many_rows():
+    conformal = Conformal(np.arange(1.0, 1000))
+    margins = [conformal.cautious(independent).margin(0.9) for independent in (10**6, 999, 25)]
+    assert margins == [900, 909, 959]

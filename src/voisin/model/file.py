@@ -66,7 +66,7 @@ def write_model(model: Model, path: PathLike) -> list[Notice]:
 
 def contents_notices(model: Model, file: str, rows: int) -> list[Notice]:
     """What a saved model reveals, given how many training rows it holds."""
-    texts = [source.name for source in model.recipe.sources if source.role == "text"]
+    texts = [source.name for source in model.recipe.sources if source.role in ("text", "many levels")]
     if not rows:
         message = msg(
             '"{file}" holds traces of the words in {columns}. Share it only with people who may read them.',

@@ -166,6 +166,18 @@ class Conformal(Step):
     def learn(cls, truth: NDArray[Any], proba: Floats) -> Self:
         return cls(np.sort(1 - proba[np.arange(len(truth)), truth]))
 
+    def cautious(self, independent: int) -> Self:
+        """Raises each quantile by its standard error, given so many independent rows or groups.
+
+        Those rows also tuned the model, so its misses on new rows are more often larger than smaller.
+        """
+        count = len(self.misses)
+        levels = np.arange(1, count + 1) / (count + 1)
+        extra = np.sqrt(levels * (1 - levels) / independent) * count
+        return replace(
+            self, misses=np.sort(self.misses[np.minimum(np.arange(count) + extra.astype(np.intp), count - 1)])
+        )
+
     def needs_proba(self, coverage: float | None) -> bool:
         return coverage is not None
 

@@ -150,9 +150,11 @@ def add_steps(
     steps: list[Step] = []
     # A row that several repeats predicted is still one row's worth of evidence.
     once = np.unique(rows, return_index=True)[1]
+    independent = len(np.unique(training.of_row[rows])) if training.grouped else len(once)
     if len(rows) and made.proba is None:
         values, spread = made.values[once], None if made.spread is None else made.spread[once]
-        steps.append(_intervals(model, training, truth[once], values, spread))
+        intervals = _intervals(model, training, truth[once], values, spread)
+        steps.append(replace(intervals, conformal=intervals.conformal.cautious(independent)))
         misses = np.abs(truth[once] - values)
     elif len(rows) and made.proba is not None:
         proba, weights = made.proba, of_rows(training.weights, rows)
@@ -165,7 +167,7 @@ def add_steps(
             )
             threshold = tune_threshold(outcome, goal.threshold_aim)
         conformal = Conformal.learn(truth[once], proba[once])
-        steps, misses = [*steps, conformal], conformal.misses
+        steps, misses = [*steps, conformal.cautious(independent)], conformal.misses
     elif goal.threshold_aim is not None:
         raise VoisinError(
             msg("There are too few rows to tune the threshold. Give --threshold a probability such as 0.3.")
