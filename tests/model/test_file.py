@@ -44,7 +44,7 @@ def test_a_file_holds_the_training_rows_once(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "path", [*sorted(KEPT.glob("*.voisin")), KEPT / "sharded-1"], ids=lambda path: path.stem
+    "path", [*sorted(KEPT.glob("*.voisin")), *sorted(KEPT.glob("sharded-*/"))], ids=lambda path: path.stem
 )
 def test_a_file_from_an_earlier_version_predicts_as_it_did(path):
     found = answers(vs.load(path))
