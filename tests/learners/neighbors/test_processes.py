@@ -16,6 +16,7 @@ import pytest
 from joblib.externals.loky.backend import context
 
 from voisin import NearestNeighbors, parallel
+from voisin.jit import host
 from voisin.learners.neighbors.index import Index
 
 X = np.random.default_rng(0).normal(size=(6_000, 4))
@@ -85,6 +86,8 @@ def bits():
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="emulates older x86 processors")
 @pytest.mark.parametrize(("processor", "features"), [("haswell", "+avx2,+fma,+bmi,+bmi2"), ("generic", "")])
 def test_other_processors(processor, features, bits):
+    if processor == "haswell" and host.AVX2 and not (host.AVX512 or host.BYTE_DOTS):
+        pytest.skip("every other test already runs this processor's kernels")
     settings = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features}
     run("other_processor.py", **settings)
     assert run("same_bits.py", **settings) == bits
