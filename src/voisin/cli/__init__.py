@@ -54,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         suppress_keyboard_interrupt=False,
     )
     for position, (name, summary) in enumerate(_COMMANDS.items()):
-        app.command(f"voisin.cli.commands:{name}", name=name, help=summary, sort_key=position)
+        app.command(f"voisin.cli.commands.{name}:{name}", name=name, help=summary, sort_key=position)
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
         app(words, exit_on_error=False, print_error=False)

@@ -20,6 +20,8 @@ _SECTIONS = {"Parameters": PARAMETERS} | {
 }
 _READING_GROUP = Group("Reading the table", sort_key=100, validator=refuse_fractions)
 
+# "-" is standard input.
+Data = Annotated[str, Parameter(allow_leading_hyphen=True)]
 ReadingOptions = Annotated[
     Reading | None, Parameter(name="*", group=_READING_GROUP, negative=(), show_default=False)
 ]

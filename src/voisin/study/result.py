@@ -16,7 +16,7 @@ from voisin.learners.target_scale import TargetScale
 from voisin.locale import Language
 from voisin.metrics.outcome import or_none
 from voisin.metrics.scores import SCORES, Score
-from voisin.model.explain import column_shares
+from voisin.model.importance import column_shares
 from voisin.model.model import Model
 from voisin.notices import Notice
 from voisin.recipe.report import ColumnNote
