@@ -42,6 +42,8 @@ _EXPORTS = {
     "explain": "model.explain",
     "report": "document.writing",
     "partition": "partition.run",
+    "similar": "similar.run",
+    "describe": "describe.run",
 }
 __all__ = list(_EXPORTS)
 

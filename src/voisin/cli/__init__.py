@@ -16,10 +16,12 @@ from voisin.cli.options import PARAMETERS
 from voisin.cli.usage_errors import asked_language, reword
 
 _COMMANDS = {
+    "describe": "Take a first look at a table: its columns, gaps and correlations.",
     "study": "Tune a model, test it once, and summarise.",
     "predict": "Predict each row of a table with a saved model.",
     "explain": "Work through the prediction for one row.",
     "evaluate": "Score a file of predictions, from voisin or any other tool.",
+    "similar": "List the rows most like a row, match two files, or find unusual rows.",
     "partition": "Measure, compare or find groups of rows.",
 }
 _INTERRUPTED = 130
