@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from voisin.document.blocks import Document
 from voisin.document.display import Displayed
 from voisin.errors import VoisinError, check_choice
 from voisin.locale import LANGUAGES, Language, msg
+from voisin.options import option
 from voisin.table.read.sources import located
 from voisin.table.write.files import check_output, write_together
 
@@ -77,3 +79,21 @@ def _files(document: Document, lang: Language, target: Path) -> dict[Path, bytes
     folder = target.with_name(f"{target.stem}-charts")
     text, pictures = markdown(document, lang, folder.name)
     return {folder / name: picture.encode() for name, picture in pictures.items()} | {target: text.encode()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reporting:
+    """The options of every command and function that can write a report."""
+
+    report: Any = option("Report", "Write a report: FILE.html, FILE.pdf or FILE.md.")
+    title: str | None = option("Report", "The report's title.")
+    author: str | None = option("Report", "The report's author.")
+
+    def check(self, *inputs: Any) -> None:
+        """Before the work starts, refuse what could not be written or would overwrite one of the inputs."""
+        if self.report is not None:
+            check_output(check_report_path(self.report), *inputs)
+
+    def write(self, result: Displayed, lang: Language, show_rows: bool = False) -> None:
+        if self.report is not None:
+            report(result, self.report, lang, title=self.title, author=self.author, show_rows=show_rows)
