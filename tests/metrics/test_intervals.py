@@ -10,7 +10,7 @@ from voisin.metrics.intervals import beats, estimate, leading
 from voisin.metrics.outcome import Outcome
 from voisin.metrics.scores import MEDIAN_ERROR, SCORES
 from voisin.metrics.uncertainty import standard_error
-from voisin.study.conclusion import conclusion
+from voisin.study.report.conclusion import conclusion
 
 OF_CLASSES = [name for name, score in SCORES.items() if score.task == "classification"]
 

@@ -172,5 +172,5 @@ class Study(Selection, Performance, Displayed):
             "version": __version__,
         }
 
-    document = written_by("voisin.study.report:summary")
-    full_document = written_by("voisin.study.report:full_report")
+    document = written_by("voisin.study.report.documents:summary")
+    full_document = written_by("voisin.study.report.documents:full_report")

@@ -71,6 +71,6 @@ def test_printing_a_study_predicts_and_scores_nothing(options):
         result.text()
     finally:
         sys.setprofile(None)
-    assert "voisin.study.conclusion" in seen
+    assert "voisin.study.report.conclusion" in seen
     working = r"voisin\.(model|learners|metrics\.intervals|study\.checks|tuning\.validation)"
     assert [module for module in seen if re.match(working, str(module))] == []

@@ -16,7 +16,15 @@ from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.outcome import Floats
 from voisin.metrics.report import thinned
 from voisin.metrics.scores import Score
-from voisin.study.conclusion import costs_text, interval_text, notable, searched, settings, signed, value_text
+from voisin.study.report.conclusion import (
+    costs_text,
+    interval_text,
+    notable,
+    searched,
+    settings,
+    signed,
+    value_text,
+)
 from voisin.study.result import Study
 from voisin.tuning.choice import Scores, Standing
 from voisin.tuning.tuner import Candidate

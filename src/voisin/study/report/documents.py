@@ -24,10 +24,8 @@ from voisin.metrics.report import (
 )
 from voisin.metrics.scores import Score
 from voisin.recipe.report import column_summary, column_table
-from voisin.study import conclusion
-from voisin.study.result import Study
-from voisin.study.testing import HeldOut
-from voisin.study.tuning_report import (
+from voisin.study.report import conclusion
+from voisin.study.report.tuning import (
     Curve,
     calibration_sentence,
     choice_sentence,
@@ -35,6 +33,8 @@ from voisin.study.tuning_report import (
     comparison_table,
     threshold_sentence,
 )
+from voisin.study.result import Study
+from voisin.study.testing import HeldOut
 from voisin.table.table import Table
 
 # What fits on a line of the terminal, and then in a table or chart of a page.

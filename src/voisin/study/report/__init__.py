@@ -1,0 +1,1 @@
+"""A Study in words, tables and charts. ``documents.py`` puts the parts together."""
