@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import hashlib
 from collections import Counter
@@ -69,6 +70,8 @@ class Table:
         self.file_checksum: Callable[[], str | None] | None = None
         # The unnamed first column that R and pandas write. It is copied beside predictions.
         self.row_names: Cells | None = None
+        # The steps of --derive and --relabel that these cells went through, so that none is applied twice.
+        self.derived: tuple[Any, ...] = ()
         self._notified: set[tuple[str, str]] = set()
 
     def __len__(self) -> int:
@@ -155,6 +158,14 @@ class Table:
         taken.row_names = None if self.row_names is None else self.row_names.take(rows)
         return taken
 
+    def with_column(self, name: str, cells: Cells, *steps: Any) -> Table:
+        """The same rows and notices, with a column that these steps added or replaced."""
+        table = copy.copy(self)
+        table.cells, table.derived = self.cells | {name: cells}, (*self.derived, *steps)
+        table.names = tuple(table.cells)
+        vars(table).pop("_by_key", None)
+        return table
+
     def positions(self, row_numbers: NDArray[np.int64]) -> Positions:
         order = np.argsort(self.row_numbers, kind="stable")
         return order[np.searchsorted(self.row_numbers, row_numbers, sorter=order)]
@@ -197,6 +208,7 @@ class Table:
         )
         table.row_numbers, table.source, table.path = self.row_numbers[rows], self.source, self.path
         table.lines = None if self.lines is None else self.lines[rows]
+        table.derived = self.derived
         return table
 
     @functools.cached_property
