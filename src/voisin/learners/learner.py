@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -123,6 +123,13 @@ class Predictions:
             np.concatenate(proba, axis) if proba else None,
             np.concatenate(spread, axis) if spread else None,
         )
+
+
+class Parts(NamedTuple):
+    """For each row, where its prediction starts, and (rows, columns) of what each column adds."""
+
+    base: NDArray[np.float64]
+    values: NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -334,6 +341,15 @@ class Learner(BaseEstimator):
     def explain(self, case: Case) -> Document:
         """One prediction worked through, with the numbers that ``predict`` used."""
         raise NotImplementedError
+
+    def contributions(self, X: NDArray[np.float64], sources: Rows, chosen: Rows | None) -> Parts:
+        """Split each row's number, or its probability of the class at the ``chosen`` position in ``classes_``.
+
+        ``sources`` numbers, in order, the table column of each matrix column. Only neighbours leave a rest.
+        """
+        raise VoisinError(
+            msg("This model ({title}) gives no reasons by column. Use the default model.", title=self.title)
+        )
 
     def state(self) -> State:
         """All that ``fit`` learned, for a learner fitted on a Sample. Parameters are saved apart."""

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
+from voisin.document.display import written_by
 from voisin.errors import VoisinError, abridge, quoted
 from voisin.jit.byte_order import native
 from voisin.learners.learner import Case, Learner, Predictions
@@ -134,6 +135,9 @@ class Model:
             raise VoisinError(msg('"{target}" is a number. Use predict_interval.', target=self.target))
         members = np.asarray(self.apply(self._read_aloud(rows), coverage=coverage).region)
         return [tuple(itertools.compress(self.classes, row)) for row in members.tolist()]
+
+    # contributions(rows, label=None): each column's signed part in the prediction of each row.
+    contributions = written_by("voisin.model.contributions:contributions")
 
     def step(self, kind: type[SomeStep]) -> SomeStep | None:
         return next((step for step in self.steps if isinstance(step, kind)), None)
