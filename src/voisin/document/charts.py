@@ -11,7 +11,8 @@ the back. A mark with a NaN or infinite coordinate is left out, and makes a gap 
     )
 
 All that a layer holds is drawn: give at most about 1,500 points (see ``spread``), 300 points a line
-and 100 x 100 tiles. Terminals show no charts, so put what matters in words or a Grid as well.
+and 100 x 100 tiles. In HTML the reader can also read all of it as numbers, so a layer that must hide
+rows holds ``snapped`` values. Terminals show no charts, so put what matters in words or a Grid as well.
 """
 
 from __future__ import annotations
@@ -64,8 +65,8 @@ def pale(group: int) -> str:
 
 
 def shade(amount: float) -> str:
-    """From nearly white at 0 to the darkest blue on which black text can be read, at 1."""
-    return tint(_COLOURS[0], 0.03 + 0.62 * amount)
+    """From nearly white at 0 to the darkest blue on which black text can be read, at 1. Orange below 0."""
+    return tint(_COLOURS[int(amount < 0)], 0.03 + 0.62 * abs(amount))
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Axis:
     log: bool = False
     # Shares from 0 to 1, labelled as percentages.
     percent: bool = False
-    # Ticks at whole numbers only.
+    # Ticks at whole numbers only. An axis that holds nothing but whole numbers gets them unasked.
     whole: bool = False
     # No line, ticks, grid or title: for drawings such as trees.
     hidden: bool = False
@@ -160,18 +161,22 @@ class Tiles:
     """A grid of cells: ``values[j, i]`` is centred on ``(x[i], y[j])``, and both ascend.
 
     With ``grouped``, values are groups, in pale colours fit to lie under Points (decision regions).
-    Otherwise they are amounts, from light to dark (a confusion matrix, a cost surface). Text in Labels
-    stays legible on either.
+    Otherwise they are amounts (a confusion matrix, a cost surface), which the reader sees in a legend and
+    on hover: give the true ones, and let ``scale`` squeeze them. Text in Labels stays legible on either.
+    Dark mode reverses light and dark, so a caption speaks of "stronger" colours.
     """
 
     x: ArrayLike
     y: ArrayLike
     values: ArrayLike
     grouped: bool = False
-    # What the amounts are. With a title they get a colour legend.
+    # What the amounts are. Panels whose tiles have the same title share one scale.
     title: Text | None = None
-    # The amounts of the lightest and darkest shades. By default, the least and greatest values.
+    # The amounts at the ends of the scale: by default, the least and greatest. From -a to a, as for
+    # correlations, each sign has its own colour.
     limits: tuple[float, float] | None = None
+    scale: Literal["linear", "sqrt", "log"] = "linear"
+    percent: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,6 +198,8 @@ class Segments:
     y2: ArrayLike
     group: ArrayLike | None = None
     dashed: bool = False
+    # An arrowhead at (x2, y2).
+    arrows: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,8 +216,8 @@ class Labels:
     texts: Sequence[Text | Sequence[Text]]
     group: ArrayLike | None = None
     boxed: bool = False
-    # Where the text stands in relation to its point.
-    side: Literal["centre", "above", "below", "left", "right"] = "centre"
+    # Where the text stands in relation to its point. "outward" is away from x = 0, and keeps labels apart.
+    side: Literal["centre", "above", "below", "left", "right", "outward"] = "centre"
     longest: int = 28
 
 
@@ -231,6 +238,10 @@ class Chart:
     # The plotting area in pixels. By default it suits the place and the number of categories.
     # A page is 640 wide: a wider chart is shrunk on paper, and scrolls on a small screen.
     size: tuple[int, int] | None = None
+    # One unit is as long on both axes, so that a circle is round.
+    equal: bool = False
+    # The language in which it shows and saves itself.
+    lang: Language = "en"
 
     def numbers(self, lang: Language = "en") -> list[dict[str, Any]]:
         """One record for each mark, with groups by name: ready for ``pandas.DataFrame``."""
@@ -244,15 +255,18 @@ class Chart:
                 records.append({"layer": type(layer).__name__.lower(), **record})
         return records
 
-    def save(self, path: str | os.PathLike[str], lang: Language = "en") -> None:
+    def save(self, path: str | os.PathLike[str], lang: Language | None = None) -> None:
         """Write the chart as a picture: FILE.svg or FILE.png."""
-        _drawing("save")(self, path, lang)
+        _renderer("drawing.pictures:save")(self, path, lang or self.lang)
 
     def __repr__(self) -> str:
         return f"Chart({render(self.title)!r})"
 
     def _repr_svg_(self) -> str:
-        return str(_drawing("titled_svg")(self, "en"))
+        return str(_renderer("drawing.pictures:titled_svg")(self, self.lang))
+
+    def _repr_html_(self) -> str:
+        return str(_renderer("formats:chart_fragment")(self))
 
 
 @dataclass(frozen=True)
@@ -262,6 +276,8 @@ class Panels:
     charts: Sequence[Chart]
     caption: Text | None = None
     title: Text | None = None
+    # Low charts in rows of four, for an overview of many columns.
+    small: bool = False
 
 
 def spread(count: int, most: int = 1000, seed: int = 0) -> NDArray[np.intp]:
@@ -311,6 +327,6 @@ def marks(layer: Layer) -> list[dict[str, Any]]:
     return records
 
 
-def _drawing(function: str) -> Any:
-    """``pictures`` imports the charts that it draws, and is itself loaded only when one is drawn."""
-    return pkgutil.resolve_name(f"voisin.document.pictures:{function}")
+def _renderer(function: str) -> Any:
+    """The renderers import the charts that they draw, and are themselves loaded only when one is drawn."""
+    return pkgutil.resolve_name(f"voisin.document.{function}")

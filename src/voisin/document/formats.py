@@ -17,7 +17,6 @@ from importlib import resources
 from typing import Any
 from urllib.parse import quote
 
-from voisin.document import pictures, vega
 from voisin.document.blocks import (
     Block,
     Bullets,
@@ -31,7 +30,9 @@ from voisin.document.blocks import (
     Section,
 )
 from voisin.document.charts import Chart, Panels
-from voisin.document.pictures import fork_safe
+from voisin.document.drawing import pictures, values, vega
+from voisin.document.drawing.pictures import fork_safe
+from voisin.document.drawing.scales import on_one_scale
 from voisin.document.text import runs, span, width_of, wrap, written
 from voisin.locale import Language, Text, msg
 
@@ -63,17 +64,25 @@ _FOLDED_FROM_ROWS = 14
 
 def page(document: Document, lang: Language) -> str:
     """HTML that holds no script and asks for no other file."""
-    return (
-        _templates()
-        .get_template("page.html")
-        .render(_fitted_to_phone(_lay_out(document, lang)), numbered=True)
-    )
+    return _html("page.html", document, lang, numbered=True)
 
 
-def fragment(document: Document, lang: Language) -> str:
-    """For a notebook. Its styles reach nothing around it."""
-    layout = _fitted_to_phone(_lay_out(document, lang, contents=False))
-    return _templates().get_template("fragment.html").render(layout, numbered=False)
+def fragment(document: Document, lang: Language, numbered: bool = False) -> str:
+    """For a notebook or another page. Its styles reach nothing around it.
+
+    ``numbered`` gives it a report's numbers and contents, whose anchors allow one such fragment in a page.
+    It is dark inside an element of the class "voisin-dark", as it is in a notebook with a dark theme.
+    """
+    return _html("fragment.html", document, lang, numbered)
+
+
+def chart_fragment(chart: Chart) -> str:
+    return fragment(Document("", [chart]), chart.lang)
+
+
+def _html(template: str, document: Document, lang: Language, numbered: bool) -> str:
+    layout = _fitted_to_phone(_lay_out(document, lang, contents=numbered, readable=True))
+    return str(_templates().get_template(template).render(layout, numbered=numbered))
 
 
 def markdown(document: Document, lang: Language, folder: str) -> tuple[str, dict[str, str]]:
@@ -113,9 +122,12 @@ def pdf(document: Document, lang: Language) -> bytes:
 
 
 @fork_safe
-def _lay_out(document: Document, lang: Language, contents: bool = True) -> Node:
-    """Sections become headings in one flat list of nodes, each with its ``kind``."""
-    nodes = list(_NodeBuilder(lang).blocks(document.blocks, ()))
+def _lay_out(document: Document, lang: Language, contents: bool = True, readable: bool = False) -> Node:
+    """Sections become headings in one flat list of nodes, each with its ``kind``.
+
+    ``readable`` charts come with their values, for hovering and as tables.
+    """
+    nodes = list(_NodeBuilder(lang, readable).blocks(document.blocks, ()))
     headings = [node for node in nodes if node["kind"] == "heading" and node["level"] <= 2]
     if contents and sum(node["level"] == 1 for node in headings) >= _SECTIONS_FOR_CONTENTS:
         table = {"kind": "contents", "title": written(msg("Contents"), lang), "entries": headings}
@@ -130,8 +142,9 @@ def _lay_out(document: Document, lang: Language, contents: bool = True) -> Node:
 
 
 class _NodeBuilder:
-    def __init__(self, lang: Language) -> None:
+    def __init__(self, lang: Language, readable: bool) -> None:
         self.lang = lang
+        self.readable = readable
         self.figures = itertools.count(1)
 
     def text(self, text: Text | None) -> str:
@@ -177,26 +190,26 @@ class _NodeBuilder:
         return None
 
     def figure(self, panels: Panels) -> Node:
-        charts, first = panels.charts, panels.charts[0]
-        named = any(chart.y.categories or len(chart.x.categories) > _FEW_CATEGORIES for chart in charts)
-        in_row = 1 if len(charts) == 1 else 2 if len(charts) in (2, 4) or named else 3
+        charts = on_one_scale(panels.charts)
+        first, in_row = charts[0], _in_row(panels)
         legend = None
-        if len(charts) > 1 and all(vega.same_legend(chart, first) for chart in charts):
+        if len(charts) > 1 and vega.share_legend(charts):
             layers = [layer for chart in charts for layer in chart.layers]
             legend = vega.legend_specification(replace(first, layers=layers), self.lang)
-        drawn = [
-            self.picture(vega.specification(chart, self.lang, in_row, legend is None), chart.title)
-            for chart in charts
-        ]
+        drawn = []
+        for plot in (vega.Plot.of(chart, self.lang, in_row) for chart in charts):
+            picture = self.picture(vega.specification(plot, legend is None), plot.chart.title)
+            drawn.append(picture | (values.readable(plot, picture["svg"]) if self.readable else {}))
         notes = [*(chart.caption for chart in charts), panels.caption]
         label = self.text(msg("Figure {number}", number=next(self.figures)))
-        title = self.text(first.title if len(charts) == 1 else panels.title)
+        title = self.text(first.title if in_row == 1 else panels.title)
         return {
             "kind": "figure",
             "title": title,
             "label": f"{label}. {title}" if title else label,
             "in_row": in_row,
             "pictures": drawn,
+            "summary": self.text(msg("Values as a table")),
             "legend": self.picture(legend, msg("Legend")) if legend and legend["legends"] else None,
             "caption": " ".join(dict.fromkeys(self.text(note) for note in notes if note is not None)),
         }
@@ -205,6 +218,14 @@ class _NodeBuilder:
         svg = pictures.svg(spec, self.lang)
         width, height = map(float, _SIZE.findall(svg)[0])
         return {"title": self.text(title), "svg": svg, "width": width, "height": height}
+
+
+def _in_row(panels: Panels) -> int:
+    count = len(panels.charts)
+    if count == 1 or panels.small:
+        return 4 if panels.small else 1
+    named = any(chart.y.categories or len(chart.x.categories) > _FEW_CATEGORIES for chart in panels.charts)
+    return 2 if count in (2, 4) or named else 3
 
 
 def _walk(nodes: Sequence[Node], kind: str) -> Iterator[Node]:

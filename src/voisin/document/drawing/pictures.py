@@ -17,7 +17,7 @@ import vl_convert
 
 from voisin.document.charts import Chart
 from voisin.document.text import shorten, wrap, written
-from voisin.document.vega import Spec, specification
+from voisin.document.drawing.vega import Plot, Spec, specification
 from voisin.errors import VoisinError
 from voisin.locale import Language, msg
 from voisin.table.write.files import replacing
@@ -65,7 +65,7 @@ def svg(spec: Spec, lang: Language) -> str:
 @fork_safe
 def titled_svg(chart: Chart, lang: Language) -> str:
     """A picture that stands alone, outside a report."""
-    spec = specification(chart, lang)
+    spec = specification(Plot.of(chart, lang))
     room = max(30, spec["width"] // 7)
     return svg(spec | {"title": {"text": wrap(shorten(written(chart.title, lang), 2 * room), room)}}, lang)
 

@@ -1,0 +1,200 @@
+"""Where a value falls on an axis, which ticks the axis gets, and which colour an amount has."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from voisin.document import charts
+from voisin.document.charts import Axis, Bars, Boxes, Chart, Labels, Rule, Tiles
+
+# The pixels between the outermost marks and the axes.
+_MARGIN = 9
+# Amounts are drawn in steps, so that neighbouring cells merge and a fine grid stays a small file.
+_SHADES = 24
+# On a log scale the least amount is not nothing: a lone row must show beside thousands.
+_PALEST_OF_LOG = 0.2
+
+
+@dataclass(frozen=True)
+class Scale:
+    """``start`` is the value at the left or the top, and ``end`` the value ``length`` pixels from there."""
+
+    axis: Axis
+    start: float
+    end: float
+    length: int
+    whole: bool
+
+    @classmethod
+    def of(cls, chart: Chart, name: str, values: Sequence[float], length: int) -> Scale:
+        """The axis "x" or "y", fitted to the values that are drawn along it."""
+        axis: Axis = getattr(chart, name)
+        whole = axis.whole or (not axis.percent and _only_whole_numbers(chart, name))
+        if axis.limits is not None and axis.limits[0] != axis.limits[1]:
+            low, high = map(float, axis.limits)
+        elif axis.categories:
+            return cls(axis, -0.5, len(axis.categories) - 0.5, length, whole)
+        else:
+            low, high = _fitted(chart, name, min(values, default=1.0), max(values, default=1.0), length)
+        return cls(axis, low, high, length, whole) if name == "x" else cls(axis, high, low, length, whole)
+
+    def pixel(self, value: float) -> float:
+        along = math.log if self.axis.log else float
+        return self.length * (along(value) - along(self.start)) / (along(self.end) - along(self.start))
+
+    def holds(self, value: float) -> bool:
+        return self.start <= value <= self.end or self.end <= value <= self.start
+
+    def clipped(self, value: float) -> float:
+        return sorted((self.start, value, self.end))[1]
+
+    def ticks(self, apart: int) -> tuple[list[float], str]:
+        """Round values about so many pixels apart, and the d3 format that tells them from one another."""
+        low, high = sorted((self.start, self.end))
+        largest = max(-low, high)
+        if self.axis.log:
+            ordinary = low >= 1e-4 and largest < 1e7
+            return _log_ticks(low, high, self.whole), "~%" if self.axis.percent else ",~r" if ordinary else "~e"
+        ticks, decimals = _round_ticks(low, high, max(2.5, self.length / apart), self.whole)
+        if self.axis.percent:
+            return ticks, f".{max(decimals - 2, 0)}%"
+        # Years, and numbers of their size, read better without a separator.
+        return ticks, f"{',' * (largest >= 1e4)}.{decimals}f" if 1e-4 <= largest < 1e10 else "~e"
+
+
+def equalised(x: Scale, y: Scale) -> tuple[Scale, Scale]:
+    """The tighter scale is widened about its middle, until a unit is as long on both."""
+    unit = max(abs(scale.end - scale.start) / scale.length for scale in (x, y))
+
+    def widened(scale: Scale) -> Scale:
+        middle, half = (scale.start + scale.end) / 2, math.copysign(unit * scale.length / 2, scale.end - scale.start)
+        return replace(scale, start=middle - half, end=middle + half, whole=False)
+
+    return widened(x), widened(y)
+
+
+def _measures(chart: Chart, name: str) -> bool:
+    """Whether bars and boxes have their values along this axis, and not their positions."""
+    return name == ("x" if chart.y.categories else "y")
+
+
+def _fitted(chart: Chart, name: str, low: float, high: float, length: int) -> tuple[float, float]:
+    log = getattr(chart, name).log
+    # Values that differ only by rounding errors are one value.
+    if math.isclose(low, high, rel_tol=1e-12):
+        room = abs(low) / 10 or 1
+        low, high = low - room, high + room
+    if _measures(chart, name) and not log and any(isinstance(layer, Bars) for layer in chart.layers):
+        room = (high - low) / 25
+        return low and low - room, high and high + room
+    if any(isinstance(layer, Tiles) for layer in chart.layers):
+        return low, high
+    share = _MARGIN / max(length - 2 * _MARGIN, _MARGIN)
+    if log:
+        return low / (high / low) ** share, high * (high / low) ** share
+    return low - share * (high - low), high + share * (high - low)
+
+
+def _only_whole_numbers(chart: Chart, name: str) -> bool:
+    found = []
+    for layer in chart.layers:
+        if isinstance(layer, Bars | Boxes):
+            fields = ("value", "low", "high") if _measures(chart, name) else ("position",)
+        else:
+            fields = () if isinstance(layer, Rule | Labels) else (name, f"{name}2")
+        found += [np.ravel(held) for field in fields if (held := getattr(layer, field, None)) is not None]
+    values = np.concatenate([[], *found]).astype(float)
+    return bool(found) and not (values[np.isfinite(values)] % 1).any()
+
+
+def _round_ticks(low: float, high: float, count: float, whole: bool) -> tuple[list[float], int]:
+    """The multiples of 1, 2 or 5 times a power of ten whose number is nearest to ``count``; their decimals."""
+    power = math.floor(math.log10((high - low) / count))
+    choices = []
+    for digit, exponent in ((1, power + 1), (5, power), (2, power), (1, power), (5, power - 1)):
+        if whole and exponent < 0:
+            digit, exponent = 1, 0
+        step = digit * 10.0**exponent
+        multiples = range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)
+        choices.append(([round(n * step, -exponent) for n in multiples], max(-exponent, 0)))
+    return min(choices, key=lambda choice: (len(choice[0]) < 2, abs(len(choice[0]) - count - 0.5)))
+
+
+def _log_ticks(low: float, high: float, whole: bool) -> list[float]:
+    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    for multiples in ((1,), (1, 2, 5), range(1, 10)):
+        ticks = [tick for power in decades for m in multiples if low <= (tick := m * 10.0**power) <= high]
+        if len(ticks) >= 3:
+            return [tick for tick in ticks if tick >= 1 or not whole]
+    return _round_ticks(low, high, 3, whole)[0]
+
+
+def edges(centres: ArrayLike, log: bool) -> list[float]:
+    """Where the tiles around these centres begin and end."""
+    middle: NDArray[np.float64] = np.log(centres) if log else np.asarray(centres, float)
+    steps = np.diff(middle) if len(middle) > 1 else np.ones(1)
+    found = np.append(middle[0] - steps[0] / 2, middle + np.append(steps, steps[-1])[: len(middle)] / 2)
+    return list((np.exp(found) if log else found).tolist())
+
+
+@dataclass(frozen=True)
+class Shades:
+    """The colour scale of a heat map."""
+
+    least: float
+    most: float
+    scale: str
+
+    @classmethod
+    def of(cls, tiles: Tiles) -> Shades:
+        values = np.asarray(tiles.values if tiles.limits is None else tiles.limits, float)
+        values = values[np.isfinite(values) & ((values > 0) | (tiles.scale != "log"))]
+        return cls(*((float(values.min()), float(values.max())) if len(values) else (1.0, 1.0)), tiles.scale)
+
+    def place(self, amounts: ArrayLike) -> NDArray[np.float64]:
+        """From 0 at the least amount to 1 at the most."""
+        held = np.clip(np.asarray(amounts, float), self.least, self.most)
+        if self.scale == "log":
+            return np.log(held / self.least) / (math.log(self.most / self.least) or 1)
+        share = (held - self.least) / (self.most - self.least or 1)
+        return np.sqrt(share) if self.scale == "sqrt" else share
+
+    def steps(self, amounts: ArrayLike) -> NDArray[np.float64]:
+        return np.round(self.place(amounts) * _SHADES) / _SHADES
+
+    def colour(self, place: float) -> str:
+        if self.least == -self.most != 0:
+            return charts.shade(2 * place - 1)
+        palest = _PALEST_OF_LOG * (self.scale == "log")
+        return charts.shade(palest + (1 - palest) * place)
+
+    def ticks(self, length: int) -> list[float]:
+        if math.isclose(self.least, self.most):
+            return [self.least]
+        whole = self.least % 1 == self.most % 1 == 0 and self.most > 1
+        if self.scale == "log":
+            return _log_ticks(self.least, self.most, whole)
+        return _round_ticks(self.least, self.most, max(2.5, length / 60), whole)[0]
+
+
+def heat_maps(chart: Chart) -> list[Tiles]:
+    return [layer for layer in chart.layers if isinstance(layer, Tiles) and not layer.grouped]
+
+
+def on_one_scale(panels: Sequence[Chart]) -> list[Chart]:
+    """In the heat maps that measure the same thing, a colour stands for the same amount."""
+    maps = [tiles for chart in panels for tiles in heat_maps(chart)]
+
+    def widened(tiles: Tiles) -> Tiles:
+        alike = [Shades.of(other) for other in maps if other.title == tiles.title]
+        return replace(tiles, limits=(min(s.least for s in alike), max(s.most for s in alike)))
+
+    return [
+        replace(chart, layers=[widened(layer) if layer in maps else layer for layer in chart.layers])  # type: ignore[arg-type]
+        for chart in panels
+    ]
