@@ -9,9 +9,9 @@ from tests.document.samples import AWKWARD, charts
 from voisin import VoisinError
 from voisin.document import charts as palette
 from voisin.document.charts import Axis, Bars, Boxes, Chart, Line, Points, Tiles, spread
+from voisin.document.drawing.marks import draw
 from voisin.document.drawing.pictures import titled_svg
 from voisin.document.text import plain
-from voisin.document.drawing.marks import draw
 
 
 def chart(*layers, x=None, y=None, groups=()):

@@ -83,6 +83,8 @@ class Axis:
     percent: bool = False
     # Ticks at whole numbers only. An axis that holds nothing but whole numbers gets them unasked.
     whole: bool = False
+    # Values are days since 1970, labelled as dates.
+    dates: bool = False
     # No line, ticks, grid or title: for drawings such as trees.
     hidden: bool = False
 

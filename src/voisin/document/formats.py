@@ -215,7 +215,7 @@ class _NodeBuilder:
         }
 
     def picture(self, spec: vega.Spec, title: Text) -> Node:
-        svg = pictures.svg(spec, self.lang)
+        svg = pictures.svg(spec)
         width, height = map(float, _SIZE.findall(svg)[0])
         return {"title": self.text(title), "svg": svg, "width": width, "height": height}
 
@@ -224,6 +224,8 @@ def _in_row(panels: Panels) -> int:
     count = len(panels.charts)
     if count == 1 or panels.small:
         return 4 if panels.small else 1
+    if count > 2 and all(chart.size and chart.size[0] <= vega.AREAS[3][0] for chart in panels.charts):
+        return 3
     named = any(chart.y.categories or len(chart.x.categories) > _FEW_CATEGORIES for chart in panels.charts)
     return 2 if count in (2, 4) or named else 3
 

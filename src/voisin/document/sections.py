@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn")
 
-_REPEATED = ("param", "ordinal", "missing", "not_missing", "by")
+_REPEATED = ("param", "ordinal", "missing", "not_missing", "by", "derive", "relabel")
 
 
 def notices_section(notices: Sequence[Notice]) -> Section:
@@ -30,11 +30,11 @@ def notices_section(notices: Sequence[Notice]) -> Section:
     return Section(msg("Notices"), listed, aside=True)
 
 
-def repeating_section(table: Table, command: str | None, seed: int) -> Section:
+def repeating_section(table: Table, command: str | None, seed: int | None) -> Section:
     versions = [f"voisin {__version__}", f"Python {platform.python_version()}"]
     versions += [f"{name} {metadata.version(name)}" for name in _LIBRARIES]
     pairs: list[tuple[Text, Text]] = [
-        (msg("Seed"), str(seed)),
+        *([] if seed is None else [(msg("Seed"), str(seed))]),
         (msg("SHA-256 of the data"), table.checksum),
         (msg("Versions"), ", ".join(versions)),
     ]

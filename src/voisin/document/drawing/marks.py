@@ -10,7 +10,19 @@ from typing import Any
 import numpy as np
 
 from voisin.document import charts
-from voisin.document.charts import Bars, Boxes, Chart, Labels, Layer, Line, Points, Rule, Segments, Tiles, marks
+from voisin.document.charts import (
+    Bars,
+    Boxes,
+    Chart,
+    Labels,
+    Layer,
+    Line,
+    Points,
+    Rule,
+    Segments,
+    Tiles,
+    marks,
+)
 from voisin.document.drawing.scales import Scale, Shades, edges
 from voisin.document.text import shorten, written
 from voisin.locale import Language
@@ -104,7 +116,8 @@ def _layer(layer: Layer, chart: Chart, lang: Language) -> Iterator[Mark]:
             yield Mark("rule", records, {"strokeWidth": 1.3, "strokeDash": _DASH if layer.dashed else None})
             if layer.arrows:
                 heads = [
-                    {"x": r["x2"], "y": r["y2"], "fill": r["stroke"], "_from": (r["x"], r["y"])} for r in records
+                    {"x": r["x2"], "y": r["y2"], "fill": r["stroke"], "_from": (r["x"], r["y"])}
+                    for r in records
                 ]
                 yield Mark("symbol", heads, {"shape": _ARROWHEAD, "size": 64})
         case Labels():
@@ -246,5 +259,3 @@ def _labels(labels: Labels, lang: Language) -> Mark:
         records.append(record | {"fill": charts.INK if labels.boxed else _ink(mark, charts.INK)})
     style = {"align": align, "dx": dx, "baseline": "middle", "lineHeight": _LINE_HEIGHT}
     return Mark("text", records, style, labels.boxed)
-
-

@@ -16,8 +16,8 @@ from typing import ParamSpec, TypeVar
 import vl_convert
 
 from voisin.document.charts import Chart
-from voisin.document.text import shorten, wrap, written
 from voisin.document.drawing.vega import Plot, Spec, specification
+from voisin.document.text import shorten, wrap, written
 from voisin.errors import VoisinError
 from voisin.locale import Language, msg
 from voisin.table.write.files import replacing
@@ -28,10 +28,6 @@ Result = TypeVar("Result")
 _ANSWER = "import pickle, sys; pickle.dump(pickle.load(sys.stdin.buffer)(), sys.stdout.buffer)"
 _first_to_render = functools.cache(os.getpid)
 
-_NUMBERS = {
-    "en": {"decimal": ".", "thousands": ",", "percent": "%"},
-    "fr": {"decimal": ",", "thousands": "\u00a0", "percent": "\u00a0%"},
-}
 _TAG = re.compile(r"<[^>]+>")
 _FINE_DIGITS = re.compile(r"(?<=\d\.\d\d)\d+")
 _CLASSES = re.compile(r' (?:class|pointer-events|role|aria-[a-z]+)="[^"]*"')
@@ -54,9 +50,8 @@ def fork_safe(render: Callable[Arguments, Result]) -> Callable[Arguments, Result
     return guarded
 
 
-def svg(spec: Spec, lang: Language) -> str:
-    numbers = _NUMBERS[lang] | {"grouping": [3], "currency": ["", ""]}
-    drawn = vl_convert.vega_to_svg(spec, format_locale=numbers)
+def svg(spec: Spec) -> str:
+    drawn = vl_convert.vega_to_svg(spec)
     # Pictures share a page, and Vega gives the same names to the clips and gradients of each.
     prefix = "c" + hashlib.sha256(drawn.encode()).hexdigest()[:8]
     return _TAG.sub(lambda tag: _NAME.sub(prefix, _CLASSES.sub("", _FINE_DIGITS.sub("", tag[0]))), drawn)
@@ -67,7 +62,7 @@ def titled_svg(chart: Chart, lang: Language) -> str:
     """A picture that stands alone, outside a report."""
     spec = specification(Plot.of(chart, lang))
     room = max(30, spec["width"] // 7)
-    return svg(spec | {"title": {"text": wrap(shorten(written(chart.title, lang), 2 * room), room)}}, lang)
+    return svg(spec | {"title": {"text": wrap(shorten(written(chart.title, lang), 2 * room), room)}})
 
 
 def save(chart: Chart, path: str | os.PathLike[str], lang: Language) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from voisin.document import charts
-from voisin.document.charts import Axis, Bars, Boxes, Chart, Labels, Rule, Tiles
+from voisin.document.charts import Axis, Bars, Boxes, Chart, Labels, Layer, Rule, Tiles
+from voisin.locale import Number, Text
 
 # The pixels between the outermost marks and the axes.
 _MARGIN = 9
@@ -40,7 +41,9 @@ class Scale:
         elif axis.categories:
             return cls(axis, -0.5, len(axis.categories) - 0.5, length, whole)
         else:
-            low, high = _fitted(chart, name, min(values, default=1.0), max(values, default=1.0), length)
+            low, high = _fitted(
+                chart, name, float(min(values, default=1)), float(max(values, default=1)), length
+            )
         return cls(axis, low, high, length, whole) if name == "x" else cls(axis, high, low, length, whole)
 
     def pixel(self, value: float) -> float:
@@ -53,18 +56,15 @@ class Scale:
     def clipped(self, value: float) -> float:
         return sorted((self.start, value, self.end))[1]
 
-    def ticks(self, apart: int) -> tuple[list[float], str]:
-        """Round values about so many pixels apart, and the d3 format that tells them from one another."""
+    def ticks(self, apart: int) -> dict[float, Text]:
+        """Round values about so many pixels apart, each with the digits that tell it from the next."""
         low, high = sorted((self.start, self.end))
-        largest = max(-low, high)
-        if self.axis.log:
-            ordinary = low >= 1e-4 and largest < 1e7
-            return _log_ticks(low, high, self.whole), "~%" if self.axis.percent else ",~r" if ordinary else "~e"
-        ticks, decimals = _round_ticks(low, high, max(2.5, self.length / apart), self.whole)
-        if self.axis.percent:
-            return ticks, f".{max(decimals - 2, 0)}%"
-        # Years, and numbers of their size, read better without a separator.
-        return ticks, f"{',' * (largest >= 1e4)}.{decimals}f" if 1e-4 <= largest < 1e10 else "~e"
+        count = max(2.5, self.length / apart)
+        return (
+            _date_ticks(low, high, count)
+            if self.axis.dates
+            else _ticks(low, high, count, self.whole, self.axis)
+        )
 
 
 def equalised(x: Scale, y: Scale) -> tuple[Scale, Scale]:
@@ -72,7 +72,10 @@ def equalised(x: Scale, y: Scale) -> tuple[Scale, Scale]:
     unit = max(abs(scale.end - scale.start) / scale.length for scale in (x, y))
 
     def widened(scale: Scale) -> Scale:
-        middle, half = (scale.start + scale.end) / 2, math.copysign(unit * scale.length / 2, scale.end - scale.start)
+        middle, half = (
+            (scale.start + scale.end) / 2,
+            math.copysign(unit * scale.length / 2, scale.end - scale.start),
+        )
         return replace(scale, start=middle - half, end=middle + half, whole=False)
 
     return widened(x), widened(y)
@@ -112,8 +115,36 @@ def _only_whole_numbers(chart: Chart, name: str) -> bool:
     return bool(found) and not (values[np.isfinite(values)] % 1).any()
 
 
+def _ticks(low: float, high: float, count: float, whole: bool, axis: Axis) -> dict[float, Text]:
+    largest = max(-low, high)
+    # Years, and numbers of their size, read better without a separator.
+    separator = "," * (largest >= 1e4)
+    if axis.log:
+        ticks, spec = _log_ticks(low, high, whole), f"{separator}.7g"
+        decimals = math.ceil(-math.log10(min(ticks, default=1)))
+    else:
+        ticks, decimals = _round_ticks(low, high, count, whole)
+        spec = f"{separator}.{decimals}f" if 1e-4 <= largest < 1e10 else ".6g"
+    return {tick: Number(tick, f".{max(decimals - 2, 0)}%" if axis.percent else spec) for tick in ticks}
+
+
+def _date_ticks(low: float, high: float, count: float) -> dict[float, Text]:
+    """The first days of years or of months, if the axis spans enough of them, and otherwise days."""
+    first, last = np.datetime64(math.ceil(low), "D"), np.datetime64(math.floor(high), "D")
+    for unit in "YMD":
+        starts = np.arange(first.astype(f"M8[{unit}]"), last.astype(f"M8[{unit}]") + 1)
+        if len(starts := starts[starts >= first]) >= 2:
+            break
+    if unit == "Y":
+        years = _round_ticks(*(starts[[0, -1]].astype(int) + 1970).tolist(), count, whole=True)[0]
+        starts = (np.array(years, int) - 1970).astype("M8[Y]")
+    else:
+        starts = starts[:: max(1, math.ceil(len(starts) / count))]
+    return {float(start.astype("M8[D]").astype(int)): str(start) for start in starts}
+
+
 def _round_ticks(low: float, high: float, count: float, whole: bool) -> tuple[list[float], int]:
-    """The multiples of 1, 2 or 5 times a power of ten whose number is nearest to ``count``; their decimals."""
+    """About ``count`` multiples of 1, 2 or 5 times a power of ten, and the decimals that they need."""
     power = math.floor(math.log10((high - low) / count))
     choices = []
     for digit, exponent in ((1, power + 1), (5, power), (2, power), (1, power), (5, power - 1)):
@@ -122,7 +153,7 @@ def _round_ticks(low: float, high: float, count: float, whole: bool) -> tuple[li
         step = digit * 10.0**exponent
         multiples = range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)
         choices.append(([round(n * step, -exponent) for n in multiples], max(-exponent, 0)))
-    return min(choices, key=lambda choice: (len(choice[0]) < 2, abs(len(choice[0]) - count - 0.5)))
+    return min(choices, key=lambda choice: abs(math.log((len(choice[0]) or 0.1) / (count + 1))))
 
 
 def _log_ticks(low: float, high: float, whole: bool) -> list[float]:
@@ -173,13 +204,11 @@ class Shades:
         palest = _PALEST_OF_LOG * (self.scale == "log")
         return charts.shade(palest + (1 - palest) * place)
 
-    def ticks(self, length: int) -> list[float]:
+    def ticks(self, count: float, percent: bool) -> dict[float, Text]:
         if math.isclose(self.least, self.most):
-            return [self.least]
+            return {self.least: Number(self.least, ".0%" if percent else "")}
         whole = self.least % 1 == self.most % 1 == 0 and self.most > 1
-        if self.scale == "log":
-            return _log_ticks(self.least, self.most, whole)
-        return _round_ticks(self.least, self.most, max(2.5, length / 60), whole)[0]
+        return _ticks(self.least, self.most, count, whole, Axis(log=self.scale == "log", percent=percent))
 
 
 def heat_maps(chart: Chart) -> list[Tiles]:
@@ -190,11 +219,10 @@ def on_one_scale(panels: Sequence[Chart]) -> list[Chart]:
     """In the heat maps that measure the same thing, a colour stands for the same amount."""
     maps = [tiles for chart in panels for tiles in heat_maps(chart)]
 
-    def widened(tiles: Tiles) -> Tiles:
-        alike = [Shades.of(other) for other in maps if other.title == tiles.title]
-        return replace(tiles, limits=(min(s.least for s in alike), max(s.most for s in alike)))
+    def widened(layer: Layer) -> Layer:
+        if not isinstance(layer, Tiles) or layer.grouped:
+            return layer
+        alike = [Shades.of(other) for other in maps if other.title == layer.title]
+        return replace(layer, limits=(min(s.least for s in alike), max(s.most for s in alike)))
 
-    return [
-        replace(chart, layers=[widened(layer) if layer in maps else layer for layer in chart.layers])  # type: ignore[arg-type]
-        for chart in panels
-    ]
+    return [replace(chart, layers=list(map(widened, chart.layers))) for chart in panels]

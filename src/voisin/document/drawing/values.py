@@ -45,7 +45,7 @@ class Readout:
 
 
 def readable(plot: Plot, svg: str) -> dict[str, Any]:
-    """The picture with a tooltip over each mark, the same values as tables, and a note if some are left out."""
+    """The picture with a tooltip on each mark, the same values as tables, and a note if some are missing."""
     reader = _ValueReader(plot)
     # Rules cross other marks, so they go underneath.
     layers = sorted(plot.chart.layers, key=lambda layer: not isinstance(layer, Tiles | Rule))
@@ -118,7 +118,7 @@ class _ValueReader:
 
     def bars(self, layer: Bars | Boxes) -> Iterator[Readout]:
         across, along = (self.y, self.x) if self.lying else (self.x, self.y)
-        thickness = layer.thickness if isinstance(layer, Bars) else 0.7
+        thickness = float(layer.thickness) if isinstance(layer, Bars) else 0.7
         steps = np.diff(np.ravel(layer.position))
         binned = len(steps) > 0 and np.allclose(steps, thickness) and not (across.whole and thickness <= 1)
         for mark in marks(layer):
@@ -134,7 +134,9 @@ class _ValueReader:
                 names |= {"median": msg("Median"), "third_quartile": msg("Third quartile")}
                 names |= {"high": msg("High whisker")}
                 value = mark["median"]
-                cells = [(self.text(name), self.number(along, mark[key], True)) for key, name in names.items()]
+                cells = [
+                    (self.text(name), self.number(along, mark[key], True)) for key, name in names.items()
+                ]
             # The whole strip answers, since a bar may be too short to point at.
             strip = (along.start, along.end)
             if math.isfinite(value) and across.holds(mark["position"]):
@@ -206,7 +208,9 @@ class _ValueReader:
 
     def interval(self, mark: Record, scale: Scale) -> list[Cell]:
         names = {"low": msg("From"), "high": msg("To")}
-        return [(self.text(name), self.number(scale, mark[key])) for key, name in names.items() if key in mark]
+        return [
+            (self.text(name), self.number(scale, mark[key])) for key, name in names.items() if key in mark
+        ]
 
     def group(self, mark: Record) -> list[Cell]:
         groups = self.chart.groups
@@ -227,6 +231,8 @@ class _ValueReader:
             return ""
         if axis.categories:
             return self.text(axis.categories[min(max(round(value), 0), len(axis.categories) - 1)])
+        if axis.dates:
+            return str(np.datetime64(math.floor(value), "D"))
         # As on the axis, a year has no separator.
         spec = "" if abs(value) >= 1e4 else ".6g"
         if coarse and not axis.log:

@@ -5,8 +5,10 @@ Users' text travels only as data, under fixed field names: Vega never reads it a
 
 from __future__ import annotations
 
+import json
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,14 +19,14 @@ from voisin.document.charts import Axis, Bars, Boxes, Chart, Labels, Line, Point
 from voisin.document.drawing.marks import COORDINATES, Mark, adjusted, draw
 from voisin.document.drawing.scales import Scale, Shades, equalised, heat_maps
 from voisin.document.text import longest_word, shorten, shorten_all, telling_parts, width_of, wrap, written
-from voisin.locale import Language, Number, Text, msg
+from voisin.locale import Language, Text, msg
 
 Spec = dict[str, Any]
 # The lines of each category's name.
 Names = list[list[str]]
 
 # The plotting area, by the number of charts in a row. Even the largest is legible on a phone.
-_AREAS = {1: (375, 220), 2: (255, 200), 3: (175, 165), 4: (120, 85)}
+AREAS = {1: (375, 220), 2: (255, 200), 3: (175, 165), 4: (120, 85)}
 # In pixels: the usual width of a character, and the height of a category of one line and of two.
 _CHARACTER = 6.4
 _ROW = 22
@@ -118,8 +120,8 @@ def specification(plot: Plot, legend: bool = True) -> Spec:
 def legend_specification(chart: Chart, lang: Language) -> Spec:
     """The legend alone, for charts that share it."""
     spec = _blank(0, 0)
-    _add_group_legend(spec, chart, lang, _AREAS[1][0])
-    _add_amount_legend(spec, chart, lang, _AREAS[1][0])
+    _add_group_legend(spec, chart, lang, AREAS[1][0])
+    _add_amount_legend(spec, chart, lang, AREAS[1][0])
     return spec | {"legends": [legend | {"offset": 0} for legend in spec["legends"]]}
 
 
@@ -162,7 +164,7 @@ def _longest(names: Names) -> float:
 
 
 def _area(chart: Chart, lang: Language, in_row: int) -> tuple[int, int]:
-    width, height = _AREAS[in_row]
+    width, height = AREAS[in_row]
     if chart.equal:
         return min(width, 320), min(width, 320)
     if rows := len(chart.y.categories):
@@ -179,8 +181,16 @@ def _axis(name: str, scale: Scale, names: Names, lang: Language) -> Spec:
         spec["title"] = _two_lines(written(title, lang), max(24, int((scale.length + 30) / _CHARACTER)))
     if names:
         return spec | _category_ticks(name, names, scale.length / len(names))
-    values, form = scale.ticks(65 if name == "x" else 45)
-    return spec | {"grid": True, "labelOverlap": True, "labelSeparation": 6, "values": values, "format": form}
+    ticks = scale.ticks(65 if name == "x" else 45)
+    spec |= {"grid": True, "labelOverlap": True, "labelSeparation": 6}
+    return spec | _labelled(list(ticks), ticks.values(), lang)
+
+
+def _labelled(places: list[float], numbers: Iterable[Text], lang: Language) -> Spec:
+    """Ticks whose labels are written here, in the reader's language. They hold no text of the user's."""
+    labels = [re.sub("^-", "−", written(number, lang)).replace("\u202f", "\u00a0") for number in numbers]
+    text = f"{json.dumps(labels)}[indexof({json.dumps(places)}, datum.value)]"
+    return {"values": places, "encode": {"labels": {"update": {"text": {"signal": text}}}}}
 
 
 def _titled(title: Text | None, log: bool) -> Text | None:
@@ -272,18 +282,11 @@ def _add_group_legend(spec: Spec, chart: Chart, lang: Language, room: int) -> No
 def _add_amount_legend(spec: Spec, chart: Chart, lang: Language, room: int) -> None:
     for tiles in heat_maps(chart)[:1]:
         shades, length = Shades.of(tiles), min(240, room)
-        ticks, stops = shades.ticks(length), [0, 0.5, 1]
-        places = shades.place(ticks).tolist()
-        names = [written(Number(tick, ".4g" if abs(tick) < 1e3 else ",.0f"), lang) for tick in ticks]
-        if tiles.percent:
-            names = [written(Number(tick, ".0%" if shades.most >= 0.05 else ".2%"), lang) for tick in ticks]
-        spec["scales"] += [
-            {"name": "amount", "domain": stops, "range": [shades.colour(stop) for stop in stops]},
-            {"name": "amount_name", "type": "ordinal", "domain": places, "range": names},
-        ]
-        legend: Spec = {"fill": "amount", "orient": "bottom", "direction": "horizontal", "values": places}
+        ticks, stops = shades.ticks(length / 60, tiles.percent), [0, 0.5, 1]
+        spec["scales"].append({"name": "amount", "domain": stops, "range": list(map(shades.colour, stops))})
+        legend: Spec = {"fill": "amount", "orient": "bottom", "direction": "horizontal"}
         legend |= {"gradientThickness": 9, "gradientLength": length, "labelSeparation": 6}
-        legend["encode"] = {"labels": {"update": {"text": {"signal": "scale('amount_name', datum.value)"}}}}
+        legend |= _labelled(shades.place(list(ticks)).tolist(), ticks.values(), lang)
         if (title := _titled(tiles.title, tiles.scale == "log")) is not None:
             legend["title"] = shorten(written(title, lang), 48)
         spec["legends"].append(legend)

@@ -100,7 +100,7 @@
 
 #let shown = (
   heading: node => heading(level: node.level, breakable(node.title)),
-  contents: node => block(above: 2em, below: 2em, {
+  contents: node => block(above: 2em, below: 2em, breakable: node.entries.len() > 30, {
     block(sticky: true, strong(node.title))
     outline(title: none, depth: 2, indent: 1.2em)
   }),
