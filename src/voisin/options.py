@@ -19,6 +19,7 @@ from voisin.locale import msg
 MOST_VALUES = 10_000
 
 _RANGE = re.compile(r"(-?\d{1,18}):(-?\d{1,18})(?::([1-9]\d{0,17}))?")
+_FRACTION = re.compile(r"(\d{1,18}) ?/ ?([1-9]\d{0,17})")
 _WORDS = {"true": True, "false": False, "None": None, "null": None}
 
 _SCIKIT_LEARN_NAMES = {"random_state": "seed", "n_neighbors": "k", "scoring": "score"}
@@ -44,9 +45,10 @@ def declared(kind: Any) -> dict[str, Declared]:
     return {member.name: member.metadata[Declared] for member in fields(kind)}
 
 
-def document_keywords(function: Any, kind: Any) -> None:
+def document_keywords(function: Any, *kinds: Any) -> None:
     """Add the options that a function takes as keywords to what ``help`` shows."""
-    listing = "".join(f"    {name}\n        {entry.help}\n" for name, entry in declared(kind).items())
+    entries = (pair for kind in kinds for pair in declared(kind).items())
+    listing = "".join(f"    {name}\n        {entry.help}\n" for name, entry in entries)
     function.__doc__ = f"{function.__doc__}\n    Other Parameters\n    ----------------\n{listing}"
 
 
@@ -63,6 +65,14 @@ class ColumnOptions:
     text: Any = option("Columns", "Read these columns as free text, and keep them: A,B.", typed=list[str])
     drop_missing: Any = option(
         "Columns", "Leave out the rows where these columns are empty.", typed=list[str]
+    )
+    derive: Any = option(
+        "Columns",
+        "Add a column, from an SQL expression: 'withFam=SibSp + Parch > 0'. May be repeated.",
+        typed=list[str],
+    )
+    relabel: Any = option(
+        "Columns", "Rename a column's levels: 'Survived:0=Died,1=Survived'. May be repeated.", typed=list[str]
     )
 
     @property
@@ -96,11 +106,13 @@ def grid_values(given: Any, option: str) -> list[Any]:
 
 
 def share(given: Any) -> Any:
-    """One number, which may be typed as 0.2, 0,2 or 20%. Anything else is returned as it is."""
+    """One number, which may be typed as 0.2, 0,2, 20% or 1/5. Anything else is returned as it is."""
     if isinstance(given, np.generic):
         return given.item()
     if not isinstance(given, str):
         return given
+    if parts := _FRACTION.fullmatch(given.strip()):
+        return int(parts[1]) / int(parts[2])
     number = _scalar(given.strip().removesuffix("%").replace(",", "."))
     if isinstance(number, bool) or not isinstance(number, int | float):
         return given

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from voisin import parallel
-from voisin.document import writing
+from voisin.document.writing import Reporting
 from voisin.errors import VoisinError
 from voisin.locale import Language, msg, plural
 from voisin.metrics.inertia import Inertia, Moments
@@ -19,6 +19,7 @@ from voisin.partition.options import PartitionOptions
 from voisin.partition.result import Division, Found, Partition, Partitioning, Prepared
 from voisin.recipe.category import MOST_LEVELS
 from voisin.recipe.columns import choose_columns, column_names, complete_rows, rows_left_out
+from voisin.recipe.derived.steps import derive, with_origins
 from voisin.recipe.inputs import Inputs, Rows, Source
 from voisin.recipe.legend import Coding
 from voisin.recipe.recipe import Plan
@@ -28,7 +29,7 @@ from voisin.table.labels import Codes, factorise
 from voisin.table.options import Reading
 from voisin.table.read.tables import read_table
 from voisin.table.table import Table
-from voisin.table.write.files import PathLike, check_output
+from voisin.table.write.files import PathLike
 from voisin.table.write.tables import check_table_path, write_beside
 
 # Every two partitions have a cross table in the report: 45 of them at this limit.
@@ -45,9 +46,6 @@ def partition(
     *,
     clusters: Any = None,
     output: PathLike | None = None,
-    report: PathLike | None = None,
-    title: str | None = None,
-    author: str | None = None,
     show_rows: bool = False,
     lang: Language = "en",
     jobs: int | None = None,
@@ -58,23 +56,23 @@ def partition(
     ``data`` is a path, or a pandas, polars or Arrow frame. The keywords are the options of
     ``voisin partition`` in snake case: those below, and those of ``read_table``.
     """
-    chosen, reading = sort_keywords(options | {"by": by, "clusters": clusters}, PartitionOptions, Reading)
-    if report is not None:
-        check_output(writing.check_report_path(report), data)
+    options |= {"by": by, "clusters": clusters}
+    chosen, reading, reporting = sort_keywords(options, PartitionOptions, Reading, Reporting)
+    reporting.check(data)
     if output is not None:
         if clusters is None:
             raise VoisinError(msg("-o writes the classes that are found, so it needs --clusters."))
-        check_table_path(output, data, report)
+        check_table_path(output, data, reporting.report)
     with parallel.budget(jobs):
-        result = _conduct(read_table(data, reading), chosen)
+        table = read_table(data, reading)
+        result = _conduct(derive(table, chosen), chosen)
         if output is not None:
-            result.notices.extend(write_beside(result.table, {"cluster": result.labels}, output))
-        if report is not None:
-            writing.report(result, report, lang, title=title, author=author, show_rows=show_rows)
+            result.notices.extend(write_beside(table, {"cluster": result.labels}, output))
+        reporting.write(result, lang, show_rows)
     return result
 
 
-document_keywords(partition, PartitionOptions)
+document_keywords(partition, PartitionOptions, Reporting)
 
 
 def _conduct(table: Table, options: PartitionOptions) -> Partitioning:
@@ -101,9 +99,8 @@ def _prepare(table: Table, options: PartitionOptions) -> Prepared:
     chosen = choose_columns(table, options, {column.name: None for column in dividers}, rows, judged=rows)
     inputs = chosen.inputs
     recipe = Plan.of(Coding(), {"scale": options.scale}).learn(inputs, np.arange(len(rows)), final=False)
-    notes = {note.name: note for note in column_notes(recipe, inputs) + chosen.left_out}
     notices += [*dropped, *chosen.notices]
-    columns = tuple(notes[name] for name in table.names if name in notes)
+    columns = with_origins(table, column_notes(recipe, inputs) + chosen.left_out)
     return Prepared(rows, inputs, recipe, recipe.matrix(inputs), given, columns, notices)
 
 

@@ -92,7 +92,7 @@ def choose_columns(
     """The inputs of ``rows``. Identifiers, useful texts and missing-value codes are found on ``judged``.
 
     ``reserved`` columns have another use, and map to the reason to give. One with no reason is the target.
-    ``target`` is that of the judged rows, which only the textbook recipe can do without.
+    ``target`` is that of the judged rows. Without one, every free text is kept.
     """
     wanted, dropped = column_names(table, options.columns), column_names(table, options.drop)
     orders, texts = level_orders(table, options.ordinal), column_names(table, options.text)
@@ -105,6 +105,7 @@ def choose_columns(
                 column=clash[0],
             )
         )
+    derived = {step.name for step in table.derived}
     reasons: dict[str, Message] = {}
     for name in table.names:
         reason, named = reserved.get(name), name in wanted or name in texts
@@ -116,11 +117,12 @@ def choose_columns(
     types = [ColumnType("category") if name in categories or name in texts else None for name in names]
     columns = table.columns(names, types, judged, times=not getattr(options, "classic", False))
     insisted, textbook = {*wanted, *categories, *texts}, options.textbook
+    # A derived number was made to be used, whatever its name suggests.
+    insisted.update(c.name for c in columns if c.name in derived and _has_numbers(c))
     # A time that counts the rows is no identifier.
     insisted.update(column_names(table, getattr(options, "time", None)))
-    found = [
-        c.name for c in columns if not textbook and c.name not in categories and _is_text(table, c, judged)
-    ]
+    undeclared = [] if textbook else [c for c in columns if c.name not in categories]
+    found = [c.name for c in undeclared if is_free_text(table, c, judged)]
     texts += found
     screened = (c for c in columns if c.name not in insisted and c.name not in found)
     useless = {c.name: why for c in screened if (why := reason_to_leave_out(c, judged, textbook)) is not None}
@@ -143,8 +145,7 @@ def choose_columns(
         )
 
     notices = []
-    if doubted := [name for name in found if name not in insisted]:
-        assert target is not None
+    if target is not None and (doubted := [name for name in found if name not in insisted]):
         places = [list(sources).index(name) for name in doubted]
         helps = helpful(inputs_of(columns), np.searchsorted(rows, judged), target, places)
         verdict = _UNTRIED if len(judged) < FEWEST_ROWS else _UNHELPFUL
@@ -181,6 +182,10 @@ def level_orders(table: Table, given: Any) -> dict[str, tuple[Label, ...]]:
             )
         orders[table.resolve(name)] = order
     return orders
+
+
+def _has_numbers(column: Column) -> bool:
+    return column.type.kind == "number" and not np.isnan(column.values).all()
 
 
 def _treatment(column: Column, rows: Rows, textbook: bool) -> str:
@@ -306,7 +311,7 @@ def target_of(column: Column, rows: Rows) -> Target:
             )
         )
     classes = [column.levels[code] for code in present]
-    return _reordered(numbers, classes, sorted_order(classes))
+    return reordered(numbers, classes, sorted_order(classes))
 
 
 def in_order(target: Target, name: str, order: tuple[Label, ...], row_numbers: NDArray[np.int64]) -> Target:
@@ -315,7 +320,7 @@ def in_order(target: Target, name: str, order: tuple[Label, ...], row_numbers: N
         return target
     column = Column(name, ColumnType("category"), target.y.astype(np.float64), target.classes)
     ranks = Source(name, column.type, order).ranks(column, row_numbers)
-    return _reordered(target.y, target.classes, target.y[np.unique(ranks, return_index=True)[1]])
+    return reordered(target.y, target.classes, target.y[np.unique(ranks, return_index=True)[1]])
 
 
 def reason_to_leave_out(column: Column, rows: Rows, textbook: bool = False) -> Message | None:
@@ -401,7 +406,7 @@ def names_a_birth(name: str) -> bool:
     return bool(_BIRTH_WORDS.intersection(_words(name))) or "birth" in name.casefold()
 
 
-def _is_text(table: Table, column: Column, rows: Rows) -> bool:
+def is_free_text(table: Table, column: Column, rows: Rows) -> bool:
     """Whether its cells seldom repeat and have several words, and are not said to be people's names."""
     if column.type.kind != "category" or _named_as_identifier(column.name):
         return False
@@ -454,7 +459,7 @@ def _check_some_left(columns: list[Column], useless: list[str], refused: list[st
         )
 
 
-def _reordered(numbers: Rows, classes: Sequence[Label], order: Rows) -> Target:
+def reordered(numbers: Rows, classes: Sequence[Label], order: Rows) -> Target:
     return Target(np.argsort(order)[numbers], tuple(classes[number] for number in order))
 
 

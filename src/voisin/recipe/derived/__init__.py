@@ -1,0 +1,1 @@
+"""The columns that --derive computes and --relabel renames, before anything is learned."""

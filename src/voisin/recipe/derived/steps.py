@@ -1,0 +1,413 @@
+"""--derive and --relabel as steps that a model keeps, and repeats on new rows. No step learns from the rows.
+
+The file's columns are relabelled first. Each expression then sees those, and the columns derived before it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, get_args
+
+import numpy as np
+
+from voisin.errors import VoisinError, abridge
+from voisin.locale import Message, msg, plural
+from voisin.notices import Notice
+from voisin.options import ColumnOptions, given_twice, listed, words
+from voisin.recipe.report import ColumnNote
+from voisin.recipe.state import expect
+from voisin.table.cells import PolarsCells
+from voisin.table.column import Column, ColumnType, Kind, Label, level_key, shown
+from voisin.table.types.parsing import read_numeral
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from voisin.recipe.derived.operations import Calculator, Value
+    from voisin.table.table import Table
+
+MOST_STEPS = 100
+# The bytes of text that all the expressions may write: so many, more for each row, and more for each byte
+# of the table's own text that they read.
+_TEXT_FREE, _TEXT_PER_ROW, _TEXT_PER_BYTE = 1_000_000, 500, 20
+
+_CATEGORY = ColumnType("category")
+
+
+@dataclass(frozen=True)
+class Derive:
+    name: str
+    expression: str
+    # The columns that it reads, as they were typed in training.
+    sources: tuple[tuple[str, ColumnType], ...]
+
+    @property
+    def needs(self) -> list[str]:
+        return [name for name, _ in self.sources]
+
+    @property
+    def note(self) -> Message:
+        return msg("computed as {expression}", expression=shown(self.expression))
+
+    def state(self) -> dict[str, Any]:
+        sources = [[name, dict(vars(kind))] for name, kind in self.sources]
+        return {"name": self.name, "expression": self.expression, "sources": sources}
+
+
+@dataclass(frozen=True)
+class Relabel:
+    name: str
+    # (old, new). Other labels stay, and an empty one is a missing cell.
+    labels: tuple[tuple[str, str], ...]
+    keep_case: bool = False
+
+    @property
+    def needs(self) -> list[str]:
+        return [self.name]
+
+    @property
+    def note(self) -> Message:
+        pairs = (f"{shown(old)} = {shown(new)}" for old, new in self.labels)
+        return msg("relabelled ({pairs})", pairs=abridge(pairs, 4))
+
+    def state(self) -> dict[str, Any]:
+        return {"name": self.name, "labels": list(map(list, self.labels)), "keep_case": self.keep_case}
+
+    def key(self, label: Label) -> str:
+        return str(label) if self.keep_case else level_key(label)
+
+
+Derivation = Derive | Relabel
+
+
+def derive(table: Table, options: ColumnOptions, *, whole: bool = True) -> Table:
+    """The table with the options' columns and labels. Unless it is ``whole``, a level may be absent."""
+    if options.derive is None and options.relabel is None:
+        return table
+    expressions, labels = _pairs(options.derive, "--derive"), _pairs(options.relabel, "--relabel")
+    if len(expressions) + len(labels) > MOST_STEPS:
+        raise VoisinError(msg("--derive and --relabel may be given {limit} times in all.", limit=MOST_STEPS))
+    # The columns of the table are not all there yet, so these names cannot be looked up.
+    declared = [*listed(options.categorical or ()), *listed(options.text or ())]
+    declared += [str(one).partition("=")[0] for one in listed(_names(options.ordinal))]
+    work = _Work(table, [name for item in declared for name in (item, *words(str(item)))], whole)
+    labels = work.relabel_present(labels)
+    for name, expression in expressions:
+        if work.table.find(name):
+            raise VoisinError(
+                msg(
+                    '--derive cannot make "{name}", which is already a column. Give it a new name, '
+                    "and leave out the old one with --drop.",
+                    name=name,
+                )
+            )
+        work.compute(name, str(expression).strip())
+        labels = work.relabel_present(labels)
+    for name, _ in labels:
+        work.table.resolve(name)
+    return work.table
+
+
+def repeat(steps: Sequence[Derivation], table: Table, names: Iterable[str]) -> Table:
+    """Apply to other rows the steps that lead to these columns.
+
+    A derived column that the table has is taken as it is only if its sources are not there.
+    """
+    work = None
+    for step in leading_to(steps, names):
+        if step in table.derived or (isinstance(step, Relabel) and not table.find(step.name)):
+            continue
+        if all(map(table.find, step.needs)):
+            work = work or _Work(table)
+            table = work.apply(step)
+    return table
+
+
+def leading_to(steps: Sequence[Derivation], names: Iterable[str | None]) -> tuple[Derivation, ...]:
+    wanted, kept = set(names), []
+    for step in reversed(steps):
+        if step.name in wanted:
+            wanted.update(step.needs)
+            kept.append(step)
+    return tuple(reversed(kept))
+
+
+def sources_of(steps: Sequence[Derivation], names: Iterable[str]) -> list[str]:
+    """The columns that a file needs, for these to be had."""
+    found = dict.fromkeys(names)
+    for step in reversed(steps):
+        if isinstance(step, Derive) and step.name in found:
+            found = dict.fromkeys(
+                one for name in found for one in (step.needs if name == step.name else [name])
+            )
+    return list(found)
+
+
+def tied_to(table: Table, target: str) -> dict[str, Message]:
+    """The columns that would give the target away, each with the reason."""
+    sources = {name for step in leading_to(table.derived, [target]) for name in step.needs} - {target}
+    reasons = dict.fromkeys(sources, msg("the target is computed from it"))
+    reasons = dict.fromkeys(computed_from(table, sources), msg("shares a source with the target")) | reasons
+    reasons |= dict.fromkeys(computed_from(table, [target]), msg("computed from the target"))
+    return {name: reasons[name] for name in table.names if name in reasons and name != target}
+
+
+def computed_from(table: Table, names: Collection[str]) -> set[str]:
+    found = set(names)
+    for step in table.derived:
+        if found.intersection(step.needs):
+            found.add(step.name)
+    return found.difference(names)
+
+
+def former_labels(table: Table, name: str, levels: Sequence[Label]) -> list[Label]:
+    """The levels of a column, as they were before --relabel."""
+    steps = [step for step in table.derived if isinstance(step, Relabel) and step.name == name]
+    olds = {level_key(new): old for step in steps for old, new in reversed(step.labels)}
+    return [olds.get(level_key(level), level) for level in levels]
+
+
+def with_origins(table: Table, notes: Iterable[ColumnNote]) -> tuple[ColumnNote, ...]:
+    """In the table's order. The note of a column that is used starts with how it was made."""
+    named = {note.name: note for note in notes}
+    for step in reversed(table.derived):
+        if (note := named.get(step.name)) and note.used:
+            named[step.name] = replace(note, steps=(step.note, *note.steps))
+    return tuple(named[name] for name in table.names if name in named)
+
+
+def restore_steps(state: Any) -> tuple[Derivation, ...]:
+    """Each expression is tried on no rows, so that a file with a bad one does not open."""
+    expect(isinstance(state, list) and len(state) <= MOST_STEPS, "the derived columns")
+    steps: list[Derivation] = []
+    for saved in state:
+        if "labels" in saved:
+            labels = tuple((old, new) for old, new in saved["labels"])
+            steps.append(Relabel(saved["name"], labels, bool(saved["keep_case"])))
+            texts = [text for pair in labels for text in pair]
+        else:
+            sources = tuple((name, ColumnType(**kind)) for name, kind in saved["sources"])
+            steps.append(Derive(saved["name"], saved["expression"], sources))
+            texts = [saved["expression"], *steps[-1].needs]
+            expect(all(kind.kind in get_args(Kind) for _, kind in sources), "the derived columns")
+        expect(all(isinstance(text, str) for text in (saved["name"], *texts)), "the derived columns")
+    for step in steps:
+        if isinstance(step, Derive):
+            from voisin.table.table import DEFAULT_READING, from_frame
+
+            _Work(from_frame({name: [] for name in step.needs}, DEFAULT_READING)).apply(step)
+    return tuple(steps)
+
+
+class _Work:
+    """Applies steps to one table. polars is imported here, when there is a first step."""
+
+    def __init__(self, table: Table, declared: Sequence[str] = (), whole: bool = False) -> None:
+        from voisin.recipe.derived.operations import Calculator
+
+        self.table, self.declared, self.whole = table, declared, whole
+        self.calculator: Calculator = Calculator(len(table), _TEXT_FREE + _TEXT_PER_ROW * len(table))
+        # The table's own columns whose text has not yet added to the allowance.
+        self._unread = set(table.names)
+
+    def apply(self, step: Derivation) -> Table:
+        if isinstance(step, Derive):
+            self.compute(step.name, step.expression, dict(step.sources))
+        else:
+            self._relabel(step, self.table.column(step.name, _cased(step.keep_case)))
+        return self.table
+
+    def compute(self, name: str, expression: str, known: dict[str, ColumnType] | None = None) -> None:
+        """``known`` has the sources of a saved step. Without it, they are found and typed now."""
+        from voisin.recipe.derived import expression as language
+        from voisin.recipe.derived.operations import DATE, TEXT, moments
+
+        table, calculator, types = self.table, self.calculator, dict(known or {})
+        values: dict[str, Value] = {}
+        doubts: list[Message] = []
+
+        def column(written: str) -> Value:
+            source = self._source(written, known)
+            if source not in values:
+                types[source] = types.get(source) or self._type(source)
+                values[source] = self._value(source, types[source])
+            return values[source]
+
+        def about(text: Message) -> Message:
+            return msg('Derived column "{name}": {text}', name=name, text=text)
+
+        calculator.undefined &= False
+        try:
+            result = language.compute(expression, column, calculator, doubts if self.whole else None)
+            if not values:
+                raise VoisinError(
+                    msg("it uses no column. Single quotes are for texts, and double for names.")
+                )
+        except VoisinError as error:
+            raise VoisinError(about(error.message)) from None
+        cells = moments(result.cells) if result.kind == DATE else result.cells
+        cells = _levels(cells) if result.kind == TEXT else cells if result.kind == DATE else _numbers(cells)
+        if self.whole and cells.drop_nulls().n_unique() < 2 and not doubts:
+            doubts.append(msg("it does not vary from row to row. Check the expression."))
+        table.notices += [Notice("derived-doubtful", about(doubt)) for doubt in doubts]
+        table.notices += _undefined(table, name, (calculator.undefined & cells.is_null()).to_numpy())
+        step = Derive(name, expression, tuple(types.items()))
+        self.table = table.with_column(table.find(name) or name, PolarsCells(cells), step)
+
+    def relabel_present(self, given: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+        """Relabel the columns that are there by now, and return the others."""
+        from voisin.recipe.derived.expression import no_such_level
+
+        for name, labels in (pair for pair in given if self.table.find(pair[0])):
+            column = self.table.column(name, _CATEGORY)
+            step = Relabel(column.name, (), bool(column.type.letter_case))
+            present = set(map(step.key, column.levels))
+            pairs = labels.items() if isinstance(labels, Mapping) else _labels(name, labels, step, present)
+            step = replace(
+                step, labels=tuple((str(old), "" if new is None else str(new)) for old, new in pairs)
+            )
+            olds = [step.key(old) for old, _ in step.labels]
+            if any(isinstance(one, Relabel) and one.name == step.name for one in self.table.derived):
+                raise given_twice(step.name)
+            for (old, _), key in zip(step.labels, olds, strict=True):
+                if olds.count(key) > 1:
+                    raise VoisinError(msg('--relabel gives "{label}" two new labels. Keep one.', label=old))
+                if self.whole and key not in present:
+                    text = no_such_level(column.name, old, list(column.levels))
+                    raise VoisinError(msg("--relabel: {text}", text=text))
+            self._relabel(step, column)
+        return [pair for pair in given if not self.table.find(pair[0])]
+
+    def _relabel(self, step: Relabel, column: Column) -> None:
+        new = {step.key(old): label for old, label in step.labels}
+        labels = [new.get(step.key(level), str(level)) or None for level in column.levels]
+        # Labels that are all numbers are then read as the file's own would be.
+        numeric = all(map(read_numeral, filter(None, labels)))
+        cells = _by_row(column, labels) if numeric else _by_row(column, labels, categorical=True)
+        self._unread.discard(column.name)
+        self.table = self.table.with_column(column.name, PolarsCells(cells), step)
+
+    def _source(self, written: str, known: dict[str, ColumnType] | None) -> str:
+        from voisin.table.table import Table
+
+        table = self.table
+        if known is not None:
+            # The new table may have columns that would make the name ambiguous.
+            table = Table(dict.fromkeys(known, table.cells[table.names[0]]), table.reading)
+        try:
+            return table.resolve(written)
+        except VoisinError as error:
+            text = msg(
+                "{text} A text goes in single quotes, and a name with spaces in double quotes.",
+                text=error.message,
+            )
+            raise VoisinError(text) from None
+
+    def _type(self, name: str) -> ColumnType:
+        """A declared category of numbers, such as a class from 1 to 3, can still be counted with."""
+        table = self.table
+        if name not in map(table.find, self.declared):
+            return table.columns([name], training=np.arange(len(table)))[0].type
+        column = table.column(name, _CATEGORY)
+        numbers = all(type(level) in (int, float) for level in column.levels)
+        return ColumnType("number") if numbers else column.type
+
+    def _value(self, name: str, kind: ColumnType) -> Value:
+        import polars as pl
+
+        from voisin.recipe.derived.operations import TEXT, Value
+
+        if kind.kind != "category":
+            return Value(pl.Series(self.table.column(name, kind).values, nan_to_null=True), kind.kind, name)
+        # Each cell as it was written: the spelling that a level takes depends on the other rows.
+        column = self.table.column(name, replace(kind, letter_case="kept"))
+        value = Value(
+            _by_row(column, list(map(str, column.levels))), TEXT, name, cased=bool(kind.letter_case)
+        )
+        if column.name in self._unread:
+            self._unread.remove(column.name)
+            self.calculator.allowance += _TEXT_PER_BYTE * value.size
+        return value
+
+
+def _cased(keep_case: bool) -> ColumnType:
+    return ColumnType("category", letter_case="kept" if keep_case else "")
+
+
+def _by_row(column: Column, labels: Sequence[str | None], categorical: bool = False) -> pl.Series:
+    import polars as pl
+
+    texts = pl.Series([*labels, None], dtype=pl.String)
+    return (_levels(texts) if categorical else texts).gather(np.fmin(column.values, len(labels)).astype(int))
+
+
+def _levels(texts: pl.Series) -> pl.Series:
+    import polars as pl
+
+    return texts.cast(pl.Enum(texts.drop_nulls().unique().sort()))
+
+
+def _numbers(cells: pl.Series) -> pl.Series:
+    """Whole numbers are shown as such, and a condition as 0 or 1."""
+    import polars as pl
+
+    cells = cells.cast(pl.Float64)
+    return cells.cast(pl.Int64) if ((cells == cells.floor()) & (cells.abs() < 2**53)).all() else cells
+
+
+def _undefined(table: Table, name: str, rows: Any) -> list[Notice]:
+    numbers = table.row_numbers[rows]
+    text = plural(
+        'Derived column "{column}": {n} row has no result, as in a division by 0, and its cell is missing '
+        "(row {lines}).",
+        'Derived column "{column}": {n} rows have no result, as in a division by 0, and their cells are '
+        "missing (rows {lines}).",
+        len(numbers),
+        column=name,
+        lines=abridge(map(str, numbers[:6]), 5),
+    )
+    return [Notice("derived-undefined", text)] if len(numbers) else []
+
+
+def _names(given: Any) -> Any:
+    return list(given) if isinstance(given, Mapping) else given or ()
+
+
+def _pairs(given: Any, option: str) -> list[tuple[str, Any]]:
+    """A dict, or texts that start with a column's name."""
+    if given is None or isinstance(given, Mapping):
+        return [(str(name), value) for name, value in (given or {}).items()]
+    mark, example = ("=", "total=A + B") if option == "--derive" else (":", "Sex:0=male,1=female")
+    pairs = []
+    for text in map(str, listed(given)):
+        name, found, rest = text.partition(mark)
+        # Without a name, "Age>=18" would derive "Age>".
+        if not (found and name.strip() and rest.strip()) or name.endswith(("<", ">", "!")) or rest[0] == mark:
+            raise VoisinError(
+                msg(
+                    '{option} is "{value}". Write it as "{example}".',
+                    option=option,
+                    value=text,
+                    example=example,
+                )
+            )
+        pairs.append((name.strip().strip('"`'), rest))
+    return pairs
+
+
+def _labels(name: str, given: Any, step: Relabel, present: set[str]) -> Iterable[tuple[str, str]]:
+    """A label may itself hold the sign, as <=50K does."""
+    whole = f"{name}:{given}"
+    for item in map(str, words(given)):
+        cuts = [(item[:at].strip(), item[at + 1 :].strip()) for at, sign in enumerate(item) if sign == "="]
+        if not cuts:
+            raise VoisinError(
+                msg(
+                    '{option} is "{value}". Write it as "{example}".',
+                    option="--relabel",
+                    value=whole,
+                    example="Sex:0=male,1=female",
+                )
+            )
+        yield next((cut for cut in cuts if step.key(cut[0]) in present), cuts[0])
