@@ -12,10 +12,11 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import InputTags
 
 from voisin import parallel
 from voisin.document.display import written_by
@@ -138,6 +139,23 @@ class Model:
 
     # contributions(rows, label=None): each column's signed part in the prediction of each row.
     contributions = written_by("voisin.model.contributions:contributions")
+
+    def score(self, rows: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy or the R², as scikit-learn's estimators give it."""
+        from sklearn.metrics import accuracy_score, r2_score
+
+        measure = accuracy_score if self.classes else r2_score
+        return float(measure(y, self.predict(rows), sample_weight=sample_weight))
+
+    def fit(self, *data: Any, **options: Any) -> NoReturn:
+        """scikit-learn's tools for fitted models look for this method, though they never call it."""
+        raise VoisinError(msg("A model cannot be fitted again. Give the new rows to vs.study."))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        return replace(self.learner.__sklearn_tags__(), input_tags=InputTags(allow_nan=True, string=True))
 
     def step(self, kind: type[SomeStep]) -> SomeStep | None:
         return next((step for step in self.steps if isinstance(step, kind)), None)
