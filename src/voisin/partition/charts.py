@@ -23,6 +23,7 @@ from voisin.document.charts import (
     spread,
 )
 from voisin.locale import Number, Text, msg
+from voisin.metrics.components import PrincipalAxes
 from voisin.metrics.inertia import Moments
 from voisin.metrics.inertia_report import (
     MOST_COLUMNS_SHOWN,
@@ -36,7 +37,6 @@ from voisin.partition.clustering import Hierarchy
 from voisin.partition.result import Partition, Profile
 from voisin.recipe.inputs import Inputs, Rows, Source
 
-_DAYS_IN_YEAR = 365.2425
 # Unless a report may show rows, each axis of the plane is rounded to so many steps.
 _STEPS = 100
 # As many as can be labelled across a page: the dendrogram's branches, and a category's levels.
@@ -63,23 +63,16 @@ class Plane:
         if not plotted and (inputs.unordered or X.shape[1] > 1):
             return cls._principal(X, seed)
         sources = {column: inputs.sources[column] for column in plotted or (0,)}
-        points = np.column_stack([_drawable(source, inputs.values[:, i]) for i, source in sources.items()])
+        points = inputs.values[:, list(sources)]
         first, *second = (_axis_of(source, source.name) for source in sources.values())
         return cls(msg("The rows by class"), (first, second[0] if second else None), points, seed)
 
     @classmethod
     def _principal(cls, X: Floats, seed: int) -> Plane:
-        from sklearn.decomposition import PCA
-        from threadpoolctl import threadpool_limits
-
-        # With one thread, the picture is the same whatever the number of cores.
-        with threadpool_limits(1), np.errstate(invalid="ignore"):
-            analysis = PCA(min(2, *X.shape), copy=False, random_state=seed)
-            points = analysis.fit_transform(X - X.mean(axis=0))
-        first, *second = (
-            Axis(msg("Component {number} ({share:.1%} of the inertia)", number=number, share=float(share)))
-            for number, share in enumerate(analysis.explained_variance_ratio_, 1)
-        )
+        centred = X - X.mean(axis=0)
+        axes = PrincipalAxes.of(centred)
+        points = axes.project(centred, 2)
+        first, *second = map(axes.chart_axis, range(points.shape[1]))
         title = msg("The rows on the first principal components")
         return cls(title, (first, second[0] if second else None), points, seed)
 
@@ -176,7 +169,7 @@ def distributions(partition: Partition, sharing: int) -> Panels:
         if profile.levels:
             charts.append(_shares(title, profile, codes, names))
             continue
-        values = _drawable(source, inputs.values[:, column])
+        values = inputs.values[:, column]
         boxes = Boxes.of([values[rows] for rows in members])
         charts.append(_boxes(title, boxes, _axis_of(source, None), names))
     guide = msg(
@@ -204,15 +197,8 @@ def levels_caption(partition: Partition) -> Text | None:
     return cut if any(profile.means.shape[1] > _LEVELS_SHOWN for profile in partition.profiles) else None
 
 
-def _drawable(source: Source, values: Floats) -> Floats:
-    """Dates become years, with a fraction."""
-    return 1970 + values / _DAYS_IN_YEAR if source.holds_dates else values
-
-
 def _axis_of(source: Source, title: Text | None) -> Axis:
-    if source.holds_dates:
-        return Axis(msg("year") if title is None else joined([title, " (", msg("year"), ")"]))
-    return Axis(title, categories=[str(level) for level in source.order])
+    return Axis(title, categories=[str(level) for level in source.order], dates=source.holds_dates)
 
 
 def _boxes(title: Text, boxes: Boxes, values: Axis, names: list[str]) -> Chart:
