@@ -188,6 +188,9 @@ class ShardedLearner(_Sharded):
     def describe(self, evidence: Evidence) -> Document:
         return self.on_sample.describe(evidence)
 
+    def row_distance(self) -> Any:
+        return self.on_sample.row_distance()
+
     def explain(self, case: Case) -> Document:
         raise VoisinError(
             msg("A sharded model cannot explain a prediction. Study a sample of the table for that.")

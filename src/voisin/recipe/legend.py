@@ -14,6 +14,8 @@ from voisin.table.column import Label, date_text
 
 Categories = Literal["one-hot", "contrast", "codes"]
 Scale = Literal["range", "standard", "rank", "none"]
+# "robust" compares rows where there is no model, and no study offers it.
+AnyScale = Scale | Literal["robust"]
 
 # Undoing a scaling may leave a level's position this far from a whole number, and no further.
 _ROUNDING = 1e-9
@@ -29,7 +31,7 @@ class Coding:
     # Without filling, a missing number or category stays NaN.
     fill: bool = True
     # The scaling used when the user names none.
-    scale: Scale = "range"
+    scale: AnyScale = "range"
     # Whether the learner standardises the matrix itself, in a way that shapes its fit.
     standardises: bool = False
     # With "codes": whether a category of many levels must come as its levels' mean targets all the same.

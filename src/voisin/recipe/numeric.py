@@ -1,7 +1,7 @@
 """The encoders of numbers, dates and ordinals. Each fills its column with the median, and scales it.
 
 A scaling is a straight line, or else bends at knots: a (2, n) array of ascending values, and of what they
-become, from 0 to 1.
+become.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ SCALINGS = {
     "range": msg("scaled to 0–1"),
     "standard": msg("standardised"),
     "rank": msg("replaced by its rank"),
+    "robust": msg("divided by its interquartile range"),
     "none": msg("not scaled"),
 }
 # The numbers that are learned for each column, in the order of NumberEncoder's fields.
@@ -35,6 +36,8 @@ _FIGURES = ("fill", "offset", "unit", "low", "high")
 # A column with more distinct values than this is interpolated between as many quantiles. A rank is then
 # right to about a thousandth.
 _RANK_KNOTS = 1000
+# A robust score is straight up to 4 spreads from the median, and then gains 2 each time the gap doubles.
+_SPREADS, _SCORES = 2.0 ** np.arange(2, 64), 2.0 * np.arange(2, 64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,7 +226,20 @@ def _standard(
 def _knots(part: TrainingPart, column: int, fill: float) -> Floats:
     values = part.inputs.values[part.rows, column]
     gaps = np.isnan(values)
+    if part.coding.scale == "robust":
+        return _robust_knots(np.zeros(1) if gaps.all() else values[~gaps])
     return rank_knots(values[~gaps] if np.isnan(fill) else np.where(gaps, fill, values))
+
+
+def _robust_knots(values: Floats) -> Floats:
+    """No outlier changes the scale. Where most cells are equal, the spread is the others' usual gap."""
+    low, middle, high = np.quantile(values, [0.25, 0.5, 0.75])
+    gaps = np.abs(values - middle)[
+        ~differ_by_rounding(np.minimum(values, middle), np.maximum(values, middle))
+    ]
+    spread = max(high - low, median(gaps)) if len(gaps) else 1.0
+    spreads, scores = (np.append(-side[::-1], side) for side in (_SPREADS, _SCORES))
+    return np.array([middle + spread * spreads, scores])
 
 
 def rank_knots(values: Floats) -> Floats:

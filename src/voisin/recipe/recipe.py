@@ -17,7 +17,7 @@ from voisin.recipe.dates import CalendarEncoder
 from voisin.recipe.encoder import Encoder, EncoderGroup, Supervision, TrainingPart
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source, columns_by_role
 from voisin.recipe.kernels import weigh
-from voisin.recipe.legend import Categories, Coding, Feature, Scale
+from voisin.recipe.legend import AnyScale, Categories, Coding, Feature, Scale
 from voisin.recipe.level_means import LevelMeansEncoder
 from voisin.recipe.numeric import DateEncoder, NumberEncoder, OrdinalEncoder
 from voisin.recipe.state import expect, floats
@@ -170,7 +170,7 @@ class Plan:
     labels: ClassVar[Mapping[str, Message]] = {"scale": msg("scaling")}
 
     coding: Coding
-    scale: Scale
+    scale: AnyScale
 
     @classmethod
     def of(cls, coding: Coding, params: Mapping[str, Any]) -> Plan:

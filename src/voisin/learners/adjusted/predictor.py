@@ -16,13 +16,15 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.learners.adjusted.distance import LEAST_NOISE, MOST_AXES, Distance
-from voisin.learners.adjusted.knots import Knots
+from voisin.learners.adjusted.knots import Knots, weighted_sums
 from voisin.learners.adjusted.kriging import Kriging, Neighbours
 from voisin.learners.adjusted.mix import Mix, blend
 from voisin.learners.adjusted.target import LEAST_WEIGHT, CodedTarget
 from voisin.learners.boosting.ensemble import BoostedTrees
 from voisin.learners.calibration import PowerCurve
 from voisin.learners.learner import Predictions, State
+from voisin.learners.neighbors.distance import RowDistance
+from voisin.learners.neighbors.kernels.metric import Metric
 from voisin.recipe.inputs import Floats
 from voisin.recipe.state import expect, floats
 
@@ -39,6 +41,25 @@ class Trends:
     trees: BoostedTrees
     # A table for ``Knots.sums``.
     curves: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedDistance(RowDistance):
+    knots: Knots
+    table: Floats
+
+    def places(self, X: Floats) -> Floats:
+        return self.knots.sums(X, self.table)
+
+    def gaps(self, X: Floats, others: Floats) -> Floats:
+        """How far each row would move if that cell alone were the other's."""
+        (places, shares), (theirs, their_shares) = self.knots.locate(X), self.knots.locate(others)
+        places, shares = np.dstack([places, theirs]), np.dstack([shares, -their_shares])
+        gaps = np.zeros(X.shape)
+        for i, column in enumerate(self.knots.columns):
+            moves = weighted_sums(places[:, i].copy(), shares[:, i], self.table)
+            gaps[:, column] = np.linalg.norm(moves, axis=1)
+        return gaps
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +91,9 @@ class AdjustedPredictor:
 
     def places(self, X: NDArray[Any]) -> Floats:
         return self.knots.sums(X, self.distance.table)
+
+    def row_distance(self) -> RowDistance:
+        return LearnedDistance(Metric(), self.knots, self.distance.table)
 
     def with_neighbours(self, X: NDArray[Any], y: NDArray[Any]) -> Self:
         """These rows, which the trends never saw, can be neighbours too. Nothing is learned again."""

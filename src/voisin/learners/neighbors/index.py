@@ -72,6 +72,13 @@ class Index:
         # Layouts are quick to build and depend on the processor. Points always get the same numbers.
         return Index, self._arguments
 
+    @property
+    def fixed_metric(self) -> Metric:
+        """The metric, with the ranges that Gower's found here, to measure other rows alike."""
+        if self.metric.name != "gower":
+            return self.metric
+        return self.metric._replace(spans=tuple(span or 1.0 for span in self._planner.space.term.spans))
+
     @functools.cached_property
     def points(self) -> DistinctRows:
         """The distinct rows, in the order of their first appearance."""
@@ -86,12 +93,17 @@ class Index:
         """
         self._run(queries, min(int(k), self.n_rows), UNKNOWN, consume)
 
-    def nearest(self, queries: NDArray[Any], k: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
-        """The distances and numbers of exactly ``k`` rows a query, by distance and then row number."""
+    def nearest(
+        self, queries: NDArray[Any], k: int, level_ties: bool = False
+    ) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+        """The distances and numbers of exactly ``k`` rows a query, by distance and then row number.
+
+        With ``level_ties``, distances that differ only by rounding are first made equal.
+        """
         distances, rows = np.empty(len(queries) * k), np.empty(len(queries) * k, np.intp)
 
         def keep(found: Neighbourhoods) -> None:
-            starts = found.queries * k
+            starts, found = found.queries * k, _levelled(found) if level_ties else found
             list_rows(found, self._copies, starts, starts + k, distances, rows)
 
         self.search(queries, k, keep)
@@ -194,6 +206,13 @@ class _QueryBatch:
             count = -(-count // threads) * threads
         size = -(-queries // count)
         return min(-(-size // TILE) * TILE, most)
+
+
+def _levelled(found: Neighbourhoods) -> Neighbourhoods:
+    distances = found.distances
+    farther = np.append(True, distances[1:] > distances[:-1] * (1 + TIE))
+    farther[found.starts[:-1]] = True
+    return found._replace(distances=distances[farther][np.cumsum(farther) - 1])
 
 
 def _read_only(X: NDArray[Any]) -> NDArray[Any]:

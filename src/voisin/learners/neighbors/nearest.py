@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learners.arguments import check_number, checked_matrix
+from voisin.learners.neighbors.distance import RowDistance, without_self
 from voisin.learners.neighbors.index import Index
 from voisin.learners.neighbors.kernels.metric import Metric, check_number_or_infinity
 from voisin.learners.neighbors.planner import ALGORITHMS
@@ -86,6 +87,9 @@ class NeighborSearch:
         if not hasattr(self, self._fitted_mark):
             check_is_fitted(self, self._fitted_mark)
 
+    def row_distance(self) -> RowDistance:
+        return RowDistance(self._index.fixed_metric)
+
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """The K nearest training rows of each query, by distance and then row number.
 
@@ -96,7 +100,9 @@ class NeighborSearch:
         k = checked_k(self.n_neighbors if n_neighbors is None else n_neighbors, others)
         with parallel.budget(self.n_jobs):
             if X is None:
-                distances, rows = _without_self(*self._index.nearest(self._fit_X, k + 1))
+                distances, rows = without_self(
+                    *self._index.nearest(self._fit_X, k + 1), np.arange(others + 1)
+                )
             else:
                 distances, rows = self._index.nearest(self._check_queries(X), k)
         return (distances, rows) if return_distance else rows
@@ -197,12 +203,3 @@ class NearestNeighbors(NeighborSearch, BaseEstimator):
 def _ragged(values: NDArray[Any], starts: NDArray[np.intp]) -> NDArray[np.object_]:
     parts = (values[start:stop] for start, stop in itertools.pairwise(starts.tolist()))
     return np.fromiter(parts, object, len(starts) - 1)
-
-
-def _without_self(
-    distances: NDArray[np.float64], rows: NDArray[np.intp]
-) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
-    """Drop each row from its own neighbours; or the last neighbour, if its copies crowded it out."""
-    others = rows != np.arange(len(rows))[:, np.newaxis]
-    others[others.all(axis=1), -1] = False
-    return distances[others].reshape(len(rows), -1), rows[others].reshape(len(rows), -1)

@@ -59,6 +59,8 @@ class Metric(NamedTuple):
     weights: tuple[float, ...] | None = None
     # Gower only: the columns that are compared for equality.
     categorical: tuple[int, ...] = ()
+    # Gower only: what each column's gap is divided by. None is its range among the indexed rows.
+    spans: tuple[float, ...] | None = None
 
     @classmethod
     def parse(cls, name: Any, columns: int, p: Any = 2, params: Mapping[str, Any] | None = None) -> Metric:

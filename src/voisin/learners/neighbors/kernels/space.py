@@ -88,7 +88,7 @@ class MetricSpace:
 
     def _fit_ranges(self, weights: NDArray[np.float64]) -> None:
         low, high = (extreme.reduce(self.X).astype(np.float64) for extreme in (np.fmin, np.fmax))
-        spans = np.where(high > low, high - low, np.inf)
+        spans = np.array(self.metric.spans or np.where(high > low, high - low, np.inf))
         self.centre, self.scales, self.gains = np.nan_to_num(low), 1 / spans, weights
         # A weight too small for float32 is raised in the denominator, which can only lower a key.
         counted = np.maximum(weights, 2.0**-100 * (weights > 0))

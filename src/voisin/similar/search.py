@@ -1,0 +1,142 @@
+"""Makes a table ready to be searched: its columns are chosen, prepared, and given a distance.
+
+With no model, the distance is Gower's: the mean of one gap for each column. The gap is 1 between two levels
+of a category, between two numbers one unit of their scale apart, and about 1 between unrelated texts.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from voisin.learners.neighbors.distance import RowDistance
+from voisin.learners.neighbors.kernels.metric import Metric
+from voisin.locale import Message, msg, plural
+from voisin.model.model import Model
+from voisin.model.neighbors import RowSearch, RowSet
+from voisin.notices import Notice
+from voisin.recipe.columns import Chosen, choose_columns, column_names, complete_rows
+from voisin.recipe.derived.steps import tied_to, with_origins
+from voisin.recipe.inputs import Inputs
+from voisin.recipe.legend import Coding, Legend
+from voisin.recipe.recipe import Plan, Recipe
+from voisin.recipe.report import ColumnNote, Gaps, column_notes
+from voisin.similar.options import SimilarOptions
+from voisin.table.table import Table
+
+# A longer cell is a text, and no name.
+_LONGEST_NAME = 60
+# Enough texts to know their usual gap.
+_TEXTS_MEASURED = 2_000
+_TARGET, _NAMES = msg("the target"), msg("names the rows")
+
+
+@dataclass(frozen=True, eq=False)
+class Searchable:
+    # With the rows of the search's pool, and no others.
+    table: Table
+    search: RowSearch
+    columns: tuple[ColumnNote, ...]
+    notices: list[Notice]
+
+
+def searchable(table: Table, other: Table | None, options: SimilarOptions, model: Model | None) -> Searchable:
+    """``other`` is the table whose rows will be matched, if there is one."""
+    table, notices = complete(table, options)
+    identifier, target = (None if one is None else table.resolve(one) for one in (options.id, options.target))
+    if model is None:
+        chosen, identifier = _chosen(table, other, options, identifier, target)
+        inputs, left_out = chosen.inputs, chosen.left_out
+        notices += chosen.notices
+    else:
+        inputs, identifier, target = model.read(table), identifier or model.identifier, target or model.target
+        used = {table.find(source.name) for source in inputs.sources}
+        reasons = {table.find(target): _TARGET, identifier and table.find(identifier): _NAMES}
+        unused = (name for name in table.names if name not in used)
+        left_out = [ColumnNote(name, None, (reasons.get(name, msg("not in the model")),)) for name in unused]
+    distance, title = None if model is None else model.learner.row_distance(), None
+    if model is not None and distance is not None:
+        recipe, title = model.recipe, model.learner.title
+        notices += Gaps(recipe).add(inputs).unseen_notices()
+    else:
+        inputs = _with_dates_as_days(inputs)
+        recipe = Plan(Coding("codes"), options.scale).learn(inputs, np.arange(len(inputs)))
+        distance = _mean_gap(recipe, inputs)
+        if model is not None:
+            text = msg(
+                "This model ({title}) measures no distance, so its columns all count alike. "
+                "The default model learns one.",
+                title=model.learner.title,
+            )
+            notices.append(Notice("no-model-distance", text))
+    hidden = table.names if options.columns is not None else column_names(table, options.drop)
+    shown = (note.name for note in left_out if note.name not in hidden)
+    search = RowSearch(RowSet.of(table, inputs, identifier, target, *shown), recipe, distance, title)
+    columns = with_origins(table, column_notes(recipe, inputs) + left_out)
+    return Searchable(table, search, columns, [*table.notices, *notices])
+
+
+def complete(table: Table, options: SimilarOptions) -> tuple[Table, list[Notice]]:
+    """The rows that --drop-missing spares."""
+    rows, notices = complete_rows(table, options, np.ones(len(table), bool))
+    return table if len(rows) == len(table) else table.take(rows), notices
+
+
+def _chosen(
+    table: Table, other: Table | None, options: SimilarOptions, identifier: str | None, target: str | None
+) -> tuple[Chosen, str | None]:
+    """The columns to compare, and the one that names rows."""
+    named = column_names(table, options.columns) + column_names(table, options.text)
+    roles = {name: why for name, why in ((identifier, _NAMES), (target, _TARGET)) if name is not None}
+    roles |= {} if target is None else tied_to(table, target)
+    unwanted = {*roles, *column_names(table, options.drop)}
+    free = [name for name in table.names if name not in unwanted and name not in named]
+    if options.columns is not None:
+        free = []
+    absent = [name for name in free if other is not None and other.find(name) is None]
+    reserved: dict[str, Message] = dict.fromkeys(absent, msg("not in the other table")) | roles
+    rows = np.arange(len(table))
+    chosen = choose_columns(table, options, reserved, rows, rows)
+    if identifier is None and table.row_names is None:
+        # Names such as "Fiat 128" look like free text, but not in a first column where each is different.
+        first = [s.name for s in chosen.inputs.sources[:1] if s.role == "text" and s.name == table.names[0]]
+        first *= len(chosen.inputs.sources) > 1
+        unused = [note.name for note in chosen.left_out if note.name not in absent]
+        names = (name for name in (*first, *unused) if name in free and _names_rows(table, name))
+        if (identifier := next(names, None)) in first:
+            chosen = choose_columns(table, options, reserved | {first[0]: _NAMES}, rows, rows)
+    text = plural(
+        "The other table lacks the column {names}, so it is not compared.",
+        "The other table lacks the columns {names}, so they are not compared.",
+        len(absent),
+        names=absent,
+    )
+    chosen.notices.extend([Notice("column-left-out", text)] if absent else [])
+    return chosen, identifier
+
+
+def _names_rows(table: Table, name: str) -> bool:
+    cells = table.cells[name].distinct()[0]
+    return len(cells) == len(table) and all(len(str(cell)) <= _LONGEST_NAME for cell in cells)
+
+
+def _with_dates_as_days(inputs: Inputs) -> Inputs:
+    """With no target, nothing says whether the weekday or the season makes rows alike."""
+    sources = (replace(source, treatment="") if source.holds_dates else source for source in inputs.sources)
+    return replace(inputs, sources=tuple(sources))
+
+
+def _mean_gap(recipe: Recipe, inputs: Inputs) -> RowDistance:
+    widths, spans = np.diff(recipe.starts), np.ones(recipe.width)
+    for column, source in enumerate(inputs.sources):
+        if source.role == "text":
+            own = slice(*recipe.starts[column : column + 2])
+            # The first row of each text, in the order of the texts, so that the order of rows plays no part.
+            codes, firsts = np.unique(inputs.values[:, column], return_index=True)
+            firsts = firsts[~np.isnan(codes)][:: 1 + len(firsts) // _TEXTS_MEASURED]
+            texts = recipe.matrix(inputs, firsts)[:, own]
+            gaps = np.abs(texts - np.random.default_rng(0).permutation(texts))
+            spans[own] = gaps.mean() if gaps.any() else 1.0
+    weights, levels = np.repeat(1 / widths, widths), Legend(recipe.features).unordered()
+    return RowDistance(Metric("gower", 1.0, tuple(weights.tolist()), tuple(levels), tuple(spans.tolist())))
