@@ -25,6 +25,7 @@ from voisin.jit.byte_order import native
 from voisin.learners.learner import Case, Learner, Predictions
 from voisin.learners.target_scale import TargetScale
 from voisin.locale import Number, Text, msg, plural
+from voisin.model.prepared import PreparedRows
 from voisin.model.steps import (
     STEPS,
     Calibration,
@@ -36,6 +37,7 @@ from voisin.model.steps import (
     Unscaling,
 )
 from voisin.notices import VoisinWarning
+from voisin.recipe.derived.steps import Derivation, repeat, sources_of
 from voisin.recipe.inputs import Floats, Inputs, Source
 from voisin.recipe.legend import Legend
 from voisin.recipe.recipe import Recipe
@@ -73,6 +75,8 @@ class Model:
     # The names of the training rows, such as P1 to P5, and the column that names new rows.
     row_labels: tuple[str, ...] = ()
     identifier: str | None = None
+    # The steps of --derive and --relabel that lead to its columns, its target and its identifier.
+    derived: tuple[Derivation, ...] = ()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(native(state))
@@ -157,6 +161,12 @@ class Model:
     def __sklearn_tags__(self) -> Any:
         return replace(self.learner.__sklearn_tags__(), input_tags=InputTags(allow_nan=True, string=True))
 
+    def prepare(self, rows: Any) -> PreparedRows:
+        """The named columns that the learner meets: derived, filled, coded and scaled as in training."""
+        inputs = self._read_aloud(rows)
+        names = tuple(feature.name for feature in self.recipe.features)
+        return PreparedRows(names, self.recipe.matrix(inputs), inputs.row_numbers)
+
     def step(self, kind: type[SomeStep]) -> SomeStep | None:
         return next((step for step in self.steps if isinstance(step, kind)), None)
 
@@ -186,9 +196,18 @@ class Model:
             table.reading = reading
         return table
 
+    def labelled(self, table: Table) -> Table:
+        """With the target and the identifier as the model writes them, if the table has their sources."""
+        for name in filter(None, (self.target, self.identifier)):
+            made = repeat(self.derived, table, [name])
+            if made is not table and (found := made.find(name)):
+                steps = [step for step in made.derived if step.name == name]
+                table = table.with_column(found, made.cells[found], *steps)
+        return table
+
     def read(self, rows: Any) -> Inputs:
         """The model's columns, typed as they were in training."""
-        return read_inputs(self.table(rows), self.recipe.sources)
+        return read_inputs(self.table(rows), self.recipe.sources, self.derived)
 
     def apply(self, inputs: Inputs, proba: bool = True, coverage: float | None = None) -> Predicted:
         """Predict, in silence. ``Gaps(model.recipe).add(inputs).notices()`` is what the user should hear."""
@@ -240,17 +259,18 @@ class Model:
         return inputs
 
 
-def read_inputs(table: Table, sources: Sequence[Source]) -> Inputs:
+def read_inputs(table: Table, sources: Sequence[Source], derived: Sequence[Derivation] = ()) -> Inputs:
     names = [source.name for source in sources]
+    present, table = table.names, repeat(derived, table, names) if derived else table
     absent = [name for name in names if name not in table.cells and table.find(name) is None]
-    if absent:
+    if absent := [name for name in sources_of(derived, absent) if table.find(name) is None]:
         raise VoisinError(
             plural(
                 "The model needs the column {names}, which the table lacks. The table has: {present}.",
                 "The model needs the columns {names}, which the table lacks. The table has: {present}.",
                 len(absent),
                 names=quoted(absent),
-                present=abridge(table.names),
+                present=abridge(present),
             )
         )
     columns = table.columns(names, [source.type for source in sources])
