@@ -351,6 +351,10 @@ class Learner(BaseEstimator):
             msg("This model ({title}) gives no reasons by column. Use the default model.", title=self.title)
         )
 
+    def row_distance(self) -> Any:
+        """If it ``keeps_rows``: the RowDistance by which it finds them. Else None."""
+        return None
+
     def state(self) -> State:
         """All that ``fit`` learned, for a learner fitted on a Sample. Parameters are saved apart."""
         raise NotImplementedError

@@ -25,6 +25,7 @@ from voisin.jit.byte_order import native
 from voisin.learners.learner import Case, Learner, Predictions
 from voisin.learners.target_scale import TargetScale
 from voisin.locale import Number, Text, msg, plural
+from voisin.model.neighbors import Neighbors, RowSearch, RowSet, training_search
 from voisin.model.prepared import PreparedRows
 from voisin.model.steps import (
     STEPS,
@@ -167,6 +168,12 @@ class Model:
         names = tuple(feature.name for feature in self.recipe.features)
         return PreparedRows(names, self.recipe.matrix(inputs), inputs.row_numbers)
 
+    def neighbors(self, rows: Any, k: int = 5) -> Neighbors:
+        """For each row, the ``k`` training rows that are nearest by the model's own distance."""
+        search, table = self._training_search, self.table(rows)
+        asked = RowSet.of(table, self.read(table), self.identifier, self.target)
+        return search.find(asked, k, [*table.notices, *Gaps(self.recipe).add(asked.inputs).notices()])
+
     def step(self, kind: type[SomeStep]) -> SomeStep | None:
         return next((step for step in self.steps if isinstance(step, kind)), None)
 
@@ -245,6 +252,10 @@ class Model:
         if self.learner.sharded or len(portions) < 2:
             return task(X)
         return Predictions.join(parallel.spread(task, [X[slice(*portion)] for portion in portions]), axis=1)
+
+    @cached_property
+    def _training_search(self) -> RowSearch:
+        return training_search(self)
 
     def _training_row(self, row: int) -> tuple[Text, dict[str, Text]]:
         assert self.training is not None
