@@ -21,7 +21,6 @@ from voisin.recipe.columns import names_a_birth, names_a_clock, names_a_time, re
 from voisin.recipe.inputs import Source
 from voisin.recipe.report import ColumnNote
 from voisin.study.problem import Problem
-from voisin.study.selection import refit
 from voisin.study.testing import HeldOut
 from voisin.table.table import Table
 from voisin.tuning.splits import hold_out
@@ -116,14 +115,10 @@ def score_latest(
         return None
     cut = hold_out(moments, size, np.random.default_rng(seed))
     earlier, later = dated[cut.train], dated[cut.validation]
-    try:
-        past, _ = refit(best, problem.inputs.take(earlier), problem.units.take(earlier), final.legend)
-    except ValueError:
-        # The earlier rows may hold a single class, or fewer rows than K.
+    trial = HeldOut.refitted(best, final, problem, Split(earlier, later), score, random.other_errors)
+    if trial is None:
         return None
-    model = replace(final, recipe=past.recipe, learner=past.learner)
-    trial = HeldOut.of(model, problem, Split(earlier, later), score, random.other_errors)
-    trial = replace(trial, times=moments.of_row[cut.validation])
+    trial = replace(trial, groups=None, times=moments.of_row[cut.validation])
     worse = trial.clearly_worse(random, score)
     return Latest(order.column, len(later), trial.estimate(score), trial.baseline(score), worse)
 

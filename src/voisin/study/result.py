@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from voisin import __version__
+from voisin import __version__, parallel
 from voisin.document.display import Displayed, written_by
 from voisin.document.sections import command_line
 from voisin.learners.learner import Evidence, Findings, Sample
@@ -20,6 +21,8 @@ from voisin.model.importance import column_shares
 from voisin.model.model import Model
 from voisin.notices import Notice
 from voisin.recipe.report import ColumnNote
+from voisin.study.inspection.effects import Effect, column_effect, cycles
+from voisin.study.inspection.importance import Importance, column_importance
 from voisin.study.latest import Latest, TimeOrder
 from voisin.study.options import Options
 from voisin.study.problem import Problem
@@ -35,11 +38,13 @@ if TYPE_CHECKING:
     from voisin.table.table import Table
 
 _RANKING_SCORES = ("roc_auc", "average_precision", "log_loss", "brier")
+# The columns whose effects a report and the JSON give.
+_MOST_EFFECTS = 9
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Study(Selection, Performance, Displayed):
-    """All that a study found. Its figures are worked out when it runs, and not when it is printed."""
+    """All that a study found. Printing it works nothing out. Importance and effects wait to be asked for."""
 
     table: Table
     # That of --test.
@@ -66,6 +71,8 @@ class Study(Selection, Performance, Displayed):
     # What was done without being asked, and the notices that bear on the conclusion.
     remarks: list[Notice]
     doubts: list[Notice]
+    # The threads that the study was allowed, which also bind what is worked out later.
+    jobs: int = field(default_factory=parallel.threads)
 
     @property
     def notices(self) -> list[Notice]:
@@ -120,6 +127,35 @@ class Study(Selection, Performance, Displayed):
         return column_shares(self.model, self.training.X, self.options.seed)
 
     @cached_property
+    def importance(self) -> Importance:
+        """For each column, the score lost when it is shuffled among rows that the model did not learn."""
+        with parallel.budget(self.jobs), parallel.serial_blas:
+            seed = self.options.seed
+            return column_importance(self.problem, self.best, self.model, self.trial, self.score, seed)
+
+    def effects(self, column: str, by: str | None = None, *, moving: Sequence[str] = ()) -> Effect:
+        """The mean prediction along one column. A date may be followed ``by`` "hour", "weekday" or "month".
+
+        The other columns keep their values, except those of ``moving``, which follow it as in the table.
+        """
+        with parallel.budget(self.jobs), parallel.serial_blas:
+            others = [moving] if isinstance(moving, str) else moving
+            return column_effect(self.problem, self.model, column, by, others, self.options.seed)
+
+    @cached_property
+    def main_effects(self) -> dict[str, Effect]:
+        """Of the columns that clearly matter, each with its stand-ins. A date goes by what shows most."""
+        texts = {source.name for source in self.model.recipe.sources if source.role == "text"}
+        leaders = [loss.columns for loss in self.importance.leaders() if loss.columns[0] not in texts]
+        return {
+            name: max(
+                (self.effects(name, by, moving=others) for by in (None, *cycles(self.problem, name))),
+                key=lambda effect: effect.swing,
+            )
+            for name, *others in leaders[:_MOST_EFFECTS]
+        }
+
+    @cached_property
     def probability_scores(self) -> dict[str, float | None]:
         """ROC AUC, average precision, log loss and Brier score on the test rows."""
         if self.trial is None or not self.classes:
@@ -132,12 +168,7 @@ class Study(Selection, Performance, Displayed):
         return command_line("study", self.table, self.options, "--target", self.target)
 
     def evidence(self, show_rows: bool = False) -> Evidence:
-        held_out = None if self.trial is None or self.refitted else self.trial.sample
-        if held_out is not None and (scale := self.target_scale) is not None:
-            # A test row may have a target that the scale cannot take.
-            least = self.problem.y[self.design.train].min()
-            held_out = replace(held_out, y=scale.forward(np.maximum(held_out.y, least)))
-        return Evidence(self.model.legend, self.training, held_out, self.options.seed, show_rows)
+        return Evidence(self.model.legend, self.training, seed=self.options.seed, show_rows=show_rows)
 
     def to_dict(self, lang: Language = "en") -> dict[str, Any]:
         """What ``--json`` prints."""
@@ -163,6 +194,9 @@ class Study(Selection, Performance, Displayed):
             "baseline": self.baseline,
             "test": self.test.to_dict() | self.probability_scores if self.test else None,
             "comparison": [standing.to_dict() for standing in self.standings],
+            "importance": dict(self.importance),
+            "importance_details": self.importance.to_dict(),
+            "effects": {name: effect.to_dict() for name, effect in self.main_effects.items()},
             "fit": dict(self.findings.figures),
             "design": self.design.to_dict(lang),
             "columns": [note.to_dict(lang) for note in self.columns],

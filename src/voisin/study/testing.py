@@ -14,7 +14,9 @@ from voisin.metrics.scores import SCORES, Errors, Score
 from voisin.model.model import Model
 from voisin.recipe.inputs import Inputs
 from voisin.study.problem import Problem
+from voisin.study.selection import refit
 from voisin.tuning.choice import Threshold
+from voisin.tuning.tuner import Candidate
 from voisin.tuning.validation import trivial_predictions
 
 # One trial is clearly worse than another when its rows lose this much more, by so many standard errors.
@@ -49,13 +51,8 @@ def run_test(
     if not len(design.test):
         return Performance()
     trial = HeldOut.of(model, problem, Split(design.train, design.test), score, misses)
-    units = problem.units.of_row[design.test]
-    if problem.units.ordered:
-        trial = replace(trial, times=units)
-    elif problem.units.grouped and len(np.unique(units)) < len(units):
-        trial = replace(trial, groups=units)
     headline, copies = trial.estimate(score), problem.copies
-    new = np.arange(len(units))
+    new = np.arange(len(design.test))
     if copies is not None:
         new = new[~np.isin(copies[design.test], copies[design.train])]
     return Performance(
@@ -65,8 +62,8 @@ def run_test(
         lead=leading(headline, trial.estimate),
         baseline=trial.baseline(score),
         costs=trial.costs(*threshold.costs) if threshold and threshold.costs else None,
-        repeats=len(units) - len(new),
-        novel=Novel(len(new), trial.estimate(score, new)) if 0 < len(new) < len(units) else None,
+        repeats=len(design.test) - len(new),
+        novel=Novel(len(new), trial.estimate(score, new)) if 0 < len(new) < len(design.test) else None,
     )
 
 
@@ -74,6 +71,8 @@ def run_test(
 class HeldOut:
     """Held-out rows, as they were read and as they were prepared, with what was predicted for them."""
 
+    # The model that predicted them, which --refit leaves here.
+    model: Model
     inputs: Inputs
     sample: Sample
     # One candidate each: the model, with its class shares, and the trivial baseline.
@@ -97,7 +96,23 @@ class HeldOut:
         proba = None if made.proba is None else made.proba[np.newaxis]
         outcome = Outcome(sample.y, made.values[np.newaxis], proba, n_classes, positive, weights)
         trivial = Outcome(sample.y, constant.values, constant.proba, n_classes, positive, weights)
-        return cls(inputs, sample, outcome, trivial, other_errors=misses)
+        units = problem.units.of_row[split.validation]
+        groups = units if problem.units.grouped and len(np.unique(units)) < len(units) else None
+        return cls(model, inputs, sample, outcome, trivial, groups, units if problem.units.ordered else None, misses)
+
+    @classmethod
+    def refitted(
+        cls, best: Candidate, final: Model, problem: Problem, split: Split, score: Score, misses: Floats | None
+    ) -> HeldOut | None:
+        """The chosen candidate is fitted again, on the split's training rows, and keeps the final steps."""
+        rows = split.train
+        try:
+            fitted, _ = refit(best, problem.inputs.take(rows), problem.units.take(rows), final.legend)
+            model = replace(final, recipe=fitted.recipe, learner=fitted.learner)
+            return cls.of(model, problem, split, score, misses)
+        except ValueError:
+            # Those rows may hold a single class, or be fewer than K.
+            return None
 
     @property
     def row_numbers(self) -> Rows:

@@ -1,0 +1,1 @@
+"""Which columns a model relies on, and how. It only asks for predictions, so it serves every family."""

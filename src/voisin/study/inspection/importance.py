@@ -1,0 +1,317 @@
+"""Permutation importance: the score that a model loses when a column is shuffled among held-out rows.
+
+A table column is shuffled with all the matrix columns that it became, so the rows are prepared only once.
+The interval is a jackknife over blocks of rows. A row both takes a value and gives its own to another, and
+leaving out a block removes both roles: with the first alone, intervals would be up to half too short.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voisin import parallel
+from voisin.document.charts import spread
+from voisin.document.display import Displayed, written_by
+from voisin.learners.learner import Rows, Sample
+from voisin.locale import Language
+from voisin.metrics.intervals import beats
+from voisin.metrics.outcome import Floats, Outcome, largest, of_rows, ratio, unit_of
+from voisin.metrics.scores import SCORES, Score
+from voisin.metrics.uncertainty import clusters, standard_error, student_margin
+from voisin.model.model import Model
+from voisin.recipe.encoder import coded_answers
+from voisin.recipe.inputs import Inputs
+from voisin.study.inspection import stand_ins
+from voisin.study.problem import Problem
+from voisin.study.testing import HeldOut
+from voisin.tuning.splits import hold_out
+from voisin.tuning.tuner import Candidate
+
+# The work is counted in predicted rows and not in seconds, so that the result is the same on any machine.
+_MOST_PREDICTIONS = 200_000
+# A row counts for more than one in a wider matrix, among more neighbours, or with more classes.
+_USUAL_WIDTH, _USUAL_NEIGHBOURS, _USUAL_CLASSES = 200, 50_000, 20
+_FEWEST_SAMPLED, _MOST_SAMPLED, _MOST_SHUFFLES = 200, 5_000, 10
+_FEWEST_COLUMNS, _COLUMNS_COMPARED = 50, 100
+# 32 MB of rows, or of their probabilities, at a time.
+_MOST_CELLS = 1 << 22
+_BLOCKS, _FEWEST_STRETCHES = 20, 5
+# A test of fewer rows is no use. The settings are then fitted again, without this share of the rows.
+_FEWEST_HELD_OUT, _SHARE_HELD_OUT, _MOST_REFITTED = 5, 0.25, 40_000
+_ROWS_SCREENED = 2_000
+# A loss below this share of the largest is not worth a reader's attention, however sure it is.
+_NEGLIGIBLE = 0.01
+
+
+class Loss(NamedTuple):
+    """What shuffling these columns together takes from the score, with its 95% interval."""
+
+    columns: tuple[str, ...]
+    value: float
+    interval: tuple[float, float] | None
+
+    @property
+    def clear(self) -> bool:
+        return self.interval is not None and self.interval[0] > 0
+
+
+@dataclass(eq=False, repr=False)
+class Importance(Displayed, dict[str, float]):
+    """For each column, the loss of ``score`` when it is shuffled, largest first. Empty with too few rows."""
+
+    score: Score
+    singles: Sequence[Loss] = ()
+    # Columns that stand in for one another, shuffled together.
+    groups: Sequence[Loss] = ()
+    # The rows shuffled, how many times, and the held-out rows from which they were drawn.
+    rows: int = 0
+    shuffles: int = 0
+    held_out: int = 0
+    # 0 if those are the test rows. Otherwise, the rows on which the settings were fitted again.
+    refitted_rows: int = 0
+    # The columns of a very wide table that were not measured.
+    skipped: int = 0
+
+    def __post_init__(self) -> None:
+        self.update({loss.columns[0]: loss.value for loss in self.singles})
+
+    @property
+    def intervals(self) -> dict[str, tuple[float, float] | None]:
+        return {loss.columns[0]: loss.interval for loss in self.singles}
+
+    def ranking(self) -> list[Loss]:
+        """Largest first, with each group in place of its members."""
+        grouped = {name for group in self.groups for name in group.columns}
+        alone = [loss for loss in self.singles if loss.columns[0] not in grouped]
+        return _largest_first([*self.groups, *alone])
+
+    def leaders(self) -> list[Loss]:
+        """Those of ``ranking`` that chance does not explain, and that are not negligible."""
+        ranking = self.ranking()
+        return [loss for loss in ranking if loss.clear and loss.value > _NEGLIGIBLE * ranking[0].value]
+
+    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+        """All but the losses of single columns, which are the dict itself."""
+        counts = ("rows", "shuffles", "held_out", "refitted_rows", "skipped")
+        return {
+            "score": self.score.name,
+            "intervals": self.intervals,
+            "groups": [group._asdict() for group in self.groups],
+        } | {name: getattr(self, name) for name in counts}
+
+    document = written_by("voisin.study.report.columns:importance_document")
+
+
+def column_importance(
+    problem: Problem, best: Candidate, model: Model, test: HeldOut | None, score: Score, seed: int
+) -> Importance:
+    """On the test rows, with the model that they tested, or else on a part of the training rows."""
+    rng = np.random.default_rng([seed, 2])
+    trial, refitted = test, 0
+    if trial is None or len(trial.inputs) < _FEWEST_HELD_OUT:
+        trial, refitted = _own_trial(problem, best, model, score, rng)
+    if trial is None:
+        return Importance(score)
+    score, sources = _telling(score, trial), problem.inputs.sources
+    affordable = int(_MOST_PREDICTIONS / row_cost(trial.model, problem.design.training_rows))
+    columns = _measured(problem, trial.model, max(_FEWEST_COLUMNS, affordable // _FEWEST_SAMPLED), seed)
+    each = max(_FEWEST_SAMPLED, min(_MOST_SAMPLED, affordable // len(columns)))
+    shuffler = Shuffler.of(trial, score, each, rng)
+
+    position = {sources[column].name: column for column in columns}
+    singles = _largest_first(shuffler.losses([(name,) for name in position]))
+    leading = [position[loss.columns[0]] for loss in singles[:_COLUMNS_COMPARED]]
+    groups = stand_ins.stand_ins(_training_sample(problem, stand_ins.MOST_ROWS, seed)[0], leading)
+    together = shuffler.losses([tuple(sources[column].name for column in group) for group in groups])
+    return Importance(
+        score,
+        singles,
+        _largest_first(together),
+        len(shuffler.rows),
+        len(shuffler.donors),
+        len(trial.inputs),
+        refitted,
+        len(sources) - len(columns),
+    )
+
+
+def row_cost(model: Model, training_rows: int) -> float:
+    """About how many ordinary predictions one of this model's is worth."""
+    neighbours = training_rows * model.learner.keeps_rows / _USUAL_NEIGHBOURS
+    size = max(1, model.recipe.width / _USUAL_WIDTH, len(model.classes) / _USUAL_CLASSES)
+    return float(size * max(1, neighbours))
+
+
+@dataclass(frozen=True, eq=False)
+class Shuffler:
+    """The same rows and shuffles serve every column, so that two columns differ by less luck."""
+
+    model: Model
+    score: Score
+    held_out: Sample
+    # Positions among the held-out rows: those scored, and for each shuffle the row whose value each takes.
+    rows: Rows
+    donors: Rows
+    # By held-out row.
+    blocks: Rows
+    # Of ``rows``, before any shuffle.
+    outcome: Outcome
+
+    @classmethod
+    def of(cls, trial: HeldOut, score: Score, predictions: int, rng: np.random.Generator) -> Shuffler:
+        """With about so many ``predictions`` for each column: more rows first, and then more shuffles."""
+        outcome, count = trial.outcome, len(trial.inputs)
+        rows, weights = _scored_rows(outcome, predictions, rng)
+        shuffles = min(_MOST_SHUFFLES, max(1, predictions // len(rows)))
+        # Evenly spaced along the weights. With equal weights and every row, that is each row once.
+        ends = np.arange(1.0, count + 1) if outcome.weights is None else np.cumsum(outcome.weights)
+        places = (np.arange(len(rows)) + rng.random((shuffles, 1))) * ends[-1] / len(rows)
+        donors = rng.permuted(np.searchsorted(ends[:-1], places, "right"), axis=1)
+        units = clusters(outcome, trial.groups, trial.times, _BLOCKS, _FEWEST_STRETCHES).of_row
+        blocks = (rng.permutation(units.max() + 1) % _BLOCKS)[units]
+        scored = replace(outcome.take(rows), weights=weights)
+        scored = scored if score.needs_proba else replace(scored, proba=None)
+        return cls(trial.model, score, trial.sample, rows, donors, blocks, scored)
+
+    def losses(self, sets: Sequence[tuple[str, ...]]) -> list[Loss]:
+        """Each set of table columns is shuffled as one."""
+        cells = self.donors.size * max(self.held_out.X.shape[1], self.outcome.n_classes)
+        turns = [sets[slice(*turn)] for turn in parallel.blocks(len(sets), max(1, _MOST_CELLS // cells))]
+        made = (self._predict(turn) for turn in turns)
+        # Scoring many sets costs little more than scoring one, so it waits for as many as memory allows.
+        losses: list[Loss] = []
+        waiting: list[tuple[Floats, Floats]] = []
+        for turn, predicted in zip(turns, made, strict=True):
+            waiting.append(predicted)
+            if turn is turns[-1] or sum(proba.size for _, proba in waiting) > _MOST_CELLS:
+                values, proba = (np.concatenate(parts, axis=1) for parts in zip(*waiting, strict=True))
+                losses += self._judge(sets[len(losses) :][: values.shape[1]], values, proba)
+                waiting = []
+        return losses
+
+    def _predict(self, sets: Sequence[tuple[str, ...]]) -> tuple[Floats, Floats]:
+        """Predictions by shuffle, set and row, and then probabilities if the score reads them.
+
+        A row that takes the value it had, or one that it took in another shuffle, is not predicted again.
+        """
+        X, sources, count = self.held_out.X, self.model.legend.sources(), len(self.rows)
+        involved, places = np.unique(np.vstack([self.rows, self.donors]), return_inverse=True)
+        altered, found, known = [], [], count
+        for names in sets:
+            # A column that was constant in training may have no matrix column.
+            columns = [column for name in names for column in sources.get(name, ())]
+            codes = _distinct_rows(X[np.ix_(involved, columns)])[places.reshape(-1, count)]
+            changed = codes[1:] != codes[0]
+            keys = (codes[1:] * count + np.arange(count))[changed]
+            distinct, first, back = np.unique(keys, return_index=True, return_inverse=True)
+            cells = X[self.rows[distinct % count]]
+            cells[:, columns] = X[np.ix_(self.donors[changed][first], columns)]
+            answer = np.tile(np.arange(count), (len(self.donors), 1))
+            answer[changed] = known + back
+            altered.append(cells)
+            found.append(answer)
+            known += len(cells)
+        made, answers = self.model.predict_matrix(np.vstack(altered), self.score.needs_proba), np.stack(found, 1)
+        values = np.concatenate([self.outcome.predicted[0], made.values])[answers]
+        if self.outcome.proba is None or made.proba is None:
+            return values, np.zeros((*values.shape, 0))
+        return values, np.vstack([self.outcome.proba[0], made.proba])[answers]
+
+    def _judge(self, sets: Sequence[tuple[str, ...]], values: Floats, proba: Floats) -> list[Loss]:
+        before, own = self.outcome, self.blocks[self.rows]
+        blocks = np.unique(own)
+        # With every row, which no block -1 holds, and then without each block.
+        left_out = [-1, *blocks] if len(blocks) > 2 else [-1]
+        falls = np.zeros((len(left_out), len(sets)))
+        for shuffle, donors in enumerate(self.donors):
+            table = None if before.proba is None else np.vstack([before.proba, proba[shuffle]])
+            both = replace(before, predicted=np.vstack([before.predicted, values[shuffle]]), proba=table)
+            for position, block in enumerate(left_out):
+                kept = np.flatnonzero((own != block) & (self.blocks[donors] != block))
+                # A model that no longer raises any alert has lost all its precision.
+                figures = np.nan_to_num(self.score.measure(both.take(kept))) if len(kept) else np.zeros(2)
+                falls[position] += self.score.sign * (figures[0] - figures[1:]) / len(self.donors)
+        intervals: list[Any] = [None] * len(sets)
+        if len(falls) > 1:
+            errors = (len(blocks) - 1) * standard_error(falls[1:].T)
+            margins = errors * student_margin(1, len(blocks))
+            intervals = list(zip((falls[0] - margins).tolist(), (falls[0] + margins).tolist(), strict=True))
+        return list(map(Loss, sets, falls[0].tolist(), intervals))
+
+
+def _distinct_rows(cells: Floats) -> Rows:
+    """A number for each row, the same for rows that are equal."""
+    if not cells.size:
+        return np.zeros(len(cells), np.intp)
+    as_bytes = np.ascontiguousarray(cells).view(f"V{cells[0].nbytes}" if cells.shape[1] > 1 else np.int64)
+    return np.unique(as_bytes.ravel(), return_inverse=True)[1]
+
+
+def _scored_rows(outcome: Outcome, most: int, rng: np.random.Generator) -> tuple[Rows, Floats | None]:
+    """A sample that keeps the rows of rare classes, with the weights that undo that favour."""
+    count = len(outcome.truth)
+    if count <= most or not outcome.n_classes:
+        rows = np.sort(rng.permutation(count)[:most])
+        return rows, of_rows(outcome.weights, rows)
+    sizes = np.bincount(outcome.truth)
+    # Half of the sample is shared equally between the classes, and the rest goes by their sizes.
+    taken = np.minimum(sizes, 1 + most // (2 * np.count_nonzero(sizes)))
+    taken += max(0, most - taken.sum()) * (sizes - taken) // max(1, (sizes - taken).sum())
+    order = np.lexsort((rng.random(count), outcome.truth))
+    rank = np.arange(count) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    rows = np.sort(order[rank < np.repeat(taken, sizes)])
+    weights = ratio(sizes, taken)[outcome.truth[rows]]
+    return rows, weights if outcome.weights is None else weights * outcome.weights[rows]
+
+
+def _telling(score: Score, trial: HeldOut) -> Score:
+    """The study's score, unless it is blind here, as accuracy is to a class that is seldom predicted."""
+    if score.alerts:
+        # Among fewer rows, so many alerts would mean something else.
+        score = SCORES["average_precision"]
+    blind = np.isnan(score.measure(trial.outcome)[0])
+    if score.from_margins is not None and not blind:
+        blind = not beats(score, trial.outcome, trial.trivial, trial.groups, times=trial.times)
+    return SCORES["brier" if trial.outcome.n_classes else "rmse"] if blind else score
+
+
+def _own_trial(
+    problem: Problem, best: Candidate, model: Model, score: Score, rng: np.random.Generator
+) -> tuple[HeldOut | None, int]:
+    """The chosen settings, fitted again without some training rows, and the number of rows fitted."""
+    train = problem.design.train
+    units, size = problem.units.take(train), round(_SHARE_HELD_OUT * len(train))
+    if size < _FEWEST_HELD_OUT or len(units) < 2:
+        return None, 0
+    cut = hold_out(units, size, rng)
+    fitted = np.sort(rng.permutation(cut.train)[:_MOST_REFITTED])
+    split = replace(cut, train=train[fitted], validation=train[cut.validation])
+    trial = HeldOut.refitted(best, model, problem, split, score, None)
+    return trial, len(fitted)
+
+
+def _training_sample(problem: Problem, most: int, seed: int) -> tuple[Inputs, Any]:
+    rows = problem.design.train[spread(len(problem.design.train), most, seed)]
+    return problem.inputs.take(rows), problem.y[rows]
+
+
+def _measured(problem: Problem, model: Model, most: int, seed: int) -> list[int]:
+    """Every column or, of too many, those that go most with the target in the training rows."""
+    if len(model.columns) <= most:
+        return list(range(len(model.columns)))
+    inputs, y = _training_sample(problem, _ROWS_SCREENED, seed)
+    X, answers = model.recipe.matrix(inputs), coded_answers(y, not problem.classes)
+    X /= unit_of(np.nan_to_num(X), axis=0)
+    X = np.nan_to_num(X - ratio(np.nansum(X, axis=0), np.count_nonzero(~np.isnan(X), axis=0)))
+    squares = np.square(X.T @ (answers - answers.mean(axis=0))).sum(axis=1)
+    strength, sources = np.nan_to_num(ratio(squares, np.square(X).sum(axis=0))), model.legend.sources()
+    by_column = [strength[sources.get(name, [])].max(initial=0) for name in model.columns]
+    return list(largest(np.array(by_column), most).tolist())
+
+
+def _largest_first(losses: Sequence[Loss]) -> list[Loss]:
+    return sorted(losses, key=lambda loss: -loss.value)
