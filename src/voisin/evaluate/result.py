@@ -13,7 +13,8 @@ from voisin.locale import Language, Number, msg, plural
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.intervals import Estimate
 from voisin.metrics.outcome import Outcome
-from voisin.metrics.report import PROBABILITIES, probability_curves, probability_table
+from voisin.metrics.probability_report import probability_sections
+from voisin.metrics.report import PROBABILITIES
 from voisin.metrics.scores import Errors
 from voisin.notices import Notice
 from voisin.table.column import Label
@@ -33,6 +34,8 @@ class Evaluation(Displayed):
     notices: list[Notice]
     # The probabilities, for the report's curves.
     _outcome: Outcome | None = None
+    # The one that made classes of them, if any did.
+    _threshold: float | None = None
 
     def __getattr__(self, name: str) -> Any:
         fields = vars(self)
@@ -70,16 +73,11 @@ class Evaluation(Displayed):
         else:
             blocks.append(self._ranked())
         if (outcome := self._outcome) is not None and outcome.proba is not None:
-            means = msg("The first two are means over the classes, each against all the others.")
-            proba: list[Block] = [
-                probability_table(self.probability_scores, means if outcome.positive is None else None)
-            ]
-            if outcome.positive is not None:
-                pair = outcome.truth == outcome.positive, outcome.proba[0, :, outcome.positive]
-                proba.append(
-                    probability_curves(*pair, str(self.positive), "log_loss" in self.probability_scores)
-                )
-            blocks.append(Section(msg("Predicted probabilities"), proba))
+            matrix = self.result if isinstance(self.result, Confusion) else None
+            title, scores = msg("Predicted probabilities"), self.probability_scores
+            blocks += probability_sections(
+                title, scores, outcome, str(self.positive), matrix, self._threshold
+            )
         return Document(msg("Scores of the predictions"), blocks, plural("{n} row", "{n} rows", self.n))
 
     def _ranked(self) -> Facts:

@@ -236,8 +236,11 @@ def _of_classes(
     if columns.probabilities:
         proba = _read_probabilities(columns.probabilities, classes, chosen, notices)
         chosen = proba.positive
+    applied = None
     if guessed is None and proba is not None:
         guessed = _decided(proba, classes, threshold, notices)
+        if len(classes) == 2:
+            applied = 0.5 if threshold is None else threshold
     result = None if guessed is None else Confusion.count(truth, guessed, classes, chosen)
     if result is not None and columns.predicted is not None:
         result = replace(result, origins=(columns.truth.name, columns.predicted.name))
@@ -261,7 +264,7 @@ def _of_classes(
                 )
             )
     label = None if chosen is None else classes[chosen]
-    return Evaluation(len(truth), result, label, scores, headline, notices, outcome)
+    return Evaluation(len(truth), result, label, scores, headline, notices, outcome, applied)
 
 
 def _numbered(columns: _CompleteRows, notices: list[Notice]) -> tuple[tuple[Label, ...], Any, Any]:

@@ -1,13 +1,11 @@
-"""Confusion matrices, probabilities and errors in words, tables and charts."""
+"""Confusion matrices and errors in words, tables and charts."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voisin.document.blocks import Block, Document, Facts, Grid, Paragraph, joined
 from voisin.document.charts import (
@@ -15,7 +13,6 @@ from voisin.document.charts import (
     Chart,
     Labels,
     Layer,
-    Line,
     Panels,
     Points,
     Rule,
@@ -25,11 +22,11 @@ from voisin.document.charts import (
     snapped,
     spread,
 )
-from voisin.document.text import capitalised, shorten
-from voisin.locale import Message, Number, Text, msg
+from voisin.document.text import shorten
+from voisin.locale import Message, Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
-from voisin.metrics.outcome import Floats
-from voisin.metrics.scores import CalibrationCurve, Errors, Ranking
+from voisin.metrics.outcome import Floats, of_rows, unit_of
+from voisin.metrics.scores import Errors
 
 # The most classes for which a matrix is a small table, fits a study's summary, is shown at all, and has the
 # statistics of each listed.
@@ -37,13 +34,12 @@ _FEW, _SUMMARISED, _SHOWN, _CLASSES_LISTED = 4, 8, 30, 100
 # The characters that the names of the classes may take in a header, in a terminal of 80.
 _HEADER_ROOM = 56
 _BRIEF = ("sensitivity", "specificity", "pos_pred_value")
-# Limits that keep a chart light: rows drawn, positions each way when rows are hidden, and points of a curve.
-_MOST_POINTS, _STEPS, _POINTS = 1000, 50, 120
-# The share of positives among fewer rows is mostly noise.
-_ROWS_IN_BIN = 15
+# Limits that keep a chart light: rows drawn, and positions each way when rows are hidden.
+_MOST_POINTS, _STEPS = 1000, 50
 # A smaller p value would show as 0 with four decimals.
 _LEAST_P = 1e-4
-_DIAGONAL = Segments([0], [0], [1], [1], dashed=True)
+# Normal errors take 12% of the rows to make half of the squared error. Under this share, it is worth saying.
+_FEW_ROWS = 0.04
 
 
 class Statistic(NamedTuple):
@@ -151,7 +147,8 @@ def confusion_summary(matrix: Confusion) -> list[Block]:
     return [counts, _facts(matrix)]
 
 
-def confusion_report(matrix: Confusion, **options: Any) -> Document:
+def confusion_report(matrix: Confusion, explained: bool = True, **options: Any) -> Document:
+    """Unless the statistics are ``explained`` here, the caller gives their ``glossary``."""
     size = len(matrix.labels)
     reading = msg(
         "Of {rows} rows, {right} were predicted rightly and {wrong} wrongly. In the matrix, each row is a "
@@ -168,11 +165,16 @@ def confusion_report(matrix: Confusion, **options: Any) -> Document:
     caption = None
     if matrix.positive is not None:
         caption = msg('The positive class is "{label}".', label=str(matrix.positive))
-    blocks.append(_explained(_statistics(matrix), caption))
+    blocks.append(_explained(_statistics(matrix), caption) if explained else _facts(matrix))
     blocks += _by_class(matrix)
-    if matrix.positive is None:
+    if explained and matrix.positive is None:
         blocks.append(Facts([(statistic.title, statistic.meaning) for statistic in _BY_CLASS.values()]))
     return Document(msg("Confusion matrix"), blocks)
+
+
+def glossary() -> Facts:
+    """Of a confusion matrix."""
+    return Facts([(statistic.title, statistic.meaning) for statistic in (_OVERALL | _BY_CLASS).values()])
 
 
 def errors_document(errors: Errors) -> Document:
@@ -182,7 +184,32 @@ def errors_document(errors: Errors) -> Document:
 
 def errors_report(errors: Errors, show_rows: bool = False) -> Document:
     charts = residual_charts(errors.truth, errors.predicted, show_rows)
-    return Document(msg("Prediction errors"), [_explained(_error_values(errors)), *charts])
+    few = map(Paragraph, few_rows(errors))
+    return Document(msg("Prediction errors"), [_explained(_error_values(errors)), *few, *charts])
+
+
+def few_rows(errors: Errors) -> list[Text]:
+    """A sentence, if a few rows make most of the squared error."""
+    squares = np.square(errors.residuals / unit_of(errors.residuals))
+    squares *= 1 if errors.weights is None else errors.weights
+    order = np.argsort(-squares, kind="stable")
+    totals = np.cumsum(squares[order])
+    count = 1 + int(np.searchsorted(totals, totals[-1] / 2, "right"))
+    if count > _FEW_ROWS * errors.n:
+        return []
+    others = order[count:]
+    sentence = plural(
+        "Just {n} of the {rows} rows makes {share:.0%} of the squared error. "
+        "Without it, the RMSE would be {without}, and not {rmse}.",
+        "Just {n} of the {rows} rows make {share:.0%} of the squared error. "
+        "Without them, the RMSE would be {without}, and not {rmse}.",
+        count,
+        rows=errors.n,
+        share=totals[count - 1] / totals[-1],
+        without=Errors(errors.truth[others], errors.predicted[others], of_rows(errors.weights, others)).rmse,
+        rmse=errors.rmse,
+    )
+    return [sentence]
 
 
 def residual_charts(truth: Floats, predicted: Floats, show_rows: bool) -> list[Block]:
@@ -229,69 +256,9 @@ def cloud(x: Floats, y: Floats, show_rows: bool) -> tuple[Layer, Message]:
         return Points(across, up), msg("Positions are rounded, to hide the rows' exact values.")
     columns, lines = (np.linspace(values.min(), values.max(), _STEPS) for values in (x, y))
     counts = np.histogram2d(y, x, _STEPS)[0]
-    # Squeezed, so that a lone row shows beside thousands.
-    shades = np.where(counts > 0, np.log1p(counts) + 1, np.nan)
-    tiles = Tiles(columns, lines, shades, limits=(0, np.nanmax(shades)))
-    return tiles, msg("The darker a cell, the more rows it holds.")
-
-
-def probability_table(scores: Mapping[str, float | None], caption: Text | None = None) -> Grid:
-    rows: list[list[Text]] = [
-        [capitalised(statistic.title), Number(scores[name], statistic.spec), statistic.meaning]
-        for name, statistic in PROBABILITIES.items()
-        if name in scores
-    ]
-    return Grid([msg("Statistic"), msg("Value"), msg("Meaning")], rows, caption)
-
-
-def probability_curves(
-    is_positive: NDArray[Any], probabilities: Floats, label: str, bounded: bool = True
-) -> Panels:
-    """With rows of one class only, there are no curves. Scores not ``bounded`` have no calibration."""
-    if is_positive.all() or not is_positive.any():
-        return Panels([])
-    ranking = Ranking.of(is_positive, probabilities)
-    kept, chance = thinned(len(ranking.alerts)), Rule(y=float(is_positive.mean()))
-    recall, precision = np.append(0, ranking.recall[kept]), ranking.precision[kept]
-    alerts = np.unique(np.geomspace(1, len(probabilities), _POINTS).round())
-    hits = np.interp(alerts, np.append(0, ranking.alerts), np.append(0, ranking.hits))
-    charts = [
-        Chart(
-            msg("ROC curve"),
-            _shares(msg("False positive rate")),
-            _shares(msg("Recall")),
-            [_DIAGONAL, Line(np.append(0, ranking.false_positive_rate[kept]), recall)],
-        ),
-        Chart(
-            msg("Precision against recall"),
-            _shares(msg("Recall")),
-            _shares(msg("Precision")),
-            # In steps, so that the area under the curve is the average precision.
-            [chance, Line(np.repeat(recall, 2)[1:-1], np.repeat(precision, 2))],
-        ),
-        Chart(
-            msg("Precision against alerts"),
-            Axis(msg("Alerts, likeliest rows first"), log=True, whole=True),
-            _shares(msg("Precision")),
-            [chance, Line(alerts, hits / alerts)],
-        ),
-    ]
-    title = msg('The probability of the class "{label}"', label=label)
-    if not bounded:
-        return Panels(charts, title=title)
-    reading = msg(
-        "On the first three charts, higher is better and the dashed line is guessing. On the last, "
-        "probabilities that can be taken at their word lie on the dashed line."
-    )
-    return Panels([*charts, _calibration(is_positive, probabilities)], reading, title)
-
-
-def thinned(count: int) -> NDArray[np.intp]:
-    """Enough positions to draw a curve: closest together at its start, where it moves fastest."""
-    if count <= 2 * _POINTS:
-        return np.arange(count)
-    places = np.append(np.geomspace(1, count, _POINTS), np.linspace(1, count, _POINTS))
-    return np.unique(places.round().astype(np.intp)) - 1
+    # On a log scale, so that a lone row shows beside thousands.
+    tiles = Tiles(columns, lines, np.where(counts > 0, counts, np.nan), title=msg("Rows"), scale="log")
+    return tiles, msg("The stronger the colour of a cell, the more rows it holds.")
 
 
 def _origins(matrix: Confusion) -> list[Block]:
@@ -381,29 +348,15 @@ def _heat_map(matrix: Confusion) -> Chart:
     predicted, true = np.nonzero(matrix.counts)
     counts = [Number(count, "d") for count in matrix.rounded[predicted, true].tolist()]
     shares = matrix.counts / np.maximum(matrix.counts.sum(axis=0), 1)
+    # The root makes the small shares, which are the mistakes, visible.
+    title = msg("Share of the true class")
+    tiles = Tiles(positions, positions, shares, title=title, limits=(0, 1), scale="sqrt", percent=True)
     cell = max(6 * len(str(matrix.rounded.max())) + 3, 340 // len(names))
     return Chart(
         msg("Confusion matrix"),
         Axis(msg("True class"), names),
         Axis(msg("Predicted class"), names),
-        # The root makes the small shares, which are the mistakes, visible.
-        [Tiles(positions, positions, np.sqrt(shares)), Labels(true, predicted, counts)],
-        caption=msg("The darker a cell, the larger its share of the true class. An empty cell has no row."),
+        [tiles, Labels(true, predicted, counts)],
+        caption=msg("An empty cell has no row."),
         size=(cell * len(names), max(17, min(32, 340 // len(names))) * len(names)),
     )
-
-
-def _calibration(is_positive: NDArray[Any], probabilities: Floats) -> Chart:
-    bins = CalibrationCurve.of(is_positive, probabilities, min(10, max(3, len(is_positive) // _ROWS_IN_BIN)))
-    # The probabilities of a rare class would all lie in one corner.
-    top = min(1.0, 1.1 * max(bins.predicted.max(), bins.observed.max()))
-    return Chart(
-        msg("Calibration"),
-        _shares(msg("Predicted probability"), top),
-        _shares(msg("Observed share"), top),
-        [Segments([0], [0], [top], [top], dashed=True), Line(bins.predicted, bins.observed, markers=True)],
-    )
-
-
-def _shares(title: Text, top: float = 1.0) -> Axis:
-    return Axis(title, limits=(0, top), percent=True)

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from voisin import __version__, parallel
 from voisin.document.display import Displayed, written_by
 from voisin.document.sections import command_line

@@ -98,11 +98,19 @@ class HeldOut:
         trivial = Outcome(sample.y, constant.values, constant.proba, n_classes, positive, weights)
         units = problem.units.of_row[split.validation]
         groups = units if problem.units.grouped and len(np.unique(units)) < len(units) else None
-        return cls(model, inputs, sample, outcome, trivial, groups, units if problem.units.ordered else None, misses)
+        return cls(
+            model, inputs, sample, outcome, trivial, groups, units if problem.units.ordered else None, misses
+        )
 
     @classmethod
     def refitted(
-        cls, best: Candidate, final: Model, problem: Problem, split: Split, score: Score, misses: Floats | None
+        cls,
+        best: Candidate,
+        final: Model,
+        problem: Problem,
+        split: Split,
+        score: Score,
+        misses: Floats | None,
     ) -> HeldOut | None:
         """The chosen candidate is fitted again, on the split's training rows, and keeps the final steps."""
         rows = split.train

@@ -215,7 +215,10 @@ class Shuffler:
             altered.append(cells)
             found.append(answer)
             known += len(cells)
-        made, answers = self.model.predict_matrix(np.vstack(altered), self.score.needs_proba), np.stack(found, 1)
+        made, answers = (
+            self.model.predict_matrix(np.vstack(altered), self.score.needs_proba),
+            np.stack(found, 1),
+        )
         values = np.concatenate([self.outcome.predicted[0], made.values])[answers]
         if self.outcome.proba is None or made.proba is None:
             return values, np.zeros((*values.shape, 0))

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import reprlib
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from voisin.document.blocks import Paragraph, joined
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.intervals import Estimate
+from voisin.metrics.outcome import Floats, quantile
+from voisin.metrics.report import few_rows
+from voisin.metrics.scores import Errors, Score, sensitivity
 from voisin.study.latest import Latest
 from voisin.study.result import Study
 from voisin.study.testing import HeldOut
@@ -33,11 +39,12 @@ _VALUES: dict[str, Text] = {
     "median": msg("median"),
     "balanced": msg("balanced"),
 }
+_MOST_DECIMALS = 5
 
 
-def conclusion(study: Study) -> Paragraph:
+def conclusion(study: Study, with_settings: bool = True) -> Paragraph:
     """The model, its test score with an interval, and the trivial baseline."""
-    sentences = [msg("The model: {model}.", model=_model_text(study)), *_performance(study)]
+    sentences = [model_sentence(study, with_settings), *_performance(study)]
     if study.refitted:
         sentences.append(
             msg("After the test, it was fitted again on all {count} rows.", count=len(study.problem.y))
@@ -45,20 +52,19 @@ def conclusion(study: Study) -> Paragraph:
     return Paragraph(joined(sentences, " "), lead=True)
 
 
+def model_sentence(study: Study, with_settings: bool = True) -> Text:
+    return msg("The model: {model}.", model=_model_text(study) if with_settings else study.best.base.title)
+
+
 def in_plain_terms(study: Study) -> list[Paragraph]:
-    """What the score means: in the target's units, or in rows of the class of interest."""
-    test = study.test
+    """What the score means, in the target's units or in rows caught, and which families did as well."""
+    test, sentences = study.test, []
     if isinstance(test, Confusion):
-        return [] if test.positive is None else [_detection(test, test.positive)]
-    # The conclusion has just said that later rows are predicted far worse than these.
-    if test is None or (study.latest is not None and study.latest.worse):
-        return []
-    sentence = msg(
-        'On average, a prediction is off by {error}, in the units of "{target}".',
-        error=Number(test.mae),
-        target=study.target,
-    )
-    return [Paragraph(sentence)]
+        sentences = _hardest_class(test) if test.positive is None else _detection(test, test.positive)
+    # The conclusion may just have said that later rows are predicted far worse than these.
+    elif test is not None and not (study.latest is not None and study.latest.worse):
+        sentences = _misses(study, test)
+    return [Paragraph(joined(part, " ")) for part in (sentences, _rivals(study)) if part]
 
 
 def title(study: Study) -> Text:
@@ -77,6 +83,27 @@ def value_text(value: Any) -> Text:
 
 def signed(like: Number, difference: float) -> Number:
     return Number(difference, "+" + (like.spec or ",.5g"))
+
+
+def aligned(score: Score, values: Floats) -> list[Number]:
+    """A column of scores, with as many decimals in each."""
+    largest = np.abs(values[np.isfinite(values)]).max(initial=0)
+    spec = score.spec
+    if not spec and 1e-3 <= largest < 1e12:
+        spec = f",.{max(0, 3 - int(np.floor(np.log10(largest))))}f"
+    return [Number(value, spec) for value in values]
+
+
+def roughly(values: Floats, shares: bool) -> list[Number]:
+    """For a sentence: with two digits of the gap between the values, and no more."""
+    gap = float(np.ptp(values) or np.abs(values).max() or 1)
+    decimals = 1 - math.floor(math.log10(gap))
+    if shares:
+        # Neither 0% nor 100% unless it is so.
+        nearest = min((end for end in np.minimum(values, 1 - values) if end > 0), default=1)
+        decimals = min(max(decimals, -math.floor(math.log10(nearest)), 2), _MOST_DECIMALS)
+        return [Number(value, f".{decimals - 2}%") for value in values.tolist()]
+    return [Number(round(value, decimals + 1)) for value in values.tolist()]
 
 
 def settings(candidate: Candidate, names: Iterable[str]) -> Text:
@@ -233,7 +260,62 @@ def _costs(study: Study) -> list[Text]:
     return [sentence]
 
 
-def _detection(matrix: Confusion, positive: Label) -> Paragraph:
+def _rivals(study: Study) -> list[Text]:
+    """Those whose difference from the chosen model has no interval are neither behind it nor level."""
+    others = [one for one in study.standings if one.candidate is not None and one.candidate is not study.best]
+    level = [
+        one for one in others if one.difference == 0 or (one.interval and np.prod(np.sign(one.interval)) <= 0)
+    ]
+    behind = [one for one in others if one.interval and one not in level]
+    tied, beaten = ([one.candidate.base.title for one in part if one.candidate] for part in (level, behind))
+    sentences = [
+        plural(
+            "On validation, this other model could not be told from it: {models}.",
+            "On validation, these other models could not be told from it: {models}.",
+            len(tied),
+            models=tied,
+        ),
+        msg("It was clearly ahead of: {models}.", models=beaten),
+    ]
+    return [sentence for sentence, models in zip(sentences, (tied, beaten), strict=True) if models]
+
+
+def _misses(study: Study, test: Errors) -> list[Text]:
+    sentences = [
+        msg(
+            'On average, a prediction is off by {error}, in the units of "{target}".',
+            error=Number(test.mae),
+            target=study.target,
+        ),
+        msg(
+            "Half of the predictions are within {error} of the truth.",
+            error=float(quantile(np.abs(test.residuals), 0.5, test.weights)),
+        ),
+    ]
+    if test.r2 is not None and test.r2 > 0:
+        (share,) = roughly(np.array([test.r2]), shares=True)
+        sentences.append(msg("The model explains {share} of the variance.", share=share))
+    return [*sentences, *few_rows(test)]
+
+
+def _hardest_class(matrix: Confusion) -> list[Text]:
+    hits, _, actual = matrix.margins
+    if (hits == actual).all():
+        return []
+    worst = int(np.nanargmin(sensitivity(matrix.margins)))
+    mistakes = np.where(np.arange(len(hits)) == worst, -1, matrix.counts[:, worst])
+    sentence = msg(
+        'The hardest class is "{label}": the model finds {found} out of {count}, and most often takes the '
+        'others for "{other}".',
+        label=str(matrix.labels[worst]),
+        found=round(hits[worst]),
+        count=round(actual[worst]),
+        other=str(matrix.labels[mistakes.argmax()]),
+    )
+    return [sentence]
+
+
+def _detection(matrix: Confusion, positive: Label) -> list[Text]:
     position, margins = matrix.labels.index(positive), matrix.margins
     found, actual, alerts = (
         round(part[position]) for part in (margins.hits, margins.actual, margins.predicted)
@@ -246,4 +328,12 @@ def _detection(matrix: Confusion, positive: Label) -> Paragraph:
         found=found,
         false=plural("{n} false alert", "{n} false alerts", alerts - found),
     )
-    return Paragraph(sentence)
+    if not (alerts and actual):
+        return [sentence]
+    right, chance = roughly(np.array([found / alerts, actual / matrix.n]), shares=True)
+    worth = msg(
+        "So {right} of its alerts are right, against {chance} for rows picked at random.",
+        right=right,
+        chance=chance,
+    )
+    return [sentence, worth]

@@ -15,16 +15,17 @@ from voisin.document.sections import notices_section, repeating_section
 from voisin.document.text import capitalised, in_full, shorten
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
+from voisin.metrics.probability_report import probability_sections
 from voisin.metrics.report import (
     confusion_report,
     confusion_summary,
     errors_report,
-    probability_curves,
-    probability_table,
+    glossary,
 )
 from voisin.metrics.scores import Score
 from voisin.recipe.report import column_summary, column_table
 from voisin.study.report import conclusion
+from voisin.study.report.columns import columns_section, what_drives_it
 from voisin.study.report.tuning import (
     Curve,
     calibration_sentence,
@@ -64,15 +65,18 @@ def summary(study: Study) -> Document:
 def full_report(study: Study, show_rows: bool = False) -> Document:
     model = study.model.learner.describe(study.evidence(show_rows))
     blocks = [
-        conclusion.conclusion(study),
+        conclusion.conclusion(study, with_settings=False),
         *conclusion.in_plain_terms(study),
         *_doubts(study),
+        *what_drives_it(study),
+        Section(msg("The test"), _test(study, show_rows)),
+        columns_section(study),
         _data(study, show_rows),
         _protocol(study),
         choosing(study),
-        Section(msg("The test"), _test(study, show_rows)),
         Section(capitalised(model.title), [*map(Paragraph, _scale(study)), *model.blocks]),
         notices_section(study.remarks),
+        Section(msg("Glossary"), [glossary()] if isinstance(study.test, Confusion) else []),
         repeating_section(study.table, study.command or _call(study), study.options.seed),
     ]
     parts = [study.table.source, plural("{n} row", "{n} rows", study.rows), study.best.base.title]
@@ -266,7 +270,7 @@ def _protocol(study: Study) -> Section:
             )
         ]
     if study.options.row_weight is not None:
-        steps.append(msg("Fits and scores weigh the rows. Charts of rows and curves count each once."))
+        steps.append(msg("Fits and scores weigh the rows. Charts of single rows count each once."))
     if study.trial is not None:
         steps.append(msg("The test rows were set aside before all this, and were scored once, at the end."))
     pairs: list[tuple[Text, Text]] = [
@@ -291,23 +295,15 @@ def _test(study: Study, show_rows: bool) -> list[Block]:
     rows = Section(msg("The worst predictions"), [_worst_rows(study, trial)] if show_rows else [])
     if not isinstance(test, Confusion):
         return [*errors_report(test, show_rows).blocks, rows]
-    outcome, matrix = trial.outcome, confusion_report(test)
-    caption = msg("The first two are means over the classes, each against all the others.")
-    proba: list[Block] = [
-        probability_table(study.probability_scores, caption if study.positive is None else None)
-    ]
-    if outcome.positive is not None and outcome.proba is not None:
-        probabilities = np.ascontiguousarray(outcome.proba[0, :, outcome.positive])
-        proba.append(
-            probability_curves(outcome.truth == outcome.positive, probabilities, str(study.positive))
-        )
-    title = msg("Predicted probabilities")
+    matrix, title, remark = confusion_report(test, explained=False), msg("Predicted probabilities"), None
     if study.model.legend.votes:
         title = msg("Shares of the vote")
-        proba.insert(
-            0, Paragraph(msg("They are scored here as if they were probabilities, but are not calibrated."))
-        )
-    return [Section(matrix.title, matrix.blocks), Section(title, proba), rows]
+        remark = msg("They are scored here as if they were probabilities, but are not calibrated.")
+    # Of two classes, the likelier is the one that passes a half.
+    threshold = study.threshold.value if study.threshold else 0.5 if len(study.classes) == 2 else None
+    scores, label = study.probability_scores, str(study.positive)
+    proba = probability_sections(title, scores, trial.outcome, label, test, threshold, remark)
+    return [Section(matrix.title, matrix.blocks), *proba, rows]
 
 
 def _call(study: Study) -> str:

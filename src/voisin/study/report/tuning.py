@@ -14,11 +14,13 @@ from voisin.document.charts import Axis, Bars, Boxes, Chart, Layer, Line, Panels
 from voisin.document.text import capitalised
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.outcome import Floats
-from voisin.metrics.report import thinned
-from voisin.metrics.scores import Score
+from voisin.metrics.probability_report import thinned
+from voisin.metrics.scores import SCORES, Score
 from voisin.study.report.conclusion import (
+    aligned,
     costs_text,
     interval_text,
+    model_sentence,
     notable,
     searched,
     settings,
@@ -47,7 +49,8 @@ _MANY_SPLITS = 10
 
 
 def choosing(study: Study) -> Section:
-    blocks: list[Block] = [Paragraph(joined([choice_sentence(study), *calibration_sentence(study)], " "))]
+    opening = [model_sentence(study), choice_sentence(study), *calibration_sentence(study)]
+    blocks: list[Block] = [Paragraph(joined(opening, " "))]
     if study.trial is not None and len(study.scores) > 1:
         warning = msg(
             "The scores in this section are validation scores. They served to choose, so the best of them "
@@ -222,15 +225,6 @@ class Curve:
         return Chart(self.title(score), axis, score_axis(score), layers, caption=caption)
 
 
-def aligned(score: Score, values: Floats) -> list[Number]:
-    """A column of scores, with as many decimals in each."""
-    largest = np.abs(values[np.isfinite(values)]).max(initial=0)
-    spec = score.spec
-    if not spec and 1e-3 <= largest < 1e12:
-        spec = f",.{max(0, 3 - int(np.floor(np.log10(largest))))}f"
-    return [Number(value, spec) for value in values]
-
-
 def score_axis(score: Score) -> Axis:
     return Axis(capitalised(score.title), percent=score.spec.endswith("%"))
 
@@ -348,6 +342,8 @@ def _along(study: Study, curve: Curve) -> list[Block]:
             note = msg('Recall is that of the class "{label}".', label=str(study.positive))
     if note is not None and study.threshold is not None and study.threshold.tried is not None:
         note = joined([note, msg("These scores are those of the likelier class, before any threshold.")], " ")
+    if len(study.classes) == 2:
+        blocks.append(_accuracy_and_recall(curve.thinned(_MOST_DRAWN), note))
     drawn = len(curve.values) >= _FEWEST_POINTS
     if drawn:
         blocks.append(Panels([curve.chart(metric) for metric in metrics[1:]], note, msg("Other scores")))
@@ -360,6 +356,23 @@ def _along(study: Study, curve: Curve) -> list[Block]:
         columns.insert(2, aligned(study.score, shown.scores.sd()))
     marked = frozenset((shown.chosen, column) for column in range(len(header)))
     return [*blocks, Grid(header, list(zip(*columns, strict=True)), None if drawn else note, marked)]
+
+
+def _accuracy_and_recall(curve: Curve, note: Text | None) -> Chart:
+    """Where the two part, a better accuracy is bought with missed rows."""
+    (axis, places), scores = curve.axis(), [SCORES["accuracy"], SCORES["recall"]]
+    lines = [
+        Line(places, curve.scores.mean(score.name), group=group, markers=len(places) <= _MOST_MARKERS)
+        for group, score in enumerate(scores)
+    ]
+    return Chart(
+        msg("Accuracy and recall by {parameter}", parameter=curve.label),
+        axis,
+        Axis(percent=True),
+        [Rule(x=places[curve.chosen], label=msg("chosen: {value}", value=curve.texts[curve.chosen])), *lines],
+        [capitalised(score.title) for score in scores],
+        caption=note,
+    )
 
 
 def _leaders(study: Study, curve: Curve | None) -> list[Block]:
