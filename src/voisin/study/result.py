@@ -142,15 +142,17 @@ class Study(Selection, Performance, Displayed):
 
     @cached_property
     def main_effects(self) -> dict[str, Effect]:
-        """Of the columns that clearly matter, each with its stand-ins. A date goes by what shows most."""
+        """Of the columns that matter most, each with its stand-ins. A date goes by what shows most."""
         texts = {source.name for source in self.model.recipe.sources if source.role == "text"}
-        leaders = [loss.columns for loss in self.importance.leaders() if loss.columns[0] not in texts]
+        leaders = [
+            loss.columns for loss in self.importance.leaders(_MOST_EFFECTS) if loss.columns[0] not in texts
+        ]
         return {
             name: max(
                 (self.effects(name, by, moving=others) for by in (None, *cycles(self.problem, name))),
                 key=lambda effect: effect.swing,
             )
-            for name, *others in leaders[:_MOST_EFFECTS]
+            for name, *others in leaders
         }
 
     @cached_property

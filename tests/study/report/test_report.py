@@ -24,12 +24,14 @@ def test_the_report_opens_with_its_conclusion_and_has_every_section(titanic, exa
     assert isinstance(document.blocks[0], Paragraph) and "95% interval" in render(document.blocks[0].text)
     titles = [render(block.title).lower() for block in document.blocks if isinstance(block, Section)]
     assert titles == [
+        "the test",
+        "importance of the columns",
         "the data",
         "the protocol",
         "choosing the model",
-        "the test",
         "k nearest neighbours",
         "notices",
+        "glossary",
         "repeating the study",
     ]
     assert hashlib.sha256((examples / "titanic.csv").read_bytes()).hexdigest() in as_text(document)
@@ -38,7 +40,7 @@ def test_the_report_opens_with_its_conclusion_and_has_every_section(titanic, exa
 def test_a_doubt_stands_under_the_conclusion():
     data = table()
     result = study(data | {"copy": [label == "yes" for label in data["y"]]})
-    opening = as_text(result.full_document()).split("The data")[0]
+    opening = as_text(result.full_document()).split("The test")[0]
     assert "almost perfectly" in opening and "Before relying on this result" in opening
 
 

@@ -69,7 +69,8 @@ class Effect(Displayed):
     @property
     def swing(self) -> float:
         """The largest difference between two of its predictions."""
-        return float(np.ptp(self.predictions, axis=0).max())
+        missing = [] if self.if_missing is None else [self.if_missing]
+        return float(np.ptp([*self.predictions, *missing], axis=0).max())
 
     def to_dict(self, lang: Language = "en") -> dict[str, Any]:
         return {

@@ -89,10 +89,11 @@ class Importance(Displayed, dict[str, float]):
         alone = [loss for loss in self.singles if loss.columns[0] not in grouped]
         return _largest_first([*self.groups, *alone])
 
-    def leaders(self) -> list[Loss]:
-        """Those of ``ranking`` that chance does not explain, and that are not negligible."""
-        ranking = self.ranking()
-        return [loss for loss in ranking if loss.clear and loss.value > _NEGLIGIBLE * ranking[0].value]
+    def leaders(self, most: int) -> list[Loss]:
+        """The first of ``ranking``, down to the last that is neither luck nor negligible."""
+        first = self.ranking()[:most]
+        sure = [i for i, loss in enumerate(first) if loss.clear and loss.value > _NEGLIGIBLE * first[0].value]
+        return first[: max(sure, default=-1) + 1]
 
     def to_dict(self, lang: Language = "en") -> dict[str, Any]:
         """All but the losses of single columns, which are the dict itself."""

@@ -20,8 +20,10 @@ from voisin.study.report.conclusion import aligned, interval_text, roughly
 from voisin.study.result import Study
 
 # What fits on the first page, under the conclusion: bars, effects, and the levels of each.
-_FIRST_BARS, _FIRST_EFFECTS, _FIRST_LEVELS = 6, 3, 6
-_BAR_PIXELS, _SMALL_PANEL = 22, (165, 100)
+_FIRST_BARS, _FIRST_EFFECTS, _FIRST_LEVELS = 8, 3, 6
+_BAR_PIXELS, _PANEL_HEIGHT = 20, 115
+# The width of a panel by the number of panels, and what the names of levels take from it.
+_PANEL_WIDTHS, _NAMES_WIDTH = {1: 375, 2: 255, 3: 165}, 60
 # And in the section on the columns.
 _MOST_LISTED, _MOST_LEVELS, _MOST_CLASSES, _FEW_POINTS = 20, 10, 4, 12
 _LONGEST_NAME = 40
@@ -37,17 +39,30 @@ def what_drives_it(study: Study) -> list[Block]:
     importance = study.importance
     if not importance:
         return [Paragraph(_TOO_FEW)]
-    leaders, effects = importance.leaders()[:_FIRST_EFFECTS], study.main_effects
+    leaders, effects = importance.leaders(_FIRST_EFFECTS), study.main_effects
     shown = [effects[loss.columns[0]] for loss in leaders if loss.columns[0] in effects]
     opening = msg("No column stands out: on these rows, what each adds to the score could be luck.")
     if leaders:
         opening = plural(
             "The model relies most on this column:", "The model relies most on these columns:", len(leaders)
         )
-    panels = [effect_chart(effect, _FIRST_LEVELS, _SMALL_PANEL) for effect in shown]
+    panels = [effect_chart(effect, _FIRST_LEVELS) for effect in shown]
+    panels = [
+        replace(
+            chart, size=(_PANEL_WIDTHS[len(shown)] - _NAMES_WIDTH * bool(chart.y.categories), _PANEL_HEIGHT)
+        )
+        for chart in panels
+    ]
+    findings = [_finding(loss.columns, effects.get(loss.columns[0])) for loss in leaders]
+    unsure = msg("Its importance could be luck.")
     return [
         Paragraph(opening),
-        Bullets([_finding(loss, effects.get(loss.columns[0])) for loss in leaders]),
+        Bullets(
+            [
+                text if loss.clear else joined([text, unsure], " ")
+                for loss, text in zip(leaders, findings, strict=True)
+            ]
+        ),
         _ranking_chart(importance, _FIRST_BARS),
         _effect_panels(msg("How they change the prediction"), panels),
     ]
@@ -57,7 +72,7 @@ def columns_section(study: Study) -> Section:
     if not study.importance:
         return Section(_TITLE, [])
     later = list(study.main_effects.values())
-    first = {loss.columns[0] for loss in study.importance.leaders()[:_FIRST_EFFECTS]}
+    first = {loss.columns[0] for loss in study.importance.leaders(_FIRST_EFFECTS)}
     charts = [effect_chart(effect, _MOST_LEVELS) for effect in later if effect.column not in first]
     blocks = [*_measures(study.importance), _effect_panels(msg("The effects of other columns"), charts)]
     if later:
@@ -77,20 +92,18 @@ def importance_document(importance: Importance) -> Document:
 
 
 def effect_document(effect: Effect) -> Document:
-    figures, texts = _table(effect), _texts(effect)
-    if effect.if_missing is not None:
-        figures, texts = np.vstack([figures, effect.if_missing]), [*texts, level_text(None)]
+    texts, figures = _with_missing(effect)
     header = [*map(str, effect.classes)] if figures.shape[1] > 1 else [capitalised(_measure(effect))]
     rows = [
         [text, *(Number(value, ".1%" if effect.classes else "") for value in line)]
         for text, line in zip(texts, figures.tolist(), strict=True)
     ]
     chart = effect_chart(effect, len(effect.places))
-    finding = Paragraph(_finding(Loss((effect.column, *effect.moved), 0, None), effect), lead=True)
+    finding = Paragraph(_finding((effect.column, *effect.moved), effect), lead=True)
     return Document(chart.title, [finding, chart, Grid([_name(effect), *header], rows), Paragraph(_NO_CAUSE)])
 
 
-def effect_chart(effect: Effect, most_levels: int, size: tuple[int, int] | None = None) -> Chart:
+def effect_chart(effect: Effect, most_levels: int) -> Chart:
     figures = _table(effect)
     drawn = largest(np.ptp(figures, axis=0), _MOST_CLASSES).tolist()
     names, numbers = renumbered([str(label) for label in effect.classes], drawn)
@@ -102,7 +115,8 @@ def effect_chart(effect: Effect, most_levels: int, size: tuple[int, int] | None 
         places = np.arange(len(texts))
         layers += [Points(figures[:, line], places, group) for line, group in zip(drawn, groups, strict=True)]
         axes = mean, Axis(categories=texts)
-        if len(drawn) == 1:
+        # Bars start from zero, which would hide the differences between large numbers.
+        if len(effect.classes) == 1:
             layers = [Bars(places, figures[:, 0])]
     else:
         few = len(effect.places) <= _FEW_POINTS
@@ -114,8 +128,8 @@ def effect_chart(effect: Effect, most_levels: int, size: tuple[int, int] | None 
         axes = Axis(_name(effect), [*map(str, effect.levels)], dates=dated), mean
     title = msg("Effect of {column}", column=shorten(effect.column, _LONGEST_NAME))
     if len(drawn) == 1:
-        return Chart(title, *axes, layers, size=size)
-    return Chart(title, *axes, layers, names, effect.target, size=size)
+        return Chart(title, *axes, layers)
+    return Chart(title, *axes, layers, names, effect.target)
 
 
 def _effect_panels(title: Text, charts: Sequence[Chart]) -> Panels:
@@ -129,15 +143,19 @@ def _effect_panels(title: Text, charts: Sequence[Chart]) -> Panels:
 
 def _levels_drawn(effect: Effect, most: int) -> tuple[list[Text], Floats]:
     """In their own order or else highest first. Of too many, those at the two ends."""
-    figures, texts = _table(effect), _texts(effect)
-    if effect.if_missing is not None:
-        figures, texts = np.vstack([figures, effect.if_missing]), [*texts, level_text(None)]
+    texts, figures = _with_missing(effect)
     if effect.source.order:
         return texts, figures
     order = np.argsort(-figures[:, np.ptp(figures, axis=0).argmax()], kind="stable").tolist()
     if len(order) > most:
         order = order[: most - most // 2] + order[-(most // 2) :]
     return [texts[level] for level in order], figures[order]
+
+
+def _with_missing(effect: Effect) -> tuple[list[Text], Floats]:
+    if effect.if_missing is None:
+        return _texts(effect), _table(effect)
+    return [*_texts(effect), level_text(None)], np.vstack([_table(effect), effect.if_missing])
 
 
 def _table(effect: Effect) -> Floats:
@@ -173,34 +191,36 @@ def _measure(effect: Effect, label: str | None = None) -> Text:
     )
 
 
-def _finding(loss: Loss, effect: Effect | None) -> Text:
+def _finding(columns: Sequence[str], effect: Effect | None) -> Text:
     """A column, its stand-ins, and the two ends of its effect."""
-    name, *others = (shorten(column, _LONGEST_NAME) for column in loss.columns)
+    name, *others = (shorten(column, _LONGEST_NAME) for column in columns)
     subject: Text = msg('"{name}"', name=name)
     if effect is not None and effect.by is not None:
         subject = msg("{column}, by {cycle}", column=subject, cycle=_CYCLES[effect.by])
     if others:
         subject = plural(
-            "{column}, with its stand-in {others}",
-            "{column}, with its stand-ins {others}",
+            "{column} (with {others}, which says nearly the same)",
+            "{column} (with {others}, which say nearly the same)",
             len(others),
             column=subject,
             others=quoted(others),
         )
     if effect is None or not effect.swing:
         return joined([subject, "."])
-    line = int(np.ptp(_table(effect), axis=0).argmax())
-    figures, texts = _table(effect)[:, line], _texts(effect)
+    texts, table = _with_missing(effect)
+    line = int(np.ptp(table, axis=0).argmax())
+    figures = table[:, line]
+
+    def where(place: int, figure: Number) -> Text:
+        if place == len(effect.places):
+            return msg("{figure} (when it is missing)", figure=figure)
+        if effect.levels:
+            return msg('{figure} (for "{value}")', figure=figure, value=texts[place])
+        return msg("{figure} (at {value})", figure=figure, value=texts[place])
+
     ends = [int(figures.argmin()), int(figures.argmax())]
     ends = sorted(ends) if effect.source.has_order else ends
-    start, end = (
-        (
-            msg('{figure} (for "{value}")', figure=figure, value=texts[place])
-            if effect.levels
-            else msg("{figure} (at {value})", figure=figure, value=texts[place])
-        )
-        for place, figure in zip(ends, roughly(figures[ends], bool(effect.classes)), strict=True)
-    )
+    start, end = map(where, ends, roughly(figures[ends], bool(effect.classes)))
     return msg(
         "{column}: the {measure} ranges from {start} to {end}.",
         column=subject,
@@ -252,7 +272,7 @@ def _measures(importance: Importance) -> list[Block]:
     ]
     if importance.groups:
         text = msg(
-            "These columns stand in for one another: each says most of what the first of its line says. "
+            "These columns stand in for one another: each is closely tied to the first of its line. "
             "Shuffled alone, one may seem useless, since the model can read the others. Here they are "
             "shuffled together."
         )

@@ -95,7 +95,7 @@ def aligned(score: Score, values: Floats) -> list[Number]:
 
 
 def roughly(values: Floats, shares: bool) -> list[Number]:
-    """For a sentence: with two digits of the gap between the values, and no more."""
+    """For a sentence: with only the digits that show the gap between the values."""
     gap = float(np.ptp(values) or np.abs(values).max() or 1)
     decimals = 1 - math.floor(math.log10(gap))
     if shares:
@@ -289,7 +289,7 @@ def _misses(study: Study, test: Errors) -> list[Text]:
         ),
         msg(
             "Half of the predictions are within {error} of the truth.",
-            error=float(quantile(np.abs(test.residuals), 0.5, test.weights)),
+            error=roughly(quantile(np.abs(test.residuals), [0.5], test.weights), shares=False)[0],
         ),
     ]
     if test.r2 is not None and test.r2 > 0:
