@@ -30,6 +30,7 @@ _EXPORTS = {
     "GradientDescentRegressor": "learners.linear.regression",
     "LogisticRegression": "learners.linear.logistic",
     "NaiveBayes": "learners.bayes.estimators",
+    "impurity": "metrics.impurity",
     "inertia": "metrics.inertia",
     "Model": "model.model",
     "RShuffleSplit": "tuning.kernels.r_sampler",

@@ -343,7 +343,7 @@ class Learner(BaseEstimator):
         raise NotImplementedError
 
     def contributions(self, X: NDArray[np.float64], sources: Rows, chosen: Rows | None) -> Parts:
-        """Split each row's number, or its probability of the class at the ``chosen`` position in ``classes_``.
+        """Split each row's number, or its probability of the ``chosen`` position in ``classes_``.
 
         ``sources`` numbers, in order, the table column of each matrix column. Only neighbours leave a rest.
         """
