@@ -27,6 +27,7 @@ from voisin.locale import msg, plural
 from voisin.model.model import Model
 from voisin.notices import Notice
 from voisin.recipe.columns import column_names
+from voisin.recipe.derived.steps import Derivation, repeat
 from voisin.recipe.report import Gaps
 from voisin.table.column import Column, ColumnType, Label, level_key
 from voisin.table.labels import check_class_count, class_number
@@ -54,6 +55,8 @@ class Folder:
     sample: Rows
     validation: Rows
     test: Rows
+    # Typed on the sample.
+    derived: tuple[Derivation, ...] = ()
 
     @classmethod
     def open(cls, path: Any, reading: Reading) -> Folder:
@@ -101,7 +104,8 @@ class Folder:
         if not target.levels:
             return self
         firsts: dict[Label, int] = {}
-        for found in dask.compute(*(task(_firsts, part, target.name, self.reading) for part in self.parts)):
+        tasks = (task(_firsts, part, target.name, self.reading, self.derived) for part in self.parts)
+        for found in dask.compute(*tasks):
             firsts = found | firsts
         check_class_count(len(firsts))
         seen = set(map(level_key, target.levels))
@@ -121,7 +125,8 @@ class Folder:
     def gather(self, positions: Rows) -> Table:
         wanted = [(part, _within(part, positions)) for part in self.parts]
         frames = dask.compute(*(task(_pick, part, rows) for part, rows in wanted if len(rows)))
-        return numbered(stacked(frames), positions, self.parts[0].file.parent, self.reading)
+        table = numbered(stacked(frames), positions, self.parts[0].file.parent, self.reading)
+        return repeat(self.derived, table, [step.name for step in self.derived])
 
     def shards(self, model: Model, sample: Sample, target_type: ColumnType, drop_missing: Any) -> Shards:
         """``model`` was fitted on the sample, and its recipe prepares the other rows."""
@@ -243,6 +248,7 @@ class Preparer:
 
     def prepare(self, table: Table, gaps: Gaps | None = None) -> Sample:
         model = self.model
+        table = repeat(model.derived, table, [step.name for step in model.derived])
         target = table.column(model.target, self.target_type)
         # A part is read by the types of the sample, and not by what its own cells look like.
         types = {source.name: source.type for source in model.recipe.sources}
@@ -276,8 +282,8 @@ def _pick(part: Part, rows: Rows) -> pl.DataFrame:
     return part.frame()[rows]
 
 
-def _firsts(part: Part, target: str, reading: Reading) -> dict[Label, int]:
-    column = part.table(reading).column(target, ColumnType("category"))
+def _firsts(part: Part, target: str, reading: Reading, derived: Sequence[Derivation]) -> dict[Label, int]:
+    column = repeat(derived, part.table(reading), [target]).column(target, ColumnType("category"))
     check_class_count(len(column.levels))
     rows = np.flatnonzero(~np.isnan(column.values))
     codes, firsts = np.unique(column.values[rows].astype(np.intp), return_index=True)

@@ -18,6 +18,7 @@ from voisin.model.archive import NotAnArchiveError, read_archive, write_archive
 from voisin.model.model import Model
 from voisin.model.steps import STEPS
 from voisin.notices import Notice
+from voisin.recipe.derived.steps import restore_steps
 from voisin.recipe.inputs import Inputs, Source
 from voisin.recipe.recipe import Recipe
 from voisin.recipe.state import expect, floats, labels
@@ -132,6 +133,7 @@ def model_state(model: Model) -> State:
         **{step.key: step.state() for step in model.steps},
         **{name: list(getattr(model, name)) for name in _WORD_LISTS},
         "identifier": model.identifier,
+        "derived": [step.state() for step in model.derived],
         "recipe": model.recipe.state(),
         "parameters": {name: _plain(name, getattr(learner, name)) for name in names},
         "learner": learned,
@@ -167,7 +169,7 @@ def restore_model(state: State) -> Model:
     expect(all(isinstance(word, str) for own in words.values() for word in own), "a list of words")
     expect(len(words["row_labels"]) in (0, len(training or ())), "the labels of the rows")
     expect(isinstance(state["identifier"], str | None), "the column that names the rows")
-    words["identifier"] = state["identifier"]
+    words |= {"identifier": state["identifier"], "derived": restore_steps(state.get("derived", []))}
     return Model(
         state["family"], recipe, learner, state["target"], classes, positive, steps, training, **words
     )

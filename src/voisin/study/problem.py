@@ -34,15 +34,17 @@ from voisin.recipe.columns import (
     in_order,
     level_orders,
     read_target,
+    reordered,
     rows_left_out,
     target_of,
 )
+from voisin.recipe.derived.steps import computed_from, former_labels, tied_to
 from voisin.recipe.inputs import Floats, Inputs, Source
 from voisin.recipe.report import ColumnNote
 from voisin.study.grids import FamilyGrid, family_grids, listed_choices
 from voisin.study.options import Options
 from voisin.table.column import Column, ColumnType, Label, Task
-from voisin.table.labels import class_number
+from voisin.table.labels import class_number, sorted_order
 from voisin.tuning.copies import find_copies
 from voisin.tuning.splits import Design, Protocol, split_off
 
@@ -71,6 +73,8 @@ class Problem:
     # Whether the user put the classes in order.
     ordinal: bool
     classes: tuple[Label, ...]
+    # As the file spells them, before --relabel.
+    former_classes: tuple[Label, ...]
     inputs: Inputs
     y: NDArray[Any]
     units: Units
@@ -119,8 +123,12 @@ def define_problem(
     read = target_of(column, rows)
     if order := level_orders(table, options.ordinal).get(name):
         read = in_order(read, column.name, order, table.row_numbers[rows])
+    elif (former := former_labels(table, name, read.classes)) != list(read.classes):
+        # New labels change neither the order of the classes nor the splits.
+        read = reordered(read.y, read.classes, sorted_order(former))
 
     reserved, keys = _reserved(table, name, options), None
+    reserved = _giving_the_target_away(table, name, options, notices) | reserved
     if (splitting := options.group if options.time is None else options.time) is not None:
         splitting = table.resolve(splitting)
         keys = _keys(table, splitting, rows, None if options.time is not None else ColumnType("category"))
@@ -142,9 +150,9 @@ def define_problem(
         notices.append(_kept_together(copies, chosen.inputs.row_numbers))
     inputs, units = chosen.inputs, replace(units, weights=weights)
     if test_table is not None:
-        with _in_the_test(test_table, notices) as found:
+        with in_the_test(test_table, notices) as found:
             tested, inputs, units = _with_test_rows(
-                test_table, options, column, read, keys, inputs, units, found
+                test_table, options, column, read, keys, inputs, units, table.derived, found
             )
         aside = split_off(np.arange(len(inputs)) >= len(rows))
         inputs.row_numbers[aside.validation] += table.row_numbers.max()
@@ -183,6 +191,7 @@ def define_problem(
         column.type,
         bool(order),
         read.classes,
+        tuple(former_labels(table, name, read.classes)),
         inputs,
         units.y,
         units,
@@ -220,7 +229,9 @@ def set_goal(problem: Problem, options: Options) -> Goal:
     rare = share < _RARE / len(classes)
     # On all the rows, since the seed must not choose which question is asked.
     everyone = counts if options.test is not None else np.bincount(problem.y, minlength=len(classes))
-    positive = default_positive(classes, everyone)
+    # New labels that are not a yes and a no leave the positive class as it was.
+    affirmative = default_positive(classes, (0, 1)) == default_positive(classes, (1, 0))
+    positive = default_positive(classes if affirmative else problem.former_classes, everyone)
     if problem.ordinal and len(classes) == 2 and not rare:
         positive = 1
     if options.positive is not None:
@@ -320,6 +331,27 @@ def _reserved(table: Table, target: str, options: Options) -> dict[str, Message 
     return reserved
 
 
+def _giving_the_target_away(
+    table: Table, target: str, options: Options, notices: list[Notice]
+) -> dict[str, Message | None]:
+    """A source of a derived target may be known beforehand, so --columns can keep it. Its results are not."""
+    if not (tied := tied_to(table, target)):
+        return {}
+    named = column_names(table, options.columns) + column_names(table, options.text)
+    results = sorted(computed_from(table, [target]))
+    if leaking := [name for name in results if name in named]:
+        raise VoisinError(
+            msg(
+                '"{column}" is computed from the target, so it would give the answer away. '
+                "Take it out of --columns.",
+                column=leaking[0],
+            )
+        )
+    told = [*named, *column_names(table, options.drop)]
+    notices += columns_left_out({name: why for name, why in tied.items() if name not in told}, results)
+    return dict(tied)
+
+
 def _usable_rows(
     table: Table, target: Column, options: Options, notices: list[Notice]
 ) -> tuple[Rows, Floats | None]:
@@ -353,7 +385,7 @@ def _usable_rows(
 
 
 @contextmanager
-def _in_the_test(table: Table, notices: list[Notice]) -> Iterator[list[Notice]]:
+def in_the_test(table: Table, notices: list[Notice]) -> Iterator[list[Notice]]:
     """Errors, the table's notices and those added to the list say which of the two tables they are about."""
     found: list[Notice] = []
     try:
@@ -373,6 +405,7 @@ def _with_test_rows(
     keys: Column | None,
     inputs: Inputs,
     units: Units,
+    derived: tuple[Any, ...],
     notices: list[Notice],
 ) -> tuple[Rows, Inputs, Units]:
     """The usable rows of a test table, read as the training rows were, and put after those."""
@@ -386,7 +419,7 @@ def _with_test_rows(
             )
         )
     rows, weights = _usable_rows(table, column, options, notices)
-    y, own = column.values[rows], read_inputs(table, inputs.sources).take(rows)
+    y, own = column.values[rows], read_inputs(table, inputs.sources, derived).take(rows)
     if read.classes:
         codes, places = np.unique(y.astype(np.intp), return_inverse=True)
         y = np.array([_trained_class(read.classes, column.levels[code]) for code in codes])[places]

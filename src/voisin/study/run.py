@@ -10,7 +10,7 @@ import numpy as np
 
 from voisin import parallel
 from voisin.distributed import cluster
-from voisin.document import writing
+from voisin.document.writing import Reporting
 from voisin.errors import check_choice
 from voisin.learners.learner import Rows
 from voisin.learners.units import Units
@@ -22,13 +22,14 @@ from voisin.model.steps import Calibration, Intervals, Predicted
 from voisin.model.widths import target_bounds
 from voisin.options import assignments, check_name, document_keywords, listed, sort_keywords
 from voisin.recipe.columns import column_names, read_target, row_labels
+from voisin.recipe.derived.steps import derive, leading_to, repeat, with_origins
 from voisin.recipe.legend import Legend
 from voisin.recipe.report import ColumnNote, Gaps, column_notes
 from voisin.study.checks import check, untested
 from voisin.study.grids import FamilyGrid
 from voisin.study.latest import find_time_order, score_latest
 from voisin.study.options import Options
-from voisin.study.problem import Problem, define_problem, set_goal, task_of
+from voisin.study.problem import Problem, define_problem, in_the_test, set_goal, task_of
 from voisin.study.result import Study
 from voisin.study.selection import (
     add_steps,
@@ -64,9 +65,6 @@ def study(
     data: Any,
     target: str,
     *,
-    report: Path | None = None,
-    title: str | None = None,
-    author: str | None = None,
     show_rows: bool = False,
     save: Path | None = None,
     lang: Language = "en",
@@ -83,16 +81,15 @@ def study(
     With a Dask ``client``, or a ``scheduler``'s address, the work is spread over that cluster.
     """
     check_name("target", target)
-    chosen, reading = sort_keywords(options, Options, Reading)
+    chosen, reading, reporting = sort_keywords(options, Options, Reading, Reporting)
     check_choice("lang", lang, LANGUAGES)
     if save is not None:
         for name, values in [("weights", chosen.weights), *assignments(chosen.param, "--param").items()]:
             check_savable(name, listed(values))
-    if report is not None:
-        check_output(writing.check_report_path(report), data, chosen.test)
+    reporting.check(data, chosen.test)
     # A sharded model is a folder, which its writer checks.
     if save is not None and not (is_folder(data) and is_folder(save)):
-        check_output(save, data, chosen.test, report)
+        check_output(save, data, chosen.test, reporting.report)
     with parallel.budget(jobs), cluster.using(scheduler if client is None else client):
         with parallel.serial_blas:
             test_table = None if chosen.test is None else read_table(chosen.test, reading)
@@ -102,12 +99,11 @@ def study(
             result = run(table, target, chosen, folder, test_table)
         if save is not None:
             result.remarks.extend(file.save(result.model, save))
-        if report is not None:
-            writing.report(result, report, lang, title=title, author=author, show_rows=show_rows)
+        reporting.write(result, lang, show_rows)
     return result.in_language(lang)
 
 
-document_keywords(study, Options)
+document_keywords(study, Options, Reporting)
 
 
 def run(
@@ -115,6 +111,9 @@ def run(
 ) -> Study:
     """The steps of every study. With a ``folder``, the table holds its test rows and a sample of the rest."""
     tests = None if folder is None else folder.marks_test(table)
+    if test_table is not None:
+        with in_the_test(test_table, []):
+            test_table = repeat(table.derived, test_table, table.names)
     problem = define_problem(table, target, options, tests, test_table)
     goal, design, seed = set_goal(problem, options), problem.design, options.seed
     grids = scaled_grids(problem, options, goal.metrics[0]) if folder is None else problem.grids
@@ -201,7 +200,9 @@ def run(
     result.remarks.extend(untested(result))
     result.doubts.extend(check(result))
     result = _refitted(result) if result.refitted else result
-    return replace(result, model=_with_names(result))
+    model = _with_names(result)
+    derived = leading_to(model.derived, [*model.columns, model.target, model.identifier])
+    return replace(result, model=replace(model, derived=derived))
 
 
 def _refitted(study: Study) -> Study:
@@ -221,17 +222,18 @@ def _refitted(study: Study) -> Study:
 def _read(data: Any, target: str, options: Options, reading: Reading) -> tuple[Table, Folder | None]:
     """The whole table or, for a folder that is too large to hold, some of its rows and the folder."""
     if not is_folder(data):
-        return read_table(data, reading), None
+        return derive(read_table(data, reading), options), None
     from voisin.distributed.folder import Folder
 
     folder = Folder.open(data, reading)
     if folder.is_small:
-        return folder.table(), None
+        return derive(folder.table(), options), None
     for name in _NEED_EVERY_ROW:
         if getattr(options, name) != getattr(Options, name):
             raise folder.refusal(name.replace("_", "-"))
     folder = folder.drawn(options.test_size, options.validation_size, options.seed)
-    sample = folder.gather(folder.sample)
+    sample = derive(folder.gather(folder.sample), options, whole=False)
+    folder = replace(folder, derived=sample.derived)
     name = sample.resolve(target)
     folder = folder.with_every_class(read_target(sample, name, task_of(sample, name, options))[0])
     return folder.table(), folder
@@ -249,7 +251,7 @@ def _with_reading(model: Model, table: Table) -> Model:
     missing, real = (
         tuple(dict.fromkeys(words)) for words in (table.reading.missing, table.reading.not_missing)
     )
-    return replace(model, missing=missing, not_missing=real)
+    return replace(model, missing=missing, not_missing=real, derived=table.derived)
 
 
 def _with_names(study: Study) -> Model:
@@ -287,5 +289,4 @@ def _identifier(study: Study) -> str | None:
 
 
 def _column_notes(table: Table, problem: Problem, model: Model, gaps: Rows) -> tuple[ColumnNote, ...]:
-    notes = {note.name: note for note in column_notes(model.recipe, problem.inputs, gaps) + problem.left_out}
-    return tuple(notes[name] for name in table.names if name in notes)
+    return with_origins(table, column_notes(model.recipe, problem.inputs, gaps) + problem.left_out)
