@@ -23,6 +23,8 @@ class Family(NamedTuple):
     regression: type[Learner] | str | None = None
     # The form of the textbooks, where the family's own form is another learner.
     classic: Family | None = None
+    # Whether it is scikit-learn's. Such a family is not part of "all", and cannot be saved.
+    challenger: bool = False
 
 
 FAMILIES = {
@@ -40,6 +42,16 @@ FAMILIES = {
     "linear": Family(regression="voisin:LinearRegression"),
     "logistic": Family(classification="voisin:LogisticRegression"),
     "bayes": Family(classification="voisin:NaiveBayes"),
+    "svm": Family(
+        "voisin.learners.challengers:SupportVectorClassifier",
+        "voisin.learners.challengers:SupportVectorRegressor",
+        challenger=True,
+    ),
+    "mlp": Family(
+        "voisin.learners.challengers:NetworkClassifier",
+        "voisin.learners.challengers:NetworkRegressor",
+        challenger=True,
+    ),
 }
 _CARET_NAMES = {
     "rpart": "tree",
@@ -49,6 +61,8 @@ _CARET_NAMES = {
     "naive_bayes": "bayes",
     "gbm": "boosting",
     "xgbtree": "boosting",
+    "svmradial": "svm",
+    "nnet": "mlp",
 }
 
 
@@ -57,7 +71,8 @@ def own_name(name: str) -> str:
 
 
 def available(task: Task) -> list[str]:
-    return [name for name, family in FAMILIES.items() if getattr(family, task)]
+    """voisin's own families."""
+    return [name for name, family in FAMILIES.items() if getattr(family, task) and not family.challenger]
 
 
 def create(name: str, task: Task, classic: bool = False) -> Learner:
@@ -86,4 +101,5 @@ def create(name: str, task: Task, classic: bool = False) -> Learner:
 
 def is_classic(name: str, task: Task, learner: Learner) -> bool:
     """Whether the family has a classic form, and this learner is of it."""
-    return FAMILIES[name].classic is not None and isinstance(learner, type(create(name, task, classic=True)))
+    has_one = FAMILIES.get(name, Family()).classic is not None
+    return has_one and isinstance(learner, type(create(name, task, classic=True)))

@@ -127,6 +127,9 @@ def estimate(
         logs = replace(outcome, truth=logarithms(outcome.truth), predicted=logarithms(outcome.predicted))
         return replace(estimate(SCORES["rmse"], logs, groups, times=times), score=score)
     value = or_none(score.measure(outcome)[0])
+    if score.name == "error":
+        right = estimate(SCORES["accuracy"], outcome, groups, times=times).interval
+        return Estimate(score, value, right and (1 - right[1], 1 - right[0]))
     if value is None:
         return Estimate(score, None, None)
     exact = _exact_interval(score, outcome)
@@ -167,6 +170,7 @@ def beats(
     times: NDArray[Any] | None = None,
 ) -> bool:
     """Whether the 95% interval of the difference, on the same rows, lies wholly on the better side."""
+    score = SCORES["accuracy"] if score.name == "error" else score
 
     def advantage(rows: NDArray[np.intp]) -> Floats:
         theirs = score.measure(rival.take(rows))

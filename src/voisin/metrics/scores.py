@@ -25,6 +25,7 @@ from voisin.table.column import Task
 
 # Those of caret and scikit-learn.
 _OTHER_NAMES = {
+    "error_rate": "error",
     "sensitivity": "recall",
     "sens": "recall",
     "spec": "specificity",
@@ -99,6 +100,10 @@ def check_truth(score: Score, truth: Floats, target: str) -> None:
 
 def accuracy(m: Margins) -> Floats:
     return ratio(m.hits.sum(axis=-1), m.actual.sum(axis=-1))
+
+
+def error_rate(m: Margins) -> Floats:
+    return ratio(m.actual.sum(axis=-1) - m.hits.sum(axis=-1), m.actual.sum(axis=-1))
 
 
 def kappa(m: Margins) -> Floats:
@@ -383,6 +388,7 @@ SCORES = {
     score.name: score
     for score in (
         _class_score("accuracy", msg("accuracy"), accuracy),
+        replace(_class_score("error", msg("error rate"), error_rate), higher_is_better=False),
         _class_score("balanced_accuracy", msg("balanced accuracy"), mean_recall),
         _class_score("kappa", msg("kappa"), kappa, signed=True),
         _class_score("mcc", msg("Matthews correlation"), matthews, signed=True),

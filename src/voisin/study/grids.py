@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
+from sklearn.base import is_classifier, is_regressor
+
 from voisin import learners
 from voisin.errors import VoisinError, suggest
+from voisin.learners.challengers import Challenger, unsavable
 from voisin.learners.learner import Learner
 from voisin.learners.target_scale import TargetScale
 from voisin.locale import msg
@@ -15,8 +19,8 @@ from voisin.metrics.scores import SCORES
 from voisin.notices import Notice
 from voisin.options import assignments, given_twice, grid_values, words
 from voisin.recipe.recipe import Plan
-from voisin.study.options import Options
-from voisin.table.column import Task
+from voisin.study.options import Estimator, Options
+from voisin.table.column import Label, Task
 from voisin.tuning.tuner import Candidate, combinations, without_plan
 
 # Each of these options also asks for a family's classic form.
@@ -44,6 +48,8 @@ class FamilyGrid:
     learner: Learner
     given: dict[str, list[Any]]
     scale: TargetScale | None = None
+    # Whether it is the user's own estimator, to which the study adds nothing unasked.
+    as_given: bool = False
 
     def candidates(self, rows: int, columns: int, notices: list[Notice]) -> list[Candidate]:
         """With the learner's own values to try, for training parts of at least ``rows`` rows."""
@@ -69,21 +75,76 @@ class FamilyGrid:
 
 
 def family_grids(options: Options, task: Task) -> list[FamilyGrid]:
-    names = [learners.own_name(str(name)) for name in words(options.model)] or ["knn"]
-    names = learners.available(task) if "all" in names else list(dict.fromkeys(names))
+    names, estimators = _asked(options)
+    if "all" in names:
+        names = list(dict.fromkeys(learners.available(task) + [name for name in names if name != "all"]))
     if str(options.metric).casefold() in {*SCORES, "roc", "rsquared"}:
         raise VoisinError(msg("--metric names a distance between rows. To choose by a score, use --score."))
     given = _given(options)
     grids = [FamilyGrid(name, _form(name, task, given, options.classic), {}) for name in names]
+    for estimator in estimators:
+        grids.append(_given_estimator(estimator, task, options.seed, [grid.family for grid in grids]))
     for qualified, values in given:
         _give(grids, qualified, values)
-    return [_configured(grid, options.seed) for grid in grids]
+    return [grid if grid.as_given else _configured(grid, options.seed) for grid in grids]
+
+
+def asks_for_numbers(options: Options) -> bool:
+    """Whether one of the models cannot predict classes."""
+    names, estimators = _asked(options)
+    numeric_only = set(learners.available("regression")) - set(learners.available("classification"))
+    return bool(numeric_only.intersection(names)) or any(_is(is_regressor, one) for one in estimators)
+
+
+def check_models_savable(options: Options) -> None:
+    names, estimators = _asked(options)
+    refused = [name for name in names if learners.FAMILIES.get(name, learners.Family()).challenger]
+    if refused := refused + [one.name for one in estimators]:
+        raise unsavable(refused)
+
+
+def favouring(grids: list[FamilyGrid], positive: Label) -> list[FamilyGrid]:
+    """With the textbooks' rule: a tied vote goes to the positive class, unless --param says otherwise."""
+    rule = {"tied_vote": positive}
+    return [replace(g, learner=g.learner.with_params(rule)) if g.learner.gives_votes else g for g in grids]
+
+
+def challenger_notices(grids: list[FamilyGrid], rows: int) -> list[Notice]:
+    rivals = [(grid.learner, grid.given) for grid in grids if isinstance(grid.learner, Challenger)]
+    return [notice for learner, given in rivals for notice in learner.grid_notices(given, rows)]
 
 
 def listed_choices(grids: list[FamilyGrid]) -> list[str]:
     """What the user gave several values for, among which only validation can choose."""
     several = [name for grid in grids for name, values in grid.given.items() if len(values) > 1]
     return ["--model"] if len(grids) > 1 else several
+
+
+def _asked(options: Options) -> tuple[list[str], list[Estimator]]:
+    models = words(options.model) or ["knn"]
+    names = dict.fromkeys(learners.own_name(one) for one in models if isinstance(one, str))
+    return list(names), [one for one in models if isinstance(one, Estimator)]
+
+
+def _is(kind: Any, given: Estimator) -> bool:
+    return hasattr(given.estimator, "__sklearn_tags__") and bool(kind(given.estimator))
+
+
+def _given_estimator(given: Estimator, task: Task, seed: int, taken: list[str]) -> FamilyGrid:
+    if not _is(is_classifier if task == "classification" else is_regressor, given):
+        raise VoisinError(
+            msg(
+                "The task is {task}, and {name} is not a scikit-learn estimator for it. Change the "
+                "estimator, or --task.",
+                task=msg("classification") if task == "classification" else msg("regression"),
+                name=given.name,
+            )
+        )
+    numbered = (f"{given.name} {number}" for number in itertools.count(2))
+    name = next(one for one in itertools.chain([given.name], numbered) if one not in taken)
+    params = given.estimator.get_params()
+    seeds = {key: seed for key, value in params.items() if key.endswith("random_state") and value is None}
+    return FamilyGrid(name, Challenger(given.estimator, name).with_params(seeds), {}, as_given=True)
 
 
 def _given(options: Options) -> list[tuple[str, list[Any]]]:
@@ -98,8 +159,8 @@ def _parts(qualified: str) -> tuple[str, str]:
     """The family, which may be empty, and the parameter as the user named it."""
     if qualified in _CARET_NAMES:
         return "", qualified
-    family, _, name = qualified.replace("-", "_").rpartition(".")
-    return family, name
+    family, _, name = qualified.rpartition(".")
+    return family, name.replace("-", "_")
 
 
 def _form(family: str, task: Task, given: list[tuple[str, list[Any]]], classic: bool) -> Learner:
@@ -115,10 +176,11 @@ def _form(family: str, task: Task, given: list[tuple[str, list[Any]]], classic: 
 
 def _give(grids: list[FamilyGrid], qualified: str, values: list[Any]) -> None:
     family, name = _parts(qualified)
-    name = (_SHORTCUTS | _CARET_NAMES).get(name, name)
     known = {
         e.family: (*e.learner.parameter_names(), *Plan.labels) for e in grids if family in ("", e.family)
     }
+    if not any(name in own for own in known.values()):
+        name = (_SHORTCUTS | _CARET_NAMES).get(name, name)
     takers = [grid for grid in grids if name in known.get(grid.family, ())]
     if (name in _REMOVED and not takers) or (name == "scale" and "learned" in values):
         option = "--scale learned" if name == "scale" else f"--param {name}"

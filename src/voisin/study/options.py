@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from voisin.errors import VoisinError, check_choice
 from voisin.locale import msg
-from voisin.options import ColumnOptions, check_name, check_seed, option, share
+from voisin.options import ColumnOptions, check_name, check_seed, option, share, words
 from voisin.table.column import Label, Task
 
 Rule = Literal["best", "one-se"]
 ScaleChoice = Literal["auto", "none", "sqrt", "log"]
+Sampler = Literal["r", "r-rounding"]
+
+
+class Estimator(NamedTuple):
+    """One of the user's own, among the models of a study."""
+
+    name: str
+    estimator: Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,13 +29,14 @@ class Options(ColumnOptions):
 
     model: Any = option(
         "Model",
-        "knn (the default), tree, forest, boosting, linear, logistic or bayes; a list of them; or all.",
+        "knn (the default), tree, forest, boosting, linear, logistic or bayes; a list of them; or all. "
+        "svm and mlp are scikit-learn's, for comparison. In Python, also any scikit-learn estimator.",
         "knn",
     )
     classic: bool = option(
         "Model",
-        "Use the plain KNN of the textbooks: range scaling, Euclidean distance, equal votes, K from 1 to 25. "
-        "--k, --weights, --metric and --scale also ask for plain KNN.",
+        "Use the plain KNN of the textbooks: range scaling, Euclidean distance, equal votes, K from 1 to 25, "
+        "tied votes to the positive class. --k, --weights, --metric and --scale also ask for plain KNN.",
         default=False,
         typed=bool,
     )
@@ -39,8 +49,8 @@ class Options(ColumnOptions):
     )
     score: str | None = option(
         "Model",
-        "What to choose by: accuracy, balanced_accuracy, kappa, mcc, recall, specificity, precision, f1, "
-        "roc_auc, average_precision, precision_at_N, log_loss, brier; or rmse, mse, mae, r2, rmsle.",
+        "What to choose by: accuracy, error, balanced_accuracy, kappa, mcc, recall, specificity, precision, "
+        "f1, roc_auc, average_precision, precision_at_N, log_loss, brier; or rmse, mse, mae, r2, rmsle.",
     )
     choose: Rule = option(
         "Model",
@@ -65,7 +75,8 @@ class Options(ColumnOptions):
     test: Any = option("Validation", "Test on the rows of this file, and train on all the others.")
     test_size: float | None = option(
         "Validation",
-        "The share or number of rows kept for the test. Default: 0.2. With 0, there is only validation.",
+        "The share or number of rows kept for the test: 0.2 (the default), 20%, 1/3 or 100. "
+        "With 0, there is only validation.",
     )
     cv: Any = option(
         "Validation",
@@ -83,6 +94,11 @@ class Options(ColumnOptions):
         "Validation", "Train on the earlier values of this column, and validate and test on the later ones."
     )
     seed: int = option("Validation", "The seed of every random draw. Default: 0.", 0, int)
+    sampler: str | None = option(
+        "Validation",
+        "Draw the test rows and the holdouts as R's set.seed and sample do. r-rounding is R before 3.6.",
+        typed=Sampler,
+    )
     k: Any = option("Model", "The numbers of neighbours to try: 1:25, 1:51:2 or 1,5,9.")
     weights: Any = option("Model", "uniform, distance or inverse_square, or a list.")
     metric: Any = option(
@@ -103,6 +119,12 @@ class Options(ColumnOptions):
         check_choice("--choose", self.choose, get_args(Rule))
         check_choice("--target-scale", self.target_scale, get_args(ScaleChoice))
         check_seed(self.seed)
+        if self.sampler is not None:
+            check_choice("--sampler", self.sampler, get_args(Sampler))
+            if self.group is not None or self.time is not None:
+                raise VoisinError(msg("R's sample ignores --group and --time. Remove --sampler."))
+        if not isinstance(self.model, str):
+            object.__setattr__(self, "model", _models(self.model))
         for name in ("group", "time", "id", "row_weight"):
             if getattr(self, name) is not None:
                 check_name(name, getattr(self, name))
@@ -116,3 +138,29 @@ class Options(ColumnOptions):
             object.__setattr__(self, name, share(getattr(self, name)))
         if isinstance(self.cv, str) and self.cv.strip().isdecimal():
             object.__setattr__(self, "cv", int(self.cv))
+
+
+def _models(given: Any) -> list[str | Estimator]:
+    """Names of families, and estimators under their key in a dict or else their class's name."""
+    # A forest or a pipeline is itself a sequence.
+    items = (
+        [given] if hasattr(given, "fit") else given.items() if isinstance(given, Mapping) else words(given)
+    )
+    models: list[str | Estimator] = []
+    for item in items:
+        name, model = item if isinstance(item, tuple) and len(item) == 2 else (None, item)
+        if isinstance(model, str):
+            models.append(str(model))
+            continue
+        if isinstance(model, type) or not all(
+            hasattr(model, one) for one in ("fit", "predict", "get_params")
+        ):
+            raise VoisinError(
+                msg(
+                    'model has {value}. Give a name such as "forest", or an estimator such as SVC().',
+                    value=getattr(model, "__name__", None) or type(model).__name__,
+                )
+            )
+        last = model.steps[-1][1] if hasattr(model, "steps") else model
+        models.append(Estimator(str(name or type(last).__name__), model))
+    return models

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from voisin import learners
 from voisin.errors import VoisinError, abridge
+from voisin.learners.challengers import Challenger
 from voisin.learners.learner import Rows, Split
 from voisin.learners.units import Units
 from voisin.locale import Message, msg, plural
@@ -41,7 +42,7 @@ from voisin.recipe.columns import (
 from voisin.recipe.derived.steps import computed_from, former_labels, tied_to
 from voisin.recipe.inputs import Floats, Inputs, Source
 from voisin.recipe.report import ColumnNote
-from voisin.study.grids import FamilyGrid, family_grids, listed_choices
+from voisin.study.grids import FamilyGrid, asks_for_numbers, challenger_notices, family_grids, listed_choices
 from voisin.study.options import Options
 from voisin.table.column import Column, ColumnType, Label, Task
 from voisin.table.labels import class_number, sorted_order
@@ -139,11 +140,15 @@ def define_problem(
     # The validation rows of a folder are drawn with its test rows, and its sample is cross-validated.
     validation_size = options.validation_size if tests is None else None
     test_size = options.test_size if test_table is None else 0
-    protocol = Protocol(test_size, options.cv, validation_size, options.repeats, options.seed)
+    protocol = Protocol(
+        test_size, options.cv, validation_size, options.repeats, options.seed, options.sampler
+    )
     aside = protocol.set_aside(units) if tests is None else split_off(tests[rows])
     chosen = choose_columns(table, options, reserved, rows, rows[aside.train], units.take(aside.train))
     copies = None if keys is not None else _copies(table, chosen, name, rows)
-    if copies is not None and not (options.classic or protocol.has_splitter or tests is not None):
+    if copies is not None and not (
+        options.classic or protocol.has_splitter or options.sampler or tests is not None
+    ):
         units = replace(Units.of(read.y, not read.classes, copies), copies=True)
         aside = protocol.set_aside(units)
         chosen = choose_columns(table, options, reserved, rows, rows[aside.train], units.take(aside.train))
@@ -182,7 +187,7 @@ def define_problem(
     design = protocol.design(
         units, aside, lambda: chosen.inputs.values[aside.train], self_validating, not choices
     )
-    notices += [*chosen.notices, *design.notices]
+    notices += [*chosen.notices, *design.notices, *challenger_notices(grids, len(design.train))]
     named = column_names(table, options.columns) + column_names(table, options.drop)
     if units.ordered and options.classic and splitting not in named:
         notices += columns_left_out({str(splitting): _SPLITTING})
@@ -265,9 +270,23 @@ def set_goal(problem: Problem, options: Options) -> Goal:
     # Until a threshold is tuned, only the order of the probabilities can tell the candidates apart.
     if score is None and isinstance(threshold, Score | tuple):
         score = SCORES["roc_auc"]
-    return Goal(
-        positive, _with(score or SCORES["accuracy"], "accuracy", "recall", "kappa"), threshold, notices
-    )
+    score = score or SCORES["accuracy"]
+    metrics = _with(score, *["accuracy"] * (score.name != "error"), "recall", "kappa")
+    challenged = any(isinstance(grid.learner, Challenger) for grid in problem.grids)
+    if positive is not None and len(classes) == 2 and len(problem.grids) > 1:
+        metrics += (
+            _ranking_scores(problem, score, positive) if rare or score.needs_proba or challenged else ()
+        )
+    return Goal(positive, metrics, threshold, notices)
+
+
+def _ranking_scores(problem: Problem, score: Score, positive: int) -> tuple[Score, ...]:
+    """For a comparison of families. There are as many alerts as a split has positive rows to find."""
+    design, names = problem.design, ["average_precision", "roc_auc"]
+    if not score.alerts and problem.units.weights is None:
+        found = [np.count_nonzero(problem.y[design.train[s.validation]] == positive) for s in design.splits]
+        names.append(f"precision_at_{max(1, sum(found) if design.pooled else round(np.mean(found)))}")
+    return tuple(find_score(name, "classification") for name in names if name != score.name)
 
 
 def task_of(table: Table, target: str, options: Options) -> str | None:
@@ -277,10 +296,8 @@ def task_of(table: Table, target: str, options: Options) -> str | None:
     # As R's factor does.
     if target in declared_categories(table, options):
         return "classification"
-    models = {learners.own_name(str(name)) for name in words(options.model)}
-    numeric_only = set(learners.available("regression")) - set(learners.available("classification"))
     score = SCORES.get(str(options.score).casefold())
-    if (score and score.task == "regression") or models & numeric_only:
+    if (score and score.task == "regression") or asks_for_numbers(options):
         # Two values stay classes, so that the error can point to logistic regression.
         column = table.column(target)
         if column.type.kind == "number" and len(np.unique(column.values[~np.isnan(column.values)])) > 2:

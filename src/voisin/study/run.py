@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from voisin import parallel
 from voisin.distributed import cluster
@@ -26,7 +28,7 @@ from voisin.recipe.derived.steps import derive, leading_to, repeat, with_origins
 from voisin.recipe.legend import Legend
 from voisin.recipe.report import ColumnNote, Gaps, column_notes
 from voisin.study.checks import check, untested
-from voisin.study.grids import FamilyGrid
+from voisin.study.grids import FamilyGrid, check_models_savable, favouring
 from voisin.study.latest import find_time_order, score_latest
 from voisin.study.options import Options
 from voisin.study.problem import Problem, define_problem, in_the_test, set_goal, task_of
@@ -54,7 +56,7 @@ if TYPE_CHECKING:
     from voisin.distributed.folder import Folder
 
 # What a folder that is too large to hold cannot do.
-_NEED_EVERY_ROW = ("group", "time", "cv", "repeats", "test", "refit", "row_weight", "target_scale")
+_NEED_EVERY_ROW = ("group", "time", "cv", "repeats", "test", "refit", "row_weight", "target_scale", "sampler")
 # A longer cell is a text, and no name.
 _LONGEST_NAME = 60
 
@@ -84,6 +86,7 @@ def study(
     chosen, reading, reporting = sort_keywords(options, Options, Reading, Reporting)
     check_choice("lang", lang, LANGUAGES)
     if save is not None:
+        check_models_savable(chosen)
         for name, values in [("weights", chosen.weights), *assignments(chosen.param, "--param").items()]:
             check_savable(name, listed(values))
     reporting.check(data, chosen.test)
@@ -91,7 +94,9 @@ def study(
     if save is not None and not (is_folder(data) and is_folder(save)):
         check_output(save, data, chosen.test, reporting.report)
     with parallel.budget(jobs), cluster.using(scheduler if client is None else client):
-        with parallel.serial_blas:
+        with parallel.serial_blas, warnings.catch_warnings():
+            # A challenger would repeat it for each fit. The chosen model has a notice of its own.
+            warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn")
             test_table = None if chosen.test is None else read_table(chosen.test, reading)
             if test_table is not None:
                 chosen = replace(chosen, test=test_table.source or test_table)
@@ -117,6 +122,8 @@ def run(
     problem = define_problem(table, target, options, tests, test_table)
     goal, design, seed = set_goal(problem, options), problem.design, options.seed
     grids = scaled_grids(problem, options, goal.metrics[0]) if folder is None else problem.grids
+    if options.classic and goal.positive is not None and len(problem.classes) == 2:
+        grids = favouring(grids, problem.classes[goal.positive])
     if folder is not None:
         _check_shardable(folder, grids)
     notices = [*problem.notices, *goal.notices]

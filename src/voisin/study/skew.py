@@ -51,7 +51,11 @@ def scaled_grids(problem: Problem, options: Options, score: Score) -> list[Famil
         return [replace(grid, scale=logarithm if asked == "log" else TargetScale(asked)) for grid in grids]
     # The textbooks' models stay as R fits them.
     free = [
-        not (grid.learner.extrapolates or learners.is_classic(grid.family, problem.task, grid.learner))
+        not (
+            grid.as_given
+            or grid.learner.extrapolates
+            or learners.is_classic(grid.family, problem.task, grid.learner)
+        )
         for grid in grids
     ]
     if asked == "none" or options.classic or problem.classes or least < 0 or not any(free):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -154,6 +154,8 @@ class Standing:
     # This score minus the leader's, with its 95% interval. None for the leader itself.
     difference: float | None = None
     interval: tuple[float, float] | None = None
+    # The candidate's mean for each score of the study that ranks the rows, such as the ROC AUC.
+    ranking: tuple[tuple[Score, float | None], ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -162,6 +164,7 @@ class Standing:
             "mean": self.mean,
             "difference": self.difference,
             "interval": self.interval,
+            **{score.name: mean for score, mean in self.ranking},
         }
 
 
@@ -216,6 +219,10 @@ def compare(
     standings += [
         against_leader(scores.candidates[i], means[i], scores.replicates[i]) for i in rivals if i != leader
     ]
+    ranking = [score for score in scores.metrics if score.needs_proba and score.higher_is_better]
+    for place, i in enumerate([leader, *(i for i in rivals if i != leader)]):
+        figures = tuple((score, or_none(scores.mean(score.name)[i])) for score in ranking)
+        standings[place] = replace(standings[place], ranking=figures)
     standings.append(against_leader(None, float(defined_mean(baseline)), baseline))
     sign = scores.metrics[0].sign
     return sorted(standings, key=lambda entry: np.inf if entry.mean is None else -sign * entry.mean)
@@ -234,7 +241,7 @@ def tune_threshold(outcome: Outcome, goal: Score | tuple[float, float]) -> Thres
     if isinstance(goal, Score):
         assert goal.from_margins is not None
         figures = goal.from_margins(ranking.margins(), 1)
-        best = np.nan_to_num(figures, nan=-np.inf).argmax()
+        best = np.nan_to_num(goal.sign * figures, nan=-np.inf).argmax()
         return Threshold(float(tried[best]), score=goal, tried=tried, figures=figures)
     # Raising no alert at all may be the cheapest course.
     tried = np.append(np.nextafter(1.0, 2.0), tried)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ Kind = Literal["folds", "holdout", "leave-one-out", "splitter", "internal", "non
 
 # The usual choices of the textbooks.
 _FOLDS, _TEST_SHARE, _VALIDATION_SHARE = 10, 0.2, 0.2
+# Under --cv none, a table of fewer rows is an exercise to work by hand, and all its rows train.
+_FEWEST_TESTED = 20
 # For a learner whose every fit is a search of its own.
 _FOLDS_OF_COSTLY = 5
 # Beyond this many training rows, a sample of validation rows tells the candidates apart well enough.
@@ -92,6 +95,8 @@ class Protocol:
     validation_size: float | None = None
     repeats: int = 1
     seed: int = 0
+    # "r" or "r-rounding", for the test rows and the holdouts that R would draw.
+    sampler: str | None = None
 
     @property
     def has_splitter(self) -> bool:
@@ -108,12 +113,30 @@ class Protocol:
         if size == 0:
             return Split(np.arange(rows), np.arange(0))
         _check_units(units)
+        if self.sampler is not None:
+            return self._as_r_draws(rows, size, self.seed)
         return hold_out(units, size, np.random.default_rng([self.seed, 0]))
 
+    def _as_r_draws(self, rows: int, size: int, seed: int) -> Split:
+        """``set.seed(seed); train <- sample(1:rows, rows - size)``."""
+        from voisin.tuning.kernels.r_sampler import sample
+
+        held_out = np.ones(rows, bool)
+        held_out[sample(rows, rows - size, seed, "Rejection" if self.sampler == "r" else "Rounding")] = False
+        return split_off(held_out)
+
+    def _rows_for(self, size: Any, rows: int, option: str) -> int:
+        """R rounds the number of training rows down."""
+        count = rows_for(size, rows, option)
+        return count if self.sampler is None or size >= 1 else math.ceil(round(size * rows, 6))
+
     def _test_rows(self, rows: int) -> int:
-        if self.test_size is None:
+        if self.test_size is None and self.unvalidated and rows < _FEWEST_TESTED:
+            return 0
+        if self.test_size is None and self.sampler is None:
             return round(_TEST_SHARE * rows)
-        return rows_for(self.test_size, rows, "--test-size")
+        size = _TEST_SHARE if self.test_size is None else self.test_size
+        return min(self._rows_for(size, rows, "--test-size"), rows - (self.sampler is not None))
 
     def design(
         self,
@@ -132,6 +155,10 @@ class Protocol:
         unasked = self.cv is None and kind == "folds" and self.repeats == 1
         if self_validating and alone and unasked and len(aside.validation):
             kind = "internal"
+        if self.sampler is not None and kind != "holdout" and not self._test_rows(len(everyone.of_row)):
+            raise VoisinError(
+                msg("--sampler draws test rows and holdouts, and there is neither. Add --cv holdout.")
+            )
         if kind != "none":
             _check_units(units)
         notices = self._resized(everyone, len(aside.validation))
@@ -144,8 +171,14 @@ class Protocol:
             description = msg("within the fit")
         elif kind == "holdout":
             size = self._validation_rows(len(everyone.of_row), rows)
-            splits = [hold_out(units, size, rng) for _ in range(self.repeats)]
             description = plural("{n} holdout", "{n} holdouts", self.repeats)
+            if self.sampler is None:
+                splits = [hold_out(units, size, rng) for _ in range(self.repeats)]
+            else:
+                # The test, if there is one, took the first seed.
+                first = self.seed + (self._test_rows(len(everyone.of_row)) > 0)
+                splits = [self._as_r_draws(rows, size, first + i) for i in range(self.repeats)]
+                description = msg("{protocol}, with R's sampler", protocol=description)
         elif kind == "splitter":
             splits = self._from_splitter(units, X())
             description = plural("{n} split given by the user", "{n} splits given by the user", len(splits))
@@ -187,8 +220,8 @@ class Protocol:
     def _validation_rows(self, total: int, rows: int) -> int:
         """``rows`` of the ``total`` remain after the test."""
         if self.validation_size is None:
-            return min(rows_for(_VALIDATION_SHARE, total, "--validation-size"), rows - 1)
-        size = rows_for(self.validation_size, total, "--validation-size")
+            return min(self._rows_for(_VALIDATION_SHARE, total, "--validation-size"), rows - 1)
+        size = self._rows_for(self.validation_size, total, "--validation-size")
         if not 0 < size < rows:
             raise VoisinError(
                 msg(

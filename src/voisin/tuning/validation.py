@@ -43,7 +43,7 @@ def trivial_predictions(units: Units, train: Rows, rows: int, score: Score, lege
         rivals = [guess, legend.positive, int(legend.positive == 0)]
         always = np.arange(len(counts)) == np.array(rivals)[:, np.newaxis]
         figures = score.from_margins(Margins(always * counts, always * counts.sum(), counts), legend.positive)
-        guess = rivals[int(np.nan_to_num(figures).argmax())]
+        guess = rivals[int(np.nan_to_num(score.sign * figures).argmax())]
     proba = np.broadcast_to(counts / counts.sum(), (1, rows, len(counts)))
     return Predictions(np.full((1, rows), guess), proba)
 

@@ -73,8 +73,20 @@ def describe(learner: NeighborLearner, evidence: Evidence) -> Document:
     ties = msg("rows at the K-th distance share the votes that remain")
     if learner.ties == "all":
         ties = msg("every row at the K-th distance has a full vote")
-    facts = Facts([*settings(learner), (msg("Distance ties"), ties)])
+    facts = Facts([*settings(learner), (msg("Distance ties"), ties), *_tied_votes(learner, evidence.legend)])
     return Document(learner.title, [Paragraph(principle), *rule, facts, *_region_blocks(learner, evidence)])
+
+
+def _tied_votes(learner: NeighborLearner, legend: Legend) -> list[tuple[Text, Text]]:
+    if not legend.classes or legend.threshold is not None:
+        return []
+    winner, rule = learner._favourite(learner.get_params()["tied_vote"]), msg("go to the nearest class")
+    if winner >= 0:
+        label = str(legend.classes[learner.classes_[winner]])
+        rule = msg('go to the class "{label}"', label=label)
+        if learner.classes_[winner] == legend.positive:
+            rule = msg('go to the positive class, "{label}"', label=label)
+    return [(msg("Tied votes"), rule)]
 
 
 def settings(learner: NeighborLearner) -> list[tuple[Text, Text]]:

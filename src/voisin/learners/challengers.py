@@ -1,0 +1,279 @@
+"""scikit-learn's estimators as rivals in a study: the user's own, and the SVM and the neural network."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from voisin.document.blocks import Code, Document, Paragraph, joined
+from voisin.errors import VoisinError
+from voisin.learners.arguments import check_number
+from voisin.learners.learner import Case, Evidence, Learner, Params, Predictions, Rows, Sample, Search, State
+from voisin.locale import Message, msg
+from voisin.notices import Notice
+from voisin.recipe.legend import Coding, Legend
+from voisin.table.labels import class_number
+
+Floats = NDArray[np.float64]
+
+# A fit of the SVM costs the square of its rows, and that of the network some milliseconds for each hundred.
+# These keep either to a few seconds.
+_SVM_ROWS, _NETWORK_ROWS = 5_000, 10_000
+MOST_COLUMNS = 1_000
+
+
+class Challenger(Learner):
+    """An estimator, fitted as it was given on standardised columns. Its parameters are the learner's."""
+
+    def __init__(self, estimator: Any, name: str = "") -> None:
+        self.estimator, self.name = estimator, name
+
+    @property
+    def title(self) -> Message:  # type: ignore[override]
+        return joined([self.name])
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "estimator" not in vars(self) or name not in self.estimator.get_params():
+            raise AttributeError(name)
+        return self.estimator.get_params()[name]
+
+    def parameter_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(self.estimator.get_params())
+
+    def with_params(self, params: Params) -> Self:
+        other = copy.copy(self)
+        with self._own_errors():
+            other.estimator = clone(self.estimator).set_params(**params)
+        return other
+
+    def number_classes(self, classes: Any) -> Self:
+        for name, weights in self.estimator.get_params().items():
+            if name.endswith("class_weight") and isinstance(weights, Mapping):
+                self.estimator.set_params(**{name: {class_number(classes, c): w for c, w in weights.items()}})
+        return self
+
+    def coding(self) -> Coding:
+        return Coding(scale="standard")
+
+    def fit_sample(self, sample: Sample) -> Self:
+        weighted = {} if sample.weights is None else {"sample_weight": sample.weights}
+        if weighted and not has_fit_parameter(self.estimator, "sample_weight"):
+            raise VoisinError(
+                msg("{model} takes no weights. Remove it, or remove --row-weight.", model=self.title)
+            )
+        self.n_features_in_, self.classes_ = (
+            sample.X.shape[1],
+            np.unique(sample.y if sample.n_classes else []),
+        )
+        # Some estimators want classes numbered with no gap, and some write on their input.
+        y = np.searchsorted(self.classes_, sample.y) if sample.n_classes else sample.y.copy()
+        with self._own_errors():
+            self.estimator.fit(sample.X.copy(), y, **weighted)
+        return self
+
+    def predict(self, X: Floats) -> NDArray[Any]:
+        with self._own_errors():
+            found = np.asarray(self.estimator.predict(X.copy())).reshape(len(X))
+        return self.classes_[found.astype(np.intp)] if len(self.classes_) else found.astype(np.float64)
+
+    def predict_proba(self, X: Floats) -> Floats:
+        """For an estimator that has none, numbers that rank the rows as its decision function does."""
+        with self._own_errors():
+            if hasattr(self.estimator, "predict_proba"):
+                return np.asarray(self.estimator.predict_proba(X.copy()), np.float64)
+            if hasattr(self.estimator, "decision_function"):
+                margins = np.asarray(self.estimator.decision_function(X.copy()), np.float64)
+                margins = np.column_stack([0 * margins, margins]) if margins.ndim == 1 else margins
+                # On this scale, large margins do not all round to a share of 1.
+                return np.asarray(special.softmax(np.arcsinh(margins), axis=1))
+        return np.asarray(self.predict(X)[:, np.newaxis] == self.classes_, np.float64)
+
+    def predictions(self, X: Floats, n_classes: int, proba: bool) -> Predictions:
+        table = self.class_proba(X, n_classes)[np.newaxis] if n_classes and proba else None
+        return Predictions(self.predict(X)[np.newaxis], table)
+
+    def grid_notices(self, given: Mapping[str, list[Any]], rows: int) -> list[Notice]:
+        """What bears on a comparison on so many training rows, whichever family wins it."""
+        return []
+
+    def notices(self, legend: Legend) -> list[Notice]:
+        notices = []
+        if legend.classes and not (self.calibrate or hasattr(self.estimator, "predict_proba")):
+            text = msg(
+                "{model} gives no probabilities. Those shown only rank the rows: ignore their log loss and "
+                "their Brier score.",
+                model=self.title,
+            )
+            notices.append(Notice("not-probabilities", text))
+        last = self.estimator.steps[-1][1] if hasattr(self.estimator, "steps") else self.estimator
+        limit, done = getattr(last, "max_iter", None), getattr(last, "n_iter_", None)
+        # Where there is no tolerance, or the iterations are trees, the limit is not a failure.
+        solves = hasattr(last, "tol") and not hasattr(last, "n_trees_per_iteration_")
+        if solves and limit is not None and done is not None and 0 < limit <= np.max(done):
+            text = msg(
+                "The model ({model}) stopped at its limit of {limit} iterations. To train it for longer, "
+                "raise max_iter.",
+                model=self.title,
+                limit=limit,
+            )
+            notices.append(Notice("not-converged", text))
+        return notices
+
+    def describe(self, evidence: Evidence) -> Document:
+        text = msg("This estimator was fitted on the prepared columns. Its inner working is not shown.")
+        return Document(self.title, [Paragraph(text), Code(repr(self.estimator).splitlines())])
+
+    def explain(self, case: Case) -> Document:
+        return self.describe(Evidence(case.legend))
+
+    def state(self) -> State:
+        raise unsavable(self.title)
+
+    def restore(self, state: State) -> Self:
+        raise unsavable(self.title)
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return repr(self.estimator)
+
+    @contextmanager
+    def _own_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, TypeError) as error:
+            text = msg("{model} failed: {reason}", model=self.title, reason=" ".join(str(error).split()))
+            raise VoisinError(text) from error
+
+
+class _Bounded(Challenger):
+    """With a small grid, calibrated probabilities, a standardised target, and at most ``max_rows`` rows."""
+
+    calibrate = True
+    grid: ClassVar[dict[str, list[Any]]]
+    max_rows: int | None
+
+    def parameter_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (*super().parameter_names(), "max_rows")
+
+    def with_params(self, params: Params) -> Self:
+        other = super().with_params({name: value for name, value in params.items() if name != "max_rows"})
+        other.max_rows = params.get("max_rows", self.max_rows)
+        if other.max_rows is not None:
+            check_number("max_rows", other.max_rows, least=10)
+        return other
+
+    def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
+        return Search(self.grid | dict(given))
+
+    def fit_sample(self, sample: Sample) -> Self:
+        if sample.X.shape[1] > MOST_COLUMNS and self.max_rows is not None:
+            raise VoisinError(
+                msg(
+                    "Once coded, the table has {count} columns, and {model} takes {limit} at most. Leave "
+                    "some out with --drop or, if you can wait, add --param max_rows=none.",
+                    count=sample.X.shape[1],
+                    model=self.title,
+                    limit=MOST_COLUMNS,
+                )
+            )
+        drawn = sample if len(sample.y) <= (self.max_rows or np.inf) else sample.take(self._drawn(sample))
+        self._centre, self._unit = 0.0, 1.0
+        if sample.n_classes:
+            before, after = (np.unique(one.y, return_counts=True)[1] for one in (sample, drawn))
+            self._thinning = before / after
+        else:
+            self._centre, self._unit = float(drawn.y.mean()), float(drawn.y.std()) or 1.0
+            drawn = Sample(drawn.X, (drawn.y - self._centre) / self._unit, weights=drawn.weights)
+        return super().fit_sample(drawn)
+
+    def predict(self, X: Floats) -> NDArray[Any]:
+        if len(self.classes_):
+            return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        return self._centre + self._unit * super().predict(X)
+
+    def predict_proba(self, X: Floats) -> Floats:
+        """As if the common classes had not been thinned."""
+        shares = super().predict_proba(X) * self._thinning
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+    predictions = Learner.predictions
+
+    def grid_notices(self, given: Mapping[str, list[Any]], rows: int) -> list[Notice]:
+        most = min(one or rows for one in given.get("max_rows", [self.max_rows]))
+        text = msg(
+            "To bound its time, the model ({model}) learns from a sample of {most} of the {rows} training "
+            "rows, which keeps those of rare classes. To use them all, add --param max_rows=none.",
+            model=self.title,
+            most=most,
+            rows=rows,
+        )
+        return [Notice("challenger-sampled", text)] if most < rows else []
+
+    def _drawn(self, sample: Sample) -> Rows:
+        """The rows are taken from each class in turn, so that only the common classes lose any."""
+        order = np.random.default_rng(getattr(self, "random_state", 0)).permutation(len(sample.y))
+        turns = np.zeros(len(order), np.intp)
+        for number in range(sample.n_classes):
+            among = sample.y[order] == number
+            turns[among] = np.arange(np.count_nonzero(among))
+        return np.sort(
+            order[np.argsort(turns, kind="stable")[: max(int(self.max_rows or 0), sample.n_classes)]]
+        )
+
+
+class SupportVectorClassifier(_Bounded):
+    title = msg("support vector machine")
+    grid: ClassVar[dict[str, list[Any]]] = {"C": [0.3, 3, 30]}
+    max_rows = _SVM_ROWS
+    _kind = "SVC"
+
+    def __init__(self) -> None:
+        from sklearn import svm
+
+        super().__init__(getattr(svm, self._kind)(max_iter=100 * _SVM_ROWS))
+
+    def complexity(self) -> tuple[float, ...]:
+        return (self.C,)
+
+
+class SupportVectorRegressor(SupportVectorClassifier):
+    grid: ClassVar[dict[str, list[Any]]] = {"C": [0.3, 1, 10]}
+    _kind = "SVR"
+
+
+class NetworkClassifier(_Bounded):
+    title = msg("neural network")
+    labels: ClassVar[Mapping[str, Message]] = {"alpha": msg("weight decay")}
+    grid: ClassVar[dict[str, list[Any]]] = {"alpha": [0.01, 0.1, 1]}
+    max_rows = _NETWORK_ROWS
+    _kind = "MLPClassifier"
+
+    def __init__(self) -> None:
+        from sklearn import neural_network
+
+        kind = getattr(neural_network, self._kind)
+        super().__init__(kind(hidden_layer_sizes=32, learning_rate_init=0.01, tol=1e-3))
+
+    def complexity(self) -> tuple[float, ...]:
+        return (-self.alpha,)
+
+
+class NetworkRegressor(NetworkClassifier):
+    _kind = "MLPRegressor"
+
+
+def unsavable(model: Any) -> VoisinError:
+    return VoisinError(
+        msg(
+            "A model file holds no Python object, so a model from scikit-learn ({model}) cannot be saved. "
+            "Compare it without --save, or take it out of --model.",
+            model=model,
+        )
+    )
