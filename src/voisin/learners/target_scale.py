@@ -16,8 +16,6 @@ _KINDS: dict[str, tuple[Any, Any, str, str]] = {
     "log": (np.log, np.exp, "log({})", "exp({})"),
     "log1p": (np.log1p, np.expm1, "log(1 + {})", "(exp({}) − 1)"),
 }
-# Values on the scale that differ by less than this share are too close to give a slope between them.
-_CLOSE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -48,12 +46,6 @@ class TargetScale:
         actual = actual - np.average(actual - values, weights=weights)
         wanted, found = (float(np.average(self.backward(one), weights=weights)) for one in (actual, values))
         return replace(self, factor=wanted / found if found and 0 < wanted / found < LARGEST_VALUE else 1.0)
-
-    def slope(self, start: float, end: float) -> float:
-        """Times this, parts that add up from ``start`` to ``end`` do so in the target's units."""
-        if abs(end - start) <= (step := _CLOSE * (abs(start) or 1)):
-            end = start + step
-        return float((self(end) - self(start)) / (end - start))
 
     def name(self, target: str) -> str:
         return _KINDS[self.kind][2].format(target)

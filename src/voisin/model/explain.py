@@ -5,28 +5,43 @@ from __future__ import annotations
 import contextlib
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from voisin.document.blocks import Document, as_data
+from voisin.document.blocks import Block, Document, Paragraph, as_data
 from voisin.document.display import Displayed, written_by
 from voisin.errors import VoisinError
 from voisin.learners.learner import Case, Learner
+from voisin.learners.reasons import reasons, split_row
 from voisin.locale import Language, Number, Text, msg, plural
 from voisin.metrics.outcome import or_none
 from voisin.model.file import load
 from voisin.model.model import Model
 from voisin.notices import Notice
+from voisin.recipe.inputs import Inputs
 from voisin.recipe.legend import Legend
 from voisin.recipe.report import Gaps
 from voisin.table.column import ColumnType, Label
 from voisin.table.read.tables import read_table
+
+
+@dataclass(frozen=True)
+class InTraining:
+    """Plain KNN's training rows that have the row's very values, and what it predicts without them."""
+
+    count: int
+    # Whether that is the row itself, known by its name or its number.
+    itself: bool
+    # None if fewer than K rows would be left.
+    prediction: Label | None = None
+    share: float | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,6 +68,11 @@ class Explanation(Displayed):
     unprepared: bool = False
     # The row's cell in the column that names rows.
     name: str | None = None
+    # For plain KNN in a Model, which can be redone by hand: the Model, and the row as it read it.
+    by_hand: tuple[Model, Inputs] | None = None
+    in_training: InTraining | None = None
+    # The part of each column, unless the working has it or the learner gives none.
+    reasons: Sequence[Block] = ()
 
     document = written_by("voisin.model.report:prediction_document")
 
@@ -68,8 +88,10 @@ class Explanation(Displayed):
             "uncalibrated": self.uncalibrated,
             "threshold": self.threshold,
             "truth": self.truth,
+            "in_training": self.in_training and vars(self.in_training),
             "values": dict(zip(self.cells, as_data(list(self.cells.values()), lang), strict=True)),
             "prepared": dict(zip(names, map(or_none, self.case.x.tolist()), strict=True)),
+            "reasons": as_data(self.reasons, lang),
             "working": as_data(self.working.blocks, lang),
             "notices": [notice.to_dict(lang) for notice in self.notices],
         }
@@ -126,6 +148,20 @@ def _of_model(model: Model, rows: Any, row: int) -> Explanation:
         cell = None if found is None else one.cells[found].to_list()[0]
         return None if cell is None or cell != cell else str(cell).strip() or None
 
+    in_training = None
+    if model.learner.gives_votes and model.training is not None:
+        name = written(model.identifier)
+        named = model.training.row_numbers == one.row_numbers[0]
+        if name and model.row_labels:
+            named = np.array(model.row_labels) == name
+
+        def predict(others: Learner) -> tuple[Any, Any]:
+            made = replace(model, learner=others).apply(inputs)
+            return made.values, made.proba
+
+        in_training = _in_training(
+            model.learner, _equal_rows(model.training, inputs), named, model.classes, predict
+        )
     return Explanation(
         int(one.row_numbers[0]),
         inputs.cells(0),
@@ -140,6 +176,51 @@ def _of_model(model: Model, rows: Any, row: int) -> Explanation:
         None if case.scale is None else float(model.learner.predict(case.x[np.newaxis])[0]),
         coding.categories == "codes" and coding.scale == "none",
         written(model.identifier),
+        (model, inputs) if model.learner.gives_votes else None,
+        in_training,
+        _reasons(model.learner, case),
+    )
+
+
+def _reasons(learner: Learner, case: Case) -> list[Block]:
+    if learner.keeps_rows or type(learner).contributions is Learner.contributions:
+        return []
+    shapley = msg(
+        "A column's part is its Shapley value: what knowing that column changes in the prediction, on "
+        "average over all the orders in which the columns could become known."
+    )
+    return [*reasons(case, split_row(learner, case)), Paragraph(shapley)]
+
+
+def _equal_rows(training: Inputs, row: Inputs) -> NDArray[np.bool_]:
+    """Cells are compared as they were read, since a training row's level means are not those of a new row."""
+    cells = row.values[0].copy()
+    for column in row.unordered:
+        if not np.isnan(cells[column]):
+            level, known = row.levels[column][int(cells[column])], training.levels[column]
+            cells[column] = known.index(level) if level in known else -1
+    return np.all((training.values == cells) | (np.isnan(training.values) & np.isnan(cells)), axis=1)
+
+
+def _in_training(
+    learner: Any,
+    equal: NDArray[np.bool_],
+    named: NDArray[np.bool_],
+    classes: Sequence[Label],
+    predict: Callable[[Any], tuple[Any, Any]],
+) -> InTraining | None:
+    """``named`` marks the training rows with the row's name or number. ``predict`` asks another learner."""
+    itself = bool((equal & named).any())
+    rows = np.flatnonzero(equal & named)[:1] if itself else np.flatnonzero(equal)
+    if not len(rows):
+        return None
+    others = learner.without(rows)
+    if others._places < learner.n_neighbors:
+        return InTraining(len(rows), itself)
+    values, proba = predict(others)
+    prediction = values.ravel().tolist()[0]
+    return InTraining(
+        len(rows), itself, prediction, float(proba[0, classes.index(prediction)]) if classes else None
     )
 
 
@@ -163,8 +244,26 @@ def _of_estimator(estimator: Learner, matrix: Any, names: list[str], row: int) -
         feature.name: Number(value) for feature, value in zip(legend.features, x[0].tolist(), strict=True)
     }
     probabilities = dict(zip(classes, proba, strict=True))
+    in_training = None
+    if learner.gives_votes and not learner.sharded:
+
+        def predict(others: Learner) -> tuple[Any, Any]:
+            values = others.predict(x)
+            return (estimator.classes_[values], others.predict_proba(x)) if classes else (values, None)
+
+        equal = np.all((learner._fit_X == x) | (np.isnan(learner._fit_X) & np.isnan(x)), axis=1)
+        named = (np.arange(len(equal)) == position) & (len(matrix) == len(equal))
+        in_training = _in_training(learner, equal, named, classes, predict)
+    prediction, working = predicted.ravel().tolist()[0], learner.explain(case)
     return Explanation(
-        position + 1, cells, case, predicted.ravel().tolist()[0], probabilities, learner.explain(case)
+        position + 1,
+        cells,
+        case,
+        prediction,
+        probabilities,
+        working,
+        in_training=in_training,
+        reasons=_reasons(learner, case),
     )
 
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from voisin import parallel
+from voisin.errors import VoisinError
+from voisin.locale import Language, msg
+from voisin.model.contributions import NEIGHBOURS_ONLY, Reason, most_reasons, strongest
 from voisin.model.model import Model
 from voisin.model.steps import Predicted
 from voisin.notices import Notice
@@ -27,10 +30,13 @@ from voisin.table.write.tables import Extended
 
 # 32 MB of the matrix and of the class shares, which may be far wider than the file.
 _CELLS_AT_ONCE = 4_000_000
+# A reason in words takes as much memory as so many numbers.
+_CELLS_A_REASON = 50
 
 # The columns that voisin predict writes.
 PREDICTION = "prediction"
 PROBABILITY = "probability_"
+REASON = "reason_"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +47,9 @@ class PredictedPart:
     predicted: Predicted
     # The columns of --keep. None keeps them all.
     keep: Any = None
+    # For --reasons: each row's, and the number of columns that hold them.
+    reasons: Sequence[Sequence[Reason]] = ()
+    reason_columns: int = 0
 
     def added(self) -> dict[str, Any]:
         """The columns that go beside the input rows."""
@@ -53,6 +62,10 @@ class PredictedPart:
             columns[f"{PREDICTION}_set"] = [" | ".join(map(str, labels)) for labels in self.sets()]
         elif region is not None:
             columns |= {f"{PREDICTION}_low": region[:, 0], f"{PREDICTION}_high": region[:, 1]}
+        for rank in range(self.reason_columns):
+            columns[f"{REASON}{rank + 1}"] = [
+                own[rank].text if rank < len(own) else None for own in self.reasons
+            ]
         return columns
 
     def sets(self) -> list[list[Label]]:
@@ -73,6 +86,8 @@ class PredictedPart:
             ]
         if predicted.region is not None:
             fields |= {"set": self.sets()} if self.model.classes else {"interval": predicted.region.tolist()}
+        if self.reason_columns:
+            fields["reasons"] = [[reason._asdict() for reason in own] for own in self.reasons]
         return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
 
     def extended(self) -> Extended:
@@ -101,9 +116,12 @@ class PredictedPart:
         kept.names = tuple(kept.cells)
         first = PREDICTION if table.find(target) in names else target
         chosen = {name: offered[name] for name in names if name not in own}
-        # What --coverage asks for is written, unless the list picks from it.
-        ends = {name: values for name, values in added.items() if name.startswith(f"{PREDICTION}_")}
-        return kept, (chosen or {first: added[PREDICTION]}) | ({} if ends.keys() & chosen else ends)
+        chosen = chosen or {first: added[PREDICTION]}
+        # What --coverage and --reasons ask for is written, unless the list picks from it.
+        for start in (f"{PREDICTION}_", REASON):
+            asked = {name: values for name, values in added.items() if name.startswith(start)}
+            chosen |= {} if asked.keys() & chosen else asked
+        return kept, chosen
 
 
 class Predicting:
@@ -116,14 +134,24 @@ class Predicting:
         reading: Reading | None = None,
         coverage: float | None = None,
         keep: Any = None,
+        reasons: int = 0,
+        lang: Language = "en",
     ) -> None:
+        if reasons < 0:
+            raise VoisinError(
+                msg(
+                    "--reasons is {value}. Give the number of reasons for each row, such as 3.", value=reasons
+                )
+            )
+        self._reasons, self._lang = min(reasons, most_reasons(model)), lang
         self.model, self.rows, self._keep = model, 0, keep
         self._data, self._reading, self._coverage = data, model.reading(reading), coverage
         self._gaps = Gaps(model.recipe)
         self._notices: dict[tuple[Any, ...], Notice] = {}
 
     def __iter__(self) -> Iterator[PredictedPart]:
-        size = max(1, _CELLS_AT_ONCE // (self.model.recipe.width + len(self.model.classes)))
+        width = self.model.recipe.width + len(self.model.classes)
+        size = max(1, _CELLS_AT_ONCE // (width + _CELLS_A_REASON * self._reasons))
         for table in self._parts():
             inputs = self.model.read(table)
             self._gaps.add(inputs)
@@ -133,10 +161,13 @@ class Predicting:
                 part = table if len(table) <= size else table.take(np.arange(start, stop))
                 rows = replace(inputs, values=inputs.values[start:stop], row_numbers=part.row_numbers)
                 predicted = self.model.apply(rows, coverage=self._coverage)
-                yield PredictedPart(self.model, part, rows, predicted, self._keep)
+                count = self._reasons
+                reasons = strongest(self.model, rows, predicted, count, self._lang) if count else []
+                yield PredictedPart(self.model, part, rows, predicted, self._keep, reasons, count)
 
     def notices(self) -> list[Notice]:
-        return [*self._notices.values(), *self._gaps.notices()]
+        voters = [NEIGHBOURS_ONLY] if self._reasons and self.model.learner.gives_votes else []
+        return [*self._notices.values(), *self._gaps.notices(), *voters]
 
     def _parts(self) -> Iterator[Table]:
         if is_folder(self._data):

@@ -12,15 +12,37 @@ from voisin.document.sections import notices_section
 from voisin.document.text import capitalised, in_full
 from voisin.learners.calibration import PowerCurve
 from voisin.learners.decision import measure, threshold_outcome
+from voisin.learners.reasons import enough_digits
 from voisin.locale import Number, Text, msg, plural
-from voisin.model.explain import Explanation
+from voisin.model.explain import Explanation, InTraining
+from voisin.model.model import Model
+from voisin.recipe.inputs import Inputs
+from voisin.recipe.legend import level_text
+from voisin.recipe.numeric import SCALINGS
+from voisin.recipe.recipe import Recipe
 from voisin.table.column import shown
 
 # A row with more columns would not fit on a screen as a table, and is listed instead.
 _LONGEST_TABLE = 25
 # Of one column's prepared values, so that they fit in a cell.
-_MOST_VALUES = 3
+_MOST_VALUES, _MOST_BY_HAND = 3, 9
 _MOST_CLASSES = 5
+# No line breaks inside a rule.
+_PLUS, _MINUS, _OVER = (f"\u00a0{sign}\u00a0" for sign in "+−/")
+
+_SCALINGS = {
+    "range": msg(
+        "A number becomes (value − minimum) / (maximum − minimum), with those of the training rows."
+    ),
+    "standard": msg(
+        "A number becomes (value − mean) / standard deviation, with those of the training rows. The "
+        "deviation divides by n − 1."
+    ),
+    "rank": msg(
+        "A number becomes (rank − 1) / (n − 1), among the n training rows. Equal values share their mean "
+        "rank, and a new value is interpolated between the two around it."
+    ),
+}
 
 
 def prediction_document(explanation: Explanation) -> Document:
@@ -31,7 +53,12 @@ def prediction_document(explanation: Explanation) -> Document:
     notices, row = notices_section(explanation.notices), Section(msg("The row"), _row(explanation))
     steps.append(Section(msg("Calibration"), _calibration(explanation)))
     steps.append(Section(msg("Back to the target's units"), _unscaling(explanation)))
-    blocks = [steps[0], notices, *steps[1:], row] if explanation.unprepared else [notices, row, *steps]
+    first: list[Block] = [Section(msg("What raises or lowers it"), explanation.reasons)] * bool(
+        explanation.reasons
+    )
+    if explanation.unprepared and not first:
+        first.append(steps.pop(0))
+    blocks = [*first, notices, *steps, row] if explanation.unprepared else [*first, notices, row, *steps]
     name: Text = Number(explanation.row_number, "d")
     if explanation.name not in (None, str(explanation.row_number)):
         name = joined([name, " (", shown(explanation.name), ")"])
@@ -74,7 +101,33 @@ def _answer(explanation: Explanation) -> Text:
         sentences += [outcome.text for outcome in threshold_outcome(proba, legend)]
     if explanation.truth is not None:
         sentences.append(msg('The table says "{value}".', value=explanation.truth))
+    if explanation.in_training is not None:
+        sentences += _in_training(explanation.in_training)
     return joined(sentences, " ")
+
+
+def _in_training(found: InTraining) -> list[Text]:
+    seen = plural(
+        "{n} training row has the very same values.",
+        "{n} training rows have the very same values.",
+        found.count,
+    )
+    if found.itself:
+        seen = msg("This is a training row, so the model has seen its answer.")
+    if found.prediction is None:
+        return [seen]
+    outcome: Text = (
+        Number(float(found.prediction))
+        if found.share is None
+        else msg('"{label}", with {share:.1%} of the vote', label=str(found.prediction), share=found.share)
+    )
+    without = plural(
+        "Without it, the model predicts {outcome}.",
+        "Without them, the model predicts {outcome}.",
+        found.count,
+        outcome=outcome,
+    )
+    return [seen, without]
 
 
 def _calibration(explanation: Explanation) -> list[Block]:
@@ -110,12 +163,14 @@ def _row(explanation: Explanation) -> list[Block]:
     features, x = explanation.case.legend.features, explanation.case.x.tolist()
     sources = explanation.case.legend.sources()
 
+    spec, most = ("", _MOST_VALUES) if explanation.by_hand is None else (enough_digits(), _MOST_BY_HAND)
+
     def prepared(columns: list[int]) -> Text:
         if len(columns) == 1:
-            return Number(x[columns[0]])
+            return Number(x[columns[0]], spec)
         if not features[columns[0]].is_indicator:
-            listed: list[Text] = [Number(x[i]) for i in columns]
-            return joined(listed[:_MOST_VALUES] + ["…"] * (len(columns) > _MOST_VALUES), " · ")
+            listed: list[Text] = [Number(x[i], spec) for i in columns]
+            return joined(listed[:most] + ["…"] * (len(columns) > most), " · ")
         parts = [joined([features[i].name, Number(x[i])], " → ") for i in columns if x[i] != 0]
         return (
             msg("{ones}, the other levels → 0", ones=joined(parts, " · "))
@@ -133,7 +188,54 @@ def _row(explanation: Explanation) -> list[Block]:
     ]
     if explanation.unprepared or all(before == in_full(after) for _, before, after in rows):
         return [Facts([(name, cell) for name, cell, _ in rows])]
+    if explanation.by_hand is not None:
+        rules = _rules(*explanation.by_hand)
+        rows = [[name, before, rules.get(str(name), ""), after] for name, before, after in rows]
+        header = [msg("Column"), msg("As given"), msg("Rule"), msg("Prepared")]
+        return [Grid(header, rows, on_screen=_LONGEST_TABLE), *_rule_notes(explanation.by_hand[0].recipe)]
     if len(rows) <= _LONGEST_TABLE:
         return [Grid([msg("Column"), msg("As given"), msg("Prepared")], rows)]
     pairs = [(name, joined([before, after], " → ") if before else after) for name, before, after in rows]
     return [Paragraph(msg("Each value as given, and once prepared.")), Facts(pairs)]
+
+
+def _rule_notes(recipe: Recipe) -> list[Block]:
+    notes, coding = [], recipe.plan.scaled_coding
+    if coding.scale in _SCALINGS and any(one.is_measure or one.counts_levels for one in recipe.features):
+        notes.append(_SCALINGS[coding.scale])
+    if coding.measures_distances and any(getattr(encoder, "cycles", ()) for encoder in recipe.encoders):
+        circle = msg(
+            "A circle gives {radius} × cos(2π p) and {radius} × sin(2π p), where p is the share of the cycle "
+            "that has passed: of 1,440 minutes, or of 7, 31 or 366 days.",
+            radius=Number(2**0.5 * coding.spread, enough_digits()),
+        )
+        notes.append(circle)
+    return [Paragraph(joined(notes, " "))] if notes else []
+
+
+def _rules(model: Model, row: Inputs) -> dict[str, Text]:
+    """How each cell was prepared: as arithmetic for a number, and in words for the rest."""
+    rules: dict[str, Text] = {}
+    x, fills = model.recipe.matrix(row)[0], model.recipe.plan.coding.fill
+    for column, encoder in enumerate(model.recipe.encoders):
+        start, cell = model.recipe.starts[column], row.values[0, column]
+        feature, steps = model.recipe.features[start], list[Text](encoder.describe())
+        if feature.unit and (feature.is_measure or feature.counts_levels) and not np.isnan(x[start]):
+            # The arithmetic takes the place of the scaling's name.
+            steps = [step for step in steps if step not in SCALINGS.values()]
+            if np.isnan(cell):
+                cell = float(feature.original(x[start]))
+                steps.insert(0, msg("filled with the median"))
+            offset, unit = feature.offset, feature.unit
+            if feature.knots is not None and model.training is not None:
+                offset, unit = 1, len(model.training) - 1 - (0 if fills else model.training.missing[column])
+                cell = 1 + x[start] * unit
+            spec = enough_digits([cell, offset], unit, 2)
+            gap = joined([Number(cell, spec), Number(abs(offset), spec)], _PLUS if offset < 0 else _MINUS)
+            arithmetic = joined(["(", gap, ")", _OVER, Number(unit, enough_digits(spare=2))])
+            steps.append(SCALINGS["none"] if (offset, unit) == (0, 1) else arithmetic)
+        elif feature.is_indicator and len(feature.levels) == 2:
+            zero, one = map(level_text, feature.levels)
+            steps = [joined([zero, " → 0 · ", one, " → 1"])]
+        rules[encoder.source.name] = joined(steps, " · ")
+    return rules

@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import voisin as vs
 from voisin.learners.adjusted import distance
 from voisin.learners.adjusted.kriging import Kriging
-from voisin.learners.adjusted.reasons import by_column, by_neighbour, distance_shares
+from voisin.learners.adjusted.reasons import by_neighbour, distance_shares
 from voisin.learners.learner import Sample
 
 Classifier, Regressor = vs.AdjustedNeighborsClassifier, vs.AdjustedNeighborsRegressor
@@ -125,10 +125,13 @@ def test_the_parts_add_up(n_classes):
         np.testing.assert_allclose((made.proba if n_classes else made.values)[0], output(model, x[None]))
         assert near.weights.sum() + near.other_weights.sum() == pytest.approx(1)
 
-        parts, predictor = by_column(model._predictor, model._fit_X, x, near.total), model._predictor
+        predictor, chosen = model._predictor, np.array([1]) if n_classes else None
+        base, parts = model.contributions(x[None], np.arange(len(x)), chosen)
         trends = np.vstack(predictor.trend_values(x[None]))
         without_neighbours = predictor.mix.trends @ trends + predictor.mix.plain * trends[0]
-        np.testing.assert_allclose(parts.start + parts.columns.sum(axis=0), without_neighbours, atol=1e-5)
+        made = predictor.conclude(without_neighbours[None], np.ones(1))
+        if not n_classes or without_neighbours.min() >= 0:
+            assert base + parts.sum() == pytest.approx(made.proba[0, :, 1] if n_classes else made.values[0])
 
 
 def test_groups_are_held_out_whole():

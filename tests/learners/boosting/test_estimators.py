@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble
-from sklearn.base import is_classifier
 
 import voisin as vs
 from tests.learners.boosting.twin import CATEGORICAL, mixed
@@ -119,12 +118,11 @@ def test_a_study_saves_explains_and_reports(n_classes, tmp_path):
     model = vs.load(tmp_path / "m")
     assert_array_equal(model.predict(table), study.model.predict(table))
     explanation = vs.explain(model, table, 5)
-    grid = next(block for block in explanation.working.blocks[0].blocks if isinstance(block, Grid))
+    grid = next(block for block in explanation.reasons if isinstance(block, Grid))
     *parts, total = (row[2].value for row in grid.rows)
-    learner, row = model.learner, explanation.case.x[np.newaxis]
-    made = learner.predict_proba(row).max() if is_classifier(learner) else learner.predict(row)[0]
+    made = model.predict_proba(table)[5].max() if n_classes else model.predict(table)[5]
     assert sum(parts) == pytest.approx(total) == made
-    assert "Part du gain" in as_text(learner.describe(Evidence(model.legend)), lang="fr")
+    assert "Taux d’apprentissage" in as_text(model.learner.describe(Evidence(model.legend)), lang="fr")
 
 
 def test_a_state_with_other_classes_is_refused():

@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.learners.boosting import twin
 from voisin.learners.boosting.booster import Boosters
-from voisin.learners.boosting.ensemble import BoostedTrees, in_probabilities, probabilities
+from voisin.learners.boosting.ensemble import BoostedTrees, probabilities
 from voisin.learners.boosting.kernels.grower import Style
+from voisin.learners.contributions import probability_slopes
 
 
 def fitted(X, y, n_classes, rules, rounds, weights=None, categorical=None):
@@ -68,22 +69,30 @@ def test_scores_are_those_of_a_plain_walk_in_any_batch(n_classes):
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 4])
-def test_contributions_are_the_shapley_values(n_classes):
-    trees, X = on_mixed_rows(n_classes)
-    mean, parts = trees.contributions(X)
-    assert_allclose(mean + parts.sum(axis=1), trees.scores(X), atol=1e-12)
-    assert_allclose(mean, twin.expected_scores(trees, X[0], []), atol=1e-12)
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_contributions_are_the_shapley_values(n_classes, symmetric):
+    trees, X = on_mixed_rows(
+        n_classes, Style(symmetric=True, depth=5, leaves=32, l2=1.0) if symmetric else None
+    )
+    chosen = np.arange(len(X)) % n_classes if n_classes else None
+    base, parts = trees.contributions(X, np.arange(4), chosen)
+    made = probabilities(trees.scores(X))[np.arange(len(X)), chosen] if n_classes else trees.scores(X)[:, 0]
+    assert_allclose(base + parts.sum(axis=1), made, atol=1e-12)
     for row in (0, 9, 399):
-        assert_allclose(parts[row], twin.shapley_values(trees, X[row])[1], atol=1e-12)
-        assert_array_equal(parts[row], trees.contributions(X[[row]])[1][0])
+        own, (mean, expected) = None if chosen is None else chosen[[row]], twin.shapley_values(trees, X[row])
+        start, factors = probability_slopes(mean, trees.scores(X[[row]]), own) if n_classes else (mean, [[1]])
+        assert_allclose([base[row], *parts[row]], [*start, *expected @ factors[0]], atol=1e-12)
+        assert_array_equal(parts[row], trees.contributions(X[[row]], np.arange(4), own).values[0])
 
 
 @pytest.mark.parametrize("scores", [1, 4])
-def test_contributions_add_up_as_probabilities_too(scores):
+@pytest.mark.parametrize("size", [0, 1e-12, 8, 1e6])
+def test_changes_of_scores_add_up_as_probabilities_too(scores, size):
     rng = np.random.default_rng(0)
-    mean, parts = rng.normal(size=scores), 8 * rng.normal(size=(5, scores))
-    start, moves = in_probabilities(mean, parts)
-    assert start + moves.sum(axis=0) == pytest.approx(probabilities(mean + parts.sum(axis=0)), abs=1e-9)
+    mean, changes, chosen = rng.normal(size=scores), size * rng.normal(size=(20, scores)), np.arange(20) % 2
+    start, factors = probability_slopes(mean, mean + changes, chosen)
+    expected = probabilities(mean + changes)[np.arange(20), chosen]
+    assert start + (factors * changes).sum(axis=1) == pytest.approx(expected, abs=1e-9)
 
 
 def test_a_pickle_and_a_state_predict_alike():

@@ -27,6 +27,7 @@ def predict(
     output: Annotated[str | None, Parameter(name=("--output", "-o"), allow_leading_hyphen=True)] = None,
     keep: list[str] | None = None,
     coverage: str | None = None,
+    reasons: int = 0,
     verbatim: bool = False,
     scheduler: str | None = None,
     reading: ReadingOptions = None,
@@ -45,6 +46,8 @@ def predict(
         Write only these columns, A,B, and then the prediction under the target's name.
     coverage
         Add an interval, or a set of classes, that holds the truth this often: 0.9 or 90%.
+    reasons
+        Add so many reasons for each prediction, in words: the columns that raise or lower it most.
     verbatim
         In CSV, put no apostrophe before text that a spreadsheet would run as a formula.
     scheduler
@@ -65,7 +68,7 @@ def predict(
         else:
             check_standard_output(data)
         with cluster.using(scheduler):
-            run = Predicting(load(model), data, reading, share(coverage), keep)
+            run = Predicting(load(model), data, reading, share(coverage), keep, reasons, common.lang)
             if common.json and output is None:
                 _print_rows(run, common)
                 return

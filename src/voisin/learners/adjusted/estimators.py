@@ -17,6 +17,7 @@ from voisin.document.display import written_by
 from voisin.errors import VoisinError
 from voisin.learners.adjusted.fitting import HeldOutErrors, fit
 from voisin.learners.adjusted.predictor import AdjustedPredictor
+from voisin.learners.adjusted.reasons import by_column
 from voisin.learners.adjusted.target import LEAST_WEIGHT, CodedTarget
 from voisin.learners.arguments import (
     categorical_mask,
@@ -26,7 +27,7 @@ from voisin.learners.arguments import (
     numeric_targets,
 )
 from voisin.learners.calibration import doubted
-from voisin.learners.learner import Learner, Predictions, Rows, Sample, Search, State
+from voisin.learners.learner import Learner, Parts, Predictions, Rows, Sample, Search, State
 from voisin.learners.units import Units
 from voisin.locale import Message, msg
 from voisin.recipe.inputs import Floats
@@ -154,6 +155,9 @@ class AdjustedNeighbors(Learner):
 
     def complexity(self) -> tuple[float, ...]:
         return (self.n_neighbors,)
+
+    def contributions(self, X: Floats, sources: Rows, chosen: Rows | None) -> Parts:
+        return by_column(self._predictor, self._fit_X, X, sources, chosen)
 
     findings = written_by("voisin.learners.adjusted.report:findings")
     describe = written_by("voisin.learners.adjusted.report:describe")

@@ -11,12 +11,12 @@ import numpy as np
 from voisin.document.blocks import Block, Document, Grid, Paragraph, Section, joined
 from voisin.document.text import in_full
 from voisin.learners.adjusted.estimators import AdjustedNeighbors
-from voisin.learners.adjusted.reasons import ByColumn, ByNeighbour, by_column, by_neighbour, distance_shares
+from voisin.learners.adjusted.reasons import ByNeighbour, by_neighbour, distance_shares
 from voisin.learners.adjusted.report import SOURCES
 from voisin.learners.adjusted.target import CodedTarget
 from voisin.learners.decision import decide, threshold_outcome
 from voisin.learners.learner import Case
-from voisin.learners.reasons import common_decimals, reasons
+from voisin.learners.reasons import RowParts, common_decimals, reasons, split_row
 from voisin.locale import Number, Text, msg, plural
 from voisin.recipe.inputs import Floats, Rows
 
@@ -68,28 +68,27 @@ def explain(learner: AdjustedNeighbors, case: Case) -> Document:
         position, outcome = int(decide(proba, legend)), threshold_outcome(proba, legend)
         terms = _UserTerms(target, position, _class_name(learner, case, position), proba[position], ".1%")
     near = by_neighbour(model, case.x)
-    parts = by_column(model, learner._fit_X, case.x, near.total)
+    row, shares = split_row(learner, case), distance_shares(model, learner._fit_X)
     # A column is worth showing if it moves this prediction, or if it makes rows alike.
-    moves = np.abs(terms.change(parts.columns))
-    worth = moves / (moves.sum() or 1) + distance_shares(model, learner._fit_X)
+    moves = np.abs(row.parts) / (np.abs(row.parts).sum() or 1)
+    worth = moves + [shares[columns].sum() for columns in legend.sources().values()]
     return Document(
         learner.title,
         [
-            Section(msg("What raises or lowers it"), _reasons(case, terms, parts, near, model.mix.plain)),
+            Section(msg("What raises or lowers it"), _reasons(case, terms, row, near, model.mix.plain)),
             Section(msg("The most similar rows"), _similar(learner, case, terms, near, worth)),
             Section(msg("The arithmetic"), [*_arithmetic(case, terms, near), *outcome]),
         ],
     )
 
 
-def _reasons(case: Case, terms: _UserTerms, parts: ByColumn, near: ByNeighbour, plain: float) -> list[Block]:
+def _reasons(case: Case, terms: _UserTerms, row: RowParts, near: ByNeighbour, plain: float) -> list[Block]:
+    changes, last = row.parts, [] if terms.target.n_classes else _last_step(terms, near)
     if case.scale is not None:
-        terms = replace(terms, spec=common_decimals(case.scale(terms.prediction)))
-    case, start, end, slope = case.unscaled(terms.level(parts.start), terms.prediction)
-    changes, theirs = slope * terms.change(parts.columns), slope * terms.change(parts.neighbours)
-    last = [(name, slope * change) for name, change in _last_step(terms, near)]
-    label = terms.label if terms.target.n_classes else None
-    blocks = reasons(case, start, changes, end, label, [(msg("The similar rows"), theirs), *last])
+        last = [(name, row.end - case.scale(terms.prediction - change)) for name, change in last]
+        terms = replace(terms, spec=common_decimals(row.end))
+    theirs = row.end - row.start - changes.sum() - sum(change for _, change in last)
+    blocks = reasons(case, row, [(msg("The similar rows"), theirs), *last])
     if not changes.any():
         # A part of 0 for each column would suggest that none matters, but they chose the similar rows.
         grid = blocks[1]
@@ -131,7 +130,7 @@ def _similar(
         else Case(case.legend, learner._fit_X[rows[0]]).cells()
         for rows in near.rows[shown]
     ]
-    names = sorted(sources, key=lambda name: -worth[sources[name]].sum())[:_COLUMNS]
+    names = np.array([*sources], object)[np.argsort(-worth, kind="stable")[:_COLUMNS]].tolist()
     lines: list[Sequence[Text]] = [
         [name, *(in_full(row[name]) for row in (case.cells(), *theirs))] for name in names
     ]

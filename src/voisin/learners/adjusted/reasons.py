@@ -1,4 +1,4 @@
-"""Splits one prediction into parts that add up to it: by column, and by neighbour."""
+"""Splits predictions into parts: by column, and by neighbour."""
 
 from __future__ import annotations
 
@@ -9,17 +9,9 @@ from numpy.typing import NDArray
 
 from voisin.learners.adjusted.mix import blend
 from voisin.learners.adjusted.predictor import AdjustedPredictor
-from voisin.learners.boosting.ensemble import in_probabilities
+from voisin.learners.contributions import by_source, calibrated, probability_slopes
+from voisin.learners.learner import Parts
 from voisin.recipe.inputs import Floats, Rows
-
-
-class ByColumn(NamedTuple):
-    """Answers, each of the target's width. ``start``, the columns and the neighbours' part add up."""
-
-    start: Floats
-    # (matrix columns, width).
-    columns: Floats
-    neighbours: Floats
 
 
 class ByNeighbour(NamedTuple):
@@ -67,24 +59,49 @@ def by_neighbour(model: AdjustedPredictor, x: Floats) -> ByNeighbour:
     )
 
 
-def by_column(model: AdjustedPredictor, training: NDArray[Any], x: Floats, total: Floats) -> ByColumn:
-    """The trends' Shapley values. What they leave of the answer ``total`` is the neighbours' part.
+def by_column(
+    model: AdjustedPredictor, training: NDArray[Any], X: Floats, sources: Rows, chosen: Rows | None
+) -> Parts:
+    """The trends' Shapley values, in the target's units or calibrated. The rest is the neighbours' part.
 
     The trees also stand in for the plain neighbours, whose share would otherwise have no reason at all.
     """
-    target, knots = model.target, model.knots
-    start, columns = target.mean, np.zeros((len(x), len(target.mean)))
+    target, answers = model.target, np.tile(model.target.mean, (len(X), 1))
+    base = answers[:, 0] if chosen is None else target.shares(answers)[np.arange(len(X)), chosen]
+    values = np.zeros((len(X), sources[-1] + 1))
     if model.trends is not None:
-        base, parts = model.trends.trees.contributions(x[np.newaxis])
-        trees = _in_answers(base, parts[0], bool(target.n_classes))
-        means = knots.by_column(knots.frequencies(training), model.trends.curves)
-        parts = np.zeros(columns.shape)
-        parts[knots.columns] = knots.by_column(knots.frequencies(x[np.newaxis]), model.trends.curves) - means
-        curves = _in_answers(means.sum(axis=0), parts, target.n_classes == 2)
-        starts, each = zip(trees, curves, strict=True)
+        trees = model.trends.trees.contributions(X, sources, chosen)
+        curves = _curve_parts(model, model.trends.curves, training, X, sources, chosen)
         shares = model.mix.trends + np.array([model.mix.plain, 0])
-        start, columns = blend(shares, starts), blend(shares, each)
-    return ByColumn(start, columns, total - start - columns.sum(axis=0))
+        base, values = (blend(shares, both) for both in zip(trees, curves, strict=True))
+        if target.n_classes > 2:
+            answers = blend(shares, model.trend_values(X))
+    if model.calibration is None or chosen is None:
+        return Parts(target.centre + target.unit * base, target.unit * values)
+    return calibrated(Parts(base, values), model.calibration, target.shares(answers), chosen)
+
+
+def _curve_parts(
+    model: AdjustedPredictor,
+    table: Floats,
+    training: NDArray[Any],
+    X: Floats,
+    sources: Rows,
+    chosen: Rows | None,
+) -> Parts:
+    """A curve's Shapley value is its height at the cell, less its mean height."""
+    knots, parts = model.knots, np.zeros(X.shape)
+    # With more than two classes, each has its own curves, which give shares and not log-odds.
+    own = chosen if chosen is not None and table.shape[1] > 1 else np.zeros(len(X), np.intp)
+    means, (places, shares) = knots.by_column(knots.frequencies(training), table), knots.locate(X)
+    parts[:, knots.columns] = (shares * table[places, own[:, np.newaxis, np.newaxis]]).sum(axis=2) - means.T[
+        own
+    ]
+    base = means.sum(axis=0)[own]
+    if chosen is not None and table.shape[1] == 1:
+        base, factors = probability_slopes(base[:1], knots.sums(X, table), chosen)
+        parts *= factors
+    return Parts(base, by_source(parts, sources))
 
 
 def distance_shares(model: AdjustedPredictor, training: NDArray[Any]) -> Floats:
@@ -94,11 +111,3 @@ def distance_shares(model: AdjustedPredictor, training: NDArray[Any]) -> Floats:
     variances = knots.by_column(frequencies, table**2) - knots.by_column(frequencies, table) ** 2
     shares[knots.columns] = np.maximum(variances.sum(axis=1), 0)
     return shares / (shares.sum() or 1)
-
-
-def _in_answers(base: Floats, parts: Floats, log_odds: bool) -> tuple[Floats, Floats]:
-    if not log_odds:
-        return base, parts
-    # Of two classes, only the second has an answer.
-    start, shares = in_probabilities(base, parts)
-    return start[-len(base) :], shares[:, -len(base) :]

@@ -24,7 +24,8 @@ from voisin.learners.bayes.kernels import (
     Likelihood,
     Positions,
 )
-from voisin.learners.learner import Learner, Params, Predictions, Sample, Search, State
+from voisin.learners.contributions import by_source, probability_slopes
+from voisin.learners.learner import Learner, Params, Parts, Predictions, Sample, Search, State
 from voisin.locale import Message, msg
 from voisin.recipe.legend import Coding, Legend
 from voisin.recipe.state import expect, floats
@@ -177,6 +178,14 @@ class NaiveBayes(ClassifierMixin, Learner):
             found = self.with_params(params)._learn(counts)._likelihood.joint(queries, as_proba=True)
             parts.append(Predictions.likeliest(found, classes, train.n_classes, proba))
         return Predictions.join(parts, axis=0)
+
+    def contributions(self, X: Floats, sources: Positions, chosen: Positions | None) -> Parts:
+        """With every cell missing, a row gets the priors. Each cell adds its term to the log-odds."""
+        assert chosen is not None
+        laws = self._likelihood
+        base, factors = probability_slopes(laws.log_priors, laws.joint(X), chosen)
+        parts = [(factors * laws.terms(X, column)).sum(axis=1) for column in range(X.shape[1])]
+        return Parts(base, by_source(np.column_stack(parts), sources))
 
     describe = written_by("voisin.learners.bayes.report:describe")
     explain = written_by("voisin.learners.bayes.report:explain")

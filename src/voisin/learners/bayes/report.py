@@ -90,7 +90,7 @@ def explain(learner: NaiveBayes, case: Case) -> Document:
     classes = np.lexsort((-joint, -proba, np.arange(len(proba)) != decide(proba, case.legend)))
     classes = classes[:_CLASSES_EXPLAINED]
     first, second = classes[0], classes[min(1, len(classes) - 1)]
-    terms = laws.terms(case.x)
+    terms = np.vstack([laws.terms(case.x[np.newaxis], column) for column in range(len(features))])
     # A density is per unit, so it is given per unit of the user's.
     counted = np.count_nonzero(terms, axis=1) > 0
     per_unit = np.log([feature.unit or 1.0 for feature in features]) * counted

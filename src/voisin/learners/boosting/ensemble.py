@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
-from voisin.jit.load_store import OCTET
 from voisin.learners.boosting.binning import binned
 from voisin.learners.boosting.kernels.predictor import (
     BLOCK,
@@ -21,16 +20,17 @@ from voisin.learners.boosting.kernels.predictor import (
     link_splits,
     walk_trees,
 )
-from voisin.learners.learner import State
+from voisin.learners.contributions import for_each_class, probability_slopes
+from voisin.learners.learner import Parts, Rows, State
 from voisin.learners.trees.kernels.shapley import Branches, shapley_values
 from voisin.learners.trees.kernels.structure import require, saved_vector
 
 # The rows times values of one task, which then takes some milliseconds, and the most rows that it bins.
-_SCORED_A_TASK, _EXPLAINED_A_TASK, _MOST_ROWS = 2**27, 2**23, 64 * BLOCK
+_SCORED_A_TASK, _MOST_ROWS = 2**27, 64 * BLOCK
+# The trees whose Shapley values are found in one go, which takes some milliseconds.
+_TREES_A_GROUP = 128
 # Up to so many rows, following each is faster than splitting a block.
 _FEW_ROWS = 4
-# Gauss's rule gives a mean slope to nine digits from so many points, over 50 units of log-odds.
-_POINTS = 100
 _KINDS = {
     **dict.fromkeys(["categorical", "tables", "parent", "cut"], np.uint8),
     **dict.fromkeys(["edge_counts", "feature_counts", "sizes", "feature"], np.int32),
@@ -66,21 +66,26 @@ class BoostedTrees:
         if len(X) <= _FEW_ROWS:
             walk_trees(self.leaves, self._links, binned(self.features, X), totals)
         else:
-            parallel.run(add, self._spans(len(X), _SCORED_A_TASK, BLOCK))
+            size = min(_SCORED_A_TASK // (self.leaves.values.size + 1), _MOST_ROWS)
+            parallel.run(add, parallel.blocks(len(X), size + BLOCK - size % BLOCK))
         return self.base + self.unit * totals
 
-    def contributions(self, X: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The training rows' mean scores, and Shapley values of (rows, columns, scores) that add the rest."""
-        branches, depth, mean = self._branches
-        parts = np.empty((len(X), self.n_columns, len(self.base)))
+    def contributions(self, X: NDArray[Any], sources: Rows, chosen: Rows | None) -> Parts:
+        """Shapley values of the one score, or else of the scores, turned into the ``chosen`` probability."""
+        trees, mean = self._branches
+        base, factors = np.full(len(X), mean[0]), np.ones((len(X), 1))
+        if chosen is not None:
+            base, factors = probability_slopes(mean, self.scores(X), chosen)
 
-        def share(span: tuple[int, int]) -> None:
-            bins, count = binned(self.features, X[slice(*span)]), span[1] - span[0]
-            codes = np.ascontiguousarray(np.hstack(list(bins))[:, : count + -count % OCTET])
-            parts[slice(*span)] = self.unit * shapley_values(branches, codes, self.n_columns, depth).T[:count]
+        def lines(rows: NDArray[Any]) -> NDArray[np.uint8]:
+            return np.hstack(list(binned(self.features, rows)))[:, : len(rows)]
 
-        parallel.run(share, self._spans(len(X), _EXPLAINED_A_TASK, OCTET))
-        return self.base + self.unit * mean, parts
+        groups = [
+            functools.partial(trees._replace, starts=trees.starts[first : last + 1])
+            for first, last in parallel.blocks(len(trees.starts) - 1, _TREES_A_GROUP)
+        ]
+        columns = np.repeat(sources, self.features.feature_counts)
+        return Parts(base, shapley_values(groups, X, lines, columns, self.unit * factors))
 
     def first(self, count: int) -> BoostedTrees:
         """The model after so many trees."""
@@ -112,10 +117,6 @@ class BoostedTrees:
         _check(features, leaves)
         return cls(features, leaves, base, unit)
 
-    def _spans(self, rows: int, work: int, multiple: int) -> list[tuple[int, int]]:
-        size = min(work // (self.leaves.values.size + 1), _MOST_ROWS)
-        return parallel.blocks(rows, size + multiple - size % multiple)
-
     @property
     def _columns(self) -> NDArray[np.intp]:
         """The column of each split."""
@@ -128,56 +129,35 @@ class BoostedTrees:
         return links
 
     @functools.cached_property
-    def _branches(self) -> tuple[Branches, int, NDArray[np.float64]]:
-        """The trees as nodes, the most columns on a path, and the sum of the trees' means."""
+    def _branches(self) -> tuple[Branches, NDArray[np.float64]]:
+        """The trees as nodes, and the training rows' mean scores."""
         leaves, sizes = self.leaves, self.leaves.sizes.astype(np.int64)
         firsts, trees = sizes.cumsum() - sizes, np.repeat(np.arange(len(sizes)), sizes)
         # A node is one side of a split. A tree's leaf 0 is no split, and has one node, the root.
         sides = np.ones((len(trees), 2), bool)
         sides[firsts, 1] = False
-        splits, upper = np.nonzero(sides)
         links, starts = self._links[sides], np.r_[0, (2 * sizes - 1).cumsum()]
-        above = np.zeros(len(trees), np.int64)
-        above[links[links >= 0]] = np.flatnonzero(links >= 0)
-        above[firsts] = starts[:-1]
-        parents, ends = above[splits], np.flatnonzero(links < 0)
-        weight, values = np.zeros(len(links)), np.zeros((len(links), len(self.base)))
-        weight[ends], values[ends] = leaves.weight[~links[ends]], leaves.values[~links[ends]]
-        depth, nodes, roots = 0, ends, starts[trees[splits]]
-        while depth < self.n_columns and len(nodes := parents[nodes[nodes > roots[nodes]]]):
-            depth += 1
-        conditions = (each[splits].astype(np.int64) for each in (self._columns, leaves.feature, leaves.cut))
-        branches = Branches._make(
-            [starts, parents - roots, *conditions, upper.astype(np.int64), weight, values]
-        )
+        # By node: the split or the leaf that it is.
+        own = np.where(links < 0, ~links, links)
+        left = np.where(links < 0, -1, 2 * (own - firsts[trees[own]]) - 1)
+        depth, splits = 0, self._links[firsts, 0]
+        while len(splits := splits[splits >= 0]):
+            depth, splits = depth + 1, self._links[splits].ravel()
+        line, cut = leaves.feature[own].astype(np.int64), leaves.cut[own].astype(np.float64)
+        # Missing cells and levels are in bins like any other.
+        plain = np.zeros(len(own), np.uint8), np.full(len(own), -1, np.int64), np.zeros(0)
+        weight, values = (each[own].astype(np.float64) for each in (leaves.weight, leaves.values))
         shares = leaves.weight / np.bincount(trees, leaves.weight)[trees]
-        return branches, depth, (shares[:, np.newaxis] * leaves.values).sum(axis=0)
+        mean = self.base + self.unit * (shares[:, np.newaxis] * leaves.values).sum(axis=0)
+        return Branches(starts, depth, left, line, cut, *plain, weight, values), mean
 
 
 def probabilities(scores: NDArray[np.float64]) -> NDArray[np.float64]:
     """Each class's, along the last axis. One score is the log-odds of the second of two classes."""
-    scores = _for_each_class(scores)
+    scores = for_each_class(scores)
     odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
     shares: NDArray[np.float64] = odds / odds.sum(axis=-1, keepdims=True)
     return shares
-
-
-def in_probabilities(
-    mean: NDArray[np.float64], parts: NDArray[np.float64]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """One row's contributions, of (columns, scores), as a start and parts of each class's probability.
-
-    The scores go straight from the mean to the row's, and each part is weighed by the probability's mean
-    slope on the way. So the parts still add up.
-    """
-    mean, parts = _for_each_class(mean), _for_each_class(parts)
-    points, weights = np.polynomial.legendre.leggauss(_POINTS)
-    proba = probabilities(mean + np.outer((points + 1) / 2, parts.sum(axis=0)))
-    return probabilities(mean), (parts * (weights @ proba) - (parts @ proba.T * weights) @ proba) / 2
-
-
-def _for_each_class(scores: NDArray[np.float64]) -> NDArray[np.float64]:
-    return scores if scores.shape[-1] > 1 else np.concatenate([np.zeros_like(scores), scores], axis=-1)
 
 
 def _check(features: Binning, leaves: Leaves) -> None:

@@ -20,7 +20,7 @@ from voisin.learners.boosting.booster import Boosters
 from voisin.learners.boosting.ensemble import BoostedTrees, probabilities
 from voisin.learners.boosting.kernels.grower import Style
 from voisin.learners.boosting.kernels.predictor import MOST_BINS, MOST_LEAVES
-from voisin.learners.learner import Findings, Learner, Params, Predictions, Sample, Search, State
+from voisin.learners.learner import Findings, Learner, Params, Parts, Predictions, Rows, Sample, Search, State
 from voisin.learners.trees.base import (
     LABELS,
     checked_queries,
@@ -245,6 +245,9 @@ class Boosting(Learner):
     def findings(self, legend: Legend) -> Findings:
         stopped = plural("Early stopping kept {n} round.", "Early stopping kept {n} rounds.", self.n_iter_)
         return Findings([stopped] if self.n_iter_ < self.max_iter else [], {"rounds": self.n_iter_})
+
+    def contributions(self, X: NDArray[np.float64], sources: Rows, chosen: Rows | None) -> Parts:
+        return self.trees_.contributions(X, sources, chosen)
 
     describe = written_by("voisin.learners.boosting.report:describe")
     explain = written_by("voisin.learners.boosting.report:explain")

@@ -6,18 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
-from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, Section, joined
-from voisin.document.charts import Axis, Bars, Chart, Line, Rule
+from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, joined
+from voisin.document.charts import Axis, Chart, Line, Rule
 from voisin.document.text import capitalised
-from voisin.learners.boosting.ensemble import in_probabilities, probabilities
+from voisin.learners.boosting.ensemble import probabilities
 from voisin.learners.boosting.estimators import Boosting
-from voisin.learners.decision import decide, ranked, threshold_outcome, threshold_rule
+from voisin.learners.decision import ranked, threshold_outcome, threshold_rule
 from voisin.learners.learner import Case, Evidence
-from voisin.learners.reasons import common_decimals, reasons
+from voisin.learners.reasons import common_decimals
 from voisin.locale import Number, Text, msg
 from voisin.recipe.legend import Legend
 
-_MOST_COLUMNS, _MOST_CLASSES, _CURVE_POINTS = 20, 10, 300
+_MOST_CLASSES, _CURVE_POINTS = 10, 300
 
 
 def describe(learner: Boosting, evidence: Evidence | None = None) -> Document:
@@ -34,7 +34,9 @@ def describe(learner: Boosting, evidence: Evidence | None = None) -> Document:
         "that remain, and a share of its correction, the learning rate, is added."
     )
     blocks: list[Block] = [Paragraph(idea), Facts(facts), *threshold_rule(legend), *_stopping(learner)]
-    return Document(capitalised(learner.title), [*blocks, *_gains(learner.trees_.gains(), legend)])
+    if sizes.max() == 1:
+        blocks.append(Paragraph(msg("No tree found a split, so every row gets the same prediction.")))
+    return Document(capitalised(learner.title), blocks)
 
 
 def _stopping(learner: Boosting) -> list[Block]:
@@ -53,48 +55,18 @@ def _stopping(learner: Boosting) -> list[Block]:
     return [Chart(msg("Held-out error by round"), *axes, layers, caption=caption)]
 
 
-def _gains(gains: NDArray[np.float64], legend: Legend) -> list[Block]:
-    shares = {name: gains[columns].sum() for name, columns in legend.sources().items()}
-    names = sorted(filter(shares.get, shares), key=lambda name: -shares[name])[:_MOST_COLUMNS]
-    if not names:
-        return [Paragraph(msg("No tree found a split, so every row gets the same prediction."))]
-    text = msg(
-        "Each split lowers the error on the training rows. These are the columns' shares of that fall. "
-        "A column with many values gets some share even if it is noise."
-    )
-    what, values = msg("Share of the gain"), [shares[name] for name in names]
-    axes = Axis(what, percent=True), Axis(categories=names)
-    chart = Chart(msg("What each column's splits gained"), *axes, [Bars(np.arange(len(names)), values)])
-    grid = Grid([msg("Column"), what], [[name, Number(shares[name], ".1%")] for name in names])
-    return [Section(msg("The columns that the trees use"), [Paragraph(text), chart, grid])]
-
-
 def explain(learner: Boosting, case: Case) -> Document:
-    row, trees = np.array(case.x, np.float64).reshape(1, -1), learner.trees_
-    (mean, (parts,)), (scores,) = trees.contributions(row), trees.scores(row)
-    shapley = msg(
-        "A column's part is its Shapley value: what knowing that column changes in the prediction, on "
-        "average over all the orders in which the columns could become known."
-    )
+    scores = learner.trees_.scores(np.array(case.x, np.float64).reshape(1, -1))[0]
     if not is_classifier(learner):
-        opening, working = (
-            reasons(case, mean[0], parts[:, 0], scores[0]),
-            [_sum(learner, msg("Prediction"), scores[0])],
-        )
+        working = [_sum(learner, msg("Prediction"), scores[0])]
     elif len(learner.classes_) == 1:
         return Document(learner.title, [Paragraph(msg("Every training row has the same class."))])
     else:
         legend, proba = case.legend, probabilities(scores)
         known = range(len(proba)) if len(legend.classes) == len(proba) else learner.classes_
-        classes, winner = [str(legend.classes[number]) for number in known], int(decide(proba, legend))
-        start, moves = in_probabilities(mean, parts)
-        opening = reasons(case, start[winner], moves[:, winner], proba[winner], classes[winner])
+        classes = [str(legend.classes[number]) for number in known]
         working = [*_from_scores(learner, scores, classes, legend), *threshold_outcome(proba, legend)]
-    sections = [
-        Section(msg("The part of each column"), opening),
-        Section(msg("The sum of the trees"), [*working, Paragraph(shapley)]),
-    ]
-    return Document(capitalised(learner.title), sections)
+    return Document(msg("The sum of the trees"), working)
 
 
 def _sum(learner: Boosting, name: Text, score: float) -> Block:

@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from voisin import parallel
 from voisin.errors import abridge
 from voisin.learners.arguments import checked_matrix
-from voisin.learners.learner import Learner, State
+from voisin.learners.contributions import by_source, probability_slopes
+from voisin.learners.learner import Learner, Parts, Rows, State
 from voisin.learners.linear.kernels.least_squares import Floats, Reduction, scores
 from voisin.locale import plural
 from voisin.notices import Notice, VoisinWarning
@@ -77,6 +78,17 @@ class LinearLearner(Learner):
         coef = coef[np.newaxis] if coef.ndim == 1 else coef
         with parallel.budget(getattr(self, "n_jobs", None)):
             return scores(X, coef, intercept, as_proba)
+
+    def contributions(self, X: Floats, sources: Rows, chosen: Rows | None) -> Parts:
+        """A term's Shapley value is its coefficient times the gap between the cell and the training mean."""
+        coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
+        mean = scores(self._means[np.newaxis], coef, intercept)[0]
+        base, factors = np.full(len(X), mean[0]), np.ones((len(X), 1))
+        if chosen is not None:
+            base, factors = probability_slopes(mean, scores(X, coef, intercept), chosen)
+        # Unlike a product of matrices, this rounds alike in every batch.
+        slopes = sum(map(np.outer, factors.T, coef))
+        return Parts(base, by_source(slopes * (X - self._means), sources))
 
     def state(self) -> State:
         return {

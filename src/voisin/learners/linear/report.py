@@ -67,9 +67,8 @@ def describe_odds(learner: LogisticRegression, evidence: Evidence) -> Document:
 def explain_line(learner: LinearRegressor, case: Case) -> Document:
     equation = Equation(case.legend, learner.coef_, learner.intercept_)
     total = equation.apply(case.x[np.newaxis])[0]
-    return Document(
-        msg("The sum, term by term"), _working(equation, case.x, learner._means, total, case.legend.target)
-    )
+    working = _working(equation, case.x, learner._means, total, case.legend.target)
+    return Document(msg("The sum, term by term"), working)
 
 
 def explain_odds(learner: LogisticRegression, case: Case) -> Document:
@@ -96,7 +95,7 @@ def explain_odds(learner: LogisticRegression, case: Case) -> Document:
     else:
         closing = _classes(labels, found - found[first], proba)
     outcome = threshold_outcome(proba, case.legend)
-    return Document(msg("The sum, term by term"), [*blocks, *working[:-1], closing, *outcome, working[-1]])
+    return Document(msg("The sum, term by term"), [*blocks, *working, closing, *outcome])
 
 
 def summary_document(summary: LinearSummary) -> Document:
@@ -281,7 +280,7 @@ def _quartiles(residuals: Floats) -> Facts:
 
 
 def _working(equation: Equation, x: Floats, means: Floats, total: float, result: Text) -> list[Block]:
-    """The table, its sum, and last a chart."""
+    """The table, and its sum."""
     sources = equation.legend.sources()
     names, members = list(sources), list(sources.values())
     values = equation.values(x)
@@ -307,18 +306,10 @@ def _working(equation: Equation, x: Floats, means: Floats, total: float, result:
         "row, whose total is {average}.",
         average=float(total - pushes.sum()),
     )
-    by_size = shown[np.argsort(-abs(pushes[shown]), kind="stable")]
-    chart = Chart(
-        msg("What sets this row apart from the average"),
-        Axis(msg("Change in {target}", target=result)),
-        Axis(None, [names[i] for i in by_size]),
-        [Bars(np.arange(len(by_size)), pushes[by_size])],
-    )
     return [
         Grid(header, rows, caption, frozenset({(len(rows) - 1, 3)})),
         *_reading_notes(equation.legend),
         Formula(result, [_sum_of(equation.intercept, [(addend, None) for addend in addends]), Number(total)]),
-        chart,
     ]
 
 

@@ -24,6 +24,7 @@ from voisin.learners.arguments import (
 from voisin.learners.learner import (
     Learner,
     Params,
+    Parts,
     Predictions,
     Result,
     Rows,
@@ -255,6 +256,20 @@ class NeighborLearner(NeighborSearch, Learner):
         for position, voters in enumerate(state.get("_voters", [])):
             arrays = (np.require(array, requirements=["W", "E"]) for array in voters[1:])
             self._voters[position] = Voters(voters.kind, *arrays)
+
+    @property
+    def equal_rows_vote_alone(self) -> bool:
+        """An inverse weight is infinite at distance 0."""
+        return self.weights in ("distance", "inverse_square")
+
+    def contributions(self, X: Floats, sources: Rows, chosen: Rows | None) -> Parts:
+        """Columns only choose who votes, so they have no part. The base is the vote of all the rows."""
+        y, weights = self.training_targets(), self._voters[0].weights
+        if chosen is None:
+            base = np.full(len(X), (y * (weights / weights.sum())).sum())
+        else:
+            base = np.bincount(np.searchsorted(self.classes_, y), weights)[chosen] / weights.sum()
+        return Parts(base, np.zeros((len(X), sources[-1] + 1)))
 
     describe = written_by("voisin.learners.neighbors.report:describe")
     explain = written_by("voisin.learners.neighbors.explanation:explain")

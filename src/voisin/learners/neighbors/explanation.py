@@ -12,17 +12,16 @@ from voisin.document.charts import Axis, Bars, Chart, Labels, Layer, Line, Point
 from voisin.document.text import in_full
 from voisin.learners.decision import decide, ranked, threshold_line, threshold_outcome
 from voisin.learners.learner import Case
+from voisin.learners.neighbors.distance_report import column_terms, worked_distance
 from voisin.learners.neighbors.estimators import NeighborLearner
-from voisin.learners.neighbors.kernels.metric import Metric
-from voisin.learners.neighbors.kernels.space import directions
 from voisin.learners.neighbors.kernels.votes import MASS, MOMENT, Floats, Ints
 from voisin.learners.neighbors.report import on_axis, settings
 from voisin.learners.neighbors.voting import Tally
+from voisin.learners.reasons import enough_digits
 from voisin.locale import Number, Text, msg, plural, render
 from voisin.recipe.legend import Feature, Legend
 from voisin.recipe.report import trend_note
 
-_INVERSE_WEIGHTS = ("distance", "inverse_square")
 _SETTLEMENTS = {
     "favourite": msg("it is the class named to win ties"),
     "nearest": msg("of the tied classes, it has the nearest neighbour"),
@@ -33,8 +32,8 @@ _SETTLEMENTS = {
 # What a reader can take in. The rows of a table: in a report, in a terminal, and after the last voter.
 _LISTED, _ON_SCREEN, _RUNNERS_UP = 200, 20, 2
 _COLUMNS_SHOWN = 12
-# The terms of a formula: of a distance, and of a mean.
-_TERMS_WRITTEN, _VOTES_WRITTEN = 6, 8
+# The terms of the formula of a mean.
+_VOTES_WRITTEN = 8
 # The other values of K, and the classes whose votes are drawn along them.
 _KS_LISTED = (1, 2, 3, 4, 5, 7, 9, 15, 25)
 _KS_DRAWN, _CLASSES_FOLLOWED = 50, 4
@@ -65,12 +64,17 @@ class Nearby:
 
 def explain(learner: NeighborLearner, case: Case) -> Document:
     tally = learner.tally(case.x)
-    alone = tally.distances[0] == 0 and learner.weights in _INVERSE_WEIGHTS
+    alone = tally.distances[0] == 0 and learner.equal_rows_vote_alone
     if alone:
         tally = tally.nearest(int((tally.distances == 0).sum()))
     nearby = _nearby(learner, case, tally)
     shares = _column_shares(learner, case, tally)
-    distance_blocks = _distance_formula(learner, case, nearby)
+    # The nearest row that differs, if any does.
+    first, distance_blocks = int(np.argmax(nearby.distances > 0)), []
+    if distance := float(nearby.distances[first]):
+        distance_blocks = worked_distance(
+            learner, case, int(nearby.rows[first]), nearby.names[first], distance
+        )
     if not (alone and distance_blocks):
         distance_blocks += _share_blocks(shares, case)
     neighbours: list[Block] = [
@@ -83,34 +87,11 @@ def explain(learner: NeighborLearner, case: Case) -> Document:
     sections = [
         Section(msg("The neighbours"), neighbours),
         Section(msg("What makes the distance"), distance_blocks),
-        Section(msg("The tally"), _tally_blocks(learner, tally, case.legend)),
+        Section(msg("The tally"), _tally_blocks(learner, tally, case)),
     ]
     if alone:
         return Document(learner.title, [*sections, *_without(learner, case, tally)])
     return Document(learner.title, [*sections, Section(msg("With another K"), _by_k(learner, case))])
-
-
-def column_terms(metric: Metric, training: Floats, rows: Ints, query: Floats) -> Floats:
-    """(rows, columns). The terms of a row are proportional to what its distance adds up, before any root."""
-    neighbours = np.asarray(training[rows], np.float64)
-    weights = np.asarray(metric.weights or 1.0)
-    if metric.name == "cosine":
-        units = directions(np.vstack([query, neighbours]))[:, :-1]
-        return (units[1:] - units[0]) ** 2 / 2
-    gaps = np.abs(neighbours - query)
-    if metric.name == "hamming":
-        return (gaps > 0) * weights
-    if metric.name == "gower":
-        spans = np.fmax.reduce(training) - np.fmin.reduce(training)
-        terms = gaps / np.where(spans > 0, spans, np.inf)
-        terms[:, list(metric.categorical)] = gaps[:, list(metric.categorical)] > 0
-        return np.nan_to_num(terms * weights)
-    gaps = gaps * (weights > 0)
-    largest = gaps.max(axis=1, keepdims=True)
-    if metric.name == "chebyshev":
-        return gaps * (gaps == largest)
-    # In units of the largest gap, no power overflows.
-    return (gaps / (largest.max() or 1)) ** metric.p * weights
 
 
 def _nearby(learner: NeighborLearner, case: Case, tally: Tally) -> Nearby:
@@ -140,19 +121,26 @@ def _votes_of(tally: Tally) -> Floats:
 
 def _neighbour_table(learner: NeighborLearner, case: Case, tally: Tally, nearby: Nearby) -> Grid:
     listed, classes, votes = _listed(nearby), case.legend.classes, _votes_of(tally)
+    # Rows that are not tied must not look so.
+    different = np.unique(nearby.distances[: len(listed)]).tolist()
+    specs = ["", *(f",.{digits}g" for digits in range(6, 18))]
+    spec = next(own for own in specs if len({render(Number(d, own)) for d in different}) == len(different))
 
     def of_voters(values: Floats) -> list[Text]:
         return [Number(values[i]) if i < nearby.voters else "" for i in listed]
 
     columns: list[tuple[Text, list[Text]]] = [
         (msg("Row"), [nearby.names[i] for i in listed]),
-        (msg("Distance"), [Number(nearby.distances[i]) for i in listed]),
+        (msg("Distance"), [Number(nearby.distances[i], spec) for i in listed]),
     ]
     if learner._index.metric.name == "euclidean" and nearby.distances[-1] < 1e150:
-        columns.append((msg("Squared"), [Number(nearby.distances[i] ** 2) for i in listed]))
+        columns.append((msg("Squared"), [Number(nearby.distances[i] ** 2, spec) for i in listed]))
     targets = nearby.values.tolist()
     columns.append(
-        (case.legend.target, [str(classes[targets[i]]) if classes else Number(targets[i]) for i in listed])
+        (
+            case.legend.target,
+            [str(classes[targets[i]]) if classes else _target(case, targets[i]) for i in listed],
+        )
     )
     columns.append((msg("Weight"), of_voters(tally.weights)))
     if (tally.row_weights != 1).any():
@@ -169,6 +157,10 @@ def _neighbour_table(learner: NeighborLearner, case: Case, tally: Tally, nearby:
         caption = msg("The rows that vote, nearest first, and those that come next")
     header, cells = zip(*columns, strict=True)
     return Grid(header, list(zip(*cells, strict=True)), caption, on_screen=_ON_SCREEN)
+
+
+def _target(case: Case, value: float) -> Text:
+    return in_full(Number(value)) if case.scale is None else Number(value, enough_digits())
 
 
 def _tie_notes(learner: NeighborLearner, tally: Tally) -> list[Paragraph]:
@@ -193,7 +185,7 @@ def _tie_notes(learner: NeighborLearner, tally: Tally) -> list[Paragraph]:
                 identical,
             )
         )
-        if learner.weights in _INVERSE_WEIGHTS:
+        if learner.equal_rows_vote_alone:
             notes.append(
                 msg("An inverse weight is infinite there, so only rows at distance 0 vote, equally.")
             )
@@ -304,27 +296,6 @@ def _column_shares(learner: NeighborLearner, case: Case, tally: Tally) -> dict[s
     return dict(sorted(shares.items(), key=lambda entry: -entry[1]))
 
 
-def _distance_formula(learner: NeighborLearner, case: Case, nearby: Nearby) -> list[Block]:
-    """The distance to the nearest row that differs, written out, if that is short."""
-    metric, position = learner._index.metric, int(np.argmax(nearby.distances > 0))
-    differing = np.flatnonzero(nearby.X[position] != case.x)
-    plain = metric.name in ("euclidean", "manhattan") and not metric.weights
-    if not (plain and 0 < len(differing) <= _TERMS_WRITTEN):
-        return []
-    squared, terms = metric.name == "euclidean", []
-    for own, other in zip(case.x[differing], nearby.X[position, differing], strict=True):
-        first = joined(["−", Number(-own)]) if own < 0 else Number(own)
-        gap = joined([first, Number(abs(other))], " − " if other >= 0 else " + ")
-        terms.append(joined(["(", gap, ")²"] if squared else ["|", gap, "|"]))
-    total, distance = joined(terms, " + "), nearby.distances[position]
-    steps = [joined(["√(", total, ")"]), joined(["√", Number(distance * distance)])] if squared else [total]
-    lead = msg(
-        "The distance to row {row}, from the prepared values. Columns that are equal add nothing.",
-        row=nearby.names[position],
-    )
-    return [Paragraph(lead), Formula("d", [*steps, Number(distance)])]
-
-
 def _share_blocks(shares: Mapping[str, float], case: Case) -> list[Block]:
     largest = [(name, share) for name, share in shares.items() if share > 0][:_COLUMNS_SHOWN]
     if not largest:
@@ -343,15 +314,15 @@ def _share_blocks(shares: Mapping[str, float], case: Case) -> list[Block]:
     return blocks
 
 
-def _tally_blocks(learner: NeighborLearner, tally: Tally, legend: Legend) -> list[Block]:
-    if legend.classes:
-        return _class_votes(tally, _class_names(learner, legend), legend)
+def _tally_blocks(learner: NeighborLearner, tally: Tally, case: Case) -> list[Block]:
+    if case.legend.classes:
+        return _class_votes(tally, _class_names(learner, case.legend), case.legend)
     if len(tally.rows) == 1:
         return [
             Paragraph(msg("One row votes, so its target is the prediction: {value}.", value=tally.prediction))
         ]
     if len(tally.totals):
-        return _mean(tally)
+        return _mean(tally, case)
     median = msg(
         "The prediction is the median of the neighbours' targets, each counted by its vote: {value}.",
         value=tally.prediction,
@@ -391,16 +362,17 @@ def _class_votes(tally: Tally, names: list[str], legend: Legend) -> list[Block]:
     ]
 
 
-def _mean(tally: Tally) -> list[Block]:
+def _mean(tally: Tally, case: Case) -> list[Block]:
     votes, steps = _votes_of(tally), []
-    mass = Number(tally.totals[MASS])
+    spec = enough_digits()
+    mass = Number(tally.totals[MASS], spec)
     if len(votes) <= _VOTES_WRITTEN:
         terms = [
-            Number(value) if vote == 1 else joined([Number(vote), Number(value)], " × ")
+            joined([Number(vote, spec)] * int(vote != 1) + [_target(case, value)], " × ")
             for vote, value in zip(votes, tally.values, strict=True)
         ]
         steps.append(joined(["(", joined(terms, " + "), ") / ", mass]))
-    steps.append(joined([Number(tally.totals[MOMENT]), mass], " / "))
+    steps.append(joined([Number(tally.totals[MOMENT], spec), mass], " / "))
     lead = msg("The prediction is the mean of the neighbours' targets, each counted by its vote.")
     return [Paragraph(lead), Formula(msg("prediction"), [*steps, Number(tally.prediction)])]
 

@@ -16,6 +16,7 @@ from sklearn.utils import check_random_state, compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel
+from voisin.document.display import written_by
 from voisin.errors import VoisinError, check_choice
 from voisin.learners import arguments
 from voisin.learners.arguments import balancing_factors, check_flag, check_number, checked_matrix
@@ -233,6 +234,8 @@ class TreeLearner(Learner):
         limits = self.max_leaf_nodes or np.inf, self.max_depth or np.inf
         sizes = self.min_samples_leaf, self.min_samples_split, self.min_weight_fraction_leaf
         return -self.ccp_alpha, *limits, *(-size for size in sizes), -self.min_impurity_decrease
+
+    contributions = written_by("voisin.learners.trees.contributions:contributions")
 
     def state(self) -> State:
         classes = {"classes": self.classes_.astype(np.int64)} if self._n_classes else {}

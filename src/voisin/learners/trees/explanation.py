@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 
 from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, Section, joined
 from voisin.document.charts import Axis, Bars, Chart, Rule
-from voisin.learners.decision import decide, ranked, threshold_outcome
+from voisin.learners.decision import ranked, threshold_outcome
 from voisin.learners.learner import Case
-from voisin.learners.reasons import reasons
 from voisin.learners.trees.conditions import Wording
 from voisin.learners.trees.forest import RandomForest
 from voisin.learners.trees.kernels.predictor import VOTES
@@ -55,18 +54,9 @@ def explain_forest(forest: RandomForest, case: Case) -> Document:
     own = np.array(
         [tree.nodes["cut"][leaf] for tree, leaf in zip(forest._predictor.trees, leaves, strict=True)]
     )
-    winner, hard = int(decide(averages, case.legend)), forest._predictor.output == VOTES
+    hard = forest._predictor.output == VOTES
     vote = _vote(own, averages, classes, hard, case.legend) if classes else _spread(own, averages[0], case)
-    start, parts = contributions(forest, leaves, winner)
-    text = msg(
-        "Each split on the row's path moves a tree's prediction. These are the moves of each column, "
-        "averaged over the trees."
-    )
-    blocks = [
-        Paragraph(text),
-        *reasons(case, start, parts, averages[winner], classes[winner] if classes else None),
-    ]
-    return Document(msg("The vote of the forest"), [*vote, Section(msg("The part of each column"), blocks)])
+    return Document(msg("The vote of the forest"), vote)
 
 
 def _path(words: Wording, path: list[int]) -> Grid:
@@ -133,23 +123,6 @@ def _rivals(stumps: list[Wording], tree: Structure, case: Case) -> Grid:
     chosen = [(i, 3) for i, words in enumerate(stumps) if words.tree.feature[0] == tree.feature[0]]
     header = [msg("Column"), msg("Best split"), msg("Rows that meet it"), msg("Gain")]
     return Grid(header, rows, msg("The best columns at the root"), frozenset(chosen))
-
-
-def contributions(
-    forest: RandomForest, leaves: NDArray[np.intp], winner: int
-) -> tuple[float, NDArray[np.float64]]:
-    """The trees' mean value at the root, and how far each column moves it on the way to the leaves."""
-    start, parts = 0.0, np.zeros(forest.n_features_in_)
-    for tree, leaf in zip(forest._predictor.trees, leaves, strict=True):
-        structure = forest._structure(tree)
-        path = structure.path(leaf)
-        steps = structure.values_of(winner, winner + 1)[path, 0]
-        if forest._predictor.output == VOTES:
-            # A leaf turns its shares into one whole vote, which its last split gets the credit for.
-            steps[-1] = tree.nodes["cut"][leaf] == winner
-        start += steps[0]
-        np.add.at(parts, structure.feature[path[:-1]], np.diff(steps))
-    return start / len(leaves), parts / len(leaves)
 
 
 def _vote(

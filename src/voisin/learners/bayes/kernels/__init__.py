@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -135,14 +135,12 @@ class Likelihood:
             parallel.run(lambda part: self._sum(X[part], self.log_priors, as_proba, out[part]), parts)
         return out
 
-    def terms(self, x: Floats) -> Floats:
-        """(columns, classes): the logarithms that ``joint`` adds up for one row."""
-        out, zeros = np.empty(self.means.shape), np.zeros(len(self.log_priors))
-        for column in range(len(x)):
-            # A missing cell adds nothing, so this is the column's own term.
-            alone = np.full((1, len(x)), np.nan)
-            alone[0, column] = x[column]
-            self._sum(alone, zeros, False, out[column : column + 1])
+    def terms(self, X: NDArray[Any], column: int) -> Floats:
+        """(rows, classes): the logarithms that ``joint`` adds for one column."""
+        by_column = ("means", "sharpness", "peaks", "levels", "starts")
+        alone = replace(self, **{name: getattr(self, name)[column : column + 1] for name in by_column})
+        out = np.empty((len(X), len(self.log_priors)))
+        alone._sum(X[:, column : column + 1], np.zeros(len(self.log_priors)), False, out)
         return out
 
     def _sum(self, X: NDArray[Any], first: Floats, as_proba: bool, out: Floats) -> None:

@@ -1,0 +1,181 @@
+"""Why a model predicts as it does, for every row of a table: as numbers, and as a few reasons in words."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voisin.document.text import in_full
+from voisin.errors import VoisinError
+from voisin.learners.contributions import split_predictions
+from voisin.locale import Language, Message, Number, msg, plural, render
+from voisin.model.model import Model
+from voisin.model.steps import Predicted
+from voisin.notices import Notice, VoisinWarning
+from voisin.recipe.inputs import Floats, Inputs
+from voisin.table.column import Label
+from voisin.table.labels import class_number
+
+NEIGHBOURS_ONLY = Notice(
+    "reasons-are-neighbours",
+    msg(
+        "Plain KNN gives no column a part of its own, so its reasons are the nearest rows that vote. "
+        "For reasons by column, study the default model."
+    ),
+)
+# A part below this share of the prediction is only rounding.
+_ROUNDING = 1e-9
+# A reason gives so many digits of a number, and of a change in a probability, in points.
+_DIGITS, _POINT_DIGITS = 3, 2
+
+
+@dataclass(frozen=True, eq=False)
+class Contributions:
+    """For each row, ``base + values.sum(axis=1) + rest`` is ``prediction``."""
+
+    columns: tuple[str, ...]
+    # By row: the prediction if no column were known.
+    base: Floats
+    # (rows, columns): what each column's value adds.
+    values: Floats
+    # By row: what the neighbours add. For a model with none, it is only rounding.
+    rest: Floats
+    # By row: the number that is predicted, or the probability of the class in ``labels``.
+    prediction: Floats
+    labels: NDArray[Any] | None
+
+
+class Reason(NamedTuple):
+    text: str
+    # None for a reason that is about the neighbours.
+    column: str | None
+    contribution: float | None
+
+
+def contributions(model: Model, rows: Any, label: Label | None = None) -> Contributions:
+    if label is not None and not model.classes:
+        raise VoisinError(
+            msg('"{target}" is a number, so it has no classes. Leave out label.', target=model.target)
+        )
+    number = None if label is None else class_number(model.classes, label)
+    inputs = model._read_aloud(rows)
+    found = split(model, inputs, model.apply(inputs), number)
+    if model.learner.gives_votes:
+        warnings.warn(str(NEIGHBOURS_ONLY), VoisinWarning, stacklevel=3)
+    return found
+
+
+def split(model: Model, inputs: Inputs, predicted: Predicted, number: int | None = None) -> Contributions:
+    """For classes: of the class with this number, or else the positive one of two, or else the predicted."""
+    X, prediction, labels = model.recipe.matrix(inputs), predicted.values, None
+    chosen, known = None, np.ones(len(X), bool)
+    if predicted.proba is not None:
+        if number is None and len(model.classes) == 2:
+            number = model.legend.positive
+        numbers = np.full(len(X), number or 0)
+        if number is None:
+            positions = {label: position for position, label in enumerate(model.classes)}
+            numbers[:] = [positions[label] for label in predicted.values.tolist()]
+        prediction, labels = predicted.proba[np.arange(len(X)), numbers], model.classes_[numbers]
+        known = np.isin(numbers, model.learner.classes_)
+        chosen = np.searchsorted(model.learner.classes_, numbers) * known
+    base, values = split_predictions(model.learner, X, model.legend, model.target_scale, chosen)
+    # No column moves a class that had no training row. An old file's ŷ is no column of the table.
+    base, values = np.where(known, base, prediction), values[:, : len(model.columns)]
+    values[~known] = 0
+    return Contributions(
+        model.columns, base, values, prediction - base - values.sum(axis=1), prediction, labels
+    )
+
+
+def most_reasons(model: Model) -> int:
+    learner = model.learner
+    return int(learner.n_neighbors) if learner.gives_votes else len(model.columns) + learner.keeps_rows
+
+
+def strongest(
+    model: Model, inputs: Inputs, predicted: Predicted, count: int, lang: Language
+) -> list[list[Reason]]:
+    """For each row, at most so many reasons, from the largest part down."""
+    found = split(model, inputs, predicted)
+    if model.learner.gives_votes:
+        return _voters(model, inputs, count, lang)
+    parts = np.column_stack([found.values, found.rest * model.learner.keeps_rows])
+    order = np.argsort(-np.abs(parts), axis=1, kind="stable")[:, :count]
+    parts = np.take_along_axis(parts, order, axis=1)
+    parts[np.abs(parts) <= _ROUNDING * np.abs(found.prediction)[:, np.newaxis]] = 0
+    # NaN is not equal to itself, so it would never be found in a cache.
+    cells = np.pad(np.nan_to_num(inputs.values, nan=np.inf), [(0, 0), (0, 1)])
+    names, digits = [*model.columns, None], _POINT_DIGITS if model.classes else _DIGITS
+
+    @functools.cache
+    def cause(column: int, cell: float) -> str:
+        if names[column] is None:
+            return render(msg("The neighbours' correction"), lang)
+        value = inputs.sources[column].show(np.nan if cell == np.inf else cell, inputs.levels[column])
+        return f"{names[column]} = {render(in_full(value), lang)}"
+
+    @functools.cache
+    def effect(label: Label | None, rounded: str) -> str:
+        return render(_effect(model.target, label, float(rounded)), lang)
+
+    labels = [None] * len(parts) if found.labels is None else found.labels.tolist()
+    each = (array.tolist() for array in (order, np.take_along_axis(cells, order, axis=1), parts))
+    return [
+        [
+            Reason(f"{cause(column, cell)} {effect(label, f'{part:.{digits}g}')}", names[column], part)
+            for column, cell, part in zip(*row, strict=True)
+            if part
+        ]
+        for label, *row in zip(labels, *each, strict=True)
+    ]
+
+
+def _effect(target: str, label: Label | None, part: float) -> Message:
+    if label is None:
+        amount = Number(abs(part), ",.12g")
+        if part > 0:
+            return msg("raises {target} by {amount}", target=target, amount=amount)
+        return msg("lowers {target} by {amount}", target=target, amount=amount)
+    points = round(100 * abs(part), 12)
+    # Below 2, French takes the singular, as it does for 0. English takes it only for 1.
+    n, values = 1 if points == 1 else 2 * (points >= 2), {"label": str(label), "points": Number(points)}
+    if part > 0:
+        return plural(
+            'raises the probability of "{label}" by {points} point',
+            'raises the probability of "{label}" by {points} points',
+            n,
+            **values,
+        )
+    return plural(
+        'lowers the probability of "{label}" by {points} point',
+        'lowers the probability of "{label}" by {points} points',
+        n,
+        **values,
+    )
+
+
+def _voters(model: Model, inputs: Inputs, count: int, lang: Language) -> list[list[Reason]]:
+    distances, rows = model.learner.kneighbors(model.recipe.matrix(inputs), count)
+    targets = model.learner.training_targets()
+
+    @functools.cache
+    def reason(row: int) -> Reason:
+        value = targets[row].item()
+        if model.target_scale is not None:
+            value = float(model.target_scale.backward(value))
+        text = msg(
+            "Near training row {row}, where {target} = {value}",
+            row=model._training_row(row)[0],
+            target=model.target,
+            value=str(model.classes[value]) if model.classes else in_full(Number(value)),
+        )
+        return Reason(render(text, lang), None, None)
+
+    voting = (distances == 0) | (distances[:, :1] > 0) | (not model.learner.equal_rows_vote_alone)
+    return [[reason(row) for row in own[kept].tolist()] for own, kept in zip(rows, voting, strict=True)]
