@@ -179,13 +179,6 @@ class Case:
     def target(self) -> str:
         return self.unscaled_target or self.legend.target
 
-    def unscaled(self, start: float, end: float) -> tuple[Case, float, float, float]:
-        """In the target's units: the case, two predictions, and the factor for the parts of their gap."""
-        if self.scale is None:
-            return self, start, end, 1.0
-        case = replace(self, legend=replace(self.legend, target=self.target), scale=None)
-        return case, self.scale(start), self.scale(end), self.scale.slope(start, end)
-
     def cells(self) -> Mapping[str, Text]:
         """The row's value in each column of the table."""
         features = zip(self.legend.features, np.ravel(self.x), strict=True)
