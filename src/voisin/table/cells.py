@@ -38,6 +38,8 @@ _SPLIT_ALONE = 2
 class Cells:
     # Whether the container itself says that the column is a category.
     categorical = False
+    # Its levels, lowest first, if the file declares an order.
+    order: tuple[str, ...] = ()
 
     def __init__(self, data: Any) -> None:
         self.data = data
@@ -69,6 +71,10 @@ class Cells:
         if len(kinds) == 1 or kinds in shared:
             return pl.Series(cells, dtype=shared.get(kinds), strict=False)
         return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+
+    def stored(self) -> pl.Series:
+        """The cells for Parquet, which has more types than a cell."""
+        return self.series()
 
     def take(self, positions: Positions) -> Cells:
         return type(self)(self.data[positions])
@@ -139,7 +145,8 @@ class PolarsCells(Cells):
     def __init__(self, data: pl.Series) -> None:
         import polars as pl
 
-        super().__init__(data)
+        # polars would take a name such as * for a pattern.
+        super().__init__(data.alias("") if data.name else data)
         self.categorical = isinstance(data.dtype, pl.Categorical | pl.Enum)
 
     def array(self) -> NDArray[Any] | None:
@@ -174,6 +181,31 @@ class PolarsCells(Cells):
     def to_list(self) -> list[Cell]:
         cells = self.data.to_list()
         return cells if self.is_polars_text() else list(map(plain, cells))
+
+
+class SpelledCells(PolarsCells):
+    """A column of periods, UUIDs or the like. It is read as text, and goes back to Parquet as it came."""
+
+    def __init__(self, stored: pl.Series) -> None:
+        self._stored = stored.alias("")
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+    @functools.cached_property
+    def data(self) -> pl.Series:
+        from voisin.table.stored import spelled
+
+        return spelled(self._stored)
+
+    def stored(self) -> pl.Series:
+        return self._stored
+
+    def take(self, positions: Positions) -> Cells:
+        return SpelledCells(self._stored.gather(positions))
+
+    def listed(self, start: int, stop: int) -> list[Cell]:
+        return SpelledCells(self._stored[start:stop]).to_list()
 
 
 class ParsedBlock:
@@ -275,7 +307,12 @@ def frame_cells(source: Any) -> tuple[list[str], list[Cells]]:
     if _is(source, "polars", "LazyFrame"):
         source = source.collect()
     if _is(source, "polars", "DataFrame"):
-        return source.columns, [PolarsCells(series) for series in source.get_columns()]
+        from voisin.table.stored import needs_spelling
+
+        return source.columns, [
+            SpelledCells(series) if needs_spelling(series.dtype) else PolarsCells(series)
+            for series in source.get_columns()
+        ]
     if isinstance(source, Mapping) or _is(source, "pandas", "Series"):
         return _named_columns(dict(source.items()))
     if isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):

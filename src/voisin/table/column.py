@@ -52,12 +52,27 @@ class ColumnType:
     letter_case: str = ""
     # The numbers that stand for a missing cell in this column, such as -200.
     missing_codes: tuple[float, ...] = ()
+    # From a statistics file: each code with its label, and the two ends of each range of missing codes.
+    value_labels: tuple[tuple[Label, str], ...] = ()
+    declared_missing: tuple[tuple[Label, Label], ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "missing_codes", tuple(map(float, self.missing_codes)))
+        if self.value_labels != () or self.declared_missing != ():
+            self._check_codebook()
         marks = {self.decimal, self.thousands} <= {"", ".", ","}
         if not (marks and self.date_order in ("", "dmy", "mdy") and isinstance(self.unit, str)):
             raise ValueError("a column's type cannot be right")
+
+    def _check_codebook(self) -> None:
+        labels = tuple((code, label) for code, label in self.value_labels)
+        missing = tuple((low, high) for low, high in self.declared_missing)
+        right = all(isinstance(end, Label) for pair in (*labels, *missing) for end in pair)
+        right &= all(isinstance(label, str) for _, label in labels)
+        if not right or any(isinstance(low, str) != isinstance(high, str) for low, high in missing):
+            raise ValueError("a column's codes cannot be right")
+        object.__setattr__(self, "value_labels", labels)
+        object.__setattr__(self, "declared_missing", missing)
 
 
 @dataclass

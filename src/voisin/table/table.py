@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 import functools
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +17,10 @@ from numpy.typing import ArrayLike, NDArray
 from voisin.errors import VoisinError, abridge, suggest
 from voisin.locale import Message, msg
 from voisin.notices import Notice
-from voisin.table.cells import Cells, Positions, frame_cells
+from voisin.table.cells import Cells, Positions, TextCells, frame_cells
+from voisin.table.codebook import decode
 from voisin.table.column import Column, ColumnType, name_key
+from voisin.table.half_converted import check_dates
 from voisin.table.options import Reading, check_columns
 from voisin.table.types.conversion import Conventions, RawColumn
 from voisin.table.types.inference import (
@@ -32,6 +36,9 @@ Types = Sequence[ColumnType | None] | Mapping[str, ColumnType | None]
 _LONG = 100
 # So many columns each keep their own notice of one kind. So does any whose remedy names its own values.
 _NOTICES_APART, _OWN_REMEDY = 3, ("missing-code", "frequent-code")
+
+# The names under which pandas and Dask write an index that has none, to Parquet and Arrow.
+_UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 
 DEFAULT_READING = Reading()
 
@@ -139,8 +146,14 @@ class Table:
             RawColumn(name, self.cells[name], known, self.reading, self.conventions, self.place, times)
             for name, known in zip(map(self.resolve, names), types, strict=True)
         ]
-        columns = []
-        for raw, column in zip(raws, self._typed(raws), strict=True):
+        columns, codebooks = [], list(map(decode, raws))
+        for raw, column, codebook in zip(raws, self._typed(raws), codebooks, strict=True):
+            if codebook:
+                column.type = replace(
+                    column.type, value_labels=codebook.labels, declared_missing=codebook.missing
+                )
+            if column.type.date_order:
+                check_dates(raw)
             if column.type.kind == "number" or (raw.known and raw.known.missing_codes):
                 blank_missing_numbers(raw, column, training)
                 check_bare_numbers(raw, column)
@@ -242,12 +255,20 @@ def from_frame(frame: Any, reading: Reading) -> Table:
     """A table of columns that are already in memory."""
     if reading is not DEFAULT_READING:
         reading.check()
+    return from_cells(*frame_cells(frame), reading)
+
+
+def from_cells(names: Sequence[str], cells: Sequence[Cells], reading: Reading) -> Table:
     notices: list[Notice] = []
-    columns = distinct_columns(*frame_cells(frame), notices)
-    # pandas writes its index to Parquet and Arrow under this name.
-    row_names = columns.pop("__index_level_0__", None)
+    columns = distinct_columns(names, cells, notices)
+    index = [
+        columns.pop(name) for name in list(columns) if name[:2] == "__" and _UNNAMED_INDEX.fullmatch(name)
+    ]
     table = Table(columns, reading, notices=notices)
-    table.row_names = row_names
+    if len(index) > 1:
+        rows = zip(*(level.to_list() for level in index), strict=True)
+        index = [TextCells([", ".join(map(str, row)) for row in rows])]
+    table.row_names = index[0] if index else None
     return table
 
 

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import io
+import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
@@ -24,6 +27,13 @@ from voisin.table.table import DEFAULT_READING, Table, from_frame
 _CELLS_AT_ONCE = 500_000
 _CELLS_PER_PART = 3_000_000
 
+# How Spark, Hive and pandas name the folder of a partition whose value is missing.
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_UNSUPPORTED = re.compile("precision must be|not (yet )?(supported|implemented)")
+
+# polars would refuse a whole file for one column in a zone such as +05:30, and has no other switch.
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+
 
 @dataclass(frozen=True)
 class Part:
@@ -32,10 +42,17 @@ class Part:
     offset: int
     first: int
     rows: int
+    # The columns that the names of its folders stand for, as in year=2024/: a name, a value and a type.
+    partition: tuple[tuple[str, str | None, Any], ...] = ()
 
     def frame(self) -> pl.DataFrame:
         with _reading(self.file):
-            return pl.scan_parquet(self.file, glob=False).slice(self.offset, self.rows).collect()
+            frame = _rows(self.file, _scan(self.file), self.offset, self.rows)
+        added = (
+            pl.repeat(value, self.rows, dtype=dtype, eager=True).alias(name)
+            for name, value, dtype in self.partition
+        )
+        return frame.hstack([series for series in added if series.name not in frame.columns])
 
     def table(self, reading: Reading | None = None) -> Table:
         return numbered(self.frame(), self.first + np.arange(self.rows), self.file.parent, reading)
@@ -44,7 +61,7 @@ class Part:
 def parquet_frames(source: InputFile, *, held: bool) -> Iterator[pl.DataFrame]:
     file = source.stored if source.content is source.stored else io.BytesIO(source.read())
     with _failures(source.name):
-        scan = pl.scan_parquet(file)
+        scan = _scan(file)
         names, height = _measured(scan)
         if held:
             check_cells(source.name, height, len(names), MOST_PARQUET_CELLS)
@@ -52,34 +69,45 @@ def parquet_frames(source: InputFile, *, held: bool) -> Iterator[pl.DataFrame]:
         cells = _CELLS_AT_ONCE * min(20, 1 + len(names) // 20)
         step = max(1, height if held else cells // max(1, len(names)))
         for start in range(0, max(1, height), step):
-            yield scan.slice(start, step).collect()
+            yield _rows(file, scan, start, step)
 
 
 def parts_of(folder: PathLike) -> list[Part]:
-    """In the order of the files' names. Only their footers are read."""
+    """In the order of the files' names, where part.2 comes before part.10. Only their footers are read."""
     root = located(folder).resolve()
-    visible = (path for path in root.iterdir() if path.name[0] not in "._")
-    files = sorted(path for path in visible if path.suffix.lower() in (".parquet", ".pq"))
+    partitions = dict(_files(root, {}))
+    files = list(partitions)
+    # As in pandas, whole numbers that divide the rows are a category. Text is typed as any other is.
+    numbered_keys = {key for keys in partitions.values() for key in keys}
+    numbered_keys -= {
+        key for keys in partitions.values() for key, value in keys.items() if not (value or "0").isdigit()
+    }
     parts: list[Part] = []
     first_names: set[str] = set()
     for file in files:
         with _reading(file):
-            names, height = _measured(pl.scan_parquet(file, glob=False))
+            names, height = _measured(_scan(file))
+        names |= set(partitions[file])
         first_names = first_names or names
         if differing := names ^ first_names:
             raise VoisinError(
                 msg(
                     '"{file}" and "{other}" differ in the columns {names}. '
                     "Keep only one table in the folder.",
-                    file=file.name,
-                    other=files[0].name,
+                    file=str(file.relative_to(root)),
+                    other=str(files[0].relative_to(root)),
                     names=abridge(sorted(differing)),
                 )
             )
         size = 1 + _CELLS_PER_PART // max(1, len(names))
         first = parts[-1].first + parts[-1].rows if parts else 0
+        partition = tuple(
+            (key, value, pl.Categorical if key in numbered_keys else pl.String)
+            for key, value in partitions[file].items()
+        )
         parts += [
-            Part(file, start, first + start, min(size, height - start)) for start in range(0, height, size)
+            Part(file, start, first + start, min(size, height - start), partition)
+            for start in range(0, height, size)
         ]
     if not parts:
         raise VoisinError(
@@ -100,7 +128,7 @@ def numbered(frame: pl.DataFrame, positions: NDArray[Any], folder: Path, reading
 
 def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     try:
-        return pl.concat([frame.select(frames[0].columns) for frame in frames], how="vertical_relaxed")
+        return pl.concat(frames, how="diagonal_relaxed")
     except pl.exceptions.PolarsError as error:
         raise VoisinError(
             msg(
@@ -112,6 +140,40 @@ def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
 def file_checksum(file: Path) -> bytes:
     with file.open("rb") as content:
         return sha256(content)
+
+
+def _files(folder: Path, keys: dict[str, str | None]) -> Iterator[tuple[Path, dict[str, str | None]]]:
+    """Each Parquet file, with what the names of its folders say."""
+
+    def natural(path: Path) -> list[Any]:
+        return [int(run) if odd % 2 else run for odd, run in enumerate(re.split("([0-9]+)", path.name))]
+
+    for path in sorted(sorted(path for path in folder.iterdir() if path.name[0] not in "._"), key=natural):
+        key, equals, value = map(unquote, path.name.partition("="))
+        if equals and key not in keys and path.is_dir():
+            yield from _files(path, keys | {key: None if value == _NO_VALUE else value})
+        elif path.suffix.lower() in (".parquet", ".pq"):
+            yield path, keys
+
+
+def _scan(file: Any, **options: Any) -> pl.LazyFrame:
+    return pl.scan_parquet(file, glob=False, hive_partitioning=False, **options)
+
+
+def _rows(file: Any, scan: pl.LazyFrame, start: int, count: int) -> pl.DataFrame:
+    """Spark's dates come in nanoseconds, which end in 2262. A column that gets there is read again."""
+    frame = scan.slice(start, count).collect()
+    coarser = {
+        series.name: pl.Datetime("us", dtype.time_zone)
+        for series in frame.get_columns()
+        if isinstance(dtype := series.dtype, pl.Datetime)
+        and dtype.time_unit == "ns"
+        and series.alias("").to_physical().is_in([2**63 - 1, -(2**63)]).any()
+    }
+    if not coarser:
+        return frame
+    rounding = pl.ScanCastOptions(datetime_cast="nanosecond-downcast")
+    return _scan(file, schema=frame.schema | coarser, cast_options=rounding).slice(start, count).collect()
 
 
 def _measured(scan: pl.LazyFrame) -> tuple[set[str], int]:
@@ -128,6 +190,15 @@ def _failures(file: str) -> Iterator[None]:
     except FileNotFoundError:
         raise
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        if _UNSUPPORTED.search(reason := str(error).partition("\n")[0]):
+            raise VoisinError(
+                msg(
+                    '"{file}" has a column of a type that cannot be read ({reason}). Save that column as '
+                    "text, or as a number of at most 38 digits.",
+                    file=file,
+                    reason=reason[:120],
+                )
+            ) from error
         raise damaged(file, error) from error
 
 

@@ -2,35 +2,52 @@
 
 from __future__ import annotations
 
+import bz2
 import contextlib
 import functools
 import gzip
 import hashlib
 import io
+import lzma
 import os
+import re
 import shutil
 import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any
 
 from voisin.errors import VoisinError, suggest
 from voisin.locale import Text, msg
+from voisin.table.column import name_key
 from voisin.table.options import check_unpacked
 
 PathLike = str | os.PathLike[str]
-Format = Literal["text", "workbook", "parquet"]
 # Runs of bytes, each with whether it is the last.
 Chunks = Iterator[tuple[bytes, bool]]
 
 _STEP = 1 << 20
-_SIGNATURES: dict[bytes, Format] = {
-    b"PK\x03\x04": "workbook",
-    b"\xd0\xcf\x11\xe0": "workbook",
-    b"PAR1": "parquet",
+# How each format starts. A few letters are no proof, since a column may be named PAR1.
+_SIGNATURES = {
+    "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "parquet": rb"PAR1.{0,60}?[\x00-\x08\x0e-\x1f]",
+    "sav": rb"\$FL[23].{60}[\x00-\x03]",
+    "por": rb".{0,200}?SPSS PORT FILE.{200,500}?SPSSPORT",
+    "dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
+    "sas7bdat": rb"\x00{12}\xc2\xea\x81\x60",
+    "xport": rb"HEADER RECORD\*{7}LIB(RARY|V8  ) HEADER",
+    "r": rb"(RD[XAB][23]\n)?([XB]\n[\x00-\x03]{4}|A\r?\n[23]\r?\n\d{6}\r?\n(131840|197888)\r?\n)",
+    "arff": rb"(\xef\xbb\xbf)?(\s*+%[^\r\n]*+)*+\s*+(?i:@relation)\s",
 }
+_PACKINGS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY&SY": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+}
+# An ARFF file may open with pages of comments.
+_START = 1 << 18
 
 
 class InputFile:
@@ -40,14 +57,19 @@ class InputFile:
         self.name = "stdin" if path is None else path.name
         self.path = None if path is None else str(path)
         self._held = held
-        # The file as it is stored, and its content, which differ for gzip.
+        # The file as it is stored, and its content, which differ if it is compressed.
         self.stored = stored
         self.content: Any = stored
-        if self._start().startswith(b"\x1f\x8b"):
-            self.content = gzip.GzipFile(fileobj=stored, mode="rb")
+        if unpack := next(
+            (open_ for sign, open_ in _PACKINGS.items() if re.match(sign, self._start(10))), None
+        ):
+            self.content = unpack(stored)
             if held:
                 self.content = io.BytesIO(self.read())
-        self.format = _SIGNATURES.get(self._start(), "text")
+        start = self._start(_START)
+        self.format = next(
+            (name for name, sign in _SIGNATURES.items() if re.match(sign, start, re.S)), "text"
+        )
 
     def read(self) -> bytes:
         return b"".join(chunk for chunk, _ in self.chunks(_STEP, _STEP))
@@ -72,18 +94,18 @@ class InputFile:
             return functools.partial(str, sha256(self.stored).hex())
         return functools.partial(_checksum_if_same, Path(self.path), _version(Path(self.path)))
 
-    def _start(self) -> bytes:
+    def _start(self, size: int) -> bytes:
         self.content.seek(0)
-        start = self._next(4)
+        start = self._next(size)
         self.content.seek(0)
         return start
 
     def _next(self, size: int) -> bytes:
         try:
             data: bytes = self.content.read(size)
-        except (OSError, EOFError, zlib.error) as error:
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             raise damaged(self.name, error) from error
-        if isinstance(self.content, gzip.GzipFile):
+        if isinstance(self.content, gzip.GzipFile | bz2.BZ2File | lzma.LZMAFile):
             check_unpacked(self.name, self.stored.tell(), self.content.tell(), held=self._held)
         return data
 
@@ -134,6 +156,17 @@ def damaged(file: str, error: BaseException) -> VoisinError:
             reason=" ".join(str(error).split())[:120] or type(error).__name__,
         )
     )
+
+
+def find_sheet(names: list[str], file: str, wanted: str | int) -> str:
+    """The sheet or the table that --sheet names or numbers."""
+    matches = [name for name in names if isinstance(wanted, str) and name_key(name) == name_key(wanted)]
+    if matches:
+        return wanted if isinstance(wanted, str) and wanted in matches else matches[0]
+    if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    hint = suggest(str(wanted), names)
+    raise VoisinError(msg('"{file}" has no sheet "{name}". {hint}', file=file, name=str(wanted), hint=hint))
 
 
 def sha256(file: Any) -> bytes:

@@ -54,9 +54,10 @@ def read_parts(source: Any, reading: Reading | None = None) -> Iterator[Table]:
 
 def _parts(source: InputFile, reading: Reading, *, held: bool) -> Iterator[Table]:
     reading.check()
-    if reading.sheet is not None and source.format != "workbook":
+    if reading.sheet is not None and source.format not in ("workbook", "r", "xport"):
         raise VoisinError(msg('"{file}" is not a workbook. Leave out --sheet.', file=source.name))
-    read = {"text": _text_parts, "workbook": _sheet_parts, "parquet": _parquet_parts}[source.format]
+    readers = {"text": _text_parts, "workbook": _sheet_parts, "parquet": _parquet_parts}
+    read = readers.get(source.format, _statistics_parts)
     empty = True
     for table in filter(len, read(source, reading, held)):
         empty = False
@@ -76,10 +77,18 @@ def _text_parts(source: InputFile, reading: Reading, held: bool) -> Iterator[Tab
 
 
 def _sheet_parts(source: InputFile, reading: Reading, held: bool) -> Iterator[Table]:
-    from voisin.table.read.workbooks import read_sheet
+    from voisin.table.read.workbooks import sheet_table
 
-    layout, block = read_sheet(source, reading)
-    yield _TableBuilder(source, layout, reading).table(block, last=True)
+    def build(layout: Layout, block: RowBlock) -> Table:
+        return _TableBuilder(source, layout, reading).table(block, last=True)
+
+    yield sheet_table(source, reading, build)
+
+
+def _statistics_parts(source: InputFile, reading: Reading, held: bool) -> Iterator[Table]:
+    from voisin.table.read.statistics.tables import statistics_table
+
+    yield statistics_table(source, reading)
 
 
 def _parquet_parts(source: InputFile, reading: Reading, held: bool) -> Iterator[Table]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import datetime
+import decimal
 import gzip
 import io
 import itertools
@@ -21,7 +22,7 @@ from typing import IO, TYPE_CHECKING, Any
 from voisin.errors import VoisinError
 from voisin.locale import msg, plural
 from voisin.notices import Notice
-from voisin.table.cells import ArrayCells, Cells, ListCells, cells_of
+from voisin.table.cells import Cells, ListCells, PolarsCells, cells_of
 from voisin.table.column import Cell, name_key
 from voisin.table.read.sources import located
 from voisin.table.table import Table
@@ -35,7 +36,9 @@ if TYPE_CHECKING:
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_576, 16_384, 32_767
 # Excel keeps 15 digits, and no date before this.
 _DIGITS = 15
-_FIRST_YEAR = 1900
+_FIRST_DAY = datetime.date(1900, 3, 1)
+# With more different numbers than this, all with the same decimals, a column holds amounts and not codes.
+_FEW_CODES = 10
 _PLAIN = {mark: re.compile(rf"-?(?:0|[1-9][0-9]*)(?:[{mark}][0-9]+(?:[eE][-+]?[0-9]+)?)?") for mark in ".,"}
 
 _FORMATS = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".txt", ".xlsx", ".parquet")
@@ -138,7 +141,9 @@ def write_parts(parts: Iterable[Extended], path: PathLike | None, *, verbatim: b
 def _is_within(path: PathLike, source: Any) -> bool:
     if not isinstance(source, str | os.PathLike) or source in ("", "-"):
         return False
-    return located(path).resolve().parent == located(source).resolve()
+    folder, read = located(path).resolve().parent, located(source).resolve()
+    # The folders of a partition, such as year=2024, are read too.
+    return folder.is_relative_to(read) and all("=" in name for name in folder.relative_to(read).parts)
 
 
 def _write_csv(
@@ -184,7 +189,7 @@ def _flat(cells: Cells) -> pl.Series:
     series = cells.series()
     if isinstance(series.dtype, pl.Categorical | pl.Enum):
         return series.cast(pl.String)
-    if series.dtype.is_nested() or isinstance(series.dtype, pl.Binary | pl.Duration | pl.Object):
+    if series.dtype.is_nested() or isinstance(series.dtype, pl.Duration | pl.Object):
         return ListCells(cells.to_list()).series()
     return series
 
@@ -241,7 +246,7 @@ def _write_workbook(parts: Iterable[Extended], path: Path) -> None:
     import xlsxwriter
 
     with tempfile.TemporaryDirectory() as folder, path.open("wb") as file:
-        options = {"constant_memory": True, "tmpdir": folder, "remove_timezone": True, "use_zip64": True}
+        options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
         book = xlsxwriter.Workbook(file, options)
         sheet = _Sheet(book)
         try:
@@ -270,10 +275,12 @@ class _Sheet:
             raise _too_large()
         if not self._rows:
             self._header(list(columns))
-        cells = {name: column.to_list() for name, column in columns.items()}
+        cells = {name: _sheet_cells(column) for name, column in columns.items()}
         if part.table.style is not None:
             mark = part.decimal_mark()
-            cells |= {name: [_number(cell, mark) for cell in cells[name]] for name in part.table.names}
+            cells |= {
+                name: _as_numbers(cells[name], mark, part.numbers.get(name)) for name in part.table.names
+            }
         for row in zip(*cells.values(), strict=True):
             for column, cell in enumerate(row):
                 self._write(column, cell)
@@ -298,8 +305,8 @@ class _Sheet:
         elif (isinstance(cell, float) and math.isfinite(cell)) or (
             isinstance(cell, int) and abs(cell) < 10**_DIGITS
         ):
-            self._sheet.write_number(self._rows, column, cell)
-        elif isinstance(cell, datetime.date) and cell.year >= _FIRST_YEAR:
+            self._sheet.write_number(self._rows, column, _AllDigits(cell))
+        elif isinstance(cell, datetime.date) and _fits_a_sheet(cell):
             shown = self._day_and_time if isinstance(cell, datetime.datetime) else self._day
             self._sheet.write_datetime(self._rows, column, cell, shown)
         else:
@@ -315,11 +322,65 @@ class _Sheet:
             self._sheet.write_string(self._rows, column, text, style)
 
 
-def _number(cell: Cell, mark: str) -> Cell:
-    """Text that a number gives back unchanged: not 01000, nor an account number of twenty digits."""
-    if not isinstance(cell, str) or not _PLAIN[mark].fullmatch(cell):
-        return cell
-    return cell if mark not in cell and len(cell) > _DIGITS else float(cell.replace(",", "."))
+class _AllDigits(float):
+    """XlsxWriter would write 16 digits, and some numbers need 17."""
+
+    def __format__(self, spec: str) -> str:
+        return repr(float(self)).removesuffix(".0")
+
+
+def _fits_a_sheet(date: datetime.date) -> bool:
+    """A sheet's dates have no zone, and nothing finer than a millisecond."""
+    if isinstance(date, datetime.datetime):
+        return date.tzinfo is None and not date.microsecond % 1000 and date.date() >= _FIRST_DAY
+    return date >= _FIRST_DAY
+
+
+def _sheet_cells(cells: Cells) -> list[Cell]:
+    """Python's floats and dates would drop the last digits of a decimal, or of a time in nanoseconds."""
+    import polars as pl
+
+    values = cells.to_list()
+    if not isinstance(cells, PolarsCells):
+        return values
+    series = cells.series()
+    if isinstance(series.dtype, pl.Decimal):
+        texts = series.cast(pl.String).to_list()
+        return [
+            value if text is None or _same_number(text) else text
+            for value, text in zip(values, texts, strict=True)
+        ]
+    if isinstance(series.dtype, pl.Datetime) and (series.dt.nanosecond() % 1000).any():
+        return series.cast(pl.String).to_list()
+    return values
+
+
+def _same_number(text: str) -> bool:
+    return decimal.Decimal(text) == decimal.Decimal(repr(float(text)))
+
+
+def _as_numbers(texts: list[Any], mark: str, read: Any) -> list[Cell]:
+    """A text file's cells, as numbers where nothing is lost: not 01000, twenty digits, or the code 3.10.
+
+    ``read`` has the column's values, if a model read it as numbers.
+    """
+    plain = {text: text.replace(",", ".") for text in set(texts) if text and _PLAIN[mark].fullmatch(text)}
+    numbers = {text: float(n) for text, n in plain.items() if mark in text or len(text) <= _DIGITS}
+    if read is not None:
+        # NaN is a code such as -999, which is copied as it was written.
+        pairs = zip(texts, read.tolist(), strict=True)
+        return [
+            numbers[text] if text in numbers and (value != value or value == numbers[text]) else text
+            for text, value in pairs
+        ]
+    fractions = [plain[text] for text in numbers if mark in text]
+    if any(text != repr(float(text)) for text in fractions):
+        amounts = (
+            len(fractions) > _FEW_CODES and len({len(text.partition(".")[2]) for text in fractions}) == 1
+        )
+        if not (amounts and all(map(_same_number, fractions))):
+            return texts
+    return [numbers.get(text, text) for text in texts]
 
 
 def _too_large() -> VoisinError:
@@ -390,7 +451,18 @@ def _parquet_file(path: Path) -> Iterator[Any]:
 def _typed_frame(part: Extended) -> pl.DataFrame:
     import polars as pl
 
-    columns = part.columns()
+    columns = {name: cells.stored() for name, cells in part.columns().items()}
     if part.table.style is not None:
-        columns |= {name: ArrayCells(values) for name, values in part.numbers.items()}
-    return pl.DataFrame({name: cells.series() for name, cells in columns.items()})
+        mark = part.decimal_mark()
+        columns |= {name: _typed(columns[name], mark, values) for name, values in part.numbers.items()}
+    return pl.DataFrame(columns)
+
+
+def _typed(texts: pl.Series, mark: str, read: Any) -> pl.Series:
+    """A column that was read as numbers, unless they would lose a unit, a leading zero or some digits."""
+    import polars as pl
+
+    values, texts = pl.Series(read, nan_to_null=True), texts.cast(pl.String).str.strip_chars()
+    written = texts.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False).fill_nan(None)
+    lost = (values.is_not_null() & values.ne_missing(written)) | texts.str.contains(r"^-?(0\d|\d{16,}$)")
+    return texts if lost.any() else written

@@ -1,0 +1,179 @@
+"""Looks through a workbook's XML for what its reader cannot survive, or does not tell.
+
+The reader allocates each sheet's whole rectangle, however few cells are filled, and aborts the process if
+that fails. It also gives a formula's saved value, even where no spreadsheet ever calculated one.
+"""
+
+from __future__ import annotations
+
+import io
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import IO
+from xml.parsers import expat
+
+from voisin.errors import VoisinError
+from voisin.locale import msg
+from voisin.table.options import MOST_SHEET_CELLS, check_cells, check_unpacked
+
+# A row and a column, from 0.
+Place = tuple[int, int]
+# The first and the last cell of each.
+Merges = list[tuple[Place, Place]]
+
+_WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+# A sheet's XML is searched so many bytes at a time, and never held whole. Two pieces share enough for the
+# longest formula.
+_PIECE, _OVERLAP = 1 << 22, 1 << 16
+# Cells and rows that carry only a style close at once, and take no room.
+_FAR_COLUMN = re.compile(rb"""r=["']([A-Z]{2,8})\d++["'][^<>/]*+>""")
+_ROW = re.compile(rb"""r=["'][A-Z]++(\d{1,12})["'][^<>/]*+>""")
+_ANY_FORMULA = re.compile(rb"f>")
+_FORMULA = re.compile(
+    rb"<(?:\w++:)?c\b([^<>]*+)>\s*+<(?:\w++:)?f\b[^<>]*+>(?:[^<>]*+</(?:\w++:)?f>|[^<]*+</(?:\w++:)?f>)?\s*+"
+    rb"(?:<(?:\w++:)?v\b[^<>]*+>(?:([^<]*+)</(?:\w++:)?v>)?\s*+)?</(?:\w++:)?c>"
+)
+_REFERENCE = re.compile(rb"""\br=["']([A-Z]{1,3})(\d{1,7})["']""")
+_TEXT_RESULT = re.compile(rb"""\bt=["']str["']""")
+
+
+@dataclass
+class Scan:
+    """By the name of each sheet."""
+
+    # Only for ods, whose merged cells the reader does not give.
+    merges: dict[str, Merges] | None = None
+    uncalculated: dict[str, list[Place]] = field(default_factory=lambda: defaultdict(list))
+
+
+def scan_workbook(data: bytes, file: str) -> Scan | None:
+    """None for the binary formats, xls and xlsb, which cannot be looked through."""
+    if not data.startswith(b"PK"):
+        return None
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        names = archive.namelist()
+        if _WORKBOOK_PARTS.isdisjoint(names):
+            raise VoisinError(
+                msg('"{file}" is a zip archive, not a workbook. Unpack the table first.', file=file)
+            )
+        check_unpacked(file, len(data), sum(entry.file_size for entry in archive.infolist()))
+        if "content.xml" in names:
+            with archive.open("content.xml") as part:
+                return _OpenDocument(file).scan(part)
+        return _scan_excel(file, archive) if "xl/workbook.xml" in names else None
+
+
+def _scan_excel(file: str, archive: zipfile.ZipFile) -> Scan:
+    links = _elements(archive, "xl/_rels/workbook.xml.rels")["Relationship"]
+    targets = {link["Id"]: "xl/" + link["Target"].removeprefix("/").removeprefix("xl/") for link in links}
+    parts = {name.casefold(): name for name in archive.namelist()}
+    book, scan = _elements(archive, "xl/workbook.xml"), Scan()
+    # A program that cannot calculate asks the spreadsheet to do so when it opens the file.
+    awaited = any(about.get("fullCalcOnLoad") in ("1", "true") for about in book["calcPr"])
+    for sheet in book["sheet"]:
+        if part := parts.get(targets.get(sheet.get("id", ""), "").casefold()):
+            _check_size(file, archive, part)
+            scan.uncalculated[sheet["name"]] = _uncalculated(archive, part, awaited)
+    return scan
+
+
+def _elements(archive: zipfile.ZipFile, name: str) -> dict[str, list[dict[str, str]]]:
+    """The attributes of a small part's elements, by tag. Prefixes are dropped."""
+    found = defaultdict(list)
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        found[tag.rpartition(":")[2]].append(
+            {key.rpartition(":")[2]: text for key, text in attributes.items()}
+        )
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = start
+    with archive.open(name) as part:
+        parser.ParseFile(part)
+    return found
+
+
+def _check_size(file: str, archive: zipfile.ZipFile, name: str) -> None:
+    def matches(pattern: re.Pattern[bytes]) -> Iterator[bytes]:
+        return (found for piece in _pieces(archive, name) for found in set(pattern.findall(piece)))
+
+    # Up to column Z, even Excel's last row is within the limit.
+    if letters := max(matches(_FAR_COLUMN), key=lambda found: (len(found), found), default=b""):
+        check_cells(file, max(map(int, matches(_ROW)), default=0), _column(letters) + 1, MOST_SHEET_CELLS)
+
+
+def _uncalculated(archive: zipfile.ZipFile, name: str, awaited: bool) -> list[Place]:
+    """Formulas with no saved value, and columns of them where the writing program left 0 in its place."""
+    empty, zeros, calculated = set(), set(), set()
+    for piece in filter(_ANY_FORMULA.search, _pieces(archive, name)):
+        for attributes, value in _FORMULA.findall(piece):
+            # An empty text is a result like any other.
+            if (value and not awaited) or (not value and _TEXT_RESULT.search(attributes) and not awaited):
+                continue
+            found = _REFERENCE.search(attributes)
+            place = (int(found[2]) - 1, _column(found[1])) if found else (-1, -1)
+            if value == b"0" or (not value and _TEXT_RESULT.search(attributes)):
+                zeros.add(place)
+            elif value:
+                calculated.add(place[1])
+            else:
+                empty.add(place)
+    return sorted(empty | {place for place in zeros if place[1] not in calculated})
+
+
+def _column(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1])) - 1
+
+
+def _pieces(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
+    with archive.open(name) as part:
+        tail = b""
+        while piece := part.read(_PIECE):
+            yield tail + piece
+            tail = piece[-_OVERLAP:]
+
+
+class _OpenDocument:
+    """An ods file says how often each row and cell repeats, so a few bytes can stand for a full sheet."""
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self._row = self._column = self._width = 0
+        self._sheet = ""
+        self._merges: dict[str, Merges] = defaultdict(list)
+        self._scan = Scan(self._merges)
+        # Whether the last cell is a formula that has shown no result so far.
+        self._waiting = False
+
+    def scan(self, part: IO[bytes]) -> Scan:
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = self._start
+        parser.ParseFile(part)
+        return self._scan
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag in ("table:table-cell", "table:covered-table-cell"):
+            self._cell(attributes)
+        elif tag == "text:p" and self._waiting:
+            self._waiting = False
+            self._scan.uncalculated[self._sheet].pop()
+        elif tag == "table:table-row":
+            self._row, self._column = self._row + int(attributes.get("table:number-rows-repeated", 1)), 0
+        elif tag == "table:table":
+            self._row, self._width, self._sheet = 0, 0, attributes.get("table:name", "")
+
+    def _cell(self, attributes: dict[str, str]) -> None:
+        top = self._row - 1
+        if (rows := int(attributes.get("table:number-rows-spanned", 1))) > 1:
+            self._merges[self._sheet].append(((top, self._column), (top + rows - 1, self._column)))
+        filled = "office:value-type" in attributes or "office:value" in attributes
+        self._waiting = not filled and "table:formula" in attributes
+        if self._waiting:
+            self._scan.uncalculated[self._sheet].append((top, self._column))
+        self._column += int(attributes.get("table:number-columns-repeated", 1))
+        if filled:
+            self._width = max(self._width, self._column)
+            check_cells(self._file, self._row, self._width, MOST_SHEET_CELLS)
