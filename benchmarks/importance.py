@@ -30,7 +30,8 @@ def compare(name, family):
     frame, target = pd.read_csv(datasets.path(name)), datasets.TARGETS[name]
     forest = {"model": "forest", "cv": "none", "param": {"n_estimators": TREES}}
     study = vs.study(frame, target, **forest if family == "forest" else {})
-    ours, found = best_time(lambda: replace(study).importance, 3, 0.5)
+    found = study.importance
+    ours, _ = best_time(lambda: replace(study).importance, 3, 0.5)
     X, y, peer = frame[list(study.model.columns)], frame[target], study.model
     train, test = study.design.train, study.design.test
     numbers = X.select_dtypes("number").columns
@@ -55,7 +56,7 @@ def compare(name, family):
         lambda: partial_dependence(peer, X[: effect.rows], [column], custom_values=grid), 3, 0.2
     )
     ratios = f"{theirs / ours:.1f}x", f"{agreement:.3f}", milliseconds(along), f"{partial / along:.1f}x"
-    return name, family, milliseconds(ours), *ratios
+    return name, family, found.shuffles, milliseconds(ours), *ratios
 
 
 def simulated(rows, columns, seed=0):
@@ -66,7 +67,7 @@ def simulated(rows, columns, seed=0):
 
 def size(rows, columns):
     study = vs.study(simulated(rows, columns), "y")
-    seconds, found = best_time(lambda: study.importance, 1)
+    seconds, found = best_time(lambda: replace(study).importance, 2, 5)
     return f"{rows:,} x {columns:,}", f"{seconds:.1f}", found.rows, found.shuffles, len(found)
 
 
@@ -87,7 +88,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", vs.VoisinWarning)
     print(machine())
     if sys.argv[1:] == ["sizes"]:
-        shapes = (2_000, 20), (300_000, 20), (1_000, 3_000)
+        shapes = (2_000, 20), (100_000, 20), (500, 3_000)
         print_table(["Table", "Seconds", "Rows", "Shuffles", "Columns"], (size(*shape) for shape in shapes))
     elif sys.argv[1:] == ["coverage"]:
         print_table(["Test rows", "Strong column", "Weak column", "Noise"], map(coverage, (30, 100, 1000)))
@@ -95,6 +96,7 @@ if __name__ == "__main__":
         header = [
             "Table",
             "Model",
+            "Shuffles",
             "Importance, ms",
             "Faster by",
             "Correlation",

@@ -11,6 +11,7 @@ from tests.study.report.tables import blocks_of, grid, study, table
 from voisin.document.blocks import Grid, Section, charts_in
 from voisin.document.terminal import as_text
 from voisin.locale import render
+from voisin.metrics.scores import SCORES
 
 
 def opening(result):
@@ -39,7 +40,10 @@ def test_it_names_the_families_that_could_not_be_told_from_the_winner():
     data = table(300, classes=())
     text = opening(vs.study(data, "y", model="linear,tree", param={"tree.max_depth": 1}, cv=5))[0]
     assert "clearly ahead of: decision tree" in text and "could not be told" not in text
-    assert "could not be told from it" in opening(vs.study(table(), "y", model="logistic,bayes", cv=5))[0]
+    assert (
+        "could not be told from the chosen"
+        in opening(vs.study(table(), "y", model="logistic,bayes", cv=5))[0]
+    )
 
 
 def test_with_many_classes_it_names_the_hardest():
@@ -100,3 +104,18 @@ def test_accuracy_and_recall_share_a_chart_along_k_and_along_the_threshold(titan
     thresholds, accuracy = curve("Accuracy and recall by threshold", "accuracy")
     right = (outcome.proba[0, :, 1] >= thresholds[:, np.newaxis]) == outcome.truth
     assert accuracy == pytest.approx(right.mean(axis=1))
+
+
+def test_a_study_by_the_error_rate_says_so_and_still_draws_its_accuracy():
+    result = study(score="error")
+    drawn = [
+        m["y"] for m in result.charts()["Accuracy and recall by K"].numbers() if m.get("group") == "accuracy"
+    ]
+    assert drawn == pytest.approx(1 - result.scores.mean())
+    assert f"it is wrong {1 - result.test.accuracy:.1%} of the time" in opening(result)[0]
+
+
+def test_families_compared_on_a_ranking_score_show_the_others_too():
+    result = vs.study(table(), "y", model="logistic,bayes", score="roc_auc", cv=3)
+    means = [dict(one.ranking)[SCORES["average_precision"]] for one in result.standings if one.ranking]
+    assert grid(result.document(), "average precision")["average precision"] == means

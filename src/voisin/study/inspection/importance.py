@@ -7,6 +7,7 @@ leaving out a block removes both roles: with the first alone, intervals would be
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ import numpy as np
 from voisin import parallel
 from voisin.document.charts import spread
 from voisin.document.display import Displayed, written_by
+from voisin.learners.challengers import Challenger
 from voisin.learners.learner import Rows, Sample
 from voisin.locale import Language
 from voisin.metrics.intervals import beats
@@ -35,7 +37,11 @@ from voisin.tuning.tuner import Candidate
 _MOST_PREDICTIONS = 200_000
 # A row counts for more than one in a wider matrix, among more neighbours, or with more classes.
 _USUAL_WIDTH, _USUAL_NEIGHBOURS, _USUAL_CLASSES = 200, 50_000, 20
-_FEWEST_SAMPLED, _MOST_SAMPLED, _MOST_SHUFFLES = 200, 5_000, 10
+# Nothing is known of the speed of another library's estimator, and an SVM is about so many times slower.
+_CHALLENGER_COST = 5
+_FEWEST_SAMPLED, _MOST_SAMPLED = 200, 5_000
+# Most of the doubt is in which rows were held out, which more shuffles than make so many rows do not lessen.
+_ENOUGH_SHUFFLED, _MOST_SHUFFLES = 2_000, 10
 _FEWEST_COLUMNS, _COLUMNS_COMPARED = 50, 100
 # 32 MB of rows, or of their probabilities, at a time.
 _MOST_CELLS = 1 << 22
@@ -92,7 +98,12 @@ class Importance(Displayed, dict[str, float]):
     def leaders(self, most: int) -> list[Loss]:
         """The first of ``ranking``, down to the last that is neither luck nor negligible."""
         first = self.ranking()[:most]
-        sure = [i for i, loss in enumerate(first) if loss.clear and loss.value > _NEGLIGIBLE * first[0].value]
+        # With too few groups for any interval, the size of a loss is all there is to go by.
+        sure = [
+            position
+            for position, loss in enumerate(first)
+            if (loss.clear or loss.interval is None) and loss.value > _NEGLIGIBLE * abs(first[0].value)
+        ]
         return first[: max(sure, default=-1) + 1]
 
     def to_dict(self, lang: Language = "en") -> dict[str, Any]:
@@ -144,7 +155,7 @@ def row_cost(model: Model, training_rows: int) -> float:
     """About how many ordinary predictions one of this model's is worth."""
     neighbours = training_rows * model.learner.keeps_rows / _USUAL_NEIGHBOURS
     size = max(1, model.recipe.width / _USUAL_WIDTH, len(model.classes) / _USUAL_CLASSES)
-    return float(size * max(1, neighbours))
+    return float(size * max(1, neighbours, _CHALLENGER_COST * isinstance(model.learner, Challenger)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,10 +175,12 @@ class Shuffler:
 
     @classmethod
     def of(cls, trial: HeldOut, score: Score, predictions: int, rng: np.random.Generator) -> Shuffler:
-        """With about so many ``predictions`` for each column: more rows first, and then more shuffles."""
+        """With at most so many ``predictions`` for each column: more rows first, and then more shuffles."""
         outcome, count = trial.outcome, len(trial.inputs)
         rows, weights = _scored_rows(outcome, predictions, rng)
-        shuffles = min(_MOST_SHUFFLES, max(1, predictions // len(rows)))
+        shuffles = min(
+            _MOST_SHUFFLES, math.ceil(_ENOUGH_SHUFFLED / len(rows)), max(1, predictions // len(rows))
+        )
         # Evenly spaced along the weights. With equal weights and every row, that is each row once.
         ends = np.arange(1.0, count + 1) if outcome.weights is None else np.cumsum(outcome.weights)
         places = (np.arange(len(rows)) + rng.random((shuffles, 1))) * ends[-1] / len(rows)
@@ -182,12 +195,11 @@ class Shuffler:
         """Each set of table columns is shuffled as one."""
         cells = self.donors.size * max(self.held_out.X.shape[1], self.outcome.n_classes)
         turns = [sets[slice(*turn)] for turn in parallel.blocks(len(sets), max(1, _MOST_CELLS // cells))]
-        made = (self._predict(turn) for turn in turns)
         # Scoring many sets costs little more than scoring one, so it waits for as many as memory allows.
         losses: list[Loss] = []
         waiting: list[tuple[Floats, Floats]] = []
-        for turn, predicted in zip(turns, made, strict=True):
-            waiting.append(predicted)
+        for turn in turns:
+            waiting.append(self._predict(turn))
             if turn is turns[-1] or sum(proba.size for _, proba in waiting) > _MOST_CELLS:
                 values, proba = (np.concatenate(parts, axis=1) for parts in zip(*waiting, strict=True))
                 losses += self._judge(sets[len(losses) :][: values.shape[1]], values, proba)

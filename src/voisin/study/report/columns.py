@@ -98,7 +98,7 @@ def effect_document(effect: Effect) -> Document:
         [text, *(Number(value, ".1%" if effect.classes else "") for value in line)]
         for text, line in zip(texts, figures.tolist(), strict=True)
     ]
-    chart = effect_chart(effect, len(effect.places))
+    chart = effect_chart(effect, len(texts))
     finding = Paragraph(_finding((effect.column, *effect.moved), effect), lead=True)
     return Document(chart.title, [finding, chart, Grid([_name(effect), *header], rows), Paragraph(_NO_CAUSE)])
 
@@ -127,9 +127,11 @@ def effect_chart(effect: Effect, most_levels: int) -> Chart:
         dated = effect.source.holds_dates and effect.by is None
         axes = Axis(_name(effect), [*map(str, effect.levels)], dates=dated), mean
     title = msg("Effect of {column}", column=shorten(effect.column, _LONGEST_NAME))
-    if len(drawn) == 1:
-        return Chart(title, *axes, layers)
-    return Chart(title, *axes, layers, names, effect.target)
+    cut = msg("Of many levels, those with the highest and the lowest predictions are drawn.")
+    chart = Chart(
+        title, *axes, layers, caption=cut if 0 < len(axes[1].categories) < len(effect.places) else None
+    )
+    return chart if len(drawn) == 1 else replace(chart, groups=names, legend=effect.target)
 
 
 def _effect_panels(title: Text, charts: Sequence[Chart]) -> Panels:

@@ -211,6 +211,10 @@ def _result(result: Estimate, rows: Text) -> Text:
         return msg(
             "On {rows}, it is right {value} of the time ({margin}).", rows=rows, value=value, margin=margin
         )
+    if score.name == "error":
+        return msg(
+            "On {rows}, it is wrong {value} of the time ({margin}).", rows=rows, value=value, margin=margin
+        )
     return msg(
         "On {rows}, its {score} is {value} ({margin}).",
         rows=rows,
@@ -270,12 +274,12 @@ def _rivals(study: Study) -> list[Text]:
     tied, beaten = ([one.candidate.base.title for one in part if one.candidate] for part in (level, behind))
     sentences = [
         plural(
-            "On validation, this other model could not be told from it: {models}.",
-            "On validation, these other models could not be told from it: {models}.",
+            "On validation, this other model could not be told from the chosen one: {models}.",
+            "On validation, these other models could not be told from the chosen one: {models}.",
             len(tied),
             models=tied,
         ),
-        msg("It was clearly ahead of: {models}.", models=beaten),
+        msg("On validation, the chosen model was clearly ahead of: {models}.", models=beaten),
     ]
     return [sentence for sentence, models in zip(sentences, (tied, beaten), strict=True) if models]
 

@@ -32,6 +32,7 @@ from voisin.study.report.tuning import (
     choice_sentence,
     choosing,
     comparison_table,
+    ranking_table,
     threshold_sentence,
 )
 from voisin.study.result import Study
@@ -95,7 +96,7 @@ def _validation(study: Study) -> list[Block]:
     blocks: list[Block] = []
     curve = Curve.of(study.scores, study.choice)
     if study.standings:
-        blocks.append(comparison_table(study, with_settings=False))
+        blocks += [comparison_table(study, with_settings=False), *ranking_table(study)]
     elif curve is not None:
         blocks += [_score_line(curve.thinned(_MOST_VALUES), study.score), curve.chart(study.score)]
     sentences = [choice_sentence(study)]

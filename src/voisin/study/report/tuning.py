@@ -129,6 +129,17 @@ def comparison_table(study: Study, with_settings: bool) -> Grid:
     return Grid([*header, msg("Difference"), msg("95% interval")], rows, marked=frozenset(marked))
 
 
+def ranking_table(study: Study) -> list[Grid]:
+    """How well each family puts the positive class first, where the study measured it."""
+    ranked = [standing for standing in study.standings if len(standing.ranking) > 1]
+    if not ranked:
+        return []
+    header = [msg("Model"), *(capitalised(score.title) for score, _ in ranked[0].ranking)]
+    return [
+        Grid(header, [[_family(one), *(score.show(mean) for score, mean in one.ranking)] for one in ranked])
+    ]
+
+
 def threshold_sentence(study: Study) -> list[Text]:
     threshold = study.threshold
     if threshold is None:
@@ -321,7 +332,7 @@ def _comparison(study: Study) -> list[Block]:
         ),
     )
     fairness = msg("Every family was tuned on the same splits. Only the winner met the test rows.")
-    return [Paragraph(fairness), comparison_table(study, with_settings=True), chart]
+    return [Paragraph(fairness), comparison_table(study, with_settings=True), *ranking_table(study), chart]
 
 
 def _along(study: Study, curve: Curve) -> list[Block]:
@@ -361,10 +372,14 @@ def _along(study: Study, curve: Curve) -> list[Block]:
 def _accuracy_and_recall(curve: Curve, note: Text | None) -> Chart:
     """Where the two part, a better accuracy is bought with missed rows."""
     (axis, places), scores = curve.axis(), [SCORES["accuracy"], SCORES["recall"]]
-    lines = [
-        Line(places, curve.scores.mean(score.name), group=group, markers=len(places) <= _MOST_MARKERS)
-        for group, score in enumerate(scores)
-    ]
+    # A study that chooses by the error rate measures no accuracy beside it.
+    by_error = curve.scores.metrics[0].name == "error"
+    means = (
+        1 - curve.scores.mean() if by_error else curve.scores.mean("accuracy"),
+        curve.scores.mean("recall"),
+    )
+    markers = len(places) <= _MOST_MARKERS
+    lines = [Line(places, mean, group=group, markers=markers) for group, mean in enumerate(means)]
     return Chart(
         msg("Accuracy and recall by {parameter}", parameter=curve.label),
         axis,
