@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, make_dataclass
+from dataclasses import make_dataclass
 from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
 from voisin.cli.common import Common
 from voisin.cli.usage_errors import refuse_fractions
+from voisin.document.writing import Reporting
 from voisin.locale import msg
 from voisin.options import declared
 from voisin.table.options import Reading
@@ -16,7 +17,7 @@ from voisin.table.options import Reading
 PARAMETERS = Group("Parameters", sort_key=0, validator=refuse_fractions)
 _SECTIONS = {"Parameters": PARAMETERS} | {
     name: Group(name, sort_key=1 + position, validator=refuse_fractions)
-    for position, name in enumerate(["Columns", "Model", "Validation"])
+    for position, name in enumerate(["Columns", "Model", "Validation", "Report"])
 }
 _READING_GROUP = Group("Reading the table", sort_key=100, validator=refuse_fractions)
 
@@ -29,6 +30,10 @@ ReadingOptions = Annotated[
 
 def parsed_options(kind: Any) -> Any:
     """The annotation that makes the parser take each option of a dataclass. One that is not given is None."""
+    return Annotated[_parsed(kind) | None, Parameter(name="*")]
+
+
+def _parsed(kind: Any, *bases: type) -> Any:
     members = [
         (
             name,
@@ -41,8 +46,9 @@ def parsed_options(kind: Any) -> Any:
         for name, entry in declared(kind).items()
     ]
     # Without a module of ours, the parser would take it for a class of Python's own, and not look inside.
-    parsed = make_dataclass(kind.__name__, members, kw_only=True, namespace={"__module__": __name__})
-    return Annotated[parsed | None, Parameter(name="*")]
+    return make_dataclass(
+        kind.__name__, members, bases=bases, kw_only=True, namespace={"__module__": __name__}
+    )
 
 
 def keywords(options: Any) -> dict[str, Any]:
@@ -50,42 +56,25 @@ def keywords(options: Any) -> dict[str, Any]:
     return {} if options is None else vars(options)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Report:
-    """
-    Parameters
-    ----------
-    report
-        Write a report: FILE.html, FILE.pdf or FILE.md.
-    title
-        The report's title.
-    author
-        The report's author.
-    """
+class _ReportActions:
+    """What a command does with the options of ``Reporting`` that the parser found."""
 
-    report: str | None = None
-    title: str | None = None
-    author: str | None = None
+    report: str | None
 
     def check(self, *inputs: str) -> None:
-        if self.report is not None:
-            from voisin.document.writing import check_report_path
-            from voisin.table.write.files import check_output
+        Reporting(**vars(self)).check(*inputs)
 
-            check_output(check_report_path(self.report), *inputs)
-
-    def write(self, result: Any, common: Common) -> None:
-        if self.report is not None:
-            from voisin.document import writing
-
-            writing.report(result, self.report, common.lang, title=self.title, author=self.author)
+    def write(self, result: Any, common: Common, show_rows: bool = False) -> None:
+        Reporting(**vars(self)).write(result, common.lang, show_rows)
 
     def confirm(self, common: Common) -> None:
         if self.report is not None:
             common.say(msg("Report written to {path}.", path=self.report))
 
 
-_REPORT_GROUP = Group("Report", sort_key=5)
-ReportOptions = Annotated[Report, Parameter(name="*", group=_REPORT_GROUP)]
-ShowRows = Annotated[bool, Parameter(group=_REPORT_GROUP, help="Let the report show rows of the table.")]
-NO_REPORT = Report()
+_Report = _parsed(Reporting, _ReportActions)
+ReportOptions: Any = Annotated[_Report, Parameter(name="*")]
+ShowRows = Annotated[
+    bool, Parameter(group=_SECTIONS["Report"], help="Let the report show rows of the table.")
+]
+NO_REPORT = _Report()

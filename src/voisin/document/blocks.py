@@ -77,7 +77,41 @@ class Section:
     aside: bool = False
 
 
-Block = Paragraph | Bullets | Facts | Grid | Code | Formula | Chart | Panels | Section
+@dataclass(frozen=True)
+class Span:
+    # A "\n" in it breaks the line.
+    text: str
+    # Among "strong", "em", "s" and "code", the outermost first.
+    styles: tuple[str, ...] = ()
+    link: str = ""
+
+
+@dataclass(frozen=True)
+class Prose:
+    """A paragraph of a user's Markdown. Like the three blocks below, it is only for reports."""
+
+    spans: Sequence[Span]
+
+
+@dataclass(frozen=True)
+class Listing:
+    items: Sequence[Sequence[Block]]
+    # The first number, or None for bullets.
+    start: int | None = None
+
+
+@dataclass(frozen=True)
+class Quote:
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Divider:
+    pass
+
+
+_Authored = Prose | Listing | Quote | Divider
+Block = Paragraph | Bullets | Facts | Grid | Code | Formula | Chart | Panels | Section | _Authored
 
 
 @dataclass(frozen=True)
@@ -88,6 +122,7 @@ class Document:
     blocks: Sequence[Block]
     subtitle: Text | None = None
     author: str | None = None
+    date: str | None = None
 
 
 @dataclass(frozen=True)

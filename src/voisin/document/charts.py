@@ -100,6 +100,8 @@ class Line:
     group: int | None = None
     markers: bool = False
     dashed: bool = False
+    # It only guides the eye, as a unit circle does, and has no values to read.
+    guide: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -280,6 +282,13 @@ class Panels:
     title: Text | None = None
     # Low charts in rows of four, for an overview of many columns.
     small: bool = False
+    lang: Language = "en"
+
+    def __repr__(self) -> str:
+        return f"Panels({list(self.charts)})"
+
+    def _repr_html_(self) -> str:
+        return str(_renderer("formats:chart_fragment")(self))
 
 
 def spread(count: int, most: int = 1000, seed: int = 0) -> NDArray[np.intp]:

@@ -5,13 +5,18 @@ from __future__ import annotations
 import copy
 import pkgutil
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from voisin.document.blocks import Document, charts_in
-from voisin.document.charts import Chart
+from voisin.document.charts import Chart, Panels
 from voisin.document.text import written
+from voisin.document.titles import figures_in, find, find_sections, sections_in
 from voisin.errors import check_choice
-from voisin.locale import LANGUAGES, Language
+from voisin.locale import LANGUAGES, Language, msg
+
+# A chart no wider than this was sized to stand among others, and grows when it is taken alone.
+_PANEL_WIDTH = 175
 
 
 def written_by(function: str) -> Callable[..., Any]:
@@ -59,8 +64,23 @@ class Displayed:
         found: dict[str, Chart] = {}
         for chart in charts_in(self.full_document(**options).blocks):
             title = written(chart.title, "en")
-            found[f"{title} ({len(found) + 1})" if title in found else title] = chart
+            found[f"{title} ({len(found) + 1})" if title in found else title] = replace(
+                chart, lang=self._lang
+            )
         return found
+
+    def chart(self, name: str, **options: Any) -> Chart | Panels:
+        """One chart or figure of the report, by its title or some words of it, in English or French."""
+        figures = list(figures_in(self.full_document(**options).blocks))
+        found = find(str(name), figures, msg('There is no chart "{name}".', name=str(name)))[0]
+        if isinstance(found, Chart) and found.size and found.size[0] <= _PANEL_WIDTH:
+            found = replace(found, size=None)
+        return replace(found, lang=self._lang)
+
+    def section(self, name: str, **options: Any) -> Excerpt:
+        """One section of the report, by its title or some words of it, in English or French."""
+        found = find_sections(str(name), list(sections_in(self.full_document(**options).blocks)))[0]
+        return Excerpt(Document(found.title, found.blocks)).in_language(self._lang)
 
     def __str__(self) -> str:
         return self.text()
@@ -72,3 +92,13 @@ class Displayed:
         from voisin.document.formats import fragment
 
         return fragment(self.document(), self._lang)
+
+
+@dataclass(frozen=True, repr=False)
+class Excerpt(Displayed):
+    """A section taken out of a report."""
+
+    content: Document
+
+    def document(self) -> Document:
+        return self.content

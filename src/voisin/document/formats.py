@@ -1,7 +1,7 @@
-"""A Document as HTML, Markdown or PDF.
+"""A Document as HTML or PDF.
 
 It is first laid out once: put into one language, with its sections numbered and its charts drawn. That
-gives JSON values alone, which the three formats only dress, so they cannot disagree.
+gives JSON values alone, which these formats and Markdown only dress, so they cannot disagree.
 """
 
 from __future__ import annotations
@@ -15,31 +15,35 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib import resources
 from typing import Any
-from urllib.parse import quote
 
 from voisin.document.blocks import (
     Block,
     Bullets,
     Code,
+    Divider,
     Document,
     Facts,
     Formula,
     Grid,
     GridText,
+    Listing,
     Paragraph,
+    Prose,
+    Quote,
     Section,
 )
 from voisin.document.charts import Chart, Panels
 from voisin.document.drawing import pictures, values, vega
 from voisin.document.drawing.pictures import fork_safe
 from voisin.document.drawing.scales import on_one_scale
-from voisin.document.text import runs, span, width_of, wrap, written
+from voisin.document.text import OPTION, runs, span, width_of, wrap, written
 from voisin.locale import Language, Text, msg
 
 Node = dict[str, Any]
 
 _SIZE = re.compile(r'<svg[^>]*? width="([\d.]+)" height="([\d.]+)"')
 _SECTIONS_FOR_CONTENTS = 3
+_OWN_NUMBER = re.compile(r"(\d{1,2}|[IVX]{1,4})[.)]")
 # So many facts stand in two columns, if each has few enough characters for half a page.
 _MANY_FACTS, _SHORT_FACT = 10, 46
 # More names than this under a chart need a panel of half a page.
@@ -49,9 +53,6 @@ _FEW_CATEGORIES = 6
 _PHONE = (48, 2)
 # With more columns, a row's paragraph would be too long to read.
 _MOST_STACKED = 7
-
-# What can start markup anywhere, what can at the start of a line, and what makes a bare link.
-_MARKUP = re.compile(r"[\\`*\[\]<>|~$&#@{}]|(?<![^\W_])_|_(?![^\W_])|^[-+=:]|:(?=//)|(?<=www)\.")
 
 # The characters that a line holds, and those between two columns, in ordinary and in small type.
 _ORDINARY = (104, 3)
@@ -76,36 +77,13 @@ def fragment(document: Document, lang: Language, numbered: bool = False) -> str:
     return _html("fragment.html", document, lang, numbered)
 
 
-def chart_fragment(chart: Chart) -> str:
+def chart_fragment(chart: Chart | Panels) -> str:
     return fragment(Document("", [chart]), chart.lang)
 
 
 def _html(template: str, document: Document, lang: Language, numbered: bool) -> str:
-    layout = _fitted_to_phone(_lay_out(document, lang, contents=numbered, readable=True))
+    layout = _fitted_to_phone(lay_out(document, lang, contents=numbered, readable=True))
     return str(_templates().get_template(template).render(layout, numbered=numbered))
-
-
-def markdown(document: Document, lang: Language, folder: str) -> tuple[str, dict[str, str]]:
-    """GitHub's Markdown, and the pictures that it expects in ``folder``, by file name."""
-    layout = _lay_out(document, lang)
-    pictures: dict[str, str] = {}
-
-    def link(picture: Node) -> str:
-        name = f"chart-{len(pictures) + 1}.svg"
-        pictures[name] = picture["svg"]
-        return f"![{_escape(picture['title'])}]({quote(folder)}/{name})"
-
-    parts = [f"# {_escape(layout['title'])}", _escape(layout["subtitle"]), _escape(layout["author"])]
-    for node in layout["nodes"]:
-        if node["kind"] == "figure":
-            titles = [_escape(picture["title"]) for picture in node["pictures"]]
-            links = [link(picture) for picture in node["pictures"]]
-            parts.append(f"**{_escape(node['label'])}**")
-            parts += links if len(links) == 1 else _markdown_panels(titles, links, node["in_row"])
-            parts += [link(node["legend"]) if node["legend"] else "", _escape(node["caption"])]
-        else:
-            parts += _markdown_node(node)
-    return "\n\n".join(filter(None, parts)) + "\n", pictures
 
 
 @fork_safe
@@ -113,7 +91,7 @@ def pdf(document: Document, lang: Language) -> bytes:
     """Typeset by Typst. Text reaches the template as JSON, so none is read as markup."""
     import typst
 
-    layout = _lay_out(document, lang)
+    layout = lay_out(document, lang)
     for grid in _walk(layout["nodes"], "grid"):
         grid |= _folded(grid)
         grid |= _fitted_to_paper(_text_of(grid))
@@ -122,13 +100,17 @@ def pdf(document: Document, lang: Language) -> bytes:
 
 
 @fork_safe
-def _lay_out(document: Document, lang: Language, contents: bool = True, readable: bool = False) -> Node:
+def lay_out(document: Document, lang: Language, contents: bool = True, readable: bool = False) -> Node:
     """Sections become headings in one flat list of nodes, each with its ``kind``.
 
     ``readable`` charts come with their values, for hovering and as tables.
     """
     nodes = list(_NodeBuilder(lang, readable).blocks(document.blocks, ()))
-    headings = [node for node in nodes if node["kind"] == "heading" and node["level"] <= 2]
+    # A writer who numbers their headings, as the questions of an exercise, gets no second number.
+    counted = not any(_OWN_NUMBER.match(node["title"]) for node in _walk(nodes, "heading"))
+    for node in _walk(nodes, "heading"):
+        node["label"] = node["number"] if counted else ""
+    headings = [node for node in _walk(nodes, "heading") if node["level"] <= 2]
     if contents and sum(node["level"] == 1 for node in headings) >= _SECTIONS_FOR_CONTENTS:
         table = {"kind": "contents", "title": written(msg("Contents"), lang), "entries": headings}
         nodes.insert(nodes.index(headings[0]), table)
@@ -137,6 +119,8 @@ def _lay_out(document: Document, lang: Language, contents: bool = True, readable
         "title": written(document.title, lang),
         "subtitle": written(document.subtitle or "", lang),
         "author": written(document.author or "", lang),
+        "date": written(document.date or "", lang),
+        "counted": counted,
         "nodes": nodes,
     }
 
@@ -183,6 +167,19 @@ class _NodeBuilder:
                 marked = sorted([int(row), int(column)] for row, column in block.marked)
                 cells = vars(GridText.of(block, self.lang))
                 return {"kind": "grid", "caption": self.text(block.caption), "marked": marked} | cells
+            case Prose() if block.spans:
+                spans = [
+                    {"lines": list(map(self.text, s.text.split("\n"))), "styles": s.styles, "link": s.link}
+                    for s in block.spans
+                ]
+                return {"kind": "prose", "spans": spans}
+            case Listing():
+                entries = [list(self.blocks(item, ())) for item in block.items]
+                return {"kind": "listing", "start": block.start, "entries": entries}
+            case Quote():
+                return {"kind": "quote", "nodes": list(self.blocks(block.blocks, ()))}
+            case Divider():
+                return {"kind": "divider"}
             case Chart():
                 return self.figure(Panels([block]))
             case Panels() if block.charts:
@@ -231,7 +228,11 @@ def _in_row(panels: Panels) -> int:
 
 
 def _walk(nodes: Sequence[Node], kind: str) -> Iterator[Node]:
-    return (node for node in nodes if node["kind"] == kind)
+    for node in nodes:
+        if node["kind"] == kind:
+            yield node
+        for inner in node["entries"] if node["kind"] == "listing" else [node.get("nodes", ())]:
+            yield from _walk(inner, kind)
 
 
 def _text_of(grid: Node) -> GridText:
@@ -241,14 +242,19 @@ def _text_of(grid: Node) -> GridText:
 @functools.cache
 def _templates() -> Any:
     import jinja2
+    from markupsafe import Markup, escape
 
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader("voisin.document"),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
+    environment.filters["options"] = lambda text: Markup(
+        OPTION.sub(r'<code class="option">\1</code>', str(escape(text)))
+    )
+    return environment
 
 
 def _fitted_to_phone(layout: Node) -> Node:
@@ -266,61 +272,6 @@ def _fitted_to_phone(layout: Node) -> Node:
         worded = not all(cells.numeric[1:]) and len(widths) <= _MOST_STACKED
         grid["stacked"] = worded and (wraps or span(widths, gap) > room)
     return layout
-
-
-def _escape(text: str) -> str:
-    escaped = _MARKUP.sub(lambda found: "\\" + found[0], text.strip())
-    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
-
-
-def _markdown_node(node: Node) -> Iterator[str]:
-    match node["kind"]:
-        case "heading":
-            anchor = f'<a id="section-{node["number"]}"></a>'
-            yield f"{'#' * min(node['level'] + 1, 6)} {anchor}{node['number']} {_escape(node['title'])}"
-        case "contents":
-            yield f"**{node['title']}**"
-            yield "\n".join(
-                f"{'  ' * (entry['level'] - 1)}- [{entry['number']} {_escape(entry['title'])}]"
-                f"(#section-{entry['number']})"
-                for entry in node["entries"]
-            )
-        case "paragraph":
-            yield ("> " if node["lead"] else "") + _escape(node["text"])
-        case "bullets":
-            yield "\n".join(f"- {_escape(line)}" for line in node["lines"])
-        case "facts":
-            yield _markdown_table(
-                ["", ""], [[_escape(text) for text in pair] for pair in node["pairs"]], ["---"] * 2
-            )
-        case "code":
-            yield _fenced(node["lines"])
-        case "formula":
-            starts = [node["left"]] + [" " * len(node["left"])] * len(node["steps"])
-            yield _fenced([f"{start} = {step}" for start, step in zip(starts, node["steps"], strict=False)])
-        case "grid":
-            yield f"*{_escape(node['caption'])}*" if node["caption"] else ""
-            rows = [[_escape(cell) for cell in row] for row in node["rows"]]
-            for row, column in node["marked"]:
-                rows[row][column] = rows[row][column] and f"**{rows[row][column]}**"
-            rules = ["---:" if numeric else "---" for numeric in node["numeric"]]
-            yield _markdown_table([_escape(cell) for cell in node["header"]], rows, rules)
-
-
-def _markdown_panels(titles: list[str], links: list[str], in_row: int) -> Iterator[str]:
-    for start in range(0, len(links), in_row):
-        row = links[start : start + in_row]
-        yield _markdown_table(titles[start : start + in_row], [row], [":---:"] * len(row))
-
-
-def _markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]], rules: Sequence[str]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rules, *rows))
-
-
-def _fenced(lines: Sequence[str]) -> str:
-    text = "\n".join(lines)
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{text}\n{fence}"
 
 
 def _printed_width(text: str) -> int:

@@ -15,6 +15,8 @@ _WORDS = re.compile(r" *[^ ]+")
 _PARTS = re.compile(r"[^_./-]*[_./-]+|[^_./-]+")
 # The longest run of words that starts each of two lines or more, and is the whole of none.
 _SHARED_START = re.compile(r"(.*[ _./-]).+(?:\n\1.+)+")
+# An option of the command line, which must not break at its hyphens or have them joined into a dash.
+OPTION = re.compile(r"(\B--[a-z]{1,20}(?:-[a-z]{1,20}){0,3}\b)")
 # Latin letters end here, and combining accents begin.
 _FIRST_UNUSUAL = "\u0300"
 

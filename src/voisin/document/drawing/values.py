@@ -92,7 +92,7 @@ class _ValueReader:
 
     def layer(self, layer: Layer) -> Iterator[Readout]:
         match layer:
-            case Line():
+            case Line(guide=False):
                 for mark in self.placed(marks(layer)):
                     cells = [*self.place(mark), *self.interval(mark, self.y)]
                     yield Readout(cells and [*self.group(mark), *cells], self.dot(mark))

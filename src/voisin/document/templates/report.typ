@@ -11,10 +11,16 @@
   set text(size: 8.5pt, fill: muted)
   align(center, counter(page).display("1 / 1", both: true))
 })
-#set heading(numbering: (..path) => text(fill: accent, path.pos().map(str).join(".")))
+#set heading(numbering: if report.counted { (..path) => text(fill: accent, path.pos().map(str).join(".")) })
 #show heading: set block(above: 1.6em, below: 0.9em)
 #show heading.where(level: 1): set text(size: 14.5pt)
 #show heading.where(level: 2): set text(size: 11.5pt)
+
+// An option of the command line stays on one line, in a face that keeps its two hyphens apart.
+#let option = "\\B--[a-z]{1,20}(?:-[a-z]{1,20}){0,3}\\b"
+#show regex(option): word => box(context if "mono" in lower(repr(text.font)) { word } else {
+  text(font: "DejaVu Sans Mono", size: 0.8em, word)
+})
 
 // A word too long for its line breaks after "_" or the like, or else anywhere. Boxes allow that without
 // adding a character. They would also undo joined and right-to-left letters, so those get a space of no width.
@@ -22,7 +28,7 @@
   // Measuring is slow, and shorter words are sure to fit.
   let letters = str(calc.max(4, calc.floor(room / 14pt)))
   show regex("[^ \n\u{590}-\u{dff}]{" + letters + ",}"): word => context if measure(word).width <= room { word } else {
-    let parts = word.text.matches(regex("[^_./-]*[_./-]+|[^_./-]+")).map(found => found.text)
+    let parts = word.text.matches(regex("[\\W&&[^-]]?" + option + "|[^_./-]*[_./-]+|[^_./-]+")).map(found => found.text)
     parts.map(part => if measure(part).width <= room { (part,) } else { part.clusters() }).flatten().map(box).join()
   }
   show regex("[\u{590}-\u{dff}]_"): end => [#end#sym.zws]
@@ -98,7 +104,15 @@
   ..node.steps.enumerate().map(((i, step)) => (if i == 0 { breakable(node.left, room: 5cm) }, "=", breakable(step, room: 9cm))).flatten(),
 )))
 
+#let styled(span) = {
+  let body = if "code" in span.styles { raw(span.lines.join(" ")) } else { span.lines.map(text).join(linebreak()) }
+  for (style, dress) in (strong: strong, em: emph, s: strike) { if style in span.styles { body = dress(body) } }
+  if span.link == "" { body } else { link(span.link, text(fill: accent, underline(body))) }
+}
+
 #let shown = (
+  prose: node => par(breakable(node.spans.map(styled).join())),
+  divider: node => line(length: 100%, stroke: hairline),
   heading: node => heading(level: node.level, breakable(node.title)),
   contents: node => block(above: 2em, below: 2em, breakable: node.entries.len() > 30, {
     block(sticky: true, strong(node.title))
@@ -121,14 +135,22 @@
   figure: chart,
 )
 
+#let nested(node) = if node.kind == "quote" {
+  block(width: 100%, stroke: (left: 2pt + hairline.paint), inset: (left: 10pt, y: 2pt), text(fill: muted, [#node.nodes.map(nested).join()]))
+} else if node.kind == "listing" {
+  let entries = node.entries.map(nodes => [#set par(spacing: 0.8em); #nodes.map(nested).join()])
+  if node.start == none { list(spacing: 0.8em, ..entries) } else { enum(spacing: 0.8em, start: node.start, ..entries) }
+} else { shown.at(node.kind)(node) }
+
 #block(below: 1.8em, {
   block(below: 0.9em, text(size: 22pt, weight: "bold", breakable(report.title)))
   if report.subtitle != "" { par(text(size: 12pt, fill: muted, breakable(report.subtitle))) }
   if report.author != "" { par(text(size: 11pt, weight: "bold", breakable(report.author))) }
+  if report.date != "" { par(text(fill: muted, breakable(report.date))) }
 })
 #for (node, next) in report.nodes.zip(report.nodes.slice(calc.min(1, report.nodes.len())) + (none,)) {
-  let body = shown.at(node.kind)(node)
+  let body = nested(node)
   // A sentence stays with what it introduces.
-  let introduces = node.kind == "paragraph" and next != none and next.kind in ("figure", "facts", "formula", "grid")
+  let introduces = node.kind in ("paragraph", "prose") and node.at("spans", default: ()).map(s => s.lines.join().len()).sum(default: 0) < 400 and next != none and next.kind in ("figure", "facts", "formula", "grid")
   if introduces { block(sticky: true, body) } else { body }
 }
