@@ -13,7 +13,8 @@ from pypdf import PdfReader
 import voisin as vs
 from tests.document.samples import AWKWARD, charts, everything, text_blocks
 from voisin.document.blocks import Document, Grid, Section
-from voisin.document.formats import markdown, page, pdf
+from voisin.document.formats import page, pdf
+from voisin.document.markdown import markdown
 from voisin.document.text import plain
 from voisin.locale import Number
 
@@ -83,7 +84,8 @@ def test_title_and_author_reach_the_pdf(tmp_path):
     [
         (Document("t", []), "a.docx", "en", r"\.html, \.pdf or \.md"),
         (Document("t", []), "a.html", "de", '"de"'),
-        ([1], "a.html", "en", "A list has no report"),
+        (["a", 1], "a.html", "en", "Item 2 of the list"),
+        ([], "a.html", "en", "The list is empty"),
     ],
 )
 def test_a_report_that_cannot_be_written_says_why(tmp_path, result, name, lang, cause):

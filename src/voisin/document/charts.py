@@ -17,6 +17,7 @@ rows holds ``snapped`` values. Terminals show no charts, so put what matters in 
 
 from __future__ import annotations
 
+import math
 import os
 import pkgutil
 from collections.abc import Sequence
@@ -311,12 +312,13 @@ def renumbered(names: Sequence[Text], drawn: ArrayLike) -> tuple[list[Text], NDA
 
 
 def histogram(values: ArrayLike, bins: int = 30) -> Bars:
-    """Whole numbers over a short range get one bar each."""
+    """Whole numbers over a short range get one bar each, and a few rows get fewer than ``bins``."""
     numbers = np.asarray(values, float)
     low, high = numbers.min(), numbers.max()
     if high - low <= bins * np.spacing(max(-low, high)) * 4:
         return Bars([low], [len(numbers)])
     whole = high - low <= bins and (numbers == numbers.round()).all()
+    bins = min(bins, 1 + 2 * math.isqrt(len(numbers)))
     edges = np.arange(low - 0.5, high + 1) if whole else np.linspace(low, high, bins + 1)
     counts = np.histogram(numbers, edges)[0]
     return Bars((edges[1:] + edges[:-1]) / 2, counts, thickness=edges[1] - edges[0])

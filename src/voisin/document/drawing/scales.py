@@ -18,7 +18,7 @@ _MARGIN = 9
 # Amounts are drawn in steps, so that neighbouring cells merge and a fine grid stays a small file.
 _SHADES = 24
 # On a log scale the least amount is not nothing: a lone row must show beside thousands.
-_PALEST_OF_LOG = 0.2
+_PALEST_OF_LOG = 0.3
 
 
 @dataclass(frozen=True)

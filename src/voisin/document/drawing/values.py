@@ -114,7 +114,10 @@ class _ValueReader:
             # On bars and tiles, labels repeat or complete the values of those.
             case Labels() if not any(isinstance(other, Bars | Tiles) for other in self.chart.layers):
                 for mark in self.placed(marks(layer)):
-                    yield Readout([("", self.text(mark["text"])), *self.place(mark)], self.dot(mark))
+                    yield Readout(
+                        [(self.text(msg("Label")), self.text(mark["text"])), *self.place(mark)],
+                        self.dot(mark),
+                    )
 
     def bars(self, layer: Bars | Boxes) -> Iterator[Readout]:
         across, along = (self.y, self.x) if self.lying else (self.x, self.y)
@@ -159,6 +162,7 @@ class _ValueReader:
             for mark in marks(layer)
         }
         title = self.text(tiles.title or self.chart.legend or msg("Value"))
+        caption = self.text(msg("Background")) if tiles.grouped else ""
         for j, i in (stride * np.argwhere(filled[::stride, ::stride] | crossed)).tolist():
             value, label = float(values[j, i]), labels.get((x[i], y[j]))
             if not filled[j, i]:
@@ -172,7 +176,7 @@ class _ValueReader:
             cells = [self.cell(self.x, x[i], True), self.cell(self.y, y[j], True), (title, shown)]
             centre = {"x": x[i], "y": y[j]}
             target = self.dot(centre) if stride > 1 else self.box(across[i : i + 2], up[j : j + 2])
-            yield Readout(cells, target if shown else "", crossed=crossed)
+            yield Readout(cells, target if shown else "", caption, crossed)
 
     def rule(self, rule: Rule) -> Iterator[Readout]:
         scale, value = (self.x, rule.x) if rule.x is not None else (self.y, rule.y)
@@ -207,10 +211,8 @@ class _ValueReader:
         return [self.cell(scale, mark[key], coarse) for scale, key in sides if not scale.axis.hidden]
 
     def interval(self, mark: Record, scale: Scale) -> list[Cell]:
-        names = {"low": msg("From"), "high": msg("To")}
-        return [
-            (self.text(name), self.number(scale, mark[key])) for key, name in names.items() if key in mark
-        ]
+        ends = ((msg("From"), mark.get("low", math.nan)), (msg("To"), mark.get("high", math.nan)))
+        return [(self.text(name), self.number(scale, end)) for name, end in ends if math.isfinite(end)]
 
     def group(self, mark: Record) -> list[Cell]:
         groups = self.chart.groups

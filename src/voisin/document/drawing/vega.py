@@ -126,9 +126,11 @@ def legend_specification(chart: Chart, lang: Language) -> Spec:
 
 
 def share_legend(panels: Sequence[Chart]) -> bool:
-    shades = [(tiles.title, Shades.of(tiles)) for chart in panels for tiles in heat_maps(chart)]
-    groups = [list(chart.groups) for chart in panels]
-    return all(one == alike[0] for alike in (shades, groups) for one in alike)
+    keys = [
+        (list(chart.groups), [(tiles.title, Shades.of(tiles)) for tiles in heat_maps(chart)])
+        for chart in panels
+    ]
+    return all(key == keys[0] for key in keys)
 
 
 def _blank(width: int, height: int) -> Spec:
@@ -177,8 +179,8 @@ def _area(chart: Chart, lang: Language, in_row: int) -> tuple[int, int]:
 
 def _axis(name: str, scale: Scale, names: Names, lang: Language) -> Spec:
     spec: Spec = {"scale": name, "orient": "bottom" if name == "x" else "left"}
-    if (title := _titled(scale.axis.title, scale.axis.log)) is not None:
-        spec["title"] = _two_lines(written(title, lang), max(24, int((scale.length + 30) / _CHARACTER)))
+    if title := _titled(scale.axis.title, scale.axis.log, lang):
+        spec["title"] = _two_lines(title, max(24, int((scale.length + 30) / _CHARACTER)))
     if names:
         return spec | _category_ticks(name, names, scale.length / len(names))
     ticks = scale.ticks(65 if name == "x" else 45)
@@ -193,10 +195,11 @@ def _labelled(places: list[float], numbers: Iterable[Text], lang: Language) -> S
     return {"values": places, "encode": {"labels": {"update": {"text": {"signal": text}}}}}
 
 
-def _titled(title: Text | None, log: bool) -> Text | None:
-    if not log:
-        return title
-    return msg("Log scale") if title is None else msg("{title} (log scale)", title=title)
+def _titled(title: Text | None, log: bool, lang: Language) -> str:
+    shown = written(title or "", lang)
+    return (
+        written(msg("{title}, log scale", title=shown) if shown else msg("Log scale"), lang) if log else shown
+    )
 
 
 def _category_ticks(name: str, names: Names, step: float) -> Spec:
@@ -287,6 +290,6 @@ def _add_amount_legend(spec: Spec, chart: Chart, lang: Language, room: int) -> N
         legend: Spec = {"fill": "amount", "orient": "bottom", "direction": "horizontal"}
         legend |= {"gradientThickness": 9, "gradientLength": length, "labelSeparation": 6}
         legend |= _labelled(shades.place(list(ticks)).tolist(), ticks.values(), lang)
-        if (title := _titled(tiles.title, tiles.scale == "log")) is not None:
-            legend["title"] = shorten(written(title, lang), 48)
+        if title := _titled(tiles.title, tiles.scale == "log", lang):
+            legend["title"] = shorten(title, 48)
         spec["legends"].append(legend)

@@ -143,7 +143,7 @@
 } else { shown.at(node.kind)(node) }
 
 #block(below: 1.8em, {
-  block(below: 0.9em, text(size: 22pt, weight: "bold", breakable(report.title)))
+  block(below: 1.3em, text(size: 22pt, weight: "bold", breakable(report.title)))
   if report.subtitle != "" { par(text(size: 12pt, fill: muted, breakable(report.subtitle))) }
   if report.author != "" { par(text(size: 11pt, weight: "bold", breakable(report.author))) }
   if report.date != "" { par(text(fill: muted, breakable(report.date))) }
