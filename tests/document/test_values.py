@@ -54,7 +54,7 @@ def test_bars_give_whole_names_and_bins_their_ends():
     name = "a name so long that the picture has to cut it " * 2
     assert read(chart(Bars([0], [2.5]), y=Axis(categories=[name])))["tables"][0]["rows"] == [[name, "2.5"]]
     rows = read(chart(histogram([0, 0.5, 0.6, 4], 2)))["tables"][0]["rows"]
-    assert rows == [["0.00 to 2.00", "3"], ["2.00 to 4.00", "1"]]
+    assert rows == [["0 to 2", "3"], ["2 to 4", "1"]]
 
 
 def test_a_heat_map_is_a_cross_table_with_a_legend():

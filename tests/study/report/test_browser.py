@@ -1,9 +1,11 @@
 """Reports as Chromium shows them."""
 
+import base64
+
 import pytest
 
 import voisin as vs
-from tests.document.samples import AWKWARD, everything
+from tests.document.samples import AWKWARD, charts, everything
 from tests.study.report.tables import study, table
 
 # For each picture: its marks, its smallest text in pixels, and the texts that stick out or collide.
@@ -31,6 +33,14 @@ SCROLLED = """() => [...document.querySelectorAll('.table')]
     const first = t.querySelector('th');
     return {heading: first.textContent, pinned: first.getBoundingClientRect().left >= 0};
 })"""
+# The median and greatest green of a PNG's pixels.
+GREYS = """async png => {
+    const picture = await createImageBitmap(new Blob([Uint8Array.from(atob(png), c => c.charCodeAt(0))]));
+    const pen = new OffscreenCanvas(picture.width, picture.height).getContext('2d');
+    pen.drawImage(picture, 0, 0);
+    const greens = pen.getImageData(0, 0, picture.width, picture.height).data.filter((_, i) => i % 4 == 1).sort();
+    return [greens[greens.length >> 1], greens.at(-1)];
+}"""
 
 
 def opened(browser, path, width):
@@ -77,3 +87,22 @@ def test_awkward_text_stays_text(browser, tmp_path):
     page, events = opened(browser, vs.report(everything(AWKWARD), tmp_path / "report.html"), 1200)
     assert page.title() == page.inner_text("h1") == AWKWARD[0]
     assert page.locator("script, img").count() == 0 and events == []
+
+
+def test_a_chart_answers_the_pointer_and_the_keyboard(browser, tmp_path):
+    page, _ = opened(browser, vs.report(charts("name")[2], tmp_path / "report.html"), 800)
+    bar = page.locator('svg path[stroke="white"]').first.bounding_box()
+    page.mouse.move(bar["x"] + bar["width"] / 2, bar["y"] + bar["height"] / 2)
+    assert "name: 2.5" in page.locator(".hover :hover title").text_content()
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    assert page.get_by_role("cell", name="2.5").is_visible()
+
+
+@pytest.mark.parametrize("forced", ["none", "active"])
+def test_a_chart_is_light_on_dark_in_dark_mode(browser, tmp_path, forced):
+    page, _ = opened(browser, vs.report(charts("name")[0], tmp_path / "report.html"), 800)
+    page.emulate_media(color_scheme="dark", forced_colors=forced)
+    shot = base64.b64encode(page.locator("svg text", has_text="name").first.screenshot()).decode()
+    middle, lightest = page.evaluate(GREYS, shot)
+    assert middle < 80 and lightest > 150

@@ -10,7 +10,7 @@ def test_results_display_themselves(titanic, examples):
     for result, charts in ((titanic, 1), (titanic.test, 0), (explanation, len(explanation.charts()))):
         shown = DisplayFormatter().format(result)[0]
         assert shown["text/plain"] == result.text()
-        assert "<table" in shown["text/html"] and shown["text/html"].count('class="picture"') == charts
+        assert "<table" in shown["text/html"] and shown["text/html"].count('class="picture') == charts
         assert "<html" not in shown["text/html"]
 
 
