@@ -38,7 +38,8 @@ GREYS = """async png => {
     const picture = await createImageBitmap(new Blob([Uint8Array.from(atob(png), c => c.charCodeAt(0))]));
     const pen = new OffscreenCanvas(picture.width, picture.height).getContext('2d');
     pen.drawImage(picture, 0, 0);
-    const greens = pen.getImageData(0, 0, picture.width, picture.height).data.filter((_, i) => i % 4 == 1).sort();
+    const pixels = pen.getImageData(0, 0, picture.width, picture.height).data;
+    const greens = pixels.filter((_, i) => i % 4 == 1).sort();
     return [greens[greens.length >> 1], greens.at(-1)];
 }"""
 
