@@ -10,6 +10,7 @@ from pypdf import PdfReader
 
 import voisin as vs
 from tests.document.samples import AWKWARD, charts
+from voisin.cli import main
 from voisin.document.assembly import assemble
 from voisin.document.blocks import Bullets, Code, Document, Facts, Grid, Paragraph, Section
 from voisin.document.display import Excerpt
@@ -58,7 +59,7 @@ UNSAFE = [
     '[a](https://example.org/"onclick="a) #include "a.typ" <iframe src=a>',
     "``<img src=a>`b``--group &lt;img src=a&gt; &#10;# a",
     "*" * 500 + "a" + "*" * 500,
-    ">" * 500 + " a",
+    "> - " * 5 + "a",
     "-\n\n>\n\n#\n\n| a |\n| - |",
 ]
 
@@ -121,6 +122,12 @@ def test_nothing_in_markdown_runs_or_loads():
     for html in (body(document), MarkdownIt("commonmark").render(source)):
         assert not re.search(r'<(script|img|iframe)|<[^>]* on\w+=|href="(?!https://example.org|#)', html)
     assert '#panic("x")' in "".join(sheet.extract_text() for sheet in pdf_pages(document))
+
+
+def test_text_too_deep_to_read_is_refused():
+    assert "deepest" in pdf_pages(assemble(["- " * 8 + "deepest"], "t"))[0].extract_text()
+    with pytest.raises(vs.VoisinError, match="line 3"):
+        assemble(["a\n\n" + ">" * 500 + " b"], "t")
 
 
 def test_options_stay_whole():
@@ -216,3 +223,13 @@ def test_unusable_comments_are_refused_before_the_work(tmp_path, content, name, 
 def test_an_option_of_a_report_needs_one():
     with pytest.raises(vs.VoisinError, match="--drop-sections is for a report"):
         Reporting(drop_sections="data").check()
+
+
+def test_a_command_takes_the_options_of_a_report(tmp_path):
+    (tmp_path / "p.csv").write_text("t,p\na,a\nb,a\nb,b\na,a\n")
+    (tmp_path / "notes.txt").write_text("My own words.")
+    command = ["evaluate", str(tmp_path / "p.csv"), "--truth", "t", "--predicted", "p", "--date", "Week 3"]
+    assert (
+        main([*command, "--report", str(tmp_path / "a.md"), "--comments", str(tmp_path / "notes.txt")]) == 0
+    )
+    assert "Week 3\n\nMy own words." in (tmp_path / "a.md").read_text("utf-8")

@@ -58,6 +58,8 @@ def test_a_missing_value_makes_a_gap_in_a_line():
         chart(Points([1, 1], [0, 0])),
         chart(Points([1, np.inf], [np.nan, 2])),
         chart(Line([0, 1, 10], [1e-30, 1e30, 1]), x=Axis(log=True)),
+        chart(Line([0, 1, 2], [1e-190, 1e190, 1e308]), y=Axis(log=True)),
+        chart(Line([0, 1], [-1e308, 1e308]), x=Axis(limits=(0, np.nan))),
         chart(Bars([0], [0]), y=Axis(categories=[""])),
         chart(Tiles([0], [0], [[3]], title="t")),
     ],

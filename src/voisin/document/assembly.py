@@ -88,7 +88,7 @@ def commented(document: Document, text: str, title: Text | None) -> Document:
     added: dict[int, list[Block]] = {}
 
     def unplaced(blocks: Sequence[Block]) -> list[Block]:
-        left = []
+        left: list[Block] = []
         for block in blocks:
             if not isinstance(block, Section):
                 left.append(block)

@@ -56,7 +56,8 @@ def _literal(text: str) -> str:
 
 
 def _prose(spans: Sequence[Node]) -> str:
-    text, before = "", []
+    text = ""
+    before: list[str] = []
     for span in [*spans, {"lines": [""], "styles": [], "link": ""}]:
         styles = [_MARKERS[style] for style in span["styles"] if style != "code"]
         same = len(

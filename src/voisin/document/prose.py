@@ -58,7 +58,16 @@ def parse(text: str) -> list[Block | Heading]:
     parser: Any = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("code")
     # Any other link is left as it was typed.
     parser.validateLink = _LINKED.match
-    return list(_blocks(iter(parser.parse(textwrap.dedent(text.expandtabs(4))))))
+    tokens = parser.parse(textwrap.dedent(text.expandtabs(4)))
+    # From this depth on, the parser drops text.
+    if deep := next((token for token in tokens if token.level >= parser.options.maxNesting - 1), None):
+        raise VoisinError(
+            msg(
+                "At line {line} of the text, lists or quotes are nested too deeply. Use up to 8 levels.",
+                line=deep.map[0] + 1,
+            )
+        )
+    return list(_blocks(iter(tokens)))
 
 
 def _blocks(tokens: Iterator[Any]) -> Iterator[Block | Heading]:

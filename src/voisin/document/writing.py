@@ -12,7 +12,7 @@ from typing import Any
 from voisin.document.assembly import Item, assemble, choose_sections, commented
 from voisin.document.blocks import Document, joined
 from voisin.document.charts import Chart, Panels
-from voisin.document.display import Displayed
+from voisin.document.display import Displayed, Excerpt
 from voisin.document.prose import read_text
 from voisin.errors import VoisinError, check_choice
 from voisin.locale import LANGUAGES, Language, msg
@@ -64,7 +64,14 @@ def report(
     target = check_report_path(path)
     check_output(target, comments, *(item for item in given if isinstance(item, os.PathLike)))
     first = next((item for item in given if isinstance(item, Result)), None)
-    lang = lang or getattr(first, "_lang", None) or getattr(first, "lang", "en")
+    if not lang:
+        lang = (
+            first._lang
+            if isinstance(first, Displayed)
+            else first.lang
+            if isinstance(first, Chart | Panels)
+            else "en"
+        )
     check_choice("lang", lang, LANGUAGES)
     items = [_item(item, position, show_rows) for position, item in enumerate(given, 1)]
     document = assemble(choose_sections(items, sections, drop_sections), title)
@@ -165,12 +172,12 @@ class Reporting:
         if self.report is None:
             return
         document = result.full_document(show_rows=show_rows)
-        options = {name: value for name, value in vars(self).items() if name != "report"}
         try:
             choose_sections([document], self.sections, self.drop_sections)
         except VoisinError as error:
             # The sections are known only now, and a slip in a name must not cost the work.
-            report(document, self.report, lang, **options | {"sections": None, "drop_sections": None})
+            replace(self, sections=None, drop_sections=None).write(Excerpt(document), lang)
             whole = msg('"{path}" was written with all its sections.', path=os.fspath(self.report))
             raise VoisinError(joined([error.message, whole], " ")) from None
+        options = {name: value for name, value in vars(self).items() if name != "report"}
         report(document, self.report, lang, **options)

@@ -31,6 +31,8 @@ Record = dict[str, Any]
 
 _LINE_HEIGHT = 14
 COORDINATES = ("x", "x2", "y", "y2")
+# Beyond this, as in a descent that diverges, the length of an axis would overflow.
+_LARGEST = 1e200
 _DASH = [5, 4]
 _ARROWHEAD = "M0,0L-2,.8L-2,-.8Z"
 # Under a label, it keeps the lines of the chart off the letters.
@@ -64,7 +66,7 @@ def draw(chart: Chart, lang: Language) -> list[Mark]:
 
     def placed(record: Record) -> bool:
         return all(
-            math.isfinite(record[key]) and (record[key] > 0 or not getattr(chart, key[0]).log)
+            (1 / _LARGEST if getattr(chart, key[0]).log else -_LARGEST) < record[key] < _LARGEST
             for key in COORDINATES
             if key in record
         )

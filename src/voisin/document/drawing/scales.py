@@ -36,7 +36,7 @@ class Scale:
         """The axis "x" or "y", fitted to the values that are drawn along it."""
         axis: Axis = getattr(chart, name)
         whole = axis.whole or (not axis.percent and _only_whole_numbers(chart, name))
-        if axis.limits is not None and axis.limits[0] != axis.limits[1]:
+        if axis.limits is not None and 0 < abs(axis.limits[0] - axis.limits[1]) < math.inf:
             low, high = map(float, axis.limits)
         elif axis.categories:
             return cls(axis, -0.5, len(axis.categories) - 0.5, length, whole)
@@ -99,12 +99,14 @@ def _fitted(chart: Chart, name: str, low: float, high: float, length: int) -> tu
         return low, high
     share = _MARGIN / max(length - 2 * _MARGIN, _MARGIN)
     if log:
-        return low / (high / low) ** share, high * (high / low) ** share
+        factor = high**share / low**share
+        return low / factor, high * factor
     return low - share * (high - low), high + share * (high - low)
 
 
 def _only_whole_numbers(chart: Chart, name: str) -> bool:
     found = []
+    fields: tuple[str, ...]
     for layer in chart.layers:
         if isinstance(layer, Bars | Boxes):
             fields = ("value", "low", "high") if _measures(chart, name) else ("position",)
@@ -136,7 +138,8 @@ def _date_ticks(low: float, high: float, count: float) -> dict[float, Text]:
         if len(starts := starts[starts >= first]) >= 2:
             break
     if unit == "Y":
-        years = _round_ticks(*(starts[[0, -1]].astype(int) + 1970).tolist(), count, whole=True)[0]
+        earliest, latest = (starts[[0, -1]].astype(int) + 1970).tolist()
+        years = _round_ticks(earliest, latest, count, whole=True)[0]
         starts = (np.array(years, int) - 1970).astype("M8[Y]")
     else:
         starts = starts[:: max(1, math.ceil(len(starts) / count))]
@@ -161,7 +164,7 @@ def _log_ticks(low: float, high: float, whole: bool) -> list[float]:
     for multiples in ((1,), (1, 2, 5), range(1, 10)):
         ticks = [tick for power in decades for m in multiples if low <= (tick := m * 10.0**power) <= high]
         if len(ticks) >= 3:
-            return [tick for tick in ticks if tick >= 1 or not whole]
+            return [tick for tick in ticks[:: 1 + len(ticks) // 12] if tick >= 1 or not whole]
     return _round_ticks(low, high, 3, whole)[0]
 
 
