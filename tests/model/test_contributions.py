@@ -15,6 +15,7 @@ from tests.study.report.tables import grid
 from tests.study.tables import shop
 from voisin import parallel
 from voisin.cli import main
+from voisin.learners import contributions
 from voisin.model import predict
 from voisin.model.file import load
 
@@ -77,7 +78,8 @@ def test_the_parts_add_up_to_the_prediction(fitted):
         assert_allclose(found.base + found.values.sum(axis=1), made, atol=1e-9)
 
 
-def test_an_explanation_has_the_same_parts_whatever_the_batch_and_the_threads(fitted):
+def test_an_explanation_has_the_same_parts_whatever_the_batch_and_the_threads(fitted, monkeypatch):
+    monkeypatch.setattr(contributions, "_CELLS_AT_ONCE", 700)
     family, model, rows = fitted
     with parallel.budget(1):
         explanation = vs.explain(model, rows, 7)
@@ -149,7 +151,7 @@ def test_the_reasons_of_plain_knn_are_the_rows_that_vote(weights, count):
     rows = pd.DataFrame({"x": np.arange(30.0) ** 2, "y": np.arange(30) + 0.5})
     model = vs.study(rows, "y", classic=True, k=2, weights=weights, refit=True).model
     run = predict.Predicting(model, rows, reasons=3)
-    reasons = [reason.text for reason in next(iter(run)).reasons[9]]
+    reasons = [reason["text"] for reason in next(iter(run)).records()[9]["reasons"]]
     expected = ["Near training row 10, where y = 9.5", "Near training row 9, where y = 8.5"]
     assert reasons == expected[:count] and run.notices()[-1].code == "reasons-are-neighbours"
     with pytest.warns(vs.VoisinWarning, match=re.escape("gives no column a part")):

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from voisin import parallel
 from voisin.errors import VoisinError
 from voisin.learners.learner import Learner, Parts
 from voisin.learners.target_scale import TargetScale
@@ -23,6 +24,8 @@ from voisin.recipe.legend import Legend
 
 # Figures that differ by less than this share are too close to give a slope between them.
 _CLOSE = 1e-7
+# 16 MB of the matrix, of which a learner makes several copies.
+_CELLS_AT_ONCE = 1 << 21
 
 
 def split_predictions(
@@ -36,6 +39,14 @@ def split_predictions(
     widths = [len(own) for own in legend.sources().values()]
     if not len(X) or (chosen is not None and len(learner.classes_) == 1):
         return Parts(np.ones(len(X)), np.zeros((len(X), len(widths))))
+    size = 1 + _CELLS_AT_ONCE // (X.shape[1] + len(legend.classes))
+    if len(X) > size:
+        blocks = (slice(*block) for block in parallel.blocks(len(X), size))
+        each = [
+            split_predictions(learner, X[rows], legend, scale, None if chosen is None else chosen[rows])
+            for rows in blocks
+        ]
+        return Parts(*map(np.concatenate, zip(*each, strict=True)))
     parts = learner.contributions(X, np.repeat(np.arange(len(widths)), widths), chosen)
     if chosen is not None and legend.calibration is not None:
         proba = learner.class_proba(X, len(legend.classes))

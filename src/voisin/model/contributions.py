@@ -50,11 +50,21 @@ class Contributions:
     labels: NDArray[Any] | None
 
 
-class Reason(NamedTuple):
-    text: str
-    # None for a reason that is about the neighbours.
-    column: str | None
-    contribution: float | None
+class Reasons(NamedTuple):
+    """Each is (rows, reasons), the strongest first. A row with fewer reasons has None as its last texts."""
+
+    text: NDArray[np.object_]
+    # None for a reason that is about the neighbours, and for a voter of plain KNN.
+    column: NDArray[np.object_]
+    # None for such a voter.
+    contribution: NDArray[Any]
+
+    def records(self) -> list[list[dict[str, Any]]]:
+        rows = zip(*(field.tolist() for field in self), strict=True)
+        return [
+            [dict(zip(self._fields, one, strict=True)) for one in zip(*row, strict=True) if one[0]]
+            for row in rows
+        ]
 
 
 def contributions(model: Model, rows: Any, label: Label | None = None) -> Contributions:
@@ -98,9 +108,7 @@ def most_reasons(model: Model) -> int:
     return int(learner.n_neighbors) if learner.gives_votes else len(model.columns) + learner.keeps_rows
 
 
-def strongest(
-    model: Model, inputs: Inputs, predicted: Predicted, count: int, lang: Language
-) -> list[list[Reason]]:
+def strongest(model: Model, inputs: Inputs, predicted: Predicted, count: int, lang: Language) -> Reasons:
     """For each row, at most so many reasons, from the largest part down."""
     found = split(model, inputs, predicted)
     if model.learner.gives_votes:
@@ -124,16 +132,12 @@ def strongest(
     def effect(label: Label | None, rounded: str) -> str:
         return render(_effect(model.target, label, float(rounded)), lang)
 
-    labels = [None] * len(parts) if found.labels is None else found.labels.tolist()
-    each = (array.tolist() for array in (order, np.take_along_axis(cells, order, axis=1), parts))
-    return [
-        [
-            Reason(f"{cause(column, cell)} {effect(label, f'{part:.{digits}g}')}", names[column], part)
-            for column, cell, part in zip(*row, strict=True)
-            if part
-        ]
-        for label, *row in zip(labels, *each, strict=True)
-    ]
+    def text(column: int, cell: float, label: Label | None, part: float) -> str | None:
+        return f"{cause(column, cell)} {effect(label, f'{part:.{digits}g}')}" if part else None
+
+    labels = None if found.labels is None else found.labels[:, np.newaxis]
+    texts = np.frompyfunc(text, 4, 1)(order, np.take_along_axis(cells, order, axis=1), labels, parts)
+    return Reasons(texts, np.array(names, object)[order], parts)
 
 
 def _effect(target: str, label: Label | None, part: float) -> Message:
@@ -160,12 +164,12 @@ def _effect(target: str, label: Label | None, part: float) -> Message:
     )
 
 
-def _voters(model: Model, inputs: Inputs, count: int, lang: Language) -> list[list[Reason]]:
+def _voters(model: Model, inputs: Inputs, count: int, lang: Language) -> Reasons:
     distances, rows = model.learner.kneighbors(model.recipe.matrix(inputs), count)
     targets = model.learner.training_targets()
 
     @functools.cache
-    def reason(row: int) -> Reason:
+    def reason(row: int) -> str:
         value = targets[row].item()
         if model.target_scale is not None:
             value = float(model.target_scale.backward(value))
@@ -175,7 +179,8 @@ def _voters(model: Model, inputs: Inputs, count: int, lang: Language) -> list[li
             target=model.target,
             value=str(model.classes[value]) if model.classes else in_full(Number(value)),
         )
-        return Reason(render(text, lang), None, None)
+        return render(text, lang)
 
     voting = (distances == 0) | (distances[:, :1] > 0) | (not model.learner.equal_rows_vote_alone)
-    return [[reason(row) for row in own[kept].tolist()] for own, kept in zip(rows, voting, strict=True)]
+    texts, nothing = np.frompyfunc(reason, 1, 1)(rows), np.full(rows.shape, None)
+    return Reasons(np.where(voting, texts, nothing), nothing, nothing)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from voisin import parallel
 from voisin.errors import VoisinError
 from voisin.locale import Language, msg
-from voisin.model.contributions import NEIGHBOURS_ONLY, Reason, most_reasons, strongest
+from voisin.model.contributions import NEIGHBOURS_ONLY, Reasons, most_reasons, strongest
 from voisin.model.model import Model
 from voisin.model.steps import Predicted
 from voisin.notices import Notice
@@ -47,9 +47,7 @@ class PredictedPart:
     predicted: Predicted
     # The columns of --keep. None keeps them all.
     keep: Any = None
-    # For --reasons: each row's, and the number of columns that hold them.
-    reasons: Sequence[Sequence[Reason]] = ()
-    reason_columns: int = 0
+    reasons: Reasons | None = None
 
     def added(self) -> dict[str, Any]:
         """The columns that go beside the input rows."""
@@ -62,10 +60,8 @@ class PredictedPart:
             columns[f"{PREDICTION}_set"] = [" | ".join(map(str, labels)) for labels in self.sets()]
         elif region is not None:
             columns |= {f"{PREDICTION}_low": region[:, 0], f"{PREDICTION}_high": region[:, 1]}
-        for rank in range(self.reason_columns):
-            columns[f"{REASON}{rank + 1}"] = [
-                own[rank].text if rank < len(own) else None for own in self.reasons
-            ]
+        if self.reasons is not None:
+            columns |= {f"{REASON}{rank}": own for rank, own in enumerate(self.reasons.text.T.tolist(), 1)}
         return columns
 
     def sets(self) -> list[list[Label]]:
@@ -86,8 +82,8 @@ class PredictedPart:
             ]
         if predicted.region is not None:
             fields |= {"set": self.sets()} if self.model.classes else {"interval": predicted.region.tolist()}
-        if self.reason_columns:
-            fields["reasons"] = [[reason._asdict() for reason in own] for own in self.reasons]
+        if self.reasons is not None:
+            fields["reasons"] = self.reasons.records()
         return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
 
     def extended(self) -> Extended:
@@ -162,8 +158,8 @@ class Predicting:
                 rows = replace(inputs, values=inputs.values[start:stop], row_numbers=part.row_numbers)
                 predicted = self.model.apply(rows, coverage=self._coverage)
                 count = self._reasons
-                reasons = strongest(self.model, rows, predicted, count, self._lang) if count else []
-                yield PredictedPart(self.model, part, rows, predicted, self._keep, reasons, count)
+                reasons = strongest(self.model, rows, predicted, count, self._lang) if count else None
+                yield PredictedPart(self.model, part, rows, predicted, self._keep, reasons)
 
     def notices(self) -> list[Notice]:
         voters = [NEIGHBOURS_ONLY] if self._reasons and self.model.learner.gives_votes else []

@@ -10,6 +10,7 @@ import numpy as np
 from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, Section, joined
 from voisin.document.sections import notices_section
 from voisin.document.text import capitalised, in_full
+from voisin.errors import abridge
 from voisin.learners.calibration import PowerCurve
 from voisin.learners.decision import measure, threshold_outcome
 from voisin.learners.reasons import enough_digits
@@ -203,6 +204,8 @@ def _rule_notes(recipe: Recipe) -> list[Block]:
     notes, coding = [], recipe.plan.scaled_coding
     if coding.scale in _SCALINGS and any(one.is_measure or one.counts_levels for one in recipe.features):
         notes.append(_SCALINGS[coding.scale])
+    if dates := [feature.name for feature in recipe.features if feature.holds_dates]:
+        notes.append(msg("Counted in days since 1970: {names}.", names=abridge(dates)))
     if coding.measures_distances and any(getattr(encoder, "cycles", ()) for encoder in recipe.encoders):
         circle = msg(
             "A circle gives {radius} × cos(2π p) and {radius} × sin(2π p), where p is the share of the cycle "

@@ -138,6 +138,9 @@ class AdjustedNeighbors(Learner):
         other._fit_X, other._predictor = np.vstack([self._fit_X, X]), self._predictor.with_neighbours(X, y)
         return other
 
+    def row_distance(self) -> Any:
+        return self._predictor.row_distance()
+
     def coding(self) -> Coding:
         return Coding(categories="codes", fill=False, scale="none")
 

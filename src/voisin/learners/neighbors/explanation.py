@@ -402,7 +402,7 @@ def _by_k(learner: NeighborLearner, case: Case) -> list[Block]:
         )
         layers += [Line(ks, proba[:, i], group=group_of[learner.classes_[i]], markers=True) for i in leading]
         layers += threshold_line(case.legend)
-        up = Axis(header[-1], percent=True)
+        up = Axis(header[-1], percent=True, limits=(0, 1))
     marked = frozenset((listed.index(chosen), column) for column in range(len(header)))
     chart = Chart(
         msg("The prediction by K"), Axis(msg("K"), whole=True), up, layers, groups, case.legend.target
