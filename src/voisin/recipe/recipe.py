@@ -12,13 +12,13 @@ import numpy as np
 from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.locale import Message, msg
-from voisin.recipe.category import CategoryEncoder
+from voisin.recipe.category import CategoryEncoder, LevelMeansEncoder
+from voisin.recipe.combinations import Combinations
 from voisin.recipe.dates import CalendarEncoder
 from voisin.recipe.encoder import Encoder, EncoderGroup, Supervision, TrainingPart
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source, columns_by_role
 from voisin.recipe.kernels import weigh
 from voisin.recipe.legend import AnyScale, Categories, Coding, Feature, Scale
-from voisin.recipe.level_means import LevelMeansEncoder
 from voisin.recipe.numeric import DateEncoder, NumberEncoder, OrdinalEncoder
 from voisin.recipe.state import expect, floats
 from voisin.recipe.text import TextEncoder
@@ -63,6 +63,8 @@ class Recipe:
     # The encoders, gathered by class.
     groups: tuple[EncoderGroup, ...]
     weighting: Weighting | None = None
+    # What new rows are checked against. It plays no part in the matrix.
+    combinations: Combinations | None = None
 
     @cached_property
     def encoders(self) -> tuple[Encoder, ...]:
@@ -139,6 +141,7 @@ class Recipe:
                 for source, encoder in zip(self.sources, self.encoders, strict=True)
             ],
             "weighting": None if self.weighting is None else dict(vars(self.weighting)),
+            "combinations": None if self.combinations is None else self.combinations.state(),
         }
 
     @classmethod
@@ -154,7 +157,10 @@ class Recipe:
             kind = ENCODERS[role]
             encoders = [kind.restore(sources[column], coding, saved[column]["learned"]) for column in columns]
             groups.append(kind.group.of(columns, encoders))
-        recipe = cls(plan, sources, tuple(groups))
+        odd = state.get("combinations")
+        recipe = cls(
+            plan, sources, tuple(groups), None, None if odd is None else Combinations.restore(odd, sources)
+        )
         if state["weighting"] is None:
             return recipe
         width = recipe.width
@@ -189,8 +195,10 @@ class Plan:
         """Learn from ``rows`` alone. Unless ``final``, it suits only these inputs."""
         part = TrainingPart(inputs, np.require(rows, np.intp, ["C", "W"]), self.scaled_coding, final, target)
         kinds = ((ENCODERS[role], columns) for role, columns in inputs.by_role.items())
+        groups = tuple(kind.group.learn(kind, part, columns) for kind, columns in kinds)
+        predicts = final and target is not None
         return Recipe(
-            self, inputs.sources, tuple(kind.group.learn(kind, part, columns) for kind, columns in kinds)
+            self, inputs.sources, groups, None, Combinations.learn(inputs, part.rows) if predicts else None
         )
 
     @property

@@ -26,8 +26,8 @@ _NAMES_ON_SCREEN = 34
 _LISTED_SINGLY, _LINES_IN_REPORT = 15, 300
 # More than a notice shows, and few enough that a long file cannot fill the memory with them.
 _MOST_EXAMPLES = 100
-# The columns that one notice names.
-_MOST_NAMED = 12
+# The columns, and the pairs of columns, that one notice names.
+_MOST_NAMED, _MOST_PAIRS = 12, 4
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,10 @@ class Gaps:
     far_rows: int = 0
     far_examples: list[str] = field(default_factory=list)
     far_columns: dict[str, None] = field(default_factory=dict)
+    # The rows that are within every range, but have two values that never come together in training.
+    odd_rows: int = 0
+    odd_examples: list[str] = field(default_factory=list)
+    odd_pairs: Counter[tuple[int, ...]] = field(default_factory=Counter)
 
     def add(self, inputs: Inputs) -> Gaps:
         for column in np.flatnonzero(inputs.missing).tolist():
@@ -137,7 +141,21 @@ class Gaps:
             columns=abridge(self.far_columns),
             rows=abridge(self.far_examples, 8),
         )
-        return [Notice("far-rows", text)] if self.far_rows else []
+        notices = [Notice("far-rows", text)] if self.far_rows else []
+        if not self.odd_rows:
+            return notices
+        pairs = sorted(self.odd_pairs, key=lambda pair: (-self.odd_pairs[pair], pair))
+        named = [msg("{first} with {second}", first=self._name(a), second=self._name(b)) for a, b in pairs]
+        text = plural(
+            "{n} row combines values that never come together in the training rows: {pairs} (row {rows}). "
+            "Check it, and do not rely on its prediction.",
+            "{n} rows combine values that never come together in the training rows: {pairs} (rows {rows}). "
+            "Check them, and do not rely on their predictions.",
+            self.odd_rows,
+            pairs=named[:_MOST_PAIRS] + ["…"] * (len(named) > _MOST_PAIRS),
+            rows=abridge(self.odd_examples, 8),
+        )
+        return [*notices, Notice("far-rows", text)]
 
     def notices(self) -> list[Notice]:
         return self.missing_notices() + self.unseen_notices() + self.far_notices()
@@ -163,6 +181,13 @@ class Gaps:
             self.far_examples += map(str, rows[: _MOST_EXAMPLES - len(self.far_examples)])
             names = map(self._name, np.flatnonzero(far.any(axis=0)).tolist())
             self.far_columns.update(dict.fromkeys(names))
+        if (known := self.recipe.combinations) is not None and (odd := known.find(inputs)).any():
+            odd &= ~far.any(axis=1)
+            rows = inputs.row_numbers[odd.any(axis=0)]
+            self.odd_rows += len(rows)
+            self.odd_examples += map(str, rows[: _MOST_EXAMPLES - len(self.odd_examples)])
+            pairs = map(tuple, known.columns[known.pairs].tolist())
+            self.odd_pairs += Counter(dict(zip(pairs, odd.sum(axis=1).tolist(), strict=True)))
 
 
 def trend_note(legend: Legend) -> list[Message]:

@@ -25,7 +25,7 @@ class SimilarOptions(ColumnOptions):
     )
     to: Any = option("Parameters", "Find the matches of every row of this other table.")
     unusual: bool = option("Parameters", "List the rows farthest from all the others.", False, bool)
-    k: int = option("Parameters", "How many similar rows to find for each row. Default: 5.", 5, int)
+    k: int | None = option("Parameters", "How many similar rows to find for each row. Default: 5.", typed=int)
     top: int = option("Parameters", "How many rows --unusual and --to print. Default: 10.", 10, int)
     model: Any = option("Parameters", "Use the distance of this model, written by study --save.")
     scale: _Scale = option("Parameters", "How to scale the numbers. Default: robust.", "robust", _Scale)

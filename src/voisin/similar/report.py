@@ -22,7 +22,7 @@ from voisin.table.column import shown
 _MOST_BESIDE, _MOST_COLUMNS, _COLUMNS_ON_SCREEN = 20, 300, 30
 # The matches on each line of a long list, the bars of a chart of columns, and those of a histogram.
 _MATCHES_LISTED, _MOST_BARS, _BINS = 3, 15, 30
-_DISTANCE = "#.3g"
+_DISTANCE, _MISSING = "#.3g", level_text(None)
 
 
 def summarise(result: Neighbors) -> Document:
@@ -39,11 +39,12 @@ def summarise(result: Neighbors) -> Document:
 
 def compose(result: Neighbors, show_rows: bool = False) -> Document:
     hidden = Paragraph(msg("The names and values of the rows are not shown. To see them, add --show-rows."))
+    equal = Paragraph(msg("The highlighted values are the same as the row's own."))
     columns = [column_table(result.columns)] if result.columns else []
     blocks: list[Block] = [
         _conclusion(result),
         *_listing(result, show_rows),
-        *([] if show_rows else [hidden]),
+        *([equal] * _is_single(result) if show_rows else [hidden]),
         *_charts(result),
         notices_section(result.notices),
         Section(msg("How rows are compared"), [_method(result), *columns]),
@@ -151,8 +152,8 @@ def _side_by_side(result: Neighbors, show_rows: bool) -> Grid:
         rows.append([pool.inputs.sources[column].name, *cells])
     if others := [name for name in pool.beside if name not in leading][:_MOST_COLUMNS]:
         rows += [[msg("Not compared"), *[""] * (1 + len(found))], *map(beside, others)]
-    numbers = (result.queries[0], *result.rows[0, :_MOST_BESIDE])
-    header: list[Text] = ["", *(msg("Row {row}", row=str(number)) for number in numbers)]
+    first = msg("Row {row}", row=str(result.queries[0])) if asked is pool else msg("This row")
+    header: list[Text] = ["", first, *(msg("Row {row}", row=str(n)) for n in result.rows[0, :_MOST_BESIDE])]
     more = msg("The nearest {count}. All are in --json, and in the file of -o.", count=_MOST_BESIDE)
     caption = more if len(found) < result.found.shape[1] else None
     return Grid(
@@ -165,11 +166,12 @@ def _matches(result: Neighbors, show_rows: bool) -> Grid:
     header, columns = _first_columns(result, lines, show_rows)
     for rank, found in enumerate(result.found[lines, :_MATCHES_LISTED].T):
         header.append(msg("Match {rank}", rank=rank + 1))
-        numbers = map(str, result.rows[lines, rank])
-        names = pool.ids(found) if show_rows else result.rows[lines, rank].astype(str)
-        columns.append([a if a == b else f"{a} ({shown(b)})" for a, b in zip(numbers, names, strict=True)])
+        pairs = zip(result.rows[lines, rank].tolist(), pool.ids(found), strict=True)
+        columns.append(
+            [f"{a} ({shown(b)})" if show_rows and str(a) != b else Number(a, "d") for a, b in pairs]
+        )
         if show_rows and pool.target is not None and not rank:
-            header.append(pool.target)
+            header.append(msg("{column} of match 1", column=pool.target))
             columns.append(_written(pool, pool.target, found))
         header.append(msg("Distance"))
         columns.append([*map(_distance, result.distances[lines, rank])])
@@ -242,7 +244,7 @@ def _charts(result: Neighbors) -> list[Block]:
 
 
 def _distance(value: Any) -> Number:
-    return Number(float(value), _DISTANCE if 0 < value < 100 else "")
+    return Number(float(value), _DISTANCE if 0 < value < 99 else "")
 
 
 def _cell(rows: RowSet, position: int, column: int) -> Text:
@@ -252,10 +254,6 @@ def _cell(rows: RowSet, position: int, column: int) -> Text:
 
 def _written(rows: RowSet, name: str, positions: Rows) -> list[Text]:
     return [
-        level_text(None)
-        if cell in (None, "")
-        else in_full(Number(cell))
-        if type(cell) is float
-        else shown(cell)
+        in_full(Number(cell)) if type(cell) is float else shown(cell) if cell not in (None, "") else _MISSING
         for cell in rows.cells(name, positions)
     ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,11 @@ from voisin.recipe.inputs import Rows
 from voisin.recipe.report import Gaps
 from voisin.similar import output as outputs
 from voisin.similar.options import RowNumber, SimilarOptions
-from voisin.similar.search import Searchable, complete, searchable
+from voisin.similar.search import complete, searchable
 from voisin.similar.unusual import evenly_spread, reasons
-from voisin.table.column import level_key
+from voisin.table.column import level_key, shown
 from voisin.table.options import Reading
+from voisin.table.read.sources import located
 from voisin.table.read.tables import read_table
 from voisin.table.table import Table
 from voisin.table.write.files import PathLike
@@ -34,6 +36,7 @@ from voisin.table.write.tables import check_table_path, write_parts
 
 # More digits than these are a name.
 _MOST_DIGITS = 19
+_USUAL_K = 5
 
 
 def similar(
@@ -64,34 +67,30 @@ def similar(
         check_table_path(output, data, chosen.to, chosen.model, reporting.report)
     with parallel.budget(jobs):
         model = _model(chosen.model)
-        reading = reading if model is None else model.reading(reading)
-        table = derive(read_table(data, reading), chosen)
-        itself = chosen.to is data or (
-            isinstance(chosen.to, str | os.PathLike) and _is_file(table, chosen.to)
-        )
-        other = None
-        if chosen.to is not None and not itself:
-            other = repeat(table.derived, read_table(chosen.to, reading), table.names)
+        table, other = _read(data, chosen, reading, model)
         ready = searchable(table, other, chosen, model)
-        if chosen.unusual:
-            result = ready.search.find(ready.search.pool, chosen.k)
+        search, pool = ready.search, ready.search.pool
+        # A table of five rows or fewer gives all that it has.
+        k = max(1, min(_USUAL_K, len(pool.inputs) - (other is None))) if chosen.k is None else chosen.k
+        if other is not None:
+            other, notices = complete(other, chosen)
+            result = _matches(search, other, k, notices)
+        elif chosen.unusual:
+            result = search.find(pool, k)
             result = replace(result, reasons=reasons(result, chosen.top))
-        elif other is not None:
-            other, result = _matches(ready, other, chosen, model)
         else:
-            positions = None if itself else _positions(table, ready.search.pool, chosen.row)
-            result = ready.search.find(ready.search.pool, chosen.k, positions=positions)
+            result = search.find(
+                pool, k, (), _positions(table, pool, chosen.row) if chosen.to is None else None
+            )
         notices = [*ready.notices, *result.notices]
-        if output is not None:
-            if chosen.to is not None:
-                written = outputs.matches(result, ready.table if other is None else other, ready.table)
-            else:
-                written = (outputs.scores if chosen.unusual else outputs.similar_rows)(result, ready.table)
+        if output is not None and chosen.to is not None:
+            written = outputs.matches(result, ready.table if other is None else other, ready.table)
             notices += write_parts([written], output)
-        usual = _usual_distance(ready.search)
-        result = replace(
-            result, notices=tuple(notices), columns=ready.columns, usual_distance=usual, top=chosen.top
-        )
+        elif output is not None:
+            written = (outputs.scores if chosen.unusual else outputs.similar_rows)(result, ready.table)
+            notices += write_parts([written], output)
+        context: dict[str, Any] = {"columns": ready.columns, "usual_distance": _usual_distance(search)}
+        result = replace(result, notices=tuple(notices), top=chosen.top, **context)
         reporting.write(result, lang, show_rows)
     return result.in_language(lang)
 
@@ -108,33 +107,51 @@ def _model(given: Any) -> Model | None:
     return model
 
 
-def _is_file(table: Table, path: PathLike) -> bool:
-    return table.path is not None and os.path.realpath(table.path) == os.path.realpath(path)
-
-
-def _matches(
-    ready: Searchable, other: Table, options: SimilarOptions, model: Model | None
-) -> tuple[Table, Neighbors]:
-    """The other table's rows that were matched, and their matches."""
-    search, pool = ready.search, ready.search.pool
-    other, notices = complete(other, options)
-    if model is not None:
-        inputs = model.read(other)
-    elif absent := [source.name for source in pool.inputs.sources if other.find(source.name) is None]:
+def _read(
+    data: Any, options: SimilarOptions, reading: Reading, model: Model | None
+) -> tuple[Table, Table | None]:
+    """The table to search, and that of --to unless it is the same one. Both have their derived columns."""
+    given = reading if model is None else model.reading(reading)
+    table, to = derive(read_table(data, given), options), options.to
+    steps, names = (
+        (table.derived, table.names) if model is None else (model.derived, (*model.columns, model.target))
+    )
+    table = repeat(steps, table, names)
+    same_file = (
+        isinstance(to, str | os.PathLike)
+        and table.path
+        and Path(table.path).resolve() == located(to).resolve()
+    )
+    if to is None or to is data or same_file:
+        return table, None
+    other = repeat(steps, read_table(to, given), names)
+    if not any(map(other.find, table.names)):
         raise VoisinError(
             msg(
-                "The other table lacks {names}. Take that out of --columns or --text. It has: {present}.",
+                "The two tables have no column in common. One has {names}, and the other {others}. "
+                "Give the columns the same names.",
+                names=abridge(table.names),
+                others=abridge(other.names),
+            )
+        )
+    return table, other
+
+
+def _matches(search: RowSearch, other: Table, k: int, notices: list[Notice]) -> Neighbors:
+    pool = search.pool
+    if absent := [source.name for source in pool.inputs.sources if other.find(source.name) is None]:
+        raise VoisinError(
+            msg(
+                "The other table lacks {names}, which the model or an option asks for. It has: {present}.",
                 names=quoted(absent),
                 present=abridge(other.names),
             )
         )
-    else:
-        inputs = read_inputs(other, pool.inputs.sources)
+    inputs = read_inputs(other, pool.inputs.sources)
     gaps = Gaps(search.recipe).add(inputs)
-    notices += other.notices
-    notices += _made_up(gaps) if search.learner is None else gaps.missing_notices() + gaps.unseen_notices()
+    made_up = _made_up(gaps) if search.learner is None else gaps.missing_notices() + gaps.unseen_notices()
     asked = RowSet.of(other, inputs, pool.identifier, pool.target, *pool.beside)
-    return other, search.find(asked, options.k, notices)
+    return search.find(asked, k, [*notices, *other.notices, *made_up])
 
 
 def _made_up(gaps: Gaps) -> list[Notice]:
@@ -193,8 +210,8 @@ def _number(table: Table, pool: RowSet, row: Any) -> int:
     if type(row) is not int or not -len(table) <= row < len(table):
         raise VoisinError(
             msg(
-                "row is {row}. Give a position from 0 to {last}, or the name of a row.",
-                row=repr(row),
+                "row is {row}. Give a position from 0 to {last}, or the name of a row. For a new row, use to=.",
+                row=shown(repr(row)),
                 last=str(len(table) - 1),
             )
         )

@@ -16,7 +16,14 @@ from voisin.locale import Message, msg, plural
 from voisin.model.model import Model
 from voisin.model.neighbors import RowSearch, RowSet
 from voisin.notices import Notice
-from voisin.recipe.columns import Chosen, choose_columns, column_names, complete_rows
+from voisin.recipe.columns import (
+    Chosen,
+    choose_columns,
+    column_names,
+    complete_rows,
+    readable,
+    reason_to_leave_out,
+)
 from voisin.recipe.derived.steps import tied_to, with_origins
 from voisin.recipe.inputs import Inputs
 from voisin.recipe.legend import Coding, Legend
@@ -30,6 +37,7 @@ _LONGEST_NAME = 60
 # Enough texts to know their usual gap.
 _TEXTS_MEASURED = 2_000
 _TARGET, _NAMES = msg("the target"), msg("names the rows")
+_BY_THE_MODEL = msg("compared as the model does")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,12 +81,18 @@ def searchable(table: Table, other: Table | None, options: SimilarOptions, model
     hidden = table.names if options.columns is not None else column_names(table, options.drop)
     shown = (note.name for note in left_out if note.name not in hidden)
     search = RowSearch(RowSet.of(table, inputs, identifier, target, *shown), recipe, distance, title)
-    columns = with_origins(table, column_notes(recipe, inputs) + left_out)
+    notes = [replace(note, name=table.resolve(note.name)) for note in column_notes(recipe, inputs)]
+    if title is not None and not recipe.plan.coding.fill:
+        # Such a learner scales the columns itself, which its recipe does not tell.
+        notes = [replace(note, steps=(*note.steps[: bool(note.missing)], _BY_THE_MODEL)) for note in notes]
+    columns = with_origins(table, notes + left_out)
     return Searchable(table, search, columns, [*table.notices, *notices])
 
 
 def complete(table: Table, options: SimilarOptions) -> tuple[Table, list[Notice]]:
     """The rows that --drop-missing spares."""
+    if options.drop_missing is None:
+        return table, []
     rows, notices = complete_rows(table, options, np.ones(len(table), bool))
     return table if len(rows) == len(table) else table.take(rows), notices
 
@@ -90,22 +104,21 @@ def _chosen(
     named = column_names(table, options.columns) + column_names(table, options.text)
     roles = {name: why for name, why in ((identifier, _NAMES), (target, _TARGET)) if name is not None}
     roles |= {} if target is None else tied_to(table, target)
-    unwanted = {*roles, *column_names(table, options.drop)}
-    free = [name for name in table.names if name not in unwanted and name not in named]
-    if options.columns is not None:
-        free = []
-    absent = [name for name in free if other is not None and other.find(name) is None]
-    reserved: dict[str, Message] = dict.fromkeys(absent, msg("not in the other table")) | roles
-    rows = np.arange(len(table))
+    taken, rows = {*named, *roles, *column_names(table, options.drop)}, np.arange(len(table))
+    free = [name for name in table.names if name not in taken]
+    absent = [name for name in free if other is not None and options.columns is None and not other.find(name)]
+    reserved = dict.fromkeys(absent, msg("not in the other table")) | roles
     chosen = choose_columns(table, options, reserved, rows, rows)
     if identifier is None and table.row_names is None:
+        first, *others = chosen.inputs.sources
+        unused = {note.name for note in chosen.left_out}
         # Names such as "Fiat 128" look like free text, but not in a first column where each is different.
-        first = [s.name for s in chosen.inputs.sources[:1] if s.role == "text" and s.name == table.names[0]]
-        first *= len(chosen.inputs.sources) > 1
-        unused = [note.name for note in chosen.left_out if note.name not in absent]
-        names = (name for name in (*first, *unused) if name in free and _names_rows(table, name))
-        if (identifier := next(names, None)) in first:
-            chosen = choose_columns(table, options, reserved | {first[0]: _NAMES}, rows, rows)
+        if others and first.role == "text" and first.name == table.names[0]:
+            unused.add(first.name)
+        identifier = next((name for name in free if name in unused and _names_rows(table, name)), None)
+        if identifier == first.name:
+            chosen = choose_columns(table, options, reserved | {first.name: _NAMES}, rows, rows)
+    absent = [name for name in absent if name != identifier]
     text = plural(
         "The other table lacks the column {names}, so it is not compared.",
         "The other table lacks the columns {names}, so they are not compared.",
@@ -118,7 +131,10 @@ def _chosen(
 
 def _names_rows(table: Table, name: str) -> bool:
     cells = table.cells[name].distinct()[0]
-    return len(cells) == len(table) and all(len(str(cell)) <= _LONGEST_NAME for cell in cells)
+    if len(cells) < len(table) or any(len(str(cell)) > _LONGEST_NAME for cell in cells):
+        return False
+    column = readable(table, name)
+    return column is None or reason_to_leave_out(column, np.arange(len(table))) is not None
 
 
 def _with_dates_as_days(inputs: Inputs) -> Inputs:
