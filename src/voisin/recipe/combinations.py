@@ -142,7 +142,7 @@ def _cut(inputs: Inputs, column: int, rows: Rows) -> tuple[Floats, tuple[str, ..
 
 
 def _lacking(bins: NDArray[np.uint8], pairs: Rows, widest: Rows) -> Floats:
-    """For each pair of columns and of bins: the rows that were expected around it if it is odd, and else 0."""
+    """By pair of columns and of bins: the rows that were expected around it if it is odd, and else 0."""
     size, (first, second) = _BINS + 1, pairs.T
     counts = []
     for column in range(len(bins) - 1):

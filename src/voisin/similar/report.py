@@ -107,7 +107,7 @@ def _conclusion(result: Neighbors) -> Paragraph:
                 largest=_distance(nearest.max()),
             )
         )
-        if exact := np.count_nonzero(nearest == 0):
+        if exact := int((nearest == 0).sum()):
             sentences.append(plural("{n} row has a match at 0.", "{n} rows have a match at 0.", exact))
     if result.usual_distance is not None and result.reasons is None:
         usual = _distance(result.usual_distance)
@@ -119,7 +119,7 @@ def _listing(result: Neighbors, show_rows: bool) -> list[Block]:
     if result.reasons is not None:
         return [_unusual(result, show_rows)]
     blocks: list[Block] = [(_side_by_side if _is_single(result) else _matches)(result, show_rows)]
-    if tied := np.count_nonzero(result.tied):
+    if tied := int(result.tied.sum()):
         text = plural(
             "For {n} row, others are as near as the last match. The first in the table were kept.",
             "For {n} rows, others are as near as the last match. The first in the table were kept.",
@@ -142,7 +142,8 @@ def _side_by_side(result: Neighbors, show_rows: bool) -> Grid:
         return [name, *first, *_written(pool, name, found)]
 
     leading = [name for name in pool.beside if name in (pool.identifier, pool.target)]
-    rows = [[msg("Distance"), "", *map(_distance, result.distances[0, :_MOST_BESIDE])], *map(beside, leading)]
+    distances: list[Text] = [msg("Distance"), "", *map(_distance, result.distances[0, :_MOST_BESIDE])]
+    rows = [distances, *map(beside, leading)]
     gaps = result.search.gaps(asked, result.positions, found[np.newaxis])[0].mean(axis=0)
     # A wide table starts with the columns that differ most, since a screen cannot show them all.
     wide, marked = len(gaps) > _COLUMNS_ON_SCREEN, set()

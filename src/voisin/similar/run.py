@@ -210,7 +210,8 @@ def _number(table: Table, pool: RowSet, row: Any) -> int:
     if type(row) is not int or not -len(table) <= row < len(table):
         raise VoisinError(
             msg(
-                "row is {row}. Give a position from 0 to {last}, or the name of a row. For a new row, use to=.",
+                "row is {row}. Give a position from 0 to {last}, or the name of a row. "
+                "For a new row, use to=.",
                 row=shown(repr(row)),
                 last=str(len(table) - 1),
             )

@@ -12,7 +12,7 @@ import numpy as np
 
 from voisin.learners.neighbors.distance import RowDistance
 from voisin.learners.neighbors.kernels.metric import Metric
-from voisin.locale import Message, msg, plural
+from voisin.locale import msg, plural
 from voisin.model.model import Model
 from voisin.model.neighbors import RowSearch, RowSet
 from voisin.notices import Notice

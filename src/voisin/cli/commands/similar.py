@@ -46,6 +46,8 @@ def similar(
         given = keywords(options)
         if given.get("row") is None and given.get("to") is None and not given.get("unusual"):
             raise one_question()
+        if given["row"] is not None:
+            given["row"] = RowNumber(given["row"])
         import_scikit_learn()
         from voisin.similar.run import similar as run
 
@@ -55,7 +57,7 @@ def similar(
             show_rows=show_rows,
             lang=common.lang,
             **vars(reporting),
-            **given | {"row": given["row"] and RowNumber(given["row"])},
+            **given,
             **keywords(reading),
         )
         common.notify(result.notices)
