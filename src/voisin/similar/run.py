@@ -79,9 +79,8 @@ def similar(
             result = search.find(pool, k)
             result = replace(result, reasons=reasons(result, chosen.top))
         else:
-            result = search.find(
-                pool, k, (), _positions(table, pool, chosen.row) if chosen.to is None else None
-            )
+            asked = _positions(table, ready.table, pool, chosen.row) if chosen.to is None else None
+            result = search.find(pool, k, positions=asked)
         notices = [*ready.notices, *result.notices]
         if output is not None and chosen.to is not None:
             written = outputs.matches(result, ready.table if other is None else other, ready.table)
@@ -170,15 +169,15 @@ def _made_up(gaps: Gaps) -> list[Notice]:
     return [Notice("missing-cells", filled)] * bool(missing) + [Notice("unseen-level", new)] * bool(unseen)
 
 
-def _positions(table: Table, pool: RowSet, given: Any) -> Rows:
-    """In the pool, which may lack some of the table's rows."""
-    numbers = [_number(table, pool, row) for row in listed(0 if given is None else given)]
-    if dropped := np.setdiff1d(numbers, pool.inputs.row_numbers).tolist():
+def _positions(table: Table, kept: Table, pool: RowSet, given: Any) -> Rows:
+    """Among the ``kept`` rows of the table, which are those of the pool."""
+    found = [_number(table, pool, row) for row in listed(0 if given is None else given)]
+    numbers = np.array(found, np.int64)
+    if dropped := numbers[~np.isin(numbers, kept.row_numbers)].tolist():
         raise VoisinError(
             msg("Row {row} is left out by --drop-missing. Choose another row.", row=str(dropped[0]))
         )
-    order = np.argsort(pool.inputs.row_numbers, kind="stable")
-    return order[np.searchsorted(pool.inputs.row_numbers, numbers, sorter=order)]
+    return kept.positions(numbers)
 
 
 def _number(table: Table, pool: RowSet, row: Any) -> int:

@@ -33,7 +33,7 @@ from voisin.similar.options import SimilarOptions
 from voisin.table.table import Table
 
 # A longer cell is a text, and no name.
-_LONGEST_NAME = 60
+_LONGEST_NAME, _NAMES_READ = 60, 1_000
 # Enough texts to know their usual gap.
 _TEXTS_MEASURED = 2_000
 _TARGET, _NAMES = msg("the target"), msg("names the rows")
@@ -130,11 +130,13 @@ def _chosen(
 
 
 def _names_rows(table: Table, name: str) -> bool:
-    cells = table.cells[name].distinct()[0]
-    if len(cells) < len(table) or any(len(str(cell)) > _LONGEST_NAME for cell in cells):
-        return False
-    column = readable(table, name)
-    return column is None or reason_to_leave_out(column, np.arange(len(table))) is not None
+    """Whether its first cells are short and look like identifiers, and all are different."""
+    rows = np.arange(min(len(table), _NAMES_READ))
+    first = table.part(name, rows)
+    column = readable(first, name)
+    short = all(len(str(cell)) <= _LONGEST_NAME for cell in first.cells[name].to_list())
+    named = short and (column is None or reason_to_leave_out(column, rows) is not None)
+    return named and len(table.cells[name].distinct()[0]) == len(table)
 
 
 def _with_dates_as_days(inputs: Inputs) -> Inputs:
