@@ -77,3 +77,28 @@ def test_a_blank_label_is_missing_and_an_unused_category_is_no_class():
 def test_labels_given_as_an_array_with_a_repeat_are_plain_classes():
     c = vs.confusion([1, 2], [1, 1], labels=np.array([2, 1, 2]))
     assert json.loads(json.dumps(c.to_dict()))["counts"] == [[0, 0], [1, 1]]
+
+
+def test_four_counts_give_the_matrix_of_their_rows():
+    counts, names = {"tp": 28, "fp": 5, "fn": 11, "tn": 43}, ["Died", "Survived"]
+    truth, predicted = (np.repeat(names, 2)[order].repeat([43, 11, 5, 28]) for order in ([0, 2, 0, 2], [0, 0, 2, 2]))
+    expected = vs.confusion(truth, predicted, positive="Survived").to_dict()
+    found = vs.confusion(**counts, labels=names).to_dict()
+    assert found == {name: expected[name] for name in found}
+    assert vs.confusion(**counts, labels=names[::-1], positive="Survived").recall == 28 / 39
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        ({"tn": None}, "all four counts"),
+        ({"truth": [0], "predicted": [0]}, "all four counts"),
+        ({"tp": -1}, "tp is -1"),
+        ({"fp": 0.5}, "fp is 0.5"),
+        ({"tn": 0}, "no row"),
+        ({"labels": ["a"]}, "two classes"),
+    ],
+)
+def test_wrong_counts_are_refused(given, said):
+    with pytest.raises(vs.VoisinError, match=said):
+        vs.confusion(**{"tp": 0, "fp": 0, "fn": 0, "tn": 1} | given)

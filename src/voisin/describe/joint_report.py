@@ -180,7 +180,8 @@ def _variables(pca: ComponentAnalysis) -> Grid:
 
 def _individuals(pca: ComponentAnalysis, show_rows: bool) -> Chart:
     count, classes = len(pca.individuals), pca.target and pca.target.grouping
-    rows, groups, names = spread(count), None, []
+    rows, groups = spread(count), None
+    names: list[Text] = []
     if classes:
         shown, names = commonest(classes, DISTINCT_COLOURS)
         group_of = np.full(len(classes.sizes), -1)
@@ -198,7 +199,7 @@ def _individuals(pca: ComponentAnalysis, show_rows: bool) -> Chart:
         pca.axes.chart_axis(1),
         [Rule(x=0.0), Rule(y=0.0), Points(x, y, groups)],
         names,
-        pca.target and pca.target.name,
+        pca.target.name if pca.target else None,
         joined(caption, " "),
         (440, 320),
     )

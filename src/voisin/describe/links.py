@@ -10,6 +10,7 @@ import numpy as np
 from voisin.describe.correlations import Correlations
 from voisin.describe.summaries import ColumnSummary, Grouping, unit_of
 from voisin.metrics.outcome import Floats, or_none
+from voisin.recipe.inputs import Rows
 from voisin.table.column import Label
 
 Measure = Literal["correlation", "correlation_ratio", "cramers_v"]
@@ -37,10 +38,15 @@ def link(column: ColumnSummary, target: ColumnSummary, correlations: Correlation
     return TargetLink(column.name, "correlation", correlations[column.name, target.name])
 
 
-def _cross(name: str, levels: Grouping, classes: Grouping) -> TargetLink:
+def cross_table(levels: Grouping, classes: Grouping) -> Rows:
+    """The rows in each level (down) and class (across)."""
     height, width = len(levels.sizes), len(classes.sizes)
     table = np.bincount(levels.codes * width + classes.codes, minlength=height * width)
-    table = table.reshape(height, width)[:-1, :-1]
+    return table.reshape(height, width)[:-1, :-1]
+
+
+def _cross(name: str, levels: Grouping, classes: Grouping) -> TargetLink:
+    table = cross_table(levels, classes)
     keys = classes.keys
     counts = {
         level: dict(zip(keys, row, strict=True))

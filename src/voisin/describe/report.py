@@ -13,7 +13,7 @@ from voisin.describe.links import TargetLink
 from voisin.describe.result import Description
 from voisin.describe.summaries import FIGURES, ColumnSummary
 from voisin.document.blocks import Block, Bullets, Document, Grid, Paragraph, Section, joined
-from voisin.document.charts import Panels
+from voisin.document.charts import Boxes, Panels, Points, Tiles
 from voisin.document.sections import notices_section, repeating_section
 from voisin.document.text import in_full, shorten
 from voisin.errors import abridge
@@ -51,7 +51,7 @@ def summarise(result: Description) -> Document:
         notices_section(result.notices),
         _first_rows(result, _ACROSS_ON_SCREEN, _LONGEST_CELL),
         *_columns(result, _LINES_ON_SCREEN, with_bars=True),
-        *_distributions(result, _CHARTS_ON_SCREEN, small=True),
+        *_distributions(result, _CHARTS_ON_SCREEN),
         *_left_out(result, 8),
         *joint_report.strongest_pairs(result.correlations, 3),
         *([joint_report.components_in_brief(result.pca)] if result.pca else []),
@@ -127,7 +127,7 @@ def _columns(result: Description, most: int, with_bars: bool = False) -> list[Bl
         [_name(c.name), _TYPES[c.type], Number(c.missing), Number(c.distinct), _contents(c)]
         for c in others[:most]
     ]
-    titles = [msg("Other columns"), msg("Read as"), msg("Missing"), msg("Distinct"), msg("Values")]
+    titles = [msg("Other types"), msg("Read as"), msg("Missing"), msg("Distinct"), msg("Values")]
     tables = Grid(header, rows, _cut(most, len(numbers))), Grid(titles, lines, _cut(most, len(others)))
     return [table for table in tables if table.rows]
 
@@ -200,14 +200,11 @@ def _left_out(result: Description, most: int) -> list[Block]:
     return [Paragraph(msg("A study would leave out {columns}.", columns=listed))]
 
 
-def _distributions(result: Description, most: int, small: bool = False) -> list[Block]:
+def _distributions(result: Description, most: int) -> list[Block]:
     drawn = [c for c in result.columns.values() if c.reason is None and (c.histogram or c.grouping)]
-    caption = _captions(drawn, most)
-    return (
-        [Panels([charts.distribution(column) for column in drawn[:most]], caption, small=small)]
-        if drawn
-        else []
-    )
+    panels = [charts.distribution(column) for column in drawn[:most]]
+    title = msg("The distribution of each column")
+    return [Panels(panels, _captions(drawn, most), title, small=True)] if drawn else []
 
 
 def _captions(columns: Sequence[ColumnSummary], most: int, *first: Text) -> Text | None:
@@ -268,22 +265,20 @@ def _against_target(result: Description, show_rows: bool) -> list[Block]:
         "cramers_v": msg("Cramér's V, from 0 to 1, links two categories. Many small levels inflate it."),
     }
     reading = {
-        "correlation": msg("A scatter plot shows a sample of the rows."),
-        "correlation_ratio": msg(
+        Points: msg("A scatter plot shows a sample of the rows."),
+        Boxes: msg(
             "A box holds the middle half of a group and marks its median. "
             "Rows beyond its whiskers are not drawn."
         ),
-        "cramers_v": msg("A table of percentages gives the share of each class within each level."),
+        Tiles: msg("A table of percentages gives the share of each class within each level."),
     }
     measures = [measure for measure in guide if any(link.measure == measure for link in links)]
     caution = msg("A link is not a cause, and a column with a weak link may still help beside others.")
     columns = [result.columns[link.name] for link in links]
-    drawn = [
-        charts.against(column, target, link, show_rows)
-        for column, link in zip(columns[:_CHARTS_IN_REPORT], links, strict=False)
-    ]
+    drawn = [charts.against(column, target, show_rows) for column in columns[:_CHARTS_IN_REPORT]]
+    hints = [hint for kind, hint in reading.items() if any(type(c.layers[0]) is kind for c in drawn)]
     return [
         *_links(result, _LINES_IN_REPORT),
         Bullets([*(guide[measure] for measure in measures), caution]),
-        Panels(drawn, _captions(columns, _CHARTS_IN_REPORT, *(reading[measure] for measure in measures))),
+        Panels(drawn, _captions(columns, _CHARTS_IN_REPORT, *hints), msg("The columns and the target")),
     ]

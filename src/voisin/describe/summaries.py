@@ -42,7 +42,7 @@ class Grouping:
         if len(kept) == len(levels) <= _MOST_LEVELS:
             return cls(levels, codes)
         pooled = (_OTHERS,) if len(kept) > _MOST_LEVELS else ()
-        kept = largest(counts, _MOST_LEVELS - 1) if pooled else kept
+        kept = largest(counts.astype(float), _MOST_LEVELS - 1) if pooled else kept
         renumbered = np.append(np.full(len(levels), len(kept)), len(kept) + len(pooled))
         renumbered[kept] = np.arange(len(kept))
         return cls((*(levels[level] for level in kept), *pooled), renumbered[codes])
@@ -165,7 +165,7 @@ def _measured(source: Source, values: Floats, reason: Message | None) -> ColumnS
     if not source.holds_dates:
         summary = ColumnSummary(source.name, "number", *counts, *figures)
         return replace(summary, std=std, reason=reason, histogram=bars, values=values, source=source)
-    dates = [date_text(math.floor(day) if whole else day) for day in figures]
+    dates: list[Any] = [date_text(math.floor(day) if whole else day) for day in figures]
     periods = Grouping.of_dates(values, low, high, timed=not whole)
     return replace(
         ColumnSummary(source.name, "date", *counts, *dates), std=std, reason=reason, grouping=periods

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from voisin.metrics import scores
 from voisin.metrics.intervals import Estimate
 from voisin.metrics.outcome import Floats, Margins, or_none, ratio
 from voisin.metrics.uncertainty import binomial_interval
+from voisin.options import listed
 from voisin.table.column import Label, level_key, plain
 from voisin.table.labels import check_class_count, class_number, common_classes, read_classes
 
@@ -42,6 +44,8 @@ _AFFIRMATIVES = {
 }
 # As in "nonspam", "not fraud" or "pas de panne".
 _NEGATION = r"(?:no|non|not|pas|pas de|sans|without)[ _.-]?"
+# Sums of products of counts must fit in 64 bits.
+_MOST_COUNTED = 10**9
 _ROLES = ("truth_from", "predicted_from")
 
 _OVERALL = (
@@ -57,14 +61,33 @@ _OVERALL = (
 
 
 def confusion(
-    truth: Any, predicted: Any, *, positive: Label | None = None, labels: Sequence[Label] | None = None
+    truth: Any = None,
+    predicted: Any = None,
+    *,
+    positive: Label | None = None,
+    labels: Sequence[Label] | None = None,
+    tp: int | None = None,
+    fp: int | None = None,
+    fn: int | None = None,
+    tn: int | None = None,
 ) -> Confusion:
     """Compare predicted classes with the true ones.
 
     The truth comes first, as in scikit-learn. caret's confusionMatrix takes the predictions first.
     With two classes, ``positive`` is by default the affirmative one, or else the less frequent.
     ``labels`` fixes the classes and their order, so that a class with no row keeps its place.
+
+    Or give four counts, ``tp``, ``fp``, ``fn`` and ``tn``: true and false positives, false and true
+    negatives. ``labels`` then names the negative class and the positive one, unless ``positive`` is given.
     """
+    counts = {"tn": tn, "fn": fn, "fp": fp, "tp": tp}
+    given = [part is not None for part in (truth, predicted, *counts.values())]
+    if given == [False] * 2 + [True] * 4:
+        return _from_counts(counts, labels, positive)
+    if given != [True] * 2 + [False] * 4:
+        raise VoisinError(
+            msg("Give the true classes and the predicted ones, or else all four counts: tp, fp, fn and tn.")
+        )
     (true_classes, actual), (predicted_classes, guessed) = read_classes(truth), read_classes(predicted)
     if len(actual) != len(guessed) or not len(actual):
         raise VoisinError(
@@ -75,8 +98,8 @@ def confusion(
             )
         )
     check_class_count(max(len(true_classes), len(predicted_classes)))
-    listed: Any = None if labels is None else [*dict.fromkeys(map(plain, labels))]
-    classes, (true_numbers, predicted_numbers) = common_classes([true_classes, predicted_classes], listed)
+    ordered: Any = None if labels is None else [*dict.fromkeys(map(plain, labels))]
+    classes, (true_numbers, predicted_numbers) = common_classes([true_classes, predicted_classes], ordered)
     if labels is None:
         _check_comparable(
             *([classes[i] for i in np.unique(own)] for own in (true_numbers, predicted_numbers))
@@ -89,6 +112,22 @@ def confusion(
     )
     origins = _origin(msg("the first argument"), truth), _origin(msg("the second argument"), predicted)
     return replace(matrix, positive=None if chosen is None else classes[chosen], origins=origins)
+
+
+def _from_counts(counts: dict[str, Any], labels: Sequence[Label] | None, positive: Label | None) -> Confusion:
+    for name, count in counts.items():
+        if not (isinstance(count, Real) and 0 <= float(count) <= _MOST_COUNTED and float(count).is_integer()):
+            raise VoisinError(
+                msg("{name} is {value}. Give a whole number from 0 to 1e9.", name=name, value=repr(count))
+            )
+    if not any(counts.values()):
+        raise VoisinError(msg("The four counts are 0, so there is no row to score."))
+    classes: Any = (0, 1) if labels is None else tuple(dict.fromkeys(map(plain, listed(labels))))
+    if len(classes) != 2:
+        raise VoisinError(msg("With four counts, labels names two classes: the negative, then the positive."))
+    chosen = 1 if positive is None else class_number(classes, positive)
+    matrix = np.array(list(counts.values()), np.int64).reshape(2, 2)
+    return Confusion(matrix if chosen else matrix[::-1, ::-1], classes, classes[chosen])
 
 
 class _ByClass:

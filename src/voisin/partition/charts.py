@@ -216,4 +216,5 @@ def _shares(title: Text, profile: Profile, codes: Rows, names: list[str]) -> Cha
     x, y = np.meshgrid(across, down)
     labels = Labels(x.ravel(), y.ravel(), [Number(share, ".0%") for share in shares.ravel().tolist()])
     horizontal = Axis(categories=[profile.levels[level] for level in levels])
-    return Chart(title, horizontal, Axis(categories=names), [Tiles(across, down, shares), labels], names)
+    tiles = Tiles(across, down, shares, title=msg("Share of the class"), limits=(0, 1), percent=True)
+    return Chart(title, horizontal, Axis(categories=names), [tiles, labels], names)

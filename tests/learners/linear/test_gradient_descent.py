@@ -38,6 +38,28 @@ def test_divergence_is_an_error_that_gives_a_safe_rate(rate, scale, batch_size):
     assert Descent(safe, **options).fit(*THOUSANDS).coef_ == pytest.approx([0.002], rel=1e-3)
 
 
+def test_a_descent_that_diverges_can_be_traced():
+    estimator = Descent(0.1, 3, initial=1, fit_intercept=False, scale=False)
+    trace = estimator.trace([[4]], [8])
+    assert trace.path[:, 1] == pytest.approx([1, 4.2, -2.84, 12.648])
+    assert trace.diverged and "diverges" in str(trace) and not hasattr(estimator, "coef_")
+    assert str(trace.charts()["Path of the descent"].x.title) == "Coefficient of x1"
+    assert not estimator.set_params(learning_rate=trace.safe_rate).trace([[4]], [8]).diverged
+    swinging = estimator.set_params(learning_rate=0.0625, max_iter=None).trace([[4]], [8])
+    assert swinging.path[:4, 1].tolist() == [1, 3, 1, 3] and swinging.step[-1] == 100
+
+
+@pytest.mark.parametrize("batch_size", [None, 1, 2])
+def test_a_trace_that_diverges_stops_before_it_overflows(batch_size):
+    X, y = THOUSANDS
+    trace = Descent(0.01, 10**6, batch_size, [0, 0], scale=False).trace(X, y)
+    path = twin.descend(X, np.array(y), np.zeros(2), 0.01, batch_size or 3, len(trace.step))[0]
+    np.testing.assert_allclose(trace.path, path[: len(trace.path)], rtol=1e-9)
+    assert 1e30 < trace.cost[-1] < np.inf and len(trace.charts()) == 2
+    with pytest.raises(vs.VoisinError, match="diverges"):
+        Descent(1e300, batch_size=batch_size).trace(X, y)
+
+
 @given(st.integers(0, 10**6), st.integers(1, 8), st.integers(1, 4))
 def test_every_step_is_the_one_worked_by_hand(seed, batch, passes):
     rng = np.random.default_rng(seed)

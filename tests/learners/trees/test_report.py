@@ -130,27 +130,39 @@ def test_the_columns_parts_add_up_to_a_forests_prediction(criterion, params):
         assert all(votes[legend.classes.index(name)] == n.value for name, n, _ in table(document, "Class"))
 
 
-@pytest.mark.parametrize("bootstrap", [True, False])
-def test_noise_has_no_reported_importance(bootstrap):
-    generator = np.random.default_rng(0)
-    y = generator.integers(0, 2, 3000)
-    rows = Sample(np.c_[y ^ (generator.random(3000) < 0.2), generator.random(3000)], y, 2)
-    train, held_out = rows.take(np.arange(1500)), rows.take(np.arange(1500, 3000))
-    forest = forest_for("gini", n_estimators=30, bootstrap=bootstrap).fit(train.X, train.y)
-    document = forest.describe(Evidence(Legend.plain(["signal", "noise"], [0, 1]), train, held_out))
-    falls = {name: accuracy.value for name, _, accuracy in table(document, "Column")}
-    assert forest.feature_importances_[1] > 0.5
-    assert falls["signal"] > 0.15 and abs(falls["noise"]) < 0.03
-    assert ("1,500 out-of-bag rows" if bootstrap else "1,500 held-out rows") in words(document)
+def boxes(chart):
+    return [mark["text"] for mark in chart.numbers() if "text" in mark]
 
 
-def test_the_indicators_of_one_column_are_shuffled_together():
+@pytest.mark.parametrize(("criterion", "root", "leaf"), [("gini", 0.375, 0), ("entropy", 0.811, 0)])
+def test_the_drawing_gives_class_counts_and_impurity(criterion, root, leaf):
+    fitted = vs.DecisionTreeClassifier(criterion=criterion).fit([[1], [2], [3], [4]], list("aaab"))
+    name, drawn = criterion.capitalize(), boxes(fitted.draw())
+    assert f"All rows, a (75%), 3 + 1 = 4, {name} {root}" in drawn
+    assert f"x0 > 3.5, b (100%), 0 + 1 = 1, {name} {leaf:.3f}" in drawn
+
+
+def test_the_trees_of_a_forest_know_its_columns_and_classes():
+    table = pd.DataFrame({"age": np.arange(20.0)})
+    forest = vs.RandomForestClassifier(3, random_state=0).fit(table, ["child"] * 10 + ["adult"] * 10)
+    charts = list(charts_in(forest.describe().blocks))
+    assert [boxes(chart) for chart in charts] == [boxes(tree.draw()) for tree in forest]
+    for tree, rows in zip(forest, forest.estimators_samples_, strict=True):
+        assert "age ≤" in tree.export_text() and "child (100%)" in tree.export_text()
+        assert any(f"{(rows >= 10).sum()} + {(rows < 10).sum()} = 20" in box for box in boxes(tree.draw()))
+    assert not list(charts_in(forest.set_params(n_estimators=11).fit(table, np.arange(20) % 2).describe().blocks))
+
+
+def test_a_member_names_the_classes_that_its_forest_met():
+    forest = vs.RandomForestClassifier(1, bootstrap=False).fit([[0], [1]], [1, 2])
+    drawn = " ".join(boxes(forest[0].draw(Legend.plain(["size"], ["a", "b", "c"]))))
+    assert "size > 0.5, c (100%)" in drawn
+
+
+def test_rows_that_every_tree_drew_are_counted():
     X, y = messy(0, missing=0)
-    legend = Legend(tuple(Feature(f"x{j}", "ab"[j > 1]) for j in range(5)))
     forest = forest_for("squared_error", n_estimators=3).fit(X, y)
-    document = forest.describe(Evidence(legend, Sample(X, y)))
-    assert {row[0] for row in table(document, "Column")} == {"a", "b"}
-    assert "have no out-of-bag prediction" in words(document)
+    assert "have no out-of-bag prediction" in words(forest.describe(Evidence(forest._legend(), Sample(X, y))))
 
 
 @pytest.mark.parametrize("family", ["tree", "forest"])
@@ -161,11 +173,3 @@ def test_a_study_is_saved_loaded_explained_and_reported(examples, tmp_path, fami
     assert study.test.accuracy > 0.75
     assert (loaded.predict(rows) == study.model.predict(rows)).all()
     assert str(vs.explain(loaded, rows, row=0)) == str(vs.explain(study.model, rows, row=0))
-    assert "Importance of the columns" in [str(part.title) for part in sections(study.full_document())]
-
-
-def sections(document):
-    for block in document.blocks:
-        if isinstance(block, Section):
-            yield block
-            yield from sections(block)

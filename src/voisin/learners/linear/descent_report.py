@@ -8,7 +8,8 @@ import numpy as np
 
 from voisin.document.blocks import Block, Document, Grid, Paragraph, joined
 from voisin.document.charts import Axis, Chart, Layer, Line, Points, Rule, Tiles
-from voisin.learners.linear.gradient_descent import Trace
+from voisin.document.text import capitalised
+from voisin.learners.linear.gradient_descent import Trace, diverging
 from voisin.learners.linear.kernels.least_squares import Floats, lengths
 from voisin.learners.linear.report import formula, term_name
 from voisin.learners.linear.summary import Equation
@@ -21,11 +22,12 @@ _FIRST_STEPS, _LATER_STEPS = 10, 5
 _COEFFICIENTS_LISTED, _COEFFICIENTS_DRAWN, _PLAIN_STEPS, _MOST_MARKERS = 3, 6, 100, 30
 # A cost that falls by more than this factor is drawn on a logarithmic axis.
 _STEEP = 100
-# The cost under the path has this many tiles each way, in this many shades.
-_TILES, _BANDS = 60, 10
+# The cost under the path has this many tiles each way.
+_TILES = 60
 # An intercept this small beside the targets is what a converged descent leaves of 0.
 _NEGLIGIBLE = 1e-10
 
+_INTERCEPT = msg("intercept")
 _SPACES = {
     "standardised": msg("Steps are taken, and shown, on standardised columns."),
     "decorrelated": msg(
@@ -58,6 +60,8 @@ def _account(trace: Trace) -> list[Block]:
     verdict = (
         msg("That is the optimum.") if trace.converged else msg("The least possible is {cost}.", cost=least)
     )
+    if trace.safe_rate is not None:
+        verdict = diverging(trace.rate[0], trace.safe_rate)
     rows = msg("all the rows") if trace.batch is None else plural("{n} row", "{n} rows", trace.batch)
     method = [msg("Each step uses {rows}, and its update is −rate × gradient.", rows=rows)]
     if trace.rate[0] == trace.rate[-1]:
@@ -79,7 +83,7 @@ def _result(trace: Trace) -> Block:
 
 def _names(trace: Trace) -> list[Text]:
     """Of the working columns."""
-    sources = [msg("intercept"), *map(term_name, trace.legend.features)]
+    sources = [_INTERCEPT, *map(term_name, trace.legend.features)]
     used = np.flatnonzero(trace.space.basis.any(axis=1))
     if trace.space.kind != "decorrelated":
         return [sources[i] for i in used]
@@ -143,17 +147,19 @@ def _path_chart(trace: Trace) -> Chart:
         caption = msg("The curve is the cost of every coefficient, and the star is the optimum.")
     else:
         surface = trace.space.cost(np.stack(np.meshgrid(*grid.T), axis=-1))
-        # In bands, which read as contour lines.
-        bands = np.floor(_BANDS * np.sqrt((surface - surface.min()) / (np.ptp(surface) or 1)))
-        ground = Tiles(grid[:, 0], grid[:, 1], bands)
-        up, goal, axis = trace.point[:, 1], best[1], Axis(names[1])
-        caption = msg("The darker the ground, the higher the cost. The star is the optimum.")
+        ground = Tiles(grid[:, 0], grid[:, 1], surface, title=msg("Cost"), scale="sqrt")
+        up, goal, axis = trace.point[:, 1], best[1], _coefficient_axis(names[1])
+        caption = msg("The stronger the colour, the higher the cost. The star is the optimum.")
     layers = [
         ground,
         Line(trace.point[:, 0], up, group=0, markers=True),
         Points(best[:1], [goal], style="star"),
     ]
-    return Chart(title, Axis(names[0]), axis, layers, [msg("descent")], caption=caption)
+    return Chart(title, _coefficient_axis(names[0]), axis, layers, [msg("descent")], caption=caption)
+
+
+def _coefficient_axis(name: Text) -> Axis:
+    return Axis(capitalised(name) if name is _INTERCEPT else msg("Coefficient of {term}", term=name))
 
 
 def _short(value: Any) -> Number:

@@ -19,7 +19,7 @@ from voisin.errors import VoisinError
 from voisin.learners.arguments import check_flag, check_number, unit_for_squares
 from voisin.learners.linear.kernels.descent import History, Schedule, descend
 from voisin.learners.linear.kernels.least_squares import Floats, Reduction, Solution, lengths
-from voisin.locale import Number, msg
+from voisin.locale import Message, Number, msg
 from voisin.parallel import serial_blas
 from voisin.recipe.legend import Legend
 
@@ -39,6 +39,10 @@ _CONVERGED = 1e-3
 _PRODUCTS_PER_CALL = 1 << 24
 # Noise can raise the cost, but only divergence raises it by this factor.
 _BLOWN_UP = 100.0
+# The trace of a descent that diverges ends so many times further from the optimum than it began: without
+# max_iter, and with it. One that only swings ends after so many passes, or steps.
+_FAR, _FARTHEST = 1e3, 1e30
+_DIVERGING_PASSES, _MOST_DIVERGING_STEPS = 100, 100_000
 # Descent gains a digit every 2.3 x (steepest / flattest curvature) steps. Past this ratio, it crawls.
 _MOST_CONDITION = 100.0
 # Below this share of the targets' squares, a cost is made of rounding errors: about ten times _NEAR, squared.
@@ -99,6 +103,19 @@ def passes_allowed(max_iter: Any) -> int:
     return int(max_iter)
 
 
+class Divergence(VoisinError):
+    pass
+
+
+def diverging(rate: float, safe: float) -> Message:
+    return msg(
+        "The descent diverges: at the learning rate {rate}, steps overshoot and the cost does not fall. "
+        'A safe rate is {safe}, and "auto" needs no tuning.',
+        rate=Number(rate, "g"),
+        safe=Number(safe, ".2g"),
+    )
+
+
 class Descent:
     def __init__(self, X: NDArray[Any], y: Floats, weights: Floats | None, settings: DescentSettings) -> None:
         self.settings = settings
@@ -113,7 +130,11 @@ class Descent:
         # The kernel checks no bound: it writes a line for each logged step, and one more for the latest.
         points, gradients = np.empty((2, len(_LOGGED) + 1, len(self.point)))
         self._history = History(_LOGGED, points, gradients, np.empty((len(points), 3)))
-        self.passes, self._arrived = 0, False
+        self._steps, self._arrived, self.diverges = 0, False, False
+
+    @property
+    def passes(self) -> int:
+        return self._steps // self._per_pass
 
     def _choose_coordinates(self, start: Floats) -> None:
         """The optimum serves to choose the working columns and to know when to stop, but guides no step."""
@@ -138,9 +159,6 @@ class Descent:
         space, count = self.space, len(self.space.design)
         self._safe_rate = 1 / space.steepest
         rate = self._safe_rate if self.settings.automatic else float(self.settings.learning_rate)
-        # Each step multiplies the distance along the steepest direction by 1 - rate x curvature.
-        if rate * space.steepest >= 2 * (1 - 1e-12):
-            raise self._divergence(rate)
         rounding = np.finfo(np.float64).eps * float(lengths(space.targets)) * math.sqrt(space.steepest)
         flat = max(_NEAR * self._deviation * math.sqrt(space.flattest), rounding)
         weights = np.full(count, float(count))
@@ -162,25 +180,40 @@ class Descent:
 
     def advance(self, passes: int) -> Floats:
         """Go on to the end of that pass, or to the optimum. Returns the intercept and the slopes."""
+        # Each step multiplies the distance along the steepest direction by 1 - rate x curvature.
+        if not self.in_batches and self._schedule.rate * self.space.steepest >= 2 * (1 - 1e-12):
+            raise self._divergence()
         with serial_blas:
             while self.passes < passes and not self._arrived:
                 stride = 1 if self.in_batches else 1 + _PRODUCTS_PER_CALL // (1 + self._schedule.rows.size)
                 self._run(min(passes, self.passes + stride))
             return self.space.lines(self.point)
 
-    def _run(self, until: int) -> None:
-        if self._random is not None:
+    def overshoot(self, passes: int | None) -> None:
+        """Follow a descent that is known to diverge, for so many passes or until the rise is plain to see."""
+        self.diverges = True
+        farthest = max(self._first_distance, self._deviation) * (_FAR if passes is None else _FARTHEST)
+        last = min(self._per_pass * (passes or _DIVERGING_PASSES), _MOST_DIVERGING_STEPS)
+        with serial_blas:
+            while self._steps < last and not self._arrived and self._distance() <= farthest:
+                self._step(self._steps + 1)
+            if not np.isfinite(self.space.cost(self.point)):
+                raise self._divergence()
+
+    def _step(self, until: int) -> None:
+        if self._random is not None and not self._steps % self._per_pass:
             self._random.shuffle(self._schedule.order)
-        first, last = self.passes * self._per_pass, until * self._per_pass
-        line = int(_LOGGED.searchsorted(first))
-        done, self._arrived = descend(self._schedule, self._history, self.point, first, last, line)
-        self.passes = done // self._per_pass
+        first, line = self._steps, int(_LOGGED.searchsorted(self._steps))
+        self._steps, self._arrived = descend(self._schedule, self._history, self.point, first, until, line)
+
+    def _run(self, until: int) -> None:
+        self._step(until * self._per_pass)
         if not self.in_batches:
             return
         distance, bound = self._distance(), max(self._first_distance, self._deviation)
         overshoots = self._schedule.rate * self.space.steepest >= 2
         if not self.settings.automatic and not distance <= bound * (1 if overshoots else _BLOWN_UP**0.5):
-            raise self._divergence(self._schedule.rate)
+            raise self._divergence()
         self._arrived = distance <= _NEAR_IN_BATCHES * self._deviation
 
     def _distance(self) -> float:
@@ -189,20 +222,16 @@ class Descent:
             rmse = float(lengths(self.space.targets - self.space.design @ self.point))
         return math.sqrt(abs(rmse - self._least)) * math.sqrt(rmse + self._least)
 
-    def _divergence(self, rate: float) -> VoisinError:
+    def _safe(self) -> float:
+        """A rate that cannot diverge, rounded down to two digits."""
         digit = 10.0 ** (math.floor(math.log10(self._safe_rate)) - 1)
-        return VoisinError(
-            msg(
-                "The descent diverges: at the learning rate {rate}, steps overshoot "
-                "and the cost does not fall. "
-                'A safe rate is {safe}, and "auto" needs no tuning.',
-                rate=Number(rate, "g"),
-                safe=Number(math.floor(self._safe_rate / digit * (1 + 1e-9)) * digit, ".2g"),
-            )
-        )
+        return math.floor(self._safe_rate / digit * (1 + 1e-9)) * digit
+
+    def _divergence(self) -> Divergence:
+        return Divergence(diverging(self._schedule.rate, self._safe()))
 
     def trace(self) -> Trace:
-        steps = self.passes * self._per_pass
+        steps = self._steps
         count = int(_LOGGED.searchsorted(steps))
         numbers, lines = _LOGGED[:count], np.arange(count)
         if numbers[-1] != steps - 1:
@@ -226,6 +255,7 @@ class Descent:
                 error,
                 least * least,
                 bool(self._distance() <= _CONVERGED * self._deviation),
+                self._safe() if self.diverges else None,
             )
 
 
@@ -323,10 +353,16 @@ class Trace(Displayed):
     error: Floats
     least_cost: float
     converged: bool
+    # Only for a descent that diverges: a rate at which it would not.
+    safe_rate: float | None = None
     legend: Legend = _NAMELESS
 
     def named(self, legend: Legend) -> Trace:
         return replace(self, legend=legend)
+
+    @property
+    def diverged(self) -> bool:
+        return self.safe_rate is not None
 
     @property
     def update(self) -> Floats:

@@ -16,7 +16,13 @@ from voisin.errors import VoisinError, check_choice
 from voisin.learners.arguments import check_flag, check_number, checked_matrix, numeric_targets, row_weights
 from voisin.learners.learner import Params, Predictions, Sample, Search, State
 from voisin.learners.linear.base import LinearLearner, reduction_state, restore_reduction
-from voisin.learners.linear.gradient_descent import Descent, DescentSettings, Trace, passes_allowed
+from voisin.learners.linear.gradient_descent import (
+    Descent,
+    DescentSettings,
+    Divergence,
+    Trace,
+    passes_allowed,
+)
 from voisin.learners.linear.kernels.least_squares import (
     TOLERANCE,
     Floats,
@@ -350,8 +356,12 @@ class GradientDescentRegressor(LinearRegressor):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        with parallel.serial_blas:
-            self._learn(*self._checked(X, y, sample_weight))
+        try:
+            with parallel.serial_blas:
+                self._learn(*self._checked(X, y, sample_weight))
+        except Divergence as error:
+            text = msg("{text} To watch it diverge, call trace(X, y) in place of fit.", text=error.message)
+            raise Divergence(text) from None
         self._warn()
         return self
 
@@ -365,6 +375,17 @@ class GradientDescentRegressor(LinearRegressor):
             self.scale,
             self.shuffle,
         )
+
+    def trace(self, X: Any, y: Any, sample_weight: Any = None) -> Trace:
+        """The steps that ``fit`` would take, even at a rate that diverges. Nothing is fitted."""
+        spare = self.with_params({})
+        try:
+            return spare.fit(X, y, sample_weight).trace_
+        except Divergence:
+            descent = Descent(*spare._checked(X, y, sample_weight), spare._settings())
+        descent.overshoot(self.max_iter)
+        spare.coef_ = descent.space.lines(descent.point)[1:]
+        return descent.trace().named(spare.legend())
 
 
 def _wrong_solver(name: str, solver: str) -> VoisinError:

@@ -98,6 +98,20 @@ class Wording:
     def size(self, node: int) -> Message:
         return plural("{n} row", "{n} rows", self.tree.n_node_samples[node])
 
+    def class_counts(self, node: int) -> Text:
+        """As in 549 + 342 = 891, by weight."""
+        total = self.tree.weighted_n_node_samples[node]
+        counts = self._shares[node] * total
+        return joined([joined(map(_count, counts), " + "), _count(total)], " = ")
+
+    def class_impurity(self, node: int) -> Text:
+        name = msg("Gini") if self.impurity is _IMPURITIES[GINI] else msg("Entropy")
+        return joined([name, Number(self.tree.impurity[node], ".3f")], " ")
+
+    @cached_property
+    def _shares(self) -> NDArray[np.float64]:
+        return self.tree.values_of(0, self.tree.max_n_classes)
+
     def outline(self, max_depth: int) -> Iterator[Text]:
         waiting = [0]
         while waiting:
@@ -211,6 +225,10 @@ class Condition:
         if self.above == -math.inf:
             return [msg("{column} ≤ {high}", column=name, high=high)]
         return [msg("{low} < {column} ≤ {high}", column=name, low=low, high=high)]
+
+
+def _count(weight: float) -> Number:
+    return Number(float(weight), ".0f" if weight >= 100 else ".3g")
 
 
 def _listed(levels: list[Text]) -> Text:

@@ -183,18 +183,19 @@ class RandomForest(TreeLearner):
         A tuple, since adding to a list would change no prediction.
         """
         if not vars(self).get("_members"):
-            template = self.estimator_
+            template, names = self.estimator_, self._legend()
             self._members = tuple(
-                self._member(template.with_params({}), tree) for tree in self._predictor.trees
+                self._member(template.with_params({}), tree, names) for tree in self._predictor.trees
             )
         return self._members
 
-    def _member(self, member: Any, tree: Tree) -> Any:
+    def _member(self, member: Any, tree: Tree, names: Legend) -> Any:
         member.n_features_in_, member._rivals = self.n_features_in_, []
         member._criterion, member._n_classes, member._unit = self._criterion, self._n_classes, self._unit
         if self._n_classes:
             member.classes_ = np.arange(self._n_classes)
         member._keep([tree])
+        member._inherited = names
         return member
 
     @property

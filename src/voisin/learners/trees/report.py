@@ -1,61 +1,43 @@
-"""A report's sections on a tree or a forest: a drawing, rules, out-of-bag error and importance.
-
-Importance is how much worse the predictions get when one column of the table is shuffled. It is measured on
-rows that the trees were not grown on. On their own rows, and in the fall of impurity, a column of noise looks
-useful, because the trees have learned that noise by heart.
-"""
+"""A report's sections on a tree or a forest: drawings, rules and the out-of-bag error."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin import parallel
 from voisin.document.blocks import Block, Document, Facts, Grid, Paragraph, Section, joined
-from voisin.document.charts import Axis, Bars, Chart, Labels, Line, Segments, spread
+from voisin.document.charts import Axis, Chart, Labels, Line, Segments
 from voisin.document.text import capitalised
-from voisin.learners.arguments import root_mean_square
-from voisin.learners.decision import decide, threshold_rule
+from voisin.learners.decision import threshold_rule
 from voisin.learners.learner import Evidence, Sample
-from voisin.learners.reasons import common_decimals
 from voisin.learners.trees.base import TreeLearner, tried_columns
 from voisin.learners.trees.conditions import Wording
 from voisin.learners.trees.forest import OutOfBag, RandomForest, never_out_of_bag
 from voisin.learners.trees.kernels.grower import best_first
-from voisin.learners.trees.kernels.predictor import MEANS, TreePredictor
 from voisin.learners.trees.tree import DecisionTree
-from voisin.locale import Message, Number, Text, msg, plural
+from voisin.locale import Number, Text, msg
+from voisin.recipe.legend import Legend
 
 # The part of a tree that is drawn, so that it fits on a page.
 _MOST_LEAVES, _MOST_DEPTH = 12, 4
+# With more classes, their counts cannot fit in a box.
+_MOST_CLASSES = 5
 # The width of a level of the drawing, the height of a line of text, and the characters that fit in a box.
 _LEVEL_PIXELS, _LINE_PIXELS, _LONGEST = 165, 14, 23
-# The most lines in each table, and the most points in a curve.
-_MOST_RULES, _MOST_COLUMNS, _CURVE_POINTS = 20, 20, 300
+# The most lines in the table of rules, and the most points in a curve.
+_MOST_RULES, _CURVE_POINTS = 20, 300
 
-# Fewer shuffles, and then fewer rows, keep the descents of a wide or large forest under this number.
-_MOST_DESCENTS = 10**8
-_FEWEST_SHUFFLES, _MOST_SHUFFLES = 2, 10
-_FEWEST_ROWS, _MOST_ROWS = 500, 5000
-# Each task copies the rows once, and shuffles this many columns in turn.
-_COLUMNS_A_COPY = 8
+# A forest of up to so many trees has each one drawn.
+_MOST_TREES = 10
 
 _DETOURS = msg(
     "A missing value takes the branch that training chose for missing values or, at a node that met none, "
     "the branch with more training weight. A level that the node never saw goes the same way."
 )
-
-
-class Importance(NamedTuple):
-    """By shuffle, the rise in the Brier score or the RMSE, and in the share of errors."""
-
-    name: str
-    loss: NDArray[np.float64]
-    errors: NDArray[np.float64]
 
 
 def describe_tree(learner: DecisionTree, evidence: Evidence | None = None) -> Document:
@@ -80,8 +62,19 @@ def describe_tree(learner: DecisionTree, evidence: Evidence | None = None) -> Do
         )
         return Document(capitalised(learner.title), [Facts(facts), *rule, Paragraph(lone)])
     chart = _draw(words, evidence.legend.target)
-    blocks: list[Block] = [Facts(facts), *rule, chart, _rules(words), Paragraph(_DETOURS)]
-    return Document(capitalised(learner.title), [*blocks, *_held_out_importance(learner, evidence)])
+    return Document(
+        capitalised(learner.title), [Facts(facts), *rule, chart, _rules(words), Paragraph(_DETOURS)]
+    )
+
+
+def draw_tree(learner: DecisionTree, legend: Legend | None = None) -> Chart:
+    legend = legend or learner._legend()
+    if (forest := vars(learner).get("_inherited")) is not None:
+        # A member counts its forest's classes from 0, and they may be fewer than a study's.
+        fewer = len(forest.classes) < len(legend.classes)
+        classes = tuple(legend.classes[int(i)] for i in forest.classes) if fewer else legend.classes
+        legend = replace(_alone(legend), classes=classes)
+    return _draw(Wording(learner, legend, learner.tree_), legend.target)
 
 
 def describe_forest(forest: RandomForest, evidence: Evidence | None = None) -> Document:
@@ -103,9 +96,27 @@ def describe_forest(forest: RandomForest, evidence: Evidence | None = None) -> D
         X, y = np.ascontiguousarray(train.X), _positions(forest, train)
         result = forest._out_of_bag(X, y, evidence.legend)
         if result.predicted.any():
-            blocks += [_out_of_bag(forest, result), _out_of_bag_importance(forest, evidence, X, y, result)]
-            return Document(capitalised(forest.title), blocks)
-    return Document(capitalised(forest.title), [*blocks, *_held_out_importance(forest, evidence)])
+            blocks.append(_out_of_bag(forest, result))
+    if len(trees) <= _MOST_TREES:
+        blocks.append(_trees(forest, _alone(evidence.legend)))
+    return Document(capitalised(forest.title), blocks)
+
+
+def _alone(legend: Legend) -> Legend:
+    """A threshold and a calibration apply to the vote of a forest, and not to each of its trees."""
+    return replace(legend, threshold=None, calibration=None)
+
+
+def _trees(forest: RandomForest, legend: Legend) -> Section:
+    charts = [
+        replace(
+            _draw(Wording(forest, legend, forest._structure(tree)), legend.target),
+            title=msg("Tree {number} of the forest", number=number),
+        )
+        for number, tree in enumerate(forest._predictor.trees, 1)
+    ]
+    drawn = msg("Each tree grew on its own random draw of the training rows, with replacement.")
+    return Section(msg("The trees of the forest"), [*[Paragraph(drawn)] * bool(forest.bootstrap), *charts])
 
 
 def _draw(words: Wording, target: str) -> Chart:
@@ -130,9 +141,12 @@ def _draw(words: Wording, target: str) -> Chart:
     parent_y = np.array([heights[tree.parents[node]] for node in children])
     cut_short = [node for node in tips if tree.children_left[node] >= 0]
 
+    by_class = 0 < len(words.classes) <= _MOST_CLASSES and len(str(words.class_counts(0))) <= _LONGEST - 2
+
     def label(node: int) -> list[Text]:
-        size = joined([words.size(node), " …" if node in cut_short else ""])
-        return [*words.branch_lines(node), words.prediction(node), size]
+        size = words.class_counts(node) if by_class else words.size(node)
+        lines = [*words.branch_lines(node), words.prediction(node), joined([size, " …" * (node in cut_short)])]
+        return [*lines, words.class_impurity(node)] if words.classes else lines
 
     labels = list(map(label, nodes))
     groups = [words.winner(node) for node in nodes] if words.classes else None
@@ -140,6 +154,11 @@ def _draw(words: Wording, target: str) -> Chart:
     caption = msg(
         "Read from left to right. Each box gives its condition, its prediction and its training rows."
     )
+    if by_class:
+        counted = msg("They are added up class by class, in the order {classes}.", classes=words.classes)
+        caption = joined([caption, counted], " ")
+    if by_class and not np.array_equal(tree.weighted_n_node_samples, tree.n_node_samples):
+        caption = joined([caption, msg("A row counts for its weight, or as often as it was drawn.")], " ")
     if cut_short:
         caption = joined([caption, msg("Where “…” is shown, the tree goes on.")], " ")
     return Chart(
@@ -212,110 +231,3 @@ def _positions(learner: TreeLearner, sample: Sample) -> NDArray[Any]:
     if not learner._n_classes:
         return sample.y
     return np.where(np.isin(sample.y, learner.classes_), np.searchsorted(learner.classes_, sample.y), -1)
-
-
-def _out_of_bag_importance(
-    forest: RandomForest, evidence: Evidence, X: NDArray[np.float64], y: NDArray[Any], result: OutOfBag
-) -> Section:
-    known = np.flatnonzero(result.predicted)
-    rows = known[_affordable_rows(len(known), forest, evidence)]
-    counted = np.array([counts[rows] == 0 for counts in forest._counts()])
-    found = _permutation_importance(forest._predictor, X[rows], y[rows], counted, evidence)
-    return _importance(found, forest, plural("{n} out-of-bag row", "{n} out-of-bag rows", len(rows)))
-
-
-def _held_out_importance(learner: TreeLearner, evidence: Evidence) -> list[Block]:
-    if evidence.held_out is None or len(evidence.held_out.y) < 2:
-        return []
-    sample = evidence.held_out.take(_affordable_rows(len(evidence.held_out.y), learner, evidence))
-    y = _positions(learner, sample)
-    found = _permutation_importance(learner._predictor, sample.X, y, None, evidence)
-    return [_importance(found, learner, plural("{n} held-out row", "{n} held-out rows", len(y)))]
-
-
-def _affordable_rows(rows: int, learner: TreeLearner, evidence: Evidence) -> NDArray[np.intp]:
-    descents_a_row = _FEWEST_SHUFFLES * len(evidence.legend.sources()) * len(learner._predictor)
-    return spread(
-        rows, int(np.clip(_MOST_DESCENTS // descents_a_row, _FEWEST_ROWS, _MOST_ROWS)), evidence.seed
-    )
-
-
-def _importance(found: list[Importance], learner: TreeLearner, rows: Message) -> Section:
-    shown, classifying = found[:_MOST_COLUMNS], learner._n_classes > 0
-    rise = msg("Rise in Brier score") if classifying else msg("Rise in RMSE")
-    text = msg(
-        "Each column in turn is shuffled among {rows}, {shuffles} times. The more the error rises, the more "
-        "the model relies on that column. Columns that repeat one another share their importance.",
-        rows=rows,
-        shuffles=len(found[0].loss),
-    )
-    losses = np.array([column.loss for column in shown])
-    chart = Chart(
-        msg("Permutation importance"),
-        Axis(rise),
-        Axis(categories=[column.name for column in shown]),
-        [Bars(np.arange(len(shown)), losses.mean(axis=1), losses.min(axis=1), losses.max(axis=1))],
-        caption=msg("Whiskers span the shuffles."),
-    )
-    header: list[Text] = [msg("Column"), rise]
-    spec = "z.4f" if classifying else f"z{common_decimals(losses.mean(axis=1))}"
-    table: list[list[Text]] = [[column.name, Number(column.loss.mean(), spec)] for column in shown]
-    if classifying:
-        header.append(msg("Fall in accuracy"))
-        table = [
-            [*row, Number(column.errors.mean(), "z.1%")] for row, column in zip(table, shown, strict=True)
-        ]
-    caption = None
-    if len(shown) < len(found):
-        caption = msg("The {shown} most important of {all} columns", shown=len(shown), all=len(found))
-    return Section(msg("Importance of the columns"), [Paragraph(text), chart, Grid(header, table, caption)])
-
-
-def _permutation_importance(
-    predictor: TreePredictor,
-    X: NDArray[np.float64],
-    y: NDArray[Any],
-    counted: NDArray[np.bool_] | None,
-    evidence: Evidence,
-) -> list[Importance]:
-    """Most important first. ``y`` is -1 for a class that the trees do not know.
-
-    ``counted`` marks the trees that may vote on each row: at least one for each.
-    """
-    legend, sources = evidence.legend, evidence.legend.sources()
-    voters = len(predictor) if counted is None else counted.sum(axis=0)[:, np.newaxis]
-    descents = len(X) * len(sources) * len(predictor)
-    shuffles = int(np.clip(_MOST_DESCENTS // descents, _FEWEST_SHUFFLES, _MOST_SHUFFLES))
-    generator = np.random.default_rng(evidence.seed)
-    orders = [generator.permutation(len(X)) for _ in range(shuffles)]
-    used = np.zeros(X.shape[1], bool)
-    for tree in predictor.trees:
-        used[tree.columns[tree.is_split]] = True
-
-    def losses(cells: NDArray[np.float64]) -> tuple[float, float]:
-        totals = np.zeros((len(cells), predictor.width))
-        predictor.add(cells, totals, counted=counted)
-        averages = totals / voters
-        if predictor.output == MEANS:
-            return root_mean_square(averages[:, 0] - y), np.nan
-        # Halved, so that with two classes it is the usual score of one class's probability.
-        brier = ((averages - (y[:, np.newaxis] == np.arange(predictor.width))) ** 2).sum(axis=1).mean() / 2
-        return brier, np.mean(decide(averages, legend) != y)
-
-    base = np.array(losses(np.ascontiguousarray(X)))
-
-    def measure(names: Sequence[str]) -> list[Importance]:
-        cells, results = X.copy(), []
-        for name in names:
-            columns, rises = sources[name], np.zeros((shuffles, 2))
-            for shuffle, order in enumerate(orders if used[columns].any() else []):
-                cells[:, columns] = X[:, columns][order]
-                rises[shuffle] = losses(cells) - base
-            cells[:, columns] = X[:, columns]
-            results.append(Importance(name, *rises.T))
-        return results
-
-    names = list(sources)
-    groups = [names[start:stop] for start, stop in parallel.blocks(len(names), _COLUMNS_A_COPY)]
-    parts = parallel.run(measure, groups)
-    return sorted((result for part in parts for result in part), key=lambda result: -result.loss.mean())

@@ -15,6 +15,7 @@ from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel
+from voisin.document.charts import Chart
 from voisin.document.display import written_by
 from voisin.learners.learner import Params, Predictions, Sample, State
 from voisin.learners.trees.base import (
@@ -34,6 +35,7 @@ from voisin.learners.trees.kernels.ranks import Rows
 from voisin.learners.trees.kernels.structure import Structure, flatten, rebuild, require
 from voisin.learners.trees.kernels.workspace import Rules
 from voisin.locale import Language, Message, msg, render
+from voisin.recipe.legend import Legend
 
 # Under this many cells, finding the rivals takes less time than waking a thread.
 _FEWEST_SHARED = 50_000
@@ -78,6 +80,11 @@ class DecisionTree(TreeLearner):
         super()._keep(trees)
         self.max_features_ = tried_columns(self.max_features, self.n_features_in_)
         self._structure_read: Structure | None = None
+        # For a member of a forest, the forest's names of the columns and the classes.
+        self._inherited: Legend | None = None
+
+    def _legend(self) -> Legend:
+        return vars(self).get("_inherited") or super()._legend()
 
     def _start(self, grower: Grower) -> tuple[Rules, int]:
         """The rules and the seed."""
@@ -152,6 +159,12 @@ class DecisionTree(TreeLearner):
             parts.append(deepest._predictions(predictor.averages(queries), train.n_classes, proba))
         return Predictions.join(parts, axis=0)
 
+    def draw(self, legend: Legend | None = None) -> Chart:
+        """The top of the tree, for a notebook or a report. For a Model's tree, pass ``model.legend``."""
+        chart: Chart = self._draw(legend)
+        return chart
+
+    _draw = written_by("voisin.learners.trees.report:draw_tree")
     describe = written_by("voisin.learners.trees.report:describe_tree")
     explain = written_by("voisin.learners.trees.explanation:explain_tree")
 
