@@ -42,12 +42,16 @@ def test_the_components_are_those_of_factominer(examples, titanic):
     """The figures are those of FactoMineR 2.13, signs included, and of prcomp, whose signs are arbitrary."""
     pca = vs.describe(examples / "wine.csv", drop="cultivar").pca
     assert pca.eigenvalues[:3] == pytest.approx([4.705850253, 2.496973733, 1.446071970])
-    assert pca.variables[0] == pytest.approx([0.3130933504, 0.7642572529, -0.2493832724, -0.0171176091, 0.2453944493])
+    assert pca.variables[0] == pytest.approx(
+        [0.3130933504, 0.7642572529, -0.2493832724, -0.0171176091, 0.2453944493]
+    )
     assert pca.individuals[0] == pytest.approx([3.3167508, 1.4434626, -0.16573904, -0.21563119, -0.69304284])
     assert pca.contributions[6, 0] == pytest.approx(0.17887341933)
     assert abs(pca.loadings[0, :2]) == pytest.approx([0.1443293954, 0.4836515478])
     # With gaps in Age.
-    assert titanic.pca.eigenvalues == pytest.approx([1.6902605, 1.6299053, 0.72456867, 0.58009679, 0.37516869])
+    assert titanic.pca.eigenvalues == pytest.approx(
+        [1.6902605, 1.6299053, 0.72456867, 0.58009679, 0.37516869]
+    )
     assert titanic.pca.individuals[5, :2] == pytest.approx([-0.75453205585, -0.80543588286])
 
 
@@ -65,7 +69,12 @@ def test_the_axes_are_the_singular_vectors_whatever_the_shape(shape):
 def test_correlations_use_the_rows_that_each_pair_shares(unit):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(60, 6)).cumsum(axis=1) + 1e3, columns=list("abcdef"))
-    table.loc[:29, "b"], table.loc[30:, "c"], table.loc[::3, "d"], table.loc[30:, "e"] = np.nan, np.nan, np.nan, 7
+    table.loc[:29, "b"], table.loc[30:, "c"], table.loc[::3, "d"], table.loc[30:, "e"] = (
+        np.nan,
+        np.nan,
+        np.nan,
+        7,
+    )
     result = vs.describe(table * unit)
     assert_allclose(result.correlations.matrix, table.corr(), atol=1e-10)
     assert result.correlations["b", "c"] is None and result.correlations["b", "e"] is None
@@ -78,7 +87,9 @@ def test_each_column_is_measured_against_classes(titanic, frame):
     links = titanic.against_target
     assert list(links)[:3] == ["Sex", "Pclass", "Fare"]
     assert links["Sex"].counts == {"female": {0: 81, 1: 233}, "male": {0: 468, 1: 109}}
-    assert links["Embarked"].strength == pytest.approx(association(pd.crosstab(frame.Embarked, frame.Survived)))
+    assert links["Embarked"].strength == pytest.approx(
+        association(pd.crosstab(frame.Embarked, frame.Survived))
+    )
     # With two classes, the correlation ratio is the size of the correlation.
     assert links["Age"].strength == pytest.approx(abs(frame.Age.corr(frame.Survived)))
     assert links["Age"].means == pytest.approx(frame.groupby("Survived").Age.mean().to_dict())
@@ -111,7 +122,9 @@ def test_it_fits_on_a_screen_and_only_the_screen_shows_rows(titanic):
     assert len(set(rounded)) <= 100
 
 
-@pytest.mark.parametrize("values", [[0.1, 0.2, 0.3, 0.3, 0.7], [1, 2, 2, 9], [-5.5, 1e6], np.linspace(0, 1, 101)])
+@pytest.mark.parametrize(
+    "values", [[0.1, 0.2, 0.3, 0.3, 0.7], [1, 2, 2, 9], [-5.5, 1e6], np.linspace(0, 1, 101)]
+)
 def test_the_histogram_counts_every_value_once(values):
     counts, edges = vs.describe({"x": values}).columns["x"].histogram
     assert counts.tolist() == np.histogram(values, edges)[0].tolist() and counts.sum() == len(values)
@@ -132,8 +145,21 @@ def test_awkward_columns_are_described():
         "y": rows % 2,
     }
     result = vs.describe(table, "y", ordinal="size=small,medium,large")
-    assert list(result.types.values())[:8] == "date text number category empty number category ordinal".split()
-    assert [result.left_out[name] for name in ("same", "word", "nothing")] == ["constant", "constant", "empty"]
+    assert list(result.types.values())[:8] == [
+        "date",
+        "text",
+        "number",
+        "category",
+        "empty",
+        "number",
+        "category",
+        "ordinal",
+    ]
+    assert [result.left_out[name] for name in ("same", "word", "nothing")] == [
+        "constant",
+        "constant",
+        "empty",
+    ]
     assert "unless it helps" in result.left_out["review"]
     day, town = result.columns["day"], result.columns["town"]
     assert (day.minimum, day.median, sum(day.counts.values())) == ("2024-01-01", "2024-04-29", 240)

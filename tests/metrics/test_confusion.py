@@ -81,7 +81,9 @@ def test_labels_given_as_an_array_with_a_repeat_are_plain_classes():
 
 def test_four_counts_give_the_matrix_of_their_rows():
     counts, names = {"tp": 28, "fp": 5, "fn": 11, "tn": 43}, ["Died", "Survived"]
-    truth, predicted = (np.repeat(names, 2)[order].repeat([43, 11, 5, 28]) for order in ([0, 2, 0, 2], [0, 0, 2, 2]))
+    truth, predicted = (
+        np.repeat(names, 2)[order].repeat([43, 11, 5, 28]) for order in ([0, 2, 0, 2], [0, 0, 2, 2])
+    )
     expected = vs.confusion(truth, predicted, positive="Survived").to_dict()
     found = vs.confusion(**counts, labels=names).to_dict()
     assert found == {name: expected[name] for name in found}

@@ -8,7 +8,8 @@ BY_SEX = {"female": {"died": 81, "survived": 233}, "male": {"survived": 109, "di
 
 
 @pytest.mark.parametrize(
-    "counts", [[[81, 233], [468, 109]], np.array([[81, 233], [0, 0], [468, 109]]), BY_SEX, pd.DataFrame(BY_SEX).T]
+    "counts",
+    [[[81, 233], [468, 109]], np.array([[81, 233], [0, 0], [468, 109]]), BY_SEX, pd.DataFrame(BY_SEX).T],
 )
 def test_the_split_of_titanic_on_sex(counts):
     split = vs.impurity(counts)
@@ -25,7 +26,9 @@ def test_a_node_alone_gains_nothing_and_a_pure_one_has_no_impurity():
     assert vs.impurity([[1, 2], [2, 4], [7, 14]]).entropy_gain == 0
 
 
-@pytest.mark.parametrize("counts", [[], 3, "12", [0, 0], [1, -1], [1, np.nan], ["a"], [[1, 2], [3]], [[1], 2]])
+@pytest.mark.parametrize(
+    "counts", [[], 3, "12", [0, 0], [1, -1], [1, np.nan], ["a"], [[1, 2], [3]], [[1], 2]]
+)
 def test_wrong_counts_are_refused(counts):
     with pytest.raises(vs.VoisinError, match="The counts are"):
         vs.impurity(counts)

@@ -150,7 +150,9 @@ def test_the_trees_of_a_forest_know_its_columns_and_classes():
     for tree, rows in zip(forest, forest.estimators_samples_, strict=True):
         assert "age ≤" in tree.export_text() and "child (100%)" in tree.export_text()
         assert any(f"{(rows >= 10).sum()} + {(rows < 10).sum()} = 20" in box for box in boxes(tree.draw()))
-    assert not list(charts_in(forest.set_params(n_estimators=11).fit(table, np.arange(20) % 2).describe().blocks))
+    assert not list(
+        charts_in(forest.set_params(n_estimators=11).fit(table, np.arange(20) % 2).describe().blocks)
+    )
 
 
 def test_a_member_names_the_classes_that_its_forest_met():

@@ -145,7 +145,11 @@ def _draw(words: Wording, target: str) -> Chart:
 
     def label(node: int) -> list[Text]:
         size = words.class_counts(node) if by_class else words.size(node)
-        lines = [*words.branch_lines(node), words.prediction(node), joined([size, " …" * (node in cut_short)])]
+        lines = [
+            *words.branch_lines(node),
+            words.prediction(node),
+            joined([size, " …" * (node in cut_short)]),
+        ]
         return [*lines, words.class_impurity(node)] if words.classes else lines
 
     labels = list(map(label, nodes))
