@@ -112,6 +112,12 @@ def test_it_names_the_columns_that_a_study_leaves_out(examples, titanic):
     assert vs.describe(examples / "titanic.csv", columns="PassengerId,Age").left_out == {}
 
 
+def test_its_parts_follow_its_language(titanic):
+    french = titanic.in_language("fr")
+    assert "Valeur propre" in str(french.pca) and "Corrélation" in str(french.correlations)
+    assert french.left_out["PassengerId"] == "identifiant" and "Eigenvalue" in str(titanic.pca)
+
+
 def test_it_fits_on_a_screen_and_only_the_screen_shows_rows(titanic):
     assert len(str(titanic).splitlines()) <= 45 and "Braund" in str(titanic)
     assert "Braund" not in as_text(titanic.full_document()) + json.dumps(titanic.to_dict())
@@ -186,12 +192,13 @@ def test_a_wide_table_is_cut_with_a_notice(monkeypatch):
 
 def test_the_command(examples, tmp_path, capsys):
     words = ["describe", str(examples / "titanic.csv"), "--target", "Survived", "--drop-missing", "Age"]
+    words += ["--columns", "Age,withFam"]
     words += ["--derive", "withFam=SibSp + Parch > 0", "--relabel", "Survived:0=Décédé,1=Survivant"]
-    assert main([*words, "--json", "--lang", "fr", "--report", str(tmp_path / "look.html")]) == 0
+    assert main([*words, "--json", "--lang", "fr", "--report", str(tmp_path / "look.md")]) == 0
     found = json.loads(capsys.readouterr().out)
     assert found["n_rows"] == 714 and "withFam" in found["pca"]["names"]
-    assert found["columns"][1]["counts"] == {"Décédé": 424, "Survivant": 290}
-    assert "Cercle des corrélations" in (tmp_path / "look.html").read_text("utf-8")
+    assert found["columns"][0]["counts"] == {"Décédé": 424, "Survivant": 290}
+    assert "Cercle des corrélations" in (tmp_path / "look.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

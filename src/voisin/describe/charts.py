@@ -10,8 +10,7 @@ from voisin.document.blocks import joined
 from voisin.document.charts import Axis, Bars, Boxes, Chart, Labels, Layer, Points, Tiles, snapped, spread
 from voisin.document.text import in_full
 from voisin.locale import Number, Text, msg
-from voisin.metrics.outcome import Floats, largest, ratio
-from voisin.recipe.inputs import Rows
+from voisin.metrics.outcome import Floats, ratio
 
 # As many as a small chart can name, down its side and along its foot.
 MOST_GROUPS, _MOST_ACROSS = 10, 6
@@ -28,7 +27,7 @@ def distribution(column: ColumnSummary) -> Chart:
         whole = bool(edges[1] - edges[0] == 1)
         return Chart(column.name, Axis(whole=whole), Axis(msg("Count"), whole=True), [bars])
     assert column.grouping is not None
-    shown, names = commonest(column.grouping, MOST_GROUPS)
+    shown, names = column.grouping.commonest(MOST_GROUPS)
     bars = Bars(np.arange(len(shown)), column.grouping.sizes[shown])
     return Chart(column.name, Axis(msg("Count"), whole=True), Axis(categories=names), [bars])
 
@@ -41,7 +40,7 @@ def against(column: ColumnSummary, target: ColumnSummary, show_rows: bool) -> Ch
     number = target if levels else column
     assert number.values is not None
     if groups := levels or classes:
-        shown, names = commonest(groups, MOST_GROUPS)
+        shown, names = groups.commonest(MOST_GROUPS)
         boxes = Boxes.of([number.values[groups.codes == group] for group in shown], coloured=not levels)
         return Chart(title, Axis(number.name), Axis(categories=names), [boxes], names)
     assert target.values is not None
@@ -60,19 +59,13 @@ def _few_values(column: ColumnSummary) -> Grouping | None:
     return Grouping(labels, np.searchsorted(values, column.values))
 
 
-def commonest(groups: Grouping, most: int) -> tuple[Rows, list[Text]]:
-    """Their positions and their names, in their own order."""
-    shown, names = largest(groups.sizes[:-1].astype(float), most), groups.names
-    return shown, [names[group] for group in shown]
-
-
 def blurred(values: Floats, show_rows: bool, steps: int = _STEPS) -> Floats:
     return values if show_rows or not len(values) else snapped(values, values.min(), values.max(), steps)
 
 
 def _shares(title: Text, levels: Grouping, classes: Grouping, target: str) -> Chart:
-    down, names = commonest(levels, MOST_GROUPS)
-    across, labels = commonest(classes, _MOST_ACROSS)
+    down, names = levels.commonest(MOST_GROUPS)
+    across, labels = classes.commonest(_MOST_ACROSS)
     table = cross_table(levels, classes)[down]
     shares = ratio(table[:, across], table.sum(axis=1, keepdims=True))
     y, x = np.nonzero(~np.isnan(shares))

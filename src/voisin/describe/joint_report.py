@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from voisin.describe.charts import blurred, commonest
+from voisin.describe.charts import blurred
 from voisin.describe.correlations import ComponentAnalysis, Correlations
 from voisin.document.blocks import Block, Document, Grid, Paragraph, joined
 from voisin.document.charts import (
@@ -183,7 +183,7 @@ def _individuals(pca: ComponentAnalysis, show_rows: bool) -> Chart:
     rows, groups = spread(count), None
     names: list[Text] = []
     if classes:
-        shown, names = commonest(classes, DISTINCT_COLOURS)
+        shown, names = classes.commonest(DISTINCT_COLOURS)
         group_of = np.full(len(classes.sizes), -1)
         group_of[shown] = np.arange(len(shown))
         groups = group_of[classes.codes[rows]]

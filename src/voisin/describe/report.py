@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +13,12 @@ from voisin.describe import charts, joint_report
 from voisin.describe.links import TargetLink
 from voisin.describe.result import Description
 from voisin.describe.summaries import FIGURES, ColumnSummary
-from voisin.document.blocks import Block, Bullets, Document, Grid, Paragraph, Section, joined
+from voisin.document.blocks import Block, Bullets, Document, Grid, GridText, Paragraph, Section, joined
 from voisin.document.charts import Boxes, Panels, Points, Tiles
 from voisin.document.sections import notices_section, repeating_section
-from voisin.document.text import in_full, shorten
+from voisin.document.text import in_full, shorten, span
 from voisin.errors import abridge
 from voisin.locale import Message, Number, Text, msg, plural
-from voisin.metrics.outcome import largest
 from voisin.table.column import HOURS, Cell
 
 _TYPES = {
@@ -37,37 +37,48 @@ _MEASURES = {
 _FIGURES = [msg("Min."), msg("1st Qu."), msg("Median"), msg("Mean"), msg("3rd Qu."), msg("Max.")]
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 
-# The lines of a table, the charts of a kind, and the columns of the first rows: on a screen and in a report.
-_LINES_ON_SCREEN, _LINES_IN_REPORT = 20, 300
-_CHARTS_ON_SCREEN, _CHARTS_IN_REPORT = 16, 60
-_ACROSS_ON_SCREEN, _ACROSS_IN_REPORT = 14, 60
-# So that a line fits on a screen: the letters of a cell and of a name, the groups named, and the bars.
-_LONGEST_CELL, _LONGEST_NAME, _GROUPS_NAMED, _BARS = 11, 20, 3, 10
+# The groups named on one line, the letters of each name, and the bars of a histogram in letters.
+_GROUPS_NAMED, _LONGEST_LEVEL, _BARS = 3, 20, 10
+_SCREEN_WIDTH = 100
+
+
+class _Room(NamedTuple):
+    """The most that is shown: lines in a table, charts of a kind, and columns of the first rows."""
+
+    lines: int
+    charts: int
+    across: int
+    # In letters.
+    cell: int
+    name: int
+
+
+_SCREEN, _REPORT = _Room(20, 16, 14, 11, 20), _Room(300, 60, 60, 40, 40)
 
 
 def summarise(result: Description) -> Document:
     """Its charts are for a notebook: a terminal leaves them out."""
     blocks: list[Block] = [
         notices_section(result.notices),
-        _first_rows(result, _ACROSS_ON_SCREEN, _LONGEST_CELL),
-        *_columns(result, _LINES_ON_SCREEN, with_bars=True),
-        *_distributions(result, _CHARTS_ON_SCREEN),
+        _first_rows(result, _SCREEN),
+        *_columns(result, _SCREEN),
+        *_distributions(result, _SCREEN.charts),
         *_left_out(result, 8),
         *joint_report.strongest_pairs(result.correlations, 3),
         *([joint_report.components_in_brief(result.pca)] if result.pca else []),
-        *_links(result, _LINES_ON_SCREEN),
+        *_links(result, _SCREEN),
     ]
     return Document(_size(result), blocks)
 
 
 def compose(result: Description, show_rows: bool = False) -> Document:
-    first = [_first_rows(result, _ACROSS_IN_REPORT, 40)] if show_rows else []
+    first = [_first_rows(result, _REPORT)] if show_rows else []
     components = joint_report.component_blocks(result.pca, show_rows) if result.pca else []
     blocks: list[Block] = [
         _opening(result),
         notices_section(result.notices),
-        Section(msg("Columns"), [*first, *_columns(result, _LINES_IN_REPORT), *_left_out(result, 100)]),
-        Section(msg("Distributions"), _distributions(result, _CHARTS_IN_REPORT)),
+        Section(msg("Columns"), [*first, *_columns(result, _REPORT), *_left_out(result, 100)]),
+        Section(msg("Distributions"), _distributions(result, _REPORT.charts)),
         Section(msg("Each column against the target"), _against_target(result, show_rows)),
         Section(msg("Correlations"), joint_report.correlation_blocks(result.correlations)),
         Section(msg("Principal component analysis"), components),
@@ -96,8 +107,8 @@ def _opening(result: Description) -> Paragraph:
     return Paragraph(text, lead=True)
 
 
-def _first_rows(result: Description, most: int, longest: int) -> Grid:
-    names = list(result.columns)[:most]
+def _first_rows(result: Description, room: _Room) -> Grid:
+    names = list(result.columns)[: room.across]
 
     def written(cell: Cell, kind: str) -> Text:
         if isinstance(cell, int | float) and not isinstance(cell, bool):
@@ -105,31 +116,36 @@ def _first_rows(result: Description, most: int, longest: int) -> Grid:
         if not (text := "" if cell is None else str(cell)):
             return ""
         # As a message, a number keeps its spelling and aligns to the right.
-        return joined([text]) if kind == "number" else text if kind == "date" else shorten(text, longest)
+        return joined([text]) if kind == "number" else text if kind == "date" else shorten(text, room.cell)
 
     cells = [
         [written(cell, result.columns[name].type) for cell in result.first_cells(name)] for name in names
     ]
     caption = msg("The first rows")
     if len(names) < len(result.columns):
-        caption = msg("The first rows, in {shown} of {count} columns", shown=most, count=len(result.columns))
+        caption = msg(
+            "The first rows, in {shown} of {count} columns", shown=len(names), count=len(result.columns)
+        )
     numbers = [Number(int(row), "d") for row in result.table.row_numbers[result.rows[: len(cells[0])]]]
     return Grid(["", *names], list(zip(numbers, *cells, strict=True)), caption)
 
 
-def _columns(result: Description, most: int, with_bars: bool = False) -> list[Block]:
+def _columns(result: Description, room: _Room) -> list[Block]:
     """A table for the numbers, and one for the other columns."""
     numbers = [column for column in result.columns.values() if column.type == "number"]
     others = [column for column in result.columns.values() if column.type != "number"]
-    header = [msg("Numbers"), msg("Missing"), *_FIGURES, msg("SD"), *[msg("Shape")] * with_bars]
-    rows = [_figures(column) + ([_bars(column)] if with_bars else []) for column in numbers[:most]]
+    header = [msg("Numbers"), msg("Missing"), *_FIGURES, msg("SD")]
+    rows = [[shorten(c.name, room.name), Number(c.missing), *_figures(c)] for c in numbers[: room.lines]]
+    first = Grid(header, rows, _cut(room.lines, len(numbers)))
+    if room is _SCREEN and span([*GridText.of(first, "en").natural_widths(), _BARS], 2) <= _SCREEN_WIDTH:
+        rows = [[*row, _bars(column)] for row, column in zip(rows, numbers, strict=False)]
+        first = replace(first, header=[*header, msg("Shape")], rows=rows)
     lines = [
-        [_name(c.name), _TYPES[c.type], Number(c.missing), Number(c.distinct), _contents(c)]
-        for c in others[:most]
+        [shorten(c.name, room.name), _TYPES[c.type], Number(c.missing), Number(c.distinct), _contents(c)]
+        for c in others[: room.lines]
     ]
     titles = [msg("Other types"), msg("Read as"), msg("Missing"), msg("Distinct"), msg("Values")]
-    tables = Grid(header, rows, _cut(most, len(numbers))), Grid(titles, lines, _cut(most, len(others)))
-    return [table for table in tables if table.rows]
+    return [table for table in (first, Grid(titles, lines, _cut(room.lines, len(others)))) if table.rows]
 
 
 def _cut(most: int, count: int) -> Text | None:
@@ -137,13 +153,8 @@ def _cut(most: int, count: int) -> Text | None:
     return cut if count > most else None
 
 
-def _name(name: str) -> str:
-    return shorten(name, _LONGEST_NAME)
-
-
 def _figures(column: ColumnSummary) -> list[Text]:
-    figures = [*(getattr(column, name) for name in FIGURES), column.std]
-    return [_name(column.name), Number(column.missing), *(_figure(column, value) for value in figures)]
+    return [_figure(column, getattr(column, name)) for name in (*FIGURES, "std")]
 
 
 def _figure(column: ColumnSummary, value: float | None) -> Text:
@@ -173,7 +184,7 @@ def _contents(column: ColumnSummary) -> Text:
         return msg("{minimum} to {maximum}, median {median}", **figures)
     if column.grouping is None:
         return ""
-    shown, names = charts.commonest(column.grouping, _GROUPS_NAMED)
+    shown, names = column.grouping.commonest(_GROUPS_NAMED)
     counts = [Number(int(size)) for size in column.grouping.sizes[shown]]
     return _listing(names, counts, len(shown) < len(column.grouping.labels), "\u00a0(", ")")
 
@@ -181,7 +192,7 @@ def _contents(column: ColumnSummary) -> Text:
 def _listing(
     names: Sequence[Text], figures: Sequence[Text], more: bool, link: str = "\u00a0→\u00a0", end: str = ""
 ) -> Text:
-    short = (shorten(name, _LONGEST_NAME) if isinstance(name, str) else name for name in names)
+    short = (shorten(name, _LONGEST_LEVEL) if isinstance(name, str) else name for name in names)
     pairs = [joined([name, link, figure, end]) for name, figure in zip(short, figures, strict=True)]
     return joined([*pairs, *["…"] * more], ", ")
 
@@ -218,16 +229,21 @@ def _captions(columns: Sequence[ColumnSummary], most: int, *first: Text) -> Text
     return joined(said, " ") if said else None
 
 
-def _links(result: Description, most: int) -> list[Block]:
+def _links(result: Description, room: _Room) -> list[Block]:
     if result.target is None or not result.against_target:
         return []
     target, links = result.columns[result.target], list(result.against_target.values())
     rows = [
-        [_name(one.name), Number(one.strength, ".3f"), _MEASURES[one.measure], _detail(result, one, target)]
-        for one in links[:most]
+        [
+            shorten(one.name, room.name),
+            Number(one.strength, ".3f"),
+            _MEASURES[one.measure],
+            _detail(result, one, target),
+        ]
+        for one in links[: room.lines]
     ]
     title = msg('Against "{target}", the strongest link first.', target=target.name)
-    caption = joined([title, cut], " ") if (cut := _cut(most, len(links))) else title
+    caption = joined([title, cut], " ") if (cut := _cut(room.lines, len(links))) else title
     return [Grid([msg("Column"), msg("Link"), msg("Measure"), msg("In brief")], rows, caption)]
 
 
@@ -237,10 +253,9 @@ def _detail(result: Description, link: TargetLink, target: ColumnSummary) -> Tex
     groups = column.grouping or target.grouping
     if groups is None or not (found := link.means or link.counts):
         return ""
-    keys, names = groups.keys, groups.names
-    sizes = np.where([key in found for key in keys], groups.sizes[:-1], 0.0)
-    shown = largest(sizes, min(_GROUPS_NAMED, len(found)))
-    named, more = [names[group] for group in shown], len(shown) < len(found)
+    keys = groups.keys
+    shown, named = groups.commonest(min(_GROUPS_NAMED, len(found)), [key in found for key in keys])
+    more = len(shown) < len(found)
     if link.means:
         number = target if column.grouping else column
         means = [_figure(number, link.means[keys[group]]) for group in shown]
@@ -248,7 +263,7 @@ def _detail(result: Description, link: TargetLink, target: ColumnSummary) -> Tex
     assert target.grouping is not None
     lines = [list(link.counts[keys[group]].values()) for group in shown]
     shares = [Number(line[-1] / sum(line), ".0%") for line in lines]
-    label = target.grouping.names[-1]
+    label = str(target.grouping.labels[-1])
     return msg('share of "{label}": {figures}', label=label, figures=_listing(named, shares, more))
 
 
@@ -275,10 +290,10 @@ def _against_target(result: Description, show_rows: bool) -> list[Block]:
     measures = [measure for measure in guide if any(link.measure == measure for link in links)]
     caution = msg("A link is not a cause, and a column with a weak link may still help beside others.")
     columns = [result.columns[link.name] for link in links]
-    drawn = [charts.against(column, target, show_rows) for column in columns[:_CHARTS_IN_REPORT]]
+    drawn = [charts.against(column, target, show_rows) for column in columns[: _REPORT.charts]]
     hints = [hint for kind, hint in reading.items() if any(type(c.layers[0]) is kind for c in drawn)]
     return [
-        *_links(result, _LINES_IN_REPORT),
+        *_links(result, _REPORT),
         Bullets([*(guide[measure] for measure in measures), caution]),
-        Panels(drawn, _captions(columns, _CHARTS_IN_REPORT, *hints), msg("The columns and the target")),
+        Panels(drawn, _captions(columns, _REPORT.charts, *hints), msg("The columns and the target")),
     ]

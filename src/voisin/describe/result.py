@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 from voisin import __version__
 from voisin.describe.correlations import ComponentAnalysis, Correlations
@@ -70,6 +70,13 @@ class Description(Displayed):
     def command(self) -> str | None:
         """The command that repeats this result, if one can."""
         return command_line("describe", self.table, self.options)
+
+    def in_language(self, lang: Language) -> Self:
+        """Its parts show themselves in that language too."""
+        parts = replace(
+            self, correlations=self.correlations.in_language(lang), pca=self.pca and self.pca.in_language(lang)
+        )
+        return Displayed.in_language(parts, lang)
 
     def to_dict(self, lang: Language = "en") -> dict[str, Any]:
         """What ``--json`` prints. It has no row of the table."""

@@ -68,6 +68,8 @@ document_keywords(describe, DescribeOptions, Reporting)
 
 
 def _description(table: Table, options: DescribeOptions) -> Description:
+    if not len(table):
+        raise VoisinError(msg("The table has no row to describe."))
     rows, notices = complete_rows(table, options, np.ones(len(table), bool))
     target = None if options.target is None else table.resolve(options.target)
     columns = _summaries(table, options, target, rows, notices)

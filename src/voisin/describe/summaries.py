@@ -62,14 +62,17 @@ class Grouping:
         """The rows in each group, then those with a missing cell."""
         return np.bincount(self.codes, minlength=len(self.labels) + 1)
 
+    def commonest(self, most: int, among: Any = True) -> tuple[Rows, list[Text]]:
+        """The positions and names of the largest groups, in their own order. The pooled levels come last."""
+        sizes = np.where([label is _OTHERS for label in self.labels], 0.5, self.sizes[:-1])
+        shown = largest(np.where(among, sizes, -1.0), most)
+        labels = (self.labels[group] for group in shown)
+        return shown, [label if isinstance(label, Message) else str(label) for label in labels]
+
     @property
     def keys(self) -> list[Label]:
         """The labels as plain values."""
         return [str(label) if isinstance(label, Message) else label for label in self.labels]
-
-    @property
-    def names(self) -> list[Text]:
-        return [label if isinstance(label, Message) else str(label) for label in self.labels]
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import voisin as vs
 from tests.learners.trees.tables import forest_for, messy, tree_for
 from voisin.document.blocks import Grid, Paragraph, Section, charts_in
 from voisin.learners.learner import Case, Evidence, Sample
+from voisin.learners.reasons import split_row
 from voisin.locale import render
 from voisin.recipe.legend import Feature, Legend
 
@@ -121,10 +122,9 @@ def test_the_columns_parts_add_up_to_a_forests_prediction(criterion, params):
     legend = legend_for(criterion)
     forest = forest_for(criterion, n_estimators=9, max_depth=3, **params).adapt(legend).fit(X, y)
     document = forest.explain(Case(legend, X[0]))
-    *parts, total = (row[2].value for row in table(document, "Column"))
+    _, start, parts, total = split_row(forest, Case(legend, X[0]))
     predicted = forest.predict_proba(X[:1]).max() if criterion == "gini" else forest.predict(X[:1])[0]
-    assert total == predicted == pytest.approx(sum(parts))
-    assert {row[0]: row[2].value for row in table(document, "Column")[1:-1]}["member"] == 0
+    assert total == predicted == pytest.approx(start + sum(parts)) and parts[3] == 0
     if criterion == "gini":
         votes = np.bincount([member.predict(X[:1])[0] for member in forest], minlength=3)
         assert all(votes[legend.classes.index(name)] == n.value for name, n, _ in table(document, "Class"))

@@ -23,7 +23,7 @@ from voisin.locale import Number, Text, msg
 from voisin.recipe.legend import Legend
 
 # The part of a tree that is drawn, so that it fits on a page.
-_MOST_LEAVES, _MOST_DEPTH = 12, 4
+_MOST_LEAVES, _MOST_DEPTH = 10, 4
 # With more classes, their counts cannot fit in a box.
 _MOST_CLASSES = 5
 # The width of a level of the drawing, the height of a line of text, and the characters that fit in a box.
