@@ -122,7 +122,7 @@ def test_it_fits_on_a_screen_and_only_the_screen_shows_rows(titanic):
     assert len(str(titanic).splitlines()) <= 45 and "Braund" in str(titanic)
     assert "Braund" not in as_text(titanic.full_document()) + json.dumps(titanic.to_dict())
     assert "Braund" in as_text(titanic.full_document(show_rows=True))
-    title = "The rows on the first principal components"
+    title = "Map of the individuals"
     exact, rounded = (titanic.charts(show_rows=show)[title].layers[-1].x for show in (True, False))
     assert_allclose(exact, titanic.pca.individuals[:, 0])
     assert len(set(rounded)) <= 100

@@ -111,7 +111,7 @@ class ComponentAnalysis(Displayed):
         figures = {name: getattr(self, name).tolist() for name in arrays}
         return {"names": list(self.names), "filled": self.filled} | figures
 
-    document = written_by("voisin.describe.joint_report:components_document")
+    document = full_document = written_by("voisin.describe.joint_report:components_document")
 
 
 def analyse(

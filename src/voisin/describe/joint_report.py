@@ -82,8 +82,8 @@ def heat_map(correlations: Correlations) -> Chart:
     return Chart(msg("Correlation matrix"), names, names, layers, caption=caption, size=size)
 
 
-def components_document(pca: ComponentAnalysis) -> Document:
-    return Document(msg("Principal component analysis"), component_blocks(pca, show_rows=False))
+def components_document(pca: ComponentAnalysis, show_rows: bool = False) -> Document:
+    return Document(msg("Principal component analysis"), component_blocks(pca, show_rows))
 
 
 def components_in_brief(pca: ComponentAnalysis) -> Paragraph:
@@ -146,7 +146,7 @@ def _circle(pca: ComponentAnalysis) -> Chart:
     names, ends, _, cut = _best_shown(pca, _MOST_ARROWS)
     (x, y), turn = ends.T, np.linspace(0, 2 * np.pi, 121)
     layers: list[Layer] = [
-        Line(np.cos(turn), np.sin(turn)),
+        Line(np.cos(turn), np.sin(turn), guide=True),
         Rule(x=0.0),
         Rule(y=0.0),
         Segments(0 * x, 0 * y, x, y, arrows=True),
@@ -194,7 +194,7 @@ def _individuals(pca: ComponentAnalysis, show_rows: bool) -> Chart:
     if not show_rows:
         caption.append(msg("Positions are rounded, to hide the rows' exact values."))
     return Chart(
-        msg("The rows on the first principal components"),
+        msg("Map of the individuals"),
         pca.axes.chart_axis(0),
         pca.axes.chart_axis(1),
         [Rule(x=0.0), Rule(y=0.0), Points(x, y, groups)],

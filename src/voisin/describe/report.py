@@ -194,7 +194,8 @@ def _listing(
 ) -> Text:
     short = (shorten(name, _LONGEST_LEVEL) if isinstance(name, str) else name for name in names)
     pairs = [joined([name, link, figure, end]) for name, figure in zip(short, figures, strict=True)]
-    return joined([*pairs, *["…"] * more], ", ")
+    # A comma would be lost among French decimals.
+    return joined([*pairs, *["…"] * more], " · ")
 
 
 def _left_out(result: Description, most: int) -> list[Block]:

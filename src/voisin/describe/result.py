@@ -74,7 +74,9 @@ class Description(Displayed):
     def in_language(self, lang: Language) -> Self:
         """Its parts show themselves in that language too."""
         parts = replace(
-            self, correlations=self.correlations.in_language(lang), pca=self.pca and self.pca.in_language(lang)
+            self,
+            correlations=self.correlations.in_language(lang),
+            pca=self.pca and self.pca.in_language(lang),
         )
         return Displayed.in_language(parts, lang)
 
