@@ -75,6 +75,11 @@ def test_snapped_points_give_away_neither_cells_nor_the_order_of_rows():
     assert rows == sorted({(round(a, -1), round(b, -1)) for a, b in zip(*dots, strict=True)})
 
 
+def test_one_dot_for_each_category_keeps_its_digits():
+    found = read(chart(Points([4081.25, 2345.67], [0, 1]), y=Axis(categories=["a", "b"])))
+    assert found["tables"][0]["rows"] == [["a", "4081.25"], ["b", "2345.67"]]
+
+
 def test_a_fine_surface_is_thinned_and_says_so():
     grid = np.arange(100)
     found = read(chart(Tiles(grid, grid, np.add.outer(1000 * grid, grid), title="z")))

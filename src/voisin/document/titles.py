@@ -31,7 +31,8 @@ def figures_in(blocks: Sequence[Block]) -> Iterator[Chart | Panels]:
         if isinstance(block, Section):
             yield from figures_in(block.blocks)
         elif isinstance(block, Panels):
-            yield from [*([block] if block.title else []), *block.charts]
+            yield from [block] if block.title else []
+            yield from block.charts
         elif isinstance(block, Chart):
             yield block
 

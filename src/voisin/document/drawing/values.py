@@ -97,11 +97,7 @@ class _ValueReader:
                     cells = [*self.place(mark), *self.interval(mark, self.y)]
                     yield Readout(cells and [*self.group(mark), *cells], self.dot(mark))
             case Points():
-                distinct = {tuple(mark.values()): mark for mark in marks(layer) if self.holds(mark)}
-                caption = self.text(msg("Centres")) if layer.style == "centre" else ""
-                for mark in self.placed([distinct[key] for key in sorted(distinct)]):
-                    cells = self.place(mark, coarse=layer.style == "dot")
-                    yield Readout(cells and [*self.group(mark), *cells], self.dot(mark), caption)
+                yield from self.points(layer)
             case Bars() | Boxes():
                 yield from self.bars(layer)
             case Tiles():
@@ -118,6 +114,18 @@ class _ValueReader:
                         [(self.text(msg("Label")), self.text(mark["text"])), *self.place(mark)],
                         self.dot(mark),
                     )
+
+    def points(self, points: Points) -> Iterator[Readout]:
+        key = "y" if self.lying else "x"
+        distinct = {(mark[key], *mark.values()): mark for mark in marks(points) if self.holds(mark)}
+        found = [distinct[place] for place in sorted(distinct)]
+        # One dot for each category is a statistic, and no row.
+        places = {mark[key] for mark in found if mark[key] % 1 == 0}
+        statistics = bool(getattr(self.chart, key).categories) and len(places) == len(found)
+        caption = self.text(msg("Centres")) if points.style == "centre" else ""
+        for mark in self.placed(found):
+            cells = self.place(mark, coarse=points.style == "dot" and not statistics)
+            yield Readout(cells and [*self.group(mark), *cells], self.dot(mark), caption)
 
     def bars(self, layer: Bars | Boxes) -> Iterator[Readout]:
         across, along = (self.y, self.x) if self.lying else (self.x, self.y)

@@ -285,7 +285,7 @@ def _add_group_legend(spec: Spec, chart: Chart, lang: Language, room: int) -> No
 def _add_amount_legend(spec: Spec, chart: Chart, lang: Language, room: int) -> None:
     for tiles in heat_maps(chart)[:1]:
         shades, length = Shades.of(tiles), min(240, room)
-        ticks, stops = shades.ticks(length / 60, tiles.percent), [0, 0.5, 1]
+        ticks, stops = shades.ticks(length / 80, tiles.percent), [0, 0.5, 1]
         spec["scales"].append({"name": "amount", "domain": stops, "range": list(map(shades.colour, stops))})
         legend: Spec = {"fill": "amount", "orient": "bottom", "direction": "horizontal"}
         legend |= {"gradientThickness": 9, "gradientLength": length, "labelSeparation": 6}
