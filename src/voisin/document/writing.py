@@ -46,7 +46,7 @@ def report(
     any text. ``sections`` keeps only the results' sections with these titles, in English or French, and
     ``drop_sections`` leaves some out.
 
-    ``lang`` is "en" or "fr"; by default, the language in which the first result shows itself. A study's
+    ``lang`` is "en" or "fr"; by default, French if a result shows itself in French. A study's
     report holds no row of the table unless ``show_rows`` is true. The charts of a Markdown report go into
     the folder FILE-charts beside it.
     """
@@ -63,15 +63,9 @@ def report(
         raise VoisinError(msg("The list is empty. Put texts, results or charts in it."))
     target = check_report_path(path)
     check_output(target, comments, *(item for item in given if isinstance(item, os.PathLike)))
-    first = next((item for item in given if isinstance(item, Result)), None)
     if not lang:
-        lang = (
-            first._lang
-            if isinstance(first, Displayed)
-            else first.lang
-            if isinstance(first, Chart | Panels)
-            else "en"
-        )
+        own = [getattr(item, "_lang" if isinstance(item, Displayed) else "lang", None) for item in given]
+        lang = "fr" if "fr" in own else "en"
     check_choice("lang", lang, LANGUAGES)
     items = [_item(item, position, show_rows) for position, item in enumerate(given, 1)]
     document = assemble(choose_sections(items, sections, drop_sections), title)
