@@ -10,6 +10,7 @@ import voisin as vs
 from voisin.cli import main
 from voisin.describe import run
 from voisin.document.terminal import as_text
+from voisin.metrics import components
 from voisin.metrics.components import PrincipalAxes
 
 
@@ -63,6 +64,15 @@ def test_the_axes_are_the_singular_vectors_whatever_the_shape(shape):
     count = min(shape[0] - 1, shape[1])
     assert_allclose(axes.inertias, singular[:count] ** 2)
     assert_allclose(abs(vectors[:count] @ axes.vectors), np.eye(count), atol=1e-10)
+
+
+def test_the_axes_that_are_drawn_for_a_very_wide_table_are_the_first(monkeypatch):
+    monkeypatch.setattr(components, "_MOST_FOR_A_DRAWING", 10)
+    X = np.random.default_rng(0).normal(size=(50, 40)) / np.arange(1, 41)
+    X -= X.mean(axis=0)
+    every, drawn = PrincipalAxes.of(X), PrincipalAxes.of(X, drawn=2)
+    assert_allclose(drawn.shares, every.shares[:2])
+    assert_allclose(drawn.vectors, every.vectors[:, :2], atol=1e-6)
 
 
 @pytest.mark.parametrize("unit", [1, 1e200, 1e-200])

@@ -53,7 +53,7 @@ class _Room(NamedTuple):
     name: int
 
 
-_SCREEN, _REPORT = _Room(20, 16, 14, 11, 20), _Room(300, 60, 60, 40, 40)
+_SCREEN, _REPORT = _Room(20, 16, 14, 11, 20), _Room(100, 60, 60, 40, 40)
 
 
 def summarise(result: Description) -> Document:
@@ -245,7 +245,8 @@ def _links(result: Description, room: _Room) -> list[Block]:
     ]
     title = msg('Against "{target}", the strongest link first.', target=target.name)
     caption = joined([title, cut], " ") if (cut := _cut(room.lines, len(links))) else title
-    return [Grid([msg("Column"), msg("Link"), msg("Measure"), msg("In brief")], rows, caption)]
+    header = [msg("Column"), msg("Link"), msg("Measure"), *[msg("In brief")] * any(row[-1] for row in rows)]
+    return [Grid(header, [row[: len(header)] for row in rows], caption)]
 
 
 def _detail(result: Description, link: TargetLink, target: ColumnSummary) -> Text:

@@ -11,6 +11,9 @@ from voisin.locale import msg
 from voisin.metrics.outcome import Floats
 from voisin.parallel import serial_blas
 
+# The time to find every axis grows with the cube of their number, and is half a second for so many.
+_MOST_FOR_A_DRAWING = 1_000
+
 
 @dataclass(frozen=True, eq=False)
 class PrincipalAxes:
@@ -18,14 +21,24 @@ class PrincipalAxes:
     inertias: Floats
     # (columns, axes), each of length 1.
     vectors: Floats
+    # The inertia of the whole cloud.
+    total: float
 
     @classmethod
-    def of(cls, centred: Floats, products: Floats | None = None) -> PrincipalAxes:
-        """``products`` is ``centred.T @ centred``, if the caller has it. Equal rows have one null axis."""
+    def of(cls, centred: Floats, products: Floats | None = None, drawn: int | None = None) -> PrincipalAxes:
+        """``products`` is ``centred.T @ centred``, if the caller has it. Equal rows have one null axis.
+
+        If only so many axes are to be ``drawn``, those of a very wide table are found approximately.
+        """
         rows, columns = centred.shape
         count = max(1, min(rows - 1, columns))
         with serial_blas:
-            if rows < columns:
+            if drawn and count > _MOST_FOR_A_DRAWING:
+                from sklearn.utils.extmath import randomized_svd
+
+                _, singular, found = randomized_svd(centred, drawn, random_state=0)
+                inertias, vectors = singular[::-1] ** 2, found.T
+            elif rows < columns:
                 # The products between rows have the same eigenvalues, and are fewer.
                 inertias, mixes = np.linalg.eigh(centred @ centred.T)
                 vectors = np.linalg.qr(centred.T @ mixes[:, ::-1][:, :count])[0]
@@ -34,12 +47,13 @@ class PrincipalAxes:
                 vectors = vectors[:, ::-1][:, :count]
         # As in FactoMineR, an axis points to where its weights add up to more than 0. Ties go to the first.
         sums = np.linspace(1 + 1e-9, 1, columns) @ vectors
-        return cls(np.maximum(inertias[::-1][:count], 0.0), vectors * np.where(sums < 0, -1, 1))
+        total = float(np.einsum("ij,ij", centred, centred) if products is None else np.trace(products))
+        return cls(np.maximum(inertias[::-1][:count], 0.0), vectors * np.where(sums < 0, -1, 1), total)
 
     @property
     def shares(self) -> Floats:
         with np.errstate(invalid="ignore"):
-            return self.inertias / self.inertias.sum()
+            return self.inertias / self.total
 
     def project(self, centred: Floats, count: int) -> Floats:
         """The rows' coordinates on the first axes."""

@@ -70,7 +70,7 @@ class Plane:
     @classmethod
     def _principal(cls, X: Floats, seed: int) -> Plane:
         centred = X - X.mean(axis=0)
-        axes = PrincipalAxes.of(centred)
+        axes = PrincipalAxes.of(centred, drawn=2)
         points = axes.project(centred, 2)
         first, *second = map(axes.chart_axis, range(points.shape[1]))
         title = msg("The rows on the first principal components")
