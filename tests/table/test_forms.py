@@ -46,9 +46,9 @@ SAME = {
     "byte-order mark": (CLEAN.encode("utf-8-sig"), []),
     "UTF-16": (text(TABLE, "\t", "\r\n").encode("utf-16"), []),
     "UTF-16 with no mark": (CLEAN.encode("utf-16-le"), []),
-    "cp1252": (FRENCH.encode("cp1252"), []),
+    "cp1252": (FRENCH.encode("cp1252"), ["encoding-assumed"]),
     "decomposed accents": (unicodedata.normalize("NFD", CLEAN), []),
-    "gzip": (gzip.compress(FRENCH.encode("cp1252")), []),
+    "gzip": (gzip.compress(FRENCH.encode("cp1252")), ["encoding-assumed"]),
     "sep line": ("sep=;\r\n" + FRENCH, []),
     "stray spaces": (text([[f" {cell} " for cell in row] for row in TABLE], ";"), []),
     "spaces before quotes": (text(TABLE, ", ", quote_all=True), []),
@@ -97,8 +97,7 @@ REFUSED = {
     "long last row": (CLEAN.rstrip() + ",", "Line 7 .* 8 cells"),
     "decimal commas between commas": ("a,b\n1,2,3,4\n2,5,3,5\n", "Line 2 .* 4 cells"),
     "one row, too long": ("id,x,y\n1,2,5,a\n", "Line 2 .* 4 cells"),
-    "open quote": (CLEAN.replace("Al,", '"Al,'), "Line 5 .* quotation mark"),
-    "two stray quotes": ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', "Line 2 .* quotation mark"),
+    "open quote": (CLEAN.replace('A",', "A,"), "Line 2 .* 8 cells.*quotes"),
     "stray word": (CLEAN.replace("53.1", "env. 53"), r'"prix".*row 4 \(line 5 of table.csv\).*"env. 53"'),
     "stray word in the first row": (CLEAN.replace(",22,", ",vingt,"), '"âge".*row 1 .*"vingt"'),
     "no header": (text(ROWS), "Line 1 .*--header 0"),
@@ -107,7 +106,6 @@ REFUSED = {
     "only a header": (text([HEADER]), "no rows"),
     "picture": (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not text"),
     "web page": ("\n<!DOCTYPE html>\n<table><tr><td>1,5</td></tr></table>\n", "web page or XML"),
-    "two encodings": (CLEAN.encode() + text(ROWS).encode("cp1252"), "mixes UTF-8 and cp1252"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-20], "damaged or incomplete"),
     "cut Parquet": (b"PAR1" + bytes(100), "damaged or incomplete"),
 }
@@ -174,7 +172,7 @@ def test_rows_keep_their_numbers_and_lines(tmp_path):
 
 def test_standard_input_and_parquet(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(FRENCH.encode("cp1252"))))
-    assert read("-") == (EXPECTED, [])
+    assert read("-") == (EXPECTED, ["encoding-assumed"])
     pl.read_csv(CLEAN.encode(), try_parse_dates=True).write_parquet(tmp_path / "a[1].parquet")
     assert read(tmp_path / "a[1].parquet") == (EXPECTED, [])
 
@@ -228,8 +226,3 @@ def test_a_sheet_is_chosen_by_name_or_number_and_never_guessed_between_equals(tm
         read(book)
     with pytest.raises(vs.VoisinError, match='Did you mean "Données"'):
         read(book, sheet="donnees")
-
-
-def test_a_capital_a_with_a_tilde_is_no_sign_of_two_encodings(tmp_path):
-    path = saved(tmp_path, "a,b\n1,«IRMÃ»\n2,SÃO JOÃO\n3,maçã\n".encode("cp1252"))
-    assert read(path)[0]["b"] == ["«irmã»", "são joão", "maçã"]

@@ -55,13 +55,16 @@ class ColumnType:
     # From a statistics file: each code with its label, and the two ends of each range of missing codes.
     value_labels: tuple[tuple[Label, str], ...] = ()
     declared_missing: tuple[tuple[Label, Label], ...] = ()
+    # The latest year that two digits stand for, where the user gave it.
+    last_year: int = 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "missing_codes", tuple(map(float, self.missing_codes)))
         if self.value_labels != () or self.declared_missing != ():
             self._check_codebook()
         marks = {self.decimal, self.thousands} <= {"", ".", ","}
-        if not (marks and self.date_order in ("", "dmy", "mdy") and isinstance(self.unit, str)):
+        dates = self.date_order in ("", "dmy", "mdy") and self.last_year in range(10_000)
+        if not (marks and dates and isinstance(self.unit, str)):
             raise ValueError("a column's type cannot be right")
 
     def _check_codebook(self) -> None:

@@ -34,15 +34,19 @@ class Reading:
     Parameters
     ----------
     sheet
-        The sheet of a workbook: its name, or its number from 1.
+        The sheet of a workbook, or the table of an R or SAS file: its name, or its number from 1.
     encoding
         The encoding of a text file, such as utf-8, cp1252 or mac-roman.
     delimiter
-        The character between cells, or "tab" or "space".
+        The character between cells, or "tab", or "space" for any run of blanks.
     decimal
         The decimal mark: "point" or "comma".
     date_order
         Whether 01/02/2024 starts with the day (dmy) or the month (mdy).
+    last_year
+        The latest year that two digits may stand for. With 2020, the year 25 is 1925.
+    numeric
+        A column to read as numbers, although it looks like codes or dates. Repeat it for several.
     header
         The line that holds the column names, from 1. With 0, there is none: the columns are V1, V2...
     uneven
@@ -60,6 +64,8 @@ class Reading:
     delimiter: str | None = None
     decimal: str | None = None
     date_order: Literal["dmy", "mdy"] | None = None
+    last_year: int | None = None
+    numeric: Sequence[str] = ()
     header: int | None = None
     uneven: Literal["pad", "skip"] | None = None
     missing: Sequence[str] = ()
@@ -70,7 +76,7 @@ class Reading:
         for name in ("delimiter", "decimal"):
             mark = getattr(self, name)
             object.__setattr__(self, name, _MARK_NAMES.get(mark, mark))
-        for name in ("missing", "not_missing"):
+        for name in ("missing", "not_missing", "numeric"):
             words = getattr(self, name) or ()
             words = [words] if isinstance(words, str | int | float) else words
             object.__setattr__(self, name, tuple(str(word).strip() for word in words))
@@ -88,6 +94,10 @@ class Reading:
         if self.header is not None and self.header < 0:
             raise VoisinError(
                 msg("--header is {value}. Give a line from 1, or 0 for none.", value=self.header)
+            )
+        if self.last_year is not None and not 1000 <= self.last_year <= 9999:
+            raise VoisinError(
+                msg("--last-year is {value}. Give a year of four digits.", value=str(self.last_year))
             )
         if self.encoding is not None:
             _check_encoding(self.encoding)

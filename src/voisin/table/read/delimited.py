@@ -10,42 +10,46 @@ import codecs
 import contextlib
 import csv
 import functools
-import io
 import itertools
 import operator
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from voisin import parallel
 from voisin.errors import VoisinError
 from voisin.locale import msg
+from voisin.notices import Notice
 from voisin.table.cells import TextCells
 from voisin.table.options import LONGEST_CELL, Reading, check_line
-from voisin.table.read.layout import HEAD_ROWS, Row, RowBlock, find_layout, from_rows, join_blocks
+from voisin.table.read import layout
+from voisin.table.read.layout import HEAD_ROWS, Row, RowBlock, is_quantity, join_blocks, line_error
 from voisin.table.read.sources import Chunks, InputFile
-from voisin.table.types.parsing import NO_VALUE, read_numeral
+from voisin.table.types.parsing import read_numeral
 
 if TYPE_CHECKING:
     from voisin.table.read.records import Records, RecordSplitter
 
 
-_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
-
-_DELIMITERS = ",;\t|"
-# The sniffer is Python: on this much of Titanic or spam, it takes 7 to 15 ms.
-_SNIFFED_LINES = 40
-_SNIFFED_SIZE = 6_000
+_SEP_LINE = re.compile(r'(?:"?sep=(.)"?[,;\t ]*\n)?', re.IGNORECASE)
+# Many sites export a web page under the name .xls, and a failed download leaves one too.
 _MARKUP = re.compile(r"\s*<(?:\?xml|!doctype|html|head|meta|style|table)[\s>]", re.IGNORECASE)
-_QUOTED = re.compile(r'"[^"]*"')
+_QUOTED = re.compile(r"""(?<![^\s,;|])"(?:\\"|""|[^"])*+"(?![^\s,;|])""")
+_BLANKS = re.compile(r'((?<!\S)"(?:\\"|""|[^"])*+")|\s+')
 
+# The sniffer is Python: on this much of Titanic or spam, it takes 7 to 15 ms.
+_SNIFFED_SIZE = 6_000
+# The least share of the top lines that are rows, and how near to the evenest mark a rival must come.
+_TABLE_SHARE, _NEARLY_AS_EVEN = 0.25, 0.8
+# Numbers are sought in so many cells of a line.
+_CELLS_TRIED = 40
+
+# With more to choose from, chardet takes a French table with few accents for Russian or Thai.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 # The encoding is judged on the first pieces that are not plain ASCII, a megabyte in all.
 _SCANNED_PIECE = 1 << 18
 _PIECES_SHOWN = 4
-# A small accented letter in UTF-8. As cp1252 it would be a pair such as "Ã©", which nobody types.
-_UTF8_LETTER = re.compile(rb"\xc3[\xa1-\xba\xbc]")
 
 # Below this, the csv module has finished before polars is imported.
 SMALL_FILE = 1_000_000
@@ -58,9 +62,11 @@ HELD_ENDS = SMALL_FILE // 2
 # The csv module splits so many bytes at a time.
 _PIECE = 1_000_000
 # The header is sought in the top rows. A wide table shows fewer of them, since each cell is a Python step.
-_HEAD_CHUNK = 1 << 16
+_HEAD_CHUNK = 2 * LONGEST_CELL
 _HEAD_CELLS = 30_000
 _FEWEST_HEAD_ROWS = 8
+# The lines after a stray quote are split again. This bounds how often, on average.
+_MOST_PASSES = 10
 # Blocks split side by side, while as many more are read.
 _HELD_AT_ONCE = 8
 
@@ -68,29 +74,18 @@ _HELD_AT_ONCE = 8
 _Stretch = tuple[Callable[[], RowBlock], bool]
 
 
-@dataclass(frozen=True)
-class Dialect:
-    delimiter: str
-    escape: str | None = None
-
-    def is_plain(self) -> bool:
-        """Whether one byte separates the cells, and only doubling escapes a quote."""
-        return not self.escape and self.delimiter != " " and self.delimiter.isascii()
-
-    def reader(self, lines: Iterable[str], *, strict: bool = False) -> Any:
-        if self.delimiter == " ":
-            lines = (line.rstrip(" \n") + "\n" for line in lines)
-        return csv.reader(
-            lines, delimiter=self.delimiter, escapechar=self.escape, skipinitialspace=True, strict=strict
-        )
-
-
 class DelimitedFile:
     def __init__(self, source: InputFile, reading: Reading) -> None:
-        self._source, self._reading = source, reading
-        self.encoding = reading.encoding or _find_encoding(source)
+        self._source, self._reading, self._width = source, reading, 0
+        self.encoding = reading.encoding or find_encoding(source)
         with self._decoding():
             self._find_layout()
+        if not reading.encoding and not self.encoding.lower().startswith("utf"):
+            message = msg(
+                "The file is not in UTF-8, and was read as Western European text (cp1252). If its letters "
+                "look wrong, name its encoding with --encoding, such as cp1250, cp1251 or gbk."
+            )
+            self.layout.notices.insert(0, Notice("encoding-assumed", message))
 
     def blocks(self, *, held: bool) -> Iterator[tuple[RowBlock, bool]]:
         """Each block, and whether it is the last. While some are split, the next are read and checked."""
@@ -112,48 +107,59 @@ class DelimitedFile:
         try:
             yield
         except UnicodeError as error:
-            raise _undecodable(self._source.name, self.encoding) from error
+            message = msg(
+                '"{file}" is not {encoding} text throughout. Name its encoding with --encoding, '
+                "such as cp1251 or gbk, or latin-1 for Western European text.",
+                file=self._source.name,
+                encoding=self.encoding,
+            )
+            raise VoisinError(message) from error
 
     def _find_layout(self) -> None:
-        name, reading = self._source.name, self._reading
-        written, kept = itertools.tee(self._top_lines())
-        lines = (line.rstrip(b"\r\n").decode() + "\n" for line in written)
-        top = list(itertools.islice(lines, HEAD_ROWS // 4))
-        declared = _SEP_LINE.fullmatch(top[0]) if top else None
-        skipped = bool(declared)
-        _refuse_markup(top, name)
-        delimiter = reading.delimiter or (declared and declared[1])
-        self.dialect = _find_dialect(top[skipped:], name, delimiter)
-        head, ends, cells_seen = [], {0: int(skipped)}, 0
-        for cells, start, end in self._records(itertools.chain(top[skipped:], lines), 1 + skipped):
+        name, reading, top = self._source.name, self._reading, b""
+        for chunk, last in _as_utf8(self._source.chunks(_HEAD_CHUNK, _HEAD_CHUNK), self.encoding):
+            top += chunk
+            written, lines = self._lines(top, last)
+            if len(lines) > _FEWEST_HEAD_ROWS + (reading.header or 0):
+                break
+        text = "".join(lines)
+        if _MARKUP.match(text):
+            remedy = msg("Open it in a spreadsheet, and save it as xlsx or CSV.")
+            raise VoisinError(msg('"{file}" is a web page or XML. {remedy}', file=name, remedy=remedy))
+        declared = next(_SEP_LINE.finditer(text))[1]
+        self.delimiter = reading.delimiter or declared or _find_delimiter(text, name)
+        skipped = int(bool(declared))
+        head, ends, cells_seen = [], {0: skipped}, 0
+        for cells, start, end in self._records(lines[skipped:], 1 + skipped, last=last):
             head.append(Row(start, cells))
             ends[start] = end
-            cells_seen += len(cells)
-            count = len(head) - (reading.header or 0)
+            cells_seen, count = cells_seen + len(cells), len(head) - (reading.header or 0)
             if count >= HEAD_ROWS or (count >= _FEWEST_HEAD_ROWS and cells_seen > _HEAD_CELLS):
                 break
         # Between commas, one cell too many is more often a decimal comma, unless R's quotes are there.
-        shifted = self.dialect.delimiter != "," or all(line.startswith('"') for line in top[:2])
-        self.layout = find_layout(head, name, reading, shifted=shifted)
-        self._lines_above = ends[self.layout.last_line]
-        self._bytes_above = sum(map(len, itertools.islice(kept, self._lines_above)))
+        shifted = self.delimiter != "," or all(line.startswith('"') for line in lines[:2])
+        self.layout = layout.find_layout(head, name, reading, shifted=shifted, blanks=self.delimiter == " ")
+        self._width, self._lines_above = self.layout.widths[0], ends[self.layout.last_line]
+        self._bytes_above = sum(map(len, written[: self._lines_above]))
 
-    def _top_lines(self) -> Iterator[bytes]:
-        rest = b""
-        for chunk, last in _as_utf8(self._source.chunks(_HEAD_CHUNK, _HEAD_CHUNK), self.encoding):
-            lines = (rest + chunk).splitlines(keepends=True)
-            check_line(self._source.name, max(map(len, lines), default=0))
-            rest = lines.pop() if lines and not last else b""
-            yield from lines
+    def _lines(self, data: bytes, last: bool) -> tuple[list[bytes], list[str]]:
+        """The lines as they were written, and those that are surely whole as text."""
+        written = data.splitlines(keepends=True)
+        check_line(self._source.name, max(map(len, written), default=0))
+        return written, [line.rstrip(b"\r\n").decode() + "\n" for line in written[: None if last else -1]]
 
     def _stretches(self, held: bool) -> Iterator[_Stretch]:
         # Each block costs some work for each column, which a wide table spreads over more text.
         size = max(HELD_BLOCK * held, STREAMED_BLOCK * min(10, 1 + len(self.layout.names) // 100))
         chunks = _as_utf8(self._source.chunks(HELD_ENDS if held else STREAMED_BLOCK, size), self.encoding)
         rest, above, line, splitter = b"", self._bytes_above, self._lines_above + 1, None
+        one_byte = self.delimiter != " " and self.delimiter.isascii()
         for chunk, last in chunks:
-            if not splitter and self.dialect.is_plain() and (not last or len(chunk) >= SMALL_FILE):
-                splitter = self._splitter(held)
+            if not splitter and one_byte and (not last or len(chunk) >= SMALL_FILE):
+                from voisin.table.read.records import RecordSplitter
+
+                # A streamed table is copied to the output, so its numbers are wanted as text too.
+                splitter = RecordSplitter(self.delimiter, self.layout, self._reading, numbers=held)
             chunk, above = chunk[above:], max(0, above - len(chunk))
             if splitter and (regular_part := splitter.regular_part(rest, chunk, last=last)):
                 text, found, rest = regular_part
@@ -165,13 +171,6 @@ class DelimitedFile:
             check_line(self._source.name, len(rest))
             yield split, last
 
-    def _splitter(self, held: bool) -> RecordSplitter:
-        from voisin.table.read.records import NumberParser, RecordSplitter
-
-        # A streamed table is copied to the output, so its numbers are wanted as text too.
-        numbers = NumberParser(self.dialect.delimiter, self._reading) if held else None
-        return RecordSplitter(self.dialect.delimiter, self.layout, numbers)
-
     def _split_regular(self, splitter: RecordSplitter, text: bytes, found: Records, line: int) -> RowBlock:
         block = splitter.split(text, found, line)
         return join_blocks(self._split_in_pieces(text, line, last=True)[0]) if block is None else block
@@ -180,71 +179,90 @@ class DelimitedFile:
         """Python's lists take fifty times the room of their text, so only one piece is held as lists."""
         blocks, rest = [], b""
         for start, stop in parallel.blocks(len(data), _PIECE) or [(0, 0)]:
-            block, line, rest = self._split(rest + data[start:stop], line, last=last and stop == len(data))
+            ended = last and stop == len(data)
+            written, lines = self._lines(rest + data[start:stop], ended)
+            records = list(self._records(lines, line, last=ended))
+            following = records[-1][2] + 1 if records else line
+            line, rest = following, b"".join(written[following - line :])
+            block = layout.from_rows([r[0] for r in records], [r[1] for r in records], self.layout, TextCells)
             blocks.append(block if len(data) <= _PIECE else block.packed())
         return blocks, line, rest
 
-    def _split(self, data: bytes, first: int, *, last: bool) -> tuple[RowBlock, int, bytes]:
-        """The whole records, the line that follows them, and the text from that line on."""
-        raw = data.splitlines(keepends=True)
-        check_line(self._source.name, max(map(len, raw), default=0))
-        whole = data if last or not raw else data[: -len(raw[-1])]
-        lines = io.StringIO(whole.decode(), newline=None).readlines()
-        if lines and not lines[-1].endswith("\n"):
-            lines[-1] += "\n"
-        records = list(self._records(lines, first))
-        # The last record may go on in the next block.
-        count = len(lines) if last or not records else records.pop()[1] - first
-        # A cell over several lines must close properly, or a stray quote has swallowed rows.
-        for cells, start, end in records if len(records) < count else records[-1:]:
-            if end > start or (cells and cells[-1].endswith("\n")):
-                list(self._records(lines[start - first : end - first + 1], start, strict=True))
-        block = from_rows([r[0] for r in records], [r[1] for r in records], self.layout, TextCells)
-        return block, first + count, b"".join(raw[count:])
+    def _records(self, lines: list[str], first: int, *, last: bool) -> Iterator[tuple[list[str], int, int]]:
+        """The cells of each whole record, and the lines on which it starts and ends.
 
-    def _records(
-        self, lines: Iterable[str], first: int, *, strict: bool = False
-    ) -> Iterator[tuple[list[str], int, int]]:
-        """The cells of each record, and the lines on which it starts and ends."""
-        reader = self.dialect.reader(lines, strict=strict)
-        start = first
-        try:
-            for cells in reader:
-                following = first + reader.line_num
-                yield cells, start, following - 1
-                start = following
-        except csv.Error as error:
-            raise _malformed(self._source.name, start, too_long="limit" in str(error)) from error
+        Where quotes do not enclose cells, or enclose other rows, the first line is a record by itself.
+        """
+        if self.delimiter == " ":
+            lines = [_BLANKS.sub(lambda found: found[1] or " ", line).strip() + "\n" for line in lines]
+        start = wasted = 0
+        while start < len(lines):
+            offset, rest = start, map(lines.__getitem__, range(start, len(lines)))
+            reader = csv.reader(rest, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+            try:
+                for cells in reader:
+                    stop = offset + reader.line_num
+                    if '"' in lines[start] and self._is_misquoted(cells, lines[start:stop]):
+                        break
+                    yield cells, first + start, first + stop - 1
+                    start = stop
+                else:
+                    return
+            except csv.Error as error:
+                if not last and "end of data" in str(error):
+                    return
+            cells, wasted = self._split_line(lines[start]), wasted + offset + reader.line_num - start
+            if wasted > _MOST_PASSES * len(lines) or max(map(len, cells)) > LONGEST_CELL:
+                problem = msg(
+                    "has a quotation mark that is never closed, or a cell of more than {limit} characters. "
+                    "Remove the mark, or shorten the cell.",
+                    limit=LONGEST_CELL,
+                )
+                raise line_error(self._source.name, first + start, problem)
+            yield cells, first + start, first + start
+            start += 1
+
+    def _split_line(self, line: str) -> list[str]:
+        """A quote is part of its cell unless it encloses it. Within, R's write.table writes one as \\"."""
+        mark, unquoted = re.escape(self.delimiter), "\t" * self._has_its_tabs(line)
+        cell = rf' *+"((?:\\"|""|[^"{unquoted}])*)" *{mark}| *+([^{mark}]*+){mark}'
+        cells = re.findall(cell, line[:-1] + self.delimiter)
+        return [bare or re.sub(r'["\\]"', '"', quoted) for quoted, bare in cells]
+
+    def _has_its_tabs(self, line: str) -> bool:
+        """Text seldom holds a tab, so a line with those of one row is that row, whatever its quotes."""
+        return self.delimiter == "\t" and line.count("\t") == self._width - 1 > 0
+
+    def _is_misquoted(self, cells: list[str], lines: list[str]) -> bool:
+        """Whether a quote that ended a cell was escaped, or two stray ones enclose other cells or rows."""
+        if len(cells) != self._width and self._has_its_tabs(lines[0]):
+            return True
+        if len(lines) == 1:
+            return '\\"' in lines[0] and any(cell.endswith("\\") for cell in cells)
+        full = [line.count(self.delimiter) >= len(cells) - 1 > 0 for line in lines if line.strip()]
+        if not (full[0] and full[-1] and 2 * sum(full) > len(full)):
+            return False
+        # Prose has commas too, so the first and last lines must have their numbers in the same places.
+        top, end = (list(map(is_quantity, self._split_line(line))) for line in (lines[0], lines[-1]))
+        alike = self.delimiter == "\t" or (top == end and (any(top) or sum(full) > _FEWEST_HEAD_ROWS))
+        return alike and len(top) == len(end) == len(cells)
 
 
-def _find_encoding(source: InputFile) -> str:
+def find_encoding(source: InputFile) -> str:
     """Judged from the whole file, less its stretches of plain ASCII, which say nothing about it."""
     import chardet
 
     pieces = (piece for piece, _ in source.chunks(_SCANNED_PIECE, _SCANNED_PIECE))
     telling = (piece for piece in pieces if not piece.isascii() or b"\0" in piece)
     sample = b"".join(itertools.islice(telling, _PIECES_SHOWN))
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=_PIECES_SHOWN * _SCANNED_PIECE)[
-        "encoding"
-    ]
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample) + 1)["encoding"]
     if found is None:
-        raise VoisinError(
-            msg(
-                '"{file}" is not text, a workbook or a Parquet file. Save the table as CSV or xlsx. '
-                "If it is text, name its encoding with --encoding.",
-                file=source.name,
-            )
+        message = msg(
+            '"{file}" is not text, a workbook or a Parquet file. Save the table as CSV or xlsx. '
+            "If it is text, name its encoding with --encoding.",
+            file=source.name,
         )
-    if found.lower() in ("cp1252", "windows-1252") and (letter := _UTF8_LETTER.search(sample)):
-        raise VoisinError(
-            msg(
-                '"{file}" mixes UTF-8 and cp1252, as when two files are joined, so "{letter}" would be read '
-                'as "{garbled}". Save its parts in one encoding, or accept that with --encoding cp1252.',
-                file=source.name,
-                letter=letter[0].decode(),
-                garbled=letter[0].decode("cp1252"),
-            )
-        )
+        raise VoisinError(message)
     return "utf-8" if found == "ascii" else found
 
 
@@ -258,79 +276,51 @@ def _as_utf8(chunks: Chunks, encoding: str) -> Chunks:
         mark = b""
 
 
-def _find_dialect(lines: Sequence[str], file: str, delimiter: str | None) -> Dialect:
+def _find_delimiter(text: str, file: str) -> str:
+    """A mark that many lines hold equally often. A space stands for any run of blanks."""
+    lines = [line for line in _QUOTED.sub('""', text).split("\n") if line.strip()][:HEAD_ROWS] or [""]
+    # Below a first line with no comma, or between semicolons, commas that are all in numbers are decimal.
+    tried = [line for line in lines if ";" in line] if ";" in lines[len(lines) // 2] else lines
+    pieces = (piece for line in tried if "," in line for piece in re.split(r"[\s;]", line) if "," in piece)
+    decimal = ("," not in lines[0] or tried is not lines) and all(map(read_numeral, pieces))
+    even = {mark: _commonest([line.count(mark) for line in lines]) for mark in ",;\t|"[decimal:]}
+    enough = max(_NEARLY_AS_EVEN * max(even.values()), _TABLE_SHARE * len(lines))
+    marks = [mark for mark, count in even.items() if count >= enough]
+    if marks in ([], ["\t"]) and _splits_at_blanks(lines, even["\t"] if marks else 0):
+        return " "
+    if len(marks) < 2:
+        single = ";" if decimal and "," in text else ","
+        return (marks or [mark for mark in even if mark in lines[0]] or [single])[0]
     import clevercsv
 
-    lines = [line for line in lines if line.strip()][:_SNIFFED_LINES]
-    sample = "".join(lines)[:_SNIFFED_SIZE].replace("\0", "")
-    sample = sample[: sample.rfind("\n") + 1] or sample
-    unquoted = [_QUOTED.sub("", line) for line in lines]
-    allowed = delimiter or _possible_delimiters(unquoted)
-    found = clevercsv.Sniffer().sniff(sample, delimiters=allowed)
-    # R's write.table puts a backslash before a quote. Any other backslash belongs to its cell.
-    escape = "\\" if found and found.escapechar == "\\" and '\\"' in sample else None
-    dialect = Dialect((found and found.delimiter) or allowed[0], escape)
-    semicolons = {line.count(";") for line in unquoted}
-    if not delimiter and dialect.delimiter == "," and len(semicolons) == 1 and semicolons != {0}:
-        raise VoisinError(
-            msg(
-                'The cells of "{file}" may be separated by commas or by semicolons. '
-                "Say which with --delimiter comma or --delimiter semicolon.",
-                file=file,
-            )
-        )
-    return dialect
+    sample = "\n".join(line for line in lines if any(mark in line for mark in marks))[:_SNIFFED_SIZE]
+    found = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=marks)
+    delimiter = (found and found.delimiter) or marks[-1]
+    if delimiter == "," and even[";"] >= even[","]:
+        remedy = msg("Say which with --delimiter comma or --delimiter semicolon.")
+        raise VoisinError(msg('"{file}" may use commas or semicolons. {remedy}', file=file, remedy=remedy))
+    return delimiter
 
 
-def _possible_delimiters(lines: Sequence[str]) -> str:
-    """The sniffer would split a single column at its decimal commas, or at the spaces in its words."""
-    if not lines or not set(lines[0]).isdisjoint(_DELIMITERS):
-        return _DELIMITERS
-    cells = [line.strip() for line in lines[1:]]
-    if "," in "".join(cells) and all(cell.lower() in NO_VALUE or read_numeral(cell) for cell in cells):
-        return ";"
-    # R's header for a single column is one quoted name, which leaves nothing of the first line.
-    return _DELIMITERS + " " * all(" " in line for line in lines[not lines[0].strip() :])
+def _commonest(counts: Sequence[int]) -> int:
+    """How many lines have the commonest count, other than 0."""
+    return max(Counter(filter(None, counts)).values(), default=0)
 
 
-def _refuse_markup(lines: Sequence[str], file: str) -> None:
-    """Many sites export a web page under the name .xls, and a failed download leaves one too."""
-    if _MARKUP.match("".join(lines)):
-        raise VoisinError(
-            msg(
-                '"{file}" is a web page or XML. Open it in a spreadsheet, and save it as xlsx or CSV.',
-                file=file,
-            )
-        )
-
-
-def _undecodable(file: str, encoding: str) -> VoisinError:
-    return VoisinError(
-        msg(
-            '"{file}" is not {encoding} text throughout. Name its encoding with --encoding, '
-            "such as cp1252 for a file from Excel.",
-            file=file,
-            encoding=encoding,
-        )
-    )
-
-
-def _malformed(file: str, line: int, *, too_long: bool) -> VoisinError:
-    if too_long:
-        return VoisinError(
-            msg(
-                'Line {line} of "{file}" has a cell of more than {limit} characters. '
-                "Shorten it, or look for a quotation mark that is never closed.",
-                line=str(line),
-                file=file,
-                limit=LONGEST_CELL,
-            )
-        )
-    return VoisinError(
-        msg(
-            'Line {line} of "{file}" opens a quotation mark that is not closed at the end of a cell. '
-            "Close it or remove it.",
-            line=str(line),
-            file=file,
-        )
-    )
+def _splits_at_blanks(lines: Sequence[str], even_by_tabs: int) -> bool:
+    """Whether blanks make more even rows than tabs would, or part numbers that would be left in one cell."""
+    even = _commonest([len(line.split()) - 1 for line in lines])
+    body = [line.strip().split("\t") for line in lines[len(lines) // 2 :][:: 1 + len(lines) // 20]]
+    joined = [
+        cell.split()[:_CELLS_TRIED] for row in body for cell in row[:_CELLS_TRIED] if not is_quantity(cell)
+    ]
+    numbers = 2 * sum(sum(map(is_quantity, cell)) > 1 for cell in joined) > len(body)
+    if even_by_tabs:
+        differ = any(line.split() != line.strip().split("\t") for line in lines if "\t" in line)
+        return differ and even + numbers > even_by_tabs
+    # In a single column of names or addresses, the first line is one word and the others are alike.
+    first, second, last = (line.split()[:_CELLS_TRIED] for line in (lines[0], lines[:2][-1], lines[-1]))
+    row_names = first == ['""']
+    headed = len(first) > 1 or row_names or any(map(is_quantity, last)) > any(map(is_quantity, second))
+    share = (even + row_names) / len(lines)
+    return share > _TABLE_SHARE if numbers else headed and share >= 2 / 3

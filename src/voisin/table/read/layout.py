@@ -1,4 +1,8 @@
-"""Finds the data among the rows of a file or a sheet: below titles, names and units, and above totals."""
+"""Finds the data among the rows of a file or a sheet.
+
+The body of the table gives its width and says which columns hold numbers. The other lines are judged against
+that: titles, names and labels above it, repeated headers within it, and totals and notes below it.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +11,9 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import lt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +22,7 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError
 from voisin.locale import Message, msg, plural
 from voisin.notices import Notice
-from voisin.table.cells import Cells, PolarsCells
+from voisin.table.cells import Cells, ParsedCells, PolarsCells
 from voisin.table.column import Cell, level_key, shown
 from voisin.table.options import MOST_PADDED_CELLS, Reading, check_columns, too_uneven
 from voisin.table.table import Table
@@ -27,13 +32,19 @@ from voisin.table.types.parsing import NO_VALUE, first_reading, read_date, read_
 HEAD_ROWS = 200
 _COLUMNS_JUDGED = 40
 _ROWS_JUDGED = 9
-# Lines such as "Exported on, 2024-01-31" above a table of two columns.
-_MOST_EXPORT_DETAILS = 4
-_NO_UNIT = frozenset(["-", "--", "---", "–", "—"])
+# The data starts with so many regular rows: in two columns, "Exported on, 2024-01-31" looks like one.
+_RUN = 3
+# The lines of labels that may follow the names, and of titles that may precede a repeated header.
+_MOST_LABELS = 6
+# Dashes for a rule or for no unit, and the roles and types of Orange's .tab files.
+_LABEL = re.compile(r"[-–—=_:+ ]*|class|meta|ignore|discrete|continuous|string")
+_YEAR, _DECIMAL = re.compile(r"(?:1[89]|20)\d\d(?:\.0)?"), re.compile(r"-?\d*[.,]\d+")
+# The share of rows with a row name of their own, which leaves room for a few notes.
+_ROW_NAMES = 0.9
 
 # The last rows that may be notes or totals, and the top of the table that they are compared with.
 _LONGEST_FOOTER = 20
-_ROWS_COMPARED, _CELLS_COMPARED = 200, 20_000
+_CELLS_COMPARED = 20_000
 # So many rows show whether a column holds numbers, or has gaps.
 _ROWS_SHOWING_KIND = 20
 # Below fewer rows, a row with no label could be their sum by chance.
@@ -55,11 +66,17 @@ class Row(NamedTuple):
         cell = self.cells[column] if column < len(self.cells) else None
         return "" if cell is None else str(cell).strip()
 
-    def blank(self) -> bool:
-        return not any(map(self.text, range(len(self.cells))))
+    def filled(self) -> list[int]:
+        return [column for column in range(len(self.cells)) if self.text(column)]
+
+    def texts(self) -> list[str]:
+        return [_tidy(self.text(column)) for column in self.filled()]
+
+    def count_filled(self, columns: Iterable[int]) -> int:
+        return sum(map(bool, map(self.text, columns)))
 
     def summary(self) -> str:
-        return shown(" ".join(filter(None, map(self.text, range(min(len(self.cells), 30))))))
+        return shown(" ".join(Row(self.line, self.cells[:30]).texts()))
 
 
 @dataclass
@@ -70,8 +87,10 @@ class Layout:
     widths: tuple[int, ...]
     # The last line above the data.
     last_line: int
-    row_names: bool = False
     notices: list[Notice] = field(default_factory=list)
+    row_names: bool = False
+    # The header and its lines of labels, unless a row of data could look like them.
+    heading: list[Row] = field(default_factory=list)
 
 
 @dataclass
@@ -87,74 +106,64 @@ class RowBlock:
     def keep(self, wanted: NDArray[np.bool_]) -> RowBlock:
         if wanted.all():
             return self
-        rows = np.flatnonzero(wanted)
-        lines = self.lines[rows]
-        kept = set(lines[np.isin(lines, list(self.uneven))].tolist())
-        uneven = {line: count for line, count in self.uneven.items() if line in kept}
+        rows, lines = np.flatnonzero(wanted), self.lines[wanted]
+        uneven = {line: self.uneven[line] for line in lines[np.isin(lines, list(self.uneven))].tolist()}
         return RowBlock([cells.take(rows) for cells in self.columns], lines, uneven)
+
+    def rows(self, start: int = 0, stop: int | None = None) -> list[Row]:
+        lines = self.lines[start:stop].tolist()
+        columns = [cells.listed(start, start + len(lines)) for cells in self.columns]
+        return list(map(Row, lines, zip(*columns, strict=True)))
 
     def packed(self) -> RowBlock:
         return RowBlock([PolarsCells(cells.series()) for cells in self.columns], self.lines, self.uneven)
 
     def blank(self, columns: Sequence[int]) -> NDArray[np.bool_]:
         """Which rows have nothing in these columns."""
-        rows = np.flatnonzero(self.columns[columns[0]].blank())
-        for column in columns[1:]:
-            rows = rows[self.columns[column].take(rows).blank()] if len(rows) else rows
-        blank = np.zeros(len(self), bool)
-        blank[rows] = True
+        blank = self.columns[columns[0]].blank()
+        for column in itertools.takewhile(lambda _: blank.any(), columns[1:]):
+            blank[blank] = self.columns[column].take(np.flatnonzero(blank)).blank()
         return blank
 
 
-def find_layout(head: Sequence[Row], file: str, reading: Reading, *, shifted: bool = False) -> Layout:
-    """``shifted`` allows R's layout, where the header has no cell above the row names."""
-    rows = [row for row in head if not row.blank()]
+def find_layout(
+    head: Sequence[Row], file: str, reading: Reading, *, shifted: bool = False, blanks: bool = False
+) -> Layout:
+    """``shifted`` allows R's header, with no cell above the row names. ``blanks`` separate the cells."""
+    rows = [row for row in head if any(map(row.text, range(len(row.cells))))]
+    lines = [row.line for row in rows]
     if not rows:
         raise VoisinError(msg('"{file}" is empty. Check that the export finished.', file=file))
+    if reading.header and reading.header not in lines:
+        raise line_error(file, reading.header, msg("is empty. Give --header the line of the column names."))
     check_columns(max(len(row.cells) for row in rows))
+    rows = rows[lines.index(reading.header) if reading.header else 0 :]
+    body = _Body(rows, reading, shifted, blanks)
+    start = body.header(file) if reading.header is None else 0 if reading.header else body.start
+    notices = _left_out("title-rows", msg("above the table"), rows[:start])
     if reading.header == 0:
-        width = len(rows[0].cells)
-        return Layout([f"V{n}" if _filled(rows, n - 1) else "" for n in range(1, width + 1)], (width,), 0)
-    if shifted and (start := _above_row_names(rows)) is not None:
-        rows[start] = Row(rows[start].line, ["", *rows[start].cells])
-    body = _Body(rows, reading)
-    start = _given_header(rows, file, reading.header) if reading.header else body.header(file)
-    header, below = rows[start], rows[start + 1 :]
-    layout = Layout([], _widths(header, below), header.line)
-    if start and not reading.header:
-        layout.notices.append(Notice("title-rows", _titles_skipped(rows[:start], header)))
-    if len(below) > 1 and body.is_units(below[0], below[1:]):
-        units, below = below[0], below[1:]
-        message = msg(
-            'Line {line} holds units or labels and was left out: "{text}".',
-            line=str(units.line),
-            text=units.summary(),
-        )
-        layout.notices.append(Notice("units-row", message))
-        layout.last_line = units.line
-    groups = rows[start - 1] if start and rows[start - 1].line == header.line - 1 else None
-    _name_columns(layout, header, groups, below)
+        names = [f"V{n + 1}" if _filled(rows[start:], n) else "" for n in range(body.width)]
+        return Layout(names, (body.width,), lines[start - 1] if start else 0, notices)
+    header, first = body.aligned(rows[start]), start + 1 + body.labels(rows[start + 1 :])
+    notices += _left_out("units-row", msg("units or labels"), rows[start + 1 : first])
+    layout = Layout([], _widths(header, rows[first:]), rows[first - 1].line, notices)
+    if body.tally(header)[0] or (len(body.used) > 1 and not body.numeric and not body.recurs(header)):
+        layout.heading = [Row(row.line, row.cells[: max(layout.widths)]) for row in rows[start:first]]
+    groups = rows[start - 1] if start and lines[start - 1] == header.line - 1 and not blanks else Row(0, ())
+    _name_columns(layout, header, groups, rows[first:])
     return layout
 
 
 def from_rows(rows: list[Any], lines: Sequence[int], layout: Layout, container: type[Cells]) -> RowBlock:
     """Rows of other widths are cut or padded, and noted. Lines that are merely blank are dropped."""
-    width = len(layout.names)
-    uneven = {}
+    width, uneven = len(layout.names), {}
     if set(map(len, rows)) - {width}:
-        even, starts = [], []
-        for cells, line in zip(rows, lines, strict=True):
-            if len(cells) != width:
-                if width > 1 and not "".join(cells).strip():
-                    continue
-                if len(cells) not in layout.widths and cells:
-                    uneven[line] = len(cells)
-                if len(uneven) * width > MOST_PADDED_CELLS:
-                    raise too_uneven(next(iter(uneven)), width)
-                cells = [*cells[:width], *[""] * (width - len(cells))]
-            even.append(cells)
-            starts.append(line)
-        rows, lines = even, starts
+        pairs = zip(lines, rows, strict=True)
+        kept = {line: row for line, row in pairs if width in (1, len(row)) or "".join(row).strip()}
+        uneven = {line: len(row) for line, row in kept.items() if len(row) not in (0, *layout.widths)}
+        if len(uneven) * width > MOST_PADDED_CELLS:
+            raise too_uneven(next(iter(uneven)), width)
+        rows, lines = [row[:width] + [""] * (width - len(row)) for row in kept.values()], list(kept)
     columns = zip(*rows, strict=True) if rows else [()] * width
     return RowBlock([container(cells) for cells in columns], np.array(lines, np.int64), uneven)
 
@@ -168,154 +177,201 @@ def join_blocks(blocks: Sequence[RowBlock]) -> RowBlock:
     return RowBlock(columns, np.concatenate([block.lines for block in blocks]), uneven)
 
 
+def without_repeats(block: RowBlock, layout: Layout) -> tuple[RowBlock, list[Notice]]:
+    """The block less each copy of the header or of its labels, and the titles above such a copy."""
+    copies = np.zeros(len(block), bool)
+    for line in layout.heading:
+        # A column that was parsed as numbers holds no name.
+        if (filled := line.filled()) and not any(isinstance(block.columns[c], ParsedCells) for c in filled):
+            same = _holds(block.columns[filled[-1]], line.text(filled[-1]))
+            rows = block.keep(same).rows() if same.any() else []
+            copies[same] |= np.array([row.texts() == line.texts() for row in rows], bool)
+    for _ in range(_MOST_LABELS if copies.any() else 0):
+        above = np.append(copies[1:], False) & ~copies
+        copies[above] = [_is_title(row, block) for row in block.keep(above).rows()]
+    rows = block.keep(copies).rows() if copies.any() else []
+    return block.keep(~copies), _left_out("repeated-header", msg("repeated header"), rows)
+
+
+def cut_below_data(blocks: Iterable[tuple[RowBlock, bool]]) -> Iterator[tuple[RowBlock, bool]]:
+    """The blocks, with any titles at the end of one moved to the next, which shows what they are."""
+    moved: list[RowBlock] = []
+    for following, last in blocks:
+        block = join_blocks([*moved, following])
+        tail = [] if last else block.rows(max(1, len(block) - _MOST_LABELS))
+        count = [*(_is_title(row, block) for row in reversed(tail)), False].index(False)
+        kept = np.arange(len(block)) < len(block) - count
+        moved = [block.keep(~kept)] if count else []
+        yield block.keep(kept), last
+
+
 def without_footer(block: RowBlock, reading: Reading) -> tuple[RowBlock, list[Notice]]:
     """The block, which has no blank rows, less the rows at its end that are not data."""
-    if len(block.columns) < 2 or len(block) < 3 or _is_full(*_rows(block, len(block) - 1, len(block))):
+    end, width = len(block), len(block.columns)
+    if width < 2 or end < 3:
         return block, []
-    top = _rows(block, 0, min(len(block) - 1, _ROWS_COMPARED, max(3, _CELLS_COMPARED // len(block.columns))))
-    tail = _rows(block, max(1, len(block) - min(_LONGEST_FOOTER, len(top))), len(block))
-    end = len(block)
-    notices: list[Notice] = []
-    while len(tail) > 1 and end > 2:
-        row = tail.pop()
-        above = [other for other in top + tail if other.line < row.line]
-        values = {"line": str(row.line), "text": row.summary()}
-        if _is_note(row, above):
-            notice = Notice("footer-row", msg('Line {line} is a note and was left out: "{text}".', **values))
-        elif _is_total(row, above, block, end - 1, reading):
-            notice = Notice(
-                "totals-row", msg('Line {line} holds totals and was left out: "{text}".', **values)
-            )
-        else:
+    # With no gap and no word for a total, a row is data whatever is above it.
+    (row,) = block.rows(end - 1)
+    if len(row.filled()) == width and _label(row) is None and row.line not in block.uneven:
+        return block, []
+    top = block.rows(0, min(end - 1, HEAD_ROWS, max(3, _CELLS_COMPARED // width)))
+    tail = block.rows(max(1, end - min(_LONGEST_FOOTER, len(top))))
+    notes: list[Row] = []
+    totals: list[Row] = []
+    for row in reversed(tail[1:]):
+        above = list({other.line: other for other in top + tail if other.line < row.line}.values())
+        note = _is_note(row, above, block)
+        if not note and not _is_total(row, above, block, end - 1, reading):
             break
-        notices.insert(0, notice)
+        (notes if note else totals).insert(0, row)
         end -= 1
+    notices = _left_out("totals-row", msg("totals"), totals) + _left_out("footer-row", msg("notes"), notes)
     return block.keep(np.arange(len(block)) < end), notices
 
 
+def line_error(file: str, line: int, problem: Message) -> VoisinError:
+    return VoisinError(msg('Line {line} of "{file}" {problem}', line=str(line), file=file, problem=problem))
+
+
+def is_quantity(cell: Cell) -> bool:
+    return not isinstance(cell, bool) and bool(read_numeral(cell) or read_date(cell))
+
+
 class _Body:
-    """What the data rows look like, judged from the lower half of the top rows."""
+    """What the data rows look like, judged from the lower half of the top rows, and where they start."""
 
-    def __init__(self, rows: list[Row], reading: Reading) -> None:
-        self.rows = rows
+    def __init__(self, rows: list[Row], reading: Reading, shifted: bool, blanks: bool) -> None:
+        self.rows, self.uneven, self.shifted, self.blanks = rows, reading.uneven, shifted, blanks
         self.missing = NO_VALUE | {word.lower() for word in reading.missing}
-        sample = rows[max(1, len(rows) // 2) :][:_ROWS_JUDGED]
-        columns = range(max((len(row.cells) for row in sample), default=0))
-        used = (c for c in columns if 2 * _filled(sample, c) > len(sample))
-        self.used = list(itertools.islice(used, _COLUMNS_JUDGED))
+        lower = rows[len(rows) // 2 :]
+        # Notes of one cell may outnumber the last rows of a short table.
+        widths = Counter(len(row.cells) for row in rows + lower)
+        self.width = max(widths, key=lambda width: (widths[width] * min(width, 3), width))
+        sample = [row for row in lower if len(row.cells) == self.width] or lower
+        sample = sample[:: 1 + len(sample) // _ROWS_JUDGED]
+        self.used = [c for c in range(self.width) if 2 * _filled(sample, c) > len(sample)][:_COLUMNS_JUDGED]
         self.numeric = [c for c in self.used if _mostly_numbers(sample, c, self.missing)]
+        run = _RUN if self.numeric else 1
+        starts = (p for p in range(len(rows)) if all(map(self._is_regular, rows[p : p + run])))
+        start = next(starts, len(rows) // 2 if self.numeric else 0)
+        # Rows of numbers are data even when they are damaged, unless a blank line sets them apart.
+        while start and rows[start - 1].line + 1 == rows[start].line and lt(*self.tally(rows[start - 1])):
+            start -= 1
+        self.start = start
 
-    def is_number(self, row: Row, column: int) -> bool:
-        return column < len(row.cells) and _is_quantity(row.cells[column])
-
-    def is_word(self, row: Row, column: int) -> bool:
-        return row.text(column).lower() not in self.missing and not self.is_number(row, column)
+    def tally(self, row: Row) -> tuple[int, int]:
+        """How many words and how many numbers the row has where the body has numbers."""
+        cells = [row.cells[c] for c in self.numeric if row.text(c).lower() not in self.missing]
+        return len(cells) - (numbers := sum(map(is_quantity, cells))), numbers
 
     def header(self, file: str) -> int:
-        """The position of the row that best names the columns, at or above the first row of data."""
-        # The first column may hold row names, and so have no name itself.
-        named = self.used[1:] or self.used
-        ranks: dict[int, tuple[int, int, bool]] = {}
-        for position, row in enumerate(self.rows):
-            filled = sum(bool(row.text(column)) for column in named)
-            if 2 * filled <= len(named):
-                continue
-            words = sum(self.is_word(row, column) for column in self.numeric)
-            after_gap = position > 0 and row.line > self.rows[position - 1].line + 1
-            ranks[position] = (words, filled, after_gap and words == len(self.numeric))
-            numbers = sum(self.is_number(row, column) for column in self.numeric)
-            # In two columns, "Exported on, 2024-01-31" looks like data, so look a little further.
-            if not self.numeric or (
-                numbers > words and (len(self.used) > 2 or len(ranks) > _MOST_EXPORT_DETAILS)
-            ):
-                break
-        best = max(ranks, key=ranks.__getitem__, default=0)
-        if ranks and self.numeric and not self._names_columns(best):
-            best = min(ranks)
-            if best and self._is_short_header(best - 1):
-                return best - 1
-            self._check_has_names(best, file)
-        return best
-
-    def _is_short_header(self, position: int) -> bool:
-        """Names straight above bare numbers are the header, even if the rows are then too long."""
-        row, below = self.rows[position : position + 2]
-        names = sum(self.is_word(row, column) for column in self.used)
-        return names > 1 and not any(self.is_word(below, column) for column in self.used)
-
-    def _names_columns(self, position: int) -> bool:
-        return any(self.is_word(self.rows[position], column) for column in self.numeric)
-
-    def _check_has_names(self, position: int, file: str) -> None:
-        """Numbers can be names where they run in order, as years and pixel numbers do."""
-        row, below = self.rows[position], self.rows[position + 1 :]
-        cells = [row.cells[column] for column in self.numeric if self.is_number(row, column)]
-        parsed = (read_numeral(cell) or read_date(cell) for cell in cells)
-        values = list(map(first_reading, filter(None, parsed)))
-        steps = {b > a if a != b else None for a, b in itertools.pairwise(values)}
-        if steps not in (set(), {True}, {False}) or self._repeats_below(row, below):
-            raise VoisinError(
-                msg(
-                    'Line {line} of "{file}" looks like data, not column names: "{text}". Use --header 0 '
-                    "if the columns have no names, or --header {line} if these are the names.",
-                    line=str(row.line),
-                    file=file,
-                    text=row.summary(),
-                )
+        """The position of the row that best names the columns: the first such row of its paragraph."""
+        rows, ranks, paragraph = self.rows, {}, 0
+        for position, row in enumerate(map(self.aligned, rows[: self.start + 1])):
+            paragraph += row.line > rows[position - 1].line + 1
+            if self._fits(row, position) and row.cells not in (above.cells for above in rows[:position]):
+                words, numbers = self.tally(row)
+                series = self._order(row) > max(map(self._order, rows[position + 1 :][:_RUN]), default=0)
+                words, numbers = (words + numbers, 0) if series else (words, numbers)
+                if (words and numbers < max(2, words)) if self.numeric else not self.recurs(row):
+                    ranks[position] = (words, row.count_filled(self.used[1:]), words and paragraph)
+        if ranks or len(rows) == 1 or not self.used:
+            return max(ranks, key=ranks.__getitem__, default=0)
+        above, row = rows[max(0, self.start - 1)], rows[self.start]
+        if len(above.filled()) > 1 and len(above.cells) != len(row.cells):
+            problem = msg(
+                "has {count} cells, but the line above has {width}. If that is a title, use --header 0. "
+                "If it holds the names, put quotes around any name or cell that contains the delimiter.",
+                count=len(row.cells),
+                width=len(above.cells),
             )
-
-    def is_units(self, row: Row, below: list[Row]) -> bool:
-        words = [row.text(column) for column in self.numeric if self.is_word(row, column)]
-        filled = set(map(row.text, self.used)) - {""}
-        if filled and filled <= _NO_UNIT and len(self.numeric) > 1:
-            return True
-        if not words or any(self.is_number(row, column) for column in self.numeric):
-            return False
-        others = [row.text(column) for column in self.used if column not in self.numeric]
-        # One word may be a slip in the first row of data, unless the rest of the row is bare.
-        marked = (
-            len(words) > 1 or words[0][0] in "([" or (len(self.used) > 1 and set(others) <= {"", *_NO_UNIT})
+            raise line_error(file, row.line, problem)
+        row = above if self._is_filled(above) and self.tally(above)[1] else row
+        problem = msg(
+            'looks like data, not column names: "{text}". Use --header 0 if the columns have no names, '
+            "or --header {line} if these are the names.",
+            line=str(row.line),
+            text=row.summary(),
         )
-        return marked and not self._repeats_below(row, below)
+        raise line_error(file, row.line, problem)
 
-    def _repeats_below(self, row: Row, below: list[Row]) -> bool:
-        words = [column for column in self.used if self.is_word(row, column)]
-        return any(other.text(column) == row.text(column) for column in words for other in below)
+    def aligned(self, row: Row) -> Row:
+        """A header with a cell added above R's row names, or without a first mark such as # or "Data:"."""
+        if self.blanks and len(row.cells) == self.width + 1 and _NOTE.fullmatch(row.text(0)):
+            return Row(row.line, row.cells[1:])
+        # One cell above two columns is a title, unless the rows have words for names or are counted from 1.
+        counted = self.numeric and (self.numeric[0] or self.rows[self.start].text(0) == "1")
+        short = self.shifted and len(row.cells) == self.width - 1 and (counted or self.width > 2)
+        below = self.rows[self.start :] if short and row in self.rows[self.start - 1 : self.start] else []
+        names = {other.text(0) for other in below if not _DECIMAL.fullmatch(other.text(0))}
+        unique = len(names) > _ROW_NAMES * len(below) and _filled(below, self.width - 1)
+        return Row(row.line, ["", *row.cells]) if unique else row
 
+    def labels(self, below: list[Row]) -> int:
+        """How many of the rows under the names hold units, types or roles."""
+        count = 0
+        for position, row in enumerate(below[:-1][:_MOST_LABELS]):
+            words, numbers = self.tally(row)
+            if numbers or position > count + 1:
+                break
+            # One word may be a slip in the first row of data, unless the rest of the row is bare.
+            others = [row.text(c) for c in self.used if c not in self.numeric] if words else row.texts()
+            bare = len(self.used) > 1 and all(map(_LABEL.fullmatch, others))
+            marked = bare or words > 1 or any(row.text(c).startswith(("(", "[")) for c in self.numeric)
+            count = position + 1 if marked and not self.recurs(row) else count
+        return count
 
-def _is_quantity(cell: Cell) -> bool:
-    return not isinstance(cell, bool) and bool(read_numeral(cell) or read_date(cell))
+    def recurs(self, row: Row) -> bool:
+        """Whether half its cells come again in their columns, other than in copies of the whole row."""
+        columns = [column for column in self.numeric or self.used if row.text(column)]
+        below = [other for other in self.rows if other.line > row.line and other.cells[1:] != row.cells[1:]]
+        found = sum(any(other.text(column) == row.text(column) for other in below) for column in columns)
+        return 2 * found >= len(columns) > 0
+
+    def _fits(self, row: Row, position: int) -> bool:
+        """Whether it has a cell for each column. Between blanks, any sentence would, but for its length."""
+        below = self.rows[position + 1 : self.start] if self.blanks else []
+        labels = itertools.takewhile(lambda other: not self._is_regular(other), below)
+        sizes = {self.width, *(len(other.cells) for other in labels)}
+        wide = {len(row.cells)} == sizes if self.blanks else len(row.cells) > max(self.used, default=0)
+        return self._is_filled(row) and (wide or bool(self.uneven))
+
+    def _is_filled(self, row: Row) -> bool:
+        # The first column may hold row names, and so have no name itself.
+        return 2 * row.count_filled(named := self.used[1:] or self.used) > len(named)
+
+    def _is_regular(self, row: Row) -> bool:
+        words, numbers = self.tally(row)
+        return len(row.cells) == self.width and self._is_filled(row) and (numbers > words or not words)
+
+    def _order(self, row: Row) -> int:
+        """How surely its numbers are names: 2 for years or dates in order, or 0, 1, 2; 1 for a long run."""
+        cells = [row.cells[c] for c in self.numeric if row.text(c) and is_quantity(row.cells[c])]
+        values = list(map(first_reading, filter(None, (read_date(c) or read_numeral(c) for c in cells))))
+        if not values or sorted(set(values)) not in (values, values[::-1]) or self.recurs(row):
+            return 0
+        times = all(read_date(cell) or _YEAR.fullmatch(str(cell).strip()) for cell in cells)
+        return 2 if times or values == [*range(max(2, len(values)))] else len(values) > _ROWS_JUDGED
 
 
 def _mostly_numbers(rows: Sequence[Row], column: int, missing: frozenset[str] = NO_VALUE) -> bool:
     cells = [row.cells[column] for row in rows if row.text(column).lower() not in missing]
-    return 2 * sum(map(_is_quantity, cells)) > len(cells)
+    return 2 * sum(map(is_quantity, cells)) > len(cells)
 
 
 def _filled(rows: Sequence[Row], column: int) -> int:
     return sum(bool(row.text(column)) for row in rows)
 
 
-def _given_header(rows: list[Row], file: str, line: int) -> int:
-    for position, row in enumerate(rows):
-        if row.line == line:
-            return position
-    raise VoisinError(
-        msg(
-            'Line {line} of "{file}" is empty. Give --header the line of the column names.',
-            line=str(line),
-            file=file,
-        )
+def _left_out(code: str, why: Message, rows: list[Row]) -> list[Notice]:
+    one = {"why": why, "line": str(rows[0].line), "text": rows[0].summary()} if rows else {}
+    message = plural(
+        'Line {line} was left out ({why}): "{text}".',
+        '{n} lines were left out ({why}), from line {line}: "{text}".',
+        len(rows),
+        **one,
     )
-
-
-def _above_row_names(rows: list[Row]) -> int | None:
-    """The position of a header that is one cell short of every row, each starting with its own name."""
-    header, *below = rows
-    names = {row.text(0) for row in below}
-    longer = {len(row.cells) for row in below} == {len(header.cells) + 1}
-    words = len(header.cells) > 1 or (bool(below) and _is_quantity(below[0].cells[-1]))
-    return 0 if longer and words and len(names) == len(below) and _filled(below, len(header.cells)) else None
+    return [Notice(code, message)] if rows else []
 
 
 def _widths(header: Row, below: list[Row]) -> tuple[int, ...]:
@@ -328,111 +384,75 @@ def _widths(header: Row, below: list[Row]) -> tuple[int, ...]:
     return (own,) if spare or usual == own else (usual, own)
 
 
-def _titles_skipped(titles: list[Row], header: Row) -> Message:
-    return plural(
-        'The column names are on line {line}. {n} line above them was left out: "{text}".',
-        'The column names are on line {line}. {n} lines above them were left out, from "{text}".',
-        len(titles),
-        line=str(header.line),
-        text=titles[0].summary(),
-    )
-
-
-def _name_columns(layout: Layout, header: Row, groups: Row | None, below: list[Row]) -> None:
-    names = [_tidy(header.text(column)) for column in range(max(layout.widths))]
-    if groups is not None and sum(map(bool, map(groups.text, range(len(names))))) > 1:
-        names = _under_groups(names, groups)
+def _name_columns(layout: Layout, header: Row, groups: Row, below: list[Row]) -> None:
+    layout.names = names = [_tidy(header.text(column)) for column in range(max(layout.widths))]
+    # Where the header leaves a name empty or repeated, the row above completes it.
+    counts, group = Counter(names), ""
+    for column, name in enumerate(names if groups.count_filled(range(len(names))) > 1 else ()):
+        group = (above := _tidy(groups.text(column))) or group
+        names[column] = above if not name else f"{group} {name}".strip() if counts[name] > 1 else name
     first = [row.text(0) for row in below]
     if names[0] in ("", "Unnamed: 0") and any(first) and len(set(first)) == len(first) and any(names[1:]):
         names[0], layout.row_names = "", True
         layout.notices.append(Notice("row-names", msg("The first column holds row names, and is not data.")))
     for column in range(layout.row_names, len(names)):
         if not names[column] and 2 * _filled(below, column) > len(below):
-            names[column] = f"V{column + 1}"
-            message = msg(
-                'Column {number} has no name, and is called "{name}".', number=column + 1, name=names[column]
-            )
-            layout.notices.append(Notice("unnamed-column", message))
-    layout.names = names
-
-
-def _under_groups(names: list[str], groups: Row) -> list[str]:
-    """Where the lower row of a header leaves a name empty or repeated, the upper row completes it."""
-    counts = Counter(names)
-    completed, group = [], ""
-    for column, name in enumerate(names):
-        above = _tidy(groups.text(column))
-        group = above or group
-        completed.append(above if not name else f"{group} {name}".strip() if counts[name] > 1 else name)
-    return completed
+            names[column] = name = f"V{column + 1}"
+            said = msg('Column {number} has no name, and is called "{name}".', number=column + 1, name=name)
+            layout.notices.append(Notice("unnamed-column", said))
 
 
 def _tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
 
 
-def _rows(block: RowBlock, start: int, stop: int) -> list[Row]:
-    columns = [cells.listed(start, stop) for cells in block.columns]
-    return [
-        Row(*pair) for pair in zip(block.lines[start:stop].tolist(), zip(*columns, strict=True), strict=True)
-    ]
+def _holds(cells: Cells, text: str) -> NDArray[np.bool_]:
+    if cells.is_polars_text():
+        return np.asarray(cells.data.str.strip_chars().eq_missing(text), bool)
+    return np.array([str(cell).strip() == text for cell in cells.data], bool)
 
 
-def _is_full(row: Row) -> bool:
-    """With no gap and no word for a total, a row is data whatever is above it."""
-    return len(_filled_cells(row)) == len(row.cells) and _label(row) is None
+def _is_title(row: Row, block: RowBlock) -> bool:
+    """Whether a row above a repeated header is blank, a total, or text that does not fill the columns."""
+    first, *others = row.filled() or [0]
+    loose = not others or row.line in block.uneven or _label(row) == first
+    return loose and not is_quantity(row.cells[first])
 
 
 def _label(row: Row) -> int | None:
-    return next(
-        (
-            c
-            for c in _filled_cells(row)
-            if row.text(c)[0].isalpha() and _TOTAL.fullmatch(level_key(row.text(c)))
-        ),
-        None,
-    )
-
-
-def _filled_cells(row: Row) -> list[int]:
-    return [column for column in range(len(row.cells)) if row.text(column)]
+    words = (column for column in row.filled() if row.text(column)[0].isalpha())
+    return next((column for column in words if _TOTAL.fullmatch(level_key(row.text(column)))), None)
 
 
 def _is_new_word(row: Row, above: list[Row], column: int) -> bool:
     text = row.text(column)
     known = text.lower() in NO_VALUE or any(other.text(column) == text for other in above)
-    return not known and not _is_quantity(row.cells[column])
+    return not known and not is_quantity(row.cells[column])
 
 
-def _is_note(row: Row, above: list[Row]) -> bool:
-    """One piece of text alone at the start of its row, which could not be a row with missing cells."""
-    first, *others = _filled_cells(row) or [0]
-    if others or first > min(_filled_cells(above[0]), default=0) or not _is_new_word(row, above, first):
+def _is_note(row: Row, above: list[Row], block: RowBlock) -> bool:
+    """Text at the start of its row that does not fill the columns, and could not be a row with gaps."""
+    first, *others = row.filled() or [0]
+    data = [other for other in above if len(other.filled()) > 1 and other.line not in block.uneven]
+    if (others and row.line not in block.uneven) or not data or first > data[0].filled()[0]:
         return False
-    data = [other for other in above if len(_filled_cells(other)) > 1]
-    apart = bool(data) and row.line - data[-1].line > len(above) - above.index(data[-1])
-    marked = _NOTE.match(row.text(first)) and not any(_NOTE.match(other.text(first)) for other in data)
-    return bool(data) and bool(
-        apart or marked or (" " in row.text(first) and _mostly_numbers(data[:_ROWS_SHOWING_KIND], first))
-    )
+    apart = row.line - data[-1].line > len(above) - above.index(data[-1])
+    marked = _NOTE.match(row.summary()) and not any(_NOTE.match(other.text(first)) for other in data)
+    misplaced = " " in row.summary() and _mostly_numbers(data[:_ROWS_SHOWING_KIND], first)
+    return _is_new_word(row, data, first) and bool(apart or marked or misplaced)
 
 
 def _is_total(row: Row, above: list[Row], block: RowBlock, position: int, reading: Reading) -> bool:
-    filled = _filled_cells(row)
-    numbers = [column for column in filled if _is_quantity(row.cells[column])]
-    label = _label(row)
-    gaps = [
-        c
-        for c in range(len(row.cells))
-        if not row.text(c) and all(other.text(c) for other in above[:_ROWS_SHOWING_KIND])
-    ]
+    filled, label, top = row.filled(), _label(row), above[:_ROWS_SHOWING_KIND]
+    numbers = [column for column in filled if is_quantity(row.cells[column])]
+    gaps = any(not row.text(c) and _filled(top, c) == len(top) for c in range(len(row.cells)))
     if label is None:
         bare = gaps and numbers and numbers == filled and position >= _FEWEST_SUMMED
         return bool(bare) and all(_adds_up(block.columns[c], position, reading, means=False) for c in numbers)
     if not _is_new_word(row, above, label):
         return False
     # Total is also a company and Average a grade, so the row must differ from data in some other way.
-    if _mostly_numbers(above[:_ROWS_SHOWING_KIND], label) or (gaps and len(filled) == len(numbers) + 1):
+    if _mostly_numbers(top, label) or (gaps and len(filled) == len(numbers) + 1):
         return True
     means = "tot" not in row.text(label).lower()
     return any(_adds_up(block.columns[c], position, reading, means=means) for c in numbers)

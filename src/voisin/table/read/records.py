@@ -11,7 +11,7 @@ import contextlib
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -30,6 +30,8 @@ _WORDS_PER_RUN = LONGEST_CELL // 64 // 4
 
 Bytes = NDArray[np.uint8]
 Mask = NDArray[np.uint64]
+# The positions of the columns of numbers, in a list for each type, and the keywords of read_csv.
+_Schema = tuple[list[list[int]], dict[str, Any]]
 
 
 @dataclass
@@ -47,23 +49,23 @@ class Records:
 
 
 class RecordSplitter:
-    """With no ``numbers``, every column is left as text."""
+    """With ``numbers``, the columns that are bare numbers all through the first block are parsed as such.
 
-    def __init__(self, delimiter: str, layout: Layout, numbers: NumberParser | None) -> None:
-        self._delimiter, self._layout, self._numbers = delimiter, layout, numbers
+    A schema that a later block belies gives way to a more tolerant one, and at last to parsing all as text.
+    """
+
+    def __init__(self, delimiter: str, layout: Layout, reading: Reading, *, numbers: bool) -> None:
+        self._delimiter, self._layout, self._decimal = delimiter, layout, reading.decimal
         self._texts = {f"column_{column}": pl.String for column in range(layout.widths[0])}
+        self._missing = R_MISSING if R_MISSING in missing_words(reading) else ""
+        self._schemas: list[_Schema] | None = None if numbers and reading.decimal != delimiter else []
 
     def regular_part(self, rest: bytes, chunk: bytes, *, last: bool) -> tuple[bytes, Records, bytes] | None:
         """The whole records of the two together, where they lie, and what follows. None if irregular."""
-        width = len(self._texts)
         end = len(chunk) if last else chunk.rfind(b"\n") + 1
         text = b"".join([rest, memoryview(chunk)[:end]])
-        found = find_records(text, self._delimiter, width) if end else None
-        if found:
-            return text, found, chunk[end:]
-        # The last newline may have been within a cell.
-        whole = b"" if last else _whole_records(text)
-        found = find_records(whole, self._delimiter, width) if 0 < len(whole) < len(text) and end else None
+        whole = text if last or QUOTE not in text else _whole_records(text)
+        found = find_records(whole, self._delimiter, len(self._texts)) if end and whole else None
         return (whole, found, text[len(whole) :] + chunk[end:]) if found else None
 
     def split(self, text: bytes, found: Records, line: int) -> RowBlock | None:
@@ -72,38 +74,27 @@ class RecordSplitter:
         filled[np.concatenate(found.blank)] = len(self._texts) == 1
         parse = functools.partial(_parse, text, self._delimiter, self._texts, filled)
         try:
-            if found.may_have_long_cell and _longest_cell(parse()) > LONGEST_CELL:
+            longest = pl.max_horizontal(pl.all().str.len_chars().max()).fill_null(0)
+            if found.may_have_long_cell and parse().select(longest).item() > LONGEST_CELL:
                 return None
-            columns = self._numbers.columns(text, parse) if self._numbers else list(map(PolarsCells, parse()))
+            columns = self._columns(text, parse)
         except (pl.exceptions.PolarsError, OSError):
             return None
         lines, continued = np.arange(line, line + found.count), np.concatenate(found.continued)
         if len(continued):
+            if any(self._may_hold_rows(cells.data) for cells in columns if type(cells) is PolarsCells):
+                return None
             lines += np.searchsorted(continued, lines - line)
         lines = lines if filled.all() else lines[filled]
         spare = PolarsCells(pl.Series(dtype=pl.String).clear(len(lines)))
         return RowBlock([*columns, *[spare] * (len(self._layout.names) - len(columns))], lines)
 
+    def _may_hold_rows(self, cells: pl.Series) -> bool:
+        """Between two stray quotes, the first and last lines hold the delimiters of one row."""
+        ends = cells.filter(cells.str.contains("\n", literal=True)).str.replace(r"(?s)\n(.*\n)?", "")
+        return bool((ends.str.count_matches(self._delimiter, literal=True) == len(self._texts) - 1).any())
 
-class _Schema(NamedTuple):
-    # The positions of the columns of numbers, in a list for each type.
-    groups: list[list[int]]
-    # The keywords of read_csv.
-    options: dict[str, Any]
-
-
-class NumberParser:
-    """The columns that are bare numbers all through the first block are parsed as such.
-
-    A schema that a later block belies gives way to a more tolerant one, and at last to parsing all as text.
-    """
-
-    def __init__(self, delimiter: str, reading: Reading) -> None:
-        self._delimiter, self._decimal = delimiter, reading.decimal
-        self._missing = R_MISSING if R_MISSING in missing_words(reading) else ""
-        self._schemas: list[_Schema] | None = [] if reading.decimal == delimiter else None
-
-    def columns(self, text: bytes, parse: Parse) -> list[Cells]:
+    def _columns(self, text: bytes, parse: Parse) -> list[Cells]:
         texts, schemas = None, self._schemas
         if schemas is None:
             texts = parse()
@@ -140,7 +131,7 @@ class NumberParser:
         types = dict.fromkeys(names, pl.String) | floats
         quick = {"schema": types | integers, "decimal_comma": commas}
         tolerant = quick | {"schema": types, "null_values": dict.fromkeys(floats, self._missing)}
-        return [_Schema(groups, quick), _Schema(groups, tolerant)] if groups else []
+        return [(groups, quick), (groups, tolerant)] if groups else []
 
 
 def find_records(data: bytes, delimiter: str, width: int) -> Records | None:
@@ -236,9 +227,10 @@ def _parse_numbers(
     schema: _Schema, text: bytes, parse: Parse, texts: pl.DataFrame | None
 ) -> list[Cells] | None:
     """None unless every cell of the schema's columns is missing, or a finite number with the right mark."""
-    frame, commas = parse(**schema.options), schema.options["decimal_comma"]
+    groups, options = schema
+    frame, commas = parse(**options), options["decimal_comma"]
     numbers: dict[int, NDArray[Any]] = {}
-    for group in schema.groups:
+    for group in groups:
         alike = frame[:, group]
         values = alike.to_numpy(order="fortran").T
         if np.count_nonzero(np.isfinite(values)) + sum(alike.null_count().row(0)) < values.size:
@@ -250,10 +242,7 @@ def _parse_numbers(
         if in_words < _count(text, b"."):
             return None
     block = ParsedBlock(parse, texts, numbers, frame.height, "," if commas else ".")
-    return [
-        PolarsCells(words[column]) if column in words else ParsedCells([block], column)
-        for column in range(frame.width)
-    ]
+    return [PolarsCells(words[c]) if c in words else ParsedCells([block], c) for c in range(frame.width)]
 
 
 def _parse(
@@ -277,7 +266,3 @@ def _whole_records(text: bytes) -> bytes:
         if quotes % 2 == 0:
             break
     return text[: newline + 1]
-
-
-def _longest_cell(frame: pl.DataFrame) -> int:
-    return int(frame.select(pl.max_horizontal(pl.all().str.len_chars().max())).item() or 0)

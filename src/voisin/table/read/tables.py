@@ -17,8 +17,10 @@ from voisin.table.read.delimited import DelimitedFile
 from voisin.table.read.layout import (
     Layout,
     RowBlock,
+    cut_below_data,
     join_blocks,
     without_footer,
+    without_repeats,
 )
 from voisin.table.read.sources import InputFile, open_source
 from voisin.table.table import DEFAULT_READING, Table, TextStyle, distinct_columns, from_frame
@@ -68,12 +70,12 @@ def _parts(source: InputFile, reading: Reading, *, held: bool) -> Iterator[Table
 
 def _text_parts(source: InputFile, reading: Reading, held: bool) -> Iterator[Table]:
     file = DelimitedFile(source, reading)
-    builder = _TableBuilder(source, file.layout, reading, TextStyle(file.dialect.delimiter, file.encoding))
+    builder = _TableBuilder(source, file.layout, reading, TextStyle(file.delimiter, file.encoding))
     blocks = file.blocks(held=held)
     if held:
         yield builder.table(join_blocks([block for block, _ in blocks]), last=True)
     else:
-        yield from (builder.table(block, last=last) for block, last in blocks)
+        yield from (builder.table(block, last=last) for block, last in cut_below_data(blocks))
 
 
 def _sheet_parts(source: InputFile, reading: Reading, held: bool) -> Iterator[Table]:
@@ -116,7 +118,8 @@ class _TableBuilder:
 
     def table(self, block: RowBlock, *, last: bool) -> Table:
         notices = [] if self._rows else list(self.layout.notices)
-        notices += self._unnamed(block)
+        block, repeats = without_repeats(block, self.layout)
+        notices += repeats + self._unnamed(block)
         block = self._without_blanks(block, notices, last)
         if last:
             block, below = without_footer(block, self.reading)

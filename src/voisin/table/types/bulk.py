@@ -23,7 +23,7 @@ from voisin.errors import VoisinError
 from voisin.table.cells import ParsedCells
 from voisin.table.column import Column, ColumnType, Label
 from voisin.table.types.conversion import RawColumn
-from voisin.table.types.inference import read_column
+from voisin.table.types.inference import may_be_codes, read_column
 from voisin.table.types.parsing import MISSING, NO_VALUE, missing_words, proven_readings, read_numeral
 
 # So many cells suggest how a column is written. A wrong guess costs only time.
@@ -83,6 +83,8 @@ def _read_numbers(raws: Sequence[RawColumn]) -> dict[RawColumn, Column]:
     columns = {}
     for raw, values, whole in itertools.chain(numbers, *converted):
         guess, plain_type = guesses[raw]
+        if may_be_codes(raw, values):
+            continue
         if plain_type and whole and not (raw.known and raw.known.unit):
             columns[raw] = Column(raw.name, plain_type, values)
         elif column := _complete(raw, guess, values):
@@ -174,20 +176,16 @@ def _complete(raw: RawColumn, guess: _Guess, values: NDArray[np.float64]) -> Col
 def _read_identifiers(raw: RawColumn) -> Column | None:
     """The column, if it has too many levels for their spellings to be compared and merged."""
     cells, known = raw.cells, raw.known
-    if (
-        len(cells) <= _MOST_LEVELS_COMPARED
-        or (known and known.kind != "category")
-        or not cells.is_polars_text()
-    ):
+    wanted = cells.is_polars_text() and (not known or known.kind == "category")
+    if len(cells) <= _MOST_LEVELS_COMPARED or not wanted:
         return None
     series = cells.data
     rows = np.sort(np.random.default_rng(0).integers(len(series), size=_ROWS_SAMPLED))
     sample = raw.part(rows)
     # Drawn from so many levels, most of the cells differ. If nearly all do, there is no need to count.
     repeats = _ROWS_SAMPLED - sample.cells.data.n_unique()
-    if 2 * repeats > _ROWS_SAMPLED or (
-        repeats > _FEW_REPEATS and series.approx_n_unique() <= _MOST_LEVELS_COMPARED
-    ):
+    few = 2 * repeats > _ROWS_SAMPLED
+    if few or (repeats > _FEW_REPEATS and series.approx_n_unique() <= _MOST_LEVELS_COMPARED):
         return None
     try:
         levels = read_column(sample).levels
@@ -195,6 +193,7 @@ def _read_identifiers(raw: RawColumn) -> Column | None:
         return None
     if not levels or not isinstance(levels[0], str):
         return None
+    raw.notices |= {code: said for code, said in sample.notices.items() if code == "not-numbers"}
     texts = series.str.strip_chars()
     missing = texts.is_in(list(missing_words(raw.reading)))
     texts = texts.set(missing, None) if missing.any() else texts

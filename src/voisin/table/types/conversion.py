@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import re
 import unicodedata
@@ -19,24 +20,15 @@ from voisin.locale import Message, msg, plural
 from voisin.table.cells import Cells, Positions
 from voisin.table.column import HOURS, Cell, Column, ColumnType, Label, date_text, level_key, shown
 from voisin.table.options import Reading
-from voisin.table.types.parsing import (
-    CURRENCIES,
-    NO_VALUE,
-    R_MISSING,
-    Numeral,
-    ParsedDate,
-    days_of,
-    missing_words,
-    proven_readings,
-    read_date,
-    read_numeral,
-)
+from voisin.table.types import parsing
+from voisin.table.types.parsing import CURRENCIES, NO_VALUE, Numeral, ParsedDate, proven_readings
 
 # The cells at the top of a table that show its conventions. Each takes a Python step.
 _CELLS_SAMPLED = 6_000
 
 NUMBER = ColumnType("number")
 DATE = ColumnType("date")
+INFINITE = msg("is infinite. Give a finite number, or empty the cell.")
 
 _OTHER = {".": ",", ",": "."}
 # Lines that each hold a bare number, and a line whose mark cannot separate thousands.
@@ -61,24 +53,23 @@ class Conventions:
         # The order in which each column of dates has been read so far.
         self.orders: dict[str, str] = {}
         self._columns = columns
-        self._found: dict[tuple[str, str], str] = {}
+        self._found: dict[tuple[str, str], set[str]] = {}
+
+    def top(self, cells: Cells) -> list[Cell]:
+        return cells.listed(0, max(10, _CELLS_SAMPLED // len(self._columns)))
 
     def decimal_mark(self) -> str:
-        return self._only(read_numeral, (".", ","))
+        return "".join(marks) if len(marks := self.proven(parsing.read_numeral, (".", ","))) == 1 else ""
 
     def date_order(self) -> str:
-        return self._only(read_date, ("dmy", "mdy"))
+        return "".join(orders) if len(orders := self.proven(parsing.read_date, ("dmy", "mdy"))) == 1 else ""
 
-    def _only(self, read: Callable[[str], Any], names: tuple[str, str]) -> str:
-        """The way of reading that the top of the table proves, unless it proves both."""
+    def proven(self, read: Callable[[str], Any], names: tuple[str, str]) -> set[str]:
+        """The ways of reading that the top of the table proves."""
         if names not in self._found:
-            proven: set[str] = set()
-            rows = max(10, _CELLS_SAMPLED // len(self._columns))
-            for column in self._columns:
-                cells = [read(cell) for cell in set(column.listed(0, rows)) if isinstance(cell, str)]
-                if 2 * cells.count(None) <= len(cells):
-                    proven |= proven_readings(filter(None, cells), names)
-            self._found[names] = proven.pop() if len(proven) == 1 else ""
+            tops = ([read(cell) for cell in set(self.top(c)) if isinstance(cell, str)] for c in self._columns)
+            cells = (cell for top in tops if 2 * top.count(None) <= len(top) for cell in top if cell)
+            self._found[names] = proven_readings(cells, names)
         return self._found[names]
 
 
@@ -98,6 +89,13 @@ class RawColumn:
     times: bool = True
     # What typing has to say, by the code of each notice.
     notices: dict[str, Message] = field(default_factory=dict)
+
+    def last_year(self) -> int:
+        return self.reading.last_year or (self.known.last_year if self.known else 0)
+
+    def error(self, row: int, value: Cell, problem: Message) -> VoisinError:
+        cell = {"column": self.name, "place": self.place(row), "value": shown(value)}
+        return VoisinError(msg('Column "{column}", {place}: "{value}" {problem}', problem=problem, **cell))
 
     def part(self, rows: Positions) -> RawColumn:
         """Some of the rows, with no notices yet."""
@@ -122,7 +120,7 @@ class Spellings:
     def present(self, *, among_words: bool) -> list[int]:
         """The positions of the cells that are not missing."""
         reading = self.raw.reading
-        words = missing_words(reading)
+        words = parsing.missing_words(reading)
         if set(map(type, self.cells)) == {str}:
             texts = list(map(str.strip, cast(list[str], self.cells)))
         else:
@@ -130,9 +128,7 @@ class Spellings:
         absent = words.intersection(texts)
         if not among_words and not NO_VALUE.isdisjoint(map(str.lower, texts)):
             absent |= {text for text in texts if text.lower() in NO_VALUE}.difference(reading.not_missing)
-        return (
-            [p for p, text in enumerate(texts) if text not in absent] if absent else list(range(len(texts)))
-        )
+        return [p for p, text in enumerate(texts) if text not in absent] if absent else [*range(len(texts))]
 
     def spread(
         self, present: Sequence[int], values: Any, *, among_words: bool = False
@@ -142,11 +138,9 @@ class Spellings:
             return np.asarray(values, np.float64)[self.codes]
         by_cell = np.full(len(self.cells), np.nan)
         by_cell[present] = values
-        usual = ("",) if among_words else ("", R_MISSING)
-        marked = [
-            p for p in np.flatnonzero(np.isnan(by_cell)) if str(self.cells[p] or "").strip() not in usual
-        ]
-        if marked:
+        usual = ("",) if among_words else ("", parsing.R_MISSING)
+        absent = np.flatnonzero(np.isnan(by_cell))
+        if marked := [p for p in absent if str(self.cells[p] or "").strip() not in usual]:
             count = sum(self.counts[position] for position in marked)
             words = sorted({str(self.cells[position]).strip() for position in marked})
             self.raw.notices["missing-words"] = read_as_missing(self.name, count, words)
@@ -154,12 +148,15 @@ class Spellings:
 
     def first(self, positions: Iterable[int]) -> dict[str, Any]:
         """The column, place and value of the first row that holds one of these cells, for a message."""
+        row, cell = self._first(positions)
+        return {"column": self.name, "place": self.raw.place(row), "value": shown(cell)}
+
+    def error(self, positions: Iterable[int], problem: Message) -> VoisinError:
+        return self.raw.error(*self._first(positions), problem)
+
+    def _first(self, positions: Iterable[int]) -> tuple[int, Cell]:
         row = int(np.argmax(np.isin(self.codes, list(positions))))
-        return {
-            "column": self.name,
-            "place": self.raw.place(row),
-            "value": shown(self.cells[self.codes[row]]),
-        }
+        return row, self.cells[self.codes[row]]
 
 
 def bare_column(spellings: Spellings, present: list[int]) -> Column | None:
@@ -181,7 +178,7 @@ def bare_column(spellings: Spellings, present: list[int]) -> Column | None:
 def number_column(spellings: Spellings, numerals: dict[int, Numeral]) -> Column:
     endless = [p for p, (point, comma, _) in numerals.items() if math.isinf(point) or math.isinf(comma)]
     if endless:
-        raise infinite(spellings.first(endless))
+        raise spellings.error(endless, INFINITE)
     unit = _unit(spellings, numerals)
     proven = proven_readings(numerals.values(), (".", ","))
     doubtful = _doubtful(numerals)
@@ -200,32 +197,34 @@ def date_column(spellings: Spellings, dates: dict[int, ParsedDate]) -> Column:
     order = raw.reading.date_order or raw.conventions.orders.get(spellings.name, "")
     if not order and proven:
         counts = spellings.counts
-        lead = sum(counts[p] * (math.isnan(mdy) - math.isnan(dmy)) for p, (dmy, mdy) in dates.items())
+        lead = sum(counts[p] * (math.isnan(mdy) - math.isnan(dmy)) for p, (dmy, mdy, _) in dates.items())
         order = "dmy" if lead >= 0 else "mdy"
     if proven - {order}:
-        against = (p for p, date in dates.items() if math.isnan(getattr(date, order)))
-        raise VoisinError(
-            msg(
-                'Column "{column}", {place}: "{value}" is not a date in the order {order}, which this '
-                "column is read in. Correct the cell, or give the order with --date-order.",
-                order=order,
-                **spellings.first(against),
-            )
+        problem = msg(
+            "is not a date in the order {order}, which this column is read in. "
+            "Correct the cell, or give the order with --date-order.",
+            order=order,
         )
+        raise spellings.error((p for p, date in dates.items() if math.isnan(getattr(date, order))), problem)
     if not order and (doubtful := _doubtful(dates)):
         order = raw.conventions.date_order() or (raw.known.date_order if raw.known else "")
         if not order:
-            raise VoisinError(
-                msg(
-                    'Column "{column}", {place}: "{value}" may start with the day or with the month. '
-                    "Say which with --date-order dmy or --date-order mdy.",
-                    **spellings.first(doubtful),
-                )
-            )
+            problem = msg("may start with the day or with the month. Say which with --date-order dmy or mdy.")
+            raise spellings.error(doubtful, problem)
     if order:
         raw.conventions.orders[spellings.name] = order
     values = spellings.spread(list(dates), _choose(dates, second=order == "mdy"))
-    return Column(spellings.name, ColumnType("date", date_order=order), values)
+    # Two-digit years go round in a circle, which should be cut where they leave their widest gap.
+    years = ((p, date.short_year) for p, date in dates.items() if date.short_year is not None)
+    ages = {(parsing.LAST_YEAR - year) % 100: p for p, year in years}
+    gaps = np.diff(ordered := sorted(ages))
+    if not (raw.known or raw.last_year()) and gaps.size and gaps.max() >= 100 - gaps.sum():
+        problem = msg(
+            "may be in either century, since the two-digit years lie on both sides of 30. "
+            "Give the latest possible year with --last-year, such as --last-year 2019."
+        )
+        raise spellings.error([ages[ordered[0]]], problem)
+    return Column(spellings.name, ColumnType("date", date_order=order, last_year=raw.last_year()), values)
 
 
 def category_column(spellings: Spellings) -> Column:
@@ -233,15 +232,14 @@ def category_column(spellings: Spellings) -> Column:
     present = spellings.present(among_words=True)
     labels = _labels([spellings.cells[position] for position in present])
     if labels and isinstance(labels[0], float) and math.inf in map(abs, labels):
-        raise infinite(spellings.first(p for p, x in zip(present, labels, strict=True) if math.isinf(x)))
+        raise spellings.error(itertools.compress(present, map(math.isinf, labels)), INFINITE)
     keep_case = spellings.raw.reading.keep_case or bool(known and known.letter_case)
     if len(labels) > 1 and isinstance(labels[0], str):
         keys = [level_key(label) for label in labels]
         if len(set(keys)) < len(keys):
             keep_case = keep_case or _case_has_meaning(spellings, labels)
-            labels = _merge(
-                spellings, present, labels, [" ".join(x.split()) for x in labels] if keep_case else keys
-            )
+            keys = [" ".join(label.split()) for label in labels] if keep_case else keys
+            labels = _merge(spellings, present, labels, keys)
     levels = sorted(set(labels))
     number = {level: position for position, level in enumerate(levels)}
     values = spellings.spread(present, [number[label] for label in labels], among_words=True)
@@ -250,7 +248,7 @@ def category_column(spellings: Spellings) -> Column:
 
 def single_level(raw: RawColumn, known: ColumnType, cell: str) -> Column | None:
     """The category of one row, unless its cell is a word for a missing one."""
-    if cell.strip() in missing_words(raw.reading):
+    if cell.strip() in parsing.missing_words(raw.reading):
         return None
     kind = _CASED if raw.reading.keep_case or known.letter_case else _CATEGORY
     return Column(raw.name, kind, np.zeros(1), tuple(_labels([cell])))
@@ -263,15 +261,6 @@ def read_as_missing(column: str, count: int, words: list[str]) -> Message:
         count,
         column=column,
         words=abridge(words),
-    )
-
-
-def infinite(cell: dict[str, Any]) -> VoisinError:
-    return VoisinError(
-        msg(
-            'Column "{column}", {place}: "{value}" is infinite. Give a finite number, or empty the cell.',
-            **cell,
-        )
     )
 
 
@@ -316,21 +305,17 @@ def _decimal_mark(spellings: Spellings, doubtful: list[int], proven: set[str]) -
             mark = known.decimal
         if mark == written:
             return mark
-    cell = spellings.first(doubtful)
     if not mark:
-        raise VoisinError(
-            msg(
-                'Column "{column}", {place}: the mark in "{value}" may separate decimals or thousands. '
-                "Name the decimal mark with --decimal point or --decimal comma.",
-                **cell,
-            )
+        problem = msg(
+            "has a mark that may separate decimals or thousands. "
+            "Name the decimal mark with --decimal point or --decimal comma."
         )
-    message = msg(
+        raise spellings.error(doubtful, problem)
+    spellings.raw.notices["thousands-mark"] = msg(
         'In column "{column}", the mark in "{value}" was taken to separate thousands. '
         "If it is the decimal mark, say so with --decimal.",
-        **cell,
+        **spellings.first(doubtful),
     )
-    spellings.raw.notices["thousands-mark"] = message
     return mark
 
 
@@ -344,15 +329,9 @@ def _unit(spellings: Spellings, numerals: dict[int, Numeral]) -> str:
         totals.pop("", None)
     known = spellings.raw.known
     unit = known.unit if known and known.unit else max(totals, key=totals.__getitem__)
-    odd = [p for p, numeral in numerals.items() if numeral.unit != unit and numeral.unit in totals]
-    if odd:
-        raise VoisinError(
-            msg(
-                'Column "{column}", {place}: "{value}" is not in the same unit as the rest of the column. '
-                "Write every cell in one unit.",
-                **spellings.first(odd),
-            )
-        )
+    if odd := [p for p, numeral in numerals.items() if numeral.unit != unit and numeral.unit in totals]:
+        problem = msg("is not in the same unit as the rest of the column. Write every cell in one unit.")
+        raise spellings.error(odd, problem)
     cell = {"column": spellings.name}
     message = msg('Column "{column}" was read as numbers, without the unit "{unit}".', unit=unit, **cell)
     if unit == "%":
@@ -377,7 +356,7 @@ def _labels(cells: list[Any]) -> list[Any]:
 def _text(cell: Cell) -> str:
     if isinstance(cell, str):
         return unicodedata.normalize("NFC", cell).strip()
-    return str(cell) if cell is None or isinstance(cell, int | float) else date_text(days_of(cell))
+    return str(cell) if cell is None or isinstance(cell, int | float) else date_text(parsing.days_of(cell))
 
 
 def _case_has_meaning(spellings: Spellings, labels: list[str]) -> bool:
@@ -385,15 +364,12 @@ def _case_has_meaning(spellings: Spellings, labels: list[str]) -> bool:
     known = set(labels)
     letters = [label for label in known if len(label) == 1 and label.isupper()]
     pairs = sum(letter.lower() in known for letter in letters)
-    genes = [
-        label[0] for label in known if len(label) == 2 and label[0].isupper() and label[1] == label[0].lower()
-    ]
+    genes = [text[0] for text in known if len(text) == 2 and text[0].isupper() and text[1] == text[0].lower()]
     if pairs < _ALPHABET and not any(2 * gene in known or 2 * gene.lower() in known for gene in genes):
         return False
-    message = msg(
+    spellings.raw.notices["case-kept"] = msg(
         'In column "{column}", letter case tells levels apart, and was kept.', column=spellings.name
     )
-    spellings.raw.notices["case-kept"] = message
     return True
 
 
@@ -404,16 +380,12 @@ def _merge(spellings: Spellings, present: list[int], labels: list[str], keys: li
     for position, key, label in zip(present, keys, labels, strict=True):
         groups[key][label] += counts[position]
     chosen = {key: max(sorted(group), key=group.__getitem__) for key, group in groups.items()}
-    merged = sorted(
-        {(label, chosen[key]) for key, label in zip(keys, labels, strict=True) if label != chosen[key]}
-    )
-    if merged:
+    if merged := sorted((a, chosen[key]) for key, group in groups.items() for a in group if a != chosen[key]):
         pairs = [msg('"{written}" as "{level}"', written=shown(a), level=shown(b)) for a, b in merged[:6]]
-        message = msg(
+        spellings.raw.notices["levels-merged"] = msg(
             'In column "{column}", spellings of one level were merged, reading {pairs}. '
             "If they differ, use --keep-case.",
             column=spellings.name,
             pairs=abridge(pairs, 5),
         )
-        spellings.raw.notices["levels-merged"] = message
     return _labels([chosen[key] for key in keys])

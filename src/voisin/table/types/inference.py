@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,30 +16,11 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError
 from voisin.locale import Message, msg
 from voisin.table.cells import Positions
-from voisin.table.column import HOURS, Cell, Column, ColumnType, plain
+from voisin.table.column import HOURS, Cell, Column, ColumnType, name_key, plain
 from voisin.table.labels import factorise
-from voisin.table.types.conversion import (
-    DATE,
-    NUMBER,
-    RawColumn,
-    Spellings,
-    bare_column,
-    category_column,
-    date_column,
-    infinite,
-    number_column,
-    read_as_missing,
-    rows_by_unit,
-    single_level,
-)
-from voisin.table.types.parsing import (
-    CURRENCIES,
-    Numeral,
-    first_reading,
-    read_date,
-    read_duration,
-    read_numeral,
-)
+from voisin.table.types import conversion, parsing
+from voisin.table.types.conversion import DATE, INFINITE, NUMBER, RawColumn, Spellings, category_column
+from voisin.table.types.parsing import COMPACT_DATE, Numeral, read_date, read_duration, read_numeral
 
 # A code even in one cell: 999, -99, 99999.9, 999900, and the ends of the integer types and of float32.
 _UNMISTAKABLE = re.compile(
@@ -72,7 +54,9 @@ _MANY_NUMBERS = 10
 _CELLS_TRIED = 48
 # The first or last level of a short scale: 0, 1, 2, 3+.
 _OPEN_ENDED = re.compile(r"\s*(?:(?:[<>]=?|[≤≥]) ?\d+|\d+ ?(?:\+|or more|(?:et|ou) (?:plus|\+)))\s*")
-_SIGNS = frozenset(["", "%", *CURRENCIES])
+# Section numbers, or lists of answers: 3.1 to 3.29, without 3.0 or 3.05.
+_NUMBERED = re.compile(r"\d\d?(?:[.,][12]?\d(?<![.,]0))?")
+_SIGNS = frozenset(["", "%", *parsing.CURRENCIES])
 # How a CSV file spells the truth values that a workbook or a frame would give as 1 and 0.
 _TRUTHS = dict.fromkeys(("true", "vrai"), Numeral(1, 1)) | dict.fromkeys(("false", "faux"), Numeral(0, 0))
 
@@ -85,9 +69,27 @@ def read_column(raw: RawColumn) -> Column:
     if kind == "category":
         return category_column(spellings)
     present = spellings.present(among_words=False)
-    if kind != "date" and (column := bare_column(spellings, present)):
+    if may_be_codes(raw) and (column := _coded(spellings, present)):
+        return column
+    if kind != "date" and (column := conversion.bare_column(spellings, present)):
         return column
     return _inferred(spellings, present) if raw.known is None else _imposed(spellings, present, raw.known)
+
+
+def may_be_codes(raw: RawColumn, values: Floats | None = None) -> bool:
+    """Whether the first cells look like numbers that may be none: postcodes, 20240131, 3.10 or "1,2"."""
+    if raw.known or not raw.times or name_key(raw.name) in map(name_key, raw.reading.numeric):
+        return False
+    top = {text for cell in set(raw.conventions.top(raw.cells)) if (text := str(cell).strip())[:1].isdigit()}
+    dates = 2 * sum(map(bool, map(COMPACT_DATE.fullmatch, top))) > len(top)
+    codes = _same_length(top := top.difference(raw.reading.missing))
+    if codes and values is not None:
+        # The lowest value shows whether any starts with a zero, so a long column need not be read.
+        row = int(np.argmin(np.nan_to_num(np.abs(values), nan=np.inf)))
+        codes = (
+            _same_length({*top, lowest := str(raw.cells.listed(row, row + 1)[0]).strip()}) and lowest < "1"
+        )
+    return dates or codes or bool(_doubtful_decimals(raw, top))
 
 
 def read_single_cell(raw: RawColumn) -> Column:
@@ -97,8 +99,8 @@ def read_single_cell(raw: RawColumn) -> Column:
     """
     cell = plain(raw.cells.data[0])
     if type(cell) is str and raw.known and raw.known.kind == "category":
-        return single_level(raw, raw.known, cell) or read_column(raw)
-    wanted = raw.known.kind == "number" if raw.known else not raw.cells.categorical
+        return conversion.single_level(raw, raw.known, cell) or read_column(raw)
+    wanted = raw.known is not None and raw.known.kind == "number"
     if wanted and (type(cell) is int or isinstance(cell, float)) and abs(cell) <= sys.float_info.max:
         return Column(raw.name, NUMBER, np.array([cell], np.float64))
     return read_column(raw)
@@ -110,11 +112,8 @@ def blank_missing_numbers(raw: RawColumn, column: Column, training: Positions | 
         raw.notices["missing-numbers"] = said
     if raw.known is None:
         learned, others = _learn_codes(column.values, training)
-        if (
-            learned
-            and training is not None
-            and np.isin(column.values[training], learned).mean() > _USUAL_CASE
-        ):
+        usual = learned and training is not None and np.isin(column.values[training], learned).mean()
+        if usual and usual > _USUAL_CASE:
             _keep_codes(raw, learned)
         else:
             _blank_codes(raw, column, learned, others)
@@ -126,56 +125,88 @@ def check_bare_numbers(raw: RawColumn, column: Column) -> None:
     """Refuse numbers that may be on another scale: 12 for 12%, or half a day for 12:00."""
     if not raw.known or raw.known.unit not in ("%", HOURS) or column.type.unit:
         return
-    sizes = np.nan_to_num(np.abs(column.values))
-
-    def first(doubtful: NDArray[np.bool_]) -> dict[str, Any]:
-        row = int(np.argmax(doubtful))
-        return {"column": column.name, "place": raw.place(row), "value": format(column.values[row], "g")}
-
-    if raw.known.unit == HOURS and sizes.any():
-        raise VoisinError(
-            msg(
-                'Column "{column}", {place}: "{value}" may count hours or days, and the model learned from '
-                "times. Write it as a text such as 8:30.",
-                **first(sizes > 0),
-            )
+    sizes, hours = np.nan_to_num(np.abs(column.values)), raw.known.unit == HOURS
+    doubtful = np.flatnonzero(sizes > (0 if hours else 1))
+    if 2 * len(doubtful) > np.count_nonzero(sizes):
+        problem = msg(
+            "has no % sign, but the model learned from percentages. "
+            "Add the sign, or give a share such as 0.12."
         )
-    if 2 * np.count_nonzero(sizes > 1) > np.count_nonzero(sizes):
-        raise VoisinError(
-            msg(
-                'Column "{column}", {place}: "{value}" has no % sign, but the model learned from '
-                "percentages. Add the sign, or give a share such as 0.12.",
-                **first(sizes > 1),
+        if hours:
+            problem = msg(
+                "may count hours or days, and the model learned from times. Write it as a text such as 8:30."
             )
-        )
+        raise raw.error(doubtful[0], format(column.values[doubtful[0]], "g"), problem)
 
 
 def _native(raw: RawColumn, kind: str | None) -> Column | None:
     """The column, where its container already holds numbers or dates."""
     name, array = raw.name, raw.cells.array()
-    if array is None or kind not in (None, "date" if array.dtype.kind == "M" else "number"):
+    # In a table of numbers, 20240131 is no less a date than in a text file.
+    if array is None or (len(array) and COMPACT_DATE.fullmatch(str(array[0])) and may_be_codes(raw)):
+        return None
+    if kind not in (None, "date" if array.dtype.kind == "M" else "number"):
         return None
     if array.dtype.kind == "M":
         return Column(name, DATE, (array.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
     values = array.astype(np.float64)
     if np.count_nonzero(np.isinf(values)):
         row = int(np.argmax(np.isinf(values)))
-        raise infinite({"column": name, "place": raw.place(row), "value": str(values[row])})
+        raise raw.error(row, str(values[row]), INFINITE)
     return Column(name, NUMBER, values)
 
 
-def _imposed(spellings: Spellings, present: list[int], known: ColumnType) -> Column:
-    if known.kind == "date":
-        days = _read_all(spellings, present, read_date)
-        if len(days) == len(present):
-            return date_column(spellings, days)
-        raise VoisinError(
-            msg(
-                'Column "{column}", {place}: "{value}" is not a date. '
-                "Write it as 2024-01-31, or empty the cell.",
-                **spellings.first(set(present) - set(days)),
-            )
+def _same_length(texts: Collection[str]) -> bool:
+    return len(set(map(len, texts))) == 1 and all(len(text) > 2 and text.isdecimal() for text in texts)
+
+
+def _doubtful_decimals(raw: RawColumn, texts: set[str]) -> set[str]:
+    """Cells such as "1,2" where other columns have points, or such as 3.10 where 3.1 comes too."""
+    if not all(map(_NUMBERED.fullmatch, texts)):
+        return set()
+    odd = raw.conventions.usual_mark == "." and not raw.reading.decimal
+    commas = {text for text in texts if odd and "," in text}
+    if commas and "." in raw.conventions.proven(read_numeral, (".", ",")):
+        return commas
+    return {text for text in texts if text[-3:] in (".10", ",10") and text[:-1] in texts}
+
+
+def _coded(spellings: Spellings, present: list[int]) -> Column | None:
+    """The column, if it proves to hold codes or dates."""
+    raw, texts = spellings.raw, {position: str(spellings.cells[position]).strip() for position in present}
+    if codes := _doubtful_decimals(raw, set(texts.values())):
+        problem = msg(
+            'may be a number, a code or a list. Say which with --numeric "{column}", '
+            'or with --categorical "{column}" --keep-case.',
+            column=raw.name,
         )
+        raise spellings.error((p for p, text in texts.items() if text in codes), problem)
+    padded = [p for p, text in texts.items() if text[:1] == "0"] if _same_length(texts.values()) else []
+    if column := category_column(spellings) if padded else _dates(spellings, present):
+        raw.notices["not-numbers"] = msg(
+            'Column "{column}" holds {kind} such as "{value}". To read numbers, add --numeric "{column}".',
+            kind=msg("codes") if padded else msg("dates"),
+            **spellings.first(padded or present),
+        )
+    return column
+
+
+def _dates(spellings: Spellings, present: list[int]) -> Column | None:
+    if not spellings.raw.known and not _worth_trying(spellings, present, read_date):
+        return None
+    days = _read_all(spellings, present, functools.partial(read_date, last_year=spellings.raw.last_year()))
+    if len(days) == len(present):
+        return conversion.date_column(spellings, days)
+    if spellings.raw.known:
+        problem = msg("is not a date. Write it as 2024-01-31, or empty the cell.")
+        raise spellings.error(set(present) - set(days), problem)
+    _refuse_strays(spellings, present, days, dates=True)
+    return None
+
+
+def _imposed(spellings: Spellings, present: list[int], known: ColumnType) -> Column:
+    if known.kind == "date" and (column := _dates(spellings, present)):
+        return column
     # "9h" is both a time and a number with a unit.
     first, second = (read_duration, read_numeral) if known.unit == HOURS else (read_numeral, read_duration)
     numerals = _read_all(spellings, present, lambda cell: first(cell) or second(cell))
@@ -183,40 +214,28 @@ def _imposed(spellings: Spellings, present: list[int], known: ColumnType) -> Col
     if not known.unit and all(numeral.point in (0, 1) for numeral in numerals.values()):
         numerals |= _read_all(spellings, present, lambda cell: _TRUTHS.get(str(cell).strip().lower()))
     if len(numerals) == len(present):
-        return number_column(spellings, numerals)
-    raise VoisinError(
-        msg(
-            'Column "{column}", {place}: "{value}" is not a number. Correct the cell, or list it under '
-            "--missing if it stands for a missing value.",
-            **spellings.first(set(present) - set(numerals)),
-        )
+        return conversion.number_column(spellings, numerals)
+    problem = msg(
+        "is not a number. Correct the cell, or list it under --missing if it stands for a missing value."
     )
+    raise spellings.error(set(present) - set(numerals), problem)
 
 
 def _inferred(spellings: Spellings, present: list[int]) -> Column:
-    if not present:
+    cells = [spellings.cells[position] for position in present]
+    if not cells:
         return Column(spellings.name, NUMBER, spellings.spread([], []))
-    if all(isinstance(spellings.cells[position], bool) for position in present):
+    if all(isinstance(cell, bool) for cell in cells):
         return category_column(spellings)
-    if spellings.raw.times and _holds_times(spellings, present):
-        return number_column(spellings, _read_all(spellings, present, read_duration))
+    # Whole hours alone, such as 9h and 12h, are numbers with a unit.
+    if spellings.raw.times and all(map(read_duration, cells)) and not all(map(read_numeral, cells)):
+        return conversion.number_column(spellings, _read_all(spellings, present, read_duration))
     if _worth_trying(spellings, present, read_numeral):
         numerals = _in_main_unit(spellings, _read_all(spellings, present, read_numeral))
         if len(numerals) == len(present):
-            return number_column(spellings, numerals)
+            return conversion.number_column(spellings, numerals)
         _refuse_strays(spellings, present, numerals, dates=False)
-    if _worth_trying(spellings, present, read_date):
-        days = _read_all(spellings, present, read_date)
-        if len(days) == len(present):
-            return date_column(spellings, days)
-        _refuse_strays(spellings, present, days, dates=True)
-    return category_column(spellings)
-
-
-def _holds_times(spellings: Spellings, present: list[int]) -> bool:
-    """Whole hours alone, such as 9h and 12h, are numbers with a unit."""
-    cells = spellings.cells
-    return all(read_duration(cells[p]) for p in present) and not all(read_numeral(cells[p]) for p in present)
+    return _dates(spellings, present) or category_column(spellings)
 
 
 def _worth_trying(spellings: Spellings, present: list[int], read: Callable[[Cell], Any]) -> bool:
@@ -234,7 +253,7 @@ def _in_main_unit(spellings: Spellings, numerals: dict[int, Numeral]) -> dict[in
     """Keep "12 kg" as a number only where most numbers have that word, unlike "1st" or "3B"."""
     if all(numeral.unit in _SIGNS for numeral in numerals.values()):
         return numerals
-    totals = rows_by_unit(spellings, numerals)
+    totals = conversion.rows_by_unit(spellings, numerals)
     main = max(totals, key=totals.__getitem__)
     several = sum(numeral.unit == main for numeral in numerals.values()) > 1
     return {p: n for p, n in numerals.items() if n.unit in _SIGNS or (n.unit == main and several)}
@@ -253,26 +272,21 @@ def _refuse_strays(spellings: Spellings, present: list[int], read: dict[int, Any
     binned = scale and all(_OPEN_ENDED.fullmatch(str(spellings.cells[position])) for position in strays)
     measured = dates or any(value.point % 1 or math.isnan(value.point) for value in read.values())
     few = len(strays) <= _FEW_WORDS
-    mostly = (
-        share >= _NEARLY_ALL or (share >= 0.5 and (few or measured)) or (few and len(read) >= _MANY_NUMBERS)
-    )
+    mostly = share >= (0.5 if few or measured else _NEARLY_ALL) or (few and len(read) >= _MANY_NUMBERS)
     # A single number beside words that recur, as in "0" and "some", is one level among others.
     if mostly and not binned and (len(read) > 1 or counts[strays[0]] == 1):
-        raise VoisinError(
-            msg(
-                'Column "{column}" holds {kind}, but {place} has "{value}". Correct the cell, list it under '
-                "--missing if it stands for a missing value, or name the column under --categorical "
-                "or --drop.",
-                kind=msg("dates") if dates else msg("numbers"),
-                **spellings.first(strays),
-            )
-        )
-    if (share >= 0.5 or binned) and recurring:
         message = msg(
+            'Column "{column}" holds {kind}, but {place} has "{value}". Correct the cell, list it under '
+            "--missing if it stands for a missing value, or name the column under --categorical or --drop.",
+            kind=msg("dates") if dates else msg("numbers"),
+            **spellings.first(strays),
+        )
+        raise VoisinError(message)
+    if (share >= 0.5 or binned) and recurring:
+        spellings.raw.notices["mixed-column"] = msg(
             'Column "{column}" mixes numbers with text such as "{value}", so it was read as a category.',
             **spellings.first(strays),
         )
-        spellings.raw.notices["mixed-column"] = message
 
 
 def _learn_codes(values: Floats, training: NDArray[np.intp] | None) -> tuple[list[float], list[float]]:
@@ -336,7 +350,7 @@ def _are_codes(distinct: Floats, counts: NDArray[np.intp], start: int, stop: int
 
 
 def _numbers(words: Sequence[str]) -> list[float]:
-    return [first_reading(numeral) for numeral in map(read_numeral, words) if numeral]
+    return [parsing.first_reading(numeral) for numeral in map(read_numeral, words) if numeral]
 
 
 def _blank(column: Column, codes: Sequence[float]) -> Message | None:
@@ -352,7 +366,7 @@ def _blank(column: Column, codes: Sequence[float]) -> Message | None:
         filled = ~np.isnan(column.values)
         kept, column.values[filled] = factorise(column.values[filled].astype(np.intp))
         column.levels = tuple(column.levels[position] for position in kept)
-    return read_as_missing(column.name, int(marked.sum()), words) if words else None
+    return conversion.read_as_missing(column.name, int(marked.sum()), words) if words else None
 
 
 def _keep_codes(raw: RawColumn, codes: Sequence[float]) -> None:
@@ -381,10 +395,9 @@ def _blank_codes(raw: RawColumn, column: Column, learned: Sequence[float], other
         return
     column.type = replace(column.type, missing_codes=tuple(code for code in codes if code in learned))
     if said := _blank(column, codes):
-        message = msg(
+        raw.notices["missing-code"] = msg(
             "{said} Such a value looks like a code, and lies far from all the others. "
             "If it is a real measurement, add {options}.",
             said=said,
             options=" ".join(f"--not-missing={_code_text(code)}" for code in codes),
         )
-        raw.notices["missing-code"] = message

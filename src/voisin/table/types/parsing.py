@@ -37,20 +37,11 @@ _LONGEST_NUMERAL = 400
 _INFINITE = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 
 _MONTH_NAMES = (
-    "january jan janvier janv",
-    "february feb fevrier fevr fev",
-    "march mar mars",
-    "april apr avril avr",
-    "may mai",
-    "june jun juin",
-    "july jul juillet juil",
-    "august aug aout",
-    "september sep sept septembre",
-    "october oct octobre",
-    "november nov novembre",
-    "december dec decembre",
+    "january jan janvier janv, february feb fevrier fevr fev, march mar mars, april apr avril avr, may mai, "
+    "june jun juin, july jul juillet juil, august aug aout, september sep sept septembre, "
+    "october oct octobre, november nov novembre, december dec decembre"
 )
-_MONTHS = {name: str(number) for number, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+_MONTHS = {name: str(n) for n, names in enumerate(_MONTH_NAMES.split(","), 1) for name in names.split()}
 _WEEKDAY = (
     r"(?:(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?:lun|mar|mercre|jeu|vendre|same)di|dimanche)\.?,? )?"
 )
@@ -77,6 +68,12 @@ _DURATION = re.compile(
     r"(?:(?::| ?h ?)(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d{1,9})?))?| ?h|(?= ?[ap]m))"
     r" ?(?P<half>[ap]m)?"
 )
+# 20240131, perhaps followed by the hour, the minute and the second.
+COMPACT_DATE = re.compile(
+    r"(1[89]\d\d|20\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[tT]?([0-2]\d)([0-5]\d)?([0-5]\d)?[zZ]?)?(?:\.0)?"
+)
+# Excel's rule for two-digit years, since that is where most come from.
+LAST_YEAR = 2029
 _TWO_DIGITS = re.compile(r"\d\d")
 # Room for a weekday, a month's name, a time and a zone.
 _LONGEST_DATE = 60
@@ -84,14 +81,14 @@ _DAY_LENGTH = datetime.timedelta(days=1)
 
 _SPREADSHEET_ERRORS = (
     "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #VALEUR! #NOM? #NOMBRE! #NUL! #N/D "
-    "Err:502 Err:503 Err:504"
+    "Err:502 Err:503 Err:504 #FIELD! #BLOCKED! #CONNECT! #BUSY! #UNKNOWN! #PYTHON! #EXTERNAL! #TIMEOUT! "
+    "#GETTING_DATA #ERROR! #CHAMP! #BLOQUÉ! #CONNEXION! #OCCUPÉ! #INCONNU! #PROPAGATION! #EPARS!"
 )
 # Missing in any column. Letter case counts, since "Na" and "Nan" are names.
 MISSING = frozenset(f"NA N/A n/a NaN nan NaT <NA> NULL null ? \\N {_SPREADSHEET_ERRORS}".split()) | {""}
 # Missing among numbers and dates, in any letter case. Among words, "None" or "-" may be a level.
-NO_VALUE = frozenset(word.lower() for word in MISSING) | frozenset(
-    ["none", "-", "--", "–", "—", ".", "..", "...", "n.a.", "n.d.", "nd", "n/d", "missing", "manquant"]
-)
+_GAPS = "none - -- – — . .. ... : n.a. n.d. nd n/d missing manquant"
+NO_VALUE = frozenset([*map(str.lower, MISSING), *_GAPS.split()])
 # Among numbers or dates it can mean nothing else, so it needs no notice.
 R_MISSING = "NA"
 
@@ -109,6 +106,8 @@ class ParsedDate(NamedTuple):
 
     dmy: float
     mdy: float
+    # The year, if it was written with two digits.
+    short_year: int | None = None
 
 
 def read_numeral(cell: Cell) -> Numeral | None:
@@ -128,9 +127,11 @@ def read_numeral(cell: Cell) -> Numeral | None:
     return _from_parts(*parts.groups(""))
 
 
-def read_date(cell: Cell) -> ParsedDate | None:
+def read_date(cell: Cell, last_year: int = 0) -> ParsedDate | None:
     if isinstance(cell, datetime.date):
         return ParsedDate(days_of(cell), days_of(cell))
+    if compact := COMPACT_DATE.fullmatch(str(cell).strip()):
+        cell = "{}-{}-{} {}:{}:{}".format(*compact.groups("00"))
     if not isinstance(cell, str) or len(cell) > _LONGEST_DATE or not _TWO_DIGITS.search(cell):
         return None
     text = " ".join(unicodedata.normalize("NFKD", cell).lower().split())
@@ -139,14 +140,14 @@ def read_date(cell: Cell) -> ParsedDate | None:
     if match is None:
         return None
     parts = match.groupdict("")
+    short = int(parts["year"]) if len(parts["year"]) == 2 else None
+    if short is not None:
+        parts["year"] = str((last := last_year or LAST_YEAR) - (last - short) % 100)
     if "first" in parts:
-        date = ParsedDate(
-            _days(parts, parts["next"], parts["first"]), _days(parts, parts["first"], parts["next"])
-        )
+        dmy, mdy = _days(parts, parts["next"], parts["first"]), _days(parts, parts["first"], parts["next"])
     else:
-        days = _days(parts, parts.get("month") or _MONTHS.get(parts["name"], "0"), parts.get("day", "1"))
-        date = ParsedDate(days, days)
-    return None if math.isnan(date.dmy) and math.isnan(date.mdy) else date
+        dmy = mdy = _days(parts, parts.get("month") or _MONTHS.get(parts["name"], "0"), parts.get("day", "1"))
+    return None if math.isnan(dmy) and math.isnan(mdy) else ParsedDate(dmy, mdy, short)
 
 
 def read_duration(cell: Cell) -> Numeral | None:
@@ -185,9 +186,8 @@ def proven_readings(cells: Any, names: tuple[str, str]) -> set[str]:
 
 
 def missing_words(reading: Reading) -> frozenset[str]:
-    if not reading.missing and not reading.not_missing:
-        return MISSING
-    return MISSING.difference(reading.not_missing).union(reading.missing)
+    changed = reading.missing or reading.not_missing
+    return MISSING.difference(reading.not_missing).union(reading.missing) if changed else MISSING
 
 
 def _from_parts(*parts: str) -> Numeral | None:
@@ -212,9 +212,6 @@ def _date_patterns() -> list[re.Pattern[str]]:
 
 def _days(parts: dict[str, str], month: str, day: str) -> float:
     year, hour = int(parts["year"]), int(parts["hour"] or 0)
-    if len(parts["year"]) == 2:
-        # Excel's rule, since that is where short years come from.
-        year += 2000 if year < 30 else 1900
     if parts["half"]:
         hour = hour % 12 + 12 * (parts["half"] == "pm")
     zone = 60 * abs(int(parts["zone"] or 0)) + int(parts["zone_minute"] or 0)

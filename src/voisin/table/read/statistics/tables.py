@@ -21,7 +21,7 @@ from voisin.table.cells import Cells, PolarsCells
 from voisin.table.codebook import Codebook, DeclaredCells, code_of
 from voisin.table.column import Label
 from voisin.table.options import Reading
-from voisin.table.read.delimited import _find_encoding as find_encoding
+from voisin.table.read.delimited import find_encoding
 from voisin.table.read.isolation import isolated
 from voisin.table.read.sources import InputFile, damaged
 from voisin.table.read.statistics.variable import Variable, wrong_encoding
