@@ -135,8 +135,8 @@ def strongest(model: Model, inputs: Inputs, predicted: Predicted, count: int, la
     def text(column: int, cell: float, label: Label | None, part: float) -> str | None:
         return f"{cause(column, cell)} {effect(label, f'{part:.{digits}g}')}" if part else None
 
-    labels = None if found.labels is None else found.labels[:, np.newaxis]
-    texts = np.frompyfunc(text, 4, 1)(order, np.take_along_axis(cells, order, axis=1), labels, parts)
+    labels: Any = None if found.labels is None else found.labels[:, np.newaxis]
+    texts: Any = np.frompyfunc(text, 4, 1)(order, np.take_along_axis(cells, order, axis=1), labels, parts)
     return Reasons(texts, np.array(names, object)[order], parts)
 
 

@@ -47,6 +47,12 @@ def test_each_rule_gives_its_prepared_value_and_those_give_the_prediction(scale)
     rules = re.findall(r"\([\d,.]+ − [\d,.]+\) / [\d,.]+", text)[:2]
     prepared = [number(printed[name][-1]) for name in ("area", "year")]
     assert [*map(worked, rules)] == pytest.approx(prepared, rel=1e-6)
+    area = model.training.values[:, 0]
+    below, offset = (area < 80.5).sum(), {"range": area.min(), "standard": area.mean(), "rank": 1}[scale]
+    unit = {"range": np.ptp(area), "standard": area.std(ddof=1), "rank": len(area) - 1}[scale]
+    cell, *figures = map(number, re.findall(r"[\d,.]+", rules[0]))
+    assert figures == pytest.approx([offset, unit], rel=1e-8)
+    assert below <= cell <= below + 1 if scale == "rank" else cell == 80.5
     assert "median" in printed["year"][1] and printed["town"][1:] == ["Lyon → 0 · Nice → 1", "1"]
     for left in ("d", "prediction"):
         *steps, result = re.search(rf" {left} = ([^A-Z]+) [A-Z]", text)[1].split(" = ")
