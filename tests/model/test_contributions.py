@@ -156,3 +156,14 @@ def test_the_reasons_of_plain_knn_are_the_rows_that_vote(weights, count):
     assert reasons == expected[:count] and run.notices()[-1].code == "reasons-are-neighbours"
     with pytest.warns(vs.VoisinWarning, match=re.escape("gives no column a part")):
         model.contributions(rows)
+
+
+def test_a_derived_column_is_a_reason_and_a_new_label_is_the_truth():
+    rows = pd.DataFrame({"a": np.arange(40) % 7, "b": np.arange(40) % 5})
+    rows["y"] = (rows["a"] * rows["b"] > 5).astype(int)
+    model = vs.study(
+        rows, "y", model="tree", derive=["ab=a*b"], relabel=["y:0=low,1=high"], positive="high", cv=2
+    ).model
+    written = next(iter(predict.Predicting(model, rows, reasons=1))).extended().columns()
+    assert written["reason_1"].to_list()[0].startswith('ab = 0 lowers the probability of "high"')
+    assert vs.explain(model, rows).truth == "low"

@@ -143,9 +143,11 @@ def _of_model(model: Model, rows: Any, row: int) -> Explanation:
         own = model.learner.class_proba(case.x[np.newaxis], len(model.classes))[0]
         uncalibrated = dict(zip(model.classes, own.tolist(), strict=True))
 
+    labelled = model.labelled(one)
+
     def written(column: str | None) -> str | None:
-        found = None if column is None else one.find(column)
-        cell = None if found is None else one.cells[found].to_list()[0]
+        found = None if column is None else labelled.find(column)
+        cell = None if found is None else labelled.cells[found].to_list()[0]
         return None if cell is None or cell != cell else str(cell).strip() or None
 
     in_training = None

@@ -87,11 +87,12 @@ class PredictedPart:
         return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
 
     def extended(self) -> Extended:
-        kept, added = self._kept()
+        (kept, added), derived = self._kept(), {step.name for step in self.model.derived}
         numbers = {
             name: self.inputs.values[:, column]
             for column, source in enumerate(self.inputs.sources)
-            if source.holds_numbers and (name := self.table.resolve(source.name)) in kept.cells
+            if source.holds_numbers and source.name not in derived
+            if (name := self.table.resolve(source.name)) in kept.cells
         }
         return Extended(kept, added, numbers)
 

@@ -351,10 +351,13 @@ def _class_votes(tally: Tally, names: list[str], legend: Legend) -> list[Block]:
         '"{label}" wins, with {share:.1%} of the vote.', label=names[winner], share=tally.proba[winner]
     )
     if tally.settled_by != "majority":
+        reason = _SETTLEMENTS[tally.settled_by]
+        if tally.settled_by == "favourite" and len(names) == 2 and winner == legend.positive:
+            reason = msg("ties go to the positive class")
         outcome = msg(
             'The vote is tied. "{label}" wins, because {reason}.',
             label=names[winner],
-            reason=_SETTLEMENTS[tally.settled_by],
+            reason=reason,
         )
     return [
         Grid(header, rows, marked=frozenset((0, column) for column in range(len(header)))),
