@@ -11,7 +11,6 @@ from tests.study.report.tables import blocks_of, grid, study, table
 from voisin.document.blocks import Grid, Section, charts_in
 from voisin.document.terminal import as_text
 from voisin.locale import render
-from voisin.metrics.scores import SCORES
 
 
 def opening(result):
@@ -117,5 +116,5 @@ def test_a_study_by_the_error_rate_says_so_and_still_draws_its_accuracy():
 
 def test_families_compared_on_a_ranking_score_show_the_others_too():
     result = vs.study(table(), "y", model="logistic,bayes", score="roc_auc", cv=3)
-    means = [dict(one.ranking)[SCORES["average_precision"]] for one in result.standings if one.ranking]
+    means = [m for one in result.standings for score, m in one.ranking if score.name == "average_precision"]
     assert grid(result.document(), "average precision")["average precision"] == means
