@@ -36,8 +36,8 @@ if TYPE_CHECKING:
     from voisin.table.table import Table
 
 _RANKING_SCORES = ("roc_auc", "average_precision", "log_loss", "brier")
-# The columns whose effects a report and the JSON give.
-_MOST_EFFECTS = 9
+# The columns whose effects a report and the JSON give. For a large folder, each is a pass over its files.
+_MOST_EFFECTS, _MOST_SHARDED_EFFECTS = 9, 3
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -124,9 +124,13 @@ class Study(Selection, Performance, Displayed):
         """How much each column counts, largest first. The shares add up to 1."""
         return column_shares(self.model, self.training.X, self.options.seed)
 
-    @cached_property
+    @property
     def importance(self) -> Importance:
         """For each column, the score lost when it is shuffled among rows that the model did not learn."""
+        return self._importance.in_language(self._lang)
+
+    @cached_property
+    def _importance(self) -> Importance:
         with parallel.budget(self.jobs), parallel.serial_blas:
             seed = self.options.seed
             return column_importance(self.problem, self.best, self.model, self.trial, self.score, seed)
@@ -138,15 +142,19 @@ class Study(Selection, Performance, Displayed):
         """
         with parallel.budget(self.jobs), parallel.serial_blas:
             others = [moving] if isinstance(moving, str) else moving
-            return column_effect(self.problem, self.model, column, by, others, self.options.seed)
+            effect = column_effect(self.problem, self.model, column, by, others, self.options.seed)
+        return effect.in_language(self._lang)
 
-    @cached_property
+    @property
     def main_effects(self) -> dict[str, Effect]:
         """Of the columns that matter most, each with its stand-ins. A date goes by what shows most."""
+        return {name: effect.in_language(self._lang) for name, effect in self._main_effects.items()}
+
+    @cached_property
+    def _main_effects(self) -> dict[str, Effect]:
+        most = _MOST_SHARDED_EFFECTS if self.model.learner.sharded else _MOST_EFFECTS
         texts = {source.name for source in self.model.recipe.sources if source.role == "text"}
-        leaders = [
-            loss.columns for loss in self.importance.leaders(_MOST_EFFECTS) if loss.columns[0] not in texts
-        ]
+        leaders = [loss.columns for loss in self.importance.leaders(most) if loss.columns[0] not in texts]
         return {
             name: max(
                 (self.effects(name, by, moving=others) for by in (None, *cycles(self.problem, name))),

@@ -167,8 +167,15 @@ def test_a_tiny_table_has_no_importance_and_says_so():
 
 def test_it_waits_to_be_asked_for_and_is_the_same_on_any_threads():
     result = study(jobs=1)
-    assert result.text() and "importance" not in vars(result) and result.jobs == 1
+    assert result.text() and "_importance" not in vars(result) and result.jobs == 1
     assert result.importance == study(jobs=2).importance == pickle.loads(pickle.dumps(result.importance))
+
+
+def test_it_shows_itself_in_the_language_of_its_study(default):
+    assert default.main_effects and "Hausse de l’erreur" in str(default.in_language("fr").importance)
+    french = default.in_language("fr")
+    assert "Effet de kind" in str(french.effects("kind")) and "Effet de" in str(french.main_effects["kind"])
+    assert "Rise in RMSE" in str(default.importance)
 
 
 def test_the_json_has_importance_and_effects(default):

@@ -117,7 +117,7 @@ def column_effect(
             values[:, column] = _dates(inputs.values[rows, column], place, by, known)
         if others and by is None:
             donors = train[_nearest(cells, place, len(rows), seed)]
-            values[:, others] = inputs.values[np.ix_(donors, others)]
+            values[:, others] = inputs.values[donors][:, others]
         return values
 
     asked = places if len(known) == len(cells) else np.append(places, np.nan)
@@ -164,8 +164,8 @@ def _position(model: Model, name: str) -> int:
 def _places(known: Floats, source: Source, levels: int) -> Floats:
     """The commonest levels, every value if they are few, or round values where the rows are."""
     if levels:
-        counts = np.bincount(known.astype(np.intp), minlength=levels)
-        return largest(counts, min(_MOST_LEVELS, np.count_nonzero(counts))).astype(np.float64)
+        counts = np.bincount(known.astype(np.intp), minlength=levels).astype(np.float64)
+        return largest(counts, min(_MOST_LEVELS, int(np.count_nonzero(counts)))).astype(np.float64)
     distinct = np.unique(known)
     whole = bool((distinct == distinct.round()).all())
     if len(distinct) <= min(_POINTS, len(known) if whole else len(known) / 2):
@@ -209,7 +209,7 @@ def _dates(own: Floats, place: float, by: str | None, known: Floats) -> Floats:
 def _nearest(cells: Floats, place: float, count: int, seed: int) -> Rows:
     """So many draws among the training rows that have this value, or else the nearest ones."""
     gaps = ~np.isnan(cells) * 1.0 if np.isnan(place) else np.nan_to_num(np.abs(cells - place), nan=np.inf)
-    few = min(int(_TAIL * len(cells)), np.count_nonzero(np.isfinite(gaps)) - 1)
+    few = min(int(_TAIL * len(cells)), int(np.isfinite(gaps).sum()) - 1)
     reach = 0 if gaps.min() == 0 else np.partition(gaps, few)[few]
     return np.random.default_rng(seed).choice(np.flatnonzero(gaps <= reach), count)
 

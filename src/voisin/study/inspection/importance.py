@@ -216,7 +216,7 @@ class Shuffler:
         altered, found, known = [], [], count
         for names in sets:
             # A column that was constant in training may have no matrix column.
-            columns = [column for name in names for column in sources.get(name, ())]
+            columns = np.array([column for name in names for column in sources.get(name, ())], np.intp)
             codes = _distinct_rows(X[np.ix_(involved, columns)])[places.reshape(-1, count)]
             changed = codes[1:] != codes[0]
             keys = (codes[1:] * count + np.arange(count))[changed]
