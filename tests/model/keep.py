@@ -26,6 +26,11 @@ TARGETS = {"classification": "buys", "regression": "spend"}
 OPTIONS = {"forest": {"param": "n_estimators=5"}}
 VARIANTS = {
     "knn-classic": {"model": "knn", "classic": True},
+    "tree-derived": {
+        "model": "tree",
+        "derive": ["late=joined >= '2022-01-01' AND age / 2 > 15", "south=IF(town = 'nice', 'yes', 'no')"],
+        "relabel": "town:Lyon=Rhône",
+    },
     "knn-text": {"text": "town"},
     "forest-levels": {"model": "forest", "categorical": "joined", "rows": 200, **OPTIONS["forest"]},
 }

@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import voisin as vs
-from voisin.learners.learner import Split
+from voisin.document.terminal import as_text
+from voisin.learners.learner import Evidence, Split
 from voisin.learners.units import Units
 from voisin.recipe.legend import Legend
 from voisin.tuning.tuner import Candidate
@@ -30,22 +32,60 @@ def test_spam_with_one_neighbour(spam):
 
 
 def test_spam_over_a_hundred_holdouts(spam):
-    splitter = vs.RShuffleSplit(100, 3067, seed=1025, sample_kind="Rounding")
-    options = {"cv": splitter, "test_size": 0, "k": "1:10", "scale": "none", "classic": True}
-    to_zero, to_one = (
-        vs.study(spam, "spam", param={"tied_vote": label}, **options).scores for label in (0, 1)
-    )
-    assert 1 - to_zero.mean().mean() == pytest.approx(0.2087810, abs=1e-7)
-    assert 1 - to_zero.by_split().max() == pytest.approx(0.1668840, abs=1e-7)
+    options = {"k": "1:10", "scale": "none", "classic": True, "score": "error", "test_size": 0}
+    options |= {"sampler": "r-rounding", "seed": 1025, "repeats": 100, "validation_size": "1/3"}
+    to_zero, to_one = (vs.study(spam, "spam", positive=label, **options).scores for label in (0, None))
+    assert to_zero.mean().mean() == pytest.approx(0.2087810, abs=1e-7)
+    assert to_zero.by_split().min() == pytest.approx(0.1668840, abs=1e-7)
     assert to_zero.among_best()[[0, 2, 4]].tolist() == [62, 14, 10]
-    assert 1 - to_one.mean().mean() == pytest.approx(0.2104596, abs=1e-7)
+    assert to_one.mean().mean() == pytest.approx(0.2104596, abs=1e-7)
+    assert (np.argsort(to_one.mean())[:3] + 1).tolist() == [1, 3, 5]
+
+
+def test_the_error_on_test_rows_that_r_draws(spam):
+    options = {"sampler": "r-rounding", "seed": 1024, "test_size": "1/3", "cv": "none", "score": "error"}
+    study = vs.study(spam, "spam", k=1, scale="none", **options)
+    assert study.headline.value == 287 / 1534
+    exact = stats.binomtest(287, 1534).proportion_ci()
+    assert study.headline.interval == pytest.approx(tuple(exact))
+    assert study.baseline < 0.5 and "no-skill" not in {notice.code for notice in study.notices}
+
+
+def test_a_threshold_is_tuned_for_the_least_error(spam):
+    least, most = (vs.study(spam[::20], "spam", k=9, cv=2, threshold=name) for name in ("error", "accuracy"))
+    assert least.threshold.value == most.threshold.value
+
+
+CUSTOMERS = {"x": [20, 25, 40, 50, 30], "y": [20, 25, 60, 50, 40], "buys": [0, 0, 1, 1, 0]}
+
+
+def test_five_rows_all_vote():
+    study = vs.study(CUSTOMERS, "buys", k=5, cv="none")
+    assert study.model.predict_proba({"x": 35, "y": 35}).tolist() == [[0.6, 0.4]]
+    assert not study.notices
+
+
+@pytest.mark.parametrize(
+    ("options", "winner", "rule"),
+    [
+        ({"classic": True}, 1, 'positive class, "1"'),
+        ({"classic": True, "positive": 0, "relabel": "buys:0=1,1=0"}, 0, 'positive class, "0"'),
+        ({"classic": True, "param": "tied_vote=nearest"}, 0, "nearest class"),
+        ({}, 0, "nearest class"),
+    ],
+)
+def test_a_tied_vote_goes_to_the_positive_class_under_classic(options, winner, rule, tmp_path):
+    study = vs.study(CUSTOMERS, "buys", k=2, cv="none", save=tmp_path / "m.voisin", **options)
+    assert vs.load(tmp_path / "m.voisin").predict({"x": 34, "y": 47}).tolist() == [winner]
+    assert rule in as_text(study.model.learner.describe(Evidence(study.model.legend)), "en")
 
 
 def test_titanic_votes_equal_those_of_r(examples):
     table = pd.read_csv(examples / "titanic.csv")
-    table["family"] = table["SibSp"] + table["Parch"] > 0
     columns = ["Pclass", "Sex", "family", "Age", "Fare"]
-    model = vs.study(table, "Survived", columns=columns, test_size=0, cv=2, k=1, classic=True).model
+    model = vs.study(
+        table, "Survived", columns=columns, derive="family=SibSp + Parch > 0", test_size=0, cv=2, k=1
+    ).model
     fold = np.arange(len(table)) % 10
     splits = [Split(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in range(10)]
     legend = Legend((), classes=(0, 1))
