@@ -92,8 +92,7 @@ class Challenger(Learner):
             if hasattr(self.estimator, "decision_function"):
                 margins = np.asarray(self.estimator.decision_function(X.copy()), np.float64)
                 margins = np.column_stack([0 * margins, margins]) if margins.ndim == 1 else margins
-                # On this scale, large margins do not all round to a share of 1.
-                return np.asarray(special.softmax(np.arcsinh(margins), axis=1))
+                return np.asarray(special.softmax(self._log_odds(margins), axis=1))
         return np.asarray(self.predict(X)[:, np.newaxis] == self.classes_, np.float64)
 
     def predictions(self, X: Floats, n_classes: int, proba: bool) -> Predictions:
@@ -142,6 +141,10 @@ class Challenger(Learner):
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return repr(self.estimator)
+
+    def _log_odds(self, margins: Floats) -> Floats:
+        """Margins may have any scale. On this one, the large ones do not all round to a share of 1."""
+        return np.arcsinh(margins)
 
     @contextmanager
     def _own_errors(self) -> Iterator[None]:
@@ -241,6 +244,10 @@ class SupportVectorClassifier(_Bounded):
 
     def complexity(self) -> tuple[float, ...]:
         return (self.C,)
+
+    def _log_odds(self, margins: Floats) -> Floats:
+        """A row on the margin is right about 19 times in 20. The study's calibration starts from there."""
+        return 3 * margins
 
 
 class SupportVectorRegressor(SupportVectorClassifier):
