@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import voisin as vs
+from voisin.cli import main
 from voisin.distributed import folder
 from voisin.options import ColumnOptions
 from voisin.recipe.derived.steps import Derive, derive
@@ -217,3 +218,26 @@ def test_prepare_names_the_columns_that_the_learner_meets(study):
     np.testing.assert_array_equal(prepared.to_pandas()["big"], by_hand(people())["big"])
     assert prepared["b"][study.design.train].max() == 1
     assert "60 rows and 3 columns" in str(prepared) and "big" in prepared._repr_html_()
+
+
+def test_a_test_row_does_not_decide_what_is_a_missing_value_code():
+    table = people() | {"b": np.append(-999, people()["b"][1:])}
+    first = vs.study(table, "y", derive="c=2 * b", columns="c", **FIT)
+    assert 0 in first.design.train
+    # Beside this value, -999 would be an ordinary measurement.
+    table["b"][first.design.test[0]] = -990
+    second = vs.study(table, "y", derive="c=2 * b", columns="c", **FIT)
+    assert second.model.derived == first.model.derived
+    np.testing.assert_array_equal(second.training.X, first.training.X)
+
+
+def test_predict_explain_and_evaluate_follow_the_labels(study, tmp_path):
+    model, rows, out = (str(tmp_path / name) for name in ("m.voisin", "rows.csv", "out.csv"))
+    vs.save(study, model)
+    new = people(seed=1)
+    pl.DataFrame(new).write_csv(rows)
+    assert not main(["predict", model, rows, "-o", out])
+    assert pl.read_csv(out)["town"].to_list() == new["town"].tolist()
+    right = (study.model.predict(new) == new["y"] + 1).mean()
+    assert vs.evaluate(out, "y").to_dict()["accuracy"] == pytest.approx(right)
+    assert vs.explain(study, new).truth == str(new["y"][0] + 1)

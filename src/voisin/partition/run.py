@@ -13,12 +13,12 @@ from voisin.errors import VoisinError
 from voisin.locale import Language, msg, plural
 from voisin.metrics.inertia import Inertia, Moments
 from voisin.notices import Notice
-from voisin.options import assignments, document_keywords, sort_keywords, words
+from voisin.options import document_keywords, sort_keywords
 from voisin.partition.clustering import Cloud, Hierarchy, k_means, silhouettes, ward
 from voisin.partition.options import PartitionOptions
 from voisin.partition.result import Division, Found, Partition, Partitioning, Prepared
 from voisin.recipe.category import MOST_LEVELS
-from voisin.recipe.columns import choose_columns, column_names, complete_rows, rows_left_out
+from voisin.recipe.columns import choose_columns, column_names, complete_rows, level_orders, rows_left_out
 from voisin.recipe.derived.steps import derive, with_origins
 from voisin.recipe.inputs import Inputs, Rows, Source
 from voisin.recipe.legend import Coding
@@ -118,8 +118,8 @@ def _dividers(table: Table, options: PartitionOptions) -> list[Column]:
                 "--by names {count} columns, and the limit is {limit}.", count=len(names), limit=MOST_COMPARED
             )
         )
-    orders = {table.resolve(name): order for name, order in assignments(options.ordinal, "--ordinal").items()}
-    return [_divider(table, name, tuple(words(orders.get(name, ())))) for name in names]
+    orders = level_orders(table, options.ordinal, options.categorical)
+    return [_divider(table, name, orders.get(name, ())) for name in names]
 
 
 def _divider(table: Table, name: str, order: tuple[Label, ...]) -> Column:

@@ -95,7 +95,10 @@ def choose_columns(
     ``target`` is that of the judged rows. Without one, every free text is kept.
     """
     wanted, dropped = column_names(table, options.columns), column_names(table, options.drop)
-    orders, texts = level_orders(table, options.ordinal), column_names(table, options.text)
+    orders, texts = (
+        level_orders(table, options.ordinal, options.categorical),
+        column_names(table, options.text),
+    )
     categories = declared_categories(table, options)
     targets = {name for name, reason in reserved.items() if reason is None}
     if clash := [name for name in texts if name in {*categories, *targets}]:
@@ -170,8 +173,12 @@ def declared_categories(table: Table, options: ColumnOptions) -> set[str]:
     return {*column_names(table, options.categorical), *level_orders(table, options.ordinal)}
 
 
-def level_orders(table: Table, given: Any) -> dict[str, tuple[Label, ...]]:
-    orders = {}
+def level_orders(table: Table, given: Any, categorical: Any = None) -> dict[str, tuple[Label, ...]]:
+    """The orders of --ordinal, and those that the file declares for columns not under --categorical."""
+    unordered = column_names(table, categorical)
+    orders: dict[str, tuple[Label, ...]] = {
+        name: one.order for name, one in table.cells.items() if one.order and name not in unordered
+    }
     for name, levels in assignments(given, "--ordinal").items():
         order = tuple(words(levels))
         if len(order) < 2 or len(set(map(level_key, order))) < len(order):

@@ -122,7 +122,7 @@ def define_problem(
     column, notices = read_target(table, name, task_of(table, name, options))
     rows, weights = _usable_rows(table, column, options, notices)
     read = target_of(column, rows)
-    if order := level_orders(table, options.ordinal).get(name):
+    if order := level_orders(table, options.ordinal, options.categorical).get(name):
         read = in_order(read, column.name, order, table.row_numbers[rows])
     elif (former := former_labels(table, name, read.classes)) != list(read.classes):
         # New labels change neither the order of the classes nor the splits.

@@ -24,7 +24,7 @@ from voisin.model.steps import Calibration, Intervals, Predicted
 from voisin.model.widths import target_bounds
 from voisin.options import assignments, check_name, document_keywords, listed, sort_keywords
 from voisin.recipe.columns import column_names, read_target, row_labels
-from voisin.recipe.derived.steps import derive, leading_to, repeat, with_origins
+from voisin.recipe.derived.steps import derive, leading_to, repeat, typed_on, with_origins
 from voisin.recipe.legend import Legend
 from voisin.recipe.report import ColumnNote, Gaps, column_notes
 from voisin.study.checks import check, untested
@@ -120,6 +120,10 @@ def run(
         with in_the_test(test_table, []):
             test_table = repeat(table.derived, test_table, table.names)
     problem = define_problem(table, target, options, tests, test_table)
+    if table.derived and folder is None and test_table is None:
+        trained = table.positions(problem.inputs.row_numbers[problem.design.train])
+        if (retyped := typed_on(table, trained)) is not table:
+            table, problem = retyped, define_problem(retyped, target, options)
     goal, design, seed = set_goal(problem, options), problem.design, options.seed
     grids = scaled_grids(problem, options, goal.metrics[0]) if folder is None else problem.grids
     if options.classic and goal.positive is not None and len(problem.classes) == 2:

@@ -169,8 +169,10 @@ class Calculator:
             return Value(written.str.replace(r"(\.0| 00:00:00\.0+)$", ""), TEXT)
         if kind == DATE and (date := read_date(value.literal)) and date.dmy == date.mdy:
             return self.constant(date.dmy, DATE)
-        if DATE not in (kind, value.kind):
-            spelled = keys(self.converted(value, TEXT)).cells
+        if (value.kind, kind) == (NUMBER, TRUTH) and ((value.cells == 0) | (value.cells == 1)).all():
+            return Value(value.cells == 1, TRUTH)
+        if value.kind == TEXT and kind != DATE:
+            spelled = keys(value).cells
             truths = spelled.replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
             if truths.null_count() == spelled.null_count():
                 return Value(truths.cast(DTYPES[kind]), kind)

@@ -5,6 +5,7 @@ The file's columns are relabelled first. Each expression then sees those, and th
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, get_args
@@ -14,10 +15,10 @@ import numpy as np
 from voisin.errors import VoisinError, abridge
 from voisin.locale import Message, msg, plural
 from voisin.notices import Notice
-from voisin.options import ColumnOptions, given_twice, listed, words
+from voisin.options import ColumnOptions, assignments, given_twice, listed, words
 from voisin.recipe.report import ColumnNote
 from voisin.recipe.state import expect
-from voisin.table.cells import PolarsCells
+from voisin.table.cells import PolarsCells, Positions
 from voisin.table.column import Column, ColumnType, Kind, Label, level_key, shown
 from voisin.table.types.parsing import read_numeral
 
@@ -60,7 +61,8 @@ class Relabel:
     name: str
     # (old, new). Other labels stay, and an empty one is a missing cell.
     labels: tuple[tuple[str, str], ...]
-    keep_case: bool = False
+    # As the column was read in training.
+    type: ColumnType
 
     @property
     def needs(self) -> list[str]:
@@ -72,10 +74,10 @@ class Relabel:
         return msg("relabelled ({pairs})", pairs=abridge(pairs, 4))
 
     def state(self) -> dict[str, Any]:
-        return {"name": self.name, "labels": list(map(list, self.labels)), "keep_case": self.keep_case}
+        return {"name": self.name, "labels": list(map(list, self.labels)), "type": dict(vars(self.type))}
 
     def key(self, label: Label) -> str:
-        return str(label) if self.keep_case else level_key(label)
+        return str(label) if self.type.letter_case else level_key(label)
 
 
 Derivation = Derive | Relabel
@@ -89,8 +91,10 @@ def derive(table: Table, options: ColumnOptions, *, whole: bool = True) -> Table
     if len(expressions) + len(labels) > MOST_STEPS:
         raise VoisinError(msg("--derive and --relabel may be given {limit} times in all.", limit=MOST_STEPS))
     # The columns of the table are not all there yet, so these names cannot be looked up.
-    declared = [*listed(options.categorical or ()), *listed(options.text or ())]
-    declared += [str(one).partition("=")[0] for one in listed(_names(options.ordinal))]
+    declared = [
+        name for given in (options.categorical, options.text) if given is not None for name in listed(given)
+    ]
+    declared += assignments(options.ordinal, "--ordinal")
     work = _Work(table, [name for item in declared for name in (item, *words(str(item)))], whole)
     labels = work.relabel_present(labels)
     for name, expression in expressions:
@@ -122,6 +126,32 @@ def repeat(steps: Sequence[Derivation], table: Table, names: Iterable[str]) -> T
             work = work or _Work(table)
             table = work.apply(step)
     return table
+
+
+def typed_on(table: Table, training: Positions) -> Table:
+    """Derived again, if the training rows alone show other missing-value codes than all the rows did."""
+    made = {step.name for step in table.derived if isinstance(step, Derive)}
+
+    def typed(name: str, kind: ColumnType) -> ColumnType:
+        if kind.kind != "number" or name in made:
+            return kind
+        alone = table.part(name, np.arange(len(table)))
+        return replace(kind, missing_codes=alone.columns([name], training=training)[0].type.missing_codes)
+
+    steps = tuple(
+        replace(step, sources=tuple((name, typed(name, kind)) for name, kind in step.sources))
+        if isinstance(step, Derive)
+        else step
+        for step in table.derived
+    )
+    if steps == table.derived:
+        return table
+    kept = copy.copy(table)
+    kept.derived = tuple(step for step in steps if step.name not in made)
+    again, kept.derived = repeat(steps, kept, made), steps
+    # A code that only held-out rows have stays missing there, as in any other column.
+    before, after = ([one.cells[name].take(training).to_list() for name in made] for one in (table, again))
+    return kept if before == after else again
 
 
 def leading_to(steps: Sequence[Derivation], names: Iterable[str | None]) -> tuple[Derivation, ...]:
@@ -184,7 +214,8 @@ def restore_steps(state: Any) -> tuple[Derivation, ...]:
     for saved in state:
         if "labels" in saved:
             labels = tuple((old, new) for old, new in saved["labels"])
-            steps.append(Relabel(saved["name"], labels, bool(saved["keep_case"])))
+            steps.append(Relabel(saved["name"], labels, ColumnType(**saved["type"])))
+            expect(saved["type"]["kind"] == "category", "the derived columns")
             texts = [text for pair in labels for text in pair]
         else:
             sources = tuple((name, ColumnType(**kind)) for name, kind in saved["sources"])
@@ -215,7 +246,7 @@ class _Work:
         if isinstance(step, Derive):
             self.compute(step.name, step.expression, dict(step.sources))
         else:
-            self._relabel(step, self.table.column(step.name, _cased(step.keep_case)))
+            self._relabel(step, self.table.column(step.name, step.type))
         return self.table
 
     def compute(self, name: str, expression: str, known: dict[str, ColumnType] | None = None) -> None:
@@ -240,6 +271,7 @@ class _Work:
         calculator.undefined &= False
         try:
             result = language.compute(expression, column, calculator, doubts if self.whole else None)
+            calculator.spend(replace(result, cells=result.cells.unique()).size if result.kind == TEXT else 0)
             if not values:
                 raise VoisinError(
                     msg("it uses no column. Single quotes are for texts, and double for names.")
@@ -261,7 +293,7 @@ class _Work:
 
         for name, labels in (pair for pair in given if self.table.find(pair[0])):
             column = self.table.column(name, _CATEGORY)
-            step = Relabel(column.name, (), bool(column.type.letter_case))
+            step = Relabel(column.name, (), column.type)
             present = set(map(step.key, column.levels))
             pairs = labels.items() if isinstance(labels, Mapping) else _labels(name, labels, step, present)
             step = replace(
@@ -284,9 +316,11 @@ class _Work:
         labels = [new.get(step.key(level), str(level)) or None for level in column.levels]
         # Labels that are all numbers are then read as the file's own would be.
         numeric = all(map(read_numeral, filter(None, labels)))
-        cells = _by_row(column, labels) if numeric else _by_row(column, labels, categorical=True)
+        cells = PolarsCells(_by_row(column, labels, categorical=not numeric))
+        order = (new.get(step.key(level), level) for level in self.table.cells[column.name].order)
+        cells.order = tuple(level for level in dict.fromkeys(order) if level and not numeric)
         self._unread.discard(column.name)
-        self.table = self.table.with_column(column.name, PolarsCells(cells), step)
+        self.table = self.table.with_column(column.name, cells, step)
 
     def _source(self, written: str, known: dict[str, ColumnType] | None) -> str:
         from voisin.table.table import Table
@@ -311,7 +345,7 @@ class _Work:
             return table.columns([name], training=np.arange(len(table)))[0].type
         column = table.column(name, _CATEGORY)
         numbers = all(type(level) in (int, float) for level in column.levels)
-        return ColumnType("number") if numbers else column.type
+        return replace(column.type, kind="number") if numbers else column.type
 
     def _value(self, name: str, kind: ColumnType) -> Value:
         import polars as pl
@@ -329,10 +363,6 @@ class _Work:
             self._unread.remove(column.name)
             self.calculator.allowance += _TEXT_PER_BYTE * value.size
         return value
-
-
-def _cased(keep_case: bool) -> ColumnType:
-    return ColumnType("category", letter_case="kept" if keep_case else "")
 
 
 def _by_row(column: Column, labels: Sequence[str | None], categorical: bool = False) -> pl.Series:
@@ -368,10 +398,6 @@ def _undefined(table: Table, name: str, rows: Any) -> list[Notice]:
         lines=abridge(map(str, numbers[:6]), 5),
     )
     return [Notice("derived-undefined", text)] if len(numbers) else []
-
-
-def _names(given: Any) -> Any:
-    return list(given) if isinstance(given, Mapping) else given or ()
 
 
 def _pairs(given: Any, option: str) -> list[tuple[str, Any]]:
