@@ -106,6 +106,13 @@ def test_texts_cannot_double_from_one_derived_column_to_the_next():
         derive(vs.read_table(CELLS), ColumnOptions(derive=chain))
 
 
+def test_one_long_text_cannot_be_copied_to_every_row():
+    table, long = vs.read_table({"a": np.zeros(2_000, int)}), "x" * 1_900
+    for steps in ({"derive": f"b=a = '{long}'"}, {"relabel": f"a:0={long}", "derive": "b=a = 'y'"}):
+        with pytest.raises(vs.VoisinError, match="far more text"):
+            derive(table, ColumnOptions(**steps))
+
+
 def test_likely_slips_and_cells_without_a_result_are_noticed():
     said = [str(notice) for one in ("sex = 'homme'", "a > 99", "1 / a") for notice in derived(one).notices]
     for expected in ('no row has "homme"', "does not vary", "1 row has no result"):

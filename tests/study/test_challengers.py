@@ -83,6 +83,7 @@ def test_saving_is_refused_before_the_table_is_read(model, tmp_path):
     ("options", "said"),
     [
         ({"model": SVC}, "an estimator such as"),
+        ({"model": "mlp", "repeats": 4_000}, "rows in all"),
         ({"model": Ridge()}, "The task is classification"),
         ({"model": "svm", "param": "kernel=round"}, "failed: The 'kernel'"),
         ({"model": KNeighborsClassifier(), "derive": "w=ABS(a)", "row_weight": "w"}, "takes no weights"),

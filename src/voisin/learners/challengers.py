@@ -27,7 +27,7 @@ Floats = NDArray[np.float64]
 # A fit of the SVM costs the square of its rows, and that of the network some milliseconds for each hundred.
 # These keep either to a few seconds.
 _SVM_ROWS, _NETWORK_ROWS = 5_000, 10_000
-MOST_COLUMNS = 1_000
+MOST_COLUMNS, _MOST_ROWS_FITTED = 1_000, 1_000_000
 
 
 class Challenger(Learner):
@@ -99,8 +99,8 @@ class Challenger(Learner):
         table = self.class_proba(X, n_classes)[np.newaxis] if n_classes and proba else None
         return Predictions(self.predict(X)[np.newaxis], table)
 
-    def grid_notices(self, given: Mapping[str, list[Any]], rows: int) -> list[Notice]:
-        """What bears on a comparison on so many training rows, whichever family wins it."""
+    def check_plan(self, given: Mapping[str, list[Any]], rows: int, splits: int) -> list[Notice]:
+        """Before any fit: refuse too much work, and say what bears on the comparison, whoever wins it."""
         return []
 
     def notices(self, legend: Legend) -> list[Notice]:
@@ -208,8 +208,22 @@ class _Bounded(Challenger):
 
     predictions = Learner.predictions
 
-    def grid_notices(self, given: Mapping[str, list[Any]], rows: int) -> list[Notice]:
-        most = min(one or rows for one in given.get("max_rows", [self.max_rows]))
+    def check_plan(self, given: Mapping[str, list[Any]], rows: int, splits: int) -> list[Notice]:
+        limits = [
+            self.with_params({"max_rows": one}).max_rows for one in given.get("max_rows", [self.max_rows])
+        ]
+        most = min(rows, *(one or rows for one in limits))
+        if None not in limits and most * splits > _MOST_ROWS_FITTED:
+            raise VoisinError(
+                msg(
+                    "The model ({model}) would be fitted on {splits} splits of {rows} rows, and the limit is "
+                    "{limit} rows in all. Use --cv 10 or fewer repeats.",
+                    model=self.title,
+                    splits=splits,
+                    rows=most,
+                    limit=_MOST_ROWS_FITTED,
+                )
+            )
         text = msg(
             "To bound its time, the model ({model}) learns from a sample of {most} of the {rows} training "
             "rows, which keeps those of rare classes. To use them all, add --param max_rows=none.",

@@ -109,9 +109,9 @@ def favouring(grids: list[FamilyGrid], positive: Label) -> list[FamilyGrid]:
     return [replace(g, learner=g.learner.with_params(rule)) if g.learner.gives_votes else g for g in grids]
 
 
-def challenger_notices(grids: list[FamilyGrid], rows: int) -> list[Notice]:
+def challenger_notices(grids: list[FamilyGrid], rows: int, splits: int) -> list[Notice]:
     rivals = [(grid.learner, grid.given) for grid in grids if isinstance(grid.learner, Challenger)]
-    return [notice for learner, given in rivals for notice in learner.grid_notices(given, rows)]
+    return [notice for learner, given in rivals for notice in learner.check_plan(given, rows, splits)]
 
 
 def listed_choices(grids: list[FamilyGrid]) -> list[str]:

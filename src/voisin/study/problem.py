@@ -187,7 +187,11 @@ def define_problem(
     design = protocol.design(
         units, aside, lambda: chosen.inputs.values[aside.train], self_validating, not choices
     )
-    notices += [*chosen.notices, *design.notices, *challenger_notices(grids, len(design.train))]
+    notices += [
+        *chosen.notices,
+        *design.notices,
+        *challenger_notices(grids, len(design.train), design.split_count),
+    ]
     named = column_names(table, options.columns) + column_names(table, options.drop)
     if units.ordered and options.classic and splitting not in named:
         notices += columns_left_out({str(splitting): _SPLITTING})

@@ -314,7 +314,7 @@ class _Reader:
             raise VoisinError(msg('there is no type "{name}". {hint}', name=name, hint=suggest(name, _TYPES)))
         if value.kind == TEXT and _TYPES[name] == NUMBER:
             read = calculator.run("TRY_CAST(replace(trim(a), ',', '.') AS DOUBLE)", NUMBER, value)
-            calculator.undefined |= read.cells.is_null() & value.cells.is_not_null()
+            calculator.undefined |= (read.cells.is_null() & value.cells.is_not_null()).to_numpy()
             value = read
         value = calculator.converted(value, _TYPES[name])
         whole = "floor" if name == "date" else "trunc" if "int" in name else None

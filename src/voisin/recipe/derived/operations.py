@@ -9,6 +9,7 @@ import functools
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
 from voisin.errors import VoisinError
@@ -100,21 +101,24 @@ class Calculator:
     def __init__(self, rows: int, allowance: int) -> None:
         self.rows, self.allowance = rows, allowance
         # The rows where an operation had no answer, as 1 / 0 has none.
-        self.undefined = pl.repeat(False, rows, eager=True)
+        self.undefined = np.zeros(rows, bool)
 
     def constant(self, value: str | float | None, kind: Kind) -> Value:
-        cells = pl.repeat(value, self.rows, dtype=DTYPES[kind], eager=True)
+        if isinstance(value, str):
+            self.check_size(len(value.encode()) * self.rows)
+        cells = pl.Series([value], dtype=DTYPES[kind]).new_from_index(0, self.rows)
         return Value(cells, kind, literal=value if isinstance(value, str) else None)
 
     def run(self, sql: str, kind: Kind, *values: Value) -> Value:
-        frame = pl.DataFrame(dict(zip("abcd", (v.cells for v in values), strict=False)) or self.undefined)
-        cells = frame.with_columns(result=_parsed(sql))["result"].cast(DTYPES[kind])
+        frame = pl.DataFrame(dict(zip("abc", [v.cells for v in values] or [self.undefined], strict=False)))
+        cells = frame.with_columns(_parsed(sql, kind)).get_column("result")
         if kind in (NUMBER, DATE):
             # polars would take NaN to be above every number.
-            sound = cells.is_between(_FIRST_DAY, _LAST_DAY) if kind == DATE else cells.is_finite()
-            if not sound.all():
-                self.undefined |= ~sound.fill_null(True)
-                cells = cells.set(~sound.fill_null(True), None)
+            found = cells.to_numpy()
+            sound = (found >= _FIRST_DAY) & (found <= _LAST_DAY) if kind == DATE else np.isfinite(found)
+            if np.count_nonzero(sound) + cells.null_count() < self.rows:
+                self.undefined |= ~sound & cells.is_not_null().to_numpy()
+                cells = pl.Series(np.where(sound, found, np.nan), nan_to_null=True)
         return Value(cells, kind)
 
     def call(self, forms: list[Form], *values: Value) -> Value:
@@ -156,7 +160,7 @@ class Calculator:
 
     def alike(self, first: Value, second: Value) -> tuple[Value, Value]:
         kind = next(kind for kind in (DATE, TEXT, NUMBER, TRUTH, "") if kind in (first.kind, second.kind))
-        return self.converted(first, kind), self.converted(second, kind)  # type: ignore[arg-type]
+        return self.converted(first, kind), self.converted(second, kind)
 
     def converted(self, value: Value, kind: Kind) -> Value:
         """A condition is also 0 or 1, a column of yes and no is a condition, and anything can be a text."""
@@ -189,8 +193,12 @@ class Calculator:
 
     def spend(self, size: int) -> None:
         """Called before the text is written."""
+        self.check_size(size)
         self.allowance -= size
-        if self.allowance < 0:
+
+    def check_size(self, size: int) -> None:
+        """One long text on every row takes no room, until an operation makes a passing copy of it."""
+        if size > self.allowance:
             raise VoisinError(msg("it would write far more text than the table holds. Join fewer texts."))
 
 
@@ -205,5 +213,5 @@ def moments(days: pl.Series) -> pl.Series:
 
 
 @functools.cache
-def _parsed(sql: str) -> pl.Expr:
-    return pl.sql_expr(sql)
+def _parsed(sql: str, kind: Kind) -> pl.Expr:
+    return pl.sql_expr(sql).cast(DTYPES[kind]).alias("result")

@@ -283,7 +283,7 @@ class _Work:
         if self.whole and cells.drop_nulls().n_unique() < 2 and not doubts:
             doubts.append(msg("it does not vary from row to row. Check the expression."))
         table.notices += [Notice("derived-doubtful", about(doubt)) for doubt in doubts]
-        table.notices += _undefined(table, name, (calculator.undefined & cells.is_null()).to_numpy())
+        table.notices += _undefined(table, name, calculator.undefined & cells.is_null().to_numpy())
         step = Derive(name, expression, tuple(types.items()))
         self.table = table.with_column(table.find(name) or name, PolarsCells(cells), step)
 
@@ -326,6 +326,8 @@ class _Work:
         from voisin.table.table import Table
 
         table = self.table
+        if written in (known or ()):
+            return written
         if known is not None:
             # The new table may have columns that would make the name ambiguous.
             table = Table(dict.fromkeys(known, table.cells[table.names[0]]), table.reading)
@@ -362,6 +364,7 @@ class _Work:
         if column.name in self._unread:
             self._unread.remove(column.name)
             self.calculator.allowance += _TEXT_PER_BYTE * value.size
+        self.calculator.check_size(value.size)
         return value
 
 
@@ -382,8 +385,9 @@ def _numbers(cells: pl.Series) -> pl.Series:
     """Whole numbers are shown as such, and a condition as 0 or 1."""
     import polars as pl
 
-    cells = cells.cast(pl.Float64)
-    return cells.cast(pl.Int64) if ((cells == cells.floor()) & (cells.abs() < 2**53)).all() else cells
+    values = np.nan_to_num(cells.to_numpy()) if cells.dtype == pl.Float64 else np.zeros(0)
+    whole = (values == np.floor(values)).all() and np.abs(values).max(initial=0) < 2**53
+    return cells.cast(pl.Int64) if whole else cells
 
 
 def _undefined(table: Table, name: str, rows: Any) -> list[Notice]:
