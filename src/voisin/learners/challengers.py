@@ -13,11 +13,11 @@ from scipy import special
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from voisin.document.blocks import Code, Document, Paragraph, joined
+from voisin.document.blocks import Code, Document, Grid, Paragraph, joined
 from voisin.errors import VoisinError
 from voisin.learners.arguments import check_number
 from voisin.learners.learner import Case, Evidence, Learner, Params, Predictions, Rows, Sample, Search, State
-from voisin.locale import Message, msg
+from voisin.locale import Message, Number, msg
 from voisin.notices import Notice
 from voisin.recipe.legend import Coding, Legend
 from voisin.table.labels import class_number
@@ -131,7 +131,11 @@ class Challenger(Learner):
         return Document(self.title, [Paragraph(text), Code(repr(self.estimator).splitlines())])
 
     def explain(self, case: Case) -> Document:
-        return self.describe(Evidence(case.legend))
+        opening, classes = self.describe(Evidence(case.legend)), case.legend.classes
+        shares = self.class_proba(case.x[np.newaxis], len(classes))[0] if classes else []
+        rows = [[str(label), Number(share, ".1%")] for label, share in zip(classes, shares, strict=True)]
+        table = [Grid([msg("Class"), msg("Probability")], rows)] if rows else []
+        return Document(self.title, [*opening.blocks, *table])
 
     def state(self) -> State:
         raise unsavable(self.title)
