@@ -248,3 +248,13 @@ def test_predict_explain_and_evaluate_follow_the_labels(study, tmp_path):
     right = (study.model.predict(new) == new["y"] + 1).mean()
     assert vs.evaluate(out, "y").to_dict()["accuracy"] == pytest.approx(right)
     assert vs.explain(study, new).truth == str(new["y"][0] + 1)
+
+
+def test_parts_with_different_labels_make_one_parquet_file(tmp_path):
+    model, parts, out = (tmp_path / name for name in ("m.voisin", "parts", "out.parquet"))
+    vs.study(people(), "y", relabel="y:1=low,2=high", save=model, **FIT)
+    parts.mkdir()
+    for y in (1, 2):
+        pl.DataFrame(people(3) | {"y": [y] * 3}).write_parquet(parts / f"{y}.parquet")
+    assert not main(["predict", str(model), str(parts), "-o", str(out)])
+    assert pl.read_parquet(out)["y"].to_list() == ["low"] * 3 + ["high"] * 3

@@ -151,6 +151,8 @@ class Predicting:
         size = max(1, _CELLS_AT_ONCE // (width + _CELLS_A_REASON * self._reasons))
         for table in self._parts():
             inputs = self.model.read(table)
+            # So that the output can be scored as it is.
+            table = self.model.labelled(table)
             self._gaps.add(inputs)
             self._gather(table.notices)
             self.rows += len(table)

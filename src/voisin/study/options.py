@@ -22,6 +22,10 @@ class Estimator(NamedTuple):
     name: str
     estimator: Any
 
+    def __repr__(self) -> str:
+        """As ``model`` takes it, for the code that a report gives."""
+        return repr(tuple(self))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options(ColumnOptions):

@@ -378,7 +378,8 @@ def _by_row(column: Column, labels: Sequence[str | None], categorical: bool = Fa
 def _levels(texts: pl.Series) -> pl.Series:
     import polars as pl
 
-    return texts.cast(pl.Enum(texts.drop_nulls().unique().sort()))
+    # Unlike an Enum, this type is the same in every part of a long file.
+    return texts.cast(pl.Categorical)
 
 
 def _numbers(cells: pl.Series) -> pl.Series:
