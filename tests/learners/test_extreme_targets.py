@@ -36,7 +36,7 @@ def test_a_study_its_file_and_its_intervals(name, unit, tmp_path):
     assert_allclose(
         model.predict_interval(table(1)) / unit, plain.model.predict_interval(table(1)), atol=1e-9
     )
-    section = model.learner.describe(Evidence(model.legend, study.training, study.training))
+    section = model.learner.describe(Evidence(model.legend, study.training))
     for document in (section, vs.explain(model, table(1)).working):
         assert not re.search(r"undefined|\binf\b|\d{30}|(,\d{3}){9}", as_text(document, width=10_000))
 

@@ -88,7 +88,11 @@ def probability_sections(
         "better on these rows than on new ones.",
         label=label,
     )
-    thresholds = [Paragraph(advice), _thresholds(ranking, chosen, bounded), _trade_off(ranking, chosen)]
+    thresholds: list[Block] = [
+        Paragraph(advice),
+        _thresholds(ranking, chosen, bounded),
+        _trade_off(ranking, chosen),
+    ]
     return [Section(msg("Caught, missed and false alerts"), thresholds), Section(title, [*blocks, curves])]
 
 
