@@ -40,6 +40,7 @@ from voisin.learners.learner import Case, Evidence, Learner, Params, Predictions
 from voisin.learners.linear import regression
 from voisin.learners.linear.kernels.least_squares import Reduction
 from voisin.learners.neighbors import estimators, nearest
+from voisin.learners.neighbors.kernels.metric import WITH_GAPS
 from voisin.locale import msg, plural
 from voisin.metrics.inertia import Inertia, Moments, read_labels
 from voisin.metrics.inertia import inertia as local_inertia
@@ -73,8 +74,9 @@ class _Sharded:
     def fit(self, X: Any, y: Any = None) -> Self:
         check_cluster()
         local = self._local()
-        if self.metric == "gower":
-            raise VoisinError(msg("The Gower distance is not available over shards. Use another metric."))
+        if self.metric in (*WITH_GAPS, "precomputed"):
+            problem = msg('metric="{name}" is not available over shards. Use another.', name=self.metric)
+            raise VoisinError(problem)
         supervised = not isinstance(local, nearest.NearestNeighbors)
         if supervised and y is None:
             name = type(self).__name__

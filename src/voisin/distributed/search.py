@@ -17,7 +17,7 @@ from dask.task_spec import TaskRef
 from numpy.typing import NDArray
 
 from voisin.distributed.tasks import Graph, Resident
-from voisin.learners.neighbors.index import TIE, Index, Neighbourhoods
+from voisin.learners.neighbors.index import TIE, BaseIndex, Neighbourhoods
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -30,13 +30,13 @@ _FAN_IN = 8
 class ShardIndex(NamedTuple):
     """Point i of ``points`` is the shard's ``rows[starts[i]:starts[i + 1]]``, and fills some of K places."""
 
-    points: Index
+    points: BaseIndex
     starts: Ints
     rows: NDArray[Any]
     places: Ints
 
     @classmethod
-    def of_rows(cls, index: Index) -> ShardIndex:
+    def of_rows(cls, index: BaseIndex) -> ShardIndex:
         return cls(index, index.points.starts, index.points.rows, np.diff(index.points.starts))
 
 

@@ -26,10 +26,14 @@ _FLOATS = (np.float64, np.float32)
 _CELLS_PER_TASK = 1 << 19
 # Between this and its inverse, sums of squares keep all their digits.
 _SAFE_TO_SQUARE = 1e100
+_MOST_SPARSE_CELLS = 500_000_000
 
 
 def checked_matrix(estimator: Any, X: Any, reset: bool, allow_nan: bool = False) -> NDArray[Any]:
-    """A float64 or float32 matrix, copied only if it must be. ``reset`` records its width and names."""
+    """A float64 or float32 matrix, copied only if it must be. ``reset`` records its width and names.
+
+    A sparse one stays sparse, as CSR, if the estimator's tags allow it.
+    """
     plain = _plain(estimator, X, reset)
     if (
         plain is not None
@@ -40,10 +44,29 @@ def checked_matrix(estimator: Any, X: Any, reset: bool, allow_nan: bool = False)
     ):
         estimator.n_features_in_ = plain.shape[1]
         return plain
-    if sparse.issparse(X):
+    if sparse.issparse(X) and not get_tags(estimator).input_tags.sparse:
         raise VoisinError(msg("X is a sparse matrix, which is not supported. Pass X.toarray()."))
-    finite = "allow-nan" if allow_nan else True
-    return validate_data(estimator, X, reset=reset, dtype=list(_FLOATS), ensure_all_finite=finite)
+    rules = {"ensure_all_finite": "allow-nan" if allow_nan else True, "accept_sparse": "csr"}
+    checked = validate_data(estimator, X, reset=reset, dtype=list(_FLOATS), **rules)
+    if sparse.issparse(checked):
+        # Kernels check no bounds.
+        checked.check_format()
+    return checked
+
+
+def filled_out(X: Any) -> Any:
+    """A one-hot encoder in a Pipeline gives a sparse matrix, which its user has no place to convert."""
+    if type(X) is np.ndarray or not sparse.issparse(X):
+        return X
+    if math.prod(X.shape) > _MOST_SPARSE_CELLS:
+        problem = msg(
+            "X is a sparse matrix of {cells} cells. This model has to fill it out, and the limit is {most}. "
+            "Keep fewer columns, for example with TruncatedSVD.",
+            cells=math.prod(X.shape),
+            most=_MOST_SPARSE_CELLS,
+        )
+        raise VoisinError(problem)
+    return X.toarray()
 
 
 def class_targets(estimator: Any, y: Any, rows: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
@@ -61,6 +84,14 @@ def class_targets(estimator: Any, y: Any, rows: int) -> tuple[NDArray[Any], NDAr
     # Three copies, lest scikit-learn warn that every row has a class of its own.
     check_classification_targets(np.tile(classes, 3))
     return classes, numbers
+
+
+def class_columns(estimator: Any, y: Any, rows: int) -> tuple[list[NDArray[Any]], list[NDArray[np.intp]]]:
+    """``class_targets`` for each of one or several targets."""
+    table = np.asarray(filled_out(y))
+    columns = table.T if table.ndim == 2 and table.shape[1] > 1 else [y]
+    pairs = [class_targets(estimator, column, rows) for column in columns]
+    return [classes for classes, _ in pairs], [numbers for _, numbers in pairs]
 
 
 def numeric_targets(estimator: Any, y: Any, rows: int) -> NDArray[np.float64]:

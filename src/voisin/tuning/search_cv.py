@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn import config_context, get_config, utils
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.metrics import check_scoring, get_scorer
@@ -102,12 +103,13 @@ class SweepSearchCV(GridSearchCV):
         require(candidates and not self._has_callbacks(), "candidates, and no callback")
         setups = list(_setups(self.estimator, candidates))
         scorers = Scorers.of(self.estimator, self.scoring, self.refit)
+        require(np.ndim(y) == 1 or np.shape(y)[1:] == (1,), "one target")
         target: Any
         if is_classifier(self.estimator):
             classes, target = class_targets(self.estimator, y, len(y))
         else:
             classes, target = np.zeros(0), numeric_targets(self.estimator, y, len(y))
-        require(target.ndim == 1, "one target")
+        require(target.ndim == 1, "a flat target")
         splits = from_splitter(check_cv(self.cv, y, classifier=bool(len(classes))), X, y, groups)
         if self.return_train_score or any(setup.steps for setup in setups):
             splits = [fit for split in splits for fit in split.fits()]
@@ -263,6 +265,7 @@ def rows_of(table: Any, rows: Rows) -> Any:
 
 
 def _matrix(learner: Learner, X: Any) -> Floats:
+    require(not (sparse.issparse(X) or get_tags(learner).input_tags.pairwise), "dense rows of coordinates")
     checked = checked_matrix(learner.with_params({}), X, True, get_tags(learner).input_tags.allow_nan)
     return np.ascontiguousarray(checked, np.float64)
 

@@ -17,7 +17,7 @@ from voisin.errors import VoisinError, check_choice
 from voisin.learners.arguments import (
     balancing_factors,
     check_number,
-    class_targets,
+    class_columns,
     numeric_targets,
     row_weights,
 )
@@ -117,7 +117,7 @@ class NeighborLearner(NeighborSearch, Learner):
         with parallel.budget(self.n_jobs):
             queries = self._check_queries(X)
             chosen = self._passes(candidates, self._places)
-            counters = [VoteCounter(voters, chosen, len(queries), proba) for voters in self._voters]
+            counters = [VoteCounter(voters, chosen, queries.shape[0], proba) for voters in self._voters]
             voting.search_and_vote(counters, self._index, queries, None, self._depth(counters[0].largest_k))
         return [counter.predictions() for counter in counters]
 
@@ -245,7 +245,7 @@ class NeighborLearner(NeighborSearch, Learner):
         fitted = self.with_params({})
         fitted._fit_index(sample.X)
         if sample.n_classes:
-            fitted.classes_ = np.arange(sample.n_classes)
+            fitted.classes_, fitted.outputs_2d_ = np.arange(sample.n_classes), False
         fitted._count_voters(None)
         fitted._voters = [fitted._new_voters(sample.y, sample.n_classes, None)]
         return fitted
@@ -309,7 +309,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborLearner):
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float = 2,
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         ties: str = "share",
@@ -332,24 +332,40 @@ class KNeighborsClassifier(ClassifierMixin, NeighborLearner):
         """A row of weight w counts as w copies; below 1, it fills one of the K places with w of a vote."""
         voting.check_options(self.weights, self.ties)
         self._fit_index(X)
-        self.classes_, numbers = class_targets(self, y, self.n_samples_fit_)
-        self.outputs_2d_ = False
+        classes, columns = class_columns(self, y, self.n_samples_fit_)
+        self.outputs_2d_ = len(columns) > 1
+        self.classes_: Any = classes if self.outputs_2d_ else classes[0]
+        if self.outputs_2d_ and not (
+            _is_nearest(self.tied_vote) and not isinstance(self.class_weight, Mapping)
+        ):
+            raise VoisinError(msg("With several targets, tied_vote and class_weight cannot name classes."))
         self._favourite(self.tied_vote)
         weights = row_weights(sample_weight, self.n_samples_fit_)
         self._count_voters(weights)
-        self._voters = [self._new_voters(numbers, len(self.classes_), weights)]
+        self._voters = [
+            self._new_voters(numbers, len(labels), weights)
+            for labels, numbers in zip(classes, columns, strict=True)
+        ]
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         """With ``X=None``, each training row is predicted from the others."""
-        winners = self._predict(X, proba=False)[0].values[0]
-        return self.classes_[winners]
+        made = self._predict(X, proba=False)
+        if not self.outputs_2d_:
+            return self.classes_[made[0].values[0]]
+        return np.column_stack(
+            [labels[one.values[0]] for labels, one in zip(self.classes_, made, strict=True)]
+        )
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote. The winner of a tied vote is one rounding step ahead."""
-        proba = self._predict(X, proba=True)[0].proba
-        assert proba is not None
-        return proba[0]
+        tables = [one.proba[0] for one in self._predict(X, proba=True) if one.proba is not None]
+        return tables if self.outputs_2d_ else tables[0]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = tags.classifier_tags.multi_label = True
+        return tags
 
     def number_classes(self, classes: Sequence[Label]) -> Self:
         if not _is_nearest(self.tied_vote):
@@ -395,7 +411,7 @@ class KNeighborsRegressor(RegressorMixin, NeighborLearner):
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float = 2,
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         ties: str = "share",

@@ -19,17 +19,20 @@ from voisin import parallel
 from voisin.errors import VoisinError
 from voisin.jit.byte_order import native
 from voisin.jit.host import TILE
+from voisin.learners.arguments import filled_out
 from voisin.learners.neighbors.kernels.exact import TIE, Neighbourhoods, list_rows, neighbourhoods
 from voisin.learners.neighbors.kernels.integer_scan import Int16Scan
 from voisin.learners.neighbors.kernels.metric import Metric
-from voisin.learners.neighbors.kernels.points import DistinctRows, merge_rows
+from voisin.learners.neighbors.kernels.points import NO_COPIES, DistinctRows, merge_rows
 from voisin.learners.neighbors.kernels.shortlist import UNKNOWN, imprecise, new_shortlists
 from voisin.learners.neighbors.kernels.space import MetricSpace, directions
 from voisin.learners.neighbors.planner import Planner, Request, SearchPlan
 from voisin.locale import msg
 
-__all__ = ["TIE", "Index", "Neighbourhoods"]
+__all__ = ["TIE", "BaseIndex", "Index", "Neighbourhoods"]
 
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
 Consumer = Callable[[Neighbourhoods], None]
 
 # A block's shortlists take this many points, unless one query needs more. That is under 4 MB, and small
@@ -44,40 +47,29 @@ _WORST_BLOCK = 700_000_000
 _MOST_ROWS = 2_000_000_000
 
 
-class Index:
-    """Training rows, arranged for searching. The caller has checked every matrix.
+class BaseIndex:
+    """Training rows, arranged for searching. The caller has checked every matrix."""
 
-    Like scikit-learn, the index keeps ``X`` itself when that is a C-ordered float array.
-    """
-
-    def __init__(
-        self, X: NDArray[Any], metric: Metric | str, algorithm: str = "auto", leaf_size: int = 30
-    ) -> None:
-        if len(X) > _MOST_ROWS:
+    def __init__(self, X: Any, metric: Metric, *options: Any) -> None:
+        self.metric, self.n_rows = native(metric), X.shape[0]
+        if self.n_rows > _MOST_ROWS:
             raise VoisinError(
                 msg(
                     "X has {rows} rows, and a search takes at most {most}. Use a sample.",
-                    rows=len(X),
+                    rows=self.n_rows,
                     most=_MOST_ROWS,
                 )
             )
-        self.metric = Metric.parse(metric, X.shape[1]) if isinstance(metric, str) else native(metric)
-        self.n_rows = len(X)
-        self._arguments = (X, self.metric, algorithm, leaf_size)
-        X = self._matrix(X)
-        firsts, self._copies = merge_rows(X)
-        self._planner = Planner(MetricSpace(X, firsts, self.metric), self._copies, algorithm, leaf_size)
+        self._X, self._options, self._copies = X, options, NO_COPIES
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Layouts are quick to build and depend on the processor. Points always get the same numbers.
-        return Index, self._arguments
+        return type(self), (self._X, self.metric, *self._options)
 
     @property
     def fixed_metric(self) -> Metric:
-        """The metric, with the ranges that Gower's found here, to measure other rows alike."""
-        if self.metric.name != "gower":
-            return self.metric
-        return self.metric._replace(spans=tuple(span or 1.0 for span in self._planner.space.term.spans))
+        """The metric, with whatever it learned from these rows, to measure other rows alike."""
+        return self.metric
 
     @functools.cached_property
     def points(self) -> DistinctRows:
@@ -93,6 +85,10 @@ class Index:
         """
         self._run(queries, min(int(k), self.n_rows), UNKNOWN, consume)
 
+    def search_within(self, queries: NDArray[Any], radius: float, consume: Consumer) -> None:
+        """The same for the points at ``radius`` or nearer."""
+        self._run(queries, 0, float(radius), consume)
+
     def nearest(
         self, queries: NDArray[Any], k: int, level_ties: bool = False
     ) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
@@ -100,7 +96,7 @@ class Index:
 
         With ``level_ties``, distances that differ only by rounding are first made equal.
         """
-        distances, rows = np.empty(len(queries) * k), np.empty(len(queries) * k, np.intp)
+        distances, rows = np.empty(queries.shape[0] * k), np.empty(queries.shape[0] * k, np.intp)
 
         def keep(found: Neighbourhoods) -> None:
             starts, found = found.queries * k, _levelled(found) if level_ties else found
@@ -114,8 +110,8 @@ class Index:
     ) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.intp]]:
         """The rows at ``radius`` or nearer, in the same order: each query's start, distances and rows."""
         blocks: list[Neighbourhoods] = []
-        self._run(queries, 0, float(radius), blocks.append)
-        counts, starts = np.diff(self.points.starts), np.zeros(len(queries) + 1, np.intp)
+        self.search_within(queries, radius, blocks.append)
+        counts, starts = np.diff(self.points.starts), np.zeros(queries.shape[0] + 1, np.intp)
         for found in blocks:
             before = np.concatenate([[0], np.cumsum(counts[found.points])])
             starts[found.queries + 1] = np.diff(before[found.starts])
@@ -126,15 +122,53 @@ class Index:
             list_rows(found, self._copies, starts[found.queries], starts[found.queries + 1], distances, rows)
         return starts, distances, rows
 
+    def _run(self, queries: Any, k: int, radius: float, consume: Consumer) -> None:
+        """Find the neighbourhoods of K rows or, if K is 0, of the radius."""
+        raise NotImplementedError
+
+    def _cut(
+        self, queries: Ints, owners: Ints, points: NDArray[Any], distances: Floats, k: int, radius: float
+    ) -> Neighbourhoods:
+        """The neighbourhoods among measured points. ``owners`` gives each one's position in ``queries``."""
+        order, edges = np.lexsort((distances, owners)), np.arange(len(queries) + 1)
+        points, distances = points[order], distances[order]
+        reach: Any = radius
+        if k:
+            held = np.append(0, np.cumsum(self.points.starts[points + 1] - self.points.starts[points]))
+            kth = np.searchsorted(held, held[np.searchsorted(owners, edges[:-1])] + k) - 1
+            reach = (distances[kth] * (1 + TIE))[owners]
+        near = distances <= reach
+        starts = np.searchsorted(owners[near], edges)
+        return Neighbourhoods(queries, starts, points[near].astype(np.int32), distances[near])
+
+
+class Index(BaseIndex):
+    """For dense rows. Like scikit-learn, it keeps ``X`` itself when that is a C-ordered float array."""
+
+    def __init__(self, X: Any, metric: Metric | str, algorithm: str = "auto", leaf_size: int = 30) -> None:
+        metric = Metric.parse(metric, X.shape[1]) if isinstance(metric, str) else metric
+        super().__init__(X, metric, algorithm, leaf_size)
+        X = self._matrix(X)
+        firsts, self._copies = merge_rows(X)
+        self._planner = Planner(MetricSpace(X, firsts, self.metric), self._copies, algorithm, leaf_size)
+
+    @property
+    def fixed_metric(self) -> Metric:
+        """The metric, with the ranges that Gower's found here, to measure other rows alike."""
+        if self.metric.name != "gower":
+            return self.metric
+        return self.metric._replace(spans=tuple(span or 1.0 for span in self._planner.space.term.spans))
+
     def _run(self, queries: NDArray[Any], k: int, radius: float, consume: Consumer) -> None:
-        if queries.shape[1] != self._arguments[0].shape[1]:
+        if queries.shape[1] != self._X.shape[1]:
             raise ValueError("The queries and the index differ in width.")
-        if len(queries):
+        if queries.shape[0]:
             _QueryBatch(self._planner, Request(self._matrix(queries), k, radius), consume).run()
 
     def _matrix(self, X: NDArray[Any]) -> NDArray[Any]:
-        X = _read_only(np.ascontiguousarray(X, None if X.dtype == np.float32 else np.float64))
-        return _read_only(directions(X)) if self.metric.name == "cosine" else X
+        X = X if type(X) is np.ndarray else filled_out(X)
+        X = read_only(np.ascontiguousarray(X, None if X.dtype == np.float32 else np.float64))
+        return read_only(directions(X)) if self.metric.name == "cosine" else X
 
 
 class _Unanswered(NamedTuple):
@@ -215,7 +249,7 @@ def _levelled(found: Neighbourhoods) -> Neighbourhoods:
     return found._replace(distances=distances[farther][np.cumsum(farther) - 1])
 
 
-def _read_only(X: NDArray[Any]) -> NDArray[Any]:
+def read_only(X: NDArray[Any]) -> NDArray[Any]:
     """Numba compiles apart for writable and read-only arrays, and users bring both."""
     view = X.view()
     view.setflags(write=False)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import math
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,12 +18,24 @@ from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learners.arguments import check_number, checked_matrix
 from voisin.learners.neighbors.distance import RowDistance, without_self
-from voisin.learners.neighbors.index import Index
-from voisin.learners.neighbors.kernels.metric import Metric, check_number_or_infinity
+from voisin.learners.neighbors.embedded import EmbeddedIndex
+from voisin.learners.neighbors.index import BaseIndex, Index
+from voisin.learners.neighbors.kernels.metric import (
+    EMBEDDED,
+    METRICS,
+    WITH_GAPS,
+    Metric,
+    check_number_or_infinity,
+)
+from voisin.learners.neighbors.kernels.sparse import SPARSE_METRICS
+from voisin.learners.neighbors.pairwise import PairwiseIndex, PrecomputedIndex, SparseIndex
 from voisin.learners.neighbors.planner import ALGORITHMS
 from voisin.locale import msg
+from voisin.table.labels import check_length
 
 _MODES = ("connectivity", "distance")
+# A sparse matrix that stores this share of its cells is searched faster once filled out.
+_DENSE_ENOUGH = 0.05
 
 Sparse: TypeAlias = sparse.csr_matrix | sparse.csr_array
 
@@ -48,13 +61,24 @@ def checked_k(k: Any, rows: float, in_folds: bool = False) -> int:
     raise VoisinError(message)
 
 
-class NeighborSearch:
-    """What every neighbour estimator shares: checks, the index, and the queries."""
+def new_index(X: Any, metric: Metric, algorithm: str = "auto", leaf_size: int = 30) -> BaseIndex:
+    """The kind of index that suits these rows and this distance."""
+    mostly_zeros = sparse.issparse(X) and (X.nnz + X.shape[0]) < _DENSE_ENOUGH * math.prod(X.shape)
+    if metric.name == "precomputed":
+        return PrecomputedIndex(X, metric)
+    if metric.name == "jaccard" or (mostly_zeros and metric.name in SPARSE_METRICS and not metric.weights):
+        return SparseIndex(X, metric)
+    if metric.name in EMBEDDED:
+        return EmbeddedIndex(X, metric, algorithm, leaf_size)
+    return Index(X, metric, algorithm, leaf_size) if metric.name in METRICS else PairwiseIndex(X, metric)
 
-    n_neighbors: int
+
+class IndexedRows:
+    """What every neighbour estimator shares: its checks, and the index."""
+
     algorithm: str
     leaf_size: int
-    metric: str
+    metric: Any
     p: float
     metric_params: dict[str, Any] | None
     n_jobs: int | None
@@ -64,24 +88,30 @@ class NeighborSearch:
     def _fit_index(self, X: Any) -> None:
         """Check the search's parameters and the training rows, and index them."""
         vars(self).pop(self._fitted_mark, None)
-        check_number("n_neighbors", self.n_neighbors, least=1, whole=True)
         check_number("leaf_size", self.leaf_size, least=1, whole=True)
         check_choice("algorithm", self.algorithm, ALGORITHMS)
         with parallel.budget(self.n_jobs):
-            X = checked_matrix(self, X, reset=True, allow_nan=self.metric == "gower")
+            X = self._checked(X, reset=True)
             metric = Metric.parse(self.metric, X.shape[1], self.p, self.metric_params)
-            self._index = Index(X, metric, self.algorithm, int(self.leaf_size))
+            self._index = new_index(X, metric, self.algorithm, int(self.leaf_size))
         self._fit_X = X
-        self.n_samples_fit_ = len(X)
+        self.n_samples_fit_ = X.shape[0]
         self.effective_metric_, self.effective_metric_params_ = metric.effective(self.metric_params)
 
     def _check_queries(self, X: Any) -> NDArray[Any]:
         """The queries as a float matrix of the training width."""
         self._check_fitted()
-        return checked_matrix(self, X, reset=False, allow_nan=self._index.metric.name == "gower")
+        return self._checked(X, reset=False)
 
-    def _check_k(self, k: Any) -> int:
-        return checked_k(k, self.n_samples_fit_)
+    def _checked(self, X: Any, reset: bool) -> Any:
+        metric = self.metric if reset else self._index.metric.name
+        if metric == "precomputed" and sparse.issparse(X) and X.format in ("bsr", "dia", "dok"):
+            problem = msg(
+                "A {kind} matrix cannot tell a distance of 0 from no neighbour. Give the graph as CSR.",
+                kind=X.format.upper(),
+            )
+            raise VoisinError(problem)
+        return checked_matrix(self, X, reset, allow_nan=metric in WITH_GAPS)
 
     def _check_fitted(self) -> None:
         if not hasattr(self, self._fitted_mark):
@@ -89,6 +119,35 @@ class NeighborSearch:
 
     def row_distance(self) -> RowDistance:
         return RowDistance(self._index.fixed_metric)
+
+    def _graph(
+        self, starts: NDArray[np.intp], rows: NDArray[np.intp], distances: NDArray[np.float64], mode: str
+    ) -> Sparse:
+        values = distances if mode == "distance" else np.ones(len(rows))
+        kind = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
+        return kind((values, rows, starts), shape=(len(starts) - 1, self.n_samples_fit_))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.allow_nan, tags.input_tags.sparse = self.metric in WITH_GAPS, True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags
+
+
+class NeighborSearch(IndexedRows):
+    """The queries for the K nearest rows."""
+
+    n_neighbors: int
+
+    def _fit_index(self, X: Any) -> None:
+        vars(self).pop(self._fitted_mark, None)
+        # With None, each query gives its own.
+        if self.n_neighbors is not None:
+            check_number("n_neighbors", self.n_neighbors, least=1, whole=True)
+        super()._fit_index(X)
+
+    def _check_k(self, k: Any) -> int:
+        return checked_k(k, self.n_samples_fit_)
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """The K nearest training rows of each query, by distance and then row number.
@@ -115,20 +174,62 @@ class NeighborSearch:
         distances, rows = self.kneighbors(X, n_neighbors)
         return self._graph(np.arange(0, rows.size + 1, rows.shape[1]), rows.ravel(), distances.ravel(), mode)
 
-    def _graph(
-        self, starts: NDArray[np.intp], rows: NDArray[np.intp], distances: NDArray[np.float64], mode: str
+
+class RadiusSearch(IndexedRows):
+    """The queries for the rows within a distance."""
+
+    radius: float
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """For each query, an array of the training rows at ``radius`` or nearer. Each may have its own.
+
+        They always come by distance and then row number, which satisfies either ``sort_results``.
+        """
+        starts, distances, rows = self._within(X, radius)
+        found = _ragged(rows, starts)
+        return (_ragged(distances, starts), found) if return_distance else found
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
     ) -> Sparse:
-        values = distances if mode == "distance" else np.ones(len(rows))
-        kind = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
-        return kind((values, rows, starts), shape=(len(starts) - 1, self.n_samples_fit_))
+        """A sparse matrix of queries by training rows: 1, or the distance, at each row within ``radius``."""
+        check_choice("mode", mode, _MODES)
+        starts, distances, rows = self._within(X, radius)
+        return self._graph(starts, rows, distances, mode)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.input_tags.allow_nan = self.metric == "gower"
-        return tags
+    def _within(
+        self, X: Any, radius: Any
+    ) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.intp]]:
+        self._check_fitted()
+        radius = self.radius if radius is None else radius
+        queries = self._fit_X if X is None else self._check_queries(X)
+        several = np.ndim(radius) > 0
+        if several:
+            radius = np.asarray(radius)
+            check_length("radius", radius, queries.shape[0])
+            check_number_or_infinity("radius", radius.min(), least=0)
+        widest = radius.max() if several else radius
+        check_number_or_infinity("radius", widest, least=0)
+        with parallel.budget(self.n_jobs):
+            starts, distances, rows = self._index.within(queries, widest)
+        if X is not None and not several:
+            return starts, distances, rows
+        owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        kept = (distances <= (radius[owners] if several else radius)) & ((X is not None) | (rows != owners))
+        return np.concatenate([[0], np.cumsum(kept)])[starts], distances[kept], rows[kept]
 
 
-class NearestNeighbors(NeighborSearch, BaseEstimator):
+class NearestNeighbors(NeighborSearch, RadiusSearch, BaseEstimator):
     """Exact neighbour search, with the parameters and methods of scikit-learn's class."""
 
     def __init__(
@@ -138,7 +239,7 @@ class NearestNeighbors(NeighborSearch, BaseEstimator):
         radius: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
@@ -154,50 +255,47 @@ class NearestNeighbors(NeighborSearch, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index the rows of ``X``."""
-        check_number_or_infinity("radius", self.radius, least=0)
+        if self.radius is not None:
+            check_number_or_infinity("radius", self.radius, least=0)
         self._fit_index(X)
         return self
 
-    def radius_neighbors(
+
+class KNeighborsTransformer(NeighborSearch, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Turns rows into the sparse graph of their neighbours, for an estimator with ``metric="precomputed"``.
+
+    With ``mode="distance"`` a row has one more neighbour, since a training row counts itself.
+    """
+
+    def __init__(
         self,
-        X: Any = None,
-        radius: float | None = None,
-        return_distance: bool = True,
-        sort_results: bool = False,
-    ) -> Any:
-        """For each query, an array of the training rows at ``radius`` or nearer.
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.mode = mode
+        self.n_neighbors = n_neighbors
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
 
-        They always come by distance and then row number, which satisfies either ``sort_results``.
-        """
-        starts, distances, rows = self._within(X, radius)
-        found = _ragged(rows, starts)
-        return (_ragged(distances, starts), found) if return_distance else found
+    def fit(self, X: Any, y: Any = None) -> Self:
+        check_choice("mode", self.mode, _MODES)
+        self._fit_index(X)
+        self._n_features_out = self.n_samples_fit_
+        return self
 
-    def radius_neighbors_graph(
-        self,
-        X: Any = None,
-        radius: float | None = None,
-        mode: str = "connectivity",
-        sort_results: bool = False,
-    ) -> Sparse:
-        """A sparse matrix of queries by training rows: 1, or the distance, at each row within ``radius``."""
-        check_choice("mode", mode, _MODES)
-        starts, distances, rows = self._within(X, radius)
-        return self._graph(starts, rows, distances, mode)
-
-    def _within(
-        self, X: Any, radius: float | None
-    ) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.intp]]:
-        self._check_fitted()
-        radius = self.radius if radius is None else radius
-        check_number_or_infinity("radius", radius, least=0)
-        with parallel.budget(self.n_jobs):
-            queries = self._fit_X if X is None else self._check_queries(X)
-            starts, distances, rows = self._index.within(queries, radius)
-        if X is not None:
-            return starts, distances, rows
-        others = rows != np.repeat(np.arange(self.n_samples_fit_), np.diff(starts))
-        return np.concatenate([[0], np.cumsum(others)])[starts], distances[others], rows[others]
+    def transform(self, X: Any) -> Sparse:
+        return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
 
 
 def _ragged(values: NDArray[Any], starts: NDArray[np.intp]) -> NDArray[np.object_]:

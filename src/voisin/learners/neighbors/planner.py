@@ -26,7 +26,14 @@ from voisin.jit.host import BYTE_DOTS, LANES, REGISTER, TILE
 from voisin.learners.neighbors.kernels.exact import neighbourhoods
 from voisin.learners.neighbors.kernels.integer_scan import Int8Scan, Int16Scan
 from voisin.learners.neighbors.kernels.kd_tree import KDTree
-from voisin.learners.neighbors.kernels.metric import Chebyshev, Gower, Hamming, Manhattan, Minkowski
+from voisin.learners.neighbors.kernels.metric import (
+    Chebyshev,
+    Gower,
+    Hamming,
+    Manhattan,
+    Minkowski,
+    NanEuclidean,
+)
 from voisin.learners.neighbors.kernels.points import Copies
 from voisin.learners.neighbors.kernels.scan import FloatScan
 from voisin.learners.neighbors.kernels.shortlist import Shortlists, new_shortlists, room_for
@@ -58,8 +65,8 @@ _TREE_EXTRA_COLUMNS = 2
 # A smaller saving would not repay a trial.
 _WORTH_A_TRIAL = 200_000
 # What a column costs beside a Euclidean one in float32: in a key, in a float64 distance, and on a grid.
-_KEY_FACTORS = {Minkowski: 8.0, Gower: 3.0, Manhattan: 1.4, Chebyshev: 1.4, Hamming: 1.4}
-_MEASURE_FACTORS = {Minkowski: 50.0, Gower: 4.0}
+_KEY_FACTORS = {Minkowski: 8.0, Gower: 3.0, NanEuclidean: 2.0, Manhattan: 1.4, Chebyshev: 1.4, Hamming: 1.4}
+_MEASURE_FACTORS = {Minkowski: 50.0, Gower: 4.0, NanEuclidean: 4.0}
 _SCAN_FACTORS = {FloatScan: 1.0, Int16Scan: 0.45, Int8Scan: 0.23 if BYTE_DOTS else 0.3}
 
 # When a tree is worth a trial. These thresholds were set by hand. ``python -m benchmarks.search

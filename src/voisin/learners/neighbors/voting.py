@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learners.learner import Predictions, Split
-from voisin.learners.neighbors.index import Index, Neighbourhoods
+from voisin.learners.neighbors.index import BaseIndex, Neighbourhoods
 from voisin.learners.neighbors.kernels import votes
 from voisin.learners.neighbors.kernels.votes import CLASSES, MEAN, MEDIAN, Floats, Ints, VoteBuffers, Voters
 from voisin.locale import msg
@@ -110,7 +110,7 @@ class VoteCounter:
         shape = candidates, queries
         if voters.kind == CLASSES:
             table = np.zeros((*shape, voters.channels)) if proba else _NO_PROBA
-            self.results = votes.VoteResults(np.empty(shape, np.intp), _NO_NUMBERS, table)
+            self.results = votes.VoteResults(np.zeros(shape, np.intp), _NO_NUMBERS, table)
         else:
             self.results = votes.VoteResults(_NO_CLASSES, np.empty(shape), _NO_PROBA)
 
@@ -151,7 +151,7 @@ class VoteCounter:
 
 
 def search_and_vote(
-    counters: Sequence[VoteCounter], index: Index, queries: NDArray[Any], targets: Ints | None, depth: int
+    counters: Sequence[VoteCounter], index: BaseIndex, queries: NDArray[Any], targets: Ints | None, depth: int
 ) -> None:
     """Answer the queries, which are the rows ``targets`` of the results, or all of them.
 
@@ -161,7 +161,7 @@ def search_and_vote(
     unanswered: list[Ints] = []
 
     def consume(found: Neighbourhoods) -> None:
-        slots, work = np.arange(len(found.queries)), _buffers_for(found, counters[0].voters)
+        slots, work = np.arange(len(found.queries)), buffers_for(found, counters[0].voters)
         rows = found.queries if targets is None else targets[found.queries]
         for counter in counters:
             ran_out = counter.answer(found, work, depth, slots, rows)
@@ -176,6 +176,42 @@ def search_and_vote(
         search_and_vote(counters, index, queries[again], rows, depth * _DEEPENING)
 
 
+def vote_within(
+    columns: Sequence[Voters],
+    index: BaseIndex,
+    queries: Any,
+    radius: float,
+    weights: Weighting,
+    proba: bool,
+    leave_out: bool,
+) -> tuple[list[Predictions], Ints]:
+    """Let every row within the radius vote, on each column of a target. Also gives the queries with none."""
+    [one] = passes_for(((1, weights, "all", -1),))
+    rule = one.rule._replace(ks=np.full(1, np.inf))
+    weigh = one.weigh and functools.partial(_weights_of_ragged, one.weigh)
+    if leave_out:
+        columns, point_of = (
+            [voters.reweighed(voters.weights.copy()) for voters in columns],
+            index.points.by_row(),
+        )
+    counters = [VoteCounter(voters, [one], queries.shape[0], proba) for voters in columns]
+    copies, alone = np.diff(index.points.starts), []
+
+    def consume(found: Neighbourhoods) -> None:
+        slots, work = np.arange(len(found.queries)), buffers_for(found, columns[0])
+        places = int(np.diff(np.append(0, copies[found.points].cumsum())[found.starts]).max()) if weigh else 0
+        left_out = votes.LeftOut(point_of[found.queries], found.queries) if leave_out else None
+        for counter in map(copy.copy, counters):
+            counter.passes = [VotePass(rule, places or 1, weigh)]
+            empty = counter.answer(found, work, 0, slots, found.queries, left_out)
+        alone.append(found.queries[empty])
+
+    # Leaving a row out alters the voters, so those blocks take turns.
+    with parallel.budget(1 if leave_out else None):
+        index.search_within(queries, radius, consume)
+    return [counter.predictions() for counter in counters], np.sort(np.concatenate(alone))
+
+
 @dataclass(frozen=True, eq=False)
 class NeighborGraph:
     """One search for many splits of one matrix.
@@ -184,7 +220,7 @@ class NeighborGraph:
     rows may vote.
     """
 
-    index: Index
+    index: BaseIndex
     X: NDArray[Any]
     found: Neighbourhoods
     depth: int
@@ -195,12 +231,11 @@ class NeighborGraph:
 
     @classmethod
     def build(
-        cls, index: Index, X: NDArray[Any], splits: Sequence[Split], depth: int
+        cls, index: BaseIndex, X: NDArray[Any], splits: Sequence[Split], depth: int
     ) -> NeighborGraph | None:
         """Search each point that some split validates. None if the result would be too large."""
         starts, rows = index.points
-        point_of = np.empty(len(X), np.intp)
-        point_of[rows] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        point_of = index.points.by_row()
         wanted = np.zeros(len(starts) - 1, bool)
         for split in splits:
             wanted[point_of[split.validation]] = True
@@ -219,12 +254,10 @@ class NeighborGraph:
             index.search(X[rows[starts[points]]], depth, keep)
         except _TooLarge:
             return None
-        queries, _, neighbours, distances = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
-        sizes = np.concatenate([np.diff(block.starts) for block in blocks])
-        found = Neighbourhoods(queries, np.append(0, np.cumsum(sizes)), neighbours, distances)
+        found = Neighbourhoods.join(blocks)
         slot_of = np.zeros(len(wanted), np.intp)
-        slot_of[points[queries]] = np.arange(len(queries))
-        return cls(index, X, found, depth, int(sizes.max()), slot_of[point_of], point_of)
+        slot_of[points[found.queries]] = np.arange(len(found.queries))
+        return cls(index, X, found, depth, int(np.diff(found.starts).max()), slot_of[point_of], point_of)
 
     def predict(self, split: Split, voters: Voters, passes: Sequence[VotePass], proba: bool) -> Predictions:
         """``voters`` has weight 0 outside the split's training rows."""
@@ -248,6 +281,11 @@ class NeighborGraph:
         return counter.predictions()
 
 
+def depth_to_find(k: int, share: float) -> int:
+    """Nearly always enough rows to hold K that may vote. Their number follows a negative binomial law."""
+    return math.ceil((k + _ROOM * math.sqrt(k * max(0, 1 - share))) / min(share, 1)) + 1
+
+
 def depth_for(splits: Sequence[Split], rows: int, k: int) -> int | None:
     """How deep a graph must be to serve these splits, or None if they are better searched apart."""
     if any(split.leave_out for split in splits):
@@ -255,8 +293,7 @@ def depth_for(splits: Sequence[Split], rows: int, k: int) -> int | None:
     share = min(len(split.train) for split in splits) / rows
     if len(splits) == 1 or share < _SMALLEST_SHARE:
         return None
-    # The rows passed before K of them are training rows follow a negative binomial law.
-    depth = min(rows, math.ceil((k + _ROOM * math.sqrt(k * max(0, 1 - share))) / min(share, 1)) + 1)
+    depth = min(rows, depth_to_find(k, share))
     queries = min(rows, sum(len(split.validation) for split in splits))
     # Half is left for ties.
     return depth if depth * queries < _MOST_STORED / 2 else None
@@ -297,13 +334,13 @@ class Tally:
         return replace(self, tie_share=share, **{name: getattr(self, name)[:count] for name in by_row})
 
 
-def take_tally(counter: VoteCounter, index: Index, query: NDArray[Any], depth: int) -> Tally:
+def take_tally(counter: VoteCounter, index: BaseIndex, query: NDArray[Any], depth: int) -> Tally:
     """Count the votes of one query and one candidate, and read the sums that this leaves."""
     voters, depth = counter.voters, min(depth, index.n_rows)
     outcomes = []
 
     def consume(found: Neighbourhoods) -> None:
-        work, only = _buffers_for(found, voters), np.zeros(1, np.intp)
+        work, only = buffers_for(found, voters), np.zeros(1, np.intp)
         outcomes.append((work, len(counter.answer(found, work, depth, only, only))))
 
     index.search(query, depth, consume)
@@ -340,9 +377,17 @@ class _TooLarge(Exception):
     """Vast ties would make the graph quadratic."""
 
 
-def _buffers_for(found: Neighbourhoods, voters: Voters) -> VoteBuffers:
+def buffers_for(found: Neighbourhoods, voters: Voters) -> VoteBuffers:
     longest = len(found.points) if len(found.queries) == 1 else int(np.diff(found.starts).max())
     return VoteBuffers.of(longest, voters.channels)
+
+
+def _weights_of_ragged(weigh: Callable[[Any], Any], distances: Floats) -> Floats:
+    """As in scikit-learn, the function gets an array of arrays, one for each query."""
+    held, weights = ~np.isnan(distances), np.zeros_like(distances)
+    rows = np.fromiter((row[some] for row, some in zip(distances, held, strict=True)), object, len(distances))
+    weights[held] = np.concatenate(list(weigh(rows)))
+    return weights
 
 
 def _weights_from(weigh: Callable[[Floats], Any], distances: Floats) -> Floats:

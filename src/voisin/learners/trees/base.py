@@ -50,8 +50,6 @@ LABELS = {
 
 # The inverses of weights, and their products with targets, must not overflow.
 _HEAVIEST = 1e100
-# 4 GB, once filled out with zeros.
-_MOST_SPARSE_CELLS = 500_000_000
 # A node keeps its column in an int32, beside three flags and a sign.
 _MOST_COLUMNS = 2**28
 
@@ -291,7 +289,7 @@ class Regressor(RegressorMixin, TreeLearner):
 def checked_queries(learner: Any, X: Any) -> NDArray[Any]:
     if not learner.__sklearn_is_fitted__():
         check_is_fitted(learner)
-    return checked_matrix(learner, _dense(X), False, True)
+    return checked_matrix(learner, arguments.filled_out(X), False, True)
 
 
 def saved_classes(state: State) -> NDArray[np.int64]:
@@ -316,7 +314,7 @@ def tried_columns(max_features: Any, columns: int) -> int:
 
 def training_rows(learner: Any, X: Any, y: Any, sample_weight: Any, classifying: bool) -> Rows:
     """Check the rows, and note their columns and classes in the learner."""
-    X = checked_matrix(learner, _dense(X), True, True)
+    X = checked_matrix(learner, arguments.filled_out(X), True, True)
     if getattr(y, "ndim", 1) == 2 and y.shape[1] > 1:
         problem = msg(
             "y has {count} columns, and a tree predicts one. Give one column of labels, or wrap the "
@@ -333,21 +331,6 @@ def training_rows(learner: Any, X: Any, y: Any, sample_weight: Any, classifying:
         factors = _class_factors(learner.class_weight, learner.classes_, y, repeats)[y]
         weights = _weights(factors if repeats is None else factors * repeats, "class_weight")
     return Rows(X, y, len(learner.classes_), repeats, weights)
-
-
-def _dense(X: Any) -> Any:
-    """A one-hot encoder in a Pipeline gives a sparse matrix, which its user has no place to convert."""
-    if type(X) is np.ndarray or not sparse.issparse(X):
-        return X
-    if math.prod(X.shape) > _MOST_SPARSE_CELLS:
-        problem = msg(
-            "X is a sparse matrix of {cells} cells, and the limit is {most}. Keep fewer columns, or give "
-            "categories as numbers with categorical_features.",
-            cells=math.prod(X.shape),
-            most=_MOST_SPARSE_CELLS,
-        )
-        raise VoisinError(problem)
-    return X.toarray()
 
 
 def _class_factors(class_weight: Any, classes: NDArray[Any], y: NDArray[Any], repeats: Any) -> NDArray[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,17 @@ class Neighbourhoods(NamedTuple):
     starts: NDArray[np.intp]
     points: NDArray[np.int32]
     distances: NDArray[np.float64]
+
+    @classmethod
+    def join(cls, blocks: Sequence[Neighbourhoods]) -> Neighbourhoods:
+        queries, _, points, distances = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+        sizes = np.concatenate([np.diff(block.starts) for block in blocks])
+        return cls(queries, np.append(0, np.cumsum(sizes)), points, distances)
+
+    def of_queries(self, chosen: NDArray[np.bool_]) -> Neighbourhoods:
+        sizes = np.diff(self.starts)
+        held, starts = np.repeat(chosen, sizes), np.append(0, np.cumsum(sizes[chosen]))
+        return Neighbourhoods(self.queries[chosen], starts, self.points[held], self.distances[held])
 
 
 def neighbourhoods(

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,11 +43,36 @@ _POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
 _NAMES = {power: name for name, power in _POWERS.items()}
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev"}
 _ALIASES["p"] = "minkowski"
-METRICS = (*_POWERS, "minkowski", "sqeuclidean", "seuclidean", "hamming", "cosine", "gower")
-_PARAMETERS = {"minkowski": ("p", "w"), "seuclidean": ("V",), "gower": ("categorical", "w")}
+# Those that have a term, and of which the last two take NaN as a missing cell.
+METRICS = (*_POWERS, "minkowski", "sqeuclidean", "seuclidean", "hamming", "cosine", "gower", "nan_euclidean")
+WITH_GAPS = METRICS[-2:]
+EMBEDDED = ("haversine", "mahalanobis")
+# Those that SciPy measures, pair by pair.
+_SCIPY = (
+    "braycurtis",
+    "canberra",
+    "correlation",
+    "dice",
+    "rogerstanimoto",
+    "russellrao",
+    "sokalsneath",
+    "yule",
+)
+_NAMED = (*METRICS, *EMBEDDED, "jaccard", "precomputed", *_SCIPY)
+FUNCTION = "function"
+_PARAMETERS = {
+    "minkowski": ("p", "w"),
+    "seuclidean": ("V",),
+    "gower": ("categorical", "w"),
+    "mahalanobis": ("VI", "V"),
+}
+# A correlation matrix may have eigenvalues this far below 0 through rounding alone.
+_ROUNDING = 1e-8
 
 # The most by which ``rough_power(x, p)`` exceeds x^p, as a factor, is (1 + POWER_ERROR)^max(p, 1).
 POWER_ERROR = 1e-3
+# The key of two rows that share no column: above any other, and under NO_LIMIT.
+_INCOMPARABLE = 1e38
 
 
 class Metric(NamedTuple):
@@ -61,12 +86,29 @@ class Metric(NamedTuple):
     categorical: tuple[int, ...] = ()
     # Gower only: what each column's gap is divided by. None is its range among the indexed rows.
     spans: tuple[float, ...] | None = None
+    # The user's function or DistanceMetric, and its keywords. For Mahalanobis, see ``_inverse_root``.
+    function: Any = None
+    arguments: Mapping[str, Any] | None = None
 
     @classmethod
     def parse(cls, name: Any, columns: int, p: Any = 2, params: Mapping[str, Any] | None = None) -> Metric:
         """Read scikit-learn's ``metric``, ``p`` and ``metric_params`` for a matrix of this width."""
+        if not isinstance(params, Mapping | None):
+            raise VoisinError(
+                msg("metric_params is {value}. Give a dictionary, or None.", value=repr(params))
+            )
+        if callable(name) or hasattr(name, "pairwise"):
+            return cls(FUNCTION, function=name, arguments=params)
         name = _known_name(name)
-        params = _known_parameters(name, params)
+        params = _known_parameters(name, params or {})
+        if name == "mahalanobis":
+            return cls(name, arguments={"root": _inverse_root(params, columns)})
+        if name == "haversine" and columns != 2:
+            problem = msg(
+                "The haversine distance takes two columns, latitude and longitude, but X has {columns}.",
+                columns=columns,
+            )
+            raise VoisinError(problem)
         weights = _per_column("w", params["w"], columns) if "w" in params else None
         if name == "minkowski":
             p = params.get("p", p)
@@ -80,15 +122,20 @@ class Metric(NamedTuple):
             return cls(name, 1.0, weights, _positions(params.get("categorical", ()), columns))
         return cls(name, _POWERS.get(name, 2.0))
 
-    def effective(self, params: Mapping[str, Any] | None) -> tuple[str, dict[str, Any]]:
+    def effective(self, params: Mapping[str, Any] | None) -> tuple[Any, dict[str, Any]]:
         """The name and parameters under which scikit-learn and SciPy know this distance."""
         if self.name == "minkowski" or (self.name in _POWERS and self.weights):
             return "minkowski", {"w": None, **(params or {}), "p": self.p}
-        return self.name, {} if self.name in _POWERS else dict(params or {})
+        return self.function or self.name, {} if self.name in _POWERS else dict(params or {})
 
     def term(self) -> Any:
         """The term that computes this distance. Gower's depends on the rows, so MetricSpace makes it."""
-        plain = {"manhattan": Manhattan, "chebyshev": Chebyshev, "hamming": Hamming}
+        plain = {
+            "manhattan": Manhattan,
+            "chebyshev": Chebyshev,
+            "hamming": Hamming,
+            "nan_euclidean": NanEuclidean,
+        }
         if self.name in plain:
             return plain[self.name]()
         if self.name == "minkowski":
@@ -102,19 +149,15 @@ def check_number_or_infinity(name: str, value: Any, **bounds: Any) -> None:
 
 
 def _known_name(name: Any) -> str:
-    if isinstance(name, str) and _ALIASES.get(name, name) in METRICS:
+    if isinstance(name, str) and _ALIASES.get(name, name) in _NAMED:
         return _ALIASES.get(name, name)
-    shown = name if isinstance(name, str) else getattr(name, "__name__", type(name).__name__)
+    shown = name if isinstance(name, str) else type(name).__name__
     raise VoisinError(
-        msg('metric="{name}" is not available. {hint}', name=shown, hint=suggest(shown, METRICS))
+        msg('metric="{name}" is not available. {hint}', name=shown, hint=suggest(shown, _NAMED))
     )
 
 
-def _known_parameters(name: str, params: Mapping[str, Any] | None) -> dict[str, Any]:
-    if params is None:
-        return {}
-    if not isinstance(params, Mapping):
-        raise VoisinError(msg("metric_params is {value}. Give a dictionary, or None.", value=repr(params)))
+def _known_parameters(name: str, params: Mapping[str, Any]) -> dict[str, Any]:
     given = {key: value for key, value in params.items() if value is not None}
     for key in given:
         if key not in _PARAMETERS.get(name, ()):
@@ -141,6 +184,27 @@ def _per_column(key: str, given: Any, columns: int) -> tuple[float, ...]:
             )
         )
     return tuple(values.astype(float).tolist())
+
+
+def _inverse_root(params: Mapping[str, Any], columns: int) -> NDArray[np.float64]:
+    """A matrix R for which R R' is the inverse of the covariance."""
+    matrix = np.asarray(params.get("VI", params.get("V")))
+    if matrix.shape == (columns, columns) and matrix.dtype.kind in "iuf" and np.isfinite(matrix).all():
+        # Without the columns' units, small eigenvalues keep their digits.
+        units = np.sqrt(np.abs(matrix.diagonal(), dtype=np.float64))
+        units[units == 0] = 1
+        values, vectors = np.linalg.eigh((matrix + matrix.T) / 2 / np.outer(units, units))
+        if "VI" in params and values[0] > -_ROUNDING:
+            return units[:, np.newaxis] * vectors * np.sqrt(np.maximum(values, 0))
+        if values[0] > columns * np.finfo(float).eps:
+            return vectors / np.sqrt(values) / units[:, np.newaxis]
+    raise VoisinError(
+        msg(
+            'The Mahalanobis distance needs metric_params["V"], an invertible covariance matrix of {columns} '
+            'by {columns}, or its inverse as "VI". For example, V is numpy.cov(X.T).',
+            columns=columns,
+        )
+    )
 
 
 def _positions(given: Any, columns: int) -> tuple[int, ...]:
@@ -266,6 +330,30 @@ class Minkowski(NamedTuple):
         return _norm(pair, self.p)
 
 
+class NanEuclidean(NamedTuple):
+    """Euclidean on the columns that both rows have, scaled up to them all. A key is the mean square."""
+
+    def add_term(self, total: Any, gap: Any, column: int) -> Any:
+        return where(gap == gap, multiply_add(gap, gap, total), total)
+
+    def add_weight(self, weight: Any, gap: Any, column: int) -> Any:
+        return where(gap == gap, weight + 1, weight)
+
+    def to_key(self, total: Any, weight: Any) -> Any:
+        return to_float32(where(weight > 0, total / weight, _INCOMPARABLE))
+
+    def distance(self, pair: RowPair) -> float:
+        total = shared = 0.0
+        for column in range(len(pair.gains)):
+            gap = _gap(pair, column)
+            total += gap * gap if gap == gap else 0.0
+            shared += gap == gap
+        if not shared:
+            return math.inf
+        scale = len(pair.gains) / shared
+        return math.sqrt(total * scale) if 1e-280 < total < 1e280 else _norm(pair, 2.0) * math.sqrt(scale)
+
+
 class Gower(NamedTuple):
     """A weighted mean. In keys, a term is ``min(|gap| * slope, cap)``: a ramp, or a step for levels."""
 
@@ -350,5 +438,6 @@ def _norm(pair: RowPair, p: float) -> float:
     unit = largest if p > 500 else np.int64(np.float64(largest).view(np.int64) >> 52 << 52).view(np.float64)
     unit = unit or largest
     for column in range(len(pair.gains)):
-        total += (_gap(pair, column) * pair.gains[column] / unit) ** p
+        gap = _gap(pair, column) * pair.gains[column]
+        total += (gap / unit) ** p if gap == gap else 0.0
     return unit * total ** (1 / p)

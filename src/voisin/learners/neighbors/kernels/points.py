@@ -25,6 +25,12 @@ class DistinctRows(NamedTuple):
     starts: NDArray[np.intp]
     rows: NDArray[np.intp]
 
+    def by_row(self) -> NDArray[np.intp]:
+        """The point of each row."""
+        points = np.empty(len(self.rows), np.intp)
+        points[self.rows] = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        return points
+
 
 class Copies(NamedTuple):
     """Points as kernels read them. If no row has a copy, point i is row i and the arrays are empty."""
@@ -34,7 +40,7 @@ class Copies(NamedTuple):
     firsts: NDArray[np.int32]
 
 
-_NO_COPIES = Copies(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.int32))
+NO_COPIES = Copies(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.int32))
 
 
 @step
@@ -63,7 +69,7 @@ def merge_rows(X: NDArray[Any]) -> tuple[NDArray[np.int32], Copies]:
     originals = np.arange(n, dtype=np.int32)
     n_points = n - _find_originals(X, hashes, suspects, table, originals)
     if n_points == n:
-        return originals, _NO_COPIES
+        return originals, NO_COPIES
     # The hashes have served, and their memory is already mapped.
     copies = Copies(np.zeros(n_points + 1, np.intp), hashes.view(np.intp), np.empty(n_points, np.int32))
     _group(originals, copies)

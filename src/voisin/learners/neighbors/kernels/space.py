@@ -18,7 +18,7 @@ from voisin.jit.compiling import kernel
 from voisin.jit.host import LANES
 from voisin.jit.lanes import highest, lane_sum, maximum, rounded
 from voisin.jit.load_store import OCTET, load_octet, signed, store_first, unsigned
-from voisin.learners.neighbors.kernels.metric import POWER_ERROR, Chebyshev, Gower, Metric
+from voisin.learners.neighbors.kernels.metric import POWER_ERROR, WITH_GAPS, Chebyshev, Gower, Metric
 from voisin.learners.neighbors.kernels.shortlist import KeyBound, kth_of_few
 
 # Coordinates are clamped here, so that no key overflows. Clamping never lengthens a gap.
@@ -40,8 +40,8 @@ class MetricSpace:
     def __init__(self, X: NDArray[Any], firsts: NDArray[np.int32], metric: Metric) -> None:
         self.X, self.firsts, self.metric = X, firsts, metric
         self.columns = X.shape[1]
-        # What a NaN becomes. Outside Gower there is none, unless the user has since changed the array.
-        self.missing = math.nan if metric.name == "gower" else 0.0
+        # What a NaN becomes. Other distances have none, unless the user has since changed the array.
+        self.missing = math.nan if metric.name in WITH_GAPS else 0.0
         weights = np.ones(self.columns) if metric.weights is None else np.array(metric.weights)
         if metric.name == "gower":
             self._fit_ranges(weights / weights.max())
@@ -77,8 +77,15 @@ class MetricSpace:
     def _fit_norm(self, gains: NDArray[np.float64]) -> None:
         name, p = self.metric.name, self.metric.p
         self.centre = np.empty(self.columns)
+        X, firsts = self.X, self.firsts
+        if name in WITH_GAPS:
+            X = self.sample(_SAMPLE)
+            X, firsts = (
+                np.where(X == X, X, np.nan_to_num(np.fmax.reduce(X))),
+                np.arange(len(X), dtype=np.int32),
+            )
         # One vector for a column of the sample, and one for the largest gaps of its rows.
-        typical = _locate(self.X, self.firsts, gains, self.centre, np.empty(2 * LANES))
+        typical = _locate(X, firsts, gains, self.centre, np.empty(2 * LANES))
         # A typical gap becomes 1, far from both ends of float32.
         self.zoom = 1 / typical if 1e-250 < typical < 1e250 else 1.0
         self.gains, self.scales = gains, gains * self.zoom
@@ -121,6 +128,10 @@ class MetricSpace:
         if name == "gower":
             # A weighted mean of gaps errs by no more than their sum does; levels behave as under Hamming.
             return KeyBound(1.0, stretch, 1.0, 1.0, 2.0**-40, drift, 1.0, 2.0)
+        if name == "nan_euclidean":
+            # The root of a mean of squares errs by no more than that of their sum.
+            unit = self.zoom / math.sqrt(columns)
+            return KeyBound(2.0, stretch, unit, 1.0, math.sqrt(tiny), drift, 1.0, 2.0)
         if isinstance(self.key_term, Chebyshev):
             # The largest gap is at most the Minkowski distance.
             return KeyBound(1.0, stretch, self.zoom, 1.0, tiny, drift, 1.0, 2.0)

@@ -97,7 +97,10 @@ class Voters(NamedTuple):
 
 
 class VoteRule(NamedTuple):
-    """Candidates that settle ties alike, by K. Candidate ``outputs[i]`` has ``ks[i]`` and ``ways[i]``."""
+    """Candidates that settle ties alike, by K. Candidate ``outputs[i]`` has ``ks[i]`` and ``ways[i]``.
+
+    An infinite K lets the whole neighbourhood vote, as within a radius.
+    """
 
     ks: Floats
     ways: Ints
@@ -254,7 +257,7 @@ def vote(
         if size == 0:
             asked.status[query] = RAN_OUT
         elif rule.mode == MEASURE:
-            _measure(work, asked.by_place, query)
+            _measure(work, size, asked.by_place, query)
         else:
             _weigh(work, size, rule.mode, asked.by_place, query)
             touched = _decide(voters, ranked, rule, work, size, touched, out, asked, query)
@@ -291,17 +294,17 @@ def _gather(
             if distance > horizon:
                 return 0
             limit = distance * (1 + TIE)
-    return size if places >= k * _ALMOST else 0
+    return size if places >= k * _ALMOST or k == np.inf else 0
 
 
 @step
-def _measure(work: VoteBuffers, by_place: Floats, query: int) -> None:
-    """Write the distance at each of the K places, for the user's weight function."""
+def _measure(work: VoteBuffers, size: int, by_place: Floats, query: int) -> None:
+    """Write the distance at each of the K places, for the user's weight function; NaN at any not filled."""
     i = 0
     for place in range(by_place.shape[1]):
-        while work.reached[i + 1] < (place + 1) * _ALMOST:
+        while i < size and work.reached[i + 1] < (place + 1) * _ALMOST:
             i += 1
-        by_place[query, place] = work.distances[i]
+        by_place[query, place] = work.distances[i] if i < size else np.nan
 
 
 @step
@@ -312,7 +315,7 @@ def _weigh(work: VoteBuffers, size: int, mode: int, by_place: Floats, query: int
     for i in range(size):
         if mode == GIVEN and (i == 0 or distances[i] > distances[i - 1] * (1 + TIE)):
             given = by_place[query, min(int(work.reached[i]), by_place.shape[1] - 1)]
-        inverse = unit / distances[i] if distances[i] else 1.0
+        inverse = unit / distances[i] if distances[i] != unit else 1.0
         weights[i, UNIFORM] = given
         weights[i, INVERSE], weights[i, INVERSE_SQUARE] = inverse, inverse * inverse
 
@@ -338,7 +341,7 @@ def _decide(
     for position in range(len(rule.ks)):
         if rule.ks[position] != k:
             k = rule.ks[position]
-            while reached[unsigned(pivot + 1)] < k * _ALMOST:
+            while reached[unsigned(pivot + 1)] < min(k, reached[unsigned(size)]) * _ALMOST:
                 pivot += 1
             if distances[unsigned(pivot)] != kth:
                 kth, tied_until = distances[unsigned(pivot)], 0

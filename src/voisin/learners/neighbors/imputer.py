@@ -1,0 +1,169 @@
+"""Fills missing cells from the nearest rows that have them."""
+
+from __future__ import annotations
+
+import numbers
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from voisin import parallel
+from voisin.errors import VoisinError, check_choice
+from voisin.learners.arguments import check_flag, check_number, checked_matrix
+from voisin.learners.neighbors import voting
+from voisin.learners.neighbors.index import BaseIndex, Neighbourhoods
+from voisin.learners.neighbors.kernels.metric import Metric
+from voisin.learners.neighbors.kernels.votes import MEAN, Floats, Ints, new_voters
+from voisin.learners.neighbors.nearest import new_index
+from voisin.learners.neighbors.voting import VoteCounter, Weighting
+from voisin.locale import msg
+
+# The neighbours held at once, about 50 MB, and so the rows that one search fills.
+_MOST_HELD = 4_000_000
+# A column that fewer of the rows have is searched among those rows alone.
+_SMALLEST_SHARE = 0.4
+
+
+class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Each missing cell becomes the mean of that column over the K nearest rows that have it.
+
+    The distance uses the columns that both rows have. Rows tied at the K-th distance share the places that
+    remain. A row that shares no column with any of them gets the column's mean.
+    """
+
+    def __init__(
+        self,
+        *,
+        missing_values: Any = np.nan,
+        n_neighbors: int = 5,
+        weights: Weighting = "uniform",
+        metric: Any = "nan_euclidean",
+        copy: bool = True,
+        add_indicator: bool = False,
+        keep_empty_features: bool = False,
+    ) -> None:
+        self.missing_values = missing_values
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.metric = metric
+        self.copy = copy
+        self.add_indicator = add_indicator
+        self.keep_empty_features = keep_empty_features
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        check_number("n_neighbors", self.n_neighbors, least=1, whole=True)
+        voting.check_options(self.weights, "share")
+        if not callable(self.metric):
+            check_choice("metric", self.metric, ("nan_euclidean",))
+        for name in ("copy", "add_indicator", "keep_empty_features"):
+            check_flag(name, getattr(self, name))
+        self._rows = self._with_gaps(X, reset=True, copy=True)
+        gaps = np.isnan(self._rows)
+        self._known = len(gaps) - gaps.sum(axis=0)
+        self._means = np.nansum(self._rows, axis=0, dtype=np.float64) / np.maximum(self._known, 1)
+        self._kept = (self._known > 0) | self.keep_empty_features
+        self.indicator_ = None
+        if self.add_indicator:
+            from sklearn.impute import MissingIndicator
+
+            self.indicator_ = MissingIndicator(error_on_new=False).fit(self._rows)
+        self._index = self._index_of(self._rows)
+        return self
+
+    def transform(self, X: Any) -> NDArray[Any]:
+        """A column that was empty in ``fit`` is left out or, with ``keep_empty_features``, becomes 0."""
+        check_is_fitted(self, "_index")
+        X = self._with_gaps(X, reset=False, copy=self.copy)
+        gaps = np.isnan(X)
+        wanted = gaps & (self._known > 0)
+        rows = np.flatnonzero(wanted.any(axis=1) & ~gaps[:, self._known > 0].all(axis=1))
+        shares = self._known[wanted.any(axis=0)] / len(self._rows)
+        depth = voting.depth_to_find(self.n_neighbors, shares[shares >= _SMALLEST_SHARE].min(initial=1))
+        for start, stop in parallel.blocks(len(rows), max(_MOST_HELD // depth, 1)):
+            X[rows[start:stop]] = self._filled(X[rows[start:stop]], min(depth, len(self._rows)))
+        np.copyto(X, self._means, "same_kind", np.isnan(X))
+        X[:, self._known == 0] = 0
+        X = X if self._kept.all() else X[:, self._kept]
+        return X if self.indicator_ is None else np.hstack([X, gaps[:, self.indicator_.features_]])
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        names = super().get_feature_names_out(input_features)
+        flagged = [] if self.indicator_ is None else names[self.indicator_.features_]
+        return np.array([*names[self._kept], *(f"missingindicator_{name}" for name in flagged)], object)
+
+    def _filled(self, queries: NDArray[Any], depth: int) -> NDArray[Any]:
+        """One search serves every column. A column that finds too few of its rows there searches again."""
+        filled, gaps = queries.copy(), np.isnan(queries) & (self._known > 0)
+        blocks: list[Neighbourhoods] = []
+        self._index.search(queries, depth, lambda found: blocks.append(Neighbourhoods(*map(np.copy, found))))
+        found = Neighbourhoods.join(blocks)
+        slots = np.argsort(found.queries)
+
+        def fill(column: int) -> None:
+            rows, has = np.flatnonzero(gaps[:, column]), ~np.isnan(self._rows[:, column])
+            counter = self._counter(self._index, np.nan_to_num(self._rows[:, column]), has, len(rows))
+            work = voting.buffers_for(found, counter.voters)
+            again = counter.answer(found, work, depth, slots[rows], np.arange(len(rows)))
+            filled[rows, column] = counter.predictions().values[0]
+            if len(again):
+                filled[rows[again], column] = self._from_own_rows(queries[rows[again]], column, has)
+
+        parallel.run(fill, np.flatnonzero(gaps.any(axis=0)).tolist())
+        return filled
+
+    def _from_own_rows(self, queries: NDArray[Any], column: int, has: NDArray[np.bool_]) -> Floats:
+        index = self._index_of(self._rows[has])
+        counter = self._counter(index, self._rows[has, column], has[has], len(queries))
+        voting.search_and_vote([counter], index, queries, None, counter.largest_k)
+        values: Floats = counter.predictions().values[0]
+        return values
+
+    def _counter(self, index: BaseIndex, values: Floats, has: NDArray[Any], queries: int) -> VoteCounter:
+        settings = min(self.n_neighbors, int(has.sum())), partial(_weigh, self.weights), "share", -1
+        voters = new_voters(index.points, MEAN, values, 0, has)
+        return VoteCounter(voters, voting.passes_for((settings,)), queries, proba=False)
+
+    def _index_of(self, rows: NDArray[Any]) -> BaseIndex:
+        params = {"missing_values": np.nan} if callable(self.metric) else None
+        return new_index(rows, Metric.parse(self.metric, rows.shape[1], params=params))
+
+    def _with_gaps(self, X: Any, reset: bool, copy: bool) -> NDArray[Any]:
+        """As floats, with NaN in the missing cells."""
+        coded = self._code() is not None
+        X = checked_matrix(self, X, reset, allow_nan=not coded)
+        X = X.copy() if copy or not X.flags.writeable else X
+        if coded:
+            X[np.equal(X, self.missing_values)] = np.nan
+        return X
+
+    def _code(self) -> Any:
+        """The number that stands for a missing cell, unless that is NaN, None or pandas' NA."""
+        code = self.missing_values
+        if isinstance(code, str):
+            raise VoisinError(
+                msg("missing_values is {value}. Give a number, or numpy.nan.", value=repr(code))
+            )
+        return code if isinstance(code, numbers.Real) and code == code else None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._code() is None
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _weigh(weights: Weighting, distances: Floats) -> Floats:
+    """A row at an infinite distance shares no column. It counts only if they all are, and then equally."""
+    comparable = np.isfinite(distances)
+    if callable(weights):
+        given = weights(np.where(comparable, distances, np.nan))
+        given = 1 if given is None else np.nan_to_num(given, posinf=np.inf)
+    else:
+        with np.errstate(divide="ignore"):
+            given = distances ** -float({"distance": 1, "inverse_square": 2}.get(weights or "", 0))
+    return np.where(comparable[:, :1], np.where(comparable, given, 0), 1)

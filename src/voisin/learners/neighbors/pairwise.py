@@ -1,0 +1,155 @@
+"""Searches that meet every pair of rows: sparse rows, distances given in advance, and a user's function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from voisin import parallel
+from voisin.errors import VoisinError
+from voisin.learners.arguments import filled_out, unit_for_squares
+from voisin.learners.neighbors.index import TIE, BaseIndex, Consumer
+from voisin.learners.neighbors.kernels.metric import FUNCTION, Metric
+from voisin.learners.neighbors.kernels.sparse import SPARSE_METRICS, Compressed, row_sizes, sparse_distances
+from voisin.locale import msg
+
+Floats = NDArray[np.float64]
+# The distances from the queries ``start:stop`` to every row.
+Measure = Callable[[int, int], Floats]
+
+# A block of distances takes 2 MB, which stays in the cache while it is partitioned.
+_PAIRS_PER_BLOCK = 1 << 18
+
+
+class PairwiseIndex(BaseIndex):
+    """Measures a block of queries against every row, by scikit-learn's ``pairwise_distances``."""
+
+    def _measure(self, queries: Any) -> Measure:
+        from sklearn.metrics import pairwise_distances
+
+        metric, X = self.metric, self._X
+        how = metric.function or metric.name
+        if not callable(how):
+            X, queries = filled_out(X), filled_out(queries)
+        given = {"metric": how, "ensure_all_finite": False, **(metric.arguments or {})}
+        pairwise = getattr(how, "pairwise", partial(pairwise_distances, **given))
+
+        def measure(start: int, stop: int) -> Floats:
+            found = np.asarray(pairwise(queries[start:stop], X), np.float64)
+            _check_not_negative(found)
+            # Rows that cannot be compared come last.
+            return np.where(np.isnan(found), np.inf, found)
+
+        return measure
+
+    def _run(self, queries: Any, k: int, radius: float, consume: Consumer) -> None:
+        measure = self._measure(queries)
+
+        def answer(block: tuple[int, int]) -> None:
+            distances = measure(*block)
+            reach = np.partition(distances, k - 1, axis=1)[:, k - 1 : k] * (1 + TIE) if k else radius
+            near = np.flatnonzero(distances <= reach)
+            owners, points = np.divmod(near, self.n_rows)
+            consume(self._cut(np.arange(*block), owners, points, distances.ravel()[near], k, radius))
+
+        blocks = parallel.blocks(queries.shape[0], max(_PAIRS_PER_BLOCK // self.n_rows, 1))
+        # A user's function may not expect threads, and would hold the GIL anyway.
+        with parallel.budget(1 if self.metric.name == FUNCTION else None):
+            parallel.run(answer, blocks)
+
+
+class SparseIndex(PairwiseIndex):
+    """Keeps the rows column by column too, so that a query meets only those that share its columns."""
+
+    def __init__(self, X: Any, metric: Metric) -> None:
+        super().__init__(X, metric)
+        self._kind = SPARSE_METRICS.index(metric.name)
+        cells = X.data if sparse.issparse(X) else X
+        self._unit = unit_for_squares(cells) if metric.name == "euclidean" and cells.size else 1.0
+        matrix, self._rows, self._sizes = self._prepare(X)
+        self._columns = Compressed.of(matrix.tocsc())
+
+    def _prepare(self, X: Any) -> tuple[Any, Compressed, Floats]:
+        matrix = sparse.csr_array(X, dtype=np.float64, copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        matrix.data /= self._unit
+        if self.metric.name == "jaccard":
+            matrix.data[:] = 1
+        elif self.metric.name == "cosine":
+            matrix = _directions(matrix)
+        rows, sizes = Compressed.of(matrix), np.empty(matrix.shape[0])
+        row_sizes(self._kind, rows, sizes)
+        return matrix, rows, sizes
+
+    def _measure(self, queries: Any) -> Measure:
+        _, asked, sizes = self._prepare(queries)
+
+        def measure(start: int, stop: int) -> Floats:
+            out = np.empty((stop - start, self.n_rows))
+            sparse_distances(self._kind, self._rows, self._columns, self._sizes, asked, sizes, start, out)
+            return out if self._unit == 1 else out * self._unit
+
+        return measure
+
+
+class PrecomputedIndex(PairwiseIndex):
+    """A query is its distances to the training rows. In a sparse one, only stored entries are neighbours."""
+
+    def __init__(self, X: Any, metric: Metric) -> None:
+        if X.shape[0] != X.shape[1]:
+            problem = msg(
+                'With metric="precomputed", X must be square: the distances between the training rows. '
+                "It has {rows} rows and {columns} columns.",
+                rows=X.shape[0],
+                columns=X.shape[1],
+            )
+            raise VoisinError(problem)
+        _check_not_negative(X)
+        super().__init__(X, metric)
+
+    def _measure(self, queries: Any) -> Measure:
+        return lambda start, stop: np.asarray(queries[start:stop], np.float64)
+
+    def _run(self, queries: Any, k: int, radius: float, consume: Consumer) -> None:
+        _check_not_negative(queries)
+        if not sparse.issparse(queries):
+            super()._run(queries, k, radius, consume)
+            return
+        counts = np.diff(queries.indptr)
+        if counts.min() < k:
+            problem = msg(
+                "The search needs {k} neighbours for each row, but the graph has only {held} for one of "
+                "them. Use a smaller K, or make the graph with more neighbours.",
+                k=k,
+                held=int(counts.min()),
+            )
+            raise VoisinError(problem)
+
+        def answer(block: tuple[int, int]) -> None:
+            start, stop = block
+            held = slice(queries.indptr[start], queries.indptr[stop])
+            owners = np.repeat(np.arange(stop - start), counts[start:stop])
+            distances = queries.data[held].astype(np.float64)
+            consume(self._cut(np.arange(start, stop), owners, queries.indices[held], distances, k, radius))
+
+        parallel.run(answer, parallel.blocks(len(counts), _PAIRS_PER_BLOCK // (1 + int(counts.mean())) or 1))
+
+
+def _directions(matrix: Any) -> Any:
+    """Rows of unit length, by the rules of ``space.directions``."""
+    counts = np.diff(matrix.indptr)
+    starts, lengths = matrix.indptr[:-1][counts > 0], counts[counts > 0]
+    matrix.data /= np.repeat(np.maximum.reduceat(np.abs(matrix.data), starts), lengths)
+    matrix.data /= np.repeat(np.sqrt(np.add.reduceat(matrix.data**2, starts)), lengths)
+    return sparse.hstack([matrix, sparse.csr_array((counts == 0)[:, np.newaxis])], format="csr")
+
+
+def _check_not_negative(distances: Any) -> None:
+    if ((distances.data if sparse.issparse(distances) else distances) < 0).any():
+        raise VoisinError(msg("Negative values in data cannot be distances. Give distances from 0 up."))
