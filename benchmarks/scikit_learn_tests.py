@@ -34,7 +34,16 @@ FILES = {
     "logistic": ["linear_model/tests/test_logistic.py"],
     "search": ["model_selection/tests/test_search.py"],
 }
-PACKAGES = ["cluster", "manifold", "neighbors", "impute", "tree", "ensemble", "linear_model", "model_selection"]
+PACKAGES = [
+    "cluster",
+    "manifold",
+    "neighbors",
+    "impute",
+    "tree",
+    "ensemble",
+    "linear_model",
+    "model_selection",
+]
 OURS = {name: name for name in voisin.__all__} | {"GridSearchCV": "SweepSearchCV"}
 
 used = []

@@ -230,13 +230,16 @@ def _of_estimator(estimator: Learner, matrix: Any, names: list[str], row: int) -
     position = _position(row, len(matrix))
     x = matrix[position : position + 1]
 
+    several = msg("The estimator predicts several targets. Fit one for each, to explain them.")
+    if getattr(estimator, "outputs_2d_", False):
+        raise VoisinError(several)
     # A Learner explains with its classes numbered from 0, as in a study.
     learner, classes = copy.copy(estimator), estimator.classes_.tolist() if is_classifier(estimator) else []
     if hasattr(learner, "feature_names_in_"):
         del learner.feature_names_in_
     predicted = learner.predict(x)
     if predicted.size > 1:
-        raise VoisinError(msg("The estimator predicts several targets. Fit one for each, to explain them."))
+        raise VoisinError(several)
     proba = learner.predict_proba(x)[0].tolist() if classes else []
     if classes:
         learner.number_classes(classes).classes_ = np.arange(len(classes))
@@ -246,6 +249,7 @@ def _of_estimator(estimator: Learner, matrix: Any, names: list[str], row: int) -
         feature.name: Number(value) for feature, value in zip(legend.features, x[0].tolist(), strict=True)
     }
     probabilities = dict(zip(classes, proba, strict=True))
+    prediction, working = predicted.ravel().tolist()[0], learner.explain(case)
     in_training = None
     if learner.gives_votes and not learner.sharded:
 
@@ -256,7 +260,6 @@ def _of_estimator(estimator: Learner, matrix: Any, names: list[str], row: int) -
         equal = np.all((learner._fit_X == x) | (np.isnan(learner._fit_X) & np.isnan(x)), axis=1)
         named = (np.arange(len(equal)) == position) & (len(matrix) == len(equal))
         in_training = _in_training(learner, equal, named, classes, predict)
-    prediction, working = predicted.ravel().tolist()[0], learner.explain(case)
     return Explanation(
         position + 1,
         cells,

@@ -167,9 +167,8 @@ def test_an_array_changed_after_fit_still_gives_valid_row_numbers(data, algorith
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"metric": "precomputed"}, 'metric="precomputed" is not available'),
         ({"metric": "manhatan"}, 'Did you mean "manhattan"'),
-        ({"metric": np.hypot}, 'metric="hypot"'),
+        ({"metric": 3}, 'metric="int" is not available'),
         ({"algorithm": "kdtree"}, 'Did you mean "kd_tree"'),
         ({"p": 0}, "p is 0"),
         ({"p": np.nan}, "p is nan"),
@@ -197,8 +196,6 @@ def test_mistakes_in_a_query():
         fitted.kneighbors(column(0))
     with pytest.raises(VoisinError, match=r"K is 2, .* is 1"):
         fitted.kneighbors(n_neighbors=2)
-    with pytest.raises(VoisinError, match="sparse"):
-        fitted.kneighbors(sparse.csr_matrix(column(1)), 1)
     with pytest.raises(VoisinError, match='mode cannot be "weights"'):
         fitted.kneighbors_graph(mode="weights")
     with pytest.raises(ValueError, match="NaN"):

@@ -34,6 +34,7 @@ from voisin.learners.learner import (
     State,
 )
 from voisin.learners.neighbors import voting
+from voisin.learners.neighbors.kernels.metric import check_study_metric
 from voisin.learners.neighbors.kernels.votes import CLASSES, MEAN, MEDIAN, Floats, Voters, new_voters
 from voisin.learners.neighbors.nearest import NeighborSearch, checked_k
 from voisin.learners.neighbors.voting import NeighborGraph, Tally, VoteCounter, VotePass, Weighting
@@ -159,6 +160,7 @@ class NeighborLearner(NeighborSearch, Learner):
         return Coding("codes", fill=False, scale="none") if self.metric == "gower" else Coding()
 
     def adapt(self, legend: Legend) -> Self:
+        check_study_metric(self.metric)
         if self.metric == "gower":
             coded = legend.unordered()
             self.metric_params = {**(self.metric_params or {}), "categorical": coded}

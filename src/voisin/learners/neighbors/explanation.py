@@ -6,14 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, Section, joined
 from voisin.document.charts import Axis, Bars, Chart, Labels, Layer, Line, Points, Rule, Segments, renumbered
 from voisin.document.text import in_full
+from voisin.errors import VoisinError
 from voisin.learners.decision import decide, ranked, threshold_line, threshold_outcome
 from voisin.learners.learner import Case
 from voisin.learners.neighbors.distance_report import column_terms, worked_distance
 from voisin.learners.neighbors.estimators import NeighborLearner
+from voisin.learners.neighbors.kernels.metric import check_study_metric
 from voisin.learners.neighbors.kernels.votes import MASS, MOMENT, Floats, Ints
 from voisin.learners.neighbors.report import on_axis, settings
 from voisin.learners.neighbors.voting import Tally
@@ -63,6 +66,11 @@ class Nearby:
 
 
 def explain(learner: NeighborLearner, case: Case) -> Document:
+    check_study_metric(learner.metric)
+    if sparse.issparse(learner._fit_X):
+        raise VoisinError(
+            msg("The estimator was fitted on a sparse matrix. Fit it on X.toarray() to explain it.")
+        )
     tally = learner.tally(case.x)
     alone = tally.distances[0] == 0 and learner.equal_rows_vote_alone
     if alone:

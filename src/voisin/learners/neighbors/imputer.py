@@ -18,7 +18,7 @@ from voisin.learners.arguments import check_flag, check_number, checked_matrix
 from voisin.learners.neighbors import voting
 from voisin.learners.neighbors.index import BaseIndex, Neighbourhoods
 from voisin.learners.neighbors.kernels.metric import Metric
-from voisin.learners.neighbors.kernels.votes import MEAN, Floats, Ints, new_voters
+from voisin.learners.neighbors.kernels.votes import MEAN, Floats, new_voters
 from voisin.learners.neighbors.nearest import new_index
 from voisin.learners.neighbors.voting import VoteCounter, Weighting
 from voisin.locale import msg

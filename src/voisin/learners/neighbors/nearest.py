@@ -207,9 +207,7 @@ class RadiusSearch(IndexedRows):
         starts, distances, rows = self._within(X, radius)
         return self._graph(starts, rows, distances, mode)
 
-    def _within(
-        self, X: Any, radius: Any
-    ) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.intp]]:
+    def _within(self, X: Any, radius: Any) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.intp]]:
         self._check_fitted()
         radius = self.radius if radius is None else radius
         queries = self._fit_X if X is None else self._check_queries(X)

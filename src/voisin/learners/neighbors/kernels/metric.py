@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,9 +43,10 @@ _POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
 _NAMES = {power: name for name, power in _POWERS.items()}
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev"}
 _ALIASES["p"] = "minkowski"
-# Those that have a term, and of which the last two take NaN as a missing cell.
-METRICS = (*_POWERS, "minkowski", "sqeuclidean", "seuclidean", "hamming", "cosine", "gower", "nan_euclidean")
-WITH_GAPS = METRICS[-2:]
+_IN_STUDIES = (*_POWERS, "minkowski", "sqeuclidean", "seuclidean", "hamming", "cosine", "gower")
+# Those that have a term, and those that take NaN as a missing cell.
+METRICS = (*_IN_STUDIES, "nan_euclidean")
+WITH_GAPS = ("gower", "nan_euclidean")
 EMBEDDED = ("haversine", "mahalanobis")
 # Those that SciPy measures, pair by pair.
 _SCIPY = (
@@ -146,6 +147,18 @@ class Metric(NamedTuple):
 def check_number_or_infinity(name: str, value: Any, **bounds: Any) -> None:
     if not (isinstance(value, numbers.Real) and value == math.inf):
         check_number(name, value, **bounds)
+
+
+def check_study_metric(name: Any) -> None:
+    """A study prepares its columns, and an explanation takes a distance apart column by column."""
+    if not isinstance(name, str) or _known_name(name) not in _IN_STUDIES:
+        raise VoisinError(
+            msg(
+                "Studies and explanations take these distances: {names}. For another, use "
+                "KNeighborsClassifier or KNeighborsRegressor, whose kneighbors method lists the neighbours.",
+                names=_IN_STUDIES,
+            )
+        )
 
 
 def _known_name(name: Any) -> str:

@@ -1,0 +1,97 @@
+"""Sparse rows, the other distances, radius votes and the imputer, against scikit-learn on every core.
+
+    python -m benchmarks.distances [WORD]
+
+With a word, only the lines that hold it are run.
+"""
+
+import sys
+
+import numpy as np
+from scipy import sparse
+from sklearn import impute, neighbors
+from sklearn.feature_extraction.text import TfidfTransformer
+
+import voisin as vs
+from benchmarks.harness import best_time, machine, megabytes, milliseconds, peak_memory, print_table
+
+rng = np.random.default_rng(0)
+
+
+def texts(rows, length, words=200_000):
+    """TF-IDF of texts whose words follow Zipf's law."""
+    chances = 1 / np.arange(1, words + 1)
+    cells = np.repeat(np.arange(rows), length), rng.choice(words, rows * length, p=chances / chances.sum())
+    return TfidfTransformer().fit_transform(sparse.csr_matrix((np.ones(rows * length), cells), (rows, words)))
+
+
+def correlated(rows, columns):
+    return rng.normal(size=(rows, columns)) @ rng.normal(size=(columns, columns))
+
+
+def with_gaps(rows, columns, share):
+    return np.where(rng.random((rows, columns)) < share, np.nan, correlated(rows, columns))
+
+
+def search(X, queries, metric):
+    options = {"metric_params": {"VI": np.linalg.inv(np.cov(X.T))}} if metric == "mahalanobis" else {}
+
+    def run(module):
+        model = module.NearestNeighbors(n_neighbors=10, metric=metric, n_jobs=-1, **options)
+        return model.fit(X[queries:]).kneighbors(X[:queries])[0]
+
+    return run, neighbors
+
+
+def within(X, radius):
+    def run(module):
+        return module.RadiusNeighborsRegressor(radius, n_jobs=-1).fit(X, X[:, 0]).predict(X[:20_000])
+
+    return run, neighbors
+
+
+def filling(X):
+    return lambda module: module.KNNImputer().fit_transform(X), impute
+
+
+WORK = {
+    "Sparse cosine, 20,000 texts of 150 words, 2,000 queries": lambda: search(
+        texts(22_000, 150), 2000, "cosine"
+    ),
+    "Sparse cosine, 100,000 texts of 12 words, 1,000 queries": lambda: search(
+        texts(101_000, 12), 1000, "cosine"
+    ),
+    "Sparse Euclidean, 20,000 texts of 150 words, 1,000 queries": lambda: search(
+        texts(21_000, 150), 1000, "euclidean"
+    ),
+    "Jaccard, 20,000 x 256, 500 queries": lambda: search(rng.random((20_500, 256)) < 0.15, 500, "jaccard"),
+    "Haversine, 200,000 places, 20,000 queries": lambda: search(
+        rng.uniform(0.7, 0.9, (220_000, 2)), 20_000, "haversine"
+    ),
+    "Mahalanobis, 20,000 x 10, 1,000 queries": lambda: search(correlated(21_000, 10), 1000, "mahalanobis"),
+    "Radius regression, 100,000 x 3, 20,000 queries": lambda: within(rng.random((100_000, 3)), 0.04),
+    "Imputer, 2,000 x 10, 10% missing": lambda: filling(with_gaps(2000, 10, 0.1)),
+    "Imputer, 10,000 x 20, 10% missing": lambda: filling(with_gaps(10_000, 20, 0.1)),
+    "Imputer, 5,000 x 100, 5% missing": lambda: filling(with_gaps(5000, 100, 0.05)),
+}
+
+
+def row(name):
+    run, peer = WORK[name]()
+    memory = peak_memory(lambda: run(vs))
+    (ours, found), (theirs, expected) = best_time(lambda: run(vs)), best_time(lambda: run(peer))
+    agree = np.isclose(found, expected, atol=1e-6).mean()
+    return (
+        name,
+        milliseconds(theirs),
+        milliseconds(ours),
+        f"{theirs / ours:.1f}x",
+        megabytes(memory),
+        f"{agree:.2%}",
+    )
+
+
+if __name__ == "__main__":
+    print(machine())
+    header = ["Work", "scikit-learn, ms", "voisin, ms", "Ratio", "voisin, MB", "Equal answers"]
+    print_table(header, (row(name) for name in WORK if all(word in name for word in sys.argv[1:])))
