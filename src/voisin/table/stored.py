@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import json
 import re
@@ -15,19 +16,9 @@ _OFFSET = re.compile(r"[-+]\d\d:?\d\d")
 _CONTROL = r"[\x00-\x08\x0e-\x1f]"
 _UUID_BYTES = 16
 # pandas' names for the lengths of a period, old and new, and NumPy's.
-_PERIODS = {
-    "Y": "Y",
-    "A": "Y",
-    "M": "M",
-    "D": "D",
-    "h": "m",
-    "H": "m",
-    "min": "m",
-    "T": "m",
-    "s": "s",
-    "S": "s",
-}
-_PERIODS |= {"ms": "ms", "L": "ms", "us": "us", "U": "us", "ns": "ns", "N": "ns"}
+_PERIODS = {unit: unit for unit in ("Y", "M", "D", "s", "ms", "us", "ns")}
+_PERIODS |= {"h": "m", "min": "m", "A": "Y", "H": "m", "T": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
+_BRACKETS = {"left": "[)", "right": "(]", "both": "[]", "neither": "()"}
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 
 
@@ -47,16 +38,14 @@ def spelled(series: pl.Series) -> pl.Series:
     if isinstance(dtype, pl.Binary):
         return _bytes_text(series)
     values = series.ext.storage()
-    if dtype.ext_name() == "pandas.period":
-        return _period_text(values, json.loads(dtype.ext_metadata())["freq"])
-    if dtype.ext_name() == "pandas.interval":
-        closed = json.loads(dtype.ext_metadata())["closed"]
-        opening, closing = (
-            "[" if closed in ("left", "both") else "(",
-            "]" if closed in ("right", "both") else ")",
-        )
-        texts = (ends and f"{opening}{ends['left']}, {ends['right']}{closing}" for ends in values.to_list())
-        return pl.Series(list(texts), dtype=pl.String)
+    # A type that is not known, or whose description is faulty, is read as what it stores.
+    with contextlib.suppress(ValueError, TypeError, LookupError):
+        if dtype.ext_name() == "pandas.period":
+            return _period_text(values, json.loads(dtype.ext_metadata())["freq"])
+        if dtype.ext_name() == "pandas.interval":
+            left, right = _BRACKETS[json.loads(dtype.ext_metadata())["closed"]]
+            texts = [ends and f"{left}{ends['left']}, {ends['right']}{right}" for ends in values.to_list()]
+            return pl.Series(texts, dtype=pl.String)
     return spelled(values) if needs_spelling(values.dtype) else values
 
 
@@ -84,9 +73,7 @@ def _period_text(counts: pl.Series, frequency: str) -> pl.Series:
         texts = [f"{first}/{first + 6}" for first in firsts]
     elif unit == "B":
         texts = np.busday_offset(start, numbers).astype(str)
-    elif unit in _PERIODS:
+    else:
         moments = (numbers * (60 if unit in ("h", "H") else 1)).astype(f"M8[{_PERIODS[unit]}]")
         texts = np.char.replace(moments.astype(str), "T", " ")
-    else:
-        return counts
     return pl.Series(texts, dtype=pl.String).set(counts.is_null(), None)

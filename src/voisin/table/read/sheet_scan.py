@@ -31,9 +31,14 @@ _PIECE, _OVERLAP = 1 << 22, 1 << 16
 # Cells and rows that carry only a style close at once, and take no room.
 _FAR_COLUMN = re.compile(rb"""r=["']([A-Z]{2,8})\d++["'][^<>/]*+>""")
 _ROW = re.compile(rb"""r=["'][A-Z]++(\d{1,12})["'][^<>/]*+>""")
+# A cell that does not open with its place, as Excel writes it, may be anywhere.
+_UNPLACED = re.compile(rb"""[<:]c(?! r="[A-Z]{1,3}(?:\d{1,6}|10[0-4]\d{4})"[ />])[\s/>]""")
+# The reader copies a text for each cell that shares or repeats it. So many bytes of copies are harmless.
+_MOST_COPIED = 1_000_000_000
+_SHORTEST_CELL = len('<c r="A1" t="s"><v>0</v></c>')
 _ANY_FORMULA = re.compile(rb"f>")
 _FORMULA = re.compile(
-    rb"<(?:\w++:)?c\b([^<>]*+)>\s*+<(?:\w++:)?f\b[^<>]*+>(?:[^<>]*+</(?:\w++:)?f>|[^<]*+</(?:\w++:)?f>)?\s*+"
+    rb"<(?:\w++:)?c\b([^<>]*+)>\s*+<(?:\w++:)?f\b[^<>]*+>(?:[^<]*+</(?:\w++:)?f>)?\s*+"
     rb"(?:<(?:\w++:)?v\b[^<>]*+>(?:([^<]*+)</(?:\w++:)?v>)?\s*+)?</(?:\w++:)?c>"
 )
 _REFERENCE = re.compile(rb"""\br=["']([A-Z]{1,3})(\d{1,7})["']""")
@@ -42,17 +47,17 @@ _TEXT_RESULT = re.compile(rb"""\bt=["']str["']""")
 
 @dataclass
 class Scan:
-    """By the name of each sheet."""
-
-    # Only for ods, whose merged cells the reader does not give.
+    # Whether every sheet is known to fit in memory. If not, it is read in a process of its own.
+    measured: bool = False
+    # By the name of each sheet. Merges are only for ods, where the reader does not give them.
     merges: dict[str, Merges] | None = None
     uncalculated: dict[str, list[Place]] = field(default_factory=lambda: defaultdict(list))
 
 
-def scan_workbook(data: bytes, file: str) -> Scan | None:
-    """None for the binary formats, xls and xlsb, which cannot be looked through."""
+def scan_workbook(data: bytes, file: str) -> Scan:
+    """The binary formats, xls and xlsb, cannot be looked through."""
     if not data.startswith(b"PK"):
-        return None
+        return Scan()
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         names = archive.namelist()
         if _WORKBOOK_PARTS.isdisjoint(names):
@@ -62,20 +67,25 @@ def scan_workbook(data: bytes, file: str) -> Scan | None:
         check_unpacked(file, len(data), sum(entry.file_size for entry in archive.infolist()))
         if "content.xml" in names:
             with archive.open("content.xml") as part:
-                return _OpenDocument(file).scan(part)
-        return _scan_excel(file, archive) if "xl/workbook.xml" in names else None
+                return _OpenDocument(file).scan(part, archive.getinfo("content.xml").file_size)
+        return _scan_excel(file, archive) if "xl/workbook.xml" in names else Scan()
 
 
 def _scan_excel(file: str, archive: zipfile.ZipFile) -> Scan:
     links = _elements(archive, "xl/_rels/workbook.xml.rels")["Relationship"]
     targets = {link["Id"]: "xl/" + link["Target"].removeprefix("/").removeprefix("xl/") for link in links}
     parts = {name.casefold(): name for name in archive.namelist()}
-    book, scan = _elements(archive, "xl/workbook.xml"), Scan()
+    book, scan = _elements(archive, "xl/workbook.xml"), Scan(measured=True)
     # A program that cannot calculate asks the spreadsheet to do so when it opens the file.
     awaited = any(about.get("fullCalcOnLoad") in ("1", "true") for about in book["calcPr"])
+    if shared := parts.get("xl/sharedstrings.xml"):
+        longest = max(map(len, archive.read(shared).split(b"si>")))
+        cells = sum(entry.file_size for entry in archive.infolist()) // _SHORTEST_CELL
+        scan.measured = longest * cells <= _MOST_COPIED
     for sheet in book["sheet"]:
-        if part := parts.get(targets.get(sheet.get("id", ""), "").casefold()):
-            _check_size(file, archive, part)
+        part = parts.get(targets.get(sheet.get("id", ""), "").casefold())
+        scan.measured &= part is not None and _measure(file, archive, part)
+        if part is not None:
             scan.uncalculated[sheet["name"]] = _uncalculated(archive, part, awaited)
     return scan
 
@@ -96,13 +106,18 @@ def _elements(archive: zipfile.ZipFile, name: str) -> dict[str, list[dict[str, s
     return found
 
 
-def _check_size(file: str, archive: zipfile.ZipFile, name: str) -> None:
-    def matches(pattern: re.Pattern[bytes]) -> Iterator[bytes]:
-        return (found for piece in _pieces(archive, name) for found in set(pattern.findall(piece)))
-
+def _measure(file: str, archive: zipfile.ZipFile, name: str) -> bool:
+    """Refuses a sheet that is too large. False if its size cannot be told."""
+    far: set[bytes] = set()
+    for piece in _pieces(archive, name):
+        if _UNPLACED.search(piece):
+            return False
+        far.update(_FAR_COLUMN.findall(piece))
     # Up to column Z, even Excel's last row is within the limit.
-    if letters := max(matches(_FAR_COLUMN), key=lambda found: (len(found), found), default=b""):
-        check_cells(file, max(map(int, matches(_ROW)), default=0), _column(letters) + 1, MOST_SHEET_CELLS)
+    if far:
+        rows = max(int(row) for piece in _pieces(archive, name) for row in set(_ROW.findall(piece)) or [0])
+        check_cells(file, rows, max(map(_column, far)) + 1, MOST_SHEET_CELLS)
+    return True
 
 
 def _uncalculated(archive: zipfile.ZipFile, name: str, awaited: bool) -> list[Place]:
@@ -111,16 +126,15 @@ def _uncalculated(archive: zipfile.ZipFile, name: str, awaited: bool) -> list[Pl
     for piece in filter(_ANY_FORMULA.search, _pieces(archive, name)):
         for attributes, value in _FORMULA.findall(piece):
             # An empty text is a result like any other.
-            if (value and not awaited) or (not value and _TEXT_RESULT.search(attributes) and not awaited):
+            saved = value or _TEXT_RESULT.search(attributes)
+            if saved and not awaited:
                 continue
             found = _REFERENCE.search(attributes)
             place = (int(found[2]) - 1, _column(found[1])) if found else (-1, -1)
-            if value == b"0" or (not value and _TEXT_RESULT.search(attributes)):
-                zeros.add(place)
-            elif value:
+            if value not in (b"", b"0"):
                 calculated.add(place[1])
             else:
-                empty.add(place)
+                (zeros if saved else empty).add(place)
     return sorted(empty | {place for place in zeros if place[1] not in calculated})
 
 
@@ -131,8 +145,10 @@ def _column(letters: bytes) -> int:
 def _pieces(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
     with archive.open(name) as part:
         tail = b""
-        while piece := part.read(_PIECE):
-            yield tail + piece
+        while more := part.read(_PIECE):
+            piece = tail + more
+            # No tag is cut in two.
+            yield piece[: piece.rfind(b">") + 1]
             tail = piece[-_OVERLAP:]
 
 
@@ -143,15 +159,18 @@ class _OpenDocument:
         self._file = file
         self._row = self._column = self._width = 0
         self._sheet = ""
+        # How often the row repeats, and the most that any text does.
+        self._row_copies = self._most_copies = 1
         self._merges: dict[str, Merges] = defaultdict(list)
-        self._scan = Scan(self._merges)
+        self._scan = Scan(merges=self._merges)
         # Whether the last cell is a formula that has shown no result so far.
         self._waiting = False
 
-    def scan(self, part: IO[bytes]) -> Scan:
+    def scan(self, part: IO[bytes], size: int) -> Scan:
         parser = expat.ParserCreate()
         parser.StartElementHandler = self._start
         parser.ParseFile(part)
+        self._scan.measured = self._most_copies * size <= _MOST_COPIED
         return self._scan
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
@@ -161,7 +180,11 @@ class _OpenDocument:
             self._waiting = False
             self._scan.uncalculated[self._sheet].pop()
         elif tag == "table:table-row":
-            self._row, self._column = self._row + int(attributes.get("table:number-rows-repeated", 1)), 0
+            self._row_copies = int(attributes.get("table:number-rows-repeated", 1))
+            self._row, self._column = self._row + self._row_copies, 0
+        elif tag == "text:s":
+            # A run of spaces.
+            self._most_copies = max(self._most_copies, int(attributes.get("text:c", 1)))
         elif tag == "table:table":
             self._row, self._width, self._sheet = 0, 0, attributes.get("table:name", "")
 
@@ -170,10 +193,13 @@ class _OpenDocument:
         if (rows := int(attributes.get("table:number-rows-spanned", 1))) > 1:
             self._merges[self._sheet].append(((top, self._column), (top + rows - 1, self._column)))
         filled = "office:value-type" in attributes or "office:value" in attributes
+        # A spreadsheet writes a paragraph even for an empty result.
         self._waiting = not filled and "table:formula" in attributes
         if self._waiting:
             self._scan.uncalculated[self._sheet].append((top, self._column))
-        self._column += int(attributes.get("table:number-columns-repeated", 1))
+        copies = int(attributes.get("table:number-columns-repeated", 1))
+        self._column += copies
         if filled:
+            self._most_copies = max(self._most_copies, copies * self._row_copies)
             self._width = max(self._width, self._column)
             check_cells(self._file, self._row, self._width, MOST_SHEET_CELLS)

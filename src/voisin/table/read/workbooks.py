@@ -38,10 +38,11 @@ class SheetRows:
 
 def sheet_table(source: InputFile, reading: Reading, build: Callable[[Layout, RowBlock], Table]) -> Table:
     data, file = source.read(), source.name
-    if scan := guarded(scan_workbook, data, file):
+    scan = guarded(scan_workbook, data, file)
+    if scan.measured:
         sheet = guarded(load_sheet, data, file, reading.sheet, scan)
     else:
-        sheet = isolated(f"{__name__}:load_sheet", data, file, reading.sheet, Scan())
+        sheet = isolated(f"{__name__}:load_sheet", data, file, reading.sheet, scan)
     try:
         layout = find_layout(sheet.rows[: HEAD_ROWS + (reading.header or 0)], file, reading)
     except VoisinError:

@@ -350,7 +350,7 @@ def _sheet_cells(cells: Cells) -> list[Cell]:
             value if text is None or _same_number(text) else text
             for value, text in zip(values, texts, strict=True)
         ]
-    if isinstance(series.dtype, pl.Datetime) and (series.dt.nanosecond() % 1000).any():
+    if isinstance(series.dtype, pl.Datetime) and (series.dt.nanosecond() % 1000 > 0).any():
         return series.cast(pl.String).to_list()
     return values
 

@@ -6,6 +6,7 @@ dates nor value labels. Nothing in the file is ever run.
 
 from __future__ import annotations
 
+import codecs
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +18,7 @@ from rdata.parser import CharFlags, RObject, RObjectType
 
 from voisin.errors import VoisinError
 from voisin.locale import msg
-from voisin.table.options import Reading
+from voisin.table.options import Reading, check_columns
 from voisin.table.read.statistics.variable import (
     ROW_NAMES,
     Variable,
@@ -46,7 +47,7 @@ def read_variables(data: bytes, file: str, kind: str, reading: Reading, path: st
             )
         ) from error
     try:
-        reader = _Objects(reading.encoding or parsed.extra.encoding or "utf-8")
+        reader = _Objects(reading.encoding or _known(parsed.extra.encoding))
         saved = _pairs(parsed.object) if data.startswith(b"RD") else {"": parsed.object}
         tables = dict(pair for name, value in saved.items() for pair in reader.tables(name, value))
         if not tables:
@@ -61,10 +62,15 @@ def read_variables(data: bytes, file: str, kind: str, reading: Reading, path: st
         frames = [name for name, value in tables.items() if value.info.type == RObjectType.VEC]
         names = frames if frames and reading.sheet is None else [*dict.fromkeys([*frames, *tables])]
         return reader.variables(tables[choose_table(file, names, reading.sheet)])
-    except (UnicodeError, LookupError) as error:
-        if isinstance(error, KeyError | IndexError):
-            raise
+    except UnicodeError as error:
         raise wrong_encoding(file) from error
+
+
+def _known(encoding: str | None) -> str:
+    try:
+        return codecs.lookup(encoding or "utf-8").name
+    except LookupError:
+        return "utf-8"
 
 
 def _as_text(state: RObject) -> tuple[Any, Any]:
@@ -131,6 +137,9 @@ class _Objects:
             yield Variable(name, [self._spelled(item) for item in value.value])
         elif len(shape := self._shape(value)) == 2:
             (rows, width), whole = shape, self._vector(name, value)
+            if rows * width != len(whole.values):
+                raise ValueError("a matrix does not have its declared size")
+            check_columns(width)
             names = _pairs(value.attributes).get("dimnames")
             keys = (names and self._cells(names.value[1])) or [None] * width
             for place, key in enumerate(keys):

@@ -55,7 +55,9 @@ _MEMBER = re.compile(rb"HEADER RECORD\*{7}MEMB(ER|V8)  HEADER RECORD")
 def read_variables(data: bytes, file: str, kind: str, reading: Reading, path: str | None) -> list[Variable]:
     if kind == "xport":
         data = _member(data, file, reading.sheet)
-    options: dict[str, Any] = {"encoding": reading.encoding and codecs.lookup(reading.encoding).name}
+    # A portable file carries its own table of characters.
+    named = reading.encoding and kind != "por"
+    options: dict[str, Any] = {"encoding": codecs.lookup(str(reading.encoding)).name} if named else {}
     # SPSS keeps the value that it declares missing. Stata and SAS have missing values of their own.
     kept = {"user_missing": True} if kind == "sav" else {}
     try:
