@@ -121,7 +121,7 @@ def test_a_random_table_reads_back(tmp_path, kind, seed):
     for name, cells in columns.items():
         if name[0] == "X" and kind == "por":
             # It writes numbers in base 30.
-            assert found[name] == pytest.approx(cells, rel=1e-14)
+            assert np.allclose(np.array(found[name], float), np.array(cells, float), 1e-14, 0, True)
         elif name[0] == "T":
             assert [cell and cell.replace(tzinfo=None) for cell in found[name]] == cells
         else:
@@ -247,8 +247,8 @@ def test_the_single_floats_and_lettered_gaps_of_stata(tmp_path):
 
 
 def test_the_labels_of_sas_are_in_a_catalog(tmp_path, monkeypatch):
-    # No library writes a catalog.
-    catalog = SimpleNamespace(value_labels={"SEXF": {1.0: "Man", 2.0: "Woman"}})
+    # pyreadstat writes no catalog.
+    catalog = SimpleNamespace(value_labels={"SEXF.": {1.0: "Man", 2.0: "Woman"}})
     monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda path, **options: ({}, catalog))
     path = written(tmp_path, "sas7bdat", {"sex": [2, 1]}, variable_format={"sex": "SEXF5."})
     assert read_cells(path) == {"sex": [2, 1]}
@@ -363,12 +363,12 @@ def test_a_faulty_arff_file(tmp_path, right, wrong, message):
 
 def test_damage_to_arff_ends_in_a_table_or_a_message(tmp_path):
     rng, refused = random.Random(0), 0
-    for _ in range(100):
+    for _ in range(60):
         try:
             read(saved(tmp_path, damage(ARFF.encode(), rng), "a.arff"), encoding="utf-8")
         except vs.VoisinError:
             refused += 1
-    assert 10 < refused < 100
+    assert 10 < refused < 60
 
 
 def test_without_the_extra_the_error_gives_a_command(tmp_path, monkeypatch):

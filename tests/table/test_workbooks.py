@@ -14,7 +14,7 @@ import xlsxwriter
 import voisin as vs
 from tests.table.forms import ods, ods_rows, read, saved, xlsx
 from tests.table.random_tables import damage, random_columns, read_cells
-from voisin.table.read import sheet_scan
+from voisin.table.read import sheet_scan, workbooks
 
 
 def with_formulas(folder, value=0, rows=range(1, 6)):
@@ -127,7 +127,7 @@ def test_a_random_table_reads_back(tmp_path, seed):
 @pytest.mark.parametrize(
     ("pattern", "replacement"),
     [
-        (b'r="B2"', b'r="B4000000000"'),
+        (b'r="B2"', b'r="B400000000"'),
         (b'r="B2"', b'r = "xfd1048576"'),
         (rb'<row r="2".*?</row>', b'<row r="1000000">' + b"<c/>" * 9000 + b"<c><v>1</v></c></row>"),
     ],
@@ -176,7 +176,11 @@ def sound_workbooks(folder):
     ]
 
 
-def test_damage_ends_in_a_table_or_a_message(tmp_path):
+def test_damage_ends_in_a_table_or_a_message(tmp_path, monkeypatch):
+    def handed_over(*arguments):
+        raise vs.VoisinError("Another process would read it.")
+
+    monkeypatch.setattr(workbooks, "isolated", handed_over)
     rng, books, refused = random.Random(0), sound_workbooks(tmp_path), 0
     for _ in range(150):
         try:

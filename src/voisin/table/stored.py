@@ -43,7 +43,7 @@ def spelled(series: pl.Series) -> pl.Series:
         if dtype.ext_name() == "pandas.period":
             return _period_text(values, json.loads(dtype.ext_metadata())["freq"])
         if dtype.ext_name() == "pandas.interval":
-            left, right = _BRACKETS[json.loads(dtype.ext_metadata())["closed"]]
+            left, right = tuple(_BRACKETS[json.loads(dtype.ext_metadata())["closed"]])
             texts = [ends and f"{left}{ends['left']}, {ends['right']}{right}" for ends in values.to_list()]
             return pl.Series(texts, dtype=pl.String)
     return spelled(values) if needs_spelling(values.dtype) else values

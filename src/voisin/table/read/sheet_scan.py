@@ -29,10 +29,11 @@ _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 # longest formula.
 _PIECE, _OVERLAP = 1 << 22, 1 << 16
 # Cells and rows that carry only a style close at once, and take no room.
-_FAR_COLUMN = re.compile(rb"""r=["']([A-Z]{2,8})\d++["'][^<>/]*+>""")
-_ROW = re.compile(rb"""r=["'][A-Z]++(\d{1,12})["'][^<>/]*+>""")
+_FAR_COLUMN = re.compile(rb'<c r="([A-Z]{2,3})\d++"[^<>]*+(?<!/)>')
+_ROW = re.compile(rb'<c r="[A-Z]++(\d++)"[^<>]*+(?<!/)>')
 # A cell that does not open with its place, as Excel writes it, may be anywhere.
-_UNPLACED = re.compile(rb"""[<:]c(?! r="[A-Z]{1,3}(?:\d{1,6}|10[0-4]\d{4})"[ />])[\s/>]""")
+_UNPLACED = re.compile(rb'<c(?! r="[A-Z]{1,3}(?:\d{1,6}|10[0-4]\d{4})"[ />])[\s/>]')
+_PREFIXED = re.compile(rb":c[\s/>]")
 # The reader copies a text for each cell that shares or repeats it. So many bytes of copies are harmless.
 _MOST_COPIED = 1_000_000_000
 _SHORTEST_CELL = len('<c r="A1" t="s"><v>0</v></c>')
@@ -110,7 +111,7 @@ def _measure(file: str, archive: zipfile.ZipFile, name: str) -> bool:
     """Refuses a sheet that is too large. False if its size cannot be told."""
     far: set[bytes] = set()
     for piece in _pieces(archive, name):
-        if _UNPLACED.search(piece):
+        if _UNPLACED.search(piece) or _PREFIXED.search(piece):
             return False
         far.update(_FAR_COLUMN.findall(piece))
     # Up to column Z, even Excel's last row is within the limit.
@@ -122,7 +123,9 @@ def _measure(file: str, archive: zipfile.ZipFile, name: str) -> bool:
 
 def _uncalculated(archive: zipfile.ZipFile, name: str, awaited: bool) -> list[Place]:
     """Formulas with no saved value, and columns of them where the writing program left 0 in its place."""
-    empty, zeros, calculated = set(), set(), set()
+    empty: set[Place] = set()
+    zeros: set[Place] = set()
+    calculated = set()
     for piece in filter(_ANY_FORMULA.search, _pieces(archive, name)):
         for attributes, value in _FORMULA.findall(piece):
             # An empty text is a result like any other.

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import python_calamine as calamine
+from numpy.typing import NDArray
 
 from voisin.errors import VoisinError, abridge
 from voisin.locale import msg, plural
@@ -26,6 +28,13 @@ from voisin.table.types.parsing import MISSING
 
 # A sheet this many times larger than the rest is the data, and they are notes about it.
 _MUCH_LARGER = 5
+
+
+class SheetCells(ListCells):
+    def array(self) -> NDArray[Any] | None:
+        """A column of numbers and empty cells is typed at a stroke."""
+        cells = [None if cell == "" else cell for cell in self.data]
+        return np.array(cells, np.float64) if set(map(type, cells)) <= {int, float, type(None)} else None
 
 
 @dataclass
@@ -51,7 +60,7 @@ def sheet_table(source: InputFile, reading: Reading, build: Callable[[Layout, Ro
     layout.notices[:0] = sheet.notices
     rows = [row for row in sheet.rows if row.line > layout.last_line]
     table = build(
-        layout, from_rows([row.cells for row in rows], [row.line for row in rows], layout, ListCells)
+        layout, from_rows([row.cells for row in rows], [row.line for row in rows], layout, SheetCells)
     )
     if sheet.uncalculated and table.lines is not None:
         # A title or a total does no harm, since it is left out.

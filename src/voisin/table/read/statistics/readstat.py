@@ -13,6 +13,7 @@ import pyreadstat
 from numpy.typing import NDArray
 
 from voisin.table.options import Reading
+from voisin.table.read.sources import damaged
 from voisin.table.read.statistics.variable import Variable, choose_table, clock_times, dates, wrong_encoding
 
 _DAY = 86_400
@@ -45,7 +46,8 @@ _STATA_FORMATS = {
     r"%-?tq.*": ("months", 3, 0),
     r"%-?th.*": ("months", 6, 0),
 }
-_FORMATS = {"sav": _SPSS_FORMATS, "por": _SPSS_FORMATS, "dta": _STATA_FORMATS}
+_FORMATS: dict[str, dict[str, Any]] = {"sav": _SPSS_FORMATS, "por": _SPSS_FORMATS, "dta": _STATA_FORMATS}
+_WIDTH = "0123456789."
 
 # A transport file is a run of 80-byte records: three that open it, and then each table behind this one.
 _RECORD = 80
@@ -69,11 +71,7 @@ def read_variables(data: bytes, file: str, kind: str, reading: Reading, path: st
             raise wrong_encoding(file) from error
         raise
     if path and kind in ("sas7bdat", "xport") and (catalog := _catalog(Path(path))):
-        sets = pyreadstat.read_sas7bcat(catalog, output_format="dict", **options)[1].value_labels
-        about.variable_value_labels = {
-            name: sets.get((shown or "").rstrip("0123456789."), {})
-            for name, shown in about.original_variable_types.items()
-        }
+        about.variable_value_labels = _catalog_labels(catalog, about.original_variable_types, options)
     return [_variable(name, columns.pop(name), about, kind) for name in list(columns)]
 
 
@@ -95,7 +93,7 @@ def _variable(name: str, cells: list[Any], about: Any, kind: str) -> Variable:
     for pattern, meaning in _FORMATS.get(kind, _SAS_FORMATS).items():
         if re.fullmatch(rf"(?:{pattern})[\d.]*", shown):
             for low, high in variable.missing:
-                if not isinstance(low, str):
+                if not isinstance(low, str) and not isinstance(high, str):
                     numbers[(low <= numbers) & (numbers <= high)] = np.nan
             return Variable(name, _times(numbers, *meaning))
     return variable
@@ -123,6 +121,16 @@ def _member(data: bytes, file: str, wanted: str | int | None) -> bytes:
         name = member[2 * _RECORD + 8 :][: 8 if found[1] == b"ER" else 32]
         members[name.decode("latin-1").strip()] = member
     return data[: starts[0].start()] + members[choose_table(file, list(members), wanted)]
+
+
+def _catalog_labels(catalog: Path, formats: dict[str, str | None], options: dict[str, Any]) -> dict[str, Any]:
+    """Each column's labels are those of its display format, whatever width follows the format's name."""
+    try:
+        found = pyreadstat.read_sas7bcat(catalog, output_format="dict", **options)[1].value_labels
+    except (UnicodeError, pyreadstat.ReadstatError) as error:
+        raise damaged(catalog.name, error) from error
+    sets = {name.rstrip(_WIDTH): labels for name, labels in found.items()}
+    return {column: sets.get((shown or "").rstrip(_WIDTH), {}) for column, shown in formats.items()}
 
 
 def _catalog(path: Path) -> Path | None:

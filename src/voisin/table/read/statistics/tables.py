@@ -110,10 +110,10 @@ def _cells(variable: Variable, reading: Reading, blanked: dict[str, list[Label]]
     labelled = bool(codebook.labels) and (values.dtype == pl.String or codebook.by_code.keys() >= set(found))
     if not (labelled or (nominal and len(found) <= _MOST_NOMINAL_VALUES)):
         return DeclaredCells(values, codebook, values)
-    declared = (code for code, _ in codebook.labels if not codebook.is_missing(code, reading))
-    codes = sorted({*found, *declared}, key=lambda code: (isinstance(code, str), code))
-    levels = pl.Enum(list(dict.fromkeys(map(codebook.label, codes))))
-    cells = values.replace_strict(found, list(map(codebook.label, found)), default=None, return_dtype=levels)
+    known = (code for code, _ in codebook.labels if not codebook.is_missing(code, reading))
+    codes = sorted({*found, *known}, key=lambda code: (isinstance(code, str), code))
+    labels = pl.Enum(list(dict.fromkeys(map(codebook.label, codes))))
+    cells = values.replace_strict(found, list(map(codebook.label, found)), default=None, return_dtype=labels)
     return DeclaredCells(cells, codebook, values, ordered=variable.measure == "ordinal")
 
 
