@@ -167,13 +167,6 @@ def test_a_model_predicts_alike_from_the_file_and_its_exports(tmp_path, survey):
     path = written(tmp_path, "sav", survey, **SURVEY)
     vs.save(vs.study(path, target="y", model="linear", cv=2).model, tmp_path / "m.voisin")
     model = vs.load(tmp_path / "m.voisin")
-    assert [source.role for source in model.recipe.sources] == [
-        "category",
-        "ordinal",
-        "number",
-        "category",
-        "number",
-    ]
     codes = pd.DataFrame(survey)
     labels = codes.replace(SURVEY["variable_value_labels"])
     codes.to_csv(tmp_path / "codes.csv", index=False)

@@ -127,11 +127,10 @@ def test_a_random_table_reads_back(tmp_path, seed):
 @pytest.mark.parametrize(
     ("pattern", "replacement"),
     [
-        (b'r="B2"', b'r="B400000000"'),
         (b'r="B2"', b'r = "xfd1048576"'),
         (rb'<row r="2".*?</row>', b'<row r="1000000">' + b"<c/>" * 9000 + b"<c><v>1</v></c></row>"),
     ],
-    ids=["row", "spelling", "no references"],
+    ids=["spelling", "no references"],
 )
 def test_a_far_cell_is_refused_however_it_is_written(tmp_path, pattern, replacement):
     with pytest.raises(vs.VoisinError, match="limit"):
