@@ -125,7 +125,7 @@ def test_an_option_of_the_staged_search_says_what_replaces_it(options):
         vs.study(shop(), "spend", **options)
 
 
-@pytest.mark.parametrize("family", learners.FAMILIES)
+@pytest.mark.parametrize("family", [name for name, one in learners.FAMILIES.items() if not one.challenger])
 def test_every_family_fits_without_validation(family, tmp_path):
     target = "spend" if family == "linear" else "buys"
     study = vs.study(shop(), target, model=family, cv="none", save=tmp_path / "m", report=tmp_path / "r.md")

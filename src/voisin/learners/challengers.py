@@ -17,7 +17,7 @@ from voisin.document.blocks import Code, Document, Grid, Paragraph, joined
 from voisin.errors import VoisinError
 from voisin.learners.arguments import check_number
 from voisin.learners.learner import Case, Evidence, Learner, Params, Predictions, Rows, Sample, Search, State
-from voisin.locale import Message, Number, msg
+from voisin.locale import Message, Number, Text, msg
 from voisin.notices import Notice
 from voisin.recipe.legend import Coding, Legend
 from voisin.table.labels import class_number
@@ -133,7 +133,9 @@ class Challenger(Learner):
     def explain(self, case: Case) -> Document:
         opening, classes = self.describe(Evidence(case.legend)), case.legend.classes
         shares = self.class_proba(case.x[np.newaxis], len(classes))[0] if classes else []
-        rows = [[str(label), Number(share, ".1%")] for label, share in zip(classes, shares, strict=True)]
+        rows: list[list[Text]] = [
+            [str(label), Number(share, ".1%")] for label, share in zip(classes, shares, strict=True)
+        ]
         table = [Grid([msg("Class"), msg("Probability")], rows)] if rows else []
         return Document(self.title, [*opening.blocks, *table])
 

@@ -110,7 +110,9 @@ class Calculator:
         return Value(cells, kind, literal=value if isinstance(value, str) else None)
 
     def run(self, sql: str, kind: Kind, *values: Value) -> Value:
-        frame = pl.DataFrame(dict(zip("abc", [v.cells for v in values] or [self.undefined], strict=False)))
+        frame = pl.DataFrame(
+            dict(zip("abc", [v.cells for v in values] or [pl.Series(self.undefined)], strict=False))
+        )
         cells = frame.with_columns(_parsed(sql, kind)).get_column("result")
         if kind in (NUMBER, DATE):
             # polars would take NaN to be above every number.
