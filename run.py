@@ -1,6 +1,7 @@
 """Runs voisin, or its tests, from this folder with nothing but Python installed.
 
     python run.py study examples/titanic.csv --target Survived
+    python run.py app
     python run.py test
 
 The first use installs what is needed into .venv.
@@ -38,7 +39,7 @@ def main(arguments: list[str]) -> int:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("voisin needs Python 3.11 or newer.")
     testing = arguments[:1] == ["test"]
-    install("[test]" if testing else "")
+    install({"test": "[test]", "app": "[app,statistics]"}.get(arguments[0], "") if arguments else "")
     # Ctrl-C reaches the child too, which answers for both.
     signal.signal(signal.SIGINT, lambda *_: None)
     if testing:
@@ -46,7 +47,10 @@ def main(arguments: list[str]) -> int:
         # In the order of the files. By their number of tests, the slowest would start last and run alone.
         pytest.append("--no-loadscope-reorder")
         return subprocess.call([PYTHON, "-m", *pytest, *arguments[1:]], cwd=ROOT)
-    return subprocess.call([PYTHON, "-m", "voisin", *arguments])
+    child = subprocess.Popen([PYTHON, "-m", "voisin", *arguments])
+    # Otherwise the app would outlive this script, and keep its files.
+    signal.signal(signal.SIGTERM, lambda *_: child.terminate())
+    return child.wait()
 
 
 if __name__ == "__main__":
