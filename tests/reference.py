@@ -6,8 +6,10 @@ python -m tests.reference
 import re
 from pathlib import Path
 
-from voisin.options import declared
+from voisin.describe.options import DescribeOptions
+from voisin.options import ColumnOptions, declared
 from voisin.partition.options import PartitionOptions
+from voisin.similar.options import SimilarOptions
 from voisin.study.options import Options
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
@@ -15,11 +17,20 @@ PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 
 def current_page():
     page = PAGE.read_text("utf-8")
-    for command, kind in {"study": Options, "partition": PartitionOptions}.items():
-        rows = [
-            f"| `--{name.replace('_', '-')}` | {entry.help} |\n" for name, entry in declared(kind).items()
-        ]
-        head = f"| Option of `{command}` | Meaning |\n| --- | --- |\n"
+    shared = declared(ColumnOptions)
+    commands = {
+        "study": Options,
+        "partition": PartitionOptions,
+        "describe": DescribeOptions,
+        "similar": SimilarOptions,
+    }
+    tables = {"all four": shared} | {
+        f"`{command}`": {name: entry for name, entry in declared(kind).items() if shared.get(name) != entry}
+        for command, kind in commands.items()
+    }
+    for title, options in tables.items():
+        rows = [f"| `--{name.replace('_', '-')}` | {entry.help} |\n" for name, entry in options.items()]
+        head = f"| Option of {title} | Meaning |\n| --- | --- |\n"
         page = re.sub(rf"{re.escape(head)}(\|.*\n)*", head + "".join(rows), page)
     return page
 

@@ -153,9 +153,8 @@ class Evidence:
     """What ``describe`` may draw on. No raw row may be shown unless ``show_rows`` is set."""
 
     legend: Legend
-    # The rows that the learner was fitted on, in that order, and rows that it never saw.
+    # The rows that the learner was fitted on, in that order.
     train: Sample | None = None
-    held_out: Sample | None = None
     seed: int = 0
     show_rows: bool = False
 
