@@ -36,7 +36,7 @@ _SEP_LINE = re.compile(r'(?:"?sep=(.)"?[,;\t ]*\n)?', re.IGNORECASE)
 # Many sites export a web page under the name .xls, and a failed download leaves one too.
 _MARKUP = re.compile(r"\s*<(?:\?xml|!doctype|html|head|meta|style|table)[\s>]", re.IGNORECASE)
 _QUOTED = re.compile(r"""(?<![^\s,;|])"(?:\\"|""|[^"])*+"(?![^\s,;|])""")
-_BLANKS = re.compile(r'((?<!\S)"(?:\\"|""|[^"])*+")|\s+')
+_UNBROKEN = re.compile(r'"(?:\\"|""|[^"])*+"\S*|\S+')
 
 # The sniffer is Python: on this much of Titanic or spam, it takes 7 to 15 ms.
 _SNIFFED_SIZE = 6_000
@@ -172,7 +172,7 @@ class DelimitedFile:
             yield split, last
 
     def _split_regular(self, splitter: RecordSplitter, text: bytes, found: Records, line: int) -> RowBlock:
-        block = splitter.split(text, found, line)
+        block = splitter.split(text, found, line, functools.partial(self._is_misquoted, [""] * self._width))
         return join_blocks(self._split_in_pieces(text, line, last=True)[0]) if block is None else block
 
     def _split_in_pieces(self, data: bytes, line: int, *, last: bool) -> tuple[list[RowBlock], int, bytes]:
@@ -194,7 +194,8 @@ class DelimitedFile:
         Where quotes do not enclose cells, or enclose other rows, the first line is a record by itself.
         """
         if self.delimiter == " ":
-            lines = [_BLANKS.sub(lambda found: found[1] or " ", line).strip() + "\n" for line in lines]
+            pieces = (_UNBROKEN.findall(line) if '"' in line else line.split() for line in lines)
+            lines = [" ".join(cells) + "\n" for cells in pieces]
         start = wasted = 0
         while start < len(lines):
             offset, rest = start, map(lines.__getitem__, range(start, len(lines)))

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +30,7 @@ _WORDS_PER_RUN = LONGEST_CELL // 64 // 4
 
 Bytes = NDArray[np.uint8]
 Mask = NDArray[np.uint64]
+LinesTest = Callable[[list[str]], bool]
 # The positions of the columns of numbers, in a list for each type, and the keywords of read_csv.
 _Schema = tuple[list[list[int]], dict[str, Any]]
 
@@ -68,8 +69,8 @@ class RecordSplitter:
         found = find_records(whole, self._delimiter, len(self._texts)) if end and whole else None
         return (whole, found, text[len(whole) :] + chunk[end:]) if found else None
 
-    def split(self, text: bytes, found: Records, line: int) -> RowBlock | None:
-        """The rows of a regular text, which starts on the given line. None if polars refuses it."""
+    def split(self, text: bytes, found: Records, line: int, are_rows: LinesTest) -> RowBlock | None:
+        """The rows of a regular text, which starts on the given line. None if polars would misread it."""
         filled = np.ones(found.count, bool)
         filled[np.concatenate(found.blank)] = len(self._texts) == 1
         parse = functools.partial(_parse, text, self._delimiter, self._texts, filled)
@@ -80,19 +81,23 @@ class RecordSplitter:
             columns = self._columns(text, parse)
         except (pl.exceptions.PolarsError, OSError):
             return None
-        lines, continued = np.arange(line, line + found.count), np.concatenate(found.continued)
+        starts, continued = np.arange(found.count + 1), np.concatenate(found.continued)
         if len(continued):
-            if any(self._may_hold_rows(cells.data) for cells in columns if type(cells) is PolarsCells):
+            starts += np.searchsorted(continued, starts)
+            words = [cells.data for cells in columns if type(cells) is PolarsCells]
+            doubtful = np.flatnonzero(filled)[np.flatnonzero(sum(map(self._may_hold_rows, words)))]
+            written = text.splitlines() if len(doubtful) else []
+            spans = (written[starts[record] : starts[record + 1]] for record in doubtful)
+            if any(are_rows([part.decode() + "\n" for part in span]) for span in spans):
                 return None
-            lines += np.searchsorted(continued, lines - line)
-        lines = lines if filled.all() else lines[filled]
+        lines = line + (starts[:-1] if filled.all() else starts[:-1][filled])
         spare = PolarsCells(pl.Series(dtype=pl.String).clear(len(lines)))
         return RowBlock([*columns, *[spare] * (len(self._layout.names) - len(columns))], lines)
 
-    def _may_hold_rows(self, cells: pl.Series) -> bool:
+    def _may_hold_rows(self, cells: pl.Series) -> NDArray[np.bool_]:
         """Between two stray quotes, the first and last lines hold the delimiters of one row."""
-        ends = cells.filter(cells.str.contains("\n", literal=True)).str.replace(r"(?s)\n(.*\n)?", "")
-        return bool((ends.str.count_matches(self._delimiter, literal=True) == len(self._texts) - 1).any())
+        marks = cells.str.replace(r"(?s)\n.*\n", "").str.count_matches(self._delimiter, literal=True)
+        return (cells.str.contains("\n") & (marks == len(self._texts) - 1)).fill_null(False).to_numpy()
 
     def _columns(self, text: bytes, parse: Parse) -> list[Cells]:
         texts, schemas = None, self._schemas
