@@ -169,11 +169,9 @@ def beside_decimals(tmp_path, either_path):
 
 @pytest.mark.parametrize("cells", [["1", "1,2", "1,10", "1,3"], ["3.1", "3.10", "3.2"]])
 def test_codes_that_look_like_decimals_are_settled_by_either_advice(beside_decimals, cells):
-    with pytest.raises(vs.VoisinError, match=r'row 2 .*--numeric "x".*--categorical "x" --keep-case'):
+    with pytest.raises(vs.VoisinError, match=r'row 2 .*--numeric "x".*--keep-case'):
         beside_decimals(cells).column("x")
-    assert beside_decimals(cells, keep_case=True).column("x", ColumnType("category")).levels == (
-        *sorted(cells),
-    )
+    assert beside_decimals(cells, keep_case=True).column("x").levels == tuple(sorted(cells))
     numbers = [float(cell.replace(",", ".")) for cell in cells]
     assert cells_of(beside_decimals(cells, numeric="X").column("x")) == numbers
 
@@ -232,6 +230,10 @@ def test_a_saved_model_reads_years_and_codes_as_its_study_did(tmp_path):
     written = model.predict({"born": "15/06/21", "zip": "01285"})
     assert written == model.predict({"born": datetime.date(1921, 6, 15), "zip": "01285"})
     assert written == pytest.approx(104, abs=1)
+
+
+def test_a_first_name_that_starts_like_parquet(tmp_path):
+    assert cells_in([vs.read_table(saved(tmp_path, "PAR1" + TABLE))]) == ROWS
 
 
 def test_random_tables_give_their_own_cells_whole_and_in_parts(tmp_path, monkeypatch):

@@ -298,7 +298,8 @@ def _find_delimiter(text: str, file: str) -> str:
     found = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=marks)
     delimiter = (found and found.delimiter) or marks[-1]
     if delimiter == "," and even[";"] >= even[","]:
-        remedy = msg("Say which with --delimiter comma or --delimiter semicolon.")
+        answers = [{"delimiter": "semicolon"}, {"delimiter": "comma"}]
+        remedy = msg("Say which with --delimiter comma or --delimiter semicolon.", answers=answers)
         raise VoisinError(msg('"{file}" may use commas or semicolons. {remedy}', file=file, remedy=remedy))
     return delimiter
 

@@ -189,7 +189,7 @@ def without_repeats(block: RowBlock, layout: Layout) -> tuple[RowBlock, list[Not
     for _ in range(_MOST_LABELS if copies.any() else 0):
         above = np.append(copies[1:], False) & ~copies
         copies[above] = [_is_title(row, block) for row in block.keep(above).rows()]
-    rows = block.keep(copies).rows() if copies.any() else []
+    rows = [*filter(Row.filled, block.keep(copies).rows())] if copies.any() else []
     return block.keep(~copies), _left_out("repeated-header", msg("repeated header"), rows)
 
 
@@ -284,6 +284,7 @@ class _Body:
                 "If it holds the names, put quotes around any name or cell that contains the delimiter.",
                 count=len(row.cells),
                 width=len(above.cells),
+                answers=[{"header": 0}],
             )
             raise line_error(file, row.line, problem)
         row = above if self._is_filled(above) and self.tally(above)[1] else row
@@ -292,6 +293,7 @@ class _Body:
             "or --header {line} if these are the names.",
             line=str(row.line),
             text=row.summary(),
+            answers=[{"header": 0}, {"header": row.line}],
         )
         raise line_error(file, row.line, problem)
 

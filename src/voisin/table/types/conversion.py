@@ -209,7 +209,10 @@ def date_column(spellings: Spellings, dates: dict[int, ParsedDate]) -> Column:
     if not order and (doubtful := _doubtful(dates)):
         order = raw.conventions.date_order() or (raw.known.date_order if raw.known else "")
         if not order:
-            problem = msg("may start with the day or with the month. Say which with --date-order dmy or mdy.")
+            problem = msg(
+                "may start with the day or with the month. Say which with --date-order dmy or mdy.",
+                answers=[{"date_order": "dmy"}, {"date_order": "mdy"}],
+            )
             raise spellings.error(doubtful, problem)
     if order:
         raw.conventions.orders[spellings.name] = order
@@ -221,7 +224,8 @@ def date_column(spellings: Spellings, dates: dict[int, ParsedDate]) -> Column:
     if not (raw.known or raw.last_year()) and gaps.size and gaps.max() >= 100 - gaps.sum():
         problem = msg(
             "may be in either century, since the two-digit years lie on both sides of 30. "
-            "Give the latest possible year with --last-year, such as --last-year 2019."
+            "Give the latest possible year with --last-year, such as --last-year 2019.",
+            answers=[{"last_year": year} for year in (1999, 2019, 2099)],
         )
         raise spellings.error([ages[ordered[0]]], problem)
     return Column(spellings.name, ColumnType("date", date_order=order, last_year=raw.last_year()), values)
@@ -308,7 +312,8 @@ def _decimal_mark(spellings: Spellings, doubtful: list[int], proven: set[str]) -
     if not mark:
         problem = msg(
             "has a mark that may separate decimals or thousands. "
-            "Name the decimal mark with --decimal point or --decimal comma."
+            "Name the decimal mark with --decimal point or --decimal comma.",
+            answers=[{"decimal": "comma"}, {"decimal": "point"}],
         )
         raise spellings.error(doubtful, problem)
     spellings.raw.notices["thousands-mark"] = msg(

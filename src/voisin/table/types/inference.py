@@ -174,19 +174,23 @@ def _doubtful_decimals(raw: RawColumn, texts: set[str]) -> set[str]:
 def _coded(spellings: Spellings, present: list[int]) -> Column | None:
     """The column, if it proves to hold codes or dates."""
     raw, texts = spellings.raw, {position: str(spellings.cells[position]).strip() for position in present}
-    if codes := _doubtful_decimals(raw, set(texts.values())):
+    doubtful = _doubtful_decimals(raw, set(texts.values()))
+    codes = [position for position, text in texts.items() if text in doubtful]
+    if codes and not raw.reading.keep_case:
         problem = msg(
-            'may be a number, a code or a list. Say which with --numeric "{column}", '
-            'or with --categorical "{column}" --keep-case.',
+            'may be a number, a code or a list. Add --numeric "{column}" for numbers, '
+            "or --keep-case for a category.",
             column=raw.name,
+            answers=[{"numeric": [raw.name]}, {"keep_case": True}],
         )
-        raise spellings.error((p for p, text in texts.items() if text in codes), problem)
-    padded = [p for p, text in texts.items() if text[:1] == "0"] if _same_length(texts.values()) else []
-    if column := category_column(spellings) if padded else _dates(spellings, present):
+        raise spellings.error(codes, problem)
+    if _same_length(texts.values()):
+        codes = [position for position, text in texts.items() if text[:1] == "0"]
+    if column := category_column(spellings) if codes else _dates(spellings, present):
         raw.notices["not-numbers"] = msg(
             'Column "{column}" holds {kind} such as "{value}". To read numbers, add --numeric "{column}".',
-            kind=msg("codes") if padded else msg("dates"),
-            **spellings.first(padded or present),
+            kind=msg("codes") if codes else msg("dates"),
+            **spellings.first(codes or present),
         )
     return column
 
@@ -215,10 +219,12 @@ def _imposed(spellings: Spellings, present: list[int], known: ColumnType) -> Col
         numerals |= _read_all(spellings, present, lambda cell: _TRUTHS.get(str(cell).strip().lower()))
     if len(numerals) == len(present):
         return conversion.number_column(spellings, numerals)
+    strays = set(present) - set(numerals)
     problem = msg(
-        "is not a number. Correct the cell, or list it under --missing if it stands for a missing value."
+        "is not a number. Correct the cell, or list it under --missing if it stands for a missing value.",
+        answers=[{"missing": [spellings.first(strays)["value"]]}],
     )
-    raise spellings.error(set(present) - set(numerals), problem)
+    raise spellings.error(strays, problem)
 
 
 def _inferred(spellings: Spellings, present: list[int]) -> Column:
@@ -275,11 +281,13 @@ def _refuse_strays(spellings: Spellings, present: list[int], read: dict[int, Any
     mostly = share >= (0.5 if few or measured else _NEARLY_ALL) or (few and len(read) >= _MANY_NUMBERS)
     # A single number beside words that recur, as in "0" and "some", is one level among others.
     if mostly and not binned and (len(read) > 1 or counts[strays[0]] == 1):
+        cell, column = spellings.first(strays), [spellings.name]
         message = msg(
             'Column "{column}" holds {kind}, but {place} has "{value}". Correct the cell, list it under '
             "--missing if it stands for a missing value, or name the column under --categorical or --drop.",
             kind=msg("dates") if dates else msg("numbers"),
-            **spellings.first(strays),
+            answers=[{"missing": [cell["value"]]}, {"categorical": column}, {"drop": column}],
+            **cell,
         )
         raise VoisinError(message)
     if (share >= 0.5 or binned) and recurring:
