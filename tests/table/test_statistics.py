@@ -173,15 +173,24 @@ def test_a_model_predicts_alike_from_the_file_and_its_exports(tmp_path, survey):
     codes.astype(float).to_csv(tmp_path / "french.csv", index=False, sep=";", decimal=",")
     labels.to_csv(tmp_path / "labels.csv", index=False)
     assert main(["predict", str(tmp_path / "m.voisin"), str(path), "-o", str(tmp_path / "own.xlsx")]) == 0
-    expected = model.read(path)
-    shown = [[expected.show(row, column) for column in range(5)] for row in range(60)]
+    assert [source.role for source in model.recipe.sources] == [
+        "category",
+        "ordinal",
+        "number",
+        "category",
+        "number",
+    ]
+
+    def prepared(rows):
+        return model.recipe.matrix(model.read(rows)).tolist()
+
+    expected = prepared(path)
     for source in ("codes.csv", "french.csv", "labels.csv", "own.xlsx"):
-        found = model.read(tmp_path / source)
-        assert [[found.show(row, column) for column in range(5)] for row in range(60)] == shown
+        assert prepared(tmp_path / source) == expected
+    table = vs.read_table(path)
     for row in range(6):
-        rows = (codes.iloc[[row]], labels.iloc[[row]], vs.read_table(path).take([row]))
-        assert len({model.read(one).show(0, 2) for one in rows}) == 1
-        assert len({model.read(one).show(0, 0) for one in rows}) == 1
+        for one in (codes.iloc[[row]], labels.iloc[[row]], table.take([row])):
+            assert prepared(one) == [expected[row]]
 
 
 def test_labels_that_are_other_codes(tmp_path):
@@ -193,6 +202,12 @@ def test_labels_that_are_other_codes(tmp_path):
     assert vs.read_table({"kids": ["1", "2+"]}).column("kids", known).levels == ("1", "2+")
     with pytest.raises(vs.VoisinError, match="both a code and the label"):
         vs.read_table({"kids": [1]}).column("kids", known)
+
+
+@pytest.mark.parametrize("codes", [{"value_labels": [[1, 2]]}, {"declared_missing": [["a", 2]]}])
+def test_a_model_file_cannot_give_impossible_codes(codes):
+    with pytest.raises(ValueError, match="cannot be right"):
+        ColumnType("category", **codes)
 
 
 def test_levels_stay_apart(tmp_path):

@@ -186,9 +186,15 @@ class _TableBuilder:
         return block
 
     def _uneven(self, line: int, count: int, width: int) -> VoisinError:
-        remedy = msg("Complete it, or use --uneven pad if its last cells are missing, or --uneven skip.")
+        remedy = msg(
+            "Complete it, or use --uneven pad if its last cells are missing, or --uneven skip.",
+            answers=[{"uneven": "pad"}, {"uneven": "skip"}],
+        )
         if count > width:
-            remedy = msg("Put quotes around any cell that contains the delimiter, or use --uneven skip.")
+            remedy = msg(
+                "Put quotes around any cell that contains the delimiter, or use --uneven skip.",
+                answers=[{"uneven": "skip"}],
+            )
         return VoisinError(
             plural(
                 'Line {line} of "{file}" has {n} cell, but the header has {width}. {remedy}',

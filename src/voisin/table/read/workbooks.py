@@ -169,6 +169,7 @@ def _choose(
                 '"{file}" has tables on several sheets: {names}. Choose one with --sheet.',
                 file=file,
                 names=abridge(sheet.name for sheet in tables),
+                answers=[{"sheet": sheet.name} for sheet in tables],
             )
         )
     if largest is filled[0] and not others:

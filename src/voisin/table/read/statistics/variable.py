@@ -62,6 +62,7 @@ def choose_table(file: str, names: list[str], wanted: str | int | None) -> str:
                 '"{file}" holds several tables: {names}. Choose one with --sheet.',
                 file=file,
                 names=abridge(names),
+                answers=[{"sheet": name} for name in names],
             )
         )
     return names[0]
