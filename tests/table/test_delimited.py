@@ -138,7 +138,8 @@ def test_damaged_bytes_give_a_table_or_a_clean_error(tmp_path, kind):
         "parquet": (tmp_path / "table.parquet").read_bytes,
     }[kind]()
     refused = 0
-    for seed in range(ROUNDS // 2):
+    # Each xls file is read in a process of its own.
+    for seed in range(ROUNDS // (15 if kind == "xls" else 2)):
         chance, data = random.Random(seed), bytearray(original)
         for _ in range(chance.randint(1, 3)):
             data[chance.randrange(len(data))] = chance.randrange(256)
