@@ -3,19 +3,50 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Sequence
+import functools
+import importlib.util
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ParamSpec, TypeVar
 
-from voisin.locale import Message, msg
+from voisin.locale import LANGUAGES, Language, Message, asked, msg, render, speaking
 
 _NAMES_LISTED = 12
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 class VoisinError(ValueError):
     """A mistake that the user can mend. Its message says what, where, the value and the remedy."""
 
+    _lang: Language | None = None
+
     def __init__(self, message: Message) -> None:
         super().__init__(message)
         self.message = message
+        # It is printed after the call that asked for a language has ended.
+        if lang := asked.get():
+            self._lang = lang
+
+    def __str__(self) -> str:
+        return render(self.message, self._lang)
+
+
+def follows_lang(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Check a function's keyword ``lang``, and put its errors and warnings into that language."""
+
+    @functools.wraps(function)
+    def following(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        lang: Any = options.get("lang")
+        check_choice("lang", lang or "en", LANGUAGES)
+        with speaking(lang):
+            return function(*arguments, **options)
+
+    return following
 
 
 def suggest(name: str, known: Iterable[str]) -> Message:
@@ -25,6 +56,15 @@ def suggest(name: str, known: Iterable[str]) -> Message:
     if nearest:
         return msg('Did you mean "{name}"?', name=by_spelling[nearest[0]])
     return msg("The choices are: {names}.", names=abridge(by_spelling.values()))
+
+
+def install_command(library: str) -> str:
+    """The command names this very Python, which may be in an environment that the user never activated."""
+    words = [sys.executable, "-m", "pip", "install", library]
+    if importlib.util.find_spec("pip") is None:
+        # uv makes its environments without pip.
+        words = ["uv", "pip", "install", "--python", sys.executable, library]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 def abridge(items: Iterable[object], most: int = _NAMES_LISTED) -> list[object]:

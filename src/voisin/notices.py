@@ -20,7 +20,7 @@ class Notice:
     def __repr__(self) -> str:
         return f"Notice({self.code!r}, {str(self.message)!r})"
 
-    def to_dict(self, lang: Language = "en") -> dict[str, str]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, str]:
         return {"code": self.code, "message": render(self.message, lang)}
 
 

@@ -12,8 +12,10 @@ from cyclopts import App, CycloptsError, Parameter
 
 from voisin import __version__
 from voisin.cli.common import MISTAKE, Common
+from voisin.cli.help import TranslatedHelp
 from voisin.cli.options import PARAMETERS
 from voisin.cli.usage_errors import asked_language, reword
+from voisin.locale import speaking
 
 _COMMANDS = {
     "describe": "Take a first look at a table: its columns, gaps and correlations.",
@@ -45,6 +47,12 @@ def run() -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    with speaking(asked_language(words)):
+        return _status(words)
+
+
+def _status(words: list[str]) -> int:
     app = App(
         name="voisin",
         help="Learn from a table: a tuned model, an honest score, and the reason for each prediction.",
@@ -52,17 +60,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         default_parameter=Parameter(negative=(), show_default=False),
         group_parameters=PARAMETERS,
         help_format="plaintext",
+        help_formatter=TranslatedHelp(),
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
     for position, (name, summary) in enumerate(_COMMANDS.items()):
         app.command(f"voisin.cli.commands.{name}:{name}", name=name, help=summary, sort_key=position)
-    words = list(sys.argv[1:] if arguments is None else arguments)
     try:
         app(words, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
-        Common(lang=asked_language(words)).refuse(reword(error, _COMMANDS))
+        Common().refuse(reword(error, _COMMANDS))
         return MISTAKE
     except SystemExit as stop:
         return int(stop.code or 0)

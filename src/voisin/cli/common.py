@@ -39,13 +39,13 @@ class Common:
     json
         Print the result as JSON.
     lang
-        The language of the output.
+        The language of the output. Default: that of VOISIN_LANG, or else of the system.
     jobs
         The most threads to use. Default: every core.
     """
 
     json: bool = False
-    lang: Language = "en"
+    lang: Language | None = None
     jobs: int | None = None
 
     @contextmanager
@@ -142,7 +142,7 @@ def _finite(value: Any) -> Any:
 class Meter:
     """Progress on standard error. Quick work shows none."""
 
-    def __init__(self, lang: Language) -> None:
+    def __init__(self, lang: Language | None) -> None:
         self._lang = lang
         self._lock = threading.Lock()
         self._due = time.monotonic() + (_QUIET_SECONDS if sys.stderr.isatty() else _LOG_SECONDS)

@@ -8,12 +8,13 @@ from typing import get_args
 import cyclopts
 
 from voisin.errors import suggest
-from voisin.locale import Language, Text, msg
+from voisin.locale import LANGUAGES, Language, Text, help_text, msg
 
 
-def asked_language(arguments: Sequence[str]) -> Language:
-    """The parser gave up, so ``--lang`` is still among the words."""
-    return "fr" if " --lang fr " in f" {' '.join(arguments).replace('=', ' ')} " else "en"
+def asked_language(arguments: Sequence[str]) -> Language | None:
+    """Help and usage errors come before the parser has read ``--lang``."""
+    line = f" {' '.join(arguments).replace('=', ' ')} "
+    return next((lang for lang in LANGUAGES if f" --lang {lang} " in line), None)
 
 
 def refuse_fractions(arguments: cyclopts.ArgumentCollection) -> None:
@@ -49,7 +50,7 @@ def reword(error: cyclopts.CycloptsError, commands: Iterable[str]) -> Text:
                 words=" ".join(unused),
             )
         case cyclopts.MissingArgumentError(argument=cyclopts.Argument() as argument, keyword=keyword):
-            name = keyword or argument.name
+            name = keyword or help_text(argument.name)
             if keyword is not None:
                 return msg("{option} needs a value. See {command} --help.", option=name, command=command)
             return msg("{command} needs {option}. See {command} --help.", option=name, command=command)

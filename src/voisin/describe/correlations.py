@@ -53,7 +53,7 @@ class Correlations(Displayed):
         best = best[np.argsort(-np.abs(values[best]), kind="stable")]
         return [(self.names[first[i]], self.names[second[i]], float(values[i])) for i in best]
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         return {
             "names": list(self.names),
             "matrix": self.matrix.tolist() if len(self.names) <= _MOST_WRITTEN else None,
@@ -106,7 +106,7 @@ class ComponentAnalysis(Displayed):
         """The share of each of the first components that each column makes."""
         return self.loadings[:, :_COMPONENTS_KEPT] ** 2
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         arrays = ("eigenvalues", "shares", "variables", "cos2", "contributions")
         figures = {name: getattr(self, name).tolist() for name in arrays}
         return {"names": list(self.names), "filled": self.filled} | figures

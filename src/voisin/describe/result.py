@@ -71,7 +71,7 @@ class Description(Displayed):
         """The command that repeats this result, if one can."""
         return command_line("describe", self.table, self.options)
 
-    def in_language(self, lang: Language) -> Self:
+    def in_language(self, lang: Language | None) -> Self:
         """Its parts show themselves in that language too."""
         parts = replace(
             self,
@@ -80,7 +80,7 @@ class Description(Displayed):
         )
         return Displayed.in_language(parts, lang)
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         """What ``--json`` prints. It has no row of the table."""
         return {
             "n_rows": self.n_rows,

@@ -13,7 +13,7 @@ from voisin.describe.options import DescribeOptions
 from voisin.describe.result import Description
 from voisin.describe.summaries import ColumnSummary, summarise_column
 from voisin.document.writing import Reporting
-from voisin.errors import VoisinError
+from voisin.errors import VoisinError, follows_lang
 from voisin.locale import Language, Message, msg
 from voisin.notices import Notice
 from voisin.options import document_keywords, sort_keywords
@@ -40,12 +40,13 @@ MOST_CORRELATED = 5_000
 _ON_TRIAL = msg("free text, unless it helps on validation")
 
 
+@follows_lang
 def describe(
     data: Any,
     target: str | None = None,
     *,
     show_rows: bool = False,
-    lang: Language = "en",
+    lang: Language | None = None,
     jobs: int | None = None,
     **options: Any,
 ) -> Description:

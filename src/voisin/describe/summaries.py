@@ -71,8 +71,8 @@ class Grouping:
 
     @property
     def keys(self) -> list[Label]:
-        """The labels as plain values."""
-        return [str(label) if isinstance(label, Message) else label for label in self.labels]
+        """The labels as plain values, the same in every language."""
+        return [render(label, "en") if isinstance(label, Message) else label for label in self.labels]
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class ColumnSummary:
         groups = self.grouping
         return {} if groups is None else dict(zip(groups.keys, groups.sizes[:-1].tolist(), strict=True))
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         names = ("name", "type", "filled", "missing", "distinct", *FIGURES, "std", "counts")
         bars = self.histogram and {"counts": self.histogram[0].tolist(), "edges": self.histogram[1].tolist()}
         reason = self.reason and render(self.reason, lang)

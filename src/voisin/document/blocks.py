@@ -188,12 +188,12 @@ def charts_in(blocks: Sequence[Block]) -> Iterator[Chart]:
             yield from charts_in(block.blocks)
 
 
-def as_data(blocks: Sequence[Block | Text], lang: Language) -> list[Any]:
+def as_data(blocks: Sequence[Block | Text], lang: Language | None) -> list[Any]:
     """Each block under the names of its fields. Charts are left out."""
     return [_value(block, lang) for block in blocks if not isinstance(block, Chart | Panels)]
 
 
-def _value(held: Any, lang: Language) -> Any:
+def _value(held: Any, lang: Language | None) -> Any:
     if isinstance(held, Number):
         return np.asarray(held.value).item()
     if isinstance(held, Message):

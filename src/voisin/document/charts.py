@@ -27,7 +27,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voisin.locale import Language, Text, render
+from voisin.locale import Language, Text, language, render
 
 INK = "#1f2933"
 MUTED = "#5b6770"
@@ -246,11 +246,11 @@ class Chart:
     # One unit is as long on both axes, so that a circle is round.
     equal: bool = False
     # The language in which it shows and saves itself.
-    lang: Language = "en"
+    lang: Language | None = None
 
-    def numbers(self, lang: Language = "en") -> list[dict[str, Any]]:
+    def numbers(self, lang: Language | None = None) -> list[dict[str, Any]]:
         """One record for each mark, with groups by name: ready for ``pandas.DataFrame``."""
-        records = []
+        records, lang = [], lang or self.lang
         for layer in self.layers:
             for record in marks(layer):
                 if "group" in record and 0 <= record["group"] < len(self.groups):
@@ -262,13 +262,13 @@ class Chart:
 
     def save(self, path: str | os.PathLike[str], lang: Language | None = None) -> None:
         """Write the chart as a picture: FILE.svg or FILE.png."""
-        _renderer("drawing.pictures:save")(self, path, lang or self.lang)
+        _renderer("drawing.pictures:save")(self, path, language(lang or self.lang))
 
     def __repr__(self) -> str:
-        return f"Chart({render(self.title)!r})"
+        return f"Chart({render(self.title, self.lang)!r})"
 
     def _repr_svg_(self) -> str:
-        return str(_renderer("drawing.pictures:titled_svg")(self, self.lang))
+        return str(_renderer("drawing.pictures:titled_svg")(self, language(self.lang)))
 
     def _repr_html_(self) -> str:
         return str(_renderer("formats:chart_fragment")(self))
@@ -283,7 +283,7 @@ class Panels:
     title: Text | None = None
     # Low charts in rows of four, for an overview of many columns.
     small: bool = False
-    lang: Language = "en"
+    lang: Language | None = None
 
     def __repr__(self) -> str:
         return f"Panels({list(self.charts)})"

@@ -13,7 +13,7 @@ from voisin.document.charts import Chart, Panels
 from voisin.document.text import written
 from voisin.document.titles import figures_in, find, find_sections, sections_in
 from voisin.errors import check_choice
-from voisin.locale import LANGUAGES, Language, msg
+from voisin.locale import LANGUAGES, Language, language, msg
 
 # A chart no wider than this was sized to stand among others, and grows when it is taken alone.
 _PANEL_WIDTH = 175
@@ -34,8 +34,8 @@ def written_by(function: str) -> Callable[..., Any]:
 class Displayed:
     """A result that has a Document. On a dataclass, pass ``repr=False`` to keep the ``__repr__`` below."""
 
-    # The language in which it shows itself.
-    _lang: Language = "en"
+    # The language in which it shows itself. None is the reader's.
+    _lang: Language | None = None
 
     def document(self) -> Document:
         """The short form, for a terminal or a notebook."""
@@ -45,9 +45,9 @@ class Displayed:
         """The long form, for a report. It holds no raw rows unless the option ``show_rows`` is true."""
         return self.document()
 
-    def in_language(self, lang: Language) -> Self:
+    def in_language(self, lang: Language | None) -> Self:
         """The same result, showing itself in "en" or "fr" when printed or in a notebook."""
-        check_choice("lang", lang, LANGUAGES)
+        check_choice("lang", lang or "en", LANGUAGES)
         translated = copy.copy(self)
         # Most results are frozen.
         object.__setattr__(translated, "_lang", lang)
@@ -91,7 +91,7 @@ class Displayed:
     def _repr_html_(self) -> str:
         from voisin.document.formats import fragment
 
-        return fragment(self.document(), self._lang)
+        return fragment(self.document(), language(self._lang))
 
 
 @dataclass(frozen=True, repr=False)

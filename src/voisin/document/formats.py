@@ -37,7 +37,7 @@ from voisin.document.drawing import pictures, values, vega
 from voisin.document.drawing.pictures import fork_safe
 from voisin.document.drawing.scales import on_one_scale
 from voisin.document.text import OPTION, runs, span, width_of, wrap, written
-from voisin.locale import Language, Text, msg
+from voisin.locale import Language, Text, language, msg
 
 Node = dict[str, Any]
 
@@ -78,7 +78,7 @@ def fragment(document: Document, lang: Language, numbered: bool = False) -> str:
 
 
 def chart_fragment(chart: Chart | Panels) -> str:
-    return fragment(Document("", [chart]), chart.lang)
+    return fragment(Document("", [chart]), language(chart.lang))
 
 
 def _html(template: str, document: Document, lang: Language, numbered: bool) -> str:

@@ -22,7 +22,7 @@ from voisin.document.blocks import (
     Section,
 )
 from voisin.document.text import NARROWEST, runs, shorten, span, width_of, wrap, written
-from voisin.locale import Language, plural
+from voisin.locale import Language, language, plural
 
 # Pieces of text, each with its style.
 Line = list[tuple[str, str]]
@@ -35,7 +35,7 @@ _GAP = "  "
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
 
-def show(document: Document, lang: Language = "en", file: IO[str] | None = None) -> None:
+def show(document: Document, lang: Language | None = None, file: IO[str] | None = None) -> None:
     """Print to standard output or to ``file``, with emphasis if that is a terminal."""
     file = file or sys.stdout
     blocks = [block for block in document.blocks if not (isinstance(block, Section) and block.aside)]
@@ -47,12 +47,14 @@ def show(document: Document, lang: Language = "en", file: IO[str] | None = None)
     from rich.text import Text
 
     width = max(_NARROWEST_SCREEN, min(shutil.get_terminal_size().columns, _WIDEST))
-    lines = (Text.assemble(*line) for line in _document(document, lang, width))
+    lines = (Text.assemble(*line) for line in _document(document, language(lang), width))
     Console(file=file, soft_wrap=True).print(Text("\n").join(lines))
 
 
-def as_text(document: Document, lang: Language = "en", width: int = _WIDEST) -> str:
-    return "\n".join("".join(text for text, _ in line).rstrip() for line in _document(document, lang, width))
+def as_text(document: Document, lang: Language | None = None, width: int = _WIDEST) -> str:
+    return "\n".join(
+        "".join(text for text, _ in line).rstrip() for line in _document(document, language(lang), width)
+    )
 
 
 def _document(document: Document, lang: Language, width: int) -> Iterator[Line]:

@@ -14,8 +14,8 @@ from voisin.document.blocks import Document, joined
 from voisin.document.charts import Chart, Panels
 from voisin.document.display import Displayed, Excerpt
 from voisin.document.prose import read_text
-from voisin.errors import VoisinError, check_choice
-from voisin.locale import LANGUAGES, Language, msg
+from voisin.errors import VoisinError, check_choice, follows_lang
+from voisin.locale import LANGUAGES, Language, language, msg
 from voisin.options import option
 from voisin.table.read.sources import PathLike, located
 from voisin.table.write.files import check_output, write_together
@@ -26,6 +26,7 @@ _TODAY = ("today", "aujourd'hui", "aujourd’hui", "aujourdhui")
 Result = Displayed | Document | Chart | Panels
 
 
+@follows_lang
 def report(
     result: Result | Sequence[Result | PathLike],
     path: PathLike,
@@ -46,7 +47,7 @@ def report(
     any text. ``sections`` keeps only the results' sections with these titles, in English or French, and
     ``drop_sections`` leaves some out.
 
-    ``lang`` is "en" or "fr"; by default, French if a result shows itself in French. A study's
+    ``lang`` is "en" or "fr"; by default, that of the results, or else of VOISIN_LANG or the system. A study's
     report holds no row of the table unless ``show_rows`` is true. The charts of a Markdown report go into
     the folder FILE-charts beside it.
     """
@@ -65,7 +66,7 @@ def report(
     check_output(target, comments, *(item for item in given if isinstance(item, os.PathLike)))
     if not lang:
         own = [getattr(item, "_lang" if isinstance(item, Displayed) else "lang", None) for item in given]
-        lang = "fr" if "fr" in own else "en"
+        lang = "fr" if "fr" in own else language("en" if "en" in own else None)
     check_choice("lang", lang, LANGUAGES)
     items = [_item(item, position, show_rows) for position, item in enumerate(given, 1)]
     document = assemble(choose_sections(items, sections, drop_sections), title)
@@ -162,7 +163,7 @@ class Reporting:
                 flag = "--" + name.replace("_", "-")
                 raise VoisinError(msg("{option} is for a report. Add --report FILE.pdf.", option=flag))
 
-    def write(self, result: Displayed, lang: Language, show_rows: bool = False) -> None:
+    def write(self, result: Displayed, lang: Language | None, show_rows: bool = False) -> None:
         if self.report is None:
             return
         document = result.full_document(show_rows=show_rows)

@@ -45,7 +45,7 @@ class Evaluation(Displayed):
             raise AttributeError(f"This evaluation has no {name!r}.")
         return getattr(fields["result"], name)
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         return {
             "task": "regression" if isinstance(self.result, Errors) else "classification",
             "n": self.n,

@@ -267,7 +267,7 @@ class Confusion(Displayed):
             for position, label in enumerate(self.labels)
         }
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         return {
             **{name: getattr(self, name) for name in _OVERALL},
             "positive": self.positive,

@@ -95,7 +95,7 @@ class Impurity(Displayed):
         """The information gain."""
         return _fall(self.entropy, self.entropy_after)
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         names = ("gini", "entropy", "gini_after", "entropy_after", "gini_gain", "entropy_gain")
         return {
             "labels": list(self.labels),

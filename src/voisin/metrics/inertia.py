@@ -175,7 +175,7 @@ class Inertia(Displayed):
     def _between(self) -> Floats:
         return self.sizes[:, np.newaxis] * self.moments.gaps**2
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         by_class = {
             "label": [label if isinstance(label, Label) else str(label) for label in self.classes],
             "n": self.counts,

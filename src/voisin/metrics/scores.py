@@ -322,7 +322,7 @@ class Errors(Displayed):
     def r2(self) -> float | None:
         return or_none(r2(self.truth, self.predicted, self.weights))
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("n", "rmse", "mse", "mae", "r2")}
 
     document = written_by("voisin.metrics.report:errors_document")

@@ -108,7 +108,9 @@ def most_reasons(model: Model) -> int:
     return int(learner.n_neighbors) if learner.gives_votes else len(model.columns) + learner.keeps_rows
 
 
-def strongest(model: Model, inputs: Inputs, predicted: Predicted, count: int, lang: Language) -> Reasons:
+def strongest(
+    model: Model, inputs: Inputs, predicted: Predicted, count: int, lang: Language | None
+) -> Reasons:
     """For each row, at most so many reasons, from the largest part down."""
     found = split(model, inputs, predicted)
     if model.learner.gives_votes:
@@ -164,7 +166,7 @@ def _effect(target: str, label: Label | None, part: float) -> Message:
     )
 
 
-def _voters(model: Model, inputs: Inputs, count: int, lang: Language) -> Reasons:
+def _voters(model: Model, inputs: Inputs, count: int, lang: Language | None) -> Reasons:
     distances, rows = model.learner.kneighbors(model.recipe.matrix(inputs), count)
     targets = model.learner.training_targets()
 

@@ -166,7 +166,7 @@ class Neighbors(Displayed):
         """With ``unusual=True``: the farthest rows by number, and the columns that set each apart."""
         return {int(self.queries[line]): names for line, names in (self.reasons or {}).items()}
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         """What ``--json`` prints. Of a search for unusual rows, it has those alone, the farthest first."""
         lines = np.arange(len(self.found)) if self.reasons is None else np.array(list(self.reasons), np.intp)
         arrays = {"queries": self.queries, "rows": self.rows, "ids": self.ids, "distances": self.distances}

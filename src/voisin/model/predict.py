@@ -132,7 +132,7 @@ class Predicting:
         coverage: float | None = None,
         keep: Any = None,
         reasons: int = 0,
-        lang: Language = "en",
+        lang: Language | None = None,
     ) -> None:
         if reasons < 0:
             raise VoisinError(

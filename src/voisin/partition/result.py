@@ -116,7 +116,7 @@ class Partitioning(Displayed):
         """The command that repeats this result, if one can."""
         return command_line("partition", self.table, self.options)
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         """What ``--json`` prints."""
         return self.partitions[0].scores() | {
             "method": None if self.found is None else self.options.method,
@@ -192,13 +192,13 @@ class Partition:
         named = {"by": self.by, "clusters": len(self.classes)}
         return named | self.inertia.figures() | {"silhouette": self.silhouette.mean}
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         measured = self.inertia.to_dict(lang)
         for code, record in enumerate(measured["classes"]):
             width = float(self.silhouette.by_class[code])
             record["silhouette"] = None if np.isnan(width) else width
-            record["profile"] = {profile.name: profile.summary(code, lang) for profile in self.profiles}
-            record["set_apart_by"] = [trait.to_dict(lang) for trait in traits(self.profiles, code)]
+            record["profile"] = {profile.name: profile.summary(code) for profile in self.profiles}
+            record["set_apart_by"] = [trait.to_dict() for trait in traits(self.profiles, code)]
         details = {"silhouette_rows": self.silhouette.n, "classes": measured["classes"]}
         return self.scores() | details | {"columns": measured["columns"]}
 
@@ -268,11 +268,11 @@ class Profile:
         between = (self.counts[:-1] * (gaps**2).sum(axis=1)).sum() / self.counts[-1]
         return float(between / ((self.deviations / largest) ** 2).sum())
 
-    def summary(self, code: int, lang: Language) -> Any:
+    def summary(self, code: int) -> Any:
         if self.levels:
             shares = self.means[code].tolist()
             return {
-                render(level, lang): share for level, share in zip(self.levels, shares, strict=True) if share
+                render(level, "en"): share for level, share in zip(self.levels, shares, strict=True) if share
             }
         return self.value(self.means[code, 0])
 
@@ -304,12 +304,12 @@ class Trait:
         """In the class, and overall."""
         return self.profile.means[[self.code, -1], self.measure]
 
-    def to_dict(self, lang: Language) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         profile = self.profile
         inside, overall = map(profile.value, self.means)
         return {
             "column": profile.name,
-            "level": render(profile.levels[self.measure], lang) if profile.levels else None,
+            "level": render(profile.levels[self.measure], "en") if profile.levels else None,
             "in_class": inside,
             "overall": overall,
             "gap": self.gap,

@@ -9,7 +9,7 @@ import numpy as np
 
 from voisin import parallel
 from voisin.document.writing import Reporting
-from voisin.errors import VoisinError
+from voisin.errors import VoisinError, follows_lang
 from voisin.locale import Language, msg, plural
 from voisin.metrics.inertia import Inertia, Moments
 from voisin.notices import Notice
@@ -40,6 +40,7 @@ _WEAK_SILHOUETTE = 0.25
 _TINY_SHARE, _TIMES_SMALLER = 0.01, 10
 
 
+@follows_lang
 def partition(
     data: Any,
     by: Any = None,
@@ -47,7 +48,7 @@ def partition(
     clusters: Any = None,
     output: PathLike | None = None,
     show_rows: bool = False,
-    lang: Language = "en",
+    lang: Language | None = None,
     jobs: int | None = None,
     **options: Any,
 ) -> Partitioning:
@@ -69,7 +70,7 @@ def partition(
         if output is not None:
             result.notices.extend(write_beside(table, {"cluster": result.labels}, output))
         reporting.write(result, lang, show_rows)
-    return result
+    return result.in_language(lang)
 
 
 document_keywords(partition, PartitionOptions, Reporting)

@@ -43,7 +43,7 @@ class ColumnNote:
     def used(self) -> bool:
         return self.role is not None
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         steps = [render(step, lang) for step in self.steps]
         return {
             "name": self.name,

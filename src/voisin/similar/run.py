@@ -11,9 +11,9 @@ import numpy as np
 
 from voisin import parallel
 from voisin.document.writing import Reporting
-from voisin.errors import VoisinError, abridge, check_choice, quoted
+from voisin.errors import VoisinError, abridge, follows_lang, quoted
 from voisin.learners.arguments import check_number
-from voisin.locale import LANGUAGES, Language, msg, plural
+from voisin.locale import Language, msg, plural
 from voisin.model.file import load
 from voisin.model.model import Model, read_inputs
 from voisin.model.neighbors import Neighbors, RowSearch, RowSet
@@ -39,6 +39,7 @@ _MOST_DIGITS = 19
 _USUAL_K = 5
 
 
+@follows_lang
 def similar(
     data: Any,
     row: Any = None,
@@ -46,7 +47,7 @@ def similar(
     *,
     output: PathLike | None = None,
     show_rows: bool = False,
-    lang: Language = "en",
+    lang: Language | None = None,
     jobs: int | None = None,
     **options: Any,
 ) -> Neighbors:
@@ -60,7 +61,6 @@ def similar(
     """
     kinds = SimilarOptions, Reporting, Reading
     chosen, reporting, reading = sort_keywords(options | {"row": row, "k": k}, *kinds)
-    check_choice("lang", lang, LANGUAGES)
     check_number("--top", chosen.top, least=1, whole=True)
     reporting.check(data, chosen.to, chosen.model)
     if output is not None:

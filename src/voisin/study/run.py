@@ -13,10 +13,10 @@ from sklearn.exceptions import ConvergenceWarning
 from voisin import parallel
 from voisin.distributed import cluster
 from voisin.document.writing import Reporting
-from voisin.errors import check_choice
+from voisin.errors import follows_lang
 from voisin.learners.learner import Rows
 from voisin.learners.units import Units
-from voisin.locale import LANGUAGES, Language
+from voisin.locale import Language
 from voisin.model import file
 from voisin.model.file import check_savable
 from voisin.model.model import Model
@@ -63,13 +63,14 @@ _LONGEST_NAME = 60
 Path = str | os.PathLike[str]
 
 
+@follows_lang
 def study(
     data: Any,
     target: str,
     *,
     show_rows: bool = False,
     save: Path | None = None,
-    lang: Language = "en",
+    lang: Language | None = None,
     jobs: int | None = None,
     client: Any = None,
     scheduler: str | None = None,
@@ -84,7 +85,6 @@ def study(
     """
     check_name("target", target)
     chosen, reading, reporting = sort_keywords(options, Options, Reading, Reporting)
-    check_choice("lang", lang, LANGUAGES)
     if save is not None:
         check_models_savable(chosen)
         for name, values in [("weights", chosen.weights), *assignments(chosen.param, "--param").items()]:

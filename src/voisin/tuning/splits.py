@@ -75,7 +75,7 @@ class Design:
             return 1
         return round(sum(len(split.validation) for split in self.splits) / len(self.splits))
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         return {
             "kind": self.kind,
             "description": render(self.description, lang),

@@ -72,7 +72,7 @@ class Effect(Displayed):
         missing = [] if self.if_missing is None else [self.if_missing]
         return float(np.ptp([*self.predictions, *missing], axis=0).max())
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         return {
             "column": self.column,
             "by": self.by,

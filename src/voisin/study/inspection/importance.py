@@ -106,7 +106,7 @@ class Importance(Displayed, dict[str, float]):
         ]
         return first[: max(sure, default=-1) + 1]
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         """All but the losses of single columns, which are the dict itself."""
         counts = ("rows", "shuffles", "held_out", "refitted_rows", "skipped")
         return {
