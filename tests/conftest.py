@@ -1,7 +1,11 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+# Tests read English, whatever the locale of the machine. Their subprocesses inherit this.
+os.environ["VOISIN_LANG"] = "en"
 
 # A kernel's first call compiles it, so no example can have a deadline.
 settings.register_profile(

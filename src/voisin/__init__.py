@@ -13,6 +13,7 @@ __version__ = "0.3.0"
 _EXPORTS = {
     "VoisinError": "errors",
     "VoisinWarning": "notices",
+    "set_language": "locale",
     "read_table": "table.read.tables",
     "confusion": "metrics.confusion",
     "NearestNeighbors": "learners.neighbors.nearest",

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from voisin.document.blocks import Block, Document, Paragraph, as_data
 from voisin.document.display import Displayed, written_by
-from voisin.errors import VoisinError
+from voisin.errors import VoisinError, follows_lang
 from voisin.learners.learner import Case, Learner
 from voisin.learners.reasons import reasons, split_row
 from voisin.locale import Language, Number, Text, msg, plural
@@ -76,7 +76,7 @@ class Explanation(Displayed):
 
     document = written_by("voisin.model.report:prediction_document")
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         """What ``--json`` prints. ``working`` holds the tables of the explanation, with raw numbers."""
         names = [feature.name for feature in self.case.legend.features]
         return {
@@ -97,7 +97,8 @@ class Explanation(Displayed):
         }
 
 
-def explain(model: Any, rows: Any, row: int = 0, *, lang: Language = "en") -> Explanation:
+@follows_lang
+def explain(model: Any, rows: Any, row: int = 0, *, lang: Language | None = None) -> Explanation:
     """Work through the prediction for one of ``rows``, counted from 0.
 
     ``model`` is a Model, the path of a saved one, a Study, or a fitted voisin estimator, which may end a
