@@ -103,6 +103,12 @@ class Options(ColumnOptions):
         "Draw the test rows and the holdouts as R's set.seed and sample do. r-rounding is R before 3.6.",
         typed=Sampler,
     )
+    curves: bool = option(
+        "Validation",
+        "Also show training beside validation scores, along the main parameter and as a learning curve.",
+        default=False,
+        typed=bool,
+    )
     k: Any = option("Model", "The numbers of neighbours to try: 1:25, 1:51:2 or 1,5,9.")
     weights: Any = option("Model", "uniform, distance or inverse_square, or a list.")
     metric: Any = option(
