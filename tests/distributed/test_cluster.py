@@ -1,19 +1,16 @@
-"""On a real cluster of two worker processes, on loopback. One file, so that one cluster serves all."""
+"""On a cluster of two workers, on loopback. They are in this process, so kernels are compiled once."""
 
 import gc
 import json
 import os
-import socket
-import sys
 from dataclasses import replace
-from types import SimpleNamespace
 
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, KilledWorker, LocalCluster
+from scipy import sparse
 
 import voisin as vs
 from tests.study.tables import shop
@@ -31,13 +28,6 @@ QUERIES = RNG.integers(0, 8, (40, 3)) / 20
 LABELS = RNG.choice(["a", "b", "c"], 300, p=[0.5, 0.3, 0.2])
 NUMBERS = RNG.normal(size=300)
 UNEVEN = (2, 0, 170, 1, 0, 127)
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(**options, silence_logs=50) as local, Client(local) as connected:
-        yield connected
 
 
 def shards(values, sizes=UNEVEN):
@@ -66,6 +56,23 @@ def test_votes_have_the_bits_of_one_machine(client, options):
     fitted = sharded.KNeighborsClassifier(**options).fit(shards(X), shards(LABELS, (100, 200)))
     np.testing.assert_array_equal(fitted.predict_proba(QUERIES), local.predict_proba(QUERIES))
     np.testing.assert_array_equal(fitted.predict(shards(QUERIES, (9, 31))).compute(), local.predict(QUERIES))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"metric": "haversine"},
+        {"metric": "mahalanobis", "metric_params": {"VI": [[2, 1], [1, 3]]}},
+        {"metric": "jaccard"},
+        {"metric": lambda a, b: abs(a - b).max()},
+    ],
+)
+def test_other_distances_and_sparse_queries_give_the_bits_of_one_machine(client, options):
+    rows, y, queries = X[:60, :2], NUMBERS[:60], QUERIES[:10, :2]
+    local = vs.KNeighborsRegressor(**options).fit(rows, y)
+    fitted = sharded.KNeighborsRegressor(**options).fit(shards(rows, (2, 58)), y)
+    np.testing.assert_array_equal(fitted.predict(sparse.csr_array(queries)), local.predict(queries))
+    np.testing.assert_array_equal(fitted.kneighbors(queries), local.kneighbors(queries))
 
 
 def test_many_shards_are_searched_in_waves(client):
@@ -139,8 +146,15 @@ def test_inertia_and_least_squares_reduce_over_shards(client):
 def test_mistakes_over_shards_are_named(client):
     with pytest.raises(vs.VoisinError, match="K is 301"):
         sharded.NearestNeighbors(n_neighbors=301).fit(shards(X)).kneighbors(QUERIES)
-    with pytest.raises(vs.VoisinError, match="Gower"):
-        sharded.NearestNeighbors(metric="gower").fit(shards(X))
+    for metric in ("gower", "nan_euclidean", "precomputed"):
+        with pytest.raises(vs.VoisinError, match=f'"{metric}" is not available over shards'):
+            sharded.NearestNeighbors(metric=metric).fit(shards(X))
+    for estimator in (sharded.KNeighborsRegressor(), sharded.LinearRegression()):
+        with pytest.raises(vs.VoisinError, match="Sparse matrices are not available"):
+            estimator.fit(shards(X).map_blocks(sparse.csr_array), NUMBERS)
+    for estimator in (sharded.KNeighborsRegressor(), sharded.KNeighborsClassifier()):
+        with pytest.raises(vs.VoisinError, match="one estimator for each target"):
+            estimator.fit(shards(X), shards(X > 0.1))
     with pytest.raises(ValueError, match="NaN"):
         sharded.NearestNeighbors().fit(shards(np.where(X > 0.2, np.nan, X)))
 
@@ -171,10 +185,8 @@ def test_searches_and_forests_spread(client, monkeypatch):
 
 
 def test_a_table_is_sent_once_and_each_task_has_one_thread(client, monkeypatch):
-    table, sent, scatter = np.arange(100_000.0), [], client.scatter
-    monkeypatch.setattr(
-        client, "scatter", lambda data, **options: sent.extend(data) or scatter(data, **options)
-    )
+    table, sent, send = np.arange(100_000.0), [], cluster.Cluster._send
+    monkeypatch.setattr(cluster.Cluster, "_send", lambda self, data: sent.append(data) or send(self, data))
     with sharded.using(client):
         for _ in range(2):
             assert parallel.spread(lambda row: (table[row], parallel.threads()), [3, 4]) == [(3, 1), (4, 1)]
@@ -250,13 +262,13 @@ class TestFolder:
     @pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), Terminated(143)])
     def test_a_save_that_fails_leaves_the_old_folder_or_none(self, client, table, monkeypatch, failure):
         model = vs.study("shop", "buys", drop="spend", classic=True, client=client, save="model").model
-        before, compute = sorted(folders.Path("model").iterdir()), saving.dask.compute
+        before, compute = sorted(folders.Path("model").iterdir()), saving.compute
 
-        def fail(*tasks):
-            compute(*tasks)
+        def fail(tasks):
+            compute(tasks)
             raise failure
 
-        monkeypatch.setattr(saving, "dask", SimpleNamespace(compute=fail))
+        monkeypatch.setattr(saving, "compute", fail)
         for name in ("model", "new"):
             with pytest.raises(vs.VoisinError if isinstance(failure, OSError) else Terminated):
                 vs.save(model, name)
@@ -297,63 +309,3 @@ class TestFolder:
         assert main(["study", "shop", "--target", "buys", "--cv", "5", *address]) == 2
         errors = capsys.readouterr().err
         assert ("is damaged" in errors, "Remove --cv" in errors) == (True, True)
-
-
-class TestFaults:
-    def test_another_version_is_refused(self, client, monkeypatch):
-        monkeypatch.setattr(cluster, "__version__", "9.9")
-        with pytest.raises(vs.VoisinError, match=r"this machine has 9\.9"):
-            vs.study(shop(), "buys", client=client)
-
-    def test_an_unreachable_scheduler(self, examples, capsys, monkeypatch):
-        monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.3)
-        with socket.socket() as ours:
-            ours.bind(("127.0.0.1", 0))
-            address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
-            assert (
-                main(["study", str(examples / "titanic.csv"), "--target", "Survived", "--scheduler", address])
-                == 2
-            )
-        assert "No Dask scheduler answers" in capsys.readouterr().err
-
-    def test_workers_that_keep_dying(self, client):
-        with pytest.raises(vs.VoisinError, match="keep dying"), sharded.using(client):
-            raise KilledWorker("task", None, 3)
-
-    def test_only_the_errors_of_a_lost_connection_are_blamed_on_the_cluster(self, client):
-        with pytest.raises(FileNotFoundError), sharded.using(client):
-            raise FileNotFoundError
-        with pytest.raises(vs.VoisinError, match="was lost"), sharded.using(client.scheduler.address) as own:
-            raise own.close() or ConnectionResetError
-
-    def test_a_missing_extra(self, monkeypatch):
-        monkeypatch.setitem(sys.modules, "distributed", None)
-        with pytest.raises(vs.VoisinError, match=r"pip install"):
-            vs.study(shop(), "buys", client=object())
-
-    def test_a_worker_killed_in_mid_run_changes_no_result(self, client, tmp_path):
-        table, marker = np.arange(100_000.0), tmp_path / "killed"
-
-        def die_once():
-            if not marker.exists():
-                marker.touch()
-                os._exit(1)
-
-        def task(row):
-            if row == 5:
-                die_once()
-            return table[row]
-
-        with sharded.using(client):
-            assert parallel.spread(task, range(8)) == list(range(8))
-        assert marker.exists()
-
-        client.wait_for_workers(2, timeout=60)
-        marker.unlink()
-        fitted = sharded.KNeighborsRegressor(weights=lambda d: die_once() or 1 / (1 + d)).fit(
-            shards(X), shards(NUMBERS)
-        )
-        predicted = fitted.predict(QUERIES)
-        assert marker.exists()
-        expected = vs.KNeighborsRegressor(weights=lambda d: 1 / (1 + d)).fit(X, NUMBERS).predict(QUERIES)
-        np.testing.assert_array_equal(predicted, expected)

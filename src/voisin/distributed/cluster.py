@@ -1,12 +1,11 @@
 """Sends the tasks of ``parallel.spread`` to a Dask cluster. Dask does all the scheduling.
 
-A task is pickled without its large arrays. Those are scattered apart, once, however many tasks and
-calls refer to them, unless they have changed.
+A task is pickled without its large arrays. Each of those is the result of a task of its own, so it is sent
+once, however many tasks and calls refer to it, unless it has changed.
 """
 
 from __future__ import annotations
 
-import importlib
 import io
 import pickle
 import threading
@@ -14,27 +13,20 @@ import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from operator import getitem
 from typing import Any
 
 import numpy as np
 
 from voisin import __version__, parallel, progress
+from voisin.distributed.workers import check_workers, gather, require_dask, run_task, working_on
 from voisin.errors import VoisinError
 from voisin.locale import msg
 
 _CONNECT_SECONDS = 5
-_WORKER_SECONDS = 30
-_SCATTERED_BYTES = 1 << 16
-_ATTEMPTS = 3
+_LARGE_BYTES = 1 << 16
 _WORKING = msg("Working on the cluster")
-_DYING = msg("Workers keep dying during this work. Give each more memory, and see their logs.")
-
-
-def require_dask() -> Any:
-    try:
-        return importlib.import_module("distributed")
-    except ImportError:
-        raise VoisinError(msg('This needs Dask. In voisin\'s folder, run: pip install ".[dask]"')) from None
 
 
 @contextmanager
@@ -52,18 +44,12 @@ def using(client: Any) -> Iterator[Any]:
             client = stack.enter_context(_connect(dask, client))
         elif not isinstance(client, dask.Client):
             raise VoisinError(msg("client must be a Dask client or the address of a scheduler."))
+        stack.enter_context(working_on(client))
         check_workers(client)
         stack.enter_context(client.as_current())
         stack.enter_context(parallel.spreading(Cluster(client)))
         try:
             yield client
-        except dask.KilledWorker as error:
-            raise VoisinError(_DYING) from error
-        except (OSError, dask.client.FutureCancelledError) as error:
-            if client.status == "running":
-                raise
-            lost = msg("The cluster was lost during this work. See the scheduler's log, and run it again.")
-            raise VoisinError(lost) from error
         finally:
             if client.status == "running":
                 with suppress(OSError):
@@ -84,70 +70,32 @@ def _connect(dask: Any, address: str) -> Any:
         ) from None
 
 
-def check_workers(client: Any) -> None:
-    """Another version could give other bits, or fail to unpickle a task."""
-    try:
-        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-    except TimeoutError:
-        raise VoisinError(msg("The cluster has no worker. Start one with: dask worker ADDRESS")) from None
-
-    # Nested, so that it travels by value, and runs on a worker that has no voisin.
-    def version() -> str:
-        try:
-            return str(__import__("voisin").__version__)
-        except ImportError:
-            return "–"
-
-    for worker, theirs in client.run(version).items():
-        if theirs != __version__:
-            raise VoisinError(
-                msg(
-                    "The worker {worker} has voisin {theirs}, and this machine has {ours}. "
-                    "Install the same version everywhere.",
-                    worker=worker,
-                    theirs=theirs,
-                    ours=__version__,
-                )
-            )
-
-
 class Cluster:
     def __init__(self, client: Any) -> None:
         self._client = client
-        self.slots: int = max(1, sum(client.nthreads().values()))
         # By the id of a live array: a digest of what it held, and its copy on the cluster.
         self._sent: dict[int, tuple[str, Any]] = {}
         self._lock = threading.Lock()
 
-    def map(self, task: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        dask = require_dask()
-        results: dict[int, Any] = {}
-        progress.advance(_WORKING, 0, len(items))
-        for _ in range(_ATTEMPTS):
-            try:
-                self._attempt(task, items, results)
-            except dask.client.FutureCancelledError:
-                # Scattered arrays cannot be recomputed, and the worker that held them is gone.
-                self._sent.clear()
-            else:
-                return [results[position] for position in range(len(items))]
-        raise VoisinError(_DYING)
+    @property
+    def slots(self) -> int:
+        return max(1, sum(self._client.nthreads().values()))
 
-    def _attempt(self, task: Callable[[Any], Any], items: Sequence[Any], results: dict[int, Any]) -> None:
-        client, name = self._client, f"voisin-{uuid.uuid4().hex}"
-        pickled, arrays = _pickle_apart(task)
-        parcel = [client.scatter([pickled], hash=False)[0], *map(self._copy_of, arrays)]
-        waiting = {
-            client.submit(_work, name, item, *parcel, key=f"{name}-{position}"): position
-            for position, item in enumerate(items)
-            if position not in results
-        }
-        try:
-            for future in require_dask().as_completed(waiting, loop=client.loop):
-                results[waiting[future]] = future.result()
-                progress.advance(_WORKING, 1, len(items))
-        finally:
-            client.cancel([future for future, position in waiting.items() if position not in results])
+    def map(self, task: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        name, (pickled, arrays), told = f"voisin-{uuid.uuid4().hex}", _pickle_apart(task), 0
+        parcel = [self._send(pickled), *map(self._copy_of, arrays)]
+        submit = partial(self._client.submit, run_task, _work, name, version=__version__)
+        futures = [submit(item, *parcel, key=f"{name}-{position}") for position, item in enumerate(items)]
+
+        def tell(done: int) -> None:
+            nonlocal told
+            progress.advance(_WORKING, max(0, done - told), len(items))
+            told = max(done, told)
+
+        tell(0)
+        results: list[Any] = gather(self._client, futures, lambda: tell(sum(one.done() for one in futures)))
+        tell(len(items))
+        return results
 
     def _copy_of(self, array: Any) -> Any:
         from dask.base import tokenize
@@ -156,10 +104,13 @@ class Cluster:
         with self._lock:
             sent = self._sent.get(id(array))
             if sent is None or sent[0] != digest:
-                # Under a new key, since Dask may still be releasing an earlier copy with the same contents.
-                sent = self._sent[id(array)] = digest, self._client.scatter([array], hash=False)[0]
+                sent = self._sent[id(array)] = digest, self._send(array)
                 weakref.finalize(array, _forget, weakref.ref(self), id(array))
         return sent[1]
+
+    def _send(self, value: Any) -> Any:
+        # Under a new key, since Dask may still be releasing an earlier copy with the same contents.
+        return self._client.submit(getitem, [value], 0, key=f"data-{uuid.uuid4().hex}")
 
 
 def _forget(owner: weakref.ref[Cluster], key: int) -> None:
@@ -174,7 +125,7 @@ def _pickle_apart(task: Callable[[Any], Any]) -> tuple[bytes, list[Any]]:
 
     class Pickler(cloudpickle.Pickler):
         def persistent_id(self, value: Any) -> int | None:
-            if type(value) is np.ndarray and value.nbytes >= _SCATTERED_BYTES:
+            if type(value) is np.ndarray and value.nbytes >= _LARGE_BYTES:
                 return arrays.setdefault(id(value), (len(arrays), value))[0]
             return None
 
@@ -197,15 +148,9 @@ def _work(name: str, item: Any, pickled: bytes, *arrays: Any) -> Any:
         if (task := _latest.get(name)) is None:
             _latest.clear()
             task = _latest[name] = Unpickler(io.BytesIO(pickled)).load()
-    return alone(task, item)
+    return task(item)
 
 
 def _drop_latest() -> None:
     """It holds the table, where Dask can neither see nor free it."""
     _latest.clear()
-
-
-def alone(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Run as a task of Dask, which already runs one on each of a worker's threads."""
-    with parallel.budget(1), parallel.serial_blas, parallel.spreading(None):
-        return function(*arguments)

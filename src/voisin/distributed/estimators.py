@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from voisin import parallel, progress
+from voisin import __version__, parallel, progress
 from voisin.distributed import search
 from voisin.distributed.search import Floats, Shard, ShardIndex, ShardSource, Spans
 from voisin.distributed.tasks import (
@@ -27,15 +27,17 @@ from voisin.distributed.tasks import (
     check_cluster,
     check_names,
     column_names,
+    compute,
     kept,
     note_names,
     row_blocks,
     shared,
     task,
 )
+from voisin.distributed.workers import run_task
 from voisin.document.blocks import Document
 from voisin.errors import VoisinError
-from voisin.learners.arguments import checked_matrix, class_targets, numeric_targets, row_weights
+from voisin.learners.arguments import checked_matrix, class_targets, filled_out, numeric_targets, row_weights
 from voisin.learners.learner import Case, Evidence, Learner, Params, Predictions, Sample
 from voisin.learners.linear import regression
 from voisin.learners.linear.kernels.least_squares import Reduction
@@ -83,9 +85,7 @@ class _Sharded:
             raise VoisinError(msg("{name} requires y to be passed, but the target y is None.", name=name))
         blocks = row_blocks(X, y=y if supervised else None)
         shards = kept(task(make_shard, local, *block) for block in blocks)
-        sizes, widths, tallies = zip(
-            *dask.compute(*(task(count_rows, shard, local) for shard in shards)), strict=True
-        )
+        sizes, widths, tallies = zip(*compute(task(count_rows, one, local) for one in shards), strict=True)
         note_names(self, X)
         class_sizes: Any = None
         if is_classifier(local):
@@ -127,7 +127,7 @@ class _Sharded:
         """``ask`` gives a tuple of arrays for a block of queries, with rows of these shapes and types."""
         if dask.is_dask_collection(X):
             return self._answer_later(X, *self._blocks(k, ask), shapes)
-        return self._answer_now(checked_matrix(self, X, reset=False), k, ask)
+        return self._answer_now(filled_out(checked_matrix(self, X, reset=False)), k, ask)
 
     def _blocks(self, k: int, ask: Ask) -> tuple[int, Callable[[Delayed, int], Delayed]]:
         """The most queries in a block, and what answers a block of so many."""
@@ -146,9 +146,7 @@ class _Sharded:
         blocks, answers = np.array_split(queries, math.ceil(len(queries) / size)), []
         progress.advance(_SEARCHING, 0, len(blocks))
         for start, stop in parallel.blocks(len(blocks), max(2, _SEARCHES_AT_ONCE // len(self.shards_))):
-            # Queries go in the graph, since scattered ones would be lost with a worker.
-            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-                answers += dask.compute(*(answer(shared(block), len(block)) for block in blocks[start:stop]))
+            answers += compute(answer(shared(block), len(block)) for block in blocks[start:stop])
             progress.advance(_SEARCHING, stop - start, len(blocks))
         return [np.concatenate(side) for side in zip(*answers, strict=True)]
 
@@ -247,9 +245,7 @@ class LinearRegression(regression.LinearRegression):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_cluster()
-        parts = dask.compute(
-            *(task(_reduce, *block) for block in row_blocks(X, y=y, sample_weight=sample_weight))
-        )
+        parts = compute(task(_reduce, *block) for block in row_blocks(X, y=y, sample_weight=sample_weight))
         merged = Reduction.merge(parts)
         if not merged.rows:
             raise VoisinError(
@@ -267,18 +263,17 @@ class LinearRegression(regression.LinearRegression):
         plain, array = regression.LinearRegression(), as_matrix(X)
         plain.__dict__.update(vars(self))
         plain.__dict__.pop("feature_names_in_", None)
+        predict = partial(run_task, _predict, plain, version=__version__)
         if self.coef_.ndim == 1:
-            return array.map_blocks(_predict, plain, drop_axis=1, meta=np.zeros(0))
-        return array.map_blocks(
-            _predict, plain, chunks=(array.chunks[0], len(self.coef_)), meta=np.zeros((0, 0))
-        )
+            return array.map_blocks(predict, drop_axis=1, meta=np.zeros(0))
+        return array.map_blocks(predict, chunks=(array.chunks[0], len(self.coef_)), meta=np.zeros((0, 0)))
 
 
 def inertia(X: Any, labels: Any, weights: Any = None) -> Inertia:
     """``vs.inertia`` for a Dask array or dataframe."""
     check_cluster()
     blocks = row_blocks(X, labels=labels, weights=weights)
-    measured, sizes = zip(*dask.compute(*(task(_measure, *block) for block in blocks)), strict=True)
+    measured, sizes = zip(*compute(task(_measure, *block) for block in blocks), strict=True)
     parts = [part for part in measured if part is not None]
     if not parts:
         raise VoisinError(msg("No row has both a label and a weight above 0. Check the labels and weights."))
@@ -309,7 +304,7 @@ def make_shard(local: Any, X: Any, y: Any) -> Shard:
     if y is not None:
         y = np.asarray(y) if is_classifier(local) else numeric_targets(local, y, len(X))
         if y.ndim != 1:
-            raise VoisinError(msg("Over shards, y must be one column."))
+            raise VoisinError(msg("Over shards, y must be one column. Fit one estimator for each target."))
     return Shard(X, y, index_of(local, X))
 
 
@@ -366,7 +361,7 @@ def _reduce(X: Any, y: Any, weights: Any) -> Reduction:
     return Reduction.of(X, Y, weights)
 
 
-def _predict(X: Any, model: regression.LinearRegression) -> Any:
+def _predict(model: regression.LinearRegression, X: Any) -> Any:
     return model.predict(X) if len(X) else np.zeros((0, *model.coef_.shape[:-1]))
 
 

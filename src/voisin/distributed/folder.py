@@ -13,14 +13,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import dask
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from voisin.distributed.saving import sharded_like
 from voisin.distributed.search import Shard
-from voisin.distributed.tasks import shared, task
+from voisin.distributed.tasks import compute, shared, task
 from voisin.errors import VoisinError
 from voisin.learners.learner import Predictions, Rows, Sample
 from voisin.locale import msg, plural
@@ -105,7 +104,7 @@ class Folder:
             return self
         firsts: dict[Label, int] = {}
         tasks = (task(_firsts, part, target.name, self.reading, self.derived) for part in self.parts)
-        for found in dask.compute(*tasks):
+        for found in compute(tasks):
             firsts = found | firsts
         check_class_count(len(firsts))
         seen = set(map(level_key, target.levels))
@@ -124,7 +123,7 @@ class Folder:
 
     def gather(self, positions: Rows) -> Table:
         wanted = [(part, _within(part, positions)) for part in self.parts]
-        frames = dask.compute(*(task(_pick, part, rows) for part, rows in wanted if len(rows)))
+        frames = compute(task(_pick, part, rows) for part, rows in wanted if len(rows))
         table = numbered(stacked(frames), positions, self.parts[0].file.parent, self.reading)
         return repeat(self.derived, table, [step.name for step in self.derived])
 
@@ -222,9 +221,7 @@ class Shards:
         learner, sent, gaps = sharded_like(model), shared(self.preparer), Gaps(model.recipe)
         held_out = np.union1d(held_out, self.folder.sample) if learner.keeps_sample else held_out
         parts = [(part, _within(part, held_out)) for part in self.folder.parts]
-        sizes, by_class, found = zip(
-            *dask.compute(*(task(_count, sent, *pair) for pair in parts)), strict=True
-        )
+        sizes, by_class, found = zip(*compute(task(_count, sent, *pair) for pair in parts), strict=True)
         for part_gaps in found:
             gaps.absorb(part_gaps)
         sources = [partial(self.preparer.shard, *pair) for pair in itertools.compress(parts, sizes)]

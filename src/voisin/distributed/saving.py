@@ -11,13 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import dask
 import numpy as np
 
 from voisin.distributed.adjusted import ShardedAdjustedNeighbors
 from voisin.distributed.estimators import KNeighborsClassifier, KNeighborsRegressor
 from voisin.distributed.search import Shard, opened
-from voisin.distributed.tasks import task
+from voisin.distributed.tasks import compute, task
 from voisin.errors import VoisinError
 from voisin.learners.adjusted.estimators import AdjustedNeighbors
 from voisin.locale import msg
@@ -62,9 +61,7 @@ def save_shards(model: Model, folder: Path, manifest: str) -> list[Notice]:
             replace(model, learner=learner.on_sample, training=learner.sample_rows),
             folder / f"{stamp}-{_HEAD}",
         )
-        dask.compute(
-            *(task(_write, source, file) for source, file in zip(learner.shards_, files, strict=True))
-        )
+        compute(task(_write, source, file) for source, file in zip(learner.shards_, files, strict=True))
         with replacing(folder / manifest) as draft:
             draft.write_text(json.dumps(content), "utf-8")
     return contents_notices(model, folder.name, learner.n_samples_fit_)
@@ -125,11 +122,12 @@ def _adding_to(folder: Path, manifest: str, stamp: str) -> Iterator[None]:
             saved = False
             with suppress(OSError):
                 saved = stamp.encode() in (folder / manifest).read_bytes()
-            # These include the drafts of a worker that was stopped.
             for path in [*folder.glob("*.shard"), *folder.glob(f"*-{_HEAD}")]:
+                # The draft of a worker that died begins with a dot.
+                unwanted = (stamp in path.name) != saved or (saved and path.name.startswith("."))
                 # On Windows a file that is being read stays, until the next save.
                 with suppress(OSError):
-                    if (stamp in path.name) != saved:
+                    if unwanted:
                         path.unlink()
 
 

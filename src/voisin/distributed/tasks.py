@@ -10,11 +10,14 @@ import dask
 import dask.array as da
 import distributed
 import numpy as np
+from dask.base import get_scheduler
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import List, Task, TaskRef
+from scipy import sparse
 
-from voisin.distributed import cluster
+from voisin import __version__
+from voisin.distributed.workers import check_workers, gather, run_task, working_on
 from voisin.errors import VoisinError
 from voisin.locale import msg
 from voisin.table.labels import check_length
@@ -38,7 +41,8 @@ class Graph:
     def add(self, function: Callable[..., Any], *arguments: Any) -> TaskRef:
         """An argument, or an item of a list, may be another task, a Delayed or a Resident."""
         key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
-        self._tasks[key] = Task(key, cluster.alone, function, *(self._refer(key, one) for one in arguments))
+        referred = (self._refer(key, one) for one in arguments)
+        self._tasks[key] = Task(key, run_task, function, *referred, version=__version__)
         return TaskRef(key)
 
     def _refer(self, key: str, value: Any) -> Any:
@@ -71,15 +75,29 @@ def shared(value: Any) -> Delayed:
     return delayed
 
 
+def compute(tasks: Iterable[Delayed]) -> tuple[Any, ...]:
+    """The results, from the cluster if there is one."""
+    if (client := _client()) is None:
+        return tuple(dask.compute(*tasks))
+
+    def get(graph: Any, keys: list[Any]) -> Any:
+        return gather(client, client.get(graph, keys, sync=False))
+
+    with working_on(client):
+        return tuple(dask.compute(*tasks, scheduler=get))
+
+
 def kept(tasks: Iterable[Delayed]) -> list[Delayed] | list[Resident]:
     """Compute the tasks, and leave their results where they are for as long as anything refers to them."""
-    done = list(dask.persist(*tasks))
-    if not (futures := [future for one in done for future in distributed.futures_of(one)]):
-        return done
-    distributed.wait(futures)
-    client = futures[0].client
-    holders = client.who_has(futures)
-    homes = even_out([holders.get(future.key, ()) for future in futures], client.nthreads())
+    if (client := _client()) is None:
+        return list(dask.persist(*tasks))
+    with working_on(client):
+        done = dask.persist(*tasks)
+        # These wait for the results without fetching them.
+        compute(task(id, one) for one in done)
+        futures = [future for one in done for future in distributed.futures_of(one)]
+        holders = client.who_has(futures)
+        homes = even_out([holders.get(future.key, ()) for future in futures], client.nthreads())
     return list(map(Resident, futures, homes))
 
 
@@ -97,12 +115,14 @@ def even_out(holders: Sequence[Sequence[str]], threads: Mapping[str, int]) -> li
 
 
 def check_cluster() -> None:
-    try:
-        client = distributed.Client.current()
-    except ValueError:
-        # With no client, Dask runs on this machine's threads.
-        return
-    cluster.check_workers(client)
+    if (client := _client()) is not None:
+        with working_on(client):
+            check_workers(client)
+
+
+def _client() -> Any:
+    """The client that Dask would use. With none, Dask runs on this machine's threads."""
+    return getattr(get_scheduler(), "__self__", None)
 
 
 def column_names(X: Any) -> list[str] | None:
@@ -112,6 +132,13 @@ def column_names(X: Any) -> list[str] | None:
 
 def as_array(values: Any) -> Any:
     """A Dask array whose blocks are whole rows, of known number."""
+    if sparse.issparse(getattr(values, "_meta", values)):
+        raise VoisinError(
+            msg(
+                "Sparse matrices are not available over shards. Keep fewer columns, for example with "
+                "TruncatedSVD, or fill out each block: X.map_blocks(lambda block: block.toarray())"
+            )
+        )
     if hasattr(values, "to_dask_array"):
         # NumPy finds the kind of labels behind a pandas type, such as the whole numbers of a category.
         special = values.ndim == 1 and not isinstance(values.dtype, np.dtype)
@@ -121,8 +148,19 @@ def as_array(values: Any) -> Any:
     elif not isinstance(values, da.Array):
         values = da.from_array(np.asarray(values), chunks=-1, name=False)
     if np.isnan(values.shape).any():
-        values = values.copy().compute_chunk_sizes()
+        values = _with_known_sizes(values)
     return values.rechunk({1: -1}) if values.ndim == 2 else values
+
+
+def _with_known_sizes(values: Any) -> Any:
+    """As ``compute_chunk_sizes``, which does not go through ``compute``."""
+    blocks = values.to_delayed()
+    shapes = np.reshape(compute(task(np.shape, block) for block in blocks.ravel()), (*blocks.shape, -1))
+    chunks = [
+        np.moveaxis(shapes[..., axis], axis, 0).reshape(count, -1)[:, 0].tolist()
+        for axis, count in enumerate(blocks.shape)
+    ]
+    return da.Array(values.dask, values.name, tuple(map(tuple, chunks)), meta=values)
 
 
 def as_matrix(X: Any) -> Any:
