@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
-from voisin.locale import LANGUAGES, Language, Message, asked, msg, render, speaking
+from voisin.locale import LANGUAGES, Language, Message, asked, msg, plural, render, speaking
 
 _NAMES_LISTED = 12
 
@@ -55,7 +55,11 @@ def suggest(name: str, known: Iterable[str]) -> Message:
     nearest = difflib.get_close_matches(name.casefold(), by_spelling, n=1)
     if nearest:
         return msg('Did you mean "{name}"?', name=by_spelling[nearest[0]])
-    return msg("The choices are: {names}.", names=abridge(by_spelling.values()))
+    return choices_among(abridge(by_spelling.values()))
+
+
+def choices_among(names: Sequence[object]) -> Message:
+    return plural("The only choice is: {names}.", "The choices are: {names}.", len(names), names=names)
 
 
 def install_command(library: str) -> str:

@@ -22,10 +22,10 @@ from voisin.locale import Message, Number, Text, msg, plural
 from voisin.table.column import HOURS, Cell
 
 _TYPES = {
-    "number": msg("number"),
+    "number": plural("number", "number", 1),
     "date": msg("date"),
-    "category": msg("category"),
-    "ordinal": msg("ordinal"),
+    "category": plural("category", "category", 1),
+    "ordinal": plural("ordinal", "ordinal", 1),
     "text": msg("text"),
     "empty": msg("empty"),
 }

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from voisin.document.blocks import Block, Section, joined
 from voisin.document.charts import Chart, Panels
-from voisin.errors import VoisinError
+from voisin.errors import VoisinError, choices_among
 from voisin.locale import LANGUAGES, Message, msg, render
 
 Titled = TypeVar("Titled", bound=Section | Chart | Panels)
@@ -50,7 +50,7 @@ def find(name: str, parts: Sequence[Titled], missing: Message) -> list[Titled]:
         part for part in parts if wanted and any(wanted <= set(title) for title in _titles(part))
     ]
     if not found:
-        choices = [msg("The choices are: {names}.", names=_quoted(parts))] if parts else []
+        choices = [choices_among(_quoted(parts))] if parts else []
         raise VoisinError(joined([missing, *choices], " "))
     if not with_title(name, found) and len(names := _quoted(found)) > 1:
         raise VoisinError(msg('"{name}" could be {names}. Give the whole title.', name=name, names=names))

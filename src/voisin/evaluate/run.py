@@ -298,7 +298,12 @@ def _numbered(columns: _CompleteRows, notices: list[Notice]) -> tuple[tuple[Labe
             )
         )
     if strangers:
-        message = msg("Some predicted classes are never the true one: {labels}.", labels=abridge(strangers))
+        message = plural(
+            "One predicted class is never the true one: {labels}.",
+            "Some predicted classes are never the true one: {labels}.",
+            len(strangers),
+            labels=abridge(strangers),
+        )
         notices.append(Notice("class-only-predicted", message))
     return classes, numbers[0][codes[0]], numbers[1][codes[1]]
 
@@ -340,9 +345,12 @@ def _read_probabilities(
         return _of_one(columns[0], owners[0], classes, positive, notices)
     if len(columns) != len(classes) or set(owners) != set(range(len(classes))):
         raise VoisinError(
-            msg(
+            plural(
+                "The column {names} does not match the classes {classes}. Give one column for each class, "
+                "named as in probability_{example}.",
                 "The columns {names} do not match the classes {classes}. Name each after its class, as in "
                 "probability_{example}, or give one column and --positive.",
+                len(columns),
                 names=abridge(column.name for column in columns),
                 classes=abridge(map(str, classes)),
                 example=str(classes[0]),

@@ -16,7 +16,7 @@ from scipy import special
 from voisin.document.display import Displayed, written_by
 from voisin.document.text import shorten
 from voisin.errors import VoisinError, abridge
-from voisin.locale import Language, Message, Text, msg, render
+from voisin.locale import Language, Message, Text, msg, plural, render
 from voisin.metrics import scores
 from voisin.metrics.intervals import Estimate
 from voisin.metrics.outcome import Floats, Margins, or_none, ratio
@@ -92,9 +92,9 @@ def confusion(
     if len(actual) != len(guessed) or not len(actual):
         raise VoisinError(
             msg(
-                "There are {truth} true values and {other} predictions. Give one of each for every row.",
-                truth=len(actual),
-                other=len(guessed),
+                "There are {truth} and {other}. Give one of each for every row.",
+                truth=plural("{n} true value", "{n} true values", len(actual)),
+                other=plural("{n} prediction", "{n} predictions", len(guessed)),
             )
         )
     check_class_count(max(len(true_classes), len(predicted_classes)))

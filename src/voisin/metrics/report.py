@@ -151,9 +151,9 @@ def confusion_report(matrix: Confusion, explained: bool = True, **options: Any) 
     """Unless the statistics are ``explained`` here, the caller gives their ``glossary``."""
     size = len(matrix.labels)
     reading = msg(
-        "Of {rows} rows, {right} were predicted rightly and {wrong} wrongly. In the matrix, each row is a "
-        "predicted class and each column a true class, so right answers lie on the diagonal.",
-        rows=matrix.n,
+        "Of {rows}, the prediction is right for {right} and wrong for {wrong}. In the matrix, each row is "
+        "a predicted class and each column a true class, so right answers lie on the diagonal.",
+        rows=plural("{n} row", "{n} rows", matrix.n),
         right=matrix.correct,
         wrong=matrix.n - matrix.correct,
     )

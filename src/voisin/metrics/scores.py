@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from voisin.document.display import Displayed, written_by
 from voisin.errors import VoisinError, suggest
-from voisin.locale import Language, Message, Number, msg
+from voisin.locale import Language, Message, Number, msg, plural
 from voisin.metrics.outcome import Floats, Margins, Outcome, defined_mean, or_none, quantile, ratio, unit_of
 from voisin.table.column import Task
 
@@ -77,7 +77,7 @@ def find_score(name: str, task: Task) -> Score:
     score = SCORES.get(_OTHER_NAMES.get(key, key))
     if alerts := re.fullmatch(r"precision(?:_at_|@)([1-9]\d{0,11})", key):
         k = int(alerts[1])
-        title = msg("precision of the first {k} alerts", k=k)
+        title = plural("precision of the first alert", "precision of the first {n} alerts", k)
         score = replace(_ranking_score(f"precision_at_{k}", title, methodcaller("precision_at", k)), alerts=k)
     if score is None or score.task != task:
         known = [known.name for known in SCORES.values() if known.task == task]

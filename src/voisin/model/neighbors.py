@@ -222,10 +222,11 @@ def _check_k(k: Any, others: int, queries: int) -> None:
         )
     if k * queries > MOST_MATCHES:
         raise VoisinError(
-            msg(
-                "{rows} rows with {k} matches each pass the limit of {limit} matches. Use a smaller --k.",
+            plural(
+                "{rows} rows with {n} match each pass the limit of {limit} matches. Use a smaller --k.",
+                "{rows} rows with {n} matches each pass the limit of {limit} matches. Use a smaller --k.",
+                int(k),
                 rows=queries,
-                k=int(k),
                 limit=MOST_MATCHES,
             )
         )

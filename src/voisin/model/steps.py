@@ -18,7 +18,7 @@ from voisin.errors import VoisinError
 from voisin.learners.calibration import PowerCurve, in_proportion
 from voisin.learners.learner import Predictions
 from voisin.learners.target_scale import TargetScale
-from voisin.locale import msg
+from voisin.locale import msg, plural
 from voisin.metrics.outcome import choose_classes
 from voisin.model.widths import Widths
 from voisin.recipe.inputs import Floats
@@ -209,10 +209,10 @@ class Conformal(Step):
             )
         if rank > count:
             raise VoisinError(
-                msg(
-                    "The model was calibrated on {count} rows, "
-                    "which supports a coverage of at most {most:.3f}.",
-                    count=count,
+                plural(
+                    "The model was calibrated on {n} row, which supports a coverage of at most {most:.3f}.",
+                    "The model was calibrated on {n} rows, which supports a coverage of at most {most:.3f}.",
+                    count,
                     most=math.floor(1000 * count / (count + 1)) / 1000,
                 )
             )

@@ -28,7 +28,7 @@ _FOLDS = 10
 
 @dataclass(frozen=True, eq=False)
 class CategoryEncoder(Encoder):
-    title = msg("category")
+    title = plural("category", "category", 1)
 
     # Those seen in training. None, which comes last, is the level of missing cells.
     levels: tuple[Label | None, ...]

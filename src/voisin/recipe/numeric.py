@@ -113,7 +113,7 @@ class NumberEncoder(Encoder):
     A column that varied only by rounding, if at all, has an infinite unit, so any new value becomes 0.
     """
 
-    title = msg("number")
+    title = plural("number", "number", 1)
     group = Scaling
     feature_kind: ClassVar[Literal["number", "date", "ordinal"]] = "number"
 
@@ -195,7 +195,7 @@ class DateEncoder(NumberEncoder):
 class OrdinalEncoder(NumberEncoder):
     """Scales each level's position in the order that the user gave."""
 
-    title = msg("ordinal")
+    title = plural("ordinal", "ordinal", 1)
     feature_kind = "ordinal"
 
     def counting(self) -> list[Message]:

@@ -180,10 +180,12 @@ def _skill(study: Study) -> Iterator[Notice]:
         return
     ours, trivial = (score.sign * score.measure(one)[0] for one in (trial.outcome, trial.trivial))
     if ours > np.nan_to_num(trivial):
-        text = msg(
-            "The model is ahead of a prediction that looks at no column, but on {rows} test rows that lead "
-            "could be luck. Do not rely on it before a test on more rows.",
-            rows=len(trial.outcome.truth),
+        text = plural(
+            "The model is ahead of a prediction that looks at no column, but on {n} test row that "
+            "lead could be luck. Do not rely on it before a test on more rows.",
+            "The model is ahead of a prediction that looks at no column, but on {n} test rows that "
+            "lead could be luck. Do not rely on it before a test on more rows.",
+            len(trial.outcome.truth),
         )
     else:
         text = msg(

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.errors import VoisinError, suggest
-from voisin.locale import msg
+from voisin.locale import msg, plural
 from voisin.table.column import Label, all_plain, level_key, plain
 from voisin.table.types.parsing import first_reading, read_numeral
 
@@ -146,9 +146,10 @@ def check_length(name: str, values: NDArray[Any], rows: int, several: bool = Fal
     """One value for each row, or ``several``."""
     if (values.shape[:1] if several else values.shape) != (rows,):
         raise VoisinError(
-            msg(
-                "X has {rows} rows, but {name} has shape {shape}. Give one value for each row.",
-                rows=rows,
+            plural(
+                "X has {n} row, but {name} has shape {shape}. Give one value for each row.",
+                "X has {n} rows, but {name} has shape {shape}. Give one value for each row.",
+                rows,
                 name=name,
                 shape=str(values.shape),
             )

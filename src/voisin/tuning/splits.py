@@ -210,9 +210,10 @@ class Protocol:
         near = asked / SIZE_SLACK <= tested <= asked * SIZE_SLACK
         if near or not asked or not (everyone.grouped or everyone.ordered):
             return []
-        text = msg(
-            "The test has {tested} rows and not {asked}, since groups and dates are kept whole.",
-            tested=tested,
+        text = plural(
+            "The test has {n} row and not {asked}, since groups and dates are kept whole.",
+            "The test has {n} rows and not {asked}, since groups and dates are kept whole.",
+            tested,
             asked=asked,
         )
         return [Notice("test-resized", text)]
@@ -224,10 +225,12 @@ class Protocol:
         size = self._rows_for(self.validation_size, total, "--validation-size")
         if not 0 < size < rows:
             raise VoisinError(
-                msg(
-                    "--validation-size gives {size} rows, and {rows} remain after the test. "
-                    "Leave some to validate and some to train.",
-                    size=size,
+                plural(
+                    "--validation-size gives {n} row, and {rows} remain after the test. Leave some to "
+                    "validate and some to train.",
+                    "--validation-size gives {n} rows, and {rows} remain after the test. Leave some to "
+                    "validate and some to train.",
+                    size,
                     rows=rows,
                 )
             )
@@ -244,7 +247,9 @@ class Protocol:
             return splits, msg("{protocol}, repeated {n} times", protocol=description, n=self.repeats)
         if self.cv is None and rows > _LARGE_TABLE and folds > _SAMPLED_FOLDS:
             splits = _sampled(splits, units, rng, notices)
-            return splits, msg("{used} folds out of {folds}", used=len(splits), folds=folds)
+            return splits, plural(
+                "{n} fold out of {folds}", "{n} folds out of {folds}", len(splits), folds=folds
+            )
         return splits, description
 
     def _kind(self, units: Units) -> Kind:

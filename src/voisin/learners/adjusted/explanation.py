@@ -147,7 +147,12 @@ def _similar(
     header = ["", msg("This row"), *(_name(case, rows) for rows in near.rows[shown])]
     caption = msg("The training rows most like this one")
     if len(names) < len(sources):
-        caption = msg("{caption}, in the {count} columns that matter most", caption=caption, count=len(names))
+        caption = plural(
+            "{caption}, in the column that matters most",
+            "{caption}, in the {n} columns that matter most",
+            len(names),
+            caption=caption,
+        )
     notes = []
     if near.adjustments.any():
         notes.append(

@@ -10,7 +10,7 @@ from voisin.learners.adjusted.estimators import AdjustedNeighbors
 from voisin.learners.adjusted.fitting import COUNTING_SHARE
 from voisin.learners.adjusted.reasons import distance_shares
 from voisin.learners.learner import Evidence, Findings
-from voisin.locale import Number, Text, msg
+from voisin.locale import Number, Text, msg, plural
 from voisin.recipe.legend import Legend
 
 # What a prediction draws on beside the neighbours: the mean, and then each trend.
@@ -23,11 +23,12 @@ def findings(learner: AdjustedNeighbors, legend: Legend) -> Findings:
     if errors is None:
         return Findings()
     weighed = min(model.n_neighbors, len(model.kriging.coordinates))
-    counting = msg(
-        "A prediction weighs up to {most} similar rows, with {share:.0%} of their weight "
-        "on about {count} of them.",
+    counting = plural(
+        "A prediction uses only the most similar row.",
+        "A prediction weighs up to {n} similar rows, with {share:.0%} of their weight on about "
+        "{count} of them.",
+        weighed,
         count=errors.counting,
-        most=weighed,
         share=COUNTING_SHARE,
     )
     sentences = [counting]

@@ -14,7 +14,7 @@ from voisin.learners.boosting.estimators import Boosting
 from voisin.learners.decision import ranked, threshold_outcome, threshold_rule
 from voisin.learners.learner import Case, Evidence
 from voisin.learners.reasons import common_decimals
-from voisin.locale import Number, Text, msg
+from voisin.locale import Number, Text, msg, plural
 from voisin.recipe.legend import Legend
 
 _MOST_CLASSES, _CURVE_POINTS = 10, 300
@@ -72,8 +72,10 @@ def explain(learner: Boosting, case: Case) -> Document:
 def _sum(learner: Boosting, name: Text, score: float) -> Block:
     start = learner.trees_.base[0]
     spec = common_decimals([start, score])
-    general = msg(
-        "start + the sum of the row's leaves in {trees} trees", trees=len(learner.trees_.leaves.sizes)
+    general = plural(
+        "start + the row's leaf in {n} tree",
+        "start + the sum of the row's leaves in {n} trees",
+        len(learner.trees_.leaves.sizes),
     )
     terms = joined([Number(start, spec), Number(abs(score - start), spec)], " − " if score < start else " + ")
     return Formula(name, [general, terms, Number(score, spec)])

@@ -214,7 +214,11 @@ def _value_table(case: Case, nearby: Nearby, shares: Mapping[str, float]) -> Gri
         rows.append([nearby.names[i], *(in_full(cells[name]) for name in names)])
     caption = msg("Their values")
     if len(names) < len(sources):
-        caption = msg("Their values in the {count} columns that make most of the distance", count=len(names))
+        caption = plural(
+            "Their values in the column that makes most of the distance",
+            "Their values in the {n} columns that make most of the distance",
+            len(names),
+        )
     return Grid([msg("Row"), *names], rows, caption, on_screen=_ON_SCREEN)
 
 

@@ -13,7 +13,7 @@ from sklearn.model_selection import BaseCrossValidator
 from voisin.errors import VoisinError
 from voisin.jit.compiling import kernel, step
 from voisin.learners.learner import Rows
-from voisin.locale import msg
+from voisin.locale import msg, plural
 
 _WORDS = 624
 _KINDS = ("Rejection", "Rounding")
@@ -45,9 +45,10 @@ class RShuffleSplit(BaseCrossValidator):
         size = int(self.train_size if whole else self.train_size * rows)
         if not 0 < size <= rows:
             raise VoisinError(
-                msg(
-                    "train_size gives {size} rows, but the table has {rows}. Give from 1 to {rows}.",
-                    size=size,
+                plural(
+                    "train_size gives {n} row, but the table has {rows}. Give from 1 to {rows}.",
+                    "train_size gives {n} rows, but the table has {rows}. Give from 1 to {rows}.",
+                    size,
                     rows=rows,
                 )
             )
