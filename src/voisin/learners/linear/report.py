@@ -207,9 +207,12 @@ def _reading_notes(legend: Legend) -> list[Block]:
     references = {f.source: _reference_name(f) for f in features if f.reference}
     if references:
         notes.append(
-            msg(
-                "A term in brackets is 1 for rows of that level, and otherwise 0. The reference levels have "
+            plural(
+                "A term in brackets is 1 for rows of that level, and otherwise 0. The reference level has "
                 "no term: {levels}.",
+                "A term in brackets is 1 for rows of that level, and otherwise 0. The reference levels "
+                "have no term: {levels}.",
+                len(references),
                 levels=abridge(references.values()),
             )
         )

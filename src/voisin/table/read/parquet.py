@@ -18,7 +18,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from voisin.errors import VoisinError, abridge
-from voisin.locale import msg
+from voisin.locale import msg, plural
 from voisin.table.options import MOST_PARQUET_CELLS, Reading, check_cells, check_columns
 from voisin.table.read.sources import InputFile, PathLike, damaged, located, sha256
 from voisin.table.table import DEFAULT_READING, Table, from_frame
@@ -91,9 +91,11 @@ def parts_of(folder: PathLike) -> list[Part]:
         first_names = first_names or names
         if differing := names ^ first_names:
             raise VoisinError(
-                msg(
+                plural(
+                    '"{file}" and "{other}" differ in the column {names}. Keep only one table in the folder.',
                     '"{file}" and "{other}" differ in the columns {names}. '
                     "Keep only one table in the folder.",
+                    len(differing),
                     file=str(file.relative_to(root)),
                     other=str(files[0].relative_to(root)),
                     names=abridge(sorted(differing)),
