@@ -77,6 +77,11 @@ def budget(n_jobs: int | None) -> AbstractContextManager[None]:
     return _set(_budget, min(n_jobs, _MOST_THREADS) if n_jobs > 0 else max(1, threads() + 1 + n_jobs))
 
 
+def stopped_by(event: threading.Event) -> AbstractContextManager[None]:
+    """Once the event is set, the enclosed work raises CancelledError before its next task."""
+    return _set(_enclosing, (*_enclosing.get(), event))
+
+
 @contextmanager
 def _set(variable: contextvars.ContextVar[Any], value: Any) -> Iterator[None]:
     token = variable.set(value)
