@@ -74,7 +74,7 @@ def describe(learner: NeighborLearner, evidence: Evidence) -> Document:
     if learner.ties == "all":
         ties = msg("every row at the K-th distance has a full vote")
     facts = Facts([*settings(learner), (msg("Distance ties"), ties), *_tied_votes(learner, evidence.legend)])
-    return Document(learner.title, [Paragraph(principle), *rule, facts, *_region_blocks(learner, evidence)])
+    return Document(learner.title, [Paragraph(principle), *rule, facts, *region_blocks(learner, evidence)])
 
 
 def _tied_votes(learner: NeighborLearner, legend: Legend) -> list[tuple[Text, Text]]:
@@ -136,7 +136,8 @@ def _readable(feature: Feature, original: Floats) -> Floats:
     return 1970 + original / _DAYS_IN_YEAR if feature.holds_dates else original
 
 
-def _region_blocks(learner: NeighborLearner, evidence: Evidence) -> list[Block]:
+def region_blocks(learner: NeighborLearner, evidence: Evidence, k: int | None = None) -> list[Block]:
+    """For this K, or else for three that contrast."""
     if evidence.train is None:
         return []
     legend, notes = evidence.legend, []
@@ -167,9 +168,8 @@ def _region_blocks(learner: NeighborLearner, evidence: Evidence) -> list[Block]:
         if not evidence.show_rows:
             notes.append(msg("Points are training rows, at rounded positions."))
     lesson = msg("A small K follows every row, noise included; a large K smooths the detail away.")
-    charts = _regions(
-        learner, sample, columns, _contrasting_ks(learner.n_neighbors, sample), legend, evidence.show_rows
-    )
+    ks = _contrasting_ks(learner.n_neighbors, sample) if k is None else [min(k, len(sample.y))]
+    charts = _regions(learner, sample, columns, ks, legend, evidence.show_rows)
     title = msg("Decision regions") if sample.n_classes else msg("What the model predicts")
     return [Panels(charts, joined([lesson, *notes], " "), title)]
 

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
-import os
-import shlex
-import subprocess
 import sys
 from collections import Counter
 from typing import Any
@@ -14,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from voisin.errors import VoisinError, abridge
+from voisin.errors import VoisinError, abridge, install_command
 from voisin.locale import msg
 from voisin.notices import Notice
 from voisin.table.cells import Cells, PolarsCells
@@ -73,11 +70,6 @@ def _variables(source: InputFile, reading: Reading) -> list[Variable]:
 
 
 def _not_installed(source: InputFile, library: str) -> VoisinError:
-    """The command names this very Python, which may be in an environment that the user never activated."""
-    words = [sys.executable, "-m", "pip", "install", library]
-    if importlib.util.find_spec("pip") is None:
-        # uv makes its environments without pip.
-        words = ["uv", "pip", "install", "--python", sys.executable, library]
     return VoisinError(
         msg(
             '"{file}" comes from {program}, and reading it needs the library {library}, from the extra '
@@ -85,7 +77,7 @@ def _not_installed(source: InputFile, library: str) -> VoisinError:
             file=source.name,
             program=_PROGRAMS[source.format],
             library=library,
-            command=subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words),
+            command=install_command(library),
         )
     )
 

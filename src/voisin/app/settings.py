@@ -1,0 +1,197 @@
+"""The controls of the forms. Each stands for an option, and no other option can be reached from a page."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from werkzeug.datastructures import MultiDict
+from werkzeug.exceptions import abort
+
+from voisin.describe.result import Description
+from voisin.describe.summaries import ColumnSummary
+from voisin.learners import FAMILIES, create
+from voisin.locale import Message, Number, Text, msg, plural
+from voisin.metrics.scores import SCORES
+from voisin.similar.options import RowNumber
+
+# A form of more columns would be too slow to show. The others are used as they are.
+MOST_COLUMNS = 500
+
+
+@dataclass(frozen=True)
+class Setting:
+    label: Message
+    hint: Text = ""
+    # "text", "whole", "tick", "column", "words" (one a line) or "costs".
+    control: str = "text"
+    # By the option's value. "" is its default.
+    choices: Mapping[str, Text] = field(default_factory=dict)
+
+    def read(self, typed: list[str]) -> Any:
+        text = "".join(typed).strip()
+        if not text:
+            return None
+        match self.control:
+            case "tick":
+                return True
+            case "whole":
+                return int(text) if text.removeprefix("-").isdecimal() else abort(400)
+            case "words":
+                return [line.strip() for line in text.splitlines() if line.strip()]
+            case "costs":
+                return ",".join(cost or "1" for cost in typed)
+        return text
+
+
+_AUTOMATIC: dict[str, Text] = {"": msg("Automatic")}
+_MODELS = {
+    name: create(name, "classification" if family.classification else "regression").title
+    for name, family in FAMILIES.items()
+    if not family.challenger and name != "knn"
+}
+_FOLDS = {str(count): plural("{n} fold", "{n} folds", count) for count in (5, 10)}
+_SEED = Setting(msg("Seed"), msg("Another number gives another random draw."), "whole")
+
+# By kind of job. The first of each form is always in view.
+FORMS: dict[str, dict[str, Setting]] = {
+    "study": {
+        "target": Setting(msg("Column to predict"), control="column"),
+        "model": Setting(
+            msg("Model"),
+            choices={"": msg("Neighbours (the default)"), **_MODELS, "all": msg("Compare them all")},
+        ),
+        "classic": Setting(
+            msg("Classic recipe"), msg("The plain KNN of the textbooks, whose K you can move."), "tick"
+        ),
+        "k": Setting(msg("Values of K"), msg("For plain KNN: 5, or a range such as 1:25.")),
+        "task": Setting(
+            msg("The target holds"),
+            choices=_AUTOMATIC | {"classification": msg("classes"), "regression": msg("numbers")},
+        ),
+        "positive": Setting(msg("Positive class"), msg("The class that you want to detect.")),
+        "score": Setting(
+            msg("Score that chooses"), choices=_AUTOMATIC | {n: s.title for n, s in SCORES.items()}
+        ),
+        "test_size": Setting(msg("Size of the test"), msg("20% by default. Also 1/3, or 100 rows.")),
+        "cv": Setting(
+            msg("Validation"),
+            choices=_AUTOMATIC
+            | _FOLDS
+            | {"loo": msg("Leave one out"), "holdout": msg("One holdout"), "none": msg("No validation")},
+        ),
+        "group": Setting(
+            msg("Keep together by"),
+            msg("Rows of one patient or shop stay on one side of the test."),
+            "column",
+        ),
+        "time": Setting(
+            msg("Order in time"),
+            msg("The model learns from the past, and is tested on later rows."),
+            "column",
+        ),
+        "costs": Setting(
+            msg("Costs of errors"), msg("A false alert, then a miss. For two classes."), "costs"
+        ),
+        "seed": _SEED,
+    },
+    "similar": {
+        "row": Setting(
+            msg("Number of the row"), msg("Leave it empty to find the most unusual rows."), "whole"
+        ),
+        "k": Setting(msg("Similar rows to find"), msg("5 by default."), "whole"),
+    },
+    "partition": {
+        "clusters": Setting(msg("Number of groups"), msg("Leave it empty to try from 2 to 10.")),
+        "method": Setting(msg("Method"), choices={"": "k-means", "ward": "Ward"}),
+        "scale": Setting(
+            msg("Scaling"),
+            choices={"": msg("standard"), "range": "0–1", "rank": msg("rank"), "none": msg("none")},
+        ),
+        "seed": _SEED,
+    },
+    "predict": {
+        "reasons": Setting(
+            msg("Reasons for each row"), choices={"": "0", "1": "1", "3": "3", "5": "5"}, control="whole"
+        ),
+        "coverage": Setting(
+            msg("Interval or set of classes"),
+            msg("How often it should hold the truth."),
+            choices={
+                "": "–",
+                "0.8": Number(0.8, ".0%"),
+                "0.9": Number(0.9, ".0%"),
+                "0.95": Number(0.95, ".0%"),
+            },
+        ),
+    },
+    "reading": {
+        "sheet": Setting(msg("Sheet"), msg("Its name, or its number.")),
+        "header": Setting(
+            msg("Line of the column names"), control="whole", hint=msg("0 if the columns have no names.")
+        ),
+        "delimiter": Setting(
+            msg("Between cells"),
+            choices=_AUTOMATIC
+            | {
+                "semicolon": msg("semicolons"),
+                "comma": msg("commas"),
+                "tab": msg("tabs"),
+                "space": msg("spaces"),
+            },
+        ),
+        "decimal": Setting(
+            msg("Decimal mark"),
+            choices=_AUTOMATIC | {"comma": msg("a comma, as in 1,5"), "point": msg("a point, as in 1.5")},
+        ),
+        "date_order": Setting(
+            msg("Dates"),
+            choices=_AUTOMATIC | {"dmy": msg("the day comes first"), "mdy": msg("the month comes first")},
+        ),
+        "last_year": Setting(msg("Latest possible year"), msg("For years written with two digits."), "whole"),
+        "uneven": Setting(
+            msg("Uneven rows"),
+            choices={"": msg("Ask"), "pad": msg("complete the short ones"), "skip": msg("leave them out")},
+        ),
+        "encoding": Setting(msg("Encoding"), msg("If letters look wrong: utf-8, cp1252, mac-roman…")),
+        "missing": Setting(
+            msg("Missing values"), msg("Other words for an empty cell, one on each line."), "words"
+        ),
+        "not_missing": Setting(msg("Real values"), msg("Such as NA or 999, one on each line."), "words"),
+        "keep_case": Setting(msg("Capitals matter"), control="tick"),
+    },
+}
+# The types that a column can be given, by their option.
+TYPES = {"numeric": msg("number"), "categorical": msg("category"), "text": msg("text")}
+
+
+def found_type(column: ColumnSummary | None) -> Text:
+    kinds = {"date": msg("date"), "ordinal": msg("ordinal"), "empty": msg("empty")}
+    kinds |= dict(zip(("number", "category", "text"), TYPES.values(), strict=True))
+    return _AUTOMATIC[""] if column is None else msg("Automatic: {type}", type=kinds[column.type])
+
+
+def read_form(name: str, form: MultiDict[str, str]) -> dict[str, Any]:
+    values = {option: setting.read(form.getlist(option)) for option, setting in FORMS[name].items()}
+    return {option: value for option, value in values.items() if value is not None}
+
+
+def read_job(kind: str, form: MultiDict[str, str], table: Description) -> dict[str, Any]:
+    """The options of a study, a search or a partition, with only what differs from the defaults."""
+    options, names = read_form(kind, form), table.table.names
+    roles = {options.get(name) for name in ("target", "group", "time")}
+    for position, name in enumerate(names[:MOST_COLUMNS]):
+        if f"use{position}" not in form and name not in roles:
+            options.setdefault("drop", []).append(name)
+        elif (chosen := form.get(f"type{position}")) in TYPES:
+            options.setdefault(chosen, []).append(name)
+    # A number that looks like an identifier stays only if the columns are listed.
+    doubted = table.left_out.keys() - {name for option in TYPES for name in options.get(option, ())}
+    if table.left_out.keys() & set(options.get("numeric", ())) - roles:
+        options["columns"] = [
+            name for name in names if name not in {*doubted, *roles, *options.get("drop", ())}
+        ]
+    if kind == "similar":
+        options |= {"row": RowNumber(options["row"])} if "row" in options else {"unusual": True}
+    return {"clusters": "2:10"} | options if kind == "partition" else options
