@@ -89,7 +89,7 @@ class Explanation(Displayed):
             "threshold": self.threshold,
             "truth": self.truth,
             "in_training": self.in_training and vars(self.in_training),
-            "values": dict(zip(self.cells, as_data(list(self.cells.values()), lang), strict=True)),
+            "values": dict(zip(self.cells, as_data(list(self.cells.values()), "en"), strict=True)),
             "prepared": dict(zip(names, map(or_none, self.case.x.tolist()), strict=True)),
             "reasons": as_data(self.reasons, lang),
             "working": as_data(self.working.blocks, lang),
