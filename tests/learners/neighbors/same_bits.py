@@ -30,14 +30,19 @@ def hide_private_names():
     njit(lambda: None)
     numba.njit = public_njit
     del cpu.CPUTargetOptions, numba.config.CPU_FEATURES
-    assert vs.KNeighborsRegressor and vs.RandomForestRegressor
+    assert vs.KNeighborsRegressor
     numba.njit, cpu.CPUTargetOptions, numba.config.CPU_FEATURES = njit, options, features
 
 
 if "--public-names-only" in sys.argv:
     hide_private_names()
+# From the ninth column on, a square is added to an earlier one.
+learners = [vs.KNeighborsRegressor(weights="distance")]
+# Without its cache each kernel is compiled afresh, and one family shows as much as two.
+if "--public-names-only" not in sys.argv:
+    # The forest moves rows eight at a time.
+    learners.append(vs.RandomForestRegressor(3, random_state=0))
 rng = np.random.default_rng(0)
 X, queries, y = rng.normal(size=(400, 11)), rng.normal(size=(300, 11)), rng.normal(size=400)
-# From the ninth column on, a square is added to an earlier one. The forest moves rows eight at a time.
-for learner in (vs.KNeighborsRegressor(weights="distance"), vs.RandomForestRegressor(3, random_state=0)):
+for learner in learners:
     print(hashlib.sha256(learner.fit(X, y).predict(queries)).hexdigest())

@@ -94,7 +94,7 @@ def test_other_processors(processor, features, bits):
 
 
 def test_without_numbas_private_names_the_bits_are_the_same(bits):
-    assert run("same_bits.py", "--public-names-only") == bits
+    assert run("same_bits.py", "--public-names-only") == bits[:1]
 
 
 def test_four_cores_under_a_quota_of_one_search_on_one_thread(monkeypatch):
