@@ -103,6 +103,9 @@ class Challenger(Learner):
         """Before any fit: refuse too much work, and say what bears on the comparison, whoever wins it."""
         return []
 
+    def check_width(self, columns: int) -> None:
+        """Refuse a matrix that is too wide. A study asks before it fits any family."""
+
     def notices(self, legend: Legend) -> list[Notice]:
         notices = []
         if legend.classes and not (self.calibrate or hasattr(self.estimator, "predict_proba")):
@@ -181,17 +184,20 @@ class _Bounded(Challenger):
     def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
         return Search(self.grid | dict(given))
 
-    def fit_sample(self, sample: Sample) -> Self:
-        if sample.X.shape[1] > MOST_COLUMNS and self.max_rows is not None:
+    def check_width(self, columns: int) -> None:
+        if columns > MOST_COLUMNS and self.max_rows is not None:
             raise VoisinError(
                 msg(
                     "Once coded, the table has {count} columns, and {model} takes {limit} at most. Leave "
                     "some out with --drop or, if you can wait, add --param max_rows=none.",
-                    count=sample.X.shape[1],
+                    count=columns,
                     model=self.title,
                     limit=MOST_COLUMNS,
                 )
             )
+
+    def fit_sample(self, sample: Sample) -> Self:
+        self.check_width(sample.X.shape[1])
         drawn = sample if len(sample.y) <= (self.max_rows or np.inf) else sample.take(self._drawn(sample))
         self._centre, self._unit = 0.0, 1.0
         if sample.n_classes:

@@ -14,11 +14,13 @@ from voisin.learners.learner import Evidence, Findings, Sample
 from voisin.learners.target_scale import TargetScale
 from voisin.locale import Language
 from voisin.metrics.outcome import or_none
-from voisin.metrics.scores import SCORES, Score
+from voisin.metrics.scores import SCORES, Score, check_truth, find_score
 from voisin.model.importance import column_shares
 from voisin.model.model import Model
 from voisin.notices import Notice
+from voisin.recipe.legend import Legend
 from voisin.recipe.report import ColumnNote
+from voisin.study.inspection.curves import Curves, TrainingCurve
 from voisin.study.inspection.effects import Effect, column_effect, cycles
 from voisin.study.inspection.importance import Importance, column_importance
 from voisin.study.latest import Latest, TimeOrder
@@ -31,6 +33,7 @@ from voisin.study.testing import (
 from voisin.table.column import Label, Task
 from voisin.tuning.choice import Threshold
 from voisin.tuning.splits import Design
+from voisin.tuning.validation import Validation
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
@@ -42,7 +45,7 @@ _MOST_EFFECTS, _MOST_SHARDED_EFFECTS = 9, 3
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Study(Selection, Performance, Displayed):
-    """All that a study found. Printing it works nothing out. Importance and effects wait to be asked for."""
+    """All that a study found. Importance, effects and curves are worked out only when asked for."""
 
     table: Table
     # That of --test.
@@ -163,6 +166,50 @@ class Study(Selection, Performance, Displayed):
             for name, *others in leaders
         }
 
+    def validation_curve(
+        self, parameter: str | None = None, values: Any = None, *, score: str | None = None
+    ) -> TrainingCurve:
+        """The scores on the training rows and on the validation rows, for each value of one parameter.
+
+        By default it is the one that the study tuned, such as K. ``values`` is a list, or a text like "1:25".
+        """
+        return self._curves(score).along(parameter, values).in_language(self._lang)
+
+    def learning_curve(self, sizes: Any = None, *, score: str | None = None) -> TrainingCurve:
+        """The same two scores when the chosen model learns from fewer rows: shares of them, or numbers."""
+        return self._curves(score).learning(sizes).in_language(self._lang)
+
+    @property
+    def curves(self) -> list[TrainingCurve]:
+        """Those of ``--curves``. A model with no parameter to vary has only its learning curve."""
+        return [curve.in_language(self._lang) for curve in self._main_curves]
+
+    @cached_property
+    def _main_curves(self) -> list[TrainingCurve]:
+        along = [self.validation_curve()] if self._curves().main_parameter() else []
+        return [*along, self.learning_curve()]
+
+    @cached_property
+    def cheap_curves(self) -> list[TrainingCurve]:
+        """Those that a report gives unasked."""
+        cheap = not self.model.learner.sharded and self._curves().is_cheap(self.model.recipe.width)
+        return [self.validation_curve()] if cheap else []
+
+    def _curves(self, score: str | None = None) -> Curves:
+        problem, train, threshold = self.problem, self.problem.design.train, self.threshold
+        metric = self.score if score is None else find_score(score, self.task)
+        check_truth(metric, problem.y[train], self.target)
+        validation = Validation(
+            problem.inputs.take(train),
+            Legend((), problem.target, problem.classes, self.model.legend.positive),
+            (),
+            (metric,),
+            problem.units.take(train),
+            threshold.value if threshold and threshold.tried is None else None,
+        )
+        tried = [one for one in self.scores.candidates if one.family == self.best.family]
+        return Curves(problem, self.best, tried, validation, self.options.seed, self.jobs)
+
     @cached_property
     def probability_scores(self) -> dict[str, float | None]:
         """ROC AUC, average precision, log loss and Brier score on the test rows."""
@@ -178,7 +225,7 @@ class Study(Selection, Performance, Displayed):
     def evidence(self, show_rows: bool = False) -> Evidence:
         return Evidence(self.model.legend, self.training, seed=self.options.seed, show_rows=show_rows)
 
-    def to_dict(self, lang: Language = "en") -> dict[str, Any]:
+    def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         """What ``--json`` prints."""
         return {
             "target": self.target,
@@ -205,6 +252,7 @@ class Study(Selection, Performance, Displayed):
             "importance": dict(self.importance),
             "importance_details": self.importance.to_dict(),
             "effects": {name: effect.to_dict() for name, effect in self.main_effects.items()},
+            "curves": [curve.to_dict() for curve in self.curves] if self.options.curves else None,
             "fit": dict(self.findings.figures),
             "design": self.design.to_dict(lang),
             "columns": [note.to_dict(lang) for note in self.columns],

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from voisin import progress
 from voisin.errors import VoisinError
+from voisin.learners.challengers import Challenger
 from voisin.learners.learner import Predictions, Rows, Sample
 from voisin.learners.target_scale import TargetScale
 from voisin.learners.units import Units
@@ -65,7 +66,12 @@ def select(
         best = grids[0].only_candidate(len(validation.inputs.sources))
         return Selection(Scores.alone(best, validation.metrics), 0, ())
     rows, columns = design.fewest_training_rows, len(validation.inputs.sources)
-    scores = Scores.join([validation.score(grid.candidates(rows, columns, notices)) for grid in grids])
+    families = [grid.candidates(rows, columns, notices) for grid in grids]
+    for first, *_ in families:
+        if isinstance(first.learner, Challenger):
+            recipe = first.plan.learn(validation.inputs, np.arange(len(validation.y)), False, validation.units)
+            first.learner.check_width(recipe.width)
+    scores = Scores.join([validation.score(candidates) for candidates in families])
     rivals = finalists(scores, options.choose)
     choice = scores.choose(among=rivals)
     standings = compare(scores, rivals, choice, validation.baseline(), design) if len(rivals) > 1 else []

@@ -80,34 +80,71 @@ class Validation:
 
     def score(self, candidates: Sequence[Candidate]) -> Scores:
         """The candidates are of one family. Each is scored as the model would predict, after its steps."""
-        n_classes, size = len(self.legend.classes), len(candidates)
-        proba = self.threshold is not None or any(metric.needs_proba for metric in self.metrics)
-        # Calibration can change the likelier of two classes, but not the likeliest of more.
-        matters = n_classes == 2 or (proba and n_classes > 2)
-        calibrated = matters and any(one.learner.needs_calibration() for one in candidates)
-        corrected = calibrated or candidates[0].target_scale is not None
-        if corrected or (proba and n_classes > _FEW_CLASSES):
+        proba, corrected = self._needs_proba, self._needs_correction(candidates)
+        turns = [candidates]
+        if corrected or (proba and len(self.legend.classes) > _FEW_CLASSES):
             rows = (sum if self.whole or corrected else max)(len(split.validation) for split in self.splits)
-            size = max(1, _MOST_PROBABILITIES // (rows * max(n_classes, 1)))
-        turns = [candidates[start:stop] for start, stop in parallel.blocks(len(candidates), size)]
+            turns = self._turns(candidates, rows)
         return Scores.join(
             [self._score_corrected(one) if corrected else self._score(one, proba) for one in turns]
         )
 
+    def score_both(self, candidates: Sequence[Candidate], learned: Sequence[Rows]) -> tuple[Scores, Scores]:
+        """From the same fits: the scores on ``learned``, some training rows of each split, and ``score``."""
+        pairs = list(zip(self.splits, learned, strict=True))
+        training = self.on([Split(split.train, rows) for split, rows in pairs])
+        both = self.on([Split(split.train, np.append(split.validation, rows)) for split, rows in pairs])
+        held_out = np.concatenate([np.arange(len(s.validation) + len(r)) < len(s.validation) for s, r in pairs])
+        corrected, parts = self._needs_correction(candidates), []
+        for turn in self._turns(candidates, len(held_out)):
+            rows, made = both.predict(turn, corrected or self._needs_proba)
+            if corrected:
+                self._correct(turn, rows, made, held_out)
+            sides = (training, ~held_out), (self, held_out)
+            parts.append([side._by_split(turn, _of_rows(made, marks)) for side, marks in sides])
+        train, validation = map(Scores.join, zip(*parts, strict=True))
+        return train, validation
+
+    @property
+    def _needs_proba(self) -> bool:
+        return self.threshold is not None or any(metric.needs_proba for metric in self.metrics)
+
+    def _needs_correction(self, candidates: Sequence[Candidate]) -> bool:
+        # Calibration can change the likelier of two classes, but not the likeliest of more.
+        n_classes = len(self.legend.classes)
+        matters = n_classes == 2 or (self._needs_proba and n_classes > 2)
+        calibrated = matters and any(one.learner.needs_calibration() for one in candidates)
+        return calibrated or candidates[0].target_scale is not None
+
+    def _turns(self, candidates: Sequence[Candidate], rows: int) -> list[Sequence[Candidate]]:
+        size = max(1, _MOST_PROBABILITIES // (rows * max(len(self.legend.classes), 1)))
+        return [candidates[start:stop] for start, stop in parallel.blocks(len(candidates), size)]
+
     def _score_corrected(self, candidates: Sequence[Candidate]) -> Scores:
-        """One curve or factor serves all the splits: learned on one split alone, it would flatter it."""
         rows, made = self.predict(candidates, proba=True)
+        self._correct(candidates, rows, made, slice(None))
+        return self._by_split(candidates, made)
+
+    def _correct(self, candidates: Sequence[Candidate], rows: Rows, made: Predictions, held_out: Any) -> None:
+        """In place, by a curve or a factor that is learned from the ``held_out`` predictions.
+
+        One serves all the splits: learned on one split alone, it would flatter it.
+        """
+        rows = rows[held_out]
         truth, weights = self.y[rows], of_rows(self.units.weights, rows)
         for position, candidate in enumerate(candidates):
             if candidate.target_scale is not None:
-                scale = self.suited(candidate.target_scale, rows, made.values[position])
+                scale = self.suited(candidate.target_scale, rows, made.values[position, held_out])
                 made.values[position] = scale(made.values[position])
             elif made.proba is not None and candidate.learner.needs_calibration():
-                step = Calibration.learn(truth, made.proba[position], weights)
+                step = Calibration.learn(truth, made.proba[position, held_out], weights)
                 calibrated = step.apply(Predicted.of(made, position), None)
                 made.values[position], made.proba[position] = calibrated.values, calibrated.proba
+
+    def _by_split(self, candidates: Sequence[Candidate], made: Predictions) -> Scores:
         if self.whole:
             return self.scores_of(candidates, made)
+        rows = self._scored_rows
         outcome, ends = self.outcome(rows, made), np.cumsum([len(split.validation) for split in self.splits])
         parts = np.split(np.arange(len(rows)), ends[:-1])
         values = np.stack([measure_all(self.metrics, outcome.take(part)) for part in parts], axis=1)
@@ -237,6 +274,11 @@ class Validation:
     def _prepare(self, recipe: Recipe, scale: TargetScale | None) -> tuple[Sample, Legend]:
         sample = Sample.of(recipe.matrix(self.inputs), self.units, len(self.legend.classes), scale)
         return sample, replace(self.legend, features=_Features(recipe))
+
+
+def _of_rows(made: Predictions, marks: NDArray[np.bool_]) -> Predictions:
+    proba = None if made.proba is None else made.proba.compress(marks, axis=1)
+    return Predictions(made.values.compress(marks, axis=1), proba)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from voisin.metrics.scores import Score
 from voisin.recipe.report import column_summary, column_table
 from voisin.study.report import conclusion
 from voisin.study.report.columns import columns_section, what_drives_it
+from voisin.study.report.curves import curve_sections
 from voisin.study.report.tuning import (
     Curve,
     calibration_sentence,
@@ -56,6 +57,7 @@ def summary(study: Study) -> Document:
         notices_section(study.notices),
         Section(msg("Columns"), [column_summary(study.columns)]),
         Section(msg("Validation: {protocol}", protocol=study.design.description), _validation(study)),
+        *curve_sections(study, in_report=False),
         Section(msg("The model"), _findings(study)),
         Section(msg("Test"), _test_summary(study)),
         conclusion.conclusion(study),
@@ -75,6 +77,7 @@ def full_report(study: Study, show_rows: bool = False) -> Document:
         _data(study, show_rows),
         _protocol(study),
         choosing(study),
+        *curve_sections(study, in_report=True),
         Section(capitalised(model.title), [*map(Paragraph, _scale(study)), *model.blocks]),
         notices_section(study.remarks),
         Section(msg("Glossary"), [glossary()] if isinstance(study.test, Confusion) else []),
@@ -110,8 +113,16 @@ def _validation(study: Study) -> list[Block]:
                 share=curve.scores.wins()[curve.chosen] / study.design.split_count,
             )
         )
-    sentences += [*calibration_sentence(study), *threshold_sentence(study)]
+    sentences += [*_tied_vote(study), *calibration_sentence(study), *threshold_sentence(study)]
     return [*blocks, Paragraph(joined(sentences, " "))]
+
+
+def _tied_vote(study: Study) -> list[Text]:
+    """The rule decides the score at every even K, so the line of scores cannot be checked without it."""
+    rule = getattr(study.best.learner, "tied_vote", "nearest")
+    if rule == "nearest" or study.threshold is not None or not study.best.base.gives_votes:
+        return []
+    return [msg('A tied vote goes to the class "{label}".', label=str(rule))]
 
 
 def _scale(study: Study) -> list[Text]:

@@ -34,14 +34,14 @@ from voisin.tuning.tuner import Candidate
 # The ratio of the last value to the first, from which uneven values get a logarithmic axis.
 _LOG_FROM_COUNTS, _LOG_FROM_FRACTIONS = 100, 20
 # What stays legible in a chart or a table of one page.
-_MOST_MARKERS = 40
-_MOST_DRAWN = 300
+MOST_MARKERS = 40
+MOST_DRAWN = 300
 
 _LEADERS = 10
 # Over a longer range, a box or a bar one unit wide would be a hair.
 _LONGEST_RANGE = 40
 
-_MOST_ROWS = 30
+MOST_ROWS = 30
 # With fewer values, the table says as much as more curves would.
 _FEWEST_POINTS = 4
 # More splits than plain cross-validation has.
@@ -64,7 +64,7 @@ def choosing(study: Study) -> Section:
         blocks.append(Section(msg("The score by {parameter}", parameter=curve.label), _along(study, curve)))
         design = study.design
         if not design.pooled and (len(design.splits) > _MANY_SPLITS or design.repeats > 1):
-            blocks.append(Section(msg("From split to split"), stability(curve.thinned(_MOST_ROWS))))
+            blocks.append(Section(msg("From split to split"), stability(curve.thinned(MOST_ROWS))))
     blocks.append(Section(msg("The best candidates"), _leaders(study, curve)))
     threshold: list[Block] = [*map(Paragraph, threshold_sentence(study)), *_threshold_chart(study)]
     blocks.append(Section(msg("The decision threshold"), threshold))
@@ -188,15 +188,16 @@ class Curve:
                 )
         return None
 
+    def spaced(self, most: int) -> list[int]:
+        """The positions of evenly spaced candidates, among them the chosen one."""
+        kept = np.linspace(0, len(self.values) - 1, min(most, len(self.values))).round().astype(int)
+        kept[np.abs(kept - self.chosen).argmin()] = self.chosen
+        return [*map(int, kept)]
+
     def thinned(self, most: int) -> Curve:
-        """Evenly spaced candidates, among them the chosen one."""
-        if len(self.values) <= most:
-            return self
-        kept = np.linspace(0, len(self.values) - 1, most).round().astype(int)
-        chosen = int(np.abs(kept - self.chosen).argmin())
-        kept[chosen] = self.chosen
+        kept = self.spaced(most)
         values = [self.values[i] for i in kept]
-        return replace(self, scores=_take(self.scores, kept.tolist()), values=values, chosen=chosen)
+        return replace(self, scores=_take(self.scores, kept), values=values, chosen=kept.index(self.chosen))
 
     @property
     def texts(self) -> list[Text]:
@@ -219,19 +220,19 @@ class Curve:
         steps = np.diff(places)
         whole = bool((places == places.round()).all())
         ratio = _LOG_FROM_COUNTS if whole else _LOG_FROM_FRACTIONS
-        uneven = steps.max() > 2 * steps.min() and places[-1] >= ratio * places[places != 0][0] > 0
+        uneven = len(steps) and steps.max() > 2 * steps.min() and places[-1] >= ratio * places[places != 0][0] > 0
         if uneven and places[0] <= 0:
             return self.named_axis(), np.arange(len(places), dtype=float)
         return Axis(capitalised(self.label), log=bool(uneven), whole=whole), places
 
     def chart(self, score: Score, caption: Text | None = None) -> Chart:
-        curve = self.thinned(_MOST_DRAWN)
+        curve = self.thinned(MOST_DRAWN)
         axis, places = curve.axis()
         mean, spread = curve.scores.mean(score.name), curve.scores.sd(score.name)
         low, high = (np.clip(end, *score.bounds) for end in (mean - spread, mean + spread))
         layers: list[Rule | Line] = [
             Rule(x=places[curve.chosen], label=msg("chosen: {value}", value=curve.texts[curve.chosen])),
-            Line(places, mean, low, high, markers=len(places) <= _MOST_MARKERS),
+            Line(places, mean, low, high, markers=len(places) <= MOST_MARKERS),
         ]
         return Chart(self.title(score), axis, score_axis(score), layers, caption=caption)
 
@@ -354,12 +355,12 @@ def _along(study: Study, curve: Curve) -> list[Block]:
     if note is not None and study.threshold is not None and study.threshold.tried is not None:
         note = joined([note, msg("These scores are those of the likelier class, before any threshold.")], " ")
     if len(study.classes) == 2:
-        blocks.append(_accuracy_and_recall(curve.thinned(_MOST_DRAWN), note))
+        blocks.append(_accuracy_and_recall(curve.thinned(MOST_DRAWN), note))
     drawn = len(curve.values) >= _FEWEST_POINTS
     if drawn:
         blocks.append(Panels([curve.chart(metric) for metric in metrics[1:]], note, msg("Other scores")))
 
-    shown = curve.thinned(_MOST_ROWS)
+    shown = curve.thinned(MOST_ROWS)
     header = [capitalised(curve.label), *(capitalised(metric.title) for metric in metrics)]
     columns: list[Sequence[Text]] = [shown.texts, *(shown.means(metric) for metric in metrics)]
     if splits > 1:
@@ -378,7 +379,7 @@ def _accuracy_and_recall(curve: Curve, note: Text | None) -> Chart:
         1 - curve.scores.mean() if by_error else curve.scores.mean("accuracy"),
         curve.scores.mean("recall"),
     )
-    markers = len(places) <= _MOST_MARKERS
+    markers = len(places) <= MOST_MARKERS
     lines = [Line(places, mean, group=group, markers=markers) for group, mean in enumerate(means)]
     return Chart(
         msg("Accuracy and recall by {parameter}", parameter=curve.label),

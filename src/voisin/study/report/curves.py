@@ -1,0 +1,160 @@
+"""Training beside validation scores, as a chart, a table and a few sentences on what they show."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from voisin.document.blocks import Block, Document, Grid, Paragraph, Section, joined
+from voisin.document.charts import Axis, Chart, Layer, Line, Rule
+from voisin.document.text import capitalised
+from voisin.locale import Text, msg
+from voisin.metrics.uncertainty import standard_error
+from voisin.study.inspection.curves import TrainingCurve
+from voisin.study.report.conclusion import aligned, settings
+from voisin.study.report.tuning import MOST_DRAWN, MOST_MARKERS, MOST_ROWS, Curve, score_axis
+from voisin.study.result import Study
+
+_SIDES = (msg("Training"), msg("Validation"))
+# Of the differences between two points, split by split.
+_STANDARD_ERRORS = 2
+
+
+def curve_document(curve: TrainingCurve) -> Document:
+    return Document(_title(curve), [_reading(curve), _chart(curve), _table(curve)])
+
+
+def curve_sections(study: Study, in_report: bool) -> list[Section]:
+    """Those of --curves. A report also has the one along the tuned parameter, if it is cheap."""
+    if study.options.curves:
+        return [Section(_title(curve), curve_document(curve).blocks) for curve in study.curves]
+    curves = study.cheap_curves if in_report else []
+    return [Section(_title(curve), [_reading(curve), _chart(curve)]) for curve in curves]
+
+
+def _title(curve: TrainingCurve) -> Text:
+    return msg("Learning curve") if curve.parameter is None else msg("Training against validation")
+
+
+def _along(curve: TrainingCurve) -> Curve:
+    scores, name = curve.validation_scores, curve.parameter
+    label = msg("Training rows") if name is None else scores.candidates[0].label(name)
+    return Curve(name or "", label, scores, curve.values, curve.chosen or 0)
+
+
+def _chart(curve: TrainingCurve) -> Chart:
+    whole, score = _along(curve), curve.score
+    along, kept = whole.thinned(MOST_DRAWN), whole.spaced(MOST_DRAWN)
+    axis, places = along.axis()
+    layers: list[Layer] = []
+    if curve.chosen is not None:
+        layers.append(Rule(x=places[along.chosen], label=msg("chosen: {value}", value=along.texts[along.chosen])))
+    for group, scores in enumerate((curve.train_scores, curve.validation_scores)):
+        mean, spread = scores.mean()[kept], scores.sd()[kept]
+        low, high = (np.clip(end, *score.bounds) for end in (mean - spread, mean + spread))
+        layers.append(Line(places, mean, low, high, group, markers=len(places) <= MOST_MARKERS))
+    caption = [msg("Validation: {protocol}. The test rows take no part.", protocol=curve.protocol)]
+    if curve.validation_scores.values.shape[1] > 1:
+        caption.append(msg("Each band is one standard deviation over the splits."))
+    title: Text = msg("Training and validation by {parameter}", parameter=along.label)
+    if curve.parameter is None:
+        title, axis = _title(curve), Axis(along.label, whole=True)
+    return Chart(title, axis, score_axis(score), layers, _SIDES, caption=joined(caption, " "))
+
+
+def _table(curve: TrainingCurve) -> Block:
+    along, score = _along(curve), curve.score
+    kept, texts = along.spaced(MOST_ROWS), along.texts
+    train, validation = (aligned(score, means) for means in (curve.train, curve.validation))
+    rows = [[texts[i], train[i], validation[i]] for i in kept]
+    marked = frozenset((row, column) for row, i in enumerate(kept) if i == curve.chosen for column in range(3))
+    return Grid([capitalised(along.label), *_SIDES], rows, capitalised(score.title), marked)
+
+
+def _reading(curve: TrainingCurve) -> Paragraph:
+    if np.isnan(curve.validation).all() or np.isnan(curve.train).all():
+        return Paragraph(msg("The score ({score}) is undefined on these rows.", score=curve.score.title))
+    return Paragraph(joined(_more_rows(curve) if curve.parameter is None else _fit(curve), " "))
+
+
+def _fit(curve: TrainingCurve) -> list[Text]:
+    """The value that fits the training rows best may overfit, and the one that fits them worst underfit."""
+    score, merit = curve.score, curve.score.sign * curve.train
+    best = curve.validation_scores.choose()
+
+    def at(position: int) -> dict[str, Text]:
+        return {
+            "setting": settings(curve.validation_scores.candidates[position], [str(curve.parameter)]),
+            "train": score.show(curve.train[position]),
+            "validation": score.show(curve.validation[position]),
+        }
+
+    sentences: list[Text] = [
+        msg(
+            "Validation is best at {setting}: the score ({score}) is {validation}, against {train} on the "
+            "rows that the model learned.",
+            score=score.title,
+            **at(best),
+        )
+    ]
+    closest, loosest = int(np.nanargmax(merit)), int(np.nanargmin(merit))
+    if merit[closest] > merit[best] and _clearly_better(curve, best, closest):
+        overfits = msg(
+            "At {setting}, it overfits: it does better on those rows ({train}) but worse on new ones "
+            "({validation}).",
+            **at(closest),
+        )
+        sentences.append(overfits)
+    elif merit[closest] - merit[best] > _STANDARD_ERRORS * curve.validation_scores.se()[best]:
+        in_vain = msg(
+            "At {setting}, it does much better on those rows ({train}) and no better on new ones "
+            "({validation}): that gap is overfitting.",
+            **at(closest),
+        )
+        sentences.append(in_vain)
+    if merit[loosest] < merit[best] and _clearly_better(curve, best, loosest):
+        underfits = msg(
+            "At {setting}, it underfits: it does worse both in training ({train}) and on validation "
+            "({validation}).",
+            **at(loosest),
+        )
+        sentences.append(underfits)
+    if len(sentences) == 1:
+        sentences.append(msg("These values show no overfitting or underfitting that chance could not explain."))
+    return sentences
+
+
+def _more_rows(curve: TrainingCurve) -> list[Text]:
+    score, sizes, last = curve.score, np.array(curve.values), len(curve.values) - 1
+    sentences: list[Text] = [
+        msg(
+            "With {rows} training rows, the score ({score}) is {validation} on validation, against {train} on "
+            "the rows that the model learned.",
+            rows=sizes[last],
+            score=score.title,
+            validation=score.show(curve.validation[last]),
+            train=score.show(curve.train[last]),
+        )
+    ]
+    if not last:
+        return sentences
+    half = int(np.abs(sizes[:last] - sizes[last] / 2).argmin())
+    figures = {"rows": sizes[half], "validation": score.show(curve.validation[half])}
+    if _clearly_better(curve, last, half):
+        verdict = msg(
+            "With {rows}, validation gave {validation}: the model is still improving, and more rows would "
+            "probably help.",
+            **figures,
+        )
+    else:
+        verdict = msg(
+            "With {rows}, validation gave {validation}. Chance could explain the difference, so the curve "
+            "does not show that more rows would help.",
+            **figures,
+        )
+    return [*sentences, verdict]
+
+
+def _clearly_better(curve: TrainingCurve, one: int, other: int) -> bool:
+    replicates = curve.validation_scores.replicates
+    gain = curve.score.sign * (curve.validation[one] - curve.validation[other])
+    return bool(gain > _STANDARD_ERRORS * standard_error(replicates[one] - replicates[other]))
