@@ -69,7 +69,9 @@ def select(
     families = [grid.candidates(rows, columns, notices) for grid in grids]
     for first, *_ in families:
         if isinstance(first.learner, Challenger):
-            recipe = first.plan.learn(validation.inputs, np.arange(len(validation.y)), False, validation.units)
+            recipe = first.plan.learn(
+                validation.inputs, np.arange(len(validation.y)), False, validation.units
+            )
             first.learner.check_width(recipe.width)
     scores = Scores.join([validation.score(candidates) for candidates in families])
     rivals = finalists(scores, options.choose)

@@ -94,7 +94,9 @@ class Validation:
         pairs = list(zip(self.splits, learned, strict=True))
         training = self.on([Split(split.train, rows) for split, rows in pairs])
         both = self.on([Split(split.train, np.append(split.validation, rows)) for split, rows in pairs])
-        held_out = np.concatenate([np.arange(len(s.validation) + len(r)) < len(s.validation) for s, r in pairs])
+        held_out = np.concatenate(
+            [np.arange(len(s.validation) + len(r)) < len(s.validation) for s, r in pairs]
+        )
         corrected, parts = self._needs_correction(candidates), []
         for turn in self._turns(candidates, len(held_out)):
             rows, made = both.predict(turn, corrected or self._needs_proba)

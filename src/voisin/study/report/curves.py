@@ -47,7 +47,9 @@ def _chart(curve: TrainingCurve) -> Chart:
     axis, places = along.axis()
     layers: list[Layer] = []
     if curve.chosen is not None:
-        layers.append(Rule(x=places[along.chosen], label=msg("chosen: {value}", value=along.texts[along.chosen])))
+        layers.append(
+            Rule(x=places[along.chosen], label=msg("chosen: {value}", value=along.texts[along.chosen]))
+        )
     for group, scores in enumerate((curve.train_scores, curve.validation_scores)):
         mean, spread = scores.mean()[kept], scores.sd()[kept]
         low, high = (np.clip(end, *score.bounds) for end in (mean - spread, mean + spread))
@@ -66,7 +68,9 @@ def _table(curve: TrainingCurve) -> Block:
     kept, texts = along.spaced(MOST_ROWS), along.texts
     train, validation = (aligned(score, means) for means in (curve.train, curve.validation))
     rows = [[texts[i], train[i], validation[i]] for i in kept]
-    marked = frozenset((row, column) for row, i in enumerate(kept) if i == curve.chosen for column in range(3))
+    marked = frozenset(
+        (row, column) for row, i in enumerate(kept) if i == curve.chosen for column in range(3)
+    )
     return Grid([capitalised(along.label), *_SIDES], rows, capitalised(score.title), marked)
 
 
@@ -119,7 +123,9 @@ def _fit(curve: TrainingCurve) -> list[Text]:
         )
         sentences.append(underfits)
     if len(sentences) == 1:
-        sentences.append(msg("These values show no overfitting or underfitting that chance could not explain."))
+        sentences.append(
+            msg("These values show no overfitting or underfitting that chance could not explain.")
+        )
     return sentences
 
 

@@ -220,7 +220,9 @@ class Curve:
         steps = np.diff(places)
         whole = bool((places == places.round()).all())
         ratio = _LOG_FROM_COUNTS if whole else _LOG_FROM_FRACTIONS
-        uneven = len(steps) and steps.max() > 2 * steps.min() and places[-1] >= ratio * places[places != 0][0] > 0
+        uneven = (
+            len(steps) and steps.max() > 2 * steps.min() and places[-1] >= ratio * places[places != 0][0] > 0
+        )
         if uneven and places[0] <= 0:
             return self.named_axis(), np.arange(len(places), dtype=float)
         return Axis(capitalised(self.label), log=bool(uneven), whole=whole), places
