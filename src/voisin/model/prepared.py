@@ -12,6 +12,7 @@ from voisin.document.blocks import Document, Grid, Paragraph
 from voisin.document.display import Displayed
 from voisin.errors import VoisinError, suggest
 from voisin.locale import Number, Text, msg, plural
+from voisin.notices import Notice
 from voisin.recipe.inputs import Floats
 from voisin.recipe.legend import level_text
 
@@ -26,6 +27,8 @@ class PreparedRows(Displayed):
     values: Floats
     # Counted from 1, as in a file.
     row_numbers: NDArray[np.int64]
+    # Such as the cells that were filled. They are shown under the table.
+    notices: tuple[Notice, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -63,7 +66,8 @@ class PreparedRows(Displayed):
         if shown.shape != self.shape:
             text = msg("{rows} and {columns}, as the model meets them. Only the first are shown.", **size)
         grid = Grid(["", *self.columns[:_COLUMNS_SHOWN]], rows)
-        return Document(msg("The prepared table"), [Paragraph(text), grid])
+        notes = [Paragraph(notice.message) for notice in self.notices]
+        return Document(msg("The prepared table"), [Paragraph(text), grid, *notes])
 
 
 def _cell(value: float) -> Text:
