@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -43,6 +44,11 @@ class PartitionOptions(ColumnOptions):
             object.__setattr__(self, "clusters", listed(self.clusters))
         if not self.counts() and self.method != "kmeans":
             raise VoisinError(msg("--method says how to find classes, so it needs --clusters."))
+
+    def labels(self) -> dict[str, Any]:
+        """In Python, ``by`` may hold dicts from a name to a label for each row."""
+        given = [item for item in listed(self.by) if isinstance(item, Mapping)]
+        return {str(name): labels for item in given for name, labels in item.items()}
 
     def counts(self) -> list[int]:
         """The numbers of classes to try, ascending."""

@@ -114,7 +114,7 @@ class Partitioning(Displayed):
     @property
     def command(self) -> str | None:
         """The command that repeats this result, if one can."""
-        return command_line("partition", self.table, self.options)
+        return None if self.options.labels() else command_line("partition", self.table, self.options)
 
     def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         """What ``--json`` prints."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from voisin.errors import VoisinError, follows_lang
 from voisin.locale import Language, msg, plural
 from voisin.metrics.inertia import Inertia, Moments
 from voisin.notices import Notice
-from voisin.options import document_keywords, sort_keywords
+from voisin.options import document_keywords, listed, sort_keywords
 from voisin.partition.clustering import Cloud, Hierarchy, k_means, silhouettes, ward
 from voisin.partition.options import PartitionOptions
 from voisin.partition.result import Division, Found, Partition, Partitioning, Prepared
@@ -24,6 +24,7 @@ from voisin.recipe.inputs import Inputs, Rows, Source
 from voisin.recipe.legend import Coding
 from voisin.recipe.recipe import Plan
 from voisin.recipe.report import column_notes
+from voisin.table.cells import cells_of
 from voisin.table.column import Column, ColumnType, Label
 from voisin.table.labels import Codes, factorise
 from voisin.table.options import Reading
@@ -54,6 +55,7 @@ def partition(
 ) -> Partitioning:
     """Measure the classes of the columns ``by``, or find ``clusters`` classes. With both, compare them.
 
+    ``by`` may also hold a dict that names labels of your own, one for each row: ``{"guess": labels}``.
     ``data`` is a path, or a pandas, polars or Arrow frame. The keywords are the options of
     ``voisin partition`` in snake case: those below, and those of ``read_table``.
     """
@@ -66,7 +68,7 @@ def partition(
         check_table_path(output, data, reporting.report)
     with parallel.budget(jobs):
         table = read_table(data, reading)
-        result = _conduct(derive(table, chosen), chosen)
+        result = _conduct(derive(_with_labels(table, chosen), chosen), chosen)
         if output is not None:
             result.notices.extend(write_beside(table, {"cluster": result.labels}, output))
         reporting.write(result, lang, show_rows)
@@ -74,6 +76,24 @@ def partition(
 
 
 document_keywords(partition, PartitionOptions, Reporting)
+
+
+def _with_labels(table: Table, options: PartitionOptions) -> Table:
+    """With a column for each list of labels that ``by`` names."""
+    for name, labels in options.labels().items():
+        cells = cells_of(labels)
+        if table.find(name) or len(cells) != len(table):
+            raise VoisinError(
+                msg(
+                    'by gives labels named "{name}" ({count} in all). It needs a name that no column has, '
+                    "and one label for each row ({rows}).",
+                    name=name,
+                    count=len(cells),
+                    rows=len(table),
+                )
+            )
+        table = table.with_column(name, cells)
+    return table
 
 
 def _conduct(table: Table, options: PartitionOptions) -> Partitioning:
@@ -107,8 +127,9 @@ def _prepare(table: Table, options: PartitionOptions) -> Prepared:
 
 def _dividers(table: Table, options: PartitionOptions) -> list[Column]:
     if getattr(options.by, "shape", None) == (len(table),):
-        raise VoisinError(msg("by takes column names. Add these labels to the table, or use vs.inertia."))
-    names = column_names(table, options.by)
+        raise VoisinError(msg("by takes column names. To give labels, name them: by=dict(guess=labels)."))
+    columns = [item for item in listed(options.by) if not isinstance(item, Mapping | None)]
+    names = column_names(table, columns if options.labels() else options.by) + list(options.labels())
     if not names and options.clusters is None:
         raise VoisinError(
             msg("Give --by COLUMN to measure the classes of a column, or --clusters 2:10 to find classes.")

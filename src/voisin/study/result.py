@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from voisin import __version__, parallel
 from voisin.document.display import Displayed, written_by
 from voisin.document.sections import command_line
-from voisin.learners.learner import Evidence, Findings, Sample
+from voisin.learners.learner import Evidence, Findings, Rows, Sample
 from voisin.learners.target_scale import TargetScale
 from voisin.locale import Language
 from voisin.metrics.outcome import or_none
@@ -99,6 +99,20 @@ class Study(Selection, Performance, Displayed):
     def score(self) -> Score:
         """The score that chose the model."""
         return self.scores.metrics[0]
+
+    @property
+    def train_rows(self) -> Table:
+        """The training rows, with all their columns, for whatever takes a table."""
+        return self._rows_of(self.table, self.problem.design.train, 0)
+
+    @property
+    def test_rows(self) -> Table:
+        """The test rows, in the order of the file."""
+        offset = 0 if self.test_table is None else self.table.row_numbers.max()
+        return self._rows_of(self.test_table or self.table, self.problem.design.test, offset)
+
+    def _rows_of(self, table: Table, rows: Rows, offset: int) -> Table:
+        return table.take(table.positions(self.problem.inputs.row_numbers[rows] - offset))
 
     @property
     def refitted(self) -> bool:

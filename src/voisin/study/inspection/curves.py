@@ -31,7 +31,7 @@ from voisin.tuning.validation import Validation
 _SHARES = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
 # No family tries depths unasked, yet they are the textbooks' picture of overfitting.
 _USUAL_VALUES = {"max_depth": list(range(1, 21))}
-# The training rows scored in all the splits together, and at least in each. They fix an accuracy to 0.5 point.
+# The training rows scored in all the splits together, and at least in each: an accuracy to half a point.
 _MOST_SCORED, _FEWEST_SCORED = 50_000, 1_000
 # A learning curve repeats its fits for every size, so it takes only the first of many repeated splits.
 _MOST_SPLITS = 10
@@ -205,14 +205,15 @@ class Curves:
         if len(values) < 2:
             raise VoisinError(
                 msg(
-                    'A curve needs two values or more. Give them, as in validation_curve("{name}", [1, 5, 25]).',
+                    "A curve needs two values or more. Give them, as in "
+                    'validation_curve("{name}", [1, 5, 25]).',
                     name=name,
                 )
             )
         return sorted(values, key=lambda value: value if isinstance(value, int | float) else np.inf)
 
     def _candidates(self, name: str, values: list[Any], design: Design) -> list[Candidate]:
-        """The other parameters keep their chosen values, but for those that a study of this one would not set.
+        """The other parameters keep their chosen values, unless a study of this one would not set them.
 
         A tree that stayed pruned would hardly overfit at any depth.
         """

@@ -133,8 +133,8 @@ def _more_rows(curve: TrainingCurve) -> list[Text]:
     score, sizes, last = curve.score, np.array(curve.values), len(curve.values) - 1
     sentences: list[Text] = [
         msg(
-            "With {rows} training rows, the score ({score}) is {validation} on validation, against {train} on "
-            "the rows that the model learned.",
+            "With {rows} training rows, the score ({score}) is {validation} on validation, against {train} "
+            "on the rows that the model learned.",
             rows=sizes[last],
             score=score.title,
             validation=score.show(curve.validation[last]),
