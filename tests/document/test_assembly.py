@@ -88,8 +88,8 @@ def test_text_and_results_take_their_places(tmp_path):
         RESULT.section("the test"),
     ]
     assert written(tmp_path, [*given, "so", "## Empty"], date=datetime.date(2027, 3, 1), lang="fr") == [
-        *["# Mine", "1er mars 2027", "Hello", "## 1 Aim", "why", "## 2 Columns, one by one", "kinds"],
-        *["## 3 Scores", "score", "so", "## 4 Empty"],
+        *["# Mine", "1er mars 2027", "Hello", "## 1 Aim", "why", "### 1.1 Columns, one by one", "kinds"],
+        *["## 2 Scores", "score", "so", "## 3 Empty"],
     ]
 
 
@@ -174,7 +174,7 @@ def test_a_chart_or_a_section_is_picked_in_the_language_of_its_result():
     french = RESULT.in_language("fr")
     assert "Tableau des valeurs" in french.chart("Curve")._repr_html_()
     assert str(french.section("data")).startswith("Les données")
-    with pytest.raises(vs.VoisinError, match=r'no chart "roc"\. The choices are: "curve"'):
+    with pytest.raises(vs.VoisinError, match=r'no chart "roc"\. The only choice is: "curve"'):
         RESULT.chart("roc")
     twins = Excerpt(Document("t", [Section(title, [Paragraph("a")]) for title in ("Old K", "New K")]))
     with pytest.raises(vs.VoisinError, match='could be "Old K", "New K"'):
@@ -233,3 +233,8 @@ def test_a_command_takes_the_options_of_a_report(tmp_path):
         main([*command, "--report", str(tmp_path / "a.md"), "--comments", str(tmp_path / "notes.txt")]) == 0
     )
     assert "Week 3\n\nMy own words." in (tmp_path / "a.md").read_text("utf-8")
+
+
+def test_no_line_breaks_inside_a_french_number_or_before_its_sign(tmp_path):
+    lines = written(tmp_path, ["# T", "Sur 1 534 cas : 74 %, et `a ? 1 000`."])
+    assert "1\u00a0534 cas\u00a0: 74\u00a0%" in lines[-1] and "a ? 1 000" in lines[-1]

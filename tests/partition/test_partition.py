@@ -46,6 +46,15 @@ def test_classes_follow_the_order_of_an_ordinal(wine):
     assert result.labels.tolist() == wine.guess.tolist()
 
 
+def test_named_labels_stand_for_a_column(wine):
+    bare = wine.drop(columns="guess")
+    given = vs.partition(bare, {"guess": list(wine.guess)})
+    assert given.within == vs.partition(wine, "guess").within and given.command is None
+    for table, labels in ((wine, wine.guess), (bare, ["A", "B"])):
+        with pytest.raises(vs.VoisinError, match="one label for each row"):
+            vs.partition(table, {"guess": labels})
+
+
 def test_labels_in_place_of_a_name_are_refused(wine):
     with pytest.raises(vs.VoisinError, match="by takes column names"):
         vs.partition(wine, wine.guess)

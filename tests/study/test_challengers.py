@@ -49,6 +49,13 @@ def test_each_family_has_the_three_scores_of_a_ranking():
     assert "not-probabilities" in {notice.code for notice in study.notices}
 
 
+def test_too_wide_a_table_is_refused_before_any_family_is_fitted(monkeypatch):
+    monkeypatch.setattr("voisin.learners.challengers.MOST_COLUMNS", 1)
+    monkeypatch.delattr("voisin.tuning.validation.Validation.score")
+    with pytest.raises(vs.VoisinError, match="has 2 columns"):
+        vs.study(TABLE, "y", model="tree,svm", cv=2)
+
+
 def test_svm_and_mlp_learn_a_rare_class_from_a_sample_that_keeps_it():
     study = vs.study(TABLE, "y", model="svm,mlp", param="max_rows=100", cv=2, test_size=0)
     assert min(standing.mean for standing in study.standings if standing.candidate) > 0.6

@@ -103,3 +103,9 @@ def test_titanic_votes_equal_those_of_r(examples):
     known = ~np.isnan(expected)
     assert known.mean() > 0.8
     np.testing.assert_allclose(made.proba[:, :, 1].T[known], expected[known], atol=1e-8)
+
+
+def test_the_summary_states_the_rule_for_tied_votes():
+    table = {"x": range(12), "y": ["no", "yes"] * 6}
+    said = [vs.study(table, "y", k=2, cv="none", classic=classic).text() for classic in (True, False)]
+    assert 'A tied vote goes to the class "yes".' in " ".join(said[0].split()) and "tied" not in said[1]

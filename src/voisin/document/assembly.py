@@ -47,20 +47,18 @@ def choose_sections(items: Sequence[Item], kept: Any, dropped: Any) -> list[Item
 
 
 def assemble(items: Sequence[Item], title: Text | None) -> Document:
-    """A result is a section, at the level of the heading before it. Straight under one, it needs no title."""
+    """A result is a section within the writer's last heading. Straight under it, it needs no title."""
     parts = [part for item in items for part in (parse(item) if isinstance(item, str) else [item])]
     if not title and parts and isinstance(parts[0], Heading) and parts[0].level == 1:
         title, parts = parts[0].title, parts[1:]
     results = [part for part in parts if isinstance(part, Document)]
     levels = [part.level for part in parts if isinstance(part, Heading)]
-    level, whole = (
-        min(levels, default=1),
-        Document(title or (results[0].title if results else msg("Report")), []),
-    )
+    level = min(levels, default=1)
+    whole = Document(title or (results[0].title if results else msg("Report")), [])
     flat: list[Block | Heading] = []
     for part in parts:
         if not isinstance(part, Document):
-            level = part.level if isinstance(part, Heading) else level
+            level = part.level + 1 if isinstance(part, Heading) else level
             flat.append(part)
         elif len(results) == 1 and not any(isinstance(earlier, Heading) for earlier in flat):
             whole = replace(part, title=whole.title)

@@ -22,6 +22,8 @@ _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
 # Word and LibreOffice, old Word, WordPad and TextEdit, and PDF.
 _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"%PDF")
 _LINKED = re.compile("https?://|mailto:", re.IGNORECASE)
+# Where French puts a space, as in "1 534" and "74 %", no line may break.
+_UNBREAKABLE = re.compile(r"(?<=«) | (?=[»:;?!%](?!\w))|(?<=\d) (?=\d{3}\b)")
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,7 @@ def _spans(inline: Any) -> Sequence[Span]:
             pieces.append((f"![{token.content}]({token.attrs['src']})", styles, link))
         else:
             text = {"softbreak": " ", "hardbreak": "\n"}.get(token.type, token.content.replace("\n", " "))
-            parts = enumerate(OPTION.split(text))
+            parts = enumerate(OPTION.split(_UNBREAKABLE.sub("\u00a0", text)))
             pieces += [(part, (*styles, "code") if i % 2 else styles, link) for i, part in parts if part]
     runs = itertools.groupby(pieces, key=lambda piece: piece[1:])
     return [Span("".join(piece[0] for piece in run), *look) for look, run in runs]

@@ -13,6 +13,7 @@ from voisin import parallel, progress
 from voisin import parallel as memory
 from voisin.errors import VoisinError
 from voisin.learners.learner import Learner, Params, Predictions, Result, Rows, Sample, Split
+from voisin.learners.settings import PARAMETER_NAMES
 from voisin.learners.target_scale import TargetScale
 from voisin.locale import Message, msg
 from voisin.recipe.legend import Legend
@@ -49,7 +50,7 @@ class Candidate:
 
     def label(self, name: str) -> Message | str:
         """What reports call a parameter."""
-        return self.base.labels.get(name) or Plan.labels.get(name) or name
+        return self.base.labels.get(name) or Plan.labels.get(name) or PARAMETER_NAMES.get(name, name)
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ def test_the_report_opens_with_its_conclusion_and_has_every_section(titanic, exa
         "the data",
         "the protocol",
         "choosing the model",
+        "training against validation",
         "k nearest neighbours",
         "notices",
         "glossary",

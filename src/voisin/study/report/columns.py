@@ -294,7 +294,7 @@ def _losses(
 
 
 def _method(importance: Importance) -> Text:
-    rows = msg("the {count} test rows", count=importance.held_out)
+    rows = plural("the only test row", "the {n} test rows", importance.held_out)
     if importance.refitted_rows:
         rows = msg("{count} training rows set aside for this", count=importance.held_out)
     if importance.rows < importance.held_out:

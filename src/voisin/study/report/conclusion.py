@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from voisin.document.blocks import Paragraph, joined
+from voisin.learners.settings import VALUE_NAMES
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.intervals import Estimate
@@ -23,22 +24,6 @@ from voisin.study.testing import HeldOut
 from voisin.table.column import Label
 from voisin.tuning.tuner import Candidate
 
-# The values of options that read badly in a sentence, or need translating. Any other is shown as typed.
-_VALUES: dict[str, Text] = {
-    "uniform": msg("uniform"),
-    "distance": "1/d",
-    "inverse_square": "1/d²",
-    "euclidean": msg("Euclidean"),
-    "manhattan": "Manhattan",
-    "range": "0–1",
-    "standard": msg("standard"),
-    "rank": msg("rank"),
-    "none": msg("none"),
-    "entropy": msg("entropy"),
-    "mean": msg("mean"),
-    "median": msg("median"),
-    "balanced": msg("balanced"),
-}
 _MOST_DECIMALS = 5
 
 
@@ -77,7 +62,7 @@ def value_text(value: Any) -> Text:
     if isinstance(value, numbers.Real):
         return Number(value)  # type: ignore[arg-type]
     if isinstance(value, str):
-        return _VALUES.get(value, value)
+        return VALUE_NAMES.get(value, value)
     return "–" if value is None else getattr(value, "__name__", None) or reprlib.repr(value)
 
 

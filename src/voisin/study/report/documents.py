@@ -89,7 +89,9 @@ def full_report(study: Study, show_rows: bool = False) -> Document:
 
 def _rows(study: Study) -> Text:
     train, test = study.design.training_rows, len(study.design.test)
-    rows = msg("{train} training rows, {test} for the test", train=train, test=test)
+    rows = plural(
+        "{n} training row, {test} for the test", "{n} training rows, {test} for the test", train, test=test
+    )
     if dropped := study.rows - train - test:
         return joined([rows, plural("{n} row left out", "{n} rows left out", dropped)], ", ")
     return rows
