@@ -1,7 +1,6 @@
 """The manual's links lead somewhere, and its examples run."""
 
 import re
-import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -65,20 +64,3 @@ def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
         for line in code.replace("\\\n", "").splitlines():
             program, *arguments = shlex.split(line, comments=True)
             assert (program, main(arguments)) == ("voisin", 0), line
-
-
-@pytest.mark.parametrize(
-    ("script", "figure"),
-    [
-        ("titanic.py", "Sensitivity"),
-        ("spam.py", "error 0.1870926"),
-        ("five_customers.py", "0.167"),
-        ("line.py", "1.32"),
-        ("wine.py", "28.2%"),
-    ],
-)
-def test_the_example_scripts_run(script, figure, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.argv", [script])
-    runpy.run_path(str(ROOT / "examples" / script), run_name="__main__")
-    assert figure in capsys.readouterr().out

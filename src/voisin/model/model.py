@@ -164,9 +164,10 @@ class Model:
 
     def prepare(self, rows: Any) -> PreparedRows:
         """The named columns that the learner meets: derived, filled, coded and scaled as in training."""
-        inputs = self._read_aloud(rows)
-        names = tuple(feature.name for feature in self.recipe.features)
-        return PreparedRows(names, self.recipe.matrix(inputs), inputs.row_numbers)
+        table = self.table(rows)
+        inputs, names = self.read(table), tuple(feature.name for feature in self.recipe.features)
+        notices = (*table.notices, *Gaps(self.recipe).add(inputs).notices())
+        return PreparedRows(names, self.recipe.matrix(inputs), inputs.row_numbers, notices)
 
     def neighbors(self, rows: Any, k: int = 5) -> Neighbors:
         """For each row, the ``k`` training rows that are nearest by the model's own distance."""
