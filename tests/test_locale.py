@@ -1,3 +1,5 @@
+import functools
+import json
 import pickle
 import re
 import string
@@ -6,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from babel.messages import extract, pofile
+from sklearn.utils import estimator_checks
 
 import voisin
 from voisin import locale
@@ -15,6 +18,7 @@ from voisin.locale import Number, language, msg, plural, render
 PACKAGE = Path(voisin.__file__).parent
 
 
+@functools.cache
 def messages_in_source():
     keywords = {"msg": None, "plural": (1, 2)}
     found = {}
@@ -67,7 +71,7 @@ def test_catalogues_agree_on_a_shared_message():
         (Number(0.8161, ".1%"), "81.6%", "81,6\u202f%"),
         (Number(1234567), "1,234,567", "1\u202f234\u202f567"),
         (Number(2.5), "2.5", "2,5"),
-        (Number(None), "undefined", "indéfini"),
+        (Number(None), "undefined", "non calculable"),
     ],
 )
 def test_numbers_follow_the_language(number, english, french):
@@ -81,7 +85,7 @@ def test_a_value_is_never_read_as_a_template():
 def test_plural_follows_the_count():
     assert [str(plural("{n} row", "{n} rows", n)) for n in (0, 1, 2)] == ["0 rows", "1 row", "2 rows"]
     french = [render(plural("{n} row", "{n} rows", n), "fr") for n in (0, 1, 2, 10**6)]
-    assert [text.split(" ")[1] for text in french] == ["ligne", "ligne", "lignes", "lignes"]
+    assert [text.split(" ")[1] for text in french] == ["individu", "individu", "individus", "individus"]
 
 
 def test_a_singular_is_never_also_a_plain_message():
@@ -162,3 +166,51 @@ def test_help_and_usage_errors_follow_the_language(environment, capsys):
     assert "Commands" in capsys.readouterr().out
     assert main(["describe"]) == 2
     assert "DONNÉES" in capsys.readouterr().err
+
+
+def without_sentences(value):
+    if isinstance(value, dict):
+        prose = ("message", "steps", "description", "left_out", "working")
+        return {key: None if key in prose else without_sentences(item) for key, item in value.items()}
+    return list(map(without_sentences, value)) if isinstance(value, list) else value
+
+
+def test_what_a_program_reads_is_the_same_in_french(environment, examples, tmp_path, capsys):
+    table, model, rows = str(examples / "titanic.csv"), tmp_path / "m.voisin", tmp_path / "p.csv"
+    commands = [
+        ["study", table, "--target=Survived", "--classic", "--k=3", "--cv=2", f"--save={model}"],
+        ["predict", str(model), table, f"--output={rows}"],
+        ["explain", str(model), table, "--row=62"],
+        ["describe", table, "--target=Survived"],
+        ["partition", table, "--by=Pclass"],
+    ]
+    read = {}
+    for lang in ("en", "fr"):
+        environment(VOISIN_LANG=lang)
+        read[lang] = []
+        for command in commands:
+            assert main([*command, "--json"]) == 0
+            read[lang].append(without_sentences(json.loads(capsys.readouterr().out)))
+        read[lang] += [model.read_bytes(), rows.read_bytes()]
+    assert read["fr"] == read["en"]
+
+
+@pytest.mark.parametrize(
+    ("check", "estimator"),
+    [
+        ("check_requires_y_none", lambda: voisin.KNeighborsRegressor()),
+        ("check_fit2d_1sample", lambda: voisin.LogisticRegression()),
+        ("check_all_zero_sample_weights_error", lambda: voisin.KNeighborsRegressor()),
+        ("check_estimator_sparse_tag", lambda: voisin.AdjustedNeighborsRegressor()),
+        ("check_positive_only_tag_during_fit", lambda: voisin.NearestNeighbors(metric="precomputed")),
+    ],
+)
+def test_scikit_learn_recognises_french_errors(environment, check, estimator):
+    environment(VOISIN_LANG="fr")
+    getattr(estimator_checks, check)("voisin", estimator())
+
+
+def test_french_keeps_to_one_typography():
+    slips = re.compile(r"[a-zé]'[a-zé]|«\S|\S»|\b(?:de|le|la|que) individu|écarts? type", re.IGNORECASE)
+    entries = [*french_entries(), *french_entries("help")]
+    assert [text for _, entry in entries for text in forms(entry.string) if slips.search(text)] == []

@@ -50,7 +50,7 @@ def test_spellings_of_one_class_are_one_class():
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ({"truth": [0, 1], "predicted": [0]}, "2 true values and 1 predictions"),
+        ({"truth": [0, 1], "predicted": [0]}, "2 true values and 1 prediction\\."),
         ({"truth": [0, 1], "predicted": [0.2, 1.0]}, "Give predicted classes"),
         ({"truth": ["a", "b"], "predicted": [0, 1]}, "Give predicted classes"),
         ({"truth": [], "predicted": []}, "0 true values"),

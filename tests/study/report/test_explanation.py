@@ -31,7 +31,7 @@ def test_five_customers_show_their_figures_and_their_tie():
     assert grid(document, "Prediction")["Prediction"] == ["0"] * 5
     assert "A tie: 2 rows are at the K-th distance, 21.213" in words(explanation)
     assert "d = √((35 − 30)² + (35 − 40)²) = √50 = 7.0711" in words(explanation)
-    assert "Ex æquo : 2 lignes sont à la K-ième distance, 21,213" in words(explanation, "fr")
+    assert "Ex æquo : 2 individus sont à la K-ième distance, 21,213" in words(explanation, "fr")
 
 
 def test_every_tied_row_can_have_a_full_vote():
@@ -78,7 +78,7 @@ def test_a_pipeline_is_explained_on_the_columns_that_its_last_step_meets():
     frame = pd.DataFrame(CUSTOMERS, columns=["age", "income"])
     pipeline = make_pipeline(StandardScaler(), vs.KNeighborsRegressor(2)).fit(frame, range(5))
     explanation = vs.explain(pipeline, frame, row=3, lang="fr")
-    assert explanation.prediction == pipeline.predict(frame)[3] and "Ligne 4" in str(explanation)
+    assert explanation.prediction == pipeline.predict(frame)[3] and "Individu 4" in str(explanation)
     assert explanation.to_dict()["values"] == dict(zip(frame, pipeline[0].transform(frame)[3], strict=True))
 
 

@@ -51,7 +51,7 @@ def test_a_validation_score_is_never_given_as_the_performance():
 def test_french_has_decimal_commas_and_plurals(titanic):
     text = words(titanic, "fr")
     assert f"{100 * titanic.test.accuracy:.1f} % des cas".replace(".", ",") in text
-    assert "178 lignes réservées au test" in text
+    assert "178 individus réservés au test" in text
 
 
 def test_notices_are_given_once_by_a_command_and_also_in_python(titanic, examples, capsys):
