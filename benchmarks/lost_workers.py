@@ -4,6 +4,7 @@ The workers are processes that this script starts, on loopback, and Dask restart
 Every result must have the bits of one machine's.
 """
 
+import os
 import sys
 import tempfile
 import threading
@@ -66,11 +67,11 @@ def kill(processes, killed):
 
 def trial(client, job, folder, expected, rng):
     """Kills one worker or both, at a random moment. Gives how many died before the job ended."""
-    client.wait_for_workers(2)
     start = time.perf_counter()
     np.testing.assert_array_equal(job(client, folder), expected)
     moment, killed = rng.uniform(0, time.perf_counter() - start), []
-    processes = [psutil.Process(nanny.pid) for nanny in client.cluster.workers.values()]
+    # Only workers that have joined: Dask does not restart one that is killed as it starts.
+    processes = [psutil.Process(pid) for pid in client.run(os.getpid, on_error="ignore").values()]
     timer = threading.Timer(moment, kill, (processes[: rng.integers(1, 3)], killed))
     timer.start()
     try:
@@ -79,6 +80,7 @@ def trial(client, job, folder, expected, rng):
         timer.cancel()
         timer.join()
     np.testing.assert_array_equal(result, expected)
+    client.wait_for_workers(2, timeout=60)
     return in_time
 
 

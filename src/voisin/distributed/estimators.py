@@ -143,7 +143,8 @@ class _Sharded:
 
     def _answer_now(self, queries: Floats, k: int, ask: Ask) -> list[Any]:
         size, answer = self._blocks(k, ask)
-        blocks, answers = np.array_split(queries, math.ceil(len(queries) / size)), []
+        blocks = np.array_split(queries, math.ceil(len(queries) / size))
+        answers: list[Any] = []
         progress.advance(_SEARCHING, 0, len(blocks))
         for start, stop in parallel.blocks(len(blocks), max(2, _SEARCHES_AT_ONCE // len(self.shards_))):
             answers += compute(answer(shared(block), len(block)) for block in blocks[start:stop])

@@ -15,6 +15,7 @@ from voisin.errors import VoisinError, quoted
 from voisin.learners.learner import State
 from voisin.locale import Text, msg
 from voisin.model.archive import NotAnArchiveError, read_archive, write_archive
+from voisin.model.filling import FILLERS
 from voisin.model.model import Model
 from voisin.model.steps import STEPS
 from voisin.notices import Notice
@@ -74,7 +75,16 @@ def contents_notices(model: Model, file: str, rows: int) -> list[Notice]:
             file=file,
             columns=quoted(texts),
         )
-        return [Notice("text-in-model", message)] if texts else []
+        notices = [Notice("text-in-model", message)] if texts else []
+        if model.recipe.filler is None:
+            return notices
+        message = msg(
+            '"{file}" contains {count} training rows, to fill missing cells from. '
+            "Share it only with people who may see them.",
+            file=file,
+            count=len(model.recipe.filler),
+        )
+        return [Notice("rows-in-model", message), *notices]
     message = msg(
         '"{file}" contains the {count} training rows. Share it only with people who may see them.',
         file=file,
@@ -149,7 +159,7 @@ def restore_model(state: State) -> Model:
     position = None if positive is None else classes.index(positive)
     kinds = [kind for kind in STEPS if state[kind.key] is not None]
     steps = tuple(kind.restore(state[kind.key], len(classes), position) for kind in kinds)
-    recipe = Recipe.restore(state["recipe"])
+    recipe = Recipe.restore(state["recipe"], FILLERS)
     parameters = {name: _original(value) for name, value in dict(state["parameters"]).items()}
     expect(type(state["classic"]) is bool, "the form of the family")
     learner = learners.create(
@@ -185,7 +195,8 @@ def _as_format_4(state: State) -> State:
     # A scale that was learned from the target bends at its knots, as ranks do.
     scale = "rank" if recipe["scale"] == "learned" else recipe["scale"]
     steps = {"calibration": None, "conformal": state["calibration"], "intervals": None, "target_scale": None}
-    return state | steps | {"classic": True, "identifier": None, "recipe": recipe | {"scale": scale}}
+    recipe = recipe | {"scale": scale, "fill": "median"}
+    return state | steps | {"classic": True, "identifier": None, "recipe": recipe}
 
 
 def _as_format_3(state: State) -> State:

@@ -228,7 +228,8 @@ def _rules(model: Model, row: Inputs) -> dict[str, Text]:
             steps = [step for step in steps if step not in SCALINGS.values()]
             if np.isnan(cell):
                 cell = float(feature.original(x[start]))
-                steps.insert(0, msg("filled with the median"))
+                by_median = model.recipe.filler_of(column) is None
+                steps.insert(0, msg("filled with the median") if by_median else msg("filled from neighbours"))
             offset, unit = feature.offset, feature.unit
             if feature.knots is not None and model.training is not None:
                 offset, unit = 1, len(model.training) - 1 - (0 if fills else model.training.missing[column])

@@ -7,7 +7,7 @@ and restored. A new kind of column is one subclass of Encoder, and one line in `
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
@@ -169,3 +169,54 @@ class Encoder:
     def restore(cls, source: Source, coding: Coding, state: dict[str, Any]) -> Self:
         """The state is from a file, so all of it is checked, with the functions of state.py."""
         raise NotImplementedError
+
+
+class Filler:
+    """Fills missing cells from the rest of their row, before the encoders fill what remains."""
+
+    # The positions among the inputs of the columns that it fills.
+    columns: Rows
+
+    @classmethod
+    def learn(cls, inputs: Inputs, rows: Rows) -> Self | None:
+        """From ``rows`` alone. None if there is no column that it could fill."""
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        """The number of training rows that it holds."""
+        raise NotImplementedError
+
+    def cells(self, inputs: Inputs, rows: Rows) -> Floats:
+        """(rows, columns): what it would put in each cell, were that missing."""
+        raise NotImplementedError
+
+    def fill(self, inputs: Inputs, rows: Rows) -> Inputs:
+        """The same inputs, with the gaps of these rows filled."""
+        rows = rows[np.isnan(inputs.values[np.ix_(rows, self.columns)]).any(axis=1)]
+        if not len(rows):
+            return inputs
+        values, own = inputs.values.copy(), np.ix_(rows, self.columns)
+        values[own] = np.where(np.isnan(values[own]), self.cells(inputs, rows), values[own])
+        return replace(inputs, values=values)
+
+    def describe_missing(self, count: int) -> Message:
+        raise NotImplementedError
+
+    def state(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    @classmethod
+    def restore(cls, sources: tuple[Source, ...], state: dict[str, Any]) -> Self:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class FilledCells(Filler):
+    """What a Filler gave for the missing cells of one table. It takes far less room than the Filler."""
+
+    values: Floats
+
+    def fill(self, inputs: Inputs, rows: Rows) -> Inputs:
+        values = inputs.values.copy()
+        values[np.isnan(values)] = self.values
+        return replace(inputs, values=values)

@@ -15,7 +15,7 @@ from voisin.locale import Message, msg
 from voisin.recipe.category import CategoryEncoder, LevelMeansEncoder
 from voisin.recipe.combinations import Combinations
 from voisin.recipe.dates import CalendarEncoder
-from voisin.recipe.encoder import Encoder, EncoderGroup, Supervision, TrainingPart
+from voisin.recipe.encoder import Encoder, EncoderGroup, FilledCells, Filler, Supervision, TrainingPart
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source, columns_by_role
 from voisin.recipe.kernels import weigh
 from voisin.recipe.legend import AnyScale, Categories, Coding, Feature, Scale
@@ -33,6 +33,9 @@ ENCODERS: dict[str, type[Encoder]] = {
     "many levels": LevelMeansEncoder,
     "text": TextEncoder,
 }
+
+# The ways of filling other than the median, by name. They need learners, so the caller supplies them.
+Fillers = Mapping[str, type[Filler]]
 
 # 8 GB of float64.
 MOST_CELLS = 1_000_000_000
@@ -65,6 +68,7 @@ class Recipe:
     weighting: Weighting | None = None
     # What new rows are checked against. It plays no part in the matrix.
     combinations: Combinations | None = None
+    filler: Filler | None = None
 
     @cached_property
     def encoders(self) -> tuple[Encoder, ...]:
@@ -74,9 +78,13 @@ class Recipe:
             found.update(zip(group.columns.tolist(), group.encoders(), strict=True))
         return tuple(found[column] for column in range(len(self.sources)))
 
+    def filler_of(self, column: int) -> Filler | None:
+        """What fills this source's missing cells, unless its encoder does."""
+        return self.filler if self.filler is not None and column in self.filler.columns else None
+
     def key(self) -> Hashable:
         """Equal for two recipes of one plan that give the same matrix."""
-        return tuple(group.key() for group in self.groups)
+        return self.filler, *(group.key() for group in self.groups)
 
     @cached_property
     def starts(self) -> Rows:
@@ -104,6 +112,7 @@ class Recipe:
                 )
             )
         out = np.empty((len(rows), width))
+        inputs = inputs if self.filler is None else self.filler.fill(inputs, rows)
         writers = [writer for group in self.groups for writer in group.apply(inputs, starts[group.columns])]
 
         def write(block: tuple[int, int]) -> None:
@@ -136,6 +145,8 @@ class Recipe:
         return {
             "coding": asdict(self.plan.coding),
             "scale": self.plan.scale,
+            "fill": self.plan.fill,
+            "filler": None if self.filler is None else self.filler.state(),
             "columns": [
                 source.state() | {"encoder": source.role, "learned": encoder.state()}
                 for source, encoder in zip(self.sources, self.encoders, strict=True)
@@ -145,8 +156,8 @@ class Recipe:
         }
 
     @classmethod
-    def restore(cls, state: dict[str, Any]) -> Recipe:
-        plan, saved = Plan.of(Coding(**state["coding"]), state), state["columns"]
+    def restore(cls, state: dict[str, Any], fillers: Fillers | None = None) -> Recipe:
+        plan, saved = Plan.of(Coding(**state["coding"]), state, fillers), state["columns"]
         coding, sources = plan.scaled_coding, tuple(map(Source.restore, saved))
         flags = {type(flag) for flag in (coding.fill, coding.level_means, coding.cycle_levels)}
         expect(flags == {bool} and coding.categories in get_args(Categories), "the coding")
@@ -161,6 +172,8 @@ class Recipe:
         recipe = cls(
             plan, sources, tuple(groups), None, None if odd is None else Combinations.restore(odd, sources)
         )
+        if plan.filler is not None and state["filler"] is not None:
+            recipe = replace(recipe, filler=plan.filler.restore(sources, state["filler"]))
         if state["weighting"] is None:
             return recipe
         width = recipe.width
@@ -173,16 +186,19 @@ class Recipe:
 @dataclass(frozen=True)
 class Plan:
     # The parameters of a candidate that belong to the plan, and what reports call them.
-    labels: ClassVar[Mapping[str, Message]] = {"scale": msg("scaling")}
+    labels: ClassVar[Mapping[str, Message]] = {"scale": msg("scaling"), "fill": msg("filling")}
 
     coding: Coding
     scale: AnyScale
+    fill: str = "median"
+    filler: type[Filler] | None = None
 
     @classmethod
-    def of(cls, coding: Coding, params: Mapping[str, Any]) -> Plan:
-        scale = params.get("scale", coding.scale)
+    def of(cls, coding: Coding, params: Mapping[str, Any], fillers: Fillers | None = None) -> Plan:
+        scale, fill, fillers = params.get("scale", coding.scale), params.get("fill", cls.fill), fillers or {}
         check_choice("--scale", scale, get_args(Scale))
-        return cls(coding, scale)
+        check_choice("--fill", fill, [cls.fill, *fillers])
+        return cls(coding, scale, fill, fillers.get(fill)) if coding.fill else cls(coding, scale)
 
     @property
     def scaled_coding(self) -> Coding:
@@ -193,13 +209,18 @@ class Plan:
         self, inputs: Inputs, rows: Rows, final: bool = True, target: Supervision | None = None
     ) -> Recipe:
         """Learn from ``rows`` alone. Unless ``final``, it suits only these inputs."""
-        part = TrainingPart(inputs, np.require(rows, np.intp, ["C", "W"]), self.scaled_coding, final, target)
+        rows, filled, filler = np.require(rows, np.intp, ["C", "W"]), inputs, None
+        if self.filler is not None and (final or inputs.missing.any()):
+            filler = self.filler.learn(inputs, rows)
+        if filler is not None:
+            filled = filler.fill(inputs, rows if final else np.arange(len(inputs)))
+            # The recipes of all the splits are held at once.
+            filler = filler if final else FilledCells(filled.values[np.isnan(inputs.values)])
+        part = TrainingPart(filled, rows, self.scaled_coding, final, target)
         kinds = ((ENCODERS[role], columns) for role, columns in inputs.by_role.items())
         groups = tuple(kind.group.learn(kind, part, columns) for kind, columns in kinds)
-        predicts = final and target is not None
-        return Recipe(
-            self, inputs.sources, groups, None, Combinations.learn(inputs, part.rows) if predicts else None
-        )
+        combinations = Combinations.learn(inputs, rows) if final and target is not None else None
+        return Recipe(self, inputs.sources, groups, None, combinations, filler)
 
     @property
     def steady(self) -> bool:
@@ -209,7 +230,7 @@ class Plan:
     def alike_when_left_out(self, inputs: Inputs) -> Rows:
         """A number for each row. Leaving out either of two rows with one number teaches the same recipe."""
         everyone = np.arange(len(inputs))
-        if not self.steady:
+        if not self.steady or (self.filler is not None and inputs.missing.any()):
             return everyone
         alone, sides = np.zeros(len(inputs), bool), []
         for column, source in enumerate(inputs.sources):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from voisin.document.text import shorten
 from voisin.errors import abridge
 from voisin.locale import Language, Message, Text, msg, plural, render
 from voisin.notices import Notice
-from voisin.recipe.encoder import Encoder
 from voisin.recipe.inputs import Inputs, Rows
 from voisin.recipe.legend import Legend
 from voisin.recipe.recipe import ENCODERS, Recipe
@@ -57,8 +56,8 @@ class ColumnNote:
 def column_notes(recipe: Recipe, inputs: Inputs, gaps: Rows | None = None) -> list[ColumnNote]:
     """``inputs`` are all the rows that the recipe met, unless ``gaps`` counts the missing cells."""
     notes, counts = [], (inputs.missing if gaps is None else gaps).tolist()
-    for encoder, missing in zip(recipe.encoders, counts, strict=True):
-        steps = [_treatment_of_missing(encoder, missing)] if missing else []
+    for column, (encoder, missing) in enumerate(zip(recipe.encoders, counts, strict=True)):
+        steps = [_treatment_of_missing(recipe, column, missing)] if missing else []
         notes.append(
             ColumnNote(encoder.source.name, encoder.source.kind, (*steps, *encoder.describe()), missing)
         )
@@ -100,7 +99,7 @@ class Gaps:
         counts = {column: count for column, count in sorted(self.missing.items()) if count}
         if len(counts) == 1:
             ((column, count),) = counts.items()
-            treatment = _treatment_of_missing(self.recipe.encoders[column], count)
+            treatment = _treatment_of_missing(self.recipe, column, count)
             text = msg('Column "{column}": {treatment}.', column=self._name(column), treatment=treatment)
         else:
             text = msg(
@@ -108,6 +107,10 @@ class Gaps:
                 count=len(counts),
                 columns=abridge((f"{self._name(c)} ({count})" for c, count in counts.items()), _MOST_NAMED),
             )
+            own = [count for column, count in counts.items() if self.recipe.filler_of(column) is not None]
+            if own and self.recipe.filler is not None:
+                how = self.recipe.filler.describe_missing(sum(own))
+                text = msg("{notice} That includes {treatment}.", notice=text, treatment=how)
         return [Notice("missing-cells", text)] if counts else []
 
     def unseen_notices(self) -> list[Notice]:
@@ -207,20 +210,23 @@ def column_summary(notes: Sequence[ColumnNote]) -> Facts:
     """At most a few lines. Where the details differ too much for that, they are totalled."""
     groups = _grouped(notes, _treatment_key)
     if len(groups) <= _LINES_ON_SCREEN:
-        return Facts([(_names(group), _line(group[0], _steps(group[0]))) for group in groups])
+        return Facts([(_names(group), _line(group, _steps(group[0]))) for group in groups])
     groups = _grouped(notes, lambda note: note.role)
-    return Facts([(_names(group), _line(group[0], _totals(group))) for group in groups])
+    return Facts([(_names(group), _line(group, _totals(group))) for group in groups])
 
 
 def column_table(notes: Sequence[ColumnNote]) -> Grid:
     groups = [[note] for note in notes] if len(notes) <= _LISTED_SINGLY else _grouped(notes, _treatment_key)
     if len(groups) > _LINES_IN_REPORT:
         groups = _grouped(notes, lambda note: note.role)
-    rows = [[", ".join(note.name for note in group), _role(group[0]), _totals(group)] for group in groups]
+    rows = [[", ".join(note.name for note in group), _role(group), _totals(group)] for group in groups]
     return Grid([msg("Column"), msg("Read as"), msg("Treatment")], rows)
 
 
-def _treatment_of_missing(encoder: Encoder, count: int) -> Message:
+def _treatment_of_missing(recipe: Recipe, column: int, count: int) -> Message:
+    encoder, filler = recipe.encoders[column], recipe.filler_of(column)
+    if filler is not None:
+        return filler.describe_missing(count)
     if encoder.coding.fill:
         return encoder.describe_missing(count)
     return plural("{n} missing cell kept as missing", "{n} missing cells kept as missing", count)
@@ -248,12 +254,15 @@ def _names(group: list[ColumnNote]) -> Text:
     )
 
 
-def _role(note: ColumnNote) -> Text:
-    return msg("left out") if note.role is None else ENCODERS[note.role].title
+def _role(group: list[ColumnNote]) -> Text:
+    """In French it is an adjective, which agrees with the columns of the group."""
+    role = group[0].role
+    title = plural("left out", "left out", 1) if role is None else ENCODERS[role].title
+    return replace(title, values={"n": len(group)})
 
 
-def _line(note: ColumnNote, treatment: Text) -> Text:
-    return msg("{name}: {value}", name=_role(note), value=treatment)
+def _line(group: list[ColumnNote], treatment: Text) -> Text:
+    return msg("{name}: {value}", name=_role(group), value=treatment)
 
 
 def _steps(note: ColumnNote) -> Text:

@@ -14,10 +14,12 @@ from voisin.errors import VoisinError, suggest
 from voisin.learners.challengers import Challenger, unsavable
 from voisin.learners.learner import Learner
 from voisin.learners.target_scale import TargetScale
-from voisin.locale import msg
+from voisin.locale import msg, plural
 from voisin.metrics.scores import SCORES
+from voisin.model.filling import FILLERS
 from voisin.notices import Notice
 from voisin.options import assignments, given_twice, grid_values, words
+from voisin.recipe.legend import Coding
 from voisin.recipe.recipe import Plan
 from voisin.study.options import Estimator, Options
 from voisin.table.column import Label, Task
@@ -50,6 +52,8 @@ class FamilyGrid:
     scale: TargetScale | None = None
     # Whether it is the user's own estimator, to which the study adds nothing unasked.
     as_given: bool = False
+    # Whether it was given a way of filling cells, and has no use for one.
+    ignores_fill: bool = False
 
     def candidates(self, rows: int, columns: int, notices: list[Notice]) -> list[Candidate]:
         """With the learner's own values to try, for training parts of at least ``rows`` rows."""
@@ -86,7 +90,9 @@ def family_grids(options: Options, task: Task) -> list[FamilyGrid]:
         grids.append(_given_estimator(estimator, task, options.seed, [grid.family for grid in grids]))
     for qualified, values in given:
         _give(grids, qualified, values)
-    return [grid if grid.as_given else _configured(grid, options.seed) for grid in grids]
+    return [
+        grid if grid.as_given else _configured(_without_needless_fill(grid), options.seed) for grid in grids
+    ]
 
 
 def asks_for_numbers(options: Options) -> bool:
@@ -112,6 +118,23 @@ def favouring(grids: list[FamilyGrid], positive: Label) -> list[FamilyGrid]:
 def challenger_notices(grids: list[FamilyGrid], rows: int, splits: int) -> list[Notice]:
     rivals = [(grid.learner, grid.given) for grid in grids if isinstance(grid.learner, Challenger)]
     return [notice for learner, given in rivals for notice in learner.check_plan(given, rows, splits)]
+
+
+def fill_notices(grids: list[FamilyGrid]) -> list[Notice]:
+    names = [grid.learner.title for grid in grids if grid.ignores_fill]
+    text = plural(
+        "--fill changes nothing for this model, which takes missing cells as they are: {names}.",
+        "--fill changes nothing for these models, which take missing cells as they are: {names}.",
+        len(names),
+        names=names,
+    )
+    if len(names) == len(grids):
+        text = msg(
+            "{notice} It serves plain KNN (--classic) without Gower's distance, linear and logistic "
+            "regression, svm and mlp.",
+            notice=text,
+        )
+    return [Notice("fill-unused", text)] if names else []
 
 
 def listed_choices(grids: list[FamilyGrid]) -> list[str]:
@@ -148,7 +171,7 @@ def _given_estimator(given: Estimator, task: Task, seed: int, taken: list[str]) 
 
 
 def _given(options: Options) -> list[tuple[str, list[Any]]]:
-    shortcuts = [name for name in _SHORTCUTS if getattr(options, name) is not None]
+    shortcuts = [name for name in (*_SHORTCUTS, "fill") if getattr(options, name) is not None]
     given = [(name, grid_values(getattr(options, name), f"--{name}")) for name in shortcuts]
     # A value for one family, as in forest.max_depth, overrides the same value for all.
     params = sorted(assignments(options.param, "--param").items(), key=lambda item: "." in item[0])
@@ -201,7 +224,10 @@ def _give(grids: list[FamilyGrid], qualified: str, values: list[Any]) -> None:
                 hint=suggest(name, names) if names else suggest(family, [e.family for e in grids]),
             )
         )
-    if name in Plan.labels:
+    if name == "fill":
+        for value in values:
+            Plan.of(Coding(), {name: value}, FILLERS)
+    elif name in Plan.labels:
         # In a comparison, a scaling goes to the families that can use it.
         takers = [grid for grid in takers if _can_scale(grid.learner, values)] or takers
     else:
@@ -217,6 +243,14 @@ def _can_scale(learner: Learner, values: list[Any]) -> bool:
     coding = learner.coding()
     unscaled = values == ["none"] and "standardise" in learner.parameter_names()
     return unscaled or coding.categories == "one-hot" or coding.scale != "none"
+
+
+def _without_needless_fill(grid: FamilyGrid) -> FamilyGrid:
+    tried = combinations(without_plan(grid.given)) if "fill" in grid.given else []
+    if not tried or any(grid.learner.with_params(params).coding().fill for params in tried):
+        return grid
+    given = {name: values for name, values in grid.given.items() if name != "fill"}
+    return replace(grid, given=given, ignores_fill=True)
 
 
 def _configured(grid: FamilyGrid, seed: int) -> FamilyGrid:

@@ -115,6 +115,11 @@ class Options(ColumnOptions):
         "Model", "euclidean, manhattan, chebyshev, minkowski, hamming, cosine or gower, or a list."
     )
     scale: Any = option("Model", "range, standard, rank or none, or a list.")
+    fill: Any = option(
+        "Model",
+        "How to fill missing numbers, for the models that need it: median (the default), neighbors, "
+        "or median,neighbors to compare them.",
+    )
     param: Any = option(
         "Model", "Any other parameter: NAME=V1,V2, or MODEL.NAME=V1,V2. May be repeated.", typed=list[str]
     )

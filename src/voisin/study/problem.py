@@ -42,7 +42,14 @@ from voisin.recipe.columns import (
 from voisin.recipe.derived.steps import computed_from, former_labels, tied_to
 from voisin.recipe.inputs import Floats, Inputs, Source
 from voisin.recipe.report import ColumnNote
-from voisin.study.grids import FamilyGrid, asks_for_numbers, challenger_notices, family_grids, listed_choices
+from voisin.study.grids import (
+    FamilyGrid,
+    asks_for_numbers,
+    challenger_notices,
+    family_grids,
+    fill_notices,
+    listed_choices,
+)
 from voisin.study.options import Options
 from voisin.table.column import Column, ColumnType, Label, Task
 from voisin.table.labels import class_number, sorted_order
@@ -190,6 +197,7 @@ def define_problem(
     notices += [
         *chosen.notices,
         *design.notices,
+        *fill_notices(grids),
         *challenger_notices(grids, len(design.train), design.split_count),
     ]
     named = column_names(table, options.columns) + column_names(table, options.drop)

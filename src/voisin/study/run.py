@@ -56,7 +56,18 @@ if TYPE_CHECKING:
     from voisin.distributed.folder import Folder
 
 # What a folder that is too large to hold cannot do.
-_NEED_EVERY_ROW = ("group", "time", "cv", "repeats", "test", "refit", "row_weight", "target_scale", "sampler")
+_NEED_EVERY_ROW = (
+    "group",
+    "time",
+    "cv",
+    "repeats",
+    "test",
+    "refit",
+    "row_weight",
+    "target_scale",
+    "sampler",
+    "fill",
+)
 # A longer cell is a text, and no name.
 _LONGEST_NAME = 60
 
