@@ -152,7 +152,13 @@ def test_mistakes_over_shards_are_named(client):
     for estimator in (sharded.KNeighborsRegressor(), sharded.LinearRegression()):
         with pytest.raises(vs.VoisinError, match="Sparse matrices are not available"):
             estimator.fit(shards(X).map_blocks(sparse.csr_array), NUMBERS)
+        filled = shards(X).map_blocks(sparse.csr_array).map_blocks(lambda block: block.toarray(), dtype=float)
+        assert estimator.fit(filled, NUMBERS).n_features_in_ == 3
+    with pytest.raises(vs.VoisinError, match="Pass X"):
+        sharded.KNeighborsRegressor().fit(shards(X), NUMBERS).predict(None)
     for estimator in (sharded.KNeighborsRegressor(), sharded.KNeighborsClassifier()):
+        with pytest.raises(vs.VoisinError, match="Remove sample_weight"):
+            estimator.fit(shards(X), NUMBERS > 0, sample_weight=NUMBERS**2)
         with pytest.raises(vs.VoisinError, match="one estimator for each target"):
             estimator.fit(shards(X), shards(X > 0.1))
     with pytest.raises(ValueError, match="NaN"):

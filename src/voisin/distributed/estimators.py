@@ -73,7 +73,9 @@ class _Sharded:
     n_neighbors: int
     metric: str
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        if sample_weight is not None:
+            raise VoisinError(msg("KNN over shards counts every row once. Remove sample_weight."))
         check_cluster()
         local = self._local()
         if self.metric in (*WITH_GAPS, "precomputed"):
@@ -209,6 +211,8 @@ class _ShardedVote(ShardedLearner):
 
     def _vote(self, X: Any, candidates: Sequence[Params], proba: bool, labels: Any = None) -> list[Any]:
         check_is_fitted(self, "shards_")
+        if X is None:
+            raise VoisinError(msg("Over shards, a prediction needs its queries. Pass X."))
         k = max(self._check_k(params.get("n_neighbors", self.n_neighbors)) for params in candidates)  # type: ignore[attr-defined]
         classes = getattr(self, "classes_", np.zeros(0))
         local = self._local().number_classes(classes.tolist())
@@ -229,9 +233,9 @@ class _ShardedVote(ShardedLearner):
 class KNeighborsClassifier(_ShardedVote, estimators.KNeighborsClassifier):
     _local_class = estimators.KNeighborsClassifier
 
-    def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         self.__dict__.pop("classes_", None)
-        return super().fit(X, y)
+        return super().fit(X, y, sample_weight)
 
     def predict_proba(self, X: Any) -> Any:
         return self._vote(X, [{}], True)[1][:, 0]
@@ -354,7 +358,7 @@ def by_row(parts: list[Predictions], labels: NDArray[Any] | None) -> tuple[Any, 
 
 def _reduce(X: Any, y: Any, weights: Any) -> Reduction:
     checker = regression.LinearRegression()
-    X = checked_matrix(checker, X, reset=True)
+    X = checked_matrix(checker, filled_out(X), reset=True)
     Y = numeric_targets(checker, y, len(X)).reshape(len(X), -1)
     if weights is not None:
         # One shard may weigh nothing at all.
@@ -363,7 +367,7 @@ def _reduce(X: Any, y: Any, weights: Any) -> Reduction:
 
 
 def _predict(model: regression.LinearRegression, X: Any) -> Any:
-    return model.predict(X) if len(X) else np.zeros((0, *model.coef_.shape[:-1]))
+    return model.predict(X) if X.shape[0] else np.zeros((0, *model.coef_.shape[:-1]))
 
 
 def _measure(X: Any, labels: Any, weights: Any) -> tuple[Inertia | None, int]:

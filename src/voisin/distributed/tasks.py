@@ -136,7 +136,8 @@ def as_array(values: Any) -> Any:
         raise VoisinError(
             msg(
                 "Sparse matrices are not available over shards. Keep fewer columns, for example with "
-                "TruncatedSVD, or fill out each block: X.map_blocks(lambda block: block.toarray())"
+                "TruncatedSVD, or fill out each block: "
+                "X.map_blocks(lambda block: block.toarray(), dtype=float)"
             )
         )
     if hasattr(values, "to_dask_array"):
