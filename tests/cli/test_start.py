@@ -76,7 +76,7 @@ def test_scikit_learn_still_reaches_the_modules_that_it_was_spared():
         ("stud a.csv", 'There is no command "stud". Did you mean "study"?'),
         ("study", "voisin study needs DATA."),
         ("study a.csv --cible y", "voisin study needs --target."),
-        ("study a.csv --lang=fr", "Il manque --target à voisin study."),
+        ("study a.csv --lang=fr", "Il manque --target dans la commande voisin study."),
         ("study a.csv --target", "--target needs a value."),
         ("study a.csv --target y --drop a b", '"b" belongs to no option.'),
         ("study a.csv --target y --sed=3", 'There is no option "--sed". Did you mean "--seed"?'),

@@ -25,6 +25,7 @@ _COMMANDS = {
     "evaluate": "Score a file of predictions, from voisin or any other tool.",
     "similar": "List the rows most like a row, match two files, or find unusual rows.",
     "partition": "Measure, compare or find groups of rows.",
+    "app": "Do all this by clicking, in a page of your browser.",
 }
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141

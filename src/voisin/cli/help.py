@@ -22,7 +22,7 @@ class TranslatedHelp:
         console.print(f"{help_text('Usage:')} {line}\n", style="bold", markup=False, highlight=False)
 
     def render_description(self, console: Any, options: Any, description: Any) -> None:
-        console.print(_Paragraph(_translated(description)), "")
+        console.print(_Wrapped(_translated(description)), "")
 
     def __call__(self, console: Any, options: Any, panel: Any) -> None:
         from cyclopts.help import DefaultFormatter
@@ -32,7 +32,7 @@ class TranslatedHelp:
 
 
 @dataclass(frozen=True)
-class _Paragraph:
+class _Wrapped:
     """Rich would break a line at a no-break space, such as French has before a colon."""
 
     text: str
@@ -50,7 +50,7 @@ def _entry(entry: Any) -> Any:
     if entry.required:
         description += f" [{help_text('required')}]"
     return entry.copy(
-        description=_Paragraph(description),
+        description=_Wrapped(description),
         choices=None,
         required=False,
         metavar=_placeholders(entry.metavar),
