@@ -16,6 +16,7 @@ from voisin.learners.learner import Learner, Params, Predictions, Result, Rows, 
 from voisin.learners.settings import PARAMETER_NAMES
 from voisin.learners.target_scale import TargetScale
 from voisin.locale import Message, msg
+from voisin.model.filling import FILLERS
 from voisin.recipe.legend import Legend
 from voisin.recipe.recipe import Plan
 from voisin.table.column import Label
@@ -46,7 +47,7 @@ class Candidate:
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan.of(self.learner.coding(), self.params)
+        return Plan.of(self.learner.coding(), self.params, FILLERS)
 
     def label(self, name: str) -> Message | str:
         """What reports call a parameter."""
