@@ -354,9 +354,12 @@ def _along(study: Study, curve: Curve) -> list[Block]:
         note = msg("Recall is the mean over the classes.")
         if study.positive is not None:
             note = msg('Recall is that of the class "{label}".', label=str(study.positive))
-    if note is not None and study.threshold is not None and study.threshold.tried is not None:
+    tuned = study.threshold is not None and study.threshold.tried is not None
+    if note is not None and tuned:
         note = joined([note, msg("These scores are those of the likelier class, before any threshold.")], " ")
-    if len(study.classes) == 2:
+    # Before its threshold is tuned, a model may find none of a rare class whatever its settings.
+    paired = len(study.classes) == 2 and not tuned
+    if paired:
         blocks.append(_accuracy_and_recall(curve.thinned(MOST_DRAWN), note))
     drawn = len(curve.values) >= _FEWEST_POINTS
     if drawn:
@@ -369,7 +372,7 @@ def _along(study: Study, curve: Curve) -> list[Block]:
         header.insert(2, msg("Standard deviation"))
         columns.insert(2, aligned(study.score, shown.scores.sd()))
     marked = frozenset((shown.chosen, column) for column in range(len(header)))
-    return [*blocks, Grid(header, list(zip(*columns, strict=True)), None if drawn else note, marked)]
+    return [*blocks, Grid(header, list(zip(*columns, strict=True)), None if drawn or paired else note, marked)]
 
 
 def _accuracy_and_recall(curve: Curve, note: Text | None) -> Chart:
