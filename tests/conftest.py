@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -22,3 +23,14 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def examples():
     return Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture(scope="session")
+def browser():
+    api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
+    with api.sync_playwright() as playwright:
+        installed = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
+        program = next(installed, playwright.chromium.executable_path)
+        if not Path(program).exists():
+            pytest.skip("No Chromium: install it, or run `playwright install chromium`")
+        yield playwright.chromium.launch(executable_path=program)
