@@ -294,13 +294,19 @@ class Protocol:
     def _folds(self, units: Units, usual: int, notices: list[Notice]) -> int:
         most = len(units) - units.ordered
         if self.cv is None and most < usual:
-            notices.append(Notice("folds-cut", msg("The data allow only {folds} folds.", folds=most)))
+            notices.append(
+                Notice(
+                    "folds-cut",
+                    plural("The data allow only {n} fold.", "The data allow only {n} folds.", most),
+                )
+            )
         if self.cv is not None and self.cv > most:
             raise VoisinError(
-                msg(
-                    "--cv is {folds}, but the data allow only {most} folds. Use fewer, or --cv holdout.",
+                plural(
+                    "--cv is {folds}, but the data allow only {n} fold. Use fewer, or --cv holdout.",
+                    "--cv is {folds}, but the data allow only {n} folds. Use fewer, or --cv holdout.",
+                    most,
                     folds=self.cv,
-                    most=most,
                 )
             )
         return min(most, usual) if self.cv is None else int(self.cv)
