@@ -111,7 +111,8 @@ class SharedSetting:
 
 
 class Remote(Protocol):
-    slots: int
+    @property
+    def slots(self) -> int: ...
 
     def map(self, task: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]: ...
 
