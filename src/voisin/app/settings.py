@@ -163,11 +163,15 @@ FORMS: dict[str, dict[str, Setting]] = {
     },
 }
 # The types that a column can be given, by their option.
-TYPES = {"numeric": msg("number"), "categorical": msg("category"), "text": msg("text")}
+TYPES = {
+    "numeric": plural("number", "number", 1),
+    "categorical": plural("category", "category", 1),
+    "text": msg("text"),
+}
 
 
 def found_type(column: ColumnSummary | None) -> Text:
-    kinds = {"date": msg("date"), "ordinal": msg("ordinal"), "empty": msg("empty")}
+    kinds = {"date": msg("date"), "ordinal": plural("ordinal", "ordinal", 1), "empty": msg("empty")}
     kinds |= dict(zip(("number", "category", "text"), TYPES.values(), strict=True))
     return _AUTOMATIC[""] if column is None else msg("Automatic: {type}", type=kinds[column.type])
 

@@ -27,7 +27,7 @@ _CONTROLS = {name: one for form in reversed(FORMS.values()) for name, one in for
 _CONTROLS |= dict.fromkeys(["drop", *TYPES], Setting(WORDS["columns"]))
 _CHOICES = "|".join({value for one in _CONTROLS.values() for value in one.choices if value})
 # An option, and the value that follows it.
-_NAMED = re.compile(OPTION.pattern + rf'(?:=(-?[\w.]+)| ((?:{_CHOICES}|\d+)\b)| ["«] ?(\{{\w+\}}) ?["»])?')
+_NAMED = re.compile(OPTION.pattern + rf'(?:=([-+\w.]*\w)| ((?:{_CHOICES}|\d+)\b)| ["«] ?(\{{\w+\}}) ?["»])?')
 _SENTENCE_END = re.compile(r"(?<=\.) ")
 _ASIDE = re.compile(r" \([^()]*--[^()]*\)")
 _ANSWERS = {
@@ -43,7 +43,7 @@ _ANSWERS = {
 
 def without_options(template: str, message: Message, lang: Language) -> str:
     for name in {"option", "options"} & message.values.keys():
-        if str(message.values[name]).startswith("--"):
+        if f"--{{{name}}}" in template or str(message.values[name]).startswith("--"):
             template = template.replace(f"{{{name}}}", re.sub("[{}]", r"\g<0>\g<0>", message.values[name]))
     if "--" not in template:
         return template
