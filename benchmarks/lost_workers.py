@@ -87,6 +87,8 @@ def trial(client, job, folder, expected, rng):
 if __name__ == "__main__":
     rounds, rng, lines = int(sys.argv[1]) if sys.argv[1:] else 10, np.random.default_rng(1), []
     jobs = [default_study, study_with_folds, sharded_prediction, saved_folder]
+    # A local cluster gives up a worker that is down 15 s after its death, even through another death.
+    dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
     # So that a new worker need not import everything again.
     dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"})
     get_mp_context().set_forkserver_preload(["voisin.distributed.folder", "voisin.study.run"])

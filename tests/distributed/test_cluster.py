@@ -165,7 +165,7 @@ def test_mistakes_over_shards_are_named(client):
         sharded.NearestNeighbors().fit(shards(np.where(X > 0.2, np.nan, X)))
 
 
-@pytest.mark.parametrize("options", [{}, {"cv": 3}, {"classic": True, "scale": "none", "cv": "loo"}])
+@pytest.mark.parametrize("options", [{}, {"cv": 3}, {"k": 5, "cv": 2, "fill": "neighbors"}, {"classic": True, "scale": "none", "cv": "loo"}])
 def test_a_study_on_the_cluster_equals_one_here(client, options):
     table = shop(rows=1400)
     ours, local = (
@@ -227,9 +227,9 @@ class TestFolder:
     @pytest.mark.filterwarnings("ignore::voisin.VoisinWarning")
     @pytest.mark.parametrize(("target", "drop"), [("buys", "spend"), ("spend", "buys")])
     def test_the_model_is_a_knn_on_every_training_row(self, client, table, target, drop):
-        study = vs.study(
-            "shop", target, drop=drop, classic=True, client=client, save="model", report="report.md"
-        )
+        # A report searches the shards many times, so each kind of model writes one for one target.
+        report = "report.md" if target == "spend" else None
+        study = vs.study("shop", target, drop=drop, classic=True, client=client, save="model", report=report)
         model, tests = study.model, study.trial.row_numbers - 1
         train = table.drop(index=tests).dropna(subset=target)
         assert (study.rows, study.design.training_rows) == (1500, len(train))
@@ -244,8 +244,10 @@ class TestFolder:
     def test_the_default_learns_on_the_sample_and_has_every_row_as_a_neighbour(
         self, client, table, target, drop
     ):
-        options = {"drop": drop, "param": "n_neighbors=9", "save": "model", "report": "report.md"}
-        study = vs.study("shop", target, client=client, **options)
+        options = {"drop": drop, "param": "n_neighbors=9", "save": "model", "derive": "old=age > 40"}
+        report = "report.md" if target == "buys" else None
+        study = vs.study("shop", target, client=client, report=report, **options)
+        assert not report or {*list(study.importance)[:3]} == {"age", "size", "old"}
         model, learner = study.model, study.model.learner
         used = np.concatenate([study.trial.row_numbers, learner.sample_rows.row_numbers]) - 1
         others = table.drop(index=used).dropna(subset=target)
@@ -296,6 +298,18 @@ class TestFolder:
         assert len(list(folders.Path("model").glob("*.voisin"))) == 1
         assert vs.load("model").learner.n_samples_fit_ == model.learner.n_samples_fit_
 
+    def test_a_save_removes_the_draft_of_a_worker_that_died(self, client, table, monkeypatch):
+        model, write = vs.study("shop", "buys", drop="spend", k=3, client=client).model, saving.compute
+
+        def write_after_a_death(tasks):
+            (head,) = folders.Path("model").glob("*.voisin")
+            head.with_name(f".{head.name[:8]}-000000-1a2b3c4d.shard").touch()
+            write(tasks)
+
+        monkeypatch.setattr(saving, "compute", write_after_a_death)
+        vs.save(model, "model")
+        assert len(list(folders.Path("model").glob("*.shard"))) == len(model.learner.shards_)
+
     def test_the_commands(self, client, table, capsys):
         address = ["--scheduler", client.scheduler.address]
         assert (
@@ -309,6 +323,9 @@ class TestFolder:
         predicted = pd.read_parquet("out.parquet")
         assert len(predicted) == 1500
         assert (predicted["prediction"] == table["buys"]).mean() > 0.8
+
+        assert main(["predict", "m", "shop", "--reasons", "2", *address]) == 2
+        assert "cannot explain" in capsys.readouterr().err
 
         next(iter(folders.Path("m").glob("*1.shard"))).write_bytes(b"cut")
         assert main(["predict", "m", "shop", "-o", "out.parquet", *address]) == 2
