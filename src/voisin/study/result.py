@@ -20,7 +20,7 @@ from voisin.model.model import Model
 from voisin.notices import Notice
 from voisin.recipe.legend import Legend
 from voisin.recipe.report import ColumnNote
-from voisin.study.inspection.curves import Curves, TrainingCurve
+from voisin.study.inspection.curves import CurveMaker, TrainingCurve
 from voisin.study.inspection.effects import Effect, column_effect, cycles
 from voisin.study.inspection.importance import Importance, column_importance
 from voisin.study.latest import Latest, TimeOrder
@@ -209,7 +209,7 @@ class Study(Selection, Performance, Displayed):
         cheap = not self.model.learner.sharded and self._curves().is_cheap(self.model.recipe.width)
         return [self.validation_curve()] if cheap else []
 
-    def _curves(self, score: str | None = None) -> Curves:
+    def _curves(self, score: str | None = None) -> CurveMaker:
         problem, train, threshold = self.problem, self.problem.design.train, self.threshold
         metric = self.score if score is None else find_score(score, self.task)
         check_truth(metric, problem.y[train], self.target)
@@ -222,7 +222,7 @@ class Study(Selection, Performance, Displayed):
             threshold.value if threshold and threshold.tried is None else None,
         )
         tried = [one for one in self.scores.candidates if one.family == self.best.family]
-        return Curves(problem, self.best, tried, validation, self.options.seed, self.jobs)
+        return CurveMaker(problem, self.best, tried, validation, self.options.seed, self.jobs)
 
     @cached_property
     def probability_scores(self) -> dict[str, float | None]:

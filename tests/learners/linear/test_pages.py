@@ -3,7 +3,9 @@ import doctest
 import pytest
 
 
-@pytest.mark.parametrize("page", ["exercises.md", "linear.md", "logistic.md", "bayes.md", "describe.md"])
+@pytest.mark.parametrize(
+    "page", ["exercises.md", "linear.md", "logistic.md", "bayes.md", "describe.md", "overfitting.md"]
+)
 def test_the_output_on_the_page_is_real(page, examples, monkeypatch):
     monkeypatch.chdir(examples.parent)
     text = (examples.parent / "docs" / page).read_text(encoding="utf-8")

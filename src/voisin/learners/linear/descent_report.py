@@ -37,7 +37,7 @@ _SPACES = {
 
 
 def trace_document(trace: Trace) -> Document:
-    return Document(msg("Gradient descent"), [*_account(trace), _table(trace), _result(trace)])
+    return trace_report(trace, show_rows=True)
 
 
 def trace_report(trace: Trace, **options: Any) -> Document:

@@ -161,14 +161,10 @@ def comparison_document(comparison: LineComparison) -> Document:
         formula(comparison.best_line, msg("best {target}", target=target)),
         _comparison_table(comparison),
         Formula(msg("MSE"), steps),
+        # The points are the subject, so they are always shown.
+        _comparison_chart(comparison),
     ]
     return Document(msg("Your line and the best line"), blocks)
-
-
-def comparison_report(comparison: LineComparison, **options: Any) -> Document:
-    """The points are the subject, so they are always shown."""
-    short = comparison_document(comparison)
-    return Document(short.title, [*short.blocks, _comparison_chart(comparison)])
 
 
 def formula(equation: Equation, left: Text, strength: Floats | None = None) -> Formula:

@@ -239,7 +239,6 @@ class LineComparison(Displayed):
         return np.where(abs(errors) > _ROUNDING * abs(self.y).max(), errors, 0.0)
 
     document = written_by("voisin.learners.linear.report:comparison_document")
-    full_document = written_by("voisin.learners.linear.report:comparison_report")
 
 
 def unit_errors(reduction: Reduction, solution: Solution, intercept: bool, equation: Equation) -> Floats:

@@ -79,7 +79,7 @@ class TrainingCurve(Displayed):
 
 
 @dataclass(frozen=True, eq=False)
-class Curves:
+class CurveMaker:
     """Works out the curves of a study's chosen candidate."""
 
     problem: Problem

@@ -54,15 +54,13 @@ def _chart(curve: TrainingCurve) -> Chart:
         mean, spread = scores.mean()[kept], scores.sd()[kept]
         low, high = (np.clip(end, *score.bounds) for end in (mean - spread, mean + spread))
         layers.append(Line(places, mean, low, high, group, markers=len(places) <= MOST_MARKERS))
-    caption: list[Text] = [
-        capitalised(msg("{protocol}. The test rows take no part.", protocol=curve.protocol))
-    ]
+    caption: list[Text] = [msg("{protocol}. The test rows take no part.", protocol=curve.protocol)]
     if curve.validation_scores.values.shape[1] > 1:
         caption.append(msg("Each band is one standard deviation over the splits."))
     title: Text = msg("Training and validation by {parameter}", parameter=along.label)
     if curve.parameter is None:
         title, axis = _title(curve), Axis(along.label, whole=True)
-    return Chart(title, axis, score_axis(score), layers, _SIDES, caption=joined(caption, " "))
+    return Chart(title, axis, score_axis(score), layers, _SIDES, caption=capitalised(joined(caption, " ")))
 
 
 def _table(curve: TrainingCurve) -> Block:

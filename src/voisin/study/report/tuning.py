@@ -372,7 +372,10 @@ def _along(study: Study, curve: Curve) -> list[Block]:
         header.insert(2, msg("Standard deviation"))
         columns.insert(2, aligned(study.score, shown.scores.sd()))
     marked = frozenset((shown.chosen, column) for column in range(len(header)))
-    return [*blocks, Grid(header, list(zip(*columns, strict=True)), None if drawn or paired else note, marked)]
+    return [
+        *blocks,
+        Grid(header, list(zip(*columns, strict=True)), None if drawn or paired else note, marked),
+    ]
 
 
 def _accuracy_and_recall(curve: Curve, note: Text | None) -> Chart:
