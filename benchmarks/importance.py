@@ -14,6 +14,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.inspection import partial_dependence, permutation_importance
 
@@ -24,6 +25,9 @@ from benchmarks.harness import best_time, machine, milliseconds, print_table
 TABLES = ("titanic", "concrete", "credit_data", "mlc_churn", "spam")
 SCORING = {"accuracy": "accuracy", "rmse": "neg_root_mean_squared_error", "brier": "neg_brier_score"}
 TREES = 100
+COVERED = [(rows, None, 0) for rows in (30, 100, 1000)]
+COVERED += [(40, "group", 0), (100, "group", 1), (250, "group", 0.3), (650, "group", 1)]
+COVERED += [(60, "time", 0), (200, "time", 0.5), (300, "time", 0.9), (1200, "time", 0.9)]
 
 
 def compare(name, family):
@@ -71,17 +75,31 @@ def size(rows, columns):
     return f"{rows:,} x {columns:,}", f"{seconds:.1f}", found.rows, found.shuffles, len(found)
 
 
-def coverage(rows, studies=200):
+def dependent(rows, seed, role, strength):
+    """Every column and the noise are correlated within groups of ten rows, or from each row to the next."""
+    rng, steps = np.random.default_rng(seed), np.arange(rows)
+    X = rng.normal(size=(4, rows))
+    if role == "group":
+        X = (1 - strength) ** 0.5 * X + strength**0.5 * rng.normal(size=(4, rows))[:, steps // 10]
+    else:
+        X = lfilter([(1 - strength**2) ** 0.5], [1, -strength], X)
+    columns = {f"x{i}": X[i] for i in range(3)} | {"y": 2 * X[0] + X[1] / 2 + X[3]}
+    return columns | ({role: steps // 10 if role == "group" else steps} if role else {})
+
+
+def coverage(rows, role, strength, studies=200):
     """A line's true loss of MSE is twice its slope times the true slope."""
-    held, unit = np.zeros(3), {f"x{i}": np.eye(4)[i + 1] for i in range(3)}
+    held, unit = [], {f"x{i}": np.eye(4)[i + 1] for i in range(3)}
+    options = {"columns": list(unit), "test_size": rows} | ({role: role} if role else {})
     for seed in range(studies):
-        data = simulated(rows + 200, 3, seed)
-        study = vs.study(data, "y", model="linear", cv="none", test_size=rows, score="mse", seed=seed)
+        data = dependent(5 * rows, seed, role, strength)
+        study = vs.study(data, "y", model="linear", cv="none", score="mse", seed=seed, **options)
         predicted = study.model.predict(unit)
         truth = 2 * (predicted[1:] - predicted[0]) * [2, 0.5, 0]
-        low, high = np.array([study.importance.intervals[name] for name in unit]).T
-        held += (low <= truth) & (truth <= high)
-    return rows, *(f"{count / studies:.0%}" for count in held)
+        low, high = np.array([study.importance.intervals[name] or (np.nan, np.nan) for name in unit]).T
+        held.append(np.where(np.isnan(low), np.nan, (low <= truth) & (truth <= high)))
+    shares = np.ma.masked_invalid(held).mean(axis=0).filled(np.nan)
+    return rows, role or "", strength, *(f"{share:.0%}" for share in (np.isfinite(held).mean(), *shares))
 
 
 if __name__ == "__main__":
@@ -91,7 +109,8 @@ if __name__ == "__main__":
         shapes = (2_000, 20), (100_000, 20), (500, 3_000)
         print_table(["Table", "Seconds", "Rows", "Shuffles", "Columns"], (size(*shape) for shape in shapes))
     elif sys.argv[1:] == ["coverage"]:
-        print_table(["Test rows", "Strong column", "Weak column", "Noise"], map(coverage, (30, 100, 1000)))
+        header = ["Test rows", "By", "Correlation", "Printed", "Strong column", "Weak column", "Noise"]
+        print_table(header, (coverage(*case) for case in COVERED))
     else:
         header = [
             "Table",

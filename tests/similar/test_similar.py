@@ -117,6 +117,16 @@ def test_unusual_rows_come_with_their_columns(pool, tmp_path):
     assert "income = 5000000 (" in str(found) and found.to_dict()["queries"] == [11, 21]
 
 
+def test_an_unusual_cell_is_set_beside_a_known_one():
+    data = {"age": [900, None, None, None, 30, 31, 29, 33], "kind": list("aaaaabbb")}
+    assert "age = 900 (30)" in str(vs.similar(data, unusual=True, k=4, top=1))
+
+
+def test_two_files_that_are_read_alike_give_each_notice_once():
+    found = vs.similar({"price": ["1 €", "2 €", "5 €"]}, to={"price": ["3 €", "4 €"]})
+    assert [notice.code for notice in found.notices] == ["unit-removed"]
+
+
 def test_the_default_model_lists_the_neighbours_that_it_predicts_from(default, pool, asked, tmp_path):
     found = default.neighbors(asked, k=4)
     predicted = default.learner._predictor.neighbours(default.recipe.matrix(default.read(asked)))

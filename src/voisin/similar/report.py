@@ -214,14 +214,18 @@ def _first_columns(result: Neighbors, lines: Rows, show_rows: bool) -> tuple[lis
 
 
 def _contrast(result: Neighbors, line: int, name: str) -> Text:
-    """A row's cell and, of its matches that differ there, the middle or the commonest one."""
-    pool, position = result.search.pool, result.positions[line]
+    """A row's cell and, of its matches with another value there, the commonest, or one at the middle gap."""
+    pool, position, found = result.search.pool, result.positions[line], result.found[line]
     column = [source.name for source in pool.inputs.sources].index(name)
-    values = np.nan_to_num(pool.inputs.values[[position, *result.found[line]], column], nan=np.inf)
-    found, others = result.found[line][values[1:] != values[0]], values[1:][values[1:] != values[0]].tolist()
-    ordered = pool.inputs.sources[column].has_order
-    typical = found[others.index(statistics.median_low(others) if ordered else statistics.mode(others))]
-    return joined([name, " = ", _cell(pool, position, column), " (", _cell(pool, typical, column), ")"])
+    own, theirs = pool.inputs.values[position, column], pool.inputs.values[found, column]
+    differ, cell = (theirs != own) & ~np.isnan(theirs), _cell(pool, position, column)
+    if not differ.any():
+        return joined([name, " = ", cell])
+    found, theirs = found[differ], theirs[differ]
+    typical = found[theirs.tolist().index(statistics.mode(theirs.tolist()))]
+    if pool.inputs.sources[column].has_order:
+        typical = found[np.argsort(np.abs(theirs - np.nan_to_num(own)), kind="stable")[len(found) // 2]]
+    return joined([name, " = ", cell, " (", _cell(pool, typical, column), ")"])
 
 
 def _charts(result: Neighbors) -> list[Block]:

@@ -81,7 +81,8 @@ def similar(
         else:
             asked = _positions(table, ready.table, pool, chosen.row) if chosen.to is None else None
             result = search.find(pool, k, positions=asked)
-        notices = [*ready.notices, *result.notices]
+        # Two files that are read alike give the same notices.
+        notices = list({str(notice): notice for notice in (*ready.notices, *result.notices)}.values())
         if output is not None and chosen.to is not None:
             written = outputs.matches(result, ready.table if other is None else other, ready.table)
             notices += write_parts([written], output)

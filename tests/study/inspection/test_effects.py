@@ -74,6 +74,15 @@ def test_a_missing_cell_has_its_own_effect():
     assert effect.if_missing == pytest.approx(10) and "10 (when it is missing)" in words(effect)
 
 
+def test_a_curve_follows_round_values_and_no_stray_row():
+    rng = np.random.default_rng(0)
+    cost = np.append(25.51, rng.choice([0, 2.99, 3.99], 299))
+    data = {"age": rng.integers(18, 85, 300), "cost": cost, "y": rng.normal(size=300)}
+    result = vs.study(data, "y", model="linear", test_size=0, cv="holdout")
+    assert result.effects("age").values == list(range(20, 81, 5))
+    assert result.effects("cost").values == [0, 2.99, 3.99]
+
+
 def test_a_curve_gives_no_cell_away(default, known):
     assert not np.isin(default.effects("curved").values, known["curved"]).any()
 

@@ -102,13 +102,34 @@ def test_without_a_test_the_settings_are_fitted_again(options):
 
 
 def test_rows_of_one_group_count_as_one_in_the_interval():
-    data = {name: np.repeat(values, 10) for name, values in line(100).items()} | {"g": np.arange(1000) // 10}
-    data["c"] = np.random.default_rng(1).normal(size=1000)
+    data = {name: np.repeat(values, 10) for name, values in line(400).items()} | {"g": np.arange(4000) // 10}
+    data["c"] = np.random.default_rng(1).normal(size=4000)
     widths = [
         np.ptp(vs.study(data, "y", model="linear", **ONE_FIT, **options).importance.intervals["a"])
         for options in ({"group": "g"}, {"drop": "g"})
     ]
     assert widths[0] > 1.5 * widths[1]
+
+
+@pytest.mark.parametrize("role", ["group", "time"])
+def test_a_column_with_few_independent_values_gets_no_interval(role):
+    """It takes ten values in the test, where an interval would miss the true loss one time in six."""
+    data = line(1000, unit=np.arange(1000) // 20)
+    slow = np.random.default_rng(2).normal(size=50)[data["unit"]]
+    data |= {"slow": slow, "y": data["y"] + 3 * slow}
+    found = vs.study(data, "y", model="linear", **ONE_FIT, **{role: "unit"}).importance
+    assert found.intervals["slow"] is None and found.intervals["a"][0] > 0
+    assert [loss.columns[0] for loss in found.leaders(3)] == ["slow", "a", "b"]
+
+
+def test_a_column_is_shuffled_and_moved_with_those_derived_from_it():
+    data = line(600)
+    data["y"] = data["a"] ** 2 + data["b"] * data["c"]
+    result = vs.study(data, "y", model="linear", derive=["square=a^2", "product=b*c"], **ONE_FIT)
+    assert result.importance["a"] == pytest.approx(result.importance["square"]) and result.importance["a"] > 1
+    assert abs(result.importance["b"]) < 1e-6 < result.importance["product"]
+    effect = result.effects("a")
+    assert effect.predictions == pytest.approx(np.square(effect.values), abs=0.6) and not effect.moved
 
 
 def test_heavy_rows_decide_what_matters():
@@ -174,7 +195,7 @@ def test_it_waits_to_be_asked_for_and_is_the_same_on_any_threads():
 def test_it_shows_itself_in_the_language_of_its_study(default):
     assert default.main_effects and "Hausse de l’erreur" in str(default.in_language("fr").importance)
     french = default.in_language("fr")
-    assert "Effet de kind" in str(french.effects("kind")) and "Effet de" in str(french.main_effects["kind"])
+    assert all("Effet de" in str(one) for one in (french.effects("kind"), french.main_effects["kind"]))
     assert "Rise in RMSE" in str(default.importance)
 
 

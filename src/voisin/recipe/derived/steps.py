@@ -163,6 +163,11 @@ def leading_to(steps: Sequence[Derivation], names: Iterable[str | None]) -> tupl
     return tuple(reversed(kept))
 
 
+def ancestors(steps: Sequence[Derivation], name: str) -> set[str]:
+    """The columns from which this one is computed, in one step or in several."""
+    return {source for step in leading_to(steps, [name]) for source in step.needs} - {name}
+
+
 def sources_of(steps: Sequence[Derivation], names: Iterable[str]) -> list[str]:
     """The columns that a file needs, for these to be had."""
     found = dict.fromkeys(names)
@@ -176,7 +181,7 @@ def sources_of(steps: Sequence[Derivation], names: Iterable[str]) -> list[str]:
 
 def tied_to(table: Table, target: str) -> dict[str, Message]:
     """The columns that would give the target away, each with the reason."""
-    sources = {name for step in leading_to(table.derived, [target]) for name in step.needs} - {target}
+    sources = ancestors(table.derived, target)
     reasons = dict.fromkeys(sources, msg("the target is computed from it"))
     reasons = dict.fromkeys(computed_from(table, sources), msg("shares a source with the target")) | reasons
     reasons |= dict.fromkeys(computed_from(table, [target]), msg("computed from the target"))

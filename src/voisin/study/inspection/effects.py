@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +17,7 @@ from voisin.learners.learner import Rows
 from voisin.locale import Language, msg
 from voisin.metrics.outcome import Floats, largest, of_rows, quantile
 from voisin.model.model import Model
+from voisin.recipe.derived.steps import ancestors
 from voisin.recipe.inputs import Inputs, Source
 from voisin.study.inspection.importance import row_cost
 from voisin.study.problem import Problem
@@ -26,6 +28,8 @@ _FEWEST_ROWS, _MOST_ROWS = 100, 500
 _POINTS, _MOST_LEVELS = 20, 30
 # The share of the training rows beyond each end of a curve. There, the model has little to go on.
 _TAIL = 0.02
+# Of a column with few values, one that is out there is still followed if so many rows have it.
+_FEWEST_AT_AN_END = 5
 _TRAINING_ROWS = 100_000
 _MOST_CELLS = 1 << 22
 _WEEK = 7
@@ -110,14 +114,19 @@ def column_effect(
     most = max(_FEWEST_ROWS, int(_MOST_ROWS / row_cost(model, design.training_rows)))
     rows = pool[spread(len(pool), most, seed)]
 
+    # A derived column that kept its values would hide the part of the effect that goes through it.
+    movers = {model.columns[position] for position in (column, *others)}
+    made = {step.name for step in model.derived if movers & ancestors(model.derived, step.name)} - movers
+    following = others + [position for position, one in enumerate(model.columns) if one in made]
+
     def table(place: float) -> Floats:
         values = inputs.values[rows]
         values[:, column] = place
         if source.holds_dates and not np.isnan(place):
             values[:, column] = _dates(inputs.values[rows, column], place, by, known)
-        if others and by is None:
+        if following and by is None:
             donors = train[_nearest(cells, place, len(rows), seed)]
-            values[:, others] = inputs.values[donors][:, others]
+            values[:, following] = inputs.values[donors][:, following]
         return values
 
     asked = places if len(known) == len(cells) else np.append(places, np.nan)
@@ -162,30 +171,37 @@ def _position(model: Model, name: str) -> int:
 
 
 def _places(known: Floats, source: Source, levels: int) -> Floats:
-    """The commonest levels, every value if they are few, or round values where the rows are."""
+    """The commonest levels, the usual values if they are few, or round values where the rows are."""
     if levels:
         counts = np.bincount(known.astype(np.intp), minlength=levels).astype(np.float64)
         return largest(counts, min(_MOST_LEVELS, int(np.count_nonzero(counts)))).astype(np.float64)
-    distinct = np.unique(known)
+    distinct, counts = np.unique(known, return_counts=True)
     whole = bool((distinct == distinct.round()).all())
-    if len(distinct) <= min(_POINTS, len(known) if whole else len(known) / 2):
-        return distinct
     low, high = quantile(known, [_TAIL, 1 - _TAIL], None)
+    if len(distinct) <= min(_POINTS, len(known) if whole else len(known) / 2):
+        usual = distinct[(counts >= _FEWEST_AT_AN_END) | ((distinct >= low) & (distinct <= high))]
+        return usual if len(usual) > 1 else distinct
     if low == high:
         low, high = quantile(distinct, [_TAIL, 1 - _TAIL], None)
     if low == high:
         return distinct
-    # Half are evenly spaced, for the shape, and half follow the rows, which a skewed column crowds.
-    crowded = np.clip(quantile(known, np.linspace(0, 1, _POINTS // 2 + 2)[1:-1], None), low, high)
-    places = np.append(np.linspace(low, high, _POINTS // 2), crowded)
     if source.holds_dates:
         unit = next((unit for unit in (1, 24, 1440) if whole or (high - low) * unit >= _POINTS), 86400)
-        return np.unique(np.round(places * unit) / unit)
-    # To two digits of the distance from the lowest, so that no cell is given away.
-    gaps = np.where(places > low, places - low, (places[places > low] - low).min())
-    digits = 1 - np.floor(np.log10(gaps)).astype(int)
-    digits = np.minimum(digits, 0) if whole else digits
-    return np.unique(list(map(round, places.tolist(), digits.tolist())))
+        return np.unique(np.round(np.linspace(low, high, _POINTS) * unit) / unit)
+    # Where a skewed column crowds its rows, each tenth of them also gets a value, and finer digits.
+    tenths = np.unique(np.clip(quantile(known, np.linspace(0, 1, 11), None), low, high))
+    step = _round_step((high - low) / (_POINTS - 2), whole)
+    wanted = [(place, step) for place in np.arange(low // step, high // step + 2) * step]
+    gaps = zip(tenths, np.diff(tenths), strict=False)
+    wanted += [(place, _round_step(gap / 2, whole)) for place, gap in gaps if gap < step / 2]
+    places = np.unique([round(round(at / by) * by, -math.floor(math.log10(by))) for at, by in wanted])
+    return places[(places >= distinct[0]) & (places <= distinct[-1])]
+
+
+def _round_step(least: float, whole: bool) -> float:
+    """1, 2 or 5 times a power of ten."""
+    power = 10.0 ** math.floor(math.log10(least))
+    return max(float(whole), next(digit * power for digit in (1, 2, 5, 10) if digit * power >= least))
 
 
 def _dates(own: Floats, place: float, by: str | None, known: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Permutation importance: the score that a model loses when a column is shuffled among held-out rows.
 
-A table column is shuffled with all the matrix columns that it became, so the rows are prepared only once.
+A table column is shuffled with all the matrix columns that it became, and with the columns derived from it
+alone, so the rows are prepared only once.
 The interval is a jackknife over blocks of rows. A row both takes a value and gives its own to another, and
 leaving out a block removes both roles: with the first alone, intervals would be up to half too short.
 """
@@ -10,6 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +27,7 @@ from voisin.metrics.outcome import Floats, Outcome, largest, of_rows, ratio, uni
 from voisin.metrics.scores import SCORES, Score
 from voisin.metrics.uncertainty import clusters, standard_error, student_margin
 from voisin.model.model import Model
+from voisin.recipe.derived.steps import ancestors, sources_of
 from voisin.recipe.encoder import coded_answers
 from voisin.recipe.inputs import Inputs
 from voisin.study.inspection import stand_ins
@@ -45,7 +48,10 @@ _ENOUGH_SHUFFLED, _MOST_SHUFFLES = 2_000, 10
 _FEWEST_COLUMNS, _COLUMNS_COMPARED = 50, 100
 # 32 MB of rows, or of their probabilities, at a time.
 _MOST_CELLS = 1 << 22
-_BLOCKS, _FEWEST_STRETCHES = 20, 5
+_BLOCKS, _STRETCHES, _FEWEST_STRETCHES = 20, 10, 5
+# A loss grows with the spread of its column. Where the rows of a group or a period share their values, and
+# are worth fewer independent rows than this, that spread is too little known for an interval.
+_FEWEST_INDEPENDENT, _HARMLESS_EFFECT = 60, 1.5
 # A test of fewer rows is no use. The settings are then fitted again, without this share of the rows.
 _FEWEST_HELD_OUT, _SHARE_HELD_OUT, _MOST_REFITTED = 5, 0.25, 40_000
 _ROWS_SCREENED = 2_000
@@ -59,10 +65,8 @@ class Loss(NamedTuple):
     columns: tuple[str, ...]
     value: float
     interval: tuple[float, float] | None
-
-    @property
-    def clear(self) -> bool:
-        return self.interval is not None and self.interval[0] > 0
+    # Whether it is more than luck, which may be known without an interval. None if the groups are too few.
+    clear: bool | None
 
 
 @dataclass(eq=False, repr=False)
@@ -102,7 +106,7 @@ class Importance(Displayed, dict[str, float]):
         sure = [
             position
             for position, loss in enumerate(first)
-            if (loss.clear or loss.interval is None) and loss.value > _NEGLIGIBLE * abs(first[0].value)
+            if loss.clear is not False and loss.value > _NEGLIGIBLE * abs(first[0].value)
         ]
         return first[: max(sure, default=-1) + 1]
 
@@ -135,14 +139,19 @@ def column_importance(
     shuffler = Shuffler.of(trial, score, each, rng)
 
     position = {sources[column].name: column for column in columns}
-    singles = _largest_first(shuffler.losses([(name,) for name in position]))
+    unsure = _poorly_sampled(problem, trial, columns, seed)
+
+    def losses(sets: Sequence[tuple[str, ...]]) -> list[Loss]:
+        found = shuffler.losses(sets)
+        return _largest_first([one._replace(interval=None) if unsure & {*one.columns} else one for one in found])
+
+    singles = losses([(name,) for name in position])
     leading = [position[loss.columns[0]] for loss in singles[:_COLUMNS_COMPARED]]
     groups = stand_ins.stand_ins(_training_sample(problem, stand_ins.MOST_ROWS, seed)[0], leading)
-    together = shuffler.losses([tuple(sources[column].name for column in group) for group in groups])
     return Importance(
         score,
         singles,
-        _largest_first(together),
+        losses([tuple(sources[column].name for column in group) for group in groups]),
         len(shuffler.rows),
         len(shuffler.donors),
         len(trial.inputs),
@@ -185,7 +194,7 @@ class Shuffler:
         ends = np.arange(1.0, count + 1) if outcome.weights is None else np.cumsum(outcome.weights)
         places = (np.arange(len(rows)) + rng.random((shuffles, 1))) * ends[-1] / len(rows)
         donors = rng.permuted(np.searchsorted(ends[:-1], places, "right"), axis=1)
-        units = clusters(outcome, trial.groups, trial.times, _BLOCKS, _FEWEST_STRETCHES).of_row
+        units = clusters(outcome, trial.groups, trial.times, _STRETCHES, _FEWEST_STRETCHES).of_row
         blocks = (rng.permutation(units.max() + 1) % _BLOCKS)[units]
         scored = replace(outcome.take(rows), weights=weights)
         scored = scored if score.needs_proba else replace(scored, proba=None)
@@ -206,17 +215,27 @@ class Shuffler:
                 waiting = []
         return losses
 
+    @cached_property
+    def _matrix_columns(self) -> dict[str, list[int]]:
+        """By table column. One that was constant in training may have none."""
+        steps, own = self.model.derived, self.model.legend.sources()
+        found = {name: list(own.get(name, ())) for name in self.model.columns}
+        for made in {step.name for step in steps} & own.keys():
+            for name in ancestors(steps, made) & found.keys():
+                if sources_of(steps, [made]) == sources_of(steps, [name]):
+                    found[name] += own[made]
+        return found
+
     def _predict(self, sets: Sequence[tuple[str, ...]]) -> tuple[Floats, Floats]:
         """Predictions by shuffle, set and row, and then probabilities if the score reads them.
 
         A row that takes the value it had, or one that it took in another shuffle, is not predicted again.
         """
-        X, sources, count = self.held_out.X, self.model.legend.sources(), len(self.rows)
+        X, sources, count = self.held_out.X, self._matrix_columns, len(self.rows)
         involved, places = np.unique(np.vstack([self.rows, self.donors]), return_inverse=True)
         altered, found, known = [], [], count
         for names in sets:
-            # A column that was constant in training may have no matrix column.
-            columns = np.array([column for name in names for column in sources.get(name, ())], np.intp)
+            columns = np.array([column for name in names for column in sources[name]], np.intp)
             codes = _distinct_rows(X[np.ix_(involved, columns)])[places.reshape(-1, count)]
             changed = codes[1:] != codes[0]
             keys = (codes[1:] * count + np.arange(count))[changed]
@@ -251,12 +270,32 @@ class Shuffler:
                 # A model that no longer raises any alert has lost all its precision.
                 figures = np.nan_to_num(self.score.measure(both.take(kept))) if len(kept) else np.zeros(2)
                 falls[position] += self.score.sign * (figures[0] - figures[1:]) / len(self.donors)
-        intervals: list[Any] = [None] * len(sets)
-        if len(falls) > 1:
-            errors = (len(blocks) - 1) * standard_error(falls[1:].T)
-            margins = errors * student_margin(1, len(blocks))
-            intervals = list(zip((falls[0] - margins).tolist(), (falls[0] + margins).tolist(), strict=True))
-        return list(map(Loss, sets, falls[0].tolist(), intervals))
+        if len(falls) == 1:
+            return [Loss(*pair, None, None) for pair in zip(sets, falls[0].tolist(), strict=True)]
+        margins = (len(blocks) - 1) * standard_error(falls[1:].T) * student_margin(1, len(blocks))
+        return [
+            Loss(names, fall, (fall - margin, fall + margin), fall > margin)
+            for names, fall, margin in zip(sets, falls[0].tolist(), margins.tolist(), strict=True)
+        ]
+
+
+def _poorly_sampled(problem: Problem, trial: HeldOut, columns: Sequence[int], seed: int) -> set[str]:
+    """The columns that change too little within a group, or a stretch of time, for so few of those.
+
+    The training rows tell it. The held-out rows would let through the very intervals that are too short.
+    """
+    units, span = trial.groups, 1
+    if units is None and trial.times is not None:
+        units, span = trial.times - trial.times.min(), 1 + np.ptp(trial.times) // _STRETCHES
+    if units is None:
+        return set()
+    count, size = len(units), np.square(np.bincount(units // span)).sum() / len(units)
+    rows = problem.design.train[spread(len(problem.design.train), stand_ins.MOST_ROWS, seed)]
+    inputs, together = problem.inputs.take(rows), problem.units.of_row[rows] // span
+    # Kish's design effect: so many rows are worth one.
+    effects = {c: 1 + (size - 1) * stand_ins.correlation_within(inputs, c, together) for c in columns}
+    most = max(_HARMLESS_EFFECT, count / _FEWEST_INDEPENDENT)
+    return {inputs.sources[column].name for column, effect in effects.items() if effect > most}
 
 
 def _distinct_rows(cells: Floats) -> Rows:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from voisin.metrics.outcome import ranks_of
-from voisin.recipe.inputs import Floats, Inputs
+from voisin.recipe.inputs import Floats, Inputs, Rows
 
 # The share of one column's variation that the other must explain: a rank correlation of 0.84.
 _EXPLAINED = 0.7
@@ -38,6 +38,16 @@ def stand_ins(inputs: Inputs, columns: Sequence[int]) -> list[list[int]]:
             left[members] = False
             groups.append(names[[leader, *members]].tolist())
     return [group for group in groups if len(group) > 1]
+
+
+def correlation_within(inputs: Inputs, column: int, clusters: Rows) -> float:
+    """Between a column's values in two rows of one cluster: 1 if they are always equal, and 0 if unrelated."""
+    _, codes, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
+    block, pairs = _coded(inputs, column), sizes @ (sizes - 1)
+    if block is None or not pairs:
+        return 0.0
+    totals = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ block
+    return float((np.square(totals).sum() - 1) * len(codes) / pairs)
 
 
 def _coded(inputs: Inputs, column: int) -> Floats | None:
