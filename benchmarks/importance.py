@@ -87,7 +87,7 @@ def dependent(rows, seed, role, strength):
     return columns | ({role: steps // 10 if role == "group" else steps} if role else {})
 
 
-def coverage(rows, role, strength, studies=200):
+def coverage(rows, role, strength, studies=500):
     """A line's true loss of MSE is twice its slope times the true slope."""
     held, unit = [], {f"x{i}": np.eye(4)[i + 1] for i in range(3)}
     options = {"columns": list(unit), "test_size": rows} | ({role: role} if role else {})
@@ -98,8 +98,8 @@ def coverage(rows, role, strength, studies=200):
         truth = 2 * (predicted[1:] - predicted[0]) * [2, 0.5, 0]
         low, high = np.array([study.importance.intervals[name] or (np.nan, np.nan) for name in unit]).T
         held.append(np.where(np.isnan(low), np.nan, (low <= truth) & (truth <= high)))
-    shares = np.ma.masked_invalid(held).mean(axis=0).filled(np.nan)
-    return rows, role or "", strength, *(f"{share:.0%}" for share in (np.isfinite(held).mean(), *shares))
+    printed, shares = np.isfinite(held).mean(), np.ma.masked_invalid(held).mean(axis=0).filled(-1).tolist()
+    return rows, role or "", strength, *(f"{share:.0%}" * (share >= 0) for share in (printed, *shares))
 
 
 if __name__ == "__main__":

@@ -143,7 +143,9 @@ def column_importance(
 
     def losses(sets: Sequence[tuple[str, ...]]) -> list[Loss]:
         found = shuffler.losses(sets)
-        return _largest_first([one._replace(interval=None) if unsure & {*one.columns} else one for one in found])
+        return _largest_first(
+            [one._replace(interval=None) if unsure & {*one.columns} else one for one in found]
+        )
 
     singles = losses([(name,) for name in position])
     leading = [position[loss.columns[0]] for loss in singles[:_COLUMNS_COMPARED]]

@@ -41,7 +41,7 @@ def stand_ins(inputs: Inputs, columns: Sequence[int]) -> list[list[int]]:
 
 
 def correlation_within(inputs: Inputs, column: int, clusters: Rows) -> float:
-    """Between a column's values in two rows of one cluster: 1 if they are always equal, and 0 if unrelated."""
+    """Between a column's values in two rows of one cluster: 1 if they are equal, and 0 if unrelated."""
     _, codes, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     block, pairs = _coded(inputs, column), sizes @ (sizes - 1)
     if block is None or not pairs:

@@ -29,12 +29,22 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.jit.compiling import kernel, step
 from voisin.jit.host import LANES
-from voisin.jit.lanes import filled, keep_rolled, multiply_add, where
-from voisin.jit.load_store import ahead, aligned, load, pointers, store, store_whole
+from voisin.jit.lanes import filled, from_bits, keep_rolled, multiply_add, where
+from voisin.jit.load_store import (
+    OCTET,
+    address,
+    ahead,
+    aligned,
+    gather_records,
+    load,
+    pointers,
+    store,
+    store_whole,
+)
 from voisin.recipe.inputs import Floats, Rows
 
 # A pattern of answers is a byte. Copying a condition's part costs about as much as walking two splits.
-_MOST_CONDITIONS, _PATTERNS, _SPLITS_A_CONDITION = 8, 256, 2
+_MOST_CONDITIONS, _PATTERNS, _SPLITS_A_CONDITION = OCTET, 256, 2
 # The rows of a task share the cost of preparing each tree. Its cells, 8 MB at most, stay in the cache.
 _MOST_ROWS, _MOST_CELLS = 4096, 1 << 20
 
@@ -86,13 +96,18 @@ class _Scratch(NamedTuple):
     # Lanes. By depth: the lean, and at each point its weight times the chance of reaching the split.
     leans: Any
     reach: Any
-    # For a symmetric tree: a split for each condition, each row's pattern, each pattern's position among
-    # those met, and (conditions, _PATTERNS) of the cells and the parts of one row for each.
+    # For a symmetric tree: a split for each condition, each row's pattern, and (conditions, _PATTERNS) of
+    # the cells and the parts of one row for each pattern that is met.
     asked: Any
     patterns: Any
-    position: Any
     sample: Any
     table: Any
+    # The same parts, side by side for each pattern; the address of those of each pattern, or 0, and of each
+    # row; and by condition, where its column starts among the totals.
+    records: Any
+    by_pattern: Any
+    by_row: Any
+    lines: Any
 
 
 class _Block(NamedTuple):
@@ -171,8 +186,9 @@ def _work(trees: Branches, columns: int, rows: int) -> _Scratch:
             *(_rules(points), np.ones(_PATTERNS), parent, *np.empty((3, nodes))),
             *(place, earlier, distinct, reads, writes, np.empty((nodes, points, 2))),
             *(aligned((*shape, LANES), np.float64) for shape in stack),
-            *(np.empty(_MOST_CONDITIONS, np.int64), np.empty(rows, np.uint8), np.empty(_PATTERNS, np.int64)),
-            *_zeros(2, _MOST_CONDITIONS, _PATTERNS),
+            *(np.empty(_MOST_CONDITIONS, np.int64), np.empty(rows, np.uint8)),
+            *_zeros(3, _MOST_CONDITIONS, _PATTERNS),
+            *(np.empty(size, np.int64) for size in (_PATTERNS, rows, _MOST_CONDITIONS)),
         ]
     )
 
@@ -206,10 +222,12 @@ def _add_trees(
             for row in range(0, block.rows, LANES):
                 _walk(every, work, root, ahead(rule, arrays.rules.shape[2]), points, block, row)
             for condition in range(conditions):
-                parts = ahead(totals, rows * columns[every.line[work.asked[condition]]])
-                table, factor = ahead(work.table, condition * _PATTERNS), ahead(factors, rows * output)
-                for row in range(rows):
-                    parts[row] += factor[row] * table[work.patterns[row]]
+                work.lines[condition] = rows * columns[every.line[work.asked[condition]]]
+                for pattern in range(count):
+                    keep_rolled()
+                    work.records[pattern * OCTET + condition] = work.table[condition * _PATTERNS + pattern]
+            if conditions:
+                _copy_parts(work, conditions, ahead(factors, rows * output), ahead(totals, 0), rows)
 
 
 @step
@@ -286,7 +304,7 @@ def _condition_of(trees: Any, work: _Scratch, node: int, count: int) -> int:
 
 @step
 def _sample_patterns(trees: Any, work: _Scratch, conditions: int, block: _Block) -> int:
-    """Copy the cells of the first row with each pattern, and number the patterns in that order."""
+    """Copy the cells of the first row with each pattern, and give the patterns records in that order."""
     for row in range(0, block.rows, LANES):
         pattern = filled(LANES, 0.0)
         for condition in range(conditions):
@@ -296,19 +314,30 @@ def _sample_patterns(trees: Any, work: _Scratch, conditions: int, block: _Block)
             pattern = pattern + pattern + _goes_right(trees, node, cells)
         store_whole(work.patterns, row, pattern)
     for number in range(_PATTERNS):
-        work.position[number] = -1
+        work.by_pattern[number] = 0
     count = 0
     for row in range(block.rows):
         number = work.patterns[row]
-        if work.position[number] < 0:
+        if not work.by_pattern[number]:
             for condition in range(conditions):
                 keep_rolled()
                 line = trees.line[work.asked[condition]]
                 work.sample[condition * _PATTERNS + count] = block.cells[line * block.stride + row]
-            work.position[number] = count
+            work.by_pattern[number] = address(work.records) + 8 * OCTET * count
             count += 1
-        work.patterns[row] = work.position[number]
+        work.by_row[row] = work.by_pattern[number]
     return count
+
+
+@step
+def _copy_parts(work: _Scratch, conditions: int, factors: Any, totals: Any, rows: int) -> None:
+    """Each row adds the parts of its pattern."""
+    for row in range(0, rows, OCTET):
+        parts, factor = gather_records(ahead(work.by_row, row), OCTET), load(factors, row, OCTET)
+        for condition in range(OCTET):
+            if condition < conditions:
+                place = work.lines[condition] + row
+                store(totals, place, load(totals, place, OCTET) + factor * from_bits(parts[condition]))
 
 
 @step
