@@ -61,6 +61,7 @@ TABLES = {
     "sales": (sales, FRENCH | {"thousands": " "}),
     "loans": (lambda rows: resampled("lending_club", rows), {}),
     "churn": (lambda rows: resampled("mlc_churn", rows), R_STYLE),
+    "blanks": (numbers, {"sep": " "}),
     "wide": (lambda rows: numbers(rows, 2000), {}),
 }
 

@@ -33,6 +33,8 @@ READ = {
     "no-break spaces": (lines([NAMES, *ROWS], "\u00a0 "), []),
     "a rule under the names": (lines([NAMES, ["---"] * 3, *ROWS], "  "), ["units-row"]),
     "prose, and a mark before the names": (f"{PROSE}Data: " + lines([NAMES, *ROWS], "  "), ["title-rows"]),
+    "a title with a word for each column": ("Growth of trees\n" + lines([NAMES, *ROWS], " "), ["title-rows"]),
+    "aligned on the right": ("".join(f"{a:>6}{b:>6}{c:>6} \r\n" for a, b, c in [NAMES, *ROWS]), []),
     "comments": ("# Trees\n#\n# " + lines([NAMES, *ROWS], " "), ["title-rows"]),
     "a source between blanks": (lines([NAMES, *ROWS], " ") + "Source: our own count\n", ["footer-row"]),
     "types and roles": (BY_TABS, ["units-row"]),
@@ -72,6 +74,8 @@ NO_NAMES = {
     "one column": ("", [row[:1] for row in ROWS], ","),
     "a title": ("|held-out part\n", ROWS, ","),
     "counts and classes": ("12,2,oak,elm,ash\n", [[a, b, a, b, a, "1"] for a, b, _ in ROWS], ","),
+    "a title between blanks": ("Tree growth data\n", ROWS, " "),
+    "decimal commas": ("", [[a.replace(".", ",")] * 2 + [b] for a, b, _ in ROWS], " "),
     "prose": (PROSE, [row[:2] for row in ROWS], "   "),
 }
 
@@ -82,6 +86,25 @@ def test_rows_with_no_names_are_read_by_following_the_advice(tmp_path, above, ro
     with pytest.raises(vs.VoisinError, match=f"Line {above.count(chr(10)) + 1} .*--header 0"):
         vs.read_table(path)
     assert cells_in([vs.read_table(path, header=0)]) == rows
+
+
+def test_the_counts_that_open_a_file_of_scikit_learn_are_no_names(tmp_path):
+    rows = [[a, b, a, b, "1"] for a, b, _ in ROWS]
+    path = saved(tmp_path, "12,4,oak,elm,ash\n" + lines(rows))
+    with pytest.raises(vs.VoisinError, match=r"Line 1 .*--header 0"):
+        vs.read_table(path)
+    assert cells_in([vs.read_table(path, header=0)]) == rows
+
+
+def test_doses_above_measurements_are_names(tmp_path):
+    names = ["tree", "10", "20", "50"]
+    table = vs.read_table(saved(tmp_path, lines([names, *([c, a, a, a] for a, _, c in ROWS)])))
+    assert list(table.names) == names
+
+
+def test_a_first_row_with_two_stray_words_is_no_line_of_units(tmp_path):
+    rows = [["<0.1", "unknown", "oak"], *ROWS]
+    assert cells_in([vs.read_table(saved(tmp_path, lines([NAMES, *rows])))]) == rows
 
 
 @pytest.mark.parametrize(
@@ -147,7 +170,7 @@ def test_quotes_that_never_close_are_refused_at_once(tmp_path):
         vs.read_table(saved(tmp_path, "a,b\n" + 'a","b\n' * 2000))
 
 
-@pytest.mark.parametrize(("word", "encoding"), [("дуб", "cp1251"), ("橡树", "gbk")])
+@pytest.mark.parametrize(("word", "encoding"), [("дуб", "cp1251"), ("橡树", "gbk"), ("bříza", "cp1250")])
 def test_the_encoding_that_was_assumed_is_stated(tmp_path, word, encoding):
     path = saved(tmp_path, TABLE.replace("oak", word).encode(encoding))
     (notice,) = vs.read_table(path).notices
@@ -156,6 +179,14 @@ def test_the_encoding_that_was_assumed_is_stated(tmp_path, word, encoding):
     assert encoding in str(notice)
     table = vs.read_table(path, encoding=encoding)
     assert (table.cells["tree"].to_list()[0], table.notices) == (word, [])
+
+
+def test_two_encodings_in_one_file_are_refused(tmp_path):
+    rows = lines(ROWS).replace("oak", "chêne")
+    path = saved(tmp_path, (TABLE + rows).encode() + rows.encode("cp1252"))
+    with pytest.raises(vs.VoisinError, match=r'mixes UTF-8 and cp1252.*"Ãª"'):
+        vs.read_table(path)
+    assert len(vs.read_table(path, encoding="cp1252")) == 36
 
 
 @pytest.fixture
@@ -178,7 +209,16 @@ def test_codes_that_look_like_decimals_are_settled_by_either_advice(beside_decim
 
 @pytest.mark.parametrize(
     "cells",
-    [["3.1", "3.10", "2.50"], ["12,5", "3,75"], ["01", "02", "12"], ["007", "12"], ["100", "250", "7"]],
+    [
+        *(["3.1", "3.10", price] for price in ("2.50", "4.25")),
+        ["12,5", "3,75"],
+        ["01", "02", "12"],
+        ["007", "12"],
+        ["027", "365"],
+        ["0930", "1745"],
+        ["100", "250", "7"],
+        [str(20230101 + n) for n in range(40)],
+    ],
 )
 def test_numbers_that_resemble_codes_stay_numbers(beside_decimals, cells):
     table = beside_decimals(cells)
@@ -194,6 +234,12 @@ def test_postcodes_are_a_category_however_late_the_first_zero(beside_decimals, m
     assert beside_decimals(cells, numeric="x").column("x").values[-1] == 1284
     # A model that learned from them as numbers goes on reading them so.
     assert table.column("x", ColumnType("number")).values[-1] == 1284
+
+
+def test_the_names_under_numeric_are_checked(beside_decimals):
+    assert beside_decimals(["01284"], numeric="len, X").column("x").values[0] == 1284
+    with pytest.raises(vs.VoisinError, match='no column "lne"'):
+        beside_decimals(["01284"], numeric="lne")
 
 
 def test_compact_dates(beside_decimals):

@@ -46,9 +46,9 @@ SAME = {
     "byte-order mark": (CLEAN.encode("utf-8-sig"), []),
     "UTF-16": (text(TABLE, "\t", "\r\n").encode("utf-16"), []),
     "UTF-16 with no mark": (CLEAN.encode("utf-16-le"), []),
-    "cp1252": (FRENCH.encode("cp1252"), ["encoding-assumed"]),
+    "cp1252": (FRENCH.encode("cp1252"), []),
     "decomposed accents": (unicodedata.normalize("NFD", CLEAN), []),
-    "gzip": (gzip.compress(FRENCH.encode("cp1252")), ["encoding-assumed"]),
+    "gzip": (gzip.compress(FRENCH.encode("cp1252")), []),
     "sep line": ("sep=;\r\n" + FRENCH, []),
     "stray spaces": (text([[f" {cell} " for cell in row] for row in TABLE], ";"), []),
     "spaces before quotes": (text(TABLE, ", ", quote_all=True), []),
@@ -172,7 +172,7 @@ def test_rows_keep_their_numbers_and_lines(tmp_path):
 
 def test_standard_input_and_parquet(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(FRENCH.encode("cp1252"))))
-    assert read("-") == (EXPECTED, ["encoding-assumed"])
+    assert read("-") == (EXPECTED, [])
     pl.read_csv(CLEAN.encode(), try_parse_dates=True).write_parquet(tmp_path / "a[1].parquet")
     assert read(tmp_path / "a[1].parquet") == (EXPECTED, [])
 

@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import os
 import pickle
 import uuid
 
@@ -133,3 +134,21 @@ def test_a_random_table_reads_back(tmp_path, seed):
     for number, start in enumerate(range(0, len(table), 2)):
         pq.write_table(table.slice(start, 2), tmp_path / f"part.{number}.parquet", **options)
     assert read_cells(tmp_path / "_all") == read_cells(whole(tmp_path)) == columns
+
+
+def test_an_ordered_category_keeps_its_order(tmp_path):
+    size = pd.Categorical(["mid", "high", None, "low"] * 3, ["low", "unused", "mid", "high"], ordered=True)
+    pd.DataFrame({"size": size, "kind": size.as_unordered()}).to_parquet(tmp_path / "a", row_group_size=2)
+    cells = vs.read_table(tmp_path / "a").cells
+    assert (cells["size"].order, cells["kind"].order) == (("low", "unused", "mid", "high"), ())
+    assert cells["size"].to_list()[:3] == ["mid", "high", None]
+
+
+def test_the_environment_changes_only_for_a_zone_that_needs_it(tmp_path, monkeypatch):
+    switch = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
+    monkeypatch.delenv(switch, raising=False)
+    for zone in ("Europe/Paris", "+05:30"):
+        assert switch not in os.environ
+        pq.write_table(pa.table({"t": pa.array([0], pa.timestamp("us", zone))}), tmp_path / "[a].parquet")
+        assert vs.read_table(tmp_path / "[a].parquet").column("t").values[0] == 0
+    assert whole(tmp_path).column("t").values[0] == 0

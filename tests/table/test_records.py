@@ -43,3 +43,12 @@ def test_a_fault_is_seen_wherever_it_falls(fault):
 def test_a_long_cell_is_suspected():
     assert not records.find_records(b"a,b\n" * 100, ",", 2).may_have_long_cell
     assert records.find_records(b"a,b\na," + b"x" * LONGEST_CELL + b"\n", ",", 2).may_have_long_cell
+
+
+def test_runs_of_blanks_are_split_as_python_splits_them():
+    for seed in range(50):
+        text = "".join(random.Random(seed).choices(["a", "é", " ", " ", "\t", "\n", "\r\n"], k=40))
+        spaced = records._single_spaced(text.encode()).decode().replace("\r", "")
+        assert spaced.split("\n") == [" ".join(line.split()) for line in text.split("\n")]
+    assert not records._single_spaced(b'1 "a  b"\n')
+    assert not records._single_spaced("1\u00a02\n".encode())

@@ -412,3 +412,17 @@ def test_a_reader_that_fails_ends_only_its_own_process(tmp_path, monkeypatch, wo
     monkeypatch.setattr(isolation, "_SECONDS", 1 if "sleep" in work else 60)
     with pytest.raises(vs.VoisinError, match="probably damaged"):
         isolation.isolated("reader:read", b"", "a.sav")
+
+
+def test_numeric_overrules_a_declared_category(tmp_path):
+    columns = {"kids": [0, 2, 3] * 8, "trust": [1, 2] * 12, "rooms": [2, 1, 1] * 8, "y": list(range(24))}
+    labels = {"trust": {1: "Low", 2: "High"}, "rooms": {1: "3", 2: "5"}}
+    path = written(
+        tmp_path, "sav", columns, variable_measure={"kids": "nominal"}, variable_value_labels=labels
+    )
+    table = vs.read_table(path, numeric="kids,trust,rooms")
+    found = table.columns(table.names[:3])
+    assert [column.values[:2].tolist() for column in found] == [[0, 2], [1, 2], [5, 3]]
+    # A model reads the same numbers without the option.
+    for column in found:
+        assert vs.read_table(path).column(column.name, column.type).values.tolist() == column.values.tolist()

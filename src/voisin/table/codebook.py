@@ -80,6 +80,16 @@ def code_of(value: Any) -> Label:
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
+def as_numbers(cells: Cells) -> Cells:
+    """A declared category as the numbers that its levels spell, or else as its codes."""
+    if not cells.categorical:
+        return cells
+    own, codes = (cells.codebook, cells.codes) if isinstance(cells, DeclaredCells) else (None, None)
+    if own and codes is not None and not all(read_numeral(label) for _, label in own.labels):
+        return DeclaredCells(codes, own, codes)
+    return ListCells(cells.to_list())
+
+
 def decode(raw: RawColumn) -> Codebook | None:
     """Give a column the cells that its type wants, labels or codes. Returns the codebook that applies."""
     cells, known = raw.cells, raw.known

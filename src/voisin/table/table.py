@@ -18,7 +18,7 @@ from voisin.errors import VoisinError, abridge, suggest
 from voisin.locale import Message, msg
 from voisin.notices import Notice
 from voisin.table.cells import Cells, Positions, TextCells, frame_cells
-from voisin.table.codebook import decode
+from voisin.table.codebook import as_numbers, decode
 from voisin.table.column import Column, ColumnType, name_key
 from voisin.table.half_converted import check_dates
 from voisin.table.options import Reading, check_columns
@@ -177,6 +177,17 @@ class Table:
         table.cells, table.derived = self.cells | {name: cells}, (*self.derived, *steps)
         table.names = tuple(table.cells)
         vars(table).pop("_by_key", None)
+        return table
+
+    def with_numeric(self) -> Table:
+        """With the columns of --numeric found, and no longer categories where a file declares them so."""
+        if not self.reading.numeric:
+            return self
+        lists = ([given] if self.find(given) else given.split(",") for given in self.reading.numeric)
+        names = [self.resolve(name.strip()) for listed in lists for name in listed]
+        table = copy.copy(self)
+        table.reading = replace(self.reading, numeric=names)
+        table.cells = self.cells | {name: as_numbers(self.cells[name]) for name in names}
         return table
 
     def positions(self, row_numbers: NDArray[np.int64]) -> Positions:

@@ -31,7 +31,6 @@ from voisin.table.types.parsing import read_numeral
 if TYPE_CHECKING:
     from voisin.table.read.records import Records, RecordSplitter
 
-
 _SEP_LINE = re.compile(r'(?:"?sep=(.)"?[,;\t ]*\n)?', re.IGNORECASE)
 # Many sites export a web page under the name .xls, and a failed download leaves one too.
 _MARKUP = re.compile(r"\s*<(?:\?xml|!doctype|html|head|meta|style|table)[\s>]", re.IGNORECASE)
@@ -50,6 +49,9 @@ _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
 # The encoding is judged on the first pieces that are not plain ASCII, a megabyte in all.
 _SCANNED_PIECE = 1 << 18
 _PIECES_SHOWN = 4
+# Read as cp1252: a letter that was in UTF-8, and signs that French or German text would not hold.
+_UTF8_LETTER = re.compile(r"Ã[¡-¼](?=[a-z])|(?<=[a-z])Ã[¡-¼]")
+_UNUSUAL = re.compile(r"[^\0-\x7f\xa0àâäçéèêëîïôöùûüœßÀÇÉÈÊÎÔ€£°²µ«»’“”–…]|[à-ÿÀ-ß]{3}")
 
 # Below this, the csv module has finished before polars is imported.
 SMALL_FILE = 1_000_000
@@ -77,15 +79,11 @@ _Stretch = tuple[Callable[[], RowBlock], bool]
 class DelimitedFile:
     def __init__(self, source: InputFile, reading: Reading) -> None:
         self._source, self._reading, self._width = source, reading, 0
-        self.encoding = reading.encoding or find_encoding(source)
+        notices: list[Notice] = []
+        self.encoding = reading.encoding or find_encoding(source, notices)
         with self._decoding():
             self._find_layout()
-        if not reading.encoding and not self.encoding.lower().startswith("utf"):
-            message = msg(
-                "The file is not in UTF-8, and was read as Western European text (cp1252). If its letters "
-                "look wrong, name its encoding with --encoding, such as cp1250, cp1251 or gbk."
-            )
-            self.layout.notices.insert(0, Notice("encoding-assumed", message))
+        self.layout.notices[:0] = notices
 
     def blocks(self, *, held: bool) -> Iterator[tuple[RowBlock, bool]]:
         """Each block, and whether it is the last. While some are split, the next are read and checked."""
@@ -109,7 +107,7 @@ class DelimitedFile:
         except UnicodeError as error:
             message = msg(
                 '"{file}" is not {encoding} text throughout. Name its encoding with --encoding, '
-                "such as cp1251 or gbk, or latin-1 for Western European text.",
+                "such as cp1252 or mac-roman for Excel on Windows or on a Mac, or cp1251 or gbk.",
                 file=self._source.name,
                 encoding=self.encoding,
             )
@@ -153,9 +151,8 @@ class DelimitedFile:
         size = max(HELD_BLOCK * held, STREAMED_BLOCK * min(10, 1 + len(self.layout.names) // 100))
         chunks = _as_utf8(self._source.chunks(HELD_ENDS if held else STREAMED_BLOCK, size), self.encoding)
         rest, above, line, splitter = b"", self._bytes_above, self._lines_above + 1, None
-        one_byte = self.delimiter != " " and self.delimiter.isascii()
         for chunk, last in chunks:
-            if not splitter and one_byte and (not last or len(chunk) >= SMALL_FILE):
+            if not splitter and self.delimiter.isascii() and (not last or len(chunk) >= SMALL_FILE):
                 from voisin.table.read.records import RecordSplitter
 
                 # A streamed table is copied to the output, so its numbers are wanted as text too.
@@ -164,7 +161,7 @@ class DelimitedFile:
             if splitter and (regular_part := splitter.regular_part(rest, chunk, last=last)):
                 text, found, rest = regular_part
                 split = functools.partial(self._split_regular, splitter, text, found, line)
-                line += found.lines()
+                line += found.count + sum(map(len, found.continued))
             else:
                 pieces, line, rest = self._split_in_pieces(rest + chunk, line, last=last)
                 split = functools.partial(join_blocks, pieces)
@@ -249,7 +246,7 @@ class DelimitedFile:
         return alike and len(top) == len(end) == len(cells)
 
 
-def find_encoding(source: InputFile) -> str:
+def find_encoding(source: InputFile, notices: list[Notice] | None = None) -> str:
     """Judged from the whole file, less its stretches of plain ASCII, which say nothing about it."""
     import chardet
 
@@ -264,6 +261,22 @@ def find_encoding(source: InputFile) -> str:
             file=source.name,
         )
         raise VoisinError(message)
+    text = sample.decode(found, "replace") if "1252" in found else ""
+    if garbled := "Ã" in text and _UTF8_LETTER.search(text):
+        message = msg(
+            '"{file}" mixes UTF-8 and cp1252, as when two files are joined, so a letter would be read as '
+            '"{garbled}". Save its parts in one encoding, or accept that with --encoding cp1252.',
+            file=source.name,
+            garbled=garbled[0],
+            answers=[{"encoding": "cp1252"}],
+        )
+        raise VoisinError(message)
+    if notices is not None and _UNUSUAL.search(text):
+        message = msg(
+            "The file is not in UTF-8, and was read as Western European text (cp1252). If its letters "
+            "look wrong, name its encoding with --encoding, such as cp1250, cp1251 or gbk."
+        )
+        notices.append(Notice("encoding-assumed", message))
     return "utf-8" if found == "ascii" else found
 
 
@@ -280,10 +293,11 @@ def _as_utf8(chunks: Chunks, encoding: str) -> Chunks:
 def _find_delimiter(text: str, file: str) -> str:
     """A mark that many lines hold equally often. A space stands for any run of blanks."""
     lines = [line for line in _QUOTED.sub('""', text).split("\n") if line.strip()][:HEAD_ROWS] or [""]
-    # Below a first line with no comma, or between semicolons, commas that are all in numbers are decimal.
+    # Commas that are all in numbers are decimal, unless nothing else parts the cells of the first line.
     tried = [line for line in lines if ";" in line] if ";" in lines[len(lines) // 2] else lines
     pieces = (piece for line in tried if "," in line for piece in re.split(r"[\s;]", line) if "," in piece)
-    decimal = ("," not in lines[0] or tried is not lines) and all(map(read_numeral, pieces))
+    parted = "," not in lines[0] or tried is not lines or re.search(r"\d\s+-?\d", lines[0])
+    decimal = bool(parted) and all(map(read_numeral, pieces))
     even = {mark: _commonest([line.count(mark) for line in lines]) for mark in ",;\t|"[decimal:]}
     enough = max(_NEARLY_AS_EVEN * max(even.values()), _TABLE_SHARE * len(lines))
     marks = [mark for mark, count in even.items() if count >= enough]

@@ -12,8 +12,10 @@ import pickle
 import pkgutil
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from typing import Any
 
 from voisin.errors import VoisinError
@@ -30,18 +32,23 @@ def isolated(reader: str, data: bytes, file: str, *arguments: Any) -> Any:
     """The result of ``reader(data, file, *arguments)``, where the reader is named "module:function"."""
     seconds = round(_SECONDS + _SECONDS_PER_BYTE * len(data))
     memory = _MEMORY + _MEMORY_PER_BYTE * len(data)
-    try:
-        done = subprocess.run(
-            [sys.executable, "-P", "-m", __name__],
-            input=pickle.dumps((reader, memory, (data, file, *arguments))),
-            capture_output=True,
-            timeout=seconds,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        raise _stopped(file, seconds, memory) from None
-    result = pickle.loads(done.stdout) if done.returncode == 0 else None
+    command, result = [sys.executable, "-P", "-m", __name__], None
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+    # subprocess.run would feed a large file 4 kB at a time, and copy the answer twice.
+    with (
+        contextlib.suppress(BrokenPipeError, EOFError, pickle.UnpicklingError),
+        subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=env) as process,
+    ):
+        timer = threading.Timer(seconds, process.kill)
+        timer.start()
+        try:
+            assert process.stdin and process.stdout
+            with process.stdin:
+                pickle.dump((reader, memory, (data, file, *arguments)), process.stdin)
+            result = pickle.load(process.stdout)
+        finally:
+            timer.cancel()
+            process.kill()
     if isinstance(result, VoisinError | ImportError):
         raise result
     if result is None:

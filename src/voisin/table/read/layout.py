@@ -39,6 +39,8 @@ _MOST_LABELS = 6
 # Dashes for a rule or for no unit, and the roles and types of Orange's .tab files.
 _LABEL = re.compile(r"[-–—=_:+ ]*|class|meta|ignore|discrete|continuous|string")
 _YEAR, _DECIMAL = re.compile(r"(?:1[89]|20)\d\d(?:\.0)?"), re.compile(r"-?\d*[.,]\d+")
+# Between blanks, a title may have a word for each column. It shows by the small words of a sentence.
+_SENTENCE = re.compile(r"[A-ZÀ-Ý].* (?i:of|the|for|and|with|data(?:set)?|des?|du|les?|la|et|pour)(?: |$)")
 # The share of rows with a row name of their own, which leaves room for a few notes.
 _ROW_NAMES = 0.9
 
@@ -50,8 +52,7 @@ _ROWS_SHOWING_KIND = 20
 # Below fewer rows, a row with no label could be their sum by chance.
 _FEWEST_SUMMED = 5
 _TOTAL = re.compile(
-    r"(?:grand |sub|sous-)?(?:totals?|totaux|sum|somme|ensemble|mean|average|moyenne)"
-    r"(?: général| générale)? ?:?"
+    r"(?:grand |sub|sous-)?(?:totals?|totaux|sum|somme|ensemble|mean|average|moyenne)(?: générale?)? ?:?"
 )
 _NOTE = re.compile(r"```|[#*(©]|\w[\w ]{0,30}:")
 # Totals are often rounded.
@@ -251,6 +252,9 @@ class _Body:
         sample = sample[:: 1 + len(sample) // _ROWS_JUDGED]
         self.used = [c for c in range(self.width) if 2 * _filled(sample, c) > len(sample)][:_COLUMNS_JUDGED]
         self.numeric = [c for c in self.used if _mostly_numbers(sample, c, self.missing)]
+        self.measured = [
+            c for c in self.numeric if all(_DECIMAL.match(row.text(c)) for row in sample[-_RUN:])
+        ]
         run = _RUN if self.numeric else 1
         starts = (p for p in range(len(rows)) if all(map(self._is_regular, rows[p : p + run])))
         start = next(starts, len(rows) // 2 if self.numeric else 0)
@@ -320,12 +324,13 @@ class _Body:
             others = [row.text(c) for c in self.used if c not in self.numeric] if words else row.texts()
             bare = len(self.used) > 1 and all(map(_LABEL.fullmatch, others))
             marked = bare or words > 1 or any(row.text(c).startswith(("(", "[")) for c in self.numeric)
-            count = position + 1 if marked and not self.recurs(row) else count
+            data = self.recurs(row) or (not bare and self.recurs(row, {*self.used} - {*self.numeric}))
+            count = position + 1 if marked and not data else count
         return count
 
-    def recurs(self, row: Row) -> bool:
+    def recurs(self, row: Row, among: Iterable[int] = ()) -> bool:
         """Whether half its cells come again in their columns, other than in copies of the whole row."""
-        columns = [column for column in self.numeric or self.used if row.text(column)]
+        columns = [column for column in among or self.numeric or self.used if row.text(column)]
         below = [other for other in self.rows if other.line > row.line and other.cells[1:] != row.cells[1:]]
         found = sum(any(other.text(column) == row.text(column) for other in below) for column in columns)
         return 2 * found >= len(columns) > 0
@@ -336,7 +341,10 @@ class _Body:
         labels = itertools.takewhile(lambda other: not self._is_regular(other), below)
         sizes = {self.width, *(len(other.cells) for other in labels)}
         wide = {len(row.cells)} == sizes if self.blanks else len(row.cells) > max(self.used, default=0)
-        return self._is_filled(row) and (wide or bool(self.uneven))
+        # scikit-learn's files open with their numbers of rows and of predictors.
+        counts = row.text(0).isdecimal() and row.text(1) == str(self.width - 1) and int(row.text(0)[:9]) > 9
+        title = counts or (self.blanks and _SENTENCE.match(" ".join(row.texts()[:_COLUMNS_JUDGED])))
+        return self._is_filled(row) and (wide or bool(self.uneven)) and not title
 
     def _is_filled(self, row: Row) -> bool:
         # The first column may hold row names, and so have no name itself.
@@ -347,13 +355,15 @@ class _Body:
         return len(row.cells) == self.width and self._is_filled(row) and (numbers > words or not words)
 
     def _order(self, row: Row) -> int:
-        """How surely its numbers are names: 2 for years or dates in order, or 0, 1, 2; 1 for a long run."""
+        """How surely its numbers are names: 2 for years or dates in order, or 0, 1, 2; 1 for other runs."""
         cells = [row.cells[c] for c in self.numeric if row.text(c) and is_quantity(row.cells[c])]
         values = list(map(first_reading, filter(None, (read_date(c) or read_numeral(c) for c in cells))))
         if not values or sorted(set(values)) not in (values, values[::-1]) or self.recurs(row):
             return 0
         times = all(read_date(cell) or _YEAR.fullmatch(str(cell).strip()) for cell in cells)
-        return 2 if times or values == [*range(max(2, len(values)))] else len(values) > _ROWS_JUDGED
+        # Doses or wavelengths are whole numbers above measurements.
+        run = len(values) > _ROWS_JUDGED or sum(row.text(c).isdecimal() for c in self.measured) > 2
+        return 2 if times or values == [*range(max(2, len(values)))] else run
 
 
 def _mostly_numbers(rows: Sequence[Row], column: int, missing: frozenset[str] = NO_VALUE) -> bool:

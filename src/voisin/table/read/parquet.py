@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import base64
+import binascii
 import contextlib
+import importlib.util
 import io
 import os
 import re
@@ -19,6 +22,7 @@ from numpy.typing import NDArray
 
 from voisin.errors import VoisinError, abridge
 from voisin.locale import msg, plural
+from voisin.table.codebook import DeclaredCells
 from voisin.table.options import MOST_PARQUET_CELLS, Reading, check_cells, check_columns
 from voisin.table.read.sources import InputFile, PathLike, damaged, located, sha256
 from voisin.table.table import DEFAULT_READING, Table, from_frame
@@ -30,9 +34,7 @@ _CELLS_PER_PART = 3_000_000
 # How Spark, Hive and pandas name the folder of a partition whose value is missing.
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _UNSUPPORTED = re.compile("precision must be|not (yet )?(supported|implemented)")
-
-# polars would refuse a whole file for one column in a zone such as +05:30, and has no other switch.
-os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+_OFFSET = re.compile(rb"[-+]\d\d:?\d\d\0")
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Part:
         return numbered(self.frame(), self.first + np.arange(self.rows), self.file.parent, reading)
 
 
-def parquet_frames(source: InputFile, *, held: bool) -> Iterator[pl.DataFrame]:
+def parquet_tables(source: InputFile, reading: Reading, *, held: bool) -> Iterator[Table]:
     file = source.stored if source.content is source.stored else io.BytesIO(source.read())
     with _failures(source.name):
         scan = _scan(file)
@@ -68,8 +70,16 @@ def parquet_frames(source: InputFile, *, held: bool) -> Iterator[pl.DataFrame]:
         # Each run costs some work for each column, which a wide table spreads over more cells.
         cells = _CELLS_AT_ONCE * min(20, 1 + len(names) // 20)
         step = max(1, height if held else cells // max(1, len(names)))
+        conventions = None
         for start in range(0, max(1, height), step):
-            yield _rows(file, scan, start, step)
+            frame = _rows(file, scan, start, step)
+            table = from_frame(frame, reading)
+            conventions = table.conventions = conventions or table.conventions
+            table.source, table.path = source.name, source.path
+            table.row_numbers += start
+            if held and pl.Categorical in frame.dtypes:
+                _read_orders(file, table)
+            yield table
 
 
 def parts_of(folder: PathLike) -> list[Part]:
@@ -123,7 +133,7 @@ def parts_of(folder: PathLike) -> list[Part]:
 
 def numbered(frame: pl.DataFrame, positions: NDArray[Any], folder: Path, reading: Reading | None) -> Table:
     """Some rows of the folder, under their numbers in the whole of it."""
-    table = from_frame(frame, reading or DEFAULT_READING)
+    table = from_frame(frame, reading or DEFAULT_READING).with_numeric()
     table.source, table.row_numbers = folder.name, positions.astype(np.int64) + 1
     return table
 
@@ -159,7 +169,29 @@ def _files(folder: Path, keys: dict[str, str | None]) -> Iterator[tuple[Path, di
 
 
 def _scan(file: Any, **options: Any) -> pl.LazyFrame:
+    with file.open("rb") if isinstance(file, Path) else contextlib.nullcontext(file) as content:
+        content.seek(0)
+        schema = base64.b64decode(pl.read_parquet_metadata(content).get("ARROW:schema", ""))
+        content.seek(0)
+    # polars refuses to read or write a zone such as +05:30, and has no other switch.
+    if _OFFSET.search(schema):
+        os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
     return pl.scan_parquet(file, glob=False, hive_partitioning=False, **options)
+
+
+def _read_orders(file: Any, table: Table) -> None:
+    """polars drops the order of a category. pyarrow, with which pandas wrote it, still has it."""
+    if importlib.util.find_spec("pyarrow") is None:
+        return
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with contextlib.suppress(pa.ArrowException):
+        stored = pq.ParquetFile(file)
+        ordered = [field.name for field in stored.schema_arrow if getattr(field.type, "ordered", False)]
+        for name in (name for name in ordered if name in table.cells and table.cells[name].categorical):
+            levels = stored.read([name]).column(0).combine_chunks().dictionary.to_pylist()
+            table.cells[name] = DeclaredCells(table.cells[name].data.cast(pl.Enum(levels)), ordered=True)
 
 
 def _rows(file: Any, scan: pl.LazyFrame, start: int, count: int) -> pl.DataFrame:
@@ -191,7 +223,7 @@ def _failures(file: str) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, binascii.Error) as error:
         if _UNSUPPORTED.search(reason := str(error).partition("\n")[0]):
             raise VoisinError(
                 msg(

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,7 +23,7 @@ from voisin.table.options import LONGEST_CELL, Reading
 from voisin.table.read.layout import Layout, RowBlock
 from voisin.table.types.parsing import R_MISSING, missing_words
 
-QUOTE, NEWLINE, RETURN = b'"\n\r'
+QUOTE, NEWLINE, RETURN, SPACE = b'"\n\r '
 # A piece at a time keeps the temporary arrays in the processor's cache. A multiple of 64.
 _PIECE = 1 << 20
 # A cell over the limit covers a whole run of this many words, wherever the runs start.
@@ -45,9 +46,6 @@ class Records:
     continued: list[Positions] = field(default_factory=lambda: [np.zeros(0, np.intp)])
     may_have_long_cell: bool = False
 
-    def lines(self) -> int:
-        return self.count + sum(map(len, self.continued))
-
 
 class RecordSplitter:
     """With ``numbers``, the columns that are bare numbers all through the first block are parsed as such.
@@ -65,6 +63,8 @@ class RecordSplitter:
         """The whole records of the two together, where they lie, and what follows. None if irregular."""
         end = len(chunk) if last else chunk.rfind(b"\n") + 1
         text = b"".join([rest, memoryview(chunk)[:end]])
+        if self._delimiter == " " and not (text := _single_spaced(text)):
+            return None
         whole = text if last or QUOTE not in text else _whole_records(text)
         found = find_records(whole, self._delimiter, len(self._texts)) if end and whole else None
         return (whole, found, text[len(whole) :] + chunk[end:]) if found else None
@@ -177,6 +177,15 @@ def find_records(data: bytes, delimiter: str, width: int) -> Records | None:
         delimiters += int(np.bitwise_count(marks[1:]).sum(dtype=np.uint32))
     full = delimiters == (width - 1) * (found.count - sum(map(len, found.blank)))
     return found if full and not inside and codes[-1] != RETURN else None
+
+
+def _single_spaced(text: bytes) -> bytes:
+    """With one space for each run of blanks between cells. Empty if that might change a cell."""
+    codes = np.frombuffer(text.replace(b"\t", b" ") + b"\n", np.uint8)
+    kept = codes[:-1][(codes[:-1] != SPACE) | (codes[1:] > SPACE)]
+    spaced = kept[(kept != SPACE) | np.append(False, kept[:-1] != NEWLINE)].tobytes()
+    odd = not text.isascii() and re.search(r"[^\S \t\r\n]", text.decode(errors="replace"))
+    return b"" if odd or (QUOTE in text and spaced != text) else spaced
 
 
 def _count(data: bytes, byte: bytes) -> int:

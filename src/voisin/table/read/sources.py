@@ -72,6 +72,8 @@ class InputFile:
         )
 
     def read(self) -> bytes:
+        if self.content is self.stored:
+            return self._start(-1)
         return b"".join(chunk for chunk, _ in self.chunks(_STEP, _STEP))
 
     def chunks(self, least: int, size: int) -> Chunks:

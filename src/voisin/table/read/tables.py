@@ -38,7 +38,7 @@ def read_table(source: Any, reading: Reading | None = None, **options: Any) -> T
     if options:
         reading = dataclasses.replace(reading, **options)
     if not isinstance(source, str | os.PathLike):
-        return from_frame(source, reading)
+        return from_frame(source, reading).with_numeric()
     with open_source(source, held=True) as file:
         (table,) = _parts(file, reading, held=True)
         table.file_checksum = file.checksum()
@@ -63,7 +63,7 @@ def _parts(source: InputFile, reading: Reading, *, held: bool) -> Iterator[Table
     empty = True
     for table in filter(len, read(source, reading, held)):
         empty = False
-        yield table
+        yield table.with_numeric()
     if empty:
         raise VoisinError(msg('"{file}" has column names but no rows. Check the export.', file=source.name))
 
@@ -94,16 +94,9 @@ def _statistics_parts(source: InputFile, reading: Reading, held: bool) -> Iterat
 
 
 def _parquet_parts(source: InputFile, reading: Reading, held: bool) -> Iterator[Table]:
-    from voisin.table.read.parquet import parquet_frames
+    from voisin.table.read.parquet import parquet_tables
 
-    rows, conventions = 0, None
-    for frame in parquet_frames(source, held=held):
-        table = from_frame(frame, reading)
-        conventions = table.conventions = conventions or table.conventions
-        table.source, table.path = source.name, source.path
-        table.row_numbers += rows
-        rows += len(table)
-        yield table
+    return parquet_tables(source, reading, held=held)
 
 
 class _TableBuilder:

@@ -60,8 +60,7 @@ def read_columns(raws: Sequence[RawColumn]) -> Iterator[Column]:
     numbers = _read_numbers(raws)
     others = iter(parallel.run(read, [raw for raw in raws if raw not in numbers]))
     for raw in raws:
-        column = numbers.get(raw) or next(others)
-        if isinstance(column, VoisinError):
+        if isinstance(column := numbers.get(raw) or next(others), VoisinError):
             raise column
         yield column
 
@@ -152,8 +151,7 @@ def _complete(raw: RawColumn, guess: _Guess, values: NDArray[np.float64]) -> Col
     done = np.flatnonzero(~left)[:_FIRST_CELLS]
     if not len(done):
         return None
-    if series.has_nulls():
-        left &= series.is_not_null().to_numpy()
+    left &= series.is_not_null().to_numpy()
     left[done] = True
     rows = np.flatnonzero(left)
     part = raw.part(rows)

@@ -10,7 +10,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,14 @@ from voisin.table.cells import Cells, Positions
 from voisin.table.column import HOURS, Cell, Column, ColumnType, Label, date_text, level_key, shown
 from voisin.table.options import Reading
 from voisin.table.types import parsing
-from voisin.table.types.parsing import CURRENCIES, NO_VALUE, Numeral, ParsedDate, proven_readings
+from voisin.table.types.parsing import (
+    CURRENCIES,
+    NO_VALUE,
+    Numeral,
+    ParsedDate,
+    first_reading,
+    proven_readings,
+)
 
 # The cells at the top of a table that show its conventions. Each takes a Python step.
 _CELLS_SAMPLED = 6_000
@@ -121,10 +128,9 @@ class Spellings:
         """The positions of the cells that are not missing."""
         reading = self.raw.reading
         words = parsing.missing_words(reading)
-        if set(map(type, self.cells)) == {str}:
-            texts = list(map(str.strip, cast(list[str], self.cells)))
-        else:
-            texts = [_as_word(cell, numbers=bool(reading.missing)) for cell in self.cells]
+        # A number is spelled out only where the user has listed some as missing, since that is slow.
+        spell = (lambda cell: str(cell).removesuffix(".0")) if reading.missing else lambda _: "value"
+        texts = [c.strip() if isinstance(c, str) else "" if c is None else spell(c) for c in self.cells]
         absent = words.intersection(texts)
         if not among_words and not NO_VALUE.isdisjoint(map(str.lower, texts)):
             absent |= {text for text in texts if text.lower() in NO_VALUE}.difference(reading.not_missing)
@@ -134,8 +140,6 @@ class Spellings:
         self, present: Sequence[int], values: Any, *, among_words: bool = False
     ) -> NDArray[np.float64]:
         """Give each row the value of its cell, and say which words were taken as missing."""
-        if len(present) == len(self.cells):
-            return np.asarray(values, np.float64)[self.codes]
         by_cell = np.full(len(self.cells), np.nan)
         by_cell[present] = values
         usual = ("",) if among_words else ("", parsing.R_MISSING)
@@ -169,15 +173,13 @@ def bare_column(spellings: Spellings, present: list[int]) -> Column | None:
     mark = spellings.raw.reading.decimal or written
     if not _BARE[mark or "."].fullmatch(text) or (written and not _DECIMAL.search(text)):
         return None
-    values = list(map(float, text.replace(",", ".").split()))
-    if len(values) != len(cells):
+    if len(values := list(map(float, text.replace(",", ".").split()))) != len(cells):
         return None
     return Column(spellings.name, ColumnType("number", mark), spellings.spread(present, values))
 
 
 def number_column(spellings: Spellings, numerals: dict[int, Numeral]) -> Column:
-    endless = [p for p, (point, comma, _) in numerals.items() if math.isinf(point) or math.isinf(comma)]
-    if endless:
+    if endless := [p for p, (point, comma, _) in numerals.items() if math.isinf(point) or math.isinf(comma)]:
         raise spellings.error(endless, INFINITE)
     unit = _unit(spellings, numerals)
     proven = proven_readings(numerals.values(), (".", ","))
@@ -185,7 +187,7 @@ def number_column(spellings: Spellings, numerals: dict[int, Numeral]) -> Column:
     mark = spellings.raw.reading.decimal or (next(iter(proven)) if len(proven) == 1 else "")
     if doubtful and not mark:
         mark = _decimal_mark(spellings, doubtful, proven)
-    values = _choose(numerals, second=mark == ",")
+    values = [first_reading(numeral, second=mark == ",") for numeral in numerals.values()]
     grouped = bool(mark) and any(_OTHER[mark] in text for text in _texts(spellings, numerals))
     column_type = ColumnType("number", mark, _OTHER[mark] if grouped and len(proven) < 2 else "", unit=unit)
     return Column(spellings.name, column_type, spellings.spread(list(numerals), values))
@@ -216,7 +218,7 @@ def date_column(spellings: Spellings, dates: dict[int, ParsedDate]) -> Column:
             raise spellings.error(doubtful, problem)
     if order:
         raw.conventions.orders[spellings.name] = order
-    values = spellings.spread(list(dates), _choose(dates, second=order == "mdy"))
+    values = spellings.spread(list(dates), [first_reading(d, second=order == "mdy") for d in dates.values()])
     # Two-digit years go round in a circle, which should be cut where they leave their widest gap.
     years = ((p, date.short_year) for p, date in dates.items() if date.short_year is not None)
     ages = {(parsing.LAST_YEAR - year) % 100: p for p, year in years}
@@ -275,19 +277,8 @@ def rows_by_unit(spellings: Spellings, numerals: dict[int, Numeral]) -> dict[str
     return dict(sorted(totals.items()))
 
 
-def _as_word(cell: Cell, *, numbers: bool) -> str:
-    """A number is spelled out only where the user has listed some as missing, since that is slow."""
-    if isinstance(cell, str) or cell is None:
-        return (cell or "").strip()
-    return str(cell).removesuffix(".0") if numbers else "value"
-
-
 def _doubtful(cells: Mapping[int, Numeral | ParsedDate]) -> list[int]:
     return [position for position, cell in cells.items() if abs(cell[0] - cell[1]) > 0]
-
-
-def _choose(cells: Mapping[int, Any], *, second: bool) -> list[float]:
-    return [cell[not second] if math.isnan(cell[second]) else cell[second] for cell in cells.values()]
 
 
 def _texts(spellings: Spellings, positions: Any) -> list[str]:
@@ -380,10 +371,9 @@ def _case_has_meaning(spellings: Spellings, labels: list[str]) -> bool:
 
 def _merge(spellings: Spellings, present: list[int], labels: list[str], keys: list[str]) -> list[Label]:
     """Replace each label by the commonest spelling that has its key."""
-    counts = spellings.counts
     groups: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
     for position, key, label in zip(present, keys, labels, strict=True):
-        groups[key][label] += counts[position]
+        groups[key][label] += spellings.counts[position]
     chosen = {key: max(sorted(group), key=group.__getitem__) for key, group in groups.items()}
     if merged := sorted((a, chosen[key]) for key, group in groups.items() for a in group if a != chosen[key]):
         pairs = [msg('"{written}" as "{level}"', written=shown(a), level=shown(b)) for a, b in merged[:6]]

@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError
 from voisin.locale import Message, msg
 from voisin.table.cells import Positions
-from voisin.table.column import HOURS, Cell, Column, ColumnType, name_key, plain
+from voisin.table.column import HOURS, Cell, Column, ColumnType, plain
 from voisin.table.labels import factorise
 from voisin.table.types import conversion, parsing
-from voisin.table.types.conversion import DATE, INFINITE, NUMBER, RawColumn, Spellings, category_column
+from voisin.table.types.conversion import DATE, NUMBER, RawColumn, Spellings, category_column
 from voisin.table.types.parsing import COMPACT_DATE, Numeral, read_date, read_duration, read_numeral
 
 # A code even in one cell: 999, -99, 99999.9, 999900, and the ends of the integer types and of float32.
@@ -54,8 +54,8 @@ _MANY_NUMBERS = 10
 _CELLS_TRIED = 48
 # The first or last level of a short scale: 0, 1, 2, 3+.
 _OPEN_ENDED = re.compile(r"\s*(?:(?:[<>]=?|[≤≥]) ?\d+|\d+ ?(?:\+|or more|(?:et|ou) (?:plus|\+)))\s*")
-# Section numbers, or lists of answers: 3.1 to 3.29, without 3.0 or 3.05.
-_NUMBERED = re.compile(r"\d\d?(?:[.,][12]?\d(?<![.,]0))?")
+# Section numbers, or lists of answers: 3.1 to 3.24, without 3.0, 3.05 or a price such as 3.25.
+_NUMBERED = re.compile(r"\d\d?(?:[.,](?:[1-9]|1\d|2[0-4]))?")
 _SIGNS = frozenset(["", "%", *parsing.CURRENCIES])
 # How a CSV file spells the truth values that a workbook or a frame would give as 1 and 0.
 _TRUTHS = dict.fromkeys(("true", "vrai"), Numeral(1, 1)) | dict.fromkeys(("false", "faux"), Numeral(0, 0))
@@ -78,18 +78,16 @@ def read_column(raw: RawColumn) -> Column:
 
 def may_be_codes(raw: RawColumn, values: Floats | None = None) -> bool:
     """Whether the first cells look like numbers that may be none: postcodes, 20240131, 3.10 or "1,2"."""
-    if raw.known or not raw.times or name_key(raw.name) in map(name_key, raw.reading.numeric):
+    if raw.known or not raw.times or raw.name in raw.reading.numeric:
         return False
     top = {text for cell in set(raw.conventions.top(raw.cells)) if (text := str(cell).strip())[:1].isdigit()}
-    dates = 2 * sum(map(bool, map(COMPACT_DATE.fullmatch, top))) > len(top)
     codes = _same_length(top := top.difference(raw.reading.missing))
     if codes and values is not None:
         # The lowest value shows whether any starts with a zero, so a long column need not be read.
         row = int(np.argmin(np.nan_to_num(np.abs(values), nan=np.inf)))
-        codes = (
-            _same_length({*top, lowest := str(raw.cells.listed(row, row + 1)[0]).strip()}) and lowest < "1"
-        )
-    return dates or codes or bool(_doubtful_decimals(raw, top))
+        lowest = str(raw.cells.listed(row, row + 1)[0]).strip()
+        codes = lowest < "1" and _same_length({*top, lowest})
+    return codes or _are_dates(top) or bool(_doubtful_decimals(raw, top))
 
 
 def read_single_cell(raw: RawColumn) -> Column:
@@ -111,12 +109,13 @@ def blank_missing_numbers(raw: RawColumn, column: Column, training: Positions | 
     if raw.reading.missing and (said := _blank(column, _numbers(raw.reading.missing))):
         raw.notices["missing-numbers"] = said
     if raw.known is None:
-        learned, others = _learn_codes(column.values, training)
-        usual = learned and training is not None and np.isin(column.values[training], learned).mean()
-        if usual and usual > _USUAL_CASE:
+        # Codes that only the other rows hold are emptied too, but must not change a fit.
+        found, trained = _codes(column.values), column.values[slice(None) if training is None else training]
+        learned = found if training is None else _codes(trained)
+        if learned and training is not None and np.isin(trained, learned).mean() > _USUAL_CASE:
             _keep_codes(raw, learned)
         else:
-            _blank_codes(raw, column, learned, others)
+            _blank_codes(raw, column, learned, [code for code in found if code not in trained])
     elif raw.known.missing_codes:
         _blank_codes(raw, column, raw.known.missing_codes, ())
 
@@ -150,14 +149,18 @@ def _native(raw: RawColumn, kind: str | None) -> Column | None:
     if array.dtype.kind == "M":
         return Column(name, DATE, (array.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
     values = array.astype(np.float64)
-    if np.count_nonzero(np.isinf(values)):
-        row = int(np.argmax(np.isinf(values)))
-        raise raw.error(row, str(values[row]), INFINITE)
-    return Column(name, NUMBER, values)
+    return None if np.count_nonzero(np.isinf(values)) else Column(name, NUMBER, values)
 
 
 def _same_length(texts: Collection[str]) -> bool:
-    return len(set(map(len, texts))) == 1 and all(len(text) > 2 and text.isdecimal() for text in texts)
+    """Of five digits or more, since 027 is as often a day of the year, and 0930 a time."""
+    return len(set(map(len, texts))) == 1 and all(len(text) > 4 and text.isdecimal() for text in texts)
+
+
+def _are_dates(texts: Collection[str]) -> bool:
+    """Identifiers that start with a year are often dates by chance, but seldom nearly all of them."""
+    dated = sum(map(bool, map(COMPACT_DATE.fullmatch, texts)))
+    return 2 * dated > len(texts) and dated + 1 >= _NEARLY_ALL * len(texts)
 
 
 def _doubtful_decimals(raw: RawColumn, texts: set[str]) -> set[str]:
@@ -186,7 +189,8 @@ def _coded(spellings: Spellings, present: list[int]) -> Column | None:
         raise spellings.error(codes, problem)
     if _same_length(texts.values()):
         codes = [position for position, text in texts.items() if text[:1] == "0"]
-    if column := category_column(spellings) if codes else _dates(spellings, present):
+    dates = _dates(spellings, present) if not codes and _are_dates(texts.values()) else None
+    if column := category_column(spellings) if codes else dates:
         raw.notices["not-numbers"] = msg(
             'Column "{column}" holds {kind} such as "{value}". To read numbers, add --numeric "{column}".',
             kind=msg("codes") if codes else msg("dates"),
@@ -228,8 +232,7 @@ def _imposed(spellings: Spellings, present: list[int], known: ColumnType) -> Col
 
 
 def _inferred(spellings: Spellings, present: list[int]) -> Column:
-    cells = [spellings.cells[position] for position in present]
-    if not cells:
+    if not (cells := [spellings.cells[position] for position in present]):
         return Column(spellings.name, NUMBER, spellings.spread([], []))
     if all(isinstance(cell, bool) for cell in cells):
         return category_column(spellings)
@@ -251,14 +254,11 @@ def _worth_trying(spellings: Spellings, present: list[int], read: Callable[[Cell
 
 
 def _read_all(spellings: Spellings, present: list[int], read: Callable[[Cell], Any]) -> dict[int, Any]:
-    cells = spellings.cells
-    return {position: value for position in present if (value := read(cells[position])) is not None}
+    return {p: value for p in present if (value := read(spellings.cells[p])) is not None}
 
 
 def _in_main_unit(spellings: Spellings, numerals: dict[int, Numeral]) -> dict[int, Numeral]:
     """Keep "12 kg" as a number only where most numbers have that word, unlike "1st" or "3B"."""
-    if all(numeral.unit in _SIGNS for numeral in numerals.values()):
-        return numerals
     totals = conversion.rows_by_unit(spellings, numerals)
     main = max(totals, key=totals.__getitem__)
     several = sum(numeral.unit == main for numeral in numerals.values()) > 1
@@ -297,23 +297,13 @@ def _refuse_strays(spellings: Spellings, present: list[int], read: dict[int, Any
         )
 
 
-def _learn_codes(values: Floats, training: NDArray[np.intp] | None) -> tuple[list[float], list[float]]:
-    """The codes of the training rows, and those that only other rows hold, which must not change a fit."""
-    found = _codes(values)
-    if training is None:
-        return found, []
-    trained = values[training]
-    return _codes(trained), [code for code in found if code not in trained]
-
-
 def _codes(values: Floats) -> list[float]:
     """A code must both look like one and lie far outside the measurements.
 
     Either alone is common in real data: 99 is an ordinary score, and the largest income is far from the rest.
     """
-    if len(values) <= _FEWEST_MEASUREMENTS:
-        return []
-    if not any(_looks_like_a_code(end.reduce(values)) for end in (np.fmin, np.fmax)):
+    ends = (end.reduce(values) for end in (np.fmin, np.fmax))
+    if len(values) <= _FEWEST_MEASUREMENTS or not any(map(_looks_like_a_code, ends)):
         return []
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     below, above = (_leading_candidates(distinct[::step], counts[::step]) for step in (1, -1))
@@ -397,7 +387,7 @@ def _level_numbers(column: Column) -> Floats:
 
 def _blank_codes(raw: RawColumn, column: Column, learned: Sequence[float], others: Sequence[float]) -> None:
     """The learned codes join the column's type, so that a model reads its new rows in the same way."""
-    real = _numbers(raw.reading.not_missing) if learned or others else ()
+    real = _numbers(raw.reading.not_missing)
     codes = [code for code in (*learned, *others) if float(_code_text(code)) not in real]
     if not codes:
         return

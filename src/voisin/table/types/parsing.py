@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import functools
 import math
 import re
 import sys
@@ -42,14 +41,12 @@ _MONTH_NAMES = (
     "october oct octobre, november nov novembre, december dec decembre"
 )
 _MONTHS = {name: str(n) for n, names in enumerate(_MONTH_NAMES.split(","), 1) for name in names.split()}
-_WEEKDAY = (
-    r"(?:(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?:lun|mar|mercre|jeu|vendre|same)di|dimanche)\.?,? )?"
-)
+_WEEKDAY = r"(?:(?:(?:mon|tue|wed|thu|fri|sat|sun|lun|mer|jeu|ven|sam|dim)[a-z]*|mar(?:di)?)\.?,? )?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _DAY = r"(?P<day>\d\d?)(?:er|st|nd|rd|th)?"
 _NAME = r"(?P<name>[a-z]{3,9})\.?"
 _TIME = (
-    r"(?:(?:t|,? (?:a |at )?)(?P<hour>\d\d?)[:h](?P<minute>\d\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
+    r"(?:(?:t|,? (?:a |at )?)(?P<hour>\d\d?)[:h](?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?"
 )
 _DATE_SPELLINGS = (
@@ -70,7 +67,7 @@ _DURATION = re.compile(
 )
 # 20240131, perhaps followed by the hour, the minute and the second.
 COMPACT_DATE = re.compile(
-    r"(1[89]\d\d|20\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[tT]?([0-2]\d)([0-5]\d)?([0-5]\d)?[zZ]?)?(?:\.0)?"
+    r"(1[89]\d\d|20\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(?:[tT]?([0-2]\d)([0-5]\d)?([0-5]\d)?[zZ]?)?(?:\.0)?"
 )
 # Excel's rule for two-digit years, since that is where most come from.
 LAST_YEAR = 2029
@@ -136,7 +133,7 @@ def read_date(cell: Cell, last_year: int = 0) -> ParsedDate | None:
         return None
     text = " ".join(unicodedata.normalize("NFKD", cell).lower().split())
     text = re.sub("[\u0300-\u036f]", "", text)
-    match = next(filter(None, (pattern.fullmatch(text) for pattern in _date_patterns())), None)
+    match = next(filter(None, (re.fullmatch(spelling + _TIME, text) for spelling in _DATE_SPELLINGS)), None)
     if match is None:
         return None
     parts = match.groupdict("")
@@ -156,12 +153,7 @@ def read_duration(cell: Cell) -> Numeral | None:
     parts = _DURATION.fullmatch(" ".join(cell.lower().split())) if isinstance(cell, str) else None
     if parts is None:
         return None
-    hours = int(parts["hour"])
-    if parts["half"]:
-        hours = hours % 12 + 12 * (parts["half"] == "pm")
-    seconds = (
-        3600 * hours + 60 * int(parts["minute"] or 0) + float((parts["second"] or "0").replace(",", "."))
-    )
+    seconds = _seconds(parts.groupdict(""))
     seconds = 86_400 * int(parts["days"] or 0) + (-seconds if parts["sign"] == "-" else seconds)
     if parts["days"] and not parts["comma"]:
         return Numeral(seconds / 86_400, seconds / 86_400)
@@ -175,9 +167,9 @@ def days_of(date: datetime.date) -> float:
     return (date - (EPOCH if date.tzinfo is None else EPOCH.replace(tzinfo=datetime.UTC))) / _DAY_LENGTH
 
 
-def first_reading(parsed: Numeral | ParsedDate) -> float:
-    """The value with a decimal point, or with the day first, unless only the other way is possible."""
-    return parsed[1] if math.isnan(parsed[0]) else parsed[0]
+def first_reading(parsed: Numeral | ParsedDate, *, second: bool = False) -> float:
+    """The value with a decimal point or the day first, or the ``second``, unless only the other can be."""
+    return parsed[1] if not math.isnan(parsed[1]) and (second or math.isnan(parsed[0])) else parsed[0]
 
 
 def proven_readings(cells: Any, names: tuple[str, str]) -> set[str]:
@@ -205,21 +197,18 @@ def _from_parts(*parts: str) -> Numeral | None:
     return None if math.isnan(point) and math.isnan(comma) else Numeral(point, comma, currency + unit)
 
 
-@functools.cache
-def _date_patterns() -> list[re.Pattern[str]]:
-    return [re.compile(spelling + _TIME) for spelling in _DATE_SPELLINGS]
-
-
 def _days(parts: dict[str, str], month: str, day: str) -> float:
-    year, hour = int(parts["year"]), int(parts["hour"] or 0)
-    if parts["half"]:
-        hour = hour % 12 + 12 * (parts["half"] == "pm")
+    seconds = _seconds(parts)
     zone = 60 * abs(int(parts["zone"] or 0)) + int(parts["zone_minute"] or 0)
     try:
-        date = datetime.datetime(year, int(month), int(day), hour, int(parts["minute"] or 0))
+        date = datetime.datetime(int(parts["year"]), int(month), int(day))
     except ValueError:
         return math.nan
-    shift = datetime.timedelta(
-        seconds=float(parts["second"].replace(",", ".") or 0), minutes=zone if "-" in parts["zone"] else -zone
-    )
-    return (date - EPOCH + shift) / _DAY_LENGTH
+    shift = datetime.timedelta(seconds=seconds, minutes=zone if "-" in parts["zone"] else -zone)
+    return (date - EPOCH + shift) / _DAY_LENGTH if seconds < 86_400 else math.nan
+
+
+def _seconds(parts: dict[str, str]) -> float:
+    hour = int(parts["hour"] or 0)
+    hour = hour % 12 + 12 * (parts["half"] == "pm") if parts["half"] else hour
+    return 3600 * hour + 60 * int(parts["minute"] or 0) + float(parts["second"].replace(",", ".") or 0)
