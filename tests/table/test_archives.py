@@ -96,6 +96,10 @@ def test_the_counts_that_open_a_file_of_scikit_learn_are_no_names(tmp_path):
     assert cells_in([vs.read_table(path, header=0)]) == rows
 
 
+def test_names_between_blanks_are_not_taken_for_a_sentence(tmp_path):
+    assert vs.read_table(saved(tmp_path, lines([["Ba", "La", "tree"], *ROWS], " "))).names[1] == "La"
+
+
 def test_doses_above_measurements_are_names(tmp_path):
     names = ["tree", "10", "20", "50"]
     table = vs.read_table(saved(tmp_path, lines([names, *([c, a, a, a] for a, _, c in ROWS)])))

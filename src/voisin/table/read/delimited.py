@@ -51,7 +51,7 @@ _SCANNED_PIECE = 1 << 18
 _PIECES_SHOWN = 4
 # Read as cp1252: a letter that was in UTF-8, and signs that French or German text would not hold.
 _UTF8_LETTER = re.compile(r"Ã[¡-¼](?=[a-z])|(?<=[a-z])Ã[¡-¼]")
-_UNUSUAL = re.compile(r"[^\0-\x7f\xa0àâäçéèêëîïôöùûüœßÀÇÉÈÊÎÔ€£°²µ«»’“”–…]|[à-ÿÀ-ß]{3}")
+_UNUSUAL = re.compile(r"[^\0-\x7f\xa0àâäçéèêëîïôöùûüœßÀÇÉÈÊÎÔ€£°²µ«»‘’“”–…]|[à-ÿÀ-ß]{3}")
 
 # Below this, the csv module has finished before polars is imported.
 SMALL_FILE = 1_000_000

@@ -40,7 +40,7 @@ _MOST_LABELS = 6
 _LABEL = re.compile(r"[-–—=_:+ ]*|class|meta|ignore|discrete|continuous|string")
 _YEAR, _DECIMAL = re.compile(r"(?:1[89]|20)\d\d(?:\.0)?"), re.compile(r"-?\d*[.,]\d+")
 # Between blanks, a title may have a word for each column. It shows by the small words of a sentence.
-_SENTENCE = re.compile(r"[A-ZÀ-Ý].* (?i:of|the|for|and|with|data(?:set)?|des?|du|les?|la|et|pour)(?: |$)")
+_SENTENCE = re.compile(r"[A-ZÀ-Ý].* (?:of|the|for|and|with|[Dd]ata(?:set)?|des?|du|les?|la|et|pour)(?: |$)")
 # The share of rows with a row name of their own, which leaves room for a few notes.
 _ROW_NAMES = 0.9
 

@@ -87,7 +87,7 @@ def _variable(name: str, cells: list[Any], about: Any, kind: str) -> Variable:
     for letter in [code for code in variable.value_labels if isinstance(code, str)]:
         variable.value_labels[f".{letter}"] = variable.value_labels.pop(letter)
         variable.missing.append((f".{letter}", f".{letter}"))
-    numbers = np.array(cells, np.float64)
+    numbers = np.fromiter(cells, np.float64, len(cells))
     variable.values = numbers.astype(np.float32) if stored == "float" else numbers
     shown = about.original_variable_types[name] or ""
     for pattern, meaning in _FORMATS.get(kind, _SAS_FORMATS).items():
