@@ -30,7 +30,7 @@ from voisin.learners.neighbors.kernels.metric import (
 from voisin.learners.neighbors.kernels.sparse import SPARSE_METRICS
 from voisin.learners.neighbors.pairwise import PairwiseIndex, PrecomputedIndex, SparseIndex
 from voisin.learners.neighbors.planner import ALGORITHMS
-from voisin.locale import msg
+from voisin.locale import msg, plural
 from voisin.table.labels import check_length
 
 _MODES = ("connectivity", "distance")
@@ -46,10 +46,11 @@ def checked_k(k: Any, rows: float, in_folds: bool = False) -> int:
     if k <= rows:
         return int(k)
     if in_folds:
-        message = msg(
-            "K is {k}, but the smallest training fold has {rows} rows. Use K up to {rows}, or more folds.",
+        message = plural(
+            "K is {k}, but the smallest training fold has {n} row. Use K up to {n}, or more folds.",
+            "K is {k}, but the smallest training fold has {n} rows. Use K up to {n}, or more folds.",
+            rows,
             k=int(k),
-            rows=rows,
         )
     else:
         message = msg(
