@@ -140,3 +140,15 @@ def test_identical_rows_make_one_point(seed):
         expected.setdefault(tuple(row), []).append(number)
     starts, rows = Index(X, "gower").points
     assert [part.tolist() for part in np.split(rows, starts[1:-1])] == list(expected.values())
+
+
+@pytest.mark.parametrize("layout", ["tree", *GRIDS[:1]])
+def test_indicators_whose_zeros_are_passed_over(layout):
+    rng = np.random.default_rng(4)
+    levels = [np.eye(count)[rng.integers(count, size=10_600)] for count in (5, 30)]
+    X, queries = np.split(np.hstack([rng.normal(size=(10_600, 2)), *levels]), [10_300])
+    queries[:20] = np.median(X, axis=0)
+    distances, rows = forced(X, "euclidean", layout).nearest(queries, 3)
+    expected = twin.distances(X, queries[::7], "euclidean")
+    np.testing.assert_array_equal(rows[::7], np.argsort(expected, kind="stable")[:, :3])
+    np.testing.assert_array_equal(distances, forced(X, "euclidean", "scan").nearest(queries, 3)[0])

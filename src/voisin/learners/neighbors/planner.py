@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.jit.host import BYTE_DOTS, LANES, REGISTER, TILE
 from voisin.learners.neighbors.kernels.exact import neighbourhoods
-from voisin.learners.neighbors.kernels.integer_scan import Int8Scan, Int16Scan
+from voisin.learners.neighbors.kernels.integer_scan import Int8Scan, Int16Scan, word_shares
 from voisin.learners.neighbors.kernels.kd_tree import KDTree
 from voisin.learners.neighbors.kernels.metric import (
     Chebyshev,
@@ -47,6 +47,7 @@ PointLayout = FloatScan | KDTree
 # matter, and those vary little between machines.
 # One query against a block of LANES points, with registers of 16 floats: for each column, and once.
 _KEY_COLUMN, _KEY_BLOCK = 0.3, 1.3
+_NARROWNESS = 16 / REGISTER
 # Starting the scan of one query, and turning its shortlist into an answer.
 _SCAN_START, _ANSWER = 200, 200
 # One query at a node or leaf of a tree, beside its keys: for each column, and once.
@@ -75,18 +76,14 @@ _SCAN_FACTORS = {FloatScan: 1.0, Int16Scan: 0.45, Int8Scan: 0.23 if BYTE_DOTS el
 _FEWEST_VISITS, _FEW_DIMENSIONS = 4, 3
 # In so few columns, one more leaf is visited for this many neighbours.
 _NEIGHBOURS_PER_LEAF = 8
-# The payoff is the most that a tree could save, over what it costs to build. A tree needs this much: with
-# few columns, where it is sure to work, and with more.
-_PAYOFF_FEW_COLUMNS, _LEAST_PAYOFF = 0.7, 1.2
-# A tree that is quicker to build than this is judged by the dimension, and a slower one by a thinned tree.
-_QUICK_BUILD = 10 * _WORTH_A_TRIAL
-# A quick tree needs this payoff at the visits that the dimension predicts, or else this much at best.
-_LIKELY_PAYOFF, _PAYOFF_ANY_DIMENSION = 0.5, 12
+# The payoff is the most that a tree could save, over what it costs to build. A tree that is quicker to build
+# than this is tried from this payoff, and this much more for each column, since a wide one fails more often.
+_QUICK_BUILD, _QUICK_PAYOFF, _PAYOFF_PER_COLUMN = 10 * _WORTH_A_TRIAL, 0.6, 0.04
+# A slower one needs this payoff, and is first judged by a thinned tree.
+_LEAST_PAYOFF = 1.2
 # A thinned tree has one point in this many, so it only hints at the whole one. Above a large payoff, the
 # whole one is tried unless the hint is this many times slower than a scan.
 _THINNING, _LARGE_PAYOFF, _MARGIN_OF_DOUBT = 16, 16, 3
-# At this dimension a query would visit more leaves than any table has.
-_MOST_DIMENSIONS = 30
 # A tree has about this many times the nodes and leaves that full leaves would make.
 _NODES_PER_FULL_LEAF = 1.5
 # The queries of a trial. A hopeless tree is slow even to try, so it first gets one in every few of them.
@@ -133,12 +130,10 @@ class SearchCosts:
     def __init__(self, space: MetricSpace) -> None:
         self.points, self.columns = len(space.firsts), space.columns
         self.blocks = -(-self.points // LANES)
-        narrowness = 16 / REGISTER
-        column = _KEY_COLUMN * narrowness * _KEY_FACTORS.get(type(space.key_term), 1.0)
+        column = _KEY_COLUMN * _NARROWNESS * _KEY_FACTORS.get(type(space.key_term), 1.0)
         # One query against every point, by kind of scan.
         self.scanning: dict[type, float] = {
-            scan: _SCAN_START + self.blocks * (self.columns * column * factor + _KEY_BLOCK * narrowness)
-            for scan, factor in _SCAN_FACTORS.items()
+            scan: self.scan(column * factor) for scan, factor in _SCAN_FACTORS.items()
         }
         # One query against one node or leaf of a tree.
         self.visiting = _VISIT + self.columns * (column + _VISIT_COLUMN)
@@ -147,6 +142,14 @@ class SearchCosts:
         self.measuring = _SORT + self.columns * _MEASURE_COLUMN * _MEASURE_FACTORS.get(type(space.term), 1.0)
         # Putting every point on a grid.
         self.packing = self.points * self.columns * _PACK_CELL
+
+    def scan(self, column: float) -> float:
+        return _SCAN_START + self.blocks * (self.columns * column + _KEY_BLOCK * _NARROWNESS)
+
+    def pass_over_zeros(self, shares: NDArray[np.float64]) -> None:
+        """A tile of sorted queries uses about as many words as half a tile of others, or as two."""
+        used = 1 - float(((1 - shares) ** max(TILE // 2, 2)).sum()) / len(shares)
+        self.scanning[Int16Scan] = self.scan(_KEY_COLUMN * _NARROWNESS * _SCAN_FACTORS[Int16Scan] * used)
 
     def building(self, threads: int) -> float:
         """The time that passes while a tree is built."""
@@ -237,7 +240,9 @@ class Planner:
 
     @functools.cached_property
     def _int16_suits(self) -> bool:
-        return Int16Scan.suits(self.space)
+        if suits := Int16Scan.suits(self.space):
+            self.costs.pass_over_zeros(word_shares(self.space))
+        return suits
 
     @functools.cached_property
     def _int8_suits(self) -> bool:
@@ -252,28 +257,13 @@ class Planner:
         most_saved = self._queries * (scanning - _FEWEST_VISITS * self.costs.visiting) / threads
         # A scan has its own building to do.
         payoff = most_saved / (building - self.costs.packing)
-        if self.space.columns <= _FEW_DIMENSIONS:
-            return payoff > _PAYOFF_FEW_COLUMNS
+        if building < _QUICK_BUILD or self.space.columns <= _FEW_DIMENSIONS:
+            return payoff > _QUICK_PAYOFF + _PAYOFF_PER_COLUMN * self.space.columns
         if payoff < _LEAST_PAYOFF:
             return False
-        if building < _QUICK_BUILD:
-            if payoff > _PAYOFF_ANY_DIMENSION:
-                return True
-            share_saved = 1 - self._likely_visits * self.costs.visiting / scanning
-            return payoff * share_saved > _LIKELY_PAYOFF
         # To break even, a tree must save 1 / payoff of each scan.
         margin = _MARGIN_OF_DOUBT if payoff > _LARGE_PAYOFF else 1 - 1 / payoff
         return self._trial(request, _thinned_tree)[0] < scanning * margin
-
-    @functools.cached_property
-    def _likely_visits(self) -> float:
-        """They double with each dimension; and up to once more, as boxes fit badly across the columns."""
-        columns = self.space.columns
-        dimension = min(self.space.dimension(), columns, _MOST_DIMENSIONS)
-        if dimension <= _FEW_DIMENSIONS:
-            # In so few dimensions neighbours are close, which also makes a grid dearer than it seems.
-            return _FEWEST_VISITS
-        return _FEWEST_VISITS + 2**dimension * (2 - dimension / columns)
 
     def _trial(self, request: Request, kind: Any) -> tuple[float, PointLayout | None]:
         """What a query costs in a layout, from a few evenly spaced ones; and the layout, if it was needed."""

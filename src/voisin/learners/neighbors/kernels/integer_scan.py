@@ -2,6 +2,9 @@
 
 Rows are moved onto a grid. On whole numbers, |x - q|^2 / 2 = |x|^2 / 2 + |q|^2 / 2 - x.q holds
 exactly, so the cancellation that spoils this formula in floating point does not arise.
+
+Where a query is 0, the product x.q gains nothing, so a scan passes over the words that are 0 in a whole tile.
+The 16-bit grid is centred on the medians, so indicators and rare counts are mostly 0 there.
 """
 
 from __future__ import annotations
@@ -15,9 +18,11 @@ from numpy.typing import NDArray
 from voisin.jit.compiling import kernel, step
 from voisin.jit.host import AVX2, BYTE_DOTS, LANES, TILE
 from voisin.jit.lanes import (
+    bits,
     dot_byte_pairs,
     dot_bytes,
     dot_pairs,
+    keep_rolled,
     lane_sum,
     maximum,
     minimum,
@@ -26,7 +31,18 @@ from voisin.jit.lanes import (
     to_float32,
     unstack,
 )
-from voisin.jit.load_store import OCTET, load, load_octet, load_tile, prefetch, signed, store_one, store_whole
+from voisin.jit.load_store import (
+    OCTET,
+    ahead,
+    load,
+    load_octet,
+    load_tile,
+    prefetch,
+    signed,
+    store_one,
+    store_whole,
+    unsigned,
+)
 from voisin.learners.neighbors.kernels.metric import Euclidean, method
 from voisin.learners.neighbors.kernels.scan import FloatScan, tiles
 from voisin.learners.neighbors.kernels.shortlist import KeyBound
@@ -51,6 +67,8 @@ _FEWEST_BYTE_COLUMNS = 24
 _FEWEST_STEPS = 16
 # Columns are taken to share a range if together they span less than this many times the widest.
 _SHARED_RANGE = 1.2
+# With fewer points or queries, sorting the queries costs what it saves.
+_POINTS_TO_SORT, _QUERIES_TO_SORT = 10_000, 256
 # How many cells ahead the rows are fetched while they are packed.
 _AHEAD = 512
 
@@ -65,11 +83,11 @@ class IntegerGrid(NamedTuple):
 
 
 @method
-def add_dots(term: Any, total: Any, blocks: Any, points: int, packed: Any, queries: int, words: int) -> Any:
-    """Add the dot products of the block that starts at ``points`` and the tile that starts at ``queries``."""
-    for word in range(words):
-        some = load_tile(packed, queries + word * TILE, TILE)
-        total = multiply(term, load(blocks, points + word * LANES), some, total)
+def add_dots(term: Any, total: Any, points: Any, queries: Any, words: Any, used: int) -> Any:
+    """Add the dot products of a block and a tile, over ``words[:used]``."""
+    for place in range(used):
+        word = signed(words[place])
+        total = multiply(term, load(points, word * LANES), load_tile(queries, word * TILE, TILE), total)
     return total
 
 
@@ -81,12 +99,20 @@ def multiply(term: Any, points: Any, queries: Any, total: Any) -> Any:
 class ShortDots(NamedTuple):
     """Keys from two int16 to a word."""
 
-    def tile_keys(self, blocks: Any, block: int, packed: Any, tile: int) -> Any:
+    def list_words(self, packed: Any, tile: int, words: Any) -> int:
+        used = 0
+        for word in range(len(words) - 1):
+            keep_rolled()
+            words[unsigned(used)] = word
+            used += bits(load(packed, (tile * len(words) + word) * TILE, TILE) == 0) != 2**TILE - 1
+        return used
+
+    def tile_keys(self, blocks: Any, block: int, packed: Any, tile: int, words: Any, used: int) -> Any:
         """The last word of a packed row is its own part of the key."""
-        words = blocks.shape[1] - 1
-        points, queries = block * (words + 1) * LANES, tile * (words + 1) * TILE
-        total = load(blocks, points + words * LANES) + load_tile(packed, queries + words * TILE, TILE)
-        return unstack(to_float32(add_dots(self, total, blocks, points, packed, queries, words)))
+        last = len(words) - 1
+        points, queries = ahead(blocks, block * len(words) * LANES), ahead(packed, tile * len(words) * TILE)
+        total = load(points, last * LANES) + load_tile(queries, last * TILE, TILE)
+        return unstack(to_float32(add_dots(self, total, points, queries, words, used)))
 
 
 class ByteDots(ShortDots):
@@ -104,14 +130,15 @@ class SmallDots(ShortDots):
     # An int16 gets two products from each word, and 2 * _RUN * 90 * 45 < 2^15.
     LOW, HIGH = -45.0, 45.0
 
-    def add_dots(self, total: Any, blocks: Any, points: int, packed: Any, queries: int, words: int) -> Any:
-        for first in range(0, words, _RUN):
-            some = load_tile(packed, queries + first * TILE, TILE)
-            halves = dot_byte_pairs(load(blocks, points + first * LANES), some, 0)
+    def add_dots(self, total: Any, points: Any, queries: Any, words: Any, used: int) -> Any:
+        """Bytes are seldom 0, so it takes every word."""
+        last = len(words) - 1
+        for first in range(0, last, _RUN):
+            halves = dot_byte_pairs(load(points, first * LANES), load_tile(queries, first * TILE, TILE), 0)
             # With a constant count, LLVM would unroll this loop and run out of registers.
-            for word in range(first + 1, min(first + _RUN, words)):
-                some = load_tile(packed, queries + word * TILE, TILE)
-                halves = dot_byte_pairs(load(blocks, points + word * LANES), some, halves)
+            for word in range(first + 1, min(first + _RUN, last)):
+                some = load_tile(queries, word * TILE, TILE)
+                halves = dot_byte_pairs(load(points, word * LANES), some, halves)
             # Multiplying by a pair of ones adds the two halves.
             total = dot_pairs(halves, 0x10001, total)
         return total
@@ -168,6 +195,15 @@ class Int16Scan(FloatScan):
         in_parts(convert, len(rows), self.space.columns // 2)
         return packed, moves
 
+    def order(self, queries: NDArray[Any]) -> NDArray[np.int32]:
+        """Queries that use the same rare words come together, so that their tiles use few."""
+        if self.n_points < _POINTS_TO_SORT or len(queries) < _QUERIES_TO_SORT or self.CELL is np.int8:
+            return super().order(queries)
+        ranks = word_shares(self.space).repeat(2)[: self.space.columns].argsort(kind="stable").argsort()
+        # A pattern's first binary digit is its rarest column.
+        patterns: NDArray[np.float64] = np.einsum("ij,j->i", queries != self._grid.centre, 0.5**ranks)
+        return patterns.argsort().astype(np.int32)
+
     def pack_queries(self, queries: NDArray[Any], rows: NDArray[np.int32]) -> tuple[Any, NDArray[np.float64]]:
         return self._pack(queries, rows, TILE)
 
@@ -201,6 +237,12 @@ class Int8Scan(Int16Scan):
         # Each median lies on the grid, so that the usual value of a sparse column is not rounded at all.
         shift = np.round((low / 2 + high / 2 - space.centre) * scales - (first + last) / 2)
         return IntegerGrid(space.centre + shift * step, scales, first, last), steps
+
+
+def word_shares(space: MetricSpace) -> NDArray[np.float64]:
+    """For each word of two columns, the share of the rows in which it is not 0."""
+    off_centre = space.sample(_SAMPLE // 4) != space.centre
+    return np.logical_or.reduceat(off_centre, range(0, space.columns, 2), axis=1).mean(axis=0)
 
 
 def _binary_grid(space: MetricSpace) -> tuple[IntegerGrid, float]:

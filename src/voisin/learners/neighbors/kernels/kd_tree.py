@@ -32,7 +32,7 @@ from voisin.jit.lanes import (
     multiply_add,
     where,
 )
-from voisin.jit.load_store import aligned, load, signed, store, store_chosen, store_first, unsigned
+from voisin.jit.load_store import ahead, aligned, load, signed, store, store_chosen, store_first, unsigned
 from voisin.learners.neighbors.kernels.metric import add_term, add_weight, join, to_key
 from voisin.learners.neighbors.kernels.shortlist import (
     END_MARGIN,
@@ -161,8 +161,8 @@ def _grow(points: PointColumns, count: int, leaf: int = LANES) -> list[NDArray[n
 
 def _divide_level(points: PointColumns, edges: NDArray[np.int32], leaf: int, by_value: bool) -> None:
     sizes = edges[:, -1] - edges[:, 0]
-    # ``_partition`` writes both sides of a node with LANES between them, and up to two vectors beyond.
-    room, total = int(sizes.max()) + 3 * LANES, int(sizes.sum())
+    # ``_partition`` may write the whole of a node, and up to two vectors beyond.
+    room, total = int(sizes.max()) + 2 * LANES, int(sizes.sum())
 
     def divide(part: tuple[int, int]) -> None:
         values, numbers, sides = scratch(_spare, room)
@@ -200,8 +200,9 @@ def _divide(
             left = _choose_sides(points.columns, start, size, sides) if by_value else 0
             if 0 < left < size:
                 for column in range(len(points.columns)):
-                    _partition(points.columns, column * length + start, size, left, sides, values)
-                _partition(points.numbers, start, size, left, sides, numbers)
+                    if _varies(points.columns, column * length + start, size):
+                        _partition(points.columns, column * length + start, size, sides, values)
+                _partition(points.numbers, start, size, sides, numbers)
             else:
                 left = size // 2
             shifted = where(lane_numbers() == child, start + left, load(edges, at))
@@ -233,7 +234,7 @@ def _choose_sides(columns: Any, start: int, size: int, sides: Any) -> int:
         if variance > widest:
             best, cut, widest = column, origin + mean, variance
     left = 0
-    for run in range((size + LANES - 1) // LANES):
+    for run in range(size // LANES + 1):
         values = load(columns, best * length + start + run * LANES)
         sides[run] = bits(values <= cut) & first_lanes(size - run * LANES)
         left += count_bits(sides[run])
@@ -241,19 +242,31 @@ def _choose_sides(columns: Any, start: int, size: int, sides: Any) -> int:
 
 
 @step
-def _partition(array: Any, start: int, size: int, left: int, sides: Any, spare: Any) -> None:
-    # The right side starts LANES further on, since storing overwrites that much past the left side.
-    low, high = 0, left + LANES
-    for run in range((size + LANES - 1) // LANES):
+def _varies(array: Any, start: int, size: int) -> bool:
+    """Below the first few cuts, most indicators no longer do."""
+    value = ahead(array, start)[0]
+    for done in range(0, size, LANES):
+        if ~bits(load(array, start + done) == value) & first_lanes(size - done):
+            return True
+    return False
+
+
+@step
+def _partition(array: Any, start: int, size: int, sides: Any, spare: Any) -> None:
+    """The left side closes up in place, and the right side waits in ``spare``."""
+    # A store overwrites a whole vector, so the points after the last whole one wait there too, left first.
+    runs, low, high = size // LANES, start, size % LANES
+    values, side = load(array, start + runs * LANES), sides[runs]
+    store_chosen(spare, 0, values, side)
+    store_chosen(spare, count_bits(side), values, ~side)
+    for run in range(runs):
         values, side = load(array, start + run * LANES), sides[run]
-        store_chosen(spare, low, values, side)
+        store_chosen(array, low, values, side)
         store_chosen(spare, high, values, ~side)
         low += count_bits(side)
         high += LANES - count_bits(side)
-    for done in range(0, left, LANES):
-        store_first(array, start + done, load(spare, done), left - done)
-    for done in range(left, size, LANES):
-        store_first(array, start + done, load(spare, done + LANES), size - done)
+    for done in range(0, high, LANES):
+        store_first(array, low + done, load(spare, done), high - done)
 
 
 @kernel

@@ -89,7 +89,7 @@ class FloatScan:
         groups = min(1 << (2 * k // LANES).bit_length(), _STRIP_BLOCKS)
         strips = _strips(len(self.blocks), self.blocks.strides[0], k)
         state = ScanState(self.bound, lists, scratch(_new_log, _LOG_ENTRIES), k, self.n_points, groups)
-        _scan(self.term, self.blocks, packed, strips, state)
+        _scan(self.term, self.blocks, packed, strips, np.empty(packed.shape[1], np.uint32), state)
 
 
 def tiles(rows: int, depth: int, width: int, dtype: Any) -> NDArray[Any]:
@@ -144,7 +144,13 @@ def _strips(blocks: int, block_bytes: int, k: int) -> NDArray[np.intp]:
 
 
 @method
-def tile_keys(term: Any, blocks: Any, block: int, packed: Any, tile: int) -> Any:
+def list_words(term: Any, packed: Any, tile: int, words: Any) -> int:
+    """For a term that can pass over some words of a tile: list the others, and count them."""
+    return signed(0)
+
+
+@method
+def tile_keys(term: Any, blocks: Any, block: int, packed: Any, tile: int, words: Any, used: int) -> Any:
     """For each query of a tile, its keys against a block of points.
 
     The tile goes in two halves, or LLVM would hold every gap at once and run out of registers.
@@ -163,15 +169,16 @@ def tile_keys(term: Any, blocks: Any, block: int, packed: Any, tile: int) -> Any
 
 
 @kernel
-def _scan(term: Any, blocks: Any, packed: Any, strips: Any, state: ScanState) -> None:
+def _scan(term: Any, blocks: Any, packed: Any, strips: Any, words: Any, state: ScanState) -> None:
     lists, log, width = state.lists, state.log, packed.shape[2]
     _open(state.bound, lists, len(packed) * width)
     for strip in range(len(strips) - 1):
         start, stop = strips[strip], strips[strip + 1]
         for tile in range(len(packed)):
             logged, first = unsigned(0), tile * width
+            used = list_words(term, packed, tile, words)
             for block in range(start, stop):
-                for slot, keys in enumerate(tile_keys(term, blocks, block, packed, tile)):
+                for slot, keys in enumerate(tile_keys(term, blocks, block, packed, tile, words, used)):
                     store(log.keys, logged * LANES, keys)
                     log.tags[logged] = block * TILE + slot
                     logged += unsigned(any_lane(keys <= lists.limits[unsigned(first + slot)]))

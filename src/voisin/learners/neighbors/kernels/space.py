@@ -17,7 +17,7 @@ from voisin import parallel
 from voisin.jit.compiling import kernel
 from voisin.jit.host import LANES
 from voisin.jit.lanes import highest, lane_sum, maximum, rounded
-from voisin.jit.load_store import OCTET, load_octet, signed, store_first, unsigned
+from voisin.jit.load_store import OCTET, ahead, load_octet, signed, store_first
 from voisin.learners.neighbors.kernels.metric import POWER_ERROR, WITH_GAPS, Chebyshev, Gower, Metric
 from voisin.learners.neighbors.kernels.shortlist import KeyBound, kth_of_few
 
@@ -25,9 +25,6 @@ from voisin.learners.neighbors.kernels.shortlist import KeyBound, kth_of_few
 _FARTHEST = 2.0**50
 # The points whose medians make the centre. They must fit in one vector of LANES.
 _SAMPLE = 31
-# The dimension is judged from this many points, around one in every few of them, by the distances to
-# their near and far neighbours. It must cost little beside a small search.
-_DIMENSION_SAMPLE, _CENTRE_EVERY, _NEAR, _FAR = 248, 16, 2, 16
 # Above this power, relative to log2 of the columns, float32 keys would mostly vanish.
 _STEEPEST = 4
 # The cells that one task converts: enough to repay waking a thread, and few enough for Ctrl-C.
@@ -57,22 +54,6 @@ class MetricSpace:
         thin = copy.copy(self)
         thin.firsts = self.firsts[::every].copy()
         return thin
-
-    def dimension(self) -> float:
-        """Roughly, in how many directions the points spread around one of them.
-
-        In D dimensions, eight times more neighbours lie 8^(1/D) times further.
-        """
-        with np.errstate(all="ignore"):
-            sample = (self.sample(_DIMENSION_SAMPLE) - self.centre) * self.scales
-            sample[np.isnan(sample)] = 0
-            norms = np.einsum("ij,ij->i", sample, sample)
-            centres = sample[::_CENTRE_EVERY]
-            squares = norms[::_CENTRE_EVERY, np.newaxis] + norms - 2 * np.matvec(sample, centres)
-            near, far = np.sort(squares).take([_NEAR, _FAR], axis=1, mode="clip").T
-            # A sample too small or too uneven to tell counts as one of many dimensions.
-            growth = float(np.log(far / near).mean())
-            return 2 * math.log(_FAR / _NEAR) / growth if growth > 0 else math.inf
 
     def _fit_norm(self, gains: NDArray[np.float64]) -> None:
         name, p = self.metric.name, self.metric.p
@@ -212,15 +193,16 @@ def _pack(
     width = out.shape[2]
     group, lane = start // width, start % width
     for position in range(start, stop):
-        row, size = unsigned(rows[position]), 0.0
+        row, size = signed(rows[position]), 0.0
+        cells, first = ahead(source, row * len(centre)), ahead(out, group * len(centre) * width + lane)
         for column in range(len(centre)):
-            value = (source[row, column] - centre[column]) * scales[column]
+            value = (cells[column] - centre[column]) * scales[column]
             if not abs(value) <= _FARTHEST:
                 value = math.copysign(_FARTHEST, value) if value == value else missing
                 size += _FARTHEST if value == value else 0.0
             else:
                 size += abs(value)
-            out[unsigned(group), column, unsigned(lane)] = value
+            first[column * width] = value
         sizes[position] = size
         lane += 1
         if lane == width:
