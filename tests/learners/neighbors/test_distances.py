@@ -197,3 +197,21 @@ def test_a_study_and_an_explanation_name_the_distances_that_they_take(points):
         vs.explain(vs.KNeighborsClassifier(metric="jaccard").fit(X, y), X)
     with pytest.raises(vs.VoisinError, match="fitted on a sparse matrix"):
         vs.explain(vs.KNeighborsClassifier().fit(sparse.csr_array(X), y), X)
+
+
+def test_a_text_that_shares_no_word_ties_with_every_row():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((2_500, 3_000), density=0.001, rng=rng, format="csr")
+    X = X[X.sum(axis=1) > 0]
+    units = X.toarray() / np.linalg.norm(X.toarray(), axis=1, keepdims=True)
+    true = 1 - units[:30] @ units.T
+    distances, rows = vs.NearestNeighbors(n_neighbors=9, metric="cosine").fit(X).kneighbors(X[:30])
+    assert 0 < (distances[:, -1] == 1).sum() < 30
+    np.testing.assert_array_equal(rows, np.argsort(true.round(12), kind="stable")[:, :9])
+
+
+def test_rows_that_differ_only_where_the_distance_is_blind_are_all_found():
+    X = np.column_stack([np.arange(12) // 4, np.arange(12)])
+    search = vs.NearestNeighbors(metric="mahalanobis", metric_params={"VI": [[1, 0], [0, 0]]}).fit(X)
+    assert search.kneighbors([[1.2, 0]], 6)[1].tolist() == [[4, 5, 6, 7, 8, 9]]
+    assert search.radius_neighbors([[1.2, 0]], 0.5)[1][0].tolist() == [4, 5, 6, 7]

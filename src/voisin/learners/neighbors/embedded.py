@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.errors import VoisinError
 from voisin.learners.arguments import filled_out
-from voisin.learners.neighbors.index import TIE, BaseIndex, Consumer, Index, read_only
+from voisin.learners.neighbors.index import TIE, BaseIndex, Consumer, Index, Ints, read_only
+from voisin.learners.neighbors.kernels.exact import Neighbourhoods, among_measured
 from voisin.learners.neighbors.kernels.metric import Metric
 from voisin.learners.neighbors.kernels.points import merge_rows
 from voisin.locale import msg
@@ -22,8 +23,8 @@ from voisin.locale import msg
 Floats = NDArray[np.float64]
 
 _EPSILON = float(np.finfo(np.float64).eps)
-# The cells of the differences that a block measures at once, and the neighbours expected within a radius.
-_CELLS_PER_BLOCK, _WITHIN_RADIUS = 1 << 18, 32
+# The cells of the differences that are measured at once.
+_CELLS_AT_ONCE = 1 << 16
 # What multiplies the length of a shortlist that ended in a tie.
 _DEEPENING = 4
 
@@ -40,40 +41,37 @@ class EmbeddedIndex(BaseIndex):
 
     def _run(self, queries: Any, k: int, radius: float, consume: Consumer) -> None:
         queries = np.asarray(filled_out(queries), np.float64)
-        self._ask(queries, np.arange(len(queries)), k, radius, k + 1 if k else _WITHIN_RADIUS, consume)
+        rows, depth = np.arange(len(queries)), k + 1
+        while len(rows):
+            rows, depth = self._ask(queries, rows, k, radius, depth, consume), depth * _DEEPENING
 
-    def _ask(
-        self, queries: Floats, rows: NDArray[np.intp], k: int, radius: float, depth: int, consume: Consumer
-    ) -> None:
-        space, depth = self._space, min(depth, len(self._distinct))
+    def _ask(self, queries: Floats, rows: Ints, k: int, radius: float, depth: int, consume: Consumer) -> Ints:
+        """Answer from shortlists of this depth, and return the rows for which it was too short."""
+        space, again = self._space, [rows[:0]]
+        places, errors = space.embed(queries[rows])
+        errors += self._error
 
-        def answer(block: tuple[int, int]) -> NDArray[np.intp]:
-            asked = rows[slice(*block)]
-            places, errors = space.embed(queries[asked])
-            errors += self._error
-            if k:
-                rough, points = self._inner.nearest(places, depth)
-                counts = np.full(len(asked), depth)
-            else:
-                starts, _, points = self._inner.within(places, space.reach(radius) * (1 + TIE) + errors.max())
-                counts = np.diff(starts)
-            owners, points = np.repeat(np.arange(len(asked)), counts), points.ravel()
-            distances = space.measure(queries[asked[owners]], self._distinct[points])
-            found = self._cut(asked, owners, points, distances, k, radius)
-            if not k or depth == len(self._distinct):
+        def answer(rough: Neighbourhoods) -> None:
+            asked, (starts, points) = rows[rough.queries], self._inner.rows_of(rough)
+            owners, distances = asked.repeat(np.diff(starts)), np.empty(len(points))
+            for start, stop in parallel.blocks(len(points), _CELLS_AT_ONCE // queries.shape[1] + 1):
+                pairs = queries.take(owners[start:stop], 0), self._distinct.take(points[start:stop], 0)
+                distances[start:stop] = space.measure(*pairs)
+            found = among_measured(asked, starts, points, distances, self._copies, k, radius)
+            if k and depth < len(self._distinct):
+                # A point beyond the shortlist is no nearer than its last, but for the errors.
+                furthest, last = (each.distances[each.starts[1:] - 1] for each in (found, rough))
+                proven = last > space.reach(furthest) * (1 + 2 * TIE) + errors[rough.queries]
+                found = found.of_queries(proven)
+                again.append(asked[~proven])
+            if len(found.queries):
                 consume(found)
-                return asked[:0]
-            # A point beyond the shortlist is no nearer than its last, but for the errors.
-            furthest = found.distances[found.starts[1:] - 1]
-            proven = rough[:, -1] > space.reach(furthest) * (1 + 2 * TIE) + errors
-            if proven.any():
-                consume(found.of_queries(proven))
-            return asked[~proven]
 
-        size = max(_CELLS_PER_BLOCK // (depth * queries.shape[1]), 1)
-        again = np.concatenate(parallel.run(answer, parallel.blocks(len(rows), size)))
-        if len(again):
-            self._ask(queries, again, k, radius, depth * _DEEPENING, consume)
+        if k:
+            self._inner.search(places, depth, answer)
+        else:
+            self._inner.search_within(places, space.reach(radius) * (1 + TIE) + errors.max(), answer)
+        return np.concatenate(again)
 
 
 class _Sphere:

@@ -18,7 +18,7 @@ from voisin.learners.arguments import check_flag, check_number, checked_matrix
 from voisin.learners.neighbors import voting
 from voisin.learners.neighbors.index import BaseIndex, Neighbourhoods
 from voisin.learners.neighbors.kernels.metric import Metric
-from voisin.learners.neighbors.kernels.votes import MEAN, Floats, new_voters
+from voisin.learners.neighbors.kernels.votes import MEAN, Floats, Ints, Voters, new_voters
 from voisin.learners.neighbors.nearest import new_index
 from voisin.learners.neighbors.voting import VoteCounter, Weighting
 from voisin.locale import msg
@@ -65,7 +65,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self._rows = self._with_gaps(X, reset=True, copy=True)
         gaps = np.isnan(self._rows)
         self._known = len(gaps) - gaps.sum(axis=0)
-        self._means = np.nansum(self._rows, axis=0, dtype=np.float64) / np.maximum(self._known, 1)
+        self._means = self._rows.sum(axis=0, dtype=np.float64, where=~gaps) / np.maximum(self._known, 1)
         self._kept = (self._known > 0) | self.keep_empty_features
         self.indicator_ = None
         if self.add_indicator:
@@ -80,9 +80,9 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self, "_index")
         X = self._with_gaps(X, reset=False, copy=self.copy)
         gaps = np.isnan(X)
-        wanted = gaps & (self._known > 0)
-        rows = np.flatnonzero(wanted.any(axis=1) & ~gaps[:, self._known > 0].all(axis=1))
-        shares = self._known[wanted.any(axis=0)] / len(self._rows)
+        rows = np.flatnonzero(gaps.any(axis=1))
+        rows = rows[~gaps[rows][:, self._known > 0].all(axis=1)]
+        shares = self._known[gaps.any(axis=0)] / len(self._rows)
         depth = voting.depth_to_find(self.n_neighbors, shares[shares >= _SMALLEST_SHARE].min(initial=1))
         for start, stop in parallel.blocks(len(rows), max(_MOST_HELD // depth, 1)):
             X[rows[start:stop]] = self._filled(X[rows[start:stop]], min(depth, len(self._rows)))
@@ -97,35 +97,54 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return np.array([*names[self._kept], *(f"missingindicator_{name}" for name in flagged)], object)
 
     def _filled(self, queries: NDArray[Any], depth: int) -> NDArray[Any]:
-        """One search serves every column. A column that finds too few of its rows there searches again."""
-        filled, gaps = queries.copy(), np.isnan(queries) & (self._known > 0)
-        blocks: list[Neighbourhoods] = []
-        self._index.search(queries, depth, lambda found: blocks.append(Neighbourhoods(*map(np.copy, found))))
-        found = Neighbourhoods.join(blocks)
-        slots = np.argsort(found.queries)
+        """One search serves the columns that most rows have. What it leaves is searched among fewer rows."""
+        filled, left = queries.copy(), np.isnan(queries) & (self._known > 0)
+        common = self._known >= _SMALLEST_SHARE * len(self._rows)
+        searched = np.flatnonzero((left & common).any(axis=1))
+        if len(searched):
+            columns = np.flatnonzero(left.any(axis=0) & common)
+            self._fill_from_all(filled, left, searched, columns, depth)
+        # Columns are often missing together, and then share their search.
+        groups: dict[bytes, list[int]] = {}
+        for column in np.flatnonzero(left.any(axis=0)).tolist():
+            pattern = np.packbits(np.append(left[:, column], np.isnan(self._rows[:, column])))
+            groups.setdefault(pattern.tobytes(), []).append(column)
 
-        def fill(column: int) -> None:
-            rows, has = np.flatnonzero(gaps[:, column]), ~np.isnan(self._rows[:, column])
-            counter = self._counter(self._index, np.nan_to_num(self._rows[:, column]), has, len(rows))
-            work = voting.buffers_for(found, counter.voters)
-            again = counter.answer(found, work, depth, slots[rows], np.arange(len(rows)))
-            filled[rows, column] = counter.predictions().values[0]
-            if len(again):
-                filled[rows[again], column] = self._from_own_rows(queries[rows[again]], column, has)
+        def fill(columns: list[int]) -> None:
+            rows, donors = np.flatnonzero(left[:, columns[0]]), ~np.isnan(self._rows[:, columns[0]])
+            index = self._index_of(own := self._rows[donors])
+            voters = [new_voters(index.points, MEAN, own[:, column], 0, None) for column in columns]
+            counters = [self._counter(each, len(own), len(rows)) for each in voters]
+            voting.search_and_vote(counters, index, queries[rows], None, counters[0].largest_k)
+            for column, counter in zip(columns, counters, strict=True):
+                filled[rows, column] = counter.predictions().values[0]
 
-        parallel.run(fill, np.flatnonzero(gaps.any(axis=0)).tolist())
+        parallel.run(fill, list(groups.values()))
         return filled
 
-    def _from_own_rows(self, queries: NDArray[Any], column: int, has: NDArray[np.bool_]) -> Floats:
-        index = self._index_of(self._rows[has])
-        counter = self._counter(index, self._rows[has, column], has[has], len(queries))
-        voting.search_and_vote([counter], index, queries, None, counter.largest_k)
-        values: Floats = counter.predictions().values[0]
-        return values
+    def _fill_from_all(
+        self, X: NDArray[Any], left: NDArray[Any], rows: Ints, columns: Ints, depth: int
+    ) -> None:
+        """Fill the cells that find enough neighbours at this depth, and take them out of ``left``."""
+        blocks: list[Neighbourhoods] = []
+        self._index.search(X[rows], depth, lambda found: blocks.append(Neighbourhoods(*map(np.copy, found))))
+        found = Neighbourhoods.join(blocks)
+        owners, comparable = rows[found.queries], bool(np.isfinite(found.distances).all())
+        # The rows of a point are equal, so their order serves every column.
+        blank = new_voters(self._index.points, MEAN, np.zeros(len(self._rows)), 0, None)
+        work = voting.buffers_for(found, blank)
+        for column in columns.tolist():
+            slots, values = np.flatnonzero(left[owners, column]), self._rows[:, column].astype(np.float64)
+            voters = blank._replace(values=values).reweighed(1.0 - np.isnan(values))
+            counter = self._counter(voters, self._known[column], len(slots), comparable)
+            again = counter.answer(found, work, depth, slots, np.arange(len(slots)))
+            X[owners[slots], column] = counter.predictions().values[0]
+            left[owners[slots], column], left[owners[slots[again]], column] = False, True
 
-    def _counter(self, index: BaseIndex, values: Floats, has: NDArray[Any], queries: int) -> VoteCounter:
-        settings = min(self.n_neighbors, int(has.sum())), partial(_weigh, self.weights), "share", -1
-        voters = new_voters(index.points, MEAN, values, 0, has)
+    def _counter(self, voters: Voters, donors: int, queries: int, comparable: bool = False) -> VoteCounter:
+        plain = comparable and self.weights == "uniform"
+        weights = self.weights if plain else partial(_weigh, self.weights)
+        settings = min(self.n_neighbors, int(donors)), weights, "share", -1
         return VoteCounter(voters, voting.passes_for((settings,)), queries, proba=False)
 
     def _index_of(self, rows: NDArray[Any]) -> BaseIndex:

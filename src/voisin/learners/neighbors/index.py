@@ -31,7 +31,6 @@ from voisin.locale import msg
 
 __all__ = ["TIE", "BaseIndex", "Index", "Neighbourhoods"]
 
-Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Consumer = Callable[[Neighbourhoods], None]
 
@@ -111,10 +110,9 @@ class BaseIndex:
         """The rows at ``radius`` or nearer, in the same order: each query's start, distances and rows."""
         blocks: list[Neighbourhoods] = []
         self.search_within(queries, radius, blocks.append)
-        counts, starts = np.diff(self.points.starts), np.zeros(queries.shape[0] + 1, np.intp)
+        starts = np.zeros(queries.shape[0] + 1, np.intp)
         for found in blocks:
-            before = np.concatenate([[0], np.cumsum(counts[found.points])])
-            starts[found.queries + 1] = np.diff(before[found.starts])
+            starts[found.queries + 1] = np.diff(self._row_starts(found))
         np.cumsum(starts, out=starts)
         distances, rows = np.empty(starts[-1]), np.empty(starts[-1], np.intp)
         while blocks:
@@ -122,24 +120,25 @@ class BaseIndex:
             list_rows(found, self._copies, starts[found.queries], starts[found.queries + 1], distances, rows)
         return starts, distances, rows
 
+    def rows_of(self, found: Neighbourhoods) -> tuple[Ints, NDArray[Any]]:
+        """Each neighbourhood's start, and the rows of its points."""
+        if not len(self._copies.rows):
+            return found.starts, found.points
+        starts = self._row_starts(found)
+        rows = np.empty(starts[-1], np.intp)
+        list_rows(found, self._copies, starts[:-1], starts[1:], np.empty(len(rows)), rows)
+        return starts, rows
+
+    def _row_starts(self, found: Neighbourhoods) -> Ints:
+        """``found.starts``, if each point gave way to its rows."""
+        if not len(self._copies.rows):
+            return found.starts
+        counts = self._copies.starts[found.points + 1] - self._copies.starts[found.points]
+        return np.append(0, counts.cumsum())[found.starts]
+
     def _run(self, queries: Any, k: int, radius: float, consume: Consumer) -> None:
         """Find the neighbourhoods of K rows or, if K is 0, of the radius."""
         raise NotImplementedError
-
-    def _cut(
-        self, queries: Ints, owners: Ints, points: NDArray[Any], distances: Floats, k: int, radius: float
-    ) -> Neighbourhoods:
-        """The neighbourhoods among measured points. ``owners`` gives each one's position in ``queries``."""
-        order, edges = np.lexsort((distances, owners)), np.arange(len(queries) + 1)
-        points, distances = points[order], distances[order]
-        reach: Any = radius
-        if k:
-            held = np.append(0, np.cumsum(self.points.starts[points + 1] - self.points.starts[points]))
-            kth = np.searchsorted(held, held[np.searchsorted(owners, edges[:-1])] + k) - 1
-            reach = (distances[kth] * (1 + TIE))[owners]
-        near = distances <= reach
-        starts = np.searchsorted(owners[near], edges)
-        return Neighbourhoods(queries, starts, points[near].astype(np.int32), distances[near])
 
 
 class Index(BaseIndex):

@@ -14,16 +14,20 @@ from voisin import parallel
 from voisin.errors import VoisinError
 from voisin.learners.arguments import filled_out, unit_for_squares
 from voisin.learners.neighbors.index import TIE, BaseIndex, Consumer
+from voisin.learners.neighbors.kernels.exact import among_measured
 from voisin.learners.neighbors.kernels.metric import FUNCTION, Metric
+from voisin.learners.neighbors.kernels.points import NO_COPIES
 from voisin.learners.neighbors.kernels.sparse import SPARSE_METRICS, Compressed, row_sizes, sparse_distances
-from voisin.locale import msg
+from voisin.locale import msg, plural
 
 Floats = NDArray[np.float64]
 # The distances from the queries ``start:stop`` to every row.
 Measure = Callable[[int, int], Floats]
 
-# A block of distances takes 2 MB, which stays in the cache while it is partitioned.
+# A block of distances takes 2 MB, which stays in the cache while the nearest are picked.
 _PAIRS_PER_BLOCK = 1 << 18
+# With this many groups of rows, two of the K nearest are seldom in the same one.
+_FEWEST_GROUPS, _GROUPS_PER_NEIGHBOUR = 1024, 8
 
 
 class PairwiseIndex(BaseIndex):
@@ -52,10 +56,13 @@ class PairwiseIndex(BaseIndex):
 
         def answer(block: tuple[int, int]) -> None:
             distances = measure(*block)
-            reach = np.partition(distances, k - 1, axis=1)[:, k - 1 : k] * (1 + TIE) if k else radius
-            near = np.flatnonzero(distances <= reach)
-            owners, points = np.divmod(near, self.n_rows)
-            consume(self._cut(np.arange(*block), owners, points, distances.ravel()[near], k, radius))
+            near = np.flatnonzero(distances <= (_at_least_kth(distances, k) * (1 + TIE) if k else radius))
+            firsts = np.arange(len(distances) + 1) * self.n_rows
+            starts = near.searchsorted(firsts)
+            points = near - firsts[:-1].repeat(np.diff(starts))
+            consume(
+                among_measured(np.arange(*block), starts, points, distances.take(near), NO_COPIES, k, radius)
+            )
 
         blocks = parallel.blocks(queries.shape[0], max(_PAIRS_PER_BLOCK // self.n_rows, 1))
         # A user's function may not expect threads, and would hold the GIL anyway.
@@ -123,22 +130,31 @@ class PrecomputedIndex(PairwiseIndex):
             return
         counts = np.diff(queries.indptr)
         if counts.min() < k:
-            problem = msg(
-                "The search needs {k} neighbours for each row, but the graph has only {held} for one of "
+            problem = plural(
+                "The search needs {n} neighbour for each row, but the graph has only {held} for one of "
                 "them. Use a smaller K, or make the graph with more neighbours.",
-                k=k,
+                "The search needs {n} neighbours for each row, but the graph has only {held} for one of "
+                "them. Use a smaller K, or make the graph with more neighbours.",
+                k,
                 held=int(counts.min()),
             )
             raise VoisinError(problem)
 
         def answer(block: tuple[int, int]) -> None:
             start, stop = block
-            held = slice(queries.indptr[start], queries.indptr[stop])
-            owners = np.repeat(np.arange(stop - start), counts[start:stop])
-            distances = queries.data[held].astype(np.float64)
-            consume(self._cut(np.arange(start, stop), owners, queries.indices[held], distances, k, radius))
+            starts = queries.indptr[start : stop + 1].astype(np.intp)
+            held = (part[starts[0] : starts[-1]] for part in (queries.indices, queries.data))
+            consume(among_measured(np.arange(*block), starts - starts[0], *held, NO_COPIES, k, radius))
 
         parallel.run(answer, parallel.blocks(len(counts), _PAIRS_PER_BLOCK // (1 + int(counts.mean())) or 1))
+
+
+def _at_least_kth(distances: Floats, k: int) -> Floats:
+    """For each query, a distance that holds K rows and few more: K minima of separate groups are K rows."""
+    queries, rows = distances.shape
+    groups = min(max(_FEWEST_GROUPS, _GROUPS_PER_NEIGHBOUR * k), rows)
+    minima = distances[:, : rows - rows % groups].reshape(queries, -1, groups).min(axis=1)
+    return np.partition(minima, k - 1, axis=1)[:, k - 1 : k]
 
 
 def _directions(matrix: Any) -> Any:
@@ -151,5 +167,5 @@ def _directions(matrix: Any) -> Any:
 
 
 def _check_not_negative(distances: Any) -> None:
-    if ((distances.data if sparse.issparse(distances) else distances) < 0).any():
+    if np.fmin.reduce(distances.data if sparse.issparse(distances) else distances, None, initial=0) < 0:
         raise VoisinError(msg("Negative values in data cannot be distances. Give distances from 0 up."))

@@ -17,6 +17,7 @@ from voisin.learners.neighbors.kernels.metric import RowPair, distance
 from voisin.learners.neighbors.kernels.points import Copies, first_row, multiplicity
 from voisin.learners.neighbors.kernels.shortlist import (
     CRAMPED,
+    NO_LIMIT,
     UNKNOWN,
     KeyBound,
     Shortlists,
@@ -72,12 +73,29 @@ def neighbourhoods(
     The radius of an answered query becomes NaN; that of another, unless it ran out of room, a
     distance that does hold K rows.
     """
-    total = lists.starts[-1]
     # The sort reads whole vectors, so one more follows the last distance.
-    distances = np.empty(total + LANES)
+    distances = np.empty(lists.starts[-1] + LANES)
     term, X, asked = space.term, space.X.ravel(), queries.ravel()
     _measure(term, space.gains, X, copies, asked, rows, lists.starts, lists.points, distances)
+    return _selected(bound, lists, distances, copies, rows, k)
+
+
+def among_measured(
+    rows: Any, starts: Any, points: Any, distances: Any, copies: Copies, k: int, radius: float
+) -> Neighbourhoods:
+    """The neighbourhoods of the queries ``rows``, whose points at ``starts[i]:starts[i + 1]`` miss none."""
+    # No reach is above NO_LIMIT, so every list is accepted, whatever the bound.
+    limits, sizes = np.full(len(rows), NO_LIMIT), np.zeros(len(rows))
+    lists = Shortlists(limits[:0], points.astype(np.int32), starts, limits, sizes, sizes + radius, 0)
+    distances = np.concatenate([distances, np.zeros(LANES)])
+    return _selected(KeyBound(*[1.0] * 8), lists, distances, copies, rows.astype(np.int32), k)
+
+
+def _selected(
+    bound: KeyBound, lists: Shortlists, distances: Any, copies: Copies, rows: NDArray[np.int32], k: int
+) -> Neighbourhoods:
     # A neighbourhood is a part of its shortlist, so they all fit in as much room.
+    total = lists.starts[-1]
     out = Neighbourhoods(
         np.empty(len(rows), np.intp),
         np.empty(len(rows) + 1, np.intp),

@@ -356,11 +356,14 @@ class NanEuclidean(NamedTuple):
         return to_float32(where(weight > 0, total / weight, _INCOMPARABLE))
 
     def distance(self, pair: RowPair) -> float:
-        total = shared = 0.0
-        for column in range(len(pair.gains)):
-            gap = _gap(pair, column)
-            total += gap * gap if gap == gap else 0.0
-            shared += gap == gap
+        squares = missing = load_octet(pair.gains, 0, 0)
+        for column in range(0, len(pair.gains), OCTET):
+            gaps = _gaps(pair, column, len(pair.gains) - column)
+            squares, missing = (
+                add_term(self, squares, gaps, column),
+                where(gaps == gaps, missing, missing + 1),
+            )
+        total, shared = lane_sum(squares), len(pair.gains) - lane_sum(missing)
         if not shared:
             return math.inf
         scale = len(pair.gains) / shared

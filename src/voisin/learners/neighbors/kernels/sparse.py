@@ -79,11 +79,18 @@ def sparse_distances(
                 union = own + sizes[row] - line[row]
                 line[row] = (union - line[row]) / max(union, 1.0)
             continue
+        doubtful = 0
         for row in range(len(line)):
             total = own + sizes[row]
             left = total - 2 * line[row]
             # The test also catches the NaN of a size that overflowed.
-            line[row] = left if left >= total * _SAFE_SHARE else _measure(metric, rows, row, queries, query)
+            safe = left >= total * _SAFE_SHARE
+            line[row] = left if safe else -1.0
+            doubtful += not safe
+        # Kept apart, so that the loop above runs on vectors.
+        for row in range(len(line) if doubtful else 0):
+            if line[row] < 0:
+                line[row] = _measure(metric, rows, row, queries, query)
         if metric == _EUCLIDEAN:
             for row in range(len(line)):
                 line[row] = math.sqrt(line[row])
