@@ -6,13 +6,16 @@ This module and ``cache`` use names that Numba may change in any release. Losing
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+import functools
+import gc
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin import parallel
 from voisin.jit.cache import KernelCache, note_source
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -38,6 +41,7 @@ def kernel(function: Function) -> Function:
     compiled = _compiled(function, _OPTIONS | {"nogil": True})
     with contextlib.suppress(AttributeError):
         compiled._cache = KernelCache(compiled, compiled._cache)
+        compiled.compile = functools.partial(_compile, compiled.compile)
     return cast(Function, compiled)
 
 
@@ -57,6 +61,24 @@ def plain_floats(array: NDArray[Any]) -> NDArray[np.float64]:
     return (
         array if array.dtype == np.float64 and array.flags.carray else np.array(array, np.float64, order="C")
     )
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        if gc.isenabled():
+            undo.callback(gc.enable)
+        gc.disable()
+        yield
+
+
+_NO_COLLECTION = parallel.SharedSetting(_collector_paused)
+
+
+def _compile(compile_for: Callable[[Any], Any], signature: Any) -> Any:
+    """Numba makes so many objects that Python's collector would take a tenth of the time."""
+    with _NO_COLLECTION:
+        return compile_for(signature)
 
 
 def _compiled(function: Callable[..., Any], options: dict[str, Any]) -> Any:
