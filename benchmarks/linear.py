@@ -1,18 +1,21 @@
 """Linear models and naive Bayes, beside scikit-learn and statsmodels.
 
-    python -m benchmarks.linear [fits] [tables] [rows]
+    python -m benchmarks.linear [fits] [tables] [rows] [sparse]
 
 Every figure is checked against the peer's answer in the same run.
 """
 
 import sys
+import time
 import warnings
 from functools import partial
 
 import numpy as np
 import statsmodels.api as sm
-from scipy import special
+from scipy import sparse, special
 from sklearn import linear_model, metrics, naive_bayes
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import OneHotEncoder
 
 import voisin as vs
 from benchmarks import datasets
@@ -21,6 +24,7 @@ from benchmarks.harness import best_time, machine, milliseconds, print_table
 SIZES = (100, 1_000, 1_000_000)
 COLUMNS = 20
 HEADER = ["Work", "Rows", "voisin, ms", "Peers, ms", "Fastest peer / voisin"]
+SPARSE_HEADER = ["Work", "voisin, s", "scikit-learn, s", "Ratio", "Cost reached, voisin / scikit-learn"]
 
 
 def table(rows):
@@ -114,6 +118,58 @@ def _least_squares_on(name, X, y):
     return race(f"Least squares, {name}", len(X), ours, peers, 1e-6, lambda model: model.predict(X))
 
 
+def one_hot(rows, levels):
+    """Categories with these numbers of levels, some far more common than others, and a noisy score."""
+    rng = np.random.default_rng(0)
+    codes = [
+        rng.permutation(np.r_[np.arange(count), (count ** rng.random(rows - count)).astype(int) - 1])
+        for count in levels
+    ]
+    score = sum(rng.normal(size=count)[own] for count, own in zip(levels, codes, strict=True))
+    return OneHotEncoder().fit_transform(np.column_stack(codes)), score + rng.logistic(size=rows)
+
+
+def tf_idf(rows, columns, words=100):
+    """Texts whose words follow Zipf's law, and a noisy score."""
+    rng = np.random.default_rng(0)
+    cells = (
+        np.repeat(np.arange(rows, dtype=np.int32), words),
+        (columns ** rng.random(rows * words)).astype(np.int32),
+    )
+    X = TfidfTransformer().fit_transform(sparse.csr_array((np.ones(rows * words), cells), (rows, columns)))
+    return X, X @ rng.normal(size=columns) * 4 + rng.logistic(size=rows)
+
+
+def sparse_fits():
+    """Each runs once, at its defaults. The cost is what both minimise, so the lower is the better."""
+    for name, (X, score) in {
+        "one-hot, 200,000 x 50,000": one_hot(200_000, [45_000, 4_800, 180, 15, 5]),
+        "TF-IDF, 20,000 x 200,000": tf_idf(20_000, 200_000),
+    }.items():
+        two, five = (np.digitize(score, np.quantile(score, np.arange(1, k) / k)) for k in (2, 5))
+        for work, kind, y, options in [
+            ("Logistic", "LogisticRegression", two, {}),
+            ("Logistic, 5 classes", "LogisticRegression", five, {}),
+            ("Lasso, liblinear", "LogisticRegression", two, {"l1_ratio": 1, "solver": "liblinear"}),
+            ("Least squares", "LinearRegression", score, {}),
+        ]:
+            getattr(vs, kind)(**options).fit(X[:300], y[:300])
+            seconds, costs = [], []
+            for library in (vs, linear_model):
+                start, model = time.perf_counter(), getattr(library, kind)(**options).fit(X, y)
+                seconds.append(time.perf_counter() - start)
+                costs.append(_cost(model, X, y))
+            ratios = f"{seconds[1] / seconds[0]:.1f}x", f"{costs[0] / costs[1]:.4f}"
+            yield [f"{work}, {name}", *(f"{taken:.2f}" for taken in seconds), *ratios]
+
+
+def _cost(model, X, y):
+    if not hasattr(model, "classes_"):
+        return np.mean((model.predict(X) - y) ** 2)
+    penalty = abs(model.coef_).sum() if model.l1_ratio else (model.coef_**2).sum() / 2
+    return penalty - model.predict_log_proba(X)[np.arange(len(y)), y].sum()
+
+
 def rows():
     X, y, classes = table(SIZES[-1])
     contests = [
@@ -143,11 +199,11 @@ def rows():
 
 def main():
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (fits, tables, rows)}
+    parts = {part.__name__: part for part in (fits, tables, rows)} | {"sparse": sparse_fits}
     print(machine())
     for name in sys.argv[1:] or parts:
         print()
-        print_table(HEADER, parts[name]())
+        print_table(SPARSE_HEADER if name == "sparse" else HEADER, parts[name]())
 
 
 if __name__ == "__main__":

@@ -5,14 +5,16 @@ import pandas as pd
 import pytest
 from sklearn import config_context
 from sklearn.callback import ScoringMonitor
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.metrics import f1_score, hinge_loss, make_scorer
-from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
 
 from voisin import (
+    GradientDescentRegressor,
     KNeighborsClassifier,
     KNeighborsRegressor,
     LogisticRegression,
@@ -199,3 +201,37 @@ def test_callbacks_are_found_under_any_private_name(monkeypatch):
         vars(search)[f"{name}_renamed"] = vars(search).pop(name)
     monkeypatch.setattr(GridSearchCV, "fit", lambda self, *_: fitted.append(self))
     assert [search.fit(X, NUMBERS)] == fitted
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::sklearn.exceptions.FitFailedWarning")
+@pytest.mark.parametrize(
+    ("estimator", "grid", "y", "options"),
+    [
+        (
+            RandomForestRegressor(3, bootstrap=False, random_state=0),
+            {"oob_score": [True, False]},
+            NUMBERS,
+            {},
+        ),
+        (LogisticRegression(), {"C": [1, 2]}, np.arange(48) < 9, {}),
+        (KNeighborsClassifier(), K, np.r_[2, np.arange(47) % 2], {"scoring": "neg_log_loss"}),
+    ],
+)
+def test_a_fit_or_score_that_fails_alone_is_not_scored_by_a_sweep(estimator, grid, y, options):
+    ours, theirs = (
+        kind(estimator, grid, cv=KFold(3), **options).fit(X, y) for kind in (SweepSearchCV, GridSearchCV)
+    )
+    assert np.isnan(ours.cv_results_["mean_test_score"][0])
+    assert_same_results(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "grid", "y"),
+    [
+        (LogisticRegression(max_iter=1), {"C": [1, 2]}, LABELS),
+        (GradientDescentRegressor(1e-7), {"max_iter": [None, 2]}, NUMBERS),
+    ],
+)
+def test_a_sweep_warns_of_fits_that_do_not_converge(estimator, grid, y):
+    with pytest.warns(ConvergenceWarning):
+        SweepSearchCV(estimator, grid, cv=2, refit=False).fit(X, y)

@@ -98,7 +98,10 @@ def _description(table: Table, options: DescribeOptions) -> Description:
 def _summaries(
     table: Table, options: DescribeOptions, target: str | None, rows: Rows, notices: list[Notice]
 ) -> dict[str, ColumnSummary]:
-    texts, orders = column_names(table, options.text), level_orders(table, options.ordinal, options.categorical)
+    texts, orders = (
+        column_names(table, options.text),
+        level_orders(table, options.ordinal, options.categorical),
+    )
     categories = {*declared_categories(table, options), *texts}
     wanted, dropped = {*column_names(table, options.columns), *texts}, column_names(table, options.drop)
     names = [

@@ -26,7 +26,7 @@ from sklearn.utils.metadata_routing import process_routing
 from voisin import parallel
 from voisin.learners.arguments import checked_matrix, class_targets, numeric_targets
 from voisin.learners.learner import Learner, Params, Predictions, Rows, Sample, Split
-from voisin.locale import msg
+from voisin.locale import msg, plural
 from voisin.metrics.outcome import Floats, Outcome, ranks_of
 from voisin.metrics.scores import SCORES, Score
 from voisin.notices import VoisinWarning
@@ -113,6 +113,8 @@ class SweepSearchCV(GridSearchCV):
         splits = from_splitter(check_cv(self.cv, y, classifier=bool(len(classes))), X, y, groups)
         if self.return_train_score or any(setup.steps for setup in setups):
             splits = [fit for split in splits for fit in split.fits()]
+        if len(classes):
+            _require_classes(target, splits, len(classes), scorers.needs_proba)
         count = self.n_splits_ = len(target) if splits[0].leave_out else len(splits)
 
         figures = np.empty((len(candidates), count * (1 + self.return_train_score), len(scorers.names)))
@@ -129,7 +131,13 @@ class SweepSearchCV(GridSearchCV):
                     figures[[members[i] for i in piece.candidates], places] = piece.result
         self.cv_results_ = cv_results(candidates, figures, count, scorers.names, time.perf_counter() - start)
         if self.verbose:
-            print(msg("Candidates: {count}, swept on {splits} splits.", count=len(candidates), splits=count))
+            done = plural(
+                "Candidates: {count}, swept on {n} split.",
+                "Candidates: {count}, swept on {n} splits.",
+                count,
+                count=len(candidates),
+            )
+            print(done)
         return scorers
 
     def _conclude(self, X: Any, y: Any, scorers: Scorers) -> Self:
@@ -164,6 +172,14 @@ class NoSweep(Exception):
 def require(condition: Any, need: str) -> None:
     if not condition:
         raise NoSweep(f"A sweep needs {need}.")
+
+
+def _require_classes(target: Rows, splits: Sequence[Split], n_classes: int, every: bool) -> None:
+    """A sweep makes up for absent classes, where a lone fit or its scorer may fail."""
+    for split in splits:
+        sizes = np.bincount(target[split.train], minlength=n_classes)
+        require(sizes.sum() - sizes.max() > split.leave_out, "two classes in each training part")
+        require(not every or sizes.min() > split.leave_out, "a probability of every class")
 
 
 class _Setup(NamedTuple):

@@ -4,6 +4,7 @@ import pytest
 from scipy import special
 from sklearn import linear_model
 from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.exceptions import ConvergenceWarning
 
 import voisin as vs
 from tests.learners.linear import twin
@@ -118,7 +119,7 @@ def test_a_rare_level_of_a_rare_class_is_separated_even_after_a_long_first_step(
 
 def test_two_groups_of_classes_that_never_meet_are_separated():
     X, y = np.array([[0], [1], [2], [3], [10], [11], [12], [13]]), [0, 1, 0, 1, 2, 3, 2, 3]
-    with pytest.warns(vs.VoisinWarning, match="infinite coefficients"):
+    with pytest.warns(vs.VoisinWarning, match="infinite coefficient"):
         vs.LogisticRegression(C=np.inf).fit(X, y)
 
 
@@ -158,7 +159,7 @@ def test_odds_ratios_are_in_the_units_of_the_table(passengers):
 def test_separated_classes_are_announced_without_a_penalty(y):
     X = np.array([[0], [1], [2], [2 + (y[3] == 1) / 2], [4], [5]])
     vs.LogisticRegression().fit(X, y)
-    with pytest.warns(vs.VoisinWarning, match="infinite coefficients.*: x1") as heard:
+    with pytest.warns(vs.VoisinWarning, match="infinite coefficient.*: x1") as heard:
         fitted = vs.LogisticRegression(C=np.inf).fit(X, y)
     assert len(heard) == 1
     assert np.isnan(fitted.summary().std_errors[:, 1]).all()
@@ -181,7 +182,13 @@ def test_collinear_columns_are_left_out_without_a_penalty(passengers):
 def test_an_unfinished_fit_warns_once():
     with pytest.warns(vs.VoisinWarning, match="stopped after 2 steps") as heard:
         vs.LogisticRegression(max_iter=2).fit(*load_digits(return_X_y=True))
-    assert len(heard) == 1
+    assert [issubclass(one.category, ConvergenceWarning) for one in heard] == [True]
+
+
+def test_a_study_with_weights_lists_an_unfinished_fit_and_raises_no_warning(passengers):
+    options = {"columns": "Age,Fare", "row_weight": "Pclass", "param": "max_iter=1", "cv": 2}
+    study = vs.study(passengers, "Survived", model="logistic", **options)
+    assert "logistic-unfinished" in [notice.code for notice in study.notices]
 
 
 def test_a_study_of_separable_rows_is_silent():
@@ -197,3 +204,74 @@ def test_a_study_told_not_to_scale_penalises_the_coefficients_in_the_units_of_th
     errors = y - study.model.predict_proba({"x": x})[:, 1]
     # At the optimum, the pull of the rows on the slope equals that of the penalty.
     assert study.model.learner.coef_[0, 0] == pytest.approx(errors @ x, rel=1e-4)
+
+
+def flowers(classes=3):
+    X, y = load_iris(return_X_y=True)
+    return X[:, :2], y % classes
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({"penalty": "l1"}, {"l1_ratio": 1}),
+        ({"penalty": "l2", "l1_ratio": None}, {}),
+        ({"penalty": "elasticnet", "l1_ratio": 0.3}, {"l1_ratio": 0.3}),
+        ({"penalty": None}, {"C": np.inf}),
+    ],
+)
+def test_a_penalty_is_another_way_to_give_c_and_l1_ratio(old, new):
+    first, second = (vs.LogisticRegression(**options).fit(*flowers(2)) for options in (old, new))
+    np.testing.assert_array_equal(first.coef_, second.coef_)
+    assert first.summary().text() == second.summary().text()
+
+
+@pytest.mark.parametrize("options", [{"penalty": None, "C": 3}, {"penalty": "l2", "l1_ratio": 0.5}])
+def test_a_parameter_that_the_penalty_overrules_is_named(options):
+    with pytest.warns(vs.VoisinWarning, match=f"{list(options)[1]}=.* is not used"):
+        vs.LogisticRegression(**options).fit(*flowers(2))
+
+
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 1, "intercept_scaling": 3}])
+def test_liblinear_penalises_the_intercept(options):
+    options = options | {"solver": "liblinear", "tol": 1e-8, "max_iter": 10_000, "random_state": 0}
+    ours, theirs = (one.LogisticRegression(**options).fit(*flowers(2)) for one in (vs, linear_model))
+    np.testing.assert_allclose(
+        [*ours.coef_[0], *ours.intercept_], [*theirs.coef_[0], *theirs.intercept_], 1e-3
+    )
+    with pytest.raises(vs.VoisinError, match="Only binary"):
+        ours.fit(*flowers())
+
+
+@pytest.mark.parametrize(
+    ("classes", "options"), [(3, {}), (3, {"l1_ratio": 1}), (2, {"C": np.inf}), (2, {"solver": "liblinear"})]
+)
+def test_a_warm_start_goes_on_from_the_last_fit(classes, options):
+    model = vs.LogisticRegression(warm_start=True, **options).fit(*flowers(classes))
+    steps, coef = model.n_iter_[0], model.coef_
+    assert model.fit(*flowers(classes)).n_iter_[0] == 1 < steps
+    np.testing.assert_allclose(model.coef_, coef, atol=1e-2)
+
+
+def test_a_warm_start_from_a_lasso_or_from_other_rows_reaches_the_same_optimum():
+    (X, y), cold = flowers(), vs.LogisticRegression(tol=1e-8).fit(*flowers())
+    for earlier in [(X, y), (X / 1000, 2 - y), (X[:, :1], y % 2)]:
+        model = vs.LogisticRegression(l1_ratio=1, warm_start=True).fit(*earlier)
+        np.testing.assert_allclose(model.set_params(l1_ratio=0, tol=1e-8).fit(X, y).coef_, cold.coef_, 1e-5)
+
+
+def test_verbose_prints_each_step(capsys):
+    steps = vs.LogisticRegression(verbose=1).fit(*flowers()).n_iter_[0]
+    assert capsys.readouterr().err.count("the cost per row") == steps
+
+
+@pytest.mark.parametrize(("classes", "absent"), [(3, 0), (2, 1)])
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 1}, {"C": np.inf}])
+def test_a_class_of_weight_zero_keeps_its_column(classes, absent, options):
+    X, y = flowers(classes)
+    fitted = vs.LogisticRegression(class_weight={absent: 0}, **options).fit(X, y)
+    assert fitted.classes_.tolist() == list(range(classes))
+    assert fitted.predict_proba(X)[:, absent].max() < 1e-9
+    if not options and classes == 3:
+        theirs = linear_model.LogisticRegression(class_weight={absent: 0}, tol=1e-9).fit(X, y)
+        np.testing.assert_allclose(fitted.predict_proba(X), theirs.predict_proba(X), atol=1e-4)

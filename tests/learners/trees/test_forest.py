@@ -97,3 +97,28 @@ def test_each_tree_is_pruned_on_its_own_rows():
     X, y = messy(0)
     for member in forest_for("gini", n_estimators=3, max_leaf_nodes=6).fit(X, y):
         assert (member.get_n_leaves(), member.tree_.weighted_n_node_samples[0]) == (6, len(y))
+
+
+def test_equal_rows_with_other_weights_may_come_in_any_order():
+    random = np.random.default_rng(0)
+    X, y, weights = random.integers(0, 3, (200, 3)), random.integers(0, 2, 200), random.random(200) * 5
+    forest = forest_for("gini", n_estimators=5, min_samples_leaf=4)
+    first, second = (outputs(forest.fit(X[::way], y[::way], weights[::way]), X) for way in (1, -1))
+    assert_array_equal(first, second)
+
+
+def test_a_share_for_max_samples_is_one_of_the_sum_of_the_weights():
+    X, y = np.arange(100)[:, None], np.arange(100) % 2
+    forest = forest_for("gini", n_estimators=1, max_samples=0.5)
+    assert len(forest.fit(X, y, np.full(100, 2.5)).estimators_samples_[0]) == 125
+    with pytest.warns(vs.VoisinWarning, match="draws for each tree is 1"):
+        forest.fit(X, y, np.full(100, 0.01))
+    with pytest.raises(vs.VoisinError, match="divide the weights by their mean"):
+        forest.fit(X, y, np.full(100, 1e50))
+
+
+def test_a_share_for_the_leaves_counts_the_rows_of_weight_zero():
+    X, y, weights = np.arange(100)[:, None], np.arange(100.0), np.arange(100) % 2
+    forest = vs.RandomForestRegressor(1, bootstrap=False, min_samples_leaf=0.2).fit(X, y, weights)
+    tree = vs.DecisionTreeRegressor(min_samples_leaf=0.2).fit(X, y, weights)
+    assert forest[0].get_n_leaves() == tree.get_n_leaves() == 2

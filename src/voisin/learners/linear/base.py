@@ -7,18 +7,23 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel
 from voisin.errors import abridge
 from voisin.learners.arguments import checked_matrix
 from voisin.learners.contributions import by_source, probability_slopes
-from voisin.learners.learner import Learner, Parts, Rows, State
+from voisin.learners.learner import Learner, Parts, Rows, Sample, State
 from voisin.learners.linear.kernels.least_squares import Floats, Reduction, scores
 from voisin.locale import plural
 from voisin.notices import Notice, VoisinWarning
 from voisin.recipe.legend import Legend
 from voisin.recipe.state import expect, floats
+
+
+class UnfinishedFitWarning(VoisinWarning, ConvergenceWarning):
+    """A filter for either kind of warning catches it."""
 
 
 class LinearLearner(Learner):
@@ -28,17 +33,23 @@ class LinearLearner(Learner):
     intercept_: Any
     # The positions of the columns that add nothing to those before them, and were left out.
     collinear_: NDArray[np.intp]
-    n_iter_: int
+    n_iter_: Any
     converged_: bool
     # Of the training columns. They tell how far a term moves a prediction.
     _means: Floats
     _deviations: Floats
     # Given by a study, which then asks for the notices itself.
     _legend: Legend | None = None
+    # The copies that a study fits on its folds have no legend.
+    _in_study = False
 
     def adapt(self, legend: Legend) -> Self:
         self._legend = legend
         return super().adapt(legend)
+
+    def fit_sample(self, sample: Sample) -> Self:
+        self._in_study = True
+        return super().fit_sample(sample)
 
     def legend(self) -> Legend:
         """The names and units of the columns, as far as the estimator knows them."""
@@ -62,9 +73,10 @@ class LinearLearner(Learner):
         return [Notice("collinear-columns", collinear)] if names else []
 
     def _warn(self) -> None:
-        if self._legend is None and (len(self.collinear_) or not self.converged_):
+        if self._legend is None and not self._in_study and (len(self.collinear_) or not self.converged_):
             for notice in self.notices(self.legend()):
-                warnings.warn(str(notice), VoisinWarning, stacklevel=3)
+                kind = VoisinWarning if notice.code == "collinear-columns" else UnfinishedFitWarning
+                warnings.warn(str(notice), kind, stacklevel=3)
 
     def _check_fitted(self) -> None:
         if "coef_" not in vars(self):
@@ -97,7 +109,7 @@ class LinearLearner(Learner):
             "collinear": self.collinear_,
             "means": self._means,
             "deviations": self._deviations,
-            "iterations": self.n_iter_,
+            "iterations": int(np.max(self.n_iter_)),
             "converged": self.converged_,
         }
 

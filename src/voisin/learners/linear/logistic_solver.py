@@ -6,6 +6,7 @@ A step solves with the latest Hessian, corrected by the gradients met since, as 
 computed once the passes over the rows since the last have cost more than it will. So a small table gets
 Newton's method, a very wide one gets L-BFGS from a diagonal, and Hessians take about half the time at most.
 With several equations, each has its own Hessian until the one that couples them is affordable too.
+A sparse matrix gets L-BFGS from a diagonal.
 
 Costs are reckoned from the shape of the table and never timed, so a fit is the same on every run.
 A product with a small result is written ``np.dot``, since ``@`` would keep the GIL for it.
@@ -15,30 +16,27 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.linalg import lapack
 
 from voisin import parallel
-from voisin.learners.linear.kernels.descent import Parabola, sweep_coefficients
-from voisin.learners.linear.kernels.least_squares import Floats, Reduction, Solution, lengths
+from voisin.learners.linear.kernels.descent import (
+    Parabola,
+    StoredCells,
+    sweep_coefficients,
+    sweep_sparse_coefficients,
+)
+from voisin.learners.linear.kernels.least_squares import Floats, Reduction, Solution
+from voisin.learners.linear.working_columns import WorkingColumns, each_block
+from voisin.locale import msg
 
-Result = TypeVar("Result")
-
-# A block of 1 MB stays in the cache, and its rows outlast Python's calls. The blocks depend on the shape of
-# the table alone, so the bits of their sums do not depend on the threads.
-_CELLS_PER_BLOCK, _LEAST_ROWS = 1 << 17, 1024
-# Beyond this many, every thread has work, and blocks up to so many times larger leave less to Python.
-_BLOCKS_BEFORE_LARGER, _MOST_ENLARGED = 8, 4
-# A row costs as much as so many cells for each class, besides its own.
-_CELLS_PER_CLASS = 4
-# A pass over no more blocks than this is over before another thread would wake.
-_FEW_BLOCKS = 3
 # A Hessian weights 256 KB at a time, to stay in the cache, but never too few rows for a quick product.
 _CELLS_SCALED, _LEAST_ROWS_SCALED, _ROWS_SCALED_PER_COLUMN = 1 << 15, 256, 8
 # The product of a matrix with itself takes half the arithmetic, but gains only when it is wider than this.
@@ -57,14 +55,12 @@ _SUFFICIENT_DECREASE = 1e-4
 # A refused move shrinks to about half or less, but keeps this share. So many trials leave only rounding.
 _LEAST_SHRUNK, _MOST_TRIALS = 0.1, 50
 # A lasso's step is good enough once a sweep gains no more than this share of what all have gained.
-_SLIGHT, _MOST_SWEEPS = 1e-3, 100
+_SLIGHT, _SLIGHT_IF_SPARSE, _MOST_SWEEPS = 1e-3, 0.2, 100
 
 # What the sum of the losses may be off by.
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)
 # Rounding allows no finer tolerance, and no stronger penalty differs from this one.
 _LEAST_TOL, _LEAST_C = 1e-11, 1e-100
-# The penalty of a column is divided by the square of its unit, which must not vanish.
-_LEAST_UNIT = 1e-100
 # Keeps a step finite along a column that no row has any doubt about.
 _LEAST_CURVATURE = 1e-18
 # A floor on log-odds, whose probability of 1e-13 is still above the rounding of 1.
@@ -87,6 +83,9 @@ class SolverOptions(NamedTuple):
     l1_ratio: float
     tol: float
     max_iter: int
+    verbose: bool
+    # The coefficients and the intercepts to start from.
+    start: tuple[Floats, Floats] | None = None
 
 
 class Fit(NamedTuple):
@@ -103,39 +102,56 @@ class Fit(NamedTuple):
 
 
 class LogisticProblem:
-    """Rows to fit, under any penalty. ``y`` counts the classes from 0, and each has a row.
+    """Rows to fit, under any penalty. ``y`` counts the classes from 0, and some may have no row.
 
     Use it under ``serial_blas``.
     """
 
     def __init__(
-        self, X: NDArray[Any], y: NDArray[np.intp], weights: Floats | None, n_classes: int, intercept: bool
+        self, X: Any, y: NDArray[np.intp], weights: Floats | None, n_classes: int, intercept: bool
     ) -> None:
         self._X, self._y, self._intercept = X, y, intercept
-        self._total = float(len(X) if weights is None else weights.sum())
-        self._weights = np.full(len(X), 1 / len(X)) if weights is None else weights / self._total
-        self.working = WorkingColumns.of(X, n_classes, intercept)
+        self._total = float(len(y) if weights is None else weights.sum())
+        self._weights = np.full(len(y), 1 / len(y)) if weights is None else weights / self._total
+        self._shares = np.asarray(np.bincount(y, self._weights, n_classes), np.float64)
+        self._dense = isinstance(X, np.ndarray)
+        self.working = (
+            WorkingColumns.of(X, n_classes, intercept)
+            if self._dense
+            else WorkingColumns.of_sparse(X, intercept)
+        )
 
     def fit(self, options: SolverOptions) -> Fit:
-        return self._unpenalised(options.max_iter) if math.isinf(options.C) else self._penalised(options)
+        return (
+            self._unpenalised(options) if math.isinf(options.C) and self._dense else self._penalised(options)
+        )
 
     def _penalised(self, options: SolverOptions) -> Fit:
-        inverses = np.append(0.0, 1 / self.working.units)
+        inverses = np.append(0.0, 1 / self.working.units[self.working.kept])
         strengths = inverses / max(options.C * self._total, _LEAST_C)
         ridge, lasso = (1 - options.l1_ratio) * strengths * inverses, options.l1_ratio * strengths
-        loss = LogLoss(self.working, self._y, self._weights, ridge, lasso)
-        point, n_iter, converged = minimise(
-            loss, self._intercept, max(options.tol, _LEAST_TOL), options.max_iter
-        )
-        return Fit(*self.working.equations(point), n_iter, converged)
+        loss = LogLoss(self.working, self._y, self._weights, self._shares, ridge, lasso)
+        point, n_iter, converged = minimise(loss, self._intercept, max(options.tol, _LEAST_TOL), options)
+        separating = self._lacking_a_class() if math.isinf(options.C) else _NONE
+        return Fit(*self.working.equations(point), n_iter, converged, separating=separating)
 
-    def _unpenalised(self, max_iter: int) -> Fit:
+    def _lacking_a_class(self) -> NDArray[np.intp]:
+        """Sparse columns of one sign, such as rare levels or words, that some class never has.
+
+        They separate rows. Combinations of columns may too, but only a Hessian would show it.
+        """
+        members, present = np.eye(len(self._shares))[self._y], self._shares > 0
+        sizes, sums = abs(self._X).T @ members[:, present], self._X.T @ members[:, present]
+        one_sign = (sums == sizes).all(axis=1) | (sums == -sizes).all(axis=1)
+        return np.flatnonzero(one_sign & sizes.any(axis=1) & ~sizes.all(axis=1))
+
+    def _unpenalised(self, options: SolverOptions) -> Fit:
         working, columns = self._independent(), self._X.shape[1]
         free, collinear = np.zeros(1 + len(working.kept)), _NONE
         if len(working.kept) < columns:
             collinear = np.delete(np.arange(columns), working.kept)
-        loss = LogLoss(working, self._y, self._weights, free, free)
-        point, n_iter, converged = minimise(loss, self._intercept, _UNPENALISED_TOL, max_iter)
+        loss = LogLoss(working, self._y, self._weights, self._shares, free, free)
+        point, n_iter, converged = minimise(loss, self._intercept, _UNPENALISED_TOL, options)
         if not converged:
             return Fit(*working.equations(point), n_iter, False, collinear)
         gradient = loss.at(point, floored=True)[1]
@@ -160,6 +176,9 @@ class LogisticProblem:
 
     def _separating(self, working: WorkingColumns, move: Floats) -> NDArray[np.intp]:
         """The columns whose coefficients still move when the cost no longer does, as they separate rows."""
+        if not self._shares.all():
+            # A class with no row recedes for ever, whatever the columns.
+            move = _centred(move[self._shares > 0]) if np.count_nonzero(self._shares) > 1 else 0 * move
         if all(abs(move @ block).max() < _SEPARATED_MOVE for block in working.blocks):
             return _NONE
         reach = np.maximum(self._X.max(axis=0) - working.centre, working.centre - self._X.min(axis=0))
@@ -174,15 +193,20 @@ def hessian_cells(width: int, n_classes: int) -> int:
     return 3 * max((size for size in sizes if size <= _MOST_CELLS), default=0)
 
 
-def minimise(loss: LogLoss, intercept: bool, tol: float, max_iter: int) -> tuple[Floats, int, bool]:
+def minimise(loss: LogLoss, intercept: bool, tol: float, options: SolverOptions) -> tuple[Floats, int, bool]:
     """The point reached, the steps taken, and whether the last promised to gain tol² / 2 or less."""
     # Starting from the shares of the classes spares several steps when one is rare.
     point, proba = np.zeros((loss.equations, len(loss.ridge))), loss.class_shares
-    odds = np.log(proba) * intercept
+    odds = np.log(np.where(proba > 0, proba, math.exp(_LEAST_SCORE))) * intercept
     point[:, 0] = odds[1] - odds[0] if len(odds) == 2 else odds - odds.mean()
     method = Lasso(loss) if loss.lasso.any() else Newton(loss, (proba * (1 - proba))[-len(point) :])
+    if options.start is not None:
+        warm = loss.working.point(*options.start)
+        warm[:, 0] *= intercept
+        # After a fit on other rows, the earlier coefficients may be the worse start.
+        point = min(point, warm if loss.lasso.any() else _centred(warm), key=lambda one: loss.at(one)[0])
     cost, gradient = loss.at(point)
-    for steps in range(1, max_iter + 1):
+    for steps in range(1, options.max_iter + 1):
         move, rate = method.step(point, gradient)
         slight = rate <= tol * tol
         for _ in range(_MOST_TRIALS):
@@ -195,9 +219,11 @@ def minimise(loss: LogLoss, intercept: bool, tol: float, max_iter: int) -> tuple
         else:
             return point, steps, slight
         point, cost = point + move, new_cost
+        if options.verbose:
+            print(msg("Step {n}: the cost per row is {cost:.8g}.", n=steps, cost=cost), file=sys.stderr)
         if slight:
             return point, steps, True
-    return point, max_iter, False
+    return point, options.max_iter, False
 
 
 class Newton:
@@ -248,22 +274,36 @@ class Lasso:
     """Newton's steps under a lasso, which has no derivative at 0, by coordinate descent on a parabola."""
 
     def __init__(self, loss: LogLoss) -> None:
-        self._loss, self._X, self._weights = loss, np.hstack(loss.blocks), np.hstack(loss.weights)
+        self._loss, self._weights = loss, np.hstack(loss.weights)
+        self._X: Any
+        if loss.dense:
+            self._X, self._sweep = np.hstack(loss.blocks), sweep_coefficients
+        else:
+            X = sparse.hstack(loss.blocks).tocsr()
+            places = X.indices.astype(np.int32, copy=False), X.indptr.astype(np.intp)
+            self._X = StoredCells(X.data, *places, np.arange(X.shape[0]), np.empty((loss.rows, 3)))
+            self._random = np.random.default_rng(0)
+            self._squares, self._sweep = X.power(2), sweep_sparse_coefficients
 
     def step(self, point: Floats, gradient: Floats) -> tuple[Floats, float]:
         """The move from the latest point, and a least rate at which the cost falls along it."""
         loss, X, proba = self._loss, self._X, self._loss.proba()
         weighted = proba * self._weights
-        curvatures = np.einsum("kr,jr,jr->kj", weighted * (1 - proba), X, X) + _LEAST_CURVATURE
+        doubts = weighted * (1 - proba)
+        curvatures = np.einsum("kr,jr,jr->kj", doubts, X, X) if loss.dense else (self._squares @ doubts.T).T
+        curvatures = np.add(curvatures, _LEAST_CURVATURE, order="C")
         slopes = gradient - loss.ridge * point
         parabola = Parabola(X, proba, weighted, slopes, curvatures, loss.ridge, loss.lasso)
         goal, changes, mean_changes = point.copy(), np.zeros(proba.shape), np.zeros(loss.rows)
         gained = 0.0
         for sweep in range(_MOST_SWEEPS):
             # Coefficients at 0 mostly stay there, and the next step looks at them again.
-            gain = sweep_coefficients(parabola, sweep == 0, goal, changes, mean_changes)
+            if not loss.dense:
+                # In any fixed order, the levels of two categories would take many times more sweeps.
+                self._random.shuffle(X.order)
+            gain = self._sweep(parabola, sweep == 0, goal, changes, mean_changes)
             gained += gain
-            if gain <= _SLIGHT * gained:
+            if gain <= (_SLIGHT if loss.dense else _SLIGHT_IF_SPARSE) * gained:
                 break
         move = goal - point
         return move, -np.vdot(gradient, move) - (loss.lasso * (abs(goal) - abs(point))).sum()
@@ -289,12 +329,18 @@ class LogLoss:
     """The penalty is the sum of ``ridge`` x point² / 2 and of ``lasso`` x |point|, both by working column."""
 
     def __init__(
-        self, working: WorkingColumns, y: NDArray[np.intp], weights: Floats, ridge: Floats, lasso: Floats
+        self,
+        working: WorkingColumns,
+        y: NDArray[np.intp],
+        weights: Floats,
+        class_shares: Floats,
+        ridge: Floats,
+        lasso: Floats,
     ) -> None:
         """The weights add up to 1."""
-        self.blocks, self.ridge, self.lasso = working.blocks, ridge, lasso
-        self.class_shares = np.asarray(np.bincount(y, weights), np.float64)
-        n_classes = len(self.class_shares)
+        self.working, self.blocks, self.ridge, self.lasso = working, working.blocks, ridge, lasso
+        self.class_shares, n_classes = class_shares, len(class_shares)
+        self.dense = isinstance(self.blocks[0], np.ndarray)
         self.rows, self.equations = len(y), 1 if n_classes == 2 else n_classes
         self.weights = [weights[part] for part in working.parts]
         # For each block, (classes, rows): the probabilities at the latest point.
@@ -305,13 +351,17 @@ class LogLoss:
     def at(self, point: Floats, floored: bool = False) -> tuple[float, Floats]:
         """The cost, and the gradient of all of it but the lasso.
 
-        When ``doubting``, no class is quite ruled out, so rows predicted for certain still pull a little.
+        When ``floored``, no class is quite ruled out, so rows predicted for certain still pull a little.
         """
+        by_column = point if self.dense else np.ascontiguousarray(point.T)
 
         def of_block(block: int) -> tuple[float, Floats]:
             X, proba, truth = self.blocks[block], self._proba[block], self._truth[block]
             proba[0] = 0.0
-            np.matmul(point, X, out=proba[-self.equations :])
+            if self.dense:
+                np.matmul(point, X, out=proba[-self.equations :])
+            else:
+                proba[-self.equations :] = (X.T @ by_column).T
             proba -= proba.max(axis=0)
             own = proba.take(truth)
             if floored:
@@ -322,9 +372,12 @@ class LogLoss:
             errors.ravel()[truth] -= 1.0
             errors = errors[-self.equations :]
             errors *= self.weights[block]
-            return np.dot(np.log(totals) - own, self.weights[block]), np.dot(errors, X.T)
+            gradient = np.dot(errors, X.T) if self.dense else (X @ errors.T).T
+            return np.dot(np.log(totals) - own, self.weights[block]), gradient
 
-        losses, gradients = zip(*_each_block(of_block, len(self.blocks)), strict=True)
+        count = len(self.blocks)
+        parts = each_block(of_block, count) if self.dense else parallel.run(of_block, range(count))
+        losses, gradients = zip(*parts, strict=True)
         pull = self.ridge * point
         penalty = np.vdot(pull, point) / 2 + sum(abs(point) @ self.lasso)
         return float(sum(losses) + penalty), sum(gradients, pull)
@@ -360,74 +413,6 @@ class LogLoss:
         return whole[np.newaxis]
 
 
-@dataclass(frozen=True, eq=False)
-class WorkingColumns:
-    """The columns that the steps are taken on: standardised, and cut into blocks of rows."""
-
-    parts: list[slice]
-    # For each part, (working columns, rows). The first is all ones, or all zeros with no intercept.
-    blocks: list[Floats]
-    # Of the columns of X. A standardised one is (x - centre) / unit.
-    means: Floats
-    deviations: Floats
-    centre: Floats
-    units: Floats
-    # The positions of the columns that are used.
-    kept: NDArray[np.intp]
-    # Once they are decorrelated, a triangle: they are the working columns times it, standardised.
-    mixing: Floats | None = None
-
-    @classmethod
-    def of(cls, X: NDArray[Any], n_classes: int, intercept: bool) -> WorkingColumns:
-        rows, width = len(X), 1 + X.shape[1]
-        parts, cells = _parts(rows, width + _CELLS_PER_CLASS * n_classes), np.empty(rows * width)
-        blocks = [cells[part.start * width : part.stop * width].reshape(width, -1) for part in parts]
-        origin = X[0].astype(np.float64)
-
-        def copy(block: int) -> tuple[Floats, Floats]:
-            gaps = np.subtract(X[parts[block]].T, origin[:, np.newaxis], out=blocks[block][1:])
-            return np.dot(gaps, np.ones(gaps.shape[1])), lengths(gaps.T)
-
-        sums, roots = np.array(_each_block(copy, len(parts))).swapaxes(0, 1)
-        shift, reach = sums.sum(axis=0) / rows, lengths(roots) / rows**0.5
-        means, deviations = origin + shift, np.sqrt(abs(reach - shift)) * np.sqrt(abs(reach + shift))
-        # The intercept has no penalty, so centring changes nothing but the speed.
-        centre, shift = (means, shift) if intercept else (0 * means, -origin)
-        units = np.hypot(deviations, means - centre)
-        units = np.where(units > 0, np.maximum(units, _LEAST_UNIT), 1.0)
-
-        def standardise(block: int) -> None:
-            blocks[block][0], gaps = intercept, blocks[block][1:]
-            gaps -= shift[:, np.newaxis]
-            gaps *= 1 / units[:, np.newaxis]
-
-        _each_block(standardise, len(parts))
-        return cls(parts, blocks, means, deviations, centre, units, np.arange(len(units)))
-
-    def decorrelated(self, kept: NDArray[np.intp], triangle: Floats) -> WorkingColumns:
-        """From the root of the kept columns' covariance. A Hessian then loses no digit to their likeness."""
-        mixing = np.eye(1 + len(kept))
-        mixing[1:, 1:] = triangle / self.units[kept]
-        inverse, lines = lapack.dtrtri(mixing)[0].T, np.append(0, 1 + kept)
-        blocks = parallel.run(lambda block: inverse @ block[lines], self.blocks)
-        return replace(self, blocks=blocks, kept=kept, mixing=mixing)
-
-    def equations(self, point: Floats) -> tuple[Floats, Floats]:
-        """The coefficients and the intercepts, in the units of X, from those of the working columns."""
-        point = point if self.mixing is None else lapack.dtrtrs(self.mixing, point.T)[0].T
-        coef = np.zeros((len(point), len(self.units)))
-        coef[:, self.kept] = point[:, 1:] / self.units[self.kept]
-        intercepts = point[:, 0] - coef @ self.centre
-        return coef, intercepts if len(coef) == 1 else intercepts - intercepts.mean()
-
-    def unscaled(self, triangle: Floats) -> Floats:
-        """The triangle of [1, X - centre, 0], from that of the working columns."""
-        triangle = triangle if self.mixing is None else triangle @ self.mixing
-        wide = np.zeros((len(triangle), 2 + len(self.units)))
-        wide[:, 0], wide[:, 1 + self.kept] = triangle[:, 0], triangle[:, 1:] * self.units[self.kept]
-        return wide
-
-
 def _centred(move: Floats) -> Floats:
     """Adding the same to every equation changes no probability, and the ridge is least at a sum of 0."""
     return move if len(move) == 1 else move - move.sum(axis=0) / len(move)
@@ -453,6 +438,8 @@ def _hessian_costs(loss: LogLoss) -> tuple[float, float]:
 
     The terms are rough nanoseconds, for Python's calls, for the cells, and for the products.
     """
+    if not loss.dense:
+        return np.inf, np.inf
     rows, equations, width = loss.rows, loss.equations, len(loss.ridge)
     unknowns = equations * width
     one_pass = 40e3 + rows * (0.2 * width + 0.03 * unknowns + 3 * max(2, equations))
@@ -462,17 +449,6 @@ def _hessian_costs(loss: LogLoss) -> tuple[float, float]:
         apart / one_pass if unknowns * width <= _MOST_CELLS else np.inf,
         coupled / one_pass if _can_couple(loss) else np.inf,
     )
-
-
-def _each_block(task: Callable[[int], Result], count: int) -> list[Result]:
-    """One quick pass over the blocks."""
-    return [*map(task, range(count))] if count <= _FEW_BLOCKS else parallel.run(task, range(count))
-
-
-def _parts(rows: int, cells_per_row: int) -> list[slice]:
-    count = -(-rows // max(_LEAST_ROWS, _CELLS_PER_BLOCK // cells_per_row))
-    count = min(count, max(_BLOCKS_BEFORE_LARGER, count // _MOST_ENLARGED))
-    return [slice(*bounds) for bounds in parallel.blocks(rows, -(-rows // count))]
 
 
 def _products(X: Floats, weights: Floats) -> Floats:

@@ -8,12 +8,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from voisin import parallel
 from voisin.document.display import written_by
 from voisin.errors import VoisinError, check_choice
-from voisin.learners.arguments import check_flag, check_number, checked_matrix, numeric_targets, row_weights
+from voisin.learners.arguments import (
+    check_flag,
+    check_number,
+    checked_matrix,
+    filled_out,
+    numeric_targets,
+    row_weights,
+)
 from voisin.learners.learner import Params, Predictions, Sample, Search, State
 from voisin.learners.linear.base import LinearLearner, reduction_state, restore_reduction
 from voisin.learners.linear.gradient_descent import (
@@ -31,8 +39,9 @@ from voisin.learners.linear.kernels.least_squares import (
     lengths,
     scores,
 )
+from voisin.learners.linear.sparse import SparseColumns, least_squares
 from voisin.learners.linear.summary import Equation, LinearSummary, LineComparison
-from voisin.locale import Message, msg
+from voisin.locale import Message, msg, plural
 from voisin.notices import Notice
 from voisin.recipe.legend import Coding, Legend
 from voisin.recipe.state import expect
@@ -67,9 +76,9 @@ class LinearRegressor(RegressorMixin, LinearLearner):
         """The (targets, columns) coefficients and the intercepts, without descent."""
         raise NotImplementedError
 
-    def _checked(self, X: Any, y: Any, sample_weight: Any) -> tuple[NDArray[Any], Floats, Floats | None]:
+    def _checked(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Floats, Floats | None]:
         X = checked_matrix(self, X, reset=True)
-        return X, numeric_targets(self, y, len(X)), row_weights(sample_weight, len(X))
+        return X, numeric_targets(self, y, X.shape[0]), row_weights(sample_weight, X.shape[0])
 
     def _check_parameters(self) -> DescentSettings | None:
         check_flag("fit_intercept", self.fit_intercept)
@@ -85,6 +94,9 @@ class LinearRegressor(RegressorMixin, LinearLearner):
             raise VoisinError(msg("Gradient descent fits one target at a time. Give y as a single column."))
         descent = Descent(X, y, weights, settings)
         line = descent.advance(passes_allowed(self.max_iter))
+        self._learn_descent(descent, line)
+
+    def _learn_descent(self, descent: Descent, line: Floats) -> None:
         self.coef_, self.intercept_ = line[1:], float(line[0])
         self.collinear_, self._trace = descent.space.left_out, descent.trace()
         self.n_iter_, self.converged_ = descent.passes, self._trace.converged
@@ -115,7 +127,9 @@ class LinearRegressor(RegressorMixin, LinearLearner):
         """Lay a line of your own over the points, beside the best one for them. No fit is needed first."""
         # A spare copy checks the rows and learns their names.
         spare, name, target = self.with_params({}), getattr(X, "name", None), getattr(y, "name", None)
-        X, y, _ = spare._checked(np.reshape(np.asarray(X), (-1, 1)) if np.ndim(X) == 1 else X, y, None)
+        X, y, _ = spare._checked(
+            np.reshape(np.asarray(X), (-1, 1)) if np.ndim(X) == 1 else filled_out(X), y, None
+        )
         if y.ndim == 2 and y.shape[1] > 1:
             raise VoisinError(msg("A line has one target. Give y as a single column."))
         y, slopes = y.ravel(), np.array(slope, object, ndmin=1)
@@ -153,6 +167,11 @@ class LinearRegressor(RegressorMixin, LinearLearner):
             return Predictions(np.tile(scores(queries, *line).T, (len(candidates), 1)))
         descent = Descent(train.X, y, None, settings)
         reached = {limit: descent.advance(limit) for limit in sorted(set(limits))}
+        longest = self.with_params(candidates[limits.index(max(limits))])
+        if self._legend is None and longest.max_iter is None:
+            longest.n_features_in_ = queries.shape[1]
+            longest._learn_descent(descent, reached[max(limits)])
+            longest._warn()
         lines = np.array([reached[limit] for limit in limits])
         return Predictions(scores(queries, lines[:, 1:], lines[:, 0]).T.copy())
 
@@ -160,11 +179,19 @@ class LinearRegressor(RegressorMixin, LinearLearner):
         # Whoever gives max_iter means to stop there.
         if self.converged_ or self.max_iter is not None:
             return super().notices(legend)
-        short = msg(
-            "After {passes} passes, the descent has not reached the least-squares line. "
-            "Raise max_iter, or leave the learning rate and the scaling at their defaults.",
-            passes=self.n_iter_,
+        short = plural(
+            "After {n} pass, the descent has not reached the least-squares line. Raise max_iter, or "
+            "leave the learning rate and the scaling at their defaults.",
+            "After {n} passes, the descent has not reached the least-squares line. Raise max_iter, or "
+            "leave the learning rate and the scaling at their defaults.",
+            self.n_iter_,
         )
+        if self._settings() is None:
+            short = msg(
+                "After {passes} passes over the sparse matrix, the fit has not reached the least-squares "
+                "line. Raise tol, or pass X.toarray().",
+                passes=self.n_iter_,
+            )
         return [*super().notices(legend), Notice("descent-unfinished", short)]
 
     describe = written_by("voisin.learners.linear.report:describe_line")
@@ -181,6 +208,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
     """The line with the least sum of squared errors. ``summary()`` gives the statistics of R's ``lm``.
 
     - ``tol``: a column is collinear, and left out, when the earlier ones explain all but this share of it.
+      For a sparse matrix, of which no column is left out, it is the precision at which the steps stop.
     - ``positive``: allow no negative coefficient.
     - ``solver``: ``"qr"``, or ``"descent"``, which takes ``learning_rate``, ``max_iter``, ``batch_size``,
       ``initial``, ``random_state`` and ``standardise``, which GradientDescentRegressor calls ``scale``.
@@ -227,9 +255,28 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         """As in R, a weight is a row's precision: it does not add degrees of freedom."""
         self._reduction = None
         with parallel.budget(self.n_jobs), parallel.serial_blas:
-            self._learn(*self._checked(X, y, sample_weight))
+            X, y, weights = self._checked(X, y, sample_weight)
+            if sparse.issparse(X) and self._check_parameters() is None and not self.positive:
+                self._learn_sparse(X, y, weights)
+            else:
+                self._learn(filled_out(X), y, weights)
         self._warn()
         return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _learn_sparse(self, X: Any, y: Floats, weights: Floats | None) -> None:
+        if weights is not None and not weights.all():
+            X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
+        columns = SparseColumns.of(X, self.fit_intercept)
+        found = least_squares(columns, y.reshape(len(y), -1), weights, self.fit_intercept, self.tol)
+        coef, intercept, self.n_iter_, self.converged_ = found
+        self.coef_, self.intercept_ = (coef[0], float(intercept[0])) if y.ndim == 1 else (coef, intercept)
+        self.collinear_, self._trace, self._solution = np.zeros(0, np.intp), None, None
+        self._means, self._deviations = columns.means, columns.deviations
 
     def fit_reduction(self, reduction: Reduction) -> Self:
         """Fit rows that were reduced elsewhere, block by block, and merged."""
@@ -244,6 +291,8 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         """Standard errors, t and p values, intervals, R² and F. For a Model, pass ``model.legend``."""
         self._check_fitted()
         check_number("level", level, above=0, below=1)
+        if self._was_sparse():
+            raise VoisinError(msg("Standard errors need a dense matrix. Fit on X.toarray()."))
         if not self.has_summary():
             raise VoisinError(
                 msg(
@@ -260,14 +309,19 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
     def has_summary(self) -> bool:
         return self._reduction is not None and not self.positive and self.coef_.ndim == 1
 
+    def _was_sparse(self) -> bool:
+        return self._reduction is None and self.solver == "qr"
+
     @property
     def rank_(self) -> int:
+        if self._was_sparse():
+            raise AttributeError("rank_ exists only after a fit on a dense matrix")
         return int(self.n_features_in_) - len(self.collinear_)
 
     @property
     def singular_(self) -> Floats:
         if self._reduction is None:
-            raise AttributeError('singular_ exists only after a fit with solver="qr"')
+            raise AttributeError('singular_ exists only after a fit on a dense matrix, with solver="qr"')
         return np.linalg.svdvals(self._reduction.system(self.fit_intercept)[:, : self.n_features_in_])
 
     def _settings(self) -> DescentSettings | None:

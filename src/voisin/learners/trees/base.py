@@ -144,7 +144,8 @@ class TreeLearner(Learner):
         return training_rows(self, X, y, sample_weight, isinstance(self, Classifier))
 
     def _grower(self, rows: Rows, shuffle: bool) -> Grower:
-        n, columns = rows.X.shape
+        # As in scikit-learn, a limit given as a share is one of all the rows, even those of weight 0.
+        (n, columns), rows = rows.X.shape, rows.weighed()
         self._unit = 1.0 if rows.n_classes else arguments.unit_for_squares(rows.y)
         rules = _rules_of(self, n, columns, rows.n_classes, shuffle, self._unit)
         self._criterion, self._n_classes = rules.criterion, rows.n_classes
@@ -315,6 +316,7 @@ def tried_columns(max_features: Any, columns: int) -> int:
 def training_rows(learner: Any, X: Any, y: Any, sample_weight: Any, classifying: bool) -> Rows:
     """Check the rows, and note their columns and classes in the learner."""
     X = checked_matrix(learner, arguments.filled_out(X), True, True)
+    y = np.asarray(y) if isinstance(y, list) and y and np.ndim(y[0]) else y
     if getattr(y, "ndim", 1) == 2 and y.shape[1] > 1:
         problem = msg(
             "y has {count} columns, and a tree predicts one. Give one column of labels, or wrap the "

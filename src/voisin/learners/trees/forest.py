@@ -80,19 +80,22 @@ class RandomForest(TreeLearner):
     swept: ClassVar[frozenset[str]] = frozenset({"n_estimators"})
     _class_weight_presets: ClassVar[tuple[str, ...]] = ("balanced", "balanced_subsample")
 
-    def _fit(self, rows: Rows, before: Mapping[str, Any]) -> None:
+    def _checked(self) -> Self:
+        super()._checked()
         for name, unused in (("oob_score", not self.oob_score), ("max_samples", self.max_samples is None)):
             if not (unused or self.bootstrap):
                 raise VoisinError(
                     msg("{name} needs a bootstrap. Leave it out, or set bootstrap=True.", name=name)
                 )
+        return self
+
+    def _fit(self, rows: Rows, before: Mapping[str, Any]) -> None:
         trees = self._earlier_trees(before)
         if not trees:
             self._seed = seed_of(self.random_state)
-        weighed, self._weighed = rows.weighed()
-        grower, self._n_rows = self._grower(weighed, shuffle=True), len(rows.y)
+        grower, self._weighed, self._n_rows = self._grower(rows, shuffle=True), rows.kept(), len(rows.y)
         self._bootstrap = (
-            Bootstrap(weighed, grower.ranked.hashes, self.max_samples) if self.bootstrap else None
+            Bootstrap(grower.rows, grower.ranked.hashes, self.max_samples) if self.bootstrap else None
         )
         balancing = getattr(self, "class_weight", None) == "balanced_subsample"
         limits = Limits(self.max_leaf_nodes, self.ccp_alpha)
@@ -199,12 +202,13 @@ class RandomForest(TreeLearner):
         return member
 
     @property
-    def estimators_samples_(self) -> list[NDArray[np.intp]]:
+    def estimators_samples_(self) -> list[NDArray[np.int32]]:
         """The rows that each tree drew, with repeats."""
         check_is_fitted(self)
         if not self._n_rows:
             raise AttributeError(str(msg("A model file does not say which rows each tree drew.")))
-        return [np.repeat(np.arange(len(counts)), counts.astype(np.intp)) for counts in self._counts()]
+        rows = np.arange(self._n_rows, dtype=np.int32)
+        return [np.repeat(rows, counts.astype(np.intp)) for counts in self._counts()]
 
     def __len__(self) -> int:
         return len(self.estimators_)

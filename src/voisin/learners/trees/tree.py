@@ -62,7 +62,7 @@ class DecisionTree(TreeLearner):
     swept: ClassVar[frozenset[str]] = frozenset({"max_depth", *Limits._fields})
 
     def _fit(self, rows: Rows, before: Mapping[str, Any]) -> None:
-        grower = self._grower(rows.weighed()[0], shuffle=False)
+        grower = self._grower(rows, shuffle=False)
         jobs = [
             lambda: [grower.grow(*self._start(grower), self._limits())],
             lambda: grower.rivals(grower.use_row_weights()),
@@ -122,7 +122,7 @@ class DecisionTree(TreeLearner):
         alphas, impurities = _pruning_path(grown.tree_)
         return Bunch(ccp_alphas=alphas * grown._unit**2, impurities=impurities * grown._unit**2)
 
-    def export_text(self, max_depth: int = 10, lang: Language = "en") -> str:
+    def export_text(self, max_depth: int = 10, lang: Language | None = None) -> str:
         """The tree as an indented outline."""
 
         words = Wording(self, self._legend(), self.tree_)
@@ -147,7 +147,7 @@ class DecisionTree(TreeLearner):
             return super().sweep_split(candidates, train, queries, proba)
         depths = [learner.max_depth or UNLIMITED for learner in learners]
         deepest.max_depth, deepest.max_leaf_nodes = max(depths), None
-        grower = deepest._grower(deepest._read(train.X, train.y, None).weighed()[0], shuffle=False)
+        grower = deepest._grower(deepest._read(train.X, train.y, None), shuffle=False)
         full = grower.grow_prunable(*deepest._start(grower))
         deepest._keep([full.tree])
         queries, parts = checked_queries(deepest, queries), []

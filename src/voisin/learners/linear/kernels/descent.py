@@ -1,16 +1,18 @@
-"""The inner loops of the two descents.
+"""The inner loops of the descents.
 
 Gradient descent lowers the weighted mean of (target - row · point)², a batch of rows at a time.
 
 Coordinate descent lowers a log loss's parabola plus a lasso, one coefficient at a time, and forms no Hessian.
 With p the probabilities of a row and d the changes in its scores so far, the row adds x × pₖ × (dₖ − p · d)
 to the slope for equation k, so only d and p · d are kept.
+
+Conjugate gradients fit least squares to a sparse matrix, and need only its covariances times a direction.
 """
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +20,7 @@ from numpy.typing import NDArray
 from voisin.jit.compiling import kernel, step
 from voisin.jit.host import LANES
 from voisin.jit.lanes import filled, lane_sum
-from voisin.jit.load_store import load
+from voisin.jit.load_store import load, unsigned
 from voisin.learners.linear.kernels.least_squares import Floats
 
 
@@ -91,9 +93,38 @@ def descend(
     return last, False
 
 
+@kernel
+def add_curvature(
+    values: Floats, columns: Any, starts: Any, weights: Floats, direction: Floats, level: float, out: Floats
+) -> None:
+    """Add Xᵀ diag(weights) (X direction - level) to ``out``, in one pass over the CSR matrix X."""
+    for row in range(len(weights)):
+        start, stop, score = unsigned(starts[row]), unsigned(starts[row + 1]), -level
+        for cell in range(start, stop):
+            score += values[cell] * direction[unsigned(columns[cell])]
+        score *= weights[row]
+        for cell in range(start, stop):
+            out[unsigned(columns[cell])] += values[cell] * score
+
+
+_SLOPE, _CURVATURE, _CHANGE = range(3)
+
+
+class StoredCells(NamedTuple):
+    """Column j has ``values[starts[j]:starts[j + 1]]``, in those ``rows``."""
+
+    values: Floats
+    rows: NDArray[np.int32]
+    starts: NDArray[np.intp]
+    # The columns, as a sweep takes them.
+    order: NDArray[np.intp]
+    # (rows, 3): room for what each row adds to a slope and to a curvature, and the change in its score.
+    by_row: Floats
+
+
 class Parabola(NamedTuple):
-    # (working columns, rows)
-    X: Floats
+    # (working columns, rows), or StoredCells.
+    X: Any
     # (equations, rows): the probabilities, and the same times the weights.
     proba: Floats
     weighted: Floats
@@ -112,23 +143,59 @@ def sweep_coefficients(
 
     ``changes`` holds d, and is shaped as ``proba``. ``mean_changes`` holds p · d for each row.
     """
-    X, proba, weighted, slopes, curvatures, ridge, lasso = parabola
+    X, proba, weighted = parabola.X, parabola.proba, parabola.weighted
     rows, gain = X.shape[1], 0.0
     for k in range(len(goal)):
         for j in range(len(X)):
             if goal[k, j] == 0 and not zeros_too:
                 continue
-            slope = slopes[k, j] + _slope(X[j], weighted[k], changes[k], mean_changes)
-            pull, curvature = curvatures[k, j] * goal[k, j] - slope, curvatures[k, j] + ridge[j]
-            best = math.copysign(max(abs(pull) - lasso[j], 0.0), pull) / curvature + 0.0
-            move = best - goal[k, j]
+            move, gained = _move(parabola, goal, k, j, _slope(X[j], weighted[k], changes[k], mean_changes))
             if move != 0:
-                goal[k, j] = best
-                gain += curvature * move * move
+                gain += gained
                 for row in range(rows):
                     changes[k, row] += move * X[j, row]
                     mean_changes[row] += move * X[j, row] * proba[k, row]
     return gain
+
+
+@kernel
+def sweep_sparse_coefficients(
+    parabola: Parabola, zeros_too: bool, goal: Floats, changes: Floats, mean_changes: Floats
+) -> float:
+    """The same, over the stored cells alone. They are scattered, so a row's figures are put side by side."""
+    (values, rows, starts, order, by_row), gain = parabola.X, 0.0
+    for k in range(len(goal)):
+        proba, weighted, own = parabola.proba[k], parabola.weighted[k], changes[k]
+        for row in range(len(own)):
+            by_row[row, _SLOPE] = weighted[row] * (own[row] - mean_changes[row])
+            by_row[row, _CURVATURE], by_row[row, _CHANGE] = weighted[row] * (1 - proba[row]), 0.0
+        for j in order:
+            if goal[k, j] == 0 and not zeros_too:
+                continue
+            slope, start, stop = 0.0, unsigned(starts[j]), unsigned(starts[j + 1])
+            for cell in range(start, stop):
+                slope += values[cell] * by_row[unsigned(rows[cell]), _SLOPE]
+            move, gained = _move(parabola, goal, k, j, slope)
+            if move != 0:
+                gain += gained
+                for cell in range(start, stop):
+                    line, change = unsigned(rows[cell]), move * values[cell]
+                    by_row[line, _SLOPE] += change * by_row[line, _CURVATURE]
+                    by_row[line, _CHANGE] += change
+        for row in range(len(own)):
+            own[row] += by_row[row, _CHANGE]
+            mean_changes[row] += by_row[row, _CHANGE] * proba[row]
+    return gain
+
+
+@step
+def _move(parabola: Parabola, goal: Floats, k: int, j: int, added_slope: float) -> tuple[float, float]:
+    """Put one coefficient at its best. Returns the move, and about twice the gain."""
+    own = parabola.curvatures[k, j]
+    pull, curvature = own * goal[k, j] - (parabola.slopes[k, j] + added_slope), own + parabola.ridge[j]
+    best = math.copysign(max(abs(pull) - parabola.lasso[j], 0.0), pull) / curvature + 0.0
+    move, goal[k, j] = best - goal[k, j], best
+    return move, curvature * move * move
 
 
 @step

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.linalg import lapack
 
 from voisin import parallel
@@ -218,17 +219,21 @@ def _non_negative(matrix: Floats, target: Floats) -> Floats:
     return nnls(matrix / units, target)[0] / units
 
 
-def scores(X: NDArray[Any], coef: Floats, intercept: Floats, as_proba: bool = False) -> Floats:
+def scores(X: Any, coef: Floats, intercept: Floats, as_proba: bool = False) -> Floats:
     """(rows, equations). ``as_proba`` takes the scores for log-odds, and gives probabilities."""
     # One equation for two classes gives the log-odds of the second. The first has the score 0.
     first = int(as_proba and len(coef) == 1)
-    out = np.zeros((len(X), first + len(coef)))
+    out = np.zeros((X.shape[0], first + len(coef)))
     coef, intercept = plain_floats(coef), plain_floats(intercept)
     # The kernel checks no bound, and a user may have set coef_ by hand.
     if coef.shape != (len(intercept), X.shape[1]):
         raise ValueError("coef_ and intercept_ do not match the columns of X")
     size = 1 + _PRODUCTS_PER_TASK // coef.size
-    if len(X) <= size:
+    if type(X) is not np.ndarray and sparse.issparse(X):
+        out[:, first:] = X @ coef.T + intercept
+        if as_proba:
+            _to_probabilities(out)
+    elif len(X) <= size:
         _score(plain_floats(X), coef, intercept, as_proba, out)
     else:
         parts = [slice(*bounds) for bounds in parallel.blocks(len(X), size)]
@@ -245,9 +250,13 @@ def _score(X: Floats, coef: Floats, intercept: Floats, as_proba: bool, out: Floa
             for column in range(X.shape[1]):
                 total += coef[equation, column] * X[row, column]
             out[row, first + equation] = total
-    if not as_proba:
-        return
-    for row in range(len(X)):
+    if as_proba:
+        _to_probabilities(out)
+
+
+@kernel
+def _to_probabilities(out: Floats) -> None:
+    for row in range(len(out)):
         top, total = out[row, 0], 0.0
         for label in range(out.shape[1]):
             top = out[row, label] if out[row, label] > top else top

@@ -9,7 +9,9 @@ A random number is a function of a seed and a counter, so that no draw depends o
 
 from __future__ import annotations
 
+import math
 import threading
+import warnings
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -17,10 +19,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
+from voisin.errors import VoisinError
 from voisin.jit.compiling import kernel, step
 from voisin.jit.lanes import bit_length, either, float_bits
 from voisin.jit.load_store import address, ahead, at, pointers, start_of, store_word
 from voisin.learners.arguments import check_number
+from voisin.locale import msg
+from voisin.notices import VoisinWarning
 
 # Columns are ranked in about this many blocks, for threads to share. A block has enough cells to repay its
 # calls to NumPy, and few enough to stay in the cache.
@@ -41,6 +46,10 @@ _OVERREAD = 3
 _TARGET_FACTOR = 0x2545F4914F6CDD1D
 # Whole weights count as repeated rows up to this mean. Beyond it, every tree would draw nearly every row.
 _MOST_REPEATS = 10
+# A share of the weights' sum that gives fewer draws than this was probably meant as a share of the rows.
+_FEW_DRAWS = 10
+# A tree takes seconds to make so many.
+_MOST_DRAWS = 10**8
 # SplitMix64's constants, as the signed numbers that have their bits.
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 _FIRST = 0xBF58476D1CE4E5B9 - 2**64
@@ -58,13 +67,15 @@ class Rows(NamedTuple):
     repeats: NDArray[np.float64] | None
     weights: NDArray[np.float64] | None
 
-    def weighed(self) -> tuple[Rows, NDArray[np.intp] | slice]:
-        """The rows of positive weight, which alone take part in a fit, and where they are among these."""
-        if self.weights is None or self.weights.all():
-            return self, slice(None)
-        kept = np.flatnonzero(self.weights)
+    def kept(self) -> NDArray[np.intp] | slice:
+        """Where the rows of positive weight are, which alone take part in a fit."""
+        return slice(None) if self.weights is None or self.weights.all() else np.flatnonzero(self.weights)
+
+    def weighed(self) -> Rows:
+        if self.weights is None or isinstance(kept := self.kept(), slice):
+            return self
         repeats = None if self.repeats is None else self.repeats[kept]
-        return Rows(self.X[kept], self.y[kept], self.n_classes, repeats, self.weights[kept]), kept
+        return Rows(self.X[kept], self.y[kept], self.n_classes, repeats, self.weights[kept])
 
 
 class Ranks(NamedTuple):
@@ -252,11 +263,15 @@ class Bootstrap:
         targets = rows.y if rows.n_classes else np.unique(rows.y, return_inverse=True)[1]
         # With its number in its last bits, each key is distinct, and any way of sorting gives one order.
         number_bits = (1 << n.bit_length()) - 1
+        # Equal rows stand in the order of their weights, and so are numbered in it.
+        by_weight = None if rows.weights is None else rows.weights.argsort(kind="stable")
         order = targets * _TARGET_FACTOR + hashes
+        order = order if by_weight is None else order[by_weight]
         order &= ~number_bits
         order |= np.arange(n, dtype=np.int32)
         order.sort()
         order &= number_bits
+        order = order if by_weight is None else by_weight[order]
         places = np.empty(n, np.int32)
         places[order] = np.arange(n, dtype=np.int32)
         ends = np.empty(0) if rows.weights is None else rows.weights[order].cumsum()
@@ -279,10 +294,27 @@ def _count_draws(rows: Rows, max_samples: Any) -> int:
     if isinstance(max_samples, Integral):
         check_number("max_samples", max_samples, most=max(100 * len(rows.y), 10**6), whole=True)
         return int(max_samples)
-    size, repeats = len(rows.y), rows.repeats
-    if repeats is not None and repeats.mean() <= _MOST_REPEATS and (repeats == np.floor(repeats)).all():
-        size = int(repeats.sum())
-    return size if max_samples is None else max(int(max_samples * size), 1)
+    n, repeats = len(rows.y), rows.repeats
+    if max_samples is None:
+        if repeats is None or repeats.mean() > _MOST_REPEATS or (repeats != np.floor(repeats)).any():
+            return n
+        return int(repeats.sum())
+    # An exact sum does not depend on the order of the rows.
+    total = n if rows.weights is None else math.fsum(rows.weights)
+    draws = max(int(max_samples * total), 1)
+    problem = msg(
+        "max_samples={share} is a share of the sum of the weights, {total:.6g}, so the number of draws for "
+        "each tree is {draws:.6g}. Give max_samples as a whole number of rows, or divide the weights by "
+        "their mean.",
+        share=str(max_samples),
+        total=total,
+        draws=float(draws),
+    )
+    if draws > max(100 * n, _MOST_DRAWS):
+        raise VoisinError(problem)
+    if draws < min(_FEW_DRAWS, int(max_samples * n)):
+        warnings.warn(str(problem), VoisinWarning, stacklevel=5)
+    return draws
 
 
 @kernel

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from voisin.jit.compiling import kernel
+from voisin.learners.arguments import filled_out
 from voisin.learners.learner import State
 from voisin.learners.trees.kernels.predictor import (
     MISSING_LEFT,
@@ -174,7 +175,8 @@ class Structure:
         return gains / ((gains.sum() or 1) if normalize else self.weighted_n_node_samples[0])
 
     def apply(self, X: Any) -> NDArray[np.intp]:
-        return TreePredictor([self._tree], self.n_features, self._n_classes).leaves(np.asarray(X)).ravel()
+        predictor = TreePredictor([self._tree], self.n_features, self._n_classes)
+        return predictor.leaves(np.asarray(filled_out(X))).ravel()
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         return self.value[self.apply(X), 0]

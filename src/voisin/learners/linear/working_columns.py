@@ -1,0 +1,129 @@
+"""The columns on which a logistic regression takes its steps, and the way back to those of X."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.linalg import lapack
+
+from voisin import parallel
+from voisin.learners.linear.kernels.least_squares import Floats, lengths
+from voisin.learners.linear.sparse import SparseColumns, row_parts
+
+Result = TypeVar("Result")
+
+# A block of 1 MB stays in the cache, and its rows outlast Python's calls. The blocks depend on the shape of
+# the table alone, so the bits of their sums do not depend on the threads.
+_CELLS_PER_BLOCK, _LEAST_ROWS = 1 << 17, 1024
+# Beyond this many, every thread has work, and blocks up to so many times larger leave less to Python.
+_BLOCKS_BEFORE_LARGER, _MOST_ENLARGED = 8, 4
+# A row costs as much as so many cells for each class, besides its own.
+_CELLS_PER_CLASS = 4
+# A pass over no more blocks than this is over before another thread would wake.
+_FEW_BLOCKS = 3
+# The penalty of a column is divided by the square of its unit, which must not vanish.
+_LEAST_UNIT = 1e-100
+
+
+@dataclass(frozen=True, eq=False)
+class WorkingColumns:
+    """The columns that the steps are taken on: standardised, and cut into blocks of rows."""
+
+    parts: list[slice]
+    # For each part, (working columns, rows). The first is all ones, or all zeros with no intercept.
+    # They are sparse if X is.
+    blocks: list[Any]
+    # Of the columns of X. A standardised one is (x - centre) / unit.
+    means: Floats
+    deviations: Floats
+    centre: Floats
+    units: Floats
+    # The positions of the columns that are used.
+    kept: NDArray[np.intp]
+    # Once they are decorrelated, a triangle: they are the working columns times it, standardised.
+    mixing: Floats | None = None
+
+    @classmethod
+    def of(cls, X: NDArray[Any], n_classes: int, intercept: bool) -> WorkingColumns:
+        rows, width = len(X), 1 + X.shape[1]
+        parts, cells = _parts(rows, width + _CELLS_PER_CLASS * n_classes), np.empty(rows * width)
+        blocks = [cells[part.start * width : part.stop * width].reshape(width, -1) for part in parts]
+        origin = X[0].astype(np.float64)
+
+        def copy(block: int) -> tuple[Floats, Floats]:
+            gaps = np.subtract(X[parts[block]].T, origin[:, np.newaxis], out=blocks[block][1:])
+            return np.dot(gaps, np.ones(gaps.shape[1])), lengths(gaps.T)
+
+        sums, roots = np.array(each_block(copy, len(parts))).swapaxes(0, 1)
+        shift, reach = sums.sum(axis=0) / rows, lengths(roots) / rows**0.5
+        means, deviations = origin + shift, np.sqrt(abs(reach - shift)) * np.sqrt(abs(reach + shift))
+        # The intercept has no penalty, so centring changes nothing but the speed.
+        centre, shift = (means, shift) if intercept else (0 * means, -origin)
+        units = np.hypot(deviations, means - centre)
+        units = np.where(units > 0, np.maximum(units, _LEAST_UNIT), 1.0)
+
+        def standardise(block: int) -> None:
+            blocks[block][0], gaps = intercept, blocks[block][1:]
+            gaps -= shift[:, np.newaxis]
+            gaps *= 1 / units[:, np.newaxis]
+
+        each_block(standardise, len(parts))
+        return cls(parts, blocks, means, deviations, centre, units, np.arange(len(units)))
+
+    @classmethod
+    def of_sparse(cls, X: Any, intercept: bool) -> WorkingColumns:
+        columns = SparseColumns.of(X, intercept)
+        kept, units = columns.kept, np.maximum(columns.spreads, _LEAST_UNIT)
+        scaled = columns.matrix(units)
+
+        def block(part: slice) -> Any:
+            ones = sparse.csr_array(np.full((part.stop - part.start, 1), float(intercept)))
+            return sparse.hstack([ones, scaled[part]]).T
+
+        parts = row_parts(scaled)
+        blocks = parallel.run(block, parts)
+        return cls(parts, blocks, columns.means, columns.deviations, columns.centre, units, kept)
+
+    def decorrelated(self, kept: NDArray[np.intp], triangle: Floats) -> WorkingColumns:
+        """From the root of the kept columns' covariance. A Hessian then loses no digit to their likeness."""
+        mixing = np.eye(1 + len(kept))
+        mixing[1:, 1:] = triangle / self.units[kept]
+        inverse, lines = lapack.dtrtri(mixing)[0].T, np.append(0, 1 + kept)
+        blocks = parallel.run(lambda block: inverse @ block[lines], self.blocks)
+        return replace(self, blocks=blocks, kept=kept, mixing=mixing)
+
+    def equations(self, point: Floats) -> tuple[Floats, Floats]:
+        """The coefficients and the intercepts, in the units of X, from those of the working columns."""
+        point = point if self.mixing is None else lapack.dtrtrs(self.mixing, point.T)[0].T
+        coef = np.zeros((len(point), len(self.units)))
+        coef[:, self.kept] = point[:, 1:] / self.units[self.kept]
+        intercepts = point[:, 0] - coef @ self.centre
+        return coef, intercepts if len(coef) == 1 else intercepts - intercepts.mean()
+
+    def point(self, coef: Floats, intercepts: Floats) -> Floats:
+        """The inverse of ``equations``."""
+        point = np.column_stack([intercepts + coef @ self.centre, (coef * self.units)[:, self.kept]])
+        return point if self.mixing is None else point @ self.mixing.T
+
+    def unscaled(self, triangle: Floats) -> Floats:
+        """The triangle of [1, X - centre, 0], from that of the working columns."""
+        triangle = triangle if self.mixing is None else triangle @ self.mixing
+        wide = np.zeros((len(triangle), 2 + len(self.units)))
+        wide[:, 0], wide[:, 1 + self.kept] = triangle[:, 0], triangle[:, 1:] * self.units[self.kept]
+        return wide
+
+
+def each_block(task: Callable[[int], Result], count: int) -> list[Result]:
+    """One quick pass over the blocks."""
+    return [*map(task, range(count))] if count <= _FEW_BLOCKS else parallel.run(task, range(count))
+
+
+def _parts(rows: int, cells_per_row: int) -> list[slice]:
+    count = -(-rows // max(_LEAST_ROWS, _CELLS_PER_BLOCK // cells_per_row))
+    count = min(count, max(_BLOCKS_BEFORE_LARGER, count // _MOST_ENLARGED))
+    return [slice(*bounds) for bounds in parallel.blocks(rows, -(-rows // count))]
