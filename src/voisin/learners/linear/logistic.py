@@ -126,7 +126,8 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
         return self
 
     def _learn(self, problem: LogisticProblem, classes: NDArray[Any], options: SolverOptions) -> None:
-        self._warn_if_overruled()
+        if self.penalty != _UNSET:
+            self._warn_if_overruled()
         fit, columns = problem.fit(options), self.n_features_in_
         self.classes_, self.coef_, self.intercept_ = classes, fit.coef[:, :columns], fit.intercept
         if self._penalises_intercept():

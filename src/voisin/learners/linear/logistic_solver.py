@@ -30,6 +30,7 @@ from voisin import parallel
 from voisin.learners.linear.kernels.descent import (
     Parabola,
     StoredCells,
+    sparse_curvatures,
     sweep_coefficients,
     sweep_sparse_coefficients,
 )
@@ -199,7 +200,8 @@ def minimise(loss: LogLoss, intercept: bool, tol: float, options: SolverOptions)
     point, proba = np.zeros((loss.equations, len(loss.ridge))), loss.class_shares
     odds = np.log(np.where(proba > 0, proba, math.exp(_LEAST_SCORE))) * intercept
     point[:, 0] = odds[1] - odds[0] if len(odds) == 2 else odds - odds.mean()
-    method = Lasso(loss) if loss.lasso.any() else Newton(loss, (proba * (1 - proba))[-len(point) :])
+    lasso = Lasso if loss.dense else SparseLasso
+    method = lasso(loss) if loss.lasso.any() else Newton(loss, (proba * (1 - proba))[-len(point) :])
     if options.start is not None:
         warm = loss.working.point(*options.start)
         warm[:, 0] *= intercept
@@ -273,40 +275,56 @@ class Newton:
 class Lasso:
     """Newton's steps under a lasso, which has no derivative at 0, by coordinate descent on a parabola."""
 
+    _slight = _SLIGHT
+
     def __init__(self, loss: LogLoss) -> None:
         self._loss, self._weights = loss, np.hstack(loss.weights)
-        self._X: Any
-        if loss.dense:
-            self._X, self._sweep = np.hstack(loss.blocks), sweep_coefficients
-        else:
-            X = sparse.hstack(loss.blocks).tocsr()
-            places = X.indices.astype(np.int32, copy=False), X.indptr.astype(np.intp)
-            self._X = StoredCells(X.data, *places, np.arange(X.shape[0]), np.empty((loss.rows, 3)))
-            self._random = np.random.default_rng(0)
-            self._squares, self._sweep = X.power(2), sweep_sparse_coefficients
+        self._X: Any = np.hstack(loss.blocks) if loss.dense else sparse.hstack(loss.blocks).tocsr()
 
     def step(self, point: Floats, gradient: Floats) -> tuple[Floats, float]:
         """The move from the latest point, and a least rate at which the cost falls along it."""
-        loss, X, proba = self._loss, self._X, self._loss.proba()
-        weighted = proba * self._weights
-        doubts = weighted * (1 - proba)
-        curvatures = np.einsum("kr,jr,jr->kj", doubts, X, X) if loss.dense else (self._squares @ doubts.T).T
-        curvatures = np.add(curvatures, _LEAST_CURVATURE, order="C")
-        slopes = gradient - loss.ridge * point
-        parabola = Parabola(X, proba, weighted, slopes, curvatures, loss.ridge, loss.lasso)
+        loss, proba = self._loss, self._loss.proba()
+        weighted, slopes = proba * self._weights, gradient - loss.ridge * point
+        X, curvatures = self._columns(weighted * (1 - proba), point, slopes)
+        parabola = Parabola(X, proba, weighted, slopes, curvatures + _LEAST_CURVATURE, loss.ridge, loss.lasso)
         goal, changes, mean_changes = point.copy(), np.zeros(proba.shape), np.zeros(loss.rows)
         gained = 0.0
         for sweep in range(_MOST_SWEEPS):
             # Coefficients at 0 mostly stay there, and the next step looks at them again.
-            if not loss.dense:
-                # In any fixed order, the levels of two categories would take many times more sweeps.
-                self._random.shuffle(X.order)
             gain = self._sweep(parabola, sweep == 0, goal, changes, mean_changes)
             gained += gain
-            if gain <= (_SLIGHT if loss.dense else _SLIGHT_IF_SPARSE) * gained:
+            if gain <= self._slight * gained:
                 break
         move = goal - point
         return move, -np.vdot(gradient, move) - (loss.lasso * (abs(goal) - abs(point))).sum()
+
+    def _columns(self, variances: Floats, point: Floats, slopes: Floats) -> tuple[Any, Floats]:
+        """The columns as a sweep reads them, and the curvature along each coefficient."""
+        return self._X, np.einsum("kr,jr,jr->kj", variances, self._X, self._X)
+
+    def _sweep(self, parabola: Parabola, *others: Any) -> float:
+        return sweep_coefficients(parabola, *others)
+
+
+class SparseLasso(Lasso):
+    _slight = _SLIGHT_IF_SPARSE
+
+    def __init__(self, loss: LogLoss) -> None:
+        super().__init__(loss)
+        self._cells = self._X.data, self._X.indices.astype(np.int32), self._X.indptr.astype(np.intp)
+        self._by_row, self._random = np.empty((loss.rows, 2)), np.random.default_rng(0)
+
+    def _columns(self, variances: Floats, point: Floats, slopes: Floats) -> tuple[Any, Floats]:
+        # Most coefficients are 0, and have no slope that would move them.
+        moving = np.flatnonzero(((point != 0) | (abs(slopes) > self._loss.lasso)).any(axis=0))
+        cells, curvatures = StoredCells(*self._cells, moving, self._by_row), np.zeros(point.shape)
+        sparse_curvatures(cells, variances, curvatures)
+        return cells, curvatures
+
+    def _sweep(self, parabola: Parabola, *others: Any) -> float:
+        # In any fixed order, the levels of two categories would take many times more sweeps.
+        self._random.shuffle(parabola.X.order)
+        return sweep_sparse_coefficients(parabola, *others)
 
 
 class Hessian:

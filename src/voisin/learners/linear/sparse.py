@@ -33,7 +33,7 @@ _STEPS_PER_COLUMN, _LEAST_STEPS = 4, 100
 class SparseColumns:
     # CSR: X less ``centre``.
     cells: Any
-    # By column. The centre is the mean of a column that is mostly stored, and otherwise 0.
+    # By column. The centre is the mean of a column that is stored in every row, and otherwise 0.
     centre: Floats
     means: Floats
     deviations: Floats
@@ -49,21 +49,21 @@ class SparseColumns:
             cells = cells.copy()
             cells.sum_duplicates()
         (rows, columns), places = cells.shape, cells.indices.astype(np.intp)
-        counts, means = (
-            np.bincount(places, minlength=columns),
-            np.bincount(places, cells.data, columns) / rows,
-        )
-        centre = means * (centred & (counts > rows / 2))
-        if centre.any():
+        counts, values = np.bincount(places, minlength=columns), cells.data
+        means = np.bincount(places, values, columns) / rows
+        centre = means * (centred & (counts == rows))
+        if (full := np.flatnonzero(centre)).size:
+            # In the order of the rows, then of the columns.
+            spots, values = np.flatnonzero((centre != 0)[places]), values.copy()
+            block = values[spots].reshape(rows, -1)
             # A constant column must come to exactly 0, which its rounded mean would not give.
-            block = cells[:, np.flatnonzero(centre)].toarray()
-            centre[centre != 0] = block[0] + (block - block[0]).mean(axis=0)
-            cells = cells - sparse.csr_array(np.ones((rows, 1))) @ sparse.csr_array(centre[np.newaxis])
-            places = cells.indices.astype(np.intp)
-        sizes = np.bincount(places, abs(cells.data), columns) / np.where(centre, rows, np.maximum(counts, 1))
+            centre[full] = block[0] + (block - block[0]).mean(axis=0)
+            values[spots] = (block - centre[full]).ravel()
+            cells = sparse.csr_array((values, cells.indices, cells.indptr), cells.shape)
+        sizes = np.bincount(places, abs(values), columns) / np.maximum(counts, 1)
         # In units of their size, the squares neither vanish nor overflow.
-        shares = cells.data / np.where(sizes > 0, sizes, 1.0)[places]
-        spreads = sizes * np.sqrt(np.bincount(places, shares * shares, columns) / rows)
+        shares = values / np.where(sizes > 0, sizes, 1.0)[places]
+        spreads = sizes * np.sqrt(np.bincount(places, np.square(shares, out=shares), columns) / rows)
         gaps = np.where(centre, 0.0, abs(means))
         deviations = np.sqrt(abs(spreads - gaps)) * np.sqrt(spreads + gaps)
         return cls(cells, centre, means, deviations, spreads, sizes)

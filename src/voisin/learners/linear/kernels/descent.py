@@ -107,7 +107,7 @@ def add_curvature(
             out[unsigned(columns[cell])] += values[cell] * score
 
 
-_SLOPE, _CURVATURE, _CHANGE = range(3)
+_SLOPE, _CURVATURE = range(2)
 
 
 class StoredCells(NamedTuple):
@@ -116,9 +116,9 @@ class StoredCells(NamedTuple):
     values: Floats
     rows: NDArray[np.int32]
     starts: NDArray[np.intp]
-    # The columns, as a sweep takes them.
+    # The columns that a sweep takes, in turn.
     order: NDArray[np.intp]
-    # (rows, 3): room for what each row adds to a slope and to a curvature, and the change in its score.
+    # (rows, 2): room for what each row adds to a slope and to a curvature.
     by_row: Floats
 
 
@@ -159,16 +159,31 @@ def sweep_coefficients(
 
 
 @kernel
+def sparse_curvatures(cells: StoredCells, variances: Floats, curvatures: Floats) -> None:
+    """For the columns in ``order``: the sum of each row's variance times the square of its cell."""
+    for k in range(len(curvatures)):
+        for j in cells.order:
+            total = 0.0
+            for cell in range(unsigned(cells.starts[j]), unsigned(cells.starts[j + 1])):
+                total += cells.values[cell] * cells.values[cell] * variances[k, unsigned(cells.rows[cell])]
+            curvatures[k, j] = total
+
+
+@kernel
 def sweep_sparse_coefficients(
     parabola: Parabola, zeros_too: bool, goal: Floats, changes: Floats, mean_changes: Floats
 ) -> float:
-    """The same, over the stored cells alone. They are scattered, so a row's figures are put side by side."""
-    (values, rows, starts, order, by_row), gain = parabola.X, 0.0
+    """The same, over the stored cells alone. They are scattered, so a row's figures are put side by side.
+
+    A lone equation keeps those figures from its first sweep, that with ``zeros_too``, and needs no others.
+    """
+    (values, rows, starts, order, by_row), several, gain = parabola.X, len(goal) > 1, 0.0
     for k in range(len(goal)):
         proba, weighted, own = parabola.proba[k], parabola.weighted[k], changes[k]
-        for row in range(len(own)):
-            by_row[row, _SLOPE] = weighted[row] * (own[row] - mean_changes[row])
-            by_row[row, _CURVATURE], by_row[row, _CHANGE] = weighted[row] * (1 - proba[row]), 0.0
+        if several or zeros_too:
+            for row in range(len(own)):
+                by_row[row, _SLOPE] = weighted[row] * (own[row] - mean_changes[row])
+                by_row[row, _CURVATURE] = weighted[row] * (1 - proba[row])
         for j in order:
             if goal[k, j] == 0 and not zeros_too:
                 continue
@@ -181,10 +196,9 @@ def sweep_sparse_coefficients(
                 for cell in range(start, stop):
                     line, change = unsigned(rows[cell]), move * values[cell]
                     by_row[line, _SLOPE] += change * by_row[line, _CURVATURE]
-                    by_row[line, _CHANGE] += change
-        for row in range(len(own)):
-            own[row] += by_row[row, _CHANGE]
-            mean_changes[row] += by_row[row, _CHANGE] * proba[row]
+                    if several:
+                        own[line] += change
+                        mean_changes[line] += change * proba[line]
     return gain
 
 
