@@ -77,9 +77,6 @@ def gather(client: Any, futures: Any, meanwhile: Callable[[], None] = lambda: No
                         "they may lack memory, or voisin. Then start them again with: dask worker ADDRESS"
                     )
                 )
-        if results.exception() is not None and client.status == "running":
-            # A worker with an older voisin fails before it can say so.
-            _check_versions(client)
         return results.result()
     finally:
         for future in flatten(futures):
@@ -92,10 +89,7 @@ def check_workers(client: Any) -> None:
         client.wait_for_workers(1, timeout=_WORKER_SECONDS)
     except TimeoutError:
         raise VoisinError(msg("The cluster has no worker. Start one with: dask worker ADDRESS")) from None
-    _check_versions(client)
 
-
-def _check_versions(client: Any) -> None:
     # Nested, so that it travels by value, and runs on a worker that has no voisin.
     def version() -> str:
         try:
