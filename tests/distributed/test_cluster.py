@@ -165,7 +165,10 @@ def test_mistakes_over_shards_are_named(client):
         sharded.NearestNeighbors().fit(shards(np.where(X > 0.2, np.nan, X)))
 
 
-@pytest.mark.parametrize("options", [{}, {"cv": 3}, {"k": 5, "cv": 2, "fill": "neighbors"}, {"classic": True, "scale": "none", "cv": "loo"}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"cv": 3}, {"k": 5, "cv": 2, "fill": "neighbors"}, {"classic": True, "scale": "none", "cv": "loo"}],
+)
 def test_a_study_on_the_cluster_equals_one_here(client, options):
     table = shop(rows=1400)
     ours, local = (

@@ -1,7 +1,6 @@
 """--fill neighbors."""
 
 import copy
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -144,10 +143,7 @@ def test_a_file_holds_a_sample_of_many_rows_and_none_if_there_is_no_number(tmp_p
 
 def test_the_user_is_told_how_cells_were_filled(study):
     assert FILLED in " ".join(str(study).split())
-    with warnings.catch_warnings(record=True) as heard:
-        warnings.simplefilter("always")
-        study.model.prepare(TABLE)
-    assert f"{TABLE.isna().sum().sum()} missing cells {FILLED}" in str(heard[0].message)
+    assert f"{TABLE.isna().sum().sum()} missing cells {FILLED}" in str(study.model.prepare(TABLE).notices[0])
     assert FILLED in str(vs.explain(study, TABLE, GAP).notices[0])
     assert "filled from neighbours" in str(vs.explain(linear(model="knn", k=3), TABLE, GAP))
 

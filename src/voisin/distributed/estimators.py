@@ -241,7 +241,7 @@ class KNeighborsClassifier(_ShardedVote, estimators.KNeighborsClassifier):
         return self._vote(X, [{}], True)[1][:, 0]
 
 
-class KNeighborsRegressor(_ShardedVote, estimators.KNeighborsRegressor):  # type: ignore[misc]
+class KNeighborsRegressor(_ShardedVote, estimators.KNeighborsRegressor):
     _local_class = estimators.KNeighborsRegressor
 
 
