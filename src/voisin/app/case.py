@@ -13,8 +13,8 @@ from werkzeug.datastructures import MultiDict
 
 import voisin as vs
 from voisin.app.jobs import Job
-from voisin.document.blocks import Document
-from voisin.document.charts import Panels
+from voisin.document.blocks import Block, Divider, Document, Section
+from voisin.document.charts import Chart, Panels
 from voisin.learners.learner import Evidence, Sample
 from voisin.learners.neighbors.report import region_blocks
 from voisin.locale import Language
@@ -94,14 +94,14 @@ class TypedCase:
         )
         return sorted(self.fields, key=lambda one: ranks.get(one.name, len(ranks)))
 
-    def explanation(self) -> Document:
+    def explanation(self, charts: bool = True) -> Document:
         cells: dict[str, Any] = {one.name: [self._read(one)] for one in self.fields}
         if self._study and self.row and all(one.value == one.original for one in self.fields):
             table, target = self._study.table, self.model.target
             cells[target] = table.cells[target].take(table.positions(np.array([self.row]))).to_list()
         answer, *rest = vs.explain(self._with_k(), cells).document().blocks
         rest.sort(key=lambda block: _PLACES.get(getattr(getattr(block, "title", ""), "template", ""), 0))
-        return Document("", [answer, *rest])
+        return Document("", [answer, *(rest if charts else map(_undrawn, rest))])
 
     def regions(self) -> Document:
         model, learner = self.model, self.model.learner
@@ -134,3 +134,10 @@ class TypedCase:
             if one.numeric:
                 return float(one.value.replace(",", ".") if self._lang == "fr" else one.value)
         return one.value or None
+
+
+def _undrawn(block: Block) -> Block:
+    """Charts take most of the time. A divider keeps the place of each, until the changes pause."""
+    if isinstance(block, Section):
+        return replace(block, blocks=list(map(_undrawn, block.blocks)))
+    return Divider() if isinstance(block, Chart | Panels) else block

@@ -233,18 +233,18 @@ def show(number: int, tab: str | None = None) -> Reply:
     return render_template("job.html", tabs=tabs, tab=tab, subtitle=results.subtitle(job), **shared)
 
 
-def _explanation(case: TypedCase) -> str:
+def _explanation(case: TypedCase, charts: bool = True) -> str:
     try:
-        return shown_document(case.explanation(), g.lang)
+        return shown_document(case.explanation(charts), g.lang)
     except VoisinError as error:
         return Markup('<p class="alert">{}</p>').format(_said(error.message))
 
 
-@pages.get("/<int:number>/case/<any(explanation,regions):part>")
+@pages.get("/<int:number>/case/<any(explanation,undrawn,regions):part>")
 def case_part(number: int, part: str) -> Reply:
     case = TypedCase(_job(number, "study", "load"), request.args, g.lang)
-    if part == "explanation":
-        return _explanation(case)
+    if part != "regions":
+        return _explanation(case, charts=part == "explanation")
     return shown_document(case.regions(), g.lang) if case.k else abort(404)
 
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from flask import Flask, Response, request
+from werkzeug.exceptions import NotFound
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 from voisin.app.jobs import Workspace
@@ -91,6 +92,7 @@ def _site(workspace: Workspace, port: int, token: str) -> Flask:
             and header("Host") in hosts
             and header("Origin", own) == own
             and header("Sec-Fetch-Site", "none") in ("none", "same-origin")
+            and not isinstance(request.routing_exception, NotFound)
         ):
             return None
         # Not a page, whose links would give the secret away.

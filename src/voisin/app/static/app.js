@@ -4,7 +4,7 @@
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const parsed = html => new DOMParser().parseFromString(html, "text/html");
-const IDLE_MILLISECONDS = 2000;
+const IDLE_MILLISECONDS = 2000, PAUSE_MILLISECONDS = 120;
 
 const dark = matchMedia("(prefers-color-scheme: dark)");
 dark.onchange = () => document.documentElement.classList.toggle("voisin-dark", dark.matches);
@@ -49,7 +49,8 @@ async function watch() {
   if (!response) return setTimeout(watch, IDLE_MILLISECONDS);
   if (one("#banner").textContent === document.body.dataset.stopped) one("#banner").hidden = true;
   const status = await response.json();
-  if (status.ended) return location.reload();
+  // A job also ends when the server stops, and there is then no page to load.
+  if (status.ended) return await ask(document.body.dataset.status) ? location.reload() : watch();
   if (listed !== undefined && status.list !== listed) one("#list").innerHTML = status.list;
   listed = status.list;
   if (waiting) {
@@ -62,21 +63,24 @@ async function watch() {
   setTimeout(watch, waiting ? 0 : IDLE_MILLISECONDS);
 }
 
-// One request at a time for each part. Changes made meanwhile are sent together, so the last one always shows.
-function follower(part, query) {
+// Keeps a place up to date, one request at a time. Changes made meanwhile are sent together, so the last always shows.
+function follower(selector, part, query, then) {
   let running = false, shown;
   return async () => {
     if (running) return;
     running = true;
-    for (let place; (place = one("#" + part)) && (shown?.place !== place || shown.query !== query()); ) {
+    for (let place; (place = one(selector)) && (shown?.place !== place || shown.query !== query()); ) {
       shown = {place, query: query()};
-      const response = await ask(`${one("#case form").dataset.address}/${part}?${shown.query}`);
-      if (!response) break;
-      place.innerHTML = await response.text();
-      announce();
+      const html = await casePart(part, shown.query);
+      if (html === undefined) break;
+      then(place, html, shown.query);
     }
     running = false;
   };
+}
+
+async function casePart(part, query) {
+  return (await ask(`${one("#case form").dataset.address}/${part}?${query}`))?.text();
 }
 
 function changes() {
@@ -88,22 +92,40 @@ function changes() {
 function announce() {
   const first = one("#explanation :is(.lead, .alert)");
   if (!first) return;
-  one("#verdict").textContent = first.textContent;
+  if (one("#verdict").textContent !== first.textContent) one("#verdict").textContent = first.textContent;
   one("#verdict").className = first.className;
   first.remove();
 }
 
-const explain = follower("explanation", changes);
-const drawRegions = follower("regions", () => "k=" + one("#k").value);
+// Words and tables come at once. The old charts stay, dimmed, until the new ones are drawn.
+let pause;
+const explain = follower("#explanation", "undrawn", changes, (place, html, query) => {
+  const figures = all("figure", place);
+  place.innerHTML = html;
+  for (const [position, gap] of all("hr", place).entries()) gap.replaceWith(figures[position] ?? "");
+  place.classList.add("stale");
+  announce();
+  clearTimeout(pause);
+  pause = setTimeout(async () => {
+    const drawn = await casePart("explanation", query);
+    if (drawn === undefined || query !== changes()) return;
+    place.innerHTML = drawn;
+    place.classList.remove("stale");
+    announce();
+  }, PAUSE_MILLISECONDS);
+});
+const drawRegions = follower("#regions", "regions", () => "k=" + one("#k").value, (place, html) => place.innerHTML = html);
 
 async function swap(link) {
-  const response = await ask(link.href), selector = link.dataset.swap;
+  const address = new URL(link.href);
+  if (link.closest("tr") && one("#case #k")) address.searchParams.set("k", one("#k").value);
+  const response = await ask(address), selector = link.dataset.swap;
   if (!response) return;
   const focused = one(selector).contains(document.activeElement);
   one(selector).replaceWith(one(selector, parsed(await response.text())));
   if (focused) all(selector + " [data-swap]").at(-1)?.focus();
   if (selector !== "#case") return;
-  history.replaceState(null, "", link.href);
+  history.replaceState(null, "", address);
   const row = one("#case [name=row]").value;
   for (const line of all("#rows tbody tr")) line.ariaCurrent = line.cells[0].textContent === row ? "true" : null;
   announce();
@@ -120,7 +142,14 @@ async function download(link) {
   if (link.href.endsWith("/model")) for (const caution of all(".caution")) caution.hidden = false;
 }
 
-addEventListener("DOMContentLoaded", () => { watch(); announce(); drawRegions(); });
+addEventListener("DOMContentLoaded", () => {
+  const list = one("#list > ul"), current = one("#list [aria-current]");
+  // In a narrow window, the list is one line that scrolls.
+  if (current) list.scrollLeft = current.offsetLeft - list.clientWidth / 2;
+  watch();
+  announce();
+  drawRegions();
+});
 
 addEventListener("submit", event => {
   event.preventDefault();
@@ -153,8 +182,8 @@ addEventListener("input", ({target}) => {
   if (target === slider) text.value = slider.value.replace(".", document.documentElement.lang === "fr" ? "," : ".");
   else if (slider) slider.value = text.value.replace(",", ".");
   if (target.id === "k") one("#case output").value = target.value;
-  explain();
-  drawRegions();
+  // The votes first, since the server would share its time between the two.
+  explain().then(drawRegions);
 });
 
 addEventListener("change", ({target}) => {

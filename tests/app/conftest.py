@@ -1,0 +1,11 @@
+import pytest
+
+pytest.importorskip("flask", reason='The extra "app" is not installed')
+
+
+@pytest.fixture(scope="module")
+def server():
+    from voisin.app.server import serving
+
+    with serving() as running:
+        yield running

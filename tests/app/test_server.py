@@ -1,0 +1,141 @@
+"""Who may reach the app, what it accepts, and how it starts and stops."""
+
+import http.client
+import importlib.util
+import io
+import os
+import signal
+import socket
+import tempfile
+import webbrowser
+from importlib import resources
+from urllib.parse import urlencode, urlsplit
+
+import pytest
+
+from voisin.app.server import LARGEST_UPLOAD
+from voisin.app.words import EXAMPLES
+from voisin.cli import main
+
+
+def ask(address, path="", headers=None, form=None):
+    parts = urlsplit(address)
+    connection = http.client.HTTPConnection(parts.netloc)
+    headers = {"Content-Type": "application/x-www-form-urlencoded"} | (headers or {})
+    whole = path if path.startswith("/") else parts.path + path
+    connection.request("GET" if form is None else "POST", whole, form and urlencode(form), headers)
+    response = connection.getresponse()
+    return response, response.read().decode()
+
+
+def ended(server, path, form):
+    response, _ = ask(server.address, path, form=form)
+    job = server.workspace.jobs[int(response.headers["Location"].split("/")[3])]
+    job.ended.wait()
+    return job
+
+
+def test_a_page_sets_no_cookie_and_forbids_other_sources(server):
+    response, _ = ask(server.address)
+    assert server.address.startswith("http://127.0.0.1:") and response.status == 200
+    assert "Set-Cookie" not in response.headers and response.headers["Referrer-Policy"] == "same-origin"
+    assert "default-src 'none'; script-src 'self';" in response.headers["Content-Security-Policy"]
+
+
+@pytest.mark.parametrize(
+    ("path", "headers"),
+    [
+        ("/", {}),
+        ("/wrong/en/open", {}),
+        ("/%C3%A9/en/open", {}),
+        ("open", {"Host": "other.example"}),
+        ("open", {"Origin": "http://other.example"}),
+        ("open", {"Origin": "http://127.0.0.1:1"}),
+        ("open", {"Origin": "null"}),
+        ("open", {"Sec-Fetch-Site": "same-site"}),
+        ("open", {"Sec-Fetch-Site": "cross-site"}),
+    ],
+)
+def test_a_request_from_elsewhere_is_refused_and_learns_no_secret(server, path, headers):
+    before = len(server.workspace.jobs)
+    response, text = ask(server.address, path, headers, {"example": "wine.csv"})
+    assert response.status == 403 and len(server.workspace.jobs) == before
+    assert "Copy the whole address" in text and server.address.split("/")[3] not in text
+
+
+def test_a_large_upload_is_refused_before_it_is_read(server):
+    headers = {"Content-Length": str(LARGEST_UPLOAD + 1), "Content-Type": "multipart/form-data; boundary=b"}
+    response, text = ask(server.address, "open", headers, {})
+    assert response.status == 413 and "larger than 500 MB" in text
+
+
+@pytest.mark.parametrize("name", ["../../up.csv", "..", "C:\\x\\y.csv", "a\0b", "é" * 400 + ".csv", ""])
+def test_any_name_stays_in_the_folder(server, name):
+    path = server.workspace.keep(name, io.BytesIO(b"a"))
+    assert path.resolve().parents[1] == server.workspace.folder.resolve() and path.read_bytes() == b"a"
+    assert server.workspace.without_folder(f'"{path}"') == f'"{path.name}"'
+
+
+def test_a_form_reaches_only_its_own_options(server, examples):
+    assert ask(server.address, "open", form={"example": "../words.py"})[0].status == 400
+    table = ended(server, "open", {"example": "wine.csv"})
+    form = {"use0": "on", "use1": "on", "type1": "numeric", "clusters": "3"}
+    groups = ended(
+        server, f"{table.number}/partition", form | {"report": examples / "a.pdf", "type0": "save"}
+    )
+    assert groups.options == {
+        "clusters": "3",
+        "numeric": ["malic_acid"],
+        "drop": [*table.result.table.names[2:]],
+    }
+    response, text = ask(server.address, f"{groups.number}/download/table")
+    assert len(text.splitlines()) == 179 and text.splitlines()[0].endswith(",cluster")
+    for path in ("999/", f"{table.number}/case", f"{table.number}/download/model"):
+        response, text = ask(server.address, path)
+        assert response.status == 404 and "There is no such page." in text
+
+
+def test_choosing_a_type_keeps_an_identifier(server):
+    table = ended(server, "open", {"example": "titanic.csv"})
+    form = {"use0": "on", "type0": "numeric", "use3": "on", "use5": "on", "row": "1"}
+    found = ended(server, f"{table.number}/similar", form).result
+    assert [note.name for note in found.columns if note.used] == ["PassengerId", "Age"]
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_examples_in_the_package_are_those_of_the_docs(examples, name):
+    assert (resources.files("voisin.app") / "examples" / name).read_bytes() == (examples / name).read_bytes()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows ends a process that is sent a signal")
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_the_command_opens_the_page_and_removes_its_files_on_a_signal(ending, tmp_path, monkeypatch, capsys):
+    seen = []
+
+    def visit(address):
+        try:
+            seen.extend([address, ask(address)[0].status, len(list(tmp_path.iterdir()))])
+        finally:
+            os.kill(os.getpid(), ending)
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(webbrowser, "open", visit)
+    assert main(["app", "--lang", "fr"]) == 0
+    out, err = capsys.readouterr()
+    assert seen == [out.strip(), 200, 1] and out.endswith("/fr/\n") and "voisin est arrêté" in err
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_port_that_is_taken_is_refused(capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert main(["app", "--port", str(taken.getsockname()[1])]) == 2
+    assert "Leave out --port" in capsys.readouterr().err
+
+
+def test_without_the_extra_the_error_gives_a_command(monkeypatch, capsys):
+    find = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda name, *more: None if name == "flask" else find(name)
+    )
+    assert main(["app"]) == 2
+    assert capsys.readouterr().err.endswith(" flask\n")
