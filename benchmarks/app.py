@@ -17,7 +17,8 @@ from voisin.app.server import serving
 CHANGES = 12
 # In the page, so that it counts the request, the server, the new markup and its painting.
 TIMED = """async ([slider, count]) => {
-    const control = document.querySelector(slider), place = document.querySelector("#explanation"), times = [];
+    const control = document.querySelector(slider), times = [];
+    const place = document.querySelector("#explanation");
     const painted = async watched => {
         await new Promise(done => new MutationObserver(done).observe(watched, {childList: true}));
         await new Promise(done => requestAnimationFrame(() => setTimeout(done)));

@@ -131,7 +131,7 @@ class Job:
         self.step = (task, self.step[1] + steps if steps and task == self.step[0] else steps, total)
 
 
-class Workspace:
+class AppWorkspace:
     """The jobs since the app started, and the folder of their files."""
 
     def __init__(self, folder: Path) -> None:

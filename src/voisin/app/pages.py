@@ -16,7 +16,7 @@ from werkzeug.exceptions import HTTPException
 import voisin as vs
 from voisin.app import results, settings
 from voisin.app.case import TypedCase
-from voisin.app.jobs import FAULT, READING, Job, Workspace, reading_of
+from voisin.app.jobs import FAULT, READING, AppWorkspace, Job, reading_of
 from voisin.app.wording import answer_label, answers, shown_document, shown_text
 from voisin.app.words import EXAMPLES, WORDS
 from voisin.document.blocks import Document, Paragraph
@@ -42,8 +42,8 @@ _MOMENT = 0.4
 _UNREADABLE = "unreadable-column"
 
 
-def _workspace() -> Workspace:
-    workspace: Workspace = current_app.config["WORKSPACE"]
+def _workspace() -> AppWorkspace:
+    workspace: AppWorkspace = current_app.config["WORKSPACE"]
     return workspace
 
 

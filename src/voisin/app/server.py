@@ -19,7 +19,7 @@ from flask import Flask, Response, request
 from werkzeug.exceptions import NotFound
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from voisin.app.jobs import Workspace
+from voisin.app.jobs import AppWorkspace
 from voisin.app.pages import pages
 from voisin.app.wording import filled
 from voisin.document.text import capitalised
@@ -51,7 +51,7 @@ class _QuietHandler(WSGIRequestHandler):
 @dataclass(frozen=True)
 class AppServer:
     address: str
-    workspace: Workspace
+    workspace: AppWorkspace
 
 
 @contextmanager
@@ -64,7 +64,11 @@ def serving(port: int = 0, lang: Language = "en") -> Iterator[AppServer]:
             msg("Port {port} is taken or not allowed. Leave out --port to use a free one.", port=str(port))
         ) from None
     with listener, tempfile.TemporaryDirectory(prefix="voisin-", ignore_cleanup_errors=True) as folder:
-        port, token, workspace = listener.getsockname()[1], secrets.token_urlsafe(18), Workspace(Path(folder))
+        port, token, workspace = (
+            listener.getsockname()[1],
+            secrets.token_urlsafe(18),
+            AppWorkspace(Path(folder)),
+        )
         site = _site(workspace, port, token)
         server = make_server(_LOOPBACK, port, site, True, request_handler=_QuietHandler, fd=listener.fileno())
         threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
@@ -75,7 +79,7 @@ def serving(port: int = 0, lang: Language = "en") -> Iterator[AppServer]:
             workspace.close()
 
 
-def _site(workspace: Workspace, port: int, token: str) -> Flask:
+def _site(workspace: AppWorkspace, port: int, token: str) -> Flask:
     site = Flask(__name__, static_url_path=f"/{token}/static")
     site.config.update(MAX_CONTENT_LENGTH=LARGEST_UPLOAD, WORKSPACE=workspace)
     site.jinja_options = {"finalize": filled, "trim_blocks": True, "lstrip_blocks": True}
