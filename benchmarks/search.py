@@ -4,6 +4,7 @@ python -m benchmarks.search                        the ten standard tables
 python -m benchmarks.search spam letter --all      two of them, with every peer's time
 python -m benchmarks.search others                 tables of other shapes
 python -m benchmarks.search varied --k 1 10 100    skewed, clustered and categorical tables
+python -m benchmarks.search unseen --k 1 10        tables that nothing was tuned on
 python -m benchmarks.search --metric manhattan cosine
 python -m benchmarks.search shuttle --algorithms   "auto" against each forced algorithm
 python -m benchmarks.search noise-1100000x32 --alone
@@ -23,7 +24,7 @@ import voisin
 from benchmarks import harness
 from benchmarks.harness import megabytes, milliseconds
 from benchmarks.search_peers import POWERS, estimator, peers
-from benchmarks.search_tables import VARIED, rows_and_queries
+from benchmarks.search_tables import UNSEEN, VARIED, rows_and_queries
 
 STANDARD = ["spam", "letter", "satellite", "dna", "shuttle", "diamonds", "flights", "fashion"]
 STANDARD += ["noise-105000x32", "noise-1100000x3"]
@@ -31,19 +32,21 @@ OTHERS = ["titanic", "concrete", "credit_data", "mlc_churn", "lending_club", "no
 OTHERS += ["noise-60000x8", "noise-30000x100", "noise-9000x500"]
 FOR_OTHER_METRICS = ["spam", "letter", "dna", "shuttle"]
 CHECKED_QUERIES = 40
+# A sample of the queries tells little of a run shorter than this, in seconds, so it is tried whole.
+QUICK = 0.3
 
 
 def ours(metric, k, algorithm="auto"):
     return partial(estimator, voisin.NearestNeighbors, metric, k, algorithm, jobs=None)
 
 
-def timed(fit, X, queries):
+def timed(fit, X, queries, repeats=300, seconds=0.4):
     # The last library's idle threads spin for a while.
     time.sleep(0.15)
-    seconds, result = harness.best_time(lambda: fit(X)(queries), repeats=300, seconds=0.4)
-    if 0.1 < seconds < 1:
-        seconds = min(seconds, harness.best_time(lambda: fit(X)(queries), repeats=2)[0])
-    return seconds, result
+    best, result = harness.best_time(lambda: fit(X)(queries), repeats, seconds)
+    if 0.1 < best < 2.5 * seconds:
+        best = min(best, harness.best_time(lambda: fit(X)(queries), repeats=2)[0])
+    return best, result
 
 
 def estimated(fit, X, queries):
@@ -74,12 +77,13 @@ def race(metric, k, X, queries, distances):
         fit(data[0][: k + 200])(data[1][:64])
         estimate = estimated(fit, *data)
         # One stall in a short sample must not put a fast peer out of the race.
-        entrants.append(
-            (min(estimate, estimated(fit, *data)) if estimate < 5 else estimate, name, fit, dtype)
-        )
+        estimate = min(estimate, estimated(fit, *data)) if estimate < 5 else estimate
+        if estimate < QUICK:
+            estimate = timed(fit, *data, repeats=3, seconds=0.05)[0]
+        entrants.append((estimate, name, fit, dtype))
     results, best = [], math.inf
     for estimate, name, fit, dtype in sorted(entrants, key=lambda entrant: entrant[0]):
-        if estimate > max(3 * best, 0.3):
+        if estimate > 3 * best:
             results.append((estimate, name, None))
             continue
         data = X.astype(dtype), queries.astype(dtype)
@@ -120,7 +124,9 @@ def measure(name, metric, k, options, ratios):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tables", nargs="*", help='names from benchmarks.datasets, "others" or "varied"')
+    parser.add_argument(
+        "tables", nargs="*", help='names from benchmarks.datasets, "others", "varied" or "unseen"'
+    )
     parser.add_argument("--metric", nargs="+", default=["euclidean"], choices=[*POWERS, "hamming", "cosine"])
     parser.add_argument("--k", type=int, nargs="+", default=[10])
     shown = parser.add_mutually_exclusive_group()
@@ -130,7 +136,7 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     tables = options.tables or (STANDARD if options.metric == ["euclidean"] else FOR_OTHER_METRICS)
-    tables = {"others": OTHERS, "varied": VARIED}.get(tables[0], tables)
+    tables = {"others": OTHERS, "varied": VARIED, "unseen": UNSEEN}.get(tables[0], tables)
 
     header = ["Table", "Distance", "K", "Rows x columns, queries", "voisin, ms"]
     if options.algorithms:
