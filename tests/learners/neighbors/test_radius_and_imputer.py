@@ -67,3 +67,11 @@ def test_tied_rows_share_a_filled_cell_whatever_their_order():
     imputer = vs.KNNImputer(n_neighbors=1, missing_values=-999).set_output(transform="pandas")
     assert imputer.fit_transform(X).b[0] == imputer.fit_transform(X[::-1]).b[0] == 15
     assert X.b[0] == -999
+
+
+def test_cells_are_the_same_however_the_neighbours_are_batched(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((1_500, 6)) < 0.3, np.nan, rng.integers(3, size=(1_500, 6)))
+    whole = vs.KNNImputer().fit_transform(X)
+    monkeypatch.setattr("voisin.learners.neighbors.imputer._MOST_HELD", 1)
+    np.testing.assert_array_equal(vs.KNNImputer().fit_transform(X), whole)

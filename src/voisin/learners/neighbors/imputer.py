@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import threading
 from functools import partial
 from typing import Any, Self
 
@@ -16,15 +17,15 @@ from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learners.arguments import check_flag, check_number, checked_matrix
 from voisin.learners.neighbors import voting
-from voisin.learners.neighbors.index import BaseIndex, Neighbourhoods
+from voisin.learners.neighbors.index import BaseIndex, Consumer, Neighbourhoods
 from voisin.learners.neighbors.kernels.metric import Metric
 from voisin.learners.neighbors.kernels.votes import MEAN, Floats, Ints, Voters, new_voters
 from voisin.learners.neighbors.nearest import new_index
 from voisin.learners.neighbors.voting import VoteCounter, Weighting
 from voisin.locale import msg
 
-# The neighbours held at once, about 50 MB, and so the rows that one search fills.
-_MOST_HELD = 4_000_000
+# The neighbours held at once, about 25 MB. Each batch of them costs a pass over the training rows.
+_MOST_HELD = 2_000_000
 # A column that fewer of the rows have is searched among those rows alone.
 _SMALLEST_SHARE = 0.4
 
@@ -82,10 +83,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         gaps = np.isnan(X)
         rows = np.flatnonzero(gaps.any(axis=1))
         rows = rows[~gaps[rows][:, self._known > 0].all(axis=1)]
-        shares = self._known[gaps.any(axis=0)] / len(self._rows)
-        depth = voting.depth_to_find(self.n_neighbors, shares[shares >= _SMALLEST_SHARE].min(initial=1))
-        for start, stop in parallel.blocks(len(rows), max(_MOST_HELD // depth, 1)):
-            X[rows[start:stop]] = self._filled(X[rows[start:stop]], min(depth, len(self._rows)))
+        X[rows] = self._filled(X[rows])
         np.copyto(X, self._means, "same_kind", np.isnan(X))
         X[:, self._known == 0] = 0
         X = X if self._kept.all() else X[:, self._kept]
@@ -96,14 +94,12 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         flagged = [] if self.indicator_ is None else names[self.indicator_.features_]
         return np.array([*names[self._kept], *(f"missingindicator_{name}" for name in flagged)], object)
 
-    def _filled(self, queries: NDArray[Any], depth: int) -> NDArray[Any]:
+    def _filled(self, queries: NDArray[Any]) -> NDArray[Any]:
         """One search serves the columns that most rows have. What it leaves is searched among fewer rows."""
         filled, left = queries.copy(), np.isnan(queries) & (self._known > 0)
-        common = self._known >= _SMALLEST_SHARE * len(self._rows)
-        searched = np.flatnonzero((left & common).any(axis=1))
-        if len(searched):
-            columns = np.flatnonzero(left.any(axis=0) & common)
-            self._fill_from_all(filled, left, searched, columns, depth)
+        common = left.any(axis=0) & (self._known >= _SMALLEST_SHARE * len(self._rows))
+        if common.any():
+            self._fill_from_all(filled, left, np.flatnonzero(common))
         # Columns are often missing together, and then share their search.
         groups: dict[bytes, list[int]] = {}
         for column in np.flatnonzero(left.any(axis=0)).tolist():
@@ -122,24 +118,25 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         parallel.run(fill, list(groups.values()))
         return filled
 
-    def _fill_from_all(
-        self, X: NDArray[Any], left: NDArray[Any], rows: Ints, columns: Ints, depth: int
-    ) -> None:
-        """Fill the cells that find enough neighbours at this depth, and take them out of ``left``."""
-        blocks: list[Neighbourhoods] = []
-        self._index.search(X[rows], depth, lambda found: blocks.append(Neighbourhoods(*map(np.copy, found))))
-        found = Neighbourhoods.join(blocks)
-        owners, comparable = rows[found.queries], bool(np.isfinite(found.distances).all())
+    def _fill_from_all(self, X: NDArray[Any], left: NDArray[np.bool_], columns: Ints) -> None:
+        """Fill the cells of these columns that find enough neighbours, and take them out of ``left``."""
+        rows, count = np.flatnonzero(left[:, columns].any(axis=1)), len(self._rows)
+        depth = min(voting.depth_to_find(self.n_neighbors, self._known[columns].min() / count), count)
         # The rows of a point are equal, so their order serves every column.
-        blank = new_voters(self._index.points, MEAN, np.zeros(len(self._rows)), 0, None)
-        work = voting.buffers_for(found, blank)
-        for column in columns.tolist():
-            slots, values = np.flatnonzero(left[owners, column]), self._rows[:, column].astype(np.float64)
-            voters = blank._replace(values=values).reweighed(1.0 - np.isnan(values))
-            counter = self._counter(voters, self._known[column], len(slots), comparable)
-            again = counter.answer(found, work, depth, slots, np.arange(len(slots)))
-            X[owners[slots], column] = counter.predictions().values[0]
-            left[owners[slots], column], left[owners[slots[again]], column] = False, True
+        blank = new_voters(self._index.points, MEAN, np.zeros(count), 0, None)
+
+        def fill(found: Neighbourhoods) -> None:
+            owners, comparable = rows[found.queries], bool(np.isfinite(found.distances).all())
+            work = voting.buffers_for(found, blank)
+            for column in columns.tolist():
+                slots, values = np.flatnonzero(left[owners, column]), self._rows[:, column].astype(np.float64)
+                voters = blank._replace(values=values).reweighed(1.0 - np.isnan(values))
+                counter = self._counter(voters, self._known[column], len(slots), comparable)
+                again = counter.answer(found, work, depth, slots, np.arange(len(slots)))
+                X[owners[slots], column] = counter.predictions().values[0]
+                left[owners[slots], column], left[owners[slots[again]], column] = False, True
+
+        _search_in_batches(self._index, X[rows], depth, fill)
 
     def _counter(self, voters: Voters, donors: int, queries: int, comparable: bool = False) -> VoteCounter:
         plain = comparable and self.weights == "uniform"
@@ -174,6 +171,26 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = self._code() is None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _search_in_batches(index: BaseIndex, queries: NDArray[Any], depth: int, consume: Consumer) -> None:
+    """Join the blocks of a search until they are large. Ties decide how soon that is."""
+    held: list[Neighbourhoods] = []
+    lock = threading.Lock()
+
+    def keep(found: Neighbourhoods) -> None:
+        with lock:
+            # A block is a view of larger arrays.
+            held.append(Neighbourhoods(*map(np.copy, found)))
+            if sum(len(block.points) for block in held) < _MOST_HELD:
+                return
+            batch = Neighbourhoods.join(held)
+            held.clear()
+        consume(batch)
+
+    index.search(queries, depth, keep)
+    if held:
+        consume(Neighbourhoods.join(held))
 
 
 def _weigh(weights: Weighting, distances: Floats) -> Floats:

@@ -101,7 +101,7 @@ class BaseIndex:
             starts, found = found.queries * k, _levelled(found) if level_ties else found
             list_rows(found, self._copies, starts, starts + k, distances, rows)
 
-        self.search(queries, k, keep)
+        (self.search if level_ties else self._search_first)(queries, k, keep)
         return distances.reshape(-1, k), rows.reshape(-1, k)
 
     def within(
@@ -128,6 +128,10 @@ class BaseIndex:
         rows = np.empty(starts[-1], np.intp)
         list_rows(found, self._copies, starts[:-1], starts[1:], np.empty(len(rows)), rows)
         return starts, rows
+
+    def _search_first(self, queries: Any, k: int, consume: Consumer) -> None:
+        """As ``search``, but free to leave out all but the first K rows, by distance and then number."""
+        self.search(queries, k, consume)
 
     def _row_starts(self, found: Neighbourhoods) -> Ints:
         """``found.starts``, if each point gave way to its rows."""

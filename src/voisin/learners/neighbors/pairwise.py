@@ -17,6 +17,7 @@ from voisin.learners.neighbors.index import TIE, BaseIndex, Consumer
 from voisin.learners.neighbors.kernels.exact import among_measured
 from voisin.learners.neighbors.kernels.metric import FUNCTION, Metric
 from voisin.learners.neighbors.kernels.points import NO_COPIES
+from voisin.learners.neighbors.kernels.shortlist import UNKNOWN
 from voisin.learners.neighbors.kernels.sparse import SPARSE_METRICS, Compressed, row_sizes, sparse_distances
 from voisin.locale import msg, plural
 
@@ -28,6 +29,8 @@ Measure = Callable[[int, int], Floats]
 _PAIRS_PER_BLOCK = 1 << 18
 # With this many groups of rows, two of the K nearest are seldom in the same one.
 _FEWEST_GROUPS, _GROUPS_PER_NEIGHBOUR = 1024, 8
+# A tie of this many times K rows is worth cutting short.
+_VAST_TIE = 100
 
 
 class PairwiseIndex(BaseIndex):
@@ -51,12 +54,22 @@ class PairwiseIndex(BaseIndex):
 
         return measure
 
-    def _run(self, queries: Any, k: int, radius: float, consume: Consumer) -> None:
+    def _search_first(self, queries: Any, k: int, consume: Consumer) -> None:
+        self._run(queries, k, UNKNOWN, consume, whole_ties=False)
+
+    def _run(self, queries: Any, k: int, radius: float, consume: Consumer, whole_ties: bool = True) -> None:
         measure = self._measure(queries)
 
         def answer(block: tuple[int, int]) -> None:
             distances = measure(*block)
-            near = np.flatnonzero(distances <= (_at_least_kth(distances, k) * (1 + TIE) if k else radius))
+            reach: Any = _at_least_kth(distances, k) if k else radius
+            within = distances <= (reach * (1 + TIE) if k and whole_ties else reach)
+            if not whole_ties and np.count_nonzero(within) > _VAST_TIE * k * len(within):
+                # A text that shares no word ties with every row. After K rows, only nearer ones matter.
+                for line, chosen, limit in zip(distances, within, reach, strict=True):
+                    after = _after_first(chosen, k)
+                    np.less(line[after:], limit, out=chosen[after:])
+            near = np.flatnonzero(within)
             firsts = np.arange(len(distances) + 1) * self.n_rows
             starts = near.searchsorted(firsts)
             points = near - firsts[:-1].repeat(np.diff(starts))
@@ -123,10 +136,10 @@ class PrecomputedIndex(PairwiseIndex):
     def _measure(self, queries: Any) -> Measure:
         return lambda start, stop: np.asarray(queries[start:stop], np.float64)
 
-    def _run(self, queries: Any, k: int, radius: float, consume: Consumer) -> None:
+    def _run(self, queries: Any, k: int, radius: float, consume: Consumer, whole_ties: bool = True) -> None:
         _check_not_negative(queries)
         if not sparse.issparse(queries):
-            super()._run(queries, k, radius, consume)
+            super()._run(queries, k, radius, consume, whole_ties)
             return
         counts = np.diff(queries.indptr)
         if counts.min() < k:
@@ -155,6 +168,14 @@ def _at_least_kth(distances: Floats, k: int) -> Floats:
     groups = min(max(_FEWEST_GROUPS, _GROUPS_PER_NEIGHBOUR * k), rows)
     minima = distances[:, : rows - rows % groups].reshape(queries, -1, groups).min(axis=1)
     return np.partition(minima, k - 1, axis=1)[:, k - 1 : k]
+
+
+def _after_first(chosen: NDArray[np.bool_], k: int) -> int:
+    """A position with at least K chosen rows before it."""
+    after = k
+    while after < len(chosen) and np.count_nonzero(chosen[:after]) < k:
+        after *= 4
+    return after
 
 
 def _directions(matrix: Any) -> Any:
