@@ -98,7 +98,10 @@ def coverage(rows, role, strength, studies=500):
         truth = 2 * (predicted[1:] - predicted[0]) * [2, 0.5, 0]
         low, high = np.array([study.importance.intervals[name] or (np.nan, np.nan) for name in unit]).T
         held.append(np.where(np.isnan(low), np.nan, (low <= truth) & (truth <= high)))
-    printed, shares = np.isfinite(held).mean(), np.ma.masked_invalid(held).mean(axis=0).filled(-1).tolist()
+    printed, shares = (
+        float(np.isfinite(held).mean()),
+        np.ma.masked_invalid(held).mean(axis=0).filled(-1).tolist(),
+    )
     return rows, role or "", strength, *(f"{share:.0%}" * (share >= 0) for share in (printed, *shares))
 
 

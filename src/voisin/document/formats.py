@@ -194,7 +194,7 @@ class _NodeBuilder:
             layers = [layer for chart in charts for layer in chart.layers]
             legend = vega.legend_specification(replace(first, layers=layers), self.lang)
         drawn = []
-        for plot in (vega.Plot.of(chart, self.lang, in_row) for chart in charts):
+        for plot in (vega.Plot.of(chart, self.lang, in_row, self.readable) for chart in charts):
             picture = self.picture(vega.specification(plot, legend is None), plot.chart.title)
             drawn.append(picture | (values.readable(plot, picture["svg"]) if self.readable else {}))
         notes = [*(chart.caption for chart in charts), panels.caption]

@@ -28,18 +28,18 @@ from voisin.notices import Notice
 from voisin.recipe.inputs import Inputs
 from voisin.recipe.legend import Legend
 from voisin.recipe.report import Gaps
-from voisin.table.column import ColumnType, Label
+from voisin.table.column import ColumnType, Label, level_key
 from voisin.table.read.tables import read_table
 
 
 @dataclass(frozen=True)
 class InTraining:
-    """Plain KNN's training rows that have the row's very values, and what it predicts without them."""
+    """The training rows that have the row's very values, and what plain KNN predicts without them."""
 
     count: int
     # Whether that is the row itself, known by its name or its number.
     itself: bool
-    # None if fewer than K rows would be left.
+    # None for another model, or if fewer than K rows would be left.
     prediction: Label | None = None
     share: float | None = None
 
@@ -152,7 +152,7 @@ def _of_model(model: Model, rows: Any, row: int) -> Explanation:
         return None if cell is None or cell != cell else str(cell).strip() or None
 
     in_training = None
-    if model.learner.gives_votes and model.training is not None:
+    if model.training is not None:
         name = written(model.identifier)
         named = model.training.row_numbers == one.row_numbers[0]
         if name and model.row_labels:
@@ -200,7 +200,9 @@ def _equal_rows(training: Inputs, row: Inputs) -> NDArray[np.bool_]:
     cells = row.values[0].copy()
     for column in row.unordered:
         if not np.isnan(cells[column]):
-            level, known = row.levels[column][int(cells[column])], training.levels[column]
+            # Alone, the code 13008 is read as a number. Beside 06000, it was a text.
+            level = level_key(row.levels[column][int(cells[column])])
+            known = list(map(level_key, training.levels[column]))
             cells[column] = known.index(level) if level in known else -1
     return np.all((training.values == cells) | (np.isnan(training.values) & np.isnan(cells)), axis=1)
 
@@ -217,8 +219,7 @@ def _in_training(
     rows = np.flatnonzero(equal & named)[:1] if itself else np.flatnonzero(equal)
     if not len(rows):
         return None
-    others = learner.without(rows)
-    if others._places < learner.n_neighbors:
+    if not learner.gives_votes or (others := learner.without(rows))._places < learner.n_neighbors:
         return InTraining(len(rows), itself)
     values, proba = predict(others)
     prediction = values.ravel().tolist()[0]

@@ -99,3 +99,11 @@ def test_a_curve_gives_no_cell_away(default, known):
 def test_a_wrong_question_gets_a_clear_error(arguments, said):
     with pytest.raises(vs.VoisinError, match=said):
         study(k=3).effects(*arguments)
+
+
+def test_effects_side_by_side_draw_the_same_classes():
+    a, b = np.random.default_rng(0).integers(0, 4, (2, 600))
+    data = {"a": np.where(a == 3, np.nan, a), "b": b, "y": [f"k{n}" for n in 4 * a + b]}
+    charts = vs.study(data, "y", model="tree", cv="none").charts()
+    first, second = charts["Effect of a"], charts["Effect of b"]
+    assert first.groups == second.groups and "(missing)" in str(first.layers[-1].label)

@@ -146,6 +146,13 @@ def test_a_score_that_is_blind_gives_way_to_the_brier_score():
     assert found.score.name == "brier" and found.leaders(3)[0].columns == ("b",)
 
 
+def test_accuracy_gives_way_too_when_most_of_a_class_is_missed():
+    data = line(3000, flag=np.arange(3000) % 25 == 0)
+    data["y"] = (data["y"] + np.random.default_rng(1).normal(0, 8, 3000) > 10) | data["flag"]
+    found = vs.study(data, "y", model="logistic", score="accuracy", **ONE_FIT).importance
+    assert found.score.name == "brier" and [loss.columns[0] for loss in found.leaders(2)] == ["flag", "a"]
+
+
 def test_a_sample_keeps_the_rare_class_and_gives_the_same_figure(monkeypatch):
     data = line(8000)
     data["y"] = data["y"] > 5

@@ -73,6 +73,7 @@ def test_every_chart_is_drawn_legibly_with_no_error_and_no_request(
     pictures = page.evaluate(INSPECT)
     assert len(pictures) == len(result.charts()) > 5
     assert all(picture["marks"] > 0 and picture["smallest"] >= 7.5 for picture in pictures)
+    assert name == "long_labels" or min(picture["smallest"] for picture in pictures[:4]) >= 10.5
     assert [fault for picture in pictures for fault in picture["faults"]] == []
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert events == []
@@ -81,7 +82,7 @@ def test_every_chart_is_drawn_legibly_with_no_error_and_no_request(
 def test_on_a_phone_only_tables_of_numbers_scroll(browser, long_labels, tmp_path):
     page, _ = opened(browser, vs.report(long_labels, tmp_path / "report.html", "fr"), 360)
     scrolling = page.evaluate(SCROLLED)
-    assert scrolling == [{"heading": "Classe", "pinned": True}]
+    assert scrolling == [{"heading": heading, "pinned": True} for heading in ("Classe", "y")]
 
 
 def test_awkward_text_stays_text(browser, tmp_path):

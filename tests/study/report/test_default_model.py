@@ -23,3 +23,12 @@ def test_without_a_trend_no_column_is_given_a_part():
     names, _, parts = zip(*data["working"][0]["blocks"][1]["rows"], strict=True)
     assert names == ("Starting point", "The similar rows", "Prediction")
     np.testing.assert_allclose([sum(parts[:2]), parts[2]], explanation.prediction)
+
+
+def test_the_opening_says_that_a_training_row_was_seen():
+    """Its code is a text among the others, and a number alone."""
+    data = noise(40) | {"code": ["06000", "13008"] * 20}
+    result = vs.study(data, "y")
+    seen = next(int(row) for row in result.design.train if row % 2)
+    assert "This is a training row" in " ".join(str(vs.explain(result, data, seen)).split())
+    assert vs.explain(result, data, int(result.design.test[0])).in_training is None

@@ -25,8 +25,10 @@ Spec = dict[str, Any]
 # The lines of each category's name.
 Names = list[list[str]]
 
-# The plotting area, by the number of charts in a row. Even the largest is legible on a phone.
+# The plotting area, by the number of charts in a row.
 AREAS = {1: (375, 220), 2: (255, 200), 3: (175, 165), 4: (120, 85)}
+# What the widest becomes in a web page, where with its axis it must about fill a phone.
+_PHONE_WIDTH = 305
 # In pixels: the usual width of a character, and the height of a category of one line and of two.
 _CHARACTER = 6.4
 _ROW = 22
@@ -79,11 +81,14 @@ class Plot:
     y: Scale
 
     @classmethod
-    def of(cls, chart: Chart, lang: Language, in_row: int = 1) -> Plot:
-        drawn = draw(chart, lang)
+    def of(cls, chart: Chart, lang: Language, in_row: int = 1, phone: bool = False) -> Plot:
+        drawn, (width, height) = draw(chart, lang), chart.size or _area(chart, lang, in_row)
+        # Names along the bottom, a square plane and the boxes of a tree need all their room.
+        if phone and not (chart.x.categories or chart.x.hidden or chart.equal):
+            width = min(width, _PHONE_WIDTH)
         x, y = (
             Scale.of(chart, name, [value for mark in drawn for value in mark.along(name)], length)
-            for name, length in zip("xy", chart.size or _area(chart, lang, in_row), strict=True)
+            for name, length in zip("xy", (width, height), strict=True)
         )
         if chart.equal:
             x, y = equalised(x, y)

@@ -414,36 +414,27 @@ def _pairs(given: Any, option: str) -> list[tuple[str, Any]]:
     """A dict, or texts that start with a column's name."""
     if given is None or isinstance(given, Mapping):
         return [(str(name), value) for name, value in (given or {}).items()]
-    mark, example = ("=", "total=A + B") if option == "--derive" else (":", "Sex:0=male,1=female")
-    pairs = []
+    mark, pairs = "=" if option == "--derive" else ":", []
     for text in map(str, listed(given)):
         name, found, rest = text.partition(mark)
         # Without a name, "Age>=18" would derive "Age>".
         if not (found and name.strip() and rest.strip()) or name.endswith(("<", ">", "!")) or rest[0] == mark:
-            raise VoisinError(
-                msg(
-                    '{option} is "{value}". Write it as "{example}".',
-                    option=option,
-                    value=text,
-                    example=example,
-                )
-            )
+            raise _miswritten(option, text)
         pairs.append((name.strip().strip('"`'), rest))
     return pairs
 
 
+def _miswritten(option: str, value: str) -> VoisinError:
+    example = "total=A + B" if option == "--derive" else "Sex:0=male,1=female"
+    return VoisinError(
+        msg('{option} is "{value}". Write it as "{example}".', option=option, value=value, example=example)
+    )
+
+
 def _labels(name: str, given: Any, step: Relabel, present: set[str]) -> Iterable[tuple[str, str]]:
     """A label may itself hold the sign, as <=50K does."""
-    whole = f"{name}:{given}"
     for item in map(str, words(given)):
         cuts = [(item[:at].strip(), item[at + 1 :].strip()) for at, sign in enumerate(item) if sign == "="]
         if not cuts:
-            raise VoisinError(
-                msg(
-                    '{option} is "{value}". Write it as "{example}".',
-                    option="--relabel",
-                    value=whole,
-                    example="Sex:0=male,1=female",
-                )
-            )
+            raise _miswritten("--relabel", f"{name}:{given}")
         yield next((cut for cut in cuts if step.key(cut[0]) in present), cuts[0])

@@ -333,6 +333,10 @@ def _telling(score: Score, trial: HeldOut) -> Score:
     blind = np.isnan(score.measure(trial.outcome)[0])
     if score.from_margins is not None and not blind:
         blind = not beats(score, trial.outcome, trial.trivial, trial.groups, times=trial.times)
+    if score.name in ("accuracy", "error") and trial.outcome.n_classes == 2:
+        # Most of a class is missed, whatever the columns do to its probability.
+        truth, right = trial.outcome.truth, trial.outcome.predicted[0] == trial.outcome.truth
+        blind |= (2 * np.bincount(truth, right) < np.bincount(truth)).any()
     return SCORES["brier" if trial.outcome.n_classes else "rmse"] if blind else score
 
 

@@ -31,6 +31,9 @@ _LONGEST_NAME = 40
 _TITLE = msg("Importance of the columns")
 _TOO_FEW = msg("There are too few rows to measure which columns matter.")
 _NO_CAUSE = msg("This shows what the model does, and proves no cause.")
+_NO_INTERVAL = msg(
+    "Where there is no interval, the groups are too few, or the period too short, to give one."
+)
 _CYCLES = {"hour": msg("hour"), "weekday": msg("weekday (Monday is 1)"), "month": msg("month")}
 
 
@@ -46,7 +49,7 @@ def what_drives_it(study: Study) -> list[Block]:
         opening = plural(
             "The model relies most on this column:", "The model relies most on these columns:", len(leaders)
         )
-    panels = [effect_chart(effect, _FIRST_LEVELS) for effect in shown]
+    panels = [effect_chart(effect, _FIRST_LEVELS, shown) for effect in shown]
     panels = [
         replace(
             chart, size=(_PANEL_WIDTHS[len(shown)] - _NAMES_WIDTH * bool(chart.y.categories), _PANEL_HEIGHT)
@@ -73,7 +76,8 @@ def columns_section(study: Study) -> Section:
         return Section(_TITLE, [])
     later = list(study.main_effects.values())
     first = {loss.columns[0] for loss in study.importance.leaders(_FIRST_EFFECTS)}
-    charts = [effect_chart(effect, _MOST_LEVELS) for effect in later if effect.column not in first]
+    shown = [effect for effect in later if effect.column not in first]
+    charts = [effect_chart(effect, _MOST_LEVELS, shown) for effect in shown]
     blocks = [*_measures(study.importance), _effect_panels(msg("The effects of other columns"), charts)]
     if later:
         method = msg(
@@ -98,14 +102,15 @@ def effect_document(effect: Effect) -> Document:
         [text, *(Number(value, ".1%" if effect.classes else "") for value in line)]
         for text, line in zip(texts, figures.tolist(), strict=True)
     ]
-    chart = effect_chart(effect, len(texts))
+    chart = effect_chart(effect, len(texts), [effect])
     finding = Paragraph(_finding((effect.column, *effect.moved), effect), lead=True)
     return Document(chart.title, [finding, chart, Grid([_name(effect), *header], rows), Paragraph(_NO_CAUSE)])
 
 
-def effect_chart(effect: Effect, most_levels: int) -> Chart:
+def effect_chart(effect: Effect, most_levels: int, together: Sequence[Effect]) -> Chart:
+    """The effects that are shown ``together`` draw the same classes, so that each keeps its colour."""
     figures = _table(effect)
-    drawn = largest(np.ptp(figures, axis=0), _MOST_CLASSES).tolist()
+    drawn = largest(np.max([*map(_swings, together)], axis=0), _MOST_CLASSES).tolist()
     names, numbers = renumbered([str(label) for label in effect.classes], drawn)
     groups = [int(numbers[line]) if figures.shape[1] > 1 else None for line in drawn]
     mean = Axis(capitalised(_measure(effect)), percent=bool(effect.classes))
@@ -122,8 +127,12 @@ def effect_chart(effect: Effect, most_levels: int) -> Chart:
         few = len(effect.places) <= _FEW_POINTS
         for line, group in zip(drawn, groups, strict=True):
             layers.append(Line(effect.places, figures[:, line], group=group, markers=few))
-        if effect.if_missing is not None and len(drawn) == 1:
-            layers.append(Rule(y=float(effect.if_missing), label=level_text(None)))
+        if effect.if_missing is not None:
+            # Of several classes, that of the sentence.
+            line = int(_swings(effect).argmax())
+            whose = [shorten(str(effect.classes[line]), _LONGEST_NAME // 2)] if len(drawn) > 1 else []
+            height = float(np.ravel(effect.if_missing)[line])
+            layers.append(Rule(y=height, label=joined([*whose, level_text(None)], " ")))
         dated = effect.source.holds_dates and effect.by is None
         axes = Axis(_name(effect), [*map(str, effect.levels)], dates=dated), mean
     title = msg("Effect of {column}", column=shorten(effect.column, _LONGEST_NAME))
@@ -158,6 +167,11 @@ def _with_missing(effect: Effect) -> tuple[list[Text], Floats]:
     if effect.if_missing is None:
         return _texts(effect), _table(effect)
     return [*_texts(effect), level_text(None)], np.vstack([_table(effect), effect.if_missing])
+
+
+def _swings(effect: Effect) -> Floats:
+    """By class, as a share of the largest."""
+    return np.asarray(np.ptp(_with_missing(effect)[1], axis=0) / (effect.swing or 1))
 
 
 def _table(effect: Effect) -> Floats:
@@ -210,7 +224,7 @@ def _finding(columns: Sequence[str], effect: Effect | None) -> Text:
     if effect is None or not effect.swing:
         return joined([subject, "."])
     texts, table = _with_missing(effect)
-    line = int(np.ptp(table, axis=0).argmax())
+    line = int(_swings(effect).argmax())
     figures = table[:, line]
 
     def where(place: int, figure: Number) -> Text:
@@ -247,6 +261,7 @@ def _ranking_chart(importance: Importance, most: int) -> Chart:
     low, high = np.array([loss.interval or (np.nan, np.nan) for loss in losses]).T
     names = [name + f" +{len(others)}" * bool(others) for name, *others in (loss.columns for loss in losses)]
     caption = [msg("What the model loses when a column is shuffled, with its 95% interval.")]
+    caption += [_NO_INTERVAL] * bool(np.isnan(low).any())
     if grouped := next((len(loss.columns) - 1 for loss in losses if len(loss.columns) > 1), 0):
         caption.append(
             msg(
@@ -308,6 +323,8 @@ def _method(importance: Importance) -> Text:
         ),
         msg("The more it loses, the more it relies on that column. If the interval holds 0, it may be luck."),
     ]
+    if None in importance.intervals.values():
+        sentences.append(_NO_INTERVAL)
     if importance.refitted_rows:
         sentences.append(
             msg(
