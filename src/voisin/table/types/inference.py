@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.errors import VoisinError
-from voisin.locale import Message, msg
+from voisin.locale import Message, msg, plural
 from voisin.table.cells import Positions
 from voisin.table.column import HOURS, Cell, Column, ColumnType, plain
 from voisin.table.labels import factorise
@@ -370,9 +370,12 @@ def _blank(column: Column, codes: Sequence[float]) -> Message | None:
 def _keep_codes(raw: RawColumn, codes: Sequence[float]) -> None:
     """In a predictor, 999 for "never contacted" is an answer, which the median of the rest would erase."""
     if set(codes) - set(_numbers(raw.reading.not_missing)):
-        raw.notices["frequent-code"] = msg(
-            'In column "{column}", {codes} looks like a code, but fills most of the rows. It is kept, since '
-            "it tells those rows from the others. To read it as missing, add {options}.",
+        raw.notices["frequent-code"] = plural(
+            'In column "{column}", {codes} looks like a code, but fills most of the rows. It is kept, '
+            "since it tells those rows from the others. To read it as missing, add {options}.",
+            'In column "{column}", {codes} look like codes, but fill most of the rows. They are kept, '
+            "since they tell those rows from the others. To read them as missing, add {options}.",
+            len(codes),
             column=raw.name,
             codes=[*map(_code_text, codes)],
             options=" ".join(f"--missing={_code_text(code)}" for code in codes),
