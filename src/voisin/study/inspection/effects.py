@@ -173,8 +173,8 @@ def _position(model: Model, name: str) -> int:
 def _places(known: Floats, source: Source, levels: int) -> Floats:
     """The commonest levels, the usual values if they are few, or round values where the rows are."""
     if levels:
-        counts = np.bincount(known.astype(np.intp), minlength=levels).astype(np.float64)
-        return largest(counts, min(_MOST_LEVELS, int(np.count_nonzero(counts)))).astype(np.float64)
+        sizes = np.bincount(known.astype(np.intp), minlength=levels).astype(np.float64)
+        return largest(sizes, min(_MOST_LEVELS, int(np.count_nonzero(sizes)))).astype(np.float64)
     distinct, counts = np.unique(known, return_counts=True)
     whole = bool((distinct == distinct.round()).all())
     low, high = quantile(known, [_TAIL, 1 - _TAIL], None)

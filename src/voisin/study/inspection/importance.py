@@ -288,7 +288,7 @@ def _poorly_sampled(problem: Problem, trial: HeldOut, columns: Sequence[int], se
     """
     units, span = trial.groups, 1
     if units is None and trial.times is not None:
-        units, span = trial.times - trial.times.min(), 1 + np.ptp(trial.times) // _STRETCHES
+        units, span = trial.times - trial.times.min(), 1 + int(np.ptp(trial.times)) // _STRETCHES
     if units is None:
         return set()
     count, size = len(units), np.square(np.bincount(units // span)).sum() / len(units)
