@@ -37,6 +37,7 @@ VALUE_NAMES: dict[str, Text] = {
     "entropy": msg("entropy"),
     "mean": msg("mean"),
     "median": msg("median"),
+    "neighbors": msg("from neighbours"),
     "balanced": msg("balanced"),
     "hard": msg("by majority"),
     "soft": msg("by mean probability"),
