@@ -69,10 +69,12 @@ def check_exact(distances, X, queries, metric):
     np.testing.assert_allclose(distances[some], nearest, rtol=1e-11, atol=1e-14)
 
 
-def race(metric, k, X, queries, distances):
+def race(metric, k, X, queries, distances, quick):
     """(seconds, name, run) for each peer. One that is far behind is estimated, and has no ``run``."""
     entrants = []
     for name, dtype, fit in peers(metric, k, X):
+        if quick and metric == "euclidean" and dtype == np.float64 and "pykdtree" not in name:
+            continue
         data = X.astype(dtype), queries.astype(dtype)
         fit(data[0][: k + 200])(data[1][:64])
         estimate = estimated(fit, *data)
@@ -111,7 +113,7 @@ def measure(name, metric, k, options, ratios):
     row.append(megabytes(harness.peak_memory(lambda: fit(X)(queries))))
     if options.alone:
         return [*row, megabytes(X.nbytes + queries.nbytes)]
-    results = race(metric, k, X, queries, distances)
+    results = race(metric, k, X, queries, distances, options.quick)
     best, peer, run = results[0]
     ratios.append(best / seconds)
     row += [peer, milliseconds(best), megabytes(harness.peak_memory(run)), f"{ratios[-1]:.1f}x"]
@@ -129,6 +131,9 @@ def main():
     )
     parser.add_argument("--metric", nargs="+", default=["euclidean"], choices=[*POWERS, "hamming", "cosine"])
     parser.add_argument("--k", type=int, nargs="+", default=[10])
+    parser.add_argument(
+        "--quick", action="store_true", help="leave out the peers that have never been fastest"
+    )
     shown = parser.add_mutually_exclusive_group()
     shown.add_argument("--all", action="store_true", help="show every peer's time; ~ marks an estimate")
     shown.add_argument("--alone", action="store_true", help="run no peer")

@@ -64,7 +64,7 @@ _BALL_MARGIN, _TAIL_MARGIN, _WIDEST_BALL = 1.3, 3, 64
 # With fewer, the products are not most of the work.
 _FEWEST_BYTE_COLUMNS = 24
 # Bytes suit a table whose typical gap in one column spans this many steps.
-_FEWEST_STEPS = 16
+_FEWEST_STEPS = 14
 # Columns are taken to share a range if together they span less than this many times the widest.
 _SHARED_RANGE = 1.2
 # With fewer points or queries, sorting the queries costs what it saves.
