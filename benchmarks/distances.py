@@ -84,6 +84,9 @@ WORK = {
     "Sparse cosine, 5,000 passages of 20 lines of code, 1,000 queries": lambda: search(
         source_code(6000, 20), 1000, "cosine"
     ),
+    "Sparse cosine, 15,000 passages of 6 lines of code, 2,000 queries": lambda: search(
+        source_code(17_000, 6), 2000, "cosine"
+    ),
     "Sparse cosine, 50,000 single lines of code, 1,000 queries": lambda: search(
         source_code(51_000, 1), 1000, "cosine"
     ),

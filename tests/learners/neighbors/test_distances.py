@@ -202,7 +202,8 @@ def test_a_study_and_an_explanation_name_the_distances_that_they_take(points):
 def test_a_text_that_shares_no_word_ties_with_every_row():
     rng = np.random.default_rng(0)
     X = sparse.random_array((2_500, 3_000), density=0.001, rng=rng, format="csr")
-    X = X[X.sum(axis=1) > 0]
+    # Picking columns out of order leaves each row's cells unsorted.
+    X = X[X.sum(axis=1) > 0][:, rng.permutation(3_000)]
     units = X.toarray() / np.linalg.norm(X.toarray(), axis=1, keepdims=True)
     true = 1 - units[:30] @ units.T
     distances, rows = vs.NearestNeighbors(n_neighbors=9, metric="cosine").fit(X).kneighbors(X[:30])

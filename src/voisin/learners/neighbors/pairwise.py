@@ -96,6 +96,9 @@ class SparseIndex(PairwiseIndex):
 
     def _prepare(self, X: Any) -> tuple[Any, Compressed, Floats]:
         matrix = sparse.csr_array(X, dtype=np.float64, copy=True)
+        if not matrix.has_sorted_indices:
+            # TfidfVectorizer leaves them unsorted. Transposing twice is three times faster than sorting.
+            matrix = matrix.tocsc().tocsr()
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
         matrix.data /= self._unit

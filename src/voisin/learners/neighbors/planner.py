@@ -234,7 +234,7 @@ class Planner:
             return []
         # If bytes prove too coarse, both grids are built and tried.
         saving = self._queries * (scanning[Int16Scan] - scanning[Int8Scan])
-        if saving <= 2 * (_WORTH_A_TRIAL + self.costs.packing) or not self._int8_suits:
+        if saving <= 1.5 * (_WORTH_A_TRIAL + self.costs.packing) or not self._int8_suits:
             return [Int16Scan]
         return [Int8Scan, Int16Scan]
 
