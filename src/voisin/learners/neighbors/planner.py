@@ -71,7 +71,7 @@ _MEASURE_FACTORS = {Minkowski: 50.0, Gower: 4.0, NanEuclidean: 4.0}
 _SCAN_FACTORS = {FloatScan: 1.0, Int16Scan: 0.45, Int8Scan: 0.23 if BYTE_DOTS else 0.3}
 
 # When a tree is worth a trial. These thresholds were set by hand. ``python -m benchmarks.search
-# --algorithms`` checks them together, and docs/search-speed.md has its result on seven tables.
+# --algorithms`` checks them together.
 # A query visits at least this many nodes and leaves; and up to this dimension, hardly more.
 _FEWEST_VISITS, _FEW_DIMENSIONS = 4, 3
 # In so few columns, one more leaf is visited for this many neighbours.
