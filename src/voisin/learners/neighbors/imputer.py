@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import threading
+from copy import deepcopy
 from functools import partial
 from typing import Any, Self
 
@@ -181,7 +182,7 @@ def _search_in_batches(index: BaseIndex, queries: NDArray[Any], depth: int, cons
     def keep(found: Neighbourhoods) -> None:
         with lock:
             # A block is a view of larger arrays.
-            held.append(Neighbourhoods(*map(np.copy, found)))
+            held.append(deepcopy(found))
             if sum(len(block.points) for block in held) < _MOST_HELD:
                 return
             batch = Neighbourhoods.join(held)

@@ -49,7 +49,7 @@ def checked_k(k: Any, rows: float, in_folds: bool = False) -> int:
         message = plural(
             "K is {k}, but the smallest training fold has {n} row. Use K up to {n}, or more folds.",
             "K is {k}, but the smallest training fold has {n} rows. Use K up to {n}, or more folds.",
-            rows,
+            int(rows),
             k=int(k),
         )
     else:

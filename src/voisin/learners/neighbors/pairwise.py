@@ -159,8 +159,9 @@ class PrecomputedIndex(PairwiseIndex):
         def answer(block: tuple[int, int]) -> None:
             start, stop = block
             starts = queries.indptr[start : stop + 1].astype(np.intp)
-            held = (part[starts[0] : starts[-1]] for part in (queries.indices, queries.data))
-            consume(among_measured(np.arange(*block), starts - starts[0], *held, NO_COPIES, k, radius))
+            points, distances = (part[starts[0] : starts[-1]] for part in (queries.indices, queries.data))
+            starts -= starts[0]
+            consume(among_measured(np.arange(*block), starts, points, distances, NO_COPIES, k, radius))
 
         parallel.run(answer, parallel.blocks(len(counts), _PAIRS_PER_BLOCK // (1 + int(counts.mean())) or 1))
 
