@@ -3,8 +3,8 @@
     python -m benchmarks.accuracy [development | unseen | whole | TABLE...]
     python -m benchmarks.accuracy million | row
 
-docs/default-model.md gives the method and the tables' sources. Those in no Python package are read from
-NAME.csv.gz, in the folder that $VOISIN_DATA names or under it.
+docs/figures.md has the method, and benchmarks/README.md the sources. Tables in no Python package are
+read from NAME.csv.gz, in the folder that $VOISIN_DATA names or under it.
 """
 
 import sys

@@ -50,7 +50,7 @@ def default(pool):
 
 
 def plain_distances(pool, asked):
-    """The rule of docs/similar.md, for every pair of rows."""
+    """The rule of docs/exploring.md, for every pair of rows."""
     gaps = [asked[[name]].fillna("").to_numpy() != pool[name].fillna("").to_numpy() for name in LEVELS]
     for name in NUMBERS:
         origin = pool[name].min()

@@ -68,6 +68,7 @@ class Reasons(NamedTuple):
 
 
 def contributions(model: Model, rows: Any, label: Label | None = None) -> Contributions:
+    """Each column's signed part in the prediction of each row. For classes, ``label`` chooses one."""
     if label is not None and not model.classes:
         raise VoisinError(
             msg('"{target}" is a number, so it has no classes. Leave out label.', target=model.target)

@@ -1,4 +1,4 @@
-"""A Model to a file and back. docs/model-file.md describes the format."""
+"""A Model to a file and back. docs/reference.md describes the format."""
 
 from __future__ import annotations
 

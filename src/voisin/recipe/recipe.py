@@ -141,7 +141,7 @@ class Recipe:
         return np.array([encoder.usual_range() for encoder in self.encoders]).T
 
     def state(self) -> dict[str, Any]:
-        """As JSON values and arrays. docs/model-file.md describes them."""
+        """As JSON values and arrays. docs/reference.md describes them."""
         return {
             "coding": asdict(self.plan.coding),
             "scale": self.plan.scale,

@@ -18,7 +18,7 @@ class RowNumber(str):
 
 @dataclass(frozen=True, kw_only=True)
 class SimilarOptions(ColumnOptions):
-    """docs/similar.md explains each."""
+    """docs/exploring.md explains each."""
 
     row: Any = option(
         "Parameters", "List the rows most like this one: its number from 1 (from 0 in Python), or its name."

@@ -125,7 +125,7 @@ class AdjustedPredictor:
         return Predictions(table.argmax(axis=2), table if proba else None)
 
     def state(self) -> State:
-        """All but the training rows and their targets. docs/model-file.md describes it."""
+        """All but the training rows and their targets. docs/reference.md describes it."""
         return {
             "ends": list(self.target.ends),
             "weights": self.target.weights,

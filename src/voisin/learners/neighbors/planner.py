@@ -43,7 +43,7 @@ ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 
 PointLayout = FloatScan | KDTree
 
-# The model of costs, in nanoseconds of one core of the machine in docs/search-speed.md. Only their ratios
+# The model of costs, in nanoseconds of one core of the machine in benchmarks/search.md. Only their ratios
 # matter, and those vary little between machines.
 # One query against a block of LANES points, with registers of 16 floats: for each column, and once.
 _KEY_COLUMN, _KEY_BLOCK = 0.3, 1.3

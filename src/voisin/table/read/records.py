@@ -1,7 +1,7 @@
 """Splits large blocks of text with polars, once each is shown to hold nothing that polars would misread.
 
 To show that, each kind of byte becomes a mask with a bit for each byte, so that one operation judges
-64 bytes. Columns of bare numbers are then parsed straight to numbers. docs/reading-speed.md gives what
+64 bytes. Columns of bare numbers are then parsed straight to numbers. benchmarks/files.md gives what
 each of the two saves.
 """
 
