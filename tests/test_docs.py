@@ -17,9 +17,7 @@ PAGES = sorted(
     page for folder in (".", "docs", "benchmarks", "examples") for page in ROOT.glob(f"{folder}/*.md")
 )
 # A block to run, and the block of its output if one comes straight after.
-EXAMPLE = re.compile(
-    r"^```(sh|python|pycon)\n(.*?)^```\n(?:\n```text( approximate)?\n(.*?)^```)?", re.MULTILINE | re.DOTALL
-)
+EXAMPLE = re.compile(r"^```(sh|python|pycon)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
 
 
 def read(page):
@@ -31,14 +29,10 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-def shows(shown, printed, approximate=False):
-    """Spacing is free, and "..." stands for any text. An approximate output may differ in its numbers."""
-
-    def plain(text):
-        return " ".join((re.sub(r"[-+]?\d+([.,]\d+)?", "0", text) if approximate else text).split())
-
-    pattern = ".*".join(re.escape(part.strip()) for part in plain(shown).split("..."))
-    return re.fullmatch(pattern, plain(printed)) is not None
+def shows(shown, printed):
+    """Spacing is free, and "..." stands for any text."""
+    pattern = ".*".join(re.escape(" ".join(part.split())) for part in shown.split("..."))
+    return re.fullmatch(pattern, " ".join(printed.split())) is not None
 
 
 def steps(kind, code, shown):
@@ -101,8 +95,6 @@ def test_the_reference_and_the_help_list_every_option_and_name_as_it_is_declared
 def test_a_stale_output_is_noticed():
     assert shows("K = 5 ...\n79.8%", "K  = 5, at 79.8%\n")
     assert not shows("K = 5 ... 79.8%", "K = 5, at 79.9%")
-    assert shows("right 83.1%", "right 82.6%", approximate=True)
-    assert not shows("right 83.1%", "wrong 83.1%", approximate=True)
 
 
 @pytest.mark.parametrize(
@@ -112,11 +104,11 @@ def test_the_examples_of_a_page_print_what_it_shows(page, tmp_path, monkeypatch,
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     names, stale = {}, []
-    for kind, block, approximate, output in EXAMPLE.findall(read(page)):
+    for kind, block, output in EXAMPLE.findall(read(page)):
         for code, shown in steps(kind, block, output or "..."):
             run(kind, code, names)
             printed = capsys.readouterr().out
-            if not shows(shown, printed, bool(approximate)):
+            if not shows(shown, printed):
                 stale.append(f"{code}now prints:\n{printed}")
     if stale:
         pytest.fail("\n".join(stale), pytrace=False)
