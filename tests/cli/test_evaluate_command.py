@@ -88,3 +88,12 @@ def test_mistakes(options, message):
     table = {"y": TRUTH, "p": CHANCES, "guess": TRUTH[::-1], "word": list("abababa"), "empty": [None] * 7}
     with pytest.raises(vs.VoisinError, match=message):
         vs.evaluate(table, "y", **options)
+
+
+def test_the_function_takes_the_options_of_the_command(tmp_path):
+    table, page = {"y": TRUTH, "p": CHANCES}, tmp_path / "r.html"
+    result = vs.evaluate(table, "y", probability="p", report=page, title="Essai", lang="fr", jobs=1)
+    assert "0,7143" in str(result)
+    assert all(words in page.read_text("utf-8") for words in ("Essai", "0,7143"))
+    with pytest.raises(vs.VoisinError, match='Did you mean "report"'):
+        vs.evaluate(table, "y", probability="p", reprot=page)

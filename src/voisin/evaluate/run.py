@@ -10,20 +10,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.errors import VoisinError, abridge, check_choice
+from voisin import parallel
+from voisin.document.writing import Reporting
+from voisin.errors import VoisinError, abridge, check_choice, follows_lang
 from voisin.evaluate.result import Evaluation
 from voisin.learners.arguments import check_number
-from voisin.locale import msg, plural
+from voisin.locale import Language, msg, plural
 from voisin.metrics.confusion import Confusion, default_positive
 from voisin.metrics.intervals import estimate
 from voisin.metrics.outcome import Floats, Outcome, choose_classes, or_none
 from voisin.metrics.scores import SCORES, Errors, check_truth, find_score
 from voisin.model.predict import PREDICTION, PROBABILITY
 from voisin.notices import Notice
+from voisin.options import document_keywords, sort_keywords
 from voisin.recipe.columns import read_target
 from voisin.recipe.inputs import LARGEST_VALUE
 from voisin.table.column import Column, ColumnType, Label, level_key
 from voisin.table.labels import check_class_count, class_number, common_classes, factorise
+from voisin.table.options import Reading
 from voisin.table.read.tables import read_table
 from voisin.table.table import Table
 
@@ -45,6 +49,7 @@ _NUMBER, _CATEGORY = ColumnType("number"), ColumnType("category")
 _RANKING_SCORES, _PROBABILITY_SCORES = ("roc_auc", "average_precision"), ("log_loss", "brier")
 
 
+@follows_lang
 def evaluate(
     data: Any,
     truth: str,
@@ -55,12 +60,35 @@ def evaluate(
     threshold: float | None = None,
     score: str | None = None,
     task: str | None = None,
-    **reading: Any,
+    lang: Language | None = None,
+    jobs: int | None = None,
+    **options: Any,
 ) -> Evaluation:
     """Score a table of predictions. The keywords are the options of ``voisin evaluate``."""
+    reading, reporting = sort_keywords(options, Reading, Reporting)
+    reporting.check(data)
     if threshold is not None:
         check_number("--threshold", threshold)
-    table = read_table(data, **reading)
+    with parallel.budget(jobs):
+        table = read_table(data, reading)
+        result = _evaluation(table, truth, predicted, probability, positive, threshold, score, task)
+        reporting.write(result, lang)
+    return result.in_language(lang)
+
+
+document_keywords(evaluate, Reporting)
+
+
+def _evaluation(
+    table: Table,
+    truth: str,
+    predicted: str | None,
+    probability: str | Sequence[str] | None,
+    positive: Label | None,
+    threshold: float | None,
+    score: str | None,
+    task: str | None,
+) -> Evaluation:
     truth = table.resolve(truth)
     predicted, named = _prediction_columns(table, truth, predicted, probability, threshold)
     check_choice("--task", task or "regression", ("classification", "regression"))
