@@ -226,6 +226,11 @@ def test_a_penalty_is_another_way_to_give_c_and_l1_ratio(old, new):
     assert first.summary().text() == second.summary().text()
 
 
+def test_the_old_spelling_of_no_penalty_is_told_the_new_one():
+    with pytest.raises(vs.VoisinError, match="write penalty=None"):
+        vs.LogisticRegression(penalty="none").fit([[0], [1]], [0, 1])
+
+
 @pytest.mark.parametrize("options", [{"penalty": None, "C": 3}, {"penalty": "l2", "l1_ratio": 0.5}])
 def test_a_parameter_that_the_penalty_overrules_is_named(options):
     with pytest.warns(vs.VoisinWarning, match=f"{list(options)[1]}=.* is not used"):

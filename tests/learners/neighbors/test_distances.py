@@ -216,3 +216,15 @@ def test_rows_that_differ_only_where_the_distance_is_blind_are_all_found():
     search = vs.NearestNeighbors(metric="mahalanobis", metric_params={"VI": [[1, 0], [0, 0]]}).fit(X)
     assert search.kneighbors([[1.2, 0]], 6)[1].tolist() == [[4, 5, 6, 7, 8, 9]]
     assert search.radius_neighbors([[1.2, 0]], 0.5)[1][0].tolist() == [4, 5, 6, 7]
+
+
+def test_a_function_may_fall_below_zero_only_by_rounding():
+    def cosine(a, b):
+        return 1 - a @ b / (np.linalg.norm(a) * np.linalg.norm(b))
+
+    X = np.random.default_rng(0).normal(size=(20, 3))
+    assert min(cosine(row, row) for row in X) < 0
+    distances, rows = vs.NearestNeighbors(n_neighbors=1, metric=cosine).fit(X).kneighbors(X)
+    assert (distances.min(), rows.ravel().tolist()) == (0, list(range(20)))
+    with pytest.raises(vs.VoisinError, match="as metric returned -"):
+        vs.NearestNeighbors(metric=np.dot).fit(X).kneighbors(X)

@@ -168,6 +168,9 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
                 warnings.warn(str(text), VoisinWarning, stacklevel=4)
 
     def _options(self) -> SolverOptions:
+        if self.penalty in ("none", "None"):
+            # Older scripts and tutorials write it so.
+            raise VoisinError(msg("For no penalty, write penalty=None, without quotation marks."))
         if not (self.penalty is None or self.penalty == _UNSET):
             check_choice("penalty", self.penalty, (*_LASSO_SHARES, "elasticnet"))
         if not (isinstance(self.C, float | np.floating) and self.C > 0):

@@ -31,6 +31,8 @@ _PAIRS_PER_BLOCK = 1 << 18
 _FEWEST_GROUPS, _GROUPS_PER_NEIGHBOUR = 1024, 8
 # A tie of this many times K rows is worth cutting short.
 _VAST_TIE = 100
+# A formula such as 1 - cos can fall this far below 0 between equal rows, in float32.
+_ROUNDING = 1e-6
 
 
 class PairwiseIndex(BaseIndex):
@@ -48,9 +50,15 @@ class PairwiseIndex(BaseIndex):
 
         def measure(start: int, stop: int) -> Floats:
             found = np.asarray(pairwise(queries[start:stop], X), np.float64)
-            _check_not_negative(found)
+            if (least := np.fmin.reduce(found, None, initial=0)) < -_ROUNDING:
+                problem = msg(
+                    "The function given as metric returned {value}, but a distance is 0 or more. "
+                    "For a similarity, return its largest possible value minus the similarity.",
+                    value=float(least),
+                )
+                raise VoisinError(problem)
             # Rows that cannot be compared come last.
-            return np.where(np.isnan(found), np.inf, found)
+            return np.where(np.isnan(found), np.inf, np.maximum(found, 0))
 
         return measure
 
