@@ -3,6 +3,7 @@
 import socket
 import sys
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -28,6 +29,9 @@ def impatient(monkeypatch):
     # So that even a small study sends its rows and its arrays.
     monkeypatch.setattr(model, "_FEWEST_SENT", 10)
     monkeypatch.setattr(cluster, "_LARGE_BYTES", 4000)
+    # Dask may call a worker that has just died, and would keep trying for 30 s.
+    with dask.config.set({"distributed.comm.timeouts.connect": "2s"}):
+        yield
 
 
 def default_study(client):
