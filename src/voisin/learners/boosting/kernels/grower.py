@@ -18,8 +18,8 @@ import numpy as np
 from voisin.jit.compiling import step
 from voisin.jit.lanes import filled, keep_rolled, maximum, minimum, to_float32, to_int32, to_int64, where
 from voisin.jit.load_store import OCTET, address, ahead, at, load, pointers, prefetch, store
+from voisin.jit.random_bits import scramble
 from voisin.learners.boosting.kernels.predictor import BLOCK, Leaves
-from voisin.learners.trees.kernels.ranks import scramble
 
 LOW_HALF = 2**32 - 1
 # A leaf's rows are scattered, so each is fetched this many rows before its turn.

@@ -31,9 +31,9 @@ from voisin.jit.lanes import (
     where,
 )
 from voisin.jit.load_store import OCTET, address, ahead, load, pointers, store, store_chosen
+from voisin.jit.random_bits import scramble
 from voisin.learners.boosting.kernels.grower import LOW_HALF, GrowthArrays, Style, Sums, grow
 from voisin.learners.boosting.kernels.predictor import BLOCK, Leaves, find_leaves
-from voisin.learners.trees.kernels.ranks import scramble
 
 # The sums of the whole numbers stay under this, and so within an int32 after rounding.
 _LARGEST_SUM = 2.0**30

@@ -36,6 +36,7 @@ from voisin.jit.lanes import (
     where,
 )
 from voisin.jit.load_store import OCTET, address, ahead, load, pointers, signed, store_chosen
+from voisin.jit.random_bits import scramble
 from voisin.learners.trees.kernels.criteria import Node, StackRecord, read_node
 from voisin.learners.trees.kernels.predictor import (
     CATEGORICAL,
@@ -50,7 +51,7 @@ from voisin.learners.trees.kernels.predictor import (
     read_fields,
     write_node,
 )
-from voisin.learners.trees.kernels.ranks import RankedMatrix, Ranks, Rows, cell_address, cell_value, scramble
+from voisin.learners.trees.kernels.ranks import RankedMatrix, Ranks, Rows, cell_address, cell_value
 from voisin.learners.trees.kernels.splitter import SplitInfo, best_split, no_split, read_keys, sort_levels
 from voisin.learners.trees.kernels.workspace import (
     GAP_FIELDS,

@@ -23,6 +23,7 @@ from voisin.errors import VoisinError
 from voisin.jit.compiling import kernel, step
 from voisin.jit.lanes import bit_length, either, float_bits
 from voisin.jit.load_store import address, ahead, at, pointers, start_of, store_word
+from voisin.jit.random_bits import scramble
 from voisin.learners.arguments import check_number
 from voisin.locale import msg
 from voisin.notices import VoisinWarning
@@ -50,10 +51,6 @@ _MOST_REPEATS = 10
 _FEW_DRAWS = 10
 # A tree takes seconds to make so many.
 _MOST_DRAWS = 10**8
-# SplitMix64's constants, as the signed numbers that have their bits.
-_GOLDEN = 0x9E3779B97F4A7C15 - 2**64
-_FIRST = 0xBF58476D1CE4E5B9 - 2**64
-_SECOND = 0x94D049BB133111EB - 2**64
 
 
 class Rows(NamedTuple):
@@ -340,12 +337,3 @@ def _place(line: _Draws, n: int, weighted: bool, share: int) -> int:
         place = either(line.ends[place + half - 1] <= point, place + half, place)
         span -= half
     return place
-
-
-@step
-def scramble(counter: int) -> int:
-    """Sixty-four random bits: SplitMix64's output at this position of its sequence."""
-    word = counter * _GOLDEN
-    word = (word ^ ((word >> 30) & (2**34 - 1))) * _FIRST
-    word = (word ^ ((word >> 27) & (2**37 - 1))) * _SECOND
-    return word ^ ((word >> 31) & (2**33 - 1))
