@@ -3,7 +3,7 @@ import gc
 import numba
 import pytest
 
-from voisin.jit.compiling import kernel
+from voisin.jit.compiling import kernel, step
 
 
 @kernel
@@ -20,3 +20,16 @@ def test_a_failed_compilation_leaves_the_collector_as_it_was(collecting):
         assert gc.isenabled() == collecting
     finally:
         gc.enable()
+
+
+def _twice(number):
+    return number + number
+
+
+def test_a_step_gets_no_machine_code_of_its_own():
+    """This fails if a release of Numba has renamed what the pipeline replaces."""
+    twice = step(_twice)
+    assert numba.njit(lambda number: twice(number) + 1)(20) == 41
+    [compiled] = twice.overloads.values()
+    with pytest.raises(RuntimeError, match="no compiled object"):
+        compiled.library.serialize_using_object_code()

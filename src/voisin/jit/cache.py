@@ -51,9 +51,16 @@ class KernelCache:
 
     def __init__(self, kernel: Any, idle: Any) -> None:
         self._kernel, self._idle = kernel, idle
+        self._names: dict[Any, str] = {}
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._idle, name)
+
+    def awaits(self, signature: Any) -> bool:
+        """Whether the kernel is missing from the cache, and could be written there."""
+        name, folders = self._name(signature, self._kernel.targetctx), _folders()
+        missing = not any(os.access(folder / name, os.R_OK) for folder in folders)
+        return missing and any(os.access(folder, os.W_OK) for folder in folders)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with contextlib.suppress(Exception):
@@ -76,9 +83,11 @@ class KernelCache:
                 write(self._name(signature, compiled.target_context), dumps(compiled._reduce()))
 
     def _name(self, signature: Any, context: Any) -> str:
-        # Half the digest keeps paths short enough for Windows.
-        key = kernel_key(self._kernel, signature, context.codegen().magic_tuple())[:32]
-        return f"{self._kernel.__name__.strip('<>')}-{key}{_SUFFIX}"
+        if signature not in self._names:
+            # Half the digest keeps paths short enough for Windows.
+            key = kernel_key(self._kernel, signature, context.codegen().magic_tuple())[:32]
+            self._names[signature] = f"{self._kernel.__name__.strip('<>')}-{key}{_SUFFIX}"
+        return self._names[signature]
 
 
 def read(name: str) -> bytes | None:
@@ -150,8 +159,8 @@ def kernel_key(kernel: Any, signature: Any, processor: Any) -> str:
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
     walk = _Walk(kernel.__module__)
     walk.add((kernel, signature, processor, versions, _settings()))
-    # This file sets the format of the cache.
-    for module in sorted(walk.modules | {__name__}):
+    # This file sets the format of the cache, and the pipeline how code is optimised.
+    for module in sorted(walk.modules | ({__name__, f"{__package__}.pipeline"} & sys.modules.keys())):
         walk.add((module, _source(module)))
     return hashlib.sha256("\n".join(walk.lines).encode()).hexdigest()
 

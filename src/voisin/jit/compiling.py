@@ -1,6 +1,6 @@
 """How kernels are compiled: lazily, without the GIL, and cached on disk.
 
-This module and ``cache`` use names that Numba may change in any release. Losing one costs only speed.
+This module, ``pipeline`` and ``cache`` use names that Numba may change. Losing one costs only speed.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
+from voisin.jit import second_process
 from voisin.jit.cache import KernelCache, note_source
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,9 +31,18 @@ def _if_known(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if hasattr(CPUTargetOptions, name)}
 
 
+def _shorter_pipeline() -> dict[str, Any]:
+    try:
+        from voisin.jit.pipeline import Pipeline
+    except ImportError:
+        return {}
+    note_source(Pipeline)
+    return {"pipeline_class": Pipeline}
+
+
 # Without its runtime, Numba cannot allocate, and counts no references to arrays. Counting is atomic, and
 # would dominate a loop that hands tuples of arrays to its steps.
-_OPTIONS = {"error_model": "numpy", **_if_known(no_cfunc_wrapper=True, _nrt=False)}
+_OPTIONS = {"error_model": "numpy", **_if_known(no_cfunc_wrapper=True, _nrt=False), **_shorter_pipeline()}
 STEP_OPTIONS: Any = {**_OPTIONS, "forceinline": True, **_if_known(no_cpython_wrapper=True)}
 
 
@@ -41,7 +51,7 @@ def kernel(function: Function) -> Function:
     compiled = _compiled(function, _OPTIONS | {"nogil": True})
     with contextlib.suppress(AttributeError):
         compiled._cache = KernelCache(compiled, compiled._cache)
-        compiled.compile = functools.partial(_compile, compiled.compile)
+        compiled.compile = functools.partial(_compile, compiled, compiled.compile)
     return cast(Function, compiled)
 
 
@@ -75,8 +85,9 @@ def _collector_paused() -> Iterator[None]:
 _NO_COLLECTION = parallel.SharedSetting(_collector_paused)
 
 
-def _compile(compile_for: Callable[[Any], Any], signature: Any) -> Any:
-    """Numba makes so many objects that Python's collector would take a tenth of the time."""
+def _compile(compiled: Any, compile_for: Callable[[Any], Any], signature: Any) -> Any:
+    second_process.fill_cache(compiled, signature)
+    # Numba makes so many objects that Python's collector would take a tenth of the time.
     with _NO_COLLECTION:
         return compile_for(signature)
 

@@ -11,7 +11,7 @@ import voisin as vs
 
 def hide_private_names():
     """While voisin's modules are imported, Numba seems to have none of the names that they lean on."""
-    from numba.core import cpu
+    from numba.core import codegen, cpu
 
     njit, options, features = numba.njit, cpu.CPUTargetOptions, numba.config.CPU_FEATURES
 
@@ -29,9 +29,11 @@ def hide_private_names():
     # Numba sets itself up for its first function, and needs its own names for that.
     njit(lambda: None)
     numba.njit = public_njit
-    del cpu.CPUTargetOptions, numba.config.CPU_FEATURES
+    library = codegen.JITCodeLibrary
+    del cpu.CPUTargetOptions, numba.config.CPU_FEATURES, codegen.JITCodeLibrary
     assert vs.KNeighborsRegressor
     numba.njit, cpu.CPUTargetOptions, numba.config.CPU_FEATURES = njit, options, features
+    codegen.JITCodeLibrary = library
 
 
 if "--public-names-only" in sys.argv:

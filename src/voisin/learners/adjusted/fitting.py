@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
+from voisin.jit import second_process
 from voisin.learners.adjusted.curves import learn_curves
 from voisin.learners.adjusted.distance import Distance, learn_distance
 from voisin.learners.adjusted.knots import MOST_COLUMNS, Knots, learn_columns
@@ -18,6 +19,7 @@ from voisin.learners.adjusted.mix import Mix, best_shares, blend, shares_of_good
 from voisin.learners.adjusted.predictor import AdjustedPredictor, Trends, curve_answers
 from voisin.learners.adjusted.target import CodedTarget
 from voisin.learners.boosting.ensemble import BoostedTrees
+from voisin.learners.boosting.kernels.rounds import boost
 from voisin.learners.boosting.trend import boost_folds
 from voisin.learners.calibration import PowerCurve, in_proportion
 from voisin.learners.learner import Predictions
@@ -160,7 +162,8 @@ def fit(
         lambda: _smooth(X, target, categorical, units, folds, drifts, with_trends, k, rng)
     ]
     # The trees can use every thread, so they take over the other one when it is done.
-    done: list[Any] = parallel.run(lambda task: task(), [grow, *tasks] if with_trends else tasks)
+    with second_process.compiling(boost):
+        done: list[Any] = parallel.run(lambda task: task(), [grow, *tasks] if with_trends else tasks)
     smooth = done[-1]
     trends, by_row = None, []
     if with_trends:
