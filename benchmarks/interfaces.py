@@ -6,7 +6,6 @@ Any of the three lists may be left out, and then stands for all its values. The 
 """
 
 import functools
-import os
 import subprocess
 import sys
 import tempfile
@@ -170,22 +169,8 @@ def command(table, signal):
 
 
 def start():
-    titanic = [
-        "-m",
-        "voisin",
-        "study",
-        Path(__file__).parents[1] / "examples" / "titanic.csv",
-        "--target",
-        "Survived",
-    ]
+    """What the first run after an install costs is in first_run.py."""
     yield race("voisin --help", _process("-m", "voisin", "--help"))
-    for name, options in (
-        ("First classic study, compiling", ["--classic"]),
-        ("First default study, compiling", []),
-    ):
-        with tempfile.TemporaryDirectory() as cache:
-            run = _process(*titanic, *options, env=os.environ | {"NUMBA_CACHE_DIR": cache})
-            yield [name, milliseconds(best_time(run, 1)[0]), "", ""]
 
 
 def rows(parts, shapes, sizes):
