@@ -1,6 +1,7 @@
 """A test table, the final fit, weights, the names of rows, and a competition's submission."""
 
 import json
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -185,6 +186,18 @@ def test_an_identifier_names_rows_and_the_file_says_so(options, tmp_path):
 def test_a_file_need_not_hold_the_names(options, tmp_path):
     vs.study(named(), "buys", save=tmp_path / "m.voisin", **options)
     assert b"Person" not in (tmp_path / "m.voisin").read_bytes()
+
+
+@pytest.mark.parametrize("dropped", [["a", "b"], ["a,b", "-c"]])
+def test_the_command_repeats_a_study_whatever_the_names(dropped, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    cells = np.random.default_rng(0).normal(size=(30, 5))
+    pd.DataFrame(cells, columns=["a", "b", "a,b", "-c", "-y"]).to_csv("-t.csv", index=False)
+    study = vs.study("-t.csv", target="-y", drop=dropped, k=3, cv="none")
+    assert main([*shlex.split(study.command)[1:], "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["headline"] == json.loads(
+        json.dumps(study.to_dict()["headline"])
+    )
 
 
 def test_two_commands_write_a_submission(examples, tmp_path, monkeypatch, capsys):

@@ -14,7 +14,7 @@ from voisin import __version__
 from voisin.document.blocks import Bullets, Code, Facts, Section
 from voisin.locale import Text, msg
 from voisin.notices import Notice
-from voisin.options import listed
+from voisin.options import ColumnOptions, declared, listed
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn")
 
 _REPEATED = ("param", "ordinal", "missing", "not_missing", "by", "derive", "relabel")
+_COLUMN_LISTS = ("numeric", *declared(ColumnOptions))
 
 
 def notices_section(notices: Sequence[Notice]) -> Section:
@@ -41,17 +42,21 @@ def repeating_section(table: Table, command: str | None, seed: int | None) -> Se
     return Section(msg("Repeating the study"), [*([Code([command])] if command else []), Facts(pairs)])
 
 
-def command_line(command: str, table: Table, options: Any, *words: str) -> str | None:
+def command_line(command: str, table: Table, options: Any, target: str | None = None) -> str | None:
     """The command that repeats a result. None if it had a frame, or an option that only Python can give."""
     if table.source is None:
         return None
-    arguments = ["voisin", command, table.source, *words]
+    # A word that starts with a hyphen would be taken for an option.
+    arguments = ["voisin", command, re.sub(r"^-(?=.)", "./-", table.source)]
+    arguments += [] if target is None else _option("target", target)
+    # Commas cannot part the names of columns if a name holds one.
+    repeated = _REPEATED + _COLUMN_LISTS * any("," in name for name in table.names)
     for chosen in (options, table.reading):
         for field in fields(chosen):
             value = getattr(chosen, field.name)
             if field.name == "seed" or repr(value) != repr(field.default):
                 flag = field.default is False and value is True
-                texts = [None] if flag else _texts(value, repeated=field.name in _REPEATED)
+                texts = [None] if flag else _texts(value, field.name in repeated)
                 if texts is None:
                     return None
                 arguments += [word for text in texts for word in _option(field.name, text)]

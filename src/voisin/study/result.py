@@ -234,7 +234,7 @@ class Study(Selection, Performance, Displayed):
     @property
     def command(self) -> str | None:
         """The command that repeats this study, if one can."""
-        return command_line("study", self.table, self.options, "--target", self.target)
+        return command_line("study", self.table, self.options, self.target)
 
     def evidence(self, show_rows: bool = False) -> Evidence:
         return Evidence(self.model.legend, self.training, seed=self.options.seed, show_rows=show_rows)
