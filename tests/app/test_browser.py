@@ -228,7 +228,7 @@ def test_a_cancelled_run_loses_nothing_and_a_second_tab_follows(
 
 def test_a_bad_file_gets_a_message_and_the_results_stay(page, studied, server):
     upload(page, server, f"{MARKUP}.xlsx", b"PK\x03\x04 cut short")
-    expect(page.locator("form.alert")).to_contain_text("_img src=x onerror=alert(1)_.xlsx")
+    expect(page.locator("form.alert")).to_contain_text(MARKUP[1:-1])
     assert str(server.workspace.folder) not in page.content() and "--" not in page.inner_text("main")
     expect(page.locator("#list")).to_contain_text("Study 1")
 

@@ -11,6 +11,7 @@ import webbrowser
 from importlib import resources
 from urllib.parse import urlencode, urlsplit
 
+import pandas as pd
 import pytest
 
 from voisin.app.server import LARGEST_UPLOAD
@@ -93,6 +94,38 @@ def test_a_form_reaches_only_its_own_options(server, examples):
     for path in ("999/", f"{table.number}/case", f"{table.number}/download/model"):
         response, text = ask(server.address, path)
         assert response.status == 404 and "There is no such page." in text
+
+
+def opened(server, name, content, kind="describe", parent=None):
+    job = server.workspace.start(kind, server.workspace.keep(name, io.BytesIO(content)), {}, parent, "en")
+    job.ended.wait()
+    return job
+
+
+def test_the_type_chosen_for_the_target_decides_the_task(server):
+    table = opened(
+        server, "a.csv", b"day,y\n" + b"".join(b"2024-01-%02d,%d\n" % (i, i % 3) for i in range(1, 31))
+    )
+    form = {"target": "y", "use0": "on", "classic": "on", "k": "3", "cv": "none"}
+    studies = [ended(server, f"{table.number}/study", form | {"type1": one}) for one in ("", "numeric")]
+    assert [one.result.task for one in studies] == ["classification", "regression"]
+    assert 'type="date"' in ask(server.address, f"{studies[0].number}/case")[1]
+
+
+def test_another_sheet_is_one_click_away_and_costs_no_predictions(server):
+    with pd.ExcelWriter(content := io.BytesIO()) as book:
+        known = pd.DataFrame({"x": [i * 7 % 40 / 4 for i in range(40)], "y": ["a", "b"] * 20})
+        known.to_excel(book, sheet_name="Known", index=False)
+        known.rename(columns={"y": "z"})[:2].to_excel(book, sheet_name="New", index=False)
+    table = opened(server, "a.xlsx", content.getvalue())
+    study = ended(server, f"{table.number}/study", {"target": "y", "use0": "on", "k": "3", "cv": "none"})
+    first = opened(server, "a.xlsx", content.getvalue(), "predict", study)
+    assert ">Sheet: New</button>" in ask(server.address, f"{first.number}/")[1]
+    second = ended(server, f"{first.number}/again", {"answer": "0.0"})
+    assert [job.result.rows for job in server.workspace.listed(study)] == [40, 2]
+    assert "Decimal mark" in ask(server.address, f"{second.number}/reading")[1]
+    table.options["drop"] = ["y"]
+    assert ended(server, f"{table.number}/again", {"answer": "0.0"}).result.table.names == ("x", "z")
 
 
 def test_choosing_a_type_keeps_an_identifier(server):

@@ -33,6 +33,19 @@ def test_an_option_becomes_its_control_and_values_stay(message, shown):
 
 
 @pytest.mark.parametrize(
+    ("choice", "shown"),
+    [
+        ({"model": "linear"}, 'The model "linear regression" predicts numbers, not classes.'),
+        ({"score": "rmse"}, '"RMSE" is not a score for this target.'),
+    ],
+)
+def test_a_wrong_choice_is_called_by_its_label(choice, shown, examples):
+    with pytest.raises(vs.VoisinError) as raised:
+        vs.study(examples / "titanic.csv", target="Sex", **choice)
+    assert shown_text(raised.value.message, "en") == shown
+
+
+@pytest.mark.parametrize(
     "text",
     [
         "a,b\n1,2\n3\n4,5\n6,7\n8,9\n",

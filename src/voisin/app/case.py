@@ -41,6 +41,8 @@ class CaseField:
     original: str = ""
     value: str = ""
     numeric: bool = False
+    # Whether it holds days with no time, which a calendar gives with no doubt about the month.
+    days: bool = False
     levels: tuple[str, ...] = ()
     # The two ends and the step of a number's slider.
     slider: tuple[float, float, float] | None = None
@@ -82,9 +84,12 @@ class TypedCase:
         columns = (
             {} if seen is None else dict(zip((s.name for s in seen.sources), seen.values.T, strict=True))
         )
+        dates = {source.name for source in (() if seen is None else seen.sources) if source.holds_dates}
         for one in self.fields:
             values = columns.get(one.name, np.zeros(0))
-            if one.numeric and len(values := values[~np.isnan(values)]) and (span := float(np.ptp(values))):
+            values = values[~np.isnan(values)]
+            one.days = one.name in dates and not (values % 1).any()
+            if one.numeric and len(values) and (span := float(np.ptp(values))):
                 step = 10.0 ** math.floor(math.log10(span / _SLIDER_STEPS))
                 step = step if (values % 1).any() else max(step, 1)
                 low, high = math.floor(values.min() / step), math.ceil(values.max() / step)

@@ -35,8 +35,8 @@ from voisin.table.write.tables import Extended, write_parts
 
 READING = tuple(member.name for member in fields(Reading))
 
-# What some system does not allow in the name of a file.
-_UNFIT = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
+# What this system does not allow in the name of a file. The rest stays, for the command to quote.
+_UNFIT = re.compile(r'[<>:"/\\|?*\x00-\x1f]' if os.name == "nt" else r"[/\x00-\x1f]")
 _NAME_BYTES = 160
 _SECONDS_TO_STOP = 3
 _CANCELLED = msg("This run was cancelled. The earlier results are still here.")
@@ -75,10 +75,10 @@ class Job:
 
     @property
     def replaced(self) -> bool:
-        """A table that was read well is not replaced by a reading that failed."""
-        return self.successor is not None and (
-            not self.done or self.successor.done or self.successor.replaced
-        )
+        """A result is never replaced, and a table that was read well only by another."""
+        if self.successor is None or not self.done:
+            return self.successor is not None
+        return self.kind == "describe" and (self.successor.done or self.successor.replaced)
 
     @property
     def cancelled(self) -> bool:

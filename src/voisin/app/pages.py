@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -19,7 +20,7 @@ from voisin.app.case import TypedCase
 from voisin.app.jobs import FAULT, READING, AppWorkspace, Job, reading_of
 from voisin.app.wording import answer_label, answers, shown_document, shown_text
 from voisin.app.words import EXAMPLES, WORDS
-from voisin.document.blocks import Document, Paragraph
+from voisin.document.blocks import Block, Document, Paragraph
 from voisin.document.sections import notices_section
 from voisin.errors import VoisinError
 from voisin.locale import Text, msg, plural
@@ -34,12 +35,12 @@ _TABS = {
     "load": ("case", "predict"),
     "similar": ("report",),
     "partition": ("report", "code"),
-    "predict": ("predictions",),
+    "predict": ("predictions", "reading"),
 }
 # A job that ends within so many seconds shows no progress page. A page that waits is told as often.
 _MOMENT = 0.4
-# The notice of a column that would stop a study.
-_UNREADABLE = "unreadable-column"
+# The notices that are shown with buttons. The first is of a column that would stop a study.
+_UNREADABLE, _OTHER_SHEETS = "unreadable-column", "sheet-chosen"
 
 
 def _workspace() -> AppWorkspace:
@@ -67,13 +68,28 @@ def _upload() -> Path:
     return _workspace().keep(file.filename or "", file.stream)
 
 
-def _question(job: Job) -> tuple[str, list[dict[str, Any]]]:
-    """What stopped a job, or would stop a study of this table, with the answers that the job can take."""
-    text = job.failure or ""
-    if job.done and job.kind == "describe":
-        texts = [one.message.values["reason"] for one in job.result.notices if one.code == _UNREADABLE]
-        text = next(filter(answers, texts), texts[0] if texts else "")
-    return _said(text), [one for one in answers(text) if job.kind != "predict" or one.keys() <= {*READING}]
+def _questions(job: Job) -> list[tuple[str, list[dict[str, Any]], bool]]:
+    """What stopped a job, or what its file leaves open: the text, the answers, and whether one is needed."""
+    texts = [(job.failure, True)]
+    if job.done and job.kind in ("describe", "predict"):
+        notices = job.result.notices
+        stopping = [one.message.values["reason"] for one in notices if one.code == _UNREADABLE]
+        texts = [(one.message, False) for one in notices if one.code == _OTHER_SHEETS]
+        texts += [(text, True) for text in sorted(stopping, key=lambda text: not answers(text))[:1]]
+    return [
+        (
+            _said(text),
+            [one for one in answers(text) if job.kind != "predict" or one.keys() <= {*READING}],
+            needed,
+        )
+        for text, needed in texts
+        if text
+    ]
+
+
+def _notices(job: Job) -> Sequence[Block]:
+    told = [one for one in job.result.notices if one.code not in (_UNREADABLE, _OTHER_SHEETS)]
+    return notices_section(told).blocks
 
 
 def _said(text: Text) -> str:
@@ -163,12 +179,19 @@ def again(number: int) -> Reply:
     job = _job(number)
     options = dict(job.options)
     if "answer" in request.form:
-        offered = {str(position): one for position, one in enumerate(_question(job)[1])}
+        offered = {
+            f"{question}.{position}": one
+            for question, (_, own, _) in enumerate(_questions(job))
+            for position, one in enumerate(own)
+        }
         for name, value in (offered.get(request.form["answer"]) or abort(400)).items():
             options[name] = [*options.get(name, ()), *value] if isinstance(value, list) else value
     elif "reading" in request.form:
         options = {name: value for name, value in options.items() if name not in settings.FORMS["reading"]}
         options |= settings.read_form("reading", request.form)
+    if job.kind == "describe" and options.get("sheet") != job.options.get("sheet"):
+        # Another sheet has other columns.
+        options = {name: value for name, value in options.items() if name in settings.FORMS["reading"]}
     job.successor = _start(job.kind, job.path, options, job.parent)
     return _go_to(job.successor)
 
@@ -199,7 +222,7 @@ def show(number: int, tab: str | None = None) -> Reply:
     job = _job(number)
     if not job.ended.is_set():
         return render_template("progress.html", job=job)
-    shared: dict[str, Any] = {"job": job, "question": _question(job)}
+    shared: dict[str, Any] = {"job": job, "questions": _questions(job)}
     if not job.done:
         return render_template("failure.html", **shared)
     tabs, start = _TABS[job.kind], request.args.get("start", 0, int)
@@ -210,9 +233,8 @@ def show(number: int, tab: str | None = None) -> Reply:
         like = _job(request.args.get("like", number, int))
         earlier = [one.options["target"] for one in _workspace().listed(job) if "target" in one.options]
         values = {"target": request.args.get("target", earlier[-1] if earlier else "")} | like.options
-        notices = [one for one in job.result.notices if one.code != _UNREADABLE]
         shared |= {"like": like, "values": values, "rows": results.rows_of(job, start)}
-        shared["document"] = shown_document(Document("", notices_section(notices).blocks), g.lang)
+        shared["document"] = shown_document(Document("", _notices(job)), g.lang)
     elif tab in ("report", "description"):
         shared["document"] = job.report(g.lang)
     elif tab == "compare":
@@ -220,7 +242,7 @@ def show(number: int, tab: str | None = None) -> Reply:
         shared["document"] = shown_document(results.comparison(studies, job), g.lang)
     elif tab == "predictions":
         count = Paragraph(plural("{n} row was predicted.", "{n} rows were predicted.", job.result.rows), True)
-        document = Document("", [count, *notices_section(job.result.notices).blocks])
+        document = Document("", [count, *_notices(job)])
         shared |= {"document": shown_document(document, g.lang), "rows": results.rows_of(job, start)}
     elif tab == "case":
         case = TypedCase(job, request.args, g.lang)

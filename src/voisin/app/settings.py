@@ -74,7 +74,7 @@ FORMS: dict[str, dict[str, Setting]] = {
         "score": Setting(
             msg("Score that chooses"), choices=_AUTOMATIC | {n: s.title for n, s in SCORES.items()}
         ),
-        "test_size": Setting(msg("Size of the test"), msg("20% by default. Also 1/3, or 100 rows.")),
+        "test_size": Setting(msg("Size of the test"), msg("20% by default. Also 1/3, or a number of rows.")),
         "cv": Setting(
             msg("Validation"),
             choices=_AUTOMATIC
@@ -190,6 +190,9 @@ def read_job(kind: str, form: MultiDict[str, str], table: Description) -> dict[s
             options.setdefault("drop", []).append(name)
         elif (chosen := form.get(f"type{position}")) in TYPES:
             options.setdefault(chosen, []).append(name)
+    for option, task in (("numeric", "regression"), ("categorical", "classification")):
+        if options.get("target") in options.get(option, ()):
+            options["task"] = task
     # A number that looks like an identifier stays only if the columns are listed.
     doubted = table.left_out.keys() - {name for option in TYPES for name in options.get(option, ())}
     if table.left_out.keys() & set(options.get("numeric", ())) - roles:

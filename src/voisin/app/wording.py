@@ -1,7 +1,8 @@
 """voisin's messages, for a reader who has controls and no command line.
 
 An option is called by the name of its control. Advice that no control can follow is left out, and so is
-that of a question, whose answers are buttons. Only templates change, so users' text never does.
+that of a question, whose answers are buttons, or of a wrong choice, whose control lists the others. Only
+templates change, so users' text never does.
 """
 
 from __future__ import annotations
@@ -42,6 +43,9 @@ _ANSWERS = {
 
 
 def without_options(template: str, message: Message, lang: Language) -> str:
+    if option := message.values.get("choice_of"):
+        label = _CONTROLS[option].choices.get(message.values["name"])
+        return _SENTENCE_END.split(template)[0].replace("{name}", written(label, lang) if label else "{name}")
     for name in {"option", "options"} & message.values.keys():
         if f"--{{{name}}}" in template or str(message.values[name]).startswith("--"):
             template = template.replace(f"{{{name}}}", re.sub("[{}]", r"\g<0>\g<0>", message.values[name]))

@@ -41,6 +41,7 @@ WORDS = {
     "report": msg("Report"),
     "case": msg("Try a case"),
     "predict": msg("Predict a file"),
+    "predictions": msg("Predictions"),
     "compare": msg("Compare"),
     "code": msg("Command and Python"),
     # The forms.

@@ -81,20 +81,12 @@ def create(name: str, task: Task, classic: bool = False) -> Learner:
         raise VoisinError(msg('There is no model "{name}". {hint}', name=name, hint=suggest(name, FAMILIES)))
     found = getattr((classic and FAMILIES[name].classic) or FAMILIES[name], task)
     if found is None:
-        refusal = (
-            msg(
-                'The model "{name}" predicts classes, not numbers. Use one of: {names}.',
-                name=name,
-                names=available(task),
-            )
+        values = {"name": name, "names": available(task), "choice_of": "model"}
+        raise VoisinError(
+            msg('The model "{name}" predicts classes, not numbers. Use one of: {names}.', **values)
             if task == "regression"
-            else msg(
-                'The model "{name}" predicts numbers, not classes. Use one of: {names}.',
-                name=name,
-                names=available(task),
-            )
+            else msg('The model "{name}" predicts numbers, not classes. Use one of: {names}.', **values)
         )
-        raise VoisinError(refusal)
     learner: Learner = (pkgutil.resolve_name(found) if isinstance(found, str) else found)()
     return learner
 

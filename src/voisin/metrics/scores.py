@@ -83,7 +83,14 @@ def find_score(name: str, task: Task) -> Score:
         known = [known.name for known in SCORES.values() if known.task == task]
         known += ["precision_at_100"] if task == "classification" else []
         hint = suggest(key if score is None else "", known)
-        raise VoisinError(msg('"{name}" is not a score for this target. {hint}', name=str(name), hint=hint))
+        raise VoisinError(
+            msg(
+                '"{name}" is not a score for this target. {hint}',
+                name=str(name),
+                hint=hint,
+                choice_of="score",
+            )
+        )
     return score
 
 

@@ -174,10 +174,12 @@ def _choose(
         )
     if largest is filled[0] and not others:
         return largest, []
+    unread = [sheet.name for sheet in filled if sheet is not largest]
     message = msg(
         'The sheet "{name}" was read. To read another ({others}), use --sheet.',
         name=largest.name,
-        others=abridge(sheet.name for sheet in filled if sheet is not largest),
+        others=abridge(unread),
+        answers=[{"sheet": name} for name in unread],
     )
     return largest, [Notice("sheet-chosen", message)]
 
