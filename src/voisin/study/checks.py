@@ -14,10 +14,8 @@ from voisin.metrics.intervals import beats
 from voisin.metrics.outcome import ranks_of
 from voisin.metrics.scores import SCORES
 from voisin.notices import Notice
-from voisin.recipe.columns import names_an_entity, readable
 from voisin.recipe.inputs import Floats, Source
 from voisin.study.result import Study
-from voisin.table.column import Column, ColumnType
 
 # A leak shows as well on a sample, and each column is sorted.
 _MOST_ROWS_SORTED = 10_000
@@ -26,7 +24,6 @@ _CLASSES_GIVEN_AWAY, _NUMBERS_GIVEN_AWAY = 0.05, 0.01
 # With fewer changes of the target to lose, some column would sort it by chance.
 _FEWEST_CHANGES = 15
 # These are rules of thumb, which docs/notices.md states, and not measured values.
-_FEW_ENTITIES, _REPEATED_SHARE = 7, 0.1
 _SMALL_TEST, _FEW_GROUPS = 30, 5
 _FEW_OF_A_CLASS = 10
 _DOMINANT = 0.8
@@ -119,16 +116,19 @@ def _duplicates(study: Study) -> Iterator[Notice]:
 
 
 def _entities(study: Study) -> Iterator[Notice]:
-    if study.options.group is not None or study.options.time is not None:
-        return
-    for name in filter(names_an_entity, (note.name for note in study.columns)):
-        if _repeats(readable(study.table, name, ColumnType("category"))):
+    for name in study.identifiers:
+        text = msg(
+            'Several rows share a value of "{column}". If the model is meant for new ones, the score '
+            'is too good: use --group "{column}".',
+            column=name,
+        )
+        if (test := study.new_groups) is not None and test.column == name and test.worse:
             text = msg(
-                'Several rows share a value of "{column}". If the model is meant for new ones, the score '
-                'is too good: use --group "{column}".',
+                'Rows that share a value of "{column}" are alike, but they were split at random. To tune the '
+                'model for new ones, use --group "{column}".',
                 column=name,
             )
-            yield Notice("repeated-identifier", text)
+        yield Notice("repeated-identifier", text)
 
 
 def _time_order(study: Study) -> Iterator[Notice]:
@@ -157,16 +157,6 @@ def _time_order(study: Study) -> Iterator[Notice]:
             score=study.score.title,
         )
     yield Notice("time-column", text)
-
-
-def _repeats(column: Column | None) -> bool:
-    if column is None:
-        return False
-    return bool(
-        _FEW_ENTITIES
-        < len(column.levels)
-        < np.count_nonzero(~np.isnan(column.values)) * (1 - _REPEATED_SHARE)
-    )
 
 
 def _skill(study: Study) -> Iterator[Notice]:

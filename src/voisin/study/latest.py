@@ -7,13 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from voisin.learners.learner import Split
 from voisin.learners.units import Units
-from voisin.metrics.intervals import Estimate
 from voisin.metrics.outcome import Floats, ranks_of
 from voisin.metrics.scores import Score
 from voisin.model.model import Model
@@ -21,7 +19,7 @@ from voisin.recipe.columns import names_a_birth, names_a_clock, names_a_time, re
 from voisin.recipe.inputs import Source
 from voisin.recipe.report import ColumnNote
 from voisin.study.problem import Problem
-from voisin.study.testing import HeldOut
+from voisin.study.testing import HeldOut, SecondTest
 from voisin.table.table import Table
 from voisin.tuning.splits import hold_out
 from voisin.tuning.tuner import Candidate
@@ -54,23 +52,6 @@ class TimeOrder:
     # By usable row. NaN where the time is missing.
     times: Floats
     dates: bool = False
-
-
-@dataclass(frozen=True)
-class Latest:
-    """The score of the chosen settings on the latest rows, when fitted on the earlier ones."""
-
-    # The column that orders the rows. None for the order of the file.
-    column: str | None
-    rows: int
-    estimate: Estimate
-    baseline: float | None
-    # Whether it is clearly worse than the score of the random test.
-    worse: bool
-
-    def to_dict(self) -> dict[str, Any]:
-        own = {"column": self.column, "n": self.rows, "baseline": self.baseline, "worse": self.worse}
-        return own | self.estimate.to_dict()
 
 
 def find_time_order(table: Table, problem: Problem, columns: Sequence[ColumnNote]) -> TimeOrder | None:
@@ -106,7 +87,7 @@ def score_latest(
     random: HeldOut,
     score: Score,
     seed: int,
-) -> Latest | None:
+) -> SecondTest | None:
     """Fit the chosen candidate again, on the earlier rows. None if there are too few rows for that."""
     dated = np.flatnonzero(~np.isnan(order.times))
     size = len(dated) * len(problem.design.test) // len(problem.y)
@@ -119,8 +100,7 @@ def score_latest(
     if trial is None:
         return None
     trial = replace(trial, groups=None, times=moments.of_row[cut.validation])
-    worse = trial.clearly_worse(random, score)
-    return Latest(order.column, len(later), trial.estimate(score), trial.baseline(score), worse)
+    return SecondTest.of(order.column, trial, random, score)
 
 
 def _is_a_clock(times: Floats) -> bool:

@@ -23,12 +23,13 @@ from voisin.recipe.report import ColumnNote
 from voisin.study.inspection.curves import CurveMaker, TrainingCurve
 from voisin.study.inspection.effects import Effect, column_effect, cycles
 from voisin.study.inspection.importance import Importance, column_importance
-from voisin.study.latest import Latest, TimeOrder
+from voisin.study.latest import TimeOrder
 from voisin.study.options import Options
 from voisin.study.problem import Problem
 from voisin.study.selection import Selection
 from voisin.study.testing import (
     Performance,
+    SecondTest,
 )
 from voisin.table.column import Label, Task
 from voisin.tuning.choice import Threshold
@@ -68,7 +69,10 @@ class Study(Selection, Performance, Displayed):
     training: Sample
     # For rows that follow an order in time, and were split at random all the same.
     time_order: TimeOrder | None
-    latest: Latest | None
+    latest: SecondTest | None
+    # The columns that seem to name people or things and repeat them, when no split keeps them together.
+    identifiers: tuple[str, ...]
+    new_groups: SecondTest | None
     # What was done without being asked, and the notices that bear on the conclusion.
     remarks: list[Notice]
     doubts: list[Notice]
@@ -113,6 +117,11 @@ class Study(Selection, Performance, Displayed):
 
     def _rows_of(self, table: Table, rows: Rows, offset: int) -> Table:
         return table.take(table.positions(self.problem.inputs.row_numbers[rows] - offset))
+
+    @property
+    def random_test_flatters(self) -> bool:
+        """Whether the latest rows, or new groups, are predicted clearly worse than the test rows."""
+        return any(test is not None and test.worse for test in (self.latest, self.new_groups))
 
     @property
     def refitted(self) -> bool:
@@ -258,6 +267,7 @@ class Study(Selection, Performance, Displayed):
             "headline": self.headline.to_dict() if self.headline else None,
             "lead": self.lead.to_dict() if self.lead else None,
             "without_duplicates": self.novel and {"n": self.novel.rows, **self.novel.estimate.to_dict()},
+            "new_groups": self.new_groups and self.new_groups.to_dict(),
             "latest": self.latest and self.latest.to_dict(),
             "costs": self.costs and vars(self.costs),
             "baseline": self.baseline,

@@ -30,6 +30,7 @@ from voisin.recipe.report import ColumnNote, Gaps, column_notes
 from voisin.study.checks import check, untested
 from voisin.study.grids import FamilyGrid, check_models_savable, favouring
 from voisin.study.latest import find_time_order, score_latest
+from voisin.study.new_groups import repeated_identifiers, score_new_groups
 from voisin.study.options import Options
 from voisin.study.problem import Problem, define_problem, in_the_test, set_goal, task_of
 from voisin.study.result import Study
@@ -191,11 +192,16 @@ def run(
     columns = _column_notes(table, problem, model, gaps)
     split_at_random = options.group is None and options.time is None and test_table is None
     order = find_time_order(table, problem, columns) if split_at_random else None
-    latest = None
+    identifiers = repeated_identifiers(table, columns) if options.group is options.time is None else {}
+    latest = new_groups = None
     if (trial := performance.trial) is not None:
         notices += Gaps(model.recipe).add(trial.inputs).unseen_notices()
         if order is not None and folder is None:
             latest = score_latest(order, problem, selection.best, model, trial, score, seed)
+        if identifiers and split_at_random and folder is None:
+            new_groups = score_new_groups(
+                identifiers, table, problem, selection.best, model, trial, score, seed
+            )
 
     result = Study(
         **vars(selection),
@@ -216,6 +222,8 @@ def run(
         training=training,
         time_order=order,
         latest=latest,
+        identifiers=tuple(identifiers),
+        new_groups=new_groups,
         remarks=[*table.notices, *notices],
         doubts=[],
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -171,6 +172,28 @@ class HeldOut:
         if proba is None:
             return np.asarray(np.abs(self.outcome.predicted[0] - truth))
         return np.square(1 - proba[0, np.arange(len(truth)), truth])
+
+
+@dataclass(frozen=True)
+class SecondTest:
+    """The score of the chosen settings on the latest rows or on new groups, when fitted on the others."""
+
+    # The column that orders or groups the rows. None for the order of the file.
+    column: str | None
+    rows: int
+    estimate: Estimate
+    baseline: float | None
+    # Whether it is clearly worse than the score of the random test.
+    worse: bool
+
+    @classmethod
+    def of(cls, column: str | None, trial: HeldOut, random: HeldOut, score: Score) -> SecondTest:
+        worse = trial.clearly_worse(random, score)
+        return cls(column, len(trial.row_numbers), trial.estimate(score), trial.baseline(score), worse)
+
+    def to_dict(self) -> dict[str, Any]:
+        own = {"column": self.column, "n": self.rows, "baseline": self.baseline, "worse": self.worse}
+        return own | self.estimate.to_dict()
 
 
 @dataclass(frozen=True)

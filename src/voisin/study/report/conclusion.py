@@ -18,9 +18,8 @@ from voisin.metrics.intervals import Estimate
 from voisin.metrics.outcome import Floats, quantile
 from voisin.metrics.report import few_rows
 from voisin.metrics.scores import Errors, Score, sensitivity
-from voisin.study.latest import Latest
 from voisin.study.result import Study
-from voisin.study.testing import HeldOut
+from voisin.study.testing import HeldOut, SecondTest
 from voisin.table.column import Label
 from voisin.tuning.tuner import Candidate
 
@@ -46,8 +45,8 @@ def in_plain_terms(study: Study) -> list[Paragraph]:
     test, sentences = study.test, []
     if isinstance(test, Confusion):
         sentences = _hardest_class(test) if test.positive is None else _detection(test, test.positive)
-    # The conclusion may just have said that later rows are predicted far worse than these.
-    elif test is not None and not (study.latest is not None and study.latest.worse):
+    # The conclusion may just have said that later rows or new groups are predicted far worse than these.
+    elif test is not None and not study.random_test_flatters:
         sentences = _misses(study, test)
     return [Paragraph(joined(part, " ")) for part in (sentences, _rivals(study)) if part]
 
@@ -125,13 +124,13 @@ def _performance(study: Study) -> list[Text]:
     score, headline, lead, trial = study.score, study.headline, study.lead, study.trial
     if headline is None or lead is None or trial is None:
         return [_without_a_test(study)]
-    latest, count = study.latest, len(trial.row_numbers)
+    count = len(trial.row_numbers)
     sentences = [
         _result(lead, plural("{n} row kept aside for the test", "{n} rows kept aside for the test", count))
     ]
-    if latest is not None and latest.worse:
+    if study.random_test_flatters:
         drawn = msg("{count} test rows drawn at random from among the known ones", count=count)
-        sentences = [*_on_the_latest(latest), _result(lead, drawn)]
+        sentences = [*_on_the_latest(study.latest), *_on_new_groups(study.new_groups), _result(lead, drawn)]
     if lead is not headline:
         unbounded = msg(
             "Its {score} is {value}, with no interval: a few errors are so much larger than the others "
@@ -172,7 +171,9 @@ def _without_a_test(study: Study) -> Text:
     )
 
 
-def _on_the_latest(latest: Latest) -> list[Text]:
+def _on_the_latest(latest: SecondTest | None) -> list[Text]:
+    if latest is None or not latest.worse:
+        return []
     rows = msg("the last {count} rows of the file, predicted from the earlier ones", count=latest.rows)
     if latest.column is not None:
         rows = msg(
@@ -180,11 +181,26 @@ def _on_the_latest(latest: Latest) -> list[Text]:
             count=latest.rows,
             column=latest.column,
         )
-    trivial = msg(
-        "There, a constant prediction would score {value}.",
-        value=latest.estimate.score.show(latest.baseline),
+    return _second_test(latest, rows)
+
+
+def _on_new_groups(test: SecondTest | None) -> list[Text]:
+    if test is None or not test.worse:
+        return []
+    rows = plural(
+        '{n} row whose "{column}" it has never met',
+        '{n} rows whose "{column}" it has never met',
+        test.rows,
+        column=test.column,
     )
-    return [_result(latest.estimate, rows), trivial]
+    return _second_test(test, rows)
+
+
+def _second_test(test: SecondTest, rows: Text) -> list[Text]:
+    trivial = msg(
+        "There, a constant prediction would score {value}.", value=test.estimate.score.show(test.baseline)
+    )
+    return [_result(test.estimate, rows), trivial]
 
 
 def _result(result: Estimate, rows: Text) -> Text:
