@@ -49,7 +49,7 @@ def document_keywords(function: Any, *kinds: Any) -> None:
     """Add the options that a function takes as keywords to what ``help`` shows."""
     entries = (pair for kind in kinds for pair in declared(kind).items())
     listing = "".join(f"    {name}\n        {entry.help}\n" for name, entry in entries)
-    function.__doc__ = f"{function.__doc__}\n    Other Parameters\n    ----------------\n{listing}"
+    function.__doc__ = f"{function.__doc__.rstrip()}\n\n    Other Parameters\n    ----------------\n{listing}"
 
 
 @dataclass(frozen=True, kw_only=True)
