@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import voisin as vs
 from tests.learners.boosting.twin import CATEGORICAL, mixed
-from voisin import parallel
+from voisin import parallel, progress
 from voisin.learners.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 MODELS = [
@@ -82,3 +82,12 @@ def test_a_path_through_many_columns_is_exact():
     base, parts = tree.contributions(X, np.arange(60), None)
     assert tree.get_depth() > 25
     assert_allclose(base + parts.sum(axis=1), tree.predict(X), atol=1e30 * 1e-13)
+
+
+def test_progress_starts_afresh_and_reaches_its_total():
+    X, y = mixed(120, 0)
+    model, told = vs.RandomForestRegressor(3, max_depth=3).fit(X, y), []
+    with parallel.budget(2), progress.listening(lambda task, *counts: told.append((str(task), *counts))):
+        model.contributions(X, np.arange(4), None)
+    counts = [counts for task, *counts in told if task == "Working out the reasons for 120 rows"]
+    assert counts == [[0, 6]] + [[1, 6]] * 6

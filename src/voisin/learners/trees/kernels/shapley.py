@@ -26,7 +26,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin import parallel
+from voisin import parallel, progress
 from voisin.jit.compiling import kernel, step
 from voisin.jit.host import LANES
 from voisin.jit.lanes import filled, from_bits, keep_rolled, multiply_add, where
@@ -41,6 +41,7 @@ from voisin.jit.load_store import (
     store,
     store_whole,
 )
+from voisin.locale import plural
 from voisin.recipe.inputs import Floats, Rows
 
 # A pattern of answers is a byte. Copying a condition's part costs about as much as walking two splits.
@@ -138,6 +139,10 @@ def shapley_values(
     """
     parts = np.empty((len(X), columns[-1] + 1))
     columns = np.array(columns, np.int64)
+    most = min(_MOST_ROWS, _MOST_CELLS // len(columns) + 1)
+    tasks = -(-len(X) // (most * parallel.threads())) * parallel.threads()
+    spans = parallel.blocks(len(X), LANES * -(-len(X) // (LANES * tasks)))
+    task = plural("Working out the reasons for {n} row", "Working out the reasons for {n} rows", len(X))
 
     def share(span: tuple[int, int]) -> None:
         rows, count = slice(*span), span[1] - span[0]
@@ -150,14 +155,14 @@ def shapley_values(
         def add(group: Callable[[], Branches]) -> None:
             trees = group()
             _add_trees(trees, _work(trees, *totals.shape), columns, cells, own, totals)
+            progress.advance(task, 1, len(spans) * len(groups))
 
         # One at a time, so that they add up in order, and Ctrl-C is heard between them.
         parallel.run(add, groups, 1)
         parts[rows] = totals[:, :count].T
 
-    most = min(_MOST_ROWS, _MOST_CELLS // len(columns) + 1)
-    tasks = -(-len(X) // (most * parallel.threads())) * parallel.threads()
-    parallel.run(share, parallel.blocks(len(X), LANES * -(-len(X) // (LANES * tasks))))
+    progress.advance(task, 0, len(spans) * len(groups))
+    parallel.run(share, spans)
     return parts
 
 
