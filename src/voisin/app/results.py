@@ -110,12 +110,7 @@ def _choices(job: Job) -> Text:
         elif name in TYPES:
             parts.append(msg("{name}: {value}", name=TYPES[name], value=abridge(value, 4)))
         elif name != "target" and (setting := (FORMS["study"] | FORMS["reading"]).get(name)):
-            chosen = msg(
-                "{name}: {value}",
-                name=setting.label,
-                value=setting.choices.get(str(value), str(value) if isinstance(value, int) else value),
-            )
-            parts.append(setting.label if value is True else chosen)
+            parts.append(setting.label if value is True else setting.with_value(value))
     return joined(parts, " · ") if parts else ""
 
 

@@ -22,12 +22,17 @@ MOST_COLUMNS = 500
 
 @dataclass(frozen=True)
 class Setting:
-    label: Message
+    label: Text
     hint: Text = ""
     # "text", "whole", "tick", "column", "words" (one a line) or "costs".
     control: str = "text"
     # By the option's value. "" is its default.
     choices: Mapping[str, Text] = field(default_factory=dict)
+
+    def with_value(self, value: Any) -> Message:
+        """As "Validation: 10 folds"."""
+        shown = value if isinstance(value, list) else self.choices.get(str(value), str(value))
+        return msg("{name}: {value}", name=self.label, value=shown)
 
     def read(self, typed: list[str]) -> Any:
         text = "".join(typed).strip()

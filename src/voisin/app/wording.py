@@ -56,12 +56,9 @@ def without_options(template: str, message: Message, lang: Language) -> str:
         return None if "answers" in message.values else _CONTROLS.get(option[2:].replace("-", "_"))
 
     def named(found: re.Match[str]) -> str:
-        setting, value = control(found[1]), found[2] or found[3] or found[4]
-        name: Text = found[1][2:].replace("-", " ") if setting is None else setting.label
-        if value:
-            name = msg(
-                "{name}: {value}", name=name, value=setting.choices.get(value, value) if setting else value
-            )
+        setting = control(found[1]) or Setting(found[1][2:].replace("-", " "))
+        value = found[2] or found[3] or found[4]
+        name = setting.with_value(value) if value else setting.label
         return render(msg('"{name}"', name=name), lang)
 
     sentences = _SENTENCE_END.split(_ASIDE.sub("", template))
@@ -80,10 +77,7 @@ def answers(text: Any) -> list[dict[str, Any]]:
 
 def answer_label(answer: dict[str, Any]) -> Text:
     name, value = next(iter(answer.items()))
-    if name in _ANSWERS:
-        return _ANSWERS[name](value)
-    setting = _CONTROLS[name]
-    return msg("{name}: {value}", name=setting.label, value=setting.choices.get(value, str(value)))
+    return _ANSWERS[name](value) if name in _ANSWERS else _CONTROLS[name].with_value(value)
 
 
 @contextmanager
