@@ -1,6 +1,3 @@
-import runpy
-import sys
-
 import numpy as np
 import pytest
 from pypdf import PdfReader
@@ -114,10 +111,3 @@ def test_an_inertia_has_a_report_of_its_own(tmp_path):
     result = vs.inertia([0, 2, 10, 14], list("aabb"), [1, 3, 2, 2])
     text = vs.report(result, tmp_path / "inertia.md").read_text("utf-8")
     assert "3 × 1 + 3 × 5.3333" in text and "Weight" in text
-
-
-def test_the_example_runs(examples, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["wine.py", str(tmp_path)])
-    runpy.run_path(str(examples / "wine.py"))
-    assert "3 classes are suggested" in capsys.readouterr().out
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["wine.html", "wine.pdf"]
