@@ -151,6 +151,21 @@ def test_splits_share_the_counts_of_texts_and_score_the_same(monkeypatch):
     assert shared == apart and 3 * few < many
 
 
+def test_the_axes_of_a_split_are_learned_once_and_predict_the_same(monkeypatch):
+    calls, find, rows = [], text._main_axes, reviews(size=100)
+    monkeypatch.setattr(text, "_main_axes", lambda *given: calls.append(1) or find(*given))
+
+    def studied():
+        calls.clear()
+        study = vs.study(rows, "y", model="bayes,logistic", text="review", cv=3)
+        return study.text(), study.model.predict_proba(rows).tolist(), len(calls)
+
+    *kept, few = studied()
+    monkeypatch.setattr(text, "_MOST_SPLITS_KEPT", 0)
+    *afresh, many = studied()
+    assert kept == afresh and (few, many) == (4, 10)
+
+
 def test_an_explanation_speaks_of_the_columns_as_they_were_written():
     rows = reviews().assign(when=pd.date_range("2024-01-01", periods=300), wait=["0:45", "2:05"] * 150)
     told = vs.explain(fit(rows, model="logistic").model, rows[1:2]).text()

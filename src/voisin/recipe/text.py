@@ -37,9 +37,16 @@ _MOST_TEXTS = 5_000
 _LEAST_DEVIATION = 0.01
 # The splits of a study share the counts of a column up to this size. A character takes some 10 bytes there.
 _MOST_CHARACTERS_SHARED, _TEXTS_PER_BLOCK = 20_000_000, 2_000
+# The axes of so many splits are kept, at up to 2.7 MB each.
+_MOST_SPLITS_KEPT = 30
+
+# The runs, their weights, the axes, and the deviation of the texts along those.
+_Axes = tuple[Rows, Floats, Floats, float]
 
 # By column: the counts of each level, and last those of a missing cell. They go when the inputs do.
 _shared: WeakKeyDictionary[Inputs, dict[int, Any]] = WeakKeyDictionary()
+# By column and training texts.
+_learned: WeakKeyDictionary[Inputs, dict[tuple[int, bytes], _Axes]] = WeakKeyDictionary()
 _sharing = threading.Lock()
 
 
@@ -54,25 +61,13 @@ class TextEncoder(Encoder):
 
     @classmethod
     def learn(cls, part: TrainingPart, column: int) -> Self:
-        from sklearn.utils.extmath import randomized_svd
-
         source, levels = part.inputs.sources[column], part.inputs.levels[column]
         codes = np.setdiff1d(part.inputs.codes(column, part.rows), len(levels))
-        if not part.final:
-            _share_counts(part.inputs, column)
-        counts = _level_counts(part.inputs, column, np.random.default_rng(0).permutation(codes)[:_MOST_TEXTS])
-        texts = np.bincount(counts.indices)
-        hashes = np.flatnonzero(texts)
-        texts = texts[hashes]
-        common = np.sort(np.argsort(-texts, kind="stable")[: min(_MOST_RUNS, np.count_nonzero(texts > 1))])
-        runs, weights = hashes[common], np.log(counts.shape[0] / texts[common]) + 1
-        if counts.shape[0] < 2 or not len(runs):
-            return cls(source, part.coding, runs, weights, np.zeros((len(runs), 1)))
-        weighed = _weighed(counts, runs, weights)
-        width = min(_MOST_AXES, len(runs), max(2, counts.shape[0] // _TEXTS_PER_AXIS))
-        axes = randomized_svd(weighed, width, n_iter=3, random_state=0)[2].T
+        codes = np.random.default_rng(0).permutation(codes)[:_MOST_TEXTS]
+        find = _main_axes if part.final else _shared_axes
+        runs, weights, axes, deviation = find(part.inputs, column, codes)
         # In a distance, the whole text counts as a few numbers do.
-        axes *= 2 * part.coding.spread / max(np.sqrt((weighed @ axes).var(axis=0).sum()), _LEAST_DEVIATION)
+        axes = axes * (2 * part.coding.spread / max(deviation, _LEAST_DEVIATION))
         return cls(source, part.coding, runs, weights, axes.astype(np.float32).astype(np.float64, order="C"))
 
     def key(self) -> Hashable:
@@ -114,6 +109,34 @@ class TextEncoder(Encoder):
         expect(((runs >= 0) & (runs < _HASHES)).all() and 0 < axes.shape[1] <= _MOST_AXES, "the words")
         expect(np.isfinite(axes).all() and ((weights >= 1) & (weights < np.inf)).all(), "the words")
         return cls(source, coding, runs, weights, axes)
+
+
+def _main_axes(inputs: Inputs, column: int, codes: Rows) -> _Axes:
+    from sklearn.utils.extmath import randomized_svd
+
+    counts = _level_counts(inputs, column, codes)
+    texts = np.bincount(counts.indices)
+    hashes = np.flatnonzero(texts)
+    texts = texts[hashes]
+    common = np.sort(np.argsort(-texts, kind="stable")[: min(_MOST_RUNS, np.count_nonzero(texts > 1))])
+    runs, weights = hashes[common], np.log(counts.shape[0] / texts[common]) + 1
+    if counts.shape[0] < 2 or not len(runs):
+        return runs, weights, np.zeros((len(runs), 1)), 0.0
+    weighed = _weighed(counts, runs, weights)
+    width = min(_MOST_AXES, len(runs), max(2, counts.shape[0] // _TEXTS_PER_AXIS))
+    axes = randomized_svd(weighed, width, n_iter=3, random_state=0)[2].T
+    return runs, weights, axes, np.sqrt((weighed @ axes).var(axis=0).sum())
+
+
+def _shared_axes(inputs: Inputs, column: int, codes: Rows) -> _Axes:
+    """A study comes back to a split for each family, and again to calibrate the chosen one."""
+    _share_counts(inputs, column)
+    with _sharing:
+        known, key = _learned.setdefault(inputs, {}), (column, codes.tobytes())
+    found = known.get(key) or _main_axes(inputs, column, codes)
+    if len(known) < _MOST_SPLITS_KEPT:
+        known[key] = found
+    return found
 
 
 def _share_counts(inputs: Inputs, column: int) -> None:
@@ -165,8 +188,10 @@ def _counts(texts: Sequence[Label]) -> Any:
 
 def _weighed(counts: Any, runs: Rows, weights: Floats) -> Any:
     """TF-IDF of the kept runs, with a length of 1 for each text that has any."""
-    places = np.searchsorted(runs, counts.indices)
-    kept = np.append(runs, -1)[places] == counts.indices
+    place_of = np.full(_HASHES, -1, np.int32)
+    place_of[runs] = np.arange(len(runs))
+    places = place_of[counts.indices]
+    kept = places >= 0
     starts = np.append(0, np.cumsum(kept))[counts.indptr]
     texts = np.repeat(np.arange(counts.shape[0]), np.diff(starts))
     # A root damps repeats as a logarithm would, and is the same on every machine.
