@@ -74,7 +74,7 @@ def contributions(model: Model, rows: Any, label: Label | None = None) -> Contri
             msg('"{target}" is a number, so it has no classes. Leave out label.', target=model.target)
         )
     number = None if label is None else class_number(model.classes, label)
-    inputs = model._read_aloud(rows)
+    inputs = model._read_aloud(rows, stacklevel=4)
     found = split(model, inputs, model.apply(inputs), number)
     if model.learner.gives_votes:
         warnings.warn(str(NEIGHBOURS_ONLY), VoisinWarning, stacklevel=3)

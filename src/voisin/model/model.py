@@ -263,11 +263,11 @@ class Model:
         label = self.row_labels[row] if self.row_labels else ""
         return label or Number(int(self.training.row_numbers[row]), "d"), self.training.cells(row)
 
-    def _read_aloud(self, rows: Any) -> Inputs:
+    def _read_aloud(self, rows: Any, stacklevel: int = 3) -> Inputs:
         table = self.table(rows)
         inputs = self.read(table)
         for notice in [*table.notices, *Gaps(self.recipe).add(inputs).notices()]:
-            warnings.warn(str(notice), VoisinWarning, stacklevel=3)
+            warnings.warn(str(notice), VoisinWarning, stacklevel=stacklevel)
         return inputs
 
 

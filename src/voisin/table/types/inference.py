@@ -249,8 +249,7 @@ def _inferred(spellings: Spellings, present: list[int]) -> Column:
 
 def _worth_trying(spellings: Spellings, present: list[int], read: Callable[[Cell], Any]) -> bool:
     """Spare a column of names or free text from being parsed cell by cell."""
-    sample = present[:: len(present) // _CELLS_TRIED or 1]
-    return any(read(spellings.cells[position]) for position in sample)
+    return any(read(spellings.cells[position]) for position in present[:: len(present) // _CELLS_TRIED or 1])
 
 
 def _read_all(spellings: Spellings, present: list[int], read: Callable[[Cell], Any]) -> dict[int, Any]:
