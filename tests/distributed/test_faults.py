@@ -91,7 +91,9 @@ def test_workers_gone_for_good_are_an_error_and_no_hang(workers, client, monkeyp
         job(client)
 
 
-def test_a_task_that_kills_every_worker(workers, client):
+def test_a_task_that_kills_every_worker(workers, client, monkeypatch):
+    # Dask does not blame every death on the task, so some workers are to spare.
+    monkeypatch.setattr(client.cluster.scheduler, "allowed_failures", 1)
     workers.restore(5)
     workers.kill_at(range(5), "ExecuteSuccessEvent")
     with pytest.raises(vs.VoisinError, match="keep dying"):

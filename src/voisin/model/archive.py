@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import threading
 import zipfile
 from collections.abc import Callable, Mapping
 from typing import IO, Any
@@ -23,6 +24,8 @@ _NUMBER_TYPES = frozenset(["b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8",
 _LONGEST_EMPTY_AXIS = 1 << 22
 # Bytes that stay in the processor's cache between their checksum and their copy.
 _PIECE = 1 << 18
+# NumPy reads a header with Python's own parser, which in some releases fails if two threads use it at once.
+_parsing = threading.Lock()
 
 
 class NotAnArchiveError(Exception):
@@ -116,7 +119,8 @@ def _read_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> NDArray[Any
     with archive.open(entry) as file:
         if npy.read_magic(file) != (1, 0):
             raise ValueError(f"{entry.filename} is not in .npy format 1.0")
-        shape, by_columns, dtype = npy.read_array_header_1_0(file)
+        with _parsing:
+            shape, by_columns, dtype = npy.read_array_header_1_0(file)
         size = math.prod(shape) * dtype.itemsize
         # An empty array may claim any length along its other axes, at no cost in the file.
         endless = min(shape, default=0) < 0 or max(shape, default=0) > max(size, _LONGEST_EMPTY_AXIS)
