@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from voisin.describe.correlations import Correlations
-from voisin.describe.summaries import ColumnSummary, Grouping, unit_of
-from voisin.metrics.outcome import Floats, or_none
+from voisin.describe.summaries import ColumnSummary, Grouping
+from voisin.metrics.outcome import Floats, or_none, unit_of
 from voisin.recipe.inputs import Rows
 from voisin.table.column import Label
 
@@ -65,7 +65,11 @@ def _cross(name: str, levels: Grouping, classes: Grouping) -> TargetLink:
 def _by_group(name: str, number: ColumnSummary, groups: Grouping) -> TargetLink:
     """The correlation ratio is the square root of the share of the variance that lies between groups."""
     assert number.values is not None
-    unit, codes, count = unit_of(number.minimum, number.maximum), groups.codes, len(groups.labels)
+    unit, codes, count = (
+        float(unit_of(np.array([number.minimum, number.maximum]))),
+        groups.codes,
+        len(groups.labels),
+    )
     values: Floats = number.values / unit
     if number.missing or groups.sizes[-1]:
         both = (codes < count) & ~np.isnan(values)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.locale import Language, Message, Text, msg, render
-from voisin.metrics.outcome import Floats, largest
+from voisin.metrics.outcome import Floats, largest, unit_of
 from voisin.recipe.inputs import Rows, Source, differ_by_rounding
 from voisin.table.column import Column, Label, date_text
 
@@ -135,11 +135,6 @@ def summarise_column(
     )
 
 
-def unit_of(low: float, high: float) -> float:
-    """A power of two, which changes no digit, and keeps the squares of such values within range."""
-    return math.ldexp(1.0, math.frexp(max(-low, high))[1] - 1)
-
-
 def _measured(source: Source, values: Floats, reason: Message | None) -> ColumnSummary:
     """One sort gives the quartiles, the distinct values and the histogram."""
     ordered = np.sort(values)
@@ -157,7 +152,7 @@ def _measured(source: Source, values: Floats, reason: Message | None) -> ColumnS
     edges = np.array([low, high]) if constant else _edges(low, high, filled, whole)
     bars = np.diff(np.searchsorted(ordered, edges[1:-1]), prepend=0, append=filled), edges
 
-    unit = unit_of(low, high)
+    unit = float(unit_of(np.array([low, high])))
     ordered /= unit
     first, median, third = (_quantile(ordered, share) * unit for share in (0.25, 0.5, 0.75))
     mean = min(max(float(ordered.mean()), low / unit), high / unit)

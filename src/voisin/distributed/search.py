@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from voisin.distributed.tasks import Graph, Resident
 from voisin.learners.neighbors.index import TIE, BaseIndex, Neighbourhoods
+from voisin.learners.neighbors.kernels.points import DistinctRows
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -157,8 +158,7 @@ def _hits(source: Any, indexer: Indexer, queries: Floats, k: int, radii: Floats 
 
     index.points.search(queries, k, keep)
     owners, points, distances = (np.concatenate(side) for side in zip(*blocks, strict=True))
-    point_of_row = np.empty(len(index.rows), np.int32)
-    point_of_row[index.rows] = np.repeat(np.arange(len(index.places)), np.diff(index.starts))
+    point_of_row = DistinctRows(index.starts, index.rows).by_row().astype(np.int32)
     return Hits(owners, points, distances, index.places[points].astype(np.int32), point_of_row, len(queries))
 
 

@@ -107,6 +107,11 @@ def largest(values: Floats, most: int) -> NDArray[np.intp]:
     return np.sort(np.argsort(-values, kind="stable")[:most])
 
 
+def target_steps(y: NDArray[Any], classes: bool) -> NDArray[Any]:
+    """How much the target changes from each row to the next."""
+    return np.diff(y) != 0 if classes else np.square(np.diff(y))
+
+
 def ranks_of(values: Floats) -> Floats:
     """For each value, how many are smaller."""
     return np.searchsorted(np.sort(values), values).astype(np.float64)

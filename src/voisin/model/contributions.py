@@ -113,9 +113,10 @@ def strongest(
     model: Model, inputs: Inputs, predicted: Predicted, count: int, lang: Language | None
 ) -> Reasons:
     """For each row, at most so many reasons, from the largest part down."""
-    found = split(model, inputs, predicted)
-    if model.learner.gives_votes:
+    # A sharded model goes on, to be refused.
+    if model.learner.gives_votes and not model.learner.sharded:
         return _voters(model, inputs, count, lang)
+    found = split(model, inputs, predicted)
     parts = np.column_stack([found.values, found.rest * model.learner.keeps_rows])
     order = np.argsort(-np.abs(parts), axis=1, kind="stable")[:, :count]
     parts = np.take_along_axis(parts, order, axis=1)

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voisin.errors import quoted
 from voisin.locale import msg, plural
 from voisin.metrics.intervals import beats
-from voisin.metrics.outcome import ranks_of
+from voisin.metrics.outcome import ranks_of, target_steps
 from voisin.metrics.scores import SCORES
 from voisin.notices import Notice
 from voisin.recipe.inputs import Floats, Source
@@ -53,16 +51,16 @@ def _leaks(study: Study) -> Iterator[Notice]:
     classes = bool(study.classes)
     # Ranks, since in a skewed target a few large gaps would outweigh a perfect order.
     target = y[rows] if classes else ranks_of(y[rows])
-    by_chance = _steps(target, classes).sum()
+    by_chance = target_steps(target, classes).sum()
     changes = by_chance if classes else len(rows) / 2
     if len(inputs.sources) < 2 or changes < _FEWEST_CHANGES:
         return
-    unavoidable = _steps(np.sort(target), classes).sum()
+    unavoidable = target_steps(np.sort(target), classes).sum()
     limit = by_chance * (_CLASSES_GIVEN_AWAY if classes else _NUMBERS_GIVEN_AWAY)
 
     def tells(source: Source, values: Floats) -> bool:
         order = np.argsort(values, kind="stable")
-        steps = _steps(target[order], classes)
+        steps = target_steps(target[order], classes)
         if steps.sum() - unavoidable < limit:
             return True
         if source.has_order:
@@ -87,11 +85,6 @@ def _leaks(study: Study) -> Iterator[Notice]:
             target=study.target,
         )
         yield Notice("target-leak", text)
-
-
-def _steps(y: NDArray[Any], classes: bool) -> NDArray[Any]:
-    """How much the target changes from each row to the next."""
-    return np.diff(y) != 0 if classes else np.square(np.diff(y))
 
 
 def _duplicates(study: Study) -> Iterator[Notice]:

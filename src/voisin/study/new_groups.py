@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from voisin.learners.units import Units
-from voisin.metrics.outcome import Floats, ranks_of
+from voisin.metrics.outcome import Floats, ranks_of, target_steps
 from voisin.metrics.scores import Score
 from voisin.model.model import Model
 from voisin.recipe.columns import names_an_entity, readable
@@ -71,9 +71,6 @@ def _difference_within(keys: Floats, problem: Problem, rng: np.random.Generator)
     """How much the targets of two rows of one group differ, as a share of what those of any two rows do."""
     shuffled = rng.permutation(len(keys))
     keys, y = keys[shuffled], (problem.y if problem.classes else ranks_of(problem.y))[shuffled]
-    order = np.argsort(keys, kind="stable")
-    within, anywhere = np.diff(y[order])[np.diff(keys[order]) == 0], np.diff(y)
-    if not (len(within) and anywhere.any()):
-        return 1.0
-    ours, any_two = (np.mean(gaps != 0 if problem.classes else gaps**2.0) for gaps in (within, anywhere))
-    return float(ours / any_two)
+    order, classes = np.argsort(keys, kind="stable"), bool(problem.classes)
+    within, anywhere = target_steps(y[order], classes)[np.diff(keys[order]) == 0], target_steps(y, classes)
+    return float(within.mean() / anywhere.mean()) if len(within) and anywhere.any() else 1.0

@@ -20,7 +20,7 @@ from voisin.model.model import Model
 from voisin.notices import Notice
 from voisin.recipe.legend import Legend
 from voisin.recipe.report import ColumnNote
-from voisin.study.inspection.curves import CurveMaker, TrainingCurve
+from voisin.study.inspection.curves import CurveMaker, TrainingCurve, is_small
 from voisin.study.inspection.effects import Effect, column_effect, cycles
 from voisin.study.inspection.importance import Importance, column_importance
 from voisin.study.latest import TimeOrder
@@ -215,8 +215,9 @@ class Study(Selection, Performance, Displayed):
     @cached_property
     def cheap_curves(self) -> list[TrainingCurve]:
         """Those that a report gives unasked."""
-        cheap = not self.model.learner.sharded and self._curves().is_cheap(self.model.recipe.width)
-        return [self.validation_curve()] if cheap else []
+        # The size comes first, since a CurveMaker copies the training rows.
+        small = not self.model.learner.sharded and is_small(self.problem.design, self.model.recipe.width)
+        return [self.validation_curve()] if small and self._curves().is_swept() else []
 
     def _curves(self, score: str | None = None) -> CurveMaker:
         problem, train, threshold = self.problem, self.problem.design.train, self.threshold

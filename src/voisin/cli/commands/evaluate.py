@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -14,9 +14,6 @@ from voisin.cli.options import (
     ReportOptions,
     keywords,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 def evaluate(

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from voisin.cli.common import DEFAULTS, CommonOptions
 from voisin.cli.options import (
     NO_REPORT,
@@ -14,9 +12,6 @@ from voisin.cli.options import (
 from voisin.cli.startup import import_scikit_learn
 from voisin.errors import VoisinError
 from voisin.locale import msg
-
-if TYPE_CHECKING:
-    pass
 
 
 def explain(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -18,10 +18,6 @@ from voisin.cli.options import (
 )
 from voisin.locale import msg
 from voisin.partition.options import PartitionOptions
-
-if TYPE_CHECKING:
-    pass
-
 
 _PartitionOptions: Any = parsed_options(PartitionOptions)
 

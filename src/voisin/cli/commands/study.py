@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from voisin.cli.common import DEFAULTS, CommonOptions
 from voisin.cli.options import (
@@ -17,10 +17,6 @@ from voisin.cli.options import (
 from voisin.cli.startup import import_scikit_learn
 from voisin.locale import msg
 from voisin.study.options import Options
-
-if TYPE_CHECKING:
-    pass
-
 
 _StudyOptions: Any = parsed_options(Options)
 

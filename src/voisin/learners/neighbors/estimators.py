@@ -337,9 +337,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborLearner):
         classes, columns = class_columns(self, y, self.n_samples_fit_)
         self.outputs_2d_ = len(columns) > 1
         self.classes_: Any = classes if self.outputs_2d_ else classes[0]
-        if self.outputs_2d_ and not (
-            _is_nearest(self.tied_vote) and not isinstance(self.class_weight, Mapping)
-        ):
+        if self.outputs_2d_ and (not _is_nearest(self.tied_vote) or isinstance(self.class_weight, Mapping)):
             raise VoisinError(msg("With several targets, tied_vote and class_weight cannot name classes."))
         self._favourite(self.tied_vote)
         weights = row_weights(sample_weight, self.n_samples_fit_)

@@ -169,7 +169,7 @@ class Index(BaseIndex):
             _QueryBatch(self._planner, Request(self._matrix(queries), k, radius), consume).run()
 
     def _matrix(self, X: NDArray[Any]) -> NDArray[Any]:
-        X = X if type(X) is np.ndarray else filled_out(X)
+        X = filled_out(X)
         X = read_only(np.ascontiguousarray(X, None if X.dtype == np.float32 else np.float64))
         return read_only(directions(X)) if self.metric.name == "cosine" else X
 

@@ -101,16 +101,12 @@ class Wording:
     def class_counts(self, node: int) -> Text:
         """As in 549 + 342 = 891, by weight."""
         total = self.tree.weighted_n_node_samples[node]
-        counts = self._shares[node] * total
+        counts = self.tree.value[node, 0] * total
         return joined([joined(map(_count, counts), " + "), _count(total)], " = ")
 
     def class_impurity(self, node: int) -> Text:
         name = msg("Gini") if self.impurity is _IMPURITIES[GINI] else msg("Entropy")
         return joined([name, Number(self.tree.impurity[node], ".3f")], " ")
-
-    @cached_property
-    def _shares(self) -> NDArray[np.float64]:
-        return self.tree.values_of(0, self.tree.max_n_classes)
 
     def outline(self, max_depth: int) -> Iterator[Text]:
         waiting = [0]

@@ -135,13 +135,11 @@ class CurveMaker:
         usual = (name for name in names if len(self._usual(name, self.problem.design)) > 1)
         return next(varied, None) or next(usual, None)
 
-    def is_cheap(self, width: int) -> bool:
-        """Whether one small fit in each of the study's own splits gives the curve that the study tuned."""
+    def is_swept(self) -> bool:
+        """Whether one fit in each of the study's own splits gives the curve that the study tuned."""
         name, design = self.main_parameter(), self.problem.design
-        rows = design.training_rows * len(design.splits)
         swept = name in self.best.base.swept and self.validation.units.weights is None
-        small = rows <= _CHEAP_ROWS and rows * width <= _CHEAP_CELLS
-        return swept and small and _has_plain_splits(design) and len(self._tried(str(name))) > 1
+        return swept and _has_plain_splits(design) and len(self._tried(str(name))) > 1
 
     def _with_splits(self) -> tuple[Design, Validation]:
         """The study's splits or, if it has none with a training part to score, its default folds."""
@@ -221,6 +219,11 @@ class CurveMaker:
         searched = self._search(given | {name: values}, design)
         held = {n: value for n, value in self.best.params.items() if n in searched or n in given}
         return [replace(self.best, params=held | {name: value}) for value in values]
+
+
+def is_small(design: Design, width: int) -> bool:
+    rows = design.training_rows * len(design.splits)
+    return rows <= _CHEAP_ROWS and rows * width <= _CHEAP_CELLS
 
 
 def _has_plain_splits(design: Design) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from voisin.document.blocks import Block, Document, Grid, Paragraph, Section, joined
-from voisin.document.charts import Axis, Chart, Layer, Line, Rule
+from voisin.document.charts import Axis, Chart, Layer, Line
 from voisin.document.text import capitalised
 from voisin.locale import Text, msg
 from voisin.metrics.uncertainty import standard_error
@@ -47,9 +47,7 @@ def _chart(curve: TrainingCurve) -> Chart:
     axis, places = along.axis()
     layers: list[Layer] = []
     if curve.chosen is not None:
-        layers.append(
-            Rule(x=places[along.chosen], label=msg("chosen: {value}", value=along.texts[along.chosen]))
-        )
+        layers.append(along.rule(places))
     for group, scores in enumerate((curve.train_scores, curve.validation_scores)):
         mean, spread = scores.mean()[kept], scores.sd()[kept]
         low, high = (np.clip(end, *score.bounds) for end in (mean - spread, mean + spread))

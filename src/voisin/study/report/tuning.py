@@ -227,13 +227,16 @@ class Curve:
             return self.named_axis(), np.arange(len(places), dtype=float)
         return Axis(capitalised(self.label), log=bool(uneven), whole=whole), places
 
+    def rule(self, places: Floats) -> Rule:
+        return Rule(x=places[self.chosen], label=msg("chosen: {value}", value=self.texts[self.chosen]))
+
     def chart(self, score: Score, caption: Text | None = None) -> Chart:
         curve = self.thinned(MOST_DRAWN)
         axis, places = curve.axis()
         mean, spread = curve.scores.mean(score.name), curve.scores.sd(score.name)
         low, high = (np.clip(end, *score.bounds) for end in (mean - spread, mean + spread))
         layers: list[Rule | Line] = [
-            Rule(x=places[curve.chosen], label=msg("chosen: {value}", value=curve.texts[curve.chosen])),
+            curve.rule(places),
             Line(places, mean, low, high, markers=len(places) <= MOST_MARKERS),
         ]
         return Chart(self.title(score), axis, score_axis(score), layers, caption=caption)
@@ -393,7 +396,7 @@ def _accuracy_and_recall(curve: Curve, note: Text | None) -> Chart:
         msg("Accuracy and recall by {parameter}", parameter=curve.label),
         axis,
         Axis(percent=True),
-        [Rule(x=places[curve.chosen], label=msg("chosen: {value}", value=curve.texts[curve.chosen])), *lines],
+        [curve.rule(places), *lines],
         [capitalised(score.title) for score in scores],
         caption=note,
     )

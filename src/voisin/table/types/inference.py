@@ -258,6 +258,8 @@ def _read_all(spellings: Spellings, present: list[int], read: Callable[[Cell], A
 
 def _in_main_unit(spellings: Spellings, numerals: dict[int, Numeral]) -> dict[int, Numeral]:
     """Keep "12 kg" as a number only where most numbers have that word, unlike "1st" or "3B"."""
+    if all(numeral.unit in _SIGNS for numeral in numerals.values()):
+        return numerals
     totals = conversion.rows_by_unit(spellings, numerals)
     main = max(totals, key=totals.__getitem__)
     several = sum(numeral.unit == main for numeral in numerals.values()) > 1

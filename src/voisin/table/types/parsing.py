@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import functools
 import math
 import re
 import sys
@@ -124,6 +125,11 @@ def read_numeral(cell: Cell) -> Numeral | None:
     return _from_parts(*parts.groups(""))
 
 
+@functools.cache
+def _date_patterns() -> list[re.Pattern[str]]:
+    return [re.compile(spelling + _TIME) for spelling in _DATE_SPELLINGS]
+
+
 def read_date(cell: Cell, last_year: int = 0) -> ParsedDate | None:
     if isinstance(cell, datetime.date):
         return ParsedDate(days_of(cell), days_of(cell))
@@ -133,7 +139,7 @@ def read_date(cell: Cell, last_year: int = 0) -> ParsedDate | None:
         return None
     text = " ".join(unicodedata.normalize("NFKD", cell).lower().split())
     text = re.sub("[\u0300-\u036f]", "", text)
-    match = next(filter(None, (re.fullmatch(spelling + _TIME, text) for spelling in _DATE_SPELLINGS)), None)
+    match = next(filter(None, (pattern.fullmatch(text) for pattern in _date_patterns())), None)
     if match is None:
         return None
     parts = match.groupdict("")
