@@ -33,7 +33,7 @@ def describe(
     Parameters
     ----------
     data
-        A CSV, workbook or Parquet file, or - for standard input.
+        A CSV, workbook, Parquet or statistics file, or - for standard input.
     """
     with common.running():
         from voisin.describe.run import describe as run

@@ -35,7 +35,7 @@ def evaluate(
     Parameters
     ----------
     data
-        A CSV, workbook or Parquet file, or - for standard input.
+        A CSV, workbook, Parquet or statistics file, or - for standard input.
     truth
         The column of true values.
     predicted

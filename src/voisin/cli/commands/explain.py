@@ -30,7 +30,7 @@ def explain(
     model
         A model file, written by study --save.
     data
-        A CSV, workbook or Parquet file, or - for standard input.
+        A CSV, workbook, Parquet or statistics file, or - for standard input.
     row
         The row to explain, from 1, not counting the header. Default: 1.
     """

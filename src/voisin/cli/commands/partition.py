@@ -37,7 +37,7 @@ def partition(
     Parameters
     ----------
     data
-        A CSV, workbook or Parquet file, or - for standard input.
+        A CSV, workbook, Parquet or statistics file, or - for standard input.
     output
         Write the rows with the class found: FILE.csv, FILE.xlsx or FILE.parquet.
     """

@@ -39,7 +39,7 @@ def predict(
     model
         A file from voisin study --save.
     data
-        A CSV, workbook or Parquet file, a folder of Parquet files, or - for standard input.
+        A CSV, workbook, Parquet or statistics file, a folder of Parquet files, or - for standard input.
     output
         Write the rows and their predictions to FILE.csv, FILE.xlsx or FILE.parquet. Default: print CSV.
     keep

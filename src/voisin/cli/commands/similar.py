@@ -38,7 +38,7 @@ def similar(
     Parameters
     ----------
     data
-        The table to search: a CSV, workbook or Parquet file, or - for standard input.
+        The table to search: a CSV, workbook, Parquet or statistics file, or - for standard input.
     output
         Write the rows with their matches or scores: FILE.csv, FILE.xlsx or FILE.parquet.
     """

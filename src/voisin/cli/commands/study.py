@@ -38,7 +38,7 @@ def study(
     Parameters
     ----------
     data
-        A CSV, workbook or Parquet file, a folder of Parquet files, or - for standard input.
+        A CSV, workbook, Parquet or statistics file, a folder of Parquet files, or - for standard input.
     target
         The column to predict.
     save
