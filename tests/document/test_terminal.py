@@ -1,10 +1,11 @@
 import io
 
+import numpy as np
 import pytest
 from rich.cells import cell_len
 
 from tests.document.samples import AWKWARD, everything
-from voisin.document.blocks import Document, Facts, Grid, Paragraph, Section, joined
+from voisin.document.blocks import Document, Facts, Grid, Marked, Paragraph, Section, joined, sentences
 from voisin.document.terminal import as_text, show
 from voisin.document.text import plain
 from voisin.locale import Number, render
@@ -77,3 +78,19 @@ def test_a_french_number_is_never_broken():
 def test_a_section_of_charts_alone_leaves_no_heading():
     assert "Charts" not in as_text(everything(["a", "b"]))
     assert "Words" in as_text(Document("t", [Section("Words", [Paragraph("p")])]))
+
+
+def test_what_is_absent_is_left_out_and_raw_numbers_are_formatted():
+    shares = [Marked(share, share > 0.5) for share in np.array([0.25, 0.75])]
+    grid = Grid.of_columns(
+        [("Class", ["a", "b"]), False, ("Rows", [1000, None]), ("Share", shares, ".0%")], ""
+    )
+    facts = Facts([("Rows", np.int64(1000)), None])
+    document = Document("Title", [sentences("One.", 0, "Two."), [None, sentences(False), [grid]], facts])
+    assert (grid.marked, grid.caption) == ({(1, 2)}, None)
+    assert as_text(document, "en").split("\n\n") == [
+        "Title",
+        "One. Two.",
+        "Class       Rows  Share\na          1,000    25%\nb      undefined    75%",
+        "Rows  1,000",
+    ]

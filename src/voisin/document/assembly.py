@@ -131,9 +131,9 @@ def _nested(parts: Sequence[Block | Heading]) -> list[Block]:
             while unclosed[-1][0] >= part.level:
                 unclosed.pop()
             # An empty section would be left out, and the writer's heading with it.
-            blocks: list[Block] = [Prose([])]
-            unclosed[-1][1].append(Section(part.title, blocks))
-            unclosed.append((part.level, blocks))
+            section = Section(part.title, Prose([]))
+            unclosed[-1][1].append(section)
+            unclosed.append((part.level, section.blocks))
         else:
             unclosed[-1][1].append(part)
     return whole

@@ -1,11 +1,21 @@
-"""A Document is a list of blocks that hold raw numbers and untranslated text, and is rendered last."""
+"""A Document is a list of blocks that hold raw numbers and untranslated text, and is rendered last.
+
+Write ``condition and part`` for a block, a fact, a column or a sentence that is not always there: whatever
+is false or None is left out.
+
+    Section(msg("The test"), [
+        sentences(opening, weighted and caution),
+        show_rows and Grid.of_columns([(msg("Class"), labels), (msg("Share"), shares, ".1%")]),
+        charts,
+    ])
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Any
+from typing import Any, Literal, Union
 
 import numpy as np
 
@@ -17,6 +27,12 @@ _APPEARANCE = ("marked", "lead", "aside", "on_screen")
 # A heading of up to so many characters does not wrap, and a word of up to so many is not broken.
 _SHORT_HEADING, _LONGEST_WORD = 8, 20
 _FIGURES = re.compile(r"[<>]?[-+–\d\s.,e%]+")
+
+Absent = Literal[False, 0] | None
+# A raw number stands for a Number in the usual format, and None for an undefined one.
+Cell = Union[Text, float, np.integer, np.floating, "Marked", None]
+# Its heading, its cells and, if they are raw numbers, perhaps their format.
+GridColumn = tuple[Text, Iterable[Any]] | tuple[Text, Iterable[Any], str]
 
 
 @dataclass(frozen=True)
@@ -31,24 +47,68 @@ class Bullets:
     items: Sequence[Text]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Facts:
     """Named values. A terminal may set short ones side by side."""
 
     pairs: Sequence[tuple[Text, Text]]
 
+    def __init__(self, pairs: Iterable[tuple[Text, Cell] | Absent]) -> None:
+        self.pairs = [(pair[0], _text(pair[1])) for pair in pairs if pair]
+
 
 @dataclass(frozen=True)
+class Marked:
+    """A cell of a Grid to emphasise, ``when`` it deserves that."""
+
+    cell: Cell
+    when: bool | np.bool_ = True
+
+
+@dataclass
 class Grid:
-    """A table. Columns of ``Number`` cells align to the right."""
+    """A table. Columns of numbers align to the right."""
 
     header: Sequence[Text]
     rows: Sequence[Sequence[Text]]
-    caption: Text | None = None
+    caption: Text | None
     # The (row, column) of each cell to emphasise.
-    marked: frozenset[tuple[int, int]] = frozenset()
+    marked: frozenset[tuple[int, int]]
     # The most rows that a terminal shows. A report has them all.
-    on_screen: int | None = None
+    on_screen: int | None
+
+    def __init__(
+        self,
+        header: Sequence[Text],
+        rows: Iterable[Iterable[Any]],
+        caption: Text | Absent = None,
+        marked: Iterable[tuple[int, int]] = (),
+        on_screen: int | None = None,
+    ) -> None:
+        cells = [list(row) for row in rows]
+        self.header, self.caption, self.on_screen = header, caption or None, on_screen
+        self.rows = [list(map(_text, row)) for row in cells]
+        self.marked = frozenset(marked) | {
+            (number, column)
+            for number, row in enumerate(cells)
+            for column, cell in enumerate(row)
+            if isinstance(cell, Marked) and cell.when
+        }
+
+    @classmethod
+    def of_columns(
+        cls,
+        columns: Sequence[GridColumn | Absent],
+        caption: Text | Absent = None,
+        on_screen: int | None = None,
+    ) -> Grid:
+        header, cells = [], []
+        for heading, values, *spec in (column for column in columns if column):
+            header.append(heading)
+            cells.append(
+                [Marked(_text(cell, *spec), isinstance(cell, Marked) and cell.when) for cell in values]
+            )
+        return cls(header, zip(*cells, strict=True), caption, on_screen=on_screen)
 
 
 @dataclass(frozen=True)
@@ -69,12 +129,17 @@ class Formula:
     steps: Sequence[Text]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Section:
+    """One with no block is not shown."""
+
     title: Text
-    blocks: Sequence[Block]
+    blocks: list[Block]
     # Notices, which a command has already printed on standard error, and so leaves out.
-    aside: bool = False
+    aside: bool
+
+    def __init__(self, title: Text, blocks: Blocks, aside: bool = False) -> None:
+        self.title, self.blocks, self.aside = title, flattened(blocks), aside
 
 
 @dataclass(frozen=True)
@@ -112,17 +177,30 @@ class Divider:
 
 _Authored = Prose | Listing | Quote | Divider
 Block = Paragraph | Bullets | Facts | Grid | Code | Formula | Chart | Panels | Section | _Authored
+# A text stands for its paragraph, and lists may be nested.
+Blocks = Block | Text | Absent | Iterable["Blocks"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Document:
     """In a report of three sections or more, a table of contents comes before the first."""
 
     title: Text
-    blocks: Sequence[Block]
-    subtitle: Text | None = None
-    author: str | None = None
-    date: str | None = None
+    blocks: list[Block]
+    subtitle: Text | None
+    author: str | None
+    date: str | None
+
+    def __init__(
+        self,
+        title: Text,
+        blocks: Blocks,
+        subtitle: Text | None = None,
+        author: str | None = None,
+        date: str | None = None,
+    ) -> None:
+        self.title, self.subtitle, self.author, self.date = title, subtitle, author, date
+        self.blocks = flattened(blocks)
 
 
 @dataclass(frozen=True)
@@ -176,6 +254,29 @@ def joined(parts: Iterable[Text], separator: str = "") -> Message:
     """Texts end to end, where nothing is to translate: ``joined([Number(2.5), "x"], " × ")``."""
     values: dict[str, Text] = {f"p{position}": part for position, part in enumerate(parts)}
     return Message("{between}".join(f"{{{name}}}" for name in values), values | {"between": separator})
+
+
+def sentences(*parts: Text | Absent, separator: str = " ") -> Text:
+    """Those that are there, end to end. With none it is "", which makes no paragraph and no caption."""
+    return joined((part for part in parts if part), separator) if any(parts) else ""
+
+
+def flattened(blocks: Blocks) -> list[Block]:
+    if not blocks:
+        return []
+    if isinstance(blocks, Text):
+        return [Paragraph(blocks)]
+    if isinstance(blocks, Iterable):
+        return [block for part in blocks for block in flattened(part)]
+    return [blocks]
+
+
+def _text(cell: Cell, spec: str = "") -> Text:
+    if isinstance(cell, Marked):
+        return _text(cell.cell, spec)
+    if isinstance(cell, Text):
+        return cell
+    return Number(cell.item() if isinstance(cell, np.generic) else cell, spec)
 
 
 def charts_in(blocks: Sequence[Block]) -> Iterator[Chart]:
