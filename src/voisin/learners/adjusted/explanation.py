@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from voisin.document.blocks import Block, Document, Grid, Paragraph, Section, joined
+from voisin.document.blocks import Blocks, Document, Grid, Paragraph, Section, sentences
 from voisin.document.text import in_full
 from voisin.learners.adjusted.estimators import AdjustedNeighbors
 from voisin.learners.adjusted.reasons import ByNeighbour, by_neighbour, distance_shares
@@ -77,12 +77,12 @@ def explain(learner: AdjustedNeighbors, case: Case) -> Document:
         [
             Section(msg("What raises or lowers it"), _reasons(case, terms, row, near, model.mix.plain)),
             Section(msg("The most similar rows"), _similar(learner, case, terms, near, worth)),
-            Section(msg("The arithmetic"), [*_arithmetic(case, terms, near), *outcome]),
+            Section(msg("The arithmetic"), [_arithmetic(case, terms, near), outcome]),
         ],
     )
 
 
-def _reasons(case: Case, terms: _UserTerms, row: RowParts, near: ByNeighbour, plain: float) -> list[Block]:
+def _reasons(case: Case, terms: _UserTerms, row: RowParts, near: ByNeighbour, plain: float) -> Blocks:
     changes, last = row.parts, [] if terms.target.n_classes else _last_step(terms, near)
     if case.scale is not None:
         last = [(name, row.end - case.scale(terms.prediction - change)) for name, change in last]
@@ -95,7 +95,7 @@ def _reasons(case: Case, terms: _UserTerms, row: RowParts, near: ByNeighbour, pl
         assert isinstance(grid, Grid)
         rows = [grid.rows[0], *grid.rows[-2 - len(last) :]]
         return [
-            Paragraph(msg("No trend moves this prediction, so it comes from the similar rows.")),
+            msg("No trend moves this prediction, so it comes from the similar rows."),
             replace(grid, rows=rows, marked=frozenset({(len(rows) - 1, 2)})),
         ]
     if near.weights.sum() < 0.5 or (plain < 0.5 and _DOMINANCE * abs(theirs) < np.abs(changes).sum()):
@@ -104,7 +104,7 @@ def _reasons(case: Case, terms: _UserTerms, row: RowParts, near: ByNeighbour, pl
             "only correct it by {change}.",
             change=terms.show(theirs, "+"),
         )
-        blocks.append(Paragraph(most))
+        return [blocks, most]
     return blocks
 
 
@@ -118,11 +118,9 @@ def _last_step(terms: _UserTerms, near: ByNeighbour) -> list[tuple[Text, float]]
 
 def _similar(
     learner: AdjustedNeighbors, case: Case, terms: _UserTerms, near: ByNeighbour, worth: Floats
-) -> list[Block]:
+) -> Blocks:
     if not near.rows:
-        return [
-            Paragraph(msg("Too many training rows are equally near for any of them to count as a neighbour."))
-        ]
+        return msg("Too many training rows are equally near for any of them to count as a neighbour.")
     sources, shown = case.legend.sources(), slice(_SIMILAR)
     theirs = [
         case.training_row(int(rows[0]))[1]
@@ -134,9 +132,8 @@ def _similar(
     lines: list[Sequence[Text]] = [
         [name, *(in_full(row[name]) for row in (case.cells(), *theirs))] for name in names
     ]
-    first = len(lines)
     lines.append([case.target, "?", *(_answer(learner, case, terms, rows) for rows in near.rows[shown])])
-    if near.adjustments.any():
+    if adjusted := bool(near.adjustments.any()):
         changes, spec = terms.change(near.adjustments[shown]), terms.spec
         if case.scale is not None:
             levels = terms.level(near.answers[shown])
@@ -153,28 +150,22 @@ def _similar(
             len(names),
             caption=caption,
         )
-    notes = []
-    if near.adjustments.any():
-        notes.append(
-            msg("An adjustment is what the trend adds to a row's answer for its differences from this row.")
-        )
-    notes.append(
+    notes = sentences(
+        adjusted
+        and msg("An adjustment is what the trend adds to a row's answer for its differences from this row."),
         plural(
             "The one neighbour has {weight:.1%} of the weight.",
             "The {n} neighbours together have {weight:.1%} of the weight.",
             len(near.rows),
             weight=float(near.weights.sum()),
-        )
+        ),
+        bool(near.distances[0] == 0)
+        and msg("The first is at distance 0. If it is this very row, the model has seen the answer."),
     )
-    if near.distances[0] == 0:
-        notes.append(
-            msg("The first is at distance 0. If it is this very row, the model has seen the answer.")
-        )
-    marked = frozenset((first, column) for column in range(len(header)))
-    return [Grid(header, lines, caption, marked), Paragraph(joined(notes, " "))]
+    return [Grid(header, lines, caption, [(len(names), column) for column in range(len(header))]), notes]
 
 
-def _arithmetic(case: Case, terms: _UserTerms, near: ByNeighbour) -> list[Block]:
+def _arithmetic(case: Case, terms: _UserTerms, near: ByNeighbour) -> Blocks:
     answers, adjustments = terms.level(near.answers), terms.change(near.adjustments)
     parts, show = near.weights * (answers + adjustments), terms.show
     order = np.argsort(-np.abs(near.weights), kind="stable")
@@ -200,24 +191,18 @@ def _arithmetic(case: Case, terms: _UserTerms, near: ByNeighbour) -> list[Block]
     rows += [[name, "", "", "", "", show(change, "+")] for name, change in _last_step(terms, near)]
     rows.append([msg("Prediction"), "", "", "", Number(1.0, ".2%"), show(terms.prediction)])
     header = [msg("Row"), msg("Distance"), msg("Answer"), msg("Adjustment"), msg("Weight"), msg("Part")]
-    sentences = [msg("Each part is weight × (answer + adjustment), and the parts add up to the prediction.")]
-    if case.scale is not None:
-        sentences.append(msg("The figures of this section are values of {scale}.", scale=case.legend.target))
-    if terms.target.n_classes:
-        sentences.append(
-            msg('An answer is 100% for "{label}", and 0% for any other class.', label=terms.label)
-        )
-        sentences.append(
-            msg("Calibration then corrects the sum, by how often such sums came true in training.")
-        )
-    sentences.append(
+    classes = terms.target.n_classes
+    method = sentences(
+        msg("Each part is weight × (answer + adjustment), and the parts add up to the prediction."),
+        case.scale and msg("The figures of this section are values of {scale}.", scale=case.legend.target),
+        classes and msg('An answer is 100% for "{label}", and 0% for any other class.', label=terms.label),
+        classes and msg("Calibration then corrects the sum, by how often such sums came true in training."),
         msg(
             "Near rows weigh more, and rows that repeat one another share their weight. A small weight "
             "can be negative, which lets the prediction follow a slope."
-        )
+        ),
     )
-    marked = frozenset({(len(rows) - 1, 0), (len(rows) - 1, len(header) - 1)})
-    return [Paragraph(joined(sentences, " ")), Grid(header, rows, marked=marked)]
+    return [method, Grid(header, rows, marked=[(len(rows) - 1, 0), (len(rows) - 1, len(header) - 1)])]
 
 
 def _name(case: Case, rows: Rows) -> Text:

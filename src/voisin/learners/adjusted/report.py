@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from voisin.document.blocks import Block, Document, Grid, Paragraph, joined
+from voisin.document.blocks import Document, Grid, sentences
 from voisin.document.charts import Axis, Bars, Chart
 from voisin.learners.adjusted.estimators import AdjustedNeighbors
 from voisin.learners.adjusted.fitting import COUNTING_SHARE
 from voisin.learners.adjusted.reasons import distance_shares
 from voisin.learners.learner import Evidence, Findings
-from voisin.locale import Number, Text, msg, plural
+from voisin.locale import Number, msg, plural
 from voisin.recipe.legend import Legend
 
 # What a prediction draws on beside the neighbours: the mean, and then each trend.
@@ -31,13 +31,11 @@ def findings(learner: AdjustedNeighbors, legend: Legend) -> Findings:
         count=errors.counting,
         share=COUNTING_SHARE,
     )
-    sentences = [counting]
+    said = [counting]
     if errors.trend is None:
-        sentences.append(
-            msg("The table has too few rows or too many classes for a trend, so they predict alone.")
-        )
+        said.append(msg("The table has too few rows or too many classes for a trend, so they predict alone."))
     elif errors.mean:
-        sentences.append(
+        said.append(
             msg(
                 "The neighbours alone remove {neighbours:.0%} of the error of a guess that uses no column, "
                 "the trend alone {trend:.0%}, and the two together {mixed:.0%}.",
@@ -59,7 +57,7 @@ def findings(learner: AdjustedNeighbors, legend: Legend) -> Findings:
             "mix": errors.mixed,
         },
     }
-    return Findings(sentences, figures)
+    return Findings(said, figures)
 
 
 def describe(learner: AdjustedNeighbors, evidence: Evidence) -> Document:
@@ -69,18 +67,6 @@ def describe(learner: AdjustedNeighbors, evidence: Evidence) -> Document:
         "count in that likeness. It also learns a trend, from boosted trees and from one curve for each "
         "column, which adjusts each neighbour's answer for the ways in which that neighbour differs."
     )
-    blocks: list[Block] = [Paragraph(method), Paragraph(joined(findings(learner, legend).sentences, " "))]
-    if (errors := learner._errors) is not None and errors.trend is not None:
-        rows: list[list[Text]] = [
-            [msg("A guess that uses no column"), Number(errors.mean, ",.5g"), ""],
-            [msg("The neighbours alone"), Number(errors.neighbours, ",.5g"), Number(model.mix.plain, ".0%")],
-            [msg("The neighbours, adjusted by the trend"), "", Number(model.mix.adjusted.sum(), ".0%")],
-            [msg("The trend alone"), Number(errors.trend, ",.5g"), Number(model.mix.alone.sum(), ".0%")],
-            [msg("Their mix, which is the model"), Number(errors.mixed, ",.5g"), Number(1.0, ".0%")],
-        ]
-        error = msg("Square root of the Brier score") if legend.classes else msg("RMSE")
-        caption = msg("On {count} training rows, each predicted without its own fold", count=errors.rows)
-        blocks.append(Grid([msg("Way of predicting"), error, msg("Share of the mix")], rows, caption))
     by_feature, sources = distance_shares(model, learner._fit_X), legend.sources()
     names, shares = list(sources), np.array([by_feature[columns].sum() for columns in sources.values()])
     order = np.argsort(-shares, kind="stable")[:_COLUMNS_DRAWN]
@@ -90,4 +76,23 @@ def describe(learner: AdjustedNeighbors, evidence: Evidence) -> Document:
         Axis(categories=[names[i] for i in order]),
         [Bars(np.arange(len(order)), shares[order])],
     )
-    return Document(learner.title, [*blocks, chart])
+    found = sentences(*findings(learner, legend).sentences)
+    return Document(learner.title, [method, found, _ways(learner, legend), chart])
+
+
+def _ways(learner: AdjustedNeighbors, legend: Legend) -> Grid | None:
+    errors, mix = learner._errors, learner._predictor.mix
+    if errors is None or errors.trend is None:
+        return None
+    error = msg("Square root of the Brier score") if legend.classes else msg("RMSE")
+    return Grid(
+        [msg("Way of predicting"), error, msg("Share of the mix")],
+        [
+            [msg("A guess that uses no column"), Number(errors.mean, ",.5g"), ""],
+            [msg("The neighbours alone"), Number(errors.neighbours, ",.5g"), Number(mix.plain, ".0%")],
+            [msg("The neighbours, adjusted by the trend"), "", Number(mix.adjusted.sum(), ".0%")],
+            [msg("The trend alone"), Number(errors.trend, ",.5g"), Number(mix.alone.sum(), ".0%")],
+            [msg("Their mix, which is the model"), Number(errors.mixed, ",.5g"), Number(1.0, ".0%")],
+        ],
+        msg("On {count} training rows, each predicted without its own fold", count=errors.rows),
+    )
