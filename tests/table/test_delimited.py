@@ -119,7 +119,8 @@ def test_a_stream_is_the_whole_table_wherever_blocks_end(tmp_path, monkeypatch, 
     for size in (101, 150):
         monkeypatch.setattr(delimited, "STREAMED_BLOCK", size)
         parts = list(read_parts(path))
-        assert len(parts) > 2
+        shares = [part.share_read for part in parts]
+        assert len(parts) > 2 and shares == sorted(shares) and 0 < shares[0] < shares[-1] == 1
         assert [n for part in parts for n in part.row_numbers] == list(range(1, 61))
         assert [line for part in parts for line in part.lines] == whole.lines.tolist()
         assert [cell for part in parts for cell in read(part)[0]["b"]] == read(whole)[0]["b"]

@@ -64,4 +64,5 @@ def test_parquet_too_large_to_hold_still_streams(tmp_path, monkeypatch):
     pl.DataFrame({"a": range(100)}).write_parquet(tmp_path / "a.parquet")
     with pytest.raises(vs.VoisinError, match="limit is 50 cells"):
         vs.read_table(tmp_path / "a.parquet")
-    assert [part.row_numbers[0] for part in read_parts(tmp_path / "a.parquet")] == [1, 41, 81]
+    starts = [(part.row_numbers[0], part.share_read) for part in read_parts(tmp_path / "a.parquet")]
+    assert starts == [(1, 0.4), (41, 0.8), (81, 1)]

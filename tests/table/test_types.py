@@ -255,3 +255,15 @@ def test_na_is_reported_only_where_it_could_be_a_level():
     table = vs.read_table({"n": ["1", "NA"], "region": ["EU", "NA"]})
     table.columns(table.names)
     assert list(map(str, table.notices)) == ['In column "region", 1 cell was read as missing: NA.']
+
+
+def test_a_zone_is_kept_beside_the_instant(column):
+    texts = ["2024-01-31T01:00:00+01:00", "2024-07-31T02:00:00+02:00", ""]
+    frame = pd.DataFrame({"x": pd.to_datetime(texts, utc=True).tz_convert("Europe/Paris")})
+    frames = (frame, frame.astype(object), pl.from_pandas(frame))
+    for found in (column(texts), *(vs.read_table(source).column("x") for source in frames)):
+        assert cells_of(found) == [JANUARY_31, JANUARY_31 + 182, None]
+        np.testing.assert_array_equal(found.offsets, [1, 2, np.nan])
+    mixed = column(["2024-01-31 10:00Z", "20240131T1000Z", "2024-01-31 10:00 -03:30", "2024-01-31"])
+    np.testing.assert_array_equal(mixed.offsets, [0, 0, -3.5, np.nan])
+    assert column(["2024-01-31 10:00"]).offsets is None

@@ -51,6 +51,10 @@ class Cells:
         """The cells as NumPy numbers or dates, where the container holds them so."""
         return None
 
+    def offsets(self) -> NDArray[np.float64] | None:
+        """The hours east of UTC, where ``array`` gives dates that have a zone."""
+        return None
+
     def is_polars_text(self) -> bool:
         return False
 
@@ -138,7 +142,12 @@ class PandasCells(Cells):
         self.categorical = data.dtype.name == "category"
 
     def array(self) -> NDArray[Any] | None:
+        if getattr(self.data, "tz", None):
+            return self.data.tz_convert(None).to_numpy()
         return self.data.to_numpy(np.float64, na_value=np.nan) if self.data.dtype.kind in "iuf" else None
+
+    def offsets(self) -> NDArray[np.float64] | None:
+        return (self.data.tz_localize(None).to_numpy() - self.array()) / np.timedelta64(1, "h")
 
 
 class PolarsCells(Cells):
@@ -154,7 +163,14 @@ class PolarsCells(Cells):
 
         if self.data.dtype.is_numeric():
             return self.data.cast(pl.Float64).to_numpy()
+        if self.data.dtype == pl.Duration:
+            return in_days(self.data.to_numpy())
         return self.data.to_numpy() if isinstance(self.data.dtype, pl.Date | pl.Datetime) else None
+
+    def offsets(self) -> NDArray[np.float64] | None:
+        if not getattr(self.data.dtype, "time_zone", None):
+            return None
+        return (self.data.dt.replace_time_zone(None).to_numpy() - self.array()) / np.timedelta64(1, "h")
 
     def is_polars_text(self) -> bool:
         import polars as pl
@@ -343,14 +359,14 @@ def cells_of(values: Any) -> Cells:
     if isinstance(values, np.ma.MaskedArray):
         return ListCells(values.tolist())
     array = np.atleast_1d(values.to_numpy() if _is(values, "pandas", "Series") else values)
-    if array.dtype.kind == "m":
-        # tolist would give nanoseconds or durations, according to the unit.
-        return ListCells(list(array))
-    return (
-        ArrayCells(array)
-        if array.ndim == 1 and array.dtype.kind in _PLAIN_KINDS
-        else ListCells(array.tolist())
-    )
+    array = in_days(array) if array.dtype.kind == "m" else array
+    is_plain = array.ndim == 1 and array.dtype.kind in _PLAIN_KINDS
+    return ArrayCells(array) if is_plain else ListCells(array.tolist())
+
+
+def in_days(durations: NDArray[Any]) -> NDArray[np.float64]:
+    """To the microsecond, as Python's own durations are."""
+    return durations.astype("m8[us]") / np.timedelta64(1, "D")
 
 
 def _is(value: Any, library: str, kind: str) -> bool:

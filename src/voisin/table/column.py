@@ -57,14 +57,19 @@ class ColumnType:
     declared_missing: tuple[tuple[Label, Label], ...] = ()
     # The latest year that two digits stand for, where the user gave it.
     last_year: int = 0
+    # The offsets from UTC, in hours, of a predictor's training cells. With None, it counts its times in UTC.
+    zones: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "missing_codes", tuple(map(float, self.missing_codes)))
+        if self.zones is not None:
+            object.__setattr__(self, "zones", tuple(map(float, self.zones)))
         if self.value_labels != () or self.declared_missing != ():
             self._check_codebook()
         marks = {self.decimal, self.thousands} <= {"", ".", ","}
         dates = self.date_order in ("", "dmy", "mdy") and self.last_year in range(10_000)
-        if not (marks and dates and isinstance(self.unit, str)):
+        zones = all(abs(zone) < 100 for zone in self.zones or ())
+        if not (marks and dates and zones and isinstance(self.unit, str)):
             raise ValueError("a column's type cannot be right")
 
     def _check_codebook(self) -> None:
@@ -87,6 +92,8 @@ class Column:
     values: NDArray[np.float64]
     # In sorted order, as the user wrote them.
     levels: tuple[Label, ...] = ()
+    # For dates of which some have a zone: each cell's hours east of UTC, or NaN. ``values`` are in UTC.
+    offsets: NDArray[np.float64] | None = None
 
     def tally(self, rows: NDArray[np.intp]) -> tuple[int, int]:
         """For a category: how many of these rows are filled, and how many levels they hold."""

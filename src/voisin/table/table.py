@@ -20,7 +20,6 @@ from voisin.notices import Notice
 from voisin.table.cells import Cells, Positions, TextCells, frame_cells
 from voisin.table.codebook import as_numbers, decode
 from voisin.table.column import Column, ColumnType, name_key
-from voisin.table.half_converted import check_dates
 from voisin.table.options import Reading, check_columns
 from voisin.table.types.conversion import Conventions, RawColumn
 from voisin.table.types.inference import (
@@ -75,6 +74,10 @@ class Table:
         self.lines: NDArray[np.int64] | None = None
         self.style: TextStyle | None = None
         self.file_checksum: Callable[[], str | None] | None = None
+        # For a part of a file: the share of the file that was read by its end.
+        self.share_read = 1.0
+        # The column by which an SPSS file says that its rows are weighted.
+        self.weighted_by: str | None = None
         # The unnamed first column that R and pandas write. It is copied beside predictions.
         self.row_names: Cells | None = None
         # The steps of --derive and --relabel that these cells went through, so that none is applied twice.
@@ -152,8 +155,6 @@ class Table:
                 column.type = replace(
                     column.type, value_labels=codebook.labels, declared_missing=codebook.missing
                 )
-            if column.type.date_order:
-                check_dates(raw)
             if column.type.kind == "number" or (raw.known and raw.known.missing_codes):
                 blank_missing_numbers(raw, column, training)
                 check_bare_numbers(raw, column)

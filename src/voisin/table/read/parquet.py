@@ -77,6 +77,7 @@ def parquet_tables(source: InputFile, reading: Reading, *, held: bool) -> Iterat
             conventions = table.conventions = conventions or table.conventions
             table.source, table.path = source.name, source.path
             table.row_numbers += start
+            table.share_read = (start + len(table)) / max(1, height)
             if held and pl.Categorical in frame.dtypes:
                 _read_orders(file, table)
             yield table

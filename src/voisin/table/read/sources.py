@@ -60,6 +60,7 @@ class InputFile:
         # The file as it is stored, and its content, which differ if it is compressed.
         self.stored = stored
         self.content: Any = stored
+        self._size = stored.seek(0, os.SEEK_END)
         if unpack := next(
             (open_ for sign, open_ in _PACKINGS.items() if re.match(sign, self._start(10))), None
         ):
@@ -88,6 +89,9 @@ class InputFile:
             yield chunk[:-least], False
             chunk = chunk[-least:]
         yield chunk, True
+
+    def share_read(self) -> float:
+        return self.stored.tell() / self._size
 
     def checksum(self) -> Callable[[], str | None]:
         """A function that gives the file's SHA-256, or None once the file has changed or gone."""

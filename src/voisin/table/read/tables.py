@@ -126,7 +126,7 @@ class _TableBuilder:
             columns, self.reading, first_row=self._rows + 1, conventions=self._conventions, notices=notices
         )
         table.source, table.path, table.lines = self.source.name, self.source.path, block.lines
-        table.style = self.style
+        table.style, table.share_read = self.style, 1.0 if last else self.source.share_read()
         table.row_names = block.columns[0] if self.layout.row_names else None
         self._rows += len(table)
         return table

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import functools
 import itertools
 import math
@@ -37,6 +38,7 @@ NUMBER = ColumnType("number")
 DATE = ColumnType("date")
 INFINITE = msg("is infinite. Give a finite number, or empty the cell.")
 
+_MONTHS = 12
 _OTHER = {".": ",", ",": "."}
 # Lines that each hold a bare number, and a line whose mark cannot separate thousands.
 _BARE = {mark: re.compile(rf"(?:-?[0-9]{{1,99}}+(?:[{mark}][0-9]{{1,99}}+)?+\n)++") for mark in _OTHER}
@@ -140,14 +142,17 @@ class Spellings:
         self, present: Sequence[int], values: Any, *, among_words: bool = False
     ) -> NDArray[np.float64]:
         """Give each row the value of its cell, and say which words were taken as missing."""
-        by_cell = np.full(len(self.cells), np.nan)
-        by_cell[present] = values
         usual = ("",) if among_words else ("", parsing.R_MISSING)
-        absent = np.flatnonzero(np.isnan(by_cell))
+        absent = np.delete(np.arange(len(self.cells)), present)
         if marked := [p for p in absent if str(self.cells[p] or "").strip() not in usual]:
             count = sum(self.counts[position] for position in marked)
             words = sorted({str(self.cells[position]).strip() for position in marked})
             self.raw.notices["missing-words"] = read_as_missing(self.name, count, words)
+        return self.by_row(present, values)
+
+    def by_row(self, positions: Sequence[int], values: Any) -> NDArray[np.float64]:
+        by_cell = np.full(len(self.cells), np.nan)
+        by_cell[positions] = values
         return by_cell[self.codes]
 
     def first(self, positions: Iterable[int]) -> dict[str, Any]:
@@ -194,43 +199,15 @@ def number_column(spellings: Spellings, numerals: dict[int, Numeral]) -> Column:
 
 
 def date_column(spellings: Spellings, dates: dict[int, ParsedDate]) -> Column:
-    raw = spellings.raw
-    proven = proven_readings(dates.values(), ("dmy", "mdy"))
-    order = raw.reading.date_order or raw.conventions.orders.get(spellings.name, "")
-    if not order and proven:
-        counts = spellings.counts
-        lead = sum(counts[p] * (math.isnan(mdy) - math.isnan(dmy)) for p, (dmy, mdy, _) in dates.items())
-        order = "dmy" if lead >= 0 else "mdy"
-    if proven - {order}:
-        problem = msg(
-            "is not a date in the order {order}, which this column is read in. "
-            "Correct the cell, or give the order with --date-order.",
-            order=order,
-        )
-        raise spellings.error((p for p, date in dates.items() if math.isnan(getattr(date, order))), problem)
-    if not order and (doubtful := _doubtful(dates)):
-        order = raw.conventions.date_order() or (raw.known.date_order if raw.known else "")
-        if not order:
-            problem = msg(
-                "may start with the day or with the month. Say which with --date-order dmy or mdy.",
-                answers=[{"date_order": "dmy"}, {"date_order": "mdy"}],
-            )
-            raise spellings.error(doubtful, problem)
-    if order:
-        raw.conventions.orders[spellings.name] = order
+    order = _date_order(spellings, dates)
+    _check_century(spellings, dates)
+    _check_not_swapped(spellings, dates)
     values = spellings.spread(list(dates), [first_reading(d, second=order == "mdy") for d in dates.values()])
-    # Two-digit years go round in a circle, which should be cut where they leave their widest gap.
-    years = ((p, date.short_year) for p, date in dates.items() if date.short_year is not None)
-    ages = {(parsing.LAST_YEAR - year) % 100: p for p, year in years}
-    gaps = np.diff(ordered := sorted(ages))
-    if not (raw.known or raw.last_year()) and gaps.size and gaps.max() >= 100 - gaps.sum():
-        problem = msg(
-            "may be in either century, since the two-digit years lie on both sides of 30. "
-            "Give the latest possible year with --last-year, such as --last-year 2019.",
-            answers=[{"last_year": year} for year in (1999, 2019, 2099)],
-        )
-        raise spellings.error([ages[ordered[0]]], problem)
-    return Column(spellings.name, ColumnType("date", date_order=order, last_year=raw.last_year()), values)
+    column_type = ColumnType("date", date_order=order, last_year=spellings.raw.last_year())
+    column = Column(spellings.name, column_type, values)
+    if zoned := {p: date.offset for p, date in dates.items() if date.offset is not None}:
+        column.offsets = spellings.by_row(list(zoned), list(zoned.values()))
+    return column
 
 
 def category_column(spellings: Spellings) -> Column:
@@ -313,6 +290,72 @@ def _decimal_mark(spellings: Spellings, doubtful: list[int], proven: set[str]) -
         **spellings.first(doubtful),
     )
     return mark
+
+
+def _date_order(spellings: Spellings, dates: dict[int, ParsedDate]) -> str:
+    """Empty if no cell depends on it."""
+    raw = spellings.raw
+    proven = proven_readings(dates.values(), ("dmy", "mdy"))
+    order = raw.reading.date_order or raw.conventions.orders.get(spellings.name, "")
+    if not order and proven:
+        counts = spellings.counts
+        lead = sum(counts[p] * (math.isnan(date.mdy) - math.isnan(date.dmy)) for p, date in dates.items())
+        order = "dmy" if lead >= 0 else "mdy"
+    if proven - {order}:
+        problem = msg(
+            "is not a date in the order {order}, which this column is read in. "
+            "Correct the cell, or give the order with --date-order.",
+            order=order,
+        )
+        raise spellings.error((p for p, date in dates.items() if math.isnan(getattr(date, order))), problem)
+    if not order and (doubtful := _doubtful(dates)):
+        order = raw.conventions.date_order() or (raw.known.date_order if raw.known else "")
+        if not order:
+            problem = msg(
+                "may start with the day or with the month. Say which with --date-order dmy or mdy.",
+                answers=[{"date_order": "dmy"}, {"date_order": "mdy"}],
+            )
+            raise spellings.error(doubtful, problem)
+    if order:
+        raw.conventions.orders[spellings.name] = order
+    return order
+
+
+def _check_century(spellings: Spellings, dates: dict[int, ParsedDate]) -> None:
+    """Two-digit years go round in a circle, which should be cut where they leave their widest gap."""
+    years = ((p, date.short_year) for p, date in dates.items() if date.short_year is not None)
+    ages = {(parsing.LAST_YEAR - year) % 100: p for p, year in years}
+    gaps = np.diff(ordered := sorted(ages))
+    if (
+        not (spellings.raw.known or spellings.raw.last_year())
+        and gaps.size
+        and gaps.max() >= 100 - gaps.sum()
+    ):
+        problem = msg(
+            "may be in either century, since the two-digit years lie on both sides of 30. "
+            "Give the latest possible year with --last-year, such as --last-year 2019.",
+            answers=[{"last_year": year} for year in (1999, 2019, 2099)],
+        )
+        raise spellings.error([ages[ordered[0]]], problem)
+
+
+def _check_not_swapped(spellings: Spellings, dates: dict[int, ParsedDate]) -> None:
+    """An American Excel takes 02/01/2023 for the first of February, and leaves 13/01/2023 as text."""
+    true = {p: cell for p in dates if isinstance(cell := spellings.cells[p], datetime.date)}
+    texts = {p: date for p, date in dates.items() if p not in true}
+    swapped = [p for p, date in true.items() if date.day != date.month]
+    early = all(date.day <= _MONTHS for date in true.values())
+    if swapped and early and texts and all(math.isnan(date.dmy + date.mdy) for date in texts.values()):
+        raise VoisinError(
+            msg(
+                'Column "{column}" mixes dates with texts such as "{text}". No date has a day over 12 and '
+                "every text has one, so a spreadsheet has probably swapped the day and the month of the "
+                'dates, as in {place}: "{value}". Give voisin the original CSV file. If the dates are right, '
+                "type the texts again as dates.",
+                text=spellings.first(texts)["value"],
+                **spellings.first(swapped),
+            )
+        )
 
 
 def _unit(spellings: Spellings, numerals: dict[int, Numeral]) -> str:

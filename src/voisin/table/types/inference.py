@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from voisin.errors import VoisinError
 from voisin.locale import Message, msg, plural
-from voisin.table.cells import Positions
+from voisin.table.cells import Positions, in_days
 from voisin.table.column import HOURS, Cell, Column, ColumnType, plain
 from voisin.table.labels import factorise
 from voisin.table.types import conversion, parsing
@@ -147,7 +147,8 @@ def _native(raw: RawColumn, kind: str | None) -> Column | None:
     if kind not in (None, "date" if array.dtype.kind == "M" else "number"):
         return None
     if array.dtype.kind == "M":
-        return Column(name, DATE, (array.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
+        days = in_days(array.astype("M8[us]") - np.datetime64(0, "us"))
+        return Column(name, DATE, days, offsets=raw.cells.offsets())
     values = array.astype(np.float64)
     return None if np.count_nonzero(np.isinf(values)) else Column(name, NUMBER, values)
 

@@ -48,7 +48,7 @@ _DAY = r"(?P<day>\d\d?)(?:er|st|nd|rd|th)?"
 _NAME = r"(?P<name>[a-z]{3,9})\.?"
 _TIME = (
     r"(?:(?:t|,? (?:a |at )?)(?P<hour>\d\d?)[:h](?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?"
+    r" ?(?P<half>[ap]m)? ?(?:(?P<utc>z|utc|gmt)|(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?"
 )
 _DATE_SPELLINGS = (
     r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
@@ -68,7 +68,8 @@ _DURATION = re.compile(
 )
 # 20240131, perhaps followed by the hour, the minute and the second.
 COMPACT_DATE = re.compile(
-    r"(1[89]\d\d|20\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(?:[tT]?([0-2]\d)([0-5]\d)?([0-5]\d)?[zZ]?)?(?:\.0)?"
+    r"(1[89]\d\d|20\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(?:[tT]?([0-2]\d)([0-5]\d)?([0-5]\d)?([zZ]?))?"
+    r"(?:\.0)?"
 )
 # Excel's rule for two-digit years, since that is where most come from.
 LAST_YEAR = 2029
@@ -106,6 +107,8 @@ class ParsedDate(NamedTuple):
     mdy: float
     # The year, if it was written with two digits.
     short_year: int | None = None
+    # The hours east of UTC, if it has a zone.
+    offset: float | None = None
 
 
 def read_numeral(cell: Cell) -> Numeral | None:
@@ -132,9 +135,11 @@ def _date_patterns() -> list[re.Pattern[str]]:
 
 def read_date(cell: Cell, last_year: int = 0) -> ParsedDate | None:
     if isinstance(cell, datetime.date):
-        return ParsedDate(days_of(cell), days_of(cell))
+        shift = cell.utcoffset() if isinstance(cell, datetime.datetime) else None
+        days = days_of(cell)
+        return ParsedDate(days, days, offset=None if shift is None else shift.total_seconds() / 3600)
     if compact := COMPACT_DATE.fullmatch(str(cell).strip()):
-        cell = "{}-{}-{} {}:{}:{}".format(*compact.groups("00"))
+        cell = "{}-{}-{} {}:{}:{}".format(*compact.groups("00")) + (compact[7] or "")
     if not isinstance(cell, str) or len(cell) > _LONGEST_DATE or not _TWO_DIGITS.search(cell):
         return None
     text = " ".join(unicodedata.normalize("NFKD", cell).lower().split())
@@ -150,7 +155,8 @@ def read_date(cell: Cell, last_year: int = 0) -> ParsedDate | None:
         dmy, mdy = _days(parts, parts["next"], parts["first"]), _days(parts, parts["first"], parts["next"])
     else:
         dmy = mdy = _days(parts, parts.get("month") or _MONTHS.get(parts["name"], "0"), parts.get("day", "1"))
-    return None if math.isnan(dmy) and math.isnan(mdy) else ParsedDate(dmy, mdy, short)
+    offset = _minutes_east(parts) / 60 if parts["zone"] or parts["utc"] else None
+    return None if math.isnan(dmy) and math.isnan(mdy) else ParsedDate(dmy, mdy, short, offset)
 
 
 def read_duration(cell: Cell) -> Numeral | None:
@@ -205,13 +211,17 @@ def _from_parts(*parts: str) -> Numeral | None:
 
 def _days(parts: dict[str, str], month: str, day: str) -> float:
     seconds = _seconds(parts)
-    zone = 60 * abs(int(parts["zone"] or 0)) + int(parts["zone_minute"] or 0)
     try:
         date = datetime.datetime(int(parts["year"]), int(month), int(day))
     except ValueError:
         return math.nan
-    shift = datetime.timedelta(seconds=seconds, minutes=zone if "-" in parts["zone"] else -zone)
+    shift = datetime.timedelta(seconds=seconds, minutes=-_minutes_east(parts))
     return (date - EPOCH + shift) / _DAY_LENGTH if seconds < 86_400 else math.nan
+
+
+def _minutes_east(parts: dict[str, str]) -> int:
+    minutes = 60 * abs(int(parts["zone"] or 0)) + int(parts["zone_minute"] or 0)
+    return -minutes if "-" in parts["zone"] else minutes
 
 
 def _seconds(parts: dict[str, str]) -> float:
