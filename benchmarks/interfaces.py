@@ -1,8 +1,9 @@
 """Every feature through every interface, beside what a scikit-learn user would run.
 
-    python -m benchmarks.interfaces [estimators study families model command start] [narrow ...] [100 ...]
+    python -m benchmarks.interfaces [estimators studies models commands] [mixed ...] [100 10000 1000000]
 
-Any of the three lists may be left out, and then stands for all its values. The tables are made up.
+Without a part it runs all four, without a shape it takes the mixed table, and without a size the first two.
+The tables are made up. Each cell gives voisin's time, and how many times longer the peer took.
 """
 
 import functools
@@ -22,13 +23,21 @@ from benchmarks import peers
 from benchmarks.harness import best_time, machine, milliseconds, print_table
 
 # Name: numeric columns, categorical columns, classes.
-SHAPES = {"narrow": (4, 0, 2), "wide": (120, 0, 2), "categorical": (2, 8, 2), "classes": (12, 0, 40)}
-SIZES = (100, 10_000, 1_000_000)
-# Past this many rows, a peer's grid search or full forest takes many minutes.
+SHAPES = {
+    "mixed": (9, 3, 3),
+    "narrow": (4, 0, 2),
+    "wide": (120, 0, 2),
+    "categorical": (2, 8, 2),
+    "classes": (12, 0, 40),
+}
+SIZES = (100, 10_000)
+# From this many rows, a peer's grid search or full forest takes many minutes.
 LARGE = 100_000
+# The first run may compile, so it is repeated unless it took so many seconds.
+LONG = 8
 
 
-@functools.lru_cache(maxsize=1)
+@functools.cache
 def make_table(shape, rows):
     """Columns that follow four hidden factors, some skewed and some rounded."""
     numeric, categorical, classes = SHAPES[shape]
@@ -48,15 +57,15 @@ def make_table(shape, rows):
 
 
 def race(work, ours, *rivals):
-    """Against the fastest rival. The first run may compile, so it counts only if it is very long."""
-    first = best_time(ours, 1)[0]
-    mine = first if first > 20 else best_time(ours, 5, 0.5)[0]
-    others = [best_time(rival, 5, 1)[0] for rival in rivals]
-    return [
-        work,
-        milliseconds(mine),
-        *([milliseconds(min(others)), f"{min(others) / mine:.2f}x"] if others else ["", ""]),
-    ]
+    """Against the fastest rival."""
+    mine = best_time(ours, 1)[0]
+    if mine < LONG:
+        mine = min(mine, best_time(ours, 20, 0.3)[0])
+    cell = f"{milliseconds(mine)} ms" if mine < 1 else f"{mine:.1f} s"
+    if not rivals:
+        return work, cell
+    ratio = min(best_time(rival, 20, 0.3)[0] for rival in rivals) / mine
+    return work, f"{cell}, {ratio:.{int(ratio < 10)}f}x"
 
 
 def estimators(table, signal):
@@ -64,133 +73,131 @@ def estimators(table, signal):
     X = np.ascontiguousarray((X - X.mean(axis=0)) / X.std(axis=0))
     y, queries = pd.factorize(table["y"])[0], X[: min(len(X) // 5, 5_000)] + 0.01
     trees = {"n_estimators": 100 if len(X) < LARGE else 2, "random_state": 0, "n_jobs": -1}
-    pairs = {
-        "KNN": (vs.KNeighborsClassifier(), neighbors.KNeighborsClassifier(n_jobs=-1), y),
-        "Tree": (vs.DecisionTreeClassifier(max_depth=12), tree.DecisionTreeClassifier(max_depth=12), y),
-        "Forest": (vs.RandomForestClassifier(**trees), ensemble.RandomForestClassifier(**trees), y),
-        "Least squares": (vs.LinearRegression(), linear_model.LinearRegression(), signal),
-        "Logistic": (vs.LogisticRegression(), linear_model.LogisticRegression(max_iter=1000), y),
-        "Naive Bayes": (vs.NaiveBayes(), naive_bayes.GaussianNB(), y),
+    rounds = {"max_iter": 100 if len(X) < LARGE else 20, "early_stopping": False}
+    contests = {
+        "Adjusted neighbours": (vs.AdjustedNeighborsClassifier(),),
+        "KNN": (vs.KNeighborsClassifier(), neighbors.KNeighborsClassifier(n_jobs=-1)),
+        "Tree": (vs.DecisionTreeClassifier(max_depth=12), tree.DecisionTreeClassifier(max_depth=12)),
+        "Forest": (vs.RandomForestClassifier(**trees), ensemble.RandomForestClassifier(**trees)),
+        "Boosting": (vs.BoostingClassifier(**rounds), ensemble.HistGradientBoostingClassifier(**rounds)),
+        "Least squares": (vs.LinearRegression(), linear_model.LinearRegression()),
+        "Logistic": (vs.LogisticRegression(), linear_model.LogisticRegression(max_iter=1000)),
+        "Naive Bayes": (vs.NaiveBayes(), naive_bayes.GaussianNB()),
     }
-    for name, (*both, target) in pairs.items():
+    for name, rivals in contests.items():
+        target = signal if name == "Least squares" else y
         yield race(
-            f"{name}, fit and predict", *(lambda m=m, t=target: m.fit(X, t).predict(queries) for m in both)
+            f"{name}, fit and predict", *(lambda m=m, t=target: m.fit(X, t).predict(queries) for m in rivals)
         )
-        both[1].set_params(**{key: None for key in both[1].get_params() if key == "n_jobs"})
-        yield race(f"{name}, one row", *(lambda m=m: m.predict(queries[:1]) for m in both))
+        for peer in rivals[1:]:
+            peer.set_params(**{key: None for key in peer.get_params() if key == "n_jobs"})
+        yield race(f"{name}, one row", *(lambda m=m: m.predict(queries[:1]) for m in rivals))
 
 
 def _searches(table, task, *arguments):
-    """GridSearchCV on one core and on all. Past a small table, the second is the faster."""
+    """GridSearchCV, on one core for a small table and on all for a larger one, which is the faster."""
     train = table.sample(frac=0.8, random_state=0)
-    jobs = (None, -1) if len(table) < 1_000 else (-1,) if len(table) < LARGE else ()
-    return [functools.partial(peers.grid_search, train, "y", task, count, *arguments) for count in jobs]
+    jobs = None if len(table) < 1_000 else -1
+    return [functools.partial(peers.grid_search, train, "y", task, jobs, *arguments)] * (len(table) < LARGE)
 
 
-def study(table, signal):
-    for name, options in (("Classic study", {"classic": True}), ("Default study", {})):
-        yield race(
-            name, lambda o=options: vs.study(table, "y", **o).to_dict(), *_searches(table, "classification")
-        )
+def studies(table, signal):
+    """A family other than KNN has three folds, and the same grid on both sides."""
 
+    def study(data, **options):
+        return lambda: vs.study(data, "y", **options).to_dict()
 
-def families(table, signal):
-    """Three folds and the same grid on both sides."""
-    for family, (_, _, grid) in peers.FAMILIES.items():
-        if family == "knn":
-            continue
+    yield race("Default study", study(table))
+    yield race("Classic study", study(table, classic=True), *_searches(table, "classification"))
+    for family, (_, _, grid) in list(peers.FAMILIES.items())[1:]:
         data, task = (
             (table.assign(y=signal), "regression") if family == "linear" else (table, "classification")
         )
-        ours = functools.partial(vs.study, data, "y", model=family, param=grid, cv=3)
-        yield race(
-            f"Study of {family}", lambda ours=ours: ours().to_dict(), *_searches(data, task, family, 3)
-        )
+        ours = study(data, model=family, param=grid, cv=3)
+        yield race(f"Study of {family}", ours, *_searches(data, task, family, 3))
 
 
-def _fitted(table):
-    result = vs.study(
-        table,
-        "y",
-        classic=True,
-        k=5,
-        cv="holdout",
-        test_size=min(len(table) // 5, 2000),
-        validation_size=min(len(table) // 5, 2000),
-    )
-    train = table.iloc[result.design.train]
-    pipeline = peers.pipeline(train.drop(columns="y"), "classification").fit(
-        train.drop(columns="y"), train["y"]
-    )
-    return result, pipeline
+@functools.cache
+def _fitted(shape, rows):
+    """By name: a study, and the pipeline that stands for its model, if scikit-learn has one."""
+    table, size = make_table(shape, rows)[0], min(rows // 5, 2000)
+    plain = vs.study(table, "y", classic=True, k=5, cv="holdout", test_size=size, validation_size=size)
+    train = table.iloc[plain.design.train]
+    X = train.drop(columns="y")
+    pipeline = peers.pipeline(X, "classification").fit(X, train["y"])
+    return {"Default model": (vs.study(table, "y"), []), "Plain KNN": (plain, [pipeline])}
 
 
-def model(table, signal):
-    (result, pipeline), row = _fitted(table), table.drop(columns="y")[:1]
-    yield race("Model, one raw row", lambda: result.model.predict(row), lambda: pipeline.predict(row))
-    with tempfile.TemporaryDirectory() as folder:
-        ours, theirs = Path(folder, "m.voisin"), Path(folder, "m.joblib")
-        yield race("Save", lambda: vs.save(result.model, ours), lambda: joblib.dump(pipeline, theirs))
-        yield race(
-            "Load and predict a row",
-            lambda: vs.load(ours).predict(row),
-            lambda: joblib.load(theirs).predict(row),
-        )
-        yield race("Explain a row", lambda: str(vs.explain(result.model, row)))
-        yield race("HTML report", lambda: vs.report(result, Path(folder, "r.html")))
+def models(table, fitted, folder):
+    row, ours, theirs = table.drop(columns="y")[:1], folder / "m.voisin", folder / "m.joblib"
+
+    def races(name, study, pipelines):
+        model = study.model
+        for work, own, rival in [
+            ("one raw row", lambda: model.predict(row), lambda: pipelines[0].predict(row)),
+            ("save", lambda: vs.save(model, ours), lambda: joblib.dump(pipelines[0], theirs)),
+            (
+                "load and predict",
+                lambda: vs.load(ours).predict(row),
+                lambda: joblib.load(theirs).predict(row),
+            ),
+        ]:
+            yield race(f"{name}, {work}", own, *[rival] * len(pipelines))
+        yield race(f"{name}, explain a row", lambda: str(vs.explain(model, row)))
+        yield race(f"{name}, HTML report", lambda: vs.report(study, folder / "r.html"))
+
+    for name, (study, pipelines) in fitted.items():
+        yield from races(name, study, pipelines)
 
 
-def _process(*arguments, **options):
+def _process(*arguments):
     return lambda: subprocess.run(
-        [sys.executable, *map(str, arguments)], check=True, capture_output=True, **options
+        [sys.executable, "-m", *map(str, arguments)], check=True, capture_output=True
     )
 
 
-def command(table, signal):
-    result, pipeline = _fitted(table)
-    with tempfile.TemporaryDirectory() as folder:
-        ours, theirs, data, out = (
-            Path(folder, name) for name in ("m.voisin", "m.joblib", "in.csv", "out.csv")
-        )
-        vs.save(result.model, ours)
-        joblib.dump(pipeline, theirs)
-        table.drop(columns="y")[:10_000].to_csv(data, index=False)
-        yield race(
-            "voisin predict",
-            _process("-m", "voisin", "predict", ours, data, "-o", out),
-            _process("-m", "benchmarks.peers", "predict", theirs, data, out),
-        )
-        yield race("voisin explain", _process("-m", "voisin", "explain", ours, data))
-        table.to_csv(data, index=False)
-        studying = ["-m", "voisin", "study", data, "--target", "y", "--classic"]
-        rivals = [_process("-m", "benchmarks.peers", "study", data, "y")] if len(table) < LARGE else []
-        yield race("voisin study --classic", _process(*studying), *rivals)
-        yield race("The same with a PDF", _process(*studying, "--report", Path(folder, "r.pdf")))
-
-
-def start():
+def commands(table, fitted, folder):
     """What the first run after an install costs is in first_run.py."""
-    yield race("voisin --help", _process("-m", "voisin", "--help"))
+    ours, theirs, data, out = (folder / name for name in ("m.voisin", "m.joblib", "in.csv", "out.csv"))
+    table.drop(columns="y")[:10_000].to_csv(data, index=False)
+    for name, (study, pipelines) in fitted.items():
+        vs.save(study.model, ours)
+        for pipeline in pipelines:
+            joblib.dump(pipeline, theirs)
+        rivals = [_process("benchmarks.peers", "predict", theirs, data, out)] * len(pipelines)
+        yield race(f"{name}, `voisin predict`", _process("voisin", "predict", ours, data, "-o", out), *rivals)
+        yield race(f"{name}, `voisin explain`", _process("voisin", "explain", ours, data))
+    table.to_csv(data, index=False)
+    studying = ["voisin", "study", data, "--target", "y"]
+    yield race("`voisin study`", _process(*studying))
+    rivals = [_process("benchmarks.peers", "study", data, "y")] * (len(table) < LARGE)
+    yield race("`voisin study --classic`", _process(*studying, "--classic"), *rivals)
+    yield race("The same with a PDF", _process(*studying, "--classic", "--report", folder / "r.pdf"))
 
 
-def rows(parts, shapes, sizes):
-    if "start" in parts:
-        yield from (["", "", *row] for row in start())
-    for size in sizes:
-        for shape in shapes:
-            for part in (estimators, study, families, model, command):
-                if part.__name__ in parts:
-                    # A million rows of 120 columns would take the peers many minutes.
-                    count = min(size, LARGE) if shape == "wide" else size
-                    yield from ([shape, f"{count:,}", *row] for row in part(*make_table(shape, count)))
+def results(parts, shape, rows):
+    table, signal = make_table(shape, rows)
+    for part in parts:
+        if part in (estimators, studies):
+            yield from part(table, signal)
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                yield from part(table, _fitted(shape, rows), Path(folder))
+
+
+def main(asked):
+    warnings.simplefilter("ignore")
+    every = (estimators, studies, models, commands)
+    parts = [part for part in every if part.__name__ in asked] or every
+    sizes = [int(word) for word in asked if word.isdecimal()] or SIZES
+    print(machine())
+    for shape in [shape for shape in SHAPES if shape in asked] or ["mixed"]:
+        lines = zip(*(results(parts, shape, rows) for rows in sizes), strict=True)
+        print_table(
+            [f"Work, on the {shape} table", *(f"{rows:,} rows" for rows in sizes)],
+            ([line[0][0], *(cell for _, cell in line)] for line in lines),
+        )
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    asked = sys.argv[1:]
-    chosen = [
-        [value for value in values if str(value) in asked] or values
-        for values in (("estimators", "study", "families", "model", "command", "start"), SHAPES, SIZES)
-    ]
-    print(machine())
-    print_table(["Shape", "Rows", "Work", "voisin, ms", "scikit-learn, ms", "Ratio"], rows(*chosen))
+    main(sys.argv[1:])

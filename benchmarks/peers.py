@@ -17,19 +17,25 @@ FAMILIES = {
     "knn": ("neighbors:KNeighbors{kind}", True, {"n_neighbors": range(1, 26)}),
     "tree": ("tree:DecisionTree{kind}", False, {"max_depth": [2, 4, 8, 16]}),
     "forest": ("ensemble:RandomForest{kind}", False, {"max_features": ["sqrt"], "n_estimators": [25, 50]}),
+    "boosting": ("ensemble:HistGradientBoosting{kind}", False, {"max_iter": [25, 50]}),
     "linear": ("linear_model:LinearRegression", False, {"fit_intercept": [True]}),
     "logistic": ("linear_model:LogisticRegression", True, {"C": [0.01, 1.0, 100.0]}),
     "bayes": ("naive_bayes:GaussianNB", False, {"var_smoothing": [1e-9, 1e-6, 1e-3]}),
+    "svm": ("svm:SVC", True, {"C": [0.3, 3, 30]}),
+    "mlp": ("neural_network:MLP{kind}", True, {"alpha": [0.01, 0.1, 1]}),
 }
+# The network that a study fits. scikit-learn's default one takes several times longer.
+SETTINGS = {"mlp": {"hidden_layer_sizes": 32, "learning_rate_init": 0.01, "tol": 1e-3, "random_state": 0}}
 
 
 def pipeline(X, task, family="knn"):
     from sklearn.impute import SimpleImputer
     from sklearn.pipeline import Pipeline, make_pipeline
-    from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
+    from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 
     name, scaled, _ = FAMILIES[family]
-    prepare = make_pipeline(SimpleImputer(strategy="median"), MinMaxScaler() if scaled else None)
+    scaler = MinMaxScaler() if family == "knn" else StandardScaler()
+    prepare = make_pipeline(SimpleImputer(strategy="median"), scaler if scaled else None)
     if not X.select_dtypes(exclude="number").empty:
         from sklearn.compose import make_column_selector, make_column_transformer
 
@@ -38,9 +44,8 @@ def pipeline(X, task, family="knn"):
             (prepare, make_column_selector(dtype_include="number")), remainder=coder
         )
     kind = "Regressor" if task == "regression" else "Classifier"
-    return Pipeline(
-        [("prepare", prepare), ("learner", pkgutil.resolve_name(f"sklearn.{name.format(kind=kind)}")())]
-    )
+    learner = pkgutil.resolve_name(f"sklearn.{name.format(kind=kind)}")(**SETTINGS.get(family, {}))
+    return Pipeline([("prepare", prepare), ("learner", learner)])
 
 
 def grid_search(table, target, task, jobs, family="knn", folds=10):
