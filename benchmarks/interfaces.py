@@ -33,8 +33,8 @@ SHAPES = {
 SIZES = (100, 10_000)
 # From this many rows, a peer's grid search or full forest takes many minutes.
 LARGE = 100_000
-# The first run may compile, so it is repeated unless it took so many seconds.
-LONG = 8
+# A first run may compile or import, so it is repeated unless it took so many seconds: voisin's, and a peer's.
+LONG, LONG_FOR_PEER = 8, 2
 
 
 @functools.cache
@@ -56,15 +56,18 @@ def make_table(shape, rows):
     return pd.DataFrame(columns).assign(y=np.char.add("class ", labels.astype(str))), signal
 
 
+def _seconds(run, long):
+    first = best_time(run, 1)[0]
+    return first if first > long else min(first, best_time(run, 20, 0.2)[0])
+
+
 def race(work, ours, *rivals):
     """Against the fastest rival."""
-    mine = best_time(ours, 1)[0]
-    if mine < LONG:
-        mine = min(mine, best_time(ours, 20, 0.3)[0])
+    mine = _seconds(ours, LONG)
     cell = f"{milliseconds(mine)} ms" if mine < 1 else f"{mine:.1f} s"
     if not rivals:
         return work, cell
-    ratio = min(best_time(rival, 20, 0.3)[0] for rival in rivals) / mine
+    ratio = min(_seconds(rival, LONG_FOR_PEER) for rival in rivals) / mine
     return work, f"{cell}, {ratio:.{int(ratio < 10)}f}x"
 
 

@@ -89,7 +89,7 @@ def test_bits_depend_on_neither_batch_nor_threads():
 
 
 def test_the_state_is_restored_and_checked():
-    learner = vs.NaiveBayes(categorical=[0, 2])
+    learner = vs.NaiveBayes(categorical=[0, 2], bernoulli=True)
     contract.restores_its_state_and_no_damaged_one(learner, contract.sample_for(learner, 60))
 
 
@@ -120,3 +120,32 @@ def test_a_study_explains_in_the_units_of_the_table(examples, scale):
     # Sex gains 0.217660 of the target's 0.960708 bits, and a little less once smoothed.
     sex = study.charts()["The columns that tell the classes apart"].numbers()[0]
     assert sex["value"] == pytest.approx(0.217660 / 0.960708, abs=0.003)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (1, 2), (-0.3, 4.6)])
+def test_two_values_are_counted_as_two_levels_and_a_third_as_the_nearer(low, high):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, [2, 3], (40, 2)).astype(float), rng.integers(0, 3, 40)
+    X[::7, 0], weights = np.nan, np.arange(40) % 3
+    queries = np.array([[0, 1], [1, 1], [np.nan, 1], [0.4, 2], [5, 2]])
+    fitted = vs.NaiveBayes(bernoulli=True).fit(low + (high - low) * X, y, weights)
+    expected = vs.NaiveBayes(categorical=[0]).fit(X, y, weights)
+    nearer = np.column_stack([queries[:, 0].round().clip(0, 1), queries[:, 1]])
+    np.testing.assert_allclose(
+        fitted.predict_proba(low + (high - low) * queries), expected.predict_proba(nearer)
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"scale": "standard"}, {"row_weight": "w"}])
+def test_in_a_study_a_column_of_0_and_1_is_a_category_unless_told_otherwise(options):
+    table = {"flag": np.arange(60) % 12 == 1, "x": np.sin(np.arange(60)), "y": np.arange(60) % 2}
+    table |= {"flag": table["flag"] * 1, "w": 1 + np.arange(60) % 5}
+    options = options | {"model": "bayes", "columns": "flag,x", "cv": 2, "test_size": 0, "score": "log_loss"}
+    plain, named, normal = (
+        vs.study(table, "y", **options, **more)
+        for more in ({}, {"categorical": "flag"}, {"param": "bernoulli=false"})
+    )
+    np.testing.assert_allclose(plain.scores.by_split(), named.scores.by_split(), rtol=1e-6)
+    assert not np.allclose(plain.scores.by_split(), normal.scores.by_split())
+    tables = [vs.explain(study, table, 1).working.blocks[0].rows for study in (plain, named)]
+    assert [render(cell) for cell in tables[0][1]] == [render(cell) for cell in tables[1][1]]

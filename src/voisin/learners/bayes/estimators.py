@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,19 +15,14 @@ from sklearn.utils.validation import check_is_fitted
 from voisin import parallel
 from voisin.document.display import written_by
 from voisin.errors import VoisinError
-from voisin.learners.arguments import check_number, checked_matrix, class_targets, row_weights
-from voisin.learners.bayes.kernels import (
-    MOST_LEVELS,
-    ClassStatistics,
-    Floats,
-    Likelihood,
-    Positions,
-)
+from voisin.learners.arguments import check_flag, check_number, checked_matrix, class_targets, row_weights
+from voisin.learners.bayes.kernels import MOST_LEVELS, ClassStatistics, Floats, Likelihood, Positions
 from voisin.learners.contributions import by_source, probability_slopes
 from voisin.learners.learner import Learner, Params, Parts, Predictions, Sample, Search, State
+from voisin.learners.linear.base import ascending, finite
 from voisin.locale import Message, msg
 from voisin.recipe.legend import Coding, Legend
-from voisin.recipe.state import expect, floats
+from voisin.recipe.state import expect
 from voisin.table.labels import factorise
 
 # The values of var_smoothing that a study tries: from scikit-learn's default up to a whole variance.
@@ -39,6 +33,8 @@ class NaiveBayes(ClassifierMixin, Learner):
     """Within a class, each number follows a normal law and each category has its own shares of the levels.
 
     - ``categorical``: the positions or names of the columns that hold level numbers, counted from 0.
+    - ``bernoulli``: count a column of only two values, such as 0 and 1, as a category. ``"auto"`` does so in
+      a study, and leaves a bare estimator as scikit-learn's ``GaussianNB`` is.
     - ``alpha``: added to the count of each level in each class.
     - ``var_smoothing``: the share of a column's variance that is added to its variance in each class.
     - ``priors``: the probability of each class. None takes their shares of the rows, and
@@ -51,6 +47,7 @@ class NaiveBayes(ClassifierMixin, Learner):
     labels: ClassVar[Mapping[str, Message]] = {
         "var_smoothing": msg("smoothing of variances"),
         "alpha": msg("smoothing of counts"),
+        "bernoulli": msg("two values as a category"),
         "priors": msg("prior probabilities"),
     }
     calibrate = True
@@ -65,12 +62,14 @@ class NaiveBayes(ClassifierMixin, Learner):
         self,
         *,
         categorical: Any = None,
+        bernoulli: bool | str = "auto",
         alpha: float = 1.0,
         var_smoothing: float = 1e-9,
         priors: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.categorical = categorical
+        self.bernoulli = bernoulli
         self.alpha = alpha
         self.var_smoothing = var_smoothing
         self.priors = priors
@@ -79,12 +78,16 @@ class NaiveBayes(ClassifierMixin, Learner):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X = checked_matrix(self, X, reset=True, allow_nan=True)
         self.classes_, numbers = class_targets(self, y, len(X))
-        weights = row_weights(sample_weight, len(X))
         with parallel.budget(self.n_jobs):
-            counts = ClassStatistics.of(
-                X, numbers, len(self.classes_), weights, self._categorical(X.shape[1])
+            return self._learn(
+                self._count(X, numbers, len(self.classes_), row_weights(sample_weight, len(X)))
             )
-        return self._learn(counts)
+
+    def _count(self, X: Floats, y: Positions, n_classes: int, weights: Floats | None) -> ClassStatistics:
+        if self.bernoulli != "auto":
+            check_flag("bernoulli", self.bernoulli)
+        paired = self.bernoulli != "auto" and bool(self.bernoulli)
+        return ClassStatistics.of(X, y, n_classes, weights, self._categorical(X.shape[1]), paired)
 
     def _learn(self, counts: ClassStatistics) -> Self:
         check_number("alpha", self.alpha, least=1e-100, most=1e100)
@@ -151,13 +154,15 @@ class NaiveBayes(ClassifierMixin, Learner):
         super().__setstate__(state)
         # joblib may map the arrays read-only, which to Numba is another type.
         if "_counts" in state:
-            self._learn(replace(self._counts, levels=np.array(self._counts.levels)))
+            self._learn(ClassStatistics(*map(np.array, self._counts)))
 
     def coding(self) -> Coding:
         return Coding("codes", fill=False, scale="none", level_means=True, cycle_levels=True)
 
     def adapt(self, legend: Legend) -> Self:
         self.categorical = legend.unordered()
+        # The rarer value lies many deviations from each mean, so a normal law would let it decide alone.
+        self.bernoulli = True if self.bernoulli == "auto" else self.bernoulli
         return super().adapt(legend)
 
     def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
@@ -172,7 +177,7 @@ class NaiveBayes(ClassifierMixin, Learner):
         self, candidates: Sequence[Params], train: Sample, queries: Floats, proba: bool
     ) -> Predictions:
         classes, numbers = factorise(train.y)
-        counts = ClassStatistics.of(train.X, numbers, len(classes), None, self._categorical(train.X.shape[1]))
+        counts = self._count(train.X, numbers, len(classes), None)
         parts = []
         for params in candidates:
             found = self.with_params(params)._learn(counts)._likelihood.joint(queries, as_proba=True)
@@ -191,30 +196,27 @@ class NaiveBayes(ClassifierMixin, Learner):
     explain = written_by("voisin.learners.bayes.report:explain")
 
     def state(self) -> State:
-        return {
-            "classes": self.classes_,
-            "counts": {f.name: getattr(self._counts, f.name) for f in fields(ClassStatistics)},
-        }
+        return {"classes": self.classes_, "counts": self._counts._asdict()}
 
     def restore(self, state: State) -> Self:
-        classes, held = state["classes"], state["counts"]
+        classes, held = ascending(state["classes"], np.inf), state["counts"]
         levels = held["levels"]
-        for array in (classes, levels):
-            expect(isinstance(array, np.ndarray) and array.dtype.kind == "i", "the classes or the levels")
-            expect(array.ndim == 1 and len(array) and array.min() >= 0, "the classes or the levels")
-        expect((np.diff(classes) > 0).all() and levels.max() <= MOST_LEVELS, "the classes or the levels")
-        expect(
-            np.array_equal(np.flatnonzero(levels), self._categorical(len(levels))), "the categorical columns"
-        )
-        sizes = floats(held["classes"], classes.shape)
-        by_level = floats(held["by_level"], (levels.sum(), len(classes)))
+        expect(isinstance(levels, np.ndarray) and levels.dtype.kind == "i" and levels.ndim == 1, "the levels")
+        expect(len(levels) and levels.min() >= 0 and levels.max() <= MOST_LEVELS, "the levels")
+        # Files from before 0.3.0 have no pairs.
+        pairs = finite(held.get("pairs", np.zeros((len(levels), 2))), (len(levels), 2))
+        paired = pairs[:, 0] < pairs[:, 1]
+        coded = np.flatnonzero(levels * ~paired)
+        expect(np.array_equal(coded, self._categorical(len(levels))), "the categorical columns")
+        expect((levels[paired] == 2).all(), "the pairs")
+        sizes = finite(held["classes"], classes.shape)
+        by_level = finite(held["by_level"], (levels.sum(), len(classes)))
         present, means, deviations = (
-            floats(held[name], (len(levels), len(classes))) for name in ("present", "means", "deviations")
+            finite(held[name], (len(levels), len(classes))) for name in ("present", "means", "deviations")
         )
-        for array in (sizes, by_level, present, abs(means), deviations):
-            expect(((array >= 0) & (array < np.inf)).all(), "the counts")
+        expect(all((array >= 0).all() for array in (sizes, by_level, present, deviations)), "the counts")
         expect(0 < sizes.sum() < np.inf, "the counts")
         self.classes_, self.n_features_in_ = classes, len(levels)
         return self._learn(
-            ClassStatistics(sizes, present, means, deviations, levels.astype(np.intp), by_level)
+            ClassStatistics(sizes, present, means, deviations, levels.astype(np.intp), by_level, pairs)
         )

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from voisin.document.blocks import Block, Document, Formula, Grid, Paragraph, joined
+from voisin.document.blocks import Document, Formula, Grid, Marked, joined, sentences
 from voisin.document.charts import Axis, Bars, Chart, Line, Panels
 from voisin.errors import abridge
 from voisin.learners.bayes.estimators import NaiveBayes
@@ -37,69 +37,60 @@ def describe(learner: NaiveBayes, evidence: Evidence) -> Document:
         "The model treats the columns as independent within each class. That is seldom so, and it makes the "
         "probabilities too sure of themselves, though the likeliest class is often right."
     )
-    rows: list[list[Text]] = [
-        [msg("Prior probability"), *(Number(priors[label], ".1%") for label in classes)]
-    ]
+    rows = [[msg("Prior probability"), *_percents(priors[classes])]]
     for column in order:
         rows += _law_rows(learner, legend.features[column], column, classes)
-    caption = [
+    caption = sentences(
         msg(
             "In each class: a number's mean ± standard deviation, and a level's share, with {alpha} added to "
             "each count. The model adds {smoothing} × a column's variance to its variance in each class.",
             alpha=learner.alpha,
             smoothing=learner.var_smoothing,
-        )
-    ]
-    if len(order) < len(telling):
-        caption.append(
-            msg(
-                "The {shown} most telling of {count} columns are shown.", shown=len(order), count=len(telling)
-            )
-        )
-    if len(classes) < len(names):
-        caption.append(
-            msg("The {shown} largest of {count} classes are shown.", shown=len(classes), count=len(names))
-        )
-    blocks: list[Block] = [
-        Formula(
-            msg("P(class | row)"), [msg("P(class) × P(column 1 | class) × P(column 2 | class) × … / P(row)")]
         ),
-        Paragraph(idea),
-        *threshold_rule(legend),
-        Grid([msg("Column"), *labels], rows, joined(caption, " ")),
-        Chart(
-            msg("The columns that tell the classes apart"),
-            Axis(msg("Share of the doubt removed"), percent=True),
-            Axis(None, [legend.features[column].name for column in order]),
-            [Bars(np.arange(len(order)), telling[order])],
-            caption=msg(
-                "What each column alone says of the class, under the model's own laws (mutual information)."
-            ),
+        bool(laws.pairs.any()) and msg("A number that takes only two values counts as a category."),
+        len(order) < len(telling)
+        and msg(
+            "The {shown} most telling of {count} columns are shown.", shown=len(order), count=len(telling)
         ),
-    ]
-    curves = [column for column in order if laws.sharpness[column].all()][:_MOST_PANELS]
-    if curves:
-        charts = [_curves(laws, legend.features[column], column, classes, labels) for column in curves]
-        blocks.append(Panels(charts, title=msg("The normal law of each class")))
-    return Document(msg("Naive Bayes"), blocks)
+        len(classes) < len(names)
+        and msg("The {shown} largest of {count} classes are shown.", shown=len(classes), count=len(names)),
+    )
+    rule = msg("P(class) × P(column 1 | class) × P(column 2 | class) × … / P(row)")
+    table = Grid([msg("Column"), *labels], rows, caption)
+    bars = Chart(
+        msg("The columns that tell the classes apart"),
+        Axis(msg("Share of the doubt removed"), percent=True),
+        Axis(None, [legend.features[column].name for column in order]),
+        [Bars(np.arange(len(order)), telling[order])],
+        caption=msg(
+            "What each column alone says of the class, under the model's own laws (mutual information)."
+        ),
+    )
+    normal = [column for column in order if laws.sharpness[column].all()][:_MOST_PANELS]
+    curves = [_curves(laws, legend.features[column], column, classes, labels) for column in normal]
+    panels = len(curves) and Panels(curves, title=msg("The normal law of each class"))
+    return Document(
+        msg("Naive Bayes"),
+        [Formula(msg("P(class | row)"), [rule]), idea, threshold_rule(legend), table, bars, panels],
+    )
 
 
 def explain(learner: NaiveBayes, case: Case) -> Document:
     laws, features, names = learner._likelihood, case.legend.features, _class_names(learner, case.legend)
     joint, proba = (laws.joint(case.x[np.newaxis], as_proba)[0] for as_proba in (False, True))
-    classes = np.lexsort((-joint, -proba, np.arange(len(proba)) != decide(proba, case.legend)))
-    classes = classes[:_CLASSES_EXPLAINED]
+    # Probabilities that round to 0 are still ranked by their logarithms.
+    classes = np.lexsort((-joint, np.arange(len(proba)) != decide(proba, case.legend)))[:_CLASSES_EXPLAINED]
     first, second = classes[0], classes[min(1, len(classes) - 1)]
     terms = np.vstack([laws.terms(case.x[np.newaxis], column) for column in range(len(features))])
     # A density is per unit, so it is given per unit of the user's.
     counted = np.count_nonzero(terms, axis=1) > 0
-    per_unit = np.log([feature.unit or 1.0 for feature in features]) * counted
+    per_unit = np.log([feature.unit or 1.0 for feature in features]) * (counted & (laws.levels == 0))
     terms, joint = terms - per_unit[:, np.newaxis], joint - per_unit.sum()
     log_ratios = terms[:, first] - terms[:, second]
     by_size = [column for column in np.argsort(-abs(log_ratios), kind="stable") if counted[column]]
     shown, rest = by_size[:_MOST_COLUMNS], by_size[_MOST_COLUMNS:]
 
-    def row(name: Text, value: Text, logs: Floats) -> list[Text]:
+    def row(name: Text, value: Text, logs: Floats) -> list[Text | Marked]:
         return [name, value, *map(_power, logs[classes]), _power(logs[first] - logs[second])]
 
     rows = [row(msg("Prior probability"), "", laws.log_priors)]
@@ -111,7 +102,8 @@ def explain(learner: NaiveBayes, case: Case) -> Document:
             row(plural("{n} other column", "{n} other columns", len(rest)), "", terms[rest].sum(axis=0))
         )
     rows.append(row(msg("Product"), "", joint))
-    rows.append([msg("Probability"), "", *(Number(share, ".1%") for share in proba[classes]), ""])
+    best, *others = _percents(proba[classes])
+    rows.append([msg("Probability"), "", Marked(best), *others, ""])
     caption = msg(
         "Under each class stands the share of its rows with this level, or the density of this number. "
         'A ratio above 1 speaks for "{first}" against "{second}". '
@@ -125,28 +117,21 @@ def explain(learner: NaiveBayes, case: Case) -> Document:
         count=len(classes),
     )
     header = [msg("Column"), msg("Value"), *(names[label] for label in classes), msg("Ratio")]
-    blocks: list[Block] = [
-        Grid(
-            header,
-            rows,
-            joined([caption, order], " ") if len(classes) < len(names) else caption,
-            frozenset({(len(rows) - 1, 2)}),
-        ),
-        *threshold_outcome(proba, case.legend),
-    ]
-    if not counted.all():
-        silent = abridge(features[column].name for column in np.flatnonzero(~counted).tolist())
-        blocks.append(Paragraph(msg("Not counted, being missing, new or constant: {names}.", names=silent)))
-    if shown:
-        blocks.append(
-            Chart(
-                msg('What speaks for "{first}" against "{second}"', first=names[first], second=names[second]),
-                Axis(msg("Logarithm of the ratio")),
-                Axis(None, [features[column].name for column in shown]),
-                [Bars(np.arange(len(shown)), log_ratios[shown])],
-            )
-        )
-    return Document(msg("The product, column by column"), blocks)
+    table = Grid(header, rows, sentences(caption, len(classes) < len(names) and order))
+    silent = [features[column].name for column in np.flatnonzero(~counted)]
+    note = len(silent) and msg("Not counted, being missing, new or constant: {names}.", names=abridge(silent))
+    chart = len(shown) and Chart(
+        msg('What speaks for "{first}" against "{second}"', first=names[first], second=names[second]),
+        Axis(msg("Logarithm of the ratio")),
+        Axis(None, [features[column].name for column in shown]),
+        [Bars(np.arange(len(shown)), log_ratios[shown])],
+    )
+    outcome = threshold_outcome(proba, case.legend)
+    return Document(msg("The product, column by column"), [table, outcome, note, chart])
+
+
+def _percents(shares: Floats) -> list[Text]:
+    return [Number(share, ".1%") for share in shares]
 
 
 def _class_names(learner: NaiveBayes, legend: Legend) -> list[str]:
@@ -184,18 +169,14 @@ def _law_rows(
     if laws.levels[column]:
         proba = _level_shares(laws, column)
         common = largest(proba @ priors, _MOST_LEVELS)
-        rows: list[list[Text]] = [
-            [
-                joined([feature.name, feature.show(level)], " = "),
-                *(Number(s, ".1%") for s in proba[level, classes]),
-            ]
+        values = laws.pairs[column] if laws.pairs[column].any() else np.arange(len(proba))
+        rows = [
+            [joined([feature.name, feature.show(values[level])], " = "), *_percents(proba[level, classes])]
             for level in common
         ]
         if len(common) < len(proba):
             rest = np.delete(proba, common, axis=0).sum(axis=0)[classes]
-            rows.append(
-                [msg("{column}: other levels", column=feature.name), *(Number(s, ".1%") for s in rest)]
-            )
+            rows.append([msg("{column}: other levels", column=feature.name), *_percents(rest)])
         return rows
     if not laws.sharpness[column].all():
         return []

@@ -9,9 +9,7 @@ A row is summed alone, from its first column to its last, so its bits depend on 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +17,9 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.errors import VoisinError
 from voisin.jit.compiling import kernel, plain_floats
+from voisin.learners.linear.kernels.least_squares import Floats, to_probabilities
 from voisin.locale import msg
 
-Floats = NDArray[np.float64]
 Positions = NDArray[np.intp]
 
 # A column of measurements, called categorical by mistake, would otherwise ask for a huge table.
@@ -33,11 +31,12 @@ _CELLS_PER_TASK = 1 << 18
 _ROWS_PER_CLASS = 16
 # A cell this many deviations from a mean counts as no farther, so that no sum overflows.
 _FARTHEST = 1e150
+# Sums of a column's cells and of their squares that differ by no more than this share are equal.
+_ROUNDING = 1e-10
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 
 
-@dataclass(frozen=True, eq=False)
-class ClassStatistics:
+class ClassStatistics(NamedTuple):
     """All sums are of row weights."""
 
     # (classes,)
@@ -50,53 +49,65 @@ class ClassStatistics:
     levels: Positions
     # (all levels, classes)
     by_level: Floats
+    # (columns, 2): the lower and the higher value of a number that counts as two levels. 0 for the others.
+    pairs: Floats
 
     @classmethod
     def of(
-        cls, X: NDArray[Any], y: Positions, n_classes: int, weights: Floats | None, categorical: Positions
+        cls,
+        X: NDArray[Any],
+        y: Positions,
+        n_classes: int,
+        weights: Floats | None,
+        categorical: Positions,
+        bernoulli: bool,
     ) -> ClassStatistics:
+        if weights is not None and not weights.all():
+            X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
         weights, columns = np.ones(len(X)) if weights is None else weights, X.shape[1]
         size = max(1 + _CELLS_PER_TASK // columns, _ROWS_PER_CLASS * n_classes)
         parts = [slice(*bounds) for bounds in parallel.blocks(len(X), size)]
         y = np.require(y, np.intp, ["C", "W"])
 
-        def total(add: Callable[[Floats, Positions, Floats], Floats]) -> Floats:
-            sums = parallel.run(lambda part: add(plain_floats(X[part]), y[part], weights[part]), parts)
-            return np.array(sums)
-
-        def extremes(rows: Floats, _: Positions, row_weights: Floats) -> Floats:
+        def extremes(part: slice) -> Floats:
             found = np.full((2, columns), [[np.inf], [-np.inf]])
-            _extremes(rows, row_weights, found[0], found[1])
+            _extremes(plain_floats(X[part]), found[0], found[1])
             return found
 
         def moments(centres: Floats) -> Floats:
-            def add(rows: Floats, labels: Positions, row_weights: Floats) -> Floats:
+            def add(part: slice) -> Floats:
                 sums = np.zeros((3, n_classes, columns))
-                _add_moments(rows, labels, row_weights, centres, scales, sums)
+                _add_moments(plain_floats(X[part]), y[part], weights[part], centres, 1 / spans, sums)
                 return sums
 
-            return total(add).sum(axis=0)
+            return np.sum(parallel.run(add, parts), axis=0)
 
-        found = total(extremes)
+        found = np.array(parallel.run(extremes, parts))
         low, high = found[:, 0].min(axis=0), found[:, 1].max(axis=0)
         low, high = np.where(low > high, 0.0, (low, high))
         # In units of the range no square overflows, and a constant column has a deviation of exactly 0.
         spans = np.where(high > low, high - low, 1.0)
-        scales = 1 / spans
-        present, gaps, _ = moments(np.tile(low, (n_classes, 1)))
+        present, gaps, squares = moments(np.tile(low, (n_classes, 1)))
         sizes = np.where(present > 0, present, 1.0)
         means = low + spans * (gaps / sizes)
         deviations = spans * np.sqrt(moments(means)[2] / sizes)
+        # In those units, only the two ends of the range equal their squares.
+        paired = bernoulli & (high > low) & (gaps - squares <= _ROUNDING * gaps).all(axis=0)
+        paired[categorical] = False
         levels, tables = np.zeros(columns, np.intp), [np.zeros((0, n_classes))]
-        for column in categorical:
-            tables.append(_level_counts(X[:, column], y, n_classes, weights, int(column)))
+        for column in np.union1d(categorical, np.flatnonzero(paired)).tolist():
+            if paired[column]:
+                tables.append(np.array([present[:, column] - gaps[:, column], gaps[:, column]]).clip(0))
+            else:
+                tables.append(_level_counts(X[:, column], y, n_classes, weights, column))
             levels[column], means[:, column], deviations[:, column] = len(tables[-1]), 0.0, 0.0
-        classes = np.bincount(y, weights, n_classes).astype(np.float64)
-        return cls(classes, present.T.copy(), means.T.copy(), deviations.T.copy(), levels, np.vstack(tables))
+        classes, pairs = np.bincount(y, weights, n_classes), np.column_stack([low * paired, high * paired])
+        return cls(
+            classes, present.T.copy(), means.T.copy(), deviations.T.copy(), levels, np.vstack(tables), pairs
+        )
 
 
-@dataclass(frozen=True, eq=False)
-class Likelihood:
+class Likelihood(NamedTuple):
     """A missing cell, a level never seen and a number that never varied all count for nothing."""
 
     log_priors: Floats
@@ -108,6 +119,8 @@ class Likelihood:
     levels: Positions
     starts: Positions
     log_proba: Floats
+    # As in ClassStatistics. Any other value of such a column counts as the nearer of its two.
+    pairs: Floats
 
     @classmethod
     def of(cls, counts: ClassStatistics, priors: Floats, alpha: float, var_smoothing: float) -> Likelihood:
@@ -122,30 +135,28 @@ class Likelihood:
             smoothed = counts.by_level[seen] + alpha
             log_proba[seen] = np.log(smoothed / smoothed.sum(axis=0))
         with np.errstate(divide="ignore"):
-            return cls(np.log(priors), means, sharpness, peaks, counts.levels, starts, log_proba)
+            return cls(
+                np.log(priors), means, sharpness, peaks, counts.levels, starts, log_proba, counts.pairs
+            )
 
     def joint(self, X: NDArray[Any], as_proba: bool = False) -> Floats:
         """(rows, classes): the logarithm of prior times likelihood, or else the probabilities."""
         out = np.empty((len(X), len(self.log_priors)))
-        size = 1 + _CELLS_PER_TASK // self.means.size
-        if len(X) <= size:
-            self._sum(X, self.log_priors, as_proba, out)
-        else:
-            parts = [slice(*bounds) for bounds in parallel.blocks(len(X), size)]
-            parallel.run(lambda part: self._sum(X[part], self.log_priors, as_proba, out[part]), parts)
+
+        def fill(bounds: tuple[int, int]) -> None:
+            part = slice(*bounds)
+            _sum_terms(self, plain_floats(X[part]), 0, self.log_priors, out[part])
+            if as_proba:
+                to_probabilities(out[part])
+
+        parallel.run(fill, parallel.blocks(len(X), 1 + _CELLS_PER_TASK // self.means.size))
         return out
 
     def terms(self, X: NDArray[Any], column: int) -> Floats:
         """(rows, classes): the logarithms that ``joint`` adds for one column."""
-        by_column = ("means", "sharpness", "peaks", "levels", "starts")
-        alone = replace(self, **{name: getattr(self, name)[column : column + 1] for name in by_column})
         out = np.empty((len(X), len(self.log_priors)))
-        alone._sum(X[:, column : column + 1], np.zeros(len(self.log_priors)), False, out)
+        _sum_terms(self, plain_floats(X[:, column : column + 1]), int(column), np.zeros(out.shape[1]), out)
         return out
-
-    def _sum(self, X: NDArray[Any], first: Floats, as_proba: bool, out: Floats) -> None:
-        laws = self.means, self.sharpness, self.peaks
-        _sum_terms(plain_floats(X), first, *laws, self.levels, self.starts, self.log_proba, as_proba, out)
 
 
 def _level_counts(cells: NDArray[Any], y: Positions, n_classes: int, weights: Floats, column: int) -> Floats:
@@ -168,13 +179,12 @@ def _level_counts(cells: NDArray[Any], y: Positions, n_classes: int, weights: Fl
 
 
 @kernel
-def _extremes(X: Floats, weights: Floats, low: Floats, high: Floats) -> None:
+def _extremes(X: Floats, low: Floats, high: Floats) -> None:
     for row in range(len(X)):
-        if weights[row] > 0:
-            for column in range(X.shape[1]):
-                value = X[row, column]
-                low[column] = value if value < low[column] else low[column]
-                high[column] = value if value > high[column] else high[column]
+        for column in range(X.shape[1]):
+            value = X[row, column]
+            low[column] = value if value < low[column] else low[column]
+            high[column] = value if value > high[column] else high[column]
 
 
 @kernel
@@ -183,13 +193,12 @@ def _add_moments(
 ) -> None:
     for row in range(len(X)):
         label, weight = y[row], weights[row]
-        if weight > 0:
-            for column in range(X.shape[1]):
-                gap = (X[row, column] - centres[label, column]) * scales[column]
-                known = gap == gap
-                sums[0, label, column] += weight if known else 0.0
-                sums[1, label, column] += weight * gap if known else 0.0
-                sums[2, label, column] += weight * gap * gap if known else 0.0
+        for column in range(X.shape[1]):
+            gap = (X[row, column] - centres[label, column]) * scales[column]
+            known = gap == gap
+            sums[0, label, column] += weight if known else 0.0
+            sums[1, label, column] += weight * gap if known else 0.0
+            sums[2, label, column] += weight * gap * gap if known else 0.0
 
 
 def _normal_laws(counts: ClassStatistics, var_smoothing: float) -> tuple[Floats, Floats]:
@@ -208,37 +217,23 @@ def _normal_laws(counts: ClassStatistics, var_smoothing: float) -> tuple[Floats,
 
 
 @kernel
-def _sum_terms(
-    X: Floats,
-    first: Floats,
-    means: Floats,
-    sharpness: Floats,
-    peaks: Floats,
-    levels: Positions,
-    starts: Positions,
-    log_proba: Floats,
-    as_proba: bool,
-    out: Floats,
-) -> None:
+def _sum_terms(laws: Likelihood, X: Floats, first: int, start: Floats, out: Floats) -> None:
+    """Add to ``start`` the terms of the columns from ``first`` on, which are those of X."""
     for row in range(len(X)):
-        top = -np.inf
-        for label in range(len(first)):
-            total = first[label]
-            for column in range(X.shape[1]):
-                value = X[row, column]
-                if levels[column]:
-                    if 0 <= value < levels[column] and value == int(value):
-                        total += log_proba[starts[column] + int(value), label]
-                elif value == value:
-                    gap = abs(value - means[column, label]) * sharpness[column, label]
+        for label in range(len(start)):
+            total = start[label]
+            for column in range(first, first + X.shape[1]):
+                value = X[row, column - first]
+                if value != value:
+                    continue
+                if not laws.levels[column]:
+                    gap = abs(value - laws.means[column, label]) * laws.sharpness[column, label]
                     gap = gap if gap < _FARTHEST else _FARTHEST
-                    total += peaks[column, label] - 0.5 * gap * gap
+                    total += laws.peaks[column, label] - 0.5 * gap * gap
+                    continue
+                low, high = laws.pairs[column, 0], laws.pairs[column, 1]
+                if low < high:
+                    value = 1.0 if value > low / 2 + high / 2 else 0.0
+                if 0 <= value < laws.levels[column] and value == int(value):
+                    total += laws.log_proba[laws.starts[column] + int(value), label]
             out[row, label] = total
-            top = total if total > top else top
-        if as_proba:
-            total = 0.0
-            for label in range(len(first)):
-                out[row, label] = math.exp(out[row, label] - top)
-                total += out[row, label]
-            for label in range(len(first)):
-                out[row, label] /= total

@@ -232,7 +232,7 @@ def scores(X: Any, coef: Floats, intercept: Floats, as_proba: bool = False) -> F
     if type(X) is not np.ndarray and sparse.issparse(X):
         out[:, first:] = X @ coef.T + intercept
         if as_proba:
-            _to_probabilities(out)
+            to_probabilities(out)
     elif len(X) <= size:
         _score(plain_floats(X), coef, intercept, as_proba, out)
     else:
@@ -251,11 +251,11 @@ def _score(X: Floats, coef: Floats, intercept: Floats, as_proba: bool, out: Floa
                 total += coef[equation, column] * X[row, column]
             out[row, first + equation] = total
     if as_proba:
-        _to_probabilities(out)
+        to_probabilities(out)
 
 
 @kernel
-def _to_probabilities(out: Floats) -> None:
+def to_probabilities(out: Floats) -> None:
     for row in range(len(out)):
         top, total = out[row, 0], 0.0
         for label in range(out.shape[1]):
