@@ -47,6 +47,14 @@ def test_every_message_is_translated():
     assert {text: place for text, place in messages_in_source().items() if text not in translated} == {}
 
 
+@pytest.mark.parametrize("folder", ["", "help"])
+def test_the_catalogues_are_read_as_gettext_reads_them(folder):
+    expected = {forms(entry.id)[0]: forms(entry.string) for _, entry in french_entries(folder)}
+    assert {
+        english: french for english, french in locale._catalogue("fr", folder).items() if english
+    } == expected
+
+
 def test_no_translation_is_unused():
     used = messages_in_source()
     assert [(name, entry.id) for name, entry in french_entries() if entry.id not in used] == []

@@ -15,13 +15,14 @@ from voisin.document.charts import Chart, Panels
 from voisin.document.display import Displayed, Excerpt
 from voisin.document.prose import read_text
 from voisin.errors import VoisinError, check_choice, follows_lang
-from voisin.locale import LANGUAGES, Language, language, msg
+from voisin.locale import LANGUAGES, Language, language, msg, render
 from voisin.options import option
 from voisin.table.read.sources import PathLike, located
 from voisin.table.write.files import check_output, write_together
 
 _FORMATS = {".html": "html", ".htm": "html", ".pdf": "pdf", ".md": "markdown"}
 _TODAY = ("today", "aujourd'hui", "aujourd’hui", "aujourdhui")
+_MONTHS = msg("January February March April May June July August September October November December")
 
 Result = Displayed | Document | Chart | Panels
 
@@ -99,9 +100,8 @@ def _dated(date: Any, lang: Language) -> str | None:
         date = datetime.date.today()
     if not isinstance(date, datetime.date):
         return str(date) if date else None
-    from babel.dates import format_date
-
-    return format_date(date, "d MMMM y", lang).replace("1 ", "1er ", lang == "fr" and date.day == 1)
+    day = "1er" if lang == "fr" and date.day == 1 else date.day
+    return f"{day} {render(_MONTHS, lang).split()[date.month - 1]} {date.year}"
 
 
 def check_report_path(path: str | os.PathLike[str]) -> Path:

@@ -7,7 +7,7 @@ The French catalogues are the gettext files in ``fr/``, one for each part of the
 from __future__ import annotations
 
 import functools
-import io
+import json
 import locale
 import math
 import numbers
@@ -15,11 +15,11 @@ import os
 import re
 import string
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from importlib import resources
+from pathlib import Path
 from typing import Any, Literal
 
 Language = Literal["en", "fr"]
@@ -28,6 +28,8 @@ LANGUAGES: tuple[Language, ...] = ("en", "fr")
 _FRENCH_MARKS = str.maketrans({",": "\u202f", ".": ",", "%": "\u202f%"})
 # Catalogues are typed with plain spaces, but no line may break at these.
 _FRENCH_SPACES = re.compile(r"(?<=«) | (?=[»:;?!%])")
+# Each text of a catalogue is on one line, and is quoted as in JSON.
+_ENTRY_LINE = re.compile(r'^(msgid|msgstr)(?:\[\d\])? (".*")$', re.MULTILINE)
 
 # What --lang or lang= asked of the work under way.
 asked: ContextVar[Language | None] = ContextVar("asked", default=None)
@@ -150,19 +152,17 @@ def _number(value: Any, lang: Language, spec: str) -> str:
 
 
 @functools.cache
-def _catalogue(lang: Language, folder: str = "") -> dict[str, tuple[str, ...]]:
+def _catalogue(lang: Language, folder: str = "") -> dict[str, list[str]]:
     """For each English template, its translation, followed by the plural if it has one."""
     if lang == "en":
         return {}
     if lang not in LANGUAGES:
         raise ValueError(f"Unknown language {lang!r}. Use one of: {', '.join(LANGUAGES)}.")
-    from babel.messages import pofile
-
-    place = resources.files(__name__) / lang / folder
-    files = [path for path in place.iterdir() if path.name.endswith(".po")]
-    entries: list[Any] = [entry for path in files for entry in pofile.read_po(io.BytesIO(path.read_bytes()))]
-    return {_forms(entry.id)[0]: _forms(entry.string) for entry in entries if entry.id}
-
-
-def _forms(text: str | Sequence[str]) -> tuple[str, ...]:
-    return (text,) if isinstance(text, str) else tuple(text)
+    catalogue: dict[str, list[str]] = {}
+    for path in (Path(__file__).parent / lang / folder).glob("*.po"):
+        for keyword, text in _ENTRY_LINE.findall(path.read_text("utf-8")):
+            if keyword == "msgid":
+                forms = catalogue[json.loads(text)] = []
+            else:
+                forms.append(json.loads(text))
+    return catalogue
