@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -34,3 +35,11 @@ def browser():
         if not Path(program).exists():
             pytest.skip("No Chromium: install it, or run `playwright install chromium`")
         yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def interruptible():
+    """A shell starts a background job with SIGINT ignored, and a test that sends it would wait for ever."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

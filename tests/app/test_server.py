@@ -141,6 +141,7 @@ def test_the_examples_in_the_package_are_those_of_the_docs(examples, name):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows ends a process that is sent a signal")
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_the_command_opens_the_page_and_removes_its_files_on_a_signal(ending, tmp_path, monkeypatch, capsys):
     seen = []
