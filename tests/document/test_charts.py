@@ -8,14 +8,24 @@ from scipy.spatial.distance import pdist
 from tests.document.samples import AWKWARD, charts
 from voisin import VoisinError
 from voisin.document import charts as palette
-from voisin.document.charts import Axis, Bars, Boxes, Chart, Line, Points, Tiles, spread
-from voisin.document.drawing.marks import draw
-from voisin.document.drawing.pictures import titled_svg
+from voisin.document.charts import Axis, Bars, Boxes, Chart, Labels, Line, Points, Tiles, spread
+from voisin.document.drawing.plot import titled_picture
 from voisin.document.text import plain
 
 
 def chart(*layers, x=None, y=None, groups=()):
     return Chart("title", x or Axis("x"), y or Axis("y"), layers, groups)
+
+
+def titled_svg(drawn, lang):
+    return titled_picture(drawn, lang).svg
+
+
+def outlines(*layers, x=(0, 100), y=None):
+    """The paths of the marks alone, on axes whose unit is a pixel."""
+    y = y or Axis(limits=(100, 0), hidden=True)
+    drawn = Chart("", Axis(limits=x, hidden=True), y, layers, size=(100, 100))
+    return re.findall(r'<path d="([^"]+)"', titled_svg(drawn, "en"))
 
 
 def words(svg):
@@ -47,8 +57,7 @@ def test_awkward_text_is_drawn_as_text(text):
 
 
 def test_a_missing_value_makes_a_gap_in_a_line():
-    marks = draw(chart(Line([1, 2, 3, 4, 5], [1, 2, np.nan, 4, 5])), "en")
-    assert [mark.along("x") for mark in marks] == [[1, 2], [4, 5]]
+    assert outlines(Line([1, 2, 3, 4, 5], [1, 2, np.nan, 4, 5])) == ["M1,1L2,2M4,4L5,5"]
 
 
 @pytest.mark.parametrize(
@@ -70,14 +79,28 @@ def test_degenerate_numbers_draw_a_sound_picture(drawn):
 
 
 def test_bars_lie_down_beside_names():
-    (bars,) = draw(chart(Bars([0], [5], thickness=1), y=Axis(categories=["a"])), "en")
-    assert (bars.along("x"), bars.along("y")) == ([0, 5], [-0.5, 0.5])
+    assert outlines(Bars([0], [5], thickness=1), y=Axis(categories=["a"], hidden=True)) == ["M0,0H5V100H0Z"]
 
 
 def test_like_tiles_merge():
     grid = np.arange(100)
-    (tiles,) = draw(chart(Tiles(grid, grid, np.tile(grid >= 30, (100, 1)), grouped=True)), "en")
-    assert len(tiles.records) == 200 and tiles.along("x")[:4] == [-0.5, 29.5, 29.5, 99.5]
+    tiles = outlines(Tiles(grid, grid, np.tile(grid >= 30, (100, 1)), grouped=True))
+    assert len(tiles) == 200 and tiles[:2] == ["M-0.5,-0.5H29.5V0.5H-0.5Z", "M29.5,-0.5H99.5V0.5H29.5Z"]
+
+
+def test_outward_labels_keep_apart():
+    svg = titled_svg(
+        chart(Points([0], [0]), Labels([1, 1, 1], [1, 1, 0.99], list("abc"), side="outward")), "en"
+    )
+    texts = ElementTree.fromstring(svg).findall(".//{*}text")
+    heights = {float(t.get("transform").strip(")").split(",")[1]) for t in texts if t[0].text in "abc"}
+    assert np.diff(sorted(heights)) == pytest.approx([14, 14])
+
+
+def test_labels_that_would_touch_are_thinned_evenly():
+    names = [f"n{number}" for number in range(30)]
+    drawn = Chart("", Axis(), Axis(categories=names), [Bars(range(30), [1] * 30)], size=(200, 150))
+    assert [text for text in words(titled_svg(drawn, "en")) if text in names] == names[::3]
 
 
 def test_whiskers_stop_short_of_an_outlier():

@@ -3,6 +3,7 @@ import multiprocessing
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from html import escape
 from urllib.parse import unquote
 
@@ -13,6 +14,7 @@ from pypdf import PdfReader
 import voisin as vs
 from tests.document.samples import AWKWARD, charts, everything, text_blocks
 from voisin.document.blocks import Document, Grid, Section
+from voisin.document.charts import Axis
 from voisin.document.formats import page, pdf
 from voisin.document.markdown import markdown
 from voisin.document.text import plain
@@ -34,7 +36,8 @@ def test_html_holds_awkward_text_as_text():
 
 
 def test_pictures_in_one_page_share_no_name():
-    names = re.findall(r' id="([^"]+)"', page(Document("t", [charts("a")[5], charts("b")[5]]), "en"))
+    clipped = [replace(chart, x=Axis(limits=(0, 1))) for chart in charts("a")[:2]]
+    names = re.findall(r' id="([^"]+)"', page(Document("t", clipped), "en"))
     assert len(names) == len(set(names)) == 2
 
 
@@ -116,6 +119,6 @@ def test_swapped_arguments_are_named():
 
 
 def test_building_a_document_loads_no_renderer():
-    heavy = {"rich", "jinja2", "vl_convert", "typst"}
+    heavy = {"rich", "jinja2", "typst"}
     code = f"import sys, voisin.document.display; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

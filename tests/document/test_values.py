@@ -1,6 +1,5 @@
 """What a reader of HTML can read off a chart, and the scales under it."""
 
-import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -20,8 +19,8 @@ from voisin.document.charts import (
     histogram,
     snapped,
 )
+from voisin.document.drawing.plot import Plot
 from voisin.document.drawing.scales import Shades, on_one_scale
-from voisin.document.drawing.vega import Plot
 from voisin.document.formats import lay_out, page
 from voisin.locale import Number, render
 
@@ -33,7 +32,9 @@ def chart(*layers, x=None, y=None, **options):
 def read(drawn, lang="en"):
     (picture,) = lay_out(Document("t", [drawn]), lang, readable=True)["nodes"][0]["pictures"]
     svg = ElementTree.fromstring(picture["svg"])
-    tips, texts = ([node.text for node in svg.findall(f".//{{*}}{tag}")] for tag in ("title", "text"))
+    tips, texts = (
+        ["".join(node.itertext()) for node in svg.findall(f".//{{*}}{tag}")] for tag in ("title", "text")
+    )
     return picture | {"tips": tips, "texts": texts}
 
 
@@ -116,18 +117,10 @@ def test_equal_axes_keep_a_circle_round():
     assert plot.x.pixel(1) - plot.x.pixel(0) == pytest.approx(plot.y.pixel(0) - plot.y.pixel(1))
 
 
-def test_outward_labels_keep_apart():
-    plot = Plot.of(
-        chart(Points([0], [0]), Labels([1, 1, 1], [1, 1, 0.99], list("abc"), side="outward")), "en"
-    )
-    heights = sorted(plot.y.pixel(label["y"]) + label["dy"] for label in plot.marks[-1].records)
-    assert np.diff(heights) == pytest.approx([14, 14])
-
-
 def test_heat_maps_side_by_side_share_one_scale_and_one_legend():
     maps = [chart(Tiles([0, 1], [0], [[1, most]], title="n")) for most in (2, 50)]
     assert {Shades.of(drawn.layers[0]) for drawn in on_one_scale(maps)} == {Shades(1, 50, "linear")}
-    assert len(re.findall("<linearGradient", page(Document("t", [Panels(maps)]), "en"))) == 1
+    assert page(Document("t", [Panels(maps)]), "en").count(">n</tspan>") == 1
 
 
 def test_each_sign_of_a_correlation_has_its_colour():

@@ -17,6 +17,7 @@ rows holds ``snapped`` values. Terminals show no charts, so put what matters in 
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import pkgutil
@@ -31,6 +32,7 @@ from voisin.locale import Language, Text, language, render
 
 INK = "#1f2933"
 MUTED = "#5b6770"
+AXIS = "#9aa5b1"
 GRID = "#e6eaee"
 NEUTRAL = "#3d6a8f"
 # Mostly Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
@@ -40,7 +42,6 @@ _SHAPES = ("circle", "triangle-up", "square", "diamond", "triangle-down", "cross
 # Equally pale, blue, green and pink would look alike to many readers, so they also differ in lightness.
 _PALENESS = (0.28, 0.22, 0.52, 0.16, 0.52, 0.5, 0.35, 0.15)
 DISTINCT_COLOURS = len(_COLOURS)
-STAR = "M0,-1L.24,-.33L.95,-.31L.38,.12L.59,.81L0,.4L-.59,.81L-.38,.12L-.95,-.31L-.24,-.33Z"
 
 # The fields of layers that hold a number for each mark.
 _NUMERIC = {"x", "y", "x2", "y2", "position", "value", "low", "high", "group"}
@@ -55,6 +56,7 @@ def shape(group: int | None) -> str:
     return _SHAPES[(group or 0) % len(_SHAPES)]
 
 
+@functools.lru_cache(256)
 def tint(full: str, strength: float) -> str:
     """A colour mixed with white. Unlike a transparent one, it shows no seam where two cells overlap."""
     return "#" + bytes(round(255 - strength * (255 - channel)) for channel in bytes.fromhex(full[1:])).hex()
@@ -143,6 +145,7 @@ class Boxes:
     third_quartile: ArrayLike
     high: ArrayLike
     group: ArrayLike | None = None
+    thickness: float = 0.6
 
     @classmethod
     def of(cls, samples: Sequence[ArrayLike], coloured: bool = True) -> Boxes:
@@ -262,13 +265,13 @@ class Chart:
 
     def save(self, path: str | os.PathLike[str], lang: Language | None = None) -> None:
         """Write the chart as a picture: FILE.svg or FILE.png."""
-        _renderer("drawing.pictures:save")(self, path, language(lang or self.lang))
+        _renderer("typesetting:save_chart")(self, path, language(lang or self.lang))
 
     def __repr__(self) -> str:
         return f"Chart({render(self.title, self.lang)!r})"
 
     def _repr_svg_(self) -> str:
-        return str(_renderer("drawing.pictures:titled_svg")(self, language(self.lang)))
+        return str(_renderer("drawing.plot:titled_picture")(self, language(self.lang)).svg)
 
     def _repr_html_(self) -> str:
         return str(_renderer("formats:chart_fragment")(self))

@@ -8,12 +8,9 @@ from __future__ import annotations
 
 import functools
 import itertools
-import json
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from importlib import resources
 from typing import Any
 
 from voisin.document.blocks import (
@@ -33,15 +30,16 @@ from voisin.document.blocks import (
     Section,
 )
 from voisin.document.charts import Chart, Panels
-from voisin.document.drawing import pictures, values, vega
-from voisin.document.drawing.pictures import fork_safe
+from voisin.document.drawing import values
+from voisin.document.drawing.legends import share_legend
+from voisin.document.drawing.plot import AREAS, Plot, shared_legend
 from voisin.document.drawing.scales import on_one_scale
 from voisin.document.text import OPTION, runs, span, width_of, wrap, written
+from voisin.document.typesetting import typeset_report
 from voisin.locale import Language, Text, language, msg
 
 Node = dict[str, Any]
 
-_SIZE = re.compile(r'<svg[^>]*? width="([\d.]+)" height="([\d.]+)"')
 _SECTIONS_FOR_CONTENTS = 3
 _OWN_NUMBER = re.compile(r"(\d{1,2}|[IVX]{1,4})[.)]")
 # So many facts stand in two columns, if each has few enough characters for half a page.
@@ -86,20 +84,14 @@ def _html(template: str, document: Document, lang: Language, numbered: bool) -> 
     return str(_templates().get_template(template).render(layout, numbered=numbered))
 
 
-@fork_safe
 def pdf(document: Document, lang: Language) -> bytes:
-    """Typeset by Typst. Text reaches the template as JSON, so none is read as markup."""
-    import typst
-
     layout = lay_out(document, lang)
     for grid in _walk(layout["nodes"], "grid"):
         grid |= _folded(grid)
         grid |= _fitted_to_paper(_text_of(grid))
-    template = (resources.files("voisin.document") / "templates" / "report.typ").read_bytes()
-    return typst.compile(template, sys_inputs={"document": json.dumps(layout)})
+    return typeset_report(layout)
 
 
-@fork_safe
 def lay_out(document: Document, lang: Language, contents: bool = True, readable: bool = False) -> Node:
     """Sections become headings in one flat list of nodes, each with its ``kind``.
 
@@ -189,14 +181,14 @@ class _NodeBuilder:
     def figure(self, panels: Panels) -> Node:
         charts = on_one_scale(panels.charts)
         first, in_row = charts[0], _in_row(panels)
-        legend = None
-        if len(charts) > 1 and vega.share_legend(charts):
-            layers = [layer for chart in charts for layer in chart.layers]
-            legend = vega.legend_specification(replace(first, layers=layers), self.lang)
+        together = len(charts) > 1 and share_legend(charts)
+        legend = shared_legend(charts, self.lang) if together else None
         drawn = []
-        for plot in (vega.Plot.of(chart, self.lang, in_row, self.readable) for chart in charts):
-            picture = self.picture(vega.specification(plot, legend is None), plot.chart.title)
-            drawn.append(picture | (values.readable(plot, picture["svg"]) if self.readable else {}))
+        for chart in charts:
+            plot = Plot.of(chart, self.lang, in_row, phone=self.readable)
+            hover, tables = values.readable(plot) if self.readable else ("", {})
+            picture = plot.draw(legend=not together).picture(hover)
+            drawn.append({"title": self.text(chart.title)} | picture._asdict() | tables)
         notes = [*(chart.caption for chart in charts), panels.caption]
         label = self.text(msg("Figure {number}", number=next(self.figures)))
         title = self.text(first.title if in_row == 1 else panels.title)
@@ -207,21 +199,16 @@ class _NodeBuilder:
             "in_row": in_row,
             "pictures": drawn,
             "summary": self.text(msg("Values as a table")),
-            "legend": self.picture(legend, msg("Legend")) if legend and legend["legends"] else None,
+            "legend": legend and {"title": self.text(msg("Legend"))} | legend._asdict(),
             "caption": " ".join(dict.fromkeys(self.text(note) for note in notes if note is not None)),
         }
-
-    def picture(self, spec: vega.Spec, title: Text) -> Node:
-        svg = pictures.svg(spec)
-        width, height = map(float, _SIZE.findall(svg)[0])
-        return {"title": self.text(title), "svg": svg, "width": width, "height": height}
 
 
 def _in_row(panels: Panels) -> int:
     count = len(panels.charts)
     if count == 1 or panels.small:
         return 4 if panels.small else 1
-    if count > 2 and all(chart.size and chart.size[0] <= vega.AREAS[3][0] for chart in panels.charts):
+    if count > 2 and all(chart.size and chart.size[0] <= AREAS[3][0] for chart in panels.charts):
         return 3
     named = any(chart.y.categories or len(chart.x.categories) > _FEW_CATEGORIES for chart in panels.charts)
     return 2 if count in (2, 4) or named else 3

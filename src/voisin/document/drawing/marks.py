@@ -1,263 +1,196 @@
-"""The layers of a Chart as the marks that Vega draws: rectangles, rules, lines, symbols and text."""
+"""The layers of a Chart, drawn between its axes."""
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from voisin.document import charts
-from voisin.document.charts import (
-    Bars,
-    Boxes,
-    Chart,
-    Labels,
-    Layer,
-    Line,
-    Points,
-    Rule,
-    Segments,
-    Tiles,
-    marks,
-)
-from voisin.document.drawing.scales import Scale, Shades, edges
+from voisin.document.charts import Bars, Boxes, Chart, Labels, Line, Points, Rule, Segments, Tiles, marks
+from voisin.document.drawing.canvas import LINE_HEIGHT, Canvas, Point
+from voisin.document.drawing.scales import Scale, Shades, base_of, edges
 from voisin.document.text import shorten, written
 from voisin.locale import Language
 
 Record = dict[str, Any]
 
-_LINE_HEIGHT = 14
-COORDINATES = ("x", "x2", "y", "y2")
-# Beyond this, as in a descent that diverges, the length of an axis would overflow.
-_LARGEST = 1e200
-_DASH = [5, 4]
-_ARROWHEAD = "M0,0L-2,.8L-2,-.8Z"
-# Under a label, it keeps the lines of the chart off the letters.
-_HALO = {"stroke": "white", "strokeWidth": 4, "strokeJoin": "round"}
-# Alignment, the shift across, and the shift down in half heights of the text.
+_DASH = "5,4"
+_TEXT_SIZE = 11
+# The anchor, the shift across, and the shift down in half heights of the text.
 _SIDES = {
-    "centre": ("center", 0, 0),
-    "above": ("center", 0, -1),
-    "below": ("center", 0, 1),
-    "left": ("right", -9, 0),
-    "right": ("left", 9, 0),
-    "outward": ("left", 6, 0),
+    "centre": ("middle", 0, 0),
+    "above": ("middle", 0, -1),
+    "below": ("middle", 0, 1),
+    "left": ("end", -9, 0),
+    "right": ("start", 9, 0),
 }
 
 
-@dataclass
-class Mark:
-    """A Vega mark. A record's keys are Vega's channels; those of ``style`` hold for all the records."""
+class Painter:
+    def __init__(self, chart: Chart, lang: Language, x: Scale, y: Scale) -> None:
+        self.chart, self.lang, self.x, self.y = chart, lang, x, y
+        self.canvas = Canvas(x.length, y.length)
 
-    type: str
-    records: list[Record]
-    style: Record = field(default_factory=dict)
-    boxed: bool = False
+    def paint(self) -> Canvas:
+        for layer in self.chart.layers:
+            match layer:
+                case Line():
+                    self.line(layer)
+                case Points():
+                    self.points(layer)
+                case Bars():
+                    self.bars(layer)
+                case Boxes():
+                    self.boxes(layer)
+                case Tiles():
+                    self.tiles(layer)
+                case Rule():
+                    self.rule(layer)
+                case Segments():
+                    self.segments(layer)
+                case Labels():
+                    self.labels(layer)
+        return self.canvas
 
-    def along(self, axis: str) -> list[float]:
-        return [record[key] for record in self.records for key in (axis, f"{axis}2") if key in record]
+    def at(self, mark: Record, x: str = "x", y: str = "y") -> Point:
+        return self.x.pixel(mark[x]), self.y.pixel(mark[y])
 
+    def along(self, position: float, value: float) -> Point:
+        """A point of a bar or a box, which lies down beside names."""
+        x, y = (value, position) if self.chart.y.categories else (position, value)
+        return self.x.pixel(x), self.y.pixel(y)
 
-def draw(chart: Chart, lang: Language) -> list[Mark]:
-    """The marks of all the layers, less what has no place on the axes."""
+    def line(self, line: Line) -> None:
+        found, colour = marks(line), charts.colour(line.group)
+        if line.low is not None and line.high is not None:
+            ends = [(self.at(mark, y="low"), self.at(mark, y="high")) for mark in found]
+            for _, run in itertools.groupby(ends, lambda pair: math.isnan(sum(pair[0] + pair[1]))):
+                low, high = zip(*run, strict=True)
+                self.canvas.polygon(low + high[::-1], fill=colour, fill_opacity=0.14)
+        path = list(map(self.at, found))
+        dash = line.dashed and _DASH
+        self.canvas.line(path, stroke=colour, stroke_width=2, stroke_linejoin="round", stroke_dasharray=dash)
+        for point in path if line.markers or len(path) == 1 else ():
+            self.canvas.symbol(point, charts.shape(line.group), 2.9, fill=colour)
 
-    def placed(record: Record) -> bool:
-        return all(
-            (1 / _LARGEST if getattr(chart, key[0]).log else -_LARGEST) < record[key] < _LARGEST
-            for key in COORDINATES
-            if key in record
+    def points(self, points: Points) -> None:
+        found, draw = marks(points), self.canvas.symbol
+        radius, opacity = (
+            (3.9, 1.0) if len(found) <= 60 else (2.6, 0.75) if len(found) <= 400 else (2.1, 0.55)
         )
+        for mark in found:
+            point, shape = self.at(mark), charts.shape(mark.get("group"))
+            match points.style:
+                case "ring":
+                    draw(point, "circle", 6.9, fill="none", stroke=_ink(mark, charts.INK), stroke_width=1.3)
+                case "star":
+                    draw(point, "star", 10.2, fill=_ink(mark, charts.INK), stroke="white", stroke_width=2)
+                case "centre":
+                    draw(point, shape, 6.5, fill=_ink(mark), stroke=charts.INK, stroke_width=2)
+                case "dot":
+                    draw(point, shape, radius, fill=_ink(mark), fill_opacity=opacity)
 
-    drawn = []
-    for mark in (mark for layer in chart.layers for mark in _layer(layer, chart, lang)):
-        runs: list[list[Record]] = [[]]
-        for record in mark.records:
-            if placed(record):
-                runs[-1].append(record)
-            elif mark.type in ("line", "area"):
-                runs.append([])
-        drawn += [replace(mark, records=run) for run in runs if run]
-    return drawn
+    def bars(self, bars: Bars) -> None:
+        base, half = (
+            base_of(bars, self.x.axis if self.chart.y.categories else self.y.axis),
+            bars.thickness / 2,
+        )
+        for mark in marks(bars):
+            position, value = mark["position"], mark["value"]
+            # The edge of an empty bar would rub out the axis.
+            if value != base:
+                corners = self.along(position - half, base), self.along(position + half, value)
+                self.canvas.rectangle(
+                    *corners, fill=charts.tint(_ink(mark), 0.8), stroke="white", stroke_width=0.5
+                )
+            self.whisker(mark)
 
+    def boxes(self, boxes: Boxes) -> None:
+        for mark in marks(boxes):
+            start, end = mark["position"] - boxes.thickness / 2, mark["position"] + boxes.thickness / 2
+            self.whisker(mark)
+            corners = self.along(start, mark["first_quartile"]), self.along(end, mark["third_quartile"])
+            self.canvas.rectangle(*corners, fill=charts.tint(_ink(mark), 0.4), stroke=_ink(mark))
+            median = [self.along(side, mark["median"]) for side in (start, end)]
+            self.canvas.line(median, stroke=charts.INK, stroke_width=2)
 
-def adjusted(mark: Mark, x: Scale, y: Scale) -> Mark:
-    """What needs the pixels: the direction of arrowheads, and the room between outward labels."""
-    records = [dict(record) for record in mark.records]
-    for head in (record for record in records if "_from" in record):
-        across, up = head.pop("_from")
-        turn = math.atan2(y.pixel(head["y"]) - y.pixel(up), x.pixel(head["x"]) - x.pixel(across))
-        head["angle"] = math.degrees(turn)
-    for side in ("left", "right"):
-        labels = sorted((r for r in records if r.get("align") == side), key=lambda r: y.pixel(r["y"]))
-        # Pushed only down or only up, labels would be a line apart. The mean of the two is so as well.
-        excess = np.array([y.pixel(label["y"]) for label in labels]) - _LINE_HEIGHT * np.arange(len(labels))
-        even = (np.maximum.accumulate(excess) + np.minimum.accumulate(excess[::-1])[::-1]) / 2
-        for label, shift in zip(labels, (even - excess).tolist(), strict=True):
-            label["dy"] += shift
-    return replace(mark, records=records)
+    def whisker(self, mark: Record) -> None:
+        ends = [self.along(mark["position"], mark[end]) for end in ("low", "high") if end in mark]
+        self.canvas.line(ends, stroke=charts.INK, stroke_width=1.3)
 
+    def tiles(self, tiles: Tiles) -> None:
+        """Like cells of a row make one rectangle."""
+        x = list(map(self.x.pixel, edges(tiles.x, self.chart.x.log)))
+        y = list(map(self.y.pixel, edges(tiles.y, self.chart.y.log)))
+        shades = Shades.of(tiles)
+        for j, row in enumerate(
+            np.asarray(tiles.values, float) if tiles.grouped else shades.steps(tiles.values)
+        ):
+            starts = [0, *(np.flatnonzero(row[1:] != row[:-1]) + 1), len(row)]
+            for start, end in itertools.pairwise(starts):
+                if math.isfinite(value := row[start]):
+                    fill = charts.pale(int(value)) if tiles.grouped else shades.colour(value)
+                    corners = (x[start], y[j]), (x[end], y[j + 1])
+                    self.canvas.rectangle(*corners, fill=fill, stroke=fill, stroke_width=0.6)
 
-def _layer(layer: Layer, chart: Chart, lang: Language) -> Iterator[Mark]:
-    match layer:
-        case Line():
-            yield from _line(layer)
-        case Points():
-            yield _points(layer)
-        case Bars() | Boxes():
-            for mark in _bars(layer, chart) if isinstance(layer, Bars) else _boxes(layer):
-                yield _laid_down(mark) if chart.y.categories else mark
-        case Tiles():
-            yield _tiles(layer, chart)
-        case Rule():
-            yield from _rule(layer, lang)
-        case Segments():
-            records = [_at(m, *COORDINATES) | {"stroke": _ink(m, charts.MUTED)} for m in marks(layer)]
-            yield Mark("rule", records, {"strokeWidth": 1.3, "strokeDash": _DASH if layer.dashed else None})
-            if layer.arrows:
-                heads = [
-                    {"x": r["x2"], "y": r["y2"], "fill": r["stroke"], "_from": (r["x"], r["y"])}
-                    for r in records
-                ]
-                yield Mark("symbol", heads, {"shape": _ARROWHEAD, "size": 64})
-        case Labels():
-            text = _labels(layer, lang)
-            if layer.side != "centre" and not layer.boxed:
-                yield Mark("text", text.records, text.style | _HALO)
-            yield text
+    def rule(self, rule: Rule) -> None:
+        if rule.x is not None:
+            at = self.x.pixel(float(rule.x))
+            ends, place, anchor = [(at, 0.0), (at, self.y.length)], (at, -8.0), "middle"
+        else:
+            at = self.y.pixel(math.nan if rule.y is None else float(rule.y))
+            ends, place, anchor = [(0.0, at), (self.x.length, at)], (self.x.length - 3, at - 7), "end"
+        self.canvas.line(ends, stroke=charts.MUTED, stroke_dasharray=_DASH)
+        if rule.label is not None and math.isfinite(at):
+            text = shorten(written(rule.label, self.lang), 40)
+            self.canvas.text(place, [text], anchor, _TEXT_SIZE, fill=charts.MUTED, halo=True)
 
+    def segments(self, segments: Segments) -> None:
+        for mark in marks(segments):
+            start, end, colour = self.at(mark), self.at(mark, "x2", "y2"), _ink(mark, charts.MUTED)
+            dash = segments.dashed and _DASH
+            self.canvas.line([start, end], stroke=colour, stroke_width=1.3, stroke_dasharray=dash)
+            if segments.arrows and math.isfinite(turn := math.atan2(end[1] - start[1], end[0] - start[0])):
+                self.canvas.symbol(end, "arrowhead", 4, turn, fill=colour)
 
-def _at(mark: Record, *keys: str) -> Record:
-    return {key: mark[key] for key in keys}
+    def labels(self, labels: Labels) -> None:
+        found = [mark for mark in marks(labels) if math.isfinite(sum(self.at(mark)))]
+        if labels.side != "outward":
+            anchor, across, down = _SIDES[labels.side]
+            for mark in found:
+                x, y = self.at(mark)
+                self.label(labels, mark, (x + across, y), anchor, down)
+            return
+        found.sort(key=lambda mark: self.y.pixel(mark["y"]))
+        for anchor, across in (("end", -6), ("start", 6)):
+            side = [mark for mark in found if (mark["x"] < 0) == (across < 0)]
+            for mark, y in zip(side, _apart([self.y.pixel(mark["y"]) for mark in side]), strict=True):
+                self.label(labels, mark, (self.x.pixel(mark["x"]) + across, y), anchor)
+
+    def label(self, labels: Labels, mark: Record, point: Point, anchor: str, down: int = 0) -> None:
+        texts = mark["text"] if isinstance(mark["text"], list | tuple) else [mark["text"]]
+        lines = [shorten(written(text, self.lang), labels.longest) for text in texts]
+        point = point[0], point[1] + down * (LINE_HEIGHT * len(lines) / 2 + 6)
+        if not labels.boxed:
+            halo = labels.side != "centre"
+            self.canvas.text(point, lines, anchor, _TEXT_SIZE, fill=_ink(mark, charts.INK), halo=halo)
+            return
+        corners = self.canvas.text(point, lines, anchor, _TEXT_SIZE).corners(5, 4)
+        fill = charts.pale(mark["group"]) if mark.get("group", -1) >= 0 else "#f7f9fa"
+        self.canvas.rectangle(*corners, fill=fill, stroke=_ink(mark, charts.AXIS), stroke_linejoin="round")
+        self.canvas.cover(*corners)
 
 
 def _ink(mark: Record, otherwise: str = charts.NEUTRAL) -> str:
     return charts.colour(mark["group"]) if "group" in mark else otherwise
 
 
-def _line(line: Line) -> Iterator[Mark]:
-    points, colour = marks(line), charts.colour(line.group)
-    if line.low is not None and line.high is not None:
-        band = [{"x": m["x"], "y": m["low"], "y2": m["high"]} for m in points]
-        yield Mark("area", band, {"fill": colour, "fillOpacity": 0.14})
-    path = [_at(m, "x", "y") for m in points]
-    dash = _DASH if line.dashed else None
-    yield Mark("line", path, {"stroke": colour, "strokeWidth": 2, "strokeJoin": "round", "strokeDash": dash})
-    if line.markers or len(path) == 1:
-        yield Mark("symbol", path, {"fill": colour, "size": 34, "shape": charts.shape(line.group)})
-
-
-def _points(points: Points) -> Mark:
-    found = marks(points)
-    if points.style == "ring":
-        records = [_at(m, "x", "y") | {"stroke": _ink(m, charts.INK)} for m in found]
-        return Mark("symbol", records, {"size": 190, "strokeWidth": 1.3})
-    if points.style == "star":
-        records = [_at(m, "x", "y") | {"fill": _ink(m, charts.INK)} for m in found]
-        return Mark("symbol", records, {"size": 420, "shape": charts.STAR, "stroke": "white"})
-    records = [_at(m, "x", "y") | {"fill": _ink(m), "shape": charts.shape(m.get("group"))} for m in found]
-    if points.style == "centre":
-        return Mark("symbol", records, {"size": 170, "stroke": charts.INK, "strokeWidth": 2})
-    size, opacity = (60, 1.0) if len(found) <= 60 else (28, 0.75) if len(found) <= 400 else (18, 0.55)
-    return Mark("symbol", records, {"size": size, "fillOpacity": opacity})
-
-
-def _across(mark: Record, thickness: float) -> Record:
-    return {"x": mark["position"] - thickness / 2, "x2": mark["position"] + thickness / 2}
-
-
-def _whiskers(found: list[Record]) -> Mark:
-    records = [_across(m, 0) | {"y": m["low"], "y2": m["high"]} for m in found if "low" in m and "high" in m]
-    return Mark("rule", records, {"stroke": charts.INK, "strokeWidth": 1.3})
-
-
-def _bars(bars: Bars, chart: Chart) -> Iterator[Mark]:
-    found = marks(bars)
-    base = 0.0
-    if (chart.x if chart.y.categories else chart.y).log:
-        base = min((m["value"] for m in found if m["value"] > 0), default=1) / 2
-    records = [
-        _across(m, bars.thickness)
-        | {"y": base, "y2": m["value"], "fill": charts.tint(_ink(m), 0.8)}
-        # The edge of an empty bar would rub out the axis.
-        | {"strokeWidth": 0.5 * (m["value"] != base)}
-        for m in found
-    ]
-    yield Mark("rect", records, {"stroke": "white"})
-    yield _whiskers(found)
-
-
-def _boxes(boxes: Boxes) -> Iterator[Mark]:
-    found = marks(boxes)
-    yield _whiskers(found)
-    bodies = [
-        _across(m, 0.6)
-        | {"y": m["first_quartile"], "y2": m["third_quartile"]}
-        | {"fill": charts.tint(_ink(m), 0.4), "stroke": _ink(m)}
-        for m in found
-    ]
-    yield Mark("rect", bodies)
-    medians = [_across(m, 0.6) | {"y": m["median"], "y2": m["median"]} for m in found]
-    yield Mark("rule", medians, {"stroke": charts.INK, "strokeWidth": 2})
-
-
-def _laid_down(mark: Mark) -> Mark:
-    turned = {"x": "y", "x2": "y2", "y": "x", "y2": "x2"}
-    records = [{turned.get(key, key): value for key, value in record.items()} for record in mark.records]
-    return Mark(mark.type, records, mark.style)
-
-
-def _tiles(tiles: Tiles, chart: Chart) -> Mark:
-    x, y = edges(tiles.x, chart.x.log), edges(tiles.y, chart.y.log)
-    values = np.asarray(tiles.values, float)
-    shades = Shades.of(tiles)
-    if not tiles.grouped:
-        values = shades.steps(values)
-    records = []
-    for j, row in enumerate(values):
-        starts = [0, *(np.flatnonzero(row[1:] != row[:-1]) + 1)]
-        for start, end in zip(starts, [*starts[1:], len(row)], strict=True):
-            if np.isfinite(value := row[start]):
-                fill = charts.pale(int(value)) if tiles.grouped else shades.colour(value)
-                cell = {"x": x[start], "x2": x[end], "y": y[j], "y2": y[j + 1]}
-                records.append(cell | {"fill": fill, "stroke": fill})
-    return Mark("rect", records, {"strokeWidth": 0.6})
-
-
-def _rule(rule: Rule, lang: Language) -> Iterator[Mark]:
-    style: Record = {"stroke": charts.MUTED, "strokeDash": _DASH}
-    if rule.x is not None:
-        at = {"x": float(rule.x)}
-        style |= {"y": 0, "y2": {"signal": "height"}}
-        label = {"y": -5, "align": "center"}
-    else:
-        at = {"y": math.nan if rule.y is None else float(rule.y)}
-        style |= {"x": 0, "x2": {"signal": "width"}}
-        label = {"x": {"signal": "width"}, "dx": -3, "dy": -4, "align": "right"}
-    yield Mark("rule", [at], style)
-    if rule.label is not None:
-        text = shorten(written(rule.label, lang), 40)
-        yield Mark("text", [at | {"text": text}], label | _HALO)
-        yield Mark("text", [at | {"text": text}], label | {"fill": charts.MUTED})
-
-
-def _labels(labels: Labels, lang: Language) -> Mark:
-    align, dx, down = _SIDES[labels.side]
-    records = []
-    for mark in marks(labels):
-        texts = mark["text"] if isinstance(mark["text"], list | tuple) else [mark["text"]]
-        lines = [shorten(written(text, lang), labels.longest) for text in texts]
-        half = _LINE_HEIGHT * len(lines) / 2
-        record = _at(mark, "x", "y") | {"text": lines, "dy": _LINE_HEIGHT / 2 - half + down * (half + 6)}
-        if labels.side == "outward":
-            record |= {"align": "right", "dx": -dx} if mark["x"] < 0 else {"align": "left", "dx": dx}
-        if labels.boxed:
-            record |= {
-                "_fill": charts.pale(mark["group"]) if mark.get("group", -1) >= 0 else "#f7f9fa",
-                "_stroke": _ink(mark, "#9aa5b1"),
-            }
-        records.append(record | {"fill": charts.INK if labels.boxed else _ink(mark, charts.INK)})
-    style = {"align": align, "dx": dx, "baseline": "middle", "lineHeight": _LINE_HEIGHT}
-    return Mark("text", records, style, labels.boxed)
+def _apart(heights: list[float]) -> list[float]:
+    """Pushed only down or only up, ascending heights would be a line apart. The mean of the two is so too."""
+    lines = LINE_HEIGHT * np.arange(len(heights))
+    excess = np.array(heights) - lines
+    even = (np.maximum.accumulate(excess) + np.minimum.accumulate(excess[::-1])[::-1]) / 2
+    return list((even + lines).tolist())

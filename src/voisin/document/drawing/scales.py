@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,12 +12,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from voisin.document import charts
 from voisin.document.charts import Axis, Bars, Boxes, Chart, Labels, Layer, Rule, Tiles
-from voisin.locale import Number, Text
+from voisin.document.text import written
+from voisin.locale import Language, Number, Text, msg
 
 # The pixels between the outermost marks and the axes.
 _MARGIN = 9
+# Beyond this, as in a descent that diverges, the length of an axis would overflow.
+_LARGEST = 1e200
 # Amounts are drawn in steps, so that neighbouring cells merge and a fine grid stays a small file.
-_SHADES = 24
+SHADES = 24
 # On a log scale the least amount is not nothing: a lone row must show beside thousands.
 _PALEST_OF_LOG = 0.3
 
@@ -30,23 +34,35 @@ class Scale:
     end: float
     length: int
     whole: bool
+    # Whether some marks lie beyond its ends.
+    overflows: bool
 
     @classmethod
-    def of(cls, chart: Chart, name: str, values: Sequence[float], length: int) -> Scale:
-        """The axis "x" or "y", fitted to the values that are drawn along it."""
+    def of(cls, chart: Chart, name: str, length: int) -> Scale:
+        """The axis "x" or "y", fitted to what is drawn along it."""
         axis: Axis = getattr(chart, name)
-        whole = axis.whole or (not axis.percent and _only_whole_numbers(chart, name))
+        data = [_values(chart, name, layer) for layer in chart.layers if not isinstance(layer, Rule | Labels)]
+        whole = axis.whole or (not axis.percent and bool(data) and not (_placed(data, axis) % 1).any())
+        drawn = _placed([_extent(chart, name, layer) for layer in chart.layers], axis)
         if axis.limits is not None and 0 < abs(axis.limits[0] - axis.limits[1]) < math.inf:
             low, high = map(float, axis.limits)
         elif axis.categories:
-            return cls(axis, -0.5, len(axis.categories) - 0.5, length, whole)
+            low, high = (-0.5, len(axis.categories) - 0.5)[:: 1 if name == "x" else -1]
         else:
-            low, high = _fitted(
-                chart, name, float(min(values, default=1)), float(max(values, default=1)), length
-            )
-        return cls(axis, low, high, length, whole) if name == "x" else cls(axis, high, low, length, whole)
+            least, most = (float(drawn.min()), float(drawn.max())) if len(drawn) else (1.0, 1.0)
+            low, high = _fitted(chart, name, least, most, length)
+        overflows = bool(((drawn < min(low, high)) | (drawn > max(low, high))).any())
+        return cls(axis, *((low, high) if name == "x" else (high, low)), length, whole, overflows)
+
+    @property
+    def step(self) -> float:
+        """The pixels of one category."""
+        return self.length / max(len(self.axis.categories), 1)
 
     def pixel(self, value: float) -> float:
+        """NaN for a value that has no place on such an axis."""
+        if not (self.holds(value) or (1 / _LARGEST if self.axis.log else -_LARGEST) < value < _LARGEST):
+            return math.nan
         along = math.log if self.axis.log else float
         return self.length * (along(value) - along(self.start)) / (along(self.end) - along(self.start))
 
@@ -104,17 +120,58 @@ def _fitted(chart: Chart, name: str, low: float, high: float, length: int) -> tu
     return low - share * (high - low), high + share * (high - low)
 
 
-def _only_whole_numbers(chart: Chart, name: str) -> bool:
-    found = []
-    fields: tuple[str, ...]
-    for layer in chart.layers:
-        if isinstance(layer, Bars | Boxes):
-            fields = ("value", "low", "high") if _measures(chart, name) else ("position",)
-        else:
-            fields = () if isinstance(layer, Rule | Labels) else (name, f"{name}2")
-        found += [np.ravel(held) for field in fields if (held := getattr(layer, field, None)) is not None]
-    values = np.concatenate([[], *found]).astype(float)
-    return bool(found) and not (values[np.isfinite(values)] % 1).any()
+def _values(chart: Chart, name: str, layer: Layer) -> NDArray[np.float64]:
+    """The numbers of a layer that lie along an axis."""
+    fields: tuple[str, ...] = ("x", "x2") if name == "x" else ("y", "y2", "low", "high")
+    if isinstance(layer, Bars | Boxes):
+        fields = ("value", "low", "high") if _measures(chart, name) else ("position",)
+    held = [np.ravel(values) for field in fields if (values := getattr(layer, field, None)) is not None]
+    return np.concatenate([[], *held]).astype(float)
+
+
+def _extent(chart: Chart, name: str, layer: Layer) -> ArrayLike:
+    """Those numbers, with the edges of what is drawn around them."""
+    values, axis = _values(chart, name, layer), getattr(chart, name)
+    if isinstance(layer, Tiles):
+        return edges(values, axis.log)
+    if isinstance(layer, Bars | Boxes) and not _measures(chart, name):
+        return np.append(values - layer.thickness / 2, values + layer.thickness / 2)
+    return np.append(values, base_of(layer, axis)) if isinstance(layer, Bars) else values
+
+
+def _placed(parts: Sequence[ArrayLike], axis: Axis) -> NDArray[np.float64]:
+    values: NDArray[np.float64] = np.concatenate([[], *parts])
+    return values[(values > (1 / _LARGEST if axis.log else -_LARGEST)) & (values < _LARGEST)]
+
+
+def base_of(bars: Bars, axis: Axis) -> float:
+    """Where bars start: at zero, which a log scale lacks."""
+    return (
+        min((value for value in np.ravel(bars.value).tolist() if value > 0), default=1) / 2 if axis.log else 0
+    )
+
+
+def titled(title: Text | None, log: bool, lang: Language) -> str:
+    shown = written(title or "", lang)
+    return (
+        written(msg("{title}, log scale", title=shown) if shown else msg("Log scale"), lang) if log else shown
+    )
+
+
+def tick_text(number: Text, lang: Language) -> str:
+    """With a true minus sign, and a space that every typeface has."""
+    text = written(number, lang).replace("\u202f", "\u00a0")
+    return "−" + text[1:] if text.startswith("-") else text
+
+
+def spaced(places: Sequence[float], sizes: Sequence[float], gap: float = 6) -> range:
+    """The labels to show: all of them if they keep clear of each other, or else every second, or third..."""
+
+    def clear(shown: range) -> bool:
+        pairs = itertools.pairwise(shown)
+        return all(abs(places[a] - places[b]) >= (sizes[a] + sizes[b]) / 2 + gap - 1e-6 for a, b in pairs)
+
+    return next(filter(clear, (range(0, len(places), every) for every in itertools.count(1))))
 
 
 def _ticks(low: float, high: float, count: float, whole: bool, axis: Axis) -> dict[float, Text]:
@@ -199,7 +256,7 @@ class Shades:
         return np.sqrt(share) if self.scale == "sqrt" else share
 
     def steps(self, amounts: ArrayLike) -> NDArray[np.float64]:
-        return np.round(self.place(amounts) * _SHADES) / _SHADES
+        return np.round(self.place(amounts) * SHADES) / SHADES
 
     def colour(self, place: float) -> str:
         if self.least == -self.most != 0:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import html
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -18,8 +17,8 @@ import numpy as np
 
 from voisin.document.charts import Bars, Boxes, Labels, Layer, Line, Points, Rule, Segments, Tiles, marks
 from voisin.document.drawing.marks import Record
+from voisin.document.drawing.plot import Plot
 from voisin.document.drawing.scales import Scale, edges
-from voisin.document.drawing.vega import Plot
 from voisin.document.text import written
 from voisin.locale import Number, Text, msg
 
@@ -27,7 +26,6 @@ from voisin.locale import Number, Text, msg
 _MOST_ALONE, _MOST_IN_PANEL = 1000, 300
 # An axis can be read to about this share of its length.
 _RESOLUTION = 1 / 300
-_ORIGIN = re.compile(r'transform="translate\([^)]*\)"')
 
 # A heading and the value under it.
 Cell = tuple[str, str]
@@ -44,8 +42,8 @@ class Readout:
     crossed: bool = False
 
 
-def readable(plot: Plot, svg: str) -> dict[str, Any]:
-    """The picture with a tooltip on each mark, the same values as tables, and a note if some are missing."""
+def readable(plot: Plot) -> tuple[str, dict[str, Any]]:
+    """Markup with a tooltip on each mark; the same values as tables, with a note if some are missing."""
     reader = _ValueReader(plot)
     # Rules cross other marks, so they go underneath.
     layers = sorted(plot.chart.layers, key=lambda layer: not isinstance(layer, Tiles | Rule))
@@ -57,13 +55,9 @@ def readable(plot: Plot, svg: str) -> dict[str, Any]:
         text = html.escape("\n".join(filter(None, lines)), quote=False)
         if reading.target:
             tips.append(f"<{reading.target}><title>{text}</title></{reading.target.split()[0]}>")
-    hover = f'<g class="hover" {_ORIGIN.findall(svg)[0]}>{"".join(tips)}</g>'
     note = msg("These are evenly spaced values. In Python, the chart's numbers() gives them all.")
-    return {
-        "svg": f"{svg.removesuffix('</svg>')}{hover}</svg>",
-        "tables": _tables(readings),
-        "note": written(note, plot.lang) if reader.thinned else "",
-    }
+    shown = {"tables": _tables(readings), "note": written(note, plot.lang) if reader.thinned else ""}
+    return f'<g class="hover">{"".join(tips)}</g>', shown
 
 
 def _tables(readings: list[Readout]) -> list[dict[str, Any]]:
@@ -129,7 +123,7 @@ class _ValueReader:
 
     def bars(self, layer: Bars | Boxes) -> Iterator[Readout]:
         across, along = (self.y, self.x) if self.lying else (self.x, self.y)
-        thickness = float(layer.thickness) if isinstance(layer, Bars) else 0.7
+        thickness = float(layer.thickness)
         steps = np.diff(np.ravel(layer.position))
         binned = len(steps) > 0 and np.allclose(steps, thickness) and not (across.whole and thickness <= 1)
         for mark in marks(layer):
