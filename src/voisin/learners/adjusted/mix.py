@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import nnls
 
 from voisin.recipe.inputs import Floats
 
@@ -42,6 +41,8 @@ class Mix(NamedTuple):
 
 def best_shares(answers: Floats, guesses: Sequence[Floats]) -> Floats:
     """The shares, none negative, whose blend has the least squared error."""
+    from scipy.optimize import nnls
+
     errors, count = np.array([(guess - answers).ravel() for guess in guesses]), len(guesses)
     products = errors @ errors.T
     least = max(products.diagonal().min(), 1e-9 * products.diagonal().max()) or 1.0
