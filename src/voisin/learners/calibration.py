@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import optimize
 
 from voisin.recipe.inputs import Floats, Rows
 from voisin.recipe.state import expect
@@ -36,6 +35,8 @@ class PowerCurve:
     @classmethod
     def learn(cls, truth: Rows, shares: Floats) -> Self:
         """The likeliest curve. The fewer the rows, the nearer it stays to the usual one."""
+        from scipy import optimize
+
         n_classes = shares.shape[1]
         step = 1 + len(truth) // max(_FEWEST_ROWS, _MOST_SHARES // n_classes)
         truth, shares = truth[::step], shares[::step]

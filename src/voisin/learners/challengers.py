@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,11 +14,13 @@ from scipy import special
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from voisin.document.blocks import Code, Document, Grid, Paragraph, joined
+from voisin import parallel
+from voisin.document.blocks import Code, Document, Grid, joined
 from voisin.errors import VoisinError
 from voisin.learners.arguments import check_number
+from voisin.learners.contributions import for_each_class
 from voisin.learners.learner import Case, Evidence, Learner, Params, Predictions, Rows, Sample, Search, State
-from voisin.locale import Message, Number, Text, msg
+from voisin.locale import Message, msg
 from voisin.notices import Notice
 from voisin.recipe.legend import Coding, Legend
 from voisin.table.labels import class_number
@@ -28,6 +31,10 @@ Floats = NDArray[np.float64]
 # These keep either to a few seconds.
 _SVM_ROWS, _NETWORK_ROWS = 5_000, 10_000
 MOST_COLUMNS, _MOST_ROWS_FITTED = 1_000, 1_000_000
+# 2 MB of the kernel between rows and support vectors, which stays in the cache.
+_KERNEL_CELLS, _FEWEST_ROWS = 1 << 18, 8
+# Up to so many columns, the fit of a network is mostly Python's. Two at once take longer than one by one.
+_FEW_COLUMNS, _ONE_NETWORK = 200, threading.Lock()
 
 
 class Challenger(Learner):
@@ -69,10 +76,8 @@ class Challenger(Learner):
             raise VoisinError(
                 msg("{model} takes no weights. Remove it, or remove --row-weight.", model=self.title)
             )
-        self.n_features_in_, self.classes_ = (
-            sample.X.shape[1],
-            np.unique(sample.y if sample.n_classes else []),
-        )
+        self.n_features_in_ = sample.X.shape[1]
+        self.classes_ = np.unique(sample.y if sample.n_classes else [])
         # Some estimators want classes numbered with no gap, and some write on their input.
         y = np.searchsorted(self.classes_, sample.y) if sample.n_classes else sample.y.copy()
         with self._own_errors():
@@ -90,9 +95,7 @@ class Challenger(Learner):
             if hasattr(self.estimator, "predict_proba"):
                 return np.asarray(self.estimator.predict_proba(X.copy()), np.float64)
             if hasattr(self.estimator, "decision_function"):
-                margins = np.asarray(self.estimator.decision_function(X.copy()), np.float64)
-                margins = np.column_stack([0 * margins, margins]) if margins.ndim == 1 else margins
-                return np.asarray(special.softmax(self._log_odds(margins), axis=1))
+                return special.softmax(for_each_class(self._log_odds(X).reshape(len(X), -1)), axis=1)
         return np.asarray(self.predict(X)[:, np.newaxis] == self.classes_, np.float64)
 
     def predictions(self, X: Floats, n_classes: int, proba: bool) -> Predictions:
@@ -131,16 +134,15 @@ class Challenger(Learner):
 
     def describe(self, evidence: Evidence) -> Document:
         text = msg("This estimator was fitted on the prepared columns. Its inner working is not shown.")
-        return Document(self.title, [Paragraph(text), Code(repr(self.estimator).splitlines())])
+        return Document(self.title, [text, Code(repr(self.estimator).splitlines())])
 
     def explain(self, case: Case) -> Document:
         opening, classes = self.describe(Evidence(case.legend)), case.legend.classes
-        shares = self.class_proba(case.x[np.newaxis], len(classes))[0] if classes else []
-        rows: list[list[Text]] = [
-            [str(label), Number(share, ".1%")] for label, share in zip(classes, shares, strict=True)
-        ]
-        table = [Grid([msg("Class"), msg("Probability")], rows)] if rows else []
-        return Document(self.title, [*opening.blocks, *table])
+        if not classes:
+            return opening
+        shares = self.class_proba(case.x[np.newaxis], len(classes))[0]
+        table = Grid.of_columns([(msg("Class"), map(str, classes)), (msg("Probability"), shares, ".1%")])
+        return Document(self.title, [opening.blocks, table])
 
     def state(self) -> State:
         raise unsavable(self.title)
@@ -151,9 +153,9 @@ class Challenger(Learner):
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return repr(self.estimator)
 
-    def _log_odds(self, margins: Floats) -> Floats:
+    def _log_odds(self, X: Floats) -> Floats:
         """Margins may have any scale. On this one, the large ones do not all round to a share of 1."""
-        return np.arcsinh(margins)
+        return np.arcsinh(self.estimator.decision_function(X.copy()), dtype=np.float64)
 
     @contextmanager
     def _own_errors(self) -> Iterator[None]:
@@ -271,14 +273,36 @@ class SupportVectorClassifier(_Bounded):
     def complexity(self) -> tuple[float, ...]:
         return (self.C,)
 
-    def _log_odds(self, margins: Floats) -> Floats:
+    def _log_odds(self, X: Floats) -> Floats:
         """A row on the margin is right about 19 times in 20. The study's calibration starts from there."""
-        return 3 * margins
+        return 3 * (self._margins(X) if self.kernel == "rbf" else self.estimator.decision_function(X))
+
+    def _margins(self, X: Floats) -> Floats:
+        """scikit-learn's, for the radial kernel. Products of matrices beat its loops tenfold."""
+        fitted = self.estimator
+        # About their mean, a large offset costs the squared distances no digits.
+        centre, root = fitted.support_vectors_.sum(axis=0) / max(1, len(fitted.support_)), fitted._gamma**0.5
+        vectors = (fitted.support_vectors_ - centre) * root
+        lengths, count = np.square(vectors).sum(axis=1), len(self.classes_)
+
+        def of_block(bounds: tuple[int, int]) -> Floats:
+            rows = (X[slice(*bounds)] - centre) * root
+            kernel = 2 * rows @ vectors.T
+            kernel -= lengths
+            kernel -= np.square(rows).sum(axis=1, keepdims=True)
+            np.exp(kernel, out=kernel)
+            return kernel @ fitted.dual_coef_[0] + fitted.intercept_ if count <= 2 else _votes(fitted, kernel)
+
+        size = _FEWEST_ROWS + _KERNEL_CELLS // (1 + len(vectors) + count**2)
+        return np.concatenate(parallel.run(of_block, parallel.blocks(len(X), size)))
 
 
 class SupportVectorRegressor(SupportVectorClassifier):
     grid: ClassVar[dict[str, list[Any]]] = {"C": [0.3, 1, 10]}
     _kind = "SVR"
+
+    def predict(self, X: Floats) -> Floats:
+        return self._centre + self._unit * self._margins(X) if self.kernel == "rbf" else super().predict(X)
 
 
 class NetworkClassifier(_Bounded):
@@ -294,12 +318,32 @@ class NetworkClassifier(_Bounded):
         kind = getattr(neural_network, self._kind)
         super().__init__(kind(hidden_layer_sizes=32, learning_rate_init=0.01, tol=1e-3))
 
+    def fit_sample(self, sample: Sample) -> Self:
+        with _ONE_NETWORK if sample.X.shape[1] <= _FEW_COLUMNS else nullcontext():
+            return super().fit_sample(sample)
+
     def complexity(self) -> tuple[float, ...]:
         return (-self.alpha,)
 
 
 class NetworkRegressor(NetworkClassifier):
     _kind = "MLPRegressor"
+
+
+def _votes(fitted: Any, kernel: Floats) -> Floats:
+    """Each class meets each other. Its score is its wins, and up to a third more or less for its margins."""
+    count = len(fitted.n_support_)
+    by_class = [
+        np.split(one, np.cumsum(fitted.n_support_)[:-1], axis=1) for one in (kernel, fitted.dual_coef_)
+    ]
+    # (classes, rows, other classes): what a class's own support vectors add to each of its contests.
+    parts = np.array([own @ weights.T for own, weights in zip(*by_class, strict=True)])
+    first, second = np.triu_indices(count, 1)
+    margins = np.zeros((len(kernel), count, count))
+    margins[:, first, second] = (parts[first, :, second - 1] + parts[second, :, first]).T + fitted.intercept_
+    margins = margins - margins.mT
+    sums = margins.sum(axis=2)
+    return (margins > 0).sum(axis=2) + sums / (3 * (abs(sums) + 1))
 
 
 def unsavable(model: Any) -> VoisinError:
