@@ -18,6 +18,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = Path(os.environ.get("VOISIN_VENV", ROOT / ".venv"))
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+LIBRARIES = ENVIRONMENT / ("Lib" if os.name == "nt" else "lib")
 
 
 def install(extras: str) -> None:
@@ -29,9 +30,13 @@ def install(extras: str) -> None:
     print(f"Installing voisin{extras} into {ENVIRONMENT}...", file=sys.stderr)
     if not PYTHON.exists():
         venv.create(ENVIRONMENT, with_pip=True)
-    pip = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    pip = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile"]
     if subprocess.call([*pip, "--editable", f".{extras}"], cwd=ROOT, stdout=sys.stderr):
         sys.exit("The installation failed: see pip's messages above.")
+    # pip would compile on one core, and the libraries' own tests too, which are half of their source.
+    subprocess.call(
+        [PYTHON, "-m", "compileall", "-qq", "-j0", "-x", r"[/\\]tests[/\\]", LIBRARIES, ROOT / "src"]
+    )
     stamp.touch()
 
 
