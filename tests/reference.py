@@ -44,7 +44,7 @@ def table(head, rows):
 
 def arguments(command):
     """Each argument of the command with its help, as the parser knows them."""
-    function = getattr(importlib.import_module(f"voisin.cli.commands.{command}"), command)
+    function = getattr(importlib.import_module("voisin.cli.commands"), command)
     app = App(default_command=function, default_parameter=Parameter(negative=()), group_parameters=PARAMETERS)
     rows = []
     for argument in app.assemble_argument_collection(parse_docstring=True):

@@ -11,10 +11,9 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from voisin import __version__
-from voisin.cli.common import MISTAKE, Common
-from voisin.cli.help import TranslatedHelp
+from voisin.cli.common import Common
 from voisin.cli.options import PARAMETERS
-from voisin.cli.usage_errors import asked_language, reword
+from voisin.cli.wording import TranslatedHelp, asked_language, reword
 from voisin.locale import speaking
 
 _COMMANDS = {
@@ -29,7 +28,7 @@ _COMMANDS = {
 }
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 def run() -> int:
@@ -66,13 +65,13 @@ def _status(words: list[str]) -> int:
         suppress_keyboard_interrupt=False,
     )
     for position, (name, summary) in enumerate(_COMMANDS.items()):
-        app.command(f"voisin.cli.commands.{name}:{name}", name=name, help=summary, sort_key=position)
+        app.command(f"voisin.cli.commands:{name}", name=name, help=summary, sort_key=position)
     try:
-        app(words, exit_on_error=False, print_error=False)
+        try:
+            app(words, exit_on_error=False, print_error=False)
+        except CycloptsError as error:
+            Common().refuse(reword(error, _COMMANDS))
         sys.stdout.flush()
-    except CycloptsError as error:
-        Common().refuse(reword(error, _COMMANDS))
-        return MISTAKE
     except SystemExit as stop:
         return int(stop.code or 0)
     except KeyboardInterrupt:

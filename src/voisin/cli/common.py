@@ -11,20 +11,18 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
-
-from cyclopts import Group, Parameter
+from typing import Any, NoReturn, Self
 
 from voisin import parallel, progress
-from voisin.cli.usage_errors import refuse_fractions
+from voisin.document import terminal
 from voisin.document.blocks import joined
 from voisin.document.text import plain
 from voisin.errors import VoisinError
 from voisin.locale import Language, Message, Text, msg, render
 from voisin.notices import Notice
-from voisin.table.write.files import Terminated
+from voisin.table.write.files import Terminated, printing
 
-MISTAKE = 2
+_MISTAKE = 2
 
 _QUIET_SECONDS = 1.5
 # Where a line cannot be redrawn, as in a log file, a new one is written this often.
@@ -65,10 +63,8 @@ class Common:
                 yield
         except VoisinError as error:
             self.refuse(error.message)
-            raise SystemExit(MISTAKE) from None
         except MemoryError:
             self.refuse(msg("There is not enough memory. Use fewer rows or columns."))
-            raise SystemExit(MISTAKE) from None
         except KeyboardInterrupt:
             self.say(msg("Interrupted."))
             raise
@@ -81,21 +77,19 @@ class Common:
     @contextmanager
     def printing(self) -> Iterator[None]:
         """Enclose a write to standard output: if it fails, say so and end with status 2."""
-        from voisin.table.write.files import printing
-
         try:
             with printing():
                 yield
         except VoisinError as error:
             self.refuse(error.message)
-            raise SystemExit(MISTAKE) from None
 
     def say(self, text: Text) -> None:
         """One line on standard error."""
         print(plain(render(text, self.lang)), file=sys.stderr)
 
-    def refuse(self, reason: Text) -> None:
+    def refuse(self, reason: Text) -> NoReturn:
         self.say(msg("Error: {reason}", reason=reason))
+        raise SystemExit(_MISTAKE)
 
     def notify(self, notices: Iterable[Notice]) -> None:
         """One line for each kind."""
@@ -109,21 +103,21 @@ class Common:
         with self.printing():
             print(json.dumps(_finite(value), indent=2, default=repr))
 
-    def show(self, result: Any) -> None:
-        """Print a result that has ``document()`` and ``to_dict(lang)``."""
+    def show(self, result: Any, reporting: Any, saved: Text | None = None) -> None:
+        """Print a result and its notices, and then say which files were written."""
+        # A result may leave some of its work until it is shown.
+        with self.running():
+            notices, shown = result.notices, result.to_dict(self.lang) if self.json else result.document()
+        self.notify(notices)
         if self.json:
-            self.print_json(result.to_dict(self.lang))
-            return
-        from voisin.document.terminal import show
-
-        document = result.document()
-        with self.printing():
-            show(document, self.lang)
-
-
-_GROUP = Group("Output", sort_key=9, validator=refuse_fractions)
-CommonOptions = Annotated[Common, Parameter(name="*", group=_GROUP)]
-DEFAULTS = Common()
+            self.print_json(shown)
+        else:
+            with self.printing():
+                terminal.show(shown, self.lang)
+        if saved:
+            self.say(saved)
+        if reporting and reporting.report:
+            self.say(msg("Report written to {path}.", path=reporting.report))
 
 
 def _finite(value: Any) -> Any:
