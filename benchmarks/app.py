@@ -1,13 +1,20 @@
-"""The time from a changed value to the new explanation on the screen, in Chromium, on Ames.
+"""The app's speed.
 
 python -m benchmarks.app [FILE TARGET]
+python -m benchmarks.app steps ROWS...
+
+The first times a changed value, up to the new explanation on the screen, in Chromium, on Ames. The second
+times the server's answer to each step of a visit, on a made-up table of eight columns.
 """
 
 import shutil
 import sys
+import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from playwright.sync_api import sync_playwright
 
 from benchmarks import datasets
@@ -31,8 +38,8 @@ TIMED = """async ([slider, count]) => {
         const regions = slider === "#k" ? painted(document.querySelector("#regions")) : 0;
         const start = performance.now();
         control.dispatchEvent(new Event("input", {bubbles: true}));
-        const words = await painted(place), charts = place.matches(".stale") ? await painted(place) : words;
-        times.push([words - start, Math.max(charts, await regions) - start]);
+        const words = await painted(place);
+        times.push([words - start, Math.max(words, await regions) - start]);
     }
     return times;
 }"""
@@ -41,9 +48,10 @@ MEASURES = [
     ("Classic", {"classic": True}, "A value", ".pair [type=range]"),
     ("Classic", {"classic": True}, "K", "#k"),
 ]
+MODELS = {"Tree": {"model": "tree"}, "Classic": {"classic": "on"}, "Default": {}}
 
 
-def main(path=None, target="Sale_Price"):
+def changes(path=None, target="Sale_Price"):
     path, lines, jobs = Path(path or datasets.path("ames")), [], {}
     with serving() as server, sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
@@ -59,8 +67,58 @@ def main(path=None, target="Sale_Price"):
                 (model, change, *(f"{t:.0f}" for t in (np.median(words), max(words), np.median(charts))))
             )
     print(machine())
-    print_table(["Model", "Change", "Median (ms)", "Slowest (ms)", "With the charts (ms)"], lines)
+    print_table(["Model", "Change", "Median (ms)", "Slowest (ms)", "With the regions (ms)"], lines)
+
+
+def write_table(path, rows):
+    rng = np.random.default_rng(0)
+    X, town = rng.normal(size=(rows, 6)).round(3), rng.integers(0, 12, rows)
+    sold = X[:, 0] + X[:, 1] * X[:, 2] + town % 3 + rng.normal(size=rows) > 1
+    pl.DataFrame(X).with_columns(town=np.char.add("town ", town.astype(str)), sold=sold).write_csv(path)
+
+
+def visit(rows, api, server, path):
+    """The seconds of each step."""
+    write_table(path, rows)
+    seconds = {}
+
+    def step(name, address, **sent):
+        start = time.perf_counter()
+        reply = (api.post if sent else api.get)(server.address + address, timeout=0, **sent)
+        job = server.workspace.jobs[max(server.workspace.jobs)]
+        if 'id="progress"' in reply.body()[:100_000].decode(errors="ignore"):
+            job.ended.wait()
+            reply = api.get(reply.url, timeout=0)
+        assert reply.ok and job.done, (name, job.failure)
+        seconds[name] = f"{time.perf_counter() - start:.2f}"
+        return job.number
+
+    upload = {"file": {"name": path.name, "mimeType": "text/csv", "buffer": path.read_bytes()}}
+    used = {f"use{column}": "on" for column in range(8)}
+    table = step("Open the file", "open", multipart=upload)
+    step("Next rows", f"{table}/?start=50")
+    step("Description", f"{table}/description")
+    step("Similar rows", f"{table}/similar", form=used | {"row": "3"})
+    for name, options in MODELS.items():
+        study = step(f"{name}: study and report", f"{table}/study", form=used | {"target": "sold"} | options)
+        step(f"{name}: open a case", f"{study}/case")
+        step(f"{name}: change a value", f"{study}/case/explanation?c0=1")
+        if "classic" in options:
+            step(f"{name}: regions for another K", f"{study}/case/regions?k=7")
+    step("Download the PDF", f"{study}/download/pdf")
+    step("Download the model", f"{study}/download/model")
+    return seconds
+
+
+def steps(*sizes):
+    with serving() as server, sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
+        given = playwright.request.new_context(), server, Path(folder) / "table.csv"
+        # The first visit loads the kernels.
+        _, *visits = (visit(int(rows), *given) for rows in (100, *sizes))
+    print(machine())
+    lines = [[name, *(seconds[name] for seconds in visits)] for name in visits[0]]
+    print_table(["Seconds", *(f"{int(rows):,} rows" for rows in sizes)], lines)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    steps(*sys.argv[2:]) if sys.argv[1:2] == ["steps"] else changes(*sys.argv[1:])

@@ -161,7 +161,6 @@ def test_a_case_follows_its_values_and_k_by_keyboard_and_survives_a_reload(page,
             f'The model predicts "{label}", with a share of the vote of {share:.1%}.'
         )
 
-    expect(page.locator("#explanation")).not_to_have_class("stale")
     expect(page.locator("#explanation figure").first).to_be_visible()
     regions = page.locator("#regions svg").inner_html()
     page.get_by_label("Number of neighbours").press("End")

@@ -4,6 +4,9 @@ import http.client
 import importlib.util
 import io
 import os
+import re
+import shlex
+import shutil
 import signal
 import socket
 import tempfile
@@ -13,9 +16,12 @@ from urllib.parse import urlencode, urlsplit
 
 import pandas as pd
 import pytest
+from pypdf import PdfReader
 
+import voisin as vs
+from voisin.app import results
 from voisin.app.server import LARGEST_UPLOAD
-from voisin.app.words import EXAMPLES
+from voisin.app.wording import EXAMPLES
 from voisin.cli import main
 
 
@@ -133,6 +139,58 @@ def test_choosing_a_type_keeps_an_identifier(server):
     form = {"use0": "on", "type0": "numeric", "use3": "on", "use5": "on", "row": "1"}
     found = ended(server, f"{table.number}/similar", form).result
     assert [note.name for note in found.columns if note.used] == ["PassengerId", "Age"]
+
+
+@pytest.fixture(scope="module")
+def tree(server):
+    """A study of a model that has no neighbours of its own."""
+    table = ended(server, "open", {"example": "titanic.csv"})
+    form = {f"use{column}": "on" for column in range(12)} | {
+        "target": "Survived",
+        "model": "tree",
+        "cv": "none",
+    }
+    return ended(server, f"{table.number}/study", form)
+
+
+def test_a_case_of_a_tree_shows_the_training_rows_most_like_it(server, tree):
+    row = tree.result.test_rows.take([0])
+    nearest = vs.similar(tree.result.train_rows, to=row, model=tree.model).rows[0]
+    page = ask(server.address, f"{tree.number}/case/explanation")[1].partition("Similar rows")[2]
+    assert re.findall(r"Row (\d+)</th>", page) == list(map(str, nearest))
+
+
+def test_the_pdf_names_controls_and_not_options(server, tree):
+    path = urlsplit(server.address).path + f"{tree.number}/download/pdf"
+    (connection := http.client.HTTPConnection(urlsplit(server.address).netloc)).request("GET", path)
+    text = "".join(
+        page.extract_text() for page in PdfReader(io.BytesIO(connection.getresponse().read())).pages
+    )
+    report, _, command = text.rpartition("Repeating the study")
+    assert "PassengerId" in report and "--" not in report and "--target" in command
+
+
+@pytest.mark.filterwarnings("ignore::voisin.VoisinWarning")
+def test_the_code_of_similar_rows_and_of_predictions_repeats_them(
+    server, tree, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(tree.path, tmp_path)
+    vs.save(tree.model, "titanic-study.voisin")
+    similar = ended(server, f"{tree.parent.number}/similar", {"use4": "on", "use5": "on", "row": "3"})
+    command, python = results.code(similar)
+    exec(python, names := {})
+    assert names["result"].rows.tolist() == similar.result.rows.tolist()
+    assert main(shlex.split(command)[1:]) == 0 and "most like row 3" in capsys.readouterr().out
+
+    predicted = server.workspace.start("predict", tree.path, {"reasons": 1, "missing": ["Q"]}, tree, "en")
+    predicted.ended.wait()
+    command, python = results.code(predicted)
+    assert main(shlex.split(command)[1:]) == 0
+    assert (tmp_path / predicted.output.name).read_bytes() == predicted.output.read_bytes()
+    exec(python, names)
+    assert names["model"].predict(names["rows"]).tolist() == pd.read_csv(predicted.output).prediction.tolist()
+    assert "voisin predict" in ask(server.address, f"{predicted.number}/code")[1]
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

@@ -13,12 +13,13 @@ from werkzeug.datastructures import MultiDict
 
 import voisin as vs
 from voisin.app.jobs import Job
-from voisin.document.blocks import Block, Divider, Document, Section
-from voisin.document.charts import Chart, Panels
+from voisin.document.blocks import Document, Grid, Section
+from voisin.document.charts import Panels
 from voisin.learners.learner import Evidence, Sample
 from voisin.learners.neighbors.report import region_blocks
-from voisin.locale import Language
-from voisin.model.model import Model
+from voisin.locale import Language, msg
+from voisin.model.model import Model, read_inputs
+from voisin.model.neighbors import RowSet
 from voisin.recipe.derived.steps import sources_of
 from voisin.recipe.inputs import Inputs
 from voisin.table.column import HOURS
@@ -26,7 +27,7 @@ from voisin.table.column import HOURS
 # With more levels, a list is slower than typing.
 _MOST_LEVELS = 200
 _SLIDER_STEPS = 50
-_LARGEST_K = 100
+_LARGEST_K, _SIMILAR_ROWS = 100, 5
 # What follows a change comes first. The row itself is already in the form.
 _PLACES = {"The tally": -2, "The neighbours": -1, "The row": 1}
 # In pixels, to fit beside the slider.
@@ -53,7 +54,8 @@ class TypedCase:
 
     def __init__(self, job: Job, changes: MultiDict[str, str], lang: Language) -> None:
         model, trial = job.model, getattr(job.result, "trial", None)
-        self.model, self._lang, self._study = model, lang, job.result if job.kind == "study" else None
+        self.model, self._lang, self._job = model, lang, job
+        self._study = job.result if job.kind == "study" else None
         numbers = [] if trial is None else trial.row_numbers.tolist()
         # Any other number, such as 0, asks for an empty row.
         self.row = changes.get("row", min(numbers, default=0), int)
@@ -99,14 +101,26 @@ class TypedCase:
         )
         return sorted(self.fields, key=lambda one: ranks.get(one.name, len(ranks)))
 
-    def explanation(self, charts: bool = True) -> Document:
+    def explanation(self) -> Document:
         cells: dict[str, Any] = {one.name: [self._read(one)] for one in self.fields}
         if self._study and self.row and all(one.value == one.original for one in self.fields):
             table, target = self._study.table, self.model.target
             cells[target] = table.cells[target].take(table.positions(np.array([self.row]))).to_list()
         answer, *rest = vs.explain(self._with_k(), cells).document().blocks
+        if self._study and not self.model.learner.keeps_rows:
+            rest.append(self._similar_rows(cells))
         rest.sort(key=lambda block: _PLACES.get(getattr(getattr(block, "title", ""), "template", ""), 0))
-        return Document("", [answer, *(rest if charts else map(_undrawn, rest))])
+        return Document("", [answer, rest])
+
+    def _similar_rows(self, cells: dict[str, Any]) -> Section:
+        search, table = self._job.training_search, self.model.table(cells)
+        asked = RowSet.of(table, read_inputs(table, search.pool.inputs.sources), None, self.model.target)
+        found = search.find(asked, min(_SIMILAR_ROWS, len(search.pool.inputs)))
+        caution = msg(
+            "These training rows are the most like this case. This model does not predict from them."
+        )
+        tables = [block for block in found.document().blocks if isinstance(block, Grid)]
+        return Section(msg("Similar rows"), [caution, tables])
 
     def regions(self) -> Document:
         model, learner = self.model, self.model.learner
@@ -139,10 +153,3 @@ class TypedCase:
             if one.numeric:
                 return float(one.value.replace(",", ".") if self._lang == "fr" else one.value)
         return one.value or None
-
-
-def _undrawn(block: Block) -> Block:
-    """Charts take most of the time. A divider keeps the place of each, until the changes pause."""
-    if isinstance(block, Section):
-        return replace(block, blocks=list(map(_undrawn, block.blocks)))
-    return Divider() if isinstance(block, Chart | Panels) else block

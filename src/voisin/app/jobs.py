@@ -17,6 +17,7 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -27,6 +28,7 @@ from voisin.document.blocks import Document
 from voisin.errors import VoisinError
 from voisin.locale import Language, Message, Text, msg, plural, speaking
 from voisin.model.model import Model
+from voisin.model.neighbors import RowSearch
 from voisin.model.predict import PredictedPart, Predicting
 from voisin.notices import Notice
 from voisin.options import share
@@ -92,7 +94,16 @@ class Job:
     @property
     def output(self) -> Path:
         """The table that it writes: as text if it read text, and else for a spreadsheet."""
-        suffix = ".csv" if {".csv", ".tsv", ".txt"} & set(map(str.lower, self.path.suffixes)) else ".xlsx"
+        textual = {".csv", ".tsv", ".txt"} & set(map(str.lower, self.path.suffixes))
+        return self.file(".csv" if textual else ".xlsx")
+
+    @cached_property
+    def training_search(self) -> RowSearch:
+        """Among a study's training rows, in the columns of its model."""
+        search: RowSearch = vs.similar(self.result.train_rows, model=self.model).search
+        return search
+
+    def file(self, suffix: str) -> Path:
         return self.folder / f"{self.path.name.partition('.')[0]}-{self.kind}{suffix}"
 
     def report(self, lang: Language) -> str:

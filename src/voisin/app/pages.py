@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 import traceback
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -18,8 +17,15 @@ import voisin as vs
 from voisin.app import results, settings
 from voisin.app.case import TypedCase
 from voisin.app.jobs import FAULT, READING, AppWorkspace, Job, reading_of
-from voisin.app.wording import answer_label, answers, shown_document, shown_text
-from voisin.app.words import EXAMPLES, WORDS
+from voisin.app.wording import (
+    EXAMPLES,
+    WORDS,
+    answer_label,
+    answers,
+    naming_controls,
+    shown_document,
+    shown_text,
+)
 from voisin.document.blocks import Block, Document, Paragraph
 from voisin.document.sections import notices_section
 from voisin.errors import VoisinError
@@ -33,9 +39,9 @@ _TABS = {
     "describe": ("study", "description", "similar", "partition", "reading"),
     "study": ("report", "case", "predict", "compare", "code"),
     "load": ("case", "predict"),
-    "similar": ("report",),
+    "similar": ("report", "code"),
     "partition": ("report", "code"),
-    "predict": ("predictions", "reading"),
+    "predict": ("predictions", "reading", "code"),
 }
 # A job that ends within so many seconds shows no progress page. A page that waits is told as often.
 _MOMENT = 0.4
@@ -87,7 +93,7 @@ def _questions(job: Job) -> list[tuple[str, list[dict[str, Any]], bool]]:
     ]
 
 
-def _notices(job: Job) -> Sequence[Block]:
+def _notices(job: Job) -> list[Block]:
     told = [one for one in job.result.notices if one.code not in (_UNREADABLE, _OTHER_SHEETS)]
     return notices_section(told).blocks
 
@@ -242,46 +248,43 @@ def show(number: int, tab: str | None = None) -> Reply:
         shared["document"] = shown_document(results.comparison(studies, job), g.lang)
     elif tab == "predictions":
         count = Paragraph(plural("{n} row was predicted.", "{n} rows were predicted.", job.result.rows), True)
-        document = Document("", [count, *_notices(job)])
+        document = Document("", [count, _notices(job)])
         shared |= {"document": shown_document(document, g.lang), "rows": results.rows_of(job, start)}
     elif tab == "case":
         case = TypedCase(job, request.args, g.lang)
         shared |= {"case": case, "rows": results.rows_of(job, start), "document": _explanation(case)}
     elif tab == "code":
-        shared["python"] = results.python_code(job)
+        shared["command"], shared["python"] = results.code(job)
     if job.kind == "study":
-        name = _file(job, ".voisin").name
+        name = job.file(".voisin").name
         shared["cautions"] = contents_notices(job.model, name, len(job.model.training or ()))
     return render_template("job.html", tabs=tabs, tab=tab, subtitle=results.subtitle(job), **shared)
 
 
-def _explanation(case: TypedCase, charts: bool = True) -> str:
+def _explanation(case: TypedCase) -> str:
     try:
-        return shown_document(case.explanation(charts), g.lang)
+        return shown_document(case.explanation(), g.lang)
     except VoisinError as error:
         return Markup('<p class="alert">{}</p>').format(_said(error.message))
 
 
-@pages.get("/<int:number>/case/<any(explanation,undrawn,regions):part>")
+@pages.get("/<int:number>/case/<any(explanation,regions):part>")
 def case_part(number: int, part: str) -> Reply:
     case = TypedCase(_job(number, "study", "load"), request.args, g.lang)
     if part != "regions":
-        return _explanation(case, charts=part == "explanation")
+        return _explanation(case)
     return shown_document(case.regions(), g.lang) if case.k else abort(404)
-
-
-def _file(job: Job, suffix: str) -> Path:
-    return job.folder / f"{job.output.stem}{suffix}"
 
 
 @pages.get("/<int:number>/download/<any(pdf,model,table):what>")
 def download(number: int, what: str) -> Reply:
     if what == "pdf":
         job = _job(number, "describe", "study", "partition")
-        path = vs.report(job.result, _file(job, ".pdf"), g.lang)
+        with naming_controls():
+            path = vs.report(job.result, job.file(".pdf"), g.lang)
     elif what == "model":
         job = _job(number, "study")
-        vs.save(job.model, path := _file(job, ".voisin"))
+        vs.save(job.model, path := job.file(".voisin"))
     else:
         path = _job(number, "predict", "similar", "partition").output
     reply = send_file(path, "application/octet-stream", as_attachment=True)

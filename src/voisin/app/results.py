@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voisin.app.jobs import Job
+from voisin.app.jobs import Job, reading_of
 from voisin.app.settings import FORMS, TYPES
-from voisin.app.words import WORDS
-from voisin.document.blocks import Block, Document, Grid, Paragraph, joined
+from voisin.app.wording import WORDS
+from voisin.document.blocks import Document, Grid, Marked, joined, sentences
+from voisin.document.sections import command_of
 from voisin.document.text import shorten
 from voisin.errors import abridge
 from voisin.locale import Number, Text, msg, plural
+from voisin.options import share
 from voisin.table.column import plain
 from voisin.table.table import Table
 
@@ -66,40 +68,34 @@ def _cell(cell: Any, spec: str) -> Text:
 
 
 def comparison(studies: Sequence[Job], current: Job) -> Document:
-    rows: list[list[Text]] = []
-    for job in studies:
-        study = job.result
-        validation = study.validation_score
-        rows.append(
-            [
-                Number(job.rank),
-                joined([job.path.name, study.target], " · "),
-                study.best.base.title,
-                _choices(job),
-                ""
-                if validation is None
-                else msg("{name}: {value}", name=study.score.title, value=study.score.show(validation)),
-                "" if study.headline is None else study.headline.text,
-            ]
-        )
     header = [msg("Study"), msg("Target"), msg("Model"), msg("Settings"), msg("Validation"), msg("Test")]
-    marked = frozenset((studies.index(current), column) for column in range(len(header)))
-    blocks: list[Block] = [Grid(header, rows, marked=marked)]
+    rows = [[Marked(cell, job is current) for cell in _compared(job)] for job in studies]
     tests = {
         (job.result.table.checksum, job.result.target, job.result.design.test.tobytes()) for job in studies
     }
-    if len(tests) > 1:
-        blocks.append(
-            Paragraph(
-                msg(
-                    "These studies do not all have the same test rows and target, so their scores may differ "
-                    "for that reason alone."
-                )
-            )
-        )
+    unlike = msg(
+        "These studies do not all have the same test rows and target, so their scores may differ "
+        "for that reason alone."
+    )
     advice = msg("Choose between studies by their validation. The best of many test scores is partly luck.")
     alone = msg("Change the settings and run another study, and it will be listed here too.")
-    return Document("", [*blocks, Paragraph(advice if len(studies) > 1 else alone)])
+    return Document(
+        "", [Grid(header, rows), len(tests) > 1 and unlike, advice if len(studies) > 1 else alone]
+    )
+
+
+def _compared(job: Job) -> list[Text]:
+    study, score = job.result, job.result.validation_score
+    return [
+        Number(job.rank),
+        joined([job.path.name, study.target], " · "),
+        study.best.base.title,
+        _choices(job),
+        ""
+        if score is None
+        else msg("{name}: {value}", name=study.score.title, value=study.score.show(score)),
+        "" if study.headline is None else study.headline.text,
+    ]
 
 
 def _choices(job: Job) -> Text:
@@ -111,7 +107,7 @@ def _choices(job: Job) -> Text:
             parts.append(msg("{name}: {value}", name=TYPES[name], value=abridge(value, 4)))
         elif name != "target" and (setting := (FORMS["study"] | FORMS["reading"]).get(name)):
             parts.append(setting.label if value is True else setting.with_value(value))
-    return joined(parts, " · ") if parts else ""
+    return sentences(*parts, separator=" · ")
 
 
 def title(job: Job) -> Text:
@@ -139,6 +135,33 @@ def subtitle(job: Job) -> Text:
     return joined(parts, " · ")
 
 
-def python_code(job: Job) -> str:
-    arguments = [repr(job.path.name), *(f"{name}={value!r}" for name, value in job.options.items())]
-    return f"import voisin as vs\n\nresult = vs.{job.kind}({', '.join(arguments)})\nprint(result)"
+def code(job: Job) -> tuple[str | None, str]:
+    """The command and the Python that do the job again."""
+    name, options, parent = job.path.name, job.options, job.parent
+    assert parent is not None
+    if job.kind == "predict":
+        model = (parent.path if parent.kind == "load" else parent.file(".voisin")).name
+        command = command_of("predict", [model, name], options | {"output": job.output.name})
+        region = "predict_set" if parent.model.classes else "predict_interval"
+        lines = [
+            f"model = vs.load({model!r})",
+            f"rows = {_call('read_table', name, reading_of(options))}",
+            "print(model.predict(rows))",
+            "coverage" in options and f"print(model.{region}(rows, {share(options['coverage'])}))",
+            "reasons" in options and "print(model.contributions(rows))",
+        ]
+    else:
+        command = (
+            command_of("similar", [name], options, parent.result.table.names)
+            if job.kind == "similar"
+            else job.result.command
+        )
+        # Python counts rows from 0.
+        row = {"row": int(options["row"]) - 1} if "row" in options else {}
+        lines = [f"result = {_call(job.kind, name, options | row)}", "print(result)"]
+    return command, "\n".join(["import voisin as vs\n", *(line for line in lines if line)])
+
+
+def _call(function: str, file: str, options: dict[str, Any]) -> str:
+    arguments = [repr(file), *(f"{name}={value!r}" for name, value in options.items())]
+    return f"vs.{function}({', '.join(arguments)})"

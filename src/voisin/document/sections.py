@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from voisin import __version__
 from voisin.document.blocks import Bullets, Code, Facts, Section
-from voisin.locale import Text, msg
+from voisin.locale import msg
 from voisin.notices import Notice
 from voisin.options import ColumnOptions, declared, listed
 
@@ -27,39 +27,49 @@ _COLUMN_LISTS = ("numeric", *declared(ColumnOptions))
 
 
 def notices_section(notices: Sequence[Notice]) -> Section:
-    listed = [Bullets([notice.message for notice in notices])] if notices else []
-    return Section(msg("Notices"), listed, aside=True)
+    return Section(msg("Notices"), bool(notices) and Bullets([one.message for one in notices]), aside=True)
 
 
 def repeating_section(table: Table, command: str | None, seed: int | None) -> Section:
     versions = [f"voisin {__version__}", f"Python {platform.python_version()}"]
     versions += [f"{name} {metadata.version(name)}" for name in _LIBRARIES]
-    pairs: list[tuple[Text, Text]] = [
-        *([] if seed is None else [(msg("Seed"), str(seed))]),
-        (msg("SHA-256 of the data"), table.checksum),
-        (msg("Versions"), ", ".join(versions)),
-    ]
-    return Section(msg("Repeating the study"), [*([Code([command])] if command else []), Facts(pairs)])
+    facts = Facts(
+        [
+            seed is not None and (msg("Seed"), str(seed)),
+            (msg("SHA-256 of the data"), table.checksum),
+            (msg("Versions"), ", ".join(versions)),
+        ]
+    )
+    return Section(msg("Repeating the study"), [command and Code([command]), facts])
 
 
 def command_line(command: str, table: Table, options: Any, target: str | None = None) -> str | None:
     """The command that repeats a result. None if it had a frame, or an option that only Python can give."""
     if table.source is None:
         return None
-    # A word that starts with a hyphen would be taken for an option.
-    arguments = ["voisin", command, re.sub(r"^-(?=.)", "./-", table.source)]
-    arguments += [] if target is None else _option("target", target)
-    # Commas cannot part the names of columns if a name holds one.
-    repeated = _REPEATED + _COLUMN_LISTS * any("," in name for name in table.names)
+    given: dict[str, Any] = {} if target is None else {"target": target}
     for chosen in (options, table.reading):
         for field in fields(chosen):
             value = getattr(chosen, field.name)
             if field.name == "seed" or repr(value) != repr(field.default):
-                flag = field.default is False and value is True
-                texts = [None] if flag else _texts(value, field.name in repeated)
-                if texts is None:
-                    return None
-                arguments += [word for text in texts for word in _option(field.name, text)]
+                # True may also be the name of a class.
+                given[field.name] = "True" if value is True and field.default is not False else value
+    return command_of(command, [table.source], given, table.names)
+
+
+def command_of(
+    command: str, files: Sequence[str], options: Mapping[str, Any], columns: Sequence[str] = ()
+) -> str | None:
+    """``options`` are keywords of the Python function, and ``columns`` the names in the table."""
+    # A word that starts with a hyphen would be taken for an option.
+    arguments = ["voisin", command, *(re.sub(r"^-(?=.)", "./-", file) for file in files)]
+    # Commas cannot part the names of columns if a name holds one.
+    repeated = _REPEATED + _COLUMN_LISTS * any("," in name for name in columns)
+    for name, value in options.items():
+        texts = [None] if value is True else _texts(value, name in repeated)
+        if texts is None:
+            return None
+        arguments += [word for text in texts for word in _option(name, text)]
     return " ".join(map(_quoted, arguments))
 
 

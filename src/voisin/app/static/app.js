@@ -4,7 +4,7 @@
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const parsed = html => new DOMParser().parseFromString(html, "text/html");
-const IDLE_MILLISECONDS = 2000, PAUSE_MILLISECONDS = 120;
+const IDLE_MILLISECONDS = 2000;
 
 const dark = matchMedia("(prefers-color-scheme: dark)");
 dark.onchange = () => document.documentElement.classList.toggle("voisin-dark", dark.matches);
@@ -71,16 +71,12 @@ function follower(selector, part, query, then) {
     running = true;
     for (let place; (place = one(selector)) && (shown?.place !== place || shown.query !== query()); ) {
       shown = {place, query: query()};
-      const html = await casePart(part, shown.query);
+      const html = await (await ask(`${one("#case form").dataset.address}/${part}?${shown.query}`))?.text();
       if (html === undefined) break;
-      then(place, html, shown.query);
+      then(place, html);
     }
     running = false;
   };
-}
-
-async function casePart(part, query) {
-  return (await ask(`${one("#case form").dataset.address}/${part}?${query}`))?.text();
 }
 
 function changes() {
@@ -97,22 +93,9 @@ function announce() {
   first.remove();
 }
 
-// Words and tables come at once. The old charts stay, dimmed, until the new ones are drawn.
-let pause;
-const explain = follower("#explanation", "undrawn", changes, (place, html, query) => {
-  const figures = all("figure", place);
+const explain = follower("#explanation", "explanation", changes, (place, html) => {
   place.innerHTML = html;
-  for (const [position, gap] of all("hr", place).entries()) gap.replaceWith(figures[position] ?? "");
-  place.classList.add("stale");
   announce();
-  clearTimeout(pause);
-  pause = setTimeout(async () => {
-    const drawn = await casePart("explanation", query);
-    if (drawn === undefined || query !== changes()) return;
-    place.innerHTML = drawn;
-    place.classList.remove("stale");
-    announce();
-  }, PAUSE_MILLISECONDS);
 });
 const drawRegions = follower("#regions", "regions", () => "k=" + one("#k").value, (place, html) => place.innerHTML = html);
 
