@@ -91,11 +91,11 @@ class NeighborLearner(NeighborSearch, Learner):
         self._present = self.n_samples_fit_ if weights is None else int(np.count_nonzero(weights))
         self._places = self._present if weights is None else np.maximum(weights, weights > 0).sum()
 
-    def _passes(self, candidates: Sequence[Params], places: float) -> list[VotePass]:
+    def _passes(self, candidates: Sequence[Params]) -> list[VotePass]:
         tied_vote = getattr(self, "tied_vote", None)
         options = [
             (
-                checked_k(params.get("n_neighbors", self.n_neighbors), places),
+                int(params.get("n_neighbors", self.n_neighbors)),
                 params.get("weights", self.weights),
                 params.get("ties", self.ties),
                 self._favourite(params.get("tied_vote", tied_vote)),
@@ -104,38 +104,26 @@ class NeighborLearner(NeighborSearch, Learner):
         ]
         return voting.passes_for(tuple(options))
 
+    def _largest_k(self, candidates: Sequence[Params], places: float) -> int:
+        return max(checked_k(params.get("n_neighbors", self.n_neighbors), places) for params in candidates)
+
     def _depth(self, k: int) -> int:
         """Rows of weight 0 fill no place, so the search goes past as many as it can expect to meet."""
         return k if self._present == self.n_samples_fit_ else 2 + 2 * k * self.n_samples_fit_ // self._present
 
-    def _own_passes(self) -> list[VotePass]:
-        return self._passes([{}], self._places)
-
     def _predict(self, X: Any, proba: bool, candidates: Sequence[Params] = ({},)) -> list[Predictions]:
         """The predictions of every candidate, for each column of the target."""
-        if X is None:
-            return self._predict_left_out(proba)
         with parallel.budget(self.n_jobs):
-            queries = self._check_queries(X)
-            chosen = self._passes(candidates, self._places)
-            counters = [VoteCounter(voters, chosen, queries.shape[0], proba) for voters in self._voters]
-            voting.search_and_vote(counters, self._index, queries, None, self._depth(counters[0].largest_k))
+            queries, left_out, places = self._check_queries(X), None, self._places
+            if X is None:
+                left_out, places = (
+                    voting.leaving_out(self._index),
+                    places - max(1, self._voters[0].weights.max()),
+                )
+            depth, chosen = self._depth(self._largest_k(candidates, places)), self._passes(candidates)
+            counters = [VoteCounter(one, chosen, queries.shape[0], proba, left_out) for one in self._voters]
+            voting.search_and_vote(counters, self._index, queries, depth + (X is None))
         return [counter.predictions() for counter in counters]
-
-    def _predict_left_out(self, proba: bool) -> list[Predictions]:
-        """Each training row, predicted from all the others."""
-        self._check_fitted()
-        everyone, weights = np.arange(self.n_samples_fit_), self._voters[0].weights
-        chosen = self._passes([{}], self._places - max(1, weights.max()))
-        split = Split(everyone, everyone, leave_out=True)
-        depth = chosen[0].largest_k + 1 + len(everyone) - self._present
-        with parallel.budget(self.n_jobs):
-            graph = NeighborGraph.build(self._index, self._fit_X, [split], depth)
-            if graph is None:
-                raise VoisinError(msg("There are too many neighbours to hold at once. Pass X, in parts."))
-            # Leaving out alters the voters for a moment, and another thread may be predicting.
-            copies = (voters.reweighed(voters.weights.copy()) for voters in self._voters)
-            return [graph.predict(split, voters, chosen, proba) for voters in copies]
 
     def predict_by_k(self, X: Any, ks: Sequence[int]) -> Predictions:
         """What each K would predict, from one search. Classes are positions in ``classes_``."""
@@ -144,8 +132,9 @@ class NeighborLearner(NeighborSearch, Learner):
     def tally(self, x: Any) -> Tally:
         """The neighbours, weights and sums behind the prediction for one row."""
         query = self._check_queries(x if np.ndim(x) == 2 else np.reshape(x, (1, -1)))[:1]
-        counter = VoteCounter(self._voters[0], self._own_passes(), 1, proba=True)
-        return voting.take_tally(counter, self._index, query, self._depth(counter.largest_k))
+        depth = self._depth(self._largest_k([{}], self._places))
+        counter = VoteCounter(self._voters[0], self._passes([{}]), 1, proba=True)
+        return voting.take_tally(counter, self._index, query, depth)
 
     def without(self, rows: Rows) -> Self:
         """A fitted copy in which these training rows do not vote."""
@@ -199,8 +188,7 @@ class NeighborLearner(NeighborSearch, Learner):
         proba: bool,
         collect: Callable[[int, Predictions], Result],
     ) -> list[Result]:
-        fewest = min(split.n_train for split in splits)
-        k = max(checked_k(params.get("n_neighbors", self.n_neighbors), fewest) for params in candidates)
+        k = self._largest_k(candidates, min(split.n_train for split in splits))
         depth = voting.depth_for(splits, len(sample.X), k)
         graph = None
         if depth is not None and self._can_share(splits):
@@ -208,7 +196,7 @@ class NeighborLearner(NeighborSearch, Learner):
             graph = NeighborGraph.build(fitted._index, sample.X, splits, depth)
         if graph is None:
             return super().sweep(candidates, sample, splits, proba, collect)
-        chosen = fitted._passes(candidates, fewest)
+        chosen = fitted._passes(candidates)
 
         def answer(position: int) -> Result:
             # A row drawn twice, as in a bootstrap, counts as a row of weight 2.
@@ -288,7 +276,7 @@ class NeighborLearner(NeighborSearch, Learner):
         if not (isinstance(X, np.ndarray) and isinstance(y, np.ndarray) and y.ndim == 1):
             raise TypeError("the training rows and their targets must be arrays")
         self.fit(X, y)
-        self._own_passes()
+        self._largest_k([{}], self._places)
         return self
 
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import numbers
-import threading
-from copy import deepcopy
 from functools import partial
 from typing import Any, Self
 
@@ -18,17 +16,16 @@ from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learners.arguments import check_flag, check_number, checked_matrix
 from voisin.learners.neighbors import voting
-from voisin.learners.neighbors.index import BaseIndex, Consumer, Neighbourhoods
+from voisin.learners.neighbors.index import BaseIndex, Neighbourhoods, read_only
 from voisin.learners.neighbors.kernels.metric import Metric
-from voisin.learners.neighbors.kernels.votes import MEAN, Floats, Ints, Voters, new_voters
+from voisin.learners.neighbors.kernels.points import merge_rows
+from voisin.learners.neighbors.kernels.votes import MEAN, Floats, new_voters
 from voisin.learners.neighbors.nearest import new_index
 from voisin.learners.neighbors.voting import VoteCounter, Weighting
 from voisin.locale import msg
 
 # The neighbours held at once, about 25 MB. Each batch of them costs a pass over the training rows.
 _MOST_HELD = 2_000_000
-# A column that fewer of the rows have is searched among those rows alone.
-_SMALLEST_SHARE = 0.4
 
 
 class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -84,7 +81,10 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         gaps = np.isnan(X)
         rows = np.flatnonzero(gaps.any(axis=1))
         rows = rows[~gaps[rows][:, self._known > 0].all(axis=1)]
-        X[rows] = self._filled(X[rows])
+        if len(rows):
+            # Rows that are nearly empty are often equal, and are the slowest to search, for their ties.
+            firsts, copies = merge_rows(read_only(X[rows]))
+            X[rows] = self._filled(X[rows[firsts]])[copies.distinct(len(rows)).by_row()]
         np.copyto(X, self._means, "same_kind", np.isnan(X))
         X[:, self._known == 0] = 0
         X = X if self._kept.all() else X[:, self._kept]
@@ -98,52 +98,43 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _filled(self, queries: NDArray[Any]) -> NDArray[Any]:
         """One search serves the columns that most rows have. What it leaves is searched among fewer rows."""
         filled, left = queries.copy(), np.isnan(queries) & (self._known > 0)
-        common = left.any(axis=0) & (self._known >= _SMALLEST_SHARE * len(self._rows))
-        if common.any():
-            self._fill_from_all(filled, left, np.flatnonzero(common))
+
+        def fill(index: BaseIndex, donors: NDArray[Any], columns: list[int], depth: int) -> None:
+            """Fill the cells of these columns that find enough neighbours, and take them out of ``left``."""
+            rows, depth = np.flatnonzero(left[:, columns].any(axis=1)), min(depth, len(donors))
+            # The rows of a point are equal, so their order serves every column.
+            blank = new_voters(index.points, MEAN, np.zeros(len(donors)), 0, None)
+
+            def vote(found: Neighbourhoods) -> None:
+                owners, work = rows[found.queries], voting.buffers_for(found, blank)
+                plain = self.weights == "uniform" and np.isfinite(found.distances).all()
+                weights = self.weights if plain else partial(_weigh, self.weights)
+                for column in columns:
+                    slots, values = np.flatnonzero(left[owners, column]), donors[:, column].astype(np.float64)
+                    voters = blank._replace(values=values).reweighed(1.0 - np.isnan(values))
+                    settings = min(self.n_neighbors, self._known[column]), weights, "share", -1
+                    counter = VoteCounter(voters, voting.passes_for((settings,)), len(slots), proba=False)
+                    again = counter.answer(found, work, depth, slots, np.arange(len(slots)))
+                    filled[owners[slots], column] = counter.predictions().values[0]
+                    left[owners[slots], column], left[owners[slots[again]], column] = False, True
+
+            index.search_in_batches(queries[rows], depth, _MOST_HELD, vote)
+
+        def fill_apart(columns: list[int]) -> None:
+            donors = self._rows[~np.isnan(self._rows[:, columns[0]])]
+            fill(self._index_of(donors), donors, columns, self.n_neighbors)
+
+        shares = self._known / len(self._rows)
+        if common := np.flatnonzero(left.any(axis=0) & (shares >= voting.SMALLEST_SHARE)).tolist():
+            fill(
+                self._index, self._rows, common, voting.depth_to_find(self.n_neighbors, shares[common].min())
+            )
         # Columns are often missing together, and then share their search.
         groups: dict[bytes, list[int]] = {}
         for column in np.flatnonzero(left.any(axis=0)).tolist():
-            pattern = np.packbits(np.append(left[:, column], np.isnan(self._rows[:, column])))
-            groups.setdefault(pattern.tobytes(), []).append(column)
-
-        def fill(columns: list[int]) -> None:
-            rows, donors = np.flatnonzero(left[:, columns[0]]), ~np.isnan(self._rows[:, columns[0]])
-            index = self._index_of(own := self._rows[donors])
-            voters = [new_voters(index.points, MEAN, own[:, column], 0, None) for column in columns]
-            counters = [self._counter(each, len(own), len(rows)) for each in voters]
-            voting.search_and_vote(counters, index, queries[rows], None, counters[0].largest_k)
-            for column, counter in zip(columns, counters, strict=True):
-                filled[rows, column] = counter.predictions().values[0]
-
-        parallel.run(fill, list(groups.values()))
+            groups.setdefault(np.isnan(self._rows[:, column]).tobytes(), []).append(column)
+        parallel.run(fill_apart, list(groups.values()))
         return filled
-
-    def _fill_from_all(self, X: NDArray[Any], left: NDArray[np.bool_], columns: Ints) -> None:
-        """Fill the cells of these columns that find enough neighbours, and take them out of ``left``."""
-        rows, count = np.flatnonzero(left[:, columns].any(axis=1)), len(self._rows)
-        depth = min(voting.depth_to_find(self.n_neighbors, self._known[columns].min() / count), count)
-        # The rows of a point are equal, so their order serves every column.
-        blank = new_voters(self._index.points, MEAN, np.zeros(count), 0, None)
-
-        def fill(found: Neighbourhoods) -> None:
-            owners, comparable = rows[found.queries], bool(np.isfinite(found.distances).all())
-            work = voting.buffers_for(found, blank)
-            for column in columns.tolist():
-                slots, values = np.flatnonzero(left[owners, column]), self._rows[:, column].astype(np.float64)
-                voters = blank._replace(values=values).reweighed(1.0 - np.isnan(values))
-                counter = self._counter(voters, self._known[column], len(slots), comparable)
-                again = counter.answer(found, work, depth, slots, np.arange(len(slots)))
-                X[owners[slots], column] = counter.predictions().values[0]
-                left[owners[slots], column], left[owners[slots[again]], column] = False, True
-
-        _search_in_batches(self._index, X[rows], depth, fill)
-
-    def _counter(self, voters: Voters, donors: int, queries: int, comparable: bool = False) -> VoteCounter:
-        plain = comparable and self.weights == "uniform"
-        weights = self.weights if plain else partial(_weigh, self.weights)
-        settings = min(self.n_neighbors, int(donors)), weights, "share", -1
-        return VoteCounter(voters, voting.passes_for((settings,)), queries, proba=False)
 
     def _index_of(self, rows: NDArray[Any]) -> BaseIndex:
         params = {"missing_values": np.nan} if callable(self.metric) else None
@@ -172,26 +163,6 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = self._code() is None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _search_in_batches(index: BaseIndex, queries: NDArray[Any], depth: int, consume: Consumer) -> None:
-    """Join the blocks of a search until they are large. Ties decide how soon that is."""
-    held: list[Neighbourhoods] = []
-    lock = threading.Lock()
-
-    def keep(found: Neighbourhoods) -> None:
-        with lock:
-            # A block is a view of larger arrays.
-            held.append(deepcopy(found))
-            if sum(len(block.points) for block in held) < _MOST_HELD:
-                return
-            batch = Neighbourhoods.join(held)
-            held.clear()
-        consume(batch)
-
-    index.search(queries, depth, keep)
-    if held:
-        consume(Neighbourhoods.join(held))
 
 
 def _weigh(weights: Weighting, distances: Floats) -> Floats:

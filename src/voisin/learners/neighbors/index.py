@@ -8,6 +8,7 @@ only once it is proven whole. Otherwise the query is asked again, with a known r
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -73,9 +74,7 @@ class BaseIndex:
     @functools.cached_property
     def points(self) -> DistinctRows:
         """The distinct rows, in the order of their first appearance."""
-        if len(self._copies.rows):
-            return DistinctRows(self._copies.starts, self._copies.rows)
-        return DistinctRows(np.arange(self.n_rows + 1), np.arange(self.n_rows))
+        return self._copies.distinct(self.n_rows)
 
     def search(self, queries: NDArray[Any], k: int, consume: Consumer) -> None:
         """Pass each query's neighbourhood to ``consume``, a block at a time, on the worker threads.
@@ -87,6 +86,27 @@ class BaseIndex:
     def search_within(self, queries: NDArray[Any], radius: float, consume: Consumer) -> None:
         """The same for the points at ``radius`` or nearer."""
         self._run(queries, 0, float(radius), consume)
+
+    def search_in_batches(self, queries: NDArray[Any], k: int, size: int, consume: Consumer) -> None:
+        """As ``search``, with the blocks joined until they hold ``size`` points. Ties decide how soon."""
+        held: list[Neighbourhoods] = []
+        lock, stored = threading.Lock(), 0
+
+        def keep(found: Neighbourhoods) -> None:
+            nonlocal stored
+            with lock:
+                # A block is a view of larger arrays.
+                held.append(Neighbourhoods(*map(np.array, found)))
+                stored += len(found.points)
+                if stored < size:
+                    return
+                batch, stored = Neighbourhoods.join(held), 0
+                held.clear()
+            consume(batch)
+
+        self.search(queries, k, keep)
+        if held:
+            consume(Neighbourhoods.join(held))
 
     def nearest(
         self, queries: NDArray[Any], k: int, level_ties: bool = False
@@ -198,11 +218,9 @@ class _QueryBatch:
         self._ask(plan, rows, np.full(len(rows), self.request.radius))
 
     def _ask(self, plan: SearchPlan, rows: NDArray[np.int32], radii: NDArray[np.float64]) -> None:
-        if len(rows) == 1:
-            results = [self._answer(plan, rows, radii)]
-        else:
-            parts = [slice(*part) for part in parallel.blocks(len(rows), self._block_size(plan, len(rows)))]
-            results = parallel.run(lambda part: self._answer(plan, rows[part], radii[part]), parts)
+        size = self._block_size(plan, len(rows)) if len(rows) > 1 else 1
+        parts = [slice(*part) for part in parallel.blocks(len(rows), size)]
+        results = parallel.run(lambda part: self._answer(plan, rows[part], radii[part]), parts)
         if not any(results):
             return
         left = _Unanswered(*map(np.concatenate, zip(*filter(None, results), strict=True)))

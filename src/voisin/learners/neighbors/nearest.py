@@ -100,9 +100,10 @@ class IndexedRows:
         self.effective_metric_, self.effective_metric_params_ = metric.effective(self.metric_params)
 
     def _check_queries(self, X: Any) -> NDArray[Any]:
-        """The queries as a float matrix of the training width."""
-        self._check_fitted()
-        return self._checked(X, reset=False)
+        """The queries as a float matrix of the training width. None stands for the training rows."""
+        if not hasattr(self, self._fitted_mark):
+            check_is_fitted(self, self._fitted_mark)
+        return self._fit_X if X is None else self._checked(X, reset=False)
 
     def _checked(self, X: Any, reset: bool) -> Any:
         metric = self.metric if reset else self._index.metric.name
@@ -113,10 +114,6 @@ class IndexedRows:
             )
             raise VoisinError(problem)
         return checked_matrix(self, X, reset, allow_nan=metric in WITH_GAPS)
-
-    def _check_fitted(self) -> None:
-        if not hasattr(self, self._fitted_mark):
-            check_is_fitted(self, self._fitted_mark)
 
     def row_distance(self) -> RowDistance:
         return RowDistance(self._index.fixed_metric)
@@ -155,16 +152,12 @@ class NeighborSearch(IndexedRows):
 
         Without ``X``, each training row is a query, and is not its own neighbour.
         """
-        self._check_fitted()
-        others = self.n_samples_fit_ - (X is None)
-        k = checked_k(self.n_neighbors if n_neighbors is None else n_neighbors, others)
         with parallel.budget(self.n_jobs):
-            if X is None:
-                distances, rows = without_self(
-                    *self._index.nearest(self._fit_X, k + 1), np.arange(others + 1)
-                )
-            else:
-                distances, rows = self._index.nearest(self._check_queries(X), k)
+            queries, own = self._check_queries(X), X is None
+            k = checked_k(self.n_neighbors if n_neighbors is None else n_neighbors, self.n_samples_fit_ - own)
+            distances, rows = self._index.nearest(queries, k + own)
+        if own:
+            distances, rows = without_self(distances, rows, np.arange(len(rows)))
         return (distances, rows) if return_distance else rows
 
     def kneighbors_graph(
@@ -209,9 +202,7 @@ class RadiusSearch(IndexedRows):
         return self._graph(starts, rows, distances, mode)
 
     def _within(self, X: Any, radius: Any) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.intp]]:
-        self._check_fitted()
-        radius = self.radius if radius is None else radius
-        queries = self._fit_X if X is None else self._check_queries(X)
+        queries, radius = self._check_queries(X), self.radius if radius is None else radius
         several = np.ndim(radius) > 0
         if several:
             radius = np.asarray(radius)

@@ -28,6 +28,7 @@ from voisin.learners.neighbors.kernels.integer_scan import Int8Scan, Int16Scan, 
 from voisin.learners.neighbors.kernels.kd_tree import KDTree
 from voisin.learners.neighbors.kernels.metric import (
     Chebyshev,
+    CompleteGower,
     Gower,
     Hamming,
     Manhattan,
@@ -67,6 +68,7 @@ _TREE_EXTRA_COLUMNS = 2
 _WORTH_A_TRIAL = 200_000
 # What a column costs beside a Euclidean one in float32: in a key, in a float64 distance, and on a grid.
 _KEY_FACTORS = {Minkowski: 8.0, Gower: 3.0, NanEuclidean: 2.0, Manhattan: 1.4, Chebyshev: 1.4, Hamming: 1.4}
+_KEY_FACTORS[CompleteGower] = 2.0
 _MEASURE_FACTORS = {Minkowski: 50.0, Gower: 4.0, NanEuclidean: 4.0}
 _SCAN_FACTORS = {FloatScan: 1.0, Int16Scan: 0.45, Int8Scan: 0.23 if BYTE_DOTS else 0.3}
 
@@ -74,8 +76,6 @@ _SCAN_FACTORS = {FloatScan: 1.0, Int16Scan: 0.45, Int8Scan: 0.23 if BYTE_DOTS el
 # --algorithms`` checks them together.
 # A query visits at least this many nodes and leaves; and up to this dimension, hardly more.
 _FEWEST_VISITS, _FEW_DIMENSIONS = 4, 3
-# In so few columns, one more leaf is visited for this many neighbours.
-_NEIGHBOURS_PER_LEAF = 8
 # The payoff is the most that a tree could save, over what it costs to build. A tree that is quicker to build
 # than this is tried from this payoff, and this much more for each column, since a wide one fails more often.
 _QUICK_BUILD, _QUICK_PAYOFF, _PAYOFF_PER_COLUMN = 10 * _WORTH_A_TRIAL, 0.6, 0.04
@@ -268,10 +268,6 @@ class Planner:
     def _trial(self, request: Request, kind: Any) -> tuple[float, PointLayout | None]:
         """What a query costs in a layout, from a few evenly spaced ones; and the layout, if it was needed."""
         grid = kind in _SCAN_FACTORS
-        few_dimensions = self.space.columns <= _FEW_DIMENSIONS and self.space.metric.name != "hamming"
-        if few_dimensions and request.k and not grid:
-            # The result is known: a few nodes, as many leaves, and those that K neighbours fill.
-            return (2 * _FEWEST_VISITS + request.k / _NEIGHBOURS_PER_LEAF) * self.costs.visiting, None
         size = min(len(request.queries), _GRID_TRIAL if grid else _TREE_TRIAL)
         # A trial stands for later searches whose K, radius and size have the same powers of two.
         key = (kind, request.k.bit_length(), math.frexp(request.radius)[1], size.bit_length())

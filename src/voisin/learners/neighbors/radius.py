@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import warnings
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +20,7 @@ from voisin.learners.neighbors import voting
 from voisin.learners.neighbors.kernels.metric import check_number_or_infinity
 from voisin.learners.neighbors.kernels.votes import CLASSES, MEAN, Floats, Ints, Voters, new_voters
 from voisin.learners.neighbors.nearest import RadiusSearch
-from voisin.learners.neighbors.voting import Weighting
+from voisin.learners.neighbors.voting import VoteCounter, Weighting
 from voisin.locale import msg, plural
 from voisin.notices import VoisinWarning
 
@@ -36,12 +38,15 @@ class _RadiusVote(RadiusSearch, BaseEstimator):
 
     def _vote(self, X: Any, proba: bool) -> tuple[list[Predictions], Ints]:
         """The predictions for each column of the target, and the rows that have no neighbour."""
-        self._check_fitted()
         with parallel.budget(self.n_jobs):
-            queries = self._fit_X if X is None else self._check_queries(X)
-            return voting.vote_within(
-                self._voters, self._index, queries, self.radius, self.weights, proba, leave_out=X is None
+            queries, passes = (
+                self._check_queries(X),
+                voting.passes_for(((math.inf, self.weights, "all", -1),)),
             )
+            left_out = voting.leaving_out(self._index) if X is None else None
+            counters = [VoteCounter(one, passes, queries.shape[0], proba, left_out) for one in self._voters]
+            alone = voting.vote_on(counters, partial(self._index.search_within, queries, self.radius), 0)
+        return [counter.predictions() for counter in counters], np.sort(alone)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -7,12 +7,13 @@ and that query is searched again, deeper.
 
 from __future__ import annotations
 
-import copy
 import functools
 import math
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,31 +21,33 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learners.learner import Predictions, Split
-from voisin.learners.neighbors.index import BaseIndex, Neighbourhoods
+from voisin.learners.neighbors.index import BaseIndex, Consumer, Neighbourhoods
 from voisin.learners.neighbors.kernels import votes
-from voisin.learners.neighbors.kernels.votes import CLASSES, MEAN, MEDIAN, Floats, Ints, VoteBuffers, Voters
+from voisin.learners.neighbors.kernels.votes import (
+    CLASSES,
+    MEAN,
+    MEDIAN,
+    Floats,
+    Ints,
+    LeftOut,
+    VoteBuffers,
+    Voters,
+)
 from voisin.locale import msg
 
 Weighting = str | Callable[[Floats], Any] | None
-# For each candidate: K, weights, ties and the favourite class.
-Settings = tuple[tuple[int, Weighting, str, int], ...]
-Settlement = Literal["majority", "favourite", "nearest", "largest", "first"]
+# For each candidate: K, weights, ties and the favourite class. Within a radius, K is infinite.
+Settings = tuple[tuple[float, Weighting, str, int], ...]
 
 _WAYS = {"uniform": votes.UNIFORM, "distance": votes.INVERSE, "inverse_square": votes.INVERSE_SQUARE}
-_SETTLEMENTS: dict[int, Settlement] = {
-    votes.MAJORITY: "majority",
-    votes.FAVOURITE: "favourite",
-    votes.NEAREST: "nearest",
-    votes.LARGEST: "largest",
-    votes.SORTED_FIRST: "first",
-}
-_NO_QUERIES = np.zeros(0, np.intp)
+# In the order of the kernel's codes.
+_SETTLEMENTS = ("majority", "favourite", "nearest", "largest", "first")
 _NO_NUMBERS, _NO_CLASSES, _NO_PROBA = np.zeros((0, 0)), np.zeros((0, 0), np.intp), np.zeros((0, 0, 0))
 
 # A query that found too few voters is searched this many times deeper, so that it seldom needs a third try.
 _DEEPENING = 4
-# Below this share of training rows, a graph would be so deep that separate searches are faster.
-_SMALLEST_SHARE = 0.4
+# If a smaller share of the rows may vote, it is faster to index those alone than to search past the others.
+SMALLEST_SHARE = 0.4
 # Beyond this many stored neighbours, about 0.6 GB, the splits are searched one by one.
 _MOST_STORED = 50_000_000
 # A graph's depth leaves this many standard deviations of room for neighbours that a split holds out.
@@ -53,13 +56,11 @@ _ROOM = 3.5
 _VOTES_PER_TASK = 1_000_000
 
 
-@dataclass(frozen=True)
-class VotePass:
+class VotePass(NamedTuple):
     """A rule, and the user's weight function when its mode is GIVEN."""
 
     rule: votes.VoteRule
-    largest_k: int
-    weigh: Callable[[Floats], Any] | None = None
+    weigh: Callable[[Floats], Any] | None
 
 
 def check_options(weights: Any, ties: Any) -> None:
@@ -76,7 +77,7 @@ def passes_for(options: Settings) -> list[VotePass]:
 
 
 def _group(options: Settings) -> list[VotePass]:
-    groups: dict[tuple[Any, ...], list[tuple[int, int, int]]] = {}
+    groups: dict[tuple[Any, ...], list[tuple[float, int, int]]] = {}
     for candidate, (k, weights, ties, favourite) in enumerate(options):
         check_options(weights, ties)
         # A function sees all K distances at once, so its weights at one K say nothing of another.
@@ -85,12 +86,12 @@ def _group(options: Settings) -> list[VotePass]:
         groups.setdefault(key, []).append((k, way, candidate))
     found = []
     for members in groups.values():
-        ks, ways, outputs = (np.array(side, np.intp) for side in zip(*sorted(members), strict=True))
-        _, weights, ties, favourite = options[int(outputs[0])]
+        ks, ways, outputs = zip(*sorted(members), strict=True)
+        _, weights, ties, favourite = options[outputs[0]]
         weigh = weights if callable(weights) else None
         mode = votes.PLAIN if weigh is None else votes.GIVEN
-        rule = votes.VoteRule(ks.astype(np.float64), ways, outputs, mode, ties == "share", favourite)
-        found.append(VotePass(rule, int(ks[-1]), weigh))
+        arrays = np.array(ks, np.float64), np.array(ways, np.intp), np.array(outputs, np.intp)
+        found.append(VotePass(votes.VoteRule(*arrays, mode, ties == "share", favourite), weigh))
     return found
 
 
@@ -101,45 +102,49 @@ _remembered = functools.lru_cache(maxsize=64)(_group)
 class VoteCounter:
     """Collects the answers of some queries over several passes."""
 
-    def __init__(self, voters: Voters, passes: Sequence[VotePass], queries: int, proba: bool) -> None:
-        self.voters, self.passes = voters, passes
-        self.largest_k = candidates = 0
-        for each in passes:
-            self.largest_k = max(self.largest_k, each.largest_k)
-            candidates += len(each.rule.ks)
-        shape = candidates, queries
+    def __init__(
+        self,
+        voters: Voters,
+        passes: Sequence[VotePass],
+        queries: int,
+        proba: bool,
+        left_out: LeftOut | None = None,
+    ) -> None:
+        self.voters, self.passes, self.left_out = voters, passes, left_out
+        self._turn: AbstractContextManager[Any] = nullcontext()
+        if left_out is not None:
+            # Leaving a row out alters the voters for a moment, so threads take turns at a copy of them.
+            self.voters, self._turn = voters.reweighed(voters.weights.copy()), threading.Lock()
+        shape = sum(len(each.rule.ks) for each in passes), queries
         if voters.kind == CLASSES:
             table = np.zeros((*shape, voters.channels)) if proba else _NO_PROBA
             self.results = votes.VoteResults(np.zeros(shape, np.intp), _NO_NUMBERS, table)
         else:
-            self.results = votes.VoteResults(_NO_CLASSES, np.empty(shape), _NO_PROBA)
+            self.results = votes.VoteResults(_NO_CLASSES, np.zeros(shape), _NO_PROBA)
 
     def predictions(self) -> Predictions:
         classes, numbers, proba = self.results
         return Predictions(classes if self.voters.kind == CLASSES else numbers, proba if proba.size else None)
 
     def answer(
-        self,
-        found: Neighbourhoods,
-        work: VoteBuffers,
-        depth: int,
-        slots: Ints,
-        targets: Ints,
-        left_out: votes.LeftOut | None = None,
+        self, found: Neighbourhoods, work: VoteBuffers, depth: int, slots: Ints, targets: Ints
     ) -> Ints:
-        """Answer from neighbourhoods already found. Returns the queries that need a deeper search."""
+        """Answer from neighbourhoods already found. Returns the ``targets`` that had too few voters."""
         status = np.zeros(len(slots), np.int8)
         asked = votes.VoteQueries(slots, targets, float(depth), _NO_NUMBERS, status)
         ranked = self.voters.targets if self.voters.kind == MEDIAN else None
-        rest = work, self.results, left_out, ranked
-        for each in self.passes:
-            if each.weigh is not None:
-                asked = asked._replace(by_place=np.ones((len(slots), each.largest_k)))
-                votes.vote(found, asked, self.voters, each.rule._replace(mode=votes.MEASURE), *rest)
-                asked = asked._replace(by_place=_weights_from(each.weigh, asked.by_place))
-            votes.vote(found, asked, self.voters, each.rule, *rest)
+        rest = work, self.results, self.left_out, ranked
+        with self._turn:
+            for rule, weigh in self.passes:
+                if weigh is not None:
+                    within = rule.ks[-1] == math.inf
+                    places = self._most_rows(found) if within else int(rule.ks[-1])
+                    asked = asked._replace(by_place=np.ones((len(slots), places)))
+                    votes.vote(found, asked, self.voters, rule._replace(mode=votes.MEASURE), *rest)
+                    asked = asked._replace(by_place=_weights_from(weigh, asked.by_place, within))
+                votes.vote(found, asked, self.voters, rule, *rest)
         if not np.count_nonzero(status):
-            return _NO_QUERIES
+            return targets[:0]
         if (status == votes.NO_VOTES).any():
             raise VoisinError(
                 msg(
@@ -147,17 +152,24 @@ class VoteCounter:
                     "Give weights above 0, or use a larger K."
                 )
             )
-        return np.flatnonzero(status == votes.RAN_OUT)
+        return targets[status == votes.RAN_OUT]
+
+    def _most_rows(self, found: Neighbourhoods) -> int:
+        reached = np.append(0, self.voters.by_point[found.points, votes.ROWS].cumsum())
+        return int(np.diff(reached[found.starts]).max()) or 1
 
 
-def search_and_vote(
-    counters: Sequence[VoteCounter], index: BaseIndex, queries: NDArray[Any], targets: Ints | None, depth: int
-) -> None:
-    """Answer the queries, which are the rows ``targets`` of the results, or all of them.
+def vote_on(
+    counters: Sequence[VoteCounter],
+    search: Callable[[Consumer], None],
+    depth: int,
+    targets: Ints | None = None,
+) -> Ints:
+    """Count the votes of what a search finds, and return the rows of the results that had too few voters.
 
-    The counters differ only in what the rows vote for, so one search serves them all.
+    The queries are those ``targets`` among the rows, or else all of them. The counters differ only in what
+    the neighbours vote for, so one search serves them all.
     """
-    depth = min(depth, index.n_rows)
     unanswered: list[Ints] = []
 
     def consume(found: Neighbourhoods) -> None:
@@ -165,51 +177,26 @@ def search_and_vote(
         rows = found.queries if targets is None else targets[found.queries]
         for counter in counters:
             ran_out = counter.answer(found, work, depth, slots, rows)
-        if len(ran_out):
-            unanswered.append(found.queries[ran_out])
+        unanswered.append(ran_out)
 
-    index.search(queries, depth, consume)
-    if unanswered:
+    search(consume)
+    return np.concatenate(unanswered)
+
+
+def search_and_vote(
+    counters: Sequence[VoteCounter], index: BaseIndex, queries: Any, depth: int, targets: Ints | None = None
+) -> None:
+    """Answer all the queries, or those ``targets``, searching as deep as it takes."""
+    depth, asked = min(depth, index.n_rows), queries if targets is None else queries[targets]
+    again = vote_on(counters, functools.partial(index.search, asked, depth), depth, targets)
+    if len(again):
         assert depth < index.n_rows, "K was checked against the rows that can vote"
-        again = np.concatenate(unanswered)
-        rows = again if targets is None else targets[again]
-        search_and_vote(counters, index, queries[again], rows, depth * _DEEPENING)
+        search_and_vote(counters, index, queries, depth * _DEEPENING, again)
 
 
-def vote_within(
-    columns: Sequence[Voters],
-    index: BaseIndex,
-    queries: Any,
-    radius: float,
-    weights: Weighting,
-    proba: bool,
-    leave_out: bool,
-) -> tuple[list[Predictions], Ints]:
-    """Let every row within the radius vote, on each column of a target. Also gives the queries with none."""
-    [one] = passes_for(((1, weights, "all", -1),))
-    rule = one.rule._replace(ks=np.full(1, np.inf))
-    weigh = one.weigh and functools.partial(_weights_of_ragged, one.weigh)
-    if leave_out:
-        columns, point_of = (
-            [voters.reweighed(voters.weights.copy()) for voters in columns],
-            index.points.by_row(),
-        )
-    counters = [VoteCounter(voters, [one], queries.shape[0], proba) for voters in columns]
-    copies, alone = np.diff(index.points.starts), []
-
-    def consume(found: Neighbourhoods) -> None:
-        slots, work = np.arange(len(found.queries)), buffers_for(found, columns[0])
-        places = int(np.diff(np.append(0, copies[found.points].cumsum())[found.starts]).max()) if weigh else 0
-        left_out = votes.LeftOut(point_of[found.queries], found.queries) if leave_out else None
-        for counter in map(copy.copy, counters):
-            counter.passes = [VotePass(rule, places or 1, weigh)]
-            empty = counter.answer(found, work, 0, slots, found.queries, left_out)
-        alone.append(found.queries[empty])
-
-    # Leaving a row out alters the voters, so those blocks take turns.
-    with parallel.budget(1 if leave_out else None):
-        index.search_within(queries, radius, consume)
-    return [counter.predictions() for counter in counters], np.sort(np.concatenate(alone))
+def leaving_out(index: BaseIndex) -> LeftOut:
+    """For when the queries are the training rows, each to be predicted from the others."""
+    return LeftOut(np.arange(index.n_rows), index.points.by_row())
 
 
 @dataclass(frozen=True, eq=False)
@@ -240,44 +227,36 @@ class NeighborGraph:
         for split in splits:
             wanted[point_of[split.validation]] = True
         points = np.flatnonzero(wanted)
-        blocks: list[Neighbourhoods] = []
-        stored = 0
+        batches: list[Neighbourhoods] = []
 
-        def keep(block: Neighbourhoods) -> None:
-            nonlocal stored
-            stored += len(block.points)
-            if stored > _MOST_STORED:
+        def keep(batch: Neighbourhoods) -> None:
+            if len(batch.queries) < len(points):
                 raise _TooLarge
-            blocks.append(copy.deepcopy(block))
+            batches.append(batch)
 
         try:
-            index.search(X[rows[starts[points]]], depth, keep)
+            index.search_in_batches(X[rows[starts[points]]], depth, _MOST_STORED, keep)
         except _TooLarge:
             return None
-        found = Neighbourhoods.join(blocks)
+        [found] = batches
         slot_of = np.zeros(len(wanted), np.intp)
         slot_of[points[found.queries]] = np.arange(len(found.queries))
         return cls(index, X, found, depth, int(np.diff(found.starts).max()), slot_of[point_of], point_of)
 
     def predict(self, split: Split, voters: Voters, passes: Sequence[VotePass], proba: bool) -> Predictions:
         """``voters`` has weight 0 outside the split's training rows."""
-        counter = VoteCounter(voters, passes, len(split.validation), proba)
+        rows = np.array(split.validation, np.intp)
+        left_out = LeftOut(rows, self.point_of) if split.leave_out else None
+        counter = VoteCounter(voters, passes, len(rows), proba, left_out)
 
         def answer(block: tuple[int, int]) -> Ints:
-            targets = np.arange(*block)
-            rows = split.validation[targets].astype(np.intp, copy=False)
-            left_out = votes.LeftOut(self.point_of[rows], rows) if split.leave_out else None
-            work = VoteBuffers.of(self.longest, voters.channels)
-            ran_out = counter.answer(self.found, work, self.depth, self.slot_of[rows], targets, left_out)
-            return targets[ran_out]
+            targets, work = np.arange(*block), VoteBuffers.of(self.longest, voters.channels)
+            return counter.answer(self.found, work, self.depth, self.slot_of[rows[targets]], targets)
 
-        blocks = parallel.blocks(len(split.validation), 1 + _VOTES_PER_TASK // (self.depth * len(passes)))
-        # Leaving a row out alters the voters, so those blocks take turns.
-        with parallel.budget(1 if split.leave_out else None):
-            again = np.concatenate(parallel.run(answer, blocks))
+        blocks = parallel.blocks(len(rows), 1 + _VOTES_PER_TASK // (self.depth * len(passes)))
+        again = np.concatenate(parallel.run(answer, blocks))
         if len(again):
-            assert not split.leave_out, "one row deeper always suffices to leave one out"
-            search_and_vote([counter], self.index, self.X[split.validation[again]], again, 2 * self.depth)
+            search_and_vote([counter], self.index, self.X[rows], 2 * self.depth, again)
         return counter.predictions()
 
 
@@ -291,7 +270,7 @@ def depth_for(splits: Sequence[Split], rows: int, k: int) -> int | None:
     if any(split.leave_out for split in splits):
         return k + 1 if all(split.leave_out and len(split.train) == rows for split in splits) else None
     share = min(len(split.train) for split in splits) / rows
-    if len(splits) == 1 or share < _SMALLEST_SHARE:
+    if len(splits) == 1 or share < SMALLEST_SHARE:
         return None
     depth = min(rows, depth_to_find(k, share))
     queries = min(rows, sum(len(split.validation) for split in splits))
@@ -325,7 +304,7 @@ class Tally:
     # A position in ``classes_``, or the number predicted.
     prediction: float
     # "majority" unless the vote was tied.
-    settled_by: Settlement
+    settled_by: str
 
     def nearest(self, count: int) -> Tally:
         """The same tally, where only the first ``count`` rows have a vote."""
@@ -337,15 +316,10 @@ class Tally:
 def take_tally(counter: VoteCounter, index: BaseIndex, query: NDArray[Any], depth: int) -> Tally:
     """Count the votes of one query and one candidate, and read the sums that this leaves."""
     voters, depth = counter.voters, min(depth, index.n_rows)
-    outcomes = []
-
-    def consume(found: Neighbourhoods) -> None:
-        work, only = buffers_for(found, voters), np.zeros(1, np.intp)
-        outcomes.append((work, len(counter.answer(found, work, depth, only, only))))
-
-    index.search(query, depth, consume)
-    work, ran_out = outcomes[0]
-    if ran_out:
+    blocks: list[Neighbourhoods] = []
+    index.search(query, depth, blocks.append)
+    work, only = buffers_for(blocks[0], voters), np.zeros(1, np.intp)
+    if len(counter.answer(blocks[0], work, depth, only, only)):
         return take_tally(counter, index, query, 2 * depth)
     low, high = int(work.last[votes.LOW]), int(work.last[votes.HIGH])
     members = [voters.rows[voters.starts[point] : voters.starts[point + 1]] for point in work.points[:high]]
@@ -382,16 +356,14 @@ def buffers_for(found: Neighbourhoods, voters: Voters) -> VoteBuffers:
     return VoteBuffers.of(longest, voters.channels)
 
 
-def _weights_of_ragged(weigh: Callable[[Any], Any], distances: Floats) -> Floats:
-    """As in scikit-learn, the function gets an array of arrays, one for each query."""
-    held, weights = ~np.isnan(distances), np.zeros_like(distances)
-    rows = np.fromiter((row[some] for row, some in zip(distances, held, strict=True)), object, len(distances))
-    weights[held] = np.concatenate(list(weigh(rows)))
-    return weights
-
-
-def _weights_from(weigh: Callable[[Floats], Any], distances: Floats) -> Floats:
-    weights = np.array(weigh(distances), np.float64, order="C")
+def _weights_from(weigh: Callable[[Any], Any], distances: Floats, ragged: bool) -> Floats:
+    if ragged:
+        # As in scikit-learn, the function gets an array of arrays, one for each query.
+        held, weights = ~np.isnan(distances), np.zeros_like(distances)
+        rows = np.fromiter(map(np.compress, held, distances), object, len(distances))
+        weights[held] = np.concatenate(list(weigh(rows)))
+    else:
+        weights = np.array(weigh(distances), np.float64, order="C")
     if weights.shape != distances.shape or not (weights >= 0).all():
         raise VoisinError(
             msg("The weight function must return one weight for each distance, none negative or missing.")

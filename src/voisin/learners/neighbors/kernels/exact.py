@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from voisin.jit.compiling import kernel, step
 from voisin.jit.host import LANES
-from voisin.jit.lanes import float_bits, lane_numbers, to_float32
-from voisin.jit.load_store import load, prefetch, signed, store, unsigned
+from voisin.jit.lanes import float_bits, highest, lane_numbers, lowest, maximum, minimum, to_float32
+from voisin.jit.load_store import ahead, load, prefetch, signed, store, unsigned
 from voisin.learners.neighbors.kernels.metric import RowPair, distance
 from voisin.learners.neighbors.kernels.points import Copies, first_row, multiplicity
 from voisin.learners.neighbors.kernels.shortlist import (
@@ -23,6 +23,8 @@ from voisin.learners.neighbors.kernels.shortlist import (
     Shortlists,
     closed,
     count_under,
+    mark_left,
+    partition,
     reach,
 )
 from voisin.learners.neighbors.kernels.space import MetricSpace
@@ -59,6 +61,14 @@ class Neighbourhoods(NamedTuple):
         return Neighbourhoods(self.queries[chosen], starts, self.points[held], self.distances[held])
 
 
+class SortBuffers(NamedTuple):
+    # For one run: the leading bits of its distances, and then their ranks.
+    ranks: NDArray[np.int32]
+    # The ends of the parts that wait: at most one for each bit of a distance, and the whole.
+    stops: NDArray[np.intp]
+    sides: NDArray[np.int64]
+
+
 def neighbourhoods(
     space: MetricSpace,
     bound: KeyBound,
@@ -86,25 +96,22 @@ def among_measured(
     """The neighbourhoods of the queries ``rows``, whose points at ``starts[i]:starts[i + 1]`` miss none."""
     # No reach is above NO_LIMIT, so every list is accepted, whatever the bound.
     limits, sizes = np.full(len(rows), NO_LIMIT), np.zeros(len(rows))
-    lists = Shortlists(limits[:0], points.astype(np.int32), starts, limits, sizes, sizes + radius, 0)
-    distances = np.concatenate([distances, np.zeros(LANES)])
+    padding = np.zeros(LANES, np.int32)
+    points, distances = np.concatenate([points, padding], dtype=np.int32), np.append(distances, padding)
+    lists = Shortlists(limits[:0], points, starts, limits, sizes, sizes + radius, 0)
     return _selected(KeyBound(*[1.0] * 8), lists, distances, copies, rows.astype(np.int32), k)
 
 
 def _selected(
     bound: KeyBound, lists: Shortlists, distances: Any, copies: Copies, rows: NDArray[np.int32], k: int
 ) -> Neighbourhoods:
-    # A neighbourhood is a part of its shortlist, so they all fit in as much room.
-    total = lists.starts[-1]
-    out = Neighbourhoods(
-        np.empty(len(rows), np.intp),
-        np.empty(len(rows) + 1, np.intp),
-        np.empty(total, np.int32),
-        np.empty(total),
-    )
-    # For one run of the sort: the leading bits of its distances, and then their ranks.
-    ranks = np.empty(2 * _RUN, np.int32)
-    answered = _select(bound, lists, distances, copies, rows, k, ranks, out)
+    # A neighbourhood is a part of its shortlist, so they all fit in as much room. ``partition`` borrows
+    # what is not yet written, and two vectors more.
+    room = lists.starts[-1] + 2 * LANES
+    starts = np.empty(len(rows) + 1, np.intp)
+    out = Neighbourhoods(np.empty(len(rows), np.intp), starts, np.empty(room, np.int32), np.empty(room))
+    work = SortBuffers(np.empty(2 * _RUN, np.int32), np.empty(65, np.intp), np.empty(room // LANES, np.int64))
+    answered = _select(bound, lists, distances, copies, rows, k, work, out)
     end = out.starts[answered]
     return Neighbourhoods(
         out.queries[:answered], out.starts[: answered + 1], out.points[:end], out.distances[:end]
@@ -145,7 +152,7 @@ def _select(
     copies: Copies,
     rows: Any,
     k: int,
-    ranks: Any,
+    work: SortBuffers,
     out: Neighbourhoods,
 ) -> int:
     """Sort and cut each shortlist into ``out``, keep those that are proven whole, and count them."""
@@ -156,14 +163,9 @@ def _select(
             lists.radii[query] = UNKNOWN
         if lists.limits[query] < 0:
             continue
-        start = lists.starts[query]
-        count = lists.starts[query + 1] - start
-        stop = end + count
-        if count > k + (k >> 1) + LANES:
-            # A list half as long again as K usually ends in one vast tie, which needs no sorting.
-            count = _peel_ties(distances, lists.points, start, count, out.distances, out.points, end)
-        _sort_into(distances, lists.points, start, count, out.distances, out.points, end, ranks)
-        radius, cut = lists.radii[query], end
+        start, count = lists.starts[query], lists.starts[query + 1] - lists.starts[query]
+        _sort_into(distances, lists.points, start, count, out, end, work)
+        radius, cut, stop = lists.radii[query], end, end + count
         if k:
             held = 0
             while cut < stop and held < k:
@@ -188,46 +190,39 @@ def _select(
 
 
 @step
-def _peel_ties(
-    distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int
-) -> int:
-    """Write the pairs at the largest distance where sorting would, and return how many others are left."""
-    largest = 0.0
-    for position in range(unsigned(start), unsigned(start + count)):
-        largest = max(largest, distances[position])
-    left = 0
-    for position in range(unsigned(start), unsigned(start + count)):
-        left += distances[position] < largest
-    kept, place = unsigned(start), unsigned(end + left)
-    for position in range(unsigned(start), unsigned(start + count)):
-        distance, point = distances[position], points[position]
-        distances[kept], points[kept] = distance, point
-        if distance == largest:
-            out[place], out_points[place] = distance, point
-            place += unsigned(1)
-        else:
-            kept += unsigned(1)
-    return left
+def _sort_into(
+    distances: Any, points: Any, start: int, count: int, out: Neighbourhoods, end: int, work: SortBuffers
+) -> None:
+    """Write ``count`` pairs from ``start``, sorted, at ``end`` of ``out``. The inputs are reordered.
+
+    The nearest part that is left is cut in two, until it is short enough to rank or is one tie.
+    """
+    depth, work.stops[0] = signed(0), start + count
+    while depth >= 0:
+        size = work.stops[depth] - start
+        near = _mark_nearer(distances, start, size, work.sides) if size > _RUN else 0
+        if near:
+            partition(distances, start, size, work.sides, ahead(out.distances, end))
+            partition(points, start, size, work.sides, ahead(out.points, end))
+            depth += 1
+            work.stops[depth] = start + near
+            continue
+        for done in range(0, size, _RUN):
+            run = min(_RUN, size - done)
+            _sort_run(distances, points, start + done, run, out.distances, out.points, end + done, work.ranks)
+        start, end, depth = start + size, end + size, depth - 1
 
 
 @step
-def _sort_into(
-    distances: Any, points: Any, start: int, count: int, out: Any, out_points: Any, end: int, ranks: Any
-) -> None:
-    """Write ``count`` pairs from ``start``, sorted, at ``end`` of the outputs. The inputs are overwritten."""
-    for done in range(0, count, _RUN):
-        _sort_run(
-            distances, points, start + done, min(_RUN, count - done), out, out_points, end + done, ranks
-        )
-    run = _RUN
-    while run < count:
-        for position in range(count):
-            distances[start + position] = out[end + position]
-            points[start + position] = out_points[end + position]
-        for done in range(0, count, 2 * run):
-            middle, stop = start + min(done + run, count), start + min(done + 2 * run, count)
-            _merge(distances, points, start + done, middle, stop, out, out_points, end + done)
-        run *= 2
+def _mark_nearer(distances: Any, start: int, size: int, sides: Any) -> int:
+    """Those in the nearer half of the range, or 0 if all are equal. Halving the bits bounds the depth."""
+    lows = highs = load(distances, start + size - LANES)
+    for done in range(0, size - LANES, LANES):
+        some = load(distances, start + done)
+        lows, highs = minimum(some, lows), maximum(some, highs)
+    low, high = np.float64(abs(lowest(lows))), np.float64(highest(highs))
+    cut = np.int64(low.view(np.int64) + (high.view(np.int64) - low.view(np.int64)) // 2).view(np.float64)
+    return mark_left(distances, start, size, cut, sides) if low < high else 0
 
 
 @step
@@ -251,20 +246,6 @@ def _sort_run(
                 out[place], out_points[place] = out[place - 1], out_points[place - 1]
                 place -= 1
             out[place], out_points[place] = distance, point
-
-
-@step
-def _merge(
-    distances: Any, points: Any, left: int, middle: int, stop: int, out: Any, out_points: Any, end: int
-) -> None:
-    right = middle
-    for place in range(unsigned(end), unsigned(end + stop - left)):
-        right_is_nearer = (right < stop) & (distances[unsigned(right)] < distances[unsigned(left)])
-        from_right = (left == middle) | right_is_nearer
-        origin = unsigned(right if from_right else left)
-        out[place], out_points[place] = distances[origin], points[origin]
-        right += from_right
-        left += 1 - from_right
 
 
 @kernel

@@ -162,7 +162,6 @@ class Int16Scan(FloatScan):
     def __init__(self, space: MetricSpace) -> None:
         self.space = space
         self.n_points = len(space.firsts)
-        self.term = self.TERM()
         with np.errstate(over="ignore", invalid="ignore"):
             self._grid, steps = (_binary_grid if space.metric.name == "hamming" else self._fit_grid)(space)
         self.blocks, moves = self._pack(space.X, space.firsts, LANES)
@@ -194,6 +193,9 @@ class Int16Scan(FloatScan):
 
         in_parts(convert, len(rows), self.space.columns // 2)
         return packed, moves
+
+    def _term(self, packed: NDArray[Any]) -> Any:
+        return self.TERM()
 
     def order(self, queries: NDArray[Any]) -> NDArray[np.int32]:
         """Queries that use the same rare words come together, so that their tiles use few."""

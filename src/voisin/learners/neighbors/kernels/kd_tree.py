@@ -20,7 +20,6 @@ from voisin.jit.host import LANES
 from voisin.jit.lanes import (
     any_lane,
     bits,
-    count_bits,
     filled,
     first_bit,
     highest,
@@ -32,7 +31,7 @@ from voisin.jit.lanes import (
     multiply_add,
     where,
 )
-from voisin.jit.load_store import ahead, aligned, load, signed, store, store_chosen, store_first, unsigned
+from voisin.jit.load_store import ahead, aligned, load, signed, store, unsigned
 from voisin.learners.neighbors.kernels.metric import add_term, add_weight, join, to_key
 from voisin.learners.neighbors.kernels.shortlist import (
     END_MARGIN,
@@ -42,7 +41,9 @@ from voisin.learners.neighbors.kernels.shortlist import (
     append,
     first_lanes,
     first_limit,
+    mark_left,
     odd_lines,
+    partition,
     scratch,
     tighten,
     worth_tightening,
@@ -90,7 +91,7 @@ class KDNodes(NamedTuple):
 class KDTree:
     """The points in a tree, as float32; or as float64, where the table spans too many scales for that."""
 
-    # In one call: as many as a scan of a small table takes.
+    # In one call.
     most_queries = 1024
 
     def __init__(self, space: MetricSpace, leaf: int = LANES, dtype: Any = np.float32) -> None:
@@ -127,7 +128,7 @@ class KDTree:
 
     def shortlist(self, packed: NDArray[Any], lists: Shortlists, k: int) -> int:
         """Returns how many nodes and leaves were visited."""
-        term, k, path = self.space.key_term, k or self.n_points, scratch(_path, self.depth)
+        term, k, path = self.space.key_term_for(packed), k or self.n_points, scratch(_path, self.depth)
         return _walk(term, self.bound, self.points, self.nodes, packed, lists, k, *path)
 
 
@@ -161,7 +162,7 @@ def _grow(points: PointColumns, count: int, leaf: int = LANES) -> list[NDArray[n
 
 def _divide_level(points: PointColumns, edges: NDArray[np.int32], leaf: int, by_value: bool) -> None:
     sizes = edges[:, -1] - edges[:, 0]
-    # ``_partition`` may write the whole of a node, and up to two vectors beyond.
+    # ``partition`` may write the whole of a node, and up to two vectors beyond.
     room, total = int(sizes.max()) + 2 * LANES, int(sizes.sum())
 
     def divide(part: tuple[int, int]) -> None:
@@ -201,8 +202,8 @@ def _divide(
             if 0 < left < size:
                 for column in range(len(points.columns)):
                     if _varies(points.columns, column * length + start, size):
-                        _partition(points.columns, column * length + start, size, sides, values)
-                _partition(points.numbers, start, size, sides, numbers)
+                        partition(points.columns, column * length + start, size, sides, values)
+                partition(points.numbers, start, size, sides, numbers)
             else:
                 left = size // 2
             shifted = where(lane_numbers() == child, start + left, load(edges, at))
@@ -233,12 +234,7 @@ def _choose_sides(columns: Any, start: int, size: int, sides: Any) -> int:
         variance = lane_sum(squares) * share - mean * mean
         if variance > widest:
             best, cut, widest = column, origin + mean, variance
-    left = 0
-    for run in range(size // LANES + 1):
-        values = load(columns, best * length + start + run * LANES)
-        sides[run] = bits(values <= cut) & first_lanes(size - run * LANES)
-        left += count_bits(sides[run])
-    return left
+    return mark_left(columns, best * length + start, size, cut, sides)
 
 
 @step
@@ -249,24 +245,6 @@ def _varies(array: Any, start: int, size: int) -> bool:
         if ~bits(load(array, start + done) == value) & first_lanes(size - done):
             return True
     return False
-
-
-@step
-def _partition(array: Any, start: int, size: int, sides: Any, spare: Any) -> None:
-    """The left side closes up in place, and the right side waits in ``spare``."""
-    # A store overwrites a whole vector, so the points after the last whole one wait there too, left first.
-    runs, low, high = size // LANES, start, size % LANES
-    values, side = load(array, start + runs * LANES), sides[runs]
-    store_chosen(spare, 0, values, side)
-    store_chosen(spare, count_bits(side), values, ~side)
-    for run in range(runs):
-        values, side = load(array, start + run * LANES), sides[run]
-        store_chosen(array, low, values, side)
-        store_chosen(spare, high, values, ~side)
-        low += count_bits(side)
-        high += LANES - count_bits(side)
-    for done in range(0, high, LANES):
-        store_first(array, low + done, load(spare, done), high - done)
 
 
 @kernel

@@ -371,7 +371,7 @@ class NanEuclidean(NamedTuple):
 
 
 class Gower(NamedTuple):
-    """A weighted mean. In keys, a term is ``min(|gap| * slope, cap)``: a ramp, or a step for levels."""
+    """A weighted mean. In keys, a term is ``min(|gap|, cap) * slope``: a ramp, or a step for levels."""
 
     weights: NDArray[np.float64]
     # The training range of a numeric column, infinite if it is constant; 0 for a categorical one.
@@ -380,8 +380,8 @@ class Gower(NamedTuple):
     shapes: NDArray[np.float32]
 
     def add_term(self, total: Any, gap: Any, column: int) -> Any:
-        # The outer maximum turns the NaN of a missing cell into 0.
-        return total + minimum(maximum(abs(gap) * self.shapes[column, 0], 0), self.shapes[column, 1])
+        capped = minimum(abs(gap), self.shapes[column, 1])
+        return where(gap == gap, multiply_add(capped, self.shapes[column, 0], total), total)
 
     def add_weight(self, weight: Any, gap: Any, column: int) -> Any:
         return where(gap == gap, weight + self.shapes[column, 2], weight)
@@ -397,6 +397,19 @@ class Gower(NamedTuple):
                 total += self.weights[column] * (gap / span if span else np.float64(gap > 0))
                 weight += self.weights[column]
         return total / weight if weight else 1.0
+
+
+class CompleteGower(Gower):
+    """Its keys where no cell is missing, in half the operations. The weights then add up to 1."""
+
+    def add_term(self, total: Any, gap: Any, column: int) -> Any:
+        return multiply_add(minimum(abs(gap), self.shapes[column, 1]), self.shapes[column, 0], total)
+
+    def add_weight(self, weight: Any, gap: Any, column: int) -> Any:
+        return weight
+
+    def to_key(self, total: Any, weight: Any) -> Any:
+        return to_float32(total)
 
 
 @step

@@ -39,6 +39,11 @@ class Copies(NamedTuple):
     rows: NDArray[np.intp]
     firsts: NDArray[np.int32]
 
+    def distinct(self, n_rows: int) -> DistinctRows:
+        if len(self.rows):
+            return DistinctRows(self.starts, self.rows)
+        return DistinctRows(np.arange(n_rows + 1), np.arange(n_rows))
+
 
 NO_COPIES = Copies(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.int32))
 

@@ -39,9 +39,6 @@ from voisin.learners.neighbors.kernels.space import MetricSpace
 # These sizes change the time of a scan, which ``python -m benchmarks.search`` shows, and never its answer.
 # A strip must stay in a second-level cache of 512 KB. A limit on its blocks keeps the log small too.
 _STRIP_BYTES, _STRIP_BLOCKS = 384 << 10, 128
-# The queries of one call, whose tiles and shortlists share the cache with a strip; and on a table that
-# takes under a quarter of a strip.
-_MOST_QUERIES, _MOST_QUERIES_SMALL_TABLE = 256, 1024
 # The first strip has this many blocks, and two more for each neighbour.
 _FIRST_STRIP = 16
 # The last strip may be this many times longer, to save a short one after it.
@@ -58,10 +55,12 @@ _HALF = NARROW_TILE // 2
 class FloatScan:
     """The points in blocks of float32."""
 
+    # In one call, whose tiles and shortlists share the cache with a strip.
+    most_queries = 256
+
     def __init__(self, space: MetricSpace) -> None:
         self.space = space
         self.n_points = len(space.firsts)
-        self.term: Any = space.key_term
         self.bound = space.bound(np.float32)
         self.blocks, _ = self._pack(space.X, space.firsts, LANES)
 
@@ -69,10 +68,8 @@ class FloatScan:
         packed = tiles(len(rows), self.space.columns, width, np.float32)
         return packed, self.space.pack(source, rows, packed)
 
-    @property
-    def most_queries(self) -> int:
-        """In one call."""
-        return _MOST_QUERIES_SMALL_TABLE if self.blocks.nbytes < _STRIP_BYTES // 4 else _MOST_QUERIES
+    def _term(self, packed: NDArray[Any]) -> Any:
+        return self.space.key_term_for(packed)
 
     def order(self, queries: NDArray[Any]) -> NDArray[np.int32]:
         """The order in which to ask the queries."""
@@ -89,7 +86,7 @@ class FloatScan:
         groups = min(1 << (2 * k // LANES).bit_length(), _STRIP_BLOCKS)
         strips = _strips(len(self.blocks), self.blocks.strides[0], k)
         state = ScanState(self.bound, lists, scratch(_new_log, _LOG_ENTRIES), k, self.n_points, groups)
-        _scan(self.term, self.blocks, packed, strips, np.empty(packed.shape[1], np.uint32), state)
+        _scan(self._term(packed), self.blocks, packed, strips, np.empty(packed.shape[1], np.uint32), state)
 
 
 def tiles(rows: int, depth: int, width: int, dtype: Any) -> NDArray[Any]:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from voisin.jit.compiling import step
 from voisin.jit.host import LANES, TILE
 from voisin.jit.lanes import bits, count_bits, filled, highest, lane_numbers, lowest, maximum, minimum, where
-from voisin.jit.load_store import aligned, load, store_chosen, unsigned
+from voisin.jit.load_store import aligned, load, store_chosen, store_first, unsigned
 
 Memory = TypeVar("Memory")
 
@@ -192,6 +192,34 @@ def kth_key(keys: Any, start: int, count: int, k: int) -> np.float32:
             break
         pivot = low + (high - low) * np.float32(0.5)
     return high
+
+
+@step
+def mark_left(values: Any, start: int, size: int, cut: float, sides: Any) -> int:
+    """For ``partition``: set the bits of the values up to ``cut``, a word to a vector, and count them."""
+    left = 0
+    for run in range(size // LANES + 1):
+        sides[run] = bits(load(values, start + run * LANES) <= cut) & first_lanes(size - run * LANES)
+        left += count_bits(sides[run])
+    return left
+
+
+@step
+def partition(array: Any, start: int, size: int, sides: Any, spare: Any) -> None:
+    """The left side closes up in place, and the right side waits in ``spare``."""
+    # A store overwrites a whole vector, so the points after the last whole one wait there too, left first.
+    runs, low, high = size // LANES, start, size % LANES
+    values, side = load(array, start + runs * LANES), sides[runs]
+    store_chosen(spare, 0, values, side)
+    store_chosen(spare, count_bits(side), values, ~side)
+    for run in range(runs):
+        values, side = load(array, start + run * LANES), sides[run]
+        store_chosen(array, low, values, side)
+        store_chosen(spare, high, values, ~side)
+        low += count_bits(side)
+        high += LANES - count_bits(side)
+    for done in range(0, high, LANES):
+        store_first(array, low + done, load(spare, done), high - done)
 
 
 @step

@@ -18,7 +18,14 @@ from voisin.jit.compiling import kernel
 from voisin.jit.host import LANES
 from voisin.jit.lanes import highest, lane_sum, maximum, rounded
 from voisin.jit.load_store import OCTET, ahead, load_octet, signed, store_first
-from voisin.learners.neighbors.kernels.metric import POWER_ERROR, WITH_GAPS, Chebyshev, Gower, Metric
+from voisin.learners.neighbors.kernels.metric import (
+    POWER_ERROR,
+    WITH_GAPS,
+    Chebyshev,
+    CompleteGower,
+    Gower,
+    Metric,
+)
 from voisin.learners.neighbors.kernels.shortlist import KeyBound, kth_of_few
 
 # Coordinates are clamped here, so that no key overflows. Clamping never lengthens a gap.
@@ -78,14 +85,20 @@ class MetricSpace:
         low, high = (extreme.reduce(self.X).astype(np.float64) for extreme in (np.fmin, np.fmax))
         spans = np.array(self.metric.spans or np.where(high > low, high - low, np.inf))
         self.centre, self.scales, self.gains = np.nan_to_num(low), 1 / spans, weights
+        shares, levels = weights / weights.sum(), list(self.metric.categorical)
         # A weight too small for float32 is raised in the denominator, which can only lower a key.
-        counted = np.maximum(weights, 2.0**-100 * (weights > 0))
-        shapes = np.column_stack([weights, np.full(self.columns, np.inf), counted]).astype(np.float32)
-        levels = list(self.metric.categorical)
+        counted = np.maximum(shares, 2.0**-100 * (shares > 0))
+        shapes = np.column_stack([shares, np.full(self.columns, 2 * _FARTHEST), counted]).astype(np.float32)
         self.scales[levels] = np.where(high > low, self.scales, 1)[levels]
-        # The slope of a level is so steep that any gap reaches the cap.
-        spans[levels], shapes[levels, 0], shapes[levels, 1] = 0, 2.0**70, weights[levels]
-        self.term = self.key_term = Gower(weights, spans, shapes)
+        # The cap of a level is so low that any gap reaches it.
+        spans[levels], shapes[levels, 0], shapes[levels, 1] = 0, shares[levels] * 2.0**70, 2.0**-70
+        self.term = Gower(weights, spans, shapes)
+        self.key_term = self.term if np.isnan(self.X.max()) else CompleteGower(*self.term)
+
+    def key_term_for(self, packed: NDArray[Any]) -> Any:
+        """``key_term``, unless it cannot take these queries."""
+        unsuited = isinstance(self.key_term, CompleteGower) and np.isnan(packed).any()
+        return self.term if unsuited else self.key_term
 
     def bound(self, dtype: Any) -> KeyBound:
         """The bound on keys computed from coordinates of this type.

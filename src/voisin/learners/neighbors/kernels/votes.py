@@ -123,10 +123,10 @@ class VoteQueries(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    """For each query, the point and row that may not vote for it."""
+    """For each row of the results, the training row that may not vote for it; and the point of every row."""
 
-    points: Ints
     rows: Ints
+    point_of: Ints
 
 
 class VoteResults(NamedTuple):
@@ -244,15 +244,14 @@ def vote(
 ) -> None:
     """``ranked`` is ``voters.targets`` for a median. What serves an argument that is None is not compiled.
 
-    With ``left_out``, the voters change during the call: give each thread its own.
+    With ``left_out``, the voters change during the call, so no other may be using them.
     """
     touched, weight = len(work.touched), 0.0
     for i in range(touched):
         work.touched[i] = i
     for query in range(len(asked.slots)):
         if left_out is not None:
-            weight = voters.weights[left_out.rows[query]]
-            _reweigh(voters, left_out.points[query], left_out.rows[query], 0.0)
+            weight = _reweigh(voters, left_out, asked.targets[query], 0.0)
         size = _gather(found, asked.slots[query], asked.depth, voters.by_point, rule.ks[-1], work)
         if size == 0:
             asked.status[query] = RAN_OUT
@@ -262,15 +261,18 @@ def vote(
             _weigh(work, size, rule.mode, asked.by_place, query)
             touched = _decide(voters, ranked, rule, work, size, touched, out, asked, query)
         if left_out is not None:
-            _reweigh(voters, left_out.points[query], left_out.rows[query], weight)
+            _reweigh(voters, left_out, asked.targets[query], weight)
 
 
 @step
-def _reweigh(voters: Voters, point: int, row: int, weight: float) -> None:
+def _reweigh(voters: Voters, left_out: LeftOut, target: int, weight: float) -> float:
+    """Returns the weight that the row had."""
+    row = left_out.rows[target]
+    before, voters.weights[row] = voters.weights[row], weight
     if voters.kind == CLASSES:
-        voters.class_sizes[int(voters.values[row])] += weight - voters.weights[row]
-    voters.weights[row] = weight
-    _count_point(voters, point)
+        voters.class_sizes[int(voters.values[row])] += weight - before
+    _count_point(voters, left_out.point_of[row])
+    return before
 
 
 @step
@@ -356,12 +358,10 @@ def _decide(
                         work.closest[unsigned(work.touched[i])] = -1.0
                     touched = summed = 0
                 touched, summed = _add(voters, work, summed, full, FULL, touched), full
-                if full < high:
-                    if tied_until != high:
-                        _forget_tie(work, touched)
-                        touched, tied_until = _add(voters, work, low, high, TIED, touched), high
-                    _share_out(voters, work, touched, share)
-                _find_lead(work, touched)
+                if full < high and tied_until != high:
+                    _forget_tie(work, touched)
+                    touched, tied_until = _add(voters, work, low, high, TIED, touched), high
+                _total_up(voters, work, touched, share if full < high else 0.0)
         way, candidate = unsigned(rule.ways[position]), unsigned(rule.outputs[position])
         if ranked is not None:
             number = out.numbers[candidate, target] = _median(voters, work, low, high, share, way)
@@ -404,9 +404,6 @@ def _add(voters: Voters, work: VoteBuffers, start: int, stop: int, column: int, 
             total, error = _two_sum(load_quartet(sums, at), load_quartet(sums, at + QUARTET), term)
             store(sums, at, total)
             store(sums, at + QUARTET, error)
-            # After a TIED sum, ``_share_out`` puts this right.
-            votes = (total + error) * voters.class_weights[unsigned(channel)]
-            store(sums, (channel * COLUMNS + TOTAL) * QUARTET, votes)
     return touched
 
 
@@ -428,21 +425,19 @@ def _forget_tie(work: VoteBuffers, touched: int) -> None:
 
 
 @step
-def _share_out(voters: Voters, work: VoteBuffers, touched: int, share: float) -> None:
-    """Make each total its FULL sum and this share of its TIED one."""
+def _total_up(voters: Voters, work: VoteBuffers, touched: int, share: float) -> None:
+    """Make each total its FULL sum and this share of its TIED one, and find the lead."""
     sums = work.sums
+    leader = most = second = filled(load_quartet(sums, 0), 0)
     for i in range(touched):
+        channel = unsigned(work.touched[i])
         at = work.touched[i] * COLUMNS * QUARTET
-        full = load_quartet(sums, at + FULL * QUARTET) + load_quartet(sums, at + (FULL + 1) * QUARTET)
-        tied = load_quartet(sums, at + TIED * QUARTET) + load_quartet(sums, at + (TIED + 1) * QUARTET)
-        store(sums, at + TOTAL * QUARTET, (full + tied * share) * voters.class_weights[work.touched[i]])
-
-
-@step
-def _find_lead(work: VoteBuffers, touched: int) -> None:
-    leader = most = second = filled(load_quartet(work.sums, 0), 0)
-    for i in range(touched):
-        votes = load_quartet(work.sums, (work.touched[i] * COLUMNS + TOTAL) * QUARTET)
+        votes = load_quartet(sums, at + FULL * QUARTET) + load_quartet(sums, at + (FULL + 1) * QUARTET)
+        if share:
+            tied = load_quartet(sums, at + TIED * QUARTET) + load_quartet(sums, at + (TIED + 1) * QUARTET)
+            votes = votes + tied * share
+        votes = votes * voters.class_weights[channel]
+        store(sums, at + TOTAL * QUARTET, votes)
         leader = where(votes > most, work.touched[i], leader)
         most, second = maximum(votes, most), maximum(minimum(votes, most), second)
     store(work.lead, LEADER * QUARTET, leader)
