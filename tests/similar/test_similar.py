@@ -142,6 +142,17 @@ def test_the_default_model_lists_the_neighbours_that_it_predicts_from(default, p
     assert {names[0] for names in reasons.values()} <= {"height", "weight"}
 
 
+@pytest.mark.parametrize("seen", [False, True])
+def test_a_typing_error_stands_out_under_the_default_model(default, pool, seen):
+    # A tall row, which would be among its like if it counted as the end of the range.
+    row = (pool["height"] + pool["weight"]).nlargest(3).index[-1]
+    wrong = pool.assign(height=pool["height"].mask(pool.index == row, pool["height"] * 10))
+    model = vs.study(wrong.drop(columns="town"), "spend", refit=True).model if seen else default
+    found = vs.similar(wrong, unusual=True, top=1, model=model)
+    assert found.unusual == {row + 1: ("height",)}
+    assert found.scores[row] > 5 * np.sort(found.scores)[-2]
+
+
 @pytest.mark.parametrize("metric", ["manhattan", "gower"])
 def test_plain_knn_keeps_its_distance_on_another_table(pool, asked, metric):
     model = vs.study(pool, "spend", classic=True, k=3, metric=metric, cv="none", drop="town").model

@@ -23,8 +23,7 @@ from voisin.table.cells import Cells, cells_of
 from voisin.table.column import Cell, all_plain
 
 if TYPE_CHECKING:
-    from voisin.learners.neighbors.distance import RowDistance
-    from voisin.learners.neighbors.index import Index
+    from voisin.learners.neighbors.index import Index, RowDistance
     from voisin.table.table import Table
 
 # The rows times K of one result, whose arrays then take 1.2 GB.
@@ -83,7 +82,7 @@ class RowSearch:
         self, asked: RowSet, k: int, notices: Sequence[Notice] = (), positions: Rows | None = None
     ) -> Neighbors:
         """For all the ``asked`` rows, or those at ``positions``. No row of the pool is its own match."""
-        from voisin.learners.neighbors.distance import without_self
+        from voisin.learners.neighbors.index import without_self
 
         positions = np.arange(len(asked.inputs)) if positions is None else positions
         own = asked is self.pool
@@ -114,7 +113,10 @@ class RowSearch:
 
     @cached_property
     def _index(self) -> Index:
-        return self.distance.index(_matrix(self.recipe, self.pool.inputs, np.arange(len(self.pool.inputs))))
+        from voisin.learners.neighbors.index import Index
+
+        X = _matrix(self.recipe, self.pool.inputs, np.arange(len(self.pool.inputs)))
+        return Index(self.distance.places(X), self.distance.metric)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

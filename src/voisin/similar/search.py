@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voisin.learners.neighbors.distance import RowDistance
+from voisin.learners.neighbors.index import RowDistance
 from voisin.learners.neighbors.kernels.metric import Metric
 from voisin.locale import msg, plural
 from voisin.model.model import Model
@@ -30,6 +30,7 @@ from voisin.recipe.legend import Coding, Legend
 from voisin.recipe.recipe import Plan, Recipe
 from voisin.recipe.report import ColumnNote, Gaps, column_notes
 from voisin.similar.options import SimilarOptions
+from voisin.similar.unusual import WithTails
 from voisin.table.table import Table
 
 # A longer cell is a text, and no name.
@@ -67,6 +68,9 @@ def searchable(table: Table, other: Table | None, options: SimilarOptions, model
     if model is not None and distance is not None:
         recipe, title = model.recipe, model.learner.title
         notices += Gaps(recipe).add(inputs).unseen_notices()
+        # A plain RowDistance measures the prepared values themselves, however far out.
+        if options.unusual and type(distance) is not RowDistance:
+            distance = WithTails.of(distance, recipe, model.training or inputs)
     else:
         inputs = _with_dates_as_days(inputs)
         recipe = Plan(Coding("codes"), options.scale).learn(inputs, np.arange(len(inputs)))

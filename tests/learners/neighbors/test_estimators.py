@@ -77,6 +77,14 @@ def test_without_queries_each_row_is_predicted_from_the_others():
     assert knn.predict(None)[:2].tolist() == ["b", "a"]
 
 
+def test_threads_that_leave_rows_out_do_not_disturb_each_other():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(30, size=(6_000, 2)), rng.normal(size=6_000)
+    one, several = (KNeighborsRegressor(20, n_jobs=jobs).fit(X, y).predict(None) for jobs in (1, 4))
+    np.testing.assert_array_equal(one, several)
+    assert one[0] == KNeighborsRegressor(20).fit(X[1:], y[1:]).predict(X[:1])[0]
+
+
 @pytest.mark.parametrize("knn", [KNeighborsClassifier(1), KNeighborsRegressor(1)])
 def test_a_fit_that_fails_leaves_no_mix_of_old_and_new_rows(knn):
     knn.fit([[0], [1]], [0, 1])

@@ -10,7 +10,9 @@ from tests.learners.neighbors.tables import KINDS, forced, searched
 from voisin import parallel
 from voisin.jit.host import AVX2, BYTE_DOTS
 from voisin.learners.neighbors.index import _POINTS_PER_BLOCK, Index
+from voisin.learners.neighbors.kernels.exact import among_measured
 from voisin.learners.neighbors.kernels.metric import Metric
+from voisin.learners.neighbors.kernels.points import NO_COPIES
 
 GRIDS = ["int16", "small bytes"] * AVX2 + ["bytes"] * BYTE_DOTS
 NAMES = ["euclidean", "sqeuclidean", "cosine", "manhattan", "chebyshev", "minkowski", "hamming", "gower"]
@@ -129,6 +131,33 @@ def test_queries_far_outside_the_grid(layout):
     np.testing.assert_array_equal(
         ~np.isnan(found), twin.neighbourhoods(twin.distances(X, queries, "euclidean"), 4)
     )
+
+
+@pytest.mark.parametrize("layout", ["scan", "tree"])
+def test_gower_queries_may_have_gaps_where_no_row_has(layout):
+    rng = np.random.default_rng(5)
+    X = rng.integers(9, size=(900, 4)).astype(float)
+    queries = np.where(rng.random((40, 4)) < 0.4, np.nan, X[:40] + np.array([0, 0.3, 0.6, 0]))
+    found = searched(forced(X, Metric.parse("gower", 4, 2, {"categorical": [0]}), layout), queries, 6)
+    expected = twin.distances(X, queries, "gower", categorical=[0])
+    np.testing.assert_array_equal(~np.isnan(found), twin.neighbourhoods(expected, 6))
+
+
+@pytest.mark.parametrize("count", [129, 160, 1_000, 4_099])
+def test_long_lists_are_sorted_however_their_distances_spread(count):
+    rng = np.random.default_rng(count)
+    lists = [
+        2.0 ** rng.integers(-1_074, 1_024, count),
+        1 + rng.integers(3, size=count) * 2.0**-52,
+        rng.choice([0.0, -0.0, 5e-324, 1, np.inf], count),
+        # Each cut parts one distance from all the others, which is as deep as the sort can go.
+        np.r_[np.zeros(count - 63), (1 << np.arange(63)).view(np.float64)],
+    ]
+    every, starts = np.concatenate(lists), np.arange(5) * count
+    found = among_measured(np.arange(4), starts, np.arange(4 * count), every, NO_COPIES, 0, np.inf)
+    np.testing.assert_array_equal(found.distances, np.sort(lists).ravel())
+    np.testing.assert_array_equal(every[found.points], found.distances)
+    assert len(set(found.points.tolist())) == 4 * count
 
 
 @given(seed=st.integers(0, 2**32))

@@ -155,12 +155,14 @@ def test_the_training_rows_are_not_copied_or_pickled_twice():
 
 @pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
 @pytest.mark.parametrize("value", [np.nan, 1e6])
-def test_an_array_changed_after_fit_still_gives_valid_row_numbers(data, algorithm, value):
+@pytest.mark.parametrize("metric", ["euclidean", "gower"])
+def test_an_array_changed_after_fit_still_gives_valid_row_numbers(data, algorithm, value, metric):
     X = data[0].copy()
-    fitted = NearestNeighbors(algorithm=algorithm).fit(X)
+    fitted = NearestNeighbors(algorithm=algorithm, metric=metric).fit(X)
+    unused = NearestNeighbors(algorithm=algorithm, metric=metric).fit(X)
     fitted.kneighbors(data[1])
     X[:] = value
-    for rows in fitted.kneighbors(data[1])[1]:
+    for rows in (*fitted.kneighbors(data[1])[1], *unused.kneighbors(data[1])[1]):
         assert len(set(rows) & set(range(len(X)))) == 5
 
 

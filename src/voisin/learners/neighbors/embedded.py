@@ -14,13 +14,11 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.errors import VoisinError
 from voisin.learners.arguments import filled_out
-from voisin.learners.neighbors.index import TIE, BaseIndex, Consumer, Index, Ints, read_only
+from voisin.learners.neighbors.index import TIE, BaseIndex, Consumer, Floats, Index, Ints, read_only
 from voisin.learners.neighbors.kernels.exact import Neighbourhoods, among_measured
 from voisin.learners.neighbors.kernels.metric import Metric
 from voisin.learners.neighbors.kernels.points import merge_rows
 from voisin.locale import msg
-
-Floats = NDArray[np.float64]
 
 _EPSILON = float(np.finfo(np.float64).eps)
 # The cells of the differences that are measured at once.

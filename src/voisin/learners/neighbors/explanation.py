@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, Section, joined
+from voisin.document.blocks import Blocks, Document, Facts, Formula, Grid, Marked, Section, joined, sentences
 from voisin.document.charts import Axis, Bars, Chart, Labels, Layer, Line, Points, Rule, Segments, renumbered
 from voisin.document.text import in_full
 from voisin.errors import VoisinError
 from voisin.learners.decision import decide, ranked, threshold_line, threshold_outcome
 from voisin.learners.learner import Case
-from voisin.learners.neighbors.distance_report import column_terms, worked_distance
 from voisin.learners.neighbors.estimators import NeighborLearner
-from voisin.learners.neighbors.kernels.metric import check_study_metric
+from voisin.learners.neighbors.kernels.metric import Metric, check_study_metric
+from voisin.learners.neighbors.kernels.space import directions
 from voisin.learners.neighbors.kernels.votes import MASS, MOMENT, Floats, Ints
 from voisin.learners.neighbors.report import on_axis, settings
 from voisin.learners.neighbors.voting import Tally
@@ -31,12 +32,27 @@ _SETTLEMENTS = {
     "largest": msg("the tied classes are equally near, and it has most training rows"),
     "first": msg("the tied classes are equally near and equally large, and it sorts first"),
 }
+_SQUARES = ("euclidean", "seuclidean", "sqeuclidean")
+_TERMS = {
+    **dict.fromkeys(_SQUARES, msg("A term is the square of the difference.")),
+    "manhattan": msg("A term is the size of the difference."),
+    "minkowski": msg("A term is the size of the difference, to the power p."),
+    "chebyshev": msg("Only the largest difference counts."),
+    "hamming": msg("A term is 1 for a column that differs. The distance is the mean over all the columns."),
+    "gower": msg(
+        "A term is the size of the difference divided by the training range, or 1 for a level that differs. "
+        "The distance is the mean over the columns that both rows have."
+    ),
+    "cosine": msg(
+        "Each row is first divided by its length. A term is then half the square of the difference."
+    ),
+}
 
 # What a reader can take in. The rows of a table: in a report, in a terminal, and after the last voter.
 _LISTED, _ON_SCREEN, _RUNNERS_UP = 200, 20, 2
 _COLUMNS_SHOWN = 12
-# The terms of the formula of a mean.
-_VOTES_WRITTEN = 8
+# The terms of a formula: for a distance, and for a mean.
+_TERMS_WRITTEN, _VOTES_WRITTEN = 6, 8
 # The other values of K, and the classes whose votes are drawn along them.
 _KS_LISTED = (1, 2, 3, 4, 5, 7, 9, 15, 25)
 _KS_DRAWN, _CLASSES_FOLLOWED = 50, 4
@@ -75,31 +91,26 @@ def explain(learner: NeighborLearner, case: Case) -> Document:
     alone = tally.distances[0] == 0 and learner.equal_rows_vote_alone
     if alone:
         tally = tally.nearest(int((tally.distances == 0).sum()))
-    nearby = _nearby(learner, case, tally)
-    shares = _column_shares(learner, case, tally)
-    # The nearest row that differs, if any does.
-    first, distance_blocks = int(np.argmax(nearby.distances > 0)), []
-    if distance := float(nearby.distances[first]):
-        distance_blocks = worked_distance(
-            learner, case, int(nearby.rows[first]), nearby.names[first], distance
-        )
-    if not (alone and distance_blocks):
-        distance_blocks += _share_blocks(shares, case)
-    neighbours: list[Block] = [
+    nearby, shares = _nearby(learner, case, tally), _column_shares(learner, case, tally)
+    differs = bool(nearby.distances.any())
+    neighbours: Blocks = [
         Facts(settings(learner)),
         _neighbour_table(learner, case, tally, nearby),
-        *_tie_notes(learner, tally),
+        _tie_notes(learner, tally),
         _value_table(case, nearby, shares),
         _neighbour_chart(nearby, case),
     ]
+    distance: Blocks = [
+        differs and _worked_distance(learner, case, nearby),
+        not (alone and differs) and _share_blocks(shares, case),
+    ]
     sections = [
         Section(msg("The neighbours"), neighbours),
-        Section(msg("What makes the distance"), distance_blocks),
+        Section(msg("What makes the distance"), distance),
         Section(msg("The tally"), _tally_blocks(learner, tally, case)),
+        _without(learner, case, tally) if alone else Section(msg("With another K"), _by_k(learner, case)),
     ]
-    if alone:
-        return Document(learner.title, [*sections, *_without(learner, case, tally)])
-    return Document(learner.title, [*sections, Section(msg("With another K"), _by_k(learner, case))])
+    return Document(learner.title, sections)
 
 
 def _nearby(learner: NeighborLearner, case: Case, tally: Tally) -> Nearby:
@@ -128,34 +139,28 @@ def _votes_of(tally: Tally) -> Floats:
 
 
 def _neighbour_table(learner: NeighborLearner, case: Case, tally: Tally, nearby: Nearby) -> Grid:
-    listed, classes, votes = _listed(nearby), case.legend.classes, _votes_of(tally)
+    listed, classes = _listed(nearby), case.legend.classes
     # Rows that are not tied must not look so.
     different = np.unique(nearby.distances[: len(listed)]).tolist()
     specs = ["", *(f",.{digits}g" for digits in range(6, 18))]
     spec = next(own for own in specs if len({render(Number(d, own)) for d in different}) == len(different))
 
-    def of_voters(values: Floats) -> list[Text]:
-        return [Number(values[i]) if i < nearby.voters else "" for i in listed]
+    def of_voters(values: Floats, others: Any = "") -> list[Any]:
+        return [values[i] if i < nearby.voters else others for i in listed]
 
-    columns: list[tuple[Text, list[Text]]] = [
-        (msg("Row"), [nearby.names[i] for i in listed]),
-        (msg("Distance"), [Number(nearby.distances[i], spec) for i in listed]),
+    distances, targets = nearby.distances[listed], nearby.values[listed].tolist()
+    squared = learner._index.metric.name == "euclidean" and bool(nearby.distances[-1] < 1e150)
+    columns: list[Any] = [
+        (msg("Row"), nearby.names[: len(listed)]),
+        (msg("Distance"), distances, spec),
+        squared and (msg("Squared"), distances**2, spec),
+        (case.legend.target, [str(classes[one]) if classes else _target(case, one) for one in targets]),
+        (msg("Weight"), of_voters(tally.weights)),
+        (tally.row_weights != 1).any() and (msg("Row weight"), of_voters(tally.row_weights)),
+        tally.tie_share != 1
+        and (msg("Share of a place"), of_voters(np.where(tally.tied, tally.tie_share, 1))),
+        (msg("Vote"), of_voters(_votes_of(tally), 0)),
     ]
-    if learner._index.metric.name == "euclidean" and nearby.distances[-1] < 1e150:
-        columns.append((msg("Squared"), [Number(nearby.distances[i] ** 2, spec) for i in listed]))
-    targets = nearby.values.tolist()
-    columns.append(
-        (
-            case.legend.target,
-            [str(classes[targets[i]]) if classes else _target(case, targets[i]) for i in listed],
-        )
-    )
-    columns.append((msg("Weight"), of_voters(tally.weights)))
-    if (tally.row_weights != 1).any():
-        columns.append((msg("Row weight"), of_voters(tally.row_weights)))
-    if tally.tie_share != 1:
-        columns.append((msg("Share of a place"), of_voters(np.where(tally.tied, tally.tie_share, 1))))
-    columns.append((msg("Vote"), [Number(votes[i] if i < nearby.voters else 0) for i in listed]))
     caption = msg("The rows that vote, nearest first")
     if len(tally.rows) > _LISTED:
         caption = msg(
@@ -163,41 +168,30 @@ def _neighbour_table(learner: NeighborLearner, case: Case, tally: Tally, nearby:
         )
     elif len(listed) > nearby.voters:
         caption = msg("The rows that vote, nearest first, and those that come next")
-    header, cells = zip(*columns, strict=True)
-    return Grid(header, list(zip(*cells, strict=True)), caption, on_screen=_ON_SCREEN)
+    return Grid.of_columns(columns, caption, _ON_SCREEN)
 
 
 def _target(case: Case, value: float) -> Text:
     return in_full(Number(value)) if case.scale is None else Number(value, enough_digits())
 
 
-def _tie_notes(learner: NeighborLearner, tally: Tally) -> list[Paragraph]:
-    notes, tied = [], int(tally.tied.sum())
+def _tie_notes(learner: NeighborLearner, tally: Tally) -> Iterator[Text]:
+    tied, last = int(tally.tied.sum()), tally.distances[-1]
     if tied > 1 and (tally.tie_share < 1 or len(tally.rows) > learner.n_neighbors):
-        rule = msg("Each of them has a full vote, so {count} rows vote.", count=len(tally.rows))
-        if learner.ties == "share":
-            rule = msg(
-                "They share what is left of K equally: {share} of a place each.", share=tally.tie_share
-            )
-        tie = msg(
-            "A tie: {count} rows are at the K-th distance, {distance}.",
-            count=tied,
-            distance=tally.distances[-1],
+        yield sentences(
+            msg("A tie: {count} rows are at the K-th distance, {distance}.", count=tied, distance=last),
+            msg("They share what is left of K equally: {share} of a place each.", share=tally.tie_share)
+            if learner.ties == "share"
+            else msg("Each of them has a full vote, so {count} rows vote.", count=len(tally.rows)),
         )
-        notes.append(joined([tie, rule], " "))
     if identical := int((tally.distances == 0).sum()):
-        notes.append(
-            plural(
-                "{n} training row is at distance 0. If it is this very row, the model has seen the answer.",
-                "{n} training rows are at distance 0. If this row is one, the model has seen the answer.",
-                identical,
-            )
+        yield plural(
+            "{n} training row is at distance 0. If it is this very row, the model has seen the answer.",
+            "{n} training rows are at distance 0. If this row is one, the model has seen the answer.",
+            identical,
         )
         if learner.equal_rows_vote_alone:
-            notes.append(
-                msg("An inverse weight is infinite there, so only rows at distance 0 vote, equally.")
-            )
-    return [Paragraph(note) for note in notes]
+            yield msg("An inverse weight is infinite there, so only rows at distance 0 vote, equally.")
 
 
 def _value_table(case: Case, nearby: Nearby, shares: Mapping[str, float]) -> Grid:
@@ -301,6 +295,96 @@ def _row_labels(x: Floats, y: Floats, names: list[Text], across: Axis, up: Axis)
     ]
 
 
+def column_terms(metric: Metric, training: Floats, rows: Ints, query: Floats) -> Floats:
+    """(rows, columns). The terms of a row are proportional to what its distance adds up, before any root."""
+    neighbours = np.asarray(training[rows], np.float64)
+    weights = np.asarray(metric.weights or 1.0)
+    if metric.name == "cosine":
+        units = directions(np.vstack([query, neighbours]))[:, :-1]
+        return (units[1:] - units[0]) ** 2 / 2
+    gaps = np.abs(neighbours - query)
+    if metric.name == "hamming":
+        return (gaps > 0) * weights
+    if metric.name == "gower":
+        spans = _spans(training)
+        terms = gaps / np.where(spans > 0, spans, np.inf)
+        terms[:, list(metric.categorical)] = gaps[:, list(metric.categorical)] > 0
+        return np.nan_to_num(terms * weights)
+    gaps = gaps * (weights > 0)
+    largest = gaps.max(axis=1, keepdims=True)
+    if metric.name == "chebyshev":
+        return gaps * (gaps == largest)
+    # In units of the largest gap, no power overflows.
+    return (gaps / (largest.max() or 1)) ** metric.p * weights
+
+
+def _worked_distance(learner: NeighborLearner, case: Case, nearby: Nearby) -> Blocks:
+    """To the nearest row that differs, with the digits to redo it by hand: as a formula, if that is short."""
+    first = int(np.argmax(nearby.distances > 0))
+    metric, other, name = learner._index.metric, nearby.X[first], nearby.names[first]
+    distance = float(nearby.distances[first])
+    lead = msg(
+        "The distance to row {row}, from the prepared values. Columns that are equal add nothing.", row=name
+    )
+    pairs = np.column_stack([case.x, other])[other != case.x]
+    if metric.name not in ("euclidean", "manhattan") or metric.weights or len(pairs) > _TERMS_WRITTEN:
+        return [lead, _term_table(learner, case, int(nearby.rows[first]), name, distance)]
+    squared, terms = metric.name == "euclidean", []
+    for own, theirs in pairs.tolist():
+        spec = enough_digits([own, theirs], distance)
+        left = joined(["−", Number(-own, spec)]) if own < 0 else Number(own, spec)
+        gap = joined([left, Number(abs(theirs), spec)], " − " if theirs >= 0 else " + ")
+        terms.append(joined(["(", gap, ")²"] if squared else ["|", gap, "|"]))
+    total, square = joined(terms, " + "), Number(distance * distance, enough_digits())
+    steps = [joined(["√(", total, ")"]), joined(["√", square])] if squared else [total]
+    return [lead, Formula("d", [*steps, Number(distance)])]
+
+
+def _term_table(learner: NeighborLearner, case: Case, row: int, name: Text, distance: float) -> Blocks:
+    metric, training, spec = learner._index.metric, learner._fit_X, enough_digits()
+    pairs = np.vstack([case.x, training[row]])
+    terms = column_terms(metric, training, np.array([row]), case.x)[0]
+    if metric.name == "cosine":
+        pairs = directions(pairs)[:, :-1]
+    elif metric.name in (*_SQUARES, "manhattan", "minkowski"):
+        with np.errstate(over="ignore", invalid="ignore"):
+            terms = np.abs(pairs[0] - pairs[1]) ** metric.p * (metric.weights or 1)
+    total = terms.max() if metric.name == "chebyshev" else terms.sum()
+    used = np.argsort(-terms, kind="stable")[: np.count_nonzero(terms)]
+    beside: list[tuple[Text, Floats]] = [(msg("Weight"), np.array(metric.weights))] if metric.weights else []
+    if metric.name == "gower":
+        spans = _spans(training)
+        spans[list(metric.categorical)] = np.nan
+        beside.append((msg("Range"), spans))
+    rows: list[list[Text]] = []
+    for column in used[:_LISTED].tolist():
+        feature, own = case.legend.features[column], pairs[:, column].tolist()
+        digits = enough_digits(own, abs(own[0] - own[1]))
+        cells = [feature.show(x) if feature.kind == "codes" else Number(x, digits) for x in own]
+        others = ["" if np.isnan(values[column]) else Number(values[column], spec) for _, values in beside]
+        rows.append([feature.name, *cells, *others, Number(terms[column], spec)])
+    if len(rest := used[_LISTED:]):
+        many = plural("{n} other column", "{n} other columns", len(rest))
+        rows.append([many, *[""] * (2 + len(beside)), Number(terms[rest].sum(), spec)])
+    last: dict[str, list[Text]] = {
+        **{root: ["√", Number(total, spec)] for root in ("euclidean", "seuclidean")},
+        "minkowski": [Number(total, spec), " ^ (1 / ", Number(metric.p), ")"],
+        **{
+            mean: [Number(total, spec), " / ", Number(total / distance, spec)]
+            for mean in ("hamming", "gower")
+        },
+    }
+    steps = [joined(last[metric.name])] if metric.name in last else []
+    header = [msg("Column"), msg("This row"), name, *(title for title, _ in beside), msg("Term")]
+    weighted = bool(metric.weights) and msg("Each term is multiplied by its column's weight.")
+    table = Grid(header, rows, sentences(_TERMS[metric.name], weighted), on_screen=_ON_SCREEN)
+    return [table, Formula("d", [*steps, Number(distance)])]
+
+
+def _spans(training: Floats) -> Floats:
+    return np.asarray(np.fmax.reduce(training) - np.fmin.reduce(training), np.float64)
+
+
 def _column_shares(learner: NeighborLearner, case: Case, tally: Tally) -> dict[str, float]:
     """By table column, largest first. All are 0 if every neighbour equals the row."""
     terms = column_terms(learner._index.metric, learner._fit_X, tally.rows[:_MOST_SUMMED], case.x).sum(axis=0)
@@ -308,57 +392,54 @@ def _column_shares(learner: NeighborLearner, case: Case, tally: Tally) -> dict[s
     return dict(sorted(shares.items(), key=lambda entry: -entry[1]))
 
 
-def _share_blocks(shares: Mapping[str, float], case: Case) -> list[Block]:
+def _share_blocks(shares: Mapping[str, float], case: Case) -> Blocks:
     largest = [(name, share) for name, share in shares.items() if share > 0][:_COLUMNS_SHOWN]
     if not largest:
-        return [Paragraph(msg("No column separates the row from its neighbours."))]
-    rows: list[list[Text]] = [[name, Number(share, ".1%")] for name, share in largest]
-    if others := len(shares) - len(largest):
-        rest = sum(list(shares.values())[len(largest) :])
-        rows.append([plural("{n} other", "{n} others", others), Number(rest, ".1%")])
-    title = msg("Share of the distance")
-    blocks: list[Block] = [Grid([msg("Column"), title], rows, msg("Over all the rows that vote"))]
-    blocks += [Paragraph(note) for note in trend_note(case.legend)]
-    if len(largest) > 2:
-        names, values = zip(*largest, strict=True)
-        bars = Bars(np.arange(len(names)), values)
-        blocks.append(Chart(title, Axis(percent=True), Axis(categories=names), [bars]))
-    return blocks
+        return msg("No column separates the row from its neighbours.")
+    names, values = zip(*largest, strict=True)
+    rows: list[tuple[Text, Text]] = [(name, Number(share, ".1%")) for name, share in largest]
+    if rest := list(shares.values())[len(largest) :]:
+        rows.append((plural("{n} other", "{n} others", len(rest)), Number(sum(rest), ".1%")))
+    title, bars = msg("Share of the distance"), Bars(np.arange(len(names)), values)
+    return [
+        Grid([msg("Column"), title], rows, msg("Over all the rows that vote")),
+        trend_note(case.legend),
+        len(names) > 2 and Chart(title, Axis(percent=True), Axis(categories=names), [bars]),
+    ]
 
 
-def _tally_blocks(learner: NeighborLearner, tally: Tally, case: Case) -> list[Block]:
+def _tally_blocks(learner: NeighborLearner, tally: Tally, case: Case) -> Blocks:
     if case.legend.classes:
         return _class_votes(tally, _class_names(learner, case.legend), case.legend)
     if len(tally.rows) == 1:
-        return [
-            Paragraph(msg("One row votes, so its target is the prediction: {value}.", value=tally.prediction))
-        ]
+        return msg("One row votes, so its target is the prediction: {value}.", value=tally.prediction)
     if len(tally.totals):
         return _mean(tally, case)
-    median = msg(
+    return msg(
         "The prediction is the median of the neighbours' targets, each counted by its vote: {value}.",
         value=tally.prediction,
     )
-    return [Paragraph(median)]
 
 
 def _class_names(learner: NeighborLearner, legend: Legend) -> list[str]:
     return [str(legend.classes[number]) for number in learner.classes_]
 
 
-def _class_votes(tally: Tally, names: list[str], legend: Legend) -> list[Block]:
-    winner, weighted = int(tally.prediction), (tally.class_weights != 1).any()
+def _class_votes(tally: Tally, names: list[str], legend: Legend) -> Blocks:
+    winner, weighted = int(tally.prediction), bool((tally.class_weights != 1).any())
     order = [i for i in ranked(tally.proba, legend) if len(names) <= 2 or tally.totals[i] > 0]
-    rows: list[list[Text]] = [
+
+    def cells(by_class: Any) -> list[Marked]:
+        return [Marked(by_class[i], i == order[0]) for i in order]
+
+    table = Grid.of_columns(
         [
-            names[i],
-            Number(tally.totals[i]),
-            *[Number(tally.class_weights[i])] * int(weighted),
-            Number(tally.proba[i], ".1%"),
+            (msg("Class"), cells(names)),
+            (msg("Votes"), cells(tally.totals)),
+            weighted and (msg("Class weight"), cells(tally.class_weights)),
+            (msg("Share of the vote"), cells(tally.proba), ".1%"),
         ]
-        for i in order
-    ]
-    header = [msg("Class"), msg("Votes"), *[msg("Class weight")] * int(weighted), msg("Share of the vote")]
+    )
     outcome = msg(
         '"{label}" wins, with {share:.1%} of the vote.', label=names[winner], share=tally.proba[winner]
     )
@@ -367,17 +448,12 @@ def _class_votes(tally: Tally, names: list[str], legend: Legend) -> list[Block]:
         if tally.settled_by == "favourite" and len(names) == 2 and winner == legend.positive:
             reason = msg("ties go to the positive class")
         outcome = msg(
-            'The vote is tied. "{label}" wins, because {reason}.',
-            label=names[winner],
-            reason=reason,
+            'The vote is tied. "{label}" wins, because {reason}.', label=names[winner], reason=reason
         )
-    return [
-        Grid(header, rows, marked=frozenset((0, column) for column in range(len(header)))),
-        *(threshold_outcome(tally.proba, legend) or [Paragraph(outcome)]),
-    ]
+    return [table, threshold_outcome(tally.proba, legend) or outcome]
 
 
-def _mean(tally: Tally, case: Case) -> list[Block]:
+def _mean(tally: Tally, case: Case) -> Blocks:
     votes, steps = _votes_of(tally), []
     spec = enough_digits()
     mass = Number(tally.totals[MASS], spec)
@@ -389,10 +465,10 @@ def _mean(tally: Tally, case: Case) -> list[Block]:
         steps.append(joined(["(", joined(terms, " + "), ") / ", mass]))
     steps.append(joined([Number(tally.totals[MOMENT], spec), mass], " / "))
     lead = msg("The prediction is the mean of the neighbours' targets, each counted by its vote.")
-    return [Paragraph(lead), Formula(msg("prediction"), [*steps, Number(tally.prediction)])]
+    return [lead, Formula(msg("prediction"), [*steps, Number(tally.prediction)])]
 
 
-def _by_k(learner: NeighborLearner, case: Case) -> list[Block]:
+def _by_k(learner: NeighborLearner, case: Case) -> Blocks:
     chosen = learner.n_neighbors
     largest = int(min(learner._places, max(_KS_LISTED[-1], 2 * chosen)))
     listed = sorted({k for k in _KS_LISTED if k <= largest} | {chosen, largest})
@@ -418,16 +494,16 @@ def _by_k(learner: NeighborLearner, case: Case) -> list[Block]:
         layers += [Line(ks, proba[:, i], group=group_of[learner.classes_[i]], markers=True) for i in leading]
         layers += threshold_line(case.legend)
         up = Axis(header[-1], percent=True, limits=(0, 1))
-    marked = frozenset((listed.index(chosen), column) for column in range(len(header)))
+    marked = [(listed.index(chosen), column) for column in range(len(header))]
     chart = Chart(
         msg("The prediction by K"), Axis(msg("K"), whole=True), up, layers, groups, case.legend.target
     )
     return [Grid(header, rows, marked=marked), chart]
 
 
-def _without(learner: NeighborLearner, case: Case, identical: Tally) -> list[Section]:
+def _without(learner: NeighborLearner, case: Case, identical: Tally) -> Section | None:
     """Rows that vote alone do so at any K. It says more to show what the others would predict."""
     others = learner.without(identical.rows)
     if others._places < learner.n_neighbors:
-        return []
-    return [Section(msg("Without the rows at distance 0"), _by_k(others, case))]
+        return None
+    return Section(msg("Without the rows at distance 0"), _by_k(others, case))

@@ -32,6 +32,7 @@ from voisin.locale import msg
 
 __all__ = ["TIE", "BaseIndex", "Index", "Neighbourhoods"]
 
+Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Consumer = Callable[[Neighbourhoods], None]
 
@@ -108,9 +109,7 @@ class BaseIndex:
         if held:
             consume(Neighbourhoods.join(held))
 
-    def nearest(
-        self, queries: NDArray[Any], k: int, level_ties: bool = False
-    ) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    def nearest(self, queries: NDArray[Any], k: int, level_ties: bool = False) -> tuple[Floats, Ints]:
         """The distances and numbers of exactly ``k`` rows a query, by distance and then row number.
 
         With ``level_ties``, distances that differ only by rounding are first made equal.
@@ -124,9 +123,7 @@ class BaseIndex:
         (self.search if level_ties else self._search_first)(queries, k, keep)
         return distances.reshape(-1, k), rows.reshape(-1, k)
 
-    def within(
-        self, queries: NDArray[Any], radius: float
-    ) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.intp]]:
+    def within(self, queries: NDArray[Any], radius: float) -> tuple[Ints, Floats, Ints]:
         """The rows at ``radius`` or nearer, in the same order: each query's start, distances and rows."""
         blocks: list[Neighbourhoods] = []
         self.search_within(queries, radius, blocks.append)
@@ -198,7 +195,7 @@ class _Unanswered(NamedTuple):
     """Queries to ask again."""
 
     rows: NDArray[np.int32]
-    radii: NDArray[np.float64]
+    radii: Floats
     # Whether the shortlist ran out of room; and whether that was for want of digits.
     overflowed: NDArray[np.bool_]
     imprecise: NDArray[np.bool_]
@@ -217,7 +214,7 @@ class _QueryBatch:
         rows = plan.layout.order(self.request.queries)
         self._ask(plan, rows, np.full(len(rows), self.request.radius))
 
-    def _ask(self, plan: SearchPlan, rows: NDArray[np.int32], radii: NDArray[np.float64]) -> None:
+    def _ask(self, plan: SearchPlan, rows: NDArray[np.int32], radii: Floats) -> None:
         size = self._block_size(plan, len(rows)) if len(rows) > 1 else 1
         parts = [slice(*part) for part in parallel.blocks(len(rows), size)]
         results = parallel.run(lambda part: self._answer(plan, rows[part], radii[part]), parts)
@@ -234,9 +231,7 @@ class _QueryBatch:
                 radii[:] = self.request.radius
             self._ask(self.planner.finer(plan, int(left.imprecise.sum())), rows, radii)
 
-    def _answer(
-        self, plan: SearchPlan, rows: NDArray[np.int32], radii: NDArray[np.float64]
-    ) -> _Unanswered | None:
+    def _answer(self, plan: SearchPlan, rows: NDArray[np.int32], radii: Floats) -> _Unanswered | None:
         layout, (queries, k, _) = plan.layout, self.request
         packed, sizes = layout.pack_queries(queries, rows)
         lists = new_shortlists(sizes, radii, plan.room)
@@ -261,6 +256,33 @@ class _QueryBatch:
             count = -(-count // threads) * threads
         size = -(-queries // count)
         return min(-(-size // TILE) * TILE, most)
+
+
+@dataclass(frozen=True, eq=False)
+class RowDistance:
+    """What a learner lends to list the rows that are alike: a metric between the ``places`` of two rows."""
+
+    metric: Metric
+
+    def places(self, X: Floats) -> Floats:
+        return X
+
+    def gaps(self, X: Floats, others: Floats) -> Floats:
+        """How much each row differs from its line of ``others``, in each column. It explains a distance."""
+        metric, levels = self.metric, list(self.metric.categorical)
+        gaps = np.nan_to_num(np.abs(X - others)) / (metric.spans or 1.0)
+        gaps[:, levels] = gaps[:, levels] > 0
+        if metric.name == "hamming":
+            gaps = np.sign(gaps)
+        return gaps if metric.weights is None else gaps * np.power(metric.weights, 1 / metric.p)
+
+
+def without_self(distances: Floats, rows: Ints, own: Ints) -> tuple[Floats, Ints]:
+    """Drop each query's ``own`` row from its neighbours; or the last one, if its copies crowded it out."""
+    others = rows != own[:, np.newaxis]
+    others[others.all(axis=1), -1] = False
+    shape = len(rows), rows.shape[1] - 1
+    return distances[others].reshape(shape), rows[others].reshape(shape)
 
 
 def _levelled(found: Neighbourhoods) -> Neighbourhoods:

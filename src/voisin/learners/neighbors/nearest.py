@@ -17,9 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learners.arguments import check_number, checked_matrix
-from voisin.learners.neighbors.distance import RowDistance, without_self
 from voisin.learners.neighbors.embedded import EmbeddedIndex
-from voisin.learners.neighbors.index import BaseIndex, Index
+from voisin.learners.neighbors.index import BaseIndex, Floats, Index, Ints, RowDistance, without_self
 from voisin.learners.neighbors.kernels.metric import (
     EMBEDDED,
     METRICS,
@@ -118,9 +117,7 @@ class IndexedRows:
     def row_distance(self) -> RowDistance:
         return RowDistance(self._index.fixed_metric)
 
-    def _graph(
-        self, starts: NDArray[np.intp], rows: NDArray[np.intp], distances: NDArray[np.float64], mode: str
-    ) -> Sparse:
+    def _graph(self, starts: Ints, rows: Ints, distances: Floats, mode: str) -> Sparse:
         values = distances if mode == "distance" else np.ones(len(rows))
         kind = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
         return kind((values, rows, starts), shape=(len(starts) - 1, self.n_samples_fit_))
@@ -201,7 +198,7 @@ class RadiusSearch(IndexedRows):
         starts, distances, rows = self._within(X, radius)
         return self._graph(starts, rows, distances, mode)
 
-    def _within(self, X: Any, radius: Any) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.intp]]:
+    def _within(self, X: Any, radius: Any) -> tuple[Ints, Floats, Ints]:
         queries, radius = self._check_queries(X), self.radius if radius is None else radius
         several = np.ndim(radius) > 0
         if several:
@@ -288,6 +285,6 @@ class KNeighborsTransformer(NeighborSearch, ClassNamePrefixFeaturesOutMixin, Tra
         return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
 
 
-def _ragged(values: NDArray[Any], starts: NDArray[np.intp]) -> NDArray[np.object_]:
+def _ragged(values: NDArray[Any], starts: Ints) -> NDArray[np.object_]:
     parts = (values[start:stop] for start, stop in itertools.pairwise(starts.tolist()))
     return np.fromiter(parts, object, len(starts) - 1)

@@ -13,7 +13,7 @@ from scipy import sparse
 from voisin import parallel
 from voisin.errors import VoisinError
 from voisin.learners.arguments import filled_out, unit_for_squares
-from voisin.learners.neighbors.index import TIE, BaseIndex, Consumer
+from voisin.learners.neighbors.index import TIE, BaseIndex, Consumer, Floats
 from voisin.learners.neighbors.kernels.exact import among_measured
 from voisin.learners.neighbors.kernels.metric import FUNCTION, Metric
 from voisin.learners.neighbors.kernels.points import NO_COPIES
@@ -21,7 +21,6 @@ from voisin.learners.neighbors.kernels.shortlist import UNKNOWN
 from voisin.learners.neighbors.kernels.sparse import SPARSE_METRICS, Compressed, row_sizes, sparse_distances
 from voisin.locale import msg, plural
 
-Floats = NDArray[np.float64]
 # The distances from the queries ``start:stop`` to every row.
 Measure = Callable[[int, int], Floats]
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.document.blocks import Block, Document, Facts, Paragraph, joined
+from voisin.document.blocks import Block, Document, Facts, joined, sentences
 from voisin.document.charts import (
     Axis,
     Chart,
@@ -73,20 +73,20 @@ def describe(learner: NeighborLearner, evidence: Evidence) -> Document:
     ties = msg("rows at the K-th distance share the votes that remain")
     if learner.ties == "all":
         ties = msg("every row at the K-th distance has a full vote")
-    facts = Facts([*settings(learner), (msg("Distance ties"), ties), *_tied_votes(learner, evidence.legend)])
-    return Document(learner.title, [Paragraph(principle), *rule, facts, *region_blocks(learner, evidence)])
+    facts = Facts([*settings(learner), (msg("Distance ties"), ties), _tied_votes(learner, evidence.legend)])
+    return Document(learner.title, [principle, rule, facts, region_blocks(learner, evidence)])
 
 
-def _tied_votes(learner: NeighborLearner, legend: Legend) -> list[tuple[Text, Text]]:
+def _tied_votes(learner: NeighborLearner, legend: Legend) -> tuple[Text, Text] | None:
     if not legend.classes or legend.threshold is not None:
-        return []
+        return None
     winner, rule = learner._favourite(learner.get_params()["tied_vote"]), msg("go to the nearest class")
     if winner >= 0:
         label = str(legend.classes[learner.classes_[winner]])
         rule = msg('go to the class "{label}"', label=label)
         if learner.classes_[winner] == legend.positive:
             rule = msg('go to the positive class, "{label}"', label=label)
-    return [(msg("Tied votes"), rule)]
+    return msg("Tied votes"), rule
 
 
 def settings(learner: NeighborLearner) -> list[tuple[Text, Text]]:
@@ -140,38 +140,35 @@ def region_blocks(learner: NeighborLearner, evidence: Evidence, k: int | None = 
     """For this K, or else for three that contrast."""
     if evidence.train is None:
         return []
-    legend, notes = evidence.legend, []
-    sample = evidence.train
-    rows = np.arange(len(sample.y))
+    legend, sample, rows = evidence.legend, evidence.train, np.arange(len(evidence.train.y))
     if sample.n_classes > _CLASSES_DRAWN:
         largest = np.argsort(-np.bincount(sample.y), kind="stable")[:_CLASSES_DRAWN]
         rows = np.flatnonzero(np.isin(sample.y, largest))
-        notes.append(msg("Only the {count} largest classes take part.", count=_CLASSES_DRAWN))
-    if len(rows) > _ROWS_FOR_REGIONS:
-        notes.append(msg("It uses a sample of {count} training rows.", count=_ROWS_FOR_REGIONS))
     sample = sample.take(rows[spread(len(rows), _ROWS_FOR_REGIONS, evidence.seed)])
     judged = spread(len(sample.y), max(_FEWEST_JUDGED, _CELLS_JUDGED // len(legend.features)), evidence.seed)
     columns = _columns_to_draw(sample.take(judged), legend.features, learner._index.metric.weights)
     sample = sample.take(np.flatnonzero(np.isfinite(sample.X[:, columns]).all(axis=1)))
     if not columns or len(sample.y) < 2 or (np.ptp(sample.X[:, columns], axis=0) == 0).any():
         return []
-    if len(columns) < len(legend.features):
-        notes.insert(
-            0, msg("This illustration fits the model again on the columns drawn, without the others.")
-        )
-    if sample.n_classes and len(columns) == 2:
-        notes.append(
-            msg("The background shows the class with most votes.")
-            if legend.threshold is None
-            else msg("The background shows the class that the threshold gives.")
-        )
-        if not evidence.show_rows:
-            notes.append(msg("Points are training rows, at rounded positions."))
-    lesson = msg("A small K follows every row, noise included; a large K smooths the detail away.")
+    background = msg("The background shows the class with most votes.")
+    if legend.threshold is not None:
+        background = msg("The background shows the class that the threshold gives.")
+    coloured = bool(sample.n_classes) and len(columns) == 2
+    caption = sentences(
+        msg("A small K follows every row, noise included; a large K smooths the detail away."),
+        len(columns) < len(legend.features)
+        and msg("This illustration fits the model again on the columns drawn, without the others."),
+        sample.n_classes > _CLASSES_DRAWN
+        and msg("Only the {count} largest classes take part.", count=_CLASSES_DRAWN),
+        len(rows) > _ROWS_FOR_REGIONS
+        and msg("It uses a sample of {count} training rows.", count=_ROWS_FOR_REGIONS),
+        coloured and background,
+        coloured and not evidence.show_rows and msg("Points are training rows, at rounded positions."),
+    )
     ks = _contrasting_ks(learner.n_neighbors, sample) if k is None else [min(k, len(sample.y))]
     charts = _regions(learner, sample, columns, ks, legend, evidence.show_rows)
     title = msg("Decision regions") if sample.n_classes else msg("What the model predicts")
-    return [Panels(charts, joined([lesson, *notes], " "), title)]
+    return [Panels(charts, caption, title)]
 
 
 def _contrasting_ks(chosen: int, sample: Sample) -> list[int]:
