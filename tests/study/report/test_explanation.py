@@ -11,7 +11,7 @@ import voisin as vs
 from tests.model.keep import KEPT, NEW_ROWS
 from tests.study.report.tables import grid, study, table, words
 from voisin.cli import main
-from voisin.learners.neighbors.distance_report import column_terms
+from voisin.learners.neighbors.explanation import column_terms
 
 CUSTOMERS = [[20, 20], [25, 25], [40, 60], [50, 50], [30, 40]]
 

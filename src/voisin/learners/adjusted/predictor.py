@@ -23,7 +23,7 @@ from voisin.learners.adjusted.target import LEAST_WEIGHT, CodedTarget
 from voisin.learners.boosting.ensemble import BoostedTrees
 from voisin.learners.calibration import PowerCurve
 from voisin.learners.learner import Predictions, State
-from voisin.learners.neighbors.distance import RowDistance
+from voisin.learners.neighbors.index import RowDistance
 from voisin.learners.neighbors.kernels.metric import Metric
 from voisin.recipe.inputs import Floats
 from voisin.recipe.state import expect, floats

@@ -1,3 +1,0 @@
-from voisin.learners.neighbors.index import RowDistance
-
-__all__ = ["RowDistance"]
