@@ -34,6 +34,11 @@ READ = {
     "a rule under the names": (lines([NAMES, ["---"] * 3, *ROWS], "  "), ["units-row"]),
     "prose, and a mark before the names": (f"{PROSE}Data: " + lines([NAMES, *ROWS], "  "), ["title-rows"]),
     "a title with a word for each column": ("Growth of trees\n" + lines([NAMES, *ROWS], " "), ["title-rows"]),
+    "such a title with no small word": ("North Plot Survey\n" + lines([NAMES, *ROWS], " "), ["title-rows"]),
+    "a title and units": (
+        "Tree growth survey\n" + lines([NAMES, ["cm", "yr", "name"], *ROWS], " "),
+        ["title-rows", "units-row"],
+    ),
     "aligned on the right": ("".join(f"{a:>6}{b:>6}{c:>6} \r\n" for a, b, c in [NAMES, *ROWS]), []),
     "comments": ("# Trees\n#\n# " + lines([NAMES, *ROWS], " "), ["title-rows"]),
     "a source between blanks": (lines([NAMES, *ROWS], " ") + "Source: our own count\n", ["footer-row"]),

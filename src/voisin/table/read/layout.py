@@ -41,6 +41,12 @@ _LABEL = re.compile(r"[-–—=_:+ ]*|class|meta|ignore|discrete|continuous|stri
 _YEAR, _DECIMAL = re.compile(r"(?:1[89]|20)\d\d(?:\.0)?"), re.compile(r"-?\d*[.,]\d+")
 # Between blanks, a title may have a word for each column. It shows by the small words of a sentence.
 _SENTENCE = re.compile(r"[A-ZÀ-Ý].* (?:of|the|for|and|with|[Dd]ata(?:set)?|des?|du|les?|la|et|pour)(?: |$)")
+# Or it shows by the names below it, which are not units such as these.
+_UNIT = re.compile(
+    r".*[/%°²³(\[€$£].*|[kcmµn]?[mgsl]|k?(?:w|wh|j|v|hz|cal)|[khm]?pa|h|hrs?|min|sec|yrs?|mo|ans|years|days"
+    r"|jours|deg[cf]?|in|ft|lbs?|ha|pp[mb]|eur|usd",
+    re.IGNORECASE,
+)
 # The share of rows with a row name of their own, which leaves room for a few notes.
 _ROW_NAMES = 0.9
 
@@ -343,8 +349,15 @@ class _Body:
         wide = {len(row.cells)} == sizes if self.blanks else len(row.cells) > max(self.used, default=0)
         # scikit-learn's files open with their numbers of rows and of predictors.
         counts = row.text(0).isdecimal() and row.text(1) == str(self.width - 1) and int(row.text(0)[:9]) > 9
-        title = counts or (self.blanks and _SENTENCE.match(" ".join(row.texts()[:_COLUMNS_JUDGED])))
+        sentence = self.blanks and _SENTENCE.match(" ".join(row.texts()[:_COLUMNS_JUDGED]))
+        title = counts or sentence or any(map(self._are_names, below[:1]))
         return self._is_filled(row) and (wide or bool(self.uneven)) and not title
+
+    def _are_names(self, row: Row) -> bool:
+        """Whether it has a word of its own for each column, and those are not mostly units or types."""
+        words = {text for text in row.texts() if not (is_quantity(text) or text.lower() in self.missing)}
+        labels = sum(bool(_UNIT.fullmatch(word) or _LABEL.fullmatch(word)) for word in words)
+        return len(words) == self.width > 2 * labels
 
     def _is_filled(self, row: Row) -> bool:
         # The first column may hold row names, and so have no name itself.

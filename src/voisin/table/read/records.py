@@ -67,7 +67,11 @@ class RecordSplitter:
             return None
         whole = text if last or QUOTE not in text else _whole_records(text)
         found = find_records(whole, self._delimiter, len(self._texts)) if end and whole else None
-        return (whole, found, text[len(whole) :] + chunk[end:]) if found else None
+        rest = text[len(whole) :] + chunk[end:]
+        if not found and end and b"\r\n" in whole:
+            # Web forms break the lines of a cell so.
+            found = find_records(whole := whole.replace(b"\r\n", b"\n"), self._delimiter, len(self._texts))
+        return (whole, found, rest) if found else None
 
     def split(self, text: bytes, found: Records, line: int, are_rows: LinesTest) -> RowBlock | None:
         """The rows of a regular text, which starts on the given line. None if polars would misread it."""
@@ -181,9 +185,12 @@ def find_records(data: bytes, delimiter: str, width: int) -> Records | None:
 
 def _single_spaced(text: bytes) -> bytes:
     """With one space for each run of blanks between cells. Empty if that might change a cell."""
-    codes = np.frombuffer(text.replace(b"\t", b" ") + b"\n", np.uint8)
-    kept = codes[:-1][(codes[:-1] != SPACE) | (codes[1:] > SPACE)]
-    spaced = kept[(kept != SPACE) | np.append(False, kept[:-1] != NEWLINE)].tobytes()
+    spaced = text.replace(b"\t", b" ").strip(b" ")
+    codes = np.frombuffer(spaced, np.uint8)
+    spaces, blanks = codes == SPACE, codes <= SPACE
+    spare = spaces[:-1] & blanks[1:]
+    if spare.any() or (blanks[:-1] & spaces[1:]).any():
+        spaced = codes[np.append(~spare, True)].tobytes().replace(b"\n ", b"\n")
     odd = not text.isascii() and re.search(r"[^\S \t\r\n]", text.decode(errors="replace"))
     return b"" if odd or (QUOTE in text and spaced != text) else spaced
 
