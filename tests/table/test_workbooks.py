@@ -187,3 +187,9 @@ def test_damage_ends_in_a_table_or_a_message(tmp_path, monkeypatch):
         except vs.VoisinError:
             refused += 1
     assert 15 < refused < 145
+
+
+def test_durations_of_a_day_or_more_in_ods_are_hours_too(tmp_path):
+    cell = '<table:table-cell office:value-type="time" office:time-value="{}"/>'
+    rows = (f"<table:table-row>{cell.format(t)}</table:table-row>" for t in ("PT08H30M00S", "PT36H15M00S"))
+    assert read(ods(tmp_path, ods_rows([["wait"]]) + "".join(rows)))[0] == {"wait": [8.5, 36.25]}

@@ -21,7 +21,6 @@ from voisin import parallel
 from voisin.errors import VoisinError
 from voisin.locale import msg
 from voisin.notices import Notice
-from voisin.table.cells import TextCells
 from voisin.table.options import LONGEST_CELL, Reading, check_line
 from voisin.table.read import layout
 from voisin.table.read.layout import HEAD_ROWS, Row, RowBlock, is_quantity, join_blocks, line_error
@@ -181,7 +180,7 @@ class DelimitedFile:
             records = list(self._records(lines, line, last=ended))
             following = records[-1][2] + 1 if records else line
             line, rest = following, b"".join(written[following - line :])
-            block = layout.from_rows([r[0] for r in records], [r[1] for r in records], self.layout, TextCells)
+            block = layout.from_rows([r[0] for r in records], [r[1] for r in records], self.layout)
             blocks.append(block if len(data) <= _PIECE else block.packed())
         return blocks, line, rest
 

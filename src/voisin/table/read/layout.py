@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import lt
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError
 from voisin.locale import Message, msg, plural
 from voisin.notices import Notice
-from voisin.table.cells import Cells, ParsedCells, PolarsCells
+from voisin.table.cells import Cells, ParsedCells, PolarsCells, TextCells
 from voisin.table.column import Cell, level_key, shown
 from voisin.table.options import MOST_PADDED_CELLS, Reading, check_columns, too_uneven
 from voisin.table.table import Table
@@ -161,7 +161,7 @@ def find_layout(
     return layout
 
 
-def from_rows(rows: list[Any], lines: Sequence[int], layout: Layout, container: type[Cells]) -> RowBlock:
+def from_rows(rows: list[list[str]], lines: Sequence[int], layout: Layout) -> RowBlock:
     """Rows of other widths are cut or padded, and noted. Lines that are merely blank are dropped."""
     width, uneven = len(layout.names), {}
     if set(map(len, rows)) - {width}:
@@ -172,7 +172,7 @@ def from_rows(rows: list[Any], lines: Sequence[int], layout: Layout, container: 
             raise too_uneven(next(iter(uneven)), width)
         rows, lines = [row[:width] + [""] * (width - len(row)) for row in kept.values()], list(kept)
     columns = zip(*rows, strict=True) if rows else [()] * width
-    return RowBlock([container(cells) for cells in columns], np.array(lines, np.int64), uneven)
+    return RowBlock(list(map(TextCells, columns)), np.array(lines, np.int64), uneven)
 
 
 def join_blocks(blocks: Sequence[RowBlock]) -> RowBlock:
@@ -190,7 +190,7 @@ def without_repeats(block: RowBlock, layout: Layout) -> tuple[RowBlock, list[Not
     for line in layout.heading:
         # A column that was parsed as numbers holds no name.
         if (filled := line.filled()) and not any(isinstance(block.columns[c], ParsedCells) for c in filled):
-            same = _holds(block.columns[filled[-1]], line.text(filled[-1]))
+            same = _holds(block.columns[filled[-1]], line.cells[filled[-1]])
             rows = block.keep(same).rows() if same.any() else []
             copies[same] |= np.array([row.texts() == line.texts() for row in rows], bool)
     for _ in range(_MOST_LABELS if copies.any() else 0):
@@ -431,10 +431,13 @@ def _tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
 
 
-def _holds(cells: Cells, text: str) -> NDArray[np.bool_]:
+def _holds(cells: Cells, name: Cell) -> NDArray[np.bool_]:
+    text = str(name).strip()
     if cells.is_polars_text():
         return np.asarray(cells.data.str.strip_chars().eq_missing(text), bool)
-    return np.array([str(cell).strip() == text for cell in cells.data], bool)
+    return np.array(
+        [cell.strip() == text if type(cell) is str else cell == name for cell in cells.data], bool
+    )
 
 
 def _is_title(row: Row, block: RowBlock) -> bool:

@@ -37,7 +37,6 @@ _PREFIXED = re.compile(rb":c[\s/>]")
 # The reader copies a text for each cell that shares or repeats it. So many bytes of copies are harmless.
 _MOST_COPIED = 1_000_000_000
 _SHORTEST_CELL = len('<c r="A1" t="s"><v>0</v></c>')
-_ANY_FORMULA = re.compile(rb"f>")
 _FORMULA = re.compile(
     rb"<(?:\w++:)?c\b([^<>]*+)>\s*+<(?:\w++:)?f\b[^<>]*+>(?:[^<]*+</(?:\w++:)?f>)?\s*+"
     rb"(?:<(?:\w++:)?v\b[^<>]*+>(?:([^<]*+)</(?:\w++:)?v>)?\s*+)?</(?:\w++:)?c>"
@@ -50,7 +49,7 @@ _TEXT_RESULT = re.compile(rb"""\bt=["']str["']""")
 class Scan:
     # Whether every sheet is known to fit in memory. If not, it is read in a process of its own.
     measured: bool = False
-    # By the name of each sheet. Merges are only for ods, where the reader does not give them.
+    # By the name of each sheet. With None, the reader must find the merges, in a second pass.
     merges: dict[str, Merges] | None = None
     uncalculated: dict[str, list[Place]] = field(default_factory=lambda: defaultdict(list))
 
@@ -76,7 +75,7 @@ def _scan_excel(file: str, archive: zipfile.ZipFile) -> Scan:
     links = _elements(archive, "xl/_rels/workbook.xml.rels")["Relationship"]
     targets = {link["Id"]: "xl/" + link["Target"].removeprefix("/").removeprefix("xl/") for link in links}
     parts = {name.casefold(): name for name in archive.namelist()}
-    book, scan = _elements(archive, "xl/workbook.xml"), Scan(measured=True)
+    book, scan = _elements(archive, "xl/workbook.xml"), Scan(measured=True, merges=defaultdict(list))
     # A program that cannot calculate asks the spreadsheet to do so when it opens the file.
     awaited = any(about.get("fullCalcOnLoad") in ("1", "true") for about in book["calcPr"])
     if shared := parts.get("xl/sharedstrings.xml"):
@@ -84,10 +83,10 @@ def _scan_excel(file: str, archive: zipfile.ZipFile) -> Scan:
         cells = sum(entry.file_size for entry in archive.infolist()) // _SHORTEST_CELL
         scan.measured = longest * cells <= _MOST_COPIED
     for sheet in book["sheet"]:
-        part = parts.get(targets.get(sheet.get("id", ""), "").casefold())
-        scan.measured &= part is not None and _measure(file, archive, part)
-        if part is not None:
-            scan.uncalculated[sheet["name"]] = _uncalculated(archive, part, awaited)
+        if part := parts.get(targets.get(sheet.get("id", ""), "").casefold()):
+            scan.uncalculated[sheet["name"]] = _scan_sheet(file, archive, part, awaited, scan)
+        else:
+            scan.measured, scan.merges = False, None
     return scan
 
 
@@ -107,38 +106,36 @@ def _elements(archive: zipfile.ZipFile, name: str) -> dict[str, list[dict[str, s
     return found
 
 
-def _measure(file: str, archive: zipfile.ZipFile, name: str) -> bool:
-    """Refuses a sheet that is too large. False if its size cannot be told."""
+def _scan_sheet(file: str, archive: zipfile.ZipFile, name: str, awaited: bool, scan: Scan) -> list[Place]:
+    """Refuses a sheet that is too large, and gives its formulas that were never calculated."""
     far: set[bytes] = set()
+    formulas: dict[Place, bytes | None] = {}
+    placed = True
     for piece in _pieces(archive, name):
-        if _UNPLACED.search(piece) or _PREFIXED.search(piece):
-            return False
+        placed = placed and not (_UNPLACED.search(piece) or _PREFIXED.search(piece))
         far.update(_FAR_COLUMN.findall(piece))
+        if b"mergeCell" in piece:
+            scan.merges = None
+        if b"f>" in piece:
+            formulas.update(_doubtful_formulas(piece, awaited))
+    scan.measured &= placed
     # Up to column Z, even Excel's last row is within the limit.
-    if far:
+    if far and placed:
         rows = max(int(row) for piece in _pieces(archive, name) for row in set(_ROW.findall(piece)) or [0])
         check_cells(file, rows, max(map(_column, far)) + 1, MOST_SHEET_CELLS)
-    return True
+    # A program that cannot calculate leaves no value, or 0 all down the column.
+    calculated = {place[1] for place, value in formulas.items() if value not in (None, b"", b"0")}
+    return sorted(place for place, value in formulas.items() if value is None or place[1] not in calculated)
 
 
-def _uncalculated(archive: zipfile.ZipFile, name: str, awaited: bool) -> list[Place]:
-    """Formulas with no saved value, and columns of them where the writing program left 0 in its place."""
-    empty: set[Place] = set()
-    zeros: set[Place] = set()
-    calculated = set()
-    for piece in filter(_ANY_FORMULA.search, _pieces(archive, name)):
-        for attributes, value in _FORMULA.findall(piece):
-            # An empty text is a result like any other.
-            saved = value or _TEXT_RESULT.search(attributes)
-            if saved and not awaited:
-                continue
+def _doubtful_formulas(piece: bytes, awaited: bool) -> Iterator[tuple[Place, bytes | None]]:
+    """Those with no saved value, or all of them if the workbook awaits its calculation."""
+    for attributes, value in _FORMULA.findall(piece):
+        # An empty text is a result like any other.
+        saved = value or _TEXT_RESULT.search(attributes)
+        if awaited or not saved:
             found = _REFERENCE.search(attributes)
-            place = (int(found[2]) - 1, _column(found[1])) if found else (-1, -1)
-            if value not in (b"", b"0"):
-                calculated.add(place[1])
-            else:
-                (zeros if saved else empty).add(place)
-    return sorted(empty | {place for place in zeros if place[1] not in calculated})
+            yield (int(found[2]) - 1, _column(found[1])) if found else (-1, -1), value if saved else None
 
 
 def _column(letters: bytes) -> int:

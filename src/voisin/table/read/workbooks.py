@@ -5,8 +5,7 @@ from __future__ import annotations
 import bisect
 import functools
 import io
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from voisin.table.cells import ListCells
 from voisin.table.column import Cell, plain
 from voisin.table.options import MOST_SHEET_CELLS, Reading, check_cells
 from voisin.table.read.isolation import guarded, isolated
-from voisin.table.read.layout import HEAD_ROWS, Layout, Row, RowBlock, find_layout, from_rows
+from voisin.table.read.layout import HEAD_ROWS, Layout, RowBlock, find_layout
 from voisin.table.read.sheet_scan import Merges, Place, Scan, scan_workbook
 from voisin.table.read.sources import InputFile, find_sheet
 from voisin.table.table import Table
@@ -33,43 +32,37 @@ _MUCH_LARGER = 5
 class SheetCells(ListCells):
     def array(self) -> NDArray[Any] | None:
         """A column of numbers and empty cells is typed at a stroke."""
-        cells = [None if cell == "" else cell for cell in self.data]
+        cells = [None if cell == "" else cell for cell in self.data] if "" in self.data else self.data
         return np.array(cells, np.float64) if set(map(type, cells)) <= {int, float, type(None)} else None
-
-
-@dataclass
-class SheetRows:
-    rows: list[Row]
-    notices: list[Notice]
-    # The formulas that no spreadsheet has calculated.
-    uncalculated: list[Place]
 
 
 def sheet_table(source: InputFile, reading: Reading, build: Callable[[Layout, RowBlock], Table]) -> Table:
     data, file = source.read(), source.name
     scan = guarded(scan_workbook, data, file)
     if scan.measured:
-        sheet = guarded(load_sheet, data, file, reading.sheet, scan)
+        name, block, notices = guarded(load_sheet, data, file, reading.sheet, scan)
     else:
-        sheet = isolated(f"{__name__}:load_sheet", data, file, reading.sheet, scan)
+        name, block, notices = isolated(f"{__name__}:load_sheet", data, file, reading.sheet, scan)
+    uncalculated = scan.uncalculated[name]
     try:
-        layout = find_layout(sheet.rows[: HEAD_ROWS + (reading.header or 0)], file, reading)
+        layout = find_layout(block.rows(0, HEAD_ROWS + (reading.header or 0)), file, reading)
     except VoisinError:
-        _check_calculated(file, sheet.uncalculated)
+        _check_calculated(file, uncalculated)
         raise
-    layout.notices[:0] = sheet.notices
-    rows = [row for row in sheet.rows if row.line > layout.last_line]
-    table = build(
-        layout, from_rows([row.cells for row in rows], [row.line for row in rows], layout, SheetCells)
-    )
-    if sheet.uncalculated and table.lines is not None:
+    layout.notices[:0] = notices
+    block = block.keep(block.lines > layout.last_line)
+    table = build(layout, block)
+    if uncalculated and table.lines is not None:
         # A title or a total does no harm, since it is left out.
-        left_out = {*range(1, layout.last_line), *(row.line for row in rows)} - set(table.lines.tolist())
-        _check_calculated(file, [place for place in sheet.uncalculated if place[0] + 1 not in left_out])
+        left_out = {*range(1, layout.last_line), *block.lines.tolist()} - set(table.lines.tolist())
+        _check_calculated(file, [place for place in uncalculated if place[0] + 1 not in left_out])
     return table
 
 
-def load_sheet(data: bytes, file: str, wanted: str | int | None, scan: Scan) -> SheetRows:
+def load_sheet(
+    data: bytes, file: str, wanted: str | int | None, scan: Scan
+) -> tuple[str, RowBlock, list[Notice]]:
+    """The name of the chosen sheet, its rows, and what there is to say about the choice."""
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
     except calamine.PasswordError:
@@ -77,11 +70,11 @@ def load_sheet(data: bytes, file: str, wanted: str | int | None, scan: Scan) -> 
     load = functools.partial(book.get_sheet_by_name, load_merged_cells=scan.merges is None)
     sheet, notices = _choose(book, load, file, wanted)
     check_cells(file, sheet.height, sheet.width, MOST_SHEET_CELLS)
-    if rows := list(_rows(sheet)):
-        _fill_merged(
-            rows, sheet, sheet.merged_cell_ranges if scan.merges is None else scan.merges[sheet.name]
-        )
-    return SheetRows(rows, notices, scan.uncalculated[sheet.name])
+    lines, columns = _columns(sheet)
+    if lines:
+        merges = sheet.merged_cell_ranges if scan.merges is None else scan.merges[sheet.name]
+        _fill_merged(lines, dict(enumerate(columns, sheet.start[1])), merges)
+    return sheet.name, RowBlock(list(map(SheetCells, columns)), np.array(lines, np.int64)), notices
 
 
 def _check_calculated(file: str, places: list[Place]) -> None:
@@ -105,35 +98,31 @@ def _check_calculated(file: str, places: list[Place]) -> None:
         )
 
 
-def _fill_merged(rows: list[Row], sheet: Any, merges: Merges) -> None:
+def _fill_merged(lines: list[int], columns: dict[int, list[Cell]], merges: Merges) -> None:
     """A cell merged over several rows is stored in the first alone, but is shown for them all."""
-    lines = [row.line for row in rows]
     done: dict[int, int] = {}
     for (top, left), (bottom, _) in sorted(merges):
-        column = left - sheet.start[1]
         first, stop = bisect.bisect(lines, top), bisect.bisect(lines, bottom + 1)
         # Only a damaged file has ranges that overlap.
-        if done.get(column, 0) <= first < stop and lines[first] == top + 1 and 0 <= column < sheet.width:
-            done[column] = stop
-            for row in rows[first + 1 : stop]:
-                cells: Any = row.cells
-                cells[column] = rows[first].cells[column]
+        if done.get(left, 0) <= first < stop and lines[first] == top + 1 and left in columns:
+            done[left] = stop
+            columns[left][first:stop] = [columns[left][first]] * (stop - first)
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
+def _columns(sheet: Any) -> tuple[list[int], list[list[Cell]]]:
     """Empty rows are passed over, except in a single column, where they are missing cells."""
-    if not sheet.height:
-        return
+    lines: list[int] = []
+    # One list for all the cells, since a list for each row would keep the garbage collector busy.
+    cells: list[Any] = []
     # The rows start at the top of the sheet, and the columns at the first that is filled.
-    for line, row in enumerate(sheet.iter_rows(preserve_errors=True), 1):
-        if row.count("") < len(row) or len(row) == 1:
-            yield Row(
-                line,
-                [
-                    cell if type(cell) is str or (type(cell) is float and cell % 1) else _cell(cell)
-                    for cell in row
-                ],
-            )
+    for line, row in enumerate(sheet.iter_rows(preserve_errors=True) if sheet.height else (), 1):
+        if row[0] != "" or row.count("") < len(row) or len(row) == 1:
+            lines.append(line)
+            cells += row
+    cells = [
+        cell if type(cell) is str or (type(cell) is float and cell % 1) else _cell(cell) for cell in cells
+    ]
+    return lines, [cells[column :: sheet.width] for column in range(sheet.width)]
 
 
 def _cell(value: Any) -> Cell:

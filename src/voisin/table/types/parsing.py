@@ -66,6 +66,8 @@ _DURATION = re.compile(
     r"(?:(?::| ?h ?)(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d{1,9})?))?| ?h|(?= ?[ap]m))"
     r" ?(?P<half>[ap]m)?"
 )
+# As LibreOffice stores a duration of a day or more.
+_ISO_DURATION = re.compile(r"pt(\d+)h(\d\d)m([\d.]+)s")
 # 20240131, perhaps followed by the hour, the minute and the second.
 COMPACT_DATE = re.compile(
     r"(1[89]\d\d|20\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(?:[tT]?([0-2]\d)([0-5]\d)?([0-5]\d)?([zZ]?))?"
@@ -142,6 +144,12 @@ def read_date(cell: Cell, last_year: int = 0) -> ParsedDate | None:
         cell = "{}-{}-{} {}:{}:{}".format(*compact.groups("00")) + (compact[7] or "")
     if not isinstance(cell, str) or len(cell) > _LONGEST_DATE or not _TWO_DIGITS.search(cell):
         return None
+    return _date_from_text(cell, last_year or LAST_YEAR)
+
+
+# The parts of a long file hold the same days.
+@functools.lru_cache(maxsize=1 << 14)
+def _date_from_text(cell: str, last_year: int) -> ParsedDate | None:
     text = " ".join(unicodedata.normalize("NFKD", cell).lower().split())
     text = re.sub("[\u0300-\u036f]", "", text)
     match = next(filter(None, (pattern.fullmatch(text) for pattern in _date_patterns())), None)
@@ -150,7 +158,7 @@ def read_date(cell: Cell, last_year: int = 0) -> ParsedDate | None:
     parts = match.groupdict("")
     short = int(parts["year"]) if len(parts["year"]) == 2 else None
     if short is not None:
-        parts["year"] = str((last := last_year or LAST_YEAR) - (last - short) % 100)
+        parts["year"] = str(last_year - (last_year - short) % 100)
     if "first" in parts:
         dmy, mdy = _days(parts, parts["next"], parts["first"]), _days(parts, parts["first"], parts["next"])
     else:
@@ -162,8 +170,10 @@ def read_date(cell: Cell, last_year: int = 0) -> ParsedDate | None:
 def read_duration(cell: Cell) -> Numeral | None:
     """A time of day or a duration, in hours. One that pandas wrote is in days, like those of a frame."""
     # French and recent English software write no-break spaces in a time.
-    parts = _DURATION.fullmatch(" ".join(cell.lower().split())) if isinstance(cell, str) else None
-    if parts is None:
+    text = " ".join(cell.lower().split()) if isinstance(cell, str) else ""
+    if iso := _ISO_DURATION.fullmatch(text):
+        text = ":".join(iso.groups())
+    if (parts := _DURATION.fullmatch(text)) is None:
         return None
     seconds = _seconds(parts.groupdict(""))
     seconds = 86_400 * int(parts["days"] or 0) + (-seconds if parts["sign"] == "-" else seconds)
