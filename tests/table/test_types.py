@@ -267,3 +267,34 @@ def test_a_zone_is_kept_beside_the_instant(column):
     mixed = column(["2024-01-31 10:00Z", "20240131T1000Z", "2024-01-31 10:00 -03:30", "2024-01-31"])
     np.testing.assert_array_equal(mixed.offsets, [0, 0, -3.5, np.nan])
     assert column(["2024-01-31 10:00"]).offsets is None
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["%F %T", "%FT%T.%fZ", "%FT%T,%f-03:30", "%d/%m/%y %H:%M", "%m/%d/%Y %I:%M:%S %p", "%d %b %Y, %H:%M"],
+)
+def test_times_in_bulk_are_those_of_each_cell(written):
+    moments = pd.to_datetime(np.random.default_rng(0).integers(10**15, size=150), unit="us")
+    texts = [*moments.strftime(written), None, "n/a", "2024-01-31", "2024-01-31 8h30"]
+    tables = vs.read_table({"x": texts}), vs.read_table(pl.DataFrame({"x": texts}))
+    np.testing.assert_equal(*(vars(table.column("x")) for table in tables))
+    assert tables[0].notices == tables[1].notices != []
+    with pytest.raises(vs.VoisinError, match='row 155 has "2024-01-31 24:10"'):
+        vs.read_table(pl.DataFrame({"x": [*texts, "2024-01-31 24:10"]})).column("x")
+
+
+@pytest.mark.parametrize("written", ["{} €", "{}\u00a0%", "€ {}", "{} kg", "{} m2"])
+def test_numbers_with_a_unit_are_not_read_one_by_one(monkeypatch, written):
+    texts = [written.format(f"{n} {n:03},5") for n in range(1, 200)]
+    expected, read_column, sizes = vs.read_table({"x": texts}).column("x"), bulk.read_column, []
+    monkeypatch.setattr(bulk, "read_column", lambda raw: sizes.append(len(raw.cells)) or read_column(raw))
+    np.testing.assert_equal(vars(vs.read_table(pl.DataFrame({"x": texts})).column("x")), vars(expected))
+    assert sizes == [12]
+
+
+@pytest.mark.parametrize("last", ["x", None, np.nan, 7, datetime.date(2024, 1, 31), "\ud800"])
+def test_a_long_column_of_python_texts_reads_alike_through_polars(monkeypatch, last):
+    frame = pd.DataFrame({"x": pd.Series([*(f"id {n}" for n in range(600)), last], dtype=object)})
+    expected = read(frame)
+    monkeypatch.setattr("voisin.table.cells._VERY_LONG", 10)
+    assert read(frame) == expected

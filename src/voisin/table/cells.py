@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import datetime
 import functools
 import itertools
@@ -27,6 +28,8 @@ Positions = NDArray[np.intp]
 _PLAIN_KINDS = "biufM"
 # Up to so many rows, one copy of a pandas frame costs less than a Series for each column.
 _SHORT = 1_000
+# To type so many different texts one by one takes as long as to import polars.
+_VERY_LONG = 20_000
 
 # Splits one block, as text unless the keywords of ``read_csv`` say otherwise.
 Parse = Callable[..., "pl.DataFrame"]
@@ -59,8 +62,9 @@ class Cells:
         return False
 
     def blank(self) -> NDArray[np.bool_]:
-        values, codes = self.distinct()
-        return np.array([cell is None or not str(cell).strip() for cell in values], bool)[codes]
+        return np.array(
+            [cell is None or (type(cell) is str and not cell.strip()) for cell in self.data], bool
+        )
 
     def series(self) -> pl.Series:
         """The cells for polars to write or join: in their own type if they share one, else as text."""
@@ -362,6 +366,21 @@ def cells_of(values: Any) -> Cells:
     array = in_days(array) if array.dtype.kind == "m" else array
     is_plain = array.ndim == 1 and array.dtype.kind in _PLAIN_KINDS
     return ArrayCells(array) if is_plain else ListCells(array.tolist())
+
+
+def in_polars_if_varied(cells: Cells) -> Cells:
+    """A long column of Python or pandas texts that mostly differ, where polars can type them in bulk."""
+    if len(cells) < _VERY_LONG or not isinstance(cells, ListCells | PandasCells) or cells.categorical:
+        return cells
+    top = {cell for cell in cells.listed(0, _SHORT) if isinstance(cell, str)}
+    if 2 * len(top) > _SHORT:
+        import polars as pl
+
+        texts = cells.data if isinstance(cells, ListCells) else np.asarray(cells.data).tolist()
+        # Unless a cell further down is no text.
+        with contextlib.suppress(TypeError, UnicodeError):
+            return PolarsCells(pl.Series(all_plain(texts), dtype=pl.String))
+    return cells
 
 
 def in_days(durations: NDArray[Any]) -> NDArray[np.float64]:

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from voisin.errors import VoisinError, abridge, suggest
 from voisin.locale import Message, msg
 from voisin.notices import Notice
-from voisin.table.cells import Cells, Positions, TextCells, frame_cells
+from voisin.table.cells import Cells, Positions, TextCells, frame_cells, in_polars_if_varied
 from voisin.table.codebook import as_numbers, decode
 from voisin.table.column import Column, ColumnType, name_key
 from voisin.table.options import Reading, check_columns
@@ -168,7 +168,7 @@ class Table:
         rows = np.arange(len(self))[chosen if chosen.size else []]
         taken = self._rows(self.names, rows)
         taken.notices, taken._notified = list(self.notices), set(self._notified)
-        taken.style = self.style
+        taken.style, taken.weighted_by = self.style, self.weighted_by
         taken.row_names = None if self.row_names is None else self.row_names.take(rows)
         return taken
 
@@ -209,11 +209,15 @@ class Table:
         )
 
     def _typed(self, raws: Sequence[RawColumn]) -> Iterator[Column]:
+        if len(self) == 1:
+            return map(read_single_cell, raws)
+        for raw in raws:
+            raw.cells = in_polars_if_varied(raw.cells)
         if len(self) >= _LONG and any(raw.cells.is_polars_text() for raw in raws):
             from voisin.table.types.bulk import read_columns
 
             return read_columns(raws)
-        return map(read_single_cell if len(self) == 1 else read_column, raws)
+        return map(read_column, raws)
 
     def _add_notices(self, raws: Sequence[RawColumn]) -> None:
         """Each is added once, however often the column is read, and many of one kind make one."""
