@@ -193,6 +193,19 @@ def test_a_model_predicts_alike_from_the_file_and_its_exports(tmp_path, survey):
             assert prepared(one) == [expected[row]]
 
 
+@pytest.mark.parametrize(("record", "name"), [(0, None), (1, "age"), (2, None), (40, "poids"), (999, None)])
+def test_spss_names_the_weights_of_its_rows(tmp_path, record, name):
+    # The text fills 38 records.
+    columns = {"age": [30, 99], "why": ["x" * 300, "y"], "poids": [0.5, 2.0], "y": [1, 2]}
+    about = {
+        "column_labels": {"age": "In years.", "why": "Why"},
+        "missing_ranges": {"age": [{"lo": 97, "hi": 99}]},
+    }
+    content = bytearray(written(tmp_path, "sav", columns, **about).read_bytes())
+    struct.pack_into("i", content, 76, record)
+    assert vs.read_table(saved(tmp_path, bytes(content))).take([1]).weighted_by == name
+
+
 def test_labels_that_are_other_codes(tmp_path):
     path = written(
         tmp_path, "dta", {"kids": [1, 2, 3]}, variable_value_labels={"kids": {1: "0", 2: "1", 3: "2+"}}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 import re
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,10 @@ _STATA_FORMATS = {
 _FORMATS: dict[str, dict[str, Any]] = {"sav": _SPSS_FORMATS, "por": _SPSS_FORMATS, "dta": _STATA_FORMATS}
 _WIDTH = "0123456789."
 
+# In an SPSS file: where the header shows the order of bytes, where it gives the weight, and where it ends.
+_SAV_LAYOUT, _SAV_WEIGHT, _SAV_HEADER = 64, 76, 176
+_SAV_VARIABLE = 2
+
 # A transport file is a run of 80-byte records: three that open it, and then each table behind this one.
 _RECORD = 80
 _MEMBER = re.compile(rb"HEADER RECORD\*{7}MEMB(ER|V8)  HEADER RECORD")
@@ -72,7 +77,27 @@ def read_variables(data: bytes, file: str, kind: str, reading: Reading, path: st
         raise
     if path and kind in ("sas7bdat", "xport") and (catalog := _catalog(Path(path))):
         about.variable_value_labels = _catalog_labels(catalog, about.original_variable_types, options)
-    return [_variable(name, columns.pop(name), about, kind) for name in list(columns)]
+    numeric = [name for name in columns if about.readstat_variable_types[name] != "string"]
+    variables = {name: _variable(name, columns.pop(name), about, kind) for name in list(columns)}
+    if kind == "sav" and (position := _weight_position(data)) is not None:
+        variables[numeric[position]].weighs = True
+    return list(variables.values())
+
+
+def _weight_position(data: bytes) -> int | None:
+    """Which of its numeric variables an SPSS file is weighted by. pyreadstat does not tell.
+
+    The header counts the records of the dictionary, where a text has one for every eight bytes.
+    """
+    order = "<" if data[_SAV_LAYOUT] else ">"
+    (wanted,), start, widths = struct.unpack_from(f"{order}i", data, _SAV_WEIGHT), _SAV_HEADER, []
+    for _ in range(wanted):
+        record, width, labelled, gaps, label_size = struct.unpack_from(f"{order}4i16xi", data, start)
+        if record != _SAV_VARIABLE:
+            return None
+        start += 32 + labelled * (4 + label_size + -label_size % 4) + 8 * abs(gaps)
+        widths.append(width)
+    return widths.count(0) - 1 if widths[-1:] == [0] else None
 
 
 def _variable(name: str, cells: list[Any], about: Any, kind: str) -> Variable:

@@ -42,6 +42,7 @@ def statistics_table(source: InputFile, reading: Reading) -> Table:
         raise damaged(source.name, error) from error
     table = from_cells([variable.name or "?" for variable in variables], columns, reading)
     table.source, table.path = source.name, source.path
+    table.weighted_by = next((variable.name for variable in variables if variable.weighs), None)
     if blanked:
         codes = [f"{name} ({', '.join(map(str, abridge(found, 4)))})" for name, found in blanked.items()]
         message = msg(

@@ -32,6 +32,8 @@ class Variable:
     # The lowest and the highest of each range of values that stand for a missing one.
     missing: list[tuple[Label, Label]] = field(default_factory=list)
     zone: str = ""
+    # Whether the file says that these are the weights of its rows.
+    weighs: bool = False
 
 
 def dates(stored: NDArray[Any], seconds: NDArray[Any], *, timed: bool) -> NDArray[Any]:
