@@ -7,6 +7,7 @@ Each run studies fresh rows. The model's true scores are then measured on 20,000
     scores     the interval of every score that can be the headline, on each kind of table
     families   the intervals of the differences between families
     regions    the regions of new predictions, and the notice for a shuffled target
+    errors     the interval that `evaluate --score rmse` prints, with no study: on a few errors alone
 """
 
 import argparse
@@ -18,12 +19,13 @@ from scipy import signal
 import voisin as vs
 from benchmarks.harness import print_table
 from voisin.metrics.outcome import Outcome
-from voisin.metrics.scores import SCORES, find_score
+from voisin.metrics.scores import MEDIAN_ERROR, SCORES, find_score
 
 FUTURE_ROWS = 20_000
 ALERTS = 20
 # The coverage of a score that is printed in fewer studies than this is mostly luck.
 FEWEST_PRINTED = 30
+ERROR_COUNTS = 20, 80, 200
 
 
 def independent(rng, rows):
@@ -257,10 +259,42 @@ def regions(kinds, seeds, by_score):
     print_table(header, (row(name) for name in kinds if name in PLAIN))
 
 
+def error_populations():
+    rng, size, rows = np.random.default_rng(0), 2_000_000, survey()
+    X = np.column_stack([np.ones(len(rows)), rows.education, rows.experience, rows.experience**2])
+    return {
+        "Normal": rng.standard_normal(size),
+        "Student, 3 degrees": rng.standard_t(3, size),
+        "Of a linear regression on the wages": np.asarray(rows.y - X @ np.linalg.lstsq(X, rows.y)[0]),
+        "Lognormal, sigma 1, less its mean": rng.lognormal(0, 1, size) - np.exp(0.5),
+        "Lognormal, sigma 1.5, less its mean": rng.lognormal(0, 1.5, size) - np.exp(1.125),
+        "Nine tenths zero, less its mean": (rng.random(size) < 0.1) * rng.gamma(2, 50, size) - 10,
+    }
+
+
+def errors(kinds, seeds, by_score):
+    def row(name, population):
+        whole = Outcome(population, np.zeros((1, len(population))))
+        truths = {
+            score.name: score.measure(whole)[0] for score in (SCORES["rmse"], SCORES["mae"], MEDIAN_ERROR)
+        }
+        yield name
+        for count in ERROR_COUNTS:
+            runs = []
+            for seed in seeds:
+                table = {"y": np.random.default_rng(seed).choice(population, count), "p": np.zeros(count)}
+                lead = vs.evaluate(table, "y", "p", task="regression", score="rmse").lead
+                runs.append((*(lead.interval or (np.nan, np.nan)), truths[lead.score.name]))
+            yield f"{summary(runs)[1]:.0%}"
+
+    header = ["Errors", *(f"{count} rows" for count in ERROR_COUNTS)]
+    print_table(header, (list(row(*named)) for named in error_populations().items()))
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scores, families, regions)}
+    parts = {part.__name__: part for part in (scores, families, regions, errors)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", metavar="PART", help="all three by default")
+    parser.add_argument("parts", nargs="*", metavar="PART", help="all by default")
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0, help="of the first run")
     parser.add_argument("--only", default="", help="the tables whose name has this text")

@@ -45,6 +45,26 @@ def test_a_plainly_heavy_tail_leaves_room_for_errors_too_rare_to_be_seen():
     assert coverage(found, np.sqrt(2 * (1 - rare) + rare * size**2)) >= 0.86
 
 
+@pytest.mark.parametrize("name", ["rmse", "mse", "r2"])
+def test_a_mean_of_few_squares_has_no_interval_however_normal_they_look(name):
+    truth, noise = np.random.default_rng(0).normal(size=(2, 200))
+    few, enough = (
+        vs.evaluate({"y": truth[:n], "p": (truth + noise)[:n]}, "y", "p", score=name) for n in (199, 200)
+    )
+    assert few.headline.interval is None and enough.lead is enough.headline and enough.lead.interval
+    assert few.to_dict()["lead"]["score"] == "mae"
+    assert few.lead.interval[0] < few.mae < few.lead.interval[1]
+    assert "fewer than 200 predictions" in " ".join(few.text().split()) and "MAE: " in few.text()
+    outcome = Outcome(truth[:40], (truth + noise)[np.newaxis, :40])
+    assert estimate(SCORES[name], outcome, other_errors=np.abs(noise[40:])).interval
+
+
+def test_the_mae_of_a_few_skewed_errors_is_covered():
+    draws = np.random.default_rng(0).lognormal(0, 1.5, (100, 20)) - np.exp(1.5**2 / 2)
+    truth = 2 * np.exp(1.5**2 / 2) * (2 * stats.norm.cdf(1.5 / 2) - 1)
+    assert coverage([estimate(SCORES["mae"], of_errors(row)) for row in draws], truth) >= 0.93
+
+
 def test_normal_errors_keep_a_narrow_interval():
     draws = np.abs(np.random.default_rng(0).normal(size=(60, 1000)))
     found = [estimate(SCORES["rmse"], of_errors(row[:200]), other_errors=row[200:]) for row in draws]
@@ -72,8 +92,8 @@ def test_errors_that_last_in_time_are_covered_in_any_row_order():
 
 
 def test_six_groups_are_covered():
-    rng, groups = np.random.default_rng(0), np.repeat(np.arange(6), 10)
-    draws = 0.9**0.5 * rng.normal(size=(200, 6))[:, groups] + 0.1**0.5 * rng.normal(size=(200, 60))
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(6), 35)
+    draws = 0.9**0.5 * rng.normal(size=(200, 6))[:, groups] + 0.1**0.5 * rng.normal(size=(200, 210))
     assert coverage([estimate(SCORES["rmse"], of_errors(row), groups) for row in draws], 1) >= 0.92
 
 
@@ -150,7 +170,7 @@ def test_the_confusion_matrix_of_a_series_has_the_headlines_interval():
 @pytest.mark.parametrize("unit", [1e-200, 1e120, 1e149])
 @pytest.mark.parametrize("name", ["rmse", "mae", "r2"])
 def test_scores_and_intervals_follow_the_unit(name, unit):
-    truth, noise = np.random.default_rng(0).normal(size=(2, 100))
+    truth, noise = np.random.default_rng(0).normal(size=(2, 200))
     plain, scaled = (
         vs.evaluate({"y": truth * size, "p": (truth + noise / 2) * size}, "y", "p", score=name).headline
         for size in (1, unit)

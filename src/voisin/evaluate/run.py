@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,13 +14,11 @@ from voisin import parallel
 from voisin.document.writing import Reporting
 from voisin.errors import VoisinError, abridge, check_choice, follows_lang
 from voisin.evaluate.result import Evaluation
-from voisin.learners.arguments import check_number
 from voisin.locale import Language, msg, plural
 from voisin.metrics.confusion import Confusion, default_positive
-from voisin.metrics.intervals import estimate
-from voisin.metrics.outcome import Floats, Outcome, choose_classes, or_none
-from voisin.metrics.scores import SCORES, Errors, check_truth, find_score
-from voisin.model.predict import PREDICTION, PROBABILITY
+from voisin.metrics.intervals import estimate, leading
+from voisin.metrics.outcome import PREDICTION, PROBABILITY, Floats, Outcome, choose_classes, or_none
+from voisin.metrics.scores import PROBABILITY_SCORES, SCORES, Errors, check_truth, find_score
 from voisin.notices import Notice
 from voisin.options import document_keywords, sort_keywords
 from voisin.recipe.columns import read_target
@@ -46,7 +44,6 @@ _NAMINGS = [
 _ROUNDING = 0.005
 
 _NUMBER, _CATEGORY = ColumnType("number"), ColumnType("category")
-_RANKING_SCORES, _PROBABILITY_SCORES = ("roc_auc", "average_precision"), ("log_loss", "brier")
 
 
 @follows_lang
@@ -68,10 +65,24 @@ def evaluate(
     reading, reporting = sort_keywords(options, Reading, Reporting)
     reporting.check(data)
     if threshold is not None:
+        # It loads scikit-learn, which would triple the time of the command.
+        from voisin.learners.arguments import check_number
+
         check_number("--threshold", threshold)
+    check_choice("--task", task or "regression", ("classification", "regression"))
     with parallel.budget(jobs):
         table = read_table(data, reading)
-        result = _evaluation(table, truth, predicted, probability, positive, threshold, score, task)
+        truth = table.resolve(truth)
+        predicted, named = _prediction_columns(table, truth, predicted, probability, threshold)
+        if named or positive is not None or threshold is not None:
+            if task == "regression":
+                raise VoisinError(msg("--probability, --positive and --threshold need classes, not numbers."))
+            task = "classification"
+        columns, notices = _read_columns(table, truth, predicted, named, task)
+        if columns.truth.type.kind == "category":
+            result = _of_classes(columns, positive, threshold, score, notices)
+        else:
+            result = _of_numbers(columns, score, notices)
         reporting.write(result, lang)
     return result.in_language(lang)
 
@@ -79,47 +90,8 @@ def evaluate(
 document_keywords(evaluate, Reporting)
 
 
-def _evaluation(
-    table: Table,
-    truth: str,
-    predicted: str | None,
-    probability: str | Sequence[str] | None,
-    positive: Label | None,
-    threshold: float | None,
-    score: str | None,
-    task: str | None,
-) -> Evaluation:
-    truth = table.resolve(truth)
-    predicted, named = _prediction_columns(table, truth, predicted, probability, threshold)
-    check_choice("--task", task or "regression", ("classification", "regression"))
-    if named or positive is not None or threshold is not None:
-        if task == "regression":
-            raise VoisinError(msg("--probability, --positive and --threshold need classes, not numbers."))
-        task = "classification"
-    notices: list[Notice] = []
-    codes: tuple[float, ...] = ()
-    if task is None:
-        task = _guess_task(table, truth, str(predicted), notices)
-        codes = table.column(truth).type.missing_codes
-    kind = _NUMBER if task == "regression" else _CATEGORY
-    columns = _complete_rows(
-        read_target(table, truth, task)[0]
-        if task == "regression"
-        else table.column(truth, replace(kind, missing_codes=codes)),
-        None if predicted is None else table.column(predicted, kind),
-        table.columns(named, [_NUMBER] * len(named)),
-        table,
-        notices,
-    )
-    notices[:0] = table.notices
-    if task == "regression":
-        return _of_numbers(columns, score, notices)
-    return _of_classes(columns, positive, threshold, score, notices)
-
-
-@dataclass(frozen=True)
-class _CompleteRows:
-    """The rows that have every value."""
+class _Scored(NamedTuple):
+    """The columns that are scored, in the rows that have every value."""
 
     truth: Column
     predicted: Column | None
@@ -207,31 +179,39 @@ def _guess_task(table: Table, truth: str, predicted: str, notices: list[Notice])
     return "regression"
 
 
-def _complete_rows(
-    truth: Column, predicted: Column | None, probabilities: list[Column], table: Table, notices: list[Notice]
-) -> _CompleteRows:
-    gaps = np.any(
-        [np.isnan(column.values) for column in (truth, predicted, *probabilities) if column], axis=0
-    )
+def _read_columns(
+    table: Table, truth: str, predicted: str | None, named: list[str], task: str | None
+) -> tuple[_Scored, list[Notice]]:
+    notices: list[Notice] = []
+    codes: tuple[float, ...] = ()
+    if task is None:
+        task = _guess_task(table, truth, str(predicted), notices)
+        codes = table.column(truth).type.missing_codes
+    if task == "regression":
+        kind, actual = _NUMBER, read_target(table, truth, task)[0]
+    else:
+        kind, actual = _CATEGORY, table.column(truth, replace(_CATEGORY, missing_codes=codes))
+    guessed = [] if predicted is None else [table.column(predicted, kind)]
+    columns = [actual, *guessed, *table.columns(named, [_NUMBER] * len(named))]
+    gaps = np.any([np.isnan(column.values) for column in columns], axis=0)
     if gaps.all():
         raise VoisinError(msg("No row has both a true value and a prediction."))
-    if not gaps.any():
-        return _CompleteRows(truth, predicted, probabilities)
-    message = plural(
-        "{n} row with no true value or no prediction was left out: {rows}.",
-        "{n} rows with no true value or no prediction were left out: {rows}.",
-        gaps.sum(),
-        rows=abridge(map(str, table.row_numbers[gaps][:9]), 8),
-    )
-    notices.append(Notice("rows-left-out", message))
+    if gaps.any():
+        message = plural(
+            "{n} row with no true value or no prediction was left out: {rows}.",
+            "{n} rows with no true value or no prediction were left out: {rows}.",
+            gaps.sum(),
+            rows=abridge(map(str, table.row_numbers[gaps][:9]), 8),
+        )
+        notices.append(Notice("rows-left-out", message))
+        columns = [
+            Column(column.name, column.type, column.values[~gaps], column.levels) for column in columns
+        ]
+    scored = _Scored(columns[0], columns[1] if guessed else None, columns[1 + len(guessed) :])
+    return scored, [*table.notices, *notices]
 
-    def kept(column: Column) -> Column:
-        return Column(column.name, column.type, column.values[~gaps], column.levels)
 
-    return _CompleteRows(kept(truth), predicted and kept(predicted), list(map(kept, probabilities)))
-
-
-def _of_numbers(columns: _CompleteRows, score: str | None, notices: list[Notice]) -> Evaluation:
+def _of_numbers(columns: _Scored, score: str | None, notices: list[Notice]) -> Evaluation:
     assert columns.predicted is not None
     for column in (columns.truth, columns.predicted):
         if max(column.values.max(), -column.values.min()) > LARGEST_VALUE:
@@ -240,16 +220,17 @@ def _of_numbers(columns: _CompleteRows, score: str | None, notices: list[Notice]
             )
     errors = Errors(columns.truth.values, columns.predicted.values)
     outcome = Outcome(errors.truth, errors.predicted[np.newaxis])
-    headline = None
+    headline = lead = None
     if score:
         asked = find_score(score, "regression")
         check_truth(asked, errors.truth, columns.truth.name)
         headline = estimate(asked, outcome)
-    return Evaluation(errors.n, errors, None, {}, headline, notices)
+        lead = leading(headline, lambda other: estimate(other, outcome))
+    return Evaluation(errors.n, errors, None, {}, headline, lead, notices)
 
 
 def _of_classes(
-    columns: _CompleteRows,
+    columns: _Scored,
     positive: Label | None,
     threshold: float | None,
     score: str | None,
@@ -260,42 +241,39 @@ def _of_classes(
     # A lone column of probabilities is itself about the positive class.
     if chosen is None and len(columns.probabilities) != 1:
         chosen = default_positive(classes, np.bincount(truth, minlength=len(classes)))
-    proba = None
+    outcome, scores = None, {}
     if columns.probabilities:
         proba = _read_probabilities(columns.probabilities, classes, chosen, notices)
-        chosen = proba.positive
-    applied = None
-    if guessed is None and proba is not None:
-        guessed = _decided(proba, classes, threshold, notices)
-        if len(classes) == 2:
-            applied = 0.5 if threshold is None else threshold
+        if not proba.bounded:
+            text = msg(
+                "The values are not probabilities from 0 to 1, so only the order that they give is scored."
+            )
+            notices.append(Notice("not-probabilities", text))
+        chosen, outcome = proba.positive, proba.outcome(truth)
+        names = [name for name in PROBABILITY_SCORES if proba.bounded or SCORES[name].reads == "ranking"]
+        scores = {name: or_none(SCORES[name].measure(outcome)[0]) for name in names}
+        if guessed is None:
+            guessed, threshold = _decided(proba, classes, threshold, notices)
     result = None if guessed is None else Confusion.count(truth, guessed, classes, chosen)
     if result is not None and columns.predicted is not None:
         result = replace(result, origins=(columns.truth.name, columns.predicted.name))
-    scores: dict[str, float | None] = {}
-    outcome = None if proba is None else proba.outcome(truth)
-    if proba is not None and outcome is not None:
-        names = _RANKING_SCORES + _PROBABILITY_SCORES * proba.bounded
-        scores = {name: or_none(SCORES[name].measure(outcome)[0]) for name in names}
     headline = None
     if score:
         asked = find_score(score, "classification")
-        if outcome is not None and asked.needs_proba and (asked.higher_is_better or asked.name in scores):
+        if outcome is not None and (asked.reads == "ranking" or asked.name in scores):
             headline = estimate(asked, outcome)
         elif guessed is not None and not asked.needs_proba:
             headline = estimate(asked, Outcome(truth, guessed[np.newaxis], None, len(classes), chosen))
         else:
-            needed = "--probability" if asked.needs_proba else "--predicted"
+            flag = "--probability" if asked.needs_proba else "--predicted"
             raise VoisinError(
-                msg(
-                    "The score {name} needs a suitable column under {option}.", name=asked.name, option=needed
-                )
+                msg("The score {name} needs a suitable column under {option}.", name=asked.name, option=flag)
             )
     label = None if chosen is None else classes[chosen]
-    return Evaluation(len(truth), result, label, scores, headline, notices, outcome, applied)
+    return Evaluation(len(truth), result, label, scores, headline, headline, notices, outcome, threshold)
 
 
-def _numbered(columns: _CompleteRows, notices: list[Notice]) -> tuple[tuple[Label, ...], Any, Any]:
+def _numbered(columns: _Scored, notices: list[Notice]) -> tuple[tuple[Label, ...], Any, Any]:
     """One list of classes, and the truth and the predictions as positions in it."""
     lists, codes = list[list[Label]](), []
     for column in filter(None, (columns.truth, columns.predicted)):
@@ -338,14 +316,14 @@ def _numbered(columns: _CompleteRows, notices: list[Notice]) -> tuple[tuple[Labe
 
 def _decided(
     proba: _Probabilities, classes: tuple[Label, ...], threshold: float | None, notices: list[Notice]
-) -> Any:
-    """The classes that the probabilities stand for, where they stand for any."""
+) -> tuple[Any, float | None]:
+    """The classes that the probabilities stand for, where they stand for any, and the threshold applied."""
     if len(classes) != 2:
         if threshold is not None:
             raise VoisinError(msg("--threshold needs two classes."))
-        return proba.table.argmax(axis=1) if proba.table.shape[1] == len(classes) else None
+        return proba.table.argmax(axis=1) if proba.table.shape[1] == len(classes) else None, None
     if threshold is None and not proba.bounded:
-        return None
+        return None, None
     if proba.opposite and not proba.bounded:
         raise VoisinError(
             msg("--threshold needs probabilities from 0 to 1, or the column of the positive class.")
@@ -360,7 +338,7 @@ def _decided(
         threshold=threshold,
     )
     notices.append(Notice("threshold-applied", message))
-    return choose_classes(proba.table, proba.positive, threshold)
+    return choose_classes(proba.table, proba.positive, threshold), threshold
 
 
 def _read_probabilities(
@@ -386,8 +364,6 @@ def _read_probabilities(
         )
     table = np.column_stack([columns[owners.index(number)].values for number in range(len(classes))])
     bounded = table.min() >= 0 and np.allclose(table.sum(axis=1), 1, rtol=0, atol=_ROUNDING * len(classes))
-    if not bounded:
-        notices.append(_only_ranks())
     return _Probabilities(table, positive, bool(bounded))
 
 
@@ -410,8 +386,6 @@ def _of_one(
     notices.append(Notice("probability-of", message))
     values = column.values
     bounded = bool(values.min() >= 0 and values.max() <= 1)
-    if not bounded:
-        notices.append(_only_ranks())
     pair = [1 - values if bounded else -values, values]
     table = np.column_stack(pair[::-1] if owner == 0 and len(classes) == 2 else pair)
     positive = owner if positive is None else positive
@@ -427,8 +401,3 @@ def _owner(name: str, classes: Sequence[Label]) -> int | None:
         if level_key(label) in keys:
             return keys.index(level_key(label))
     return None
-
-
-def _only_ranks() -> Notice:
-    message = msg("The values are not probabilities from 0 to 1, so only the order that they give is scored.")
-    return Notice("not-probabilities", message)

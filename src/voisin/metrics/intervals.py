@@ -8,7 +8,8 @@ the score is perfect, or when a class has three rows.
 A loss (RMSE, MSE, MAE, the log loss, 1 - R²) has no upper bound, and is mostly made of its few largest terms.
 Rows that lack them show both a low loss and a low spread, so their own standard error flatters twice. The
 high end therefore takes its spread from all the errors known, and adds to it by the weight of their tail.
-Both ends are found on a logarithmic scale.
+Both ends are found on a logarithmic scale. A few errors often look normal whatever their tail, so no
+judgement of them can be trusted: the high end rises as they get fewer, and a mean of squares then has none.
 """
 
 from __future__ import annotations
@@ -41,10 +42,15 @@ _INDEX_ERRORS = 0.75
 _HEAVY_INDEX = 0.6
 # Each unit of index beyond it adds this many variances, times the scored rows' share of those known.
 _UNSEEN_VARIANCE = 40
-# It is heavy from this lower index once the errors are plainly not normal: so many are known, and their
-# squares have twice the relative variance of normal ones. Chosen on 400 studies of CPS1988's wages, where
-# an index of 0.6 covered the RMSE in 90% of them, 0.5 in about 94%, and this one in 96%.
-_PLAINLY_HEAVY_INDEX, _PLAIN_ERRORS, _PLAIN_VARIANCE = 0.45, 200, 4
+# It is heavy from this lower index once squared errors have twice the relative variance of normal ones.
+# Chosen on 400 studies of CPS1988's wages, where an index of 0.6 covered the RMSE in 90% of them, 0.5 in
+# about 94%, and this one in 96%.
+_PLAINLY_HEAVY_INDEX, _PLAIN_VARIANCE = 0.45, 4
+# With fewer errors known, the RMSE's interval covered lognormal ones in as few as 44% of the samples.
+_FEWEST_SQUARES = 200
+# Until so many are known, a loss is given this much more relative variance, and this much again for each
+# unit that it shows beyond a light tail's. The last three were measured on benchmarks/coverage.py.
+_ENOUGH_ERRORS, _FEARED_VARIANCE, _FEARED_FACTOR = 500, 3, 8
 # From this index, the tail has no finite mean. An MAE keeps its interval until the logarithm of its high
 # end also reaches this far, since a target that is mostly zero has a large index and a short tail.
 _INFINITE_MEAN_INDEX, _INFINITE_MEAN_REACH = 1.0, 1.0
@@ -72,6 +78,11 @@ _ROUNDING = 1e-9
 _FEWEST_STRETCHES = 5
 # For each score that large errors can leave without an interval, one that they sway less.
 _STURDIER = dict.fromkeys(("rmse", "mse", "r2", "rmsle"), SCORES["mae"]) | {"mae": MEDIAN_ERROR}
+_HEAVY_TAIL = msg("a few errors are so much larger than the others that the true figure could be far worse")
+_FEW_ERRORS = msg(
+    "it depends on the largest errors, which fewer than {count} predictions may not show",
+    count=_FEWEST_SQUARES,
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,14 +90,14 @@ class Estimate:
     score: Score
     value: float | None
     interval: tuple[float, float] | None
-    # Whether the interval is missing because errors larger than any seen could weigh on the score.
-    heavy_tail: bool = False
+    # Why there is no interval, if it is because errors larger than any seen could weigh on the score.
+    unbounded: Message | None = None
 
     @property
     def vague(self) -> bool:
         """Whether the rows are too few for the score to tell much."""
         if self.interval is None:
-            return not self.heavy_tail and self.value != self.score.best
+            return self.unbounded != _HEAVY_TAIL and self.value != self.score.best
         low, high = self.interval
         if self.score.task == "classification":
             return high - low > _WIDE_SHARE * (self.score.bounds[1] - self.score.bounds[0])
@@ -123,9 +134,6 @@ def estimate(
     ``other_errors`` are a like model's misses on other rows, which tell of the tail: absolute errors or,
     for classes, 1 less the probability of the truth.
     """
-    if score.name == "rmsle":
-        logs = replace(outcome, truth=logarithms(outcome.truth), predicted=logarithms(outcome.predicted))
-        return replace(estimate(SCORES["rmse"], logs, groups, times=times), score=score)
     value = or_none(score.measure(outcome)[0])
     if score.name == "error":
         right = estimate(SCORES["accuracy"], outcome, groups, times=times).interval
@@ -135,7 +143,11 @@ def estimate(
     exact = _exact_interval(score, outcome)
     if exact is not None and groups is None and times is None:
         return Estimate(score, value, exact)
-    units = clusters(outcome, groups, times, MOST_BLOCKS)
+    compared = outcome
+    if score.name == "rmsle":
+        compared = replace(outcome, truth=logarithms(outcome.truth), predicted=logarithms(outcome.predicted))
+        other_errors = None
+    units = clusters(compared, groups, times, MOST_BLOCKS)
     outcome = _needed(score, outcome)
     if score is MEDIAN_ERROR:
         return Estimate(score, value, _median_interval(outcome, units))
@@ -143,7 +155,7 @@ def estimate(
     if spread is None:
         return Estimate(score, value, None)
     if score.task == "regression":
-        return _of_errors(score, outcome, value, spread, other_errors)
+        return _of_errors(score, compared, value, spread, other_errors)
     if score.name == "log_loss":
         return Estimate(score, value, _log_loss_interval(outcome, value, spread, other_errors))
     # The first alerts of fewer rows are worse, which the jackknife would take for a bias.
@@ -154,9 +166,9 @@ def estimate(
 
 
 def leading(headline: Estimate, of_score: Callable[[Score], Estimate]) -> Estimate:
-    """The headline or, when a heavy tail denies it an interval, the nearest score that has one."""
+    """The headline or, when large errors deny it an interval, the nearest score that has one."""
     lead = headline
-    while lead.heavy_tail:
+    while lead.unbounded:
         lead = of_score(_STURDIER[lead.score.name])
     return headline if lead.interval is None else lead
 
@@ -331,42 +343,34 @@ def _of_errors(
     if value == score.best:
         # Rows with no error give no measure of how large one could be.
         return Estimate(score, value, None)
-    interval = _error_interval(score, outcome, value, spread, other_errors)
-    if interval is None:
-        return Estimate(score, value, None, heavy_tail=True)
-    # With errors all alike, the interval would claim certainty.
-    width = (interval[1] - interval[0]) / abs(value - score.best)
-    widest = _USELESS_WIDTH ** (2 if score.name in ("mse", "r2") else 1)
-    return Estimate(score, value, interval if _ROUNDING < width < widest else None)
-
-
-def _error_interval(
-    score: Score, outcome: Outcome, value: float, spread: Spread, other_errors: Floats | None
-) -> tuple[float, float] | None:
-    """For predicted numbers. None if the tail allows no bound."""
-    power = 1 if score.name == "mae" else 2
+    # The loss is a mean of the errors to this power, and the score is that root of it.
+    power, root = {"mae": (1, 1), "mse": (2, 1), "r2": (2, 1)}.get(score.name, (2, 2))
     own, known = _known_errors(outcome, np.abs(outcome.truth - outcome.predicted[0]), other_errors, power)
+    # Logarithms have a short tail.
+    if power == 2 and score.name != "rmsle" and len(known) < _FEWEST_SQUARES:
+        return Estimate(score, value, None, _FEW_ERRORS)
+
     index = power * _tail_index(known)
-    own_variance = _relative_variance(own, power)
-    known_variance = _relative_variance(known, power)
-    plainly = power == 2 and len(known) >= _PLAIN_ERRORS and known_variance > _PLAIN_VARIANCE
+    own_variance, known_variance = _relative_variance(own, power), _relative_variance(known, power)
+    plainly = power == 2 and known_variance > _PLAIN_VARIANCE
     excess = max(0, index - (_PLAINLY_HEAVY_INDEX if plainly else _HEAVY_INDEX))
     variance = max(own_variance, known_variance) * (1 + _UNSEEN_VARIANCE * excess * len(own) / len(known))
-    unseen = _unseen(variance, own_variance, spread)
+    feared = _FEARED_VARIANCE + _FEARED_FACTOR * max(0, known_variance - power)
+    unseen = _unseen(variance, own_variance, spread) + feared * max(0, 1 / len(known) - 1 / _ENOUGH_ERRORS)
 
+    loss = abs(value - score.best)
+    seen = (root * spread.error / loss) ** 2
     if score.name == "r2":
         # What the model leaves unexplained could be more, or less.
-        unseen *= min(1, max(abs(value), _LEAST_R2)) ** 2
-        down, up = _reaches((spread.error / (1 - value)) ** 2 + unseen, 0, spread)
-    else:
-        root = 2 if score.name == "rmse" else 1
-        down, up = _reaches((root * spread.error / value) ** 2, unseen, spread)
+        seen, unseen = seen + unseen * min(1, max(abs(value), _LEAST_R2)) ** 2, 0
+    down, up = _reaches(seen, unseen, spread)
     no_mean = index > _INFINITE_MEAN_INDEX and (power == 2 or up > _INFINITE_MEAN_REACH)
     if no_mean or (excess and variance / len(own) > _USELESS_VARIANCE):
-        return None
-    if score.name == "r2":
-        return 1 - (1 - value) * math.exp(up), 1 - (1 - value) * math.exp(-down)
-    return value * math.exp(-down / root), value * math.exp(up / root)
+        return Estimate(score, value, None, _HEAVY_TAIL)
+    low, high = sorted(score.best - score.sign * loss * math.exp(reach / root) for reach in (-down, up))
+    # With errors all alike, the interval would claim certainty.
+    useful = _ROUNDING < (high - low) / loss < _USELESS_WIDTH ** (power / root)
+    return Estimate(score, value, (low, high) if useful else None)
 
 
 def _log_loss_interval(

@@ -9,10 +9,10 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter, methodcaller
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,23 +35,52 @@ _OTHER_NAMES = {
     "brier_score": "brier",
     "rsquared": "r2",
 }
+# The first two need only the order of the probabilities.
+PROBABILITY_SCORES = ("roc_auc", "average_precision", "log_loss", "brier")
 
 
 @dataclass(frozen=True)
 class Score:
     name: str
     title: Message
-    measure: Callable[[Outcome], Floats] = field(repr=False)
-    task: Task = "classification"
+    # What the formula is given: the Margins and the positive class, a Ranking, or the truth, the weights and
+    # the field of an Outcome that has this name.
+    reads: Literal["margins", "ranking", "proba", "predicted"]
+    formula: Callable[..., Any] = field(repr=False)
     higher_is_better: bool = True
-    needs_proba: bool = False
     bounds: tuple[float, float] = (0.0, 1.0)
     # How a value is shown.
-    spec: str = ".1%"
-    # For a score of predicted classes: the same, from margins and the positive class.
-    from_margins: Callable[[Margins, int | None], Floats] | None = field(default=None, repr=False)
+    spec: str = ".3f"
     # For the precision of the first alerts: their number.
     alerts: int = 0
+
+    def measure(self, outcome: Outcome) -> Floats:
+        """A rate or a ranking is that of the positive class or, with none, the mean over the classes."""
+        if self.reads == "margins":
+            return np.asarray(self.formula(outcome.margins, outcome.positive))
+        truth, weights = outcome.truth, outcome.weights
+        if self.reads != "ranking":
+            return np.asarray(self.formula(truth, getattr(outcome, self.reads), weights))
+        assert outcome.proba is not None
+        classes = range(outcome.n_classes) if outcome.positive is None else [outcome.positive]
+        values = [
+            [self.formula(Ranking.of(truth == label, proba[:, label], weights)) for label in classes]
+            for proba in outcome.proba
+        ]
+        return defined_mean(np.array(values))
+
+    @property
+    def task(self) -> Task:
+        return "regression" if self.reads == "predicted" else "classification"
+
+    @property
+    def needs_proba(self) -> bool:
+        return self.reads in ("ranking", "proba")
+
+    @property
+    def from_margins(self) -> Callable[[Margins, int | None], Floats] | None:
+        """For a score of predicted classes: the same, from margins and the positive class."""
+        return self.formula if self.reads == "margins" else None
 
     @property
     def sign(self) -> int:
@@ -78,7 +107,7 @@ def find_score(name: str, task: Task) -> Score:
     if alerts := re.fullmatch(r"precision(?:_at_|@)([1-9]\d{0,11})", key):
         k = int(alerts[1])
         title = plural("precision of the first alert", "precision of the first {n} alerts", k)
-        score = replace(_ranking_score(f"precision_at_{k}", title, methodcaller("precision_at", k)), alerts=k)
+        score = Score(f"precision_at_{k}", title, "ranking", methodcaller("precision_at", k), alerts=k)
     if score is None or score.task != task:
         known = [known.name for known in SCORES.values() if known.task == task]
         known += ["precision_at_100"] if task == "classification" else []
@@ -291,10 +320,8 @@ def r2(truth: Floats, predicted: Floats, weights: Floats | None = None) -> Float
     """One minus the share of the variance left in the errors. caret squares a correlation instead."""
     # Shifting first makes the variance of a constant exactly zero.
     shifted = truth - truth[0]
-    (left, unit), (variance, own_unit) = (
-        _mean_square(predicted - truth, weights),
-        _mean_square(shifted - _mean(shifted, weights), weights),
-    )
+    left, unit = _mean_square(predicted - truth, weights)
+    variance, own_unit = _mean_square(shifted - _mean(shifted, weights), weights)
     with np.errstate(over="ignore"):
         return 1 - ratio(left, variance) * (unit / own_unit) * (unit / own_unit)
 
@@ -336,90 +363,40 @@ class Errors(Displayed):
     full_document = written_by("voisin.metrics.report:errors_report")
 
 
-def _of_margins(
-    rate: Callable[[Margins], Floats], per_class: bool, m: Margins, positive: int | None
-) -> Floats:
-    values = rate(m)
-    if not per_class:
-        return values
-    return defined_mean(values) if positive is None else values[..., positive]
+def _overall(rate: Callable[[Margins], Floats], m: Margins, positive: int | None) -> Floats:
+    return rate(m)
 
 
-def _of_classes(from_margins: Callable[[Margins, int | None], Floats], outcome: Outcome) -> Floats:
-    return from_margins(outcome.margins, outcome.positive)
+def _of_positive(rate: Callable[[Margins], Floats], m: Margins, positive: int | None) -> Floats:
+    return defined_mean(rate(m)) if positive is None else rate(m)[..., positive]
 
 
-def _of_ranking(statistic: Callable[[Ranking], float], outcome: Outcome) -> Floats:
-    """For the positive class or, when there is none, the mean of each class against the rest."""
-    assert outcome.proba is not None
-    classes = range(outcome.n_classes) if outcome.positive is None else [outcome.positive]
-    values = [
-        [statistic(Ranking.of(outcome.truth == label, proba[:, label], outcome.weights)) for label in classes]
-        for proba in outcome.proba
-    ]
-    return defined_mean(np.array(values))
-
-
-def _of_fields(function: Callable[..., Floats], field_name: str, outcome: Outcome) -> Floats:
-    return function(outcome.truth, getattr(outcome, field_name), outcome.weights)
-
-
-def _class_score(
-    name: str,
-    title: Message,
-    rate: Callable[[Margins], Floats],
-    per_class: bool = False,
-    signed: bool = False,
-) -> Score:
-    from_margins = partial(_of_margins, rate, per_class)
-    bounds, spec = ((-1.0, 1.0), ".3f") if signed else ((0.0, 1.0), ".1%")
-    measure = partial(_of_classes, from_margins)
-    return Score(name, title, measure, bounds=bounds, spec=spec, from_margins=from_margins)
-
-
-def _ranking_score(name: str, title: Message, statistic: Callable[[Ranking], float]) -> Score:
-    return Score(name, title, partial(_of_ranking, statistic), needs_proba=True, spec=".3f")
-
-
-def _proba_loss(name: str, title: Message, loss: Callable[..., Floats]) -> Score:
-    measure = partial(_of_fields, loss, "proba")
-    return Score(name, title, measure, "classification", False, True, (0.0, math.inf), ".4f")
-
-
-def _number_loss(name: str, title: Message, loss: Callable[..., Floats]) -> Score:
-    measure = partial(_of_fields, loss, "predicted")
-    return Score(name, title, measure, "regression", False, False, (0.0, math.inf), "")
-
+_share = partial(Score, spec=".1%")
+_agreement = partial(Score, bounds=(-1.0, 1.0))
+_loss = partial(Score, higher_is_better=False, bounds=(0.0, math.inf), spec="")
 
 SCORES = {
     score.name: score
     for score in (
-        _class_score("accuracy", msg("accuracy"), accuracy),
-        replace(_class_score("error", msg("error rate"), error_rate), higher_is_better=False),
-        _class_score("balanced_accuracy", msg("balanced accuracy"), mean_recall),
-        _class_score("kappa", msg("kappa"), kappa, signed=True),
-        _class_score("mcc", msg("Matthews correlation"), matthews, signed=True),
-        _class_score("recall", msg("recall"), sensitivity, per_class=True),
-        _class_score("specificity", msg("specificity"), specificity, per_class=True),
-        _class_score("precision", msg("precision"), precision, per_class=True),
-        _class_score("f1", msg("F1"), f1, per_class=True),
-        _ranking_score("roc_auc", msg("ROC AUC"), attrgetter("roc_auc")),
-        _ranking_score("average_precision", msg("average precision"), attrgetter("average_precision")),
-        _proba_loss("log_loss", msg("log loss"), log_loss),
-        _proba_loss("brier", msg("Brier score"), brier),
-        _number_loss("rmse", msg("RMSE"), rmse),
-        _number_loss("mse", msg("MSE"), mse),
-        _number_loss("mae", msg("MAE"), mae),
-        _number_loss("rmsle", msg("RMSLE"), rmsle),
-        Score(
-            "r2",
-            msg("R²"),
-            partial(_of_fields, r2, "predicted"),
-            "regression",
-            bounds=(-math.inf, 1.0),
-            spec=".3f",
-        ),
+        _share("accuracy", msg("accuracy"), "margins", partial(_overall, accuracy)),
+        _share("error", msg("error rate"), "margins", partial(_overall, error_rate), higher_is_better=False),
+        _share("balanced_accuracy", msg("balanced accuracy"), "margins", partial(_overall, mean_recall)),
+        _agreement("kappa", msg("kappa"), "margins", partial(_overall, kappa)),
+        _agreement("mcc", msg("Matthews correlation"), "margins", partial(_overall, matthews)),
+        _share("recall", msg("recall"), "margins", partial(_of_positive, sensitivity)),
+        _share("specificity", msg("specificity"), "margins", partial(_of_positive, specificity)),
+        _share("precision", msg("precision"), "margins", partial(_of_positive, precision)),
+        _share("f1", msg("F1"), "margins", partial(_of_positive, f1)),
+        Score("roc_auc", msg("ROC AUC"), "ranking", attrgetter("roc_auc")),
+        Score("average_precision", msg("average precision"), "ranking", attrgetter("average_precision")),
+        _loss("log_loss", msg("log loss"), "proba", log_loss, spec=".4f"),
+        _loss("brier", msg("Brier score"), "proba", brier, spec=".4f"),
+        _loss("rmse", msg("RMSE"), "predicted", rmse),
+        _loss("mse", msg("MSE"), "predicted", mse),
+        _loss("mae", msg("MAE"), "predicted", mae),
+        _loss("rmsle", msg("RMSLE"), "predicted", rmsle),
+        Score("r2", msg("R²"), "predicted", r2, bounds=(-math.inf, 1.0)),
     )
 }
 # It never chooses. It leads a conclusion when even the MAE has no interval.
-MEDIAN_ERROR = _number_loss("median_error", msg("median absolute error"), median_error)
+MEDIAN_ERROR = _loss("median_error", msg("median absolute error"), "predicted", median_error)

@@ -133,10 +133,10 @@ def _performance(study: Study) -> list[Text]:
         sentences = [*_on_the_latest(study.latest), *_on_new_groups(study.new_groups), _result(lead, drawn)]
     if lead is not headline:
         unbounded = msg(
-            "Its {score} is {value}, with no interval: a few errors are so much larger than the others "
-            "that the true figure could be far worse.",
+            "Its {score} is {value}, with no interval: {reason}.",
             score=score.title,
             value=score.show(headline.value),
+            reason=headline.unbounded,
         )
         sentences.append(unbounded)
     if study.novel is not None:
