@@ -138,6 +138,23 @@ def test_it_fits_on_a_screen_and_only_the_screen_shows_rows(titanic):
     assert len(set(rounded)) <= 100
 
 
+@pytest.mark.parametrize("target", ["kind", "x", "town"])
+def test_a_report_gives_away_a_group_of_one_row_only_if_asked(target):
+    rows = np.arange(40)
+    kinds, towns = np.where(rows, rows % 2, 2).astype(str), np.where(rows % 3, "Paris", "Lyon")
+    result = vs.describe({"kind": np.char.add("k", kinds), "x": np.sin(rows), "town": towns}, target)
+    for show_rows in (False, True):
+        section = result.section("against the target", show_rows=show_rows).text()
+        charts = [chart for title, chart in result.charts(show_rows=show_rows).items() if " and " in title]
+        drawn = {str(name) for chart in charts for name in (*chart.x.categories, *chart.y.categories)}
+        assert ("k2" in section, "k2" in drawn, "--show-rows" not in section) == (show_rows,) * 3
+
+
+def test_a_target_of_pairs_is_not_drawn_against_the_columns():
+    result = vs.describe({"pair": [f"p{row // 2}" for row in range(20)], "x": np.sin(range(20))}, "pair")
+    assert "x and pair" not in result.charts() and "x and pair" in result.charts(show_rows=True)
+
+
 @pytest.mark.parametrize(
     "values", [[0.1, 0.2, 0.3, 0.3, 0.7], [1, 2, 2, 9], [-5.5, 1e6], np.linspace(0, 1, 101)]
 )

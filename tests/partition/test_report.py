@@ -53,6 +53,36 @@ def test_chosen_columns_are_in_the_users_units_and_give_cells_away_only_if_asked
     assert shown == [False, True]
 
 
+def reported(result, **options):
+    """The report's text, and the numbers of its charts to one decimal."""
+    marks = [mark for chart in result.charts(**options).values() for mark in chart.numbers()]
+    numbers = [f"{value:.1f}" for mark in marks for value in mark.values() if isinstance(value, float)]
+    return " ".join([*as_text(result.full_document(**options), "en").split(), *numbers])
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_tiny_class_gives_its_rows_away_only_if_asked(size):
+    rows = np.arange(40)
+    table = {"g": np.where(rows < size, 2, rows % 2), "x": np.where(rows < size, 43.2, np.sin(rows))}
+    results = vs.partition(table, "g", scale="none"), vs.inertia(table["x"], table["g"])
+    for result in results:
+        assert "43.2" not in reported(result) and "only with --show-rows" in reported(result)
+        assert "43.2" in reported(result, show_rows=True)
+    named = vs.partition(table | {"town": np.where(rows < size, "Rodez", "Paris")}, "g")
+    assert "Rodez" in named.text() and "Rodez" not in named.section("The classes").text()
+
+
+def test_an_exercise_is_worked_whole():
+    result = vs.partition({"g": list("aabbc"), "x": [1.5, 2, 8, 9, 43.2]}, "g", scale="none")
+    assert "43.2" in result.section("The centres").text() and "--show-rows" not in reported(result)
+
+
+def test_a_report_of_pairs_has_no_profile():
+    result = vs.partition({"g": np.arange(20) // 2, "x": np.sin(np.arange(20))}, "g")
+    assert list(result.charts()) == ["The rows by class"]
+    assert "only with --show-rows" in result.section("What sets each class apart").text()
+
+
 def test_each_column_has_its_box_plot(wine):
     charts = vs.partition(wine, "cultivar", drop="guess").charts()
     assert len(charts) == 1 + 13

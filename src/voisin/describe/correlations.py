@@ -14,7 +14,7 @@ from voisin.document.display import Displayed, written_by
 from voisin.errors import VoisinError, suggest
 from voisin.locale import Language, msg
 from voisin.metrics.components import PrincipalAxes
-from voisin.metrics.outcome import Floats, or_none, unit_of
+from voisin.metrics.outcome import Floats, or_none
 
 # As in FactoMineR, rows and columns are placed on so many components.
 _COMPONENTS_KEPT = 5
@@ -140,7 +140,7 @@ def analyse(
 def _standardise(column: ColumnSummary, out: Floats) -> None:
     """With 0 in the gaps, and then a mean square of 1 over all the rows."""
     assert column.values is not None and column.std
-    unit = float(unit_of(np.array([column.minimum, column.maximum])))
+    unit = column.unit
     np.divide(column.values, unit, out=out)
     out -= column.mean / unit
     out *= (len(out) / (column.filled - 1)) ** 0.5 / (column.std / unit)

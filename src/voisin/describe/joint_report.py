@@ -6,9 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from voisin.describe.charts import blurred
 from voisin.describe.correlations import ComponentAnalysis, Correlations
-from voisin.document.blocks import Block, Document, Grid, Paragraph, joined
+from voisin.document.blocks import Blocks, Document, Grid, GridColumn, joined, sentences
 from voisin.document.charts import (
     DISTINCT_COLOURS,
     Axis,
@@ -21,10 +20,12 @@ from voisin.document.charts import (
     Rule,
     Segments,
     Tiles,
+    snapped,
     spread,
 )
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.outcome import Floats, largest
+from voisin.recipe.inputs import Rows
 
 # The most columns in the map of correlations, in one that has its figures written, and in the circle.
 _MOST_MAPPED, _MOST_LABELLED, _MOST_ARROWS = 40, 15, 20
@@ -37,24 +38,21 @@ _STEPS = 100
 
 
 def correlations_document(correlations: Correlations) -> Document:
-    none = Paragraph(msg("Correlations need two numeric columns that vary together on some rows."))
-    return Document(msg("Correlations"), correlation_blocks(correlations) or [none])
+    none = msg("Correlations need two numeric columns that vary together on some rows.")
+    return Document(msg("Correlations"), correlation_blocks(correlations) or none)
 
 
-def correlation_blocks(correlations: Correlations) -> list[Block]:
-    pairs = correlations.strongest(_MOST_PAIRS)
-    if not pairs:
-        return []
-    rows: list[list[Text]] = [[first, second, Number(value, ".3f")] for first, second, value in pairs]
+def correlation_blocks(correlations: Correlations) -> Blocks:
+    rows = [[*pair, Number(value, ".3f")] for *pair, value in correlations.strongest(_MOST_PAIRS)]
     guide = msg(
         "A correlation runs from −1 to 1. Near 0, no straight line links the two columns, though a curve "
         "may. Each uses the rows where both are filled."
     )
     table = Grid([msg("Column"), msg("Column"), msg("Correlation")], rows, msg("The strongest correlations"))
-    return [Paragraph(guide), heat_map(correlations), table]
+    return [guide, _heat_map(correlations), table] if rows else None
 
 
-def strongest_pairs(correlations: Correlations, count: int) -> list[Block]:
+def strongest_pairs(correlations: Correlations, count: int) -> Text:
     pairs = [
         joined([msg("{first} and {second}", first=first, second=second), " (", Number(value, ".2f"), ")"])
         for first, second, value in correlations.strongest(count)
@@ -62,10 +60,10 @@ def strongest_pairs(correlations: Correlations, count: int) -> list[Block]:
     text = plural(
         "Strongest correlation: {pairs}.", "Strongest correlations: {pairs}.", len(pairs), pairs=pairs
     )
-    return [Paragraph(text)] if pairs else []
+    return text if pairs else ""
 
 
-def heat_map(correlations: Correlations) -> Chart:
+def _heat_map(correlations: Correlations) -> Chart:
     total = len(correlations.names)
     strengths = np.nan_to_num(np.abs(correlations.matrix)) - np.eye(total)
     shown = largest(strengths.max(axis=0), _MOST_MAPPED)
@@ -86,18 +84,15 @@ def components_document(pca: ComponentAnalysis, show_rows: bool = False) -> Docu
     return Document(msg("Principal component analysis"), component_blocks(pca, show_rows))
 
 
-def components_in_brief(pca: ComponentAnalysis) -> Paragraph:
+def components_in_brief(pca: ComponentAnalysis) -> Text:
+    first_two = [Number(value, ",.3f") for value in pca.eigenvalues[:2]]
     text = plural(
         "Principal components of {count} standardised columns: the first holds all the inertia.",
         "Principal components of {count} standardised columns: the first {n} have the eigenvalues {values}, "
         "and hold {share:.1%} of the inertia.",
-        min(2, len(pca.eigenvalues)),
+        len(first_two),
         count=len(pca.names),
-        values=msg(
-            "{first} and {second}",
-            first=Number(pca.eigenvalues[0], ",.3f"),
-            second=Number(pca.eigenvalues[:2][-1], ",.3f"),
-        ),
+        values=msg("{first} and {second}", first=first_two[0], second=first_two[-1]),
         share=pca.shares[:2].sum(),
     )
     filled = plural(
@@ -105,25 +100,31 @@ def components_in_brief(pca: ComponentAnalysis) -> Paragraph:
         "For this, {n} missing cells take their column's mean.",
         pca.filled,
     )
-    return Paragraph(joined([text, filled], " ") if pca.filled else text)
+    return sentences(text, pca.filled > 0 and filled)
 
 
-def component_blocks(pca: ComponentAnalysis, show_rows: bool) -> list[Block]:
-    blocks = [components_in_brief(pca), *_eigenvalues(pca)]
-    if len(pca.eigenvalues) < 2:
-        return blocks
-    return [*blocks, _circle(pca), _variables(pca), _individuals(pca, show_rows)]
+def component_blocks(pca: ComponentAnalysis, show_rows: bool) -> Blocks:
+    plane: Blocks = len(pca.eigenvalues) > 1 and [_circle(pca), _variables(pca), _individuals(pca, show_rows)]
+    return [components_in_brief(pca), _eigenvalues(pca), plane]
 
 
-def _eigenvalues(pca: ComponentAnalysis) -> list[Block]:
+def blurred(values: Floats, show_rows: bool, steps: int) -> Floats:
+    return values if show_rows or not len(values) else snapped(values, values.min(), values.max(), steps)
+
+
+def _eigenvalues(pca: ComponentAnalysis) -> Blocks:
     values, shares = pca.eigenvalues[:_MOST_EIGENVALUES], pca.shares[:_MOST_EIGENVALUES]
     numbers = np.arange(1, len(values) + 1)
-    rows = [
-        [Number(int(number)), Number(value, ",.4f"), Number(share, ".2%"), Number(total, ".2%")]
-        for number, value, share, total in zip(numbers, values, shares, shares.cumsum(), strict=True)
-    ]
-    header = [msg("Component"), msg("Eigenvalue"), msg("Share of the inertia"), msg("Cumulative share")]
     cut = msg("The first {shown} of {count} components", shown=len(values), count=len(pca.eigenvalues))
+    table = Grid.of_columns(
+        [
+            (msg("Component"), numbers),
+            (msg("Eigenvalue"), values, ",.4f"),
+            (msg("Share of the inertia"), shares, ".2%"),
+            (msg("Cumulative share"), shares.cumsum(), ".2%"),
+        ],
+        len(values) < len(pca.eigenvalues) and cut,
+    )
     chart = Chart(
         msg("Eigenvalues"),
         Axis(msg("Component"), categories=[str(number) for number in numbers]),
@@ -131,20 +132,19 @@ def _eigenvalues(pca: ComponentAnalysis) -> list[Block]:
         [Bars(numbers - 1, values), Rule(y=1.0)],
         caption=msg("A component above the dashed line holds more inertia than one column (Kaiser's rule)."),
     )
-    return [Grid(header, rows, cut if len(values) < len(pca.eigenvalues) else None), chart]
+    return [table, chart]
 
 
-def _best_shown(pca: ComponentAnalysis, most: int) -> tuple[list[str], Floats, Floats, Text | None]:
-    """The columns nearest to the first plane: their names, coordinates and contributions, and a caption."""
+def _best_shown(pca: ComponentAnalysis, most: int) -> tuple[Rows, list[str], Text]:
+    """The columns nearest to the first plane: their positions, their names, and a caption."""
     shown = largest(pca.cos2[:, :2].sum(axis=1), most)
     cut = msg("The {shown} best represented of the {count} columns.", shown=len(shown), count=len(pca.names))
-    names, caption = [pca.names[column] for column in shown], cut if len(shown) < len(pca.names) else None
-    return names, pca.variables[shown, :2], pca.contributions[shown, :2], caption
+    return shown, [pca.names[column] for column in shown], cut if len(shown) < len(pca.names) else ""
 
 
 def _circle(pca: ComponentAnalysis) -> Chart:
-    names, ends, _, cut = _best_shown(pca, _MOST_ARROWS)
-    (x, y), turn = ends.T, np.linspace(0, 2 * np.pi, 121)
+    shown, names, cut = _best_shown(pca, _MOST_ARROWS)
+    (x, y), turn = pca.variables[shown, :2].T, np.linspace(0, 2 * np.pi, 121)
     layers: list[Layer] = [
         Line(np.cos(turn), np.sin(turn), guide=True),
         Rule(x=0.0),
@@ -157,25 +157,20 @@ def _circle(pca: ComponentAnalysis) -> Chart:
         "near the circle. Long arrows that point the same way are correlated columns."
     )
     across, up = (replace(pca.axes.chart_axis(position), limits=(-_REACH, _REACH)) for position in (0, 1))
-    caption = joined([guide, cut], " ") if cut else guide
-    return Chart(
-        msg("Correlation circle"), across, up, layers, caption=caption, size=(_SIDE, _SIDE), equal=True
-    )
+    title, caption = msg("Correlation circle"), sentences(guide, cut)
+    return Chart(title, across, up, layers, caption=caption, size=(_SIDE, _SIDE), equal=True)
 
 
 def _variables(pca: ComponentAnalysis) -> Grid:
-    names, ends, parts, cut = _best_shown(pca, _MOST_COLUMNS)
-    rows: list[list[Text]] = [
-        [name, *(Number(x, ".3f") for x in (*end, end @ end)), *(Number(x, ".1%") for x in part)]
-        for name, end, part in zip(names, ends, parts, strict=True)
+    shown, names, cut = _best_shown(pca, _MOST_COLUMNS)
+    ends, parts = pca.variables[shown].T, pca.contributions[shown].T
+    columns: list[GridColumn] = [
+        (msg("Column"), names),
+        *((msg("Correlation with component {number}", number=n), ends[n - 1], ".3f") for n in (1, 2)),
+        (msg("Quality on the plane (cos²)"), pca.cos2[shown, :2].sum(axis=1), ".3f"),
+        *((msg("Contribution to component {number}", number=n), parts[n - 1], ".1%") for n in (1, 2)),
     ]
-    header: list[Text] = [
-        msg("Column"),
-        *(msg("Correlation with component {number}", number=number) for number in (1, 2)),
-        msg("Quality on the plane (cos²)"),
-        *(msg("Contribution to component {number}", number=number) for number in (1, 2)),
-    ]
-    return Grid(header, rows, cut)
+    return Grid.of_columns(columns, cut)
 
 
 def _individuals(pca: ComponentAnalysis, show_rows: bool) -> Chart:
@@ -188,18 +183,12 @@ def _individuals(pca: ComponentAnalysis, show_rows: bool) -> Chart:
         group_of[shown] = np.arange(len(shown))
         groups = group_of[classes.codes[rows]]
     x, y = (blurred(values, show_rows, _STEPS) for values in pca.individuals[rows, :2].T)
-    caption = [msg("Rows that are close have similar values, as far as two components can show.")]
-    if len(rows) < count:
-        caption.append(msg("{count} of the {rows} rows are drawn.", count=len(rows), rows=count))
-    if not show_rows:
-        caption.append(msg("Positions are rounded, to hide the rows' exact values."))
-    return Chart(
-        msg("Map of the individuals"),
-        pca.axes.chart_axis(0),
-        pca.axes.chart_axis(1),
-        [Rule(x=0.0), Rule(y=0.0), Points(x, y, groups)],
-        names,
-        pca.target.name if pca.target else None,
-        joined(caption, " "),
-        (440, 320),
+    caption = sentences(
+        msg("Rows that are close have similar values, as far as two components can show."),
+        len(rows) < count and msg("{count} of the {rows} rows are drawn.", count=len(rows), rows=count),
+        not show_rows and msg("Positions are rounded, to hide the rows' exact values."),
     )
+    across, up = map(pca.axes.chart_axis, (0, 1))
+    layers: list[Layer] = [Rule(x=0.0), Rule(y=0.0), Points(x, y, groups)]
+    legend = pca.target.name if pca.target else None
+    return Chart(msg("Map of the individuals"), across, up, layers, names, legend, caption, (440, 320))

@@ -9,8 +9,7 @@ import numpy as np
 
 from voisin.describe.correlations import Correlations
 from voisin.describe.summaries import ColumnSummary, Grouping
-from voisin.metrics.outcome import Floats, or_none, unit_of
-from voisin.recipe.inputs import Rows
+from voisin.metrics.outcome import Floats, or_none
 from voisin.table.column import Label
 
 Measure = Literal["correlation", "correlation_ratio", "cramers_v"]
@@ -38,15 +37,8 @@ def link(column: ColumnSummary, target: ColumnSummary, correlations: Correlation
     return TargetLink(column.name, "correlation", correlations[column.name, target.name])
 
 
-def cross_table(levels: Grouping, classes: Grouping) -> Rows:
-    """The rows in each level (down) and class (across)."""
-    height, width = len(levels.sizes), len(classes.sizes)
-    table = np.bincount(levels.codes * width + classes.codes, minlength=height * width)
-    return table.reshape(height, width)[:-1, :-1]
-
-
 def _cross(name: str, levels: Grouping, classes: Grouping) -> TargetLink:
-    table = cross_table(levels, classes)
+    table = levels.crossed(classes)
     keys = classes.keys
     counts = {
         level: dict(zip(keys, row, strict=True))
@@ -65,11 +57,7 @@ def _cross(name: str, levels: Grouping, classes: Grouping) -> TargetLink:
 def _by_group(name: str, number: ColumnSummary, groups: Grouping) -> TargetLink:
     """The correlation ratio is the square root of the share of the variance that lies between groups."""
     assert number.values is not None
-    unit, codes, count = (
-        float(unit_of(np.array([number.minimum, number.maximum]))),
-        groups.codes,
-        len(groups.labels),
-    )
+    unit, codes, count = number.unit, groups.codes, len(groups.labels)
     values: Floats = number.values / unit
     if number.missing or groups.sizes[-1]:
         both = (codes < count) & ~np.isnan(values)

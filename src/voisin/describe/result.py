@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from voisin import __version__
 from voisin.describe.correlations import ComponentAnalysis, Correlations
@@ -16,9 +16,7 @@ from voisin.locale import Language, render
 from voisin.notices import Notice
 from voisin.recipe.inputs import Rows
 from voisin.table.column import Cell
-
-if TYPE_CHECKING:
-    from voisin.table.table import Table
+from voisin.table.table import Table
 
 _FIRST_ROWS = 5
 
@@ -73,12 +71,8 @@ class Description(Displayed):
 
     def in_language(self, lang: Language | None) -> Self:
         """Its parts show themselves in that language too."""
-        parts = replace(
-            self,
-            correlations=self.correlations.in_language(lang),
-            pca=self.pca and self.pca.in_language(lang),
-        )
-        return Displayed.in_language(parts, lang)
+        correlations, pca = self.correlations.in_language(lang), self.pca and self.pca.in_language(lang)
+        return Displayed.in_language(replace(self, correlations=correlations, pca=pca), lang)
 
     def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         """What ``--json`` prints. It has no row of the table."""

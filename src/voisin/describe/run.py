@@ -14,7 +14,7 @@ from voisin.describe.result import Description
 from voisin.describe.summaries import ColumnSummary, summarise_column
 from voisin.document.writing import Reporting
 from voisin.errors import VoisinError, follows_lang
-from voisin.locale import Language, Message, msg
+from voisin.locale import Language, msg
 from voisin.notices import Notice
 from voisin.options import document_keywords, sort_keywords
 from voisin.recipe.columns import (
@@ -55,9 +55,8 @@ def describe(
     ``data`` is a path, or a pandas, polars or Arrow frame. The keywords are the options of
     ``voisin describe`` in snake case: those below, and those of ``read_table``.
     """
-    chosen, reading, reporting = sort_keywords(
-        options | {"target": target}, DescribeOptions, Reading, Reporting
-    )
+    options["target"] = target
+    chosen, reading, reporting = sort_keywords(options, DescribeOptions, Reading, Reporting)
     reporting.check(data)
     with parallel.budget(jobs):
         result = _description(derive(read_table(data, reading), chosen), chosen).in_language(lang)
@@ -98,17 +97,12 @@ def _description(table: Table, options: DescribeOptions) -> Description:
 def _summaries(
     table: Table, options: DescribeOptions, target: str | None, rows: Rows, notices: list[Notice]
 ) -> dict[str, ColumnSummary]:
-    texts, orders = (
-        column_names(table, options.text),
-        level_orders(table, options.ordinal, options.categorical),
-    )
+    texts = column_names(table, options.text)
+    orders = level_orders(table, options.ordinal, options.categorical)
     categories = {*declared_categories(table, options), *texts}
     wanted, dropped = {*column_names(table, options.columns), *texts}, column_names(table, options.drop)
-    names = [
-        name
-        for name in table.names
-        if name != target and name not in dropped and (options.columns is None or name in wanted)
-    ]
+    kept = set(table.names if options.columns is None else wanted) - {target, *dropped}
+    names = [name for name in table.names if name in kept]
     types = {name: ColumnType("category") for name in categories}
     columns = dict(zip(names, _typed(table, names, types, notices), strict=True))
     if target is not None:
@@ -127,7 +121,10 @@ def _summaries(
         name = column.name
         treatment = "text" if name in texts and name != target else ""
         source = Source(name, column.type, orders.get(name, ()), treatment)
-        reason = _reason(table, column, rows, name in insisted)
+        # Why the default study would leave it out. It keeps any that the options name.
+        reason = None
+        if name not in insisted:
+            reason = _ON_TRIAL if is_free_text(table, column, rows) else reason_to_leave_out(column, rows)
         return summarise_column(column, source, rows, table.row_numbers, reason)
 
     found = parallel.run(summary, [columns[name] for name in table.names if name in columns])
@@ -151,10 +148,3 @@ def _typed(
         )
         notices.append(Notice("unreadable-column", text))
         return [table.column(names[0], ColumnType("category"))]
-
-
-def _reason(table: Table, column: Column, rows: Rows, insisted: bool) -> Message | None:
-    """Why the default study would leave a column out. It keeps any that the options name."""
-    if insisted:
-        return None
-    return _ON_TRIAL if is_free_text(table, column, rows) else reason_to_leave_out(column, rows)

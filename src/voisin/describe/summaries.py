@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin.locale import Language, Message, Text, msg, render
-from voisin.metrics.outcome import Floats, largest, unit_of
+from voisin.metrics.outcome import Floats, cross_table, largest, safe_to_show, unit_of
 from voisin.recipe.inputs import Rows, Source, differ_by_rounding
 from voisin.table.column import Column, Label, date_text
 
@@ -62,12 +62,21 @@ class Grouping:
         """The rows in each group, then those with a missing cell."""
         return np.bincount(self.codes, minlength=len(self.labels) + 1)
 
+    def safe(self, show_rows: bool) -> NDArray[np.bool_]:
+        """Which groups may be shown against another column."""
+        return safe_to_show(self.sizes, show_rows)[:-1] | (self.sizes[:-1] == 0)
+
     def commonest(self, most: int, among: Any = True) -> tuple[Rows, list[Text]]:
         """The positions and names of the largest groups, in their own order. The pooled levels come last."""
         sizes = np.where([label is _OTHERS for label in self.labels], 0.5, self.sizes[:-1])
-        shown = largest(np.where(among, sizes, -1.0), most)
+        eligible = np.flatnonzero(np.broadcast_to(among, len(sizes)))
+        shown = eligible[largest(sizes[eligible], most)]
         labels = (self.labels[group] for group in shown)
         return shown, [label if isinstance(label, Message) else str(label) for label in labels]
+
+    def crossed(self, other: Grouping) -> Rows:
+        """The rows in each of these groups (down) and of the other's (across)."""
+        return cross_table(self.codes, len(self.sizes), other.codes, len(other.sizes))[:-1, :-1]
 
     @property
     def keys(self) -> list[Label]:
@@ -106,6 +115,11 @@ class ColumnSummary:
         """The rows in each level of a category, or in each period of a date."""
         groups = self.grouping
         return {} if groups is None else dict(zip(groups.keys, groups.sizes[:-1].tolist(), strict=True))
+
+    @property
+    def unit(self) -> float:
+        """Of a number: what to divide it by, so that its squares stay in range."""
+        return float(unit_of(np.array([self.minimum, self.maximum])))
 
     def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         names = ("name", "type", "filled", "missing", "distinct", *FIGURES, "std", "counts")
@@ -164,10 +178,8 @@ def _measured(source: Source, values: Floats, reason: Message | None) -> ColumnS
         summary = ColumnSummary(source.name, "number", *counts, *figures)
         return replace(summary, std=std, reason=reason, histogram=bars, values=values, source=source)
     dates: list[Any] = [date_text(math.floor(day) if whole else day) for day in figures]
-    periods = Grouping.of_dates(values, low, high, timed=not whole)
-    return replace(
-        ColumnSummary(source.name, "date", *counts, *dates), std=std, reason=reason, grouping=periods
-    )
+    summary = ColumnSummary(source.name, "date", *counts, *dates)
+    return replace(summary, std=std, reason=reason, grouping=Grouping.of_dates(values, low, high, not whole))
 
 
 def _quantile(ordered: Floats, share: float) -> float:

@@ -19,7 +19,7 @@ from voisin.errors import VoisinError, abridge
 from voisin.locale import Language, Message, Text, msg, plural, render
 from voisin.metrics import scores
 from voisin.metrics.intervals import Estimate
-from voisin.metrics.outcome import Floats, Margins, or_none, ratio
+from voisin.metrics.outcome import Floats, Margins, cross_table, or_none, ratio
 from voisin.metrics.uncertainty import binomial_interval
 from voisin.options import listed
 from voisin.table.column import Label, level_key, plain
@@ -47,17 +47,6 @@ _NEGATION = r"(?:no|non|not|pas|pas de|sans|without)[ _.-]?"
 # Sums of products of counts must fit in 64 bits.
 _MOST_COUNTED = 10**9
 _ROLES = ("truth_from", "predicted_from")
-
-_OVERALL = (
-    "n",
-    "accuracy",
-    "accuracy_interval",
-    "no_information_rate",
-    "accuracy_p",
-    "kappa",
-    "mcnemar_p",
-    "mcc",
-)
 
 
 def confusion(
@@ -105,11 +94,9 @@ def confusion(
             *([classes[i] for i in np.unique(own)] for own in (true_numbers, predicted_numbers))
         )
     matrix = Confusion.count(true_numbers[actual], predicted_numbers[guessed], classes, None)
-    chosen = (
-        default_positive(classes, matrix.margins.actual)
-        if positive is None
-        else class_number(classes, positive)
-    )
+    chosen = default_positive(classes, matrix.margins.actual)
+    if positive is not None:
+        chosen = class_number(classes, positive)
     origins = _origin(msg("the first argument"), truth), _origin(msg("the second argument"), predicted)
     return replace(matrix, positive=None if chosen is None else classes[chosen], origins=origins)
 
@@ -182,8 +169,8 @@ class Confusion(Displayed):
         size = len(labels)
         check_class_count(size)
         shares = None if weights is None else weights / weights.mean()
-        cells = np.bincount(predicted.astype(np.intp, copy=False) * size + truth, shares, size * size)
-        return cls(cells.reshape(size, size), labels, None if positive is None else labels[positive])
+        counts = cross_table(predicted, size, truth, size, shares)
+        return cls(counts, labels, None if positive is None else labels[positive])
 
     @cached_property
     def margins(self) -> Margins:
@@ -268,9 +255,9 @@ class Confusion(Displayed):
         }
 
     def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
+        accuracy = ("n", "accuracy", "accuracy_interval", "no_information_rate", "accuracy_p")
         return {
-            **{name: getattr(self, name) for name in _OVERALL},
-            "positive": self.positive,
+            **{name: getattr(self, name) for name in (*accuracy, "kappa", "mcnemar_p", "mcc", "positive")},
             **({} if self.positive is None else self.by_class[self.positive]),
             **{role: render(origin, lang) for role, origin in zip(_ROLES, self.origins or (), strict=False)},
             "labels": list(self.labels),

@@ -1,4 +1,4 @@
-"""The Gini index and the entropy of a node, and what a split gains, from the counts of its classes."""
+"""The Gini index and the entropy of a node, and what a split gains, worked step by step."""
 
 from __future__ import annotations
 
@@ -8,11 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from voisin.document.display import Displayed, written_by
+from voisin.document.blocks import Document, Formula, Grid, Paragraph, Section, joined
+from voisin.document.display import Displayed
 from voisin.errors import VoisinError
-from voisin.locale import Language, msg
+from voisin.locale import Language, Number, Text, msg
 from voisin.metrics.outcome import Floats
 from voisin.table.column import shown
+
+# The most that a reader can take in: terms in a sum, branches worked, and classes in the table.
+_TERMS_SHOWN, _BRANCHES_WORKED, _CLASSES_SHOWN = 8, 6, 12
+
+_GINI, _ENTROPY = msg("Gini"), msg("Entropy")
 
 
 def impurity(counts: Any, *, labels: Sequence[Any] | None = None) -> Impurity:
@@ -104,11 +110,33 @@ class Impurity(Displayed):
             "branches": {name: branch.to_dict() for name, branch in self.branches.items()},
         }
 
+    def document(self) -> Document:
+        measured = msg("pₖ is the share of class k. A class with no row adds nothing.")
+        if not self.branches:
+            text = msg(
+                "The Gini index is {gini}, and the entropy in bits is {entropy}.",
+                gini=_figure(self.gini),
+                entropy=_figure(self.entropy),
+            )
+            blocks = Paragraph(text, lead=True), _table(self), measured, _formulas(self, True)
+            return Document(msg("Impurity of a node"), blocks)
+        text = msg(
+            "The split lowers the Gini index by {gini}. Its information gain in bits is {entropy}.",
+            gini=_figure(self.gini_gain),
+            entropy=_figure(self.entropy_gain),
+        )
+        worked = list(self.branches.items())[:_BRANCHES_WORKED]
+        weighing = msg("Each branch counts for its share of the rows.")
+        sections = [
+            Section(msg("Before the split"), [measured, _formulas(self, True)]),
+            *(Section(_branch(name), _formulas(branch, False)) for name, branch in worked),
+            Section(msg("What the split gains"), [weighing, _gain(self, "gini"), _gain(self, "entropy")]),
+        ]
+        return Document(msg("Impurity of a split"), [Paragraph(text, lead=True), _table(self), sections])
+
     def _after(self, measure: str) -> float | None:
         parts = [branch.n / self.n * getattr(branch, measure) for branch in self.branches.values()]
         return sum(parts) if parts else None
-
-    document = written_by("voisin.metrics.impurity_report:working")
 
 
 def _fall(before: float, after: float | None) -> float | None:
@@ -121,3 +149,58 @@ def _named(given: Any) -> tuple[list[Any] | None, list[Any]]:
     if isinstance(given, Mapping) or hasattr(given, "items"):
         return [name for name, _ in given.items()], [item for _, item in given.items()]
     return None, list(given) if np.iterable(given) and not isinstance(given, str) else []
+
+
+def _branch(name: object) -> Text:
+    return msg("Branch {name}", name=str(name))
+
+
+def _table(node: Impurity) -> Grid:
+    named: list[tuple[Text, Impurity]] = [(_branch(name), one) for name, one in node.branches.items()]
+    listed = len(node.labels) if len(node.labels) <= _CLASSES_SHOWN else 0
+    rows = [
+        [name, *map(_count, one.counts[:listed]), _count(one.n), _figure(one.gini), _figure(one.entropy)]
+        for name, one in [*named, (msg("All rows"), node)]
+    ]
+    classes = [
+        label if isinstance(label, str) else msg("Class {label}", label=str(label))
+        for label in node.labels[:listed]
+    ]
+    return Grid(["", *classes, msg("Total"), _GINI, _ENTROPY], rows)
+
+
+def _formulas(node: Impurity, general: bool) -> list[Formula]:
+    shares = [_fraction(count, node.n) for count in node.counts if count]
+    squares = _less("1", [joined(["(", share, ")²"]) for share in shares])
+    logarithms = _less("", [joined([share, "\u00a0×\u00a0log₂(", share, ")"]) for share in shares])
+    return [
+        Formula(_GINI, [*["1 − Σ pₖ²"] * general, squares, _figure(node.gini)]),
+        Formula(_ENTROPY, [*["− Σ pₖ × log₂(pₖ)"] * general, logarithms, _figure(node.entropy)]),
+    ]
+
+
+def _gain(node: Impurity, measure: str) -> Formula:
+    before, after, gain = (_figure(getattr(node, measure + part)) for part in ("", "_after", "_gain"))
+    terms = [
+        joined([_fraction(branch.n, node.n), _figure(getattr(branch, measure))], "\u00a0×\u00a0")
+        for branch in node.branches.values()
+    ]
+    title = msg("Fall in Gini") if measure == "gini" else msg("Information gain")
+    return Formula(title, [_less(before, terms), _less(before, [after]), gain])
+
+
+def _less(first: Text, terms: Sequence[Text]) -> Text:
+    kept = [*terms[:_TERMS_SHOWN], *["…"] * (len(terms) > _TERMS_SHOWN)]
+    return joined([first, " − " if first else "− ", joined(kept, " − ")])
+
+
+def _fraction(part: float, whole: float) -> Text:
+    return joined([_count(part), _count(whole)], "/")
+
+
+def _count(count: float) -> Number:
+    return Number(float(count), ",.10g")
+
+
+def _figure(value: float | None) -> Number:
+    return Number(value, ".6g")

@@ -82,12 +82,8 @@ class Inertia(Displayed):
                 msg("The values are too large for their squares to be summed. Use a larger unit.")
             )
         filled = np.flatnonzero(moments.counts[:-1])
-        return cls(
-            tuple(classes[code] for code in filled.tolist()),
-            tuple(columns),
-            moments.take(filled),
-            list(notices),
-        )
+        kept = tuple(classes[code] for code in filled.tolist())
+        return cls(kept, tuple(columns), moments.take(filled), list(notices))
 
     @property
     def n(self) -> int:

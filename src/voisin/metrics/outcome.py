@@ -9,7 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from voisin.locale import msg
+
 Floats = NDArray[np.float64]
+
+# In a file of predictions: the name of their column, and the start of the name of each class's.
+PREDICTION, PROBABILITY = "prediction", "probability_"
+
+# The figures of a smaller group are its rows' own cells.
+_FEWEST_SUMMARISED = 3
+# A table of up to so many rows is an exercise, whose working must be whole.
+_ROWS_OF_AN_EXERCISE = 15
+TOO_SMALL = msg("The values of a group of one or two rows are shown only with --show-rows.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,20 +37,16 @@ class Outcome:
 
     @cached_property
     def margins(self) -> Margins:
-        if self.weights is not None:
-
-            def count(classes: NDArray[Any], among: Any = True) -> Floats:
-                return np.asarray(np.bincount(classes, self.weights * among, self.n_classes), np.float64)
-
-            sums = np.array([(count(one, one == self.truth), count(one)) for one in self.predicted])
-            return Margins(sums[:, 0], sums[:, 1], count(self.truth))
-        # Imported here, so that the scores of numbers need no Numba.
-        from voisin.metrics.kernels import tally
-
-        hits, predicted = np.zeros((2, len(self.predicted), self.n_classes))
-        truth = np.require(self.truth, np.intp, ["C", "W"])
-        tally(truth, np.require(self.predicted, np.intp, ["C", "W"]), hits, predicted)
-        return Margins(hits, predicted, np.bincount(truth, minlength=self.n_classes).astype(np.float64))
+        candidates, count = len(self.predicted), self.n_classes
+        # Each candidate has two counters for each class that it predicts: wrongly, and rightly.
+        cells = np.multiply(self.predicted, 2, dtype=np.intp, casting="unsafe", order="C")
+        cells += self.predicted == self.truth
+        cells += 2 * count * np.arange(candidates)[:, np.newaxis]
+        weights = None if self.weights is None else np.tile(self.weights, candidates)
+        sums = np.bincount(cells.ravel(), weights, 2 * count * candidates).astype(np.float64)
+        wrong, right = sums[::2].reshape(-1, count), sums[1::2].reshape(-1, count)
+        actual = np.bincount(self.truth.astype(np.intp), self.weights, count).astype(np.float64)
+        return Margins(right, right + wrong, actual)
 
     def take(self, rows: NDArray[Any]) -> Outcome:
         proba = None if self.proba is None else self.proba[:, rows]
@@ -105,6 +112,19 @@ def unit_of(values: Floats, axis: int = -1) -> Floats:
 def largest(values: Floats, most: int) -> NDArray[np.intp]:
     """The positions of the largest values, in their own order."""
     return np.sort(np.argsort(-values, kind="stable")[:most])
+
+
+def cross_table(
+    down: Any, height: int, across: Any, width: int, weights: Floats | None = None
+) -> NDArray[Any]:
+    """The rows in each pair of groups, which are numbered from 0."""
+    cells = down.astype(np.intp, copy=False) * width + across
+    return np.bincount(cells, weights, height * width).reshape(height, width)
+
+
+def safe_to_show(sizes: NDArray[Any], show_rows: bool) -> NDArray[np.bool_]:
+    """For groups of so many rows: whether a report may give their means, shares and quartiles."""
+    return np.asarray((sizes >= _FEWEST_SUMMARISED) | (show_rows or sizes.sum() <= _ROWS_OF_AN_EXERCISE))
 
 
 def target_steps(y: NDArray[Any], classes: bool) -> NDArray[Any]:

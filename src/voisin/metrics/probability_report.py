@@ -8,25 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.document.blocks import Block, Grid, Paragraph, Section, joined
+from voisin.document.blocks import Grid, Marked, Section, sentences
 from voisin.document.charts import Axis, Chart, Layer, Line, Panels, Points, Rule, Segments
 from voisin.document.text import capitalised
-from voisin.locale import Number, Text, msg
+from voisin.locale import Text, msg
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.outcome import Floats, Outcome, ratio
-from voisin.metrics.report import PROBABILITIES
-from voisin.metrics.scores import SCORES, CalibrationCurve, Ranking
+from voisin.metrics.report import with_meanings
+from voisin.metrics.scores import PROBABILITY_SCORES, CalibrationCurve, Ranking, accuracy
 
 _POINTS = 120
 # The share of positives among fewer rows is mostly noise.
 _ROWS_IN_BIN = 15
 _DIAGONAL = Segments([0], [0], [1], [1], dashed=True)
 # The table has the tenths and, for a rare class, lower thresholds down to a third of its share of the rows.
-_TENTHS, _LOWER, _MOST_LOWER = (
-    np.arange(1, 10) / 10,
-    np.outer(10.0 ** np.arange(-5, -1), [1, 2, 5]).ravel(),
-    5,
-)
+_TENTHS = np.arange(1, 10) / 10
+_LOWER, _MOST_LOWER = np.outer(10.0 ** np.arange(-5, -1), [1, 2, 5]).ravel(), 5
 
 
 class Alerts(NamedTuple):
@@ -35,16 +32,6 @@ class Alerts(NamedTuple):
     threshold: float | None
     caught: float
     false: float
-
-
-def probability_table(scores: Mapping[str, float | None], averaged: bool) -> Grid:
-    rows: list[list[Text]] = [
-        [capitalised(statistic.title), Number(scores[name], statistic.spec), statistic.meaning]
-        for name, statistic in PROBABILITIES.items()
-        if name in scores
-    ]
-    means = msg("The first two are means over the classes, each against all the others.")
-    return Grid([msg("Statistic"), msg("Value"), msg("Meaning")], rows, means if averaged else None)
 
 
 def probability_sections(
@@ -57,12 +44,15 @@ def probability_sections(
     remark: Text | None = None,
 ) -> list[Section]:
     """``matrix`` counts the predictions that were made, at ``threshold`` if it is known."""
-    blocks: list[Block] = [Paragraph(remark)] if remark else []
-    blocks.append(probability_table(scores, outcome.positive is None))
+    means = msg("The first two are means over the classes, each against all the others.")
+    table = with_meanings(
+        {name: scores[name] for name in PROBABILITY_SCORES if name in scores},
+        outcome.positive is None and means,
+    )
     is_positive = outcome.truth == outcome.positive
     # With rows of one class only, there are no curves.
     if outcome.proba is None or is_positive.all() or not is_positive.any():
-        return [Section(title, blocks)]
+        return [Section(title, [remark, table])]
     # Scores that only rank the rows have no log loss, and no calibration.
     probabilities, bounded = np.ascontiguousarray(outcome.proba[0, :, outcome.positive]), "log_loss" in scores
     weights = None if outcome.weights is None else outcome.weights / outcome.weights.mean()
@@ -70,30 +60,23 @@ def probability_sections(
     if matrix is not None and matrix.positive is not None:
         hits, alerts, _ = (part[matrix.labels.index(matrix.positive)] for part in matrix.margins)
         chosen = Alerts(threshold, hits, alerts - hits)
-    charts, reading = _curves(ranking, chosen), [msg("Higher is better, and the dashed line is guessing.")]
+    charts, reading = _curves(ranking, chosen), msg("Higher is better, and the dashed line is guessing.")
     if bounded:
         charts.append(_calibration(is_positive, probabilities))
-        reading = [
-            msg(
-                "On the first three charts, higher is better and the dashed line is guessing. On the last, "
-                "probabilities that can be taken at their word lie on the dashed line."
-            )
-        ]
-    if chosen is not None:
-        reading.append(msg("The star marks the threshold in use."))
-    curves = Panels(charts, joined(reading, " "), msg('The probability of the class "{label}"', label=label))
+        reading = msg(
+            "On the first three charts, higher is better and the dashed line is guessing. On the last, "
+            "probabilities that can be taken at their word lie on the dashed line."
+        )
+    caption = sentences(reading, chosen and msg("The star marks the threshold in use."))
+    curves = Panels(charts, caption, msg('The probability of the class "{label}"', label=label))
     advice = msg(
         'A row raises an alert when its probability of "{label}" reaches the threshold. A lower threshold '
         "catches more of that class, and raises more false alerts. One picked from this table would look "
         "better on these rows than on new ones.",
         label=label,
     )
-    thresholds: list[Block] = [
-        Paragraph(advice),
-        _thresholds(ranking, chosen, bounded),
-        _trade_off(ranking, chosen),
-    ]
-    return [Section(msg("Caught, missed and false alerts"), thresholds), Section(title, [*blocks, curves])]
+    alerts = advice, _thresholds(ranking, chosen, bounded), _trade_off(ranking, chosen)
+    return [Section(msg("Caught, missed and false alerts"), alerts), Section(title, [remark, table, curves])]
 
 
 def thinned(count: int) -> NDArray[np.intp]:
@@ -118,35 +101,32 @@ def _thresholds(ranking: Ranking, chosen: Alerts | None, bounded: bool) -> Grid:
     if chosen is not None:
         lines = [chosen, *(line for line in lines if line.threshold != chosen.threshold)]
     lines.sort(key=lambda line: (-round(line.caught + line.false, 6), line.threshold or 0))
-    cells: list[list[Text]] = [
-        [
-            msg("as predicted") if threshold is None else Number(threshold, ".3g"),
-            *(Number(round(count)) for count in (caught, positives - caught, false)),
-            Number(caught / positives, ".1%"),
-            Number(float(ratio(caught, np.float64(caught + false))), ".1%"),
-            Number((rows - false - positives + caught) / rows, ".1%"),
-        ]
-        for threshold, caught, false in lines
+    caught, false = np.array([line[1:] for line in lines]).T
+    thresholds = [msg("as predicted") if line.threshold is None else line.threshold for line in lines]
+    columns: list[tuple[Text, Any, str]] = [
+        (msg("Threshold"), thresholds, ".3g"),
+        (msg("Caught"), map(round, caught), ""),
+        (msg("Missed"), map(round, positives - caught), ""),
+        (msg("False alerts"), map(round, false), ""),
+        (msg("Recall"), caught / positives, ".1%"),
+        (msg("Precision"), ratio(caught, caught + false), ".1%"),
+        (msg("Accuracy"), (rows - false - positives + caught) / rows, ".1%"),
     ]
-    header = [msg("Threshold"), msg("Caught"), msg("Missed"), msg("False alerts")]
-    header += [msg("Recall"), msg("Precision"), msg("Accuracy")]
-    if chosen is None:
-        return Grid(header, cells)
-    marked = frozenset((lines.index(chosen), column) for column in range(len(header)))
-    return Grid(header, cells, msg("The threshold in use is in bold"), marked)
+    in_use = [line is chosen for line in lines]
+    return Grid.of_columns(
+        [(title, map(Marked, cells, in_use), spec) for title, cells, spec in columns],
+        chosen and msg("The threshold in use is in bold"),
+    )
 
 
 def _trade_off(ranking: Ranking, chosen: Alerts | None) -> Chart:
     # Evenly along the thresholds as well as along the rows, since the two may be far from proportional.
     along = np.linspace(ranking.thresholds[0], ranking.thresholds[-1], _POINTS // 2)
     kept = np.union1d(thinned(len(ranking.alerts)), np.searchsorted(-ranking.thresholds, -along))[::-1]
-    scores, margins = [SCORES["accuracy"], SCORES["recall"]], ranking.margins()
+    rates = accuracy(ranking.margins()), ranking.recall
     layers: list[Layer] = [
-        Line(
-            ranking.thresholds[kept], score.from_margins(margins, 1)[kept], group=group, markers=len(kept) < 2
-        )
-        for group, score in enumerate(scores)
-        if score.from_margins
+        Line(ranking.thresholds[kept], rate[kept], group=group, markers=len(kept) < 2)
+        for group, rate in enumerate(rates)
     ]
     if chosen is not None and chosen.threshold is not None:
         layers.append(Rule(x=chosen.threshold, label=msg("in use: {value:.3g}", value=chosen.threshold)))
@@ -155,7 +135,7 @@ def _trade_off(ranking: Ranking, chosen: Alerts | None) -> Chart:
         Axis(msg("Threshold")),
         Axis(limits=(0, 1), percent=True),
         layers,
-        [capitalised(score.title) for score in scores],
+        [capitalised(msg("accuracy")), capitalised(msg("recall"))],
         size=(375, 170),
     )
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voisin.document.blocks import Block, Document, Facts, Grid, Paragraph, joined
+from voisin.document.blocks import Absent, Block, Blocks, Document, Facts, Grid, Marked, flattened, joined
 from voisin.document.charts import (
     Axis,
     Chart,
@@ -22,7 +22,7 @@ from voisin.document.charts import (
     snapped,
     spread,
 )
-from voisin.document.text import shorten
+from voisin.document.text import capitalised, shorten
 from voisin.locale import Message, Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.outcome import Floats, of_rows, unit_of
@@ -43,7 +43,7 @@ _FEW_ROWS = 0.04
 
 
 class Statistic(NamedTuple):
-    title: Message
+    title: Text
     meaning: Message
     spec: str = ".4f"
 
@@ -101,9 +101,9 @@ _ERRORS = {
         msg("R²"), msg("The share of the variance explained: 1 is perfect, 0 is no better than the mean.")
     ),
 }
-PROBABILITIES = {
+_PROBABILITIES = {
     "roc_auc": Statistic(
-        msg("ROC AUC"),
+        capitalised(msg("ROC AUC")),
         msg("The chance that a positive row is ranked above a negative one. Guessing gives 0.5."),
     ),
     "average_precision": Statistic(
@@ -111,45 +111,46 @@ PROBABILITIES = {
     ),
     "log_loss": Statistic(msg("Log loss"), msg("Punishes confident mistakes heavily. Lower is better.")),
     "brier": Statistic(
-        msg("Brier score"), msg("The mean squared error of the probabilities. Lower is better.")
+        capitalised(msg("Brier score")), msg("The mean squared error of the probabilities. Lower is better.")
     ),
 }
 
+_STATISTICS = _OVERALL | _BY_CLASS | _ERRORS | _PROBABILITIES
+# Of some of those, by name.
+Values = Mapping[str, Any]
 
-Values = list[tuple[Statistic, Text]]
+
+def facts(values: Values) -> list[tuple[Text, Text]]:
+    return [(_STATISTICS[name].title, _written(name, value)) for name, value in values.items()]
+
+
+def with_meanings(values: Values, caption: Text | Absent = None) -> Grid:
+    rows = ([*fact, _STATISTICS[name].meaning] for name, fact in zip(values, facts(values), strict=True))
+    return Grid([msg("Statistic"), msg("Value"), msg("Meaning")], rows, caption)
 
 
 def confusion_document(matrix: Confusion) -> Document:
     counts = _counts(matrix) if len(matrix.labels) <= _SHOWN else _commonest_mistakes(matrix, 10)
-    blocks = [*_origins(matrix), counts, _facts(matrix), *_by_class(matrix)]
-    return Document(msg("Confusion matrix"), blocks)
+    return Document(msg("Confusion matrix"), [_origins(matrix), counts, _facts(matrix), _by_class(matrix)])
 
 
 def confusion_summary(matrix: Confusion) -> list[Block]:
     """A few lines, however many the classes."""
-    if len(matrix.labels) > _SUMMARISED:
-        recall = {str(label): row["sensitivity"] for label, row in matrix.by_class.items()}
-        worst = sorted((value, label) for label, value in recall.items() if value is not None)[:4]
-        lowest = [joined([shorten(name, 20), " (", _share(value), ")"]) for value, name in worst]
-        note = msg(
-            "Lowest sensitivity: {classes}. The report and --json have more on the {count} classes.",
-            classes=lowest,
-            count=len(matrix.labels),
-        )
-        return [_commonest_mistakes(matrix, 5), _facts(matrix), Paragraph(note)]
-    counts = _counts(matrix)
-    if len(matrix.labels) > 2:
-        rates: list[list[Text]] = [
-            [_BY_CLASS[name].title, *(_share(row[name]) for row in matrix.by_class.values())]
-            for name in _BRIEF
-        ]
-        counts = Grid(counts.header, [*counts.rows, *rates], marked=counts.marked)
-    return [counts, _facts(matrix)]
+    if len(matrix.labels) <= _SUMMARISED:
+        return [_counts(matrix, _BRIEF if len(matrix.labels) > 2 else ()), _facts(matrix)]
+    recall = {str(label): row["sensitivity"] for label, row in matrix.by_class.items()}
+    worst = sorted((value, label) for label, value in recall.items() if value is not None)[:4]
+    note = msg(
+        "Lowest sensitivity: {classes}. The report and --json have more on the {count} classes.",
+        classes=[joined([shorten(name, 20), " (", Number(value, ".4f"), ")"]) for value, name in worst],
+        count=len(matrix.labels),
+    )
+    return flattened([_commonest_mistakes(matrix, 5), _facts(matrix), note])
 
 
 def confusion_report(matrix: Confusion, explained: bool = True, **options: Any) -> Document:
     """Unless the statistics are ``explained`` here, the caller gives their ``glossary``."""
-    size = len(matrix.labels)
+    size, positive = len(matrix.labels), matrix.positive
     reading = msg(
         "Of {rows}, the prediction is right for {right} and wrong for {wrong}. In the matrix, each row is "
         "a predicted class and each column a true class, so right answers lie on the diagonal.",
@@ -157,47 +158,43 @@ def confusion_report(matrix: Confusion, explained: bool = True, **options: Any) 
         right=matrix.correct,
         wrong=matrix.n - matrix.correct,
     )
-    blocks = _origins(matrix)
-    if size <= _SHOWN:
-        blocks += [Paragraph(reading), _counts(matrix) if size <= _FEW else _heat_map(matrix)]
-    if size > _FEW:
-        blocks.append(_commonest_mistakes(matrix, 10))
-    caption = None
-    if matrix.positive is not None:
-        caption = msg('The positive class is "{label}".', label=str(matrix.positive))
-    blocks.append(_explained(_statistics(matrix), caption) if explained else _facts(matrix))
-    blocks += _by_class(matrix)
-    if explained and matrix.positive is None:
-        blocks.append(Facts([(statistic.title, statistic.meaning) for statistic in _BY_CLASS.values()]))
+    caption = positive is not None and msg('The positive class is "{label}".', label=str(positive))
+    blocks: Blocks = [
+        _origins(matrix),
+        size <= _SHOWN and [reading, _counts(matrix) if size <= _FEW else _heat_map(matrix)],
+        size > _FEW and _commonest_mistakes(matrix, 10),
+        with_meanings(_statistics(matrix), caption) if explained else _facts(matrix),
+        _by_class(matrix),
+        explained and positive is None and glossary(_BY_CLASS),
+    ]
     return Document(msg("Confusion matrix"), blocks)
 
 
-def glossary() -> Facts:
-    """Of a confusion matrix."""
-    return Facts([(statistic.title, statistic.meaning) for statistic in (_OVERALL | _BY_CLASS).values()])
+def glossary(statistics: Mapping[str, Statistic] = _OVERALL | _BY_CLASS) -> Facts:
+    """By default, of a confusion matrix."""
+    return Facts((statistic.title, statistic.meaning) for statistic in statistics.values())
 
 
 def errors_document(errors: Errors) -> Document:
-    pairs = [(statistic.title, value) for statistic, value in _error_values(errors)]
-    return Document(msg("Prediction errors"), [Facts([(msg("Rows"), Number(errors.n)), *pairs])])
+    values = {name: getattr(errors, name) for name in _ERRORS}
+    return Document(msg("Prediction errors"), Facts([(msg("Rows"), errors.n), *facts(values)]))
 
 
 def errors_report(errors: Errors, show_rows: bool = False) -> Document:
+    table = with_meanings({name: getattr(errors, name) for name in _ERRORS})
     charts = residual_charts(errors.truth, errors.predicted, show_rows)
-    few = map(Paragraph, few_rows(errors))
-    return Document(msg("Prediction errors"), [_explained(_error_values(errors)), *few, *charts])
+    return Document(msg("Prediction errors"), [table, few_rows(errors), charts])
 
 
 def few_rows(errors: Errors) -> list[Text]:
     """A sentence, if a few rows make most of the squared error."""
     squares = np.square(errors.residuals / unit_of(errors.residuals))
     squares *= 1 if errors.weights is None else errors.weights
-    order = np.argsort(-squares, kind="stable")
-    totals = np.cumsum(squares[order])
+    totals = np.cumsum(np.sort(squares)[::-1])
     count = 1 + int(np.searchsorted(totals, totals[-1] / 2, "right"))
     if count > _FEW_ROWS * errors.n:
         return []
-    others = order[count:]
+    others = np.argpartition(-squares, count - 1)[count:]
     sentence = plural(
         "Just {n} of the {rows} rows makes {share:.0%} of the squared error. "
         "Without it, the RMSE would be {without}, and not {rmse}.",
@@ -261,86 +258,74 @@ def cloud(x: Floats, y: Floats, show_rows: bool) -> tuple[Layer, Message]:
     return tiles, msg("The stronger the colour of a cell, the more rows it holds.")
 
 
-def _origins(matrix: Confusion) -> list[Block]:
+def _origins(matrix: Confusion) -> Facts | None:
     """Swapping the two swaps precision and recall, and nothing else in the result would show it."""
     roles = msg("True classes"), msg("Predictions")
-    return [Facts(list(zip(roles, matrix.origins, strict=True)))] if matrix.origins else []
+    return matrix.origins and Facts(zip(roles, matrix.origins, strict=True))
 
 
-def _error_values(errors: Errors) -> Values:
-    return [(statistic, Number(getattr(errors, name), statistic.spec)) for name, statistic in _ERRORS.items()]
-
-
-def _share(value: float | None) -> Number:
-    return Number(value, ".4f")
+def _written(name: str, value: Any) -> Text:
+    spec = _STATISTICS[name].spec
+    if isinstance(value, tuple):
+        return joined((Number(end, spec) for end in value), " – ")
+    if name.endswith("_p") and value is not None and value < _LEAST_P:
+        return joined(["<\u00a0", Number(_LEAST_P, spec)])
+    return Number(value, spec)
 
 
 def _statistics(matrix: Confusion) -> Values:
-    values: Values = []
-    for name, statistic in _OVERALL.items():
-        value = getattr(matrix, name)
-        if isinstance(value, tuple):
-            values.append((statistic, joined(map(_share, value), " – ")))
-        elif name.endswith("_p") and value is not None and value < _LEAST_P:
-            values.append((statistic, joined(["<\u00a0", _share(_LEAST_P)])))
-        else:
-            values.append((statistic, _share(value)))
-    if matrix.positive is not None:
-        row = matrix.by_class[matrix.positive]
-        values += [(statistic, _share(row[name])) for name, statistic in _BY_CLASS.items()]
-    return values
+    names = _OVERALL if matrix.positive is None else _OVERALL | _BY_CLASS
+    return {name: getattr(matrix, name) for name in names}
 
 
 def _facts(matrix: Confusion) -> Facts:
-    pairs: list[tuple[Text, Text]] = [(statistic.title, value) for statistic, value in _statistics(matrix)]
+    pairs = facts(_statistics(matrix))
     if matrix.positive is not None:
         pairs.insert(len(_OVERALL), (msg("Positive class"), shorten(str(matrix.positive), 40)))
     return Facts(pairs)
 
 
-def _explained(values: Values, caption: Text | None = None) -> Grid:
-    rows = [[statistic.title, value, statistic.meaning] for statistic, value in values]
-    return Grid([msg("Statistic"), msg("Value"), msg("Meaning")], rows, caption)
-
-
-def _counts(matrix: Confusion) -> Grid:
+def _counts(matrix: Confusion, rates: Sequence[str] = ()) -> Grid:
+    """The matrix, above a line for each of the ``rates``."""
     names = heads = [str(label) for label in matrix.labels]
     if sum(map(len, names)) > max(_HEADER_ROOM, 4 * len(names)):
         # Too long to head the columns, the names are numbered.
         heads = [f"[{number}]" for number in range(1, len(names) + 1)]
         names = [f"{head} {shorten(name, 40)}" for head, name in zip(heads, names, strict=True)]
-    return Grid(
-        [msg("Predicted \\ true"), *heads],
-        [[name, *map(Number, row)] for name, row in zip(names, matrix.rounded.tolist(), strict=True)],
-        marked=frozenset((position, position + 1) for position in range(len(names))),
-    )
+    counts = [
+        [names[predicted], *(Marked(count, true == predicted) for true, count in enumerate(line))]
+        for predicted, line in enumerate(matrix.rounded)
+    ]
+    below = [
+        [_BY_CLASS[name].title, *(_written(name, row[name]) for row in matrix.by_class.values())]
+        for name in rates
+    ]
+    return Grid([msg("Predicted \\ true"), *heads], [*counts, *below])
 
 
-def _commonest_mistakes(matrix: Confusion, most: int) -> Block:
+def _commonest_mistakes(matrix: Confusion, most: int) -> Blocks:
     predicted, true = np.nonzero(matrix.counts * ~np.eye(len(matrix.labels), dtype=bool))
     if not len(true):
-        return Paragraph(msg("No row was misclassified."))
+        return msg("No row was misclassified.")
     counts = matrix.rounded[predicted, true]
-    rows: list[list[Text]] = [
-        [str(matrix.labels[true[i]]), str(matrix.labels[predicted[i]]), Number(int(counts[i]))]
+    rows = (
+        [str(matrix.labels[true[i]]), str(matrix.labels[predicted[i]]), counts[i]]
         for i in np.argsort(-counts, kind="stable")[:most]
-    ]
+    )
     return Grid([msg("True class"), msg("Mistaken for"), msg("Rows")], rows, msg("The commonest mistakes"))
 
 
-def _by_class(matrix: Confusion) -> list[Block]:
+def _by_class(matrix: Confusion) -> Grid | None:
     if matrix.positive is not None and len(matrix.labels) == 2:
-        return []
+        return None
     caption = msg("Each class in turn as the positive one, against all the others")
-    met = matrix.margins.actual + matrix.margins.predicted > 0
-    classes = list(itertools.compress(matrix.by_class.items(), met))
-    if len(classes) > _CLASSES_LISTED:
-        classes = sorted(classes, key=lambda entry: -(entry[1]["prevalence"] or 0))[:_CLASSES_LISTED]
+    met = np.flatnonzero(matrix.margins.actual + matrix.margins.predicted)
+    if len(met) > _CLASSES_LISTED:
+        met = met[np.argsort(-matrix.margins.actual[met], kind="stable")[:_CLASSES_LISTED]]
         caption = msg("The {count} largest classes, each against all the others", count=_CLASSES_LISTED)
-    rows: list[list[Text]] = [
-        [str(label), *(_share(row[name]) for name in _BY_CLASS)] for label, row in classes
-    ]
-    return [Grid([msg("Class"), *(statistic.title for statistic in _BY_CLASS.values())], rows, caption)]
+    labels = [matrix.labels[position] for position in met]
+    rows = ([str(one), *(_written(name, matrix.by_class[one][name]) for name in _BY_CLASS)] for one in labels)
+    return Grid([msg("Class"), *(statistic.title for statistic in _BY_CLASS.values())], rows, caption)
 
 
 def _heat_map(matrix: Confusion) -> Chart:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.document.blocks import joined
+from voisin.document.blocks import joined, sentences
 from voisin.document.charts import (
     Axis,
     Boxes,
@@ -25,14 +25,8 @@ from voisin.document.charts import (
 from voisin.locale import Number, Text, msg
 from voisin.metrics.components import PrincipalAxes
 from voisin.metrics.inertia import Moments
-from voisin.metrics.inertia_report import (
-    MOST_COLUMNS_SHOWN,
-    captions,
-    classes_caption,
-    columns_caption,
-    shown_classes,
-)
-from voisin.metrics.kernels import Floats
+from voisin.metrics.inertia_report import MOST_COLUMNS_SHOWN, Shown, columns_caption
+from voisin.metrics.outcome import Floats, largest, safe_to_show
 from voisin.partition.clustering import Hierarchy
 from voisin.partition.result import Partition, Profile
 from voisin.recipe.inputs import Inputs, Rows, Source
@@ -52,8 +46,8 @@ class Plane:
     """Where the rows are drawn: on two of their columns, or on their principal components."""
 
     title: Text
-    # None for a table of one column: the classes then go down the chart.
-    axes: tuple[Axis, Axis | None]
+    # Only one for a table of one column: the classes then go down the chart.
+    axes: list[Axis]
     # One line for each row. NaN is a missing cell.
     points: Floats
     seed: int
@@ -61,52 +55,42 @@ class Plane:
     @classmethod
     def of(cls, X: Floats, inputs: Inputs, plotted: tuple[int, ...], seed: int) -> Plane:
         if not plotted and (inputs.unordered or X.shape[1] > 1):
-            return cls._principal(X, seed)
-        sources = {column: inputs.sources[column] for column in plotted or (0,)}
-        points = inputs.values[:, list(sources)]
-        first, *second = (_axis_of(source, source.name) for source in sources.values())
-        return cls(msg("The rows by class"), (first, second[0] if second else None), points, seed)
-
-    @classmethod
-    def _principal(cls, X: Floats, seed: int) -> Plane:
-        centred = X - X.mean(axis=0)
-        axes = PrincipalAxes.of(centred, drawn=2)
-        points = axes.project(centred, 2)
-        first, *second = map(axes.chart_axis, range(points.shape[1]))
-        title = msg("The rows on the first principal components")
-        return cls(title, (first, second[0] if second else None), points, seed)
+            centred = X - X.mean(axis=0)
+            principal = PrincipalAxes.of(centred, drawn=2)
+            points = principal.project(centred, 2)
+            axes = [principal.chart_axis(position) for position in range(points.shape[1])]
+            return cls(msg("The rows on the first principal components"), axes, points, seed)
+        columns = list(plotted or (0,))
+        axes = [_axis_of(inputs.sources[column], inputs.sources[column].name) for column in columns]
+        return cls(msg("The rows by class"), axes, inputs.values[:, columns], seed)
 
     def chart(self, partition: Partition, show_rows: bool) -> Chart:
-        shown, count = shown_classes(partition.inertia), len(partition.classes)
-        names = [str(partition.classes[code]) for code in shown]
+        (shown, names, cut), count = Shown.of(partition.inertia), len(partition.classes)
         group_of = np.full(count, -1)
         group_of[shown] = np.arange(len(shown))
         placed = np.where(np.isnan(self.points).any(axis=1), -1, partition.codes)
         moments = Moments.of(self.points, placed, count)
-        centres = np.where(moments.counts[:, np.newaxis], moments.centres, np.nan)[shown].T
+        marked = (moments.counts[:-1] > 0) & safe_to_show(partition.inertia.counts, show_rows)
+        centres = np.where(marked[:, np.newaxis], moments.centres[:-1], np.nan)[shown].T
         rows = np.flatnonzero(np.isin(placed, shown))
         rows = rows[spread(len(rows), seed=self.seed)]
         dots, groups = self.points[rows].T, group_of[partition.codes[rows]]
         if blurred := not show_rows and len(rows) > 0:
             dots = np.array([snapped(line, line.min(), line.max(), _STEPS) for line in dots])
-        horizontal, vertical = self.axes
-        if vertical is None:
+        axes, size = self.axes, (440, 320) if len(self.axes) == 2 else None
+        if len(axes) == 1:
+            axes = [*axes, Axis(categories=names)]
             jitter = np.random.default_rng(self.seed).uniform(-0.25, 0.25, len(rows))
             dots, centres = np.vstack([dots, groups + jitter]), np.vstack([centres, group_of[shown]])
-        caption = captions(
+        sampled = msg("{count} of the {rows} rows are drawn.", count=len(rows), rows=len(placed))
+        caption = sentences(
             msg("The large marks are the centres."),
-            msg("{count} of the {rows} rows are drawn.", count=len(rows), rows=len(placed))
-            if len(rows) < len(placed)
-            else None,
-            msg("Positions are rounded, to hide the rows' exact values.") if blurred else None,
-            classes_caption(partition.inertia),
+            len(rows) < len(placed) and sampled,
+            blurred and msg("Positions are rounded, to hide the rows' exact values."),
+            cut,
         )
         layers = [Points(dots[0], dots[1], groups), Points(centres[0], centres[1], group_of[shown], "centre")]
-        legend = partition.by or msg("Class")
-        size = (440, 320) if vertical else None
-        return Chart(
-            self.title, horizontal, vertical or Axis(categories=names), layers, names, legend, caption, size
-        )
+        return Chart(self.title, axes[0], axes[1], layers, names, partition.by or msg("Class"), caption, size)
 
 
 def dendrogram(hierarchy: Hierarchy, partition: Partition, row_numbers: NDArray[np.int64]) -> Chart:
@@ -139,9 +123,9 @@ def dendrogram(hierarchy: Hierarchy, partition: Partition, row_numbers: NDArray[
     if count > 1:
         heights = np.append(0.0, linkage[:, 2])
         layers.append(Rule(y=float(heights[size - count : size - count + 2].mean())))
-    caption = captions(
+    caption = sentences(
         msg("Two branches join at the square root of twice the inertia that their merger adds."),
-        msg("The dashed line cuts the tree into the classes.") if count > 1 else None,
+        count > 1 and msg("The dashed line cuts the tree into the classes."),
         msg("Under a branch is its number of rows, in brackets, or else the number of its only row."),
     )
     return Chart(
@@ -156,10 +140,9 @@ def dendrogram(hierarchy: Hierarchy, partition: Partition, row_numbers: NDArray[
     )
 
 
-def distributions(partition: Partition, sharing: int) -> Panels:
+def distributions(partition: Partition, classes: Shown, sharing: int) -> Panels:
     """``sharing`` partitions divide the report's room for charts between them."""
-    codes, inputs = shown_classes(partition.inertia), partition.inputs
-    names = [str(partition.classes[code]) for code in codes]
+    (codes, names, cut), inputs = classes, partition.inputs
     members = [np.flatnonzero(partition.codes == code) for code in codes]
     columns = shown_columns(partition, max(MOST_COLUMNS_SHOWN // sharing, _FEWEST_CHARTS))
     charts = []
@@ -177,24 +160,23 @@ def distributions(partition: Partition, sharing: int) -> Panels:
         "middle half of a class and marks its median. Whiskers reach up to 1.5 box lengths further; rows "
         "beyond are not drawn."
     )
-    cuts = classes_caption(partition.inertia), columns_caption(len(columns), len(inputs.sources))
-    return Panels(charts, captions(guide, levels_caption(partition), *cuts), msg("Distributions by class"))
+    cuts = levels_caption(partition), cut, columns_caption(len(columns), len(inputs.sources))
+    return Panels(charts, sentences(guide, *cuts), msg("Distributions by class"))
 
 
 def shown_columns(partition: Partition, most: int) -> list[int]:
     """The columns that the classes explain best, in the table's order."""
-    shares = np.array([profile.explained for profile in partition.profiles])
-    return sorted(np.argsort(-shares, kind="stable")[:most].tolist())
+    return list(largest(np.array([profile.explained for profile in partition.profiles]), most))
 
 
 def shown_levels(profile: Profile) -> NDArray[np.intp]:
     """The commonest, in their own order. A column that is no category has one measure."""
-    return np.sort(np.argsort(-profile.means[-1], kind="stable")[:_LEVELS_SHOWN])
+    return largest(profile.means[-1], _LEVELS_SHOWN)
 
 
-def levels_caption(partition: Partition) -> Text | None:
+def levels_caption(partition: Partition) -> Text:
     cut = msg("A category shows its {count} commonest levels at most.", count=_LEVELS_SHOWN)
-    return cut if any(profile.means.shape[1] > _LEVELS_SHOWN for profile in partition.profiles) else None
+    return cut if any(profile.means.shape[1] > _LEVELS_SHOWN for profile in partition.profiles) else ""
 
 
 def _axis_of(source: Source, title: Text | None) -> Axis:

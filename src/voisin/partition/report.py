@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from voisin.document.blocks import Block, Bullets, Document, Grid, Paragraph, Section, joined
+from voisin.document.blocks import (
+    Blocks,
+    Bullets,
+    Document,
+    Grid,
+    Marked,
+    Paragraph,
+    Section,
+    joined,
+    sentences,
+)
 from voisin.document.charts import Axis, Chart, Line, Panels, Rule
 from voisin.document.sections import notices_section, repeating_section
 from voisin.document.text import shorten
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.inertia_report import (
     MOST_COLUMNS_SHOWN,
-    captions,
-    classes_caption,
+    Shown,
     columns_caption,
     decomposition,
     in_steps_of,
-    shown_classes,
+    share_explained,
     totals,
 )
-from voisin.metrics.kernels import Floats
+from voisin.metrics.outcome import Floats
 from voisin.partition.charts import (
     Plane,
     dendrogram,
@@ -31,7 +40,7 @@ from voisin.partition.charts import (
     shown_levels,
 )
 from voisin.partition.clustering import STARTS, sample_size
-from voisin.partition.result import Agreement, Partition, Partitioning, Profile, Trait, traits
+from voisin.partition.result import Agreement, Partition, Partitioning, Profile, Trait
 from voisin.recipe.report import column_summary, column_table
 from voisin.table.column import date_text
 
@@ -43,14 +52,13 @@ _TRAITS_IN_BRIEF, _LONGEST_NAME, _TRAITS_IN_FULL = 3, 28, 5
 # In dates that vary by more days than this, the time of day is noise.
 _WEEK = 7
 
-_PREPARED = Paragraph(msg("These figures are those of the prepared columns: filled, coded and scaled."))
+_PREPARED = msg("These figures are those of the prepared columns: filled, coded and scaled.")
 
 _SCORES = {
     "explained": (msg("Share explained"), ".1%"),
     "silhouette": (msg("Silhouette"), ".3f"),
     "calinski_harabasz": (msg("Calinski-Harabasz"), ",.1f"),
 }
-_TITLES = [title for title, _ in _SCORES.values()]
 
 _GUIDE = Bullets(
     [
@@ -77,37 +85,40 @@ _ON_COMPARING = msg(
 
 def summarise(result: Partitioning) -> Document:
     """The conclusion comes last, where the eye is when a command ends."""
-    blocks: list[Block] = [
+    blocks: Blocks = [
         notices_section(result.notices),
-        Section(msg("Columns"), [column_summary(result.prepared.columns)]),
-        Section(msg("The number of classes"), [_count_table(result)] if result.found else []),
+        Section(msg("Columns"), column_summary(result.prepared.columns)),
+        Section(msg("The number of classes"), _count_table(result) if result.candidates else None),
+        [Section(_heading(result, one), [_overview(one), totals(one.inertia)]) for one in result.partitions],
+        Section(msg("Comparison"), _comparison(result)),
+        _conclusion(result),
     ]
-    for partition in result.partitions:
-        opening: list[Block] = [_overview(partition), totals(partition.inertia)]
-        blocks.append(Section(_heading(result, partition), opening))
-    blocks += [Section(msg("Comparison"), _comparison(result)), _conclusion(result)]
     return Document(joined([_title(result), _rows(result)], " · "), blocks)
 
 
 def compose(result: Partitioning, show_rows: bool = False) -> Document:
-    plane = Plane.of(result.prepared.X, result.prepared.inputs, result.plotted, result.options.seed)
-    blocks: list[Block] = [
+    prepared, compared = result.prepared, bool(result.comparisons)
+    plane = Plane.of(prepared.X, prepared.inputs, result.plotted, result.options.seed)
+    distances = msg(
+        "Distances between rows are Euclidean, on {columns}, prepared as follows.",
+        columns=plural("{n} column", "{n} columns", len(prepared.inputs.sources)),
+    )
+    blocks: list[Blocks] = [
         _conclusion(result),
         notices_section(result.notices),
-        _data(result),
-        Section(msg("The number of classes"), _finding(result)),
-        Section(msg("Comparison"), _comparison(result, explained=True)),
+        Section(msg("The data"), [distances, column_table(prepared.columns)]),
+        Section(msg("The number of classes"), _finding(result) if result.candidates else None),
+        Section(msg("Comparison"), compared and [_ON_COMPARING, _comparison(result)]),
     ]
     for partition in result.partitions:
         sections = _account(result, partition, plane, show_rows)
-        blocks += [Section(_heading(result, partition), sections)] if result.comparisons else sections
+        blocks.append(Section(_heading(result, partition), sections) if compared else sections)
     blocks.append(repeating_section(result.table, result.command, result.options.seed))
-    subtitle = joined([part for part in (result.table.source, _rows(result)) if part], " · ")
-    return Document(_title(result), blocks, subtitle)
+    return Document(_title(result), blocks, sentences(result.table.source, _rows(result), separator=" · "))
 
 
 def _title(result: Partitioning) -> Text:
-    if result.found is None and result.comparisons:
+    if result.comparisons and not result.candidates:
         return msg("{count} partitions compared", count=len(result.partitions))
     return _heading(result, result.partitions[0])
 
@@ -123,44 +134,36 @@ def _name(result: Partitioning, partition: Partition) -> Text:
 
 
 def _rows(result: Partitioning) -> Text:
-    rows = plural("{n} row", "{n} rows", result.inertia.n)
-    if dropped := len(result.table) - result.inertia.n:
-        return joined([rows, plural("{n} row left out", "{n} rows left out", dropped)], ", ")
-    return rows
+    dropped = len(result.table) - result.inertia.n
+    left_out = dropped > 0 and plural("{n} row left out", "{n} rows left out", dropped)
+    return sentences(plural("{n} row", "{n} rows", result.inertia.n), left_out, separator=", ")
 
 
 def _conclusion(result: Partitioning) -> Paragraph:
     if result.explained is None:
-        return Paragraph(msg("All the rows are equal, so there is no inertia to explain."), lead=True)
-    sentences = [*_suggestion(result), *(_share(part) for part in result.partitions if part.by is not None)]
+        return Paragraph(share_explained(result.inertia), lead=True)
+    said = [_suggestion(result) if one.by is None else _share(one) for one in result.partitions]
     if len(result.comparisons) == 1:
         index = result.comparisons[0].adjusted_rand
-        sentences.append(msg("The two partitions have an adjusted Rand index of {index:.3f}.", index=index))
-    return Paragraph(joined(sentences, " "), lead=True)
+        said.append(msg("The two partitions have an adjusted Rand index of {index:.3f}.", index=index))
+    return Paragraph(sentences(*said), lead=True)
 
 
-def _suggestion(result: Partitioning) -> Iterator[Text]:
-    if result.suggested is None:
-        return
-    if len(result.candidates) > 1:
-        yield msg(
-            "{count} classes are suggested: they have the highest silhouette, {width:.3f}, and explain "
-            "{share:.1%} of the inertia.",
-            count=result.suggested,
-            width=result.silhouette,
-            share=result.explained,
-        )
-    else:
-        yield plural(
-            "A single class explains {share:.1%} of the inertia.",
-            "The {n} classes explain {share:.1%} of the inertia.",
-            result.suggested,
-            share=result.explained,
-        )
-    indices = {count: found.inertia.calinski_harabasz for count, found in result.candidates.items()}
-    rival = max(indices, key=lambda count: indices[count] or 0.0)
-    if rival != result.suggested and indices[result.suggested] is not None:
-        yield msg("The Calinski-Harabasz index prefers {count}.", count=rival)
+def _suggestion(result: Partitioning) -> Text:
+    if len(result.candidates) == 1:
+        return share_explained(result.inertia)
+    reason = msg(
+        "{count} classes are suggested: they have the highest silhouette, {width:.3f}, and explain "
+        "{share:.1%} of the inertia.",
+        count=result.suggested,
+        width=result.silhouette,
+        share=result.explained,
+    )
+    rival = max(
+        result.candidates, key=lambda count: result.candidates[count].inertia.calinski_harabasz or 0.0
+    )
+    differs = rival != result.suggested and result.inertia.calinski_harabasz is not None
+    return sentences(reason, differs and msg("The Calinski-Harabasz index prefers {count}.", count=rival))
 
 
 def _share(partition: Partition) -> Text:
@@ -172,213 +175,182 @@ def _share(partition: Partition) -> Text:
     )
 
 
-def _data(result: Partitioning) -> Section:
-    text = msg(
-        "Distances between rows are Euclidean, on {columns}, prepared as follows.",
-        columns=plural("{n} column", "{n} columns", len(result.prepared.inputs.sources)),
-    )
-    return Section(msg("The data"), [Paragraph(text), column_table(result.prepared.columns)])
-
-
-def _finding(result: Partitioning) -> list[Block]:
-    if result.found is None:
-        return []
-    blocks = [_method(result), _count_table(result), *_count_charts(result), _GUIDE]
-    if result.found.hierarchy is not None:
-        numbers = result.prepared.inputs.row_numbers
-        blocks.append(dendrogram(result.found.hierarchy, result.partitions[0], numbers))
-    return blocks
-
-
-def _method(result: Partitioning) -> Paragraph:
-    if result.options.method == "ward":
-        return Paragraph(
-            msg(
-                "Ward's method starts with each row on its own, then merges again and again the two groups "
-                "whose union adds least to the inertia within classes. Classes are numbered from the largest."
-            )
-        )
-    rows = result.inertia.n
-    sentences = [
-        msg(
-            "k-means gives each row to the nearest centre, moves each centre to the mean of its rows, and "
-            "repeats until the centres settle. The best of {starts} starts is kept.",
-            starts=STARTS,
-        ),
-        msg(
-            "The starts are compared on a seeded sample of about {count} rows, "
-            "and the best one then runs on all.",
-            count=sample_size(rows),
-        ),
-        msg("Classes are numbered from the largest."),
-    ]
-    if sample_size(rows) == rows:
-        del sentences[1]
-    return Paragraph(joined(sentences, " "))
-
-
-def _count_table(result: Partitioning) -> Grid:
-    """The best value of each index is marked."""
-    partitions = list(result.candidates.values())
-    rows = [
-        [Number(len(partition.classes)), *_cells(partition), Number(int(partition.inertia.counts.min()))]
-        for partition in partitions
-    ]
-    marked = {(list(result.candidates).index(result.suggested or 0), 0)}
-    for column, score in ((2, "silhouette"), (3, "calinski_harabasz")):
-        values = _values(partitions, score)
-        marked |= set() if np.isnan(values).all() else {(int(np.nanargmax(values)), column)}
-    header = [msg("Classes"), *_TITLES, msg("Smallest class")]
-    return Grid(header, rows, marked=frozenset(marked if len(rows) > 1 else ()))
-
-
-def _count_charts(result: Partitioning) -> list[Block]:
-    counts, partitions = list(result.candidates), list(result.candidates.values())
+def _finding(result: Partitioning) -> Blocks:
+    counts = list(result.candidates)
     charts = [
         Chart(
             title,
             Axis(msg("Classes"), whole=True),
-            Axis(percent=score == "explained"),
-            [Rule(x=result.suggested), Line(counts, _values(partitions, score), markers=True)],
+            Axis(percent=spec.endswith("%")),
+            [Rule(x=result.suggested), Line(counts, values, markers=True)],
         )
-        for score, (title, _) in _SCORES.items()
+        for title, values, spec in _scores(list(result.candidates.values()))
     ]
-    panels = Panels(
-        charts, msg("The dashed line is the number suggested."), msg("Scores by number of classes")
-    )
-    return [panels] if len(counts) > 1 else []
-
-
-def _comparison(result: Partitioning, explained: bool = False) -> list[Block]:
-    if not result.comparisons:
-        return []
-    rows = [[_name(result, each), Number(len(each.classes)), *_cells(each)] for each in result.partitions]
+    caption, row_numbers = msg("The dashed line is the number suggested."), result.prepared.inputs.row_numbers
     return [
-        *([Paragraph(_ON_COMPARING)] if explained else []),
-        Grid([msg("Partition"), msg("Classes"), *_TITLES], rows),
-        *(_cross_table(result, agreement) for agreement in result.comparisons),
+        _method(result),
+        _count_table(result),
+        len(counts) > 1 and Panels(charts, caption, msg("Scores by number of classes")),
+        _GUIDE,
+        result.hierarchy is not None and dendrogram(result.hierarchy, result.partitions[0], row_numbers),
     ]
 
 
-def _cells(partition: Partition) -> list[Text]:
-    scores = partition.scores()
-    return [Number(scores[score], spec) for score, (_, spec) in _SCORES.items()]
+def _method(result: Partitioning) -> Text:
+    if result.options.method == "ward":
+        return msg(
+            "Ward's method starts with each row on its own, then merges again and again the two groups "
+            "whose union adds least to the inertia within classes. Classes are numbered from the largest."
+        )
+    method = msg(
+        "k-means gives each row to the nearest centre, moves each centre to the mean of its rows, and "
+        "repeats until the centres settle. The best of {starts} starts is kept.",
+        starts=STARTS,
+    )
+    sampled = sample_size(result.inertia.n)
+    sampling = msg(
+        "The starts are compared on a seeded sample of about {count} rows, "
+        "and the best one then runs on all.",
+        count=sampled,
+    )
+    return sentences(
+        method, sampled < result.inertia.n and sampling, msg("Classes are numbered from the largest.")
+    )
 
 
-def _values(partitions: Sequence[Partition], score: str) -> np.ndarray:
-    return np.array([partition.scores()[score] for partition in partitions], float)
+def _scores(partitions: Sequence[Partition]) -> list[tuple[Text, Floats, str]]:
+    """For each score: its title, its value in each partition, and its format."""
+    records = [partition.scores() for partition in partitions]
+    return [
+        (title, np.array([record[name] for record in records], float), spec)
+        for name, (title, spec) in _SCORES.items()
+    ]
+
+
+def _count_table(result: Partitioning) -> Grid:
+    """Among several, the number suggested and the best value of each index are marked."""
+    partitions, several = list(result.candidates.values()), len(result.candidates) > 1
+    explained, *indices = _scores(partitions)
+    return Grid.of_columns(
+        [
+            (
+                msg("Classes"),
+                [Marked(count, several and count == result.suggested) for count in result.candidates],
+            ),
+            explained,
+            *(
+                (
+                    title,
+                    [Marked(value, several and value == np.fmax.reduce(values)) for value in values],
+                    spec,
+                )
+                for title, values, spec in indices
+            ),
+            (msg("Smallest class"), [partition.inertia.counts.min() for partition in partitions]),
+        ]
+    )
+
+
+def _comparison(result: Partitioning) -> Blocks:
+    names = msg("Partition"), [_name(result, one) for one in result.partitions]
+    counts = msg("Classes"), [len(one.classes) for one in result.partitions]
+    crossed = [_cross_table(result, agreement) for agreement in result.comparisons]
+    return crossed and [Grid.of_columns([names, counts, *_scores(result.partitions)]), crossed]
 
 
 def _cross_table(result: Partitioning, agreement: Agreement) -> Grid:
-    first, second = agreement.first, agreement.second
-    down, across = shown_classes(first.inertia), shown_classes(second.inertia)
-    counts = agreement.table[np.ix_(down, across)].tolist()
-    corner = joined([_name(result, first), _name(result, second)], " \\ ")
+    down, across = Shown.of(agreement.first.inertia), Shown.of(agreement.second.inertia)
+    counts = agreement.table[np.ix_(down.codes, across.codes)]
+    corner = joined([_name(result, agreement.first), _name(result, agreement.second)], " \\ ")
     index = msg("Adjusted Rand index: {index}.", index=Number(agreement.adjusted_rand, ".3f"))
-    cuts = [caption for each in (first, second) if (caption := classes_caption(each.inertia))]
-    return Grid(
-        [corner, *(str(second.classes[code]) for code in across)],
-        [[str(first.classes[code]), *map(Number, line)] for code, line in zip(down, counts, strict=True)],
-        joined([index, *cuts], " "),
+    caption = sentences(index, down.caption, across.caption)
+    return Grid([corner, *across.names], zip(down.names, *counts.T, strict=True), caption)
+
+
+def _account(result: Partitioning, partition: Partition, plane: Plane, show_rows: bool) -> Blocks:
+    classes = Shown.of(partition.inertia, show_rows)
+    picture = _overview(partition, show_rows), totals(partition.inertia), plane.chart(partition, show_rows)
+    profiles = _trait_table(partition, classes), _profile_table(partition, classes)
+    typical = show_rows and _typical_rows(partition, classes, result.prepared.X)
+    charts = distributions(partition, classes, len(result.partitions)) if classes.names else None
+    return [
+        Section(msg("The classes"), picture),
+        Section(msg("What sets each class apart"), [profiles, typical] if classes.names else classes.caption),
+        Section(msg("Each column by class"), charts),
+        Section(msg("The inertia, step by step"), [_PREPARED, decomposition(partition.inertia, show_rows)]),
+    ]
+
+
+def _overview(partition: Partition, show_rows: bool = True) -> Grid:
+    inertia, (codes, names, _) = partition.inertia, Shown.of(partition.inertia)
+    detailed = Shown.of(inertia, show_rows)
+    traits = [partition.traits(code)[:_TRAITS_IN_BRIEF] if code in detailed.codes else [] for code in codes]
+    return Grid.of_columns(
+        [
+            (msg("Class"), names),
+            (msg("Rows"), inertia.counts[codes]),
+            (msg("Share"), inertia.counts[codes] / inertia.n, ".1%"),
+            (msg("Silhouette"), partition.silhouette.by_class[codes], ".3f"),
+            (msg("Set apart by"), [joined(map(_brief, own), ", ") if own else "–" for own in traits]),
+        ],
+        detailed.caption,
     )
 
 
-def _account(result: Partitioning, partition: Partition, plane: Plane, show_rows: bool) -> list[Block]:
-    picture: list[Block] = [
-        _overview(partition),
-        totals(partition.inertia),
-        plane.chart(partition, show_rows),
+def _trait_table(partition: Partition, classes: Shown) -> Blocks:
+    rows = [
+        [
+            "" if rank else name,
+            _measure_name(trait.profile, trait.measure),
+            *_written(trait.profile, trait.measure, trait.means),
+            Number(trait.gap, "+.2f"),
+            Number(trait.test_value, "+.1f"),
+        ]
+        for code, name in zip(classes.codes, classes.names, strict=True)
+        for rank, trait in enumerate(partition.traits(code)[:_TRAITS_IN_FULL])
     ]
-    profiles = [_trait_table(partition), _profile_table(partition)]
-    if show_rows:
-        profiles.append(_typical_rows(partition, result.prepared.X))
-    return [
-        Section(msg("The classes"), picture),
-        Section(msg("What sets each class apart"), profiles),
-        Section(msg("Each column by class"), [distributions(partition, len(result.partitions))]),
-        Section(msg("The inertia, step by step"), [_PREPARED, *decomposition(partition.inertia)]),
-    ]
-
-
-def _overview(partition: Partition) -> Grid:
-    inertia = partition.inertia
-    rows: list[list[Text]] = []
-    for code in shown_classes(inertia).tolist():
-        brief = [_brief(trait) for trait in traits(partition.profiles, code)[:_TRAITS_IN_BRIEF]]
-        count, width = int(inertia.counts[code]), float(partition.silhouette.by_class[code])
-        figures = [Number(count), Number(count / inertia.n, ".1%"), Number(width, ".3f")]
-        rows.append([str(partition.classes[code]), *figures, joined(brief or ["–"], ", ")])
-    header: list[Text] = [msg("Class"), msg("Rows"), msg("Share"), msg("Silhouette"), msg("Set apart by")]
-    return Grid(header, rows, classes_caption(inertia))
-
-
-def _trait_table(partition: Partition) -> Block:
-    rows: list[list[Text]] = []
-    for code in shown_classes(partition.inertia).tolist():
-        for rank, trait in enumerate(traits(partition.profiles, code)[:_TRAITS_IN_FULL]):
-            label = "" if rank else str(partition.classes[code])
-            means = _written(trait.profile, trait.measure, trait.means)
-            figures = [Number(trait.gap, "+.2f"), Number(trait.test_value, "+.1f")]
-            rows.append([label, _measure_name(trait.profile, trait.measure), *means, *figures])
     if not rows:
-        return Paragraph(msg("No column sets any class clearly apart."))
-    header: list[Text] = [
-        msg("Class"),
-        msg("Column"),
-        msg("In the class"),
-        msg("All rows"),
-        msg("Gap"),
-        msg("Test value"),
-    ]
+        return msg("No column sets any class clearly apart.")
+    header = msg("Class"), msg("Column"), msg("In the class"), msg("All rows"), msg("Gap"), msg("Test value")
     guide = msg(
         "The gap runs from the other rows to the class, in standard deviations. A class drawn at random "
         "would seldom have a test value beyond ±2."
     )
     warning = msg("These classes were made from the same columns, so the values rank them but prove nothing.")
-    return Grid(header, rows, captions(guide, warning if partition.by is None else None))
+    return Grid(header, rows, sentences(guide, partition.by is None and warning))
 
 
-def _profile_table(partition: Partition) -> Grid:
-    codes, columns = shown_classes(partition.inertia).tolist(), shown_columns(partition, MOST_COLUMNS_SHOWN)
-    striking = {
-        (trait.profile.name, trait.measure, code)
-        for code in codes
-        for trait in traits(partition.profiles, code)[:_TRAITS_IN_BRIEF]
-    }
-    rows: list[list[Text]] = []
-    marked = set()
+def _profile_table(partition: Partition, classes: Shown) -> Grid:
+    codes, columns = [*classes.codes, -1], shown_columns(partition, MOST_COLUMNS_SHOWN)
+    traits = (trait for code in classes.codes for trait in partition.traits(code)[:_TRAITS_IN_BRIEF])
+    striking = {(trait.profile, trait.measure, trait.code) for trait in traits}
+    rows = []
     for profile in (partition.profiles[column] for column in columns):
-        for measure in shown_levels(profile).tolist():
-            marked |= {
-                (len(rows), i + 1) for i, c in enumerate(codes) if (profile.name, measure, c) in striking
-            }
-            means = _written(profile, measure, profile.means[[*codes, -1], measure])
-            rows.append([_measure_name(profile, measure), *means])
-    header: list[Text] = [msg("Column"), *(str(partition.classes[code]) for code in codes), msg("All rows")]
+        for measure in shown_levels(profile):
+            means = _written(profile, measure, profile.means[codes, measure])
+            marks = ((profile, measure, code) in striking for code in codes)
+            rows.append([_measure_name(profile, measure), *map(Marked, means, marks)])
     ordinal = any(profile.source.order for profile in partition.profiles)
-    caption = captions(
+    caption = sentences(
         msg(
             "Means and shares by class, before filling and scaling. The most telling of each class stand out."
         ),
-        msg("The levels of an ordinal column count as 1, 2, 3…") if ordinal else None,
+        ordinal and msg("The levels of an ordinal column count as 1, 2, 3…"),
         levels_caption(partition),
         columns_caption(len(columns), len(partition.profiles)),
     )
-    return Grid(header, rows, caption, frozenset(marked))
+    return Grid([msg("Column"), *classes.names, msg("All rows")], rows, caption)
 
 
-def _typical_rows(partition: Partition, X: Floats) -> Grid:
-    codes, inputs, centres = shown_classes(partition.inertia), partition.inputs, partition.inertia.centres
-    nearest = []
-    for code in codes:
+def _typical_rows(partition: Partition, classes: Shown, X: Floats) -> Grid:
+    inputs, centres, nearest = partition.inputs, partition.inertia.centres, []
+    for code in classes.codes:
         members = np.flatnonzero(partition.codes == code)
         nearest.append(members[((X[members] - centres[code]) ** 2).sum(axis=1).argmin()])
-    rows: list[list[Text]] = [[msg("Row"), *(Number(int(inputs.row_numbers[row]), "d") for row in nearest)]]
+    rows = [[msg("Row"), *(Number(int(inputs.row_numbers[row]), "d") for row in nearest)]]
     for column in shown_columns(partition, MOST_COLUMNS_SHOWN):
-        cells = [inputs.show(row, column) for row in nearest]
-        rows.append([inputs.sources[column].name, *cells])
-    header: list[Text] = [msg("Class"), *(str(partition.classes[code]) for code in codes)]
-    return Grid(header, rows, msg("The row nearest to the centre of each class."))
+        rows.append([inputs.sources[column].name, *(inputs.show(row, column) for row in nearest)])
+    return Grid([msg("Class"), *classes.names], rows, msg("The row nearest to the centre of each class."))
 
 
 def _brief(trait: Trait) -> Text:

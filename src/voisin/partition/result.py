@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +16,7 @@ from voisin.document.sections import command_line
 from voisin.locale import Language, Text, render
 from voisin.metrics.inertia import Inertia, Moments
 from voisin.metrics.kernels import Counts, Floats
+from voisin.metrics.outcome import cross_table, or_none
 from voisin.notices import Notice
 from voisin.partition.clustering import Hierarchy, Silhouette
 from voisin.partition.options import PartitionOptions
@@ -26,18 +26,12 @@ from voisin.recipe.recipe import Recipe
 from voisin.recipe.report import ColumnNote
 from voisin.table.column import date_text
 from voisin.table.labels import Codes
-
-if TYPE_CHECKING:
-    from voisin.table.table import Table
-
+from voisin.table.table import Table
 
 # A column sets a class apart if chance hardly explains the gap, and if the gap is also large enough to
 # matter: in a long table, any gap passes the first test.
 _LEAST_TEST_VALUE = 2.0
 _LEAST_GAP = 0.3
-
-# The column that gave the classes, if any; the classes; and the position of each row among them.
-Division = tuple[str | None, tuple[Any, ...], Codes]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +41,10 @@ class Partitioning(Displayed):
     prepared: Prepared
     # The suggested partition if classes were sought, then those of ``by``. The first is the main one.
     partitions: tuple[Partition, ...]
-    found: Found | None
+    # Every partition found, by its number of classes, ascending.
+    candidates: dict[int, Partition]
+    # Of Ward's method.
+    hierarchy: Hierarchy | None
     # The two inputs of the scatter plot, or none for the principal components.
     plotted: tuple[int, ...]
     notices: list[Notice]
@@ -80,12 +77,7 @@ class Partitioning(Displayed):
     @property
     def suggested(self) -> int | None:
         """The number of classes with the highest silhouette."""
-        return None if self.found is None else self.found.suggested
-
-    @property
-    def candidates(self) -> dict[int, Partition]:
-        """Every partition found, by its number of classes."""
-        return {} if self.found is None else self.found.candidates
+        return len(self.inertia.classes) if self.candidates else None
 
     @property
     def scores(self) -> list[dict[str, Any]]:
@@ -119,7 +111,7 @@ class Partitioning(Displayed):
     def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         """What ``--json`` prints."""
         return self.partitions[0].scores() | {
-            "method": None if self.found is None else self.options.method,
+            "method": self.options.method if self.candidates else None,
             "suggested": self.suggested,
             "scale": self.options.scale,
             "scores": self.scores,
@@ -144,20 +136,8 @@ class Prepared:
     inputs: Inputs
     recipe: Recipe
     X: Floats
-    given: list[Division]
     # Every other column, in the table's order.
     columns: tuple[ColumnNote, ...]
-    notices: list[Notice]
-
-
-@dataclass(frozen=True, eq=False)
-class Found:
-    # By number of classes, ascending.
-    candidates: dict[int, Partition]
-    suggested: int
-    # Of Ward's method.
-    hierarchy: Hierarchy | None
-    notices: list[Notice]
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,6 +168,11 @@ class Partition:
 
         return parallel.run(profile, range(len(self.inputs.sources)))
 
+    def traits(self, code: int) -> list[Trait]:
+        """What sets one class apart, strongest first."""
+        found = filter(None, (Trait.of(profile, code) for profile in self.profiles))
+        return sorted(found, key=lambda trait: -abs(trait.test_value))
+
     def scores(self) -> dict[str, Any]:
         named = {"by": self.by, "clusters": len(self.classes)}
         return named | self.inertia.figures() | {"silhouette": self.silhouette.mean}
@@ -195,10 +180,9 @@ class Partition:
     def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         measured = self.inertia.to_dict(lang)
         for code, record in enumerate(measured["classes"]):
-            width = float(self.silhouette.by_class[code])
-            record["silhouette"] = None if np.isnan(width) else width
+            record["silhouette"] = or_none(self.silhouette.by_class[code])
             record["profile"] = {profile.name: profile.summary(code) for profile in self.profiles}
-            record["set_apart_by"] = [trait.to_dict() for trait in traits(self.profiles, code)]
+            record["set_apart_by"] = [trait.to_dict() for trait in self.traits(code)]
         details = {"silhouette_rows": self.silhouette.n, "classes": measured["classes"]}
         return self.scores() | details | {"columns": measured["columns"]}
 
@@ -214,9 +198,8 @@ class Agreement:
     @cached_property
     def table(self) -> Counts:
         """The rows in each class of the first (down) and of the second (across)."""
-        return _cross_table(
-            self.first.codes, len(self.first.classes), self.second.codes, len(self.second.classes)
-        )
+        first, second = self.first, self.second
+        return cross_table(first.codes, len(first.classes), second.codes, len(second.classes))
 
     @property
     def adjusted_rand(self) -> float | None:
@@ -299,6 +282,20 @@ class Trait:
     # Lebart's test value: the gap to the overall mean, in standard errors of a class drawn at random.
     test_value: float
 
+    @classmethod
+    def of(cls, profile: Profile, code: int) -> Trait | None:
+        """None if the column does not set the class apart. A category does so by its most typical level."""
+        inside, everyone = int(profile.counts[code]), int(profile.counts[-1])
+        if not 0 < inside < everyone:
+            return None
+        deviations = np.where(profile.deviations, profile.deviations, np.inf)
+        gaps = (profile.means[code] - profile.means[-1]) / deviations
+        measure = int(gaps.argmax())
+        gap = float(gaps[measure]) * everyone / (everyone - inside)
+        test_value = float(gaps[measure]) * (inside * (everyone - 1) / (everyone - inside)) ** 0.5
+        clear = abs(gap) >= _LEAST_GAP and abs(test_value) >= _LEAST_TEST_VALUE
+        return cls(profile, code, measure, gap, test_value) if clear else None
+
     @property
     def means(self) -> Floats:
         """In the class, and overall."""
@@ -317,24 +314,6 @@ class Trait:
         }
 
 
-def traits(columns: Sequence[Profile], code: int) -> list[Trait]:
-    """What sets one class apart, strongest first. A category appears once, by its most typical level."""
-    found = []
-    for profile in columns:
-        inside, everyone = int(profile.counts[code]), int(profile.counts[-1])
-        if not 0 < inside < everyone:
-            continue
-        gaps = (profile.means[code] - profile.means[-1]) / np.where(
-            profile.deviations, profile.deviations, np.inf
-        )
-        measure = int(gaps.argmax())
-        gap = float(gaps[measure]) * everyone / (everyone - inside)
-        test_value = float(gaps[measure]) * (inside * (everyone - 1) / (everyone - inside)) ** 0.5
-        if abs(gap) >= _LEAST_GAP and abs(test_value) >= _LEAST_TEST_VALUE:
-            found.append(Trait(profile, code, measure, gap, test_value))
-    return sorted(found, key=lambda trait: -abs(trait.test_value))
-
-
 def _means(inputs: Inputs, column: int, codes: Codes, n_classes: int) -> Profile:
     source, values = inputs.sources[column], inputs.values[:, column].copy()
     if inputs.missing[column]:
@@ -349,18 +328,13 @@ def _means(inputs: Inputs, column: int, codes: Codes, n_classes: int) -> Profile
 
 def _shares(inputs: Inputs, column: int, codes: Codes, n_classes: int) -> Profile:
     levels = (*inputs.levels[column], None)
-    table = _cross_table(codes, n_classes, inputs.codes(column, np.arange(len(inputs))), len(levels))
+    table = cross_table(codes, n_classes, inputs.codes(column, np.arange(len(inputs))), len(levels))
     table = np.vstack([table, table.sum(axis=0)])
     seen, counts = np.flatnonzero(table[-1]), table.sum(axis=1)
     shares = table[:, seen] / counts[:, np.newaxis]
     names = tuple(level_text(levels[level]) for level in seen)
     deviations = np.sqrt(shares[-1] * (1 - shares[-1]))
     return Profile(inputs.sources[column], names, counts, shares, deviations)
-
-
-def _cross_table(first: Codes, height: int, second: Codes, width: int) -> Counts:
-    cells = first.astype(np.intp) * width + second
-    return np.bincount(cells, minlength=height * width).reshape(height, width)
 
 
 def _pairs(counts: Counts) -> int:

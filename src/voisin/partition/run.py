@@ -16,7 +16,7 @@ from voisin.notices import Notice
 from voisin.options import document_keywords, listed, sort_keywords
 from voisin.partition.clustering import Cloud, Hierarchy, k_means, silhouettes, ward
 from voisin.partition.options import PartitionOptions
-from voisin.partition.result import Division, Found, Partition, Partitioning, Prepared
+from voisin.partition.result import Partition, Partitioning, Prepared
 from voisin.recipe.category import MOST_LEVELS
 from voisin.recipe.columns import choose_columns, column_names, complete_rows, level_orders, rows_left_out
 from voisin.recipe.derived.steps import derive, with_origins
@@ -39,6 +39,9 @@ MOST_COMPARED = 10
 _WEAK_SILHOUETTE = 0.25
 # A class is tiny when it is under this share of the rows, and so many times smaller than the average class.
 _TINY_SHARE, _TIMES_SMALLER = 0.01, 10
+
+# The column that gave the classes, if any; the classes; and the position of each row among them.
+Division = tuple[str | None, tuple[Any, ...], Codes]
 
 
 @follows_lang
@@ -97,19 +100,26 @@ def _with_labels(table: Table, options: PartitionOptions) -> Table:
 
 
 def _conduct(table: Table, options: PartitionOptions) -> Partitioning:
-    prepared = _prepare(table, options)
+    prepared, given, notices = _prepare(table, options)
     plotted = _plotted_columns(table, prepared.inputs, options.plot)
-    partitions = _measure(prepared, prepared.given, options.seed)
-    notices = [*table.notices, *prepared.notices]
-    found = None if options.clusters is None else _find(prepared, options)
-    if found is not None:
-        partitions.insert(0, found.candidates[found.suggested])
-        notices += found.notices
-    notices += _sampling([*partitions, *(found.candidates.values() if found else ())])
-    return Partitioning(table, options, prepared, tuple(partitions), found, plotted, notices)
+    partitions = _measure(prepared, given, options.seed)
+    candidates: dict[int, Partition] = {}
+    hierarchy = None
+    if options.clusters is not None:
+        candidates, hierarchy, most = _find(prepared, options)
+        suggested = max(
+            candidates.values(), key=lambda one: -1.0 if (width := one.silhouette.mean) is None else width
+        )
+        partitions.insert(0, suggested)
+        notices += [
+            *_shortcuts(options.counts(), candidates, hierarchy),
+            *_doubts(candidates, suggested, most),
+        ]
+    notices += _sampling([*partitions, *candidates.values()])
+    return Partitioning(table, options, prepared, tuple(partitions), candidates, hierarchy, plotted, notices)
 
 
-def _prepare(table: Table, options: PartitionOptions) -> Prepared:
+def _prepare(table: Table, options: PartitionOptions) -> tuple[Prepared, list[Division], list[Notice]]:
     dividers = _dividers(table, options)
     kept, notices = np.ones(len(table), bool), []
     for column in dividers:
@@ -120,9 +130,9 @@ def _prepare(table: Table, options: PartitionOptions) -> Prepared:
     chosen = choose_columns(table, options, {column.name: None for column in dividers}, rows, judged=rows)
     inputs = chosen.inputs
     recipe = Plan.of(Coding(), {"scale": options.scale}).learn(inputs, np.arange(len(rows)), final=False)
-    notices += [*dropped, *chosen.notices]
     columns = with_origins(table, column_notes(recipe, inputs) + chosen.left_out)
-    return Prepared(rows, inputs, recipe, recipe.matrix(inputs), given, columns, notices)
+    prepared = Prepared(rows, inputs, recipe, recipe.matrix(inputs), columns)
+    return prepared, given, [*table.notices, *notices, *dropped, *chosen.notices]
 
 
 def _dividers(table: Table, options: PartitionOptions) -> list[Column]:
@@ -196,7 +206,10 @@ def _plotted_columns(table: Table, inputs: Inputs, given: Any) -> tuple[int, ...
     return tuple(numeric[name] for name in names)
 
 
-def _find(prepared: Prepared, options: PartitionOptions) -> Found:
+def _find(
+    prepared: Prepared, options: PartitionOptions
+) -> tuple[dict[int, Partition], Hierarchy | None, int]:
+    """The partitions by their numbers of classes, Ward's tree, and the most classes that the rows allow."""
     centre = _inertia(prepared, (1,), np.zeros(len(prepared.X), np.intp)).centre
     cloud = Cloud(prepared.X - centre, options.seed)
     # With a class for each row, there is nothing left to measure.
@@ -216,11 +229,7 @@ def _find(prepared: Prepared, options: PartitionOptions) -> Found:
     divisions = k_means(cloud, counts) if hierarchy is None else map(hierarchy.cut, counts)
     numbered = [(None, tuple(range(1, int(codes.max()) + 2)), codes) for codes in divisions]
     measured = _measure(prepared, numbered, options.seed)
-    candidates = {len(partition.classes): partition for partition in measured}
-    widths = {count: partition.silhouette.mean for count, partition in candidates.items()}
-    suggested = max(widths, key=lambda count: -1.0 if (width := widths[count]) is None else width)
-    notices = [*_shortcuts(asked, candidates, hierarchy), *_doubts(candidates, suggested, most)]
-    return Found(candidates, suggested, hierarchy, notices)
+    return {len(partition.classes): partition for partition in measured}, hierarchy, most
 
 
 def _measure(prepared: Prepared, divisions: Sequence[Division], seed: int) -> list[Partition]:
@@ -256,8 +265,8 @@ def _shortcuts(
         yield Notice("micro-clusters", text)
 
 
-def _doubts(candidates: dict[int, Partition], suggested: int, most: int) -> Iterator[Notice]:
-    inertia, width = candidates[suggested].inertia, candidates[suggested].silhouette.mean
+def _doubts(candidates: dict[int, Partition], best: Partition, most: int) -> Iterator[Notice]:
+    inertia, width, suggested = best.inertia, best.silhouette.mean, len(best.classes)
     if width is not None and width <= _WEAK_SILHOUETTE:
         text = msg(
             "The silhouette is only {width:.2f}: the classes overlap, and may be slices of one cloud of rows "

@@ -1,7 +1,7 @@
-"""Sums by class: of the rows' gaps to an anchor, for inertia, and of the predictions, for the scores.
+"""Sums by class of the rows' gaps to an anchor, for inertia.
 
-For inertia, every row is added twice: to its class, and to a last entry that stands for all the rows. Each
-column is summed in row order, so the layout of the block in memory changes no bit.
+Every row is added twice: to its class, and to a last entry that stands for all the rows. Each column is
+summed in row order, so the layout of the block in memory changes no bit.
 """
 
 from __future__ import annotations
@@ -56,17 +56,6 @@ class ClassSums(NamedTuple):
         else:
             _add_by_columns(X, np.empty((_TILE_ROWS, width)), *by_row, totals)
         return cls(counts, sizes, *lines[..., :width].swapaxes(0, 1))
-
-
-@kernel
-def tally(truth: NDArray[np.intp], guesses: NDArray[np.intp], hits: Floats, predicted: Floats) -> None:
-    """``hits`` and ``predicted`` are (candidates, classes), and every guess must be one of those classes."""
-    # Candidates vary fastest, so that consecutive additions go to different counters.
-    for row in range(len(truth)):
-        for candidate in range(len(guesses)):
-            guess = guesses[candidate, row]
-            predicted[candidate, guess] += 1.0
-            hits[candidate, guess] += guess == truth[row]
 
 
 def _frozen(array: Any, dtype: type, order: Literal["C", "K"]) -> NDArray[Any]:

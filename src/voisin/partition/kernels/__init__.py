@@ -213,10 +213,10 @@ def _sum_distances(
 
 @step
 def _fill_tile(tile: Floats, X: Floats, rows: NDArray[np.intp]) -> None:
-    for lane in range(len(rows)):
-        row = np.uintp(rows[lane])
-        for column in range(X.shape[1]):
-            tile[column, lane] = X[row, column]
+    # In this order the tile is written once through, which matters when it is too wide for the first cache.
+    for column in range(X.shape[1]):
+        for lane in range(len(rows)):
+            tile[column, lane] = X[np.uintp(rows[lane]), column]
 
 
 @step
