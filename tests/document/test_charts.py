@@ -9,7 +9,7 @@ from tests.document.samples import AWKWARD, charts
 from voisin import VoisinError
 from voisin.document import charts as palette
 from voisin.document.charts import Axis, Bars, Boxes, Chart, Labels, Line, Points, Tiles, spread
-from voisin.document.drawing.plot import titled_picture
+from voisin.document.drawing.plot import Plot, titled_picture
 from voisin.document.text import plain
 
 
@@ -140,3 +140,22 @@ def test_long_names_stay_distinct_when_cut():
     names = [f"{'a' * 40} {middle} {'b' * 40}" for middle in "xy"]
     drawn = words(titled_svg(chart(Bars([0, 1], [1, 2]), y=Axis(categories=names)), "en"))
     assert len({text for text in drawn if "…" in text}) == 2
+
+
+def test_names_in_capitals_take_no_more_room_than_others():
+    def width(name):
+        return titled_picture(chart(Bars([0], [1]), y=Axis(categories=[name * 30])), "en").width
+
+    assert width("WM ") == pytest.approx(width("no "), abs=15)
+
+
+@pytest.mark.parametrize(
+    "drawn",
+    [
+        chart(Bars([0, 1], [1, 2]), x=Axis(categories=["1", "2"])),
+        chart(Bars([0], [1]), y=Axis(categories=["MONTANT ANNUEL DU MÉNAGE " * 3])),
+        Chart("", Axis("x"), Axis("y"), [Points([-1, 1], [-1, 1])], size=(360, 360), equal=True),
+    ],
+)
+def test_a_chart_in_a_page_fits_a_phone(drawn):
+    assert Plot.of(drawn, "en", phone=True).draw().picture().width <= 380

@@ -13,14 +13,14 @@ is false or None is left out.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, Literal, Union
 
 import numpy as np
 
 from voisin.document.charts import Chart, Panels
-from voisin.document.text import NARROWEST, Measure, span, width_of, written
+from voisin.document.text import NARROWEST, span, width_of, written
 from voisin.locale import Language, Message, Number, Text, render
 
 _APPEARANCE = ("marked", "lead", "aside", "on_screen")
@@ -28,6 +28,7 @@ _APPEARANCE = ("marked", "lead", "aside", "on_screen")
 _SHORT_HEADING, _LONGEST_WORD = 8, 20
 _FIGURES = re.compile(r"[<>]?[-+–\d\s.,e%]+")
 
+_Count = Callable[[str], int]
 Absent = Literal[False, 0] | None
 # A raw number stands for a Number in the usual format, and None for an undefined one.
 Cell = Union[Text, float, np.integer, np.floating, "Marked", None]
@@ -221,10 +222,10 @@ class GridText:
             [2 * sum(map(_is_figure, cells)) >= max(len(cells), 1) for cells in filled],
         )
 
-    def natural_widths(self, measure: Measure = width_of) -> list[int]:
+    def natural_widths(self, measure: _Count = width_of) -> list[int]:
         return [max(map(measure, column)) for column in zip(self.header, *self.rows, strict=True)]
 
-    def widths(self, room: int, gap: int, measure: Measure = width_of) -> list[int]:
+    def widths(self, room: int, gap: int, measure: _Count = width_of) -> list[int]:
         """Narrow the widest columns until the table fits, if it can. Headings wrap first; numbers never."""
         widths = [min(width, room) for width in self.natural_widths(measure)]
         if span(widths, gap) <= room:
@@ -236,7 +237,7 @@ class GridText:
                 widths[max(loose, key=widths.__getitem__)] -= 1
         return widths
 
-    def _floor(self, column: int, measure: Measure) -> int:
+    def _floor(self, column: int, measure: _Count) -> int:
         """Room for a short cell, for a word of ordinary length, and for any number."""
         cells = [row[column] for row in self.rows]
         title = self.header[column]

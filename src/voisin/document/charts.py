@@ -214,7 +214,7 @@ class Segments:
 class Labels:
     """Text at points. A label is one Text, or a list of Texts for several lines.
 
-    A character takes about 6 pixels and a line 14; a line is cut with "…" past ``longest`` characters.
+    A character takes about 6 pixels and a line 14; a line wider than ``longest`` digits is cut with "…".
     ``boxed`` labels hide what is behind them and are tinted by group: the nodes of a tree. The chart
     grows to hold labels at its edges, but keeping them apart is up to the caller, through ``Chart.size``.
     """

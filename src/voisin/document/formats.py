@@ -31,7 +31,6 @@ from voisin.document.blocks import (
 )
 from voisin.document.charts import Chart, Panels
 from voisin.document.drawing import values
-from voisin.document.drawing.legends import share_legend
 from voisin.document.drawing.plot import AREAS, Plot, shared_legend
 from voisin.document.drawing.scales import on_one_scale
 from voisin.document.text import OPTION, runs, span, width_of, wrap, written
@@ -181,13 +180,12 @@ class _NodeBuilder:
     def figure(self, panels: Panels) -> Node:
         charts = on_one_scale(panels.charts)
         first, in_row = charts[0], _in_row(panels)
-        together = len(charts) > 1 and share_legend(charts)
-        legend = shared_legend(charts, self.lang) if together else None
+        legend = shared_legend(charts, self.lang)
         drawn = []
         for chart in charts:
             plot = Plot.of(chart, self.lang, in_row, phone=self.readable)
             hover, tables = values.readable(plot) if self.readable else ("", {})
-            picture = plot.draw(legend=not together).picture(hover)
+            picture = plot.draw(legend=legend is None).picture(hover)
             drawn.append({"title": self.text(chart.title)} | picture._asdict() | tables)
         notes = [*(chart.caption for chart in charts), panels.caption]
         label = self.text(msg("Figure {number}", number=next(self.figures)))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from voisin.locale import Language, Message, Number, Text, render
@@ -20,7 +21,8 @@ OPTION = re.compile(r"(\B--[a-z]{1,20}(?:-[a-z]{1,20}){0,3}\b)")
 # Latin letters end here, and combining accents begin.
 _FIRST_UNUSUAL = "\u0300"
 
-Measure = Callable[[str], int]
+# The width of a text: in characters, or in a chart's pixels.
+Measure = Callable[[str], float]
 
 # Text is never wrapped to fewer characters than this, which hold about two words.
 NARROWEST = 15
@@ -57,45 +59,50 @@ def width_of(text: str) -> int:
     return cell_len(text)
 
 
-def longest_word(text: str) -> int:
-    return max(map(width_of, text.split(" ")))
-
-
-def wrap(text: str, room: int) -> list[str]:
+def wrap(text: str, room: float, measure: Measure = width_of) -> list[str]:
     """Lines break between words. A word too long for one breaks after "_" or the like, or else anywhere."""
-    if width_of(text) <= room:
+    if measure(text) <= room:
         return [text]
+
+    def broken(pieces: Iterable[str], split: Callable[[str], Iterable[str]]) -> list[str]:
+        return [part for one in pieces for part in (split(one) if measure(one.lstrip(" ")) > room else [one])]
+
     lines = [""]
-    for piece in _pieces(text, room):
-        if lines[-1] and width_of(lines[-1] + piece) > room:
+    for piece in broken(broken(_WORDS.findall(text), _PARTS.findall), list):
+        if lines[-1] and measure(lines[-1] + piece) > room:
             lines.append("")
         lines[-1] += piece if lines[-1] else piece.lstrip(" ")
     return lines
 
 
-def shorten(text: str, longest: int) -> str:
+def shorten(text: str, longest: float, measure: Measure = width_of) -> str:
     """Cut in the middle, since long names often differ only at the end."""
-    if width_of(text) <= longest:
+    if measure(text) <= longest:
         return text
-    tail = _start(text[::-1], (longest - 1) // 3)[::-1]
-    return f"{_start(text, longest - 1 - width_of(tail))}…{tail}"
+
+    def start(whole: str, room: float) -> str:
+        ends = itertools.accumulate(map(measure, whole))
+        return whole[: len(list(itertools.takewhile(lambda end: end <= room, ends)))]
+
+    tail = "…" + start(text[::-1], (longest - measure("…")) // 3)[::-1]
+    return start(text, longest - measure(tail)) + tail
 
 
-def telling_parts(names: Sequence[str], longest: int) -> list[str]:
+def telling_parts(names: Sequence[str], longest: float, measure: Measure = width_of) -> list[str]:
     """Where some are too long, the names without the words that they all start with."""
-    too_long = any(width_of(name) > longest for name in names)
+    too_long = any(measure(name) > longest for name in names)
     if too_long and (shared := _SHARED_START.fullmatch("\n".join(names))):
         return ["…" + name.removeprefix(shared[1]) for name in names]
     return list(names)
 
 
-def shorten_all(names: Sequence[str], longest: int) -> list[str]:
+def shorten_all(names: Sequence[str], longest: float, measure: Measure = width_of) -> list[str]:
     """Names that cutting would make alike are numbered."""
-    names = telling_parts(names, longest)
-    short = [shorten(name, longest) for name in names]
+    names = telling_parts(names, longest, measure)
+    short = [shorten(name, longest, measure) for name in names]
     if len(set(short)) == len(set(names)):
         return short
-    return [shorten(f"[{number}] {name}", longest) for number, name in enumerate(names, 1)]
+    return [shorten(f"[{number}] {name}", longest, measure) for number, name in enumerate(names, 1)]
 
 
 def span(widths: Sequence[int], gap: int) -> int:
@@ -119,16 +126,3 @@ def runs(widths: Sequence[int], room: int, gap: int) -> list[list[int]]:
 
 class _Capitalised(Message):
     pass
-
-
-def _pieces(text: str, room: int) -> Iterator[str]:
-    for word in _WORDS.findall(text):
-        for part in [word] if width_of(word.lstrip(" ")) <= room else _PARTS.findall(word):
-            yield from [part] if width_of(part.lstrip(" ")) <= room else part
-
-
-def _start(text: str, room: int) -> str:
-    start = text[:room]
-    while width_of(start) > room:
-        start = start[:-1]
-    return start

@@ -17,11 +17,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from voisin.document.charts import INK
-from voisin.document.text import width_of
+from voisin.document.text import shorten, width_of, wrap
 
 Point = tuple[float, float]
 
-LINE_HEIGHT = 14
+# In pixels, at the usual size of text. A long text is cut by its width, which for capitals is far greater.
+LINE_HEIGHT, CHARACTER = 14, 6.7
 _PADDING = 5
 # These typefaces give a character the same width, so text can be measured without knowing which is used.
 _FONT = "Liberation Sans, Arial, Helvetica, sans-serif"
@@ -190,6 +191,14 @@ def text_width(text: str, size: int = 12) -> float:
 
 def text_height(lines: Sequence[str], size: int = 12) -> float:
     return size + LINE_HEIGHT * (len(lines) - 1)
+
+
+def fitted(text: str, room: float, most_lines: int = 1) -> list[str]:
+    """Lines of so many pixels at the usual size. The last is cut if there would be more."""
+    lines = wrap(text, room, text_width)[: most_lines - 1]
+    for line in lines:
+        text = text.strip().removeprefix(line.strip())
+    return [*lines, *([shorten(text.strip(), room, text_width)] if text.strip() else [])] or [""]
 
 
 @functools.cache

@@ -10,9 +10,9 @@ import numpy as np
 
 from voisin.document import charts
 from voisin.document.charts import Bars, Boxes, Chart, Labels, Line, Points, Rule, Segments, Tiles, marks
-from voisin.document.drawing.canvas import LINE_HEIGHT, Canvas, Point
+from voisin.document.drawing.canvas import CHARACTER, LINE_HEIGHT, Canvas, Point, fitted
 from voisin.document.drawing.scales import Scale, Shades, base_of, edges
-from voisin.document.text import shorten, written
+from voisin.document.text import written
 from voisin.locale import Language
 
 Record = dict[str, Any]
@@ -145,8 +145,8 @@ class Painter:
             ends, place, anchor = [(0.0, at), (self.x.length, at)], (self.x.length - 3, at - 7), "end"
         self.canvas.line(ends, stroke=charts.MUTED, stroke_dasharray=_DASH)
         if rule.label is not None and math.isfinite(at):
-            text = shorten(written(rule.label, self.lang), 40)
-            self.canvas.text(place, [text], anchor, _TEXT_SIZE, fill=charts.MUTED, halo=True)
+            lines = fitted(written(rule.label, self.lang), 40 * CHARACTER)
+            self.canvas.text(place, lines, anchor, _TEXT_SIZE, fill=charts.MUTED, halo=True)
 
     def segments(self, segments: Segments) -> None:
         for mark in marks(segments):
@@ -172,7 +172,7 @@ class Painter:
 
     def label(self, labels: Labels, mark: Record, point: Point, anchor: str, down: int = 0) -> None:
         texts = mark["text"] if isinstance(mark["text"], list | tuple) else [mark["text"]]
-        lines = [shorten(written(text, self.lang), labels.longest) for text in texts]
+        lines = [fitted(written(text, self.lang), labels.longest * CHARACTER)[0] for text in texts]
         point = point[0], point[1] + down * (LINE_HEIGHT * len(lines) / 2 + 6)
         if not labels.boxed:
             halo = labels.side != "centre"

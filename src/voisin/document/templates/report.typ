@@ -43,16 +43,14 @@
 })
 
 #let chart(node) = {
-  let titled(picture) = align(center, {
-    if node.in_row > 1 { block(below: 0.4em, text(size: 9.5pt, fitted(picture.title))) }
-    drawing(picture)
-  })
+  let title(picture) = grid.cell(align: center + bottom, text(size: 9.5pt, fitted(picture.title)))
   let kept = block.with(breakable: false, width: 100%, above: 0.7em, below: 0.7em)
   let rows = node.pictures.chunks(node.in_row)
   let followed = node.legend != none or node.caption != ""
   kept(sticky: true, above: 1.6em, text(size: 10pt, weight: "bold", breakable(node.label)))
   for (i, row) in rows.enumerate() {
-    let panels = grid(columns: (1fr,) * node.in_row, column-gutter: 6pt, ..row.map(titled))
+    let titles = if node.in_row > 1 { row.map(title) + ([],) * (node.in_row - row.len()) } else { () }
+    let panels = grid(columns: (1fr,) * node.in_row, gutter: 5pt, align: center, ..titles, ..row.map(drawing))
     kept(sticky: followed and i == rows.len() - 1, panels)
   }
   kept(below: 1.4em, {
