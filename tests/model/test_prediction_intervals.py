@@ -108,3 +108,13 @@ def test_few_groups_widen_a_margin_more_than_many_rows():
     conformal = Conformal(np.arange(1.0, 1000))
     margins = [conformal.cautious(independent).margin(0.9) for independent in (10**6, 999, 25)]
     assert margins == [900, 909, 959]
+
+
+def test_coverage_is_a_share_of_the_weight():
+    rng = np.random.default_rng(0)
+    weights = np.where(np.arange(4000) % 5, 1.0, 20.0)
+    truth, values = rng.normal(size=4000) * np.sqrt(weights), np.zeros(4000)
+    step = Intervals.learn(truth[:2000], values[:2000], None, -np.inf, np.inf, weights[:2000])
+    covered = inside(step.apply(Predicted(values, None), 0.9).region, truth)
+    assert 0.87 < np.average(covered[2000:], weights=weights[2000:]) < 0.93
+    assert step.conformal.cautious(2000, weights).margin(0.9) > step.conformal.cautious(2000).margin(0.9)

@@ -45,7 +45,7 @@ class Answers:
     """A target whose folds do not depend on it."""
 
     y: np.ndarray
-    numeric = True
+    numeric, weights = True, None
 
     def take(self, rows):
         return Answers(self.y[rows])

@@ -348,3 +348,44 @@ def test_dropping_a_column_cures_a_matrix_that_is_too_large(monkeypatch):
 def test_no_remedy_is_offered_where_none_would_work(cells, options):
     text = heard(table(1_200, c=cells), options | {"model": "tree"})
     assert ": c" in text and "--columns" not in text
+
+
+def hour_met(training, new):
+    """The hour that a model meets for a new time, and what it says of the zone."""
+    moments = (np.datetime64("2024-01-01T00:00") + 420 * np.arange(60)).astype(str)
+    times = [moment + training[row % len(training)] for row, moment in enumerate(moments)]
+    prepared = fit({"t": times, "y": np.arange(60) / 7}, model="tree").model.prepare(
+        {"t": f"2024-01-09T{new}"}
+    )
+    return prepared["t (hour)"][0], "".join(str(one) for one in prepared.notices if one.code == "time-zone")
+
+
+@pytest.mark.parametrize(
+    ("training", "new", "hour", "notice"),
+    [
+        (["+01:00", "+02:00"], "09:00+02:00", 9, ""),
+        (["+01:00", "+02:00"], "09:00", 9, "taken as they are written"),
+        (["+01:00", "+02:00", "+02:00"], "09:00Z", 11, "converted to UTC+2"),
+        (["Z"], "09:00+02:00", 7, "converted to UTC,"),
+        (["Z"], "09:00", 9, "training (UTC)"),
+        ([""], "09:00-05:00", 9, "training (no zone)"),
+        ([""], "09:00", 9, ""),
+    ],
+)
+def test_an_hour_is_local_and_is_never_shifted_in_silence(training, new, hour, notice):
+    met, text = hour_met(training, new)
+    assert met == hour and notice in text and bool(text) == bool(notice)
+
+
+def test_row_weights_count_in_the_means_of_levels_and_in_the_median():
+    rows = np.arange(2400)
+    shop, heavy = rows % 120, rows // 120 % 4 == 0
+    # The many light rows of each shop say the opposite of its heavy ones.
+    y = np.where(heavy, 1, -1) * (shop % 2 - 0.5) + rows / 1e4
+    table = {"shop": [f"s{n}" for n in shop], "x": heavy + 0.5, "w": np.where(heavy, 50, 1), "y": y}
+    new = {"shop": ["s0", "s1"], "x": [None, None]}
+    plain, weighted = (
+        fit(table, model="linear", **one).model for one in ({"drop": "w"}, {"row_weight": "w"})
+    )
+    assert np.diff(plain.prepare(new)["shop (mean)"]) < 0 < np.diff(weighted.prepare(new)["shop (mean)"])
+    assert (plain.prepare(new)["x"][0], weighted.prepare(new)["x"][0]) == (0.5, 1.5)

@@ -39,7 +39,7 @@ from voisin.model.steps import (
 )
 from voisin.notices import VoisinWarning
 from voisin.recipe.derived.steps import Derivation, repeat, sources_of
-from voisin.recipe.inputs import Floats, Inputs, Source
+from voisin.recipe.inputs import Floats, Inputs, Source, zone_notices
 from voisin.recipe.legend import Legend
 from voisin.recipe.recipe import Recipe
 from voisin.recipe.report import Gaps
@@ -286,6 +286,9 @@ def read_inputs(table: Table, sources: Sequence[Source], derived: Sequence[Deriv
             )
         )
     columns = table.columns(names, [source.type for source in sources])
+    for column, source in zip(columns, sources, strict=True):
+        if source.holds_dates:
+            table.notices += [one for one in zone_notices(column, source.type) if one not in table.notices]
     return Inputs.of(sources, columns, table.row_numbers)
 
 

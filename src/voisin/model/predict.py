@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from voisin import parallel
+from voisin import parallel, progress
 from voisin.errors import VoisinError
 from voisin.locale import Language, msg
 from voisin.model.contributions import NEIGHBOURS_ONLY, Reasons, most_reasons, strongest
@@ -32,6 +32,7 @@ from voisin.table.write.tables import Extended
 _CELLS_AT_ONCE = 4_000_000
 # A reason in words takes as much memory as so many numbers.
 _CELLS_A_REASON = 50
+_PREDICTING = msg("Predicting the rows")
 
 # The columns that voisin predict writes.
 PREDICTION = "prediction"
@@ -149,7 +150,7 @@ class Predicting:
     def __iter__(self) -> Iterator[PredictedPart]:
         width = self.model.recipe.width + len(self.model.classes)
         size = max(1, _CELLS_AT_ONCE // (width + _CELLS_A_REASON * self._reasons))
-        for table in self._parts():
+        for table, before, after in self._parts():
             inputs = self.model.read(table)
             # So that the output can be scored as it is.
             table = self.model.labelled(table)
@@ -163,16 +164,31 @@ class Predicting:
                 count = self._reasons
                 reasons = strongest(self.model, rows, predicted, count, self._lang) if count else None
                 yield PredictedPart(self.model, part, rows, predicted, self._keep, reasons)
+                # Afresh, since the reasons or the caller may have announced work of their own.
+                progress.advance(_PREDICTING, 0, 100)
+                progress.advance(
+                    _PREDICTING, int(100 * np.interp(stop, [0, len(table)], [before, after])), 100
+                )
 
     def notices(self) -> list[Notice]:
         voters = [NEIGHBOURS_ONLY] if self._reasons and self.model.learner.gives_votes else []
         return [*self._notices.values(), *self._gaps.notices(), *voters]
 
-    def _parts(self) -> Iterator[Table]:
+    def _parts(self) -> Iterator[tuple[Table, float, float]]:
+        """Each with the shares of the data that are read at its start and at its end."""
         if is_folder(self._data):
-            yield from _in_one_order(part.table(self._reading) for part in parts_of(self._data))
-        else:
-            yield from read_parts(self._data, self._reading)
+            parts, names = parts_of(self._data), tuple[str, ...]()
+            for number, part in enumerate(parts):
+                # The files may order their columns differently, and the output has one header.
+                table = part.table(self._reading)
+                names = table.names = names or table.names
+                table.cells = {name: table.cells[name] for name in names}
+                yield table, number / len(parts), (number + 1) / len(parts)
+            return
+        before = 0.0
+        for table in read_parts(self._data, self._reading):
+            yield table, before, table.share_read
+            before = table.share_read
 
     def _gather(self, notices: list[Notice]) -> None:
         """Say once, with the counts added up, what every part of a long file would say."""
@@ -188,12 +204,3 @@ class Predicting:
                 if "lines" in total and total["lines"][-1] != "…":
                     total["lines"] = [*total["lines"], "…"]
                 self._notices[key] = Notice(notice.code, replace(first, values=total))
-
-
-def _in_one_order(tables: Iterator[Table]) -> Iterator[Table]:
-    """The files of a folder may order their columns differently, and the output has one header."""
-    names: tuple[str, ...] = ()
-    for table in tables:
-        names = table.names = names or table.names
-        table.cells = {name: table.cells[name] for name in names}
-        yield table

@@ -163,14 +163,23 @@ class Conformal(Step):
     misses: Floats
 
     @classmethod
-    def learn(cls, truth: NDArray[Any], proba: Floats) -> Self:
-        return cls(np.sort(1 - proba[np.arange(len(truth)), truth]))
+    def learn(cls, truth: NDArray[Any], proba: Floats, weights: Floats | None = None) -> Self:
+        return cls.of(1 - proba[np.arange(len(truth)), truth], weights)
 
-    def cautious(self, independent: int) -> Self:
+    @classmethod
+    def of(cls, misses: Floats, weights: Floats | None) -> Self:
+        """Each miss stands about as often as its row counts."""
+        order = np.argsort(misses)
+        return cls(misses[order if weights is None else order[in_proportion(weights[order])]])
+
+    def cautious(self, independent: float, weights: Floats | None = None) -> Self:
         """Raises each quantile by its standard error, given so many independent rows or groups.
 
         Those rows also tuned the model, so its misses on new rows are more often larger than smaller.
         """
+        if weights is not None:
+            # Uneven weights leave the evidence of fewer rows, by Kish's formula.
+            independent /= np.square(weights / weights.mean()).mean()
         count = len(self.misses)
         levels = np.arange(1, count + 1) / (count + 1)
         extra = np.sqrt(levels * (1 - levels) / independent) * count
@@ -243,10 +252,18 @@ class Intervals(Step):
     drift: float = 0.0
 
     @classmethod
-    def learn(cls, truth: Floats, values: Floats, spread: Floats | None, low: float, high: float) -> Self:
+    def learn(
+        cls,
+        truth: Floats,
+        values: Floats,
+        spread: Floats | None,
+        low: float,
+        high: float,
+        weights: Floats | None = None,
+    ) -> Self:
         centres = np.clip(values, low, high)
         widths, misses = Widths.learn(truth - centres, centres, spread)
-        return cls(widths, Conformal(np.sort(misses)), low, high)
+        return cls(widths, Conformal.of(misses, weights), low, high)
 
     def apply(self, predicted: Predicted, coverage: float | None) -> Predicted:
         if coverage is None:

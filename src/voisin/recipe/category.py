@@ -182,14 +182,15 @@ class LevelMeansEncoder(CategoryEncoder):
         inputs, target, size = part.inputs, part.target.take(part.rows), len(plain.levels)
         codes = plain._positions(inputs.levels[column])[inputs.codes(column, part.rows)]
         answers = coded_answers(target.y, target.numeric)
+        weights = np.ones(len(codes)) if target.weights is None else target.weights
         folds, own = target.fold_numbers(_FOLDS, np.random.default_rng(0)), np.empty(answers.shape)
         for fold in np.unique(folds):
             held = folds == fold
-            own[held] = _means(codes[~held], answers[~held], size)[codes[held]]
+            own[held] = _means(codes[~held], answers[~held], weights[~held], size)[codes[held]]
         spread = part.coding.spread
         return replace(
             plain,
-            effects=spread * _means(codes, answers, size)[:-1],
+            effects=spread * _means(codes, answers, weights, size)[:-1],
             trained=inputs.origins[part.rows],
             out_of_fold=spread * own,
         )
@@ -246,19 +247,25 @@ class LevelMeansEncoder(CategoryEncoder):
         return replace(plain, trained=np.arange(len(own)), out_of_fold=own)
 
 
-def _means(codes: Rows, answers: Floats, size: int) -> Floats:
+def _means(codes: Rows, answers: Floats, weights: Floats, size: int) -> Floats:
     """For each level, in deviations from the overall mean. The last line, for code ``size``, is 0."""
     means, known = np.zeros((size + 1, answers.shape[1])), codes < size
-    codes, counts = codes[known], np.bincount(codes[known], minlength=size + 1)
-    rows, levels = len(codes), np.count_nonzero(counts)
-    if not 1 < levels < rows:
+    codes, rows = codes[known], np.count_nonzero(known)
+    if not 1 < np.count_nonzero(np.bincount(codes)) < rows:
         return means
+    weights = weights[known] / weights[known].mean()
+    counts = np.bincount(codes, weights, size + 1)
+    divisors = np.where(counts > 0, counts, 1)
+    # The noise in each level's mean, as a multiple of what it would be if its rows had equal weights.
+    unevenness = np.bincount(codes, weights**2, size + 1) / divisors
+    levels, whole = unevenness.sum(), np.square(weights).mean()
     for column, answer in enumerate(answers[known].T):
-        sums = np.bincount(codes, (answer - answer.mean()) / (answer.std() or np.inf), size + 1)
+        gaps = answer - np.average(answer, weights=weights)
+        sums = np.bincount(codes, weights * gaps / (np.sqrt(np.mean(weights * gaps**2)) or np.inf), size + 1)
         # One-way analysis of variance: how much levels truly differ, beside the noise within one.
-        explained = (sums**2 / np.maximum(counts, 1)).sum()
-        noise = max(rows - explained, 0) / (rows - levels)
-        signal = (explained - (levels - 1) * noise) / (rows - np.square(counts).sum() / rows)
+        explained = (sums**2 / divisors).sum()
+        noise = max(rows - explained, 0) / max(rows - levels, 1)
+        signal = (explained - (levels - whole) * noise) / max(rows - np.square(counts).sum() / rows, 1)
         if signal > 0:
-            means[:, column] = sums / np.maximum(counts + noise / signal, 1)
+            means[:, column] = sums / (divisors + unevenness * noise / signal)
     return means

@@ -19,7 +19,7 @@ from voisin.notices import Notice
 from voisin.options import ColumnOptions, assignments, listed, words
 from voisin.recipe.category import MOST_LEVELS
 from voisin.recipe.encoder import Supervision
-from voisin.recipe.inputs import LARGEST_VALUE, Floats, Inputs, Rows, Source, differ_by_rounding
+from voisin.recipe.inputs import LARGEST_VALUE, Floats, Inputs, Rows, Source, differ_by_rounding, with_zones
 from voisin.recipe.report import ColumnNote
 from voisin.recipe.usefulness import FEWEST_ROWS, helpful
 from voisin.table.column import Column, ColumnType, Label, level_key, shown
@@ -133,19 +133,16 @@ def choose_columns(
     unkept = (c for c in columns if textbook and c.name in useless and c.type.kind == "category")
     refused = [column.name for column in unkept if column.tally(judged)[1] > MOST_LEVELS]
     columns = [column for column in columns if column.name not in useless]
-    sources = {
-        c.name: Source(c.name, c.type, orders[c.name])
-        if c.name in orders
-        else Source(c.name, c.type, (), "text" if c.name in texts else _treatment(c, judged, textbook))
-        for c in columns
-    }
+    sources = {c.name: _source(c, orders.get(c.name, ()), c.name in texts, judged, textbook) for c in columns}
 
     def inputs_of(kept: list[Column]) -> Inputs:
         if len(rows) < len(table):
-            kept = [Column(column.name, column.type, column.values[rows], column.levels) for column in kept]
-        return replace(
-            Inputs.of([sources[c.name] for c in kept], kept, table.row_numbers[rows]), studied=True
-        )
+            kept = [
+                replace(c, values=c.values[rows], offsets=None if c.offsets is None else c.offsets[rows])
+                for c in kept
+            ]
+        inputs = Inputs.of([sources[c.name] for c in kept], kept, table.row_numbers[rows])
+        return replace(inputs, studied=True)
 
     notices = []
     if target is not None and (doubted := [name for name in found if name not in insisted]):
@@ -195,9 +192,11 @@ def _has_numbers(column: Column) -> bool:
     return column.type.kind == "number" and not np.isnan(column.values).all()
 
 
-def _treatment(column: Column, rows: Rows, textbook: bool) -> str:
-    if column.type.kind == "date":
-        return "" if textbook or names_a_birth(column.name) else "calendar"
+def _source(column: Column, order: tuple[Label, ...], is_text: bool, rows: Rows, textbook: bool) -> Source:
+    if order or is_text:
+        return Source(column.name, column.type, order, "text" if is_text else "")
+    if column.type.kind == "date" and not (textbook or names_a_birth(column.name)):
+        return Source(column.name, with_zones(column, rows), (), "calendar")
     count = column.tally(rows)[1] if len(column.levels) > _MANY_LEVELS else 0
     if textbook and count > MOST_LEVELS:
         raise VoisinError(
@@ -209,7 +208,9 @@ def _treatment(column: Column, rows: Rows, textbook: bool) -> str:
                 limit=MOST_LEVELS,
             )
         )
-    return "many levels" if count > _MANY_LEVELS and not textbook else ""
+    return Source(
+        column.name, column.type, (), "many levels" if count > _MANY_LEVELS and not textbook else ""
+    )
 
 
 def readable(table: Table, name: str, read_as: ColumnType | None = None) -> Column | None:

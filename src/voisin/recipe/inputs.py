@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from voisin.errors import VoisinError, abridge
 from voisin.locale import Number, Text, msg
+from voisin.notices import Notice
 from voisin.recipe.legend import level_text
 from voisin.recipe.state import expect, floats, labels
 from voisin.table.column import HOURS, Column, ColumnType, Kind, Label, date_text, level_key, shown
@@ -128,7 +129,7 @@ class Inputs:
         cls, sources: Sequence[Source], columns: Sequence[Column], row_numbers: NDArray[np.int64]
     ) -> Inputs:
         cells = [
-            source.ranks(column, row_numbers) if source.order else column.values
+            source.ranks(column, row_numbers) if source.order else local(column, source.type).values
             for source, column in zip(sources, columns, strict=True)
         ]
         levels = tuple(source.order or column.levels for source, column in zip(sources, columns, strict=True))
@@ -222,6 +223,55 @@ def columns_by_role(sources: Sequence[Source]) -> dict[str, Rows]:
     return {role: np.array(found, np.intp) for role, found in columns.items()}
 
 
+def with_zones(column: Column, rows: Rows | slice) -> ColumnType:
+    """The type of a date that is counted in local time, with the zones of these rows, the commonest first."""
+    offsets = np.zeros(0) if column.offsets is None else column.offsets[rows]
+    zones, counts = np.unique(offsets[~np.isnan(offsets)], return_counts=True)
+    return replace(column.type, zones=tuple(zones[np.argsort(-counts, kind="stable")]))
+
+
+def local(column: Column, trained: ColumnType) -> Column:
+    """A date as its own clock shows it, since people keep their hours when summer time starts.
+
+    UTC tells nothing of the local hour. If only training or only the cell is in it, training's zone is used.
+    """
+    zones, offsets = trained.zones, column.offsets
+    if zones is None or offsets is None:
+        return column
+    if zones == (0,):
+        offsets = 0 * offsets
+    elif zones and 0 not in zones:
+        offsets = np.where(offsets == 0, zones[0], offsets)
+    return replace(column, values=column.values + np.nan_to_num(offsets) / 24, offsets=offsets)
+
+
+def zone_notices(column: Column, trained: ColumnType) -> list[Notice]:
+    """What ``local`` assumed about cells whose zone, or lack of one, training did not have."""
+    if trained.zones is None or (column.offsets is None and not trained.zones):
+        return []
+    filled = ~np.isnan(column.values)
+    offsets = local(column, trained).offsets
+    given, used = (np.where(filled, np.nan if one is None else one, 0) for one in (column.offsets, offsets))
+    zones = [f"UTC{zone:+g}" if zone else "UTC" for zone in trained.zones]
+    if (np.abs(given - used) > 0).any():
+        text = msg(
+            'Column "{column}": some times were converted to {zone}, the commonest zone in training. '
+            "If that is not their local time, write them with their own zone.",
+            column=column.name,
+            zone=zones[0],
+        )
+    elif not (np.isin(given, trained.zones) if zones else np.isnan(given))[filled].all():
+        text = msg(
+            'Column "{column}": some times do not have the zone of training ({zones}). '
+            "Their hours are taken as they are written, so check that they follow the same clock.",
+            column=column.name,
+            zones=abridge(zones) or msg("no zone"),
+        )
+    else:
+        return []
+    return [Notice("time-zone", text)]
+
+
 def differ_by_rounding(low: Any, high: Any) -> Any:
     """Whether values from ``low`` to ``high`` are one number, as computed or saved in several ways."""
     with np.errstate(invalid="ignore", over="ignore"):
@@ -231,8 +281,10 @@ def differ_by_rounding(low: Any, high: Any) -> Any:
     return (span >= 0) & ~counted & (span <= size * np.where(single, _SINGLE_ROUNDING, _ROUNDING))
 
 
-def median(values: Floats) -> float:
+def median(values: Floats, weights: Floats | None = None) -> float:
     """Of the values that are not NaN. np.nanmedian costs five times as much on a small column."""
+    if weights is not None and np.ptp(weights):
+        return float(np.nanquantile(values, 0.5, weights=weights, method="inverted_cdf"))
     values = values[~np.isnan(values)]
     middle = len(values) // 2
     values.partition(middle)

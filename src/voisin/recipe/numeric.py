@@ -206,9 +206,10 @@ def _medians(part: TrainingPart, columns: Rows, empty: NDArray[np.bool_]) -> Flo
     """Unless the part is final, a column with no missing cell anywhere is spared its median."""
     if not part.coding.fill:
         return np.full(len(columns), np.nan)
-    medians = np.zeros(len(columns))
+    medians, weights = np.zeros(len(columns)), None if part.target is None else part.target.weights
+    weights = None if weights is None else weights[part.rows]
     for position in np.flatnonzero(~empty & (part.final or part.inputs.missing[columns] > 0)):
-        medians[position] = median(part.inputs.values[part.rows, columns[position]])
+        medians[position] = median(part.inputs.values[part.rows, columns[position]], weights)
     return medians
 
 
