@@ -9,6 +9,7 @@ from voisin.jit.host import AVX2
 from voisin.learners.neighbors.index import Index
 from voisin.learners.neighbors.kernels.integer_scan import Int8Scan, Int16Scan
 from voisin.learners.neighbors.kernels.kd_tree import KDTree
+from voisin.learners.neighbors.kernels.metric import Metric
 from voisin.learners.neighbors.kernels.scan import FloatScan
 from voisin.learners.neighbors.kernels.shortlist import UNKNOWN
 from voisin.learners.neighbors.planner import Request
@@ -69,3 +70,10 @@ def test_a_layout_that_lost_its_trial_is_not_kept(noise):
     planner.plan(request(noise))
     assert any(key[0] is KDTree for key in planner._tried)
     assert list(planner._kept) == [FloatScan]
+
+
+def test_a_category_of_many_levels_does_not_take_every_cut_of_a_tree(noise):
+    X = np.c_[noise[:, :3], np.arange(len(noise)) % 3_000]
+    metric = Metric("gower", 1.0, categorical=(3,), spans=(0.2, 0.2, 0.2, 1.0))
+    planner = Index(X, metric, "kd_tree")._planner
+    assert planner.plan(request(X)).cost < planner.costs.scanning[FloatScan] / 2

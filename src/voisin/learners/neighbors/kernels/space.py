@@ -34,6 +34,9 @@ _FARTHEST = 2.0**50
 _SAMPLE = 31
 # Above this power, relative to log2 of the columns, float32 keys would mostly vanish.
 _STEEPEST = 4
+# The range given to the codes of a category. It changes no key, but a tree cuts the column that varies most.
+# Any cut between levels makes a whole gap, so it is worth more than a cut between numbers.
+_LEVEL_SPAN = 4
 # The cells that one task converts: enough to repay waking a thread, and few enough for Ctrl-C.
 _FEWEST_CELLS, _MOST_CELLS = 50_000, 1_000_000
 
@@ -89,7 +92,7 @@ class MetricSpace:
         # A weight too small for float32 is raised in the denominator, which can only lower a key.
         counted = np.maximum(shares, 2.0**-100 * (shares > 0))
         shapes = np.column_stack([shares, np.full(self.columns, 2 * _FARTHEST), counted]).astype(np.float32)
-        self.scales[levels] = np.where(high > low, self.scales, 1)[levels]
+        self.scales[levels] = _LEVEL_SPAN / np.where(high > low, high - low, 1)[levels]
         # The cap of a level is so low that any gap reaches it.
         spans[levels], shapes[levels, 0], shapes[levels, 1] = 0, shares[levels] * 2.0**70, 2.0**-70
         self.term = Gower(weights, spans, shapes)
