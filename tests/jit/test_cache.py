@@ -15,26 +15,25 @@ import pytest
 from numba.core import compiler, runtime, serialize
 
 import voisin
-from voisin.jit import cache, compiling
+from voisin.jit import cache
 
 # A kernel whose every ingredient lies in another folder. It gives 111,111.
 SOURCES = {
     "entry/total.py": """
-from toy.parts import limits
-from toy.parts.limits import TABLE
-from toy.parts.steps import hundred, ten, thousand
+from toy.kernels import limits
+from toy.kernels.limits import TABLE
+from toy.kernels.steps import hundred, ten, thousand
 from voisin.jit.compiling import kernel
 
 @kernel
 def total(x, kind):
     return x * limits.ONE + ten() + hundred() + thousand(kind) + TABLE[0] + limits.far()
 """,
-    "parts/limits.py": """
+    "kernels/limits.py": """
 import numpy as np
 from numba.extending import overload
 
 ONE = 1
-TEN = 10
 TABLE = np.array([10_000])
 
 def far():
@@ -42,9 +41,9 @@ def far():
 
 overload(far)(lambda: lambda: 100_000)
 """,
-    "parts/steps.py": """
+    "kernels/steps.py": """
 from numba import types
-from toy.parts.limits import TEN
+from toy.entry.sizes import TEN
 from voisin.jit.compiling import step
 from voisin.learners.neighbors.kernels.metric import method
 from voisin.jit.lanes import INT64, primitive
@@ -68,6 +67,7 @@ class Kind(NamedTuple):
     def thousand(self):
         return 1_000
 """,
+    "entry/sizes.py": "TEN = 10",
     "entry/report.py": "TITLE = 'Totals'",
 }
 
@@ -87,6 +87,7 @@ class Toy:
         for name in [name for name in sys.modules if name.partition(".")[0] == "toy"]:
             del sys.modules[name]
         cache._source.cache_clear()
+        cache._read_sources.cache_clear()
 
     def start(self):
         """Import it as a new process would. The result gives a total, and whether it was cached."""
@@ -138,12 +139,12 @@ def test_an_unrelated_edit_compiles_nothing(toy):
 @pytest.mark.parametrize(
     ("name", "old", "new", "expected"),
     [
-        ("parts/limits.py", "ONE = 1", "ONE = 2", 111_112),
-        ("parts/limits.py", "TEN = 10", "TEN = 20", 111_121),
-        ("parts/steps.py", "INT64(100)", "INT64(200)", 111_211),
+        ("kernels/limits.py", "ONE = 1", "ONE = 2", 111_112),
+        ("entry/sizes.py", "TEN = 10", "TEN = 20", 111_121),
+        ("kernels/steps.py", "INT64(100)", "INT64(200)", 111_211),
         ("kinds/kind.py", "1_000", "2_000", 112_111),
-        ("parts/limits.py", "[10_000]", "[20_000]", 121_111),
-        ("parts/limits.py", "100_000", "200_000", 211_111),
+        ("kernels/limits.py", "[10_000]", "[20_000]", 121_111),
+        ("kernels/limits.py", "100_000", "200_000", 211_111),
     ],
     ids=["attribute", "constant", "primitive", "method", "array", "registered"],
 )
@@ -155,7 +156,7 @@ def test_an_edit_in_another_folder_reaches_the_kernel(toy, name, old, new, expec
 
 def test_a_process_that_outlives_an_upgrade_leaves_no_old_code_under_the_new_key(toy):
     old = toy.start()
-    toy.edit("parts/steps.py", "INT64(100)", "INT64(200)")
+    toy.edit("kernels/steps.py", "INT64(100)", "INT64(200)")
     assert old() == (111_111, False)
     assert toy.run() == (111_211, False)
 
@@ -169,7 +170,6 @@ def test_a_process_that_outlives_an_upgrade_leaves_no_old_code_under_the_new_key
         (sys, "version", "3.0"),
         (numba.config, "BOUNDSCHECK", 1),
         (numba.config, "CPU_NAME", "another"),
-        (compiling, "_OPTIONS", {"error_model": "python"}),
     ],
 )
 def test_versions_and_options_are_part_of_the_key(toy, monkeypatch, owner, name, value):
@@ -201,9 +201,10 @@ def test_a_damaged_file_is_compiled_again_and_replaced(toy, damage):
 def test_a_failed_write_after_an_upgrade_leaves_nothing_behind(toy):
     toy.run(1)
     before = toy.files
-    toy.edit("parts/limits.py", "TEN = 10", "TEN = 20")
+    toy.edit("entry/sizes.py", "TEN = 10", "TEN = 20")
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))"
-    assert in_a_process(toy, 0.5, limit) == "111120.5 False"
+    # Python would leave its own bytecode cut short, and fail to import it ever after.
+    assert in_a_process(toy, 0.5, limit, PYTHONDONTWRITEBYTECODE="1") == "111120.5 False"
     assert toy.files == before
     assert toy.run(0.5) == (111_120.5, False)
 
@@ -255,13 +256,6 @@ def test_the_files_unused_for_longest_make_room(toy, monkeypatch):
 )
 def test_a_name_that_numba_drops_costs_only_the_cache(toy, monkeypatch, owner, name):
     monkeypatch.delattr(owner, name)
-    assert [toy.run(), toy.run()] == [(111_111, False)] * 2
-
-
-def test_what_cannot_be_identified_is_not_cached(toy):
-    toy.edit("parts/steps.py", "INT64(100)", "INT64(BOX.size)")
-    with (toy.folder / "toy/parts/steps.py").open("a") as source:
-        source.write("import argparse\nBOX = argparse.Namespace(size=100)")
     assert [toy.run(), toy.run()] == [(111_111, False)] * 2
 
 

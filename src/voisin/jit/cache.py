@@ -4,11 +4,8 @@ There is no index that could disagree with the files, so processes need no lock.
 not at all, and starts with a checksum of its key and its code. Whatever goes wrong, the kernel is compiled.
 
 Machine code holds every step that a kernel calls, and the value of every constant that they read. So the
-key follows the names in the code, from function to function, wherever each is defined. It digests the
-objects in memory, which are what Numba compiles, even if an upgrade has since replaced their files.
-
-What a module registers with Numba, such as an operator on its own type, has no name to follow. The source
-of each module on the way is digested for that: register a thing in the module that defines it.
+key covers the kernel's module and all that it imports from ``jit`` and from folders named ``kernels``: the
+source of each, and the values of its constants, which may come from anywhere if they are imported by name.
 """
 
 from __future__ import annotations
@@ -18,17 +15,16 @@ import functools
 import hashlib
 import os
 import pickle
+import re
 import sys
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from types import CodeType, EllipsisType, FunctionType, ModuleType, NoneType
+from types import ModuleType
 from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
-from llvmlite import ir
 
 import voisin
 from voisin import progress
@@ -40,8 +36,7 @@ _SUFFIX = ".kernel"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _COMPILING = msg("Compiling for this processor (first use only)")
 
-_PACKAGE = __name__.partition(".")[0]
-_PLAIN = (NoneType, EllipsisType, int, float, complex, str, bytes, range, slice, np.generic, np.dtype)
+_OF_COMPILED_CODE = re.compile(r"^voisin\.jit\.|\.kernels\b")
 # Numba's settings that have one of these words change no machine code, and differ from worker to worker.
 _IDLE_SETTINGS = ("CACHE", "THREAD", "CUDA", "GDB")
 
@@ -155,20 +150,25 @@ def _user_folder() -> Path:
 
 
 def kernel_key(kernel: Any, signature: Any, processor: Any) -> str:
-    """Raises an error if the kernel reaches something that cannot be identified."""
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    walk = _Walk(kernel.__module__)
-    walk.add((kernel, signature, processor, versions, _settings()))
-    # This file sets the format of the cache, and the pipeline how code is optimised.
-    for module in sorted(walk.modules | ({__name__, f"{__package__}.pipeline"} & sys.modules.keys())):
-        walk.add((module, _source(module)))
-    return hashlib.sha256("\n".join(walk.lines).encode()).hexdigest()
+    # A kernel may call the methods of a named tuple that it is given.
+    homes = [kernel.__module__, *(kind.__module__ for kind in _classes(signature))]
+    homes += {f"{__package__}.pipeline"} & sys.modules.keys()
+    modules = [(name, _source(name), _constants(name)) for name in sorted(_reached(homes))]
+    whole = kernel.__module__, kernel.__qualname__, str(signature), processor, versions, _settings(), modules
+    return hashlib.sha256(repr(whole).encode()).hexdigest()
 
 
-def note_source(function: Callable[..., Any]) -> None:
-    """Read a function's file while it is being imported. By the first call, it may be another release's."""
+def note_sources(function: Callable[..., Any]) -> None:
+    """Read a function's files while it is imported. By the first call, they may be another release's."""
     with contextlib.suppress(Exception):
-        _source(function.__module__)
+        _read_sources(function.__module__)
+
+
+@functools.cache
+def _read_sources(home: str) -> None:
+    for name in _reached([home]):
+        _source(name)
 
 
 @functools.cache
@@ -183,95 +183,34 @@ def _settings() -> str:
     return repr(sorted(pair for pair in named if not any(word in pair[0] for word in _IDLE_SETTINGS)))
 
 
-class _Walk:
-    """Writes down an object and all that it refers to, in the same words in every process."""
-
-    def __init__(self, module: str) -> None:
-        self.lines: list[str] = []
-        self.modules: set[str] = set()
-        self._packages = {_PACKAGE, module.partition(".")[0]}
-        # Each object is kept, so that no other takes its id.
-        self._seen: dict[int, tuple[int, Any]] = {}
-
-    def add(self, value: Any) -> None:
-        if isinstance(value, _PLAIN):
-            self.lines.append(f"{type(value).__name__} {value!r}")
-        elif id(value) in self._seen:
-            self.lines.append(f"see {self._seen[id(value)][0]}")
-        else:
-            # Whether two equal tuples are one object depends on how their module was loaded.
-            if callable(value) and not isinstance(value, numba.types.Type):
-                self._seen[id(value)] = len(self._seen), value
-            parts = list(self._parts(value))
-            self.lines.append(f"{type(value).__name__} of {len(parts)}")
-            for part in parts:
-                self.add(part)
-
-    def _parts(self, value: Any) -> Iterator[Any]:
-        if isinstance(value, tuple | list):
-            yield from (type(value), *value)
-        elif isinstance(value, dict):
-            yield from value.items()
-        elif isinstance(value, set | frozenset):
-            yield from sorted(value, key=repr)
-        elif isinstance(value, np.ndarray):
-            yield from (value.dtype, value.shape, value.strides, value.tobytes())
-        elif isinstance(value, numba.types.Type):
-            # The key of a named tuple's type holds its class, whose methods a kernel may call.
-            yield from (type(value), value.key)
-        elif isinstance(value, weakref.ref):
-            yield value()
-        elif isinstance(value, ir.Type | ir.Constant):
-            yield str(value)
-        elif isinstance(value, ModuleType):
-            yield value.__name__
-        elif isinstance(value, property):
-            yield value.fget
-        elif hasattr(value, "__wrapped__") and not isinstance(value, FunctionType | type):
-            # A kernel, a step or a primitive, with any method of Numba's that was replaced on it.
-            yield value.__wrapped__
-            yield getattr(value, "targetoptions", None)
-            yield {name: part for name, part in vars(value).items() if isinstance(part, FunctionType)}
-        elif not self._is_own(getattr(value, "__module__", None)):
-            # The versions stand for the code of libraries. Having no name, any other object is an error.
-            yield from (getattr(value, "__module__", None), value.__name__)
-        else:
-            self.modules.add(value.__module__)
-            yield value.__qualname__
-            yield from self._class(value) if isinstance(value, type) else self._function(value)
-
-    def _is_own(self, module: str | None) -> bool:
-        return module is not None and module.partition(".")[0] in self._packages
-
-    def _class(self, kind: type) -> Iterator[Any]:
-        yield from (kind.__bases__, getattr(kind, "_fields", None), getattr(kind, "_field_defaults", None))
-        for name, member in vars(kind).items():
-            if isinstance(member, property) or self._is_own(getattr(member, "__module__", None)):
-                yield name, member
-
-    def _function(self, function: FunctionType) -> Iterator[Any]:
-        digest, names = _read_code(function.__code__)
-        cells = [cell.cell_contents for cell in function.__closure__ or ()]
-        yield from (digest, function.__defaults__, function.__kwdefaults__, cells)
-        # A name may also be an attribute of one of our modules, as in ``exact.TIE``.
-        scopes = [function.__globals__]
-        found = list(cells)
-        for scope in scopes:
-            named = {name: scope[name] for name in names if name in scope}
-            yield named
-            found += named.values()
-            for module in found:
-                own = isinstance(module, ModuleType) and self._is_own(module.__name__)
-                if own and not any(vars(module) is other for other in scopes):
-                    scopes.append(vars(module))
+def _classes(kinds: Iterable[Any]) -> Iterator[type]:
+    for kind in kinds:
+        if isinstance(kind, numba.types.BaseNamedTuple):
+            yield kind.instance_class
+        if isinstance(kind, numba.types.BaseTuple):
+            yield from _classes(kind)
 
 
-def _read_code(code: CodeType) -> tuple[str, list[str]]:
-    """A digest of the instructions, and the names that they use, with those of inner functions."""
-    names, constants = list(code.co_names), []
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            constant, inner = _read_code(constant)
-            names += inner
-        constants.append(sorted(constant, key=repr) if isinstance(constant, frozenset) else constant)
-    return hashlib.sha256(code.co_code + repr((names, constants)).encode()).hexdigest(), names
+def _reached(homes: list[str]) -> set[str]:
+    """These modules, and all those of compiled code from which they import."""
+    reached, waiting = set(homes), set(homes)
+    while waiting:
+        for value in list(vars(sys.modules[waiting.pop()]).values()):
+            home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+            if isinstance(home, str) and home not in reached and _OF_COMPILED_CODE.search(home):
+                reached.add(home)
+                waiting.add(home)
+    return reached
+
+
+def _constants(module: str) -> list[Any]:
+    return [(name, _written(value)) for name, value in vars(sys.modules[module]).items() if name.isupper()]
+
+
+def _written(value: Any) -> Any:
+    """A value that Numba can build into a kernel, in the same words in every process. Any other is None."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, tuple):
+        return [_written(part) for part in value]
+    return value if isinstance(value, int | float | str | np.generic | np.dtype) else None

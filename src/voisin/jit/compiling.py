@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from voisin import parallel
 from voisin.jit import second_process
-from voisin.jit.cache import KernelCache, note_source
+from voisin.jit.cache import KernelCache, note_sources
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,7 +36,7 @@ def _shorter_pipeline() -> dict[str, Any]:
         from voisin.jit.pipeline import Pipeline
     except ImportError:
         return {}
-    note_source(Pipeline)
+    note_sources(Pipeline)
     return {"pipeline_class": Pipeline}
 
 
@@ -93,7 +93,7 @@ def _compile(compiled: Any, compile_for: Callable[[Any], Any], signature: Any) -
 
 
 def _compiled(function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    note_source(function)
+    note_sources(function)
     return numba.njit(**options)(function)
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.extending import models, register_model
 from numpy.typing import DTypeLike, NDArray
 
 from voisin.jit.host import AVX2, AVX512, LANES, REGISTER
@@ -42,9 +43,11 @@ signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 _ALIGNMENT = [INT32(1)] if binding.llvm_version_info < (22,) else []
 
 
-def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """An empty array that starts on a cache line, since a load across two lines costs double."""
-    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+def aligned(shape: tuple[int, ...], dtype: DTypeLike, zeroed: bool = False) -> NDArray[Any]:
+    """A new array that starts on a cache line, since a load across two lines costs double."""
+    raw = (np.zeros if zeroed else np.empty)(
+        math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8
+    )
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
 
 
@@ -74,11 +77,22 @@ def _before(builder: Any, count: Any, offset: int, width: int) -> Any:
     return builder.icmp_signed("<", numbers, broadcast(builder, builder.trunc(count, INT32), width))
 
 
+class _PointerTuple(types.NamedTuple):
+    """A step is given it whole. Numba would pass dozens of fields one by one, which is slow to compile."""
+
+
+@register_model(_PointerTuple)
+class _PointerTupleModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, fields: _PointerTuple) -> None:
+        members = [manager.lookup(field).get_value_type() for field in fields]
+        super().__init__(manager, fields, ir.LiteralStructType(members))
+
+
 @primitive
 def pointers(_: Any, arrays: Any) -> Any:
     """The same named tuple, with a pointer in place of each array."""
     kinds = [types.CPointer(kind.dtype) if isinstance(kind, types.Array) else kind for kind in arrays]
-    result = types.BaseTuple.from_types(kinds, arrays.instance_class)
+    result = _PointerTuple(kinds, arrays.instance_class)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         fields = zip(arrays, cgutils.unpack_tuple(builder, values[0]), strict=True)

@@ -216,9 +216,10 @@ def test_the_grower_neither_leaves_its_memory_nor_reads_what_it_has_not_written(
     learner, margins = tree_for(criterion, categorical_features=[0, 1], cp=1e-9), []
     expected = learner.fit(X, y).state()
 
-    def fenced(shape, dtype=float):
+    def fenced(shape, dtype=float, zeroed=False):
         cells = np.full(np.prod(shape) * np.dtype(dtype).itemsize + 512, 0xA7, np.uint8)
         margins.extend([cells[:256], cells[-256:]])
+        cells[256:-256] *= not zeroed
         return cells[256:-256].view(dtype).reshape(shape)
 
     monkeypatch.setattr(workspace, "aligned", fenced)

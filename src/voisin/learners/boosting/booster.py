@@ -118,9 +118,7 @@ def _base(y: NDArray[Any], n_classes: int, weights: NDArray[np.float64]) -> NDAr
 
 
 def _zeros(kind: Any, *shape: int) -> NDArray[Any]:
-    array = aligned(shape, kind)
-    array.fill(0)
-    return array
+    return aligned(shape, kind, zeroed=True)
 
 
 def _progress(

@@ -16,9 +16,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voisin.jit.compiling import step
-from voisin.jit.lanes import filled, keep_rolled, maximum, minimum, to_float32, to_int32, to_int64, where
+from voisin.jit.lanes import (
+    filled,
+    keep_rolled,
+    maximum,
+    minimum,
+    scramble,
+    to_float32,
+    to_int32,
+    to_int64,
+    where,
+)
 from voisin.jit.load_store import OCTET, address, ahead, at, load, pointers, prefetch, store
-from voisin.jit.random_bits import scramble
 from voisin.learners.boosting.kernels.predictor import BLOCK, Leaves
 
 LOW_HALF = 2**32 - 1
@@ -132,7 +141,7 @@ def grow(arrays: GrowthArrays, rules: Style, sums: Sums, seed: int, out: Leaves,
         feature, cut, gain = work.best_feature[best], work.best_cut[best], work.best_gain[best]
         if gain <= 0:
             break
-        gain *= sums.gradient_unit**2 / sums.curvature_unit
+        gain *= sums.gradient_unit * sums.gradient_unit / sums.curvature_unit
         before, depth = size, (depth if rules.symmetric else work.depth[best]) + 1
         for leaf in range(best, min(size, rules.leaves - size) if rules.symmetric else best + 1):
             final = depth >= rules.depth or size + 1 == rules.leaves
@@ -260,7 +269,7 @@ def _search(work: Any, shape: _Shape, rules: Style, first: int, last: int, seed:
             histogram, total = _histogram(work, shape, leaf, plane), work.totals[leaf * shape.planes + plane]
             gradient, curvature = total >> 32, total & LOW_HALF
             least = np.float32(max(work.least[leaf] * curvature, 1.0))
-            whole = np.float32(float(gradient) ** 2 / (curvature + shape.l2))
+            whole = np.float32(float(gradient) * gradient / (curvature + shape.l2))
             for group in range(shape.groups):
                 running, top = filled(OCTET, 0), zero
                 for cell in range(work.starts[group], work.starts[group + 1], OCTET):

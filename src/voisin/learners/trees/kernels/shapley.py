@@ -147,7 +147,7 @@ def shapley_values(
     def share(span: tuple[int, int]) -> None:
         rows, count = slice(*span), span[1] - span[0]
         cells, own, totals = (
-            _zeros(height, count + -count % LANES)
+            aligned((height, count + -count % LANES), np.float64, zeroed=True)
             for height in (len(columns), *factors.shape[1:], parts.shape[1])
         )
         cells[:, :count], own[:, :count] = lines(X[rows]), factors[rows].T
@@ -164,12 +164,6 @@ def shapley_values(
     progress.advance(task, 0, len(spans) * len(groups))
     parallel.run(share, spans)
     return parts
-
-
-def _zeros(*shape: int) -> Floats:
-    array = aligned(shape, np.float64)
-    array.fill(0)
-    return array
 
 
 @functools.cache
@@ -192,7 +186,7 @@ def _work(trees: Branches, columns: int, rows: int) -> _Scratch:
             *(place, earlier, distinct, reads, writes, np.empty((nodes, points, 2))),
             *(aligned((*shape, LANES), np.float64) for shape in stack),
             *(np.empty(_MOST_CONDITIONS, np.int64), np.empty(rows, np.uint8)),
-            *_zeros(3, _MOST_CONDITIONS, _PATTERNS),
+            *aligned((3, _MOST_CONDITIONS, _PATTERNS), np.float64, zeroed=True),
             *(np.empty(size, np.int64) for size in (_PATTERNS, rows, _MOST_CONDITIONS)),
         ]
     )

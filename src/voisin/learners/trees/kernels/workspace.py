@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voisin.jit.load_store import CACHE_LINE, OCTET, aligned
+from voisin.jit.load_store import OCTET, aligned
 
 GINI, ENTROPY, SQUARED_ERROR = range(3)
 
@@ -186,7 +186,7 @@ def allocate(y: Any, rules: Rules, n_levels: int, pool_size: int) -> Workspace:
         columns=np.empty(rules.n_columns, np.int32),
         constant_in=np.empty(rules.n_columns, np.int64),
         surveyed_gain=np.zeros(rules.n_columns),
-        tally=_aligned_zeros(planes * PLANE),
+        tally=aligned((planes * PLANE,), np.int64, zeroed=True),
         left=by_slot[5:].view(np.int64),
         cells=cells[:OCTET].view(np.int64),
         ones=_ONES,
@@ -232,9 +232,3 @@ def _stacked_rows(n: int, height: int, nesting: int) -> int:
 def _whole_vectors(keys: int) -> int:
     """Rounded up, so that each row of a table of keys starts on a cache line."""
     return math.ceil(keys / KEY_LANES) * KEY_LANES
-
-
-def _aligned_zeros(size: int) -> Any:
-    """Integers that the system zeroes only as they are first used. The extra line lets them start on one."""
-    cells = np.zeros(size + CACHE_LINE // 8, np.int64)
-    return cells[-cells.ctypes.data % CACHE_LINE // cells.itemsize :]
