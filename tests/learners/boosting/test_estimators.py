@@ -57,6 +57,13 @@ def test_early_stopping_holds_out_the_latest_rows():
     assert model.validation_errors_[0] == pytest.approx(1000, rel=0.01)
 
 
+def test_a_long_series_trains_on_its_latest_rows():
+    X = np.arange(11_000.0)[:, np.newaxis]
+    y = 10.0 * (X[:, 0] > 10_500)
+    model = model_for(0).fit_sample(Sample(X, y, units=Units.of(y, True, np.arange(len(y)), ordered=True)))
+    assert model.predict(X[-1:]) == pytest.approx(10, abs=0.5)
+
+
 def test_early_stopping_keeps_groups_whole():
     X, y = (np.repeat(each, 10, axis=0) for each in mixed(60))
     y = np.repeat(np.random.default_rng(0).normal(size=60), 10)

@@ -141,7 +141,9 @@ class Boosting(Learner):
     ) -> NDArray[np.intp]:
         """1 for the rows that decide when to stop. There are none unless both sides have some weight."""
         held = np.zeros(len(units.of_row), bool)
-        wanted = len(held) > _STOPS_EARLY_ABOVE if self.early_stopping == "auto" else self.early_stopping
+        # A series would lose its latest rows, which tell most, and one odd season could stop it at once.
+        suits = len(held) > _STOPS_EARLY_ABOVE and not units.ordered
+        wanted = suits if self.early_stopping == "auto" else self.early_stopping
         if wanted and len(units) > 1:
             held = units.set_aside(min(math.ceil(self.validation_fraction * len(held)), len(held) - 1), rng)
             if weights is not None and not 1e-9 < weights[held].sum() / weights.sum() < 1 - 1e-9:
