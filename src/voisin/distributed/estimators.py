@@ -40,7 +40,7 @@ from voisin.errors import VoisinError
 from voisin.learners.arguments import checked_matrix, class_targets, filled_out, numeric_targets, row_weights
 from voisin.learners.learner import Case, Evidence, Learner, Params, Predictions, Sample
 from voisin.learners.linear import regression
-from voisin.learners.linear.kernels.least_squares import Reduction
+from voisin.learners.linear.least_squares import Reduction
 from voisin.learners.neighbors import estimators, nearest
 from voisin.learners.neighbors.kernels.metric import WITH_GAPS
 from voisin.locale import msg, plural

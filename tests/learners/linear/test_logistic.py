@@ -128,6 +128,22 @@ def test_the_lasso_drops_columns():
     assert (vs.LogisticRegression(C=0.05, l1_ratio=1).fit(X, y == 0).coef_ != 0).tolist() == [[0, 0, 1, 0]]
 
 
+def test_a_weak_lasso_on_columns_that_are_almost_copies_takes_few_steps():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 20)).cumsum(axis=1) / 20 + rng.normal(size=(300, 1))
+    y = X[:, 3] - X[:, 12] + X[:, 5] + rng.logistic(size=300) > 0
+    fitted = vs.LogisticRegression(C=100, l1_ratio=1, max_iter=20).fit(X, y)
+    assert twin.steepest_slope(X, y, np.ones(300), fitted.coef_, fitted.intercept_, 100, 1) < 0.01
+
+
+@pytest.mark.parametrize("classes", [3, 4])
+def test_a_weak_lasso_leaves_no_more_than_half_of_the_classes_on_one_side_of_0(classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(900, 50))
+    coef = vs.LogisticRegression(C=100, l1_ratio=1).fit(X, rng.integers(0, classes, 900)).coef_
+    assert max((coef > 0).sum(axis=0).max(), (coef < 0).sum(axis=0).max()) <= classes / 2
+
+
 @pytest.mark.parametrize(("positive", "sign"), [(1, 1), (0, -1)])
 def test_an_odds_ratio_is_that_of_the_two_by_two_table(passengers, positive, sign):
     options = {"columns": ["Sex"], "param": "C=inf", "test_size": 0, "positive": positive}

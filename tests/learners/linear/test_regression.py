@@ -8,7 +8,7 @@ from sklearn.datasets import load_diabetes
 
 import voisin as vs
 from tests.learners.linear import twin
-from voisin.learners.linear.kernels.least_squares import Reduction
+from voisin.learners.linear.least_squares import Reduction
 
 # R 4.2: summary(lm(Fare ~ Age + SibSp + Sex)) on the passengers with an age.
 LM = [

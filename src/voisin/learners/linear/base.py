@@ -15,9 +15,11 @@ from voisin.errors import abridge
 from voisin.learners.arguments import checked_matrix
 from voisin.learners.contributions import by_source, probability_slopes
 from voisin.learners.learner import Learner, Parts, Rows, Sample, State
-from voisin.learners.linear.kernels.least_squares import Floats, Reduction, scores
+from voisin.learners.linear.kernels import scores
+from voisin.learners.linear.least_squares import Reduction
 from voisin.locale import plural
 from voisin.notices import Notice, VoisinWarning
+from voisin.recipe.inputs import Floats
 from voisin.recipe.legend import Legend
 from voisin.recipe.state import expect, floats
 

@@ -10,11 +10,12 @@ from voisin.document.blocks import Block, Document, Grid, Paragraph, joined
 from voisin.document.charts import Axis, Chart, Layer, Line, Points, Rule, Tiles
 from voisin.document.text import capitalised
 from voisin.learners.linear.gradient_descent import Trace, diverging
-from voisin.learners.linear.kernels.least_squares import Floats, lengths
+from voisin.learners.linear.least_squares import lengths
 from voisin.learners.linear.report import formula, term_name
 from voisin.learners.linear.summary import Equation
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.outcome import largest
+from voisin.recipe.inputs import Floats
 
 # The table has the first steps, which can be checked by hand, and a few of the later ones.
 _FIRST_STEPS, _LATER_STEPS = 10, 5

@@ -25,11 +25,13 @@ from voisin.learners.arguments import (
 )
 from voisin.learners.learner import Params, Predictions, Sample, Search, State
 from voisin.learners.linear.base import LinearLearner, ascending, reduction_state, restore_reduction
-from voisin.learners.linear.kernels.least_squares import EQUAL_ODDS, Floats, Reduction, Solution, scores
+from voisin.learners.linear.kernels import EQUAL_ODDS, scores
+from voisin.learners.linear.least_squares import Reduction, Solution
 from voisin.learners.linear.logistic_solver import LogisticProblem, SolverOptions, hessian_cells
 from voisin.learners.linear.summary import Equation, OddsRatios, unit_errors
 from voisin.locale import Message, msg, plural
 from voisin.notices import Notice, VoisinWarning
+from voisin.recipe.inputs import Floats
 from voisin.recipe.legend import Coding, Legend
 from voisin.recipe.state import expect
 from voisin.table.column import Label

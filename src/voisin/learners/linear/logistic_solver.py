@@ -8,6 +8,9 @@ Newton's method, a very wide one gets L-BFGS from a diagonal, and Hessians take 
 With several equations, each has its own Hessian until the one that couples them is affordable too.
 A sparse matrix gets L-BFGS from a diagonal.
 
+A lasso is smooth as long as no coefficient changes sign. So it takes the same steps, as in OWL-QN: on the
+coefficients that are not 0 or that the loss pulls harder than the penalty, each stopping when it reaches 0.
+
 Costs are reckoned from the shape of the table and never timed, so a fit is the same on every run.
 A product with a small result is written ``np.dot``, since ``@`` would keep the GIL for it.
 """
@@ -23,20 +26,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.linalg import lapack
 
 from voisin import parallel
-from voisin.learners.linear.kernels.descent import (
-    Parabola,
-    StoredCells,
-    sparse_curvatures,
-    sweep_coefficients,
-    sweep_sparse_coefficients,
-)
-from voisin.learners.linear.kernels.least_squares import Floats, Reduction, Solution
+from voisin.learners.linear.least_squares import Reduction, Solution
 from voisin.learners.linear.working_columns import WorkingColumns, each_block
 from voisin.locale import msg
+from voisin.recipe.inputs import Floats
 
 # A Hessian weights 256 KB at a time, to stay in the cache, but never too few rows for a quick product.
 _CELLS_SCALED, _LEAST_ROWS_SCALED, _ROWS_SCALED_PER_COLUMN = 1 << 15, 256, 8
@@ -55,8 +51,10 @@ _DAMPINGS = (1e-15, 1e-13, 1e-10, 1e-7, 1e-4, 1.0)
 _SUFFICIENT_DECREASE = 1e-4
 # A refused move shrinks to about half or less, but keeps this share. So many trials leave only rounding.
 _LEAST_SHRUNK, _MOST_TRIALS = 0.1, 50
-# A lasso's step is good enough once a sweep gains no more than this share of what all have gained.
-_SLIGHT, _SLIGHT_IF_SPARSE, _MOST_SWEEPS = 1e-3, 0.2, 100
+# A lasso slopes even where the loss is level. A curvature of this share of the steepest slope bounds a step.
+_LASSO_DAMPING = 1e-3
+# A coefficient that would leave 0 uphill stays there, and the others are solved again, up to so many times.
+_MOST_SOLVES = 4
 
 # What the sum of the losses may be off by.
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)
@@ -116,23 +114,18 @@ class LogisticProblem:
         self._weights = np.full(len(y), 1 / len(y)) if weights is None else weights / self._total
         self._shares = np.asarray(np.bincount(y, self._weights, n_classes), np.float64)
         self._dense = isinstance(X, np.ndarray)
-        self.working = (
-            WorkingColumns.of(X, n_classes, intercept)
-            if self._dense
-            else WorkingColumns.of_sparse(X, intercept)
-        )
+        self.working = WorkingColumns.of(X, n_classes, intercept)
 
     def fit(self, options: SolverOptions) -> Fit:
-        return (
-            self._unpenalised(options) if math.isinf(options.C) and self._dense else self._penalised(options)
-        )
-
-    def _penalised(self, options: SolverOptions) -> Fit:
+        if math.isinf(options.C) and self._dense:
+            return self._unpenalised(options)
         inverses = np.append(0.0, 1 / self.working.units[self.working.kept])
         strengths = inverses / max(options.C * self._total, _LEAST_C)
         ridge, lasso = (1 - options.l1_ratio) * strengths * inverses, options.l1_ratio * strengths
         loss = LogLoss(self.working, self._y, self._weights, self._shares, ridge, lasso)
         point, n_iter, converged = minimise(loss, self._intercept, max(options.tol, _LEAST_TOL), options)
+        if options.l1_ratio and len(point) > 1:
+            point = point - _cheapest_shift(point, ridge, lasso)
         separating = self._lacking_a_class() if math.isinf(options.C) else _NONE
         return Fit(*self.working.equations(point), n_iter, converged, separating=separating)
 
@@ -148,18 +141,16 @@ class LogisticProblem:
 
     def _unpenalised(self, options: SolverOptions) -> Fit:
         working, columns = self._independent(), self._X.shape[1]
-        free, collinear = np.zeros(1 + len(working.kept)), _NONE
-        if len(working.kept) < columns:
-            collinear = np.delete(np.arange(columns), working.kept)
+        free, collinear = np.zeros(1 + len(working.kept)), np.delete(np.arange(columns), working.kept)
         loss = LogLoss(working, self._y, self._weights, self._shares, free, free)
         point, n_iter, converged = minimise(loss, self._intercept, _UNPENALISED_TOL, options)
         if not converged:
             return Fit(*working.equations(point), n_iter, False, collinear)
         gradient = loss.at(point, floored=True)[1]
-        hessian = Hessian(loss, coupled=True)
-        move, information = -hessian.solve(gradient), None
+        factors = [_cholesky(hessian) for hessian in loss.hessians(coupled=True)]
+        move, information = -_centred(_solved(factors, gradient.ravel()).reshape(point.shape)), None
         if len(point) == 1:
-            triangle = working.unscaled(hessian.factors[0].T * self._total**0.5)
+            triangle = working.unscaled(factors[0].T * self._total**0.5)
             information = Reduction(triangle, np.append(working.centre, 0.0), columns, loss.rows)
         separating = self._separating(working, move)
         point = point if len(separating) else point + move
@@ -200,19 +191,22 @@ def minimise(loss: LogLoss, intercept: bool, tol: float, options: SolverOptions)
     point, proba = np.zeros((loss.equations, len(loss.ridge))), loss.class_shares
     odds = np.log(np.where(proba > 0, proba, math.exp(_LEAST_SCORE))) * intercept
     point[:, 0] = odds[1] - odds[0] if len(odds) == 2 else odds - odds.mean()
-    lasso = Lasso if loss.dense else SparseLasso
-    method = lasso(loss) if loss.lasso.any() else Newton(loss, (proba * (1 - proba))[-len(point) :])
+    newton, kinked = Newton(loss, (proba * (1 - proba))[-len(point) :]), loss.lasso.any()
     if options.start is not None:
         warm = loss.working.point(*options.start)
         warm[:, 0] *= intercept
         # After a fit on other rows, the earlier coefficients may be the worse start.
-        point = min(point, warm if loss.lasso.any() else _centred(warm), key=lambda one: loss.at(one)[0])
+        point = min(point, warm if kinked else _centred(warm), key=lambda one: loss.at(one)[0])
     cost, gradient = loss.at(point)
     for steps in range(1, options.max_iter + 1):
-        move, rate = method.step(point, gradient)
+        newton.learn(point, gradient)
+        move, rate = newton.lasso_step(point, gradient) if kinked else newton.step(gradient)
         slight = rate <= tol * tol
         for _ in range(_MOST_TRIALS):
-            new_cost, gradient = loss.at(point + move)
+            trial = point + move
+            if kinked:
+                trial[(trial * point < 0) & (loss.lasso > 0)] = 0
+            new_cost, gradient = loss.at(trial)
             if new_cost - cost <= _ROUNDING - _SUFFICIENT_DECREASE * rate:
                 break
             # To the bottom of the parabola through the two costs, within reason.
@@ -220,7 +214,7 @@ def minimise(loss: LogLoss, intercept: bool, tol: float, options: SolverOptions)
             move, rate = share * move, share * rate
         else:
             return point, steps, slight
-        point, cost = point + move, new_cost
+        point, cost = trial, new_cost
         if options.verbose:
             print(msg("Step {n}: the cost per row is {cost:.8g}.", n=steps, cost=cost), file=sys.stderr)
         if slight:
@@ -229,118 +223,76 @@ def minimise(loss: LogLoss, intercept: bool, tol: float, options: SolverOptions)
 
 
 class Newton:
+    """A step is a move from the latest point, and how fast the cost falls along it."""
+
     def __init__(self, loss: LogLoss, variances: Floats) -> None:
         """``variances`` are those of the classes that have an equation."""
-        self._loss, self._diagonal = loss, variances[:, np.newaxis] + loss.ridge + _LEAST_CURVATURE
-        self._hessian: Hessian | None = None
-        # Each is a move, the change that it made in the gradient, and their product.
-        self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_STEPS_REMEMBERED)
+        self._loss, self._diagonal = loss, (variances[:, np.newaxis] + loss.ridge + _LEAST_CURVATURE).ravel()
+        self._hessians: Floats | None = None
+        self._factors: list[Floats] = []
+        # Each is a move, and the change that it made in the gradient.
+        self._history: deque[tuple[Floats, Floats]] = deque(maxlen=_STEPS_REMEMBERED)
         self._latest: tuple[Floats, Floats] | None = None
         self._passes, self._passes_at_hessian = 0, 1 - _FREE_PASSES
         self._apart, self._coupled = _hessian_costs(loss)
 
-    def step(self, point: Floats, gradient: Floats) -> tuple[Floats, float]:
-        """The move from the latest point, and how fast the cost falls along it."""
+    def learn(self, point: Floats, gradient: Floats) -> None:
         self._passes += 1
         coupled = self._passes >= self._coupled
         renewed = self._passes - self._passes_at_hessian >= (self._coupled if coupled else self._apart)
         if renewed:
-            self._hessian, self._passes_at_hessian = Hessian(self._loss, coupled), self._passes
+            self._hessians, self._factors = self._loss.hessians(coupled), []
+            self._passes_at_hessian = self._passes
         if renewed and (coupled or len(point) == 1):
             self._history.clear()
         elif self._latest is not None:
-            move, change = point - self._latest[0], gradient - self._latest[1]
-            if (product := float(np.vdot(move, change))) > 0:
-                self._history.append((move, change, product))
+            self._history.append(((point - self._latest[0]).ravel(), (gradient - self._latest[1]).ravel()))
         self._latest = point, gradient
-        ascent = self._corrected(gradient) if self._history else self._solve(gradient)
+
+    def step(self, gradient: Floats) -> tuple[Floats, float]:
+        if self._hessians is not None and not self._factors:
+            self._factors = [_cholesky(hessian) for hessian in self._hessians]
+        ascent = _centred(self._ascent(gradient.ravel(), slice(None)).reshape(gradient.shape))
         return -ascent, float(np.vdot(ascent, gradient))
 
-    def _solve(self, gradient: Floats) -> Floats:
-        return _centred(gradient / self._diagonal) if self._hessian is None else self._hessian.solve(gradient)
-
-    def _corrected(self, gradient: Floats) -> Floats:
-        """Nocedal's two loops."""
-        amounts = []
-        for move, change, product in reversed(self._history):
-            amounts.append(np.vdot(move, gradient) / product)
-            gradient = gradient - amounts[-1] * change
-        _, change, product = self._history[-1]
-        ascent = self._solve(gradient) * (product / np.vdot(change, self._solve(change)))
-        for move, change, product in self._history:
-            ascent += (amounts.pop() - np.vdot(change, ascent) / product) * move
-        return ascent
-
-
-class Lasso:
-    """Newton's steps under a lasso, which has no derivative at 0, by coordinate descent on a parabola."""
-
-    _slight = _SLIGHT
-
-    def __init__(self, loss: LogLoss) -> None:
-        self._loss, self._weights = loss, np.hstack(loss.weights)
-        self._X: Any = np.hstack(loss.blocks) if loss.dense else sparse.hstack(loss.blocks).tocsr()
-
-    def step(self, point: Floats, gradient: Floats) -> tuple[Floats, float]:
-        """The move from the latest point, and a least rate at which the cost falls along it."""
-        loss, proba = self._loss, self._loss.proba()
-        weighted, slopes = proba * self._weights, gradient - loss.ridge * point
-        X, curvatures = self._columns(weighted * (1 - proba), point, slopes)
-        parabola = Parabola(X, proba, weighted, slopes, curvatures + _LEAST_CURVATURE, loss.ridge, loss.lasso)
-        goal, changes, mean_changes = point.copy(), np.zeros(proba.shape), np.zeros(loss.rows)
-        gained = 0.0
-        for sweep in range(_MOST_SWEEPS):
-            # Coefficients at 0 mostly stay there, and the next step looks at them again.
-            gain = self._sweep(parabola, sweep == 0, goal, changes, mean_changes)
-            gained += gain
-            if gain <= self._slight * gained:
+    def lasso_step(self, point: Floats, gradient: Floats) -> tuple[Floats, float]:
+        lasso = self._loss.lasso
+        slopes = gradient + np.where(point, lasso * np.sign(point), -gradient.clip(-lasso, lasso))
+        at_kink = (point == 0) & (lasso > 0)
+        free = ~at_kink | (slopes != 0)
+        for _ in range(_MOST_SOLVES):
+            if self._hessians is not None:
+                parts = zip(self._hessians, free.reshape(len(self._hessians), -1), strict=True)
+                damping = _LASSO_DAMPING * abs(slopes).max()
+                self._factors = [_cholesky(hessian[own][:, own], damping) for hessian, own in parts]
+            ascent, places = np.zeros(point.shape), np.flatnonzero(free)
+            ascent.put(places, self._ascent(slopes.take(places), places))
+            uphill = at_kink & (ascent * slopes < 0)
+            if not uphill.any():
                 break
-        move = goal - point
-        return move, -np.vdot(gradient, move) - (loss.lasso * (abs(goal) - abs(point))).sum()
+            free &= ~uphill
+        ascent[uphill] = 0
+        return -ascent, float(np.vdot(ascent, slopes))
 
-    def _columns(self, variances: Floats, point: Floats, slopes: Floats) -> tuple[Any, Floats]:
-        """The columns as a sweep reads them, and the curvature along each coefficient."""
-        return self._X, np.einsum("kr,jr,jr->kj", variances, self._X, self._X)
+    def _ascent(self, slopes: Floats, free: Any) -> Floats:
+        """Nocedal's two loops, on the ``free`` places of a flattened point."""
 
-    def _sweep(self, parabola: Parabola, *others: Any) -> float:
-        return sweep_coefficients(parabola, *others)
+        def solve(vector: Floats) -> Floats:
+            return _solved(self._factors, vector) if self._factors else vector / self._diagonal[free]
 
-
-class SparseLasso(Lasso):
-    _slight = _SLIGHT_IF_SPARSE
-
-    def __init__(self, loss: LogLoss) -> None:
-        super().__init__(loss)
-        self._cells = self._X.data, self._X.indices.astype(np.int32), self._X.indptr.astype(np.intp)
-        self._by_row, self._random = np.empty((loss.rows, 2)), np.random.default_rng(0)
-
-    def _columns(self, variances: Floats, point: Floats, slopes: Floats) -> tuple[Any, Floats]:
-        # Most coefficients are 0, and have no slope that would move them.
-        moving = np.flatnonzero(((point != 0) | (abs(slopes) > self._loss.lasso)).any(axis=0))
-        cells, curvatures = StoredCells(*self._cells, moving, self._by_row), np.zeros(point.shape)
-        sparse_curvatures(cells, variances, curvatures)
-        return cells, curvatures
-
-    def _sweep(self, parabola: Parabola, *others: Any) -> float:
-        # In any fixed order, the levels of two categories would take many times more sweeps.
-        self._random.shuffle(parabola.X.order)
-        return sweep_sparse_coefficients(parabola, *others)
-
-
-class Hessian:
-    """Of the cost, at the latest point."""
-
-    def __init__(self, loss: LogLoss, coupled: bool) -> None:
-        coupled = coupled and _can_couple(loss)
-        # Cholesky's lower triangles: one for each equation, or one for all.
-        self.factors = [_cholesky(hessian, loss.ridge) for hessian in loss.hessians(coupled)]
-
-    def solve(self, gradient: Floats) -> Floats:
-        if len(gradient) == 1:
-            return lapack.dpotrs(self.factors[0], gradient.T, lower=True)[0].T
-        parts = zip(self.factors, gradient.reshape(len(self.factors), -1), strict=True)
-        solved = np.array([lapack.dpotrs(factor, part, lower=True)[0] for factor, part in parts])
-        return _centred(solved.reshape(gradient.shape))
+        pairs = [(move[free], change[free]) for move, change in self._history]
+        history = [(move, change, product) for move, change in pairs if (product := np.dot(move, change)) > 0]
+        if not history:
+            return solve(slopes)
+        amounts = []
+        for move, change, product in reversed(history):
+            amounts.append(np.dot(move, slopes) / product)
+            slopes = slopes - amounts[-1] * change
+        _, change, product = history[-1]
+        ascent = solve(slopes) * (product / np.dot(change, solve(change)))
+        for move, change, product in history:
+            ascent += (amounts.pop() - np.dot(change, ascent) / product) * move
+        return ascent
 
 
 class LogLoss:
@@ -400,20 +352,16 @@ class LogLoss:
         penalty = np.vdot(pull, point) / 2 + sum(abs(point) @ self.lasso)
         return float(sum(losses) + penalty), sum(gradients, pull)
 
-    def proba(self) -> Floats:
-        """(equations, rows), at the latest point."""
-        return np.hstack([proba[-self.equations :] for proba in self._proba])
-
     def hessians(self, coupled: bool) -> Floats:
-        """Of the loss alone, at the latest point: one for each equation, or one for all if ``coupled``."""
+        """At the latest point: one for each equation or, if ``coupled`` and there is room, one for all."""
         count, width = self.equations, len(self.ridge)
-        if len(self.blocks) == 1:
-            return self._hessians_of(0, coupled)
+        coupled = coupled and _can_couple(self)
         size = (count * width) ** 2 if coupled else count * width**2
         total: Any = 0.0
         # A few blocks at a time, lest all their Hessians be held at once. They are still added in order.
         for group in parallel.blocks(len(self.blocks), parallel.threads() * (1 + _CELLS_HELD // size)):
             total = sum(parallel.run(lambda block: self._hessians_of(block, coupled), range(*group)), total)
+        np.einsum("kjj->kj", total)[:] += np.tile(self.ridge + _LEAST_CURVATURE, count // len(total))
         return total
 
     def _hessians_of(self, block: int, coupled: bool) -> Floats:
@@ -436,15 +384,34 @@ def _centred(move: Floats) -> Floats:
     return move if len(move) == 1 else move - move.sum(axis=0) / len(move)
 
 
-def _cholesky(hessian: Floats, ridge: Floats) -> Floats:
-    diagonal = hessian.reshape(-1)[:: len(hessian) + 1].reshape(-1, len(ridge))
-    undamped = diagonal + ridge + _LEAST_CURVATURE
+def _cheapest_shift(point: Floats, ridge: Floats, lasso: Floats) -> Floats:
+    """What to take from every equation for the least penalty, which a lasso's steps are slow to find.
+
+    Between two coefficients the penalty is a parabola. The best is the median of them and of those bottoms.
+    """
+    balances = np.arange(-len(point), len(point) + 1, 2) / len(point)
+    bottoms = (ridge * point.mean(axis=0) + np.outer(balances, lasso)) / (ridge + _LEAST_CURVATURE)
+    return np.median(np.vstack([point, bottoms]), axis=0)
+
+
+def _cholesky(hessian: Floats, added: float = 0.0) -> Floats:
+    """The lower triangle, once something is ``added`` to the diagonal. The Hessian is overwritten."""
+    undamped = hessian.diagonal() + added
     for damping in _DAMPINGS:
-        np.multiply(undamped, 1 + damping, out=diagonal)
+        np.fill_diagonal(hessian, undamped * (1 + damping))
         factor, failed = lapack.dpotrf(hessian.T, lower=True)
         if not failed:
             break
     return factor
+
+
+def _solved(factors: list[Floats], vector: Floats) -> Floats:
+    """Each factor has its own stretch of the vector."""
+    solved, start = np.empty(len(vector)), 0
+    for factor in filter(len, factors):
+        own = slice(start, start := start + len(factor))
+        solved[own] = lapack.dpotrs(factor, vector[own], lower=True)[0]
+    return solved
 
 
 def _can_couple(loss: LogLoss) -> bool:

@@ -31,18 +31,13 @@ from voisin.learners.linear.gradient_descent import (
     Trace,
     passes_allowed,
 )
-from voisin.learners.linear.kernels.least_squares import (
-    TOLERANCE,
-    Floats,
-    Reduction,
-    Solution,
-    lengths,
-    scores,
-)
+from voisin.learners.linear.kernels import scores
+from voisin.learners.linear.least_squares import TOLERANCE, Reduction, Solution, lengths
 from voisin.learners.linear.sparse import SparseColumns, least_squares
 from voisin.learners.linear.summary import Equation, LinearSummary, LineComparison
 from voisin.locale import Message, msg, plural
 from voisin.notices import Notice
+from voisin.recipe.inputs import Floats
 from voisin.recipe.legend import Coding, Legend
 from voisin.recipe.state import expect
 

@@ -14,13 +14,14 @@ from voisin.document.charts import Axis, Bars, Chart, Line, Panels, Points, Segm
 from voisin.errors import abridge
 from voisin.learners.decision import threshold_outcome, threshold_rule
 from voisin.learners.learner import Case, Evidence
-from voisin.learners.linear.kernels.least_squares import Floats, scores
+from voisin.learners.linear.kernels import scores
 from voisin.learners.linear.logistic import LogisticRegression
 from voisin.learners.linear.regression import LinearRegression, LinearRegressor
 from voisin.learners.linear.summary import INTERCEPT, Equation, LinearSummary, LineComparison, OddsRatios
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.outcome import largest
 from voisin.metrics.report import cloud, residual_charts
+from voisin.recipe.inputs import Floats
 from voisin.recipe.legend import Feature, Legend, level_text
 
 # The most that a reader can take in: in a table of coefficients, a formula and a chart.

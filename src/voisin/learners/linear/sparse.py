@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from voisin import parallel
-from voisin.learners.linear.kernels.descent import add_curvature
-from voisin.learners.linear.kernels.least_squares import Floats, lengths
+from voisin.learners.linear.kernels import add_curvature
+from voisin.learners.linear.least_squares import lengths
+from voisin.recipe.inputs import Floats
 
 # Each block gives a figure for every column, so it must hold many more cells than that. The blocks depend
 # on the matrix alone, so the bits of their sums do not depend on the threads.

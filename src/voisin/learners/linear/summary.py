@@ -11,11 +11,13 @@ from scipy import special
 from scipy.linalg import lapack
 
 from voisin.document.display import Displayed, written_by
-from voisin.learners.linear.kernels.least_squares import Floats, Reduction, Solution, lengths, scores
+from voisin.learners.linear.kernels import scores
+from voisin.learners.linear.least_squares import Reduction, Solution, lengths
 from voisin.locale import msg
 from voisin.metrics.outcome import or_none
 from voisin.notices import Notice
 from voisin.parallel import serial_blas
+from voisin.recipe.inputs import Floats
 from voisin.recipe.legend import Legend
 from voisin.table.column import Label
 

@@ -12,8 +12,9 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from voisin import parallel
-from voisin.learners.linear.kernels.least_squares import Floats, lengths
+from voisin.learners.linear.least_squares import lengths
 from voisin.learners.linear.sparse import SparseColumns, row_parts
+from voisin.recipe.inputs import Floats
 
 Result = TypeVar("Result")
 
@@ -49,7 +50,9 @@ class WorkingColumns:
     mixing: Floats | None = None
 
     @classmethod
-    def of(cls, X: NDArray[Any], n_classes: int, intercept: bool) -> WorkingColumns:
+    def of(cls, X: Any, n_classes: int, intercept: bool) -> WorkingColumns:
+        if sparse.issparse(X):
+            return cls._of_sparse(X, intercept)
         rows, width = len(X), 1 + X.shape[1]
         parts, cells = _parts(rows, width + _CELLS_PER_CLASS * n_classes), np.empty(rows * width)
         blocks = [cells[part.start * width : part.stop * width].reshape(width, -1) for part in parts]
@@ -76,7 +79,7 @@ class WorkingColumns:
         return cls(parts, blocks, means, deviations, centre, units, np.arange(len(units)))
 
     @classmethod
-    def of_sparse(cls, X: Any, intercept: bool) -> WorkingColumns:
+    def _of_sparse(cls, X: Any, intercept: bool) -> WorkingColumns:
         columns = SparseColumns.of(X, intercept)
         kept, units = columns.kept, np.maximum(columns.spreads, _LEAST_UNIT)
         scaled = columns.matrix(units)

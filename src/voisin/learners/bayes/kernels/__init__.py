@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.errors import VoisinError
 from voisin.jit.compiling import kernel, plain_floats
-from voisin.learners.linear.kernels.least_squares import Floats, to_probabilities
+from voisin.learners.linear.kernels import to_probabilities
 from voisin.locale import msg
+from voisin.recipe.inputs import Floats
 
 Positions = NDArray[np.intp]
 

@@ -1,12 +1,9 @@
-"""Least squares on any number of rows: their Reduction, its coefficients, and the predictions.
+"""Least squares on any number of rows: their Reduction, and its Solution.
 
 With each row multiplied by the root of its weight, [1, X - origin, Y - origin] = QR. Q preserves
 lengths, so R gives the same sum of squares as the rows for every choice of coefficients. Triangles of
 separate blocks, stacked and factorised again, give the triangle of all their rows. No product XᵀX is
 ever formed, so the digits lost are those of the condition number and not of its square.
-
-In a prediction, each row is summed alone, from the first column to the last, so that its bits depend
-neither on the batch nor on the threads. BLAS makes no such promise.
 """
 
 from __future__ import annotations
@@ -18,14 +15,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.linalg import lapack
 
 from voisin import parallel
-from voisin.jit.compiling import kernel, plain_floats
-from voisin.parallel import serial_blas
-
-Floats = NDArray[np.float64]
+from voisin.recipe.inputs import Floats
 
 # A block stays in the processor's cache. Its size depends on nothing but the width, so neither do the bits.
 _CELLS_PER_BLOCK = 1 << 15
@@ -42,11 +35,6 @@ _SAFE_LENGTH = 1e140
 TOLERANCE = 1e-7
 # What is left of a column may also be no more than the rounding of its cells.
 _ROUNDING = 2 * np.finfo(np.float64).eps
-
-# Enough work to be worth handing to another thread.
-_PRODUCTS_PER_TASK = 1 << 19
-# Log-odds nearer than this give equal probabilities, and any farther apart give unequal ones.
-EQUAL_ODDS = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +145,7 @@ class Solution:
         cls, reduction: Reduction, fit_intercept: bool, tol: float = TOLERANCE, positive: bool = False
     ) -> Solution:
         columns, means = reduction.columns, reduction.means
-        with serial_blas:
+        with parallel.serial_blas:
             system = reduction.system(fit_intercept)
             noise = _ROUNDING * abs(means[:columns] * reduction.triangle[0, 0])
             floors = np.maximum(tol * lengths(system[:, :columns]), noise)
@@ -180,35 +168,17 @@ def _without_collinear(system: Floats, floors: Floats) -> tuple[NDArray[np.intp]
     columns = len(floors)
     if len(system) >= columns and (abs(system.diagonal()[:columns]) > floors).all():
         return np.arange(columns), system
-    # The kernel writes one position for each column that it keeps.
-    system, kept = np.array(system, order="C"), np.empty(columns, np.intp)
-    return kept[: _rotate(system, floors, kept)], system
-
-
-@kernel
-def _rotate(system: Floats, floors: Floats, kept: NDArray[np.intp]) -> int:
-    """Each column left out leaves one more row to clear below the diagonal, by Givens's rotations."""
-    count = 0
-    for column in range(len(floors)):
-        stop, length = min(column + 1, len(system)), 0.0
-        for row in range(count, stop):
-            length = math.hypot(length, system[row, column])
-        if length <= floors[column]:
-            continue
-        for row in range(count + 1, stop):
-            upper, lower = system[count, column:], system[row, column:]
-            if lower[0] != 0:
-                length = math.hypot(upper[0], lower[0])
-                cosine, sine = upper[0] / length, lower[0] / length
-                for j in range(len(upper)):
-                    upper[j], lower[j] = (
-                        cosine * upper[j] + sine * lower[j],
-                        cosine * lower[j] - sine * upper[j],
-                    )
-                lower[0] = 0.0
-        kept[count] = column
-        count += 1
-    return count
+    system, kept = system.copy(), list[int]()
+    for column, floor in enumerate(floors):
+        # Each column left out leaves one more row to clear below the diagonal, by Householder's reflection.
+        band = system[len(kept) : column + 1, column:]
+        if (length := float(lengths(band[:, 0]))) > floor:
+            kept.append(column)
+            mirror = band[:, 0] / math.copysign(length, band[0, 0])
+            mirror[0] += 1
+            band -= np.outer(mirror / mirror[0], mirror @ band)
+            band[1:, 0] = 0
+    return np.array(kept, np.intp), system
 
 
 def _non_negative(matrix: Floats, target: Floats) -> Floats:
@@ -217,51 +187,3 @@ def _non_negative(matrix: Floats, target: Floats) -> Floats:
     units = lengths(matrix)
     units[units == 0] = 1.0
     return nnls(matrix / units, target)[0] / units
-
-
-def scores(X: Any, coef: Floats, intercept: Floats, as_proba: bool = False) -> Floats:
-    """(rows, equations). ``as_proba`` takes the scores for log-odds, and gives probabilities."""
-    # One equation for two classes gives the log-odds of the second. The first has the score 0.
-    first = int(as_proba and len(coef) == 1)
-    out = np.zeros((X.shape[0], first + len(coef)))
-    coef, intercept = plain_floats(coef), plain_floats(intercept)
-    # The kernel checks no bound, and a user may have set coef_ by hand.
-    if coef.shape != (len(intercept), X.shape[1]):
-        raise ValueError("coef_ and intercept_ do not match the columns of X")
-    size = 1 + _PRODUCTS_PER_TASK // coef.size
-    if type(X) is not np.ndarray and sparse.issparse(X):
-        out[:, first:] = X @ coef.T + intercept
-        if as_proba:
-            to_probabilities(out)
-    elif len(X) <= size:
-        _score(plain_floats(X), coef, intercept, as_proba, out)
-    else:
-        parts = [slice(*bounds) for bounds in parallel.blocks(len(X), size)]
-        parallel.run(lambda part: _score(plain_floats(X[part]), coef, intercept, as_proba, out[part]), parts)
-    return out
-
-
-@kernel
-def _score(X: Floats, coef: Floats, intercept: Floats, as_proba: bool, out: Floats) -> None:
-    first = out.shape[1] - len(coef)
-    for row in range(len(X)):
-        for equation in range(len(coef)):
-            total = intercept[equation]
-            for column in range(X.shape[1]):
-                total += coef[equation, column] * X[row, column]
-            out[row, first + equation] = total
-    if as_proba:
-        to_probabilities(out)
-
-
-@kernel
-def to_probabilities(out: Floats) -> None:
-    for row in range(len(out)):
-        top, total = out[row, 0], 0.0
-        for label in range(out.shape[1]):
-            top = out[row, label] if out[row, label] > top else top
-        for label in range(out.shape[1]):
-            out[row, label] = math.exp(out[row, label] - top) if top - out[row, label] > EQUAL_ODDS else 1.0
-            total += out[row, label]
-        for label in range(out.shape[1]):
-            out[row, label] /= total
