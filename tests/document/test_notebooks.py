@@ -10,7 +10,7 @@ import pytest
 from pypdf import PdfReader
 
 import voisin as vs
-from voisin.document.blocks import charts_in
+from voisin.document.blocks import parts_in
 from voisin.document.display import Displayed
 
 # A warning would stand in red under a cell.
@@ -93,7 +93,7 @@ def test_exercises_by_hand(run):
     assert re.search(r"-32 .*\n +2 +1,32 ", names["descente"].text())
     assert "diverge" in names["divergence"].text()
     # A notebook shows the short form.
-    assert [len(list(charts_in(one.document().blocks))) for one in (line, names["divergence"])] == [1, 2]
+    assert [len(list(parts_in(one.document().blocks))) for one in (line, names["divergence"])] == [1, 2]
     assert names["matrice"].counts.tolist() == [[43, 11], [5, 28]]
 
 

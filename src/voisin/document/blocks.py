@@ -233,8 +233,9 @@ class GridText:
         floors = [self._floor(column, measure) for column in range(len(widths))]
         bodies = [max([floor, *(measure(row[i]) for row in self.rows)]) for i, floor in enumerate(floors)]
         for least in (bodies, floors):
-            while span(widths, gap) > room and (loose := [i for i, w in enumerate(widths) if w > least[i]]):
-                widths[max(loose, key=widths.__getitem__)] -= 1
+            cuts = sorted((-at, i) for i, width in enumerate(widths) for at in range(width, least[i], -1))
+            for _, column in cuts[: max(span(widths, gap) - room, 0)]:
+                widths[column] -= 1
         return widths
 
     def _floor(self, column: int, measure: _Count) -> int:
@@ -280,14 +281,13 @@ def _text(cell: Cell, spec: str = "") -> Text:
     return Number(cell.item() if isinstance(cell, np.generic) else cell, spec)
 
 
-def charts_in(blocks: Sequence[Block]) -> Iterator[Chart]:
+def parts_in(blocks: Sequence[Block], kind: Any = Chart) -> Iterator[Any]:
+    """Those of a kind at every depth, among the charts and the sections and panels that a report names."""
     for block in blocks:
-        if isinstance(block, Chart):
+        inner = block.blocks if isinstance(block, Section) else getattr(block, "charts", ())
+        if isinstance(block, kind) and (isinstance(block, Chart) or (inner and block.title is not None)):
             yield block
-        elif isinstance(block, Panels):
-            yield from block.charts
-        elif isinstance(block, Section):
-            yield from charts_in(block.blocks)
+        yield from parts_in(inner, kind)
 
 
 def as_data(blocks: Sequence[Block | Text], lang: Language | None) -> list[Any]:

@@ -265,7 +265,7 @@ class Chart:
 
     def save(self, path: str | os.PathLike[str], lang: Language | None = None) -> None:
         """Write the chart as a picture: FILE.svg or FILE.png."""
-        _renderer("typesetting:save_chart")(self, path, language(lang or self.lang))
+        _renderer("formats:save_chart")(self, path, language(lang or self.lang))
 
     def __repr__(self) -> str:
         return f"Chart({render(self.title, self.lang)!r})"

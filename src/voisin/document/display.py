@@ -1,20 +1,25 @@
-"""What makes a result show itself: in a terminal, in a notebook and in a report."""
+"""What makes a result show itself, whole or by the title of a part: in a terminal, a notebook or a report."""
 
 from __future__ import annotations
 
 import copy
 import pkgutil
-from collections.abc import Callable
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-from voisin.document.blocks import Document, charts_in
+from voisin.document.blocks import Document, Section, joined, parts_in
 from voisin.document.charts import Chart, Panels
 from voisin.document.text import written
-from voisin.document.titles import figures_in, find, find_sections, sections_in
-from voisin.errors import check_choice
-from voisin.locale import LANGUAGES, Language, language, msg
+from voisin.errors import VoisinError, check_choice, choices_among
+from voisin.locale import LANGUAGES, Language, Message, language, msg, render
 
+_Titled = TypeVar("_Titled", bound=Section | Chart | Panels)
+_Figure = TypeVar("_Figure", Chart, Panels)
+
+_ARTICLES = {"the", "le", "la", "les", "l"}
 # A chart no wider than this was sized to stand among others, and grows when it is taken alone.
 _PANEL_WIDTH = 175
 
@@ -62,28 +67,26 @@ class Displayed:
     def charts(self, **options: Any) -> dict[str, Chart]:
         """The charts of the report, by their English titles."""
         found: dict[str, Chart] = {}
-        for chart in charts_in(self.full_document(**options).blocks):
+        for chart in parts_in(self.full_document(**options).blocks):
             title = written(chart.title, "en")
-            found[f"{title} ({len(found) + 1})" if title in found else title] = replace(
-                chart, lang=self._lang
-            )
+            found[f"{title} ({len(found) + 1})" if title in found else title] = self._alone(chart)
         return found
 
     def chart(self, name: str, **options: Any) -> Chart | Panels:
         """One chart or figure of the report, by its title or some words of it, in English or French."""
-        figures = list(figures_in(self.full_document(**options).blocks))
-        found = find(str(name), figures, msg('There is no chart "{name}".', name=str(name)))[0]
-        if isinstance(found, Chart) and found.size and found.size[0] <= _PANEL_WIDTH:
-            found = replace(found, size=None)
-        return replace(found, lang=self._lang)
+        figures = list(parts_in(self.full_document(**options).blocks, Chart | Panels))
+        found: Chart = _find(str(name), figures, msg('There is no chart "{name}".', name=str(name)))[0]
+        return self._alone(found)
 
     def section(self, name: str, **options: Any) -> Excerpt:
         """One section of the report, by its title or some words of it, in English or French."""
-        found = find_sections(str(name), list(sections_in(self.full_document(**options).blocks)))[0]
+        found = find_sections(str(name), list(parts_in(self.full_document(**options).blocks, Section)))[0]
         return Excerpt(Document(found.title, found.blocks)).in_language(self._lang)
 
-    def __str__(self) -> str:
-        return self.text()
+    def _alone(self, figure: _Figure) -> _Figure:
+        if isinstance(figure, Chart) and figure.size and figure.size[0] <= _PANEL_WIDTH:
+            figure = replace(figure, size=None)
+        return replace(figure, lang=self._lang)
 
     def __repr__(self) -> str:
         return self.text()
@@ -102,3 +105,36 @@ class Excerpt(Displayed):
 
     def document(self) -> Document:
         return self.content
+
+
+def with_title(name: str, parts: Sequence[_Titled]) -> list[_Titled]:
+    """Case, accents, punctuation and articles do not count."""
+    wanted = _words(name)
+    return [part for part in parts if wanted and wanted in _titles(part)]
+
+
+def find_sections(name: str, sections: Sequence[Section]) -> list[Section]:
+    return _find(name, sections, msg('There is no section "{name}".', name=name))
+
+
+def _find(name: str, parts: Sequence[_Titled], missing: Message) -> list[_Titled]:
+    """The parts with this title, or else with the only title that holds these words."""
+    if found := with_title(name, parts):
+        return found
+    wanted = set(_words(name))
+    found = [part for part in parts if wanted and any(map(wanted.issubset, _titles(part)))]
+    names = list({render(part.title): msg('"{name}"', name=part.title) for part in found or parts}.values())
+    if not found:
+        raise VoisinError(joined([missing, choices_among(names)], " ") if parts else missing)
+    if len(names) > 1:
+        raise VoisinError(msg('"{name}" could be {names}. Give the whole title.', name=name, names=names))
+    return found
+
+
+def _titles(part: _Titled) -> list[list[str]]:
+    return [_words(render(part.title, lang)) for lang in LANGUAGES]
+
+
+def _words(text: str) -> list[str]:
+    letters = (c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
+    return [word for word in re.findall(r"[^\W_]+", "".join(letters)) if word not in _ARTICLES]

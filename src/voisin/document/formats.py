@@ -1,4 +1,4 @@
-"""A Document as HTML or PDF.
+"""A Document as HTML or PDF, and a chart as SVG or PNG. Typst needs no network and no other program.
 
 It is first laid out once: put into one language, with its sections numbered and its charts drawn. That
 gives JSON values alone, which these formats and Markdown only dress, so they cannot disagree.
@@ -8,34 +8,27 @@ from __future__ import annotations
 
 import functools
 import itertools
+import json
 import math
+import os
+import pickle
 import re
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-from voisin.document.blocks import (
-    Block,
-    Bullets,
-    Code,
-    Divider,
-    Document,
-    Facts,
-    Formula,
-    Grid,
-    GridText,
-    Listing,
-    Paragraph,
-    Prose,
-    Quote,
-    Section,
-)
+from voisin.document import blocks as kinds
+from voisin.document.blocks import Block, Document, GridText, Section
 from voisin.document.charts import Chart, Panels
 from voisin.document.drawing import values
-from voisin.document.drawing.plot import AREAS, Plot, shared_legend
+from voisin.document.drawing.plot import AREAS, Plot, shared_legend, titled_picture
 from voisin.document.drawing.scales import on_one_scale
 from voisin.document.text import OPTION, runs, span, width_of, wrap, written
-from voisin.document.typesetting import typeset_report
+from voisin.errors import VoisinError
 from voisin.locale import Language, Text, language, msg
+from voisin.table.write.files import replacing
 
 Node = dict[str, Any]
 
@@ -59,6 +52,12 @@ _LINES_KEPT_TOGETHER = (16, 30)
 # A shorter table saves too little of a page by standing in two halves.
 _FOLDED_FROM_ROWS = 14
 
+_ANSWER = "import pickle, sys; sys.stdout.buffer.write(pickle.load(sys.stdin.buffer)())"
+_first_to_typeset = functools.cache(os.getpid)
+_PICTURE = b'#set page(width: auto, height: auto, margin: 0pt)\n#image(bytes(sys.inputs.svg), format: "svg")'
+# Three for each pixel of the SVG.
+_PIXELS_PER_INCH = 288
+
 
 def page(document: Document, lang: Language) -> str:
     """HTML that holds no script and asks for no other file."""
@@ -79,16 +78,45 @@ def chart_fragment(chart: Chart | Panels) -> str:
 
 
 def _html(template: str, document: Document, lang: Language, numbered: bool) -> str:
-    layout = _fitted_to_phone(lay_out(document, lang, contents=numbered, readable=True))
+    layout = lay_out(document, lang, contents=numbered, readable=True)
+    for grid in _walk(layout["nodes"], "grid"):
+        grid["stacked"] = _stacks_on_phone(_text_of(grid))
     return str(_templates().get_template(template).render(layout, numbered=numbered))
 
 
 def pdf(document: Document, lang: Language) -> bytes:
+    """Text reaches the template as JSON, so none is read as markup."""
     layout = lay_out(document, lang)
     for grid in _walk(layout["nodes"], "grid"):
         grid |= _folded(grid)
         grid |= _fitted_to_paper(_text_of(grid))
-    return typeset_report(layout)
+    template = (Path(__file__).parent / "templates" / "report.typ").read_bytes()
+    return _typeset(template, sys_inputs={"document": json.dumps(layout)})
+
+
+def save_chart(chart: Chart, path: str | os.PathLike[str], lang: Language) -> None:
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".svg", ".png"):
+        raise VoisinError(
+            msg('A chart cannot be saved as "{path}". End the name with .svg or .png.', path=os.fspath(path))
+        )
+    svg = titled_picture(chart, lang).svg
+    picture = svg.encode()
+    if suffix == ".png":
+        picture = _typeset(_PICTURE, sys_inputs={"svg": svg}, format="png", ppi=_PIXELS_PER_INCH)
+    with replacing(path) as draft:
+        draft.write_bytes(picture)
+
+
+def _typeset(source: bytes, **options: Any) -> bytes:
+    """Typst's threads do not survive a fork, so in a child of a process that used it, a new Python does."""
+    if _first_to_typeset() == os.getpid():
+        import typst
+
+        return bytes(typst.compile(source, **options))
+    call = pickle.dumps(functools.partial(_typeset, source, **options))
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    return subprocess.check_output([sys.executable, "-P", "-c", _ANSWER], input=call, env=environment)
 
 
 def lay_out(document: Document, lang: Language, contents: bool = True, readable: bool = False) -> Node:
@@ -139,37 +167,38 @@ class _NodeBuilder:
 
     def block(self, block: Block) -> Node | None:
         match block:
-            case Paragraph():
+            case kinds.Paragraph():
                 return {"kind": "paragraph", "text": self.text(block.text), "lead": block.lead}
-            case Bullets() if block.items:
+            case kinds.Bullets() if block.items:
                 return {"kind": "bullets", "lines": [self.text(item) for item in block.items]}
-            case Facts() if block.pairs:
+            case kinds.Facts() if block.pairs:
                 pairs = [[self.text(name), self.text(value)] for name, value in block.pairs]
                 many = len(pairs) >= _MANY_FACTS and all(
                     len(name + value) <= _SHORT_FACT for name, value in pairs
                 )
                 return {"kind": "facts", "pairs": pairs, "many": many}
-            case Code():
+            case kinds.Code():
                 return {"kind": "code", "lines": [self.text(line) for line in block.lines]}
-            case Formula():
+            case kinds.Formula():
                 steps = [self.text(step) for step in block.steps]
                 return {"kind": "formula", "left": self.text(block.left), "steps": steps}
-            case Grid() if block.header:
-                marked = sorted([int(row), int(column)] for row, column in block.marked)
+            case kinds.Grid() if block.header:
+                columns = range(len(block.header))
+                marked = [[(row, i) in block.marked for i in columns] for row in range(len(block.rows))]
                 cells = vars(GridText.of(block, self.lang))
                 return {"kind": "grid", "caption": self.text(block.caption), "marked": marked} | cells
-            case Prose() if block.spans:
+            case kinds.Prose() if block.spans:
                 spans = [
                     {"lines": list(map(self.text, s.text.split("\n"))), "styles": s.styles, "link": s.link}
                     for s in block.spans
                 ]
                 return {"kind": "prose", "spans": spans}
-            case Listing():
+            case kinds.Listing():
                 entries = [list(self.blocks(item, ())) for item in block.items]
                 return {"kind": "listing", "start": block.start, "entries": entries}
-            case Quote():
+            case kinds.Quote():
                 return {"kind": "quote", "nodes": list(self.blocks(block.blocks, ()))}
-            case Divider():
+            case kinds.Divider():
                 return {"kind": "divider"}
             case Chart():
                 return self.figure(Panels([block]))
@@ -242,21 +271,17 @@ def _templates() -> Any:
     return environment
 
 
-def _fitted_to_phone(layout: Node) -> Node:
+def _stacks_on_phone(cells: GridText) -> bool:
     """On a phone, a table of words that does not fit gives each row a paragraph of its own.
 
     One of numbers is read down its columns, so it scrolls, behind its first column.
     """
+    if all(cells.numeric[1:]) or len(cells.header) > _MOST_STACKED:
+        return False
     room, gap = _PHONE
-    for grid in _walk(layout["nodes"], "grid"):
-        cells = _text_of(grid)
-        widths = cells.widths(room, gap)
-        wraps = any(
-            len(cell) > 2 * width for row in cells.rows for cell, width in zip(row, widths, strict=True)
-        )
-        worded = not all(cells.numeric[1:]) and len(widths) <= _MOST_STACKED
-        grid["stacked"] = worded and (wraps or span(widths, gap) > room)
-    return layout
+    widths = cells.widths(room, gap)
+    wraps = any(len(cell) > 2 * width for row in cells.rows for cell, width in zip(row, widths, strict=True))
+    return wraps or span(widths, gap) > room
 
 
 def _printed_width(text: str) -> int:
@@ -272,13 +297,17 @@ def _folded(grid: Node) -> Node:
     if span(_text_of(grid).widths(half, gap, _printed_width), gap) > half:
         return {}
     height = math.ceil(len(rows) / 2)
-    pairs = itertools.zip_longest(rows[:height], rows[height:], fillvalue=[""] * size)
+
+    def halves(lines: list[Any], blank: Any) -> list[Any]:
+        pairs = itertools.zip_longest(lines[:height], lines[height:], fillvalue=[blank] * size)
+        return [[*left, blank, *right] for left, right in pairs]
+
     return {
         "header": [*grid["header"], "", *grid["header"]],
-        "rows": [[*left, "", *right] for left, right in pairs],
+        "rows": halves(rows, ""),
+        "marked": halves(grid["marked"], False),
         "fold": size,
         "numeric": [True] * (2 * size + 1),
-        "marked": [[row % height, column + row // height * (size + 1)] for row, column in grid["marked"]],
     }
 
 

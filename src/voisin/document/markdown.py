@@ -120,11 +120,13 @@ def _markdown_node(node: Node) -> Iterator[str]:
             yield _fenced([f"{start} = {step}" for start, step in zip(starts, node["steps"], strict=False)])
         case "grid":
             yield f"*{_escape(node['caption'])}*" if node["caption"] else ""
-            rows = [[_escape(cell) for cell in row] for row in node["rows"]]
-            for row, column in node["marked"]:
-                rows[row][column] = rows[row][column] and f"**{rows[row][column]}**"
+            rows = [list(map(_cell, *row)) for row in zip(node["rows"], node["marked"], strict=True)]
             rules = ["---:" if numeric else "---" for numeric in node["numeric"]]
             yield _markdown_table([_escape(cell) for cell in node["header"]], rows, rules)
+
+
+def _cell(text: str, marked: bool) -> str:
+    return f"**{_escape(text)}**" if marked and text.strip() else _escape(text)
 
 
 def _markdown_panels(titles: list[str], links: list[str], in_row: int) -> Iterator[str]:

@@ -9,18 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import IO
 
-from voisin.document.blocks import (
-    Block,
-    Bullets,
-    Code,
-    Document,
-    Facts,
-    Formula,
-    Grid,
-    GridText,
-    Paragraph,
-    Section,
-)
+from voisin.document import blocks as kinds
+from voisin.document.blocks import Block, Document, Grid, GridText, Section
 from voisin.document.text import NARROWEST, runs, shorten, span, width_of, wrap, written
 from voisin.locale import Language, language, plural
 
@@ -76,18 +66,18 @@ def _block(block: Block, lang: Language, width: int) -> Iterator[Line]:
             for position, lines in enumerate(_blocks(block.blocks, lang, width - len(_GAP))):
                 yield from [[]] if position else _wrapped(written(block.title, lang), width, "bold cyan")
                 yield from ([(_GAP, ""), *line] for line in lines)
-        case Paragraph():
+        case kinds.Paragraph():
             yield from _wrapped(written(block.text, lang), width, "bold" if block.lead else "")
-        case Bullets():
+        case kinds.Bullets():
             for item in block.items:
                 yield from _wrapped(written(item, lang), width, first="- ")
-        case Facts():
+        case kinds.Facts():
             yield from _facts([(written(k, lang), written(v, lang)) for k, v in block.pairs], width)
         case Grid():
             yield from _grid(block, lang, width)
-        case Code():
+        case kinds.Code():
             yield from ([(written(line, lang), "")] for line in block.lines)
-        case Formula():
+        case kinds.Formula():
             left = written(block.left, lang)
             for position, step in enumerate(block.steps):
                 start = " " * width_of(left) if position else left

@@ -9,18 +9,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from voisin.document.assembly import Item, assemble, choose_sections, commented
+from voisin.document.assembly import Item, assemble, choose_sections, commented, read_text
 from voisin.document.blocks import Document, joined
 from voisin.document.charts import Chart, Panels
 from voisin.document.display import Displayed, Excerpt
-from voisin.document.prose import read_text
 from voisin.errors import VoisinError, check_choice, follows_lang
 from voisin.locale import LANGUAGES, Language, language, msg, render
 from voisin.options import option
 from voisin.table.read.sources import PathLike, located
 from voisin.table.write.files import check_output, write_together
 
-_FORMATS = {".html": "html", ".htm": "html", ".pdf": "pdf", ".md": "markdown"}
 _TODAY = ("today", "aujourd'hui", "aujourd’hui", "aujourdhui")
 _MONTHS = msg("January February March April May June July August September October November December")
 
@@ -63,7 +61,7 @@ def report(
     given = list(result) if isinstance(result, list | tuple) else [result]
     if not given:
         raise VoisinError(msg("The list is empty. Put texts, results or charts in it."))
-    target = check_report_path(path)
+    target = _checked_path(path)
     check_output(target, comments, *(item for item in given if isinstance(item, os.PathLike)))
     if not lang:
         own = [getattr(item, "_lang" if isinstance(item, Displayed) else "lang", None) for item in given]
@@ -104,10 +102,9 @@ def _dated(date: Any, lang: Language) -> str | None:
     return f"{day} {render(_MONTHS, lang).split()[date.month - 1]} {date.year}"
 
 
-def check_report_path(path: str | os.PathLike[str]) -> Path:
-    """Refuse a name that cannot be written. A command calls this before it starts a long study."""
+def _checked_path(path: str | os.PathLike[str]) -> Path:
     target = located(path)
-    if target.suffix.lower() not in _FORMATS:
+    if target.suffix.lower() not in (".html", ".htm", ".pdf", ".md"):
         raise VoisinError(
             msg(
                 'A report cannot be written as "{path}". End the name with .html, .pdf or .md.',
@@ -119,20 +116,14 @@ def check_report_path(path: str | os.PathLike[str]) -> Path:
 
 
 def _files(document: Document, lang: Language, target: Path) -> dict[Path, bytes]:
-    """Each renderer is imported only if it is used."""
-    match _FORMATS[target.suffix.lower()]:
-        case "html":
-            from voisin.document.formats import page
+    from voisin.document import formats, markdown
 
-            return {target: page(document, lang).encode()}
-        case "pdf":
-            from voisin.document.formats import pdf
-
-            return {target: pdf(document, lang)}
-    from voisin.document.markdown import markdown
-
+    if (suffix := target.suffix.lower()) != ".md":
+        return {
+            target: formats.pdf(document, lang) if suffix == ".pdf" else formats.page(document, lang).encode()
+        }
     folder = target.with_name(f"{target.stem}-charts")
-    text, pictures = markdown(document, lang, folder.name)
+    text, pictures = markdown.markdown(document, lang, folder.name)
     return {folder / name: picture.encode() for name, picture in pictures.items()} | {target: text.encode()}
 
 
@@ -154,7 +145,7 @@ class Reporting:
     def check(self, *inputs: Any) -> None:
         """Before the work starts, refuse what could not be written or would overwrite one of the inputs."""
         if self.report is not None:
-            check_output(check_report_path(self.report), self.comments, *inputs)
+            check_output(_checked_path(self.report), self.comments, *inputs)
             if self.comments is not None:
                 read_text(self.comments)
             return

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 import voisin as vs
 from tests.learners.trees.tables import forest_for, messy, tree_for
-from voisin.document.blocks import Grid, Paragraph, Section, charts_in
+from voisin.document.blocks import Grid, Paragraph, Section, parts_in
 from voisin.learners.learner import Case, Evidence, Sample
 from voisin.learners.reasons import split_row
 from voisin.locale import render
@@ -97,7 +97,7 @@ def test_a_trees_explanation_follows_the_row(criterion):
     gains = [rival[3].value for rival in table(document, "Column")]
     assert gains == sorted(gains, reverse=True)
     assert (len(gains), gains[0]) == (5, pytest.approx(tree.gain[0]))
-    drawn = next(charts_in(fitted.describe(Evidence(legend)).blocks)).numbers()
+    drawn = next(parts_in(fitted.describe(Evidence(legend)).blocks)).numbers()
     assert sum("All rows" in mark.get("text", "") for mark in drawn) == 1
 
 
@@ -145,13 +145,13 @@ def test_the_drawing_gives_class_counts_and_impurity(criterion, root, leaf):
 def test_the_trees_of_a_forest_know_its_columns_and_classes():
     table = pd.DataFrame({"age": np.arange(20.0)})
     forest = vs.RandomForestClassifier(3, random_state=0).fit(table, ["child"] * 10 + ["adult"] * 10)
-    charts = list(charts_in(forest.describe().blocks))
+    charts = list(parts_in(forest.describe().blocks))
     assert [boxes(chart) for chart in charts] == [boxes(tree.draw()) for tree in forest]
     for tree, rows in zip(forest, forest.estimators_samples_, strict=True):
         assert "age ≤" in tree.export_text() and "child (100%)" in tree.export_text()
         assert any(f"{(rows >= 10).sum()} + {(rows < 10).sum()} = 20" in box for box in boxes(tree.draw()))
     assert not list(
-        charts_in(forest.set_params(n_estimators=11).fit(table, np.arange(20) % 2).describe().blocks)
+        parts_in(forest.set_params(n_estimators=11).fit(table, np.arange(20) % 2).describe().blocks)
     )
 
 

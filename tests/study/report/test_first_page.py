@@ -8,7 +8,7 @@ import pytest
 
 import voisin as vs
 from tests.study.report.tables import blocks_of, grid, study, table
-from voisin.document.blocks import Grid, Section, charts_in
+from voisin.document.blocks import Grid, Section, parts_in
 from voisin.document.terminal import as_text
 from voisin.locale import render
 
@@ -16,7 +16,7 @@ from voisin.locale import render
 def opening(result):
     document = result.full_document()
     blocks = list(itertools.takewhile(lambda block: not isinstance(block, Section), document.blocks))
-    return " ".join(as_text(replace(document, blocks=blocks)).split()), list(charts_in(blocks))
+    return " ".join(as_text(replace(document, blocks=blocks)).split()), list(parts_in(blocks))
 
 
 def test_it_says_how_good_the_model_is_and_what_drives_it_without_a_parameter(titanic):

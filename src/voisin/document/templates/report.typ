@@ -70,7 +70,7 @@
     let body = for (number, row) in node.rows.enumerate() {
       run.map(column => {
         let value = written(row.at(column), column)
-        if (number, column) in node.marked { table.cell(fill: wash, text(fill: accent, strong(value))) } else { value }
+        if node.marked.at(number).at(column) { table.cell(fill: wash, text(fill: accent, strong(value))) } else { value }
       })
     }
     block(breakable: node.breakable, below: 1.3em, table(
