@@ -10,7 +10,7 @@ import voisin as vs
 from voisin.cli import main
 from voisin.distributed import folder
 from voisin.options import ColumnOptions
-from voisin.recipe.derived.steps import Derive, derive
+from voisin.recipe.derived import Derive, derive
 from voisin.table.column import ColumnType
 
 CELLS = {
@@ -88,7 +88,6 @@ def test_an_expression_gives_what_a_student_would_work_out(expression, expected)
         ("sqrt(a, 2)", "arguments of SQRT"),
         ("sqrt(a", r'lacks a "\)"'),
         ("a +", "ends too soon"),
-        ("left(sex, 1e30)", "cannot be computed"),
         ("(" * 99 + "a" + ")" * 99, "nested"),
         ("a" + "+a" * 2000, "characters"),
         ("replace(" * 9 + "sex" + f", 'a', '{'a' * 99}')" * 9, "far more text"),
@@ -106,11 +105,27 @@ def test_texts_cannot_double_from_one_derived_column_to_the_next():
         derive(vs.read_table(CELLS), ColumnOptions(derive=chain))
 
 
-def test_one_long_text_cannot_be_copied_to_every_row():
+def test_one_long_text_is_held_once_for_all_its_rows():
     table, long = vs.read_table({"a": np.zeros(2_000, int)}), "x" * 1_900
-    for steps in ({"derive": f"b=a = '{long}'"}, {"relabel": f"a:0={long}", "derive": "b=a = 'y'"}):
-        with pytest.raises(vs.VoisinError, match="far more text"):
-            derive(table, ColumnOptions(**steps))
+    table = derive(table, ColumnOptions(relabel=f"a:0={long}", derive="b=a || a"))
+    assert table.column("b").levels == (long * 2,)
+
+
+def test_the_parts_of_a_date_are_the_calendars():
+    start = datetime.datetime(1968, 12, 20)
+    dates = [start + datetime.timedelta(minutes=9973 * step) for step in range(800)]
+    codes = {"year": "Y", "month": "m", "week": "V", "day": "d", "doy": "j", "dow": "w", "isodow": "u"}
+    codes |= {"hour": "H", "minute": "M"}
+    table = derive(vs.read_table({"t": dates}), ColumnOptions(derive={part: f"{part}(t)" for part in codes}))
+    for part, code in codes.items():
+        assert table.cells[part].to_list() == [int(date.strftime(f"%{code}")) for date in dates]
+
+
+def test_an_hour_is_local_and_a_duration_crosses_zones():
+    flight = vs.read_table({"left": ["2024-02-01 00:30+01:00"], "landed": ["2024-02-01 02:30-05:00"]})
+    steps = {"hour": 'HOUR("left")', "hours": 'ROUND(24 * (landed - "left"))', "day": 'DAY("left" + 1)'}
+    table = derive(flight, ColumnOptions(derive=steps))
+    assert [table.cells[name].to_list() for name in steps] == [[0], [8], [2]]
 
 
 def test_likely_slips_and_cells_without_a_result_are_noticed():

@@ -52,7 +52,7 @@ def shops(levels, size, signal=3):
 def test_places_in_the_cycles_are_the_calendars():
     minutes = np.random.default_rng(0).integers(-(10**8), 10**8, 500)
     dates = [datetime.datetime(1970, 1, 1) + datetime.timedelta(minutes=int(m)) for m in minutes]
-    found = np.array([cycle.numbers[cycle.place(minutes)] for cycle in CYCLES.values()]).T
+    found = np.array([cycle.numbers[cycle.place(minutes / 1440)] for cycle in CYCLES.values()]).T
     expected = [[d.hour + d.minute / 60, d.isoweekday(), d.day, d.timetuple().tm_yday] for d in dates]
     np.testing.assert_allclose(found, expected)
 

@@ -20,7 +20,7 @@ from voisin.learners.neighbors.report import region_blocks
 from voisin.locale import Language, msg
 from voisin.model.model import Model, read_inputs
 from voisin.model.neighbors import RowSet
-from voisin.recipe.derived.steps import sources_of
+from voisin.recipe.derived import sources_of
 from voisin.recipe.inputs import Inputs
 from voisin.table.column import HOURS
 

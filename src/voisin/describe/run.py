@@ -27,7 +27,7 @@ from voisin.recipe.columns import (
     reason_to_leave_out,
     target_of,
 )
-from voisin.recipe.derived.steps import derive
+from voisin.recipe.derived import derive
 from voisin.recipe.inputs import Rows, Source
 from voisin.table.column import Column, ColumnType
 from voisin.table.options import Reading

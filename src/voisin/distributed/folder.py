@@ -26,7 +26,7 @@ from voisin.locale import msg, plural
 from voisin.model.model import Model
 from voisin.notices import Notice
 from voisin.recipe.columns import column_names
-from voisin.recipe.derived.steps import Derivation, repeat
+from voisin.recipe.derived import Derivation, repeat
 from voisin.recipe.report import Gaps
 from voisin.table.column import Column, ColumnType, Label, level_key
 from voisin.table.labels import check_class_count, class_number

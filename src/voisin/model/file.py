@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import pkgutil
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from voisin.model.filling import FILLERS
 from voisin.model.model import Model
 from voisin.model.steps import STEPS
 from voisin.notices import Notice
-from voisin.recipe.derived.steps import restore_steps
+from voisin.recipe.derived import restore_steps
 from voisin.recipe.inputs import Inputs, Source
 from voisin.recipe.recipe import Recipe
 from voisin.recipe.state import expect, floats, labels
@@ -143,7 +144,7 @@ def model_state(model: Model) -> State:
         **{step.key: step.state() for step in model.steps},
         **{name: list(getattr(model, name)) for name in _WORD_LISTS},
         "identifier": model.identifier,
-        "derived": [step.state() for step in model.derived],
+        "derived": list(map(asdict, model.derived)),
         "recipe": model.recipe.state(),
         "parameters": {name: _plain(name, getattr(learner, name)) for name in names},
         "learner": learned,

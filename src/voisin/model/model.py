@@ -38,8 +38,8 @@ from voisin.model.steps import (
     Unscaling,
 )
 from voisin.notices import VoisinWarning
-from voisin.recipe.derived.steps import Derivation, repeat, sources_of
-from voisin.recipe.inputs import Floats, Inputs, Source, zone_notices
+from voisin.recipe.derived import Derivation, repeat, sources_of
+from voisin.recipe.inputs import Floats, Inputs, Source, note_zones
 from voisin.recipe.legend import Legend
 from voisin.recipe.recipe import Recipe
 from voisin.recipe.report import Gaps
@@ -287,8 +287,7 @@ def read_inputs(table: Table, sources: Sequence[Source], derived: Sequence[Deriv
         )
     columns = table.columns(names, [source.type for source in sources])
     for column, source in zip(columns, sources, strict=True):
-        if source.holds_dates:
-            table.notices += [one for one in zone_notices(column, source.type) if one not in table.notices]
+        note_zones(table, column, source.type)
     return Inputs.of(sources, columns, table.row_numbers)
 
 

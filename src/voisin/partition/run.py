@@ -19,7 +19,7 @@ from voisin.partition.options import PartitionOptions
 from voisin.partition.result import Partition, Partitioning, Prepared
 from voisin.recipe.category import MOST_LEVELS
 from voisin.recipe.columns import choose_columns, column_names, complete_rows, level_orders, rows_left_out
-from voisin.recipe.derived.steps import derive, with_origins
+from voisin.recipe.derived import derive, with_origins
 from voisin.recipe.inputs import Inputs, Rows, Source
 from voisin.recipe.legend import Coding
 from voisin.recipe.recipe import Plan

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from voisin.document.blocks import joined
@@ -24,7 +25,7 @@ from voisin.recipe.state import expect
 
 _MINUTES = 1440
 # The years 1 to 9999, as days since 1970.
-_FIRST_DAY, _LAST_DAY = -719_162, 2_932_897
+FIRST_DAY, LAST_DAY = -719_162, 2_932_897
 # A shorter table is an exercise, whose dates are counted in days.
 _FEWEST_ROWS = 30
 # Each level of a cycle is one more coefficient to estimate.
@@ -35,45 +36,61 @@ _CHANCE = 0.01
 
 class Cycle(NamedTuple):
     title: Message
-    # From minutes since 1970 to places, counted from 0.
+    # From days since 1970 to places, counted from 0.
     place: Callable[[Any], Any]
     # By place: the number that the user reads, and the level that it falls in.
-    numbers: Floats
+    numbers: NDArray[Any]
     levels: Rows
     # The days that the training dates must span, and the widest usual gap between two of them.
     shortest_span: float
     widest_gap: float
 
 
-def _days_into(unit: str) -> Callable[[Any], Any]:
-    def place(minutes: Any) -> Any:
-        days = (minutes // _MINUTES).astype("M8[D]")
-        return (days - days.astype(f"M8[{unit}]")).astype(np.intp)
-
-    return place
+def _minutes(days: Floats) -> Any:
+    # Days are floats, in which 09:00 may fall a little short of its minute.
+    seconds = np.rint(np.fmin(np.fmax(days, FIRST_DAY), LAST_DAY) * (60 * _MINUTES))
+    return seconds.astype(np.int64) // 60
 
 
-_MONTHS = np.arange(366).astype("M8[D]").astype("M8[M]").astype(np.intp).clip(max=11) + 1
+def _weekday(days: Floats) -> Any:
+    # 1970 began on a Thursday.
+    return (_minutes(days) // _MINUTES + 3) % 7
+
+
+def _whole(days: Floats, unit: str, since: str = "") -> Any:
+    """The whole days, months or years since the start of the month or the year, or else since 1970."""
+    dates = (_minutes(days) // _MINUTES).astype("M8[D]").astype(f"M8[{unit}]")
+    return (dates - dates.astype(f"M8[{since}]") if since else dates).astype(np.intp)
+
+
+# The functions of --derive. A week belongs to the year of its Thursday.
+DATE_PARTS: dict[str, Callable[[Floats], Any]] = {
+    "year": lambda days: _whole(days, "Y") + 1970,
+    "quarter": lambda days: _whole(days, "M", "Y") // 3 + 1,
+    "month": lambda days: _whole(days, "M", "Y") + 1,
+    "week": lambda days: _whole(days + 3 - _weekday(days), "D", "Y") // 7 + 1,
+    "day": lambda days: _whole(days, "D", "M") + 1,
+    "doy": lambda days: _whole(days, "D", "Y") + 1,
+    "dow": lambda days: (_weekday(days) + 1) % 7,
+    "isodow": lambda days: _weekday(days) + 1,
+    "hour": lambda days: _minutes(days) // 60 % 24,
+    "minute": lambda days: _minutes(days) % 60,
+}
+
+_CLOCK, _WEEK, _MONTH = np.arange(_MINUTES), np.arange(1, 8), np.arange(1, 32)
+_MONTH_OF_DAY = DATE_PARTS["month"](np.arange(366.0).clip(max=364))
 
 # By the name that matrix columns and model files give them. A cycle is seen twice before it is believed,
 # except the year, since many tables hold just one.
 CYCLES = {
-    "hour": Cycle(
-        msg("hour"), lambda m: m % _MINUTES, np.arange(_MINUTES) / 60, np.arange(_MINUTES) // 60, 2, np.inf
-    ),
-    # 1970 began on a Thursday.
-    "weekday": Cycle(
-        msg("weekday (Monday is 1)"),
-        lambda m: (m // _MINUTES + 3) % 7,
-        np.arange(1.0, 8),
-        np.arange(1, 8),
-        13,
-        6,
-    ),
+    "hour": Cycle(msg("hour"), lambda days: _minutes(days) % _MINUTES, _CLOCK / 60, _CLOCK // 60, 2, np.inf),
+    "weekday": Cycle(msg("weekday (Monday is 1)"), _weekday, _WEEK, _WEEK, 13, 6),
     "day of month": Cycle(
-        msg("day of the month"), _days_into("M"), np.arange(1.0, 32), np.arange(1, 32), 60, 16
+        msg("day of the month"), lambda days: _whole(days, "D", "M"), _MONTH, _MONTH, 60, 16
     ),
-    "season": Cycle(msg("season"), _days_into("Y"), np.arange(1.0, 367), _MONTHS, 330, 184),
+    "season": Cycle(
+        msg("season"), lambda days: _whole(days, "D", "Y"), np.arange(1, 367), _MONTH_OF_DAY, 330, 184
+    ),
 }
 # What a season's number and its level are.
 _SEASON = {"numbers": "day of year", "levels": "month"}
@@ -106,9 +123,9 @@ class CalendarEncoder(Encoder):
         def write(rows: Rows, out: Floats) -> None:
             write_elapsed(rows, out)
             days, end = inputs.values[rows, column], start + 1
-            minutes, missing = _minutes(days), np.isnan(days)
             for name, table in self._tables.items():
-                out[:, end : end + table.shape[1]] = table[np.where(missing, -1, CYCLES[name].place(minutes))]
+                places = np.where(np.isnan(days), -1, CYCLES[name].place(days))
+                out[:, end : end + table.shape[1]] = table[places]
                 end += table.shape[1]
 
         return write
@@ -189,23 +206,17 @@ def _form(coding: Coding) -> str:
     return "levels" if coding.categories == "contrast" or coding.cycle_levels else "numbers"
 
 
-def _minutes(days: Floats) -> Any:
-    # Days are floats, in which 09:00 may fall a little short of its minute.
-    seconds = np.rint(np.fmin(np.fmax(days, _FIRST_DAY), _LAST_DAY) * (60 * _MINUTES))
-    return seconds.astype(np.int64) // 60
-
-
 def _supported(part: TrainingPart, column: int) -> Iterator[tuple[str, tuple[int, ...]]]:
     """The cycles that vary in the training rows, and that those rows are enough to learn."""
     rows = part.rows[~np.isnan(part.inputs.values[part.rows, column])]
     days, form = part.inputs.values[rows, column], _form(part.coding)
-    gaps, minutes = np.diff(np.unique(days)), _minutes(days)
+    gaps = np.diff(np.unique(days))
     if len(rows) < _FEWEST_ROWS or not len(gaps):
         return
     for name, cycle in CYCLES.items():
         if gaps.sum() < cycle.shortest_span or np.median(gaps) > cycle.widest_gap:
             continue
-        levels = cycle.levels[cycle.place(minutes)]
+        levels = cycle.levels[cycle.place(days)]
         seen = np.flatnonzero(np.bincount(levels))
         if len(seen) < 2 or (form == "levels" and len(rows) < _ROWS_PER_LEVEL * len(seen)):
             continue

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ from voisin.notices import Notice
 from voisin.recipe.legend import level_text
 from voisin.recipe.state import expect, floats, labels
 from voisin.table.column import HOURS, Column, ColumnType, Kind, Label, date_text, level_key, shown
+
+if TYPE_CHECKING:
+    from voisin.table.table import Table
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
@@ -245,10 +248,10 @@ def local(column: Column, trained: ColumnType) -> Column:
     return replace(column, values=column.values + np.nan_to_num(offsets) / 24, offsets=offsets)
 
 
-def zone_notices(column: Column, trained: ColumnType) -> list[Notice]:
-    """What ``local`` assumed about cells whose zone, or lack of one, training did not have."""
+def note_zones(table: Table, column: Column, trained: ColumnType) -> None:
+    """Say what ``local`` assumes about cells whose zone, or lack of one, training did not have."""
     if trained.zones is None or (column.offsets is None and not trained.zones):
-        return []
+        return
     filled = ~np.isnan(column.values)
     offsets = local(column, trained).offsets
     given, used = (np.where(filled, np.nan if one is None else one, 0) for one in (column.offsets, offsets))
@@ -268,8 +271,9 @@ def zone_notices(column: Column, trained: ColumnType) -> list[Notice]:
             zones=abridge(zones) or msg("no zone"),
         )
     else:
-        return []
-    return [Notice("time-zone", text)]
+        return
+    if (notice := Notice("time-zone", text)) not in table.notices:
+        table.notices.append(notice)
 
 
 def differ_by_rounding(low: Any, high: Any) -> Any:

@@ -19,7 +19,7 @@ from voisin.model.model import Model, read_inputs
 from voisin.model.neighbors import Neighbors, RowSearch, RowSet
 from voisin.notices import Notice
 from voisin.options import document_keywords, listed, sort_keywords
-from voisin.recipe.derived.steps import derive, repeat
+from voisin.recipe.derived import derive, repeat
 from voisin.recipe.inputs import Rows
 from voisin.recipe.report import Gaps
 from voisin.similar import output as outputs

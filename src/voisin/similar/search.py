@@ -24,7 +24,7 @@ from voisin.recipe.columns import (
     readable,
     reason_to_leave_out,
 )
-from voisin.recipe.derived.steps import tied_to, with_origins
+from voisin.recipe.derived import tied_to, with_origins
 from voisin.recipe.inputs import Inputs
 from voisin.recipe.legend import Coding, Legend
 from voisin.recipe.recipe import Plan, Recipe

@@ -39,7 +39,7 @@ from voisin.recipe.columns import (
     rows_left_out,
     target_of,
 )
-from voisin.recipe.derived.steps import computed_from, former_labels, tied_to
+from voisin.recipe.derived import computed_from, former_labels, tied_to
 from voisin.recipe.inputs import Floats, Inputs, Source
 from voisin.recipe.report import ColumnNote
 from voisin.study.grids import (

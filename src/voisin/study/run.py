@@ -24,7 +24,7 @@ from voisin.model.steps import Calibration, Intervals, Predicted
 from voisin.model.widths import target_bounds
 from voisin.options import assignments, check_name, document_keywords, listed, sort_keywords
 from voisin.recipe.columns import column_names, read_target, row_labels
-from voisin.recipe.derived.steps import derive, leading_to, repeat, typed_on, with_origins
+from voisin.recipe.derived import derive, leading_to, repeat, typed_on, with_origins
 from voisin.recipe.legend import Legend
 from voisin.recipe.report import ColumnNote, Gaps, column_notes
 from voisin.study.checks import check, untested

@@ -9,25 +9,30 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from itertools import islice
 from typing import NamedTuple
 
-import polars as pl
+import numpy as np
 
 from voisin.errors import VoisinError, abridge, suggest
 from voisin.locale import Message, msg
+from voisin.recipe.dates import DATE_PARTS
 from voisin.recipe.derived.operations import (
     DATE,
     FUNCTIONS,
+    NOT,
+    NULL,
     NUMBER,
     OPERATORS,
+    READ_NUMBER,
     TEXT,
     TRUTH,
     Calculator,
     Value,
-    keys,
 )
-from voisin.table.column import level_key, shown
+from voisin.table.column import shown
 
 LONGEST, DEEPEST = 2_000, 40
 
@@ -49,12 +54,14 @@ _PRECEDENCE |= dict.fromkeys(("is", "not", "in", "between", "like", "ilike"), _C
 
 _TYPES = dict.fromkeys(("int", "integer", "bigint", "smallint", "double", "float", "real", "numeric"), NUMBER)
 _TYPES |= {"text": TEXT, "varchar": TEXT, "string": TEXT, "boolean": TRUTH, "bool": TRUTH, "date": DATE}
-# These take any number of arguments. As in R, one that is missing makes the least or the greatest missing.
-_FOLDED = {
-    "coalesce": "coalesce(a, b)",
-    "least": "CASE WHEN a <= b THEN a WHEN a > b THEN b END",
-    "greatest": "CASE WHEN a >= b THEN a WHEN a < b THEN b END",
-    "concat": "a || b",
+_MISSING = Value.constant(np.nan, NULL)
+_CONSTANTS = {"null": _MISSING, "true": Value.constant(1, TRUTH), "false": Value.constant(0, TRUTH)}
+# These take any number of arguments, two at a time.
+_FOLDED: dict[str, Callable[[Calculator, Value, Value], Value]] = {
+    "coalesce": lambda calculator, a, b: calculator.choose(np.isnan(a.cells), b, a),
+    "least": lambda calculator, a, b: calculator.extreme("<", a, b),
+    "greatest": lambda calculator, a, b: calculator.extreme(">", a, b),
+    "concat": lambda calculator, a, b: calculator.operate("||", a, b),
 }
 _SPECIAL = ("if", "nullif", "replace", "cast", "extract", "date_part")
 _OF_MANY_ROWS = {"avg", "mean", "median", "sum", "count", "min", "max", "std", "stddev", "sd", "var", "lag"}
@@ -75,32 +82,26 @@ class _Token(NamedTuple):
 _END = _Token("end", "")
 
 
-def compute(
-    expression: str, column: Callable[[str], Value], calculator: Calculator, doubts: list[Message] | None
-) -> Value:
-    """``column`` gives the cells that a name stands for. Likely slips are added to ``doubts``."""
-    if len(expression) > LONGEST:
-        raise VoisinError(
-            msg("it has more than {limit} characters. Derive it in several steps.", limit=LONGEST)
-        )
-    reader = _Reader(expression, column, calculator, doubts)
-    try:
-        value = reader.expression()
-    except pl.exceptions.PolarsError as error:
-        raise VoisinError(msg("it cannot be computed ({reason}).", reason=shown(str(error)))) from None
-    if reader.next is not _END:
-        raise reader.unexpected()
-    return value
+class Expression:
+    """``column`` gives the cells that a name stands for."""
 
-
-class _Reader:
-    def __init__(
-        self, text: str, column: Callable[[str], Value], calculator: Calculator, doubts: list[Message] | None
-    ) -> None:
+    def __init__(self, text: str, column: Callable[[str], Value], calculator: Calculator) -> None:
+        if len(text) > LONGEST:
+            raise VoisinError(
+                msg("it has more than {limit} characters. Derive it in several steps.", limit=LONGEST)
+            )
         matches = _TOKEN.finditer(unicodedata.normalize("NFC", text).rstrip())
         self.tokens = [*(_Token(str(m.lastgroup), m[str(m.lastgroup)]) for m in matches), _END]
         self.position = self.depth = 0
-        self.column, self.calculator, self.doubts = column, calculator, doubts
+        self.column, self.calculator = column, calculator
+        # What would be slips, if these rows were the whole table.
+        self.doubts: list[Message] = []
+
+    def compute(self) -> Value:
+        value = self.expression()
+        if self.next is not _END:
+            raise self.unexpected()
+        return value
 
     @property
     def next(self) -> _Token:
@@ -150,162 +151,150 @@ class _Reader:
                 value = self.cast(value)
             else:
                 # 2^3^2 is 2^(3^2).
-                value = self.operate(key, value, self.expression(precedence - (key == "^")))
+                value = self.calculator.operate(key, value, self.expression(precedence - (key == "^")))
         self.depth -= 1
         return value
 
-    def operate(self, key: str, left: Value, right: Value) -> Value:
-        return self.calculator.call(OPERATORS[key], left, right)
+    def before(self, key: str, above: int = 0) -> Value:
+        """An expression, and the word or sign that must follow it."""
+        value = self.expression(above)
+        self.expect(key)
+        return value
 
-    def negated(self, value: Value) -> Value:
-        return self.calculator.call([("NOT a", (TRUTH,), TRUTH)], value)
+    def listed(self) -> Iterator[Value]:
+        """Expressions between commas, and the closing bracket."""
+        yield self.expression()
+        while self.accept(","):
+            yield self.expression()
+        self.expect(")")
+
+    def literal(self) -> str:
+        if self.next.kind != "text":
+            raise self.unexpected()
+        return self.take().text.replace("''", "'")
 
     def operand(self) -> Value:
+        if self.next.kind == "text":
+            return Value.constant(self.literal(), TEXT)
         calculator, token = self.calculator, self.take()
         if token.kind == "number" and math.isfinite(float(token.text)):
-            return calculator.constant(float(token.text), NUMBER)
-        if token.kind == "text":
-            return calculator.constant(token.text.replace("''", "'"), TEXT)
+            return Value.constant(float(token.text), NUMBER)
         if token.kind in ("name", "ticked"):
             return self.column(token.text.replace('""', '"'))
         match token.key:
             case "(":
-                value = self.expression()
-                self.expect(")")
-                return value
+                return self.before(")")
             case "-" | "+":
-                return calculator.call([(f"0 {token.key} a", (NUMBER,), NUMBER)], self.expression(_SIGN))
+                return calculator.call(
+                    OPERATORS[token.key], Value.constant(0, NUMBER), self.expression(_SIGN)
+                )
             case "not":
-                return self.negated(self.expression(_NOT))
+                return calculator.call(NOT, self.expression(_NOT))
             case "case":
                 return self.case()
-            case "null":
-                return calculator.constant(None, "")
-            case "true" | "false":
-                return calculator.constant(token.key == "true", TRUTH)
+            case "null" | "true" | "false":
+                return _CONSTANTS[token.key]
             case "date" if self.next.kind == "text":
                 return calculator.converted(self.operand(), DATE)
-        if token.kind == "word" and self.accept("("):
-            value = self.function(token.key)
-            self.expect(")")
-            return value
         if token.kind != "word" or token.key == "select":
             self.position -= 1
             raise self.unexpected()
-        return self.column(token.text)
+        return self.function(token.key) if self.accept("(") else self.column(token.text)
 
     def comparison(self, key: str, left: Value) -> Value:
-        if key == "not" and self.next.key in ("in", "between", "like", "ilike"):
-            return self.negated(self.comparison(self.take().key, left))
-        if key == "is":
-            test = "a IS NOT NULL" if self.accept("not") else "a IS NULL"
-            self.expect("null")
-            return self.calculator.run(test, TRUTH, left)
-        if key == "in":
-            self.expect("(")
-            found = self.compare("=", left, self.expression())
-            while self.accept(","):
-                found = self.operate("or", found, self.compare("=", left, self.expression()))
-            self.expect(")")
-            return found
-        if key == "between":
-            above = self.compare(">=", left, self.expression(_COMPARISON))
-            self.expect("and")
-            return self.operate("and", above, self.compare("<=", left, self.expression(_COMPARISON)))
-        if key in ("like", "ilike"):
-            return self.calculator.like(left, self.literal(), any_case=key == "ilike")
-        if key == "not":
-            raise self.unexpected()
+        calculator = self.calculator
+        match key:
+            case "not" if self.next.key in ("in", "between", "like", "ilike"):
+                return calculator.call(NOT, self.comparison(self.take().key, left))
+            case "not":
+                raise self.unexpected()
+            case "is":
+                negated = self.accept("not")
+                self.expect("null")
+                return Value((np.isnan(left.cells) != negated).astype(np.float64), TRUTH)
+            case "in":
+                self.expect("(")
+                tests = (self.compare("=", left, one) for one in self.listed())
+                return reduce(partial(calculator.operate, "or"), tests)
+            case "between":
+                above = self.compare(">=", left, self.before("and", _COMPARISON))
+                return calculator.operate(
+                    "and", above, self.compare("<=", left, self.expression(_COMPARISON))
+                )
+            case "like" | "ilike":
+                return calculator.like(left, self.literal(), any_case=key == "ilike")
         return self.compare(key, left, self.expression(_COMPARISON))
 
     def compare(self, sign: str, left: Value, right: Value) -> Value:
-        if right.kind == "":
+        if right.kind == NULL:
             raise VoisinError(msg("nothing equals NULL. To find missing cells, write IS NULL."))
         result = self.calculator.compare(sign, left, right)
-        of_levels = left.kind == TEXT and left.column and not right.column and right.cells.n_unique() == 1
-        if self.doubts is not None and of_levels:
-            level = self.calculator.converted(right, TEXT).cells[0]
-            if not (keys(left).cells == level_key(level)).any():
-                self.doubts.append(
-                    no_such_level(str(left.column), level, left.cells.unique().sort().to_list())
-                )
+        of_a_level = left.kind == TEXT and left.column and not right.column and len(right.cells) == 1
+        if of_a_level and sign in ("=", "<>") and not (result.cells == (sign == "=")).any():
+            for level in self.calculator.converted(right, TEXT).levels[:1]:
+                self.doubts.append(no_such_level(str(left.column), level, left.levels))
         return result
 
     def case(self) -> Value:
         """ELSE is for the rows where every condition is false, and not for those where one is missing."""
         calculator = self.calculator
         subject = None if self.next.key == "when" else self.expression()
-        result, met = calculator.constant(None, ""), calculator.constant(False, TRUTH)
+        result, met = _MISSING, _CONSTANTS["false"]
         self.expect("when")
-        while True:
-            condition = self.expression()
+        while result is _MISSING or self.accept("when"):
+            condition = self.before("then")
             condition = condition if subject is None else self.compare("=", subject, condition)
-            self.expect("then")
-            now = self.operate("or", met, condition)
-            first = calculator.run("b AND NOT coalesce(a, FALSE)", TRUTH, met, now)
-            result, met = calculator.choose(first, self.expression(), result), now
-            if not self.accept("when"):
-                break
+            earlier, met = met, calculator.operate("or", met, condition)
+            result = calculator.choose((met.cells == 1) & (earlier.cells != 1), self.expression(), result)
         if self.accept("else"):
-            result = calculator.choose(self.negated(met), self.expression(), result)
+            result = calculator.choose(met.cells == 0, self.expression(), result)
         self.expect("end")
         return result
 
     def function(self, name: str) -> Value:
-        """From after the opening bracket, and as far as the closing one."""
+        """From after the opening bracket."""
         calculator = self.calculator
         if name in _FOLDED:
-            value = self.expression()
-            while self.accept(","):
-                value = self.fold(name, value, self.expression())
-            return value
-        if name == "cast":
-            value = self.expression()
-            self.expect("as")
-            return self.cast(value)
-        if name in ("extract", "date_part"):
-            part = self.take().text.lower()
-            self.expect("from" if name == "extract" else ",")
-            parts = [name for name, forms in FUNCTIONS.items() if forms[0][1] == (DATE,)]
-            if part not in parts:
-                raise VoisinError(msg('a date has no "{name}". {hint}', name=part, hint=suggest(part, parts)))
-            return self.function(part)
-        if name == "replace":
-            value = self.expression()
-            self.expect(",")
-            old = self.literal()
-            self.expect(",")
-            new = self.literal()
-            return calculator.replace(value, old, new) if old else value
-        if name not in FUNCTIONS and name not in _SPECIAL:
-            raise _no_such_function(name)
-        counts = [len(form[1]) for form in FUNCTIONS.get(name, ())] or [3 if name == "if" else 2]
-        given = [] if self.next.key == ")" else [self.expression()]
-        while len(given) <= max(counts) and self.accept(","):
-            given.append(self.expression())
+            return reduce(partial(_FOLDED[name], calculator), self.listed())
+        if name in FUNCTIONS:
+            function, takes, _ = FUNCTIONS[name]
+            optional = len(getattr(function, "__defaults__", None) or ())
+            return calculator.call(FUNCTIONS[name], *self.arguments(name, len(takes), optional))
+        match name:
+            case "if":
+                condition, then, otherwise = self.arguments(name, 3)
+                truth = calculator.converted(condition, TRUTH).cells
+                return calculator.choose(truth == 1, then, calculator.choose(truth == 0, otherwise, _MISSING))
+            case "nullif":
+                value, other = self.arguments(name, 2)
+                return calculator.choose(self.compare("=", value, other).cells == 1, _MISSING, value)
+            case "extract" | "date_part":
+                part = self.take().text.lower()
+                self.expect("from" if name == "extract" else ",")
+                if part not in DATE_PARTS:
+                    hint = suggest(part, DATE_PARTS)
+                    raise VoisinError(msg('a date has no "{name}". {hint}', name=part, hint=hint))
+                return self.function(part)
+            case "cast":
+                value = self.cast(self.before("as"))
+            case "replace":
+                value, old = self.before(","), self.literal()
+                self.expect(",")
+                value = calculator.replace(value, old, self.literal())
+            case _:
+                raise _no_such_function(name)
+        self.expect(")")
+        return value
+
+    def arguments(self, name: str, count: int, optional: int = 0) -> list[Value]:
+        given = [] if self.accept(")") else list(islice(self.listed(), count + 1))
         if name == "log" and len(given) == 1:
             raise VoisinError(msg("LOG may mean two things. Write LN for the natural logarithm, or LOG10."))
-        if len(given) not in counts:
+        if not count - optional <= len(given) <= count:
             raise VoisinError(
-                msg(
-                    "the number of arguments of {name} must be {counts}.",
-                    name=name.upper(),
-                    counts=counts[-1],
-                )
+                msg("the number of arguments of {name} must be {counts}.", name=name.upper(), counts=count)
             )
-        if name == "nullif":
-            return calculator.choose(self.compare("=", *given), calculator.constant(None, ""), given[0])
-        if name == "if":
-            condition = calculator.converted(given[0], TRUTH)
-            otherwise = calculator.choose(self.negated(condition), given[2], calculator.constant(None, ""))
-            return calculator.choose(condition, given[1], otherwise)
-        return calculator.call([FUNCTIONS[name][counts.index(len(given))]], *given)
-
-    def fold(self, name: str, first: Value, second: Value) -> Value:
-        if name == "concat":
-            return self.operate("||", first, second)
-        first, second = self.calculator.alike(first, second)
-        return self.calculator.run(_FOLDED[name], first.kind, first, second)
+        return given
 
     def cast(self, value: Value) -> Value:
         """A text that is not a number becomes a missing one."""
@@ -313,25 +302,18 @@ class _Reader:
         if name not in _TYPES:
             raise VoisinError(msg('there is no type "{name}". {hint}', name=name, hint=suggest(name, _TYPES)))
         if value.kind == TEXT and _TYPES[name] == NUMBER:
-            read = calculator.run("TRY_CAST(replace(trim(a), ',', '.') AS DOUBLE)", NUMBER, value)
-            calculator.undefined |= (read.cells.is_null() & value.cells.is_not_null()).to_numpy()
-            value = read
+            value = calculator.call(READ_NUMBER, value)
         value = calculator.converted(value, _TYPES[name])
-        whole = "floor" if name == "date" else "trunc" if "int" in name else None
-        return value if whole is None else calculator.run(f"{whole}(a)", value.kind, value)
-
-    def literal(self) -> str:
-        if self.next.kind != "text":
-            raise self.unexpected()
-        return self.take().text.replace("''", "'")
+        whole = np.floor if name == "date" else np.trunc if "int" in name else None
+        return value if whole is None else Value(whole(value.cells), value.kind)
 
 
-def no_such_level(column: str, level: str, levels: list[object]) -> Message:
+def no_such_level(column: str, level: str, levels: Iterable[object]) -> Message:
     return msg(
         'no row has "{level}" in "{column}", whose values are: {levels}.',
         level=shown(level),
         column=column,
-        levels=abridge(shown(str(one)) for one in levels if one is not None),
+        levels=[shown(str(one)) for one in abridge(levels)],
     )
 
 

@@ -1,187 +1,226 @@
-"""All that an expression can compute. Each operation is a fixed piece of polars' SQL on the columns a, b, c.
+"""All that an expression can compute. Every operation works row by row.
 
-Every one of them works row by row. The user's text is never given to polars, so nothing else can be asked.
+Cells are floats, with NaN for a missing one: a number, 0 or 1 for a condition, days for a date, and a
+position among its levels for a text. So NumPy does the arithmetic, and a text is worked on once a level.
 """
 
 from __future__ import annotations
 
-import functools
+import fnmatch
+import operator
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from voisin.errors import VoisinError
 from voisin.locale import msg
-from voisin.table.column import level_key, shown
+from voisin.recipe.dates import DATE_PARTS, FIRST_DAY, LAST_DAY
+from voisin.recipe.inputs import Floats
+from voisin.table.column import date_text, level_key, shown
+from voisin.table.labels import factorise
 from voisin.table.types.parsing import read_date
 
-# Numbers and dates (in days) are Float64, so that 7 / 2 is 3.5 and nothing overflows. "" is a bare NULL.
-Kind = Literal["number", "truth", "text", "date", ""]
-NUMBER: Kind = "number"
-TRUTH: Kind = "truth"
-TEXT: Kind = "text"
-DATE: Kind = "date"
-
-DTYPES = {NUMBER: pl.Float64, TRUTH: pl.Boolean, TEXT: pl.String, DATE: pl.Float64, "": pl.Null}
+# The kinds of value. Two that differ are brought to the earlier one.
+KINDS = DATE, TEXT, NUMBER, TRUTH, NULL = "date", "category", "number", "truth", "null"
 _NAMES = {NUMBER: msg("a number"), TRUTH: msg("a condition"), TEXT: msg("a text"), DATE: msg("a date")}
-_TRUTHS = {"true": True, "false": False, "1": True, "0": False}
-# The years 1 to 9999, in days since 1970.
-_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896
-_MICROSECONDS = 86_400e6
-
-_OF_A_NUMBER = "abs ceil floor trunc sign sqrt cbrt exp ln log2 log10 log1p sin cos tan asin acos atan"
-_DATE_PARTS = "year quarter month week day doy dow isodow hour minute"
-
-# For each name, its forms: the SQL, the kinds of the arguments and that of the result.
-Form = tuple[str, tuple[Kind, ...], Kind]
-FUNCTIONS: dict[str, list[Form]] = {
-    **{name: [(f"{name}(a)", (NUMBER,), NUMBER)] for name in f"{_OF_A_NUMBER} radians degrees".split()},
-    **{name: [(f"date_part('{name}', a)", (DATE,), NUMBER)] for name in _DATE_PARTS.split()},
-    **{name: [(f"{name}(a, b)", (NUMBER, NUMBER), NUMBER)] for name in ("power", "mod", "atan2")},
-    **{name: [(f"{name}(a)", (TEXT,), TEXT)] for name in ("lower", "upper", "trim", "ltrim", "rtrim")},
-    **{name: [(f"{name}(a, b)", (TEXT, TEXT), TRUTH)] for name in ("starts_with", "ends_with")},
-    **{name: [(f"{name}(a, CAST(b AS INT))", (TEXT, NUMBER), TEXT)] for name in ("left", "right")},
-    "pi": [("pi()", (), NUMBER)],
-    "div": [("floor(a / b)", (NUMBER, NUMBER), NUMBER)],
-    "log": [("log(a, b)", (NUMBER, NUMBER), NUMBER)],
-    "round": [
-        ("round(a)", (NUMBER,), NUMBER),
-        ("round(a * power(1e1, b)) / power(1e1, b)", (NUMBER, NUMBER), NUMBER),
-    ],
-    "length": [("length(a)", (TEXT,), NUMBER)],
-    "strpos": [("strpos(a, b)", (TEXT, TEXT), NUMBER)],
-    "substr": [
-        ("substr(a, CAST(b AS INT))", (TEXT, NUMBER), TEXT),
-        ("substr(a, CAST(b AS INT), CAST(c AS INT))", (TEXT, NUMBER, NUMBER), TEXT),
-    ],
-    "split_part": [("split_part(a, b, CAST(c AS INT))", (TEXT, TEXT, NUMBER), TEXT)],
-}
-OPERATORS: dict[str, list[Form]] = {
-    "+": [
-        ("a + b", (DATE, NUMBER), DATE),
-        ("a + b", (NUMBER, DATE), DATE),
-        ("a + b", (NUMBER, NUMBER), NUMBER),
-    ],
-    "-": [
-        ("a - b", (DATE, NUMBER), DATE),
-        ("a - b", (DATE, DATE), NUMBER),
-        ("a - b", (NUMBER, NUMBER), NUMBER),
-    ],
-    **{sign: [(f"a {sign} b", (NUMBER, NUMBER), NUMBER)] for sign in "*/%"},
-    **{word: [(f"a {word} b", (TRUTH, TRUTH), TRUTH)] for word in ("and", "or")},
-    "//": FUNCTIONS["div"],
-    "^": FUNCTIONS["power"],
-    "||": [("a || b", (TEXT, TEXT), TEXT)],
+_TRUTHS = {"true": 1, "false": 0, "1": 1, "0": 0}
+_AS_TEXT = {
+    NUMBER: lambda number: repr(number).removesuffix(".0"),
+    TRUTH: lambda truth: "true" if truth else "false",
+    DATE: date_text,
 }
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """One cell for each row."""
-
-    cells: pl.Series
-    kind: Kind
+    # One for each row, or one for them all.
+    cells: Floats
+    kind: str
+    levels: tuple[str, ...] = ()
     # The name of a column, or the text between quotes.
     column: str | None = None
     literal: str | None = None
     # Whether letter case tells its levels apart.
     cased: bool = False
+    # A date is in local time. These are its hours east of UTC, or NaN for no zone.
+    offsets: Any = np.nan
 
-    @property
-    def size(self) -> int:
-        """The bytes of its text."""
-        return int(self.cells.str.len_bytes().cast(pl.Int64).sum()) if self.kind == TEXT else 0
+    @classmethod
+    def constant(cls, value: float | str, kind: str) -> Value:
+        if isinstance(value, str):
+            return cls(np.zeros(1), TEXT, (value,), literal=value)
+        return cls(np.array([value], np.float64), kind)
+
+
+class Operation(NamedTuple):
+    # It takes arrays, unless it takes or gives a text. Its last arguments may have defaults.
+    function: Callable[..., Any]
+    takes: tuple[str, ...]
+    gives: str
+
+
+def _substring(text: str, start: float, length: float = 1e18) -> str:
+    return text[max(int(start) - 1, 0) : max(int(start) - 1 + int(length), 0)]
+
+
+def _part(text: str, mark: str, number: float) -> str:
+    """Counted from 1, or from -1 at the end."""
+    parts, n = text.split(mark) if mark else list(text), int(number)
+    return parts[n - (n > 0)] if 0 < abs(n) <= len(parts) else ""
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return None
+
+
+_OF_A_NUMBER = "abs ceil floor trunc sign sqrt cbrt exp log2 log10 log1p sin cos tan radians degrees"
+_OF_A_TEXT: dict[str, Any] = {"lower": str.lower, "upper": str.upper, "trim": str.strip}
+_OF_A_TEXT |= {"ltrim": str.lstrip, "rtrim": str.rstrip}
+_ONE, _TWO = (NUMBER,), (NUMBER, NUMBER)
+
+FUNCTIONS = {
+    **{name: Operation(getattr(np, name), _ONE, NUMBER) for name in _OF_A_NUMBER.split()},
+    **{f"a{name}": Operation(getattr(np, f"arc{name}"), _ONE, NUMBER) for name in ("sin", "cos", "tan")},
+    **{name: Operation(part, (DATE,), NUMBER) for name, part in DATE_PARTS.items()},
+    **{name: Operation(method, (TEXT,), TEXT) for name, method in _OF_A_TEXT.items()},
+    "pi": Operation(lambda: [np.pi], (), NUMBER),
+    "ln": Operation(np.log, _ONE, NUMBER),
+    "log": Operation(lambda x, base: np.log(x) / np.log(base), _TWO, NUMBER),
+    "power": Operation(np.float_power, _TWO, NUMBER),
+    "atan2": Operation(np.arctan2, _TWO, NUMBER),
+    "div": Operation(lambda a, b: np.floor(a / b), _TWO, NUMBER),
+    "mod": Operation(np.fmod, _TWO, NUMBER),
+    "round": Operation(
+        lambda x, digits=0: np.rint(x * (unit := np.float_power(10, digits))) / unit, _TWO, NUMBER
+    ),
+    "length": Operation(len, (TEXT,), NUMBER),
+    "strpos": Operation(lambda text, part: text.find(part) + 1, (TEXT, TEXT), NUMBER),
+    "starts_with": Operation(str.startswith, (TEXT, TEXT), TRUTH),
+    "ends_with": Operation(str.endswith, (TEXT, TEXT), TRUTH),
+    "left": Operation(lambda text, n: text[: int(n)], (TEXT, NUMBER), TEXT),
+    "right": Operation(lambda text, n: text[-int(n) :] if int(n) else "", (TEXT, NUMBER), TEXT),
+    "substr": Operation(_substring, (TEXT, NUMBER, NUMBER), TEXT),
+    "split_part": Operation(_part, (TEXT, TEXT, NUMBER), TEXT),
+}
+OPERATORS = {
+    "+": Operation(np.add, _TWO, NUMBER),
+    "-": Operation(np.subtract, _TWO, NUMBER),
+    "*": Operation(np.multiply, _TWO, NUMBER),
+    "/": Operation(np.divide, _TWO, NUMBER),
+    "//": FUNCTIONS["div"],
+    "%": FUNCTIONS["mod"],
+    "^": FUNCTIONS["power"],
+    "||": Operation(operator.concat, (TEXT, TEXT), TEXT),
+}
+COMPARISONS = {"=": operator.eq, "<>": operator.ne, "<": operator.lt, "<=": operator.le}
+COMPARISONS |= {">": operator.gt, ">=": operator.ge}
+NOT, READ_NUMBER = Operation(np.logical_not, (TRUTH,), TRUTH), Operation(_number, (TEXT,), NUMBER)
 
 
 class Calculator:
-    """Does operations on the rows of one table, with a limit on the text that they write together."""
+    """Does operations on the rows of one table, with a limit on the characters that they write together."""
 
-    def __init__(self, rows: int, allowance: int) -> None:
-        self.rows, self.allowance = rows, allowance
+    def __init__(self, allowance: int) -> None:
+        self.allowance = allowance
         # The rows where an operation had no answer, as 1 / 0 has none.
-        self.undefined = np.zeros(rows, bool)
+        self.undefined: Any = False
 
-    def constant(self, value: str | float | None, kind: Kind) -> Value:
-        if isinstance(value, str):
-            self.check_size(len(value.encode()) * self.rows)
-        cells = pl.Series([value], dtype=DTYPES[kind]).new_from_index(0, self.rows)
-        return Value(cells, kind, literal=value if isinstance(value, str) else None)
+    def call(self, operation: Operation, *values: Value) -> Value:
+        """The result is missing wherever an argument is."""
+        (function, takes, gives), levels = operation, tuple[str, ...]()
+        given = list(map(self.converted, values, takes))
+        with np.errstate(all="ignore"):
+            if TEXT in (*takes, gives):
+                cells, levels = self._by_level(operation, given)
+            else:
+                cells = np.asarray(function(*(value.cells for value in given)), np.float64)
+            sound = (cells >= FIRST_DAY) & (cells < LAST_DAY) if gives == DATE else np.isfinite(cells)
+        missing: Any = False
+        for value in given:
+            missing = missing | np.isnan(value.cells)
+        self.undefined = self.undefined | ~(sound | missing)
+        return Value(np.where(sound > missing, cells, np.nan), gives, levels)
 
-    def run(self, sql: str, kind: Kind, *values: Value) -> Value:
-        frame = pl.DataFrame(
-            dict(zip("abc", [v.cells for v in values] or [pl.Series(self.undefined)], strict=False))
-        )
-        cells = frame.with_columns(_parsed(sql, kind)).get_column("result")
-        if kind in (NUMBER, DATE):
-            # polars would take NaN to be above every number.
-            found = cells.to_numpy()
-            sound = (found >= _FIRST_DAY) & (found <= _LAST_DAY) if kind == DATE else np.isfinite(found)
-            if np.count_nonzero(sound) + cells.null_count() < self.rows:
-                self.undefined |= ~sound & cells.is_not_null().to_numpy()
-                cells = pl.Series(np.where(sound, found, np.nan), nan_to_null=True)
-        return Value(cells, kind)
-
-    def call(self, forms: list[Form], *values: Value) -> Value:
-        """By the first form that takes dates where there are dates, or else by the last."""
-        dated = [value.kind == DATE or (value.literal is not None and len(forms) > 1) for value in values]
-        fitting = (form for form in forms if [kind == DATE for kind in form[1]] == dated)
-        sql, kinds, result = next(fitting, forms[-1])
-        given = list(map(self.converted, values, kinds))
-        if sql.startswith("date_part"):
-            given = [replace(given[0], cells=moments(given[0].cells))]
-        if result == TEXT:
-            self.spend(sum(value.size for value in given))
-        return self.run(sql, result, *given)
-
-    def replace(self, text: Value, old: str, new: str) -> Value:
-        text = self.converted(text, TEXT)
-        self.spend(text.size * (1 + len(new.encode()) // len(old.encode())))
-        return Value(text.cells.str.replace_all(old, new, literal=True), TEXT)
-
-    def like(self, text: Value, pattern: str, any_case: bool) -> Value:
-        parts = (".*" if one == "%" else "." if one == "_" else pl.escape_regex(one) for one in pattern)
-        found = self.converted(text, TEXT).cells.str.contains(f"(?s{'i' * any_case})^{''.join(parts)}$")
-        return Value(found, TRUTH)
+    def operate(self, sign: str, left: Value, right: Value) -> Value:
+        if sign in ("and", "or"):
+            # One side may settle it, although the other is missing.
+            a, b, settled = *(self.converted(one, TRUTH).cells for one in (left, right)), sign == "or"
+            return Value(np.where((a == settled) | (b == settled), settled, a * b), TRUTH)
+        dated = [value.kind == DATE or value.literal is not None for value in (left, right)]
+        if sign == "-" and all(dated):
+            return self.call(Operation(np.subtract, (DATE, DATE), NUMBER), *self._on_one_clock(left, right))
+        if sign == "+" and dated == [False, True]:
+            return self.operate(sign, right, left)
+        if sign in ("+", "-") and dated == [True, False]:
+            left = self.converted(left, DATE)
+            later = self.call(Operation(OPERATORS[sign].function, (DATE, NUMBER), DATE), left, right)
+            return replace(later, offsets=left.offsets)
+        return self.call(OPERATORS[sign], left, right)
 
     def compare(self, sign: str, left: Value, right: Value) -> Value:
         """Texts are equal if they spell one level, whatever their letter case and spaces."""
-        kinds = {left.kind, right.kind}
-        if sign in ("=", "<>") and TEXT in kinds and DATE not in kinds:
-            pair = [self.converted(value, TEXT) for value in (left, right)]
-            pair = pair if left.cased or right.cased else list(map(keys, pair))
-        else:
-            pair = [self.converted(value, DATE if DATE in kinds else NUMBER) for value in (left, right)]
-        return self.run(f"a {sign} b", TRUTH, *pair)
+        test, kinds = COMPARISONS[sign], {left.kind, right.kind}
+        if DATE in kinds:
+            return self.call(Operation(test, (DATE, DATE), TRUTH), *self._on_one_clock(left, right))
+        if TEXT not in kinds or sign not in ("=", "<>"):
+            return self.call(Operation(test, _TWO, TRUTH), left, right)
+        texts, numbers = [self.converted(value, TEXT) for value in (left, right)], dict[str, int]()
+        key = str if left.cased or right.cased else level_key
+        keys = (_looked_up(one, lambda level: numbers.setdefault(key(level), len(numbers))) for one in texts)
+        return self.compare(sign, *(Value(cells, NUMBER) for cells in keys))
 
-    def choose(self, condition: Value, then: Value, otherwise: Value) -> Value:
-        """``otherwise`` wherever the condition is false or missing."""
-        then, otherwise = self.alike(then, otherwise)
-        return self.run("CASE WHEN a THEN b ELSE c END", then.kind, condition, then, otherwise)
+    def choose(self, rows: Any, then: Value, otherwise: Value) -> Value:
+        kind = min(then.kind, otherwise.kind, key=KINDS.index)
+        then, otherwise = self.converted(then, kind), self.converted(otherwise, kind)
+        cells = np.where(rows, then.cells, otherwise.cells + len(then.levels))
+        offsets = np.where(rows, then.offsets, otherwise.offsets) if kind == DATE else np.nan
+        return Value(cells, kind, then.levels + otherwise.levels, offsets=offsets)
 
-    def alike(self, first: Value, second: Value) -> tuple[Value, Value]:
-        kind = next(kind for kind in (DATE, TEXT, NUMBER, TRUTH, "") if kind in (first.kind, second.kind))
-        return self.converted(first, kind), self.converted(second, kind)
+    def extreme(self, sign: str, first: Value, second: Value) -> Value:
+        """The least or the greatest. As in R, it is missing if either is."""
+        if min(first.kind, second.kind, key=KINDS.index) == TEXT:
+            return self.call(Operation(min if sign == "<" else max, (TEXT, TEXT), TEXT), first, second)
+        return self.choose(
+            np.isnan(first.cells) | (self.compare(sign, first, second).cells == 1), first, second
+        )
 
-    def converted(self, value: Value, kind: Kind) -> Value:
+    def replace(self, text: Value, old: str, new: str) -> Value:
+        def replaced(level: str) -> str:
+            # Before it is written, since one cell may grow a thousandfold.
+            self._spend(level.count(old) * len(new))
+            return level.replace(old, new)
+
+        return self.call(Operation(replaced, (TEXT,), TEXT), text) if old else text
+
+    def like(self, text: Value, pattern: str, any_case: bool) -> Value:
+        # Unlike a plain regular expression, that of fnmatch takes no longer for many wildcards.
+        wildcards = re.sub(r"[*?\[]", r"[\g<0>]", pattern).replace("%", "*").replace("_", "?")
+        match = re.compile(fnmatch.translate(wildcards), re.IGNORECASE * any_case).match
+        return self.call(Operation(lambda level: bool(match(level)), (TEXT,), TRUTH), text)
+
+    def converted(self, value: Value, kind: str) -> Value:
         """A condition is also 0 or 1, a column of yes and no is a condition, and anything can be a text."""
         if value.kind == kind:
             return value
-        if not value.kind or (value.kind == TRUTH and kind != DATE):
-            return Value(value.cells.cast(DTYPES[kind]), kind)
+        if value.kind == NULL or (value.kind, kind) == (TRUTH, NUMBER):
+            return Value(value.cells, kind)
         if kind == TEXT:
-            written = (moments(value.cells) if value.kind == DATE else value.cells).cast(pl.String)
-            return Value(written.str.replace(r"(\.0| 00:00:00\.0+)$", ""), TEXT)
+            return self.call(Operation(_AS_TEXT[value.kind], (value.kind,), TEXT), value)
         if kind == DATE and (date := read_date(value.literal)) and date.dmy == date.mdy:
-            return self.constant(date.dmy, DATE)
-        if (value.kind, kind) == (NUMBER, TRUTH) and ((value.cells == 0) | (value.cells == 1)).all():
-            return Value(value.cells == 1, TRUTH)
-        if value.kind == TEXT and kind != DATE:
-            spelled = keys(value).cells
-            truths = spelled.replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
-            if truths.null_count() == spelled.null_count():
-                return Value(truths.cast(DTYPES[kind]), kind)
+            offset = np.nan if date.offset is None else date.offset
+            return Value(np.array([date.dmy + (date.offset or 0) / 24]), DATE, offsets=offset)
+        if DATE not in (value.kind, kind):
+            cells = value.cells
+            if value.kind == TEXT:
+                cells = _looked_up(value, lambda level: _TRUTHS.get(level_key(level), -1))
+            if ((cells == 0) | (cells == 1) | np.isnan(cells)).all():
+                return Value(cells, kind)
         name = value.column or value.literal
         raise VoisinError(
             msg(
@@ -193,27 +232,43 @@ class Calculator:
             )
         )
 
-    def spend(self, size: int) -> None:
-        """Called before the text is written."""
-        self.check_size(size)
-        self.allowance -= size
+    def _on_one_clock(self, left: Value, right: Value) -> tuple[Value, Value]:
+        left, right = self.converted(left, DATE), self.converted(right, DATE)
+        return left, Value(right.cells + np.nan_to_num(left.offsets - right.offsets) / 24, DATE)
 
-    def check_size(self, size: int) -> None:
-        """One long text on every row takes no room, until an operation makes a passing copy of it."""
-        if size > self.allowance:
+    def _by_level(self, operation: Operation, given: list[Value]) -> tuple[Floats, tuple[str, ...]]:
+        """The function is called once for each combination of cells that some row has."""
+        table = np.array(np.broadcast_arrays(*(value.cells for value in given)))
+        rows = np.flatnonzero(~np.isnan(table).any(axis=0))
+        combination = np.zeros(len(rows), np.intp)
+        for value, cells in zip(given, table, strict=True):
+            if len(value.cells) > 1:
+                codes = cells[rows].astype(np.intp) if value.kind == TEXT else factorise(cells[rows])[1]
+                combination = np.unique(
+                    combination * (codes.max(initial=0) + 1) + codes, return_inverse=True
+                )[1]
+        examples = np.empty(combination.max(initial=-1) + 1, np.intp)
+        examples[combination] = rows
+        arguments = []
+        for value, cells in zip(given, table[:, examples], strict=True):
+            if value.kind == TEXT:
+                cells = np.array(value.levels, object)[cells.astype(np.intp)]
+                # No result is much longer than its arguments together.
+                self._spend(sum(map(len, cells)) if operation.gives == TEXT else 0)
+            arguments.append(cells.tolist())
+        results: Any = list(map(operation.function, *arguments))
+        levels, results = factorise(results) if operation.gives == TEXT else ((), results)
+        cells = np.full(table.shape[1], np.nan)
+        cells[rows] = np.array(results, np.float64)[combination]
+        return cells, tuple(levels)
+
+    def _spend(self, size: int) -> None:
+        self.allowance -= size
+        if self.allowance < 0:
             raise VoisinError(msg("it would write far more text than the table holds. Join fewer texts."))
 
 
-def keys(text: Value) -> Value:
-    levels = text.cells.drop_nulls().unique().to_list()
-    spelled = text.cells.replace(levels, list(map(level_key, levels))) if levels else text.cells
-    return Value(spelled, TEXT)
-
-
-def moments(days: pl.Series) -> pl.Series:
-    return (days * _MICROSECONDS).round().cast(pl.Int64).cast(pl.Datetime("us"))
-
-
-@functools.cache
-def _parsed(sql: str, kind: Kind) -> pl.Expr:
-    return pl.sql_expr(sql).cast(DTYPES[kind]).alias("result")
+def _looked_up(text: Value, number: Callable[[str], float]) -> Floats:
+    return np.array([*map(number, text.levels), np.nan])[
+        np.fmin(text.cells, len(text.levels)).astype(np.intp)
+    ]

@@ -17,7 +17,7 @@ from voisin.learners.learner import Rows
 from voisin.locale import Language, msg
 from voisin.metrics.outcome import Floats, largest, of_rows, quantile
 from voisin.model.model import Model
-from voisin.recipe.derived.steps import ancestors
+from voisin.recipe.derived import ancestors
 from voisin.recipe.inputs import Inputs, Source
 from voisin.study.inspection.importance import row_cost
 from voisin.study.problem import Problem

@@ -27,7 +27,7 @@ from voisin.metrics.outcome import Floats, Outcome, largest, of_rows, ratio, uni
 from voisin.metrics.scores import SCORES, Score
 from voisin.metrics.uncertainty import clusters, standard_error, student_margin
 from voisin.model.model import Model
-from voisin.recipe.derived.steps import ancestors, sources_of
+from voisin.recipe.derived import ancestors, sources_of
 from voisin.recipe.encoder import coded_answers
 from voisin.recipe.inputs import Inputs
 from voisin.study.inspection import stand_ins
