@@ -60,7 +60,8 @@ def test_early_stopping_holds_out_the_latest_rows():
 def test_a_long_series_trains_on_its_latest_rows():
     X = np.arange(11_000.0)[:, np.newaxis]
     y = 10.0 * (X[:, 0] > 10_500)
-    model = model_for(0).fit_sample(Sample(X, y, units=Units.of(y, True, np.arange(len(y)), ordered=True)))
+    sample = Sample(X, y, units=Units.of(y, True, np.arange(len(y)), ordered=True))
+    model = KINDS[True]().fit_sample(sample)
     assert model.predict(X[-1:]) == pytest.approx(10, abs=0.5)
 
 
