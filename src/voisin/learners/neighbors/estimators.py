@@ -1,19 +1,23 @@
-"""The KNN classifier and regressor, with scikit-learn's names, and their part in a study."""
+"""The estimators in which neighbours vote, with scikit-learn's names, and the part of KNN in a study."""
 
 from __future__ import annotations
 
 import copy
+import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from voisin import parallel
 from voisin.document.display import written_by
-from voisin.errors import VoisinError, check_choice
+from voisin.errors import VoisinError, abridge, check_choice
 from voisin.learners.arguments import (
     balancing_factors,
     check_number,
@@ -34,12 +38,21 @@ from voisin.learners.learner import (
     State,
 )
 from voisin.learners.neighbors import voting
-from voisin.learners.neighbors.kernels.metric import check_study_metric
-from voisin.learners.neighbors.kernels.votes import CLASSES, MEAN, MEDIAN, Floats, Voters, new_voters
-from voisin.learners.neighbors.nearest import NeighborSearch, checked_k
+from voisin.learners.neighbors.kernels.metric import check_number_or_infinity, check_study_metric
+from voisin.learners.neighbors.kernels.votes import (
+    CLASSES,
+    MEAN,
+    MEDIAN,
+    Floats,
+    Ints,
+    LeftOut,
+    Voters,
+    new_voters,
+)
+from voisin.learners.neighbors.nearest import IndexedRows, NeighborSearch, RadiusSearch, checked_k
 from voisin.learners.neighbors.voting import NeighborGraph, Tally, VoteCounter, VotePass, Weighting
-from voisin.locale import Message, msg
-from voisin.notices import Notice
+from voisin.locale import Message, msg, plural
+from voisin.notices import Notice, VoisinWarning
 from voisin.recipe.legend import Coding, Legend
 from voisin.table.column import Label
 from voisin.table.labels import class_number
@@ -50,8 +63,60 @@ _CLASSIC_K = 25
 _FEW_CELLS = 8_000
 
 
-class NeighborLearner(NeighborSearch, Learner):
-    """What the classifier and the regressor share."""
+class _Vote(IndexedRows):
+    """The indexed rows vote on each column of a target."""
+
+    weights: Weighting
+    _voters: list[Voters]
+    _fitted_mark = "_voters"
+
+    def _read_targets(self, y: Any) -> list[tuple[NDArray[Any], int]]:
+        """For each column: its class numbers or targets, and how many classes it has."""
+        raise NotImplementedError
+
+    def _counters(self, X: Any, rows: int, passes: Sequence[VotePass], proba: bool) -> list[VoteCounter]:
+        """With ``X=None``, no training row votes for itself."""
+        left_out = LeftOut(np.arange(rows), self._index.points.by_row()) if X is None else None
+        return [VoteCounter(voters, passes, rows, proba, left_out) for voters in self._voters]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class _Classifier(ClassifierMixin, _Vote):
+    def _read_targets(self, y: Any) -> list[tuple[NDArray[Any], int]]:
+        classes, columns = class_columns(self, y, self.n_samples_fit_)
+        self.outputs_2d_ = len(columns) > 1
+        self.classes_: Any = classes if self.outputs_2d_ else classes[0]
+        return list(zip(columns, map(len, classes), strict=True))
+
+    @property
+    def _classes(self) -> list[NDArray[Any]]:
+        return self.classes_ if self.outputs_2d_ else [self.classes_]
+
+    def _winners(self, made: list[Predictions]) -> list[NDArray[Any]]:
+        return [classes[one.values[0]] for classes, one in zip(self._classes, made, strict=True)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class _Regressor(RegressorMixin, _Vote):
+    def _read_targets(self, y: Any) -> list[tuple[NDArray[Any], int]]:
+        targets = numeric_targets(self, y, self.n_samples_fit_)
+        self._flat = targets.ndim == 1
+        return [(column, 0) for column in targets.reshape(len(targets), -1).T]
+
+    def _numbers(self, made: list[Predictions]) -> Floats:
+        return made[0].values[0] if self._flat else np.column_stack([one.values[0] for one in made])
+
+
+class NeighborLearner(_Vote, NeighborSearch, Learner):
+    """What the KNN classifier and regressor share."""
 
     title = msg("k nearest neighbours")
     labels: ClassVar[Mapping[str, Message]] = {
@@ -66,15 +131,20 @@ class NeighborLearner(NeighborSearch, Learner):
     swept = frozenset({"n_neighbors", "weights", "ties", "tied_vote"})
     keeps_rows = True
     gives_votes = True
-    _fitted_mark = "_voters"
 
-    weights: Weighting
     ties: str
-    # One for each column of the target.
-    _voters: list[Voters]
     # The rows of a weight above 0, and how many of the K places they could fill.
     _present: int
     _places: float
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A row of weight w counts as w copies; below 1, it fills one of the K places with w of a vote."""
+        voting.check_options(self.weights, self.ties)
+        self._fit_index(X)
+        columns, weights = self._read_targets(y), row_weights(sample_weight, self.n_samples_fit_)
+        self._count_voters(weights)
+        self._voters = [self._new_voters(*column, weights) for column in columns]
+        return self
 
     def _new_voters(self, y: NDArray[Any], n_classes: int, weights: Floats | None) -> Voters:
         """The indexed rows as voters, for one column of class numbers or targets."""
@@ -114,15 +184,11 @@ class NeighborLearner(NeighborSearch, Learner):
     def _predict(self, X: Any, proba: bool, candidates: Sequence[Params] = ({},)) -> list[Predictions]:
         """The predictions of every candidate, for each column of the target."""
         with parallel.budget(self.n_jobs):
-            queries, left_out, places = self._check_queries(X), None, self._places
-            if X is None:
-                left_out, places = (
-                    voting.leaving_out(self._index),
-                    places - max(1, self._voters[0].weights.max()),
-                )
-            depth, chosen = self._depth(self._largest_k(candidates, places)), self._passes(candidates)
-            counters = [VoteCounter(one, chosen, queries.shape[0], proba, left_out) for one in self._voters]
-            voting.search_and_vote(counters, self._index, queries, depth + (X is None))
+            queries, own = self._check_queries(X), X is None
+            places = self._places - (max(1, self._voters[0].weights.max()) if own else 0)
+            depth = self._depth(self._largest_k(candidates, places)) + own
+            counters = self._counters(X, queries.shape[0], self._passes(candidates), proba)
+            voting.search_and_vote(counters, self._index, queries, depth)
         return [counter.predictions() for counter in counters]
 
     def predict_by_k(self, X: Any, ks: Sequence[int]) -> Predictions:
@@ -280,7 +346,8 @@ class NeighborLearner(NeighborSearch, Learner):
         return self
 
 
-class KNeighborsClassifier(ClassifierMixin, NeighborLearner):
+@dataclass(kw_only=True, repr=False, eq=False)
+class KNeighborsClassifier(_Classifier, NeighborLearner):
     """The class with most votes among the K nearest rows. The order of the rows changes nothing.
 
     Beyond scikit-learn's parameters:
@@ -291,69 +358,21 @@ class KNeighborsClassifier(ClassifierMixin, NeighborLearner):
     - ``class_weight``: None, ``"balanced"``, or a dict by class. It multiplies the votes.
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Weighting = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float = 2,
-        metric: Any = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        ties: str = "share",
-        tied_vote: Any = "nearest",
-        class_weight: Any = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.ties = ties
-        self.tied_vote = tied_vote
-        self.class_weight = class_weight
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A row of weight w counts as w copies; below 1, it fills one of the K places with w of a vote."""
-        voting.check_options(self.weights, self.ties)
-        self._fit_index(X)
-        classes, columns = class_columns(self, y, self.n_samples_fit_)
-        self.outputs_2d_ = len(columns) > 1
-        self.classes_: Any = classes if self.outputs_2d_ else classes[0]
-        if self.outputs_2d_ and (not _is_nearest(self.tied_vote) or isinstance(self.class_weight, Mapping)):
-            raise VoisinError(msg("With several targets, tied_vote and class_weight cannot name classes."))
-        self._favourite(self.tied_vote)
-        weights = row_weights(sample_weight, self.n_samples_fit_)
-        self._count_voters(weights)
-        self._voters = [
-            self._new_voters(numbers, len(labels), weights)
-            for labels, numbers in zip(classes, columns, strict=True)
-        ]
-        return self
+    n_neighbors: int = field(default=5, kw_only=False)
+    weights: Weighting = "uniform"
+    ties: str = "share"
+    tied_vote: Any = "nearest"
+    class_weight: Any = None
 
     def predict(self, X: Any) -> NDArray[Any]:
         """With ``X=None``, each training row is predicted from the others."""
-        made = self._predict(X, proba=False)
-        if not self.outputs_2d_:
-            return self.classes_[made[0].values[0]]
-        return np.column_stack(
-            [labels[one.values[0]] for labels, one in zip(self.classes_, made, strict=True)]
-        )
+        columns = self._winners(self._predict(X, proba=False))
+        return np.column_stack(columns) if self.outputs_2d_ else columns[0]
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote. The winner of a tied vote is one rounding step ahead."""
         tables = [one.proba[0] for one in self._predict(X, proba=True) if one.proba is not None]
         return tables if self.outputs_2d_ else tables[0]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = tags.classifier_tags.multi_label = True
-        return tags
 
     def number_classes(self, classes: Sequence[Label]) -> Self:
         if not _is_nearest(self.tied_vote):
@@ -362,6 +381,13 @@ class KNeighborsClassifier(ClassifierMixin, NeighborLearner):
 
     def training_targets(self) -> NDArray[Any]:
         return self.classes_[self._voters[0].values.astype(np.intp)]
+
+    def _read_targets(self, y: Any) -> list[tuple[NDArray[Any], int]]:
+        columns = super()._read_targets(y)
+        if self.outputs_2d_ and (not _is_nearest(self.tied_vote) or isinstance(self.class_weight, Mapping)):
+            raise VoisinError(msg("With several targets, tied_vote and class_weight cannot name classes."))
+        self._favourite(self.tied_vote)
+        return columns
 
     def _favourite(self, tied_vote: Any) -> int:
         return -1 if _is_nearest(tied_vote) else class_number(self.classes_.tolist(), tied_vote)
@@ -385,54 +411,21 @@ class KNeighborsClassifier(ClassifierMixin, NeighborLearner):
         return voters._replace(class_weights=weights)
 
 
-class KNeighborsRegressor(RegressorMixin, NeighborLearner):
+@dataclass(kw_only=True, repr=False, eq=False)
+class KNeighborsRegressor(_Regressor, NeighborLearner):
     """The weighted ``"mean"`` or ``"median"`` (``aggregate``) of the targets of the K nearest rows.
 
     ``weights`` and ``ties`` are those of KNeighborsClassifier.
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Weighting = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float = 2,
-        metric: Any = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        ties: str = "share",
-        aggregate: str = "mean",
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.ties = ties
-        self.aggregate = aggregate
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A row of weight w counts as w copies; below 1, it fills one of the K places with w of a vote."""
-        voting.check_options(self.weights, self.ties)
-        self._fit_index(X)
-        targets = numeric_targets(self, y, self.n_samples_fit_)
-        weights = row_weights(sample_weight, self.n_samples_fit_)
-        self._count_voters(weights)
-        self._flat = targets.ndim == 1
-        self._voters = [
-            self._new_voters(column, 0, weights) for column in targets.reshape(len(targets), -1).T
-        ]
-        return self
+    n_neighbors: int = field(default=5, kw_only=False)
+    weights: Weighting = "uniform"
+    ties: str = "share"
+    aggregate: str = "mean"
 
     def predict(self, X: Any) -> Floats:
         """With ``X=None``, each training row is predicted from the others."""
-        columns = [predictions.values[0] for predictions in self._predict(X, proba=False)]
-        return columns[0] if self._flat else np.column_stack(columns)
+        return self._numbers(self._predict(X, proba=False))
 
     def training_targets(self) -> Floats:
         voters = self._voters[0]
@@ -442,10 +435,111 @@ class KNeighborsRegressor(RegressorMixin, NeighborLearner):
         check_choice("aggregate", self.aggregate, ("mean", "median"))
         return new_voters(self._index.points, MEAN if self.aggregate == "mean" else MEDIAN, y, 0, weights)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _RadiusVote(_Vote, RadiusSearch, BaseEstimator):
+    radius: float = field(default=1.0, kw_only=False)
+    weights: Weighting = "uniform"
+
+    def fit(self, X: Any, y: Any) -> Self:
+        check_number_or_infinity("radius", self.radius, least=0)
+        voting.check_options(self.weights, "all")
+        self._fit_index(X)
+        points, columns = self._index.points, self._read_targets(y)
+        self._voters = [new_voters(points, CLASSES if n else MEAN, column, n, None) for column, n in columns]
+        return self
+
+    def _vote(self, X: Any, proba: bool) -> tuple[list[Predictions], Ints]:
+        """The predictions for each column of the target, and the rows that have no neighbour."""
+        with parallel.budget(self.n_jobs):
+            queries, everyone = self._check_queries(X), (math.inf, self.weights, "all", -1)
+            counters = self._counters(X, queries.shape[0], voting.passes_for((everyone,)), proba)
+            alone = voting.vote_on(counters, partial(self._index.search_within, queries, self.radius), 0)
+        return [counter.predictions() for counter in counters], np.sort(alone)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class RadiusNeighborsClassifier(_Classifier, _RadiusVote):
+    """The class with most votes among the rows within ``radius``. Ties are settled as in KNN.
+
+    A row with no neighbour gets ``outlier_label``: a label, or ``"most_frequent"``. None is an error.
+    """
+
+    outlier_label: Any = None
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """With ``X=None``, each training row is predicted from the others."""
+        made, alone = self._vote(X, proba=False)
+        columns = self._winners(made)
+        for column, label in enumerate(self._labels_for(alone)):
+            # The label may be longer than any class.
+            columns[column] = columns[column].astype(np.result_type(columns[column], np.array(label)))
+            columns[column][alone] = label
+        return np.column_stack(columns) if self.outputs_2d_ else columns[0]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of the vote. A row whose ``outlier_label`` is no class has only zeros."""
+        made, alone = self._vote(X, proba=True)
+        tables = [one.proba[0] for one in made if one.proba is not None]
+        for table, classes, label in zip(tables, self._classes, self._labels_for(alone), strict=False):
+            table[alone] = classes == label
+            if label not in classes:
+                text = _no_neighbours(alone, msg("outlier_label is no class, so every share is then 0."))
+                warnings.warn(str(text), VoisinWarning, stacklevel=2)
+        return tables if self.outputs_2d_ else tables[0]
+
+    def _read_targets(self, y: Any) -> list[tuple[NDArray[Any], int]]:
+        columns = super()._read_targets(y)
+        self.outlier_label_ = self._outlier_labels([numbers for numbers, _ in columns])
+        return columns
+
+    def _labels_for(self, alone: Ints) -> list[Any]:
+        if len(alone) and self.outlier_label_ is None:
+            remedy = msg("Use a larger radius, or give outlier_label.")
+            raise VoisinError(_no_neighbours(alone, remedy))
+        return (self.outlier_label_ or []) if len(alone) else []
+
+    def _outlier_labels(self, columns: list[Ints]) -> list[Any] | None:
+        given, pairs = self.outlier_label, zip(self._classes, columns, strict=True)
+        if given is None:
+            return None
+        if isinstance(given, str) and given == "most_frequent":
+            return [classes[np.bincount(numbers).argmax()] for classes, numbers in pairs]
+        labels = list(given) if np.iterable(given) and not isinstance(given, str) else [given] * len(columns)
+        if len(labels) != len(columns) or not all(
+            np.ndim(label) == 0 and isinstance(label, str) == isinstance(classes[0], str)
+            for label, classes in zip(labels, self._classes, strict=True)
+        ):
+            problem = msg(
+                "outlier_label is {value}. Give one label for each target, of the same type as its classes.",
+                value=repr(given),
+            )
+            raise VoisinError(problem)
+        return labels
+
+
+class RadiusNeighborsRegressor(_Regressor, _RadiusVote):
+    """The weighted mean of the targets of the rows within ``radius``. With none, it is NaN, and it warns."""
+
+    def predict(self, X: Any) -> Floats:
+        """With ``X=None``, each training row is predicted from the others."""
+        made, alone = self._vote(X, proba=False)
+        numbers = self._numbers(made)
+        numbers[alone] = np.nan
+        if len(alone):
+            text = _no_neighbours(alone, msg("The prediction is then NaN."))
+            warnings.warn(str(text), VoisinWarning, stacklevel=2)
+        return numbers
+
+
+def _no_neighbours(alone: Ints, then: Any) -> Any:
+    return plural(
+        "{n} row has no neighbour within the radius: position {rows}. {then}",
+        "{n} rows have no neighbour within the radius: positions {rows}. {then}",
+        len(alone),
+        rows=abridge(list(map(str, alone[:100]))),
+        then=then,
+    )
 
 
 def _is_nearest(tied_vote: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -28,6 +29,7 @@ from voisin.locale import msg
 _MOST_HELD = 2_000_000
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Each missing cell becomes the mean of that column over the K nearest rows that have it.
 
@@ -35,24 +37,13 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     remain. A row that shares no column with any of them gets the column's mean.
     """
 
-    def __init__(
-        self,
-        *,
-        missing_values: Any = np.nan,
-        n_neighbors: int = 5,
-        weights: Weighting = "uniform",
-        metric: Any = "nan_euclidean",
-        copy: bool = True,
-        add_indicator: bool = False,
-        keep_empty_features: bool = False,
-    ) -> None:
-        self.missing_values = missing_values
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.metric = metric
-        self.copy = copy
-        self.add_indicator = add_indicator
-        self.keep_empty_features = keep_empty_features
+    missing_values: Any = np.nan
+    n_neighbors: int = 5
+    weights: Weighting = "uniform"
+    metric: Any = "nan_euclidean"
+    copy: bool = True
+    add_indicator: bool = False
+    keep_empty_features: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         check_number("n_neighbors", self.n_neighbors, least=1, whole=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -73,15 +74,17 @@ def new_index(X: Any, metric: Metric, algorithm: str = "auto", leaf_size: int = 
     return Index(X, metric, algorithm, leaf_size) if metric.name in METRICS else PairwiseIndex(X, metric)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class IndexedRows:
-    """What every neighbour estimator shares: its checks, and the index."""
+    """What every neighbour estimator shares: the parameters of the search, their checks, and the index."""
 
-    algorithm: str
-    leaf_size: int
-    metric: Any
-    p: float
-    metric_params: dict[str, Any] | None
-    n_jobs: int | None
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float = 2
+    metric: Any = "minkowski"
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+
     # What ``fit`` sets last. One that fails leaves no model, since old and new arrays would not match.
     _fitted_mark = "_index"
 
@@ -90,6 +93,11 @@ class IndexedRows:
         vars(self).pop(self._fitted_mark, None)
         check_number("leaf_size", self.leaf_size, least=1, whole=True)
         check_choice("algorithm", self.algorithm, ALGORITHMS)
+        # A K or a radius of None leaves each query to give its own.
+        if (k := getattr(self, "n_neighbors", None)) is not None:
+            check_number("n_neighbors", k, least=1, whole=True)
+        if (radius := getattr(self, "radius", None)) is not None:
+            check_number_or_infinity("radius", radius, least=0)
         with parallel.budget(self.n_jobs):
             X = self._checked(X, reset=True)
             metric = Metric.parse(self.metric, X.shape[1], self.p, self.metric_params)
@@ -133,13 +141,6 @@ class NeighborSearch(IndexedRows):
     """The queries for the K nearest rows."""
 
     n_neighbors: int
-
-    def _fit_index(self, X: Any) -> None:
-        vars(self).pop(self._fitted_mark, None)
-        # With None, each query gives its own.
-        if self.n_neighbors is not None:
-            check_number("n_neighbors", self.n_neighbors, least=1, whole=True)
-        super()._fit_index(X)
 
     def _check_k(self, k: Any) -> int:
         return checked_k(k, self.n_samples_fit_)
@@ -216,64 +217,28 @@ class RadiusSearch(IndexedRows):
         return np.concatenate([[0], np.cumsum(kept)])[starts], distances[kept], rows[kept]
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class NearestNeighbors(NeighborSearch, RadiusSearch, BaseEstimator):
     """Exact neighbour search, with the parameters and methods of scikit-learn's class."""
 
-    def __init__(
-        self,
-        *,
-        n_neighbors: int = 5,
-        radius: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.radius = radius
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
+    n_neighbors: int = 5
+    radius: float = 1.0
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index the rows of ``X``."""
-        if self.radius is not None:
-            check_number_or_infinity("radius", self.radius, least=0)
         self._fit_index(X)
         return self
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class KNeighborsTransformer(NeighborSearch, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Turns rows into the sparse graph of their neighbours, for an estimator with ``metric="precomputed"``.
 
     With ``mode="distance"`` a row has one more neighbour, since a training row counts itself.
     """
 
-    def __init__(
-        self,
-        *,
-        mode: str = "distance",
-        n_neighbors: int = 5,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.mode = mode
-        self.n_neighbors = n_neighbors
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
+    mode: str = "distance"
+    n_neighbors: int = 5
 
     def fit(self, X: Any, y: Any = None) -> Self:
         check_choice("mode", self.mode, _MODES)

@@ -194,11 +194,6 @@ def search_and_vote(
         search_and_vote(counters, index, queries, depth * _DEEPENING, again)
 
 
-def leaving_out(index: BaseIndex) -> LeftOut:
-    """For when the queries are the training rows, each to be predicted from the others."""
-    return LeftOut(np.arange(index.n_rows), index.points.by_row())
-
-
 @dataclass(frozen=True, eq=False)
 class NeighborGraph:
     """One search for many splits of one matrix.
