@@ -9,10 +9,11 @@ from tests.learners.neighbors import search_twin as twin
 from tests.learners.neighbors.tables import KINDS, forced, searched
 from voisin import parallel
 from voisin.jit.host import AVX2, BYTE_DOTS
-from voisin.learners.neighbors.index import _POINTS_PER_BLOCK, Index
+from voisin.learners.neighbors.index import Index
 from voisin.learners.neighbors.kernels.exact import among_measured
 from voisin.learners.neighbors.kernels.metric import Metric
 from voisin.learners.neighbors.kernels.points import NO_COPIES
+from voisin.learners.neighbors.planner import _POINTS_PER_BLOCK
 
 GRIDS = ["int16", "small bytes"] * AVX2 + ["bytes"] * BYTE_DOTS
 NAMES = ["euclidean", "sqeuclidean", "cosine", "manhattan", "chebyshev", "minkowski", "hamming", "gower"]

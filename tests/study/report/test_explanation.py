@@ -126,7 +126,7 @@ def test_the_terms_of_the_columns_add_up_to_the_distance(params, power):
     X[::2, 0] = 1
     knn = vs.KNeighborsRegressor(8, **params).fit(X[1:], X[1:, 0])
     tally = knn.tally(X[0])
-    sums = column_terms(knn._index.metric, X[1:], tally.rows, X[0]).sum(axis=1)
+    sums = column_terms(knn.row_distance(), X[1:][tally.rows], X[0]).sum(axis=1)
     assert sums / sums[-1] == pytest.approx((tally.distances / tally.distances[-1]) ** power)
 
 

@@ -16,10 +16,11 @@ from voisin.errors import VoisinError
 from voisin.learners.decision import decide, ranked, threshold_line, threshold_outcome
 from voisin.learners.learner import Case
 from voisin.learners.neighbors.estimators import NeighborLearner
-from voisin.learners.neighbors.kernels.metric import Metric, check_study_metric
+from voisin.learners.neighbors.index import RowDistance
+from voisin.learners.neighbors.kernels.metric import check_study_metric
 from voisin.learners.neighbors.kernels.space import directions
 from voisin.learners.neighbors.kernels.votes import MASS, MOMENT, Floats, Ints
-from voisin.learners.neighbors.report import on_axis, settings
+from voisin.learners.neighbors.report import settings
 from voisin.learners.neighbors.voting import Tally
 from voisin.learners.reasons import enough_digits
 from voisin.locale import Number, Text, msg, plural, render
@@ -224,7 +225,9 @@ def _neighbour_chart(nearby: Nearby, case: Case) -> Chart:
     # Position 0 is the row itself.
     every = np.vstack([case.x, X])
     if len(features) == 2 and np.isfinite(every).all() and all(map(_is_measure, features)):
-        x, y = (on_axis(feature, values) for feature, values in zip(features, every.T, strict=True))
+        x, y = (
+            np.asarray(feature.original(values)) for feature, values in zip(features, every.T, strict=True)
+        )
         across, up = _square(features, every)
         caption = msg("The star is the row to predict. Lines join it to the rows that vote.")
     else:
@@ -257,9 +260,9 @@ def _square(features: Sequence[Feature], prepared: Floats) -> list[Axis]:
     """Axes of one length in prepared units, so that the nearer row looks nearer."""
     middles = (prepared.min(axis=0) + prepared.max(axis=0)) / 2
     half = 0.6 * np.ptp(prepared, axis=0).max() or 1.0
-    ends = [on_axis(f, middle + np.array([-half, half])) for f, middle in zip(features, middles, strict=True)]
     return [
-        Axis(feature.name, limits=(low, high)) for feature, (low, high) in zip(features, ends, strict=True)
+        Axis(feature.name, limits=tuple(feature.original(ends)), dates=feature.holds_dates)
+        for feature, ends in zip(features, np.add.outer(middles, [-half, half]), strict=True)
     ]
 
 
@@ -295,27 +298,14 @@ def _row_labels(x: Floats, y: Floats, names: list[Text], across: Axis, up: Axis)
     ]
 
 
-def column_terms(metric: Metric, training: Floats, rows: Ints, query: Floats) -> Floats:
-    """(rows, columns). The terms of a row are proportional to what its distance adds up, before any root."""
-    neighbours = np.asarray(training[rows], np.float64)
-    weights = np.asarray(metric.weights or 1.0)
-    if metric.name == "cosine":
-        units = directions(np.vstack([query, neighbours]))[:, :-1]
-        return (units[1:] - units[0]) ** 2 / 2
-    gaps = np.abs(neighbours - query)
-    if metric.name == "hamming":
-        return (gaps > 0) * weights
-    if metric.name == "gower":
-        spans = _spans(training)
-        terms = gaps / np.where(spans > 0, spans, np.inf)
-        terms[:, list(metric.categorical)] = gaps[:, list(metric.categorical)] > 0
-        return np.nan_to_num(terms * weights)
-    gaps = gaps * (weights > 0)
-    largest = gaps.max(axis=1, keepdims=True)
+def column_terms(distance: RowDistance, rows: Floats, query: Floats, relative: bool = True) -> Floats:
+    """(rows, columns): what each distance adds up, before any root. ``relative`` terms cannot overflow."""
+    metric, gaps = distance.metric, distance.gaps(np.asarray(rows, np.float64), query[np.newaxis])
     if metric.name == "chebyshev":
-        return gaps * (gaps == largest)
-    # In units of the largest gap, no power overflows.
-    return (gaps / (largest.max() or 1)) ** metric.p * weights
+        return gaps * (gaps == gaps.max(axis=1, keepdims=True))
+    with np.errstate(over="ignore"):
+        terms = (gaps / (gaps.max() or 1) if relative else gaps) ** metric.p
+    return terms / 2 if metric.name == "cosine" else terms
 
 
 def _worked_distance(learner: NeighborLearner, case: Case, nearby: Nearby) -> Blocks:
@@ -341,19 +331,15 @@ def _worked_distance(learner: NeighborLearner, case: Case, nearby: Nearby) -> Bl
 
 
 def _term_table(learner: NeighborLearner, case: Case, row: int, name: Text, distance: float) -> Blocks:
-    metric, training, spec = learner._index.metric, learner._fit_X, enough_digits()
-    pairs = np.vstack([case.x, training[row]])
-    terms = column_terms(metric, training, np.array([row]), case.x)[0]
+    measure, spec, pairs = learner.row_distance(), enough_digits(), np.vstack([case.x, learner._fit_X[row]])
+    metric, terms = measure.metric, column_terms(measure, pairs[1:], case.x, relative=False)[0]
     if metric.name == "cosine":
         pairs = directions(pairs)[:, :-1]
-    elif metric.name in (*_SQUARES, "manhattan", "minkowski"):
-        with np.errstate(over="ignore", invalid="ignore"):
-            terms = np.abs(pairs[0] - pairs[1]) ** metric.p * (metric.weights or 1)
     total = terms.max() if metric.name == "chebyshev" else terms.sum()
     used = np.argsort(-terms, kind="stable")[: np.count_nonzero(terms)]
     beside: list[tuple[Text, Floats]] = [(msg("Weight"), np.array(metric.weights))] if metric.weights else []
-    if metric.name == "gower":
-        spans = _spans(training)
+    if metric.spans:
+        spans = np.array(metric.spans)
         spans[list(metric.categorical)] = np.nan
         beside.append((msg("Range"), spans))
     rows: list[list[Text]] = []
@@ -381,13 +367,11 @@ def _term_table(learner: NeighborLearner, case: Case, row: int, name: Text, dist
     return [table, Formula("d", [*steps, Number(distance)])]
 
 
-def _spans(training: Floats) -> Floats:
-    return np.asarray(np.fmax.reduce(training) - np.fmin.reduce(training), np.float64)
-
-
 def _column_shares(learner: NeighborLearner, case: Case, tally: Tally) -> dict[str, float]:
     """By table column, largest first. All are 0 if every neighbour equals the row."""
-    terms = column_terms(learner._index.metric, learner._fit_X, tally.rows[:_MOST_SUMMED], case.x).sum(axis=0)
+    terms = column_terms(learner.row_distance(), learner._fit_X[tally.rows[:_MOST_SUMMED]], case.x).sum(
+        axis=0
+    )
     shares = {name: float(terms[at].sum() / (terms.sum() or 1)) for name, at in case.legend.sources().items()}
     return dict(sorted(shares.items(), key=lambda entry: -entry[1]))
 

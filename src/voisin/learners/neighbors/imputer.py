@@ -21,7 +21,7 @@ from voisin.learners.neighbors.index import BaseIndex, Neighbourhoods, read_only
 from voisin.learners.neighbors.kernels.metric import Metric
 from voisin.learners.neighbors.kernels.points import merge_rows
 from voisin.learners.neighbors.kernels.votes import MEAN, Floats, new_voters
-from voisin.learners.neighbors.nearest import new_index
+from voisin.learners.neighbors.other_indexes import new_index
 from voisin.learners.neighbors.voting import VoteCounter, Weighting
 from voisin.locale import msg
 

@@ -11,7 +11,7 @@ import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,13 +19,12 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.errors import VoisinError
 from voisin.jit.byte_order import native
-from voisin.jit.host import TILE
 from voisin.learners.arguments import filled_out
 from voisin.learners.neighbors.kernels.exact import TIE, Neighbourhoods, list_rows, neighbourhoods
 from voisin.learners.neighbors.kernels.integer_scan import Int16Scan
 from voisin.learners.neighbors.kernels.metric import Metric
 from voisin.learners.neighbors.kernels.points import NO_COPIES, DistinctRows, merge_rows
-from voisin.learners.neighbors.kernels.shortlist import UNKNOWN, imprecise, new_shortlists
+from voisin.learners.neighbors.kernels.shortlist import UNKNOWN, imprecise
 from voisin.learners.neighbors.kernels.space import MetricSpace, directions
 from voisin.learners.neighbors.planner import Planner, Request, SearchPlan
 from voisin.locale import msg
@@ -36,14 +35,6 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Consumer = Callable[[Neighbourhoods], None]
 
-# A block's shortlists take this many points, unless one query needs more. That is under 4 MB, and small
-# enough for ``scratch`` to keep.
-_POINTS_PER_BLOCK = 480_000
-# In the planner's nanoseconds. A shorter block would not repay waking a thread, and a longer one, as
-# expected or at the very worst, would delay Ctrl-C.
-_SHORTEST_BLOCK = 220_000
-_LONGEST_BLOCK = 50_000_000
-_WORST_BLOCK = 700_000_000
 # Points are numbered in int32.
 _MOST_ROWS = 2_000_000_000
 
@@ -183,79 +174,44 @@ class Index(BaseIndex):
         if queries.shape[1] != self._X.shape[1]:
             raise ValueError("The queries and the index differ in width.")
         if queries.shape[0]:
-            _QueryBatch(self._planner, Request(self._matrix(queries), k, radius), consume).run()
+            request = Request(self._matrix(queries), k, radius)
+            plan = self._planner.plan(request)
+            rows = plan.layout.order(request.queries)
+            self._ask(request, plan, rows, np.full(len(rows), radius), consume)
+
+    def _ask(self, request: Request, plan: SearchPlan, rows: Any, radii: Floats, consume: Consumer) -> None:
+        """Answer these rows of the queries, and ask again for any whose answer was not proven."""
+        planner, layout = self._planner, plan.layout
+        # Whether a shortlist ran out of room; and whether that was for want of digits.
+        overflowed, rough = np.zeros(len(rows), bool), np.zeros(len(rows), bool)
+
+        def answer(block: tuple[int, int]) -> int:
+            part = slice(*block)
+            lists, _ = request.shortlist(layout, rows[part], radii[part], plan.room)
+            found = neighbourhoods(layout, self._copies, request.queries, rows[part], lists, request.k)
+            if len(found.queries):
+                consume(found)
+            if len(found.queries) < len(lists.sizes):
+                limits = lists.limits[: len(lists.sizes)]
+                overflowed[part], rough[part] = limits < 0, imprecise(layout.bound, limits, lists.sizes)
+            return len(found.queries)
+
+        if sum(parallel.run(answer, planner.blocks(plan, len(rows)))) == len(rows):
+            return
+        # These now have a radius that holds K rows, so the same layout can prove their answer.
+        if (again := ~np.isnan(radii) & ~overflowed).any():
+            self._ask(request, plan, rows[again], radii[again], consume)
+        if overflowed.any():
+            if isinstance(layout, Int16Scan):
+                # A radius found on the grid for a query outside its ball can be far too wide.
+                radii[:] = request.radius
+            finer = planner.finer(plan, int(rough.sum()))
+            self._ask(request, finer, rows[overflowed], radii[overflowed], consume)
 
     def _matrix(self, X: NDArray[Any]) -> NDArray[Any]:
         X = filled_out(X)
         X = read_only(np.ascontiguousarray(X, None if X.dtype == np.float32 else np.float64))
         return read_only(directions(X)) if self.metric.name == "cosine" else X
-
-
-class _Unanswered(NamedTuple):
-    """Queries to ask again."""
-
-    rows: NDArray[np.int32]
-    radii: Floats
-    # Whether the shortlist ran out of room; and whether that was for want of digits.
-    overflowed: NDArray[np.bool_]
-    imprecise: NDArray[np.bool_]
-
-
-@dataclass(slots=True)
-class _QueryBatch:
-    """A request, and where its answers go."""
-
-    planner: Planner
-    request: Request
-    consume: Consumer
-
-    def run(self) -> None:
-        plan = self.planner.plan(self.request)
-        rows = plan.layout.order(self.request.queries)
-        self._ask(plan, rows, np.full(len(rows), self.request.radius))
-
-    def _ask(self, plan: SearchPlan, rows: NDArray[np.int32], radii: Floats) -> None:
-        size = self._block_size(plan, len(rows)) if len(rows) > 1 else 1
-        parts = [slice(*part) for part in parallel.blocks(len(rows), size)]
-        results = parallel.run(lambda part: self._answer(plan, rows[part], radii[part]), parts)
-        if not any(results):
-            return
-        left = _Unanswered(*map(np.concatenate, zip(*filter(None, results), strict=True)))
-        # These now have a radius that holds K rows, so the same layout can prove their answer.
-        if not left.overflowed.all():
-            self._ask(plan, left.rows[~left.overflowed], left.radii[~left.overflowed])
-        if left.overflowed.any():
-            rows, radii = left.rows[left.overflowed], left.radii[left.overflowed]
-            if isinstance(plan.layout, Int16Scan):
-                # A radius found on the grid for a query outside its ball can be far too wide.
-                radii[:] = self.request.radius
-            self._ask(self.planner.finer(plan, int(left.imprecise.sum())), rows, radii)
-
-    def _answer(self, plan: SearchPlan, rows: NDArray[np.int32], radii: Floats) -> _Unanswered | None:
-        layout, (queries, k, _) = plan.layout, self.request
-        packed, sizes = layout.pack_queries(queries, rows)
-        lists = new_shortlists(sizes, radii, plan.room)
-        layout.shortlist(packed, lists, k)
-        found = neighbourhoods(layout.space, layout.bound, self.planner.copies, queries, rows, lists, k)
-        if len(found.queries):
-            self.consume(found)
-        if len(found.queries) == len(rows):
-            return None
-        left = ~np.isnan(radii)
-        limits = lists.limits[: len(rows)][left]
-        return _Unanswered(rows[left], radii[left], limits < 0, imprecise(layout.bound, limits, sizes[left]))
-
-    def _block_size(self, plan: SearchPlan, queries: int) -> int:
-        """As large as memory and Ctrl-C allow, in a number of blocks that the threads share evenly."""
-        in_time = min(_LONGEST_BLOCK / plan.cost, _WORST_BLOCK / self.planner.costs.worst(plan.room))
-        most = min(plan.layout.most_queries, _POINTS_PER_BLOCK // plan.room or 1, max(int(in_time), TILE))
-        count = -(-queries // most)
-        threads = int(queries * plan.cost / _SHORTEST_BLOCK)
-        if threads > 1:
-            threads = min(threads, parallel.threads())
-            count = -(-count // threads) * threads
-        size = -(-queries // count)
-        return min(-(-size // TILE) * TILE, most)
 
 
 @dataclass(frozen=True, eq=False)
@@ -270,11 +226,11 @@ class RowDistance:
     def gaps(self, X: Floats, others: Floats) -> Floats:
         """How much each row differs from its line of ``others``, in each column. It explains a distance."""
         metric, levels = self.metric, list(self.metric.categorical)
+        if metric.name == "cosine":
+            X, others = (directions(read_only(np.ascontiguousarray(side)))[:, :-1] for side in (X, others))
         gaps = np.nan_to_num(np.abs(X - others)) / (metric.spans or 1.0)
         gaps[:, levels] = gaps[:, levels] > 0
-        if metric.name == "hamming":
-            gaps = np.sign(gaps)
-        return gaps if metric.weights is None else gaps * np.power(metric.weights, 1 / metric.p)
+        return np.sign(gaps) if metric.name == "hamming" else gaps * metric.gains(X.shape[1])
 
 
 def without_self(distances: Floats, rows: Ints, own: Ints) -> tuple[Floats, Ints]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
@@ -18,24 +17,18 @@ from sklearn.utils.validation import check_is_fitted
 from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learners.arguments import check_number, checked_matrix
-from voisin.learners.neighbors.embedded import EmbeddedIndex
-from voisin.learners.neighbors.index import BaseIndex, Floats, Index, Ints, RowDistance, without_self
+from voisin.learners.neighbors.index import Floats, Ints, RowDistance, without_self
 from voisin.learners.neighbors.kernels.metric import (
-    EMBEDDED,
-    METRICS,
     WITH_GAPS,
     Metric,
     check_number_or_infinity,
 )
-from voisin.learners.neighbors.kernels.sparse import SPARSE_METRICS
-from voisin.learners.neighbors.pairwise import PairwiseIndex, PrecomputedIndex, SparseIndex
+from voisin.learners.neighbors.other_indexes import new_index
 from voisin.learners.neighbors.planner import ALGORITHMS
 from voisin.locale import msg, plural
 from voisin.table.labels import check_length
 
 _MODES = ("connectivity", "distance")
-# A sparse matrix that stores this share of its cells is searched faster once filled out.
-_DENSE_ENOUGH = 0.05
 
 Sparse: TypeAlias = sparse.csr_matrix | sparse.csr_array
 
@@ -60,18 +53,6 @@ def checked_k(k: Any, rows: float, in_folds: bool = False) -> int:
             rows=int(rows),
         )
     raise VoisinError(message)
-
-
-def new_index(X: Any, metric: Metric, algorithm: str = "auto", leaf_size: int = 30) -> BaseIndex:
-    """The kind of index that suits these rows and this distance."""
-    mostly_zeros = sparse.issparse(X) and (X.nnz + X.shape[0]) < _DENSE_ENOUGH * math.prod(X.shape)
-    if metric.name == "precomputed":
-        return PrecomputedIndex(X, metric)
-    if metric.name == "jaccard" or (mostly_zeros and metric.name in SPARSE_METRICS and not metric.weights):
-        return SparseIndex(X, metric)
-    if metric.name in EMBEDDED:
-        return EmbeddedIndex(X, metric, algorithm, leaf_size)
-    return Index(X, metric, algorithm, leaf_size) if metric.name in METRICS else PairwiseIndex(X, metric)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

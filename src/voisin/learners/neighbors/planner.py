@@ -98,6 +98,12 @@ _TIES, _TIES_PER_NEIGHBOUR, _MOST_EXTRA_TIES = 160, 5, 600
 _RADIUS_K, _ROOM_GROWTH = 256, 4
 # A float64 tree is built only for more imprecise queries than this, and more pairs of them with a point.
 _FEW_IMPRECISE, _FEW_IMPRECISE_PAIRS = 8, 1_000_000
+# A block's shortlists take this many points, unless one query needs more. That is under 4 MB, and small
+# enough for ``scratch`` to keep.
+_POINTS_PER_BLOCK = 480_000
+# A shorter block would not repay waking a thread, and a longer one, as expected or at the very worst, would
+# delay Ctrl-C.
+_SHORTEST_BLOCK, _LONGEST_BLOCK, _WORST_BLOCK = 220_000, 50_000_000, 700_000_000
 # A larger leaf size would not fit the tree's int32.
 _LARGEST_LEAF = 1 << 30
 
@@ -114,6 +120,12 @@ class Request(NamedTuple):
         for_k = min(_TIES_PER_NEIGHBOUR * self.k, _MOST_EXTRA_TIES)
         for_width = min(layout.space.columns, _MOST_EXTRA_TIES)
         return room_for((self.k or _RADIUS_K) + _TIES + for_k + for_width, layout.n_points)
+
+    def shortlist(self, layout: PointLayout, rows: Any, radii: Any, room: int) -> tuple[Shortlists, int]:
+        """The shortlists of some queries, and how many nodes and leaves they visited."""
+        packed, sizes = layout.pack_queries(self.queries, rows)
+        lists = new_shortlists(sizes, radii, room)
+        return lists, layout.shortlist(packed, lists, self.k or layout.n_points) or 0
 
 
 class SearchPlan(NamedTuple):
@@ -156,10 +168,6 @@ class SearchCosts:
         cells = self.points * (self.columns + _TREE_EXTRA_COLUMNS)
         return _TREE_START + cells * (_TREE_CELL + _TREE_CELL_SHARED / threads)
 
-    def worst(self, room: int) -> float:
-        """A query that meets every point, and fills its shortlist."""
-        return self.blocks * self.visiting + room * self.measuring
-
 
 class Planner:
     """Keeps the layouts in use. Threads that race to build one get equal copies, so it has no lock.
@@ -200,6 +208,18 @@ class Planner:
         elif many and self.algorithm != "brute":
             layout = self._keep(_float64_tree)
         return SearchPlan(layout, cost, room_for(_ROOM_GROWTH * room, layout.n_points))
+
+    def blocks(self, plan: SearchPlan, queries: int) -> list[tuple[int, int]]:
+        """As large as memory and Ctrl-C allow, in a number that the threads share evenly."""
+        if queries == 1:
+            return [(0, 1)]
+        # At worst, a query meets every point and fills its shortlist.
+        worst = self.costs.blocks * self.costs.visiting + plan.room * self.costs.measuring
+        in_time = max(int(min(_LONGEST_BLOCK / plan.cost, _WORST_BLOCK / worst)), TILE)
+        most = min(plan.layout.most_queries, _POINTS_PER_BLOCK // plan.room or 1, in_time)
+        threads = min(int(queries * plan.cost / _SHORTEST_BLOCK) or 1, parallel.threads())
+        count = math.ceil(queries / most / threads) * threads
+        return parallel.blocks(queries, min(math.ceil(queries / count / TILE) * TILE, most))
 
     def _choose(self, request: Request) -> SearchPlan:
         scanning = self.costs.scanning
@@ -279,8 +299,8 @@ class Planner:
         return cost, layout
 
     def _try_grid(self, grid: PointLayout, request: Request, rows: NDArray[np.int32]) -> float:
-        lists, _ = _shortlist(grid, request, rows)
-        found = neighbourhoods(self.space, grid.bound, self.copies, request.queries, rows, lists, request.k)
+        lists, _ = request.shortlist(grid, rows, np.full(len(rows), request.radius), request.room(grid))
+        found = neighbourhoods(grid, self.copies, request.queries, rows, lists, request.k)
         # A point that is shortlisted in vain counts twice, since the scan kept it before it was measured.
         waste = (lists.starts[-1] - len(found.points)) * 2 * self.costs.measuring
         # An answer that was not proven costs a second scan, often in floats.
@@ -291,7 +311,8 @@ class Planner:
         thinning = self.costs.points / tree.n_points
         request = request._replace(k=math.ceil(request.k / thinning))
         for some in (rows[::_FIRST_LOOK].copy(), rows):
-            visits = _shortlist(tree, request, some)[1] / len(some)
+            radii = np.full(len(some), request.radius)
+            visits = request.shortlist(tree, some, radii, request.room(tree))[1] / len(some)
             # In few dimensions a query visits as many leaves in a small tree as in a large one; in many,
             # it visits the same share of them.
             share = min(visits / (_NODES_PER_FULL_LEAF * tree.n_points / LANES), 1)
@@ -317,10 +338,3 @@ def _float64_tree(space: MetricSpace, leaf: int) -> KDTree:
 
 def _thinned_tree(space: MetricSpace, leaf: int) -> KDTree:
     return KDTree(space.thinned(_THINNING), leaf)
-
-
-def _shortlist(layout: PointLayout, request: Request, rows: NDArray[np.int32]) -> tuple[Shortlists, int]:
-    """The shortlists of some queries, and how many nodes and leaves they visited."""
-    packed, sizes = layout.pack_queries(request.queries, rows)
-    lists = new_shortlists(sizes, np.full(len(rows), request.radius), request.room(layout))
-    return lists, layout.shortlist(packed, lists, request.k) or 0

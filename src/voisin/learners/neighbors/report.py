@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voisin.document.blocks import Block, Document, Facts, joined, sentences
 from voisin.document.charts import (
@@ -39,7 +38,6 @@ _CELLS_JUDGED, _FEWEST_JUDGED = 1_000_000, 200
 _CLASSES_DRAWN = 5
 # With fewer distinct values, a column draws stripes.
 _CONTINUOUS = 12
-_DAYS_IN_YEAR = 365.2425
 
 _DISTANCES = {
     "euclidean": msg("Euclidean"),
@@ -102,11 +100,6 @@ def settings(learner: NeighborLearner) -> list[tuple[Text, Text]]:
     ]
 
 
-def on_axis(feature: Feature, values: Floats) -> Floats:
-    """Prepared values in the user's units."""
-    return _readable(feature, np.asarray(feature.original(values)))
-
-
 @dataclass(frozen=True, eq=False)
 class DrawnColumn:
     """One column as an axis: the middles of its steps, as drawn and as prepared."""
@@ -126,14 +119,10 @@ class DrawnColumn:
             prepared = (original - feature.offset) / feature.unit
         else:
             prepared = np.interp(original, feature.knots[1], feature.knots[0])
-        return cls(feature, _readable(feature, original), prepared)
+        return cls(feature, original, prepared)
 
     def axis(self) -> Axis:
-        return Axis(self.feature.name)
-
-
-def _readable(feature: Feature, original: Floats) -> Floats:
-    return 1970 + original / _DAYS_IN_YEAR if feature.holds_dates else original
+        return Axis(self.feature.name, dates=self.feature.holds_dates)
 
 
 def region_blocks(learner: NeighborLearner, evidence: Evidence, k: int | None = None) -> list[Block]:
@@ -266,9 +255,7 @@ def _on_columns(learner: NeighborLearner, columns: list[int], sample: Sample) ->
 
 def _points(sample: Sample, columns: list[int], sides: list[DrawnColumn], show_rows: bool) -> Points:
     rows = spread(len(sample.y), _MOST_POINTS)
-    places: NDArray[Any] = np.array(
-        [on_axis(s.feature, sample.X[rows, c]) for s, c in zip(sides, columns, strict=True)]
-    )
+    places = np.array([s.feature.original(sample.X[rows, c]) for s, c in zip(sides, columns, strict=True)])
     ends = np.array([side.drawn[[0, -1]] for side in sides])
     inside = ((places >= ends[:, :1]) & (places <= ends[:, 1:])).all(axis=0)
     if not show_rows:

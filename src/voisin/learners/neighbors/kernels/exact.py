@@ -27,7 +27,6 @@ from voisin.learners.neighbors.kernels.shortlist import (
     partition,
     reach,
 )
-from voisin.learners.neighbors.kernels.space import MetricSpace
 
 # Distances that differ by less than this share of themselves are a tie.
 TIE = 1e-9
@@ -70,13 +69,7 @@ class SortBuffers(NamedTuple):
 
 
 def neighbourhoods(
-    space: MetricSpace,
-    bound: KeyBound,
-    copies: Copies,
-    queries: NDArray[Any],
-    rows: NDArray[np.int32],
-    lists: Shortlists,
-    k: int,
+    layout: Any, copies: Copies, queries: NDArray[Any], rows: NDArray[np.int32], lists: Shortlists, k: int
 ) -> Neighbourhoods:
     """The neighbourhoods that are proven whole. With K = 0, they are cut at the radius.
 
@@ -85,9 +78,9 @@ def neighbourhoods(
     """
     # The sort reads whole vectors, so one more follows the last distance.
     distances = np.empty(lists.starts[-1] + LANES)
-    term, X, asked = space.term, space.X.ravel(), queries.ravel()
-    _measure(term, space.gains, X, copies, asked, rows, lists.starts, lists.points, distances)
-    return _selected(bound, lists, distances, copies, rows, k)
+    space = layout.space
+    _measure(space.term, space.gains, space.X.ravel(), copies, queries.ravel(), rows, lists, distances)
+    return _selected(layout.bound, lists, distances, copies, rows, k)
 
 
 def among_measured(
@@ -120,17 +113,10 @@ def _selected(
 
 @kernel
 def _measure(
-    term: Any,
-    gains: Any,
-    X: Any,
-    copies: Copies,
-    queries: Any,
-    rows: Any,
-    starts: Any,
-    points: Any,
-    distances: Any,
+    term: Any, gains: Any, X: Any, copies: Copies, queries: Any, rows: Any, lists: Shortlists, distances: Any
 ) -> None:
     """The true distance of every shortlisted point. ``X`` and ``queries`` are flat."""
+    starts, points = lists.starts, lists.points
     columns, last = len(gains), starts[len(rows)] - 1
     for query in range(len(rows)):
         for position in range(unsigned(starts[query]), unsigned(starts[query + 1])):

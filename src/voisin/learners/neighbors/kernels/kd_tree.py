@@ -128,7 +128,7 @@ class KDTree:
 
     def shortlist(self, packed: NDArray[Any], lists: Shortlists, k: int) -> int:
         """Returns how many nodes and leaves were visited."""
-        term, k, path = self.space.key_term_for(packed), k or self.n_points, scratch(_path, self.depth)
+        term, path = self.space.key_term_for(packed), scratch(_path, self.depth)
         return _walk(term, self.bound, self.points, self.nodes, packed, lists, k, *path)
 
 

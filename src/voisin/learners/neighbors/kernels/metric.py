@@ -129,6 +129,12 @@ class Metric(NamedTuple):
             return "minkowski", {"w": None, **(params or {}), "p": self.p}
         return self.function or self.name, {} if self.name in _POWERS else dict(params or {})
 
+    def gains(self, columns: int) -> NDArray[np.float64]:
+        """What multiplies each column's gap, before any power."""
+        if self.weights is None:
+            return np.ones(columns)
+        return np.where(self.weights, np.power(self.weights, 1 / self.p), 0)
+
     def term(self) -> Any:
         """The term that computes this distance. Gower's depends on the rows, so MetricSpace makes it."""
         plain = {

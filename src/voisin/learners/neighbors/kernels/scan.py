@@ -80,8 +80,7 @@ class FloatScan:
         return self._pack(queries, rows, NARROW_TILE)
 
     def shortlist(self, packed: NDArray[Any], lists: Shortlists, k: int) -> None:
-        """Fill the lists of these packed queries. With K = 0, each keeps all that is within its radius."""
-        k = k or self.n_points
+        """Fill the lists of these packed queries. In a search by radius, K is all the points."""
         # Minima over about 2K groups of points put the K-th minimum near the K-th key.
         groups = min(1 << (2 * k // LANES).bit_length(), _STRIP_BLOCKS)
         strips = _strips(len(self.blocks), self.blocks.strides[0], k)

@@ -162,20 +162,15 @@ def count_under(keys: Any, start: int, count: int, pivots: Any) -> Any:
 
 
 @step
-def kth_of_few(values: Any, start: int, count: int, k: int) -> Any:
-    """The K-th smallest of up to LANES values, which are their own pivots."""
-    own = where(lane_numbers() < count, load(values, start), math.inf)
-    return lowest(own if k == 1 else where(count_under(values, start, count, own) >= k, own, math.inf))
-
-
-@step
 def kth_key(keys: Any, start: int, count: int, k: int) -> np.float32:
     """A value with K keys at or under it, and about an eighth more at most, but for ties; or infinity.
 
     Each round halves the range, and then shrinks it to the keys that it holds.
     """
     if count <= LANES:
-        return kth_of_few(keys, start, count, k)
+        # So few keys are their own pivots.
+        own = where(lane_numbers() < count, load(keys, start), math.inf)
+        return lowest(own if k == 1 else where(count_under(keys, start, count, own) >= k, own, math.inf))
     low, high, pivot = np.float32(0), np.float32(math.inf), NO_LIMIT
     for _ in range(_ROUNDS):
         under, below = 0, filled(load(keys, start), 0)

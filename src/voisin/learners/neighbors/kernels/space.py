@@ -26,11 +26,11 @@ from voisin.learners.neighbors.kernels.metric import (
     Gower,
     Metric,
 )
-from voisin.learners.neighbors.kernels.shortlist import KeyBound, kth_of_few
+from voisin.learners.neighbors.kernels.shortlist import KeyBound
 
 # Coordinates are clamped here, so that no key overflows. Clamping never lengthens a gap.
 _FARTHEST = 2.0**50
-# The points whose medians make the centre. They must fit in one vector of LANES.
+# The points whose medians make the centre.
 _SAMPLE = 31
 # Above this power, relative to log2 of the columns, float32 keys would mostly vanish.
 _STEEPEST = 4
@@ -49,11 +49,7 @@ class MetricSpace:
         self.columns = X.shape[1]
         # What a NaN becomes. Other distances have none, unless the user has since changed the array.
         self.missing = math.nan if metric.name in WITH_GAPS else 0.0
-        weights = np.ones(self.columns) if metric.weights is None else np.array(metric.weights)
-        if metric.name == "gower":
-            self._fit_ranges(weights / weights.max())
-        else:
-            self._fit_norm(weights if metric.weights is None else (weights > 0) * weights ** (1 / metric.p))
+        (self._fit_ranges if metric.name == "gower" else self._fit_norm)(metric.gains(self.columns))
 
     def sample(self, size: int) -> NDArray[np.float64]:
         """Up to ``size`` evenly spaced points."""
@@ -67,16 +63,13 @@ class MetricSpace:
 
     def _fit_norm(self, gains: NDArray[np.float64]) -> None:
         name, p = self.metric.name, self.metric.p
-        self.centre = np.empty(self.columns)
-        X, firsts = self.X, self.firsts
+        # The error of a key grows with the query's distance from the centre, so no outlier may move it.
+        sample = self.sample(_SAMPLE)
         if name in WITH_GAPS:
-            X = self.sample(_SAMPLE)
-            X, firsts = (
-                np.where(X == X, X, np.nan_to_num(np.fmax.reduce(X))),
-                np.arange(len(X), dtype=np.int32),
-            )
-        # One vector for a column of the sample, and one for the largest gaps of its rows.
-        typical = _locate(X, firsts, gains, self.centre, np.empty(2 * LANES))
+            sample = np.where(sample == sample, sample, np.nan_to_num(np.fmax.reduce(sample)))
+        self.centre = np.sort(sample, axis=0)[len(sample) // 2]
+        with np.errstate(over="ignore", invalid="ignore"):
+            typical = sorted((np.abs(sample - self.centre) * gains).max(axis=1).tolist())[len(sample) // 2]
         # A typical gap becomes 1, far from both ends of float32.
         self.zoom = 1 / typical if 1e-250 < typical < 1e250 else 1.0
         self.gains, self.scales = gains, gains * self.zoom
@@ -85,6 +78,7 @@ class MetricSpace:
         self.key_term: Any = Chebyshev() if steep else self.term
 
     def _fit_ranges(self, weights: NDArray[np.float64]) -> None:
+        weights = weights / weights.max()
         low, high = (extreme.reduce(self.X).astype(np.float64) for extreme in (np.fmin, np.fmax))
         spans = np.array(self.metric.spans or np.where(high > low, high - low, np.inf))
         self.centre, self.scales, self.gains = np.nan_to_num(low), 1 / spans, weights
@@ -173,25 +167,6 @@ def in_parts(task: Any, rows: int, columns: int) -> None:
         return
     parts = max(min(cells // _FEWEST_CELLS, 2 * parallel.threads()), cells // _MOST_CELLS)
     parallel.run(task, parallel.blocks(rows, -(-rows // (parts * LANES)) * LANES))
-
-
-@kernel
-def _locate(X: Any, firsts: Any, gains: Any, centre: Any, spare: Any) -> float:
-    """Put the medians of a sample in ``centre``, and return the median of its rows' largest gaps from them.
-
-    The error of a key grows with the query's distance from the centre, so no outlier may move it.
-    """
-    every = -(-len(firsts) // _SAMPLE)
-    count = -(-len(firsts) // every)
-    for row in range(count):
-        spare[LANES + row] = 0.0
-    for column in range(len(centre)):
-        for row in range(count):
-            spare[row] = X[firsts[row * every], column]
-        centre[column] = middle = kth_of_few(spare, signed(0), count, count // 2 + 1)
-        for row in range(count):
-            spare[LANES + row] = max(spare[LANES + row], abs(spare[row] - middle) * gains[column])
-    return kth_of_few(spare, signed(LANES), count, count // 2 + 1)
 
 
 @kernel
