@@ -19,24 +19,29 @@ from voisin.model.model import Model, read_inputs
 from voisin.model.neighbors import Neighbors, RowSearch, RowSet
 from voisin.notices import Notice
 from voisin.options import document_keywords, listed, sort_keywords
+from voisin.recipe.columns import readable
 from voisin.recipe.derived import derive, repeat
-from voisin.recipe.inputs import Rows
+from voisin.recipe.inputs import Floats, Rows
 from voisin.recipe.report import Gaps
-from voisin.similar import output as outputs
 from voisin.similar.options import RowNumber, SimilarOptions
 from voisin.similar.search import complete, searchable
-from voisin.similar.unusual import evenly_spread, reasons
 from voisin.table.column import level_key, shown
 from voisin.table.options import Reading
 from voisin.table.read.sources import located
 from voisin.table.read.tables import read_table
 from voisin.table.table import Table
 from voisin.table.write.files import PathLike
-from voisin.table.write.tables import check_table_path, write_parts
+from voisin.table.write.tables import Extended, check_table_path, write_parts
 
 # More digits than these are a name.
 _MOST_DIGITS = 19
 _USUAL_K = 5
+# Enough rows to know what is usual in a table.
+_USUAL_ROWS = 300
+# A column is named if it sets the row apart at least this share as much as the first column does.
+_MOST_REASONS, _LEAST_SHARE = 3, 1 / 3
+# 16 MB of gaps.
+_CELLS_AT_ONCE = 2_000_000
 
 
 @follows_lang
@@ -77,18 +82,15 @@ def similar(
             result = _matches(search, other, k, notices)
         elif chosen.unusual:
             result = search.find(pool, k)
-            result = replace(result, reasons=reasons(result, chosen.top))
+            result = replace(result, reasons=_reasons(result, chosen.top))
         else:
             asked = _positions(table, ready.table, pool, chosen.row) if chosen.to is None else None
             result = search.find(pool, k, positions=asked)
         # Two files that are read alike give the same notices.
         notices = list({str(notice): notice for notice in (*ready.notices, *result.notices)}.values())
-        if output is not None and chosen.to is not None:
-            written = outputs.matches(result, ready.table if other is None else other, ready.table)
-            notices += write_parts([written], output)
-        elif output is not None:
-            written = (outputs.scores if chosen.unusual else outputs.similar_rows)(result, ready.table)
-            notices += write_parts([written], output)
+        if output is not None:
+            asked_about = ready.table if other is None else other
+            notices += write_parts([_written(result, asked_about, ready.table, chosen)], output)
         context: dict[str, Any] = {"columns": ready.columns, "usual_distance": _usual_distance(search)}
         result = replace(result, notices=tuple(notices), top=chosen.top, **context)
         reporting.write(result, lang, show_rows)
@@ -223,4 +225,73 @@ def _usual_distance(search: RowSearch) -> float | None:
     count = len(search.pool.inputs)
     if count < 2:
         return None
-    return float(np.median(search.find(search.pool, 1, positions=evenly_spread(count)).distances))
+    return float(np.median(search.find(search.pool, 1, positions=_evenly_spread(count)).distances))
+
+
+def _evenly_spread(count: int) -> Rows:
+    """A regular sample of so many positions."""
+    return np.arange(0, count, 1 + count // _USUAL_ROWS)
+
+
+def _ranking(result: Neighbors) -> Rows:
+    """The lines from the most unusual down. Equal scores, but for rounding, keep the order of the rows."""
+    return np.argsort(-np.round(result.scores / (result.scores.max() or 1), 10), kind="stable")
+
+
+def _reasons(result: Neighbors, top: int) -> dict[int, tuple[str, ...]]:
+    """For the most unusual lines: the columns where they differ from their matches more than rows do."""
+    lines, names = _ranking(result)[:top], [source.name for source in result.search.recipe.sources]
+    usual, found = _typical_gaps(result, _evenly_spread(len(result.found))).mean(axis=0), {}
+    for line, own in zip(lines.tolist(), _typical_gaps(result, lines) - usual, strict=True):
+        largest = np.argsort(-own, kind="stable")[:_MOST_REASONS]
+        found[line] = tuple(names[i] for i in largest if own[i] > max(_LEAST_SHARE * own.max(), 1e-9))
+    return found
+
+
+def _typical_gaps(result: Neighbors, lines: Rows) -> Floats:
+    """By column: the gap that most of a row's matches reach."""
+    search = result.search
+    size = 1 + _CELLS_AT_ONCE // (result.found.shape[1] * search.recipe.width)
+    parts = (lines[slice(*block)] for block in parallel.blocks(len(lines), size))
+    gaps = (search.gaps(result.asked, result.positions[part], result.found[part]) for part in parts)
+    return np.vstack([np.median(part, axis=1) for part in gaps])
+
+
+def _written(result: Neighbors, table: Table, searched: Table, options: SimilarOptions) -> Extended:
+    """For -o: the rows that were asked about, as they were read, with their matches or their scores."""
+    positions, pool, added = result.positions, result.search.pool, dict[str, Any]()
+    if options.to is not None:
+        for rank, found in enumerate(result.found.T, 1):
+            added[f"match_{rank}"] = result.rows[:, rank - 1]
+            if pool.identifier is not None:
+                added[f"match_{rank}_{pool.identifier}"] = pool.beside[pool.identifier].take(found).series()
+            if pool.target is not None:
+                added[f"match_{rank}_{pool.target}"] = _targets(searched, pool.target, found)
+            added[f"distance_{rank}"] = result.distances[:, rank - 1]
+    elif result.reasons is not None:
+        added["unusual_score"], added["unusual_rank"] = result.scores, np.argsort(_ranking(result)) + 1
+        added["unusual_columns"] = [" | ".join(result.reasons.get(line, ())) for line in range(len(table))]
+        added["nearest_row"] = result.rows[:, 0]
+    else:
+        # Each row, and then its matches.
+        positions = np.column_stack([positions, result.found]).ravel()
+        added["row"] = table.row_numbers[positions]
+        added["similar_to"] = np.repeat(result.queries, 1 + result.found.shape[1])
+        added["distance"] = np.insert(result.distances, 0, 0, axis=1).ravel()
+        table = table.take(positions)
+    inputs = result.asked.inputs
+    numbers = {
+        name: inputs.values[positions, column]
+        for column, source in enumerate(inputs.sources)
+        if source.holds_numbers and (name := table.find(source.name))
+    }
+    return Extended(table, added, numbers)
+
+
+def _targets(table: Table, name: str, found: Rows) -> Any:
+    """A numeric target is written as numbers, since the two files may differ in their decimal marks."""
+    column = readable(table, name)
+    if column is None or column.type.kind != "number" or column.type.unit:
+        return table.cells[name].take(found).series()
+    values = column.values[found]
+    return values.astype(np.int64) if ((values % 1 == 0) & (np.abs(values) < 2**53)).all() else values

@@ -7,6 +7,7 @@ of a category, between two numbers one unit of their scale apart, and about 1 be
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -25,18 +26,19 @@ from voisin.recipe.columns import (
     reason_to_leave_out,
 )
 from voisin.recipe.derived import tied_to, with_origins
-from voisin.recipe.inputs import Inputs
+from voisin.recipe.inputs import Floats, Inputs, Rows
 from voisin.recipe.legend import Coding, Legend
 from voisin.recipe.recipe import Plan, Recipe
 from voisin.recipe.report import ColumnNote, Gaps, column_notes
 from voisin.similar.options import SimilarOptions
-from voisin.similar.unusual import WithTails
 from voisin.table.table import Table
 
 # A longer cell is a text, and no name.
 _LONGEST_NAME, _NAMES_READ = 60, 1_000
 # Enough texts to know their usual gap.
 _TEXTS_MEASURED = 2_000
+# The share of the training values in each tail of a column, and enough rows to place it.
+_TAIL, _TAIL_ROWS = 0.01, 5_000
 _TARGET, _NAMES = msg("the target"), msg("names the rows")
 _BY_THE_MODEL = msg("compared as the model does")
 
@@ -140,7 +142,7 @@ def _names_rows(table: Table, name: str) -> bool:
     column = readable(first, name)
     short = all(len(str(cell)) <= _LONGEST_NAME for cell in first.cells[name].to_list())
     named = short and (column is None or reason_to_leave_out(column, rows) is not None)
-    return named and len(table.cells[name].distinct()[0]) == len(table)
+    return named and table.cells[name].series().n_unique() == len(table)
 
 
 def _with_dates_as_days(inputs: Inputs) -> Inputs:
@@ -162,3 +164,49 @@ def _mean_gap(recipe: Recipe, inputs: Inputs) -> RowDistance:
             spans[own] = gaps.mean() if gaps.any() else 1.0
     weights, levels = np.repeat(1 / widths, widths), Legend(recipe.features).unordered()
     return RowDistance(Metric("gower", 1.0, tuple(weights.tolist()), tuple(levels), tuple(spans.tolist())))
+
+
+@dataclass(frozen=True, eq=False)
+class WithTails(RowDistance):
+    """A learned distance levels off at the ends of a column, where a typing error would then hide.
+
+    Here a number beyond ``low`` or ``high`` moves its row on, the way that the column leads from one to the
+    other. Far out, it gains as much each time that it doubles.
+    """
+
+    learned: RowDistance
+    columns: Rows
+    low: Floats
+    high: Floats
+    # For each of the columns, the move from ``low`` to ``high``.
+    moves: Floats
+
+    @classmethod
+    def of(cls, learned: RowDistance, recipe: Recipe, training: Inputs) -> Self:
+        X = np.sort(recipe.matrix(training, np.arange(0, len(training), 1 + len(training) // _TAIL_ROWS)), 0)
+        last = np.maximum(np.count_nonzero(X == X, axis=0) - 1, 0)
+        cut = np.ceil(_TAIL * last).astype(np.intp)
+        least, low, high, most = np.take_along_axis(X, np.array([0 * cut, cut, last - cut, last]), axis=0)
+        # A column of nearly one value has only its range to go by.
+        ends = np.where(low < high, [low, high], [least, most])
+        counts = learned.gaps(ends[:1], ends[1:])[0] > 0
+        columns = np.flatnonzero(counts & [feature.is_measure for feature in recipe.features])
+        raised = np.where(columns[:, np.newaxis] == np.arange(recipe.width), ends[1], ends[0])
+        places = learned.places(np.vstack([ends[0], raised]))
+        low, high = ends[:, columns]
+        return cls(learned.metric, learned, columns, low, high, places[1:] - places[0])
+
+    def places(self, X: Floats) -> Floats:
+        places = self.learned.places(X)
+        for tails, move in zip(self._tails(X).T, self.moves, strict=True):
+            places[tails != 0] += np.outer(tails[tails != 0], move)
+        return places
+
+    def gaps(self, X: Floats, others: Floats) -> Floats:
+        gaps, lengths = self.learned.gaps(X, others), np.linalg.norm(self.moves, axis=1)
+        gaps[:, self.columns] += np.abs(self._tails(X) - self._tails(others)) * lengths
+        return gaps
+
+    def _tails(self, X: Floats) -> Floats:
+        beyond = X[:, self.columns] - np.clip(X[:, self.columns], self.low, self.high)
+        return np.nan_to_num(np.arcsinh(beyond / (self.high - self.low)), posinf=1e3, neginf=-1e3)
