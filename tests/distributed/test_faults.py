@@ -15,7 +15,6 @@ from voisin import distributed as sharded
 from voisin import parallel
 from voisin.cli import main
 from voisin.distributed import cluster, tasks
-from voisin.distributed import workers as waiting
 from voisin.model import model
 
 RNG = np.random.default_rng(0)
@@ -25,7 +24,7 @@ TABLE = shop(rows=200)
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(waiting, "_POLL_SECONDS", 0.02)
+    monkeypatch.setattr(cluster, "_POLL_SECONDS", 0.02)
     # So that even a small study sends its rows and its arrays.
     monkeypatch.setattr(model, "_FEWEST_SENT", 10)
     monkeypatch.setattr(cluster, "_LARGE_BYTES", 4000)
@@ -83,7 +82,7 @@ def test_what_only_lost_workers_held_is_made_again_for_one_that_joins(workers, c
 
 @pytest.mark.parametrize("job", [default_study, sharded_prediction])
 def test_workers_gone_for_good_are_an_error_and_no_hang(workers, client, monkeypatch, job):
-    monkeypatch.setattr(waiting, "_WORKER_SECONDS", 0.1)
+    monkeypatch.setattr(cluster, "_WORKER_SECONDS", 0.1)
     workers.kill_at({0, 1}, "get_data")
     with pytest.raises(vs.VoisinError, match="Every worker has stopped"):
         job(client)
@@ -111,7 +110,7 @@ def test_rows_that_the_user_scattered_cannot_be_made_again(workers, client):
 
 
 def test_another_version_is_refused_at_the_start(client, monkeypatch):
-    monkeypatch.setattr(waiting, "__version__", "9.9")
+    monkeypatch.setattr(cluster, "__version__", "9.9")
     with pytest.raises(vs.VoisinError, match=r"this machine has 9\.9"):
         default_study(client)
 
@@ -119,10 +118,9 @@ def test_another_version_is_refused_at_the_start(client, monkeypatch):
 def test_another_version_is_refused_later_by_every_task(client, monkeypatch):
     fitted = sharded.KNeighborsRegressor().fit(da.from_array(X), Y)
     with sharded.using(client):
-        for module in (cluster, tasks):
-            monkeypatch.setattr(module, "__version__", "9.9")
+        monkeypatch.setattr(cluster, "__version__", "9.9")
         for call in (lambda: parallel.spread(abs, [1]), fitted.predict(da.from_array(QUERIES)).compute):
-            with pytest.raises(vs.VoisinError, match=r"worker tcp://127.* this machine has 9\.9"):
+            with pytest.raises(vs.VoisinError, match=r"worker tcp://127.* has voisin 9\.9"):
                 call()
 
 
@@ -132,8 +130,8 @@ def test_a_scheduler_lost_in_mid_call():
     def stop_it():
         own.client.shutdown()
 
-    with pytest.raises(vs.VoisinError, match="was lost"), waiting.working_on(own.client):
-        waiting.gather(own.client, [own.client.submit(int)], stop_it)
+    with pytest.raises(vs.VoisinError, match="was lost"), cluster.working_on(own.client):
+        cluster.gather(own.client, [own.client.submit(int)], stop_it)
 
 
 def test_other_errors_are_not_blamed_on_the_cluster(client):

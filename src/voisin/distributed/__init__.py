@@ -3,8 +3,7 @@
 import importlib
 from typing import Any
 
-from voisin.distributed.cluster import using
-from voisin.distributed.workers import require_dask
+from voisin.distributed.cluster import require_dask, using
 
 # Every study imports this folder, and Dask is an extra that few of them need.
 _ESTIMATORS = (

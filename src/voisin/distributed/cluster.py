@@ -1,17 +1,21 @@
-"""Sends the tasks of ``parallel.spread`` to a Dask cluster. Dask does all the scheduling.
+"""Sends work to a Dask cluster, any of whose workers may die or join at any moment. Dask does the scheduling.
 
-A task is pickled without its large arrays. Each of those is the result of a task of its own, so it is sent
-once, however many tasks and calls refer to it, unless it has changed.
+One rule makes that safe: a worker holds only what the scheduler can compute again. So nothing is scattered.
+Data travels inside tasks, and Dask repeats whatever a lost worker took with it. What Dask cannot mend
+becomes an error in ``gather``, which is the only place that waits for results.
 """
 
 from __future__ import annotations
 
+import importlib
 import io
 import pickle
 import threading
+import time
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from operator import getitem
@@ -20,11 +24,12 @@ from typing import Any
 import numpy as np
 
 from voisin import __version__, parallel, progress
-from voisin.distributed.workers import check_workers, gather, require_dask, run_task, working_on
 from voisin.errors import VoisinError
 from voisin.locale import msg
 
 _CONNECT_SECONDS = 5
+# How long a cluster may be without any worker, and how often that is looked at.
+_WORKER_SECONDS, _POLL_SECONDS = 30.0, 0.25
 _LARGE_BYTES = 1 << 16
 _WORKING = msg("Working on the cluster")
 
@@ -70,7 +75,118 @@ def _connect(dask: Any, address: str) -> Any:
         ) from None
 
 
+def require_dask() -> Any:
+    try:
+        return importlib.import_module("distributed")
+    except ImportError:
+        raise VoisinError(msg('This needs Dask. In voisin\'s folder, run: pip install ".[dask]"')) from None
+
+
+@contextmanager
+def working_on(client: Any) -> Iterator[None]:
+    """Enclose calls to a cluster. Its failures become errors that say what to do."""
+    import dask
+    import distributed
+
+    try:
+        # Dask would advise scattering the data.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            yield
+    except VoisinError:
+        raise
+    except distributed.KilledWorker as error:
+        dying = msg("Workers keep dying during this work. Give each more memory, and see their logs.")
+        raise VoisinError(dying) from error
+    except Exception as error:
+        if client.status != "running" or isinstance(error, distributed.comm.CommClosedError):
+            lost = msg("The cluster was lost during this work. See the scheduler's log, and run it again.")
+            raise VoisinError(lost) from error
+        if isinstance(error, distributed.client.FutureCancelledError):
+            gone = msg(
+                "The cluster has lost rows that it cannot compute again, such as scattered ones. "
+                "Read them from files, with dask.dataframe.read_parquet for example, and fit again."
+            )
+            raise VoisinError(gone) from error
+        raise
+
+
+def gather(client: Any, futures: Any, meanwhile: Callable[[], None] = lambda: None) -> Any:
+    """As ``client.gather``, which would wait for ever once the last worker is gone. Releases the futures."""
+    import asyncio
+
+    from dask.core import flatten
+
+    fetching = client.gather(futures, asynchronous=True)
+    results, seen = asyncio.run_coroutine_threadsafe(fetching, client.loop.asyncio_loop), time.monotonic()
+    try:
+        while not wait([results], _POLL_SECONDS).done:
+            meanwhile()
+            if client.nthreads():
+                seen = time.monotonic()
+            elif time.monotonic() - seen > _WORKER_SECONDS:
+                raise VoisinError(
+                    msg(
+                        "Every worker has stopped during this work, and none has come back. See their logs: "
+                        "they may lack memory, or voisin. Then start them again with: dask worker ADDRESS"
+                    )
+                )
+        return results.result()
+    finally:
+        for future in flatten(futures):
+            future.release()
+
+
+def check_workers(client: Any) -> None:
+    """Say at once what would otherwise stop the first task."""
+    try:
+        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+    except TimeoutError:
+        raise VoisinError(msg("The cluster has no worker. Start one with: dask worker ADDRESS")) from None
+
+    # Nested, so that it travels by value, and runs on a worker that has no voisin.
+    def version() -> str:
+        try:
+            return str(__import__("voisin").__version__)
+        except ImportError:
+            return "–"
+
+    for worker, theirs in client.run(version, on_error="ignore").items():
+        if theirs != __version__:
+            raise _other_version(worker, theirs, __version__)
+
+
+def _other_version(worker: str, theirs: str, ours: str) -> VoisinError:
+    return VoisinError(
+        msg(
+            "The worker {worker} has voisin {theirs}, and this machine has {ours}. "
+            "Install the same version everywhere.",
+            worker=worker,
+            theirs=theirs,
+            ours=ours,
+        )
+    )
+
+
+def _run_task(function: Callable[..., Any], *arguments: Any, version: str) -> Any:
+    """On a worker. Another version could give other bits, and the worker may only just have joined."""
+    if version != __version__:
+        raise _other_version(require_dask().get_worker().address, __version__, version)
+    # Dask already runs a task on each of the worker's threads.
+    with parallel.budget(1), parallel.serial_blas, parallel.spreading(None):
+        return function(*arguments)
+
+
+# What is sent to run a function. It takes this machine's version with it.
+run_task = partial(_run_task, version=__version__)
+
+
 class Cluster:
+    """Runs the tasks of ``parallel.spread``.
+
+    A task is pickled without its large arrays. Each of those is the result of a task of its own, so it is
+    sent once, however many tasks and calls refer to it, unless it has changed.
+    """
+
     def __init__(self, client: Any) -> None:
         self._client = client
         # By the id of a live array: a digest of what it held, and its copy on the cluster.
@@ -84,7 +200,7 @@ class Cluster:
     def map(self, task: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         name, (pickled, arrays), told = f"voisin-{uuid.uuid4().hex}", _pickle_apart(task), 0
         parcel = [self._send(pickled), *map(self._copy_of, arrays)]
-        submit = partial(self._client.submit, run_task, _work, name, version=__version__)
+        submit = partial(self._client.submit, run_task, _work, name)
         futures = [submit(item, *parcel, key=f"{name}-{position}") for position, item in enumerate(items)]
 
         def tell(done: int) -> None:

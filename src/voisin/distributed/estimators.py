@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -17,28 +17,16 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from voisin import __version__, parallel, progress
+from voisin import parallel, progress
 from voisin.distributed import search
+from voisin.distributed.cluster import run_task
 from voisin.distributed.search import Floats, Shard, ShardIndex, ShardSource, Spans
-from voisin.distributed.tasks import (
-    Graph,
-    Resident,
-    as_matrix,
-    check_cluster,
-    check_names,
-    column_names,
-    compute,
-    kept,
-    note_names,
-    row_blocks,
-    shared,
-    task,
-)
-from voisin.distributed.workers import run_task
+from voisin.distributed.tasks import Graph, Resident, as_matrix, compute, kept, row_blocks, shared, task
 from voisin.document.blocks import Document
 from voisin.errors import VoisinError
+from voisin.learners.adjusted.estimators import AdjustedNeighbors
 from voisin.learners.arguments import checked_matrix, class_targets, filled_out, numeric_targets, row_weights
-from voisin.learners.learner import Case, Evidence, Learner, Params, Predictions, Sample
+from voisin.learners.learner import Case, Evidence, Findings, Learner, Params, Predictions, Sample
 from voisin.learners.linear import regression
 from voisin.learners.linear.least_squares import Reduction
 from voisin.learners.neighbors import estimators, nearest
@@ -48,6 +36,7 @@ from voisin.metrics.inertia import Inertia, Moments, read_labels
 from voisin.metrics.inertia import inertia as local_inertia
 from voisin.notices import Notice
 from voisin.recipe.inputs import Inputs
+from voisin.recipe.legend import Coding, Legend
 
 Ask = Callable[[Graph, Delayed, Spans], TaskRef]
 
@@ -70,13 +59,18 @@ class _Sharded:
     # The estimator that runs on each shard, and on the neighbours once they are found.
     _local_class: Any
     get_params: Callable[..., dict[str, Any]]
+    _check_k: Callable[[int], int]
     n_neighbors: int
     metric: str
+    # Whether the rows of the sample are neighbours from where they are, and so are in no shard.
+    keeps_sample = False
+    # In a Model: the same learner on a sample of the rows, and those rows. Reports and files describe it.
+    on_sample: Learner
+    sample_rows: Inputs | None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         if sample_weight is not None:
             raise VoisinError(msg("KNN over shards counts every row once. Remove sample_weight."))
-        check_cluster()
         local = self._local()
         if self.metric in (*WITH_GAPS, "precomputed"):
             problem = msg('metric="{name}" is not available over shards. Use another.', name=self.metric)
@@ -86,9 +80,9 @@ class _Sharded:
             name = type(self).__name__
             raise VoisinError(msg("{name} requires y to be passed, but the target y is None.", name=name))
         blocks = row_blocks(X, y=y if supervised else None)
-        shards = kept(task(make_shard, local, *block) for block in blocks)
-        sizes, widths, tallies = zip(*compute(task(count_rows, one, local) for one in shards), strict=True)
-        note_names(self, X)
+        shards = kept(task(_make_shard, local, *block) for block in blocks)
+        sizes, widths, tallies = zip(*compute(task(_count_rows, one, local) for one in shards), strict=True)
+        _note_names(self, X)
         class_sizes: Any = None
         if is_classifier(local):
             labels, counts = (np.concatenate(side) for side in zip(*tallies, strict=True))
@@ -101,7 +95,8 @@ class _Sharded:
     ) -> Self:
         """Use checked shards, none empty. Unless ``classes_`` is set, their labels are class numbers."""
         self.shards_, self.shard_sizes_, self.class_sizes_ = list(sources), list(sizes), class_sizes
-        self.n_samples_fit_, self.n_features_in_ = sum(sizes), width
+        self.n_samples_fit_ = sum(sizes) + (len(self.sample_rows or ()) if self.keeps_sample else 0)
+        self.n_features_in_ = width
         if class_sizes is not None and not hasattr(self, "classes_"):
             self.classes_ = np.arange(len(class_sizes))
         return self
@@ -111,7 +106,7 @@ class _Sharded:
         check_is_fitted(self, "shards_")
         if X is None:
             raise VoisinError(msg("Over shards, kneighbors needs its queries. Pass X, and K + 1 neighbours."))
-        k = self._check_k(self.n_neighbors if n_neighbors is None else n_neighbors)  # type: ignore[attr-defined]
+        k = self._check_k(self.n_neighbors if n_neighbors is None else n_neighbors)
 
         def find(graph: Graph, queries: Delayed, _: Spans) -> TaskRef:
             return search.nearest_rows(graph, self.shards_, self.shard_sizes_, self._indexer(), queries, k)
@@ -123,7 +118,7 @@ class _Sharded:
         return self._local_class(**self.get_params(deep=False) | {"n_jobs": None})
 
     def _indexer(self) -> search.Indexer:
-        return partial(index_of, self._local())
+        return partial(_index_of, self._local())
 
     def _answer(self, X: Any, k: int, ask: Ask, shapes: list[tuple[Any, Any]]) -> list[Any]:
         """``ask`` gives a tuple of arrays for a block of queries, with rows of these shapes and types."""
@@ -156,14 +151,14 @@ class _Sharded:
     def _answer_later(
         self, X: Any, size: int, answer: Callable[[Delayed, int], Delayed], shapes: list[tuple[Any, Any]]
     ) -> list[Any]:
-        check_names(self, X)
+        _check_names(self, X)
         array = as_matrix(X)
         counts = tuple(
             stop - start for rows in array.chunks[0] for start, stop in parallel.blocks(rows, size)
         )
         lazy: list[tuple[Any, int]] = [
-            (answer(task(checked_queries, self.n_features_in_, block), count), count)
-            for (block,), count in zip(row_blocks(array.rechunk({0: counts})), counts, strict=True)
+            (answer(task(_checked_queries, self.n_features_in_, block), count), count)
+            for block, count in zip(array.rechunk({0: counts}).to_delayed().ravel(), counts, strict=True)
         ]
         return [
             da.concatenate([da.from_delayed(parts[side], (count, *shape), dtype) for parts, count in lazy])
@@ -182,11 +177,6 @@ class NearestNeighbors(_Sharded, nearest.NearestNeighbors):
 
 class ShardedLearner(_Sharded):
     sharded = True
-    # Whether the rows of the sample are neighbours from where they are, and so are in no shard.
-    keeps_sample = False
-    # In a Model: the same learner on a sample of the rows, and those rows. Reports and files describe it.
-    on_sample: Learner
-    sample_rows: Inputs | None
 
     def describe(self, evidence: Evidence) -> Document:
         return self.on_sample.describe(evidence)
@@ -206,25 +196,20 @@ class _ShardedVote(ShardedLearner):
 
     def predict_candidates(self, X: Floats, candidates: Sequence[Params]) -> Predictions:
         """What candidates that differ in swept parameters predict, from one search."""
-        values, *proba = self._vote(X, candidates, self.class_sizes_ is not None)
-        return Predictions(values.T, proba[0].transpose(1, 0, 2) if proba else None)
+        return Predictions(*(side.swapaxes(0, 1) for side in self._vote(X, candidates, is_classifier(self))))
 
     def _vote(self, X: Any, candidates: Sequence[Params], proba: bool, labels: Any = None) -> list[Any]:
         check_is_fitted(self, "shards_")
         if X is None:
             raise VoisinError(msg("Over shards, a prediction needs its queries. Pass X."))
-        k = max(self._check_k(params.get("n_neighbors", self.n_neighbors)) for params in candidates)  # type: ignore[attr-defined]
+        k = max(self._check_k(params.get("n_neighbors", self.n_neighbors)) for params in candidates)
         classes = getattr(self, "classes_", np.zeros(0))
         local = self._local().number_classes(classes.tolist())
-        predictor = Predictor(local, classes, self.class_sizes_, candidates, proba)
+        vote = partial(_vote_among, local, classes, self.class_sizes_, candidates, proba)
 
         def ask(graph: Graph, queries: Delayed, groups: Spans) -> TaskRef:
             found = search.contenders(graph, self.shards_, self._indexer(), queries, k, groups)
-            votes = [
-                graph.add(predict_among, predictor, rows, queries, span)
-                for rows, span in zip(found, groups, strict=True)
-            ]
-            return graph.add(by_row, votes, labels)
+            return _predicted(graph, vote, found, queries, groups, labels)
 
         values = (len(candidates),), np.float64 if labels is None else labels.dtype
         return self._answer(X, k, ask, [values, ((len(candidates), len(classes)), np.float64)][: 1 + proba])
@@ -245,11 +230,45 @@ class KNeighborsRegressor(_ShardedVote, estimators.KNeighborsRegressor):
     _local_class = estimators.KNeighborsRegressor
 
 
+class ShardedAdjustedNeighbors(ShardedLearner, Learner):
+    """All is learned on a sample, and every other row can be a neighbour too.
+
+    The shards hold the rows that the sample lacks. They send those that could be neighbours, and the sample's
+    model predicts with them added, which gives the bits that it would give with every row added.
+    """
+
+    title = AdjustedNeighbors.title
+    keeps_rows = validates_itself = keeps_sample = True
+    on_sample: AdjustedNeighbors
+
+    def coding(self) -> Coding:
+        return self.on_sample.coding()
+
+    def findings(self, legend: Legend) -> Findings:
+        return self.on_sample.findings(legend)
+
+    def predict_candidates(self, X: Floats, candidates: Sequence[Params]) -> Predictions:
+        """No parameter is swept, so there is one candidate."""
+        return self.predictions(X, len(getattr(self, "classes_", ())), proba=True)
+
+    def predictions(self, X: Floats, n_classes: int, proba: bool) -> Predictions:
+        # The point past the last neighbour decides which ties are left out.
+        local, k = shared(self.on_sample), self.on_sample.n_neighbors + 1
+
+        def ask(graph: Graph, queries: Delayed, groups: Spans) -> TaskRef:
+            places, indexer = graph.add(_places, local, queries), graph.add(partial, _index_of_places, local)
+            found = search.contenders(graph, self.shards_, indexer, places, k, groups, distinct=True)
+            adjust = graph.add(partial, _adjust_among, local, n_classes, proba)
+            return _predicted(graph, adjust, found, queries, groups)
+
+        values, *extra = (side.swapaxes(0, 1) for side in self._answer_now(X, k, ask))
+        return Predictions(values, *extra) if n_classes else Predictions(values, None, *extra)
+
+
 class LinearRegression(regression.LinearRegression):
     """Fits on a Dask array or dataframe. Dask queries give a lazy Dask array."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        check_cluster()
         parts = compute(task(_reduce, *block) for block in row_blocks(X, y=y, sample_weight=sample_weight))
         merged = Reduction.merge(parts)
         if not merged.rows:
@@ -257,18 +276,18 @@ class LinearRegression(regression.LinearRegression):
                 msg("Every weight in sample_weight is zero. Give at least one row a weight above 0.")
             )
         self.fit_reduction(merged)
-        note_names(self, X)
+        _note_names(self, X)
         return self
 
     def predict(self, X: Any) -> Any:
         if not dask.is_dask_collection(X):
             return super().predict(X)
         check_is_fitted(self)
-        check_names(self, X)
+        _check_names(self, X)
         plain, array = regression.LinearRegression(), as_matrix(X)
         plain.__dict__.update(vars(self))
         plain.__dict__.pop("feature_names_in_", None)
-        predict = partial(run_task, _predict, plain, version=__version__)
+        predict = partial(run_task, _predict, plain)
         if self.coef_.ndim == 1:
             return array.map_blocks(predict, drop_axis=1, meta=np.zeros(0))
         return array.map_blocks(predict, chunks=(array.chunks[0], len(self.coef_)), meta=np.zeros((0, 0)))
@@ -276,7 +295,6 @@ class LinearRegression(regression.LinearRegression):
 
 def inertia(X: Any, labels: Any, weights: Any = None) -> Inertia:
     """``vs.inertia`` for a Dask array or dataframe."""
-    check_cluster()
     blocks = row_blocks(X, labels=labels, weights=weights)
     measured, sizes = zip(*compute(task(_measure, *block) for block in blocks), strict=True)
     parts = [part for part in measured if part is not None]
@@ -295,65 +313,81 @@ def inertia(X: Any, labels: Any, weights: Any = None) -> Inertia:
         passed_over,
     )
     notices = [Notice("rows-left-out", text)] if passed_over else []
-    return Inertia.of(moments, classes, column_names(X) or parts[0].columns, notices)
+    return Inertia.of(moments, classes, _column_names(X) or parts[0].columns, notices)
 
 
-def index_of(local: Any, X: NDArray[Any]) -> ShardIndex:
+def _index_of(local: Any, X: NDArray[Any]) -> ShardIndex:
     fitted = type(local)(**local.get_params(deep=False))
     fitted._fit_index(X)
     return ShardIndex.of_rows(fitted._index)
 
 
-def make_shard(local: Any, X: Any, y: Any) -> Shard:
+def _make_shard(local: Any, X: Any, y: Any) -> Shard:
     X = np.ascontiguousarray(checked_matrix(nearest.NearestNeighbors(), X, reset=True))
     if y is not None:
         y = np.asarray(y) if is_classifier(local) else numeric_targets(local, y, len(X))
         if y.ndim != 1:
             raise VoisinError(msg("Over shards, y must be one column. Fit one estimator for each target."))
-    return Shard(X, y, index_of(local, X))
+    return Shard(X, y, _index_of(local, X))
 
 
-def count_rows(shard: Shard, local: Any) -> tuple[int, int, Any]:
+def _count_rows(shard: Shard, local: Any) -> tuple[int, int, Any]:
     if not is_classifier(local):
         return len(shard.X), shard.X.shape[1], None
     labels, numbers = class_targets(local, shard.y, len(shard.X))
     return len(shard.X), shard.X.shape[1], (labels, np.bincount(numbers))
 
 
-def checked_queries(width: int, block: Any) -> Any:
+def _checked_queries(width: int, block: Any) -> Any:
     checker = nearest.NearestNeighbors()
     checker.n_features_in_ = width
     return checked_matrix(checker, block, reset=False)
 
 
-@dataclass(frozen=True, eq=False)
-class Predictor:
-    """The ordinary estimator, and what it needs to know of all the shards."""
-
-    local: Any
-    classes: NDArray[Any]
-    class_sizes: Floats | None
-    candidates: Sequence[Params]
-    proba: bool
+def _places(local: AdjustedNeighbors, X: Floats) -> Floats:
+    return local._predictor.places(X)
 
 
-def predict_among(
-    predictor: Predictor, rows: list[tuple[Any, Any]], queries: Floats, span: tuple[int, int]
-) -> Predictions:
-    X, y = (np.concatenate(side) for side in zip(*rows, strict=True))
-    classes = predictor.classes
-    sample = Sample(X, np.searchsorted(classes, y) if len(classes) else y, len(classes))
-    made: Predictions = predictor.local.sweep_among(
-        predictor.candidates, sample, predictor.class_sizes, queries[slice(*span)], predictor.proba
-    )
-    return made
+def _index_of_places(local: AdjustedNeighbors, X: Floats) -> ShardIndex:
+    points = replace(local._predictor, coordinates=_places(local, X)).kriging
+    return ShardIndex(points.index, points.starts, points.rows, np.ones(len(points.coordinates), np.intp))
 
 
-def by_row(parts: list[Predictions], labels: NDArray[Any] | None) -> tuple[Any, ...]:
-    """(queries, candidates) of predictions, and (queries, candidates, classes) of shares if there are any."""
+def _predicted(
+    graph: Graph,
+    predict: Any,
+    found: list[list[TaskRef]],
+    queries: Delayed,
+    groups: Spans,
+    labels: Any = None,
+) -> TaskRef:
+    """What ``predict(X, y, queries)`` gives for each group of queries, among the rows found for it."""
+    parts = [graph.add(_among, predict, queries, *pair) for pair in zip(groups, found, strict=True)]
+    return graph.add(_by_query, parts, labels)
+
+
+def _among(predict: Any, queries: Floats, span: tuple[int, int], rows: list[tuple[Any, Any]]) -> Any:
+    return predict(*map(np.concatenate, zip(*rows, strict=True)), queries[slice(*span)])
+
+
+def _by_query(parts: list[Predictions], labels: NDArray[Any] | None) -> tuple[Any, ...]:
+    """The arrays that they hold, by query and then by candidate."""
     made = Predictions.join(parts, axis=1)
-    values = made.values.T if labels is None else labels[made.values.T]
-    return (values,) if made.proba is None else (values, made.proba.transpose(1, 0, 2))
+    sides = made.values if labels is None else labels[made.values], made.proba, made.spread
+    return tuple(side.swapaxes(0, 1) for side in sides if side is not None)
+
+
+def _vote_among(
+    local: Any, classes: Any, sizes: Any, candidates: Any, proba: bool, X: Floats, y: Any, queries: Floats
+) -> Any:
+    sample = Sample(X, np.searchsorted(classes, y) if len(classes) else y, len(classes))
+    return local.sweep_among(candidates, sample, sizes, queries, proba)
+
+
+def _adjust_among(
+    local: AdjustedNeighbors, n_classes: int, proba: bool, X: Floats, y: Any, queries: Floats
+) -> Any:
+    return local.with_neighbours(X, y).predictions(queries, n_classes, proba)
 
 
 def _reduce(X: Any, y: Any, weights: Any) -> Reduction:
@@ -383,3 +417,21 @@ def _placed(moments: Moments, places: Any, n_classes: int) -> Moments:
         arrays.append(np.zeros((n_classes + 1, *array.shape[1:]), array.dtype))
         arrays[-1][np.append(places, n_classes)] = array
     return Moments(*arrays)
+
+
+def _column_names(X: Any) -> list[str] | None:
+    names = list(getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def _check_names(estimator: Any, X: Any) -> None:
+    if (names := _column_names(X)) and names != list(getattr(estimator, "feature_names_in_", names)):
+        raise VoisinError(
+            msg("The columns differ from those of the training rows. Give the same, in the same order.")
+        )
+
+
+def _note_names(estimator: Any, X: Any) -> None:
+    vars(estimator).pop("feature_names_in_", None)
+    if names := _column_names(X):
+        estimator.feature_names_in_ = np.array(names, dtype=object)

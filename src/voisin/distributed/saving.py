@@ -13,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from voisin.distributed.adjusted import ShardedAdjustedNeighbors
-from voisin.distributed.estimators import KNeighborsClassifier, KNeighborsRegressor
+from voisin.distributed.estimators import KNeighborsClassifier, KNeighborsRegressor, ShardedAdjustedNeighbors
 from voisin.distributed.search import Shard, opened
 from voisin.distributed.tasks import compute, task
 from voisin.errors import VoisinError

@@ -16,8 +16,7 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import List, Task, TaskRef
 from scipy import sparse
 
-from voisin import __version__
-from voisin.distributed.workers import check_workers, gather, run_task, working_on
+from voisin.distributed.cluster import check_workers, gather, run_task, working_on
 from voisin.errors import VoisinError
 from voisin.locale import msg
 from voisin.table.labels import check_length
@@ -42,7 +41,7 @@ class Graph:
         """An argument, or an item of a list, may be another task, a Delayed or a Resident."""
         key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
         referred = (self._refer(key, one) for one in arguments)
-        self._tasks[key] = Task(key, run_task, function, *referred, version=__version__)
+        self._tasks[key] = Task(key, run_task, function, *referred)
         return TaskRef(key)
 
     def _refer(self, key: str, value: Any) -> Any:
@@ -114,20 +113,9 @@ def even_out(holders: Sequence[Sequence[str]], threads: Mapping[str, int]) -> li
     return [homes.get(position, "") for position in range(len(holders))]
 
 
-def check_cluster() -> None:
-    if (client := _client()) is not None:
-        with working_on(client):
-            check_workers(client)
-
-
 def _client() -> Any:
     """The client that Dask would use. With none, Dask runs on this machine's threads."""
     return getattr(get_scheduler(), "__self__", None)
-
-
-def column_names(X: Any) -> list[str] | None:
-    names = list(getattr(X, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
 
 
 def as_array(values: Any) -> Any:
@@ -171,21 +159,11 @@ def as_matrix(X: Any) -> Any:
     return X
 
 
-def check_names(estimator: Any, X: Any) -> None:
-    if (names := column_names(X)) and names != list(getattr(estimator, "feature_names_in_", names)):
-        raise VoisinError(
-            msg("The columns differ from those of the training rows. Give the same, in the same order.")
-        )
-
-
-def note_names(estimator: Any, X: Any) -> None:
-    vars(estimator).pop("feature_names_in_", None)
-    if names := column_names(X):
-        estimator.feature_names_in_ = np.array(names, dtype=object)
-
-
 def row_blocks(X: Any, **columns: Any) -> list[tuple[Any, ...]]:
     """For each block of ``X`` that has rows: it, and the same rows of each column, or None."""
+    if (client := _client()) is not None:
+        with working_on(client):
+            check_workers(client)
     X = as_matrix(X)
     sizes = tuple(size for size in X.chunks[0] if size)
     aligned = []
