@@ -85,7 +85,7 @@ class _Vote(IndexedRows):
         return tags
 
 
-class _Classifier(ClassifierMixin, _Vote):
+class _ClassVote(ClassifierMixin, _Vote):
     def _read_targets(self, y: Any) -> list[tuple[NDArray[Any], int]]:
         classes, columns = class_columns(self, y, self.n_samples_fit_)
         self.outputs_2d_ = len(columns) > 1
@@ -105,7 +105,7 @@ class _Classifier(ClassifierMixin, _Vote):
         return tags
 
 
-class _Regressor(RegressorMixin, _Vote):
+class _NumberVote(RegressorMixin, _Vote):
     def _read_targets(self, y: Any) -> list[tuple[NDArray[Any], int]]:
         targets = numeric_targets(self, y, self.n_samples_fit_)
         self._flat = targets.ndim == 1
@@ -347,7 +347,7 @@ class NeighborLearner(_Vote, NeighborSearch, Learner):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class KNeighborsClassifier(_Classifier, NeighborLearner):
+class KNeighborsClassifier(_ClassVote, NeighborLearner):
     """The class with most votes among the K nearest rows. The order of the rows changes nothing.
 
     Beyond scikit-learn's parameters:
@@ -412,7 +412,7 @@ class KNeighborsClassifier(_Classifier, NeighborLearner):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class KNeighborsRegressor(_Regressor, NeighborLearner):
+class KNeighborsRegressor(_NumberVote, NeighborLearner):
     """The weighted ``"mean"`` or ``"median"`` (``aggregate``) of the targets of the K nearest rows.
 
     ``weights`` and ``ties`` are those of KNeighborsClassifier.
@@ -459,7 +459,7 @@ class _RadiusVote(_Vote, RadiusSearch, BaseEstimator):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class RadiusNeighborsClassifier(_Classifier, _RadiusVote):
+class RadiusNeighborsClassifier(_ClassVote, _RadiusVote):
     """The class with most votes among the rows within ``radius``. Ties are settled as in KNN.
 
     A row with no neighbour gets ``outlier_label``: a label, or ``"most_frequent"``. None is an error.
@@ -518,7 +518,7 @@ class RadiusNeighborsClassifier(_Classifier, _RadiusVote):
         return labels
 
 
-class RadiusNeighborsRegressor(_Regressor, _RadiusVote):
+class RadiusNeighborsRegressor(_NumberVote, _RadiusVote):
     """The weighted mean of the targets of the rows within ``radius``. With none, it is NaN, and it warns."""
 
     def predict(self, X: Any) -> Floats:
