@@ -78,6 +78,34 @@ def test_collinear_columns_are_named_and_change_nothing():
     assert summary.to_dict()["coefficients"][2]["estimate"] is None
 
 
+@pytest.mark.filterwarnings("ignore:The column")
+@pytest.mark.parametrize("rows", [30, 4])
+def test_shared_effects_are_the_smallest_on_standardised_columns(rows):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(rows, 4)) @ rng.normal(size=(4, 7)) * 10.0 ** np.arange(7), rng.normal(size=rows)
+    fitted = vs.LinearRegression(collinear="share").fit(np.column_stack([X, np.full(rows, 0.1)]), y)
+    smallest = np.linalg.pinv((X - X.mean(axis=0)) / X.std(axis=0), 1e-9) @ y
+    np.testing.assert_allclose(fitted.coef_, [*(smallest / X.std(axis=0)), 0])
+
+
+@pytest.mark.filterwarnings("ignore:.*never come together")
+def test_the_order_of_collinear_columns_changes_no_prediction_of_a_study(passengers, tmp_path):
+    table = passengers[["Age", "SibSp", "Fare"]].assign(Months=12 * passengers.Age)
+    first, second, as_r = (
+        vs.study(one, "Fare", model="linear", cv=2, param=param)
+        for one, param in [(table, None), (table.iloc[:, ::-1], None), (table, "collinear=drop")]
+    )
+    vs.save(second.model, tmp_path / "m.voisin")
+    broken, loaded = table.assign(Months=100), vs.load(tmp_path / "m.voisin")
+    np.testing.assert_allclose(first.model.predict(broken), loaded.predict(broken))
+    np.testing.assert_allclose(first.model.predict(table), as_r.model.predict(table))
+    assert "Months is a combination of earlier columns, and shares" in str(first.notices)
+    assert "Months is constant, or" in str(as_r.notices)
+    ours, theirs = (study.model.learner.summary() for study in (first, as_r))
+    assert ours.to_dict() == theirs.to_dict() and ours.collinear == ["Months"]
+    assert "shares the effect" in ours.text() and "shares" not in theirs.text()
+
+
 @given(st.integers(0, 10**6))
 def test_the_columns_that_are_kept_have_their_exact_coefficients(seed):
     rng = np.random.default_rng(seed)

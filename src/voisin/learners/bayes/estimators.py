@@ -154,7 +154,7 @@ class NaiveBayes(ClassifierMixin, Learner):
         super().__setstate__(state)
         # joblib may map the arrays read-only, which to Numba is another type.
         if "_counts" in state:
-            self._learn(ClassStatistics(*map(np.array, self._counts)))
+            self._learn(ClassStatistics._make(map(np.array, self._counts)))
 
     def coding(self) -> Coding:
         return Coding("codes", fill=False, scale="none", level_means=True, cycle_levels=True)

@@ -32,7 +32,7 @@ def describe(learner: NaiveBayes, evidence: Evidence) -> Document:
     classes = largest(priors, _MOST_CLASSES)
     labels = [names[label] for label in classes]
     telling = np.array([_separation(laws, column, priors) for column in range(len(legend.features))])
-    order = np.argsort(-telling, kind="stable")[:_MOST_COLUMNS]
+    order = np.argsort(-telling, kind="stable")[:_MOST_COLUMNS].tolist()
     idea = msg(
         "The model treats the columns as independent within each class. That is seldom so, and it makes the "
         "probabilities too sure of themselves, though the likeliest class is often right."
@@ -67,7 +67,7 @@ def describe(learner: NaiveBayes, evidence: Evidence) -> Document:
         ),
     )
     normal = [column for column in order if laws.sharpness[column].all()][:_MOST_PANELS]
-    curves = [_curves(laws, legend.features[column], column, classes, labels) for column in normal]
+    curves = [_curves(laws, legend, column, classes, labels) for column in normal]
     panels = len(curves) and Panels(curves, title=msg("The normal law of each class"))
     return Document(
         msg("Naive Bayes"),
@@ -87,7 +87,7 @@ def explain(learner: NaiveBayes, case: Case) -> Document:
     per_unit = np.log([feature.unit or 1.0 for feature in features]) * (counted & (laws.levels == 0))
     terms, joint = terms - per_unit[:, np.newaxis], joint - per_unit.sum()
     log_ratios = terms[:, first] - terms[:, second]
-    by_size = [column for column in np.argsort(-abs(log_ratios), kind="stable") if counted[column]]
+    by_size = [column for column in np.argsort(-abs(log_ratios), kind="stable").tolist() if counted[column]]
     shown, rest = by_size[:_MOST_COLUMNS], by_size[_MOST_COLUMNS:]
 
     def row(name: Text, value: Text, logs: Floats) -> list[Text | Marked]:
@@ -118,7 +118,7 @@ def explain(learner: NaiveBayes, case: Case) -> Document:
     )
     header = [msg("Column"), msg("Value"), *(names[label] for label in classes), msg("Ratio")]
     table = Grid(header, rows, sentences(caption, len(classes) < len(names) and order))
-    silent = [features[column].name for column in np.flatnonzero(~counted)]
+    silent = [features[column].name for column in np.flatnonzero(~counted).tolist()]
     note = len(silent) and msg("Not counted, being missing, new or constant: {names}.", names=abridge(silent))
     chart = len(shown) and Chart(
         msg('What speaks for "{first}" against "{second}"', first=names[first], second=names[second]),
@@ -201,15 +201,17 @@ def _name(feature: Feature) -> Text:
 
 
 def _curves(
-    laws: Likelihood, feature: Feature, column: int, classes: NDArray[np.intp], labels: list[str]
+    laws: Likelihood, legend: Legend, column: int, classes: NDArray[np.intp], labels: list[str]
 ) -> Chart:
+    feature = legend.features[column]
     means, deviations = (array[classes] for array in _in_units(laws, feature, column))
     gaps = np.linspace(-3.5, 3.5, _POINTS)
     lines = [
         Line(mean + deviation * gaps, np.exp(-(gaps**2) / 2) / (deviation * np.sqrt(2 * np.pi)), group=group)
         for group, (mean, deviation) in enumerate(zip(means, deviations, strict=True))
     ]
-    return Chart(_name(feature), Axis(_name(feature)), Axis(msg("Density")), lines, labels)
+    across = Axis(_name(feature), dates=feature.holds_dates and feature.knots is None)
+    return Chart(_name(feature), across, Axis(msg("Density")), lines, labels, legend.target)
 
 
 def _power(log: float) -> Text:

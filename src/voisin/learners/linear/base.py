@@ -33,7 +33,7 @@ class LinearLearner(Learner):
 
     coef_: Floats
     intercept_: Any
-    # The positions of the columns that add nothing to those before them, and were left out.
+    # The positions of the columns that add nothing to those before them.
     collinear_: NDArray[np.intp]
     n_iter_: Any
     converged_: bool
@@ -58,21 +58,33 @@ class LinearLearner(Learner):
         self._check_fitted()
         if self._legend is not None and len(self._legend.features) == self.n_features_in_:
             return self._legend
-        names = getattr(
-            self, "feature_names_in_", [f"x{column + 1}" for column in range(self.n_features_in_)]
-        )
+        names = getattr(self, "feature_names_in_", [f"x{i + 1}" for i in range(self.n_features_in_)])
         return Legend.plain(list(names), np.asarray(getattr(self, "classes_", [])).tolist())
 
     def notices(self, legend: Legend) -> list[Notice]:
         # A study has already said which columns are constant.
-        names = [legend.features[column].name for column in self.collinear_ if legend.features[column].unit]
-        collinear = plural(
+        columns = [column for column in self.collinear_ if legend.features[column].unit]
+        shares = np.count_nonzero(np.atleast_2d(self.coef_), axis=0) > 0
+        dropped, shared = ([legend.features[c].name for c in columns if shares[c] == side] for side in (0, 1))
+        left_out = plural(
             "The column {names} is constant, or a combination of earlier columns. It was left out.",
             "The columns {names} are constant, or combinations of earlier columns. They were left out.",
-            len(names),
-            names=abridge(names),
+            len(dropped),
+            names=abridge(dropped),
         )
-        return [Notice("collinear-columns", collinear)] if names else []
+        sharing = plural(
+            "The column {names} is a combination of earlier columns, and shares their effect. The table of "
+            "coefficients leaves it out, as R does.",
+            "The columns {names} are combinations of earlier columns, and share their effect. The table of "
+            "coefficients leaves them out, as R does.",
+            len(shared),
+            names=abridge(shared),
+        )
+        return [
+            Notice("collinear-columns", text)
+            for text, names in ((left_out, dropped), (sharing, shared))
+            if names
+        ]
 
     def _warn(self) -> None:
         if self._legend is None and not self._in_study and (len(self.collinear_) or not self.converged_):
@@ -87,15 +99,12 @@ class LinearLearner(Learner):
     def _scores(self, X: Any, as_proba: bool = False) -> Floats:
         self._check_fitted()
         X = checked_matrix(self, X, reset=False)
-        coef = np.asarray(self.coef_)
-        intercept = np.array(self.intercept_, ndmin=1)
-        coef = coef[np.newaxis] if coef.ndim == 1 else coef
         with parallel.budget(getattr(self, "n_jobs", None)):
-            return scores(X, coef, intercept, as_proba)
+            return scores(X, self.coef_, self.intercept_, as_proba)
 
     def contributions(self, X: Floats, sources: Rows, chosen: Rows | None) -> Parts:
         """A term's Shapley value is its coefficient times the gap between the cell and the training mean."""
-        coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
+        coef, intercept = np.atleast_2d(self.coef_), self.intercept_
         mean = scores(self._means[np.newaxis], coef, intercept)[0]
         base, factors = np.full(len(X), mean[0]), np.ones((len(X), 1))
         if chosen is not None:
@@ -149,9 +158,7 @@ def finite(array: Any, shape: tuple[int | None, ...]) -> Floats:
 
 def ascending(array: Any, limit: float) -> NDArray[np.intp]:
     """Distinct positions below ``limit``, from a file."""
-    expect(
-        isinstance(array, np.ndarray) and array.dtype.kind in "iu" and array.ndim == 1, "a list of positions"
-    )
+    expect(isinstance(array, np.ndarray) and array.dtype.kind in "iu" and array.ndim == 1, "a list's type")
     positions: NDArray[np.intp] = array.astype(np.intp)
     expect((np.diff(positions, prepend=-1) > 0).all() and (positions < limit).all(), "a list of positions")
     return positions

@@ -5,15 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from voisin.document.blocks import Block, Document, Grid, Paragraph, joined
+from voisin.document.blocks import Blocks, Document, Formula, Grid, Paragraph, sentences
 from voisin.document.charts import Axis, Chart, Layer, Line, Points, Rule, Tiles
 from voisin.document.text import capitalised
 from voisin.learners.linear.gradient_descent import Trace, diverging
 from voisin.learners.linear.least_squares import lengths
 from voisin.learners.linear.report import formula, term_name
 from voisin.learners.linear.summary import Equation
-from voisin.locale import Number, Text, msg, plural
+from voisin.locale import Text, msg, plural
 from voisin.metrics.outcome import largest
 from voisin.recipe.inputs import Floats
 
@@ -43,12 +44,12 @@ def trace_document(trace: Trace) -> Document:
 
 def trace_report(trace: Trace, **options: Any) -> Document:
     # A step on a few rows gives those rows away.
-    table = [_table(trace)] if trace.batch is None or options.get("show_rows") else []
-    charts = [_cost_chart(trace), *([_path_chart(trace)] if trace.point.shape[1] else [])]
-    return Document(msg("Gradient descent"), [*_account(trace), *table, _result(trace), *charts])
+    table = bool(trace.batch is None or options.get("show_rows")) and _table(trace)
+    charts = [_cost_chart(trace), bool(trace.point.size) and _path_chart(trace)]
+    return Document(msg("Gradient descent"), [_account(trace), table, _result(trace), charts])
 
 
-def _account(trace: Trace) -> list[Block]:
+def _account(trace: Trace) -> Blocks:
     cost = trace.cost
     outcome = plural(
         "In {n} step, the cost (the mean squared error) went from {first} to {last}.",
@@ -64,19 +65,19 @@ def _account(trace: Trace) -> list[Block]:
     if trace.safe_rate is not None:
         verdict = diverging(trace.rate[0], trace.safe_rate)
     rows = msg("all the rows") if trace.batch is None else plural("{n} row", "{n} rows", trace.batch)
-    method = [msg("Each step uses {rows}, and its update is −rate × gradient.", rows=rows)]
-    if trace.rate[0] == trace.rate[-1]:
-        method.append(msg("The rate is {rate}.", rate=trace.rate[0]))
-    else:
-        method.append(msg("The rate falls from {first} to {last}.", first=trace.rate[0], last=trace.rate[-1]))
-    if trace.space.unit != 1:
-        method.append(msg("Costs are those of the target divided by {unit}.", unit=trace.space.unit))
-    if trace.space.kind in _SPACES:
-        method.append(_SPACES[trace.space.kind])
-    return [Paragraph(joined([outcome, verdict], " "), lead=True), Paragraph(joined(method, " "))]
+    first, last, unit = trace.rate[0], trace.rate[-1], trace.space.unit
+    method = sentences(
+        msg("Each step uses {rows}, and its update is −rate × gradient.", rows=rows),
+        msg("The rate is {rate}.", rate=first)
+        if first == last
+        else msg("The rate falls from {first} to {last}.", first=first, last=last),
+        unit != 1 and msg("Costs are those of the target divided by {unit}.", unit=unit),
+        _SPACES.get(trace.space.kind),
+    )
+    return [Paragraph(sentences(outcome, verdict), lead=True), method]
 
 
-def _result(trace: Trace) -> Block:
+def _result(trace: Trace) -> Formula:
     line = trace.path[-1]
     negligible = abs(line[0]) < _NEGLIGIBLE * lengths(trace.space.targets)
     return formula(Equation(trace.legend, line[1:], 0.0 if negligible else line[0]), trace.legend.target)
@@ -94,25 +95,33 @@ def _names(trace: Trace) -> list[Text]:
 def _table(trace: Trace) -> Grid:
     count, names = len(trace.step), _names(trace)
     later = np.linspace(min(_FIRST_STEPS, count) - 1, count - 1, _LATER_STEPS + 1).astype(np.intp)
-    cost, update = trace.cost, trace.update
-    listed = 0 < len(names) <= _COEFFICIENTS_LISTED
-    rows: list[list[Text]] = []
-    for i in np.union1d(np.arange(min(_FIRST_STEPS, count)), later):
-        step, seen = Number(int(trace.step[i])), [_short(trace.prediction[i]), _short(trace.error[i])]
-        if not listed:
-            sizes = lengths(trace.gradient[i]), lengths(update[i]), cost[i]
-            rows.append([step, *seen, *map(_short, sizes)])
-        for j, name in enumerate(names if listed else []):
-            which = [name] if len(names) > 1 else []
-            moved = [_short(trace.gradient[i, j]), _short(update[i, j])]
-            opening, middle, closing = ([step], seen, [_short(cost[i])]) if j == 0 else ([""], ["", ""], [""])
-            rows.append([*opening, *which, _short(trace.point[i, j]), *middle, *moved, *closing])
-    held = [msg("Term")] * (len(names) > 1) + [msg("Coefficient")] if listed else []
-    figures = [msg("Prediction"), msg("Error"), msg("Gradient"), msg("Update"), msg("Cost")]
-    caption = [msg("Values before each step. The prediction and the error are means over the step's rows.")]
-    if not listed:
-        caption.append(msg("The gradient and the update are given by their lengths."))
-    return Grid([msg("Step"), *held, *figures], rows, joined(caption, " "))
+    steps, listed = (
+        np.union1d(np.arange(min(_FIRST_STEPS, count)), later),
+        0 < len(names) <= _COEFFICIENTS_LISTED,
+    )
+
+    def by_step(values: NDArray[Any]) -> list[Any]:
+        """On the first of each step's lines."""
+        return [cell for i in steps for cell in [values[i] + 0, *[""] * (len(names) - 1) * listed]]
+
+    def by_term(values: Floats) -> Floats:
+        return values[steps].ravel() + 0.0 if listed else lengths(values[steps].T)
+
+    columns: list[Any] = [
+        (msg("Step"), by_step(trace.step)),
+        listed and len(names) > 1 and (msg("Term"), names * len(steps)),
+        listed and (msg("Coefficient"), by_term(trace.point)),
+        (msg("Prediction"), by_step(trace.prediction)),
+        (msg("Error"), by_step(trace.error)),
+        (msg("Gradient"), by_term(trace.gradient)),
+        (msg("Update"), by_term(trace.update)),
+        (msg("Cost"), by_step(trace.cost)),
+    ]
+    caption = sentences(
+        msg("Values before each step. The prediction and the error are means over the step's rows."),
+        not listed and msg("The gradient and the update are given by their lengths."),
+    )
+    return Grid.of_columns(columns, caption)
 
 
 def _step_axis(trace: Trace) -> tuple[Floats, Axis]:
@@ -140,7 +149,9 @@ def _path_chart(trace: Trace) -> Chart:
         return Chart(title, axis, Axis(msg("Coefficient")), lines, [names[j] for j in shown])
     best = np.linalg.lstsq(trace.space.design, trace.space.targets)[0]
     reach = np.vstack([trace.point, best])
-    margins = 0.25 * np.where(np.ptp(reach, axis=0) > 0, np.ptp(reach, axis=0), 1.0)
+    # A coefficient that starts at its optimum moves only by rounding, and takes the other's span.
+    spans = np.ptp(reach, axis=0)
+    margins = 0.25 * np.where(spans > _NEGLIGIBLE * abs(reach).max(axis=0), spans, spans.max() or 1.0)
     grid = np.linspace(reach.min(axis=0) - margins, reach.max(axis=0) + margins, _TILES)
     if len(names) == 1:
         ground: Layer = Line(grid[:, 0], trace.space.cost(grid))
@@ -161,7 +172,3 @@ def _path_chart(trace: Trace) -> Chart:
 
 def _coefficient_axis(name: Text) -> Axis:
     return Axis(capitalised(name) if name is _INTERCEPT else msg("Coefficient of {term}", term=name))
-
-
-def _short(value: Any) -> Number:
-    return Number(float(value) + 0.0)

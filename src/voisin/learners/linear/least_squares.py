@@ -11,11 +11,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
+from scipy.linalg import lapack, lstsq
 
 from voisin import parallel
 from voisin.recipe.inputs import Floats
@@ -35,6 +35,10 @@ _SAFE_LENGTH = 1e140
 TOLERANCE = 1e-7
 # What is left of a column may also be no more than the rounding of its cells.
 _ROUNDING = 2 * np.finfo(np.float64).eps
+
+# "drop" gives the columns that are not kept a coefficient of 0. "share" takes the smallest coefficients that
+# fit as well, which no order of the columns changes. "positive" allows no negative one.
+Choice = Literal["drop", "share", "positive"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +71,8 @@ class Reduction:
 
         size = max(_CELLS_PER_BLOCK // width, _LEAST_ROWS_PER_COLUMN * width)
         with parallel.serial_blas:
-            return cls(
-                _merged(parallel.run(factorise, parallel.blocks(len(X), size))), origin, X.shape[1], rows
-            )
+            triangle = _merged(parallel.run(factorise, parallel.blocks(len(X), size)))
+        return cls(triangle, origin, X.shape[1], rows)
 
     @classmethod
     def merge(cls, parts: Sequence[Reduction]) -> Reduction:
@@ -128,7 +131,7 @@ def _merged(triangles: list[Floats]) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """As in R, a column that adds nothing to those before it is left out. Its coefficient is 0."""
+    """As in R, a column that adds nothing to those before it is not ``kept``."""
 
     # (targets, columns) and (targets,).
     coef: Floats
@@ -142,24 +145,23 @@ class Solution:
 
     @classmethod
     def of(
-        cls, reduction: Reduction, fit_intercept: bool, tol: float = TOLERANCE, positive: bool = False
+        cls, reduction: Reduction, fit_intercept: bool, tol: float = TOLERANCE, choice: Choice = "drop"
     ) -> Solution:
         columns, means = reduction.columns, reduction.means
         with parallel.serial_blas:
             system = reduction.system(fit_intercept)
-            noise = _ROUNDING * abs(means[:columns] * reduction.triangle[0, 0])
-            floors = np.maximum(tol * lengths(system[:, :columns]), noise)
-            kept, reduced = _without_collinear(system, floors)
-            triangle, targets = reduced[: len(kept), kept], reduced[:, columns:]
-            coef = np.zeros((targets.shape[1], columns))
-            if len(kept) and positive:
-                coef[:] = [_non_negative(system[:, :columns], target) for target in system[:, columns:].T]
+            X, Y = system[:, :columns], system[:, columns:]
+            sizes, noise = lengths(X), _ROUNDING * abs(means[:columns] * reduction.triangle[0, 0])
+            kept, reduced = _without_collinear(system, np.maximum(tol * sizes, noise))
+            triangle, (fitted, left) = reduced[: len(kept), kept], np.split(reduced[:, columns:], [len(kept)])
+            coef, varying = np.zeros((Y.shape[1], columns)), np.flatnonzero(sizes > noise)
+            if len(kept) and (choice == "positive" or (choice == "share" and len(kept) < len(varying))):
+                coef[:, varying] = _spread(X[:, varying] / sizes[varying], Y, tol, choice) / sizes[varying]
             elif len(kept):
-                coef[:, kept] = lapack.dtrtrs(triangle, targets[: len(kept)])[0].T
+                coef[:, kept] = lapack.dtrtrs(triangle, fitted)[0].T
         intercept = means[columns:] - (coef * means[:columns]).sum(axis=1)
-        explained, unexplained = lengths(targets[: len(kept)]), lengths(targets[len(kept) :])
         return cls(
-            coef, intercept if fit_intercept else 0 * explained, kept, triangle, explained, unexplained
+            coef, np.where(fit_intercept, intercept, 0.0), kept, triangle, lengths(fitted), lengths(left)
         )
 
 
@@ -181,9 +183,10 @@ def _without_collinear(system: Floats, floors: Floats) -> tuple[NDArray[np.intp]
     return np.array(kept, np.intp), system
 
 
-def _non_negative(matrix: Floats, target: Floats) -> Floats:
+def _spread(X: Floats, Y: Floats, tol: float, choice: Choice) -> Floats:
+    """(targets, columns), where every column may be used. They have one length, so no unit matters."""
+    if choice == "share":
+        return lstsq(X, Y, max(tol, _ROUNDING * len(X)), lapack_driver="gelsy")[0].T
     from scipy.optimize import nnls
 
-    units = lengths(matrix)
-    units[units == 0] = 1.0
-    return nnls(matrix / units, target)[0] / units
+    return np.array([nnls(X, y)[0] for y in Y.T])

@@ -32,7 +32,7 @@ from voisin.learners.linear.gradient_descent import (
     passes_allowed,
 )
 from voisin.learners.linear.kernels import scores
-from voisin.learners.linear.least_squares import TOLERANCE, Reduction, Solution, lengths
+from voisin.learners.linear.least_squares import TOLERANCE, Choice, Reduction, Solution, lengths
 from voisin.learners.linear.sparse import SparseColumns, least_squares
 from voisin.learners.linear.summary import Equation, LinearSummary, LineComparison
 from voisin.locale import Message, msg, plural
@@ -43,6 +43,7 @@ from voisin.recipe.state import expect
 
 # The values of max_iter that a study tries. One descent answers them all.
 _PASSES_TRIED = (1, 3, 10, 30, 100, 300, 1000)
+_QR_DEFAULTS = {"positive": False, "collinear": "auto", "tol": TOLERANCE}
 _DESCENT_DEFAULTS = {"learning_rate": "auto", "batch_size": None, "initial": None}
 
 
@@ -55,6 +56,7 @@ class LinearRegressor(RegressorMixin, LinearLearner):
         "learning_rate": msg("learning rate"),
         "batch_size": msg("rows per step"),
         "fit_intercept": msg("intercept"),
+        "collinear": msg("collinear columns"),
     }
     swept = frozenset({"max_iter"})
 
@@ -67,9 +69,16 @@ class LinearRegressor(RegressorMixin, LinearLearner):
         """How to descend, or None to solve at once."""
         raise NotImplementedError
 
-    def _solve(self, reduction: Reduction) -> tuple[Floats, Floats]:
-        """The (targets, columns) coefficients and the intercepts, without descent."""
-        raise NotImplementedError
+    def _descending(self, scale: bool, shuffle: bool | str = "auto") -> DescentSettings:
+        return DescentSettings(
+            self.learning_rate,
+            self.batch_size,
+            self.initial,
+            self.fit_intercept,
+            self.random_state,
+            scale,
+            shuffle,
+        )
 
     def _checked(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Floats, Floats | None]:
         X = checked_matrix(self, X, reset=True)
@@ -80,28 +89,17 @@ class LinearRegressor(RegressorMixin, LinearLearner):
         passes_allowed(self.max_iter)
         return self._settings()
 
-    def _learn(self, X: NDArray[Any], y: Floats, weights: Floats | None) -> None:
-        settings = self._check_parameters()
-        if settings is None:
-            self._learn_reduction(Reduction.of(X, y.reshape(len(X), -1), weights), y.ndim == 1)
-            return
+    def _descend(self, X: NDArray[Any], y: Floats, weights: Floats | None, settings: DescentSettings) -> None:
         if y.ndim != 1:
             raise VoisinError(msg("Gradient descent fits one target at a time. Give y as a single column."))
         descent = Descent(X, y, weights, settings)
-        line = descent.advance(passes_allowed(self.max_iter))
-        self._learn_descent(descent, line)
+        self._learn_descent(descent, descent.advance(passes_allowed(self.max_iter)))
 
     def _learn_descent(self, descent: Descent, line: Floats) -> None:
         self.coef_, self.intercept_ = line[1:], float(line[0])
         self.collinear_, self._trace = descent.space.left_out, descent.trace()
         self.n_iter_, self.converged_ = descent.passes, self._trace.converged
         self._measure(descent.reduction)
-
-    def _learn_reduction(self, reduction: Reduction, single: bool) -> None:
-        coef, intercept = self._solve(reduction)
-        self.coef_, self.intercept_ = (coef[0], float(intercept[0])) if single else (coef, intercept)
-        self.n_iter_, self.converged_, self._trace = 1, True, None
-        self._measure(reduction)
 
     def _measure(self, reduction: Reduction) -> None:
         self._means = reduction.means[: reduction.columns]
@@ -122,19 +120,15 @@ class LinearRegressor(RegressorMixin, LinearLearner):
         """Lay a line of your own over the points, beside the best one for them. No fit is needed first."""
         # A spare copy checks the rows and learns their names.
         spare, name, target = self.with_params({}), getattr(X, "name", None), getattr(y, "name", None)
-        X, y, _ = spare._checked(
-            np.reshape(np.asarray(X), (-1, 1)) if np.ndim(X) == 1 else filled_out(X), y, None
-        )
+        X = np.reshape(np.asarray(X), (-1, 1)) if np.ndim(X) == 1 else filled_out(X)
+        X, y, _ = spare._checked(X, y, None)
         if y.ndim == 2 and y.shape[1] > 1:
             raise VoisinError(msg("A line has one target. Give y as a single column."))
         y, slopes = y.ravel(), np.array(slope, object, ndmin=1)
         if slopes.shape != X.shape[1:]:
+            sizes = {"columns": X.shape[1], "count": slopes.size}
             raise VoisinError(
-                msg(
-                    "Give one slope for each column: X has {columns}, and slope has {count}.",
-                    columns=X.shape[1],
-                    count=slopes.size,
-                )
+                msg("Give one slope for each column: X has {columns}, and slope has {count}.", **sizes)
             )
         for parameter, value in [("intercept", intercept), *(("slope", value) for value in slopes)]:
             check_number(parameter, value)
@@ -156,10 +150,9 @@ class LinearRegressor(RegressorMixin, LinearLearner):
         self, candidates: Sequence[Params], train: Sample, queries: Floats, proba: bool
     ) -> Predictions:
         settings, y = self._check_parameters(), np.asarray(train.y, np.float64)
-        limits = [passes_allowed(params.get("max_iter", self.max_iter)) for params in candidates]
         if settings is None:
-            line = self.with_params({})._solve(Reduction.of(train.X, y[:, np.newaxis]))
-            return Predictions(np.tile(scores(queries, *line).T, (len(candidates), 1)))
+            return super().sweep_split(candidates, train, queries, proba)
+        limits = [passes_allowed(params.get("max_iter", self.max_iter)) for params in candidates]
         descent = Descent(train.X, y, None, settings)
         reached = {limit: descent.advance(limit) for limit in sorted(set(limits))}
         longest = self.with_params(candidates[limits.index(max(limits))])
@@ -202,7 +195,9 @@ class LinearRegressor(RegressorMixin, LinearLearner):
 class LinearRegression(MultiOutputMixin, LinearRegressor):
     """The line with the least sum of squared errors. ``summary()`` gives the statistics of R's ``lm``.
 
-    - ``tol``: a column is collinear, and left out, when the earlier ones explain all but this share of it.
+    - ``collinear``: ``"drop"`` gives a collinear column a coefficient of 0, as in R. ``"share"`` spreads the
+      effect, so that the order of the columns does not matter. ``"auto"`` shares only in a study.
+    - ``tol``: a column is collinear when the earlier ones explain all but this share of it.
       For a sparse matrix, of which no column is left out, it is the precision at which the steps stop.
     - ``positive``: allow no negative coefficient.
     - ``solver``: ``"qr"``, or ``"descent"``, which takes ``learning_rate``, ``max_iter``, ``batch_size``,
@@ -214,8 +209,6 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
 
     # What the summary and the singular values are computed from. None after a descent.
     _reduction: Reduction | None = None
-    # A model file does not keep it.
-    _solution: Solution | None = None
 
     def __init__(
         self,
@@ -225,6 +218,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         tol: float = TOLERANCE,
         n_jobs: int | None = None,
         positive: bool = False,
+        collinear: str = "auto",
         solver: str = "qr",
         learning_rate: float | str = "auto",
         max_iter: int | None = None,
@@ -238,6 +232,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         self.tol = tol
         self.n_jobs = n_jobs
         self.positive = positive
+        self.collinear = collinear
         self.solver = solver
         self.learning_rate = learning_rate
         self.max_iter = max_iter
@@ -248,13 +243,15 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """As in R, a weight is a row's precision: it does not add degrees of freedom."""
-        self._reduction = None
+        settings, self._reduction, self._trace = self._check_parameters(), None, None
         with parallel.budget(self.n_jobs), parallel.serial_blas:
             X, y, weights = self._checked(X, y, sample_weight)
-            if sparse.issparse(X) and self._check_parameters() is None and not self.positive:
+            if settings is not None:
+                self._descend(filled_out(X), y, weights, settings)
+            elif sparse.issparse(X) and not self.positive:
                 self._learn_sparse(X, y, weights)
             else:
-                self._learn(filled_out(X), y, weights)
+                self._solve(Reduction.of(filled_out(X), y.reshape(len(y), -1), weights), y.ndim == 1)
         self._warn()
         return self
 
@@ -270,15 +267,18 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         found = least_squares(columns, y.reshape(len(y), -1), weights, self.fit_intercept, self.tol)
         coef, intercept, self.n_iter_, self.converged_ = found
         self.coef_, self.intercept_ = (coef[0], float(intercept[0])) if y.ndim == 1 else (coef, intercept)
-        self.collinear_, self._trace, self._solution = np.zeros(0, np.intp), None, None
-        self._means, self._deviations = columns.means, columns.deviations
+        self.collinear_, self._means, self._deviations = (
+            np.zeros(0, np.intp),
+            columns.means,
+            columns.deviations,
+        )
 
     def fit_reduction(self, reduction: Reduction) -> Self:
         """Fit rows that were reduced elsewhere, block by block, and merged."""
         if self._check_parameters() is not None:
             raise VoisinError(msg('Gradient descent needs the rows themselves. Use solver="qr".'))
         self.n_features_in_ = reduction.columns
-        self._learn_reduction(reduction, single=len(reduction.origin) == reduction.columns + 1)
+        self._solve(reduction, single=len(reduction.origin) == reduction.columns + 1)
         self._warn()
         return self
 
@@ -288,18 +288,13 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         check_number("level", level, above=0, below=1)
         if self._was_sparse():
             raise VoisinError(msg("Standard errors need a dense matrix. Fit on X.toarray()."))
-        if not self.has_summary():
-            raise VoisinError(
-                msg(
-                    'Standard errors need a plain least-squares fit: one target, solver="qr", positive=False.'
-                )
+        if self._reduction is None or not self.has_summary():
+            text = msg(
+                'Standard errors need a plain least-squares fit: one target, solver="qr", positive=False.'
             )
-        assert self._reduction is not None
-        with parallel.serial_blas:
-            solution = self._solution or Solution.of(self._reduction, self.fit_intercept, self.tol)
-            return LinearSummary.of(
-                self._reduction, solution, self.fit_intercept, legend or self.legend(), level
-            )
+            raise VoisinError(text)
+        equation = Equation(legend or self.legend(), self.coef_, self.intercept_)
+        return LinearSummary.of(self._reduction, equation, self.fit_intercept, self.tol, level)
 
     def has_summary(self) -> bool:
         return self._reduction is not None and not self.positive and self.coef_.ndim == 1
@@ -321,31 +316,33 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
 
     def _settings(self) -> DescentSettings | None:
         check_choice("solver", self.solver, ("qr", "descent"))
+        check_choice("collinear", self.collinear, ("auto", "drop", "share"))
         check_number("tol", self.tol, least=0, below=1)
         check_flag("positive", self.positive)
         check_flag("standardise", self.standardise)
         descends = self.solver == "descent"
-        unused = {"positive": False, "tol": TOLERANCE} if descends else _DESCENT_DEFAULTS
+        unused = _QR_DEFAULTS if descends else _DESCENT_DEFAULTS
         for name, default in unused.items():
             if np.ndim(getattr(self, name)) or getattr(self, name) != default:
                 raise _wrong_solver(name, "qr" if descends else "descent")
-        if not descends:
-            return None
-        return DescentSettings(
-            self.learning_rate,
-            self.batch_size,
-            self.initial,
-            self.fit_intercept,
-            self.random_state,
-            self.standardise,
-        )
+        return self._descending(self.standardise) if descends else None
 
-    def _solve(self, reduction: Reduction) -> tuple[Floats, Floats]:
-        solution = Solution.of(reduction, self.fit_intercept, self.tol, self.positive)
-        left_out = np.count_nonzero(solution.coef, axis=0) == 0
-        left_out[solution.kept] = False
-        self._reduction, self._solution, self.collinear_ = reduction, solution, np.flatnonzero(left_out)
-        return solution.coef.copy(), solution.intercept
+    def _solve(self, reduction: Reduction, single: bool) -> None:
+        choice: Choice = "positive" if self.positive else "share" if self.collinear == "share" else "drop"
+        best = Solution.of(reduction, self.fit_intercept, self.tol, choice)
+        coef, intercept = best.coef, best.intercept
+        self.coef_, self.intercept_ = (coef[0], float(intercept[0])) if single else (coef, intercept)
+        collinear = np.delete(np.arange(reduction.columns), best.kept)
+        # Where no coefficient may be negative, a combination of other columns can still add something.
+        self.collinear_ = collinear[~coef[:, collinear].any(axis=0)] if self.positive else collinear
+        self._reduction, self.n_iter_, self.converged_ = reduction, 1, True
+        self._measure(reduction)
+
+    def adapt(self, legend: Legend) -> Self:
+        # The order of a table's columns means nothing, so it must not decide a prediction.
+        if self.collinear == "auto" and self.solver == "qr":
+            self.collinear = "share"
+        return super().adapt(legend)
 
     def coding(self) -> Coding:
         return replace(super().coding(), standardises=self.solver == "descent" and bool(self.standardise))
@@ -361,7 +358,6 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
 
     def restore(self, state: State) -> Self:
         super().restore(state)
-        self._solution = None
         expect((state["reduction"] is None) == (self.solver == "descent"), "the solver")
         if state["reduction"] is not None:
             self._reduction = restore_reduction(state["reduction"], self.n_features_in_, 1)
@@ -405,9 +401,9 @@ class GradientDescentRegressor(LinearRegressor):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self._check_parameters()
         try:
-            with parallel.serial_blas:
-                self._learn(*self._checked(X, y, sample_weight))
+            self._descend(*self._checked(X, y, sample_weight), self._settings())
         except Divergence as error:
             text = msg("{text} To watch it diverge, call trace(X, y) in place of fit.", text=error.message)
             raise Divergence(text) from None
@@ -415,15 +411,7 @@ class GradientDescentRegressor(LinearRegressor):
         return self
 
     def _settings(self) -> DescentSettings:
-        return DescentSettings(
-            self.learning_rate,
-            self.batch_size,
-            self.initial,
-            self.fit_intercept,
-            self.random_state,
-            self.scale,
-            self.shuffle,
-        )
+        return self._descending(self.scale, self.shuffle)
 
     def trace(self, X: Any, y: Any, sample_weight: Any = None) -> Trace:
         """The steps that ``fit`` would take, even at a rate that diverges. Nothing is fitted."""

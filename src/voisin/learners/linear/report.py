@@ -9,9 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, Section, joined
+from voisin.document.blocks import (
+    Blocks,
+    Document,
+    Facts,
+    Formula,
+    Grid,
+    Marked,
+    Paragraph,
+    Section,
+    joined,
+    sentences,
+)
 from voisin.document.charts import Axis, Bars, Chart, Line, Panels, Points, Segments, spread
 from voisin.errors import abridge
+from voisin.learners.contributions import for_each_class
 from voisin.learners.decision import threshold_outcome, threshold_rule
 from voisin.learners.learner import Case, Evidence
 from voisin.learners.linear.kernels import scores
@@ -35,24 +47,20 @@ _SIGNIFICANT, _SMALL_P, _LEAST_P = 0.05, 1e-4, 2e-16
 
 
 def describe_line(learner: LinearRegressor, evidence: Evidence) -> Document:
-    legend = evidence.legend
+    legend, effects = evidence.legend, learner.coef_ * learner._deviations
     equation = Equation(legend, learner.coef_, learner.intercept_)
-    effects = learner.coef_ * learner._deviations
+    blocks: list[Blocks]
     if isinstance(learner, LinearRegression) and learner.has_summary():
-        blocks = list(summary_document(learner.summary(legend)).blocks)
+        blocks = [summary_document(learner.summary(legend)).blocks]
     else:
-        blocks = [
-            formula(equation, legend.target, effects),
-            *_reading_notes(legend),
-            _coefficients(equation, effects),
-        ]
-        blocks += [Paragraph(notice.message) for notice in learner.notices(legend)]
+        blocks = [formula(equation, legend.target, effects), _reading_notes(legend)]
+        blocks += [_coefficients(equation, effects), [notice.message for notice in learner.notices(legend)]]
     if np.count_nonzero(effects) > 1:
         blocks.append(_effects_chart(legend, effects, msg("Change in {target}", target=legend.target)))
     if evidence.train is not None:
         X, y = evidence.train.X, evidence.train.y
         predicted = equation.apply(X)
-        blocks += _fitted_lines(equation, effects, X, y - predicted, evidence.show_rows)
+        blocks.append(_fitted_lines(equation, effects, X, y - predicted, evidence.show_rows))
         residuals = [_quartiles(y - predicted), *residual_charts(y, predicted, evidence.show_rows)[1:]]
         blocks.append(Section(msg("Residuals of the training rows"), residuals))
     if learner._trace is not None:
@@ -67,101 +75,100 @@ def describe_odds(learner: LogisticRegression, evidence: Evidence) -> Document:
 
 def explain_line(learner: LinearRegressor, case: Case) -> Document:
     equation = Equation(case.legend, learner.coef_, learner.intercept_)
-    total = equation.apply(case.x[np.newaxis])[0]
-    working = _working(equation, case.x, learner._means, total, case.legend.target)
+    working = _working(
+        equation, case.x, learner._means, equation.apply(case.x[np.newaxis])[0], case.legend.target
+    )
     return Document(msg("The sum, term by term"), working)
 
 
 def explain_odds(learner: LogisticRegression, case: Case) -> Document:
     row, labels = case.x[np.newaxis], [str(label) for label in learner._class_labels(case.legend)]
-    found = scores(row, learner.coef_, learner.intercept_)[0]
-    proba = scores(row, learner.coef_, learner.intercept_, as_proba=True)[0]
-    if len(labels) == 2:
-        found, second = np.append(0.0, found), learner._reference(case.legend)
-        first = 1 - second
-    else:
-        first, second = np.argsort(-proba, kind="stable")[:2]
+    found = for_each_class(scores(row, learner.coef_, learner.intercept_)[0])
+    proba, reference = (
+        scores(row, learner.coef_, learner.intercept_, True)[0],
+        learner._reference(case.legend),
+    )
+    first, second = (1 - reference, reference) if len(labels) == 2 else np.argsort(-proba, kind="stable")[:2]
     odds = float(found[first] - found[second])
     name = msg('log-odds of "{first}" against "{second}"', first=labels[first], second=labels[second])
-    equation = learner._odds_equation(case.legend, first, second)
-    blocks = [Paragraph(msg("The terms add up to z, the {name}.", name=name))]
-    working = _working(equation, case.x, learner._means, odds, "z")
-    if len(labels) == 2:
-        steps: list[Text] = [
-            "1 / (1 + exp(−z))",
-            joined(["1 / (1 + exp(", _sum_of(-odds, []), "))"]),
-            Number(proba[first], ".1%"),
-        ]
-        closing: Block = Formula(f"P({labels[first]})", steps)
-    else:
-        closing = _classes(labels, found - found[first], proba)
-    outcome = threshold_outcome(proba, case.legend)
-    return Document(msg("The sum, term by term"), [*blocks, *working, closing, *outcome])
+    filled_in = joined(["1 / (1 + exp(", _sum_of(-odds, []), "))"])
+    sigmoid = Formula(f"P({labels[first]})", ["1 / (1 + exp(−z))", filled_in, Number(proba[first], ".1%")])
+    blocks: list[Blocks] = [
+        msg("The terms add up to z, the {name}.", name=name),
+        _working(learner._odds_equation(case.legend, first, second), case.x, learner._means, odds, "z"),
+        sigmoid if len(labels) == 2 else _classes(labels, found - found[first], proba),
+        threshold_outcome(proba, case.legend),
+    ]
+    return Document(msg("The sum, term by term"), blocks)
 
 
 def summary_document(summary: LinearSummary) -> Document:
-    legend = summary.equation.legend
-    blocks = [
-        formula(summary.equation, legend.target, summary.effects),
-        *_reading_notes(legend),
+    equation, legend, collinear = summary.equation, summary.equation.legend, summary.collinear
+    left_out = msg(
+        "Left out, as constant or a combination of earlier columns: {names}.", names=abridge(collinear)
+    )
+    sharing = msg(
+        "The equation above the table shares the effect among such columns, so that their order changes no "
+        "prediction. It fits the training rows just as the table's does."
+    )
+    shared = bool(equation.coef[np.isnan(summary.estimates[summary.has_intercept :])].any())
+    blocks: list[Blocks] = [
+        formula(equation, legend.target, summary.effects),
+        _reading_notes(legend),
         _summary_table(summary),
         _summary_facts(summary),
+        sentences(bool(collinear) and left_out, shared and sharing),
     ]
-    if summary.collinear:
-        left_out = msg(
-            "Left out, as constant or a combination of earlier columns: {names}.",
-            names=abridge(summary.collinear),
-        )
-        blocks.append(Paragraph(left_out))
     return Document(msg("Linear regression"), blocks)
 
 
 def odds_document(odds: OddsRatios) -> Document:
-    legend, blocks = odds.equations[0].legend, list[Block]()
-    if len(odds.classes) == 1:
-        meaning = msg(
-            'p is the probability of "{label}", and p / (1 − p) its odds.', label=str(odds.classes[0])
-        )
-        blocks += [Paragraph(meaning), formula(odds.equations[0], "ln(p / (1 − p))", odds.effects[0])]
-    else:
-        meaning = msg(
-            'Each class has an equation for the logarithm of its odds against "{label}".',
-            label=str(odds.reference),
-        )
-        blocks.append(Paragraph(meaning))
-    blocks += [*threshold_rule(legend), *_reading_notes(legend), _odds_table(odds)]
-    if odds.penalised:
-        shrunk = msg(
-            "The penalty draws odds ratios towards 1, so they have no confidence intervals. C=inf removes it."
-        )
-        blocks.append(Paragraph(shrunk))
-    blocks += [Paragraph(notice.message) for notice in odds.notices]
+    legend, single = odds.equations[0].legend, len(odds.classes) == 1
+    one = msg('p is the probability of "{label}", and p / (1 − p) its odds.', label=str(odds.classes[0]))
+    several = msg(
+        'Each class has an equation for the logarithm of its odds against "{label}".',
+        label=str(odds.reference),
+    )
+    shrunk = msg(
+        "The penalty draws odds ratios towards 1, so they have no confidence intervals. C=inf removes it."
+    )
+    blocks: list[Blocks] = [
+        [one, formula(odds.equations[0], "ln(p / (1 − p))", odds.effects[0])] if single else several,
+        threshold_rule(legend),
+        _reading_notes(legend),
+        _odds_table(odds),
+        odds.penalised and shrunk,
+        [notice.message for notice in odds.notices],
+    ]
     return Document(msg("Logistic regression"), blocks)
 
 
 def odds_report(odds: OddsRatios, **options: Any) -> Document:
+    sizes, axis = odds.effects[0], msg('Change in the log-odds of "{label}"', label=str(odds.classes[0]))
+    if len(odds.classes) > 1:
+        sizes = np.vstack([odds.effects, 0 * sizes]).std(axis=0)
+        axis = msg("Spread between classes of the change in log-odds")
     short = odds_document(odds)
-    return Document(short.title, [*short.blocks, _odds_chart(odds)])
+    return Document(short.title, [short.blocks, _effects_chart(odds.equations[0].legend, sizes, axis)])
 
 
 def comparison_document(comparison: LineComparison) -> Document:
     target, errors = comparison.line.legend.target, comparison.errors
-    steps: list[Text] = []
+    steps: list[Text] = [joined([Number(float((errors**2).sum())), Number(len(errors))], " / ")]
     if len(errors) <= _SQUARES_WRITTEN:
         squares = [joined([Number(abs(error)), "²"]) for error in errors.tolist()]
-        steps.append(joined(["(", joined(squares, " + "), ") / ", Number(len(errors))]))
-    steps += [joined([Number(float((errors**2).sum())), Number(len(errors))], " / "), Number(comparison.mse)]
+        steps.insert(0, joined(["(", joined(squares, " + "), ") / ", Number(len(errors))]))
     verdict = msg(
         "Your line has a mean squared error of {own}. The least possible is {best}.",
         own=comparison.mse,
         best=comparison.best_mse,
     )
-    blocks: list[Block] = [
+    blocks: list[Blocks] = [
         Paragraph(verdict, lead=True),
         formula(comparison.line, msg("your {target}", target=target)),
         formula(comparison.best_line, msg("best {target}", target=target)),
         _comparison_table(comparison),
-        Formula(msg("MSE"), steps),
+        Formula(msg("MSE"), [*steps, Number(comparison.mse)]),
         # The points are the subject, so they are always shown.
         _comparison_chart(comparison),
     ]
@@ -197,30 +204,28 @@ def _sum_of(first: float, terms: Sequence[tuple[float, Text | None]], more: bool
     return joined([*parts, " + …"] if more else parts)
 
 
-def _reading_notes(legend: Legend) -> list[Block]:
+def _reading_notes(legend: Legend) -> Text:
     """What a term's number counts, where its name does not say."""
     features = [feature for feature in legend.features if feature.unit]
-    notes: list[Text] = []
     references = {f.source: _reference_name(f) for f in features if f.reference}
-    if references:
-        notes.append(
-            plural(
-                "A term in brackets is 1 for rows of that level, and otherwise 0. The reference level has "
-                "no term: {levels}.",
-                "A term in brackets is 1 for rows of that level, and otherwise 0. The reference levels "
-                "have no term: {levels}.",
-                len(references),
-                levels=abridge(references.values()),
-            )
-        )
-    if any(feature.knots is not None for feature in features):
-        notes.append(msg("A rank goes from 0 for the least training value to 1 for the greatest."))
     unranked = [feature for feature in features if feature.knots is None]
-    if dates := [feature.name for feature in unranked if feature.holds_dates]:
-        notes.append(msg("Counted in days since 1970: {names}.", names=abridge(dates)))
-    if ordinals := [feature.name for feature in unranked if feature.counts_levels]:
-        notes.append(msg("Counted in levels above the lowest: {names}.", names=abridge(ordinals)))
-    return [Paragraph(joined(notes, " "))] if notes else []
+    dates = [feature.name for feature in unranked if feature.holds_dates]
+    ordinals = [feature.name for feature in unranked if feature.counts_levels]
+    brackets = plural(
+        "A term in brackets is 1 for rows of that level, and otherwise 0. The reference level has no term: "
+        "{levels}.",
+        "A term in brackets is 1 for rows of that level, and otherwise 0. The reference levels have no term: "
+        "{levels}.",
+        len(references),
+        levels=abridge(references.values()),
+    )
+    ranks = msg("A rank goes from 0 for the least training value to 1 for the greatest.")
+    return sentences(
+        bool(references) and brackets,
+        len(unranked) < len(features) and ranks,
+        bool(dates) and msg("Counted in days since 1970: {names}.", names=abridge(dates)),
+        bool(ordinals) and msg("Counted in levels above the lowest: {names}.", names=abridge(ordinals)),
+    )
 
 
 def _effects_chart(legend: Legend, sizes: Floats, axis: Text) -> Chart:
@@ -236,80 +241,64 @@ def _effects_chart(legend: Legend, sizes: Floats, axis: Text) -> Chart:
 
 def _coefficients(equation: Equation, effects: Floats) -> Grid:
     features = equation.legend.features
-    rows: list[list[Text]] = [[INTERCEPT, Number(equation.intercept)]]
-    rows += [[term_name(features[i]), Number(equation.slopes[i])] for i in largest(abs(effects), _MOST_TERMS)]
-    caption = _terms_cut(_MOST_TERMS, len(features)) if len(features) > _MOST_TERMS else None
-    return Grid([msg("Term"), msg("Coefficient")], rows, caption)
+    rows = [[term_name(features[i]), equation.slopes[i]] for i in largest(abs(effects), _MOST_TERMS)]
+    caption = _terms_cut(len(rows), len(features))
+    return Grid([msg("Term"), msg("Coefficient")], [[INTERCEPT, equation.intercept], *rows], caption)
 
 
 def _fitted_lines(
     equation: Equation, effects: Floats, X: Floats, residuals: Floats, show_rows: bool
-) -> list[Block]:
+) -> Blocks:
     """Partial residuals: the target against one column, with the others moved to their means."""
-    features, means = equation.legend.features, X.mean(axis=0)
-    middle = equation.constant + (equation.coef * means).sum()
-    several = np.count_nonzero(effects) > 1
-    drawn = np.flatnonzero(
-        [size and not (several and f.is_indicator) for f, size in zip(features, effects, strict=True)]
-    )
+    features, means, several = equation.legend.features, X.mean(axis=0), np.count_nonzero(effects) > 1
+    middle, up = equation.constant + (equation.coef * means).sum(), Axis(equation.legend.target)
+    drawn = np.flatnonzero((effects != 0) & [not (several and feature.is_indicator) for feature in features])
     charts = []
     for column in drawn[largest(abs(effects[drawn]), _MOST_PANELS)]:
-        x = equation.offsets[column] + equation.units[column] * X[:, column]
+        feature, x = features[column], equation.offsets[column] + equation.units[column] * X[:, column]
         on_line = middle + equation.coef[column] * (X[:, column] - means[column])
         points, marks = cloud(x, on_line + residuals, show_rows)
-        ends, name = [x.argmin(), x.argmax()], term_name(features[column])
+        ends, name = [x.argmin(), x.argmax()], term_name(feature)
         layers = [points, Line(x[ends], on_line[ends], group=0)]
         title, caption = (name, None) if several else (msg("The fitted line"), marks)
-        charts.append(
-            Chart(
-                title, Axis(name), Axis(equation.legend.target), layers, [msg("fitted line")], caption=caption
-            )
-        )
+        across = Axis(name, dates=feature.holds_dates and feature.knots is None)
+        charts.append(Chart(title, across, up, layers, [msg("fitted line")], caption=caption))
     if not (several and charts):
-        return [*charts]
+        return charts
     reading = msg(
         "Each row is moved to where it would be if its other columns were at their means. "
         "Rows that curve about the line show an effect that is not linear."
     )
-    return [Panels(charts, joined([reading, marks], " "), msg("The fitted line, column by column"))]
+    return Panels(charts, sentences(reading, marks), msg("The fitted line, column by column"))
 
 
 def _quartiles(residuals: Floats) -> Facts:
     names = (msg("Least"), msg("First quartile"), msg("Median"), msg("Third quartile"), msg("Greatest"))
-    return Facts(list(zip(names, map(Number, np.quantile(residuals, [0, 0.25, 0.5, 0.75, 1])), strict=True)))
+    return Facts(zip(names, np.quantile(residuals, [0, 0.25, 0.5, 0.75, 1]), strict=True))
 
 
-def _working(equation: Equation, x: Floats, means: Floats, total: float, result: Text) -> list[Block]:
+def _working(equation: Equation, x: Floats, means: Floats, total: float, result: Text) -> Blocks:
     """The table, and its sum."""
-    sources = equation.legend.sources()
-    names, members = list(sources), list(sources.values())
-    values = equation.values(x)
-    products = np.array([(equation.slopes[own] * values[own]).sum() for own in members])
-    pushes = np.array([(equation.coef[own] * (x[own] - means[own])).sum() for own in members])
-    shown = largest(abs(pushes), _MOST_COLUMNS)
-    rest = np.delete(np.arange(len(names)), shown)
-
-    rows: list[list[Text]] = [[INTERCEPT, "", "", Number(equation.intercept), ""]]
-    rows += [
-        [*_term(equation, values, members[i]), Number(products[i] + 0.0), Number(pushes[i] + 0.0)]
-        for i in shown
-    ]
-    addends = [*products[shown]]
-    if len(rest):
-        others = plural("{n} other column", "{n} other columns", len(rest))
-        addends.append(products[rest].sum())
-        rows.append([others, "", "", Number(addends[-1]), Number(pushes[rest].sum())])
-    rows.append([msg("Total"), "", "", Number(total), Number(pushes.sum())])
+    members, values = list(equation.legend.sources().values()), equation.values(x)
+    by_term = np.column_stack([equation.slopes * values, equation.coef * (x - means)])
+    # For each column of the table: its product, and that less the average row's.
+    figures = np.array([by_term[own].sum(axis=0) for own in members]) + 0.0
+    shown, push = largest(abs(figures[:, 1]), _MOST_COLUMNS), figures[:, 1].sum()
+    rows: list[list[Any]] = [[*_term(equation, values, members[i]), *figures[i]] for i in shown]
+    if len(rest := np.delete(figures, shown, axis=0)):
+        rows.append([plural("{n} other column", "{n} other columns", len(rest)), "", "", *rest.sum(axis=0)])
+    added = _sum_of(equation.intercept, [(row[3], None) for row in rows])
+    rows = [[INTERCEPT, "", "", equation.intercept, ""], *rows, [msg("Total"), "", "", Marked(total), push]]
     header = [msg("Term"), msg("Value"), msg("Coefficient"), msg("Product"), msg("Against the average")]
     caption = msg(
         "The last column is what each term adds for this row, less what it adds for the average training "
         "row, whose total is {average}.",
-        average=float(total - pushes.sum()),
+        average=float(total - push),
     )
     return [
-        Grid(header, rows, caption, frozenset({(len(rows) - 1, 3)})),
-        *_reading_notes(equation.legend),
-        Formula(result, [_sum_of(equation.intercept, [(addend, None) for addend in addends]), Number(total)]),
+        Grid(header, rows, caption),
+        _reading_notes(equation.legend),
+        Formula(result, [added, Number(total)]),
     ]
 
 
@@ -329,8 +318,9 @@ def _term(equation: Equation, values: Floats, columns: list[int]) -> list[Text]:
 
 def _classes(labels: list[str], odds: Floats, proba: Floats) -> Grid:
     order = np.argsort(-proba, kind="stable")[:_MOST_CLASSES]
-    rows: list[list[Text]] = [
-        [labels[i], Number(odds[i]), Number(np.exp(odds[i]), ".4f"), Number(proba[i], ".1%")] for i in order
+    rows = [
+        [labels[i], odds[i], Number(np.exp(odds[i]), ".4f"), Marked(Number(proba[i], ".1%"), i == order[0])]
+        for i in order
     ]
     caption = msg(
         "Odds are against the likeliest class. A probability is the odds over their sum for all {count} "
@@ -338,81 +328,64 @@ def _classes(labels: list[str], odds: Floats, proba: Floats) -> Grid:
         count=len(labels),
         total=float(np.exp(odds).sum()),
     )
-    return Grid(
-        [msg("Class"), msg("Log-odds"), msg("Odds"), msg("Probability")], rows, caption, frozenset({(0, 3)})
-    )
+    return Grid([msg("Class"), msg("Log-odds"), msg("Odds"), msg("Probability")], rows, caption)
 
 
-def _summary_table(summary: LinearSummary) -> Block:
+def _summary_table(summary: LinearSummary) -> Grid:
     names = [INTERCEPT] * summary.has_intercept + [*map(term_name, summary.equation.legend.features)]
-    t, p, intervals = summary.t_values, summary.p_values, summary.intervals
-    defined = np.flatnonzero(~np.isnan(summary.estimates))
+    t, defined = summary.t_values, np.flatnonzero(~np.isnan(summary.estimates))
     shown = defined[largest(np.nan_to_num(abs(t[defined])), _MOST_TERMS)]
-    rows: list[list[Text]] = [
-        [
-            names[i],
-            *map(Number, (summary.estimates[i], summary.std_errors[i])),
-            Number(t[i], ",.2f"),
-            _p_value(p[i]),
-            *map(Number, intervals[i]),
-        ]
-        for i in shown
-    ]
-    header = [msg("Term"), msg("Coefficient"), msg("Std. error"), "t", "p", *_bounds(summary.level)]
-    caption: Text = msg(
+    reading = msg(
         "A coefficient is the change in the prediction for one more unit of its term, the others being "
         "equal. A p value below 0.05 is marked."
     )
-    if len(shown) < len(defined):
-        caption = joined([caption, _terms_cut(len(shown), len(defined))], " ")
-    return Grid(
-        header, rows, caption, frozenset((row, 4) for row, i in enumerate(shown) if p[i] < _SIGNIFICANT)
-    )
+    columns: list[Any] = [
+        (msg("Term"), [names[i] for i in shown]),
+        (msg("Coefficient"), summary.estimates[shown]),
+        (msg("Std. error"), summary.std_errors[shown]),
+        ("t", t[shown], ",.2f"),
+        ("p", [Marked(_p_value(p), p < _SIGNIFICANT) for p in summary.p_values[shown]]),
+        *zip(_bounds(summary.level), summary.intervals[shown].T, strict=True),
+    ]
+    return Grid.of_columns(columns, sentences(reading, _terms_cut(len(shown), len(defined))))
 
 
 def _summary_facts(summary: LinearSummary) -> Facts:
+    freedom = msg("{first} and {second}", first=summary.df_model, second=summary.df_residual)
     return Facts(
         [
-            (msg("Rows"), Number(summary.n)),
-            (msg("Residual standard error"), Number(summary.sigma)),
+            (msg("Rows"), summary.n),
+            (msg("Residual standard error"), summary.sigma),
             ("R²", Number(summary.r_squared, ".4f")),
             (msg("Adjusted R²"), Number(summary.adjusted_r_squared, ".4f")),
-            ("F", Number(summary.f)),
-            (
-                msg("Degrees of freedom"),
-                msg("{first} and {second}", first=summary.df_model, second=summary.df_residual),
-            ),
+            ("F", summary.f),
+            (msg("Degrees of freedom"), freedom),
             (msg("p value of F"), _p_value(summary.f_p_value)),
         ]
     )
 
 
 def _comparison_table(comparison: LineComparison) -> Grid:
-    legend, errors, single = comparison.line.legend, comparison.errors, comparison.X.shape[1] == 1
-    first = comparison.X[:, 0] if single else np.arange(1, len(errors) + 1)
-    columns = first, comparison.y, comparison.predictions, errors, errors**2, comparison.best_errors
-    rows = [
-        [Number(column[row].item()) for column in columns] for row in range(min(len(errors), _ROWS_LISTED))
+    legend, errors, count = comparison.line.legend, comparison.errors, len(comparison.y)
+    single = comparison.X.shape[1] == 1
+    columns = [
+        (term_name(legend.features[0]), comparison.X[:, 0]) if single else (msg("Row"), 1 + np.arange(count)),
+        (legend.target, comparison.y),
+        (msg("Your prediction"), comparison.predictions),
+        (msg("Error"), errors),
+        (msg("Squared error"), errors**2),
+        (msg("Error of the best line"), comparison.best_errors),
     ]
-    header = [
-        term_name(legend.features[0]) if single else msg("Row"),
-        legend.target,
-        msg("Your prediction"),
-        msg("Error"),
-        msg("Squared error"),
-        msg("Error of the best line"),
-    ]
-    caption = msg("The first {shown} of {count} rows.", shown=len(rows), count=len(errors))
-    return Grid(header, rows, caption if len(rows) < len(errors) else None)
+    caption = count > _ROWS_LISTED and msg(
+        "The first {shown} of {count} rows.", shown=_ROWS_LISTED, count=count
+    )
+    return Grid.of_columns([(name, cells[:_ROWS_LISTED]) for name, cells in columns], caption)
 
 
 def _comparison_chart(comparison: LineComparison) -> Chart:
     rows, legend = spread(len(comparison.y), _POINTS_DRAWN), comparison.line.legend
-    own, best, y = (
-        comparison.predictions[rows],
-        comparison.best_line.apply(comparison.X)[rows],
-        comparison.y[rows],
-    )
+    own, best = (line.apply(comparison.X[rows]) for line in (comparison.line, comparison.best_line))
+    y = comparison.y[rows]
     single = comparison.X.shape[1] == 1
     # With several columns a line is straight only against its own predictions.
     x = comparison.X[rows, 0] if single else own
@@ -446,26 +419,13 @@ def _odds_table(odds: OddsRatios) -> Grid:
             rows.append([str(label), *row] if several else row + test)
     header: list[Text] = [msg("Term"), msg("Coefficient"), msg("Odds ratio")]
     header = [msg("Class"), *header] if several else header + [*_bounds(odds.level), "p"] * tested
-    caption: list[Text] = [
-        msg("One more unit of a term multiplies the odds by its odds ratio, the others being equal.")
-    ]
-    if most < len(used):
-        caption.append(_terms_cut(most, len(used)))
-    if len(odds.classes) > _MOST_TERMS:
-        caption.append(msg("Only the first {count} classes are shown.", count=_MOST_TERMS))
-    return Grid(header, rows, joined(caption, " "))
-
-
-def _odds_chart(odds: OddsRatios) -> Chart:
-    if len(odds.classes) == 1:
-        sizes, axis = (
-            odds.effects[0],
-            msg('Change in the log-odds of "{label}"', label=str(odds.classes[0])),
-        )
-    else:
-        sizes = np.vstack([odds.effects, 0 * odds.effects[0]]).std(axis=0)
-        axis = msg("Spread between classes of the change in log-odds")
-    return _effects_chart(odds.equations[0].legend, sizes, axis)
+    caption = sentences(
+        msg("One more unit of a term multiplies the odds by its odds ratio, the others being equal."),
+        _terms_cut(most, len(used)),
+        len(odds.classes) > _MOST_TERMS
+        and msg("Only the first {count} classes are shown.", count=_MOST_TERMS),
+    )
+    return Grid(header, rows, caption)
 
 
 def _p_value(value: float | None) -> Text:
@@ -479,4 +439,6 @@ def _bounds(level: float) -> list[Text]:
 
 
 def _terms_cut(shown: int, count: int) -> Text:
-    return msg("The {shown} strongest of {count} terms are shown.", shown=shown, count=count)
+    return sentences(
+        shown < count and msg("The {shown} strongest of {count} terms are shown.", shown=shown, count=count)
+    )

@@ -53,8 +53,12 @@ class Equation:
     def intercept(self) -> float:
         return float(self.constant - (self.slopes * self.offsets).sum())
 
+    @property
+    def terms(self) -> list[str]:
+        return [str(INTERCEPT), *(feature.name for feature in self.legend.features)]
+
     def apply(self, X: Floats) -> Floats:
-        return scores(X, self.coef[np.newaxis], np.array([self.constant]))[:, 0]
+        return scores(X, self.coef, self.constant)[:, 0]
 
     def values(self, X: Floats) -> Floats:
         """A rank stays a rank: the model is not linear in the value that it stands for."""
@@ -65,6 +69,7 @@ class Equation:
 class LinearSummary(Displayed):
     """Arrays have an entry for each of ``terms``. NaN and None are undefined, as for a collinear column."""
 
+    # The model's. Unlike the ``estimates``, it may share an effect among collinear columns.
     equation: Equation
     has_intercept: bool
     estimates: Floats
@@ -84,9 +89,10 @@ class LinearSummary(Displayed):
 
     @classmethod
     def of(
-        cls, reduction: Reduction, solution: Solution, intercept: bool, legend: Legend, level: float
+        cls, reduction: Reduction, model: Equation, intercept: bool, tol: float, level: float
     ) -> LinearSummary:
-        equation = Equation(legend, solution.coef[0], solution.intercept[0])
+        solution = Solution.of(reduction, intercept, tol)
+        equation = Equation(model.legend, solution.coef[0], solution.intercept[0])
         df_model = len(solution.kept)
         df_residual = reduction.rows - df_model - intercept
         explained, left = solution.explained[0], solution.unexplained[0]
@@ -101,17 +107,15 @@ class LinearSummary(Displayed):
         # A line through the origin of shifted columns has an intercept in the user's units.
         first = int(not (intercept or equation.intercept))
         sizes = reduction.rows, df_model, df_residual
-        effects = equation.coef * lengths(reduction.triangle[1:, 1:-1])
+        effects = model.coef * lengths(reduction.triangle[1:, 1:-1])
         figures = or_none(sigma), or_none(1 - lost), or_none(adjusted), or_none(f)
         return cls(
-            equation, not first, estimates[first:], sigma * errors[first:], level, *sizes, *figures, effects
+            model, not first, estimates[first:], sigma * errors[first:], level, *sizes, *figures, effects
         )
 
     @property
     def terms(self) -> list[str]:
-        return [str(INTERCEPT)] * self.has_intercept + [
-            feature.name for feature in self.equation.legend.features
-        ]
+        return self.equation.terms[not self.has_intercept :]
 
     @property
     def collinear(self) -> list[str]:
@@ -138,23 +142,14 @@ class LinearSummary(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         names = ("estimate", "std_error", "t", "p", "low", "high")
-        table = np.column_stack(
-            [self.estimates, self.std_errors, self.t_values, self.p_values, self.intervals]
+        table = zip(
+            self.estimates, self.std_errors, self.t_values, self.p_values, *self.intervals.T, strict=True
         )
         coefficients = [
             {"term": term, **dict(zip(names, map(or_none, row), strict=True))}
             for term, row in zip(self.terms, table, strict=True)
         ]
-        overall = (
-            "n",
-            "df_model",
-            "df_residual",
-            "sigma",
-            "r_squared",
-            "adjusted_r_squared",
-            "f",
-            "f_p_value",
-        )
+        overall = "n", "df_model", "df_residual", "sigma", "r_squared", "adjusted_r_squared", "f", "f_p_value"
         return {"coefficients": coefficients, **{name: getattr(self, name) for name in overall}}
 
     document = written_by("voisin.learners.linear.report:summary_document")
@@ -179,7 +174,7 @@ class OddsRatios(Displayed):
 
     @property
     def terms(self) -> list[str]:
-        return [str(INTERCEPT), *(feature.name for feature in self.equations[0].legend.features)]
+        return self.equations[0].terms
 
     @property
     def odds_ratios(self) -> Floats:

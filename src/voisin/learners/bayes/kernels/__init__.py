@@ -102,7 +102,8 @@ class ClassStatistics(NamedTuple):
             else:
                 tables.append(_level_counts(X[:, column], y, n_classes, weights, column))
             levels[column], means[:, column], deviations[:, column] = len(tables[-1]), 0.0, 0.0
-        classes, pairs = np.bincount(y, weights, n_classes), np.column_stack([low * paired, high * paired])
+        classes = np.bincount(y, weights, n_classes).astype(np.float64)
+        pairs = np.column_stack([low * paired, high * paired])
         return cls(
             classes, present.T.copy(), means.T.copy(), deviations.T.copy(), levels, np.vstack(tables), pairs
         )

@@ -26,12 +26,12 @@ _PRODUCTS_PER_TASK = 1 << 19
 EQUAL_ODDS = 1e-15
 
 
-def scores(X: Any, coef: Floats, intercept: Floats, as_proba: bool = False) -> Floats:
+def scores(X: Any, coef: Any, intercept: Any, as_proba: bool = False) -> Floats:
     """(rows, equations). ``as_proba`` takes the scores for log-odds, and gives probabilities."""
+    coef, intercept = plain_floats(np.array(coef, copy=None, ndmin=2)), np.array(intercept, float, ndmin=1)
     # One equation for two classes gives the log-odds of the second. The first has the score 0.
     first = int(as_proba and len(coef) == 1)
     out = np.zeros((X.shape[0], first + len(coef)))
-    coef, intercept = plain_floats(coef), plain_floats(intercept)
     # The kernel checks no bound, and a user may have set coef_ by hand.
     if coef.shape != (len(intercept), X.shape[1]):
         raise ValueError("coef_ and intercept_ do not match the columns of X")
