@@ -4,9 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.learners.boosting.twin import CATEGORICAL, mixed
 from voisin import parallel
-from voisin.learners.boosting.booster import Boosters
+from voisin.learners.boosting.booster import Boosters, boost_folds
 from voisin.learners.boosting.kernels.grower import Style
-from voisin.learners.boosting.trend import boost_folds
 
 
 def trend(X, y, n_classes=0, weights=None, folds=5):

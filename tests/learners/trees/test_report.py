@@ -175,3 +175,11 @@ def test_a_study_is_saved_loaded_explained_and_reported(examples, tmp_path, fami
     assert study.test.accuracy > 0.75
     assert (loaded.predict(rows) == study.model.predict(rows)).all()
     assert str(vs.explain(loaded, rows, row=0)) == str(vs.explain(study.model, rows, row=0))
+
+
+def test_a_long_name_leaves_its_threshold_a_line_and_many_classes_share_no_colour():
+    name, x = "Total yearly spending of the household", np.arange(40.0)
+    tree = vs.DecisionTreeClassifier(max_depth=1).fit(pd.DataFrame({name: x}), np.maximum(x, 19) // 2)
+    chart = tree.draw()
+    assert list(map(str, chart.layers[1].texts[0][:2])) == [name, "≤ 19.5"]
+    assert list(chart.groups) == ["9.0", "10.0"]

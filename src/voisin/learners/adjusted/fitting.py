@@ -18,9 +18,9 @@ from voisin.learners.adjusted.kriging import Kriging, Neighbours
 from voisin.learners.adjusted.mix import Mix, best_shares, blend, shares_of_good
 from voisin.learners.adjusted.predictor import AdjustedPredictor, Trends, curve_answers
 from voisin.learners.adjusted.target import CodedTarget
+from voisin.learners.boosting.booster import boost_folds
 from voisin.learners.boosting.ensemble import BoostedTrees
 from voisin.learners.boosting.kernels.rounds import boost
-from voisin.learners.boosting.trend import boost_folds
 from voisin.learners.calibration import PowerCurve, in_proportion
 from voisin.learners.learner import Predictions
 from voisin.learners.units import Units

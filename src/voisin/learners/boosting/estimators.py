@@ -9,25 +9,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel
 from voisin.document.display import written_by
 from voisin.errors import check_choice
-from voisin.learners.arguments import categorical_mask, check_flag, check_number
+from voisin.learners.arguments import check_flag, check_number
 from voisin.learners.boosting.booster import Boosters
 from voisin.learners.boosting.ensemble import BoostedTrees, probabilities
 from voisin.learners.boosting.kernels.grower import Style
 from voisin.learners.boosting.kernels.predictor import MOST_BINS, MOST_LEAVES
-from voisin.learners.learner import Findings, Learner, Params, Parts, Predictions, Rows, Sample, Search, State
-from voisin.learners.trees.base import (
-    LABELS,
-    checked_queries,
-    saved_classes,
-    seed_of,
-    training_rows,
-)
+from voisin.learners.learner import Findings, Params, Parts, Predictions, Rows, Sample, State
+from voisin.learners.trees.base import LABELS, TreeFamily, seed_of
 from voisin.learners.trees.kernels.structure import require
 from voisin.learners.units import Units
 from voisin.locale import Message, msg, plural
@@ -66,7 +60,7 @@ _RANGES: dict[str, dict[str, Any]] = {
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Boosting(Learner):
+class Boosting(TreeFamily):
     learning_rate: float = 0.1
     max_iter: int = 100
     max_leaf_nodes: int | None = 31
@@ -105,20 +99,12 @@ class Boosting(Learner):
         return self._fit(sample.X, sample.y, sample.weights, sample.units)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, units: Units | None) -> Self:
-        self._check(self.get_params())
-        self.__dict__.pop("trees_", None)
-        rows, rng = (
-            training_rows(self, X, y, sample_weight, is_classifier(self)),
-            np.random.default_rng(seed_of(self.random_state)),
-        )
-        categorical = categorical_mask(
-            self.categorical_features, rows.X.shape[1], getattr(self, "feature_names_in_", None)
-        )
+        self._checked().__dict__.pop("trees_", None)
+        rows, rng = self._read(X, y, sample_weight), np.random.default_rng(seed_of(self.random_state))
         held = self._held_out(units or Units.of(rows.y, not rows.n_classes), rows.weights, rng)
         with parallel.budget(self.n_jobs):
-            boosters = Boosters(
-                rows.X, rows.y, rows.n_classes, rows.weights, categorical, held - 1, int(rng.integers(2**62))
-            )
+            table = rows.X, rows.y, rows.n_classes, rows.weights, self._categorical()
+            boosters = Boosters(*table, held - 1, int(rng.integers(2**62)))
             rules, each = self._rules(len(held), boosters.mean_weight), trees_a_round(boosters.width)
             boosters.prepare(rules.leaves, rules.bins)
             done, self._losses = 0, np.empty(0)
@@ -184,7 +170,7 @@ class Boosting(Learner):
                 check_choice(name, value, ["balanced"])
 
     def _scores(self, X: Any) -> NDArray[np.float64]:
-        X = checked_queries(self, X)
+        X = self._queries(X)
         with parallel.budget(self.n_jobs):
             return self.trees_.scores(X)
 
@@ -201,27 +187,15 @@ class Boosting(Learner):
     def __sklearn_is_fitted__(self) -> bool:
         return "trees_" in vars(self)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
-
     def coding(self) -> Coding:
         return Coding(categories="codes", fill=False, scale="none")
 
-    def adapt(self, legend: Legend) -> Self:
-        self.categorical_features = legend.unordered()
-        return super().adapt(legend)
-
-    def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
-        for name, values in given.items():
-            for value in values:
-                self._check({name: value})
+    def _default_grid(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> dict[str, list[Any]]:
         grid = _STUDY_GRID | (_LARGE_STUDY_GRID if rows > _STOPS_EARLY_ABOVE else {})
         grid["min_samples_leaf"] = [min(max(rows // 20, 1), _STUDY_LEAF_ROWS)]
         if "max_depth" in given:
             del grid["max_leaf_nodes"]
-        return Search(grid | dict(given))
+        return grid
 
     def working_bytes(self, rows: int, columns: int, n_classes: int) -> int:
         leaves = self.max_leaf_nodes or MOST_LEAVES
@@ -255,16 +229,12 @@ class Boosting(Learner):
     explain = written_by("voisin.learners.boosting.report:explain")
 
     def state(self) -> State:
-        classes = {"classes": self.classes_.astype(np.int64)} if is_classifier(self) else {}
-        return classes | self.trees_.state()
+        return super().state() | self.trees_.state()
 
     def restore(self, state: State) -> Self:
-        self._check(self.get_params())
-        trees, n_classes = BoostedTrees.restore(state), 0
-        if is_classifier(self):
-            self.classes_ = saved_classes(state)
-            n_classes = len(self.classes_)
-        require(len(trees.base) == (n_classes if n_classes > 2 else 1), "base")
+        super().restore(state)
+        trees = BoostedTrees.restore(state)
+        require(len(trees.base) == (self._n_classes if self._n_classes > 2 else 1), "base")
         self.trees_, self.n_features_in_, self.validation_errors_ = trees, trees.n_columns, np.empty(0)
         return self
 

@@ -21,8 +21,7 @@ _MOST_CLASSES, _CURVE_POINTS = 10, 300
 
 
 def describe(learner: Boosting, evidence: Evidence | None = None) -> Document:
-    names = getattr(learner, "feature_names_in_", [f"x{j}" for j in range(learner.n_features_in_)])
-    legend, sizes = evidence.legend if evidence else Legend.plain(list(names)), learner.trees_.leaves.sizes
+    legend, sizes = evidence.legend if evidence else learner._legend(), learner.trees_.leaves.sizes
     facts: list[tuple[Text, Text]] = [
         (capitalised(learner.labels["max_iter"]), Number(learner.n_iter_)),
         (msg("Trees"), Number(len(sizes))),
@@ -63,8 +62,7 @@ def explain(learner: Boosting, case: Case) -> Document:
         return Document(learner.title, [Paragraph(msg("Every training row has the same class."))])
     else:
         legend, proba = case.legend, probabilities(scores)
-        known = range(len(proba)) if len(legend.classes) == len(proba) else learner.classes_
-        classes = [str(legend.classes[number]) for number in known]
+        classes = learner._class_names(legend)
         working = [*_from_scores(learner, scores, classes, legend), *threshold_outcome(proba, legend)]
     return Document(msg("The sum of the trees"), working)
 

@@ -1,4 +1,4 @@
-"""What trees and forests share as estimators: parameters and their checks, inputs, predictions and saving."""
+"""What trees, forests and boosted trees share as estimators: inputs, parameters, predictions and state."""
 
 from __future__ import annotations
 
@@ -16,11 +16,10 @@ from sklearn.utils import check_random_state, compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel
-from voisin.document.display import written_by
 from voisin.errors import VoisinError, check_choice
 from voisin.learners import arguments
 from voisin.learners.arguments import balancing_factors, check_flag, check_number, checked_matrix
-from voisin.learners.learner import Learner, Predictions, Search, State
+from voisin.learners.learner import Learner, Params, Parts, Predictions, Search, State
 from voisin.learners.trees.kernels.grower import Grower
 from voisin.learners.trees.kernels.predictor import Tree, TreePredictor
 from voisin.learners.trees.kernels.ranks import Rows
@@ -31,10 +30,11 @@ from voisin.learners.trees.kernels.structure import (
     require,
     saved_vector,
     saved_whole,
+    shapley_parts,
 )
 from voisin.learners.trees.kernels.workspace import ENTROPY, GINI, SQUARED_ERROR, Rules, workspace_bytes
 from voisin.locale import msg
-from voisin.recipe.inputs import LARGEST_VALUE
+from voisin.recipe.inputs import LARGEST_VALUE, Floats
 from voisin.recipe.legend import Coding, Legend
 
 # A tree grown in full on a bootstrap has about 1.3 nodes a row, of 24 bytes each.
@@ -94,9 +94,101 @@ _TYPES: dict[str, Any] = {
 }
 
 
+class TreeFamily(Learner):
+    """Takes missing values and categories as they are."""
+
+    categorical_features: Any
+
+    def _check(self, params: Params) -> None:
+        """Refuse, by name, any value that would not work."""
+        raise NotImplementedError
+
+    def _default_grid(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> dict[str, list[Any]]:
+        raise NotImplementedError
+
+    def _checked(self) -> Self:
+        own, kind = vars(self), type(self)
+        changed = [name for name in self.parameter_names() if own[name] is not getattr(kind, name)]
+        self._check({name: own[name] for name in changed})
+        return self
+
+    @property
+    def _n_classes(self) -> int:
+        """0 for a numeric target."""
+        return len(self.classes_) if isinstance(self, ClassifierMixin) else 0
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Rows:
+        """Check the training rows, and note their columns and classes."""
+        X = checked_matrix(self, arguments.filled_out(X), True, True)
+        y = np.asarray(y) if isinstance(y, list) and y and np.ndim(y[0]) else y
+        if getattr(y, "ndim", 1) == 2 and y.shape[1] > 1:
+            problem = msg(
+                "y has {count} columns, and a tree predicts one. Give one column of labels, or wrap the "
+                "estimator in MultiOutputClassifier or MultiOutputRegressor.",
+                count=y.shape[1],
+            )
+            raise VoisinError(problem)
+        weights = repeats = _weights(arguments.row_weights(sample_weight, len(X)), "sample_weight")
+        if not isinstance(self, ClassifierMixin):
+            y = _bounded(arguments.numeric_targets(self, y, len(X)), "y", LARGEST_VALUE)
+            return Rows(X, y, 0, repeats, weights)
+        self.classes_, y = arguments.class_targets(self, y, len(X))
+        if self.class_weight not in (None, "balanced_subsample"):
+            factors = _class_factors(self.class_weight, self.classes_, y, repeats)[y]
+            weights = _weights(factors if repeats is None else factors * repeats, "class_weight")
+        return Rows(X, y, len(self.classes_), repeats, weights)
+
+    def _categorical(self) -> NDArray[np.bool_]:
+        names = getattr(self, "feature_names_in_", None)
+        return arguments.categorical_mask(self.categorical_features, self.n_features_in_, names)
+
+    def _queries(self, X: Any) -> NDArray[Any]:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return checked_matrix(self, arguments.filled_out(X), False, True)
+
+    def _legend(self) -> Legend:
+        """The names that the estimator itself knows, when no study made its matrix."""
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
+        return Legend.plain(list(names), self.classes_.tolist() if self._n_classes else ())
+
+    def _class_names(self, legend: Legend) -> list[str]:
+        """The name of each class that the trees know, which may be fewer than a study's."""
+        if not self._n_classes:
+            return []
+        known = range(self._n_classes) if len(legend.classes) == self._n_classes else self.classes_
+        return [str(legend.classes[number]) for number in known]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def adapt(self, legend: Legend) -> Self:
+        self.categorical_features = legend.unordered()
+        return super().adapt(legend)
+
+    def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
+        for name, values in given.items():
+            for value in values:
+                self._check({name: value})
+        return Search(self._default_grid(given, rows, columns) | dict(given))
+
+    def state(self) -> State:
+        return {"classes": self.classes_.astype(np.int64)} if self._n_classes else {}
+
+    def restore(self, state: State) -> Self:
+        self._checked()
+        if isinstance(self, ClassifierMixin):
+            classes = self.classes_ = saved_vector(state, "classes", np.int64)
+            require(len(classes) and classes[0] >= 0 and (classes[1:] > classes[:-1]).all(), "classes")
+        return self
+
+
 # scikit-learn reads an estimator's parameters from the signature of __init__, which dataclasses inherit.
 @dataclass(kw_only=True, repr=False, eq=False)
-class TreeLearner(Learner):
+class TreeLearner(TreeFamily):
     criterion: str = ""
     max_depth: int | None = None
     min_samples_split: int | float = 2
@@ -131,26 +223,52 @@ class TreeLearner(Learner):
         """``before`` has the attributes that this fit found."""
         raise NotImplementedError
 
-    def _checked(self) -> Self:
-        own, kind = vars(self), type(self)
-        changed = [name for name in self.parameter_names() if own[name] is not getattr(kind, name)]
-        self._check({name: own[name] for name in changed})
-        return self
-
-    def _check(self, params: Mapping[str, Any]) -> None:
-        _check_parameters(params, isinstance(self, Classifier), list(self._class_weight_presets))
-
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> Rows:
-        return training_rows(self, X, y, sample_weight, isinstance(self, Classifier))
+    def _check(self, params: Params) -> None:
+        criteria = list(_CRITERIA[isinstance(self, Classifier)])
+        choices = _CHOICES | {"criterion": criteria, "class_weight": list(self._class_weight_presets)}
+        for name, value in params.items():
+            if (value is None and name in _OPTIONAL) or isinstance(value, _TYPES.get(name, ())):
+                continue
+            if name == "monotonic_cst" or (isinstance(value, str) and (name, value) in _UNSUPPORTED):
+                raise VoisinError(
+                    msg("{name}={value} is not supported. Leave it out.", name=name, value=repr(value))
+                )
+            if name in choices and (isinstance(value, str) or name not in _RANGES):
+                check_choice(name, value, choices[name])
+            elif name in _LEAST_WHOLE and (_is_whole(value) or name not in _RANGES):
+                check_number(name, value, least=_LEAST_WHOLE[name], whole=True)
+            elif name in _RANGES:
+                check_number(name, value, **_RANGES[name])
+            else:
+                check_flag(name, value)
 
     def _grower(self, rows: Rows, shuffle: bool) -> Grower:
+        """Its rules are for a total weight of 1, and have only the limits that apply while growing."""
         # As in scikit-learn, a limit given as a share is one of all the rows, even those of weight 0.
         (n, columns), rows = rows.X.shape, rows.weighed()
+
+        def in_rows(limit: Any) -> int:
+            return min(int(limit), UNLIMITED) if _is_whole(limit) else math.ceil(limit * n)
+
         self._unit = 1.0 if rows.n_classes else arguments.unit_for_squares(rows.y)
-        rules = _rules_of(self, n, columns, rows.n_classes, shuffle, self._unit)
-        self._criterion, self._n_classes = rules.criterion, rows.n_classes
-        names = getattr(self, "feature_names_in_", None)
-        return Grower(rows, rules, arguments.categorical_mask(self.categorical_features, columns, names))
+        self._criterion = _CRITERIA[rows.n_classes > 0][self.criterion]
+        tried, leaf_rows = tried_columns(self.max_features, columns), in_rows(self.min_samples_leaf)
+        rules = Rules(
+            criterion=self._criterion,
+            n_classes=rows.n_classes,
+            n_columns=columns,
+            tried_columns=tried,
+            shuffle=shuffle or tried < columns,
+            max_depth=int(min(self.max_depth or UNLIMITED, (self.max_leaf_nodes or UNLIMITED) - 1)),
+            min_split_rows=max(in_rows(self.min_samples_split), 2 * leaf_rows),
+            min_leaf_rows=leaf_rows,
+            min_leaf_weight=float(self.min_weight_fraction_leaf),
+            # A numeric target has three planes, and one more counts rows.
+            most_planes=(rows.n_classes or 3) + 1,
+            min_gain=float(self.min_impurity_decrease) / self._unit / self._unit,
+            target_unit=self._unit,
+        )
+        return Grower(rows, rules, self._categorical())
 
     def _keep(self, trees: Iterable[Tree]) -> None:
         hard = getattr(self, "voting", None) == "hard"
@@ -162,7 +280,7 @@ class TreeLearner(Learner):
 
     def _averages(self, X: Any) -> NDArray[np.float64]:
         """Each row's class shares, or its prediction alone in a column."""
-        X = checked_queries(self, X)
+        X = self._queries(X)
         return self._predictor.averages(X, self.n_jobs)
 
     def _predictions(self, averages: NDArray[np.float64], n_classes: int, proba: bool) -> Predictions:
@@ -172,7 +290,7 @@ class TreeLearner(Learner):
         return Predictions.likeliest(averages, self.classes_, n_classes, proba)
 
     def _leaves(self, X: Any) -> NDArray[np.intp]:
-        X = checked_queries(self, X)
+        X = self._queries(X)
         return self._predictor.leaves(X, self.n_jobs)
 
     def _paths(self, X: Any) -> list[sparse.csr_matrix]:
@@ -191,39 +309,8 @@ class TreeLearner(Learner):
     def __sklearn_is_fitted__(self) -> bool:
         return "_predictor" in vars(self)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
-
-    def _legend(self) -> Legend:
-        """The names that the estimator itself knows, when no study made its matrix."""
-        check_is_fitted(self)
-        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
-        return Legend.plain(list(names), self.classes_.tolist() if self._n_classes else ())
-
-    def _class_names(self, legend: Legend) -> list[str]:
-        """The name of each class that the trees know, which may be fewer than a study's."""
-        if not self._n_classes:
-            return []
-        known = range(self._n_classes) if len(legend.classes) == self._n_classes else self.classes_
-        return [str(legend.classes[number]) for number in known]
-
     def coding(self) -> Coding:
         return Coding(categories="codes", fill=False, scale="none", level_means=True)
-
-    def adapt(self, legend: Legend) -> Self:
-        self.categorical_features = legend.unordered()
-        return super().adapt(legend)
-
-    def search(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> Search:
-        for name, values in given.items():
-            for value in values:
-                self._check({name: value})
-        return Search(self._default_grid(given, rows, columns) | dict(given))
-
-    def _default_grid(self, given: Mapping[str, list[Any]], rows: int, columns: int) -> dict[str, list[Any]]:
-        raise NotImplementedError
 
     def working_bytes(self, rows: int, columns: int, n_classes: int) -> int:
         trees = getattr(self._checked(), "n_estimators", 1)
@@ -234,20 +321,20 @@ class TreeLearner(Learner):
         sizes = self.min_samples_leaf, self.min_samples_split, self.min_weight_fraction_leaf
         return -self.ccp_alpha, *limits, *(-size for size in sizes), -self.min_impurity_decrease
 
-    contributions = written_by("voisin.learners.trees.contributions:contributions")
+    def contributions(self, X: Floats, sources: NDArray[np.intp], chosen: NDArray[np.intp] | None) -> Parts:
+        return shapley_parts(
+            self._predictor, X, sources, np.zeros(len(X), np.intp) if chosen is None else chosen
+        )
 
     def state(self) -> State:
-        classes = {"classes": self.classes_.astype(np.int64)} if self._n_classes else {}
         unit = {} if self._unit == 1 else {"unit": self._unit}
-        return {"columns": self.n_features_in_, **classes, **unit, **flatten(self._predictor.trees)}
+        return {"columns": self.n_features_in_, **super().state(), **unit, **flatten(self._predictor.trees)}
 
     def restore(self, state: State) -> Self:
-        self._checked().__dict__.pop("_predictor", None)
-        self.n_features_in_, self._n_classes = saved_whole(state, "columns", 1, _MOST_COLUMNS), 0
-        if isinstance(self, Classifier):
-            self.classes_ = saved_classes(state)
-            self._n_classes = len(self.classes_)
-        self._criterion = _criterion_of(self, self._n_classes)
+        self.__dict__.pop("_predictor", None)
+        super().restore(state)
+        self.n_features_in_ = saved_whole(state, "columns", 1, _MOST_COLUMNS)
+        self._criterion = _CRITERIA[self._n_classes > 0][self.criterion]
         self._unit = state.get("unit", 1.0)
         require(type(self._unit) is float and 0 < self._unit < np.inf, "unit")
         trees = rebuild(state, self.n_features_in_, self._n_classes)
@@ -287,18 +374,6 @@ class Regressor(RegressorMixin, TreeLearner):
         return self._averages(X).ravel()
 
 
-def checked_queries(learner: Any, X: Any) -> NDArray[Any]:
-    if not learner.__sklearn_is_fitted__():
-        check_is_fitted(learner)
-    return checked_matrix(learner, arguments.filled_out(X), False, True)
-
-
-def saved_classes(state: State) -> NDArray[np.int64]:
-    classes = saved_vector(state, "classes", np.int64)
-    require(len(classes) and classes[0] >= 0 and (classes[1:] > classes[:-1]).all(), "classes")
-    return classes
-
-
 def seed_of(random_state: Any) -> int:
     if not _is_whole(random_state):
         random_state = check_random_state(random_state).randint(2**31)
@@ -311,28 +386,6 @@ def tried_columns(max_features: Any, columns: int) -> int:
     if isinstance(max_features, str):
         return max(1, math.isqrt(columns) if max_features == "sqrt" else columns.bit_length() - 1)
     return min(int(max_features), columns) if _is_whole(max_features) else max(1, int(max_features * columns))
-
-
-def training_rows(learner: Any, X: Any, y: Any, sample_weight: Any, classifying: bool) -> Rows:
-    """Check the rows, and note their columns and classes in the learner."""
-    X = checked_matrix(learner, arguments.filled_out(X), True, True)
-    y = np.asarray(y) if isinstance(y, list) and y and np.ndim(y[0]) else y
-    if getattr(y, "ndim", 1) == 2 and y.shape[1] > 1:
-        problem = msg(
-            "y has {count} columns, and a tree predicts one. Give one column of labels, or wrap the "
-            "estimator in MultiOutputClassifier or MultiOutputRegressor.",
-            count=y.shape[1],
-        )
-        raise VoisinError(problem)
-    weights = repeats = _weights(arguments.row_weights(sample_weight, len(X)), "sample_weight")
-    if not classifying:
-        y = _bounded(arguments.numeric_targets(learner, y, len(X)), "y", LARGEST_VALUE)
-        return Rows(X, y, 0, repeats, weights)
-    learner.classes_, y = arguments.class_targets(learner, y, len(X))
-    if learner.class_weight not in (None, "balanced_subsample"):
-        factors = _class_factors(learner.class_weight, learner.classes_, y, repeats)[y]
-        weights = _weights(factors if repeats is None else factors * repeats, "class_weight")
-    return Rows(X, y, len(learner.classes_), repeats, weights)
 
 
 def _class_factors(class_weight: Any, classes: NDArray[Any], y: NDArray[Any], repeats: Any) -> NDArray[Any]:
@@ -366,53 +419,5 @@ def _bounded(values: NDArray[np.float64], name: str, most: float) -> NDArray[np.
     return values
 
 
-def _check_parameters(params: Mapping[str, Any], classifying: bool, class_weights: list[str]) -> None:
-    """Refuse, by name, any value that would not work."""
-    choices = _CHOICES | {"criterion": list(_CRITERIA[classifying]), "class_weight": class_weights}
-    for name, value in params.items():
-        if (value is None and name in _OPTIONAL) or isinstance(value, _TYPES.get(name, ())):
-            continue
-        if name == "monotonic_cst" or (isinstance(value, str) and (name, value) in _UNSUPPORTED):
-            raise VoisinError(
-                msg("{name}={value} is not supported. Leave it out.", name=name, value=repr(value))
-            )
-        if name in choices and (isinstance(value, str) or name not in _RANGES):
-            check_choice(name, value, choices[name])
-        elif name in _LEAST_WHOLE and (_is_whole(value) or name not in _RANGES):
-            check_number(name, value, least=_LEAST_WHOLE[name], whole=True)
-        elif name in _RANGES:
-            check_number(name, value, **_RANGES[name])
-        else:
-            check_flag(name, value)
-
-
 def _is_whole(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
-
-
-def _criterion_of(learner: Any, n_classes: int) -> int:
-    return _CRITERIA[n_classes > 0][learner.criterion]
-
-
-def _rules_of(learner: Any, rows: int, columns: int, n_classes: int, shuffle: bool, unit: float) -> Rules:
-    """The rules for a total weight of 1. Only the limits that can be applied while growing are here."""
-
-    def in_rows(limit: Any) -> int:
-        return min(int(limit), UNLIMITED) if _is_whole(limit) else math.ceil(limit * rows)
-
-    tried, leaf_rows = tried_columns(learner.max_features, columns), in_rows(learner.min_samples_leaf)
-    return Rules(
-        criterion=_criterion_of(learner, n_classes),
-        n_classes=n_classes,
-        n_columns=columns,
-        tried_columns=tried,
-        shuffle=shuffle or tried < columns,
-        max_depth=int(min(learner.max_depth or UNLIMITED, (learner.max_leaf_nodes or UNLIMITED) - 1)),
-        min_split_rows=max(in_rows(learner.min_samples_split), 2 * leaf_rows),
-        min_leaf_rows=leaf_rows,
-        min_leaf_weight=float(learner.min_weight_fraction_leaf),
-        # A numeric target has three planes, and one more counts rows.
-        most_planes=(n_classes or 3) + 1,
-        min_gain=float(learner.min_impurity_decrease) / unit / unit,
-        target_unit=unit,
-    )

@@ -202,7 +202,7 @@ class Condition:
         if feature.levels and not inside:
             return []
         if len(inside) == 1:
-            return [msg("{column} = {level}", column=name, level=inside[0])]
+            return [name, joined(["= ", inside[0]])]
         if inside and (len(inside) <= max(len(outside), 3) or not feature.levels):
             return [msg("{column} in", column=name), _listed(inside)]
         if not outside:
@@ -214,13 +214,11 @@ class Condition:
         if self.above == math.inf:
             return []
         low, high = (_show(feature, bound, digits) for bound in (self.above, self.up_to))
-        if self.up_to == math.inf:
-            if self.above == -math.inf:
-                return [msg("{column} is not missing", column=name)]
-            return [msg("{column} > {low}", column=name, low=low)]
-        if self.above == -math.inf:
-            return [msg("{column} ≤ {high}", column=name, high=high)]
-        return [msg("{low} < {column} ≤ {high}", column=name, low=low, high=high)]
+        if self.up_to < math.inf:
+            return [*([joined([low, " <"])] if self.above > -math.inf else []), name, joined(["≤ ", high])]
+        if self.above > -math.inf:
+            return [name, joined(["> ", low])]
+        return [msg("{column} is not missing", column=name)]
 
 
 def _count(weight: float) -> Number:

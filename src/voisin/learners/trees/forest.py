@@ -28,7 +28,6 @@ from voisin.learners.trees.base import (
     Classifier,
     Regressor,
     TreeLearner,
-    checked_queries,
     seed_of,
     tried_columns,
 )
@@ -194,7 +193,7 @@ class RandomForest(TreeLearner):
 
     def _member(self, member: Any, tree: Tree, names: Legend) -> Any:
         member.n_features_in_, member._rivals = self.n_features_in_, []
-        member._criterion, member._n_classes, member._unit = self._criterion, self._n_classes, self._unit
+        member._criterion, member._unit = self._criterion, self._unit
         if self._n_classes:
             member.classes_ = np.arange(self._n_classes)
         member._keep([tree])
@@ -248,7 +247,7 @@ class RandomForest(TreeLearner):
     ) -> Predictions:
         sizes = [self.with_params(params)._checked().n_estimators for params in candidates]
         forest = self.with_params({**candidates[0], "n_estimators": max(sizes), "oob_score": False})
-        queries = checked_queries(forest.fit(train.X, train.y), queries)
+        queries = forest.fit(train.X, train.y)._queries(queries)
         totals, done, parts = np.zeros((len(queries), forest._predictor.width)), 0, {}
         for size in sorted(set(sizes)):
             forest._predictor.add(queries, totals, slice(done, size))
@@ -256,7 +255,7 @@ class RandomForest(TreeLearner):
         return Predictions.join([parts[size] for size in sizes], axis=0)
 
     describe = written_by("voisin.learners.trees.report:describe_forest")
-    explain = written_by("voisin.learners.trees.explanation:explain_forest")
+    explain = written_by("voisin.learners.trees.report:explain_forest")
 
     def restore(self, state: State) -> Self:
         self._bootstrap, self._n_rows = None, 0

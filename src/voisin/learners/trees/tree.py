@@ -24,7 +24,6 @@ from voisin.learners.trees.base import (
     Classifier,
     Regressor,
     TreeLearner,
-    checked_queries,
     seed_of,
     tried_columns,
 )
@@ -142,15 +141,12 @@ class DecisionTree(TreeLearner):
     ) -> Predictions:
         learners = [self.with_params(params)._checked() for params in candidates]
         deepest = learners[0].with_params({})
-        if tried_columns(deepest.max_features, train.X.shape[1]) < train.X.shape[1]:
-            # Columns are drawn by node number, and a limit on depth changes the numbers.
-            return super().sweep_split(candidates, train, queries, proba)
         depths = [learner.max_depth or UNLIMITED for learner in learners]
         deepest.max_depth, deepest.max_leaf_nodes = max(depths), None
         grower = deepest._grower(deepest._read(train.X, train.y, None), shuffle=False)
         full = grower.grow_prunable(*deepest._start(grower))
         deepest._keep([full.tree])
-        queries, parts = checked_queries(deepest, queries), []
+        queries, parts = deepest._queries(queries), []
         for learner, depth in zip(learners, depths, strict=True):
             shallow = deepest.tree_.depths < depth if depth < max(depths) else None
             predictor = TreePredictor(
@@ -166,7 +162,7 @@ class DecisionTree(TreeLearner):
 
     _draw = written_by("voisin.learners.trees.report:draw_tree")
     describe = written_by("voisin.learners.trees.report:describe_tree")
-    explain = written_by("voisin.learners.trees.explanation:explain_tree")
+    explain = written_by("voisin.learners.trees.report:explain_tree")
 
     def state(self) -> State:
         return super().state() | {f"rival_{name}": part for name, part in flatten(self._rivals).items()}

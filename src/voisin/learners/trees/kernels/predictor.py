@@ -104,6 +104,22 @@ class Tree(NamedTuple):
         return np.where(self.is_split, np.arange(len(self.nodes)) + self.nodes["child"], -1)
 
     @property
+    def parents(self) -> NDArray[np.int64]:
+        """-1 for the root."""
+        parents, splits = np.full(len(self.nodes), -1), np.flatnonzero(self.is_split)
+        left = splits + self.nodes["child"][splits]
+        parents[left] = parents[left + 1] = splits
+        return parents
+
+    @property
+    def depths(self) -> NDArray[np.int64]:
+        # Each round doubles the distance that ``above`` reaches.
+        depths, above = np.minimum(np.arange(len(self.nodes)), 1), np.maximum(self.parents, 0)
+        while above.any():
+            depths, above = depths + depths[above], above[above]
+        return depths
+
+    @property
     def is_categorical(self) -> NDArray[np.bool_]:
         return self.is_split & (self.nodes["test"] & CATEGORICAL > 0)
 

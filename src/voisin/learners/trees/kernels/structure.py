@@ -1,4 +1,4 @@
-"""Fitted trees as plain arrays: scikit-learn's ``tree_``, and the arrays of a model file.
+"""Fitted trees as plain arrays: for scikit-learn's ``tree_``, for Shapley values, and for a model file.
 
 The figures of inner nodes are worked out from the leaves when they are wanted. Whatever a kernel would
 trust in a model file is checked.
@@ -16,17 +16,20 @@ from scipy import sparse
 
 from voisin.jit.compiling import kernel
 from voisin.learners.arguments import filled_out
-from voisin.learners.learner import State
+from voisin.learners.learner import Parts, State
 from voisin.learners.trees.kernels.predictor import (
+    MEANS,
     MISSING_LEFT,
     MISSING_SEEN,
     NODE,
     PURE,
+    SHARES,
     Tree,
     TreePredictor,
 )
+from voisin.learners.trees.kernels.shapley import Branches, shapley_values
 from voisin.learners.trees.kernels.workspace import ENTROPY
-from voisin.recipe.inputs import LARGEST_VALUE
+from voisin.recipe.inputs import LARGEST_VALUE, Floats, Rows
 
 # scikit-learn's column and threshold of a leaf.
 _UNDEFINED = -2
@@ -35,6 +38,9 @@ _UNDEFINED = -2
 _LARGEST_MEAN, _HEAVIEST = 2 * LARGEST_VALUE, 1e120
 # How far from 1 a leaf's shares may add up: far above any rounding.
 _SHARES_ERROR = 1e-6
+# Shapley values take rows by the class that they ask about, so many classes at a time, since each costs a
+# number for every node.
+_CLASSES_AT_ONCE = 16
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
@@ -147,18 +153,11 @@ class Structure:
 
     @_cached_array
     def parents(self) -> NDArray[np.int64]:
-        """-1 for the root."""
-        parents, splits = np.full(self.node_count, -1), np.flatnonzero(self._split)
-        parents[self.children_left[splits]] = parents[self.children_left[splits] + 1] = splits
-        return parents
+        return self._tree.parents
 
     @_cached_array
     def depths(self) -> NDArray[np.int64]:
-        # Each round doubles the distance that ``above`` reaches.
-        depths, above = (self.parents >= 0).astype(np.int64), np.maximum(self.parents, 0)
-        while above.any():
-            depths, above = depths + depths[above], above[above]
-        return depths
+        return self._tree.depths
 
     @property
     def max_depth(self) -> int:
@@ -220,6 +219,55 @@ def _add_up(left_children: NDArray[np.int64], table: NDArray[np.float64]) -> Non
         if left >= 0:
             for j in range(table.shape[1]):
                 table[node, j] += table[left, j] + table[left + 1, j]
+
+
+def shapley_parts(predictor: TreePredictor, X: Floats, sources: Rows, chosen: Rows) -> Parts:
+    """Each column's Shapley value in the trees' mean, or in their share of each row's ``chosen`` class."""
+    trees, parts = predictor.trees, Parts(np.empty(len(X)), np.empty((len(X), sources[-1] + 1)))
+    for batch in np.unique(chosen // _CLASSES_AT_ONCE):
+        rows = np.flatnonzero(chosen // _CLASSES_AT_ONCE == batch)
+        classes, own = np.unique(chosen[rows], return_inverse=True)
+        groups = [functools.partial(_branches, predictor, tree, classes) for tree in trees]
+        means = np.array([_mean(tree, _leaf_values(predictor, tree, classes)) for tree in trees])
+        # Added in order, which rounds alike for any number of classes.
+        parts.base[rows] = means.cumsum(axis=0)[-1, own] / len(trees)
+        factors = np.eye(len(classes))[own] / len(trees)
+        parts.values[rows] = shapley_values(groups, X[rows], np.transpose, sources, factors)
+    return parts
+
+
+def _leaf_values(predictor: TreePredictor, tree: Tree, classes: Rows) -> Floats:
+    """(nodes, classes): what a row takes from each leaf."""
+    cuts = tree.nodes["cut"][:, np.newaxis]
+    values = (cuts if predictor.output == MEANS else cuts == classes).astype(np.float64)
+    if predictor.output == SHARES:
+        leaves, labels, shares = tree.leaf_entries(predictor.width)
+        asked = np.isin(labels, classes)
+        values[leaves] = 0
+        values[leaves[asked], np.searchsorted(classes, labels[asked])] = shares[asked]
+    return values
+
+
+def _mean(tree: Tree, values: Floats) -> Floats:
+    leaves = ~tree.is_split
+    shares = tree.mass[leaves] / tree.mass[leaves].sum()
+    return np.array([(shares * own).sum() for own in values[leaves].T])
+
+
+def _branches(predictor: TreePredictor, tree: Tree, classes: Rows) -> Branches:
+    cuts = tree.nodes["cut"].copy()
+    return Branches(
+        np.array([0, len(cuts)], np.int64),
+        int(tree.depths.max()),
+        tree.left_children,
+        tree.columns.astype(np.int64),
+        cuts,
+        (tree.nodes["test"] & MISSING_LEFT == 0).view(np.uint8),
+        np.where(tree.is_categorical, cuts, -1).astype(np.int64),
+        tree.pool.copy(),
+        tree.mass.copy(),
+        _leaf_values(predictor, tree, classes),
+    )
 
 
 def flatten(trees: Sequence[Tree]) -> State:
