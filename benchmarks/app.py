@@ -19,7 +19,7 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks import datasets
 from benchmarks.harness import machine, print_table
-from voisin.app.server import serving
+from voisin.app import serving
 
 CHANGES = 12
 # In the page, so that it counts the request, the server, the new markup and its painting.

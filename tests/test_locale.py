@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from babel.messages import extract, pofile
+from jinja2.ext import babel_extract
 from sklearn.utils import estimator_checks
 
 import voisin
@@ -22,8 +23,9 @@ PACKAGE = Path(voisin.__file__).parent
 def messages_in_source():
     keywords = {"msg": None, "plural": (1, 2)}
     found = {}
-    for path in PACKAGE.rglob("*.py"):
-        for line, message, *_ in extract.extract_from_file("python", path, keywords):
+    for path in [*PACKAGE.rglob("*.py"), *PACKAGE.glob("app/templates/*.html")]:
+        reader = "python" if path.suffix == ".py" else babel_extract
+        for line, message, *_ in extract.extract_from_file(reader, path, keywords):
             found[message] = f"{path.relative_to(PACKAGE)}:{line}"
     return found
 

@@ -5,7 +5,7 @@ pytest.importorskip("flask", reason='The extra "app" is not installed')
 
 @pytest.fixture(scope="module")
 def server():
-    from voisin.app.server import serving
+    from voisin.app import serving
 
     with serving() as running:
         yield running

@@ -9,8 +9,8 @@ import pypdf
 import pytest
 
 import voisin as vs
+from voisin.app import serving
 from voisin.app.jobs import Job
-from voisin.app.server import serving
 from voisin.cli import main
 
 api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
@@ -169,6 +169,11 @@ def test_a_case_follows_its_values_and_k_by_keyboard_and_survives_a_reload(page,
     expect(verdict).to_contain_text(f"{largest:.1%}")
     page.wait_for_function("old => document.querySelector('#regions svg').innerHTML !== old", arg=regions)
     page.reload()
+    expect(verdict).to_contain_text(f"{largest:.1%}")
+    expect(page.get_by_role("textbox", name="Surface")).to_have_value("21.5")
+    click(page, "Français")
+    expect(page.get_by_role("textbox", name="Surface")).to_have_value("21,5")
+    click(page, "English")
     expect(verdict).to_contain_text(f"{largest:.1%}")
     expect(page.get_by_role("textbox", name="Surface")).to_have_value("21.5")
     page.get_by_role("textbox", name="Surface").fill("vast")

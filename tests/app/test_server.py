@@ -19,9 +19,8 @@ import pytest
 from pypdf import PdfReader
 
 import voisin as vs
-from voisin.app import results
-from voisin.app.server import LARGEST_UPLOAD
-from voisin.app.wording import EXAMPLES
+from voisin.app import LARGEST_UPLOAD, results
+from voisin.app.pages import EXAMPLES
 from voisin.cli import main
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 import voisin as vs
-from voisin.app.wording import answer_label, answers, shown_text, without_options
+from voisin.app.controls import answer_label, answers, shown_text, without_options
 from voisin.locale import Message, _catalogue, msg
 
 

@@ -23,7 +23,7 @@ from typing import IO, Any, NamedTuple
 
 import voisin as vs
 from voisin import parallel, progress
-from voisin.app.wording import shown_document
+from voisin.app.controls import shown_document
 from voisin.document.blocks import Document
 from voisin.errors import VoisinError
 from voisin.locale import Language, Message, Text, msg, plural, speaking

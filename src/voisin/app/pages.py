@@ -14,26 +14,23 @@ from markupsafe import Markup
 from werkzeug.exceptions import HTTPException
 
 import voisin as vs
-from voisin.app import results, settings
+from voisin.app import controls, results
 from voisin.app.case import TypedCase
+from voisin.app.controls import answers, naming_controls, shown_document, shown_text
 from voisin.app.jobs import FAULT, READING, AppWorkspace, Job, reading_of
-from voisin.app.wording import (
-    EXAMPLES,
-    WORDS,
-    answer_label,
-    answers,
-    naming_controls,
-    shown_document,
-    shown_text,
-)
 from voisin.document.blocks import Block, Document, Paragraph
 from voisin.document.sections import notices_section
 from voisin.errors import VoisinError
 from voisin.locale import Text, msg, plural
 from voisin.model.file import contents_notices
 
-pages = Blueprint("pages", __name__)
+blueprint = Blueprint("pages", __name__)
 
+# By file: the column to predict, a name and a line.
+EXAMPLES = {
+    "titanic.csv": ("Survived", "Titanic", msg("891 passengers. Who survived?")),
+    "wine.csv": ("cultivar", msg("Wines"), msg("178 chemical analyses. Which grape variety?")),
+}
 # By kind of job. The first opens by default.
 _TABS = {
     "describe": ("study", "description", "similar", "partition", "reading"),
@@ -102,26 +99,22 @@ def _said(text: Text) -> str:
     return _workspace().without_folder(shown_text(text, g.lang))
 
 
-@pages.url_value_preprocessor
+@blueprint.url_value_preprocessor
 def _take_language(_: str | None, values: dict[str, Any] | None) -> None:
     g.lang = (values or {}).pop("lang")
 
 
-@pages.url_defaults
+@blueprint.url_defaults
 def _give_language(_: str, values: dict[str, Any]) -> None:
     values.setdefault("lang", g.lang)
 
 
-@pages.context_processor
+@blueprint.context_processor
 def _shared() -> dict[str, Any]:
-    limit = current_app.config["MAX_CONTENT_LENGTH"]
     return {
-        "words": WORDS,
         "workspace": _workspace(),
         "title": results.title,
-        "settings": settings,
-        "answer_label": answer_label,
-        "limit": limit,
+        "controls": controls,
         "too_large": _too_large(),
     }
 
@@ -134,7 +127,7 @@ def _too_large() -> Text:
     )
 
 
-@pages.errorhandler(Exception)
+@blueprint.errorhandler(Exception)
 def _refuse(error: Exception) -> Reply:
     status = (isinstance(error, HTTPException) and error.code) or 500
     text: Text = FAULT
@@ -147,12 +140,12 @@ def _refuse(error: Exception) -> Reply:
     return render_template("refusal.html", text=_said(text)), status
 
 
-@pages.get("/")
+@blueprint.get("/")
 def home() -> Reply:
     return render_template("home.html", examples=EXAMPLES)
 
 
-@pages.post("/open")
+@blueprint.post("/open")
 def open_file() -> Reply:
     if (name := request.form.get("example")) in EXAMPLES:
         return _go_to(
@@ -162,24 +155,24 @@ def open_file() -> Reply:
     return _go_to(_start("load" if path.suffix.lower() == ".voisin" else "describe", path, {}))
 
 
-@pages.post("/<int:number>/<any(study,similar,partition):kind>")
+@blueprint.post("/<int:number>/<any(study,similar,partition):kind>")
 def run(number: int, kind: str) -> Reply:
     table = _job(number, "describe")
     # The types are in the form. The rest of the reading may have been settled since the table was opened.
     reading = reading_of(_job(request.args.get("like", number, int)).options)
     reading.pop("numeric", None)
     return _go_to(
-        _start(kind, table.path, settings.read_job(kind, request.form, table.result) | reading, table)
+        _start(kind, table.path, controls.read_job(kind, request.form, table.result) | reading, table)
     )
 
 
-@pages.post("/<int:number>/predict")
+@blueprint.post("/<int:number>/predict")
 def predict(number: int) -> Reply:
     model = _job(number, "study", "load")
-    return _go_to(_start("predict", _upload(), settings.read_form("predict", request.form), model))
+    return _go_to(_start("predict", _upload(), controls.read_form("predict", request.form), model))
 
 
-@pages.post("/<int:number>/again")
+@blueprint.post("/<int:number>/again")
 def again(number: int) -> Reply:
     """The same job, with the answer to a question, or with the file read in another way."""
     job = _job(number)
@@ -193,37 +186,37 @@ def again(number: int) -> Reply:
         for name, value in (offered.get(request.form["answer"]) or abort(400)).items():
             options[name] = [*options.get(name, ()), *value] if isinstance(value, list) else value
     elif "reading" in request.form:
-        options = {name: value for name, value in options.items() if name not in settings.FORMS["reading"]}
-        options |= settings.read_form("reading", request.form)
+        options = {name: value for name, value in options.items() if name not in controls.FORMS["reading"]}
+        options |= controls.read_form("reading", request.form)
     if job.kind == "describe" and options.get("sheet") != job.options.get("sheet"):
         # Another sheet has other columns.
-        options = {name: value for name, value in options.items() if name in settings.FORMS["reading"]}
+        options = {name: value for name, value in options.items() if name in controls.FORMS["reading"]}
     job.successor = _start(job.kind, job.path, options, job.parent)
     return _go_to(job.successor)
 
 
-@pages.post("/<int:number>/cancel")
+@blueprint.post("/<int:number>/cancel")
 def cancel(number: int) -> Reply:
     job = _job(number)
     job.stop.set()
     return _go_to(job)
 
 
-@pages.get("/status")
+@blueprint.get("/status")
 def status() -> Reply:
     """Every open page asks for it, and so learns of another tab's results, and that the server is there."""
     job = _workspace().jobs.get(request.args.get("job", 0, int))
     found: dict[str, Any] = {"list": render_template("list.html", job=job)}
     if job is not None and "wait" in request.args:
         ended, (task, done, total) = job.ended.wait(_MOMENT), job.step
-        text = WORDS["stopping"] if job.stop.is_set() else task
+        text = msg("Stopping") if job.stop.is_set() else task
         seconds = f"{time.monotonic() - job.started:.0f}\u00a0s"
         found |= {"ended": ended, "task": _said(text) + "…", "seconds": seconds, "done": done, "total": total}
     return found
 
 
-@pages.get("/<int:number>/")
-@pages.get("/<int:number>/<tab>")
+@blueprint.get("/<int:number>/")
+@blueprint.get("/<int:number>/<tab>")
 def show(number: int, tab: str | None = None) -> Reply:
     job = _job(number)
     if not job.ended.is_set():
@@ -268,7 +261,7 @@ def _explanation(case: TypedCase) -> str:
         return Markup('<p class="alert">{}</p>').format(_said(error.message))
 
 
-@pages.get("/<int:number>/case/<any(explanation,regions):part>")
+@blueprint.get("/<int:number>/case/<any(explanation,regions):part>")
 def case_part(number: int, part: str) -> Reply:
     case = TypedCase(_job(number, "study", "load"), request.args, g.lang)
     if part != "regions":
@@ -276,7 +269,7 @@ def case_part(number: int, part: str) -> Reply:
     return shown_document(case.regions(), g.lang) if case.k else abort(404)
 
 
-@pages.get("/<int:number>/download/<any(pdf,model,table):what>")
+@blueprint.get("/<int:number>/download/<any(pdf,model,table):what>")
 def download(number: int, what: str) -> Reply:
     if what == "pdf":
         job = _job(number, "describe", "study", "partition")

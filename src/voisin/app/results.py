@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from voisin.app.controls import FORMS, TYPES
 from voisin.app.jobs import Job, reading_of
-from voisin.app.settings import FORMS, TYPES
-from voisin.app.wording import WORDS
 from voisin.document.blocks import Document, Grid, Marked, joined, sentences
 from voisin.document.sections import command_of
 from voisin.document.text import shorten
@@ -118,7 +117,7 @@ def title(job: Job) -> Text:
     if job.kind == "similar":
         row = job.options.get("row")
         return msg("Unusual rows") if row is None else msg("Rows like row {row}", row=row)
-    return WORDS[job.kind] if job.parent else job.path.name
+    return msg("Groups") if job.kind == "partition" else job.path.name
 
 
 def subtitle(job: Job) -> Text:

@@ -343,7 +343,7 @@ def app(*, port: int = 0, no_browser: bool = False, common: CommonOptions = DEFA
         import_scikit_learn()
         import webbrowser
 
-        from voisin.app.server import serving
+        from voisin.app import serving
 
         try:
             with unwinding_on_signal(), serving(port, language(common.lang)) as server:

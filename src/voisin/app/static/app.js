@@ -79,9 +79,13 @@ function follower(selector, part, query, then) {
   };
 }
 
-function changes() {
+const mark = lang => lang === "fr" ? "," : ".";
+
+// With the decimal mark of the page that will read them.
+function changes(lang = document.documentElement.lang) {
   const changed = all("#case [name]").filter(field => field.value !== field.dataset.original);
-  return new URLSearchParams(changed.map(field => [field.name, field.value])).toString();
+  const value = field => "numeric" in field.dataset ? field.value.replace(mark(document.documentElement.lang), mark(lang)) : field.value;
+  return new URLSearchParams(changed.map(field => [field.name, value(field)])).toString();
 }
 
 // The answer stays in view beside the fields, and a screen reader says it.
@@ -149,7 +153,7 @@ addEventListener("click", async event => {
   const link = event.target.closest("a[href]") ?? event.target.closest("#rows tr")?.querySelector("a");
   if (!link || link.hash || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  if (link.id === "language") link.search = location.search.replace(/&c\d+=[^&]*/g, "");
+  if (link.id === "language") link.search = one("#case") ? changes(link.lang) : location.search;
   busy(link, async () => {
     if (link.dataset.swap) await swap(link);
     else if (link.dataset.row) Object.assign(one("#row"), {value: link.dataset.row}).form.requestSubmit();
@@ -162,7 +166,7 @@ addEventListener("click", async event => {
 addEventListener("input", ({target}) => {
   if (!target.closest("#case")) return;
   const [text, slider] = target.closest(".pair")?.children ?? [];
-  if (target === slider) text.value = slider.value.replace(".", document.documentElement.lang === "fr" ? "," : ".");
+  if (target === slider) text.value = slider.value.replace(".", mark(document.documentElement.lang));
   else if (slider) slider.value = text.value.replace(",", ".");
   if (target.id === "k") one("#case output").value = target.value;
   // The votes first, since the server would share its time between the two.

@@ -1,18 +1,31 @@
-"""The controls of the forms. Each stands for an option, and no other option can be reached from a page."""
+"""The controls of the forms, and voisin's messages for a reader who has controls and no command line.
+
+Each control stands for an option, and no other option can be reached from a page. In a message, an option is
+called by the name of its control. Advice that no control can follow is left out, and so is that of a
+question, whose answers are buttons, or of a wrong choice, whose control lists the others. Only templates
+change, so users' text never does.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from markupsafe import Markup
 from werkzeug.datastructures import MultiDict
 from werkzeug.exceptions import abort
 
 from voisin.describe.result import Description
 from voisin.describe.summaries import ColumnSummary
+from voisin.document.blocks import Document
+from voisin.document.formats import fragment
+from voisin.document.text import OPTION, written
+from voisin.errors import quoted
 from voisin.learners import FAMILIES, create
-from voisin.locale import Message, Number, Text, msg, plural
+from voisin.locale import Language, Message, Number, Text, msg, plural, render, rewording
 from voisin.metrics.scores import SCORES
 from voisin.similar.options import RowNumber
 
@@ -207,3 +220,79 @@ def read_job(kind: str, form: MultiDict[str, str], table: Description) -> dict[s
     if kind == "similar":
         options |= {"row": RowNumber(options["row"])} if "row" in options else {"unusual": True}
     return {"clusters": "2:10"} | options if kind == "partition" else options
+
+
+_CONTROLS = {name: one for form in reversed(FORMS.values()) for name, one in form.items()}
+_CONTROLS |= dict.fromkeys(["drop", *TYPES], Setting(msg("Columns")))
+_CHOICES = "|".join({value for one in _CONTROLS.values() for value in one.choices if value})
+# An option, and the value that follows it.
+_NAMED = re.compile(OPTION.pattern + rf'(?:=([-+\w.]*\w)| ((?:{_CHOICES}|\d+)\b)| ["«] ?(\{{\w+\}}) ?["»])?')
+_SENTENCE_END = re.compile(r"(?<=\.) ")
+_ASIDE = re.compile(r" \([^()]*--[^()]*\)")
+_ANSWERS = {
+    "missing": lambda words: msg("Read {words} as a missing value", words=quoted(words)),
+    "numeric": lambda names: msg("Read {names} as numbers", names=quoted(names)),
+    "categorical": lambda names: msg("Read {names} as categories", names=quoted(names)),
+    "drop": lambda names: msg("Leave {names} out", names=quoted(names)),
+    "header": lambda line: (
+        msg("The names are on line {line}", line=str(line)) if line else msg("The columns have no names")
+    ),
+}
+
+
+def without_options(template: str, message: Message, lang: Language) -> str:
+    if option := message.values.get("choice_of"):
+        label = _CONTROLS[option].choices.get(message.values["name"])
+        return _SENTENCE_END.split(template)[0].replace("{name}", written(label, lang) if label else "{name}")
+    for name in {"option", "options"} & message.values.keys():
+        if f"--{{{name}}}" in template or str(message.values[name]).startswith("--"):
+            template = template.replace(f"{{{name}}}", re.sub("[{}]", r"\g<0>\g<0>", message.values[name]))
+    if "--" not in template:
+        return template
+
+    def control(option: str) -> Setting | None:
+        return None if "answers" in message.values else _CONTROLS.get(option[2:].replace("-", "_"))
+
+    def named(found: re.Match[str]) -> str:
+        setting = control(found[1]) or Setting(found[1][2:].replace("-", " "))
+        value = found[2] or found[3] or found[4]
+        name = setting.with_value(value) if value else setting.label
+        return render(msg('"{name}"', name=name), lang)
+
+    sentences = _SENTENCE_END.split(_ASIDE.sub("", template))
+    # The first sentence says what happened, so it stays.
+    first = 0 if "answers" in message.values else 1
+    kept = sentences[:first] + [one for one in sentences[first:] if all(map(control, OPTION.findall(one)))]
+    return _NAMED.sub(named, " ".join(kept))
+
+
+def answers(text: Any) -> list[dict[str, Any]]:
+    """The sets of options that would settle a message, or one that it holds."""
+    if not isinstance(text, Message):
+        return []
+    return text.values.get("answers") or [one for held in text.values.values() for one in answers(held)]
+
+
+def answer_label(answer: dict[str, Any]) -> Text:
+    name, value = next(iter(answer.items()))
+    return _ANSWERS[name](value) if name in _ANSWERS else _CONTROLS[name].with_value(value)
+
+
+@contextmanager
+def naming_controls() -> Iterator[None]:
+    """Enclose the writing of whatever the reader of a page will see."""
+    token = rewording.set(without_options)
+    try:
+        yield
+    finally:
+        rewording.reset(token)
+
+
+def shown_document(document: Document, lang: Language, numbered: bool = False) -> str:
+    with naming_controls():
+        return Markup(fragment(document, lang, numbered))
+
+
+def shown_text(text: Text, lang: Language) -> str:
+    with naming_controls():
+        return written(text, lang).strip()
