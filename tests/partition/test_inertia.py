@@ -11,15 +11,16 @@ from sklearn.metrics import calinski_harabasz_score
 
 import voisin as vs
 from tests.partition import twin
-from voisin.metrics import inertia
-from voisin.metrics.inertia import Inertia, Moments
+from voisin.metrics import kernels
+from voisin.metrics.inertia import Inertia
+from voisin.metrics.kernels import Moments
 
 X = np.array([[0.0, 7], [2, 7], [10, 7], [14, 7], [4, 7]])
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(inertia, "_CELLS_PER_BLOCK", 300)
+    monkeypatch.setattr(kernels, "CELLS_PER_BLOCK", 300)
 
 
 def parts(result):

@@ -32,8 +32,9 @@ from voisin.learners.linear.least_squares import Reduction
 from voisin.learners.neighbors import estimators, nearest
 from voisin.learners.neighbors.kernels.metric import WITH_GAPS
 from voisin.locale import msg, plural
-from voisin.metrics.inertia import Inertia, Moments, read_labels
+from voisin.metrics.inertia import Inertia, read_labels
 from voisin.metrics.inertia import inertia as local_inertia
+from voisin.metrics.kernels import Moments
 from voisin.notices import Notice
 from voisin.recipe.inputs import Inputs
 from voisin.recipe.legend import Coding, Legend

@@ -1,18 +1,10 @@
-"""How much of the spread of some rows lies between their classes, and how much within.
-
-A centre is held as ``anchor + shift``: a point in or near the class, and a small correction. Rows are
-only ever summed as gaps from an anchor, and anchors are subtracted before shifts are added, so an offset
-common to the rows costs no digit.
-
-Blocks depend on the shape of the table alone and merge in order: any number of threads gives the same bits.
-"""
+"""How much of the spread of some rows lies between their classes, and how much within."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,18 +14,12 @@ from voisin import parallel
 from voisin.document.display import Displayed, written_by
 from voisin.errors import VoisinError
 from voisin.locale import Language, msg, plural
-from voisin.metrics.kernels import ClassSums, Counts, Floats
+from voisin.metrics.kernels import CELLS_PER_BLOCK, Moments
+from voisin.metrics.outcome import Counts, Floats, ratio
 from voisin.notices import Notice
 from voisin.table.cells import Cells, frame_cells
 from voisin.table.column import Label
 from voisin.table.labels import Codes, check_length, number_labels, sorted_order
-
-# Enough work to be worth handing to another thread, in a copy of 4 MB at most.
-_CELLS_PER_BLOCK = 1 << 19
-# With this many rows for each class, the moments of all the blocks stay smaller than the table.
-_ROWS_PER_CLASS = 16
-# squares - sums²/size may lose this factor to cancellation. Past it, the block is summed again.
-_MOST_CANCELLED = 64
 
 
 def inertia(X: Any, labels: Any, weights: Any = None, *, jobs: int | None = None) -> Inertia:
@@ -48,7 +34,7 @@ def inertia(X: Any, labels: Any, weights: Any = None, *, jobs: int | None = None
     weights = _read_weights(weights, rows)
     with parallel.budget(jobs):
         moments = Moments.of(matrix, codes, len(classes), weights)
-    if not _finite(moments):
+    if not moments.finite:
         _refuse_gaps(matrix, columns, codes, weights)
     passed_over = rows - int(moments.counts[-1])
     notices = _notices(codes, passed_over) if passed_over else []
@@ -66,7 +52,27 @@ class Inertia(Displayed):
     classes: tuple[Any, ...]
     columns: tuple[str, ...]
     moments: Moments
-    notices: list[Notice] = field(default_factory=list)
+    notices: list[Notice]
+    # The rows measured: in all, and by class.
+    n: int
+    counts: Counts
+    # The weight of each class: without weights, its number of rows.
+    sizes: Floats
+    # Of each class, and of all the rows.
+    centres: Floats
+    centre: Floats
+    # Corrected: divided by the class's size minus 1, and so undefined for a size of 1 or less.
+    variances: Floats
+    # The total ignores the classes, and ``between`` uses only their centres and sizes, so that
+    # within + between = total is a check.
+    total: float
+    within: float
+    between: float
+    within_by_class: Floats
+    between_by_class: Floats
+    total_by_column: Floats
+    within_by_column: Floats
+    between_by_column: Floats
 
     @classmethod
     def of(
@@ -77,57 +83,36 @@ class Inertia(Displayed):
             raise VoisinError(
                 msg("No row has both a label and a weight above 0. Check the labels and weights.")
             )
-        if not _finite(moments):
+        if not moments.finite:
             raise VoisinError(
                 msg("The values are too large for their squares to be summed. Use a larger unit.")
             )
         filled = np.flatnonzero(moments.counts[:-1])
-        kept = tuple(classes[code] for code in filled.tolist())
-        return cls(kept, tuple(columns), moments.take(filled), list(notices))
-
-    @property
-    def n(self) -> int:
-        """The number of rows measured."""
-        return int(self.moments.counts[-1])
-
-    @property
-    def counts(self) -> Counts:
-        return self.moments.counts[:-1]
-
-    @property
-    def sizes(self) -> Floats:
-        """The weight of each class: without weights, its number of rows."""
-        return self.moments.sizes[:-1]
-
-    @property
-    def centres(self) -> Floats:
-        return self.moments.centres[:-1]
-
-    @property
-    def centre(self) -> Floats:
-        """Of all the rows."""
-        return self.moments.centres[-1]
-
-    @property
-    def variances(self) -> Floats:
-        """Corrected: divided by the class's size minus 1, and so undefined for a size of 1 or less."""
+        moments = moments.take(filled)
+        sizes, total, within = moments.sizes[:-1], moments.squares[-1], moments.squares[:-1]
+        between = sizes[:, np.newaxis] * moments.gaps**2
         # Weights scaled to sum to 1 may sum to a hair more.
-        spare = np.where(self.sizes > 1 + 1e-9, self.sizes - 1, np.nan)
-        return self.moments.squares[:-1] / spare[:, np.newaxis]
-
-    @property
-    def total(self) -> float:
-        """From the rows to their common centre. The classes play no part in it."""
-        return float(self.total_by_column.sum())
-
-    @property
-    def within(self) -> float:
-        return float(self.within_by_class.sum())
-
-    @property
-    def between(self) -> float:
-        """From the centres and sizes alone, so that within + between = total is a check."""
-        return float(self.between_by_class.sum())
+        spare = np.where(sizes > 1 + 1e-9, sizes - 1, np.nan)
+        return cls(
+            tuple(classes[code] for code in filled.tolist()),
+            tuple(columns),
+            moments,
+            list(notices),
+            n=int(moments.counts[-1]),
+            counts=moments.counts[:-1],
+            sizes=sizes,
+            centres=moments.centres[:-1],
+            centre=moments.centres[-1],
+            variances=within / spare[:, np.newaxis],
+            total=float(total.sum()),
+            within=float(within.sum()),
+            between=float(between.sum()),
+            within_by_class=within.sum(axis=1),
+            between_by_class=between.sum(axis=1),
+            total_by_column=total,
+            within_by_column=within.sum(axis=0),
+            between_by_column=between.sum(axis=0),
+        )
 
     @property
     def explained(self) -> float | None:
@@ -135,29 +120,8 @@ class Inertia(Displayed):
         return min(self.between / self.total, 1.0) if self.total else None
 
     @property
-    def within_by_class(self) -> Floats:
-        return self.moments.squares[:-1].sum(axis=1)
-
-    @property
-    def between_by_class(self) -> Floats:
-        return self._between.sum(axis=1)
-
-    @property
-    def total_by_column(self) -> Floats:
-        return self.moments.squares[-1]
-
-    @property
-    def within_by_column(self) -> Floats:
-        return self.moments.squares[:-1].sum(axis=0)
-
-    @property
-    def between_by_column(self) -> Floats:
-        return self._between.sum(axis=0)
-
-    @property
     def explained_by_column(self) -> Floats:
-        total = self.total_by_column
-        return np.minimum(self.between_by_column / np.where(total > 0, total, np.nan), 1.0)
+        return np.minimum(ratio(self.between_by_column, self.total_by_column), 1.0)
 
     @property
     def calinski_harabasz(self) -> float | None:
@@ -166,10 +130,6 @@ class Inertia(Displayed):
         if count < 2 or size <= count or not self.within:
             return None
         return self.between / self.within * (size - count) / (count - 1)
-
-    @cached_property
-    def _between(self) -> Floats:
-        return self.sizes[:, np.newaxis] * self.moments.gaps**2
 
     def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         by_class = {
@@ -204,62 +164,6 @@ class Inertia(Displayed):
     full_document = written_by("voisin.metrics.inertia_report:report")
 
 
-@dataclass(frozen=True, eq=False)
-class Moments:
-    """One entry for each class, and a last one for all the rows, which is summed apart from the classes."""
-
-    counts: NDArray[np.int64]
-    # Sums of weights.
-    sizes: Floats
-    # By class and column, as are the next two.
-    anchors: Floats
-    shifts: Floats
-    # Weighted sums of squared gaps to the centre.
-    squares: Floats
-
-    @classmethod
-    def of(cls, X: Any, codes: Codes, n_classes: int, weights: Floats | None = None) -> Moments:
-        """``X`` is anything with a ``shape`` whose slices are matrices. A row of weight 0 is passed over."""
-
-        def of_block(block: tuple[int, int]) -> Moments:
-            rows = slice(*block)
-            return _of_block(X[rows], codes[rows], n_classes, None if weights is None else weights[rows])
-
-        length, width = X.shape
-        size = max(_CELLS_PER_BLOCK // width, _ROWS_PER_CLASS * n_classes)
-        return cls.merge(parallel.run(of_block, parallel.blocks(length, size) or [(0, 0)]))
-
-    @classmethod
-    @np.errstate(over="ignore", invalid="ignore")
-    def merge(cls, parts: Sequence[Moments]) -> Moments:
-        """The moments of several sets of rows together. All must number the classes alike."""
-        if len(parts) == 1:
-            return parts[0]
-        counts, sizes, anchors, shifts, squares = (
-            np.array([getattr(part, name) for part in parts]) for name in vars(parts[0])
-        )
-        anchor = anchors[sizes.argmax(axis=0), np.arange(sizes.shape[1])]
-        weights = sizes[..., np.newaxis]
-        gaps = np.where(weights > 0, (anchors - anchor) + shifts, 0.0)
-        shift = _per_unit((weights * gaps).sum(axis=0), sizes.sum(axis=0))
-        spread = squares + weights * (gaps - shift) ** 2
-        return cls(counts.sum(axis=0), sizes.sum(axis=0), anchor, shift, spread.sum(axis=0))
-
-    def take(self, classes: NDArray[np.intp]) -> Moments:
-        """These classes, in this order. Only empty ones may be left out."""
-        kept = np.append(classes, -1)
-        return Moments(*(array[kept] for array in vars(self).values()))
-
-    @property
-    def centres(self) -> Floats:
-        return self.anchors + self.shifts
-
-    @property
-    def gaps(self) -> Floats:
-        """From the centre of all the rows to that of each class."""
-        return (self.anchors[:-1] - self.anchors[-1]) + (self.shifts[:-1] - self.shifts[-1])
-
-
 def read_labels(labels: Any, rows: int) -> tuple[list[Any], Codes]:
     classes, codes = number_labels(labels)
     codes = codes[:, 0] if codes.shape[1:] == (1,) else codes
@@ -267,31 +171,8 @@ def read_labels(labels: Any, rows: int) -> tuple[list[Any], Codes]:
     return classes, codes
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def _of_block(X: Any, codes: Codes, n_classes: int, weights: Floats | None) -> Moments:
-    anchors = None
-    # A first row is a poor anchor only if it is an outlier. The centre that it gives is then a good one.
-    for _ in range(2):
-        summed = ClassSums.of(X, codes, n_classes, weights, anchors)
-        shifts = _per_unit(summed.sums, summed.sizes)
-        centred = summed.squares - summed.sums * shifts
-        if not (_MOST_CANCELLED * centred < summed.squares).any():
-            break
-        anchors = summed.anchors + shifts
-    return Moments(summed.counts, summed.sizes, summed.anchors.copy(), shifts, np.maximum(centred, 0.0))
-
-
-def _per_unit(sums: Floats, sizes: Floats) -> Floats:
-    return sums / np.where(sizes > 0, sizes, 1.0)[:, np.newaxis]
-
-
-@np.errstate(over="ignore")
-def _finite(moments: Moments) -> bool:
-    return bool(np.isfinite(moments.squares.sum() + moments.sizes.sum()))
-
-
 @dataclass(frozen=True, eq=False)
-class SeparateColumns:
+class _Columns:
     """Separate columns, which are put side by side only a block of rows at a time."""
 
     arrays: Sequence[NDArray[Any]]
@@ -304,12 +185,12 @@ class SeparateColumns:
         return np.array([array[rows] for array in self.arrays], np.float64).T
 
 
-def _read_matrix(X: Any) -> tuple[NDArray[Any] | SeparateColumns, tuple[str, ...]]:
+def _read_matrix(X: Any) -> tuple[Any, tuple[str, ...]]:
     """The numbers, and a name for each column."""
     if isinstance(X, dict) or hasattr(X, "columns"):
         names, cells = frame_cells(X)
         arrays = [_column(name, column) for name, column in zip(names, cells, strict=True)]
-        matrix = _joined(arrays) if arrays else np.empty((0, 0))
+        matrix: Any = _Columns(arrays) if arrays else np.empty((0, 0))
     else:
         matrix = _numbers(X, "X")
         matrix = matrix[:, np.newaxis] if matrix.ndim == 1 else matrix
@@ -341,19 +222,6 @@ def _read_weights(weights: Any, rows: int) -> Floats | None:
     return array
 
 
-def _joined(arrays: list[NDArray[Any]]) -> NDArray[Any] | SeparateColumns:
-    """Columns that are evenly spaced in one array, as pandas often keeps them, make a matrix with no copy."""
-    first = arrays[0]
-    steps = set(np.diff([array.ctypes.data for array in arrays]).tolist())
-    alike = all(
-        a.base is first.base and a.dtype == first.dtype and a.strides == first.strides for a in arrays
-    )
-    if first.base is None or not alike or len(steps) != 1:
-        return SeparateColumns(arrays)
-    shape, strides = (len(first), len(arrays)), (*first.strides, *steps)
-    return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)
-
-
 def _column(name: str, cells: Cells) -> NDArray[Any]:
     array = cells.array()
     return _numbers(cells.to_list() if array is None else array, name)
@@ -375,7 +243,7 @@ def _numbers(values: Any, name: str) -> NDArray[Any]:
 
 def _refuse_gaps(matrix: Any, columns: Sequence[str], codes: Codes, weights: Floats | None) -> None:
     measured = codes >= 0 if weights is None else (codes >= 0) & (weights > 0)
-    for start, stop in parallel.blocks(len(codes), 1 + _CELLS_PER_BLOCK // len(columns)):
+    for start, stop in parallel.blocks(len(codes), 1 + CELLS_PER_BLOCK // len(columns)):
         block = matrix[start:stop]
         for row, column in np.argwhere(~np.isfinite(block) & measured[start:stop, np.newaxis])[:1]:
             raise VoisinError(

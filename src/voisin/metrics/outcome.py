@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from voisin.locale import msg
 
 Floats = NDArray[np.float64]
+Counts = NDArray[np.int64]
 
 # In a file of predictions: the name of their column, and the start of the name of each class's.
 PREDICTION, PROBABILITY = "prediction", "probability_"

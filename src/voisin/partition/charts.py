@@ -24,8 +24,8 @@ from voisin.document.charts import (
 )
 from voisin.locale import Number, Text, msg
 from voisin.metrics.components import PrincipalAxes
-from voisin.metrics.inertia import Moments
 from voisin.metrics.inertia_report import MOST_COLUMNS_SHOWN, Shown, columns_caption
+from voisin.metrics.kernels import Moments
 from voisin.metrics.outcome import Floats, largest, safe_to_show
 from voisin.partition.clustering import Hierarchy
 from voisin.partition.result import Partition, Profile

@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 from voisin import parallel, progress
 from voisin.jit.host import LANES
 from voisin.locale import msg
-from voisin.metrics.inertia import Moments
-from voisin.metrics.kernels import Counts, Floats
+from voisin.metrics.kernels import Moments
+from voisin.metrics.outcome import Counts, Floats
 from voisin.partition.kernels import (
     Classes,
     Lloyd,

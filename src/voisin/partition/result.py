@@ -14,9 +14,9 @@ from voisin import __version__, parallel
 from voisin.document.display import Displayed, written_by
 from voisin.document.sections import command_line
 from voisin.locale import Language, Text, render
-from voisin.metrics.inertia import Inertia, Moments
-from voisin.metrics.kernels import Counts, Floats
-from voisin.metrics.outcome import cross_table, or_none
+from voisin.metrics.inertia import Inertia
+from voisin.metrics.kernels import Moments
+from voisin.metrics.outcome import Counts, Floats, cross_table, or_none
 from voisin.notices import Notice
 from voisin.partition.clustering import Hierarchy, Silhouette
 from voisin.partition.options import PartitionOptions

@@ -11,7 +11,8 @@ from voisin import parallel
 from voisin.document.writing import Reporting
 from voisin.errors import VoisinError, follows_lang
 from voisin.locale import Language, msg, plural
-from voisin.metrics.inertia import Inertia, Moments
+from voisin.metrics.inertia import Inertia
+from voisin.metrics.kernels import Moments
 from voisin.notices import Notice
 from voisin.options import document_keywords, listed, sort_keywords
 from voisin.partition.clustering import Cloud, Hierarchy, k_means, silhouettes, ward

@@ -23,7 +23,7 @@ from voisin.jit.compiling import kernel, step
 from voisin.jit.host import LANES
 from voisin.jit.lanes import filled, maximum, minimum, where
 from voisin.jit.load_store import aligned, load, prefetch, store
-from voisin.metrics.kernels import Floats
+from voisin.metrics.outcome import Floats
 
 Classes = NDArray[np.int16]
 # By row: its weight, its class, and the drift of that class at which it must be measured again.
