@@ -10,7 +10,7 @@ from voisin import VoisinError
 from voisin.locale import msg
 from voisin.metrics.intervals import estimate
 from voisin.metrics.outcome import Outcome
-from voisin.metrics.scores import SCORES, CalibrationCurve, Ranking, find_score
+from voisin.metrics.scores import SCORES, Ranking, find_score
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -74,8 +74,9 @@ def test_ranking_scores_of_one_class_are_undefined():
 
 
 def test_calibration_keeps_equal_probabilities_together():
-    curve = CalibrationCurve.of(np.array([0, 0, 1, 1, 1, 0]), np.array([0.2, 0.2, 0.2, 0.8, 0.8, 0.8]))
-    assert (curve.predicted, curve.observed) == (pytest.approx([0.2, 0.8]), pytest.approx([1 / 3, 2 / 3]))
+    scored = vs.evaluate({"y": [0, 0, 1, 1, 1, 0], "p": [0.2, 0.2, 0.2, 0.8, 0.8, 0.8]}, "y", probability="p")
+    curve = scored.chart("Calibration").layers[1]
+    assert (curve.x, curve.y) == (pytest.approx([0.2, 0.8]), pytest.approx([1 / 3, 2 / 3]))
 
 
 def test_scores_are_found_by_other_names():

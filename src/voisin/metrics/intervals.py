@@ -72,6 +72,9 @@ _FARTHEST = 100
 _WIDE_SHARE, _WIDE_RATIO = 0.25, 3
 # With fewer rows of a class, a block scored alone is biased, or lacks the class.
 _CLASS_ROWS_IN_A_BLOCK = 25
+# Each block left out sorts the probabilities again. Beyond so many, there are fewer blocks, for which
+# Student's margin is 12% wider.
+_MOST_RANKED, _FEW_BLOCKS = 2_000_000, 10
 # An interval narrower than this share of its score is made of rounding errors.
 _ROUNDING = 1e-9
 # A model whose errors drift can still be seen to win, if it does so in each of this many stretches of time.
@@ -151,7 +154,7 @@ def estimate(
     outcome = _needed(score, outcome)
     if score is MEDIAN_ERROR:
         return Estimate(score, value, _median_interval(outcome, units))
-    spread = Spread.of(lambda rows: score.measure(outcome.take(rows)), units, _separable(score, outcome))
+    spread = Spread.of(lambda rows: score.measure(outcome.take(rows)), units, *_blocking(score, outcome))
     if spread is None:
         return Estimate(score, value, None)
     if score.task == "regression":
@@ -191,7 +194,7 @@ def beats(
 
     units = clusters(outcome, groups, times, MOST_BLOCKS, _FEWEST_STRETCHES)
     outcome, rival = _needed(score, outcome), _needed(score, rival)
-    spread = Spread.of(advantage, units, _separable(score, outcome))
+    spread = Spread.of(advantage, units, *_blocking(score, outcome))
     if spread is None:
         return False
     lead, error = advantage(np.arange(len(outcome.truth)))[0] - max(spread.bias, 0), spread.error
@@ -207,11 +210,15 @@ def _needed(score: Score, outcome: Outcome) -> Outcome:
     return outcome if score.needs_proba else replace(outcome, proba=None)
 
 
-def _separable(score: Score, outcome: Outcome) -> bool:
+def _blocking(score: Score, outcome: Outcome) -> tuple[bool, int]:
+    """Whether a large block can be scored alone, and how many blocks the jackknife can afford."""
     if not outcome.n_classes or score.name in ("accuracy", "brier", "log_loss"):
-        return True
+        return True, MOST_BLOCKS
     scarcest = np.bincount(outcome.truth.astype(np.intp), minlength=outcome.n_classes).min()
-    return not score.alerts and bool(scarcest >= MOST_BLOCKS * _CLASS_ROWS_IN_A_BLOCK)
+    if not score.alerts and scarcest >= MOST_BLOCKS * _CLASS_ROWS_IN_A_BLOCK:
+        return True, MOST_BLOCKS
+    ranked = len(outcome.truth) * (outcome.n_classes if outcome.positive is None else 1)
+    return False, _FEW_BLOCKS if score.reads == "ranking" and ranked > _MOST_RANKED else MOST_BLOCKS
 
 
 def _exact_interval(score: Score, outcome: Outcome) -> tuple[float, float] | None:
@@ -285,10 +292,8 @@ def _extended(outcome: Outcome, truth: int, guess: int) -> Outcome:
         # A right row is as sure as any. A wrong one passes for a typical row of the class it is taken for.
         rows = np.flatnonzero(outcome.truth == guess)
         rows = np.arange(len(outcome.truth)) if truth == guess or not len(rows) else rows
-        sureness = proba[0, rows, guess]
-        like = (
-            sureness.argmax() if truth == guess else np.argpartition(sureness, len(rows) // 2)[len(rows) // 2]
-        )
+        sureness, middle = proba[0, rows, guess], len(rows) // 2
+        like = sureness.argmax() if truth == guess else np.argpartition(sureness, middle)[middle]
         proba = np.concatenate([proba, proba[:, [rows[like]]]], axis=1)
     predicted = np.append(outcome.predicted, [[guess]], axis=1)
     weights = None if outcome.weights is None else np.append(outcome.weights, _imagined_weight(outcome))

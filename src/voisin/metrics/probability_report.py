@@ -15,7 +15,7 @@ from voisin.locale import Text, msg
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.outcome import Floats, Outcome, ratio
 from voisin.metrics.report import with_meanings
-from voisin.metrics.scores import PROBABILITY_SCORES, CalibrationCurve, Ranking, accuracy
+from voisin.metrics.scores import PROBABILITY_SCORES, Ranking, accuracy
 
 _POINTS = 120
 # The share of positives among fewer rows is mostly noise.
@@ -177,14 +177,20 @@ def _curves(ranking: Ranking, chosen: Alerts | None) -> list[Chart]:
 
 
 def _calibration(is_positive: NDArray[Any], probabilities: Floats) -> Chart:
-    bins = CalibrationCurve.of(is_positive, probabilities, min(10, max(3, len(is_positive) // _ROWS_IN_BIN)))
+    """The rows are in bins of about equal size, and equal probabilities stay together."""
+    count = min(10, max(3, len(is_positive) // _ROWS_IN_BIN))
+    bins = np.searchsorted(np.quantile(probabilities, np.linspace(0, 1, count + 1)[1:-1]), probabilities)
+    rows = np.bincount(bins)
+    predicted, observed = (
+        np.bincount(bins, each)[rows > 0] / rows[rows > 0] for each in (probabilities, is_positive)
+    )
     # The probabilities of a rare class would all lie in one corner.
-    top = min(1.0, 1.1 * max(bins.predicted.max(), bins.observed.max()))
+    top = min(1.0, 1.1 * max(predicted.max(), observed.max()))
     return Chart(
         msg("Calibration"),
         _shares(msg("Predicted probability"), top),
         _shares(msg("Observed share"), top),
-        [Segments([0], [0], [top], [top], dashed=True), Line(bins.predicted, bins.observed, markers=True)],
+        [Segments([0], [0], [top], [top], dashed=True), Line(predicted, observed, markers=True)],
     )
 
 

@@ -241,23 +241,6 @@ class Ranking:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class CalibrationCurve:
-    """In bins of about equal size: the mean probability, the share of positives, and the rows."""
-
-    predicted: Floats
-    observed: Floats
-    rows: NDArray[np.intp]
-
-    @classmethod
-    def of(cls, is_positive: Any, probabilities: Floats, bins: int = 10) -> CalibrationCurve:
-        edges = np.unique(np.quantile(probabilities, np.linspace(0, 1, bins + 1)[1:-1]))
-        _, bin_of, rows = np.unique(
-            np.searchsorted(edges, probabilities), return_inverse=True, return_counts=True
-        )
-        return cls(np.bincount(bin_of, probabilities) / rows, np.bincount(bin_of, is_positive) / rows, rows)
-
-
 def log_loss(truth: NDArray[Any], proba: Floats, weights: Floats | None = None) -> Floats:
     """``proba`` is (..., rows, classes)."""
     return _mean(surprise(_proba_of_truth(truth, proba)), weights)

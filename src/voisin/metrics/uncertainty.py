@@ -62,7 +62,10 @@ def standard_error(replicates: Floats) -> Floats:
 
 
 def pseudo_values(
-    score: Callable[[NDArray[np.intp]], Floats], units: NDArray[np.intp], separable: bool = True
+    score: Callable[[NDArray[np.intp]], Floats],
+    units: NDArray[np.intp],
+    separable: bool = True,
+    most: int = MOST_BLOCKS,
 ) -> Floats:
     """Turn one score of many rows into (candidates, blocks) values that vary as separate folds would.
 
@@ -70,7 +73,7 @@ def pseudo_values(
     ``separable`` says that a large block, scored alone, measures the same thing as all the rows.
     """
     n_units = int(units.max()) + 1
-    count = min(n_units, MOST_BLOCKS)
+    count = min(n_units, most)
     block_of = (np.random.default_rng(0).permutation(n_units) % count)[units]
     if separable and n_units > _JACKKNIFE_UNITS:
         alone = np.column_stack([score(np.flatnonzero(block_of == block)) for block in range(count)])
@@ -130,16 +133,20 @@ class Spread:
 
     @classmethod
     def of(
-        cls, score: Callable[[NDArray[np.intp]], Floats], clusters: Clusters, separable: bool
+        cls,
+        score: Callable[[NDArray[np.intp]], Floats],
+        clusters: Clusters,
+        separable: bool,
+        most: int = MOST_BLOCKS,
     ) -> Spread | None:
         """None when the units are too few to vary."""
         units = clusters.of_row
         rows, n_units = np.arange(len(units)), int(units.max()) + 1
-        replicates = pseudo_values(score, units, separable)[0]
+        replicates = pseudo_values(score, units, separable, most)[0]
         blocks = int(np.count_nonzero(~np.isnan(replicates)))
         if blocks < 2:
             return None
-        by_row = replicates if n_units == len(rows) else pseudo_values(score, rows, separable)[0]
+        by_row = replicates if n_units == len(rows) else pseudo_values(score, rows, separable, most)[0]
         error, row_error = (float(standard_error(values)) for values in (replicates, by_row))
         alone = separable and len(rows) > _JACKKNIFE_UNITS
         bias = 0.0 if alone else float(score(rows)[0] - defined_mean(by_row))

@@ -33,6 +33,8 @@ from voisin.recipe.inputs import Inputs, Rows, Source
 
 # Unless a report may show rows, each axis of the plane is rounded to so many steps.
 _STEPS = 100
+# The plane is found on a sample of so many cells, or of so many rows if that is more.
+_MOST_CELLS, _FEWEST_ROWS = 1 << 24, 10_000
 # As many as can be labelled across a page: the dendrogram's branches, and a category's levels.
 _BRANCHES, _LEVELS_SHOWN = 30, 6
 # Boxes stand, three charts to a row, if there are so few classes and their names take so few letters.
@@ -55,9 +57,11 @@ class Plane:
     @classmethod
     def of(cls, X: Floats, inputs: Inputs, plotted: tuple[int, ...], seed: int) -> Plane:
         if not plotted and (inputs.unordered or X.shape[1] > 1):
-            centred = X - X.mean(axis=0)
-            principal = PrincipalAxes.of(centred, drawn=2)
-            points = principal.project(centred, 2)
+            centre = X.mean(axis=0)
+            sample = X[spread(len(X), max(_MOST_CELLS // X.shape[1], _FEWEST_ROWS), seed)]
+            sample -= centre
+            principal = PrincipalAxes.of(sample, drawn=2)
+            points = principal.project(X, 2) - principal.project(centre, 2)
             axes = [principal.chart_axis(position) for position in range(points.shape[1])]
             return cls(msg("The rows on the first principal components"), axes, points, seed)
         columns = list(plotted or (0,))
