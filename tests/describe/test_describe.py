@@ -116,6 +116,18 @@ def test_each_column_is_measured_against_a_number_with_gaps(frame):
     assert "Fare and Age" in result.charts()
 
 
+@pytest.mark.parametrize("classes", [False, True])
+def test_a_column_of_many_small_levels_does_not_lead_by_chance(classes):
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 300))
+    y = np.where(0.4 * x + noise > 0, "yes", "no") if classes else 0.4 * x + noise
+    towns = {f"town{i}": [f"t{row % 60}" for row in rng.permutation(300)] for i in range(15)}
+    result = vs.describe({"x": x, "y": y} | towns, "y", categorical=list(towns))
+    first, *others = result.against_target.values()
+    assert first.name == "x" and first.strength < others[0].strength and "Chance" in result.text()
+    assert np.mean([link.strength**2 for link in others]) == pytest.approx(others[0].chance ** 2, rel=0.15)
+
+
 def test_it_names_the_columns_that_a_study_leaves_out(examples, titanic):
     study = vs.study(examples / "titanic.csv", "Survived", model="bayes", cv=2)
     assert titanic.left_out == {note.name: str(note.steps[0]) for note in study.columns if not note.used}

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.cluster.hierarchy import fcluster, is_valid_linkage, linkage
 from sklearn.cluster import KMeans
-from sklearn.metrics import adjusted_rand_score, silhouette_score
+from sklearn.metrics import adjusted_rand_score, silhouette_samples, silhouette_score
 from threadpoolctl import threadpool_limits
 
 import voisin as vs
@@ -48,6 +48,16 @@ def test_a_sampled_silhouette_is_close_and_misses_no_class():
     assert (among[0].mean, among[2].mean, among[2].n) == (None, found.mean, found.n)
     assert found.n < 5_400 and found.by_class[2] == 1
     assert found.mean == pytest.approx(silhouette_score(X[2:2500], codes[2:2500]), abs=0.02)
+
+
+def test_with_many_classes_some_rows_of_each_are_scored_against_all(monkeypatch):
+    monkeypatch.setattr(clustering, "MOST_ROWS_COMPARED", 300)
+    random, codes = np.random.default_rng(0), np.arange(1_500) % 150
+    X = 3 * random.standard_normal((150, 6))[codes] + random.standard_normal((1_500, 6))
+    found, widths = silhouettes(X, [codes], 0)[0], silhouette_samples(X, codes).reshape(10, 150)
+    assert found.n < 400 and found.mean == pytest.approx(widths.mean(), abs=0.03)
+    assert (widths.min(axis=0) - 1e-9 <= found.by_class).all()
+    assert (found.by_class <= widths.max(axis=0) + 1e-9).all()
 
 
 @given(seed=st.integers(0, 10_000), size=st.integers(2, 25))

@@ -57,6 +57,8 @@ _SCREEN_WIDTH = 100
 _MOST_GROUPS, _MOST_ACROSS = 10, 6
 # The mean number of rows at each value, from which a number is drawn as a category.
 _LEAST_REPEATS = 5
+# What chance gives is worth showing from here.
+_SLIGHT_LINK = 0.1
 # The rows of a small scatter plot, and the steps to which they are rounded unless rows may be shown.
 _MOST_POINTS, _STEPS = 400, 60
 
@@ -266,14 +268,18 @@ def _links(result: Description, room: _Room, show_rows: bool) -> Grid | None:
     shown = links[: room.lines]
     details = [_detail(link, result.columns[link.name], target, show_rows) for link in shown]
     title = msg('Against "{target}", the strongest link first.', target=target.name)
+    strengths, chances = [abs(link.strength or 0) for link in shown], [link.chance for link in shown]
+    adjusted = strengths != sorted(strengths, reverse=True) or any((c or 0) > _SLIGHT_LINK for c in chances)
+    on_chance = msg('The order allows for "Chance", which is the link that an unrelated column would show.')
     return Grid.of_columns(
         [
             (msg("Column"), [shorten(link.name, room.name) for link in shown]),
             (msg("Link"), [link.strength for link in shown], ".3f"),
+            adjusted and (msg("Chance"), chances, ".3f"),
             (msg("Measure"), [_MEASURES[link.measure] for link in shown]),
             any(details) and (msg("In brief"), details),
         ],
-        sentences(title, _cut(room, links)),
+        sentences(title, adjusted and on_chance, _cut(room, links)),
     )
 
 

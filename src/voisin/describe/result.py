@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from voisin import __version__
@@ -33,7 +33,7 @@ class Description(Displayed):
     # None with fewer than two numeric columns.
     pca: ComponentAnalysis | None
     target: str | None
-    # By name, the strongest link first.
+    # By name, the link furthest beyond chance first.
     against_target: dict[str, TargetLink]
     notices: list[Notice]
 
@@ -80,7 +80,7 @@ class Description(Displayed):
             "n_rows": self.n_rows,
             "target": self.target,
             "columns": [column.to_dict(lang) for column in self.columns.values()],
-            "against_target": [asdict(link) for link in self.against_target.values()],
+            "against_target": [dict(vars(link)) for link in self.against_target.values()],
             "correlations": self.correlations.to_dict(lang),
             "pca": self.pca and self.pca.to_dict(lang),
             "notices": [notice.to_dict(lang) for notice in self.notices],

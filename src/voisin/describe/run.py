@@ -89,7 +89,7 @@ def _description(table: Table, options: DescribeOptions) -> Description:
     if target is not None:
         linked = numbers + [column for column in used if column.grouping]
         links = parallel.run(lambda column: link(column, columns[target], correlations), linked)
-    against = {one.name: one for one in sorted(links, key=lambda one: -abs(one.strength or 0.0))}
+    against = {one.name: one for one in sorted(links, key=lambda one: -one.beyond_chance)}
     notices = [*table.notices, *notices]
     return Description(table, options, rows, columns, correlations, pca, target, against, notices)
 

@@ -346,7 +346,9 @@ def _read_probabilities(
 ) -> _Probabilities:
     if len(classes) < 2:
         raise VoisinError(msg("Every row has the same true class, so probabilities cannot be scored."))
-    owners = [_owner(column.name, classes) for column in columns]
+    # A label that is spelled exactly so comes before one that is only read alike.
+    numbers = [{key(label): n for n, label in reversed([*enumerate(classes)])} for key in (str, level_key)]
+    owners = [_owner(column.name, *numbers) for column in columns]
     if len(columns) == 1:
         return _of_one(columns[0], owners[0], classes, positive, notices)
     if len(columns) != len(classes) or set(owners) != set(range(len(classes))):
@@ -362,7 +364,7 @@ def _read_probabilities(
                 example=str(classes[0]),
             )
         )
-    table = np.column_stack([columns[owners.index(number)].values for number in range(len(classes))])
+    table = np.column_stack([columns[position].values for position in np.argsort(np.array(owners))])
     bounded = table.min() >= 0 and np.allclose(table.sum(axis=1), 1, rtol=0, atol=_ROUNDING * len(classes))
     return _Probabilities(table, positive, bool(bounded))
 
@@ -392,12 +394,8 @@ def _of_one(
     return _Probabilities(table, positive, bounded, len(classes) > 2, positive != owner)
 
 
-def _owner(name: str, classes: Sequence[Label]) -> int | None:
+def _owner(name: str, by_label: dict[str, int], by_key: dict[str, int]) -> int | None:
     """The class that a column is named after."""
-    keys = [level_key(label) for label in classes]
-    for label in (found[1] for naming in _NAMINGS if (found := naming.fullmatch(name))):
-        if label in classes:
-            return classes.index(label)
-        if level_key(label) in keys:
-            return keys.index(level_key(label))
-    return None
+    labels = (found[1] for naming in _NAMINGS if (found := naming.fullmatch(name)))
+    numbers = (by_label.get(label, by_key.get(level_key(label))) for label in labels)
+    return next((number for number in numbers if number is not None), None)

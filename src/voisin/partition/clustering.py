@@ -52,7 +52,8 @@ _MICRO_PASSES = 3
 
 # Silhouettes measure every pair of rows: 25 million distances.
 MOST_ROWS_COMPARED = 5_000
-# However small its share of a large table, about so many rows of a class are drawn.
+# However small its share of a large table, about so many rows of a class are drawn. With hundreds of
+# classes, all of those serve as neighbours, but only about MOST_ROWS_COMPARED are scored.
 _FEWEST_OF_A_CLASS = 30
 # Whole tiles, so that only the last task has lanes to spare.
 _ROWS_PER_TASK = 16 * LANES
@@ -215,7 +216,7 @@ class Silhouette:
     # Undefined for a single class.
     mean: float | None
     by_class: Floats
-    # The number of rows compared: fewer than all, in a large table.
+    # The number of rows scored: fewer than all, in a large table.
     n: int
 
 
@@ -228,38 +229,49 @@ def silhouettes(X: Floats, divisions: Sequence[Codes], seed: int) -> list[Silhou
     counts = [np.bincount(codes) for codes in divisions]
     # Each row has the same draw under every division, so that their silhouettes compare fairly.
     luck = _draws(seed, len(X))
+
+    def chances(own: Counts, fewest: float) -> Floats:
+        return np.maximum(MOST_ROWS_COMPARED / len(X), fewest / own)
+
     drawn = [
-        luck < np.maximum(MOST_ROWS_COMPARED / len(X), _FEWEST_OF_A_CLASS / own)[codes]
-        for codes, own in zip(divisions, counts, strict=True)
+        luck < chances(own, _FEWEST_OF_A_CLASS)[codes] for codes, own in zip(divisions, counts, strict=True)
     ]
     rows = np.flatnonzero(np.any(drawn, axis=0))
     # Each class of each division has a line of sums. The last is for rows that a division did not draw.
     firsts = np.cumsum([0, *map(len, counts)])
+    spans = [slice(*bounds) for bounds in itertools.pairwise(firsts)]
+    numbered = zip(divisions, drawn, spans, strict=True)
     lines = np.column_stack(
         [
-            np.where(own[rows], first + codes[rows].astype(np.intp), firsts[-1])
-            for codes, own, first in zip(divisions, drawn, firsts, strict=False)
+            np.where(own[rows], span.start + codes[rows].astype(np.intp), firsts[-1])
+            for codes, own, span in numbered
         ]
     )
     sample, sizes = X[rows], np.bincount(lines.ravel(), minlength=firsts[-1] + 1)
+    # Of each line: the luck up to which its rows are scored. That includes its luckiest row.
+    limits = np.concatenate(
+        [*(chances(own, min(_FEWEST_OF_A_CLASS, MOST_ROWS_COMPARED / len(own))) for own in counts), [0]]
+    )
+    luckiest = np.ones(len(sizes))
+    np.minimum.at(luckiest, lines, luck[rows, np.newaxis])
+    scored = luck[rows, np.newaxis] <= np.maximum(limits, luckiest)[lines]
+    asked = np.flatnonzero(scored.any(axis=1))
 
     def widths(block: tuple[int, int]) -> Floats:
-        sums = distance_sums(sample[slice(*block)], sample, lines, len(sizes))
-        return np.column_stack(
-            [
-                _widths(sums[first:last], own - first, sizes[first:last])
-                for own, (first, last) in zip(lines[slice(*block)].T, itertools.pairwise(firsts), strict=True)
-            ]
-        )
+        some = asked[slice(*block)]
+        sums = distance_sums(sample[some], sample, lines, len(sizes))
+        columns = zip(lines[some].T, spans, strict=True)
+        return np.column_stack([_widths(sums[span], own - span.start, sizes[span]) for own, span in columns])
 
-    found = np.vstack(parallel.run(widths, parallel.blocks(len(rows), _ROWS_PER_TASK)))
-    means = np.bincount(lines.ravel(), found.ravel())[: firsts[-1]] / sizes[:-1]
+    found = np.vstack(parallel.run(widths, parallel.blocks(len(asked), _ROWS_PER_TASK)))
+    totals, tallies = np.bincount(lines[scored], found[scored[asked]]), np.bincount(lines[scored])
+    by_class = [totals[span] / tallies[span] for span in spans]
     return [
         # Each class counts for its size in the table, whatever its share of the sample.
-        Silhouette(float((by_class * own).sum() / len(X)), by_class, int(compared.sum()))
+        Silhouette(float((means * own).sum() / len(X)), means, int(tallies[span].sum()))
         if len(own) > 1
         else Silhouette(None, np.full(1, np.nan), len(X))
-        for by_class, own, compared in zip(np.split(means, firsts[1:-1]), counts, drawn, strict=True)
+        for means, own, span in zip(by_class, counts, spans, strict=True)
     ]
 
 
