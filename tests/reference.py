@@ -13,7 +13,7 @@ from cyclopts import App, Parameter
 import voisin
 from voisin import distributed
 from voisin.cli import _COMMANDS
-from voisin.cli.options import PARAMETERS
+from voisin.cli.parser import GROUPS
 from voisin.model.contributions import contributions
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
@@ -45,7 +45,11 @@ def table(head, rows):
 def arguments(command):
     """Each argument of the command with its help, as the parser knows them."""
     function = getattr(importlib.import_module("voisin.cli.commands"), command)
-    app = App(default_command=function, default_parameter=Parameter(negative=()), group_parameters=PARAMETERS)
+    app = App(
+        default_command=function,
+        default_parameter=Parameter(negative=()),
+        group_parameters=GROUPS["Parameters"],
+    )
     rows = []
     for argument in app.assemble_argument_collection(parse_docstring=True):
         if argument.show:

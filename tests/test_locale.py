@@ -159,7 +159,7 @@ def test_an_error_keeps_the_language_of_its_call(examples):
 
 def test_every_help_text_is_translated_and_none_is_unused(monkeypatch):
     shown = set()
-    monkeypatch.setattr("voisin.cli.wording.help_text", lambda text: shown.add(text) or text)
+    monkeypatch.setattr("voisin.cli.parser.help_text", lambda text: shown.add(text) or text)
     for command in ["", *_COMMANDS]:
         assert main([*command.split(), "--help"]) == 0
     assert shown == {entry.id for _, entry in french_entries("help") if entry.string}

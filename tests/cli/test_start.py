@@ -45,7 +45,7 @@ def test_redirected_output_is_utf8_whatever_the_code_page(tmp_path):
 def test_what_scikit_learn_imports_may_look_for_a_module_that_it_is_spared():
     script = """
 import importlib.util, sys
-from voisin.cli.startup import import_scikit_learn
+from voisin.cli.common import import_scikit_learn
 
 class Curious:
     def find_spec(self, name, *_):
@@ -62,7 +62,7 @@ print(found, "pandas" in sys.modules)
 
 def test_scikit_learn_still_reaches_the_modules_that_it_was_spared():
     script = (
-        "from voisin.cli.startup import import_scikit_learn; import_scikit_learn(); "
+        "from voisin.cli.common import import_scikit_learn; import_scikit_learn(); "
         "import pandas; from sklearn import impute, metrics; "
         "filled = impute.SimpleImputer(strategy='most_frequent').fit_transform([[2], [2], [float('nan')]]); "
         "print(filled.sum(), metrics.roc_auc_score([0, 1], [0, 1]), type(pandas) is type(impute))"

@@ -12,8 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from voisin import __version__
 from voisin.cli.common import Common
-from voisin.cli.options import PARAMETERS
-from voisin.cli.wording import TranslatedHelp, asked_language, reword
+from voisin.cli.parser import GROUPS, TranslatedHelp, asked_language, reword
 from voisin.locale import speaking
 
 _COMMANDS = {
@@ -58,7 +57,7 @@ def _status(words: list[str]) -> int:
         help="Learn from a table: a tuned model, an honest score, and the reason for each prediction.",
         version=__version__,
         default_parameter=Parameter(negative=(), show_default=False),
-        group_parameters=PARAMETERS,
+        group_parameters=GROUPS["Parameters"],
         help_format="plaintext",
         help_formatter=TranslatedHelp(),
         result_action="return_value",

@@ -15,19 +15,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 import voisin as vs
-from voisin.cli.common import Common
-from voisin.cli.options import (
-    DEFAULTS,
-    CommonOptions,
-    Data,
-    Output,
-    ReadingOptions,
-    ReportOptions,
-    ShowRows,
-    keywords,
-    parsed_options,
-)
-from voisin.cli.startup import import_scikit_learn
+from voisin.cli.common import Common, import_scikit_learn
+from voisin.cli.parser import GROUPS, parsed_options
 from voisin.describe.options import DescribeOptions
 from voisin.document.writing import Reporting
 from voisin.errors import VoisinError, install_command
@@ -36,11 +25,29 @@ from voisin.options import share
 from voisin.partition.options import PartitionOptions
 from voisin.similar.options import RowNumber, SimilarOptions, one_question
 from voisin.study.options import Options
+from voisin.table.options import Reading
 from voisin.table.write.files import Terminated, check_standard_output, unwinding_on_signal
 
 if TYPE_CHECKING:
     from voisin.model.predict import Predicting
 
+
+def _table(help: str) -> Parameter:
+    return Parameter(help=f"{help}, or - for standard input.", allow_leading_hyphen=True)
+
+
+Data = Annotated[str, _table("A CSV, workbook, Parquet or statistics file")]
+DataOrFolder = Annotated[
+    str, _table("A CSV, workbook, Parquet or statistics file, a folder of Parquet files")
+]
+ModelFile = Annotated[str, Parameter(help="A file from voisin study --save.")]
+Scheduler = Annotated[str | None, Parameter(help="Spread the work over the Dask cluster at this address.")]
+Output = Annotated[str | None, Parameter(name=["--output", "-o"])]
+ShowRows = Annotated[bool, Parameter(group=GROUPS["Report"], help="Let the report show rows of the table.")]
+ReportOptions: Any = parsed_options(Reporting)
+ReadingOptions = Annotated[Reading | None, Parameter(name="*", group=GROUPS["Reading the table"])]
+CommonOptions = Annotated[Common, Parameter(name="*", group=GROUPS["Output"])]
+DEFAULTS = Common()
 _DescribeOptions: Any = parsed_options(DescribeOptions)
 _StudyOptions: Any = parsed_options(Options)
 _SimilarOptions: Any = parsed_options(SimilarOptions)
@@ -57,28 +64,22 @@ def describe(
     reading: ReadingOptions = None,
     common: CommonOptions = DEFAULTS,
 ) -> None:
-    """
-    Parameters
-    ----------
-    data
-        A CSV, workbook, Parquet or statistics file, or - for standard input.
-    """
     with common.running():
         result = vs.describe(
-            data, show_rows=show_rows, lang=common.lang, **keywords(reporting, options, reading)
+            data, show_rows=show_rows, lang=common.lang, **_keywords(reporting, options, reading)
         )
     common.show(result, reporting)
 
 
 def study(
-    data: Data,
+    data: DataOrFolder,
     /,
     *,
     target: str,
     save: str | None = None,
     reporting: ReportOptions = None,
     show_rows: ShowRows = False,
-    scheduler: str | None = None,
+    scheduler: Scheduler = None,
     options: _StudyOptions = None,
     reading: ReadingOptions = None,
     common: CommonOptions = DEFAULTS,
@@ -86,25 +87,21 @@ def study(
     """
     Parameters
     ----------
-    data
-        A CSV, workbook, Parquet or statistics file, a folder of Parquet files, or - for standard input.
     target
         The column to predict.
     save
         Save the model in this file.
-    scheduler
-        Spread the work over the Dask cluster at this address.
     """
     with common.running():
         import_scikit_learn()
-        given = keywords(reporting, options, reading, save=save, scheduler=scheduler, show_rows=show_rows)
+        given = _keywords(reporting, options, reading, save=save, scheduler=scheduler, show_rows=show_rows)
         result = vs.study(data, target, lang=common.lang, **given)
     common.show(result, reporting, save and msg("Model saved as {path}.", path=save))
 
 
 def predict(
-    model: str,
-    data: Data,
+    model: ModelFile,
+    data: DataOrFolder,
     /,
     *,
     output: Annotated[str | None, Parameter(name=("--output", "-o"), allow_leading_hyphen=True)] = None,
@@ -112,17 +109,13 @@ def predict(
     coverage: str | None = None,
     reasons: int = 0,
     verbatim: bool = False,
-    scheduler: str | None = None,
+    scheduler: Scheduler = None,
     reading: ReadingOptions = None,
     common: CommonOptions = DEFAULTS,
 ) -> None:
     """
     Parameters
     ----------
-    model
-        A file from voisin study --save.
-    data
-        A CSV, workbook, Parquet or statistics file, a folder of Parquet files, or - for standard input.
     output
         Write the rows and their predictions to FILE.csv, FILE.xlsx or FILE.parquet. Default: print CSV.
     keep
@@ -133,8 +126,6 @@ def predict(
         Add so many reasons for each prediction, in words: the columns that raise or lower it most.
     verbatim
         In CSV, put no apostrophe before text that a spreadsheet would run as a formula.
-    scheduler
-        Spread the work over the Dask cluster at this address.
     """
     output = None if output == "-" else output
     with common.running():
@@ -159,14 +150,10 @@ def predict(
         listed = [notice.to_dict(common.lang) for notice in notices]
         common.print_json(_heading(run) | {"n": run.rows, "output": output, "notices": listed})
     elif output is not None:
-        common.say(
-            plural(
-                "{n} prediction written to {path}.",
-                "{n} predictions written to {path}.",
-                run.rows,
-                path=output,
-            )
+        done = plural(
+            "{n} prediction written to {path}.", "{n} predictions written to {path}.", run.rows, path=output
         )
+        common.say(done)
 
 
 def _heading(run: Predicting) -> dict[str, object]:
@@ -188,7 +175,7 @@ def _print_rows(run: Predicting, common: Common) -> None:
 
 
 def explain(
-    model: str,
+    model: ModelFile,
     data: Data,
     /,
     *,
@@ -200,16 +187,12 @@ def explain(
     """
     Parameters
     ----------
-    model
-        A model file, written by study --save.
-    data
-        A CSV, workbook, Parquet or statistics file, or - for standard input.
     row
         The row to explain, from 1, not counting the header. Default: 1.
     """
     with common.running():
         import_scikit_learn()
-        (report := Reporting(**keywords(reporting))).check(model, data)
+        (report := Reporting(**_keywords(reporting))).check(model, data)
         fitted = vs.load(model)
         table = vs.read_table(data, fitted.reading(reading))
         if not 1 <= row <= len(table):
@@ -243,8 +226,6 @@ def evaluate(
     """
     Parameters
     ----------
-    data
-        A CSV, workbook, Parquet or statistics file, or - for standard input.
     truth
         The column of true values.
     predicted
@@ -261,10 +242,8 @@ def evaluate(
         By default, text and a few whole numbers are classes.
     """
     with common.running():
-        (report := Reporting(**keywords(reporting))).check(data)
-        given = keywords(reading, probability=probability, positive=positive, threshold=threshold)
-        result = vs.evaluate(data, truth, predicted, score=score, task=task, **given)
-        report.write(result, common.lang)
+        given = _keywords(reporting, reading, probability=probability, positive=positive, threshold=threshold)
+        result = vs.evaluate(data, truth, predicted, score=score, task=task, lang=common.lang, **given)
     common.show(result, reporting)
 
 
@@ -282,13 +261,11 @@ def similar(
     """
     Parameters
     ----------
-    data
-        The table to search: a CSV, workbook, Parquet or statistics file, or - for standard input.
     output
         Write the rows with their matches or scores: FILE.csv, FILE.xlsx or FILE.parquet.
     """
     with common.running():
-        given = keywords(reporting, options, reading, output=output, show_rows=show_rows)
+        given = _keywords(reporting, options, reading, output=output, show_rows=show_rows)
         if given.get("row") is not None:
             given["row"] = RowNumber(given["row"])
         elif given.get("to") is None and not given.get("unusual"):
@@ -312,13 +289,11 @@ def partition(
     """
     Parameters
     ----------
-    data
-        A CSV, workbook, Parquet or statistics file, or - for standard input.
     output
         Write the rows with the class found: FILE.csv, FILE.xlsx or FILE.parquet.
     """
     with common.running():
-        given = keywords(reporting, options, reading, output=output, show_rows=show_rows)
+        given = _keywords(reporting, options, reading, output=output, show_rows=show_rows)
         result = vs.partition(data, lang=common.lang, **given)
     common.show(result, reporting, output and msg("Rows and their classes written to {path}.", path=output))
 
@@ -360,3 +335,8 @@ def app(*, port: int = 0, no_browser: bool = False, common: CommonOptions = DEFA
                     time.sleep(1)
         except (KeyboardInterrupt, Terminated):
             common.say(msg("voisin has stopped, and has removed its temporary files."))
+
+
+def _keywords(*groups: Any, **others: Any) -> dict[str, Any]:
+    """What the parser found for some groups of options, as keywords of the Python function."""
+    return {name: value for group in filter(None, groups) for name, value in vars(group).items()} | others

@@ -1,7 +1,8 @@
-"""What every command shares: three options, its mistakes, its progress, and the two output streams."""
+"""What every command shares: three options, a quick start, its mistakes, its progress and its output."""
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import math
 import os
@@ -11,6 +12,8 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any, NoReturn, Self
 
 from voisin import parallel, progress
@@ -23,6 +26,9 @@ from voisin.notices import Notice
 from voisin.table.write.files import Terminated, printing
 
 _MISTAKE = 2
+
+# Two thirds of scikit-learn's import, for functions that few commands reach.
+_DEFERRED = ("scipy.stats", "scipy.special", "pandas")
 
 _QUIET_SECONDS = 1.5
 # Where a line cannot be redrawn, as in a log file, a new one is written this often.
@@ -173,3 +179,32 @@ class Meter:
             self._bar.add_task(text)
             self._bar.start()
         self._bar.update(self._bar.task_ids[0], description=text, completed=done, total=total)
+
+
+class _Deferred(ModuleType):
+    """Stands in for a module, and imports it when one of its names is first used."""
+
+    def __init__(self, spec: ModuleSpec) -> None:
+        super().__init__(spec.name)
+        # ``find_spec`` answers from ``sys.modules``, and refuses a module that has no spec.
+        self.__spec__ = spec
+
+    def __getattr__(self, name: str) -> Any:
+        self.withdraw()
+        return getattr(importlib.import_module(self.__name__), name)
+
+    def withdraw(self) -> None:
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+
+
+def import_scikit_learn() -> None:
+    """Most of a command's start. The stand-ins stay with scikit-learn: later imports get the real modules."""
+    pending = (name for name in _DEFERRED if name not in sys.modules)
+    stand_ins = [_Deferred(spec) for spec in map(importlib.util.find_spec, pending) if spec]
+    sys.modules.update({module.__name__: module for module in stand_ins})
+    try:
+        importlib.import_module("sklearn")
+    finally:
+        for module in stand_ins:
+            module.withdraw()

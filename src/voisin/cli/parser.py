@@ -1,20 +1,66 @@
-"""What the parser says, its help and its refusals, in voisin's words and in the reader's language."""
+"""What the parser is given, the options that the library declares, and what it says: its help and its
+refusals, in voisin's words and in the reader's language.
+"""
 
 from __future__ import annotations
 
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, get_args
+from dataclasses import dataclass, make_dataclass
+from typing import Annotated, Any, get_args
 
 import cyclopts
+from cyclopts import Group, Parameter
 
 from voisin.errors import suggest
 from voisin.locale import LANGUAGES, Language, Text, help_text, msg
+from voisin.options import declared
 
 # In a usage line, such as "voisin study --target STR [OPTIONS] DATA".
 _PLACEHOLDER = re.compile(r"\b[A-Z]{3,}\b")
+
+
+def _refuse_fractions(arguments: cyclopts.ArgumentCollection) -> None:
+    """A validator for a group of options. The parser would round 1.5 where a whole number is wanted."""
+    for argument in arguments:
+        for token in argument.tokens:
+            if type(argument.value) is int and not _is_whole(token.value):
+                raise cyclopts.CoercionError(token=token, target_type=int, argument=argument)
+
+
+def _is_whole(text: str) -> bool:
+    try:
+        return float(text).is_integer()
+    except ValueError:
+        return False
+
+
+# In the order of the help.
+GROUPS = {
+    name: Group(name, sort_key=position, validator=_refuse_fractions)
+    for position, name in enumerate(
+        ["Parameters", "Columns", "Model", "Validation", "Report", "Output", "Reading the table"]
+    )
+}
+
+
+def parsed_options(kind: Any) -> Any:
+    """The annotation that makes the parser take each option of a dataclass. One that is not given is None."""
+    members = [
+        (
+            name,
+            Annotated[
+                bool if entry.typed is bool else entry.typed | None,
+                Parameter(help=entry.help, group=GROUPS[entry.section], allow_leading_hyphen=entry.signed),
+            ],
+            False if entry.typed is bool else None,
+        )
+        for name, entry in declared(kind).items()
+    ]
+    # Without a module of ours, the parser would take it for a class of Python's own, and not look inside.
+    parsed = make_dataclass(kind.__name__, members, kw_only=True, namespace={"__module__": __name__})
+    return Annotated[parsed | None, Parameter(name="*")]
 
 
 class TranslatedHelp:
@@ -73,21 +119,6 @@ def asked_language(arguments: Sequence[str]) -> Language | None:
     """Help and usage errors come before the parser has read ``--lang``."""
     line = f" {' '.join(arguments).replace('=', ' ')} "
     return next((lang for lang in LANGUAGES if f" --lang {lang} " in line), None)
-
-
-def refuse_fractions(arguments: cyclopts.ArgumentCollection) -> None:
-    """A validator for a group of options. The parser would round 1.5 where a whole number is wanted."""
-    for argument in arguments:
-        for token in argument.tokens:
-            if type(argument.value) is int and not _is_whole(token.value):
-                raise cyclopts.CoercionError(token=token, target_type=int, argument=argument)
-
-
-def _is_whole(text: str) -> bool:
-    try:
-        return float(text).is_integer()
-    except ValueError:
-        return False
 
 
 def reword(error: cyclopts.CycloptsError, commands: Iterable[str]) -> Text:
