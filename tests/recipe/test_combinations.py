@@ -41,7 +41,7 @@ def test_odd_pairs_are_named_once_and_survive_saving(model, tmp_path):
 
 
 def test_ordinary_rows_seldom_raise_it(model):
-    assert Gaps(model.recipe).add(model.read(people(5_000, 1))).odd_rows <= 15
+    assert Gaps(model.recipe).add(model.read(people(5_000, 1))).odd.count <= 15
 
 
 def test_no_training_row_is_odd_when_only_a_sample_was_counted(model, monkeypatch):

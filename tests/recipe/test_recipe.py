@@ -8,7 +8,7 @@ from scipy import stats
 import voisin as vs
 from voisin.recipe.columns import reason_to_leave_out
 from voisin.recipe.inputs import Inputs, Source
-from voisin.recipe.kernels import Bends
+from voisin.recipe.kernels import bend
 from voisin.recipe.legend import Coding
 from voisin.recipe.recipe import Plan, Recipe
 from voisin.recipe.report import Gaps
@@ -165,18 +165,14 @@ def test_measurements_are_not_taken_for_identifiers(name, values, left_out):
     assert (reason_to_leave_out(column, np.arange(len(values))) is not None) == left_out
 
 
-@given(seeds, st.sampled_from([1, 70, 2_100]))
-def test_bends_are_numpys_interpolation(seed, rows):
+@given(seeds, st.sampled_from([2, 3, 64, 999]))
+def test_bending_is_numpys_interpolation(seed, count):
     rng = np.random.default_rng(seed)
-    knots = [np.sort(rng.normal(size=(2, count))) for count in rng.choice([0, 1, 2, 3, 64, 999], 4)]
-    matrix, places = rng.normal(0, 2, (rows, 6)), rng.permutation(6)[:4]
-    for place, (values, _) in zip(places, knots, strict=True):
-        matrix[::3, place] = rng.choice([*values, np.nan], len(matrix[::3]))
+    knots, matrix = np.sort(rng.normal(size=(2, count))), rng.normal(0, 2, (70, 3))
+    matrix[::3, 1] = rng.choice([*knots[0], np.nan], len(matrix[::3]))
     expected = matrix.copy()
-    for place, (values, images) in zip(places, knots, strict=True):
-        if len(values) > 1:
-            expected[:, place] = np.interp(matrix[:, place], values, images)
-    Bends.of(knots).apply(matrix, places)
+    expected[:, 1] = np.interp(matrix[:, 1], *knots)
+    bend(matrix, 1, knots, np.empty(70, np.intp))
     np.testing.assert_allclose(matrix, expected, rtol=0, atol=1e-14)
 
 

@@ -40,15 +40,7 @@ def write_archive(file: IO[bytes], content: Mapping[str, Any]) -> None:
         archive.writestr(zipfile.ZipInfo(INDEX), index)
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(name), "w", force_zip64=array.nbytes > 1 << 30) as entry:
-                _write_array(entry, np.asarray(array, order="C"))
-
-
-def _write_array(file: IO[bytes], array: NDArray[Any]) -> None:
-    """np.save would copy the numbers on their way."""
-    npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
-    data = array.reshape(-1).view(np.uint8)
-    for start in range(0, len(data), _PIECE):
-        file.write(data[start : start + _PIECE].data)
+                npy.write_array(entry, np.asarray(array, order="C"), (1, 0))
 
 
 def read_archive(file: IO[bytes], check: Callable[[dict[str, Any]], None]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Why a model predicts as it does, for every row of a table: as numbers, and as a few reasons in words."""
+"""How much each column counts: in each prediction, as a number or in words, and in the whole model."""
 
 from __future__ import annotations
 
@@ -32,6 +32,8 @@ NEIGHBOURS_ONLY = Notice(
 _ROUNDING = 1e-9
 # A reason gives so many digits of a number, and of a change in a probability, in points.
 _DIGITS, _POINT_DIGITS = 3, 2
+# The rows behind the columns' shares. Shuffling takes fewer, since it predicts them again for each column.
+_ROWS_FOR_DISTANCES, _ROWS_SHUFFLED = 20_000, 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,15 +77,15 @@ def contributions(model: Model, rows: Any, label: Label | None = None) -> Contri
         )
     number = None if label is None else class_number(model.classes, label)
     inputs = model._read_aloud(rows, stacklevel=4)
-    found = split(model, inputs, model.apply(inputs), number)
+    found = _split(model, model.apply(inputs), number)
     if model.learner.gives_votes:
         warnings.warn(str(NEIGHBOURS_ONLY), VoisinWarning, stacklevel=3)
     return found
 
 
-def split(model: Model, inputs: Inputs, predicted: Predicted, number: int | None = None) -> Contributions:
+def _split(model: Model, predicted: Predicted, number: int | None = None) -> Contributions:
     """For classes: of the class with this number, or else the positive one of two, or else the predicted."""
-    X, prediction, labels = model.recipe.matrix(inputs), predicted.values, None
+    X, prediction, labels = predicted.X, predicted.values, None
     chosen, known = None, np.ones(len(X), bool)
     if predicted.proba is not None:
         if number is None and len(model.classes) == 2:
@@ -104,6 +106,39 @@ def split(model: Model, inputs: Inputs, predicted: Predicted, number: int | None
     )
 
 
+def column_shares(model: Model, X: Floats, seed: int) -> dict[str, float]:
+    """Shares that add up to 1, largest first, measured on the prepared rows ``X``."""
+    scaled_distance = model.learner.keeps_rows and model.learner.coding().scale != "none"
+    parts = _in_distances(model, X) if scaled_distance else _in_predictions(model, X, seed)
+    total = sum(parts.values()) or 1
+    return {name: float(parts[name] / total) for name in sorted(parts, key=lambda name: -parts[name])}
+
+
+def _in_distances(model: Model, X: Floats) -> dict[str, float]:
+    """Each column's part in the squared distance between two rows, on average."""
+    X = X[:: 1 + len(X) // _ROWS_FOR_DISTANCES]
+    variances = np.var(X / (np.abs(X).max() or 1), axis=0)
+    return {name: variances[columns].sum() for name, columns in model.legend.sources().items()}
+
+
+def _in_predictions(model: Model, X: Floats, seed: int) -> dict[str, float]:
+    """How far the predictions move, in squares, when each column is shuffled."""
+    rows = np.random.default_rng(seed).permutation(len(X))[:_ROWS_SHUFFLED]
+
+    def predicted(shuffled: list[int]) -> Floats:
+        cells = X[rows]
+        cells[:, shuffled] = np.roll(cells[:, shuffled], 1, axis=0)
+        made = model.predict_matrix(cells)
+        return made.values if made.proba is None else made.proba
+
+    before = predicted([])
+    unit = np.abs(before).max() or 1
+    return {
+        name: np.square((predicted(columns) - before) / unit).sum()
+        for name, columns in model.legend.sources().items()
+    }
+
+
 def most_reasons(model: Model) -> int:
     learner = model.learner
     return int(learner.n_neighbors) if learner.gives_votes else len(model.columns) + learner.keeps_rows
@@ -115,8 +150,8 @@ def strongest(
     """For each row, at most so many reasons, from the largest part down."""
     # A sharded model goes on, to be refused.
     if model.learner.gives_votes and not model.learner.sharded:
-        return _voters(model, inputs, count, lang)
-    found = split(model, inputs, predicted)
+        return _voters(model, predicted.X, count, lang)
+    found = _split(model, predicted)
     parts = np.column_stack([found.values, found.rest * model.learner.keeps_rows])
     order = np.argsort(-np.abs(parts), axis=1, kind="stable")[:, :count]
     parts = np.take_along_axis(parts, order, axis=1)
@@ -168,8 +203,8 @@ def _effect(target: str, label: Label | None, part: float) -> Message:
     )
 
 
-def _voters(model: Model, inputs: Inputs, count: int, lang: Language | None) -> Reasons:
-    distances, rows = model.learner.kneighbors(model.recipe.matrix(inputs), count)
+def _voters(model: Model, X: Floats, count: int, lang: Language | None) -> Reasons:
+    distances, rows = model.learner.kneighbors(X, count)
     targets = model.learner.training_targets()
 
     @functools.cache
@@ -179,7 +214,7 @@ def _voters(model: Model, inputs: Inputs, count: int, lang: Language | None) -> 
             value = float(model.target_scale.backward(value))
         text = msg(
             "Near training row {row}, where {target} = {value}",
-            row=model._training_row(row)[0],
+            row=model.training_row(row)[0],
             target=model.target,
             value=str(model.classes[value]) if model.classes else in_full(Number(value)),
         )

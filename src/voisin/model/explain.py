@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,10 +24,10 @@ from voisin.locale import Language, Number, Text, msg, plural
 from voisin.metrics.outcome import or_none
 from voisin.model.file import load
 from voisin.model.model import Model
+from voisin.model.steps import Predicted, Step
 from voisin.notices import Notice
-from voisin.recipe.inputs import Inputs
+from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.legend import Legend
-from voisin.recipe.report import Gaps
 from voisin.table.column import ColumnType, Label, level_key
 from voisin.table.read.tables import read_table
 
@@ -56,6 +56,9 @@ class Explanation(Displayed):
     probabilities: dict[Label, float]
     # The learner's own account.
     working: Document
+    # The part of each column, unless the working has it or the learner gives none.
+    reasons: Sequence[Block]
+    in_training: InTraining | None
     threshold: float | None = None
     # The target's cell, if the row has one.
     truth: str | None = None
@@ -70,9 +73,6 @@ class Explanation(Displayed):
     name: str | None = None
     # For plain KNN in a Model, which can be redone by hand: the Model, and the row as it read it.
     by_hand: tuple[Model, Inputs] | None = None
-    in_training: InTraining | None = None
-    # The part of each column, unless the working has it or the learner gives none.
-    reasons: Sequence[Block] = ()
 
     document = written_by("voisin.model.report:prediction_document")
 
@@ -135,54 +135,75 @@ def explain(model: Any, rows: Any, row: int = 0, *, lang: Language | None = None
 def _of_model(model: Model, rows: Any, row: int) -> Explanation:
     table = model.table(rows)
     # A bad cell in another row is no obstacle.
-    one = table.take([_position(row, len(table))])
-    inputs = model.read(one)
-    case, predicted = model.case(inputs, 0), model.apply(inputs)
-    proba = [] if predicted.proba is None else predicted.proba[0].tolist()
-    uncalibrated, coding = None, model.recipe.plan.scaled_coding
-    if case.legend.calibration is not None:
-        own = model.learner.class_proba(case.x[np.newaxis], len(model.classes))[0]
-        uncalibrated = dict(zip(model.classes, own.tolist(), strict=True))
-
-    labelled = model.labelled(one)
+    one, inputs, notices = model.read_noting(table.take([_position(row, len(table))]))
+    learner, training, coding = model.learner, model.training, model.recipe.plan.scaled_coding
+    predicted, cells, labelled = model.apply(inputs), inputs.cells(0), model.labelled(one)
+    X, training_row = predicted.X, None if training is None else model.training_row
+    case = Case(model.legend, X[0], training_row, cells, model.target_scale, model.target)
 
     def written(column: str | None) -> str | None:
         found = None if column is None else labelled.find(column)
         cell = None if found is None else labelled.cells[found].to_list()[0]
         return None if cell is None or cell != cell else str(cell).strip() or None
 
-    in_training = None
-    if model.training is not None:
-        name = written(model.identifier)
-        named = model.training.row_numbers == one.row_numbers[0]
-        if name and model.row_labels:
-            named = np.array(model.row_labels) == name
-
-        def predict(others: Learner) -> tuple[Any, Any]:
-            made = replace(model, learner=others).apply(inputs)
-            return made.values, made.proba
-
-        in_training = _in_training(
-            model.learner, _equal_rows(model.training, inputs), named, model.classes, predict
-        )
+    name, in_training, uncalibrated = written(model.identifier), None, None
+    if training is not None:
+        by_name = name and model.row_labels
+        named = np.array(model.row_labels) == name if by_name else training.row_numbers == one.row_numbers[0]
+        in_training = _in_training(learner, case, _equal_rows(training, inputs), named, model.steps)
+    if case.legend.calibration is not None:
+        uncalibrated = _by_class(case, learner.class_proba(X, len(model.classes)))
     return Explanation(
         int(one.row_numbers[0]),
-        inputs.cells(0),
+        cells,
         case,
         predicted.values.tolist()[0],
-        dict(zip(model.classes, proba, strict=True)),
-        model.learner.explain(case),
-        model.threshold,
-        written(model.target),
-        (*one.notices, *Gaps(model.recipe).add(inputs).notices()),
-        uncalibrated,
-        None if case.scale is None else float(model.learner.predict(case.x[np.newaxis])[0]),
-        coding.categories == "codes" and coding.scale == "none",
-        written(model.identifier),
-        (model, inputs) if model.learner.gives_votes else None,
+        _by_class(case, predicted.proba),
+        learner.explain(case),
+        _reasons(learner, case),
         in_training,
-        _reasons(model.learner, case),
+        threshold=model.threshold,
+        truth=written(model.target),
+        name=name,
+        notices=notices,
+        uncalibrated=uncalibrated,
+        on_scale=None if case.scale is None else float(learner.predict(X)[0]),
+        unprepared=coding.categories == "codes" and coding.scale == "none",
+        by_hand=(model, inputs) if learner.gives_votes else None,
     )
+
+
+def _of_estimator(estimator: Learner, matrix: Any, names: list[str], row: int) -> Explanation:
+    position = _position(row, len(matrix))
+    # A Learner explains with no names of columns, and its classes numbered from 0, as in a study.
+    learner, X = copy.copy(estimator), matrix[position : position + 1]
+    learner.__dict__.pop("feature_names_in_", None)
+    if getattr(learner, "outputs_2d_", False) or (predicted := learner.predict(X)).size > 1:
+        raise VoisinError(msg("The estimator predicts several targets. Fit one for each, to explain them."))
+    classes, proba = (
+        (learner.classes_.tolist(), learner.predict_proba(X)) if is_classifier(learner) else ([], None)
+    )
+    if classes:
+        learner.number_classes(classes).classes_ = np.arange(len(classes))
+    names = names or [f"x{column + 1}" for column in range(X.shape[1])]
+    case, in_training = Case(replace(Legend.plain(names, classes), votes=learner.gives_votes), X[0]), None
+    if learner.gives_votes and not learner.sharded:
+        named = (np.arange(len(learner._fit_X)) == position) & (len(matrix) == len(learner._fit_X))
+        in_training = _in_training(learner, case, _equal(learner._fit_X, X[0]), named)
+    return Explanation(
+        position + 1,
+        dict(zip(names, map(Number, X[0].tolist()), strict=True)),
+        case,
+        predicted.ravel().tolist()[0],
+        _by_class(case, proba),
+        learner.explain(case),
+        _reasons(learner, case),
+        in_training,
+    )
+
+
+def _by_class(case: Case, proba: Floats | None) -> dict[Label, float]:
+    return {} if proba is None else dict(zip(case.legend.classes, proba[0].tolist(), strict=True))
 
 
 def _reasons(learner: Learner, case: Case) -> list[Block]:
@@ -204,74 +225,28 @@ def _equal_rows(training: Inputs, row: Inputs) -> NDArray[np.bool_]:
             level = level_key(row.levels[column][int(cells[column])])
             known = list(map(level_key, training.levels[column]))
             cells[column] = known.index(level) if level in known else -1
-    return np.all((training.values == cells) | (np.isnan(training.values) & np.isnan(cells)), axis=1)
+    return _equal(training.values, cells)
+
+
+def _equal(rows: Floats, cells: Floats) -> NDArray[np.bool_]:
+    return np.all((rows == cells) | (np.isnan(rows) & np.isnan(cells)), axis=1)
 
 
 def _in_training(
-    learner: Any,
-    equal: NDArray[np.bool_],
-    named: NDArray[np.bool_],
-    classes: Sequence[Label],
-    predict: Callable[[Any], tuple[Any, Any]],
+    learner: Any, case: Case, equal: NDArray[np.bool_], named: NDArray[np.bool_], steps: Sequence[Step] = ()
 ) -> InTraining | None:
-    """``named`` marks the training rows with the row's name or number. ``predict`` asks another learner."""
-    itself = bool((equal & named).any())
+    """``named`` marks the training rows with the row's name or number."""
+    itself, classes = bool((equal & named).any()), case.legend.classes
     rows = np.flatnonzero(equal & named)[:1] if itself else np.flatnonzero(equal)
     if not len(rows):
         return None
     if not learner.gives_votes or (others := learner.without(rows))._places < learner.n_neighbors:
         return InTraining(len(rows), itself)
-    values, proba = predict(others)
-    prediction = values.ravel().tolist()[0]
-    return InTraining(
-        len(rows), itself, prediction, float(proba[0, classes.index(prediction)]) if classes else None
-    )
-
-
-def _of_estimator(estimator: Learner, matrix: Any, names: list[str], row: int) -> Explanation:
-    position = _position(row, len(matrix))
-    x = matrix[position : position + 1]
-
-    several = msg("The estimator predicts several targets. Fit one for each, to explain them.")
-    if getattr(estimator, "outputs_2d_", False):
-        raise VoisinError(several)
-    # A Learner explains with its classes numbered from 0, as in a study.
-    learner, classes = copy.copy(estimator), estimator.classes_.tolist() if is_classifier(estimator) else []
-    if hasattr(learner, "feature_names_in_"):
-        del learner.feature_names_in_
-    predicted = learner.predict(x)
-    if predicted.size > 1:
-        raise VoisinError(several)
-    proba = learner.predict_proba(x)[0].tolist() if classes else []
-    if classes:
-        learner.number_classes(classes).classes_ = np.arange(len(classes))
-    legend = Legend.plain(names or [f"x{column + 1}" for column in range(x.shape[1])], classes)
-    case = Case(replace(legend, votes=learner.gives_votes), x[0])
-    cells = {
-        feature.name: Number(value) for feature, value in zip(legend.features, x[0].tolist(), strict=True)
-    }
-    probabilities = dict(zip(classes, proba, strict=True))
-    prediction, working = predicted.ravel().tolist()[0], learner.explain(case)
-    in_training = None
-    if learner.gives_votes and not learner.sharded:
-
-        def predict(others: Learner) -> tuple[Any, Any]:
-            values = others.predict(x)
-            return (estimator.classes_[values], others.predict_proba(x)) if classes else (values, None)
-
-        equal = np.all((learner._fit_X == x) | (np.isnan(learner._fit_X) & np.isnan(x)), axis=1)
-        named = (np.arange(len(equal)) == position) & (len(matrix) == len(equal))
-        in_training = _in_training(learner, equal, named, classes, predict)
-    return Explanation(
-        position + 1,
-        cells,
-        case,
-        prediction,
-        probabilities,
-        working,
-        in_training=in_training,
-        reasons=_reasons(learner, case),
-    )
+    made = Predicted.of(others.predictions(case.x[np.newaxis], len(classes), True)).after(steps)
+    value = made.values.item()
+    if made.proba is None:
+        return InTraining(len(rows), itself, value)
+    return InTraining(len(rows), itself, classes[value], float(made.proba[0, value]))
 
 
 def _position(row: Any, count: int) -> int:

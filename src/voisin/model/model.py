@@ -22,11 +22,10 @@ from voisin import parallel
 from voisin.document.display import written_by
 from voisin.errors import VoisinError, abridge, quoted
 from voisin.jit.byte_order import native
-from voisin.learners.learner import Case, Learner, Predictions
+from voisin.learners.learner import Learner, Predictions
 from voisin.learners.target_scale import TargetScale
 from voisin.locale import Number, Text, msg, plural
 from voisin.model.neighbors import Neighbors, RowSearch, RowSet, training_search
-from voisin.model.prepared import PreparedRows
 from voisin.model.steps import (
     STEPS,
     Calibration,
@@ -37,12 +36,12 @@ from voisin.model.steps import (
     Step,
     Unscaling,
 )
-from voisin.notices import VoisinWarning
+from voisin.notices import Notice, VoisinWarning
 from voisin.recipe.derived import Derivation, repeat, sources_of
 from voisin.recipe.inputs import Floats, Inputs, Source, note_zones
 from voisin.recipe.legend import Legend
 from voisin.recipe.recipe import Recipe
-from voisin.recipe.report import Gaps
+from voisin.recipe.report import Gaps, PreparedRows
 from voisin.table.column import Label, Task
 from voisin.table.options import Reading
 
@@ -164,16 +163,14 @@ class Model:
 
     def prepare(self, rows: Any) -> PreparedRows:
         """The named columns that the learner meets: derived, filled, coded and scaled as in training."""
-        table = self.table(rows)
-        inputs, names = self.read(table), tuple(feature.name for feature in self.recipe.features)
-        notices = (*table.notices, *Gaps(self.recipe).add(inputs).notices())
+        _, inputs, notices = self.read_noting(rows)
+        names = tuple(feature.name for feature in self.recipe.features)
         return PreparedRows(names, self.recipe.matrix(inputs), inputs.row_numbers, notices)
 
     def neighbors(self, rows: Any, k: int = 5) -> Neighbors:
         """For each row, the ``k`` training rows that are nearest by the model's own distance."""
-        search, table = self._training_search, self.table(rows)
-        asked = RowSet.of(table, self.read(table), self.identifier, self.target)
-        return search.find(asked, k, [*table.notices, *Gaps(self.recipe).add(asked.inputs).notices()])
+        search, (table, inputs, notices) = self._training_search, self.read_noting(rows)
+        return search.find(RowSet.of(table, inputs, self.identifier, self.target), k, notices)
 
     def step(self, kind: type[SomeStep]) -> SomeStep | None:
         return next((step for step in self.steps if isinstance(step, kind)), None)
@@ -217,13 +214,20 @@ class Model:
         """The model's columns, typed as they were in training."""
         return read_inputs(self.table(rows), self.recipe.sources, self.derived)
 
+    def read_noting(self, rows: Any) -> tuple[Table, Inputs, tuple[Notice, ...]]:
+        """With their table, and all that the user should hear about these rows."""
+        table = self.table(rows)
+        inputs = read_inputs(table, self.recipe.sources, self.derived)
+        return table, inputs, (*table.notices, *Gaps(self.recipe).add(inputs).notices())
+
     def apply(self, inputs: Inputs, proba: bool = True, coverage: float | None = None) -> Predicted:
-        """Predict, in silence. ``Gaps(model.recipe).add(inputs).notices()`` is what the user should hear."""
+        """Predict, in silence."""
         X = self.recipe.matrix(inputs)
         _check_finite(np.isinf(X) | (np.isnan(X) & self.recipe.plan.coding.fill), inputs)
         made = self.predict_matrix(X, proba, coverage)
         _check_finite(~np.isfinite(made.values[:, np.newaxis] if made.proba is None else made.proba), inputs)
-        return Predicted(self.classes_[made.values], made.proba, made.region) if self.classes else made
+        values = self.classes_[made.values] if self.classes else made.values
+        return Predicted(values, made.proba, made.region, made.spread, X)
 
     def predict_matrix(self, X: Floats, proba: bool = True, coverage: float | None = None) -> Predicted:
         """The learner and then the steps, on prepared rows. A class is its position in ``classes``."""
@@ -232,16 +236,7 @@ class Model:
             # With no validation rows it supports no coverage, and says so.
             steps = (*steps, Conformal(np.zeros(0)))
         made = self._ask_learner(X, proba or any(step.needs_proba(coverage) for step in steps))
-        predicted = Predicted.of(made)
-        for step in steps:
-            predicted = step.apply(predicted, coverage)
-        return predicted
-
-    def case(self, inputs: Inputs, row: int) -> Case:
-        """One row, prepared for ``learner.explain``."""
-        x = self.recipe.matrix(inputs, np.array([row]))[0]
-        training_row = None if self.training is None else self._training_row
-        return Case(self.legend, x, training_row, inputs.cells(row), self.target_scale, self.target)
+        return Predicted.of(made).after(steps, coverage)
 
     def __repr__(self) -> str:
         return f"Model({self.family}, target={self.target!r}, {len(self.columns)} columns, {self.learner!r})"
@@ -258,15 +253,15 @@ class Model:
     def _training_search(self) -> RowSearch:
         return training_search(self)
 
-    def _training_row(self, row: int) -> tuple[Text, dict[str, Text]]:
+    def training_row(self, row: int) -> tuple[Text, dict[str, Text]]:
+        """The name and the cells of the training row at this position."""
         assert self.training is not None
         label = self.row_labels[row] if self.row_labels else ""
         return label or Number(int(self.training.row_numbers[row]), "d"), self.training.cells(row)
 
     def _read_aloud(self, rows: Any, stacklevel: int = 3) -> Inputs:
-        table = self.table(rows)
-        inputs = self.read(table)
-        for notice in [*table.notices, *Gaps(self.recipe).add(inputs).notices()]:
+        _, inputs, notices = self.read_noting(rows)
+        for notice in notices:
             warnings.warn(str(notice), VoisinWarning, stacklevel=stacklevel)
         return inputs
 

@@ -7,7 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from voisin.document.blocks import Block, Document, Facts, Formula, Grid, Paragraph, Section, joined
+from voisin.document.blocks import (
+    Blocks,
+    Document,
+    Facts,
+    Formula,
+    Grid,
+    Paragraph,
+    Section,
+    joined,
+    sentences,
+)
 from voisin.document.sections import notices_section
 from voisin.document.text import capitalised, in_full
 from voisin.errors import abridge
@@ -17,7 +27,7 @@ from voisin.learners.reasons import enough_digits
 from voisin.locale import Number, Text, msg, plural
 from voisin.model.explain import Explanation, InTraining
 from voisin.model.model import Model
-from voisin.recipe.inputs import Inputs
+from voisin.recipe.inputs import Floats, Inputs
 from voisin.recipe.legend import level_text
 from voisin.recipe.numeric import SCALINGS
 from voisin.recipe.recipe import Recipe
@@ -47,67 +57,58 @@ _SCALINGS = {
 
 
 def prediction_document(explanation: Explanation) -> Document:
-    working = explanation.working
-    steps = list(working.blocks)
+    steps: list[Blocks] = list(explanation.working.blocks)
     if not all(isinstance(block, Section) for block in steps):
-        steps = [Section(capitalised(working.title), steps)]
+        steps = [Section(capitalised(explanation.working.title), steps)]
+    steps += [_calibration(explanation), _unscaling(explanation)]
+    first: Blocks = Section(msg("What raises or lowers it"), explanation.reasons)
+    if explanation.unprepared and not explanation.reasons:
+        first = steps.pop(0)
     notices, row = notices_section(explanation.notices), Section(msg("The row"), _row(explanation))
-    steps.append(Section(msg("Calibration"), _calibration(explanation)))
-    steps.append(Section(msg("Back to the target's units"), _unscaling(explanation)))
-    first: list[Block] = [Section(msg("What raises or lowers it"), explanation.reasons)] * bool(
-        explanation.reasons
-    )
-    if explanation.unprepared and not first:
-        first.append(steps.pop(0))
-    blocks = [*first, notices, *steps, row] if explanation.unprepared else [*first, notices, row, *steps]
     name: Text = Number(explanation.row_number, "d")
     if explanation.name not in (None, str(explanation.row_number)):
         name = joined([name, " (", shown(explanation.name), ")"])
     title = msg("Row {row}: predicting {target}", row=name, target=explanation.case.target)
-    return Document(title, [Paragraph(_answer(explanation), lead=True), *blocks])
+    rest: Blocks = [steps, row] if explanation.unprepared else [row, steps]
+    return Document(title, [Paragraph(_answer(explanation), lead=True), first, notices, rest])
 
 
-def _unscaling(explanation: Explanation) -> list[Block]:
+def _unscaling(explanation: Explanation) -> Blocks:
     case, scale = explanation.case, explanation.case.scale
-    if scale is None or explanation.on_scale is None:
-        return []
-    sentences = [
-        msg("The model learned {scale}, and its prediction is then converted back.", scale=case.legend.target)
-    ]
+    if scale is None:
+        return None
+    text = sentences(
+        msg(
+            "The model learned {scale}, and its prediction is then converted back.", scale=case.legend.target
+        ),
+        scale.factor != 1 and msg("That alone would not give the right mean, so a factor corrects it."),
+    )
     before, after = scale.inverse.split("{}")
-    steps: list[Text] = [before, Number(explanation.on_scale, ".7g"), after]
-    if scale.factor != 1:
-        sentences.append(msg("That alone would not give the right mean, so a factor corrects it."))
-        steps += [" × ", Number(scale.factor, ".6g")]
-    formula = Formula(case.target, [joined(steps), Number(float(explanation.prediction))])
-    return [Paragraph(joined(sentences, " ")), formula]
+    back = joined([before, Number(explanation.on_scale, ".7g"), after])
+    corrected = sentences(back, scale.factor != 1 and Number(scale.factor, ".6g"), separator=" × ")
+    formula = Formula(case.target, [corrected, Number(float(explanation.prediction))])
+    return Section(msg("Back to the target's units"), [text, formula])
 
 
 def _answer(explanation: Explanation) -> Text:
     prediction, legend = explanation.prediction, replace(explanation.case.legend, calibration=None)
-    sentences: list[Text]
-    if not explanation.probabilities:
-        sentences = [msg("The model predicts {value}.", value=prediction)]
-    else:
-        share = explanation.probabilities[prediction]
-        sentences = [
-            msg(
-                'The model predicts "{label}", with a {measure} of {share:.1%}.',
-                measure=measure(legend),
-                label=str(prediction),
-                share=share,
-            )
-        ]
-        proba = np.array(list(explanation.probabilities.values()))
-        sentences += [outcome.text for outcome in threshold_outcome(proba, legend)]
-    if explanation.truth is not None:
-        sentences.append(msg('The table says "{value}".', value=explanation.truth))
-    if explanation.in_training is not None:
-        sentences += _in_training(explanation.in_training)
-    return joined(sentences, " ")
+    said: list[Text] = [msg("The model predicts {value}.", value=prediction)]
+    if proba := explanation.probabilities:
+        said[0] = msg(
+            'The model predicts "{label}", with a {measure} of {share:.1%}.',
+            measure=measure(legend),
+            label=str(prediction),
+            share=proba[prediction],
+        )
+        said += [outcome.text for outcome in threshold_outcome(np.array([*proba.values()]), legend)]
+    return sentences(
+        *said,
+        explanation.truth is not None and msg('The table says "{value}".', value=explanation.truth),
+        explanation.in_training is not None and _in_training(explanation.in_training),
+    )
 
 
-def _in_training(found: InTraining) -> list[Text]:
+def _in_training(found: InTraining) -> Text:
     seen = plural(
         "{n} training row has the very same values.",
         "{n} training rows have the very same values.",
@@ -115,41 +116,36 @@ def _in_training(found: InTraining) -> list[Text]:
     )
     if found.itself:
         seen = msg("This is a training row, so the model has seen its answer.")
-    if found.prediction is None:
-        return [seen]
-    outcome: Text = (
-        Number(float(found.prediction))
-        if found.share is None
-        else msg('"{label}", with {share:.1%} of the vote', label=str(found.prediction), share=found.share)
-    )
+    vote = msg('"{label}", with {share:.1%} of the vote', label=str(found.prediction), share=found.share)
     without = plural(
         "Without it, the model predicts {outcome}.",
         "Without them, the model predicts {outcome}.",
         found.count,
-        outcome=outcome,
+        outcome=found.prediction if found.share is None else vote,
     )
-    return [seen, without]
+    return sentences(seen, found.prediction is not None and without)
 
 
-def _calibration(explanation: Explanation) -> list[Block]:
+def _calibration(explanation: Explanation) -> Blocks:
     legend, curve = explanation.case.legend, explanation.case.legend.calibration
     if explanation.uncalibrated is None or not isinstance(curve, PowerCurve):
-        return []
+        return None
     before, after = (
         np.array([*one.values()]) for one in (explanation.uncalibrated, explanation.probabilities)
     )
-    sentences = [
+    text = sentences(
         msg(
             "Validation showed how far the probabilities above can be trusted. To correct them, each "
             "probability p gets the weight (p + {offset}) ^ {power}.",
             offset=curve.offset,
             power=curve.power,
-        )
-    ]
-    if curve.factor != 1:
-        last = str(legend.classes[-1])
-        sentences.append(msg('That of "{label}" is multiplied by {factor}.', label=last, factor=curve.factor))
-    sentences.append(msg("The weights are then divided by their sum."))
+        ),
+        curve.factor != 1
+        and msg(
+            'That of "{label}" is multiplied by {factor}.', label=str(legend.classes[-1]), factor=curve.factor
+        ),
+        msg("The weights are then divided by their sum."),
+    )
     table, order = np.column_stack([before, curve.weights(before), after]), np.argsort(-after, kind="stable")
     lines: list[tuple[Text, Any]] = [(str(legend.classes[i]), table[i]) for i in order[:_MOST_CLASSES]]
     if len(rest := order[_MOST_CLASSES:]):
@@ -157,13 +153,12 @@ def _calibration(explanation: Explanation) -> list[Block]:
     rows = [[name, *map(Number, figures, (".1%", "", ".1%"))] for name, figures in lines]
     header = [msg("Class"), msg("Before"), msg("Weight"), msg("Calibrated probability")]
     outcome = threshold_outcome(after, replace(legend, calibration=None))
-    return [Paragraph(joined(sentences, " ")), Grid(header, rows), *outcome]
+    return Section(msg("Calibration"), [text, Grid(header, rows), outcome])
 
 
-def _row(explanation: Explanation) -> list[Block]:
+def _row(explanation: Explanation) -> Blocks:
     features, x = explanation.case.legend.features, explanation.case.x.tolist()
     sources = explanation.case.legend.sources()
-
     spec, most = ("", _MOST_VALUES) if explanation.by_hand is None else (enough_digits(), _MOST_BY_HAND)
 
     def prepared(columns: list[int]) -> Text:
@@ -173,53 +168,40 @@ def _row(explanation: Explanation) -> list[Block]:
             listed: list[Text] = [Number(x[i], spec) for i in columns]
             return joined(listed[:most] + ["…"] * (len(columns) > most), " · ")
         parts = [joined([features[i].name, Number(x[i])], " → ") for i in columns if x[i] != 0]
-        return (
-            msg("{ones}, the other levels → 0", ones=joined(parts, " · "))
-            if parts
-            else msg("every level → 0")
-        )
+        others = msg("{ones}, the other levels → 0", ones=joined(parts, " · "))
+        return others if parts else msg("every level → 0")
 
-    rows = [
-        [name, in_full(cell), prepared(sources[name])]
-        for name, cell in explanation.cells.items()
-        if name in sources
-    ]
-    rows += [
-        [name, "", prepared(columns)] for name, columns in sources.items() if name not in explanation.cells
-    ]
+    rows = [[name, in_full(explanation.cells.get(name, "")), prepared(own)] for name, own in sources.items()]
     if explanation.unprepared or all(before == in_full(after) for _, before, after in rows):
         return [Facts([(name, cell) for name, cell, _ in rows])]
     if explanation.by_hand is not None:
-        rules = _rules(*explanation.by_hand)
+        rules = _rules(*explanation.by_hand, explanation.case.x)
         rows = [[name, before, rules.get(str(name), ""), after] for name, before, after in rows]
         header = [msg("Column"), msg("As given"), msg("Rule"), msg("Prepared")]
-        return [Grid(header, rows, on_screen=_LONGEST_TABLE), *_rule_notes(explanation.by_hand[0].recipe)]
+        return [Grid(header, rows, on_screen=_LONGEST_TABLE), _rule_notes(explanation.by_hand[0].recipe)]
     if len(rows) <= _LONGEST_TABLE:
         return [Grid([msg("Column"), msg("As given"), msg("Prepared")], rows)]
     pairs = [(name, joined([before, after], " → ") if before else after) for name, before, after in rows]
     return [Paragraph(msg("Each value as given, and once prepared.")), Facts(pairs)]
 
 
-def _rule_notes(recipe: Recipe) -> list[Block]:
-    notes, coding = [], recipe.plan.scaled_coding
-    if coding.scale in _SCALINGS and any(one.is_measure or one.counts_levels for one in recipe.features):
-        notes.append(_SCALINGS[coding.scale])
-    if dates := [feature.name for feature in recipe.features if feature.holds_dates]:
-        notes.append(msg("Counted in days since 1970: {names}.", names=abridge(dates)))
-    if coding.measures_distances and any(getattr(encoder, "cycles", ()) for encoder in recipe.encoders):
-        circle = msg(
-            "A circle gives {radius} × cos(2π p) and {radius} × sin(2π p), where p is the share of the cycle "
-            "that has passed: of 1,440 minutes, or of 7, 31 or 366 days.",
-            radius=Number(2**0.5 * coding.spread, enough_digits()),
-        )
-        notes.append(circle)
-    return [Paragraph(joined(notes, " "))] if notes else []
+def _rule_notes(recipe: Recipe) -> Text:
+    coding, dates = recipe.plan.scaled_coding, [one.name for one in recipe.features if one.holds_dates]
+    circle = msg(
+        "A circle gives {radius} × cos(2π p) and {radius} × sin(2π p), where p is the share of the cycle "
+        "that has passed: of 1,440 minutes, or of 7, 31 or 366 days.",
+        radius=Number(2**0.5 * coding.spread, enough_digits()),
+    )
+    return sentences(
+        any(one.is_measure or one.counts_levels for one in recipe.features) and _SCALINGS.get(coding.scale),
+        bool(dates) and msg("Counted in days since 1970: {names}.", names=abridge(dates)),
+        coding.measures_distances and any(getattr(one, "cycles", ()) for one in recipe.encoders) and circle,
+    )
 
 
-def _rules(model: Model, row: Inputs) -> dict[str, Text]:
+def _rules(model: Model, row: Inputs, x: Floats) -> dict[str, Text]:
     """How each cell was prepared: as arithmetic for a number, and in words for the rest."""
-    rules: dict[str, Text] = {}
-    x, fills = model.recipe.matrix(row)[0], model.recipe.plan.coding.fill
+    rules, fills = dict[str, Text](), model.recipe.plan.coding.fill
     for column, encoder in enumerate(model.recipe.encoders):
         start, cell = model.recipe.starts[column], row.values[0, column]
         feature, steps = model.recipe.features[start], list[Text](encoder.describe())

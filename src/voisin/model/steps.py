@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import math
 import numbers
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -38,11 +40,16 @@ class Predicted:
     region: NDArray[Any] | None = None
     # The learner's own guess at the size of each error, if it has one.
     spread: Floats | None = None
+    # From Model.apply: the rows as the learner met them, so that their reasons need not prepare them again.
+    X: Any = None
 
     @classmethod
     def of(cls, made: Predictions, candidate: int = 0) -> Predicted:
         proba, spread = (None if part is None else part[candidate] for part in (made.proba, made.spread))
         return cls(made.values[candidate], proba, spread=spread)
+
+    def after(self, steps: Iterable[Step], coverage: float | None = None) -> Predicted:
+        return reduce(lambda predicted, step: step.apply(predicted, coverage), steps, self)
 
 
 class Step:

@@ -15,7 +15,7 @@ from voisin.recipe.encoder import CONSTANT, Encoder, TrainingPart, Writer, coded
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source
 from voisin.recipe.kernels import look_up
 from voisin.recipe.legend import Coding, Feature
-from voisin.recipe.state import expect, floats, labels
+from voisin.recipe.state import expect, finite, labels
 from voisin.table.column import Label, level_key
 
 # Indicators are dense: at this limit, one column takes 8 kB for each row.
@@ -116,8 +116,8 @@ class CategoryEncoder(Encoder):
         dense = effects is None and coding.categories != "codes"
         expect(not dense or len(named) <= MOST_LEVELS, "the levels")
         if effects is not None:
-            effects = floats(effects, (len(levels), None))
-            expect(effects.size and np.isfinite(effects).all(), "the effects of the levels")
+            effects = finite(effects, (len(levels), None))
+            expect(effects.size, "the effects of the levels")
         return cls(source, coding, (*named, *missing), effects)
 
     @cached_property
@@ -241,8 +241,8 @@ class LevelMeansEncoder(CategoryEncoder):
         plain = super().restore(source, coding, state)
         if plain.effects is None or not coding.measures_distances:
             return plain
-        own = floats(state["out_of_fold"], (None, plain.width))
-        expect(len(own) and np.isfinite(own).all(), "the means of the levels")
+        own = finite(state["out_of_fold"], (None, plain.width))
+        expect(len(own), "the means of the levels")
         # A model file has the training rows alone, in the same order.
         return replace(plain, trained=np.arange(len(own)), out_of_fold=own)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -19,9 +19,9 @@ from voisin.errors import abridge
 from voisin.locale import Message, msg, plural
 from voisin.recipe.encoder import CONSTANT, Encoder, EncoderGroup, TrainingPart, Writer
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source, differ_by_rounding, median
-from voisin.recipe.kernels import Bends, extremes, moments, rescale
+from voisin.recipe.kernels import bend, extremes, moments, rescale
 from voisin.recipe.legend import Coding, Feature
-from voisin.recipe.state import expect, floats
+from voisin.recipe.state import expect, finite
 
 SCALINGS = {
     "range": msg("scaled to 0–1"),
@@ -96,14 +96,12 @@ class Scaling(EncoderGroup):
         def write(rows: Rows, out: Floats) -> None:
             fill, offset, unit = self.figures[:3]
             rescale(inputs.values, rows, self.columns, fill, offset, unit, out, starts)
-            if self.knots:
-                self._bends.apply(out, starts)
+            below = np.empty(len(out), np.intp)
+            for place, knots in zip(starts.tolist(), self.knots, strict=False):
+                if knots.shape[1] > 1:
+                    bend(out, place, knots, below)
 
         return [write]
-
-    @cached_property
-    def _bends(self) -> Bends:
-        return Bends.of(self.knots)
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,11 +172,9 @@ class NumberEncoder(Encoder):
         expect(all(type(figure) is float for figure in figures), "the scaling")
         expect(math.isfinite(offset) and unit > 0, "the scaling")
         expect(math.isfinite(fill) if coding.fill else math.isnan(fill), "the fill values")
-        knots = state["knots"]
+        knots = None if state["knots"] is None else finite(state["knots"], (2, None))
         expect((knots is not None) == (coding.scale == "rank"), "the knots")
-        if knots is not None:
-            knots = floats(knots, (2, None))
-            expect(np.isfinite(knots).all() and (np.diff(knots) >= 0).all(), "the knots")
+        expect(knots is None or (np.diff(knots) >= 0).all(), "the knots")
         return cls(source, coding, fill, offset, unit, low, high, knots)
 
 

@@ -17,10 +17,9 @@ from voisin.recipe.combinations import Combinations
 from voisin.recipe.dates import CalendarEncoder
 from voisin.recipe.encoder import Encoder, EncoderGroup, FilledCells, Filler, Supervision, TrainingPart
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source, columns_by_role
-from voisin.recipe.kernels import weigh
 from voisin.recipe.legend import AnyScale, Categories, Coding, Feature, Scale
 from voisin.recipe.numeric import DateEncoder, NumberEncoder, OrdinalEncoder
-from voisin.recipe.state import expect, floats
+from voisin.recipe.state import expect, finite
 from voisin.recipe.text import TextEncoder
 
 # By a column's role, which is also its encoder's name in a model file.
@@ -55,6 +54,13 @@ class Weighting:
     weights: Floats
     centre: Floats
     directions: Floats
+
+    def apply(self, rows: Rows, out: Floats) -> None:
+        scaled = out[:, : len(self.weights)]
+        for place, direction in enumerate(self.directions, len(self.weights)):
+            # Summed in order, since the rounding of a matrix product depends on the size of the batch.
+            out[:, place] = ((scaled - self.centre) * direction).cumsum(axis=1)[:, -1]
+        scaled[:] = scaled * self.weights + 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,13 +120,11 @@ class Recipe:
         out = np.empty((len(rows), width))
         inputs = inputs if self.filler is None else self.filler.fill(inputs, rows)
         writers = [writer for group in self.groups for writer in group.apply(inputs, starts[group.columns])]
+        writers += [] if self.weighting is None else [self.weighting.apply]
 
         def write(block: tuple[int, int]) -> None:
-            chosen, part = rows[slice(*block)], out[slice(*block)]
             for writer in writers:
-                writer(chosen, part)
-            if self.weighting is not None:
-                weigh(part, self.weighting.weights, self.weighting.centre, self.weighting.directions)
+                writer(rows[slice(*block)], out[slice(*block)])
 
         parallel.run(write, parallel.blocks(len(rows), 1 + _CELLS_PER_TASK // width))
         return out
@@ -168,19 +172,23 @@ class Recipe:
             kind = ENCODERS[role]
             encoders = [kind.restore(sources[column], coding, saved[column]["learned"]) for column in columns]
             groups.append(kind.group.of(columns, encoders))
-        odd = state.get("combinations")
-        recipe = cls(
-            plan, sources, tuple(groups), None, None if odd is None else Combinations.restore(odd, sources)
+        odd, filling, weighting = (
+            state.get("combinations"),
+            state.get("filler"),
+            state["weighting"],
         )
-        if plan.filler is not None and state["filler"] is not None:
-            recipe = replace(recipe, filler=plan.filler.restore(sources, state["filler"]))
-        if state["weighting"] is None:
+        recipe = cls(
+            plan,
+            sources,
+            tuple(groups),
+            combinations=None if odd is None else Combinations.restore(odd, sources),
+            filler=None if plan.filler is None or filling is None else plan.filler.restore(sources, filling),
+        )
+        if weighting is None:
             return recipe
-        width = recipe.width
-        shapes = {"weights": (width,), "centre": (width,), "directions": (None, width)}
-        arrays = {name: floats(state["weighting"][name], shape) for name, shape in shapes.items()}
-        expect(all(np.isfinite(array).all() for array in arrays.values()), "the column weights")
-        return replace(recipe, weighting=Weighting(**arrays))
+        weights, centre = (finite(weighting[name], (recipe.width,)) for name in ("weights", "centre"))
+        directions = finite(weighting["directions"], (None, recipe.width))
+        return replace(recipe, weighting=Weighting(weights, centre, directions))
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,24 @@
-"""Says what a Recipe does to each column, and what it had to make up for new rows."""
+"""Shows what a Recipe does to each column and to some rows, and what it had to make up for new rows."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from voisin.document.blocks import Facts, Grid, joined
+from voisin.document.blocks import Document, Facts, Grid, joined
+from voisin.document.display import Displayed
 from voisin.document.text import shorten
-from voisin.errors import abridge
-from voisin.locale import Language, Message, Text, msg, plural, render
+from voisin.errors import VoisinError, abridge, suggest
+from voisin.locale import Language, Message, Number, Text, msg, plural, render
 from voisin.notices import Notice
-from voisin.recipe.inputs import Inputs, Rows
-from voisin.recipe.legend import Legend
+from voisin.recipe.inputs import Floats, Inputs, Rows
+from voisin.recipe.legend import Legend, level_text
 from voisin.recipe.recipe import ENCODERS, Recipe
 
 # The summary of the columns leaves most of a terminal's screen to the results.
@@ -27,6 +30,8 @@ _LISTED_SINGLY, _LINES_IN_REPORT = 15, 300
 _MOST_EXAMPLES = 100
 # The columns, and the pairs of columns, that one notice names.
 _MOST_NAMED, _MOST_PAIRS = 12, 4
+# Of a prepared table.
+_ROWS_SHOWN, _COLUMNS_SHOWN = 10, 12
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,58 @@ class ColumnNote:
         }
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class PreparedRows(Displayed):
+    """``np.asarray(rows)`` gives the matrix, ``rows["Age"]`` one column, and ``to_pandas()`` a frame."""
+
+    columns: tuple[str, ...]
+    values: Floats
+    # Counted from 1, as in a file.
+    row_numbers: NDArray[np.int64]
+    # Such as the cells that were filled. They are shown under the table.
+    notices: tuple[Notice, ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.values, dtype, copy=copy)
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return self.values[key]
+        if key not in self.columns:
+            raise VoisinError(
+                msg('There is no column "{name}". {hint}', name=key, hint=suggest(key, self.columns))
+            )
+        return self.values[:, self.columns.index(key)]
+
+    def to_pandas(self) -> Any:
+        import pandas as pd
+
+        return pd.DataFrame(self.values, columns=list(self.columns))
+
+    def document(self) -> Document:
+        shown = self.values[:_ROWS_SHOWN, :_COLUMNS_SHOWN]
+        rows = [
+            [Number(number, "d"), *(level_text(None) if np.isnan(cell) else cell for cell in row)]
+            for number, row in zip(self.row_numbers[:_ROWS_SHOWN].tolist(), shown, strict=True)
+        ]
+        size = {
+            "rows": plural("{n} row", "{n} rows", len(self)),
+            "columns": plural("{n} column", "{n} columns", len(self.columns)),
+        }
+        text = msg("{rows} and {columns}, as the model meets them.", **size)
+        if shown.shape != self.shape:
+            text = msg("{rows} and {columns}, as the model meets them. Only the first are shown.", **size)
+        grid = Grid(["", *self.columns[:_COLUMNS_SHOWN]], rows)
+        return Document(msg("The prepared table"), [text, grid, (notice.message for notice in self.notices)])
+
+
 def column_notes(recipe: Recipe, inputs: Inputs, gaps: Rows | None = None) -> list[ColumnNote]:
     """``inputs`` are all the rows that the recipe met, unless ``gaps`` counts the missing cells."""
     notes, counts = [], (inputs.missing if gaps is None else gaps).tolist()
@@ -65,20 +122,29 @@ def column_notes(recipe: Recipe, inputs: Inputs, gaps: Rows | None = None) -> li
 
 
 @dataclass
+class _Tally:
+    """How many rows, and the first of their numbers or of their levels."""
+
+    count: int = 0
+    examples: dict[str, None] = field(default_factory=dict)
+
+    def add(self, count: int, examples: Iterable[object]) -> None:
+        self.count += count
+        self.examples |= dict.fromkeys(map(str, islice(examples, _MOST_EXAMPLES - len(self.examples))))
+
+
 class Gaps:
     """Counts missing cells, unseen levels and outlying rows over any number of batches of new rows."""
 
-    recipe: Recipe
-    missing: Counter[int] = field(default_factory=Counter)
-    unseen_cells: Counter[int] = field(default_factory=Counter)
-    unseen_levels: dict[int, dict[str, None]] = field(default_factory=dict)
-    far_rows: int = 0
-    far_examples: list[str] = field(default_factory=list)
-    far_columns: dict[str, None] = field(default_factory=dict)
-    # The rows that are within every range, but have two values that never come together in training.
-    odd_rows: int = 0
-    odd_examples: list[str] = field(default_factory=list)
-    odd_pairs: Counter[tuple[int, ...]] = field(default_factory=Counter)
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.missing, self.unseen = recipe, Counter[int](), defaultdict[int, _Tally](_Tally)
+        self.far, self.far_columns = _Tally(), set[int]()
+        # The rows that are within every range, but have two values that never come together in training.
+        self.odd, self.odd_pairs = _Tally(), Counter[tuple[int, ...]]()
+
+    @property
+    def unseen_cells(self) -> dict[int, int]:
+        return {column: tally.count for column, tally in sorted(self.unseen.items())}
 
     def add(self, inputs: Inputs) -> Gaps:
         for column in np.flatnonzero(inputs.missing).tolist():
@@ -91,12 +157,11 @@ class Gaps:
     def absorb(self, other: Gaps) -> None:
         """Add the missing cells and unseen levels that another machine counted."""
         self.missing += other.missing
-        self.unseen_cells += other.unseen_cells
-        for column, levels in other.unseen_levels.items():
-            self.unseen_levels.setdefault(column, {}).update(levels)
+        for column, tally in other.unseen.items():
+            self.unseen[column].add(tally.count, tally.examples)
 
     def missing_notices(self) -> list[Notice]:
-        counts = {column: count for column, count in sorted(self.missing.items()) if count}
+        counts = dict(sorted(self.missing.items()))
         if len(counts) == 1:
             ((column, count),) = counts.items()
             treatment = _treatment_of_missing(self.recipe, column, count)
@@ -114,7 +179,7 @@ class Gaps:
         return [Notice("missing-cells", text)] if counts else []
 
     def unseen_notices(self) -> list[Notice]:
-        counts = {column: count for column, count in sorted(self.unseen_cells.items()) if count}
+        counts = self.unseen_cells
         if len(counts) == 1:
             ((column, count),) = counts.items()
             text = plural(
@@ -122,10 +187,10 @@ class Gaps:
                 'Column "{column}": {n} rows have a level not seen in training ({levels}).',
                 count,
                 column=self._name(column),
-                levels=abridge(self.unseen_levels[column]),
+                levels=abridge(self.unseen[column].examples),
             )
         else:
-            examples = {c: ", ".join(map(str, abridge(self.unseen_levels[c], 3))) for c in counts}
+            examples = {c: ", ".join(map(str, abridge(self.unseen[c].examples, 3))) for c in counts}
             text = msg(
                 "{cells} cells in {count} columns have a level not seen in training: {columns}.",
                 cells=sum(counts.values()),
@@ -135,30 +200,27 @@ class Gaps:
         return [Notice("unseen-level", text)] if counts else []
 
     def far_notices(self) -> list[Notice]:
-        text = plural(
+        far = plural(
             "{n} row is far from all the training rows, in {columns} (row {rows}). "
             "Check its units, and do not rely on its prediction.",
             "{n} rows are far from all the training rows, in {columns} (rows {rows}). "
             "Check their units, and do not rely on their predictions.",
-            self.far_rows,
-            columns=abridge(self.far_columns),
-            rows=abridge(self.far_examples, 8),
+            self.far.count,
+            columns=abridge(map(self._name, sorted(self.far_columns))),
+            rows=abridge(self.far.examples, 8),
         )
-        notices = [Notice("far-rows", text)] if self.far_rows else []
-        if not self.odd_rows:
-            return notices
         pairs = sorted(self.odd_pairs, key=lambda pair: (-self.odd_pairs[pair], pair))
         named = [msg("{first} with {second}", first=self._name(a), second=self._name(b)) for a, b in pairs]
-        text = plural(
+        odd = plural(
             "{n} row combines values that never come together in the training rows: {pairs} (row {rows}). "
             "Check it, and do not rely on its prediction.",
             "{n} rows combine values that never come together in the training rows: {pairs} (rows {rows}). "
             "Check them, and do not rely on their predictions.",
-            self.odd_rows,
-            pairs=named[:_MOST_PAIRS] + ["…"] * (len(named) > _MOST_PAIRS),
-            rows=abridge(self.odd_examples, 8),
+            self.odd.count,
+            pairs=abridge(named, _MOST_PAIRS),
+            rows=abridge(self.odd.examples, 8),
         )
-        return [*notices, Notice("far-rows", text)]
+        return [Notice("far-rows", text) for text in (far, odd) if text.values["n"]]
 
     def notices(self) -> list[Notice]:
         return self.missing_notices() + self.unseen_notices() + self.far_notices()
@@ -170,25 +232,20 @@ class Gaps:
         levels = inputs.levels[column]
         if new := self.recipe.encoders[column].unseen(levels):
             counts = np.bincount(inputs.codes(column, np.arange(len(inputs))), minlength=len(levels))[new]
-            self.unseen_cells[column] += int(counts.sum())
-            listed = self.unseen_levels.setdefault(column, {})
-            room = _MOST_EXAMPLES - len(listed)
-            listed.update(dict.fromkeys(str(levels[new[i]]) for i in np.flatnonzero(counts)[:room]))
+            if counts.any():
+                self.unseen[column].add(int(counts.sum()), (levels[i] for i in compress(new, counts)))
 
     def _add_far_rows(self, inputs: Inputs) -> None:
         low, high = self.recipe.usual_ranges
         far = (inputs.values < low) | (inputs.values > high)
         if far.any():
             rows = inputs.row_numbers[far.any(axis=1)]
-            self.far_rows += len(rows)
-            self.far_examples += map(str, rows[: _MOST_EXAMPLES - len(self.far_examples)])
-            names = map(self._name, np.flatnonzero(far.any(axis=0)).tolist())
-            self.far_columns.update(dict.fromkeys(names))
+            self.far.add(len(rows), rows)
+            self.far_columns.update(np.flatnonzero(far.any(axis=0)).tolist())
         if (known := self.recipe.combinations) is not None and (odd := known.find(inputs)).any():
             odd &= ~far.any(axis=1)
             rows = inputs.row_numbers[odd.any(axis=0)]
-            self.odd_rows += len(rows)
-            self.odd_examples += map(str, rows[: _MOST_EXAMPLES - len(self.odd_examples)])
+            self.odd.add(len(rows), rows)
             pairs = map(tuple, known.columns[known.pairs].tolist())
             self.odd_pairs += Counter(dict(zip(pairs, odd.sum(axis=1).tolist(), strict=True)))
 
@@ -209,10 +266,11 @@ def trend_note(legend: Legend) -> list[Message]:
 def column_summary(notes: Sequence[ColumnNote]) -> Facts:
     """At most a few lines. Where the details differ too much for that, they are totalled."""
     groups = _grouped(notes, _treatment_key)
-    if len(groups) <= _LINES_ON_SCREEN:
-        return Facts([(_names(group), _line(group, _steps(group[0]))) for group in groups])
-    groups = _grouped(notes, lambda note: note.role)
-    return Facts([(_names(group), _line(group, _totals(group))) for group in groups])
+    if len(groups) > _LINES_ON_SCREEN:
+        groups = _grouped(notes, lambda note: note.role)
+    return Facts(
+        [(_names(one), msg("{name}: {value}", name=_role(one), value=_totals(one))) for one in groups]
+    )
 
 
 def column_table(notes: Sequence[ColumnNote]) -> Grid:
@@ -261,21 +319,13 @@ def _role(group: list[ColumnNote]) -> Text:
     return replace(title, values={"n": len(group)})
 
 
-def _line(group: list[ColumnNote], treatment: Text) -> Text:
-    return msg("{name}: {value}", name=_role(group), value=treatment)
-
-
-def _steps(note: ColumnNote) -> Text:
-    return _in_turn(note.steps)
-
-
 def _in_turn(steps: Sequence[Text]) -> Text:
     return steps[0] if len(steps) == 1 else msg("{first}; {then}", first=steps[0], then=_in_turn(steps[1:]))
 
 
 def _totals(group: list[ColumnNote]) -> Text:
     if len({_treatment_key(note) for note in group}) == 1:
-        return _steps(group[0])
+        return _in_turn(group[0].steps)
     gaps = [note.missing for note in group if note.missing and note.used]
     last = list({render(note.steps[-1]): note.steps[-1] for note in group}.values())
     various = msg("coded in several ways") if group[0].used else joined(last, ", ")

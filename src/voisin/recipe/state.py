@@ -32,3 +32,9 @@ def floats(array: Any, shape: tuple[int | None, ...]) -> NDArray[np.float64]:
         all(size in (None, found) for size, found in zip(shape, array.shape, strict=True)), "an array's shape"
     )
     return plain_floats(array)
+
+
+def finite(array: Any, shape: tuple[int | None, ...]) -> NDArray[np.float64]:
+    values = floats(array, shape)
+    expect(np.isfinite(values).all(), "an array's values")
+    return values

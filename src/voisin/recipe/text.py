@@ -23,7 +23,7 @@ from voisin.locale import Message, msg, plural
 from voisin.recipe.encoder import CONSTANT, Encoder, TrainingPart, Writer
 from voisin.recipe.inputs import Floats, Inputs, Rows, Source
 from voisin.recipe.legend import Coding, Feature
-from voisin.recipe.state import expect, floats
+from voisin.recipe.state import expect, finite
 from voisin.table.column import Label, level_key
 
 # Model files depend on these three. Single characters are the words of Chinese.
@@ -102,12 +102,13 @@ class TextEncoder(Encoder):
 
     @classmethod
     def restore(cls, source: Source, coding: Coding, state: dict[str, Any]) -> Self:
-        runs, weights = state["runs"], floats(state["weights"], (None,))
-        axes = floats(state["axes"], (len(weights), None))
+        runs, weights = state["runs"], finite(state["weights"], (None,))
+        axes = finite(state["axes"], (len(weights), None))
         expect(isinstance(runs, np.ndarray) and runs.dtype.kind == "i", "the words")
-        expect(runs.shape == weights.shape and (np.diff(runs) > 0).all(), "the words")
+        expect(
+            runs.shape == weights.shape and (np.diff(runs) > 0).all() and (weights >= 1).all(), "the words"
+        )
         expect(((runs >= 0) & (runs < _HASHES)).all() and 0 < axes.shape[1] <= _MOST_AXES, "the words")
-        expect(np.isfinite(axes).all() and ((weights >= 1) & (weights < np.inf)).all(), "the words")
         return cls(source, coding, runs, weights, axes)
 
 

@@ -15,7 +15,7 @@ from voisin.learners.target_scale import TargetScale
 from voisin.locale import Language
 from voisin.metrics.outcome import or_none
 from voisin.metrics.scores import SCORES, Score, check_truth, find_score
-from voisin.model.importance import column_shares
+from voisin.model.contributions import column_shares
 from voisin.model.model import Model
 from voisin.notices import Notice
 from voisin.recipe.legend import Legend

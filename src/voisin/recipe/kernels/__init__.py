@@ -6,18 +6,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 
 from voisin.jit.compiling import kernel
 from voisin.jit.load_store import unsigned
 from voisin.recipe.inputs import Floats, Rows
-
-# The cells of one column that search for their knots together. With their positions they take 16 kB,
-# which fits in the processor's first cache.
-_ROWS_AT_ONCE = 1024
 
 
 def extremes(values: Floats, rows: Rows) -> Floats:
@@ -76,60 +69,21 @@ def rescale(
             out[position, places[i]] = ((fill[i] if np.isnan(value) else value) - offset[i]) / unit[i] + 0.0
 
 
-class Bends(NamedTuple):
-    """The knots of all the columns, end to end. Column i has those from ``starts[i]`` to the next start."""
-
-    starts: Rows
-    values: Floats
-    images: Floats
-    # Up to the next knot, and 0 past a column's last.
-    slopes: Floats
-
-    @classmethod
-    def of(cls, knots: Sequence[Floats]) -> Bends:
-        starts = np.cumsum([0, *(column.shape[1] for column in knots)])
-        values, images = np.ascontiguousarray(np.concatenate(knots, axis=1))
-        slopes = np.zeros(len(values))
-        with np.errstate(all="ignore"):
-            slopes[:-1] = np.diff(images) / np.diff(values)
-        slopes[starts[starts > 0] - 1] = 0
-        return cls(starts, values, images, slopes)
-
-    def apply(self, matrix: Floats, places: Rows) -> None:
-        """Interpolate ``matrix[:, places]`` in place, as ``np.interp`` would each column."""
-        # The kernel takes as many rows at a time as these two buffers hold.
-        _bend(matrix, places, *self, np.empty(_ROWS_AT_ONCE), np.empty(_ROWS_AT_ONCE, np.intp))
-
-
 @kernel
-def _bend(
-    matrix: Floats,
-    places: Rows,
-    starts: Rows,
-    values: Floats,
-    images: Floats,
-    slopes: Floats,
-    cells: Floats,
-    below: Rows,
-) -> None:
-    for first in range(0, len(matrix), len(cells)):
-        count = min(len(cells), len(matrix) - first)
-        for column in range(len(places)):
-            place, span = unsigned(places[column]), starts[column + 1] - starts[column]
-            if span < 2:
-                continue
-            for i in range(count):
-                cells[i], below[i] = matrix[unsigned(first + i), place], starts[column]
-            # All the cells halve their range together, so that no search waits on a branch or a load.
-            while span > 1:
-                half = span // 2
-                for i in range(count):
-                    below[i] += half * (values[unsigned(below[i] + half)] <= cells[i])
-                span -= half
-            for i in range(count):
-                knot = unsigned(below[i])
-                gap = cells[i] - values[knot]
-                matrix[unsigned(first + i), place] = images[knot] + (0.0 if gap <= 0 else slopes[knot] * gap)
+def bend(out: Floats, place: int, knots: Floats, below: Rows) -> None:
+    """``np.interp`` on one column, in place, between two knots or more. ``below`` has room for each row."""
+    below[:], span = 0, knots.shape[1]
+    # All the cells halve their range together, so that no search waits on a branch or a load.
+    while span > 1:
+        half = span // 2
+        for i in range(len(out)):
+            below[i] += half * (knots[0, unsigned(below[i] + half)] <= out[i, unsigned(place)])
+        span -= half
+    for i in range(len(out)):
+        knot, after = below[i], min(below[i] + 1, knots.shape[1] - 1)
+        gap, width = out[i, place] - knots[0, knot], knots[0, after] - knots[0, knot]
+        slope = (knots[1, after] - knots[1, knot]) / width if width else 0.0
+        out[i, place] = knots[1, knot] + (0.0 if gap <= 0 else slope * gap)
 
 
 @kernel
@@ -143,17 +97,3 @@ def look_up(
         level = unsigned(positions[int(code) if code < missing else missing])
         for j in range(table.shape[1]):
             out[i, unsigned(start + j)] = table[level, j]
-
-
-@kernel
-def weigh(matrix: Floats, weights: Floats, centre: Floats, directions: Floats) -> None:
-    # Not a matrix product, whose rounding depends on the size of the batch.
-    width = len(weights)
-    for row in range(len(matrix)):
-        for direction in range(len(directions)):
-            total = 0.0
-            for column in range(width):
-                total += (matrix[row, column] - centre[column]) * directions[direction, column]
-            matrix[row, width + direction] = total
-        for column in range(width):
-            matrix[row, column] = matrix[row, column] * weights[column] + 0.0
