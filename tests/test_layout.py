@@ -87,7 +87,7 @@ def test_every_function_that_is_named_in_text_exists():
 
 @pytest.mark.parametrize("name", ["study", "evaluate", "partition"])
 def test_a_command_is_a_function_although_a_folder_has_its_name(name):
-    module = __import__(f"voisin.{name}.run", fromlist=[name])
+    module = __import__(f"voisin.{voisin._EXPORTS[name]}", fromlist=[name])
     assert getattr(voisin, name) is getattr(module, name)
 
 

@@ -44,7 +44,7 @@ _EXPORTS = {
     "load": "model.file",
     "Study": "study.result",
     "study": "study.run",
-    "evaluate": "evaluate.run",
+    "evaluate": "evaluate",
     "explain": "model.explain",
     "report": "document.writing",
     "partition": "partition.run",

@@ -20,7 +20,7 @@ X = np.array([[0.0, 7], [2, 7], [10, 7], [14, 7], [4, 7]])
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(kernels, "CELLS_PER_BLOCK", 300)
+    monkeypatch.setattr(kernels, "_CELLS_PER_BLOCK", 300)
 
 
 def parts(result):

@@ -18,7 +18,7 @@ from markupsafe import Markup
 from werkzeug.datastructures import MultiDict
 from werkzeug.exceptions import abort
 
-from voisin.describe.result import Description
+from voisin.describe.run import Description
 from voisin.describe.summaries import ColumnSummary
 from voisin.document.blocks import Document
 from voisin.document.formats import fragment

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from voisin.describe.correlations import ComponentAnalysis, Correlations
+from voisin.describe.joint import ComponentAnalysis, Correlations
 from voisin.document.blocks import Blocks, Document, Grid, GridColumn, joined, sentences
 from voisin.document.charts import (
     DISTINCT_COLOURS,

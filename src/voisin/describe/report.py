@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from voisin.describe import joint_report
-from voisin.describe.links import TargetLink
-from voisin.describe.result import Description
+from voisin.describe.joint import TargetLink
+from voisin.describe.run import Description
 from voisin.describe.summaries import FIGURES, ColumnSummary, Grouping
 from voisin.document.blocks import (
     Blocks,

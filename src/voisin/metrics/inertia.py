@@ -14,7 +14,7 @@ from voisin import parallel
 from voisin.document.display import Displayed, written_by
 from voisin.errors import VoisinError
 from voisin.locale import Language, msg, plural
-from voisin.metrics.kernels import CELLS_PER_BLOCK, Moments
+from voisin.metrics.kernels import Moments
 from voisin.metrics.outcome import Counts, Floats, ratio
 from voisin.notices import Notice
 from voisin.table.cells import Cells, frame_cells
@@ -243,18 +243,17 @@ def _numbers(values: Any, name: str) -> NDArray[Any]:
 
 def _refuse_gaps(matrix: Any, columns: Sequence[str], codes: Codes, weights: Floats | None) -> None:
     measured = codes >= 0 if weights is None else (codes >= 0) & (weights > 0)
-    for start, stop in parallel.blocks(len(codes), 1 + CELLS_PER_BLOCK // len(columns)):
-        block = matrix[start:stop]
-        for row, column in np.argwhere(~np.isfinite(block) & measured[start:stop, np.newaxis])[:1]:
-            raise VoisinError(
-                msg(
-                    'Column "{column}", row {row}: {value} is not a finite number. '
-                    "Leave the row out, or use vs.partition, which fills missing cells.",
-                    column=columns[column],
-                    row=int(start + row + 1),
-                    value=str(block[row, column]),
-                )
+    cells = matrix[:]
+    for row, column in np.argwhere(~np.isfinite(cells) & measured[:, np.newaxis])[:1]:
+        raise VoisinError(
+            msg(
+                'Column "{column}", row {row}: {value} is not a finite number. '
+                "Leave the row out, or use vs.partition, which fills missing cells.",
+                column=columns[column],
+                row=int(row + 1),
+                value=str(cells[row, column]),
             )
+        )
 
 
 def _notices(codes: Codes, passed_over: int) -> list[Notice]:

@@ -22,7 +22,7 @@ from voisin.metrics.outcome import Counts, Floats
 from voisin.table.labels import Codes
 
 # Enough work to be worth handing to another thread, in a copy of 1 MB.
-CELLS_PER_BLOCK = 1 << 17
+_CELLS_PER_BLOCK = 1 << 17
 # With this many rows for each class, the moments of all the blocks stay smaller than the table.
 _ROWS_PER_CLASS = 64
 # squares - sums²/size may lose this factor to cancellation. Past it, the block is summed again.
@@ -52,7 +52,7 @@ class Moments:
             return _of_block(plain_floats(X[rows]), np.array(codes[rows], np.intp), own, n_classes + 1)
 
         length, width = X.shape
-        size = max(CELLS_PER_BLOCK // width, _ROWS_PER_CLASS * (n_classes + 1))
+        size = max(_CELLS_PER_BLOCK // width, _ROWS_PER_CLASS * (n_classes + 1))
         return cls.merge(parallel.run(of_block, parallel.blocks(length, size) or [(0, 0)]))
 
     @classmethod

@@ -1,1 +1,0 @@
-"""Scoring predictions that any tool has made."""
