@@ -62,7 +62,7 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch, model, f
 
     path = tmp_path / "m.voisin"
     path.write_bytes(b"old")
-    monkeypatch.setattr(archive, "_write_array", fail)
+    monkeypatch.setattr(archive.npy, "write_array", fail)
     with pytest.raises((KeyboardInterrupt, vs.VoisinError)):
         vs.save(model, path)
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("m.voisin", b"old")]
