@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from voisin.jit.compiling import kernel, step
 from voisin.jit.lanes import filled, maximum, minimum, where
-from voisin.jit.load_store import QUARTET, load_quartet, store, unsigned
+from voisin.jit.load_store import QUARTET, load_quartet, prefetch, signed, store, unsigned
 from voisin.learners.neighbors.kernels.exact import TIE, Neighbourhoods
 from voisin.learners.neighbors.kernels.points import DistinctRows
 
@@ -55,6 +55,8 @@ LEADER, MOST, SECOND = range(3)
 
 # Fractional places may fall short of K by a rounding error.
 _ALMOST = 1 - 1e-12
+# A point's entries are fetched this many points before they are added.
+_AHEAD = 8
 
 
 class Voters(NamedTuple):
@@ -392,6 +394,8 @@ def _add(voters: Voters, work: VoteBuffers, start: int, stop: int, column: int, 
     sums, by_point = work.sums, voters.by_point
     zeros = filled(load_quartet(sums, 0), 0)
     for i in range(unsigned(start), unsigned(stop)):
+        coming = unsigned(work.points[unsigned(min(signed(i) + _AHEAD, stop - 1))])
+        prefetch(voters.entries, 2 * int(by_point[coming, FIRST]))
         point, weights = unsigned(work.points[i]), load_quartet(work.weights, i * QUARTET)
         for entry in range(unsigned(int(by_point[point, FIRST])), unsigned(int(by_point[point, STOP]))):
             channel = int(voters.entries[entry, CHANNEL])
