@@ -85,3 +85,11 @@ def test_ties_that_overlap_are_counted_as_at_each_k_alone(ties):
             shares, KNeighborsClassifier(k, ties=ties).fit(X, y).predict_proba([[0]])
         )
         np.testing.assert_allclose(shares[0], twin.classify(X, y, [0], k, ties=ties)[1])
+
+
+def test_copies_that_are_left_out_share_an_answer_only_if_their_targets_and_weights_agree():
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.integers(2, size=(40, 1)), rng.integers(2, size=(40, 2)), rng.choice([0.3, 2], 40)
+    knn, others = KNeighborsRegressor(3), ~np.eye(40, dtype=bool)
+    apart = [knn.fit(X[kept], y[kept], weights[kept]).predict(X[~kept])[0] for kept in others]
+    np.testing.assert_array_equal(knn.fit(X, y, weights).predict(None), apart)

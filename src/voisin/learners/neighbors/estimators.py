@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,7 +45,6 @@ from voisin.learners.neighbors.kernels.votes import (
     MEDIAN,
     Floats,
     Ints,
-    LeftOut,
     Voters,
     new_voters,
 )
@@ -74,10 +73,20 @@ class _Vote(IndexedRows):
         """For each column: its class numbers or targets, and how many classes it has."""
         raise NotImplementedError
 
-    def _counters(self, X: Any, rows: int, passes: Sequence[VotePass], proba: bool) -> list[VoteCounter]:
-        """With ``X=None``, no training row votes for itself."""
-        left_out = LeftOut(np.arange(rows), self._index.points.by_row()) if X is None else None
-        return [VoteCounter(voters, passes, rows, proba, left_out) for voters in self._voters]
+    def _open_vote(
+        self, queries: Any, own: bool, passes: Sequence[VotePass], proba: bool
+    ) -> tuple[Any, list[VoteCounter], Any]:
+        """The queries to search, a counter for each column, and the line of it that answers each query.
+
+        If the queries are the training rows' ``own``, none votes for itself.
+        """
+        left_out, lines = None, cast(Any, voting.ALL)
+        if own:
+            everyone = np.arange(self.n_samples_fit_)
+            left_out, lines = voting.leaving_out(everyone, self._index.points.by_row(), self._voters)
+            queries = queries if len(left_out.rows) == len(everyone) else queries[left_out.rows]
+        counters = [VoteCounter(one, passes, queries.shape[0], proba, left_out) for one in self._voters]
+        return queries, counters, lines
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -187,9 +196,9 @@ class NeighborLearner(_Vote, NeighborSearch, Learner):
             queries, own = self._check_queries(X), X is None
             places = self._places - (max(1, self._voters[0].weights.max()) if own else 0)
             depth = self._depth(self._largest_k(candidates, places)) + own
-            counters = self._counters(X, queries.shape[0], self._passes(candidates), proba)
+            queries, counters, lines = self._open_vote(queries, own, self._passes(candidates), proba)
             voting.search_and_vote(counters, self._index, queries, depth)
-        return [counter.predictions() for counter in counters]
+        return [counter.predictions(lines) for counter in counters]
 
     def predict_by_k(self, X: Any, ks: Sequence[int]) -> Predictions:
         """What each K would predict, from one search. Classes are positions in ``classes_``."""
@@ -452,10 +461,12 @@ class _RadiusVote(_Vote, RadiusSearch, BaseEstimator):
     def _vote(self, X: Any, proba: bool) -> tuple[list[Predictions], Ints]:
         """The predictions for each column of the target, and the rows that have no neighbour."""
         with parallel.budget(self.n_jobs):
-            queries, everyone = self._check_queries(X), (math.inf, self.weights, "all", -1)
-            counters = self._counters(X, queries.shape[0], voting.passes_for((everyone,)), proba)
-            alone = voting.vote_on(counters, partial(self._index.search_within, queries, self.radius), 0)
-        return [counter.predictions() for counter in counters], np.sort(alone)
+            passes = voting.passes_for(((math.inf, self.weights, "all", -1),))
+            queries, counters, lines = self._open_vote(self._check_queries(X), X is None, passes, proba)
+            alone = np.zeros(queries.shape[0], bool)
+            search = partial(self._index.search_within, queries, self.radius)
+            alone[voting.vote_on(counters, search, 0)] = True
+        return [counter.predictions(lines) for counter in counters], np.flatnonzero(alone[lines])
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

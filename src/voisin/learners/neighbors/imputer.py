@@ -17,9 +17,8 @@ from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learners.arguments import check_flag, check_number, checked_matrix
 from voisin.learners.neighbors import voting
-from voisin.learners.neighbors.index import BaseIndex, Neighbourhoods, read_only
+from voisin.learners.neighbors.index import BaseIndex, Neighbourhoods, distinct_rows
 from voisin.learners.neighbors.kernels.metric import Metric
-from voisin.learners.neighbors.kernels.points import merge_rows
 from voisin.learners.neighbors.kernels.votes import MEAN, Floats, new_voters
 from voisin.learners.neighbors.other_indexes import new_index
 from voisin.learners.neighbors.voting import VoteCounter, Weighting
@@ -74,8 +73,8 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         rows = rows[~gaps[rows][:, self._known > 0].all(axis=1)]
         if len(rows):
             # Rows that are nearly empty are often equal, and are the slowest to search, for their ties.
-            firsts, copies = merge_rows(read_only(X[rows]))
-            X[rows] = self._filled(X[rows[firsts]])[copies.distinct(len(rows)).by_row()]
+            firsts, lines = distinct_rows(X[rows])
+            X[rows] = self._filled(X[rows[firsts]])[lines]
         np.copyto(X, self._means, "same_kind", np.isnan(X))
         X[:, self._known == 0] = 0
         X = X if self._kept.all() else X[:, self._kept]

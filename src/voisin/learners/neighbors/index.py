@@ -233,6 +233,12 @@ class RowDistance:
         return np.sign(gaps) if metric.name == "hamming" else gaps * metric.gains(X.shape[1])
 
 
+def distinct_rows(X: NDArray[Any]) -> tuple[Ints, Ints]:
+    """The first row of each kind, and for every row the position of its kind among them."""
+    firsts, copies = merge_rows(read_only(X))
+    return firsts.astype(np.intp), copies.distinct(len(X)).by_row()
+
+
 def without_self(distances: Floats, rows: Ints, own: Ints) -> tuple[Floats, Ints]:
     """Drop each query's ``own`` row from its neighbours; or the last one, if its copies crowded it out."""
     others = rows != own[:, np.newaxis]

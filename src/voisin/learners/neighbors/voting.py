@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learners.learner import Predictions, Split
-from voisin.learners.neighbors.index import BaseIndex, Consumer, Neighbourhoods
+from voisin.learners.neighbors.index import BaseIndex, Consumer, Neighbourhoods, distinct_rows
 from voisin.learners.neighbors.kernels import votes
 from voisin.learners.neighbors.kernels.votes import (
     CLASSES,
@@ -42,6 +42,7 @@ Settings = tuple[tuple[float, Weighting, str, int], ...]
 _WAYS = {"uniform": votes.UNIFORM, "distance": votes.INVERSE, "inverse_square": votes.INVERSE_SQUARE}
 # In the order of the kernel's codes.
 _SETTLEMENTS = ("majority", "favourite", "nearest", "largest", "first")
+ALL = slice(None)
 _NO_NUMBERS, _NO_CLASSES, _NO_PROBA = np.zeros((0, 0)), np.zeros((0, 0), np.intp), np.zeros((0, 0, 0))
 
 # A query that found too few voters is searched this many times deeper, so that it seldom needs a third try.
@@ -122,9 +123,10 @@ class VoteCounter:
         else:
             self.results = votes.VoteResults(_NO_CLASSES, np.zeros(shape), _NO_PROBA)
 
-    def predictions(self) -> Predictions:
+    def predictions(self, lines: Ints | slice = ALL) -> Predictions:
         classes, numbers, proba = self.results
-        return Predictions(classes if self.voters.kind == CLASSES else numbers, proba if proba.size else None)
+        values = classes if self.voters.kind == CLASSES else numbers
+        return Predictions(values[:, lines], proba[:, lines] if proba.size else None)
 
     def answer(
         self, found: Neighbourhoods, work: VoteBuffers, depth: int, slots: Ints, targets: Ints
@@ -194,6 +196,16 @@ def search_and_vote(
         search_and_vote(counters, index, queries, depth * _DEEPENING, again)
 
 
+def leaving_out(rows: Ints, point_of: Ints, columns: Sequence[Voters]) -> tuple[LeftOut, Ints]:
+    """To predict these training rows from the others: those to ask, and the line that answers each row.
+
+    Leaving a row out recounts all its copies. So of those with equal targets and weights, one is asked.
+    """
+    traits = point_of, columns[0].weights, *(voters.values for voters in columns)
+    firsts, lines = distinct_rows(np.column_stack([trait[rows] for trait in traits]))
+    return LeftOut(rows[firsts], point_of), lines
+
+
 @dataclass(frozen=True, eq=False)
 class NeighborGraph:
     """One search for many splits of one matrix.
@@ -241,7 +253,8 @@ class NeighborGraph:
     def predict(self, split: Split, voters: Voters, passes: Sequence[VotePass], proba: bool) -> Predictions:
         """``voters`` has weight 0 outside the split's training rows."""
         rows = np.array(split.validation, np.intp)
-        left_out = LeftOut(rows, self.point_of) if split.leave_out else None
+        left_out, lines = leaving_out(rows, self.point_of, [voters]) if split.leave_out else (None, ALL)
+        rows = rows if left_out is None else left_out.rows
         counter = VoteCounter(voters, passes, len(rows), proba, left_out)
 
         def answer(block: tuple[int, int]) -> Ints:
@@ -252,7 +265,7 @@ class NeighborGraph:
         again = np.concatenate(parallel.run(answer, blocks))
         if len(again):
             search_and_vote([counter], self.index, self.X[rows], 2 * self.depth, again)
-        return counter.predictions()
+        return counter.predictions(lines)
 
 
 def depth_to_find(k: int, share: float) -> int:
