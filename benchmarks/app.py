@@ -7,15 +7,19 @@ The first times a changed value, up to the new explanation on the screen, in Chr
 times the server's answer to each step of a visit, on a made-up table of eight columns.
 """
 
+import io
 import shutil
 import sys
 import tempfile
 import time
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import numpy as np
 import polars as pl
 from playwright.sync_api import sync_playwright
+from werkzeug.datastructures import FileStorage
+from werkzeug.test import encode_multipart
 
 from benchmarks import datasets
 from benchmarks.harness import machine, print_table
@@ -77,25 +81,27 @@ def write_table(path, rows):
     pl.DataFrame(X).with_columns(town=np.char.add("town ", town.astype(str)), sold=sold).write_csv(path)
 
 
-def visit(rows, api, server, path):
+def visit(rows, server, path):
     """The seconds of each step."""
     write_table(path, rows)
     seconds = {}
 
-    def step(name, address, **sent):
+    def step(name, address, form=None):
+        boundary, body = encode_multipart(form or {})
+        headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
         start = time.perf_counter()
-        reply = (api.post if sent else api.get)(server.address + address, timeout=0, **sent)
+        reply = urlopen(Request(server.address + address, form and body, headers))
         job = server.workspace.jobs[max(server.workspace.jobs)]
-        if 'id="progress"' in reply.body()[:100_000].decode(errors="ignore"):
+        if b'id="progress"' in reply.read():
             job.ended.wait()
-            reply = api.get(reply.url, timeout=0)
-        assert reply.ok and job.done, (name, job.failure)
+            urlopen(reply.url).read()
+        assert job.done, (name, job.failure)
         seconds[name] = f"{time.perf_counter() - start:.2f}"
         return job.number
 
-    upload = {"file": {"name": path.name, "mimeType": "text/csv", "buffer": path.read_bytes()}}
+    upload = {"file": FileStorage(io.BytesIO(path.read_bytes()), path.name)}
     used = {f"use{column}": "on" for column in range(8)}
-    table = step("Open the file", "open", multipart=upload)
+    table = step("Open the file", "open", form=upload)
     step("Next rows", f"{table}/?start=50")
     step("Description", f"{table}/description")
     step("Similar rows", f"{table}/similar", form=used | {"row": "3"})
@@ -111,8 +117,8 @@ def visit(rows, api, server, path):
 
 
 def steps(*sizes):
-    with serving() as server, sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
-        given = playwright.request.new_context(), server, Path(folder) / "table.csv"
+    with serving() as server, tempfile.TemporaryDirectory() as folder:
+        given = server, Path(folder) / "table.csv"
         # The first visit loads the kernels.
         _, *visits = (visit(int(rows), *given) for rows in (100, *sizes))
     print(machine())

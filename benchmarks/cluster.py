@@ -1,4 +1,4 @@
-"""Work on Dask: python -m benchmarks.cluster [QUERIES ... folder]
+"""Work on Dask: python -m benchmarks.cluster [QUERIES ... folder default]
 
 Starts worker processes on this machine, bound to loopback, each with one thread.
 """
@@ -21,7 +21,9 @@ from benchmarks.harness import best_time, machine, megabytes, print_table
 from voisin import distributed
 
 WORKER_LIMIT = 900_000_000
-FILES, FILE_ROWS, COLUMNS = 46, 500_000, 20
+FILE_ROWS, COLUMNS = 500_000, 20
+# The number of files, and whether the study is the classic one.
+STUDIES = {"folder": (46, True), "default": (4, False)}
 
 
 @contextmanager
@@ -63,8 +65,8 @@ def scaling(queries, rows=1_000_000, columns=32, k=10):
     )
 
 
-def write_folder(folder):
-    for number in range(FILES):
+def write_folder(folder, files):
+    for number in range(files):
         rng = np.random.default_rng(number)
         X = rng.standard_normal((FILE_ROWS, COLUMNS))
         signal = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + X[:, 3] + 0.5 * rng.standard_normal(FILE_ROWS)
@@ -74,9 +76,9 @@ def write_folder(folder):
     return sum(path.stat().st_size for path in folder.iterdir())
 
 
-def folder_study():
+def folder_study(files, classic):
     with tempfile.TemporaryDirectory() as folder, workers(2, WORKER_LIMIT) as client:
-        size, peaks, done = write_folder(Path(folder)), {}, threading.Event()
+        size, peaks, done = write_folder(Path(folder), files), {}, threading.Event()
         processes = [
             psutil.Process(),
             *map(psutil.Process, client.run(lambda: psutil.Process().pid).values()),
@@ -90,7 +92,7 @@ def folder_study():
         watcher, start = threading.Thread(target=watch), time.perf_counter()
         watcher.start()
         try:
-            study = vs.study(folder, "y", classic=True, client=client)
+            study = vs.study(folder, "y", classic=classic, client=client)
         finally:
             done.set()
             watcher.join()
@@ -109,5 +111,5 @@ def folder_study():
 
 if __name__ == "__main__":
     print(machine())
-    for name in sys.argv[1:] or ["20000", "100000", "folder"]:
-        folder_study() if name == "folder" else scaling(int(name))
+    for name in sys.argv[1:] or ["20000", "100000", *STUDIES]:
+        folder_study(*STUDIES[name]) if name in STUDIES else scaling(int(name))
