@@ -48,6 +48,27 @@ def test_a_column_that_gives_the_number_away():
     assert "target-leak" in codes(table.assign(y=np.exp(2 * amount), logarithm=amount))
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"model": "tree,logistic", "cv": 3}, {"classic": True, "costs": "1,3"}]
+)
+def test_the_conclusion_also_gives_the_score_without_a_leak(options):
+    table, amount = clean()
+    study = vs.study(table.assign(later=amount * 3), "y", **options)
+    honest = vs.study(table, "y", **options | {"model": study.best.family})
+    assert "later" in study.model.columns and study.without_leaks.columns == ("later",)
+    assert study.without_leaks.estimate.value == honest.headline.value < study.headline.value
+    assert study.to_dict()["without_leaks"]["value"] == honest.headline.value
+    assert 'without the column "later"' in " ".join(study.text().split())
+    assert honest.without_leaks is None
+
+
+def test_a_leak_is_only_named_when_no_other_column_or_no_test_is_left():
+    table, amount = clean()
+    leaks = table[["y"]].assign(later=amount, again=-amount)
+    for study in (vs.study(leaks, "y"), vs.study(table.assign(later=amount), "y", test_size=0, k=1)):
+        assert study.without_leaks is None and "target-leak" in [notice.code for notice in study.doubts]
+
+
 def test_copies_that_a_classic_split_parts_are_scored_apart():
     table, _ = clean()
     study = vs.study(pd.concat([table, table[:200]]), "y", k=1, classic=True)

@@ -63,7 +63,9 @@ def test_a_test_table_should_keep_groups_and_times_apart(split):
         )
         return vs.study(table, "buys", test=new, **QUICK, **{split: "day"})
 
-    assert "test-overlaps" in codes(study(29))
+    overlapping = study(29)
+    assert "test-overlaps" in codes(overlapping)
+    assert (overlapping.latest or overlapping.new_groups).rows == 116
     assert not {"test-overlaps", "test-resized"} & set(codes(study(30)))
 
 

@@ -102,3 +102,39 @@ def test_quantities_that_are_named_after_a_period_order_nothing():
     table = independent().assign(yearly_revenue=np.random.default_rng(0).uniform(4e8, 3e9, ROWS))
     for name in ("monthly_income", "hours per week", "candidate_score"):
         assert studied(table.rename(columns={"a": name}).sort_values(name))[0].time_order is None
+
+
+def dated(table):
+    return table.assign(day=pd.date_range("2024-01-01", periods=len(table)))
+
+
+@pytest.mark.parametrize("options", [{}, {"model": "boosting"}, {"k": "1:25"}])
+def test_a_drifting_table_is_tuned_for_later_rows_unless_folds_are_asked_for(options):
+    table = dated(walks())
+    tuned, folded = vs.study(table, "y", **options), vs.study(table, "y", cv=3, **options)
+    assert np.array_equal(tuned.design.test, folded.design.test)
+    assert "on the past" in render(tuned.design.description)
+    assert "tuned for later rows" in render(tuned.doubts[0].message)
+    assert "on the past" not in render(folded.design.description)
+
+
+def test_the_intervals_of_a_drifting_table_hold_most_later_rows():
+    covered = []
+    for table in map(dated, map(walks, range(6))):
+        low, high = vs.study(table[:540], "y").model.predict_interval(table[540:], 0.9).T
+        covered.append(table["y"][540:].between(low, high).mean())
+    # One walk may stray for the whole period.
+    assert np.mean(covered) > 0.8
+
+
+def test_the_test_rows_do_not_decide_how_a_dated_table_is_tuned():
+    table = dated(independent().assign(y=lambda table: table["y"] > 0))
+    study = vs.study(table, "y", model="logistic")
+    late = table.index.isin(study.design.test) & (table.index > ROWS / 2)
+    changed = vs.study(table.assign(a=table["a"].mask(late, -table["a"])), "y", model="logistic")
+    assert study.design.kind == changed.design.kind == "folds"
+
+
+def test_classes_that_were_gathered_one_after_the_other_keep_random_splits():
+    table = dated(independent().assign(y=np.arange(ROWS) > 0.85 * ROWS))
+    assert vs.study(table, "y", model="logistic").design.kind == "folds"

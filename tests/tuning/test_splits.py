@@ -19,7 +19,7 @@ seeds = st.integers(0, 2**32 - 1)
 def design(units, **options):
     protocol = Protocol(**options)
     aside = protocol.set_aside(units)
-    return protocol.design(units, aside, lambda: np.zeros((len(aside.train), 1)))
+    return protocol.design(units, aside, np.zeros((len(units.y), 1)))
 
 
 @pytest.mark.parametrize("draw", DRAWS, ids=lambda draw: f"{draw['kind']}-{draw['seed']}-{draw['n']}")

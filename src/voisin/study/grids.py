@@ -40,6 +40,7 @@ _CARET_NAMES = {
     "n.minobsinnode": "min_samples_leaf",
 }
 _REMOVED = ("column_weights", "trend", "categories")
+_QUICK = {"max_iter": 100, "learning_rate": 0.15, "max_leaf_nodes": 12, "max_bins": 64, "random_state": 0}
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,11 @@ def family_grids(options: Options, task: Task) -> list[FamilyGrid]:
     return [
         grid if grid.as_given else _configured(_without_needless_fill(grid), options.seed) for grid in grids
     ]
+
+
+def quick_trees(task: Task) -> Learner:
+    """Small boosted trees, which answer a question about a table in a few hundredths of a second."""
+    return learners.create("boosting", task).with_params(_QUICK)
 
 
 def asks_for_numbers(options: Options) -> bool:

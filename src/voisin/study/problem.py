@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 from voisin import learners
 from voisin.errors import VoisinError, abridge
 from voisin.learners.challengers import Challenger
-from voisin.learners.learner import Rows, Split
+from voisin.learners.learner import Rows
 from voisin.learners.units import Units
 from voisin.locale import Message, msg, plural
 from voisin.metrics.confusion import default_positive
+from voisin.metrics.outcome import ranks_of
 from voisin.metrics.scores import SCORES, Score, check_truth, find_score
 from voisin.model.model import read_inputs
 from voisin.notices import Notice
@@ -41,6 +42,7 @@ from voisin.recipe.columns import (
 )
 from voisin.recipe.derived import computed_from, former_labels, tied_to
 from voisin.recipe.inputs import Floats, Inputs, Source
+from voisin.recipe.legend import Legend
 from voisin.recipe.report import ColumnNote
 from voisin.study.grids import (
     FamilyGrid,
@@ -55,6 +57,7 @@ from voisin.table.column import Column, ColumnType, Label, Task
 from voisin.table.labels import class_number, sorted_order
 from voisin.tuning.copies import find_copies
 from voisin.tuning.splits import Design, Protocol, split_off
+from voisin.tuning.validation import Validation
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
@@ -76,6 +79,10 @@ _RARE = 0.2
 class Problem:
     """The usable rows, test rows included. Those of a test table are numbered on after the others."""
 
+    table: Table
+    # That of --test.
+    test_table: Table | None
+    options: Options
     target: str
     target_type: ColumnType
     # Whether the user put the classes in order.
@@ -84,8 +91,10 @@ class Problem:
     # As the file spells them, before --relabel.
     former_classes: tuple[Label, ...]
     inputs: Inputs
-    y: NDArray[Any]
+    # What the test keeps together or in order, and what validation does. They differ only for a dated table
+    # that is tested at random and tuned for later rows.
     units: Units
+    tuning_units: Units
     # For each row, the first row of which it is a copy, or itself. None when there is no copy.
     copies: Rows | None
     grids: list[FamilyGrid]
@@ -96,6 +105,47 @@ class Problem:
     @property
     def task(self) -> Task:
         return "classification" if self.classes else "regression"
+
+    @property
+    def y(self) -> NDArray[Any]:
+        return self.units.y
+
+    @cached_property
+    def goal(self) -> Goal:
+        return _goal(self)
+
+    @property
+    def score(self) -> Score:
+        """The one that chooses."""
+        return self.goal.metrics[0]
+
+    @property
+    def legend(self) -> Legend:
+        return Legend((), self.target, self.classes, self.goal.positive)
+
+    @property
+    def copied_test_rows(self) -> NDArray[np.bool_]:
+        """For each test row, whether it is a copy of a training row."""
+        if self.copies is None:
+            return np.zeros(len(self.design.test), bool)
+        return np.isin(self.copies[self.design.test], self.copies[self.design.train])
+
+    def shuffled_target(self, rows: Rows, most: int | None = None) -> tuple[Rows, NDArray[Any]]:
+        """Some of these rows and their targets, to see whether sorting by a column brings like ones together.
+
+        Shuffled, since in a file sorted by its target any column with ties would seem to. Numbers become
+        ranks, since in a skewed target a few large gaps would outweigh a perfect order.
+        """
+        rows = np.random.default_rng(self.options.seed).permutation(rows)[:most]
+        return rows, self.y[rows] if self.classes else ranks_of(self.y[rows])
+
+    def validation(self) -> Validation:
+        """It holds a copy of the training rows."""
+        design, goal = self.design, self.goal
+        inputs, units = self.inputs.take(design.train), self.tuning_units.take(design.train)
+        return Validation(
+            inputs, self.legend, design.splits, goal.metrics, units, goal.fixed_threshold, design.pooled
+        )
 
 
 @dataclass(frozen=True)
@@ -152,10 +202,11 @@ def define_problem(
     )
     aside = protocol.set_aside(units) if tests is None else split_off(tests[rows])
     chosen = choose_columns(table, options, reserved, rows, rows[aside.train], units.take(aside.train))
-    copies = None if keys is not None else _copies(table, chosen, name, rows)
-    if copies is not None and not (
-        options.classic or protocol.has_splitter or options.sampler or tests is not None
-    ):
+    keeps_splits = options.classic or protocol.has_splitter or options.sampler or tests is not None
+    # Copies matter only if they can move a split, or flatter a test.
+    sought = keys is None and (len(aside.validation) or not keeps_splits)
+    copies = _copies(table, chosen, name, rows) if sought else None
+    if copies is not None and not keeps_splits:
         units = replace(Units.of(read.y, not read.classes, copies), copies=True)
         aside = protocol.set_aside(units)
         chosen = choose_columns(table, options, reserved, rows, rows[aside.train], units.take(aside.train))
@@ -169,7 +220,6 @@ def define_problem(
         aside = split_off(np.arange(len(inputs)) >= len(rows))
         inputs.row_numbers[aside.validation] += table.row_numbers.max()
         copies = _copies_across(table, rows, test_table, tested, chosen, inputs, units)
-        notices += _overlap(units, aside, splitting)
     if units.weights is not None:
         # A penalty or the size of a leaf then means what it does without weights.
         units = replace(units, weights=units.weights / np.sum(units.weights[aside.train] / len(aside.train)))
@@ -191,12 +241,9 @@ def define_problem(
                 name=choices[0],
             )
         )
-    design = protocol.design(
-        units, aside, lambda: chosen.inputs.values[aside.train], self_validating, not choices
-    )
+    design = protocol.design(units, aside, chosen.inputs.values, self_validating, not choices)
     notices += [
         *chosen.notices,
-        *design.notices,
         *fill_notices(grids),
         *challenger_notices(grids, len(design.train), design.split_count),
     ]
@@ -204,13 +251,16 @@ def define_problem(
     if units.ordered and options.classic and splitting not in named:
         notices += columns_left_out({str(splitting): _SPLITTING})
     return Problem(
+        table,
+        test_table,
+        options,
         name,
         column.type,
         bool(order),
         read.classes,
         tuple(former_labels(table, name, read.classes)),
         inputs,
-        units.y,
+        units,
         units,
         copies,
         grids,
@@ -220,8 +270,8 @@ def define_problem(
     )
 
 
-def set_goal(problem: Problem, options: Options) -> Goal:
-    classes = problem.classes
+def _goal(problem: Problem) -> Goal:
+    classes, options = problem.classes, problem.options
     score = None if options.score is None else find_score(options.score, problem.task)
     threshold = _threshold(options, len(classes))
     if score is not None:
@@ -507,19 +557,6 @@ def _copies_across(
     names = [note.name for note in chosen.left_out if test_table.find(note.name)]
     others = [cells(name) for name in names if not holds_serial_numbers(table, name)]
     return find_copies(np.column_stack([inputs.values, *others]), [units.y.astype(np.float64).__getitem__])
-
-
-def _overlap(units: Units, aside: Split, column: str | None) -> list[Notice]:
-    """Whether a test table breaks the rule of --group or --time."""
-    trained, tested = units.of_row[aside.train], units.of_row[aside.validation]
-    count = int(np.count_nonzero(tested <= trained.max() if units.ordered else np.isin(tested, trained)))
-    text = plural(
-        'By "{column}", {n} test row is not apart from the training rows, which may flatter the score.',
-        'By "{column}", {n} test rows are not apart from the training rows, which may flatter the score.',
-        count,
-        column=column,
-    )
-    return [Notice("test-overlaps", text)] if count else []
 
 
 def _keys(table: Table, name: str, rows: Rows, read_as: ColumnType | None) -> Column:

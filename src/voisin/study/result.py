@@ -3,38 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from voisin import __version__, parallel
 from voisin.document.display import Displayed, written_by
 from voisin.document.sections import command_line
-from voisin.learners.learner import Evidence, Findings, Rows, Sample
+from voisin.learners.learner import Evidence, Findings, Rows
 from voisin.learners.target_scale import TargetScale
 from voisin.locale import Language
 from voisin.metrics.outcome import or_none
 from voisin.metrics.scores import SCORES, Score, check_truth, find_score
 from voisin.model.contributions import column_shares
-from voisin.model.model import Model
 from voisin.notices import Notice
-from voisin.recipe.legend import Legend
 from voisin.recipe.report import ColumnNote
 from voisin.study.inspection.curves import CurveMaker, TrainingCurve, is_small
 from voisin.study.inspection.effects import Effect, column_effect, cycles
 from voisin.study.inspection.importance import Importance, column_importance
-from voisin.study.latest import TimeOrder
 from voisin.study.options import Options
 from voisin.study.problem import Problem
 from voisin.study.selection import Selection
-from voisin.study.testing import (
-    Performance,
-    SecondTest,
-)
+from voisin.study.testing import Performance, SecondTest, Stricter
+from voisin.study.time_order import TimeOrder
 from voisin.table.column import Label, Task
-from voisin.tuning.choice import Threshold
-from voisin.tuning.splits import Design
-from voisin.tuning.validation import Validation
 
 if TYPE_CHECKING:
     from voisin.table.table import Table
@@ -48,40 +40,35 @@ _MOST_EFFECTS, _MOST_SHARDED_EFFECTS = 9, 3
 class Study(Selection, Performance, Displayed):
     """All that a study found. Importance, effects and curves are worked out only when asked for."""
 
-    table: Table
-    # That of --test.
-    test_table: Table | None
+    problem: Problem
     # In both tables, used or not. Those of a large folder are more than ``table`` holds.
     rows: int
-    options: Options
-    problem: Problem
-    design: Design
     # Every column but the target, in the table's order.
     columns: tuple[ColumnNote, ...]
-    threshold: Threshold | None
-    model: Model
+    findings: Findings
     # The model's, if it does not learn the target itself.
     target_scale: TargetScale | None
-    findings: Findings
     # Whether the probabilities were calibrated, by the study or by the learner itself.
     calibrated: bool
-    # The rows that the model was fitted on, as its learner met them. For a large folder, a sample of them.
-    training: Sample
-    # For rows that follow an order in time, and were split at random all the same.
+    # For rows that follow an order in time, and were tested at random all the same.
     time_order: TimeOrder | None
-    latest: SecondTest | None
-    # The columns that seem to name people or things and repeat them, when no split keeps them together.
-    identifiers: tuple[str, ...]
-    new_groups: SecondTest | None
-    # What was done without being asked, and the notices that bear on the conclusion.
-    remarks: list[Notice]
-    doubts: list[Notice]
+    second_tests: dict[Stricter, SecondTest] = field(default_factory=dict)
+    # The notices that bear on the conclusion.
+    doubts: list[Notice] = field(default_factory=list)
     # The threads that the study was allowed, which also bind what is worked out later.
     jobs: int = field(default_factory=parallel.threads)
 
     @property
     def notices(self) -> list[Notice]:
         return [*self.remarks, *self.doubts]
+
+    @property
+    def table(self) -> Table:
+        return self.problem.table
+
+    @property
+    def options(self) -> Options:
+        return self.problem.options
 
     @property
     def target(self) -> str:
@@ -107,21 +94,38 @@ class Study(Selection, Performance, Displayed):
     @property
     def train_rows(self) -> Table:
         """The training rows, with all their columns, for whatever takes a table."""
-        return self._rows_of(self.table, self.problem.design.train, 0)
+        return self._rows_of(self.table, self.design.train, 0)
 
     @property
     def test_rows(self) -> Table:
         """The test rows, in the order of the file."""
-        offset = 0 if self.test_table is None else self.table.row_numbers.max()
-        return self._rows_of(self.test_table or self.table, self.problem.design.test, offset)
+        own = self.problem.test_table
+        offset = 0 if own is None else self.table.row_numbers.max()
+        return self._rows_of(own or self.table, self.design.test, offset)
 
     def _rows_of(self, table: Table, rows: Rows, offset: int) -> Table:
         return table.take(table.positions(self.problem.inputs.row_numbers[rows] - offset))
 
     @property
-    def random_test_flatters(self) -> bool:
-        """Whether the latest rows, or new groups, are predicted clearly worse than the test rows."""
-        return any(test is not None and test.worse for test in (self.latest, self.new_groups))
+    def latest(self) -> SecondTest | None:
+        return self.second_tests.get("latest")
+
+    @property
+    def new_groups(self) -> SecondTest | None:
+        return self.second_tests.get("new_groups")
+
+    @property
+    def novel(self) -> SecondTest | None:
+        return self.second_tests.get("without_duplicates")
+
+    @property
+    def without_leaks(self) -> SecondTest | None:
+        return self.second_tests.get("without_leaks")
+
+    @property
+    def repeats(self) -> int:
+        """How many test rows are copies of training rows."""
+        return int(self.problem.copied_test_rows.sum())
 
     @property
     def refitted(self) -> bool:
@@ -158,8 +162,7 @@ class Study(Selection, Performance, Displayed):
     @cached_property
     def _importance(self) -> Importance:
         with parallel.budget(self.jobs), parallel.serial_blas:
-            seed = self.options.seed
-            return column_importance(self.problem, self.best, self.model, self.trial, self.score, seed)
+            return column_importance(self.problem, self, self.trial)
 
     def effects(self, column: str, by: str | None = None, *, moving: Sequence[str] = ()) -> Effect:
         """The mean prediction along one column. A date may be followed ``by`` "hour", "weekday" or "month".
@@ -168,7 +171,7 @@ class Study(Selection, Performance, Displayed):
         """
         with parallel.budget(self.jobs), parallel.serial_blas:
             others = [moving] if isinstance(moving, str) else moving
-            effect = column_effect(self.problem, self.model, column, by, others, self.options.seed)
+            effect = column_effect(self.problem, self.model, column, by, others)
         return effect.in_language(self._lang)
 
     @property
@@ -220,19 +223,11 @@ class Study(Selection, Performance, Displayed):
         return [self.validation_curve()] if small and self._curves().is_swept() else []
 
     def _curves(self, score: str | None = None) -> CurveMaker:
-        problem, train, threshold = self.problem, self.problem.design.train, self.threshold
         metric = self.score if score is None else find_score(score, self.task)
-        check_truth(metric, problem.y[train], self.target)
-        validation = Validation(
-            problem.inputs.take(train),
-            Legend((), problem.target, problem.classes, self.model.legend.positive),
-            (),
-            (metric,),
-            problem.units.take(train),
-            threshold.value if threshold and threshold.tried is None else None,
-        )
+        check_truth(metric, self.problem.y[self.design.train], self.target)
+        validation = replace(self.problem.validation(), metrics=(metric,))
         tried = [one for one in self.scores.candidates if one.family == self.best.family]
-        return CurveMaker(problem, self.best, tried, validation, self.options.seed, self.jobs)
+        return CurveMaker(self.problem, self.best, tried, validation, self.jobs)
 
     @cached_property
     def probability_scores(self) -> dict[str, float | None]:
@@ -267,9 +262,8 @@ class Study(Selection, Performance, Displayed):
             "refitted": self.refitted,
             "headline": self.headline.to_dict() if self.headline else None,
             "lead": self.lead.to_dict() if self.lead else None,
-            "without_duplicates": self.novel and {"n": self.novel.rows, **self.novel.estimate.to_dict()},
-            "new_groups": self.new_groups and self.new_groups.to_dict(),
-            "latest": self.latest and self.latest.to_dict(),
+            **dict.fromkeys(get_args(Stricter)),
+            **{kind: test.to_dict() for kind, test in self.second_tests.items()},
             "costs": self.costs and vars(self.costs),
             "baseline": self.baseline,
             "test": self.test.to_dict() | self.probability_scores if self.test else None,

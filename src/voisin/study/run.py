@@ -15,43 +15,31 @@ from voisin.distributed import cluster
 from voisin.document.writing import Reporting
 from voisin.errors import follows_lang
 from voisin.learners.learner import Rows
-from voisin.learners.units import Units
 from voisin.locale import Language
 from voisin.model import file
 from voisin.model.file import check_savable
 from voisin.model.model import Model
-from voisin.model.steps import Calibration, Intervals, Predicted
+from voisin.model.steps import Calibration, Intervals
 from voisin.model.widths import target_bounds
 from voisin.options import assignments, check_name, document_keywords, listed, sort_keywords
 from voisin.recipe.columns import column_names, read_target, row_labels
 from voisin.recipe.derived import derive, leading_to, repeat, typed_on, with_origins
-from voisin.recipe.legend import Legend
 from voisin.recipe.report import ColumnNote, Gaps, column_notes
 from voisin.study.checks import check, untested
-from voisin.study.grids import FamilyGrid, check_models_savable, favouring
-from voisin.study.latest import find_time_order, score_latest
-from voisin.study.new_groups import repeated_identifiers, score_new_groups
+from voisin.study.grids import check_models_savable
 from voisin.study.options import Options
-from voisin.study.problem import Problem, define_problem, in_the_test, set_goal, task_of
+from voisin.study.problem import Problem, define_problem, in_the_test, task_of
 from voisin.study.result import Study
-from voisin.study.selection import (
-    add_steps,
-    held_out_predictions,
-    refit,
-    select,
-    swept_again,
-    unscaled,
-)
-from voisin.study.skew import scaled_grids
-from voisin.study.testing import run_test
+from voisin.study.second_tests import with_second_tests
+from voisin.study.selection import train, train_on_shards
+from voisin.study.testing import refitted, run_test
+from voisin.study.time_order import find_time_order, for_later_rows
 from voisin.table.column import plain, shown
 from voisin.table.options import Reading
 from voisin.table.read.sources import is_folder
 from voisin.table.read.tables import read_table
 from voisin.table.table import Table
 from voisin.table.write.files import check_output
-from voisin.tuning.choice import Scores
-from voisin.tuning.validation import Validation
 
 if TYPE_CHECKING:
     from voisin.distributed.folder import Folder
@@ -135,116 +123,47 @@ def run(
     if table.derived and folder is None and test_table is None:
         trained = table.positions(problem.inputs.row_numbers[problem.design.train])
         if (retyped := typed_on(table, trained)) is not table:
-            table, problem = retyped, define_problem(retyped, target, options)
-    goal, design, seed = set_goal(problem, options), problem.design, options.seed
-    grids = scaled_grids(problem, options, goal.metrics[0]) if folder is None else problem.grids
-    if options.classic and goal.positive is not None and len(problem.classes) == 2:
-        grids = favouring(grids, problem.classes[goal.positive])
+            problem = define_problem(retyped, target, options)
+    order = find_time_order(problem)
     if folder is not None:
-        _check_shardable(folder, grids)
-    notices = [*problem.notices, *goal.notices]
-
-    inputs, y = problem.inputs.take(design.train), problem.y[design.train]
-    legend = Legend((), problem.target, problem.classes, goal.positive)
-    units = problem.units.take(design.train)
-    validation = Validation(
-        inputs, legend, design.splits, goal.metrics, units, goal.fixed_threshold, design.pooled
-    )
-    selection = select(grids, validation, design, options, notices)
-    model, training = refit(selection.best, inputs, units, legend)
-    model = _with_reading(model, table)
-    if design.kind == "none":
-        # What only a prediction refuses, such as a K above the number of rows, is refused now.
-        model.predict_matrix(training.X[:1])
-    notices += model.learner.notices(model.legend)
-
-    gaps: Any = problem.inputs.missing
-    if folder is None:
-        rows, made = held_out_predictions(model, selection.best, validation, goal)
-        if (scale := selection.best.target_scale) is not None:
-            model, made = unscaled(model, scale, validation, training, rows, made)
-        truth, held_out = y[rows], Predicted.of(made)
-        if design.kind == "internal" and len(rows):
-            scores = Scores.alone(selection.best, goal.metrics, validation.outcome(rows, made))
-            selection = replace(selection, scores=scores)
-            design = replace(design, scored_rows=len(rows))
+        chosen, gaps = train_on_shards(problem, folder)
     else:
-        # The sample chose the model. It is validated again, with every training row as a possible neighbour.
-        shards = folder.shards(model, training, problem.target_type, options.drop_missing)
-        candidates = swept_again(selection, grids[0])
-        truth, made = shards.validate(candidates)
-        rows = np.arange(len(truth))
-        scores = Scores.pooled(
-            candidates,
-            goal.metrics,
-            replace(validation, units=Units.of(truth, units.numeric)).outcome(rows, made),
-            rows,
-        )
-        selection = replace(selection, scores=scores, choice=scores.choose(options.choose))
-        held_out = Predicted.of(made, selection.choice)
-        model, design, unsampled = shards.fit(selection.best, design, len(rows))
-        gaps = problem.inputs.take(design.test).missing + [unsampled.missing[i] for i in range(len(gaps))]
-        notices = folder.notices(notices, design, model) + unsampled.unseen_notices()
-    model, threshold, misses = add_steps(model, goal, units, rows, truth, held_out)
-
-    score = goal.metrics[0]
-    performance = run_test(model, problem, score, threshold, misses)
-    columns = _column_notes(table, problem, model, gaps)
-    split_at_random = options.group is None and options.time is None and test_table is None
-    order = find_time_order(table, problem, columns) if split_at_random else None
-    identifiers = repeated_identifiers(table, columns) if options.group is options.time is None else {}
-    latest = new_groups = None
-    if (trial := performance.trial) is not None:
-        notices += Gaps(model.recipe).add(trial.inputs).unseen_notices()
-        if order is not None and folder is None:
-            latest = score_latest(order, problem, selection.best, model, trial, score, seed)
-        if identifiers and split_at_random and folder is None:
-            new_groups = score_new_groups(
-                identifiers, table, problem, selection.best, model, trial, score, seed
-            )
-
+        problem = problem if order is None else for_later_rows(problem, order)
+        chosen, gaps = train(problem), problem.inputs.missing
+    performance, model = run_test(chosen, problem), chosen.model
     result = Study(
-        **vars(selection),
+        **vars(chosen),
         **vars(performance),
-        table=table,
-        test_table=test_table,
-        rows=len(table) + len(test_table or ()) if folder is None else folder.rows,
-        options=options,
         problem=problem,
-        design=design,
-        columns=columns,
-        threshold=threshold,
-        model=model,
-        target_scale=model.target_scale,
+        rows=len(table) + len(test_table or ()) if folder is None else folder.rows,
+        columns=_column_notes(problem, model, gaps),
         findings=model.learner.findings(model.legend),
-        calibrated=bool(model.classes)
-        and (model.step(Calibration) is not None or model.learner.validates_itself),
-        training=training,
+        target_scale=model.target_scale,
+        calibrated=bool(model.classes and (model.learner.validates_itself or model.step(Calibration))),
         time_order=order,
-        latest=latest,
-        identifiers=tuple(identifiers),
-        new_groups=new_groups,
-        remarks=[*table.notices, *notices],
-        doubts=[],
     )
-    result.remarks.extend(untested(result))
-    result.doubts.extend(check(result))
-    result = _refitted(result) if result.refitted else result
+    unseen = [] if result.trial is None else Gaps(model.recipe).add(result.trial.inputs).unseen_notices()
+    result = with_second_tests(result)
+    result = replace(
+        result,
+        remarks=[*result.table.notices, *chosen.remarks, *unseen, *untested(result)],
+        doubts=[*result.doubts, *check(result)],
+    )
+    result = _on_every_row(result) if result.refitted else result
     model = _with_names(result)
     derived = leading_to(model.derived, [*model.columns, model.target, model.identifier])
     return replace(result, model=replace(model, derived=derived))
 
 
-def _refitted(study: Study) -> Study:
-    """The same settings, fitted on every row. The steps stay as the test judged them."""
-    problem, tested = study.problem, study.model
-    fitted, training = refit(study.best, problem.inputs, problem.units, tested.legend)
-    model = replace(tested, recipe=fitted.recipe, learner=fitted.learner, training=fitted.training)
+def _on_every_row(study: Study) -> Study:
+    """For --refit. The steps stay as the test judged them."""
+    problem = study.problem
+    model, training = refitted(study, problem, np.arange(len(problem.y)))
     if (intervals := model.step(Intervals)) is not None:
         # The test rows may pass a bound that the others seemed to show.
-        low, high = target_bounds(problem.units)
+        low, high = target_bounds(problem.tuning_units)
         model = model.with_steps(replace(intervals, low=low, high=high))
-    columns = _column_notes(study.table, problem, model, problem.inputs.missing)
+    columns = _column_notes(problem, model, problem.inputs.missing)
     findings = model.learner.findings(model.legend)
     return replace(study, model=model, training=training, columns=columns, findings=findings)
 
@@ -269,33 +188,18 @@ def _read(data: Any, target: str, options: Options, reading: Reading) -> tuple[T
     return folder.table(), folder
 
 
-def _check_shardable(folder: Folder, grids: list[FamilyGrid]) -> None:
-    if len(grids) > 1 or not grids[0].learner.keeps_rows:
-        raise folder.refusal("model")
-    if "gower" in grids[0].given.get("metric", ()):
-        raise folder.refusal("metric gower")
-
-
-def _with_reading(model: Model, table: Table) -> Model:
-    """What the model keeps of how the table was read."""
-    missing, real = (
-        tuple(dict.fromkeys(words)) for words in (table.reading.missing, table.reading.not_missing)
-    )
-    return replace(model, missing=missing, not_missing=real, derived=table.derived)
-
-
 def _with_names(study: Study) -> Model:
     """With the column that names rows and, if the model keeps its training rows, their names."""
-    table, options, model = study.table, study.options, study.model
+    table, test_table, options, model = study.table, study.problem.test_table, study.options, study.model
     dropped = column_names(table, options.drop)
     name = _identifier(study) if options.id is None else table.resolve(options.id)
     if name is None or name in dropped or model.training is None:
         labels: tuple[str, ...] = ()
-        if name is None and model.training is not None and not (study.refitted and study.test_table):
+        if name is None and model.training is not None and not (study.refitted and test_table):
             labels = row_labels(table, options, study.problem.left_out, model.training)
         return replace(model, identifier=name, row_labels=labels)
     cells: dict[int, Any] = {}
-    for one, offset in ((table, 0), (study.test_table, table.row_numbers.max())):
+    for one, offset in ((table, 0), (test_table, table.row_numbers.max())):
         if one is not None and (found := one.find(name)):
             cells.update(zip((one.row_numbers + offset).tolist(), one.cells[found].to_list(), strict=True))
     numbers = model.training.row_numbers.tolist()
@@ -318,5 +222,5 @@ def _identifier(study: Study) -> str | None:
     return None
 
 
-def _column_notes(table: Table, problem: Problem, model: Model, gaps: Rows) -> tuple[ColumnNote, ...]:
-    return with_origins(table, column_notes(model.recipe, problem.inputs, gaps) + problem.left_out)
+def _column_notes(problem: Problem, model: Model, gaps: Rows) -> tuple[ColumnNote, ...]:
+    return with_origins(problem.table, column_notes(model.recipe, problem.inputs, gaps) + problem.left_out)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,6 @@ from voisin import progress
 from voisin.errors import VoisinError
 from voisin.learners.challengers import Challenger
 from voisin.learners.learner import Predictions, Rows, Sample
-from voisin.learners.target_scale import TargetScale
 from voisin.learners.units import Units
 from voisin.locale import msg
 from voisin.metrics.outcome import Outcome, of_rows
@@ -29,14 +28,16 @@ from voisin.model.steps import (
 from voisin.model.widths import drift_not_followed, target_bounds, target_drift
 from voisin.notices import Notice
 from voisin.recipe.inputs import Floats, Inputs
-from voisin.recipe.legend import Legend
-from voisin.study.grids import FamilyGrid
-from voisin.study.options import Options
-from voisin.study.problem import Goal
+from voisin.study.grids import FamilyGrid, favouring
+from voisin.study.problem import Goal, Problem
+from voisin.study.skew import scaled_grids
 from voisin.tuning.choice import Scores, Standing, Threshold, compare, finalists, tune_threshold
 from voisin.tuning.splits import Design
 from voisin.tuning.tuner import Candidate
 from voisin.tuning.validation import Validation
+
+if TYPE_CHECKING:
+    from voisin.distributed.folder import Folder
 
 # From so many rows, the final fit of the default model takes seconds, and is announced.
 _LONG_FIT_ROWS = 100_000
@@ -46,41 +47,130 @@ _CALIBRATION_ROWS = 1_500
 _K_GROWTH, _LARGEST_K = (1.5, 2, 3, 4), 200
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Selection:
     scores: Scores
     # The position of the chosen candidate in ``scores``.
     choice: int
     # Empty unless several families were tuned.
     standings: tuple[Standing, ...]
+    # The problem's, with the rows that a learner or a folder scored by itself.
+    design: Design
+    model: Model
+    # The rows that the model was fitted on, as its learner met them. For a large folder, a sample of them.
+    training: Sample
+    # What was done without being asked.
+    remarks: list[Notice]
+    threshold: Threshold | None = None
+    # Those of validation, which may show a tail of errors that the test lacks.
+    misses: Floats | None = None
 
     @property
     def best(self) -> Candidate:
         return self.scores.candidates[self.choice]
 
 
-def select(
-    grids: list[FamilyGrid], validation: Validation, design: Design, options: Options, notices: list[Notice]
-) -> Selection:
+def train(problem: Problem) -> Selection:
+    """All that the training rows decide. No test row is read."""
+    validation = problem.validation()
+    chosen = _select(problem, scaled_grids(problem), validation)
+    rows, made = _held_out_predictions(chosen.model, chosen.best, validation, problem.goal)
+    if chosen.best.target_scale is not None:
+        chosen, made = _unscaled(chosen, validation, rows, made)
+    if problem.design.kind == "internal" and len(rows):
+        scores = Scores.alone(chosen.best, validation.metrics, validation.outcome(rows, made))
+        chosen = replace(chosen, scores=scores, design=replace(problem.design, scored_rows=len(rows)))
+    return _with_steps(chosen, problem.goal, validation.units, rows, validation.y[rows], Predicted.of(made))
+
+
+def train_on_shards(problem: Problem, folder: Folder) -> tuple[Selection, Rows]:
+    """A sample chooses the model, which is validated again with every training row as a possible neighbour.
+
+    Also returns the number of missing cells in each column of the whole folder.
+    """
+    grid, *others = problem.grids
+    if others or not grid.learner.keeps_rows:
+        raise folder.refusal("model")
+    if "gower" in grid.given.get("metric", ()):
+        raise folder.refusal("metric gower")
+    validation, options = problem.validation(), problem.options
+    chosen = _select(problem, [grid], validation)
+    shards = folder.shards(chosen.model, chosen.training, problem.target_type, options.drop_missing)
+    candidates = _swept_again(chosen, grid)
+    truth, made = shards.validate(candidates)
+    rows = np.arange(len(truth))
+    outcome = replace(validation, units=Units.of(truth, not problem.classes)).outcome(rows, made)
+    scores = Scores.pooled(candidates, validation.metrics, outcome, rows)
+    choice = scores.choose(options.choose)
+    model, design, gaps = shards.fit(candidates[choice], problem.design, len(rows))
+    remarks = folder.notices(chosen.remarks, design, model) + gaps.unseen_notices()
+    chosen = replace(chosen, scores=scores, choice=choice, model=model, design=design, remarks=remarks)
+    missing = problem.inputs.take(design.test).missing
+    missing += np.array([gaps.missing[column] for column in range(len(missing))], np.intp)
+    return _with_steps(
+        chosen, problem.goal, validation.units, rows, truth, Predicted.of(made, choice)
+    ), missing
+
+
+def fit(candidate: Candidate, problem: Problem, inputs: Inputs, units: Units) -> tuple[Model, Sample]:
+    """The candidate fitted on these rows of the problem, and the rows as its recipe prepares them."""
+    legend, reading = problem.legend, problem.table.reading
+    recipe = candidate.plan.learn(inputs, np.arange(len(inputs)), target=units)
+    sample = Sample.of(recipe.matrix(inputs), units, len(legend.classes), candidate.target_scale)
+    learner = candidate.learner.with_params({}).adapt(replace(legend, features=recipe.features))
+    if len(inputs) >= _LONG_FIT_ROWS:
+        progress.advance(msg("Fitting {model}", model=learner.title), 0, None)
+    model = Model(
+        candidate.family,
+        recipe,
+        learner.fit_sample(sample),
+        legend.target,
+        legend.classes,
+        None if legend.positive is None else legend.classes[legend.positive],
+        training=inputs if learner.keeps_rows else None,
+        missing=tuple(dict.fromkeys(reading.missing)),
+        not_missing=tuple(dict.fromkeys(reading.not_missing)),
+        derived=problem.table.derived,
+    )
+    return model, sample
+
+
+def _select(problem: Problem, grids: list[FamilyGrid], validation: Validation) -> Selection:
+    """The best candidate, fitted on the training rows. It has no step yet."""
+    design, options, goal = problem.design, problem.options, problem.goal
+    notices, columns = [*problem.notices, *design.notices, *goal.notices], len(problem.inputs.sources)
+    if options.classic and goal.positive is not None and len(problem.classes) == 2:
+        grids = favouring(grids, problem.classes[goal.positive])
+    choice, standings = 0, []
     if not design.splits:
-        best = grids[0].only_candidate(len(validation.inputs.sources))
-        return Selection(Scores.alone(best, validation.metrics), 0, ())
-    rows, columns = design.fewest_training_rows, len(validation.inputs.sources)
-    families = [grid.candidates(rows, columns, notices) for grid in grids]
-    for first, *_ in families:
-        if isinstance(first.learner, Challenger):
-            recipe = first.plan.learn(
-                validation.inputs, np.arange(len(validation.y)), False, validation.units
-            )
-            first.learner.check_width(recipe.width)
-    scores = Scores.join([validation.score(candidates) for candidates in families])
-    rivals = finalists(scores, options.choose)
-    choice = scores.choose(among=rivals)
-    standings = compare(scores, rivals, choice, validation.baseline(), design) if len(rivals) > 1 else []
-    return Selection(scores, choice, tuple(standings))
+        scores = Scores.alone(grids[0].only_candidate(columns), goal.metrics)
+    else:
+        families = [grid.candidates(design.fewest_training_rows, columns, notices) for grid in grids]
+        for first, *_ in families:
+            if isinstance(first.learner, Challenger):
+                recipe = first.plan.learn(problem.inputs, design.train, False, problem.units)
+                first.learner.check_width(recipe.width)
+        scores = Scores.join([validation.score(candidates) for candidates in families])
+        rivals = finalists(scores, options.choose)
+        choice = scores.choose(among=rivals)
+        if len(rivals) > 1:
+            standings = compare(scores, rivals, choice, validation.baseline(), design)
+    model, training = fit(scores.candidates[choice], problem, validation.inputs, validation.units)
+    if design.kind == "none":
+        # What only a prediction refuses, such as a K above the number of rows, is refused now.
+        model.predict_matrix(training.X[:1])
+    return Selection(
+        scores=scores,
+        choice=choice,
+        standings=tuple(standings),
+        design=design,
+        model=model,
+        training=training,
+        remarks=notices + model.learner.notices(model.legend),
+    )
 
 
-def swept_again(selection: Selection, grid: FamilyGrid) -> list[Candidate]:
+def _swept_again(selection: Selection, grid: FamilyGrid) -> list[Candidate]:
     """The candidates to compare on all the rows of a folder. One search answers them all."""
     best = selection.best
     if not best.base.swept:
@@ -97,27 +187,7 @@ def swept_again(selection: Selection, grid: FamilyGrid) -> list[Candidate]:
     return [Candidate(best.family, params, best.base) for params in tried]
 
 
-def refit(best: Candidate, inputs: Inputs, units: Units, legend: Legend) -> tuple[Model, Sample]:
-    """The candidate fitted on all these rows, and the rows as its recipe prepares them."""
-    recipe = best.plan.learn(inputs, np.arange(len(inputs)), target=units)
-    sample = Sample.of(recipe.matrix(inputs), units, len(legend.classes), best.target_scale)
-    learner = best.learner.with_params({}).adapt(replace(legend, features=recipe.features))
-    if len(inputs) >= _LONG_FIT_ROWS:
-        progress.advance(msg("Fitting {model}", model=learner.title), 0, None)
-    learner = learner.fit_sample(sample)
-    model = Model(
-        best.family,
-        recipe,
-        learner,
-        legend.target,
-        legend.classes,
-        None if legend.positive is None else legend.classes[legend.positive],
-        training=inputs if learner.keeps_rows else None,
-    )
-    return model, sample
-
-
-def held_out_predictions(
+def _held_out_predictions(
     model: Model, best: Candidate, validation: Validation, goal: Goal
 ) -> tuple[Rows, Predictions]:
     """Training rows, perhaps none, and what the chosen candidate predicts for them without their answers."""
@@ -132,10 +202,12 @@ def held_out_predictions(
     return validation.predict([best], proba=True)
 
 
-def unscaled(
-    model: Model, scale: TargetScale, validation: Validation, training: Sample, rows: Rows, made: Predictions
-) -> tuple[Model, Predictions]:
+def _unscaled(
+    chosen: Selection, validation: Validation, rows: Rows, made: Predictions
+) -> tuple[Selection, Predictions]:
     """The model, and its held-out predictions, in the target's units."""
+    model, training, scale = chosen.model, chosen.training, chosen.best.target_scale
+    assert scale is not None
     if len(rows):
         scale = validation.suited(scale, rows, made.values[0])
     else:
@@ -143,17 +215,14 @@ def unscaled(
         scale = validation.suited(scale, np.arange(len(training.y)), model.learner.predict(training.X))
     step = Unscaling(scale)
     back = step.apply(Predicted(made.values, None, spread=made.spread), None)
-    return model.with_steps(step), Predictions(back.values, spread=back.spread)
+    return replace(chosen, model=model.with_steps(step)), Predictions(back.values, spread=back.spread)
 
 
-def add_steps(
-    model: Model, goal: Goal, training: Units, rows: Rows, truth: NDArray[Any], made: Predicted
-) -> tuple[Model, Threshold | None, Floats | None]:
-    """Learn the steps from validation rows and never from the test, each on what the one before gives.
-
-    Also returns the threshold, and the misses, which may show a tail of errors that the test lacks.
-    """
-    legend, misses = model.legend, None
+def _with_steps(
+    chosen: Selection, goal: Goal, training: Units, rows: Rows, truth: NDArray[Any], made: Predicted
+) -> Selection:
+    """Learn the steps from validation rows and never from the test, each on what the one before gives."""
+    model, misses = chosen.model, None
     threshold = None if goal.fixed_threshold is None else Threshold(goal.fixed_threshold)
     steps: list[Step] = []
     # A row that several repeats predicted is still one row's worth of evidence.
@@ -171,7 +240,7 @@ def add_steps(
             steps, proba = [calibration], calibration.curve(proba)
         if goal.threshold_aim is not None:
             outcome = Outcome(
-                truth, made.values[np.newaxis], proba[np.newaxis], proba.shape[1], legend.positive, weights
+                truth, made.values[np.newaxis], proba[np.newaxis], proba.shape[1], goal.positive, weights
             )
             threshold = tune_threshold(outcome, goal.threshold_aim)
         conformal = Conformal.learn(truth[once], proba[once])
@@ -181,8 +250,8 @@ def add_steps(
             msg("There are too few rows to tune the threshold. Give --threshold a probability such as 0.3.")
         )
     if threshold is not None:
-        steps.append(DecisionThreshold(threshold.value, legend.positive))
-    return model.with_steps(*steps), threshold, misses
+        steps.append(DecisionThreshold(threshold.value, goal.positive))
+    return replace(chosen, model=model.with_steps(*steps), threshold=threshold, misses=misses)
 
 
 def _intervals(

@@ -18,23 +18,22 @@ from voisin.metrics.uncertainty import standard_error
 from voisin.recipe.inputs import Inputs
 from voisin.recipe.legend import Legend
 from voisin.recipe.recipe import Plan
-from voisin.study.grids import FamilyGrid
-from voisin.study.options import Options
+from voisin.study.grids import FamilyGrid, quick_trees
 from voisin.study.problem import Problem
 from voisin.tuning.splits import fold_splits
 
 # These were measured on six skewed tables of 300 to 3,000 rows. Below this skewness no scale helped.
 _SKEWED = 1.0
 # Quick boosted trees try each scale, in this many folds of a sample of the training rows.
-_TRIAL = {"max_iter": 100, "learning_rate": 0.15, "max_leaf_nodes": 12, "max_bins": 64}
 _FOLDS, _FEWEST_ROWS, _MOST_ROWS = 3, 100, 3_000
 # Each scale must win by so many standard errors. The root needs no margin once the rows are many. A narrow
 # win of the logarithm did not carry over to other models.
 _ROOT_ERRORS, _MANY_ROWS, _LOGARITHM_ERRORS = 1, 1_000, 2
 
 
-def scaled_grids(problem: Problem, options: Options, score: Score) -> list[FamilyGrid]:
+def scaled_grids(problem: Problem) -> list[FamilyGrid]:
     """The families of the study, each with the scale on which it will meet the target."""
+    options, score = problem.options, problem.score
     asked, grids, train = options.target_scale, problem.grids, problem.design.train
     # Only a model that will be fitted on the test rows too may depend on them.
     least = (problem.y if options.refit else problem.y[train]).min()
@@ -63,7 +62,8 @@ def scaled_grids(problem: Problem, options: Options, score: Score) -> list[Famil
     scale: TargetScale | None = logarithm
     if score.name != "rmsle":
         # Over time, growth or a season passes for skew, and a scale would bend the trend that carries on.
-        if problem.units.ordered or len(train) < _FEWEST_ROWS or _skewness(problem.y[train]) < _SKEWED:
+        y = problem.y[train]
+        if problem.tuning_units.ordered or len(y) < _FEWEST_ROWS or _skewness(y) < _SKEWED:
             return grids
         rng = np.random.default_rng([options.seed, 2])
         rows = np.sort(rng.permutation(train)[:_MOST_ROWS])
@@ -81,7 +81,7 @@ def _tried(
 ) -> TargetScale | None:
     if len(units) <= _FOLDS:
         return None
-    learner = learners.create("boosting", "regression").with_params(_TRIAL | {"random_state": 0})
+    learner = quick_trees("regression")
     recipe = Plan.of(learner.coding(), {}).learn(inputs, np.arange(len(inputs)), target=units)
     learner, X = learner.adapt(Legend(recipe.features)), recipe.matrix(inputs)
     splits = fold_splits(units, _FOLDS, rng)

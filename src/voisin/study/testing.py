@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from voisin.learners.learner import Rows, Sample, Split
+from voisin.locale import Text
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.intervals import Estimate, estimate, leading
 from voisin.metrics.outcome import Floats, Outcome, of_rows, or_none
@@ -15,15 +16,16 @@ from voisin.metrics.scores import SCORES, Errors, Score
 from voisin.model.model import Model
 from voisin.recipe.inputs import Inputs
 from voisin.study.problem import Problem
-from voisin.study.selection import refit
-from voisin.tuning.choice import Threshold
-from voisin.tuning.tuner import Candidate
+from voisin.study.selection import Selection, fit
 from voisin.tuning.validation import trivial_predictions
 
 # One trial is clearly worse than another when its rows lose this much more, by so many standard errors.
 _WORSE_RATIO, _WORSE_ERRORS = 1.25, 3
 # Groups multiply a variance by at most their mean size, counted by row. Below this, they are ignored.
 _NEGLIGIBLE_GROUPING = 1.05
+
+# The second tests, by their keys in the JSON.
+Stricter = Literal["latest", "new_groups", "without_duplicates", "without_leaks"]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -40,32 +42,28 @@ class Performance:
     baseline: float | None = None
     # Under --costs.
     costs: TestCosts | None = None
-    # How many test rows are copies of training rows and, if only some are, the score of the others.
-    repeats: int = 0
-    novel: Novel | None = None
 
 
-def run_test(
-    model: Model, problem: Problem, score: Score, threshold: Threshold | None, misses: Floats | None
-) -> Performance:
-    design = problem.design
+def run_test(chosen: Selection, problem: Problem) -> Performance:
+    design, score, threshold = problem.design, problem.score, chosen.threshold
     if not len(design.test):
         return Performance()
-    trial = HeldOut.of(model, problem, Split(design.train, design.test), score, misses)
-    headline, copies = trial.estimate(score), problem.copies
-    new = np.arange(len(design.test))
-    if copies is not None:
-        new = new[~np.isin(copies[design.test], copies[design.train])]
+    trial = HeldOut.of(chosen.model, problem, Split(design.train, design.test), chosen.misses)
+    headline = trial.estimate(score)
     return Performance(
         trial=trial,
-        test=_statistics(trial, model),
+        test=trial.statistics(),
         headline=headline,
         lead=leading(headline, trial.estimate),
         baseline=trial.baseline(score),
         costs=trial.costs(*threshold.costs) if threshold and threshold.costs else None,
-        repeats=len(design.test) - len(new),
-        novel=Novel(len(new), trial.estimate(score, new)) if 0 < len(new) < len(design.test) else None,
     )
+
+
+def refitted(chosen: Selection, problem: Problem, rows: Rows) -> tuple[Model, Sample]:
+    """The chosen settings, fitted on other rows. The steps stay as they were."""
+    fitted, sample = fit(chosen.best, problem, problem.inputs.take(rows), problem.tuning_units.take(rows))
+    return replace(fitted, steps=chosen.model.steps), sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +85,12 @@ class HeldOut:
     other_errors: Floats | None = None
 
     @classmethod
-    def of(cls, model: Model, problem: Problem, split: Split, score: Score, misses: Floats | None) -> HeldOut:
+    def of(cls, model: Model, problem: Problem, split: Split, misses: Floats | None = None) -> HeldOut:
         """The model learned from the split's training rows, and meets the others."""
         inputs, n_classes = problem.inputs.take(split.validation), len(model.classes)
         weights = of_rows(problem.units.weights, split.validation)
         sample = Sample(model.recipe.matrix(inputs), problem.y[split.validation], n_classes)
-        constant = trivial_predictions(problem.units, split.train, len(inputs), score, model.legend)
+        constant = trivial_predictions(problem.units, split.train, len(inputs), problem.score, model.legend)
         made, positive = model.predict_matrix(sample.X), model.legend.positive
         proba = None if made.proba is None else made.proba[np.newaxis]
         outcome = Outcome(sample.y, made.values[np.newaxis], proba, n_classes, positive, weights)
@@ -104,21 +102,10 @@ class HeldOut:
         )
 
     @classmethod
-    def refitted(
-        cls,
-        best: Candidate,
-        final: Model,
-        problem: Problem,
-        split: Split,
-        score: Score,
-        misses: Floats | None,
-    ) -> HeldOut | None:
-        """The chosen candidate is fitted again, on the split's training rows, and keeps the final steps."""
-        rows = split.train
+    def again(cls, chosen: Selection, problem: Problem, split: Split) -> HeldOut | None:
+        """The chosen settings are fitted again, on the split's training rows."""
         try:
-            fitted, _ = refit(best, problem.inputs.take(rows), problem.units.take(rows), final.legend)
-            model = replace(final, recipe=fitted.recipe, learner=fitted.learner)
-            return cls.of(model, problem, split, score, misses)
+            return cls.of(refitted(chosen, problem, split.train)[0], problem, split, chosen.misses)
         except ValueError:
             # Those rows may hold a single class, or be fewer than K.
             return None
@@ -140,13 +127,29 @@ class HeldOut:
     def baseline(self, score: Score) -> float | None:
         return or_none(score.measure(self.trivial)[0])
 
-    def estimate(self, score: Score, rows: Rows | None = None) -> Estimate:
-        """The score of these test rows, or of all, with its 95% interval."""
-        outcome, groups, times = self.outcome, self.groups, self.times
-        if rows is not None:
-            outcome = outcome.take(rows)
-            groups, times = (None if keys is None else keys[rows] for keys in (groups, times))
-        return estimate(score, outcome, groups, times=times, other_errors=self.other_errors)
+    def take(self, rows: Rows) -> HeldOut:
+        return replace(
+            self,
+            inputs=self.inputs.take(rows),
+            sample=self.sample.take(rows),
+            outcome=self.outcome.take(rows),
+            trivial=self.trivial.take(rows),
+            groups=of_rows(self.groups, rows),
+            times=of_rows(self.times, rows),
+        )
+
+    def estimate(self, score: Score) -> Estimate:
+        """With its 95% interval."""
+        return estimate(score, self.outcome, self.groups, times=self.times, other_errors=self.other_errors)
+
+    def statistics(self) -> Confusion | Errors:
+        outcome, classes = self.outcome, self.model.classes
+        if not classes:
+            return Errors(outcome.truth, outcome.predicted[0], outcome.weights)
+        matrix = Confusion.count(
+            outcome.truth, outcome.predicted[0], classes, outcome.positive, outcome.weights
+        )
+        return matrix if self.independent else replace(matrix, by_group=self.estimate(SCORES["accuracy"]))
 
     def clearly_worse(self, other: HeldOut, score: Score) -> bool:
         """By the score, and by the losses of single rows, whose spread is known whatever the score."""
@@ -168,6 +171,7 @@ class HeldOut:
         )
 
     def _losses(self) -> Floats:
+        """By row: the size of the error, or the square of what the truth's probability lacks."""
         truth, proba = self.outcome.truth, self.outcome.proba
         if proba is None:
             return np.asarray(np.abs(self.outcome.predicted[0] - truth))
@@ -176,24 +180,26 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class SecondTest:
-    """The score of the chosen settings on the latest rows or on new groups, when fitted on the others."""
+    """The score under a stricter design than that of the study's own test."""
 
-    # The column that orders or groups the rows. None for the order of the file.
-    column: str | None
+    kind: Stricter
+    # That which orders or groups the rows, or those left out. There is none for the order of the file.
+    columns: tuple[str, ...]
+    # What was scored, in words that can follow "On".
+    description: Text
     rows: int
     estimate: Estimate
     baseline: float | None
-    # Whether it is clearly worse than the score of the random test.
+    # Whether it is clearly worse than the score of the study's own test.
     worse: bool
 
-    @classmethod
-    def of(cls, column: str | None, trial: HeldOut, random: HeldOut, score: Score) -> SecondTest:
-        worse = trial.clearly_worse(random, score)
-        return cls(column, len(trial.row_numbers), trial.estimate(score), trial.baseline(score), worse)
+    @property
+    def column(self) -> str | None:
+        return next(iter(self.columns), None)
 
     def to_dict(self) -> dict[str, Any]:
-        own = {"column": self.column, "n": self.rows, "baseline": self.baseline, "worse": self.worse}
-        return own | self.estimate.to_dict()
+        own = {"column": self.column, "columns": list(self.columns), "n": self.rows}
+        return own | {"baseline": self.baseline, "worse": self.worse} | self.estimate.to_dict()
 
 
 @dataclass(frozen=True)
@@ -203,21 +209,3 @@ class TestCosts:
     model: float
     alerting_everyone: float
     alerting_no_one: float
-
-
-@dataclass(frozen=True)
-class Novel:
-    """The score on the test rows that have no copy among the training rows."""
-
-    rows: int
-    estimate: Estimate
-
-
-def _statistics(trial: HeldOut, model: Model) -> Confusion | Errors:
-    outcome = trial.outcome
-    if not model.classes:
-        return Errors(outcome.truth, outcome.predicted[0], outcome.weights)
-    matrix = Confusion.count(
-        outcome.truth, outcome.predicted[0], model.classes, outcome.positive, outcome.weights
-    )
-    return matrix if trial.independent else replace(matrix, by_group=trial.estimate(SCORES["accuracy"]))

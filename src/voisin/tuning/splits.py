@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -142,11 +141,11 @@ class Protocol:
         self,
         everyone: Units,
         aside: Split,
-        X: Callable[[], Any],
+        X: Any = None,
         self_validating: bool = False,
         alone: bool = False,
     ) -> Design:
-        """``X`` gives the training rows, for a splitter that looks at them.
+        """``X`` has the rows, for a splitter that looks at them.
 
         ``self_validating`` says that some learner validates itself, and ``alone`` that it has no rival.
         """
@@ -180,7 +179,7 @@ class Protocol:
                 splits = [self._as_r_draws(rows, size, first + i) for i in range(self.repeats)]
                 description = msg("{protocol}, with R's sampler", protocol=description)
         elif kind == "splitter":
-            splits = self._from_splitter(units, X())
+            splits = self._from_splitter(units, X[aside.train])
             description = plural("{n} split given by the user", "{n} splits given by the user", len(splits))
             if splits[0].leave_out:
                 kind, description = "leave-one-out", msg("leave-one-out")

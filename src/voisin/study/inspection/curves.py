@@ -86,9 +86,8 @@ class CurveMaker:
     best: Candidate
     # The candidates of its family that the study scored.
     tried: Sequence[Candidate]
-    # Of the training rows, with one score and no split yet.
+    # With one score.
     validation: Validation
-    seed: int
     jobs: int
 
     def along(self, parameter: str | None = None, values: Any = None) -> TrainingCurve:
@@ -147,7 +146,9 @@ class CurveMaker:
         if not _has_plain_splits(design):
             everyone = split_off(np.zeros(len(units.y), bool))
             costly = self.best.base.validates_itself
-            design = Protocol(test_size=0, seed=self.seed).design(units, everyone, lambda: None, costly)
+            design = Protocol(test_size=0, seed=self.problem.options.seed).design(
+                units, everyone, None, costly
+            )
         return design, replace(self.validation, splits=design.splits, pooled=design.pooled)
 
     def _score(self, validation: Validation, candidates: Sequence[Candidate]) -> tuple[Scores, Scores]:
@@ -163,7 +164,7 @@ class CurveMaker:
         """Drawn as a test is: stratified, with groups whole, and the latest if the rows are in time order."""
         if size >= len(rows) or len(units := self.validation.units.take(rows)) < 2:
             return rows
-        return rows[units.set_aside(max(size, 1), np.random.default_rng([self.seed, 3]))]
+        return rows[units.set_aside(max(size, 1), np.random.default_rng([self.problem.options.seed, 3]))]
 
     def _named(self, given: str) -> str:
         """By its name, or by what reports call it, such as K."""

@@ -91,10 +91,8 @@ class Effect(Displayed):
     document = written_by("voisin.study.report.columns:effect_document")
 
 
-def column_effect(
-    problem: Problem, model: Model, name: str, by: str | None, moved: Sequence[str], seed: int
-) -> Effect:
-    inputs, design = problem.inputs, problem.design
+def column_effect(problem: Problem, model: Model, name: str, by: str | None, moved: Sequence[str]) -> Effect:
+    inputs, design, seed = problem.inputs, problem.design, problem.options.seed
     column, others = _position(model, name), [_position(model, other) for other in moved]
     source, train = inputs.sources[column], design.train[spread(len(design.train), _TRAINING_ROWS, seed)]
     cells = inputs.values[train, column]

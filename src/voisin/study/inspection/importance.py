@@ -32,9 +32,9 @@ from voisin.recipe.encoder import coded_answers
 from voisin.recipe.inputs import Inputs
 from voisin.study.inspection import stand_ins
 from voisin.study.problem import Problem
+from voisin.study.selection import Selection
 from voisin.study.testing import HeldOut
 from voisin.tuning.splits import hold_out
-from voisin.tuning.tuner import Candidate
 
 # The work is counted in predicted rows and not in seconds, so that the result is the same on any machine.
 _MOST_PREDICTIONS = 200_000
@@ -122,14 +122,13 @@ class Importance(Displayed, dict[str, float]):
     document = written_by("voisin.study.report.columns:importance_document")
 
 
-def column_importance(
-    problem: Problem, best: Candidate, model: Model, test: HeldOut | None, score: Score, seed: int
-) -> Importance:
+def column_importance(problem: Problem, chosen: Selection, test: HeldOut | None) -> Importance:
     """On the test rows, with the model that they tested, or else on a part of the training rows."""
+    score, seed = problem.score, problem.options.seed
     rng = np.random.default_rng([seed, 2])
     trial, refitted = test, 0
     if trial is None or len(trial.inputs) < _FEWEST_HELD_OUT:
-        trial, refitted = _own_trial(problem, best, model, score, rng)
+        trial, refitted = _own_trial(problem, chosen, rng)
     if trial is None:
         return Importance(score)
     score, sources = _telling(score, trial), problem.inputs.sources
@@ -340,9 +339,7 @@ def _telling(score: Score, trial: HeldOut) -> Score:
     return SCORES["brier" if trial.outcome.n_classes else "rmse"] if blind else score
 
 
-def _own_trial(
-    problem: Problem, best: Candidate, model: Model, score: Score, rng: np.random.Generator
-) -> tuple[HeldOut | None, int]:
+def _own_trial(problem: Problem, chosen: Selection, rng: np.random.Generator) -> tuple[HeldOut | None, int]:
     """The chosen settings, fitted again without some training rows, and the number of rows fitted."""
     train = problem.design.train
     units, size = problem.units.take(train), round(_SHARE_HELD_OUT * len(train))
@@ -351,8 +348,7 @@ def _own_trial(
     cut = hold_out(units, size, rng)
     fitted = np.sort(rng.permutation(cut.train)[:_MOST_REFITTED])
     split = replace(cut, train=train[fitted], validation=train[cut.validation])
-    trial = HeldOut.refitted(best, model, problem, split, score, None)
-    return trial, len(fitted)
+    return HeldOut.again(chosen, problem, split), len(fitted)
 
 
 def _training_sample(problem: Problem, most: int, seed: int) -> tuple[Inputs, Any]:

@@ -46,7 +46,7 @@ def in_plain_terms(study: Study) -> list[Paragraph]:
     if isinstance(test, Confusion):
         sentences = _hardest_class(test) if test.positive is None else _detection(test, test.positive)
     # The conclusion may just have said that later rows or new groups are predicted far worse than these.
-    elif test is not None and not study.random_test_flatters:
+    elif test is not None and not _harder(study):
         sentences = _misses(study, test)
     return [Paragraph(joined(part, " ")) for part in (sentences, _rivals(study)) if part]
 
@@ -125,12 +125,13 @@ def _performance(study: Study) -> list[Text]:
     if headline is None or lead is None or trial is None:
         return [_without_a_test(study)]
     count = len(trial.row_numbers)
-    sentences = [
-        _result(lead, plural("{n} row kept aside for the test", "{n} rows kept aside for the test", count))
-    ]
-    if study.random_test_flatters:
-        drawn = msg("{count} test rows drawn at random from among the known ones", count=count)
-        sentences = [*_on_the_latest(study.latest), *_on_new_groups(study.new_groups), _result(lead, drawn)]
+    rows = plural("{n} row kept aside for the test", "{n} rows kept aside for the test", count)
+    sentences: list[Text] = []
+    for test in _harder(study):
+        trivial = msg("There, a constant prediction would score {value}.", value=score.show(test.baseline))
+        sentences += [_result(test.estimate, test.description), trivial]
+        rows = msg("{count} test rows drawn at random from among the known ones", count=count)
+    sentences.append(_result(lead, rows))
     if lead is not headline:
         unbounded = msg(
             "Its {score} is {value}, with no interval: {reason}.",
@@ -139,12 +140,11 @@ def _performance(study: Study) -> list[Text]:
             reason=headline.unbounded,
         )
         sentences.append(unbounded)
-    if study.novel is not None:
-        novel = msg(
-            "Without the test rows that repeat a training row, the score is {value}.",
-            value=score.show(study.novel.estimate.value),
-        )
-        sentences.append(novel)
+    # The study's own test rows again, less some of them or some of their columns.
+    same_rows = [study.novel, study.without_leaks]
+    if study.problem.test_table is not None:
+        same_rows += [study.latest, study.new_groups]
+    sentences += [_result(test.estimate, test.description) for test in same_rows if test]
     sentences += [_baseline(study, trial), *_costs(study)]
     if study.options.row_weight is not None:
         weighted = msg(
@@ -171,36 +171,10 @@ def _without_a_test(study: Study) -> Text:
     )
 
 
-def _on_the_latest(latest: SecondTest | None) -> list[Text]:
-    if latest is None or not latest.worse:
-        return []
-    rows = msg("the last {count} rows of the file, predicted from the earlier ones", count=latest.rows)
-    if latest.column is not None:
-        rows = msg(
-            'the latest {count} rows by "{column}", predicted from the earlier ones',
-            count=latest.rows,
-            column=latest.column,
-        )
-    return _second_test(latest, rows)
-
-
-def _on_new_groups(test: SecondTest | None) -> list[Text]:
-    if test is None or not test.worse:
-        return []
-    rows = plural(
-        '{n} row whose "{column}" it has never met',
-        '{n} rows whose "{column}" it has never met',
-        test.rows,
-        column=test.column,
-    )
-    return _second_test(test, rows)
-
-
-def _second_test(test: SecondTest, rows: Text) -> list[Text]:
-    trivial = msg(
-        "There, a constant prediction would score {value}.", value=test.estimate.score.show(test.baseline)
-    )
-    return [_result(test.estimate, rows), trivial]
+def _harder(study: Study) -> list[SecondTest]:
+    """The latest rows and the new groups, where a random test clearly flatters. They come before it."""
+    drawn = study.problem.test_table is None
+    return [test for test in (study.latest, study.new_groups) if drawn and test and test.worse]
 
 
 def _result(result: Estimate, rows: Text) -> Text:

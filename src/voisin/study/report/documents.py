@@ -165,13 +165,13 @@ def _data(study: Study, show_rows: bool) -> Section:
     sentences = [
         msg(
             'The table has {rows} and {columns}. The model predicts "{target}" from {used} of the others.',
-            rows=plural("{n} row", "{n} rows", study.rows - len(study.test_table or ())),
+            rows=plural("{n} row", "{n} rows", study.rows - len(study.problem.test_table or ())),
             columns=plural("{n} column", "{n} columns", len(table.names)),
             target=study.target,
             used=used,
         )
     ]
-    if study.test_table is not None:
+    if study.problem.test_table is not None:
         sentences.append(msg("The test rows come from another table."))
     if dropped := study.rows - study.design.training_rows - len(study.design.test):
         sentences.append(
@@ -204,8 +204,8 @@ def _worst_rows(study: Study, trial: HeldOut) -> Block:
     if not len(worst):
         return Paragraph(msg("Every test row was predicted exactly."))
     table, numbers = study.table, trial.row_numbers[worst]
-    if study.test_table is not None:
-        table, numbers = study.test_table, numbers - table.row_numbers.max()
+    if study.problem.test_table is not None:
+        table, numbers = study.problem.test_table, numbers - table.row_numbers.max()
     names = filter(
         None, map(table.find, filter(None, [study.target, study.model.identifier, *study.model.columns]))
     )

@@ -1,31 +1,26 @@
-"""The score on the latest rows, for a table in time order that was split at random all the same.
+"""Finds an order in time that the options do not mention, and tunes a dated table's model for later rows.
 
-A random test lets a model fill gaps between known rows, which is easier than predicting later ones.
+Random splits teach a model to fill gaps between known rows, and make its intervals too narrow for later ones.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voisin.learners.learner import Split
+from voisin.learners.learner import Rows, Split
 from voisin.learners.units import Units
 from voisin.metrics.outcome import Floats, ranks_of
-from voisin.metrics.scores import Score
-from voisin.model.model import Model
 from voisin.recipe.columns import names_a_birth, names_a_clock, names_a_time, readable
 from voisin.recipe.inputs import Source
-from voisin.recipe.report import ColumnNote
+from voisin.study.grids import quick_trees
 from voisin.study.problem import Problem
-from voisin.study.testing import HeldOut, SecondTest
-from voisin.table.table import Table
-from voisin.tuning.splits import hold_out
+from voisin.study.selection import fit
+from voisin.study.testing import HeldOut
+from voisin.tuning.splits import Protocol
 from voisin.tuning.tuner import Candidate
 
-# On fewer rows, the score of the latest ones says too little to be given.
-_FEWEST_LATEST = 10
 # On fewer, chance alone makes columns look sorted or smooth.
 _FEWEST_ROWS = 50
 # The factors of a designed experiment also cycle through the file, but take few values.
@@ -44,6 +39,9 @@ _PERSISTENT = 0.7
 _FOLLOWS = 0.8
 _FEWEST_DATES = 3
 
+# Random splits are tried on so many training rows. This share of them is held out, twice.
+_FEWEST_TRIED, _MOST_TRIED, _SHARE_HELD_OUT, _FEWEST_HELD_OUT = 200, 5_000, 0.2, 40
+
 
 @dataclass(frozen=True, eq=False)
 class TimeOrder:
@@ -53,13 +51,20 @@ class TimeOrder:
     times: Floats
     dates: bool = False
 
+    def units(self, problem: Problem) -> Units:
+        """A row with no time counts as one of the earliest, and so is never held out."""
+        moments = Units.of(problem.y, not problem.classes, np.fmax(self.times, -np.inf), ordered=True)
+        return replace(moments, weights=problem.units.weights)
 
-def find_time_order(table: Table, problem: Problem, columns: Sequence[ColumnNote]) -> TimeOrder | None:
+
+def find_time_order(problem: Problem) -> TimeOrder | None:
     """From a column of dates or of timestamps, used or not, or else from the order of a series."""
-    inputs = problem.inputs
+    table, inputs, options = problem.table, problem.inputs, problem.options
+    if not (options.group is options.time is problem.test_table is None):
+        return None
     used = {source.name: position for position, source in enumerate(inputs.sources)}
     found = []
-    for name in (note.name for note in columns if not names_a_birth(note.name)):
+    for name in (name for name in table.names if name != problem.target and not names_a_birth(name)):
         if name in used:
             source, times = inputs.sources[used[name]], inputs.values[:, used[name]]
         elif names_a_time(name) and (column := readable(table, name)) is not None:
@@ -79,28 +84,40 @@ def find_time_order(table: Table, problem: Problem, columns: Sequence[ColumnNote
     return best
 
 
-def score_latest(
-    order: TimeOrder,
-    problem: Problem,
-    best: Candidate,
-    final: Model,
-    random: HeldOut,
-    score: Score,
-    seed: int,
-) -> SecondTest | None:
-    """Fit the chosen candidate again, on the earlier rows. None if there are too few rows for that."""
-    dated = np.flatnonzero(~np.isnan(order.times))
-    size = len(dated) * len(problem.design.test) // len(problem.y)
-    moments = Units.of(problem.y[dated], not problem.classes, order.times[dated], ordered=True)
-    if size < _FEWEST_LATEST or len(moments) < 2:
-        return None
-    cut = hold_out(moments, size, np.random.default_rng(seed))
-    earlier, later = dated[cut.train], dated[cut.validation]
-    trial = HeldOut.refitted(best, final, problem, Split(earlier, later), score, random.other_errors)
-    if trial is None:
-        return None
-    trial = replace(trial, groups=None, times=moments.of_row[cut.validation])
-    return SecondTest.of(order.column, trial, random, score)
+def for_later_rows(problem: Problem, order: TimeOrder) -> Problem:
+    """Validated on the latest training rows, if the options leave that open and random splits would flatter.
+
+    One quick fit tells, on training rows alone: it predicts the latest of them, and some among the others.
+    """
+    design, options = problem.design, problem.options
+    chosen = options.classic or options.sampler or options.repeats > 1 or options.validation_size
+    if chosen or options.cv is not None or not order.dates or len(design.train) < _FEWEST_TRIED:
+        return problem
+    moments, rng = order.units(problem), np.random.default_rng([options.seed, 4])
+    rows = np.sort(rng.permutation(design.train)[:_MOST_TRIED])
+    latest = _held_out(moments, rows, rng)
+    # A file that was gathered one class at a time has no period in which to tell them apart.
+    if any(
+        len(part) < _FEWEST_HELD_OUT or np.ptp(problem.y[part]) == 0
+        for part in (latest.train, latest.validation)
+    ):
+        return problem
+    known = _held_out(problem.units, latest.train, rng)
+    trees = Candidate("boosting", {}, quick_trees(problem.task))
+    model, _ = fit(trees, problem, problem.inputs.take(known.train), problem.units.take(known.train))
+    later, within = (HeldOut.of(model, problem, split) for split in (latest, known))
+    if not later.clearly_worse(within, problem.score):
+        return problem
+    # One holdout predicted the future as well as folds in time order, whose first may be too small for a K.
+    internal = design.kind == "internal"
+    protocol = Protocol(len(design.test), None if internal else "holdout", seed=options.seed)
+    design = protocol.design(moments, Split(design.train, design.test), None, internal, alone=True)
+    return replace(problem, tuning_units=moments, design=design)
+
+
+def _held_out(units: Units, rows: Rows, rng: np.random.Generator) -> Split:
+    marks = units.take(rows).set_aside(round(_SHARE_HELD_OUT * len(rows)), rng)
+    return Split(rows[~marks], rows[marks])
 
 
 def _is_a_clock(times: Floats) -> bool:
