@@ -20,11 +20,11 @@ from voisin.document.charts import (
     Rule,
     Segments,
     Tiles,
-    snapped,
     spread,
 )
 from voisin.locale import Number, Text, msg, plural
-from voisin.metrics.outcome import Floats, largest
+from voisin.metrics.components import dots
+from voisin.metrics.outcome import largest
 from voisin.recipe.inputs import Rows
 
 # The most columns in the map of correlations, in one that has its figures written, and in the circle.
@@ -33,8 +33,6 @@ _MOST_MAPPED, _MOST_LABELLED, _MOST_ARROWS = 40, 15, 20
 _MOST_PAIRS, _MOST_EIGENVALUES, _MOST_COLUMNS = 10, 15, 40
 # The side of the circle's chart in pixels, and how far it reaches.
 _SIDE, _REACH = 380, 1.1
-# Unless a report may show rows, each axis of their map is rounded to so many steps.
-_STEPS = 100
 
 
 def correlations_document(correlations: Correlations) -> Document:
@@ -108,10 +106,6 @@ def component_blocks(pca: ComponentAnalysis, show_rows: bool) -> Blocks:
     return [components_in_brief(pca), _eigenvalues(pca), plane]
 
 
-def blurred(values: Floats, show_rows: bool, steps: int) -> Floats:
-    return values if show_rows or not len(values) else snapped(values, values.min(), values.max(), steps)
-
-
 def _eigenvalues(pca: ComponentAnalysis) -> Blocks:
     values, shares = pca.eigenvalues[:_MOST_EIGENVALUES], pca.shares[:_MOST_EIGENVALUES]
     numbers = np.arange(1, len(values) + 1)
@@ -182,11 +176,9 @@ def _individuals(pca: ComponentAnalysis, show_rows: bool) -> Chart:
         group_of = np.full(len(classes.sizes), -1)
         group_of[shown] = np.arange(len(shown))
         groups = group_of[classes.codes[rows]]
-    x, y = (blurred(values, show_rows, _STEPS) for values in pca.individuals[rows, :2].T)
+    (x, y), note = dots(pca.individuals[rows, :2].T, count, show_rows)
     caption = sentences(
-        msg("Rows that are close have similar values, as far as two components can show."),
-        len(rows) < count and msg("{count} of the {rows} rows are drawn.", count=len(rows), rows=count),
-        not show_rows and msg("Positions are rounded, to hide the rows' exact values."),
+        msg("Rows that are close have similar values, as far as two components can show."), note
     )
     across, up = map(pca.axes.chart_axis, (0, 1))
     layers: list[Layer] = [Rule(x=0.0), Rule(y=0.0), Points(x, y, groups)]

@@ -30,6 +30,7 @@ from voisin.document.sections import notices_section, repeating_section
 from voisin.document.text import in_full, shorten, span
 from voisin.errors import abridge
 from voisin.locale import Message, Number, Text, msg, plural
+from voisin.metrics.components import dots
 from voisin.metrics.outcome import TOO_SMALL, ratio
 from voisin.table.column import HOURS, Cell
 
@@ -356,9 +357,7 @@ def _against(column: ColumnSummary, target: ColumnSummary, show_rows: bool) -> C
     assert target.values is not None
     rows = np.flatnonzero(~np.isnan(number.values) & ~np.isnan(target.values))
     rows = rows[spread(len(rows), _MOST_POINTS)]
-    x, y = (
-        joint_report.blurred(values[rows], show_rows, _STEPS) for values in (number.values, target.values)
-    )
+    (x, y), _ = dots(np.array([number.values[rows], target.values[rows]]), len(rows), show_rows, _STEPS)
     return Chart(title, Axis(column.name), Axis(target.name), [Points(x, y)])
 
 

@@ -1,4 +1,4 @@
-"""The principal components of a cloud of rows: the axes along which it spreads most."""
+"""A cloud of rows on a plane: the axes along which it spreads most, and the dots that a report may draw."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voisin.document.charts import Axis
-from voisin.locale import msg
+from voisin.document.blocks import sentences
+from voisin.document.charts import Axis, snapped
+from voisin.locale import Text, msg
 from voisin.metrics.outcome import Floats
 from voisin.parallel import serial_blas
 
@@ -63,3 +64,14 @@ class PrincipalAxes:
     def chart_axis(self, position: int) -> Axis:
         share = float(self.shares[position])
         return Axis(msg("Component {number} ({share:.1%} of the inertia)", number=position + 1, share=share))
+
+
+def dots(lines: Floats, rows: int, show_rows: bool, steps: int = 100) -> tuple[Floats, Text]:
+    """Some of so many ``rows``, with a line for each axis, and their caption. Rounding hides their cells."""
+    count = lines.shape[1]
+    if blurred := not show_rows and count > 0:
+        lines = np.array([snapped(line, line.min(), line.max(), steps) for line in lines])
+    return lines, sentences(
+        count < rows and msg("{count} of the {rows} rows are drawn.", count=count, rows=rows),
+        blurred and msg("Positions are rounded, to hide the rows' exact values."),
+    )

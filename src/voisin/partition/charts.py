@@ -19,11 +19,10 @@ from voisin.document.charts import (
     Rule,
     Segments,
     Tiles,
-    snapped,
     spread,
 )
 from voisin.locale import Number, Text, msg
-from voisin.metrics.components import PrincipalAxes
+from voisin.metrics.components import PrincipalAxes, dots
 from voisin.metrics.inertia_report import MOST_COLUMNS_SHOWN, Shown, columns_caption
 from voisin.metrics.kernels import Moments
 from voisin.metrics.outcome import Floats, largest, safe_to_show
@@ -31,8 +30,6 @@ from voisin.partition.clustering import Hierarchy
 from voisin.partition.result import Partition, Profile
 from voisin.recipe.inputs import Inputs, Rows, Source
 
-# Unless a report may show rows, each axis of the plane is rounded to so many steps.
-_STEPS = 100
 # The plane is found on a sample of so many cells, or of so many rows if that is more.
 _MOST_CELLS, _FEWEST_ROWS = 1 << 24, 10_000
 # As many as can be labelled across a page: the dendrogram's branches, and a category's levels.
@@ -78,22 +75,18 @@ class Plane:
         centres = np.where(marked[:, np.newaxis], moments.centres[:-1], np.nan)[shown].T
         rows = np.flatnonzero(np.isin(placed, shown))
         rows = rows[spread(len(rows), seed=self.seed)]
-        dots, groups = self.points[rows].T, group_of[partition.codes[rows]]
-        if blurred := not show_rows and len(rows) > 0:
-            dots = np.array([snapped(line, line.min(), line.max(), _STEPS) for line in dots])
+        places, note = dots(self.points[rows].T, len(placed), show_rows)
+        groups = group_of[partition.codes[rows]]
         axes, size = self.axes, (440, 320) if len(self.axes) == 2 else None
         if len(axes) == 1:
             axes = [*axes, Axis(categories=names)]
             jitter = np.random.default_rng(self.seed).uniform(-0.25, 0.25, len(rows))
-            dots, centres = np.vstack([dots, groups + jitter]), np.vstack([centres, group_of[shown]])
-        sampled = msg("{count} of the {rows} rows are drawn.", count=len(rows), rows=len(placed))
-        caption = sentences(
-            msg("The large marks are the centres."),
-            len(rows) < len(placed) and sampled,
-            blurred and msg("Positions are rounded, to hide the rows' exact values."),
-            cut,
-        )
-        layers = [Points(dots[0], dots[1], groups), Points(centres[0], centres[1], group_of[shown], "centre")]
+            places, centres = np.vstack([places, groups + jitter]), np.vstack([centres, group_of[shown]])
+        caption = sentences(msg("The large marks are the centres."), note, cut)
+        layers = [
+            Points(places[0], places[1], groups),
+            Points(centres[0], centres[1], group_of[shown], "centre"),
+        ]
         return Chart(self.title, axes[0], axes[1], layers, names, partition.by or msg("Class"), caption, size)
 
 
