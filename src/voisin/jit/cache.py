@@ -17,10 +17,10 @@ import os
 import pickle
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import llvmlite
 import numba
@@ -183,10 +183,10 @@ def _settings() -> str:
     return repr(sorted(pair for pair in named if not any(word in pair[0] for word in _IDLE_SETTINGS)))
 
 
-def _classes(kinds: Iterable[Any]) -> Iterator[type]:
+def _classes(kinds: Any) -> Iterator[type]:
     for kind in kinds:
         if isinstance(kind, numba.types.BaseNamedTuple):
-            yield kind.instance_class
+            yield cast(Any, kind).instance_class
         if isinstance(kind, numba.types.BaseTuple):
             yield from _classes(kind)
 

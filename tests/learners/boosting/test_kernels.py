@@ -122,7 +122,7 @@ def test_a_pickle_and_a_state_predict_alike():
 def test_a_damaged_value_is_refused(name, value):
     state = on_mixed_rows(3)[0].state()
     state[name][1] = value
-    with pytest.raises(ValueError, match="No tree has"):
+    with pytest.raises(ValueError, match="cannot be right"):
         BoostedTrees.restore(state)
 
 
@@ -130,5 +130,5 @@ def test_an_array_of_another_length_or_type_is_refused():
     state = on_mixed_rows(3)[0].state()
     for name, value in state.items():
         for wrong in (-1.0, "1") if name == "unit" else (value[:-1], value.astype(complex), value[None]):
-            with pytest.raises(ValueError, match=r"No tree has|reshape"):
+            with pytest.raises(ValueError, match=r"cannot be right|reshape"):
                 BoostedTrees.restore(state | {name: wrong})

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from voisin import parallel
 from voisin.learners.boosting.binning import binned
@@ -23,7 +24,8 @@ from voisin.learners.boosting.kernels.predictor import (
 from voisin.learners.contributions import for_each_class, probability_slopes
 from voisin.learners.learner import Parts, Rows, State
 from voisin.learners.trees.kernels.shapley import Branches, shapley_values
-from voisin.learners.trees.kernels.structure import require, saved_vector
+from voisin.learners.trees.kernels.structure import saved_vector
+from voisin.recipe.state import expect
 
 # The rows times values of one task, which then takes some milliseconds, and the most rows that it bins.
 _SCORED_A_TASK, _MOST_ROWS = 2**27, 64 * BLOCK
@@ -109,8 +111,8 @@ class BoostedTrees:
         """
         saved = {name: saved_vector(state, name, kind) for name, kind in _KINDS.items()}
         base, unit = saved["base"], state["unit"]
-        require(len(base) and np.isfinite(base).all(), "base")
-        require(type(unit) is float and 0 < unit < 1e200, "unit")
+        expect(len(base) and np.isfinite(base).all(), "base")
+        expect(type(unit) is float and 0 < unit < 1e200, "unit")
         saved["values"] = saved["values"].reshape(-1, len(base))
         features = Binning._make(saved[name] for name in Binning._fields)
         leaves = Leaves._make(saved[name] for name in Leaves._fields)
@@ -154,27 +156,25 @@ class BoostedTrees:
 
 def probabilities(scores: NDArray[np.float64]) -> NDArray[np.float64]:
     """Each class's, along the last axis. One score is the log-odds of the second of two classes."""
-    scores = for_each_class(scores)
-    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
-    shares: NDArray[np.float64] = odds / odds.sum(axis=-1, keepdims=True)
+    shares: NDArray[np.float64] = special.softmax(for_each_class(scores), axis=-1)
     return shares
 
 
 def _check(features: Binning, leaves: Leaves) -> None:
     edges, edge_counts, feature_counts = features.edges, features.edge_counts, features.feature_counts
-    require(len(features.categorical) == len(edge_counts) == len(feature_counts) > 0, "edge_counts")
-    require((edge_counts > 0).all() and edge_counts.sum(dtype=np.int64) == len(edges), "edge_counts")
+    expect(len(features.categorical) == len(edge_counts) == len(feature_counts) > 0, "edge_counts")
+    expect((edge_counts > 0).all() and edge_counts.sum(dtype=np.int64) == len(edges), "edge_counts")
     # Summed as floats, which cannot wrap round.
-    require((feature_counts > 0).all(), "feature_counts")
-    require((feature_counts * (edge_counts + 1.0)).sum() == len(features.tables), "tables")
+    expect((feature_counts > 0).all(), "feature_counts")
+    expect((feature_counts * (edge_counts + 1.0)).sum() == len(features.tables), "tables")
     lasts = np.zeros(len(edges), bool)
     lasts[edge_counts.cumsum() - 1] = True
-    require((np.isposinf(edges) == lasts).all() and (lasts[:-1] | (edges[:-1] < edges[1:])).all(), "edges")
+    expect((np.isposinf(edges) == lasts).all() and (lasts[:-1] | (edges[:-1] < edges[1:])).all(), "edges")
     sizes = leaves.sizes
-    require(len(sizes) and ((sizes > 0) & (sizes <= MOST_LEAVES)).all(), "sizes")
-    require(all(len(field) == sizes.sum(dtype=np.int64) for field in leaves[1:]), "sizes")
+    expect(len(sizes) and ((sizes > 0) & (sizes <= MOST_LEAVES)).all(), "sizes")
+    expect(all(len(field) == sizes.sum(dtype=np.int64) for field in leaves[1:]), "sizes")
     numbers = np.arange(len(leaves.parent)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    require((leaves.parent < np.maximum(numbers, 1)).all(), "parent")
-    require(((leaves.feature >= 0) & (leaves.feature < feature_counts.sum())).all(), "feature")
-    require(all(np.isfinite(field).all() for field in (leaves.gain, leaves.weight, leaves.values)), "values")
-    require((leaves.gain >= 0).all() and (leaves.weight > 0).all(), "weight")
+    expect((leaves.parent < np.maximum(numbers, 1)).all(), "parent")
+    expect(((leaves.feature >= 0) & (leaves.feature < feature_counts.sum())).all(), "feature")
+    expect(all(np.isfinite(field).all() for field in (leaves.gain, leaves.weight, leaves.values)), "values")
+    expect((leaves.gain >= 0).all() and (leaves.weight > 0).all(), "weight")

@@ -22,10 +22,10 @@ from voisin.learners.boosting.kernels.grower import Style
 from voisin.learners.boosting.kernels.predictor import MOST_BINS, MOST_LEAVES
 from voisin.learners.learner import Findings, Params, Parts, Predictions, Rows, Sample, State
 from voisin.learners.trees.base import LABELS, TreeFamily, seed_of
-from voisin.learners.trees.kernels.structure import require
 from voisin.learners.units import Units
 from voisin.locale import Message, msg, plural
 from voisin.recipe.legend import Coding, Legend
+from voisin.recipe.state import expect
 
 # As in scikit-learn, early_stopping="auto" holds rows out of a table that has more than this.
 _STOPS_EARLY_ABOVE = 10_000
@@ -234,7 +234,7 @@ class Boosting(TreeFamily):
     def restore(self, state: State) -> Self:
         super().restore(state)
         trees = BoostedTrees.restore(state)
-        require(len(trees.base) == (self._n_classes if self._n_classes > 2 else 1), "base")
+        expect(len(trees.base) == (self._n_classes if self._n_classes > 2 else 1), "base")
         self.trees_, self.n_features_in_, self.validation_errors_ = trees, trees.n_columns, np.empty(0)
         return self
 

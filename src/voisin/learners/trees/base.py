@@ -23,19 +23,12 @@ from voisin.learners.learner import Learner, Params, Parts, Predictions, Search,
 from voisin.learners.trees.kernels.grower import Grower
 from voisin.learners.trees.kernels.predictor import Tree, TreePredictor
 from voisin.learners.trees.kernels.ranks import Rows
-from voisin.learners.trees.kernels.structure import (
-    Structure,
-    flatten,
-    rebuild,
-    require,
-    saved_vector,
-    saved_whole,
-    shapley_parts,
-)
+from voisin.learners.trees.kernels.structure import Structure, flatten, rebuild, saved_vector, shapley_parts
 from voisin.learners.trees.kernels.workspace import ENTROPY, GINI, SQUARED_ERROR, Rules, workspace_bytes
 from voisin.locale import msg
 from voisin.recipe.inputs import LARGEST_VALUE, Floats
 from voisin.recipe.legend import Coding, Legend
+from voisin.recipe.state import expect
 
 # A tree grown in full on a bootstrap has about 1.3 nodes a row, of 24 bytes each.
 _TREE_BYTES_A_ROW = 32
@@ -182,7 +175,7 @@ class TreeFamily(Learner):
         self._checked()
         if isinstance(self, ClassifierMixin):
             classes = self.classes_ = saved_vector(state, "classes", np.int64)
-            require(len(classes) and classes[0] >= 0 and (classes[1:] > classes[:-1]).all(), "classes")
+            expect(len(classes) and classes[0] >= 0 and (classes[1:] > classes[:-1]).all(), "classes")
         return self
 
 
@@ -333,12 +326,13 @@ class TreeLearner(TreeFamily):
     def restore(self, state: State) -> Self:
         self.__dict__.pop("_predictor", None)
         super().restore(state)
-        self.n_features_in_ = saved_whole(state, "columns", 1, _MOST_COLUMNS)
+        self.n_features_in_ = state["columns"]
+        expect(type(self.n_features_in_) is int and 1 <= self.n_features_in_ <= _MOST_COLUMNS, "columns")
         self._criterion = _CRITERIA[self._n_classes > 0][self.criterion]
         self._unit = state.get("unit", 1.0)
-        require(type(self._unit) is float and 0 < self._unit < np.inf, "unit")
+        expect(type(self._unit) is float and 0 < self._unit < np.inf, "unit")
         trees = rebuild(state, self.n_features_in_, self._n_classes)
-        require(len(trees) == getattr(self, "n_estimators", 1), "sizes")
+        expect(len(trees) == getattr(self, "n_estimators", 1), "sizes")
         self._keep(trees)
         return self
 

@@ -31,10 +31,11 @@ from voisin.learners.trees.conditions import Wording
 from voisin.learners.trees.kernels.grower import PENALTY_SLACK, Grower, Limits
 from voisin.learners.trees.kernels.predictor import TreePredictor
 from voisin.learners.trees.kernels.ranks import Rows
-from voisin.learners.trees.kernels.structure import Structure, flatten, rebuild, require
+from voisin.learners.trees.kernels.structure import Structure, flatten, rebuild
 from voisin.learners.trees.kernels.workspace import Rules
 from voisin.locale import Language, Message, msg, render
 from voisin.recipe.legend import Legend
+from voisin.recipe.state import expect
 
 # Under this many cells, finding the rivals takes less time than waking a thread.
 _FEWEST_SHARED = 50_000
@@ -123,7 +124,6 @@ class DecisionTree(TreeLearner):
 
     def export_text(self, max_depth: int = 10, lang: Language | None = None) -> str:
         """The tree as an indented outline."""
-
         words = Wording(self, self._legend(), self.tree_)
         return "\n".join(render(line, lang) for line in words.outline(max_depth))
 
@@ -171,7 +171,7 @@ class DecisionTree(TreeLearner):
         super().restore(state)
         rivals = {name: state[f"rival_{name}"] for name in flatten([])}
         self._rivals = rebuild(rivals, self.n_features_in_, self._n_classes)
-        require(all(len(stump.nodes) == 3 for stump in self._rivals), "rival_sizes")
+        expect(all(len(stump.nodes) == 3 for stump in self._rivals), "rival_sizes")
         return self
 
 

@@ -30,6 +30,7 @@ from voisin.learners.trees.kernels.predictor import (
 from voisin.learners.trees.kernels.shapley import Branches, shapley_values
 from voisin.learners.trees.kernels.workspace import ENTROPY
 from voisin.recipe.inputs import LARGEST_VALUE, Floats, Rows
+from voisin.recipe.state import expect
 
 # scikit-learn's column and threshold of a leaf.
 _UNDEFINED = -2
@@ -285,15 +286,15 @@ def flatten(trees: Sequence[Tree]) -> State:
 def rebuild(state: State, columns: int, n_classes: int) -> list[Tree]:
     sizes, pool_sizes = saved_vector(state, "sizes", np.int64), saved_vector(state, "pool_sizes", np.int64)
     mass, pool = saved_vector(state, "mass", np.float64), saved_vector(state, "pool", np.float64)
-    require(len(sizes) == len(pool_sizes), "sizes")
+    expect(len(sizes) == len(pool_sizes), "sizes")
     # Summed as Python's integers, which cannot wrap round.
-    require((sizes > 0).all() and sum(sizes.tolist()) == len(mass), "sizes")
-    require((pool_sizes >= 0).all() and sum(pool_sizes.tolist()) == len(pool), "pool_sizes")
-    require(np.isfinite(pool).all() and np.isfinite(mass).all() and (mass >= 0).all(), "mass and pool")
+    expect((sizes > 0).all() and sum(sizes.tolist()) == len(mass), "sizes")
+    expect((pool_sizes >= 0).all() and sum(pool_sizes.tolist()) == len(pool), "pool_sizes")
+    expect(np.isfinite(pool).all() and np.isfinite(mass).all() and (mass >= 0).all(), "mass and pool")
     nodes = np.empty(len(mass), NODE)
     for field in ("cut", "test", "child"):
         values = saved_vector(state, field, NODE[field])
-        require(len(values) == len(nodes), field)
+        expect(len(values) == len(nodes), field)
         nodes[field] = values
     ends, pool_ends = sizes.cumsum(), pool_sizes.cumsum()
     trees = [
@@ -309,59 +310,48 @@ def rebuild(state: State, columns: int, n_classes: int) -> list[Tree]:
 def saved_vector(state: State, name: str, kind: Any) -> NDArray[Any]:
     """A copy of an array, which nothing can then change under a kernel."""
     values = state[name]
-    require(isinstance(values, np.ndarray) and values.ndim == 1 and np.can_cast(values.dtype, kind), name)
+    expect(isinstance(values, np.ndarray) and values.ndim == 1 and np.can_cast(values.dtype, kind), name)
     return np.array(values, kind)
-
-
-def saved_whole(state: State, name: str, least: int, most: int) -> int:
-    value = state[name]
-    require(type(value) is int and least <= value <= most, name)
-    return int(value)
-
-
-def require(holds: Any, name: str) -> None:
-    if not holds:
-        raise ValueError(f"No tree has these values of {name}.")
 
 
 def _check_splits(tree: Tree, columns: int) -> None:
     splits = tree.nodes[tree.is_split]
     left = tree.left_children[tree.is_split]
     # Each node but the root is the child of exactly one earlier node.
-    require(
+    expect(
         (splits["child"] > 0).all() and np.array_equal(np.sort(left), np.arange(1, len(tree.nodes), 2)),
         "child",
     )
-    require(len(tree.nodes) % 2 == 1 and (tree.columns < columns).all(), "test")
-    require(not np.isnan(splits["cut"]).any(), "cut")
+    expect(len(tree.nodes) % 2 == 1 and (tree.columns < columns).all(), "test")
+    expect(not np.isnan(splits["cut"]).any(), "cut")
     entries = _positions(tree.nodes["cut"][tree.is_categorical], len(tree.pool), "cut")
     counts = _positions(tree.pool[entries], len(tree.pool), "pool")
-    require((counts > 0).all() and (entries + counts < len(tree.pool)).all(), "pool")
-    require(counts.sum() <= len(tree.pool), "pool")
+    expect((counts > 0).all() and (entries + counts < len(tree.pool)).all(), "pool")
+    expect(counts.sum() <= len(tree.pool), "pool")
     starts = np.repeat(entries + 1 - (counts - 1).cumsum() + counts - 1, counts - 1)
     earlier = starts + np.arange(len(starts))
-    require((tree.pool[earlier] < tree.pool[earlier + 1]).all(), "pool")
+    expect((tree.pool[earlier] < tree.pool[earlier + 1]).all(), "pool")
 
 
 def _check_leaves(tree: Tree, n_classes: int) -> None:
     leaves = tree.nodes[~tree.is_split]
     weights = tree.mass[~tree.is_split]
-    require(((np.abs(leaves["cut"]) < _LARGEST_MEAN) & (weights > 0) & (weights < _HEAVIEST)).all(), "leaves")
+    expect(((np.abs(leaves["cut"]) < _LARGEST_MEAN) & (weights > 0) & (weights < _HEAVIEST)).all(), "leaves")
     first, width = leaves["child"][leaves["child"] != PURE], max(n_classes, 1)
-    require((first >= 0).all() and (first < len(tree.pool)).all(), "child")
+    expect((first >= 0).all() and (first < len(tree.pool)).all(), "child")
     listed = tree.pool[first] < 0
     lengths = np.full(len(first), width)
     lengths[listed] = 1 + 2 * _positions(-tree.pool[first[listed]], n_classes, "pool")
-    require((first + lengths <= len(tree.pool)).all() and lengths.sum() <= len(tree.pool), "child")
+    expect((first + lengths <= len(tree.pool)).all() and lengths.sum() <= len(tree.pool), "child")
     owners, labels, entries = tree.leaf_entries(width)
-    require((entries >= 0).all(), "pool")
+    expect((entries >= 0).all(), "pool")
     if n_classes:
         _positions(leaves["cut"], n_classes, "cut")
         cells = owners * n_classes + _positions(labels, n_classes, "pool")
-        require((np.diff(cells) > 0).all(), "pool")
-        require((np.abs(np.bincount(owners, entries)[owners] - 1) < _SHARES_ERROR).all(), "pool")
+        expect((np.diff(cells) > 0).all(), "pool")
+        expect((np.abs(np.bincount(owners, entries)[owners] - 1) < _SHARES_ERROR).all(), "pool")
 
 
 def _positions(values: NDArray[np.float64], count: int, name: str) -> NDArray[np.intp]:
-    require(((values >= 0) & (values < count) & (values == np.floor(values))).all(), name)
+    expect(((values >= 0) & (values < count) & (values == np.floor(values))).all(), name)
     return values.astype(np.intp)
