@@ -1,12 +1,11 @@
 import pytest
 
 from voisin.table import labels, table
-from voisin.table.read import delimited, records
+from voisin.table.read import delimited
 
 
 def take_long_paths(monkeypatch):
     monkeypatch.setattr(delimited, "SMALL_FILE", 0)
-    monkeypatch.setattr(records, "_PIECE", 64)
     monkeypatch.setattr(table, "_LONG", 1)
     monkeypatch.setattr(labels, "_FEW_CELLS", 2)
 

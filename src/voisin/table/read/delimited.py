@@ -158,18 +158,18 @@ class DelimitedFile:
                 splitter = RecordSplitter(self.delimiter, self.layout, self._reading, numbers=held)
             chunk, above = chunk[above:], max(0, above - len(chunk))
             if splitter and (regular_part := splitter.regular_part(rest, chunk, last=last)):
-                text, found, rest = regular_part
-                split = functools.partial(self._split_regular, splitter, text, found, line)
-                line += found.count + sum(map(len, found.continued))
+                found, rest = regular_part
+                split = functools.partial(self._split_regular, splitter, found, line)
+                line += int(found.starts[-1])
             else:
                 pieces, line, rest = self._split_in_pieces(rest + chunk, line, last=last)
                 split = functools.partial(join_blocks, pieces)
             check_line(self._source.name, len(rest))
             yield split, last
 
-    def _split_regular(self, splitter: RecordSplitter, text: bytes, found: Records, line: int) -> RowBlock:
-        block = splitter.split(text, found, line, functools.partial(self._is_misquoted, [""] * self._width))
-        return join_blocks(self._split_in_pieces(text, line, last=True)[0]) if block is None else block
+    def _split_regular(self, splitter: RecordSplitter, found: Records, line: int) -> RowBlock:
+        block = splitter.split(found, line, functools.partial(self._is_misquoted, [""] * self._width))
+        return join_blocks(self._split_in_pieces(found.text, line, last=True)[0]) if block is None else block
 
     def _split_in_pieces(self, data: bytes, line: int, *, last: bool) -> tuple[list[RowBlock], int, bytes]:
         """Python's lists take fifty times the room of their text, so only one piece is held as lists."""

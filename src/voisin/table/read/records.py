@@ -1,8 +1,6 @@
 """Splits large blocks of text with polars, once each is shown to hold nothing that polars would misread.
 
-To show that, each kind of byte becomes a mask with a bit for each byte, so that one operation judges
-64 bytes. Columns of bare numbers are then parsed straight to numbers. benchmarks/files.md gives what
-each of the two saves.
+Columns of bare numbers are parsed straight to numbers. benchmarks/files.md gives what that saves.
 """
 
 from __future__ import annotations
@@ -10,8 +8,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,12 +22,7 @@ from voisin.table.read.layout import Layout, RowBlock
 from voisin.table.types.parsing import R_MISSING, missing_words
 
 QUOTE, NEWLINE, RETURN, SPACE = b'"\n\r '
-# A piece at a time keeps the temporary arrays in the processor's cache. A multiple of 64.
-_PIECE = 1 << 20
-# A cell over the limit covers a whole run of this many words, wherever the runs start.
-_WORDS_PER_RUN = LONGEST_CELL // 64 // 4
 
-Bytes = NDArray[np.uint8]
 Mask = NDArray[np.uint64]
 LinesTest = Callable[[list[str]], bool]
 # The positions of the columns of numbers, in a list for each type, and the keywords of read_csv.
@@ -38,13 +31,15 @@ _Schema = tuple[list[list[int]], dict[str, Any]]
 
 @dataclass
 class Records:
-    """Where the records of a text lie among its lines."""
+    """Some whole records, and where they lie among the lines of their text."""
 
-    count: int = 0
-    # The records that are blank lines, and the record of each newline that is within a cell.
-    blank: list[Positions] = field(default_factory=lambda: [np.zeros(0, np.intp)])
-    continued: list[Positions] = field(default_factory=lambda: [np.zeros(0, np.intp)])
-    may_have_long_cell: bool = False
+    text: bytes
+    # The line on which each starts, from 0, and then the number of lines.
+    starts: Positions
+    filled: NDArray[np.bool_]
+    longest: int
+    # Whether quotes enclose cells. If none does, they are letters like any other, as in 12".
+    quoted: bool
 
 
 class RecordSplitter:
@@ -59,44 +54,41 @@ class RecordSplitter:
         self._missing = R_MISSING if R_MISSING in missing_words(reading) else ""
         self._schemas: list[_Schema] | None = None if numbers and reading.decimal != delimiter else []
 
-    def regular_part(self, rest: bytes, chunk: bytes, *, last: bool) -> tuple[bytes, Records, bytes] | None:
-        """The whole records of the two together, where they lie, and what follows. None if irregular."""
+    def regular_part(self, rest: bytes, chunk: bytes, *, last: bool) -> tuple[Records, bytes] | None:
+        """The whole records of the two together, and what follows them. None if they are irregular."""
         end = len(chunk) if last else chunk.rfind(b"\n") + 1
-        text = b"".join([rest, memoryview(chunk)[:end]])
-        if self._delimiter == " " and not (text := _single_spaced(text)):
+        text = b"".join([rest, memoryview(chunk)[:end], b"" if chunk[end - 1 : end] == b"\n" else b"\n"])
+        text = _single_spaced(text) if self._delimiter == " " else text
+        if not (end and text):
             return None
-        whole = text if last or QUOTE not in text else _whole_records(text)
-        found = find_records(whole, self._delimiter, len(self._texts)) if end and whole else None
-        rest = text[len(whole) :] + chunk[end:]
-        if not found and end and b"\r\n" in whole:
+        found = find_records(text, self._delimiter, len(self._texts))
+        if not found and b"\r\n" in text:
             # Web forms break the lines of a cell so.
-            found = find_records(whole := whole.replace(b"\r\n", b"\n"), self._delimiter, len(self._texts))
-        return (whole, found, rest) if found else None
+            found = find_records(text := text.replace(b"\r\n", b"\n"), self._delimiter, len(self._texts))
+        if not found or (last and len(found.text) < len(text)):
+            return None
+        return found, text[len(found.text) :] + chunk[end:]
 
-    def split(self, text: bytes, found: Records, line: int, are_rows: LinesTest) -> RowBlock | None:
-        """The rows of a regular text, which starts on the given line. None if polars would misread it."""
-        filled = np.ones(found.count, bool)
-        filled[np.concatenate(found.blank)] = len(self._texts) == 1
-        parse = functools.partial(_parse, text, self._delimiter, self._texts, filled)
+    def split(self, found: Records, line: int, are_rows: LinesTest) -> RowBlock | None:
+        """The rows of records that start on the given line. None if polars would misread them."""
+        parse = functools.partial(_parse, found, self._delimiter, self._texts)
         try:
             longest = pl.max_horizontal(pl.all().str.len_chars().max()).fill_null(0)
-            if found.may_have_long_cell and parse().select(longest).item() > LONGEST_CELL:
+            if found.longest > LONGEST_CELL and parse().select(longest).item() > LONGEST_CELL:
                 return None
-            columns = self._columns(text, parse)
+            columns = self._columns(found.text, parse)
         except (pl.exceptions.PolarsError, OSError):
             return None
-        starts, continued = np.arange(found.count + 1), np.concatenate(found.continued)
-        if len(continued):
-            starts += np.searchsorted(continued, starts)
+        starts, stops = found.starts[:-1][found.filled], found.starts[1:]
+        if stops[-1] > len(stops):
             words = [cells.data for cells in columns if type(cells) is PolarsCells]
-            doubtful = np.flatnonzero(filled)[np.flatnonzero(sum(map(self._may_hold_rows, words)))]
-            written = text.splitlines() if len(doubtful) else []
-            spans = (written[starts[record] : starts[record + 1]] for record in doubtful)
-            if any(are_rows([part.decode() + "\n" for part in span]) for span in spans):
+            doubtful = np.flatnonzero(sum(map(self._may_hold_rows, words)))
+            written = found.text.splitlines() if len(doubtful) else []
+            spans = map(slice, starts[doubtful], stops[found.filled][doubtful])
+            if any(are_rows([part.decode() + "\n" for part in written[span]]) for span in spans):
                 return None
-        lines = line + (starts[:-1] if filled.all() else starts[:-1][filled])
-        spare = PolarsCells(pl.Series(dtype=pl.String).clear(len(lines)))
-        return RowBlock([*columns, *[spare] * (len(self._layout.names) - len(columns))], lines)
+        spare = PolarsCells(pl.Series(dtype=pl.String).clear(len(starts)))
+        return RowBlock([*columns, *[spare] * (len(self._layout.names) - len(columns))], line + starts)
 
     def _may_hold_rows(self, cells: pl.Series) -> NDArray[np.bool_]:
         """Between two stray quotes, the first and last lines hold the delimiters of one row."""
@@ -143,44 +135,38 @@ class RecordSplitter:
         return [(groups, quick), (groups, tolerant)] if groups else []
 
 
-def find_records(data: bytes, delimiter: str, width: int) -> Records | None:
-    """None if a quote or a return is out of place, or the delimiters do not add up to full rows."""
-    codes = np.frombuffer(data, np.uint8)
-    absent = {byte for byte in (QUOTE, RETURN) if byte not in data}
-    found, inside, delimiters = Records(), 0, 0
-    for window in _windows(codes):
-        newlines, quotes, returns, marks = (
-            np.zeros(len(window) // 64, np.uint64) if byte in absent else _mask(window == byte)
-            for byte in (NEWLINE, QUOTE, RETURN, ord(delimiter))
-        )
-        ends, starts = newlines, _next(newlines)
-        if inside or quotes.any():
-            quoted = _quoted(quotes, inside)
-            inside = int(quoted[-1] >> 63)
-            borders = newlines | quotes | returns | marks
-            # A quote opens a cell, closes one, or is doubled. The csv module rewrites a return in a cell.
-            stray = (quoted & (quotes & ~_next(borders) | returns)) | (_next(quotes & ~quoted) & ~borders)
-            if stray[1:].any():
-                return None
-            ends, marks = newlines & ~quoted, marks & ~quoted
-            found.continued += _records_of(newlines & quoted, ends, found.count)
-        if returns.any():
-            # The csv module also ends a line at a lone return.
-            if (_next(returns) & ~newlines)[1:].any():
-                return None
-            starts |= _next(starts & returns)
-        found.blank += _records_of(starts & ends, ends, found.count)
-        counts = np.add.reduceat(
-            np.bitwise_count(ends[1:]), np.arange(0, len(ends) - 1, _WORDS_PER_RUN), dtype=np.intp
-        )
-        # Each cell takes a byte at least. With more lines than that allows, padding would fill the memory.
-        if counts.sum() * width > 2 * len(window) + width:
+def find_records(text: bytes, delimiter: str, width: int) -> Records | None:
+    """Those of a text that ends with a newline, less the last if it ends within quotes.
+
+    None if a quote or a return is out of place, or the delimiters do not add up to full rows.
+    """
+    codes, first_quote = np.frombuffer(text, np.uint8), text.find(QUOTE)
+    opening = re.compile(b'(?m)(?:^|%s) *+"' % re.escape(delimiter.encode()))
+    quoted = first_quote >= 0 and bool(opening.search(text, text.rfind(NEWLINE, 0, first_quote) + 1))
+    ends, marks = np.flatnonzero(codes == NEWLINE), _mask(codes == ord(delimiter))
+    starts, returns = np.arange(len(ends) + 1), _mask(codes == RETURN) if RETURN in text else marks & 0
+    if quoted:
+        quotes = _mask(codes == QUOTE)
+        inside, borders = _between(quotes), _mask(codes == NEWLINE) | quotes | returns | marks
+        # A quote opens a cell, closes one, or is doubled.
+        if (inside & quotes & ~_next(borders, first=1) | _next(quotes & ~inside) & ~borders).any():
             return None
-        found.count += int(counts.sum())
-        found.may_have_long_cell |= not counts.all()
-        delimiters += int(np.bitwise_count(marks[1:]).sum(dtype=np.uint32))
-    full = delimiters == (width - 1) * (found.count - sum(map(len, found.blank)))
-    return found if full and not inside and codes[-1] != RETURN else None
+        if inside[-1] >> 63:
+            # The last record goes on in the next block.
+            ends = ends[~_at(inside, ends)]
+            return find_records(text[: ends[-1] + 1], delimiter, width) if len(ends) else None
+        ending = ~_at(inside, ends)
+        starts, ends, marks = starts[np.append(True, ending)], ends[ending], marks & ~inside
+    lengths, returned = np.diff(ends, prepend=-1) - 1, returns.any() and codes[ends - 1] == RETURN
+    # The csv module also ends a line at a lone return, and rewrites one that is in a cell.
+    if np.bitwise_count(returns).sum() > np.count_nonzero(returned):
+        return None
+    filled = (lengths > returned) | (width == 1)
+    full = np.bitwise_count(marks).sum() == (width - 1) * np.count_nonzero(filled)
+    # Each cell takes a byte at least. With more blank lines than that allows, padding would fill the memory.
+    if not full or len(ends) * width > 2 * len(text) + width:
+        return None
+    return Records(text, starts, filled, lengths.max(), quoted)
 
 
 def _single_spaced(text: bytes) -> bytes:
@@ -195,53 +181,28 @@ def _single_spaced(text: bytes) -> bytes:
     return b"" if odd or (QUOTE in text and spaced != text) else spaced
 
 
-def _count(data: bytes, byte: bytes) -> int:
-    """Several times as fast as ``bytes.count``."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
-
-
-def _windows(codes: Bytes) -> Iterator[Bytes]:
-    """Pieces of whole words, each led by the word before it. The text starts and ends at a newline."""
-    size = len(codes) + int(codes[-1] != NEWLINE)
-    for start in range(0, size, _PIECE):
-        window = codes[max(0, start - 64) : start + _PIECE]
-        if not start:
-            window = np.concatenate([np.full(64, NEWLINE, np.uint8), window])
-        if start + _PIECE >= size:
-            end = [NEWLINE] * (size - len(codes)) + [ord("0")] * (-size % 64)
-            window = np.concatenate([window, np.array(end, np.uint8)])
-        yield window
-
-
 def _mask(marked: NDArray[np.bool_]) -> Mask:
-    return np.packbits(marked, bitorder="little").view("<u8")
+    """A bit for each byte, so that one operation judges 64 of them."""
+    bits = np.packbits(marked, bitorder="little")
+    return np.pad(bits, (0, -len(bits) % 8)).view("<u8")
 
 
-def _next(mask: Mask) -> Mask:
+def _at(mask: Mask, positions: Positions) -> NDArray[np.bool_]:
+    return np.asarray(mask.view(np.uint8)[positions >> 3] >> (positions & 7) & 1, bool)
+
+
+def _next(mask: Mask, first: int = 0) -> Mask:
     """The bytes that follow those of the mask."""
-    moved = mask << 1
-    moved[1:] |= mask[:-1] >> 63
-    return np.asarray(moved, np.uint64)
+    return np.asarray(mask << 1 | np.append(np.uint64(first), mask[:-1] >> 63), np.uint64)
 
 
-def _quoted(quotes: Mask, inside: int) -> Mask:
-    """The bytes from each opening quote to just before its closing one, given the state after word 0."""
-    quoted = quotes.copy()
+def _between(quotes: Mask) -> Mask:
+    """The bytes from each opening quote to just before its closing one."""
+    inside = quotes.copy()
     for shift in (1, 2, 4, 8, 16, 32):
-        quoted ^= quoted << shift
-    odd = quoted >> 63
-    before = np.bitwise_xor.accumulate(odd) ^ odd ^ (odd[0] ^ np.uint64(inside))
-    return np.asarray(quoted ^ -before)
-
-
-def _records_of(mask: Mask, ends: Mask, first: int) -> list[Positions]:
-    if not mask[1:].any():
-        return []
-    wanted, breaks = (
-        np.flatnonzero(np.unpackbits(words[1:].view(np.uint8), bitorder="little").view(bool))
-        for words in (mask, ends)
-    )
-    return [np.searchsorted(breaks, wanted) + first]
+        inside ^= inside << shift
+    odd = inside >> 63
+    return np.asarray(inside ^ -(np.bitwise_xor.accumulate(odd) ^ odd))
 
 
 def _parse_numbers(
@@ -260,30 +221,16 @@ def _parse_numbers(
     words = {column: frame.to_series(column) for column in range(frame.width) if column not in numbers}
     if commas and b"." in text:
         in_words = sum(cells.str.count_matches(".", literal=True).sum() for cells in words.values())
-        if in_words < _count(text, b"."):
+        if in_words < np.count_nonzero(np.frombuffer(text, np.uint8) == ord(".")):
             return None
     block = ParsedBlock(parse, texts, numbers, frame.height, "," if commas else ".")
     return [PolarsCells(words[c]) if c in words else ParsedCells([block], c) for c in range(frame.width)]
 
 
-def _parse(
-    text: bytes, delimiter: str, texts: dict[str, Any], filled: NDArray[np.bool_], /, **options: Any
-) -> pl.DataFrame:
-    # polars overlooks a delimiter that is the very last byte.
-    ended = text if text.endswith(b"\n") else text + b"\n"
+def _parse(found: Records, delimiter: str, texts: dict[str, Any], /, **options: Any) -> pl.DataFrame:
     # polars refuses a long row, so the earlier count of delimiters leaves no room for a short one.
-    options = {"schema": texts, "quote_char": '"' if QUOTE in text else None} | options
-    frame = pl.read_csv(ended, has_header=False, separator=delimiter, **options)
-    if frame.height != len(filled):
+    options = {"schema": texts, "quote_char": '"' if found.quoted else None} | options
+    frame = pl.read_csv(found.text, has_header=False, separator=delimiter, **options)
+    if frame.height != len(found.filled):
         raise pl.exceptions.ShapeError
-    return frame if filled.all() else frame.filter(filled)
-
-
-def _whole_records(text: bytes) -> bytes:
-    """The text up to its last newline outside quotes."""
-    end, quotes = len(text), _count(text, b'"')
-    while (newline := text.rfind(b"\n", 0, end)) >= 0:
-        end, quotes = newline, quotes - text.count(QUOTE, newline, end)
-        if quotes % 2 == 0:
-            break
-    return text[: newline + 1]
+    return frame if found.filled.all() else frame.filter(found.filled)
