@@ -4,6 +4,7 @@
 
 Without a part it runs all four, without a shape it takes the mixed table, and without a size the first two.
 The tables are made up. Each cell gives voisin's time, and how many times longer the peer took.
+Long work is run only once, so the first run after an install also times the compilation.
 """
 
 import functools
@@ -16,6 +17,8 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
+import polars as pl
+from catboost import CatBoostClassifier
 from sklearn import ensemble, linear_model, naive_bayes, neighbors, tree
 
 import voisin as vs
@@ -31,10 +34,10 @@ SHAPES = {
     "classes": (12, 0, 40),
 }
 SIZES = (100, 10_000)
-# From this many rows, a peer's grid search or full forest takes many minutes.
-LARGE = 100_000
-# A first run may compile or import, so it is repeated unless it took so many seconds: voisin's, and a peer's.
-LONG, LONG_FOR_PEER = 8, 2
+# From this many rows, forests are small, and a study has a peer only in the families whose fits are quick.
+LARGE, QUICK = 100_000, ("linear", "bayes")
+# Work is repeated unless it took so many seconds.
+LONG = 1
 
 
 @functools.cache
@@ -56,18 +59,18 @@ def make_table(shape, rows):
     return pd.DataFrame(columns).assign(y=np.char.add("class ", labels.astype(str))), signal
 
 
-def _seconds(run, long):
+def _seconds(run):
     first = best_time(run, 1)[0]
-    return first if first > long else min(first, best_time(run, 20, 0.2)[0])
+    return first if first > LONG else min(first, best_time(run, 20, 0.1)[0])
 
 
 def race(work, ours, *rivals):
     """Against the fastest rival."""
-    mine = _seconds(ours, LONG)
+    mine = _seconds(ours)
     cell = f"{milliseconds(mine)} ms" if mine < 1 else f"{mine:.1f} s"
     if not rivals:
         return work, cell
-    ratio = min(_seconds(rival, LONG_FOR_PEER) for rival in rivals) / mine
+    ratio = min(map(_seconds, rivals)) / mine
     return work, f"{cell}, {ratio:.{int(ratio < 10)}f}x"
 
 
@@ -77,8 +80,9 @@ def estimators(table, signal):
     y, queries = pd.factorize(table["y"])[0], X[: min(len(X) // 5, 5_000)] + 0.01
     trees = {"n_estimators": 100 if len(X) < LARGE else 2, "random_state": 0, "n_jobs": -1}
     rounds = {"max_iter": 100 if len(X) < LARGE else 20, "early_stopping": False}
+    booster = CatBoostClassifier(verbose=False, allow_writing_files=False)
     contests = {
-        "Adjusted neighbours": (vs.AdjustedNeighborsClassifier(),),
+        "Adjusted neighbours": (vs.AdjustedNeighborsClassifier(), *[booster] * (len(X) < LARGE)),
         "KNN": (vs.KNeighborsClassifier(), neighbors.KNeighborsClassifier(n_jobs=-1)),
         "Tree": (vs.DecisionTreeClassifier(max_depth=12), tree.DecisionTreeClassifier(max_depth=12)),
         "Forest": (vs.RandomForestClassifier(**trees), ensemble.RandomForestClassifier(**trees)),
@@ -93,31 +97,32 @@ def estimators(table, signal):
             f"{name}, fit and predict", *(lambda m=m, t=target: m.fit(X, t).predict(queries) for m in rivals)
         )
         for peer in rivals[1:]:
-            peer.set_params(**{key: None for key in peer.get_params() if key == "n_jobs"})
+            if "n_jobs" in peer.get_params():
+                peer.set_params(n_jobs=None)
         yield race(f"{name}, one row", *(lambda m=m: m.predict(queries[:1]) for m in rivals))
 
 
-def _searches(table, task, *arguments):
-    """GridSearchCV, on one core for a small table and on all for a larger one, which is the faster."""
-    train = table.sample(frac=0.8, random_state=0)
-    jobs = None if len(table) < 1_000 else -1
-    return [functools.partial(peers.grid_search, train, "y", task, jobs, *arguments)] * (len(table) < LARGE)
+def _contests(table, signal):
+    """Each is a name, a table, a study's options, and the arguments of its peer if that is run.
 
-
-def studies(table, signal):
-    """A family other than KNN has three folds, and the same grid on both sides."""
-
-    def study(data, **options):
-        return lambda: vs.study(data, "y", **options).to_dict()
-
-    yield race("Default study", study(table))
-    yield race("Classic study", study(table, classic=True), *_searches(table, "classification"))
+    A family other than KNN has three folds, and the same grid on both sides.
+    """
+    small = len(table) < LARGE
+    yield "default", table, {}, small and ["catboost", "y"]
+    yield "classic KNN", table, {"classic": True}, small and ["study", "y"]
     for family, (_, _, grid) in list(peers.FAMILIES.items())[1:]:
         data, task = (
             (table.assign(y=signal), "regression") if family == "linear" else (table, "classification")
         )
-        ours = study(data, model=family, param=grid, cv=3)
-        yield race(f"Study of {family}", ours, *_searches(data, task, family, 3))
+        grid = grid | {"n_estimators": [5, 10]} if family == "forest" and not small else grid
+        peer = (small or family in QUICK) and ["study", "y", task, family, 3]
+        yield family, data, {"model": family, "param": grid, "cv": 3}, peer
+
+
+def studies(table, signal):
+    for name, data, options, peer in _contests(table, signal):
+        rivals = [functools.partial(peers.WORK[peer[0]], data, *peer[1:])] if peer else []
+        yield race(f"Study, {name}", lambda d=data, o=options: vs.study(d, "y", **o).to_dict(), *rivals)
 
 
 @functools.cache
@@ -131,7 +136,7 @@ def _fitted(shape, rows):
     return {"Default model": (vs.study(table, "y"), []), "Plain KNN": (plain, [pipeline])}
 
 
-def models(table, fitted, folder):
+def models(table, signal, fitted, folder):
     row, ours, theirs = table.drop(columns="y")[:1], folder / "m.voisin", folder / "m.joblib"
 
     def races(name, study, pipelines):
@@ -159,7 +164,7 @@ def _process(*arguments):
     )
 
 
-def commands(table, fitted, folder):
+def commands(table, signal, fitted, folder):
     """What the first run after an install costs is in first_run.py."""
     ours, theirs, data, out = (folder / name for name in ("m.voisin", "m.joblib", "in.csv", "out.csv"))
     table.drop(columns="y")[:10_000].to_csv(data, index=False)
@@ -170,12 +175,22 @@ def commands(table, fitted, folder):
         rivals = [_process("benchmarks.peers", "predict", theirs, data, out)] * len(pipelines)
         yield race(f"{name}, `voisin predict`", _process("voisin", "predict", ours, data, "-o", out), *rivals)
         yield race(f"{name}, `voisin explain`", _process("voisin", "explain", ours, data))
-    table.to_csv(data, index=False)
     studying = ["voisin", "study", data, "--target", "y"]
-    yield race("`voisin study`", _process(*studying))
-    rivals = [_process("benchmarks.peers", "study", data, "y")] * (len(table) < LARGE)
-    yield race("`voisin study --classic`", _process(*studying, "--classic"), *rivals)
-    yield race("The same with a PDF", _process(*studying, "--classic", "--report", folder / "r.pdf"))
+    for name, frame, options, peer in _contests(table, signal):
+        # pandas would take ten times longer to write it.
+        pl.DataFrame({column: frame[column].tolist() for column in frame}).write_csv(data)
+        rivals = [_process("benchmarks.peers", peer[0], data, *peer[1:])] if peer else []
+        yield race(f"`voisin study`, {name}", _process(*studying, *_flags(options)), *rivals)
+    yield race("Classic KNN with a PDF", _process(*studying, "--classic", "--report", folder / "r.pdf"))
+
+
+def _flags(options):
+    for option, value in options.items():
+        if option == "param":
+            for name, values in value.items():
+                yield f"--param={name}={','.join(map(str, values))}"
+        else:
+            yield f"--{option}" if value is True else f"--{option}={value}"
 
 
 def results(parts, shape, rows):
@@ -185,7 +200,7 @@ def results(parts, shape, rows):
             yield from part(table, signal)
         else:
             with tempfile.TemporaryDirectory() as folder:
-                yield from part(table, _fitted(shape, rows), Path(folder))
+                yield from part(table, signal, _fitted(shape, rows), Path(folder))
 
 
 def main(asked):

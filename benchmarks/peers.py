@@ -2,7 +2,8 @@
 
 It is also run as a process, and so imports each part of scikit-learn only where it is used:
 
-    python -m benchmarks.peers study TABLE TARGET
+    python -m benchmarks.peers study TABLE TARGET [TASK FAMILY FOLDS]
+    python -m benchmarks.peers catboost TABLE TARGET
     python -m benchmarks.peers predict MODEL TABLE OUTPUT
 """
 
@@ -61,9 +62,22 @@ def grid_search(table, target, task, jobs, family="knn", folds=10):
     )
 
 
-def study(path, target):
-    train = pd.read_csv(path).sample(frac=0.8, random_state=0)
-    print(grid_search(train, target, "classification", -1 if len(train) > 1_000 else None).best_params_)
+def search(table, target, task="classification", family="knn", folds=10):
+    """On one core for a small table and on all for a larger one, which is the faster."""
+    train = table.sample(frac=0.8, random_state=0)
+    return grid_search(
+        train, target, task, -1 if len(train) > 1_000 else None, family, int(folds)
+    ).best_params_
+
+
+def catboost(table, target):
+    """One fit with its defaults, and its predictions for a fifth of the rows."""
+    from catboost import CatBoostClassifier
+
+    X, cut = table.drop(columns=target), len(table) * 4 // 5
+    levels = list(X.select_dtypes(exclude="number"))
+    model = CatBoostClassifier(cat_features=levels, verbose=False, allow_writing_files=False)
+    return model.fit(X[:cut], table[target][:cut]).predict(X[cut:])
 
 
 def predict(model_path, path, output):
@@ -72,5 +86,11 @@ def predict(model_path, path, output):
     pd.concat([table, shares.idxmax(axis=1), shares], axis=1).to_csv(output, index=False)
 
 
+WORK = {"study": search, "catboost": catboost}
+
 if __name__ == "__main__":
-    {"study": study, "predict": predict}[sys.argv[1]](*sys.argv[2:])
+    work, path, *others = sys.argv[1:]
+    if work == "predict":
+        predict(path, *others)
+    else:
+        print(WORK[work](pd.read_csv(path), *others))
