@@ -79,6 +79,7 @@ EXPECTED = {
     "linear": [
         (ACCEPTED, "raises_value_error_if_positive_and_sparse", "DID NOT RAISE"),
         ("`copy_X=False`", "inplace_data_preprocessing", "> 0.42"),
+        ("`LinearRegression` on a dense matrix", "linear_regression_sample_weight_consistency", "reg2.coef_"),
     ],
     "logistic": [
         (PRIVATE, "logreg_predict_proba_multinomial", "no attribute '_predict_proba_lr'"),

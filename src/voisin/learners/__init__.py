@@ -1,5 +1,6 @@
-"""Estimators on matrices, with a folder for each family, and here the one table of those families.
+"""Estimators on matrices, with a folder for each family.
 
+Here are the one table of those families, and what reports call their parameters and their values.
 The contract is in learner.py. A family's code is imported only when it is used.
 """
 
@@ -9,7 +10,7 @@ import pkgutil
 from typing import TYPE_CHECKING, NamedTuple
 
 from voisin.errors import VoisinError, suggest
-from voisin.locale import msg
+from voisin.locale import Message, Text, msg
 from voisin.table.column import Task
 
 if TYPE_CHECKING:
@@ -63,6 +64,52 @@ _CARET_NAMES = {
     "xgbtree": "boosting",
     "svmradial": "svm",
     "nnet": "mlp",
+}
+
+# A learner's own ``labels`` come first. Any other parameter is shown as it is typed.
+PARAMETER_NAMES: dict[str, Message] = {
+    "bootstrap": msg("rows drawn with replacement"),
+    "ccp_alpha": msg("pruning (alpha)"),
+    "class_weight": msg("class weights"),
+    "early_stopping": msg("early stopping"),
+    "hidden_layer_sizes": msg("hidden neurons"),
+    "kernel": msg("kernel"),
+    "l2_regularization": msg("L2 penalty"),
+    "max_features": msg("columns tried at a node"),
+    "max_iter": msg("most iterations"),
+    "max_samples": msg("rows drawn for a tree"),
+    "min_impurity_decrease": msg("least gain of a split"),
+    "tol": msg("tolerance"),
+    "voting": msg("vote of the trees"),
+}
+
+# Those that read badly in a sentence, or need translating. Any other is shown as it is typed.
+VALUE_NAMES: dict[str, Text] = {
+    "uniform": msg("uniform"),
+    "distance": "1/d",
+    "inverse_square": "1/d²",
+    "euclidean": msg("Euclidean"),
+    "manhattan": "Manhattan",
+    "cosine": msg("cosine"),
+    "range": "0–1",
+    "standard": msg("standard"),
+    "rank": msg("rank"),
+    "none": msg("none"),
+    "gini": "Gini",
+    "entropy": msg("entropy"),
+    "mean": msg("mean"),
+    "median": msg("median"),
+    "neighbors": msg("from neighbours"),
+    "balanced": msg("balanced"),
+    "hard": msg("by majority"),
+    "soft": msg("by mean probability"),
+    "sqrt": msg("square root of their number"),
+    "descent": msg("gradient descent"),
+    "share": msg("shared votes"),
+    "all": msg("full votes"),
+    "nearest": msg("nearest class"),
+    "positive": msg("positive class"),
+    "linear": msg("linear"),
 }
 
 

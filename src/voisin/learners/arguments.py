@@ -26,6 +26,8 @@ _FLOATS = (np.float64, np.float32)
 _CELLS_PER_TASK = 1 << 19
 # Between this and its inverse, sums of squares keep all their digits.
 _SAFE_TO_SQUARE = 1e100
+# Under this many cells, the cost is that of NumPy's calls, and one slow call beats several quick ones.
+_FEW_CELLS = 1000
 _MOST_SPARSE_CELLS = 500_000_000
 
 
@@ -213,6 +215,17 @@ def unit_for_squares(values: NDArray[np.float64]) -> float:
 def root_mean_square(values: NDArray[np.float64]) -> float:
     unit = unit_for_squares(values)
     return math.sqrt(np.mean((values / unit) ** 2)) * unit
+
+
+def lengths(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Of the columns, with no square that could overflow."""
+    if matrix.ndim == 1 or matrix.size < _FEW_CELLS:
+        return np.hypot.reduce(matrix, axis=0, initial=0.0)
+    # Plain squares are many times faster, and serve for all columns but the extreme.
+    found = np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
+    if (extreme := (found > _SAFE_TO_SQUARE) | (found < 1 / _SAFE_TO_SQUARE)).any():
+        found[extreme] = np.hypot.reduce(matrix[:, extreme], axis=0, initial=0.0)
+    return found
 
 
 def _plain(estimator: Any, X: Any, reset: bool) -> NDArray[Any] | None:

@@ -12,8 +12,8 @@ from typing import Any, Generic, NamedTuple
 from voisin import parallel, progress
 from voisin import parallel as memory
 from voisin.errors import VoisinError
+from voisin.learners import PARAMETER_NAMES
 from voisin.learners.learner import Learner, Params, Predictions, Result, Rows, Sample, Split
-from voisin.learners.settings import PARAMETER_NAMES
 from voisin.learners.target_scale import TargetScale
 from voisin.locale import Message, msg
 from voisin.model.filling import FILLERS

@@ -79,11 +79,11 @@ def test_collinear_columns_are_named_and_change_nothing():
 
 
 @pytest.mark.filterwarnings("ignore:The column")
-@pytest.mark.parametrize("rows", [30, 4])
-def test_shared_effects_are_the_smallest_on_standardised_columns(rows):
+@pytest.mark.parametrize(("rows", "collinear"), [(30, "share"), (4, "auto")])
+def test_shared_effects_are_the_smallest_on_standardised_columns(rows, collinear):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(rows, 4)) @ rng.normal(size=(4, 7)) * 10.0 ** np.arange(7), rng.normal(size=rows)
-    fitted = vs.LinearRegression(collinear="share").fit(np.column_stack([X, np.full(rows, 0.1)]), y)
+    fitted = vs.LinearRegression(collinear=collinear).fit(np.column_stack([X, np.full(rows, 0.1)]), y)
     smallest = np.linalg.pinv((X - X.mean(axis=0)) / X.std(axis=0), 1e-9) @ y
     np.testing.assert_allclose(fitted.coef_, [*(smallest / X.std(axis=0)), 0])
 

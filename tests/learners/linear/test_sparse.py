@@ -8,8 +8,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import voisin as vs
 from tests.learners.linear import twin
-from voisin.learners.linear import logistic
-from voisin.learners.linear import sparse as sparse_fits
+from voisin.learners.linear import least_squares, logistic, working_columns
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -31,7 +30,7 @@ def classes(count):
 def _small_matrices_stay_sparse_and_have_blocks(monkeypatch):
     monkeypatch.setattr(logistic, "_FEW_CELLS", 0)
     monkeypatch.setattr(logistic, "_CELLS_PER_STORED", 0)
-    monkeypatch.setattr(sparse_fits, "_LEAST_CELLS", 1)
+    monkeypatch.setattr(working_columns, "_LEAST_CELLS", 1)
 
 
 @pytest.mark.parametrize("count", [2, 3])
@@ -95,8 +94,8 @@ def test_a_matrix_too_large_to_fill_out_is_fitted():
 
 
 def test_unfinished_least_squares_warns_and_a_summary_is_refused(monkeypatch):
-    monkeypatch.setattr(sparse_fits, "_STEPS_PER_COLUMN", 0)
-    monkeypatch.setattr(sparse_fits, "_LEAST_STEPS", 2)
+    monkeypatch.setattr(least_squares, "_STEPS_PER_COLUMN", 0)
+    monkeypatch.setattr(least_squares, "_LEAST_STEPS", 2)
     with pytest.warns(ConvergenceWarning, match="After 2 passes over the sparse matrix"):
         fitted = vs.LinearRegression().fit(X, NUMBERS)
     with pytest.raises(vs.VoisinError, match="dense matrix"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -29,6 +30,7 @@ from voisin.table.labels import factorise
 _SMOOTHINGS = (1e-9, 0.001, 0.01, 0.1, 1.0)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class NaiveBayes(ClassifierMixin, Learner):
     """Within a class, each number follows a normal law and each category has its own shares of the levels.
 
@@ -43,6 +45,13 @@ class NaiveBayes(ClassifierMixin, Learner):
     A missing cell (NaN) or a level never seen is left out of the product.
     """
 
+    categorical: Any = None
+    bernoulli: bool | str = "auto"
+    alpha: float = 1.0
+    var_smoothing: float = 1e-9
+    priors: Any = None
+    n_jobs: int | None = None
+
     title = msg("naive Bayes")
     labels: ClassVar[Mapping[str, Message]] = {
         "var_smoothing": msg("smoothing of variances"),
@@ -53,35 +62,12 @@ class NaiveBayes(ClassifierMixin, Learner):
     calibrate = True
     swept = frozenset({"var_smoothing", "alpha"})
 
-    classes_: NDArray[Any]
-    class_prior_: Floats
-    _counts: ClassStatistics
-    _likelihood: Likelihood
-
-    def __init__(
-        self,
-        *,
-        categorical: Any = None,
-        bernoulli: bool | str = "auto",
-        alpha: float = 1.0,
-        var_smoothing: float = 1e-9,
-        priors: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.categorical = categorical
-        self.bernoulli = bernoulli
-        self.alpha = alpha
-        self.var_smoothing = var_smoothing
-        self.priors = priors
-        self.n_jobs = n_jobs
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X = checked_matrix(self, X, reset=True, allow_nan=True)
         self.classes_, numbers = class_targets(self, y, len(X))
         with parallel.budget(self.n_jobs):
-            return self._learn(
-                self._count(X, numbers, len(self.classes_), row_weights(sample_weight, len(X)))
-            )
+            counts = self._count(X, numbers, len(self.classes_), row_weights(sample_weight, len(X)))
+        return self._learn(counts)
 
     def _count(self, X: Floats, y: Positions, n_classes: int, weights: Floats | None) -> ClassStatistics:
         if self.bernoulli != "auto":

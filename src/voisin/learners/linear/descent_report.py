@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from voisin.document.blocks import Blocks, Document, Formula, Grid, Paragraph, sentences
 from voisin.document.charts import Axis, Chart, Layer, Line, Points, Rule, Tiles
 from voisin.document.text import capitalised
+from voisin.learners.arguments import lengths
 from voisin.learners.linear.gradient_descent import Trace, diverging
-from voisin.learners.linear.least_squares import lengths
 from voisin.learners.linear.report import formula, term_name
 from voisin.learners.linear.summary import Equation
 from voisin.locale import Text, msg, plural

@@ -16,9 +16,9 @@ from sklearn.utils import check_random_state
 
 from voisin.document.display import Displayed, written_by
 from voisin.errors import VoisinError
-from voisin.learners.arguments import check_flag, check_number, unit_for_squares
+from voisin.learners.arguments import check_flag, check_number, lengths, unit_for_squares
 from voisin.learners.linear.kernels import History, Schedule, descend
-from voisin.learners.linear.least_squares import Reduction, Solution, lengths
+from voisin.learners.linear.least_squares import Reduction, Solution
 from voisin.locale import Message, Number, msg
 from voisin.parallel import serial_blas
 from voisin.recipe.inputs import Floats

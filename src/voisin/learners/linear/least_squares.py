@@ -4,11 +4,15 @@ With each row multiplied by the root of its weight, [1, X - origin, Y - origin] 
 lengths, so R gives the same sum of squares as the rows for every choice of coefficients. Triangles of
 separate blocks, stacked and factorised again, give the triangle of all their rows. No product XᵀX is
 ever formed, so the digits lost are those of the condition number and not of its square.
+
+A sparse matrix is not reduced but solved by conjugate gradients, whose work follows its stored cells.
 """
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -18,6 +22,9 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack, lstsq
 
 from voisin import parallel
+from voisin.learners.arguments import lengths
+from voisin.learners.linear.kernels import add_curvature
+from voisin.learners.linear.working_columns import SparseColumns, row_parts
 from voisin.recipe.inputs import Floats
 
 # A block stays in the processor's cache. Its size depends on nothing but the width, so neither do the bits.
@@ -26,15 +33,18 @@ _CELLS_PER_BLOCK = 1 << 15
 _LEAST_ROWS_PER_COLUMN = 8
 # The columns that LAPACK reflects together: its usual 32, or fewer where two such panels would not fit.
 _PANEL, _NARROW_PANEL = 32, 4
-# Under this many cells, the cost is that of NumPy's calls, and one slow call beats several quick ones.
-_FEW_CELLS = 1000
-# Between this length and its inverse, no square that matters overflows or vanishes.
-_SAFE_LENGTH = 1e140
 
 # R's: a column is collinear when the earlier ones explain all but this share of its length.
 TOLERANCE = 1e-7
 # What is left of a column may also be no more than the rounding of its cells.
 _ROUNDING = 2 * np.finfo(np.float64).eps
+
+# Indicators, counts and TF-IDF lie between these. Least squares rescales any other column.
+_LEAST_USUAL_CELL, _LARGEST_USUAL_CELL = 1e-3, 10.0
+# Beyond this precision, conjugate gradients would follow rounding errors along collinear columns.
+_LEAST_TOL = 1e-13
+# Without rounding, as many steps as columns would do.
+_STEPS_PER_COLUMN, _LEAST_STEPS = 4, 100
 
 # "drop" gives the columns that are not kept a coefficient of 0. "share" takes the smallest coefficients that
 # fit as well, which no order of the columns changes. "positive" allows no negative one.
@@ -110,17 +120,6 @@ def triangle_of(matrix: Floats) -> Floats:
     return np.triu(lapack.dgeqrt(panel, matrix, overwrite_a=True)[0][:size])
 
 
-def lengths(matrix: Floats) -> Floats:
-    """Of the columns, with no square that could overflow."""
-    if matrix.ndim == 1 or matrix.size < _FEW_CELLS:
-        return np.hypot.reduce(matrix, axis=0, initial=0.0)
-    # Plain squares are many times faster, and serve for all columns but the extreme.
-    found = np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
-    if (extreme := (found > _SAFE_LENGTH) | (found < 1 / _SAFE_LENGTH)).any():
-        found[extreme] = np.hypot.reduce(matrix[:, extreme], axis=0, initial=0.0)
-    return found
-
-
 def _merged(triangles: list[Floats]) -> Floats:
     while len(triangles) > 1:
         count = max(_LEAST_ROWS_PER_COLUMN, _CELLS_PER_BLOCK // triangles[0].size)
@@ -180,6 +179,8 @@ def _without_collinear(system: Floats, floors: Floats) -> tuple[NDArray[np.intp]
             mirror[0] += 1
             band -= np.outer(mirror / mirror[0], mirror @ band)
             band[1:, 0] = 0
+        if len(kept) == len(system):
+            break
     return np.array(kept, np.intp), system
 
 
@@ -190,3 +191,56 @@ def _spread(X: Floats, Y: Floats, tol: float, choice: Choice) -> Floats:
     from scipy.optimize import nnls
 
     return np.array([nnls(X, y)[0] for y in Y.T])
+
+
+def solve_sparse(
+    columns: SparseColumns, Y: Floats, weights: Floats | None, intercept: bool, tol: float
+) -> tuple[Floats, Floats, int, bool]:
+    """The (targets, columns) coefficients, the intercepts, the most steps taken, and whether they sufficed.
+
+    Conjugate gradients from 0 give the smallest of the coefficients that fit best. Scaling every column
+    would take fewer steps, but would choose other coefficients than scikit-learn does.
+    """
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    unusual = (columns.sizes < _LEAST_USUAL_CELL) | (columns.sizes > _LARGEST_USUAL_CELL)
+    rows, kept = len(Y), columns.kept
+    units = np.where(unusual & (rows > len(kept)), columns.spreads, 1.0)
+    X, shares = columns.matrix(units), np.full(rows, 1 / rows) if weights is None else weights / weights.sum()
+    means, target_means, parts = intercept * (shares @ X), intercept * (shares @ Y), row_parts(X)
+    places, starts = np.require(X.indices, np.int32, ["C", "W"]), X.indptr.astype(np.intp)
+
+    def curvature(direction: Floats) -> Floats:
+        """The covariances of the columns, times a direction."""
+        level = np.dot(means, direction)
+
+        def of_block(part: slice) -> Floats:
+            out = np.zeros(len(direction))
+            add_curvature(X.data, places, starts[part.start :], shares[part], direction, level, out)
+            return out
+
+        return functools.reduce(operator.iadd, parallel.run(of_block, parts))
+
+    # The steps stop when the gradient is this share of the most that a target of its size could give.
+    flat = max(tol, _LEAST_TOL) * float(lengths(columns.spreads[kept] / units[kept]))
+    product = LinearOperator((len(kept), len(kept)), curvature, dtype=np.float64)
+    most = _LEAST_STEPS + _STEPS_PER_COLUMN * len(kept)
+    coef, counts = np.zeros((Y.shape[1], len(units))), []
+    for line, gaps in zip(coef, (Y - target_means).T, strict=True):
+        size, steps = float(lengths(gaps * np.sqrt(shares))) or 1.0, list[int]()
+        pull = (shares * gaps / size) @ X
+        line[kept] = (
+            size
+            * cg(
+                product,
+                pull,
+                rtol=0,
+                atol=flat,
+                maxiter=most,
+                callback=lambda _, steps=steps: steps.append(1),
+            )[0]
+        )
+        counts.append(len(steps))
+    intercepts = target_means - coef[:, kept] @ means
+    coef[:, kept] /= units[kept]
+    return coef, intercepts - coef @ columns.centre, max(counts), max(counts) < most

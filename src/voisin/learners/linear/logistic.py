@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,10 +24,11 @@ from voisin.learners.arguments import (
     class_targets,
     row_weights,
 )
+from voisin.learners.contributions import for_each_class
 from voisin.learners.learner import Params, Predictions, Sample, Search, State
 from voisin.learners.linear.base import LinearLearner, ascending, reduction_state, restore_reduction
 from voisin.learners.linear.kernels import EQUAL_ODDS, scores
-from voisin.learners.linear.least_squares import Reduction, Solution
+from voisin.learners.linear.least_squares import Solution
 from voisin.learners.linear.logistic_solver import LogisticProblem, SolverOptions, hessian_cells
 from voisin.learners.linear.summary import Equation, OddsRatios, unit_errors
 from voisin.locale import Message, msg, plural
@@ -52,6 +54,7 @@ _FEWER_PENALTIES = (0.01, 1.0, 100.0)
 _TABLES = 10
 
 
+@dataclass(repr=False, eq=False)
 class LogisticRegression(ClassifierMixin, LinearLearner):
     """Log-odds that are linear in the columns, for two classes or more. ``summary()`` gives odds ratios.
 
@@ -59,6 +62,22 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
     A ``solver`` only names an optimum, which voisin finds by its own method, alike on every run. It is the
     same for all but ``"liblinear"``, which penalises the intercept too. ``X`` may be sparse.
     """
+
+    penalty: str | None = _UNSET
+    _: KW_ONLY
+    C: float = 1.0
+    l1_ratio: float | None = 0.0
+    dual: bool = False
+    tol: float = 1e-4
+    fit_intercept: bool = True
+    intercept_scaling: float = 1
+    class_weight: Any = None
+    random_state: Any = 0
+    solver: str = "auto"
+    max_iter: int = 1000
+    verbose: int = 0
+    warm_start: bool = False
+    n_jobs: int | None = None
 
     title = msg("logistic regression")
     labels: ClassVar[Mapping[str, Message]] = {
@@ -68,45 +87,6 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
         "solver": msg("solver"),
     }
     swept = frozenset({"C", "l1_ratio"})
-
-    classes_: NDArray[Any]
-    # With two classes and no penalty: the rows, weighted by what each tells of the coefficients.
-    _information: Reduction | None = None
-    # With no penalty: the positions of the columns whose coefficients would grow without end.
-    separating_: NDArray[np.intp]
-
-    def __init__(
-        self,
-        penalty: str | None = _UNSET,
-        *,
-        C: float = 1.0,
-        l1_ratio: float | None = 0.0,
-        dual: bool = False,
-        tol: float = 1e-4,
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1,
-        class_weight: Any = None,
-        random_state: Any = 0,
-        solver: str = "auto",
-        max_iter: int = 1000,
-        verbose: int = 0,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.penalty = penalty
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.dual = dual
-        self.tol = tol
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.solver = solver
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -128,8 +108,7 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
         return self
 
     def _learn(self, problem: LogisticProblem, classes: NDArray[Any], options: SolverOptions) -> None:
-        if self.penalty != _UNSET:
-            self._warn_if_overruled()
+        self._warn_if_overruled()
         fit, columns = problem.fit(options), self.n_features_in_
         self.classes_, self.coef_, self.intercept_ = classes, fit.coef[:, :columns], fit.intercept
         if self._penalises_intercept():
@@ -266,9 +245,7 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
 
     def _odds_equation(self, legend: Legend, first: int, second: int) -> Equation:
         """The log-odds of one class against another, both positions in ``classes_``."""
-        coef, constant = self.coef_, self.intercept_
-        if len(coef) == 1:
-            coef, constant = np.vstack([0 * coef, coef]), np.append(0.0, constant)
+        coef, constant = for_each_class(self.coef_.T).T, for_each_class(self.intercept_)
         return Equation(legend, coef[first] - coef[second], constant[first] - constant[second])
 
     def _class_labels(self, legend: Legend) -> list[Label]:
@@ -356,6 +333,7 @@ class LogisticRegression(ClassifierMixin, LinearLearner):
         self._restore_equations(state, 1 if count == 2 else count)
         self.n_iter_ = np.array([self.n_iter_])
         self.separating_ = ascending(state["separating"], self.n_features_in_)
+        self._information = None
         if state["information"] is not None:
             expect(count == 2, "the classes")
             self._information = restore_reduction(state["information"], self.n_features_in_, 1)

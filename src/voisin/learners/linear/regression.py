@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from voisin.learners.arguments import (
     check_number,
     checked_matrix,
     filled_out,
+    lengths,
     numeric_targets,
     row_weights,
 )
@@ -32,9 +33,9 @@ from voisin.learners.linear.gradient_descent import (
     passes_allowed,
 )
 from voisin.learners.linear.kernels import scores
-from voisin.learners.linear.least_squares import TOLERANCE, Choice, Reduction, Solution, lengths
-from voisin.learners.linear.sparse import SparseColumns, least_squares
+from voisin.learners.linear.least_squares import TOLERANCE, Choice, Reduction, Solution, solve_sparse
 from voisin.learners.linear.summary import Equation, LinearSummary, LineComparison
+from voisin.learners.linear.working_columns import SparseColumns
 from voisin.locale import Message, msg, plural
 from voisin.notices import Notice
 from voisin.recipe.inputs import Floats
@@ -62,6 +63,8 @@ class LinearRegressor(RegressorMixin, LinearLearner):
 
     fit_intercept: bool
     max_iter: int | None
+    # What the summary and the singular values are computed from. None after a descent or a sparse fit.
+    _reduction: Reduction | None = None
     # The descent's record, on matrix columns. A model file does not keep it.
     _trace: Trace | None = None
 
@@ -192,11 +195,13 @@ class LinearRegressor(RegressorMixin, LinearLearner):
         return self
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class LinearRegression(MultiOutputMixin, LinearRegressor):
     """The line with the least sum of squared errors. ``summary()`` gives the statistics of R's ``lm``.
 
     - ``collinear``: ``"drop"`` gives a collinear column a coefficient of 0, as in R. ``"share"`` spreads the
-      effect, so that the order of the columns does not matter. ``"auto"`` shares only in a study.
+      effect, so that the order of the columns does not matter. ``"auto"`` shares in a study, or with
+      no more rows than columns.
     - ``tol``: a column is collinear when the earlier ones explain all but this share of it.
       For a sparse matrix, of which no column is left out, it is the precision at which the steps stop.
     - ``positive``: allow no negative coefficient.
@@ -205,41 +210,21 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
     - ``copy_X``: X is never changed, whichever you give.
     """
 
+    fit_intercept: bool = True
+    copy_X: bool = True
+    tol: float = TOLERANCE
+    n_jobs: int | None = None
+    positive: bool = False
+    collinear: str = "auto"
+    solver: str = "qr"
+    learning_rate: float | str = "auto"
+    max_iter: int | None = None
+    batch_size: int | None = None
+    initial: Any = None
+    standardise: bool = True
+    random_state: Any = 0
+
     title = msg("linear regression")
-
-    # What the summary and the singular values are computed from. None after a descent.
-    _reduction: Reduction | None = None
-
-    def __init__(
-        self,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        tol: float = TOLERANCE,
-        n_jobs: int | None = None,
-        positive: bool = False,
-        collinear: str = "auto",
-        solver: str = "qr",
-        learning_rate: float | str = "auto",
-        max_iter: int | None = None,
-        batch_size: int | None = None,
-        initial: Any = None,
-        standardise: bool = True,
-        random_state: Any = 0,
-    ) -> None:
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.positive = positive
-        self.collinear = collinear
-        self.solver = solver
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.initial = initial
-        self.standardise = standardise
-        self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """As in R, a weight is a row's precision: it does not add degrees of freedom."""
@@ -264,7 +249,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         if weights is not None and not weights.all():
             X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
         columns = SparseColumns.of(X, self.fit_intercept)
-        found = least_squares(columns, y.reshape(len(y), -1), weights, self.fit_intercept, self.tol)
+        found = solve_sparse(columns, y.reshape(len(y), -1), weights, self.fit_intercept, self.tol)
         coef, intercept, self.n_iter_, self.converged_ = found
         self.coef_, self.intercept_ = (coef[0], float(intercept[0])) if y.ndim == 1 else (coef, intercept)
         self.collinear_, self._means, self._deviations = (
@@ -328,7 +313,11 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         return self._descending(self.standardise) if descends else None
 
     def _solve(self, reduction: Reduction, single: bool) -> None:
-        choice: Choice = "positive" if self.positive else "share" if self.collinear == "share" else "drop"
+        # With few rows, R's rule would keep the first columns alone, and predict new rows wildly.
+        shares = self.collinear == "share" or (
+            self.collinear == "auto" and reduction.rows <= reduction.columns
+        )
+        choice: Choice = "positive" if self.positive else "share" if shares else "drop"
         best = Solution.of(reduction, self.fit_intercept, self.tol, choice)
         coef, intercept = best.coef, best.intercept
         self.coef_, self.intercept_ = (coef[0], float(intercept[0])) if single else (coef, intercept)
@@ -364,6 +353,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         return self
 
 
+@dataclass(repr=False, eq=False)
 class GradientDescentRegressor(LinearRegressor):
     """Lowers the mean squared error step by step. ``trace_`` shows the steps.
 
@@ -377,28 +367,17 @@ class GradientDescentRegressor(LinearRegressor):
       so that steps can be followed by hand.
     """
 
-    title = msg("gradient descent")
+    learning_rate: float | str = "auto"
+    max_iter: int | None = None
+    batch_size: int | None = None
+    initial: Any = None
+    fit_intercept: bool = True
+    scale: bool = True
+    _: KW_ONLY
+    shuffle: bool | str = "auto"
+    random_state: Any = 0
 
-    def __init__(
-        self,
-        learning_rate: float | str = "auto",
-        max_iter: int | None = None,
-        batch_size: int | None = None,
-        initial: Any = None,
-        fit_intercept: bool = True,
-        scale: bool = True,
-        *,
-        shuffle: bool | str = "auto",
-        random_state: Any = 0,
-    ) -> None:
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.initial = initial
-        self.fit_intercept = fit_intercept
-        self.scale = scale
-        self.shuffle = shuffle
-        self.random_state = random_state
+    title = msg("gradient descent")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._check_parameters()

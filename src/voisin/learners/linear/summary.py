@@ -11,8 +11,9 @@ from scipy import special
 from scipy.linalg import lapack
 
 from voisin.document.display import Displayed, written_by
+from voisin.learners.arguments import lengths
 from voisin.learners.linear.kernels import scores
-from voisin.learners.linear.least_squares import Reduction, Solution, lengths
+from voisin.learners.linear.least_squares import Reduction, Solution
 from voisin.locale import msg
 from voisin.metrics.outcome import or_none
 from voisin.notices import Notice

@@ -1,4 +1,4 @@
-"""The columns on which a logistic regression takes its steps, and the way back to those of X."""
+"""The columns on which a logistic or sparse fit takes its steps, and the way back to those of X."""
 
 from __future__ import annotations
 
@@ -12,8 +12,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from voisin import parallel
-from voisin.learners.linear.least_squares import lengths
-from voisin.learners.linear.sparse import SparseColumns, row_parts
+from voisin.learners.arguments import lengths
 from voisin.recipe.inputs import Floats
 
 Result = TypeVar("Result")
@@ -27,6 +26,8 @@ _BLOCKS_BEFORE_LARGER, _MOST_ENLARGED = 8, 4
 _CELLS_PER_CLASS = 4
 # A pass over no more blocks than this is over before another thread would wake.
 _FEW_BLOCKS = 3
+# Each sparse block gives a figure for every column, so it must hold many more cells than that.
+_LEAST_CELLS, _CELLS_PER_COLUMN, _MOST_BLOCKS = 1 << 16, 3, 8
 # The penalty of a column is divided by the square of its unit, which must not vanish.
 _LEAST_UNIT = 1e-100
 
@@ -119,6 +120,66 @@ class WorkingColumns:
         wide = np.zeros((len(triangle), 2 + len(self.units)))
         wide[:, 0], wide[:, 1 + self.kept] = triangle[:, 0], triangle[:, 1:] * self.units[self.kept]
         return wide
+
+
+@dataclass(frozen=True, eq=False)
+class SparseColumns:
+    # CSR: X less ``centre``.
+    cells: Any
+    # By column. The centre is the mean of a column that is stored in every row, and otherwise 0.
+    centre: Floats
+    means: Floats
+    deviations: Floats
+    # The root mean square about the centre, and the mean size of the stored cells.
+    spreads: Floats
+    sizes: Floats
+
+    @classmethod
+    def of(cls, X: Any, centred: bool) -> SparseColumns:
+        """A measurement among indicators is centred, or a large offset would hide its variation."""
+        cells = sparse.csr_array(X, dtype=np.float64)
+        if not cells.has_canonical_format:
+            cells = cells.copy()
+            cells.sum_duplicates()
+        (rows, columns), places = cells.shape, cells.indices.astype(np.intp)
+        counts, values = np.bincount(places, minlength=columns), cells.data
+        means = np.bincount(places, values, columns) / rows
+        centre = means * (centred & (counts == rows))
+        if (full := np.flatnonzero(centre)).size:
+            # In the order of the rows, then of the columns.
+            spots, values = np.flatnonzero((centre != 0)[places]), values.copy()
+            block = values[spots].reshape(rows, -1)
+            # A constant column must come to exactly 0, which its rounded mean would not give.
+            centre[full] = block[0] + (block - block[0]).mean(axis=0)
+            values[spots] = (block - centre[full]).ravel()
+            cells = sparse.csr_array((values, cells.indices, cells.indptr), cells.shape)
+        sizes = np.bincount(places, abs(values), columns) / np.maximum(counts, 1)
+        # In units of their size, the squares neither vanish nor overflow.
+        shares = values / np.where(sizes > 0, sizes, 1.0)[places]
+        spreads = sizes * np.sqrt(np.bincount(places, np.square(shares, out=shares), columns) / rows)
+        gaps = np.where(centre, 0.0, abs(means))
+        deviations = np.sqrt(abs(spreads - gaps)) * np.sqrt(spreads + gaps)
+        return cls(cells, centre, means, deviations, spreads, sizes)
+
+    @property
+    def kept(self) -> NDArray[np.intp]:
+        """The columns that hold anything. Most of those that a hashing vectoriser makes do not."""
+        return np.flatnonzero(self.spreads)
+
+    def matrix(self, units: Floats) -> Any:
+        """The kept columns, centred and divided by their units."""
+        matrix = self.cells[:, self.kept]
+        matrix.data *= (1 / units[self.kept]).take(matrix.indices)
+        return matrix
+
+
+def row_parts(X: Any) -> list[slice]:
+    """The blocks of a sparse matrix that threads share."""
+    rows, columns = X.shape
+    count = min(_MOST_BLOCKS, X.nnz // max(_LEAST_CELLS, _CELLS_PER_COLUMN * columns))
+    # A power of two divides evenly among the usual numbers of cores.
+    count = 1 << max(0, count.bit_length() - 1)
+    return [slice(*bounds) for bounds in parallel.blocks(rows, -(-rows // count))]
 
 
 def each_block(task: Callable[[int], Result], count: int) -> list[Result]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from voisin.document.blocks import Paragraph, joined
-from voisin.learners.settings import VALUE_NAMES
+from voisin.learners import VALUE_NAMES
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
 from voisin.metrics.intervals import Estimate
