@@ -71,6 +71,18 @@ def install_command(library: str) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
+def require_extra(extra: str, module: str, library: str) -> None:
+    """``library`` is the name under which pip knows the module."""
+    if importlib.util.find_spec(module) is None:
+        raise VoisinError(
+            msg(
+                'This needs the extra "{extra}". To install it, run: {command}',
+                extra=extra,
+                command=install_command(library),
+            )
+        )
+
+
 def abridge(items: Iterable[object], most: int = _NAMES_LISTED) -> list[object]:
     """The first few items, so that a message stays short on a wide table."""
     listed = list(items)

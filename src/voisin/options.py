@@ -142,11 +142,9 @@ def given_twice(name: str) -> VoisinError:
 
 def words(given: Any) -> list[Any]:
     """A list, or a text whose items are separated by commas."""
-    return (
-        [word.strip() for word in given.split(",") if word.strip()]
-        if isinstance(given, str)
-        else listed(given)
-    )
+    if not isinstance(given, str):
+        return listed(given)
+    return [word.strip() for word in given.split(",") if word.strip()]
 
 
 def _parsed(text: str) -> list[Any]:

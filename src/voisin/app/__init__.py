@@ -23,6 +23,7 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 from voisin.app.controls import shown_text
 from voisin.app.jobs import AppWorkspace
 from voisin.app.pages import blueprint
+from voisin.document.formats import with_whole_options
 from voisin.document.text import capitalised
 from voisin.errors import VoisinError
 from voisin.locale import LANGUAGES, Language, Message, Number, msg, render
@@ -82,6 +83,7 @@ def _site(workspace: AppWorkspace, port: int, token: str) -> Flask:
     site.config.update(MAX_CONTENT_LENGTH=LARGEST_UPLOAD, WORKSPACE=workspace)
     site.jinja_options = {"finalize": _filled, "trim_blocks": True, "lstrip_blocks": True}
     site.add_template_filter(capitalised)
+    site.add_template_filter(with_whole_options)
     site.add_template_global(msg)
     site.register_blueprint(blueprint, url_prefix=f"/{token}/<any({','.join(LANGUAGES)}):lang>")
     hosts = {f"{name}:{port}".removesuffix(":80") for name in (_LOOPBACK, "localhost")}

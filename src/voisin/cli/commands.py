@@ -5,7 +5,6 @@ The docstring of a command's function is its help.
 
 from __future__ import annotations
 
-import importlib.util
 import json
 import sys
 import threading
@@ -19,7 +18,7 @@ from voisin.cli.common import Common, import_scikit_learn
 from voisin.cli.parser import GROUPS, parsed_options
 from voisin.describe.options import DescribeOptions
 from voisin.document.writing import Reporting
-from voisin.errors import VoisinError, install_command
+from voisin.errors import VoisinError, require_extra
 from voisin.locale import language, msg, plural
 from voisin.options import share
 from voisin.partition.options import PartitionOptions
@@ -308,13 +307,7 @@ def app(*, port: int = 0, no_browser: bool = False, common: CommonOptions = DEFA
         Only print the address of the page, and do not open it.
     """
     with common.running():
-        if importlib.util.find_spec("flask") is None:
-            raise VoisinError(
-                msg(
-                    'The app needs the library Flask, from the extra "app". To install it, run: {command}',
-                    command=install_command("flask"),
-                )
-            )
+        require_extra("app", "flask", "flask")
         import_scikit_learn()
         import webbrowser
 

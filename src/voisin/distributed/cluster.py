@@ -24,7 +24,7 @@ from typing import Any
 import numpy as np
 
 from voisin import __version__, parallel, progress
-from voisin.errors import VoisinError
+from voisin.errors import VoisinError, require_extra
 from voisin.locale import msg
 
 _CONNECT_SECONDS = 5
@@ -76,10 +76,8 @@ def _connect(dask: Any, address: str) -> Any:
 
 
 def require_dask() -> Any:
-    try:
-        return importlib.import_module("distributed")
-    except ImportError:
-        raise VoisinError(msg('This needs Dask. In voisin\'s folder, run: pip install ".[dask]"')) from None
+    require_extra("dask", "distributed", "dask[array,dataframe,distributed]")
+    return importlib.import_module("distributed")
 
 
 @contextmanager

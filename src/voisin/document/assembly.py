@@ -235,16 +235,14 @@ def _inner(tokens: Iterator[Any]) -> list[Block]:
 
 def _table(tokens: Iterator[Any]) -> kinds.Grid:
     """Laid out as the report's own tables: numbers go to the right, and bold cells are marked."""
-    rows: list[list[Text]] = []
-    marked = set()
+    rows: list[list[Any]] = []
     for token in tokens:
         if token.type == "tr_open":
             rows.append([])
         elif token.type == "inline":
-            if len(rows) > 1 and any("strong" in span.styles for span in _spans(token)):
-                marked.add((len(rows) - 2, len(rows[-1])))
-            rows[-1].append(joined([text]) if (text := _plain(token)) else "")
-    return kinds.Grid(rows[0], rows[1:], marked=frozenset(marked))
+            bold = any("strong" in span.styles for span in _spans(token))
+            rows[-1].append(kinds.Marked(joined([text]) if (text := _plain(token)) else "", bold))
+    return kinds.Grid([heading.cell for heading in rows[0]], rows[1:])
 
 
 def _plain(inline: Any) -> str:

@@ -19,6 +19,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from markupsafe import Markup, escape
+
 from voisin.document import blocks as kinds
 from voisin.document.blocks import Block, Document, GridText, Section
 from voisin.document.charts import Chart, Panels
@@ -253,10 +255,14 @@ def _text_of(grid: Node) -> GridText:
     return GridText(grid["header"], grid["rows"], grid["numeric"])
 
 
+def with_whole_options(text: str) -> Markup:
+    """As HTML, in which no line breaks at the hyphens of an option."""
+    return Markup(OPTION.sub(r'<code class="option">\1</code>', str(escape(text))))
+
+
 @functools.cache
 def _templates() -> Any:
     import jinja2
-    from markupsafe import Markup, escape
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("voisin.document"),
@@ -265,9 +271,7 @@ def _templates() -> Any:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters["options"] = lambda text: Markup(
-        OPTION.sub(r'<code class="option">\1</code>', str(escape(text)))
-    )
+    environment.filters["options"] = with_whole_options
     return environment
 
 

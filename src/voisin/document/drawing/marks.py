@@ -94,10 +94,8 @@ class Painter:
                     draw(point, shape, radius, fill=_ink(mark), fill_opacity=opacity)
 
     def bars(self, bars: Bars) -> None:
-        base, half = (
-            base_of(bars, self.x.axis if self.chart.y.categories else self.y.axis),
-            bars.thickness / 2,
-        )
+        base = base_of(bars, self.chart.x if self.chart.y.categories else self.chart.y)
+        half = bars.thickness / 2
         for mark in marks(bars):
             position, value = mark["position"], mark["value"]
             # The edge of an empty bar would rub out the axis.
@@ -126,9 +124,8 @@ class Painter:
         x = list(map(self.x.pixel, edges(tiles.x, self.chart.x.log)))
         y = list(map(self.y.pixel, edges(tiles.y, self.chart.y.log)))
         shades = Shades.of(tiles)
-        for j, row in enumerate(
-            np.asarray(tiles.values, float) if tiles.grouped else shades.steps(tiles.values)
-        ):
+        values = np.asarray(tiles.values, float) if tiles.grouped else shades.steps(tiles.values)
+        for j, row in enumerate(values):
             starts = [0, *(np.flatnonzero(row[1:] != row[:-1]) + 1), len(row)]
             for start, end in itertools.pairwise(starts):
                 if math.isfinite(value := row[start]):

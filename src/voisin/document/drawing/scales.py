@@ -76,11 +76,9 @@ class Scale:
         """Round values about so many pixels apart, each with the digits that tell it from the next."""
         low, high = sorted((self.start, self.end))
         count = max(2.5, self.length / apart)
-        return (
-            _date_ticks(low, high, count)
-            if self.axis.dates
-            else _ticks(low, high, count, self.whole, self.axis)
-        )
+        if self.axis.dates:
+            return _date_ticks(low, high, count)
+        return _ticks(low, high, count, self.whole, self.axis)
 
 
 def equalised(x: Scale, y: Scale) -> tuple[Scale, Scale]:
@@ -88,10 +86,8 @@ def equalised(x: Scale, y: Scale) -> tuple[Scale, Scale]:
     unit = max(abs(scale.end - scale.start) / scale.length for scale in (x, y))
 
     def widened(scale: Scale) -> Scale:
-        middle, half = (
-            (scale.start + scale.end) / 2,
-            math.copysign(unit * scale.length / 2, scale.end - scale.start),
-        )
+        middle = (scale.start + scale.end) / 2
+        half = math.copysign(unit * scale.length / 2, scale.end - scale.start)
         return replace(scale, start=middle - half, end=middle + half, whole=False)
 
     return widened(x), widened(y)
@@ -146,16 +142,14 @@ def _placed(parts: Sequence[ArrayLike], axis: Axis) -> NDArray[np.float64]:
 
 def base_of(bars: Bars, axis: Axis) -> float:
     """Where bars start: at zero, which a log scale lacks."""
-    return (
-        min((value for value in np.ravel(bars.value).tolist() if value > 0), default=1) / 2 if axis.log else 0
-    )
+    heights = [value for value in np.ravel(bars.value).tolist() if value > 0]
+    return min(heights, default=1) / 2 if axis.log else 0
 
 
 def titled(title: Text | None, log: bool, lang: Language) -> str:
-    shown = written(title or "", lang)
-    return (
-        written(msg("{title}, log scale", title=shown) if shown else msg("Log scale"), lang) if log else shown
-    )
+    if log:
+        title = msg("{title}, log scale", title=written(title, lang)) if title else msg("Log scale")
+    return written(title or "", lang)
 
 
 def tick_text(number: Text, lang: Language) -> str:

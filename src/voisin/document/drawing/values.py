@@ -27,6 +27,9 @@ _MOST_ALONE, _MOST_IN_PANEL = 1000, 300
 # An axis can be read to about this share of its length.
 _RESOLUTION = 1 / 300
 
+_BOX = {"low": msg("Low whisker"), "first_quartile": msg("First quartile"), "median": msg("Median")}
+_BOX |= {"third_quartile": msg("Third quartile"), "high": msg("High whisker")}
+
 # A heading and the value under it.
 Cell = tuple[str, str]
 
@@ -82,6 +85,7 @@ class _ValueReader:
         self.chart, self.lang, self.x, self.y = plot.chart, plot.lang, plot.x, plot.y
         self.most = _MOST_ALONE if plot.in_row == 1 else _MOST_IN_PANEL
         self.thinned = False
+        self.labels = [layer for layer in self.chart.layers if isinstance(layer, Labels)]
         self.lying = bool(self.chart.y.categories)
 
     def layer(self, layer: Layer) -> Iterator[Readout]:
@@ -104,10 +108,8 @@ class _ValueReader:
             # On bars and tiles, labels repeat or complete the values of those.
             case Labels() if not any(isinstance(other, Bars | Tiles) for other in self.chart.layers):
                 for mark in self.placed(marks(layer)):
-                    yield Readout(
-                        [(self.text(msg("Label")), self.text(mark["text"])), *self.place(mark)],
-                        self.dot(mark),
-                    )
+                    label = self.text(msg("Label")), self.text(mark["text"])
+                    yield Readout([label, *self.place(mark)], self.dot(mark))
 
     def points(self, points: Points) -> Iterator[Readout]:
         key = "y" if self.lying else "x"
@@ -135,13 +137,8 @@ class _ValueReader:
             if isinstance(layer, Bars):
                 value, cells = mark["value"], [self.cell(along, mark["value"]), *self.interval(mark, along)]
             else:
-                names = {"low": msg("Low whisker"), "first_quartile": msg("First quartile")}
-                names |= {"median": msg("Median"), "third_quartile": msg("Third quartile")}
-                names |= {"high": msg("High whisker")}
                 value = mark["median"]
-                cells = [
-                    (self.text(name), self.number(along, mark[key], True)) for key, name in names.items()
-                ]
+                cells = [(self.text(name), self.number(along, mark[key], True)) for key, name in _BOX.items()]
             # The whole strip answers, since a bar may be too short to point at.
             strip = (along.start, along.end)
             if math.isfinite(value) and across.holds(mark["position"]):
@@ -157,12 +154,7 @@ class _ValueReader:
         stride = 1 if crossed else max(1, math.ceil(math.sqrt(filled.sum() / most)))
         self.thinned |= stride > 1
         across, up = edges(x, self.chart.x.log), edges(y, self.chart.y.log)
-        labels = {
-            (mark["x"], mark["y"]): mark["text"]
-            for layer in self.chart.layers
-            if isinstance(layer, Labels)
-            for mark in marks(layer)
-        }
+        labels = {(mark["x"], mark["y"]): mark["text"] for layer in self.labels for mark in marks(layer)}
         title = self.text(tiles.title or self.chart.legend or msg("Value"))
         caption = self.text(msg("Background")) if tiles.grouped else ""
         for j, i in (stride * np.argwhere(filled[::stride, ::stride] | crossed)).tolist():
@@ -195,7 +187,7 @@ class _ValueReader:
                 ends = {"low": mark[name], "high": mark[f"{name}2"]}
                 start = f"{self.x.pixel(mark['x']):.0f} {self.y.pixel(mark['y']):.0f}"
                 end = f"{self.x.pixel(mark['x2']):.0f} {self.y.pixel(mark['y2']):.0f}"
-                position = self.cell(across, mark[key]) if mark[key] % 1 == 0 else self.cell(across, math.nan)
+                position = self.cell(across, mark[key] if mark[key] % 1 == 0 else math.nan)
                 yield Readout([position, *self.interval(ends, along)], f'path d="M{start}L{end}"')
 
     def holds(self, mark: Record) -> bool:
