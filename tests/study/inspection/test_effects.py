@@ -36,10 +36,10 @@ def test_a_report_follows_a_date_by_what_shows_most():
     assert effect.by == "hour" and effect.predictions.tolist() == pytest.approx([0] * 18 + [5.5] + [0] * 5)
 
 
-def test_scikit_learn_finds_the_same_curve(default, known):
-    ours = default.effects("curved")
-    rows = known.iloc[default.design.test]
-    theirs = partial_dependence(default.model, rows, ["curved"], custom_values={"curved": ours.values[:3]})
+def test_scikit_learn_finds_the_same_curve(known):
+    small = vs.study(known[:600], "y")
+    ours, rows = small.effects("curved"), known.iloc[small.design.test]
+    theirs = partial_dependence(small.model, rows, ["curved"], custom_values={"curved": ours.values[:3]})
     assert theirs["average"][0] == pytest.approx(ours.predictions[:3])
 
 

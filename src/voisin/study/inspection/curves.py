@@ -31,10 +31,12 @@ from voisin.tuning.validation import Validation
 _SHARES = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
 # No family tries depths unasked, yet they are the textbooks' picture of overfitting.
 _USUAL_VALUES = {"max_depth": list(range(1, 21))}
-# The training rows scored in all the splits together, and at least in each: an accuracy to half a point.
-_MOST_SCORED, _FEWEST_SCORED = 50_000, 1_000
+# The training rows scored in all the splits together, and at least in each: an accuracy to about one point.
+_MOST_SCORED, _FEWEST_SCORED = 10_000, 1_000
 # A learning curve repeats its fits for every size, so it takes only the first of many repeated splits.
 _MOST_SPLITS = 10
+# Each fit of the default model is a search of its own, so one fold must do if it has so many rows.
+_ENOUGH_IN_A_FOLD = 500
 # The rows, and their cells, in all the splits, up to which a curve takes a few tenths of a second.
 _CHEAP_ROWS, _CHEAP_CELLS = 50_000, 2_500_000
 
@@ -149,6 +151,9 @@ class CurveMaker:
             design = Protocol(test_size=0, seed=self.problem.options.seed).design(
                 units, everyone, None, costly
             )
+            if costly and not design.pooled and len(design.splits[-1].validation) >= _ENOUGH_IN_A_FOLD:
+                description = msg("{protocol}, last split", protocol=design.description)
+                design = replace(design, splits=design.splits[-1:], description=description)
         return design, replace(self.validation, splits=design.splits, pooled=design.pooled)
 
     def _score(self, validation: Validation, candidates: Sequence[Candidate]) -> tuple[Scores, Scores]:

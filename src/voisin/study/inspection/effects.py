@@ -14,6 +14,7 @@ from voisin.document.charts import spread
 from voisin.document.display import Displayed, written_by
 from voisin.errors import VoisinError, check_choice, suggest
 from voisin.learners.learner import Rows
+from voisin.learners.units import Units
 from voisin.locale import Language, msg
 from voisin.metrics.outcome import Floats, largest, of_rows, quantile
 from voisin.model.model import Model
@@ -24,7 +25,7 @@ from voisin.study.problem import Problem
 from voisin.table.column import Label, date_text, name_key
 
 # The rows averaged. A test of fewer rows than the first figure would be a poor picture of the table.
-_FEWEST_ROWS, _MOST_ROWS = 100, 500
+_FEWEST_ROWS, _MOST_ROWS = 100, 200
 _POINTS, _MOST_LEVELS = 20, 30
 # The share of the training rows beyond each end of a curve. There, the model has little to go on.
 _TAIL = 0.02
@@ -32,7 +33,7 @@ _TAIL = 0.02
 _FEWEST_AT_AN_END = 5
 _TRAINING_ROWS = 100_000
 _MOST_CELLS = 1 << 22
-_WEEK = 7
+_WEEK, _DATES_READ = 7, 500
 # The values of each cycle of a date, and the days that the dates must span for it to be seen.
 CYCLES = {"hour": (np.arange(24.0), 1), "weekday": (np.arange(1.0, 8), 6), "month": (np.arange(1.0, 13), 330)}
 
@@ -110,7 +111,9 @@ def column_effect(problem: Problem, model: Model, name: str, by: str | None, mov
     places = CYCLES[by][0] if by else _places(known, source, len(inputs.levels[column]))
     pool = design.test if len(design.test) >= _FEWEST_ROWS else np.arange(len(inputs))
     most = max(_FEWEST_ROWS, int(_MOST_ROWS / row_cost(model, design.training_rows)))
-    rows = pool[spread(len(pool), most, seed)]
+    # Stratified by the target, few rows give the mean of many.
+    strata = Units.of(problem.y[pool], not problem.classes)
+    rows = pool if len(pool) <= most else pool[strata.set_aside(most, np.random.default_rng(seed))]
 
     # A derived column that kept its values would hide the part of the effect that goes through it.
     movers = {model.columns[position] for position in (column, *others)}
@@ -215,7 +218,7 @@ def _dates(own: Floats, place: float, by: str | None, known: Floats) -> Floats:
         january = (own // 1).astype("M8[D]").astype("M8[Y]").astype("M8[M]")
         goal = (january + int(place) - 1).astype("M8[D]").astype(np.float64) + 2 * _WEEK
     period = next((days for days in (_WEEK, 1) if np.ptp(known) >= _POINTS * days), 0)
-    if not period or len(np.unique(known[:_MOST_ROWS])) <= _POINTS:
+    if not period or len(np.unique(known[:_DATES_READ])) <= _POINTS:
         return np.broadcast_to(goal, own.shape)
     return np.asarray(own + period * np.round((goal - own) / period))
 
