@@ -238,3 +238,21 @@ def test_two_commands_write_a_submission(examples, tmp_path, monkeypatch, capsys
     assert vs.read_table("kept.parquet").names == ("Age", "Survived")
     assert main(["predict", "m.voisin", "test.csv", "--keep", "Passenger"]) == 2
     assert "PassengerId" in capsys.readouterr().err
+
+
+def test_the_weights_that_a_file_declares_are_used_unless_dropped():
+    table = vs.read_table(shop().assign(poids=np.arange(120) % 3 + 1.0))
+    asked = vs.study(table, "buys", model="tree", cv=3, row_weight="poids")
+    table.weighted_by = "poids"
+    assert vs.study(table, "buys", model="tree", cv=3).headline.value == asked.headline.value
+    with pytest.raises(vs.VoisinError, match='--drop "poids"'):
+        vs.study(table, "buys", classic=True)
+    assert vs.study(table, "buys", classic=True, drop="poids").options.row_weight is None
+
+
+def test_intervals_cover_the_rows_that_count():
+    rng = np.random.default_rng(0)
+    x, heavy = rng.normal(size=1000), rng.random(1000) < 0.08
+    table = {"x": x, "y": x + rng.normal(size=1000) * np.where(heavy, 10, 1), "w": np.where(heavy, 100, 1)}
+    low, high = vs.study(table, "y", model="linear", row_weight="w").model.predict_interval(table, 0.9).T
+    assert np.mean(((low <= table["y"]) & (table["y"] <= high))[heavy]) > 0.8

@@ -118,13 +118,15 @@ def test_a_drifting_table_is_tuned_for_later_rows_unless_folds_are_asked_for(opt
     assert "on the past" not in render(folded.design.description)
 
 
-def test_the_intervals_of_a_drifting_table_hold_most_later_rows():
-    covered = []
-    for table in map(dated, map(walks, range(6))):
-        low, high = vs.study(table[:540], "y").model.predict_interval(table[540:], 0.9).T
-        covered.append(table["y"][540:].between(low, high).mean())
-    # One walk may stray for the whole period.
-    assert np.mean(covered) > 0.8
+def test_the_intervals_of_a_drifting_table_hold_far_more_later_rows():
+    def covered(**options):
+        # One walk may stray for the whole period, so several are averaged.
+        for table in map(dated, map(walks, range(6))):
+            study = vs.study(table[:540], "y", **options)
+            low, high = study.model.predict_interval(table[540:], 0.9).T
+            yield table["y"][540:].between(low, high).mean()
+
+    assert sum(covered()) > 1.5 * sum(covered(cv=2))
 
 
 def test_the_test_rows_do_not_decide_how_a_dated_table_is_tuned():

@@ -228,8 +228,9 @@ def define_problem(
     if weights is not None and any(learners.is_classic(one.family, task, one.learner) for one in grids):
         raise VoisinError(
             msg(
-                "Plain KNN counts every row once. Remove --row-weight, or remove --classic, --k, --weights, "
-                "--metric and --scale for the default model."
+                "Plain KNN counts every row once. {remedy}, or remove --classic, --k, --weights, "
+                "--metric and --scale for the default model.",
+                remedy=_without_weights(table, options),
             )
         )
     choices, self_validating = listed_choices(grids), any(grid.learner.validates_itself for grid in grids)
@@ -278,7 +279,10 @@ def _goal(problem: Problem) -> Goal:
         check_truth(score, problem.y, problem.target)
     if score is not None and score.alerts and options.row_weight is not None:
         raise VoisinError(
-            msg("This score counts alerts, which have no weight. Remove --row-weight or --score.")
+            msg(
+                "This score counts alerts, which have no weight. {remedy}, or remove --score.",
+                remedy=_without_weights(problem.table, options),
+            )
         )
     if not classes:
         if options.positive is not None:
@@ -340,6 +344,14 @@ def _goal(problem: Problem) -> Goal:
             _ranking_scores(problem, score, positive) if rare or score.needs_proba or challenged else ()
         )
     return Goal(positive, metrics, threshold, notices)
+
+
+def _without_weights(table: Table, options: Options) -> Message:
+    if options.row_weight != table.weighted_by:
+        return msg("Remove --row-weight")
+    return msg(
+        'Leave out the weights that the file declares with --drop "{column}"', column=table.weighted_by
+    )
 
 
 def _ranking_scores(problem: Problem, score: Score, positive: int) -> tuple[Score, ...]:

@@ -116,6 +116,7 @@ def run(
 ) -> Study:
     """The steps of every study. With a ``folder``, the table holds its test rows and a sample of the rest."""
     tests = None if folder is None else folder.marks_test(table)
+    options = _with_declared_weights(table, target, options)
     if test_table is not None:
         with in_the_test(test_table, []):
             test_table = repeat(table.derived, test_table, table.names)
@@ -153,6 +154,14 @@ def run(
     model = _with_names(result)
     derived = leading_to(model.derived, [*model.columns, model.target, model.identifier])
     return replace(result, model=replace(model, derived=derived))
+
+
+def _with_declared_weights(table: Table, target: str, options: Options) -> Options:
+    """An SPSS file may say which column weighs its rows."""
+    if table.weighted_by is None or options.row_weight is not None:
+        return options
+    taken = [table.resolve(target), *column_names(table, options.drop), *column_names(table, options.columns)]
+    return options if table.weighted_by in taken else replace(options, row_weight=table.weighted_by)
 
 
 def _on_every_row(study: Study) -> Study:

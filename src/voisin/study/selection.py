@@ -228,23 +228,25 @@ def _with_steps(
     # A row that several repeats predicted is still one row's worth of evidence.
     once = np.unique(rows, return_index=True)[1]
     independent = len(np.unique(training.of_row[rows])) if training.grouped else len(once)
+    weights = of_rows(training.weights, rows)
+    own = of_rows(weights, once)
     if len(rows) and made.proba is None:
         values, spread = made.values[once], None if made.spread is None else made.spread[once]
-        intervals = _intervals(model, training, truth[once], values, spread)
-        steps.append(replace(intervals, conformal=intervals.conformal.cautious(independent)))
+        intervals = _intervals(model, training, truth[once], values, spread, own)
+        steps.append(replace(intervals, conformal=intervals.conformal.cautious(independent, own)))
         misses = np.abs(truth[once] - values)
     elif len(rows) and made.proba is not None:
-        proba, weights = made.proba, of_rows(training.weights, rows)
+        proba = made.proba
         if model.learner.needs_calibration():
-            calibration = Calibration.learn(truth[once], proba[once], of_rows(weights, once))
+            calibration = Calibration.learn(truth[once], proba[once], own)
             steps, proba = [calibration], calibration.curve(proba)
         if goal.threshold_aim is not None:
             outcome = Outcome(
                 truth, made.values[np.newaxis], proba[np.newaxis], proba.shape[1], goal.positive, weights
             )
             threshold = tune_threshold(outcome, goal.threshold_aim)
-        conformal = Conformal.learn(truth[once], proba[once])
-        steps, misses = [*steps, conformal.cautious(independent)], conformal.misses
+        conformal = Conformal.learn(truth[once], proba[once], own)
+        steps, misses = [*steps, conformal.cautious(independent, own)], conformal.misses
     elif goal.threshold_aim is not None:
         raise VoisinError(
             msg("There are too few rows to tune the threshold. Give --threshold a probability such as 0.3.")
@@ -255,7 +257,12 @@ def _with_steps(
 
 
 def _intervals(
-    model: Model, training: Units, truth: Floats, values: Floats, spread: Floats | None
+    model: Model,
+    training: Units,
+    truth: Floats,
+    values: Floats,
+    spread: Floats | None,
+    weights: Floats | None,
 ) -> Intervals:
     drift = 0.0 if model.learner.extrapolates else target_drift(training)
     if training.ordered and model.learner.validates_itself:
@@ -263,4 +270,4 @@ def _intervals(
         drift = drift_not_followed(drift, training.y, errors)
         # The rows are of one period. In the next, the error that they share may have the other sign.
         truth = truth - 2 * errors.mean() * (np.arange(len(truth)) % 2)
-    return replace(Intervals.learn(truth, values, spread, *target_bounds(training)), drift=drift)
+    return replace(Intervals.learn(truth, values, spread, *target_bounds(training), weights), drift=drift)
