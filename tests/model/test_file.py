@@ -1,6 +1,9 @@
+import io
 import json
 import os
+import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -8,7 +11,7 @@ import pytest
 import voisin as vs
 from tests.model.keep import KEPT, NEW_ROWS, answers, studies, train
 from voisin.cli import main
-from voisin.model import archive
+from voisin.model.file import read_archive, write_archive
 
 STUDIES = dict(studies())
 
@@ -62,7 +65,7 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch, model, f
 
     path = tmp_path / "m.voisin"
     path.write_bytes(b"old")
-    monkeypatch.setattr(archive.npy, "write_array", fail)
+    monkeypatch.setattr(np.lib.format, "write_array", fail)
     with pytest.raises((KeyboardInterrupt, vs.VoisinError)):
         vs.save(model, path)
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("m.voisin", b"old")]
@@ -84,8 +87,8 @@ def test_any_key_and_any_float_survive(tmp_path):
         "a": np.eye(2, 3, order="F", dtype=">f8"),
     }
     with (tmp_path / "a").open("w+b") as file:
-        archive.write_archive(file, content)
-        found = archive.read_archive(file, len)
+        write_archive(file, content)
+        found = read_archive(file, len)
     assert found.pop("a").tolist() == content.pop("a").tolist()
     assert found == content
 
@@ -168,3 +171,23 @@ def test_an_earlier_format_is_saved_again_as_the_current_one(tmp_path, path):
     old = vs.load(path)
     vs.save(old, tmp_path / "m")
     assert answers(vs.load(tmp_path / "m")) == answers(old)
+
+
+def test_threads_take_turns_to_parse_a_header(monkeypatch):
+    """Python 3.11 mixes up the depths of two threads that are in its parser at once."""
+    file, parse = io.BytesIO(), np.lib.format.read_array_header_1_0
+    write_archive(file, {"array": np.arange(3)})
+    inside, most = [], []
+
+    def slowly(entry):
+        inside.append(entry)
+        time.sleep(0.005)
+        most.append(len(inside))
+        inside.remove(entry)
+        return parse(entry)
+
+    monkeypatch.setattr(np.lib.format, "read_array_header_1_0", slowly)
+    with ThreadPoolExecutor(4) as pool:
+        read = pool.map(lambda _: read_archive(io.BytesIO(file.getvalue()), len), range(8))
+        assert [content["array"].tolist() for content in read] == [[0, 1, 2]] * 8
+    assert most == [1] * 8

@@ -8,7 +8,7 @@ import pytest
 
 import voisin as vs
 from tests.model.keep import KEPT, NEW_ROWS
-from voisin.model.archive import read_archive, write_archive
+from voisin.model.file import read_archive, write_archive
 
 # Set higher for a longer search.
 ROUNDS = int(os.environ.get("VOISIN_MUTATIONS", 60))

@@ -19,8 +19,7 @@ from voisin.distributed.tasks import compute, task
 from voisin.errors import VoisinError
 from voisin.learners.adjusted.estimators import AdjustedNeighbors
 from voisin.locale import msg
-from voisin.model.archive import read_archive, write_archive
-from voisin.model.file import contents_notices, read_model, write_model
+from voisin.model.file import contents_notices, read_archive, read_model, write_archive, write_model
 from voisin.model.model import Model
 from voisin.notices import Notice
 from voisin.recipe.state import expect, floats

@@ -214,7 +214,7 @@ def _voters(model: Model, X: Floats, count: int, lang: Language | None) -> Reaso
             value = float(model.target_scale.backward(value))
         text = msg(
             "Near training row {row}, where {target} = {value}",
-            row=model.training_row(row)[0],
+            row=model.row_name(row),
             target=model.target,
             value=str(model.classes[value]) if model.classes else in_full(Number(value)),
         )

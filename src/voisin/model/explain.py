@@ -138,7 +138,8 @@ def _of_model(model: Model, rows: Any, row: int) -> Explanation:
     one, inputs, notices = model.read_noting(table.take([_position(row, len(table))]))
     learner, training, coding = model.learner, model.training, model.recipe.plan.scaled_coding
     predicted, cells, labelled = model.apply(inputs), inputs.cells(0), model.labelled(one)
-    X, training_row = predicted.X, None if training is None else model.training_row
+    X = predicted.X
+    training_row = None if training is None else lambda row: (model.row_name(row), training.cells(row))
     case = Case(model.legend, X[0], training_row, cells, model.target_scale, model.target)
 
     def written(column: str | None) -> str | None:

@@ -1,21 +1,30 @@
-"""A Model to a file and back. docs/reference.md describes the format."""
+"""A Model to a file and back. docs/reference.md describes the format.
+
+A Model's state is nested JSON values and arrays. Its archive is a zip of one JSON file and a .npy file for
+each array.
+"""
 
 from __future__ import annotations
 
+import json
 import math
+import os
 import pkgutil
-from collections.abc import Mapping
+import threading
+import zipfile
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
 
 from voisin import __version__, learners
 from voisin.errors import VoisinError, quoted
 from voisin.learners.learner import State
 from voisin.locale import Text, msg
-from voisin.model.archive import NotAnArchiveError, read_archive, write_archive
 from voisin.model.filling import FILLERS
 from voisin.model.model import Model
 from voisin.model.steps import STEPS
@@ -24,6 +33,7 @@ from voisin.recipe.derived import restore_steps
 from voisin.recipe.inputs import Inputs, Source
 from voisin.recipe.recipe import Recipe
 from voisin.recipe.state import expect, floats, labels
+from voisin.table.options import most_unpacked
 from voisin.table.read.sources import located, opened
 from voisin.table.write.files import PathLike, replacing
 
@@ -36,6 +46,24 @@ _WORD_LISTS = ("missing", "not_missing", "row_labels")
 MANIFEST = "shards.json"
 _SAVE_SHARDS = "voisin.distributed.saving:save_shards"
 _LOAD_SHARDS = "voisin.distributed.saving:load_shards"
+
+INDEX = "model.json"
+# JSON takes many times its size in memory, so it may not swell as the arrays may.
+_FREE_INDEX_SIZE = 16_000_000
+_NUMBER_TYPES = frozenset(["b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"])
+_LONGEST_EMPTY_AXIS = 1 << 22
+# Bytes that stay in the processor's cache between their checksum and their copy.
+_PIECE = 1 << 18
+# NumPy reads a header with Python's own parser, which in some releases fails if two threads use it at once.
+_parsing = threading.Lock()
+
+
+class _NotAnArchiveError(Exception):
+    pass
+
+
+class _NewerFormatError(VoisinError):
+    pass
 
 
 def save(model: Any, path: PathLike) -> list[Notice]:
@@ -56,7 +84,6 @@ def load(path: PathLike) -> Model:
 
 
 def write_model(model: Model, path: PathLike) -> list[Notice]:
-    """Write a model file, or leave the old one whole. Returns what the user should know about it."""
     if not isinstance(model, Model):
         raise VoisinError(
             msg("Only a Model can be saved, not this {kind}. Pass study.model.", kind=type(model).__name__)
@@ -70,62 +97,55 @@ def write_model(model: Model, path: PathLike) -> list[Notice]:
 def contents_notices(model: Model, file: str, rows: int) -> list[Notice]:
     """What a saved model reveals, given how many training rows it holds."""
     texts = [source.name for source in model.recipe.sources if source.role in ("text", "many levels")]
-    if not rows:
-        message = msg(
-            '"{file}" holds traces of the words in {columns}. Share it only with people who may read them.',
-            file=file,
-            columns=quoted(texts),
+    named = [str(model.identifier)] * bool(model.row_labels and model.identifier) + texts
+    values = {"file": file, "count": rows or len(model.recipe.filler or ()), "columns": quoted(named)}
+    if rows:
+        text = msg(
+            '"{file}" contains the {count} training rows. Share it only with people who may see them.',
+            **values,
         )
-        notices = [Notice("text-in-model", message)] if texts else []
-        if model.recipe.filler is None:
-            return notices
-        message = msg(
-            '"{file}" contains {count} training rows, to fill missing cells from. '
-            "Share it only with people who may see them.",
-            file=file,
-            count=len(model.recipe.filler),
-        )
-        return [Notice("rows-in-model", message), *notices]
-    message = msg(
-        '"{file}" contains the {count} training rows. Share it only with people who may see them.',
-        file=file,
-        count=rows,
-    )
-    if named := [str(model.identifier)] * bool(model.row_labels and model.identifier) + texts:
-        message = msg(
+        more = msg(
             "{notice} That includes the names or text in {columns}, which --drop leaves out.",
-            notice=message,
-            columns=quoted(named),
+            notice=text,
+            **values,
         )
-    return [Notice("rows-in-model", message)]
+        return [Notice("rows-in-model", more if named else text)]
+    filling = msg(
+        '"{file}" contains {count} training rows, to fill missing cells from. '
+        "Share it only with people who may see them.",
+        **values,
+    )
+    traces = msg(
+        '"{file}" holds traces of the words in {columns}. Share it only with people who may read them.',
+        **values,
+    )
+    found = ((values["count"], Notice("rows-in-model", filling)), (texts, Notice("text-in-model", traces)))
+    return [notice for holds, notice in found if holds]
 
 
 def read_model(path: PathLike) -> Model:
-    """Read a model file. Nothing in it is run, and all of it is checked before use."""
     name = Path(path).name
     with opened(path) as file:
         try:
             content = read_archive(file, lambda head: _check_format(head, name))
             state = content["model"] if content["format"] >= 3 else _as_format_3(content["model"])
             return restore_model(state if content["format"] >= 4 else _as_format_4(state))
-        except NotAnArchiveError:
-            raise VoisinError(
-                msg(
-                    '"{file}" is not a voisin model, or is cut short. Make one with voisin study --save.',
-                    file=name,
-                )
-            ) from None
+        except _NotAnArchiveError:
+            text = msg(
+                '"{file}" is not a voisin model, or is cut short. Make one with voisin study --save.',
+                file=name,
+            )
+            raise VoisinError(text) from None
         except (_NewerFormatError, MemoryError):
             raise
         # Whatever a file from elsewhere makes go wrong, the fault is the file's.
         except Exception as error:
-            raise VoisinError(
-                msg(
-                    'The model file "{file}" is damaged ({reason}). Save it again.',
-                    file=name,
-                    reason=_reason(error),
-                )
-            ) from error
+            text = msg(
+                'The model file "{file}" is damaged ({reason}). Save it again.',
+                file=name,
+                reason=_reason(error),
+            )
+            raise VoisinError(text) from error
 
 
 def model_state(model: Model) -> State:
@@ -175,9 +195,9 @@ def restore_model(state: State) -> Model:
     if classes:
         numbers = learner.classes_
         expect(numbers.dtype.kind in "iu" and np.isin(numbers, np.arange(len(classes))).all(), "the classes")
-    expect(all(isinstance(state[name], list) for name in _WORD_LISTS), "a list of words")
-    words: State = {name: tuple(state[name]) for name in _WORD_LISTS}
-    expect(all(isinstance(word, str) for own in words.values() for word in own), "a list of words")
+    lists = [state[name] for name in _WORD_LISTS]
+    expect(all(type(own) is list and set(map(type, own)) <= {str} for own in lists), "a list of words")
+    words: State = dict(zip(_WORD_LISTS, map(tuple, lists), strict=True))
     expect(len(words["row_labels"]) in (0, len(training or ())), "the labels of the rows")
     expect(isinstance(state["identifier"], str | None), "the column that names the rows")
     words |= {"identifier": state["identifier"], "derived": restore_steps(state.get("derived", []))}
@@ -261,10 +281,6 @@ def _holds_shards(path: PathLike) -> bool:
         return False
 
 
-class _NewerFormatError(VoisinError):
-    pass
-
-
 def _check_format(head: dict[str, object], name: str) -> None:
     number = head.get("format")
     if type(number) is not int or number < 1:
@@ -284,3 +300,97 @@ def _reason(error: Exception) -> Text:
     if isinstance(error, KeyError):
         return msg("{name} is missing", name=str(error)[:80])
     return " ".join(str(error).split())[:160].rstrip(".") or type(error).__name__
+
+
+def write_archive(file: IO[bytes], content: Mapping[str, Any]) -> None:
+    """Entries are undated, so one model always gives the same bytes, and stored, so none swells."""
+    arrays: dict[str, NDArray[Any]] = {}
+    index = json.dumps(_encode(content, arrays), allow_nan=False)
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(INDEX), index)
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=array.nbytes > 1 << 30) as entry:
+                npy.write_array(entry, np.asarray(array, order="C"), (1, 0))
+
+
+def read_archive(file: IO[bytes], check: Callable[[dict[str, Any]], None]) -> dict[str, Any]:
+    """``check`` sees the bare JSON before any array is read."""
+    size = file.seek(0, os.SEEK_END)
+    if not zipfile.is_zipfile(file):
+        raise _NotAnArchiveError
+    with zipfile.ZipFile(file) as archive:
+        entries = {entry.filename: entry for entry in archive.infolist()}
+        if INDEX not in entries:
+            raise _NotAnArchiveError
+        _check_sizes(entries, size)
+        with archive.open(INDEX) as entry:
+            index = json.loads(entry.read(entries[INDEX].file_size), parse_constant=_refuse_constant)
+        check(index)
+        # Each entry serves once, so the arrays together are no larger than was checked.
+        return dict(_decode(index, lambda name: _read_array(archive, entries.pop(name))))
+
+
+def _check_sizes(entries: Mapping[str, zipfile.ZipInfo], size: int) -> None:
+    # zipfile unpacks its other methods without a bound.
+    if any(
+        entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries.values()
+    ):
+        raise ValueError("unknown compression")
+    unpacked = sum(entry.file_size for entry in entries.values())
+    if unpacked > most_unpacked(size) or entries[INDEX].file_size > max(_FREE_INDEX_SIZE, size):
+        raise ValueError(f"it unpacks to {unpacked // 1_000_000} MB, past the limit for its size")
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")
+
+
+def _encode(value: Any, arrays: dict[str, NDArray[Any]]) -> Any:
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, np.ndarray):
+        if value.dtype.str[1:] not in _NUMBER_TYPES:
+            raise TypeError(f"A model file cannot hold an array of {value.dtype}.")
+        name = f"arrays/{len(arrays)}.npy"
+        arrays[name] = value
+        return {"$array": name}
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, Mapping):
+        # A key may be a user's column name, which must not pass for a marker.
+        return {"$" * key.startswith("$") + key: _encode(item, arrays) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_encode(item, arrays) for item in value]
+    return {"$float": str(value)} if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _decode(value: Any, read: Callable[[str], NDArray[Any]]) -> Any:
+    if isinstance(value, list):
+        return [_decode(item, read) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "$array" in value:
+        return read(value["$array"])
+    if "$float" in value:
+        return float(value["$float"])
+    return {key.removeprefix("$"): _decode(item, read) for key, item in value.items()}
+
+
+def _read_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> NDArray[Any]:
+    """np.load would allocate whatever shape the header claims."""
+    with archive.open(entry) as file:
+        if npy.read_magic(file) != (1, 0):
+            raise ValueError(f"{entry.filename} is not in .npy format 1.0")
+        with _parsing:
+            shape, by_columns, dtype = npy.read_array_header_1_0(file)
+        size = math.prod(shape) * dtype.itemsize
+        # An empty array may claim any length along its other axes, at no cost in the file.
+        endless = min(shape, default=0) < 0 or max(shape, default=0) > max(size, _LONGEST_EMPTY_AXIS)
+        if dtype.str[1:] not in _NUMBER_TYPES or size != entry.file_size - file.tell() or endless:
+            raise ValueError(f"the type or shape of {entry.filename} is wrong")
+        data = np.empty(size, np.uint8)
+        for start in range(0, size, _PIECE):
+            piece = data[start : start + _PIECE]
+            piece.data[:] = file.read(len(piece))
+    values = data != 0 if dtype.kind == "b" else data.view(dtype).astype(dtype.newbyteorder("="), copy=False)
+    return values.reshape(shape, order="F" if by_columns else "C")

@@ -253,11 +253,11 @@ class Model:
     def _training_search(self) -> RowSearch:
         return training_search(self)
 
-    def training_row(self, row: int) -> tuple[Text, dict[str, Text]]:
-        """The name and the cells of the training row at this position."""
+    def row_name(self, row: int) -> Text:
+        """Of the training row at this position."""
         assert self.training is not None
         label = self.row_labels[row] if self.row_labels else ""
-        return label or Number(int(self.training.row_numbers[row]), "d"), self.training.cells(row)
+        return label or Number(int(self.training.row_numbers[row]), "d")
 
     def _read_aloud(self, rows: Any, stacklevel: int = 3) -> Inputs:
         _, inputs, notices = self.read_noting(rows)

@@ -94,69 +94,66 @@ def choose_columns(
     ``reserved`` columns have another use, and map to the reason to give. One with no reason is the target.
     ``target`` is that of the judged rows. Without one, every free text is kept.
     """
-    wanted, dropped = column_names(table, options.columns), column_names(table, options.drop)
     orders, texts = (
         level_orders(table, options.ordinal, options.categorical),
         column_names(table, options.text),
     )
-    categories = declared_categories(table, options)
+    categories, textbook = declared_categories(table, options), options.textbook
     targets = {name for name, reason in reserved.items() if reason is None}
-    if clash := [name for name in texts if name in {*categories, *targets}]:
+    if clash := [name for name in texts if name in categories | targets]:
         raise VoisinError(
             msg(
                 '"{column}" is a target or a category, so it cannot be free text too. Take it out of --text.',
                 column=clash[0],
             )
         )
-    derived = {step.name for step in table.derived}
-    reasons: dict[str, Message] = {}
-    for name in table.names:
-        reason, named = reserved.get(name), name in wanted or name in texts
-        if name in dropped or (options.columns is not None and not named and name not in reserved):
-            reasons[name] = msg("not chosen")
-        elif reason is not None and not named:
-            reasons[name] = reason
-    names = [name for name in table.names if name not in reasons and name not in targets]
-    types = [ColumnType("category") if name in categories or name in texts else None for name in names]
+    wanted = {*column_names(table, options.columns), *texts}
+    unused = {name: why for name, why in reserved.items() if why is not None and name not in wanted}
+    unlisted = set() if options.columns is None else {*table.names} - wanted - {*reserved}
+    unused |= dict.fromkeys([*unlisted, *column_names(table, options.drop)], msg("not chosen"))
+    names = [name for name in table.names if name not in unused and name not in targets]
+    types = dict.fromkeys([*categories, *texts], ColumnType("category"))
     columns = table.columns(names, types, judged, times=not getattr(options, "classic", False))
-    insisted, textbook = {*wanted, *categories, *texts}, options.textbook
-    # A derived number was made to be used, whatever its name suggests.
-    insisted.update(c.name for c in columns if c.name in derived and _has_numbers(c))
-    # A time that counts the rows is no identifier.
-    insisted.update(column_names(table, getattr(options, "time", None)))
-    undeclared = [] if textbook else [c for c in columns if c.name not in categories]
-    found = [c.name for c in undeclared if is_free_text(table, c, judged)]
-    texts += found
-    screened = (c for c in columns if c.name not in insisted and c.name not in found)
-    useless = {c.name: why for c in screened if (why := reason_to_leave_out(c, judged, textbook)) is not None}
-    # With indicators only, a column of so many levels cannot be kept.
-    unkept = (c for c in columns if textbook and c.name in useless and c.type.kind == "category")
-    refused = [column.name for column in unkept if column.tally(judged)[1] > MOST_LEVELS]
-    columns = [column for column in columns if column.name not in useless]
-    sources = {c.name: _source(c, orders.get(c.name, ()), c.name in texts, judged, textbook) for c in columns}
+    # A time that counts the rows is no identifier, and a derived number was made to be used.
+    insisted = wanted | categories | {*column_names(table, getattr(options, "time", None))}
+    derived = {step.name for step in table.derived}
+    sources, kept, doubted, useless, refused = {}, [], [], {}, []
+    for column in columns:
+        name, kind = column.name, column.type.kind
+        free = not textbook and name not in categories and is_free_text(table, column, judged)
+        made = name in derived and kind == "number" and not np.isnan(column.values).all()
+        why = None if name in insisted or made or free else reason_to_leave_out(column, judged, textbook)
+        if why is None:
+            sources[name] = _source(column, orders.get(name, ()), free or name in texts, judged, textbook)
+            kept.append(column if len(rows) == len(table) else _rows_of(column, rows))
+            doubted += [name] * (free and name not in insisted and target is not None)
+        else:
+            useless[name] = why
+            # With indicators only, a column of so many levels cannot be kept.
+            refused += [name] * (textbook and kind == "category" and column.tally(judged)[1] > MOST_LEVELS)
 
-    def inputs_of(kept: list[Column]) -> Inputs:
-        if len(rows) < len(table):
-            kept = [
-                replace(c, values=c.values[rows], offsets=None if c.offsets is None else c.offsets[rows])
-                for c in kept
-            ]
-        inputs = Inputs.of([sources[c.name] for c in kept], kept, table.row_numbers[rows])
-        return replace(inputs, studied=True)
+    def inputs() -> Inputs:
+        used = [column for column in kept if column.name not in useless]
+        read = Inputs.of([sources[column.name] for column in used], used, table.row_numbers[rows])
+        return replace(read, studied=True)
 
-    notices = []
-    if target is not None and (doubted := [name for name in found if name not in insisted]):
-        places = [list(sources).index(name) for name in doubted]
-        helps = helpful(inputs_of(columns), np.searchsorted(rows, judged), target, places)
+    if doubted and target is not None:
+        helps = helpful(inputs(), np.searchsorted(rows, judged), target, list(map([*sources].index, doubted)))
         verdict = _UNTRIED if len(judged) < FEWEST_ROWS else _UNHELPFUL
         useless |= {name: verdict for name, useful in zip(doubted, helps, strict=True) if not useful}
-        notices = _texts_kept([name for name in doubted if name not in useless])
-        columns = [column for column in columns if column.name not in useless]
-    left_out = [
-        ColumnNote(name, None, (why,)) for name, why in (reasons | useless).items() if name not in targets
-    ]
-    _check_some_left(columns, list(useless), refused)
-    return Chosen(inputs_of(columns), left_out, columns_left_out(useless, refused) + notices)
+    if len(useless) == len(columns):
+        raise _none_left(list(useless), refused)
+    reasons = {name: unused[name] for name in table.names if name in unused and name not in targets} | useless
+    notices = columns_left_out(useless, refused) + _texts_kept(
+        [name for name in doubted if name not in useless]
+    )
+    left_out = [ColumnNote(name, None, (why,)) for name, why in reasons.items()]
+    return Chosen(inputs(), left_out, notices)
+
+
+def _rows_of(column: Column, rows: Rows) -> Column:
+    offsets = None if column.offsets is None else column.offsets[rows]
+    return Column(column.name, column.type, column.values[rows], column.levels, offsets)
 
 
 def column_names(table: Table, given: Any) -> list[str]:
@@ -186,10 +183,6 @@ def level_orders(table: Table, given: Any, categorical: Any = None) -> dict[str,
             )
         orders[table.resolve(name)] = order
     return orders
-
-
-def _has_numbers(column: Column) -> bool:
-    return column.type.kind == "number" and not np.isnan(column.values).all()
 
 
 def _source(column: Column, order: tuple[Label, ...], is_text: bool, rows: Rows, textbook: bool) -> Source:
@@ -331,6 +324,10 @@ def in_order(target: Target, name: str, order: tuple[Label, ...], row_numbers: N
     return reordered(target.y, target.classes, target.y[np.unique(ranks, return_index=True)[1]])
 
 
+def reordered(numbers: Rows, classes: Sequence[Label], order: Rows) -> Target:
+    return Target(np.argsort(order)[numbers], tuple(classes[number] for number in order))
+
+
 def reason_to_leave_out(column: Column, rows: Rows, textbook: bool = False) -> Message | None:
     """Judged on ``rows`` alone, which are positions in the file, ascending."""
     if column.type.kind == "category":
@@ -345,11 +342,8 @@ def reason_to_leave_out(column: Column, rows: Rows, textbook: bool = False) -> M
     values = column.values[rows]
     if np.isnan(values).all():
         return _EMPTY
-    return (
-        msg("identifier")
-        if column.type.kind == "number" and _numbers_rows(column.name, values, rows)
-        else None
-    )
+    numbered = column.type.kind == "number" and _numbers_rows(column.name, values, rows)
+    return msg("identifier") if numbered else None
 
 
 def columns_left_out(useless: Mapping[str, Message], refused: Sequence[str] = ()) -> list[Notice]:
@@ -422,10 +416,8 @@ def is_free_text(table: Table, column: Column, rows: Rows) -> bool:
     named = set(_words(column.name))
     varied = filled
     if _MANY_LEVELS < count <= filled / 2:
-        counts = np.sort(
-            np.unique(column.values[rows][~np.isnan(column.values[rows])], return_counts=True)[1]
-        )
-        varied -= int((counts[-_STOCK_ANSWERS:] - 1).sum())
+        counts = np.bincount(np.nan_to_num(column.values[rows] + 1).astype(np.intp))[1:]
+        varied -= int((np.sort(counts)[-_STOCK_ANSWERS:] - 1).sum())
     if count <= max(_FEW_LEVELS, varied / 2) or (named & _NAME_WORDS and named <= _PERSON_WORDS):
         return False
     # From the cells, since a long column of identifiers is slow to sort into levels.
@@ -444,31 +436,21 @@ def _texts_kept(names: list[str]) -> list[Notice]:
     return [Notice("text-used", text)] if names else []
 
 
-def _check_some_left(columns: list[Column], useless: list[str], refused: list[str]) -> None:
-    if not columns and useless and refused == useless:
-        raise VoisinError(
-            msg(
-                "No column is left to learn from: {names} had more than {limit} levels. Merge the rare ones.",
-                names=abridge(useless),
-                limit=MOST_LEVELS,
-            )
+def _none_left(useless: list[str], refused: list[str]) -> VoisinError:
+    text = msg(
+        "No column is left to learn from: {names} seemed to be empty, identifiers or free text. "
+        "To use one all the same, name it in --columns.",
+        names=abridge(useless),
+    )
+    if not useless:
+        text = msg("No column is left to learn from. Check --columns, --drop and the file's delimiter.")
+    elif refused == useless:
+        text = msg(
+            "No column is left to learn from: {names} had more than {limit} levels. Merge the rare ones.",
+            names=abridge(useless),
+            limit=MOST_LEVELS,
         )
-    if not columns and useless:
-        raise VoisinError(
-            msg(
-                "No column is left to learn from: {names} seemed to be empty, identifiers or free text. "
-                "To use one all the same, name it in --columns.",
-                names=abridge(useless),
-            )
-        )
-    if not columns:
-        raise VoisinError(
-            msg("No column is left to learn from. Check --columns, --drop and the file's delimiter.")
-        )
-
-
-def reordered(numbers: Rows, classes: Sequence[Label], order: Rows) -> Target:
-    return Target(np.argsort(order)[numbers], tuple(classes[number] for number in order))
+    return VoisinError(text)
 
 
 def _class_count(values: Floats) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -71,7 +72,7 @@ class Source:
 
     def show(self, value: float, levels: Sequence[Label]) -> Text:
         """A value as the user would write it."""
-        if np.isnan(value):
+        if math.isnan(value):
             return level_text(None)
         if self.role == "text":
             return shown(levels[int(value)])

@@ -39,7 +39,8 @@ Fillers = Mapping[str, type[Filler]]
 # 8 GB of float64.
 MOST_CELLS = 1_000_000_000
 # 2 MB of the matrix, so that a block is still in the processor's cache when the next encoder writes to it.
-_CELLS_PER_TASK = 1 << 18
+# Each block calls every encoder, so on a wide table it has so many rows all the same.
+_CELLS_PER_TASK, _FEWEST_ROWS = 1 << 18, 256
 # The name of the linear prediction among the columns, in every language.
 TREND = "ŷ"
 
@@ -126,7 +127,7 @@ class Recipe:
             for writer in writers:
                 writer(rows[slice(*block)], out[slice(*block)])
 
-        parallel.run(write, parallel.blocks(len(rows), 1 + _CELLS_PER_TASK // width))
+        parallel.run(write, parallel.blocks(len(rows), max(_FEWEST_ROWS, _CELLS_PER_TASK // width)))
         return out
 
     @cached_property

@@ -122,7 +122,7 @@ def column_notes(recipe: Recipe, inputs: Inputs, gaps: Rows | None = None) -> li
 
 
 @dataclass
-class _Tally:
+class _FoundRows:
     """How many rows, and the first of their numbers or of their levels."""
 
     count: int = 0
@@ -137,10 +137,14 @@ class Gaps:
     """Counts missing cells, unseen levels and outlying rows over any number of batches of new rows."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.missing, self.unseen = recipe, Counter[int](), defaultdict[int, _Tally](_Tally)
-        self.far, self.far_columns = _Tally(), set[int]()
+        self.recipe, self.missing, self.unseen = (
+            recipe,
+            Counter[int](),
+            defaultdict[int, _FoundRows](_FoundRows),
+        )
+        self.far, self.far_columns = _FoundRows(), set[int]()
         # The rows that are within every range, but have two values that never come together in training.
-        self.odd, self.odd_pairs = _Tally(), Counter[tuple[int, ...]]()
+        self.odd, self.odd_pairs = _FoundRows(), Counter[tuple[int, ...]]()
 
     @property
     def unseen_cells(self) -> dict[int, int]:
