@@ -6,6 +6,7 @@ import sys
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 
 import voisin as vs
@@ -153,7 +154,17 @@ def test_an_unreachable_scheduler(examples, capsys, monkeypatch):
     assert "No Dask scheduler answers" in capsys.readouterr().err
 
 
-def test_a_missing_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(vs.VoisinError, match=r"pip install"):
+def test_without_dask_a_small_folder_is_studied_and_the_rest_names_the_extra(tmp_path, monkeypatch):
+    pd.DataFrame(TABLE).to_parquet(tmp_path / "0.parquet")
+    for name in ("distributed", "dask", "voisin.distributed.tasks"):
+        monkeypatch.setitem(sys.modules, name, None)
+    assert vs.study(tmp_path, "buys", classic=True, k=3, cv=2).rows == len(pd.DataFrame(TABLE))
+    monkeypatch.setattr("voisin.distributed.folder._GATHERED_ROWS", 10)
+    monkeypatch.setattr("voisin.distributed.folder._SAMPLE_ROWS", 10)
+    with pytest.raises(vs.VoisinError, match=r"pip install .*dask"):
+        vs.study(tmp_path, "buys")
+    with pytest.raises(vs.VoisinError, match=r"pip install .*dask"):
         vs.study(TABLE, "buys", client=object())
+    (tmp_path / "shards.json").touch()
+    with pytest.raises(vs.VoisinError, match=r"pip install .*dask"):
+        vs.load(tmp_path)

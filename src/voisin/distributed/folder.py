@@ -8,18 +8,17 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from voisin.distributed.saving import sharded_like
-from voisin.distributed.search import Shard
-from voisin.distributed.tasks import compute, shared, task
+from voisin.distributed.cluster import require_dask
 from voisin.errors import VoisinError
 from voisin.learners.learner import Predictions, Rows, Sample
 from voisin.locale import msg, plural
@@ -36,7 +35,10 @@ from voisin.table.table import Table
 from voisin.tuning.splits import Design, rows_for
 from voisin.tuning.tuner import Candidate
 
-# A folder of no more rows than this is gathered, and studied as any table is.
+if TYPE_CHECKING:
+    from voisin.distributed.search import Shard
+
+# A folder of no more rows than this is gathered, with no need of Dask, and studied as any table is.
 _GATHERED_ROWS = 200_000
 # A sample is as long as a table can be before its own validation is sampled. 10,000 validation rows and
 # 40,000 test rows give an accuracy to about 1 and 0.5 points.
@@ -68,6 +70,16 @@ class Folder:
     @property
     def is_small(self) -> bool:
         return self.rows <= _GATHERED_ROWS
+
+    def each(self, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> Sequence[Any]:
+        """Its result for each set of arguments. For a large folder, the workers make the calls."""
+        if self.is_small:
+            return list(itertools.starmap(function, calls))
+        require_dask()
+        from voisin.distributed.tasks import compute, shared, task
+
+        sent = shared(function)
+        return compute(task(operator.call, sent, *arguments) for arguments in calls)
 
     def refusal(self, option: str) -> VoisinError:
         return VoisinError(
@@ -103,8 +115,9 @@ class Folder:
         if not target.levels:
             return self
         firsts: dict[Label, int] = {}
-        tasks = (task(_firsts, part, target.name, self.reading, self.derived) for part in self.parts)
-        for found in compute(tasks):
+        for found in self.each(
+            _firsts, [(part, target.name, self.reading, self.derived) for part in self.parts]
+        ):
             firsts = found | firsts
         check_class_count(len(firsts))
         seen = set(map(level_key, target.levels))
@@ -123,7 +136,7 @@ class Folder:
 
     def gather(self, positions: Rows) -> Table:
         wanted = [(part, _within(part, positions)) for part in self.parts]
-        frames = compute(task(_pick, part, rows) for part, rows in wanted if len(rows))
+        frames = self.each(_pick, [(part, rows) for part, rows in wanted if len(rows)])
         table = numbered(stacked(frames), positions, self.parts[0].file.parent, self.reading)
         return repeat(self.derived, table, [step.name for step in self.derived])
 
@@ -218,10 +231,12 @@ class Shards:
 
     def _sharded(self, model: Model, held_out: Rows) -> tuple[Any, Gaps]:
         """Prepare every other row once, so that a bad cell is met now and every made-up value is counted."""
-        learner, sent, gaps = sharded_like(model), shared(self.preparer), Gaps(model.recipe)
+        from voisin.distributed.saving import sharded_like
+
+        learner, gaps = sharded_like(model), Gaps(model.recipe)
         held_out = np.union1d(held_out, self.folder.sample) if learner.keeps_sample else held_out
         parts = [(part, _within(part, held_out)) for part in self.folder.parts]
-        sizes, by_class, found = zip(*compute(task(_count, sent, *pair) for pair in parts), strict=True)
+        sizes, by_class, found = zip(*self.folder.each(self.preparer.count, parts), strict=True)
         for part_gaps in found:
             gaps.absorb(part_gaps)
         sources = [partial(self.preparer.shard, *pair) for pair in itertools.compress(parts, sizes)]
@@ -260,9 +275,16 @@ class Preparer:
         return Sample(model.recipe.matrix(inputs), y)
 
     def shard(self, part: Part, held_out: Rows, gaps: Gaps | None = None) -> Shard:
+        from voisin.distributed.search import Shard
+
         table = part.table(self.reading)
         sample = self.prepare(table.take(np.delete(np.arange(part.rows), held_out)), gaps)
         return Shard(sample.X, sample.y)
+
+    def count(self, part: Part, held_out: Rows) -> tuple[int, Any, Gaps]:
+        gaps, classes = Gaps(self.model.recipe), len(self.model.classes)
+        shard: Any = self.shard(part, held_out, gaps)
+        return len(shard.X), np.bincount(shard.y, minlength=classes) if classes else None, gaps
 
 
 def _checksum(parts: Sequence[Part]) -> str:
@@ -287,9 +309,3 @@ def _firsts(part: Part, target: str, reading: Reading, derived: Sequence[Derivat
     return {
         column.levels[code]: part.first + int(rows[first]) for code, first in zip(codes, firsts, strict=True)
     }
-
-
-def _count(preparer: Preparer, part: Part, held_out: Rows) -> tuple[int, Any, Gaps]:
-    gaps, classes = Gaps(preparer.model.recipe), len(preparer.model.classes)
-    shard: Any = preparer.shard(part, held_out, gaps)
-    return len(shard.X), np.bincount(shard.y, minlength=classes) if classes else None, gaps

@@ -45,7 +45,7 @@ _WORD_LISTS = ("missing", "not_missing", "row_labels")
 # so they are named here, and imported when they are called.
 MANIFEST = "shards.json"
 _SAVE_SHARDS = "voisin.distributed.saving:save_shards"
-_LOAD_SHARDS = "voisin.distributed.saving:load_shards"
+_LOAD_SHARDS = "voisin.distributed:load_shards"
 
 INDEX = "model.json"
 # JSON takes many times its size in memory, so it may not swell as the arrays may.
