@@ -21,6 +21,7 @@ import pytest
 import voisin as vs
 from tests.table.forms import read, saved
 from tests.table.random_tables import WORDS, damage, random_columns, read_cells
+from voisin import parallel
 from voisin.cli import main
 from voisin.table.column import ColumnType
 from voisin.table.read import isolation
@@ -204,6 +205,18 @@ def test_spss_names_the_weights_of_its_rows(tmp_path, record, name):
     content = bytearray(written(tmp_path, "sav", columns, **about).read_bytes())
     struct.pack_into("i", content, 76, record)
     assert vs.read_table(saved(tmp_path, bytes(content))).take([1]).weighted_by == name
+
+
+@pytest.mark.parametrize("kind", ["sav", "por", "dta", "sas7bdat", "xport"])
+@pytest.mark.parametrize("width", [1, 6])
+def test_shares_of_the_columns_make_the_same_table(tmp_path, monkeypatch, survey, kind, width):
+    columns = dict([*survey.items()][:width]) | ({"why": ["x" * 300] * 60} if kind == "sav" else {})
+    path = written(tmp_path, kind, dict(reversed(columns.items())), **(SURVEY if kind == "sav" else {}))
+    expected, notices = read(path)
+    monkeypatch.setattr(tables, "_BYTES_A_SHARE", 1)
+    monkeypatch.setattr(parallel, "threads", lambda: 4)
+    monkeypatch.setattr(parallel, "run", map)
+    assert read(path) == (expected, notices) and list(read(path)[0]) == list(expected)
 
 
 def test_labels_that_are_other_codes(tmp_path):

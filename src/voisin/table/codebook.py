@@ -138,7 +138,7 @@ def _code(cell: Cell, codebook: Codebook, raw: RawColumn) -> Any:
     if numeral is None or numeral.unit:
         return text
     if abs(numeral.point - numeral.comma) > 0:
-        mark = raw.reading.decimal or raw.conventions.decimal_mark() or raw.conventions.usual_mark
+        mark = raw.reading.decimal or raw.conventions.likely_mark()
         return numeral.comma if mark == "," else numeral.point
     return first_reading(numeral)
 

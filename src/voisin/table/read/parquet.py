@@ -10,7 +10,6 @@ import io
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,7 +47,7 @@ class Part:
     partition: tuple[tuple[str, str | None, Any], ...] = ()
 
     def frame(self) -> pl.DataFrame:
-        with _reading(self.file):
+        with _failures(self.file):
             frame = _rows(self.file, _scan(self.file), self.offset, self.rows)
         added = (
             pl.repeat(value, self.rows, dtype=dtype, eager=True).alias(name)
@@ -62,7 +61,7 @@ class Part:
 
 def parquet_tables(source: InputFile, reading: Reading, *, held: bool) -> Iterator[Table]:
     file = source.stored if source.content is source.stored else io.BytesIO(source.read())
-    with _failures(source.name):
+    with _failures(Path(source.name)):
         scan = _scan(file)
         names, height = _measured(scan)
         if held:
@@ -89,14 +88,13 @@ def parts_of(folder: PathLike) -> list[Part]:
     partitions = dict(_files(root, {}))
     files = list(partitions)
     # As in pandas, whole numbers that divide the rows are a category. Text is typed as any other is.
-    numbered_keys = {key for keys in partitions.values() for key in keys}
-    numbered_keys -= {
+    worded = {
         key for keys in partitions.values() for key, value in keys.items() if not (value or "0").isdigit()
     }
     parts: list[Part] = []
     first_names: set[str] = set()
     for file in files:
-        with _reading(file):
+        with _failures(file):
             names, height = _measured(_scan(file))
         names |= set(partitions[file])
         first_names = first_names or names
@@ -115,7 +113,7 @@ def parts_of(folder: PathLike) -> list[Part]:
         size = 1 + _CELLS_PER_PART // max(1, len(names))
         first = parts[-1].first + parts[-1].rows if parts else 0
         partition = tuple(
-            (key, value, pl.Categorical if key in numbered_keys else pl.String)
+            (key, value, pl.String if key in worded else pl.Categorical)
             for key, value in partitions[file].items()
         )
         parts += [
@@ -219,32 +217,22 @@ def _measured(scan: pl.LazyFrame) -> tuple[set[str], int]:
 
 
 @contextlib.contextmanager
-def _failures(file: str) -> Iterator[None]:
+def _failures(file: Path) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        raise
+        said = msg(
+            '"{file}" cannot be found. Every worker must see the folder at the same path.', file=str(file)
+        )
+        raise VoisinError(said) from None
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, binascii.Error) as error:
         if _UNSUPPORTED.search(reason := str(error).partition("\n")[0]):
             raise VoisinError(
                 msg(
                     '"{file}" has a column of a type that cannot be read ({reason}). Save that column as '
                     "text, or as a number of at most 38 digits.",
-                    file=file,
+                    file=file.name,
                     reason=reason[:120],
                 )
             ) from error
-        raise damaged(file, error) from error
-
-
-@contextmanager
-def _reading(file: Path) -> Iterator[None]:
-    try:
-        with _failures(file.name):
-            yield
-    except FileNotFoundError:
-        raise VoisinError(
-            msg(
-                '"{file}" cannot be found. Every worker must see the folder at the same path.', file=str(file)
-            )
-        ) from None
+        raise damaged(file.name, error) from error

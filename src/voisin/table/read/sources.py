@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from voisin.errors import VoisinError, suggest
+from voisin.errors import VoisinError, abridge, suggest
 from voisin.locale import Text, msg
 from voisin.table.column import name_key
 from voisin.table.options import check_unpacked
@@ -173,6 +173,17 @@ def find_sheet(names: list[str], file: str, wanted: str | int) -> str:
         return names[int(wanted) - 1]
     hint = suggest(str(wanted), names)
     raise VoisinError(msg('"{file}" has no sheet "{name}". {hint}', file=file, name=str(wanted), hint=hint))
+
+
+def several_tables(file: str, names: list[str]) -> VoisinError:
+    return VoisinError(
+        msg(
+            '"{file}" holds several tables: {names}. Choose one with --sheet.',
+            file=file,
+            names=abridge(names),
+            answers=[{"sheet": name} for name in names],
+        )
+    )
 
 
 def sha256(file: Any) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -58,58 +59,52 @@ def _parts(source: InputFile, reading: Reading, *, held: bool) -> Iterator[Table
     reading.check()
     if reading.sheet is not None and source.format not in ("workbook", "r", "xport"):
         raise VoisinError(msg('"{file}" is not a workbook. Leave out --sheet.', file=source.name))
-    readers = {"text": _text_parts, "workbook": _sheet_parts, "parquet": _parquet_parts}
-    read = readers.get(source.format, _statistics_parts)
     empty = True
-    for table in filter(len, read(source, reading, held)):
+    for table in filter(len, _tables(source, reading, held)):
         empty = False
         yield table.with_numeric()
     if empty:
         raise VoisinError(msg('"{file}" has column names but no rows. Check the export.', file=source.name))
 
 
-def _text_parts(source: InputFile, reading: Reading, held: bool) -> Iterator[Table]:
-    file = DelimitedFile(source, reading)
-    builder = _TableBuilder(source, file.layout, reading, TextStyle(file.delimiter, file.encoding))
-    blocks = file.blocks(held=held)
-    if held:
-        yield builder.table(join_blocks([block for block, _ in blocks]), last=True)
+def _tables(source: InputFile, reading: Reading, held: bool) -> Iterator[Table]:
+    """Each format's library is imported only for a file that needs it."""
+    if source.format == "text":
+        file = DelimitedFile(source, reading)
+        builder = _TableBuilder(source, reading, file.layout, TextStyle(file.delimiter, file.encoding))
+        blocks = file.blocks(held=held)
+        if held:
+            yield builder.table(join_blocks([block for block, _ in blocks]))
+        else:
+            yield from itertools.starmap(builder.table, cut_below_data(blocks))
+    elif source.format == "workbook":
+        from voisin.table.read.workbooks import sheet_table
+
+        yield sheet_table(
+            source, reading, lambda layout, rows: _TableBuilder(source, reading, layout).table(rows)
+        )
+    elif source.format == "parquet":
+        from voisin.table.read.parquet import parquet_tables
+
+        yield from parquet_tables(source, reading, held=held)
     else:
-        yield from (builder.table(block, last=last) for block, last in cut_below_data(blocks))
+        from voisin.table.read.statistics.tables import statistics_table
+
+        yield statistics_table(source, reading)
 
 
-def _sheet_parts(source: InputFile, reading: Reading, held: bool) -> Iterator[Table]:
-    from voisin.table.read.workbooks import sheet_table
-
-    def build(layout: Layout, block: RowBlock) -> Table:
-        return _TableBuilder(source, layout, reading).table(block, last=True)
-
-    yield sheet_table(source, reading, build)
-
-
-def _statistics_parts(source: InputFile, reading: Reading, held: bool) -> Iterator[Table]:
-    from voisin.table.read.statistics.tables import statistics_table
-
-    yield statistics_table(source, reading)
-
-
-def _parquet_parts(source: InputFile, reading: Reading, held: bool) -> Iterator[Table]:
-    from voisin.table.read.parquet import parquet_tables
-
-    return parquet_tables(source, reading, held=held)
-
-
+@dataclasses.dataclass
 class _TableBuilder:
     """Makes the successive parts of one table."""
 
-    def __init__(
-        self, source: InputFile, layout: Layout, reading: Reading, style: TextStyle | None = None
-    ) -> None:
-        self.source, self.layout, self.reading, self.style = source, layout, reading, style
-        self._conventions: Conventions | None = None
-        self._rows = 0
+    source: InputFile
+    reading: Reading
+    layout: Layout
+    style: TextStyle | None = None
+    _conventions: Conventions | None = None
+    _rows: int = 0
 
-    def table(self, block: RowBlock, *, last: bool) -> Table:
+    def table(self, block: RowBlock, last: bool = True) -> Table:
         notices = [] if self._rows else list(self.layout.notices)
         block, repeats = without_repeats(block, self.layout)
         notices += repeats + self._unnamed(block)
@@ -132,10 +127,8 @@ class _TableBuilder:
         return table
 
     def _without_blanks(self, block: RowBlock, notices: list[Notice], last: bool) -> RowBlock:
-        named = [0] * self.layout.row_names + [
-            column for column, name in enumerate(self.layout.names) if name
-        ]
-        blank = block.blank(named or [0])
+        named = [column for column, name in enumerate(self.layout.names) if name]
+        blank = block.blank([0] * self.layout.row_names + named or [0])
         if not blank.any():
             return block
         trailing = np.logical_and.accumulate(blank[::-1])[::-1] & last
@@ -156,25 +149,24 @@ class _TableBuilder:
         if not block.uneven:
             return block
         width, policy = self.layout.widths[0], self.reading.uneven
-        lines = {"lines": abridge(map(str, block.uneven), 5)}
+        count, lines = len(block.uneven), abridge(map(str, block.uneven), 5)
         if policy == "skip":
             message = plural(
                 "{n} row with too few or too many cells was left out, on line {lines}.",
                 "{n} rows with too few or too many cells were left out, on lines {lines}.",
-                len(block.uneven),
-                **lines,
+                count,
+                lines=lines,
             )
-            notices.append(Notice("uneven-rows", message))
-            return block.keep(~np.isin(block.lines, list(block.uneven)))
-        for line, count in block.uneven.items():
-            if count > width or policy != "pad":
-                raise self._uneven(line, count, width)
-        message = plural(
-            "{n} short row was completed with missing cells, on line {lines}.",
-            "{n} short rows were completed with missing cells, on lines {lines}.",
-            len(block.uneven),
-            **lines,
-        )
+            block = block.keep(~np.isin(block.lines, list(block.uneven)))
+        elif refused := [line for line, cells in block.uneven.items() if cells > width or policy != "pad"]:
+            raise self._uneven(refused[0], block.uneven[refused[0]], width)
+        else:
+            message = plural(
+                "{n} short row was completed with missing cells, on line {lines}.",
+                "{n} short rows were completed with missing cells, on lines {lines}.",
+                count,
+                lines=lines,
+            )
         notices.append(Notice("uneven-rows", message))
         return block
 

@@ -21,7 +21,7 @@ from voisin.table.options import MOST_SHEET_CELLS, Reading, check_cells
 from voisin.table.read.isolation import guarded, isolated
 from voisin.table.read.layout import HEAD_ROWS, Layout, RowBlock, find_layout
 from voisin.table.read.sheet_scan import Merges, Place, Scan, scan_workbook
-from voisin.table.read.sources import InputFile, find_sheet
+from voisin.table.read.sources import InputFile, find_sheet, several_tables
 from voisin.table.table import Table
 from voisin.table.types.parsing import MISSING
 
@@ -153,14 +153,7 @@ def _choose(
     if largest is not tables[0] and (
         _area(largest) < _MUCH_LARGER * _area(others[-1]) or _alike(tables[0], largest)
     ):
-        raise VoisinError(
-            msg(
-                '"{file}" has tables on several sheets: {names}. Choose one with --sheet.',
-                file=file,
-                names=abridge(sheet.name for sheet in tables),
-                answers=[{"sheet": sheet.name} for sheet in tables],
-            )
-        )
+        raise several_tables(file, [sheet.name for sheet in tables])
     if largest is filled[0] and not others:
         return largest, []
     unread = [sheet.name for sheet in filled if sheet is not largest]

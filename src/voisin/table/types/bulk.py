@@ -88,7 +88,7 @@ def _read_numbers(raw: RawColumn) -> Column | None:
         return None
     proven = proven_readings(numerals.values(), (".", ","))
     shown = raw.reading.decimal or (proven.pop() if len(proven) == 1 else "")
-    mark = shown or raw.conventions.decimal_mark() or raw.conventions.usual_mark
+    mark = shown or raw.conventions.likely_mark()
     bare, example = all(map(_BARE[mark].fullmatch, numerals)), max(numerals, key=len)
     unit = numerals[example].unit
     if bare and isinstance(cells, ParsedCells) and cells.mark == mark:

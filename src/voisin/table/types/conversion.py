@@ -70,6 +70,9 @@ class Conventions:
     def decimal_mark(self) -> str:
         return "".join(marks) if len(marks := self.proven(parsing.read_numeral, (".", ","))) == 1 else ""
 
+    def likely_mark(self) -> str:
+        return self.decimal_mark() or self.usual_mark
+
     def date_order(self) -> str:
         return "".join(orders) if len(orders := self.proven(parsing.read_date, ("dmy", "mdy"))) == 1 else ""
 

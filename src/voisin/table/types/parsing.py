@@ -141,7 +141,12 @@ def read_date(cell: Cell, last_year: int = 0) -> ParsedDate | None:
         days = days_of(cell)
         return ParsedDate(days, days, offset=None if shift is None else shift.total_seconds() / 3600)
     if compact := COMPACT_DATE.fullmatch(str(cell).strip()):
-        cell = "{}-{}-{} {}:{}:{}".format(*compact.groups("00")) + (compact[7] or "")
+        year, month, day, hour, minute, second, _ = compact.groups("0")
+        midnight = _date_from_text(f"{year}-{month}-{day}", LAST_YEAR)
+        if midnight is None or int(hour) > 23:
+            return None
+        days = (86_400 * midnight.dmy + 3600 * int(hour) + 60 * int(minute) + int(second)) / 86_400
+        return ParsedDate(days, days, None, 0.0 if compact[7] else None)
     if not isinstance(cell, str) or len(cell) > _LONGEST_DATE or not _TWO_DIGITS.search(cell):
         return None
     return _date_from_text(cell, last_year or LAST_YEAR)

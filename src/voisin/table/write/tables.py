@@ -6,6 +6,7 @@ import codecs
 import contextlib
 import datetime
 import decimal
+import functools
 import gzip
 import io
 import itertools
@@ -17,6 +18,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, TYPE_CHECKING, Any
 
 from voisin.errors import VoisinError
@@ -60,37 +62,29 @@ class Extended:
     def columns(self) -> dict[str, Cells]:
         """The table's cells as they were written, then the new ones."""
         row_names = self.table.row_names
-        first = {} if row_names is None else {self._free_names(["rownames"])[0]: row_names}
-        added = zip(self._free_names(list(self.added)), map(cells_of, self.added.values()), strict=True)
-        return first | self.table.cells | dict(added)
+        first = {} if row_names is None else {self._free("rownames"): row_names}
+        added = {self._free(name): cells_of(values) for name, values in self.added.items()}
+        return first | self.table.cells | added
 
     def renamings(self) -> list[Notice]:
-        pairs = zip(self.added, self._free_names(list(self.added)), strict=True)
-        return [
-            Notice(
-                "column-renamed",
-                msg(
-                    'The table already has a column "{name}", so the new one is "{new}".', name=name, new=new
-                ),
-            )
-            for name, new in pairs
-            if name != new
-        ]
+        said = (
+            msg('The table already has a column "{name}", so the new one is "{new}".', name=name, new=new)
+            for name in self.added
+            if (new := self._free(name)) != name
+        )
+        return [Notice("column-renamed", message) for message in said]
 
     def decimal_mark(self) -> str:
         """The mark that the table's own numbers use."""
-        conventions = self.table.conventions
-        return self.table.reading.decimal or conventions.decimal_mark() or conventions.usual_mark
+        return self.table.reading.decimal or self.table.conventions.likely_mark()
 
-    def _free_names(self, names: list[str]) -> list[str]:
-        taken, free = set(map(name_key, self.table.names)), []
-        for name in names:
-            new, number = name, 1
-            while name_key(new) in taken:
-                number += 1
-                new = f"{name} ({number})"
-            free.append(new)
-        return free
+    def _free(self, name: str) -> str:
+        names = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
+        return next(new for new in names if name_key(new) not in self._taken)
+
+    @functools.cached_property
+    def _taken(self) -> set[str]:
+        return set(map(name_key, self.table.names))
 
 
 def check_table_path(path: PathLike, *inputs: Any) -> None:
@@ -132,9 +126,12 @@ def write_parts(parts: Iterable[Extended], path: PathLike | None, *, verbatim: b
         elif name.endswith(".parquet"):
             _write_parquet(parts, draft)
         else:
-            with _text_file(draft, packed=name.endswith(".gz")) as file:
+            with draft.open("wb") as file, contextlib.ExitStack() as stack:
+                packing = name.endswith(".gz") and stack.enter_context(
+                    gzip.GzipFile("", "wb", 3, file, mtime=0)
+                )
                 tabs = name.removesuffix(".gz").endswith(".tsv")
-                notices += _write_csv(parts, file, verbatim=verbatim, tabs=tabs)
+                notices += _write_csv(parts, packing or file, verbatim=verbatim, tabs=tabs)
     return notices
 
 
@@ -156,7 +153,7 @@ def _write_csv(
     for number, part in enumerate(parts):
         style = part.table.style
         semicolons = style is not None and style.delimiter == ";"
-        options = {
+        options: dict[str, Any] = {
             "separator": "\t" if tabs else ";" if semicolons else ",",
             "decimal_comma": (semicolons or tabs) and part.decimal_mark() == ",",
         }
@@ -171,7 +168,8 @@ def _write_csv(
             if not verbatim:
                 frame, count = _without_formulas(frame)
                 guarded += count
-            file.write(_csv_text(frame, options))
+            frame.write_csv(text := io.BytesIO(), include_header=False, **options)
+            file.write(text.getvalue())
     message = plural(
         "{n} cell would run as a formula in a spreadsheet, so an apostrophe was put before it. "
         "To keep it unchanged, write .xlsx or .parquet.",
@@ -197,11 +195,9 @@ def _flat(cells: Cells) -> pl.Series:
 def _without_formulas(frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     import polars as pl
 
-    texts = frame.select(pl.col(pl.String))
-    if not texts.width:
-        return frame, 0
     # Nearly every column is cleared by the first, simpler pattern.
-    suspect = [flag.name for flag in texts.select(pl.all().str.contains(_FORMULA).any()) if flag.item()]
+    flags = frame.select(pl.col(pl.String).str.contains(_FORMULA).any())
+    suspect = [flag.name for flag in flags if flag.item()]
     if not suspect:
         return frame, 0
     cell = pl.col(suspect)
@@ -209,22 +205,6 @@ def _without_formulas(frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     count = sum(frame.select(risky.sum()).row(0))
     guarded = pl.when(risky).then("'" + cell).otherwise(cell).name.keep()
     return frame.with_columns(guarded), count
-
-
-def _csv_text(frame: pl.DataFrame, options: dict[str, Any]) -> bytes:
-    buffer = io.BytesIO()
-    frame.write_csv(buffer, include_header=False, **options)
-    return buffer.getvalue()
-
-
-@contextlib.contextmanager
-def _text_file(path: Path, *, packed: bool) -> Iterator[Any]:
-    with path.open("wb") as file:
-        if not packed:
-            yield file
-            return
-        with gzip.GzipFile("", "wb", 3, file, mtime=0) as packing:
-            yield packing
 
 
 class _StandardOutput:
@@ -246,8 +226,7 @@ def _write_workbook(parts: Iterable[Extended], path: Path) -> None:
     import xlsxwriter
 
     with tempfile.TemporaryDirectory() as folder, path.open("wb") as file:
-        options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
-        book = xlsxwriter.Workbook(file, options)
+        book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
         sheet = _Sheet(book)
         try:
             for part in parts:
@@ -419,33 +398,25 @@ def _write_parquet(parts: Iterable[Extended], path: Path) -> None:
             rows.sink_parquet(file)
 
 
-class _Watched:
-    """A file that remembers why a write failed. polars raises an error of its own, often with no reason."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self.failure: OSError | None = None
-
-    def write(self, data: bytes) -> int:
-        try:
-            return self._file.write(data)
-        except OSError as error:
-            self.failure = error
-            raise
-
-    def flush(self) -> None:
-        """Left to the closing of the file, which is outside polars."""
-
-
 @contextlib.contextmanager
 def _parquet_file(path: Path) -> Iterator[Any]:
-    with path.open("wb") as file:
-        watched = _Watched(file)
+    """A file that raises its own failure to write. polars' error often gives no reason."""
+    failures: list[OSError] = []
+
+    def write(data: bytes) -> int:
         try:
-            yield watched
+            return file.write(data)
+        except OSError as error:
+            failures.append(error)
+            raise
+
+    with path.open("wb") as file:
+        try:
+            # The flush is left to the closing of the file, which is outside polars.
+            yield SimpleNamespace(write=write, flush=lambda: None)
         finally:
-            if watched.failure is not None:
-                raise watched.failure
+            if failures:
+                raise failures[0]
 
 
 def _typed_frame(part: Extended) -> pl.DataFrame:

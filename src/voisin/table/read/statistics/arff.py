@@ -14,7 +14,7 @@ from voisin.errors import VoisinError
 from voisin.locale import msg
 from voisin.table.column import shown
 from voisin.table.options import MOST_SHEET_CELLS, check_columns
-from voisin.table.read.statistics.variable import Variable
+from voisin.table.read.statistics import Variable
 
 _ATTRIBUTE = re.compile(
     r"""@attribute\s++(?P<name>'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|[^\s{]++)\s*+

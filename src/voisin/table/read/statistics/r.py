@@ -19,7 +19,7 @@ from rdata.parser import CharFlags, RObject, RObjectType
 from voisin.errors import VoisinError
 from voisin.locale import msg
 from voisin.table.options import Reading, check_columns
-from voisin.table.read.statistics.variable import (
+from voisin.table.read.statistics import (
     ROW_NAMES,
     Variable,
     choose_table,
@@ -33,7 +33,7 @@ _VECTORS = (RObjectType.LGL, RObjectType.INT, RObjectType.REAL, RObjectType.STR)
 _MISSING_INT64 = np.iinfo(np.int64).min
 
 
-def read_variables(data: bytes, file: str, kind: str, reading: Reading, path: str | None) -> list[Variable]:
+def read_variables(data: bytes, file: str, reading: Reading) -> list[Variable]:
     try:
         with warnings.catch_warnings(action="ignore"):
             parsed = parser.parse_data(data, altrep_constructor_dict=_COMPACT_FORMS)

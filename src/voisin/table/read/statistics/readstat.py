@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import codecs
+import functools
 import io
 import re
 import struct
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ from numpy.typing import NDArray
 
 from voisin.table.options import Reading
 from voisin.table.read.sources import damaged
-from voisin.table.read.statistics.variable import Variable, choose_table, clock_times, dates, wrong_encoding
+from voisin.table.read.statistics import Variable, choose_table, clock_times, dates, wrong_encoding
 
 _DAY = 86_400
 # Where each program starts counting, in seconds since 1970.
@@ -59,7 +61,10 @@ _RECORD = 80
 _MEMBER = re.compile(rb"HEADER RECORD\*{7}MEMB(ER|V8)  HEADER RECORD")
 
 
-def read_variables(data: bytes, file: str, kind: str, reading: Reading, path: str | None) -> list[Variable]:
+def read_variables(
+    data: bytes, file: str, kind: str, reading: Reading, path: str | None, shares: int, share: int
+) -> list[Variable]:
+    """One of so many shares of the columns."""
     if kind == "xport":
         data = _member(data, file, reading.sheet)
     # A portable file carries its own table of characters.
@@ -67,21 +72,25 @@ def read_variables(data: bytes, file: str, kind: str, reading: Reading, path: st
     options: dict[str, Any] = {"encoding": codecs.lookup(str(reading.encoding)).name} if named else {}
     # SPSS keeps the value that it declares missing. Stata and SAS have missing values of their own.
     kept = {"user_missing": True} if kind == "sav" else {}
+    read = functools.partial(getattr(pyreadstat, f"read_{kind}"), output_format="dict", **options, **kept)
     try:
-        columns, about = getattr(pyreadstat, f"read_{kind}")(
-            io.BytesIO(data), output_format="dict", disable_datetime_conversion=True, **options, **kept
-        )
+        types = read(io.BytesIO(data), metadataonly=True)[1].readstat_variable_types
+        names = [*types][len(types) * share // shares : len(types) * (share + 1) // shares]
+        wanted = names if len(names) < len(types) else None
+        if not names:
+            return []
+        columns, about = read(io.BytesIO(data), usecols=wanted, disable_datetime_conversion=True)
     except (UnicodeError, pyreadstat.ReadstatError) as error:
         if isinstance(error, UnicodeError) or re.search("encoding|character set", str(error)):
             raise wrong_encoding(file) from error
         raise
     if path and kind in ("sas7bdat", "xport") and (catalog := _catalog(Path(path))):
         about.variable_value_labels = _catalog_labels(catalog, about.original_variable_types, options)
-    numeric = [name for name in columns if about.readstat_variable_types[name] != "string"]
-    variables = {name: _variable(name, columns.pop(name), about, kind) for name in list(columns)}
-    if kind == "sav" and (position := _weight_position(data)) is not None:
-        variables[numeric[position]].weighs = True
-    return list(variables.values())
+    position = _weight_position(data) if kind == "sav" else None
+    weights = None if position is None else [name for name in types if types[name] != "string"][position]
+    return [
+        replace(_variable(name, columns.pop(name), about, kind), weighs=name == weights) for name in names
+    ]
 
 
 def _weight_position(data: bytes) -> int | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib.util
 import sys
 from collections import Counter
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from voisin import parallel
 from voisin.errors import VoisinError, abridge, install_command
 from voisin.locale import msg
 from voisin.notices import Notice
@@ -21,12 +23,14 @@ from voisin.table.options import Reading
 from voisin.table.read.delimited import find_encoding
 from voisin.table.read.isolation import isolated
 from voisin.table.read.sources import InputFile, damaged
-from voisin.table.read.statistics.variable import Variable, wrong_encoding
+from voisin.table.read.statistics import Variable, wrong_encoding
 from voisin.table.table import Table, from_cells
 
 _PROGRAMS = {"sav": "SPSS", "por": "SPSS", "dta": "Stata", "sas7bdat": "SAS", "xport": "SAS", "r": "R"}
 # SPSS marks many a column nominal by itself. With more values than this, it is believed only with labels.
 _MOST_NOMINAL_VALUES = 24
+# pyreadstat makes an object of each cell, so processes share the columns. Each holds a copy of the file.
+_BYTES_A_SHARE, _MOST_SHARES = 5_000_000, 4
 
 
 def statistics_table(source: InputFile, reading: Reading) -> Table:
@@ -63,24 +67,25 @@ def _variables(source: InputFile, reading: Reading) -> list[Variable]:
         except UnicodeError as error:
             raise wrong_encoding(source.name) from error
         return arff.read_variables(text, source.name)
-    library, module = ("rdata", "r") if source.format == "r" else ("pyreadstat", "readstat")
+    library = "rdata" if source.format == "r" else "pyreadstat"
     if importlib.util.find_spec(library) is None:
-        raise _not_installed(source, library)
-    reader = f"voisin.table.read.statistics.{module}:read_variables"
-    return isolated(reader, source.read(), source.name, source.format, reading, source.path)
-
-
-def _not_installed(source: InputFile, library: str) -> VoisinError:
-    return VoisinError(
-        msg(
-            '"{file}" comes from {program}, and reading it needs the library {library}, from the extra '
-            '"statistics". To install it, run: {command}',
-            file=source.name,
-            program=_PROGRAMS[source.format],
-            library=library,
-            command=install_command(library),
+        raise VoisinError(
+            msg(
+                '"{file}" comes from {program}, and reading it needs the library {library}, from the extra '
+                '"statistics". To install it, run: {command}',
+                file=source.name,
+                program=_PROGRAMS[source.format],
+                library=library,
+                command=install_command(library),
+            )
         )
-    )
+    data = source.read()
+    if source.format == "r":
+        return isolated("voisin.table.read.statistics.r:read_variables", data, source.name, reading)
+    shares = min(parallel.threads(), _MOST_SHARES, 1 + len(data) // _BYTES_A_SHARE)
+    reader = "voisin.table.read.statistics.readstat:read_variables"
+    read = functools.partial(isolated, reader, data, source.name, source.format, reading, source.path, shares)
+    return [variable for share in parallel.run(read, range(shares)) for variable in share]
 
 
 def _cells(variable: Variable, reading: Reading, blanked: dict[str, list[Label]]) -> Cells:
