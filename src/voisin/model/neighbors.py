@@ -208,7 +208,8 @@ def training_search(model: Any) -> RowSearch:
 def _matrix(recipe: Recipe, inputs: Inputs, rows: Rows) -> Floats:
     X = recipe.matrix(inputs, rows)
     # Where missing cells are filled, a NaN is the code of an unseen level, which differs from all the others.
-    return np.nan_to_num(X, copy=False, nan=-1.0) if recipe.plan.coding.fill else X
+    mend = recipe.plan.coding.fill and not np.isfinite(X).all()
+    return np.nan_to_num(X, copy=False, nan=-1.0) if mend else X
 
 
 def _check_k(k: Any, others: int, queries: int) -> None:

@@ -189,8 +189,8 @@ def _number(table: Table, pool: RowSet, row: Any) -> int:
         return int(row)
     if isinstance(row, str):
         ids = pool.ids(np.arange(len(pool.inputs)))
-        found = np.flatnonzero(ids == row)
-        found = found if len(found) else np.flatnonzero([level_key(one) == level_key(row) for one in ids])
+        found, key = np.flatnonzero(ids == row), level_key(row)
+        found = found if len(found) else np.flatnonzero([level_key(one) == key for one in ids])
         if numbered and not len(found):
             raise VoisinError(
                 msg(
@@ -270,7 +270,9 @@ def _written(result: Neighbors, table: Table, searched: Table, options: SimilarO
             added[f"distance_{rank}"] = result.distances[:, rank - 1]
     elif result.reasons is not None:
         added["unusual_score"], added["unusual_rank"] = result.scores, np.argsort(_ranking(result)) + 1
-        added["unusual_columns"] = [" | ".join(result.reasons.get(line, ())) for line in range(len(table))]
+        added["unusual_columns"] = named = [""] * len(table)
+        for line, names in result.reasons.items():
+            named[line] = " | ".join(names)
         added["nearest_row"] = result.rows[:, 0]
     else:
         # Each row, and then its matches.

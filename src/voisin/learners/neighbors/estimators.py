@@ -88,6 +88,13 @@ class _Vote(IndexedRows):
         counters = [VoteCounter(one, passes, queries.shape[0], proba, left_out) for one in self._voters]
         return queries, counters, lines
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[misc]
+        # joblib may map the arrays read-only, which to Numba is another type.
+        for position, voters in enumerate(state.get("_voters", [])):
+            arrays = (np.require(array, requirements=["W", "E"]) for array in voters[1:])
+            self._voters[position] = Voters(voters.kind, *arrays)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
@@ -314,13 +321,6 @@ class NeighborLearner(_Vote, NeighborSearch, Learner):
         fitted._count_voters(None)
         fitted._voters = [fitted._new_voters(sample.y, sample.n_classes, None)]
         return fitted
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        # joblib may map the arrays read-only, which to Numba is another type.
-        for position, voters in enumerate(state.get("_voters", [])):
-            arrays = (np.require(array, requirements=["W", "E"]) for array in voters[1:])
-            self._voters[position] = Voters(voters.kind, *arrays)
 
     @property
     def equal_rows_vote_alone(self) -> bool:

@@ -25,7 +25,7 @@ from voisin.learners.neighbors.kernels.integer_scan import Int16Scan
 from voisin.learners.neighbors.kernels.metric import Metric
 from voisin.learners.neighbors.kernels.points import NO_COPIES, DistinctRows, merge_rows
 from voisin.learners.neighbors.kernels.shortlist import UNKNOWN, imprecise
-from voisin.learners.neighbors.kernels.space import MetricSpace, directions
+from voisin.learners.neighbors.kernels.space import MetricSpace, directions, read_only
 from voisin.learners.neighbors.planner import Planner, Request, SearchPlan
 from voisin.locale import msg
 
@@ -210,8 +210,8 @@ class Index(BaseIndex):
 
     def _matrix(self, X: NDArray[Any]) -> NDArray[Any]:
         X = filled_out(X)
-        X = read_only(np.ascontiguousarray(X, None if X.dtype == np.float32 else np.float64))
-        return read_only(directions(X)) if self.metric.name == "cosine" else X
+        X = np.ascontiguousarray(X, None if X.dtype == np.float32 else np.float64)
+        return read_only(directions(X) if self.metric.name == "cosine" else X)
 
 
 @dataclass(frozen=True, eq=False)
@@ -227,7 +227,7 @@ class RowDistance:
         """How much each row differs from its line of ``others``, in each column. It explains a distance."""
         metric, levels = self.metric, list(self.metric.categorical)
         if metric.name == "cosine":
-            X, others = (directions(read_only(np.ascontiguousarray(side)))[:, :-1] for side in (X, others))
+            X, others = directions(X)[:, :-1], directions(others)[:, :-1]
         gaps = np.nan_to_num(np.abs(X - others)) / (metric.spans or 1.0)
         gaps[:, levels] = gaps[:, levels] > 0
         return np.sign(gaps) if metric.name == "hamming" else gaps * metric.gains(X.shape[1])
@@ -235,7 +235,7 @@ class RowDistance:
 
 def distinct_rows(X: NDArray[Any]) -> tuple[Ints, Ints]:
     """The first row of each kind, and for every row the position of its kind among them."""
-    firsts, copies = merge_rows(read_only(X))
+    firsts, copies = merge_rows(X)
     return firsts.astype(np.intp), copies.distinct(len(X)).by_row()
 
 
@@ -252,10 +252,3 @@ def _levelled(found: Neighbourhoods) -> Neighbourhoods:
     farther = np.append(True, distances[1:] > distances[:-1] * (1 + TIE))
     farther[found.starts[:-1]] = True
     return found._replace(distances=distances[farther][np.cumsum(farther) - 1])
-
-
-def read_only(X: NDArray[Any]) -> NDArray[Any]:
-    """Numba compiles apart for writable and read-only arrays, and users bring both."""
-    view = X.view()
-    view.setflags(write=False)
-    return view

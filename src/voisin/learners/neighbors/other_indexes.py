@@ -14,7 +14,7 @@ from scipy import sparse
 from voisin import parallel
 from voisin.errors import VoisinError
 from voisin.learners.arguments import filled_out, unit_for_squares
-from voisin.learners.neighbors.index import TIE, BaseIndex, Consumer, Floats, Index, Ints, read_only
+from voisin.learners.neighbors.index import TIE, BaseIndex, Consumer, Floats, Index, Ints
 from voisin.learners.neighbors.kernels.exact import Neighbourhoods, among_measured
 from voisin.learners.neighbors.kernels.metric import EMBEDDED, FUNCTION, METRICS, Metric
 from voisin.learners.neighbors.kernels.points import NO_COPIES, merge_rows
@@ -202,7 +202,7 @@ class EmbeddedIndex(BaseIndex):
 
     def __init__(self, X: NDArray[Any], metric: Metric, algorithm: str, leaf_size: int) -> None:
         super().__init__(X, metric, algorithm, leaf_size)
-        X = read_only(np.ascontiguousarray(filled_out(X), np.float64))
+        X = np.ascontiguousarray(filled_out(X), np.float64)
         firsts, self._copies = merge_rows(X)
         self._distinct = X if len(firsts) == len(X) else X[firsts]
         self._space = _Sphere() if metric.name == "haversine" else _Whitened(metric, self._distinct)

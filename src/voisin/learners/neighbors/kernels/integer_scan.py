@@ -104,7 +104,7 @@ class ShortDots(NamedTuple):
         for word in range(len(words) - 1):
             keep_rolled()
             words[unsigned(used)] = word
-            used += bits(load(packed, (tile * len(words) + word) * TILE, TILE) == 0) != 2**TILE - 1
+            used += bits(load(packed, (tile * len(words) + word) * TILE, TILE) == 0) != (1 << TILE) - 1
         return used
 
     def tile_keys(self, blocks: Any, block: int, packed: Any, tile: int, words: Any, used: int) -> Any:
@@ -299,7 +299,7 @@ def _round(
                 squares, sums = multiply_add(whole, whole, squares), sums + whole
                 slips = multiply_add(place - whole, place - whole, slips)
             length = lane_sum(lengths)
-            if length <= _RADIUS**2 + 1 or shrink < 1:
+            if length <= _RADIUS * _RADIUS + 1 or shrink < 1:
                 break
             shrink = _RADIUS / math.sqrt(length)
         moves[position] = math.sqrt(lane_sum(slips))

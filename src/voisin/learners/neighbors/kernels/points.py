@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from voisin.jit.compiling import kernel, step
 from voisin.jit.load_store import prefetch, signed, unsigned
-from voisin.learners.neighbors.kernels.space import in_parts
+from voisin.learners.neighbors.kernels.space import in_parts, read_only
 
 # A slot of the hash table is fetched this many rows before it is needed.
 _AHEAD = 16
@@ -60,7 +60,7 @@ def multiplicity(copies: Copies, point: int) -> int:
 
 def merge_rows(X: NDArray[Any]) -> tuple[NDArray[np.int32], Copies]:
     """The first row of each point, ascending, and the rows of each. NaN equals NaN here."""
-    n = len(X)
+    X, n = read_only(X), len(X)
     hashes, salts = np.empty(n, np.uint64), _salts(X.shape[1])
     # Hashing takes eight cells at a time.
     in_parts(lambda part: _hash_rows(X, part[0], part[1], salts, hashes), n, X.shape[1] // 8)

@@ -153,9 +153,16 @@ class MetricSpace:
 
 def directions(X: NDArray[Any]) -> NDArray[np.float64]:
     """A row of zeros has no direction: it points along one added column, at distance 1 from all others."""
-    out = np.empty((len(X), X.shape[1] + 1))
+    X, out = read_only(X), np.empty((len(X), X.shape[1] + 1))
     in_parts(lambda part: _normalise(X, part[0], part[1], out), *X.shape)
     return out
+
+
+def read_only(X: NDArray[Any]) -> NDArray[Any]:
+    """Numba compiles apart for writable and read-only arrays, and for each order. Users bring them all."""
+    view = np.ascontiguousarray(X).view()
+    view.setflags(write=False)
+    return view
 
 
 def in_parts(task: Any, rows: int, columns: int) -> None:
