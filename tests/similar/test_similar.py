@@ -104,7 +104,7 @@ def test_texts_with_the_same_words_are_near():
 
 
 def test_unusual_rows_come_with_their_columns(pool, tmp_path):
-    table = pool.drop(columns="spend")
+    table = pool.drop(columns="spend").fillna({"income": 1_000})
     table.loc[10, "income"] = 5e6
     table.loc[20, ["height", "weight"]] = table["height"].max(), table["weight"].min()
     found = vs.similar(table, unusual=True, top=2, output=tmp_path / "out.parquet")
@@ -115,6 +115,16 @@ def test_unusual_rows_come_with_their_columns(pool, tmp_path):
     written = pd.read_parquet(tmp_path / "out.parquet")
     assert written.loc[10, ["unusual_rank", "unusual_columns"]].tolist() == [1, "income"]
     assert "income = 5000000 (" in str(found) and found.to_dict()["queries"] == [11, 21]
+
+
+def test_a_missing_number_makes_no_row_unusual_even_beside_a_typing_error():
+    height = np.linspace(150, 190, 300)
+    data = pd.DataFrame({"height": height, "weight": height - 100, "reach": height + 5})
+    data.loc[[10, 279], "weight"], data.loc[280, "weight"], data.loc[150, "reach"] = np.nan, 8_700, 185
+    found = vs.similar(data, unusual=True, top=2)
+    assert found.unusual == {281: ("weight",), 151: ("reach",)}
+    assert "2 missing cells filled with the mean of the 5 nearest rows" in " ".join(str(found).split())
+    assert found.scores[10] < 2 * np.median(found.scores)
 
 
 def test_an_unusual_cell_is_set_beside_a_known_one():

@@ -44,6 +44,8 @@ class RowSet:
     target: str | None = None
     # The name of their file.
     source: str | None = None
+    # What is measured in place of ``inputs``, which are still what is shown.
+    filled: Inputs | None = None
 
     @classmethod
     def of(
@@ -55,6 +57,12 @@ class RowSet:
         if names[0] is None and table.row_names is not None:
             names[0], beside = "rownames", {"rownames": table.row_names} | beside
         return cls(inputs, beside, names[0], names[1], table.source)
+
+    def matrix(self, recipe: Recipe, positions: Rows) -> Floats:
+        X = recipe.matrix(self.filled or self.inputs, positions)
+        # Where missing cells are filled, a NaN is the code of an unseen level, which differs from all others.
+        mend = recipe.plan.coding.fill and not np.isfinite(X).all()
+        return np.nan_to_num(X, copy=False, nan=-1.0) if mend else X
 
     def cells(self, column: str, positions: Rows) -> list[Cell]:
         return all_plain(self.beside[column].take(positions).to_list())
@@ -96,7 +104,7 @@ class RowSearch:
         )
         progress.advance(_SEARCHING, 0, len(blocks))
         for part in (slice(*block) for block in blocks):
-            places = self.distance.places(_matrix(self.recipe, asked.inputs, positions[part]))
+            places = self.distance.places(asked.matrix(self.recipe, positions[part]))
             near = self._index.nearest(places, depth + own, level_ties=True)
             distances[part], found[part] = without_self(*near, positions[part]) if own else near
             progress.advance(_SEARCHING, 1, len(blocks))
@@ -105,8 +113,8 @@ class RowSearch:
 
     def gaps(self, asked: RowSet, positions: Rows, found: Rows) -> Floats:
         """(rows, K, table columns): how much each row differs from each of its matches."""
-        X = _matrix(self.recipe, asked.inputs, np.repeat(positions, found.shape[1]))
-        gaps = self.distance.gaps(X, _matrix(self.recipe, self.pool.inputs, found.ravel()))
+        X = asked.matrix(self.recipe, np.repeat(positions, found.shape[1]))
+        gaps = self.distance.gaps(X, self.pool.matrix(self.recipe, found.ravel()))
         starts, power = self.recipe.starts, min(max(self.distance.metric.p, 1), 2)
         by_column = np.add.reduceat(gaps[:, : starts[-1]] ** power, starts[:-1], axis=1) ** (1 / power)
         return np.reshape(by_column, (*found.shape, len(starts) - 1))
@@ -115,7 +123,7 @@ class RowSearch:
     def _index(self) -> Index:
         from voisin.learners.neighbors.index import Index
 
-        X = _matrix(self.recipe, self.pool.inputs, np.arange(len(self.pool.inputs)))
+        X = self.pool.matrix(self.recipe, np.arange(len(self.pool.inputs)))
         return Index(self.distance.places(X), self.distance.metric)
 
 
@@ -203,13 +211,6 @@ def training_search(model: Any) -> RowSearch:
         beside = {identifier: cells_of(model.row_labels)} | beside
     pool = RowSet(model.training, beside, identifier, model.target)
     return RowSearch(pool, model.recipe, model.learner.row_distance(), model.learner.title)
-
-
-def _matrix(recipe: Recipe, inputs: Inputs, rows: Rows) -> Floats:
-    X = recipe.matrix(inputs, rows)
-    # Where missing cells are filled, a NaN is the code of an unseen level, which differs from all the others.
-    mend = recipe.plan.coding.fill and not np.isfinite(X).all()
-    return np.nan_to_num(X, copy=False, nan=-1.0) if mend else X
 
 
 def _check_k(k: Any, others: int, queries: int) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 from voisin.learners.neighbors.index import RowDistance
 from voisin.learners.neighbors.kernels.metric import Metric
 from voisin.locale import msg, plural
+from voisin.model.filling import NeighborFiller
 from voisin.model.model import Model
 from voisin.model.neighbors import RowSearch, RowSet
 from voisin.notices import Notice
@@ -86,8 +87,12 @@ def searchable(table: Table, other: Table | None, options: SimilarOptions, model
             notices.append(Notice("no-model-distance", text))
     hidden = table.names if options.columns is not None else column_names(table, options.drop)
     shown = (note.name for note in left_out if note.name not in hidden)
-    search = RowSearch(RowSet.of(table, inputs, identifier, target, *shown), recipe, distance, title)
-    notes = [replace(note, name=table.resolve(note.name)) for note in column_notes(recipe, inputs)]
+    pool, described = RowSet.of(table, inputs, identifier, target, *shown), recipe
+    if options.unusual and recipe.filler is None and (filler := _filler(inputs)) is not None:
+        pool = replace(pool, filled=filler.fill(inputs, np.arange(len(inputs))))
+        described = replace(recipe, filler=filler)
+    search = RowSearch(pool, recipe, distance, title)
+    notes = [replace(note, name=table.resolve(note.name)) for note in column_notes(described, inputs)]
     if title is not None and not recipe.plan.coding.fill:
         # Such a learner scales the columns itself, which its recipe does not tell.
         notes = [replace(note, steps=(*note.steps[: bool(note.missing)], _BY_THE_MODEL)) for note in notes]
@@ -151,6 +156,26 @@ def _with_dates_as_days(inputs: Inputs) -> Inputs:
     return replace(inputs, sources=tuple(sources))
 
 
+def _filler(inputs: Inputs) -> NeighborFiller | None:
+    """A median that does not suit the rest of its row would make the row unusual, for a value it never had.
+
+    The tails are cut off, so that a typing error is not passed on to the rows that it helps to fill.
+    """
+    ordered = np.array([source.has_order for source in inputs.sources])
+    if not inputs.missing[ordered].any():
+        return None
+    values = np.where(ordered, np.clip(inputs.values, *_usual_ends(inputs.values)), inputs.values)
+    return NeighborFiller.learn(replace(inputs, values=values), np.arange(len(inputs)))
+
+
+def _usual_ends(X: Floats) -> Floats:
+    """(2, columns): where the tails start. A column of nearly one value has only its range to go by."""
+    last = np.maximum(np.count_nonzero(X == X, axis=0) - 1, 0)
+    cut = np.ceil(_TAIL * last).astype(np.intp)
+    least, low, high, most = np.take_along_axis(np.sort(X, 0), np.array([0 * cut, cut, last - cut, last]), 0)
+    return np.where(low < high, [low, high], [least, most])
+
+
 def _mean_gap(recipe: Recipe, inputs: Inputs) -> RowDistance:
     widths, spans = np.diff(recipe.starts), np.ones(recipe.width)
     for column, source in enumerate(inputs.sources):
@@ -183,12 +208,8 @@ class WithTails(RowDistance):
 
     @classmethod
     def of(cls, learned: RowDistance, recipe: Recipe, training: Inputs) -> Self:
-        X = np.sort(recipe.matrix(training, np.arange(0, len(training), 1 + len(training) // _TAIL_ROWS)), 0)
-        last = np.maximum(np.count_nonzero(X == X, axis=0) - 1, 0)
-        cut = np.ceil(_TAIL * last).astype(np.intp)
-        least, low, high, most = np.take_along_axis(X, np.array([0 * cut, cut, last - cut, last]), axis=0)
-        # A column of nearly one value has only its range to go by.
-        ends = np.where(low < high, [low, high], [least, most])
+        rows = np.arange(0, len(training), 1 + len(training) // _TAIL_ROWS)
+        ends = _usual_ends(recipe.matrix(training, rows))
         counts = learned.gaps(ends[:1], ends[1:])[0] > 0
         columns = np.flatnonzero(counts & [feature.is_measure for feature in recipe.features])
         raised = np.where(columns[:, np.newaxis] == np.arange(recipe.width), ends[1], ends[0])
