@@ -128,6 +128,12 @@ def test_an_hour_is_local_and_a_duration_crosses_zones():
     assert [table.cells[name].to_list() for name in steps] == [[0], [8], [2]]
 
 
+def test_a_local_time_equals_the_same_time_without_its_zone():
+    times = (np.datetime64("2024-01-01T00:00") + 37 * np.arange(500)).astype(str).tolist()
+    table = vs.read_table({"a": times, "b": [f"{time}+05:30" for time in times]})
+    assert set(derive(table, ColumnOptions(derive="same=a = b")).cells["same"].to_list()) == {1}
+
+
 def test_likely_slips_and_cells_without_a_result_are_noticed():
     said = [str(notice) for one in ("sex = 'homme'", "a > 99", "1 / a") for notice in derived(one).notices]
     for expected in ('no row has "homme"', "does not vary", "1 row has no result"):

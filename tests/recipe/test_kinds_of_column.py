@@ -365,7 +365,7 @@ def hour_met(training, new):
     [
         (["+01:00", "+02:00"], "09:00+02:00", 9, ""),
         (["+01:00", "+02:00"], "09:00", 9, "taken as they are written"),
-        (["+01:00", "+02:00", "+02:00"], "09:00Z", 11, "converted to UTC+2"),
+        (["+02:00"], "09:00Z", 11, "converted to UTC+2"),
         (["Z"], "09:00+02:00", 7, "converted to UTC,"),
         (["Z"], "09:00", 9, "training (UTC)"),
         ([""], "09:00-05:00", 9, "training (no zone)"),
@@ -375,6 +375,11 @@ def hour_met(training, new):
 def test_an_hour_is_local_and_is_never_shifted_in_silence(training, new, hour, notice):
     met, text = hour_met(training, new)
     assert met == hour and notice in text and bool(text) == bool(notice)
+
+
+def test_utc_is_refused_where_it_could_be_either_of_two_hours():
+    with pytest.raises(vs.VoisinError, match=r"several zones \(UTC\+1, UTC\+2\)"):
+        hour_met(["+01:00", "+02:00"], "09:00Z")
 
 
 def test_row_weights_count_in_the_means_of_levels_and_in_the_median():

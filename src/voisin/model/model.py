@@ -38,7 +38,7 @@ from voisin.model.steps import (
 )
 from voisin.notices import Notice, VoisinWarning
 from voisin.recipe.derived import Derivation, repeat, sources_of
-from voisin.recipe.inputs import Floats, Inputs, Source, note_zones
+from voisin.recipe.inputs import Floats, Inputs, Source, check_zones
 from voisin.recipe.legend import Legend
 from voisin.recipe.recipe import Recipe
 from voisin.recipe.report import Gaps, PreparedRows
@@ -282,7 +282,7 @@ def read_inputs(table: Table, sources: Sequence[Source], derived: Sequence[Deriv
         )
     columns = table.columns(names, [source.type for source in sources])
     for column, source in zip(columns, sources, strict=True):
-        note_zones(table, column, source.type)
+        check_zones(table, column, source.type)
     return Inputs.of(sources, columns, table.row_numbers)
 
 

@@ -228,51 +228,59 @@ def columns_by_role(sources: Sequence[Source]) -> dict[str, Rows]:
 
 
 def with_zones(column: Column, rows: Rows | slice) -> ColumnType:
-    """The type of a date that is counted in local time, with the zones of these rows, the commonest first."""
+    """The type of a date that is counted in local time, with the zones of these rows."""
     offsets = np.zeros(0) if column.offsets is None else column.offsets[rows]
-    zones, counts = np.unique(offsets[~np.isnan(offsets)], return_counts=True)
-    return replace(column.type, zones=tuple(zones[np.argsort(-counts, kind="stable")]))
+    return replace(column.type, zones=tuple(np.unique(offsets[~np.isnan(offsets)])))
 
 
 def local(column: Column, trained: ColumnType) -> Column:
     """A date as its own clock shows it, since people keep their hours when summer time starts.
 
-    UTC tells nothing of the local hour. If only training or only the cell is in it, training's zone is used.
+    UTC tells nothing of the local hour. If training or the cell is in it, training's one zone is used.
     """
     zones, offsets = trained.zones, column.offsets
     if zones is None or offsets is None:
         return column
-    if zones == (0,):
-        offsets = 0 * offsets
-    elif zones and 0 not in zones:
-        offsets = np.where(offsets == 0, zones[0], offsets)
-    return replace(column, values=column.values + np.nan_to_num(offsets) / 24, offsets=offsets)
+    if len(zones) == 1:
+        offsets = np.where(offsets * zones[0] == 0, zones[0], offsets)
+    return replace(column, values=shifted(column.values, offsets), offsets=offsets)
 
 
-def note_zones(table: Table, column: Column, trained: ColumnType) -> None:
+def shifted(days: Any, hours: Any) -> Floats:
+    """Rounded to the millisecond, so that the result is the very number that its time would be read as."""
+    return np.where(np.abs(hours) > 0, np.rint(days * 86_400e3 + hours * 3_600e3) / 86_400e3, days)
+
+
+def check_zones(table: Table, column: Column, trained: ColumnType) -> None:
     """Say what ``local`` assumes about cells whose zone, or lack of one, training did not have."""
-    if trained.zones is None or (column.offsets is None and not trained.zones):
+    known = trained.zones
+    if known is None or (column.offsets is None and not known):
         return
-    filled = ~np.isnan(column.values)
-    offsets = local(column, trained).offsets
-    given, used = (np.where(filled, np.nan if one is None else one, 0) for one in (column.offsets, offsets))
-    zones = [f"UTC{zone:+g}" if zone else "UTC" for zone in trained.zones]
-    if (np.abs(given - used) > 0).any():
+    offsets = np.full(len(column.values), np.nan) if column.offsets is None else column.offsets
+    given, zones = offsets[~np.isnan(column.values)], [f"UTC{zone:+g}" if zone else "UTC" for zone in known]
+    if np.isin(given, known).all():
+        return
+    if len(known) > 1 and not given.any():
+        raise VoisinError(
+            msg(
+                'Column "{column}" is in UTC, but the model learned from local times in several zones '
+                "({zones}). Give the local times, with their zone or without one.",
+                column=column.name,
+                zones=abridge(zones),
+            )
+        )
+    text = msg(
+        'Column "{column}": some times do not have the zone of training ({zones}). '
+        "Their hours are taken as they are written, so check that they follow the same clock.",
+        column=column.name,
+        zones=abridge(zones) or msg("no zone"),
+    )
+    if len(known) == 1 and ((given * known[0] == 0) & (given != known[0])).any():
         text = msg(
-            'Column "{column}": some times were converted to {zone}, the commonest zone in training. '
-            "If that is not their local time, write them with their own zone.",
+            'Column "{column}": some times were converted to {zone}, the zone of training.',
             column=column.name,
             zone=zones[0],
         )
-    elif not (np.isin(given, trained.zones) if zones else np.isnan(given))[filled].all():
-        text = msg(
-            'Column "{column}": some times do not have the zone of training ({zones}). '
-            "Their hours are taken as they are written, so check that they follow the same clock.",
-            column=column.name,
-            zones=abridge(zones) or msg("no zone"),
-        )
-    else:
-        return
     if (notice := Notice("time-zone", text)) not in table.notices:
         table.notices.append(notice)
 

@@ -19,7 +19,7 @@ from voisin.notices import Notice
 from voisin.options import ColumnOptions, assignments, given_twice, listed, words
 from voisin.recipe.derived.expression import Expression, no_such_level
 from voisin.recipe.derived.operations import DATE, TEXT, Calculator, Value
-from voisin.recipe.inputs import Floats, local, note_zones, with_zones
+from voisin.recipe.inputs import Floats, check_zones, local, with_zones
 from voisin.recipe.report import ColumnNote
 from voisin.recipe.state import expect
 from voisin.table.cells import PolarsCells, Positions
@@ -331,7 +331,7 @@ class _Work:
     def _value(self, name: str, kind: ColumnType) -> Value:
         if kind.kind != "category":
             column = self.table.column(name, kind)
-            note_zones(self.table, column, kind)
+            check_zones(self.table, column, kind)
             column = local(column, kind)
             offsets = np.nan if column.offsets is None or kind.zones is None else column.offsets
             return Value(column.values, kind.kind, column=name, offsets=offsets)

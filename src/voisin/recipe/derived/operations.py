@@ -18,7 +18,7 @@ import numpy as np
 from voisin.errors import VoisinError
 from voisin.locale import msg
 from voisin.recipe.dates import DATE_PARTS, FIRST_DAY, LAST_DAY
-from voisin.recipe.inputs import Floats
+from voisin.recipe.inputs import Floats, shifted
 from voisin.table.column import date_text, level_key, shown
 from voisin.table.labels import factorise
 from voisin.table.types.parsing import read_date
@@ -62,6 +62,11 @@ class Operation(NamedTuple):
     gives: str
 
 
+def _rounded(numbers: Floats, digits: Any = 0) -> Any:
+    unit = np.float_power(10, digits)
+    return np.rint(numbers * unit) / unit
+
+
 def _substring(text: str, start: float, length: float = 1e18) -> str:
     return text[max(int(start) - 1, 0) : max(int(start) - 1 + int(length), 0)]
 
@@ -96,9 +101,7 @@ FUNCTIONS = {
     "atan2": Operation(np.arctan2, _TWO, NUMBER),
     "div": Operation(lambda a, b: np.floor(a / b), _TWO, NUMBER),
     "mod": Operation(np.fmod, _TWO, NUMBER),
-    "round": Operation(
-        lambda x, digits=0: np.rint(x * (unit := np.float_power(10, digits))) / unit, _TWO, NUMBER
-    ),
+    "round": Operation(_rounded, _TWO, NUMBER),
     "length": Operation(len, (TEXT,), NUMBER),
     "strpos": Operation(lambda text, part: text.find(part) + 1, (TEXT, TEXT), NUMBER),
     "starts_with": Operation(str.startswith, (TEXT, TEXT), TRUTH),
@@ -214,7 +217,7 @@ class Calculator:
             return self.call(Operation(_AS_TEXT[value.kind], (value.kind,), TEXT), value)
         if kind == DATE and (date := read_date(value.literal)) and date.dmy == date.mdy:
             offset = np.nan if date.offset is None else date.offset
-            return Value(np.array([date.dmy + (date.offset or 0) / 24]), DATE, offsets=offset)
+            return Value(shifted(np.array([date.dmy]), offset), DATE, offsets=offset)
         if DATE not in (value.kind, kind):
             cells = value.cells
             if value.kind == TEXT:
@@ -234,7 +237,7 @@ class Calculator:
 
     def _on_one_clock(self, left: Value, right: Value) -> tuple[Value, Value]:
         left, right = self.converted(left, DATE), self.converted(right, DATE)
-        return left, Value(right.cells + np.nan_to_num(left.offsets - right.offsets) / 24, DATE)
+        return left, Value(shifted(right.cells, left.offsets - right.offsets), DATE)
 
     def _by_level(self, operation: Operation, given: list[Value]) -> tuple[Floats, tuple[str, ...]]:
         """The function is called once for each combination of cells that some row has."""
