@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from voisin import progress
@@ -75,3 +76,11 @@ def test_help_loads_nothing_heavy():
     )
     assert "--test-size" in out
     assert out.splitlines()[-1] == "[]"
+
+
+@pytest.mark.parametrize("count", [1, 100_000])
+def test_json_has_no_nan_and_only_a_short_one_is_indented(count, capsys):
+    common.Common().print_json({1: np.tile([np.nan, np.inf, 0.5], count), "n": (np.int8(2), np.True_)})
+    out = capsys.readouterr().out
+    assert json.loads(out) == {"1": [None, "inf", 0.5] * count, "n": [2, True]}
+    assert (out.count("\n") > 1) == (count == 1)

@@ -26,6 +26,8 @@ from voisin.notices import Notice
 from voisin.table.write.files import Terminated, printing
 
 _MISTAKE = 2
+# In characters. Nobody reads more by eye, and Python is several times slower when it indents JSON.
+_LONGEST_INDENTED = 1_000_000
 
 # Two thirds of scikit-learn's import, for functions that few commands reach.
 _DEFERRED = ("scipy.stats", "scipy.special", "pandas")
@@ -106,8 +108,9 @@ class Common:
             self.say(msg("Notice: {text}", text=joined(messages, " ")))
 
     def print_json(self, value: Any) -> None:
+        text = json.dumps(value := _finite(value), default=repr)
         with self.printing():
-            print(json.dumps(_finite(value), indent=2, default=repr))
+            print(json.dumps(value, indent=2, default=repr) if len(text) < _LONGEST_INDENTED else text)
 
     def show(self, result: Any, reporting: Any, saved: Text | None = None) -> None:
         """Print a result and its notices, and then say which files were written."""
@@ -128,15 +131,15 @@ class Common:
 
 def _finite(value: Any) -> Any:
     """JSON has neither NumPy's types nor NaN, and what is undefined is null."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
+    if isinstance(value, (str, int)):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None if math.isnan(value) else str(value)
+    if isinstance(value, (list, tuple)):
+        return list(map(_finite, value))
     if isinstance(value, Mapping):
         return {str(key): _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value
+    return _finite(value.tolist()) if hasattr(value, "tolist") else value
 
 
 class Meter:
