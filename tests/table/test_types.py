@@ -218,6 +218,12 @@ def test_identifiers_read_alike_when_too_many_to_compare(column, monkeypatch):
     np.testing.assert_array_equal(found.values, expected.values)
 
 
+@pytest.mark.parametrize("source", [dict, pd.DataFrame, pl.DataFrame])
+def test_compact_dates_among_numbers_may_start_with_a_gap(source):
+    column = vs.read_table(source({"day": [None, 20240131, 20240201]})).column("day")
+    assert cells_of(column) == [None, JANUARY_31, JANUARY_31 + 1]
+
+
 def test_what_is_no_table_is_refused():
     with pytest.raises(vs.VoisinError, match="ndarray"):
         vs.read_table(np.zeros((2, 2)))

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 Positions = NDArray[np.intp]
 
 _PLAIN_KINDS = "biufM"
+_NUMBERS = (int, float, np.int64, np.float64)
 # Up to so many rows, one copy of a pandas frame costs less than a Series for each column.
 _SHORT = 1_000
 # To type so many different texts one by one takes as long as to import polars.
@@ -107,6 +108,16 @@ class Cells:
 
 class ListCells(Cells):
     """Python values of any types."""
+
+    def array(self) -> NDArray[Any] | None:
+        kinds = set(map(type, self.data))
+        if kinds.isdisjoint(_NUMBERS) or not kinds <= {*_NUMBERS, str, type(None)}:
+            return None
+        # A sheet's empty cells are empty texts.
+        cells = [None if cell == "" else cell for cell in self.data] if str in kinds else self.data
+        with contextlib.suppress(OverflowError):
+            return None if str in kinds and str in map(type, cells) else np.array(cells, np.float64)
+        return None
 
     def take(self, positions: Positions) -> Cells:
         return type(self)([self.data[position] for position in positions.tolist()])

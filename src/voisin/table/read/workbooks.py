@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import python_calamine as calamine
-from numpy.typing import NDArray
 
 from voisin.errors import VoisinError, abridge
 from voisin.locale import msg, plural
@@ -27,13 +26,6 @@ from voisin.table.types.parsing import MISSING
 
 # A sheet this many times larger than the rest is the data, and they are notes about it.
 _MUCH_LARGER = 5
-
-
-class SheetCells(ListCells):
-    def array(self) -> NDArray[Any] | None:
-        """A column of numbers and empty cells is typed at a stroke."""
-        cells = [None if cell == "" else cell for cell in self.data] if "" in self.data else self.data
-        return np.array(cells, np.float64) if set(map(type, cells)) <= {int, float, type(None)} else None
 
 
 def sheet_table(source: InputFile, reading: Reading, build: Callable[[Layout, RowBlock], Table]) -> Table:
@@ -74,7 +66,7 @@ def load_sheet(
     if lines:
         merges = sheet.merged_cell_ranges if scan.merges is None else scan.merges[sheet.name]
         _fill_merged(lines, dict(enumerate(columns, sheet.start[1])), merges)
-    return sheet.name, RowBlock(list(map(SheetCells, columns)), np.array(lines, np.int64)), notices
+    return sheet.name, RowBlock(list(map(ListCells, columns)), np.array(lines, np.int64)), notices
 
 
 def _check_calculated(file: str, places: list[Place]) -> None:

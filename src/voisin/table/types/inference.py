@@ -141,16 +141,17 @@ def check_bare_numbers(raw: RawColumn, column: Column) -> None:
 def _native(raw: RawColumn, kind: str | None) -> Column | None:
     """The column, where its container already holds numbers or dates."""
     name, array = raw.name, raw.cells.array()
-    # In a table of numbers, 20240131 is no less a date than in a text file.
-    if array is None or (len(array) and COMPACT_DATE.fullmatch(str(array[0])) and may_be_codes(raw)):
-        return None
-    if kind not in (None, "date" if array.dtype.kind == "M" else "number"):
+    if array is None or kind not in (None, "date" if array.dtype.kind == "M" else "number"):
         return None
     if array.dtype.kind == "M":
         days = in_days(array.astype("M8[us]") - np.datetime64(0, "us"))
         return Column(name, DATE, days, offsets=raw.cells.offsets())
     values = array.astype(np.float64)
-    return None if np.count_nonzero(np.isinf(values)) else Column(name, NUMBER, values)
+    # In a table of numbers, 20240131 is no less a date than in a text file.
+    first = next((value for value in values[:_CELLS_TRIED] if value == value), 0)
+    if np.count_nonzero(np.isinf(values)) or (COMPACT_DATE.fullmatch(str(first)) and may_be_codes(raw)):
+        return None
+    return Column(name, NUMBER, values)
 
 
 def _same_length(texts: Collection[str]) -> bool:
