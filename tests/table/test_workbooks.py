@@ -14,7 +14,7 @@ import xlsxwriter
 import voisin as vs
 from tests.table.forms import ods, ods_rows, read, saved, xlsx
 from tests.table.random_tables import damage, random_columns, read_cells
-from voisin.table.read import sheet_scan, workbooks
+from voisin.table.read import workbooks
 
 
 def with_formulas(folder, value=0, rows=range(1, 6)):
@@ -53,7 +53,7 @@ def edited(path, pattern, replacement):
 
 @pytest.mark.parametrize("piece", [50, 1 << 20])
 def test_formulas_that_a_program_left_at_zero(tmp_path, monkeypatch, piece):
-    monkeypatch.setattr(sheet_scan, "_PIECE", piece)
+    monkeypatch.setattr(workbooks, "_PIECE", piece)
     with pytest.raises(vs.VoisinError, match=r"5 formulas .* never calculated, in cells C2, C3.*save it"):
         vs.read_table(with_formulas(tmp_path))
 
@@ -139,7 +139,7 @@ def test_a_far_cell_is_refused_however_it_is_written(tmp_path, pattern, replacem
 
 def test_a_text_copied_beyond_measure_is_not_read_in_this_process(tmp_path):
     def measured(path):
-        return sheet_scan.scan_workbook(path.read_bytes(), "a").measured
+        return workbooks.scan_workbook(path.read_bytes(), "a").measured
 
     path = xlsx(tmp_path, data=[["a", "b"], [1, 2]])
     assert measured(path) and not measured(edited(path, b"<t>a<", b"<t>" + b"a" * 200_000 + b"<"))

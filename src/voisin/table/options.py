@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -148,14 +148,15 @@ def check_cells(file: str, rows: int, columns: int, limit: int) -> None:
         )
 
 
-def too_uneven(line: int, width: int) -> VoisinError:
-    return VoisinError(
-        msg(
-            "From line {line}, most rows have far fewer than {width} cells. Check the delimiter.",
-            line=str(line),
-            width=width,
+def check_padding(lines: Collection[int], width: int) -> None:
+    if len(lines) * width > MOST_PADDED_CELLS:
+        raise VoisinError(
+            msg(
+                "From line {line}, most rows have far fewer than {width} cells. Check the delimiter.",
+                line=str(min(lines)),
+                width=width,
+            )
         )
-    )
 
 
 def most_unpacked(packed: int) -> int:

@@ -17,11 +17,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from voisin import parallel
 from voisin.errors import VoisinError
 from voisin.locale import msg
 from voisin.notices import Notice
-from voisin.table.options import LONGEST_CELL, Reading, check_line
+from voisin.table.cells import Cells, TextCells
+from voisin.table.options import LONGEST_CELL, Reading, check_line, check_padding
 from voisin.table.read import layout
 from voisin.table.read.layout import HEAD_ROWS, Row, RowBlock, is_quantity, join_blocks, line_error
 from voisin.table.read.sources import Chunks, InputFile
@@ -172,17 +175,34 @@ class DelimitedFile:
         return join_blocks(self._split_in_pieces(found.text, line, last=True)[0]) if block is None else block
 
     def _split_in_pieces(self, data: bytes, line: int, *, last: bool) -> tuple[list[RowBlock], int, bytes]:
-        """Python's lists take fifty times the room of their text, so only one piece is held as lists."""
+        """Python's texts take many times the room of their bytes, so only one piece is held as such."""
         blocks, rest = [], b""
         for start, stop in parallel.blocks(len(data), _PIECE) or [(0, 0)]:
             ended = last and stop == len(data)
             written, lines = self._lines(rest + data[start:stop], ended)
-            records = list(self._records(lines, line, last=ended))
-            following = records[-1][2] + 1 if records else line
+            block, following = self._block(lines, line, last=ended)
             line, rest = following, b"".join(written[following - line :])
-            block = layout.from_rows([r[0] for r in records], [r[1] for r in records], self.layout)
             blocks.append(block if len(data) <= _PIECE else block.packed())
         return blocks, line, rest
+
+    def _block(self, lines: list[str], first: int, *, last: bool) -> tuple[RowBlock, int]:
+        """The whole records, and the line after them. Rows of other widths are cut or padded, and noted."""
+        width, starts, uneven, following = len(self.layout.names), [], {}, first
+        # One list for all the cells, since a list for each row would keep the garbage collector busy.
+        cells: list[str] = []
+        for row, start, end in self._records(lines, first, last=last):
+            following = end + 1
+            if len(row) != width:
+                if width > 1 and not "".join(row).strip():
+                    continue
+                if len(row) not in (0, *self.layout.widths):
+                    uneven[start] = len(row)
+                    check_padding(uneven, width)
+                row = row[:width] + [""] * (width - len(row))
+            cells += row
+            starts.append(start)
+        columns: list[Cells] = [TextCells(cells[column::width]) for column in range(width)]
+        return RowBlock(columns, np.array(starts, np.int64), uneven), following
 
     def _records(self, lines: list[str], first: int, *, last: bool) -> Iterator[tuple[list[str], int, int]]:
         """The cells of each whole record, and the lines on which it starts and ends.

@@ -22,9 +22,9 @@ from numpy.typing import NDArray
 from voisin.errors import VoisinError
 from voisin.locale import Message, msg, plural
 from voisin.notices import Notice
-from voisin.table.cells import Cells, ParsedCells, PolarsCells, TextCells
+from voisin.table.cells import Cells, ParsedCells, PolarsCells
 from voisin.table.column import Cell, level_key, shown
-from voisin.table.options import MOST_PADDED_CELLS, Reading, check_columns, too_uneven
+from voisin.table.options import Reading, check_columns
 from voisin.table.table import Table
 from voisin.table.types.parsing import NO_VALUE, first_reading, read_date, read_numeral
 
@@ -159,20 +159,6 @@ def find_layout(
     groups = rows[start - 1] if start and lines[start - 1] == header.line - 1 and not blanks else Row(0, ())
     _name_columns(layout, header, groups, rows[first:])
     return layout
-
-
-def from_rows(rows: list[list[str]], lines: Sequence[int], layout: Layout) -> RowBlock:
-    """Rows of other widths are cut or padded, and noted. Lines that are merely blank are dropped."""
-    width, uneven = len(layout.names), {}
-    if set(map(len, rows)) - {width}:
-        pairs = zip(lines, rows, strict=True)
-        kept = {line: row for line, row in pairs if width in (1, len(row)) or "".join(row).strip()}
-        uneven = {line: len(row) for line, row in kept.items() if len(row) not in (0, *layout.widths)}
-        if len(uneven) * width > MOST_PADDED_CELLS:
-            raise too_uneven(next(iter(uneven)), width)
-        rows, lines = [row[:width] + [""] * (width - len(row)) for row in kept.values()], list(kept)
-    columns = zip(*rows, strict=True) if rows else [()] * width
-    return RowBlock(list(map(TextCells, columns)), np.array(lines, np.int64), uneven)
 
 
 def join_blocks(blocks: Sequence[RowBlock]) -> RowBlock:
