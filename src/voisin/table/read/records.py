@@ -144,10 +144,12 @@ def find_records(text: bytes, delimiter: str, width: int) -> Records | None:
     opening = re.compile(b'(?m)(?:^|%s) *+"' % re.escape(delimiter.encode()))
     quoted = first_quote >= 0 and bool(opening.search(text, text.rfind(NEWLINE, 0, first_quote) + 1))
     ends, marks = np.flatnonzero(codes == NEWLINE), _mask(codes == ord(delimiter))
-    starts, returns = np.arange(len(ends) + 1), _mask(codes == RETURN) if RETURN in text else marks & 0
+    starts = np.arange(len(ends) + 1)
+    returns: Mask = _mask(codes == RETURN) if RETURN in text else np.zeros_like(marks)
     if quoted:
         quotes = _mask(codes == QUOTE)
-        inside, borders = _between(quotes), _mask(codes == NEWLINE) | quotes | returns | marks
+        inside = _between(quotes)
+        borders: Any = _mask(codes == NEWLINE) | quotes | returns | marks
         # A quote opens a cell, closes one, or is doubled.
         if (inside & quotes & ~_next(borders, first=1) | _next(quotes & ~inside) & ~borders).any():
             return None
