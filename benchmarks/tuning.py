@@ -60,6 +60,8 @@ def compare(name, load):
 
     def study():
         options = {"cv": cv, "test_size": 0, "k": ks, "scale": "range" if prepared else "none"}
+        # As the estimator does. The classic study would give tied votes to the positive class.
+        options["param"] = "tied_vote=nearest"
         return vs.study(table, "target", task="classification", classic=True, **options).scores.mean()
 
     sweep(), study()
