@@ -280,8 +280,10 @@ def depth_for(splits: Sequence[Split], rows: int, k: int) -> int | None:
     share = min(len(split.train) for split in splits) / rows
     if len(splits) == 1 or share < SMALLEST_SHARE:
         return None
-    depth = min(rows, depth_to_find(k, share))
-    queries = min(rows, sum(len(split.validation) for split in splits))
+    asked = sum(len(split.validation) for split in splits)
+    queries = min(rows, asked)
+    # The more splits ask about a row, the likelier one is to run out. Each further neighbour halves that.
+    depth = min(rows, depth_to_find(k, share) + (asked // queries).bit_length() - 1)
     # Half is left for ties.
     return depth if depth * queries < _MOST_STORED / 2 else None
 
