@@ -136,6 +136,16 @@ def test_times_are_levels_in_the_textbook():
     assert names(study) == ["t=8:30", "t=9:15"] and not said(study, "unit-removed")
 
 
+@pytest.mark.parametrize("form", [{}, {"k": 3}], ids=str)
+def test_loading_does_not_read_the_training_texts_again(form, monkeypatch, tmp_path):
+    rows = reviews(size=60)
+    model = fit(rows, text="review", save=tmp_path / "m", **form).model
+    with monkeypatch.context() as patch:
+        patch.delattr(text, "_counts")
+        loaded = vs.load(tmp_path / "m")
+    np.testing.assert_array_equal(loaded.predict_proba(rows), model.predict_proba(rows))
+
+
 def test_splits_share_the_counts_of_texts_and_score_the_same(monkeypatch):
     counted, count = [], text._counts
     monkeypatch.setattr(text, "_counts", lambda texts: counted.append(len(texts)) or count(texts))

@@ -26,7 +26,7 @@ from voisin.model.file import load
 from voisin.model.model import Model
 from voisin.model.steps import Predicted, Step
 from voisin.notices import Notice
-from voisin.recipe.inputs import Floats, Inputs
+from voisin.recipe.inputs import Floats, Inputs, Rows
 from voisin.recipe.legend import Legend
 from voisin.table.column import ColumnType, Label, level_key
 from voisin.table.read.tables import read_table
@@ -190,7 +190,8 @@ def _of_estimator(estimator: Learner, matrix: Any, names: list[str], row: int) -
     case, in_training = Case(replace(Legend.plain(names, classes), votes=learner.gives_votes), X[0]), None
     if learner.gives_votes and not learner.sharded:
         named = (np.arange(len(learner._fit_X)) == position) & (len(matrix) == len(learner._fit_X))
-        in_training = _in_training(learner, case, _equal(learner._fit_X, X[0]), named)
+        equal = np.flatnonzero(_equal(learner._fit_X, X).all(axis=1))
+        in_training = _in_training(learner, case, equal, named)
     return Explanation(
         position + 1,
         dict(zip(names, map(Number, X[0].tolist()), strict=True)),
@@ -217,28 +218,30 @@ def _reasons(learner: Learner, case: Case) -> list[Block]:
     return [*reasons(case, split_row(learner, case)), Paragraph(shapley)]
 
 
-def _equal_rows(training: Inputs, row: Inputs) -> NDArray[np.bool_]:
+def _equal_rows(training: Inputs, row: Inputs) -> Rows:
     """Cells are compared as they were read, since a training row's level means are not those of a new row."""
-    cells = row.values[0].copy()
-    for column in row.unordered:
-        if not np.isnan(cells[column]):
+    rows = np.arange(len(training))
+    # Texts are slow to compare, so they come last, when few rows are left.
+    for column in np.argsort(list(map(len, training.levels)), kind="stable").tolist():
+        cells, cell, levels = training.values[rows, column], row.values[0, column], training.levels[column]
+        if not (row.sources[column].has_order or np.isnan(cell)):
             # Alone, the code 13008 is read as a number. Beside 06000, it was a text.
-            level = level_key(row.levels[column][int(cells[column])])
-            known = list(map(level_key, training.levels[column]))
-            cells[column] = known.index(level) if level in known else -1
-    return _equal(training.values, cells)
+            key, codes = level_key(row.levels[column][int(cell)]), np.unique(cells[cells >= 0]).tolist()
+            cell = next((code for code in codes if level_key(levels[int(code)]) == key), -1)
+        rows = rows[_equal(cells, cell)]
+    return rows
 
 
-def _equal(rows: Floats, cells: Floats) -> NDArray[np.bool_]:
-    return np.all((rows == cells) | (np.isnan(rows) & np.isnan(cells)), axis=1)
+def _equal(first: Floats, second: Any) -> NDArray[np.bool_]:
+    return np.asarray((first == second) | (np.isnan(first) & np.isnan(second)))
 
 
 def _in_training(
-    learner: Any, case: Case, equal: NDArray[np.bool_], named: NDArray[np.bool_], steps: Sequence[Step] = ()
+    learner: Any, case: Case, equal: Rows, named: NDArray[np.bool_], steps: Sequence[Step] = ()
 ) -> InTraining | None:
     """``named`` marks the training rows with the row's name or number."""
-    itself, classes = bool((equal & named).any()), case.legend.classes
-    rows = np.flatnonzero(equal & named)[:1] if itself else np.flatnonzero(equal)
+    itself, classes = bool(named[equal].any()), case.legend.classes
+    rows = equal[named[equal]][:1] if itself else equal
     if not len(rows):
         return None
     if not learner.gives_votes or (others := learner.without(rows))._places < learner.n_neighbors:

@@ -152,8 +152,10 @@ def model_state(model: Model) -> State:
     learner = model.learner
     # The number of threads belongs to a machine, and not to a model.
     names = [name for name in learner.parameter_names() if name != "n_jobs"]
-    # The recipe makes the prepared rows again from the raw ones.
-    learned = {key: value for key, value in learner.state().items() if key != "X" or not learner.keeps_rows}
+    learned = dict(learner.state())
+    # The recipe makes the prepared rows again from the raw ones, unless texts would make that slow.
+    if learner.keeps_rows and all(source.role != "text" for source in model.recipe.sources):
+        learned.pop("X", None)
     return {
         "family": model.family,
         "classic": learners.is_classic(model.family, model.task, learner),
@@ -189,7 +191,8 @@ def restore_model(state: State) -> Model:
     learned, training = dict(state["learner"]), None
     if learner.keeps_rows:
         training = Inputs.restore(state["training"], recipe.sources)
-        learned["X"] = recipe.matrix(training)
+        shape = len(training), recipe.width
+        learned["X"] = floats(learned["X"], shape) if "X" in learned else recipe.matrix(training)
     learner = learner.with_params(parameters).restore(learned)
     expect(learner.n_features_in_ == recipe.width, "the number of columns")
     if classes:
@@ -238,7 +241,8 @@ def _as_format_3(state: State) -> State:
         column | {"encoder": role, "learned": (categories if role == "category" else numbers).pop(0)}
         for column, role in zip(recipe["columns"], roles, strict=True)
     ]
-    # Format 1 has none of the lists of words, and format 2 no labels.
+    # Format 1 has the prepared rows and none of the lists of words, and format 2 no labels.
+    state["learner"].pop("X", None)
     return {name: [] for name in _WORD_LISTS} | state | {"recipe": recipe | {"columns": columns}}
 
 
