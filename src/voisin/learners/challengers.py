@@ -22,10 +22,9 @@ from voisin.learners.contributions import for_each_class
 from voisin.learners.learner import Case, Evidence, Learner, Params, Predictions, Rows, Sample, Search, State
 from voisin.locale import Message, msg
 from voisin.notices import Notice
+from voisin.recipe.inputs import Floats
 from voisin.recipe.legend import Coding, Legend
 from voisin.table.labels import class_number
-
-Floats = NDArray[np.float64]
 
 # A fit of the SVM costs the square of its rows, and that of the network some milliseconds for each hundred.
 # These keep either to a few seconds.

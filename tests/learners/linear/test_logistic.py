@@ -105,9 +105,10 @@ def test_no_coefficient_can_lower_the_cost(rows, columns, classes, l1_ratio):
 
 @pytest.mark.parametrize("C", [1e-300, 1.0, 1e300, np.inf])
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
-def test_extreme_units_and_penalties_give_finite_probabilities(passengers, C, unit):
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_extreme_units_and_penalties_give_finite_probabilities(passengers, C, unit, l1_ratio):
     X, y = passengers[["Age", "Fare"]].to_numpy() * [1, unit], passengers.Survived
-    fitted = vs.LogisticRegression(C=C).fit(X, y)
+    fitted = vs.LogisticRegression(C=C, l1_ratio=l1_ratio).fit(X, y)
     assert fitted.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean())
 
 

@@ -20,10 +20,10 @@ from voisin.learners.arguments import check_flag, check_number, checked_matrix, 
 from voisin.learners.bayes.kernels import MOST_LEVELS, ClassStatistics, Floats, Likelihood, Positions
 from voisin.learners.contributions import by_source, probability_slopes
 from voisin.learners.learner import Learner, Params, Parts, Predictions, Sample, Search, State
-from voisin.learners.linear.base import ascending, finite
+from voisin.learners.linear.base import ascending
 from voisin.locale import Message, msg
 from voisin.recipe.legend import Coding, Legend
-from voisin.recipe.state import expect
+from voisin.recipe.state import expect, finite
 from voisin.table.labels import factorise
 
 # The values of var_smoothing that a study tries: from scikit-learn's default up to a whole variance.

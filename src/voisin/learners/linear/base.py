@@ -21,7 +21,7 @@ from voisin.locale import plural
 from voisin.notices import Notice, VoisinWarning
 from voisin.recipe.inputs import Floats
 from voisin.recipe.legend import Legend
-from voisin.recipe.state import expect, floats
+from voisin.recipe.state import expect, finite
 
 
 class UnfinishedFitWarning(VoisinWarning, ConvergenceWarning):
@@ -148,12 +148,6 @@ def restore_reduction(state: State, columns: int, targets: int) -> Reduction:
     expect(0 < len(triangle) <= triangle.shape[1], "the triangle")
     expect(triangle[0, 0] != 0 and not np.tril(triangle, -1).any(), "the triangle")
     return Reduction(triangle, finite(state["origin"], (columns + targets,)), columns, rows)
-
-
-def finite(array: Any, shape: tuple[int | None, ...]) -> Floats:
-    checked = floats(array, shape)
-    expect(np.isfinite(checked).all(), "an array's values")
-    return checked
 
 
 def ascending(array: Any, limit: float) -> NDArray[np.intp]:

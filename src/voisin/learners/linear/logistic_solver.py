@@ -179,7 +179,7 @@ class LogisticProblem:
 
 
 def hessian_cells(width: int, n_classes: int) -> int:
-    """About the most numbers that Hessians take: the latest factors, the next Hessians and their parts."""
+    """About the most numbers that Hessians take: the latest, the next and their parts."""
     equations = n_classes if n_classes > 2 else 1
     sizes = equations * width**2, (equations * width) ** 2
     return 3 * max((size for size in sizes if size <= _MOST_CELLS), default=0)
@@ -241,8 +241,8 @@ class Newton:
         coupled = self._passes >= self._coupled
         renewed = self._passes - self._passes_at_hessian >= (self._coupled if coupled else self._apart)
         if renewed:
-            self._hessians, self._factors = self._loss.hessians(coupled), []
-            self._passes_at_hessian = self._passes
+            self._factors, self._passes_at_hessian = [], self._passes
+            self._hessians = self._loss.hessians(coupled)
         if renewed and (coupled or len(point) == 1):
             self._history.clear()
         elif self._latest is not None:
