@@ -44,7 +44,7 @@ _FEWEST_LATEST = 10
 
 
 def with_second_tests(study: Study) -> Study:
-    found = [one for look in (_leaks, _copies, _overlap, _groups, _time) for one in look(study)]
+    found = [one for look in (_leaks, _copies, _overlap, _time, _groups) for one in look(study)]
     tests = {one.kind: one for one in found if isinstance(one, SecondTest)}
     return replace(study, second_tests=tests, doubts=[one for one in found if isinstance(one, Notice)])
 
@@ -55,8 +55,9 @@ def _judged(
     if trial is None or study.trial is None:
         return None
     score, rows, worse = study.score, len(trial.inputs), trial.clearly_worse(study.trial, study.score)
+    same_rows = kind.startswith("without") or study.problem.test_table is not None
     return SecondTest(
-        kind, (*columns,), description, rows, trial.estimate(score), trial.baseline(score), worse
+        kind, (*columns,), description, rows, trial.estimate(score), trial.baseline(score), worse, same_rows
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -68,6 +69,12 @@ class Selection:
     @property
     def best(self) -> Candidate:
         return self.scores.candidates[self.choice]
+
+    @cached_property
+    def family(self) -> Scores:
+        """Those of the chosen model's family."""
+        tried = enumerate(self.scores.candidates)
+        return self.scores.take([i for i, one in tried if one.family == self.best.family])
 
 
 def train(problem: Problem) -> Selection:

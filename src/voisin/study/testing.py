@@ -192,6 +192,8 @@ class SecondTest:
     baseline: float | None
     # Whether it is clearly worse than the score of the study's own test.
     worse: bool
+    # Whether it scores that test's own rows again, less some of them or some of their columns.
+    same_rows: bool
 
     @property
     def column(self) -> str | None:

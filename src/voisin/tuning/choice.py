@@ -66,6 +66,15 @@ class Scores(Sequence[dict[str, Any]]):
         values = np.concatenate([part.values for part in parts])
         return cls(candidates, parts[0].metrics, values, np.concatenate([part.replicates for part in parts]))
 
+    def take(self, members: list[int]) -> Scores:
+        candidates = tuple(self.candidates[i] for i in members)
+        return Scores(candidates, self.metrics, self.values[members], self.replicates[members])
+
+    def values_of(self, name: str) -> list[Any]:
+        """The distinct values that a parameter took."""
+        values = [one.params[name] for one in self.candidates if name in one.params]
+        return list({repr(value): value for value in values}.values())
+
     def by_split(self, metric: str | None = None) -> Floats:
         names = [known.name for known in self.metrics]
         if metric is not None and metric not in names:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from voisin.document.blocks import Block, Bullets, Document, Grid, Paragraph, Section, joined
+from voisin.document.blocks import Blocks, Bullets, Document, Grid, Paragraph, Section, joined, sentences
 from voisin.document.charts import Axis, Bars, Chart, Layer, Line, Panels, Points, Rule, renumbered
 from voisin.document.text import capitalised, shorten
 from voisin.errors import quoted
@@ -37,11 +37,11 @@ _NO_INTERVAL = msg(
 _CYCLES = {"hour": msg("hour"), "weekday": msg("weekday (Monday is 1)"), "month": msg("month")}
 
 
-def what_drives_it(study: Study) -> list[Block]:
+def what_drives_it(study: Study) -> Blocks:
     """For the first page."""
     importance = study.importance
     if not importance:
-        return [Paragraph(_TOO_FEW)]
+        return _TOO_FEW
     leaders, effects = importance.leaders(_FIRST_EFFECTS), study.main_effects
     shown = [effects[loss.columns[0]] for loss in leaders if loss.columns[0] in effects]
     opening = msg("No column stands out: on these rows, what each adds to the score could be luck.")
@@ -56,17 +56,16 @@ def what_drives_it(study: Study) -> list[Block]:
         )
         for chart in panels
     ]
-    findings = [_finding(loss.columns, effects.get(loss.columns[0])) for loss in leaders]
     unsure = msg("Its importance could be luck.")
+    findings = [
+        sentences(_finding(one.columns, effects.get(one.columns[0])), not one.clear and unsure)
+        for one in leaders
+    ]
+    ranking = _ranking_chart(importance, _FIRST_BARS)
     return [
-        Paragraph(opening),
-        Bullets(
-            [
-                text if loss.clear else joined([text, unsure], " ")
-                for loss, text in zip(leaders, findings, strict=True)
-            ]
-        ),
-        _ranking_chart(importance, _FIRST_BARS),
+        opening,
+        Bullets(findings),
+        ranking,
         _effect_panels(msg("How they change the prediction"), panels),
     ]
 
@@ -74,25 +73,23 @@ def what_drives_it(study: Study) -> list[Block]:
 def columns_section(study: Study) -> Section:
     if not study.importance:
         return Section(_TITLE, [])
-    later = list(study.main_effects.values())
+    effects = list(study.main_effects.values())
     first = {loss.columns[0] for loss in study.importance.leaders(_FIRST_EFFECTS)}
-    shown = [effect for effect in later if effect.column not in first]
+    shown = [effect for effect in effects if effect.column not in first]
     charts = [effect_chart(effect, _MOST_LEVELS, shown) for effect in shown]
-    blocks = [*_measures(study.importance), _effect_panels(msg("The effects of other columns"), charts)]
-    if later:
-        method = msg(
-            "To draw an effect, {rows} rows are all given one value of the column, and their predictions are "
-            "averaged. Its stand-ins move with it, and the other columns keep their values.",
-            rows=later[0].rows,
-        )
-        blocks.append(Paragraph(method))
-    return Section(_TITLE, blocks)
+    method = len(effects) > 0 and msg(
+        "To draw an effect, {rows} rows are all given one value of the column, and their predictions are "
+        "averaged. Its stand-ins move with it, and the other columns keep their values.",
+        rows=effects[0].rows,
+    )
+    panels = _effect_panels(msg("The effects of other columns"), charts)
+    return Section(_TITLE, [_measures(study.importance), panels, method])
 
 
 def importance_document(importance: Importance) -> Document:
     if not importance:
-        return Document(_TITLE, [Paragraph(_TOO_FEW)])
-    return Document(_TITLE, [_ranking_chart(importance, _MOST_LISTED), *_measures(importance)])
+        return Document(_TITLE, _TOO_FEW)
+    return Document(_TITLE, [_ranking_chart(importance, _MOST_LISTED), _measures(importance)])
 
 
 def effect_document(effect: Effect) -> Document:
@@ -104,7 +101,9 @@ def effect_document(effect: Effect) -> Document:
     ]
     chart = effect_chart(effect, len(texts), [effect])
     finding = Paragraph(_finding((effect.column, *effect.moved), effect), lead=True)
-    return Document(chart.title, [finding, chart, Grid([_name(effect), *header], rows), Paragraph(_NO_CAUSE)])
+    return Document(
+        chart.title, [finding, chart, Grid([_name(effect.column, effect.by), *header], rows), _NO_CAUSE]
+    )
 
 
 def effect_chart(effect: Effect, most_levels: int, together: Sequence[Effect]) -> Chart:
@@ -134,7 +133,7 @@ def effect_chart(effect: Effect, most_levels: int, together: Sequence[Effect]) -
             height = float(np.ravel(effect.if_missing)[line])
             layers.append(Rule(y=height, label=joined([*whose, level_text(None)], " ")))
         dated = effect.source.holds_dates and effect.by is None
-        axes = Axis(_name(effect), [*map(str, effect.levels)], dates=dated), mean
+        axes = Axis(_name(effect.column, effect.by), [*map(str, effect.levels)], dates=dated), mean
     title = msg("Effect of {column}", column=shorten(effect.column, _LONGEST_NAME))
     cut = msg("Of many levels, those with the highest and the lowest predictions are drawn.")
     chart = Chart(
@@ -186,12 +185,8 @@ def _texts(effect: Effect) -> list[Text]:
     return [Number(t.value, "g") if isinstance(t, Number) and abs(t.value or 0) < 1e4 else t for t in texts]
 
 
-def _name(effect: Effect) -> Text:
-    return (
-        effect.column
-        if effect.by is None
-        else msg("{column}, by {cycle}", column=effect.column, cycle=_CYCLES[effect.by])
-    )
+def _name(column: Text, by: str | None) -> Text:
+    return column if by is None else msg("{column}, by {cycle}", column=column, cycle=_CYCLES[by])
 
 
 def _measure(effect: Effect, label: str | None = None) -> Text:
@@ -200,19 +195,15 @@ def _measure(effect: Effect, label: str | None = None) -> Text:
     if label is None and len(effect.classes) > 1:
         return msg("share of the vote") if effect.votes else msg("probability")
     label = shorten(str(effect.classes[0]) if label is None else label, _LONGEST_NAME)
-    return (
-        msg('vote for "{label}"', label=label)
-        if effect.votes
-        else msg('probability of "{label}"', label=label)
-    )
+    if effect.votes:
+        return msg('vote for "{label}"', label=label)
+    return msg('probability of "{label}"', label=label)
 
 
 def _finding(columns: Sequence[str], effect: Effect | None) -> Text:
     """A column, its stand-ins, and the two ends of its effect."""
     name, *others = (shorten(column, _LONGEST_NAME) for column in columns)
-    subject: Text = msg('"{name}"', name=name)
-    if effect is not None and effect.by is not None:
-        subject = msg("{column}, by {cycle}", column=subject, cycle=_CYCLES[effect.by])
+    subject = _name(msg('"{name}"', name=name), effect and effect.by)
     if others:
         subject = plural(
             "{column} (with {others}, which says nearly the same)",
@@ -247,54 +238,42 @@ def _finding(columns: Sequence[str], effect: Effect | None) -> Text:
 
 
 def _loss_title(importance: Importance) -> Text:
-    score = importance.score
-    return (
-        msg("Fall in {score}", score=score.title)
-        if score.higher_is_better
-        else msg("Rise in {score}", score=score.title)
-    )
+    if importance.score.higher_is_better:
+        return msg("Fall in {score}", score=importance.score.title)
+    return msg("Rise in {score}", score=importance.score.title)
 
 
 def _ranking_chart(importance: Importance, most: int) -> Chart:
-    ranking = importance.ranking()
-    losses = ranking[:most]
+    losses = importance.ranking()[:most]
     low, high = np.array([loss.interval or (np.nan, np.nan) for loss in losses]).T
     names = [name + f" +{len(others)}" * bool(others) for name, *others in (loss.columns for loss in losses)]
-    caption = [msg("What the model loses when a column is shuffled, with its 95% interval.")]
-    caption += [_NO_INTERVAL] * bool(np.isnan(low).any())
-    if grouped := next((len(loss.columns) - 1 for loss in losses if len(loss.columns) > 1), 0):
-        caption.append(
-            msg(
-                '"+{count}" counts stand-ins: columns that say nearly the same, and were shuffled too.',
-                count=grouped,
-            )
-        )
+    grouped = next((len(loss.columns) - 1 for loss in losses if len(loss.columns) > 1), 0)
+    plus = msg(
+        '"+{count}" counts stand-ins: columns that say nearly the same, and were shuffled too.', count=grouped
+    )
+    caption = msg("What the model loses when a column is shuffled, with its 95% interval.")
     return Chart(
         msg("The columns that matter most"),
         Axis(_loss_title(importance), percent=importance.score.spec.endswith("%")),
         Axis(categories=names),
         [Bars(np.arange(len(losses)), [loss.value for loss in losses], low, high)],
-        caption=joined(caption, " "),
+        caption=sentences(caption, bool(np.isnan(low).any()) and _NO_INTERVAL, grouped > 0 and plus),
         size=(375, _BAR_PIXELS * len(losses)),
     )
 
 
-def _measures(importance: Importance) -> list[Block]:
+def _measures(importance: Importance) -> Blocks:
     singles, caption = importance.singles[:_MOST_LISTED], None
     if len(singles) < len(importance):
         caption = msg("The {shown} most important of {all} columns", shown=len(singles), all=len(importance))
-    blocks: list[Block] = [
-        Paragraph(_method(importance)),
-        _losses(importance, msg("Column"), singles, caption),
-    ]
-    if importance.groups:
-        text = msg(
-            "These columns stand in for one another: each is closely tied to the first of its line. "
-            "Shuffled alone, one may seem useless, since the model can read the others. Here they are "
-            "shuffled together."
-        )
-        blocks += [Paragraph(text), _losses(importance, msg("Columns"), importance.groups[:_MOST_LISTED])]
-    return blocks
+    groups = importance.groups[:_MOST_LISTED]
+    together = msg(
+        "These columns stand in for one another: each is closely tied to the first of its line. "
+        "Shuffled alone, one may seem useless, since the model can read the others. Here they are "
+        "shuffled together."
+    )
+    grouped = len(groups) > 0 and [together, _losses(importance, msg("Columns"), groups)]
+    return [_method(importance), _losses(importance, msg("Column"), singles, caption), grouped]
 
 
 def _losses(
@@ -314,7 +293,17 @@ def _method(importance: Importance) -> Text:
         rows = msg("{count} training rows set aside for this", count=importance.held_out)
     if importance.rows < importance.held_out:
         rows = msg("a sample of {count} of {rows}", count=importance.rows, rows=rows)
-    sentences = [
+    refitted = msg(
+        "For lack of test rows, the model measured here has the chosen settings, but learned from "
+        "{count} other rows.",
+        count=importance.refitted_rows,
+    )
+    skipped = msg(
+        "Of {all} columns, only the {count} most correlated with the target were measured.",
+        all=len(importance) + importance.skipped,
+        count=len(importance),
+    )
+    return sentences(
         plural(
             "Each column in turn is shuffled once among {rows}, and the model is scored again.",
             "Each column in turn is shuffled {n} times among {rows}, and the model is scored again.",
@@ -322,23 +311,7 @@ def _method(importance: Importance) -> Text:
             rows=rows,
         ),
         msg("The more it loses, the more it relies on that column. If the interval holds 0, it may be luck."),
-    ]
-    if None in importance.intervals.values():
-        sentences.append(_NO_INTERVAL)
-    if importance.refitted_rows:
-        sentences.append(
-            msg(
-                "For lack of test rows, the model measured here has the chosen settings, but learned from "
-                "{count} other rows.",
-                count=importance.refitted_rows,
-            )
-        )
-    if importance.skipped:
-        sentences.append(
-            msg(
-                "Of {all} columns, only the {count} most correlated with the target were measured.",
-                all=len(importance) + importance.skipped,
-                count=len(importance),
-            )
-        )
-    return joined(sentences, " ")
+        None in importance.intervals.values() and _NO_INTERVAL,
+        importance.refitted_rows > 0 and refitted,
+        importance.skipped > 0 and skipped,
+    )

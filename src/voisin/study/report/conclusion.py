@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from voisin.document.blocks import Paragraph, joined
+from voisin.document.blocks import Paragraph, joined, sentences
 from voisin.learners import VALUE_NAMES
 from voisin.locale import Number, Text, msg, plural
 from voisin.metrics.confusion import Confusion
@@ -28,31 +28,25 @@ _MOST_DECIMALS = 5
 
 def conclusion(study: Study, with_settings: bool = True) -> Paragraph:
     """The model, its test score with an interval, and the trivial baseline."""
-    sentences = [model_sentence(study, with_settings), *_performance(study)]
-    if study.refitted:
-        sentences.append(
-            msg("After the test, it was fitted again on all {count} rows.", count=len(study.problem.y))
-        )
-    return Paragraph(joined(sentences, " "), lead=True)
+    refitted = msg("After the test, it was fitted again on all {count} rows.", count=len(study.problem.y))
+    text = sentences(model_sentence(study, with_settings), _performance(study), study.refitted and refitted)
+    return Paragraph(text, lead=True)
 
 
 def model_sentence(study: Study, with_settings: bool = True) -> Text:
     return msg("The model: {model}.", model=_model_text(study) if with_settings else study.best.base.title)
 
 
-def in_plain_terms(study: Study) -> list[Paragraph]:
+def in_plain_terms(study: Study) -> list[Text]:
     """What the score means, in the target's units or in rows caught, and which families did as well."""
-    test, sentences = study.test, []
+    test = study.test
     if isinstance(test, Confusion):
-        sentences = _hardest_class(test) if test.positive is None else _detection(test, test.positive)
+        return [
+            _hardest_class(test) if test.positive is None else _detection(test, test.positive),
+            _rivals(study),
+        ]
     # The conclusion may just have said that later rows or new groups are predicted far worse than these.
-    elif test is not None and not _harder(study):
-        sentences = _misses(study, test)
-    return [Paragraph(joined(part, " ")) for part in (sentences, _rivals(study)) if part]
-
-
-def title(study: Study) -> Text:
-    return msg("Predicting {target}", target=study.target)
+    return ["" if test is None or _harder(study) else _misses(study, test), _rivals(study)]
 
 
 def value_text(value: Any) -> Text:
@@ -63,10 +57,6 @@ def value_text(value: Any) -> Text:
     if isinstance(value, str):
         return VALUE_NAMES.get(value, value)
     return "–" if value is None else getattr(value, "__name__", None) or reprlib.repr(value)
-
-
-def signed(like: Number, difference: float) -> Number:
-    return Number(difference, "+" + (like.spec or ",.5g"))
 
 
 def aligned(score: Score, values: Floats) -> list[Number]:
@@ -96,10 +86,9 @@ def settings(candidate: Candidate, names: Iterable[str]) -> Text:
     return joined(pairs, ", ")
 
 
-def searched(study: Study, candidate: Candidate) -> list[str]:
-    """The parameters that took more than one value in the candidate's family."""
-    family = [other.params for other in study.scores.candidates if other.family == candidate.family]
-    return [name for name in candidate.params if len({repr(params.get(name)) for params in family}) > 1]
+def searched(study: Study) -> list[str]:
+    """The parameters that took more than one value in the chosen family."""
+    return [name for name in study.best.params if len(study.family.values_of(name)) > 1]
 
 
 def notable(candidate: Candidate) -> list[str]:
@@ -120,38 +109,32 @@ def interval_text(like: Number, interval: tuple[float, float]) -> Text:
     return msg("{low} to {high}", low=Number(interval[0], like.spec), high=Number(interval[1], like.spec))
 
 
-def _performance(study: Study) -> list[Text]:
+def _performance(study: Study) -> Text:
     score, headline, lead, trial = study.score, study.headline, study.lead, study.trial
     if headline is None or lead is None or trial is None:
-        return [_without_a_test(study)]
-    count = len(trial.row_numbers)
+        return _without_a_test(study)
+    count, harder, weight = len(trial.row_numbers), _harder(study), study.options.row_weight
     rows = plural("{n} row kept aside for the test", "{n} rows kept aside for the test", count)
-    sentences: list[Text] = []
-    for test in _harder(study):
+    first: list[Text] = []
+    for test in harder:
         trivial = msg("There, a constant prediction would score {value}.", value=score.show(test.baseline))
-        sentences += [_result(test.estimate, test.description), trivial]
+        first += [_result(test.estimate, test.description), trivial]
         rows = msg("{count} test rows drawn at random from among the known ones", count=count)
-    sentences.append(_result(lead, rows))
-    if lead is not headline:
-        unbounded = msg(
-            "Its {score} is {value}, with no interval: {reason}.",
-            score=score.title,
-            value=score.show(headline.value),
-            reason=headline.unbounded,
-        )
-        sentences.append(unbounded)
-    # The study's own test rows again, less some of them or some of their columns.
-    same_rows = [study.novel, study.without_leaks]
-    if study.problem.test_table is not None:
-        same_rows += [study.latest, study.new_groups]
-    sentences += [_result(test.estimate, test.description) for test in same_rows if test]
-    sentences += [_baseline(study, trial), *_costs(study)]
-    if study.options.row_weight is not None:
-        weighted = msg(
-            'In these scores and counts, rows are weighted by "{column}".', column=study.options.row_weight
-        )
-        sentences.append(weighted)
-    return sentences
+    unbounded = msg(
+        "Its {score} is {value}, with no interval: {reason}.",
+        score=score.title,
+        value=score.show(headline.value),
+        reason=headline.unbounded,
+    )
+    return sentences(
+        *first,
+        _result(lead, rows),
+        lead is not headline and unbounded,
+        *(_result(test.estimate, test.description) for test in study.second_tests.values() if test.same_rows),
+        _baseline(study, trial),
+        _costs(study),
+        weight and msg('In these scores and counts, rows are weighted by "{column}".', column=weight),
+    )
 
 
 def _without_a_test(study: Study) -> Text:
@@ -173,8 +156,7 @@ def _without_a_test(study: Study) -> Text:
 
 def _harder(study: Study) -> list[SecondTest]:
     """The latest rows and the new groups, where a random test clearly flatters. They come before it."""
-    drawn = study.problem.test_table is None
-    return [test for test in (study.latest, study.new_groups) if drawn and test and test.worse]
+    return [test for test in study.second_tests.values() if test.worse and not test.same_rows]
 
 
 def _result(result: Estimate, rows: Text) -> Text:
@@ -182,21 +164,12 @@ def _result(result: Estimate, rows: Text) -> Text:
     margin = msg("no interval can be given")
     if result.interval is not None:
         margin = msg("95% interval: {interval}", interval=interval_text(value, result.interval))
+    figures = {"rows": rows, "value": value, "margin": margin}
     if score.name == "accuracy":
-        return msg(
-            "On {rows}, it is right {value} of the time ({margin}).", rows=rows, value=value, margin=margin
-        )
+        return msg("On {rows}, it is right {value} of the time ({margin}).", **figures)
     if score.name == "error":
-        return msg(
-            "On {rows}, it is wrong {value} of the time ({margin}).", rows=rows, value=value, margin=margin
-        )
-    return msg(
-        "On {rows}, its {score} is {value} ({margin}).",
-        rows=rows,
-        score=score.title,
-        value=value,
-        margin=margin,
-    )
+        return msg("On {rows}, it is wrong {value} of the time ({margin}).", **figures)
+    return msg("On {rows}, its {score} is {value} ({margin}).", score=score.title, **figures)
 
 
 def _baseline(study: Study, trial: HeldOut) -> Text:
@@ -224,11 +197,11 @@ def costs_text(study: Study, costs: tuple[float, float]) -> Text:
     )
 
 
-def _costs(study: Study) -> list[Text]:
+def _costs(study: Study) -> Text:
     spent, threshold = study.costs, study.threshold
     if spent is None or threshold is None or threshold.costs is None:
-        return []
-    sentence = msg(
+        return ""
+    return msg(
         "When {costs}, its mistakes on the test rows cost {model}. "
         "Alerting on every row would cost {everyone}, and alerting on none {no_one}.",
         costs=costs_text(study, threshold.costs),
@@ -236,10 +209,9 @@ def _costs(study: Study) -> list[Text]:
         everyone=spent.alerting_everyone,
         no_one=spent.alerting_no_one,
     )
-    return [sentence]
 
 
-def _rivals(study: Study) -> list[Text]:
+def _rivals(study: Study) -> Text:
     """Those whose difference from the chosen model has no interval are neither behind it nor level."""
     others = [one for one in study.standings if one.candidate is not None and one.candidate is not study.best]
     level = [
@@ -247,43 +219,38 @@ def _rivals(study: Study) -> list[Text]:
     ]
     behind = [one for one in others if one.interval and one not in level]
     tied, beaten = ([one.candidate.base.title for one in part if one.candidate] for part in (level, behind))
-    sentences = [
-        plural(
-            "On validation, this other model could not be told from the chosen one: {models}.",
-            "On validation, these other models could not be told from the chosen one: {models}.",
-            len(tied),
-            models=tied,
-        ),
-        msg("On validation, the chosen model was clearly ahead of: {models}.", models=beaten),
-    ]
-    return [sentence for sentence, models in zip(sentences, (tied, beaten), strict=True) if models]
+    close = plural(
+        "On validation, this other model could not be told from the chosen one: {models}.",
+        "On validation, these other models could not be told from the chosen one: {models}.",
+        len(tied),
+        models=tied,
+    )
+    ahead = msg("On validation, the chosen model was clearly ahead of: {models}.", models=beaten)
+    return sentences(len(tied) > 0 and close, len(beaten) > 0 and ahead)
 
 
-def _misses(study: Study, test: Errors) -> list[Text]:
-    sentences = [
+def _misses(study: Study, test: Errors) -> Text:
+    (median,) = roughly(quantile(np.abs(test.residuals), [0.5], test.weights), shares=False)
+    (explained,) = roughly(np.array([r2 := max(test.r2 or 0, 0)]), shares=True)
+    return sentences(
         msg(
             'On average, a prediction is off by {error}, in the units of "{target}".',
             error=Number(test.mae),
             target=study.target,
         ),
-        msg(
-            "Half of the predictions are within {error} of the truth.",
-            error=roughly(quantile(np.abs(test.residuals), [0.5], test.weights), shares=False)[0],
-        ),
-    ]
-    if test.r2 is not None and test.r2 > 0:
-        (share,) = roughly(np.array([test.r2]), shares=True)
-        sentences.append(msg("The model explains {share} of the variance.", share=share))
-    return [*sentences, *few_rows(test)]
+        msg("Half of the predictions are within {error} of the truth.", error=median),
+        r2 > 0 and msg("The model explains {share} of the variance.", share=explained),
+        *few_rows(test),
+    )
 
 
-def _hardest_class(matrix: Confusion) -> list[Text]:
+def _hardest_class(matrix: Confusion) -> Text:
     hits, _, actual = matrix.margins
     if (hits == actual).all():
-        return []
+        return ""
     worst = int(np.nanargmin(sensitivity(matrix.margins)))
     mistakes = np.where(np.arange(len(hits)) == worst, -1, matrix.counts[:, worst])
-    sentence = msg(
+    return msg(
         'The hardest class is "{label}": the model finds {found} out of {count}, and most often takes the '
         'others for "{other}".',
         label=str(matrix.labels[worst]),
@@ -291,10 +258,9 @@ def _hardest_class(matrix: Confusion) -> list[Text]:
         count=round(actual[worst]),
         other=str(matrix.labels[mistakes.argmax()]),
     )
-    return [sentence]
 
 
-def _detection(matrix: Confusion, positive: Label) -> list[Text]:
+def _detection(matrix: Confusion, positive: Label) -> Text:
     position, margins = matrix.labels.index(positive), matrix.margins
     found, actual, alerts = (
         round(part[position]) for part in (margins.hits, margins.actual, margins.predicted)
@@ -308,11 +274,11 @@ def _detection(matrix: Confusion, positive: Label) -> list[Text]:
         false=plural("{n} false alert", "{n} false alerts", alerts - found),
     )
     if not (alerts and actual):
-        return [sentence]
+        return sentence
     right, chance = roughly(np.array([found / alerts, actual / matrix.n]), shares=True)
     worth = msg(
         "So {right} of its alerts are right, against {chance} for rows picked at random.",
         right=right,
         chance=chance,
     )
-    return [sentence, worth]
+    return sentences(sentence, worth)

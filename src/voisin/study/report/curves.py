@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from voisin.document.blocks import Block, Document, Grid, Paragraph, Section, joined
-from voisin.document.charts import Axis, Chart, Layer, Line
+from voisin.document.blocks import Document, Grid, Section, sentences
+from voisin.document.charts import Axis, Chart, Layer
 from voisin.document.text import capitalised
 from voisin.locale import Text, msg
 from voisin.metrics.uncertainty import standard_error
 from voisin.study.inspection.curves import TrainingCurve
 from voisin.study.report.conclusion import aligned, settings
-from voisin.study.report.tuning import MOST_DRAWN, MOST_MARKERS, MOST_ROWS, Curve, score_axis
+from voisin.study.report.tuning import MOST_DRAWN, MOST_ROWS, Curve, band, marked_table, score_axis
 from voisin.study.result import Study
 
 _SIDES = (msg("Training"), msg("Validation"))
@@ -45,40 +45,39 @@ def _chart(curve: TrainingCurve) -> Chart:
     whole, score = _along(curve), curve.score
     along, kept = whole.thinned(MOST_DRAWN), whole.spaced(MOST_DRAWN)
     axis, places = along.axis()
-    layers: list[Layer] = []
-    if curve.chosen is not None:
-        layers.append(along.rule(places))
-    for group, scores in enumerate((curve.train_scores, curve.validation_scores)):
-        mean, spread = scores.mean()[kept], scores.sd()[kept]
-        low, high = (np.clip(end, *score.bounds) for end in (mean - spread, mean + spread))
-        layers.append(Line(places, mean, low, high, group, markers=len(places) <= MOST_MARKERS))
-    caption: list[Text] = [msg("{protocol}. The test rows take no part.", protocol=curve.protocol)]
-    if curve.validation_scores.values.shape[1] > 1:
-        caption.append(msg("Each band is one standard deviation over the splits."))
+    layers: list[Layer] = [] if curve.chosen is None else [along.rule(places)]
+    layers += [band(places, curve.train_scores.take(kept), score, 0), band(places, along.scores, score, 1)]
+    caption = sentences(
+        msg("{protocol}. The test rows take no part.", protocol=curve.protocol),
+        along.scores.values.shape[1] > 1 and msg("Each band is one standard deviation over the splits."),
+    )
     title: Text = msg("Training and validation by {parameter}", parameter=along.label)
     if curve.parameter is None:
         title, axis = _title(curve), Axis(along.label, whole=True)
-    return Chart(title, axis, score_axis(score), layers, _SIDES, caption=capitalised(joined(caption, " ")))
+    return Chart(title, axis, score_axis(score), layers, _SIDES, caption=capitalised(caption))
 
 
-def _table(curve: TrainingCurve) -> Block:
+def _table(curve: TrainingCurve) -> Grid:
     along, score = _along(curve), curve.score
-    kept, texts = along.spaced(MOST_ROWS), along.texts
-    train, validation = (aligned(score, means) for means in (curve.train, curve.validation))
-    rows = [[texts[i], train[i], validation[i]] for i in kept]
-    marked = frozenset(
-        (row, column) for row, i in enumerate(kept) if i == curve.chosen for column in range(3)
+    kept, cells = (
+        along.spaced(MOST_ROWS),
+        (along.texts, aligned(score, curve.train), aligned(score, curve.validation)),
     )
-    return Grid([capitalised(along.label), *_SIDES], rows, capitalised(score.title), marked)
+    columns = [
+        (title, [own[i] for i in kept]) for title, own in zip((along.label, *_SIDES), cells, strict=True)
+    ]
+    return marked_table(
+        columns, None if curve.chosen is None else kept.index(curve.chosen), capitalised(score.title)
+    )
 
 
-def _reading(curve: TrainingCurve) -> Paragraph:
+def _reading(curve: TrainingCurve) -> Text:
     if np.isnan(curve.validation).all() or np.isnan(curve.train).all():
-        return Paragraph(msg("The score ({score}) is undefined on these rows.", score=curve.score.title))
-    return Paragraph(joined(_more_rows(curve) if curve.parameter is None else _fit(curve), " "))
+        return msg("The score ({score}) is undefined on these rows.", score=curve.score.title)
+    return _more_rows(curve) if curve.parameter is None else _fit(curve)
 
 
-def _fit(curve: TrainingCurve) -> list[Text]:
+def _fit(curve: TrainingCurve) -> Text:
     """The value that fits the training rows best may overfit, and the one that fits them worst underfit."""
     score, merit = curve.score, curve.score.sign * curve.train
     best = curve.validation_scores.choose()
@@ -90,57 +89,48 @@ def _fit(curve: TrainingCurve) -> list[Text]:
             "validation": score.show(curve.validation[position]),
         }
 
-    sentences: list[Text] = [
-        msg(
-            "Validation is best at {setting}: the score ({score}) is {validation}, against {train} on the "
-            "rows that the model learned.",
-            score=score.title,
-            **at(best),
-        )
-    ]
+    opening = msg(
+        "Validation is best at {setting}: the score ({score}) is {validation}, against {train} on the "
+        "rows that the model learned.",
+        score=score.title,
+        **at(best),
+    )
     closest, loosest = int(np.nanargmax(merit)), int(np.nanargmin(merit))
+    overfits = underfits = None
     if merit[closest] > merit[best] and _clearly_better(curve, best, closest):
         overfits = msg(
             "At {setting}, it overfits: it does better on those rows ({train}) but worse on new ones "
             "({validation}).",
             **at(closest),
         )
-        sentences.append(overfits)
     elif merit[closest] - merit[best] > _STANDARD_ERRORS * curve.validation_scores.se()[best]:
-        in_vain = msg(
+        overfits = msg(
             "At {setting}, it does much better on those rows ({train}) and no better on new ones "
             "({validation}): that gap is overfitting.",
             **at(closest),
         )
-        sentences.append(in_vain)
     if merit[loosest] < merit[best] and _clearly_better(curve, best, loosest):
         underfits = msg(
             "At {setting}, it underfits: it does worse both in training ({train}) and on validation "
             "({validation}).",
             **at(loosest),
         )
-        sentences.append(underfits)
-    if len(sentences) == 1:
-        sentences.append(
-            msg("These values show no overfitting or underfitting that chance could not explain.")
-        )
-    return sentences
+    neither = msg("These values show no overfitting or underfitting that chance could not explain.")
+    return sentences(opening, sentences(overfits, underfits) or neither)
 
 
-def _more_rows(curve: TrainingCurve) -> list[Text]:
+def _more_rows(curve: TrainingCurve) -> Text:
     score, sizes, last = curve.score, np.array(curve.values), len(curve.values) - 1
-    sentences: list[Text] = [
-        msg(
-            "With {rows} training rows, the score ({score}) is {validation} on validation, against {train} "
-            "on the rows that the model learned.",
-            rows=sizes[last],
-            score=score.title,
-            validation=score.show(curve.validation[last]),
-            train=score.show(curve.train[last]),
-        )
-    ]
+    opening = msg(
+        "With {rows} training rows, the score ({score}) is {validation} on validation, against {train} "
+        "on the rows that the model learned.",
+        rows=sizes[last],
+        score=score.title,
+        validation=score.show(curve.validation[last]),
+        train=score.show(curve.train[last]),
+    )
     if not last:
-        return sentences
+        return opening
     half = int(np.abs(sizes[:last] - sizes[last] / 2).argmin())
     figures = {"rows": sizes[half], "validation": score.show(curve.validation[half])}
     if _clearly_better(curve, last, half):
@@ -155,7 +145,7 @@ def _more_rows(curve: TrainingCurve) -> list[Text]:
             "does not show that more rows would help.",
             **figures,
         )
-    return [*sentences, verdict]
+    return sentences(opening, verdict)
 
 
 def _clearly_better(curve: TrainingCurve, one: int, other: int) -> bool:

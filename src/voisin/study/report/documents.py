@@ -9,7 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.document.blocks import Block, Bullets, Document, Facts, Grid, Paragraph, Section, joined
+from voisin.document.blocks import (
+    Block,
+    Blocks,
+    Bullets,
+    Cell,
+    Document,
+    Facts,
+    Grid,
+    GridColumn,
+    Section,
+    joined,
+    sentences,
+)
 from voisin.document.charts import Axis, Bars, Chart, histogram
 from voisin.document.sections import notices_section, repeating_section
 from voisin.document.text import capitalised, in_full, shorten
@@ -32,8 +44,7 @@ from voisin.study.report.tuning import (
     calibration_sentence,
     choice_sentence,
     choosing,
-    comparison_table,
-    ranking_table,
+    comparison_tables,
     threshold_sentence,
 )
 from voisin.study.result import Study
@@ -53,94 +64,96 @@ _ROWS = Axis(msg("Training rows"), whole=True)
 
 def summary(study: Study) -> Document:
     """The conclusion comes last, where the eye is when a command ends."""
-    blocks: list[Block] = [
+    test, tested = study.test, len(study.design.test)
+    blocks = [
         notices_section(study.notices),
-        Section(msg("Columns"), [column_summary(study.columns)]),
+        Section(msg("Columns"), column_summary(study.columns)),
         Section(msg("Validation: {protocol}", protocol=study.design.description), _validation(study)),
-        *curve_sections(study, in_report=False),
-        Section(msg("The model"), _findings(study)),
-        Section(msg("Test"), _test_summary(study)),
+        curve_sections(study, in_report=False),
+        Section(msg("The model"), sentences(_scale(study), *study.findings.sentences)),
+        Section(
+            msg("Test"),
+            confusion_summary(test) if isinstance(test, Confusion) else test and test.document().blocks,
+        ),
         conclusion.conclusion(study),
     ]
-    return Document(joined([conclusion.title(study), _rows(study)], " · "), blocks)
+    train, dropped = study.design.training_rows, _dropped(study)
+    rows = sentences(
+        plural(
+            "{n} training row, {test} for the test",
+            "{n} training rows, {test} for the test",
+            train,
+            test=tested,
+        ),
+        dropped > 0 and plural("{n} row left out", "{n} rows left out", dropped),
+        separator=", ",
+    )
+    return Document(joined([_title(study), rows], " · "), blocks)
 
 
 def full_report(study: Study, show_rows: bool = False) -> Document:
     model = study.model.learner.describe(study.evidence(show_rows))
+    # A reader who stops at the conclusion must still learn that it may be false.
+    doubts = [msg("Before relying on this result:"), Bullets([notice.message for notice in study.doubts])]
     blocks = [
         conclusion.conclusion(study, with_settings=False),
-        *conclusion.in_plain_terms(study),
-        *_doubts(study),
-        *what_drives_it(study),
+        conclusion.in_plain_terms(study),
+        len(study.doubts) > 0 and doubts,
+        what_drives_it(study),
         Section(msg("The test"), _test(study, show_rows)),
         columns_section(study),
         _data(study, show_rows),
         _protocol(study),
         choosing(study),
-        *curve_sections(study, in_report=True),
-        Section(capitalised(model.title), [*map(Paragraph, _scale(study)), *model.blocks]),
+        curve_sections(study, in_report=True),
+        Section(capitalised(model.title), [_scale(study), model.blocks]),
         notices_section(study.remarks),
-        Section(msg("Glossary"), [glossary()] if isinstance(study.test, Confusion) else []),
+        Section(msg("Glossary"), isinstance(study.test, Confusion) and glossary()),
         repeating_section(study.table, study.command or _call(study), study.options.seed),
     ]
     parts = [study.table.source, plural("{n} row", "{n} rows", study.rows), study.best.base.title]
-    return Document(conclusion.title(study), blocks, joined([part for part in parts if part], " · "))
+    return Document(_title(study), blocks, sentences(*parts, separator=" · "))
 
 
-def _rows(study: Study) -> Text:
-    train, test = study.design.training_rows, len(study.design.test)
-    rows = plural(
-        "{n} training row, {test} for the test", "{n} training rows, {test} for the test", train, test=test
-    )
-    if dropped := study.rows - train - test:
-        return joined([rows, plural("{n} row left out", "{n} rows left out", dropped)], ", ")
-    return rows
+def _title(study: Study) -> Text:
+    return msg("Predicting {target}", target=study.target)
 
 
-def _validation(study: Study) -> list[Block]:
-    blocks: list[Block] = []
-    curve = Curve.of(study.scores, study.choice)
-    if study.standings:
-        blocks += [comparison_table(study, with_settings=False), *ranking_table(study)]
-    elif curve is not None:
-        blocks += [_score_line(curve.thinned(_MOST_VALUES), study.score), curve.chart(study.score)]
-    sentences = [choice_sentence(study)]
-    if curve is not None and study.design.repeats > 1 and not study.design.pooled:
-        sentences.append(
-            msg(
-                "Over the splits, its score has a standard deviation of {spread}, "
-                "and {setting} wins {share:.0%} of the time.",
-                spread=study.score.show(curve.scores.sd()[curve.chosen]),
-                setting=conclusion.settings(study.best, [curve.parameter]),
-                share=curve.scores.wins()[curve.chosen] / study.design.split_count,
-            )
+def _dropped(study: Study) -> int:
+    return study.rows - study.design.training_rows - len(study.design.test)
+
+
+def _validation(study: Study) -> Blocks:
+    curve, design, spread = Curve.of(study.scores, study.choice), study.design, None
+    blocks = comparison_tables(study, with_settings=False)
+    if curve is not None and not study.standings:
+        blocks = [_score_line(curve.thinned(_MOST_VALUES), study.score), curve.chart(study.score)]
+    if curve is not None and design.repeats > 1 and not design.pooled:
+        spread = msg(
+            "Over the splits, its score has a standard deviation of {spread}, "
+            "and {setting} wins {share:.0%} of the time.",
+            spread=study.score.show(curve.scores.sd()[curve.chosen]),
+            setting=conclusion.settings(study.best, [curve.parameter]),
+            share=curve.scores.wins()[curve.chosen] / design.split_count,
         )
-    sentences += [*_tied_vote(study), *calibration_sentence(study), *threshold_sentence(study)]
-    return [*blocks, Paragraph(joined(sentences, " "))]
-
-
-def _tied_vote(study: Study) -> list[Text]:
-    """The rule decides the score at every even K, so the line of scores cannot be checked without it."""
+    # The rule decides the score at every even K, so the line of scores cannot be checked without it.
     rule = getattr(study.best.learner, "tied_vote", "nearest")
-    if rule == "nearest" or study.threshold is not None or not study.best.base.gives_votes:
-        return []
-    return [msg('A tied vote goes to the class "{label}".', label=str(rule))]
+    ruled = rule != "nearest" and study.threshold is None and study.best.base.gives_votes
+    tie = ruled and msg('A tied vote goes to the class "{label}".', label=str(rule))
+    return [
+        blocks,
+        sentences(
+            choice_sentence(study), spread, tie, calibration_sentence(study), threshold_sentence(study)
+        ),
+    ]
 
 
-def _scale(study: Study) -> list[Text]:
-    if study.target_scale is None:
-        return []
-    text = msg(
+def _scale(study: Study) -> Text | None:
+    return study.target_scale and msg(
         "The model learns {scale}, and converts its predictions back. The figures of this section are on "
         "that scale. --target-scale none makes it learn the target itself.",
         scale=study.target_scale.name(study.target),
     )
-    return [text]
-
-
-def _findings(study: Study) -> list[Block]:
-    sentences = [*_scale(study), *study.findings.sentences]
-    return [Paragraph(joined(sentences, " "))] if sentences else []
 
 
 def _score_line(curve: Curve, score: Score) -> Grid:
@@ -149,51 +162,37 @@ def _score_line(curve: Curve, score: Score) -> Grid:
         # One sign for the whole line makes room for more values.
         title = capitalised(joined([score.title, "(%)"], " "))
         means = [Number(100 * mean, ".1f") for mean in curve.scores.mean()]
-    return Grid(
-        [capitalised(curve.label), *curve.texts], [[title, *means]], marked=frozenset({(0, curve.chosen + 1)})
-    )
-
-
-def _test_summary(study: Study) -> list[Block]:
-    if isinstance(study.test, Confusion):
-        return confusion_summary(study.test)
-    return [] if study.test is None else list(study.test.document().blocks)
+    return Grid([capitalised(curve.label), *curve.texts], [[title, *means]], marked=[(0, curve.chosen + 1)])
 
 
 def _data(study: Study, show_rows: bool) -> Section:
-    table, used = study.table, sum(note.used for note in study.columns)
-    sentences = [
+    table, test_table, dropped = study.table, study.problem.test_table, _dropped(study)
+    text = sentences(
         msg(
             'The table has {rows} and {columns}. The model predicts "{target}" from {used} of the others.',
-            rows=plural("{n} row", "{n} rows", study.rows - len(study.problem.test_table or ())),
+            rows=plural("{n} row", "{n} rows", study.rows - len(test_table or ())),
             columns=plural("{n} column", "{n} columns", len(table.names)),
             target=study.target,
-            used=used,
-        )
-    ]
-    if study.problem.test_table is not None:
-        sentences.append(msg("The test rows come from another table."))
-    if dropped := study.rows - study.design.training_rows - len(study.design.test):
-        sentences.append(
-            plural(
-                "{n} row was left out, as a notice explains.",
-                "{n} rows were left out, as the notices explain.",
-                dropped,
-            )
-        )
-    if study.model.learner.sharded:
-        sample = msg(
+            used=sum(note.used for note in study.columns),
+        ),
+        test_table is not None and msg("The test rows come from another table."),
+        dropped > 0
+        and plural(
+            "{n} row was left out, as a notice explains.",
+            "{n} rows were left out, as the notices explain.",
+            dropped,
+        ),
+        study.model.learner.sharded
+        and msg(
             "The target is described from a sample of {count} training rows.", count=len(study.training.y)
-        )
-        sentences.append(sample)
-    blocks = [Paragraph(joined(sentences, " ")), _target(study), column_table(study.columns)]
-    if show_rows:
-        header, rows = _cells(table.take(np.arange(min(len(table), _ROWS_SHOWN))), list(table.names))
-        blocks.append(Grid(header, rows, msg("The first rows")))
-    return Section(msg("The data"), blocks)
+        ),
+    )
+    first = np.arange(min(len(table), _ROWS_SHOWN))
+    rows = show_rows and Grid.of_columns(_cells(table.take(first), list(table.names)), msg("The first rows"))
+    return Section(msg("The data"), [text, _target(study), column_table(study.columns), rows])
 
 
-def _worst_rows(study: Study, trial: HeldOut) -> Block:
+def _worst_rows(study: Study, trial: HeldOut) -> Blocks:
     """The test rows with the largest errors, or whose true class was thought least likely."""
     truth, predicted, shares = trial.outcome.truth, trial.outcome.predicted[0], trial.outcome.proba
     if shares is None:
@@ -202,26 +201,21 @@ def _worst_rows(study: Study, trial: HeldOut) -> Block:
         faults = (truth != predicted) * (2 - shares[0, np.arange(len(truth)), truth])
     worst = np.argsort(-faults, kind="stable")[: min(_ROWS_SHOWN, np.count_nonzero(faults))]
     if not len(worst):
-        return Paragraph(msg("Every test row was predicted exactly."))
-    table, numbers = study.table, trial.row_numbers[worst]
-    if study.problem.test_table is not None:
-        table, numbers = study.problem.test_table, numbers - table.row_numbers.max()
-    names = filter(
-        None, map(table.find, filter(None, [study.target, study.model.identifier, *study.model.columns]))
+        return msg("Every test row was predicted exactly.")
+    rows, names = (
+        study.test_rows.take(worst),
+        filter(None, [study.target, study.model.identifier, *study.model.columns]),
     )
-    header, rows = _cells(table.take(table.positions(numbers)), list(names))
-    for row, value in zip(rows, predicted[worst].tolist(), strict=True):
-        row.insert(1, str(study.classes[value]) if study.classes else Number(value))
-    return Grid([header[0], msg("Prediction"), *header[1:]], rows)
+    number, *cells = _cells(rows, [*filter(None, map(rows.find, names))])
+    made = [str(study.classes[value]) if study.classes else value for value in predicted[worst].tolist()]
+    return Grid.of_columns([number, (msg("Prediction"), made), *cells])
 
 
-def _cells(table: Table, names: list[str]) -> tuple[list[Text], list[list[Text]]]:
+def _cells(table: Table, names: list[str]) -> list[GridColumn]:
     """The cells as they were written."""
-    shown = names[:_COLUMNS_SHOWN]
-    columns: list[list[Text]] = [[Number(number, "d") for number in table.row_numbers.tolist()]]
-    columns += [[_written(cell) for cell in table.cells[name].to_list()] for name in shown]
-    more = ["…"] * (len(names) > len(shown))
-    return [msg("Row"), *shown, *more], [[*row, *more] for row in zip(*columns, strict=True)]
+    columns: list[GridColumn] = [(msg("Row"), table.row_numbers, "d")]
+    columns += [(name, map(_written, table.cells[name].to_list())) for name in names[:_COLUMNS_SHOWN]]
+    return columns + [("…", ["…"] * len(table))] * (len(names) > _COLUMNS_SHOWN)
 
 
 def _written(cell: Any) -> Text:
@@ -244,12 +238,12 @@ def _target(study: Study) -> Block:
     if len(names) > _CLASSES_IN_TABLE:
         return _class_chart(study.target, names, train)
     test = np.bincount(study.trial.outcome.truth if study.trial else y[:0], minlength=len(names))
-    shares = (train + test) / (train + test).sum()
-    lines: list[list[Text]] = [
-        [name, Number(int(train[i])), Number(int(test[i])), Number(shares[i], ".1%")]
-        for i, name in enumerate(names)
+    columns: list[GridColumn] = [
+        (study.target, names),
+        (msg("Training rows"), train),
+        (msg("Test rows"), test),
     ]
-    return Grid([study.target, msg("Training rows"), msg("Test rows"), msg("Share")], lines)
+    return Grid.of_columns([*columns, (msg("Share"), (train + test) / (train + test).sum(), ".1%")])
 
 
 def _class_chart(target: str, names: list[str], counts: NDArray[np.intp]) -> Chart:
@@ -264,51 +258,41 @@ def _class_chart(target: str, names: list[str], counts: NDArray[np.intp]) -> Cha
     return Chart(_TARGET, x, y, [bars], caption=cut if len(drawn) < len(names) else None)
 
 
-def _doubts(study: Study) -> list[Block]:
-    """A reader who stops at the conclusion must still learn that it may be false."""
-    doubts = Bullets([notice.message for notice in study.doubts])
-    return [Paragraph(msg("Before relying on this result:")), doubts] if study.doubts else []
-
-
 def _protocol(study: Study) -> Section:
     design = study.design
-    steps = [
-        msg("Fill values, scales and levels are learned on the training rows, and the model is fitted once.")
-    ]
-    if design.split_count:
-        steps = [
-            msg(
-                "Each candidate model is fitted on one part of the training rows, and scored on the rest, "
-                "the validation rows. Fill values, scales and levels are learned afresh from each such part. "
-                "The chosen candidate is then fitted on all the training rows."
-            )
-        ]
-    if study.options.row_weight is not None:
-        steps.append(msg("Fits and scores weigh the rows. Charts of single rows count each once."))
-    if study.trial is not None:
-        steps.append(msg("The test rows were set aside before all this, and were scored once, at the end."))
-    pairs: list[tuple[Text, Text]] = [
-        (msg("Training rows"), Number(design.training_rows)),
-        (msg("Test rows"), Number(len(design.test))),
+    method = msg(
+        "Fill values, scales and levels are learned on the training rows, and the model is fitted once."
+    )
+    pairs: list[tuple[Text, Cell]] = [
+        (msg("Training rows"), design.training_rows),
+        (msg("Test rows"), len(design.test)),
         (msg("Validation"), design.description),
     ]
     if design.split_count:
+        method = msg(
+            "Each candidate model is fitted on one part of the training rows, and scored on the rest, "
+            "the validation rows. Fill values, scales and levels are learned afresh from each such part. "
+            "The chosen candidate is then fitted on all the training rows."
+        )
         pairs += [
-            (msg("Splits"), Number(design.split_count)),
-            (msg("Rows fitted in a split, at least"), Number(design.fewest_training_rows)),
-            (msg("Rows scored in a split, on average"), Number(design.validation_rows)),
+            (msg("Splits"), design.split_count),
+            (msg("Rows fitted in a split, at least"), design.fewest_training_rows),
+            (msg("Rows scored in a split, on average"), design.validation_rows),
             (msg("Score that chooses"), study.score.title),
         ]
-    return Section(msg("The protocol"), [Paragraph(joined(steps, " ")), Facts(pairs)])
+    weighted = msg("Fits and scores weigh the rows. Charts of single rows count each once.")
+    tested = msg("The test rows were set aside before all this, and were scored once, at the end.")
+    text = sentences(method, study.options.row_weight and weighted, study.trial and tested)
+    return Section(msg("The protocol"), [text, Facts(pairs)])
 
 
-def _test(study: Study, show_rows: bool) -> list[Block]:
+def _test(study: Study, show_rows: bool) -> Blocks:
     test, trial = study.test, study.trial
     if test is None or trial is None:
-        return []
-    rows = Section(msg("The worst predictions"), [_worst_rows(study, trial)] if show_rows else [])
+        return None
+    rows = Section(msg("The worst predictions"), show_rows and _worst_rows(study, trial))
     if not isinstance(test, Confusion):
-        return [*errors_report(test, show_rows).blocks, rows]
+        return [errors_report(test, show_rows).blocks, rows]
     matrix, title, remark = confusion_report(test, explained=False), msg("Predicted probabilities"), None
     if study.model.legend.votes:
         title = msg("Shares of the vote")
@@ -317,7 +301,7 @@ def _test(study: Study, show_rows: bool) -> list[Block]:
     threshold = study.threshold.value if study.threshold else 0.5 if len(study.classes) == 2 else None
     scores, label = study.probability_scores, str(study.positive)
     proba = probability_sections(title, scores, trial.outcome, label, test, threshold, remark)
-    return [Section(matrix.title, matrix.blocks), *proba, rows]
+    return [Section(matrix.title, matrix.blocks), proba, rows]
 
 
 def _call(study: Study) -> str:

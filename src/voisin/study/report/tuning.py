@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from voisin.document.blocks import Block, Grid, Paragraph, Section, joined
+from voisin.document.blocks import Absent, Blocks, Grid, GridColumn, Marked, Section, sentences
 from voisin.document.charts import Axis, Bars, Boxes, Chart, Layer, Line, Panels, Points, Rule, Segments
 from voisin.document.text import capitalised
 from voisin.locale import Number, Text, msg, plural
@@ -24,24 +24,17 @@ from voisin.study.report.conclusion import (
     notable,
     searched,
     settings,
-    signed,
     value_text,
 )
 from voisin.study.result import Study
 from voisin.tuning.choice import Scores, Standing
-from voisin.tuning.tuner import Candidate
 
 # The ratio of the last value to the first, from which uneven values get a logarithmic axis.
 _LOG_FROM_COUNTS, _LOG_FROM_FRACTIONS = 100, 20
 # What stays legible in a chart or a table of one page.
-MOST_MARKERS = 40
-MOST_DRAWN = 300
-
-_LEADERS = 10
+_MOST_MARKERS, MOST_DRAWN, MOST_ROWS, _LEADERS = 40, 300, 30, 10
 # Over a longer range, a box or a bar one unit wide would be a hair.
 _LONGEST_RANGE = 40
-
-MOST_ROWS = 30
 # With fewer values, the table says as much as more curves would.
 _FEWEST_POINTS = 4
 # More splits than plain cross-validation has.
@@ -49,25 +42,21 @@ _MANY_SPLITS = 10
 
 
 def choosing(study: Study) -> Section:
-    opening = [model_sentence(study), choice_sentence(study), *calibration_sentence(study)]
-    blocks: list[Block] = [Paragraph(joined(opening, " "))]
-    if study.trial is not None and len(study.scores) > 1:
-        warning = msg(
-            "The scores in this section are validation scores. They served to choose, so the best of them "
-            "flatters the model. The test gives the honest figure."
-        )
-        blocks.append(Paragraph(warning))
-    if study.standings:
-        blocks.append(Section(msg("The families compared"), _comparison(study)))
-    curve = Curve.of(study.scores, study.choice)
-    if curve is not None:
-        blocks.append(Section(msg("The score by {parameter}", parameter=curve.label), _along(study, curve)))
-        design = study.design
-        if not design.pooled and (len(design.splits) > _MANY_SPLITS or design.repeats > 1):
-            blocks.append(Section(msg("From split to split"), stability(curve.thinned(MOST_ROWS))))
-    blocks.append(Section(msg("The best candidates"), _leaders(study, curve)))
-    threshold: list[Block] = [*map(Paragraph, threshold_sentence(study)), *_threshold_chart(study)]
-    blocks.append(Section(msg("The decision threshold"), threshold))
+    curve, design = Curve.of(study.scores, study.choice), study.design
+    repeated = not design.pooled and (len(design.splits) > _MANY_SPLITS or design.repeats > 1)
+    warning = msg(
+        "The scores in this section are validation scores. They served to choose, so the best of them "
+        "flatters the model. The test gives the honest figure."
+    )
+    blocks = [
+        sentences(model_sentence(study), choice_sentence(study), calibration_sentence(study)),
+        study.trial and len(study.scores) > 1 and warning,
+        len(study.standings) > 0 and Section(msg("The families compared"), _comparison(study)),
+        curve and Section(msg("The score by {parameter}", parameter=curve.label), _along(study, curve)),
+        curve and repeated and Section(msg("From split to split"), _stability(curve.thinned(MOST_ROWS))),
+        Section(msg("The best candidates"), _leaders(study, curve)),
+        Section(msg("The decision threshold"), [threshold_sentence(study), _threshold_chart(study)]),
+    ]
     return Section(msg("Choosing the model"), blocks)
 
 
@@ -100,68 +89,66 @@ def choice_sentence(study: Study) -> Text:
         "Chosen among {count} candidates as {rule}: {choice}, at {value}.",
         count=len(study.scores),
         rule=rule,
-        choice=best.base.title if study.standings else settings(best, searched(study, best) or best.params),
+        choice=best.base.title if study.standings else settings(best, searched(study) or best.params),
         value=value,
     )
 
 
-def calibration_sentence(study: Study) -> list[Text]:
+def calibration_sentence(study: Study) -> Text:
     if not (study.classes and study.best.base.calibrate):
-        return []
+        return ""
     if study.calibrated:
-        return [msg("Its probabilities were calibrated on validation predictions.")]
+        return msg("Its probabilities were calibrated on validation predictions.")
     if study.design.kind == "none":
-        return [msg("Without validation, its probabilities are not calibrated.")]
-    return [msg("Its probabilities are not calibrated, which would undo the class weights or priors given.")]
+        return msg("Without validation, its probabilities are not calibrated.")
+    return msg("Its probabilities are not calibrated, which would undo the class weights or priors given.")
 
 
-def comparison_table(study: Study, with_settings: bool) -> Grid:
-    score, rows = study.score, []
-    means = aligned(score, np.array([standing.mean for standing in study.standings], float))
-    for standing, mean in zip(study.standings, means, strict=True):
-        candidate = standing.candidate
-        gap = "" if standing.difference is None else signed(mean, standing.difference)
-        interval = "" if standing.interval is None else interval_text(mean, standing.interval)
-        chosen = [settings(candidate, notable(candidate)) if candidate else ""] * with_settings
-        rows.append([_family(standing), *chosen, mean, gap, interval])
-    header = [msg("Model"), *[msg("Best settings")] * with_settings, capitalised(score.title)]
-    marked = [(i, 0) for i, standing in enumerate(study.standings) if standing.candidate is study.best]
-    return Grid([*header, msg("Difference"), msg("95% interval")], rows, marked=frozenset(marked))
-
-
-def ranking_table(study: Study) -> list[Grid]:
-    """How well each family puts the positive class first, where the study measured it."""
-    ranked = [standing for standing in study.standings if len(standing.ranking) > 1]
-    if not ranked:
-        return []
-    header = [msg("Model"), *(capitalised(score.title) for score, _ in ranked[0].ranking)]
-    return [
-        Grid(header, [[_family(one), *(score.show(mean) for score, mean in one.ranking)] for one in ranked])
+def comparison_tables(study: Study, with_settings: bool) -> Blocks:
+    """The second says how well each family puts the positive class first, where the study measured it."""
+    if not (standings := study.standings):
+        return None
+    means = aligned(study.score, np.array([one.mean for one in standings], float))
+    signed = "+" + (means[0].spec or ",.5g")
+    columns: list[GridColumn | Absent] = [
+        (msg("Model"), [Marked(_family(one), one.candidate is study.best) for one in standings]),
+        with_settings
+        and (
+            msg("Best settings"),
+            [settings(c, notable(c)) if (c := one.candidate) else "" for one in standings],
+        ),
+        (capitalised(study.score.title), means),
+        (msg("Difference"), ["" if one.difference is None else one.difference for one in standings], signed),
+        (
+            msg("95% interval"),
+            [interval_text(means[0], one.interval) if one.interval else "" for one in standings],
+        ),
     ]
+    ranked = [one for one in standings if len(one.ranking) > 1]
+    header = [msg("Model"), *(capitalised(score.title) for one in ranked[:1] for score, _ in one.ranking)]
+    rows = [[_family(one), *(score.show(mean) for score, mean in one.ranking)] for one in ranked]
+    return [Grid.of_columns(columns), len(ranked) > 0 and Grid(header, rows)]
 
 
-def threshold_sentence(study: Study) -> list[Text]:
-    threshold = study.threshold
-    if threshold is None:
-        return []
+def threshold_sentence(study: Study) -> Text:
+    if (threshold := study.threshold) is None:
+        return ""
+    if threshold.value > 1:
+        return msg('At these costs, it is cheapest never to predict "{label}".', label=str(study.positive))
     origin = msg("as given")
     if threshold.score is not None:
         origin = msg("tuned on validation predictions for {score}", score=threshold.score.title)
     elif threshold.costs is not None:
-        costs = costs_text(study, threshold.costs)
-        origin = msg("tuned on validation predictions, where {costs}", costs=costs)
-    sentence = msg(
+        origin = msg(
+            "tuned on validation predictions, where {costs}", costs=costs_text(study, threshold.costs)
+        )
+    return msg(
         '"{label}" is predicted from a {measure} of {threshold:.3g} up, {origin}.',
         measure=msg("share of the vote") if study.best.base.gives_votes else msg("probability"),
         label=str(study.positive),
         threshold=threshold.value,
         origin=origin,
     )
-    if threshold.value > 1:
-        sentence = msg(
-            'At these costs, it is cheapest never to predict "{label}".', label=str(study.positive)
-        )
-    return [sentence]
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,15 +163,17 @@ class Curve:
     @classmethod
     def of(cls, scores: Scores, choice: int) -> Curve | None:
         """Along the first parameter that varies, in the order of the learner's labels."""
-        best = scores.candidates[choice]
-        for name in dict.fromkeys([*best.base.labels, *best.params]):
-            members = [i for i, other in enumerate(scores.candidates) if _differs_only_in(name, best, other)]
-            if len(members) > 1:
-                value_of = {i: scores.candidates[i].params[name] for i in members}
-                members.sort(key=lambda i: value_of[i] if _is_number(value_of[i]) else np.inf)
-                along = _take(scores, members)
+        best, tried = scores.candidates[choice], enumerate(scores.candidates)
+        family = [(i, one.params) for i, one in tried if one.family == best.family]
+        for name in (
+            name for name in dict.fromkeys([*best.base.labels, *best.params]) if name in best.params
+        ):
+            held = repr({**best.params, name: None})
+            values = {i: params[name] for i, params in family if repr({**params, name: None}) == held}
+            if len(values) > 1:
+                order = sorted(values, key=lambda i: values[i] if _is_number(values[i]) else np.inf)
                 return cls(
-                    name, best.label(name), along, [value_of[i] for i in members], members.index(choice)
+                    name, best.label(name), scores.take(order), [*map(values.get, order)], order.index(choice)
                 )
         return None
 
@@ -197,7 +186,7 @@ class Curve:
     def thinned(self, most: int) -> Curve:
         kept = self.spaced(most)
         values = [self.values[i] for i in kept]
-        return replace(self, scores=_take(self.scores, kept), values=values, chosen=kept.index(self.chosen))
+        return replace(self, scores=self.scores.take(kept), values=values, chosen=kept.index(self.chosen))
 
     @property
     def texts(self) -> list[Text]:
@@ -206,16 +195,13 @@ class Curve:
     def means(self, score: Score) -> list[Number]:
         return aligned(score, self.scores.mean(score.name))
 
-    def title(self, score: Score) -> Text:
-        return capitalised(msg("{score} by {parameter}", score=score.title, parameter=self.label))
-
-    def named_axis(self) -> Axis:
-        return Axis(capitalised(self.label), self.texts)
+    def named_axis(self) -> tuple[Axis, Floats]:
+        return Axis(capitalised(self.label), self.texts), np.arange(len(self.values), dtype=float)
 
     def axis(self) -> tuple[Axis, Floats]:
         """The horizontal axis, and where each candidate stands on it."""
         if not all(map(_is_number, self.values)):
-            return self.named_axis(), np.arange(len(self.values), dtype=float)
+            return self.named_axis()
         places = np.array(self.values, float)
         steps = np.diff(places)
         whole = bool((places == places.round()).all())
@@ -224,7 +210,7 @@ class Curve:
             len(steps) and steps.max() > 2 * steps.min() and places[-1] >= ratio * places[places != 0][0] > 0
         )
         if uneven and places[0] <= 0:
-            return self.named_axis(), np.arange(len(places), dtype=float)
+            return self.named_axis()
         return Axis(capitalised(self.label), log=bool(uneven), whole=whole), places
 
     def rule(self, places: Floats) -> Rule:
@@ -233,13 +219,16 @@ class Curve:
     def chart(self, score: Score, caption: Text | None = None) -> Chart:
         curve = self.thinned(MOST_DRAWN)
         axis, places = curve.axis()
-        mean, spread = curve.scores.mean(score.name), curve.scores.sd(score.name)
-        low, high = (np.clip(end, *score.bounds) for end in (mean - spread, mean + spread))
-        layers: list[Rule | Line] = [
-            curve.rule(places),
-            Line(places, mean, low, high, markers=len(places) <= MOST_MARKERS),
-        ]
-        return Chart(self.title(score), axis, score_axis(score), layers, caption=caption)
+        title = capitalised(msg("{score} by {parameter}", score=score.title, parameter=self.label))
+        layers: list[Layer] = [curve.rule(places), band(places, curve.scores, score)]
+        return Chart(title, axis, score_axis(score), layers, caption=caption)
+
+
+def band(places: Floats, scores: Scores, score: Score, group: int | None = None) -> Line:
+    """The mean over the splits, within one standard deviation."""
+    mean, spread = scores.mean(score.name), scores.sd(score.name)
+    low, high = (np.clip(end, *score.bounds) for end in (mean - spread, mean + spread))
+    return Line(places, mean, low, high, group, markers=len(places) <= _MOST_MARKERS)
 
 
 def score_axis(score: Score) -> Axis:
@@ -250,30 +239,19 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool) and bool(np.isfinite(float(value)))
 
 
-def _differs_only_in(name: str, best: Candidate, other: Candidate) -> bool:
-    if other.family != best.family or name not in other.params or other.params.keys() != best.params.keys():
-        return False
-    return all(key == name or repr(other.params[key]) == repr(value) for key, value in best.params.items())
-
-
-def _take(scores: Scores, members: list[int]) -> Scores:
-    candidates = tuple(scores.candidates[i] for i in members)
-    return replace(
-        scores, candidates=candidates, values=scores.values[members], replicates=scores.replicates[members]
-    )
-
-
-def stability(curve: Curve) -> list[Block]:
-    scores = curve.scores
+def _stability(curve: Curve) -> Blocks:
+    scores, score = curve.scores, curve.scores.metrics[0]
     values, wins, among = scores.by_split(), scores.wins(), scores.among_best()
-    axis, places = _axis(curve)
+    axis, places = curve.axis()
+    if not axis.whole or axis.log or np.ptp(places) > _LONGEST_RANGE:
+        axis, places = curve.named_axis()
     times = Axis(msg("Times"), whole=True)
     won = msg("Splits won")
     lowest = plural("Among the {n} best score", "Among the {n} best scores", values.shape[1])
     spread = Chart(
         msg("The score on each split"),
         axis,
-        score_axis(scores.metrics[0]),
+        score_axis(score),
         [replace(Boxes.of(list(values), coloured=False), position=places)],
         caption=msg("A box holds the middle half of the splits, and its line is the median."),
     )
@@ -288,24 +266,9 @@ def stability(curve: Curve) -> list[Block]:
     # Of equal winners, the chosen one comes first.
     ranking = np.lexsort((np.arange(len(wins)) != curve.chosen, -wins.round(9)))
     rows = [
-        [curve.texts[i], Number(wins[i], ",.1f"), Number(int(among[i]))]
-        for i in ranking[:_LEADERS]
-        if wins[i] or among[i]
+        [curve.texts[i], Number(wins[i], ",.1f"), among[i]] for i in ranking[:_LEADERS] if wins[i] or among[i]
     ]
-    table = Grid([capitalised(curve.label), won, lowest], rows)
-    return [Paragraph(_overview(curve, ranking[0])), spread, counts, table]
-
-
-def _axis(curve: Curve) -> tuple[Axis, Floats]:
-    axis, places = curve.axis()
-    if axis.whole and not axis.log and np.ptp(places) <= _LONGEST_RANGE:
-        return axis, places
-    return curve.named_axis(), np.arange(len(places), dtype=float)
-
-
-def _overview(curve: Curve, winner: int) -> Text:
-    score, values = curve.scores.metrics[0], curve.scores.by_split()
-    return msg(
+    overview = msg(
         "Over all {splits} splits and {count} candidates, the score averages {mean}, and the best is {best}. "
         "The most frequent winner is {parameter} = {value}, in {share:.0%} of the splits.",
         splits=values.shape[1],
@@ -313,16 +276,17 @@ def _overview(curve: Curve, winner: int) -> Text:
         mean=score.show(float(np.nanmean(values))),
         best=score.show(score.sign * np.nanmax(score.sign * values)),
         parameter=curve.label,
-        value=curve.texts[winner],
-        share=curve.scores.wins()[winner] / values.shape[1],
+        value=curve.texts[ranking[0]],
+        share=wins[ranking[0]] / values.shape[1],
     )
+    return [overview, spread, counts, Grid([capitalised(curve.label), won, lowest], rows)]
 
 
 def _family(standing: Standing) -> Text:
     return capitalised(standing.candidate.base.title if standing.candidate else msg("trivial baseline"))
 
 
-def _comparison(study: Study) -> list[Block]:
+def _comparison(study: Study) -> Blocks:
     standings, places = study.standings, np.arange(len(study.standings))
     leader = np.nan if study.validation_score is None else study.validation_score
     low, high = leader + np.array([standing.interval or (np.nan, np.nan) for standing in standings]).T
@@ -338,47 +302,46 @@ def _comparison(study: Study) -> list[Block]:
         ),
     )
     fairness = msg("Every family was tuned on the same splits. Only the winner met the test rows.")
-    return [Paragraph(fairness), comparison_table(study, with_settings=True), *ranking_table(study), chart]
+    return [fairness, comparison_tables(study, with_settings=True), chart]
 
 
-def _along(study: Study, curve: Curve) -> list[Block]:
+def _along(study: Study, curve: Curve) -> Blocks:
     splits, metrics = study.scores.values.shape[1], list(curve.scores.metrics)
     if study.score.name == "balanced_accuracy" and study.positive is None:
         # The mean recall is the same figure.
         metrics = [metric for metric in metrics if metric.name != "recall"]
-    band = msg("The mean over {splits} splits, in a band of one standard deviation.", splits=splits)
-    blocks: list[Block] = [curve.chart(study.score, band if splits > 1 else None)]
-    if len(curve.values) < sum(
-        candidate.family == study.best.family for candidate in study.scores.candidates
-    ):
-        blocks.insert(0, Paragraph(msg("The other settings are held at their chosen values.")))
-    note = None
+    tuned, note = study.threshold is not None and study.threshold.tried is not None, None
     if any(metric.name == "recall" for metric in metrics):
-        note = msg("Recall is the mean over the classes.")
-        if study.positive is not None:
-            note = msg('Recall is that of the class "{label}".', label=str(study.positive))
-    tuned = study.threshold is not None and study.threshold.tried is not None
-    if note is not None and tuned:
-        note = joined([note, msg("These scores are those of the likelier class, before any threshold.")], " ")
+        note = sentences(
+            msg("Recall is the mean over the classes.")
+            if study.positive is None
+            else msg('Recall is that of the class "{label}".', label=str(study.positive)),
+            tuned and msg("These scores are those of the likelier class, before any threshold."),
+        )
     # Before its threshold is tuned, a model may find none of a rare class whatever its settings.
-    paired = len(study.classes) == 2 and not tuned
-    if paired:
-        blocks.append(_accuracy_and_recall(curve.thinned(MOST_DRAWN), note))
-    drawn = len(curve.values) >= _FEWEST_POINTS
-    if drawn:
-        blocks.append(Panels([curve.chart(metric) for metric in metrics[1:]], note, msg("Other scores")))
-
+    paired, drawn = len(study.classes) == 2 and not tuned, len(curve.values) >= _FEWEST_POINTS
     shown = curve.thinned(MOST_ROWS)
-    header = [capitalised(curve.label), *(capitalised(metric.title) for metric in metrics)]
-    columns: list[Sequence[Text]] = [shown.texts, *(shown.means(metric) for metric in metrics)]
+    columns = [(curve.label, shown.texts), *((metric.title, shown.means(metric)) for metric in metrics)]
     if splits > 1:
-        header.insert(2, msg("Standard deviation"))
-        columns.insert(2, aligned(study.score, shown.scores.sd()))
-    marked = frozenset((shown.chosen, column) for column in range(len(header)))
+        columns.insert(2, (msg("Standard deviation"), aligned(study.score, shown.scores.sd())))
+    caption = msg("The mean over {splits} splits, in a band of one standard deviation.", splits=splits)
     return [
-        *blocks,
-        Grid(header, list(zip(*columns, strict=True)), None if drawn or paired else note, marked),
+        len(curve.values) < len(study.family) and msg("The other settings are held at their chosen values."),
+        curve.chart(study.score, caption if splits > 1 else None),
+        paired and _accuracy_and_recall(curve.thinned(MOST_DRAWN), note),
+        drawn and Panels([curve.chart(metric) for metric in metrics[1:]], note, msg("Other scores")),
+        marked_table(columns, shown.chosen, not (drawn or paired) and note),
     ]
+
+
+def marked_table(
+    columns: Sequence[tuple[Text, Sequence[Text]]], row: int | None, caption: Text | Absent
+) -> Grid:
+    marked = [
+        (capitalised(title), [Marked(cell, i == row) for i, cell in enumerate(cells)])
+        for title, cells in columns
+    ]
+    return Grid.of_columns(marked, caption)
 
 
 def _accuracy_and_recall(curve: Curve, note: Text | None) -> Chart:
@@ -390,7 +353,7 @@ def _accuracy_and_recall(curve: Curve, note: Text | None) -> Chart:
         1 - curve.scores.mean() if by_error else curve.scores.mean("accuracy"),
         curve.scores.mean("recall"),
     )
-    markers = len(places) <= MOST_MARKERS
+    markers = len(places) <= _MOST_MARKERS
     lines = [Line(places, mean, group=group, markers=markers) for group, mean in enumerate(means)]
     return Chart(
         msg("Accuracy and recall by {parameter}", parameter=curve.label),
@@ -402,28 +365,27 @@ def _accuracy_and_recall(curve: Curve, note: Text | None) -> Chart:
     )
 
 
-def _leaders(study: Study, curve: Curve | None) -> list[Block]:
+def _leaders(study: Study, curve: Curve | None) -> Grid | None:
     """For a grid that the curve does not show whole."""
-    scores, score = study.scores, study.score
-    members = np.flatnonzero([candidate.family == study.best.family for candidate in scores.candidates])
-    if len(members) <= (len(curve.values) if curve else 1):
-        return []
-    means = scores.mean()
-    best = members[np.argsort(-score.sign * means[members], kind="stable")][:_LEADERS].tolist()
-    names = searched(study, study.best)
-    rows = [[settings(scores.candidates[i], names), score.show(means[i])] for i in best]
-    marked = frozenset((row, column) for row, i in enumerate(best) if i == study.choice for column in (0, 1))
-    return [Grid([msg("Settings"), capitalised(score.title)], rows, marked=marked)]
+    family, score, names = study.family, study.score, searched(study)
+    if len(family) <= (len(curve.values) if curve else 1):
+        return None
+    best = family.take(np.argsort(-score.sign * family.mean(), kind="stable")[:_LEADERS].tolist())
+    chosen = next((row for row, one in enumerate(best.candidates) if one is study.best), None)
+    tried = [settings(one, names) for one in best.candidates]
+    return marked_table(
+        [(msg("Settings"), tried), (score.title, [*map(score.show, best.mean())])], chosen, None
+    )
 
 
-def _threshold_chart(study: Study) -> list[Chart]:
+def _threshold_chart(study: Study) -> Chart | None:
     threshold = study.threshold
     if threshold is None or threshold.tried is None or threshold.figures is None:
-        return []
+        return None
     kept = np.union1d(thinned(len(threshold.tried)), np.flatnonzero(threshold.tried == threshold.value))
     axis = score_axis(threshold.score) if threshold.score else Axis(msg("Mean cost of a row"))
     layers: list[Layer] = [
         Rule(x=threshold.value, label=msg("chosen: {value}", value=Number(threshold.value, ".3g"))),
         Line(threshold.tried[kept], threshold.figures[kept]),
     ]
-    return [Chart(msg("Tuning the threshold"), Axis(msg("Threshold")), axis, layers)]
+    return Chart(msg("Tuning the threshold"), Axis(msg("Threshold")), axis, layers)
