@@ -52,7 +52,7 @@ def test_the_faults_of_a_test_table_are_said_to_be_its_own():
 
 def test_test_rows_that_are_also_in_training_are_scored_apart():
     study = vs.study(named(), "buys", test=pd.concat([named(1, 50), named()[:10]]), **QUICK)
-    assert (study.repeats, study.novel.rows) == (10, 50)
+    assert (len(study.design.test), study.novel.rows) == (60, 50)
 
 
 @pytest.mark.parametrize("split", ["group", "time"])

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 from voisin import __version__, parallel
 from voisin.document.display import Displayed, written_by
@@ -18,13 +18,13 @@ from voisin.metrics.scores import SCORES, Score, check_truth, find_score
 from voisin.model.contributions import column_shares
 from voisin.notices import Notice
 from voisin.recipe.report import ColumnNote
-from voisin.study.inspection.curves import CurveMaker, TrainingCurve, is_small
+from voisin.study.inspection.curves import CurveMaker, TrainingCurve
 from voisin.study.inspection.effects import Effect, column_effect, cycles
 from voisin.study.inspection.importance import Importance, column_importance
 from voisin.study.options import Options
 from voisin.study.problem import Problem
 from voisin.study.selection import Selection
-from voisin.study.testing import Performance, SecondTest, Stricter
+from voisin.study.testing import Performance
 from voisin.study.time_order import TimeOrder
 from voisin.table.column import Label, Task
 
@@ -52,7 +52,6 @@ class Study(Selection, Performance, Displayed):
     calibrated: bool
     # For rows that follow an order in time, and were tested at random all the same.
     time_order: TimeOrder | None
-    second_tests: dict[Stricter, SecondTest] = field(default_factory=dict)
     # The notices that bear on the conclusion.
     doubts: list[Notice] = field(default_factory=list)
     # The threads that the study was allowed, which also bind what is worked out later.
@@ -105,27 +104,6 @@ class Study(Selection, Performance, Displayed):
 
     def _rows_of(self, table: Table, rows: Rows, offset: int) -> Table:
         return table.take(table.positions(self.problem.inputs.row_numbers[rows] - offset))
-
-    @property
-    def latest(self) -> SecondTest | None:
-        return self.second_tests.get("latest")
-
-    @property
-    def new_groups(self) -> SecondTest | None:
-        return self.second_tests.get("new_groups")
-
-    @property
-    def novel(self) -> SecondTest | None:
-        return self.second_tests.get("without_duplicates")
-
-    @property
-    def without_leaks(self) -> SecondTest | None:
-        return self.second_tests.get("without_leaks")
-
-    @property
-    def repeats(self) -> int:
-        """How many test rows are copies of training rows."""
-        return int(self.problem.copied_test_rows.sum())
 
     @property
     def refitted(self) -> bool:
@@ -218,16 +196,13 @@ class Study(Selection, Performance, Displayed):
     @cached_property
     def cheap_curves(self) -> list[TrainingCurve]:
         """Those that a report gives unasked."""
-        # The size comes first, since a CurveMaker copies the training rows.
-        small = not self.model.learner.sharded and is_small(self.problem.design, self.model.recipe.width)
-        return [self.validation_curve()] if small and self._curves().is_swept() else []
+        cheap = not self.model.learner.sharded and self._curves().is_cheap(self.model.recipe.width)
+        return [self.validation_curve()] if cheap else []
 
     def _curves(self, score: str | None = None) -> CurveMaker:
         metric = self.score if score is None else find_score(score, self.task)
         check_truth(metric, self.problem.y[self.design.train], self.target)
-        validation = replace(self.problem.validation(), metrics=(metric,))
-        tried = [one for one in self.scores.candidates if one.family == self.best.family]
-        return CurveMaker(self.problem, self.best, tried, validation, self.jobs)
+        return CurveMaker(self.problem, self.best, self.family, metric, self.jobs)
 
     @cached_property
     def probability_scores(self) -> dict[str, float | None]:
@@ -262,8 +237,10 @@ class Study(Selection, Performance, Displayed):
             "refitted": self.refitted,
             "headline": self.headline.to_dict() if self.headline else None,
             "lead": self.lead.to_dict() if self.lead else None,
-            **dict.fromkeys(get_args(Stricter)),
-            **{kind: test.to_dict() for kind, test in self.second_tests.items()},
+            "latest": self.latest and self.latest.to_dict(),
+            "new_groups": self.new_groups and self.new_groups.to_dict(),
+            "without_duplicates": self.novel and self.novel.to_dict(),
+            "without_leaks": self.without_leaks and self.without_leaks.to_dict(),
             "costs": self.costs and vars(self.costs),
             "baseline": self.baseline,
             "test": self.test.to_dict() | self.probability_scores if self.test else None,

@@ -25,12 +25,11 @@ from voisin.options import assignments, check_name, document_keywords, listed, s
 from voisin.recipe.columns import column_names, read_target, row_labels
 from voisin.recipe.derived import derive, leading_to, repeat, typed_on, with_origins
 from voisin.recipe.report import ColumnNote, Gaps, column_notes
-from voisin.study.checks import check, untested
+from voisin.study.checks import checked, untested
 from voisin.study.grids import check_models_savable
 from voisin.study.options import Options
 from voisin.study.problem import Problem, define_problem, in_the_test, task_of
 from voisin.study.result import Study
-from voisin.study.second_tests import with_second_tests
 from voisin.study.selection import train, train_on_shards
 from voisin.study.testing import refitted, run_test
 from voisin.study.time_order import find_time_order, for_later_rows
@@ -144,12 +143,8 @@ def run(
         time_order=order,
     )
     unseen = [] if result.trial is None else Gaps(model.recipe).add(result.trial.inputs).unseen_notices()
-    result = with_second_tests(result)
-    result = replace(
-        result,
-        remarks=[*result.table.notices, *chosen.remarks, *unseen, *untested(result)],
-        doubts=[*result.doubts, *check(result)],
-    )
+    remarks = [*result.table.notices, *chosen.remarks, *unseen, *untested(result)]
+    result = checked(replace(result, remarks=remarks))
     result = _on_every_row(result) if result.refitted else result
     model = _with_names(result)
     derived = leading_to(model.derived, [*model.columns, model.target, model.identifier])

@@ -1,4 +1,4 @@
-"""Chooses the model: the values to try for each family, the best candidate, its threshold and its fit."""
+"""Chooses the model: the scale of a skewed target, the best candidate, its fit and the steps after it."""
 
 from __future__ import annotations
 
@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin import progress
+from voisin import learners, parallel, progress
 from voisin.errors import VoisinError
 from voisin.learners.challengers import Challenger
 from voisin.learners.learner import Predictions, Rows, Sample
+from voisin.learners.target_scale import TargetScale
 from voisin.learners.units import Units
 from voisin.locale import msg
-from voisin.metrics.outcome import Outcome, of_rows
+from voisin.metrics.outcome import Outcome, of_rows, unit_of
+from voisin.metrics.scores import Score
+from voisin.metrics.uncertainty import standard_error
 from voisin.model.model import Model
 from voisin.model.steps import (
     Calibration,
@@ -29,11 +32,12 @@ from voisin.model.steps import (
 from voisin.model.widths import drift_not_followed, target_bounds, target_drift
 from voisin.notices import Notice
 from voisin.recipe.inputs import Floats, Inputs
-from voisin.study.grids import FamilyGrid, favouring
+from voisin.recipe.legend import Legend
+from voisin.recipe.recipe import Plan
+from voisin.study.grids import FamilyGrid, favouring, quick_trees
 from voisin.study.problem import Goal, Problem
-from voisin.study.skew import scaled_grids
 from voisin.tuning.choice import Scores, Standing, Threshold, compare, finalists, tune_threshold
-from voisin.tuning.splits import Design
+from voisin.tuning.splits import Design, fold_splits
 from voisin.tuning.tuner import Candidate
 from voisin.tuning.validation import Validation
 
@@ -46,6 +50,14 @@ _LONG_FIT_ROWS = 100_000
 _CALIBRATION_ROWS = 1_500
 # All the rows of a folder favour a larger K than its sample chose.
 _K_GROWTH, _LARGEST_K = (1.5, 2, 3, 4), 200
+
+# These were measured on six skewed tables of 300 to 3,000 rows. Below this skewness no scale helped.
+_SKEWED = 1.0
+# Quick boosted trees try each scale, in this many folds of a sample of the training rows.
+_FOLDS, _FEWEST_ROWS, _MOST_ROWS = 3, 100, 3_000
+# Each scale must win by so many standard errors. The root needs no margin once the rows are many. A narrow
+# win of the logarithm did not carry over to other models.
+_ROOT_ERRORS, _MANY_ROWS, _LOGARITHM_ERRORS = 1, 1_000, 2
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -80,7 +92,7 @@ class Selection:
 def train(problem: Problem) -> Selection:
     """All that the training rows decide. No test row is read."""
     validation = problem.validation()
-    chosen = _select(problem, scaled_grids(problem), validation)
+    chosen = _select(problem, _scaled_grids(problem), validation)
     rows, made = _held_out_predictions(chosen.model, chosen.best, validation, problem.goal)
     if chosen.best.target_scale is not None:
         chosen, made = _unscaled(chosen, validation, rows, made)
@@ -140,6 +152,87 @@ def fit(candidate: Candidate, problem: Problem, inputs: Inputs, units: Units) ->
         derived=problem.table.derived,
     )
     return model, sample
+
+
+def _scaled_grids(problem: Problem) -> list[FamilyGrid]:
+    """The families of the study, each with the scale on which it will meet the target."""
+    options, score = problem.options, problem.score
+    asked, grids, train = options.target_scale, problem.grids, problem.design.train
+    # Only a model that will be fitted on the test rows too may depend on them.
+    least = (problem.y if options.refit else problem.y[train]).min()
+    logarithm = TargetScale("log" if least > 0 and score.name != "rmsle" else "log1p")
+    if asked in ("sqrt", "log"):
+        if problem.classes or least < 0:
+            raise VoisinError(
+                msg(
+                    '--target-scale needs a target of numbers that are not negative, and "{target}" is not '
+                    "one. Remove --target-scale.",
+                    target=problem.target,
+                )
+            )
+        return [replace(grid, scale=logarithm if asked == "log" else TargetScale(asked)) for grid in grids]
+    # The textbooks' models stay as R fits them.
+    free = [
+        not (
+            grid.as_given
+            or grid.learner.extrapolates
+            or learners.is_classic(grid.family, problem.task, grid.learner)
+        )
+        for grid in grids
+    ]
+    if asked == "none" or options.classic or problem.classes or least < 0 or not any(free):
+        return grids
+    scale: TargetScale | None = logarithm
+    if score.name != "rmsle":
+        # Over time, growth or a season passes for skew, and a scale would bend the trend that carries on.
+        y = problem.y[train]
+        if problem.tuning_units.ordered or len(y) < _FEWEST_ROWS or _skewness(y) < _SKEWED:
+            return grids
+        rng = np.random.default_rng([options.seed, 2])
+        rows = np.sort(rng.permutation(train)[:_MOST_ROWS])
+        scale = _best_scale(problem.inputs.take(rows), problem.units.take(rows), logarithm, score, rng)
+    return [replace(grid, scale=scale) if may else grid for grid, may in zip(grids, free, strict=True)]
+
+
+def _skewness(y: Floats) -> float:
+    gaps = (y - y.mean()) / unit_of(y)
+    return float((gaps**3).mean() / ((gaps**2).mean() ** 1.5 or 1))
+
+
+def _best_scale(
+    inputs: Inputs, units: Units, logarithm: TargetScale, score: Score, rng: np.random.Generator
+) -> TargetScale | None:
+    if len(units) <= _FOLDS:
+        return None
+    learner = quick_trees("regression")
+    recipe = Plan.of(learner.coding(), {}).learn(inputs, np.arange(len(inputs)), target=units)
+    learner, X = learner.adapt(Legend(recipe.features)), recipe.matrix(inputs)
+    splits = fold_splits(units, _FOLDS, rng)
+    rows = np.concatenate([split.validation for split in splits])
+    truth, weights = units.y[rows], of_rows(units.weights, rows)
+
+    def losses(scale: TargetScale | None) -> Floats:
+        sample = Sample.of(X, units, 0, scale)
+        values = np.concatenate(
+            parallel.run_fits(
+                lambda one: (
+                    learner.with_params({}).fit_sample(sample.take(one.train)).predict(X[one.validation])
+                ),
+                splits,
+            )
+        )
+        if scale is not None:
+            values = (scale.unbiased(truth, values, weights) if score.wants_mean else scale)(values)
+        errors = np.abs(values - truth) / unit_of(truth)
+        return np.asarray(errors ** (2 if score.wants_mean else 1) * (1 if weights is None else weights))
+
+    best, least = None, losses(None)
+    margins = {TargetScale("sqrt"): _ROOT_ERRORS * (len(X) < _MANY_ROWS), logarithm: _LOGARITHM_ERRORS}
+    for scale, errors in margins.items():
+        gains = least - (own := losses(scale))
+        if gains.mean() > errors * standard_error(gains):
+            best, least = scale, own
+    return best
 
 
 def _select(problem: Problem, grids: list[FamilyGrid], validation: Validation) -> Selection:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +24,6 @@ _WORSE_RATIO, _WORSE_ERRORS = 1.25, 3
 # Groups multiply a variance by at most their mean size, counted by row. Below this, they are ignored.
 _NEGLIGIBLE_GROUPING = 1.05
 
-# The second tests, by their keys in the JSON.
-Stricter = Literal["latest", "new_groups", "without_duplicates", "without_leaks"]
-
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Performance:
@@ -42,6 +39,15 @@ class Performance:
     baseline: float | None = None
     # Under --costs.
     costs: TestCosts | None = None
+    # Where the test may be too easy: the latest rows, new groups, rows with no copy, and no leaking column.
+    latest: SecondTest | None = None
+    new_groups: SecondTest | None = None
+    novel: SecondTest | None = None
+    without_leaks: SecondTest | None = None
+
+    @property
+    def second_tests(self) -> list[SecondTest]:
+        return [test for test in (self.without_leaks, self.novel, self.latest, self.new_groups) if test]
 
 
 def run_test(chosen: Selection, problem: Problem) -> Performance:
@@ -182,7 +188,6 @@ class HeldOut:
 class SecondTest:
     """The score under a stricter design than that of the study's own test."""
 
-    kind: Stricter
     # That which orders or groups the rows, or those left out. There is none for the order of the file.
     columns: tuple[str, ...]
     # What was scored, in words that can follow "On".

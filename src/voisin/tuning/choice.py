@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voisin.errors import VoisinError, suggest
+from voisin.learners.learner import Rows
 from voisin.locale import msg
 from voisin.metrics.outcome import Floats, Outcome, defined_mean, or_none
 from voisin.metrics.scores import Ranking, Score
@@ -41,11 +40,7 @@ class Scores(Sequence[dict[str, Any]]):
 
     @classmethod
     def pooled(
-        cls,
-        candidates: Sequence[Candidate],
-        metrics: tuple[Score, ...],
-        outcome: Outcome,
-        units: NDArray[np.intp],
+        cls, candidates: Sequence[Candidate], metrics: tuple[Score, ...], outcome: Outcome, units: Rows
     ) -> Scores:
         """One score for each candidate, on all its predictions. Rows of one unit are not independent."""
         values = measure_all(metrics, outcome)[:, np.newaxis]
@@ -100,7 +95,7 @@ class Scores(Sequence[dict[str, Any]]):
         best = np.isclose(merit, merit.max(axis=0), rtol=_ROUNDING, atol=0) & (merit > -np.inf)
         return (best / np.maximum(1, best.sum(axis=0))).sum(axis=1)
 
-    def among_best(self, count: int | None = None) -> NDArray[np.intp]:
+    def among_best(self, count: int | None = None) -> Rows:
         """How many of the best scores, over all candidates and splits, each candidate has.
 
         ``count`` is the number of splits by default. Equal scores are taken in the order of the splits.
@@ -146,9 +141,7 @@ class Scores(Sequence[dict[str, Any]]):
         columns["wins"] = self.wins()
         rows = np.transpose(list(columns.values())).tolist()
         for candidate, row in zip(self.candidates, rows, strict=True):
-            figures = {
-                name: None if math.isnan(value) else value for name, value in zip(columns, row, strict=True)
-            }
+            figures = dict(zip(columns, map(or_none, row), strict=True))
             yield {"model": candidate.family, **candidate.params, **figures, "splits": self.values.shape[1]}
 
     def __repr__(self) -> str:
@@ -211,29 +204,26 @@ def compare(
     scores: Scores, rivals: list[int], leader: int, baseline: Floats, design: Design
 ) -> list[Standing]:
     """Best first. The baseline is ranked too, but cannot be the leader."""
-    means = scores.mean()
-
-    def against_leader(candidate: Candidate | None, mean: float, replicates: Floats) -> Standing:
-        gaps = replicates - scores.replicates[leader]
-        count = int(np.count_nonzero(~np.isnan(gaps)))
-        gap = or_none(mean - means[leader])
-        if gap is None or count < 2:
-            return Standing(candidate, or_none(mean), gap)
-        margin = student_margin(deviation(gaps) * np.sqrt(_inflation(scores, design, count) / count), count)
-        # Splits that all give the same gap do not show that other rows would.
-        varies = margin > _ROUNDING * max(abs(mean), abs(gap))
-        return Standing(candidate, float(mean), gap, (gap - margin, gap + margin) if varies else None)
-
-    standings = [Standing(scores.candidates[leader], or_none(means[leader]))]
-    standings += [
-        against_leader(scores.candidates[i], means[i], scores.replicates[i]) for i in rivals if i != leader
-    ]
+    means, sign = scores.mean(), scores.metrics[0].sign
     ranking = [score for score in scores.metrics if score.needs_proba and score.higher_is_better]
-    for place, i in enumerate([leader, *(i for i in rivals if i != leader)]):
+
+    def against_leader(mean: float, replicates: Floats) -> tuple[float | None, tuple[float, float] | None]:
+        gaps, gap = replicates - scores.replicates[leader], or_none(mean - means[leader])
+        if gap is None or (count := int(np.count_nonzero(~np.isnan(gaps)))) < 2:
+            return gap, None
+        # Nadeau and Bengio's correction: splits that share training rows vary less than new data would.
+        inflation = 1 + count * design.validation_rows / design.fewest_training_rows
+        inflation = _ONE_SCORE_INFLATION if scores.values.shape[1] == 1 else inflation
+        margin = student_margin(deviation(gaps) * np.sqrt(inflation / count), count)
+        # Splits that all give the same gap do not show that other rows would.
+        return gap, (gap - margin, gap + margin) if margin > _ROUNDING * max(abs(mean), abs(gap)) else None
+
+    standings, trivial = [], float(defined_mean(baseline))
+    for i in sorted(rivals, key=lambda i: i != leader):
+        gap, interval = (None, None) if i == leader else against_leader(means[i], scores.replicates[i])
         figures = tuple((score, or_none(scores.mean(score.name)[i])) for score in ranking)
-        standings[place] = replace(standings[place], ranking=figures)
-    standings.append(against_leader(None, float(defined_mean(baseline)), baseline))
-    sign = scores.metrics[0].sign
+        standings.append(Standing(scores.candidates[i], or_none(means[i]), gap, interval, figures))
+    standings.append(Standing(None, or_none(trivial), *against_leader(trivial, baseline)))
     return sorted(standings, key=lambda entry: np.inf if entry.mean is None else -sign * entry.mean)
 
 
@@ -257,10 +247,3 @@ def tune_threshold(outcome: Outcome, goal: Score | tuple[float, float]) -> Thres
     alerts, hits = np.append(0, ranking.alerts), np.append(0, ranking.hits)
     figures = (goal[0] * (alerts - hits) + goal[1] * (hits[-1] - hits)) / alerts[-1]
     return Threshold(float(tried[figures.argmin()]), costs=goal, tried=tried, figures=figures)
-
-
-def _inflation(scores: Scores, design: Design, splits: int) -> float:
-    """Nadeau and Bengio's correction: splits that share training rows vary less than new data would."""
-    if scores.values.shape[1] == 1:
-        return _ONE_SCORE_INFLATION
-    return 1 + splits * design.validation_rows / design.fewest_training_rows

@@ -17,11 +17,16 @@ from voisin.locale import Language, Message, msg, plural, render
 from voisin.notices import Notice
 
 # Above these, the splits alone would take gigabytes.
-MOST_SPLITS = 10_000
-MOST_SPLIT_ROWS = 500_000_000
+_MOST_SPLITS, _MOST_SPLIT_ROWS = 10_000, 500_000_000
 
 # Under "internal" a learner validates itself, and the study makes no split.
 Kind = Literal["folds", "holdout", "leave-one-out", "splitter", "internal", "none"]
+_KINDS: dict[str, Kind] = {
+    "loo": "leave-one-out",
+    "loocv": "leave-one-out",
+    "holdout": "holdout",
+    "none": "none",
+}
 
 # The usual choices of the textbooks.
 _FOLDS, _TEST_SHARE, _VALIDATION_SHARE = 10, 0.2, 0.2
@@ -70,9 +75,7 @@ class Design:
         """In one split, on average."""
         if not self.splits:
             return self.scored_rows
-        if self.kind == "leave-one-out" and self.splits[0].leave_out:
-            return 1
-        return round(sum(len(split.validation) for split in self.splits) / len(self.splits))
+        return round(sum(len(split.validation) for split in self.splits) / self.split_count)
 
     def to_dict(self, lang: Language | None = None) -> dict[str, Any]:
         return {
@@ -118,7 +121,7 @@ class Protocol:
 
     def _as_r_draws(self, rows: int, size: int, seed: int) -> Split:
         """``set.seed(seed); train <- sample(1:rows, rows - size)``."""
-        from voisin.tuning.kernels.r_sampler import sample
+        from voisin.tuning.r_sampler import sample
 
         held_out = np.ones(rows, bool)
         held_out[sample(rows, rows - size, seed, "Rejection" if self.sampler == "r" else "Rounding")] = False
@@ -138,12 +141,7 @@ class Protocol:
         return min(self._rows_for(size, rows, "--test-size"), rows - (self.sampler is not None))
 
     def design(
-        self,
-        everyone: Units,
-        aside: Split,
-        X: Any = None,
-        self_validating: bool = False,
-        alone: bool = False,
+        self, everyone: Units, aside: Split, X: Any = None, self_validating: bool = False, alone: bool = False
     ) -> Design:
         """``X`` has the rows, for a splitter that looks at them.
 
@@ -253,15 +251,9 @@ class Protocol:
 
     def _kind(self, units: Units) -> Kind:
         cv = "holdout" if self.cv is None and self.validation_size is not None else self.cv
-        names: dict[str, Kind] = {
-            "loo": "leave-one-out",
-            "loocv": "leave-one-out",
-            "holdout": "holdout",
-            "none": "none",
-        }
         kind: Kind | None = "splitter" if self.has_splitter else "folds"
         if isinstance(cv, str | float):
-            kind = names.get(str(cv).casefold())
+            kind = _KINDS.get(str(cv).casefold())
         if kind is None or (kind == "folds" and cv is not None and int(cv) < 2):
             raise VoisinError(
                 msg(
@@ -293,12 +285,8 @@ class Protocol:
     def _folds(self, units: Units, usual: int, notices: list[Notice]) -> int:
         most = len(units) - units.ordered
         if self.cv is None and most < usual:
-            notices.append(
-                Notice(
-                    "folds-cut",
-                    plural("The data allow only {n} fold.", "The data allow only {n} folds.", most),
-                )
-            )
+            text = plural("The data allow only {n} fold.", "The data allow only {n} folds.", most)
+            notices.append(Notice("folds-cut", text))
         if self.cv is not None and self.cv > most:
             raise VoisinError(
                 plural(
@@ -391,13 +379,13 @@ def leave_one_out(rows: int) -> list[Split]:
 
 
 def check_size(splits: int, stored: int) -> None:
-    if splits > MOST_SPLITS or stored > MOST_SPLIT_ROWS:
+    if splits > _MOST_SPLITS or stored > _MOST_SPLIT_ROWS:
         raise VoisinError(
             msg(
                 "There are too many splits: the limit is {splits}, and {rows} rows over all of them. "
                 "Use fewer folds or repeats.",
-                splits=MOST_SPLITS,
-                rows=MOST_SPLIT_ROWS,
+                splits=_MOST_SPLITS,
+                rows=_MOST_SPLIT_ROWS,
             )
         )
 

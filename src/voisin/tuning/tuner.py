@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any, Generic, NamedTuple
 
 from voisin import parallel, progress
-from voisin import parallel as memory
 from voisin.errors import VoisinError
 from voisin.learners import PARAMETER_NAMES
 from voisin.learners.learner import Learner, Params, Predictions, Result, Rows, Sample, Split
@@ -26,7 +25,6 @@ _PLAIN = (str, int, float, type(None))
 _MATRIX_COPIES = 3
 # A table of probabilities is made, joined to the others, and scored.
 _PROBABILITY_COPIES = 3
-
 MOST_CANDIDATES = 10_000
 
 
@@ -150,12 +148,7 @@ def sweep_groups(learner: Learner, candidates: Sequence[Params], classes: Sequen
 
 
 def combinations(values: Mapping[str, Sequence[Any]]) -> list[Params]:
-    check_grid_size(math.prod(len(options) for options in values.values()))
-    return [dict(zip(values, chosen, strict=True)) for chosen in itertools.product(*values.values())]
-
-
-def check_grid_size(count: int) -> None:
-    if count > MOST_CANDIDATES:
+    if (count := math.prod(map(len, values.values()))) > MOST_CANDIDATES:
         raise VoisinError(
             msg(
                 "The grid has {count} candidates, and the limit is {limit}. Give fewer values.",
@@ -163,6 +156,7 @@ def check_grid_size(count: int) -> None:
                 limit=MOST_CANDIDATES,
             )
         )
+    return [dict(zip(values, chosen, strict=True)) for chosen in itertools.product(*values.values())]
 
 
 def without_plan(params: Params) -> Params:
@@ -185,4 +179,6 @@ def _fits_in_memory(
         tables = len(group.members) if proba else 1
         own = learner.with_params({**group.fixed, **group.swept[-1]}).working_bytes(rows, columns, n_classes)
         working = max(working, own + 8 * _PROBABILITY_COPIES * tables * queries * n_classes)
-    return memory.tasks_that_fit(parallel.threads(), 8 * _MATRIX_COPIES * (rows + queries) * columns, working)
+    return parallel.tasks_that_fit(
+        parallel.threads(), 8 * _MATRIX_COPIES * (rows + queries) * columns, working
+    )

@@ -85,9 +85,7 @@ class Validation:
         if corrected or (proba and len(self.legend.classes) > _FEW_CLASSES):
             rows = (sum if self.whole or corrected else max)(len(split.validation) for split in self.splits)
             turns = self._turns(candidates, rows)
-        return Scores.join(
-            [self._score_corrected(one) if corrected else self._score(one, proba) for one in turns]
-        )
+        return Scores.join([self._score(turn, proba, corrected) for turn in turns])
 
     def score_both(self, candidates: Sequence[Candidate], learned: Sequence[Rows]) -> tuple[Scores, Scores]:
         """From the same fits: the scores on ``learned``, some training rows of each split, and ``score``."""
@@ -122,10 +120,19 @@ class Validation:
         size = max(1, _MOST_PROBABILITIES // (rows * max(len(self.legend.classes), 1)))
         return [candidates[start:stop] for start, stop in parallel.blocks(len(candidates), size)]
 
-    def _score_corrected(self, candidates: Sequence[Candidate]) -> Scores:
-        rows, made = self.predict(candidates, proba=True)
-        self._correct(candidates, rows, made, slice(None))
-        return self._by_split(candidates, made)
+    def _score(self, candidates: Sequence[Candidate], proba: bool, corrected: bool) -> Scores:
+        if corrected or self.whole:
+            rows, made = self.predict(candidates, proba or corrected)
+            if corrected:
+                self._correct(candidates, rows, made, slice(None))
+            return self._by_split(candidates, made)
+        # Each split's predictions are scored as soon as they are made, and never held together.
+        values = np.empty((len(candidates), len(self.splits), len(self.metrics)))
+        for piece in self._run(
+            candidates, proba, lambda _, split, made: self._measure(split.validation, made)
+        ):
+            values[piece.candidates, piece.position] = piece.result
+        return Scores(tuple(candidates), self.metrics, values, values[:, :, 0])
 
     def _correct(self, candidates: Sequence[Candidate], rows: Rows, made: Predictions, held_out: Any) -> None:
         """In place, by a curve or a factor that is learned from the ``held_out`` predictions.
@@ -144,10 +151,12 @@ class Validation:
                 made.values[position], made.proba[position] = calibrated.values, calibrated.proba
 
     def _by_split(self, candidates: Sequence[Candidate], made: Predictions) -> Scores:
+        """From the predictions for the validation rows of every split, end to end."""
+        outcome = self.outcome(rows := self._scored_rows, made)
         if self.whole:
-            return self.scores_of(candidates, made)
-        rows = self._scored_rows
-        outcome, ends = self.outcome(rows, made), np.cumsum([len(split.validation) for split in self.splits])
+            units = np.unique(self.units.of_row[rows], return_inverse=True)[1]
+            return Scores.pooled(candidates, self.metrics, outcome, units)
+        ends = np.cumsum([len(split.validation) for split in self.splits])
         parts = np.split(np.arange(len(rows)), ends[:-1])
         values = np.stack([measure_all(self.metrics, outcome.take(part)) for part in parts], axis=1)
         return Scores(tuple(candidates), self.metrics, values, values[:, :, 0])
@@ -157,16 +166,6 @@ class Validation:
         if not self.metrics[0].wants_mean:
             return scale
         return scale.unbiased(self.y[rows], values, of_rows(self.units.weights, rows))
-
-    def _score(self, candidates: Sequence[Candidate], proba: bool) -> Scores:
-        if self.whole:
-            return self.scores_of(candidates, self.predict(candidates, proba)[1])
-        values = np.empty((len(candidates), len(self.splits), len(self.metrics)))
-        for piece in self._run(
-            candidates, proba, lambda _, split, made: self._measure(split.validation, made)
-        ):
-            values[piece.candidates, piece.position] = piece.result
-        return Scores(tuple(candidates), self.metrics, values, values[:, :, 0])
 
     def baseline(self) -> Floats:
         """The first metric of the trivial prediction, as a row of ``Scores.replicates``."""
@@ -179,7 +178,7 @@ class Validation:
         if self.whole:
             # Leaving rows out of so simple a model would rank those of a class below all the others.
             train = self.splits[0].train if len(self.splits) == 1 else np.arange(len(self.y))
-            return plain.scores_of((), guess(train, self._scored_rows)).replicates[0]
+            return plain._by_split((), guess(train, self._scored_rows)).replicates[0]
         return np.array(
             [plain._measure(s.validation, guess(s.train, s.validation))[0, 0] for s in self.splits]
         )
@@ -210,12 +209,6 @@ class Validation:
     def _measure(self, rows: Rows, made: Predictions) -> Floats:
         return measure_all(self.metrics, self.outcome(rows, made))
 
-    def scores_of(self, candidates: Sequence[Candidate], made: Predictions) -> Scores:
-        """From the predictions for the validation rows of every split, end to end."""
-        rows = self._scored_rows
-        units = np.unique(self.units.of_row[rows], return_inverse=True)[1]
-        return Scores.pooled(candidates, self.metrics, self.outcome(rows, made), units)
-
     def _run(
         self,
         candidates: Sequence[Candidate],
@@ -245,14 +238,10 @@ class Validation:
         alike: dict[Hashable, list[int]] = {}
         for position, recipe in enumerate(recipes):
             alike.setdefault(recipe.key(), []).append(position)
+        shared = [(recipes[places[0]], places, [self.splits[i] for i in places]) for places in alike.values()]
         return [
-            Batch(
-                positions,
-                [self.splits[i] for i in positions],
-                partial(self._prepare, recipes[positions[0]], scale),
-                recipes[positions[0]].width,
-            )
-            for positions in alike.values()
+            Batch(places, splits, partial(self._prepare, recipe, scale), recipe.width)
+            for recipe, places, splits in shared
         ]
 
     def _leave_one_out_batches(self, plan: Plan, scale: TargetScale | None) -> list[Batch]:
@@ -263,14 +252,9 @@ class Validation:
 
         check_fits(kinds.max() + 1)
         groups = np.split(np.argsort(kinds, kind="stable"), np.cumsum(np.bincount(kinds))[:-1])
+        splits = [Split(everyone, rows, leave_out=True) for rows in groups]
         return [
-            Batch(
-                [0],
-                [Split(everyone, rows, leave_out=True)],
-                partial(prepare, rows[0]),
-                len(self.inputs.sources),
-            )
-            for rows in groups
+            Batch([0], [one], partial(prepare, one.validation[0]), len(self.inputs.sources)) for one in splits
         ]
 
     def _prepare(self, recipe: Recipe, scale: TargetScale | None) -> tuple[Sample, Legend]:

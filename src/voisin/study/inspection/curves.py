@@ -87,9 +87,8 @@ class CurveMaker:
     problem: Problem
     best: Candidate
     # The candidates of its family that the study scored.
-    tried: Sequence[Candidate]
-    # With one score.
-    validation: Validation
+    tried: Scores
+    score: Score
     jobs: int
 
     def along(self, parameter: str | None = None, values: Any = None) -> TrainingCurve:
@@ -117,7 +116,10 @@ class CurveMaker:
         rows = float(np.mean([len(split.train) for split in splits]))
         points: dict[int, tuple[Scores, Scores]] = {}
         for part in _SHARES if sizes is None else _shares(sizes, rows):
-            smaller = [Split(self._some(s.train, round(part * len(s.train))), s.validation) for s in splits]
+            smaller = [
+                Split(self._some(validation, s.train, round(part * len(s.train))), s.validation)
+                for s in splits
+            ]
             size = round(np.mean([len(split.train) for split in smaller]))
             try:
                 points[size] = self._score(validation.on(smaller), [self.best])
@@ -132,42 +134,47 @@ class CurveMaker:
     def main_parameter(self) -> str | None:
         """The first that the study varied, or else that it would vary if given no value."""
         names = list(dict.fromkeys([*self.best.base.labels, *self.best.params]))
-        varied = (name for name in names if len(self._tried(name)) > 1)
+        varied = (name for name in names if len(self.tried.values_of(name)) > 1)
         usual = (name for name in names if len(self._usual(name, self.problem.design)) > 1)
         return next(varied, None) or next(usual, None)
 
-    def is_swept(self) -> bool:
-        """Whether one fit in each of the study's own splits gives the curve that the study tuned."""
-        name, design = self.main_parameter(), self.problem.design
-        swept = name in self.best.base.swept and self.validation.units.weights is None
-        return swept and _has_plain_splits(design) and len(self._tried(str(name))) > 1
+    def is_cheap(self, width: int) -> bool:
+        """Whether one small fit in each of the study's own splits gives the curve that the study tuned."""
+        design = self.problem.design
+        rows = design.training_rows * len(design.splits)
+        if not _has_plain_splits(design) or rows > _CHEAP_ROWS or rows * width > _CHEAP_CELLS:
+            return False
+        swept = (name := self.main_parameter()) in self.best.base.swept and self.problem.units.weights is None
+        return swept and len(self.tried.values_of(str(name))) > 1
 
     def _with_splits(self) -> tuple[Design, Validation]:
         """The study's splits or, if it has none with a training part to score, its default folds."""
-        design, units = self.problem.design, self.validation.units
+        design, validation = self.problem.design, self.problem.validation()
         if not _has_plain_splits(design):
-            everyone = split_off(np.zeros(len(units.y), bool))
+            everyone = split_off(np.zeros(len(design.train), bool))
             costly = self.best.base.validates_itself
-            design = Protocol(test_size=0, seed=self.problem.options.seed).design(
-                units, everyone, None, costly
+            design = Protocol(0, seed=self.problem.options.seed).design(
+                validation.units, everyone, None, costly
             )
             if costly and not design.pooled and len(design.splits[-1].validation) >= _ENOUGH_IN_A_FOLD:
                 description = msg("{protocol}, last split", protocol=design.description)
                 design = replace(design, splits=design.splits[-1:], description=description)
-        return design, replace(self.validation, splits=design.splits, pooled=design.pooled)
+        return design, replace(validation, splits=design.splits, pooled=design.pooled, metrics=(self.score,))
 
     def _score(self, validation: Validation, candidates: Sequence[Candidate]) -> tuple[Scores, Scores]:
         most = max(_FEWEST_SCORED, _MOST_SCORED // len(validation.splits))
         # The first 50 alerts are better among many rows than among few, so both sides get as many.
-        alerts = validation.metrics[0].alerts
-        learned = [self._some(s.train, len(s.validation) if alerts else most) for s in validation.splits]
+        learned = [
+            self._some(validation, s.train, len(s.validation) if self.score.alerts else most)
+            for s in validation.splits
+        ]
         with parallel.budget(self.jobs), parallel.serial_blas, warnings.catch_warnings():
             warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn")
             return validation.score_both(candidates, learned)
 
-    def _some(self, rows: Rows, size: int) -> Rows:
+    def _some(self, validation: Validation, rows: Rows, size: int) -> Rows:
         """Drawn as a test is: stratified, with groups whole, and the latest if the rows are in time order."""
-        if size >= len(rows) or len(units := self.validation.units.take(rows)) < 2:
+        if size >= len(rows) or len(units := validation.units.take(rows)) < 2:
             return rows
         return rows[units.set_aside(max(size, 1), np.random.default_rng([self.problem.options.seed, 3]))]
 
@@ -187,10 +194,6 @@ class CurveMaker:
             )
         )
 
-    def _tried(self, name: str) -> list[Any]:
-        values = [one.params[name] for one in self.tried if name in one.params]
-        return list({repr(value): value for value in values}.values())
-
     def _usual(self, name: str, design: Design) -> list[Any]:
         return self._search({}, design).get(name, [])
 
@@ -204,7 +207,7 @@ class CurveMaker:
             values = grid_values(given, name)
             values = [None if value == "none" and name not in Plan.labels else value for value in values]
         else:
-            lists = self._tried(name), self._usual(name, design), _USUAL_VALUES.get(name, [])
+            lists = self.tried.values_of(name), self._usual(name, design), _USUAL_VALUES.get(name, [])
             values = next((one for one in lists if len(one) > 1), [])
         if len(values) < 2:
             raise VoisinError(
@@ -225,11 +228,6 @@ class CurveMaker:
         searched = self._search(given | {name: values}, design)
         held = {n: value for n, value in self.best.params.items() if n in searched or n in given}
         return [replace(self.best, params=held | {name: value}) for value in values]
-
-
-def is_small(design: Design, width: int) -> bool:
-    rows = design.training_rows * len(design.splits)
-    return rows <= _CHEAP_ROWS and rows * width <= _CHEAP_CELLS
 
 
 def _has_plain_splits(design: Design) -> bool:

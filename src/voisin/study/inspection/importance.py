@@ -15,6 +15,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from voisin import parallel
 from voisin.document.charts import spread
@@ -23,14 +24,13 @@ from voisin.learners.challengers import Challenger
 from voisin.learners.learner import Rows, Sample
 from voisin.locale import Language
 from voisin.metrics.intervals import beats
-from voisin.metrics.outcome import Floats, Outcome, largest, of_rows, ratio, unit_of
+from voisin.metrics.outcome import Floats, Outcome, largest, of_rows, ranks_of, ratio, unit_of
 from voisin.metrics.scores import SCORES, Score
 from voisin.metrics.uncertainty import clusters, standard_error, student_margin
 from voisin.model.model import Model
 from voisin.recipe.derived import ancestors, sources_of
 from voisin.recipe.encoder import coded_answers
 from voisin.recipe.inputs import Inputs
-from voisin.study.inspection import stand_ins
 from voisin.study.problem import Problem
 from voisin.study.selection import Selection
 from voisin.study.testing import HeldOut
@@ -57,6 +57,15 @@ _FEWEST_HELD_OUT, _SHARE_HELD_OUT, _MOST_REFITTED = 5, 0.25, 40_000
 _ROWS_SCREENED = 2_000
 # A loss below this share of the largest is not worth a reader's attention, however sure it is.
 _NEGLIGIBLE = 0.01
+
+# The share of a column's variation that its stand-in must explain: a rank correlation of 0.84.
+_EXPLAINED = 0.7
+# Among fewer rows, chance would pair some columns. More would change little.
+_FEWEST_COMPARED, _MOST_COMPARED = 30, 2_000
+# A category is explained by its commonest levels.
+_MOST_LEVELS = 20
+# Two columns that are each unusual on the same few rows are not thereby alike.
+_FEWEST_UNUSUAL = 5
 
 
 class Loss(NamedTuple):
@@ -148,17 +157,10 @@ def column_importance(problem: Problem, chosen: Selection, test: HeldOut | None)
 
     singles = losses([(name,) for name in position])
     leading = [position[loss.columns[0]] for loss in singles[:_COLUMNS_COMPARED]]
-    groups = stand_ins.stand_ins(_training_sample(problem, stand_ins.MOST_ROWS, seed)[0], leading)
-    return Importance(
-        score,
-        singles,
-        losses([tuple(sources[column].name for column in group) for group in groups]),
-        len(shuffler.rows),
-        len(shuffler.donors),
-        len(trial.inputs),
-        refitted,
-        len(sources) - len(columns),
-    )
+    groups = _stand_ins(_training_sample(problem, _MOST_COMPARED, seed)[0], leading)
+    together = losses([tuple(sources[column].name for column in group) for group in groups])
+    (shuffles, rows), skipped = shuffler.donors.shape, len(sources) - len(columns)
+    return Importance(score, singles, together, rows, shuffles, len(trial.inputs), refitted, skipped)
 
 
 def row_cost(model: Model, training_rows: int) -> float:
@@ -203,18 +205,18 @@ class Shuffler:
 
     def losses(self, sets: Sequence[tuple[str, ...]]) -> list[Loss]:
         """Each set of table columns is shuffled as one."""
-        cells = self.donors.size * max(self.held_out.X.shape[1], self.outcome.n_classes)
-        turns = [sets[slice(*turn)] for turn in parallel.blocks(len(sets), max(1, _MOST_CELLS // cells))]
-        # Scoring many sets costs little more than scoring one, so it waits for as many as memory allows.
         losses: list[Loss] = []
-        waiting: list[tuple[Floats, Floats]] = []
-        for turn in turns:
-            waiting.append(self._predict(turn))
-            if turn is turns[-1] or sum(proba.size for _, proba in waiting) > _MOST_CELLS:
-                values, proba = (np.concatenate(parts, axis=1) for parts in zip(*waiting, strict=True))
-                losses += self._judge(sets[len(losses) :][: values.shape[1]], values, proba)
-                waiting = []
+        # Scoring many sets costs little more than scoring one, so it waits for as many as memory allows.
+        for scored in self._turns(sets, self.outcome.n_classes):
+            parts = [self._predict(turn) for turn in self._turns(scored, self.held_out.X.shape[1])]
+            losses += self._judge(
+                scored, *(np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+            )
         return losses
+
+    def _turns(self, sets: Sequence[tuple[str, ...]], width: int) -> list[Sequence[tuple[str, ...]]]:
+        size = max(1, _MOST_CELLS // (self.donors.size * max(1, width)))
+        return [sets[start:stop] for start, stop in parallel.blocks(len(sets), size)]
 
     @cached_property
     def _matrix_columns(self) -> dict[str, list[int]]:
@@ -248,10 +250,8 @@ class Shuffler:
             altered.append(cells)
             found.append(answer)
             known += len(cells)
-        made, answers = (
-            self.model.predict_matrix(np.vstack(altered), self.score.needs_proba),
-            np.stack(found, 1),
-        )
+        made = self.model.predict_matrix(np.vstack(altered), self.score.needs_proba)
+        answers = np.stack(found, 1)
         values = np.concatenate([self.outcome.predicted[0], made.values])[answers]
         if self.outcome.proba is None or made.proba is None:
             return values, np.zeros((*values.shape, 0))
@@ -291,10 +291,10 @@ def _poorly_sampled(problem: Problem, trial: HeldOut, columns: Sequence[int], se
     if units is None:
         return set()
     count, size = len(units), np.square(np.bincount(units // span)).sum() / len(units)
-    rows = problem.design.train[spread(len(problem.design.train), stand_ins.MOST_ROWS, seed)]
+    rows = problem.design.train[spread(len(problem.design.train), _MOST_COMPARED, seed)]
     inputs, together = problem.inputs.take(rows), problem.units.of_row[rows] // span
     # Kish's design effect: so many rows are worth one.
-    effects = {c: 1 + (size - 1) * stand_ins.correlation_within(inputs, c, together) for c in columns}
+    effects = {c: 1 + (size - 1) * _correlation_within(inputs, c, together) for c in columns}
     most = max(_HARMLESS_EFFECT, count / _FEWEST_INDEPENDENT)
     return {inputs.sources[column].name for column, effect in effects.items() if effect > most}
 
@@ -372,3 +372,67 @@ def _measured(problem: Problem, model: Model, most: int, seed: int) -> list[int]
 
 def _largest_first(losses: Sequence[Loss]) -> list[Loss]:
     return sorted(losses, key=lambda loss: -loss.value)
+
+
+def _stand_ins(inputs: Inputs, columns: Sequence[int]) -> list[list[int]]:
+    """Groups of columns that say nearly the same. The earliest leads each, and the others all resemble it."""
+    if len(inputs) < _FEWEST_COMPARED:
+        return []
+    coded = {c: _coded(inputs, c) for c in columns if inputs.sources[c].role != "text"}
+    free = {column: block for column, block in coded.items() if block is not None}
+    if len(free) < 2:
+        return []
+    explained = _explained(inputs, free)
+    alike = np.maximum(explained, explained.T) >= _EXPLAINED
+    groups, left, names = [], np.ones(len(free), bool), np.array(list(free))
+    for leader in range(len(free)):
+        if left[leader]:
+            left[leader] = False
+            members = np.flatnonzero(left & alike[leader])
+            left[members] = False
+            groups.append(names[[leader, *members]].tolist())
+    return [group for group in groups if len(group) > 1]
+
+
+def _correlation_within(inputs: Inputs, column: int, clusters: Rows) -> float:
+    """Between a column's values in two rows of one cluster: 1 if they are equal, and 0 if unrelated."""
+    _, codes, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
+    block, pairs = _coded(inputs, column), sizes @ (sizes - 1)
+    if block is None or not pairs:
+        return 0.0
+    totals = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ block
+    return float((np.square(totals).sum() - 1) * len(codes) / pairs)
+
+
+def _coded(inputs: Inputs, column: int) -> Floats | None:
+    """Ranks, or an indicator of each level, centred and with squares that add up to 1."""
+    values = inputs.values[:, column]
+    known = ~np.isnan(values)
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(values) - counts.max() < _FEWEST_UNUSUAL:
+        return None
+    if inputs.sources[column].has_order:
+        # Tied values share their mean rank, and a missing one stands in the middle, at 0.
+        block = np.zeros((len(values), 1))
+        block[known, 0] = ranks_of(values[known]) - ranks_of(-values[known])
+    else:
+        block = np.equal.outer(codes, np.argsort(-counts, kind="stable")[:_MOST_LEVELS]).astype(np.float64)
+    block -= block.mean(axis=0)
+    return block / np.linalg.norm(block) if block.any() else None
+
+
+def _explained(inputs: Inputs, blocks: dict[int, Floats]) -> Floats:
+    """The R² of each column (across) from each other (down): by a line in the ranks, or a mean by level."""
+    rows, everyone = len(inputs), np.hstack(list(blocks.values()))
+    starts = np.cumsum([0, *(block.shape[1] for block in blocks.values())])[:-1]
+    shares = np.zeros((len(blocks), len(blocks)))
+    for position, (column, block) in enumerate(blocks.items()):
+        basis = block.T
+        if not inputs.sources[column].has_order:
+            _, codes, counts = np.unique(inputs.values[:, column], return_inverse=True, return_counts=True)
+            basis = sparse.csr_array((counts[codes] ** -0.5, (codes, np.arange(rows))))
+        # Each level explains some by chance, and with two rows a level they would explain anything.
+        if 2 * (fitted := basis.shape[0]) < rows:
+            raw = np.add.reduceat(np.square(basis @ everyone).sum(axis=0), starts)
+            shares[position] = 1 - (1 - raw) * rows / (rows - fitted)
+    return shares

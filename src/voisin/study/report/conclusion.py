@@ -130,7 +130,7 @@ def _performance(study: Study) -> Text:
         *first,
         _result(lead, rows),
         lead is not headline and unbounded,
-        *(_result(test.estimate, test.description) for test in study.second_tests.values() if test.same_rows),
+        *(_result(test.estimate, test.description) for test in study.second_tests if test.same_rows),
         _baseline(study, trial),
         _costs(study),
         weight and msg('In these scores and counts, rows are weighted by "{column}".', column=weight),
@@ -156,7 +156,7 @@ def _without_a_test(study: Study) -> Text:
 
 def _harder(study: Study) -> list[SecondTest]:
     """The latest rows and the new groups, where a random test clearly flatters. They come before it."""
-    return [test for test in study.second_tests.values() if test.worse and not test.same_rows]
+    return [test for test in study.second_tests if test.worse and not test.same_rows]
 
 
 def _result(result: Estimate, rows: Text) -> Text:

@@ -1,1 +1,0 @@
-"""Compiled loops. They check no bounds, so their callers must."""
