@@ -59,7 +59,8 @@ def sample(rows: int, size: int, seed: int, kind: str = "Rejection") -> Rows:
     """``set.seed(seed); sample(1:rows, size) - 1``."""
     if kind not in _KINDS:
         raise VoisinError(msg('sample_kind is "{kind}". Use "Rejection" or "Rounding".', kind=str(kind)))
-    words, pool, drawn = _words(int(seed), size), list(range(rows)), []
+    words, pool = _words(int(seed), size), list(range(rows))
+    drawn: list[int] = []
     skip_repeats = rows > _HASHING_ROWS and 2 * size <= rows
     while len(drawn) < size:
         if kind == "Rounding":

@@ -203,7 +203,7 @@ def _measure(effect: Effect, label: str | None = None) -> Text:
 def _finding(columns: Sequence[str], effect: Effect | None) -> Text:
     """A column, its stand-ins, and the two ends of its effect."""
     name, *others = (shorten(column, _LONGEST_NAME) for column in columns)
-    subject = _name(msg('"{name}"', name=name), effect and effect.by)
+    subject = _name(msg('"{name}"', name=name), effect.by if effect else None)
     if others:
         subject = plural(
             "{column} (with {others}, which says nearly the same)",
@@ -272,7 +272,7 @@ def _measures(importance: Importance) -> Blocks:
         "Shuffled alone, one may seem useless, since the model can read the others. Here they are "
         "shuffled together."
     )
-    grouped = len(groups) > 0 and [together, _losses(importance, msg("Columns"), groups)]
+    grouped: Blocks = len(groups) > 0 and [together, _losses(importance, msg("Columns"), groups)]
     return [_method(importance), _losses(importance, msg("Column"), singles, caption), grouped]
 
 

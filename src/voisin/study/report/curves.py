@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from voisin.document.blocks import Document, Grid, Section, sentences
@@ -59,10 +61,8 @@ def _chart(curve: TrainingCurve) -> Chart:
 
 def _table(curve: TrainingCurve) -> Grid:
     along, score = _along(curve), curve.score
-    kept, cells = (
-        along.spaced(MOST_ROWS),
-        (along.texts, aligned(score, curve.train), aligned(score, curve.validation)),
-    )
+    kept = along.spaced(MOST_ROWS)
+    cells: list[Sequence[Text]] = [along.texts, aligned(score, curve.train), aligned(score, curve.validation)]
     columns = [
         (title, [own[i] for i in kept]) for title, own in zip((along.label, *_SIDES), cells, strict=True)
     ]

@@ -65,15 +65,15 @@ _ROWS = Axis(msg("Training rows"), whole=True)
 def summary(study: Study) -> Document:
     """The conclusion comes last, where the eye is when a command ends."""
     test, tested = study.test, len(study.design.test)
-    blocks = [
+    blocks: Blocks = [
         notices_section(study.notices),
         Section(msg("Columns"), column_summary(study.columns)),
         Section(msg("Validation: {protocol}", protocol=study.design.description), _validation(study)),
         curve_sections(study, in_report=False),
         Section(msg("The model"), sentences(_scale(study), *study.findings.sentences)),
-        Section(
-            msg("Test"),
-            confusion_summary(test) if isinstance(test, Confusion) else test and test.document().blocks,
+        test is not None
+        and Section(
+            msg("Test"), confusion_summary(test) if isinstance(test, Confusion) else test.document().blocks
         ),
         conclusion.conclusion(study),
     ]
@@ -94,8 +94,11 @@ def summary(study: Study) -> Document:
 def full_report(study: Study, show_rows: bool = False) -> Document:
     model = study.model.learner.describe(study.evidence(show_rows))
     # A reader who stops at the conclusion must still learn that it may be false.
-    doubts = [msg("Before relying on this result:"), Bullets([notice.message for notice in study.doubts])]
-    blocks = [
+    doubts: Blocks = [
+        msg("Before relying on this result:"),
+        Bullets([notice.message for notice in study.doubts]),
+    ]
+    blocks: Blocks = [
         conclusion.conclusion(study, with_settings=False),
         conclusion.in_plain_terms(study),
         len(study.doubts) > 0 and doubts,
@@ -149,7 +152,9 @@ def _validation(study: Study) -> Blocks:
 
 
 def _scale(study: Study) -> Text | None:
-    return study.target_scale and msg(
+    if study.target_scale is None:
+        return None
+    return msg(
         "The model learns {scale}, and converts its predictions back. The figures of this section are on "
         "that scale. --target-scale none makes it learn the target itself.",
         scale=study.target_scale.name(study.target),
@@ -282,7 +287,7 @@ def _protocol(study: Study) -> Section:
         ]
     weighted = msg("Fits and scores weigh the rows. Charts of single rows count each once.")
     tested = msg("The test rows were set aside before all this, and were scored once, at the end.")
-    text = sentences(method, study.options.row_weight and weighted, study.trial and tested)
+    text = sentences(method, study.options.row_weight and weighted, study.trial is not None and tested)
     return Section(msg("The protocol"), [text, Facts(pairs)])
 
 

@@ -48,12 +48,15 @@ def choosing(study: Study) -> Section:
         "The scores in this section are validation scores. They served to choose, so the best of them "
         "flatters the model. The test gives the honest figure."
     )
-    blocks = [
+    blocks: Blocks = [
         sentences(model_sentence(study), choice_sentence(study), calibration_sentence(study)),
-        study.trial and len(study.scores) > 1 and warning,
+        study.trial is not None and len(study.scores) > 1 and warning,
         len(study.standings) > 0 and Section(msg("The families compared"), _comparison(study)),
-        curve and Section(msg("The score by {parameter}", parameter=curve.label), _along(study, curve)),
-        curve and repeated and Section(msg("From split to split"), _stability(curve.thinned(MOST_ROWS))),
+        curve is not None
+        and Section(msg("The score by {parameter}", parameter=curve.label), _along(study, curve)),
+        curve is not None
+        and repeated
+        and Section(msg("From split to split"), _stability(curve.thinned(MOST_ROWS))),
         Section(msg("The best candidates"), _leaders(study, curve)),
         Section(msg("The decision threshold"), [threshold_sentence(study), _threshold_chart(study)]),
     ]
@@ -321,7 +324,8 @@ def _along(study: Study, curve: Curve) -> Blocks:
     # Before its threshold is tuned, a model may find none of a rare class whatever its settings.
     paired, drawn = len(study.classes) == 2 and not tuned, len(curve.values) >= _FEWEST_POINTS
     shown = curve.thinned(MOST_ROWS)
-    columns = [(curve.label, shown.texts), *((metric.title, shown.means(metric)) for metric in metrics)]
+    columns: list[tuple[Text, Sequence[Text]]] = [(curve.label, shown.texts)]
+    columns += [(metric.title, shown.means(metric)) for metric in metrics]
     if splits > 1:
         columns.insert(2, (msg("Standard deviation"), aligned(study.score, shown.scores.sd())))
     caption = msg("The mean over {splits} splits, in a band of one standard deviation.", splits=splits)
