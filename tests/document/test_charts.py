@@ -108,6 +108,12 @@ def test_whiskers_stop_short_of_an_outlier():
     assert (boxes.low[0], boxes.median[0], boxes.high[0]) == (1, 3, 4)
 
 
+def test_whiskers_never_end_inside_their_box():
+    for sample in ([0.3, 0.1 + 0.2], [0, 10, 10, 10], 1e9 + np.array([0, 2.4e-7])):
+        boxes = Boxes.of([sample])
+        assert boxes.low <= boxes.first_quartile <= boxes.third_quartile <= boxes.high
+
+
 def test_a_sample_of_rows_is_bounded_and_seeded():
     assert len(set(spread(10**6, 500))) == 500 and (spread(10**6, 500) == spread(10**6, 500)).all()
 

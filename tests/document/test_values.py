@@ -99,6 +99,7 @@ def test_a_fine_surface_is_thinned_and_says_so():
             Axis(percent=True),
             ["80.10%", "80.15%", "80.20%", "80.25%", "80.30%", "80.35%", "80.40%"],
         ),
+        ([1.7e12, 1.7e12 + 2], Axis(), ["1700000000000", "1700000000001", "1700000000002"]),
         ([1, 1000], Axis(log=True), ["1", "10", "100", "1000"]),
         ([17890, 18000], Axis(dates=True), ["2019-01", "2019-02", "2019-03", "2019-04"]),
         ([0, 1200], Axis(dates=True), ["1970", "1971", "1972", "1973"]),
@@ -120,7 +121,7 @@ def test_equal_axes_keep_a_circle_round():
 def test_heat_maps_side_by_side_share_one_scale_and_one_legend():
     maps = [chart(Tiles([0, 1], [0], [[1, most]], title="n")) for most in (2, 50)]
     assert {Shades.of(drawn.layers[0]) for drawn in on_one_scale(maps)} == {Shades(1, 50, "linear")}
-    assert page(Document("t", [Panels(maps)]), "en").count(">n</tspan>") == 1
+    assert page(Document("t", [Panels([chart(Line([1], [1])), *maps])]), "en").count(">n</tspan>") == 1
 
 
 def test_each_sign_of_a_correlation_has_its_colour():

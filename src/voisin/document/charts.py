@@ -158,7 +158,7 @@ class Boxes:
                 first, median, third = np.quantile(values, [0.25, 0.5, 0.75])
                 reach = 1.5 * (third - first)
                 inside = values[(values >= first - reach) & (values <= third + reach)]
-                figures[position] = inside.min(), first, median, third, inside.max()
+                figures[position] = inside.min(initial=first), first, median, third, inside.max(initial=third)
         positions = np.arange(len(samples))
         low, first, median, third, high = figures.T
         return cls(positions, low, first, median, third, high, positions if coloured else None)

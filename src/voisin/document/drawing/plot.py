@@ -163,27 +163,29 @@ def _area(chart: Chart, lang: Language, in_row: int) -> tuple[int, int]:
 
 
 def shared_legend(panels: Sequence[Chart], lang: Language) -> Picture | None:
-    """One for them all, if they have one and their colours stand for the same things."""
+    """One for all those that have one, if their colours stand for the same things."""
+    keyed = [chart for chart in panels if _symbols(chart) or heat_maps(chart)]
     keys = [
-        (list(one.groups), [(tiles.title, Shades.of(tiles)) for tiles in heat_maps(one)]) for one in panels
+        (list(one.groups), [(tiles.title, Shades.of(tiles)) for tiles in heat_maps(one)]) for one in keyed
     ]
-    if len(keys) == 1 or any(key != keys[0] for key in keys):
+    if len(panels) == 1 or not keys or any(key != keys[0] for key in keys):
         return None
-    canvas, layers = Canvas(), [layer for chart in panels for layer in chart.layers]
-    _legends(canvas, replace(panels[0], layers=layers), lang, _PHONE_WIDTH)
-    return canvas.picture() if canvas.bounds.bottom else None
+    canvas, layers = Canvas(), [layer for chart in keyed for layer in chart.layers]
+    _legends(canvas, replace(keyed[0], layers=layers), lang, _PHONE_WIDTH)
+    return canvas.picture()
 
 
 def _legends(canvas: Canvas, chart: Chart, lang: Language, room: float) -> None:
-    symbols = _symbols(chart)
-    if symbols and chart.groups not in (chart.x.categories, chart.y.categories):
+    if symbols := _symbols(chart):
         _groups(canvas, chart, symbols, lang, room)
     for tiles in heat_maps(chart)[:1]:
         _amounts(canvas, tiles, lang, min(_BAR_LENGTH, room))
 
 
 def _symbols(chart: Chart) -> dict[int, str]:
-    """The symbol that stands for each group that is drawn."""
+    """The symbol that stands for each group that is drawn, unless an axis names the groups."""
+    if chart.groups in (chart.x.categories, chart.y.categories):
+        return {}
     symbols: dict[int, str] = {}
     for layer in chart.layers:
         shaped = isinstance(layer, Points) or (isinstance(layer, Line) and layer.markers)

@@ -177,7 +177,8 @@ def _ticks(low: float, high: float, count: float, whole: bool, axis: Axis) -> di
         decimals = math.ceil(-math.log10(min(ticks, default=1)))
     else:
         ticks, decimals = _round_ticks(low, high, count, whole)
-        spec = f"{separator}.{decimals}f" if 1e-4 <= largest < 1e10 else ".6g"
+        digits = f".{3 + math.ceil(math.log10(largest / (high - low)))}g"
+        spec = f"{separator}.{decimals}f" if 1e-4 <= largest < 1e10 else digits
     return {tick: Number(tick, f".{max(decimals - 2, 0)}%" if axis.percent else spec) for tick in ticks}
 
 
