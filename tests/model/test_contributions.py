@@ -167,3 +167,13 @@ def test_a_derived_column_is_a_reason_and_a_new_label_is_the_truth():
     written = next(iter(predict.Predicting(model, rows, reasons=1))).extended().columns()
     assert written["reason_1"].to_list()[0].startswith('ab = 0 lowers the probability of "high"')
     assert vs.explain(model, rows).truth == "low"
+
+
+def test_a_reason_rounds_a_ratio_and_keeps_the_cents_of_a_price():
+    rows = {"ratio": np.arange(1, 31) / 7, "price": 123_456.78 + np.arange(30) % 7}
+    model = vs.study(rows | {"y": rows["ratio"] + rows["price"]}, "y", model="linear").model
+    causes = {
+        text.split(" lowers")[0]
+        for text in next(iter(predict.Predicting(model, rows, reasons=2))).reasons.text[0]
+    }
+    assert causes == {"ratio = 0.142857", "price = 123456.78"}

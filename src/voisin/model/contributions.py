@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin.document.text import in_full
 from voisin.errors import VoisinError
 from voisin.learners.contributions import split_predictions
 from voisin.locale import Language, Message, Number, msg, plural, render
@@ -18,6 +17,7 @@ from voisin.model.model import Model
 from voisin.model.steps import Predicted
 from voisin.notices import Notice, VoisinWarning
 from voisin.recipe.inputs import Floats, Inputs
+from voisin.recipe.legend import in_brief
 from voisin.table.column import Label
 from voisin.table.labels import class_number
 
@@ -165,7 +165,7 @@ def strongest(
         if names[column] is None:
             return render(msg("The neighbours' correction"), lang)
         value = inputs.sources[column].show(np.nan if cell == np.inf else cell, inputs.levels[column])
-        return f"{names[column]} = {render(in_full(value), lang)}"
+        return f"{names[column]} = {render(in_brief(value), lang)}"
 
     @functools.cache
     def effect(label: Label | None, rounded: str) -> str:
@@ -216,7 +216,7 @@ def _voters(model: Model, X: Floats, count: int, lang: Language | None) -> Reaso
             "Near training row {row}, where {target} = {value}",
             row=model.row_name(row),
             target=model.target,
-            value=str(model.classes[value]) if model.classes else in_full(Number(value)),
+            value=str(model.classes[value]) if model.classes else in_brief(Number(value)),
         )
         return render(text, lang)
 

@@ -144,11 +144,12 @@ def _cut(inputs: Inputs, column: int, rows: Rows) -> tuple[Floats, tuple[str, ..
 def _lacking(bins: NDArray[np.uint8], pairs: Rows, widest: Rows) -> Floats:
     """By pair of columns and of bins: the rows that were expected around it if it is odd, and else 0."""
     size, (first, second) = _BINS + 1, pairs.T
-    counts = []
-    for column in range(len(bins) - 1):
-        later = bins[column + 1 :]
-        cells = np.arange(len(later))[:, np.newaxis] * size**2 + (bins[column] * size + later)
-        counts.append(np.bincount(cells.ravel(), minlength=len(later) * size**2))
+    counts, by_row = [], np.ascontiguousarray(bins.T)
+    starts = np.arange(len(bins), dtype=np.uint16) * size**2
+    for column in range(1, len(bins)):
+        # Row by row, so that two counts in a row are never of one cell, and need not wait for each other.
+        cells = starts[:-column] + (by_row[:, column - 1 : column] * size + by_row[:, column:])
+        counts.append(np.bincount(cells.ravel(), minlength=starts[-column]))
     table = np.concatenate(counts).reshape(-1, size, size).astype(np.float32)
     table[:, _BINS] = table[:, :, _BINS] = 0
     # What the widest empty surroundings of each pair of bins should hold; and those of a row that is alone,

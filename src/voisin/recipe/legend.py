@@ -167,3 +167,10 @@ class Legend:
 
 def level_text(level: Label | None) -> Text:
     return msg("(missing)") if level is None else str(level)
+
+
+def in_brief(cell: Text) -> Text:
+    """A user's own number for a sentence: with six digits, or as many as its cents need."""
+    if not isinstance(cell, Number) or cell.value is None:
+        return cell
+    return Number(round(cell.value, 2) if abs(cell.value) >= 1e4 else float(f"{cell.value:.6g}"), ".12g")
