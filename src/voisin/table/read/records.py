@@ -143,22 +143,27 @@ def find_records(text: bytes, delimiter: str, width: int) -> Records | None:
     codes, first_quote = np.frombuffer(text, np.uint8), text.find(QUOTE)
     opening = re.compile(b'(?m)(?:^|%s) *+"' % re.escape(delimiter.encode()))
     quoted = first_quote >= 0 and bool(opening.search(text, text.rfind(NEWLINE, 0, first_quote) + 1))
-    ends, marks = np.flatnonzero(codes == NEWLINE), _mask(codes == ord(delimiter))
+    # Fresh memory costs more than a comparison, so one array serves them all. It is left with the newlines.
+    flags = np.empty(len(codes), bool)
+    marks, quotes, returns, newlines = (
+        _mask(np.equal(codes, byte, out=flags)) if byte in text else np.zeros(-(-len(codes) // 64), np.uint64)
+        for byte in (ord(delimiter), QUOTE, RETURN, NEWLINE)
+    )
+    ends = np.flatnonzero(flags)
     starts = np.arange(len(ends) + 1)
-    returns: Mask = _mask(codes == RETURN) if RETURN in text else np.zeros_like(marks)
     if quoted:
-        quotes = _mask(codes == QUOTE)
         inside = _between(quotes)
-        borders: Any = _mask(codes == NEWLINE) | quotes | returns | marks
+        borders: Any = newlines | quotes | returns | marks
         # A quote opens a cell, closes one, or is doubled.
         if (inside & quotes & ~_next(borders, first=1) | _next(quotes & ~inside) & ~borders).any():
             return None
-        if inside[-1] >> 63:
-            # The last record goes on in the next block.
-            ends = ends[~_at(inside, ends)]
-            return find_records(text[: ends[-1] + 1], delimiter, width) if len(ends) else None
-        ending = ~_at(inside, ends)
-        starts, ends, marks = starts[np.append(True, ending)], ends[ending], marks & ~inside
+        marks &= ~inside
+        if (newlines & inside).any():
+            ending = ~_at(inside, ends)
+            starts, ends = starts[np.append(True, ending)], ends[ending]
+            if not ending[-1]:
+                # The last record goes on in the next block.
+                return find_records(text[: ends[-1] + 1], delimiter, width) if len(ends) else None
     lengths, returned = np.diff(ends, prepend=-1) - 1, returns.any() and codes[ends - 1] == RETURN
     # The csv module also ends a line at a lone return, and rewrites one that is in a cell.
     if np.bitwise_count(returns).sum() > np.count_nonzero(returned):
