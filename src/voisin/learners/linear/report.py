@@ -105,19 +105,20 @@ def explain_odds(learner: LogisticRegression, case: Case) -> Document:
 def summary_document(summary: LinearSummary) -> Document:
     equation, legend, collinear = summary.equation, summary.equation.legend, summary.collinear
     left_out = msg(
-        "Left out, as constant or a combination of earlier columns: {names}.", names=abridge(collinear)
+        "Left out of the table, as constant or a combination of earlier columns: {names}.",
+        names=abridge(collinear),
     )
     sharing = msg(
-        "The equation above the table shares the effect among such columns, so that their order changes no "
+        "The equation above shares the effect among such columns, so that their order changes no "
         "prediction. It fits the training rows just as the table's does."
     )
     shared = bool(equation.coef[np.isnan(summary.estimates[summary.has_intercept :])].any())
     blocks: list[Blocks] = [
         formula(equation, legend.target, summary.effects),
+        sentences(bool(collinear) and left_out, shared and sharing),
         _reading_notes(legend),
         _summary_table(summary),
         _summary_facts(summary),
-        sentences(bool(collinear) and left_out, shared and sharing),
     ]
     return Document(msg("Linear regression"), blocks)
 
@@ -251,7 +252,8 @@ def _fitted_lines(
 ) -> Blocks:
     """Partial residuals: the target against one column, with the others moved to their means."""
     features, means, several = equation.legend.features, X.mean(axis=0), np.count_nonzero(effects) > 1
-    middle, up = equation.constant + (equation.coef * means).sum(), Axis(equation.legend.target)
+    middle, target = equation.constant + (equation.coef * means).sum(), equation.legend.target
+    up = Axis(msg("{target}, adjusted", target=target) if several else target)
     drawn = np.flatnonzero((effects != 0) & [not (several and feature.is_indicator) for feature in features])
     charts = []
     for column in drawn[largest(abs(effects[drawn]), _MOST_PANELS)]:
