@@ -33,6 +33,8 @@ def derived(expression):
     [
         ("a / 2 + 1/2", [4, -3, None, 0.5]),
         ("a // 2", [3, -4, None, 0]),
+        ("a % 2", [1, 1, None, 0]),
+        ("SI(a > 5; 1; 0)", [1, 0, None, 0]),
         ("-a^2 + 2 * 3", [-43, -43, None, 6]),
         ("a + Sepal.Length > 0", [1, 0, None, 0]),
         ('"prix payé" * 2', [3, 4.5, None, 8]),
@@ -74,6 +76,7 @@ def test_an_expression_gives_what_a_student_would_work_out(expression, expected)
         ("lpad(sex, 1000000000)", "no function LPAD"),
         ("a; a", '";" is not expected'),
         ("a -- a", '"--" is not expected'),
+        ("LEAST(a; 2,5)", "decimals with a point"),
         ("a * 0,5", "decimals with a point"),
         ("Prix payé", "double quotes"),
         ('sex = "male"', "single quotes"),

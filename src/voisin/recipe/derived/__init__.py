@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
-from voisin.errors import VoisinError, abridge
+from voisin.errors import VoisinError, abridge, suggest
 from voisin.locale import Message, msg, plural
 from voisin.notices import Notice
 from voisin.options import ColumnOptions, assignments, given_twice, listed, words
@@ -309,14 +309,16 @@ class _Work:
         return [pair for pair in given if not self.table.find(pair[0])]
 
     def _source(self, written: str) -> str:
-        try:
-            return self.table.resolve(written)
-        except VoisinError as error:
-            text = msg(
-                "{text} A text goes in single quotes, and a name with spaces in double quotes.",
-                text=error.message,
+        if found := self.table.find(written):
+            return found
+        raise VoisinError(
+            msg(
+                'there is no column "{name}". {hint} '
+                "A text goes in single quotes, and a name with spaces in double quotes.",
+                name=written,
+                hint=suggest(written, self.table.names),
             )
-            raise VoisinError(text) from None
+        )
 
     def _type(self, name: str) -> ColumnType:
         """A declared category of numbers, such as a class from 1 to 3, can still be counted with."""

@@ -43,7 +43,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _SPELLINGS = {"==": "=", "!=": "<>", "**": "^", "pow": "power", "ceiling": "ceil", "substring": "substr"}
-_SPELLINGS |= {"ifnull": "coalesce", "char_length": "length", "ifelse": "if", "try_cast": "cast"}
+_SPELLINGS |= {"ifnull": "coalesce", "char_length": "length", "ifelse": "if", "si": "if", "try_cast": "cast"}
 
 # How tightly each operator holds its operands.
 _OR, _AND, _NOT, _COMPARISON, _JOIN, _SUM, _PRODUCT, _SIGN, _POWER, _CAST = range(1, 11)
@@ -162,9 +162,10 @@ class Expression:
         return value
 
     def listed(self) -> Iterator[Value]:
-        """Expressions between commas, and the closing bracket."""
+        """Expressions and the closing bracket. Beside French Excel's semicolons, a comma is refused."""
         yield self.expression()
-        while self.accept(","):
+        mark = ";" if self.next.key == ";" else ","
+        while self.accept(mark):
             yield self.expression()
         self.expect(")")
 

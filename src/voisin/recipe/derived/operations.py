@@ -100,7 +100,7 @@ FUNCTIONS = {
     "power": Operation(np.float_power, _TWO, NUMBER),
     "atan2": Operation(np.arctan2, _TWO, NUMBER),
     "div": Operation(lambda a, b: np.floor(a / b), _TWO, NUMBER),
-    "mod": Operation(np.fmod, _TWO, NUMBER),
+    "mod": Operation(np.mod, _TWO, NUMBER),
     "round": Operation(_rounded, _TWO, NUMBER),
     "length": Operation(len, (TEXT,), NUMBER),
     "strpos": Operation(lambda text, part: text.find(part) + 1, (TEXT, TEXT), NUMBER),
