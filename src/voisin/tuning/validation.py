@@ -222,11 +222,11 @@ class Validation:
             # A swept parameter cannot alter the coding, so a group has one plan.
             own = group._replace(fixed=without_plan(group.fixed))
             plans.setdefault(candidates[group.members[0]].plan, []).append(own)
-        return [
-            piece
-            for plan, groups in plans.items()
-            for piece in tune(learner, groups, self._batches(plan, scale), classes, proba, collect)
-        ]
+        pieces = []
+        with parallel.budget(None if learner.gains_from_threads(self.inputs.values.size) else 1):
+            for plan, groups in plans.items():
+                pieces += tune(learner, groups, self._batches(plan, scale), classes, proba, collect)
+        return pieces
 
     def _batches(self, plan: Plan, scale: TargetScale | None) -> list[Batch]:
         """Splits that learn the same recipe share a matrix, and so can share a neighbour graph."""
