@@ -140,3 +140,16 @@ def test_the_test_rows_do_not_decide_how_a_dated_table_is_tuned():
 def test_classes_that_were_gathered_one_after_the_other_keep_random_splits():
     table = dated(independent().assign(y=np.arange(ROWS) > 0.85 * ROWS))
     assert vs.study(table, "y", model="logistic").design.kind == "folds"
+
+
+@pytest.mark.parametrize("options", [{}, {"time": "day"}])
+def test_a_column_that_only_grows_with_time_is_no_leak(options):
+    table = dated(walks().assign(y=walks()["y"].cumsum(), people=np.arange(ROWS) ** 1.1))
+    _, conclusion, doubts = studied(table, **options)
+    assert "target-leak" not in doubts and 'the latest 120 rows by "day"' in conclusion
+    assert studied(table.assign(taxed=table["y"] * 1.2), **options)[0].without_leaks.columns == ("taxed",)
+
+
+def test_the_date_of_the_outcome_is_a_leak():
+    table = dated(independent().assign(y=lambda table: table["y"] > 0))
+    assert studied(table.assign(day=table["day"].where(table["y"])))[0].without_leaks.columns == ("day",)

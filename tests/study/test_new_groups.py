@@ -1,6 +1,7 @@
 """A random split lets a model recognise a patient from their other visits."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import voisin as vs
@@ -34,3 +35,11 @@ def test_the_conclusion_opens_with_the_score_on_new_patients(options):
 def test_no_second_fit_is_made_if_patients_do_not_matter_or_are_kept_together():
     assert vs.study(visits(0), "y").new_groups is None
     assert vs.study(visits(2), "y", group="patient_id").new_groups is None
+
+
+def test_people_who_are_listed_in_equal_runs_are_found_under_any_name():
+    table = pd.DataFrame(visits(2)).sort_values("patient_id")
+    table = table.assign(nr=table.pop("patient_id").str[1:].astype(int))
+    assert vs.study(table, "y").new_groups.column == "nr"
+    by_dose = table.assign(nr=(table["dose"] * 10).round()).sort_values("nr")
+    assert vs.study(by_dose, "y", model="linear").new_groups is None

@@ -21,7 +21,7 @@ from voisin.metrics.intervals import beats
 from voisin.metrics.outcome import Floats, target_steps
 from voisin.metrics.scores import SCORES
 from voisin.notices import Notice
-from voisin.recipe.columns import names_an_entity, readable
+from voisin.recipe.columns import names_a_time, names_an_entity, readable
 from voisin.recipe.inputs import Source
 from voisin.study.problem import Problem
 from voisin.study.result import Study
@@ -39,9 +39,12 @@ _MOST_ROWS_SORTED = 10_000
 _CLASSES_GIVEN_AWAY, _NUMBERS_GIVEN_AWAY = 0.05, 0.01
 # With fewer changes of the target to lose, some column would sort it by chance.
 _FEWEST_CHANGES = 15
+_UNDATED_SHARE = 0.01
 # These are rules of thumb, which docs/notices.md states, and not measured values.
 _FEW_ENTITIES, _REPEATED_SHARE = 7, 0.1
 _SMALL_TEST, _FEW_GROUPS, _FEW_OF_A_CLASS, _DOMINANT = 30, 5, 10, 0.8
+# Whatever its name, a column follows people if the file starts with so many runs, nearly all of one length.
+_FEWEST_RUNS, _EQUAL_RUNS, _FIRST_ROWS = 20, 0.8, 5_000
 # Unless two rows of one group differ by under this share of what any two do, there is nothing to recognise.
 _ALIKE = 0.9
 # On fewer rows, the score of the latest ones says too little to be given.
@@ -111,9 +114,7 @@ def _tuned_without(study: Study, names: list[str]) -> HeldOut | None:
 
 
 def _leaks(study: Study) -> Found:
-    # A smooth series is sorted by its dates, which are known beforehand and have a notice of their own.
-    clock = None if study.time_order is None else study.time_order.column
-    if not (names := [name for name in _telling_columns(study.problem) if name != clock]):
+    if not (names := _telling_columns(study)):
         return
     text = plural(
         'The column {names} predicts "{target}" almost perfectly by itself. If it is not known '
@@ -235,7 +236,7 @@ def _time(study: Study) -> Found:
         'later rows, use --time "{column}".',
         column=order.column,
     )
-    if study.problem.tuning_units.ordered:
+    if study.problem.tuned_for_later_rows:
         text = msg(
             '"{column}" puts the rows in time order, and later rows are harder to predict than rows among '
             "the known dates. The model was therefore tuned for later rows. To test it on those alone, use "
@@ -276,9 +277,9 @@ def _apart(study: Study, units: Units, column: str | None, trial: HeldOut | None
     )
 
 
-def _telling_columns(problem: Problem) -> list[str]:
+def _telling_columns(study: Study) -> list[str]:
     """Those that give the target away by themselves."""
-    inputs, classes = problem.inputs, bool(problem.classes)
+    problem, inputs, classes = study.problem, study.problem.inputs, bool(study.classes)
     rows, target = problem.shuffled_target(problem.design.train, _MOST_ROWS_SORTED)
     by_chance = target_steps(target, classes).sum()
     changes = by_chance if classes else len(rows) / 2
@@ -286,6 +287,12 @@ def _telling_columns(problem: Problem) -> list[str]:
         return []
     unavoidable = target_steps(np.sort(target), classes).sum()
     limit = by_chance * (_CLASSES_GIVEN_AWAY if classes else _NUMBERS_GIVEN_AWAY)
+    # A smooth series is sorted by its dates, and by whatever grows with them. A leak does clearly better.
+    # A date that some rows lack is no clock: it may be that of the outcome.
+    times = problem.units.of_row if problem.units.ordered else study.time_order and study.time_order.times
+    if isinstance(times, np.ndarray) and np.isnan(times).mean() < _UNDATED_SHARE:
+        by_time = target_steps(target[np.argsort(times[rows], kind="stable")], classes).sum()
+        limit = min(limit, (by_time - unavoidable) / 2)
 
     def tells(source: Source, values: Floats) -> bool:
         order = np.argsort(values, kind="stable")
@@ -306,12 +313,29 @@ def _telling_columns(problem: Problem) -> list[str]:
 def _repeated_identifiers(problem: Problem) -> dict[str, Floats]:
     """The codes of each column, used or not, that seems to name people or things and repeats them."""
     table, found = problem.table, {}
-    for name in (name for name in table.names if name != problem.target and names_an_entity(name)):
+    in_runs = {
+        source.name
+        for source, values in zip(problem.inputs.sources, problem.inputs.values[:_FIRST_ROWS].T, strict=True)
+        if not (source.holds_dates or names_a_time(source.name)) and _in_equal_runs(values)
+    }
+    for name in (
+        name for name in table.names if name in in_runs or (name != problem.target and names_an_entity(name))
+    ):
         if (column := readable(table, name, ColumnType("category"))) is not None:
             filled = np.count_nonzero(~np.isnan(column.values))
             if _FEW_ENTITIES < len(column.levels) < filled * (1 - _REPEATED_SHARE):
                 found[name] = column.values
     return found
+
+
+def _in_equal_runs(values: Floats) -> bool:
+    """As in a panel, which lists each person's few years together. A mere sort gives runs of any length."""
+    starts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
+    sizes = np.diff(starts, append=len(values))
+    usual = np.bincount(sizes).argmax()
+    if not (1 < usual < len(sizes) >= _FEWEST_RUNS and np.mean(sizes == usual) >= _EQUAL_RUNS):
+        return False
+    return len(np.unique(values)) == len(starts) and not (values % 1).any()
 
 
 def _difference_within(keys: Floats, problem: Problem) -> float:

@@ -110,6 +110,11 @@ class Problem:
     def y(self) -> NDArray[Any]:
         return self.units.y
 
+    @property
+    def tuned_for_later_rows(self) -> bool:
+        """Although it is tested at random."""
+        return self.tuning_units.ordered and not self.units.ordered
+
     @cached_property
     def goal(self) -> Goal:
         return _goal(self)

@@ -83,7 +83,7 @@ def roughly(values: Floats, shares: bool) -> list[Number]:
 def settings(candidate: Candidate, names: Iterable[str]) -> Text:
     params = candidate.params
     pairs = [joined([candidate.label(name), value_text(params[name])], "\u00a0=\u00a0") for name in names]
-    return joined(pairs, ", ")
+    return sentences(*pairs, separator=", ")
 
 
 def searched(study: Study) -> list[str]:
@@ -115,6 +115,13 @@ def _performance(study: Study) -> Text:
         return _without_a_test(study)
     count, harder, weight = len(trial.row_numbers), _harder(study), study.options.row_weight
     rows = plural("{n} row kept aside for the test", "{n} rows kept aside for the test", count)
+    if study.options.time is not None and study.problem.test_table is None:
+        column = study.table.resolve(study.options.time)
+        rows = msg(
+            'the latest {count} rows by "{column}", predicted from the earlier ones',
+            count=count,
+            column=column,
+        )
     first: list[Text] = []
     for test in harder:
         trivial = msg("There, a constant prediction would score {value}.", value=score.show(test.baseline))
