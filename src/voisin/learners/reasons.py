@@ -16,6 +16,7 @@ from voisin.learners.contributions import split_predictions
 from voisin.learners.decision import decide
 from voisin.learners.learner import Case, Learner
 from voisin.locale import Number, Text, msg, plural
+from voisin.recipe.legend import in_brief
 
 # The lines of the table, and the columns named in a sentence, so that each is read at a glance.
 _MOST_COLUMNS, _MOST_NAMED = 10, 3
@@ -73,11 +74,16 @@ def reasons(case: Case, row: RowParts, further: Sequence[tuple[Text, float]] = (
     ]
     caption = msg("The parts add up to the prediction. They describe the model, not causes.")
     grid = Grid([msg("Column"), msg("This row"), what], rows, caption, frozenset({(len(rows) - 1, 2)}))
+    sizes = np.array([part for *_, part in lines])
     chart = Chart(
         msg("How each column moves the prediction"),
-        Axis(what, percent=label is not None),
+        Axis(
+            msg("Change in the prediction") if label is None else msg("Change in the probability"),
+            percent=label is not None,
+        ),
         Axis(categories=[name for name, *_ in lines]),
-        [Bars(np.arange(len(lines)), [part for *_, part in lines])],
+        [Bars(np.arange(len(lines)), sizes, group=(sizes < 0).astype(int))],
+        [msg("raises"), msg("lowers")],
     )
     return [Paragraph(opening), grid, chart]
 
@@ -98,7 +104,7 @@ def _strongest(lines: Sequence[tuple[Text, Text, float]], label: str | None) -> 
     what = msg("the prediction") if label is None else msg('the probability of "{label}"', label=label)
     raising, lowering = (
         [
-            joined([name, " = ", cell]) if cell != "" else name
+            joined([name, " = ", in_brief(cell)]) if cell != "" else name
             for name, cell, part in lines
             if sign * part > _WORTH_NAMING * abs(lines[0][2])
         ][:_MOST_NAMED]
@@ -108,16 +114,20 @@ def _strongest(lines: Sequence[tuple[Text, Text, float]], label: str | None) -> 
         "{columns} raises {what} most.",
         "{columns} raise {what} most.",
         len(raising),
-        columns=raising,
+        columns=_listed(raising),
         what=what,
     )
     down = plural(
         "{columns} lowers {what} most.",
         "{columns} lower {what} most.",
         len(lowering),
-        columns=lowering,
+        columns=_listed(lowering),
         what=what,
     )
     sentences = [sentence for sentence, named in ((up, raising), (down, lowering)) if named]
     sentences = sentences[:: 1 if lines[0][2] > 0 else -1]
     return joined(sentences, " ") if sentences else msg("No column moves {what}.", what=what)
+
+
+def _listed(names: list[Text]) -> Text | list[Text]:
+    return msg("{first} and {second}", first=names[:-1], second=names[-1]) if len(names) > 1 else names
