@@ -1,7 +1,6 @@
 """What the default model says of a fit or a row when it has little to go on."""
 
 import json
-import re
 
 import numpy as np
 
@@ -12,9 +11,12 @@ def noise(rows):
     return dict(zip("aby", np.random.default_rng(0).normal(size=(3, rows)), strict=True))
 
 
-def test_no_share_of_the_error_removed_is_negative():
-    text = " ".join(str(vs.study(noise(60), "y")).split())
-    assert "alone remove" in text and not re.search(r"(remove|alone|together) -", text)
+def test_a_model_that_removes_no_error_says_so():
+    result = vs.study(noise(60), "y")
+    errors = result.to_dict()["fit"]["error"]
+    assert errors["mix"] >= errors["mean"] and errors["adjusted"] > 0
+    text = " ".join(str(result).split())
+    assert "no better than a guess that uses no column" in text and "alone remove" not in text
 
 
 def test_without_a_trend_no_column_is_given_a_part():

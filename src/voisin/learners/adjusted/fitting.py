@@ -58,6 +58,8 @@ class HeldOutErrors(NamedTuple):
     neighbours: float
     trend: float | None
     mixed: float
+    # The neighbours adjusted by the trend. Some model files do not have it.
+    adjusted: float | None = None
 
 
 class AdjustedFit(NamedTuple):
@@ -261,8 +263,8 @@ def _mixed(
         return target.unit * float(np.sqrt(squares))
 
     counting = int(np.median(np.concatenate([_counting(trial.near.weights) for trial in trials])))
-    trend = error(blend(best_shares(truth, alone), alone)) if trends else None
-    errors = HeldOutErrors(len(rows), counting, error(target.mean), error(plain), trend, error(mixed))
+    trend, both = (error(blend(best_shares(truth, way), way)) if way else None for way in (alone, adjusted))
+    errors = HeldOutErrors(len(rows), counting, error(target.mean), error(plain), trend, error(mixed), both)
     return AdjustedFit(model, rows, model.conclude(mixed, spread), errors)
 
 

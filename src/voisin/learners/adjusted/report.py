@@ -34,7 +34,9 @@ def findings(learner: AdjustedNeighbors, legend: Legend) -> Findings:
     said = [counting]
     if errors.trend is None:
         said.append(msg("The table has too few rows or too many classes for a trend, so they predict alone."))
-    elif errors.mean:
+    elif errors.mixed >= errors.mean:
+        said.append(msg("In validation, the model does no better than a guess that uses no column."))
+    else:
         said.append(
             msg(
                 "The neighbours alone remove {neighbours:.0%} of the error of a guess that uses no column, "
@@ -53,6 +55,7 @@ def findings(learner: AdjustedNeighbors, legend: Legend) -> Findings:
         "error": {
             "mean": errors.mean,
             "neighbors": errors.neighbours,
+            "adjusted": errors.adjusted,
             "trend": errors.trend,
             "mix": errors.mixed,
         },
@@ -85,14 +88,18 @@ def _ways(learner: AdjustedNeighbors, legend: Legend) -> Grid | None:
     if errors is None or errors.trend is None:
         return None
     error = msg("Square root of the Brier score") if legend.classes else msg("RMSE")
+    ways = [
+        (msg("A guess that uses no column"), errors.mean, None),
+        (msg("The neighbours alone"), errors.neighbours, mix.plain),
+        (msg("The neighbours, adjusted by the trend"), errors.adjusted, mix.adjusted.sum()),
+        (msg("The trend alone"), errors.trend, mix.alone.sum()),
+        (msg("Their mix, which is the model"), errors.mixed, 1.0),
+    ]
     return Grid(
         [msg("Way of predicting"), error, msg("Share of the mix")],
         [
-            [msg("A guess that uses no column"), Number(errors.mean, ",.5g"), ""],
-            [msg("The neighbours alone"), Number(errors.neighbours, ",.5g"), Number(mix.plain, ".0%")],
-            [msg("The neighbours, adjusted by the trend"), "", Number(mix.adjusted.sum(), ".0%")],
-            [msg("The trend alone"), Number(errors.trend, ",.5g"), Number(mix.alone.sum(), ".0%")],
-            [msg("Their mix, which is the model"), Number(errors.mixed, ",.5g"), Number(1.0, ".0%")],
+            [name, "" if own is None else Number(own, ",.5g"), "" if share is None else Number(share, ".0%")]
+            for name, own, share in ways
         ],
         msg("On {count} training rows, each predicted without its own fold", count=errors.rows),
     )
