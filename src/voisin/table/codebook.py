@@ -40,10 +40,8 @@ class Codebook:
 
     def is_missing(self, code: Any, reading: Reading) -> bool:
         alike = (ends for ends in self.missing if isinstance(ends[0], str) == isinstance(code, str))
-        return any(low <= code <= high for low, high in alike) and {
-            str(code_of(code)),
-            self.label(code),
-        }.isdisjoint(reading.not_missing)
+        kept = {str(code_of(code)), self.label(code)}.intersection(reading.not_missing)
+        return not kept and any(low <= code <= high for low, high in alike)
 
 
 class DeclaredCells(PolarsCells):
@@ -93,11 +91,9 @@ def as_numbers(cells: Cells) -> Cells:
 def decode(raw: RawColumn) -> Codebook | None:
     """Give a column the cells that its type wants, labels or codes. Returns the codebook that applies."""
     cells, known = raw.cells, raw.known
-    own = None
-    if isinstance(cells, DeclaredCells):
-        own = cells.codebook
-        if cells.cased:
-            raw.reading = replace(raw.reading, keep_case=True)
+    own = cells.codebook if isinstance(cells, DeclaredCells) else None
+    if isinstance(cells, DeclaredCells) and cells.cased:
+        raw.reading = replace(raw.reading, keep_case=True)
     if own and own.labels and isinstance(cells, DeclaredCells) and cells.codes is not None:
         spelled = cells.categorical and all(read_numeral(label) for _, label in own.labels)
         if known and known.kind == "number" and (known.value_labels or not spelled):

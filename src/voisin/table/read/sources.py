@@ -61,12 +61,11 @@ class InputFile:
         self.stored = stored
         self.content: Any = stored
         self._size = stored.seek(0, os.SEEK_END)
-        if unpack := next(
-            (open_ for sign, open_ in _PACKINGS.items() if re.match(sign, self._start(10))), None
-        ):
-            self.content = unpack(stored)
-            if held:
-                self.content = io.BytesIO(self.read())
+        for sign, unpack in _PACKINGS.items():
+            if re.match(sign, self._start(10)):
+                self.content = unpack(stored)
+                self.content = io.BytesIO(self.read()) if held else self.content
+                break
         start = self._start(_START)
         self.format = next(
             (name for name, sign in _SIGNATURES.items() if re.match(sign, start, re.S)), "text"

@@ -95,7 +95,11 @@ def _read_numbers(raw: RawColumn) -> Column | None:
         values, whole = cells.numbers(), True
     else:
         texts = cells.data if numerals.keys() >= set(first) else cells.data.str.strip_chars()
-        texts = _with_points(texts, mark) if bare else _undecorated(texts, mark, example, unit)
+        if not bare:
+            texts = _undecorated(texts, mark, example, unit)
+        elif mark == ",":
+            # A point must not pass for the decimal mark.
+            texts = texts.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
         values = texts.cast(pl.Float64, strict=False).to_numpy(writable=True)
         whole = np.count_nonzero(np.isfinite(values)) + cells.data.null_count() == len(values)
     if may_be_codes(raw, values):
@@ -103,15 +107,6 @@ def _read_numbers(raw: RawColumn) -> Column | None:
     if bare and whole and not (raw.known and raw.known.unit):
         return Column(raw.name, ColumnType("number", shown), values)
     return _completed(raw, values, mark, unit)
-
-
-def _with_points(texts: pl.Series, mark: str) -> pl.Series:
-    # Among decimal commas, a point must not pass for the decimal mark.
-    return (
-        texts
-        if mark == "."
-        else texts.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
-    )
 
 
 def _undecorated(texts: pl.Series, mark: str, example: str, unit: str) -> pl.Series:

@@ -114,7 +114,9 @@ class _Objects:
     def tables(self, name: str, value: RObject, *, nested: bool = False) -> Iterator[tuple[str, RObject]]:
         """A data frame or a matrix, or those in a plain list such as ``list(train = ..., test = ...)``."""
         classes = self._attribute(value, "class")
-        if "data.frame" in classes or (value.info.type in _VECTORS and len(self._shape(value)) == 2):
+        if "data.frame" in classes or (
+            value.info.type in _VECTORS and len(self._attribute(value, "dim")) == 2
+        ):
             yield name or "1", value
         elif value.info.type == RObjectType.VEC and not classes and not nested:
             for key, item in self._items(value):
@@ -135,7 +137,7 @@ class _Objects:
                 yield from self._columns(f"{prefix}{key}", column)
         elif value.info.type not in _VECTORS:
             yield Variable(name, [self._spelled(item) for item in value.value])
-        elif len(shape := self._shape(value)) == 2:
+        elif len(shape := self._attribute(value, "dim")) == 2:
             (rows, width), whole = shape, self._vector(name, value)
             if rows * width != len(whole.values):
                 raise ValueError("a matrix does not have its declared size")
@@ -190,9 +192,6 @@ class _Objects:
         names = self._attribute(value, "names") or [None] * len(value.value)
         for place, (name, item) in enumerate(zip(names, value.value, strict=True), 1):
             yield name or f"V{place}", item
-
-    def _shape(self, value: RObject) -> list[int]:
-        return self._attribute(value, "dim")
 
     def _attribute(self, value: RObject, name: str) -> list[Any]:
         return self._cells(_pairs(value.attributes).get(name))
