@@ -193,3 +193,13 @@ def test_durations_of_a_day_or_more_in_ods_are_hours_too(tmp_path):
     cell = '<table:table-cell office:value-type="time" office:time-value="{}"/>'
     rows = (f"<table:table-row>{cell.format(t)}</table:table-row>" for t in ("PT08H30M00S", "PT36H15M00S"))
     assert read(ods(tmp_path, ods_rows([["wait"]]) + "".join(rows)))[0] == {"wait": [8.5, 36.25]}
+
+
+def test_a_postcode_keeps_the_zero_that_its_format_shows(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for place, (name, shown) in enumerate({"price": "0.00", "postcode": "00000"}.items(), 1):
+            sheet.write_column(0, place, [name, 1000, 69001, 75011], book.add_format({"num_format": shown}))
+    table = vs.read_table(tmp_path / "a.xlsx")
+    assert [column.levels for column in table.columns(table.names)] == [(), ("01000", "69001", "75011")]
+    assert vs.read_table(tmp_path / "a.xlsx", numeric="postcode").column("postcode").values[0] == 1000

@@ -16,6 +16,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any
+from xml.etree import ElementTree
 from xml.parsers import expat
 
 import numpy as np
@@ -58,6 +59,7 @@ _FORMULA = re.compile(
     rb"<(?:\w++:)?c\b([^<>]*+)>\s*+<(?:\w++:)?f\b[^<>]*+>(?:[^<]*+</(?:\w++:)?f>)?\s*+"
     rb"(?:<(?:\w++:)?v\b[^<>]*+>(?:([^<]*+)</(?:\w++:)?v>)?\s*+)?</(?:\w++:)?c>"
 )
+_STYLED = re.compile(rb'<c r="([A-Z]{1,3})\d++"[^<>]*? s="(\d++)"')
 _REFERENCE = re.compile(rb"""\br=["']([A-Z]{1,3})(\d{1,7})["']""")
 _TEXT_RESULT = re.compile(rb"""\bt=["']str["']""")
 
@@ -69,6 +71,8 @@ class Scan:
     # By the name of each sheet. With None, the reader must find the merges, in a second pass.
     merges: dict[str, Merges] | None = None
     uncalculated: dict[str, list[Place]] = field(default_factory=lambda: defaultdict(list))
+    # By sheet and column: the digits of a format that adds zeros, as that of a postcode does.
+    padded: dict[str, dict[int, int]] = field(default_factory=lambda: defaultdict(dict))
 
 
 def sheet_table(source: InputFile, reading: Reading, build: Callable[[Layout, RowBlock], Table]) -> Table:
@@ -108,7 +112,11 @@ def load_sheet(
     lines, columns = _columns(sheet)
     if lines:
         merges = sheet.merged_cell_ranges if scan.merges is None else scan.merges[sheet.name]
-        _fill_merged(lines, dict(enumerate(columns, sheet.start[1])), merges)
+        by_place = dict(enumerate(columns, sheet.start[1]))
+        _fill_merged(lines, by_place, merges)
+        for place, digits in scan.padded[sheet.name].items():
+            cells = by_place.get(place, [])
+            cells[:] = [str(cell).zfill(digits) if type(cell) is int else cell for cell in cells]
     return sheet.name, RowBlock(list(map(ListCells, columns)), np.array(lines, np.int64)), notices
 
 
@@ -239,9 +247,13 @@ def _scan_excel(file: str, archive: zipfile.ZipFile) -> Scan:
         longest = max(map(len, archive.read(shared).split(b"si>")))
         cells = sum(entry.file_size for entry in archive.infolist()) // _SHORTEST_CELL
         scan.measured = longest * cells <= _MOST_COPIED
+    styles = _padding_styles(archive.read(parts["xl/styles.xml"])) if "xl/styles.xml" in parts else {}
     for sheet in book["sheet"]:
         if part := parts.get(targets.get(sheet.get("id", ""), "").casefold()):
             scan.uncalculated[sheet["name"]] = _scan_sheet(file, archive, part, awaited, scan)
+            for piece in _pieces(archive, part) if styles else ():
+                found = set(_STYLED.findall(piece))
+                scan.padded[sheet["name"]] |= {_column(c): styles[s] for c, s in found if s in styles}
         else:
             scan.measured, scan.merges = False, None
     return scan
@@ -261,6 +273,16 @@ def _elements(archive: zipfile.ZipFile, name: str) -> dict[str, list[dict[str, s
     with archive.open(name) as part:
         parser.ParseFile(part)
     return found
+
+
+def _padding_styles(styles: bytes) -> dict[bytes, int]:
+    """The digits of each style that shows 1000 as 01000, by its number. Shorter codes are numbers anyway."""
+    if b'"00000' not in styles:
+        return {}
+    root = ElementTree.fromstring(styles)
+    codes = {one.get("numFmtId"): one.get("formatCode", "") for one in root.iterfind("{*}numFmts/*")}
+    shown = enumerate(codes.get(style.get("numFmtId"), "") for style in root.iterfind("{*}cellXfs/*"))
+    return {b"%d" % number: len(code) for number, code in shown if re.fullmatch("0{5,20}", code)}
 
 
 def _scan_sheet(file: str, archive: zipfile.ZipFile, name: str, awaited: bool, scan: Scan) -> list[Place]:
