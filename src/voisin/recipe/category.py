@@ -164,19 +164,19 @@ class CategoryEncoder(Encoder):
 
 @dataclass(frozen=True, eq=False)
 class LevelMeansEncoder(CategoryEncoder):
-    """``effects`` has the means. For a learner that takes any number of levels, it is a plain category.
+    """``effects`` has the means. A learner that takes any number of levels gets a plain category instead.
 
     A mean is drawn towards that of all the rows, and the more so the rarer the level. A training row gets the
     means of the other folds, so that its own answer never reaches its own coordinates.
     """
 
-    # The origins of the training rows, and their coordinates.
+    # The origins of the training rows, and their coordinates. Only the file of a plain KNN keeps them.
     trained: Rows | None = None
     out_of_fold: Floats | None = None
 
     @classmethod
-    def learn(cls, part: TrainingPart, column: int) -> Self:
-        plain = super().learn(part, column)
+    def learn(cls, part: TrainingPart, column: int) -> Any:
+        plain = CategoryEncoder.learn(part, column)
         if part.coding.takes_many_levels or part.target is None or not plain.levels:
             return plain
         inputs, target, size = part.inputs, part.target.take(part.rows), len(plain.levels)
@@ -187,12 +187,9 @@ class LevelMeansEncoder(CategoryEncoder):
         for fold in np.unique(folds):
             held = folds == fold
             own[held] = _means(codes[~held], answers[~held], weights[~held], size)[codes[held]]
-        spread = part.coding.spread
-        return replace(
-            plain,
-            effects=spread * _means(codes, answers, weights, size)[:-1],
-            trained=inputs.origins[part.rows],
-            out_of_fold=spread * own,
+        means, spread = _means(codes, answers, weights, size)[:-1], part.coding.spread
+        return cls(
+            plain.source, plain.coding, plain.levels, spread * means, inputs.origins[part.rows], spread * own
         )
 
     def key(self) -> Hashable:
@@ -222,14 +219,10 @@ class LevelMeansEncoder(CategoryEncoder):
         return write
 
     def features(self) -> list[Feature]:
-        if self.effects is None:
-            return super().features()
         name, numbers = self.source.name, [f" {i + 1}" for i in range(self.width)] if self.width > 1 else [""]
         return [Feature(f"{name} (mean{number})", name, "effect") for number in numbers]
 
     def describe(self) -> list[Message]:
-        if self.effects is None:
-            return super().describe()
         return [msg("{count} levels, each replaced by its mean target", count=len(self.levels))]
 
     def state(self) -> dict[str, Any]:
@@ -237,9 +230,11 @@ class LevelMeansEncoder(CategoryEncoder):
         return super().state() | {"out_of_fold": self.out_of_fold if self.coding.measures_distances else None}
 
     @classmethod
-    def restore(cls, source: Source, coding: Coding, state: dict[str, Any]) -> Self:
+    def restore(cls, source: Source, coding: Coding, state: dict[str, Any]) -> Any:
+        if state["effects"] is None:
+            return CategoryEncoder.restore(source, coding, state)
         plain = super().restore(source, coding, state)
-        if plain.effects is None or not coding.measures_distances:
+        if not coding.measures_distances:
             return plain
         own = finite(state["out_of_fold"], (None, plain.width))
         expect(len(own), "the means of the levels")

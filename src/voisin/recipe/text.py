@@ -37,16 +37,15 @@ _MOST_TEXTS = 5_000
 _LEAST_DEVIATION = 0.01
 # The splits of a study share the counts of a column up to this size. A character takes some 10 bytes there.
 _MOST_CHARACTERS_SHARED, _TEXTS_PER_BLOCK = 20_000_000, 2_000
-# The axes of so many splits are kept, at up to 2.7 MB each.
+# For each column, the axes of so many splits are kept, at up to 2.7 MB each.
 _MOST_SPLITS_KEPT = 30
 
 # The runs, their weights, the axes, and the deviation of the texts along those.
 _Axes = tuple[Rows, Floats, Floats, float]
 
-# By column: the counts of each level, and last those of a missing cell. They go when the inputs do.
-_shared: WeakKeyDictionary[Inputs, dict[int, Any]] = WeakKeyDictionary()
-# By column and training texts.
-_learned: WeakKeyDictionary[Inputs, dict[tuple[int, bytes], _Axes]] = WeakKeyDictionary()
+# By column: the counts of each level and last of a missing cell, and the axes by training texts. They go when
+# the inputs do.
+_shared: WeakKeyDictionary[Inputs, dict[int, tuple[Any, dict[bytes, _Axes]]]] = WeakKeyDictionary()
 _sharing = threading.Lock()
 
 
@@ -130,30 +129,24 @@ def _main_axes(inputs: Inputs, column: int, codes: Rows) -> _Axes:
 
 
 def _shared_axes(inputs: Inputs, column: int, codes: Rows) -> _Axes:
-    """A study comes back to a split for each family, and again to calibrate the chosen one."""
-    _share_counts(inputs, column)
+    """A study comes back to a split for each family, and a text has the same counts in every split."""
     with _sharing:
-        known, key = _learned.setdefault(inputs, {}), (column, codes.tobytes())
+        by_column, texts = _shared.setdefault(inputs, {}), (*inputs.levels[column], "")
+        if column not in by_column:
+            fits = sum(min(len(str(text)), _LONGEST_TEXT) for text in texts) <= _MOST_CHARACTERS_SHARED
+            blocks = (
+                _counts(texts[start:stop]) for start, stop in parallel.blocks(len(texts), _TEXTS_PER_BLOCK)
+            )
+            by_column[column] = sparse.vstack(list(blocks), format="csr") if fits else None, {}
+    known, key = by_column[column][1], codes.tobytes()
     found = known.get(key) or _main_axes(inputs, column, codes)
     if len(known) < _MOST_SPLITS_KEPT:
         known[key] = found
     return found
 
 
-def _share_counts(inputs: Inputs, column: int) -> None:
-    """Counting is most of the work, and learns nothing: a text has the same counts in every split."""
-    with _sharing:
-        by_column, texts = _shared.setdefault(inputs, {}), (*inputs.levels[column], "")
-        if column not in by_column:
-            fits = sum(min(len(str(text)), _LONGEST_TEXT) for text in texts) <= _MOST_CHARACTERS_SHARED
-            blocks = (
-                _counts(texts[slice(*block)]) for block in parallel.blocks(len(texts), _TEXTS_PER_BLOCK)
-            )
-            by_column[column] = sparse.vstack(list(blocks), format="csr") if fits else None
-
-
 def _level_counts(inputs: Inputs, column: int, codes: Rows) -> Any:
-    levels, shared = inputs.levels[column], _shared.get(inputs, {}).get(column)
+    levels, (shared, _) = inputs.levels[column], _shared.get(inputs, {}).get(column, (None, None))
     if shared is not None:
         return shared[codes]
     return _counts([levels[code] if code < len(levels) else "" for code in codes.tolist()])
