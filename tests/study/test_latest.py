@@ -34,6 +34,7 @@ def test_random_walks_are_scored_on_their_last_rows(seed):
     assert study.latest.estimate.value == pytest.approx(np.sqrt(np.mean(errors**2)))
     assert study.latest.estimate.value > 2 * study.headline.value and "series" in doubts
     assert 0 < conclusion.index("the last 120 rows") < conclusion.index("drawn at random")
+    assert ("of no use" in conclusion) == (study.latest.estimate.value >= study.latest.baseline)
     assert study.to_dict()["latest"]["value"] == study.latest.estimate.value
 
 
@@ -60,8 +61,9 @@ def test_classes_in_a_series():
 
 def test_dates_that_change_nothing_stay_out_of_the_conclusion():
     table = independent().assign(day=pd.date_range("2024-01-01", periods=ROWS))
-    study, conclusion, _ = studied(table, drop="day")
+    study, conclusion, doubts = studied(table, drop="day")
     assert not study.latest.worse and "latest" not in conclusion
+    assert not doubts and "time-column" in [notice.code for notice in study.notices]
     assert studied(table, time="day")[0].latest is None
 
 

@@ -60,7 +60,12 @@ def checked(study: Study) -> Study:
     looks = (_leaks, _copies, _overlap, _time, _groups, _skill, _test_size, _scarce_classes, _dominance)
     found = [one for look in looks for one in look(study)]
     tests: dict[str, Any] = dict(one for one in found if not isinstance(one, Notice))
-    return replace(study, **tests, doubts=[one for one in found if isinstance(one, Notice)])
+    doubts = [one for one in found if isinstance(one, Notice)]
+    # Dates that change nothing are worth a remark, and put nothing in doubt.
+    calm = tests.get("latest") and not (tests["latest"].worse or study.problem.tuned_for_later_rows)
+    remarks = [one for one in doubts if calm and one.code == "time-column"]
+    doubts = [one for one in doubts if one not in remarks]
+    return replace(study, **tests, doubts=doubts, remarks=study.remarks + remarks)
 
 
 def _judged(
@@ -202,8 +207,8 @@ def _groups(study: Study) -> Found:
             yield "new_groups", (test := _apart(study, groups, name, _split_again(study, groups, everyone)))
     for name in keys:
         text = msg(
-            'Several rows share a value of "{column}". If the model is meant for new ones, the score '
-            'is too good: use --group "{column}".',
+            'Several rows share a value of "{column}". If the model is meant for people or things that it '
+            'has never met, the score is too good: use --group "{column}".',
             column=name,
         )
         if test is not None and test.column == name and test.worse:
@@ -403,17 +408,15 @@ def _test_size(study: Study) -> Iterator[Notice]:
     remedy = msg("a larger --test-size") if study.problem.test_table is None else msg("a larger test table")
     if groups is not None and not study.problem.units.copies:
         text = plural(
-            "With {n} test group, the test score is too uncertain to tell much. "
-            "Give more groups, or {remedy}.",
-            "With {n} test groups, the test score is too uncertain to tell much. "
-            "Give more groups, or {remedy}.",
+            "With {n} test group, the test score is imprecise. Give more groups, or {remedy}.",
+            "With {n} test groups, the test score is imprecise. Give more groups, or {remedy}.",
             groups,
             remedy=remedy,
         )
     else:
         text = plural(
-            "With {n} test row, the test score is too uncertain to tell much. Give more rows, or {remedy}.",
-            "With {n} test rows, the test score is too uncertain to tell much. Give more rows, or {remedy}.",
+            "With {n} test row, the test score is imprecise. Give more rows, or {remedy}.",
+            "With {n} test rows, the test score is imprecise. Give more rows, or {remedy}.",
             rows,
             remedy=remedy,
         )

@@ -125,8 +125,11 @@ def _performance(study: Study) -> Text:
     first: list[Text] = []
     for test in harder:
         trivial = msg("There, a constant prediction would score {value}.", value=score.show(test.baseline))
-        first += [_result(test.estimate, test.description), trivial]
-        rows = msg("{count} test rows drawn at random from among the known ones", count=count)
+        ours, theirs = test.estimate.value, test.baseline
+        useless = ours is not None and theirs is not None and score.sign * (ours - theirs) <= 0
+        verdict = msg("The model is therefore of no use on such rows.")
+        first.append(sentences(_result(test.estimate, test.description), trivial, useless and verdict))
+        rows = msg("{count} test rows drawn at random from the whole table", count=count)
     unbounded = msg(
         "Its {score} is {value}, with no interval: {reason}.",
         score=score.title,
@@ -137,9 +140,9 @@ def _performance(study: Study) -> Text:
         *first,
         _result(lead, rows),
         lead is not headline and unbounded,
-        *(_result(test.estimate, test.description) for test in study.second_tests if test.same_rows),
         _baseline(study, trial),
         _costs(study),
+        *(_result(test.estimate, test.description) for test in study.second_tests if test.same_rows),
         weight and msg('In these scores and counts, rows are weighted by "{column}".', column=weight),
     )
 
@@ -180,7 +183,10 @@ def _result(result: Estimate, rows: Text) -> Text:
 
 
 def _baseline(study: Study, trial: HeldOut) -> Text:
-    value = study.score.show(study.baseline)
+    value: Text = study.score.show(study.baseline)
+    if study.lead is not study.headline:
+        # The paragraph has two scores.
+        value = joined([value, " (", study.score.title, ")"])
     if study.classes:
         label = str(study.classes[trial.trivial.predicted[0, 0]])
         return msg('Always predicting "{label}" would score {value}.', label=label, value=value)
