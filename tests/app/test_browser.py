@@ -101,7 +101,7 @@ def studied(tab, server, folder):
     tab.goto(server.address)
     click(tab, "Français")
     tab.set_input_files("[type=file]", folder / "ventes été.xlsx")
-    expect(tab.locator(".question")).to_contain_text("plusieurs feuilles")
+    expect(tab.locator(".question")).to_contain_text("2023, Année 2024")
     assert "--" not in tab.inner_text("main")
     tab.get_by_role("button", name="Année 2024").click()
     tab.get_by_label("Variable à prédire").select_option("Vendu")

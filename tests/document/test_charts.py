@@ -56,6 +56,10 @@ def test_awkward_text_is_drawn_as_text(text):
     assert plain(text) in words(titled_svg(charts(text)[1], "en"))
 
 
+def test_steps_hold_each_value_up_to_the_next_place():
+    assert outlines(Line([5, 3, 1], [1, 2, 4], steps=True)) == ["M5,1L3,1L3,2L1,2L1,4"]
+
+
 def test_a_missing_value_makes_a_gap_in_a_line():
     assert outlines(Line([1, 2, 3, 4, 5], [1, 2, np.nan, 4, 5])) == ["M1,1L2,2M4,4L5,5"]
 

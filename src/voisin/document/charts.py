@@ -103,6 +103,8 @@ class Line:
     group: int | None = None
     markers: bool = False
     dashed: bool = False
+    # Each y holds up to the next x, as a score does between two thresholds.
+    steps: bool = False
     # It only guides the eye, as a unit circle does, and has no values to read.
     guide: bool = False
 

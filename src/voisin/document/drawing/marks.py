@@ -72,7 +72,9 @@ class Painter:
                 self.canvas.polygon(low + high[::-1], fill=colour, fill_opacity=0.14)
         path = list(map(self.at, found))
         dash = line.dashed and _DASH
-        self.canvas.line(path, stroke=colour, stroke_width=2, stroke_linejoin="round", stroke_dasharray=dash)
+        stairs = [point for (x, y), (x2, _) in itertools.pairwise(path) for point in ((x, y), (x2, y))]
+        drawn = stairs + path[-1:] if line.steps else path
+        self.canvas.line(drawn, stroke=colour, stroke_width=2, stroke_linejoin="round", stroke_dasharray=dash)
         for point in path if line.markers or len(path) == 1 else ():
             self.canvas.symbol(point, charts.shape(line.group), 2.9, fill=colour)
 

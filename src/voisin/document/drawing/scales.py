@@ -19,6 +19,8 @@ from voisin.locale import Language, Number, Text, msg
 _MARGIN = 9
 # Beyond this, as in a descent that diverges, the length of an axis would overflow.
 _LARGEST = 1e200
+# An axis within these may hold years, which take no separator.
+_YEARS = (1500, 2300)
 # Amounts are drawn in steps, so that neighbouring cells merge and a fine grid stays a small file.
 SHADES = 24
 # On a log scale the least amount is not nothing: a lone row must show beside thousands.
@@ -170,8 +172,7 @@ def spaced(places: Sequence[float], sizes: Sequence[float], gap: float = 6) -> r
 
 def _ticks(low: float, high: float, count: float, whole: bool, axis: Axis) -> dict[float, Text]:
     largest = max(-low, high)
-    # Years, and numbers of their size, read better without a separator.
-    separator = "," * (largest >= 1e4)
+    separator = "" if _YEARS[0] < low and high < _YEARS[1] else ","
     if axis.log:
         ticks, spec = _log_ticks(low, high, whole), f"{separator}.7g"
         decimals = math.ceil(-math.log10(min(ticks, default=1)))

@@ -47,11 +47,13 @@
   let kept = block.with(breakable: false, width: 100%, above: 0.7em, below: 0.7em)
   let rows = node.pictures.chunks(node.in_row)
   let followed = node.legend != none or node.caption != ""
+  // A figure of up to about half a page is not split.
+  let short = rows.map(row => calc.max(..row.map(picture => picture.height))).sum() * pixel < 16cm
   kept(sticky: true, above: 1.6em, text(size: 10pt, weight: "bold", breakable(node.label)))
   for (i, row) in rows.enumerate() {
     let titles = if node.in_row > 1 { row.map(title) + ([],) * (node.in_row - row.len()) } else { () }
     let panels = grid(columns: (1fr,) * node.in_row, gutter: 5pt, align: center, ..titles, ..row.map(drawing))
-    kept(sticky: followed and i == rows.len() - 1, panels)
+    kept(sticky: if i == rows.len() - 1 { followed } else { short }, panels)
   }
   kept(below: 1.4em, {
     if node.legend != none { kept(align(center, drawing(node.legend))) }
@@ -85,10 +87,10 @@
 }
 
 #let facts(node, share: 0.45) = layout(room => {
-  let names = node.pairs.map(pair => measure(pair.first()).width)
+  let (names, values) = (0, 1).map(side => calc.max(..node.pairs.map(pair => measure(pair.at(side)).width)) + 1pt)
   grid(
-    columns: (calc.min(calc.max(..names) + 1pt, room.width * share), 1fr),
-    column-gutter: 1.4em,
+    columns: (calc.min(names, calc.max(room.width * share, room.width - values - 15pt)), 1fr),
+    column-gutter: 15pt,
     row-gutter: 0.7em,
     ..node.pairs.map(((name, value)) => (text(fill: muted, fitted(name)), fitted(value))).flatten(),
   )
