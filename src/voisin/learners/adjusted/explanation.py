@@ -194,7 +194,8 @@ def _arithmetic(case: Case, terms: _UserTerms, near: ByNeighbour) -> Blocks:
     classes = terms.target.n_classes
     method = sentences(
         msg("Each part is weight × (answer + adjustment), and the parts add up to the prediction."),
-        case.scale and msg("The figures of this section are values of {scale}.", scale=case.legend.target),
+        case.scale is not None
+        and msg("The figures of this section are values of {scale}.", scale=case.legend.target),
         classes and msg('An answer is 100% for "{label}", and 0% for any other class.', label=terms.label),
         classes and msg("Calibration then corrects the sum, by how often such sums came true in training."),
         msg(
