@@ -127,6 +127,14 @@ def test_a_missing_number_makes_no_row_unusual_even_beside_a_typing_error():
     assert found.scores[10] < 2 * np.median(found.scores)
 
 
+def test_a_level_that_few_rows_lack_is_that_of_the_nearest_row():
+    data = pd.DataFrame({"size": np.arange(60) / 8, "kind": np.repeat(["small", "large"], 30)})
+    data.loc[[5, 50], "kind"], data.loc[20, "kind"] = None, "large"
+    found = vs.similar(data, unusual=True, top=1)
+    assert list(found.unusual) == [21] and found.scores[5] == pytest.approx(found.scores[6])
+    assert "2 missing cells filled with the level of the nearest row" in " ".join(str(found).split())
+
+
 def test_an_unusual_cell_is_set_beside_a_known_one():
     data = {"age": [900, None, None, None, 30, 31, 29, 33], "kind": list("aaaaabbb")}
     assert "age = 900 (30)" in str(vs.similar(data, unusual=True, k=4, top=1))

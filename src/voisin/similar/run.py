@@ -242,9 +242,8 @@ def _reasons(result: Neighbors, top: int) -> dict[int, tuple[str, ...]]:
     """For the most unusual lines: the columns where they differ from their matches more than rows do."""
     lines, names = _ranking(result)[:top], [source.name for source in result.search.recipe.sources]
     usual, found = _typical_gaps(result, _evenly_spread(len(result.found))).mean(axis=0), {}
-    # A number that was filled in is no reason. A missing category is a level like any other.
-    inputs, excess = result.asked.inputs, _typical_gaps(result, lines) - usual
-    excess[np.isnan(inputs.values[lines]) & [source.has_order for source in inputs.sources]] = 0
+    # A missing cell is no reason.
+    excess = np.where(np.isnan(result.asked.inputs.values[lines]), 0, _typical_gaps(result, lines) - usual)
     for line, own in zip(lines.tolist(), excess, strict=True):
         largest = np.argsort(-own, kind="stable")[:_MOST_REASONS]
         found[line] = tuple(names[i] for i in largest if own[i] > max(_LEAST_SHARE * own.max(), 1e-9))

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from voisin.learners.neighbors.index import RowDistance
+from voisin.learners.neighbors.index import Index, RowDistance
 from voisin.learners.neighbors.kernels.metric import Metric
 from voisin.locale import msg, plural
 from voisin.model.filling import NeighborFiller
@@ -40,6 +40,8 @@ _LONGEST_NAME, _NAMES_READ = 60, 1_000
 _TEXTS_MEASURED = 2_000
 # The share of the training values in each tail of a column, and enough rows to place it.
 _TAIL, _TAIL_ROWS = 0.01, 5_000
+# Where more of the rows lack a level, they find one another as neighbours.
+_RARE_GAPS = 0.1
 _TARGET, _NAMES = msg("the target"), msg("names the rows")
 _BY_THE_MODEL = msg("compared as the model does")
 
@@ -87,12 +89,9 @@ def searchable(table: Table, other: Table | None, options: SimilarOptions, model
             notices.append(Notice("no-model-distance", text))
     hidden = table.names if options.columns is not None else column_names(table, options.drop)
     shown = (note.name for note in left_out if note.name not in hidden)
-    pool, described = RowSet.of(table, inputs, identifier, target, *shown), recipe
-    if options.unusual and recipe.filler is None and (filler := _filler(inputs)) is not None:
-        pool = replace(pool, filled=filler.fill(inputs, np.arange(len(inputs))))
-        described = replace(recipe, filler=filler)
-    search = RowSearch(pool, recipe, distance, title)
-    notes = [replace(note, name=table.resolve(note.name)) for note in column_notes(described, inputs)]
+    search = RowSearch(RowSet.of(table, inputs, identifier, target, *shown), recipe, distance, title)
+    search, notes = _without_gaps(search) if options.unusual else (search, column_notes(recipe, inputs))
+    notes = [replace(note, name=table.resolve(note.name)) for note in notes]
     if title is not None and not recipe.plan.coding.fill:
         # Such a learner scales the columns itself, which its recipe does not tell.
         notes = [replace(note, steps=(*note.steps[: bool(note.missing)], _BY_THE_MODEL)) for note in notes]
@@ -156,16 +155,37 @@ def _with_dates_as_days(inputs: Inputs) -> Inputs:
     return replace(inputs, sources=tuple(sources))
 
 
-def _filler(inputs: Inputs) -> NeighborFiller | None:
-    """A median that does not suit the rest of its row would make the row unusual, for a value it never had.
-
-    The tails are cut off, so that a typing error is not passed on to the rows that it helps to fill.
+def _without_gaps(search: RowSearch) -> tuple[RowSearch, list[ColumnNote]]:
+    """For unusual rows: a gap would make its row stand out, as a median that does not suit it or as a rare
+    level. So it is filled from the nearest rows. Also says what became of each column.
     """
+    recipe, inputs = search.recipe, search.pool.inputs
+    filler, everyone = recipe.filler, np.arange(len(inputs))
     ordered = np.array([source.has_order for source in inputs.sources])
-    if not inputs.missing[ordered].any():
-        return None
-    values = np.where(ordered, np.clip(inputs.values, *_usual_ends(inputs.values)), inputs.values)
-    return NeighborFiller.learn(replace(inputs, values=values), np.arange(len(inputs)))
+    if filler is None and inputs.missing[ordered].any():
+        # The tails are cut off, so that a typing error is not passed on to the rows that it helps to fill.
+        values = np.where(ordered, np.clip(inputs.values, *_usual_ends(inputs.values)), inputs.values)
+        filler = NeighborFiller.learn(replace(inputs, values=values), everyone)
+    filled = inputs if filler is None else filler.fill(inputs, everyone)
+    notes = column_notes(replace(recipe, filler=filler), inputs)
+    levelled = ~ordered & [source.role != "text" for source in inputs.sources]
+    rare = levelled & (inputs.missing > 0) & (inputs.missing <= _RARE_GAPS * len(inputs))
+    gaps = np.isnan(inputs.values) & rare
+    lacking = gaps.any(axis=1)
+    if lacking.any() and not lacking.all():
+        X = search.distance.places(replace(search.pool, filled=filled).matrix(recipe, everyone))
+        nearest = Index(X[~lacking], search.distance.metric).nearest(X[lacking], 1, level_ties=True)[1][:, 0]
+        values = filled.values.copy()
+        values[gaps] = values[everyone[~lacking][nearest]][gaps[lacking]]
+        filled = replace(filled, values=values)
+        for column in np.flatnonzero(rare).tolist():
+            how = plural(
+                "{n} missing cell filled with the level of the nearest row",
+                "{n} missing cells filled with the level of the nearest row",
+                notes[column].missing,
+            )
+            notes[column] = replace(notes[column], steps=(how, *notes[column].steps[1:]))
+    return replace(search, pool=replace(search.pool, filled=filled)), notes
 
 
 def _usual_ends(X: Floats) -> Floats:
