@@ -55,7 +55,7 @@ from voisin.study.grids import (
 from voisin.study.options import Options
 from voisin.table.column import Column, ColumnType, Label, Task
 from voisin.table.labels import class_number, sorted_order
-from voisin.tuning.copies import find_copies
+from voisin.tuning.copies import equal_rows, find_copies
 from voisin.tuning.splits import Design, Protocol, split_off
 from voisin.tuning.validation import Validation
 
@@ -564,6 +564,9 @@ def _copies_across(
     table: Table, rows: Rows, test_table: Table, tested: Rows, chosen: Chosen, inputs: Inputs, units: Units
 ) -> Rows | None:
     """As ``_copies``, in the columns that both tables have. An equal name tells against chance."""
+    target = [units.y.astype(np.float64).__getitem__]
+    if not len(equal_rows(inputs.values, target)[0]):
+        return None
 
     def cells(name: str) -> Floats:
         parts = [one.cells[one.resolve(name)].take(own) for one, own in ((table, rows), (test_table, tested))]
@@ -573,7 +576,7 @@ def _copies_across(
 
     names = [note.name for note in chosen.left_out if test_table.find(note.name)]
     others = [cells(name) for name in names if not holds_serial_numbers(table, name)]
-    return find_copies(np.column_stack([inputs.values, *others]), [units.y.astype(np.float64).__getitem__])
+    return find_copies(np.column_stack([inputs.values, *others]), target)
 
 
 def _keys(table: Table, name: str, rows: Rows, read_as: ColumnType | None) -> Column:

@@ -202,13 +202,16 @@ def _with_names(study: Study) -> Model:
         if name is None and model.training is not None and not (study.refitted and test_table):
             labels = row_labels(table, options, study.problem.left_out, model.training)
         return replace(model, identifier=name, row_labels=labels)
-    cells: dict[int, Any] = {}
-    for one, offset in ((table, 0), (test_table, table.row_numbers.max())):
-        if one is not None and (found := one.find(name)):
-            cells.update(zip((one.row_numbers + offset).tolist(), one.cells[found].to_list(), strict=True))
-    numbers = model.training.row_numbers.tolist()
-    labels = tuple("" if cell is None else shown(cell) for cell in map(plain, map(cells.get, numbers)))
-    return replace(model, identifier=name, row_labels=() if labels == tuple(map(str, numbers)) else labels)
+    # Under --refit, the rows of a test table follow the others, and are numbered on from them.
+    numbers = model.training.row_numbers
+    own = numbers[numbers <= table.row_numbers.max()]
+    cells = table.cells[name].take(table.positions(own)).to_list()
+    if len(own) < len(numbers):
+        found = (tested := study.test_rows).find(name)
+        cells += tested.cells[found].to_list() if found else [None] * len(tested)
+    labels = tuple("" if cell is None else shown(cell) for cell in map(plain, cells))
+    numbered = all(label == str(number) for label, number in zip(labels, numbers, strict=True))
+    return replace(model, identifier=name, row_labels=() if numbered else labels)
 
 
 def _identifier(study: Study) -> str | None:
@@ -218,10 +221,9 @@ def _identifier(study: Study) -> str | None:
     named = column_names(table, options.drop) + column_names(table, used)
     if options.columns is not None or options.classic:
         return None
-    for name in (note.name for note in study.problem.left_out):
-        cells = table.cells[name]
-        unique = name not in named and len(cells.distinct()[0]) == len(table)
-        if unique and all(len(str(cell)) <= _LONGEST_NAME for cell in cells.to_list()):
+    for name in (note.name for note in study.problem.left_out if note.name not in named):
+        cells = table.cells[name].distinct()[0]
+        if len(cells) == len(table) and max(map(len, map(str, cells))) <= _LONGEST_NAME:
             return name
     return None
 

@@ -34,20 +34,9 @@ def find_copies(values: Floats, others: Iterable[Callable[[Rows], Floats]]) -> R
 
     ``values`` are the predictors. Each of ``others`` gives the cells of another column in some rows.
     """
-    rows, hashes = np.arange(len(values)), np.zeros(len(values), np.uint64)
-    columns = (*(column.__getitem__ for column in values.T), *others)
-    for count, cells in enumerate(columns, 1):
-        hashes = _mixed(hashes ^ _bits(cells(rows)))
-        # Most tables are cleared by their first few columns, so look after 1, 2, 4 and so on.
-        if count < values.shape[1] and count.bit_count() > 1:
-            continue
-        ordered = np.sort(hashes)
-        repeats = np.count_nonzero(ordered[1:] == ordered[:-1])
-        if not repeats:
-            return None
-        if 4 * repeats < len(rows):
-            shared = _counts(ordered, hashes) > 1
-            rows, hashes = rows[shared], hashes[shared]
+    rows, hashes = equal_rows(values, others)
+    if not len(rows):
+        return None
     _, firsts, sets, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
     common = sizes > max(_MOST_COPIES, _LARGEST_SHARE * len(values))
     # Several such cases, in a table whose other rows mostly stand once, are a class that was oversampled.
@@ -59,6 +48,25 @@ def find_copies(values: Floats, others: Iterable[Callable[[Rows], Floats]]) -> R
     copied[copied] = _beyond_chance(values, rows[firsts[copied]], original)
     original[rows] = np.where(copied[sets], original[rows], rows)
     return original if copied.any() else None
+
+
+def equal_rows(values: Floats, others: Iterable[Callable[[Rows], Floats]] = ()) -> tuple[Rows, Hashes]:
+    """Some rows, among them all those that have an equal, and their hashes. There are none if no row has."""
+    rows, hashes = np.arange(len(values)), np.zeros(len(values), np.uint64)
+    columns = (*(column.__getitem__ for column in values.T), *others)
+    for count, cells in enumerate(columns, 1):
+        hashes = _mixed(hashes ^ _bits(cells(rows)))
+        # Most tables are cleared by their first few columns, so look after 1, 2, 4 and so on.
+        if count < values.shape[1] and count.bit_count() > 1:
+            continue
+        ordered = np.sort(hashes)
+        repeats = np.count_nonzero(ordered[1:] == ordered[:-1])
+        if not repeats:
+            return rows[:0], hashes[:0]
+        if 4 * repeats < len(rows):
+            shared = _counts(ordered, hashes) > 1
+            rows, hashes = rows[shared], hashes[shared]
+    return rows, hashes
 
 
 def _beyond_chance(values: Floats, repeated: Rows, original: Rows) -> NDArray[np.bool_]:
