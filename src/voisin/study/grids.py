@@ -71,12 +71,8 @@ class FamilyGrid:
         # There is no fold to be too small: the fit itself says if the rows are too few.
         tuned = self.learner.search(without_plan(self.given), sys.maxsize, columns).values
         given = {name: value for name, (value,) in self.given.items()}
-        return Candidate(
-            self.family,
-            {name: getattr(self.learner, name) for name in tuned} | given,
-            self.learner,
-            self.scale,
-        )
+        defaults = {name: getattr(self.learner, name) for name in tuned}
+        return Candidate(self.family, defaults | given, self.learner, self.scale)
 
 
 def family_grids(options: Options, task: Task) -> list[FamilyGrid]:

@@ -158,18 +158,10 @@ class Goal:
     positive: int | None
     # Measured on every split. The first chooses.
     metrics: tuple[Score, ...]
-    # A fixed probability; a score or (false alert, miss) costs to tune it for; None for the likelier class.
-    threshold: float | Score | tuple[float, float] | None
+    # A probability, or else a score or the (false alert, miss) costs to tune one for.
+    fixed_threshold: float | None = None
+    threshold_aim: Score | tuple[float, float] | None = None
     notices: tuple[Notice, ...] = ()
-
-    @property
-    def threshold_aim(self) -> Score | tuple[float, float] | None:
-        """What to tune the threshold for, if it is to be tuned."""
-        return None if isinstance(self.threshold, float) else self.threshold
-
-    @property
-    def fixed_threshold(self) -> float | None:
-        return self.threshold if isinstance(self.threshold, float) else None
 
 
 def define_problem(
@@ -297,7 +289,7 @@ def _goal(problem: Problem) -> Goal:
                     target=problem.target,
                 )
             )
-        return Goal(None, _with(score or SCORES["rmse"], "rmse", "mae", "r2"), None)
+        return Goal(None, _with(score or SCORES["rmse"], "rmse", "mae", "r2"))
 
     counts = np.bincount(problem.y[problem.design.train], minlength=len(classes))
     rarest = int(np.where(counts > 0, counts, np.inf).argmin())
@@ -326,10 +318,8 @@ def _goal(problem: Problem) -> Goal:
         if len(classes) == 2:
             # Average precision and F1 are near 1 for any model when the positive class is the common one.
             names = ("average_precision", "f1") if positive == rarest else ("roc_auc", "balanced_accuracy")
-            score, threshold = (
-                SCORES[names[0]],
-                SCORES[names[1]] if threshold is None and can_tune else threshold,
-            )
+            score = SCORES[names[0]]
+            threshold = SCORES[names[1]] if threshold is None and can_tune else threshold
         reason = msg(
             'The class "{label}" is rare ({share:.2%} of the training rows), and a model could reach a high '
             "accuracy by ignoring it. The score is therefore {score}. --score changes it.",
@@ -344,11 +334,12 @@ def _goal(problem: Problem) -> Goal:
     score = score or SCORES["accuracy"]
     metrics = _with(score, *["accuracy"] * (score.name != "error"), "recall", "kappa")
     challenged = any(isinstance(grid.learner, Challenger) for grid in problem.grids)
-    if positive is not None and len(classes) == 2 and len(problem.grids) > 1:
-        metrics += (
-            _ranking_scores(problem, score, positive) if rare or score.needs_proba or challenged else ()
-        )
-    return Goal(positive, metrics, threshold, notices)
+    compared = len(classes) == 2 and len(problem.grids) > 1
+    if positive is not None and compared and (rare or score.needs_proba or challenged):
+        metrics += _ranking_scores(problem, score, positive)
+    if isinstance(threshold, float):
+        return Goal(positive, metrics, threshold, None, notices)
+    return Goal(positive, metrics, None, threshold, notices)
 
 
 def _without_weights(table: Table, options: Options) -> Message:

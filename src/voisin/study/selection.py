@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voisin import learners, parallel, progress
+from voisin import learners, progress
 from voisin.errors import VoisinError
 from voisin.learners.challengers import Challenger
 from voisin.learners.learner import Predictions, Rows, Sample
@@ -213,14 +213,7 @@ def _best_scale(
 
     def losses(scale: TargetScale | None) -> Floats:
         sample = Sample.of(X, units, 0, scale)
-        values = np.concatenate(
-            parallel.run_fits(
-                lambda one: (
-                    learner.with_params({}).fit_sample(sample.take(one.train)).predict(X[one.validation])
-                ),
-                splits,
-            )
-        )
+        values = np.concatenate(learner.sweep([{}], sample, splits, False, lambda _, made: made.values[0]))
         if scale is not None:
             values = (scale.unbiased(truth, values, weights) if score.wants_mean else scale)(values)
         errors = np.abs(values - truth) / unit_of(truth)

@@ -129,21 +129,15 @@ def tune(
 
 def sweep_groups(learner: Learner, candidates: Sequence[Params], classes: Sequence[Label]) -> list[Group]:
     groups: dict[Hashable, Group] = {}
-    numbered: dict[Hashable, Any] = {}
     for position, params in enumerate(candidates):
-        fixed, swept = {}, {}
-        for name, value in params.items():
-            if name not in learner.swept:
-                fixed[name] = value
-                continue
-            if (known := (name, identity(value))) not in numbered:
-                numbered[known] = getattr(learner.with_params({name: value}).number_classes(classes), name)
-            swept[name] = numbered[known]
+        fixed = {name: value for name, value in params.items() if name not in learner.swept}
+        swept = {name: value for name, value in params.items() if name in learner.swept}
+        numbered = learner.with_params(swept).number_classes(classes)
+        swept = {name: getattr(numbered, name) for name in swept}
         key = frozenset((name, identity(value)) for name, value in fixed.items()), frozenset(swept)
-        if key not in groups:
-            groups[key] = Group(fixed, [], [])
-        groups[key].members.append(position)
-        groups[key].swept.append(swept)
+        group = groups.setdefault(key, Group(fixed, [], []))
+        group.members.append(position)
+        group.swept.append(swept)
     return list(groups.values())
 
 
