@@ -127,7 +127,7 @@ class DelimitedFile:
             remedy = msg("Open it in a spreadsheet, and save it as xlsx or CSV.")
             raise VoisinError(msg('"{file}" is a web page or XML. {remedy}', file=name, remedy=remedy))
         declared = next(_SEP_LINE.finditer(text))[1]
-        self.delimiter = reading.delimiter or declared or _find_delimiter(text)
+        self.delimiter = reading.delimiter or declared or _find_delimiter(text, name)
         skipped = int(bool(declared))
         head, ends, cells_seen = [], {0: skipped}, 0
         for cells, start, end in self._records(lines[skipped:], 1 + skipped, last=last):
@@ -309,38 +309,45 @@ def _as_utf8(chunks: Chunks, encoding: str) -> Chunks:
         mark = b""
 
 
-def _find_delimiter(text: str) -> str:
-    """A space stands for any run of blanks."""
-    lines = [line for line in _QUOTED.sub('""', text).split("\n") if line.strip()][:HEAD_ROWS] or [""]
-    marks = _candidates(lines)
-    if len(marks) == 1:
-        # There is nothing to choose, and the import would add a tenth to a small command.
-        return marks[0]
-    import clevercsv
-
-    sample = "\n".join(line for line in lines if any(mark in line for mark in marks))[:_SNIFFED_SIZE]
-    found = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=marks)
-    return (found and found.delimiter) or marks[-1]
-
-
-def _candidates(lines: list[str]) -> list[str]:
-    """The marks that many lines hold equally often.
+def _find_delimiter(text: str, file: str) -> str:
+    """A mark that many lines hold equally often. A space stands for any run of blanks.
 
     CleverCSV knows no runs of blanks, and would cut a lone column at its spaces or its decimal commas.
     """
+    text = _QUOTED.sub('""', text)
+    lines = [line for line in text.split("\n") if line.strip()][:HEAD_ROWS] or [""]
     even = {mark: _commonest([line.count(mark) for line in lines]) for mark in ",;\t|"}
-    # Commas that are all in numbers are decimal, unless nothing else parts the cells of the first line.
-    tried = [line for line in lines if ";" in line] if ";" in lines[len(lines) // 2] else lines
-    pieces = (piece for line in tried if "," in line for piece in re.split(r"[\s;]", line) if "," in piece)
-    parted = "," not in lines[0] or tried is not lines or re.search(r"\d\s+-?\d", lines[0])
-    if even[","] and (even[";"] >= even[","] or (parted and all(map(read_numeral, pieces)))):
+    french = even[";"] >= even[","] > 0
+    if "," in text and _has_decimal_commas(lines, french):
         del even[","]
     enough = max(_NEARLY_AS_EVEN * max(even.values()), _TABLE_SHARE * len(lines))
     marks = [mark for mark, count in even.items() if count >= enough]
     if marks in ([], ["\t"]) and _splits_at_blanks(lines, even["\t"] if marks else 0):
-        return [" "]
-    # A single column takes the delimiter that goes with its decimal mark.
-    return marks or [next((mark for mark in even if mark in lines[0]), next(iter(even)))]
+        return " "
+    if len(marks) < 2:
+        # The import would add a tenth to a small command. A lone column's delimiter suits its decimal mark.
+        return (marks or [mark for mark in even if mark in lines[0]] or [*even])[0]
+    import clevercsv
+
+    sample = "\n".join(line for line in lines if any(mark in line for mark in marks))[:_SNIFFED_SIZE]
+    found = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=marks)
+    delimiter = (found and found.delimiter) or marks[-1]
+    if delimiter == "," and french:
+        answers = [{"delimiter": "semicolon"}, {"delimiter": "comma"}]
+        remedy = msg("Say which with --delimiter comma or --delimiter semicolon.", answers=answers)
+        raise VoisinError(msg('"{file}" may use commas or semicolons. {remedy}', file=file, remedy=remedy))
+    return delimiter
+
+
+def _has_decimal_commas(lines: list[str], french: bool) -> bool:
+    """Commas that are all in numbers are decimal, unless nothing else parts the cells of the first line."""
+    tried = [line for line in lines if ";" in line] if ";" in lines[len(lines) // 2] else lines
+    pieces = [piece for line in tried if "," in line for piece in re.split(r"[\s;]", line) if "," in piece]
+    if french:
+        # Where semicolons are as even as commas, those of "price, in euros" may stand beside decimal ones.
+        pieces = [piece for piece in pieces if not piece.endswith(",")] or pieces
+    parted = "," not in lines[0] or tried is not lines or re.search(r"\d\s+-?\d", lines[0])
+    return bool(parted) and all(map(read_numeral, pieces))
 
 
 def _commonest(counts: Sequence[int]) -> int:
