@@ -39,6 +39,7 @@ READ = {
         "Tree growth survey\n" + lines([NAMES, ["cm", "yr", "name"], *ROWS], " "),
         ["title-rows", "units-row"],
     ),
+    "units in full": (lines([NAMES, ["cubits", "seasons", "kind"], *ROWS], " "), ["units-row"]),
     "aligned on the right": ("".join(f"{a:>6}{b:>6}{c:>6} \r\n" for a, b, c in [NAMES, *ROWS]), []),
     "comments": ("# Trees\n#\n# " + lines([NAMES, *ROWS], " "), ["title-rows"]),
     "a source between blanks": (lines([NAMES, *ROWS], " ") + "Source: our own count\n", ["footer-row"]),
@@ -316,3 +317,8 @@ def test_a_title_above_a_repeated_header_is_left_out_wherever_a_part_ends(tmp_pa
 def test_damaged_text_gives_a_table_or_a_message(tmp_path):
     outcomes = [is_read(saved(tmp_path, data), options) for data, options in map(damaged_file, range(150))]
     assert 10 < sum(outcomes) < 140
+
+
+def test_names_with_capitals_are_no_title_above_units_in_full(tmp_path):
+    content = lines([["Len", "Age", "Tree"], ["inches", "months", "kind"], *ROWS], " ")
+    assert vs.read_table(saved(tmp_path, content)).names == ("Len", "Age", "Tree")

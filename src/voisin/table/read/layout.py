@@ -41,10 +41,12 @@ _LABEL = re.compile(r"[-–—=_:+ ]*|class|meta|ignore|discrete|continuous|stri
 _YEAR, _DECIMAL = re.compile(r"(?:1[89]|20)\d\d(?:\.0)?"), re.compile(r"-?\d*[.,]\d+")
 # Between blanks, a title may have a word for each column. It shows by the small words of a sentence.
 _SENTENCE = re.compile(r"[A-ZÀ-Ý].* (?:of|the|for|and|with|[Dd]ata(?:set)?|des?|du|les?|la|et|pour)(?: |$)")
-# Or it shows by the names below it, which are not units such as these.
+# Or it shows by its capital and by the names below it, which are not units or types such as these.
 _UNIT = re.compile(
-    r".*[/%°²³(\[€$£].*|[kcmµn]?[mgsl]|k?(?:w|wh|j|v|hz|cal)|[khm]?pa|h|hrs?|min|sec|yrs?|mo|ans|years|days"
-    r"|jours|deg[cf]?|in|ft|lbs?|ha|pp[mb]|eur|usd",
+    r".*[/%°²³(\[€$£].*|[kcmµn]?[mgsl]|k?(?:w|wh|j|v|hz|cal)|[khm]?pa|h|hrs?|min|sec|yrs?|mo|deg[cf]?|in|ft"
+    r"|lbs?|ha|pp[mb]|eur|usd|(?:kilo|centi|milli)?(?:m[eè]t(?:re|er)|gram(?:me)?|lit(?:re|er)|seconde?)s?"
+    r"|(?:an|année|year|month|day|jour|hour|heure|minute|degree|degré|inche|mile|pound|kilo|euro|dollar)s"
+    r"|mois|feet|percent|int|integer|float|real|double|numeric|factor|char|str",
     re.IGNORECASE,
 )
 # The share of rows with a row name of their own, which leaves room for a few notes.
@@ -336,7 +338,7 @@ class _Body:
         # scikit-learn's files open with their numbers of rows and of predictors.
         counts = row.text(0).isdecimal() and row.text(1) == str(self.width - 1) and int(row.text(0)[:9]) > 9
         sentence = self.blanks and _SENTENCE.match(" ".join(row.texts()[:_COLUMNS_JUDGED]))
-        title = counts or sentence or any(map(self._are_names, below[:1]))
+        title = counts or sentence or (row.text(0)[:1].isupper() and any(map(self._are_names, below[:1])))
         return self._is_filled(row) and (wide or bool(self.uneven)) and not title
 
     def _are_names(self, row: Row) -> bool:
