@@ -289,6 +289,12 @@ def test_times_in_bulk_are_those_of_each_cell(written):
         vs.read_table(pl.DataFrame({"x": [*texts, "2024-01-31 24:10"]})).column("x")
 
 
+def test_an_instant_that_stands_for_a_gap_is_missing_in_bulk_too():
+    texts = ["1900-01-01 00:00:00", *(f"2024-01-31 {n % 24}:{n % 60:02}" for n in range(150))]
+    found = read(pl.DataFrame({"x": texts}), missing=texts[:1])
+    assert found == read({"x": texts}, missing=texts[:1]) and found[0]["x"][:2] == [None, JANUARY_31]
+
+
 @pytest.mark.parametrize("written", ["{} €", "{}\u00a0%", "€ {}", "{} kg", "{} m2"])
 def test_numbers_with_a_unit_are_not_read_one_by_one(monkeypatch, written):
     texts = [written.format(f"{n} {n:03},5") for n in range(1, 200)]

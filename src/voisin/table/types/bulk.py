@@ -147,7 +147,10 @@ def _read_times(raw: RawColumn) -> Column | None:
     if not any(re.search(_CLOCK, text) and read_date(text) for text in _first_cells(raw)):
         return None
     texts = raw.cells.data
-    days = replace(raw, cells=PolarsCells(texts.str.replace(_CLOCK, " 0:00")), notices={})
+    # --missing may name an instant, such as 1900-01-01 00:00:00.
+    missing = texts.str.strip_chars().is_in(list(missing_words(raw.reading))).fill_null(False)
+    midnights = texts.zip_with(missing, texts.str.replace(_CLOCK, " 0:00"))
+    days = replace(raw, cells=PolarsCells(midnights), notices={})
     if (column := _tried(days, "date")) is None:
         return None
     clocks = texts.str.extract(_CLOCK, 0).str.slice(1).str.replace(",", ".", literal=True)
