@@ -199,7 +199,9 @@ def test_a_postcode_keeps_the_zero_that_its_format_shows(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
         sheet = book.add_worksheet()
         for place, (name, shown) in enumerate({"price": "0.00", "postcode": "00000"}.items(), 1):
-            sheet.write_column(0, place, [name, 1000, 69001, 75011], book.add_format({"num_format": shown}))
+            sheet.write_column(2, place, [name, 1000, 69001, 75011], book.add_format({"num_format": shown}))
+        # One in a title, above the prices.
+        sheet.write(0, 1, 1000, book.add_format({"num_format": "00000"}))
     table = vs.read_table(tmp_path / "a.xlsx")
     assert [column.levels for column in table.columns(table.names)] == [(), ("01000", "69001", "75011")]
     assert vs.read_table(tmp_path / "a.xlsx", numeric="postcode").column("postcode").values[0] == 1000

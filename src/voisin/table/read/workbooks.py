@@ -59,7 +59,7 @@ _FORMULA = re.compile(
     rb"<(?:\w++:)?c\b([^<>]*+)>\s*+<(?:\w++:)?f\b[^<>]*+>(?:[^<]*+</(?:\w++:)?f>)?\s*+"
     rb"(?:<(?:\w++:)?v\b[^<>]*+>(?:([^<]*+)</(?:\w++:)?v>)?\s*+)?</(?:\w++:)?c>"
 )
-_STYLED = re.compile(rb'<c r="([A-Z]{1,3})\d++"[^<>]*? s="(\d++)"')
+_STYLED = rb'<c r="([A-Z]{1,3})(\d{1,7})"[^<>]*? s="(%s)"[^<>]*+(?<!/)>'
 _REFERENCE = re.compile(rb"""\br=["']([A-Z]{1,3})(\d{1,7})["']""")
 _TEXT_RESULT = re.compile(rb"""\bt=["']str["']""")
 
@@ -71,8 +71,8 @@ class Scan:
     # By the name of each sheet. With None, the reader must find the merges, in a second pass.
     merges: dict[str, Merges] | None = None
     uncalculated: dict[str, list[Place]] = field(default_factory=lambda: defaultdict(list))
-    # By sheet and column: the digits of a format that adds zeros, as that of a postcode does.
-    padded: dict[str, dict[int, int]] = field(default_factory=lambda: defaultdict(dict))
+    # By sheet, column and line: the digits of a format that adds zeros, as that of a postcode does.
+    padded: dict[str, dict[int, dict[int, int]]] = field(default_factory=dict)
 
 
 def sheet_table(source: InputFile, reading: Reading, build: Callable[[Layout, RowBlock], Table]) -> Table:
@@ -113,10 +113,11 @@ def load_sheet(
     if lines:
         merges = sheet.merged_cell_ranges if scan.merges is None else scan.merges[sheet.name]
         by_place = dict(enumerate(columns, sheet.start[1]))
+        for place, digits in scan.padded.get(sheet.name, {}).items():
+            for row, cell in enumerate(cells := by_place.get(place, [])):
+                if type(cell) is int and lines[row] in digits:
+                    cells[row] = str(cell).zfill(digits[lines[row]])
         _fill_merged(lines, by_place, merges)
-        for place, digits in scan.padded[sheet.name].items():
-            cells = by_place.get(place, [])
-            cells[:] = [str(cell).zfill(digits) if type(cell) is int else cell for cell in cells]
     return sheet.name, RowBlock(list(map(ListCells, columns)), np.array(lines, np.int64)), notices
 
 
@@ -251,9 +252,7 @@ def _scan_excel(file: str, archive: zipfile.ZipFile) -> Scan:
     for sheet in book["sheet"]:
         if part := parts.get(targets.get(sheet.get("id", ""), "").casefold()):
             scan.uncalculated[sheet["name"]] = _scan_sheet(file, archive, part, awaited, scan)
-            for piece in _pieces(archive, part) if styles else ():
-                found = set(_STYLED.findall(piece))
-                scan.padded[sheet["name"]] |= {_column(c): styles[s] for c, s in found if s in styles}
+            scan.padded[sheet["name"]] = _padded_cells(archive, part, styles) if styles else {}
         else:
             scan.measured, scan.merges = False, None
     return scan
@@ -283,6 +282,15 @@ def _padding_styles(styles: bytes) -> dict[bytes, int]:
     codes = {one.get("numFmtId"): one.get("formatCode", "") for one in root.iterfind("{*}numFmts/*")}
     shown = enumerate(codes.get(style.get("numFmtId"), "") for style in root.iterfind("{*}cellXfs/*"))
     return {b"%d" % number: len(code) for number, code in shown if re.fullmatch("0{5,20}", code)}
+
+
+def _padded_cells(archive: zipfile.ZipFile, name: str, styles: dict[bytes, int]) -> dict[int, dict[int, int]]:
+    """Cell by cell, since a postcode in a title says nothing of the prices below it."""
+    found: dict[bytes, dict[int, int]] = defaultdict(dict)
+    for piece in _pieces(archive, name):
+        for letters, line, style in re.findall(_STYLED % b"|".join(styles), piece):
+            found[letters][int(line)] = styles[style]
+    return {_column(letters): digits for letters, digits in found.items()}
 
 
 def _scan_sheet(file: str, archive: zipfile.ZipFile, name: str, awaited: bool, scan: Scan) -> list[Place]:
