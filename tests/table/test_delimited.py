@@ -150,3 +150,10 @@ def test_damaged_bytes_give_a_table_or_a_clean_error(tmp_path, kind):
         except vs.VoisinError:
             refused += 1
     assert refused
+
+
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.parametrize(("end", "lines"), [("\r", [2, 3, 4]), ("\r\n", [2, 3, 4]), ("\r\r\n", [3, 5, 7])])
+def test_lines_are_counted_alike_in_a_large_file(tmp_path, end, lines):
+    table = vs.read_table(saved(tmp_path, end.join(["a,b", "1,x", "2,y", "3,z", ""])))
+    assert table.lines.tolist() == lines

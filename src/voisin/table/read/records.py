@@ -62,9 +62,10 @@ class RecordSplitter:
         if not (end and text):
             return None
         found = find_records(text, self._delimiter, len(self._texts))
-        if not found and b"\r\n" in text:
-            # Web forms break the lines of a cell so.
-            found = find_records(text := text.replace(b"\r\n", b"\n"), self._delimiter, len(self._texts))
+        if not found and RETURN in text:
+            # Web forms put returns in a cell, and Python's csv module on Windows doubles those between rows.
+            text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            found = find_records(text, self._delimiter, len(self._texts))
         if not found or (last and len(found.text) < len(text)):
             return None
         return found, text[len(found.text) :] + chunk[end:]
