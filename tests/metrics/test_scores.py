@@ -135,3 +135,9 @@ def test_a_column_named_after_the_first_class_is_read_as_its_probability(name):
 def test_an_evaluation_that_would_mislead_is_refused(options, words):
     with pytest.raises(VoisinError, match=words):
         vs.evaluate({"y": [0, 1, 1], "p0": [80, 30, 10], "far": [0, 1, -1e200]}, "y", **options)
+
+
+def test_a_rate_holds_from_its_threshold_down_to_the_next():
+    scored = vs.evaluate({"y": [0, 0, 1, 1], "p": [0.1, 0.2, 0.8, 0.9]}, "y", probability="p")
+    line = scored.chart("Accuracy and recall by threshold").layers[0]
+    assert line.steps and (list(line.x), list(line.y)) == ([0.9, 0.8, 0.2, 0.1], [0.75, 1, 0.75, 0.5])

@@ -122,10 +122,12 @@ def _thresholds(ranking: Ranking, chosen: Alerts | None, bounded: bool) -> Grid:
 def _trade_off(ranking: Ranking, chosen: Alerts | None) -> Chart:
     # Evenly along the thresholds as well as along the rows, since the two may be far from proportional.
     along = np.linspace(ranking.thresholds[0], ranking.thresholds[-1], _POINTS // 2)
-    kept = np.union1d(thinned(len(ranking.alerts)), np.searchsorted(-ranking.thresholds, -along))[::-1]
+    below = np.searchsorted(-ranking.thresholds, -along)
+    # A rate holds from its threshold down to the next, so a step needs both of its ends.
+    kept = np.union1d(thinned(len(ranking.alerts)), [below, np.maximum(below - 1, 0)])
     rates = accuracy(ranking.margins()), ranking.recall
     layers: list[Layer] = [
-        Line(ranking.thresholds[kept], rate[kept], group=group, markers=len(kept) < 2)
+        Line(ranking.thresholds[kept], rate[kept], group=group, markers=len(kept) < 2, steps=True)
         for group, rate in enumerate(rates)
     ]
     if chosen is not None and chosen.threshold is not None:
