@@ -149,9 +149,10 @@ def plain(value: Any) -> Cell:
 
 def shown(cell: Cell) -> str:
     """A cell as a message quotes it: short, and on one line."""
-    text = "".join(
-        letter if letter.isprintable() else " " for letter in str(cell)[: _LONGEST_SHOWN + 1]
-    ).strip()
+    text = str(cell)[: _LONGEST_SHOWN + 1]
+    if not text.isprintable():
+        text = "".join(letter if letter.isprintable() else " " for letter in text)
+    text = text.strip()
     return text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "…"
 
 
