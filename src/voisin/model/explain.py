@@ -188,6 +188,8 @@ def _of_estimator(estimator: Learner, matrix: Any, names: list[str], row: int) -
         learner.number_classes(classes).classes_ = np.arange(len(classes))
     names = names or [f"x{column + 1}" for column in range(X.shape[1])]
     case, in_training = Case(replace(Legend.plain(names, classes), votes=learner.gives_votes), X[0]), None
+    # First, since it refuses the fits that cannot be explained.
+    working = learner.explain(case)
     if learner.gives_votes and not learner.sharded:
         named = (np.arange(len(learner._fit_X)) == position) & (len(matrix) == len(learner._fit_X))
         equal = np.flatnonzero(_equal(learner._fit_X, X).all(axis=1))
@@ -198,7 +200,7 @@ def _of_estimator(estimator: Learner, matrix: Any, names: list[str], row: int) -
         case,
         predicted.ravel().tolist()[0],
         _by_class(case, proba),
-        learner.explain(case),
+        working,
         _reasons(learner, case),
         in_training,
     )
