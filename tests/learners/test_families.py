@@ -134,3 +134,22 @@ def test_a_family_that_never_raises_an_alert_is_ranked_last():
     )
     assert study.model.family == "knn"
     assert study.standings[1].mean is None
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "LinearRegression",
+        "NaiveBayes",
+        "DecisionTreeClassifier",
+        "KNeighborsRegressor",
+        "NearestNeighbors",
+        "KNNImputer",
+        "RadiusNeighborsRegressor",
+    ],
+)
+def test_dask_tells_two_fits_apart(name):
+    from dask.base import tokenize
+
+    first, second = (getattr(vs, name)().fit(np.arange(8.0)[:, None] * unit, [0, 1] * 4) for unit in (1, 2))
+    assert tokenize(first) == tokenize(first) != tokenize(second)

@@ -184,7 +184,15 @@ class Case:
         return self.written or {feature.source: feature.show(value) for feature, value in features}
 
 
-class Learner(BaseEstimator):
+class Estimator(BaseEstimator):
+    def __dask_tokenize__(self) -> Any:
+        """Dask names a dataclass by its fields alone, and would take two fits for one."""
+        from dask.base import normalize_token
+
+        return normalize_token((type(self), self.__getstate__()))
+
+
+class Learner(Estimator):
     """A scikit-learn estimator on matrices, with what voisin needs beyond ``fit`` and ``predict``."""
 
     title: ClassVar[Message]

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from voisin import parallel
@@ -26,6 +26,7 @@ from voisin.learners.arguments import (
     row_weights,
 )
 from voisin.learners.learner import (
+    Estimator,
     Learner,
     Params,
     Parts,
@@ -446,7 +447,7 @@ class KNeighborsRegressor(_NumberVote, NeighborLearner):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class _RadiusVote(_Vote, RadiusSearch, BaseEstimator):
+class _RadiusVote(_Vote, RadiusSearch, Estimator):
     radius: float = field(default=1.0, kw_only=False)
     weights: Weighting = "uniform"
 

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learners.arguments import check_number, checked_matrix
+from voisin.learners.learner import Estimator
 from voisin.learners.neighbors.index import Floats, Ints, RowDistance, without_self
 from voisin.learners.neighbors.kernels.metric import (
     WITH_GAPS,
@@ -199,7 +200,7 @@ class RadiusSearch(IndexedRows):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class NearestNeighbors(NeighborSearch, RadiusSearch, BaseEstimator):
+class NearestNeighbors(NeighborSearch, RadiusSearch, Estimator):
     """Exact neighbour search, with the parameters and methods of scikit-learn's class."""
 
     n_neighbors: int = 5
@@ -212,7 +213,7 @@ class NearestNeighbors(NeighborSearch, RadiusSearch, BaseEstimator):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class KNeighborsTransformer(NeighborSearch, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class KNeighborsTransformer(NeighborSearch, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Turns rows into the sparse graph of their neighbours, for an estimator with ``metric="precomputed"``.
 
     With ``mode="distance"`` a row has one more neighbour, since a training row counts itself.
