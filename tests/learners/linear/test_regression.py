@@ -88,6 +88,15 @@ def test_shared_effects_are_the_smallest_on_standardised_columns(rows, collinear
     np.testing.assert_allclose(fitted.coef_, [*(smallest / X.std(axis=0)), 0])
 
 
+@pytest.mark.filterwarnings("ignore:.*combinations? of earlier")
+def test_a_shared_equation_fits_as_well_as_the_table_says():
+    years, instants = np.arange(1990.0, 2021), 1.7e12 + np.random.default_rng(0).random(31)
+    powers = np.column_stack([*(years**power for power in range(1, 7)), 2 * years])
+    for X in (powers, np.column_stack([instants, instants / 1000])):
+        fitted = vs.LinearRegression(collinear="share").fit(X, np.sin(years / 4))
+        assert fitted.score(X, np.sin(years / 4)) == pytest.approx(fitted.summary().r_squared, abs=1e-3)
+
+
 @pytest.mark.filterwarnings("ignore:.*never come together")
 def test_the_order_of_collinear_columns_changes_no_prediction_of_a_study(passengers, tmp_path):
     table = passengers[["Age", "SibSp", "Fare"]].assign(Months=12 * passengers.Age)

@@ -19,7 +19,7 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack, lstsq
+from scipy.linalg import lapack, lstsq, qr
 
 from voisin import parallel
 from voisin.learners.arguments import lengths
@@ -155,7 +155,10 @@ class Solution:
             triangle, (fitted, left) = reduced[: len(kept), kept], np.split(reduced[:, columns:], [len(kept)])
             coef, varying = np.zeros((Y.shape[1], columns)), np.flatnonzero(sizes > noise)
             if len(kept) and (choice == "positive" or (choice == "share" and len(kept) < len(varying))):
-                coef[:, varying] = _spread(X[:, varying] / sizes[varying], Y, tol, choice) / sizes[varying]
+                # The columns get one length, so that no unit matters.
+                scaled = X[:, varying] / sizes[varying]
+                spread = _positive(scaled, Y) if choice == "positive" else _shared(scaled, Y, X[:, kept])
+                coef[:, varying] = spread / sizes[varying]
             elif len(kept):
                 coef[:, kept] = lapack.dtrtrs(triangle, fitted)[0].T
         intercept = means[columns:] - (coef * means[:columns]).sum(axis=1)
@@ -184,10 +187,17 @@ def _without_collinear(system: Floats, floors: Floats) -> tuple[NDArray[np.intp]
     return np.array(kept, np.intp), system
 
 
-def _spread(X: Floats, Y: Floats, tol: float, choice: Choice) -> Floats:
-    """(targets, columns), where every column may be used. They have one length, so no unit matters."""
-    if choice == "share":
-        return lstsq(X, Y, max(tol, _ROUNDING * len(X)), lapack_driver="gelsy")[0].T
+def _shared(X: Floats, Y: Floats, kept: Floats) -> Floats:
+    """(targets, columns): the smallest coefficients that fit as well as the ``kept`` columns do.
+
+    They lie in the span of the rows. It gets one direction for each kept column, since a second judgement of
+    the rank could drop an effect that the table shows, or follow rounding errors.
+    """
+    directions = qr(X.T @ qr(kept, mode="economic")[0], mode="economic")[0]
+    return (directions @ lstsq(X @ directions, Y, lapack_driver="gelsy")[0]).T
+
+
+def _positive(X: Floats, Y: Floats) -> Floats:
     from scipy.optimize import nnls
 
     return np.array([nnls(X, y)[0] for y in Y.T])
