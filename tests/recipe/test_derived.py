@@ -1,6 +1,6 @@
 import datetime
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ import voisin as vs
 from voisin.cli import main
 from voisin.distributed import folder
 from voisin.options import ColumnOptions
-from voisin.recipe.derived import Derive, derive
+from voisin.recipe.derived import Derive, derive, repeat, restore_steps
 from voisin.table.column import ColumnType
 
 CELLS = {
@@ -129,6 +129,21 @@ def test_an_hour_is_local_and_a_duration_crosses_zones():
     steps = {"hour": 'HOUR("left")', "hours": 'ROUND(24 * (landed - "left"))', "day": 'DAY("left" + 1)'}
     table = derive(flight, ColumnOptions(derive=steps))
     assert [table.cells[name].to_list() for name in steps] == [[0], [8], [2]]
+
+
+def test_a_gap_of_whole_hours_is_whole():
+    times = np.datetime64("2024-01-01T00:00") + 37 * np.arange(100)
+    table = vs.read_table({"a": times.astype(str).tolist(), "b": (times + 120).astype(str).tolist()})
+    table = derive(table, ColumnOptions(derive={"x": "FLOOR(24 * (b - a))", "y": "a + 1 / 12 = b"}))
+    assert (table.cells["x"].to_list(), table.cells["y"].to_list()) == ([2] * 100, [1] * 100)
+
+
+def test_a_saved_remainder_keeps_its_sign():
+    saved = asdict(derived("a % 2").derived[0])
+    earlier = {key: value for key, value in saved.items() if key != "floored"}
+    for state, expected in ((saved, 1), (earlier, -1)):
+        table = repeat(restore_steps([state]), vs.read_table({"a": [-7]}), ["x"])
+        assert table.cells["x"].to_list() == [expected]
 
 
 def test_a_local_time_equals_the_same_time_without_its_zone():

@@ -247,8 +247,12 @@ def local(column: Column, trained: ColumnType) -> Column:
 
 
 def shifted(days: Any, hours: Any) -> Floats:
-    """Rounded to the millisecond, so that the result is the very number that its time would be read as."""
-    return np.where(np.abs(hours) > 0, np.rint(days * 86_400e3 + hours * 3_600e3) / 86_400e3, days)
+    return np.where(np.abs(hours) > 0, to_the_millisecond(days + hours / 24), days)
+
+
+def to_the_millisecond(days: Any) -> Floats:
+    """Rounded, so that a computed time is the very number that it would be read as, and a gap is exact."""
+    return np.rint(days * 86_400e3) / 86_400e3
 
 
 def check_zones(table: Table, column: Column, trained: ColumnType) -> None:

@@ -44,6 +44,8 @@ class Derive:
     expression: str
     # The columns that it reads, as they were typed in training.
     sources: tuple[tuple[str, ColumnType], ...]
+    # Whether a remainder has the divisor's sign. In a file that does not say so, it has the dividend's.
+    floored: bool = True
 
     @property
     def needs(self) -> list[str]:
@@ -229,7 +231,7 @@ def _restored(saved: dict[str, Any]) -> Derivation:
     sources = {source: ColumnType(**kind) for source, kind in saved["sources"]}
     expect(all(isinstance(text, str) for text in (name, saved["expression"], *sources)), part)
     expect(all(kind.kind in get_args(Kind) for kind in sources.values()), part)
-    step = Derive(name, saved["expression"], tuple(sources.items()))
+    step = Derive(name, saved["expression"], tuple(sources.items()), saved.get("floored") is True)
     empty = {source: Value(np.zeros(0), kind.kind) for source, kind in sources.items()}
     Expression(step.expression, lambda written: empty[step.source(written)], Calculator(_TEXT_FREE)).compute()
     return step
@@ -259,7 +261,7 @@ class _Work:
         def about(text: Message) -> Message:
             return msg('Derived column "{name}": {text}', name=name, text=text)
 
-        calculator.undefined = False
+        calculator.undefined, calculator.floored = False, saved is None or saved.floored
         try:
             expression = Expression(text, column, calculator)
             result = expression.compute()
@@ -276,7 +278,7 @@ class _Work:
             doubts = expression.doubts or [constant] * (cells.data.drop_nulls().n_unique() < 2)
             notices = [*(Notice("derived-doubtful", about(doubt)) for doubt in doubts), *notices]
         table.notices += [notice for notice in notices if notice not in table.notices]
-        step = Derive(name, text, tuple(types.items()))
+        step = Derive(name, text, tuple(types.items()), calculator.floored)
         self.table = table.with_column(table.find(name) or name, cells, step)
 
     def relabel(self, step: Relabel, column: Column) -> None:

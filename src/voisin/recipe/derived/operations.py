@@ -10,7 +10,7 @@ import fnmatch
 import operator
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ import numpy as np
 from voisin.errors import VoisinError
 from voisin.locale import msg
 from voisin.recipe.dates import DATE_PARTS, FIRST_DAY, LAST_DAY
-from voisin.recipe.inputs import Floats, shifted
+from voisin.recipe.inputs import Floats, shifted, to_the_millisecond
 from voisin.table.column import date_text, level_key, shown
 from voisin.table.labels import factorise
 from voisin.table.types.parsing import read_date
@@ -65,6 +65,10 @@ class Operation(NamedTuple):
 def _rounded(numbers: Floats, digits: Any = 0) -> Any:
     unit = np.float_power(10, digits)
     return np.rint(numbers * unit) / unit
+
+
+def _between(later: Floats, earlier: Floats) -> Floats:
+    return to_the_millisecond(later - earlier)
 
 
 def _substring(text: str, start: float, length: float = 1e18) -> str:
@@ -130,13 +134,14 @@ class Calculator:
     """Does operations on the rows of one table, with a limit on the characters that they write together."""
 
     def __init__(self, allowance: int) -> None:
-        self.allowance = allowance
+        self.allowance, self.floored = allowance, True
         # The rows where an operation had no answer, as 1 / 0 has none.
         self.undefined: Any = False
 
     def call(self, operation: Operation, *values: Value) -> Value:
         """The result is missing wherever an argument is."""
         (function, takes, gives), levels = operation, tuple[str, ...]()
+        function = np.fmod if function is np.mod and not self.floored else function
         given = list(map(self.converted, values, takes))
         with np.errstate(all="ignore"):
             if TEXT in (*takes, gives):
@@ -157,13 +162,13 @@ class Calculator:
             return Value(np.where((a == settled) | (b == settled), settled, a * b), TRUTH)
         dated = [value.kind == DATE or value.literal is not None for value in (left, right)]
         if sign == "-" and all(dated):
-            return self.call(Operation(np.subtract, (DATE, DATE), NUMBER), *self._on_one_clock(left, right))
+            return self.call(Operation(_between, (DATE, DATE), NUMBER), *self._on_one_clock(left, right))
         if sign == "+" and dated == [False, True]:
             return self.operate(sign, right, left)
         if sign in ("+", "-") and dated == [True, False]:
             left = self.converted(left, DATE)
             later = self.call(Operation(OPERATORS[sign].function, (DATE, NUMBER), DATE), left, right)
-            return replace(later, offsets=left.offsets)
+            return Value(to_the_millisecond(later.cells), DATE, offsets=left.offsets)
         return self.call(OPERATORS[sign], left, right)
 
     def compare(self, sign: str, left: Value, right: Value) -> Value:
