@@ -131,6 +131,17 @@ def test_an_hour_is_local_and_a_duration_crosses_zones():
     assert [table.cells[name].to_list() for name in steps] == [[0], [8], [2]]
 
 
+def test_a_derived_time_keeps_its_zone():
+    flights = {
+        "out": ["2024-02-01 00:30+01:00"] * 3,
+        "back": ["2024-02-01 02:30-03:30", None, "2024-02-01 02:30"],
+    }
+    steps = {"later": "back + 1", "hours": "24 * (later - out)", "hour": "HOUR(later)"}
+    table = derive(vs.read_table(flights), ColumnOptions(derive=steps))
+    assert table.cells["hours"].to_list() == [30.5, None, 26]
+    assert table.cells["hour"].to_list() == [2, None, 2]
+
+
 def test_a_gap_of_whole_hours_is_whole():
     times = np.datetime64("2024-01-01T00:00") + 37 * np.arange(100)
     table = vs.read_table({"a": times.astype(str).tolist(), "b": (times + 120).astype(str).tolist()})

@@ -355,10 +355,22 @@ def _cells(value: Value) -> PolarsCells:
     if value.kind == TEXT:
         return _texts(value.cells, value.levels)
     if value.kind == DATE:
-        return PolarsCells(pl.Series(np.rint(value.cells * _MICROSECONDS).astype("M8[us]")))
+        times = pl.Series(np.rint(value.cells * _MICROSECONDS).astype("M8[us]"))
+        if np.isnan(value.offsets).all():
+            return PolarsCells(times)
+        # As text, since a column of polars has a single zone.
+        zones, codes = np.unique(np.broadcast_to(value.offsets, len(times)), return_inverse=True)
+        endings = pl.Series(list(map(_zone_text, zones.tolist()))).gather(codes)
+        return PolarsCells(times.dt.to_string("%Y-%m-%d %H:%M:%S%.f") + endings)
     cells = pl.Series(value.cells, nan_to_null=True)
     fractional = (value.cells > np.floor(value.cells)) | (np.abs(value.cells) >= 2**53)
     return PolarsCells(cells if fractional.any() else cells.cast(pl.Int64))
+
+
+def _zone_text(hours: float) -> str:
+    if np.isnan(hours):
+        return ""
+    return "{}{:02}:{:02}".format("-" if hours < 0 else "+", *divmod(round(abs(hours) * 60), 60))
 
 
 def _texts(codes: Floats, levels: Sequence[str | None], categorical: bool = True) -> PolarsCells:
