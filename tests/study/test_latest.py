@@ -6,6 +6,8 @@ import pytest
 
 import voisin as vs
 from voisin.locale import render
+from voisin.model.steps import Conformal
+from voisin.study import time_order
 
 ROWS = 600
 
@@ -111,13 +113,19 @@ def dated(table):
 
 
 @pytest.mark.parametrize("options", [{}, {"model": "boosting"}, {"k": "1:25"}])
-def test_a_drifting_table_is_tuned_for_later_rows_unless_folds_are_asked_for(options):
+def test_a_drifting_table_keeps_its_predictions_and_says_that_its_intervals_are_widened(options, monkeypatch):
     table = dated(walks())
-    tuned, folded = vs.study(table, "y", **options), vs.study(table, "y", cv=3, **options)
-    assert np.array_equal(tuned.design.test, folded.design.test)
-    assert "on the past" in render(tuned.design.description)
-    assert "tuned for later rows" in render(tuned.doubts[0].message)
-    assert "on the past" not in render(folded.design.description)
+    study, folded = vs.study(table, "y", **options), vs.study(table, "y", cv=3, **options)
+    assert "already widened" in render(study.doubts[0].message)
+    assert "too narrow" in render(folded.doubts[0].message)
+    monkeypatch.setattr(time_order, "_FEWEST_TRIED", ROWS)
+    assert vs.study(table, "y", **options).headline.value == study.headline.value
+
+
+def test_the_sets_of_drifting_classes_are_widened():
+    table = dated(walks(1).assign(y=lambda table: table["y"] // 4 % 2))
+    wide, narrow = (vs.study(table, "y", model="forest", cv=cv).model.step(Conformal) for cv in (None, 10))
+    assert wide.margin(0.9) > narrow.margin(0.9)
 
 
 def test_the_intervals_of_a_drifting_table_hold_far_more_later_rows():
@@ -131,17 +139,17 @@ def test_the_intervals_of_a_drifting_table_hold_far_more_later_rows():
     assert sum(covered()) > 1.5 * sum(covered(cv=2))
 
 
-def test_the_test_rows_do_not_decide_how_a_dated_table_is_tuned():
+def test_the_test_rows_do_not_decide_whether_sets_are_widened():
     table = dated(independent().assign(y=lambda table: table["y"] > 0))
     study = vs.study(table, "y", model="logistic")
     late = table.index.isin(study.design.test) & (table.index > ROWS / 2)
     changed = vs.study(table.assign(a=table["a"].mask(late, -table["a"])), "y", model="logistic")
-    assert study.design.kind == changed.design.kind == "folds"
+    assert not (study.widened or changed.widened)
 
 
-def test_classes_that_were_gathered_one_after_the_other_keep_random_splits():
+def test_classes_that_were_gathered_one_after_the_other_keep_their_sets():
     table = dated(independent().assign(y=np.arange(ROWS) > 0.85 * ROWS))
-    assert vs.study(table, "y", model="logistic").design.kind == "folds"
+    assert not vs.study(table, "y", model="logistic").widened
 
 
 @pytest.mark.parametrize("options", [{}, {"time": "day"}])

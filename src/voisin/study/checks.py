@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from voisin.errors import quoted
 from voisin.learners.learner import Rows, Split
 from voisin.learners.units import Units
-from voisin.locale import Text, msg, plural
+from voisin.locale import Message, Text, msg, plural
 from voisin.metrics.intervals import beats
 from voisin.metrics.outcome import Floats, target_steps
 from voisin.metrics.scores import SCORES
@@ -62,7 +62,7 @@ def checked(study: Study) -> Study:
     tests: dict[str, Any] = dict(one for one in found if not isinstance(one, Notice))
     doubts = [one for one in found if isinstance(one, Notice)]
     # Dates that change nothing are worth a remark, and put nothing in doubt.
-    calm = tests.get("latest") and not (tests["latest"].worse or study.problem.tuned_for_later_rows)
+    calm = tests.get("latest") and not (tests["latest"].worse or study.widened)
     remarks = [one for one in doubts if calm and one.code == "time-column"]
     doubts = [one for one in doubts if one not in remarks]
     return replace(study, **tests, doubts=doubts, remarks=study.remarks + remarks)
@@ -217,6 +217,7 @@ def _groups(study: Study) -> Found:
                 'model for new ones, use --group "{column}".',
                 column=name,
             )
+            text = _uncovered(text)
         yield Notice("repeated-identifier", text)
 
 
@@ -234,20 +235,21 @@ def _time(study: Study) -> Found:
             "are a series, give --time a column that dates or numbers them. If they belong to the same "
             "person or place, give --group the column that names it."
         )
-        yield Notice("series", text)
+        yield Notice("series", _uncovered(text))
         return
     text = msg(
         '"{column}" puts the rows in time order, but they were split at random. To tune the model for '
         'later rows, use --time "{column}".',
         column=order.column,
     )
-    if study.problem.tuned_for_later_rows:
+    if study.widened:
         text = msg(
-            '"{column}" puts the rows in time order, and later rows are harder to predict than rows among '
-            "the known dates. The model was therefore tuned for later rows. To test it on those alone, use "
-            '--time "{column}". To tune it for the known dates instead, use --cv 5.',
-            column=order.column,
+            "{advice} Its intervals and sets (--coverage) are already widened for later rows. For rows among "
+            "the known dates, --cv 5 keeps them narrow.",
+            advice=text,
         )
+    elif worse:
+        text = _uncovered(text)
     if test is not None and not worse:
         text = msg(
             "{advice} On the latest rows, the score is not clearly worse: {value} ({score}).",
@@ -256,6 +258,13 @@ def _time(study: Study) -> Found:
             score=study.score.title,
         )
     yield Notice("time-column", text)
+
+
+def _uncovered(advice: Message) -> Message:
+    return msg(
+        "{advice} Without that, the intervals and sets of --coverage are too narrow for such rows.",
+        advice=advice,
+    )
 
 
 def _apart(study: Study, units: Units, column: str | None, trial: HeldOut | None) -> SecondTest | None:

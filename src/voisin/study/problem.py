@@ -91,10 +91,7 @@ class Problem:
     # As the file spells them, before --relabel.
     former_classes: tuple[Label, ...]
     inputs: Inputs
-    # What the test keeps together or in order, and what validation does. They differ only for a dated table
-    # that is tested at random and tuned for later rows.
     units: Units
-    tuning_units: Units
     # For each row, the first row of which it is a copy, or itself. None when there is no copy.
     copies: Rows | None
     grids: list[FamilyGrid]
@@ -109,11 +106,6 @@ class Problem:
     @property
     def y(self) -> NDArray[Any]:
         return self.units.y
-
-    @property
-    def tuned_for_later_rows(self) -> bool:
-        """Although it is tested at random."""
-        return self.tuning_units.ordered and not self.units.ordered
 
     @cached_property
     def goal(self) -> Goal:
@@ -147,7 +139,7 @@ class Problem:
     def validation(self) -> Validation:
         """It holds a copy of the training rows."""
         design, goal = self.design, self.goal
-        inputs, units = self.inputs.take(design.train), self.tuning_units.take(design.train)
+        inputs, units = self.inputs.take(design.train), self.units.take(design.train)
         return Validation(
             inputs, self.legend, design.splits, goal.metrics, units, goal.fixed_threshold, design.pooled
         )
@@ -258,7 +250,6 @@ def define_problem(
         read.classes,
         tuple(former_labels(table, name, read.classes)),
         inputs,
-        units,
         units,
         copies,
         grids,

@@ -128,8 +128,8 @@ def run(
     if folder is not None:
         chosen, gaps = train_on_shards(problem, folder)
     else:
-        problem = problem if order is None else for_later_rows(problem, order)
         chosen, gaps = train(problem), problem.inputs.missing
+        chosen = chosen if order is None else for_later_rows(chosen, problem, order)
     performance, model = run_test(chosen, problem), chosen.model
     result = Study(
         **vars(chosen),
@@ -165,7 +165,7 @@ def _on_every_row(study: Study) -> Study:
     model, training = refitted(study, problem, np.arange(len(problem.y)))
     if (intervals := model.step(Intervals)) is not None:
         # The test rows may pass a bound that the others seemed to show.
-        low, high = target_bounds(problem.tuning_units)
+        low, high = target_bounds(problem.units)
         model = model.with_steps(replace(intervals, low=low, high=high))
     columns = _column_notes(problem, model, problem.inputs.missing)
     findings = model.learner.findings(model.legend)

@@ -77,6 +77,8 @@ class Selection:
     threshold: Threshold | None = None
     # Those of validation, which may show a tail of errors that the test lacks.
     misses: Floats | None = None
+    # Whether the model's intervals or sets are those of later rows, although its splits were random.
+    widened: bool = False
 
     @property
     def best(self) -> Candidate:
@@ -186,7 +188,7 @@ def _scaled_grids(problem: Problem) -> list[FamilyGrid]:
     if score.name != "rmsle":
         # Over time, growth or a season passes for skew, and a scale would bend the trend that carries on.
         y = problem.y[train]
-        if problem.tuning_units.ordered or len(y) < _FEWEST_ROWS or _skewness(y) < _SKEWED:
+        if problem.units.ordered or len(y) < _FEWEST_ROWS or _skewness(y) < _SKEWED:
             return grids
         rng = np.random.default_rng([options.seed, 2])
         rows = np.sort(rng.permutation(train)[:_MOST_ROWS])
@@ -318,49 +320,45 @@ def _with_steps(
     model, misses = chosen.model, None
     threshold = None if goal.fixed_threshold is None else Threshold(goal.fixed_threshold)
     steps: list[Step] = []
-    # A row that several repeats predicted is still one row's worth of evidence.
-    once = np.unique(rows, return_index=True)[1]
-    independent = len(np.unique(training.of_row[rows])) if training.grouped else len(once)
-    weights = of_rows(training.weights, rows)
-    own = of_rows(weights, once)
-    if len(rows) and made.proba is None:
-        values, spread = made.values[once], None if made.spread is None else made.spread[once]
-        intervals = _intervals(model, training, truth[once], values, spread, own)
-        steps.append(replace(intervals, conformal=intervals.conformal.cautious(independent, own)))
-        misses = np.abs(truth[once] - values)
-    elif len(rows) and made.proba is not None:
-        proba = made.proba
+    if len(rows) and made.proba is not None:
+        proba, weights = made.proba, of_rows(training.weights, rows)
         if model.learner.needs_calibration():
-            calibration = Calibration.learn(truth[once], proba[once], own)
+            once = np.unique(rows, return_index=True)[1]
+            calibration = Calibration.learn(truth[once], proba[once], of_rows(weights, once))
             steps, proba = [calibration], calibration.curve(proba)
         if goal.threshold_aim is not None:
             outcome = Outcome(
                 truth, made.values[np.newaxis], proba[np.newaxis], proba.shape[1], goal.positive, weights
             )
             threshold = tune_threshold(outcome, goal.threshold_aim)
-        conformal = Conformal.learn(truth[once], proba[once], own)
-        steps, misses = [*steps, conformal.cautious(independent, own)], conformal.misses
+        made = Predicted(made.values, proba)
     elif goal.threshold_aim is not None:
         raise VoisinError(
             msg("There are too few rows to tune the threshold. Give --threshold a probability such as 0.3.")
         )
+    if len(rows):
+        covering, misses = coverage_step(model, training, rows, truth, made)
+        steps.append(covering)
     if threshold is not None:
         steps.append(DecisionThreshold(threshold.value, goal.positive))
     return replace(chosen, model=model.with_steps(*steps), threshold=threshold, misses=misses)
 
 
-def _intervals(
-    model: Model,
-    training: Units,
-    truth: Floats,
-    values: Floats,
-    spread: Floats | None,
-    weights: Floats | None,
-) -> Intervals:
-    drift = 0.0 if model.learner.extrapolates else target_drift(training)
+def coverage_step(
+    model: Model, training: Units, rows: Rows, truth: NDArray[Any], made: Predicted
+) -> tuple[Step, Floats]:
+    """The sets or the intervals of --coverage, from held-out predictions for these rows, and their misses."""
+    # A row that several repeats predicted is still one row's worth of evidence.
+    rows, once = np.unique(rows, return_index=True)
+    independent = len(np.unique(training.of_row[rows])) if training.grouped else len(rows)
+    truth, values, weights = truth[once], made.values[once], of_rows(training.weights, rows)
+    if made.proba is not None:
+        sets = Conformal.learn(truth, made.proba[once], weights)
+        return sets.cautious(independent, weights), sets.misses
+    errors, drift = truth - values, 0.0 if model.learner.extrapolates else target_drift(training)
     if training.ordered and model.learner.validates_itself:
-        errors = truth - values
         drift = drift_not_followed(drift, training.y, errors)
         # The rows are of one period. In the next, the error that they share may have the other sign.
         truth = truth - 2 * errors.mean() * (np.arange(len(truth)) % 2)
-    return replace(Intervals.learn(truth, values, spread, *target_bounds(training), weights), drift=drift)
+    step = Intervals.learn(truth, values, of_rows(made.spread, once), *target_bounds(training), weights)
+    return replace(step, drift=drift, conformal=step.conformal.cautious(independent, weights)), np.abs(errors)

@@ -68,7 +68,7 @@ def run_test(chosen: Selection, problem: Problem) -> Performance:
 
 def refitted(chosen: Selection, problem: Problem, rows: Rows) -> tuple[Model, Sample]:
     """The chosen settings, fitted on other rows. The steps stay as they were."""
-    fitted, sample = fit(chosen.best, problem, problem.inputs.take(rows), problem.tuning_units.take(rows))
+    fitted, sample = fit(chosen.best, problem, problem.inputs.take(rows), problem.units.take(rows))
     return replace(fitted, steps=chosen.model.steps), sample
 
 

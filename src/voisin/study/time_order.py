@@ -1,6 +1,6 @@
-"""Finds an order in time that the options do not mention, and tunes a dated table's model for later rows.
+"""Finds an order in time that the options do not mention, and widens intervals for later rows.
 
-Random splits teach a model to fill gaps between known rows, and make its intervals too narrow for later ones.
+Random splits measure how a model fills gaps between known rows. Its errors on later ones may be far larger.
 """
 
 from __future__ import annotations
@@ -16,9 +16,8 @@ from voisin.recipe.columns import names_a_birth, names_a_clock, names_a_time, re
 from voisin.recipe.inputs import Source
 from voisin.study.grids import quick_trees
 from voisin.study.problem import Problem
-from voisin.study.selection import fit
+from voisin.study.selection import Selection, coverage_step, fit
 from voisin.study.testing import HeldOut
-from voisin.tuning.splits import Protocol
 from voisin.tuning.tuner import Candidate
 
 # On fewer, chance alone makes columns look sorted or smooth.
@@ -84,35 +83,36 @@ def find_time_order(problem: Problem) -> TimeOrder | None:
     return best
 
 
-def for_later_rows(problem: Problem, order: TimeOrder) -> Problem:
-    """Validated on the latest training rows, if the options leave that open and random splits would flatter.
-
-    One quick fit tells, on training rows alone: it predicts the latest of them, and some among the others.
-    """
-    design, options = problem.design, problem.options
-    chosen = options.classic or options.sampler or options.repeats > 1 or options.validation_size
-    if chosen or options.cv is not None or not order.dates or len(design.train) < _FEWEST_TRIED:
-        return problem
+def for_later_rows(chosen: Selection, problem: Problem, order: TimeOrder) -> Selection:
+    """With the intervals or sets of the latest training rows, if those are harder. No prediction changes."""
+    options, train = problem.options, problem.design.train
+    if options.classic or options.cv is not None or not order.dates or len(train) < _FEWEST_TRIED:
+        return chosen
     moments, rng = order.units(problem), np.random.default_rng([options.seed, 4])
-    rows = np.sort(rng.permutation(design.train)[:_MOST_TRIED])
-    latest = _held_out(moments, rows, rng)
+    if not _later_is_harder(problem, moments, rng):
+        return chosen
+    latest = _held_out(moments, train, rng)
+    if (trial := HeldOut.again(chosen, problem, latest)) is None:
+        return chosen
+    rows, made = np.searchsorted(train, latest.validation), trial.model.predict_matrix(trial.sample.X)
+    step, _ = coverage_step(chosen.model, moments.take(train), rows, trial.sample.y, made)
+    return replace(chosen, model=chosen.model.with_steps(step), widened=True)
+
+
+def _later_is_harder(problem: Problem, moments: Units, rng: np.random.Generator) -> bool:
+    """One quick fit tells, on training rows alone: it predicts the latest, and some among the others."""
+    latest = _held_out(moments, np.sort(rng.permutation(problem.design.train)[:_MOST_TRIED]), rng)
     # A file that was gathered one class at a time has no period in which to tell them apart.
     if any(
         len(part) < _FEWEST_HELD_OUT or np.ptp(problem.y[part]) == 0
         for part in (latest.train, latest.validation)
     ):
-        return problem
+        return False
     known = _held_out(problem.units, latest.train, rng)
     trees = Candidate("boosting", {}, quick_trees(problem.task))
     model, _ = fit(trees, problem, problem.inputs.take(known.train), problem.units.take(known.train))
     later, within = (HeldOut.of(model, problem, split) for split in (latest, known))
-    if not later.clearly_worse(within, problem.score):
-        return problem
-    # One holdout predicted the future as well as folds in time order, whose first may be too small for a K.
-    internal = design.kind == "internal"
-    protocol = Protocol(len(design.test), None if internal else "holdout", seed=options.seed)
-    design = protocol.design(moments, Split(design.train, design.test), None, internal, alone=True)
-    return replace(problem, tuning_units=moments, design=design)
+    return later.clearly_worse(within, problem.score)
 
 
 def _held_out(units: Units, rows: Rows, rng: np.random.Generator) -> Split:

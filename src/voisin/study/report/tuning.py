@@ -50,10 +50,7 @@ def choosing(study: Study) -> Section:
     )
     blocks: Blocks = [
         sentences(model_sentence(study), choice_sentence(study), calibration_sentence(study)),
-        study.trial is not None
-        and len(study.scores) > 1
-        and not study.problem.tuned_for_later_rows
-        and warning,
+        study.trial is not None and len(study.scores) > 1 and warning,
         len(study.standings) > 0 and Section(msg("The families compared"), _comparison(study)),
         curve is not None
         and Section(msg("The score by {parameter}", parameter=curve.label), _along(study, curve)),
@@ -70,14 +67,6 @@ def choice_sentence(study: Study) -> Text:
     score, value = study.score, study.score.show(study.validation_score)
     if study.validation_score is None and not study.design.splits:
         return msg("The model was fitted once, and has no validation score.")
-    if study.design.kind == "internal" and study.problem.tuned_for_later_rows:
-        return msg(
-            "The model tuned itself in a single fit. It predicted its latest {count} training rows from the "
-            "earlier ones, and scored {value} ({score}).",
-            count=study.design.validation_rows,
-            value=value,
-            score=score.title,
-        )
     if study.design.kind == "internal":
         return msg(
             "The model tuned itself in a single fit. It predicted {count} of its training rows, each without "
