@@ -21,7 +21,7 @@ from voisin.notices import Notice
 from voisin.options import assignments, given_twice, grid_values, words
 from voisin.recipe.legend import Coding
 from voisin.recipe.recipe import Plan
-from voisin.study.options import Estimator, Options
+from voisin.study.options import NamedEstimator, Options
 from voisin.table.column import Label, Task
 from voisin.tuning.tuner import Candidate, combinations, without_plan
 
@@ -145,17 +145,17 @@ def listed_choices(grids: list[FamilyGrid]) -> list[str]:
     return ["--model"] if len(grids) > 1 else several
 
 
-def _asked(options: Options) -> tuple[list[str], list[Estimator]]:
+def _asked(options: Options) -> tuple[list[str], list[NamedEstimator]]:
     models = words(options.model) or ["knn"]
     names = dict.fromkeys(learners.own_name(one) for one in models if isinstance(one, str))
-    return list(names), [one for one in models if isinstance(one, Estimator)]
+    return list(names), [one for one in models if isinstance(one, NamedEstimator)]
 
 
-def _is(kind: Any, given: Estimator) -> bool:
+def _is(kind: Any, given: NamedEstimator) -> bool:
     return hasattr(given.estimator, "__sklearn_tags__") and bool(kind(given.estimator))
 
 
-def _given_estimator(given: Estimator, task: Task, seed: int, taken: list[str]) -> FamilyGrid:
+def _given_estimator(given: NamedEstimator, task: Task, seed: int, taken: list[str]) -> FamilyGrid:
     if not _is(is_classifier if task == "classification" else is_regressor, given):
         raise VoisinError(
             msg(

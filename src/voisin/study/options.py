@@ -16,7 +16,7 @@ ScaleChoice = Literal["auto", "none", "sqrt", "log"]
 Sampler = Literal["r", "r-rounding"]
 
 
-class Estimator(NamedTuple):
+class NamedEstimator(NamedTuple):
     """One of the user's own, among the models of a study."""
 
     name: str
@@ -155,13 +155,13 @@ class Options(ColumnOptions):
             object.__setattr__(self, "cv", int(self.cv))
 
 
-def _models(given: Any) -> list[str | Estimator]:
+def _models(given: Any) -> list[str | NamedEstimator]:
     """Names of families, and estimators under their key in a dict or else their class's name."""
     # A forest or a pipeline is itself a sequence.
     items = (
         [given] if hasattr(given, "fit") else given.items() if isinstance(given, Mapping) else words(given)
     )
-    models: list[str | Estimator] = []
+    models: list[str | NamedEstimator] = []
     for item in items:
         name, model = item if isinstance(item, tuple) and len(item) == 2 else (None, item)
         if isinstance(model, str):
@@ -177,5 +177,5 @@ def _models(given: Any) -> list[str | Estimator]:
                 )
             )
         last = model.steps[-1][1] if hasattr(model, "steps") else model
-        models.append(Estimator(str(name or type(last).__name__), model))
+        models.append(NamedEstimator(str(name or type(last).__name__), model))
     return models
