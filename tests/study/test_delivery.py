@@ -250,6 +250,13 @@ def test_the_weights_that_a_file_declares_are_used_unless_dropped():
     assert vs.study(table, "buys", classic=True, drop="poids").options.row_weight is None
 
 
+def test_a_declared_weight_that_is_missing_or_negative_leaves_its_row_out():
+    table = vs.read_table(shop().assign(poids=[np.nan, -1, *range(1, 119)]))
+    table.weighted_by = "poids"
+    study = vs.study(table, "buys", model="tree", cv=3)
+    assert len(study.problem.y) == 118 and "rows-left-out" in codes(study)
+
+
 def test_intervals_cover_the_rows_that_count():
     rng = np.random.default_rng(0)
     x, heavy = rng.normal(size=1000), rng.random(1000) < 0.08

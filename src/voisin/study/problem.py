@@ -441,6 +441,9 @@ def _usable_rows(
         return rows, None
     column = table.column(options.row_weight, ColumnType("number"))
     weights = column.values[rows]
+    if column.name == table.weighted_by:
+        # As SPSS counts a missing or negative weight.
+        weights = np.fmax(weights, 0)
     if not (weights >= 0).all() or not weights.any():
         row = int(rows[np.argmin(weights >= 0)])
         raise VoisinError(
