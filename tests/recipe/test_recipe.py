@@ -183,3 +183,9 @@ def test_levels_are_coded_as_by_the_twin(seed):
     if len(seen) > 2:
         expected = [[float(cell == level) for level in seen] for cell in cells["c"]]
         assert prepare(learn(cells, rows=np.arange(18)), cells).tolist() == expected
+
+
+def test_a_postcode_that_was_a_number_in_training_is_known_with_its_zero():
+    table = {"code": [1000, 75001, 13008] * 10, "y": [1.5, 2.5, 4.5] * 10}
+    model = vs.study(table, "y", categorical="code", model="linear", cv=2).model
+    np.testing.assert_allclose(model.predict({"code": ["01000", "75001"]}), [1.5, 2.5])

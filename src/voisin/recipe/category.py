@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -144,6 +145,9 @@ class CategoryEncoder(Encoder):
     def _respelt(self, level: Label) -> int:
         unseen = len(self.levels)
         position = self._keys.get(level_key(level), unseen)
+        if position == unseen and re.fullmatch("0[0-9]{4,19}", str(level)):
+            # A sheet may have held this postcode as a number in training.
+            return self._exact.get(int(level), unseen)
         if self.source.type.letter_case and position < unseen:
             ours, theirs = str(self.levels[position]), str(level)
             if ours != theirs and ours.casefold() == theirs.casefold():
