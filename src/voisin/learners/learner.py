@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -184,15 +185,16 @@ class Case:
         return self.written or {feature.source: feature.show(value) for feature, value in features}
 
 
-class Estimator(BaseEstimator):
-    def __dask_tokenize__(self) -> Any:
+class MatrixEstimator(BaseEstimator):
+    def __dask_tokenize__(self) -> str:
         """Dask names a dataclass by its fields alone, and would take two fits for one."""
-        from dask.base import normalize_token
+        # It comes with Dask, and takes a parameter that is a lambda.
+        import cloudpickle
 
-        return normalize_token((type(self), self.__getstate__()))
+        return hashlib.sha256(cloudpickle.dumps(self)).hexdigest()
 
 
-class Learner(Estimator):
+class Learner(MatrixEstimator):
     """A scikit-learn estimator on matrices, with what voisin needs beyond ``fit`` and ``predict``."""
 
     title: ClassVar[Message]

@@ -26,8 +26,8 @@ from voisin.learners.arguments import (
     row_weights,
 )
 from voisin.learners.learner import (
-    Estimator,
     Learner,
+    MatrixEstimator,
     Params,
     Parts,
     Predictions,
@@ -447,7 +447,7 @@ class KNeighborsRegressor(_NumberVote, NeighborLearner):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class _RadiusVote(_Vote, RadiusSearch, Estimator):
+class _RadiusVote(_Vote, RadiusSearch, MatrixEstimator):
     radius: float = field(default=1.0, kw_only=False)
     weights: Weighting = "uniform"
 

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learners.arguments import check_flag, check_number, checked_matrix
-from voisin.learners.learner import Estimator
+from voisin.learners.learner import MatrixEstimator
 from voisin.learners.neighbors import voting
 from voisin.learners.neighbors.index import BaseIndex, Neighbourhoods, distinct_rows
 from voisin.learners.neighbors.kernels.metric import Metric
@@ -30,7 +30,7 @@ _MOST_HELD = 2_000_000
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
+class KNNImputer(OneToOneFeatureMixin, TransformerMixin, MatrixEstimator):
     """Each missing cell becomes the mean of that column over the K nearest rows that have it.
 
     The distance uses the columns that both rows have. Rows tied at the K-th distance share the places that

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from voisin import parallel
 from voisin.errors import VoisinError, check_choice
 from voisin.learners.arguments import check_number, checked_matrix
-from voisin.learners.learner import Estimator
+from voisin.learners.learner import MatrixEstimator
 from voisin.learners.neighbors.index import Floats, Ints, RowDistance, without_self
 from voisin.learners.neighbors.kernels.metric import (
     WITH_GAPS,
@@ -200,7 +200,7 @@ class RadiusSearch(IndexedRows):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class NearestNeighbors(NeighborSearch, RadiusSearch, Estimator):
+class NearestNeighbors(NeighborSearch, RadiusSearch, MatrixEstimator):
     """Exact neighbour search, with the parameters and methods of scikit-learn's class."""
 
     n_neighbors: int = 5
@@ -213,7 +213,9 @@ class NearestNeighbors(NeighborSearch, RadiusSearch, Estimator):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class KNeighborsTransformer(NeighborSearch, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class KNeighborsTransformer(
+    NeighborSearch, ClassNamePrefixFeaturesOutMixin, TransformerMixin, MatrixEstimator
+):
     """Turns rows into the sparse graph of their neighbours, for an estimator with ``metric="precomputed"``.
 
     With ``mode="distance"`` a row has one more neighbour, since a training row counts itself.
