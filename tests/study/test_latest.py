@@ -163,3 +163,8 @@ def test_a_column_that_only_grows_with_time_is_no_leak(options):
 def test_the_date_of_the_outcome_is_a_leak():
     table = dated(independent().assign(y=lambda table: table["y"] > 0))
     assert studied(table.assign(day=table["day"].where(table["y"])))[0].without_leaks.columns == ("day",)
+
+
+def test_a_score_on_a_short_period_says_why_it_has_no_interval():
+    study, conclusion, _ = studied(dated(walks().assign(y=walks()["y"].cumsum())), time="day", score="mae")
+    assert study.lead.interval is None and "the period is too short" in conclusion

@@ -106,4 +106,4 @@ def test_effects_side_by_side_draw_the_same_classes():
     data = {"a": np.where(a == 3, np.nan, a), "b": b, "y": [f"k{n}" for n in 4 * a + b]}
     charts = vs.study(data, "y", model="tree", cv="none").charts()
     first, second = charts["Effect of a"], charts["Effect of b"]
-    assert first.groups == second.groups and "(missing)" in str(first.layers[-1].label)
+    assert first.groups == second.groups and len(first.layers) == len(second.layers)

@@ -126,12 +126,9 @@ def effect_chart(effect: Effect, most_levels: int, together: Sequence[Effect]) -
         few = len(effect.places) <= _FEW_POINTS
         for line, group in zip(drawn, groups, strict=True):
             layers.append(Line(effect.places, figures[:, line], group=group, markers=few))
-        if effect.if_missing is not None:
-            # Of several classes, that of the sentence.
-            line = int(_swings(effect).argmax())
-            whose = [shorten(str(effect.classes[line]), _LONGEST_NAME // 2)] if len(drawn) > 1 else []
-            height = float(np.ravel(effect.if_missing)[line])
-            layers.append(Rule(y=height, label=joined([*whose, level_text(None)], " ")))
+        # With several classes, its line and label would lie across the curves. The sentence still tells it.
+        if effect.if_missing is not None and len(drawn) == 1:
+            layers.append(Rule(y=float(np.ravel(effect.if_missing)[0]), label=level_text(None)))
         dated = effect.source.holds_dates and effect.by is None
         axes = Axis(_name(effect.column, effect.by), [*map(str, effect.levels)], dates=dated), mean
     title = msg("Effect of {column}", column=shorten(effect.column, _LONGEST_NAME))

@@ -128,7 +128,11 @@ def _performance(study: Study) -> Text:
         ours, theirs = test.estimate.value, test.baseline
         useless = ours is not None and theirs is not None and score.sign * (ours - theirs) <= 0
         verdict = msg("The model is therefore of no use on such rows.")
-        first.append(sentences(_result(test.estimate, test.description), trivial, useless and verdict))
+        first.append(
+            sentences(
+                _result(test.estimate, test.description, test is study.latest), trivial, useless and verdict
+            )
+        )
         rows = msg("{count} test rows drawn at random from the whole table", count=count)
     unbounded = msg(
         "Its {score} is {value}, with no interval: {reason}.",
@@ -138,7 +142,7 @@ def _performance(study: Study) -> Text:
     )
     return sentences(
         *first,
-        _result(lead, rows),
+        _result(lead, rows, trial.times is not None),
         lead is not headline and unbounded,
         _baseline(study, trial),
         _costs(study),
@@ -169,11 +173,14 @@ def _harder(study: Study) -> list[SecondTest]:
     return [test for test in study.second_tests if test.worse and not test.same_rows]
 
 
-def _result(result: Estimate, rows: Text) -> Text:
+def _result(result: Estimate, rows: Text, in_time: bool = False) -> Text:
     score, value = result.score, result.score.show(result.value)
     margin = msg("no interval can be given")
     if result.interval is not None:
         margin = msg("95% interval: {interval}", interval=interval_text(value, result.interval))
+    elif result.unbounded or (in_time and result.value not in (None, score.best)):
+        short = msg("the period is too short to tell how much the errors vary")
+        margin = msg("no interval: {reason}", reason=result.unbounded or short)
     figures = {"rows": rows, "value": value, "margin": margin}
     if score.name == "accuracy":
         return msg("On {rows}, it is right {value} of the time ({margin}).", **figures)
