@@ -67,6 +67,20 @@ def test_categorical_columns_are_given_by_name_mask_or_position(chosen):
     assert np.unique(named.tree_.feature[np.isnan(named.tree_.threshold)]).tolist() == [0]
 
 
+@pytest.mark.parametrize("kind", [vs.DecisionTreeRegressor, vs.RandomForestRegressor, vs.BoostingRegressor])
+def test_a_subclass_may_have_parameters_of_its_own(kind):
+    class Levelled(kind):
+        def __init__(self, levels=2):
+            super().__init__(max_depth=levels, random_state=0)
+            self.levels = levels
+
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    expected = kind(max_depth=1, random_state=0).fit(X, X[:, 0]).predict(X)
+    assert_array_equal(Levelled(1).fit(X, X[:, 0]).predict(X), expected)
+    with pytest.raises(vs.VoisinError, match="max_depth"):
+        Levelled(0).fit(X, X[:, 0])
+
+
 def test_several_targets_are_refused():
     X, y = messy(0)
     with pytest.raises(vs.VoisinError, match="y has 2 columns"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -74,6 +74,7 @@ _RANGES: dict[str, dict[str, Any]] = {
     "max_samples": {"above": 0, "most": 100},
 }
 _CHOICES = {"splitter": ["best"], "max_features": ["sqrt", "log2"], "voting": ["soft", "hard"]}
+_FLAGS = {"bootstrap", "oob_score", "warm_start"}
 _UNSUPPORTED = {("criterion", "absolute_error"), ("criterion", "poisson"), ("splitter", "random")}
 _OPTIONAL = {"max_depth", "max_leaf_nodes", "max_features", "max_samples", "random_state", "n_jobs"}
 # Any value of these types will do.
@@ -100,9 +101,9 @@ class TreeFamily(Learner):
         raise NotImplementedError
 
     def _checked(self) -> Self:
-        own, kind = vars(self), type(self)
-        changed = [name for name in self.parameter_names() if own[name] is not getattr(kind, name)]
-        self._check({name: own[name] for name in changed})
+        # By the fields, since a user's subclass may have a signature of its own.
+        own, known = vars(self), fields(self)
+        self._check({one.name: own[one.name] for one in known if own[one.name] is not one.default})
         return self
 
     @property
@@ -232,7 +233,7 @@ class TreeLearner(TreeFamily):
                 check_number(name, value, least=_LEAST_WHOLE[name], whole=True)
             elif name in _RANGES:
                 check_number(name, value, **_RANGES[name])
-            else:
+            elif name in _FLAGS:
                 check_flag(name, value)
 
     def _grower(self, rows: Rows, shuffle: bool) -> Grower:
