@@ -192,6 +192,20 @@ def test_the_code_of_similar_rows_and_of_predictions_repeats_them(
     assert "voisin predict" in ask(server.address, f"{predicted.number}/code")[1]
 
 
+def test_the_python_of_similar_rows_finds_a_row_that_was_named_by_its_identifier(
+    server, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    path = tmp_path / "clients.csv"
+    pd.DataFrame({"id": range(5001, 5101), "x": [row * row % 37 for row in range(100)]}).to_csv(
+        path, index=False
+    )
+    (table := server.workspace.start("describe", path, {}, None, "en")).ended.wait()
+    similar = ended(server, f"{table.number}/similar", {"use0": "on", "use1": "on", "row": "5010"})
+    exec(results.code(similar)[1], names := {})
+    assert names["result"].queries.tolist() == similar.result.queries.tolist() == [10]
+
+
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_examples_in_the_package_are_those_of_the_docs(examples, name):
     assert (resources.files("voisin.app") / "examples" / name).read_bytes() == (examples / name).read_bytes()

@@ -155,8 +155,8 @@ def code(job: Job) -> tuple[str | None, str]:
             if job.kind == "similar"
             else job.result.command
         )
-        # Python counts rows from 0.
-        row = {"row": int(options["row"]) - 1} if "row" in options else {}
+        # Python takes a position from 0, where the form takes a number from 1 or an identifier.
+        row = {"row": int(job.result.positions[0])} if "row" in options else {}
         lines = [f"result = {_call(job.kind, name, options | row)}", "print(result)"]
     return command, "\n".join(["import voisin as vs\n", *(line for line in lines if line)])
 
