@@ -1,12 +1,15 @@
 """A cached kernel is the one that was asked for, or it is compiled again."""
 
+import dis
 import importlib
 import os
+import re
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import ModuleType
 
 import llvmlite
 import numba
@@ -257,6 +260,41 @@ def test_the_files_unused_for_longest_make_room(toy, monkeypatch):
 def test_a_name_that_numba_drops_costs_only_the_cache(toy, monkeypatch, owner, name):
     monkeypatch.delattr(owner, name)
     assert [toy.run(), toy.run()] == [(111_111, False)] * 2
+
+
+def compiled_functions(module, methods):
+    """Its kernels and steps, and its functions that have the name of a ``method``, in a class or not."""
+    own = [value for value in vars(module).values() if getattr(value, "__module__", None) == module.__name__]
+    members = [member for kind in own if isinstance(kind, type) for member in vars(kind).values()]
+    yield from (value.py_func for value in own if hasattr(value, "py_func"))
+    yield from (value for value in own + members if getattr(value, "__name__", None) in methods)
+
+
+def is_in_the_key(name, value, modules):
+    if name.isupper():
+        return "None" not in repr(cache._written(value))
+    home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    return home is not None and (home in modules or not home.startswith("voisin"))
+
+
+def test_kernels_read_only_what_their_keys_cover():
+    """After an edit to anything else, the old machine code would still run."""
+    root, read = Path(voisin.__file__).parents[1], {}
+    paths = {
+        ".".join(path.relative_to(root).with_suffix("").parts): path
+        for path in root.glob("voisin/**/[a-z]*.py")
+    }
+    sources = {
+        home: path.read_text("utf-8") for home, path in paths.items() if cache._OF_COMPILED_CODE.search(home)
+    }
+    methods = re.findall(r"@method\ndef (\w+)", "".join(sources.values()))
+    for module in map(importlib.import_module, sources):
+        reached = cache._reached([module.__name__])
+        for function in compiled_functions(module, methods):
+            names = {one.argval for one in dis.Bytecode(function) if one.opname == "LOAD_GLOBAL"}
+            for name in names & vars(module).keys():
+                read[module.__name__, name] = is_in_the_key(name, vars(module)[name], reached)
+    assert methods and read and [where for where, covered in read.items() if not covered] == []
 
 
 def test_every_family_finds_its_kernels_in_a_second_process():

@@ -1,8 +1,11 @@
 import gc
+from types import SimpleNamespace
 
 import numba
 import pytest
+from numba.core.codegen import JITCodeLibrary
 
+from voisin.jit import pipeline
 from voisin.jit.compiling import kernel, step
 
 
@@ -33,3 +36,12 @@ def test_a_step_gets_no_machine_code_of_its_own():
     [compiled] = twice.overloads.values()
     with pytest.raises(RuntimeError, match="no compiled object"):
         compiled.library.serialize_using_object_code()
+
+
+def test_numba_prepares_a_module_itself_if_it_has_renamed_its_layout(monkeypatch):
+    prepared = []
+    monkeypatch.setattr(JITCodeLibrary, "_optimize_functions", lambda _, module: prepared.append(module))
+    library = object.__new__(pipeline._KernelLibrary)
+    library._codegen = object()
+    library._optimize_functions(module := SimpleNamespace())
+    assert prepared == [module]

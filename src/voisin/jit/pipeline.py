@@ -64,7 +64,11 @@ class _KernelLibrary(JITCodeLibrary):
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
+        """Numba would also optimise each function alone, before it does the whole."""
+        try:
+            module.data_layout = self._codegen._data_layout
+        except AttributeError:
+            super()._optimize_functions(module)
 
     def _optimize_final_module(self) -> None:
         """Numba would start with a round that only prepares to remove the counting of references."""
