@@ -19,6 +19,7 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = Path(os.environ.get("VOISIN_VENV", ROOT / ".venv"))
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 LIBRARIES = ENVIRONMENT / ("Lib" if os.name == "nt" else "lib")
+THEIR_TESTS = r"site-packages.*[/\\]tests[/\\]"
 
 
 def install(extras: str) -> None:
@@ -34,9 +35,7 @@ def install(extras: str) -> None:
     if subprocess.call([*pip, "--editable", f".{extras}"], cwd=ROOT, stdout=sys.stderr):
         sys.exit("The installation failed: see pip's messages above.")
     # pip would compile on one core, and the libraries' own tests too, which are half of their source.
-    subprocess.call(
-        [PYTHON, "-m", "compileall", "-qq", "-j0", "-x", r"[/\\]tests[/\\]", LIBRARIES, ROOT / "src"]
-    )
+    subprocess.call([PYTHON, "-m", "compileall", "-qq", "-j0", "-x", THEIR_TESTS, LIBRARIES, ROOT / "src"])
     stamp.touch()
 
 
