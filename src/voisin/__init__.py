@@ -38,7 +38,7 @@ _EXPORTS = {
     "impurity": "metrics.impurity",
     "inertia": "metrics.inertia",
     "Model": "model.model",
-    "RShuffleSplit": "tuning.r_sampler",
+    "RShuffleSplit": "tuning.kernels.r_sampler",
     "SweepSearchCV": "tuning.search_cv",
     "save": "model.file",
     "load": "model.file",

@@ -121,7 +121,7 @@ class Protocol:
 
     def _as_r_draws(self, rows: int, size: int, seed: int) -> Split:
         """``set.seed(seed); train <- sample(1:rows, rows - size)``."""
-        from voisin.tuning.r_sampler import sample
+        from voisin.tuning.kernels.r_sampler import sample
 
         held_out = np.ones(rows, bool)
         held_out[sample(rows, rows - size, seed, "Rejection" if self.sampler == "r" else "Rounding")] = False

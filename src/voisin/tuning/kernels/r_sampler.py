@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.model_selection import BaseCrossValidator
 
 from voisin.errors import VoisinError
+from voisin.jit.compiling import kernel, step
 from voisin.learners.learner import Rows
 from voisin.locale import msg, plural
 
@@ -52,38 +54,69 @@ class RShuffleSplit(BaseCrossValidator):
             )
         for position in range(self.n_splits):
             train = sample(rows, size, self.seed + position, self.sample_kind)
-            yield train, np.delete(np.arange(rows), train)
+            left = np.ones(rows, bool)
+            left[train] = False
+            yield train, np.flatnonzero(left)
 
 
 def sample(rows: int, size: int, seed: int, kind: str = "Rejection") -> Rows:
     """``set.seed(seed); sample(1:rows, size) - 1``."""
     if kind not in _KINDS:
         raise VoisinError(msg('sample_kind is "{kind}". Use "Rejection" or "Rounding".', kind=str(kind)))
-    words, pool = _words(int(seed), size), list(range(rows))
-    drawn: list[int] = []
+    drawn = np.empty(size, np.intp)
     skip_repeats = rows > _HASHING_ROWS and 2 * size <= rows
-    while len(drawn) < size:
-        if kind == "Rounding":
-            choice = int(next(words) * 2.3283064365386963e-10 * len(pool))
-        else:
-            # Just enough bits, 16 from each word. A number that is too large is rejected.
-            bits, choice = (len(pool) - 1).bit_length(), next(words) >> 16
-            choice = (choice if bits < 16 else choice << 16 | next(words) >> 16) % (1 << bits)
-        if choice < len(pool) and pool[choice] >= 0:
-            drawn.append(pool[choice])
-            pool[choice] = -1 if skip_repeats else pool[-1]
-            if not skip_repeats:
-                pool.pop()
-    return np.array(drawn, np.intp)
+    state = np.empty(_WORDS + 1, np.int64)
+    _draw(int(seed) % 2**32, kind == "Rounding", skip_repeats, state, np.arange(rows), drawn)
+    return drawn
 
 
-def _words(seed: int, at_once: int) -> Iterator[int]:
-    """R scrambles the seed 50 times, discards one more value, and fills a Mersenne Twister with the next."""
-    scrambled = [seed := (69069 * seed + 1) % 2**32 for _ in range(51 + _WORDS)]
-    twister = np.random.MT19937(0)
-    twister.state = {
-        "bit_generator": "MT19937",
-        "state": {"key": np.array(scrambled[51:], np.uint32), "pos": _WORDS},
-    }
+@kernel
+def _draw(
+    seed: int, rounding: bool, skip_repeats: bool, state: NDArray[np.int64], pool: Rows, drawn: Rows
+) -> None:
+    # R scrambles the seed 50 times, discards one more value, and fills the Mersenne Twister with the next.
+    for position in range(-51, _WORDS):
+        seed = (69069 * seed + 1) & 0xFFFFFFFF
+        state[max(position, 0)] = seed
+    state[_WORDS] = _WORDS
+    left, count = len(pool), 0
+    while count < len(drawn):
+        choice = int(_word(state) * 2.3283064365386963e-10 * left) if rounding else _below(state, left)
+        if pool[choice] >= 0:
+            drawn[count] = pool[choice]
+            count += 1
+            if skip_repeats:
+                pool[choice] = -1
+            else:
+                left -= 1
+                pool[choice] = pool[left]
+
+
+@step
+def _below(state: NDArray[np.int64], limit: int) -> int:
+    """Take just enough bits, 16 from each word, until they make a number below the limit."""
+    mask = limit - 1
+    for shift in (1, 2, 4, 8, 16):
+        mask |= mask >> shift
     while True:
-        yield from twister.random_raw(at_once).tolist()
+        value = _word(state) >> 16
+        if mask >= 0xFFFF:
+            value = value << 16 | _word(state) >> 16
+        if value & mask < limit:
+            return value & mask
+
+
+@step
+def _word(state: NDArray[np.int64]) -> int:
+    """The next 32 bits of MT19937. The last element of ``state`` is the position in the others."""
+    if state[_WORDS] == _WORDS:
+        for i in range(_WORDS):
+            bits = (state[i] & 0x80000000) | (state[(i + 1) % _WORDS] & 0x7FFFFFFF)
+            state[i] = state[(i + 397) % _WORDS] ^ (bits >> 1) ^ (0x9908B0DF * (bits & 1))
+        state[_WORDS] = 0
+    word = state[state[_WORDS]]
+    state[_WORDS] += 1
+    word ^= word >> 11
+    word ^= (word << 7) & 0x9D2C5680
+    word ^= (word << 15) & 0xEFC60000
+    return word ^ (word >> 18)

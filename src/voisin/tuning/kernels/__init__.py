@@ -1,0 +1,1 @@
+"""Compiled loops. They check no bounds, so their callers must."""
