@@ -291,7 +291,9 @@ def _of_numbers(columns: _Scored, score: str | None, notices: list[Notice]) -> E
             raise VoisinError(
                 msg('Column "{column}" has values beyond 1e150. Use a larger unit.', column=column.name)
             )
-    errors = Errors(columns.truth.values, columns.predicted.values)
+    errors = Errors(
+        columns.truth.values, columns.predicted.values, origins=(columns.truth.name, columns.predicted.name)
+    )
     outcome = Outcome(errors.truth, errors.predicted[np.newaxis])
     headline = lead = None
     if score:

@@ -97,3 +97,8 @@ def test_the_function_takes_the_options_of_the_command(tmp_path):
     assert all(words in page.read_text("utf-8") for words in ("Essai", "0,7143"))
     with pytest.raises(vs.VoisinError, match='Did you mean "report"'):
         vs.evaluate(table, "y", probability="p", reprot=page)
+
+
+def test_the_scores_of_numbers_name_the_two_columns():
+    scored = vs.evaluate({"price": [1.5, 2.5, 4.0], "prediction": [1.0, 2.5, 4.5]}, "price")
+    assert "True values price Predictions prediction" in " ".join(str(scored).split())

@@ -177,13 +177,14 @@ def glossary(statistics: Mapping[str, Statistic] = _OVERALL | _BY_CLASS) -> Fact
 
 def errors_document(errors: Errors) -> Document:
     values = {name: getattr(errors, name) for name in _ERRORS}
-    return Document(msg("Prediction errors"), Facts([(msg("Rows"), errors.n), *facts(values)]))
+    scores = Facts([(msg("Rows"), errors.n), *facts(values)])
+    return Document(msg("Prediction errors"), [_origins(errors), scores])
 
 
 def errors_report(errors: Errors, show_rows: bool = False) -> Document:
     table = with_meanings({name: getattr(errors, name) for name in _ERRORS})
     charts = residual_charts(errors.truth, errors.predicted, show_rows)
-    return Document(msg("Prediction errors"), [table, few_rows(errors), charts])
+    return Document(msg("Prediction errors"), [_origins(errors), table, few_rows(errors), charts])
 
 
 def few_rows(errors: Errors) -> list[Text]:
@@ -258,10 +259,10 @@ def cloud(x: Floats, y: Floats, show_rows: bool) -> tuple[Layer, Message]:
     return tiles, msg("The stronger the colour of a cell, the more rows it holds.")
 
 
-def _origins(matrix: Confusion) -> Facts | None:
-    """Swapping the two swaps precision and recall, and nothing else in the result would show it."""
-    roles = msg("True classes"), msg("Predictions")
-    return matrix.origins and Facts(zip(roles, matrix.origins, strict=True))
+def _origins(result: Confusion | Errors) -> Facts | None:
+    """Swapping the two swaps precision and recall, or changes R², and nothing else would show it."""
+    roles = msg("True values") if isinstance(result, Errors) else msg("True classes"), msg("Predictions")
+    return result.origins and Facts(zip(roles, result.origins, strict=True))
 
 
 def _written(name: str, value: Any) -> Text:

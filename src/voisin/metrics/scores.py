@@ -314,6 +314,8 @@ class Errors(Displayed):
     truth: Floats
     predicted: Floats
     weights: Floats | None = None
+    # The columns that hold the two, if they come from a file.
+    origins: tuple[str, str] | None = None
 
     @property
     def n(self) -> int:
