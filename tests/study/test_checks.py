@@ -62,6 +62,13 @@ def test_the_conclusion_also_gives_the_score_without_a_leak(options):
     assert honest.without_leaks is None
 
 
+def test_the_columns_derived_from_a_leak_go_with_it():
+    table, amount = clean()
+    table = table.assign(other=np.random.default_rng(1).normal(0, amount.std(), ROWS))
+    study = vs.study(table.assign(later=amount), "y", model="logistic", derive="total = later + other")
+    assert study.without_leaks.estimate.value == vs.study(table, "y", model="logistic").headline.value
+
+
 def test_a_leak_is_only_named_when_no_other_column_or_no_test_is_left():
     table, amount = clean()
     leaks = table[["y"]].assign(later=amount, again=-amount)

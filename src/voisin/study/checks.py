@@ -22,6 +22,7 @@ from voisin.metrics.outcome import Floats, target_steps
 from voisin.metrics.scores import SCORES
 from voisin.notices import Notice
 from voisin.recipe.columns import names_a_time, names_an_entity, readable
+from voisin.recipe.derived import computed_from
 from voisin.recipe.inputs import Source
 from voisin.study.problem import Problem
 from voisin.study.result import Study
@@ -101,7 +102,8 @@ def _split_again(study: Study, units: Units, rows: Rows) -> HeldOut | None:
 def _tuned_without(study: Study, names: list[str]) -> HeldOut | None:
     """The chosen family is tuned afresh: a depth or a threshold that suited the leak would not do."""
     problem, inputs, design = study.problem, study.problem.inputs, study.design
-    kept = [column for column, source in enumerate(inputs.sources) if source.name not in names]
+    leaking = {*names, *computed_from(problem.table, names)}
+    kept = [column for column, source in enumerate(inputs.sources) if source.name not in leaking]
     if not (kept and _can_fit_again(study)):
         return None
     sources, levels = tuple(inputs.sources[c] for c in kept), tuple(inputs.levels[c] for c in kept)
