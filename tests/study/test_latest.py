@@ -123,7 +123,7 @@ def test_a_drifting_table_keeps_its_predictions_and_says_that_its_intervals_are_
 
 
 def test_the_sets_of_drifting_classes_are_widened():
-    table = dated(walks(1).assign(y=lambda table: table["y"] // 4 % 2))
+    table = dated(walks().assign(y=lambda table: table["y"] // 4 % 2))
     wide, narrow = (vs.study(table, "y", model="forest", cv=cv).model.step(Conformal) for cv in (None, 10))
     assert wide.margin(0.9) > narrow.margin(0.9)
 
@@ -168,3 +168,26 @@ def test_the_date_of_the_outcome_is_a_leak():
 def test_a_score_on_a_short_period_says_why_it_has_no_interval():
     study, conclusion, _ = studied(dated(walks().assign(y=walks()["y"].cumsum())), time="day", score="mae")
     assert study.lead.interval is None and "the period is too short" in conclusion
+
+
+def test_widened_intervals_of_a_small_table_still_reach_99_percent():
+    table = dated(walks())[:300]
+    study = vs.study(table, "y", model="tree")
+    assert study.widened and np.isfinite(study.model.predict_interval(table, 0.99)).all()
+
+
+def test_a_model_that_predicts_the_latest_rows_better_keeps_its_intervals():
+    rng = np.random.default_rng(0)
+    x = np.arange(ROWS) + rng.normal(size=ROWS)
+    table = dated(pd.DataFrame({"x": x, "y": x + rng.normal(size=ROWS) * np.linspace(10, 1, ROWS)}))
+    study = vs.study(table, "y", model="linear")
+    low, high = study.model.predict_interval(table, 0.9).T
+    assert table["y"].between(low, high).mean() > 0.85 and not study.widened
+
+
+def test_a_refit_lets_the_widened_intervals_of_a_falling_target_pass_zero():
+    table = dated(walks().assign(y=lambda table: table["y"] - np.arange(ROWS)))
+    table["y"] += 1 - table["y"].min()
+    for refit in (False, True):
+        study = vs.study(table, "y", model="tree", refit=refit)
+        assert study.widened and study.model.predict_interval(table[-1:], 0.9)[0, 0] < 0

@@ -165,7 +165,8 @@ def _on_every_row(study: Study) -> Study:
     model, training = refitted(study, problem, np.arange(len(problem.y)))
     if (intervals := model.step(Intervals)) is not None:
         # The test rows may pass a bound that the others seemed to show.
-        low, high = target_bounds(problem.units)
+        order = study.time_order if study.widened else None
+        low, high = target_bounds(problem.units if order is None else order.units(problem))
         model = model.with_steps(replace(intervals, low=low, high=high))
     columns = _column_notes(problem, model, problem.inputs.missing)
     findings = model.learner.findings(model.legend)

@@ -40,6 +40,10 @@ _FEWEST_DATES = 3
 
 # Random splits are tried on so many training rows. This share of them is held out, twice.
 _FEWEST_TRIED, _MOST_TRIED, _SHARE_HELD_OUT, _FEWEST_HELD_OUT = 200, 5_000, 0.2, 40
+# Intervals need so many errors to reach a coverage of 99%.
+_FEWEST_ERRORS = 100
+# The coverage at which their errors are compared with those of validation.
+_USUAL = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,11 +95,14 @@ def for_later_rows(chosen: Selection, problem: Problem, order: TimeOrder) -> Sel
     moments, rng = order.units(problem), np.random.default_rng([options.seed, 4])
     if not _later_is_harder(problem, moments, rng):
         return chosen
-    latest = _held_out(moments, train, rng)
+    latest = _held_out(moments, train, rng, _FEWEST_ERRORS)
     if (trial := HeldOut.again(chosen, problem, latest)) is None:
         return chosen
     rows, made = np.searchsorted(train, latest.validation), trial.model.predict_matrix(trial.sample.X)
-    step, _ = coverage_step(chosen.model, moments.take(train), rows, trial.sample.y, made)
+    step, misses = coverage_step(chosen.model, moments.take(train), rows, trial.sample.y, made)
+    # A line may follow a trend that the quick trees cannot.
+    if chosen.misses is not None and np.quantile(misses, _USUAL) <= np.quantile(chosen.misses, _USUAL):
+        return chosen
     return replace(chosen, model=chosen.model.with_steps(step), widened=True)
 
 
@@ -115,8 +122,8 @@ def _later_is_harder(problem: Problem, moments: Units, rng: np.random.Generator)
     return later.clearly_worse(within, problem.score)
 
 
-def _held_out(units: Units, rows: Rows, rng: np.random.Generator) -> Split:
-    marks = units.take(rows).set_aside(round(_SHARE_HELD_OUT * len(rows)), rng)
+def _held_out(units: Units, rows: Rows, rng: np.random.Generator, fewest: int = 0) -> Split:
+    marks = units.take(rows).set_aside(max(fewest, round(_SHARE_HELD_OUT * len(rows))), rng)
     return Split(rows[~marks], rows[marks])
 
 
