@@ -6,8 +6,8 @@ import pytest
 from sklearn.model_selection import KFold
 
 import voisin as vs
+from voisin.study.definition import define_problem
 from voisin.study.options import Options
-from voisin.study.problem import define_problem
 
 
 def noise_with_copied_frauds(rows=3000, frauds=100):

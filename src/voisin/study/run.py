@@ -26,9 +26,10 @@ from voisin.recipe.columns import column_names, read_target, row_labels
 from voisin.recipe.derived import derive, leading_to, repeat, typed_on, with_origins
 from voisin.recipe.report import ColumnNote, Gaps, column_notes
 from voisin.study.checks import checked, untested
+from voisin.study.definition import define_problem, in_the_test, task_of
 from voisin.study.grids import check_models_savable
 from voisin.study.options import Options
-from voisin.study.problem import Problem, define_problem, in_the_test, task_of
+from voisin.study.problem import Problem
 from voisin.study.result import Study
 from voisin.study.selection import train, train_on_shards
 from voisin.study.testing import refitted, run_test
