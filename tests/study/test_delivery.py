@@ -247,6 +247,8 @@ def test_the_weights_that_a_file_declares_are_used_unless_dropped():
     assert vs.study(table, "buys", model="tree", cv=3).headline.value == asked.headline.value
     with pytest.raises(vs.VoisinError, match='--drop "poids"'):
         vs.study(table, "buys", classic=True)
+    with pytest.raises(vs.VoisinError, match=r'Test table.*--drop "poids"'):
+        vs.study(table, "buys", test=shop(1))
     assert vs.study(table, "buys", classic=True, drop="poids").options.row_weight is None
 
 

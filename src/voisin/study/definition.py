@@ -111,6 +111,14 @@ def define_problem(
     inputs, units = chosen.inputs, replace(units, weights=weights)
     if test_table is not None:
         with in_the_test(test_table, notices) as found:
+            if options.row_weight is not None and not test_table.find(options.row_weight):
+                raise VoisinError(
+                    msg(
+                        'The rows are weighted by "{column}", which is missing. {remedy}, or add the column.',
+                        column=options.row_weight,
+                        remedy=without_weights(table, options),
+                    )
+                )
             tested, inputs, units = _with_test_rows(
                 test_table, options, column, read, keys, inputs, units, table.derived, found
             )
