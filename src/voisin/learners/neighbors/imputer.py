@@ -89,43 +89,51 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, MatrixEstimator):
     def _filled(self, queries: NDArray[Any]) -> NDArray[Any]:
         """One search serves the columns that most rows have. What it leaves is searched among fewer rows."""
         filled, left = queries.copy(), np.isnan(queries) & (self._known > 0)
-
-        def fill(index: BaseIndex, donors: NDArray[Any], columns: list[int], depth: int) -> None:
-            """Fill the cells of these columns that find enough neighbours, and take them out of ``left``."""
-            rows, depth = np.flatnonzero(left[:, columns].any(axis=1)), min(depth, len(donors))
-            # The rows of a point are equal, so their order serves every column.
-            blank = new_voters(index.points, MEAN, np.zeros(len(donors)), 0, None)
-
-            def vote(found: Neighbourhoods) -> None:
-                owners, work = rows[found.queries], voting.buffers_for(found, blank)
-                plain = self.weights == "uniform" and np.isfinite(found.distances).all()
-                weights = self.weights if plain else partial(_weigh, self.weights)
-                for column in columns:
-                    slots, values = np.flatnonzero(left[owners, column]), donors[:, column].astype(np.float64)
-                    voters = blank._replace(values=values).reweighed(1.0 - np.isnan(values))
-                    settings = min(self.n_neighbors, self._known[column]), weights, "share", -1
-                    counter = VoteCounter(voters, voting.passes_for((settings,)), len(slots), proba=False)
-                    again = counter.answer(found, work, depth, slots, np.arange(len(slots)))
-                    filled[owners[slots], column] = counter.predictions().values[0]
-                    left[owners[slots], column], left[owners[slots[again]], column] = False, True
-
-            index.search_in_batches(queries[rows], depth, _MOST_HELD, vote)
-
-        def fill_apart(columns: list[int]) -> None:
-            donors = self._rows[~np.isnan(self._rows[:, columns[0]])]
-            fill(self._index_of(donors), donors, columns, self.n_neighbors)
-
         shares = self._known / len(self._rows)
         if common := np.flatnonzero(left.any(axis=0) & (shares >= voting.SMALLEST_SHARE)).tolist():
-            fill(
-                self._index, self._rows, common, voting.depth_to_find(self.n_neighbors, shares[common].min())
-            )
+            depth = voting.depth_to_find(self.n_neighbors, shares[common].min())
+            self._fill(queries, filled, left, common, self._index, self._rows, depth)
         # Columns are often missing together, and then share their search.
         groups: dict[bytes, list[int]] = {}
         for column in np.flatnonzero(left.any(axis=0)).tolist():
             groups.setdefault(np.isnan(self._rows[:, column]).tobytes(), []).append(column)
+
+        def fill_apart(columns: list[int]) -> None:
+            donors = self._rows[~np.isnan(self._rows[:, columns[0]])]
+            self._fill(queries, filled, left, columns, self._index_of(donors), donors, self.n_neighbors)
+
         parallel.run(fill_apart, list(groups.values()))
         return filled
+
+    def _fill(
+        self,
+        queries: NDArray[Any],
+        filled: NDArray[Any],
+        left: NDArray[np.bool_],
+        columns: list[int],
+        index: BaseIndex,
+        donors: NDArray[Any],
+        depth: int,
+    ) -> None:
+        """The cells of these columns that find enough neighbours go into ``filled``, and out of ``left``."""
+        rows, depth = np.flatnonzero(left[:, columns].any(axis=1)), min(depth, len(donors))
+        # The rows of a point are equal, so their order serves every column.
+        blank = new_voters(index.points, MEAN, np.zeros(len(donors)), 0, None)
+
+        def vote(found: Neighbourhoods) -> None:
+            owners, work = rows[found.queries], voting.buffers_for(found, blank)
+            plain = self.weights == "uniform" and np.isfinite(found.distances).all()
+            weights = self.weights if plain else partial(_weigh, self.weights)
+            for column in columns:
+                slots, values = np.flatnonzero(left[owners, column]), donors[:, column].astype(np.float64)
+                voters = blank._replace(values=values).reweighed(1.0 - np.isnan(values))
+                settings = min(self.n_neighbors, self._known[column]), weights, "share", -1
+                counter = VoteCounter(voters, voting.passes_for((settings,)), len(slots), proba=False)
+                again = counter.answer(found, work, depth, slots, np.arange(len(slots)))
+                filled[owners[slots], column] = counter.predictions().values[0]
+                left[owners[slots], column], left[owners[slots[again]], column] = False, True
+
+        index.search_in_batches(queries[rows], depth, _MOST_HELD, vote)
 
     def _index_of(self, rows: NDArray[Any]) -> BaseIndex:
         params = {"missing_values": np.nan} if callable(self.metric) else None
