@@ -452,6 +452,7 @@ class _RadiusVote(_Vote, RadiusSearch, MatrixEstimator):
     weights: Weighting = "uniform"
 
     def fit(self, X: Any, y: Any) -> Self:
+        # A search may leave its radius as None, and a vote may not.
         check_number_or_infinity("radius", self.radius, least=0)
         voting.check_options(self.weights, "all")
         self._fit_index(X)
