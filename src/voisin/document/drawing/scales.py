@@ -63,7 +63,7 @@ class Scale:
 
     def pixel(self, value: float) -> float:
         """NaN for a value that has no place on such an axis."""
-        if not (self.holds(value) or (1 / _LARGEST if self.axis.log else -_LARGEST) < value < _LARGEST):
+        if not (self.holds(value) or _floor(self.axis) < value < _LARGEST):
             return math.nan
         along = math.log if self.axis.log else float
         return self.length * (along(value) - along(self.start)) / (along(self.end) - along(self.start))
@@ -139,7 +139,12 @@ def _extent(chart: Chart, name: str, layer: Layer) -> ArrayLike:
 
 def _placed(parts: Sequence[ArrayLike], axis: Axis) -> NDArray[np.float64]:
     values: NDArray[np.float64] = np.concatenate([[], *parts])
-    return values[(values > (1 / _LARGEST if axis.log else -_LARGEST)) & (values < _LARGEST)]
+    return values[(values > _floor(axis)) & (values < _LARGEST)]
+
+
+def _floor(axis: Axis) -> float:
+    """Only values above this have a place on the axis."""
+    return 1 / _LARGEST if axis.log else -_LARGEST
 
 
 def base_of(bars: Bars, axis: Axis) -> float:
