@@ -160,7 +160,10 @@ def as_matrix(X: Any) -> Any:
 
 
 def row_blocks(X: Any, **columns: Any) -> list[tuple[Any, ...]]:
-    """For each block of ``X`` that has rows: it, and the same rows of each column, or None."""
+    """For each block of ``X`` that has rows: it, and the same rows of each column, or None.
+
+    Every fit starts here, so a cluster that could not do the work is refused first.
+    """
     if (client := _client()) is not None:
         with working_on(client):
             check_workers(client)
