@@ -126,11 +126,13 @@ def choose_columns(
         if why is None:
             sources[name] = _source(column, orders.get(name, ()), free or name in texts, judged, textbook)
             kept.append(column if len(rows) == len(table) else _rows_of(column, rows))
-            doubted += [name] * (free and name not in insisted and target is not None)
+            if free and name not in insisted and target is not None:
+                doubted.append(name)
         else:
             useless[name] = why
             # With indicators only, a column of so many levels cannot be kept.
-            refused += [name] * (textbook and kind == "category" and column.tally(judged)[1] > MOST_LEVELS)
+            if textbook and kind == "category" and column.tally(judged)[1] > MOST_LEVELS:
+                refused.append(name)
 
     def inputs() -> Inputs:
         used = [column for column in kept if column.name not in useless]
