@@ -173,11 +173,7 @@ class Recipe:
             kind = ENCODERS[role]
             encoders = [kind.restore(sources[column], coding, saved[column]["learned"]) for column in columns]
             groups.append(kind.group.of(columns, encoders))
-        odd, filling, weighting = (
-            state.get("combinations"),
-            state.get("filler"),
-            state["weighting"],
-        )
+        odd, filling, weighting = state.get("combinations"), state.get("filler"), state["weighting"]
         recipe = cls(
             plan,
             sources,

@@ -137,11 +137,9 @@ class Gaps:
     """Counts missing cells, unseen levels and outlying rows over any number of batches of new rows."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.missing, self.unseen = (
-            recipe,
-            Counter[int](),
-            defaultdict[int, _FoundRows](_FoundRows),
-        )
+        self.recipe = recipe
+        self.missing = Counter[int]()
+        self.unseen = defaultdict[int, _FoundRows](_FoundRows)
         self.far, self.far_columns = _FoundRows(), set[int]()
         # The rows that are within every range, but have two values that never come together in training.
         self.odd, self.odd_pairs = _FoundRows(), Counter[tuple[int, ...]]()
