@@ -204,8 +204,7 @@ def _groups(study: Study) -> Found:
         # Of several such columns, the one that says most about the target.
         name = min(differences, key=differences.__getitem__)
         if differences[name] < _ALIKE:
-            groups = Units.of(problem.y, not problem.classes, keys[name])
-            groups = replace(groups, weights=problem.units.weights)
+            groups = problem.units_by(keys[name])
             yield "new_groups", (test := _apart(study, groups, name, _split_again(study, groups, everyone)))
     for name in keys:
         text = msg(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -23,9 +23,7 @@ from voisin.options import grid_values, share, words
 from voisin.recipe.inputs import Inputs
 from voisin.recipe.legend import Legend
 from voisin.recipe.report import ColumnNote
-from voisin.study.grids import (
-    FamilyGrid,
-)
+from voisin.study.grids import FamilyGrid
 from voisin.study.options import Options
 from voisin.table.column import ColumnType, Label, Task
 from voisin.table.labels import class_number
@@ -91,6 +89,10 @@ class Problem:
         if self.copies is None:
             return np.zeros(len(self.design.test), bool)
         return np.isin(self.copies[self.design.test], self.copies[self.design.train])
+
+    def units_by(self, keys: NDArray[Any], ordered: bool = False) -> Units:
+        """The same rows and weights, in other groups or in an order of time."""
+        return replace(Units.of(self.y, not self.classes, keys, ordered), weights=self.units.weights)
 
     def shuffled_target(self, rows: Rows, most: int | None = None) -> tuple[Rows, NDArray[Any]]:
         """Some of these rows and their targets, to see whether sorting by a column brings like ones together.

@@ -56,8 +56,7 @@ class TimeOrder:
 
     def units(self, problem: Problem) -> Units:
         """A row with no time counts as one of the earliest, and so is never held out."""
-        moments = Units.of(problem.y, not problem.classes, np.fmax(self.times, -np.inf), ordered=True)
-        return replace(moments, weights=problem.units.weights)
+        return problem.units_by(np.fmax(self.times, -np.inf), ordered=True)
 
 
 def find_time_order(problem: Problem) -> TimeOrder | None:
