@@ -13,7 +13,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -211,8 +211,6 @@ def solve_sparse(
     Conjugate gradients from 0 give the smallest of the coefficients that fit best. Scaling every column
     would take fewer steps, but would choose other coefficients than scikit-learn does.
     """
-    from scipy.sparse.linalg import LinearOperator, cg
-
     unusual = (columns.sizes < _LEAST_USUAL_CELL) | (columns.sizes > _LARGEST_USUAL_CELL)
     rows, kept = len(Y), columns.kept
     units = np.where(unusual & (rows > len(kept)), columns.spreads, 1.0)
@@ -233,24 +231,25 @@ def solve_sparse(
 
     # The steps stop when the gradient is this share of the most that a target of its size could give.
     flat = max(tol, _LEAST_TOL) * float(lengths(columns.spreads[kept] / units[kept]))
-    product = LinearOperator((len(kept), len(kept)), curvature, dtype=np.float64)
     most = _LEAST_STEPS + _STEPS_PER_COLUMN * len(kept)
     coef, counts = np.zeros((Y.shape[1], len(units))), []
     for line, gaps in zip(coef, (Y - target_means).T, strict=True):
-        size, steps = float(lengths(gaps * np.sqrt(shares))) or 1.0, list[int]()
-        pull = (shares * gaps / size) @ X
-        line[kept] = (
-            size
-            * cg(
-                product,
-                pull,
-                rtol=0,
-                atol=flat,
-                maxiter=most,
-                callback=lambda _, steps=steps: steps.append(1),
-            )[0]
-        )
-        counts.append(len(steps))
+        size = float(lengths(gaps * np.sqrt(shares))) or 1.0
+        found, steps = _conjugate_gradients(curvature, (shares * gaps / size) @ X, flat, most)
+        line[kept] = size * found
+        counts.append(steps)
     intercepts = target_means - coef[:, kept] @ means
     coef[:, kept] /= units[kept]
     return coef, intercepts - coef @ columns.centre, max(counts), max(counts) < most
+
+
+def _conjugate_gradients(
+    curvature: Callable[[Floats], Floats], pull: Floats, flat: float, most: int
+) -> tuple[Floats, int]:
+    """The solution, and the steps taken, which SciPy tells only through a callback."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    steps: list[int] = []
+    product = LinearOperator((len(pull), len(pull)), curvature, dtype=np.float64)
+    found, _ = cg(product, pull, rtol=0, atol=flat, maxiter=most, callback=lambda _: steps.append(1))
+    return found, len(steps)
