@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -231,21 +231,15 @@ def _count_table(result: Partitioning) -> Grid:
     """Among several, the number suggested and the best value of each index are marked."""
     partitions, several = list(result.candidates.values()), len(result.candidates) > 1
     explained, *indices = _scores(partitions)
+
+    def marking(values: Iterable[float], best: float | None) -> list[Marked]:
+        return [Marked(value, several and value == best) for value in values]
+
     return Grid.of_columns(
         [
-            (
-                msg("Classes"),
-                [Marked(count, several and count == result.suggested) for count in result.candidates],
-            ),
+            (msg("Classes"), marking(result.candidates, result.suggested)),
             explained,
-            *(
-                (
-                    title,
-                    [Marked(value, several and value == np.fmax.reduce(values)) for value in values],
-                    spec,
-                )
-                for title, values, spec in indices
-            ),
+            *((title, marking(values, np.fmax.reduce(values)), spec) for title, values, spec in indices),
             (msg("Smallest class"), [partition.inertia.counts.min() for partition in partitions]),
         ]
     )
