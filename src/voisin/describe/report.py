@@ -160,9 +160,10 @@ def _columns(result: Description, room: _Room) -> Blocks:
         (msg("Missing"), [column.missing for column in shown]),
         *((title, [_figure(column, getattr(column, name)) for column in shown]) for name, title in _FIGURES),
     ]
-    widths = GridText.of(Grid.of_columns(figures), "en").natural_widths()
-    if room is _SCREEN and span([*widths, _BARS], 2) <= _SCREEN_WIDTH:
-        figures.append((msg("Shape"), map(_bars, shown)))
+    if room is _SCREEN:
+        widths = GridText.of(Grid.of_columns(figures), "en").natural_widths()
+        if span([*widths, _BARS], 2) <= _SCREEN_WIDTH:
+            figures.append((msg("Shape"), map(_bars, shown)))
     lines = [
         [shorten(c.name, room.name), _TYPES[c.type], c.missing, c.distinct, _contents(c)]
         for c in others[: room.lines]
