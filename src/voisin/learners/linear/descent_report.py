@@ -95,10 +95,8 @@ def _names(trace: Trace) -> list[Text]:
 def _table(trace: Trace) -> Grid:
     count, names = len(trace.step), _names(trace)
     later = np.linspace(min(_FIRST_STEPS, count) - 1, count - 1, _LATER_STEPS + 1).astype(np.intp)
-    steps, listed = (
-        np.union1d(np.arange(min(_FIRST_STEPS, count)), later),
-        0 < len(names) <= _COEFFICIENTS_LISTED,
-    )
+    steps = np.union1d(np.arange(min(_FIRST_STEPS, count)), later)
+    listed = 0 < len(names) <= _COEFFICIENTS_LISTED
 
     def by_step(values: NDArray[Any]) -> list[Any]:
         """On the first of each step's lines."""

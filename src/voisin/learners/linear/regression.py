@@ -252,11 +252,8 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         found = solve_sparse(columns, y.reshape(len(y), -1), weights, self.fit_intercept, self.tol)
         coef, intercept, self.n_iter_, self.converged_ = found
         self.coef_, self.intercept_ = (coef[0], float(intercept[0])) if y.ndim == 1 else (coef, intercept)
-        self.collinear_, self._means, self._deviations = (
-            np.zeros(0, np.intp),
-            columns.means,
-            columns.deviations,
-        )
+        self.collinear_ = np.zeros(0, np.intp)
+        self._means, self._deviations = columns.means, columns.deviations
 
     def fit_reduction(self, reduction: Reduction) -> Self:
         """Fit rows that were reduced elsewhere, block by block, and merged."""

@@ -84,10 +84,8 @@ def explain_line(learner: LinearRegressor, case: Case) -> Document:
 def explain_odds(learner: LogisticRegression, case: Case) -> Document:
     row, labels = case.x[np.newaxis], [str(label) for label in learner._class_labels(case.legend)]
     found = for_each_class(scores(row, learner.coef_, learner.intercept_)[0])
-    proba, reference = (
-        scores(row, learner.coef_, learner.intercept_, True)[0],
-        learner._reference(case.legend),
-    )
+    proba = scores(row, learner.coef_, learner.intercept_, as_proba=True)[0]
+    reference = learner._reference(case.legend)
     first, second = (1 - reference, reference) if len(labels) == 2 else np.argsort(-proba, kind="stable")[:2]
     odds = float(found[first] - found[second])
     name = msg('log-odds of "{first}" against "{second}"', first=labels[first], second=labels[second])
