@@ -19,6 +19,7 @@ from voisin.errors import VoisinError
 from voisin.jit.compiling import kernel, plain_floats
 from voisin.learners.linear.kernels import to_probabilities
 from voisin.locale import msg
+from voisin.metrics.outcome import cross_table
 from voisin.recipe.inputs import Floats
 
 Positions = NDArray[np.intp]
@@ -176,8 +177,7 @@ def _level_counts(cells: NDArray[Any], y: Positions, n_classes: int, weights: Fl
                 most=MOST_LEVELS - 1,
             )
         )
-    size = (codes.max(initial=0) + 1) * n_classes
-    return np.bincount(codes * n_classes + y, weights, size).reshape(-1, n_classes).astype(np.float64)
+    return cross_table(codes, codes.max(initial=0) + 1, y, n_classes, weights).astype(np.float64)
 
 
 @kernel
