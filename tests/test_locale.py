@@ -2,7 +2,9 @@ import functools
 import json
 import pickle
 import re
+import shutil
 import string
+import subprocess
 import sys
 from pathlib import Path
 
@@ -224,3 +226,14 @@ def test_french_keeps_to_one_typography():
     slips = re.compile(r"[a-zé]'[a-zé]|«\S|\S»|\b(?:de|le|la|que) individu|écarts? type", re.IGNORECASE)
     entries = [*french_entries(), *french_entries("help")]
     assert [text for _, entry in entries for text in forms(entry.string) if slips.search(text)] == []
+
+
+def test_french_is_read_from_a_zip(tmp_path):
+    shutil.copytree(
+        PACKAGE / "locale", tmp_path / "tree" / "packed", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    archive = shutil.make_archive(tmp_path / "packed", "zip", tmp_path / "tree")
+    script = (
+        "import sys; sys.path[:0] = sys.argv[1:]; from packed import *; print(render(msg('Class'), 'fr'))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, archive], text=True).strip() == "Classe"

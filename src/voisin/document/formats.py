@@ -16,6 +16,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +93,7 @@ def pdf(document: Document, lang: Language) -> bytes:
     for grid in _walk(layout["nodes"], "grid"):
         grid |= _folded(grid)
         grid |= _fitted_to_paper(_text_of(grid))
-    template = (Path(__file__).parent / "templates" / "report.typ").read_bytes()
+    template = (resources.files("voisin.document") / "templates" / "report.typ").read_bytes()
     return _typeset(template, sys_inputs={"document": json.dumps(layout)})
 
 

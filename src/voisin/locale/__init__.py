@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from pathlib import Path
+from importlib import resources
 from typing import Any, Literal
 
 Language = Literal["en", "fr"]
@@ -159,7 +159,8 @@ def _catalogue(lang: Language, folder: str = "") -> dict[str, list[str]]:
     if lang not in LANGUAGES:
         raise ValueError(f"Unknown language {lang!r}. Use one of: {', '.join(LANGUAGES)}.")
     catalogue: dict[str, list[str]] = {}
-    for path in (Path(__file__).parent / lang / folder).glob("*.po"):
+    files = (resources.files(__name__) / lang / folder).iterdir()
+    for path in (path for path in files if path.name.endswith(".po")):
         for keyword, text in _ENTRY_LINE.findall(path.read_text("utf-8")):
             if keyword == "msgid":
                 forms = catalogue[json.loads(text)] = []
