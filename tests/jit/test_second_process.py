@@ -10,7 +10,7 @@ import pytest
 
 import voisin as vs
 from voisin import parallel
-from voisin.jit import compiling
+from voisin.jit import second_process
 from voisin.learners.boosting import booster
 
 SOURCE = """
@@ -44,7 +44,7 @@ def run(tmp_path, monkeypatch):
         started.clear()
         module = importlib.import_module("offered")
         pair = module.Pair(np.array([6.0]), 7.0)
-        with parallel.budget(jobs), compiling.in_second_process(module.product):
+        with parallel.budget(jobs), second_process.compiling(module.product):
             assert parallel.run(module.product, [pair, pair]) == [42, 42]
         del sys.modules["offered"]
         return len(started), bool(module.product.stats.cache_hits)
@@ -84,8 +84,8 @@ def test_a_program_that_embeds_python_is_not_started_again(run, monkeypatch, nam
 
 @pytest.mark.parametrize("program", ["raise SystemExit(1)", "import time; time.sleep(60)"])
 def test_a_process_that_fails_or_hangs_is_tried_once(run, monkeypatch, capfd, program):
-    monkeypatch.setattr(compiling, "_PROGRAM", program)
-    monkeypatch.setattr(compiling, "_MOST_SECONDS", 0.2)
+    monkeypatch.setattr(second_process, "_PROGRAM", program)
+    monkeypatch.setattr(second_process, "_MOST_SECONDS", 0.2)
     assert run() == (1, False)
     assert capfd.readouterr() == ("", "")
 
@@ -94,11 +94,11 @@ def test_the_default_model_offers_the_kernel_that_grows_its_trees(monkeypatch):
     offered, boost = [], booster.boost
 
     def watched(*arguments):
-        offered.append(compiling._offered.get())
+        offered.append(second_process._offered.get())
         return boost(*arguments)
 
     monkeypatch.setattr(booster, "boost", watched)
-    monkeypatch.setattr(compiling, "_fill_cache", lambda *_: None)
+    monkeypatch.setattr(second_process, "fill_cache", lambda *_: None)
     X = np.random.default_rng(0).normal(size=(40, 3))
     with parallel.budget(2):
         vs.AdjustedNeighborsRegressor().fit(X, X[:, 0])

@@ -1,25 +1,14 @@
 """How kernels are compiled: lazily, without the GIL, and cached on disk.
 
-Numba compiles under one lock, so threads cannot share that work, and a large kernel may be sent to a second
-process. That is a new interpreter, which imports the kernel's module and never the user's script. It writes
-one kernel to the cache, and ends. If it fails in any way, the kernel is compiled here as usual.
-
 This module, ``pipeline`` and ``cache`` use names that Numba may change. Losing one costs only speed.
 """
 
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import functools
 import gc
-import os
-import pickle
-import subprocess
-import sys
-import threading
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -27,24 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
+from voisin.jit import second_process
 from voisin.jit.cache import KernelCache, note_sources
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-# The second process leaves without taking its modules apart, since a thread is waiting.
-_PROGRAM = """
-import gc, os, pickle, pkgutil, sys
-gc.disable()
-pkgutil.resolve_name(sys.argv[1]).compile(pickle.load(sys.stdin.buffer))
-os._exit(0)
-"""
-# Twenty times what the largest kernel takes.
-_MOST_SECONDS = 90
-
-# The kernels that are still to be sent, and the lock at which their other callers wait.
-_offered: contextvars.ContextVar[tuple[list[Any], threading.Lock] | None] = contextvars.ContextVar(
-    "offered", default=None
-)
 
 
 def _if_known(**options: Any) -> dict[str, Any]:
@@ -111,7 +86,7 @@ _NO_COLLECTION = parallel.SharedSetting(_collector_paused)
 
 
 def _compile(compiled: Any, compile_for: Callable[[Any], Any], signature: Any) -> Any:
-    _fill_cache(compiled, signature)
+    second_process.fill_cache(compiled, signature)
     # Numba makes so many objects that Python's collector would take a tenth of the time.
     with _NO_COLLECTION:
         return compile_for(signature)
@@ -125,46 +100,3 @@ def _compiled(function: Callable[..., Any], options: dict[str, Any]) -> Any:
 def _widened(kind: Any) -> Any:
     plain = numba.types.unliteral(kind)
     return numba.types.int64 if plain in numba.types.signed_domain else plain
-
-
-@contextlib.contextmanager
-def in_second_process(kernel: Any) -> Iterator[None]:
-    """For tasks that run side by side, of which one needs this kernel and another needs different ones.
-
-    Starting a process takes half a second, so none is started unless a thread is spare for the other task.
-    """
-    spare = parallel.threads() > parallel.abreast()
-    token = _offered.set(([kernel], threading.Lock()) if spare else None)
-    try:
-        yield
-    finally:
-        _offered.reset(token)
-
-
-def _fill_cache(kernel: Any, signature: Any) -> None:
-    """Wait for a second process to compile the kernel, if it is the one that was offered."""
-    if (offer := _offered.get()) is None or kernel not in offer[0]:
-        return
-    pending, lock = offer
-    with lock:
-        with contextlib.suppress(Exception):
-            if pending and _is_python() and kernel._cache.awaits(signature):
-                _run_python(f"{kernel.__module__}:{kernel.__qualname__}", signature)
-        pending.clear()
-
-
-def _run_python(name: str, signature: Any) -> None:
-    subprocess.run(
-        # With -P, it imports from this process's path alone, and not from the current folder.
-        [sys.executable, "-P", "-c", _PROGRAM, name],
-        input=pickle.dumps(signature),
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-        timeout=_MOST_SECONDS,
-    )
-
-
-def _is_python() -> bool:
-    """In a program that embeds Python, ``sys.executable`` would start that program again."""
-    return Path(sys.executable).name.lower().startswith("python") and not hasattr(sys, "frozen")

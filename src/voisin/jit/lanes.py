@@ -1,4 +1,4 @@
-"""The Lanes type, what is done to each lane, what combines lanes, and what works on masks and bits.
+"""The Lanes type, what is done to each lane, what combines lanes, and what reads masks and bits.
 
 A value is a list of registers, so it may be wider than the hardware. In any operation a scalar
 stands for itself in every lane, and a narrower value repeats to the width of a wider one.
@@ -19,7 +19,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from voisin.jit.cache import note_sources
-from voisin.jit.compiling import step
 from voisin.jit.host import AVX512, LANES, REGISTER
 
 INT32 = ir.IntType(32)
@@ -34,8 +33,6 @@ _ELEMENTS = {
 }
 # Floats from here to twice this are one apart, so their last 52 bits are an integer.
 _UNIT_STEP = 2.0**52
-# SplitMix64's constants, as the signed numbers that have their bits.
-_GOLDEN, _FIRST, _SECOND = (n - 2**64 for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 
 
 class Lanes(types.Type):
@@ -514,12 +511,3 @@ def keep_rolled(_: Any) -> Any:
         builder.asm(nothing, "", "", [], side_effect=True)
 
     return types.void(), emit
-
-
-@step
-def scramble(counter: int) -> int:
-    """Sixty-four random bits: SplitMix64's output at this position. So threads share no state."""
-    word = counter * _GOLDEN
-    word = (word ^ ((word >> 30) & (2**34 - 1))) * _FIRST
-    word = (word ^ ((word >> 27) & (2**37 - 1))) * _SECOND
-    return word ^ ((word >> 31) & (2**33 - 1))

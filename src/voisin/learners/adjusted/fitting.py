@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voisin import parallel
-from voisin.jit.compiling import in_second_process
+from voisin.jit import second_process
 from voisin.learners.adjusted.curves import learn_curves
 from voisin.learners.adjusted.distance import Distance, learn_distance
 from voisin.learners.adjusted.knots import MOST_COLUMNS, Knots, learn_columns
@@ -164,7 +164,7 @@ def fit(
         lambda: _smooth(X, target, categorical, units, folds, drifts, with_trends, k, rng)
     ]
     # The trees can use every thread, so they take over the other one when it is done.
-    with in_second_process(boost):
+    with second_process.compiling(boost):
         done: list[Any] = parallel.run(lambda task: task(), [grow, *tasks] if with_trends else tasks)
     smooth = done[-1]
     trends, by_row = None, []

@@ -21,13 +21,13 @@ from voisin.jit.lanes import (
     keep_rolled,
     maximum,
     minimum,
-    scramble,
     to_float32,
     to_int32,
     to_int64,
     where,
 )
 from voisin.jit.load_store import OCTET, address, ahead, at, load, pointers, prefetch, store
+from voisin.jit.random_bits import scramble
 from voisin.learners.boosting.kernels.predictor import BLOCK, Leaves
 
 LOW_HALF = 2**32 - 1

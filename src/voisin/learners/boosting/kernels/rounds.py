@@ -25,13 +25,13 @@ from voisin.jit.lanes import (
     maximum,
     minimum,
     rounded,
-    scramble,
     to_float32,
     to_int32,
     to_int64,
     where,
 )
 from voisin.jit.load_store import OCTET, address, ahead, load, pointers, store, store_chosen
+from voisin.jit.random_bits import scramble
 from voisin.learners.boosting.kernels.grower import LOW_HALF, GrowthArrays, Style, Sums, grow
 from voisin.learners.boosting.kernels.predictor import BLOCK, Leaves, find_leaves
 

@@ -32,11 +32,11 @@ from voisin.jit.lanes import (
     lowest,
     maximum,
     minimum,
-    scramble,
     to_int64,
     where,
 )
 from voisin.jit.load_store import OCTET, address, ahead, load, pointers, signed, store_chosen
+from voisin.jit.random_bits import scramble
 from voisin.learners.trees.kernels.criteria import Node, StackRecord, read_node
 from voisin.learners.trees.kernels.predictor import (
     CATEGORICAL,

@@ -21,8 +21,9 @@ from numpy.typing import NDArray
 from voisin import parallel
 from voisin.errors import VoisinError
 from voisin.jit.compiling import kernel, step
-from voisin.jit.lanes import bit_length, either, float_bits, scramble
+from voisin.jit.lanes import bit_length, either, float_bits
 from voisin.jit.load_store import address, ahead, at, pointers, start_of, store_word
+from voisin.jit.random_bits import scramble
 from voisin.learners.arguments import check_number
 from voisin.locale import msg
 from voisin.notices import VoisinWarning

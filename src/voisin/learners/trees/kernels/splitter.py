@@ -26,10 +26,10 @@ from voisin.jit.lanes import (
     lowest,
     maximum,
     minimum,
-    scramble,
     where,
 )
 from voisin.jit.load_store import OCTET, ahead, at, gather_words, load, local, signed, store
+from voisin.jit.random_bits import scramble
 from voisin.learners.trees.kernels.criteria import Node, StackRecord, best_possible, score_cuts
 from voisin.learners.trees.kernels.ranks import Ranks
 from voisin.learners.trees.kernels.thresholds import (
