@@ -277,9 +277,7 @@ def _read_columns(
             rows=abridge(map(str, table.row_numbers[gaps][:9]), 8),
         )
         notices.append(Notice("rows-left-out", message))
-        columns = [
-            Column(column.name, column.type, column.values[~gaps], column.levels) for column in columns
-        ]
+        columns = [column.take(~gaps) for column in columns]
     scored = _Scored(columns[0], columns[1] if guessed else None, columns[1 + len(guessed) :])
     return scored, [*table.notices, *notices]
 

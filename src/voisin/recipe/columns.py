@@ -125,7 +125,7 @@ def choose_columns(
         why = None if name in insisted or made or free else reason_to_leave_out(column, judged, textbook)
         if why is None:
             sources[name] = _source(column, orders.get(name, ()), free or name in texts, judged, textbook)
-            kept.append(column if len(rows) == len(table) else _rows_of(column, rows))
+            kept.append(column if len(rows) == len(table) else column.take(rows))
             if free and name not in insisted and target is not None:
                 doubted.append(name)
         else:
@@ -151,11 +151,6 @@ def choose_columns(
     )
     left_out = [ColumnNote(name, None, (why,)) for name, why in reasons.items()]
     return Chosen(inputs(), left_out, notices)
-
-
-def _rows_of(column: Column, rows: Rows) -> Column:
-    offsets = None if column.offsets is None else column.offsets[rows]
-    return Column(column.name, column.type, column.values[rows], column.levels, offsets)
 
 
 def column_names(table: Table, given: Any) -> list[str]:

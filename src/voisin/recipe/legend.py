@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -152,6 +152,9 @@ class Legend:
         """The legend of a matrix that no Recipe prepared."""
         features = tuple(Feature(name, name) for name in names)
         return cls(features, classes=tuple(classes), positive=1 if len(classes) == 2 else None)
+
+    def class_names(self, numbers: Iterable[int]) -> list[str]:
+        return [str(self.classes[number]) for number in numbers]
 
     def unordered(self) -> list[int]:
         """The matrix columns that hold level numbers, which only tell levels apart."""

@@ -14,7 +14,7 @@ from voisin.learners.learner import Evidence, Findings, Rows
 from voisin.learners.target_scale import TargetScale
 from voisin.locale import Language
 from voisin.metrics.outcome import or_none
-from voisin.metrics.scores import SCORES, Score, check_truth, find_score
+from voisin.metrics.scores import PROBABILITY_SCORES, SCORES, Score, check_truth, find_score
 from voisin.model.contributions import column_shares
 from voisin.notices import Notice
 from voisin.recipe.report import ColumnNote
@@ -31,7 +31,6 @@ from voisin.table.column import Label, Task
 if TYPE_CHECKING:
     from voisin.table.table import Table
 
-_RANKING_SCORES = ("roc_auc", "average_precision", "log_loss", "brier")
 # The columns whose effects a report and the JSON give. For a large folder, each is a pass over its files.
 _MOST_EFFECTS, _MOST_SHARDED_EFFECTS = 9, 3
 
@@ -209,7 +208,7 @@ class Study(Selection, Performance, Displayed):
         """ROC AUC, average precision, log loss and Brier score on the test rows."""
         if self.trial is None or not self.classes:
             return {}
-        return {name: or_none(SCORES[name].measure(self.trial.outcome)[0]) for name in _RANKING_SCORES}
+        return {name: or_none(SCORES[name].measure(self.trial.outcome)[0]) for name in PROBABILITY_SCORES}
 
     @property
     def command(self) -> str | None:

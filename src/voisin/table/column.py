@@ -95,6 +95,10 @@ class Column:
     # For dates of which some have a zone: each cell's hours east of UTC, or NaN. ``values`` are in UTC.
     offsets: NDArray[np.float64] | None = None
 
+    def take(self, rows: NDArray[np.intp] | NDArray[np.bool_]) -> Column:
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return Column(self.name, self.type, self.values[rows], self.levels, offsets)
+
     def tally(self, rows: NDArray[np.intp]) -> tuple[int, int]:
         """For a category: how many of these rows are filled, and how many levels they hold."""
         values = self.values[rows]

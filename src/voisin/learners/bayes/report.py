@@ -28,7 +28,7 @@ _LARGEST_LOG = 700.0
 
 def describe(learner: NaiveBayes, evidence: Evidence) -> Document:
     legend = evidence.legend
-    laws, priors, names = learner._likelihood, learner.class_prior_, _class_names(learner, legend)
+    laws, priors, names = learner._likelihood, learner.class_prior_, legend.class_names(learner.classes_)
     classes = largest(priors, _MOST_CLASSES)
     labels = [names[label] for label in classes]
     telling = np.array([_separation(laws, column, priors) for column in range(len(legend.features))])
@@ -76,7 +76,11 @@ def describe(learner: NaiveBayes, evidence: Evidence) -> Document:
 
 
 def explain(learner: NaiveBayes, case: Case) -> Document:
-    laws, features, names = learner._likelihood, case.legend.features, _class_names(learner, case.legend)
+    laws, features, names = (
+        learner._likelihood,
+        case.legend.features,
+        case.legend.class_names(learner.classes_),
+    )
     joint, proba = (laws.joint(case.x[np.newaxis], as_proba)[0] for as_proba in (False, True))
     # Probabilities that round to 0 are still ranked by their logarithms.
     classes = np.lexsort((-joint, np.arange(len(proba)) != decide(proba, case.legend)))[:_CLASSES_EXPLAINED]
@@ -132,10 +136,6 @@ def explain(learner: NaiveBayes, case: Case) -> Document:
 
 def _percents(shares: Floats) -> list[Text]:
     return [Number(share, ".1%") for share in shares]
-
-
-def _class_names(learner: NaiveBayes, legend: Legend) -> list[str]:
-    return [str(legend.classes[number]) for number in learner.classes_]
 
 
 def _level_shares(laws: Likelihood, column: int) -> Floats:

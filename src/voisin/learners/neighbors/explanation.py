@@ -394,7 +394,7 @@ def _share_blocks(shares: Mapping[str, float], case: Case) -> Blocks:
 
 def _tally_blocks(learner: NeighborLearner, tally: Tally, case: Case) -> Blocks:
     if case.legend.classes:
-        return _class_votes(tally, _class_names(learner, case.legend), case.legend)
+        return _class_votes(tally, case.legend.class_names(learner.classes_), case.legend)
     if len(tally.rows) == 1:
         return msg("One row votes, so its target is the prediction: {value}.", value=tally.prediction)
     if len(tally.totals):
@@ -403,10 +403,6 @@ def _tally_blocks(learner: NeighborLearner, tally: Tally, case: Case) -> Blocks:
         "The prediction is the median of the neighbours' targets, each counted by its vote: {value}.",
         value=tally.prediction,
     )
-
-
-def _class_names(learner: NeighborLearner, legend: Legend) -> list[str]:
-    return [str(legend.classes[number]) for number in learner.classes_]
 
 
 def _class_votes(tally: Tally, names: list[str], legend: Legend) -> Blocks:
@@ -466,7 +462,7 @@ def _by_k(learner: NeighborLearner, case: Case) -> Blocks:
         layers.append(Line(ks, values, markers=True))
         up = Axis(case.legend.target)
     else:
-        proba, names = made.proba[:, 0], _class_names(learner, case.legend)
+        proba, names = made.proba[:, 0], case.legend.class_names(learner.classes_)
         values = decide(proba, case.legend)
         header.append(msg("Share of the vote"))
         rows = [[Number(ks[i]), names[values[i]], Number(proba[i, values[i]], ".1%")] for i in at]

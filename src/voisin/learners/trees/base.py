@@ -152,7 +152,7 @@ class TreeFamily(Learner):
         if not self._n_classes:
             return []
         known = range(self._n_classes) if len(legend.classes) == self._n_classes else self.classes_
-        return [str(legend.classes[number]) for number in known]
+        return legend.class_names(known)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
